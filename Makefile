@@ -1,0 +1,57 @@
+# A thin front for Meson. `make demo` and `make test` first install what is missing.
+PREFIX ?= /usr/local
+BUILD ?= build
+PYTHON ?= /usr/bin/python3
+OPTIONS ?=
+
+.PHONY: all demo test run-tests sanitize lint format bench install clean
+
+all: $(BUILD)/build.ninja
+	@ninja -C $(BUILD) hotlens
+
+$(BUILD)/build.ninja:
+	@scripts/setup --check build
+	meson setup $(BUILD) $(OPTIONS)
+
+demo:
+	@scripts/setup build
+	@$(MAKE) --no-print-directory all
+	$(BUILD)/hotlens --no-pager annotate --stdio2 -i examples/arm64/flat.data \
+		--symfs examples/arm64/symfs --prefix examples nested_loop
+
+test:
+	@scripts/setup build test
+	@$(MAKE) --no-print-directory run-tests
+
+run-tests: $(BUILD)/build.ninja
+	meson configure $(BUILD) -Dtests=true $(OPTIONS)
+	ninja -C $(BUILD)
+	meson test -C $(BUILD) --print-errorlogs
+	HOTLENS_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs -n auto tests/e2e
+
+sanitize:
+	@scripts/setup build test
+	@$(MAKE) --no-print-directory run-tests BUILD=build-asan \
+		OPTIONS='$(OPTIONS) -Doptimization=1 -Db_sanitize=address,undefined'
+	@$(MAKE) --no-print-directory run-tests BUILD=build-tsan \
+		OPTIONS='$(OPTIONS) -Doptimization=1 -Db_sanitize=thread'
+
+lint: $(BUILD)/build.ninja
+	@scripts/setup build test lint
+	meson configure $(BUILD) -Dtests=true
+	ninja -C $(BUILD)
+	scripts/lint $(BUILD)
+
+format:
+	git ls-files -co --exclude-standard 'src/*.[ch]' 'tests/*.[ch]' 'bench/*.[ch]' 'tools/*.[ch]' | \
+		xargs clang-format-19 -i
+
+bench:
+	@scripts/setup build test bench
+	@$(MAKE) --no-print-directory run-bench
+
+install: all
+	install -D -m 755 $(BUILD)/hotlens '$(DESTDIR)$(PREFIX)/bin/hotlens'
+
+clean:
+	rm -rf build build-asan build-tsan

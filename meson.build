@@ -1,0 +1,61 @@
+project(
+  'hotlens',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DHOTLENS_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments('-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla'),
+  language: 'c',
+)
+
+libraries = [
+  dependency('threads'),
+  dependency('libelf'),
+  dependency('libdw'),
+  dependency('libzstd'),
+  dependency('liblzma'),
+  cc.find_library('deflate', has_headers: 'libdeflate.h'),
+  cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+  cc.find_library('dl'),
+  cc.find_library('m'),
+]
+
+# Each folder adds its files to `sources`, and includes only the folders before it.
+sources = []
+subdir('src/base')
+subdir('src/arch')
+subdir('src/perfdata')
+subdir('src/image')
+subdir('src/code')
+subdir('src/timeline')
+subdir('src/stack')
+subdir('src/query')
+subdir('src/view')
+subdir('src/render')
+
+includes = include_directories('src')
+core = declare_dependency(
+  link_with: static_library(
+    'core',
+    sources,
+    include_directories: includes,
+    dependencies: libraries,
+  ),
+  include_directories: includes,
+  dependencies: libraries,
+)
+
+subdir('src/cli')
+hotlens = executable('hotlens', 'src/cli/main.c', dependencies: [cli, core], install: true)
+
+if get_option('tests')
+  subdir('tests')
+endif

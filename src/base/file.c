@@ -1,0 +1,142 @@
+#include "base/file.h"
+
+#include "base/alloc.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+struct error *file_open_regular(const char *path, int *fd, struct stat *status)
+{
+	struct stat unused;
+	status = status ? status : &unused;
+	*fd = -1;
+	/* Look before opening: to open a device can have effects of its own. */
+	if (stat(path, status) != 0)
+		return error_errno(errno, "%s", path);
+	if (!S_ISREG(status->st_mode))
+		return error_new("%s: not a regular file", path);
+	*fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	return *fd < 0 ? error_errno(errno, "%s", path) : NULL;
+}
+
+struct error *file_map_fd(int fd, const char *path, struct mapped_file *file)
+{
+	*file = (struct mapped_file){0};
+	if (fstat(fd, &file->status) != 0)
+		return error_errno(errno, "%s", path);
+	if ((uint64_t)file->status.st_size > SIZE_MAX / 2)
+		return error_errno(EFBIG, "%s", path);
+	size_t size = file->status.st_size;
+	if (!size)
+		return NULL;
+	void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (data == MAP_FAILED)
+		return error_errno(errno, "%s", path);
+	file->bytes = (struct bytes){data, size};
+	return NULL;
+}
+
+struct error *file_map(const char *path, struct mapped_file *file)
+{
+	AUTO(close_fd) int fd = -1;
+	*file = (struct mapped_file){0};
+	TRY(file_open_regular(path, &fd, NULL));
+	return file_map_fd(fd, path, file);
+}
+
+void file_unmap(struct mapped_file *file)
+{
+	if (file->bytes.size)
+		munmap((void *)file->bytes.data, file->bytes.size);
+	*file = (struct mapped_file){0};
+}
+
+void file_release_pages(struct bytes range)
+{
+	uintptr_t page_mask = ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
+	uintptr_t start = (uintptr_t)range.data & page_mask;
+	uintptr_t end = ((uintptr_t)range.data + range.size) & page_mask;
+	if (start < end)
+		madvise((void *)start, end - start, MADV_DONTNEED);
+}
+
+struct error *file_read(const char *path, size_t limit, struct strbuf *content)
+{
+	AUTO(close_fd) int fd = -1;
+	struct stat status = {0};
+	TRY(file_open_regular(path, &fd, &status));
+	size_t first = content->size;
+	for (uint64_t size = status.st_size; size <= limit; size = content->size - first) {
+		size_t piece = content->size == first ? MAX(size + 1, 4096) : 1 << 16;
+		ssize_t got = read(fd, strbuf_extend(content, piece), piece);
+		content->size -= piece - MAX(got, 0);
+		if (got == 0)
+			return NULL;
+		if (got < 0 && errno != EINTR)
+			return error_errno(errno, "%s", path);
+	}
+	return error_new("%s: larger than the limit of %zu bytes", path, limit);
+}
+
+struct error *write_all(int fd, const char *name, const void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written = write(fd, (const char *)data + done, size - done);
+		if (written < 0 && errno != EINTR)
+			return error_errno(errno, "cannot write to %s", name);
+		done += MAX(written, 0);
+	}
+	return NULL;
+}
+
+struct error *file_open_temporary(int *fd)
+{
+	const char *folder = getenv("TMPDIR");
+	folder = folder && *folder ? folder : "/var/tmp";
+	AUTO_FREE char *path = xasprintf("%s/hotlens-XXXXXX", folder);
+	*fd = mkostemp(path, O_CLOEXEC);
+	if (*fd < 0)
+		return error_errno(errno, "cannot make a temporary file in %s (see TMPDIR)", folder);
+	unlink(path);
+	return NULL;
+}
+
+struct error *pending_file_open(struct pending_file *file, const char *path, mode_t mode)
+{
+	*file = (struct pending_file){0};
+	for (unsigned attempt = 0;; attempt++) {
+		char *name = xasprintf("%s.tmp%d.%u", path, (int)getpid(), attempt);
+		int fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+		if (fd >= 0) {
+			*file = (struct pending_file){.fd = fd, .path = xstrdup(path), .temporary_path = name};
+			return NULL;
+		}
+		int reason = errno;
+		free(name);
+		if (reason != EEXIST)
+			return error_errno(reason, "cannot create %s", path);
+	}
+}
+
+struct error *pending_file_commit(struct pending_file *file)
+{
+	if (rename(file->temporary_path, file->path) != 0)
+		return error_errno(errno, "cannot create %s", file->path);
+	free(file->temporary_path);
+	file->temporary_path = NULL;
+	return NULL;
+}
+
+void pending_file_close(struct pending_file *file)
+{
+	if (!file->path)
+		return;
+	if (file->temporary_path)
+		unlink(file->temporary_path);
+	close(file->fd);
+	free(file->temporary_path);
+	free(file->path);
+	*file = (struct pending_file){0};
+}

@@ -1,0 +1,51 @@
+/* Reading files that may be anything, and writing files so that no half-written one is seen. */
+#pragma once
+
+#include "base/error.h"
+#include "base/strbuf.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+static inline void close_fd(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+/* Refuses FIFOs, devices and folders without blocking on them. `status` may be NULL. */
+struct error *file_open_regular(const char *path, int *fd, struct stat *status) MUST_CHECK;
+
+struct mapped_file {
+	struct bytes bytes;
+	struct stat status;
+};
+
+struct error *file_map(const char *path, struct mapped_file *file) MUST_CHECK;
+struct error *file_map_fd(int fd, const char *path, struct mapped_file *file) MUST_CHECK;
+void file_unmap(struct mapped_file *file);
+
+/* Gives back the memory of a mapped range that was read; it is read again if touched. */
+void file_release_pages(struct bytes range);
+
+/* Appends a regular file, also one in /proc or /sys. More than `limit` bytes is an error. */
+struct error *file_read(const char *path, size_t limit, struct strbuf *content) MUST_CHECK;
+
+struct error *write_all(int fd, const char *name, const void *data, size_t size) MUST_CHECK;
+
+/* An unlinked file in $TMPDIR, or in /var/tmp since /tmp is often memory. */
+struct error *file_open_temporary(int *fd) MUST_CHECK;
+
+/* A file that takes its name only when it is whole. */
+struct pending_file {
+	int fd;
+	char *path, *temporary_path;
+};
+
+struct error *pending_file_open(struct pending_file *file, const char *path, mode_t mode)
+    MUST_CHECK;
+struct error *pending_file_commit(struct pending_file *file) MUST_CHECK;
+
+/* Removes the file unless it was committed. Safe on a zeroed one. */
+void pending_file_close(struct pending_file *file);

@@ -1,0 +1,79 @@
+/*
+ * A hash table of fixed-width rows of 64-bit words: a key, then values that start at zero. Rows get
+ * dense ids in order of arrival. Adding moves the rows. Not thread-safe, except for lookups alone.
+ */
+#pragma once
+
+#include "base/hash.h"
+#include "base/id_index.h"
+
+struct key_table {
+	uint32_t key_words, value_words;
+	uint32_t count, capacity;
+	uint64_t *rows;
+	struct id_index index;
+};
+
+#define KEY_TABLE(keys, values) ((struct key_table){.key_words = (keys), .value_words = (values)})
+
+static inline uint64_t *key_table_key(const struct key_table *table, uint32_t id)
+{
+	return table->rows + (size_t)id * (table->key_words + table->value_words);
+}
+
+static inline uint64_t *key_table_values(const struct key_table *table, uint32_t id)
+{
+	return key_table_key(table, id) + table->key_words;
+}
+
+/* The slot that holds `key`, or the empty one where it belongs. */
+static inline struct id_slot *key_table_probe(const struct key_table *table, const uint64_t *key,
+                                              uint32_t hash)
+{
+	for (uint32_t at = hash;; at++) {
+		struct id_slot *slot = &table->index.slots[at & table->index.mask];
+		if (!slot->id_plus_one)
+			return slot;
+		if (slot->hash != hash)
+			continue;
+		const uint64_t *stored = key_table_key(table, slot->id_plus_one - 1);
+		uint64_t difference = 0;
+		for (uint32_t word = 0; word < table->key_words; word++)
+			difference |= stored[word] ^ key[word];
+		if (!difference)
+			return slot;
+	}
+}
+
+void key_table_append(struct key_table *table, const uint64_t *key);
+
+/* The id of `key`, which is added if new; it then equals the former count. */
+static inline uint32_t key_table_add(struct key_table *table, const uint64_t *key)
+{
+	id_index_make_room(&table->index, table->count);
+	uint32_t hash = hash_words(key, table->key_words);
+	struct id_slot *slot = key_table_probe(table, key, hash);
+	if (UNLIKELY(!slot->id_plus_one)) {
+		key_table_append(table, key);
+		*slot = (struct id_slot){.hash = hash, .id_plus_one = table->count};
+	}
+	return slot->id_plus_one - 1;
+}
+
+/* The values of `key`, which is added if new. */
+static inline uint64_t *key_table_at(struct key_table *table, const uint64_t *key)
+{
+	uint32_t id = key_table_add(table, key);
+	return key_table_values(table, id);
+}
+
+/* NO_ID if absent. */
+static inline uint32_t key_table_find(const struct key_table *table, const uint64_t *key)
+{
+	if (!table->count)
+		return NO_ID;
+	return key_table_probe(table, key, hash_words(key, table->key_words))->id_plus_one - 1;
+}
+
+/* Leaves an empty table of the same shape. */
+void key_table_free(struct key_table *table);

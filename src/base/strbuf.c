@@ -1,0 +1,93 @@
+#include "base/strbuf.h"
+
+#include "base/vec.h"
+
+#include <stdio.h>
+
+void strbuf_grow(struct strbuf *buffer, size_t extra)
+{
+	if (extra > SIZE_MAX / 2)
+		out_of_memory();
+	size_t needed = buffer->size + extra + 1;
+	buffer->data = vec_grow(buffer->data, &buffer->capacity, MAX(needed, 64), 1);
+}
+
+void strbuf_vprintf(struct strbuf *buffer, const char *format, va_list arguments)
+{
+	va_list again;
+	va_copy(again, arguments);
+	char *end = strbuf_extend(buffer, 0);
+	size_t room = buffer->capacity - buffer->size;
+	int length = vsnprintf(end, room, format, arguments);
+	if (length > 0) {
+		end = strbuf_extend(buffer, length);
+		if ((size_t)length >= room)
+			vsnprintf(end, (size_t)length + 1, format, again);
+	}
+	va_end(again);
+}
+
+void strbuf_printf(struct strbuf *buffer, const char *format, ...)
+{
+	STRBUF_PRINT_ARGUMENTS(buffer, format);
+}
+
+static inline void add_digits(struct strbuf *buffer, uint64_t value, unsigned base, int width,
+                              char fill)
+{
+	char digits[20];
+	int first = sizeof digits;
+	do {
+		digits[--first] = "0123456789abcdef"[value % base];
+		value /= base;
+	} while (value);
+	int count = (int)sizeof digits - first;
+	strbuf_repeat(buffer, fill, width - count);
+	strbuf_add(buffer, digits + first, count);
+}
+
+void strbuf_decimal(struct strbuf *buffer, uint64_t value, int width, char fill)
+{
+	add_digits(buffer, value, 10, width, fill);
+}
+
+void strbuf_hex(struct strbuf *buffer, uint64_t value, int width, char fill)
+{
+	add_digits(buffer, value, 16, width, fill);
+}
+
+void strbuf_two_decimals(struct strbuf *buffer, double value, int width)
+{
+	/* Near a tie, only printf's exact arithmetic rounds as perf's output does. */
+	if (value >= 0 && value < 1e6) {
+		double scaled = value * 100 + 0.5;
+		uint64_t hundredths = (uint64_t)scaled;
+		double excess = scaled - (double)hundredths;
+		if (excess > 1e-6 && excess < 1 - 1e-6) {
+			strbuf_decimal(buffer, hundredths / 100, width - 3, ' ');
+			strbuf_putc(buffer, '.');
+			strbuf_decimal(buffer, hundredths % 100, 2, '0');
+			return;
+		}
+	}
+	strbuf_printf(buffer, "%*.2f", width, value);
+}
+
+const char *strbuf_string(struct strbuf *buffer)
+{
+	*strbuf_extend(buffer, 0) = '\0';
+	return buffer->data;
+}
+
+char *strbuf_take(struct strbuf *buffer)
+{
+	char *text = (char *)strbuf_string(buffer);
+	*buffer = (struct strbuf){0};
+	return text;
+}
+
+void strbuf_free(struct strbuf *buffer)
+{
+	free(buffer->data);
+	*buffer = (struct strbuf){0};
+}

@@ -1,0 +1,70 @@
+#include "cli/input.h"
+
+#include "base/text.h"
+#include "cli/config.h"
+
+enum {
+	JOB_LIMIT = 1024
+};
+
+#define INPUT struct input_settings
+
+const struct option_spec input_options[] = {
+    STRING('i', "input", "FILE", INPUT, session.path,
+           "the recording (default: perf.data, or standard input if that is a pipe)"),
+    FLAG('f', "force", INPUT, session.force, "read a recording that belongs to another user"),
+    COUNT('v', "verbose", INPUT, verbosity, "show more detail"),
+    INTEGER(0, "jobs", "N", INPUT, jobs, "use N threads (default: one for each core)",
+            .ours = true),
+    OPTIONS_END,
+};
+
+const struct option_spec symbol_options[] = {
+    STRING(0, "symfs", "DIR", INPUT, session.images.symfs, "look for binaries under this folder"),
+    STRING('k', "vmlinux", "FILE", INPUT, session.images.vmlinux, "the kernel's binary"),
+    STRING(0, "kallsyms", "FILE", INPUT, session.images.kallsyms,
+           "a copy of the recorded machine's /proc/kallsyms"),
+    FLAG(0, "ignore-vmlinux", INPUT, session.images.ignore_vmlinux, "do not look for a vmlinux"),
+    FLAG(0, "demangle", INPUT, session.images.demangle,
+         "demangle C++ and Rust names (default; see --no-demangle)"),
+    FLAG(0, "demangle-kernel", INPUT, session.images.demangle_kernel, "demangle kernel names too"),
+    OPTIONS_END,
+};
+
+struct error *parse_color(void *field, const char *value, bool negated)
+{
+	enum choice *color = field;
+	if (negated || text_equal(value, "never"))
+		*color = CHOICE_OFF;
+	else if (text_equal(value, "always"))
+		*color = CHOICE_ON;
+	else if (text_equal(value, "auto"))
+		*color = CHOICE_UNSET;
+	else
+		return error_new("'%s' is not always, never or auto", value);
+	return NULL;
+}
+
+struct error *input_prepare(struct invocation *invocation, struct input_settings *settings)
+{
+	if (settings->jobs > JOB_LIMIT)
+		return error_new("--jobs: at most %d threads can be used", JOB_LIMIT);
+	if (settings->jobs)
+		invocation->runtime->threads = settings->jobs;
+	invocation->verbosity = settings->verbosity;
+	invocation->quiet = settings->quiet;
+	settings->session.images.build_id_dir = config_get(invocation->config, "buildid.dir");
+	if (!settings->session.path) {
+		struct stat input;
+		bool piped = fstat(STDIN_FILENO, &input) == 0 && S_ISFIFO(input.st_mode);
+		settings->session.path = piped ? "-" : "perf.data";
+	}
+	return NULL;
+}
+
+struct error *input_open(struct invocation *invocation, struct input_settings *settings,
+                         struct session *session)
+{
+	TRY(input_prepare(invocation, settings));
+	return session_open(session, &settings->session, invocation->runtime);
+}

@@ -1,0 +1,34 @@
+/* The options that commands share, and the way from them to an open session. */
+#pragma once
+
+#include "cli/command.h"
+#include "query/session.h"
+
+/* -i, -f, -v and --jobs; a command that has -q points it at `quiet`. */
+struct input_settings {
+	struct session_options session;
+	unsigned verbosity;
+	bool quiet;
+	uint64_t jobs;
+};
+
+#define INPUT_DEFAULTS {.session.images.demangle = true}
+
+extern const struct option_spec input_options[];
+
+/*
+ * --symfs, -k, --kallsyms, --ignore-vmlinux, --demangle and --demangle-kernel, for the same
+ * settings.
+ */
+extern const struct option_spec symbol_options[];
+
+/* For --stdio-color, on an enum choice. */
+struct error *parse_color(void *field, const char *value, bool negated) MUST_CHECK;
+
+/* Applies verbosity, threads and configuration, and settles the default input. */
+struct error *input_prepare(struct invocation *invocation, struct input_settings *settings)
+    MUST_CHECK;
+
+/* input_prepare, then session_open. */
+struct error *input_open(struct invocation *invocation, struct input_settings *settings,
+                         struct session *session) MUST_CHECK;

@@ -1,0 +1,9 @@
+cli_sources = files(
+  'commands.c',
+  'config.c',
+  'help.c',
+  'options.c',
+  'terminal.c',
+)
+
+cli = declare_dependency(link_with: static_library('cli', cli_sources, dependencies: core))

@@ -1,0 +1,128 @@
+/*
+ * An image is one binary that a recording names: a program, a library, the kernel, a module, the
+ * vDSO or a process's JIT code. Nothing is opened until it is asked for; after the images have been
+ * added, every function here may be called from any thread.
+ *
+ * Three kinds of number are kept apart:
+ *   run-time address  where the code was in the process or kernel; only the timeline sees these
+ *   offset            a place in an image, the same in every process: see enum image_kind
+ *   address           the same place as the binary's symbols and debug information call it
+ */
+#pragma once
+
+#include "arch/arch.h"
+#include "base/build_id.h"
+#include "base/runtime.h"
+
+enum image_kind {
+	IMAGE_FILE,    /* offset: in the file */
+	IMAGE_VDSO,    /* offset: from the start of the mapping */
+	IMAGE_KERNEL,  /* offset: the run-time address */
+	IMAGE_MODULE,  /* offset: from load_address, where the module's text was */
+	IMAGE_KSYMBOL, /* BPF or trampoline code, one symbol called `name`; offset: from its start */
+	IMAGE_JIT,     /* executable anonymous memory of process `pid`; offset: the run-time address */
+	IMAGE_MEMORY,  /* [heap], [stack], //anon and the like, no symbols; offset: run-time address */
+};
+
+/* What the recording says of an image. */
+struct image_identity {
+	enum image_kind kind;
+	/* As recorded, but "[kernel.kallsyms]" without its reference symbol, "/tmp/perf-PID.map" for
+	 * JIT. */
+	const char *name;
+	struct build_id build_id;
+	uint64_t inode;               /* 0 if not recorded */
+	int32_t pid;                  /* the first process that mapped it */
+	bool is_guest;                /* of a virtual machine: the host's files say nothing about it */
+	bool is_32_bit;               /* VDSO: mapped below 4 GiB */
+	const char *reference_symbol; /* KERNEL: such as "_text"; may be NULL */
+	uint64_t load_address;        /* KERNEL: of that symbol, 0 if hidden. MODULE, KSYMBOL: start */
+	uint64_t size;                /* MODULE, KSYMBOL */
+};
+
+/* Where to look, from the command line; and what the recording says of its machine. */
+struct image_options {
+	const char *symfs, *vmlinux, *kallsyms, *build_id_dir; /* NULL if not given */
+	bool ignore_vmlinux;
+	bool modules;
+	bool demangle, demangle_kernel;
+
+	const char *recording_path;     /* a file, or a folder that may hold kcore_dir */
+	int64_t recorded_at;            /* the recording's mtime in seconds; 0 if unknown */
+	const struct arch *arch;        /* NULL if unknown */
+	const char *kernel_release;     /* NULL if unknown */
+	const char *host_name;          /* NULL if unknown */
+	struct bytes embedded_kallsyms; /* simpleperf stores the kernel's in the recording */
+};
+
+enum symbol_origin {
+	SYMBOL_NAMED,
+	SYMBOL_PLT,     /* a stub, called "name@plt" */
+	SYMBOL_UNNAMED, /* a stripped function, bounded by its unwind entry and called "0x<start>" */
+};
+
+/* Lives as long as its image set, so its pointer is its identity. */
+struct symbol {
+	uint64_t start, end; /* addresses */
+	const char *name;    /* as in the binary: not demangled */
+	const char *file;    /* the source file of a local symbol, if the symbol table says; or NULL */
+	uint8_t origin;      /* enum symbol_origin */
+	uint8_t binding;     /* STB_* */
+	uint8_t type;        /* STT_* */
+	bool is_thumb;
+};
+
+struct image;
+struct image_set;
+
+/* The options' strings must outlive the set. */
+struct image_set *image_set_new(const struct image_options *options, struct runtime *runtime);
+void image_set_free(struct image_set *set);
+
+/*
+ * The dense id of the image, which is added if new. Images are the same if kind, name, build id,
+ * inode, guest and word size are (and load address, for kernel code). Copies the strings.
+ * Not thread-safe, but other threads may be using images that were added earlier.
+ */
+uint32_t image_set_add(struct image_set *set, const struct image_identity *identity);
+uint32_t image_set_count(const struct image_set *set);
+struct image *image_set_get(const struct image_set *set, uint32_t id);
+
+/* Adds a binary that the user named, to be read with no recording. */
+struct error *image_set_open(struct image_set *set, const char *path, uint32_t *id) MUST_CHECK;
+
+/* Fails if a file or folder named in the options cannot be used. */
+struct error *image_set_check_options(struct image_set *set) MUST_CHECK;
+
+/*
+ * Finds the image's files and reads its symbols, once. What is missing, mismatched or damaged is
+ * said through the runtime. The functions below call it when they need to.
+ */
+void image_load(struct image *image);
+
+const struct image_identity *image_identity(const struct image *image);
+
+/* perf's two names: "libc.so.6", "[zram]", "[JIT] tid 7"; and the path that script prints. */
+const char *image_short_name(struct image *image);
+const char *image_long_name(struct image *image);
+
+/* Of the binary if it was found, else of the recording; may be NULL. */
+const struct arch *image_arch(struct image *image);
+bool image_is_big_endian(struct image *image);
+
+/* False if there is no binary to tell, or none of its segments holds the place. */
+bool image_offset_to_address(struct image *image, uint64_t offset, uint64_t *address);
+bool image_address_to_offset(struct image *image, uint64_t address, uint64_t *offset);
+
+/* The symbol that covers the place, or NULL. */
+const struct symbol *image_symbol_at(struct image *image, uint64_t address);
+const struct symbol *image_symbol_at_offset(struct image *image, uint64_t offset);
+
+/* All symbols by address, one for each start; returns their count. */
+size_t image_symbols(struct image *image, const struct symbol **symbols);
+
+/* The name to show: demangled as perf does it, unless the options say not to. Cached. */
+const char *image_symbol_name(struct image *image, const struct symbol *symbol);
+
+/* The bytes from `address` to the end of its section or segment. The error says how to get them. */
+struct error *image_read(struct image *image, uint64_t address, struct bytes *bytes) MUST_CHECK;

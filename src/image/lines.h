@@ -1,0 +1,37 @@
+/*
+ * Source positions and inlined calls of an image's addresses, as llvm-symbolizer gives them. Only
+ * the units that are asked about are read. Thread-safe; results live as long as the image set.
+ */
+#pragma once
+
+#include "image/image.h"
+
+/* There is one of these for each path in an image, so pointers can be compared. */
+struct source_file {
+	const char *path; /* joined with the unit's folder; not yet changed by --prefix */
+	bool has_md5;
+	uint8_t md5[16];
+};
+
+struct source_position {
+	const struct source_file *file; /* NULL if unknown */
+	uint32_t line;                  /* 0 if unknown */
+	uint32_t discriminator;
+};
+
+/* One inlined copy of a function. There is one of these for each copy. */
+struct inlined_call {
+	const char *name;                  /* without scope or parameters */
+	const char *linkage_name;          /* mangled; NULL in C */
+	struct source_position call_site;  /* in the caller */
+	const struct inlined_call *caller; /* NULL if called by the real function */
+};
+
+/* Of the innermost code at the address. */
+struct source_position image_line_at(struct image *image, uint64_t address);
+
+/* The innermost inlined call that holds the address, or NULL. */
+const struct inlined_call *image_inlined_at(struct image *image, uint64_t address);
+
+/* The name to show: demangled as perf does it, unless the options say not to. Cached. */
+const char *image_inlined_name(struct image *image, const struct inlined_call *call);

@@ -1,0 +1,65 @@
+/* One event of a recording: what was counted, and what each of its samples holds. */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/strbuf.h"
+#include "base/vec.h"
+#include "perfdata/abi.h"
+
+/* The kernel's perf_event_attr, in the host's byte order. */
+struct event_attr {
+	uint32_t type, size;
+	uint64_t config;
+	uint64_t sample_period; /* the frequency, with ATTR_FREQ */
+	uint64_t sample_type, read_format;
+	uint64_t flags; /* by enum attr_flag, whatever order the recording's compiler gave the bits */
+	uint32_t wakeup_events, bp_type;
+	uint64_t config1, config2;
+	uint64_t branch_sample_type, sample_regs_user;
+	uint32_t sample_stack_user;
+	int32_t clockid;
+	uint64_t sample_regs_intr;
+	uint32_t aux_watermark;
+	uint16_t sample_max_stack, reserved;
+	uint32_t aux_sample_size, aux_action;
+	uint64_t sig_data, config3, config4;
+};
+
+static inline bool attr_has(const struct event_attr *attr, enum attr_flag flag)
+{
+	return attr->flags >> flag & 1;
+}
+
+static inline unsigned attr_precision(const struct event_attr *attr)
+{
+	return bit_field(attr->flags, ATTR_PRECISE_IP, 2);
+}
+
+/* From an attribute of any length: what is missing is zero, what is newer is dropped. */
+struct event_attr attr_decode(struct bytes bytes, bool swap);
+
+/* Appends attr->size bytes. Without `swap` they are what perf_event_open takes. */
+void attr_encode(const struct event_attr *attr, bool swap, struct strbuf *out);
+
+/* perf's name for an event that the recording does not name. The caller frees it. */
+char *attr_default_name(const struct event_attr *attr);
+
+struct event {
+	struct event_attr attr;
+	const char *name;
+	u64_vec ids;
+	uint32_t leader;        /* index of its group's first event; its own if it is in no group */
+	uint32_t group_size;    /* of a leader: itself and the members, which follow it */
+	const char *group_name; /* of a leader; NULL if it has none */
+	bool synthesized;       /* made from a hardware trace, and not in the file */
+};
+
+static inline bool event_samples(const struct event *event, uint64_t fields)
+{
+	return event->attr.sample_type & fields;
+}
+
+static inline bool event_is_dummy(const struct event *event)
+{
+	return event->attr.type == EVENT_SOFTWARE && event->attr.config == SOFTWARE_DUMMY;
+}

@@ -1,0 +1,112 @@
+/* Samples, parsed into the host's byte order. Hardware traces are turned into the same form. */
+#pragma once
+
+#include "perfdata/recording.h"
+
+/* `flags` has the little-endian layout: see the accessors. */
+struct __attribute__((packed, may_alias)) branch_entry {
+	uint64_t from, to, flags;
+};
+
+enum {
+	BRANCH_FLAG_MISPREDICTED = 1 << 0,
+	BRANCH_FLAG_PREDICTED = 1 << 1,
+	BRANCH_FLAG_IN_TRANSACTION = 1 << 2,
+	BRANCH_FLAG_ABORT = 1 << 3,
+};
+
+#define BRANCH_CYCLES(flags) bit_field(flags, 4, 16)
+#define BRANCH_TYPE(flags) bit_field(flags, 20, 4)
+#define BRANCH_SPECULATION(flags) bit_field(flags, 24, 2)
+#define BRANCH_NEW_TYPE(flags) bit_field(flags, 26, 4)
+#define BRANCH_PRIVILEGE(flags) bit_field(flags, 30, 3)
+#define BRANCH_NOT_TAKEN(flags) bit_field(flags, 33, 1)
+
+enum registers_abi {
+	REGISTERS_NONE,
+	REGISTERS_32,
+	REGISTERS_64,
+};
+
+struct sample_registers {
+	uint64_t abi, mask;
+	const unaligned_u64 *values; /* one for each bit of the mask; NULL with REGISTERS_NONE */
+};
+
+static inline bool sample_register(const struct sample_registers *registers, unsigned number,
+                                   uint64_t *value)
+{
+	if (!registers->values || number >= 64 || !(registers->mask >> number & 1))
+		return false;
+	*value = registers->values[__builtin_popcountll(registers->mask & (BIT(number) - 1))];
+	return true;
+}
+
+struct counter_value {
+	uint64_t value, id, lost;
+};
+
+/* Fields that the event does not sample are 0, but pid, tid and cpu are -1. */
+struct sample {
+	uint32_t event;
+	uint16_t misc;
+	uint8_t mode;      /* enum cpu_mode */
+	uint64_t position; /* of its record */
+	uint64_t ip, time, addr, id, stream_id, period;
+	int32_t pid, tid, cpu;
+
+	/* With context markers. A deferred user part has been joined on, after CONTEXT_USER. */
+	const unaligned_u64 *chain;
+	uint32_t chain_count;
+	bool chain_overran;  /* it claimed more than its record holds, and later fields are lost */
+	bool chain_unjoined; /* its deferred user part never came */
+
+	uint32_t branch_count;
+	const struct branch_entry *branches; /* newest first */
+	uint64_t branch_hw_index;            /* all ones if not recorded */
+	const unaligned_u64 *branch_counters;
+
+	uint32_t counter_count;
+	const struct counter_value *counters;
+	uint64_t time_enabled, time_running;
+
+	struct bytes raw, aux; /* in the recording's byte order, as is the stack */
+	struct sample_registers user_registers, interrupt_registers;
+	struct bytes user_stack;   /* the part that the kernel filled */
+	uint64_t user_stack_space; /* what it had room for */
+	uint64_t weight;
+	uint16_t weight2, weight3; /* instruction latency; pipeline stage cycles or retire latency */
+	uint64_t data_source, transaction, physical_address, cgroup, data_page_size, code_page_size;
+};
+
+/* One worker's parsing state. A sample's arrays last until the reader's next call. */
+struct sample_reader {
+	const struct recording *recording;
+	struct sample sample;
+	bool keep_deferred;   /* leave deferred chains as they were recorded */
+	uint64_t unknown_ids; /* samples dropped because no event has their id */
+
+	uint32_t parsed_event;
+	uint64_t last_id;
+	uint32_t last_id_event;
+	struct key_table last_values; /* id, tid: counter value */
+	u64_vec chain, words;
+	VEC(struct counter_value) counters;
+};
+
+void sample_reader_init(struct sample_reader *reader, const struct recording *recording);
+void sample_reader_free(struct sample_reader *reader);
+
+/* Parses a RECORD_SAMPLE into reader->sample. Its event is NO_ID if its id is unknown. */
+struct error *sample_parse(struct sample_reader *reader, const struct record *record) MUST_CHECK;
+
+typedef struct error *sample_visitor(void *context, const struct sample *sample);
+
+/*
+ * Visits a chunk's samples in file order. With leader sampling, each counter that changed is a
+ * sample of its own event, whose period is the change. A malformed sample is told to the runtime
+ * as damage and skipped; only the visitor's errors are returned.
+ */
+struct error *sample_reader_visit(struct sample_reader *reader, const struct chunk *chunk,
+                                  struct runtime *runtime, sample_visitor *visit, void *context)
+    MUST_CHECK;

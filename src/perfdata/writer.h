@@ -1,0 +1,85 @@
+/* Writes perf.data, as a file or a pipe stream, in either byte order. */
+#pragma once
+
+#include "perfdata/records.h"
+#include "perfdata/sample.h"
+
+/* Bytes being put together in a recording's byte order. */
+struct encoder {
+	struct strbuf bytes;
+	bool swap;
+};
+
+void encode_u16(struct encoder *encoder, uint16_t value);
+void encode_u32(struct encoder *encoder, uint32_t value);
+void encode_u64(struct encoder *encoder, uint64_t value);
+
+/* A feature's length-prefixed, padded string. */
+void encode_feature_string(struct encoder *encoder, const char *text);
+
+/* Starts a record and returns its place, for encode_record_end to pad it and fill in its size. */
+size_t encode_record_begin(struct encoder *encoder, uint32_t type, uint16_t misc);
+void encode_record_end(struct encoder *encoder, size_t begin);
+
+/* Nothing unless the event has sample_id_all. Pads the fields before it. */
+void encode_trailer(struct encoder *encoder, size_t begin, const struct event_attr *attr,
+                    const struct record_trailer *trailer);
+
+/* A whole record of any type that struct decoded_record has a member for. */
+void encode_record(struct encoder *encoder, const struct event_attr *attr, uint32_t type,
+                   uint16_t misc, const struct decoded_record *record);
+
+/* A whole RECORD_SAMPLE, whose misc field is sample->misc | sample->mode. */
+void encode_sample(struct encoder *encoder, const struct event_attr *attr,
+                   const struct sample *sample);
+
+struct writer_options {
+	bool pipe, swap;
+	int compression_level; /* 0 for none */
+	bool old_compression;  /* RECORD_COMPRESSED, which perf 6.1 reads, for RECORD_COMPRESSED2 */
+};
+
+struct writer {
+	struct writer_options options;
+	int fd;
+	const char *name;
+	/* Append whole records here; writer_flush writes them. */
+	struct encoder records;
+	/* Fill these before writer_finish, or for a pipe before writer_begin. */
+	struct encoder features[FEATURE_LIMIT];
+	bool has_feature[FEATURE_LIMIT];
+	uint64_t data_offset, data_size;
+
+	const struct event *events;
+	size_t event_count;
+	uint64_t attrs_offset;
+	struct ZSTD_CCtx_s *compressor;
+};
+
+/* `fd` stays the caller's; `name` is for messages. */
+void writer_init(struct writer *writer, int fd, const char *name,
+                 const struct writer_options *options);
+void writer_free(struct writer *writer);
+
+/* Marks the feature as present and returns its section, to append to. */
+struct encoder *writer_feature(struct writer *writer, enum feature feature);
+void writer_list_binary(struct writer *writer, const struct listed_binary *binary);
+
+/*
+ * Writes the header and the events, which must outlive the writer; their names and groups become
+ * features. From here on the output is readable, as an unfinished recording.
+ */
+struct error *writer_begin(struct writer *writer, const struct event *events, size_t count)
+    MUST_CHECK;
+
+/* Writes writer->records, compressed if the options say so, and empties it. */
+struct error *writer_flush(struct writer *writer) MUST_CHECK;
+
+/* The same for records held elsewhere; one may continue in the next call. */
+struct error *writer_add(struct writer *writer, struct bytes records) MUST_CHECK;
+
+/* Writes bytes that are never compressed: tool records, and AUXTRACE with its payload. */
+struct error *writer_add_plain(struct writer *writer, struct bytes bytes) MUST_CHECK;
+
+/* Flushes, and in a file writes the features and the final header. */
+struct error *writer_finish(struct writer *writer) MUST_CHECK;

@@ -1,0 +1,59 @@
+/* Which samples a query counts. */
+#pragma once
+
+#include "base/interner.h"
+#include "query/session.h"
+
+/* The options as typed; NULL where not given. Lists take commas and file://PATH. */
+struct filter_options {
+	const char *comms, *dsos, *symbols, *pids, *tids, *cpus, *time;
+};
+
+struct range {
+	uint64_t first, last;
+};
+
+typedef VEC(struct range) range_vec;
+
+/* An empty list lets everything pass. A zeroed filter is empty. */
+struct filter {
+	struct interner comms, dsos, symbols;
+	range_vec pids, tids, cpus, times;
+	u64_vec symbol_addresses; /* entries of the symbol list that are numbers */
+};
+
+struct error *filter_parse(struct filter *filter, const struct filter_options *options,
+                           const struct session *session) MUST_CHECK;
+void filter_free(struct filter *filter);
+
+static inline bool ranges_allow(const range_vec *ranges, uint64_t value)
+{
+	for (size_t i = 0; i < ranges->count; i++)
+		if (value >= ranges->items[i].first && value <= ranges->items[i].last)
+			return true;
+	return !ranges->count;
+}
+
+/* Time and CPU: a sample that fails is not part of any total. */
+static inline bool filter_admits(const struct filter *filter, const struct sample *sample)
+{
+	return ranges_allow(&filter->times, sample->time) &&
+	       ranges_allow(&filter->cpus, (uint32_t)sample->cpu);
+}
+
+static inline bool filter_on_tasks(const struct filter *filter)
+{
+	return filter->comms.entries.count || filter->pids.count || filter->tids.count;
+}
+
+static inline bool filter_on_code(const struct filter *filter)
+{
+	return filter->dsos.entries.count || filter->symbols.entries.count;
+}
+
+/* The rest: a sample that fails is hidden, but stays in the absolute totals. */
+bool filter_shows_task(const struct filter *filter, int32_t pid, int32_t tid, const char *comm);
+
+/* `image` and `symbol` are NULL where unknown. */
+bool filter_shows_code(const struct filter *filter, struct image *image,
+                       const struct symbol *symbol, uint64_t offset);

@@ -1,0 +1,148 @@
+/*
+ * The result of one scan: samples counted by whichever of their properties a query asks for. Count
+ * first, name later: the scan does integer work only, and each distinct location is named once.
+ * Ids depend on the threads' timing, so no output may depend on their order.
+ */
+#pragma once
+
+#include "query/filter.h"
+#include "stack/stack.h"
+
+/* What can tell two sites apart. Each is one word of a site's key. */
+enum dimension {
+	DIM_EVENT,    /* always present */
+	DIM_COMM,     /* id for profile_comm */
+	DIM_THREAD,   /* pid << 32 | tid */
+	DIM_LOCATION, /* id in profile.locations, of the sample's IP */
+	DIM_IP,       /* its run-time address */
+	DIM_STACK,    /* id for profile_stack */
+	DIM_CPU,
+	DIM_TIME, /* the start of the sample's time quantum */
+	DIM_CGROUP,
+	DIM_RAW, /* id in profile.payloads, of a tracepoint's data */
+	DIM_WEIGHT,
+	DIM_WEIGHT2,
+	DIM_WEIGHT3,
+	DIM_TRANSACTION,
+	DIM_CODE_PAGE_SIZE,
+	DIM_DATA_ADDRESS,
+	DIM_DATA_LOCATION, /* id in profile.locations */
+	DIM_DATA_SOURCE,
+	DIM_DATA_PAGE_SIZE,
+	DIM_PHYSICAL_ADDRESS,
+	/* With UNIT_BRANCH: */
+	DIM_BRANCH_FROM,  /* id in profile.locations */
+	DIM_BRANCH_TO,    /* the same */
+	DIM_BRANCH_FLAGS, /* without the cycles */
+	DIM_BRANCH_CYCLES,
+	DIM_COUNT,
+};
+
+/* What is counted. */
+enum unit {
+	UNIT_SAMPLE,
+	UNIT_WEIGHTED, /* a sample, whose period is its weight, or 1 if it has none */
+	UNIT_BRANCH,   /* an entry of a branch stack, with period 1; DIM_LOCATION is its target */
+};
+
+/* Work that a view does in the scan itself, on every sample that passes the time and CPU filters.
+ */
+struct scan_observer {
+	void (*observe)(void *context, unsigned worker, struct timeline_reader *timeline,
+	                const struct task_state *task, const struct sample *sample);
+	void *context;
+};
+
+struct query {
+	uint64_t dimensions; /* BIT(DIM_...) */
+	enum unit unit;
+	const struct filter *filter; /* may be NULL */
+	struct stack_options stacks; /* with DIM_STACK */
+	uint64_t time_quantum;       /* with DIM_TIME, in nanoseconds */
+	bool hide_unresolved;        /* samples with no symbol are not part of any total */
+	/* If set, only images whose name it accepts are loaded; the rest have no symbols. */
+	bool (*wants_image)(void *context, struct image *image);
+	void *wants_image_context;
+	struct scan_observer observer; /* optional */
+};
+
+/* A distinct place in code or data. */
+struct location {
+	struct image *image;         /* NULL if nothing was mapped */
+	const struct symbol *symbol; /* NULL if unresolved */
+	uint64_t offset;             /* in the image; with no image, the run-time address */
+	uint64_t address;            /* in the binary if that is known, else the offset */
+	uint32_t image_id;           /* NO_ID with no image */
+	uint8_t mode;                /* enum cpu_mode */
+	uint8_t flags;               /* enum frame_flag */
+};
+
+struct counts {
+	uint64_t samples, period;
+};
+
+static inline void counts_add(struct counts *sum, struct counts more)
+{
+	sum->samples += more.samples;
+	sum->period += more.period;
+}
+
+struct event_totals {
+	struct counts all;   /* after the time and CPU filters */
+	struct counts shown; /* after every filter: the sum of the event's sites */
+};
+
+struct profile {
+	struct session *session;
+	uint64_t dimensions;     /* those asked for, and those that the filter needed */
+	uint8_t word[DIM_COUNT]; /* the place of each in a site's key */
+	/* Rows of key words, then struct counts. Only those that pass the filter; keys may repeat. */
+	uint64_t *sites;
+	size_t site_count, site_words;
+	VEC(struct location) locations;
+	VEC(struct bytes) stacks;
+	struct interner comms, payloads;
+	struct event_totals *totals; /* by event */
+	VEC(struct interner) stack_storage;
+};
+
+/* Free the profile even after an error. A zeroed one may be freed. */
+struct error *profile_build(struct profile *profile, struct session *session,
+                            const struct query *query) MUST_CHECK;
+void profile_free(struct profile *profile);
+
+static inline uint64_t site_get(const struct profile *profile, size_t site,
+                                enum dimension dimension)
+{
+	return profile->sites[site * profile->site_words + profile->word[dimension]];
+}
+
+static inline struct counts site_counts(const struct profile *profile, size_t site)
+{
+	const uint64_t *end = profile->sites + (site + 1) * profile->site_words;
+	return (struct counts){end[-2], end[-1]};
+}
+
+/* For the dimensions that hold a location. */
+static inline const struct location *site_location(const struct profile *profile, size_t site,
+                                                   enum dimension dimension)
+{
+	return &profile->locations.items[site_get(profile, site, dimension)];
+}
+
+static inline const char *profile_comm(const struct profile *profile, uint32_t comm)
+{
+	return interner_string(&profile->comms, comm);
+}
+
+/* Ids in profile.locations, innermost first. Two ids may stand for equal stacks. */
+struct location_list {
+	const uint32_t *ids;
+	size_t count;
+};
+
+static inline struct location_list profile_stack(const struct profile *profile, uint32_t stack)
+{
+	struct bytes bytes = profile->stacks.items[stack];
+	return (struct location_list){(const uint32_t *)bytes.data, bytes.size / sizeof(uint32_t)};
+}

@@ -1,0 +1,40 @@
+/* A recording with everything that is needed to make sense of its samples. */
+#pragma once
+
+#include "timeline/timeline.h"
+
+struct session_options {
+	const char *path;
+	bool force;                  /* read a file that belongs to another user */
+	struct image_options images; /* the part that comes from the command line */
+};
+
+struct session {
+	struct runtime *runtime;
+	struct recording recording;
+	struct image_set *images;
+	struct timeline *timeline;
+};
+
+/* Close the session even after an error. A zeroed one may be closed. */
+struct error *session_open(struct session *session, const struct session_options *options,
+                           struct runtime *runtime) MUST_CHECK;
+
+/* Only the recording, for commands that resolve no sample. */
+struct error *session_open_recording(struct session *session, const struct session_options *options,
+                                     struct runtime *runtime) MUST_CHECK;
+
+void session_close(struct session *session);
+
+static inline size_t session_event_count(const struct session *session)
+{
+	return session->recording.events.count;
+}
+
+static inline const struct event *session_event(const struct session *session, uint32_t event)
+{
+	return &session->recording.events.items[event];
+}
+
+/* Tells the runtime of lost samples and skipped records. For commands that show numbers. */
+void session_warn_of_losses(const struct session *session);

@@ -1,0 +1,71 @@
+/* One sample's call stack, from whichever source the recording has and the user chose. */
+#pragma once
+
+#include "timeline/timeline.h"
+
+enum stack_source {
+	STACK_BEST, /* LBR call stack, else DWARF, else frame pointers */
+	STACK_FP,
+	STACK_DWARF,
+	STACK_LBR,
+	STACK_BRANCH, /* the branch history, then the recorded chain */
+};
+
+enum {
+	DEFAULT_MAX_STACK = 127
+};
+
+struct stack_options {
+	enum stack_source source;
+	uint32_t max_depth; /* the innermost frames are kept */
+	bool stitch_lbr;
+};
+
+enum frame_flag {
+	FRAME_RETURN_ADDRESS = 1 << 0, /* lines and inlines are those of the byte before it */
+	FRAME_BRANCH_FROM = 1 << 1,    /* from the branch history, as is the next */
+	FRAME_BRANCH_TO = 1 << 2,
+};
+
+struct frame {
+	uint64_t address;              /* run-time, without signature bits */
+	const struct mapping *mapping; /* NULL if nothing was mapped there */
+	uint8_t mode;                  /* enum cpu_mode */
+	uint8_t flags;                 /* enum frame_flag */
+	/* With FRAME_BRANCH_*: the entry's flags, and the loop that was folded into it. */
+	uint32_t loop_iterations;
+	uint64_t loop_cycles, branch_flags;
+};
+
+/* Innermost first. */
+struct stack {
+	const struct frame *frames;
+	size_t count;
+};
+
+/* What is shared by the workers of one pass: the source of each event, rule caches, the tally. */
+struct stack_plan;
+struct stack_walker;
+
+/* Notes to the runtime when the recording lacks the source that was asked for. */
+struct error *stack_plan_new(const struct recording *recording, const struct timeline *timeline,
+                             struct image_set *images, const struct stack_options *options,
+                             struct runtime *runtime, struct stack_plan **plan) MUST_CHECK;
+void stack_plan_free(struct stack_plan *plan);
+
+/* The sources that some event of the recording has, as BIT(source). */
+uint32_t stack_sources_present(const struct recording *recording);
+
+/* The source used for an event; STACK_BEST if it has no stacks. */
+enum stack_source stack_plan_source(const struct stack_plan *plan, uint32_t event);
+
+/* One for each worker. Freeing it adds its counts of cut stacks to the plan. */
+struct stack_walker *stack_walker_new(struct stack_plan *plan);
+void stack_walker_free(struct stack_walker *walker);
+
+/* Valid until the walker's next call. Samples may come in any order. */
+struct stack stack_walk(struct stack_walker *walker, struct timeline_reader *timeline,
+                        const struct task_state *task, const struct sample *sample);
+
+/* After the walkers are freed: one line on cut or doubtful stacks, if there were any. */
+void stack_plan_summarize(const struct stack_plan *plan, struct runtime *runtime);

@@ -1,0 +1,12 @@
+import os
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def clean_environment(tmp_path_factory):
+    """No test sees the user's build-id cache, configuration or debuginfod servers."""
+    os.environ.update(HOME=str(tmp_path_factory.mktemp("home")), DEBUGINFOD_URLS="",
+                      PERF_CONFIG_NOSYSTEM="1", LC_ALL="C.UTF-8")
+    for name in "PERF_CONFIG", "PERF_BUILDID_DIR", "PERF_PAGER", "NO_COLOR", "XDG_CACHE_HOME":
+        os.environ.pop(name, None)

@@ -1,0 +1,31 @@
+cmocka = dependency('cmocka')
+support_sources = files(
+  'support/support.c',
+)
+support = declare_dependency(
+  link_whole: static_library('support', support_sources, dependencies: [core, cmocka]),
+  include_directories: include_directories('.'),
+  dependencies: [cli, core, cmocka],
+)
+
+unit_tests = [
+  'base',
+]
+
+foreach name : unit_tests
+  test(
+    name,
+    executable('test_' + name, 'unit' / name + '.c', dependencies: support),
+    workdir: meson.project_source_root(),
+    env: {'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1'},
+    timeout: 300,
+  )
+endforeach
+
+# Programs that the end-to-end tests run.
+test_tools = [
+]
+
+foreach name : test_tools
+  executable(name, 'tools' / name + '.c', dependencies: support)
+endforeach
