@@ -126,3 +126,40 @@ const char *image_symbol_name(struct image *image, const struct symbol *symbol);
 
 /* The bytes from `address` to the end of its section or segment. The error says how to get them. */
 struct error *image_read(struct image *image, uint64_t address, struct bytes *bytes) MUST_CHECK;
+
+/* The name with its parameters, such as "work(double)", whatever the options say. Free it. */
+char *symbol_full_name(const struct symbol *symbol);
+
+/* Any symbol name as it is shown, for a name that lives as long as the image set. Cached. */
+const char *image_demangle(struct image *image, const char *name);
+
+/* Another name of the symbol, which lost to the one shown; NULL once `index` is past the last. */
+const char *image_symbol_alias(struct image *image, const struct symbol *symbol, size_t index);
+
+enum content_kind {
+	CONTENT_UNKNOWN, /* no mapping symbol says, as in a stripped binary */
+	CONTENT_CODE,    /* on Arm: not Thumb */
+	CONTENT_THUMB,
+	CONTENT_DATA,
+};
+
+/* What Arm, AArch64 and RISC-V mapping symbols say of an address, and where that ends. */
+enum content_kind image_content_at(struct image *image, uint64_t address, uint64_t *end);
+
+/* The name of what the loader puts in the GOT slot at the address, not demangled; or NULL. */
+const char *image_got_slot_name(struct image *image, uint64_t address);
+
+/*
+ * In a kernel module, whose code is not linked yet: the symbol and addend of the first relocation
+ * in the `size` bytes at the address. A target in the module itself also has an address.
+ */
+struct code_relocation {
+	uint64_t place;
+	const char *name; /* not demangled; "" for a place in a section */
+	int64_t addend;
+	bool is_defined;
+	uint64_t symbol_address;
+};
+
+bool image_relocation_in(struct image *image, uint64_t address, uint64_t size,
+                         struct code_relocation *relocation);

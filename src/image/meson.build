@@ -1,2 +1,6 @@
 sources += files(
+  'eh_frame.c',
+  'elf_file.c',
+  'elf_tables.c',
+  'inflate.c',
 )

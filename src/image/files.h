@@ -1,0 +1,46 @@
+/*
+ * The files behind an image, and a place for the state of those who read more from them than
+ * symbols. Everything here is thread-safe and lives as long as the image set.
+ */
+#pragma once
+
+#include "image/elf_file.h"
+#include "image/image.h"
+
+/* The file with the code and .eh_frame, or NULL. Its addresses are the image's. */
+const struct elf_file *image_runtime_file(struct image *image);
+
+/*
+ * The file with .debug_info or .debug_frame, or NULL: the runtime file itself, or a separate one.
+ * The first call may ask a debuginfod server.
+ */
+const struct elf_file *image_debug_file(struct image *image);
+
+/*
+ * A file that the debug file refers to, such as a dwz, .dwo or .dwp file, or NULL. `path` is tried
+ * under --symfs or the container's root and, if relative, beside the debug file; then its base name
+ * beside the debug file and the binary. With a `build_id` (else NULL) the file must have that id,
+ * and build-id folders and debuginfod are tried too. Each call opens the file anew.
+ */
+const struct elf_file *image_find_related_file(struct image *image, const char *path,
+                                               const struct build_id *build_id);
+
+struct runtime *image_runtime(const struct image *image);
+const struct image_options *image_options(const struct image *image);
+
+enum image_slot {
+	IMAGE_SLOT_LINES,
+	IMAGE_SLOT_FRAMES,
+	IMAGE_SLOT_CODE,
+	IMAGE_SLOT_COUNT,
+};
+
+/*
+ * What `make` returned for this image; it is called once, on first use. Unless that was NULL,
+ * `release` gets it when the set is freed, before any file is closed.
+ */
+void *image_slot(struct image *image, enum image_slot slot, void *(*make)(struct image *image),
+                 void (*release)(void *state));
+
+/* The source position that a jitdump gives for an address of JIT code. The path is interned. */
+bool image_jit_line(struct image *image, uint64_t address, const char **path, uint32_t *line);

@@ -1,0 +1,23 @@
+/* Whole-buffer decompression. Results are from malloc; errors say only the cause. */
+#pragma once
+
+#include "base/error.h"
+
+enum compression {
+	COMPRESSION_NONE,
+	COMPRESSION_ZLIB,
+	COMPRESSION_GZIP,
+	COMPRESSION_XZ,
+	COMPRESSION_ZSTD,
+};
+
+/* Of a whole file, by its first bytes. */
+enum compression compression_of(struct bytes bytes);
+
+/* For content that must come to exactly `size` bytes. */
+struct error *inflate_exactly(enum compression compression, struct bytes packed, uint64_t size,
+                              struct bytes *content) MUST_CHECK;
+
+/* For content of unknown size. */
+struct error *inflate_all(enum compression compression, struct bytes packed, struct bytes *content)
+    MUST_CHECK;
