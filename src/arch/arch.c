@@ -1,31 +1,53 @@
 #include "arch/arch.h"
 
+#include "arch/code.h"
 #include "base/text.h"
 
 #include <elf.h>
 
 static const struct arch arches[] = {
-    [ARCH_X86_64] = {.id = ARCH_X86_64, .name = "x86-64", .elf_machine = EM_X86_64, .word_size = 8},
-    [ARCH_I386] = {.id = ARCH_I386, .name = "i386", .elf_machine = EM_386, .word_size = 4},
+    [ARCH_X86_64] = {.id = ARCH_X86_64,
+                     .code = &x86_64_code,
+                     .name = "x86-64",
+                     .elf_machine = EM_X86_64,
+                     .word_size = 8},
+    [ARCH_I386] = {.id = ARCH_I386,
+                   .code = &i386_code,
+                   .name = "i386",
+                   .elf_machine = EM_386,
+                   .word_size = 4},
     [ARCH_AARCH64] = {.id = ARCH_AARCH64,
+                      .code = &aarch64_code,
                       .name = "AArch64",
                       .elf_machine = EM_AARCH64,
                       .word_size = 8},
-    [ARCH_ARM] = {.id = ARCH_ARM, .name = "Arm", .elf_machine = EM_ARM, .word_size = 4},
+    [ARCH_ARM] =
+        {.id = ARCH_ARM, .code = &arm_code, .name = "Arm", .elf_machine = EM_ARM, .word_size = 4},
     [ARCH_RISCV64] = {.id = ARCH_RISCV64,
+                      .code = &riscv64_code,
                       .name = "RISC-V 64",
                       .elf_machine = EM_RISCV,
                       .word_size = 8},
     [ARCH_RISCV32] = {.id = ARCH_RISCV32,
+                      .code = &riscv32_code,
                       .name = "RISC-V 32",
                       .elf_machine = EM_RISCV,
                       .word_size = 4},
     [ARCH_PPC64] = {.id = ARCH_PPC64,
+                    .code = &ppc64_code,
                     .name = "PowerPC 64",
                     .elf_machine = EM_PPC64,
                     .word_size = 8},
-    [ARCH_PPC32] = {.id = ARCH_PPC32, .name = "PowerPC", .elf_machine = EM_PPC, .word_size = 4},
-    [ARCH_S390X] = {.id = ARCH_S390X, .name = "s390x", .elf_machine = EM_S390, .word_size = 8},
+    [ARCH_PPC32] = {.id = ARCH_PPC32,
+                    .code = &ppc32_code,
+                    .name = "PowerPC",
+                    .elf_machine = EM_PPC,
+                    .word_size = 4},
+    [ARCH_S390X] = {.id = ARCH_S390X,
+                    .code = &s390x_code,
+                    .name = "s390x",
+                    .elf_machine = EM_S390,
+                    .word_size = 8},
 };
 
 const struct arch *arch_from_elf(unsigned elf_machine, bool is_64_bit)

@@ -1,0 +1,117 @@
+/* AArch64 encodings. Instructions are little-endian whatever the data's order. */
+#include "arch/code.h"
+
+enum {
+	PRESERVED_BY_CALLS = 0x3ff80000, /* x19 to x29 */
+	NOP = 0xd503201f,
+};
+
+/* BR, BLR, RET, ERET and their forms that authenticate the pointer. */
+static void decode_register_branch(uint32_t word, struct decoded *decoded)
+{
+	unsigned operation = bit_field(word, 21, 3);
+	decoded->flow = operation == 0   ? FLOW_INDIRECT_JUMP
+	                : operation == 1 ? FLOW_INDIRECT_CALL
+	                                 : FLOW_RETURN;
+	decoded->is_far = operation >= 4;
+}
+
+static void decode_literal_load(uint32_t word, uint64_t address, struct decoded *decoded)
+{
+	static const uint8_t sizes[2][4] = {{4, 8, 4, 0}, {4, 8, 16, 0}};
+	decoded_refer(decoded, REFERENCE_DATA, address + signed_field(word, 5, 19) * 4);
+	decoded->literal_size = sizes[bit_field(word, 26, 1)][word >> 30];
+}
+
+static void decode_address(uint32_t word, uint64_t address, struct decoded *decoded)
+{
+	int64_t offset = signed_field(word, 5, 19) * 4 + (int64_t)bit_field(word, 29, 2);
+	if (word >> 31)
+		decoded_refer(decoded, REFERENCE_PAGE, (address & ~UINT64_C(0xfff)) + offset * 4096);
+	else
+		decoded_refer(decoded, REFERENCE_DATA, address + offset);
+}
+
+static bool decode(struct decoder *decoder, struct bytes code, uint64_t address,
+                   struct decoded *decoded)
+{
+	(void)decoder;
+	if (code.size < 4)
+		return false;
+	uint32_t word = load_le32(code.data);
+	*decoded = (struct decoded){.size = 4, .is_padding = word == NOP};
+	if ((word & 0x7c000000) == 0x14000000) { /* B, BL */
+		decoded_branch(decoded, word >> 31 ? FLOW_CALL : FLOW_JUMP,
+		               address + signed_field(word, 0, 26) * 4, false);
+	} else if (word >> 24 == 0x54) { /* B.cond, BC.cond */
+		decoded_branch(decoded, FLOW_JUMP, address + signed_field(word, 5, 19) * 4,
+		               (word & 0xf) < 0xe);
+	} else if ((word & 0x7c000000) == 0x34000000) { /* CBZ, CBNZ; TBZ, TBNZ */
+		unsigned width = word & BIT(25) ? 14 : 19;
+		decoded_branch(decoded, FLOW_JUMP, address + signed_field(word, 5, width) * 4, true);
+	} else if ((word & 0x7e000000) == 0x74000000) { /* CB<cc> */
+		decoded_branch(decoded, FLOW_JUMP, address + signed_field(word, 5, 9) * 4, true);
+	} else if ((word & 0xfe1f0000) == 0xd61f0000) {
+		decode_register_branch(word, decoded);
+	} else if ((word & 0xffc0001f) == 0x5500001f) { /* RETAASPPC, RETABSPPC */
+		decoded->flow = FLOW_RETURN;
+	} else if (word >> 24 == 0xd4) { /* SVC, HVC, SMC; BRK, HLT */
+		decoded->flow = bit_field(word, 21, 3) ? FLOW_TRAP : FLOW_SYSCALL;
+		decoded->is_far = true;
+	} else if (word >> 16 == 0) { /* UDF */
+		decoded->flow = FLOW_TRAP;
+	} else if ((word & 0x1f000000) == 0x10000000) {
+		decode_address(word, address, decoded);
+	} else if ((word & 0x3b000000) == 0x18000000) {
+		decode_literal_load(word, address, decoded);
+	}
+	return true;
+}
+
+static void follow_load_or_store(struct address_parts *parts, uint32_t word,
+                                 struct decoded *decoded)
+{
+	unsigned base = bit_field(word, 5, 5);
+	bool is_vector = word & BIT(26), is_pair = (word & 0x38000000) == 0x28000000;
+	bool is_single = (word & 0x38000000) == 0x38000000;
+	bool is_scaled = is_single && word & BIT(24);
+	if (is_scaled) {
+		unsigned scale = is_vector && word & BIT(23) ? 4 : word >> 30;
+		parts_complete(parts, base, (int64_t)(bit_field(word, 10, 12) << scale), decoded);
+	} else {
+		parts_forget(parts, base); /* it may be written back */
+	}
+	if (is_vector || (is_scaled && !bit_field(word, 22, 2)))
+		return;
+	parts_forget(parts, word & 31);
+	if (is_pair)
+		parts_forget(parts, bit_field(word, 10, 5));
+	else if (!is_single)
+		parts_forget(parts, bit_field(word, 16, 5)); /* the status of an exclusive store */
+}
+
+static void follow(struct address_parts *parts, const struct decoder *decoder, uint64_t address,
+                   struct decoded *decoded)
+{
+	(void)decoder;
+	uint32_t word = load_le32(parts_code(parts, address));
+	if (decoded->reference == REFERENCE_PAGE) {
+		parts_set(parts, word & 31, decoded->target);
+		parts_forget(parts, 31);
+	} else if (decoded->flow != FLOW_NEXT) {
+		parts_pass(parts, decoded, PRESERVED_BY_CALLS);
+	} else if ((word & 0x0a000000) == 0x08000000) {
+		follow_load_or_store(parts, word, decoded);
+	} else {
+		if ((word & 0xffc00000) == 0x91000000) /* ADD Xd, Xn, #imm */
+			parts_complete(parts, bit_field(word, 5, 5), (int64_t)bit_field(word, 10, 12), decoded);
+		parts_forget(parts, word & 31);
+	}
+}
+
+const struct arch_code aarch64_code = {
+    .decode = decode,
+    .follow = follow,
+    .alignment = 4,
+    .llvm = {"AArch64", {"aarch64-linux-gnu", "aarch64-linux-gnu"}, "", "+all"},
+};

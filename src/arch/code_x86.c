@@ -1,0 +1,365 @@
+/* x86-64 and i386 encodings, with VEX, XOP, EVEX and REX2. */
+#include "arch/code.h"
+
+/*
+ * What follows each opcode:
+ *   .  nothing       m  ModRM             r  ModRM that names registers whatever its mode
+ *   b  imm8          B  ModRM, imm8       g  ModRM, and imm8 if it is TEST
+ *   z  imm16 or 32   Z  ModRM, the same   G  ModRM, and the same if it is TEST
+ *   w  imm16         v  imm16, 32 or 64   o  an address
+ *   e  imm16, imm8   f  a far pointer     D  ModRM, imm32
+ *   j  rel8          J  rel16 or 32       p  (a prefix)      x  (undefined)
+ */
+static const char one_byte_forms[] = "mmmmbz..mmmmbz.x"
+                                     "mmmmbz..mmmmbz.."
+                                     "mmmmbzp.mmmmbzp."
+                                     "mmmmbzp.mmmmbzp."
+                                     "................"
+                                     "................"
+                                     "..mmppppzZbB...."
+                                     "jjjjjjjjjjjjjjjj"
+                                     "BZBBmmmmmmmmmmmm"
+                                     "..........f....."
+                                     "oooo....bz......"
+                                     "bbbbbbbbvvvvvvvv"
+                                     "BBw.mmBZe.w..b.."
+                                     "mmmmbbx.mmmmmmmm"
+                                     "jjjjbbbbJJfj...."
+                                     "p.pp..gG......mm";
+
+static const char two_byte_forms[] = "mmmmx.....x.xm.B"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "rrrrxxxxmmmmmmmm"
+                                     "......x.xxxxxxxx"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "BBBBmmm.mmxxmmmm"
+                                     "JJJJJJJJJJJJJJJJ"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "...mBmmm...mBmmm"
+                                     "mmmmmmmmmmBmmmmm"
+                                     "mmBmBBBm........"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "mmmmmmmmmmmmmmmm"
+                                     "mmmmmmmmmmmmmmmm";
+
+enum opcode_map {
+	MAP_ONE_BYTE,
+	MAP_0F,
+	MAP_0F38,
+	MAP_0F3A,
+	MAP_APX,
+	MAP_MSR = 7,
+	MAP_XOP_IMM8,
+	MAP_XOP_IMM32 = 10,
+};
+
+struct encoding {
+	struct cursor cursor;
+	bool long_mode;
+	bool operand_prefix, address_prefix, wide, extends_base, is_vector, is_rex2;
+	uint8_t repeat_prefix;
+	uint8_t map, opcode, modrm;
+	bool is_rip_relative;
+	int64_t displacement;
+};
+
+static int64_t take_signed(struct encoding *encoding, unsigned size)
+{
+	struct cursor *cursor = &encoding->cursor;
+	return size == 1   ? (int8_t)cursor_u8(cursor)
+	       : size == 2 ? (int16_t)cursor_u16(cursor)
+	                   : (int32_t)cursor_u32(cursor);
+}
+
+/* Returns the first byte that is not a prefix. */
+static uint8_t take_prefixes(struct encoding *encoding)
+{
+	for (;;) {
+		uint8_t byte = cursor_u8(&encoding->cursor);
+		bool is_rex = encoding->long_mode && (byte & 0xf0) == 0x40;
+		if (!is_rex && one_byte_forms[byte] != 'p')
+			return byte;
+		encoding->wide = is_rex && byte & 8;
+		encoding->extends_base = is_rex && byte & 1;
+		encoding->operand_prefix |= byte == 0x66;
+		encoding->address_prefix |= byte == 0x67;
+		if (byte == 0xf2 || byte == 0xf3)
+			encoding->repeat_prefix = byte;
+	}
+}
+
+/* Outside long mode these bytes are also LES, LDS and BOUND, which take only memory operands. */
+static bool begins_vector_prefix(const struct encoding *encoding, uint8_t byte)
+{
+	uint8_t next = cursor_left(&encoding->cursor) ? *encoding->cursor.at : 0;
+	if (byte == 0x8f)
+		return (next & 0x1f) >= MAP_XOP_IMM8;
+	return (byte == 0xc4 || byte == 0xc5 || byte == 0x62) && (encoding->long_mode || next >= 0xc0);
+}
+
+static void take_opcode(struct encoding *encoding)
+{
+	struct cursor *cursor = &encoding->cursor;
+	uint8_t byte = take_prefixes(encoding);
+	if (byte == 0x0f) {
+		encoding->map = MAP_0F;
+		byte = cursor_u8(cursor);
+		if (byte == 0x38 || byte == 0x3a) {
+			encoding->map = byte == 0x38 ? MAP_0F38 : MAP_0F3A;
+			byte = cursor_u8(cursor);
+		}
+	} else if (byte == 0xd5 && encoding->long_mode) {
+		uint8_t payload = cursor_u8(cursor);
+		encoding->is_rex2 = true;
+		encoding->map = payload >> 7;
+		encoding->wide = payload & 8;
+		encoding->extends_base = payload & 0x11;
+		byte = cursor_u8(cursor);
+	} else if (begins_vector_prefix(encoding, byte)) {
+		uint8_t first = cursor_u8(cursor);
+		encoding->is_vector = true;
+		encoding->map = byte == 0xc5 ? MAP_0F : first & (byte == 0x62 ? 7 : 0x1f);
+		uint8_t second = byte == 0xc5 ? first & 0x7f : cursor_u8(cursor);
+		encoding->wide = second >> 7;
+		encoding->operand_prefix = (second & 3) == 1;
+		cursor_take(cursor, byte == 0x62);
+		byte = cursor_u8(cursor);
+	}
+	encoding->opcode = byte;
+}
+
+static bool is_gone_in_long_mode(uint8_t opcode)
+{
+	if (opcode < 0x40)
+		return (opcode & 6) == 6;
+	return opcode == 0x60 || opcode == 0x61 || opcode == 0x82 || opcode == 0x9a || opcode == 0xce ||
+	       opcode == 0xd4 || opcode == 0xea;
+}
+
+static char form_of(const struct encoding *encoding)
+{
+	uint8_t opcode = encoding->opcode;
+	switch (encoding->map) {
+	case MAP_ONE_BYTE:
+		if (encoding->is_vector || (encoding->long_mode && is_gone_in_long_mode(opcode)))
+			return 'x';
+		return one_byte_forms[opcode];
+	case MAP_0F:
+		if (!encoding->is_vector || opcode == 0x77)
+			return two_byte_forms[opcode];
+		return two_byte_forms[opcode] == 'B' ? 'B' : 'm';
+	case MAP_APX:
+		if (opcode == 0x24 || opcode == 0x2c)
+			return 'B';
+		return strchr("BZgG", one_byte_forms[opcode]) ? one_byte_forms[opcode] : 'm';
+	case MAP_0F3A:
+	case MAP_XOP_IMM8:
+		return 'B';
+	case MAP_MSR:
+	case MAP_XOP_IMM32:
+		return 'D';
+	default:
+		return encoding->map < MAP_XOP_IMM32 ? 'm' : 'x';
+	}
+}
+
+static void take_modrm(struct encoding *encoding)
+{
+	encoding->modrm = cursor_u8(&encoding->cursor);
+	unsigned mode = encoding->modrm >> 6, base = encoding->modrm & 7;
+	if (mode == 3)
+		return;
+	if (!encoding->long_mode && encoding->address_prefix) {
+		cursor_take(&encoding->cursor, mode == 0 && base == 6 ? 2 : mode);
+		return;
+	}
+	encoding->is_rip_relative = encoding->long_mode && mode == 0 && base == 5;
+	if (base == 4)
+		base = cursor_u8(&encoding->cursor) & 7;
+	if (mode || base == 5)
+		encoding->displacement = take_signed(encoding, mode == 1 ? 1 : 4);
+}
+
+static unsigned immediate_size(const struct encoding *encoding, char form)
+{
+	unsigned full = encoding->operand_prefix && !encoding->wide ? 2 : 4;
+	bool is_test = bit_field(encoding->modrm, 3, 3) < 2;
+	switch (form) {
+	case 'b':
+	case 'B':
+		return 1;
+	case 'w':
+		return 2;
+	case 'e':
+		return 3;
+	case 'D':
+		return 4;
+	case 'z':
+	case 'Z':
+		return full;
+	case 'v':
+		return encoding->wide ? 8 : full;
+	case 'o':
+		return (encoding->long_mode ? 8 : 4) >> encoding->address_prefix;
+	case 'f':
+		return full + 2;
+	case 'g':
+		return is_test;
+	case 'G':
+		return is_test ? full : 0;
+	default: {
+		bool is_extrq_or_insertq = encoding->map == MAP_0F && encoding->opcode == 0x78 &&
+		                           !encoding->is_vector &&
+		                           (encoding->operand_prefix || encoding->repeat_prefix);
+		return is_extrq_or_insertq ? 2 : 0;
+	}
+	}
+}
+
+static void set_far(struct decoded *decoded, enum flow flow)
+{
+	decoded->flow = flow;
+	decoded->is_far = true;
+}
+
+static void classify_one_byte(const struct encoding *encoding, struct decoded *decoded)
+{
+	unsigned extension = bit_field(encoding->modrm, 3, 3);
+	switch (encoding->opcode) {
+	case 0x90:
+		decoded->is_padding = !encoding->repeat_prefix && !encoding->extends_base;
+		break;
+	case 0xc2:
+	case 0xc3:
+		decoded->flow = FLOW_RETURN;
+		break;
+	case 0xca:
+	case 0xcb:
+	case 0xcf:
+		set_far(decoded, FLOW_RETURN);
+		break;
+	case 0xcc:
+	case 0xce:
+	case 0xf1:
+		set_far(decoded, FLOW_TRAP);
+		decoded->conditional = encoding->opcode == 0xce;
+		break;
+	case 0xcd:
+		set_far(decoded, FLOW_SYSCALL);
+		break;
+	case 0x9a:
+		set_far(decoded, FLOW_INDIRECT_CALL);
+		break;
+	case 0xea:
+		set_far(decoded, FLOW_INDIRECT_JUMP);
+		break;
+	case 0xff:
+		if (extension >= 2 && extension <= 5) {
+			decoded->flow = extension < 4 ? FLOW_INDIRECT_CALL : FLOW_INDIRECT_JUMP;
+			decoded->is_far = extension & 1;
+		}
+		break;
+	default:
+		break;
+	}
+}
+
+static void classify_two_byte(const struct encoding *encoding, struct decoded *decoded)
+{
+	switch (encoding->opcode) {
+	case 0x05:
+	case 0x34:
+		set_far(decoded, FLOW_SYSCALL);
+		break;
+	case 0x07:
+	case 0x35:
+		set_far(decoded, FLOW_RETURN);
+		break;
+	case 0x0b:
+	case 0xb9:
+	case 0xff:
+		decoded->flow = FLOW_TRAP;
+		break;
+	case 0x1f:
+		decoded->is_padding = true;
+		break;
+	default:
+		break;
+	}
+}
+
+static bool is_xbegin(const struct encoding *encoding)
+{
+	return encoding->map == MAP_ONE_BYTE && encoding->opcode == 0xc7 && encoding->modrm == 0xf8;
+}
+
+static bool decode(bool long_mode, struct bytes code, uint64_t address, struct decoded *decoded)
+{
+	code.size = MIN(code.size, (size_t)INSTRUCTION_SIZE_LIMIT);
+	struct encoding encoding = {.cursor = cursor_over(code, HOST_IS_BIG_ENDIAN),
+	                            .long_mode = long_mode};
+	take_opcode(&encoding);
+	char form = form_of(&encoding);
+	if (form == 'r')
+		cursor_u8(&encoding.cursor);
+	else if (form == 'm' || form == 'B' || form == 'Z' || form == 'D' || form == 'g' || form == 'G')
+		take_modrm(&encoding);
+
+	bool is_relative = form == 'j' || form == 'J' || is_xbegin(&encoding);
+	if (is_relative) {
+		bool is_16_bit = encoding.operand_prefix && (!long_mode || form == 'Z');
+		encoding.displacement = take_signed(&encoding, form == 'j' ? 1 : is_16_bit ? 2 : 4);
+	} else {
+		cursor_take(&encoding.cursor, immediate_size(&encoding, form));
+	}
+	if (form == 'x' || form == 'p' || encoding.cursor.overrun)
+		return false;
+
+	*decoded = (struct decoded){.size = encoding.cursor.at - code.data};
+	uint64_t target = address + decoded->size + encoding.displacement;
+	bool is_one_byte = encoding.map == MAP_ONE_BYTE;
+	if (is_relative) {
+		bool always = is_one_byte && encoding.opcode >= 0xe8;
+		decoded_branch(decoded, is_one_byte && encoding.opcode == 0xe8 ? FLOW_CALL : FLOW_JUMP,
+		               long_mode ? target : (uint32_t)target, !always);
+	} else if (is_one_byte && encoding.is_rex2 && encoding.opcode == 0xa1 &&
+	           !encoding.address_prefix) { /* JMPABS */
+		decoded_branch(decoded, FLOW_JUMP, load_u64(encoding.cursor.at - 8, HOST_IS_BIG_ENDIAN),
+		               false);
+	} else if (is_one_byte) {
+		classify_one_byte(&encoding, decoded);
+	} else if (encoding.map == MAP_0F && !encoding.is_vector) {
+		classify_two_byte(&encoding, decoded);
+	}
+	if (encoding.is_rip_relative)
+		decoded_refer(decoded, REFERENCE_DATA, encoding.address_prefix ? (uint32_t)target : target);
+	return true;
+}
+
+static bool decode_x86_64(struct decoder *decoder, struct bytes code, uint64_t address,
+                          struct decoded *decoded)
+{
+	(void)decoder;
+	return decode(true, code, address, decoded);
+}
+
+static bool decode_i386(struct decoder *decoder, struct bytes code, uint64_t address,
+                        struct decoded *decoded)
+{
+	(void)decoder;
+	return decode(false, code, address, decoded);
+}
+
+const struct arch_code x86_64_code = {
+    .decode = decode_x86_64,
+    .alignment = 1,
+    .llvm = {"X86", {"x86_64-linux-gnu", "x86_64-linux-gnu"}, "", ""},
+};
+
+const struct arch_code i386_code = {
+    .decode = decode_i386,
+    .alignment = 1,
+    .llvm = {"X86", {"i386-linux-gnu", "i386-linux-gnu"}, "", ""},
+};
