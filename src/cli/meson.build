@@ -2,6 +2,7 @@ cli_sources = files(
   'commands.c',
   'config.c',
   'help.c',
+  'input.c',
   'options.c',
   'terminal.c',
 )

@@ -8,6 +8,7 @@
 enum {
 	FILE_HEADER_SIZE = 104,
 	PIPE_HEADER_SIZE = 16,
+	SECTION_SIZE = 16, /* an offset and a size */
 	RECORD_HEADER_SIZE = 8,
 	RECORD_MAX_SIZE = 65535,
 };
@@ -62,6 +63,8 @@ enum record_type {
 	RECORD_SCHEDSTAT_CPU,
 	RECORD_SCHEDSTAT_DOMAIN,
 	RECORD_TOOL_END,
+	RECORD_TYPE_LIMIT =
+	    1024, /* up to here an unknown type is taken for a newer one, not for damage */
 
 	/* simpleperf's own, whose size has its high half in the misc field */
 	RECORD_SIMPLEPERF_START = 32768,
@@ -125,6 +128,8 @@ enum sample_field {
 	SAMPLE_CODE_PAGE_SIZE = 1 << 23,
 	SAMPLE_WEIGHT_STRUCT = 1 << 24,
 	SAMPLE_KNOWN_FIELDS = (1 << 25) - 1,
+	SAMPLE_TRAILER_FIELDS =
+	    SAMPLE_TID | SAMPLE_TIME | SAMPLE_ID | SAMPLE_STREAM_ID | SAMPLE_CPU | SAMPLE_IDENTIFIER,
 };
 
 enum read_format {

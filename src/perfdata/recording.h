@@ -76,12 +76,13 @@ struct recording {
 	VEC(struct chunk) chunks;
 	/* Positions of all records but samples, deferred chains and round marks, in file order. */
 	u64_vec side_records;
-	uint64_t record_counts[RECORD_TOOL_END], unknown_records;
+	uint64_t record_counts[RECORD_TOOL_END], unknown_records; /* compressed ones too */
 	uint64_t lost_records, lost_samples; /* as LOST and LOST_SAMPLES count them */
 
 	/* For the readers of this folder. */
-	struct key_table event_of_id;     /* id: event */
-	struct key_table deferred_chains; /* tid, cookie: position */
+	struct key_table event_of_id;                 /* id: event */
+	u64_vec deferred_records, describing_records; /* positions */
+	struct key_table deferred_chains;             /* tid, cookie: position */
 	VEC(struct carried_counter) carried_counters;
 	int sample_id_word, trailer_id_word; /* from the start and from the end; -1 if there is none */
 	VEC(struct mapped_file) files;

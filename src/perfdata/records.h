@@ -67,5 +67,9 @@ struct decoded_record {
 struct error *record_decode(const struct recording *recording, const struct record *record,
                             struct decoded_record *decoded) MUST_CHECK;
 
+/* The error for a record that ends before its fields do. */
+struct error *record_too_short(const struct recording *recording, const struct record *record)
+    MUST_CHECK;
+
 /* "MMAP2", as perf names it; NULL for an unknown type. */
 const char *record_type_name(uint32_t type);

@@ -22,6 +22,9 @@ enum {
 #define BRANCH_PRIVILEGE(flags) bit_field(flags, 30, 3)
 #define BRANCH_NOT_TAKEN(flags) bit_field(flags, 33, 1)
 
+/* Converts to or from the layout of a big-endian compiler, which fills bit fields from the top. */
+uint64_t branch_flags_mirror(uint64_t flags, bool from_big_endian);
+
 enum registers_abi {
 	REGISTERS_NONE,
 	REGISTERS_32,
@@ -86,7 +89,7 @@ struct sample_reader {
 	bool keep_deferred;   /* leave deferred chains as they were recorded */
 	uint64_t unknown_ids; /* samples dropped because no event has their id */
 
-	uint32_t parsed_event;
+	uint32_t parsed_event, first_fields_size;
 	uint64_t last_id;
 	uint32_t last_id_event;
 	struct key_table last_values; /* id, tid: counter value */

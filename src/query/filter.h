@@ -55,5 +55,6 @@ static inline bool filter_on_code(const struct filter *filter)
 bool filter_shows_task(const struct filter *filter, int32_t pid, int32_t tid, const char *comm);
 
 /* `image` and `symbol` are NULL where unknown. */
+bool filter_shows_image(const struct filter *filter, struct image *image);
 bool filter_shows_code(const struct filter *filter, struct image *image,
                        const struct symbol *symbol, uint64_t offset);

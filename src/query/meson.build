@@ -1,2 +1,5 @@
 sources += files(
+  'filter.c',
+  'session.c',
+  'time_filter.c',
 )

@@ -1,2 +1,6 @@
 sources += files(
+  'build.c',
+  'mappings.c',
+  'spaces.c',
+  'timeline.c',
 )

@@ -82,6 +82,7 @@ enum {
 /* One worker's view of the timeline, which remembers its recent answers. */
 struct timeline_reader {
 	const struct timeline *timeline;
+	uint64_t time_mask;
 	struct cached_task {
 		struct moment from, until;
 		int32_t asked_pid;
@@ -102,6 +103,7 @@ static inline const struct task_state *timeline_task(struct timeline_reader *rea
                                                      int32_t tid, struct moment moment)
 {
 	struct cached_task *slot = &reader->tasks[(uint32_t)tid % TASK_CACHE_SIZE];
+	moment.time &= reader->time_mask;
 	if (UNLIKELY(slot->state.tid != tid || slot->asked_pid != pid ||
 	             moment_before(moment, slot->from) || !moment_before(moment, slot->until)))
 		timeline_reader_fill(reader, slot, pid, tid, moment);

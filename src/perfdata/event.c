@@ -1,0 +1,78 @@
+/* perf_event_attr between its recorded form and ours. */
+#include "perfdata/event.h"
+
+_Static_assert(sizeof(struct event_attr) == 144, "the layout is the kernel's");
+
+static uint64_t reverse_bits(uint64_t value, unsigned width)
+{
+	uint64_t reversed = 0;
+	for (unsigned bit = 0; bit < width; bit++)
+		reversed |= (value >> bit & 1) << (width - 1 - bit);
+	return reversed;
+}
+
+/* Within a field of two bits the order is not mirrored, so this undoes that part. */
+static uint64_t swap_precision_bits(uint64_t flags)
+{
+	uint64_t precision = bit_field(flags, ATTR_PRECISE_IP, 2);
+	return flags ^ (precision ^ reverse_bits(precision, 2)) << ATTR_PRECISE_IP;
+}
+
+static void swap_fields(struct event_attr *attr)
+{
+	uint64_t *words[] = {&attr->config,
+	                     &attr->sample_period,
+	                     &attr->sample_type,
+	                     &attr->read_format,
+	                     &attr->flags,
+	                     &attr->config1,
+	                     &attr->config2,
+	                     &attr->branch_sample_type,
+	                     &attr->sample_regs_user,
+	                     &attr->sample_regs_intr,
+	                     &attr->sig_data,
+	                     &attr->config3,
+	                     &attr->config4};
+	uint32_t *halves[] = {&attr->type,
+	                      &attr->size,
+	                      &attr->wakeup_events,
+	                      &attr->bp_type,
+	                      &attr->sample_stack_user,
+	                      (uint32_t *)&attr->clockid,
+	                      &attr->aux_watermark,
+	                      &attr->aux_sample_size,
+	                      &attr->aux_action};
+	for (size_t i = 0; i < ARRAY_COUNT(words); i++)
+		*words[i] = __builtin_bswap64(*words[i]);
+	for (size_t i = 0; i < ARRAY_COUNT(halves); i++)
+		*halves[i] = __builtin_bswap32(*halves[i]);
+	attr->sample_max_stack = __builtin_bswap16(attr->sample_max_stack);
+}
+
+struct event_attr attr_decode(struct bytes bytes, bool swap)
+{
+	struct event_attr attr = {0};
+	if (bytes.size)
+		memcpy(&attr, bytes.data, MIN(bytes.size, sizeof attr));
+	if (swap)
+		swap_fields(&attr);
+	/* Big-endian compilers fill bit fields from the top. */
+	if (swap != HOST_IS_BIG_ENDIAN) {
+		attr.flags = swap_precision_bits(reverse_bits(attr.flags, 64));
+		attr.aux_action = reverse_bits(attr.aux_action, 32);
+	}
+	return attr;
+}
+
+void attr_encode(const struct event_attr *attr, bool swap, struct strbuf *out)
+{
+	struct event_attr stored = *attr;
+	if (swap != HOST_IS_BIG_ENDIAN) {
+		stored.flags = reverse_bits(swap_precision_bits(stored.flags), 64);
+		stored.aux_action = reverse_bits(stored.aux_action, 32);
+	}
+	if (swap)
+		swap_fields(&stored);
+	strbuf_add(out, &stored, MIN(attr->size, sizeof stored));
+	strbuf_repeat(out, 0, (ptrdiff_t)attr->size - (ptrdiff_t)sizeof stored);
+}

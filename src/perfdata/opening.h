@@ -1,0 +1,96 @@
+/* The steps of recording_open, for this folder only. */
+#pragma once
+
+#include "perfdata/recording.h"
+
+enum {
+	POSITION_OFFSET_BITS = 48, /* the bits above them number the segment */
+	SEGMENT_LIMIT = 65535,
+};
+
+enum framing {
+	FRAMING_WHOLE,
+	FRAMING_CUT,     /* the bytes end inside the record */
+	FRAMING_GARBAGE, /* no record has such a header */
+};
+
+/* Reads the header of the record at `at`; `size` is the distance to the next one. */
+static inline enum framing frame_record(const uint8_t *at, size_t left, bool swap,
+                                        struct record *record, uint64_t *size)
+{
+	if (UNLIKELY(left < RECORD_HEADER_SIZE))
+		return FRAMING_CUT;
+	uint32_t type = load_u32(at, swap);
+	uint16_t misc = load_u16(at + 4, swap);
+	uint64_t own_size = load_u16(at + 6, swap), payload_size = 0;
+	if (UNLIKELY(type - 1 >= RECORD_TYPE_LIMIT)) {
+		if (type <= RECORD_SIMPLEPERF_START || type >= RECORD_SIMPLEPERF_END)
+			return FRAMING_GARBAGE;
+		own_size |= (uint64_t)misc << 16;
+	}
+	if (UNLIKELY(own_size < RECORD_HEADER_SIZE))
+		return FRAMING_GARBAGE;
+	if (UNLIKELY(own_size > left))
+		return FRAMING_CUT;
+	if (UNLIKELY(type == RECORD_AUXTRACE) && own_size >= 16)
+		payload_size = load_u64(at + 8, swap);
+	else if (UNLIKELY(type == RECORD_TRACING_DATA) && own_size >= 12)
+		payload_size = align_up(load_u32(at + 8, swap), 8);
+	if (UNLIKELY(payload_size > left - own_size))
+		return FRAMING_CUT;
+	record->type = type;
+	record->misc = misc;
+	record->body = (struct bytes){at + RECORD_HEADER_SIZE, own_size - RECORD_HEADER_SIZE};
+	record->payload = (struct bytes){at + own_size, payload_size};
+	*size = own_size + payload_size;
+	return FRAMING_WHOLE;
+}
+
+/* record_walk_next, inlined for the scan. */
+static inline bool record_walk_step(struct record_walk *walk, struct record *record)
+{
+	uint64_t size;
+	if (frame_record(walk->at, walk->end - walk->at, walk->swap, record, &size) != FRAMING_WHOLE)
+		return false;
+	record->position = walk->position;
+	walk->at += size;
+	walk->position += size;
+	return true;
+}
+
+/* Records still to be indexed. */
+struct record_run {
+	const char *path;
+	struct bytes bytes;
+	uint64_t file_offset;
+	enum {
+		RUN_EXACT,      /* the header gives its size, so a cut record is damage */
+		RUN_STREAM,     /* it ends where the input does */
+		RUN_KNOWN_SHORT /* the user has been told that it is cut or unfinished */
+	} ending;
+	bool inflated;
+};
+
+/* header.c: the byte order, a file's events and feature sections, and where the records are. */
+struct error *header_read(struct recording *recording, const char *path, struct bytes file,
+                          struct runtime *runtime, struct record_run *run) MUST_CHECK;
+struct error *header_add_event(struct recording *recording, const struct event_attr *attr,
+                               struct bytes ids) MUST_CHECK;
+
+/* index.c: adds a run's segments, chunks and side records. */
+struct error *index_run(struct recording *recording, const struct record_run *run,
+                        struct runtime *runtime) MUST_CHECK;
+
+/* Reports why no more records can be read at `offset` of the run. */
+void index_report_stop(const struct record_run *run, uint64_t offset, enum framing framing,
+                       struct runtime *runtime);
+
+/* inflate.c: the run with its compressed records replaced by their content, in a temporary file. */
+struct error *inflate_run(struct recording *recording, const struct record_run *run,
+                          struct runtime *runtime, struct record_run *inflated) MUST_CHECK;
+
+/* describe.c: events, names, groups, binaries and losses, from features and side records. */
+struct error *describe_recording(struct recording *recording, struct runtime *runtime) MUST_CHECK;
+
+/* visit.c: what each chunk needs from before it, for leader sampling. */
+void counters_carry(struct recording *recording);

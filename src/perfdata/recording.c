@@ -1,0 +1,200 @@
+/* Opening a recording in each of its forms, and finding records in it again. */
+#include "base/text.h"
+#include "perfdata/opening.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+
+/* A pipe can be read only once, and there are two passes. */
+static struct error *spool(int from, const char *path, struct mapped_file *file,
+                           struct runtime *runtime)
+{
+	enum {
+		BUFFER_SIZE = 1 << 18
+	};
+	AUTO(close_fd) int to = -1;
+	TRY(file_open_temporary(&to));
+	AUTO_FREE uint8_t *buffer = xmalloc(BUFFER_SIZE);
+	progress_begin(runtime, "Reading the pipe", 0);
+	for (bool first = true;;) {
+		ssize_t got = read(from, buffer, BUFFER_SIZE);
+		if (got < 0 && errno == EINTR)
+			continue;
+		if (got < 0)
+			return error_errno(errno, "%s", path);
+		TRY(write_all(to, "the temporary copy of the input (see TMPDIR)", buffer, got));
+		/* What does not start as a recording does may never end. */
+		if (!got || (first && buffer[0] != 'P' && buffer[0] != '2'))
+			return file_map_fd(to, path, file);
+		first = false;
+	}
+}
+
+static struct error *map_input(struct recording *recording, const char *path,
+                               struct runtime *runtime)
+{
+	struct mapped_file *file = vec_add(&recording->files);
+	struct stat *status = &recording->status;
+	if (text_equal(path, "-")) {
+		recording->path = "standard input";
+		if (isatty(STDIN_FILENO))
+			return error_new(
+			    "standard input is a terminal; pipe a recording in, or name one with -i");
+		if (fstat(STDIN_FILENO, status) == 0 && S_ISREG(status->st_mode))
+			return file_map_fd(STDIN_FILENO, recording->path, file);
+		return spool(STDIN_FILENO, recording->path, file, runtime);
+	}
+	if (stat(path, status) != 0)
+		return error_errno(errno, "%s", path);
+	if (S_ISFIFO(status->st_mode)) {
+		AUTO(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+		return fd < 0 ? error_errno(errno, "%s", path) : spool(fd, path, file, runtime);
+	}
+	recording->is_folder = S_ISDIR(status->st_mode);
+	if (!recording->is_folder)
+		return file_map(path, file);
+	struct error *error = file_map(arena_printf(&recording->arena, "%s/data", path), file);
+	*status = file->status;
+	return error_wrap(error, "%s is a folder, but not a recording", path);
+}
+
+static int is_data_part(const struct dirent *entry)
+{
+	uint64_t number;
+	return text_starts_with(entry->d_name, "data.") && text_to_u64(entry->d_name + 5, 10, &number);
+}
+
+/* `record --threads` writes the records of each thread to data.N, with no header. */
+static struct error *index_parts(struct recording *recording, const char *folder,
+                                 struct runtime *runtime)
+{
+	struct dirent **entries;
+	int count = scandir(folder, &entries, is_data_part, versionsort);
+	if (count < 0)
+		return error_errno(errno, "%s", folder);
+	struct error *error = NULL;
+	for (int i = 0; i < count; i++) {
+		struct record_run run = {
+		    .path = arena_printf(&recording->arena, "%s/%s", folder, entries[i]->d_name),
+		    .ending = RUN_STREAM};
+		free(entries[i]);
+		struct mapped_file *file = vec_add(&recording->files);
+		error = error ? error : file_map(run.path, file);
+		run.bytes = file->bytes;
+		error = error ? error : index_run(recording, &run, runtime);
+	}
+	free(entries);
+	if (!count && recording->features[FEATURE_DIR_FORMAT].data)
+		return error_new(
+		    "%s: the files data.0, data.1 and so on, which hold the samples, are missing", folder);
+	return error;
+}
+
+struct error *recording_open(struct recording *recording, const char *path, struct runtime *runtime)
+{
+	*recording = (struct recording){
+	    .path = path, .event_of_id = KEY_TABLE(1, 1), .deferred_chains = KEY_TABLE(2, 1)};
+	TRY(map_input(recording, path, runtime));
+	struct record_run run;
+	const char *header_path =
+	    recording->is_folder ? arena_printf(&recording->arena, "%s/data", path) : recording->path;
+	TRY(header_read(recording, header_path, recording->files.items[0].bytes, runtime, &run));
+	if (!recording->is_folder && recording->features[FEATURE_DIR_FORMAT].data)
+		return error_new(
+		    "%s is only the header of a recording made with --threads; name its folder",
+		    recording->path);
+	TRY(index_run(recording, &run, runtime));
+	if (recording->is_folder)
+		TRY(index_parts(recording, path, runtime));
+	TRY(describe_recording(recording, runtime));
+	if (recording_samples(recording, SAMPLE_READ))
+		counters_carry(recording);
+	return NULL;
+}
+
+void recording_close(struct recording *recording)
+{
+	vec_each (event, &recording->events)
+		vec_free(&event->ids);
+	vec_each (file, &recording->files)
+		file_unmap(file);
+	vec_free(&recording->events);
+	vec_free(&recording->files);
+	vec_free(&recording->binaries);
+	vec_free(&recording->segments);
+	vec_free(&recording->chunks);
+	vec_free(&recording->side_records);
+	vec_free(&recording->deferred_records);
+	vec_free(&recording->describing_records);
+	vec_free(&recording->carried_counters);
+	key_table_free(&recording->event_of_id);
+	key_table_free(&recording->deferred_chains);
+	arena_free(&recording->arena);
+}
+
+static const struct segment *segment_at(const struct recording *recording, uint64_t position)
+{
+	return &recording->segments.items[position >> POSITION_OFFSET_BITS];
+}
+
+struct record_walk recording_walk(const struct recording *recording, const struct chunk *chunk)
+{
+	const struct segment *segment = segment_at(recording, chunk->position);
+	const uint8_t *start = segment->bytes.data + (chunk->position - segment->position);
+	return (struct record_walk){start, start + chunk->size, chunk->position, recording->swap};
+}
+
+bool record_walk_next(struct record_walk *walk, struct record *record)
+{
+	return record_walk_step(walk, record);
+}
+
+struct record recording_record_at(const struct recording *recording, uint64_t position)
+{
+	const struct segment *segment = segment_at(recording, position);
+	struct chunk rest = {.position = position,
+	                     .size = segment->position + segment->bytes.size - position};
+	struct record_walk walk = recording_walk(recording, &rest);
+	struct record record = {.position = position};
+	record_walk_step(&walk, &record);
+	return record;
+}
+
+void recording_release(const struct recording *recording, const struct chunk *chunk)
+{
+	file_release_pages((struct bytes){recording_walk(recording, chunk).at, chunk->size});
+}
+
+struct error *recording_error(const struct recording *recording, uint64_t position,
+                              const char *format, ...)
+{
+	const struct segment *segment = segment_at(recording, position);
+	AUTO(strbuf_free) struct strbuf cause = {0};
+	STRBUF_PRINT_ARGUMENTS(&cause, format);
+	return error_new("%s: at offset 0x%" PRIx64 "%s: %s", segment->path,
+	                 bit_field(position, 0, POSITION_OFFSET_BITS),
+	                 segment->inflated ? " of the decompressed records" : "",
+	                 strbuf_string(&cause));
+}
+
+uint32_t recording_event_of_id(const struct recording *recording, uint64_t id)
+{
+	uint32_t row = key_table_find(&recording->event_of_id, &id);
+	if (row != NO_ID)
+		return *key_table_values(&recording->event_of_id, row);
+	const struct event *first = recording->events.items;
+	if (!first)
+		return NO_ID;
+	bool only_one = recording->events.count == 1 || first[1].synthesized;
+	return !id || only_one || !attr_has(&first->attr, ATTR_SAMPLE_ID_ALL) ? 0 : NO_ID;
+}
+
+bool recording_samples(const struct recording *recording, uint64_t fields)
+{
+	vec_each (event, &recording->events)
+		if (event_samples(event, fields))
+			return true;
+	return false;
+}

@@ -1,0 +1,291 @@
+/* Parsing one RECORD_SAMPLE. */
+#include "perfdata/sample.h"
+
+#include "perfdata/records.h"
+
+enum {
+	FIELDS_BEFORE_COUNTERS = SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME |
+	                         SAMPLE_ADDR | SAMPLE_ID | SAMPLE_STREAM_ID | SAMPLE_CPU |
+	                         SAMPLE_PERIOD,
+	FIELDS_AFTER_CHAIN =
+	    SAMPLE_KNOWN_FIELDS & ~(FIELDS_BEFORE_COUNTERS | SAMPLE_READ | SAMPLE_CALLCHAIN),
+};
+
+void sample_reader_init(struct sample_reader *reader, const struct recording *recording)
+{
+	*reader = (struct sample_reader){
+	    .recording = recording, .parsed_event = NO_ID, .last_values = KEY_TABLE(2, 1)};
+}
+
+void sample_reader_free(struct sample_reader *reader)
+{
+	key_table_free(&reader->last_values);
+	vec_free(&reader->chain);
+	vec_free(&reader->words);
+	vec_free(&reader->counters);
+}
+
+/* `words` has room for a whole record, so copies made for one sample do not move. */
+static uint64_t *copy_words(struct sample_reader *reader, const uint8_t *from, size_t count)
+{
+	vec_reserve(&reader->words, RECORD_MAX_SIZE / 8);
+	uint64_t *copy = reader->words.items + reader->words.count;
+	reader->words.count += count;
+	for (size_t i = 0; i < count; i++)
+		copy[i] = load_u64(from + 8 * i, reader->recording->swap);
+	return copy;
+}
+
+static inline const unaligned_u64 *take_words(struct sample_reader *reader, struct cursor *cursor,
+                                              uint64_t count)
+{
+	const uint8_t *words = cursor_take_array(cursor, count, 8);
+	return words && cursor->swap ? copy_words(reader, words, count) : (const void *)words;
+}
+
+static void parse_counters(struct sample_reader *reader, struct cursor *cursor, uint64_t format)
+{
+	struct sample *sample = &reader->sample;
+	uint64_t first_word = cursor_u64(cursor);
+	sample->time_enabled = format & READ_TIME_ENABLED ? cursor_u64(cursor) : 0;
+	sample->time_running = format & READ_TIME_RUNNING ? cursor_u64(cursor) : 0;
+	reader->counters.count = 0;
+	for (uint64_t left = format & READ_GROUP ? first_word : 1; left && !cursor->overrun; left--) {
+		struct counter_value *counter = vec_add(&reader->counters);
+		counter->value = format & READ_GROUP ? cursor_u64(cursor) : first_word;
+		counter->id = format & READ_ID ? cursor_u64(cursor) : sample->id;
+		counter->lost = format & READ_LOST ? cursor_u64(cursor) : 0;
+	}
+	sample->counters = reader->counters.items;
+	sample->counter_count = reader->counters.count;
+}
+
+/* The chain ends in a marker and a cookie, which a later record has with the user frames. */
+static void join_deferred(struct sample_reader *reader)
+{
+	const struct recording *recording = reader->recording;
+	struct sample *sample = &reader->sample;
+	uint64_t key[] = {(uint32_t)sample->tid, sample->chain[sample->chain_count - 1]};
+	uint32_t row = key_table_find(&recording->deferred_chains, key);
+	sample->chain_count -= 2;
+	sample->chain_unjoined = row == NO_ID;
+	if (row == NO_ID)
+		return;
+	struct record record =
+	    recording_record_at(recording, *key_table_values(&recording->deferred_chains, row));
+	struct cursor cursor = cursor_over(record.body, recording->swap);
+	cursor_u64(&cursor);
+	uint64_t count = cursor_u64(&cursor);
+	const uint8_t *user = cursor_take_array(&cursor, count, 8);
+	sample->chain_overran = !user;
+	reader->chain.count = 0;
+	for (size_t i = 0; i < sample->chain_count; i++)
+		vec_push(&reader->chain, sample->chain[i]);
+	vec_push(&reader->chain, CONTEXT_USER);
+	for (size_t i = 0; user && i < count; i++)
+		vec_push(&reader->chain, load_u64(user + 8 * i, cursor.swap));
+	sample->chain = reader->chain.items;
+	sample->chain_count = reader->chain.count;
+}
+
+/* False if the fields after the chain cannot be found. */
+static inline bool parse_chain(struct sample_reader *reader, struct cursor *cursor, uint64_t type)
+{
+	struct sample *sample = &reader->sample;
+	uint64_t count = cursor_u64(cursor);
+	bool fits = count <= cursor_left(cursor) / 8;
+	if (UNLIKELY(!fits))
+		count = type & FIELDS_AFTER_CHAIN ? 0 : cursor_left(cursor) / 8;
+	sample->chain = take_words(reader, cursor, count);
+	sample->chain_count = count;
+	sample->chain_overran = !fits;
+	sample->chain_unjoined = false;
+	if (UNLIKELY(count >= 2 && sample->chain[count - 2] == CONTEXT_USER_DEFERRED) &&
+	    !reader->keep_deferred)
+		join_deferred(reader);
+	return fits;
+}
+
+uint64_t branch_flags_mirror(uint64_t flags, bool from_big_endian)
+{
+	static const uint8_t widths[] = {1, 1, 1, 1, 16, 4, 2, 4, 3, 1};
+	uint64_t mirrored = 0;
+	for (unsigned i = 0, low = 0; i < sizeof widths; low += widths[i++]) {
+		unsigned high = 64 - low - widths[i];
+		mirrored |= bit_field(flags, from_big_endian ? high : low, widths[i])
+		            << (from_big_endian ? low : high);
+	}
+	return mirrored;
+}
+
+static void parse_branches(struct sample_reader *reader, struct cursor *cursor, uint64_t kinds)
+{
+	struct sample *sample = &reader->sample;
+	uint64_t count = cursor_u64(cursor);
+	if (kinds & BRANCH_SAMPLE_HW_INDEX)
+		sample->branch_hw_index = cursor_u64(cursor);
+	const uint8_t *entries = cursor_take_array(cursor, count, sizeof(struct branch_entry));
+	sample->branch_count = count = entries ? count : 0;
+	sample->branches = (const void *)entries;
+	if (cursor->swap || HOST_IS_BIG_ENDIAN) {
+		uint64_t *words = copy_words(reader, entries, 3 * count);
+		for (size_t i = 0; cursor->swap != HOST_IS_BIG_ENDIAN && i < count; i++)
+			words[3 * i + 2] = branch_flags_mirror(words[3 * i + 2], true);
+		sample->branches = (const void *)words;
+	}
+	if (kinds & BRANCH_SAMPLE_COUNTERS)
+		sample->branch_counters = take_words(reader, cursor, count);
+}
+
+static struct sample_registers parse_registers(struct sample_reader *reader, struct cursor *cursor,
+                                               uint64_t mask)
+{
+	struct sample_registers registers = {.abi = cursor_u64(cursor), .mask = mask};
+	if (registers.abi != REGISTERS_NONE)
+		registers.values = take_words(reader, cursor, __builtin_popcountll(mask));
+	return registers;
+}
+
+static void parse_user_stack(struct sample *sample, struct cursor *cursor)
+{
+	sample->user_stack_space = cursor_u64(cursor);
+	sample->user_stack = cursor_bytes(cursor, sample->user_stack_space);
+	uint64_t filled = sample->user_stack_space ? cursor_u64(cursor) : 0;
+	if (filled > sample->user_stack.size)
+		cursor_fail(cursor);
+	else
+		sample->user_stack.size = filled;
+}
+
+static void parse_later_fields(struct sample_reader *reader, struct cursor *cursor,
+                               const struct event_attr *attr)
+{
+	struct sample *sample = &reader->sample;
+	uint64_t type = attr->sample_type;
+	if (type & SAMPLE_RAW)
+		sample->raw = cursor_bytes(cursor, cursor_u32(cursor));
+	if (type & SAMPLE_BRANCH_STACK)
+		parse_branches(reader, cursor, attr->branch_sample_type);
+	if (type & SAMPLE_REGS_USER)
+		sample->user_registers = parse_registers(reader, cursor, attr->sample_regs_user);
+	if (type & SAMPLE_STACK_USER)
+		parse_user_stack(sample, cursor);
+	if (type & (SAMPLE_WEIGHT | SAMPLE_WEIGHT_STRUCT))
+		sample->weight = cursor_u64(cursor);
+	if (type & SAMPLE_WEIGHT_STRUCT) {
+		sample->weight2 = sample->weight >> 32;
+		sample->weight3 = sample->weight >> 48;
+		sample->weight &= UINT32_MAX;
+	}
+	if (type & SAMPLE_DATA_SRC)
+		sample->data_source = cursor_u64(cursor);
+	if (type & SAMPLE_TRANSACTION)
+		sample->transaction = cursor_u64(cursor);
+	if (type & SAMPLE_REGS_INTR)
+		sample->interrupt_registers = parse_registers(reader, cursor, attr->sample_regs_intr);
+	if (type & SAMPLE_PHYS_ADDR)
+		sample->physical_address = cursor_u64(cursor);
+	if (type & SAMPLE_CGROUP)
+		sample->cgroup = cursor_u64(cursor);
+	if (type & SAMPLE_DATA_PAGE_SIZE)
+		sample->data_page_size = cursor_u64(cursor);
+	if (type & SAMPLE_CODE_PAGE_SIZE)
+		sample->code_page_size = cursor_u64(cursor);
+	if (type & SAMPLE_AUX)
+		sample->aux = cursor_bytes(cursor, cursor_u64(cursor));
+}
+
+static inline uint64_t next_word(const uint8_t **at, bool swap)
+{
+	*at += 8;
+	return load_u64(*at - 8, swap);
+}
+
+/* The caller has checked that the record holds them all. */
+static inline void parse_first_fields(struct sample *sample, const uint8_t *at, bool swap,
+                                      const struct event_attr *attr)
+{
+	uint64_t type = attr->sample_type;
+	if (type & SAMPLE_IDENTIFIER)
+		sample->id = next_word(&at, swap);
+	if (type & SAMPLE_IP)
+		sample->ip = next_word(&at, swap);
+	if (type & SAMPLE_TID) {
+		sample->pid = load_u32(at, swap);
+		sample->tid = load_u32(at + 4, swap);
+		at += 8;
+	}
+	if (type & SAMPLE_TIME)
+		sample->time = next_word(&at, swap);
+	if (type & SAMPLE_ADDR)
+		sample->addr = next_word(&at, swap);
+	if (type & SAMPLE_ID)
+		sample->id = next_word(&at, swap);
+	if (type & SAMPLE_STREAM_ID)
+		sample->stream_id = next_word(&at, swap);
+	if (type & SAMPLE_CPU) {
+		sample->cpu = load_u32(at, swap);
+		at += 8;
+	}
+	sample->period = type & SAMPLE_PERIOD ? next_word(&at, swap) : attr->sample_period;
+}
+
+static inline uint32_t identify(struct sample_reader *reader, struct cursor cursor)
+{
+	int word = reader->recording->sample_id_word;
+	if (word < 0)
+		return 0;
+	cursor_take(&cursor, 8 * word);
+	uint64_t id = cursor_u64(&cursor);
+	if (id != reader->last_id) {
+		reader->last_id = id;
+		reader->last_id_event = recording_event_of_id(reader->recording, id);
+	}
+	return reader->last_id_event;
+}
+
+/* Samples of one event fill the same fields, so the rest need clearing only when it changes. */
+static void change_event(struct sample_reader *reader, uint32_t event)
+{
+	uint64_t type = reader->recording->events.items[event].attr.sample_type;
+	reader->sample =
+	    (struct sample){.pid = -1, .tid = -1, .cpu = -1, .branch_hw_index = UINT64_MAX};
+	reader->parsed_event = event;
+	reader->first_fields_size = 8 * __builtin_popcountll(type & FIELDS_BEFORE_COUNTERS);
+}
+
+struct error *sample_parse(struct sample_reader *reader, const struct record *record)
+{
+	const struct recording *recording = reader->recording;
+	struct sample *sample = &reader->sample;
+	struct cursor cursor = cursor_over(record->body, recording->swap);
+	uint32_t event = identify(reader, cursor);
+	if (UNLIKELY(event == NO_ID)) {
+		sample->event = NO_ID;
+		reader->unknown_ids++;
+		return NULL;
+	}
+	if (event != reader->parsed_event)
+		change_event(reader, event);
+	const struct event_attr *attr = &recording->events.items[event].attr;
+	uint64_t type = attr->sample_type;
+	sample->event = event;
+	sample->misc = record->misc;
+	sample->mode = record->misc & MISC_MODE_MASK;
+	sample->position = record->position;
+	const uint8_t *first_fields = cursor_take(&cursor, reader->first_fields_size);
+	if (UNLIKELY(!first_fields))
+		return record_too_short(recording, record);
+	parse_first_fields(sample, first_fields, cursor.swap, attr);
+	reader->words.count = 0;
+	if (type & SAMPLE_READ)
+		parse_counters(reader, &cursor, attr->read_format);
+	if (type & SAMPLE_CALLCHAIN && UNLIKELY(!parse_chain(reader, &cursor, type))) {
+		/* Nothing of an earlier sample may show through. */
+		struct cursor nothing = cursor_over((struct bytes){0}, cursor.swap);
+		parse_later_fields(reader, &nothing, attr);
+	} else if (type & FIELDS_AFTER_CHAIN) {
+		parse_later_fields(reader, &cursor, attr);
+	}
+	return UNLIKELY(cursor.overrun) ? record_too_short(recording, record) : NULL;
+}

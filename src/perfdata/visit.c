@@ -1,0 +1,111 @@
+/* From a chunk's records to its samples, which with leader sampling are the changes of counters. */
+#include "perfdata/opening.h"
+#include "perfdata/sample.h"
+
+/* Inherited counters share their id among threads, and each thread counts for itself. */
+static void counter_key(const struct recording *recording, const struct sample *sample,
+                        const struct counter_value *counter, uint64_t key[2])
+{
+	bool inherited = attr_has(&recording->events.items[sample->event].attr, ATTR_INHERIT);
+	key[0] = counter->id;
+	key[1] = inherited ? (uint32_t)sample->tid : 0;
+}
+
+enum {
+	LAST_VALUE,
+	LAST_CHUNK /* counted from 1 */
+};
+
+static void carry_sample(struct recording *recording, struct key_table *last,
+                         const struct sample *sample, size_t chunk_number)
+{
+	for (size_t i = 0; i < sample->counter_count; i++) {
+		uint64_t key[2];
+		counter_key(recording, sample, &sample->counters[i], key);
+		uint64_t *values = key_table_at(last, key);
+		if (values[LAST_CHUNK] && values[LAST_CHUNK] != chunk_number)
+			vec_push(&recording->carried_counters,
+			         (struct carried_counter){key[0], key[1], values[LAST_VALUE]});
+		values[LAST_VALUE] = sample->counters[i].value;
+		values[LAST_CHUNK] = chunk_number;
+	}
+}
+
+void counters_carry(struct recording *recording)
+{
+	AUTO(key_table_free) struct key_table last = KEY_TABLE(2, 2);
+	AUTO(sample_reader_free) struct sample_reader reader;
+	sample_reader_init(&reader, recording);
+	reader.keep_deferred = true;
+	vec_each (chunk, &recording->chunks) {
+		chunk->first_counter = recording->carried_counters.count;
+		struct record record;
+		for (struct record_walk walk = recording_walk(recording, chunk);
+		     record_walk_step(&walk, &record);) {
+			if (record.type != RECORD_SAMPLE)
+				continue;
+			/* The scan reports a malformed sample. */
+			struct error *error = sample_parse(&reader, &record);
+			if (!error && reader.sample.event != NO_ID)
+				carry_sample(recording, &last, &reader.sample, chunk - recording->chunks.items + 1);
+			error_free(error);
+		}
+		chunk->counter_count = recording->carried_counters.count - chunk->first_counter;
+		recording_release(recording, chunk);
+	}
+}
+
+static struct error *visit_counters(struct sample_reader *reader, sample_visitor *visit,
+                                    void *context)
+{
+	const struct recording *recording = reader->recording;
+	struct sample sample = reader->sample;
+	for (size_t i = 0; i < sample.counter_count; i++) {
+		const struct counter_value *counter = &sample.counters[i];
+		uint64_t key[2];
+		counter_key(recording, &reader->sample, counter, key);
+		uint64_t *last = key_table_at(&reader->last_values, key);
+		/* A counter that went back has started again, as in a new thread with an old tid. */
+		sample.period = counter->value >= *last ? counter->value - *last : counter->value;
+		*last = counter->value;
+		sample.id = counter->id;
+		sample.event = recording_event_of_id(recording, counter->id);
+		if (sample.event == NO_ID)
+			reader->unknown_ids++;
+		else if (sample.period)
+			TRY(visit(context, &sample));
+	}
+	return NULL;
+}
+
+struct error *sample_reader_visit(struct sample_reader *reader, const struct chunk *chunk,
+                                  struct runtime *runtime, sample_visitor *visit, void *context)
+{
+	const struct recording *recording = reader->recording;
+	key_table_free(&reader->last_values);
+	for (size_t i = 0; i < chunk->counter_count; i++) {
+		const struct carried_counter *carried =
+		    &recording->carried_counters.items[chunk->first_counter + i];
+		*key_table_at(&reader->last_values, (uint64_t[]){carried->id, carried->tid}) =
+		    carried->value;
+	}
+	bool damage_told = false;
+	struct record record;
+	for (struct record_walk walk = recording_walk(recording, chunk);
+	     record_walk_step(&walk, &record);) {
+		if (record.type != RECORD_SAMPLE)
+			continue;
+		struct error *damage = sample_parse(reader, &record);
+		if (UNLIKELY(damage)) {
+			if (damage_told)
+				error_free(damage);
+			else
+				runtime_say_error(runtime, SEVERITY_DAMAGE, damage);
+			damage_told = true;
+		} else if (LIKELY(reader->sample.event != NO_ID)) {
+			TRY(reader->sample.counter_count ? visit_counters(reader, visit, context)
+			                                 : visit(context, &reader->sample));
+		}
+	}
+	return NULL;
+}

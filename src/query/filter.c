@@ -1,0 +1,137 @@
+#include "query/filter.h"
+
+#include "base/text.h"
+#include "query/time_filter.h"
+
+enum {
+	LIST_FILE_LIMIT = 64 << 20
+};
+
+static struct error *read_list_file(const char *path, struct arena *arena, string_vec *entries)
+{
+	AUTO(strbuf_free) struct strbuf content = {0};
+	TRY(file_read(path, LIST_FILE_LIMIT, &content));
+	if (memchr(content.data, 0, content.size))
+		return error_new("%s: holds NUL bytes; save it as UTF-8", path);
+	const char *text = strbuf_string(&content);
+	text_split(text + (text_starts_with(text, "\xef\xbb\xbf") ? 3 : 0), "\r\n", arena, entries);
+	return NULL;
+}
+
+/* A comma inside brackets belongs to a C++ name. */
+static struct error *split_list(const char *list, struct arena *arena, string_vec *entries)
+{
+	while (list && *list) {
+		size_t length = 0;
+		for (int depth = 0; list[length] && (depth > 0 || list[length] != ','); length++)
+			depth += !!strchr("<(", list[length]) - !!strchr(">)", list[length]);
+		const char *entry = arena_copy(arena, list, length);
+		list += length + (list[length] == ',');
+		if (text_starts_with(entry, "file://"))
+			TRY(read_list_file(entry + strlen("file://"), arena, entries));
+		else if (length)
+			vec_push(entries, entry);
+	}
+	return NULL;
+}
+
+static struct error *parse_names(const char *list, struct interner *names)
+{
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC string_vec entries = {0};
+	TRY(split_list(list, &arena, &entries));
+	vec_each (entry, &entries)
+		interner_add_string(names, *entry);
+	return NULL;
+}
+
+static struct error *parse_numbers(const char *list, range_vec *ranges)
+{
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC string_vec entries = {0};
+	TRY(split_list(list, &arena, &entries));
+	vec_each (entry, &entries) {
+		const char *dash = strchr(*entry, '-');
+		const char *first = dash ? arena_copy(&arena, *entry, dash - *entry) : *entry;
+		struct range range;
+		if (!text_to_u64(first, 10, &range.first) ||
+		    !text_to_u64(dash ? dash + 1 : first, 10, &range.last) || range.last < range.first)
+			return error_new("'%s' is neither a number nor a range such as 2-5", *entry);
+		vec_push(ranges, range);
+	}
+	return NULL;
+}
+
+struct error *filter_parse(struct filter *filter, const struct filter_options *options,
+                           const struct session *session)
+{
+	*filter = (struct filter){0};
+	TRY(error_wrap(parse_names(options->comms, &filter->comms), "--comms"));
+	TRY(error_wrap(parse_names(options->dsos, &filter->dsos), "--dsos"));
+	TRY(error_wrap(parse_names(options->symbols, &filter->symbols), "--symbols"));
+	TRY(error_wrap(parse_numbers(options->pids, &filter->pids), "--pid"));
+	TRY(error_wrap(parse_numbers(options->tids, &filter->tids), "--tid"));
+	TRY(error_wrap(parse_numbers(options->cpus, &filter->cpus), "--cpu"));
+	vec_each (entry, &filter->symbols.entries) {
+		uint64_t address;
+		if (text_to_u64((const char *)entry->data, 16, &address))
+			vec_push(&filter->symbol_addresses, address);
+	}
+	const struct recording *recording = &session->recording;
+	if (filter->cpus.count && !recording_samples(recording, SAMPLE_CPU))
+		return error_new("--cpu: the samples of %s do not say which CPU they are from; record with "
+		                 "--sample-cpu",
+		                 recording->path);
+	if (!options->time)
+		return NULL;
+	return error_wrap(time_filter_parse(options->time, session, &filter->times), "--time");
+}
+
+void filter_free(struct filter *filter)
+{
+	interner_free(&filter->comms);
+	interner_free(&filter->dsos);
+	interner_free(&filter->symbols);
+	vec_free(&filter->pids);
+	vec_free(&filter->tids);
+	vec_free(&filter->cpus);
+	vec_free(&filter->times);
+	vec_free(&filter->symbol_addresses);
+}
+
+static bool lists(const struct interner *names, const char *name)
+{
+	return interner_find(names, name, strlen(name)) != NO_ID;
+}
+
+bool filter_shows_task(const struct filter *filter, int32_t pid, int32_t tid, const char *comm)
+{
+	return (!filter->comms.entries.count || lists(&filter->comms, comm)) &&
+	       ranges_allow(&filter->pids, (uint32_t)pid) && ranges_allow(&filter->tids, (uint32_t)tid);
+}
+
+bool filter_shows_image(const struct filter *filter, struct image *image)
+{
+	if (!filter->dsos.entries.count)
+		return true;
+	if (!image)
+		return lists(&filter->dsos, "[unknown]");
+	return lists(&filter->dsos, image_short_name(image)) ||
+	       lists(&filter->dsos, image_long_name(image));
+}
+
+bool filter_shows_code(const struct filter *filter, struct image *image,
+                       const struct symbol *symbol, uint64_t offset)
+{
+	if (!filter_shows_image(filter, image))
+		return false;
+	if (!filter->symbols.entries.count)
+		return true;
+	if (symbol && (lists(&filter->symbols, image_symbol_name(image, symbol)) ||
+	               lists(&filter->symbols, symbol->name)))
+		return true;
+	vec_each (address, &filter->symbol_addresses)
+		if (*address == offset)
+			return true;
+	return false;
+}

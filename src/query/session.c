@@ -1,0 +1,71 @@
+#include "query/session.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+struct error *session_open_recording(struct session *session, const struct session_options *options,
+                                     struct runtime *runtime)
+{
+	*session = (struct session){.runtime = runtime};
+	struct stat status;
+	bool found = !text_equal(options->path, "-") && stat(options->path, &status) == 0;
+	if (found && !options->force && status.st_uid && status.st_uid != geteuid())
+		return error_new("%s belongs to another user; -f reads it all the same", options->path);
+	if (!found && errno == ENOENT && text_equal(options->path, "perf.data"))
+		return error_new(
+		    "there is no perf.data here; record one first, or name a recording with -i");
+	return recording_open(&session->recording, options->path, runtime);
+}
+
+struct error *session_open(struct session *session, const struct session_options *options,
+                           struct runtime *runtime)
+{
+	TRY(session_open_recording(session, options, runtime));
+	const struct recording *recording = &session->recording;
+	struct image_options images = options->images;
+	images.recording_path = options->path;
+	images.recorded_at = S_ISREG(recording->status.st_mode) ? recording->status.st_mtime : 0;
+	images.arch = recording->arch;
+	images.kernel_release = recording_feature_string(recording, FEATURE_OSRELEASE);
+	images.host_name = recording_feature_string(recording, FEATURE_HOSTNAME);
+	images.embedded_kallsyms = recording->embedded_kallsyms;
+	session->images = image_set_new(&images, runtime);
+	TRY(image_set_check_options(session->images));
+	session->timeline = timeline_build(recording, session->images, runtime);
+	return NULL;
+}
+
+void session_close(struct session *session)
+{
+	timeline_free(session->timeline);
+	if (session->images)
+		image_set_free(session->images);
+	recording_close(&session->recording);
+	*session = (struct session){0};
+}
+
+void session_warn_of_losses(const struct session *session)
+{
+	const struct recording *recording = &session->recording;
+	/* Since Linux 6.0 the recorder repeats at the end, as lost samples, what LOST records told. */
+	uint64_t lost = MAX(recording->lost_records, recording->lost_samples);
+	double share = 100.0 * lost / ((double)lost + recording->record_counts[RECORD_SAMPLE]);
+	if (lost)
+		runtime_say(
+		    session->runtime, share < 1 ? SEVERITY_NOTE : SEVERITY_WARNING,
+		    "%s: %" PRIu64 " samples or other records (%.1f%%) were lost while recording, so "
+		    "shares may be skewed; record with a larger buffer (-m) or a lower frequency (-F)",
+		    recording->path, lost, share);
+	if (recording->record_counts[RECORD_THROTTLE])
+		runtime_say(session->runtime, SEVERITY_NOTE,
+		            "%s: the kernel throttled sampling %" PRIu64
+		            " times, which leaves gaps; record "
+		            "with a lower frequency (-F)",
+		            recording->path, recording->record_counts[RECORD_THROTTLE]);
+	if (recording->unknown_records)
+		runtime_say(session->runtime, SEVERITY_WARNING,
+		            "%s: skipped %" PRIu64 " records of a type that is newer than this hotlens",
+		            recording->path, recording->unknown_records);
+}

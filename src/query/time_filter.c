@@ -1,0 +1,121 @@
+#include "query/time_filter.h"
+
+#include "base/text.h"
+
+#include <math.h>
+
+#define NANOSECONDS UINT64_C(1000000000)
+
+static struct error *widen_span(void *context, const struct sample *sample)
+{
+	struct range *span = context;
+	span->first = MIN(span->first, sample->time);
+	span->last = MAX(span->last, sample->time);
+	return NULL;
+}
+
+struct range session_time_span(const struct session *session)
+{
+	const struct recording *recording = &session->recording;
+	struct cursor header = recording_feature(recording, FEATURE_SAMPLE_TIME);
+	struct range span = {.first = cursor_u64(&header)};
+	span.last = cursor_u64(&header);
+	if (span.first < span.last)
+		return span;
+	span = (struct range){UINT64_MAX, 0};
+	AUTO(sample_reader_free) struct sample_reader reader;
+	sample_reader_init(&reader, recording);
+	vec_each (chunk, &recording->chunks) {
+		error_free(sample_reader_visit(&reader, chunk, session->runtime, widen_span, &span));
+		recording_release(recording, chunk);
+	}
+	return span.first <= span.last ? span : (struct range){0};
+}
+
+/* Leaves `time` as it is for empty text. */
+static bool parse_seconds(char *text, uint64_t *time)
+{
+	if (!*text)
+		return true;
+	char *fraction = text;
+	uint64_t seconds = 0, nanoseconds = 0;
+	strsep(&fraction, ".");
+	size_t digits = fraction ? strlen(fraction) : 0;
+	if ((*text && !text_to_u64(text, 10, &seconds)) || seconds >= UINT64_MAX / NANOSECONDS ||
+	    digits > 9 || (digits && !text_to_u64(fraction, 10, &nanoseconds)))
+		return false;
+	for (; digits < 9; digits++)
+		nanoseconds *= 10;
+	*time = seconds * NANOSECONDS + nanoseconds;
+	return true;
+}
+
+static bool parse_absolute(char *text, struct range *range)
+{
+	char *end = text;
+	strsep(&end, ",");
+	*range = (struct range){0};
+	bool valid = parse_seconds(text, &range->first) && (!end || parse_seconds(end, &range->last));
+	range->last = range->last ? range->last : UINT64_MAX;
+	return valid && range->first <= range->last;
+}
+
+static bool parse_share(char *text, double *share)
+{
+	if (!text_ends_with(text, "%"))
+		return false;
+	text[strlen(text) - 1] = '\0';
+	bool valid = text_to_double(text, share);
+	*share /= 100;
+	return valid;
+}
+
+static bool parse_slice(char *text, struct range span, struct range *range)
+{
+	bool numbered = strchr(text, '/');
+	char *second = text;
+	strsep(&second, "/-");
+	double from, to;
+	uint64_t number = 1;
+	if (!parse_share(text, &from))
+		return false;
+	if (second && !numbered) {
+		if (!parse_share(second, &to))
+			return false;
+	} else {
+		if (second && !text_to_u64(second, 10, &number))
+			return false;
+		to = from * number;
+		from *= (double)number - 1;
+	}
+	if (from < 0 || from >= to || to > 1 + 1e-9)
+		return false;
+	double length = span.last - span.first;
+	range->first = span.first + (uint64_t)round(from * length);
+	range->last = span.first + (uint64_t)round(to * length);
+	/* Neighbouring slices must not share a sample. */
+	range->last -= range->last > range->first && range->last < span.last;
+	return true;
+}
+
+struct error *time_filter_parse(const char *text, const struct session *session, range_vec *ranges)
+{
+	if (!recording_samples(&session->recording, SAMPLE_TIME))
+		return error_new("the samples of %s have no times; record with -T",
+		                 session->recording.path);
+	bool relative = strchr(text, '%');
+	struct range span = relative ? session_time_span(session) : (struct range){0};
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC string_vec pieces = {0};
+	text_split(text, relative ? ", " : " ", &arena, &pieces);
+	vec_each (piece, &pieces) {
+		char *copy = arena_strdup(&arena, *piece);
+		struct range range;
+		if (relative ? !parse_slice(copy, span, &range) : !parse_absolute(copy, &range))
+			return error_new("'%s' is not a span of time such as 12.5,13.25 (seconds), 10%%/2 (the "
+			                 "second tenth) or 0%%-25%%",
+			                 *piece);
+		vec_push(ranges, range);
+	}
+	return NULL;
+}

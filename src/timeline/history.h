@@ -1,0 +1,67 @@
+/* The inside of a timeline, for this folder only. */
+#pragma once
+
+#include "perfdata/records.h"
+#include "timeline/spaces.h"
+#include "timeline/timeline.h"
+
+/* From `from` on, and until its owner's next change, `value` holds. */
+struct change {
+	struct moment from;
+	uint32_t owner, value;
+};
+
+/* Changes are added in order of time, then grouped by owner. */
+struct history {
+	VEC(struct change) changes;
+	u32_vec first; /* by owner, and one more */
+};
+
+/* One life of a thread id. */
+struct life {
+	int32_t pid, tid, parent_pid, parent_tid;
+	uint32_t process; /* the owner of its address space */
+	uint32_t first_comm, comm;
+};
+
+/* A life under one of its names. */
+struct named_life {
+	uint32_t life, comm;
+};
+
+enum {
+	KERNEL_PROCESS = 0
+};
+
+struct timeline {
+	uint64_t time_mask;       /* 0 if records have no times, so that file order decides */
+	struct key_table threads; /* tid: its latest life. A row's id owns the tid's changes */
+	VEC(struct life) lives;
+	VEC(struct named_life) named_lives;
+	struct history thread_history; /* of named lives */
+	u32_vec latest_spaces;         /* by process */
+	struct history space_history;
+	struct spaces spaces;
+	VEC(struct mapping) mappings;
+	struct interner names;
+	struct key_table cgroups; /* id: name */
+};
+
+/* Turns mapping records into images. */
+struct image_finder {
+	const struct recording *recording;
+	struct image_set *images;
+	uint32_t kernel_image;
+	struct interner listed_paths;
+	u32_vec listed_binaries; /* by path: index in recording.binaries */
+};
+
+void image_finder_init(struct image_finder *finder, const struct recording *recording,
+                       struct image_set *images);
+void image_finder_free(struct image_finder *finder);
+
+/* False if the record maps nothing that samples can be in. */
+bool mapping_from_mmap(struct image_finder *finder, const struct mmap_record *mmap,
+                       enum cpu_mode mode, struct mapping *mapping);
+struct mapping mapping_from_ksymbol(struct image_finder *finder,
+                                    const struct ksymbol_record *ksymbol);

@@ -1,0 +1,114 @@
+/* Questions to a finished timeline. */
+#include "timeline/history.h"
+
+/* The stretch of time over which an answer holds. */
+struct validity {
+	struct moment from, until;
+};
+
+static const struct validity always = {.until = {UINT64_MAX, UINT64_MAX}};
+
+/* The owner's value at the moment, or `initial`; narrows `valid` to where that stays so. */
+static uint32_t value_at(const struct history *history, uint32_t owner, struct moment moment,
+                         uint32_t initial, struct validity *valid)
+{
+	const struct change *changes = history->changes.items;
+	uint32_t first = history->first.items[owner], end = history->first.items[owner + 1];
+	uint32_t low = first, high = end;
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+		if (moment_before(moment, changes[middle].from))
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	if (low < end && moment_before(changes[low].from, valid->until))
+		valid->until = changes[low].from;
+	if (low == first)
+		return initial;
+	if (moment_before(valid->from, changes[low - 1].from))
+		valid->from = changes[low - 1].from;
+	return changes[low - 1].value;
+}
+
+static const struct named_life *life_at(const struct timeline *timeline, int32_t tid,
+                                        struct moment moment, struct validity *valid)
+{
+	uint32_t thread = key_table_find(&timeline->threads, &(uint64_t){(uint32_t)tid});
+	if (thread == NO_ID)
+		return NULL;
+	uint32_t named = value_at(&timeline->thread_history, thread, moment, NO_ID, valid);
+	return named == NO_ID ? NULL : &timeline->named_lives.items[named];
+}
+
+void timeline_reader_init(struct timeline_reader *reader, const struct timeline *timeline)
+{
+	*reader = (struct timeline_reader){.timeline = timeline, .time_mask = timeline->time_mask};
+	for (size_t i = 0; i < SPAN_CACHE_SIZE; i++)
+		reader->spans[i].space = NO_ID;
+}
+
+void timeline_reader_fill(struct timeline_reader *reader, struct cached_task *slot, int32_t pid,
+                          int32_t tid, struct moment moment)
+{
+	const struct timeline *timeline = reader->timeline;
+	struct validity valid = always;
+	struct task_state state = {.pid = pid, .tid = tid, .comm = NO_ID, .comm_known = NO_ID};
+	const struct named_life *named = life_at(timeline, tid, moment, &valid);
+	if (named) {
+		const struct life *life = &timeline->lives.items[named->life];
+		state.pid = life->pid == -1 ? pid : life->pid;
+		state.comm_known = named->comm;
+		state.comm = named->comm == NO_ID ? life->first_comm : named->comm;
+	} else if (pid != -1) {
+		/* A thread that no record names still shares its process's mappings. */
+		named = life_at(timeline, pid, moment, &valid);
+	}
+	const struct history *spaces = &timeline->space_history;
+	if (named)
+		state.space = value_at(spaces, timeline->lives.items[named->life].process, moment,
+		                       EMPTY_SPACE, &valid);
+	state.kernel_space = value_at(spaces, KERNEL_PROCESS, moment, EMPTY_SPACE, &valid);
+	*slot = (struct cached_task){valid.from, valid.until, pid, state};
+}
+
+struct span timeline_span_at(const struct timeline *timeline, uint32_t space, uint64_t address)
+{
+	struct space_node piece = spaces_find(&timeline->spaces, space, address);
+	return (struct span){piece.start, piece.last,
+	                     piece.mapping == NO_ID ? NULL : &timeline->mappings.items[piece.mapping]};
+}
+
+const char *timeline_name(const struct timeline *timeline, uint32_t comm)
+{
+	return interner_string(&timeline->names, comm);
+}
+
+const char *timeline_cgroup(const struct timeline *timeline, uint64_t id)
+{
+	uint32_t row = key_table_find(&timeline->cgroups, &id);
+	return row == NO_ID ? NULL
+	                    : timeline_name(timeline, *key_table_values(&timeline->cgroups, row));
+}
+
+int32_t timeline_pid_of(const struct timeline *timeline, int32_t tid, struct moment moment)
+{
+	struct validity valid = always;
+	moment.time &= timeline->time_mask;
+	const struct named_life *named = life_at(timeline, tid, moment, &valid);
+	return named ? timeline->lives.items[named->life].pid : -1;
+}
+
+void timeline_list_tasks(const struct timeline *timeline, task_summary_vec *tasks)
+{
+	const uint32_t *spaces = timeline->latest_spaces.items;
+	vec_each (life, &timeline->lives) {
+		struct task_state state = {life->pid,
+		                           life->tid,
+		                           life->comm,
+		                           life->comm,
+		                           spaces[life->process],
+		                           spaces[KERNEL_PROCESS]};
+		vec_push(tasks, (struct task_summary){state, life->parent_pid, life->parent_tid});
+	}
+}
