@@ -6,7 +6,7 @@
 
 #include "image/image.h"
 
-/* There is one of these for each path in an image, so pointers can be compared. */
+/* There is one of these for each path and checksum in an image, so pointers can be compared. */
 struct source_file {
 	const char *path; /* joined with the unit's folder; not yet changed by --prefix */
 	bool has_md5;
@@ -16,13 +16,14 @@ struct source_file {
 struct source_position {
 	const struct source_file *file; /* NULL if unknown */
 	uint32_t line;                  /* 0 if unknown */
+	uint32_t column;                /* 0 if unknown */
 	uint32_t discriminator;
 };
 
 /* One inlined copy of a function. There is one of these for each copy. */
 struct inlined_call {
 	const char *name;                  /* without scope or parameters */
-	const char *linkage_name;          /* mangled; NULL in C */
+	const char *linkage_name;          /* mangled; usually NULL in C */
 	struct source_position call_site;  /* in the caller */
 	const struct inlined_call *caller; /* NULL if called by the real function */
 };
@@ -35,3 +36,30 @@ const struct inlined_call *image_inlined_at(struct image *image, uint64_t addres
 
 /* The name to show: demangled as perf does it, unless the options say not to. Cached. */
 const char *image_inlined_name(struct image *image, const struct inlined_call *call);
+
+/* What the debug information says of a real function. */
+struct source_function {
+	const char *name;         /* without scope or parameters; may be NULL */
+	const char *linkage_name; /* may be NULL */
+	bool is_mangled;          /* the linkage name is a C++ or Rust one, not an assembler label */
+	struct source_position declared;
+};
+
+/* Of the real function that holds the address, whatever is inlined there. False if none is known.
+ */
+bool image_function_at(struct image *image, uint64_t address, struct source_function *function);
+
+typedef VEC(const struct symbol *) inliner_vec;
+
+/*
+ * Appends, by address, the symbols that hold code of an inlined copy of a function. `name` is its
+ * plain, linkage or demangled name, with or without scope, template arguments and parameters.
+ * Reads every unit, on all threads.
+ */
+void image_find_inliners(struct image *image, const char *name, inliner_vec *holders);
+
+/* Whether a file with DWARF was found. Cheap: nothing is inflated. */
+bool image_has_debug_info(struct image *image);
+
+/* Does the work that the first question would wait for, so that it can run beside other work. */
+void image_prepare_lines(struct image *image);

@@ -1,0 +1,72 @@
+/* The units of a file: their headers, what their root entries say, and their lazy tables. */
+#pragma once
+
+#include "image/dwarf/abbreviations.h"
+
+struct dwarf_unit {
+	uint64_t offset; /* of the header, in its section */
+	struct dwarf_file *file;
+	enum dwarf_section section;
+	struct bytes bytes; /* with the header */
+	uint8_t header_size;
+	uint8_t type; /* DW_UT_* */
+	struct dwarf_format format;
+	uint64_t id;          /* the signature of a type unit, or the DWO id */
+	uint64_t type_offset; /* of a type unit's type, in the unit */
+
+	/* Where the unit's part of each section starts. */
+	uint64_t abbrev_base, str_offsets_base, rnglists_base, loclists_base, loc_base;
+
+	/* Known after unit_open. A split unit has these from its skeleton: see unit_in_image. */
+	struct once opened;
+	const struct abbreviations *abbreviations;
+	uint64_t addr_base, split_ranges_base;
+	uint64_t base_address;
+	uint64_t line_offset;
+	bool has_lines;
+	const char *folder, *dwo_name; /* may be NULL */
+
+	_Atomic(const char *) last_fault;
+
+	_Atomic(struct dwarf_unit *) skeleton; /* of a split unit */
+	struct once split_found;
+	struct dwarf_unit *split; /* of a skeleton */
+
+	struct once files_read, rows_read, scopes_read;
+	struct line_files *files;
+	struct line_rows *rows;
+	struct scopes *scopes;
+};
+
+/* Makes `file->units` valid. */
+void dwarf_list_units(struct dwarf_file *file);
+
+/* The unit of .debug_info that holds the offset, or NULL. */
+struct dwarf_unit *dwarf_unit_at(struct dwarf_file *file, uint64_t offset);
+
+/* The type unit with that signature or the split unit with that DWO id, or NULL. */
+struct dwarf_unit *dwarf_unit_by_id(struct dwarf_file *file, bool is_type_unit, uint64_t id);
+
+static inline bool unit_is_type_unit(const struct dwarf_unit *unit)
+{
+	return unit->type == DW_UT_type || unit->type == DW_UT_split_type;
+}
+
+/* Reads the abbreviations and the root entry, once. */
+void unit_open(struct dwarf_unit *unit);
+
+/* The unit that has the addresses and the line table: the skeleton, or the unit itself. */
+static inline struct dwarf_unit *unit_in_image(struct dwarf_unit *unit)
+{
+	struct dwarf_unit *skeleton = atomic_load_explicit(&unit->skeleton, memory_order_acquire);
+	return skeleton ? skeleton : unit;
+}
+
+/* Reports a fault that may recur in many of the unit's entries, once for the unit. */
+void unit_damaged(struct dwarf_unit *unit, const char *fault);
+
+/* An entry of the unit's table of addresses; UINT64_MAX, which is no code's, if there is none. */
+uint64_t unit_address(struct dwarf_unit *unit, uint64_t index);
+
+/* NULL if the attribute is no string or cannot be read. */
+const char *unit_string(struct dwarf_unit *unit, const struct attribute *attribute);

@@ -1,0 +1,70 @@
+#include "image/lines.h"
+
+#include "base/text.h"
+#include "image/dwarf/debug_info.h"
+#include "image/dwarf/line_table.h"
+#include "image/dwarf/scopes.h"
+
+bool image_has_debug_info(struct image *image)
+{
+	return image_debug_info(image)->main;
+}
+
+void image_prepare_lines(struct image *image)
+{
+	debug_unit_at(image_debug_info(image), 0);
+}
+
+struct source_position image_line_at(struct image *image, uint64_t address)
+{
+	struct debug_info *info = image_debug_info(image);
+	struct dwarf_unit *unit = debug_unit_at(info, address);
+	if (unit)
+		return unit_line_at(unit, address);
+	struct source_position position = {0};
+	const char *path;
+	if (image_jit_line(image, address, &path, &position.line))
+		position.file = debug_source_file(info, path, NULL);
+	return position;
+}
+
+const struct inlined_call *image_inlined_at(struct image *image, uint64_t address)
+{
+	struct dwarf_unit *unit = debug_unit_at(image_debug_info(image), address);
+	const struct scope *scope = unit ? scopes_at(unit_scopes(unit), address) : NULL;
+	return scope && scope->function ? &scope->call : NULL;
+}
+
+const char *image_inlined_name(struct image *image, const struct inlined_call *call)
+{
+	struct inlined_function *function = ((const struct scope *)call)->function;
+	if (!function->linkage_name)
+		return function->name;
+	const char *name = atomic_load_explicit(&function->shown_name, memory_order_acquire);
+	if (!name) {
+		name = image_demangle(image, function->linkage_name);
+		atomic_store_explicit(&function->shown_name, name, memory_order_release);
+	}
+	return name;
+}
+
+bool image_function_at(struct image *image, uint64_t address, struct source_function *function)
+{
+	struct dwarf_unit *unit = debug_unit_at(image_debug_info(image), address);
+	const struct scopes *scopes = unit ? unit_scopes(unit) : NULL;
+	const struct scope *scope = unit ? scopes_at(scopes, address) : NULL;
+	*function = (struct source_function){0};
+	if (!scope)
+		return false;
+	struct declaration declaration =
+	    entry_declaration((struct entry_place){scopes->unit, scope->real->offset});
+	const char *linkage_name = declaration.linkage_name;
+	function->name = declaration.name;
+	function->linkage_name = linkage_name;
+	function->is_mangled = linkage_name && (text_starts_with(linkage_name, "_Z") ||
+	                                        text_starts_with(linkage_name, "_R"));
+	function->declared.line = declaration.line;
+	if (declaration.file_unit)
+		function->declared.file = unit_source_file(declaration.file_unit, declaration.file);
+	return true;
+}

@@ -1,0 +1,229 @@
+#include "image/source_text.h"
+
+#include "base/key_table.h"
+#include "base/text.h"
+#include "image/files.h"
+
+/* From libiberty, whose md5.h distributions do not install. */
+void *md5_buffer(const char *buffer, size_t size, void *digest);
+
+enum {
+	LARGEST_SOURCE = 128 << 20,
+	/* A checkout or a copy writes a binary and its source in any order, within a moment. */
+	SAME_MOMENT_MS = 250,
+};
+
+struct source_cache {
+	const char *prefix;
+	unsigned prefix_strip;
+	pthread_mutex_t lock;
+	struct key_table requests; /* source_file -> struct request * */
+};
+
+struct request {
+	const struct source_cache *cache;
+	struct image *image;
+	const struct source_file *file;
+	struct once loaded;
+	struct source_text text; /* its path is NULL until a file is found */
+};
+
+struct source_cache *source_cache_new(const char *prefix, unsigned prefix_strip)
+{
+	struct source_cache *cache = NEW(struct source_cache);
+	cache->prefix = prefix;
+	cache->prefix_strip = prefix_strip;
+	cache->requests = KEY_TABLE(1, 1);
+	return cache;
+}
+
+static void clear_text(struct source_text *text)
+{
+	free(text->path);
+	strbuf_free(&text->content);
+	vec_free(&text->line_starts);
+	*text = (struct source_text){0};
+}
+
+void source_cache_free(struct source_cache *cache)
+{
+	if (!cache)
+		return;
+	for (uint32_t id = 0; id < cache->requests.count; id++) {
+		struct request *request = (void *)(uintptr_t)*key_table_values(&cache->requests, id);
+		clear_text(&request->text);
+		free(request);
+	}
+	key_table_free(&cache->requests);
+	free(cache);
+}
+
+/* Takes a line and its ending off `rest`. Compilers end a line at LF, CRLF and a lone CR. */
+static struct bytes take_line(struct cursor *rest, bool *has_ending)
+{
+	size_t size = 0, left = cursor_left(rest);
+	while (size < left && rest->at[size] != '\n' && rest->at[size] != '\r')
+		size++;
+	struct bytes line = cursor_bytes(rest, size);
+	*has_ending = size < left;
+	if (*has_ending && cursor_u8(rest) == '\r' && cursor_left(rest) && *rest->at == '\n')
+		cursor_u8(rest);
+	return line;
+}
+
+/* A byte that is no part of a UTF-8 character is read as Latin-1. */
+static void add_as_utf8(struct strbuf *text, struct bytes line)
+{
+	const char *data = (const char *)line.data;
+	size_t copied = 0;
+	for (size_t at = 0; at < line.size;) {
+		uint8_t byte = line.data[at];
+		unsigned size = byte < 0x80 ? 1 : utf8_character_size(data + at, line.size - at);
+		if (!size) {
+			strbuf_add(text, data + copied, at - copied);
+			strbuf_add(text, (uint8_t[]){0xc0 | byte >> 6, 0x80 | (byte & 0x3f)}, 2);
+			copied = at + 1;
+		}
+		at += size ?: 1;
+	}
+	strbuf_add(text, data + copied, line.size - copied);
+}
+
+static void split_lines(struct bytes bytes, struct source_text *text)
+{
+	struct cursor rest = cursor_over(bytes, false);
+	if (bytes.size >= 3 && memcmp(bytes.data, "\xef\xbb\xbf", 3) == 0)
+		cursor_take(&rest, 3);
+	while (cursor_left(&rest)) {
+		bool has_ending;
+		vec_push(&text->line_starts, text->content.size);
+		add_as_utf8(&text->content, take_line(&rest, &has_ending));
+		strbuf_putc(&text->content, 0);
+	}
+	text->line_count = text->line_starts.count;
+}
+
+static bool has_checksum(const void *data, size_t size, const struct source_file *file)
+{
+	uint32_t digest[4];
+	md5_buffer(size ? data : "", size, digest);
+	return memcmp(digest, file->md5, sizeof digest) == 0;
+}
+
+static bool has_checksum_with_ending(struct bytes bytes, const char *ending,
+                                     const struct source_file *file)
+{
+	AUTO(strbuf_free) struct strbuf text = {0};
+	for (struct cursor rest = cursor_over(bytes, false); cursor_left(&rest);) {
+		bool has_ending;
+		struct bytes line = take_line(&rest, &has_ending);
+		strbuf_add(&text, line.data, line.size);
+		strbuf_puts(&text, has_ending ? ending : "");
+	}
+	return has_checksum(text.data, text.size, file);
+}
+
+static int64_t modified_ms(const struct stat *status)
+{
+	return (int64_t)((uint64_t)status->st_mtim.tv_sec * 1000 + status->st_mtim.tv_nsec / 1000000);
+}
+
+static bool is_stale(const struct request *request, const struct mapped_file *source)
+{
+	const struct source_file *file = request->file;
+	if (file->has_md5)
+		return !has_checksum(source->bytes.data, source->bytes.size, file) &&
+		       !has_checksum_with_ending(source->bytes, "\n", file) &&
+		       !has_checksum_with_ending(source->bytes, "\r\n", file);
+	const struct elf_file *binary = image_debug_file(request->image);
+	int64_t built = binary ? modified_ms(&binary->mapping.status) : 0;
+	return built > 0 && modified_ms(&source->status) - SAME_MOMENT_MS > built;
+}
+
+/* Takes the file, unless it is stale and another was found before. True once the search is over. */
+static bool try_path(struct request *request, const char *folder, const char *rest)
+{
+	struct runtime *runtime = image_runtime(request->image);
+	bool needs_slash = *folder && *rest != '/' && !text_ends_with(folder, "/");
+	AUTO_FREE char *path = xasprintf("%s%s%s", folder, needs_slash ? "/" : "", rest);
+	AUTO(file_unmap) struct mapped_file source;
+	struct error *error = file_map(path, &source);
+	if (!error && source.bytes.size > LARGEST_SOURCE)
+		error = error_new("%s: larger than the limit of %d MiB", path, LARGEST_SOURCE >> 20);
+	if (error) {
+		runtime_say_error(runtime, SEVERITY_DETAIL, error_wrap(error, "no source"));
+		return false;
+	}
+	bool stale = is_stale(request, &source);
+	if (stale && request->text.path)
+		return false;
+	clear_text(&request->text);
+	request->text.path = xstrdup(path);
+	request->text.is_stale = stale;
+	split_lines(source.bytes, &request->text);
+	return !stale || !request->file->has_md5;
+}
+
+static const char *strip_folders(const char *path, unsigned count)
+{
+	for (const char *slash; count-- && *path && (slash = strchr(path + 1, '/'));)
+		path = slash;
+	return path;
+}
+
+static bool try_beside_binary(struct request *request, const char *path)
+{
+	const struct elf_file *binary = image_runtime_file(request->image);
+	if (!binary)
+		return false;
+	AUTO_FREE char *folder = xstrndup(binary->path, path_base_name(binary->path) - binary->path);
+	return try_path(request, folder, path);
+}
+
+static bool try_local_paths(struct request *request)
+{
+	const struct source_cache *cache = request->cache;
+	const char *path = request->file->path, *symfs = image_options(request->image)->symfs;
+	bool is_absolute = path[0] == '/';
+	if (cache->prefix && try_path(request, cache->prefix, strip_folders(path, cache->prefix_strip)))
+		return true;
+	if (cache->prefix && is_absolute)
+		return false;
+	return (symfs && try_path(request, symfs, path)) || try_path(request, "", path) ||
+	       (!is_absolute && try_beside_binary(request, path));
+}
+
+static void load(void *argument)
+{
+	struct request *request = argument;
+	try_local_paths(request);
+	if (request->text.is_stale)
+		runtime_say(image_runtime(request->image), SEVERITY_WARNING,
+		            request->file->has_md5
+		                ? "%s was edited after %s was built (its checksum differs), so its lines "
+		                  "may not be those of the code"
+		                : "%s is newer than %s; if it was edited, its lines may not be those of "
+		                  "the code",
+		            request->text.path, image_long_name(request->image));
+}
+
+static struct request *find_or_add(struct source_cache *cache, struct image *image,
+                                   const struct source_file *file)
+{
+	LOCK_SCOPE(&cache->lock);
+	uint64_t *slot = key_table_at(&cache->requests, (uint64_t[]){(uintptr_t)file});
+	if (!*slot) {
+		struct request *request = NEW(struct request);
+		*request = (struct request){.cache = cache, .image = image, .file = file};
+		*slot = (uintptr_t)request;
+	}
+	return (struct request *)(uintptr_t)*slot;
+}
+
+const struct source_text *source_cache_get(struct source_cache *cache, struct image *image,
+                                           const struct source_file *file)
+{
+	struct request *request = find_or_add(cache, image, file);
+	once_run(&request->loaded, load, request);
+	return request->text.path ? &request->text : NULL;
+}

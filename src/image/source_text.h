@@ -1,0 +1,39 @@
+/*
+ * The text of source files, each found and read once. Thread-safe; results live as long as the
+ * cache. A file that was edited after the build is warned of, through the image's runtime.
+ */
+#pragma once
+
+#include "base/strbuf.h"
+#include "image/lines.h"
+
+struct source_text {
+	char *path; /* where it was found */
+	bool is_stale;
+	uint32_t line_count;
+	struct strbuf content; /* private: UTF-8, each line ending in NUL */
+	u32_vec line_starts;   /* private */
+};
+
+struct source_cache;
+
+/*
+ * As in objdump, `prefix` (may be NULL) replaces the first `prefix_strip` folders of each absolute
+ * path. It must outlive the cache.
+ */
+struct source_cache *source_cache_new(const char *prefix, unsigned prefix_strip);
+
+/* NULL is ignored. */
+void source_cache_free(struct source_cache *cache);
+
+/* NULL if the file cannot be read; -v shows why. */
+const struct source_text *source_cache_get(struct source_cache *cache, struct image *image,
+                                           const struct source_file *file);
+
+/* Without its line ending; NULL unless `line` is 1 to line_count. It may hold control characters.
+ */
+static inline const char *source_text_line(const struct source_text *text, uint32_t line)
+{
+	return line - 1 < text->line_count ? text->content.data + text->line_starts.items[line - 1]
+	                                   : NULL;
+}
