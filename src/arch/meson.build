@@ -6,4 +6,5 @@ sources += files(
   'code_riscv.c',
   'code_s390x.c',
   'code_x86.c',
+  'registers.c',
 )

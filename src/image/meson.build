@@ -1,4 +1,5 @@
 sources += files(
+  'cfi.c',
   'dwarf/abbreviations.c',
   'dwarf/companions.c',
   'dwarf/debug_info.c',
@@ -14,6 +15,8 @@ sources += files(
   'eh_frame.c',
   'elf_file.c',
   'elf_tables.c',
+  'exidx.c',
+  'frame_rules.c',
   'inflate.c',
   'inliners.c',
   'lines.c',

@@ -11,6 +11,12 @@ enum stack_source {
 	STACK_BRANCH, /* the branch history, then the recorded chain */
 };
 
+/* The sources that hold callers, and so are used without being asked for. */
+#define STACK_CALL_SOURCES (BIT(STACK_FP) | BIT(STACK_DWARF) | BIT(STACK_LBR))
+
+/* From "fp", "dwarf", "lbr" or "branch"; false for any other word. */
+bool stack_source_parse(const char *word, enum stack_source *source);
+
 enum {
 	DEFAULT_MAX_STACK = 127
 };
@@ -21,6 +27,7 @@ struct stack_options {
 	bool stitch_lbr;
 };
 
+/* A caller from DWARF or the LBR has an address inside its call, and so no flag. */
 enum frame_flag {
 	FRAME_RETURN_ADDRESS = 1 << 0, /* lines and inlines are those of the byte before it */
 	FRAME_BRANCH_FROM = 1 << 1,    /* from the branch history, as is the next */
@@ -32,7 +39,8 @@ struct frame {
 	const struct mapping *mapping; /* NULL if nothing was mapped there */
 	uint8_t mode;                  /* enum cpu_mode */
 	uint8_t flags;                 /* enum frame_flag */
-	/* With FRAME_BRANCH_*: the entry's flags, and the loop that was folded into it. */
+	/* With FRAME_BRANCH_*: the entry's flags, and on FROM the further rounds of a loop that begins
+	 * here. */
 	uint32_t loop_iterations;
 	uint64_t loop_cycles, branch_flags;
 };

@@ -1,0 +1,179 @@
+#include "stack/sites.h"
+
+#include "base/text.h"
+#include "image/files.h"
+
+enum {
+	ENTRY_CODE_SIZE = 64, /* start-up code calls its first function within this many bytes */
+};
+
+void site_cache_init(struct site_cache *cache, struct image_set *images)
+{
+	*cache = (struct site_cache){.images = images, .ids = KEY_TABLE(2, 0)};
+}
+
+void site_cache_free(struct site_cache *cache)
+{
+	key_table_free(&cache->ids);
+	vec_free(&cache->sites);
+	interner_free(&cache->rules);
+}
+
+static bool code_is(struct bytes code, const char *expected, size_t size)
+{
+	return code.size >= size && memcmp(code.data, expected, size) == 0;
+}
+
+static struct frame_rules stack_relative_rules(const struct arch *arch, int64_t offset)
+{
+	return (struct frame_rules){
+	    .cfa = {.kind = RULE_IS_REGISTER, .base = arch->registers->stack_slot, .offset = offset},
+	    .origin = RULES_CONVENTION,
+	    .return_slot = SLOT_RETURN,
+	};
+}
+
+static void save_at(struct frame_rules *rules, uint8_t slot, int64_t offset)
+{
+	frame_rules_set(rules,
+	                (struct register_rule){.kind = RULE_AT_OFFSET, .slot = slot, .offset = offset});
+}
+
+static bool trampoline_rules(const struct arch *arch, struct bytes code, struct frame_rules *rules)
+{
+	const struct signal_trampoline *known = arch->registers->trampolines;
+	while (known && known->code && !code_is(code, known->code, known->code_size))
+		known++;
+	if (!known || !known->code)
+		return false;
+	*rules = stack_relative_rules(arch, 0);
+	rules->is_signal_frame = true;
+	save_at(rules, SLOT_RETURN, known->pc_at);
+	for (uint8_t i = 0; i < known->register_count; i++)
+		save_at(rules, known->slots ? known->slots[i] : i,
+		        known->registers_at + i * arch->word_size);
+	return true;
+}
+
+/* Of a function that has pushed `words` since it was called, and done nothing else. */
+static struct frame_rules entry_rules(const struct arch *arch, int64_t words)
+{
+	bool is_pushed = arch->registers->link_slot == NO_SLOT;
+	struct frame_rules rules = stack_relative_rules(
+	    arch, arch->registers->cfa_bias + (words + is_pushed) * arch->word_size);
+	if (is_pushed)
+		save_at(&rules, SLOT_RETURN, -(int64_t)arch->word_size);
+	else
+		rules.return_slot = arch->registers->link_slot;
+	return rules;
+}
+
+/* How many words lie above the return address, where the code shows that; else -1. */
+static int words_pushed(const struct arch *arch, const struct symbol *symbol, uint64_t address,
+                        struct bytes code)
+{
+	bool is_x86 = arch->registers->link_slot == NO_SLOT;
+	if (symbol && symbol->origin == SYMBOL_PLT) /* a lazy stub pushes an index, then jumps */
+		return is_x86 && (code_is(code, "\xe9", 1) || code_is(code, "\xf2\xe9", 2));
+	if (symbol && symbol->origin == SYMBOL_NAMED && symbol->start == address)
+		return 0;
+	if (!is_x86)
+		return -1;
+	/* ret; push %rbp before mov %rsp,%rbp; and that move */
+	if (code_is(code, "\xc3", 1) || code_is(code, "\x55\x48\x89\xe5", 4) ||
+	    code_is(code, "\x55\x89\xe5", 3))
+		return 0;
+	return code_is(code, "\x48\x89\xe5", 3) || code_is(code, "\x89\xe5", 2) ? 1 : -1;
+}
+
+static bool find_rules(struct image *image, const struct site *site, uint64_t address,
+                       bool is_return_address, struct frame_rules *rules)
+{
+	const struct elf_file *file = image_runtime_file(image);
+	struct bytes code = {0};
+	if (file && !elf_bytes_at(file, address, &code))
+		code.size = 0;
+	/* Before the binary's rules, because those of several kernels' trampolines restore nothing. */
+	if (trampoline_rules(site->arch, code, rules))
+		return true;
+	bool found = image_frame_rules(image, address - is_return_address, rules);
+	if (is_return_address || (found && rules->origin != RULES_EXIDX))
+		return found;
+	int words = words_pushed(site->arch, site->symbol, address, code);
+	if (words >= 0)
+		*rules = entry_rules(site->arch, words);
+	return found || words >= 0;
+}
+
+static bool is_outermost(struct image *image, const struct site *site, uint64_t address)
+{
+	static const char *const names[] = {
+	    "_start",
+	    "_dl_start_user",
+	    "clone",
+	    "__clone",
+	    "clone3",
+	    "__clone3",
+	    "thread_start",
+	    "__thread_start",
+	    "start_thread",
+	    "__libc_start_main",
+	    "__libc_start_call_main",
+	};
+	const struct register_rule *rule =
+	    site->rules ? frame_rules_find(site->rules, site->rules->return_slot) : NULL;
+	if (rule && rule->kind == RULE_UNDEFINED)
+		return true;
+	for (size_t i = 0; site->symbol && i < ARRAY_COUNT(names); i++)
+		if (text_equal(site->symbol->name, names[i]))
+			return true;
+	const struct elf_file *file = image_runtime_file(image);
+	uint64_t entry = file ? file->entry & ~UINT64_C(1) : 0;
+	return entry && address - entry < ENTRY_CODE_SIZE &&
+	       (!site->symbol || site->symbol->start <= entry);
+}
+
+static bool is_c_library(const char *path)
+{
+	static const char *const prefixes[] = {"libc.", "libc-", "libpthread", "ld-", "ld64."};
+	for (size_t i = 0; i < ARRAY_COUNT(prefixes); i++)
+		if (text_starts_with(path_base_name(path), prefixes[i]))
+			return true;
+	return false;
+}
+
+static struct site describe(struct site_cache *cache, struct image *image, uint64_t offset,
+                            bool is_return_address)
+{
+	const struct image_identity *identity = image_identity(image);
+	struct site site = {.arch = image_arch(image), .is_in_c_library = is_c_library(identity->name)};
+	site.symbol = image_symbol_at_offset(image, offset - is_return_address);
+	if (identity->kind != IMAGE_FILE && identity->kind != IMAGE_VDSO)
+		return site;
+	site.binary_is_missing = !image_runtime_file(image);
+	uint64_t address;
+	if (!site.arch || !image_offset_to_address(image, offset - is_return_address, &address))
+		return site;
+	struct frame_rules rules;
+	if (find_rules(image, &site, address + is_return_address, is_return_address, &rules)) {
+		uint32_t id = interner_add(&cache->rules, &rules, frame_rules_size(&rules));
+		site.rules = (const struct frame_rules *)cache->rules.entries.items[id].data;
+	}
+	site.is_outermost = is_outermost(image, &site, address);
+	return site;
+}
+
+struct site site_at(struct site_cache *cache, const struct mapping *mapping, uint64_t address,
+                    bool is_return_address)
+{
+	if (!mapping)
+		return (struct site){0};
+	uint64_t key[] = {(uint64_t)mapping->image << 1 | is_return_address, address - mapping->bias};
+	uint32_t id = key_table_add(&cache->ids, key);
+	if (UNLIKELY(id == cache->sites.count)) {
+		struct site site = describe(cache, image_set_get(cache->images, mapping->image), key[1],
+		                            is_return_address);
+		vec_push(&cache->sites, site);
+	}
+	return cache->sites.items[id];
+}

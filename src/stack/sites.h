@@ -1,0 +1,33 @@
+/*
+ * What is known of the frame at a place in the code, worked out once by each worker: the binary's
+ * call-frame rules, or those that the calling convention implies where the binary has none.
+ */
+#pragma once
+
+#include "base/interner.h"
+#include "base/key_table.h"
+#include "image/frame_rules.h"
+#include "timeline/timeline.h"
+
+struct site {
+	const struct frame_rules *rules; /* NULL if there are none; only the used bytes exist */
+	const struct symbol *symbol;     /* may be NULL */
+	const struct arch *arch;         /* may be NULL */
+	bool binary_is_missing;
+	bool is_outermost; /* where a process or thread begins */
+	bool is_in_c_library;
+};
+
+struct site_cache {
+	struct image_set *images;
+	struct key_table ids; /* image and kind of address, offset */
+	VEC(struct site) sites;
+	struct interner rules;
+};
+
+void site_cache_init(struct site_cache *cache, struct image_set *images);
+void site_cache_free(struct site_cache *cache);
+
+/* The site of an instruction, or of the call before a return address. `mapping` may be NULL. */
+struct site site_at(struct site_cache *cache, const struct mapping *mapping, uint64_t address,
+                    bool is_return_address);

@@ -1,0 +1,329 @@
+/* Unwinds the registers and the copy of the stack that `--call-graph dwarf` records. */
+#include "stack/machine.h"
+#include "stack/walker.h"
+
+#include <sys/mman.h>
+
+enum {
+	STALL_LIMIT = 2,          /* callers that may keep their return address in a register */
+	PLAUSIBLE_FRAME = 8 << 20 /* a read further past the copy than this is not of the stack */
+};
+
+struct unwinder {
+	struct stack_walker *walker;
+	struct machine machine;
+	struct frame frame; /* the current one */
+	struct site site;
+	unsigned stalls;
+	bool stack_is_guessed; /* the stack pointer is only a lower bound */
+	bool came_by_record;
+	enum stack_end end;
+};
+
+/* The steps return false when the stack ends. */
+static bool stop(struct unwinder *unwinder, enum stack_end end)
+{
+	unwinder->end = end;
+	return false;
+}
+
+static bool is_interrupted(const struct unwinder *unwinder)
+{
+	return !(unwinder->frame.flags & FRAME_RETURN_ADDRESS);
+}
+
+static bool is_code(const struct frame *frame)
+{
+	return frame->mapping && frame->mapping->prot & PROT_EXEC;
+}
+
+static uint64_t stack_pointer(const struct machine *machine)
+{
+	return machine->values[machine->registers->stack_slot];
+}
+
+static bool is_just_past_copy(const struct machine *machine, uint64_t address)
+{
+	uint64_t offset = address - machine->stack_address;
+	return offset + machine->word_size > machine->stack.size &&
+	       offset < machine->stack.size + PLAUSIBLE_FRAME;
+}
+
+static enum stack_end end_of_read(const struct unwinder *unwinder, uint64_t address)
+{
+	const struct sample *sample = unwinder->walker->sample;
+	if (!sample->user_stack.size)
+		return END_NOT_COPIED;
+	bool is_full = sample->user_stack.size >= sample->user_stack_space;
+	return is_full && is_just_past_copy(&unwinder->machine, address) ? END_DUMP_TOO_SMALL
+	                                                                 : END_OUTSIDE;
+}
+
+static enum stack_end end_of_failed_rule(const struct unwinder *unwinder)
+{
+	const struct machine *machine = &unwinder->machine;
+	return machine->missed ? end_of_read(unwinder, machine->missed_address) : END_NO_RULES;
+}
+
+/* `cfa` is NULL for the rule that gives the CFA. */
+static bool apply_rule(struct machine *machine, const struct register_rule *rule,
+                       const uint64_t *cfa, uint64_t *value)
+{
+	struct bytes expression = {rule->expression, rule->expression_size};
+	uint64_t base = cfa ? *cfa : 0;
+	switch (rule->kind) {
+	case RULE_AT_OFFSET:
+		return machine_read(machine, base + rule->offset, value);
+	case RULE_IS_REGISTER:
+		if (!machine_get(machine, rule->base, &base))
+			return false;
+		__attribute__((fallthrough));
+	case RULE_IS_OFFSET:
+		*value = machine_word(machine, base + rule->offset);
+		return true;
+	case RULE_AT_EXPRESSION:
+		return machine_evaluate(machine, expression, cfa, &base) &&
+		       machine_read(machine, base, value);
+	case RULE_IS_EXPRESSION:
+		return machine_evaluate(machine, expression, cfa, value);
+	default:
+		return false;
+	}
+}
+
+static bool find_cfa(struct unwinder *unwinder, const struct frame_rules *rules, uint64_t *cfa)
+{
+	struct machine *machine = &unwinder->machine;
+	const struct arch_registers *registers = machine->registers;
+	if (unwinder->stack_is_guessed) {
+		/* The frame pointer points at this function's record, whose place the rules give. */
+		const struct register_rule *record = frame_rules_find(rules, registers->frame_slot);
+		if (record && record->kind == RULE_AT_OFFSET &&
+		    machine_get(machine, registers->frame_slot, cfa)) {
+			*cfa -= record->offset;
+			return true;
+		}
+	}
+	return apply_rule(machine, &rules->cfa, NULL, cfa);
+}
+
+/* Changes the registers to the caller's. Those that cannot be had become unknown. */
+static void restore_registers(struct unwinder *unwinder, const struct frame_rules *rules,
+                              uint64_t cfa)
+{
+	struct machine *machine = &unwinder->machine;
+	const struct arch_registers *registers = machine->registers;
+	uint64_t values[SLOT_COUNT], restored = 0, lost = 0;
+	for (uint32_t i = 0; i < rules->count; i++) {
+		const struct register_rule *rule = &rules->changed[i];
+		if (apply_rule(machine, rule, &cfa, &values[i]))
+			restored |= BIT(i);
+		/* An epilogue's rules still point below the stack at what it has popped. */
+		else if (!is_interrupted(unwinder) || rule->kind != RULE_AT_OFFSET ||
+		         cfa + rule->offset >= machine->stack_address)
+			lost |= BIT(rule->slot);
+	}
+	machine->known &= ~lost;
+	machine_set(machine, registers->stack_slot, cfa - registers->cfa_bias);
+	for (uint32_t i = 0; i < rules->count; i++)
+		if (restored >> i & 1)
+			machine_set(machine, rules->changed[i].slot, values[i]);
+}
+
+static bool enter_caller(struct unwinder *unwinder, uint64_t address, bool is_return_address)
+{
+	if (!address)
+		return stop(unwinder, END_WHOLE);
+	struct frame caller =
+	    walker_return_frame(unwinder->walker, unwinder->machine.registers, address);
+	if (!is_code(&caller))
+		return stop(unwinder, END_NO_RULES);
+	caller.flags = is_return_address ? FRAME_RETURN_ADDRESS : 0;
+	unwinder->frame = caller;
+	return true;
+}
+
+static bool step_by_rules(struct unwinder *unwinder, const struct frame_rules *rules)
+{
+	struct machine *machine = &unwinder->machine;
+	const struct register_rule *return_rule = frame_rules_find(rules, rules->return_slot);
+	if (return_rule && return_rule->kind == RULE_UNDEFINED)
+		return stop(unwinder, END_WHOLE);
+	if (!return_rule && !is_interrupted(unwinder))
+		return stop(unwinder, END_LOOP);
+	uint64_t cfa, address, old_stack = stack_pointer(machine);
+	machine->missed = false;
+	if (!find_cfa(unwinder, rules, &cfa))
+		return stop(unwinder, end_of_failed_rule(unwinder));
+	restore_registers(unwinder, rules, cfa);
+	if (!machine_get(machine, rules->return_slot, &address))
+		return stop(unwinder, end_of_failed_rule(unwinder));
+	uint64_t stack = stack_pointer(machine);
+	bool is_leaf = stack == old_stack && is_interrupted(unwinder) && !rules->is_signal_frame;
+	bool left_signal_stack = rules->is_signal_frame && stack < machine->stack_address;
+	if (stack <= old_stack && !is_leaf && address) {
+		bool may_stall =
+		    left_signal_stack || (stack == old_stack && address != unwinder->frame.address);
+		if (!may_stall || ++unwinder->stalls > STALL_LIMIT)
+			return stop(unwinder, END_LOOP);
+	}
+	unwinder->stack_is_guessed = unwinder->came_by_record = false;
+	return enter_caller(unwinder, address, !rules->is_signal_frame);
+}
+
+/* What a frame record or back chain says of the caller. */
+struct caller {
+	uint64_t address, stack, pointer;
+	uint8_t pointer_slot;
+};
+
+static bool is_plausible(struct unwinder *unwinder, const struct caller *caller)
+{
+	struct frame frame =
+	    walker_return_frame(unwinder->walker, unwinder->machine.registers, caller->address);
+	return is_code(&frame) || (!caller->address && !caller->pointer && unwinder->came_by_record);
+}
+
+static bool read_record(struct unwinder *unwinder, const struct frame_record *record,
+                        struct caller *caller)
+{
+	struct machine *machine = &unwinder->machine;
+	int64_t word = machine->word_size;
+	uint64_t at;
+	if (!machine_get(machine, record->pointer_slot, &at) || at % word)
+		return false;
+	caller->pointer_slot = record->pointer_slot;
+	caller->stack = at + record->caller_stack * word;
+	return machine_read(machine, at + record->next * word, &caller->pointer) &&
+	       machine_read(machine, at + record->return_address * word, &caller->address) &&
+	       is_plausible(unwinder, caller);
+}
+
+static bool read_caller(struct unwinder *unwinder, struct caller *caller)
+{
+	struct machine *machine = &unwinder->machine;
+	const struct arch_registers *registers = machine->registers;
+	for (uint8_t i = 0; i < registers->record_count; i++)
+		if (read_record(unwinder, &registers->records[i], caller))
+			return true;
+	if (!registers->back_chain_return ||
+	    !machine_read(machine, stack_pointer(machine), &caller->stack))
+		return false;
+	caller->pointer_slot = registers->stack_slot;
+	caller->pointer = caller->stack;
+	uint64_t at = caller->stack + (uint64_t)registers->back_chain_return * machine->word_size;
+	return machine_read(machine, at, &caller->address) && is_plausible(unwinder, caller);
+}
+
+/*
+ * An interrupted function that has called another has a link register that points into itself, so
+ * one that points elsewhere is the caller. `recorded` is NULL if no frame record could be read.
+ */
+static bool link_is_caller(struct unwinder *unwinder, const struct caller *recorded, uint64_t *link)
+{
+	struct stack_walker *walker = unwinder->walker;
+	const struct arch_registers *registers = unwinder->machine.registers;
+	if (!is_interrupted(unwinder) || !machine_get(&unwinder->machine, registers->link_slot, link))
+		return false;
+	struct frame caller = walker_return_frame(walker, registers, *link);
+	if (!is_code(&caller) ||
+	    (recorded &&
+	     walker_return_frame(walker, registers, recorded->address).address == caller.address))
+		return false;
+	const struct symbol *symbol = unwinder->site.symbol;
+	struct site site = walker_site(walker, &caller);
+	return caller.mapping != unwinder->frame.mapping || site.symbol != symbol;
+}
+
+static bool step_without_rules(struct unwinder *unwinder)
+{
+	struct machine *machine = &unwinder->machine;
+	struct caller caller;
+	uint64_t link, pointer;
+	machine->missed = false;
+	bool has_record = read_caller(unwinder, &caller);
+	if (link_is_caller(unwinder, has_record ? &caller : NULL, &link)) {
+		unwinder->stack_is_guessed = machine->registers->record_floats;
+		return enter_caller(unwinder, link, true);
+	}
+	if (has_record && caller.stack <= stack_pointer(machine) && unwinder->came_by_record)
+		return stop(unwinder, END_LOOP);
+	if (has_record && caller.stack > stack_pointer(machine)) {
+		machine_set(machine, caller.pointer_slot, caller.pointer);
+		machine_set(machine, machine->registers->stack_slot, caller.stack);
+		unwinder->stack_is_guessed = machine->registers->record_floats;
+		unwinder->came_by_record = true;
+		return enter_caller(unwinder, caller.address, true);
+	}
+	if (unwinder->came_by_record &&
+	    machine_get(machine, machine->registers->frame_slot, &pointer) && !pointer)
+		return stop(unwinder, END_WHOLE);
+	if (machine->missed && is_just_past_copy(machine, machine->missed_address) &&
+	    end_of_failed_rule(unwinder) != END_OUTSIDE)
+		return stop(unwinder, end_of_failed_rule(unwinder));
+	return stop(unwinder, unwinder->site.binary_is_missing ? END_NO_BINARY : END_NO_RULES);
+}
+
+static bool load_registers(struct unwinder *unwinder, const struct arch *arch)
+{
+	const struct sample *sample = unwinder->walker->sample;
+	const struct arch_registers *registers = arch->registers;
+	struct machine *machine = &unwinder->machine;
+	machine->registers = registers;
+	machine->word_size = arch->word_size;
+	machine->swap = unwinder->walker->plan->recording->swap;
+	machine->stack = sample->user_stack;
+	uint64_t value;
+	for (uint8_t slot = 0; slot < registers->slot_count; slot++)
+		if (sample_register(&sample->user_registers,
+		                    registers->perf_numbers ? registers->perf_numbers[slot] : slot, &value))
+			machine_set(machine, slot, value);
+	if (registers->perf_extra &&
+	    sample_register(&sample->user_registers, registers->perf_extra, &value))
+		machine_set(machine, SLOT_EXTRA, value);
+	if (!sample_register(&sample->user_registers, registers->perf_pc, &value))
+		return false;
+	value = machine_word(machine, value);
+	unwinder->frame = (struct frame){.address = value,
+	                                 .mapping = walker_user_mapping(unwinder->walker, value),
+	                                 .mode = MODE_USER};
+	return machine_get(machine, registers->stack_slot, &machine->stack_address);
+}
+
+/* Adds the current frame and moves to its caller. */
+static bool step(struct unwinder *unwinder)
+{
+	unwinder->site = walker_site(unwinder->walker, &unwinder->frame);
+	const struct frame_rules *rules = unwinder->site.rules;
+	if (rules && unwinder->site.arch->registers != unwinder->machine.registers)
+		rules = NULL;
+	/* As in perf, a caller's address is that of its call's last byte. No call leads to a
+	 * trampoline. */
+	struct frame shown = unwinder->frame;
+	shown.address -= !is_interrupted(unwinder) && !(rules && rules->is_signal_frame);
+	shown.flags = 0;
+	walker_add(unwinder->walker, shown);
+	if (rules)
+		return step_by_rules(unwinder, rules);
+	return unwinder->site.is_outermost ? stop(unwinder, END_WHOLE) : step_without_rules(unwinder);
+}
+
+enum stack_end walk_dwarf(struct stack_walker *walker)
+{
+	const struct sample *sample = walker->sample;
+	walk_kernel_chain(walker);
+	if (!sample->user_registers.values) /* a kernel thread */
+		return END_WHOLE;
+	const struct arch *arch =
+	    arch_of_process(walker->plan->recording->arch, sample->user_registers.abi != REGISTERS_32);
+	struct unwinder unwinder = {.walker = walker};
+	if (!arch || !load_registers(&unwinder, arch))
+		return END_NO_RULES;
+	/* In exec and exit the registers are of an address space that is gone. */
+	if (!sample->user_stack.size && sample->mode != MODE_USER)
+		return END_WHOLE;
+	while (!walker_is_full(walker) && step(&unwinder))
+		continue;
+	return unwinder.site.is_outermost && unwinder.end != END_DUMP_TOO_SMALL ? END_WHOLE
+	                                                                        : unwinder.end;
+}

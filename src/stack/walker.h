@@ -1,0 +1,99 @@
+/* What the sources of stacks share. Only this folder includes it. */
+#pragma once
+
+#include "stack/sites.h"
+#include "stack/stack.h"
+#include "stack/stitch.h"
+
+enum {
+	STACK_DEPTH_LIMIT = 1 << 14 /* more than a record can hold */
+};
+
+/* Why a stack stops where it does. */
+enum stack_end {
+	END_WHOLE,
+	END_DUMP_TOO_SMALL,
+	END_NOT_COPIED,
+	END_NO_BINARY,
+	END_NO_RULES,
+	END_OUTSIDE,
+	END_LOOP,
+	END_OVERRAN,
+	END_UNJOINED,
+	END_NO_FRAME_POINTER,
+	END_NO_USER_FRAMES,
+	END_KERNEL_LIMIT,
+	END_LBR_FULL,
+	END_MAX_STACK,
+	END_COUNT,
+};
+
+struct event_sources {
+	enum stack_source chosen;
+	enum stack_source calls; /* the same, but for STACK_BRANCH what follows the history */
+	uint32_t chain_limit;    /* how many frames the kernel records at most */
+	bool has_user_chain;     /* made by the kernel from frame pointers */
+};
+
+struct stack_plan {
+	const struct recording *recording;
+	struct image_set *images;
+	struct stack_options options;
+	struct event_sources *events;
+	uint32_t lbr_depth; /* 0 if unknown */
+	struct stitches stitches;
+	_Atomic uint64_t ends[END_COUNT];
+};
+
+struct stack_walker {
+	struct stack_plan *plan;
+	struct site_cache sites;
+	uint64_t ends[END_COUNT];
+	/* A source may add `room` frames, a few more than are kept, so that a cut can be told. */
+	struct frame *frames;
+	size_t count, room;
+
+	/* Of the sample being walked. */
+	struct timeline_reader *timeline;
+	const struct task_state *task;
+	const struct sample *sample;
+};
+
+static inline bool walker_is_full(const struct stack_walker *walker)
+{
+	return walker->count >= walker->room;
+}
+
+/* Does nothing if the walker is full. */
+static inline void walker_add(struct stack_walker *walker, struct frame frame)
+{
+	if (!walker_is_full(walker))
+		walker->frames[walker->count++] = frame;
+}
+
+static inline const struct mapping *walker_user_mapping(struct stack_walker *walker,
+                                                        uint64_t address)
+{
+	return timeline_find(walker->timeline, walker->task->space, address);
+}
+
+static inline struct site walker_site(struct stack_walker *walker, const struct frame *frame)
+{
+	return site_at(&walker->sites, frame->mapping, frame->address,
+	               frame->flags & FRAME_RETURN_ADDRESS);
+}
+
+/* A user return address without its signature or Thumb bit, and with its mapping. */
+struct frame walker_return_frame(struct stack_walker *walker,
+                                 const struct arch_registers *registers, uint64_t address);
+
+/* Each of these appends frames. */
+
+/* Gives the chain's index of the first user frame, which is past the end if there is none. */
+uint32_t walk_kernel_chain(struct stack_walker *walker);
+enum stack_end walk_chain(struct stack_walker *walker);
+enum stack_end walk_dwarf(struct stack_walker *walker);
+enum stack_end walk_lbr(struct stack_walker *walker);
+
+/* Puts the branch history before the frames that the walker has. */
+void prepend_branch_history(struct stack_walker *walker);
