@@ -103,7 +103,7 @@ struct profile {
 	VEC(struct bytes) stacks;
 	struct interner comms, payloads;
 	struct event_totals *totals; /* by event */
-	VEC(struct interner) stack_storage;
+	VEC(struct arena) stack_storage;
 };
 
 /* Free the profile even after an error. A zeroed one may be freed. */

@@ -89,3 +89,9 @@ def record(output, *command, options=(), event="cpu-clock", perf="perf"):
         pytest.skip("perf cannot record here")
     run(perf, "record", "-q", "--no-bpf-event", "-e", event, "-o", output, *options, "--", *command)
     return Path(output)
+
+
+def make_recording(output, script, *form):
+    """Writes a recording from a script; tests/tools/make_recording.c gives the language."""
+    run(tool("make_recording"), output, *form, input=script)
+    return Path(output)

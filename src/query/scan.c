@@ -1,0 +1,255 @@
+#include "query/scan.h"
+
+#include "base/parallel.h"
+
+enum {
+	FRAME_CACHE_SIZE = 1 << 14
+};
+
+#define COMMON_DIMENSIONS \
+	(BIT(DIM_EVENT) | BIT(DIM_COMM) | BIT(DIM_THREAD) | BIT(DIM_LOCATION) | BIT(DIM_STACK))
+#define BRANCH_DIMENSIONS \
+	(BIT(DIM_BRANCH_FROM) | BIT(DIM_BRANCH_TO) | BIT(DIM_BRANCH_FLAGS) | BIT(DIM_BRANCH_CYCLES))
+
+struct cached_place {
+	uint64_t word, offset;
+	uint32_t id_plus_one;
+};
+
+struct scanner {
+	const struct profile *profile;
+	const struct query *query;
+	unsigned worker;
+	struct tally tally;
+	struct sample_reader samples;
+	struct timeline_reader timeline;
+	struct stack_walker *walker;
+	struct cached_place *recent_places; /* spares most frames the two misses of a table lookup */
+	u32_vec stack;
+	/* A site's key; dimensions that are not wanted are written to a spare word after it. */
+	uint64_t key[DIM_COUNT + 1];
+};
+
+struct scan {
+	const struct profile *profile;
+	const struct query *query;
+	struct stack_plan *stacks;
+	struct scanner **scanners;
+};
+
+static inline bool wants(const struct scanner *scanner, enum dimension dimension)
+{
+	return scanner->profile->dimensions & BIT(dimension);
+}
+
+static inline void set(struct scanner *scanner, enum dimension dimension, uint64_t value)
+{
+	scanner->key[scanner->profile->word[dimension]] = value;
+}
+
+static inline void place_key(const struct mapping *mapping, uint64_t address, uint8_t mode,
+                             uint8_t flags, uint64_t key[PLACE_WORDS])
+{
+	key[PLACE_IMAGE_MODE_FLAGS] = place_word(mapping ? mapping->image : NO_ID, mode, flags);
+	key[PLACE_OFFSET] = mapping ? address - mapping->bias : address;
+}
+
+static inline uint32_t locate(struct scanner *scanner, const struct mapping *mapping,
+                              uint64_t address, uint8_t mode)
+{
+	uint64_t key[PLACE_WORDS];
+	place_key(mapping, address, mode, 0, key);
+	return key_table_add(&scanner->tally.places, key);
+}
+
+static uint32_t locate_branch_end(struct scanner *scanner, const struct task_state *task,
+                                  uint64_t address)
+{
+	enum cpu_mode mode;
+	const struct mapping *mapping = timeline_mapping_any(&scanner->timeline, task, address, &mode);
+	return locate(scanner, mapping, address, mapping ? mode : MODE_GUEST_USER);
+}
+
+static inline uint32_t locate_frame(struct scanner *scanner, const struct frame *frame)
+{
+	uint64_t key[PLACE_WORDS];
+	place_key(frame->mapping, frame->address, frame->mode, frame->flags, key);
+	struct cached_place *recent =
+	    &scanner->recent_places[hash_step(key[0] << 24, key[1]) >> 40 & (FRAME_CACHE_SIZE - 1)];
+	if (UNLIKELY(recent->word != key[0] || recent->offset != key[1] || !recent->id_plus_one))
+		*recent =
+		    (struct cached_place){key[0], key[1], key_table_add(&scanner->tally.places, key) + 1};
+	return recent->id_plus_one - 1;
+}
+
+static uint32_t intern_stack(struct scanner *scanner, const struct task_state *task,
+                             const struct sample *sample)
+{
+	struct stack stack = stack_walk(scanner->walker, &scanner->timeline, task, sample);
+	vec_reserve(&scanner->stack, stack.count);
+	uint32_t *ids = scanner->stack.items;
+	for (size_t i = 0; i < stack.count; i++)
+		ids[i] = locate_frame(scanner, &stack.frames[i]);
+	return interner_add(&scanner->tally.stacks, ids, stack.count * sizeof *ids);
+}
+
+static void set_rare_dimensions(struct scanner *scanner, const struct task_state *task,
+                                const struct sample *sample)
+{
+	set(scanner, DIM_IP, sample->ip);
+	set(scanner, DIM_CPU, (uint32_t)sample->cpu);
+	set(scanner, DIM_CGROUP, sample->cgroup);
+	set(scanner, DIM_WEIGHT, sample->weight);
+	set(scanner, DIM_WEIGHT2, sample->weight2);
+	set(scanner, DIM_WEIGHT3, sample->weight3);
+	set(scanner, DIM_TRANSACTION, sample->transaction);
+	set(scanner, DIM_CODE_PAGE_SIZE, sample->code_page_size);
+	set(scanner, DIM_DATA_ADDRESS, sample->addr);
+	set(scanner, DIM_DATA_SOURCE, sample->data_source);
+	set(scanner, DIM_DATA_PAGE_SIZE, sample->data_page_size);
+	set(scanner, DIM_PHYSICAL_ADDRESS, sample->physical_address);
+	if (wants(scanner, DIM_TIME))
+		set(scanner, DIM_TIME, sample->time - sample->time % scanner->query->time_quantum);
+	if (wants(scanner, DIM_RAW))
+		set(scanner, DIM_RAW,
+		    interner_add(&scanner->tally.payloads, sample->raw.data, sample->raw.size));
+	if (wants(scanner, DIM_DATA_LOCATION)) {
+		const struct mapping *mapping =
+		    timeline_mapping(&scanner->timeline, task, sample->mode, sample->addr);
+		set(scanner, DIM_DATA_LOCATION, locate(scanner, mapping, sample->addr, sample->mode));
+	}
+}
+
+static inline void count(struct scanner *scanner, uint64_t period)
+{
+	uint64_t *counts = key_table_at(&scanner->tally.sites, scanner->key);
+	counts[0]++;
+	counts[1] += period;
+}
+
+static void count_branches(struct scanner *scanner, const struct task_state *task,
+                           const struct sample *sample)
+{
+	for (size_t i = 0; i < sample->branch_count; i++) {
+		struct branch_entry branch = sample->branches[i];
+		uint32_t target = locate_branch_end(scanner, task, branch.to);
+		uint64_t cycles = BRANCH_CYCLES(branch.flags);
+		set(scanner, DIM_BRANCH_FROM, locate_branch_end(scanner, task, branch.from));
+		set(scanner, DIM_BRANCH_TO, target);
+		set(scanner, DIM_LOCATION, target);
+		set(scanner, DIM_BRANCH_FLAGS, branch.flags ^ cycles << 4);
+		set(scanner, DIM_BRANCH_CYCLES, cycles);
+		set(scanner, DIM_WEIGHT, MAX(cycles, 1));
+		count(scanner, 1);
+	}
+}
+
+static struct error *count_sample(void *context, const struct sample *sample)
+{
+	struct scanner *scanner = context;
+	const struct query *query = scanner->query;
+	if (query->filter && !filter_admits(query->filter, sample))
+		return NULL;
+	const struct task_state *task =
+	    timeline_task(&scanner->timeline, sample->pid, sample->tid, sample_moment(sample));
+	if (UNLIKELY(query->observer.observe))
+		query->observer.observe(query->observer.context, scanner->worker, &scanner->timeline, task,
+		                        sample);
+	set(scanner, DIM_EVENT, sample->event);
+	set(scanner, DIM_COMM, task->comm == NO_ID ? COMM_UNNAMED | (uint32_t)task->tid : task->comm);
+	set(scanner, DIM_THREAD, (uint64_t)task->pid << 32 | (uint32_t)task->tid);
+	if (wants(scanner, DIM_STACK))
+		set(scanner, DIM_STACK, intern_stack(scanner, task, sample));
+	if (UNLIKELY(scanner->profile->dimensions & ~(COMMON_DIMENSIONS | BRANCH_DIMENSIONS)))
+		set_rare_dimensions(scanner, task, sample);
+	if (UNLIKELY(query->unit == UNIT_BRANCH)) {
+		count_branches(scanner, task, sample);
+		return NULL;
+	}
+	if (wants(scanner, DIM_LOCATION)) {
+		const struct mapping *mapping =
+		    timeline_mapping(&scanner->timeline, task, sample->mode, sample->ip);
+		set(scanner, DIM_LOCATION, locate(scanner, mapping, sample->ip, sample->mode));
+	}
+	count(scanner, query->unit == UNIT_WEIGHTED ? MAX(sample->weight, 1) : sample->period);
+	return NULL;
+}
+
+static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
+{
+	const struct profile *profile = scan->profile;
+	struct scanner *scanner = NEW(struct scanner);
+	scanner->profile = profile;
+	scanner->query = scan->query;
+	scanner->worker = worker;
+	scanner->tally.sites = KEY_TABLE(profile->site_words - 2, 2);
+	scanner->tally.places = KEY_TABLE(PLACE_WORDS, 0);
+	sample_reader_init(&scanner->samples, &profile->session->recording);
+	timeline_reader_init(&scanner->timeline, profile->session->timeline);
+	if (scan->stacks) {
+		scanner->walker = stack_walker_new(scan->stacks);
+		scanner->recent_places = NEW_ARRAY(struct cached_place, FRAME_CACHE_SIZE);
+	}
+	return scanner;
+}
+
+static struct tally scanner_finish(struct scanner *scanner)
+{
+	struct tally tally = scanner->tally;
+	tally.unknown_ids = scanner->samples.unknown_ids;
+	sample_reader_free(&scanner->samples);
+	if (scanner->walker)
+		stack_walker_free(scanner->walker);
+	free(scanner->recent_places);
+	vec_free(&scanner->stack);
+	free(scanner);
+	return tally;
+}
+
+static struct error *scan_chunk(void *context, unsigned worker, size_t index)
+{
+	struct scan *scan = context;
+	struct session *session = scan->profile->session;
+	if (!scan->scanners[worker])
+		scan->scanners[worker] = scanner_new(scan, worker);
+	struct scanner *scanner = scan->scanners[worker];
+	const struct chunk *chunk = &session->recording.chunks.items[index];
+	TRY(sample_reader_visit(&scanner->samples, chunk, session->runtime, count_sample, scanner));
+	recording_release(&session->recording, chunk);
+	progress_advance(session->runtime, 1);
+	return NULL;
+}
+
+struct error *scan_samples(const struct profile *profile, const struct query *query,
+                           tally_vec *tallies)
+{
+	struct session *session = profile->session;
+	struct runtime *runtime = session->runtime;
+	AUTO_FREE struct scanner **scanners = NEW_ARRAY(struct scanner *, runtime->threads);
+	struct scan scan = {.profile = profile, .query = query, .scanners = scanners};
+	if (profile->dimensions & BIT(DIM_STACK))
+		TRY(stack_plan_new(&session->recording, session->timeline, session->images, &query->stacks,
+		                   runtime, &scan.stacks));
+	size_t chunks = session->recording.chunks.count;
+	progress_begin(runtime, "Counting samples", chunks);
+	struct error *error = parallel_for(runtime->threads, chunks, scan_chunk, &scan);
+	for (unsigned worker = 0; worker < runtime->threads; worker++)
+		if (scanners[worker])
+			vec_push(tallies, scanner_finish(scanners[worker]));
+	if (scan.stacks) {
+		stack_plan_summarize(scan.stacks, runtime);
+		stack_plan_free(scan.stacks);
+	}
+	return error;
+}
+
+void tallies_free(tally_vec *tallies)
+{
+	vec_each (tally, tallies) {
+		key_table_free(&tally->sites);
+		key_table_free(&tally->places);
+		interner_free(&tally->stacks);
+		interner_free(&tally->payloads);
+	}
+	vec_free(tallies);
+}

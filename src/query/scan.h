@@ -1,0 +1,35 @@
+/* The parallel pass over all samples, for profile.c only. */
+#pragma once
+
+#include "query/profile.h"
+
+/* Key words of a worker's table of locations. */
+enum {
+	PLACE_IMAGE_MODE_FLAGS,
+	PLACE_OFFSET,
+	PLACE_WORDS
+};
+
+static inline uint64_t place_word(uint32_t image, uint8_t mode, uint8_t flags)
+{
+	return (uint64_t)image << 16 | mode << 8 | flags;
+}
+
+/* While scanning, DIM_COMM is a name of the timeline, or this bit and the tid of an unnamed task.
+ */
+#define COMM_UNNAMED BIT(32)
+
+/* What one worker counted. Its ids are its own. */
+struct tally {
+	struct key_table sites, places;
+	struct interner stacks, payloads;
+	uint64_t unknown_ids;
+};
+
+typedef VEC(struct tally) tally_vec;
+
+/* Uses the profile's session, dimensions and key layout. */
+struct error *scan_samples(const struct profile *profile, const struct query *query,
+                           tally_vec *tallies) MUST_CHECK;
+
+void tallies_free(tally_vec *tallies);
