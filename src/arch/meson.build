@@ -6,5 +6,6 @@ sources += files(
   'code_riscv.c',
   'code_s390x.c',
   'code_x86.c',
+  'plt.c',
   'registers.c',
 )

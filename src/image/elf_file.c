@@ -87,7 +87,7 @@ static struct error *read_segments(struct elf_file *file, const struct header_ta
 		segment->memory_size = elf_word(file, &cursor);
 		if (!file->is_64_bit)
 			segment->flags = cursor_u32(&cursor);
-		elf_word(file, &cursor);
+		segment->alignment = elf_word(file, &cursor);
 	}
 	return NULL;
 }

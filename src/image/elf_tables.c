@@ -20,6 +20,7 @@ struct error *elf_symbol_table_open(const struct elf_file *file, struct elf_sect
 	TRY(elf_section_bytes(file, names, &table->names));
 	if (!table->names.size || table->names.data[table->names.size - 1])
 		return error_at(file->path, names->offset, "the string table %s has no end", names->name);
+	table->file_offset = section->offset;
 	table->count = table->entries.size / (file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
 	return NULL;
 }
@@ -65,6 +66,21 @@ struct elf_relocation elf_relocation_get(const struct elf_relocations *relocatio
 	if (!relocation.symbol.name)
 		relocation.symbol.name = "";
 	return relocation;
+}
+
+uint64_t elf_dynamic_value(const struct elf_file *file, uint64_t tag)
+{
+	const struct elf_segment *segment = elf_segment_of_type(file, PT_DYNAMIC);
+	struct bytes entries;
+	if (!segment || !bytes_slice(file->bytes, segment->offset, segment->file_size, &entries))
+		return 0;
+	struct cursor cursor = elf_cursor(file, entries);
+	for (uint64_t found; (found = elf_word(file, &cursor)) != DT_NULL;) {
+		uint64_t value = elf_word(file, &cursor);
+		if (found == tag)
+			return value;
+	}
+	return 0;
 }
 
 /* The relocations that compilers put in DWARF. RISC-V also leaves differences to the linker. */

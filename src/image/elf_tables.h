@@ -14,6 +14,7 @@ struct elf_symbol_table {
 	const struct elf_file *file;
 	struct bytes entries, names;
 	size_t count;
+	uint64_t file_offset;
 };
 
 /* An empty table if `section` is NULL. */
@@ -66,6 +67,9 @@ static inline bool elf_holds_relocations(const struct elf_section *section)
 {
 	return section->type == SHT_RELA || section->type == SHT_REL;
 }
+
+/* The value of a DT_* entry, or 0. */
+uint64_t elf_dynamic_value(const struct elf_file *file, uint64_t tag);
 
 /* Applies the absolute relocations of a kernel module's debug section to a copy of its bytes. */
 struct error *elf_relocate_debug_section(const struct elf_file *file,

@@ -25,6 +25,12 @@ const struct elf_file *image_debug_file(struct image *image);
 const struct elf_file *image_find_related_file(struct image *image, const char *path,
                                                const struct build_id *build_id);
 
+/* A local copy of a source file from debuginfod, for the caller to free; or NULL. */
+char *image_fetch_source(struct image *image, const char *path);
+
+/* What goes before the recorded machine's paths: --symfs or a container's root; else NULL. */
+const char *image_root(struct image *image);
+
 struct runtime *image_runtime(const struct image *image);
 const struct image_options *image_options(const struct image *image);
 
@@ -42,5 +48,5 @@ enum image_slot {
 void *image_slot(struct image *image, enum image_slot slot, void *(*make)(struct image *image),
                  void (*release)(void *state));
 
-/* The source position that a jitdump gives for an address of JIT code. The path is interned. */
+/* The source position that a jitdump gives for an address of JIT code. */
 bool image_jit_line(struct image *image, uint64_t address, const char **path, uint32_t *line);

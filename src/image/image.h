@@ -50,6 +50,7 @@ struct image_options {
 	const char *recording_path;     /* a file, or a folder that may hold kcore_dir */
 	int64_t recorded_at;            /* the recording's mtime in seconds; 0 if unknown */
 	const struct arch *arch;        /* NULL if unknown */
+	bool is_big_endian;
 	const char *kernel_release;     /* NULL if unknown */
 	const char *host_name;          /* NULL if unknown */
 	struct bytes embedded_kallsyms; /* simpleperf stores the kernel's in the recording */
@@ -70,6 +71,7 @@ struct symbol {
 	uint8_t binding;     /* STB_* */
 	uint8_t type;        /* STT_* */
 	bool is_thumb;
+	uint32_t enclosing; /* private: how far back the symbol is that this one starts in, or 0 */
 };
 
 struct image;
@@ -93,6 +95,12 @@ struct error *image_set_open(struct image_set *set, const char *path, uint32_t *
 
 /* Fails if a file or folder named in the options cannot be used. */
 struct error *image_set_check_options(struct image_set *set) MUST_CHECK;
+
+/*
+ * Names the binaries that were needed so far and are missing or differ from the recorded ones, each
+ * once and in a few lines. Freeing the set does it too. No other thread may be using the set.
+ */
+void image_set_say_problems(struct image_set *set);
 
 /*
  * Finds the image's files and reads its symbols, once. What is missing, mismatched or damaged is

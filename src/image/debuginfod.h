@@ -1,0 +1,25 @@
+/* Files from the servers that $DEBUGINFOD_URLS names. Without that, nothing is loaded or sent. */
+#pragma once
+
+#include "base/build_id.h"
+#include "base/runtime.h"
+
+/* Zeroed, with `runtime` set, it is ready. Thread-safe: requests take turns. */
+struct debuginfod {
+	struct runtime *runtime;
+	pthread_mutex_t lock;
+	struct debuginfod_session *session;
+	bool has_given_up; /* after one failure to reach a server, so that the wait is not repeated */
+};
+
+enum fetch_kind {
+	FETCH_BINARY,
+	FETCH_DEBUG_FILE,
+	FETCH_SOURCE,
+};
+
+/* The path of the file in the client's cache, for the caller to free; or NULL. */
+char *debuginfod_fetch(struct debuginfod *debuginfod, enum fetch_kind kind,
+                       const struct build_id *id, const char *source_path);
+
+void debuginfod_close(struct debuginfod *debuginfod);

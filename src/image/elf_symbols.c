@@ -1,0 +1,259 @@
+/* An image's symbols from ELF symbol tables, by perf's rules; and its mapping symbols. */
+#include "base/sort.h"
+#include "image/internal.h"
+
+enum {
+	MAX_TABLES = 2,
+	INDEX_BITS = 31,
+};
+
+enum section_use {
+	KEEP_NOTHING,
+	KEEP_TYPED,
+	KEEP_LABELS_TOO,
+	KEEP_DESCRIPTORS, /* PowerPC's .opd, whose entries point to the code */
+};
+
+struct loader {
+	struct image *image;
+	struct elf_symbol_table tables[MAX_TABLES];
+	size_t table_count;
+	bool is_kernel, has_local_functions;
+	/* From an address to a table's number, the index of an STT_FILE entry, and the symbol's. */
+	VEC(struct sort_pair) entries;
+};
+
+static enum content_kind mapping_symbol_kind(uint16_t machine, const char *name)
+{
+	bool is_arm = machine == EM_ARM || machine == EM_AARCH64;
+	if ((!is_arm && machine != EM_RISCV) || name[0] != '$' || !name[1])
+		return CONTENT_UNKNOWN;
+	if (is_arm && name[2] && name[2] != '.')
+		return CONTENT_UNKNOWN;
+	if (name[1] == 'd')
+		return CONTENT_DATA;
+	if (name[1] == 'x' || (is_arm && name[1] == 'a'))
+		return CONTENT_CODE;
+	return is_arm && name[1] == 't' ? CONTENT_THUMB : CONTENT_UNKNOWN;
+}
+
+static uint8_t *classify_sections(const struct elf_file *file)
+{
+	uint8_t *uses = NEW_ARRAY(uint8_t, file->section_count);
+	for (size_t i = 1; i < MIN(file->section_count, SHN_LORESERVE); i++) {
+		const struct elf_section *section = &file->sections[i];
+		if (!(section->flags & SHF_ALLOC))
+			continue;
+		if (file->machine == EM_PPC64 && file->type != ET_REL && text_equal(section->name, ".opd"))
+			uses[i] = KEEP_DESCRIPTORS;
+		else if (strstr(section->name, "text") || strstr(section->name, "data"))
+			uses[i] = KEEP_LABELS_TOO;
+		else
+			uses[i] = KEEP_TYPED;
+	}
+	return uses;
+}
+
+static bool is_function(const struct elf_symbol *symbol)
+{
+	return symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC;
+}
+
+static bool is_wanted(const struct loader *loader, const struct elf_symbol_table *table,
+                      const struct elf_symbol *symbol, enum section_use use)
+{
+	if (use == KEEP_NOTHING || symbol->name == (const char *)table->names.data)
+		return false;
+	if (symbol->type != STT_NOTYPE)
+		return is_function(symbol) || symbol->type == STT_OBJECT;
+	unsigned visibility = ELF64_ST_VISIBILITY(symbol->other);
+	return use == KEEP_LABELS_TOO && visibility != STV_HIDDEN && visibility != STV_INTERNAL &&
+	       mapping_symbol_kind(table->file->machine, symbol->name) == CONTENT_UNKNOWN &&
+	       !(loader->is_kernel && is_kernel_label(symbol->name));
+}
+
+static bool is_thumb(const struct elf_file *file, const struct elf_symbol *symbol)
+{
+	return file->machine == EM_ARM && is_function(symbol) && symbol->value & 1;
+}
+
+static bool follow_descriptor(const struct elf_file *file, uint64_t *address)
+{
+	struct bytes descriptor;
+	if (!file || !elf_bytes_at(file, *address, &descriptor) || descriptor.size < 8)
+		return false;
+	*address = load_u64(descriptor.data, file->swap);
+	return true;
+}
+
+static struct error *collect(struct loader *loader, uint64_t table_number)
+{
+	const struct elf_symbol_table *table = &loader->tables[table_number];
+	const struct elf_file *file = table->file;
+	AUTO_FREE uint8_t *uses = classify_sections(file);
+	uint64_t source_file = 0;
+	for (size_t i = 1; i < MIN(table->count, BIT(INDEX_BITS)); i++) {
+		struct elf_symbol symbol = elf_symbol_get(table, i);
+		if (!symbol.name)
+			return error_at(file->path, table->file_offset, "symbol %zu has its name outside the string table", i);
+		if (symbol.type == STT_FILE)
+			source_file = i;
+		enum section_use use =
+		    symbol.section < file->section_count ? uses[symbol.section] : KEEP_NOTHING;
+		if (!is_wanted(loader, table, &symbol, use))
+			continue;
+		uint64_t start = symbol.value - is_thumb(file, &symbol);
+		if (use == KEEP_DESCRIPTORS && !follow_descriptor(loader->image->runtime_file, &start))
+			continue;
+		bool is_local = symbol.binding == STB_LOCAL;
+		loader->has_local_functions |= is_local && is_function(&symbol);
+		uint64_t place = (table_number << INDEX_BITS | (is_local ? source_file : 0)) << INDEX_BITS;
+		vec_push(&loader->entries, (struct sort_pair){start, place | i});
+	}
+	return NULL;
+}
+
+static uint64_t table_number_of(const struct sort_pair *entry)
+{
+	return entry->value >> 2 * INDEX_BITS;
+}
+
+/* A symbol without a size reaches to the next one, but not out of its section. */
+static uint64_t stretched_end(const struct elf_file *file, const struct elf_symbol *symbol,
+                              uint64_t start, const struct sort_pair *next)
+{
+	const struct elf_section *section = &file->sections[symbol->section];
+	uint64_t end = next ? next->key : symbol_end_without_successor(start);
+	return start - section->address < section->size ? MIN(end, section->address + section->size)
+	                                                : end;
+}
+
+static void add_entry(struct loader *loader, const struct sort_pair *entry, bool may_stretch,
+                      const struct sort_pair *next)
+{
+	const struct elf_symbol_table *table = &loader->tables[table_number_of(entry)];
+	struct elf_symbol read = elf_symbol_get(table, bit_field(entry->value, 0, INDEX_BITS));
+	struct symbol symbol = {
+	    .start = entry->key,
+	    .end = entry->key + MIN(read.size, UINT64_MAX - entry->key),
+	    .name = read.name,
+	    .binding = read.binding,
+	    .type = read.type,
+	    .is_thumb = is_thumb(table->file, &read),
+	};
+	uint64_t source_file = bit_field(entry->value, INDEX_BITS, INDEX_BITS);
+	if (source_file) {
+		const char *name = elf_symbol_get(table, source_file).name;
+		symbol.file = name == (const char *)table->names.data ? NULL : name;
+	}
+	if (!read.size && may_stretch) {
+		uint64_t end = stretched_end(table->file, &read, symbol.start, next);
+		symbol.end = MAX(end, symbol.start);
+	}
+	symbol_table_add(&loader->image->symbols, &symbol, loader->image->demangles);
+}
+
+static void add_entries(struct loader *loader)
+{
+	const struct sort_pair *entries = loader->entries.items;
+	size_t count = loader->entries.count;
+	vec_reserve(&loader->image->symbols.list, count);
+	for (size_t i = 0, next = 0; i < count; i++) {
+		while (next < count && entries[next].key == entries[i].key)
+			next++;
+		/* Of one table's symbols at an address, perf stretches the last, which then may win. */
+		bool is_last =
+		    i + 1 == next || table_number_of(&entries[i + 1]) != table_number_of(&entries[i]);
+		add_entry(loader, &entries[i], is_last, next < count ? &entries[next] : NULL);
+	}
+}
+
+static void open_table(struct loader *loader, const struct elf_file *file, uint32_t type)
+{
+	if (!file)
+		return;
+	struct elf_symbol_table *table = &loader->tables[loader->table_count];
+	image_say_damage(loader->image,
+	                 elf_symbol_table_open(file, elf_section_of_type(file, type), table));
+	loader->table_count += table->count > 0;
+}
+
+static const struct elf_file *with_symtab(const struct elf_file *file)
+{
+	return file && elf_section_of_type(file, SHT_SYMTAB) ? file : NULL;
+}
+
+void load_elf_symbols(struct image *image)
+{
+	const struct elf_file *runtime_file = image->runtime_file;
+	struct loader loader = {.image = image,
+	                        .is_kernel = image->identity.kind == IMAGE_KERNEL ||
+	                                     image->identity.kind == IMAGE_MODULE};
+	/* The table beside the debug information has every symbol; any other may have lost some. */
+	const struct elf_file *whole = with_symtab(find_debug_file_for_symbols(image));
+	image->symbol_file = whole ? whole : with_symtab(runtime_file);
+	if (!image->symbol_file)
+		image->symbol_file = open_mini_debug_info(image);
+	open_table(&loader, image->symbol_file, SHT_SYMTAB);
+	if (!whole || !loader.table_count)
+		open_table(&loader, runtime_file, SHT_DYNSYM);
+
+	vec_reserve(&loader.entries, loader.tables[0].count + loader.tables[1].count);
+	for (size_t i = 0; i < loader.table_count; i++)
+		image_say_damage(image, collect(&loader, i));
+	sort_pairs(loader.entries.items, loader.entries.count);
+	add_entries(&loader);
+	vec_free(&loader.entries);
+
+	if (!runtime_file || loader.is_kernel)
+		return;
+	add_plt_symbols(image);
+	if (!loader.has_local_functions)
+		add_unnamed_symbols(image);
+}
+
+static void read_marks(void *argument)
+{
+	struct image *image = argument;
+	const struct elf_file *file = image->symbol_file;
+	if (!file)
+		return;
+	struct elf_symbol_table table;
+	image_say_damage(image,
+	                 elf_symbol_table_open(file, elf_section_of_type(file, SHT_SYMTAB), &table));
+	for (size_t i = 1; i < table.count; i++) {
+		struct elf_symbol symbol = elf_symbol_get(&table, i);
+		if (symbol.type != STT_NOTYPE || !symbol.name || symbol.section >= file->section_count ||
+		    !(file->sections[symbol.section].flags & SHF_EXECINSTR))
+			continue;
+		enum content_kind kind = mapping_symbol_kind(file->machine, symbol.name);
+		if (kind != CONTENT_UNKNOWN)
+			vec_push(&image->marks, (struct sort_pair){symbol.value, kind});
+	}
+	sort_pairs(image->marks.items, image->marks.count);
+}
+
+/* An Arm stub is Arm code, after four bytes of Thumb if Thumb code calls it. */
+static enum content_kind stub_content_at(const struct symbol *stub, uint64_t address, uint64_t *end)
+{
+	bool in_thumb = stub->is_thumb && address < stub->start + 4;
+	*end = in_thumb ? stub->start + 4 : stub->end;
+	return in_thumb ? CONTENT_THUMB : CONTENT_CODE;
+}
+
+enum content_kind image_content_at(struct image *image, uint64_t address, uint64_t *end)
+{
+	image_load(image);
+	once_run(&image->marks_read, read_marks, image);
+	const struct sort_pair *marks = image->marks.items;
+	size_t count = count_at_most(marks, image->marks.count, sizeof *marks, address);
+	*end = count < image->marks.count ? marks[count].key : UINT64_MAX;
+	const struct elf_section *section = count ? elf_section_at(image->symbol_file, address) : NULL;
+	if (section && marks[count - 1].key >= section->address) {
+		*end = MIN(*end, section->address + section->size);
+		return (enum content_kind)marks[count - 1].value;
+	}
+	const struct symbol *symbol = image_symbol_at(image, address);
+	return symbol && symbol->origin == SYMBOL_PLT ? stub_content_at(symbol, address, end)
+	                                              : CONTENT_UNKNOWN;
+}

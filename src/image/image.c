@@ -1,0 +1,319 @@
+/* Loading one image, and the questions that are then asked of it. */
+#include "image/internal.h"
+#include "image/jit_dump.h"
+
+void image_note_problem(struct image *image, enum problem problem, const char *format, ...)
+{
+	if (problem <= image->problem)
+		return;
+	AUTO(strbuf_free) struct strbuf text = {0};
+	STRBUF_PRINT_ARGUMENTS(&text, format);
+	image->problem = problem;
+	image->problem_text = arena_copy(&image->arena, text.data, text.size);
+}
+
+void image_say_damage(struct image *image, struct error *error)
+{
+	runtime_say_error(image->set->runtime, SEVERITY_DAMAGE, error);
+}
+
+const struct elf_file *image_keep_file(struct image *image, struct elf_file *file)
+{
+	LOCK_SCOPE(&image->lock);
+	vec_push(&image->open_files, file);
+	return file;
+}
+
+/*
+ * A debug file keeps its binary's segments, but not their places in that file. Linkers put each
+ * segment at the first offset that agrees with its address modulo the alignment.
+ */
+static uint64_t likely_offset(const struct elf_segment *segment, uint64_t previous_end)
+{
+	return previous_end + ((segment->address - previous_end) & (MAX(segment->alignment, 1) - 1));
+}
+
+static void read_load_ranges(struct image *image, const struct elf_file *file)
+{
+	uint64_t end = 0;
+	for (size_t i = 0; i < file->segment_count; i++) {
+		const struct elf_segment *segment = &file->segments[i];
+		if (segment->type != PT_LOAD)
+			continue;
+		uint64_t offset = image->runtime_file ? segment->offset : likely_offset(segment, end);
+		end = offset + segment->memory_size;
+		uint64_t stored = image->runtime_file ? segment->file_size : segment->memory_size;
+		vec_push(&image->ranges, (struct load_range){offset, segment->address,
+		                                             segment->memory_size, stored});
+	}
+}
+
+bool image_adopt_files(struct image *image)
+{
+	const struct elf_file *file = image->runtime_file;
+	if (!file)
+		file = find_debug_file_for_symbols(image);
+	if (!file)
+		return false;
+	image->problem = PROBLEM_NONE;
+	image->arch = arch_from_elf(file->machine, file->is_64_bit);
+	image->is_big_endian = file->is_big_endian;
+	image->is_linear = file->type == ET_REL;
+	read_load_ranges(image, file);
+	runtime_say(image->set->runtime, SEVERITY_DETAIL, "%s is read from %s", image->identity.name,
+	            file->path);
+	return true;
+}
+
+static void load_binary(struct image *image, void (*locate)(struct image *image))
+{
+	locate(image);
+	if (image_adopt_files(image))
+		load_elf_symbols(image);
+	else if (image->identity.kind == IMAGE_MODULE)
+		load_module_from_kallsyms(image);
+}
+
+static void load_single_symbol(struct image *image)
+{
+	const struct image_identity *identity = &image->identity;
+	image->is_linear = true;
+	image->bias = identity->load_address;
+	vec_push(&image->symbols.list, (struct symbol){.start = identity->load_address,
+	                                               .end = identity->load_address + identity->size,
+	                                               .name = identity->name,
+	                                               .binding = STB_GLOBAL,
+	                                               .type = STT_FUNC});
+}
+
+static void load_by_kind(struct image *image)
+{
+	switch (image->identity.kind) {
+	case IMAGE_FILE:
+		load_binary(image, locate_program);
+		break;
+	case IMAGE_VDSO:
+		load_binary(image, locate_vdso);
+		break;
+	case IMAGE_MODULE:
+		load_binary(image, locate_module);
+		break;
+	case IMAGE_KERNEL:
+		load_kernel(image);
+		break;
+	case IMAGE_KSYMBOL:
+		load_single_symbol(image);
+		break;
+	case IMAGE_JIT:
+		load_jit(image);
+		break;
+	case IMAGE_MEMORY:
+		break;
+	}
+}
+
+static void load(void *argument)
+{
+	struct image *image = argument;
+	const struct image_options *options = &image->set->options;
+	bool is_kernel = image->identity.kind == IMAGE_KERNEL || image->identity.kind == IMAGE_MODULE;
+	image->root = options->symfs ? options->symfs : "";
+	image->path = image->identity.name;
+	image->build_id = image->identity.build_id;
+	image->arch = options->arch;
+	image->is_big_endian = options->is_big_endian;
+	image->demangles = is_kernel ? options->demangle_kernel : options->demangle;
+	load_by_kind(image);
+	symbol_table_finish(&image->symbols);
+	if (image->demangles)
+		image->shown_names = xcalloc(image->symbols.list.count, sizeof *image->shown_names);
+	if (image->problem == PROBLEM_DAMAGED)
+		runtime_say(image->set->runtime, SEVERITY_DAMAGE, "%s", image->problem_text);
+}
+
+void image_load(struct image *image)
+{
+	once_run(&image->loaded, load, image);
+}
+
+void image_release(struct image *image)
+{
+	for (size_t i = IMAGE_SLOT_COUNT; i--;)
+		if (image->slots[i].state)
+			image->slots[i].release(image->slots[i].state);
+	vec_each (file, &image->open_files)
+		elf_close(*file);
+	vec_free(&image->open_files);
+	vec_free(&image->ranges);
+	vec_free(&image->got_slots);
+	vec_free(&image->marks);
+	vec_free(&image->code_relocations);
+	symbol_table_free(&image->symbols);
+	free((void *)image->shown_names);
+	strbuf_free(&image->perf_map);
+	jit_dump_close(image->jit_dump);
+	key_table_free(&image->demangled);
+	arena_free(&image->demangled_text);
+	arena_free(&image->arena);
+}
+
+const struct image_identity *image_identity(const struct image *image)
+{
+	return &image->identity;
+}
+
+struct runtime *image_runtime(const struct image *image)
+{
+	return image->set->runtime;
+}
+
+const struct image_options *image_options(const struct image *image)
+{
+	return &image->set->options;
+}
+
+const char *image_root(struct image *image)
+{
+	image_load(image);
+	return *image->root ? image->root : NULL;
+}
+
+const char *image_short_name(struct image *image)
+{
+	return image->short_name;
+}
+
+const char *image_long_name(struct image *image)
+{
+	if (image->identity.kind == IMAGE_KERNEL && image_runtime_file(image) && image->symbol_file)
+		return image->runtime_file->path;
+	return image->identity.name;
+}
+
+const struct arch *image_arch(struct image *image)
+{
+	image_load(image);
+	return image->arch;
+}
+
+bool image_is_big_endian(struct image *image)
+{
+	image_load(image);
+	return image->is_big_endian;
+}
+
+const struct elf_file *image_runtime_file(struct image *image)
+{
+	image_load(image);
+	return image->runtime_file;
+}
+
+bool image_offset_to_address(struct image *image, uint64_t offset, uint64_t *address)
+{
+	image_load(image);
+	if (image->is_linear) {
+		*address = offset + image->bias;
+		return true;
+	}
+	/* Zero-filled data has offsets too, but they may also be those of the next segment's bytes. */
+	const struct load_range *found = NULL;
+	vec_each (range, &image->ranges) {
+		if (offset - range->offset < range->size)
+			found = range;
+		if (found == range && offset - range->offset < range->stored_size)
+			break;
+	}
+	if (found)
+		*address = offset - found->offset + found->address;
+	return found;
+}
+
+bool image_address_to_offset(struct image *image, uint64_t address, uint64_t *offset)
+{
+	image_load(image);
+	if (image->is_linear) {
+		*offset = address - image->bias;
+		return true;
+	}
+	vec_each (range, &image->ranges) {
+		if (address - range->address < range->size) {
+			*offset = address - range->address + range->offset;
+			return true;
+		}
+	}
+	return false;
+}
+
+const struct symbol *image_symbol_at(struct image *image, uint64_t address)
+{
+	image_load(image);
+	return symbol_table_find(&image->symbols, address);
+}
+
+const struct symbol *image_symbol_at_offset(struct image *image, uint64_t offset)
+{
+	uint64_t address;
+	return image_offset_to_address(image, offset, &address) ? image_symbol_at(image, address) : NULL;
+}
+
+size_t image_symbols(struct image *image, const struct symbol **symbols)
+{
+	image_load(image);
+	*symbols = image->symbols.list.items;
+	return image->symbols.list.count;
+}
+
+static const char *how_to_get_code(const struct image *image)
+{
+	switch (image->identity.kind) {
+	case IMAGE_KERNEL:
+		return "give the kernel's vmlinux with -k, or record with --kcore";
+	case IMAGE_KSYMBOL:
+		return "record with --kcore";
+	case IMAGE_JIT:
+		return "have the program write a jitdump file, which holds the code that it compiles";
+	case IMAGE_MEMORY:
+		return "this memory has no file";
+	default:
+		return "copy the recorded file under a folder and give that to --symfs, or set "
+		       "DEBUGINFOD_URLS";
+	}
+}
+
+struct error *image_read(struct image *image, uint64_t address, struct bytes *bytes)
+{
+	const struct elf_file *file = image_runtime_file(image);
+	/* The kernel patches its code, so a copy of its memory is truer than its file. */
+	if (read_recorded_kernel_memory(image, address, bytes) ||
+	    (file && elf_bytes_at(file, address, bytes)) ||
+	    (image->jit_dump && jit_dump_code_at(image->jit_dump, address, bytes)) ||
+	    read_running_kernel_memory(image, address, bytes))
+		return NULL;
+	if (file)
+		return error_new("%s: holds no bytes for the address 0x%llx", file->path,
+		                 (unsigned long long)address);
+	return error_new("the code of %s was not found; %s", image->identity.name,
+	                 how_to_get_code(image));
+}
+
+struct slot_request {
+	struct image *image;
+	struct slot *slot;
+	void *(*make)(struct image *image);
+	void (*release)(void *state);
+};
+
+static void fill_slot(void *argument)
+{
+	struct slot_request *request = argument;
+	request->slot->state = request->make(request->image);
+	request->slot->release = request->release;
+}
+
+void *image_slot(struct image *image, enum image_slot slot, void *(*make)(struct image *image),
+                 void (*release)(void *state))
+{
+	struct slot_request request = {image, &image->slots[slot], make, release};
+	once_run(&request.slot->made, fill_slot, &request);
+	return request.slot->state;
+}

@@ -1,0 +1,239 @@
+/* The set of images, and what it tells the user about those that could not be read. */
+#include "image/internal.h"
+
+#include <sys/utsname.h>
+
+enum {
+	MOST_NAMED = 5 /* further problems are only counted, unless -v is given */
+};
+
+static const char *find_cache_folder(struct image_set *set)
+{
+	if (set->options.symfs)
+		return arena_printf(&set->arena, "%s/.debug", set->options.symfs);
+	const char *chosen = set->options.build_id_dir;
+	if (!chosen)
+		chosen = getenv("PERF_BUILDID_DIR");
+	if (chosen && *chosen)
+		return chosen;
+	const char *home = getenv("HOME");
+	return home ? arena_printf(&set->arena, "%s/.debug", home) : NULL;
+}
+
+static void compare_with_host(struct image_set *set)
+{
+	const struct image_options *options = &set->options;
+	struct utsname host;
+	if (options->symfs || uname(&host) != 0)
+		return;
+	set->is_this_machine = !options->host_name || text_equal(options->host_name, host.nodename);
+	set->is_this_release = set->is_this_machine && options->kernel_release &&
+	                       text_equal(options->kernel_release, host.release);
+}
+
+/* A program is often rebuilt within the second in which its recording ended. */
+static struct timespec exact_recording_time(const struct image_options *options)
+{
+	struct stat status;
+	if (options->recording_path && stat(options->recording_path, &status) == 0 &&
+	    status.st_mtim.tv_sec == options->recorded_at)
+		return status.st_mtim;
+	return (struct timespec){.tv_sec = options->recorded_at, .tv_nsec = 999999999};
+}
+
+struct image_set *image_set_new(const struct image_options *options, struct runtime *runtime)
+{
+	struct image_set *set = NEW(struct image_set);
+	set->options = *options;
+	if (options->symfs && !*options->symfs)
+		set->options.symfs = NULL;
+	set->runtime = runtime;
+	set->cache_folder = find_cache_folder(set);
+	set->recorded_at = exact_recording_time(options);
+	set->debuginfod.runtime = runtime;
+	compare_with_host(set);
+	return set;
+}
+
+static void free_kernel_view(struct kernel_view *view)
+{
+	kallsyms_free(&view->symbols);
+	kcore_close(view->memory);
+}
+
+void image_set_free(struct image_set *set)
+{
+	if (!set)
+		return;
+	image_set_say_problems(set);
+	for (uint32_t id = 0; id < set->count; id++)
+		image_release(image_set_get(set, id));
+	for (size_t i = 0; i < ARRAY_COUNT(set->blocks); i++)
+		free(set->blocks[i]);
+	free_kernel_view(&set->recorded_kernel);
+	free_kernel_view(&set->running_kernel);
+	kallsyms_free(&set->stored_kallsyms);
+	debuginfod_close(&set->debuginfod);
+	interner_free(&set->identities);
+	arena_free(&set->arena);
+	free(set);
+}
+
+static unsigned block_of(uint32_t id)
+{
+	return 31 - __builtin_clz(id + 1);
+}
+
+uint32_t image_set_count(const struct image_set *set)
+{
+	return set->count;
+}
+
+struct image *image_set_get(const struct image_set *set, uint32_t id)
+{
+	unsigned block = block_of(id);
+	return &set->blocks[block][id + 1 - BIT(block)];
+}
+
+static const char *module_name(struct arena *arena, const char *path)
+{
+	if (path[0] == '[')
+		return path;
+	const char *base = path_base_name(path), *extension = NULL;
+	for (const char *at = base; (at = strstr(at, ".ko")); at++)
+		extension = at;
+	char *name = extension ? arena_printf(arena, "[%.*s]", (int)(extension - base), base)
+	                       : arena_strdup(arena, base);
+	for (char *dash = name; (dash = strchr(dash, '-'));)
+		*dash = '_';
+	return name;
+}
+
+static const char *short_name(struct arena *arena, const struct image_identity *identity)
+{
+	switch (identity->kind) {
+	case IMAGE_MODULE:
+		return module_name(arena, identity->name);
+	case IMAGE_JIT:
+		return arena_printf(arena, "[JIT] tid %d", identity->pid);
+	case IMAGE_KERNEL:
+		return strstr(identity->name, "vmlinux") ? "[kernel.vmlinux]"
+		                                         : path_base_name(identity->name);
+	default:
+		return path_base_name(identity->name);
+	}
+}
+
+static uint32_t intern_identity(struct image_set *set, const struct image_identity *identity)
+{
+	bool is_kernel_code = identity->kind == IMAGE_KERNEL || identity->kind == IMAGE_MODULE ||
+	                      identity->kind == IMAGE_KSYMBOL;
+	uint64_t words[] = {identity->kind | identity->is_guest << 8 | identity->is_32_bit << 9 |
+	                        identity->build_id.size << 10,
+	                    identity->inode, is_kernel_code ? identity->load_address : 0};
+	AUTO(strbuf_free) struct strbuf key = {0};
+	strbuf_add(&key, words, sizeof words);
+	strbuf_add(&key, identity->build_id.bytes, identity->build_id.size);
+	strbuf_puts(&key, identity->name);
+	return interner_add(&set->identities, key.data, key.size);
+}
+
+uint32_t image_set_add(struct image_set *set, const struct image_identity *identity)
+{
+	uint32_t id = intern_identity(set, identity);
+	if (id < set->count)
+		return id;
+	unsigned block = block_of(id);
+	if (!set->blocks[block])
+		set->blocks[block] = NEW_ARRAY(struct image, BIT(block));
+	struct image *image = image_set_get(set, id);
+	image->set = set;
+	image->identity = *identity;
+	image->identity.name = arena_strdup(&set->arena, identity->name);
+	if (identity->reference_symbol)
+		image->identity.reference_symbol = arena_strdup(&set->arena, identity->reference_symbol);
+	image->short_name = short_name(&set->arena, &image->identity);
+	image->demangled = KEY_TABLE(1, 1);
+	set->count = id + 1;
+	return id;
+}
+
+struct error *image_set_open(struct image_set *set, const char *path, uint32_t *id)
+{
+	struct elf_file *file;
+	TRY(elf_open(path, &file));
+	*id = image_set_add(set, &(struct image_identity){.name = path, .build_id = file->build_id});
+	elf_close(file);
+	image_set_get(set, *id)->is_named_by_user = true;
+	return NULL;
+}
+
+static struct error *check_readable(const char *option, const char *path)
+{
+	AUTO(close_fd) int fd = -1;
+	return path ? error_wrap(file_open_regular(path, &fd, NULL), "%s", option) : NULL;
+}
+
+struct error *image_set_check_options(struct image_set *set)
+{
+	const struct image_options *options = &set->options;
+	struct stat status;
+	if (options->symfs && (stat(options->symfs, &status) != 0 || !S_ISDIR(status.st_mode)))
+		return error_new("--symfs: %s: not a folder", options->symfs);
+	AUTO_FREE char *vmlinux = locate_given_vmlinux(set);
+	TRY(check_readable("--vmlinux", vmlinux));
+	return check_readable("--kallsyms", options->kallsyms);
+}
+
+/* The distinct texts of one kind of problem, in order. They are not given again. */
+static string_vec take_problems(struct image_set *set, enum problem problem)
+{
+	AUTO_VEC string_vec all = {0};
+	for (uint32_t id = 0; id < set->count; id++) {
+		struct image *image = image_set_get(set, id);
+		if (image->problem == problem && !image->is_problem_said) {
+			vec_push(&all, image->problem_text);
+			image->is_problem_said = true;
+		}
+	}
+	vec_sort(&all, compare_strings);
+	string_vec distinct = {0};
+	vec_each (text, &all)
+		if (!distinct.count || !text_equal(*vec_last(&distinct), *text))
+			vec_push(&distinct, *text);
+	return distinct;
+}
+
+static void say_missing(struct image_set *set)
+{
+	AUTO_VEC string_vec names = take_problems(set, PROBLEM_MISSING);
+	if (!names.count)
+		return;
+	AUTO(strbuf_free) struct strbuf list = {0};
+	for (size_t i = 0; i < names.count; i++) {
+		if (i < MOST_NAMED)
+			strbuf_printf(&list, "%s%s", i ? ", " : "", names.items[i]);
+		else
+			runtime_say(set->runtime, SEVERITY_DETAIL, "not found: %s", names.items[i]);
+	}
+	if (names.count > MOST_NAMED)
+		strbuf_printf(&list, " and %zu more (-v lists them)", names.count - MOST_NAMED);
+	runtime_say(set->runtime, SEVERITY_WARNING,
+	            "not found, so shown without names: %s. Copy the recorded files under %s%s, or set "
+	            "DEBUGINFOD_URLS",
+	            strbuf_string(&list), set->options.symfs ? "" : "a folder and give that to --symfs",
+	            set->options.symfs ? set->options.symfs : "");
+}
+
+void image_set_say_problems(struct image_set *set)
+{
+	say_missing(set);
+	AUTO_VEC string_vec texts = take_problems(set, PROBLEM_EXPLAINED);
+	for (size_t i = 0; i < texts.count; i++)
+		runtime_say(set->runtime, i < MOST_NAMED ? SEVERITY_WARNING : SEVERITY_DETAIL, "%s",
+		            texts.items[i]);
+	if (texts.count > MOST_NAMED)
+		runtime_say(set->runtime, SEVERITY_WARNING,
+		            "there are no names for %zu more binaries (-v says why)",
+		            texts.count - MOST_NAMED);
+}

@@ -1,0 +1,148 @@
+/* What the files that implement image.h and files.h share. Nothing else includes this. */
+#pragma once
+
+#include "base/interner.h"
+#include "base/key_table.h"
+#include "base/sort.h"
+#include "base/text.h"
+#include "image/debuginfod.h"
+#include "image/elf_tables.h"
+#include "image/files.h"
+#include "image/kallsyms.h"
+#include "image/kcore.h"
+#include "image/symbol_table.h"
+
+/* Why an image has no names. The worst one found is kept. */
+enum problem {
+	PROBLEM_NONE,
+	PROBLEM_MISSING,   /* the text is only the name: these are told together */
+	PROBLEM_EXPLAINED, /* the text is a whole warning */
+	PROBLEM_DAMAGED,
+};
+
+/* A run of offsets that is loaded at one address. */
+struct load_range {
+	uint64_t offset, address, size;
+	uint64_t stored_size; /* the rest is filled with zeros */
+};
+
+struct image {
+	struct image_set *set;
+	struct image_identity identity;
+	const char *short_name;
+	bool is_named_by_user;
+
+	/* Written while loading, then read-only. */
+	struct once loaded;
+	struct arena arena;
+	const char *root; /* put before the recording's paths: --symfs, a container's root or "" */
+	const char *path; /* as the recorded machine knew the binary */
+	struct build_id build_id; /* as recorded, else that of the file found */
+	const struct elf_file *runtime_file;
+	const struct elf_file *symbol_file; /* whose .symtab is used; may be NULL */
+	const struct arch *arch;
+	bool is_big_endian, demangles;
+	enum problem problem;
+	const char *problem_text;
+	bool is_problem_said;
+	bool is_linear; /* address = offset + bias; otherwise see `ranges` */
+	uint64_t bias;
+	VEC(struct load_range) ranges;
+	struct symbol_table symbols;
+	_Atomic(const char *) *shown_names; /* one for each symbol; NULL until asked for */
+	VEC(struct elf_relocation) got_slots; /* by place */
+	struct strbuf perf_map;
+	struct jit_dump *jit_dump;
+
+	/* Made on first use. */
+	struct once disk_searched, server_asked, marks_read, code_relocations_read;
+	const struct elf_file *debug_file;
+	VEC(struct sort_pair) marks; /* from an address to an enum content_kind */
+	VEC(struct elf_relocation) code_relocations; /* by place, which is made an address */
+	struct slot {
+		struct once made;
+		void *state;
+		void (*release)(void *state);
+	} slots[IMAGE_SLOT_COUNT];
+
+	pthread_mutex_t lock; /* of the rest */
+	VEC(struct elf_file *) open_files;
+	struct key_table demangled; /* from a name's pointer to the shown name's */
+	struct arena demangled_text;
+};
+
+/* A kernel's symbol list and memory, from a recording's kcore_dir or from the running kernel. */
+struct kernel_view {
+	struct once symbols_read, memory_opened;
+	struct kallsyms symbols;
+	struct kcore *memory;
+};
+
+struct image_set {
+	struct image_options options;
+	struct runtime *runtime;
+	const char *cache_folder; /* the build-id cache; may be NULL */
+	bool is_this_machine;     /* the recording was made here, and no --symfs says otherwise */
+	bool is_this_release;     /* and under the release of the kernel that runs now */
+	struct timespec recorded_at;
+	struct arena arena;
+	struct interner identities;
+	/* Block N holds 2^N images, so that none moves while other threads use it. */
+	struct image *blocks[32];
+	_Atomic uint32_t count;
+	struct kernel_view recorded_kernel, running_kernel;
+	struct once kallsyms_chosen;
+	struct kallsyms stored_kallsyms;
+	const struct kallsyms *kallsyms;
+	struct debuginfod debuginfod;
+};
+
+/* image.c */
+void image_release(struct image *image);
+void image_note_problem(struct image *image, enum problem problem, const char *format, ...)
+    PRINTF_LIKE(3);
+void image_say_damage(struct image *image, struct error *error);
+const struct elf_file *image_keep_file(struct image *image, struct elf_file *file);
+
+/* Takes the layout from the binary, or else from its debug file. False if neither is found. */
+bool image_adopt_files(struct image *image);
+
+/* locate.c: each of these sets runtime_file, or notes a problem. */
+bool locate_try_binary(struct image *image, const char *path);
+bool locate_by_build_id(struct image *image);
+void locate_program(struct image *image);
+void locate_vdso(struct image *image);
+void locate_module(struct image *image);
+
+/* The path of the -k option's file, to be freed; NULL if there is no such option. */
+char *locate_given_vmlinux(const struct image_set *set);
+
+/* The path of a file in a debug package's .build-id folder, to be freed. */
+char *locate_in_debug_folder(const struct image *image, const struct build_id *id,
+                             const char *suffix);
+
+/* The path of a file in the build-id cache's entry for the id, to be freed; or NULL. */
+char *locate_in_cache(const struct image_set *set, const struct build_id *id, const char *name);
+
+/* "/proc/PID/root" if the process still runs and has a file system of its own; else "". */
+const char *locate_container_root(struct image *image);
+
+/* debug_file.c. For use while loading; image_debug_file is for afterwards. */
+const struct elf_file *find_debug_file_for_symbols(struct image *image);
+const struct elf_file *open_mini_debug_info(struct image *image);
+
+/* elf_symbols.c, plt.c, unnamed.c, relocations.c */
+void load_elf_symbols(struct image *image);
+void add_plt_symbols(struct image *image);
+void add_unnamed_symbols(struct image *image);
+void read_got_slots(struct image *image);
+const struct elf_relocation *find_got_slot(const struct image *image, uint64_t address);
+
+/* kernel.c */
+void load_kernel(struct image *image);
+void load_module_from_kallsyms(struct image *image);
+bool read_recorded_kernel_memory(struct image *image, uint64_t address, struct bytes *bytes);
+bool read_running_kernel_memory(struct image *image, uint64_t address, struct bytes *bytes);
+
+/* jit.c */
+void load_jit(struct image *image);

@@ -1,0 +1,42 @@
+/* A kernel's list of its symbols, in the format of /proc/kallsyms. */
+#pragma once
+
+#include "base/strbuf.h"
+#include "image/symbol_table.h"
+
+struct kallsyms_module {
+	const char *name; /* in brackets */
+	symbol_vec symbols;
+};
+
+/* A zeroed one is empty. Symbols are sorted, have no ends yet, and include aliases. */
+struct kallsyms {
+	char *path;
+	struct strbuf text; /* holds the names */
+	symbol_vec kernel;
+	VEC(struct kallsyms_module) modules;
+};
+
+/* Takes over `text`. Symbols at address 0, as an unprivileged reader sees all, are left out. */
+struct error *kallsyms_parse(struct kallsyms *kallsyms, const char *path, struct strbuf text)
+    MUST_CHECK;
+struct error *kallsyms_read(struct kallsyms *kallsyms, const char *path) MUST_CHECK;
+void kallsyms_free(struct kallsyms *kallsyms);
+
+/* The address of a symbol of the kernel itself, or 0. */
+uint64_t kallsyms_address_of(const struct kallsyms *kallsyms, const char *name);
+
+/* The symbols of the module with that name in brackets, or NULL. */
+const symbol_vec *kallsyms_of_module(const struct kallsyms *kallsyms, const char *name);
+
+/* Whether a symbol of that name, in the kernel or any module, starts at the address. */
+bool kallsyms_has(const struct kallsyms *kallsyms, const char *name, uint64_t address);
+
+/* Fills an empty table with the symbols, moved by `shift`, each reaching to the next. */
+void kallsyms_fill_table(const symbol_vec *symbols, uint64_t shift, struct symbol_table *table);
+
+/* An assembler's local label, which some kernels keep. */
+static inline bool is_kernel_label(const char *name)
+{
+	return name[0] == '$' || (name[0] == '.' && name[1] == 'L') || (name[0] == 'L' && name[1] == '0');
+}

@@ -1,0 +1,327 @@
+/* The kernel and its modules: where their symbols and code come from, and undoing KASLR. */
+#include "image/internal.h"
+
+/* The recorded kernel. A recording has one, apart from those of guests. */
+static const struct image_identity *host_kernel(const struct image_set *set)
+{
+	for (uint32_t id = 0; id < set->count; id++) {
+		const struct image_identity *identity = &image_set_get(set, id)->identity;
+		if (identity->kind == IMAGE_KERNEL && !identity->is_guest)
+			return identity;
+	}
+	return NULL;
+}
+
+static bool runs_recorded_kernel(const struct image_set *set)
+{
+	const struct image_identity *kernel = host_kernel(set);
+	if (set->options.symfs)
+		return false;
+	AUTO(strbuf_free) struct strbuf notes = {0};
+	error_free(file_read("/sys/kernel/notes", 1 << 16, &notes));
+	struct build_id running =
+	    elf_notes_build_id((struct bytes){(const uint8_t *)notes.data, notes.size}, false);
+	if (kernel && kernel->build_id.size && running.size)
+		return build_id_equal(&kernel->build_id, &running);
+	return set->is_this_release;
+}
+
+/* A file that is not there is no fault. */
+static void say_if_damaged(struct image_set *set, struct error *error)
+{
+	if (error)
+		runtime_say_error(set->runtime, error->errnum ? SEVERITY_DETAIL : SEVERITY_DAMAGE, error);
+}
+
+static char *path_in_kcore_dir(const struct image_set *set, const char *name)
+{
+	const char *recording = set->options.recording_path;
+	if (!recording)
+		return NULL;
+	char *path = xasprintf("%s/kcore_dir/%s", recording, name);
+	if (access(path, F_OK) == 0)
+		return path;
+	free(path);
+	return NULL;
+}
+
+static void read_recorded_symbols(void *argument)
+{
+	struct image_set *set = argument;
+	AUTO_FREE char *path = path_in_kcore_dir(set, "kallsyms");
+	if (path)
+		say_if_damaged(set, kallsyms_read(&set->recorded_kernel.symbols, path));
+}
+
+static void read_running_symbols(void *argument)
+{
+	struct image_set *set = argument;
+	if (runs_recorded_kernel(set))
+		say_if_damaged(set, kallsyms_read(&set->running_kernel.symbols, "/proc/kallsyms"));
+}
+
+static const struct kallsyms *recorded_symbols(struct image_set *set)
+{
+	once_run(&set->recorded_kernel.symbols_read, read_recorded_symbols, set);
+	return &set->recorded_kernel.symbols;
+}
+
+static const struct kallsyms *running_symbols(struct image_set *set)
+{
+	once_run(&set->running_kernel.symbols_read, read_running_symbols, set);
+	return &set->running_kernel.symbols;
+}
+
+static void read_embedded_kallsyms(struct image_set *set)
+{
+	struct strbuf text = {0};
+	strbuf_add(&text, set->options.embedded_kallsyms.data, set->options.embedded_kallsyms.size);
+	say_if_damaged(set, kallsyms_parse(&set->stored_kallsyms, "the recording's kallsyms", text));
+}
+
+static void read_cached_kallsyms(struct image_set *set)
+{
+	const struct image_identity *kernel = host_kernel(set);
+	if (!kernel || !kernel->build_id.size || !set->cache_folder)
+		return;
+	AUTO_FREE char *entry = xasprintf("%s/[kernel.kallsyms]/%s", set->cache_folder,
+	                                  build_id_format(&kernel->build_id).text);
+	AUTO_FREE char *inside = xasprintf("%s/kallsyms", entry);
+	AUTO_FREE char *linked = locate_in_cache(set, &kernel->build_id, "kallsyms");
+	const char *paths[] = {inside, linked};
+	for (size_t i = 0; i < ARRAY_COUNT(paths) && !set->stored_kallsyms.path; i++)
+		error_free(kallsyms_read(&set->stored_kallsyms, paths[i]));
+}
+
+/* The cached copy comes before /proc/kallsyms, which the kernel takes ten times as long to print. */
+static void choose_kallsyms(void *argument)
+{
+	struct image_set *set = argument;
+	set->kallsyms = &set->stored_kallsyms;
+	if (set->options.kallsyms) {
+		say_if_damaged(set, kallsyms_read(&set->stored_kallsyms, set->options.kallsyms));
+	} else if (recorded_symbols(set)->kernel.count) {
+		set->kallsyms = recorded_symbols(set);
+	} else if (set->options.embedded_kallsyms.size) {
+		read_embedded_kallsyms(set);
+	} else {
+		read_cached_kallsyms(set);
+		if (!set->stored_kallsyms.kernel.count)
+			set->kallsyms = running_symbols(set);
+	}
+}
+
+static const struct kallsyms *best_kallsyms(struct image_set *set)
+{
+	once_run(&set->kallsyms_chosen, choose_kallsyms, set);
+	return set->kallsyms;
+}
+
+static bool try_standard_paths(struct image *image)
+{
+	/* The release stands between the two parts. Names without it are tried only by build id. */
+	static const char *const paths[][2] = {
+	    {"vmlinux", NULL},
+	    {"/boot/vmlinux", NULL},
+	    {"/boot/vmlinux-", ""},
+	    {"/usr/lib/debug/boot/vmlinux-", ""},
+	    {"/lib/modules/", "/build/vmlinux"},
+	    {"/usr/lib/debug/lib/modules/", "/vmlinux"},
+	    {"/usr/lib/debug/boot/vmlinux-", ".debug"},
+	};
+	const char *release = image->set->options.kernel_release, *root = image->root;
+	for (size_t i = 0; i < ARRAY_COUNT(paths); i++) {
+		const char *before = paths[i][0], *after = paths[i][1];
+		if (after ? !release : !image->build_id.size && !*root)
+			continue;
+		AUTO_FREE char *path = xasprintf("%s%s%s%s%s", root, *root && *before != '/' ? "/" : "",
+		                                 before, after ? release : "", after ? after : "");
+		if (locate_try_binary(image, path))
+			return true;
+	}
+	return false;
+}
+
+static void locate_vmlinux(struct image *image)
+{
+	if (image->identity.is_guest) {
+		locate_by_build_id(image);
+		return;
+	}
+	AUTO_FREE char *given = locate_given_vmlinux(image->set);
+	if (given) {
+		/* The user must hear that this file was refused, even if names are found elsewhere. */
+		if (!locate_try_binary(image, given) && image->problem)
+			runtime_say(image_runtime(image),
+			            image->problem == PROBLEM_DAMAGED ? SEVERITY_DAMAGE : SEVERITY_WARNING, "%s",
+			            image->problem_text);
+		image->problem = PROBLEM_NONE;
+		return;
+	}
+	AUTO_FREE char *recorded = xasprintf("%s%s", image->root, image->path);
+	if (!(*image->path == '/' && locate_try_binary(image, recorded)) && !locate_by_build_id(image))
+		try_standard_paths(image);
+}
+
+static const char *reference_symbol(const struct image_identity *kernel)
+{
+	return kernel->reference_symbol && *kernel->reference_symbol ? kernel->reference_symbol : "_text";
+}
+
+/* 0 if the file has no such symbol. */
+static uint64_t address_in_file(const struct elf_file *file, const char *name)
+{
+	struct elf_symbol_table table = {0};
+	if (file)
+		error_free(elf_symbol_table_open(file, elf_section_of_type(file, SHT_SYMTAB), &table));
+	/* Global symbols come last. */
+	for (size_t i = table.count; i--;) {
+		struct elf_symbol symbol = elf_symbol_get(&table, i);
+		if (symbol.name && text_equal(symbol.name, name))
+			return symbol.value;
+	}
+	return 0;
+}
+
+/* How far the addresses of one view of the kernel are from another's; 0 if either is unknown. */
+static uint64_t distance(uint64_t from, uint64_t to)
+{
+	return from && to ? to - from : 0;
+}
+
+static void load_kernel_from_kallsyms(struct image *image)
+{
+	const struct kallsyms *kallsyms = best_kallsyms(image->set);
+	uint64_t listed = kallsyms_address_of(kallsyms, reference_symbol(&image->identity));
+	uint64_t shift = distance(listed, image->identity.load_address) + image->bias;
+	kallsyms_fill_table(&kallsyms->kernel, shift, &image->symbols);
+	if (kallsyms->kernel.count)
+		runtime_say(image_runtime(image), SEVERITY_DETAIL, "the kernel's symbols are read from %s",
+		            kallsyms->path);
+}
+
+static void ask_server_for_vmlinux(struct image *image)
+{
+	AUTO_FREE char *path =
+	    debuginfod_fetch(&image->set->debuginfod, FETCH_DEBUG_FILE, &image->build_id, NULL);
+	locate_try_binary(image, path);
+}
+
+void load_kernel(struct image *image)
+{
+	const struct image_options *options = &image->set->options;
+	bool is_host = !image->identity.is_guest;
+	if (!options->ignore_vmlinux) {
+		locate_vmlinux(image);
+		/* It is hundreds of megabytes, so only when nothing else has the names. */
+		if (!image->runtime_file && !(is_host && best_kallsyms(image->set)->kernel.count))
+			ask_server_for_vmlinux(image);
+	}
+	bool has_file = (image->runtime_file || image->debug_file) && image_adopt_files(image);
+	if (has_file) {
+		if (!(is_host && options->kallsyms))
+			load_elf_symbols(image);
+		const struct elf_file *file = image->symbol_file ? image->symbol_file : image->runtime_file;
+		image->bias = distance(image->identity.load_address,
+		                       address_in_file(file, reference_symbol(&image->identity)));
+	}
+	image->is_linear = true;
+	if (!image->symbols.list.count && is_host)
+		load_kernel_from_kallsyms(image);
+	if (image->symbols.list.count) {
+		image->problem = PROBLEM_NONE;
+		return;
+	}
+	image->is_linear = has_file;
+	image_note_problem(image, PROBLEM_EXPLAINED, "%s is shown without names. %s",
+	                   image->identity.name,
+	                   is_host && image->set->is_this_release
+	                       ? "Set kernel.kptr_restrict to 0 with sysctl, or give its vmlinux with -k"
+	                       : "Give the recorded machine's vmlinux with -k, or its /proc/kallsyms "
+	                         "with --kallsyms");
+}
+
+/* A list from another boot has the module somewhere else, and does not say where it began. */
+static const symbol_vec *loaded_as_recorded(const struct kallsyms *kallsyms,
+                                            const struct image *image)
+{
+	const symbol_vec *symbols = kallsyms_of_module(kallsyms, image->short_name);
+	if (!symbols)
+		return NULL;
+	vec_each (symbol, symbols)
+		if (symbol->type == STT_FUNC && symbol->start - image->identity.load_address < 4096)
+			return symbols;
+	return NULL;
+}
+
+void load_module_from_kallsyms(struct image *image)
+{
+	if (!image->set->options.modules || image->identity.is_guest)
+		return;
+	const symbol_vec *symbols = loaded_as_recorded(best_kallsyms(image->set), image);
+	if (!symbols)
+		symbols = loaded_as_recorded(running_symbols(image->set), image);
+	if (!symbols)
+		return;
+	kallsyms_fill_table(symbols, 0, &image->symbols);
+	image->is_linear = true;
+	image->bias = image->identity.load_address;
+	if (image->problem != PROBLEM_DAMAGED)
+		image->problem = PROBLEM_NONE;
+}
+
+static bool is_host_kernel_code(const struct image *image)
+{
+	enum image_kind kind = image->identity.kind;
+	return (kind == IMAGE_KERNEL || kind == IMAGE_MODULE || kind == IMAGE_KSYMBOL) &&
+	       !image->identity.is_guest;
+}
+
+static uint64_t run_time_address(const struct image *image, uint64_t address)
+{
+	uint64_t offset = address - image->bias;
+	return image->identity.kind == IMAGE_KERNEL ? offset : offset + image->identity.load_address;
+}
+
+static void open_recorded_memory(void *argument)
+{
+	struct image_set *set = argument;
+	AUTO_FREE char *path = path_in_kcore_dir(set, "kcore");
+	if (path)
+		say_if_damaged(set, kcore_open(path, &set->recorded_kernel.memory));
+}
+
+bool read_recorded_kernel_memory(struct image *image, uint64_t address, struct bytes *bytes)
+{
+	struct kernel_view *view = &image->set->recorded_kernel;
+	if (!is_host_kernel_code(image))
+		return false;
+	once_run(&view->memory_opened, open_recorded_memory, image->set);
+	return view->memory && kcore_read(view->memory, run_time_address(image, address), bytes);
+}
+
+static void open_running_memory(void *argument)
+{
+	struct image_set *set = argument;
+	if (runs_recorded_kernel(set))
+		say_if_damaged(set, kcore_open("/proc/kcore", &set->running_kernel.memory));
+}
+
+bool read_running_kernel_memory(struct image *image, uint64_t address, struct bytes *bytes)
+{
+	struct kernel_view *view = &image->set->running_kernel;
+	const struct symbol *symbol = is_host_kernel_code(image) ? image_symbol_at(image, address) : NULL;
+	if (!symbol)
+		return false;
+	once_run(&view->memory_opened, open_running_memory, image->set);
+	if (!view->memory)
+		return false;
+	const struct kallsyms *running = running_symbols(image->set);
+	uint64_t now = run_time_address(image, address);
+	if (image->identity.kind == IMAGE_KERNEL)
+		now += distance(image->identity.load_address,
+		                kallsyms_address_of(running, reference_symbol(&image->identity)));
+	/* A module or BPF program may have been unloaded since. */
+	return kallsyms_has(running, symbol->name, now - (address - symbol->start)) &&
+	       kcore_read(view->memory, now, bytes);
+}

@@ -1,0 +1,294 @@
+/* Finding the binary that was recorded, and refusing one that is known to differ from it. */
+#include "image/internal.h"
+
+#include <link.h>
+#include <sys/auxv.h>
+
+static bool exists(const char *path)
+{
+	struct stat status;
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+char *locate_in_cache(const struct image_set *set, const struct build_id *id, const char *name)
+{
+	if (!set->cache_folder || !id->size)
+		return NULL;
+	struct build_id_text hex = build_id_format(id);
+	AUTO_FREE char *entry = xasprintf("%s/.build-id/%.2s/%s", set->cache_folder, hex.text,
+	                                  hex.text + 2);
+	/* Before Linux 4.8 an entry was the file itself, not a folder. */
+	return exists(entry) ? xstrdup(entry) : xasprintf("%s/%s", entry, name);
+}
+
+char *locate_in_debug_folder(const struct image *image, const struct build_id *id,
+                             const char *suffix)
+{
+	struct build_id_text hex = build_id_format(id);
+	char *path = xasprintf("%s/usr/lib/debug/.build-id/%.2s/%s%s", image->root, hex.text,
+	                       hex.text + 2, suffix);
+	/* The host may have the debug package of a container's binary. */
+	size_t root_size = strlen(image->root);
+	if (!image->set->options.symfs && root_size && !exists(path))
+		memmove(path, path + root_size, strlen(path + root_size) + 1);
+	return path;
+}
+
+char *locate_given_vmlinux(const struct image_set *set)
+{
+	const struct image_options *options = &set->options;
+	if (!options->vmlinux)
+		return NULL;
+	AUTO_FREE char *inside =
+	    options->symfs ? xasprintf("%s/%s", options->symfs, options->vmlinux) : NULL;
+	return xstrdup(inside && !exists(options->vmlinux) && exists(inside) ? inside : options->vmlinux);
+}
+
+const char *locate_container_root(struct image *image)
+{
+	if (!image->set->is_this_machine || image->identity.pid <= 0)
+		return "";
+	AUTO_FREE char *namespace = xasprintf("/proc/%d/ns/mnt", image->identity.pid);
+	struct stat theirs, ours;
+	if (stat(namespace, &theirs) != 0 || stat("/proc/self/ns/mnt", &ours) != 0 ||
+	    theirs.st_ino == ours.st_ino)
+		return "";
+	return arena_printf(&image->arena, "/proc/%d/root", image->identity.pid);
+}
+
+/* A separate debug file has its binary's sections, but not their bytes. */
+static bool lacks_code(const struct elf_file *file)
+{
+	for (size_t i = 0; i < file->section_count; i++)
+		if (file->sections[i].type == SHT_NOBITS && text_equal(file->sections[i].name, ".text"))
+			return true;
+	return false;
+}
+
+static bool is_newer_than_recording(const struct image *image, const struct elf_file *file)
+{
+	/* The times of copies from another machine say nothing. */
+	if (!image->set->is_this_machine || !image->set->recorded_at.tv_sec ||
+	    image->identity.kind != IMAGE_FILE)
+		return false;
+	struct timespec changed = file->mapping.status.st_mtim, recorded = image->set->recorded_at;
+	return changed.tv_sec != recorded.tv_sec ? changed.tv_sec > recorded.tv_sec
+	                                         : changed.tv_nsec > recorded.tv_nsec;
+}
+
+/* Programs may be of another instruction set than their machine, but its kernel is not. */
+static bool is_foreign_kernel_code(const struct image *image, const struct elf_file *file)
+{
+	const struct arch *arch = image->set->options.arch;
+	return arch && image->identity.kind != IMAGE_FILE && image->identity.kind != IMAGE_VDSO &&
+	       file->machine != arch->elf_machine;
+}
+
+static bool is_the_recorded_one(struct image *image, const struct elf_file *file)
+{
+	if (image->build_id.size) {
+		if (build_id_equal(&image->build_id, &file->build_id))
+			return true;
+		image_note_problem(image, PROBLEM_EXPLAINED,
+		                   "%s is not the binary that was recorded: its build id is %s, not %s, so "
+		                   "its names are not used. Record again, or give the recorded one with %s",
+		                   file->path,
+		                   file->build_id.size ? build_id_format(&file->build_id).text : "missing",
+		                   build_id_format(&image->build_id).text,
+		                   image->identity.kind == IMAGE_KERNEL ? "-k" : "--symfs");
+		return false;
+	}
+	if (is_foreign_kernel_code(image, file)) {
+		image_note_problem(image, PROBLEM_EXPLAINED,
+		                   "%s is not for %s, as the recording is, so its names are not used",
+		                   file->path, image->set->options.arch->name);
+		return false;
+	}
+	if (!is_newer_than_recording(image, file))
+		return true;
+	image_note_problem(image, PROBLEM_EXPLAINED,
+	                   "%s is newer than the recording, which has no build id to check it by, so its "
+	                   "names are not used. Record again, or give --symfs / if it is unchanged",
+	                   file->path);
+	return false;
+}
+
+static bool take_if_recorded(struct image *image, struct elf_file *file)
+{
+	if (!is_the_recorded_one(image, file)) {
+		elf_close(file);
+		return false;
+	}
+	image->build_id = file->build_id;
+	image_keep_file(image, file);
+	if (lacks_code(file))
+		image->debug_file = file;
+	else
+		image->runtime_file = file;
+	return image->runtime_file;
+}
+
+bool locate_try_binary(struct image *image, const char *path)
+{
+	if (!path || !exists(path))
+		return false;
+	struct elf_file *file;
+	struct error *error = elf_open(path, &file);
+	if (!error)
+		return take_if_recorded(image, file);
+	if (error->errnum)
+		image_note_problem(image, PROBLEM_EXPLAINED, "%s, so it is shown without names",
+		                   error->message);
+	else
+		image_note_problem(image, PROBLEM_DAMAGED, "%s", error->message);
+	error_free(error);
+	return false;
+}
+
+static bool try_under_root(struct image *image, const char *suffix)
+{
+	AUTO_FREE char *path = xasprintf("%s%s%s%s", image->root,
+	                                 *image->root && *image->path != '/' ? "/" : "", image->path,
+	                                 suffix);
+	return locate_try_binary(image, path);
+}
+
+bool locate_by_build_id(struct image *image)
+{
+	if (!image->build_id.size)
+		return false;
+	AUTO_FREE char *cached = locate_in_cache(image->set, &image->build_id,
+	                                         image->identity.kind == IMAGE_VDSO ? "vdso" : "elf");
+	AUTO_FREE char *packaged = locate_in_debug_folder(image, &image->build_id, "");
+	/* The kernel's entry in an old cache is its kallsyms. */
+	if (cached && image->identity.kind == IMAGE_KERNEL && !text_ends_with(cached, "/elf"))
+		return locate_try_binary(image, packaged);
+	return locate_try_binary(image, cached) || locate_try_binary(image, packaged);
+}
+
+static void locate_elsewhere(struct image *image)
+{
+	if (locate_by_build_id(image))
+		return;
+	AUTO_FREE char *fetched =
+	    debuginfod_fetch(&image->set->debuginfod, FETCH_BINARY, &image->build_id, NULL);
+	if (!locate_try_binary(image, fetched))
+		image_note_problem(image, PROBLEM_MISSING, "%s", image->identity.name);
+}
+
+/* Programs also map fonts, archives and shared memory. Those have no symbols, and that is no fault. */
+static bool is_plain_data(const struct image *image)
+{
+	if (image->build_id.size)
+		return false;
+	if (*image->path == '[' || text_starts_with(image->path, "/dev/") ||
+	    text_starts_with(image->path, "/memfd:") || text_starts_with(image->path, "anon_inode:"))
+		return true;
+	AUTO_FREE char *path = xasprintf("%s/%s", image->root, image->path);
+	struct mapped_file file;
+	struct error *error = file_map(path, &file);
+	bool is_data = !error && !is_elf(file.bytes);
+	error_free(error);
+	file_unmap(&file);
+	return is_data;
+}
+
+void locate_program(struct image *image)
+{
+	if (image->is_named_by_user) {
+		struct elf_file *file;
+		image_say_damage(image, elf_open(image->path, &file));
+		if (file)
+			image->runtime_file = image_keep_file(image, file);
+		return;
+	}
+	if (image->build_id.size && text_ends_with(image->path, " (deleted)"))
+		image->path =
+		    arena_copy(&image->arena, image->path, strlen(image->path) - strlen(" (deleted)"));
+	const char *usual_root = image->root, *container = locate_container_root(image);
+	image->root = *container ? container : usual_root;
+	if (is_plain_data(image) || (*container && try_under_root(image, "")))
+		return;
+	/* Without an id to check, the host's file of that name is not the guest's or the container's. */
+	bool is_elsewhere = (image->identity.is_guest || *container) && !image->build_id.size;
+	image->root = usual_root;
+	if (is_elsewhere || !try_under_root(image, ""))
+		locate_elsewhere(image);
+}
+
+/* The vDSO that the running kernel gave this process. Its section headers come last. */
+static struct elf_file *open_own_vdso(void)
+{
+	unsigned long address = getauxval(AT_SYSINFO_EHDR);
+	const ElfW(Ehdr) *header;
+	memcpy((void *)&header, &address, sizeof address);
+	if (!header)
+		return NULL;
+	size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+	struct elf_file *file;
+	error_free(elf_open_memory("[vdso]", (struct bytes){memcpy(xmalloc(size), header, size), size},
+	                           &file));
+	return file;
+}
+
+void locate_vdso(struct image *image)
+{
+	if (locate_by_build_id(image) || (*image->root && try_under_root(image, "")))
+		return;
+	struct elf_file *own = open_own_vdso();
+	bool is_same = own && (image->build_id.size
+	                           ? build_id_equal(&image->build_id, &own->build_id)
+	                           : image->set->is_this_release && !image->identity.is_guest &&
+	                                 image->identity.is_32_bit != own->is_64_bit);
+	if (is_same) {
+		take_if_recorded(image, own);
+		return;
+	}
+	elf_close(own);
+	locate_elsewhere(image);
+}
+
+/* "a-b.ko.xz" is the module "[a_b]". */
+static bool is_file_of_module(const char *path, const char *name)
+{
+	const char *base = path_base_name(path);
+	for (name++; *name && *name != ']'; name++, base++)
+		if (*name != (*base == '-' ? '_' : *base))
+			return false;
+	return text_starts_with(base, ".ko");
+}
+
+/* A recorder that did not find a module's file names it in brackets. modules.dep lists them all. */
+static void find_module_path(struct image *image)
+{
+	const char *release = image->set->options.kernel_release;
+	if (!release)
+		return;
+	AUTO_FREE char *list_path = xasprintf("%s/lib/modules/%s/modules.dep", image->root, release);
+	AUTO(strbuf_free) struct strbuf list = {0};
+	error_free(file_read(list_path, 1 << 26, &list));
+	strbuf_string(&list);
+	for (char *rest = list.size ? list.data : NULL, *line; (line = strsep(&rest, "\n"));) {
+		*strchrnul(line, ':') = 0;
+		if (is_file_of_module(line, image->short_name)) {
+			image->path = arena_printf(&image->arena, "/lib/modules/%s/%s", release, line);
+			return;
+		}
+	}
+}
+
+void locate_module(struct image *image)
+{
+	static const char *const suffixes[] = {"", ".xz", ".zst", ".gz"};
+	if (*image->path == '[')
+		find_module_path(image);
+	for (size_t i = 1; i < ARRAY_COUNT(suffixes); i++)
+		if (text_ends_with(image->path, suffixes[i]))
+			image->path =
+			    arena_copy(&image->arena, image->path, strlen(image->path) - strlen(suffixes[i]));
+	bool has_path = *image->path == '/' && (!image->identity.is_guest || image->build_id.size);
+	for (size_t i = 0; has_path && i < ARRAY_COUNT(suffixes); i++)
+		if (try_under_root(image, suffixes[i]))
+			return;
+	locate_elsewhere(image);
+}

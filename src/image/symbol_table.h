@@ -1,0 +1,49 @@
+/* The symbols of an image, sorted, with one for each start. Built once, then read-only. */
+#pragma once
+
+#include "base/vec.h"
+#include "image/image.h"
+
+typedef VEC(struct symbol) symbol_vec;
+
+struct symbol_alias {
+	uint64_t start;
+	const char *name;
+};
+
+struct symbol_table {
+	symbol_vec list;
+	VEC(struct symbol_alias) aliases; /* the names that lost, by start */
+};
+
+void symbol_table_add_alias(struct symbol_table *table, const struct symbol *symbol, bool demangle);
+
+/*
+ * Appends a symbol that starts no earlier than the last. Of two with one start, perf's choice
+ * stays, which it makes on the names as shown; end == start stands for "has no size".
+ */
+static inline void symbol_table_add(struct symbol_table *table, const struct symbol *symbol,
+                                    bool demangle)
+{
+	if (table->list.count && vec_last(&table->list)->start == symbol->start)
+		symbol_table_add_alias(table, symbol, demangle);
+	else
+		vec_push(&table->list, *symbol);
+}
+
+/* Adds sorted symbols with distinct starts, except where the table has one with the same start. */
+void symbol_table_merge(struct symbol_table *table, const symbol_vec *more);
+
+/* Makes the table ready for lookups. */
+void symbol_table_finish(struct symbol_table *table);
+
+/* Of the symbols that cover the address, the one that starts last; or NULL. */
+const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t address);
+
+void symbol_table_free(struct symbol_table *table);
+
+/* Where a symbol without a size ends if nothing follows it. */
+static inline uint64_t symbol_end_without_successor(uint64_t start)
+{
+	return align_up(start, 4096) + 4096;
+}
