@@ -16,8 +16,8 @@ $(BUILD)/build.ninja:
 demo:
 	@scripts/setup build
 	@$(MAKE) --no-print-directory all
-	$(BUILD)/hotlens --no-pager annotate --stdio2 -i examples/arm64/flat.data \
-		--symfs examples/arm64/symfs --prefix examples nested_loop
+	$(BUILD)/hotlens --no-pager annotate --stdio2 --source -i examples/arm64/flat.data \
+		--symfs examples/arm64/symfs --prefix examples -d shapes nested_loop
 
 test:
 	@scripts/setup build test

@@ -24,6 +24,7 @@ endforeach
 
 # Programs that the end-to-end tests run.
 test_tools = [
+  'list_code',
   'make_recording',
 ]
 

@@ -63,6 +63,7 @@ struct llvm_target {
 	/* By byte order, little first. */
 	const char *triples[2];
 	const char *cpu, *features;
+	const char *thumb_triple;
 };
 
 struct arch_code {

@@ -113,5 +113,8 @@ const struct arch_code aarch64_code = {
     .decode = decode,
     .follow = follow,
     .alignment = 4,
-    .llvm = {"AArch64", {"aarch64-linux-gnu", "aarch64-linux-gnu"}, "", "+all"},
+    .llvm = {.backend = "AArch64",
+             .triples = {"aarch64-linux-gnu", "aarch64-linux-gnu"},
+             .cpu = "",
+             .features = "+all"},
 };

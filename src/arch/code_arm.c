@@ -230,8 +230,10 @@ const struct arch_code arm_code = {
     .decode = decode,
     .follow = follow,
     .alignment = 2,
-    .llvm = {"ARM",
-             {"armv8a-linux-gnueabihf", "armv8a-linux-gnueabihf"},
-             "",
-             "+neon,+crypto,+crc,+fp-armv8,+fullfp16,+dotprod,+mp,+virtualization,+trustzone"},
+    .llvm = {.backend = "ARM",
+             .triples = {"armv8a-linux-gnueabihf", "armv8a-linux-gnueabihf"},
+             .cpu = "",
+             .features =
+                 "+neon,+crypto,+crc,+fp-armv8,+fullfp16,+dotprod,+mp,+virtualization,+trustzone",
+             .thumb_triple = "thumbv8a-linux-gnueabihf"},
 };

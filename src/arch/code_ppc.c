@@ -5,16 +5,25 @@ enum opcode {
 	OPCODE_PREFIX = 1,
 	OPCODE_TDI = 2,
 	OPCODE_TWI = 3,
+	OPCODE_ADDI = 14,
+	OPCODE_ADDIS = 15,
 	OPCODE_BC = 16,
 	OPCODE_SC = 17,
 	OPCODE_B = 18,
 	OPCODE_BRANCH_EXTENDED = 19,
 	OPCODE_EXTENDED = 31,
+	OPCODE_FIRST_ACCESS = 32, /* loads and stores with an offset */
+	OPCODE_LAST_ACCESS = 55,
+	OPCODE_LD = 58,
+	OPCODE_STD = 62,
 };
 
 enum {
 	NOP = 0x60000000,
 	TRAP_ALWAYS = 31,
+	TOC = 2,
+	ADDIS_TOC_FROM_ENTRY = 0x3c4c, /* addis r2,r12 */
+	ADDI_TOC = 0x3842,             /* addi r2,r2 */
 };
 
 static bool is_conditional(uint32_t word)
@@ -84,14 +93,51 @@ static bool decode_ppc32(struct decoder *decoder, struct bytes code, uint64_t ad
 	return true;
 }
 
+/*
+ * Data is addressed from r2, which a function's first two instructions derive from its own address.
+ * The upper half of a distance is trusted only until the next instruction that may write it.
+ */
+static void follow_toc(struct address_parts *parts, const struct decoder *decoder, uint64_t address,
+                       struct decoded *decoded)
+{
+	uint32_t word = load_u32(parts_code(parts, address), decoder->big_endian != HOST_IS_BIG_ENDIAN);
+	unsigned opcode = word >> 26, first = bit_field(word, 21, 5), base = bit_field(word, 16, 5);
+	int64_t offset =
+	    sign_extend(opcode == OPCODE_LD || opcode == OPCODE_STD ? word & ~3U : word, 16);
+	uint32_t toc = parts->known & BIT(TOC);
+	if (address == parts->start && word >> 16 == ADDIS_TOC_FROM_ENTRY) {
+		parts_set(parts, TOC, address + offset * 0x10000);
+	} else if (address == parts->start + 4 && word >> 16 == ADDI_TOC) {
+		parts->values[TOC] += offset;
+	} else if (opcode == OPCODE_ADDIS && base == TOC && toc && first != TOC) {
+		parts_set(parts, first, parts->values[TOC] + offset * 0x10000);
+	} else if (decoded->flow != FLOW_NEXT) {
+		parts_pass(parts, decoded, 0);
+	} else {
+		if (opcode == OPCODE_ADDI || opcode == OPCODE_LD || opcode == OPCODE_STD ||
+		    (opcode >= OPCODE_FIRST_ACCESS && opcode <= OPCODE_LAST_ACCESS))
+			parts_complete(parts, base, offset, decoded);
+		parts_forget(parts, first);
+		parts_forget(parts, base);
+	}
+	parts->known |= toc;
+}
+
 const struct arch_code ppc64_code = {
     .decode = decode,
+    .follow = follow_toc,
     .alignment = 4,
-    .llvm = {"PowerPC", {"powerpc64le-linux-gnu", "powerpc64-linux-gnu"}, "future", ""},
+    .llvm = {.backend = "PowerPC",
+             .triples = {"powerpc64le-linux-gnu", "powerpc64-linux-gnu"},
+             .cpu = "future",
+             .features = ""},
 };
 
 const struct arch_code ppc32_code = {
     .decode = decode_ppc32,
     .alignment = 4,
-    .llvm = {"PowerPC", {"powerpcle-linux-gnu", "powerpc-linux-gnu"}, "pwr9", ""},
+    .llvm = {.backend = "PowerPC",
+             .triples = {"powerpcle-linux-gnu", "powerpc-linux-gnu"},
+             .cpu = "pwr9",
+             .features = ""},
 };

@@ -158,12 +158,18 @@ const struct arch_code riscv64_code = {
     .decode = decode_riscv64,
     .follow = follow,
     .alignment = 2,
-    .llvm = {"RISCV", {"riscv64-linux-gnu", "riscv64-linux-gnu"}, "", FEATURES},
+    .llvm = {.backend = "RISCV",
+             .triples = {"riscv64-linux-gnu", "riscv64-linux-gnu"},
+             .cpu = "",
+             .features = FEATURES},
 };
 
 const struct arch_code riscv32_code = {
     .decode = decode_riscv32,
     .follow = follow,
     .alignment = 2,
-    .llvm = {"RISCV", {"riscv32-linux-gnu", "riscv32-linux-gnu"}, "", FEATURES},
+    .llvm = {.backend = "RISCV",
+             .triples = {"riscv32-linux-gnu", "riscv32-linux-gnu"},
+             .cpu = "",
+             .features = FEATURES},
 };

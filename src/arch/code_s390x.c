@@ -148,5 +148,8 @@ static bool decode(struct decoder *decoder, struct bytes code, uint64_t address,
 const struct arch_code s390x_code = {
     .decode = decode,
     .alignment = 2,
-    .llvm = {"SystemZ", {"s390x-linux-gnu", "s390x-linux-gnu"}, "arch14", ""},
+    .llvm = {.backend = "SystemZ",
+             .triples = {"s390x-linux-gnu", "s390x-linux-gnu"},
+             .cpu = "arch14",
+             .features = ""},
 };

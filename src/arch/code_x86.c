@@ -355,11 +355,17 @@ static bool decode_i386(struct decoder *decoder, struct bytes code, uint64_t add
 const struct arch_code x86_64_code = {
     .decode = decode_x86_64,
     .alignment = 1,
-    .llvm = {"X86", {"x86_64-linux-gnu", "x86_64-linux-gnu"}, "", ""},
+    .llvm = {.backend = "X86",
+             .triples = {"x86_64-linux-gnu", "x86_64-linux-gnu"},
+             .cpu = "",
+             .features = ""},
 };
 
 const struct arch_code i386_code = {
     .decode = decode_i386,
     .alignment = 1,
-    .llvm = {"X86", {"i386-linux-gnu", "i386-linux-gnu"}, "", ""},
+    .llvm = {.backend = "X86",
+             .triples = {"i386-linux-gnu", "i386-linux-gnu"},
+             .cpu = "",
+             .features = ""},
 };

@@ -12,7 +12,7 @@ struct input_settings {
 	uint64_t jobs;
 };
 
-#define INPUT_DEFAULTS {.session.images.demangle = true}
+#define INPUT_DEFAULTS {.session.images = {.demangle = true, .modules = true}}
 
 extern const struct option_spec input_options[];
 

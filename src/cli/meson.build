@@ -1,4 +1,5 @@
 cli_sources = files(
+  'annotate.c',
   'commands.c',
   'config.c',
   'help.c',

@@ -1,0 +1,324 @@
+/* hotlens annotate */
+#include "base/text.h"
+#include "cli/input.h"
+#include "query/filter.h"
+#include "render/annotate_text.h"
+#include "view/function_search.h"
+
+struct annotate_settings {
+	struct input_settings input;
+	struct filter_options filter;
+	struct plan_options plan;
+	struct annotate_style style;
+	const char *symbol, *binary, *prefix;
+	uint64_t prefix_strip;
+	enum syntax syntax;
+	enum choice color, group, source, line_numbers;
+	bool stdio, stdio2, hide_source, skip_missing;
+};
+
+static struct error *parse_syntax(void *field, const char *value, bool negated)
+{
+	enum syntax *syntax = field;
+	if (negated || text_equal(value, "att"))
+		*syntax = SYNTAX_ATT;
+	else if (text_equal(value, "intel"))
+		*syntax = SYNTAX_INTEL;
+	else
+		return error_new("the style '%s' is not supported; there are att and intel", value);
+	return NULL;
+}
+
+static struct error *parse_percent_type(void *field, const char *value, bool negated)
+{
+	static const char *const spellings[][2] = {
+	    [PERCENT_LOCAL_PERIOD] = {"local-period", "period-local"},
+	    [PERCENT_GLOBAL_PERIOD] = {"global-period", "period-global"},
+	    [PERCENT_LOCAL_HITS] = {"local-hits", "hits-local"},
+	    [PERCENT_GLOBAL_HITS] = {"global-hits", "hits-global"},
+	};
+	for (size_t type = 0; type < ARRAY_COUNT(spellings); type++) {
+		if (negated || text_equal(value, spellings[type][0]) ||
+		    text_equal(value, spellings[type][1])) {
+			*(enum percent_type *)field = type;
+			return NULL;
+		}
+	}
+	return error_new("'%s' is not local-period, global-period, local-hits or global-hits", value);
+}
+
+static struct error *choose_measure(enum annotate_measure *field, enum annotate_measure measure,
+                                    bool negated)
+{
+	if (!negated || *field == measure)
+		*field = negated ? SHOW_PERCENT : measure;
+	return NULL;
+}
+
+static struct error *show_samples(void *field, const char *value, bool negated)
+{
+	(void)value;
+	return choose_measure(field, SHOW_SAMPLES, negated);
+}
+
+static struct error *show_period(void *field, const char *value, bool negated)
+{
+	(void)value;
+	return choose_measure(field, SHOW_PERIOD, negated);
+}
+
+#define S struct annotate_settings
+
+static const struct option_spec options[] = {
+    INCLUDE(input_options, S, input),
+    FLAG('q', "quiet", S, input.quiet, "print no notes"),
+    STRING('s', "symbol", "NAME", S, symbol, "the function to show; the same as the argument"),
+    STRING(0, "binary", "FILE", S, binary, "read the function from this binary, with no recording",
+           .ours = true),
+
+    STRING('d', "dsos", "LIST", S, filter.dsos, "only functions of these binaries"),
+    STRING('C', "cpu", "LIST", S, filter.cpus, "only samples from these CPUs"),
+    STRING(0, "comms", "LIST", S, filter.comms, "only samples of these commands", .ours = true),
+    STRING(0, "pid", "LIST", S, filter.pids, "only samples of these processes", .ours = true),
+    STRING(0, "tid", "LIST", S, filter.tids, "only samples of these threads", .ours = true),
+    STRING(0, "time", "SPANS", S, filter.time, "only samples in these spans of time", .ours = true),
+    NUMBER(0, "percent-limit", "PERCENT", S, plan.percent_limit,
+           "leave out functions below this share of every event"),
+    FLAG(0, "skip-missing", S, skip_missing, "pass over functions whose code cannot be read"),
+
+    FLAG(0, "stdio", S, stdio, "the long form: addresses, source lines and every figure"),
+    FLAG(0, "stdio2", S, stdio2, "the compact form: labels, arrows and names"),
+    CALLBACK(0, "stdio-color", "WHEN", S, color, parse_color, "colour: always, never or auto",
+             .implied = "always"),
+    CHOICE(0, "group", S, group, "a column for each event, grouped in the recording or not"),
+    FLAG(0, "skip-empty", S, plan.skip_empty, "leave out events that have no samples"),
+    CALLBACK('n', "show-nr-samples", NULL, S, style.measure, show_samples,
+             "show sample counts instead of percentages"),
+    CALLBACK(0, "show-total-period", NULL, S, style.measure, show_period,
+             "show sums of periods instead of percentages"),
+    CALLBACK(0, "percent-type", "TYPE", S, style.percent_type, parse_percent_type,
+             "local-period (default), global-period, local-hits or global-hits"),
+    FLAG('l', "print-line", S, style.line_summary, "first list the hottest source lines"),
+    FLAG('P', "full-paths", S, style.full_paths, "show whole paths"),
+    CHOICE(0, "source", S, source, "show source lines (default in the long form)"),
+    STRING(0, "prefix", "DIR", S, prefix, "look for source files under this folder"),
+    INTEGER(0, "prefix-strip", "N", S, prefix_strip, "drop N folders from source paths first"),
+    FLAG(0, "asm-raw", S, style.encodings, "show the bytes of each instruction"),
+    CALLBACK('M', "disassembler-style", "STYLE", S, syntax, parse_syntax,
+             "x86 syntax: att (default) or intel"),
+
+    FLAG(0, "hide-source", S, hide_source, "compact form: no source without --source (default)",
+         .ours = true),
+    CHOICE(0, "line-numbers", S, line_numbers,
+           "compact form: number the source lines (default with --source)", .ours = true),
+    FLAG(0, "offsets", S, style.offsets, "compact form: offsets, not addresses (default)",
+         .ours = true),
+    INTEGER(0, "offset-level", "N", S, style.offset_level,
+            "compact form: label 1 jump targets, 2 calls too, 3 everything", .ours = true),
+    FLAG(0, "jump-counts", S, style.jump_counts, "compact form: count the jumps to each label",
+         .ours = true),
+
+    INCLUDE(symbol_options, S, input),
+    FLAG('m', "modules", S, input.session.images.modules, "with -k, load kernel modules too"),
+
+    REFUSED(0, "tui", "there is no browser yet; use --stdio or --stdio2"),
+    REFUSED(0, "gtk", "there is no GTK interface; use --stdio or --stdio2"),
+    REFUSED('D', "dump-raw-trace", "use 'hotlens report -D'"),
+    REFUSED(0, "objdump", "hotlens disassembles by itself"),
+    REFUSED(0, "addr2line", "hotlens reads source lines by itself"),
+    REFUSED(0, "itrace", "hardware traces are not decoded yet"),
+    REFUSED(0, "data-type", "data types are not worked out yet"),
+    REFUSED(0, "code-with-type", "data types are not worked out yet"),
+    REFUSED(0, "type-stat", "it counts the steps of perf's own search for data types"),
+    REFUSED(0, "insn-stat", "it counts the steps of perf's own search for data types"),
+    OPTIONS_END,
+};
+
+static const struct config_binding bindings[] = {
+    {"annotate.demangle", "demangle"},
+    {"annotate.demangle_kernel", "demangle-kernel"},
+    {"annotate.disassembler_style", "disassembler-style"},
+    {"annotate.hide_src_code", "hide-source"},
+    {"annotate.offset_level", "offset-level"},
+    {"annotate.show_linenr", "line-numbers"},
+    {"annotate.show_nr_jumps", "jump-counts"},
+    {"annotate.show_nr_samples", "show-nr-samples"},
+    {"annotate.show_total_period", "show-total-period"},
+    {"annotate.use_offset", "offsets"},
+    {NULL, NULL},
+};
+
+static const struct annotate_settings defaults = {
+    .input = INPUT_DEFAULTS,
+    .style = {.offsets = true, .offset_level = OFFSETS_OF_TARGETS},
+    .hide_source = true,
+};
+
+/* All that one run holds. A zeroed one may be freed. */
+struct annotate_run {
+	struct annotate_settings *settings;
+	struct annotate_printer printer;
+	struct session session;
+	struct filter filter;
+	struct profile profile;
+	struct sampled_functions sampled;
+	sampled_function_vec chosen;
+	struct annotation_plan plan;
+};
+
+static void annotate_run_free(struct annotate_run *run)
+{
+	annotation_plan_free(&run->plan);
+	vec_free(&run->chosen);
+	sampled_functions_free(&run->sampled);
+	profile_free(&run->profile);
+	filter_free(&run->filter);
+	source_cache_free(run->printer.sources);
+	disassembler_free(run->printer.disassembler);
+	session_close(&run->session);
+}
+
+static struct error *settle(const struct invocation *invocation, struct annotate_settings *settings)
+{
+	const struct filter_options *filter = &settings->filter;
+	if (invocation->arguments.count)
+		settings->symbol = invocation->arguments.items[0];
+	if (settings->prefix_strip && !settings->prefix)
+		return error_new("--prefix-strip needs --prefix");
+	if (settings->binary && !settings->symbol)
+		return error_new("--binary needs the name of a function");
+	if (settings->binary && (settings->input.session.path || filter->dsos || filter->cpus ||
+	                         filter->comms || filter->pids || filter->tids || filter->time))
+		return error_new("--binary reads no recording, so it takes neither -i nor a filter");
+
+	struct annotate_style *style = &settings->style;
+	style->form = settings->stdio2 ? FORM_COMPACT : settings->stdio ? FORM_LONG : FORM_DEFAULT;
+	style->color = choice_or(settings->color, invocation->output->color);
+	style->long_source = choice_or(settings->source, true);
+	style->compact_source = choice_or(settings->source, !settings->hide_source);
+	style->line_numbers = choice_or(settings->line_numbers, settings->source == CHOICE_ON);
+	style->hit_list = settings->input.verbosity;
+	if (settings->group != CHOICE_UNSET)
+		settings->plan.grouping = settings->group == CHOICE_ON ? GROUP_ALL : GROUP_NONE;
+	return NULL;
+}
+
+static bool is_listed_binary(void *context, struct image *image)
+{
+	const struct filter *filter = context;
+	const char *names[] = {image_short_name(image), image_long_name(image)};
+	for (size_t i = 0; i < ARRAY_COUNT(names); i++)
+		if (interner_find(&filter->dsos, names[i], strlen(names[i])) != NO_ID)
+			return true;
+	return !filter->dsos.entries.count;
+}
+
+static struct error *read_recording(struct annotate_run *run)
+{
+	TRY(session_open(&run->session, &run->settings->input.session, run->printer.runtime));
+	TRY(filter_parse(&run->filter, &run->settings->filter, &run->session));
+	struct query query = {.dimensions = BIT(DIM_LOCATION),
+	                      .filter = &run->filter,
+	                      .wants_image = is_listed_binary,
+	                      .wants_image_context = &run->filter};
+	TRY(profile_build(&run->profile, &run->session, &query));
+	session_warn_of_losses(&run->session);
+	sampled_functions_collect(&run->sampled, &run->profile);
+	return NULL;
+}
+
+static struct error *open_binary(struct annotate_run *run)
+{
+	uint32_t id;
+	run->session.images = image_set_new(&run->settings->input.session.images, run->printer.runtime);
+	return image_set_open(run->session.images, run->settings->binary, &id);
+}
+
+static struct error *choose_functions(struct annotate_run *run)
+{
+	const char *path = run->settings->input.session.path;
+	struct function_search search = {.name = run->settings->symbol,
+	                                 .sampled = &run->sampled,
+	                                 .images = run->session.images,
+	                                 .wants_image = is_listed_binary,
+	                                 .wants_image_context = &run->filter,
+	                                 .runtime = run->printer.runtime};
+	if (search.name)
+		return find_functions(&search, &run->chosen);
+	vec_each (function, &run->sampled.all)
+		vec_push(&run->chosen, *function);
+	if (run->chosen.count || (run->sampled.unresolved && run->settings->skip_missing))
+		return NULL;
+	if (run->sampled.unresolved)
+		return error_new("%s: no sample is in a known function", path);
+	return error_new("%s: there are no samples%s", path,
+	                 run->session.recording.record_counts[RECORD_SAMPLE] ? " that pass the filters"
+	                                                                     : "");
+}
+
+/* Fails only if that leaves nothing to show. */
+static struct error *drop_unreadable(struct annotate_run *run)
+{
+	struct annotation_plan *plan = &run->plan;
+	size_t kept = 0;
+	vec_each (planned, &plan->functions) {
+		struct function function;
+		struct error *error =
+		    function_locate(&function, planned->sampled.image, planned->sampled.symbol);
+		if (!error)
+			plan->functions.items[kept++] = *planned;
+		runtime_say_error(run->printer.runtime,
+		                  run->settings->skip_missing ? SEVERITY_DETAIL : SEVERITY_WARNING, error);
+	}
+	bool lost_all = plan->functions.count && !kept;
+	plan->functions.count = kept;
+	if (lost_all && !run->settings->skip_missing)
+		return error_new("the code of %s cannot be read",
+		                 run->settings->symbol ? run->settings->symbol : "the sampled functions");
+	return NULL;
+}
+
+static struct error *annotate(struct invocation *invocation, void *opaque_settings)
+{
+	struct annotate_settings *settings = opaque_settings;
+	struct runtime *runtime = invocation->runtime;
+	TRY(settle(invocation, settings));
+	TRY(input_prepare(invocation, &settings->input));
+	AUTO(annotate_run_free) struct annotate_run run = {
+	    .settings = settings,
+	    .printer = {.style = &settings->style,
+	                .disassembler = disassembler_new(runtime->threads, settings->syntax),
+	                .sources =
+	                    source_cache_new(settings->prefix, MIN(settings->prefix_strip, UINT32_MAX)),
+	                .runtime = runtime},
+	};
+	TRY(settings->binary ? open_binary(&run) : read_recording(&run));
+	TRY(choose_functions(&run));
+	annotation_plan_build(&run.plan, settings->binary ? NULL : &run.profile, &run.chosen,
+	                      settings->symbol, &settings->plan);
+	if (run.chosen.count && !run.plan.functions.count)
+		runtime_say(runtime, SEVERITY_NOTE, "no function reaches the limit of %g%%",
+		            settings->plan.percent_limit);
+	vec_each (planned, &run.plan.functions)
+		if (!settings->binary && !planned->sampled.hit_count)
+			runtime_say(runtime, SEVERITY_NOTE, "%s has no samples",
+			            image_symbol_name(planned->sampled.image, planned->sampled.symbol));
+	TRY(drop_unreadable(&run));
+	return print_annotations(&run.printer, &run.plan, invocation->output);
+}
+
+const struct command annotate_command = {
+    .name = "annotate",
+    .summary = "show which instructions and source lines are hot",
+    .arguments = "[FUNCTION]",
+    .examples = "  hotlens annotate --stdio2 parse_line\n"
+                "  hotlens annotate --percent-limit 5 -l\n"
+                "  hotlens annotate -i board.data --symfs board/root --prefix ~/src main\n"
+                "  hotlens annotate --binary ./app --source main\n",
+    .options = options,
+    .bindings = bindings,
+    .settings_size = sizeof(struct annotate_settings),
+    .defaults = &defaults,
+    .max_arguments = 1,
+    .run = annotate,
+};

@@ -1,0 +1,42 @@
+/* Instruction text from LLVM, which is loaded at run time. Each worker has contexts of its own. */
+#pragma once
+
+#include "arch/code.h"
+#include "base/error.h"
+
+enum syntax {
+	SYNTAX_ATT,
+	SYNTAX_INTEL, /* only x86 has a second syntax */
+};
+
+enum {
+	LLVM_TEXT_SIZE = 192
+};
+
+struct disassembler;
+
+/* Starts loading the library in the background. */
+struct disassembler *disassembler_new(unsigned workers, enum syntax syntax);
+
+/* NULL is ignored. */
+void disassembler_free(struct disassembler *disassembler);
+
+/* For one worker, one instruction set and one mode. Valid as long as its disassembler. */
+struct llvm_context {
+	void *handle;
+	size_t (*disassemble)(void *handle, const uint8_t *code, uint64_t size, uint64_t address,
+	                      char *text, size_t text_size);
+	enum syntax syntax;
+};
+
+/* Waits for the library. The error says what to install. */
+struct error *disassembler_context(struct disassembler *disassembler, unsigned worker,
+                                   const struct arch *arch, const struct decoder *mode,
+                                   struct llvm_context *context) MUST_CHECK;
+
+/* LLVM's own text for the instruction that is all of `code`; false if it knows none such. */
+bool llvm_text(const struct llvm_context *context, struct bytes code, uint64_t address,
+               char text[LLVM_TEXT_SIZE]);
+
+/* LLVM remembers a Thumb IT instruction. This ends its block, so that no other code is affected. */
+void llvm_end_it_block(const struct llvm_context *context);

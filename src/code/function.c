@@ -1,0 +1,138 @@
+#include "code/function.h"
+
+#include "code/spelling.h"
+#include "code/sweep.h"
+#include "image/files.h"
+
+struct error *function_locate(struct function *function, struct image *image,
+                              const struct symbol *symbol)
+{
+	*function = (struct function){.image = image, .symbol = symbol};
+	TRY(image_read(image, symbol->start, &function->bytes));
+	function->arch = image_arch(image);
+	function->big_endian = image_is_big_endian(image);
+	if (!function->arch)
+		return error_new("%s: its instruction set is not one that hotlens can disassemble",
+		                 image_long_name(image));
+	function->bytes.size = MIN(function->bytes.size, symbol->end - symbol->start);
+	if (!function->bytes.size || function->bytes.size > FUNCTION_SIZE_LIMIT)
+		return error_new("%s: %s has %zu bytes, and a function must have 1 to %d",
+		                 image_long_name(image), symbol->name, function->bytes.size,
+		                 FUNCTION_SIZE_LIMIT);
+	return NULL;
+}
+
+/* What must be added to a relocation's symbol and addend to give the place that is meant. */
+static int64_t relocation_bias(const struct function *function,
+                               const struct instruction *instruction, uint64_t place)
+{
+	if (instruction->decoded.reference == REFERENCE_NONE)
+		return 0;
+	if (arch_is_x86(function->arch))
+		return (int64_t)(instruction->address + instruction->decoded.size - place);
+	return function->arch->id == ARCH_S390X ? (int64_t)(instruction->address - place) : 0;
+}
+
+/* A kernel module's instructions hold zeros where its relocations say what is meant. */
+static void apply_relocation(const struct function *function, struct instruction *instruction)
+{
+	struct decoded *decoded = &instruction->decoded;
+	struct code_relocation relocation;
+	if (!image_relocation_in(function->image, instruction->address, decoded->size, &relocation))
+		return;
+	uint64_t offset =
+	    (uint64_t)relocation.addend + relocation_bias(function, instruction, relocation.place);
+	if (decoded->reference == REFERENCE_NONE) {
+		decoded->reference = REFERENCE_DATA;
+		decoded->is_paired = true;
+	}
+	if (relocation.is_defined) {
+		decoded->target = relocation.symbol_address + offset;
+		if (decoded->reference == REFERENCE_PAGE)
+			decoded->target &= ~UINT64_C(0xfff);
+	} else {
+		instruction->target =
+		    (struct target_name){.name = image_demangle(function->image, relocation.name),
+		                         .offset = (int64_t)offset,
+		                         .is_unlinked = true};
+	}
+}
+
+static struct target_name name_address(struct image *image, uint64_t address)
+{
+	const struct symbol *symbol = image_symbol_at(image, address);
+	if (symbol)
+		return (struct target_name){.name = image_symbol_name(image, symbol),
+		                            .offset = (int64_t)(address - symbol->start),
+		                            .symbol = symbol};
+	const char *slot = image_got_slot_name(image, address);
+	if (slot)
+		return (struct target_name){.name = image_demangle(image, slot)};
+	const struct elf_file *file = image_runtime_file(image);
+	const struct elf_section *section = file ? elf_section_at(file, address) : NULL;
+	if (!section)
+		return (struct target_name){0};
+	return (struct target_name){.name = section->name,
+	                            .offset = (int64_t)(address - section->address)};
+}
+
+static void resolve_target(struct function *function, struct instruction *instruction,
+                           const char *own_name)
+{
+	const struct decoded *decoded = &instruction->decoded;
+	if (decoded->reference == REFERENCE_NONE || decoded->reference == REFERENCE_PAGE ||
+	    instruction->target.is_unlinked)
+		return;
+	uint32_t index = function_index_at(function, decoded->target);
+	if (index == NO_ID) {
+		instruction->target = name_address(function->image, decoded->target);
+		return;
+	}
+	instruction->target =
+	    (struct target_name){.name = own_name,
+	                         .offset = (int64_t)(decoded->target - function->symbol->start),
+	                         .symbol = function->symbol};
+	if (decoded->flow == FLOW_JUMP) {
+		instruction->jump_index = index;
+		function->instructions.items[index].jump_sources++;
+	}
+}
+
+void function_decode(struct function *function)
+{
+	function_sweep(function);
+	const struct elf_file *file = image_runtime_file(function->image);
+	const char *own_name = image_symbol_name(function->image, function->symbol);
+	vec_each (instruction, &function->instructions) {
+		instruction->jump_index = NO_ID;
+		if (file && file->type == ET_REL && !instruction->is_data)
+			apply_relocation(function, instruction);
+		resolve_target(function, instruction, own_name);
+	}
+}
+
+struct error *function_disassemble(struct function *function, struct disassembler *disassembler,
+                                   unsigned worker)
+{
+	struct llvm_context context = {0};
+	bool thumb = false;
+	vec_each (instruction, &function->instructions) {
+		if (thumb && (instruction->is_data || !instruction->is_thumb))
+			llvm_end_it_block(&context);
+		if (!context.handle || thumb != instruction->is_thumb) {
+			thumb = instruction->is_thumb;
+			struct decoder mode = {.big_endian = function->big_endian, .thumb = thumb};
+			TRY(disassembler_context(disassembler, worker, function->arch, &mode, &context));
+		}
+		spell_instruction(function, &context, instruction);
+	}
+	if (thumb)
+		llvm_end_it_block(&context);
+	return NULL;
+}
+
+void function_free(struct function *function)
+{
+	vec_free(&function->instructions);
+	arena_free(&function->arena);
+}

@@ -1,0 +1,88 @@
+/*
+ * One function as a list of instructions that covers all its bytes. Decoding needs no LLVM and
+ * gives the structure; disassembling adds the text.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/sort.h"
+#include "code/disassembler.h"
+#include "image/image.h"
+
+enum {
+	FUNCTION_SIZE_LIMIT = 16 << 20
+};
+
+/* The place that an instruction's target is, in words. */
+struct target_name {
+	const char *name; /* of a symbol, a GOT slot or a section, as it is shown; NULL if none */
+	int64_t offset;
+	const struct symbol *symbol; /* the one that covers the target, or NULL */
+	bool is_unlinked;            /* in a kernel module: only the name is known, not the address */
+};
+
+/* The text, written as objdump does. */
+struct instruction_text {
+	const char *mnemonic; /* with any prefixes: "lock cmpxchg" */
+	const char *operands;
+	/* The target is one more operand, which `operands` leaves out. Otherwise it is a remark. */
+	bool ends_with_target;
+	/* The part of `operands` that the target's name can stand for, as 0x2f5(%rip); may be empty. */
+	uint8_t reference_start, reference_end;
+};
+
+struct instruction {
+	uint64_t address;
+	struct decoded decoded;
+	struct target_name target; /* unless decoded.reference is REFERENCE_NONE */
+	uint32_t jump_index;       /* of the instruction that a jump within the function reaches */
+	uint32_t jump_sources;     /* how many direct jumps of the function come here */
+	bool is_data;              /* a constant, a table, or bytes that are no instruction */
+	bool is_thumb;
+	struct instruction_text text;
+};
+
+/* A zeroed one may be freed. */
+struct function {
+	struct image *image;
+	const struct symbol *symbol;
+	const struct arch *arch;
+	bool big_endian;
+	struct bytes bytes; /* from symbol->start */
+	VEC(struct instruction) instructions;
+	struct arena arena;
+};
+
+/* Finds the bytes and no more. The error is the same for every function of a missing binary. */
+struct error *function_locate(struct function *function, struct image *image,
+                              const struct symbol *symbol) MUST_CHECK;
+
+/* Fills in the instructions of a located function, all but their text. */
+void function_decode(struct function *function);
+
+struct error *function_disassemble(struct function *function, struct disassembler *disassembler,
+                                   unsigned worker) MUST_CHECK;
+
+void function_free(struct function *function);
+
+/* The index of the instruction that covers the address, or NO_ID. */
+static inline uint32_t function_index_at(const struct function *function, uint64_t address)
+{
+	if (address - function->symbol->start >= function->bytes.size)
+		return NO_ID;
+	return count_at_most(function->instructions.items, function->instructions.count,
+	                     sizeof(struct instruction), address) -
+	       1;
+}
+
+static inline struct bytes instruction_bytes(const struct function *function,
+                                             const struct instruction *instruction)
+{
+	return (struct bytes){function->bytes.data + (instruction->address - function->symbol->start),
+	                      instruction->decoded.size};
+}
+
+static inline bool arch_is_x86(const struct arch *arch)
+{
+	return arch->id == ARCH_X86_64 || arch->id == ARCH_I386;
+}

@@ -1,0 +1,164 @@
+/* x86 as objdump writes it, in AT&T and Intel syntax. */
+#include "base/text.h"
+#include "code/spelling.h"
+
+#include <ctype.h>
+
+/* The mnemonic without its prefixes. */
+static char *bare_mnemonic(struct spelling *spelling)
+{
+	char *space = strrchr(spelling->mnemonic, ' ');
+	return space ? space + 1 : spelling->mnemonic;
+}
+
+/* The size suffix that a general register implies: b, w, l or q. 0 for any other register. */
+static char register_suffix(const char *name, size_t size)
+{
+	if (size < 2 || size > 4 || name[size - 1] == 's')
+		return 0;
+	char last = name[size - 1];
+	if (*name == 'r')
+		return last == 'd' ? 'l' : last == 'w' || last == 'b' ? last : 'q';
+	if (isdigit((unsigned char)last) || last == 't')
+		return 0;
+	return *name == 'e' ? 'l' : last == 'l' || last == 'h' ? 'b' : 'w';
+}
+
+/* Whether a register operand tells the size, and no vector register makes the letter a name's. */
+static bool register_tells_size(const char *operands, char suffix)
+{
+	bool tells = false;
+	int depth = 0;
+	for (const char *at = operands; *at; at++) {
+		depth += (*at == '(') - (*at == ')');
+		if (*at != '%' || depth)
+			continue;
+		if (at[1] == 'k' || at[1] == 'm' || (at[1] && at[2] == 'm'))
+			return false;
+		size_t size = 0;
+		while (isalnum((unsigned char)at[size + 1]))
+			size++;
+		tells |= register_suffix(at + 1, size) == suffix;
+	}
+	return tells;
+}
+
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+	for (; *prefixes; prefixes++)
+		if (*text == **prefixes && text_starts_with(text, *prefixes))
+			return true;
+	return false;
+}
+
+static bool suffix_is_redundant(const struct spelling *spelling, const char *mnemonic, char suffix)
+{
+	static const char *const on_stack[] = {"push", "pop", "leave", "call", "jmp", "ret", NULL};
+	static const char *const fixed[] = {"set", "movs", "movz", NULL};
+	static const char *const shifts[] = {"sh", "sa", "ro", "rc", NULL};
+	if (suffix == (spelling->arch->id == ARCH_X86_64 ? 'q' : 'l') &&
+	    starts_with_any(mnemonic, on_stack) && mnemonic[3] != 'c')
+		return true;
+	if (starts_with_any(mnemonic, fixed))
+		return false;
+	bool has_count =
+	    text_starts_with(spelling->operands, "%cl,") && starts_with_any(mnemonic, shifts);
+	return register_tells_size(spelling->operands + (has_count ? strlen("%cl,") : 0), suffix);
+}
+
+/* LLVM leaves out a displacement of zero, which these forms must have in their encoding. */
+static bool has_zero_displacement(const struct spelling *spelling, const char *base)
+{
+	static const char *const bases[] = {",", "%rbp", "%ebp", "%r13", "%rip", NULL};
+	if (starts_with_any(base, bases))
+		return true;
+	const uint8_t *opcode = spelling->decoded->is_padding
+	                            ? memchr(spelling->code.data, 0x1f, spelling->code.size - 1)
+	                            : NULL;
+	return opcode && opcode[1] >> 6;
+}
+
+static void spell_att_memory(struct spelling *spelling)
+{
+	char *operands = spelling->operands, *open = strchr(operands, '(');
+	if (!open || (open > operands && open[-1] == 't')) /* %st(1) */
+		return;
+	if ((open == operands || !isxdigit((unsigned char)open[-1])) &&
+	    has_zero_displacement(spelling, open + 1))
+		open = operands_replace(spelling, open, 0, "0x0");
+	char *close = strchr(open, ')'), *comma = strchr(open, ',');
+	if (!close)
+		return;
+	if (comma && comma < close && !memchr(comma + 1, ',', close - comma - 1))
+		operands_replace(spelling, close, 0, ",1");
+	if (text_starts_with(open, "(%rip)")) {
+		while (open > operands && open[-1] != ',' && open[-1] != '*')
+			open--;
+		spelling->text.reference_start = open - operands;
+		spelling->text.reference_end = close + 1 - operands;
+	}
+}
+
+static void spell_att(struct spelling *spelling)
+{
+	char *mnemonic = bare_mnemonic(spelling), *operands = spelling->operands;
+	size_t length = strlen(mnemonic);
+	char suffix = length ? mnemonic[length - 1] : 0;
+	unsigned bits = suffix == 'b'   ? 8
+	                : suffix == 'w' ? 16
+	                : suffix == 'l' ? 32
+	                : suffix == 'q' ? 64
+	                                : 0;
+	operands_tighten(spelling);
+	if (bits && operands[0] == '$' && operands[1] == '-')
+		operands_make_hex(spelling, operands + 1, bits);
+	if (bits && suffix_is_redundant(spelling, mnemonic, suffix))
+		mnemonic[length - 1] = 0;
+	spell_att_memory(spelling);
+}
+
+/* From "[rax + 4*rcx - 0x8]" to "[rax+rcx*4-0x8]". */
+static void spell_intel_address(struct spelling *spelling, char *open)
+{
+	for (char *space; (space = strpbrk(open, " ]")) && *space == ' ';)
+		operands_replace(spelling, space, 1, "");
+	char *star = strchr(open, '*');
+	if (star) {
+		char scale[] = {'*', star[-1], 0};
+		char *index = operands_replace(spelling, star - 1, 2, "");
+		operands_replace(spelling, index + strcspn(index, "+-]"), 0, scale);
+	}
+	char *close = strchr(open, ']');
+	if (close && text_starts_with(open, "[rip")) {
+		spelling->text.reference_start = open + 1 - spelling->operands;
+		spelling->text.reference_end = close - spelling->operands;
+	}
+}
+
+static void spell_intel(struct spelling *spelling)
+{
+	char *operands = spelling->operands;
+	operands_tighten(spelling);
+	for (char *at = operands; (at = strstr(at, " ptr "));)
+		for (char *letter = at + 3; letter >= operands && *letter != ','; letter--)
+			*letter = (char)toupper((unsigned char)*letter);
+	char *open = strchr(operands, '[');
+	if (open)
+		spell_intel_address(spelling, open);
+}
+
+void spell_x86(struct spelling *spelling)
+{
+	if (spelling->decoded->is_padding && spelling->code.size == 2 && *spelling->code.data == 0x66) {
+		memcpy(spelling->mnemonic, "xchg", sizeof "xchg");
+		operands_replace(spelling, spelling->operands, strlen(spelling->operands),
+		                 spelling->syntax == SYNTAX_INTEL ? "ax,ax" : "%ax,%ax");
+		return;
+	}
+	if (spelling->decoded->reference == REFERENCE_BRANCH)
+		operands_drop_target(spelling);
+	if (spelling->syntax == SYNTAX_INTEL)
+		spell_intel(spelling);
+	else if (spelling->decoded->flow != FLOW_JUMP)
+		spell_att(spelling);
+}

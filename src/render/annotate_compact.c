@@ -1,0 +1,148 @@
+/* The compact form, --stdio2: labels and arrows instead of addresses, and no zeros. */
+#include "base/text.h"
+#include "render/annotate_page.h"
+#include "render/instruction.h"
+
+#include <inttypes.h>
+
+struct compact_form {
+	const struct page *page;
+	int label_width, jump_count_width, mnemonic_width;
+};
+
+static void print_totals(const struct page *page)
+{
+	const struct event_set *events = page->planned->events;
+	double samples = (double)events->total.samples;
+	const char *unit = " KMG";
+	for (; samples > 1000 && unit[1]; unit++)
+		samples /= 1000;
+	strbuf_printf(page->text, "Samples: %" PRIu64 "%c of event%s '", (uint64_t)samples, *unit,
+	              events->is_group ? "s" : "");
+	strbuf_puts_visible(page->text, events->name);
+	strbuf_printf(
+	    page->text, "', %" PRIu64 " Hz, Event count (approx.): %" PRIu64 ", [percent: %s]\n",
+	    events->frequency, events->total.period, percent_type_name(page->style->percent_type));
+}
+
+static void print_heading(const struct page *page)
+{
+	const struct function *function = &page->annotation.function;
+	if (page->annotation.column_count)
+		print_totals(page);
+	strbuf_puts_visible(page->text, image_symbol_name(function->image, function->symbol));
+	strbuf_puts(page->text, "() ");
+	strbuf_puts_visible(page->text, image_long_name(function->image));
+	if (page->planned->has_namesake) {
+		strbuf_puts(page->text, "  // ");
+		page_put_distinction(page);
+	}
+	strbuf_putc(page->text, '\n');
+}
+
+/* The first row has the title, unless it has figures. */
+static void put_cells(const struct page *page, const struct listing_row *row)
+{
+	const struct annotation *annotation = &page->annotation;
+	const struct counts *counts = annotation_counts(annotation, row->instruction);
+	size_t start = page->text->size;
+	if (row->kind == ROW_INSTRUCTION &&
+	    annotation_peak(annotation, counts, PERCENT_LOCAL_HITS) > 0) {
+		for (size_t column = 0; column < annotation->column_count; column++)
+			page_put_cell(page, column, counts[column], "", " ");
+	} else if (row == page->rows.items && annotation->column_count) {
+		strbuf_puts(page->text, page_measure_title(page));
+	}
+	strbuf_repeat(page->text, ' ', page_cells_width(page) - (ptrdiff_t)(page->text->size - start));
+	strbuf_putc(page->text, ' ');
+}
+
+static void put_source(const struct compact_form *form, const struct listing_row *row)
+{
+	const struct page *page = form->page;
+	if (!row->text[strspn(row->text, " \t\f\v")])
+		return;
+	page_begin_color(page, COLOR_FAINT);
+	size_t start = page->text->size;
+	if (row->line && page->style->line_numbers)
+		strbuf_decimal(page->text, row->line, 0, ' ');
+	strbuf_repeat(page->text, ' ',
+	              form->label_width + form->jump_count_width + 1 -
+	                  (ptrdiff_t)(page->text->size - start));
+	strbuf_putc(page->text, ' ');
+	page_put_source(page, row);
+	page_end_color(page, COLOR_FAINT);
+}
+
+static void put_label(const struct compact_form *form, const struct instruction *instruction)
+{
+	const struct page *page = form->page;
+	const struct annotate_style *style = page->style;
+	uint64_t origin = style->offsets ? page->annotation.function.symbol->start : 0;
+	if (form->jump_count_width && instruction->jump_sources) {
+		strbuf_decimal(page->text, instruction->jump_sources, form->jump_count_width - 1, ' ');
+		strbuf_putc(page->text, ' ');
+	} else {
+		strbuf_repeat(page->text, ' ', form->jump_count_width);
+	}
+	if (style->offsets && !instruction->jump_sources && style->offset_level < OFFSETS_OF_ALL &&
+	    !(style->offset_level == OFFSETS_OF_CALLS && flow_is_call(instruction->decoded.flow))) {
+		strbuf_repeat(page->text, ' ', form->label_width + 2);
+		return;
+	}
+	page_begin_color(page, COLOR_ADDRESS);
+	strbuf_hex(page->text, instruction->address - origin, form->label_width, ' ');
+	strbuf_putc(page->text, ':');
+	page_end_color(page, COLOR_ADDRESS);
+	strbuf_putc(page->text, ' ');
+}
+
+static void put_instruction(const struct compact_form *form, const struct instruction *instruction)
+{
+	static const char *const arrows[] = {[ARROW_NONE] = "  ",
+	                                     [ARROW_UP] = "↑ ",
+	                                     [ARROW_DOWN] = "↓ ",
+	                                     [ARROW_OUT] = "→ ",
+	                                     [ARROW_RETURN] = "← "};
+	const struct page *page = form->page;
+	const struct function *function = &page->annotation.function;
+	put_label(form, instruction);
+	if (page->style->encodings)
+		render_encoding(page->text, function, instruction);
+	strbuf_puts(page->text, arrows[instruction_arrow(instruction)]);
+	render_compact_instruction(page->text, function, instruction, form->mnemonic_width,
+	                           !page->style->offsets);
+}
+
+static int jump_count_width(const struct function *function)
+{
+	uint32_t most = 0;
+	vec_each (instruction, &function->instructions)
+		most = MAX(most, instruction->jump_sources);
+	return most >= 100 ? 6 : most >= 10 ? 3 : 2;
+}
+
+void print_compact_form(const struct page *page)
+{
+	const struct function *function = &page->annotation.function;
+	const struct annotate_style *style = page->style;
+	struct strbuf *text = page->text;
+	struct compact_form form = {
+	    .page = page,
+	    .label_width =
+	        hex_width(function->bytes.size + (style->offsets ? 0 : function->symbol->start)),
+	    .jump_count_width = style->jump_counts ? jump_count_width(function) : 0,
+	    .mnemonic_width = mnemonic_width(function),
+	};
+	print_heading(page);
+	vec_each (row, &page->rows) {
+		put_cells(page, row);
+		if (row->kind == ROW_INSTRUCTION)
+			put_instruction(&form, &function->instructions.items[row->instruction]);
+		else
+			put_source(&form, row);
+		while (text->data[text->size - 1] == ' ')
+			text->size--;
+		strbuf_putc(text, '\n');
+	}
+}

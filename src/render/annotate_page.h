@@ -1,0 +1,54 @@
+/* What the two text forms of an annotation share. */
+#pragma once
+
+#include "render/annotate_text.h"
+
+#define COLOR_ADDRESS "\033[35m"
+#define COLOR_INSTRUCTION "\033[34m"
+#define COLOR_FAINT "\033[2m"
+
+/* A share above this is coloured, and has its source line named. */
+#define NOTABLE_PERCENT 0.5
+
+/* One function on its way to text. */
+struct page {
+	const struct annotate_style *style;
+	const struct planned_function *planned;
+	struct annotation annotation;
+	listing_row_vec rows;
+	struct strbuf *text;
+};
+
+void print_long_form(const struct page *page);
+void print_compact_form(const struct page *page);
+
+/* NULL for a share too small to be coloured. */
+const char *percent_color(double percent);
+
+/* These do nothing if `color` is NULL or the style has none. */
+void page_begin_color(const struct page *page, const char *color);
+void page_end_color(const struct page *page, const char *color);
+
+/* "Percent", "Samples" or "Period". */
+const char *page_measure_title(const struct page *page);
+
+/* Of all columns together, with a space for each. */
+int page_cells_width(const struct page *page);
+
+/* One column's figure, right-aligned, between the two margins. Returns its colour. */
+const char *page_put_cell(const struct page *page, size_t column, struct counts counts,
+                          const char *before, const char *after);
+
+/* The whole path or its last part, as the style says. */
+void page_put_path(const struct page *page, const char *path);
+
+/* "file.c:12", or "binary[address]" where the line is unknown. */
+void page_put_position(const struct page *page, struct source_position position, uint64_t address);
+
+/* A source line without its indentation, or the name of a file. */
+void page_put_source(const struct page *page, const struct listing_row *row);
+
+/* What tells the function from others of its name: its parameters and its file. */
+void page_put_distinction(const struct page *page);
+
+int hex_width(uint64_t value);

@@ -1,0 +1,33 @@
+/* An instruction as one line of text, in the long form of objdump and the compact form of perf. */
+#pragma once
+
+#include "base/strbuf.h"
+#include "code/function.h"
+
+/* "jle    13f3 <inlined+0x43>" */
+void render_instruction(struct strbuf *text, const struct function *function,
+                        const struct instruction *instruction);
+
+/* The encoding in hex, padded so that the next text lines up. */
+void render_encoding(struct strbuf *text, const struct function *function,
+                     const struct instruction *instruction);
+
+enum arrow {
+	ARROW_NONE,
+	ARROW_UP,
+	ARROW_DOWN,
+	ARROW_OUT, /* a call, or a jump to somewhere else or unknown */
+	ARROW_RETURN,
+};
+
+enum arrow instruction_arrow(const struct instruction *instruction);
+
+/* The width that lines up the operands of a whole function. */
+int mnemonic_width(const struct function *function);
+
+/*
+ * "jle    43", "call   memcpy", "incl   counter+0x8": offsets for jumps within the function, names
+ * for all else. With `absolute`, targets are written as in the long form.
+ */
+void render_compact_instruction(struct strbuf *text, const struct function *function,
+                                const struct instruction *instruction, int width, bool absolute);

@@ -1,0 +1,202 @@
+#include "view/function_search.h"
+
+#include "base/text.h"
+#include "image/lines.h"
+
+#include <ctype.h>
+#include <elf.h>
+
+enum {
+	SUGGESTION_LIMIT = 5
+};
+
+typedef VEC(struct image *) image_vec;
+
+struct searcher {
+	const struct function_search *search;
+	const char *name;
+	char *stem;               /* a part that any mangled form of the name holds */
+	image_vec hot, unsampled; /* the images with samples in a function, and the others */
+	sampled_function_vec *found;
+};
+
+static void searcher_free(struct searcher *searcher)
+{
+	free(searcher->stem);
+	vec_free(&searcher->hot);
+	vec_free(&searcher->unsampled);
+}
+
+/* The first identifier, which spares demangling nearly every name of a large program. */
+static char *stem_of(const char *name)
+{
+	if (text_starts_with(name, "std::") || text_starts_with(name, "operator"))
+		return xstrdup("");
+	size_t size = 0;
+	while (isalnum((unsigned char)name[size]) || name[size] == '_')
+		size++;
+	return xstrndup(name, name[size] == ' ' ? 0 : size);
+}
+
+/* Also without a symbol version; and without the suffix of a clone, if those are wanted. */
+static bool is_spelling_of(const char *name, const char *candidate, bool clones)
+{
+	size_t size = strlen(name);
+	if (strncmp(candidate, name, size) != 0)
+		return false;
+	const char *rest = candidate + size;
+	return !*rest || (*rest == '@' && !text_equal(rest, "@plt")) || (clones && *rest == '.');
+}
+
+static bool is_named(const struct searcher *searcher, struct image *image,
+                     const struct symbol *symbol, bool clones)
+{
+	const char *alias;
+	for (size_t i = 0; (alias = image_symbol_alias(image, symbol, i)); i++)
+		if (is_spelling_of(searcher->name, alias, clones))
+			return true;
+	if (!strstr(symbol->name, searcher->stem))
+		return false;
+	if (is_spelling_of(searcher->name, symbol->name, clones) ||
+	    is_spelling_of(searcher->name, image_symbol_name(image, symbol), clones))
+		return true;
+	AUTO_FREE char *full_name = symbol_full_name(symbol);
+	return text_equal(full_name, searcher->name);
+}
+
+static void add_found(struct searcher *searcher, struct image *image, const struct symbol *symbol)
+{
+	vec_each (known, searcher->found)
+		if (known->symbol == symbol)
+			return;
+	struct sampled_function function =
+	    sampled_functions_get(searcher->search->sampled, image, symbol);
+	vec_push(searcher->found, function);
+}
+
+static void sort_out_images(struct searcher *searcher)
+{
+	const struct function_search *search = searcher->search;
+	AUTO(key_table_free) struct key_table hot = KEY_TABLE(1, 0);
+	vec_each (function, &search->sampled->all)
+		key_table_add(&hot, &(uint64_t){(uintptr_t)function->image});
+	for (uint32_t id = 0; id < image_set_count(search->images); id++) {
+		struct image *image = image_set_get(search->images, id);
+		enum image_kind kind = image_identity(image)->kind;
+		if (key_table_find(&hot, &(uint64_t){(uintptr_t)image}) != NO_ID)
+			vec_push(&searcher->hot, image);
+		else if ((kind == IMAGE_FILE || kind == IMAGE_KERNEL) &&
+		         (!search->wants_image || search->wants_image(search->wants_image_context, image)))
+			vec_push(&searcher->unsampled, image);
+	}
+}
+
+static void find_symbols(struct searcher *searcher, const image_vec *images)
+{
+	vec_each (image, images) {
+		const struct symbol *symbols;
+		size_t count = image_symbols(*image, &symbols);
+		for (const struct symbol *symbol = symbols; symbol && symbol < symbols + count; symbol++)
+			if (symbol->type != STT_OBJECT && is_named(searcher, *image, symbol, true))
+				add_found(searcher, *image, symbol);
+	}
+}
+
+/* Holders with samples are preferred, as they are what the profile is about. */
+static void find_inliners(struct searcher *searcher, const image_vec *images)
+{
+	AUTO_VEC sampled_function_vec holders = {0};
+	bool any_has_samples = false;
+	vec_each (image, images) {
+		AUTO_VEC inliner_vec symbols = {0};
+		image_find_inliners(*image, searcher->name, &symbols);
+		vec_each (symbol, &symbols) {
+			vec_push(&holders, sampled_functions_get(searcher->search->sampled, *image, *symbol));
+			any_has_samples |= vec_last(&holders)->hit_count > 0;
+		}
+	}
+	if (!any_has_samples && searcher->found->count)
+		return;
+	vec_each (holder, &holders) {
+		if (any_has_samples && !holder->hit_count)
+			continue;
+		add_found(searcher, holder->image, holder->symbol);
+		runtime_say(searcher->search->runtime, SEVERITY_NOTE, "%s is inlined into %s",
+		            searcher->name, image_symbol_name(holder->image, holder->symbol));
+	}
+}
+
+struct suggestion {
+	size_t distance;
+	const char *name;
+};
+
+typedef VEC(struct suggestion) suggestion_vec;
+
+static int compare_suggestions(const void *left, const void *right)
+{
+	const struct suggestion *a = left, *b = right;
+	return a->distance != b->distance ? COMPARE(a->distance, b->distance)
+	                                  : strcmp(a->name, b->name);
+}
+
+static void consider(const char *typed, const char *name, bool has_samples, suggestion_vec *near)
+{
+	size_t size = strlen(typed), allowed = size / 4 + 1, other_size = strlen(name);
+	size_t distance = SIZE_MAX;
+	if (other_size + allowed >= size && other_size <= size + allowed)
+		distance = edit_distance(typed, name);
+	if (distance > allowed && has_samples && strcasestr(name, typed))
+		distance = allowed;
+	if (distance <= allowed)
+		vec_push(near, (struct suggestion){distance * 2 + !has_samples, name});
+}
+
+static struct error *suggest_names(const struct searcher *searcher)
+{
+	AUTO_VEC suggestion_vec near = {0};
+	vec_each (image, searcher->hot.count ? &searcher->hot : &searcher->unsampled) {
+		const struct symbol *symbols;
+		size_t count = image_symbols(*image, &symbols);
+		for (const struct symbol *symbol = symbols; symbol && symbol < symbols + count; symbol++)
+			if (symbol->type != STT_OBJECT)
+				consider(searcher->name, image_symbol_name(*image, symbol),
+				         sampled_functions_get(searcher->search->sampled, *image, symbol).hit_count,
+				         &near);
+	}
+	vec_sort(&near, compare_suggestions);
+	AUTO(strbuf_free) struct strbuf list = {0};
+	for (size_t i = 0; i < MIN(near.count, (size_t)SUGGESTION_LIMIT); i++)
+		if (!i || !text_equal(near.items[i].name, near.items[i - 1].name))
+			strbuf_printf(&list, "%s'%s'", i ? " or " : "; did you mean ", near.items[i].name);
+	return error_new("there is no function called '%s'%s%s", searcher->name, strbuf_string(&list),
+	                 near.count ? "?" : "");
+}
+
+static bool any_found_has_samples(const struct searcher *searcher)
+{
+	vec_each (function, searcher->found)
+		if (function->hit_count)
+			return true;
+	return false;
+}
+
+struct error *find_functions(const struct function_search *search, sampled_function_vec *found)
+{
+	AUTO(searcher_free) struct searcher searcher = {search, search->name, stem_of(search->name),
+	                                                .found = found};
+	vec_each (function, &search->sampled->all)
+		if (is_named(&searcher, function->image, function->symbol, false))
+			vec_push(found, *function);
+	if (found->count)
+		return NULL;
+	sort_out_images(&searcher);
+	find_symbols(&searcher, &searcher.hot);
+	if (!any_found_has_samples(&searcher))
+		find_inliners(&searcher, &searcher.hot);
+	if (!found->count)
+		find_symbols(&searcher, &searcher.unsampled);
+	if (!found->count)
+		find_inliners(&searcher, &searcher.unsampled);
+	return found->count ? NULL : suggest_names(&searcher);
+}

@@ -1,0 +1,43 @@
+/* A profile's samples, gathered by function. */
+#pragma once
+
+#include "query/profile.h"
+
+/* Samples of one event at one address. Several hits may share both. */
+struct hit {
+	uint64_t address;
+	struct counts counts;
+	uint32_t event;
+};
+
+/* One with only `image` and `symbol` set is a function with no samples. */
+struct sampled_function {
+	struct image *image;
+	const struct symbol *symbol;
+	struct hit *hits; /* in no order */
+	size_t hit_count;
+	struct counts *totals; /* by event; NULL if there are no hits */
+};
+
+typedef VEC(struct sampled_function) sampled_function_vec;
+
+/* A zeroed one is empty. */
+struct sampled_functions {
+	sampled_function_vec all; /* in no order */
+	struct key_table index;   /* symbol: place in `all` */
+	struct arena arena;
+	uint64_t unresolved; /* samples outside any function */
+};
+
+/* The profile must have DIM_LOCATION. */
+void sampled_functions_collect(struct sampled_functions *functions, const struct profile *profile);
+void sampled_functions_free(struct sampled_functions *functions);
+
+/* The function with its samples, if it has any. */
+struct sampled_function sampled_functions_get(const struct sampled_functions *functions,
+                                              struct image *image, const struct symbol *symbol);
+
+static inline struct counts sampled_total(const struct sampled_function *function, uint32_t event)
+{
+	return function->totals ? function->totals[event] : (struct counts){0};
+}
