@@ -10,6 +10,7 @@ support = declare_dependency(
 
 unit_tests = [
   'base',
+  'frame_rules',
 ]
 
 foreach name : unit_tests
