@@ -95,7 +95,7 @@ const struct arch_registers aarch64_registers = {
     .frame_slot = 29,
     .link_slot = 30,
     .signs_return_addresses = true,
-    .record_floats = true,
+    .record_is_loose = true,
     .chain_link = LINK_LEFT_OUT,
     .records = {{29, 0, 1, 2}},
     .record_count = 1,
@@ -155,11 +155,6 @@ const struct arch_registers riscv32_registers = {RISCV_REGISTERS,
 const struct arch_registers ppc64_registers = {PPC_REGISTERS, .back_chain_return = 2};
 const struct arch_registers ppc32_registers = {PPC_REGISTERS, .back_chain_return = 1};
 
-/* Leaf functions save general registers in floating-point ones, which DWARF numbers evens first. */
-static const uint8_t s390_numbers[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
-                                       11, 12, 13, 14, 15, 16, 18, 20, 22, 17, 19,
-                                       21, 23, 24, 26, 28, 30, 25, 27, 29, 31};
-
 /* svc 119; svc 173 */
 static const struct signal_trampoline s390x_trampolines[] = {
     {CODE("\x0a\x77"), 184, 192, 16, NULL},
@@ -167,10 +162,13 @@ static const struct signal_trampoline s390x_trampolines[] = {
     {0},
 };
 
+/* The floating-point registers are left out, because the kernel samples stale values of them. */
 const struct arch_registers s390x_registers = {
-    NAMES(s390_names), PERF_NUMBERS(s390_numbers), .perf_pc = 33,
-    .stack_slot = 15,  .frame_slot = 11,           .link_slot = 14,
-    .cfa_bias = 160,   .back_chain_return = 14,    .trampolines = s390x_trampolines,
+    NAMES(s390_names),       .slot_count = 16,
+    .saves_in_floats = true, .perf_pc = 33,
+    .stack_slot = 15,        .frame_slot = 11,
+    .link_slot = 14,         .cfa_bias = 160,
+    .back_chain_return = 14, .trampolines = s390x_trampolines,
 };
 
 const char *arch_register_name(const struct arch *arch, unsigned perf_number)

@@ -49,7 +49,8 @@ struct arch_registers {
 	uint8_t link_slot; /* NO_SLOT where a call pushes the return address */
 	uint8_t cfa_bias;  /* the call-frame address less the caller's stack pointer */
 	bool signs_return_addresses, has_mode_bit;
-	bool record_floats; /* a frame record says nothing of the stack pointer */
+	bool saves_in_floats; /* leaf functions keep general registers in floating-point ones */
+	bool record_is_loose; /* a frame record says nothing of the stack pointer */
 	enum chain_link chain_link;
 
 	struct frame_record records[3];

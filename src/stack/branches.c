@@ -3,7 +3,6 @@
 
 enum {
 	HISTORY_LIMIT = 256, /* more entries than any processor records */
-	LONGEST_CALL = 8,
 };
 
 static void add_user_frame(struct stack_walker *walker, uint64_t address)

@@ -199,7 +199,7 @@ static bool lacks_frame_record(const struct site *site)
 		return false;
 	const struct register_rule *pointer = frame_rules_find(rules, registers->frame_slot);
 	const struct register_rule *link = frame_rules_find(rules, rules->return_slot);
-	return !(registers->record_floats && pointer && link && link->offset - 8 == pointer->offset);
+	return !(registers->record_is_loose && pointer && link && link->offset - 8 == pointer->offset);
 }
 
 /*

@@ -1,5 +1,6 @@
 #include "stack/sites.h"
 
+#include "arch/code.h"
 #include "base/text.h"
 #include "image/files.h"
 
@@ -133,6 +134,27 @@ static bool is_outermost(struct image *image, const struct site *site, uint64_t 
 	       (!site->symbol || site->symbol->start <= entry);
 }
 
+static bool is_call_of_size(const struct arch *arch, const struct elf_file *file, uint64_t end,
+                            size_t size, bool thumb)
+{
+	struct decoder decoder = {.big_endian = file->is_big_endian, .thumb = thumb};
+	struct decoded decoded;
+	struct bytes code;
+	return elf_bytes_at(file, end - size, &code) &&
+	       arch->code->decode(&decoder, code, end - size, &decoded) && decoded.size == size &&
+	       flow_is_call(decoded.flow);
+}
+
+static bool follows_call(const struct arch *arch, const struct elf_file *file, uint64_t address)
+{
+	size_t step = arch->code->alignment;
+	for (size_t size = step; size <= LONGEST_CALL; size += step)
+		if (is_call_of_size(arch, file, address, size, false) ||
+		    (arch->registers->has_mode_bit && is_call_of_size(arch, file, address, size, true)))
+			return true;
+	return false;
+}
+
 static bool is_c_library(const char *path)
 {
 	static const char *const prefixes[] = {"libc.", "libc-", "libpthread", "ld-", "ld64."};
@@ -160,6 +182,10 @@ static struct site describe(struct site_cache *cache, struct image *image, uint6
 		site.rules = (const struct frame_rules *)cache->rules.entries.items[id].data;
 	}
 	site.is_outermost = is_outermost(image, &site, address);
+	/* Runtimes plant the addresses of trampolines and thread starts. */
+	bool is_planted = site.is_outermost || (site.rules && site.rules->is_signal_frame);
+	site.follows_no_call = is_return_address && !is_planted && !site.binary_is_missing &&
+	                       !follows_call(site.arch, image_runtime_file(image), address + 1);
 	return site;
 }
 

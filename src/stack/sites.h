@@ -9,6 +9,10 @@
 #include "image/frame_rules.h"
 #include "timeline/timeline.h"
 
+enum {
+	LONGEST_CALL = 8 /* in bytes */
+};
+
 struct site {
 	const struct frame_rules *rules; /* NULL if there are none; only the used bytes exist */
 	const struct symbol *symbol;     /* may be NULL */
@@ -16,6 +20,7 @@ struct site {
 	bool binary_is_missing;
 	bool is_outermost; /* where a process or thread begins */
 	bool is_in_c_library;
+	bool follows_no_call; /* the code shows that nothing returns to this address */
 };
 
 struct site_cache {

@@ -5,7 +5,8 @@
 #include <sys/mman.h>
 
 enum {
-	STALL_LIMIT = 2,          /* callers that may keep their return address in a register */
+	STALL_LIMIT = 2, /* callers that may keep their return address in a register */
+	RED_ZONE = 512,  /* the most that any ABI lets a function keep below the stack pointer */
 	PLAUSIBLE_FRAME = 8 << 20 /* a read further past the copy than this is not of the stack */
 };
 
@@ -15,8 +16,9 @@ struct unwinder {
 	struct frame frame; /* the current one */
 	struct site site;
 	unsigned stalls;
+	bool is_on_guess; /* some step had no rules, so later callers are checked against the code */
 	bool stack_is_guessed; /* the stack pointer is only a lower bound */
-	bool came_by_record;
+	bool came_by_record, came_from_program;
 	enum stack_end end;
 };
 
@@ -104,7 +106,23 @@ static bool find_cfa(struct unwinder *unwinder, const struct frame_rules *rules,
 			return true;
 		}
 	}
-	return apply_rule(machine, &rules->cfa, NULL, cfa);
+	struct register_rule rule = rules->cfa;
+	/* Where it is lost like this, the frame pointer equals the stack pointer but after alloca. */
+	if (registers->saves_in_floats && rule.base == registers->frame_slot &&
+	    !machine_get(machine, rule.base, cfa))
+		rule.base = registers->stack_slot;
+	return apply_rule(machine, &rule, NULL, cfa);
+}
+
+/* For a register of an interrupted function whose saved copy cannot be read. */
+static bool is_still_live(const struct machine *machine, const struct register_rule *rule,
+                          uint64_t cfa)
+{
+	if (rule->kind == RULE_IS_REGISTER)
+		return machine->registers->saves_in_floats && rule->slot == machine->registers->link_slot;
+	/* An epilogue's rules still point below the stack at what it has popped. */
+	return rule->kind == RULE_AT_OFFSET &&
+	       machine->stack_address - (cfa + rule->offset) - 1 < RED_ZONE;
 }
 
 /* Changes the registers to the caller's. Those that cannot be had become unknown. */
@@ -118,9 +136,7 @@ static void restore_registers(struct unwinder *unwinder, const struct frame_rule
 		const struct register_rule *rule = &rules->changed[i];
 		if (apply_rule(machine, rule, &cfa, &values[i]))
 			restored |= BIT(i);
-		/* An epilogue's rules still point below the stack at what it has popped. */
-		else if (!is_interrupted(unwinder) || rule->kind != RULE_AT_OFFSET ||
-		         cfa + rule->offset >= machine->stack_address)
+		else if (!is_interrupted(unwinder) || !is_still_live(machine, rule, cfa))
 			lost |= BIT(rule->slot);
 	}
 	machine->known &= ~lost;
@@ -130,16 +146,23 @@ static void restore_registers(struct unwinder *unwinder, const struct frame_rule
 			machine_set(machine, rules->changed[i].slot, values[i]);
 }
 
+static bool may_be_caller(struct unwinder *unwinder, const struct frame *frame)
+{
+	return is_code(frame) && !walker_site(unwinder->walker, frame).follows_no_call;
+}
+
 static bool enter_caller(struct unwinder *unwinder, uint64_t address, bool is_return_address)
 {
 	if (!address)
 		return stop(unwinder, END_WHOLE);
 	struct frame caller =
 	    walker_return_frame(unwinder->walker, unwinder->machine.registers, address);
-	if (!is_code(&caller))
+	if (!is_code(&caller) ||
+	    (is_return_address && unwinder->is_on_guess && !may_be_caller(unwinder, &caller)))
 		return stop(unwinder, END_NO_RULES);
 	caller.flags = is_return_address ? FRAME_RETURN_ADDRESS : 0;
 	unwinder->frame = caller;
+	unwinder->came_from_program = !unwinder->site.is_in_c_library;
 	return true;
 }
 
@@ -149,8 +172,9 @@ static bool step_by_rules(struct unwinder *unwinder, const struct frame_rules *r
 	const struct register_rule *return_rule = frame_rules_find(rules, rules->return_slot);
 	if (return_rule && return_rule->kind == RULE_UNDEFINED)
 		return stop(unwinder, END_WHOLE);
-	if (!return_rule && !is_interrupted(unwinder))
-		return stop(unwinder, END_LOOP);
+	if (!return_rule &&
+	    !is_interrupted(unwinder)) /* as in assembly that saves it and does not say */
+		return stop(unwinder, machine->registers->link_slot == NO_SLOT ? END_LOOP : END_NO_RULES);
 	uint64_t cfa, address, old_stack = stack_pointer(machine);
 	machine->missed = false;
 	if (!find_cfa(unwinder, rules, &cfa))
@@ -181,7 +205,8 @@ static bool is_plausible(struct unwinder *unwinder, const struct caller *caller)
 {
 	struct frame frame =
 	    walker_return_frame(unwinder->walker, unwinder->machine.registers, caller->address);
-	return is_code(&frame) || (!caller->address && !caller->pointer && unwinder->came_by_record);
+	return may_be_caller(unwinder, &frame) ||
+	       (!caller->address && !caller->pointer && unwinder->came_by_record);
 }
 
 static bool read_record(struct unwinder *unwinder, const struct frame_record *record,
@@ -226,7 +251,7 @@ static bool link_is_caller(struct unwinder *unwinder, const struct caller *recor
 	if (!is_interrupted(unwinder) || !machine_get(&unwinder->machine, registers->link_slot, link))
 		return false;
 	struct frame caller = walker_return_frame(walker, registers, *link);
-	if (!is_code(&caller) ||
+	if (!may_be_caller(unwinder, &caller) ||
 	    (recorded &&
 	     walker_return_frame(walker, registers, recorded->address).address == caller.address))
 		return false;
@@ -241,9 +266,10 @@ static bool step_without_rules(struct unwinder *unwinder)
 	struct caller caller;
 	uint64_t link, pointer;
 	machine->missed = false;
+	unwinder->is_on_guess = true;
 	bool has_record = read_caller(unwinder, &caller);
 	if (link_is_caller(unwinder, has_record ? &caller : NULL, &link)) {
-		unwinder->stack_is_guessed = machine->registers->record_floats;
+		unwinder->stack_is_guessed = machine->registers->record_is_loose;
 		return enter_caller(unwinder, link, true);
 	}
 	if (has_record && caller.stack <= stack_pointer(machine) && unwinder->came_by_record)
@@ -251,7 +277,7 @@ static bool step_without_rules(struct unwinder *unwinder)
 	if (has_record && caller.stack > stack_pointer(machine)) {
 		machine_set(machine, caller.pointer_slot, caller.pointer);
 		machine_set(machine, machine->registers->stack_slot, caller.stack);
-		unwinder->stack_is_guessed = machine->registers->record_floats;
+		unwinder->stack_is_guessed = machine->registers->record_is_loose;
 		unwinder->came_by_record = true;
 		return enter_caller(unwinder, caller.address, true);
 	}
@@ -261,6 +287,9 @@ static bool step_without_rules(struct unwinder *unwinder)
 	if (machine->missed && is_just_past_copy(machine, machine->missed_address) &&
 	    end_of_failed_rule(unwinder) != END_OUTSIDE)
 		return stop(unwinder, end_of_failed_rule(unwinder));
+	/* Where the C library has no rules, as on Arm, stacks end where it called the program. */
+	if (unwinder->site.is_in_c_library && unwinder->came_from_program)
+		return stop(unwinder, END_WHOLE);
 	return stop(unwinder, unwinder->site.binary_is_missing ? END_NO_BINARY : END_NO_RULES);
 }
 

@@ -8,20 +8,23 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#define BYTES(...) ((struct bytes){(const uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__})})
+#define BYTES(...) \
+	((struct bytes){(const uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__})})
 
 static void check_register(Dwarf_Frame *frame, int number, const struct register_rule *rule)
 {
 	Dwarf_Op room[3], *ops;
 	size_t count;
 	assert_int_equal(dwarf_frame_register(frame, number, room, &ops, &count), 0);
-	bool at_offset = count && count <= 2 && ops[0].atom == DW_OP_call_frame_cfa && (count == 1 || ops[1].atom == DW_OP_plus_uconst);
+	bool at_offset = count && count <= 2 && ops[0].atom == DW_OP_call_frame_cfa &&
+	                 (count == 1 || ops[1].atom == DW_OP_plus_uconst);
 	assert_int_equal(rule && rule->kind == RULE_AT_OFFSET, at_offset);
 	if (at_offset)
 		assert_int_equal(rule->offset, count == 1 ? 0 : ops[1].number);
 }
 
-static void check_rules(Dwarf_Frame *frame, const struct arch_registers *registers, const struct frame_rules *rules)
+static void check_rules(Dwarf_Frame *frame, const struct arch_registers *registers,
+                        const struct frame_rules *rules)
 {
 	Dwarf_Op *ops;
 	size_t count;
@@ -31,7 +34,8 @@ static void check_rules(Dwarf_Frame *frame, const struct arch_registers *registe
 		assert_int_equal(rules->cfa.base, ops->number);
 		assert_int_equal(rules->cfa.offset, ops->number2);
 	}
-	check_register(frame, dwarf_frame_info(frame, NULL, NULL, NULL), frame_rules_find(rules, rules->return_slot));
+	check_register(frame, dwarf_frame_info(frame, NULL, NULL, NULL),
+	               frame_rules_find(rules, rules->return_slot));
 	for (int slot = 0; slot < registers->slot_count; slot++)
 		check_register(frame, slot, frame_rules_find(rules, slot));
 }
@@ -39,7 +43,8 @@ static void check_rules(Dwarf_Frame *frame, const struct arch_registers *registe
 /* Returns how many addresses were compared. */
 static size_t compare_section(const struct elf_file *file, bool is_debug_frame, Dwarf_CFI *oracle)
 {
-	const struct arch_registers *registers = arch_from_elf(file->machine, file->is_64_bit)->registers;
+	const struct arch_registers *registers =
+	    arch_from_elf(file->machine, file->is_64_bit)->registers;
 	struct frame_section section;
 	struct frame_entry entry;
 	struct error *error;
@@ -71,7 +76,8 @@ static void rules_are_those_of_libdw(void **state)
 		int descriptor = open(path, O_RDONLY);
 		Dwarf *dwarf = dwarf_begin(descriptor, DWARF_C_READ);
 		Dwarf_CFI *eh_frame = dwarf_getcfi_elf(dwarf_getelf(dwarf));
-		size_t compared = compare_section(file, false, eh_frame) + compare_section(file, true, dwarf_getcfi(dwarf));
+		size_t compared = compare_section(file, false, eh_frame) +
+		                  compare_section(file, true, dwarf_getcfi(dwarf));
 		assert_true(compared > 500);
 		dwarf_cfi_end(eh_frame);
 		dwarf_end(dwarf);
@@ -114,7 +120,11 @@ static void exidx_opcodes_become_rules(void **state)
 static struct machine small_machine(void)
 {
 	static const uint8_t stack[16] = {1, 2, 3, 4, 5, 6, 7, 8, 0xff};
-	struct machine machine = {.registers = &x86_64_registers, .word_size = 8, .swap = HOST_IS_BIG_ENDIAN, .stack = {stack, sizeof stack}, .stack_address = 0x1000};
+	struct machine machine = {.registers = &x86_64_registers,
+	                          .word_size = 8,
+	                          .swap = HOST_IS_BIG_ENDIAN,
+	                          .stack = {stack, sizeof stack},
+	                          .stack_address = 0x1000};
 	machine_set(&machine, 7, 0x1000);
 	machine_set(&machine, 16, 0x40100b);
 	return machine;
@@ -132,7 +142,9 @@ static void expressions_give_their_values(void **state)
 {
 	(void)state;
 	/* What GNU ld writes for the PLT, at a place after the stub's push. */
-	assert_result(BYTES(DW_OP_breg7, 8, DW_OP_breg16, 0, DW_OP_lit15, DW_OP_and, DW_OP_lit11, DW_OP_ge, DW_OP_lit3, DW_OP_shl, DW_OP_plus), 0x1010);
+	assert_result(BYTES(DW_OP_breg7, 8, DW_OP_breg16, 0, DW_OP_lit15, DW_OP_and, DW_OP_lit11,
+	                    DW_OP_ge, DW_OP_lit3, DW_OP_shl, DW_OP_plus),
+	              0x1010);
 	assert_result(BYTES(DW_OP_breg7, 0, DW_OP_deref), 0x0807060504030201);
 	assert_result(BYTES(DW_OP_bregx, 7, 8, DW_OP_deref_size, 1), 0xff);
 	assert_result(BYTES(DW_OP_const1s, 0xf8, DW_OP_lit2, DW_OP_div, DW_OP_abs), 4);
@@ -143,8 +155,13 @@ static void expressions_give_their_values(void **state)
 static void faulty_expressions_fail(void **state)
 {
 	const struct bytes faulty[] = {
-	    BYTES(DW_OP_skip, 0xfd, 0xff), BYTES(DW_OP_breg7, 9, DW_OP_deref), BYTES(DW_OP_breg7, 0x7f, DW_OP_deref),
-	    BYTES(DW_OP_breg3, 0), BYTES(DW_OP_lit1, DW_OP_lit0, DW_OP_div), BYTES(DW_OP_lit1, DW_OP_plus), BYTES(DW_OP_nop),
+	    BYTES(DW_OP_skip, 0xfd, 0xff),
+	    BYTES(DW_OP_breg7, 9, DW_OP_deref),
+	    BYTES(DW_OP_breg7, 0x7f, DW_OP_deref),
+	    BYTES(DW_OP_breg3, 0),
+	    BYTES(DW_OP_lit1, DW_OP_lit0, DW_OP_div),
+	    BYTES(DW_OP_lit1, DW_OP_plus),
+	    BYTES(DW_OP_nop),
 	};
 	(void)state;
 	for (size_t i = 0; i < ARRAY_COUNT(faulty); i++) {
@@ -177,8 +194,12 @@ static void random_programs_end_with_sound_rules(void **state)
 		for (size_t i = 0; i < size; i++)
 			data[i] = random_below(&generator, random_below(&generator, 2) ? 256 : 0x30);
 		struct bytes program = {data, size};
-		struct frame_section section = {.file = &file, .bytes = program,
-		    .cie = {.code_alignment = 1, .data_alignment = (int64_t)random_word(&generator), .return_register = random_below(&generator, 70), .instructions = BYTES(DW_CFA_def_cfa, 7, 8)}};
+		struct frame_section section = {.file = &file,
+		                                .bytes = program,
+		                                .cie = {.code_alignment = 1,
+		                                        .data_alignment = (int64_t)random_word(&generator),
+		                                        .return_register = random_below(&generator, 70),
+		                                        .instructions = BYTES(DW_CFA_def_cfa, 7, 8)}};
 		struct frame_entry entry = {.instructions = program};
 		struct frame_rules rules;
 		if (cfi_rules_at(&section, &entry, &ppc64_registers, 1000, &rules) && ++accepted[0])
