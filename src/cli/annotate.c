@@ -126,7 +126,7 @@ static const struct option_spec options[] = {
     REFUSED('D', "dump-raw-trace", "use 'hotlens report -D'"),
     REFUSED(0, "objdump", "hotlens disassembles by itself"),
     REFUSED(0, "addr2line", "hotlens reads source lines by itself"),
-    REFUSED(0, "itrace", "hardware traces are not decoded yet"),
+    INCLUDE(trace_options, S, input),
     REFUSED(0, "data-type", "data types are not worked out yet"),
     REFUSED(0, "code-with-type", "data types are not worked out yet"),
     REFUSED(0, "type-stat", "it counts the steps of perf's own search for data types"),

@@ -31,6 +31,13 @@ const struct option_spec symbol_options[] = {
     OPTIONS_END,
 };
 
+const struct option_spec trace_options[] = {
+    CALLBACK(0, "itrace", "LETTERS", INPUT, session.itrace, itrace_parse,
+             "which samples to make from a hardware trace, such as i1000i or M", .implied = "",
+             .attached_only = true),
+    OPTIONS_END,
+};
+
 struct error *parse_color(void *field, const char *value, bool negated)
 {
 	enum choice *color = field;

@@ -22,6 +22,9 @@ extern const struct option_spec input_options[];
  */
 extern const struct option_spec symbol_options[];
 
+/* --itrace, for the same settings. */
+extern const struct option_spec trace_options[];
+
 /* For --stdio-color, on an enum choice. */
 struct error *parse_color(void *field, const char *value, bool negated) MUST_CHECK;
 

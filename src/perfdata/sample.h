@@ -25,6 +25,39 @@ enum {
 /* Converts to or from the layout of a big-endian compiler, which fills bit fields from the top. */
 uint64_t branch_flags_mirror(uint64_t flags, bool from_big_endian);
 
+/* The bits are perf's, which script shows as its flags field. */
+enum branch_kind {
+	KIND_BRANCH = 1 << 0,
+	KIND_CALL = 1 << 1,
+	KIND_RETURN = 1 << 2,
+	KIND_CONDITIONAL = 1 << 3,
+	KIND_SYSCALL = 1 << 4,
+	KIND_ASYNC = 1 << 5,
+	KIND_INTERRUPT = 1 << 6,
+	KIND_TX_ABORT = 1 << 7,
+	KIND_TRACE_BEGIN = 1 << 8,
+	KIND_TRACE_END = 1 << 9,
+	KIND_IN_TX = 1 << 10,
+	KIND_VM_ENTRY = 1 << 11,
+	KIND_VM_EXIT = 1 << 12,
+	KIND_INTERRUPTS_OFF = 1 << 13,
+	KIND_INTERRUPTS_TOGGLE = 1 << 14,
+	KIND_MISPREDICTED = 1 << 15,
+	KIND_NOT_TAKEN = 1 << 16,
+};
+
+enum simd_flag {
+	SIMD_SVE = 1,
+	SIMD_SME = 2,
+	SIMD_ASE = 3,
+	SIMD_ARCH_MASK = 3,
+	SIMD_PARTIAL = 1 << 2, /* of the predicate, as are the next */
+	SIMD_EMPTY = 2 << 2,
+	SIMD_FULL = 3 << 2,
+	SIMD_DISABLED = 4 << 2,
+	SIMD_PREDICATE_MASK = 7 << 2,
+};
+
 enum registers_abi {
 	REGISTERS_NONE,
 	REGISTERS_32,
@@ -80,6 +113,14 @@ struct sample {
 	uint64_t weight;
 	uint16_t weight2, weight3; /* instruction latency; pipeline stage cycles or retire latency */
 	uint64_t data_source, transaction, physical_address, cgroup, data_page_size, code_page_size;
+
+	/* Only from hardware traces: */
+	uint64_t repeats;     /* how many more samples, equal to this one, it stands for */
+	uint64_t lookup_time; /* if not 0, the time whose names and mappings apply */
+	uint32_t branch_kind; /* enum branch_kind, of the instruction at `ip`; its target is `addr` */
+	uint8_t simd;         /* enum simd_flag */
+	struct bytes instruction;
+	uint64_t instruction_count, cycle_count; /* since the last sample that had them, for IPC */
 };
 
 /* One worker's parsing state. A sample's arrays last until the reader's next call. */

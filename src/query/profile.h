@@ -51,6 +51,8 @@ struct scan_observer {
 	void (*observe)(void *context, unsigned worker, struct timeline_reader *timeline,
 	                const struct task_state *task, const struct sample *sample);
 	void *context;
+	/* enum trace_need; 0 for all. Without TRACE_NEEDS_EACH it must heed a sample's `repeats`. */
+	uint32_t trace_needs;
 };
 
 struct query {

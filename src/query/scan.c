@@ -26,6 +26,7 @@ struct scanner {
 	struct stack_walker *walker;
 	struct cached_place *recent_places; /* spares most frames the two misses of a table lookup */
 	u32_vec stack;
+	struct trace_reader *trace;
 	/* A site's key; dimensions that are not wanted are written to a spare word after it. */
 	uint64_t key[DIM_COUNT + 1];
 };
@@ -34,6 +35,7 @@ struct scan {
 	const struct profile *profile;
 	const struct query *query;
 	struct stack_plan *stacks;
+	struct trace_pass *trace;
 	struct scanner **scanners;
 };
 
@@ -120,11 +122,11 @@ static void set_rare_dimensions(struct scanner *scanner, const struct task_state
 	}
 }
 
-static inline void count(struct scanner *scanner, uint64_t period)
+static inline void count(struct scanner *scanner, const struct sample *sample, uint64_t period)
 {
 	uint64_t *counts = key_table_at(&scanner->tally.sites, scanner->key);
-	counts[0]++;
-	counts[1] += period;
+	counts[0] += sample->repeats + 1;
+	counts[1] += (sample->repeats + 1) * period;
 }
 
 static void count_branches(struct scanner *scanner, const struct task_state *task,
@@ -140,7 +142,7 @@ static void count_branches(struct scanner *scanner, const struct task_state *tas
 		set(scanner, DIM_BRANCH_FLAGS, branch.flags ^ cycles << 4);
 		set(scanner, DIM_BRANCH_CYCLES, cycles);
 		set(scanner, DIM_WEIGHT, MAX(cycles, 1));
-		count(scanner, 1);
+		count(scanner, sample, 1);
 	}
 }
 
@@ -171,8 +173,13 @@ static struct error *count_sample(void *context, const struct sample *sample)
 		    timeline_mapping(&scanner->timeline, task, sample->mode, sample->ip);
 		set(scanner, DIM_LOCATION, locate(scanner, mapping, sample->ip, sample->mode));
 	}
-	count(scanner, query->unit == UNIT_WEIGHTED ? MAX(sample->weight, 1) : sample->period);
+	count(scanner, sample, query->unit == UNIT_WEIGHTED ? MAX(sample->weight, 1) : sample->period);
 	return NULL;
+}
+
+static void count_traced_sample(void *context, const struct sample *sample)
+{
+	error_free(count_sample(context, sample));
 }
 
 static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
@@ -195,6 +202,7 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 
 static struct tally scanner_finish(struct scanner *scanner)
 {
+	trace_reader_finish(scanner->trace);
 	struct tally tally = scanner->tally;
 	tally.unknown_ids = scanner->samples.unknown_ids;
 	sample_reader_free(&scanner->samples);
@@ -206,18 +214,54 @@ static struct tally scanner_finish(struct scanner *scanner)
 	return tally;
 }
 
-static struct error *scan_chunk(void *context, unsigned worker, size_t index)
+static struct error *scan_piece(struct scan *scan, struct scanner *scanner, size_t piece)
+{
+	if (!scanner->trace)
+		scanner->trace = trace_reader_new(
+		    scan->trace, (struct trace_sink){.sample = count_traced_sample, .context = scanner});
+	return trace_reader_decode(scanner->trace, piece);
+}
+
+/* The pieces of the trace come first, since they may be long. */
+static struct error *scan_part(void *context, unsigned worker, size_t index)
 {
 	struct scan *scan = context;
 	struct session *session = scan->profile->session;
 	if (!scan->scanners[worker])
 		scan->scanners[worker] = scanner_new(scan, worker);
 	struct scanner *scanner = scan->scanners[worker];
-	const struct chunk *chunk = &session->recording.chunks.items[index];
-	TRY(sample_reader_visit(&scanner->samples, chunk, session->runtime, count_sample, scanner));
-	recording_release(&session->recording, chunk);
+	size_t pieces = scan->trace->pieces.count;
+	if (index < pieces) {
+		TRY(scan_piece(scan, scanner, index));
+	} else {
+		const struct chunk *chunk = &session->recording.chunks.items[index - pieces];
+		TRY(sample_reader_visit(&scanner->samples, chunk, session->runtime, count_sample, scanner));
+		recording_release(&session->recording, chunk);
+	}
 	progress_advance(session->runtime, 1);
 	return NULL;
+}
+
+static uint32_t trace_needs(const struct profile *profile, const struct query *query)
+{
+	const uint64_t plain =
+	    COMMON_DIMENSIONS | BRANCH_DIMENSIONS | BIT(DIM_IP) | BIT(DIM_CPU) | BIT(DIM_TIME);
+	uint64_t dimensions = profile->dimensions;
+	uint32_t needs = 0;
+	if (query->observer.observe)
+		needs |= query->observer.trace_needs ? query->observer.trace_needs : TRACE_NEEDS_ALL;
+	if (dimensions & BIT(DIM_TIME) || (query->filter && query->filter->times.count))
+		needs |= TRACE_NEEDS_TIME;
+	if (dimensions & BIT(DIM_CPU) || (query->filter && query->filter->cpus.count))
+		needs |= TRACE_NEEDS_CPU;
+	if (dimensions & BIT(DIM_STACK))
+		needs |=
+		    TRACE_NEEDS_CHAIN | (query->stacks.source == STACK_BEST ? 0 : TRACE_NEEDS_BRANCHES);
+	if (query->unit == UNIT_BRANCH)
+		needs |= TRACE_NEEDS_BRANCHES;
+	if (dimensions & ~plain || query->unit == UNIT_WEIGHTED)
+		needs |= TRACE_NEEDS_DATA;
+	return needs;
 }
 
 struct error *scan_samples(const struct profile *profile, const struct query *query,
@@ -226,13 +270,16 @@ struct error *scan_samples(const struct profile *profile, const struct query *qu
 	struct session *session = profile->session;
 	struct runtime *runtime = session->runtime;
 	AUTO_FREE struct scanner **scanners = NEW_ARRAY(struct scanner *, runtime->threads);
-	struct scan scan = {.profile = profile, .query = query, .scanners = scanners};
+	AUTO(trace_pass_end) struct trace_pass trace = {0};
+	if (session->trace)
+		TRY(trace_pass_begin(&trace, session->trace, trace_needs(profile, query)));
+	struct scan scan = {.profile = profile, .query = query, .trace = &trace, .scanners = scanners};
 	if (profile->dimensions & BIT(DIM_STACK))
 		TRY(stack_plan_new(&session->recording, session->timeline, session->images, &query->stacks,
 		                   runtime, &scan.stacks));
-	size_t chunks = session->recording.chunks.count;
-	progress_begin(runtime, "Counting samples", chunks);
-	struct error *error = parallel_for(runtime->threads, chunks, scan_chunk, &scan);
+	size_t parts = trace.pieces.count + session->recording.chunks.count;
+	progress_begin(runtime, "Counting samples", parts);
+	struct error *error = parallel_for(runtime->threads, parts, scan_part, &scan);
 	for (unsigned worker = 0; worker < runtime->threads; worker++)
 		if (scanners[worker])
 			vec_push(tallies, scanner_finish(scanners[worker]));

@@ -35,11 +35,17 @@ struct error *session_open(struct session *session, const struct session_options
 	session->images = image_set_new(&images, runtime);
 	TRY(image_set_check_options(session->images));
 	session->timeline = timeline_build(recording, session->images, runtime);
-	return NULL;
+	return trace_open(&(struct trace){.recording = &session->recording,
+	                                  .timeline = session->timeline,
+	                                  .images = session->images,
+	                                  .runtime = runtime,
+	                                  .options = options->itrace},
+	                  &session->trace);
 }
 
 void session_close(struct session *session)
 {
+	trace_free(session->trace);
 	timeline_free(session->timeline);
 	if (session->images)
 		image_set_free(session->images);

@@ -1,12 +1,13 @@
 /* A recording with everything that is needed to make sense of its samples. */
 #pragma once
 
-#include "timeline/timeline.h"
+#include "trace/trace.h"
 
 struct session_options {
 	const char *path;
 	bool force;                  /* read a file that belongs to another user */
 	struct image_options images; /* the part that comes from the command line */
+	struct itrace_options itrace;
 };
 
 struct session {
@@ -14,6 +15,7 @@ struct session {
 	struct recording recording;
 	struct image_set *images;
 	struct timeline *timeline;
+	struct trace *trace; /* NULL if there is no hardware trace to decode */
 };
 
 /* Close the session even after an error. A zeroed one may be closed. */

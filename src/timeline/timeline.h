@@ -20,7 +20,8 @@ static inline bool moment_before(struct moment a, struct moment b)
 
 static inline struct moment sample_moment(const struct sample *sample)
 {
-	return (struct moment){sample->time, sample->position};
+	return (struct moment){sample->lookup_time ? sample->lookup_time : sample->time,
+	                       sample->position};
 }
 
 /* As it was made; later mappings may hide parts of it. */

@@ -1,0 +1,84 @@
+/* What a recording holds of a hardware trace, whatever its kind. Read once, then read-only. */
+#pragma once
+
+#include "perfdata/recording.h"
+
+/* The payload of one AUXTRACE record. */
+struct aux_buffer {
+	uint64_t offset;    /* of its first byte among all that the hardware wrote for the queue */
+	uint64_t reference; /* the hardware's clock, at some time after the data was written */
+	uint64_t position;  /* of the record */
+	struct bytes bytes; /* with the recorder's padding to 8 bytes; snapshots may overlap */
+};
+
+enum aux_flag {
+	AUX_TRUNCATED = 1 << 0, /* the buffer was full, so data after this is lost */
+	AUX_OVERWRITE = 1 << 1,
+	AUX_PARTIAL = 1 << 2,
+	AUX_COLLISION = 1 << 3,
+	AUX_CORESIGHT_RAW = 1 << 8,
+};
+
+/* One AUX record: the kernel's word that a stretch of the queue is complete. */
+struct aux_fragment {
+	uint64_t offset, size;
+	uint64_t flags; /* enum aux_flag */
+	uint64_t time, position;
+	int32_t pid, tid, cpu;
+};
+
+/* The trace of one CPU, or of one thread. Buffers and fragments are in file order. */
+struct aux_queue {
+	uint32_t index;   /* the recorder's number for it */
+	int32_t cpu, tid; /* -1 where it is not bound to one */
+	VEC(struct aux_buffer) buffers;
+	VEC(struct aux_fragment) fragments;
+};
+
+/* The TIME_CONV record. */
+struct aux_clock {
+	bool known;
+	bool is_short; /* the counter wraps: see `cycles` and `mask` */
+	uint64_t shift, multiplier, zero, cycles, mask;
+};
+
+/* From the hardware's counter to the time of the other records. */
+static inline uint64_t aux_clock_time(const struct aux_clock *clock, uint64_t ticks)
+{
+	if (clock->is_short)
+		ticks = clock->cycles + ((ticks - clock->cycles) & clock->mask);
+	uint64_t whole = ticks >> clock->shift, rest = ticks & (BIT(clock->shift) - 1);
+	return clock->zero + whole * clock->multiplier + (rest * clock->multiplier >> clock->shift);
+}
+
+/* From `time` on a CPU ran this thread; -1 for one that was not traced. */
+struct cpu_switch {
+	uint64_t time;
+	int32_t pid, tid;
+};
+
+typedef VEC(struct cpu_switch) switch_vec;
+
+struct aux_data {
+	uint32_t type;     /* from AUXTRACE_INFO; 0 if there is none */
+	struct bytes info; /* that record after its type and padding, in the recording's order */
+	uint64_t info_position;
+	VEC(struct aux_queue) queues;               /* by index */
+	uint64_t size;                              /* of all buffers */
+	uint64_t truncations, collisions, partials; /* AUX records with each flag */
+	struct aux_clock clock;
+	struct key_table cpus;    /* cpu: its row's id is the index in `switches` */
+	VEC(switch_vec) switches; /* by time; from switch and ITRACE_START records */
+};
+
+/* Malformed records are told to the runtime and left out. */
+void aux_read(struct aux_data *aux, const struct recording *recording, struct runtime *runtime);
+void aux_free(struct aux_data *aux);
+
+/* Holds for times in [from, until). Keep one, and ask again when a time falls outside it. */
+struct running_thread {
+	uint64_t from, until;
+	int32_t pid, tid; /* -1 if unknown */
+};
+
+struct running_thread aux_running_thread(const struct aux_data *aux, int32_t cpu, uint64_t time);

@@ -1,0 +1,6 @@
+sources += files(
+  'aux.c',
+  'itrace.c',
+  'pass.c',
+  'trace.c',
+)
