@@ -2,6 +2,12 @@
 
 #include "image/dwarf/debug_info.h"
 
+bool dwarf_names_alt_file(const struct dwarf_file *file)
+{
+	return elf_section_named(file->elf, ".gnu_debugaltlink") ||
+	       elf_section_named(file->elf, ".debug_sup");
+}
+
 /* GNU's link ends in a build id; DWARF 5's has a checksum of no stated kind. */
 static const char *read_alt_link(struct dwarf_file *file, struct build_id *id)
 {

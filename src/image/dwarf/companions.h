@@ -3,6 +3,8 @@
 
 #include "image/dwarf/unit.h"
 
+bool dwarf_names_alt_file(const struct dwarf_file *file);
+
 /* The file that holds what dwz found to be common to several binaries, or NULL. */
 struct dwarf_file *dwarf_alt_file(struct dwarf_file *file);
 

@@ -178,6 +178,7 @@ struct entry_place entry_reference(const struct entry *entry, unsigned name)
 
 static void fill_declaration(struct declaration *declaration, const struct entry *entry)
 {
+	declaration->first = entry_place(entry);
 	declaration->name = declaration->name ?: entry_string(entry, DW_AT_name);
 	if (!declaration->linkage_name)
 		declaration->linkage_name =
@@ -204,6 +205,8 @@ struct declaration entry_declaration(struct entry_place place)
 		place = entry_reference(&entry, DW_AT_abstract_origin);
 		if (!place.unit)
 			place = entry_reference(&entry, DW_AT_specification);
+		if (!place.unit)
+			place = entry_reference(&entry, DW_AT_signature);
 	}
 	return declaration;
 }

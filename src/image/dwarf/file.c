@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "image/dwarf/debug_info.h"
 #include "image/dwarf/line_table.h"
+#include "image/dwarf/names.h"
 #include "image/dwarf/scopes.h"
 
 #include <inttypes.h>
@@ -57,6 +58,7 @@ void dwarf_file_free(struct dwarf_file *file)
 	vec_each (unit, &file->units) {
 		unit_free_lines(unit);
 		unit_free_scopes(unit);
+		unit_free_containers(unit);
 	}
 	vec_free(&file->units);
 	key_table_free(&file->units_by_id);

@@ -186,15 +186,18 @@ bool entry_add_spans(const struct entry *entry, uint32_t owner, span_vec *spans)
 	return true;
 }
 
-struct bytes entry_location_at(const struct entry *entry, unsigned name, uint64_t address)
+void entry_add_locations(const struct entry *entry, unsigned name, const struct span *scope,
+                         size_t scope_count, located_vec *locations)
 {
 	const struct attribute *attribute = entry_attribute(entry, name);
 	if (!attribute)
-		return (struct bytes){0};
-	if (attribute->data)
-		return (struct bytes){attribute->data, attribute->number};
+		return;
+	if (attribute->data) {
+		struct bytes expression = {attribute->data, attribute->number};
+		for (size_t i = 0; i < scope_count; i++)
+			vec_push(locations, (struct located){scope[i].start, scope[i].end, expression});
+		return;
+	}
 	for (struct list list = open_list(entry->unit, attribute, true); list_next(&list);)
-		if (list.start <= address && address < list.end)
-			return list.expression;
-	return (struct bytes){0};
+		vec_push(locations, (struct located){list.start, list.end, list.expression});
 }

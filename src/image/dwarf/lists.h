@@ -10,5 +10,13 @@
  */
 bool entry_add_spans(const struct entry *entry, uint32_t owner, span_vec *spans);
 
-/* The expression that a location attribute gives at the address; empty if there is none. */
-struct bytes entry_location_at(const struct entry *entry, unsigned name, uint64_t address);
+struct located {
+	uint64_t start, end;
+	struct bytes expression;
+};
+
+typedef VEC(struct located) located_vec;
+
+/* Appends the items of a location list. A lone expression is appended for each span of `scope`. */
+void entry_add_locations(const struct entry *entry, unsigned name, const struct span *scope,
+                         size_t scope_count, located_vec *locations);

@@ -128,6 +128,7 @@ static void open_unit(void *argument)
 	struct entry root;
 	if (!entry_read_opened(unit, unit->header_size, &root))
 		return;
+	unit->language = entry_number(&root, DW_AT_language, 0);
 	if (entry_attribute(&root, DW_AT_GNU_dwo_id))
 		unit->id = entry_number(&root, DW_AT_GNU_dwo_id, 0);
 	if (!unit->file->is_split)

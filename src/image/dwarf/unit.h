@@ -17,9 +17,11 @@ struct dwarf_unit {
 	/* Where the unit's part of each section starts. */
 	uint64_t abbrev_base, str_offsets_base, rnglists_base, loclists_base, loc_base;
 
-	/* Known after unit_open. A split unit has these from its skeleton: see unit_in_image. */
 	struct once opened;
 	const struct abbreviations *abbreviations;
+	unsigned language; /* DW_LANG_*, or 0 */
+
+	/* Also known after unit_open; a split unit has these from its skeleton: see unit_in_image. */
 	uint64_t addr_base, split_ranges_base;
 	uint64_t base_address;
 	uint64_t line_offset;
@@ -32,10 +34,11 @@ struct dwarf_unit {
 	struct once split_found;
 	struct dwarf_unit *split; /* of a skeleton */
 
-	struct once files_read, rows_read, scopes_read;
+	struct once files_read, rows_read, scopes_read, containers_read;
 	struct line_files *files;
 	struct line_rows *rows;
 	struct scopes *scopes;
+	struct containers *containers;
 };
 
 /* Makes `file->units` valid. */

@@ -1,0 +1,168 @@
+/* What a function's registers and frame hold at each address, from its variables' locations. */
+#include "image/dwarf/data_info.h"
+#include "image/dwarf/expression.h"
+#include "image/dwarf/lists.h"
+#include "image/dwarf/scopes.h"
+#include "image/variables.h"
+
+/* Where one variable is during some addresses. */
+struct binding {
+	uint64_t start, end;
+	struct location location;
+	uint64_t variable; /* the offset of its entry; the function's own for the frame base */
+};
+
+struct frame {
+	struct data_info *data;
+	struct entry_place function;
+	const struct binding *bindings;
+	size_t count;
+};
+
+struct frame_reader {
+	VEC(struct binding) bindings;
+	located_vec locations;
+	span_vec spans; /* of the open blocks, one after the other */
+	VEC(struct open_block {
+		int depth;
+		size_t first_span;
+	}) blocks;
+};
+
+static void add_bindings(struct frame_reader *reader, const struct entry *entry, unsigned name)
+{
+	size_t first = vec_last(&reader->blocks)->first_span;
+	reader->locations.count = 0;
+	entry_add_locations(entry, name, reader->spans.items + first, reader->spans.count - first,
+	                    &reader->locations);
+	vec_each(item, &reader->locations) {
+		struct cursor expression = cursor_over(item->expression, entry->unit->file->swap);
+		struct binding binding = {.start = item->start, .end = item->end, .variable = entry->offset};
+		while (expression_next_piece(entry->unit, &expression, &binding.location))
+			if (binding.location.base != BASE_IMAGE && binding.location.base != BASE_UNKNOWN)
+				vec_push(&reader->bindings, binding);
+	}
+}
+
+static void read_bindings(struct frame_reader *reader, struct entry_place function)
+{
+	struct entry entry;
+	int nested_function_depth = 0;
+	vec_reserve(&reader->spans, 1);
+	for (struct walk walk = walk_from(function); walk_next(&walk);) {
+		if (nested_function_depth && walk.depth > nested_function_depth)
+			continue;
+		nested_function_depth = walk.tag == DW_TAG_subprogram ? walk.depth : 0;
+		while (reader->blocks.count && vec_last(&reader->blocks)->depth >= walk.depth)
+			reader->spans.count = reader->blocks.items[--reader->blocks.count].first_span;
+		bool is_block = !walk.depth || walk.tag == DW_TAG_lexical_block ||
+		                walk.tag == DW_TAG_inlined_subroutine;
+		bool is_variable = walk.tag == DW_TAG_variable || walk.tag == DW_TAG_formal_parameter;
+		if (!(is_block || is_variable) || !walk_read(&walk, &entry))
+			continue;
+		if (is_block) {
+			vec_push(&reader->blocks, (struct open_block){walk.depth, reader->spans.count});
+			entry_add_spans(&entry, 0, &reader->spans);
+		}
+		add_bindings(reader, &entry, walk.depth ? DW_AT_location : DW_AT_frame_base);
+	}
+}
+
+static struct frame frame_at(struct image *image, uint64_t address)
+{
+	struct data_info *data = image_data_info(image);
+	struct dwarf_unit *unit = debug_unit_at(data->debug, address);
+	const struct scope *scope = unit ? scopes_at(unit_scopes(unit), address) : NULL;
+	if (!scope)
+		return (struct frame){0};
+	struct entry_place function = {unit_scopes(unit)->unit, scope->real->offset};
+	LOCK_SCOPE(&data->lock);
+	uint64_t *kept = key_table_at(&data->frames, (uint64_t[]){(uintptr_t)scope->real});
+	if (!kept[0]) {
+		struct frame_reader reader = {0};
+		read_bindings(&reader, function);
+		kept[0] = (uintptr_t)arena_copy(&data->storage, reader.bindings.items,
+		                                reader.bindings.count * sizeof(struct binding));
+		kept[1] = reader.bindings.count;
+		vec_free(&reader.bindings);
+		vec_free(&reader.locations);
+		vec_free(&reader.spans);
+		vec_free(&reader.blocks);
+	}
+	return (struct frame){data, function, (const struct binding *)(uintptr_t)kept[0], kept[1]};
+}
+
+static void rebase(struct location *location, int32_t from, const struct location *to)
+{
+	if (location->base != from)
+		return;
+	location->base = to->base;
+	location->offset += to->offset;
+}
+
+/* `distance` is from the place that the location names to the access. */
+static bool object_of(const struct frame *frame, const struct binding *binding, uint64_t distance,
+                      struct data_object *object)
+{
+	const struct location *location = &binding->location;
+	struct declaration declaration =
+	    entry_declaration((struct entry_place){frame->function.unit, binding->variable});
+	const struct data_type *type = data_type_at(frame->data, declaration.type);
+	*object = (struct data_object){declaration.name, location->is_value, type, distance};
+	if (!location->is_value) {
+		object->offset += location->piece_start;
+		return distance < (location->piece_size ?: type->size) && object->offset < type->size;
+	}
+	uint64_t word_size = frame->function.unit->format.address_size;
+	if ((location->piece_size ?: type->size) != word_size || (int64_t)distance < 0)
+		return false;
+	object->type = data_type_pointee_at(type, location->piece_start);
+	struct data_field field;
+	return object->type &&
+	       (distance < object->type->size || data_type_field_at(object->type, distance, &field, NULL));
+}
+
+static bool find_object(struct image *image, uint64_t address, struct register_offset access,
+                        const struct register_offset *cfa, bool only_pointers,
+                        struct data_object *object)
+{
+	struct frame frame = frame_at(image, address);
+	struct location frame_base = {.base = BASE_UNKNOWN}, call_frame = frame_base;
+	if (cfa)
+		call_frame = (struct location){.base = cfa->dwarf_register, .offset = cfa->offset};
+	*object = (struct data_object){0};
+	for (size_t i = 0; i < frame.count; i++) {
+		const struct binding *binding = &frame.bindings[i];
+		if (address < binding->start || address >= binding->end)
+			continue;
+		struct location location = binding->location;
+		rebase(&location, BASE_FRAME, &frame_base);
+		rebase(&location, BASE_CFA, &call_frame);
+		if (binding->variable == frame.function.offset) {
+			frame_base = location;
+			continue;
+		}
+		if (location.base < 0 || (unsigned)location.base != access.dwarf_register ||
+		    (only_pointers && (!location.is_value || location.offset)))
+			continue;
+		struct data_object found;
+		if (object_of(&frame, binding, access.offset - location.offset, &found) &&
+		    (!object->type || found.type->size > object->type->size))
+			*object = found;
+	}
+	return object->type;
+}
+
+bool image_object_at(struct image *image, uint64_t address, struct register_offset access,
+                     const struct register_offset *cfa, struct data_object *object)
+{
+	return find_object(image, address, access, cfa, false, object);
+}
+
+const struct data_type *image_register_pointee(struct image *image, uint64_t address,
+                                               unsigned dwarf_register)
+{
+	struct data_object object;
+	find_object(image, address, (struct register_offset){dwarf_register, 0}, NULL, true, &object);
+	return object.type;
+}
