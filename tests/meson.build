@@ -26,6 +26,7 @@ endforeach
 # Programs that the end-to-end tests run.
 test_tools = [
   'list_code',
+  'debug_query',
   'make_recording',
 ]
 

@@ -36,6 +36,7 @@ const struct image_options *image_options(const struct image *image);
 
 enum image_slot {
 	IMAGE_SLOT_LINES,
+	IMAGE_SLOT_DATA,
 	IMAGE_SLOT_FRAMES,
 	IMAGE_SLOT_CODE,
 	IMAGE_SLOT_COUNT,

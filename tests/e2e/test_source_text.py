@@ -1,0 +1,96 @@
+"""Finding and reading source files."""
+import os
+import shutil
+
+import pytest
+
+from debug_info import address_of, answer, ask, compile_in
+
+TEXT = "/* Größe */\n\nint main(void)\n{\n\treturn 0;\n}\n"
+LINES = [f"{number} {line}" for number, line in enumerate(TEXT.splitlines(), 1)]
+
+
+def build_main(folder, compiler, *flags, content=TEXT.encode()):
+    """Returns the source, the binary, and the question that gives the source's lines."""
+    source = folder / "src/main.c"
+    source.parent.mkdir()
+    source.write_bytes(content)
+    binary = compile_in(folder, compiler, *flags, "src/main.c")
+    return source, binary, f"source {address_of(binary, 'main')}"
+
+
+def make_newer(source, binary):
+    os.utime(source, (binary.stat().st_mtime + 2,) * 2)
+
+
+@pytest.mark.parametrize("content", [
+    TEXT.encode(), TEXT.replace("\n", "\r\n").encode(), TEXT.replace("\n", "\r").encode(),
+    TEXT.encode("utf-8-sig"), TEXT.encode("latin-1"), TEXT.rstrip().encode(),
+], ids=["clean", "crlf", "cr", "bom", "latin-1", "no-last-newline"])
+def test_ways_of_saving(content, tmp_path):
+    _, binary, question = build_main(tmp_path, "clang", content=content)
+    assert answer(binary, question) == LINES
+    assert ":5:" in answer(binary, question.replace("source", "line"))[0]
+
+
+@pytest.mark.parametrize("built, now", [("\n", "\r\n"), ("\r\n", "\n"), ("\n", "\n")])
+def test_checksum_ignores_times_and_line_endings(built, now, tmp_path):
+    source, binary, question = build_main(tmp_path, "clang", "-gdwarf-5",
+                                          content=TEXT.replace("\n", built).encode())
+    source.write_bytes(TEXT.replace("\n", now).encode())
+    make_newer(source, binary)
+    assert answer(binary, question) == LINES
+
+
+def test_checksum_finds_an_edit(tmp_path):
+    source, binary, question = build_main(tmp_path, "clang", "-gdwarf-5")
+    source.write_text(TEXT.replace("0", "1"))
+    os.utime(source, (1, 1))
+    answers, done = ask(binary, [question] * 200)
+    assert answers[-1][4] == "5 \treturn 1;"
+    assert done.stderr.startswith(f"{source} was edited after {binary} was built")
+    assert done.stderr.count("\n") == 1
+
+
+def test_times_stand_in_for_a_checksum(tmp_path):
+    source, binary, question = build_main(tmp_path, "gcc")
+    assert answer(binary, question) == LINES
+    make_newer(source, binary)
+    assert ask(binary, [question])[1].stderr.startswith(f"{source} is newer than {binary}")
+
+
+def test_prefix_as_in_objdump(tmp_path):
+    source, binary, question = build_main(tmp_path, "gcc", f"-fdebug-prefix-map={tmp_path}=/a/b")
+    assert answer(binary, question) == []
+    assert answer(binary, question, tmp_path, 2) == LINES
+    assert answer(binary, question, f"{tmp_path}/src/", 99) == LINES
+    assert answer(binary, question, tmp_path, 1) == []
+    shutil.copytree(source.parent, tmp_path / "root/a/b/src")
+    assert answer(binary, question, tmp_path / "root", 0) == LINES
+    assert answer(binary, question, env={"SYMFS": str(tmp_path / "root")}) == LINES
+
+
+def test_relative_paths(tmp_path):
+    _, binary, question = build_main(tmp_path, "gcc", f"-fdebug-prefix-map={tmp_path}=.")
+    assert answer(binary, question, cwd="/") == LINES
+    (tmp_path / "bin").mkdir()
+    moved = binary.rename(tmp_path / "bin/program")
+    assert answer(moved, question, cwd="/") == []
+    assert answer(moved, question, cwd=tmp_path) == LINES
+    assert answer(moved, question, tmp_path, 0, cwd="/") == LINES
+
+
+@pytest.mark.parametrize("kind", ["fifo", "device", "folder", "huge", "empty"])
+def test_what_is_no_source(kind, tmp_path):
+    source, binary, question = build_main(tmp_path, "gcc")
+    source.unlink()
+    if kind == "fifo":
+        os.mkfifo(source)
+    elif kind == "device":
+        source.symlink_to("/dev/zero")
+    elif kind == "folder":
+        source.mkdir()
+    else:
+        source.touch()
+        os.truncate(source, 1 << 33 if kind == "huge" else 0)
+    assert ask(binary, [question], timeout=10)[0] == [[]]
