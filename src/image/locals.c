@@ -3,6 +3,7 @@
 #include "image/dwarf/expression.h"
 #include "image/dwarf/lists.h"
 #include "image/dwarf/scopes.h"
+#include "image/frame_rules.h"
 #include "image/variables.h"
 
 /* Where one variable is during some addresses. */
@@ -92,12 +93,19 @@ static struct frame frame_at(struct image *image, uint64_t address)
 	return (struct frame){data, function, (const struct binding *)(uintptr_t)kept[0], kept[1]};
 }
 
-static void rebase(struct location *location, int32_t from, const struct location *to)
+static void rebase(struct location *location, struct location base)
 {
-	if (location->base != from)
-		return;
-	location->base = to->base;
-	location->offset += to->offset;
+	location->base = base.base;
+	location->offset += base.offset;
+}
+
+static struct location call_frame_address(struct image *image, uint64_t address)
+{
+	struct frame_rules rules;
+	if (!image_frame_rules(image, address, &rules) || rules.origin == RULES_EXIDX ||
+	    rules.cfa.kind != RULE_IS_REGISTER || rules.cfa.base >= SLOT_EXTRA)
+		return (struct location){.base = BASE_UNKNOWN};
+	return (struct location){.base = rules.cfa.base, .offset = rules.cfa.offset};
 }
 
 /* `distance` is from the place that the location names to the access. */
@@ -123,21 +131,21 @@ static bool object_of(const struct frame *frame, const struct binding *binding, 
 }
 
 static bool find_object(struct image *image, uint64_t address, struct register_offset access,
-                        const struct register_offset *cfa, bool only_pointers,
+                        bool only_pointers,
                         struct data_object *object)
 {
 	struct frame frame = frame_at(image, address);
-	struct location frame_base = {.base = BASE_UNKNOWN}, call_frame = frame_base;
-	if (cfa)
-		call_frame = (struct location){.base = cfa->dwarf_register, .offset = cfa->offset};
+	struct location frame_base = {.base = BASE_UNKNOWN};
 	*object = (struct data_object){0};
 	for (size_t i = 0; i < frame.count; i++) {
 		const struct binding *binding = &frame.bindings[i];
 		if (address < binding->start || address >= binding->end)
 			continue;
 		struct location location = binding->location;
-		rebase(&location, BASE_FRAME, &frame_base);
-		rebase(&location, BASE_CFA, &call_frame);
+		if (location.base == BASE_FRAME)
+			rebase(&location, frame_base);
+		if (location.base == BASE_CFA)
+			rebase(&location, call_frame_address(image, address));
 		if (binding->variable == frame.function.offset) {
 			frame_base = location;
 			continue;
@@ -154,15 +162,15 @@ static bool find_object(struct image *image, uint64_t address, struct register_o
 }
 
 bool image_object_at(struct image *image, uint64_t address, struct register_offset access,
-                     const struct register_offset *cfa, struct data_object *object)
+                     struct data_object *object)
 {
-	return find_object(image, address, access, cfa, false, object);
+	return find_object(image, address, access, false, object);
 }
 
 const struct data_type *image_register_pointee(struct image *image, uint64_t address,
                                                unsigned dwarf_register)
 {
 	struct data_object object;
-	find_object(image, address, (struct register_offset){dwarf_register, 0}, NULL, true, &object);
+	find_object(image, address, (struct register_offset){dwarf_register, 0}, true, &object);
 	return object.type;
 }

@@ -25,6 +25,7 @@ struct request {
 	struct image *image;
 	const struct source_file *file;
 	struct once loaded;
+	bool is_from_server;     /* so its time says nothing */
 	struct source_text text; /* its path is NULL until a file is found */
 };
 
@@ -137,7 +138,7 @@ static bool is_stale(const struct request *request, const struct mapped_file *so
 		       !has_checksum_with_ending(source->bytes, "\r\n", file);
 	const struct elf_file *binary = image_debug_file(request->image);
 	int64_t built = binary ? modified_ms(&binary->mapping.status) : 0;
-	return built > 0 && modified_ms(&source->status) - SAME_MOMENT_MS > built;
+	return built > 0 && !request->is_from_server && modified_ms(&source->status) - SAME_MOMENT_MS > built;
 }
 
 /* Takes the file, unless it is stale and another was found before. True once the search is over. */
@@ -183,20 +184,29 @@ static bool try_beside_binary(struct request *request, const char *path)
 static bool try_local_paths(struct request *request)
 {
 	const struct source_cache *cache = request->cache;
-	const char *path = request->file->path, *symfs = image_options(request->image)->symfs;
+	const char *path = request->file->path, *root = image_root(request->image);
 	bool is_absolute = path[0] == '/';
 	if (cache->prefix && try_path(request, cache->prefix, strip_folders(path, cache->prefix_strip)))
 		return true;
 	if (cache->prefix && is_absolute)
 		return false;
-	return (symfs && try_path(request, symfs, path)) || try_path(request, "", path) ||
+	return (root && try_path(request, root, path)) || try_path(request, "", path) ||
 	       (!is_absolute && try_beside_binary(request, path));
+}
+
+static void try_debuginfod(struct request *request)
+{
+	AUTO_FREE char *copy = image_fetch_source(request->image, request->file->path);
+	request->is_from_server = true;
+	if (copy)
+		try_path(request, "", copy);
 }
 
 static void load(void *argument)
 {
 	struct request *request = argument;
-	try_local_paths(request);
+	if (!try_local_paths(request) || request->text.is_stale)
+		try_debuginfod(request);
 	if (request->text.is_stale)
 		runtime_say(image_runtime(request->image), SEVERITY_WARNING,
 		            request->file->has_md5

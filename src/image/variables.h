@@ -39,12 +39,11 @@ struct data_object {
 
 /*
  * The object at `access` just before the instruction at `address` runs: what a pointer variable in
- * that register points to, or a variable in the frame. `cfa` is the call frame address there, by
- * which gcc places frame variables; it may be NULL. Where variables of several types fit, the
+ * that register points to, or a variable in the frame. Where variables of several types fit, the
  * largest type is given. False if none fits.
  */
 bool image_object_at(struct image *image, uint64_t address, struct register_offset access,
-                     const struct register_offset *cfa, struct data_object *object);
+                     struct data_object *object);
 
 /* What the register itself points to there, for following it through later instructions. */
 const struct data_type *image_register_pointee(struct image *image, uint64_t address,

@@ -30,8 +30,8 @@ def oracle(binary, addresses):
     chains = [json.loads(line)["Symbol"] for line in done.stdout.splitlines()]
     for chain in chains:
         # Where there are no lines, llvm-symbolizer gives the file of the symbol table.
-        if len(chain) == 1 and not chain[0]["Line"] and "/" not in chain[0]["FileName"]:
-            chain[0]["FileName"] = ""
+        if not chain[-1]["Line"] and "/" not in chain[-1]["FileName"]:
+            chain[-1]["FileName"] = ""
     return [[frame(entry, entry is not chain[-1]) for entry in chain] for chain in chains]
 
 
@@ -131,7 +131,7 @@ def test_other_targets_linked_and_as_modules(target, version, tmp_path):
         return
     linked = linked.rename(tmp_path / "linked")
     module = compile_in(tmp_path, "clang", *words, "-c")
-    start, size = next(symbol[1:] for symbol in symbols(linked) if symbol[0] == "digest")
+    start, size = sections(linked)[".text"][0], sections(module)[".text"][2]
     assert frames(module, range(size)) == oracle(linked, range(start, start + size))
 
 

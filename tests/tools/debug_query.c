@@ -110,21 +110,16 @@ static void print_layout(struct questions *questions, const char *name, struct s
 	}
 }
 
-/* ADDRESS REGISTER OFFSET [CFA_REGISTER CFA_OFFSET] */
+/* ADDRESS REGISTER OFFSET */
 static void print_object(struct questions *questions, const char *words, struct strbuf *text)
 {
 	char *rest;
 	uint64_t address = strtoull(words, &rest, 0);
-	struct register_offset places[2];
-	size_t count = 0;
-	for (; count < ARRAY_COUNT(places) && *rest; count++) {
-		places[count].dwarf_register = strtoul(rest, &rest, 0);
-		places[count].offset = strtoll(rest, &rest, 0);
-	}
+	struct register_offset access = {.dwarf_register = strtoul(rest, &rest, 0)};
+	access.offset = strtoll(rest, NULL, 0);
 	struct data_object object;
 	struct data_field field;
-	if (!count || !image_object_at(questions->image, address, places[0],
-	                               count > 1 ? &places[1] : NULL, &object))
+	if (!image_object_at(questions->image, address, access, &object))
 		return;
 	strbuf_printf(text, "%s%s\t%s\t", object.is_pointed_to ? "*" : "", object.variable ?: "",
 	              object.type->name);
