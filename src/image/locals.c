@@ -36,9 +36,10 @@ static void add_bindings(struct frame_reader *reader, const struct entry *entry,
 	reader->locations.count = 0;
 	entry_add_locations(entry, name, reader->spans.items + first, reader->spans.count - first,
 	                    &reader->locations);
-	vec_each(item, &reader->locations) {
+	vec_each (item, &reader->locations) {
 		struct cursor expression = cursor_over(item->expression, entry->unit->file->swap);
-		struct binding binding = {.start = item->start, .end = item->end, .variable = entry->offset};
+		struct binding binding = {
+		    .start = item->start, .end = item->end, .variable = entry->offset};
 		while (expression_next_piece(entry->unit, &expression, &binding.location))
 			if (binding.location.base != BASE_IMAGE && binding.location.base != BASE_UNKNOWN)
 				vec_push(&reader->bindings, binding);
@@ -126,13 +127,12 @@ static bool object_of(const struct frame *frame, const struct binding *binding, 
 		return false;
 	object->type = data_type_pointee_at(type, location->piece_start);
 	struct data_field field;
-	return object->type &&
-	       (distance < object->type->size || data_type_field_at(object->type, distance, &field, NULL));
+	return object->type && (distance < object->type->size ||
+	                        data_type_field_at(object->type, distance, &field, NULL));
 }
 
 static bool find_object(struct image *image, uint64_t address, struct register_offset access,
-                        bool only_pointers,
-                        struct data_object *object)
+                        bool only_pointers, struct data_object *object)
 {
 	struct frame frame = frame_at(image, address);
 	struct location frame_base = {.base = BASE_UNKNOWN};

@@ -138,7 +138,8 @@ static bool is_stale(const struct request *request, const struct mapped_file *so
 		       !has_checksum_with_ending(source->bytes, "\r\n", file);
 	const struct elf_file *binary = image_debug_file(request->image);
 	int64_t built = binary ? modified_ms(&binary->mapping.status) : 0;
-	return built > 0 && !request->is_from_server && modified_ms(&source->status) - SAME_MOMENT_MS > built;
+	return built > 0 && !request->is_from_server &&
+	       modified_ms(&source->status) - SAME_MOMENT_MS > built;
 }
 
 /* Takes the file, unless it is stale and another was found before. True once the search is over. */

@@ -64,5 +64,6 @@ struct data_field {
 bool data_type_field_at(const struct data_type *type, uint64_t offset, struct data_field *field,
                         struct strbuf *path);
 
-/* What the pointer that starts at `offset` in the type points to; NULL if there is no such pointer. */
+/* What the pointer that starts at `offset` in the type points to; NULL if there is no such pointer.
+ */
 const struct data_type *data_type_pointee_at(const struct data_type *type, uint64_t offset);

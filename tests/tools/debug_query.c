@@ -89,7 +89,7 @@ static void print_variables(struct questions *questions, const char *words, stru
 	AUTO_VEC data_variable_vec variables = {0};
 	uint64_t start = strtoull(words, NULL, 0);
 	image_variables_in(questions->image, start, start + 64, &variables);
-	vec_each(variable, &variables)
+	vec_each (variable, &variables)
 		strbuf_printf(text, "%s\t%s\t%" PRIu64 "\t%" PRIu64 "\n", variable->name,
 		              variable->type->name, variable->address, variable->type->size);
 }
@@ -142,8 +142,10 @@ static const struct {
 	const char *word;
 	void (*answer)(struct questions *questions, const char *rest, struct strbuf *text);
 } kinds[] = {
-    {"frames ", print_frames},     {"line ", print_line},     {"function ", print_function},
-    {"inliners ", print_inliners}, {"source ", print_source}, {"data ", print_data}, {"variables ", print_variables}, {"layout ", print_layout}, {"object ", print_object}, {"pointee ", print_pointee},
+    {"frames ", print_frames},       {"line ", print_line},     {"function ", print_function},
+    {"inliners ", print_inliners},   {"source ", print_source}, {"data ", print_data},
+    {"variables ", print_variables}, {"layout ", print_layout}, {"object ", print_object},
+    {"pointee ", print_pointee},
 };
 
 static struct error *answer_some(void *context, unsigned worker, size_t task, struct strbuf *text)

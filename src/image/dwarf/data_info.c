@@ -45,12 +45,12 @@ static void gather_units(void *argument)
 		return;
 	image_prepare_lines(data->debug->image);
 	AUTO(key_table_free) struct key_table split_files = KEY_TABLE(1, 1);
-	vec_each(unit, &main->units) {
+	vec_each (unit, &main->units) {
 		struct dwarf_unit *full = unit_with_entries(unit);
 		vec_push(&data->units, full);
 		if (full == unit || (*key_table_at(&split_files, (uint64_t[]){(uintptr_t)full->file}))++)
 			continue;
-		vec_each(neighbour, &full->file->units)
+		vec_each (neighbour, &full->file->units)
 			if (unit_is_type_unit(neighbour))
 				vec_push(&data->units, neighbour);
 	}
@@ -58,7 +58,7 @@ static void gather_units(void *argument)
 	if (!alt)
 		return;
 	dwarf_list_units(alt);
-	vec_each(unit, &alt->units)
+	vec_each (unit, &alt->units)
 		vec_push(&data->units, unit);
 }
 

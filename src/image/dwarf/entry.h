@@ -65,7 +65,7 @@ static inline bool entry_read_at(struct entry_place place, struct entry *entry)
 struct declaration {
 	const char *name, *linkage_name; /* may be NULL */
 	struct entry_place type;
-	struct entry_place first; /* the end of the chain, which stands in its namespace or class */
+	struct entry_place first;     /* the end of the chain, which stands in its namespace or class */
 	struct dwarf_unit *file_unit; /* whose file table `file` is an index of; NULL if not known */
 	uint64_t file;
 	uint32_t line;
