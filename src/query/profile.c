@@ -73,6 +73,12 @@ static void merge_locations(struct merger *merger)
 		                                                .mode = word >> 8,
 		                                                .flags = word});
 	}
+	if (all->key_words == PLACE_WORDS_WITH_DETAIL) {
+		profile->branch_details = NEW_ARRAY(struct branch_detail, all->count);
+		for (uint32_t id = 0; id < all->count; id++)
+			memcpy(&profile->branch_details[id], key_table_key(all, id) + PLACE_WORDS,
+			       sizeof(struct branch_detail));
+	}
 	key_table_free(all);
 }
 
@@ -282,6 +288,7 @@ void profile_free(struct profile *profile)
 {
 	free(profile->sites);
 	free(profile->totals);
+	free(profile->branch_details);
 	vec_free(&profile->locations);
 	vec_free(&profile->stacks);
 	interner_free(&profile->comms);

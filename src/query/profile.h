@@ -19,7 +19,8 @@ enum dimension {
 	DIM_CPU,
 	DIM_TIME, /* the start of the sample's time quantum */
 	DIM_CGROUP,
-	DIM_RAW, /* id in profile.payloads, of a tracepoint's data */
+	DIM_PARALLELISM, /* how many threads were running */
+	DIM_RAW,         /* id in profile.payloads, of a tracepoint's data */
 	DIM_WEIGHT,
 	DIM_WEIGHT2,
 	DIM_WEIGHT3,
@@ -33,7 +34,7 @@ enum dimension {
 	/* With UNIT_BRANCH: */
 	DIM_BRANCH_FROM,  /* id in profile.locations */
 	DIM_BRANCH_TO,    /* the same */
-	DIM_BRANCH_FLAGS, /* without the cycles */
+	DIM_BRANCH_FLAGS, /* without the cycles, with enum branch_geometry */
 	DIM_BRANCH_CYCLES,
 	DIM_COUNT,
 };
@@ -79,6 +80,18 @@ struct location {
 	uint8_t flags;               /* enum frame_flag */
 };
 
+/* Bits that the scan adds to a branch's flags, from its run-time addresses. */
+enum branch_geometry {
+	BRANCH_FORWARD = 60,
+	BRANCH_CROSSES_4K,
+	BRANCH_CROSSES_2M,
+};
+
+/* With STACK_BRANCH, what else tells the locations of frames apart. */
+struct branch_detail {
+	uint64_t flags, loop_iterations, loop_cycles;
+};
+
 struct counts {
 	uint64_t samples, period;
 };
@@ -102,6 +115,7 @@ struct profile {
 	uint64_t *sites;
 	size_t site_count, site_words;
 	VEC(struct location) locations;
+	struct branch_detail *branch_details; /* by location; NULL without STACK_BRANCH */
 	VEC(struct bytes) stacks;
 	struct interner comms, payloads;
 	struct event_totals *totals; /* by event */

@@ -59,7 +59,7 @@ static inline void place_key(const struct mapping *mapping, uint64_t address, ui
 static inline uint32_t locate(struct scanner *scanner, const struct mapping *mapping,
                               uint64_t address, uint8_t mode)
 {
-	uint64_t key[PLACE_WORDS];
+	uint64_t key[PLACE_WORDS_WITH_DETAIL] = {0};
 	place_key(mapping, address, mode, 0, key);
 	return key_table_add(&scanner->tally.places, key);
 }
@@ -69,7 +69,7 @@ static uint32_t locate_branch_end(struct scanner *scanner, const struct task_sta
 {
 	enum cpu_mode mode;
 	const struct mapping *mapping = timeline_mapping_any(&scanner->timeline, task, address, &mode);
-	return locate(scanner, mapping, address, mapping ? mode : MODE_GUEST_USER);
+	return locate(scanner, mapping, address, mapping ? mode : MODE_UNKNOWN);
 }
 
 static inline uint32_t locate_frame(struct scanner *scanner, const struct frame *frame)
@@ -84,14 +84,40 @@ static inline uint32_t locate_frame(struct scanner *scanner, const struct frame 
 	return recent->id_plus_one - 1;
 }
 
+static uint64_t branch_geometry(uint64_t from, uint64_t to)
+{
+	uint64_t crossing = (from ^ to) >> 21   ? BIT(BRANCH_CROSSES_2M)
+	                    : (from ^ to) >> 12 ? BIT(BRANCH_CROSSES_4K)
+	                                        : 0;
+	return crossing | (to > from ? BIT(BRANCH_FORWARD) : 0);
+}
+
+/* In a branch history, a branch's source follows its target. */
+static uint32_t locate_with_detail(struct scanner *scanner, struct stack stack, size_t index)
+{
+	const struct frame *frame = &stack.frames[index];
+	struct branch_detail detail = {0};
+	if (frame->flags & FRAME_BRANCH_FROM)
+		detail =
+		    (struct branch_detail){frame->branch_flags, frame->loop_iterations, frame->loop_cycles};
+	else if (frame->flags & FRAME_BRANCH_TO && index + 1 < stack.count)
+		detail.flags = frame->branch_flags | branch_geometry(frame[1].address, frame->address);
+	uint64_t key[PLACE_WORDS_WITH_DETAIL];
+	place_key(frame->mapping, frame->address, frame->mode, frame->flags, key);
+	memcpy(key + PLACE_WORDS, &detail, sizeof detail);
+	return key_table_add(&scanner->tally.places, key);
+}
+
 static uint32_t intern_stack(struct scanner *scanner, const struct task_state *task,
                              const struct sample *sample)
 {
 	struct stack stack = stack_walk(scanner->walker, &scanner->timeline, task, sample);
 	vec_reserve(&scanner->stack, stack.count);
 	uint32_t *ids = scanner->stack.items;
+	bool detailed = scanner->query->stacks.source == STACK_BRANCH;
 	for (size_t i = 0; i < stack.count; i++)
-		ids[i] = locate_frame(scanner, &stack.frames[i]);
+		ids[i] = detailed ? locate_with_detail(scanner, stack, i)
+		                  : locate_frame(scanner, &stack.frames[i]);
 	return interner_add(&scanner->tally.stacks, ids, stack.count * sizeof *ids);
 }
 
@@ -110,6 +136,9 @@ static void set_rare_dimensions(struct scanner *scanner, const struct task_state
 	set(scanner, DIM_DATA_SOURCE, sample->data_source);
 	set(scanner, DIM_DATA_PAGE_SIZE, sample->data_page_size);
 	set(scanner, DIM_PHYSICAL_ADDRESS, sample->physical_address);
+	if (wants(scanner, DIM_PARALLELISM))
+		set(scanner, DIM_PARALLELISM,
+		    timeline_parallelism(scanner->timeline.timeline, sample_moment(sample)));
 	if (wants(scanner, DIM_TIME))
 		set(scanner, DIM_TIME, sample->time - sample->time % scanner->query->time_quantum);
 	if (wants(scanner, DIM_RAW))
@@ -139,7 +168,8 @@ static void count_branches(struct scanner *scanner, const struct task_state *tas
 		set(scanner, DIM_BRANCH_FROM, locate_branch_end(scanner, task, branch.from));
 		set(scanner, DIM_BRANCH_TO, target);
 		set(scanner, DIM_LOCATION, target);
-		set(scanner, DIM_BRANCH_FLAGS, branch.flags ^ cycles << 4);
+		set(scanner, DIM_BRANCH_FLAGS,
+		    (branch.flags ^ cycles << 4) | branch_geometry(branch.from, branch.to));
 		set(scanner, DIM_BRANCH_CYCLES, cycles);
 		set(scanner, DIM_WEIGHT, MAX(cycles, 1));
 		count(scanner, sample, 1);
@@ -190,7 +220,8 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	scanner->query = scan->query;
 	scanner->worker = worker;
 	scanner->tally.sites = KEY_TABLE(profile->site_words - 2, 2);
-	scanner->tally.places = KEY_TABLE(PLACE_WORDS, 0);
+	scanner->tally.places = KEY_TABLE(
+	    scan->query->stacks.source == STACK_BRANCH ? PLACE_WORDS_WITH_DETAIL : PLACE_WORDS, 0);
 	sample_reader_init(&scanner->samples, &profile->session->recording);
 	timeline_reader_init(&scanner->timeline, profile->session->timeline);
 	if (scan->stacks) {

@@ -7,7 +7,8 @@
 enum {
 	PLACE_IMAGE_MODE_FLAGS,
 	PLACE_OFFSET,
-	PLACE_WORDS
+	PLACE_WORDS,
+	PLACE_WORDS_WITH_DETAIL = PLACE_WORDS + sizeof(struct branch_detail) / 8,
 };
 
 static inline uint64_t place_word(uint32_t image, uint8_t mode, uint8_t flags)

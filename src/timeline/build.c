@@ -10,6 +10,8 @@ struct builder {
 	struct timeline *timeline;
 	struct image_finder finder;
 	struct moment now;
+	struct key_table running; /* tid: whether it is on a CPU */
+	uint32_t running_count;
 };
 
 /* A record, reduced to what the replay needs so that the file is read once and in order. */
@@ -18,7 +20,7 @@ struct step {
 	uint32_t type;
 	int32_t pid, tid, parent_pid, parent_tid;
 	uint32_t subject; /* a name or a mapping */
-	bool kernel, shares_nothing, removes;
+	bool kernel, shares_nothing, removes, execs;
 };
 
 typedef VEC(struct step) step_vec;
@@ -137,6 +139,17 @@ static void map(struct builder *builder, const struct step *step)
 	                     mapping->end - 1, step->removes ? NO_ID : step->subject));
 }
 
+/* By thread, so that a lost record cannot shift the count for good. */
+static void switch_task(struct builder *builder, const struct step *step)
+{
+	uint64_t *running = key_table_at(&builder->running, &(uint64_t){(uint32_t)step->tid});
+	if (!step->tid || *running == !step->removes)
+		return;
+	*running = !step->removes;
+	builder->running_count += step->removes ? -1 : 1;
+	add_change(&builder->timeline->running_history, builder->now, 0, builder->running_count);
+}
+
 static uint32_t add_mapping(struct timeline *timeline, const struct mapping *mapping)
 {
 	vec_push(&timeline->mappings, *mapping);
@@ -155,6 +168,7 @@ static bool make_step(struct builder *builder, const struct record *record,
 	case RECORD_COMM:
 		step->pid = decoded->comm.pid;
 		step->tid = decoded->comm.tid;
+		step->execs = record->misc & MISC_COMM_EXEC;
 		step->subject = interner_add_string(&timeline->names, decoded->comm.name);
 		return true;
 	case RECORD_FORK:
@@ -163,6 +177,15 @@ static bool make_step(struct builder *builder, const struct record *record,
 		step->parent_pid = decoded->task.parent_pid;
 		step->parent_tid = decoded->task.parent_tid;
 		step->shares_nothing = record->misc & MISC_FORK_EXEC;
+		return true;
+	case RECORD_EXIT:
+		step->tid = decoded->task.tid;
+		step->removes = true;
+		return true;
+	case RECORD_SWITCH:
+	case RECORD_SWITCH_CPU_WIDE:
+		step->tid = decoded->trailer.tid;
+		step->removes = record->misc & MISC_SWITCH_OUT;
 		return true;
 	case RECORD_CGROUP:
 		*key_table_at(&timeline->cgroups, &decoded->cgroup.id) =
@@ -189,7 +212,8 @@ static bool make_step(struct builder *builder, const struct record *record,
 static bool shapes_timeline(uint32_t type)
 {
 	return type == RECORD_MMAP || type == RECORD_MMAP2 || type == RECORD_COMM ||
-	       type == RECORD_FORK || type == RECORD_KSYMBOL || type == RECORD_CGROUP;
+	       type == RECORD_FORK || type == RECORD_KSYMBOL || type == RECORD_CGROUP ||
+	       type == RECORD_EXIT || type == RECORD_SWITCH || type == RECORD_SWITCH_CPU_WIDE;
 }
 
 typedef VEC(struct sort_pair) order_vec;
@@ -221,6 +245,28 @@ static void collect_steps(struct builder *builder, struct runtime *runtime, step
 	}
 }
 
+static void replay(struct builder *builder, const struct step *step)
+{
+	switch (step->type) {
+	case RECORD_COMM:
+		rename_task(builder, step->pid, step->tid, step->subject);
+		/* The recorded command starts on a CPU, with no switch to say so. */
+		if (step->execs)
+			switch_task(builder, step);
+		break;
+	case RECORD_FORK:
+		fork_task(builder, step);
+		break;
+	case RECORD_EXIT:
+	case RECORD_SWITCH:
+	case RECORD_SWITCH_CPU_WIDE:
+		switch_task(builder, step);
+		break;
+	default:
+		map(builder, step);
+	}
+}
+
 static bool records_have_times(const struct recording *recording)
 {
 	vec_each (event, &recording->events)
@@ -235,7 +281,7 @@ struct timeline *timeline_build(const struct recording *recording, struct image_
 	struct timeline *timeline = NEW(struct timeline);
 	timeline->time_mask = records_have_times(recording) ? UINT64_MAX : 0;
 	timeline->threads = timeline->cgroups = KEY_TABLE(1, 1);
-	struct builder builder = {.timeline = timeline};
+	struct builder builder = {.timeline = timeline, .running = KEY_TABLE(1, 1)};
 	image_finder_init(&builder.finder, recording, images);
 	add_process(timeline);
 	rename_task(&builder, 0, 0, interner_add_string(&timeline->names, "swapper"));
@@ -250,15 +296,12 @@ struct timeline *timeline_build(const struct recording *recording, struct image_
 		/* What has no time was there before the first sample, wherever it is in the file. */
 		bool timeless = !next->key && timeline->time_mask;
 		builder.now = (struct moment){next->key, timeless ? 0 : step->position};
-		if (step->type == RECORD_COMM)
-			rename_task(&builder, step->pid, step->tid, step->subject);
-		else if (step->type == RECORD_FORK)
-			fork_task(&builder, step);
-		else
-			map(&builder, step);
+		replay(&builder, step);
 	}
 	group_by_owner(&timeline->thread_history, timeline->threads.count);
 	group_by_owner(&timeline->space_history, timeline->latest_spaces.count);
+	group_by_owner(&timeline->running_history, 1);
+	key_table_free(&builder.running);
 	image_finder_free(&builder.finder);
 	return timeline;
 }
@@ -275,6 +318,8 @@ void timeline_free(struct timeline *timeline)
 	vec_free(&timeline->thread_history.first);
 	vec_free(&timeline->space_history.changes);
 	vec_free(&timeline->space_history.first);
+	vec_free(&timeline->running_history.changes);
+	vec_free(&timeline->running_history.first);
 	vec_free(&timeline->latest_spaces);
 	vec_free(&timeline->mappings);
 	spaces_free(&timeline->spaces);

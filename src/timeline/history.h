@@ -41,6 +41,7 @@ struct timeline {
 	struct history thread_history; /* of named lives */
 	u32_vec latest_spaces;         /* by process */
 	struct history space_history;
+	struct history running_history; /* of the number of running threads; one owner */
 	struct spaces spaces;
 	VEC(struct mapping) mappings;
 	struct interner names;

@@ -99,6 +99,14 @@ int32_t timeline_pid_of(const struct timeline *timeline, int32_t tid, struct mom
 	return named ? timeline->lives.items[named->life].pid : -1;
 }
 
+uint32_t timeline_parallelism(const struct timeline *timeline, struct moment moment)
+{
+	struct validity valid = always;
+	moment.time &= timeline->time_mask;
+	uint32_t running = value_at(&timeline->running_history, 0, moment, 1, &valid);
+	return MAX(running, 1);
+}
+
 void timeline_list_tasks(const struct timeline *timeline, task_summary_vec *tasks)
 {
 	const uint32_t *spaces = timeline->latest_spaces.items;

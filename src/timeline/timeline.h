@@ -58,6 +58,9 @@ const char *timeline_cgroup(const struct timeline *timeline, uint64_t id);
 /* The process that a thread belonged to at a moment, or -1. For traces, which know only the tid. */
 int32_t timeline_pid_of(const struct timeline *timeline, int32_t tid, struct moment moment);
 
+/* How many threads were running, as switch records tell; at least 1. */
+uint32_t timeline_parallelism(const struct timeline *timeline, struct moment moment);
+
 /* One life of a thread id, with its last name and address space. */
 struct task_summary {
 	struct task_state state;
