@@ -28,6 +28,11 @@ libraries = [
   cc.find_library('m'),
 ]
 
+traceevent = dependency('libtraceevent', version: '>=1.5', required: false, include_type: 'system')
+if traceevent.found()
+  libraries += declare_dependency(compile_args: '-DHAVE_LIBTRACEEVENT', dependencies: traceevent)
+endif
+
 # Each folder adds its files to `sources`, and includes only the folders before it.
 sources = []
 subdir('src/base')

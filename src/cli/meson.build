@@ -1,10 +1,13 @@
 cli_sources = files(
   'annotate.c',
+  'buildid_list.c',
   'commands.c',
   'config.c',
+  'evlist.c',
   'help.c',
   'input.c',
   'options.c',
+  'script.c',
   'terminal.c',
 )
 

@@ -1,7 +1,9 @@
 sources += files(
   'filter.c',
+  'order.c',
   'profile.c',
   'scan.c',
   'session.c',
   'time_filter.c',
+  'tracepoints.c',
 )

@@ -1,0 +1,190 @@
+/* `hotlens script` */
+#include "render/script/script.h"
+
+#include "base/text.h"
+#include "cli/input.h"
+#include "render/inspect/inspect.h"
+
+struct settings {
+	struct input_settings input;
+	struct script_options script;
+	uint64_t max_stack;
+	bool header, header_only, full_header, merge_chains;
+};
+
+static struct error *parse_fields(void *field, const char *value, bool negated)
+{
+	return negated ? error_new("cannot be negated") : field_choices_parse(field, value);
+}
+
+/* The words of report's list that shape a call tree. They are taken so that one list suits both. */
+static bool is_for_trees(const char *word)
+{
+	static const char *const words[] = {"graph",   "fractal", "flat",    "folded", "function",
+	                                    "address", "srcline", "percent", "period", "count"};
+	for (size_t i = 0; i < ARRAY_COUNT(words); i++)
+		if (text_starts_with(words[i], word))
+			return true;
+	double number;
+	return text_to_double(word, &number);
+}
+
+static struct error *parse_call_graph(void *field, const char *value, bool negated)
+{
+	struct script_options *script = field;
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC string_vec words = {0};
+	text_split(negated ? "none" : value, ",", &arena, &words);
+	vec_each (word, &words) {
+		if (text_equal(*word, "none"))
+			script->hide_stacks = true;
+		else if (text_equal(*word, "caller") || text_equal(*word, "callee"))
+			script->callers_first = text_equal(*word, "caller");
+		else if (!stack_source_parse(*word, &script->stack.source) && !is_for_trees(*word))
+			return error_new("'%s' is not fp, dwarf, lbr, branch, caller, callee or none", *word);
+	}
+	return NULL;
+}
+
+#define S struct settings
+#define NO_SCRIPTING "hotlens runs no Perl or Python scripts; pipe its text into one"
+#define NO_FILTERS "hotlens loads no filter libraries; see -c, -S, --dsos, --pid and --time"
+#define NO_TRACES "script does not decode hardware traces"
+#define NO_GUESTS "guests' samples are not resolved"
+
+static const struct option_spec options[] = {
+    INCLUDE(input_options, S, input),
+    CALLBACK('F', "fields", "[TYPE:]LIST", S, script.fields, parse_fields,
+             "what to print, or with + and - what to add and remove; TYPE is hw, sw, trace, raw, "
+             "break or synth. Fields: comm pid tid cpu misc tod time period event flags trace addr "
+             "data_src weight ins_lat retire_lat cgroup ip sym symoff dso dsoff srcline iregs uregs "
+             "brstack brstacksym brstackoff bpf-output insnlen insn brstackinsn brstackinsnlen "
+             "phys_addr data_page_size code_page_size srccode"),
+    FLAG(0, "header", S, header, "begin with the recording's header"),
+    FLAG(0, "header-only", S, header_only, "print only the header"),
+    FLAG('I', "show-info", S, full_header, "include the machine's topology in the header"),
+    FLAG(0, "ns", S, script.nanoseconds, "print times to the nanosecond"),
+    FLAG(0, "reltime", S, script.relative_time, "count times from the first line"),
+    FLAG(0, "deltatime", S, script.delta_time, "count times from the line before"),
+    FLAG('L', "Latency", S, script.narrow, "narrow columns for the task and the CPU"),
+    FLAG(0, "show-kernel-path", S, script.kernel_path, "name the kernel by the path of its binary"),
+    FLAG(0, "full-source-path", S, script.full_source_path, "print srcline with its folders"),
+    INTEGER(0, "max-blocks", "N", S, script.max_blocks, "end brstackinsn after N blocks"),
+    FLAG(0, "per-event-dump", S, script.file_per_event,
+         "write each event's samples to RECORDING.EVENT.dump"),
+    FLAG('D', "dump-raw-trace", S, script.dump, "also print each record's bytes and fields"),
+    FLAG(0, "dump-unsorted-raw-trace", S, script.unsorted, "the same, in the order of the file"),
+
+    CALLBACK(0, "call-graph", "LIST", S, script, parse_call_graph,
+             "the source of stacks (fp, dwarf, lbr or branch) and their order (callee or caller), "
+             "anywhere in a list such as report takes",
+             .ours = true),
+    FLAG('G', "hide-call-graph", S, script.hide_stacks, "print each sample's address, not its stack"),
+    INTEGER(0, "max-stack", "N", S, max_stack, "keep the N innermost frames (default: 127)"),
+    STRING(0, "stop-bt", "LIST", S, script.stop_symbols, "end each stack at any of these functions"),
+    FLAG(0, "inline", S, script.inlines, "show inlined functions in stacks (default; see --no-inline)"),
+    FLAG(0, "stitch-lbr", S, script.stack.stitch_lbr, "extend LBR call stacks from earlier samples"),
+    FLAG(0, "merge-callchains", S, merge_chains,
+         "join deferred user chains to their samples (always done)"),
+
+    STRING('c', "comms", "LIST", S, script.filter.comms, "only tasks with these names"),
+    STRING(0, "pid", "LIST", S, script.filter.pids, "only these processes"),
+    STRING(0, "tid", "LIST", S, script.filter.tids, "only these threads"),
+    STRING('C', "cpu", "LIST", S, script.filter.cpus, "only these CPUs, such as 0,2-5"),
+    STRING(0, "dsos", "LIST", S, script.filter.dsos, "only samples in these binaries"),
+    STRING('S', "symbols", "LIST", S, script.filter.symbols,
+           "only samples in these functions or at these addresses"),
+    INTEGER(0, "addr-range", "BYTES", S, script.address_range, "how far each address of -S reaches"),
+    STRING(0, "time", "SPAN", S, script.filter.time, "only START,END in seconds, 10%/2 or 0%-10%"),
+    STRING(0, "switch-on", "EVENT", S, script.switch_on, "start printing at each such event"),
+    STRING(0, "switch-off", "EVENT", S, script.switch_off, "stop printing at each such event"),
+    FLAG(0, "show-on-off-events", S, script.show_switching, "print the events that switch too"),
+
+    FLAG(0, "show-task-events", S, script.shown.tasks, "print forks, names and exits"),
+    FLAG(0, "show-mmap-events", S, script.shown.mappings, "print mappings"),
+    FLAG(0, "show-switch-events", S, script.shown.switches, "print context switches"),
+    FLAG(0, "show-namespace-events", S, script.shown.namespaces, "print tasks' namespaces"),
+    FLAG(0, "show-cgroup-events", S, script.shown.cgroups, "print cgroups"),
+    FLAG(0, "show-lost-events", S, script.shown.losses, "print losses of records"),
+    FLAG(0, "show-round-events", S, script.shown.rounds,
+         "print the recorder's round marks, and keep the order of the file"),
+    FLAG(0, "show-bpf-events", S, script.shown.bpf, "print BPF programs and their symbols"),
+    FLAG(0, "show-text-poke-events", S, script.shown.text_pokes, "print changes to kernel code"),
+    INCLUDE(symbol_options, S, input),
+
+    REFUSED('s', "script", NO_SCRIPTING),
+    REFUSED('g', "gen-script", NO_SCRIPTING),
+    REFUSED('l', "list", NO_SCRIPTING),
+    REFUSED('a', "all-cpus", "it is for scripts that record, and " NO_SCRIPTING),
+    REFUSED(0, "dlfilter", NO_FILTERS),
+    REFUSED(0, "dlarg", NO_FILTERS),
+    REFUSED(0, "list-dlfilters", NO_FILTERS),
+    REFUSED('d', "debug-mode", "-D shows the time of each record"),
+    REFUSED(0, "itrace", NO_TRACES),
+    REFUSED(0, "insn-trace", NO_TRACES),
+    REFUSED(0, "call-trace", NO_TRACES),
+    REFUSED(0, "call-ret-trace", NO_TRACES),
+    REFUSED(0, "graph-function", NO_TRACES),
+    REFUSED(0, "xed", "hotlens runs no outside disassembler"),
+    REFUSED(0, "addr2line", "hotlens reads line tables itself"),
+    REFUSED(0, "unwind-style", "hotlens has one unwinder, its own"),
+    REFUSED(0, "guestmount", NO_GUESTS),
+    REFUSED(0, "guestvmlinux", NO_GUESTS),
+    REFUSED(0, "guestkallsyms", NO_GUESTS),
+    REFUSED(0, "guestmodules", NO_GUESTS),
+    REFUSED(0, "guest-code", NO_GUESTS),
+    OPTIONS_END,
+};
+
+static struct error *check(const struct invocation *invocation, const struct settings *settings)
+{
+	if (invocation->arguments.count)
+		return error_new("script %s: " NO_SCRIPTING ". A recording is named with -i",
+		                 invocation->arguments.items[0]);
+	if (settings->script.relative_time && settings->script.delta_time)
+		return error_new("script: --reltime and --deltatime exclude each other");
+	if (!settings->merge_chains)
+		return error_new("script: --no-merge-callchains is not supported; -D shows deferred chains "
+		                 "as they were recorded");
+	return NULL;
+}
+
+static struct error *run(struct invocation *invocation, void *context)
+{
+	struct settings *settings = context;
+	TRY(check(invocation, settings));
+	settings->script.stack.max_depth = MIN(settings->max_stack, UINT32_MAX);
+	settings->script.dump |= settings->script.unsorted;
+	AUTO(session_close) struct session session = {0};
+	TRY(input_open(invocation, &settings->input, &session));
+	if (settings->header || settings->header_only)
+		TRY(inspect_header(&session, settings->full_header, invocation->output));
+	if (settings->header_only)
+		return NULL;
+	const struct recording *recording = &session.recording;
+	if (recording->record_counts[RECORD_STAT] && !settings->script.dump)
+		return error_new("%s holds the counts of 'perf stat record', and no samples", recording->path);
+	if (recording->record_counts[RECORD_AUXTRACE])
+		runtime_say(session.runtime, SEVERITY_WARNING, "%s holds a hardware trace, but " NO_TRACES,
+		            recording->path);
+	session_warn_of_losses(&session);
+	return script_print(&session, &settings->script, invocation->output);
+}
+
+const struct command script_command = {
+    .name = "script",
+    .summary = "print each sample of a recording, in time order",
+    .examples = "hotlens script | stackcollapse-perf.pl | flamegraph.pl > profile.svg\n"
+                "hotlens script -F +pid,+srcline --ns --time 10%/2\n"
+                "hotlens script -F ip,brstack --show-mmap-events\n"
+                "hotlens script --call-graph fp --max-stack 8 -c myprogram\n",
+    .options = options,
+    .bindings = (const struct config_binding[]){{"call-graph.order", "call-graph"}, {0}},
+    .settings_size = sizeof(struct settings),
+    .defaults = &(const struct settings){.input = INPUT_DEFAULTS,
+                                         .script.inlines = true,
+                                         .max_stack = DEFAULT_MAX_STACK,
+                                         .merge_chains = true},
+    .max_arguments = SIZE_MAX,
+    .run = run,
+};

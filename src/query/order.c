@@ -1,0 +1,288 @@
+#include "query/order.h"
+
+#include "base/parallel.h"
+#include "base/sort.h"
+#include "perfdata/records.h"
+
+enum {
+	/* Small enough for a slice's text to stay in the processor's cache. */
+	SLICE_ITEMS = 48,
+	BATCH_SLICES_PER_THREAD = 128,
+	/* Bounds the pages of the recording that one batch keeps in memory. */
+	BATCH_CHUNKS_PER_THREAD = 6,
+	/* Values of ordered_item.event that never leave this file. */
+	ROUND_MARK = NO_ID - 1,
+	SHOWN_ROUND_MARK = NO_ID - 2,
+	TIME_ONLY = NO_ID - 3, /* a record that is not shown, but moves a round's limit */
+};
+
+typedef VEC(struct ordered_item) item_vec;
+
+/* One chunk's items in file order. */
+struct chunk_items {
+	item_vec samples, all;
+};
+
+struct order {
+	const struct recording *recording;
+	struct runtime *runtime;
+	const struct order_options *options;
+	bool by_time;
+	unsigned threads;
+	item_printer *print;
+	void *context;
+	struct output *output;
+
+	struct sample_reader *readers; /* by worker */
+	struct chunk_items *scanned;   /* from first_chunk on */
+	size_t first_chunk;
+
+	item_vec waiting, spare, ready;
+	VEC(struct sort_pair) keys;
+	uint64_t limit; /* what the next round mark releases */
+
+	const struct ordered_item *batch;
+	size_t batch_size;
+	u32_vec batch_chunks;
+};
+
+static struct error *note_sample(void *context, const struct sample *sample)
+{
+	item_vec *samples = context;
+	vec_push(samples, (struct ordered_item){.time = sample->time,
+	                                        .position = sample->position,
+	                                        .period = sample->period,
+	                                        .event = sample->event});
+	return NULL;
+}
+
+/* 0 if it has none. A malformed record is reported by whoever reads its content. */
+static uint64_t record_time(struct sample_reader *reader, const struct record *record)
+{
+	struct error *error = NULL;
+	uint64_t time = 0;
+	if (record->type == RECORD_SAMPLE) {
+		error = sample_parse(reader, record);
+		time = error || reader->sample.event == NO_ID ? 0 : reader->sample.time;
+	} else if (record->type < RECORD_KERNEL_END) {
+		struct cursor fields;
+		struct record_trailer trailer;
+		error = record_split(reader->recording, record, &fields, &trailer);
+		time = error ? 0 : trailer.time;
+	}
+	error_free(error);
+	return time;
+}
+
+static void note_record(const struct order *order, struct sample_reader *reader,
+                        const struct record *record, uint32_t chunk, item_vec *items)
+{
+	bool shown = record->type < RECORD_TOOL_END ? order->options->records[record->type]
+	                                            : order->options->unknown_records;
+	if (record->type == RECORD_SAMPLE && !shown)
+		return;
+	uint32_t event = shown ? NO_ID : TIME_ONLY;
+	if (record->type == RECORD_FINISHED_ROUND)
+		event = shown ? SHOWN_ROUND_MARK : ROUND_MARK;
+	vec_push(items, (struct ordered_item){.time = record_time(reader, record),
+	                                      .position = record->position,
+	                                      .event = event,
+	                                      .chunk = chunk});
+}
+
+static struct error *scan_chunk(void *context, unsigned worker, size_t index)
+{
+	struct order *order = context;
+	uint32_t number = order->first_chunk + index;
+	const struct chunk *chunk = &order->recording->chunks.items[number];
+	struct sample_reader *reader = &order->readers[worker];
+	struct chunk_items items = order->scanned[index];
+	items.samples.count = items.all.count = 0;
+	struct error *error =
+	    sample_reader_visit(reader, chunk, order->runtime, note_sample, &items.samples);
+
+	struct record_walk walk = recording_walk(order->recording, chunk);
+	struct record record;
+	for (size_t next = 0; record_walk_next(&walk, &record);) {
+		note_record(order, reader, &record, number, &items.all);
+		while (next < items.samples.count && items.samples.items[next].position == record.position) {
+			items.samples.items[next].chunk = number;
+			vec_push(&items.all, items.samples.items[next++]);
+		}
+	}
+	order->scanned[index] = items;
+	recording_release(order->recording, chunk);
+	return error;
+}
+
+static void make_ready(struct order *order, const struct ordered_item *item)
+{
+	if (item->event != TIME_ONLY)
+		vec_push(&order->ready, *item);
+}
+
+/* Releases what waits up to the limit. The latest time that waited is the next limit. */
+static void end_round(struct order *order)
+{
+	size_t count = order->waiting.count;
+	if (!count)
+		return;
+	vec_reserve(&order->keys, count);
+	struct sort_pair *keys = order->keys.items;
+	for (size_t i = 0; i < count; i++)
+		keys[i] = (struct sort_pair){order->waiting.items[i].time, i};
+	sort_pairs(keys, count);
+
+	item_vec kept = order->spare;
+	kept.count = 0;
+	for (size_t i = 0; i < count; i++) {
+		const struct ordered_item *item = &order->waiting.items[keys[i].value];
+		if (item->time <= order->limit)
+			make_ready(order, item);
+		else
+			vec_push(&kept, *item);
+	}
+	order->limit = keys[count - 1].key;
+	order->spare = order->waiting;
+	order->waiting = kept;
+}
+
+static void arrive(struct order *order, struct ordered_item item)
+{
+	if (item.event == SHOWN_ROUND_MARK) {
+		item.event = NO_ID;
+		make_ready(order, &item);
+		end_round(order);
+	} else if (item.event == ROUND_MARK) {
+		end_round(order);
+	} else if (order->by_time && item.time && item.time != UINT64_MAX) {
+		vec_push(&order->waiting, item);
+	} else {
+		make_ready(order, &item);
+	}
+}
+
+static struct error *print_slice(void *context, unsigned worker, size_t index, struct strbuf *text)
+{
+	const struct order *order = context;
+	size_t end = MIN((index + 1) * SLICE_ITEMS, order->batch_size);
+	for (size_t i = index * SLICE_ITEMS; i < end; i++)
+		TRY(order->print(order->context, worker, &order->batch[i], text));
+	return NULL;
+}
+
+static bool batch_touches(const struct order *order, uint32_t chunk)
+{
+	for (size_t i = order->batch_chunks.count; i--;)
+		if (order->batch_chunks.items[i] == chunk)
+			return true;
+	return false;
+}
+
+/* Returns whether the batch is full. */
+static bool fill_batch(struct order *order, size_t first)
+{
+	/* The files of a folder are merged, so a batch reads from all of them. */
+	size_t chunk_limit =
+	    (size_t)order->threads * BATCH_CHUNKS_PER_THREAD + order->recording->segments.count;
+	size_t item_limit = (size_t)order->threads * BATCH_SLICES_PER_THREAD * SLICE_ITEMS;
+	order->batch = order->ready.items + first;
+	order->batch_chunks.count = 0;
+	for (order->batch_size = 0; first + order->batch_size < order->ready.count;
+	     order->batch_size++) {
+		uint32_t chunk = order->batch[order->batch_size].chunk;
+		bool known = batch_touches(order, chunk);
+		if (order->batch_size == item_limit || (!known && order->batch_chunks.count == chunk_limit))
+			return true;
+		if (!known)
+			vec_push(&order->batch_chunks, chunk);
+	}
+	return false;
+}
+
+/* Prints the full batches, or with `all` everything that is ready. */
+static struct error *print_ready(struct order *order, bool all)
+{
+	size_t done = 0;
+	while (done < order->ready.count && (fill_batch(order, done) || all)) {
+		size_t slices = (order->batch_size + SLICE_ITEMS - 1) / SLICE_ITEMS;
+		TRY(parallel_print(order->threads, slices, print_slice, order, order->output));
+		vec_each(chunk, &order->batch_chunks)
+			recording_release(order->recording, &order->recording->chunks.items[*chunk]);
+		done += order->batch_size;
+	}
+	if (done) {
+		order->ready.count -= done;
+		memmove(order->ready.items, order->ready.items + done,
+		        order->ready.count * sizeof *order->ready.items);
+	}
+	return NULL;
+}
+
+static struct error *print_all(struct order *order, size_t stride)
+{
+	size_t total = order->recording->chunks.count;
+	progress_begin(order->runtime, "Printing", total);
+	for (; order->first_chunk < total; order->first_chunk += stride) {
+		size_t count = MIN(stride, total - order->first_chunk);
+		TRY(parallel_for(order->runtime->threads, count, scan_chunk, order));
+		for (size_t i = 0; i < count; i++)
+			vec_each(item, &order->scanned[i].all)
+				arrive(order, *item);
+		progress_advance(order->runtime, count);
+		TRY(print_ready(order, false));
+	}
+	order->limit = UINT64_MAX;
+	end_round(order);
+	return print_ready(order, true);
+}
+
+struct error *order_print(const struct recording *recording, struct runtime *runtime,
+                          const struct order_options *options, unsigned threads,
+                          item_printer *print, void *context, struct output *output)
+{
+	size_t stride = (size_t)runtime->threads * 2;
+	/* Where only samples have times, sorting them would part them from their records. */
+	bool all_timed =
+	    recording->events.count && attr_has(&recording->events.items[0].attr, ATTR_SAMPLE_ID_ALL);
+	struct order order = {
+	    .recording = recording,
+	    .runtime = runtime,
+	    .options = options,
+	    .by_time = all_timed && !options->by_arrival,
+	    .threads = threads,
+	    .print = print,
+	    .context = context,
+	    .output = output,
+	    .readers = NEW_ARRAY(struct sample_reader, runtime->threads),
+	    .scanned = NEW_ARRAY(struct chunk_items, stride),
+	};
+	for (unsigned i = 0; i < runtime->threads; i++) {
+		sample_reader_init(&order.readers[i], recording);
+		order.readers[i].keep_deferred = true;
+	}
+	struct error *error = print_all(&order, stride);
+	for (unsigned i = 0; i < runtime->threads; i++)
+		sample_reader_free(&order.readers[i]);
+	for (size_t i = 0; i < stride; i++) {
+		vec_free(&order.scanned[i].samples);
+		vec_free(&order.scanned[i].all);
+	}
+	free(order.readers);
+	free(order.scanned);
+	vec_free(&order.waiting);
+	vec_free(&order.spare);
+	vec_free(&order.ready);
+	vec_free(&order.keys);
+	vec_free(&order.batch_chunks);
+	return error;
+}
+
+struct error *order_read_sample(struct sample_reader *reader, const struct ordered_item *item)
+{
+	struct record record = recording_record_at(reader->recording, item->position);
+	TRY(sample_parse(reader, &record));
+	reader->sample.event = item->event;
+	reader->sample.period = item->period;
+	return NULL;
+}

@@ -1,0 +1,244 @@
+/* The text of addresses. It is worked out once for each distinct place of an image. */
+#include "base/text.h"
+#include "image/files.h"
+#include "render/script/printer.h"
+
+#define PLACE_FIELDS (FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO) | FIELD(DSOFF) | FIELD(SRCLINE))
+
+enum {
+	/* A style is some of PLACE_FIELDS, and these. */
+	STYLE_FRAME = 1 << 0, /* whole lines of a stack, each but the last ended by a NUL byte */
+	STYLE_RETURN_ADDRESS = 1 << 1,
+
+	CACHE_LIMIT = 32 << 20, /* bytes of text for each worker */
+	ADDRESS_WIDTH = 16,
+};
+
+_Static_assert(PLACE_FIELDS <= UINT32_MAX && !(PLACE_FIELDS & 3), "a style is one half-word");
+
+/* Fills the value of a row of printer.places. */
+struct __attribute__((may_alias)) cached_text {
+	uint32_t start;
+	uint32_t size : 30, has_inlines : 1, ends_stack : 1;
+};
+
+struct located locate(const struct printer *printer, struct place place)
+{
+	struct located at = {.image = place_image(printer, place), .offset = place_offset(place)};
+	at.has_address = at.image && image_offset_to_address(at.image, at.offset, &at.address);
+	if (at.has_address)
+		at.symbol = image_symbol_at(at.image, at.address);
+	else
+		at.address = at.offset;
+	if (at.symbol && at.symbol->origin == SYMBOL_UNNAMED)
+		at.symbol = NULL;
+	return at;
+}
+
+static void add_symbol(const struct located *at, const char *name, uint64_t style,
+                       struct strbuf *text)
+{
+	strbuf_putc(text, ' ');
+	strbuf_puts_visible(text, name ?: "[unknown]");
+	if (name && (style & FIELD(SYMOFF))) {
+		strbuf_puts(text, "+0x");
+		strbuf_hex(text, at->address - at->symbol->start, 0, ' ');
+	}
+}
+
+static void add_image(const struct script *script, struct image *image, uint64_t offset,
+                      uint64_t style, struct strbuf *text)
+{
+	const char *name = image ? image_long_name(image) : "[unknown]";
+	bool with_offset = image && (style & FIELD(DSOFF));
+	if (with_offset || (image && script->options->kernel_path)) {
+		enum image_kind kind = image_identity(image)->kind;
+		const struct elf_file *file = image_runtime_file(image);
+		if (file && (kind == IMAGE_KERNEL || kind == IMAGE_MODULE))
+			name = file->path;
+		if (kind == IMAGE_JIT || kind == IMAGE_KSYMBOL || (kind == IMAGE_KERNEL && !file))
+			with_offset = false;
+	}
+	strbuf_puts(text, " (");
+	strbuf_puts_visible(text, name);
+	if (with_offset) {
+		strbuf_puts(text, "+0x");
+		strbuf_hex(text, offset, 0, ' ');
+	}
+	strbuf_putc(text, ')');
+}
+
+static void add_position(const struct script *script, const struct located *at,
+                         struct source_position position, struct strbuf *text)
+{
+	if (position.file) {
+		const char *path = position.file->path;
+		strbuf_puts_visible(text, script->options->full_source_path ? path : path_base_name(path));
+		strbuf_putc(text, ':');
+		strbuf_decimal(text, position.line, 0, ' ');
+	} else {
+		strbuf_puts_visible(text, image_short_name(at->image));
+		strbuf_putc(text, '[');
+		strbuf_hex(text, at->address, 0, ' ');
+		strbuf_putc(text, ']');
+	}
+}
+
+struct source_position located_position(const struct located *at, uint64_t address)
+{
+	return at->has_address ? image_line_at(at->image, address) : (struct source_position){0};
+}
+
+void print_source_position(struct printer *printer, struct place place, const char *prefix)
+{
+	struct located at = locate(printer, place);
+	if (!at.image)
+		return;
+	strbuf_puts(printer->text, prefix);
+	add_position(printer->script, &at, located_position(&at, at.address), printer->text);
+}
+
+struct function_at {
+	const struct inlined_call *call; /* NULL for the real function */
+	struct source_position position;
+};
+
+/* Returns whether a stack ends with it. */
+static bool add_function(const struct script *script, const struct located *at,
+                         struct function_at function, uint64_t style, struct strbuf *text)
+{
+	const struct inlined_call *call = function.call;
+	const char *name = call         ? image_inlined_name(at->image, call)
+	                   : at->symbol ? image_symbol_name(at->image, at->symbol)
+	                                : NULL;
+	if (style & FIELD(SYM))
+		add_symbol(at, name, style, text);
+	if ((style & FIELD(DSO)) && !call)
+		add_image(script, at->image, at->offset, style, text);
+	if ((style & FIELD(SRCLINE)) && at->image) {
+		strbuf_puts(text, "\n  ");
+		add_position(script, at, function.position, text);
+	}
+	if (call)
+		strbuf_puts(text, " (inlined)");
+	if (style & STYLE_FRAME)
+		strbuf_putc(text, '\n');
+	return name && interner_find(&script->stop_symbols, name, strlen(name)) != NO_ID;
+}
+
+static struct cached_text describe(struct printer *printer, struct place place, uint64_t style)
+{
+	const struct script *script = printer->script;
+	struct located at = locate(printer, place);
+	uint64_t inside = at.address - !!(style & STYLE_RETURN_ADDRESS);
+	struct function_at function = {0};
+	if (style & FIELD(SRCLINE))
+		function.position = located_position(&at, inside);
+	if ((style & STYLE_FRAME) && script->options->inlines && at.symbol)
+		function.call = image_inlined_at(at.image, inside);
+	AUTO_VEC VEC(struct function_at) functions = {0};
+	for (vec_push(&functions, function); function.call; vec_push(&functions, function))
+		function = (struct function_at){function.call->caller, function.call->call_site};
+
+	struct strbuf *text = &printer->place_texts;
+	struct cached_text cached = {.start = text->size, .has_inlines = functions.count > 1};
+	for (size_t i = 0; i < functions.count && !cached.ends_stack; i++) {
+		if (i)
+			strbuf_putc(text, '\0');
+		function = functions.items[script->options->callers_first ? functions.count - 1 - i : i];
+		cached.ends_stack = add_function(script, &at, function, style, text);
+	}
+	cached.size = text->size - cached.start;
+	return cached;
+}
+
+static __attribute__((noinline)) struct cached_text
+remember(struct printer *printer, struct place place, uint64_t style, const uint64_t *key)
+{
+	if (printer->place_texts.size > CACHE_LIMIT) {
+		key_table_free(&printer->places);
+		printer->place_texts.size = 0;
+	}
+	strbuf_extend(&printer->place_texts, 0); /* so that even an empty text has an address */
+	struct cached_text cached = describe(printer, place, style);
+	*(struct cached_text *)key_table_at(&printer->places, key) = cached;
+	return cached;
+}
+
+static inline struct cached_text text_of(struct printer *printer, struct place place,
+                                         uint64_t style)
+{
+	uint64_t key[2] = {place_offset(place),
+	                   style << 32 | (place.mapping ? place.mapping->image : NO_ID)};
+	/* Lets the compiler unroll the table's loops. */
+	if (printer->places.key_words != ARRAY_COUNT(key))
+		__builtin_unreachable();
+	uint32_t id = key_table_find(&printer->places, key);
+	if (UNLIKELY(id == NO_ID))
+		return remember(printer, place, style, key);
+	return *(const struct cached_text *)key_table_values(&printer->places, id);
+}
+
+static void print_from(struct printer *printer, struct place place, uint64_t fields, size_t skip)
+{
+	if (!(fields & PLACE_FIELDS))
+		return;
+	struct cached_text cached = text_of(printer, place, fields & PLACE_FIELDS);
+	strbuf_add(printer->text, printer->place_texts.data + cached.start + skip, cached.size - skip);
+}
+
+void print_place(struct printer *printer, struct place place, uint64_t fields)
+{
+	print_from(printer, place, fields, 0);
+}
+
+void print_bare_place(struct printer *printer, struct place place, uint64_t fields)
+{
+	print_from(printer, place, fields | FIELD(SYM), 1);
+}
+
+/* Eight hexadecimal digits, all at once; the first `blanks` of them are zeros to show as spaces. */
+static inline void put_digits(char *at, uint32_t value, unsigned blanks)
+{
+	const uint64_t each_byte = UINT64_C(0x0101010101010101);
+	uint64_t digits = value;
+	digits = (digits | digits << 16) & UINT64_C(0x0000ffff0000ffff);
+	digits = (digits | digits << 8) & UINT64_C(0x00ff00ff00ff00ff);
+	digits = (digits | digits << 4) & each_byte * 0xf;
+	uint64_t letters = (digits + each_byte * 6) >> 4 & each_byte;
+	digits += each_byte * '0' + letters * ('a' - '0' - 10);
+	uint64_t leading = blanks >= 8 ? UINT64_MAX : ~(UINT64_MAX >> 8 * blanks);
+	digits -= leading & each_byte * ('0' - ' ');
+	*(unaligned_u64 *)at = HOST_IS_BIG_ENDIAN ? digits : __builtin_bswap64(digits);
+}
+
+static inline void add_frame_line(struct strbuf *text, uint64_t address, const char *rest,
+                                  size_t size)
+{
+	char *at = strbuf_extend(text, 1 + ADDRESS_WIDTH + size);
+	unsigned blanks = __builtin_clzll(address | 1) / 4;
+	*at = '\t';
+	put_digits(at + 1, address >> 32, blanks);
+	put_digits(at + 9, address, blanks > 8 ? blanks - 8 : 0);
+	memcpy(at + 1 + ADDRESS_WIDTH, rest, size);
+}
+
+void print_stack(struct printer *printer, struct stack stack)
+{
+	struct strbuf *text = printer->text;
+	uint64_t style = (printer->fields & PLACE_FIELDS) | STYLE_FRAME;
+	bool callers_first = printer->script->options->callers_first;
+	for (size_t i = 0; i < stack.count; i++) {
+		const struct frame *frame = &stack.frames[callers_first ? stack.count - 1 - i : i];
+		struct cached_text cached =
+		    text_of(printer, (struct place){frame->address, frame->mapping},
+		            style | (frame->flags & FRAME_RETURN_ADDRESS ? STYLE_RETURN_ADDRESS : 0));
+		const char *line = printer->place_texts.data + cached.start, *end = line + cached.size;
+		for (const char *nul; cached.has_inlines && (nul = memchr(line, 0, end - line));
+		     line = nul + 1)
+			add_frame_line(text, frame->address, line, nul - line);
+		add_frame_line(text, frame->address, line, end - line);
+		if (cached.ends_stack)
+			break;
+	}
+}

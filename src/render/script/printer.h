@@ -1,0 +1,117 @@
+/* What the files of this folder share. Nothing here knows where a sample came from. */
+#pragma once
+
+#include "image/source_text.h"
+#include "perfdata/features.h"
+#include "query/tracepoints.h"
+#include "render/script/script.h"
+
+struct script_event {
+	uint64_t fields;
+	struct strbuf label; /* its name as a field */
+	bool has_stack;
+	bool is_branch_trace;
+	bool names_addr; /* its `addr` gets a symbol */
+};
+
+/* Read-only while samples are printed. */
+struct script {
+	struct session *session;
+	const struct script_options *options;
+	struct script_event *events;
+	struct filter filter;
+	struct interner stop_symbols;
+	uint32_t switch_on, switch_off; /* events, or NO_ID */
+	struct clock_reference clock;
+	struct stack_plan *stacks; /* NULL if none is printed */
+	struct tracepoints *tracepoints;
+	struct source_cache *sources;
+};
+
+/* What a line inherits from those before it. If any of it is used, there is only one printer. */
+struct script_history {
+	uint64_t base_time;
+	size_t data_source_width;
+	bool switched_off;
+	struct key_table source_lines; /* tid: file and line last shown */
+};
+
+/* One worker's state. */
+struct printer {
+	const struct script *script;
+	struct timeline_reader timeline;
+	struct stack_walker *walker;
+	struct script_history history;
+	struct key_table places; /* offset, image and style: where its text is in place_texts */
+	struct strbuf place_texts;
+
+	/* Of the line in hand. */
+	struct strbuf *text;
+	const struct sample *sample;
+	struct task_state task;
+	uint64_t fields;
+};
+
+/* A run-time address, and the mapping that holds it or NULL. */
+struct place {
+	uint64_t address;
+	const struct mapping *mapping;
+};
+
+static inline struct image *place_image(const struct printer *printer, struct place place)
+{
+	return place.mapping ? image_set_get(printer->script->session->images, place.mapping->image)
+	                     : NULL;
+}
+
+static inline uint64_t place_offset(struct place place)
+{
+	return place.mapping ? place.address - place.mapping->bias : 0;
+}
+
+static inline struct place place_of_sample(struct printer *printer)
+{
+	const struct sample *sample = printer->sample;
+	return (struct place){
+	    sample->ip, timeline_mapping(&printer->timeline, &printer->task, sample->mode, sample->ip)};
+}
+
+/* For an address that may be in the kernel or in user space. */
+static inline struct place place_at(struct printer *printer, uint64_t address)
+{
+	enum cpu_mode mode;
+	return (struct place){address,
+	                      timeline_mapping_any(&printer->timeline, &printer->task, address, &mode)};
+}
+
+/* What an image says of a place. */
+struct located {
+	struct image *image; /* NULL if nothing is mapped there */
+	uint64_t offset, address;
+	bool has_address;
+	const struct symbol *symbol; /* NULL if there is none with a real name */
+};
+
+/* places.c */
+struct located locate(const struct printer *printer, struct place place);
+struct source_position located_position(const struct located *at, uint64_t address);
+/* Those of " symbol+0x1f (dso+0x2f)\n  file:line" that are among the fields. */
+void print_place(struct printer *printer, struct place place, uint64_t fields);
+/* The same without the first space. */
+void print_bare_place(struct printer *printer, struct place place, uint64_t fields);
+/* `prefix` and "file:line"; nothing if no image is there. */
+void print_source_position(struct printer *printer, struct place place, const char *prefix);
+void print_stack(struct printer *printer, struct stack stack);
+
+/* branches.c */
+void print_branches(struct printer *printer);
+
+/* code.c */
+void print_instruction(struct printer *printer);
+void print_branch_instructions(struct printer *printer);
+void print_source_code(struct printer *printer, struct place place);
+
+/* line.c */
+/* From the task's name to the time, for a record of the given type. */
+void print_line_start(struct printer *printer, uint32_t type);
+void print_sample(struct printer *printer);
