@@ -47,37 +47,51 @@ static struct error *mark_chunk(void *context, unsigned worker, size_t index)
 	return NULL;
 }
 
-static void add_line(const struct build_id *id, const char *path, struct interner *listed,
-                     struct strbuf *text)
+typedef VEC(struct listed_binary) binary_vec;
+
+static struct error *find_hit(const struct session *session, bool has_trace, binary_vec *binaries)
 {
-	size_t start = text->size, known = listed->entries.count;
-	strbuf_printf(text, "%-40s ", build_id_format(id).text);
-	strbuf_puts_visible(text, path);
-	strbuf_putc(text, '\n');
-	if (interner_add(listed, text->data + start, text->size - start) < known)
-		text->size = start;
+	uint32_t count = image_set_count(session->images);
+	AUTO_FREE atomic_bool *hit = NEW_ARRAY(atomic_bool, count);
+	TRY(parallel_for(session->runtime->threads, session->recording.chunks.count, mark_chunk,
+	                 &(struct hits){session, hit}));
+	for (uint32_t i = 0; i < count; i++) {
+		const struct image_identity *identity = image_identity(image_set_get(session->images, i));
+		if (hit[i] || (has_trace && identity->build_id.size))
+			vec_push(binaries,
+			         (struct listed_binary){.path = identity->name, .build_id = identity->build_id});
+	}
+	return NULL;
+}
+
+static int compare_binaries(const void *a, const void *b)
+{
+	const struct listed_binary *first = a, *second = b;
+	return strcmp(first->path, second->path)
+	           ?: strcmp(build_id_format(&first->build_id).text,
+	                     build_id_format(&second->build_id).text);
 }
 
 struct error *inspect_build_ids(const struct session *session, bool only_hit, struct output *output)
 {
 	const struct recording *recording = &session->recording;
-	AUTO(strbuf_free) struct strbuf text = {0};
-	AUTO(interner_free) struct interner listed = {0};
+	AUTO_VEC binary_vec binaries = {0};
 	/* Which binaries a hardware trace runs through is not known without decoding it. */
 	bool has_trace = recording->record_counts[RECORD_AUXTRACE];
-	if (recording->binaries.count && (!only_hit || has_trace)) {
+	if (recording->binaries.count && (!only_hit || has_trace))
 		vec_each (binary, &recording->binaries)
-			add_line(&binary->build_id, binary->path, &listed, &text);
-		return output_write(output, &text);
-	}
-	uint32_t count = image_set_count(session->images);
-	AUTO_FREE atomic_bool *hit = NEW_ARRAY(atomic_bool, count);
-	TRY(parallel_for(session->runtime->threads, recording->chunks.count, mark_chunk,
-	                 &(struct hits){session, hit}));
-	for (uint32_t i = 0; i < count; i++) {
-		const struct image_identity *identity = image_identity(image_set_get(session->images, i));
-		if (hit[i] || (has_trace && identity->build_id.size))
-			add_line(&identity->build_id, identity->name, &listed, &text);
+			vec_push(&binaries, *binary);
+	else
+		TRY(find_hit(session, has_trace, &binaries));
+	vec_sort(&binaries, compare_binaries);
+
+	AUTO(strbuf_free) struct strbuf text = {0};
+	vec_each (binary, &binaries) {
+		if (binary != binaries.items && !compare_binaries(binary - 1, binary))
+			continue;
+		strbuf_printf(&text, "%-40s ", build_id_format(&binary->build_id).text);
+		strbuf_puts_visible(&text, binary->path);
+		strbuf_putc(&text, '\n');
 	}
 	return output_write(output, &text);
 }

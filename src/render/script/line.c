@@ -163,7 +163,8 @@ static void print_data_source(struct printer *printer)
 		strbuf_puts(text, parts[i].label);
 		parts[i].add(printer->sample->data_source, text);
 	}
-	*width = MAX(*width, MIN(text->size - start, DATA_SOURCE_LIMIT));
+	text->size = MIN(text->size, start + DATA_SOURCE_LIMIT);
+	*width = MAX(*width, text->size - start);
 	pad_after(text, start, *width);
 }
 

@@ -1,6 +1,5 @@
 /* The text of addresses. It is worked out once for each distinct place of an image. */
 #include "base/text.h"
-#include "image/files.h"
 #include "render/script/printer.h"
 
 #define PLACE_FIELDS (FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO) | FIELD(DSOFF) | FIELD(SRCLINE))
@@ -46,17 +45,27 @@ static void add_symbol(const struct located *at, const char *name, uint64_t styl
 	}
 }
 
+/* perf knows a module by its path only if the build-id table lists that. */
+static const char *recorded_name(const struct recording *recording, struct image *image)
+{
+	const struct image_identity *identity = image_identity(image);
+	if (identity->kind != IMAGE_MODULE)
+		return identity->name;
+	vec_each (binary, &recording->binaries)
+		if (text_equal(binary->path, identity->name))
+			return identity->name;
+	return image_short_name(image);
+}
+
 static void add_image(const struct script *script, struct image *image, uint64_t offset,
                       uint64_t style, struct strbuf *text)
 {
-	const char *name = image ? image_long_name(image) : "[unknown]";
+	const char *name = image ? recorded_name(&script->session->recording, image) : "[unknown]";
 	bool with_offset = image && (style & FIELD(DSOFF));
 	if (with_offset || (image && script->options->kernel_path)) {
 		enum image_kind kind = image_identity(image)->kind;
-		const struct elf_file *file = image_runtime_file(image);
-		if (file && (kind == IMAGE_KERNEL || kind == IMAGE_MODULE))
-			name = file->path;
-		if (kind == IMAGE_JIT || kind == IMAGE_KSYMBOL || (kind == IMAGE_KERNEL && !file))
+		name = image_long_name(image);
+		if (kind == IMAGE_JIT || kind == IMAGE_KSYMBOL || (kind == IMAGE_KERNEL && *name == '['))
 			with_offset = false;
 	}
 	strbuf_puts(text, " (");
