@@ -10,6 +10,7 @@ support = declare_dependency(
 
 unit_tests = [
   'base',
+  'code',
   'frame_rules',
 ]
 

@@ -40,7 +40,8 @@ struct decoded {
 	bool exchanges;       /* a direct call from Arm to Thumb code, or the reverse */
 	bool is_paired;       /* the target was completed by arch_code.follow */
 	bool is_padding;      /* a no-op of the kind that aligns code */
-	bool is_far;          /* changes privilege or segment, as traces tell apart */
+	bool has_displacement; /* x86: the memory operand is encoded with one, be it zero */
+	bool is_far;           /* changes privilege or segment, as traces tell apart */
 };
 
 /* What one instruction passes on to the next. Zero it, but for the modes, after a branch. */

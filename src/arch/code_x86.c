@@ -61,7 +61,7 @@ struct encoding {
 	bool operand_prefix, address_prefix, wide, extends_base, is_vector, is_rex2;
 	uint8_t repeat_prefix;
 	uint8_t map, opcode, modrm;
-	bool is_rip_relative;
+	bool is_rip_relative, has_displacement;
 	int64_t displacement;
 };
 
@@ -178,7 +178,8 @@ static void take_modrm(struct encoding *encoding)
 	encoding->is_rip_relative = encoding->long_mode && mode == 0 && base == 5;
 	if (base == 4)
 		base = cursor_u8(&encoding->cursor) & 7;
-	if (mode || base == 5)
+	encoding->has_displacement = mode || base == 5;
+	if (encoding->has_displacement)
 		encoding->displacement = take_signed(encoding, mode == 1 ? 1 : 4);
 }
 
@@ -317,7 +318,8 @@ static bool decode(bool long_mode, struct bytes code, uint64_t address, struct d
 	if (form == 'x' || form == 'p' || encoding.cursor.overrun)
 		return false;
 
-	*decoded = (struct decoded){.size = encoding.cursor.at - code.data};
+	*decoded = (struct decoded){.size = encoding.cursor.at - code.data,
+	                            .has_displacement = encoding.has_displacement};
 	uint64_t target = address + decoded->size + encoding.displacement;
 	bool is_one_byte = encoding.map == MAP_ONE_BYTE;
 	if (is_relative) {

@@ -164,6 +164,8 @@ struct annotate_run {
 	struct sampled_functions sampled;
 	sampled_function_vec chosen;
 	struct annotation_plan plan;
+	bool spares_kernel; /* its symbols are not loaded */
+	atomic_bool kernel_was_spared;
 };
 
 static void annotate_run_free(struct annotate_run *run)
@@ -203,9 +205,15 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	return NULL;
 }
 
-static bool is_listed_binary(void *context, struct image *image)
+static bool wants_image(void *context, struct image *image)
 {
-	const struct filter *filter = context;
+	struct annotate_run *run = context;
+	const struct filter *filter = &run->filter;
+	enum image_kind kind = image_identity(image)->kind;
+	if (run->spares_kernel && (kind == IMAGE_KERNEL || kind == IMAGE_MODULE)) {
+		run->kernel_was_spared = true;
+		return false;
+	}
 	const char *names[] = {image_short_name(image), image_long_name(image)};
 	for (size_t i = 0; i < ARRAY_COUNT(names); i++)
 		if (interner_find(&filter->dsos, names[i], strlen(names[i])) != NO_ID)
@@ -213,17 +221,33 @@ static bool is_listed_binary(void *context, struct image *image)
 	return !filter->dsos.entries.count;
 }
 
-static struct error *read_recording(struct annotate_run *run)
+static struct error *count_samples(struct annotate_run *run)
 {
-	TRY(session_open(&run->session, &run->settings->input.session, run->printer.runtime));
-	TRY(filter_parse(&run->filter, &run->settings->filter, &run->session));
+	sampled_functions_free(&run->sampled);
+	profile_free(&run->profile);
 	struct query query = {.dimensions = BIT(DIM_LOCATION),
 	                      .filter = &run->filter,
-	                      .wants_image = is_listed_binary,
-	                      .wants_image_context = &run->filter};
+	                      .wants_image = wants_image,
+	                      .wants_image_context = run};
 	TRY(profile_build(&run->profile, &run->session, &query));
-	session_warn_of_losses(&run->session);
 	sampled_functions_collect(&run->sampled, &run->profile);
+	return NULL;
+}
+
+/* The kernel's symbols are slow to load, so a name is first looked for without them. */
+static struct error *read_recording(struct annotate_run *run)
+{
+	const struct annotate_settings *settings = run->settings;
+	const struct session_options *input = &settings->input.session;
+	TRY(session_open(&run->session, input, run->printer.runtime));
+	TRY(filter_parse(&run->filter, &settings->filter, &run->session));
+	session_warn_of_losses(&run->session);
+	run->spares_kernel = settings->symbol && !settings->filter.dsos && !input->images.vmlinux &&
+	                     !input->images.kallsyms;
+	TRY(count_samples(run));
+	run->spares_kernel = false;
+	if (run->kernel_was_spared && !is_sampled_name(&run->sampled, settings->symbol))
+		return count_samples(run);
 	return NULL;
 }
 
@@ -240,8 +264,8 @@ static struct error *choose_functions(struct annotate_run *run)
 	struct function_search search = {.name = run->settings->symbol,
 	                                 .sampled = &run->sampled,
 	                                 .images = run->session.images,
-	                                 .wants_image = is_listed_binary,
-	                                 .wants_image_context = &run->filter,
+	                                 .wants_image = wants_image,
+	                                 .wants_image_context = run,
 	                                 .runtime = run->printer.runtime};
 	if (search.name)
 		return find_functions(&search, &run->chosen);

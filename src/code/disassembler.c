@@ -32,12 +32,7 @@ static const struct library_function llvm_functions[] = {
     LIBRARY_FUNCTION(struct llvm, LLVMParseCommandLineOptions),
 };
 
-struct open_context {
-	const char *triple;
-	void *handle;
-};
-
-typedef VEC(struct open_context) context_vec;
+typedef VEC(struct llvm_context *) context_vec;
 
 struct disassembler {
 	enum syntax syntax;
@@ -79,6 +74,15 @@ struct disassembler *disassembler_new(unsigned workers, enum syntax syntax)
 	return disassembler;
 }
 
+static void close_context(const struct disassembler *disassembler, struct llvm_context *context)
+{
+	disassembler->llvm.LLVMDisasmDispose(context->handle);
+	key_table_free(&context->encodings);
+	vec_free(&context->texts);
+	arena_free(&context->strings);
+	free(context);
+}
+
 void disassembler_free(struct disassembler *disassembler)
 {
 	if (!disassembler)
@@ -86,7 +90,7 @@ void disassembler_free(struct disassembler *disassembler)
 	job_wait(&disassembler->loading);
 	for (unsigned worker = 0; worker < disassembler->workers; worker++) {
 		vec_each (open, &disassembler->contexts[worker])
-			disassembler->llvm.LLVMDisasmDispose(open->handle);
+			close_context(disassembler, *open);
 		vec_free(&disassembler->contexts[worker]);
 	}
 	error_free(disassembler->load_error);
@@ -112,8 +116,8 @@ static void register_backend(struct disassembler *disassembler, const char *back
 	}
 }
 
-static struct error *open_context(struct disassembler *disassembler, const struct arch *arch,
-                                  struct open_context *open)
+static struct error *open_handle(struct disassembler *disassembler, const struct arch *arch,
+                                 const char *triple, void **handle)
 {
 	LOCK_SCOPE(&disassembler->lock);
 	job_wait(&disassembler->loading);
@@ -122,34 +126,38 @@ static struct error *open_context(struct disassembler *disassembler, const struc
 	const struct llvm *llvm = &disassembler->llvm;
 	const struct llvm_target *target = &arch->code->llvm;
 	register_backend(disassembler, target->backend);
-	open->handle = llvm->LLVMCreateDisasmCPUFeatures(open->triple, target->cpu, target->features,
-	                                                 NULL, 0, NULL, NULL);
-	if (!open->handle)
+	*handle = llvm->LLVMCreateDisasmCPUFeatures(triple, target->cpu, target->features, NULL, 0,
+	                                            NULL, NULL);
+	if (!*handle)
 		return error_new("the installed LLVM library cannot disassemble %s", arch->name);
 	if (text_equal(target->backend, "X86")) {
 		if (disassembler->syntax == SYNTAX_INTEL)
-			llvm->LLVMSetDisasmOptions(open->handle, OPTION_OTHER_SYNTAX);
-		llvm->LLVMSetDisasmOptions(open->handle, OPTION_HEX_IMMEDIATES);
+			llvm->LLVMSetDisasmOptions(*handle, OPTION_OTHER_SYNTAX);
+		llvm->LLVMSetDisasmOptions(*handle, OPTION_HEX_IMMEDIATES);
 	}
 	return NULL;
 }
 
 struct error *disassembler_context(struct disassembler *disassembler, unsigned worker,
                                    const struct arch *arch, const struct decoder *mode,
-                                   struct llvm_context *context)
+                                   struct llvm_context **context)
 {
 	const struct llvm_target *target = &arch->code->llvm;
-	struct open_context wanted = {
-	    mode->thumb ? target->thumb_triple : target->triples[mode->big_endian], NULL};
-	vec_each (open, &disassembler->contexts[worker])
-		if (open->triple == wanted.triple)
-			wanted = *open;
-	if (!wanted.handle) {
-		TRY(open_context(disassembler, arch, &wanted));
-		vec_push(&disassembler->contexts[worker], wanted);
+	const char *triple = mode->thumb ? target->thumb_triple : target->triples[mode->big_endian];
+	vec_each (open, &disassembler->contexts[worker]) {
+		*context = *open;
+		if ((*context)->triple == triple)
+			return NULL;
 	}
-	*context = (struct llvm_context){wanted.handle, disassembler->llvm.LLVMDisasmInstruction,
-	                                 disassembler->syntax};
+	void *handle = NULL;
+	TRY(open_handle(disassembler, arch, triple, &handle));
+	*context = NEW(struct llvm_context);
+	**context = (struct llvm_context){.handle = handle,
+	                                  .disassemble = disassembler->llvm.LLVMDisasmInstruction,
+	                                  .syntax = disassembler->syntax,
+	                                  .triple = triple,
+	                                  .encodings = KEY_TABLE(2, 0)};
+	vec_push(&disassembler->contexts[worker], *context);
 	return NULL;
 }
 

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "arch/code.h"
+#include "base/arena.h"
 #include "base/error.h"
+#include "base/key_table.h"
+#include "base/vec.h"
 
 enum syntax {
 	SYNTAX_ATT,
@@ -11,6 +14,16 @@ enum syntax {
 
 enum {
 	LLVM_TEXT_SIZE = 192
+};
+
+/* The text, written as objdump does. It does not depend on the instruction's address. */
+struct instruction_text {
+	const char *mnemonic; /* with any prefixes: "lock cmpxchg" */
+	const char *operands;
+	/* The target is one more operand, which `operands` leaves out. Otherwise it is a remark. */
+	bool ends_with_target;
+	/* The part of `operands` that the target's name can stand for, as 0x2f5(%rip); may be empty. */
+	uint8_t reference_start, reference_end;
 };
 
 struct disassembler;
@@ -27,12 +40,18 @@ struct llvm_context {
 	size_t (*disassemble)(void *handle, const uint8_t *code, uint64_t size, uint64_t address,
 	                      char *text, size_t text_size);
 	enum syntax syntax;
+	const char *triple;
+
+	/* Programs repeat their instructions, so each encoding is spelled once. */
+	struct key_table encodings; /* two words: place in `texts` */
+	VEC(struct instruction_text) texts;
+	struct arena strings;
 };
 
 /* Waits for the library. The error says what to install. */
 struct error *disassembler_context(struct disassembler *disassembler, unsigned worker,
                                    const struct arch *arch, const struct decoder *mode,
-                                   struct llvm_context *context) MUST_CHECK;
+                                   struct llvm_context **context) MUST_CHECK;
 
 /* LLVM's own text for the instruction that is all of `code`; false if it knows none such. */
 bool llvm_text(const struct llvm_context *context, struct bytes code, uint64_t address,

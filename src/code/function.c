@@ -114,25 +114,24 @@ void function_decode(struct function *function)
 struct error *function_disassemble(struct function *function, struct disassembler *disassembler,
                                    unsigned worker)
 {
-	struct llvm_context context = {0};
+	struct llvm_context *context = NULL;
 	bool thumb = false;
 	vec_each (instruction, &function->instructions) {
 		if (thumb && (instruction->is_data || !instruction->is_thumb))
-			llvm_end_it_block(&context);
-		if (!context.handle || thumb != instruction->is_thumb) {
+			llvm_end_it_block(context);
+		if (!context || thumb != instruction->is_thumb) {
 			thumb = instruction->is_thumb;
 			struct decoder mode = {.big_endian = function->big_endian, .thumb = thumb};
 			TRY(disassembler_context(disassembler, worker, function->arch, &mode, &context));
 		}
-		spell_instruction(function, &context, instruction);
+		spell_instruction(function, context, instruction);
 	}
 	if (thumb)
-		llvm_end_it_block(&context);
+		llvm_end_it_block(context);
 	return NULL;
 }
 
 void function_free(struct function *function)
 {
 	vec_free(&function->instructions);
-	arena_free(&function->arena);
 }

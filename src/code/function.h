@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "base/arena.h"
 #include "base/sort.h"
 #include "code/disassembler.h"
 #include "image/image.h"
@@ -19,16 +18,6 @@ struct target_name {
 	int64_t offset;
 	const struct symbol *symbol; /* the one that covers the target, or NULL */
 	bool is_unlinked;            /* in a kernel module: only the name is known, not the address */
-};
-
-/* The text, written as objdump does. */
-struct instruction_text {
-	const char *mnemonic; /* with any prefixes: "lock cmpxchg" */
-	const char *operands;
-	/* The target is one more operand, which `operands` leaves out. Otherwise it is a remark. */
-	bool ends_with_target;
-	/* The part of `operands` that the target's name can stand for, as 0x2f5(%rip); may be empty. */
-	uint8_t reference_start, reference_end;
 };
 
 struct instruction {
@@ -50,7 +39,6 @@ struct function {
 	bool big_endian;
 	struct bytes bytes; /* from symbol->start */
 	VEC(struct instruction) instructions;
-	struct arena arena;
 };
 
 /* Finds the bytes and no more. The error is the same for every function of a missing binary. */
@@ -60,6 +48,7 @@ struct error *function_locate(struct function *function, struct image *image,
 /* Fills in the instructions of a located function, all but their text. */
 void function_decode(struct function *function);
 
+/* The text lives as long as the disassembler. */
 struct error *function_disassemble(struct function *function, struct disassembler *disassembler,
                                    unsigned worker) MUST_CHECK;
 

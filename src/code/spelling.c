@@ -132,7 +132,7 @@ static void spell_unknown(struct spelling *spelling, const struct dialect *diale
 	spell_numbers(spelling, dialect->unknown_directive, unit, big_endian);
 }
 
-void spell_instruction(struct function *function, const struct llvm_context *context,
+static void spell_anew(const struct function *function, struct llvm_context *context,
                        struct instruction *instruction)
 {
 	const struct dialect *dialect = &dialects[function->arch->id];
@@ -159,6 +159,40 @@ void spell_instruction(struct function *function, const struct llvm_context *con
 		spell_unknown(&spelling, dialect, big_endian_code);
 	}
 	instruction->text = spelling.text;
-	instruction->text.mnemonic = arena_strdup(&function->arena, spelling.mnemonic);
-	instruction->text.operands = arena_strdup(&function->arena, spelling.operands);
+	instruction->text.mnemonic = arena_strdup(&context->strings, spelling.mnemonic);
+	instruction->text.operands = arena_strdup(&context->strings, spelling.operands);
+}
+
+/* The distance of the usual x86 branches, which has no part in their text. */
+static size_t distance_size(const struct function *function, const struct instruction *instruction,
+                            struct bytes code)
+{
+	if (!arch_is_x86(function->arch) || instruction->decoded.reference != REFERENCE_BRANCH)
+		return 0;
+	if (code.size == 2)
+		return 1;
+	return *code.data == 0xe8 || *code.data == 0xe9 || *code.data == 0x0f ? 4 : 0;
+}
+
+void spell_instruction(const struct function *function, struct llvm_context *context,
+                       struct instruction *instruction)
+{
+	/* Thumb text depends on the IT instruction before it, and data on the byte order. */
+	if (instruction->is_thumb || instruction->is_data) {
+		spell_anew(function, context, instruction);
+		return;
+	}
+	struct bytes code = instruction_bytes(function, instruction);
+	union {
+		uint64_t words[2];
+		uint8_t bytes[INSTRUCTION_SIZE_LIMIT + 1];
+	} key = {0};
+	memcpy(key.bytes, code.data, code.size - distance_size(function, instruction, code));
+	key.bytes[INSTRUCTION_SIZE_LIMIT] = code.size << 1 | instruction->decoded.is_paired;
+	uint32_t id = key_table_add(&context->encodings, key.words);
+	if (id == context->texts.count) {
+		spell_anew(function, context, instruction);
+		vec_push(&context->texts, instruction->text);
+	}
+	instruction->text = context->texts.items[id];
 }

@@ -3,8 +3,8 @@
 
 #include "code/function.h"
 
-/* Sets instruction->text, in the function's arena. */
-void spell_instruction(struct function *function, const struct llvm_context *context,
+/* Sets instruction->text. */
+void spell_instruction(const struct function *function, struct llvm_context *context,
                        struct instruction *instruction);
 
 /* The rest is for the files that know one instruction set's spelling. */

@@ -40,6 +40,9 @@ void spell_aarch64(struct spelling *spelling)
 		rename_carry_condition(spelling->mnemonic + 2);
 	for (char *at = operands; *at; at++)
 		*at = (char)tolower((unsigned char)*at);
+	char *last = strrchr(operands, ' ');
+	if (last && strlen(last) == strlen(" hs"))
+		rename_carry_condition(last + 1);
 	if (!has_hex_immediates(spelling->word))
 		return;
 	for (char *at = operands; (at = strchr(at, '#')); at++)

@@ -54,7 +54,7 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
 static bool suffix_is_redundant(const struct spelling *spelling, const char *mnemonic, char suffix)
 {
 	static const char *const on_stack[] = {"push", "pop", "leave", "call", "jmp", "ret", NULL};
-	static const char *const fixed[] = {"set", "movs", "movz", NULL};
+	static const char *const fixed[] = {"set", "movs", "movz", "f", NULL};
 	static const char *const shifts[] = {"sh", "sa", "ro", "rc", NULL};
 	if (suffix == (spelling->arch->id == ARCH_X86_64 ? 'q' : 'l') &&
 	    starts_with_any(mnemonic, on_stack) && mnemonic[3] != 'c')
@@ -66,25 +66,13 @@ static bool suffix_is_redundant(const struct spelling *spelling, const char *mne
 	return register_tells_size(spelling->operands + (has_count ? strlen("%cl,") : 0), suffix);
 }
 
-/* LLVM leaves out a displacement of zero, which these forms must have in their encoding. */
-static bool has_zero_displacement(const struct spelling *spelling, const char *base)
-{
-	static const char *const bases[] = {",", "%rbp", "%ebp", "%r13", "%rip", NULL};
-	if (starts_with_any(base, bases))
-		return true;
-	const uint8_t *opcode = spelling->decoded->is_padding
-	                            ? memchr(spelling->code.data, 0x1f, spelling->code.size - 1)
-	                            : NULL;
-	return opcode && opcode[1] >> 6;
-}
-
 static void spell_att_memory(struct spelling *spelling)
 {
 	char *operands = spelling->operands, *open = strchr(operands, '(');
 	if (!open || (open > operands && open[-1] == 't')) /* %st(1) */
 		return;
 	if ((open == operands || !isxdigit((unsigned char)open[-1])) &&
-	    has_zero_displacement(spelling, open + 1))
+	    spelling->decoded->has_displacement)
 		open = operands_replace(spelling, open, 0, "0x0");
 	char *close = strchr(open, ')'), *comma = strchr(open, ',');
 	if (!close)
@@ -99,16 +87,17 @@ static void spell_att_memory(struct spelling *spelling)
 	}
 }
 
+static unsigned suffix_bits(char suffix)
+{
+	return suffix == 'b' ? 8 : suffix == 'w' ? 16 : suffix == 'l' ? 32 : suffix == 'q' ? 64 : 0;
+}
+
 static void spell_att(struct spelling *spelling)
 {
 	char *mnemonic = bare_mnemonic(spelling), *operands = spelling->operands;
 	size_t length = strlen(mnemonic);
 	char suffix = length ? mnemonic[length - 1] : 0;
-	unsigned bits = suffix == 'b'   ? 8
-	                : suffix == 'w' ? 16
-	                : suffix == 'l' ? 32
-	                : suffix == 'q' ? 64
-	                                : 0;
+	unsigned bits = suffix_bits(suffix);
 	operands_tighten(spelling);
 	if (bits && operands[0] == '$' && operands[1] == '-')
 		operands_make_hex(spelling, operands + 1, bits);
@@ -129,10 +118,22 @@ static void spell_intel_address(struct spelling *spelling, char *open)
 		operands_replace(spelling, index + strcspn(index, "+-]"), 0, scale);
 	}
 	char *close = strchr(open, ']');
+	if (close && spelling->decoded->has_displacement && !memmem(open, close - open, "0x", 2))
+		close = operands_replace(spelling, close, 0, "+0x0");
 	if (close && text_starts_with(open, "[rip")) {
 		spelling->text.reference_start = open + 1 - spelling->operands;
 		spelling->text.reference_end = close - spelling->operands;
 	}
+}
+
+/* Of the first operand; 0 if it is neither a general register nor an integer in memory. */
+static unsigned intel_operand_bits(const char *operands)
+{
+	static const char *const sizes[] = {"BYTE ", "WORD ", "DWORD ", "QWORD "};
+	for (size_t i = 0; i < ARRAY_COUNT(sizes); i++)
+		if (text_starts_with(operands, sizes[i]))
+			return 8 << i;
+	return suffix_bits(register_suffix(operands, strcspn(operands, ",")));
 }
 
 static void spell_intel(struct spelling *spelling)
@@ -145,6 +146,20 @@ static void spell_intel(struct spelling *spelling)
 	char *open = strchr(operands, '[');
 	if (open)
 		spell_intel_address(spelling, open);
+	char *negative = strstr(operands, ",-");
+	unsigned bits = negative ? intel_operand_bits(operands) : 0;
+	if (bits)
+		operands_make_hex(spelling, negative + 1, bits);
+}
+
+/* In a long no-op the prefix only takes up space. */
+static void move_code_segment(struct spelling *spelling)
+{
+	if (!text_starts_with(spelling->operands, "%cs:"))
+		return;
+	operands_replace(spelling, spelling->operands, strlen("%cs:"), "");
+	memmove(spelling->mnemonic + strlen("cs "), spelling->mnemonic, strlen(spelling->mnemonic) + 1);
+	memcpy(spelling->mnemonic, "cs ", strlen("cs "));
 }
 
 void spell_x86(struct spelling *spelling)
@@ -155,6 +170,8 @@ void spell_x86(struct spelling *spelling)
 		                 spelling->syntax == SYNTAX_INTEL ? "ax,ax" : "%ax,%ax");
 		return;
 	}
+	if (spelling->decoded->is_padding)
+		move_code_segment(spelling);
 	if (spelling->decoded->reference == REFERENCE_BRANCH)
 		operands_drop_target(spelling);
 	if (spelling->syntax == SYNTAX_INTEL)

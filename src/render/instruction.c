@@ -138,7 +138,7 @@ void render_compact_instruction(struct strbuf *text, const struct function *func
 	const struct instruction_text *words = &instruction->text;
 	if (absolute || (has_remark(instruction) && !instruction->target.name)) {
 		put_long_form(text, function, instruction, width);
-	} else if (instruction->decoded.is_padding && text_starts_with(words->mnemonic, "nop")) {
+	} else if (instruction->decoded.is_padding && strstr(words->mnemonic, "nop")) {
 		strbuf_puts(text, "nop");
 	} else if (!put_mnemonic(text, words, width)) {
 		return;

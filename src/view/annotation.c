@@ -44,6 +44,7 @@ void annotation_free(struct annotation *annotation)
 	free(annotation->counts);
 	free(annotation->totals);
 	free(annotation->positions);
+	arena_free(&annotation->arena);
 }
 
 void annotation_find_positions(struct annotation *annotation)
@@ -111,7 +112,7 @@ void annotation_line_costs(struct annotation *annotation, enum percent_type type
                            line_cost_vec *costs)
 {
 	annotation_find_positions(annotation);
-	struct function *function = &annotation->function;
+	const struct function *function = &annotation->function;
 	AUTO(key_table_free) struct key_table lines = KEY_TABLE(2, 0);
 	for (size_t i = 0; i < function->instructions.count; i++) {
 		if (!has_samples(annotation, i))
@@ -122,7 +123,7 @@ void annotation_line_costs(struct annotation *annotation, enum percent_type type
 		uint32_t id = key_table_add(&lines, key);
 		if (id == costs->count) {
 			struct counts *counts =
-			    ARENA_ARRAY(&function->arena, struct counts, annotation->column_count);
+			    ARENA_ARRAY(&annotation->arena, struct counts, annotation->column_count);
 			vec_push(costs, (struct line_cost){position, address, counts});
 		}
 		for (size_t column = 0; column < annotation->column_count; column++)
@@ -190,9 +191,9 @@ void annotation_list(struct annotation *annotation, struct source_cache *sources
 				listed_file(&lister, annotation->positions[i].file);
 	}
 	if (lister.files.count && !lister.readable_count)
-		runtime_say(image_runtime(lister.image), SEVERITY_NOTE,
-		            "%s: source files are missing; -v names them, and --prefix says where they are",
-		            image_long_name(lister.image));
+		runtime_say(
+		    image_runtime(lister.image), SEVERITY_NOTE,
+		    "some source files are missing; -v names them, and --prefix says where they are");
 	for (uint32_t i = 0; i < count; i++) {
 		if (lister.readable_count)
 			list_source(&lister, i, annotation->positions[i]);

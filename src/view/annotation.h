@@ -30,6 +30,7 @@ struct annotation {
 	struct counts *counts;             /* see annotation_counts */
 	struct counts *totals;             /* of the function, by column */
 	struct source_position *positions; /* NULL until annotation_find_positions */
+	struct arena arena;
 };
 
 /*

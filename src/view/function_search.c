@@ -200,3 +200,12 @@ struct error *find_functions(const struct function_search *search, sampled_funct
 		find_inliners(&searcher, &searcher.unsampled);
 	return found->count ? NULL : suggest_names(&searcher);
 }
+
+bool is_sampled_name(const struct sampled_functions *sampled, const char *name)
+{
+	AUTO(searcher_free) struct searcher searcher = {.name = name, .stem = stem_of(name)};
+	vec_each (function, &sampled->all)
+		if (is_named(&searcher, function->image, function->symbol, false))
+			return true;
+	return false;
+}

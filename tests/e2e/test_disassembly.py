@@ -76,7 +76,7 @@ def words(text):
 def check_instruction(arch, at, ours, theirs, stubs):
     where = f"{at:x}: {ours} against {theirs}"
     assert ours.size == theirs.size, where
-    is_branch = re.search("jump|call|return", ours.kind)
+    is_branch = re.search(r"jump|\bcall|return", ours.kind)
     assert bool(is_branch) == bool(re.match(BRANCHES[arch], theirs.text)), where
     named = re.search(r"\b([0-9a-f]+) <", theirs.text)
     if ours.kind.rstrip("?") in ("jump", "call"):
@@ -96,6 +96,9 @@ def check_binary(arch, binary, least_alike):
         live = reachable(code)
         assert live, name
         for at in sorted(live):
+            if at not in listing:  # objdump loses step after data; start it again here
+                listing.update(objdump(binary, f"--start-address={at}",
+                                       f"--stop-address={max(code) + 16}")[0])
             assert at in listing, f"{name}: objdump has no instruction at {at:x}"
             theirs = listing[at]
             if theirs.text.startswith("fst") and code[at].text == "wait":
