@@ -10,15 +10,17 @@ enum {
 	STYLE_RETURN_ADDRESS = 1 << 1,
 
 	CACHE_LIMIT = 32 << 20, /* bytes of text for each worker */
-	ADDRESS_WIDTH = 16,
+	FRAME_PREFIX = 17, /* a tab and the address */
+	INLINE_LIMIT = 255,
 };
 
 _Static_assert(PLACE_FIELDS <= UINT32_MAX && !(PLACE_FIELDS & 3), "a style is one half-word");
 
 /* Fills the value of a row of printer.places. */
 struct __attribute__((may_alias)) cached_text {
-	uint32_t start;
-	uint32_t size : 30, has_inlines : 1, ends_stack : 1;
+	uint64_t start : 27, size : 28;
+	uint64_t breaks : 8; /* NUL bytes between its lines */
+	uint64_t ends_stack : 1;
 };
 
 struct located locate(const struct printer *printer, struct place place)
@@ -64,8 +66,9 @@ static void add_image(const struct script *script, struct image *image, uint64_t
 	bool with_offset = image && (style & FIELD(DSOFF));
 	if (with_offset || (image && script->options->kernel_path)) {
 		enum image_kind kind = image_identity(image)->kind;
+		const struct symbol *symbols;
 		name = image_long_name(image);
-		if (kind == IMAGE_JIT || kind == IMAGE_KSYMBOL || (kind == IMAGE_KERNEL && *name == '['))
+		if (kind == IMAGE_JIT || kind == IMAGE_KSYMBOL || (kind == IMAGE_KERNEL && *name == '[' && image_symbols(image, &symbols)))
 			with_offset = false;
 	}
 	strbuf_puts(text, " (");
@@ -147,13 +150,15 @@ static struct cached_text describe(struct printer *printer, struct place place, 
 		function.call = image_inlined_at(at.image, inside);
 	AUTO_VEC VEC(struct function_at) functions = {0};
 	for (vec_push(&functions, function); function.call; vec_push(&functions, function))
-		function = (struct function_at){function.call->caller, function.call->call_site};
+		function = (struct function_at){
+		    functions.count < INLINE_LIMIT ? function.call->caller : NULL, function.call->call_site};
 
 	struct strbuf *text = &printer->place_texts;
-	struct cached_text cached = {.start = text->size, .has_inlines = functions.count > 1};
+	struct cached_text cached = {.start = text->size};
 	for (size_t i = 0; i < functions.count && !cached.ends_stack; i++) {
 		if (i)
 			strbuf_putc(text, '\0');
+		cached.breaks = i;
 		function = functions.items[script->options->callers_first ? functions.count - 1 - i : i];
 		cached.ends_stack = add_function(script, &at, function, style, text);
 	}
@@ -221,33 +226,66 @@ static inline void put_digits(char *at, uint32_t value, unsigned blanks)
 	*(unaligned_u64 *)at = HOST_IS_BIG_ENDIAN ? digits : __builtin_bswap64(digits);
 }
 
-static inline void add_frame_line(struct strbuf *text, uint64_t address, const char *rest,
-                                  size_t size)
+static inline char *put_frame_line(char *at, uint64_t address, const char *rest, size_t size)
 {
-	char *at = strbuf_extend(text, 1 + ADDRESS_WIDTH + size);
 	unsigned blanks = __builtin_clzll(address | 1) / 4;
 	*at = '\t';
 	put_digits(at + 1, address >> 32, blanks);
 	put_digits(at + 9, address, blanks > 8 ? blanks - 8 : 0);
-	memcpy(at + 1 + ADDRESS_WIDTH, rest, size);
+	return mempcpy(at + FRAME_PREFIX, rest, size);
 }
 
+/* Room for `size` bytes that end at the end of the buffer, of which `used` are kept. */
+static char *room_before_end(struct strbuf *buffer, size_t used, size_t size)
+{
+	if (UNLIKELY(size > buffer->size)) {
+		size_t old_size = buffer->size;
+		strbuf_extend(buffer, size);
+		memmove(buffer->data + buffer->size - used, buffer->data + old_size - used, used);
+	}
+	return buffer->data + buffer->size - size;
+}
+
+/* Puts a frame's lines before those of `next`, the frame that is printed after it. */
+static struct printed_frame prepend_frame(struct printer *printer, const struct frame *frame,
+                                          uint64_t style, struct printed_frame next)
+{
+	struct cached_text cached =
+	    text_of(printer, (struct place){frame->address, frame->mapping}, style);
+	const char *line = printer->place_texts.data + cached.start, *end = line + cached.size;
+	size_t size = next.from_end + cached.size + FRAME_PREFIX + cached.breaks * (FRAME_PREFIX - 1);
+	char *at = room_before_end(&printer->stack_text, next.from_end, size);
+	for (unsigned i = 0; i < cached.breaks; i++) {
+		size_t length = strlen(line);
+		at = put_frame_line(at, frame->address, line, length);
+		line += length + 1;
+	}
+	put_frame_line(at, frame->address, line, end - line);
+	return (struct printed_frame){frame->address, frame->mapping, style, size,
+	                              cached.ends_stack ? next.from_end : next.hidden};
+}
+
+/* Neighbouring samples mostly share their callers, whose text is then still in place. */
 void print_stack(struct printer *printer, struct stack stack)
 {
-	struct strbuf *text = printer->text;
-	uint64_t style = (printer->fields & PLACE_FIELDS) | STYLE_FRAME;
+	uint64_t plain_style = (printer->fields & PLACE_FIELDS) | STYLE_FRAME;
 	bool callers_first = printer->script->options->callers_first;
-	for (size_t i = 0; i < stack.count; i++) {
-		const struct frame *frame = &stack.frames[callers_first ? stack.count - 1 - i : i];
-		struct cached_text cached =
-		    text_of(printer, (struct place){frame->address, frame->mapping},
-		            style | (frame->flags & FRAME_RETURN_ADDRESS ? STYLE_RETURN_ADDRESS : 0));
-		const char *line = printer->place_texts.data + cached.start, *end = line + cached.size;
-		for (const char *nul; cached.has_inlines && (nul = memchr(line, 0, end - line));
-		     line = nul + 1)
-			add_frame_line(text, frame->address, line, nul - line);
-		add_frame_line(text, frame->address, line, end - line);
-		if (cached.ends_stack)
-			break;
+	size_t reusable = printer->printed.count;
+	vec_reserve(&printer->printed, stack.count);
+	struct printed_frame *printed = printer->printed.items, last = {0};
+	for (size_t i = 0; i < stack.count; last = printed[i++]) {
+		const struct frame *frame = &stack.frames[callers_first ? i : stack.count - 1 - i];
+		uint64_t style =
+		    plain_style | (frame->flags & FRAME_RETURN_ADDRESS ? STYLE_RETURN_ADDRESS : 0);
+		if (i < reusable && printed[i].address == frame->address &&
+		    printed[i].mapping == frame->mapping && printed[i].style == style)
+			continue;
+		reusable = 0;
+		printed[i] = prepend_frame(printer, frame, style, last);
 	}
+	printer->printed.count = stack.count;
+	if (stack.count)
+		strbuf_add(printer->text,
+		           printer->stack_text.data + printer->stack_text.size - last.from_end,
+		           last.from_end - last.hidden);
 }

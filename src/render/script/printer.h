@@ -36,6 +36,14 @@ struct script_history {
 	struct key_table source_lines; /* tid: file and line last shown */
 };
 
+struct printed_frame {
+	uint64_t address;
+	const struct mapping *mapping;
+	uint64_t style;
+	size_t from_end; /* where its lines begin in printer.stack_text */
+	size_t hidden;   /* how much of the text from here on --stop-bt leaves out */
+};
+
 /* One worker's state. */
 struct printer {
 	const struct script *script;
@@ -44,6 +52,8 @@ struct printer {
 	struct script_history history;
 	struct key_table places; /* offset, image and style: where its text is in place_texts */
 	struct strbuf place_texts;
+	VEC(struct printed_frame) printed; /* the last stack, from its last line back */
+	struct strbuf stack_text;          /* which ends with that stack's text */
 
 	/* Of the line in hand. */
 	struct strbuf *text;

@@ -93,11 +93,14 @@ static void take_record(struct printer *printer, const struct record *record,
 	                          .tid = trailer->tid,
 	                          .cpu = trailer->cpu};
 	int32_t pid = trailer->pid, tid = trailer->tid;
+	struct cursor body = cursor_over(record->body, printer->script->session->recording.swap);
 	bool is_task = record->type == RECORD_FORK || record->type == RECORD_EXIT;
 	if (record->type == RECORD_MMAP || record->type == RECORD_MMAP2)
 		pid = decoded->mmap.pid, tid = decoded->mmap.tid;
 	else if (record->type == RECORD_COMM)
 		pid = decoded->comm.pid, tid = decoded->comm.tid;
+	else if (record->type == RECORD_NAMESPACES)
+		pid = (int32_t)cursor_u32(&body), tid = (int32_t)cursor_u32(&body);
 	else if (is_task)
 		pid = decoded->task.pid, tid = decoded->task.tid;
 	const struct script *script = printer->script;
@@ -107,6 +110,11 @@ static void take_record(struct printer *printer, const struct record *record,
 	}
 	struct moment moment = {trailer->time, record->position + (record->type != RECORD_EXIT)};
 	printer->task = *timeline_task(&printer->timeline, pid, tid, moment);
+	/* The timeline cannot tell apart the records that describe tasks which were already running. */
+	if (record->type == RECORD_FORK)
+		printer->task.comm_known = timeline_task(&printer->timeline, decoded->task.parent_pid,
+		                                         decoded->task.parent_tid, moment)
+		                               ->comm_known;
 	printer->sample = header;
 	printer->fields = script->events[header->event].fields;
 }
@@ -319,6 +327,8 @@ static void finish(struct run *run)
 		key_table_free(&worker->printer.places);
 		key_table_free(&worker->printer.history.source_lines);
 		strbuf_free(&worker->printer.place_texts);
+		strbuf_free(&worker->printer.stack_text);
+		vec_free(&worker->printer.printed);
 		sample_reader_free(&worker->reader);
 	}
 	free(run->workers);
