@@ -28,6 +28,7 @@ endforeach
 test_tools = [
   'list_code',
   'debug_query',
+  'list_symbols',
   'make_recording',
 ]
 
