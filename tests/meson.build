@@ -11,6 +11,7 @@ support = declare_dependency(
 unit_tests = [
   'base',
   'code',
+  'image',
   'frame_rules',
 ]
 
