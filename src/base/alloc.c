@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static void *checked(void *memory)
 {
@@ -24,6 +25,22 @@ void *xcalloc(size_t count, size_t size)
 void *xreallocarray(void *old, size_t count, size_t size)
 {
 	return checked(reallocarray(old, count ? count : 1, size ? size : 1));
+}
+
+void *xmalloc_filled_soon(size_t count, size_t size)
+{
+	const size_t huge_page = 2 << 20;
+	if (count > SIZE_MAX / 2 / size)
+		out_of_memory();
+	/* One fault for a huge page costs as much as a hundred of the 512 that it saves. */
+	size_t whole_pages = (count * size + huge_page / 2) & ~(huge_page - 1);
+	if (!whole_pages)
+		return xmalloc(count * size);
+	void *memory = aligned_alloc(huge_page, align_up(count * size, huge_page));
+	if (!memory)
+		out_of_memory();
+	madvise(memory, whole_pages, MADV_HUGEPAGE);
+	return memory;
 }
 
 char *xstrdup(const char *text)

@@ -157,7 +157,7 @@ static void add_entries(struct loader *loader)
 {
 	const struct sort_pair *entries = loader->entries.items;
 	size_t count = loader->entries.count;
-	vec_reserve(&loader->image->symbols.list, count);
+	symbol_table_reserve(&loader->image->symbols, count);
 	for (size_t i = 0, next = 0; i < count; i++) {
 		while (next < count && entries[next].key == entries[i].key)
 			next++;
@@ -209,7 +209,7 @@ void load_elf_symbols(struct image *image)
 		return;
 	add_plt_symbols(image);
 	if (!loader.has_local_functions)
-		add_unnamed_symbols(image);
+		image->unnamed = (struct unnamed_functions){.file = runtime_file, .named = &image->symbols, .runtime = image_runtime(image)};
 }
 
 static void read_marks(void *argument)

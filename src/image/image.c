@@ -148,6 +148,7 @@ void image_release(struct image *image)
 	vec_free(&image->got_slots);
 	vec_free(&image->marks);
 	vec_free(&image->code_relocations);
+	unnamed_functions_free(&image->unnamed);
 	symbol_table_free(&image->symbols);
 	free((void *)image->shown_names);
 	strbuf_free(&image->perf_map);
@@ -185,8 +186,6 @@ const char *image_short_name(struct image *image)
 
 const char *image_long_name(struct image *image)
 {
-	if (image->identity.kind == IMAGE_KERNEL && image_runtime_file(image) && image->symbol_file)
-		return image->runtime_file->path;
 	return image->identity.name;
 }
 
@@ -247,7 +246,8 @@ bool image_address_to_offset(struct image *image, uint64_t address, uint64_t *of
 const struct symbol *image_symbol_at(struct image *image, uint64_t address)
 {
 	image_load(image);
-	return symbol_table_find(&image->symbols, address);
+	const struct symbol *named = symbol_table_find(&image->symbols, address);
+	return named ? named : unnamed_function_at(&image->unnamed, address);
 }
 
 const struct symbol *image_symbol_at_offset(struct image *image, uint64_t offset)

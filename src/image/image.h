@@ -126,7 +126,7 @@ bool image_address_to_offset(struct image *image, uint64_t address, uint64_t *of
 const struct symbol *image_symbol_at(struct image *image, uint64_t address);
 const struct symbol *image_symbol_at_offset(struct image *image, uint64_t offset);
 
-/* All symbols by address, one for each start; returns their count. */
+/* The symbols by address, one for each start, without the SYMBOL_UNNAMED; returns their count. */
 size_t image_symbols(struct image *image, const struct symbol **symbols);
 
 /* The name to show: demangled as perf does it, unless the options say not to. Cached. */

@@ -10,7 +10,7 @@
 #include "image/files.h"
 #include "image/kallsyms.h"
 #include "image/kcore.h"
-#include "image/symbol_table.h"
+#include "image/unnamed.h"
 
 /* Why an image has no names. The worst one found is kept. */
 enum problem {
@@ -57,6 +57,7 @@ struct image {
 	/* Made on first use. */
 	struct once disk_searched, server_asked, marks_read, code_relocations_read;
 	const struct elf_file *debug_file;
+	struct unnamed_functions unnamed;
 	VEC(struct sort_pair) marks; /* from an address to an enum content_kind */
 	VEC(struct elf_relocation) code_relocations; /* by place, which is made an address */
 	struct slot {
@@ -131,10 +132,9 @@ const char *locate_container_root(struct image *image);
 const struct elf_file *find_debug_file_for_symbols(struct image *image);
 const struct elf_file *open_mini_debug_info(struct image *image);
 
-/* elf_symbols.c, plt.c, unnamed.c, relocations.c */
+/* elf_symbols.c, plt.c, relocations.c */
 void load_elf_symbols(struct image *image);
 void add_plt_symbols(struct image *image);
-void add_unnamed_symbols(struct image *image);
 void read_got_slots(struct image *image);
 const struct elf_relocation *find_got_slot(const struct image *image, uint64_t address);
 

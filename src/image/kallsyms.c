@@ -1,5 +1,6 @@
 #include "image/kallsyms.h"
 
+#include "base/cursor.h"
 #include "base/file.h"
 #include "base/sort.h"
 #include "base/text.h"
@@ -12,23 +13,35 @@ enum {
 	LOWEST_ADDRESS = 1 << 20,
 };
 
-/* Hex digits, and nothing else, end at a space. Returns that space, or NULL. */
-static char *parse_address(char *at, const char *end, uint64_t *address)
+#define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
+
+/* Eight lower-case hex digits at once; false if they are anything else. */
+static bool parse_eight_digits(const char *at, uint64_t *value)
 {
-	uint64_t value = 0;
-	for (const char *first = at; at < end && at - first <= 16; at++) {
-		unsigned digit = (unsigned char)*at - '0', letter = ((unsigned char)*at | 32) - 'a';
-		if (digit > 9 && letter > 5) {
-			*address = value;
-			return *at == ' ' && at > first ? at : NULL;
-		}
-		value = value << 4 | (digit > 9 ? letter + 10 : digit);
-	}
-	return NULL;
+	uint64_t text = load_u64(at, !HOST_IS_BIG_ENDIAN);
+	uint64_t digits = (text & EACH_BYTE(0x0f)) + (text >> 6 & EACH_BYTE(1)) * 9;
+	uint64_t letters = (digits + EACH_BYTE(6)) >> 4 & EACH_BYTE(1);
+	if (digits & EACH_BYTE(0x10) || text != digits + EACH_BYTE('0') + letters * ('a' - '9' - 1))
+		return false;
+	digits = (digits | digits >> 4) & UINT64_C(0x00ff00ff00ff00ff);
+	digits = (digits | digits >> 8) & UINT64_C(0x0000ffff0000ffff);
+	*value = *value << 32 | (uint32_t)(digits | digits >> 16);
+	return true;
+}
+
+/* Returns the space that ends the number, or NULL. */
+static char *parse_address(char *line, const char *end, uint64_t *address)
+{
+	char *after = line + 16;
+	*address = 0;
+	if (end - line <= 16 || !parse_eight_digits(line, address) ||
+	    !parse_eight_digits(line + 8, address))
+		*address = strtoull(line, &after, 16);
+	return after > line && *after == ' ' ? after : NULL;
 }
 
 /* A module's symbols stand together; a name that comes back later starts a list of its own. */
-static symbol_vec *list_for(struct kallsyms *kallsyms, const char *module)
+static kallsym_vec *list_for(struct kallsyms *kallsyms, const char *module)
 {
 	if (!module)
 		return &kallsyms->kernel;
@@ -51,27 +64,22 @@ static bool parse_line(struct kallsyms *kallsyms, char *line, char *end)
 	char *module = end[-1] == ']' ? strchr(name, '[') : NULL;
 	if (module)
 		name[strcspn(name, "\t ")] = 0;
-	uint8_t binding = letter == kind ? STB_LOCAL : STB_GLOBAL;
-	symbol_vec *list = list_for(kallsyms, module);
-	vec_push(list, (struct symbol){.start = address,
-	                               .end = address,
-	                               .name = name,
-	                               .binding = letter == 'W' ? STB_WEAK : binding,
-	                               .type = kind == 't' || kind == 'w' ? STT_FUNC : STT_OBJECT});
+	kallsym_vec *list = list_for(kallsyms, module);
+	vec_push(list, (struct kallsym){address, name - kallsyms->text.data, letter});
 	return true;
 }
 
 /* Names lie in the order of the lines, which decides among aliases. */
 static int compare_symbols(const void *left, const void *right)
 {
-	const struct symbol *a = left, *b = right;
-	return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->name, b->name);
+	const struct kallsym *a = left, *b = right;
+	return a->address != b->address ? COMPARE(a->address, b->address) : COMPARE(a->name, b->name);
 }
 
-static void sort_symbols(symbol_vec *symbols)
+static void sort_symbols(kallsym_vec *symbols)
 {
 	for (size_t i = 1; i < symbols->count; i++) {
-		if (symbols->items[i].start < symbols->items[i - 1].start) {
+		if (symbols->items[i].address < symbols->items[i - 1].address) {
 			vec_sort(symbols, compare_symbols);
 			return;
 		}
@@ -82,7 +90,8 @@ struct error *kallsyms_parse(struct kallsyms *kallsyms, const char *path, struct
 {
 	strbuf_putc(&text, '\n');
 	*kallsyms = (struct kallsyms){.path = xstrdup(path), .text = text};
-	vec_reserve(&kallsyms->kernel, text.size / USUAL_LINE);
+	kallsyms->kernel.capacity = text.size / USUAL_LINE;
+	kallsyms->kernel.items = xmalloc_filled_soon(kallsyms->kernel.capacity, sizeof(struct kallsym));
 	struct error *error = NULL;
 	for (char *line = text.data, *next; line < text.data + text.size; line = next) {
 		char *end = rawmemchr(line, '\n');
@@ -100,7 +109,12 @@ struct error *kallsyms_parse(struct kallsyms *kallsyms, const char *path, struct
 
 struct error *kallsyms_read(struct kallsyms *kallsyms, const char *path)
 {
+	struct stat status;
 	struct strbuf text = {0};
+	if (stat(path, &status) == 0 && status.st_size <= LARGEST_FILE) {
+		text.capacity = status.st_size + (2 << 16); /* file_read asks for more, to see the end */
+		text.data = xmalloc_filled_soon(text.capacity, 1);
+	}
 	struct error *error = file_read(path, LARGEST_FILE, &text);
 	if (!error)
 		return kallsyms_parse(kallsyms, path, text);
@@ -122,12 +136,12 @@ void kallsyms_free(struct kallsyms *kallsyms)
 uint64_t kallsyms_address_of(const struct kallsyms *kallsyms, const char *name)
 {
 	vec_each (symbol, &kallsyms->kernel)
-		if (text_equal(symbol->name, name))
-			return symbol->start;
+		if (text_equal(kallsyms->text.data + symbol->name, name))
+			return symbol->address;
 	return 0;
 }
 
-const symbol_vec *kallsyms_of_module(const struct kallsyms *kallsyms, const char *name)
+const kallsym_vec *kallsyms_of_module(const struct kallsyms *kallsyms, const char *name)
 {
 	vec_each (module, &kallsyms->modules)
 		if (text_equal(module->name, name))
@@ -135,11 +149,12 @@ const symbol_vec *kallsyms_of_module(const struct kallsyms *kallsyms, const char
 	return NULL;
 }
 
-static bool list_has(const symbol_vec *symbols, const char *name, uint64_t address)
+static bool list_has(const struct kallsyms *kallsyms, const kallsym_vec *symbols, const char *name,
+                     uint64_t address)
 {
-	size_t count = count_at_most(symbols->items, symbols->count, sizeof(struct symbol), address);
-	for (; count && symbols->items[count - 1].start == address; count--)
-		if (text_equal(symbols->items[count - 1].name, name))
+	size_t count = count_at_most(symbols->items, symbols->count, sizeof *symbols->items, address);
+	for (; count && symbols->items[count - 1].address == address; count--)
+		if (text_equal(kallsyms->text.data + symbols->items[count - 1].name, name))
 			return true;
 	return false;
 }
@@ -147,23 +162,28 @@ static bool list_has(const symbol_vec *symbols, const char *name, uint64_t addre
 bool kallsyms_has(const struct kallsyms *kallsyms, const char *name, uint64_t address)
 {
 	vec_each (module, &kallsyms->modules)
-		if (list_has(&module->symbols, name, address))
+		if (list_has(kallsyms, &module->symbols, name, address))
 			return true;
-	return list_has(&kallsyms->kernel, name, address);
+	return list_has(kallsyms, &kallsyms->kernel, name, address);
 }
 
-void kallsyms_fill_table(const symbol_vec *symbols, uint64_t shift, struct symbol_table *table)
+void kallsyms_fill_table(const struct kallsyms *kallsyms, const kallsym_vec *symbols,
+                         uint64_t shift, struct symbol_table *table)
 {
-	vec_reserve(&table->list, symbols->count);
+	symbol_table_reserve(table, symbols->count);
 	for (size_t i = 0; i < symbols->count; i++) {
-		struct symbol symbol = symbols->items[i];
-		symbol.end = i + 1 < symbols->count ? symbols->items[i + 1].start
-		                                    : symbol_end_without_successor(symbol.start);
+		const struct kallsym *listed = &symbols->items[i];
 		/* x86's per-CPU symbols are small offsets, which would wrap around and break the order. */
-		if (symbol.start < LOWEST_ADDRESS && shift)
+		if (listed->address < LOWEST_ADDRESS && shift)
 			continue;
-		symbol.start += shift;
-		symbol.end += shift;
+		uint64_t end = i + 1 < symbols->count ? listed[1].address
+		                                      : symbol_end_without_successor(listed->address);
+		uint8_t binding = listed->letter & 32 ? STB_LOCAL : STB_GLOBAL;
+		struct symbol symbol = {.start = listed->address + shift,
+		                        .end = end + shift,
+		                        .name = kallsyms->text.data + listed->name,
+		                        .binding = listed->letter == 'W' ? STB_WEAK : binding,
+		                        .type = kallsym_is_code(listed) ? STT_FUNC : STT_OBJECT};
 		symbol_table_add(table, &symbol, false);
 	}
 }

@@ -4,16 +4,25 @@
 #include "base/strbuf.h"
 #include "image/symbol_table.h"
 
-struct kallsyms_module {
-	const char *name; /* in brackets */
-	symbol_vec symbols;
+struct kallsym {
+	uint64_t address;
+	uint32_t name; /* an offset in the text */
+	char letter;
 };
 
-/* A zeroed one is empty. Symbols are sorted, have no ends yet, and include aliases. */
+/* Sorted by address, with aliases. */
+typedef VEC(struct kallsym) kallsym_vec;
+
+struct kallsyms_module {
+	const char *name; /* in brackets */
+	kallsym_vec symbols;
+};
+
+/* A zeroed one is empty. */
 struct kallsyms {
 	char *path;
 	struct strbuf text; /* holds the names */
-	symbol_vec kernel;
+	kallsym_vec kernel;
 	VEC(struct kallsyms_module) modules;
 };
 
@@ -27,13 +36,18 @@ void kallsyms_free(struct kallsyms *kallsyms);
 uint64_t kallsyms_address_of(const struct kallsyms *kallsyms, const char *name);
 
 /* The symbols of the module with that name in brackets, or NULL. */
-const symbol_vec *kallsyms_of_module(const struct kallsyms *kallsyms, const char *name);
+const kallsym_vec *kallsyms_of_module(const struct kallsyms *kallsyms, const char *name);
 
 /* Whether a symbol of that name, in the kernel or any module, starts at the address. */
 bool kallsyms_has(const struct kallsyms *kallsyms, const char *name, uint64_t address);
 
 /* Fills an empty table with the symbols, moved by `shift`, each reaching to the next. */
-void kallsyms_fill_table(const symbol_vec *symbols, uint64_t shift, struct symbol_table *table);
+void kallsyms_fill_table(const struct kallsyms *kallsyms, const kallsym_vec *symbols, uint64_t shift, struct symbol_table *table);
+
+static inline bool kallsym_is_code(const struct kallsym *symbol)
+{
+	return (symbol->letter | 32) == 't' || (symbol->letter | 32) == 'w';
+}
 
 /* An assembler's local label, which some kernels keep. */
 static inline bool is_kernel_label(const char *name)

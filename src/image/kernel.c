@@ -194,7 +194,7 @@ static void load_kernel_from_kallsyms(struct image *image)
 	const struct kallsyms *kallsyms = best_kallsyms(image->set);
 	uint64_t listed = kallsyms_address_of(kallsyms, reference_symbol(&image->identity));
 	uint64_t shift = distance(listed, image->identity.load_address) + image->bias;
-	kallsyms_fill_table(&kallsyms->kernel, shift, &image->symbols);
+	kallsyms_fill_table(kallsyms, &kallsyms->kernel, shift, &image->symbols);
 	if (kallsyms->kernel.count)
 		runtime_say(image_runtime(image), SEVERITY_DETAIL, "the kernel's symbols are read from %s",
 		            kallsyms->path);
@@ -242,14 +242,14 @@ void load_kernel(struct image *image)
 }
 
 /* A list from another boot has the module somewhere else, and does not say where it began. */
-static const symbol_vec *loaded_as_recorded(const struct kallsyms *kallsyms,
+static const kallsym_vec *loaded_as_recorded(const struct kallsyms *kallsyms,
                                             const struct image *image)
 {
-	const symbol_vec *symbols = kallsyms_of_module(kallsyms, image->short_name);
+	const kallsym_vec *symbols = kallsyms_of_module(kallsyms, image->short_name);
 	if (!symbols)
 		return NULL;
 	vec_each (symbol, symbols)
-		if (symbol->type == STT_FUNC && symbol->start - image->identity.load_address < 4096)
+		if (kallsym_is_code(symbol) && symbol->address - image->identity.load_address < 4096)
 			return symbols;
 	return NULL;
 }
@@ -258,12 +258,13 @@ void load_module_from_kallsyms(struct image *image)
 {
 	if (!image->set->options.modules || image->identity.is_guest)
 		return;
-	const symbol_vec *symbols = loaded_as_recorded(best_kallsyms(image->set), image);
-	if (!symbols)
-		symbols = loaded_as_recorded(running_symbols(image->set), image);
+	const struct kallsyms *kallsyms = best_kallsyms(image->set);
+	if (!loaded_as_recorded(kallsyms, image))
+		kallsyms = running_symbols(image->set);
+	const kallsym_vec *symbols = loaded_as_recorded(kallsyms, image);
 	if (!symbols)
 		return;
-	kallsyms_fill_table(symbols, 0, &image->symbols);
+	kallsyms_fill_table(kallsyms, symbols, 0, &image->symbols);
 	image->is_linear = true;
 	image->bias = image->identity.load_address;
 	if (image->problem != PROBLEM_DAMAGED)

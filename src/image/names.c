@@ -30,7 +30,7 @@ const char *image_demangle(struct image *image, const char *name)
 
 const char *image_symbol_name(struct image *image, const struct symbol *symbol)
 {
-	if (!image->demangles)
+	if (!image->demangles || symbol->origin == SYMBOL_UNNAMED)
 		return symbol->name;
 	_Atomic(const char *) *cached = &image->shown_names[symbol - image->symbols.list.items];
 	const char *shown = atomic_load_explicit(cached, memory_order_acquire);

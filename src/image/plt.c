@@ -85,7 +85,7 @@ static void add_ppc32_stubs(struct image *image, symbol_vec *stubs)
 
 static void add_section_stubs(struct image *image, symbol_vec *stubs)
 {
-	static const char *const names[] = {".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt"};
+	static const char *const names[] = {".plt", ".plt.sec", ".plt.got", ".plt.bnd"};
 	for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
 		const struct elf_section *section = elf_section_named(image->runtime_file, names[i]);
 		if (section && section->flags & SHF_EXECINSTR)

@@ -41,6 +41,13 @@ static unsigned rank(const struct symbol *symbol)
 	       (symbol->binding != STB_WEAK) << 1 | (symbol->binding == STB_GLOBAL);
 }
 
+void symbol_table_reserve(struct symbol_table *table, size_t count)
+{
+	free(table->list.items);
+	table->list.capacity = count + count / 8; /* for PLT stubs */
+	table->list.items = xmalloc_filled_soon(table->list.capacity, sizeof *table->list.items);
+}
+
 void symbol_table_add_alias(struct symbol_table *table, const struct symbol *symbol, bool demangle)
 {
 	struct symbol *holder = vec_last(&table->list);

@@ -16,6 +16,9 @@ struct symbol_table {
 	VEC(struct symbol_alias) aliases; /* the names that lost, by start */
 };
 
+/* Makes room in an empty table. */
+void symbol_table_reserve(struct symbol_table *table, size_t count);
+
 void symbol_table_add_alias(struct symbol_table *table, const struct symbol *symbol, bool demangle);
 
 /*

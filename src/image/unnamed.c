@@ -1,25 +1,46 @@
-/* Symbols for the functions of a stripped binary, whose bounds its unwind tables still give. */
-#include "image/eh_frame.h"
-#include "image/internal.h"
+#include "image/unnamed.h"
 
-/* From start to end. */
-typedef VEC(struct sort_pair) range_vec;
+#include <dwarf.h>
 
-static struct error *read_frame_ranges(const struct elf_file *file, range_vec *ranges)
+enum {
+	TABLE_ENTRY_SIZE = 8 /* where a function starts, and where its FDE is */
+};
+
+/* Only in the encoding that every linker writes. */
+static bool find_table(struct unnamed_functions *functions)
 {
-	struct frame_section section;
-	TRY(frame_section_open(file, false, &section));
+	const struct elf_file *file = functions->file;
+	const struct elf_segment *segment = elf_segment_of_type(file, PT_GNU_EH_FRAME);
+	struct bytes header;
+	if (!segment || !bytes_slice(file->bytes, segment->offset, segment->file_size, &header))
+		return false;
+	static const uint8_t usual[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
+	                                DW_EH_PE_datarel | DW_EH_PE_sdata4};
+	struct cursor cursor = elf_cursor(file, header);
+	cursor_take(&cursor, sizeof usual + 4);
+	struct bytes table = cursor_bytes(&cursor, (uint64_t)cursor_u32(&cursor) * TABLE_ENTRY_SIZE);
+	if (cursor.overrun || memcmp(header.data, usual, sizeof usual) != 0)
+		return false;
+	functions->table = table;
+	functions->table_base = segment->address;
+	functions->count = table.size / TABLE_ENTRY_SIZE;
+	return true;
+}
+
+static struct error *read_frame_ranges(struct unnamed_functions *functions)
+{
 	struct frame_entry entry;
 	struct error *error = NULL;
-	for (uint64_t offset = 0; frame_section_next(&section, &offset, &entry, &error);)
+	for (uint64_t offset = 0; frame_section_next(&functions->frames, &offset, &entry, &error);)
 		if (entry.start && entry.start < entry.end)
-			vec_push(ranges, (struct sort_pair){entry.start, entry.end});
+			vec_push(&functions->ranges, (struct sort_pair){entry.start, entry.end});
 	return error;
 }
 
 /* An entry of .ARM.exidx holds only a start: it reaches to the next, or to its section's end. */
-static struct error *read_arm_ranges(const struct elf_file *file, range_vec *ranges)
+static struct error *read_arm_ranges(struct unnamed_functions *functions)
 {
+	const struct elf_file *file = functions->file;
 	struct elf_section *table = elf_section_of_type(file, SHT_ARM_EXIDX);
 	struct bytes entries;
 	TRY(elf_section_bytes(file, table, &entries));
@@ -28,9 +49,55 @@ static struct error *read_arm_ranges(const struct elf_file *file, range_vec *ran
 		uint32_t start = (table->address + at + distance) & ~UINT64_C(1);
 		const struct elf_section *section = elf_section_at(file, start);
 		if (section && section->flags & SHF_EXECINSTR)
-			vec_push(ranges, (struct sort_pair){start, section->address + section->size});
+			vec_push(&functions->ranges, (struct sort_pair){start, section->address + section->size});
 	}
 	return NULL;
+}
+
+static struct error *read_entries(struct unnamed_functions *functions)
+{
+	TRY(frame_section_open(functions->file, false, &functions->frames));
+	if (functions->file->machine == EM_ARM)
+		TRY(read_arm_ranges(functions));
+	if (functions->ranges.count || !find_table(functions))
+		TRY(read_frame_ranges(functions));
+	return NULL;
+}
+
+static void make_index(void *argument)
+{
+	struct unnamed_functions *functions = argument;
+	runtime_say_error(functions->runtime, SEVERITY_DAMAGE, read_entries(functions));
+	sort_pairs(functions->ranges.items, functions->ranges.count);
+	functions->count += functions->ranges.count;
+	functions->made = xcalloc(functions->count, sizeof *functions->made);
+}
+
+static uint64_t table_address(const struct unnamed_functions *functions, size_t index, size_t field)
+{
+	const uint8_t *at = functions->table.data + index * TABLE_ENTRY_SIZE + field * 4;
+	return functions->table_base + sign_extend(load_u32(at, functions->file->swap), 32);
+}
+
+static uint64_t start_of(const struct unnamed_functions *functions, size_t index)
+{
+	return functions->table.size ? table_address(functions, index, 0)
+	                             : functions->ranges.items[index].key;
+}
+
+/* 0 if the entry is malformed. */
+static uint64_t end_of(const struct unnamed_functions *functions, size_t index)
+{
+	if (!functions->table.size)
+		return functions->ranges.items[index].value;
+	struct frame_section frames = functions->frames;
+	uint64_t offset = table_address(functions, index, 1) - frames.address;
+	struct frame_entry entry;
+	struct error *error;
+	if (frame_section_next(&frames, &offset, &entry, &error))
+		return entry.end;
+	runtime_say_error(functions->runtime, SEVERITY_DAMAGE, error);
+	return 0;
 }
 
 /* Nearly every Arm instruction has the condition "always" in its top bits; few Thumb pairs do. */
@@ -45,53 +112,58 @@ static bool looks_like_thumb(const struct elf_file *file, const struct symbol *f
 	return always * 2 <= words;
 }
 
-static const char *address_name(struct arena *arena, uint64_t address)
+/* It ends before whatever is next, and is empty if it starts in a named symbol. */
+static const struct symbol *make_function(struct unnamed_functions *functions, size_t index)
 {
-	size_t digits = (67 - __builtin_clzll(address | 1)) / 4;
-	char *name = arena_alloc(arena, sizeof "0x" + digits);
-	name[0] = '0';
-	name[1] = 'x';
-	for (char *at = name + 1 + digits; digits--; address >>= 4)
-		*at-- = "0123456789abcdef"[address & 15];
-	return name;
+	LOCK_SCOPE(&functions->lock);
+	if (functions->made[index])
+		return functions->made[index];
+	uint64_t start = start_of(functions, index);
+	uint64_t end = symbol_table_find(functions->named, start) ? 0 : end_of(functions, index);
+	const symbol_vec *named = &functions->named->list;
+	size_t next = count_at_most(named->items, named->count, sizeof *named->items, start);
+	if (next < named->count)
+		end = MIN(end, named->items[next].start);
+	if (index + 1 < functions->count)
+		end = MIN(end, start_of(functions, index + 1));
+	struct symbol *function = ARENA_NEW(&functions->arena, struct symbol);
+	*function = (struct symbol){
+	    .start = start,
+	    .end = MAX(end, start),
+	    .name = arena_printf(&functions->arena, "0x%llx", (unsigned long long)start),
+	    .origin = SYMBOL_UNNAMED,
+	    .type = STT_FUNC,
+	};
+	function->is_thumb =
+	    functions->file->machine == EM_ARM && looks_like_thumb(functions->file, function);
+	functions->made[index] = function;
+	return function;
 }
 
-/* Takes the ranges that start outside every symbol, and ends each before whatever is next. */
-static void fill_gaps(struct image *image, const range_vec *ranges, symbol_vec *functions)
+const struct symbol *unnamed_function_at(struct unnamed_functions *functions, uint64_t address)
 {
-	const symbol_vec *named = &image->symbols.list;
-	uint64_t covered = 0;
-	for (size_t i = 0, next = 0; i < ranges->count; i++) {
-		uint64_t start = ranges->items[i].key, end = ranges->items[i].value;
-		for (; next < named->count && named->items[next].start <= start; next++)
-			covered = MAX(covered, named->items[next].end);
-		if (next < named->count)
-			end = MIN(end, named->items[next].start);
-		if (i + 1 < ranges->count)
-			end = MIN(end, ranges->items[i + 1].key);
-		if (start < covered || start >= end)
-			continue;
-		struct symbol function = {.start = start,
-		                          .end = end,
-		                          .name = address_name(&image->arena, start),
-		                          .origin = SYMBOL_UNNAMED,
-		                          .type = STT_FUNC};
-		function.is_thumb = image->runtime_file->machine == EM_ARM &&
-		                    looks_like_thumb(image->runtime_file, &function);
-		vec_push(functions, function);
+	if (!functions->file)
+		return NULL;
+	once_run(&functions->indexed, make_index, functions);
+	size_t low = 0, high = functions->count;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (start_of(functions, middle) <= address)
+			low = middle + 1;
+		else
+			high = middle;
 	}
+	if (!low)
+		return NULL;
+	const struct symbol *function = functions->made[low - 1];
+	if (!function)
+		function = make_function(functions, low - 1);
+	return address < function->end ? function : NULL;
 }
 
-void add_unnamed_symbols(struct image *image)
+void unnamed_functions_free(struct unnamed_functions *functions)
 {
-	const struct elf_file *file = image->runtime_file;
-	AUTO_VEC range_vec ranges = {0};
-	image_say_damage(image, read_frame_ranges(file, &ranges));
-	if (file->machine == EM_ARM)
-		image_say_damage(image, read_arm_ranges(file, &ranges));
-	sort_pairs(ranges.items, ranges.count);
-	AUTO_VEC symbol_vec functions = {0};
-	vec_reserve(&functions, ranges.count);
-	fill_gaps(image, &ranges, &functions);
-	symbol_table_merge(&image->symbols, &functions);
+	vec_free(&functions->ranges);
+	free((void *)functions->made);
+	arena_free(&functions->arena);
 }

@@ -33,9 +33,7 @@ def objdump_stubs(binary):
 def assert_stubs_as_objdump(binary):
     expected = objdump_stubs(binary)
     assert expected
-    # objdump leaves Arm's .iplt out.
-    assert {start: name for start, name in stubs(binary).items()
-            if name != "*ABS*@plt" or start in expected} == expected
+    assert stubs(binary) == expected
 
 
 def functions_by_readelf(binary):
@@ -117,6 +115,13 @@ def test_stripped_functions_keep_their_bounds(tmp_path, arch):
     assert len(wanted) == 2
     for start, size in wanted.items():
         assert unnamed[start][0] == start + size and unnamed[start][-1] == hex(start)
+
+
+def test_stripped_functions_need_no_search_table(tmp_path):
+    binary = build(DATA / "pitfalls/switch.c", tmp_path / "switch", "-Wl,--no-eh-frame-hdr")
+    run(need("objcopy"), "--strip-all", binary, tmp_path / "stripped")
+    start, (end, *_) = next(row for row in symbols(binary).items() if row[1][-1] == "interp")
+    assert symbols(tmp_path / "stripped", "unnamed")[start][0] == end
 
 
 @pytest.mark.parametrize("mode, content", [("-marm", "-"), ("-mthumb", "thumb")])

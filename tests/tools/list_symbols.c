@@ -3,24 +3,34 @@
  *
  * Prints a line for each symbol: start, end, origin, content, source file and shown name.
  */
-#include "image/image.h"
+#include "image/files.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-static void print_symbols(struct image *image)
+static void print_symbol(struct image *image, const struct symbol *symbol)
 {
 	static const char *const origins[] = {"named", "plt", "unnamed"};
 	static const char *const contents[] = {"-", "code", "thumb", "data"};
+	uint64_t end;
+	enum content_kind content = image_content_at(image, symbol->start, &end);
+	printf("%" PRIx64 "\t%" PRIx64 "\t%s\t%s\t%s\t%s\n", symbol->start, symbol->end,
+	       origins[symbol->origin], contents[!content && symbol->is_thumb ? CONTENT_THUMB : content],
+	       symbol->file ? symbol->file : "-", image_symbol_name(image, symbol));
+}
+
+static void print_symbols(struct image *image)
+{
 	const struct symbol *symbols;
 	size_t count = image_symbols(image, &symbols);
-	for (const struct symbol *symbol = symbols; count--; symbol++) {
-		uint64_t end;
-		enum content_kind content = image_content_at(image, symbol->start, &end);
-		printf("%" PRIx64 "\t%" PRIx64 "\t%s\t%s\t%s\t%s\n", symbol->start, symbol->end,
-		       origins[symbol->origin],
-		       contents[!content && symbol->is_thumb ? CONTENT_THUMB : content],
-		       symbol->file ? symbol->file : "-", image_symbol_name(image, symbol));
+	for (size_t i = 0; i < count; i++)
+		print_symbol(image, &symbols[i]);
+	const struct elf_file *file = image_runtime_file(image);
+	const struct elf_section *text = file ? elf_section_named(file, ".text") : NULL;
+	for (uint64_t at = 0; text && at < text->size; at++) {
+		const struct symbol *symbol = image_symbol_at(image, text->address + at);
+		if (symbol && symbol->origin == SYMBOL_UNNAMED && symbol->start == text->address + at)
+			print_symbol(image, symbol);
 	}
 }
 

@@ -58,6 +58,10 @@ static void use_everything(struct image *image)
 		                      code.data + code.size <= file->bytes.data + file->bytes.size));
 		error_free(error);
 	}
+	for (uint64_t address = 0; address < 0x2000; address += 32) {
+		const struct symbol *symbol = image_symbol_at(image, address);
+		assert_true(!symbol || (symbol->start <= address && address < symbol->end));
+	}
 }
 
 /* Whether the file was read without a complaint. A complaint must say where the fault is. */
