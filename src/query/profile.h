@@ -31,6 +31,7 @@ enum dimension {
 	DIM_DATA_SOURCE,
 	DIM_DATA_PAGE_SIZE,
 	DIM_PHYSICAL_ADDRESS,
+	DIM_SIMD, /* enum simd_flag */
 	/* With UNIT_BRANCH: */
 	DIM_BRANCH_FROM,  /* id in profile.locations */
 	DIM_BRANCH_TO,    /* the same */

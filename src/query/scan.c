@@ -136,6 +136,7 @@ static void set_rare_dimensions(struct scanner *scanner, const struct task_state
 	set(scanner, DIM_DATA_SOURCE, sample->data_source);
 	set(scanner, DIM_DATA_PAGE_SIZE, sample->data_page_size);
 	set(scanner, DIM_PHYSICAL_ADDRESS, sample->physical_address);
+	set(scanner, DIM_SIMD, sample->simd);
 	if (wants(scanner, DIM_PARALLELISM))
 		set(scanner, DIM_PARALLELISM,
 		    timeline_parallelism(scanner->timeline.timeline, sample_moment(sample)));

@@ -26,6 +26,7 @@ static void read_buffer(struct aux_reading *reading, const struct record *record
 {
 	struct aux_data *aux = reading->aux;
 	struct aux_buffer buffer = {.position = record->position, .bytes = record->payload};
+	buffer.data_position = record->position + RECORD_HEADER_SIZE + record->body.size;
 	struct aux_queue queue = {0};
 	cursor_u64(fields);
 	buffer.offset = cursor_u64(fields);

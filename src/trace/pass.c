@@ -8,13 +8,14 @@
 
 enum {
 	GAP_COUNT,
-	GAP_FIRST_POSITION
+	GAP_FIRST_POSITION,
+	GAP_BYTES
 };
 
 struct error *trace_pass_begin(struct trace_pass *pass, const struct trace *trace, uint32_t needs)
 {
 	*pass = (struct trace_pass){
-	    .trace = trace, .needs = needs, .lock = PTHREAD_MUTEX_INITIALIZER, .gaps = KEY_TABLE(2, 2)};
+	    .trace = trace, .needs = needs, .lock = PTHREAD_MUTEX_INITIALIZER, .gaps = KEY_TABLE(2, 3)};
 	return trace->decoder->plan(pass);
 }
 
@@ -35,8 +36,10 @@ static void tell_gaps(const struct trace *trace, const uint64_t *key, const uint
 		                                : image_long_name(image_set_get(trace->images, key[1])));
 	if (key[0] == GAP_NO_CODE)
 		strbuf_puts(&cause, " (see --symfs)");
+	if (values[GAP_BYTES])
+		strbuf_printf(&cause, "; %" PRIu64 " of its %" PRIu64 " bytes are skipped", values[GAP_BYTES], trace->aux.size);
 	bool is_one = values[GAP_COUNT] == 1;
-	runtime_say_error(trace->runtime, key[0] == GAP_DAMAGE ? SEVERITY_DAMAGE : SEVERITY_WARNING,
+	runtime_say_error(trace->runtime, SEVERITY_WARNING,
 	                  recording_error(trace->recording, values[GAP_FIRST_POSITION],
 	                                  "the %s trace has %" PRIu64 " %s, because %s",
 	                                  trace->decoder->name, values[GAP_COUNT],
@@ -83,6 +86,7 @@ static void count_gap(struct trace_pass *pass, const struct trace_gap *gap)
 	LOCK_SCOPE(&pass->lock);
 	uint64_t *values = key_table_at(
 	    &pass->gaps, (uint64_t[]){gap->cause, names_image ? gap->mapping->image : NO_ID});
+	values[GAP_BYTES] += gap->skipped;
 	if (!values[GAP_COUNT]++ || gap->position < values[GAP_FIRST_POSITION])
 		values[GAP_FIRST_POSITION] = gap->position;
 }

@@ -4,6 +4,7 @@
 #include "base/sort.h"
 
 static const struct trace_decoder *const decoders[] = {
+    &spe_decoder,
     NULL,
 };
 

@@ -61,7 +61,7 @@ struct trace_pass {
 	VEC(struct trace_piece) pieces; /* those of a stream are next to each other, and in order */
 	struct arena arena;             /* for the pieces' details; not thread-safe */
 	pthread_mutex_t lock;
-	struct key_table gaps; /* cause, image: count, first position */
+	struct key_table gaps; /* cause, image: count, first position, bytes */
 };
 
 /* End the pass even after an error; that tells the runtime of the gaps. A zeroed one may be ended.
@@ -85,6 +85,7 @@ struct trace_gap {
 	enum gap_cause cause;
 	const struct mapping *mapping; /* with GAP_NO_CODE and GAP_MISMATCH */
 	uint64_t position;             /* in the recording, as near as is known */
+	uint64_t skipped; /* bytes of trace, if known */
 	uint64_t time, ip;
 	int32_t pid, tid, cpu;
 	/* perf's number and words for it, which script prints with --itrace=e. A string literal. */
