@@ -111,6 +111,7 @@ static const struct option_spec options[] = {
     FLAG(0, "show-bpf-events", S, script.shown.bpf, "print BPF programs and their symbols"),
     FLAG(0, "show-text-poke-events", S, script.shown.text_pokes, "print changes to kernel code"),
     INCLUDE(symbol_options, S, input),
+    INCLUDE(trace_options, S, input),
 
     REFUSED('s', "script", NO_SCRIPTING),
     REFUSED('g', "gen-script", NO_SCRIPTING),
@@ -120,7 +121,6 @@ static const struct option_spec options[] = {
     REFUSED(0, "dlarg", NO_FILTERS),
     REFUSED(0, "list-dlfilters", NO_FILTERS),
     REFUSED('d', "debug-mode", "-D shows the time of each record"),
-    REFUSED(0, "itrace", NO_TRACES),
     REFUSED(0, "insn-trace", NO_TRACES),
     REFUSED(0, "call-trace", NO_TRACES),
     REFUSED(0, "call-ret-trace", NO_TRACES),
@@ -155,6 +155,7 @@ static struct error *run(struct invocation *invocation, void *context)
 	TRY(check(invocation, settings));
 	settings->script.stack.max_depth = MIN(settings->max_stack, UINT32_MAX);
 	settings->script.dump |= settings->script.unsorted;
+	settings->input.session.itrace.purpose = ITRACE_FOR_SCRIPT;
 	AUTO(session_close) struct session session = {0};
 	TRY(input_open(invocation, &settings->input, &session));
 	if (settings->header || settings->header_only)
@@ -164,9 +165,6 @@ static struct error *run(struct invocation *invocation, void *context)
 	const struct recording *recording = &session.recording;
 	if (recording->record_counts[RECORD_STAT] && !settings->script.dump)
 		return error_new("%s holds the counts of 'perf stat record', and no samples", recording->path);
-	if (recording->record_counts[RECORD_AUXTRACE])
-		runtime_say(session.runtime, SEVERITY_WARNING, "%s holds a hardware trace, but " NO_TRACES,
-		            recording->path);
 	session_warn_of_losses(&session);
 	return script_print(&session, &settings->script, invocation->output);
 }

@@ -41,8 +41,12 @@ struct order {
 	VEC(struct sort_pair) keys;
 	uint64_t limit; /* what the next round mark releases */
 
+	struct trace_merge *merge;
+	item_vec before_merge;
+	struct arena traced; /* for the items in `ready` */
+
 	const struct ordered_item *batch;
-	size_t batch_size;
+	size_t batch_size, slice_size;
 	u32_vec batch_chunks;
 };
 
@@ -165,8 +169,8 @@ static void arrive(struct order *order, struct ordered_item item)
 static struct error *print_slice(void *context, unsigned worker, size_t index, struct strbuf *text)
 {
 	const struct order *order = context;
-	size_t end = MIN((index + 1) * SLICE_ITEMS, order->batch_size);
-	for (size_t i = index * SLICE_ITEMS; i < end; i++)
+	size_t end = MIN((index + 1) * order->slice_size, order->batch_size);
+	for (size_t i = index * order->slice_size; i < end; i++)
 		TRY(order->print(order->context, worker, &order->batch[i], text));
 	return NULL;
 }
@@ -179,19 +183,24 @@ static bool batch_touches(const struct order *order, uint32_t chunk)
 	return false;
 }
 
+static size_t batch_limit(const struct order *order)
+{
+	return (size_t)order->threads * BATCH_SLICES_PER_THREAD * SLICE_ITEMS;
+}
+
 /* Returns whether the batch is full. */
 static bool fill_batch(struct order *order, size_t first)
 {
 	/* The files of a folder are merged, so a batch reads from all of them. */
 	size_t chunk_limit =
 	    (size_t)order->threads * BATCH_CHUNKS_PER_THREAD + order->recording->segments.count;
-	size_t item_limit = (size_t)order->threads * BATCH_SLICES_PER_THREAD * SLICE_ITEMS;
+	size_t item_limit = batch_limit(order);
 	order->batch = order->ready.items + first;
 	order->batch_chunks.count = 0;
 	for (order->batch_size = 0; first + order->batch_size < order->ready.count;
 	     order->batch_size++) {
 		uint32_t chunk = order->batch[order->batch_size].chunk;
-		bool known = batch_touches(order, chunk);
+		bool known = chunk == NO_ID || batch_touches(order, chunk);
 		if (order->batch_size == item_limit || (!known && order->batch_chunks.count == chunk_limit))
 			return true;
 		if (!known)
@@ -205,7 +214,7 @@ static struct error *print_ready(struct order *order, bool all)
 {
 	size_t done = 0;
 	while (done < order->ready.count && (fill_batch(order, done) || all)) {
-		size_t slices = (order->batch_size + SLICE_ITEMS - 1) / SLICE_ITEMS;
+		size_t slices = (order->batch_size + order->slice_size - 1) / order->slice_size;
 		TRY(parallel_print(order->threads, slices, print_slice, order, order->output));
 		vec_each(chunk, &order->batch_chunks)
 			recording_release(order->recording, &order->recording->chunks.items[*chunk]);
@@ -219,9 +228,48 @@ static struct error *print_ready(struct order *order, bool all)
 	return NULL;
 }
 
+static struct error *print_with_traced(struct order *order)
+{
+	struct error *error = print_ready(order, true);
+	arena_free(&order->traced);
+	return error;
+}
+
+static struct error *merge_trace_until(struct order *order, uint64_t time)
+{
+	for (const struct trace_item *traced;;) {
+		if (order->ready.count >= batch_limit(order))
+			TRY(print_with_traced(order));
+		TRY(trace_merge_take(order->merge, time, &order->traced, &traced));
+		if (!traced)
+			return NULL;
+		vec_push(&order->ready,
+		         (struct ordered_item){.traced = traced, .event = TRACED_ITEM, .chunk = NO_ID});
+	}
+}
+
+/* As print_ready, with the trace's items among the records. */
+static struct error *print_released(struct order *order, bool all)
+{
+	if (!order->merge)
+		return print_ready(order, all);
+	item_vec records = order->ready;
+	order->ready = order->before_merge;
+	order->before_merge = records;
+	vec_each (item, &records) {
+		TRY(merge_trace_until(order, item->time == UINT64_MAX ? 0 : item->time));
+		vec_push(&order->ready, *item);
+	}
+	order->before_merge.count = 0;
+	TRY(merge_trace_until(order, all ? UINT64_MAX : 0));
+	return print_with_traced(order);
+}
+
 static struct error *print_all(struct order *order, size_t stride)
 {
 	size_t total = order->recording->chunks.count;
+	if (order->options->trace)
+		TRY(trace_merge_new(order->options->trace, order->options->trace_needs, &order->merge));
 	progress_begin(order->runtime, "Printing", total);
 	for (; order->first_chunk < total; order->first_chunk += stride) {
 		size_t count = MIN(stride, total - order->first_chunk);
@@ -230,11 +278,11 @@ static struct error *print_all(struct order *order, size_t stride)
 			vec_each(item, &order->scanned[i].all)
 				arrive(order, *item);
 		progress_advance(order->runtime, count);
-		TRY(print_ready(order, false));
+		TRY(print_released(order, false));
 	}
 	order->limit = UINT64_MAX;
 	end_round(order);
-	return print_ready(order, true);
+	return print_released(order, true);
 }
 
 struct error *order_print(const struct recording *recording, struct runtime *runtime,
@@ -245,12 +293,15 @@ struct error *order_print(const struct recording *recording, struct runtime *run
 	/* Where only samples have times, sorting them would part them from their records. */
 	bool all_timed =
 	    recording->events.count && attr_has(&recording->events.items[0].attr, ATTR_SAMPLE_ID_ALL);
+	bool has_long_items =
+	    options->records[RECORD_AUXTRACE] && recording->record_counts[RECORD_AUXTRACE];
 	struct order order = {
 	    .recording = recording,
 	    .runtime = runtime,
 	    .options = options,
 	    .by_time = all_timed && !options->by_arrival,
 	    .threads = threads,
+	    .slice_size = has_long_items ? 1 : SLICE_ITEMS,
 	    .print = print,
 	    .context = context,
 	    .output = output,
@@ -274,6 +325,9 @@ struct error *order_print(const struct recording *recording, struct runtime *run
 	vec_free(&order.spare);
 	vec_free(&order.ready);
 	vec_free(&order.keys);
+	vec_free(&order.before_merge);
+	arena_free(&order.traced);
+	trace_merge_free(order.merge);
 	vec_free(&order.batch_chunks);
 	return error;
 }

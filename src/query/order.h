@@ -5,21 +5,28 @@
 #pragma once
 
 #include "base/output.h"
-#include "perfdata/sample.h"
+#include "trace/merge.h"
 
 struct order_options {
 	bool by_arrival;                /* keep the file's order */
 	bool records[RECORD_TOOL_END];  /* the types of record to deliver beside the samples */
 	bool unknown_records;           /* and those of all other types */
+	const struct trace *trace;     /* if set, its samples and gaps are merged in by time */
+	uint32_t trace_needs;
 };
 
 /* A sample, or a record as such. With leader sampling, one record gives several samples. */
 struct ordered_item {
 	uint64_t time, position;
-	uint64_t period;
-	uint32_t event; /* NO_ID for a record as such */
+	union {
+		uint64_t period;
+		const struct trace_item *traced;
+	};
+	uint32_t event; /* NO_ID for a record as such, TRACED_ITEM for `traced` */
 	uint32_t chunk;
 };
+
+#define TRACED_ITEM (NO_ID - 4)
 
 /* Appends the text of one item. */
 typedef struct error *item_printer(void *context, unsigned worker, const struct ordered_item *item,

@@ -276,13 +276,14 @@ static struct error *scan_part(void *context, unsigned worker, size_t index)
 
 static uint32_t trace_needs(const struct profile *profile, const struct query *query)
 {
+	const uint64_t timed = BIT(DIM_TIME) | BIT(DIM_PARALLELISM);
 	const uint64_t plain =
-	    COMMON_DIMENSIONS | BRANCH_DIMENSIONS | BIT(DIM_IP) | BIT(DIM_CPU) | BIT(DIM_TIME);
+	    COMMON_DIMENSIONS | BRANCH_DIMENSIONS | BIT(DIM_IP) | BIT(DIM_CPU) | timed;
 	uint64_t dimensions = profile->dimensions;
 	uint32_t needs = 0;
 	if (query->observer.observe)
 		needs |= query->observer.trace_needs ? query->observer.trace_needs : TRACE_NEEDS_ALL;
-	if (dimensions & BIT(DIM_TIME) || (query->filter && query->filter->times.count))
+	if (dimensions & timed || (query->filter && query->filter->times.count))
 		needs |= TRACE_NEEDS_TIME;
 	if (dimensions & BIT(DIM_CPU) || (query->filter && query->filter->cpus.count))
 		needs |= TRACE_NEEDS_CPU;

@@ -23,4 +23,5 @@ sources += files(
   'script/line.c',
   'script/places.c',
   'script/script.c',
+  'script/traced.c',
 )

@@ -5,11 +5,11 @@
 
 /* The payload of one AUXTRACE record. */
 struct aux_buffer {
-	uint64_t offset;    /* of its first byte among all that the hardware wrote for the queue */
-	uint64_t reference; /* the hardware's clock, at some time after the data was written */
-	uint64_t position;  /* of the record */
+	uint64_t offset;        /* of its first byte among all that the hardware wrote for the queue */
+	uint64_t reference;     /* the hardware's clock, at some time after the data was written */
+	uint64_t position;      /* of the record */
 	uint64_t data_position; /* of the first byte */
-	struct bytes bytes; /* with the recorder's padding to 8 bytes; snapshots may overlap */
+	struct bytes bytes;     /* with the recorder's padding to 8 bytes; snapshots may overlap */
 };
 
 enum aux_flag {

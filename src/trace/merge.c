@@ -47,7 +47,8 @@ static void hold_gap(void *context, const struct trace_gap *gap)
 {
 	struct stream *stream = context;
 	stream->time = gap->time ? MIN(gap->time, TRACE_END_TIME) : stream->time;
-	vec_push(&stream->items, (struct trace_item){.time = stream->time, .is_gap = true, .gap = *gap});
+	vec_push(&stream->items,
+	         (struct trace_item){.time = stream->time, .is_gap = true, .gap = *gap});
 }
 
 /* Leaves the stream with no items only at its end. */
@@ -81,7 +82,8 @@ static void sink_down(struct trace_merge *merge, size_t at)
 {
 	struct stream **heap = merge->heap.items;
 	for (size_t child; (child = 2 * at + 1) < merge->heap.count; at = child) {
-		child += child + 1 < merge->heap.count && next_time(heap[child + 1]) < next_time(heap[child]);
+		child +=
+		    child + 1 < merge->heap.count && next_time(heap[child + 1]) < next_time(heap[child]);
 		if (next_time(heap[at]) <= next_time(heap[child]))
 			return;
 		struct stream *later = heap[at];
@@ -135,7 +137,8 @@ struct error *trace_merge_take(struct trace_merge *merge, uint64_t limit, struct
 	if (!merge->heap.count || next_time(merge->heap.items[0]) >= limit)
 		return NULL;
 	struct stream *stream = merge->heap.items[0];
-	struct trace_item *copy = arena_copy(arena, &stream->items.items[stream->taken++], sizeof *copy);
+	struct trace_item *copy =
+	    arena_copy(arena, &stream->items.items[stream->taken++], sizeof *copy);
 	if (!copy->is_gap)
 		keep_arrays(&copy->sample, arena);
 	*item = copy;

@@ -37,7 +37,8 @@ static void tell_gaps(const struct trace *trace, const uint64_t *key, const uint
 	if (key[0] == GAP_NO_CODE)
 		strbuf_puts(&cause, " (see --symfs)");
 	if (values[GAP_BYTES])
-		strbuf_printf(&cause, "; %" PRIu64 " of its %" PRIu64 " bytes are skipped", values[GAP_BYTES], trace->aux.size);
+		strbuf_printf(&cause, "; %" PRIu64 " of its %" PRIu64 " bytes are skipped",
+		              values[GAP_BYTES], trace->aux.size);
 	bool is_one = values[GAP_COUNT] == 1;
 	runtime_say_error(trace->runtime, SEVERITY_WARNING,
 	                  recording_error(trace->recording, values[GAP_FIRST_POSITION],

@@ -85,7 +85,7 @@ struct trace_gap {
 	enum gap_cause cause;
 	const struct mapping *mapping; /* with GAP_NO_CODE and GAP_MISMATCH */
 	uint64_t position;             /* in the recording, as near as is known */
-	uint64_t skipped; /* bytes of trace, if known */
+	uint64_t skipped;              /* bytes of trace, if known */
 	uint64_t time, ip;
 	int32_t pid, tid, cpu;
 	/* perf's number and words for it, which script prints with --itrace=e. A string literal. */

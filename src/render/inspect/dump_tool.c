@@ -219,5 +219,7 @@ bool dump_tool_record(struct dump_worker *worker, const struct record *record, s
 	struct cursor body = cursor_over(record->body, worker->session->recording.swap);
 	if (!add_content(worker, record, &body, text))
 		strbuf_puts(text, ": unhandled!\n");
+	if (worker->session->trace)
+		trace_dump(worker->session->trace, record, text);
 	return !body.overrun;
 }

@@ -11,7 +11,6 @@ enum {
 	ID_WIDTH = 7,
 	MISC_WIDTH = 6,
 	NUMBER_WIDTH = 16,
-	FLAGS_WIDTH = 24,
 	DATA_SOURCE_LIMIT = 99,
 };
 
@@ -305,9 +304,8 @@ void print_sample(struct printer *printer)
 	}
 	if (printer->fields & FIELD(EVENT))
 		strbuf_add(text, event->label.data, event->label.size);
-	/* Only a decoded trace knows the kind of a branch; recorded samples leave the column blank. */
 	if (printer->fields & FIELD(FLAGS))
-		strbuf_repeat(text, ' ', FLAGS_WIDTH);
+		print_branch_kind(printer);
 	if (event->is_branch_trace)
 		print_taken_branch(printer);
 	else

@@ -125,3 +125,7 @@ void print_source_code(struct printer *printer, struct place place);
 /* From the task's name to the time, for a record of the given type. */
 void print_line_start(struct printer *printer, uint32_t type);
 void print_sample(struct printer *printer);
+
+/* traced.c */
+void print_branch_kind(struct printer *printer);
+void print_gap(struct printer *printer, const struct trace_gap *gap);

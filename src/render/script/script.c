@@ -143,6 +143,21 @@ static struct error *drain(struct event_file *file, bool all)
 	return NULL;
 }
 
+static struct error *print_if_wanted(struct run *run, struct printer *printer, const struct sample *sample)
+{
+	if (!take_sample(printer, sample))
+		return NULL;
+	if (!run->files) {
+		print_sample(printer);
+		return NULL;
+	}
+	struct event_file *file = &run->files[sample->event];
+	printer->text = &file->text;
+	print_sample(printer);
+	file->samples++;
+	return drain(file, false);
+}
+
 static struct error *print_item(void *context, unsigned worker, const struct ordered_item *item,
                                 struct strbuf *text)
 {
@@ -150,6 +165,12 @@ static struct error *print_item(void *context, unsigned worker, const struct ord
 	struct printer *printer = &run->workers[worker].printer;
 	struct sample_reader *reader = &run->workers[worker].reader;
 	printer->text = text;
+	if (item->event == TRACED_ITEM) {
+		if (!item->traced->is_gap)
+			return print_if_wanted(run, printer, &item->traced->sample);
+		print_gap(printer, &item->traced->gap);
+		return NULL;
+	}
 	if (run->dump)
 		TRY(dump_item(run->dump, worker, item, text));
 	if (item->event == NO_ID) {
@@ -164,17 +185,7 @@ static struct error *print_item(void *context, unsigned worker, const struct ord
 		return NULL;
 	}
 	TRY(order_read_sample(reader, item));
-	if (!take_sample(printer, &reader->sample))
-		return NULL;
-	if (!run->files) {
-		print_sample(printer);
-		return NULL;
-	}
-	struct event_file *file = &run->files[item->event];
-	printer->text = &file->text;
-	print_sample(printer);
-	file->samples++;
-	return drain(file, false);
+	return print_if_wanted(run, printer, &reader->sample);
 }
 
 static struct error *open_files(struct run *run)
@@ -394,6 +405,9 @@ struct error *script_print(struct session *session, const struct script_options 
 	if (options->dump) {
 		TRY(dump_new(session, &options->stack, &run.dump));
 		order = dump_order(options->unsorted || order.by_arrival);
+	} else {
+		order.trace = session->trace;
+		order.trace_needs = TRACE_NEEDS_ALL;
 	}
 	TRY(order_print(&session->recording, session->runtime, &order, run.threads, print_item, &run,
 	                output));

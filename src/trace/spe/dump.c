@@ -137,14 +137,20 @@ static void describe_branch(uint64_t operation, struct strbuf *text)
 static void describe_packet(const struct spe_packet *packet, const struct spe_cpu *cpu,
                             struct strbuf *text)
 {
-	static const char *const names[SPE_FIELD_COUNT] = {
-	    [SPE_INVALID] = "Bad packet!", [SPE_PADDING] = "PAD",
-	    [SPE_OTHER_ADDRESS] = "ADDR",  [SPE_OTHER_COUNTER] = "",
-	    [SPE_PC] = "PC",               [SPE_TARGET] = "TGT",
-	    [SPE_PREVIOUS_TARGET] = "PBT", [SPE_TOTAL_LATENCY] = "TOT",
-	    [SPE_ISSUE_LATENCY] = "ISSUE", [SPE_TRANSLATION_LATENCY] = "XLAT",
-	    [SPE_SOURCE] = "DATA-SOURCE",  [SPE_RESERVED_OPERATION] = "OP-TYPE",
-	    [SPE_END] = "END",             [SPE_TIMESTAMP] = "TS"};
+	static const char *const names[SPE_FIELD_COUNT] = {[SPE_INVALID] = "Bad packet!",
+	                                                   [SPE_PADDING] = "PAD",
+	                                                   [SPE_OTHER_ADDRESS] = "ADDR",
+	                                                   [SPE_OTHER_COUNTER] = "",
+	                                                   [SPE_PC] = "PC",
+	                                                   [SPE_TARGET] = "TGT",
+	                                                   [SPE_PREVIOUS_TARGET] = "PBT",
+	                                                   [SPE_TOTAL_LATENCY] = "TOT",
+	                                                   [SPE_ISSUE_LATENCY] = "ISSUE",
+	                                                   [SPE_TRANSLATION_LATENCY] = "XLAT",
+	                                                   [SPE_SOURCE] = "DATA-SOURCE",
+	                                                   [SPE_RESERVED_OPERATION] = "OP-TYPE",
+	                                                   [SPE_END] = "END",
+	                                                   [SPE_TIMESTAMP] = "TS"};
 	const char *name = names[packet->field];
 	uint64_t payload = packet->payload, address = bit_field(payload, 0, 56);
 	switch (packet->field) {

@@ -108,7 +108,8 @@ enum spe_reading spe_read_record(struct bytes buffer, size_t offset, struct spe_
 	record->present = present;
 	record->end = offset;
 	uint32_t operations = present & OPERATIONS;
-	bool is_two_records = doubled & ~(REPEATABLE | BIT(SPE_PADDING)) || operations & (operations - 1);
+	bool is_two_records =
+	    doubled & ~(REPEATABLE | BIT(SPE_PADDING)) || operations & (operations - 1);
 	return is_two_records || !spe_has(record, SPE_PC) ? SPE_DAMAGED : SPE_READ;
 }
 

@@ -53,7 +53,7 @@ enum spe_event {
 };
 
 enum {
-	SPE_RECORD_LIMIT = 2048, /* the architecture's, in bytes */
+	SPE_RECORD_LIMIT = 2048,  /* the architecture's, in bytes */
 	SPE_STORE = 1 << 0,       /* in SPE_MEMORY_OPERATION */
 	SPE_CONDITIONAL = 1 << 0, /* in SPE_BRANCH_OPERATION, as is the next */
 	SPE_INDIRECT = 1 << 1,
@@ -95,7 +95,7 @@ struct spe_packet spe_read_packet(struct bytes buffer, size_t offset);
 
 /* One sampled operation. */
 struct spe_record {
-	uint32_t present; /* BIT(field) */
+	uint32_t present;  /* BIT(field) */
 	size_t start, end; /* offsets in the buffer */
 	uint64_t values[SPE_FIELD_COUNT];
 };
@@ -120,7 +120,7 @@ enum spe_reading {
 enum spe_reading spe_read_record(struct bytes buffer, size_t offset, struct spe_record *record);
 
 /*
- * The stream has no marks to find one's place by, so this takes the first offset from `offset` on at
- * which a whole record reads well. The buffer's size if there is none.
+ * The stream has no marks to find one's place by, so this takes the first offset from `offset` on
+ * at which a whole record reads well. The buffer's size if there is none.
  */
 size_t spe_find_record(struct bytes buffer, size_t offset);

@@ -284,8 +284,8 @@ static inline int32_t thread_of(struct trace_reader *reader, const struct spe_re
 {
 	struct spe_reader *state = reader->state;
 	if (record->present & (BIT(SPE_CONTEXT_EL1) | BIT(SPE_CONTEXT_EL2)))
-		return (int32_t)record->values[spe_has(record, SPE_CONTEXT_EL2) ? SPE_CONTEXT_EL2
-		                                                                : SPE_CONTEXT_EL1];
+		return (int32_t)
+		    record->values[spe_has(record, SPE_CONTEXT_EL2) ? SPE_CONTEXT_EL2 : SPE_CONTEXT_EL1];
 	if (spe_has(record, SPE_TIMESTAMP) && state->sample.time) {
 		uint64_t time = state->sample.time;
 		if (time < state->running.from || time >= state->running.until)
@@ -340,14 +340,15 @@ static void skip_damage(struct trace_reader *reader, size_t start)
 	struct spe_reader *state = reader->state;
 	size_t end = spe_find_record(state->bytes, start + 1);
 	if (!is_expected_cut(state, start, end))
-		trace_report_gap(reader, &(struct trace_gap){.cause = GAP_DAMAGE,
-		                                             .position = state->buffer->data_position + start,
-		                                             .skipped = end - start,
-		                                             .pid = -1,
-		                                             .tid = state->queue->tid,
-		                                             .cpu = state->queue->cpu,
-		                                             .code = 3,
-		                                             .text = "Bad packet"});
+		trace_report_gap(reader,
+		                 &(struct trace_gap){.cause = GAP_DAMAGE,
+		                                     .position = state->buffer->data_position + start,
+		                                     .skipped = end - start,
+		                                     .pid = -1,
+		                                     .tid = state->queue->tid,
+		                                     .cpu = state->queue->cpu,
+		                                     .code = 3,
+		                                     .text = "Bad packet"});
 	state->offset = end;
 }
 

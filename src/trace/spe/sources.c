@@ -7,7 +7,9 @@
 #define LEVEL_NUMBER_IO (UINT64_C(10) << PERF_MEM_LVLNUM_SHIFT)
 #define PEER (UINT64_C(2) << 38)
 
-#define LEVEL(mask, number) ((uint64_t)PERF_MEM_LVL_##mask << PERF_MEM_LVL_SHIFT | (uint64_t)PERF_MEM_LVLNUM_##number << PERF_MEM_LVLNUM_SHIFT)
+#define LEVEL(mask, number)                                                                   \
+	((uint64_t)PERF_MEM_LVL_##mask << PERF_MEM_LVL_SHIFT | (uint64_t)PERF_MEM_LVLNUM_##number \
+	                                                           << PERF_MEM_LVLNUM_SHIFT)
 #define SNOOP(how) ((uint64_t)PERF_MEM_SNOOP_##how << PERF_MEM_SNOOP_SHIFT)
 #define SNOOP_BITS (UINT64_C(0x1f) << PERF_MEM_SNOOP_SHIFT)
 #define HIT PERF_MEM_S(LVL, HIT)

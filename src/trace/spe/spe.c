@@ -88,7 +88,7 @@ static void add_events(struct trace *trace, struct spe *spe, uint32_t pmu_type)
 	fields &= SAMPLE_TRAILER_FIELDS | SAMPLE_PHYS_ADDR;
 	fields |= SAMPLE_IP | SAMPLE_TID | SAMPLE_PERIOD | SAMPLE_ADDR | SAMPLE_DATA_SRC |
 	          SAMPLE_WEIGHT | (spe->has_times ? SAMPLE_TIME : 0);
-	for (enum spe_class class = 0; class < CLASS_COUNT; class++) {
+	for (enum spe_class class = 0; class < CLASS_COUNT; class ++) {
 		/* Programs read what script prints, and expect a mispredicted branch once. */
 		if (!itrace_has(options, classes[class].letter) ||
 		    (class == CLASS_BRANCH_MISS && options->purpose == ITRACE_FOR_SCRIPT))
