@@ -102,12 +102,14 @@ const struct arch_registers aarch64_registers = {
     .trampolines = aarch64_trampolines,
 };
 
-/* mov r7, #119 or #173; svc 0: in Arm code, and in Thumb code with a short and a long move. */
+/* mov r7, #119 or #173; svc: in Arm code for both ABIs, and in Thumb code, short and long. */
 static const struct signal_trampoline arm_trampolines[] = {
     {CODE("\x77\x70\xa0\xe3\0\0\0\xef"), 92, 32, 16, NULL},
+    {CODE("\x77\x70\xa0\xe3\x77\0\x90\xef"), 92, 32, 16, NULL},
     {CODE("\x77\x27\0\xdf"), 92, 32, 16, NULL},
     {CODE("\x4f\xf0\x77\x07\0\xdf"), 92, 32, 16, NULL},
     {CODE("\xad\x70\xa0\xe3\0\0\0\xef"), 220, 160, 16, NULL},
+    {CODE("\xad\x70\xa0\xe3\xad\0\x90\xef"), 220, 160, 16, NULL},
     {CODE("\xad\x27\0\xdf"), 220, 160, 16, NULL},
     {CODE("\x4f\xf0\xad\x07\0\xdf"), 220, 160, 16, NULL},
     {0},

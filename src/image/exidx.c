@@ -19,7 +19,7 @@ static void move_stack(struct frame_rules *rules, int64_t bytes)
 
 static bool pop(struct frame_rules *rules, unsigned mask)
 {
-	for (uint8_t slot = 0; slot <= ARM_PC; slot++) {
+	for (unsigned slot = 0; slot <= ARM_PC; slot++) {
 		if (!(mask >> slot & 1))
 			continue;
 		frame_rules_set(rules, (struct register_rule){.kind = RULE_AT_OFFSET,

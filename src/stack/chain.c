@@ -1,8 +1,6 @@
 /* The chains that the kernel made by following frame pointers. */
 #include "stack/walker.h"
 
-#include <sys/mman.h>
-
 static enum cpu_mode mode_of_marker(uint64_t marker)
 {
 	switch (marker) {
@@ -22,27 +20,16 @@ static enum cpu_mode mode_of_marker(uint64_t marker)
 	}
 }
 
-struct frame walker_return_frame(struct stack_walker *walker,
-                                 const struct arch_registers *registers, uint64_t address)
+uint64_t walker_remove_signature(struct stack_walker *walker, uint64_t address)
 {
 	/* A recording does not say how wide its addresses are, and the signature takes the rest. */
 	static const uint8_t address_widths[] = {52, 48, 47, 42, 39};
-	struct frame frame = {.address = address & ~(uint64_t)registers->has_mode_bit,
-	                      .mode = MODE_USER,
-	                      .flags = FRAME_RETURN_ADDRESS};
-	frame.mapping = walker_user_mapping(walker, frame.address);
-	if (frame.mapping || !registers->signs_return_addresses)
-		return frame;
 	for (size_t i = 0; i < ARRAY_COUNT(address_widths); i++) {
 		uint64_t bare = bit_field(address, 0, address_widths[i]);
-		const struct mapping *mapping = walker_user_mapping(walker, bare);
-		if (mapping && mapping->prot & PROT_EXEC) {
-			frame.address = bare;
-			frame.mapping = mapping;
-			break;
-		}
+		if (mapping_is_code(walker_user_mapping(walker, bare)))
+			return bare;
 	}
-	return frame;
+	return address;
 }
 
 /* Adds the entries from `at` up to the next marker, and returns that marker's index. */
@@ -54,11 +41,20 @@ static uint32_t add_run(struct stack_walker *walker, uint32_t at, enum cpu_mode 
 	bool is_host = mode == MODE_USER || mode == MODE_KERNEL;
 	uint32_t end = MIN(walker->sample->chain_count, at + (walker->room - walker->count));
 	struct frame *frame = walker->frames + walker->count;
+	/* Callers mostly lie in the span of their callees. A guest's frames have one without mapping.
+	 */
+	uint64_t start = 0, size = is_host ? 0 : UINT64_MAX;
+	const struct mapping *mapping = NULL;
 	for (uint8_t flags = 0; at < end; at++, flags = FRAME_RETURN_ADDRESS) {
 		uint64_t address = chain[at];
 		if (UNLIKELY(address >= CONTEXT_LOWEST))
 			break;
-		const struct mapping *mapping = is_host ? timeline_find(timeline, space, address) : NULL;
+		if (address - start >= size) {
+			const struct span *span = timeline_find_span(timeline, space, address);
+			start = span->start;
+			size = span->last - start;
+			mapping = span->mapping;
+		}
 		*frame++ =
 		    (struct frame){.address = address, .mapping = mapping, .mode = mode, .flags = flags};
 	}
@@ -214,7 +210,7 @@ static bool misses_callers(struct stack_walker *walker, const struct frame *leaf
 	if (lacks_frame_record(&site) && site.arch->registers->link_slot == NO_SLOT &&
 	    site.rules->cfa.offset > 2 * (int64_t)site.arch->word_size && !site.is_outermost)
 		return true;
-	while (last > leaf && !(last->mapping && last->mapping->prot & PROT_EXEC))
+	while (last > leaf && !mapping_is_code(last->mapping))
 		last--;
 	site = walker_site(walker, last);
 	if (site.is_outermost || (site.is_in_c_library && last > leaf))

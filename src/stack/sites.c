@@ -10,7 +10,9 @@ enum {
 
 void site_cache_init(struct site_cache *cache, struct image_set *images)
 {
-	*cache = (struct site_cache){.images = images, .ids = KEY_TABLE(2, 0)};
+	memset(cache, 0, sizeof *cache);
+	cache->images = images;
+	cache->ids = KEY_TABLE(2, 0);
 }
 
 void site_cache_free(struct site_cache *cache)
@@ -22,7 +24,7 @@ void site_cache_free(struct site_cache *cache)
 
 static bool code_is(struct bytes code, const char *expected, size_t size)
 {
-	return code.size >= size && memcmp(code.data, expected, size) == 0;
+	return code.data && code.size >= size && memcmp(code.data, expected, size) == 0;
 }
 
 static struct frame_rules stack_relative_rules(const struct arch *arch, int64_t offset)
@@ -164,6 +166,24 @@ static bool is_c_library(const char *path)
 	return false;
 }
 
+static void find_saved_area(struct site *site)
+{
+	const struct frame_rules *rules = site->rules;
+	int64_t low = INT16_MAX, high = INT16_MIN;
+	if (rules->is_signal_frame || !frame_rules_find(rules, rules->return_slot))
+		return;
+	for (const struct register_rule *rule = rules->changed; rule < rules->changed + rules->count;
+	     rule++) {
+		if (rule->kind != RULE_AT_OFFSET || rule->offset < INT16_MIN / 2 ||
+		    rule->offset > INT16_MAX / 2)
+			return;
+		low = MIN(low, rule->offset);
+		high = MAX(high, rule->offset);
+	}
+	site->saved_at = (int16_t)low;
+	site->saved_size = high - low + site->arch->word_size;
+}
+
 static struct site describe(struct site_cache *cache, struct image *image, uint64_t offset,
                             bool is_return_address)
 {
@@ -174,12 +194,19 @@ static struct site describe(struct site_cache *cache, struct image *image, uint6
 		return site;
 	site.binary_is_missing = !image_runtime_file(image);
 	uint64_t address;
-	if (!site.arch || !image_offset_to_address(image, offset - is_return_address, &address))
+	if (!site.arch)
 		return site;
+	/* A call may end a segment, and a trampoline may begin one. */
+	if (!image_offset_to_address(image, offset - is_return_address, &address)) {
+		if (!image_offset_to_address(image, offset, &address))
+			return site;
+		address -= is_return_address;
+	}
 	struct frame_rules rules;
 	if (find_rules(image, &site, address + is_return_address, is_return_address, &rules)) {
 		uint32_t id = interner_add(&cache->rules, &rules, frame_rules_size(&rules));
 		site.rules = (const struct frame_rules *)cache->rules.entries.items[id].data;
+		find_saved_area(&site);
 	}
 	site.is_outermost = is_outermost(image, &site, address);
 	/* Runtimes plant the addresses of trampolines and thread starts. */
@@ -189,8 +216,8 @@ static struct site describe(struct site_cache *cache, struct image *image, uint6
 	return site;
 }
 
-struct site site_at(struct site_cache *cache, const struct mapping *mapping, uint64_t address,
-                    bool is_return_address)
+struct site site_find(struct site_cache *cache, const struct mapping *mapping, uint64_t address,
+                      bool is_return_address)
 {
 	if (!mapping)
 		return (struct site){0};

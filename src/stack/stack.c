@@ -119,19 +119,19 @@ static void plan_stitching(struct stack_plan *plan, struct runtime *runtime)
 
 struct error *stack_plan_new(const struct recording *recording, const struct timeline *timeline,
                              struct image_set *images, const struct stack_options *options,
-                             struct runtime *runtime, struct stack_plan **result)
+                             struct runtime *runtime, struct stack_plan **plan)
 {
 	(void)timeline;
-	struct stack_plan *plan = *result = NEW(struct stack_plan);
-	plan->recording = recording;
-	plan->images = images;
-	plan->options = *options;
-	plan->options.max_depth = MIN(options->max_depth, STACK_DEPTH_LIMIT);
-	plan->events = NEW_ARRAY(struct event_sources, recording->events.count);
-	plan->lbr_depth = recording_lbr_depth(recording);
-	choose_sources(plan, runtime);
+	struct stack_plan *made = *plan = NEW(struct stack_plan);
+	made->recording = recording;
+	made->images = images;
+	made->options = *options;
+	made->options.max_depth = MIN(options->max_depth, STACK_DEPTH_LIMIT);
+	made->events = NEW_ARRAY(struct event_sources, recording->events.count);
+	made->lbr_depth = recording_lbr_depth(recording);
+	choose_sources(made, runtime);
 	if (options->stitch_lbr)
-		plan_stitching(plan, runtime);
+		plan_stitching(made, runtime);
 	return NULL;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/sort.h"
 #include "base/text.h"
+#include "perfdata/features.h"
 #include "perfdata/sample.h"
 
 enum {
@@ -21,29 +22,11 @@ struct stitcher {
 	VEC(struct last_sample) last;
 };
 
-static uint32_t read_depth(struct cursor *capabilities)
-{
-	uint64_t depth = 0;
-	for (uint32_t left = cursor_u32(capabilities); left && !capabilities->overrun; left--) {
-		const char *name = cursor_feature_string(capabilities);
-		const char *value = cursor_feature_string(capabilities);
-		if (text_equal(name, "branches") && !text_to_u64(value, 10, &depth))
-			depth = 0;
-	}
-	return depth <= LBR_DEPTH_LIMIT ? depth : 0;
-}
-
 uint32_t recording_lbr_depth(const struct recording *recording)
 {
-	struct cursor cpu = recording_feature(recording, FEATURE_CPU_PMU_CAPS);
-	uint32_t depth = read_depth(&cpu);
-	/* Hybrid processors list their PMUs with the others. */
-	struct cursor others = recording_feature(recording, FEATURE_PMU_CAPS);
-	for (uint32_t left = cursor_u32(&others); left && !depth && !others.overrun; left--) {
-		depth = read_depth(&others);
-		cursor_feature_string(&others);
-	}
-	return depth;
+	const char *text = recording_pmu_capability(recording, "branches");
+	uint64_t depth;
+	return text && text_to_u64(text, 10, &depth) && depth <= LBR_DEPTH_LIMIT ? depth : 0;
 }
 
 /* The LBR is a ring: if the oldest entry is still in its slot, so were those before it. */

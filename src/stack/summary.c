@@ -17,6 +17,8 @@ static const struct {
 	unsigned percent;
 } reasons[END_COUNT] = {
     [END_DUMP_TOO_SMALL] = {"outgrow the recorded copy of the stack", NULL, 0},
+    [END_LARGE_FRAME] = {"outgrow the recorded copy of the stack in a frame with untouched pages",
+                         NULL, 0},
     [END_NOT_COPIED] = {"have no copy of the stack", "record with --call-graph fp or lbr", 2},
     [END_NO_BINARY] = {"stop in a binary that was not found", "give --symfs or --buildid-dir", 2},
     [END_NO_RULES] = {"stop in code without usable unwind rules",
@@ -51,16 +53,21 @@ static void put_remedy(struct strbuf *line, const struct stack_plan *plan, enum 
 {
 	if (reasons[end].remedy)
 		strbuf_printf(line, " (%s)", reasons[end].remedy);
-	if (end != END_DUMP_TOO_SMALL)
+	if (end != END_DUMP_TOO_SMALL && end != END_LARGE_FRAME)
 		return;
 	uint64_t size = 0;
 	vec_each (event, &plan->recording->events)
 		size = MAX(size, event->attr.sample_stack_user);
-	if (size < LARGEST_DUMP)
-		strbuf_printf(line, " (record with --call-graph dwarf,%" PRIu64 ")",
-		              MIN(MAX(4 * size, 8192), LARGEST_DUMP));
-	else
+	uint64_t larger = MIN(MAX(4 * size, 8192), LARGEST_DUMP);
+	if (size >= LARGEST_DUMP)
 		strbuf_puts(line, " (record with --call-graph fp or lbr)");
+	else if (end == END_DUMP_TOO_SMALL)
+		strbuf_printf(line, " (record with --call-graph dwarf,%" PRIu64 ")", larger);
+	else
+		strbuf_printf(line,
+		              " (record with --call-graph fp or lbr; --call-graph dwarf,%" PRIu64
+		              " copies only pages that the program has touched)",
+		              larger);
 }
 
 static bool is_notable(enum stack_end end, uint64_t count, uint64_t total)

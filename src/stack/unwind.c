@@ -2,11 +2,10 @@
 #include "stack/machine.h"
 #include "stack/walker.h"
 
-#include <sys/mman.h>
-
 enum {
 	STALL_LIMIT = 2, /* callers that may keep their return address in a register */
-	RED_ZONE = 512,  /* the most that any ABI lets a function keep below the stack pointer */
+	PREFETCHED = 2048,
+	RED_ZONE = 512, /* the most that any ABI lets a function keep below the stack pointer */
 	PLAUSIBLE_FRAME = 8 << 20 /* a read further past the copy than this is not of the stack */
 };
 
@@ -34,11 +33,6 @@ static bool is_interrupted(const struct unwinder *unwinder)
 	return !(unwinder->frame.flags & FRAME_RETURN_ADDRESS);
 }
 
-static bool is_code(const struct frame *frame)
-{
-	return frame->mapping && frame->mapping->prot & PROT_EXEC;
-}
-
 static uint64_t stack_pointer(const struct machine *machine)
 {
 	return machine->values[machine->registers->stack_slot];
@@ -56,9 +50,13 @@ static enum stack_end end_of_read(const struct unwinder *unwinder, uint64_t addr
 	const struct sample *sample = unwinder->walker->sample;
 	if (!sample->user_stack.size)
 		return END_NOT_COPIED;
-	bool is_full = sample->user_stack.size >= sample->user_stack_space;
-	return is_full && is_just_past_copy(&unwinder->machine, address) ? END_DUMP_TOO_SMALL
-	                                                                 : END_OUTSIDE;
+	if (!is_just_past_copy(&unwinder->machine, address))
+		return END_OUTSIDE;
+	if (sample->user_stack.size >= sample->user_stack_space)
+		return END_DUMP_TOO_SMALL;
+	/* The kernel stops copying at a page that was never touched. */
+	bool had_room = address - unwinder->machine.stack_address < sample->user_stack_space;
+	return had_room ? END_OUTSIDE : END_LARGE_FRAME;
 }
 
 static enum stack_end end_of_failed_rule(const struct unwinder *unwinder)
@@ -68,8 +66,8 @@ static enum stack_end end_of_failed_rule(const struct unwinder *unwinder)
 }
 
 /* `cfa` is NULL for the rule that gives the CFA. */
-static bool apply_rule(struct machine *machine, const struct register_rule *rule,
-                       const uint64_t *cfa, uint64_t *value)
+static inline bool apply_rule(struct machine *machine, const struct register_rule *rule,
+                              const uint64_t *cfa, uint64_t *value)
 {
 	struct bytes expression = {rule->expression, rule->expression_size};
 	uint64_t base = cfa ? *cfa : 0;
@@ -125,6 +123,28 @@ static bool is_still_live(const struct machine *machine, const struct register_r
 	       machine->stack_address - (cfa + rule->offset) - 1 < RED_ZONE;
 }
 
+/* Most frames only save registers side by side, which takes one check of bounds. */
+static bool restore_saved_area(struct machine *machine, const struct site *site, uint64_t cfa)
+{
+	const struct frame_rules *rules = site->rules;
+	const uint8_t *area =
+	    site->saved_size ? machine_bytes(machine, cfa + site->saved_at, site->saved_size) : NULL;
+	if (!area)
+		return false;
+	uint64_t known = machine->known;
+	bool is_wide = machine->word_size == 8, swap = machine->swap;
+	int64_t first = site->saved_at;
+	machine_set(machine, machine->registers->stack_slot, cfa - machine->registers->cfa_bias);
+	for (const struct register_rule *rule = rules->changed, *end = rule + rules->count; rule < end;
+	     rule++) {
+		const uint8_t *at = area + (rule->offset - first);
+		machine->values[rule->slot] = is_wide ? load_u64(at, swap) : load_u32(at, swap);
+		known |= BIT(rule->slot);
+	}
+	machine->known |= known;
+	return true;
+}
+
 /* Changes the registers to the caller's. Those that cannot be had become unknown. */
 static void restore_registers(struct unwinder *unwinder, const struct frame_rules *rules,
                               uint64_t cfa)
@@ -148,20 +168,19 @@ static void restore_registers(struct unwinder *unwinder, const struct frame_rule
 
 static bool may_be_caller(struct unwinder *unwinder, const struct frame *frame)
 {
-	return is_code(frame) && !walker_site(unwinder->walker, frame).follows_no_call;
+	return mapping_is_code(frame->mapping) && !walker_site(unwinder->walker, frame).follows_no_call;
 }
 
 static bool enter_caller(struct unwinder *unwinder, uint64_t address, bool is_return_address)
 {
 	if (!address)
 		return stop(unwinder, END_WHOLE);
-	struct frame caller =
-	    walker_return_frame(unwinder->walker, unwinder->machine.registers, address);
-	if (!is_code(&caller) ||
-	    (is_return_address && unwinder->is_on_guess && !may_be_caller(unwinder, &caller)))
+	struct frame *caller = &unwinder->frame;
+	*caller = walker_return_frame(unwinder->walker, unwinder->machine.registers, address);
+	if (!mapping_is_code(caller->mapping) ||
+	    (is_return_address && unwinder->is_on_guess && !may_be_caller(unwinder, caller)))
 		return stop(unwinder, END_NO_RULES);
-	caller.flags = is_return_address ? FRAME_RETURN_ADDRESS : 0;
-	unwinder->frame = caller;
+	caller->flags = is_return_address ? FRAME_RETURN_ADDRESS : 0;
 	unwinder->came_from_program = !unwinder->site.is_in_c_library;
 	return true;
 }
@@ -169,17 +188,21 @@ static bool enter_caller(struct unwinder *unwinder, uint64_t address, bool is_re
 static bool step_by_rules(struct unwinder *unwinder, const struct frame_rules *rules)
 {
 	struct machine *machine = &unwinder->machine;
-	const struct register_rule *return_rule = frame_rules_find(rules, rules->return_slot);
-	if (return_rule && return_rule->kind == RULE_UNDEFINED)
-		return stop(unwinder, END_WHOLE);
-	if (!return_rule &&
-	    !is_interrupted(unwinder)) /* as in assembly that saves it and does not say */
-		return stop(unwinder, machine->registers->link_slot == NO_SLOT ? END_LOOP : END_NO_RULES);
+	if (!unwinder->site.saved_size) {
+		const struct register_rule *return_rule = frame_rules_find(rules, rules->return_slot);
+		if (return_rule && return_rule->kind == RULE_UNDEFINED)
+			return stop(unwinder, END_WHOLE);
+		if (!return_rule &&
+		    !is_interrupted(unwinder)) /* as in assembly that saves it and does not say */
+			return stop(unwinder,
+			            machine->registers->link_slot == NO_SLOT ? END_LOOP : END_NO_RULES);
+	}
 	uint64_t cfa, address, old_stack = stack_pointer(machine);
 	machine->missed = false;
 	if (!find_cfa(unwinder, rules, &cfa))
 		return stop(unwinder, end_of_failed_rule(unwinder));
-	restore_registers(unwinder, rules, cfa);
+	if (!restore_saved_area(machine, &unwinder->site, cfa))
+		restore_registers(unwinder, rules, cfa);
 	if (!machine_get(machine, rules->return_slot, &address))
 		return stop(unwinder, end_of_failed_rule(unwinder));
 	uint64_t stack = stack_pointer(machine);
@@ -285,7 +308,7 @@ static bool step_without_rules(struct unwinder *unwinder)
 	    machine_get(machine, machine->registers->frame_slot, &pointer) && !pointer)
 		return stop(unwinder, END_WHOLE);
 	if (machine->missed && is_just_past_copy(machine, machine->missed_address) &&
-	    end_of_failed_rule(unwinder) != END_OUTSIDE)
+	    end_of_failed_rule(unwinder) == END_DUMP_TOO_SMALL)
 		return stop(unwinder, end_of_failed_rule(unwinder));
 	/* Where the C library has no rules, as on Arm, stacks end where it called the program. */
 	if (unwinder->site.is_in_c_library && unwinder->came_from_program)
@@ -328,10 +351,10 @@ static bool step(struct unwinder *unwinder)
 		rules = NULL;
 	/* As in perf, a caller's address is that of its call's last byte. No call leads to a
 	 * trampoline. */
-	struct frame shown = unwinder->frame;
-	shown.address -= !is_interrupted(unwinder) && !(rules && rules->is_signal_frame);
-	shown.flags = 0;
-	walker_add(unwinder->walker, shown);
+	bool is_call = !is_interrupted(unwinder) && !(rules && rules->is_signal_frame);
+	walker_add(unwinder->walker, (struct frame){.address = unwinder->frame.address - is_call,
+	                                            .mapping = unwinder->frame.mapping,
+	                                            .mode = MODE_USER});
 	if (rules)
 		return step_by_rules(unwinder, rules);
 	return unwinder->site.is_outermost ? stop(unwinder, END_WHOLE) : step_without_rules(unwinder);
@@ -345,6 +368,9 @@ enum stack_end walk_dwarf(struct stack_walker *walker)
 		return END_WHOLE;
 	const struct arch *arch =
 	    arch_of_process(walker->plan->recording->arch, sample->user_registers.abi != REGISTERS_32);
+	/* Each frame's place depends on the one before, so the processor cannot fetch them early. */
+	for (size_t at = 0; at < MIN(sample->user_stack.size, PREFETCHED); at += 64)
+		__builtin_prefetch(sample->user_stack.data + at);
 	struct unwinder unwinder = {.walker = walker};
 	if (!arch || !load_registers(&unwinder, arch))
 		return END_NO_RULES;

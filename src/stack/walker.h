@@ -5,6 +5,8 @@
 #include "stack/stack.h"
 #include "stack/stitch.h"
 
+#include <sys/mman.h>
+
 enum {
 	STACK_DEPTH_LIMIT = 1 << 14 /* more than a record can hold */
 };
@@ -13,6 +15,7 @@ enum {
 enum stack_end {
 	END_WHOLE,
 	END_DUMP_TOO_SMALL,
+	END_LARGE_FRAME,
 	END_NOT_COPIED,
 	END_NO_BINARY,
 	END_NO_RULES,
@@ -59,6 +62,11 @@ struct stack_walker {
 	const struct sample *sample;
 };
 
+static inline bool mapping_is_code(const struct mapping *mapping)
+{
+	return mapping && mapping->prot & PROT_EXEC;
+}
+
 static inline bool walker_is_full(const struct stack_walker *walker)
 {
 	return walker->count >= walker->room;
@@ -79,13 +87,27 @@ static inline const struct mapping *walker_user_mapping(struct stack_walker *wal
 
 static inline struct site walker_site(struct stack_walker *walker, const struct frame *frame)
 {
-	return site_at(&walker->sites, frame->mapping, frame->address,
-	               frame->flags & FRAME_RETURN_ADDRESS);
+	return *site_at(&walker->sites, frame->mapping, frame->address,
+	                frame->flags & FRAME_RETURN_ADDRESS);
 }
 
+/* The same address if no way of removing one leads to code. */
+uint64_t walker_remove_signature(struct stack_walker *walker, uint64_t address);
+
 /* A user return address without its signature or Thumb bit, and with its mapping. */
-struct frame walker_return_frame(struct stack_walker *walker,
-                                 const struct arch_registers *registers, uint64_t address);
+static inline struct frame walker_return_frame(struct stack_walker *walker,
+                                               const struct arch_registers *registers,
+                                               uint64_t address)
+{
+	address &= ~(uint64_t)registers->has_mode_bit;
+	const struct mapping *mapping = walker_user_mapping(walker, address);
+	if (UNLIKELY(!mapping && registers->signs_return_addresses)) {
+		address = walker_remove_signature(walker, address);
+		mapping = walker_user_mapping(walker, address);
+	}
+	return (struct frame){
+	    .address = address, .mapping = mapping, .mode = MODE_USER, .flags = FRAME_RETURN_ADDRESS};
+}
 
 /* Each of these appends frames. */
 

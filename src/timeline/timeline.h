@@ -114,14 +114,21 @@ static inline const struct task_state *timeline_task(struct timeline_reader *rea
 	return &slot->state;
 }
 
-/* The mapping at a run-time address in one version of a space, or NULL. */
-static inline const struct mapping *timeline_find(struct timeline_reader *reader, uint32_t space,
-                                                  uint64_t address)
+/* Valid until the reader's next look-up. */
+static inline const struct span *timeline_find_span(struct timeline_reader *reader, uint32_t space,
+                                                    uint64_t address)
 {
 	struct cached_span *slot = &reader->spans[hash_step(space, address >> 18) % SPAN_CACHE_SIZE];
 	if (UNLIKELY(slot->space != space || address < slot->span.start || address > slot->span.last))
 		*slot = (struct cached_span){space, timeline_span_at(reader->timeline, space, address)};
-	return slot->span.mapping;
+	return &slot->span;
+}
+
+/* The mapping at a run-time address in one version of a space, or NULL. */
+static inline const struct mapping *timeline_find(struct timeline_reader *reader, uint32_t space,
+                                                  uint64_t address)
+{
+	return timeline_find_span(reader, space, address)->mapping;
 }
 
 /* The mapping that a task saw at a run-time address in the given mode, or NULL. */
