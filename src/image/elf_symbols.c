@@ -5,6 +5,7 @@
 enum {
 	MAX_TABLES = 2,
 	INDEX_BITS = 31,
+	PREFETCH_DISTANCE = 16,
 };
 
 enum section_use {
@@ -159,6 +160,9 @@ static void add_entries(struct loader *loader)
 	size_t count = loader->entries.count;
 	symbol_table_reserve(&loader->image->symbols, count);
 	for (size_t i = 0, next = 0; i < count; i++) {
+		const struct sort_pair *soon = &entries[MIN(i + PREFETCH_DISTANCE, count - 1)];
+		__builtin_prefetch(elf_symbol_entry(&loader->tables[table_number_of(soon)],
+		                                    bit_field(soon->value, 0, INDEX_BITS)));
 		while (next < count && entries[next].key == entries[i].key)
 			next++;
 		/* Of one table's symbols at an address, perf stretches the last, which then may win. */

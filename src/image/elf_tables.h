@@ -21,12 +21,18 @@ struct elf_symbol_table {
 struct error *elf_symbol_table_open(const struct elf_file *file, struct elf_section *section,
                                     struct elf_symbol_table *table) MUST_CHECK;
 
+static inline const uint8_t *elf_symbol_entry(const struct elf_symbol_table *table, size_t index)
+{
+	return table->entries.data +
+	       index * (table->file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
+}
+
 /* In a kernel module the value is made an address, as its section's is. */
 static inline struct elf_symbol elf_symbol_get(const struct elf_symbol_table *table, size_t index)
 {
 	const struct elf_file *file = table->file;
 	bool wide = file->is_64_bit, swap = file->swap;
-	const uint8_t *at = table->entries.data + index * (wide ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
+	const uint8_t *at = elf_symbol_entry(table, index);
 	const uint8_t *info = at + (wide ? offsetof(Elf64_Sym, st_info) : offsetof(Elf32_Sym, st_info));
 	uint32_t name = load_u32(at, swap);
 	struct elf_symbol symbol = {

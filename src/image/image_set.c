@@ -45,11 +45,13 @@ struct image_set *image_set_new(const struct image_options *options, struct runt
 {
 	struct image_set *set = NEW(struct image_set);
 	set->options = *options;
-	if (options->symfs && !*options->symfs)
+	/* "--symfs /" changes no path, but vouches for the files whatever their times. */
+	if (options->symfs && !options->symfs[strspn(options->symfs, "/")])
 		set->options.symfs = NULL;
+	if (!options->symfs)
+		set->recorded_at = exact_recording_time(options);
 	set->runtime = runtime;
 	set->cache_folder = find_cache_folder(set);
-	set->recorded_at = exact_recording_time(options);
 	set->debuginfod.runtime = runtime;
 	compare_with_host(set);
 	return set;

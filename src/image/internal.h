@@ -51,6 +51,7 @@ struct image {
 	struct symbol_table symbols;
 	_Atomic(const char *) *shown_names; /* one for each symbol; NULL until asked for */
 	VEC(struct elf_relocation) got_slots; /* by place */
+	size_t stub_name_bytes;
 	struct strbuf perf_map;
 	struct jit_dump *jit_dump;
 

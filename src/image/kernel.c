@@ -82,11 +82,11 @@ static void read_embedded_kallsyms(struct image_set *set)
 static void read_cached_kallsyms(struct image_set *set)
 {
 	const struct image_identity *kernel = host_kernel(set);
-	if (!kernel || !kernel->build_id.size || !set->cache_folder)
+	/* The copy may be of another boot, which only the recorded address can make up for. */
+	if (!kernel || !kernel->load_address || !kernel->build_id.size || !set->cache_folder)
 		return;
-	AUTO_FREE char *entry = xasprintf("%s/[kernel.kallsyms]/%s", set->cache_folder,
-	                                  build_id_format(&kernel->build_id).text);
-	AUTO_FREE char *inside = xasprintf("%s/kallsyms", entry);
+	AUTO_FREE char *inside = xasprintf("%s/[kernel.kallsyms]/%s/kallsyms", set->cache_folder,
+	                                   build_id_format(&kernel->build_id).text);
 	AUTO_FREE char *linked = locate_in_cache(set, &kernel->build_id, "kallsyms");
 	const char *paths[] = {inside, linked};
 	for (size_t i = 0; i < ARRAY_COUNT(paths) && !set->stored_kallsyms.path; i++)
@@ -207,6 +207,21 @@ static void ask_server_for_vmlinux(struct image *image)
 	locate_try_binary(image, path);
 }
 
+static void load_vmlinux(struct image *image)
+{
+	if (image->identity.is_guest || !image->set->options.kallsyms)
+		load_elf_symbols(image);
+	const struct elf_file *file = image->symbol_file ? image->symbol_file : image->runtime_file;
+	const char *reference = reference_symbol(&image->identity);
+	uint64_t linked_at = address_in_file(file, reference);
+	image->bias = distance(image->identity.load_address, linked_at);
+	if (file && !(image->identity.load_address && linked_at))
+		runtime_say(image_runtime(image), SEVERITY_WARNING,
+		            "%s does not say where %s is, so %s fits only if KASLR was off%s",
+		            linked_at ? "the recording" : "the vmlinux", reference, file->path,
+		            linked_at ? ". Record with kernel.kptr_restrict set to 0" : "");
+}
+
 void load_kernel(struct image *image)
 {
 	const struct image_options *options = &image->set->options;
@@ -218,13 +233,8 @@ void load_kernel(struct image *image)
 			ask_server_for_vmlinux(image);
 	}
 	bool has_file = (image->runtime_file || image->debug_file) && image_adopt_files(image);
-	if (has_file) {
-		if (!(is_host && options->kallsyms))
-			load_elf_symbols(image);
-		const struct elf_file *file = image->symbol_file ? image->symbol_file : image->runtime_file;
-		image->bias = distance(image->identity.load_address,
-		                       address_in_file(file, reference_symbol(&image->identity)));
-	}
+	if (has_file)
+		load_vmlinux(image);
 	image->is_linear = true;
 	if (!image->symbols.list.count && is_host)
 		load_kernel_from_kallsyms(image);

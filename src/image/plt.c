@@ -16,6 +16,10 @@ static const char *stub_name(struct image *image, const struct elf_relocation *s
 {
 	/* A slot that an ifunc resolver fills has no symbol, only the resolver's address. */
 	const char *name = *slot->symbol.name ? slot->symbol.name : "*ABS*";
+	/* Names are copied, so stubs that all share one huge name must not be let through. */
+	image->stub_name_bytes += strlen(name);
+	if (image->stub_name_bytes > image->runtime_file->bytes.size)
+		return "@plt";
 	if (slot->addend)
 		return arena_printf(&image->arena, "%s+0x%llx@plt", name, (unsigned long long)slot->addend);
 	char *text = arena_alloc(&image->arena, strlen(name) + sizeof "@plt");

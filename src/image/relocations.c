@@ -31,16 +31,31 @@ static uint64_t count_relative(const struct elf_file *file, const struct elf_sec
 	           : 0;
 }
 
+/* Tables that share their bytes would let a small file fill the memory. */
+static struct elf_relocations open_table(struct image *image, struct elf_section *section,
+                                         uint64_t *bytes_read)
+{
+	const struct elf_file *file = image->runtime_file;
+	struct elf_relocations table;
+	image_say_damage(image, elf_relocations_open(file, section, &table));
+	*bytes_read += table.entries.size;
+	if (*bytes_read > file->bytes.size) {
+		image_say_damage(image, error_at(file->path, section->offset, "relocation tables overlap"));
+		table.count = 0;
+	}
+	return table;
+}
+
 void read_got_slots(struct image *image)
 {
 	const struct elf_file *file = image->runtime_file;
 	struct load_range slots = slot_range(file);
+	uint64_t bytes_read = 0;
 	for (size_t i = 0; i < file->section_count; i++) {
 		struct elf_section *section = &file->sections[i];
 		if (!elf_holds_relocations(section) || !(section->flags & SHF_ALLOC))
 			continue;
-		struct elf_relocations table;
-		image_say_damage(image, elf_relocations_open(file, section, &table));
+		struct elf_relocations table = open_table(image, section, &bytes_read);
 		for (uint64_t entry = count_relative(file, section); entry < table.count; entry++)
 			if (elf_relocation_place(&table, entry) - slots.address < slots.size)
 				vec_push(&image->got_slots, elf_relocation_get(&table, entry));
@@ -66,13 +81,13 @@ static void read_code_relocations(void *argument)
 {
 	struct image *image = argument;
 	const struct elf_file *file = image->runtime_file;
+	uint64_t bytes_read = 0;
 	for (size_t i = 0; i < file->section_count; i++) {
 		struct elf_section *section = &file->sections[i];
 		if (!elf_holds_relocations(section) || section->info >= file->section_count ||
 		    !(file->sections[section->info].flags & SHF_EXECINSTR))
 			continue;
-		struct elf_relocations table;
-		image_say_damage(image, elf_relocations_open(file, section, &table));
+		struct elf_relocations table = open_table(image, section, &bytes_read);
 		for (size_t entry = 0; entry < table.count; entry++) {
 			struct elf_relocation relocation = elf_relocation_get(&table, entry);
 			relocation.place += file->sections[section->info].address;

@@ -318,6 +318,14 @@ def test_vmlinux_is_slid_to_where_it_ran(tmp_path, kernel):
     assert "-k" in unnamed_with_message(data, "--symfs", tmp_path / "root", "--ignore-vmlinux")
 
 
+def test_a_hidden_kernel_address_is_warned_of(kernel):
+    data = recording(kernel.parent, f"mmap pid=-1 mode=kernel start={KERNEL_BASE} size=0x100000 "
+                     "offset=0 path=[kernel.kallsyms]_text",
+                     f"sample mode=kernel ip={address_of(kernel, 'schedule')}")
+    names, message = report(data, "-k", kernel)
+    assert names == {"schedule": 1} and "only if KASLR was off" in message
+
+
 @pytest.mark.parametrize("slide, newline", [(SLIDE, "\n"), (0x600000, "\r\n"), (2 * SLIDE, "\n")])
 def test_kallsyms_of_any_boot(tmp_path, kernel, slide, newline):
     data, listing = kernel_recording(kernel), tmp_path / "kallsyms"
