@@ -88,7 +88,7 @@ static bool decode_arm(struct cursor code, struct plt_stub *stub)
 		slot += arm_immediate(instruction);
 		instruction = cursor_u32(&code);
 	} while (instruction >> 12 == 0xe28cc); /* add ip, ip, #n */
-	if (instruction >> 12 != 0xe5bcf)       /* ldr pc, [ip, #n]! */
+	if (instruction >> 12 != 0xe5bcf) /* ldr pc, [ip, #n]! */
 		return false;
 	skip_word(&code, 0xd4d4d4d4); /* lld's padding */
 	stub->slot = slot + (instruction & 0xfff);

@@ -46,7 +46,8 @@ static struct elf_file *open_matching(struct image *image, const char *path,
 
 static bool has_dwarf(const struct elf_file *file)
 {
-	return file && (elf_section_named(file, ".debug_info") || elf_section_named(file, ".debug_line"));
+	return file &&
+	       (elf_section_named(file, ".debug_info") || elf_section_named(file, ".debug_line"));
 }
 
 static bool is_same_file(const char *path, const struct elf_file *file)
@@ -97,9 +98,8 @@ static bool try_debuglink(struct image *image)
 	int size = folder_size(path);
 	return try_debug_file(image, xasprintf("%s%.*s%s", root, size, path, name), &wanted) ||
 	       try_debug_file(image, xasprintf("%s%.*s.debug/%s", root, size, path, name), &wanted) ||
-	       try_debug_file(image,
-	                      xasprintf("%s/usr/lib/debug/%.*s%s", image->root, size, path, name),
-	                      &wanted);
+	       try_debug_file(
+	           image, xasprintf("%s/usr/lib/debug/%.*s%s", image->root, size, path, name), &wanted);
 }
 
 static bool try_by_build_id(struct image *image)
@@ -138,7 +138,8 @@ static void ask_server(void *argument)
 	struct image *image = argument;
 	if (!has_dwarf(image->debug_file))
 		try_debug_file(
-		    image, debuginfod_fetch(&image->set->debuginfod, FETCH_DEBUG_FILE, &image->build_id, NULL),
+		    image,
+		    debuginfod_fetch(&image->set->debuginfod, FETCH_DEBUG_FILE, &image->build_id, NULL),
 		    &(struct wanted){.build_id = &image->build_id});
 }
 

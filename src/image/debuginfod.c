@@ -48,7 +48,8 @@ static int on_progress(struct client *client, long received, long total)
 	/* The callback gets only the client, so the function that leads from it is looked up anew. */
 	static const struct library_function getter = {"debuginfod_get_user_data", 0};
 	struct debuginfod_session *(*get_session)(struct client *);
-	struct error *error = library_load(library_names, PACKAGE, &getter, 1, (void *)&get_session, NULL);
+	struct error *error =
+	    library_load(library_names, PACKAGE, &getter, 1, (void *)&get_session, NULL);
 	if (error) {
 		error_free(error);
 		return 1;
@@ -98,9 +99,9 @@ static int find(struct debuginfod_session *session, enum fetch_kind kind, const 
 	if (kind == FETCH_SOURCE)
 		return session->debuginfod_find_source(session->client, id->bytes, id->size, source_path,
 		                                       path);
-	return (kind == FETCH_BINARY ? session->debuginfod_find_executable
-	                             : session->debuginfod_find_debuginfo)(session->client, id->bytes,
-	                                                                   id->size, path);
+	return (kind == FETCH_BINARY
+	            ? session->debuginfod_find_executable
+	            : session->debuginfod_find_debuginfo)(session->client, id->bytes, id->size, path);
 }
 
 static struct error *request(struct debuginfod *debuginfod, enum fetch_kind kind,

@@ -64,7 +64,8 @@ char *demangle_name(const char *name, bool with_parameters)
 	AUTO_FREE char *bare = xstrndup(name, suffix - name);
 	AUTO(strbuf_free) struct strbuf text = {0};
 	if (!demangle_ocaml(bare, &text) &&
-	    !demangle_rust_or_cxx(bare, with_parameters ? DMGL_PARAMS | DMGL_ANSI : DMGL_NO_OPTS, &text))
+	    !demangle_rust_or_cxx(bare, with_parameters ? DMGL_PARAMS | DMGL_ANSI : DMGL_NO_OPTS,
+	                          &text))
 		return NULL;
 	strbuf_puts(&text, suffix);
 	return strbuf_take(&text);

@@ -144,7 +144,8 @@ static bool read_cie(struct frame_section *section, uint64_t offset)
 	return false;
 }
 
-static bool read_fde(struct frame_section *section, struct record *record, struct frame_entry *entry)
+static bool read_fde(struct frame_section *section, struct record *record,
+                     struct frame_entry *entry)
 {
 	struct cursor *body = &record->body;
 	if (body->overrun || !read_cie(section, record->cie_offset))

@@ -33,7 +33,8 @@ struct error *frame_section_open(const struct elf_file *file, bool is_debug_fram
                                  struct frame_section *section) MUST_CHECK;
 
 /*
- * Reads the first FDE at or after `*offset` (begin with 0), and its CIE into section->cie, and moves
+ * Reads the first FDE at or after `*offset` (begin with 0), and its CIE into section->cie, and
+ * moves
  * `*offset` past it. False at the end, and also if the section is malformed, which sets `*error`.
  */
 bool frame_section_next(struct frame_section *section, uint64_t *offset, struct frame_entry *entry,

@@ -72,8 +72,9 @@ static struct error *find_table(const struct elf_file *file, const char *what, u
 static struct error *read_segments(struct elf_file *file, const struct header_tables *tables)
 {
 	struct cursor cursor = {0};
-	TRY(find_table(file, "program", tables->segments_at, tables->segment_count, tables->segment_size,
-	               file->is_64_bit ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr), &cursor));
+	TRY(find_table(file, "program", tables->segments_at, tables->segment_count,
+	               tables->segment_size, file->is_64_bit ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr),
+	               &cursor));
 	file->segments = NEW_ARRAY(struct elf_segment, tables->segment_count);
 	while (file->segment_count < tables->segment_count) {
 		struct elf_segment *segment = &file->segments[file->segment_count++];
@@ -164,7 +165,8 @@ static void lay_out_module(struct elf_file *file)
 			section->address = align_up(next, MAX(section->alignment, 1));
 			next = section->address + section->size;
 		}
-		/* Far from the code, so that no sample is taken to be in a section whose place is a guess. */
+		/* Far from the code, so that no sample is taken to be in a section whose place is a guess.
+		 */
 		next = MAX(next, BIT(28));
 	}
 }
@@ -213,7 +215,8 @@ static struct error *read_headers(struct elf_file *file)
 	return NULL;
 }
 
-static struct error *finish_opening(const char *path, struct elf_file opened, struct elf_file **file)
+static struct error *finish_opening(const char *path, struct elf_file opened,
+                                    struct elf_file **file)
 {
 	*file = NEW(struct elf_file);
 	**file = opened;
@@ -349,8 +352,8 @@ static struct error *decode_section(const struct elf_file *file, struct elf_sect
 	if (is_compressed(section))
 		TRY(inflate_section(file, section, stored, &content));
 	else
-		content = (struct bytes){memcpy(xmalloc(stored.size + 1), stored.data, stored.size),
-		                         stored.size};
+		content =
+		    (struct bytes){memcpy(xmalloc(stored.size + 1), stored.data, stored.size), stored.size};
 	uint8_t *copy = (uint8_t *)content.data;
 	struct error *error = needs_relocating(file, section)
 	                          ? elf_relocate_debug_section(file, section, copy, content.size)

@@ -59,7 +59,8 @@ struct error *elf_open_memory(const char *path, struct bytes content, struct elf
 /* NULL is ignored. */
 void elf_close(struct elf_file *file);
 
-/* The first section of that name or type with bytes in the file, or NULL. ".debug_x" finds ".zdebug_x". */
+/* The first section of that name or type with bytes in the file, or NULL. ".debug_x" finds
+ * ".zdebug_x". */
 struct elf_section *elf_section_named(const struct elf_file *file, const char *name);
 struct elf_section *elf_section_of_type(const struct elf_file *file, uint32_t type);
 

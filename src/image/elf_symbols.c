@@ -96,7 +96,8 @@ static struct error *collect(struct loader *loader, uint64_t table_number)
 	for (size_t i = 1; i < MIN(table->count, BIT(INDEX_BITS)); i++) {
 		struct elf_symbol symbol = elf_symbol_get(table, i);
 		if (!symbol.name)
-			return error_at(file->path, table->file_offset, "symbol %zu has its name outside the string table", i);
+			return error_at(file->path, table->file_offset,
+			                "symbol %zu has its name outside the string table", i);
 		if (symbol.type == STT_FILE)
 			source_file = i;
 		enum section_use use =
@@ -213,7 +214,8 @@ void load_elf_symbols(struct image *image)
 		return;
 	add_plt_symbols(image);
 	if (!loader.has_local_functions)
-		image->unnamed = (struct unnamed_functions){.file = runtime_file, .named = &image->symbols, .runtime = image_runtime(image)};
+		image->unnamed = (struct unnamed_functions){
+		    .file = runtime_file, .named = &image->symbols, .runtime = image_runtime(image)};
 }
 
 static void read_marks(void *argument)

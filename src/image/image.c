@@ -43,8 +43,8 @@ static void read_load_ranges(struct image *image, const struct elf_file *file)
 		uint64_t offset = image->runtime_file ? segment->offset : likely_offset(segment, end);
 		end = offset + segment->memory_size;
 		uint64_t stored = image->runtime_file ? segment->file_size : segment->memory_size;
-		vec_push(&image->ranges, (struct load_range){offset, segment->address,
-		                                             segment->memory_size, stored});
+		vec_push(&image->ranges,
+		         (struct load_range){offset, segment->address, segment->memory_size, stored});
 	}
 }
 
@@ -253,7 +253,8 @@ const struct symbol *image_symbol_at(struct image *image, uint64_t address)
 const struct symbol *image_symbol_at_offset(struct image *image, uint64_t offset)
 {
 	uint64_t address;
-	return image_offset_to_address(image, offset, &address) ? image_symbol_at(image, address) : NULL;
+	return image_offset_to_address(image, offset, &address) ? image_symbol_at(image, address)
+	                                                        : NULL;
 }
 
 size_t image_symbols(struct image *image, const struct symbol **symbols)

@@ -47,9 +47,9 @@ struct image_options {
 	bool modules;
 	bool demangle, demangle_kernel;
 
-	const char *recording_path;     /* a file, or a folder that may hold kcore_dir */
-	int64_t recorded_at;            /* the recording's mtime in seconds; 0 if unknown */
-	const struct arch *arch;        /* NULL if unknown */
+	const char *recording_path; /* a file, or a folder that may hold kcore_dir */
+	int64_t recorded_at;        /* the recording's mtime in seconds; 0 if unknown */
+	const struct arch *arch;    /* NULL if unknown */
 	bool is_big_endian;
 	const char *kernel_release;     /* NULL if unknown */
 	const char *host_name;          /* NULL if unknown */

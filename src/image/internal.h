@@ -49,7 +49,7 @@ struct image {
 	uint64_t bias;
 	VEC(struct load_range) ranges;
 	struct symbol_table symbols;
-	_Atomic(const char *) *shown_names; /* one for each symbol; NULL until asked for */
+	_Atomic(const char *) *shown_names;   /* one for each symbol; NULL until asked for */
 	VEC(struct elf_relocation) got_slots; /* by place */
 	size_t stub_name_bytes;
 	struct strbuf perf_map;
@@ -59,7 +59,7 @@ struct image {
 	struct once disk_searched, server_asked, marks_read, code_relocations_read;
 	const struct elf_file *debug_file;
 	struct unnamed_functions unnamed;
-	VEC(struct sort_pair) marks; /* from an address to an enum content_kind */
+	VEC(struct sort_pair) marks;                 /* from an address to an enum content_kind */
 	VEC(struct elf_relocation) code_relocations; /* by place, which is made an address */
 	struct slot {
 		struct once made;

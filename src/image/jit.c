@@ -183,7 +183,8 @@ void load_jit(struct image *image)
 bool image_jit_line(struct image *image, uint64_t address, const char **path, uint32_t *line)
 {
 	image_load(image);
-	const struct jit_line *found = image->jit_dump ? jit_dump_line_at(image->jit_dump, address) : NULL;
+	const struct jit_line *found =
+	    image->jit_dump ? jit_dump_line_at(image->jit_dump, address) : NULL;
 	if (!found)
 		return false;
 	*path = found->path;

@@ -42,7 +42,8 @@ const kallsym_vec *kallsyms_of_module(const struct kallsyms *kallsyms, const cha
 bool kallsyms_has(const struct kallsyms *kallsyms, const char *name, uint64_t address);
 
 /* Fills an empty table with the symbols, moved by `shift`, each reaching to the next. */
-void kallsyms_fill_table(const struct kallsyms *kallsyms, const kallsym_vec *symbols, uint64_t shift, struct symbol_table *table);
+void kallsyms_fill_table(const struct kallsyms *kallsyms, const kallsym_vec *symbols,
+                         uint64_t shift, struct symbol_table *table);
 
 static inline bool kallsym_is_code(const struct kallsym *symbol)
 {
@@ -52,5 +53,6 @@ static inline bool kallsym_is_code(const struct kallsym *symbol)
 /* An assembler's local label, which some kernels keep. */
 static inline bool is_kernel_label(const char *name)
 {
-	return name[0] == '$' || (name[0] == '.' && name[1] == 'L') || (name[0] == 'L' && name[1] == '0');
+	return name[0] == '$' || (name[0] == '.' && name[1] == 'L') ||
+	       (name[0] == 'L' && name[1] == '0');
 }

@@ -93,7 +93,8 @@ static void read_cached_kallsyms(struct image_set *set)
 		error_free(kallsyms_read(&set->stored_kallsyms, paths[i]));
 }
 
-/* The cached copy comes before /proc/kallsyms, which the kernel takes ten times as long to print. */
+/* The cached copy comes before /proc/kallsyms, which the kernel takes ten times as long to print.
+ */
 static void choose_kallsyms(void *argument)
 {
 	struct image_set *set = argument;
@@ -153,8 +154,8 @@ static void locate_vmlinux(struct image *image)
 		/* The user must hear that this file was refused, even if names are found elsewhere. */
 		if (!locate_try_binary(image, given) && image->problem)
 			runtime_say(image_runtime(image),
-			            image->problem == PROBLEM_DAMAGED ? SEVERITY_DAMAGE : SEVERITY_WARNING, "%s",
-			            image->problem_text);
+			            image->problem == PROBLEM_DAMAGED ? SEVERITY_DAMAGE : SEVERITY_WARNING,
+			            "%s", image->problem_text);
 		image->problem = PROBLEM_NONE;
 		return;
 	}
@@ -165,7 +166,8 @@ static void locate_vmlinux(struct image *image)
 
 static const char *reference_symbol(const struct image_identity *kernel)
 {
-	return kernel->reference_symbol && *kernel->reference_symbol ? kernel->reference_symbol : "_text";
+	return kernel->reference_symbol && *kernel->reference_symbol ? kernel->reference_symbol
+	                                                             : "_text";
 }
 
 /* 0 if the file has no such symbol. */
@@ -243,17 +245,17 @@ void load_kernel(struct image *image)
 		return;
 	}
 	image->is_linear = has_file;
-	image_note_problem(image, PROBLEM_EXPLAINED, "%s is shown without names. %s",
-	                   image->identity.name,
-	                   is_host && image->set->is_this_release
-	                       ? "Set kernel.kptr_restrict to 0 with sysctl, or give its vmlinux with -k"
-	                       : "Give the recorded machine's vmlinux with -k, or its /proc/kallsyms "
-	                         "with --kallsyms");
+	image_note_problem(
+	    image, PROBLEM_EXPLAINED, "%s is shown without names. %s", image->identity.name,
+	    is_host && image->set->is_this_release
+	        ? "Set kernel.kptr_restrict to 0 with sysctl, or give its vmlinux with -k"
+	        : "Give the recorded machine's vmlinux with -k, or its /proc/kallsyms "
+	          "with --kallsyms");
 }
 
 /* A list from another boot has the module somewhere else, and does not say where it began. */
 static const kallsym_vec *loaded_as_recorded(const struct kallsyms *kallsyms,
-                                            const struct image *image)
+                                             const struct image *image)
 {
 	const kallsym_vec *symbols = kallsyms_of_module(kallsyms, image->short_name);
 	if (!symbols)
@@ -321,7 +323,8 @@ static void open_running_memory(void *argument)
 bool read_running_kernel_memory(struct image *image, uint64_t address, struct bytes *bytes)
 {
 	struct kernel_view *view = &image->set->running_kernel;
-	const struct symbol *symbol = is_host_kernel_code(image) ? image_symbol_at(image, address) : NULL;
+	const struct symbol *symbol =
+	    is_host_kernel_code(image) ? image_symbol_at(image, address) : NULL;
 	if (!symbol)
 		return false;
 	once_run(&view->memory_opened, open_running_memory, image->set);

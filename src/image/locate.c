@@ -15,8 +15,8 @@ char *locate_in_cache(const struct image_set *set, const struct build_id *id, co
 	if (!set->cache_folder || !id->size)
 		return NULL;
 	struct build_id_text hex = build_id_format(id);
-	AUTO_FREE char *entry = xasprintf("%s/.build-id/%.2s/%s", set->cache_folder, hex.text,
-	                                  hex.text + 2);
+	AUTO_FREE char *entry =
+	    xasprintf("%s/.build-id/%.2s/%s", set->cache_folder, hex.text, hex.text + 2);
 	/* Before Linux 4.8 an entry was the file itself, not a folder. */
 	return exists(entry) ? xstrdup(entry) : xasprintf("%s/%s", entry, name);
 }
@@ -41,7 +41,8 @@ char *locate_given_vmlinux(const struct image_set *set)
 		return NULL;
 	AUTO_FREE char *inside =
 	    options->symfs ? xasprintf("%s/%s", options->symfs, options->vmlinux) : NULL;
-	return xstrdup(inside && !exists(options->vmlinux) && exists(inside) ? inside : options->vmlinux);
+	return xstrdup(inside && !exists(options->vmlinux) && exists(inside) ? inside
+	                                                                     : options->vmlinux);
 }
 
 const char *locate_container_root(struct image *image)
@@ -106,10 +107,11 @@ static bool is_the_recorded_one(struct image *image, const struct elf_file *file
 	}
 	if (!is_newer_than_recording(image, file))
 		return true;
-	image_note_problem(image, PROBLEM_EXPLAINED,
-	                   "%s is newer than the recording, which has no build id to check it by, so its "
-	                   "names are not used. Record again, or give --symfs / if it is unchanged",
-	                   file->path);
+	image_note_problem(
+	    image, PROBLEM_EXPLAINED,
+	    "%s is newer than the recording, which has no build id to check it by, so its "
+	    "names are not used. Record again, or give --symfs / if it is unchanged",
+	    file->path);
 	return false;
 }
 
@@ -147,9 +149,9 @@ bool locate_try_binary(struct image *image, const char *path)
 
 static bool try_under_root(struct image *image, const char *suffix)
 {
-	AUTO_FREE char *path = xasprintf("%s%s%s%s", image->root,
-	                                 *image->root && *image->path != '/' ? "/" : "", image->path,
-	                                 suffix);
+	AUTO_FREE char *path =
+	    xasprintf("%s%s%s%s", image->root, *image->root && *image->path != '/' ? "/" : "",
+	              image->path, suffix);
 	return locate_try_binary(image, path);
 }
 
@@ -176,7 +178,8 @@ static void locate_elsewhere(struct image *image)
 		image_note_problem(image, PROBLEM_MISSING, "%s", image->identity.name);
 }
 
-/* Programs also map fonts, archives and shared memory. Those have no symbols, and that is no fault. */
+/* Programs also map fonts, archives and shared memory. Those have no symbols, and that is no fault.
+ */
 static bool is_plain_data(const struct image *image)
 {
 	if (image->build_id.size)
@@ -209,7 +212,8 @@ void locate_program(struct image *image)
 	image->root = *container ? container : usual_root;
 	if (is_plain_data(image) || (*container && try_under_root(image, "")))
 		return;
-	/* Without an id to check, the host's file of that name is not the guest's or the container's. */
+	/* Without an id to check, the host's file of that name is not the guest's or the container's.
+	 */
 	bool is_elsewhere = (image->identity.is_guest || *container) && !image->build_id.size;
 	image->root = usual_root;
 	if (is_elsewhere || !try_under_root(image, ""))
@@ -220,7 +224,7 @@ void locate_program(struct image *image)
 static struct elf_file *open_own_vdso(void)
 {
 	unsigned long address = getauxval(AT_SYSINFO_EHDR);
-	const ElfW(Ehdr) *header;
+	const ElfW(Ehdr) * header;
 	memcpy((void *)&header, &address, sizeof address);
 	if (!header)
 		return NULL;
@@ -236,10 +240,10 @@ void locate_vdso(struct image *image)
 	if (locate_by_build_id(image) || (*image->root && try_under_root(image, "")))
 		return;
 	struct elf_file *own = open_own_vdso();
-	bool is_same = own && (image->build_id.size
-	                           ? build_id_equal(&image->build_id, &own->build_id)
-	                           : image->set->is_this_release && !image->identity.is_guest &&
-	                                 image->identity.is_32_bit != own->is_64_bit);
+	bool is_same =
+	    own && (image->build_id.size ? build_id_equal(&image->build_id, &own->build_id)
+	                                 : image->set->is_this_release && !image->identity.is_guest &&
+	                                       image->identity.is_32_bit != own->is_64_bit);
 	if (is_same) {
 		take_if_recorded(image, own);
 		return;

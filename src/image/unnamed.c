@@ -49,7 +49,8 @@ static struct error *read_arm_ranges(struct unnamed_functions *functions)
 		uint32_t start = (table->address + at + distance) & ~UINT64_C(1);
 		const struct elf_section *section = elf_section_at(file, start);
 		if (section && section->flags & SHF_EXECINSTR)
-			vec_push(&functions->ranges, (struct sort_pair){start, section->address + section->size});
+			vec_push(&functions->ranges,
+			         (struct sort_pair){start, section->address + section->size});
 	}
 	return NULL;
 }

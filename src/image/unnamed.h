@@ -1,6 +1,6 @@
 /*
- * The functions of a stripped binary, whose bounds its unwind tables still give. A large library has
- * a hundred thousand, so each becomes a symbol only when an address in it is asked about.
+ * The functions of a stripped binary, whose bounds its unwind tables still give. A large library
+ * has a hundred thousand, so each becomes a symbol only when an address in it is asked about.
  */
 #pragma once
 

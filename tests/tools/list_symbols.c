@@ -15,7 +15,8 @@ static void print_symbol(struct image *image, const struct symbol *symbol)
 	uint64_t end;
 	enum content_kind content = image_content_at(image, symbol->start, &end);
 	printf("%" PRIx64 "\t%" PRIx64 "\t%s\t%s\t%s\t%s\n", symbol->start, symbol->end,
-	       origins[symbol->origin], contents[!content && symbol->is_thumb ? CONTENT_THUMB : content],
+	       origins[symbol->origin],
+	       contents[!content && symbol->is_thumb ? CONTENT_THUMB : content],
 	       symbol->file ? symbol->file : "-", image_symbol_name(image, symbol));
 }
 
