@@ -1,4 +1,5 @@
 sources += files(
+  'exact.c',
   'filter.c',
   'order.c',
   'profile.c',

@@ -1,5 +1,9 @@
 sources += files(
   'aux.c',
+  'flow/blocks.c',
+  'flow/calls.c',
+  'flow/execution.c',
+  'flow/samples.c',
   'itrace.c',
   'merge.c',
   'pass.c',

@@ -38,6 +38,13 @@ enum trace_need {
 	TRACE_NEEDS_DATA = 1 << 5,     /* addr, branch kind, weights, data source, SIMD flags, raw */
 	TRACE_NEEDS_INSTRUCTION = 1 << 6,
 	TRACE_NEEDS_ALL = (1 << 7) - 1,
+	/* In place of what --itrace asks for: every instruction and taken branch, as these events. */
+	TRACE_NEEDS_EXACT = 1 << 7,
+};
+
+enum exact_event {
+	EXACT_INSTRUCTION,
+	EXACT_BRANCH,
 };
 
 /* Part of one queue. Only `queue` and `units_before` mean anything outside the decoder. */
@@ -60,6 +67,7 @@ struct trace_pass {
 	uint32_t needs;                 /* enum trace_need */
 	VEC(struct trace_piece) pieces; /* those of a stream are next to each other, and in order */
 	struct arena arena;             /* for the pieces' details; not thread-safe */
+	struct call_stretch **stretches; /* by piece, where call chains are rebuilt */
 	pthread_mutex_t lock;
 	struct key_table gaps; /* cause, image: count, first position, bytes */
 };

@@ -1,0 +1,223 @@
+/* The samples that are made one by one, with their call chains and branch stacks. */
+#include "trace/flow/state.h"
+
+static enum cpu_mode mode_at(struct execution_state *state, uint64_t address)
+{
+	enum cpu_mode mode;
+	timeline_mapping_any(&state->reader->timeline, &state->task, address, &mode);
+	return address >> 63 ? MODE_KERNEL : mode;
+}
+
+static struct sample bare_sample(const struct execution *execution, uint32_t event, uint64_t ip,
+                                 enum cpu_mode mode)
+{
+	return (struct sample){.event = event,
+	                       .mode = mode,
+	                       .position = execution->position,
+	                       .ip = ip,
+	                       .time = execution->time,
+	                       .lookup_time = execution->state->lookup_time,
+	                       .period = 1,
+	                       .pid = execution->pid,
+	                       .tid = execution->tid,
+	                       .cpu = execution->cpu};
+}
+
+static struct sample block_sample(const struct execution *execution, uint32_t event,
+                                  const struct block *block, uint64_t ip, size_t size)
+{
+	struct sample sample = bare_sample(execution, event, ip, block->mode);
+	if (block->moment.time == TRACE_END_TIME)
+		sample.lookup_time = TRACE_END_TIME;
+	sample.instruction = (struct bytes){block->code + (ip - block->start), size};
+	return sample;
+}
+
+static void add_chain(struct execution_state *state, struct sample *sample)
+{
+	const call_step_vec *calls = &state->calls.steps;
+	size_t frames = MIN(calls->count + 1, state->reader->trace->options.chain_depth);
+	uint64_t last_context = 0;
+	state->chain.count = 0;
+	for (size_t i = 0; i < frames; i++) {
+		uint64_t address = i ? calls->items[calls->count - i].address : sample->ip;
+		uint64_t context = mode_at(state, address) == MODE_KERNEL ? CONTEXT_KERNEL : CONTEXT_USER;
+		if (context != last_context)
+			vec_push(&state->chain, context);
+		vec_push(&state->chain, address);
+		last_context = context;
+	}
+	sample->chain = state->chain.items;
+	sample->chain_count = state->chain.count;
+}
+
+static void add_stacks(struct execution_state *state, struct sample *sample)
+{
+	if (state->keeps_calls)
+		add_chain(state, sample);
+	if (state->keeps_branches) {
+		sample->branches = state->branches + state->newest_branch;
+		sample->branch_count = state->branch_count;
+		sample->branch_hw_index = UINT64_MAX;
+	}
+}
+
+static void emit(struct execution_state *state, const struct sample *sample)
+{
+	if (!state->is_exact && state->skipped < state->reader->trace->options.skip)
+		state->skipped++;
+	else
+		trace_emit(state->reader, sample);
+}
+
+void release_held_sample(struct execution *execution)
+{
+	struct execution_state *state = execution->state;
+	if (state->is_holding)
+		emit(state, &state->held);
+	state->is_holding = false;
+}
+
+struct sample execution_sample(struct execution *execution, uint32_t event, uint64_t ip)
+{
+	release_held_sample(execution);
+	struct sample sample = bare_sample(execution, event, ip, mode_at(execution->state, ip));
+	add_stacks(execution->state, &sample);
+	return sample;
+}
+
+void execution_emit(struct execution *execution, const struct sample *sample)
+{
+	struct execution_state *state = execution->state;
+	release_held_sample(execution);
+	if (!state->is_exact && !state->reader->measuring)
+		emit(state, sample);
+}
+
+void execution_sample_block(struct execution *execution, const struct block *block)
+{
+	struct execution_state *state = execution->state;
+	uint64_t number = execution->instructions - block->count;
+	struct block_walk walk = block_walk(state, block);
+	release_held_sample(execution);
+	while (execution->next_sample <= execution->instructions && block_walk_next(&walk)) {
+		if (++number < execution->next_sample)
+			continue;
+		struct sample sample = block_sample(execution, state->instruction_event, block,
+		                                    walk.address, walk.instruction.size);
+		sample.period = number - state->last_sample;
+		add_stacks(state, &sample);
+		state->last_sample = number;
+		execution->next_sample = state->samples_by_time ? UINT64_MAX : number + state->period;
+		state->is_holding = execution->watches_branches && block->kind && walk.address == block->last;
+		if (state->is_holding)
+			state->held = sample;
+		else
+			emit(state, &sample);
+	}
+}
+
+static void stack_branch(struct execution_state *state, uint64_t from, uint64_t to, uint32_t kind)
+{
+	uint32_t depth = state->reader->trace->options.branch_depth;
+	if (kind & (KIND_TRACE_BEGIN | KIND_TRACE_END) && !state->rules->stacks_span_pauses) {
+		state->branch_count = 0;
+		return;
+	}
+	if (!state->newest_branch) {
+		memcpy(state->branches + depth, state->branches, depth * sizeof *state->branches);
+		state->newest_branch = depth;
+	}
+	uint64_t flags = BRANCH_FLAG_PREDICTED | (kind & KIND_IN_TX ? BRANCH_FLAG_IN_TRANSACTION : 0) |
+	                 (kind & KIND_TX_ABORT ? BRANCH_FLAG_ABORT : 0);
+	state->branches[--state->newest_branch] = (struct branch_entry){from, to, flags};
+	state->branch_count = MIN(state->branch_count + 1, depth);
+}
+
+/* A call to the next instruction only finds its own address, and never returns. */
+static void track(struct execution *execution, uint64_t from, uint64_t to, uint32_t kind,
+                  uint64_t resume)
+{
+	struct execution_state *state = execution->state;
+	if (state->keeps_branches)
+		stack_branch(state, from, to, kind);
+	if (!state->keeps_calls)
+		return;
+	if (kind & KIND_TRACE_BEGIN)
+		calls_begin_stretch(&state->calls, execution->tid, execution_moment(execution).time);
+	if (kind & KIND_CALL && !(kind & KIND_TRACE_END) && to != resume)
+		calls_step(&state->calls, STEP_CALL, resume);
+	else if (kind & KIND_RETURN && to)
+		calls_step(&state->calls, STEP_RETURN, to);
+}
+
+static void note_branch(struct execution *execution, const struct block *block, uint64_t to,
+                        uint32_t kind, bool is_summed)
+{
+	struct execution_state *state = execution->state;
+	if (state->is_holding && state->last_sample == execution->instructions) {
+		state->held.addr = to;
+		state->held.branch_kind = kind;
+	}
+	release_held_sample(execution);
+	if (!is_summed && wants_kind(state, kind)) {
+		struct sample sample = block_sample(execution, state->branch_event, block, block->last,
+		                                    block->end - block->last);
+		sample.addr = to;
+		sample.branch_kind = kind;
+		emit(state, &sample);
+	}
+	track(execution, block->last, to, kind, block->end);
+}
+
+void execution_watch_branch(struct execution *execution, const struct block *block, uint64_t to)
+{
+	if (block->kind)
+		note_branch(execution, block, to, block->kind, execution->state->sums_branches);
+}
+
+void execution_leave(struct execution *execution, struct block *block, uint64_t to,
+                     uint32_t more_kinds)
+{
+	note_branch(execution, block, to, block->kind | more_kinds, false);
+}
+
+void execution_transfer(struct execution *execution, uint64_t from, uint64_t to, uint32_t kind,
+                        uint64_t resume)
+{
+	struct execution_state *state = execution->state;
+	release_held_sample(execution);
+	if (!state->is_exact && wants_kind(state, kind)) {
+		struct sample sample =
+		    bare_sample(execution, state->branch_event, from, mode_at(state, from ? from : to));
+		sample.addr = to;
+		sample.branch_kind = kind;
+		emit(state, &sample);
+	}
+	track(execution, from, to, kind, resume);
+}
+
+void execution_gap(struct execution *execution, struct trace_gap gap)
+{
+	struct execution_state *state = execution->state;
+	release_held_sample(execution);
+	gap.position = execution->position;
+	gap.time = execution->time;
+	gap.pid = execution->pid;
+	gap.tid = execution->tid;
+	gap.cpu = execution->cpu;
+	trace_report_gap(state->reader, &gap);
+	state->branch_count = 0;
+	if (state->keeps_calls)
+		calls_step(&state->calls, STEP_FORGET, 0);
+}
+
+void execution_gap_at(struct execution *execution, const struct block *block, int code,
+                      const char *text)
+{
+	execution_gap(execution, (struct trace_gap){.cause = block->cause,
+	                                            .mapping = block->mapping,
+	                                            .ip = block->start,
+	                                            .code = code,
+	                                            .text = text});
+}
