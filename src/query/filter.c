@@ -45,7 +45,7 @@ static struct error *parse_names(const char *list, struct interner *names)
 	return NULL;
 }
 
-static struct error *parse_numbers(const char *list, range_vec *ranges)
+struct error *ranges_parse(const char *list, range_vec *ranges)
 {
 	AUTO(arena_free) struct arena arena = {0};
 	AUTO_VEC string_vec entries = {0};
@@ -69,9 +69,9 @@ struct error *filter_parse(struct filter *filter, const struct filter_options *o
 	TRY(error_wrap(parse_names(options->comms, &filter->comms), "--comms"));
 	TRY(error_wrap(parse_names(options->dsos, &filter->dsos), "--dsos"));
 	TRY(error_wrap(parse_names(options->symbols, &filter->symbols), "--symbols"));
-	TRY(error_wrap(parse_numbers(options->pids, &filter->pids), "--pid"));
-	TRY(error_wrap(parse_numbers(options->tids, &filter->tids), "--tid"));
-	TRY(error_wrap(parse_numbers(options->cpus, &filter->cpus), "--cpu"));
+	TRY(error_wrap(ranges_parse(options->pids, &filter->pids), "--pid"));
+	TRY(error_wrap(ranges_parse(options->tids, &filter->tids), "--tid"));
+	TRY(error_wrap(ranges_parse(options->cpus, &filter->cpus), "--cpu"));
 	vec_each (entry, &filter->symbols.entries) {
 		uint64_t address;
 		if (text_to_u64((const char *)entry->data, 16, &address))

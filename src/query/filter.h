@@ -15,6 +15,9 @@ struct range {
 
 typedef VEC(struct range) range_vec;
 
+/* Appends a list such as "0,2-5", which may be NULL. */
+struct error *ranges_parse(const char *list, range_vec *ranges) MUST_CHECK;
+
 /* An empty list lets everything pass. A zeroed filter is empty. */
 struct filter {
 	struct interner comms, dsos, symbols;

@@ -191,6 +191,18 @@ static void renumber_site(struct merger *merger, size_t tally, uint64_t *site)
 	}
 }
 
+bool site_task_is_shown(const struct profile *profile, const struct filter *filter, size_t site)
+{
+	if (!filter_on_tasks(filter))
+		return true;
+	uint64_t thread =
+	    profile->dimensions & BIT(DIM_THREAD) ? site_get(profile, site, DIM_THREAD) : 0;
+	const char *comm = profile->dimensions & BIT(DIM_COMM)
+	                       ? profile_comm(profile, site_get(profile, site, DIM_COMM))
+	                       : "";
+	return filter_shows_task(filter, thread >> 32, (int32_t)thread, comm);
+}
+
 static enum verdict judge(const struct merger *merger, size_t site)
 {
 	const struct profile *profile = merger->profile;
@@ -203,14 +215,8 @@ static enum verdict judge(const struct merger *merger, size_t site)
 		enum verdict source = merger->verdicts[site_get(profile, site, DIM_BRANCH_FROM)];
 		verdict = source == DROPPED || verdict == DROPPED ? DROPPED : MIN(verdict, source);
 	}
-	if (verdict != SHOWN || !filter || !filter_on_tasks(filter))
-		return verdict;
-	uint64_t thread =
-	    profile->dimensions & BIT(DIM_THREAD) ? site_get(profile, site, DIM_THREAD) : 0;
-	const char *comm = profile->dimensions & BIT(DIM_COMM)
-	                       ? profile_comm(profile, site_get(profile, site, DIM_COMM))
-	                       : "";
-	return filter_shows_task(filter, thread >> 32, (int32_t)thread, comm) ? SHOWN : HIDDEN;
+	return verdict == SHOWN && filter && !site_task_is_shown(profile, filter, site) ? HIDDEN
+	                                                                                : verdict;
 }
 
 static void take_sites(struct merger *merger, size_t index)

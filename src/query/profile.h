@@ -140,6 +140,9 @@ static inline struct counts site_counts(const struct profile *profile, size_t si
 	return (struct counts){end[-2], end[-1]};
 }
 
+/* The profile must have the dimensions that the filter's lists of tasks need. */
+bool site_task_is_shown(const struct profile *profile, const struct filter *filter, size_t site);
+
 /* For the dimensions that hold a location. */
 static inline const struct location *site_location(const struct profile *profile, size_t site,
                                                    enum dimension dimension)

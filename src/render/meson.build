@@ -1,4 +1,7 @@
 sources += files(
+  'report_frame.c',
+  'report_graph.c',
+  'report_text.c',
   'annotate_compact.c',
   'annotate_long.c',
   'annotate_page.c',

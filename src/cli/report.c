@@ -1,0 +1,196 @@
+/* `report`: settles what depends on the recording, then builds and prints. */
+#include "cli/report.h"
+
+#include "base/text.h"
+#include "cli/config.h"
+#include "render/inspect/inspect.h"
+#include "render/report_text.h"
+
+enum {
+	WIDTH_LIMIT = 10000
+};
+
+struct report_run {
+	struct session session;
+	struct filter filter;
+	struct report_options options;
+	struct report_style style;
+	struct report report;
+};
+
+static void report_run_free(struct report_run *run)
+{
+	report_free(&run->report);
+	vec_free(&run->style.widths);
+	vec_free(&run->options.sockets);
+	vec_free(&run->options.parallelism);
+	filter_free(&run->filter);
+	session_close(&run->session);
+}
+
+static struct error *check_combination(const struct report_settings *settings)
+{
+	if (settings->stats && (settings->tasks || settings->mappings))
+		return error_new("--stats cannot be used with --tasks or --mmaps");
+	if (settings->unsorted && !settings->dump)
+		return error_new(
+		    "--disable-order only applies to -D; samples are always resolved as of their own time");
+	if (settings->separator && (!settings->separator[0] || text_equal(settings->separator, ".")))
+		return error_new("--field-separator: it can be neither empty nor '.', which stands in for "
+		                 "it inside names");
+	if (settings->max_stack > UINT32_MAX)
+		return error_new("--max-stack: the limit is %u", UINT32_MAX);
+	return NULL;
+}
+
+static struct error *settle_style(const struct invocation *invocation,
+                                  const struct report_settings *settings,
+                                  struct report_style *style)
+{
+	*style = (struct report_style){
+	    .separator = settings->separator,
+	    .time_slices = settings->filter.time,
+	    .quiet = settings->input.quiet,
+	    .has_header = settings->header,
+	    .color = choice_or(settings->color, invocation->output->color && !settings->separator)};
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC string_vec widths = {0};
+	text_split(settings->widths ? settings->widths : "", ",", &arena, &widths);
+	vec_each (word, &widths) {
+		uint64_t width;
+		if (!text_to_u64(*word, 10, &width) || width > WIDTH_LIMIT)
+			return error_new("--column-widths: '%s' is not a width of at most %d", *word,
+			                 WIDTH_LIMIT);
+		vec_push(&style->widths, width);
+	}
+	return NULL;
+}
+
+static struct stack_options stack_options_of(const struct report_settings *settings)
+{
+	return (struct stack_options){.source = settings->branch_history ? STACK_BRANCH
+	                                                                 : settings->call_graph.source,
+	                              .max_depth = settings->max_stack,
+	                              .stitch_lbr = settings->report.stacks.stitch_lbr};
+}
+
+/* A branch stack that holds the call stack, or comes with a stack dump, is there for the graphs. */
+static bool is_of_branches(const struct session *session)
+{
+	const struct recording *recording = &session->recording;
+	bool found = false;
+	vec_each (event, &recording->events)
+		found |= event_samples(event, SAMPLE_BRANCH_STACK) &&
+		         !(event->attr.branch_sample_type & BRANCH_SAMPLE_CALL_STACK) &&
+		         (event->synthesized || recording->features[FEATURE_BRANCH_STACK].data ||
+		          recording->is_pipe || recording->is_simpleperf);
+	return found && !recording_samples(recording, SAMPLE_STACK_USER);
+}
+
+static struct error *settle_stacks(const struct invocation *invocation,
+                                   const struct report_settings *settings, struct report_run *run)
+{
+	const struct recording *recording = &run->session.recording;
+	struct report_options *options = &run->options;
+	options->stacks = stack_options_of(settings);
+	bool branches = options->stacks.source == STACK_BEST && options->unit == UNIT_SAMPLE &&
+	                is_of_branches(&run->session);
+	if (choice_or(settings->branch_stack, branches) && !settings->branch_history)
+		options->unit = UNIT_BRANCH;
+	if ((options->unit == UNIT_BRANCH || settings->branch_history) &&
+	    !recording_samples(recording, SAMPLE_BRANCH_STACK))
+		return error_new("%s has no branch stacks; record with -b", recording->path);
+	bool has_calls = stack_sources_present(recording) & STACK_CALL_SOURCES;
+	if (!has_calls && options->ignore_callees)
+		return error_new("--ignore-callees: %s has no call stacks; record with -g",
+		                 recording->path);
+	if (!has_calls && settings->call_graph.given &&
+	    settings->call_graph.graph.layout != GRAPH_NONE && options->stacks.source != STACK_BRANCH)
+		runtime_say(invocation->runtime, SEVERITY_NOTE,
+		            "%s has no call stacks, so there are no call graphs; record with -g",
+		            recording->path);
+	options->children =
+	    has_calls && options->unit == UNIT_SAMPLE && choice_or(settings->children, true);
+	options->graph = settings->call_graph.graph;
+	if (!settings->call_graph.order_given)
+		options->graph.caller_first =
+		    choice_or(settings->children, true) && options->unit == UNIT_SAMPLE;
+	options->graph.caller_first |= settings->inverted;
+	options->graph.branch_counts = settings->branch_history;
+	if (settings->branch_history)
+		options->graph.node_kind = NODE_ADDRESS;
+	const char *limit = config_get(invocation->config, "call-graph.print-limit");
+	if (limit && !options->graph.print_limit &&
+	    !text_to_u64(limit, 10, &options->graph.print_limit))
+		return error_new("call-graph.print-limit: '%s' is not a whole number", limit);
+	return NULL;
+}
+
+static struct error *settle_options(const struct invocation *invocation,
+                                    const struct report_settings *settings, struct report_run *run)
+{
+	struct report_options *options = &run->options;
+	*options = settings->report;
+	options->filter = &run->filter;
+	options->keys.verbose = settings->input.verbosity;
+	options->name_files = !settings->separator;
+	options->grouping = settings->group == CHOICE_UNSET ? GROUPS_RECORDED
+	                    : settings->group == CHOICE_ON  ? GROUPS_FORCED
+	                                                    : GROUPS_NONE;
+	if (invocation->arguments.count)
+		options->symbol_text = invocation->arguments.items[0];
+	TRY(filter_parse(&run->filter, &settings->filter, &run->session));
+	TRY(error_wrap(ranges_parse(settings->sockets, &options->sockets), "--socket-filter"));
+	TRY(error_wrap(ranges_parse(settings->parallelism, &options->parallelism), "--parallelism"));
+	return settle_stacks(invocation, settings, run);
+}
+
+static struct error *check_result(const struct report *report)
+{
+	const struct session *session = report->session;
+	size_t widest = 0;
+	vec_each (table, &report->tables)
+		widest = MAX(widest, table->events.count);
+	if (widest && report->options.group_sort_index >= widest)
+		return error_new("--group-sort-idx: no group has that many events; see --group");
+	if (report->rows.count)
+		return NULL;
+	bool any = session->recording.record_counts[RECORD_SAMPLE] || session->trace;
+	runtime_say(session->runtime, SEVERITY_WARNING,
+	            any ? "%s: no sample is left to show; check the filters" : "%s has no samples",
+	            session->recording.path);
+	return NULL;
+}
+
+static struct error *inspect(const struct report_settings *settings, const struct session *session,
+                             struct output *output)
+{
+	if (settings->tasks || settings->mappings)
+		return inspect_tasks(session, settings->mappings, output);
+	struct stack_options stacks = stack_options_of(settings);
+	if (settings->dump)
+		TRY(inspect_dump(session, &stacks, settings->unsorted, output));
+	return inspect_stats(session, settings->report.skip_empty, output);
+}
+
+struct error *run_report(struct invocation *invocation, void *untyped_settings)
+{
+	struct report_settings *settings = untyped_settings;
+	AUTO(report_run_free) struct report_run run = {0};
+	TRY(check_combination(settings));
+	TRY(settle_style(invocation, settings, &run.style));
+	TRY(input_prepare(invocation, &settings->input));
+	TRY((settings->header_only ? session_open_recording : session_open)(
+	    &run.session, &settings->input.session, invocation->runtime));
+	if (settings->header_only || (settings->header && !settings->input.quiet))
+		TRY(inspect_header(&run.session, settings->full_header, invocation->output));
+	if (settings->header_only)
+		return NULL;
+	if (settings->stats || settings->tasks || settings->mappings || settings->dump)
+		return inspect(settings, &run.session, invocation->output);
+	TRY(settle_options(invocation, settings, &run));
+	TRY(report_build(&run.report, &run.session, &run.options));
+	TRY(check_result(&run.report));
+	session_warn_of_losses(&run.session);
+	return report_print(&run.report, &run.style, invocation->output);
+}

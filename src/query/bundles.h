@@ -1,0 +1,70 @@
+/*
+ * The first step of grouping. Sites that no key and no call tree can tell apart are merged into
+ * bundles, which are far fewer, since stacks of addresses become paths of functions.
+ */
+#pragma once
+
+#include "query/keys.h"
+#include "query/measures.h"
+
+/* What makes two frames one node of a call tree. */
+enum node_kind {
+	NODE_FUNCTION,
+	NODE_ADDRESS,
+	NODE_LINE,
+};
+
+struct bundle_plan {
+	sort_key_vec keys;
+	struct sum_layout sums;
+	const uint32_t *table_of_event; /* events with the same number share rows */
+	bool paths;                     /* needs DIM_STACK */
+	bool caller_first;
+	bool hide_unresolved;
+	enum node_kind node_kind;
+	const bool *place_hidden, *site_hidden; /* either may be NULL */
+};
+
+/* Distinct combinations of the values of some keys, each with one site or place that has them. */
+struct classes {
+	struct key_table table;
+	u32_vec examples;
+};
+
+/* Places, in the order of the plan. One place stands for all that are alike. */
+struct path {
+	const uint32_t *places;
+	size_t count;
+};
+
+struct bundle {
+	uint32_t site_class, event;
+	uint32_t place; /* its own; NO_ID without DIM_LOCATION */
+	struct path path;
+};
+
+struct bundles {
+	const struct bundle_plan *plan;
+	/* A site's class starts with its table's number; then each key has two words, in order. */
+	struct classes site_classes, place_classes;
+	uint32_t *class_of_place; /* NO_ID if hidden */
+	uint32_t *node_of_place;  /* with paths */
+	VEC(struct bundle) items;
+	struct key_table sums; /* rows are in the order of the items */
+	VEC(struct interner) path_storage;
+};
+
+void bundles_build(struct bundles *bundles, const struct bundle_plan *plan,
+                   struct key_context *context);
+void bundles_free(struct bundles *bundles);
+
+static inline const uint64_t *bundle_sums(const struct bundles *bundles, uint32_t bundle)
+{
+	return key_table_values(&bundles->sums, bundle);
+}
+
+/* NO_ID if the bundle's own place is hidden. */
+static inline uint32_t bundle_own_class(const struct bundles *bundles, const struct bundle *bundle)
+{
+	return bundle->place == NO_ID ? 0 : bundles->class_of_place[bundle->place];
+}

@@ -1,0 +1,89 @@
+/* Finding keys, and what they share. */
+#include "query/keys.h"
+
+#include <strings.h>
+
+static const struct sort_key *const key_tables[] = {task_keys, code_keys, sample_keys, branch_keys};
+
+const struct sort_key *sort_key_find(const char *name)
+{
+	const struct sort_key *first = NULL;
+	for (size_t i = 0; i < ARRAY_COUNT(key_tables); i++) {
+		for (const struct sort_key *key = key_tables[i]; key->name; key++) {
+			if (strcasecmp(key->name, name) == 0)
+				return key;
+			if (!first && strncasecmp(key->name, name, strlen(name)) == 0)
+				first = key;
+		}
+	}
+	return first;
+}
+
+void sort_key_list(struct strbuf *names)
+{
+	for (size_t i = 0; i < ARRAY_COUNT(key_tables); i++)
+		for (const struct sort_key *key = key_tables[i]; key->name; key++)
+			strbuf_printf(names, " %s", key->name);
+}
+
+struct key_value sort_key_value(struct key_context *context, const struct sort_key *key,
+                                struct subject subject)
+{
+	if (LIKELY(key->value))
+		return key->value(context, key, subject);
+	AUTO(strbuf_free) struct strbuf text = {0};
+	key->format(context, key, subject, &text);
+	return (struct key_value){.high = interner_add(&context->texts, text.data, text.size)};
+}
+
+struct key_value word_value(KEY_VALUE_PARAMETERS)
+{
+	return (struct key_value){.low = key_word(context, key, subject)};
+}
+
+void format_number(KEY_FORMAT_PARAMETERS)
+{
+	strbuf_decimal(text, key_word(context, key, subject), 0, ' ');
+}
+
+/* The feature lists the siblings of cores and threads, then each CPU's core and socket. */
+static void read_sockets(const struct recording *recording, u32_vec *sockets)
+{
+	struct cursor counts = recording_feature(recording, FEATURE_NRCPUS);
+	struct cursor topology = recording_feature(recording, FEATURE_CPU_TOPOLOGY);
+	for (int list = 0; list < 2; list++)
+		for (uint32_t left = cursor_u32(&topology); left && !topology.overrun; left--)
+			cursor_feature_string(&topology);
+	for (uint32_t left = cursor_u32(&counts); left && cursor_left(&topology) >= 8; left--) {
+		cursor_u32(&topology);
+		vec_push(sockets, cursor_u32(&topology));
+	}
+}
+
+void key_context_init(struct key_context *context, const struct places *places,
+                      const struct key_options *options)
+{
+	const struct profile *profile = places->profile;
+	*context = (struct key_context){
+	    .profile = profile, .places = places, .options = *options, .thread_names = KEY_TABLE(1, 1)};
+	context->images = NEW_ARRAY(struct image_ids, image_set_count(profile->session->images));
+	if (profile->dimensions & BIT(DIM_CPU))
+		read_sockets(&profile->session->recording, &context->sockets);
+	if (!(profile->dimensions & BIT(DIM_THREAD)))
+		return;
+	AUTO_VEC task_summary_vec tasks = {0};
+	timeline_list_tasks(profile->session->timeline, &tasks);
+	vec_each (task, &tasks)
+		if (task->state.comm != NO_ID)
+			*key_table_at(&context->thread_names, &(uint64_t){(uint32_t)task->state.tid}) =
+			    task->state.comm;
+}
+
+void key_context_free(struct key_context *context)
+{
+	interner_free(&context->texts);
+	key_table_free(&context->thread_names);
+	vec_free(&context->sockets);
+	free(context->images);
+	*context = (struct key_context){0};
+}

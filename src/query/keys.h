@@ -1,0 +1,125 @@
+/* Sort keys: the properties by which samples are grouped into rows. Each is an entry of a table. */
+#pragma once
+
+#include "query/places.h"
+
+/* What a row is about: any one of its sites and any one of its places. */
+struct subject {
+	uint32_t site, place;
+	uint64_t samples; /* of the whole row */
+};
+
+struct key_options {
+	bool verbose, full_source_path, nanoseconds;
+};
+
+/* What keys need to tell subjects apart and to name them. */
+struct key_context {
+	const struct profile *profile;
+	const struct places *places;
+	struct key_options options;
+	struct tracepoints *tracepoints; /* NULL unless a key needs it */
+	const uint32_t *parents;         /* by stack: a location, or NO_ID */
+
+	struct interner texts;
+	struct image_ids {
+		uint32_t name, binary; /* ids in `texts`, plus one; 0 until needed */
+	} *images;
+	struct key_table thread_names; /* tid: the last name in the timeline */
+	u32_vec sockets;               /* by CPU */
+};
+
+void key_context_init(struct key_context *context, const struct places *places,
+                      const struct key_options *options);
+void key_context_free(struct key_context *context);
+
+/* Equal for subjects that belong in one row, and such subjects have the same text. */
+struct key_value {
+	uint64_t high, low;
+};
+
+enum key_trait {
+	KEY_OF_FRAMES = 1 << 0, /* depends on the place alone, so callers have their own */
+	KEY_NEEDS_LINES = 1 << 1,
+	KEY_BRANCH_MODE = 1 << 2, /* only with UNIT_BRANCH */
+	KEY_MEMORY_MODE = 1 << 3, /* only with UNIT_WEIGHTED */
+	KEY_ASCENDING = 1 << 4,   /* ordered by the low word of its value, and not by its text */
+	KEY_DESCENDING = 1 << 5,
+	KEY_RIGHT_ALIGNED = 1 << 6,
+	KEY_RAGGED = 1 << 7,      /* not padded at the end of a line */
+	KEY_FIXED_WIDTH = 1 << 8, /* a longer text does not widen the column */
+};
+
+struct sort_key {
+	const char *name, *header;
+	enum dimension dimension; /* the one that it reads */
+	uint64_t more_dimensions;
+	uint32_t traits;
+	uint32_t least_width;
+	/* Called on one thread. If NULL, subjects are told apart by their text. */
+	struct key_value (*value)(struct key_context *context, const struct sort_key *key,
+	                          struct subject subject);
+	/* Called on any thread. The text is raw: renderers make it safe. */
+	void (*format)(const struct key_context *context, const struct sort_key *key,
+	               struct subject subject, struct strbuf *text);
+	/* For a tracepoint's field, which is a column of that event only. */
+	const struct tracepoint_field *field;
+	uint32_t event;
+	bool raw;
+};
+
+typedef VEC(const struct sort_key *) sort_key_vec;
+
+/* Each ends with a NULL name. */
+extern const struct sort_key task_keys[], code_keys[], sample_keys[], branch_keys[];
+
+/* The key with this name or else, as in perf, the first that starts with it; or NULL. */
+const struct sort_key *sort_key_find(const char *name);
+
+/* Appends the names of all keys, each after a space. */
+void sort_key_list(struct strbuf *names);
+
+/*
+ * Appends the keys for "FIELD", "EVENT.FIELD", "%2.FIELD", "EVENT.*" or "trace_fields", each with
+ * an optional "/raw". None if no tracepoint has such a field.
+ */
+void sort_keys_for_fields(const struct session *session, const struct tracepoints *tracepoints,
+                          const char *name, bool raw, struct arena *arena, sort_key_vec *keys);
+
+struct key_value sort_key_value(struct key_context *context, const struct sort_key *key,
+                                struct subject subject);
+
+/* For the files that define keys. */
+
+#define KEY_VALUE_PARAMETERS \
+	struct key_context *context, const struct sort_key *key, struct subject subject
+#define KEY_FORMAT_PARAMETERS                                                              \
+	const struct key_context *context, const struct sort_key *key, struct subject subject, \
+	    struct strbuf *text
+
+static inline uint64_t key_word(const struct key_context *context, const struct sort_key *key,
+                                struct subject subject)
+{
+	return site_get(context->profile, subject.site, key->dimension);
+}
+
+/* The place that a key is about: a frame, an end of a branch or a data address. */
+static inline uint32_t key_place(const struct key_context *context, const struct sort_key *key,
+                                 struct subject subject)
+{
+	return key->traits & KEY_OF_FRAMES ? subject.place : key_word(context, key, subject);
+}
+
+struct key_value word_value(KEY_VALUE_PARAMETERS);
+struct key_value image_value(KEY_VALUE_PARAMETERS);
+struct key_value function_value(KEY_VALUE_PARAMETERS);
+struct key_value address_value(KEY_VALUE_PARAMETERS);
+struct key_value line_value(KEY_VALUE_PARAMETERS);
+void format_number(KEY_FORMAT_PARAMETERS);
+void format_image(KEY_FORMAT_PARAMETERS);
+void format_function(KEY_FORMAT_PARAMETERS);
+void format_address(KEY_FORMAT_PARAMETERS);
+void format_line(KEY_FORMAT_PARAMETERS);
+
+/* The letter in "[k]". */
+char mode_letter(enum cpu_mode mode);

@@ -1,0 +1,59 @@
+/* Keys for the entries of branch stacks. */
+#include "query/keys.h"
+
+static void format_prediction(KEY_FORMAT_PARAMETERS)
+{
+	uint64_t flags = key_word(context, key, subject);
+	strbuf_puts(text, flags & BRANCH_FLAG_PREDICTED      ? "N"
+	                  : flags & BRANCH_FLAG_MISPREDICTED ? "Y"
+	                                                     : "N/A");
+}
+
+static void format_abort(KEY_FORMAT_PARAMETERS)
+{
+	strbuf_putc(text, key_word(context, key, subject) & BRANCH_FLAG_ABORT ? 'A' : '.');
+}
+
+static void format_in_transaction(KEY_FORMAT_PARAMETERS)
+{
+	strbuf_putc(text, key_word(context, key, subject) & BRANCH_FLAG_IN_TRANSACTION ? 'T' : '.');
+}
+
+static void format_cycles(KEY_FORMAT_PARAMETERS)
+{
+	if (key_word(context, key, subject))
+		format_number(context, key, subject, text);
+	else
+		strbuf_putc(text, '-');
+}
+
+#define BRANCH_KEY(name, header, dimension, more_traits, value_, format_) \
+	{name,                                                                \
+	 header,                                                              \
+	 dimension,                                                           \
+	 .traits = KEY_BRANCH_MODE | (more_traits),                           \
+	 .value = (value_),                                                   \
+	 .format = (format_)}
+
+const struct sort_key branch_keys[] = {
+    BRANCH_KEY("dso_from", "Source Shared Object", DIM_BRANCH_FROM, 0, image_value, format_image),
+    BRANCH_KEY("dso_to", "Target Shared Object", DIM_BRANCH_TO, 0, image_value, format_image),
+    BRANCH_KEY("symbol_from", "Source Symbol", DIM_BRANCH_FROM, KEY_RAGGED, function_value,
+               format_function),
+    BRANCH_KEY("symbol_to", "Target Symbol", DIM_BRANCH_TO, KEY_RAGGED, function_value,
+               format_function),
+    BRANCH_KEY("mispredict", "Branch Mispredicted", DIM_BRANCH_FLAGS, 0, NULL, format_prediction),
+    BRANCH_KEY("abort", "Transaction abort", DIM_BRANCH_FLAGS, 0, NULL, format_abort),
+    BRANCH_KEY("in_tx", "Branch in transaction", DIM_BRANCH_FLAGS, 0, NULL, format_in_transaction),
+    BRANCH_KEY("cycles", "Basic Block Cycles", DIM_BRANCH_CYCLES, KEY_DESCENDING, word_value,
+               format_cycles),
+    BRANCH_KEY("srcline_from", "From Source:Line", DIM_BRANCH_FROM, KEY_NEEDS_LINES, line_value,
+               format_line),
+    BRANCH_KEY("srcline_to", "To Source:Line", DIM_BRANCH_TO, KEY_NEEDS_LINES, line_value,
+               format_line),
+    BRANCH_KEY("addr_from", "Source Address", DIM_BRANCH_FROM, KEY_RAGGED, address_value,
+               format_address),
+    BRANCH_KEY("addr_to", "Target Address", DIM_BRANCH_TO, KEY_RAGGED, address_value,
+               format_address),
+    {0},
+};

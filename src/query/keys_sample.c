@@ -1,0 +1,160 @@
+/* Keys for the other fields of a sample, tracepoint payloads among them. */
+#include "base/text.h"
+#include "perfdata/names.h"
+#include "query/keys.h"
+#include "query/tracepoints.h"
+
+#include <inttypes.h>
+
+static void format_sum(KEY_FORMAT_PARAMETERS)
+{
+	strbuf_decimal(text, key_word(context, key, subject) * subject.samples, 0, ' ');
+}
+
+static void format_time(KEY_FORMAT_PARAMETERS)
+{
+	strbuf_seconds(text, key_word(context, key, subject), 0, context->options.nanoseconds);
+}
+
+static void format_page_size(KEY_FORMAT_PARAMETERS)
+{
+	strbuf_page_size(text, key_word(context, key, subject));
+}
+
+static void format_transaction(KEY_FORMAT_PARAMETERS)
+{
+	static const char *const bits[] = {"EL ",    "TX ",  "SYNC ",      "ASYNC ",
+	                                   "RETRY ", "CON ", "CAP-WRITE ", "CAP-READ "};
+	enum {
+		SYNC_OR_ASYNC = 0xc
+	};
+	uint64_t flags = key_word(context, key, subject);
+	for (size_t bit = 0; bit < ARRAY_COUNT(bits); bit++)
+		strbuf_puts(text, flags & BIT(bit) ? bits[bit] : "");
+	if (flags && !(flags & SYNC_OR_ASYNC))
+		strbuf_puts(text, "NEITHER ");
+	if (flags >> 32)
+		strbuf_printf(text, ":%" PRIx64, flags >> 32);
+}
+
+static struct key_value no_value(KEY_VALUE_PARAMETERS)
+{
+	(void)context, (void)key, (void)subject;
+	return (struct key_value){0};
+}
+
+/* perf shows this empty column after `symbol`, and programs that read its text expect it. */
+static void format_no_ipc(KEY_FORMAT_PARAMETERS)
+{
+	(void)context, (void)key, (void)subject;
+	strbuf_puts(text, "-      -");
+}
+
+static struct bytes payload_of(const struct key_context *context, struct subject subject)
+{
+	const struct profile *profile = context->profile;
+	return profile->payloads.entries.items[site_get(profile, subject.site, DIM_RAW)];
+}
+
+static void format_trace(KEY_FORMAT_PARAMETERS)
+{
+	(void)key;
+	uint32_t event = site_get(context->profile, subject.site, DIM_EVENT);
+	if (tracepoint_of(context->tracepoints, event))
+		tracepoint_print(context->tracepoints, event, payload_of(context, subject), text);
+	else
+		strbuf_puts(text, "N/A");
+}
+
+/* A number is shown as the event's format spells it, if that has "name=value". */
+static void format_field(KEY_FORMAT_PARAMETERS)
+{
+	if (site_get(context->profile, subject.site, DIM_EVENT) != key->event)
+		return;
+	struct bytes payload = payload_of(context, subject);
+	if (!key->raw && !key->field->is_text) {
+		AUTO(strbuf_free) struct strbuf printed = {0};
+		AUTO_FREE char *label = xasprintf(" %s=", key->field->name);
+		strbuf_putc(&printed, ' ');
+		tracepoint_print(context->tracepoints, key->event, payload, &printed);
+		const char *found = strstr(strbuf_string(&printed), label);
+		if (found) {
+			found += strlen(label);
+			strbuf_add(text, found, strcspn(found, " "));
+			return;
+		}
+	}
+	tracepoint_print_field(context->tracepoints, key->field, payload, text);
+}
+
+static bool names_event(const struct session *session, uint32_t event, const char *pattern)
+{
+	uint64_t number;
+	if (pattern[0] == '%')
+		return text_to_u64(pattern + 1, 10, &number) && number == event + 1;
+	const char *name = session_event(session, event)->name;
+	return strchr(pattern, ':') ? text_equal(name, pattern) : strstr(name, pattern) != NULL;
+}
+
+void sort_keys_for_fields(const struct session *session, const struct tracepoints *tracepoints,
+                          const char *name, bool raw, struct arena *arena, sort_key_vec *keys)
+{
+	char *wanted = arena_strdup(arena, name);
+	if (text_ends_with(wanted, "/raw")) {
+		raw = true;
+		*strrchr(wanted, '/') = '\0';
+	}
+	const char *events = strchr(wanted, '.') ? strsep(&wanted, ".") : "";
+	bool every_field = text_equal(wanted, "*") || text_equal(wanted, "trace_fields");
+	for (uint32_t event = 0; event < session_event_count(session); event++) {
+		const struct tracepoint *tracepoint = tracepoint_of(tracepoints, event);
+		if (!tracepoint || !names_event(session, event, events))
+			continue;
+		vec_each (field, &tracepoint->fields) {
+			if (!every_field && !text_equal(field->name, wanted))
+				continue;
+			struct sort_key *key = ARENA_NEW(arena, struct sort_key);
+			uint32_t size = MIN(field->size, 256);
+			*key = (struct sort_key){field->name,
+			                         field->name,
+			                         DIM_RAW,
+			                         .traits = KEY_RIGHT_ALIGNED,
+			                         .least_width = field->is_text ? size : 2 * size + 2,
+			                         .format = format_field,
+			                         .field = field,
+			                         .event = event,
+			                         .raw = raw};
+			vec_push(keys, key);
+		}
+	}
+}
+
+#define WEIGHT_KEY(name, header, dimension, width, format_) \
+	{name,                                                  \
+	 header,                                                \
+	 dimension,                                             \
+	 .traits = KEY_DESCENDING,                              \
+	 .least_width = (width),                                \
+	 .value = word_value,                                   \
+	 .format = (format_)}
+
+const struct sort_key sample_keys[] = {
+    WEIGHT_KEY("local_weight", "Local Weight", DIM_WEIGHT, 12, format_number),
+    WEIGHT_KEY("weight", "Weight", DIM_WEIGHT, 12, format_sum),
+    {"transaction", "Transaction                ", DIM_TRANSACTION, .traits = KEY_DESCENDING,
+     .value = word_value, .format = format_transaction},
+    {"trace", "Trace output", DIM_RAW, .traits = KEY_RAGGED, .format = format_trace},
+    {"ipc_null", "IPC   [IPC Coverage]", DIM_EVENT, .value = no_value, .format = format_no_ipc},
+    {"time", "Time", DIM_TIME, .traits = KEY_ASCENDING | KEY_RAGGED, .least_width = 12,
+     .value = word_value, .format = format_time},
+    WEIGHT_KEY("code_page_size", "Code Page Size", DIM_CODE_PAGE_SIZE, 0, format_page_size),
+    WEIGHT_KEY("local_ins_lat", "Local INSTR Latency", DIM_WEIGHT2, 0, format_number),
+    WEIGHT_KEY("ins_lat", "INSTR Latency", DIM_WEIGHT2, 0, format_sum),
+    WEIGHT_KEY("local_p_stage_cyc", "Local Pipeline Stage Cycle", DIM_WEIGHT3, 0, format_number),
+    WEIGHT_KEY("p_stage_cyc", "Pipeline Stage Cycle", DIM_WEIGHT3, 0, format_sum),
+    WEIGHT_KEY("local_retire_lat", "Local Retire Latency", DIM_WEIGHT3, 0, format_number),
+    WEIGHT_KEY("retire_lat", "Retire Latency", DIM_WEIGHT3, 0, format_sum),
+    {"parallelism", "Parallelism", DIM_PARALLELISM, .traits = KEY_ASCENDING | KEY_RIGHT_ALIGNED,
+     .value = word_value, .format = format_number},
+    {0},
+};

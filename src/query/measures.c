@@ -1,0 +1,123 @@
+#include "query/measures.h"
+
+#include <strings.h>
+
+/* Most small numbers divide this, and scaling before adding keeps sums apart from their order. */
+enum {
+	LATENCY_SCALE = 720720
+};
+
+#define SHARE(name, header, sum, whole, width, dimensions) \
+	{name, header, MEASURE_SHARE, sum, whole, width, dimensions, false}
+#define AVERAGE(name, header, sum, dimension) \
+	{name, header, MEASURE_AVERAGE, sum, SUM_SAMPLES, 8, BIT(dimension), false}
+
+static const struct measure measures[] = {
+    SHARE("overhead", "Overhead", SUM_PERIOD, SUM_PERIOD, 8, 0),
+    SHARE("latency", "Latency", SUM_LATENCY, SUM_LATENCY, 8, BIT(DIM_PARALLELISM)),
+    SHARE("overhead_sys", "sys", SUM_KERNEL, SUM_PERIOD, 8, BIT(DIM_LOCATION)),
+    SHARE("overhead_us", "usr", SUM_USER, SUM_PERIOD, 8, BIT(DIM_LOCATION)),
+    SHARE("overhead_guest_sys", "guest sys", SUM_GUEST_KERNEL, SUM_PERIOD, 9, BIT(DIM_LOCATION)),
+    SHARE("overhead_guest_us", "guest usr", SUM_GUEST_USER, SUM_PERIOD, 9, BIT(DIM_LOCATION)),
+    SHARE("overhead_children", "Children", SUM_CHILDREN, SUM_PERIOD, 8, 0),
+    SHARE("latency_children", "Latency", SUM_LATENCY_CHILDREN, SUM_LATENCY, 8,
+          BIT(DIM_PARALLELISM)),
+    {"sample", "Samples", MEASURE_COUNT, SUM_SAMPLES, .width = 12},
+    {"period", "Period", MEASURE_COUNT, SUM_PERIOD, .width = 12},
+    AVERAGE("weight1", "Weight1", SUM_WEIGHT, DIM_WEIGHT),
+    AVERAGE("weight2", "Weight2", SUM_WEIGHT2, DIM_WEIGHT2),
+    AVERAGE("weight3", "Weight3", SUM_WEIGHT3, DIM_WEIGHT3),
+    AVERAGE("ins_lat", "Weight2", SUM_WEIGHT2, DIM_WEIGHT2),
+    AVERAGE("retire_lat", "Weight3", SUM_WEIGHT3, DIM_WEIGHT3),
+    AVERAGE("p_stage_cyc", "Weight3", SUM_WEIGHT3, DIM_WEIGHT3),
+    {"callchain_branch_predicted", "Predicted", MEASURE_RATE, SUM_PREDICTED, SUM_BRANCHES, 9,
+     .like_key = true},
+    {"callchain_branch_abort", "Abort", MEASURE_COUNT, SUM_ABORTED, SUM_BRANCHES, 5,
+     .like_key = true},
+    {"callchain_branch_cycles", "Cycles", MEASURE_AVERAGE, SUM_BRANCH_CYCLES, SUM_BRANCHES, 6,
+     .like_key = true},
+};
+
+const struct measure *measure_find(const char *name)
+{
+	const struct measure *first = NULL;
+	for (const struct measure *measure = measures; measure < measures + ARRAY_COUNT(measures);
+	     measure++) {
+		if (strcasecmp(measure->name, name) == 0)
+			return measure;
+		if (!first && strncasecmp(measure->name, name, strlen(name)) == 0)
+			first = measure;
+	}
+	return first;
+}
+
+void measure_list(struct strbuf *names)
+{
+	for (size_t i = 0; i < ARRAY_COUNT(measures); i++)
+		strbuf_printf(names, " %s", measures[i].name);
+}
+
+double measure_value(const struct measure *measure, const struct sum_layout *layout,
+                     const uint64_t *sums, const uint64_t *totals)
+{
+	uint64_t sum = sums[layout->word[measure->sum]];
+	if (measure->kind == MEASURE_COUNT)
+		return sum;
+	uint64_t whole = (measure->kind == MEASURE_SHARE ? totals : sums)[layout->word[measure->whole]];
+	if (!whole)
+		return 0;
+	return (measure->kind == MEASURE_AVERAGE ? 1.0 : 100.0) * sum / whole;
+}
+
+struct sum_layout sum_layout_new(uint32_t wanted)
+{
+	struct sum_layout layout = {.wanted = wanted | (BIT(SUM_DEPTH + 1) - 1)};
+	for (unsigned sum = 0; sum < SUM_COUNT; sum++)
+		if (layout.wanted & BIT(sum))
+			layout.word[sum] = layout.words++;
+	return layout;
+}
+
+/* The source of a branch has its cycles, and its target the rest, so each counts once. */
+static uint64_t branch_history_sum(const struct profile *profile, size_t site, enum sum sum)
+{
+	if (!profile->branch_details)
+		return 0;
+	struct location_list stack = profile_stack(profile, site_get(profile, site, DIM_STACK));
+	uint64_t total = 0;
+	for (size_t i = 0; i < stack.count; i++) {
+		if (!(profile->locations.items[stack.ids[i]].flags & FRAME_BRANCH_FROM))
+			continue;
+		uint64_t flags = profile->branch_details[stack.ids[i]].flags;
+		total += sum == SUM_PREDICTED       ? !!(flags & BRANCH_FLAG_PREDICTED)
+		         : sum == SUM_ABORTED       ? !!(flags & BRANCH_FLAG_ABORT)
+		         : sum == SUM_BRANCH_CYCLES ? BRANCH_CYCLES(flags)
+		                                    : 1;
+	}
+	return total;
+}
+
+static uint64_t rare_sum(const struct profile *profile, size_t site, enum sum sum)
+{
+	static const uint8_t modes[] = {MODE_KERNEL, MODE_USER, MODE_GUEST_KERNEL, MODE_GUEST_USER};
+	struct counts counts = site_counts(profile, site);
+	if (sum == SUM_LATENCY)
+		return counts.period * (LATENCY_SCALE / site_get(profile, site, DIM_PARALLELISM));
+	if (sum >= SUM_KERNEL && sum <= SUM_GUEST_USER)
+		return site_location(profile, site, DIM_LOCATION)->mode == modes[sum - SUM_KERNEL]
+		           ? counts.period
+		           : 0;
+	if (sum >= SUM_WEIGHT && sum <= SUM_WEIGHT3)
+		return counts.samples * site_get(profile, site, DIM_WEIGHT + (sum - SUM_WEIGHT));
+	return sum >= SUM_BRANCHES ? counts.samples * branch_history_sum(profile, site, sum) : 0;
+}
+
+void sums_add_site(const struct sum_layout *layout, const struct profile *profile, size_t site,
+                   uint64_t *sums)
+{
+	struct counts counts = site_counts(profile, site);
+	sums[SUM_SAMPLES] += counts.samples;
+	sums[SUM_PERIOD] += counts.period;
+	for (uint32_t left = layout->wanted & -BIT(SUM_DEPTH + 1); left; left &= left - 1)
+		sums[layout->word[__builtin_ctz(left)]] += rare_sum(profile, site, __builtin_ctz(left));
+}

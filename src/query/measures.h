@@ -1,0 +1,61 @@
+/* Measures: the numbers of a row. Each is worked out from integer sums, so threads cannot change
+ * it. */
+#pragma once
+
+#include "query/profile.h"
+
+enum sum {
+	SUM_SAMPLES,
+	SUM_PERIOD,
+	SUM_CHILDREN, /* the period of the samples that have the row anywhere in their stack */
+	SUM_DEPTH,    /* not a sum: the longest chain in the row's call tree */
+	SUM_LATENCY,  /* the period, scaled and shared among the running threads */
+	SUM_LATENCY_CHILDREN,
+	SUM_KERNEL,
+	SUM_USER,
+	SUM_GUEST_KERNEL,
+	SUM_GUEST_USER,
+	SUM_WEIGHT,
+	SUM_WEIGHT2,
+	SUM_WEIGHT3,
+	SUM_BRANCHES, /* in branch histories, as are the next */
+	SUM_PREDICTED,
+	SUM_ABORTED,
+	SUM_BRANCH_CYCLES,
+	SUM_COUNT,
+};
+
+/* Which sums a query keeps, packed in order. Those up to SUM_DEPTH are always there. */
+struct sum_layout {
+	uint32_t wanted; /* BIT(SUM_...) */
+	uint8_t word[SUM_COUNT], words;
+};
+
+struct sum_layout sum_layout_new(uint32_t wanted);
+
+/* Adds what a site contributes to the row of its own place. */
+void sums_add_site(const struct sum_layout *layout, const struct profile *profile, size_t site,
+                   uint64_t *sums);
+
+enum measure_kind {
+	MEASURE_SHARE, /* a percentage of `whole` in the event's totals */
+	MEASURE_COUNT,
+	MEASURE_AVERAGE, /* over `whole` in the same row */
+	MEASURE_RATE,    /* a percentage of `whole` in the same row */
+};
+
+struct measure {
+	const char *name, *header;
+	enum measure_kind kind;
+	enum sum sum, whole;
+	uint32_t width;
+	uint64_t dimensions;
+	bool like_key; /* laid out as a key is: to the left, for the first event only */
+};
+
+/* The measure with this name, or else the first that starts with it; or NULL. */
+const struct measure *measure_find(const char *name);
+void measure_list(struct strbuf *names);
+
+double measure_value(const struct measure *measure, const struct sum_layout *layout,
+                     const uint64_t *sums, const uint64_t *totals);

@@ -1,0 +1,41 @@
+/* A report in the layout of `perf report --stdio`. */
+#pragma once
+
+#include "base/output.h"
+#include "view/report.h"
+
+struct report_style {
+	const char *separator;   /* NULL for aligned columns */
+	const char *time_slices; /* as typed; or NULL */
+	u32_vec widths;          /* by column; 0 for its own */
+	bool quiet, has_header, color;
+};
+
+struct error *report_print(struct report *report, const struct report_style *style,
+                           struct output *output) MUST_CHECK;
+
+/* The parts, for this folder. */
+
+/* "# Samples: ..." and the lines after it. */
+void report_put_title(const struct report *report, const struct report_table *table,
+                      const struct report_style *style, struct strbuf *text);
+
+/* What comes before the first table, and after the last. */
+void report_put_opening(const struct report *report, const struct report_style *style,
+                        struct strbuf *text);
+void report_put_closing(const struct report *report, const struct report_style *style,
+                        struct strbuf *text);
+
+/* "cycles", or "anon group { cycles, instructions }". */
+void report_put_event_names(const struct report *report, const struct report_table *table,
+                            struct strbuf *text);
+
+void report_put_graph(const struct report *report, const struct report_row *row,
+                      const struct report_style *style, struct strbuf *text);
+
+/* " (predicted:50.0% cycles:3)", after a frame of a branch history. */
+void put_branch_stats(const struct branch_stats *stats, const struct arch *arch,
+                      struct strbuf *text);
+
+/* "12.34%", right-aligned with the sign in one more column, and coloured by its size if asked. */
+void put_percent(struct strbuf *text, double percent, int width, bool color);

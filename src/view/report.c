@@ -1,0 +1,279 @@
+/* From a report's options to its query, and from the profile to its tables. */
+#include "view/report.h"
+
+#include "query/stack_patterns.h"
+#include "query/tracepoints.h"
+
+#define DEFAULT_PARENT "^sys_|^do_page_fault"
+
+static bool has_stacks(const struct report *report)
+{
+	const struct report_options *options = &report->options;
+	uint32_t present = stack_sources_present(&report->session->recording);
+	bool asked = options->stacks.source == STACK_BRANCH;
+	return options->unit != UNIT_BRANCH && present & (asked ? UINT32_MAX : STACK_CALL_SOURCES);
+}
+
+/* Also settles which sums are kept, and whether paths are. */
+static uint64_t needed_dimensions(struct report *report, bool *lines)
+{
+	const struct report_options *options = &report->options;
+	const struct filter *filter = options->filter;
+	uint64_t dimensions = options->more_dimensions;
+	uint32_t sums = 0;
+	vec_each (column, &report->columns) {
+		if (column->key) {
+			dimensions |= BIT(column->key->dimension) | column->key->more_dimensions;
+			*lines |= column->key->traits & KEY_NEEDS_LINES;
+		} else {
+			dimensions |= column->measure->dimensions;
+			sums |= BIT(column->measure->sum) | BIT(column->measure->whole);
+		}
+	}
+	report->plan.sums = sum_layout_new(sums);
+	report->plan.paths =
+	    has_stacks(report) && (options->children || options->graph.layout != GRAPH_NONE);
+	*lines |= report_has_graphs(report) && options->graph.node_kind != NODE_FUNCTION;
+	if (report->plan.paths ||
+	    (has_stacks(report) && (options->ignore_callees || options->stacks.source == STACK_BRANCH)))
+		dimensions |= BIT(DIM_STACK) | BIT(DIM_LOCATION);
+	dimensions |= filter->comms.entries.count ? BIT(DIM_COMM) : 0;
+	dimensions |= filter->pids.count || filter->tids.count ? BIT(DIM_THREAD) : 0;
+	dimensions |= filter_on_code(filter) || options->symbol_text ? BIT(DIM_LOCATION) : 0;
+	dimensions |= options->sockets.count ? BIT(DIM_CPU) : 0;
+	dimensions |= options->parallelism.count ? BIT(DIM_PARALLELISM) : 0;
+	return dimensions | (options->unit == UNIT_BRANCH ? BIT(DIM_BRANCH_FLAGS) : 0);
+}
+
+static void count_branch_sample(void *context, unsigned worker, struct timeline_reader *timeline,
+                                const struct task_state *task, const struct sample *sample)
+{
+	(void)worker, (void)timeline, (void)task;
+	struct report *report = context;
+	if (sample->branch_count)
+		__atomic_fetch_add(&report->branch_samples[sample->event], 1, __ATOMIC_RELAXED);
+}
+
+struct error *report_build(struct report *report, struct session *session,
+                           const struct report_options *options)
+{
+	*report = (struct report){.session = session, .options = *options};
+	TRY(report_choose_columns(report));
+	/* The other filters act when grouping, so that a caller can be shown for samples that are not.
+	 */
+	struct filter early = {.times = options->filter->times, .cpus = options->filter->cpus};
+	bool lines = false;
+	struct query query = {.dimensions = needed_dimensions(report, &lines),
+	                      .unit = options->unit,
+	                      .filter = &early,
+	                      .stacks = options->stacks,
+	                      .time_quantum = options->time_quantum,
+	                      .hide_unresolved = options->hide_unresolved};
+	if (options->unit == UNIT_BRANCH) {
+		query.filter = options->filter;
+		report->branch_samples =
+		    ARENA_ARRAY(&report->arena, uint64_t, session_event_count(session));
+		query.observer = (struct scan_observer){.observe = count_branch_sample, .context = report};
+	}
+	TRY(profile_build(&report->profile, session, &query));
+	if (query.dimensions & BIT(DIM_STACK) && options->ignore_callees)
+		profile_ignore_callees(&report->profile, options->ignore_callees);
+	places_build(&report->places, &report->profile, lines, report->plan.paths && options->inlines);
+	key_context_init(&report->keys, &report->places, &options->keys);
+	report->keys.tracepoints = report->tracepoints;
+	vec_each (key, &report->plan.keys)
+		if ((*key)->dimension == DIM_STACK && !report->parents)
+			report->keys.parents = report->parents = profile_find_parents(
+			    &report->profile, options->parent ? options->parent : DEFAULT_PARENT,
+			    options->graph.caller_first);
+	report_group(report);
+	return NULL;
+}
+
+static bool shows_place(const struct report *report, uint32_t place)
+{
+	const struct report_options *options = &report->options;
+	const struct location *location = place_location(&report->places, place);
+	if (options->symbol_text) {
+		const char *name = place_function_name(&report->places, place);
+		if (!name || !strstr(name, options->symbol_text))
+			return false;
+	}
+	if (options->unit == UNIT_BRANCH)
+		return true;
+	if (!place_detail(&report->places, place).inlined)
+		return filter_shows_code(options->filter, location->image, location->symbol,
+		                         location->offset);
+	const char *name = place_function_name(&report->places, place);
+	const struct interner *symbols = &options->filter->symbols;
+	return filter_shows_image(options->filter, location->image) &&
+	       (!symbols->entries.count || interner_find(symbols, name, strlen(name)) != NO_ID);
+}
+
+static bool *hide_places(const struct report *report)
+{
+	if (!report->options.symbol_text && !filter_on_code(report->options.filter))
+		return NULL;
+	bool *hidden = NEW_ARRAY(bool, report->places.count);
+	for (uint32_t place = 0; place < report->places.count; place++)
+		hidden[place] = !shows_place(report, place);
+	return hidden;
+}
+
+static bool shows_site(const struct report *report, size_t site)
+{
+	const struct report_options *options = &report->options;
+	const struct profile *profile = &report->profile;
+	if (options->exclude_other && report->parents[site_get(profile, site, DIM_STACK)] == NO_ID)
+		return false;
+	if (options->parallelism.count &&
+	    !ranges_allow(&options->parallelism, site_get(profile, site, DIM_PARALLELISM)))
+		return false;
+	if (options->sockets.count) {
+		uint64_t cpu = site_get(profile, site, DIM_CPU);
+		if (cpu >= report->keys.sockets.count ||
+		    !ranges_allow(&options->sockets, report->keys.sockets.items[cpu]))
+			return false;
+	}
+	return site_task_is_shown(profile, options->filter, site);
+}
+
+static bool *hide_sites(const struct report *report)
+{
+	const struct report_options *options = &report->options;
+	if (!filter_on_tasks(options->filter) && !options->exclude_other &&
+	    !options->parallelism.count && !options->sockets.count)
+		return NULL;
+	bool *hidden = NEW_ARRAY(bool, report->profile.site_count);
+	for (size_t site = 0; site < report->profile.site_count; site++)
+		hidden[site] = !shows_site(report, site);
+	return hidden;
+}
+
+static bool forces_one_table(const struct report *report)
+{
+	const struct recording *recording = &report->session->recording;
+	vec_each (event, &recording->events)
+		if (recording->events.items[event->leader].group_size == 1 && !event_is_dummy(event))
+			return report->options.grouping == GROUPS_FORCED && recording->events.count > 1;
+	return false;
+}
+
+static void make_tables(struct report *report, uint32_t *table_of_event)
+{
+	const struct report_options *options = &report->options;
+	size_t events = session_event_count(report->session);
+	bool forced = forces_one_table(report);
+	for (uint32_t event = 0; event < events; event++) {
+		uint32_t leader = forced ? 0
+		                  : options->grouping == GROUPS_NONE
+		                      ? event
+		                      : session_event(report->session, event)->leader;
+		if (options->skip_empty && !report->profile.totals[event].all.samples)
+			continue;
+		if (!report->tables.count || vec_last(&report->tables)->leader != leader)
+			vec_push(&report->tables, (struct report_table){.leader = leader, .is_forced = forced});
+		table_of_event[event] = report->tables.count - 1;
+		vec_push(&vec_last(&report->tables)->events, event);
+	}
+	report->event_members = NEW_ARRAY(struct event_member, events);
+	vec_each (table, &report->tables) {
+		table->totals = NEW_ARRAY(uint64_t, table->events.count * report->plan.sums.words);
+		for (uint32_t member = 0; member < table->events.count; member++)
+			report->event_members[table->events.items[member]] =
+			    (struct event_member){member, table->events.count};
+	}
+}
+
+static uint64_t *totals_of(const struct report *report, uint32_t event)
+{
+	const struct report_table *table = &report->tables.items[report->plan.table_of_event[event]];
+	return table->totals + (size_t)report->event_members[event].member * report->plan.sums.words;
+}
+
+static void add_up_totals(struct report *report)
+{
+	const struct profile *profile = &report->profile;
+	const struct bundles *bundles = &report->bundles;
+	const struct sum_layout *layout = &report->plan.sums;
+	bool relative = report->options.relative;
+	for (uint32_t id = 0; relative && id < bundles->items.count; id++) {
+		const struct bundle *bundle = &bundles->items.items[id];
+		for (size_t word = 0; bundle_own_class(bundles, bundle) != NO_ID && word < layout->words;
+		     word++)
+			totals_of(report, bundle->event)[word] += bundle_sums(bundles, id)[word];
+	}
+	for (size_t site = 0;
+	     !relative && layout->wanted & BIT(SUM_LATENCY) && site < profile->site_count; site++)
+		sums_add_site(layout, profile, site, totals_of(report, site_get(profile, site, DIM_EVENT)));
+	vec_each (table, &report->tables) {
+		vec_each (event, &table->events) {
+			uint64_t *totals = totals_of(report, *event);
+			if (!relative) {
+				totals[SUM_SAMPLES] = profile->totals[*event].all.samples;
+				totals[SUM_PERIOD] = profile->totals[*event].all.period;
+			}
+			table->samples +=
+			    report->branch_samples ? report->branch_samples[*event] : totals[SUM_SAMPLES];
+		}
+	}
+}
+
+static void forget_grouping(struct report *report)
+{
+	vec_each (level, &report->levels)
+		row_set_free(level);
+	vec_each (table, &report->tables) {
+		vec_free(&table->events);
+		free(table->totals);
+	}
+	vec_each (storage, &report->row_storage)
+		arena_free(storage);
+	bundles_free(&report->bundles);
+	vec_free(&report->levels);
+	vec_free(&report->tables);
+	vec_free(&report->rows);
+	vec_free(&report->row_storage);
+	free(report->event_members);
+	free((void *)report->plan.table_of_event);
+}
+
+void report_group(struct report *report)
+{
+	const struct report_options *options = &report->options;
+	struct bundle_plan *plan = &report->plan;
+	forget_grouping(report);
+	uint32_t *table_of_event = NEW_ARRAY(uint32_t, session_event_count(report->session));
+	make_tables(report, table_of_event);
+	AUTO_FREE bool *place_hidden = hide_places(report), *site_hidden = hide_sites(report);
+	plan->table_of_event = table_of_event;
+	plan->place_hidden = place_hidden;
+	plan->site_hidden = site_hidden;
+	plan->caller_first = options->graph.caller_first;
+	plan->node_kind = options->graph.node_kind;
+	plan->hide_unresolved = options->hide_unresolved;
+	bundles_build(&report->bundles, plan, &report->keys);
+	plan->place_hidden = plan->site_hidden = NULL;
+	add_up_totals(report);
+	vec_each (end, &report->level_ends)
+		row_set_build(vec_add(&report->levels), &report->bundles, *end, report->event_members,
+		              options->children);
+	report_make_rows(report);
+}
+
+void report_free(struct report *report)
+{
+	forget_grouping(report);
+	vec_free(&report->plan.keys);
+	vec_free(&report->columns);
+	vec_free(&report->order);
+	vec_free(&report->level_ends);
+	free(report->parents);
+	key_context_free(&report->keys);
+	places_free(&report->places);
+	profile_free(&report->profile);
+	if (report->tracepoints)
+		tracepoints_close(report->tracepoints);
+	arena_free(&report->arena);
+	*report = (struct report){0};
+}

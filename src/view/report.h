@@ -1,0 +1,157 @@
+/* The report: for each event or group of events, rows of samples grouped by keys, in order. */
+#pragma once
+
+#include "query/call_tree.h"
+
+enum graph_layout {
+	GRAPH_ABSOLUTE,
+	GRAPH_FRACTAL,
+	GRAPH_FLAT,
+	GRAPH_FOLDED,
+	GRAPH_NONE,
+};
+
+enum graph_value {
+	GRAPH_PERCENT,
+	GRAPH_PERIOD,
+	GRAPH_COUNT,
+};
+
+struct graph_options {
+	enum graph_layout layout;
+	enum graph_value value;
+	enum node_kind node_kind;
+	bool caller_first;
+	bool branch_counts;
+	double threshold;     /* percent */
+	uint64_t print_limit; /* 0 for none */
+};
+
+enum event_grouping {
+	GROUPS_RECORDED,
+	GROUPS_NONE,
+	GROUPS_FORCED, /* all events side by side, unless each is in a recorded group */
+};
+
+/* Nothing here is left to a default that depends on the recording, except the keys. */
+struct report_options {
+	const char *sort, *fields; /* NULL for the unit's default; a leading '+' adds to it */
+	enum unit unit;
+	enum event_grouping grouping;
+	uint64_t group_sort_index;
+	bool children, hierarchy, skip_empty, hide_unresolved, inlines, raw_trace;
+	bool show_samples, show_period, show_modes, latency_first;
+	bool relative;   /* shares are of what passes the filters */
+	bool name_files; /* tell static functions of one name apart by their source files */
+	double percent_limit;
+	uint64_t time_quantum;
+	const char *parent, *ignore_callees; /* regular expressions, already checked; or NULL */
+	bool exclude_other;
+	const char *symbol_text; /* only symbols whose names hold this; or NULL */
+	const struct filter *filter;
+	range_vec sockets, parallelism; /* more filters */
+	struct key_options keys;
+	struct graph_options graph;
+	struct stack_options stacks;
+	uint64_t more_dimensions;
+};
+
+/* A key or a measure. */
+struct column {
+	const struct sort_key *key;
+	const struct measure *measure;
+	const char *header;
+	uint32_t key_index; /* in plan.keys */
+	uint32_t level;     /* of a key, in a hierarchy */
+	bool elided;        /* a filter leaves it only one value */
+};
+
+typedef VEC(struct column) column_vec;
+
+struct report_row {
+	uint32_t level, row; /* in report.levels[level] */
+	uint32_t parent;     /* in report.rows; at the top level, its table */
+	struct id_range children;
+	const char **texts; /* by key index, for the keys of its level; raw text */
+};
+
+struct report_table {
+	u32_vec events; /* those that have a column, by member number */
+	uint32_t leader;
+	bool is_forced;       /* its events are no recorded group */
+	uint64_t *totals;     /* sums for each member: what shares are of */
+	uint64_t samples;     /* of all members */
+	struct id_range rows; /* those of the top level */
+};
+
+struct report {
+	struct session *session;
+	struct report_options options;
+	column_vec columns, order; /* as shown, and as sorted by */
+	u32_vec level_ends;        /* how many keys each level and those above it have */
+	struct arena arena;
+	struct tracepoints *tracepoints;
+
+	struct profile profile;
+	uint64_t *branch_samples; /* by event, with UNIT_BRANCH */
+	struct places places;
+	struct key_context keys;
+	uint32_t *parents;
+
+	/* The rest is made anew by report_group. */
+	struct bundle_plan plan;
+	struct bundles bundles;
+	VEC(struct row_set) levels;
+	VEC(struct report_table) tables;
+	struct event_member *event_members;
+	VEC(struct report_row) rows;
+	VEC(struct arena) row_storage; /* by worker */
+};
+
+/* Scans the samples and groups them. Free the report even after an error; it must not move. */
+struct error *report_build(struct report *report, struct session *session,
+                           const struct report_options *options) MUST_CHECK;
+void report_free(struct report *report);
+
+/*
+ * Groups the profile again after a change of report->options that needs nothing new from the
+ * samples: the filters on what the profile has, `relative`, `symbol_text` or the graph's order.
+ */
+void report_group(struct report *report);
+
+static inline const struct row *report_row_data(const struct report *report,
+                                                const struct report_row *row)
+{
+	return &report->levels.items[row->level].rows.items[row->row];
+}
+
+static inline const uint64_t *report_row_sums(const struct report *report,
+                                              const struct report_row *row, size_t member)
+{
+	return report_row_data(report, row)->sums + member * report->plan.sums.words;
+}
+
+double report_measure(const struct report *report, const struct report_row *row,
+                      const struct measure *measure, size_t member);
+
+/* What --percent-limit is compared with: the row's largest share in any event. */
+double report_row_share(const struct report *report, const struct report_row *row);
+
+/* False for the field of another event's tracepoint. */
+bool report_table_has(const struct report_table *table, const struct column *column);
+
+static inline bool report_has_graphs(const struct report *report)
+{
+	return report->plan.paths && report->options.graph.layout != GRAPH_NONE;
+}
+
+/* Call once after grouping, before any tree is made. With `all`, whatever the thresholds say. */
+void report_prepare_trees(struct report *report, bool all);
+
+/* Of a row of the last level, for its table's first event. Thread-safe. */
+void report_call_tree(const struct report *report, const struct report_row *row,
+                      struct call_tree *tree);
+
+/* The steps of report_build, for this folder. */
+struct error *report_choose_columns(struct report *report) MUST_CHECK;
+void report_make_rows(struct report *report);

@@ -1,0 +1,337 @@
+/* A report's rows: their texts, their order, their figures and their call trees. */
+#include "base/parallel.h"
+#include "base/sort.h"
+#include "base/text.h"
+#include "view/report.h"
+
+enum {
+	TEXT_BATCH = 256
+};
+
+static const struct report_table *table_of(const struct report *report,
+                                           const struct report_row *row)
+{
+	return &report->tables.items[report_row_data(report, row)->table];
+}
+
+double report_measure(const struct report *report, const struct report_row *row,
+                      const struct measure *measure, size_t member)
+{
+	const struct sum_layout *layout = &report->plan.sums;
+	return measure_value(measure, layout, report_row_sums(report, row, member),
+	                     table_of(report, row)->totals + member * layout->words);
+}
+
+double report_row_share(const struct report *report, const struct report_row *row)
+{
+	const struct measure share = {.sum = report->options.children ? SUM_CHILDREN : SUM_PERIOD,
+	                              .whole = SUM_PERIOD};
+	double largest = 0;
+	for (size_t member = 0; member < table_of(report, row)->events.count; member++) {
+		double percent = report_measure(report, row, &share, member);
+		largest = MAX(largest, percent);
+	}
+	return largest;
+}
+
+bool report_table_has(const struct report_table *table, const struct column *column)
+{
+	if (!column->key || !column->key->field)
+		return true;
+	vec_each (event, &table->events)
+		if (*event == column->key->event)
+			return true;
+	return false;
+}
+
+static size_t first_key(const struct report *report, size_t level)
+{
+	return level ? report->level_ends.items[level - 1] : 0;
+}
+
+static void write_texts(void *context, unsigned worker, size_t batch)
+{
+	struct report *report = context;
+	struct arena *arena = &report->row_storage.items[worker];
+	AUTO(strbuf_free) struct strbuf text = {0};
+	for (size_t i = batch * TEXT_BATCH; i < MIN((batch + 1) * TEXT_BATCH, report->rows.count);
+	     i++) {
+		struct report_row *row = &report->rows.items[i];
+		struct subject subject =
+		    row_subject(&report->levels.items[row->level], report_row_data(report, row));
+		row->texts = ARENA_ARRAY(arena, const char *, report->plan.keys.count);
+		for (size_t k = first_key(report, row->level); k < report->level_ends.items[row->level];
+		     k++) {
+			const struct sort_key *key = report->plan.keys.items[k];
+			text.size = 0;
+			key->format(&report->keys, key, subject, &text);
+			row->texts[k] = arena_copy(arena, text.data, text.size);
+		}
+	}
+}
+
+/* The function of a row, if it has a name that another file's function may have too. */
+static const struct location *static_function(const struct report *report,
+                                              const struct report_row *row, size_t key)
+{
+	if (!row->texts[key])
+		return NULL;
+	uint32_t place =
+	    row_subject(&report->levels.items[row->level], report_row_data(report, row)).place;
+	const struct location *location = place_location(&report->places, place);
+	return location->symbol && !place_detail(&report->places, place).inlined ? location : NULL;
+}
+
+static const char *file_of(const struct location *location)
+{
+	struct source_function function;
+	if (location->symbol->file)
+		return location->symbol->file;
+	bool known = image_function_at(location->image, location->symbol->start, &function) &&
+	             function.declared.file;
+	return known ? path_base_name(function.declared.file->path) : NULL;
+}
+
+/* Functions of one name in one binary get their source files, if some of them are local to one. */
+static void tell_namesakes_apart(struct report *report, size_t key)
+{
+	enum {
+		FIRST_SYMBOL,
+		IS_SHARED
+	};
+	AUTO(key_table_free) struct key_table names = KEY_TABLE(2, 2);
+	AUTO_FREE uint32_t *name_of_row = NEW_ARRAY(uint32_t, report->rows.count);
+	for (size_t i = 0; i < report->rows.count; i++) {
+		const struct location *location = static_function(report, &report->rows.items[i], key);
+		if (!location)
+			continue;
+		const struct symbol *symbol = location->symbol;
+		name_of_row[i] =
+		    key_table_add(&names, (uint64_t[]){location->image_id,
+		                                       hash_bytes(symbol->name, strlen(symbol->name))});
+		uint64_t *values = key_table_values(&names, name_of_row[i]);
+		const struct symbol *first = (const struct symbol *)(uintptr_t)values[FIRST_SYMBOL];
+		if (!first)
+			values[FIRST_SYMBOL] = (uintptr_t)symbol;
+		else if (first != symbol && text_equal(first->name, symbol->name))
+			values[IS_SHARED] = true;
+	}
+	for (size_t i = 0; i < report->rows.count; i++) {
+		struct report_row *row = &report->rows.items[i];
+		const struct location *location = static_function(report, row, key);
+		const char *file = location && key_table_values(&names, name_of_row[i])[IS_SHARED]
+		                       ? file_of(location)
+		                       : NULL;
+		if (file)
+			row->texts[key] =
+			    arena_printf(report->row_storage.items, "%s (%s)", row->texts[key], file);
+	}
+}
+
+static int compare_sums(const struct report *report, const struct measure *measure,
+                        const struct report_row *a, const struct report_row *b, size_t member)
+{
+	size_t word = report->plan.sums.word[measure->sum];
+	if (measure->kind == MEASURE_AVERAGE)
+		return COMPARE(report_measure(report, b, measure, member),
+		               report_measure(report, a, measure, member));
+	return COMPARE(report_row_sums(report, b, member)[word],
+	               report_row_sums(report, a, member)[word]);
+}
+
+static int compare_measures(const struct report *report, const struct measure *measure,
+                            const struct report_row *a, const struct report_row *b)
+{
+	size_t members = table_of(report, a)->events.count, first = report->options.group_sort_index;
+	if (measure->like_key)
+		return 0;
+	int order = first && first < members ? compare_sums(report, measure, a, b, first) : 0;
+	for (size_t member = 0; !order && member < members; member++)
+		order = compare_sums(report, measure, a, b, member);
+	if (order || measure->sum != SUM_CHILDREN || !report_has_graphs(report))
+		return order;
+	/* Of rows with equal shares, callers come first. */
+	order =
+	    COMPARE(report_row_sums(report, a, 0)[SUM_DEPTH], report_row_sums(report, b, 0)[SUM_DEPTH]);
+	return report->options.graph.caller_first ? -order : order;
+}
+
+static int compare_keys(const struct report *report, const struct column *column,
+                        const struct report_row *a, const struct report_row *b)
+{
+	const struct row_set *level = &report->levels.items[a->level];
+	const struct sort_key *key = column->key;
+	size_t index = column->key_index;
+	if (!a->texts[index])
+		return 0;
+	if (key->traits & (KEY_ASCENDING | KEY_DESCENDING)) {
+		int order = COMPARE(row_key_value(level, report_row_data(report, a), index).low,
+		                    row_key_value(level, report_row_data(report, b), index).low);
+		return key->traits & KEY_ASCENDING ? order : -order;
+	}
+	if (key->format != format_function)
+		return strcmp(a->texts[index], b->texts[index]);
+	/* By name whatever the mode, and addresses last. */
+	const char *left = strstr(a->texts[index], "] ") + 2,
+	           *right = strstr(b->texts[index], "] ") + 2;
+	int order = COMPARE(*left == '0', *right == '0');
+	return order ? order : strcmp(left, right);
+}
+
+/* Rows that read alike, such as overloads, still need an order that threads cannot change. */
+static int compare_hidden(const struct report *report, const struct report_row *a,
+                          const struct report_row *b)
+{
+	const struct row_set *level = &report->levels.items[a->level];
+	struct subject left = row_subject(level, report_row_data(report, a)),
+	               right = row_subject(level, report_row_data(report, b));
+	int order = 0;
+	for (size_t k = first_key(report, a->level); !order && k < report->level_ends.items[a->level];
+	     k++) {
+		const struct sort_key *key = report->plan.keys.items[k];
+		order = strcmp(a->texts[k], b->texts[k]);
+		if (!order && (key->value == function_value || key->value == address_value))
+			order = places_compare(&report->places, key_place(&report->keys, key, left),
+			                       key_place(&report->keys, key, right), false,
+			                       key->value == address_value);
+	}
+	size_t words = table_of(report, a)->events.count * report->plan.sums.words;
+	return order ? order
+	             : memcmp(report_row_sums(report, a, 0), report_row_sums(report, b, 0),
+	                      words * sizeof(uint64_t));
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+	const struct report *report = context;
+	const struct report_row *a = left, *b = right;
+	vec_each (column, &report->order) {
+		int order = column->key ? compare_keys(report, column, a, b)
+		                        : compare_measures(report, column->measure, a, b);
+		if (order)
+			return order;
+	}
+	return compare_hidden(report, a, b);
+}
+
+struct tie_sorter {
+	struct report *report;
+	VEC(struct id_range) runs;
+};
+
+static void sort_run(void *context, unsigned worker, size_t index)
+{
+	(void)worker;
+	struct tie_sorter *sorter = context;
+	struct id_range run = sorter->runs.items[sorter->runs.count - 1 - index];
+	qsort_r(sorter->report->rows.items + run.first, run.count, sizeof(struct report_row),
+	        compare_rows, sorter->report);
+}
+
+/* The number that decides the order first, if the first column has one. */
+static uint64_t leading_sum(const struct report *report, const struct report_row *row)
+{
+	const struct measure *measure = report->order.items[0].measure;
+	if (!measure || measure->like_key || measure->kind == MEASURE_AVERAGE ||
+	    report->options.group_sort_index)
+		return 0;
+	return report_row_sums(report, row, 0)[report->plan.sums.word[measure->sum]];
+}
+
+/* By parent and leading sum in linear time, which leaves only runs of ties to compare. */
+static void sort_level(struct report *report, struct id_range level)
+{
+	struct report_row *rows = report->rows.items + level.first;
+	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, level.count);
+	AUTO_FREE struct report_row *unsorted = NEW_ARRAY(struct report_row, level.count);
+	for (uint32_t i = 0; i < level.count; i++) {
+		unsorted[i] = rows[i];
+		order[i] = (struct sort_pair){~leading_sum(report, &rows[i]), i};
+	}
+	sort_pairs(order, level.count);
+	for (uint32_t i = 0; i < level.count; i++)
+		order[i].key = rows[order[i].value].parent;
+	sort_pairs(order, level.count);
+	struct tie_sorter sorter = {.report = report};
+	for (uint32_t i = 0; i < level.count; i++) {
+		rows[i] = unsorted[order[i].value];
+		if (!i || rows[i].parent != rows[i - 1].parent ||
+		    leading_sum(report, &rows[i]) != leading_sum(report, &rows[i - 1]))
+			vec_push(&sorter.runs, (struct id_range){level.first + i, 0});
+		vec_last(&sorter.runs)->count++;
+	}
+	parallel_each(report->session->runtime->threads, sorter.runs.count, sort_run, &sorter);
+	vec_free(&sorter.runs);
+}
+
+static void link_level(struct report *report, struct id_range above, struct id_range level)
+{
+	struct report_row *rows = report->rows.items;
+	AUTO_FREE uint32_t *positions = NEW_ARRAY(uint32_t, above.count);
+	for (uint32_t i = above.first; i < above.first + above.count; i++)
+		positions[rows[i].row] = i;
+	for (struct report_row *row = rows + level.first; row < rows + level.first + level.count;
+	     row++) {
+		const struct row *data = report_row_data(report, row);
+		row->parent = row->level
+		                  ? positions[row_set_row_of(&report->levels.items[row->level - 1], data)]
+		                  : data->table;
+	}
+	sort_level(report, level);
+	for (uint32_t i = level.first; i < level.first + level.count; i++) {
+		struct id_range *siblings = rows[i].level ? &rows[rows[i].parent].children
+		                                          : &report->tables.items[rows[i].parent].rows;
+		siblings->first = siblings->count++ ? siblings->first : i;
+	}
+}
+
+void report_make_rows(struct report *report)
+{
+	unsigned threads = report->session->runtime->threads;
+	vec_reserve(&report->rows, 1);
+	for (uint32_t level = 0; level < report->levels.count; level++)
+		for (uint32_t row = 0; row < report->levels.items[level].rows.count; row++)
+			vec_push(&report->rows, (struct report_row){.level = level, .row = row});
+	vec_resize(&report->row_storage, threads);
+	parallel_each(threads, (report->rows.count + TEXT_BATCH - 1) / TEXT_BATCH, write_texts, report);
+	for (size_t key = 0; report->options.name_files && key < report->plan.keys.count; key++)
+		if (text_equal(report->plan.keys.items[key]->name, "symbol"))
+			tell_namesakes_apart(report, key);
+	struct id_range above = {0};
+	vec_each (grouping, &report->levels) {
+		struct id_range level = {above.first + above.count, grouping->rows.count};
+		link_level(report, above, level);
+		above = level;
+	}
+}
+
+static struct call_threshold threshold_of(const struct report *report,
+                                          const struct report_table *table)
+{
+	const struct graph_options *graph = &report->options.graph;
+	if (graph->layout == GRAPH_FRACTAL)
+		return (struct call_threshold){.share = graph->threshold / 100};
+	double period = table->totals[SUM_PERIOD] * (graph->threshold / 100);
+	return (struct call_threshold){.period = period < 0x1p64 ? (uint64_t)period : UINT64_MAX};
+}
+
+void report_prepare_trees(struct report *report, bool all)
+{
+	struct row_set *leaves = vec_last(&report->levels);
+	AUTO_FREE bool *wanted = NEW_ARRAY(bool, leaves->rows.count);
+	vec_each (row, &report->rows)
+		if (row->level == report->levels.count - 1)
+			wanted[row->row] =
+			    all || (report_row_sums(report, row, 0)[SUM_CHILDREN] >=
+			                threshold_of(report, table_of(report, row)).period &&
+			            report_row_share(report, row) >= report->options.percent_limit);
+	row_set_index_bundles(leaves, wanted);
+}
+
+void report_call_tree(const struct report *report, const struct report_row *row,
+                      struct call_tree *tree)
+{
+	const struct report_table *table = table_of(report, row);
+	call_tree_build(tree, vec_last(&report->levels), &report->keys, row->row,
+	                table->events.items[0], threshold_of(report, table));
+}
