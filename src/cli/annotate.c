@@ -3,6 +3,7 @@
 #include "cli/input.h"
 #include "query/filter.h"
 #include "render/annotate_text.h"
+#include "view/focused_scan.h"
 #include "view/function_search.h"
 
 struct annotate_settings {
@@ -164,8 +165,6 @@ struct annotate_run {
 	struct sampled_functions sampled;
 	sampled_function_vec chosen;
 	struct annotation_plan plan;
-	bool spares_kernel; /* its symbols are not loaded */
-	atomic_bool kernel_was_spared;
 };
 
 static void annotate_run_free(struct annotate_run *run)
@@ -205,15 +204,9 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	return NULL;
 }
 
-static bool wants_image(void *context, struct image *image)
+static bool is_listed_binary(void *context, struct image *image)
 {
-	struct annotate_run *run = context;
-	const struct filter *filter = &run->filter;
-	enum image_kind kind = image_identity(image)->kind;
-	if (run->spares_kernel && (kind == IMAGE_KERNEL || kind == IMAGE_MODULE)) {
-		run->kernel_was_spared = true;
-		return false;
-	}
+	const struct filter *filter = context;
 	const char *names[] = {image_short_name(image), image_long_name(image)};
 	for (size_t i = 0; i < ARRAY_COUNT(names); i++)
 		if (interner_find(&filter->dsos, names[i], strlen(names[i])) != NO_ID)
@@ -221,33 +214,35 @@ static bool wants_image(void *context, struct image *image)
 	return !filter->dsos.entries.count;
 }
 
-static struct error *count_samples(struct annotate_run *run)
-{
-	sampled_functions_free(&run->sampled);
-	profile_free(&run->profile);
-	struct query query = {.dimensions = BIT(DIM_LOCATION),
-	                      .filter = &run->filter,
-	                      .wants_image = wants_image,
-	                      .wants_image_context = run};
-	TRY(profile_build(&run->profile, &run->session, &query));
-	sampled_functions_collect(&run->sampled, &run->profile);
-	return NULL;
-}
-
-/* The kernel's symbols are slow to load, so a name is first looked for without them. */
+/* A name with no samples needs the full profile, to tell where it is inlined or what was meant. */
 static struct error *read_recording(struct annotate_run *run)
 {
 	const struct annotate_settings *settings = run->settings;
 	const struct session_options *input = &settings->input.session;
+	const struct annotate_style *style = &settings->style;
 	TRY(session_open(&run->session, input, run->printer.runtime));
 	TRY(filter_parse(&run->filter, &settings->filter, &run->session));
 	session_warn_of_losses(&run->session);
-	run->spares_kernel = settings->symbol && !settings->filter.dsos && !input->images.vmlinux &&
-	                     !input->images.kallsyms;
-	TRY(count_samples(run));
-	run->spares_kernel = false;
-	if (run->kernel_was_spared && !is_sampled_name(&run->sampled, settings->symbol))
-		return count_samples(run);
+	struct query query = {.dimensions = BIT(DIM_LOCATION),
+	                      .filter = &run->filter,
+	                      .wants_image = is_listed_binary,
+	                      .wants_image_context = &run->filter};
+	if (settings->symbol) {
+		struct focus focus = {
+		    .name = settings->symbol,
+		    .includes_kernel =
+		        settings->filter.dsos || input->images.vmlinux || input->images.kallsyms,
+		    .needs_lines = style->line_summary ||
+		                   (settings->stdio2 ? style->compact_source : style->long_source),
+		};
+		TRY(scan_focused(&run->profile, &run->sampled, &run->session, &query, &focus));
+		if (run->sampled.all.count)
+			return NULL;
+		sampled_functions_free(&run->sampled);
+		profile_free(&run->profile);
+	}
+	TRY(profile_build(&run->profile, &run->session, &query));
+	sampled_functions_collect(&run->sampled, &run->profile);
 	return NULL;
 }
 
@@ -264,8 +259,8 @@ static struct error *choose_functions(struct annotate_run *run)
 	struct function_search search = {.name = run->settings->symbol,
 	                                 .sampled = &run->sampled,
 	                                 .images = run->session.images,
-	                                 .wants_image = wants_image,
-	                                 .wants_image_context = run,
+	                                 .wants_image = is_listed_binary,
+	                                 .wants_image_context = &run->filter,
 	                                 .runtime = run->printer.runtime};
 	if (search.name)
 		return find_functions(&search, &run->chosen);
@@ -324,7 +319,7 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 		runtime_say(runtime, SEVERITY_NOTE, "no function reaches the limit of %g%%",
 		            settings->plan.percent_limit);
 	vec_each (planned, &run.plan.functions)
-		if (!settings->binary && !planned->sampled.hit_count)
+		if (!settings->binary && !planned->sampled.hits.count)
 			runtime_say(runtime, SEVERITY_NOTE, "%s has no samples",
 			            image_symbol_name(planned->sampled.image, planned->sampled.symbol));
 	TRY(drop_unreadable(&run));

@@ -1,5 +1,6 @@
 #include "code/function.h"
 
+#include "base/text.h"
 #include "code/spelling.h"
 #include "code/sweep.h"
 #include "image/files.h"
@@ -61,13 +62,14 @@ static void apply_relocation(const struct function *function, struct instruction
 static struct target_name name_address(struct image *image, uint64_t address)
 {
 	const struct symbol *symbol = image_symbol_at(image, address);
+	bool is_specific = symbol && !text_equal(symbol->name, "_GLOBAL_OFFSET_TABLE_");
+	const char *slot = is_specific ? NULL : image_got_slot_name(image, address);
+	if (slot)
+		return (struct target_name){.name = image_demangle(image, slot)};
 	if (symbol)
 		return (struct target_name){.name = image_symbol_name(image, symbol),
 		                            .offset = (int64_t)(address - symbol->start),
 		                            .symbol = symbol};
-	const char *slot = image_got_slot_name(image, address);
-	if (slot)
-		return (struct target_name){.name = image_demangle(image, slot)};
 	const struct elf_file *file = image_runtime_file(image);
 	const struct elf_section *section = file ? elf_section_at(file, address) : NULL;
 	if (!section)

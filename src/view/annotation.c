@@ -12,8 +12,7 @@ static void count_hits(struct annotation *annotation, const struct sampled_funct
 	for (size_t column = 0; column < annotation->column_count; column++) {
 		uint32_t event = annotation->columns[column].event;
 		annotation->totals[column] = sampled_total(sampled, event);
-		for (const struct hit *hit = sampled->hits; hit < sampled->hits + sampled->hit_count;
-		     hit++) {
+		vec_each (hit, &sampled->hits) {
 			uint32_t index =
 			    hit->event == event ? function_index_at(function, hit->address) : NO_ID;
 			if (index != NO_ID)
@@ -27,7 +26,7 @@ struct error *annotation_build(struct annotation *annotation,
                                const event_column_vec *columns)
 {
 	*annotation = (struct annotation){.columns = columns->items,
-	                                  .column_count = sampled->hit_count ? columns->count : 0};
+	                                  .column_count = sampled->hits.count ? columns->count : 0};
 	struct function *function = &annotation->function;
 	TRY(function_locate(function, sampled->image, sampled->symbol));
 	function_decode(function);

@@ -95,7 +95,7 @@ static void plan_functions(const struct planner *planner, const struct event_set
 	struct annotation_plan *plan = planner->plan;
 	size_t first = plan->functions.count;
 	vec_each (function, planner->functions)
-		if (set->columns.count ? is_shown(planner, function, set) : !function->hit_count)
+		if (set->columns.count ? is_shown(planner, function, set) : !function->hits.count)
 			vec_push(&plan->functions, (struct planned_function){*function, set, false});
 	if (plan->functions.count > first)
 		qsort(plan->functions.items + first, plan->functions.count - first,

@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "image/lines.h"
+#include "view/function_name.h"
 
-#include <ctype.h>
 #include <elf.h>
 
 enum {
@@ -14,54 +14,15 @@ typedef VEC(struct image *) image_vec;
 
 struct searcher {
 	const struct function_search *search;
-	const char *name;
-	char *stem;               /* a part that any mangled form of the name holds */
+	struct function_name name;
 	image_vec hot, unsampled; /* the images with samples in a function, and the others */
 	sampled_function_vec *found;
 };
 
 static void searcher_free(struct searcher *searcher)
 {
-	free(searcher->stem);
 	vec_free(&searcher->hot);
 	vec_free(&searcher->unsampled);
-}
-
-/* The first identifier, which spares demangling nearly every name of a large program. */
-static char *stem_of(const char *name)
-{
-	if (text_starts_with(name, "std::") || text_starts_with(name, "operator"))
-		return xstrdup("");
-	size_t size = 0;
-	while (isalnum((unsigned char)name[size]) || name[size] == '_')
-		size++;
-	return xstrndup(name, name[size] == ' ' ? 0 : size);
-}
-
-/* Also without a symbol version; and without the suffix of a clone, if those are wanted. */
-static bool is_spelling_of(const char *name, const char *candidate, bool clones)
-{
-	size_t size = strlen(name);
-	if (strncmp(candidate, name, size) != 0)
-		return false;
-	const char *rest = candidate + size;
-	return !*rest || (*rest == '@' && !text_equal(rest, "@plt")) || (clones && *rest == '.');
-}
-
-static bool is_named(const struct searcher *searcher, struct image *image,
-                     const struct symbol *symbol, bool clones)
-{
-	const char *alias;
-	for (size_t i = 0; (alias = image_symbol_alias(image, symbol, i)); i++)
-		if (is_spelling_of(searcher->name, alias, clones))
-			return true;
-	if (!strstr(symbol->name, searcher->stem))
-		return false;
-	if (is_spelling_of(searcher->name, symbol->name, clones) ||
-	    is_spelling_of(searcher->name, image_symbol_name(image, symbol), clones))
-		return true;
-	AUTO_FREE char *full_name = symbol_full_name(symbol);
-	return text_equal(full_name, searcher->name);
 }
 
 static void add_found(struct searcher *searcher, struct image *image, const struct symbol *symbol)
@@ -97,7 +58,8 @@ static void find_symbols(struct searcher *searcher, const image_vec *images)
 		const struct symbol *symbols;
 		size_t count = image_symbols(*image, &symbols);
 		for (const struct symbol *symbol = symbols; symbol && symbol < symbols + count; symbol++)
-			if (symbol->type != STT_OBJECT && is_named(searcher, *image, symbol, true))
+			if (symbol->type != STT_OBJECT &&
+			    function_name_matches(&searcher->name, *image, symbol, true))
 				add_found(searcher, *image, symbol);
 	}
 }
@@ -109,20 +71,20 @@ static void find_inliners(struct searcher *searcher, const image_vec *images)
 	bool any_has_samples = false;
 	vec_each (image, images) {
 		AUTO_VEC inliner_vec symbols = {0};
-		image_find_inliners(*image, searcher->name, &symbols);
+		image_find_inliners(*image, searcher->name.text, &symbols);
 		vec_each (symbol, &symbols) {
 			vec_push(&holders, sampled_functions_get(searcher->search->sampled, *image, *symbol));
-			any_has_samples |= vec_last(&holders)->hit_count > 0;
+			any_has_samples |= vec_last(&holders)->hits.count > 0;
 		}
 	}
 	if (!any_has_samples && searcher->found->count)
 		return;
 	vec_each (holder, &holders) {
-		if (any_has_samples && !holder->hit_count)
+		if (any_has_samples && !holder->hits.count)
 			continue;
 		add_found(searcher, holder->image, holder->symbol);
 		runtime_say(searcher->search->runtime, SEVERITY_NOTE, "%s is inlined into %s",
-		            searcher->name, image_symbol_name(holder->image, holder->symbol));
+		            searcher->name.text, image_symbol_name(holder->image, holder->symbol));
 	}
 }
 
@@ -160,33 +122,34 @@ static struct error *suggest_names(const struct searcher *searcher)
 		size_t count = image_symbols(*image, &symbols);
 		for (const struct symbol *symbol = symbols; symbol && symbol < symbols + count; symbol++)
 			if (symbol->type != STT_OBJECT)
-				consider(searcher->name, image_symbol_name(*image, symbol),
-				         sampled_functions_get(searcher->search->sampled, *image, symbol).hit_count,
-				         &near);
+				consider(
+				    searcher->name.text, image_symbol_name(*image, symbol),
+				    sampled_functions_get(searcher->search->sampled, *image, symbol).hits.count,
+				    &near);
 	}
 	vec_sort(&near, compare_suggestions);
 	AUTO(strbuf_free) struct strbuf list = {0};
 	for (size_t i = 0; i < MIN(near.count, (size_t)SUGGESTION_LIMIT); i++)
 		if (!i || !text_equal(near.items[i].name, near.items[i - 1].name))
 			strbuf_printf(&list, "%s'%s'", i ? " or " : "; did you mean ", near.items[i].name);
-	return error_new("there is no function called '%s'%s%s", searcher->name, strbuf_string(&list),
-	                 near.count ? "?" : "");
+	return error_new("there is no function called '%s'%s%s", searcher->name.text,
+	                 strbuf_string(&list), near.count ? "?" : "");
 }
 
 static bool any_found_has_samples(const struct searcher *searcher)
 {
 	vec_each (function, searcher->found)
-		if (function->hit_count)
+		if (function->hits.count)
 			return true;
 	return false;
 }
 
 struct error *find_functions(const struct function_search *search, sampled_function_vec *found)
 {
-	AUTO(searcher_free) struct searcher searcher = {search, search->name, stem_of(search->name),
+	AUTO(searcher_free) struct searcher searcher = {search, function_name_from(search->name),
 	                                                .found = found};
 	vec_each (function, &search->sampled->all)
-		if (is_named(&searcher, function->image, function->symbol, false))
+		if (function_name_matches(&searcher.name, function->image, function->symbol, false))
 			vec_push(found, *function);
 	if (found->count)
 		return NULL;
@@ -199,13 +162,4 @@ struct error *find_functions(const struct function_search *search, sampled_funct
 	if (!found->count)
 		find_inliners(&searcher, &searcher.unsampled);
 	return found->count ? NULL : suggest_names(&searcher);
-}
-
-bool is_sampled_name(const struct sampled_functions *sampled, const char *name)
-{
-	AUTO(searcher_free) struct searcher searcher = {.name = name, .stem = stem_of(name)};
-	vec_each (function, &sampled->all)
-		if (is_named(&searcher, function->image, function->symbol, false))
-			return true;
-	return false;
 }

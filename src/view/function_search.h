@@ -20,6 +20,3 @@ struct function_search {
  */
 struct error *find_functions(const struct function_search *search, sampled_function_vec *found)
     MUST_CHECK;
-
-/* Whether a function of that name has samples. */
-bool is_sampled_name(const struct sampled_functions *sampled, const char *name);

@@ -4,6 +4,8 @@ sources += files(
   'report_rows.c',
   'annotation.c',
   'annotation_plan.c',
+  'focused_scan.c',
+  'function_name.c',
   'function_search.c',
   'sampled.c',
 )

@@ -14,8 +14,7 @@ struct hit {
 struct sampled_function {
 	struct image *image;
 	const struct symbol *symbol;
-	struct hit *hits; /* in no order */
-	size_t hit_count;
+	VEC(struct hit) hits;  /* in no order */
 	struct counts *totals; /* by event; NULL if there are no hits */
 };
 
@@ -26,14 +25,19 @@ struct sampled_functions {
 	sampled_function_vec all; /* in no order */
 	struct key_table index;   /* symbol: place in `all` */
 	struct arena arena;
+	size_t event_count;
 	uint64_t unresolved; /* samples outside any function */
 };
 
-/* The profile must have DIM_LOCATION. */
+void sampled_functions_init(struct sampled_functions *functions, size_t event_count);
+void sampled_functions_add(struct sampled_functions *functions, struct image *image,
+                           const struct symbol *symbol, struct hit hit);
+
+/* Both of those, for every site. The profile must have DIM_LOCATION. */
 void sampled_functions_collect(struct sampled_functions *functions, const struct profile *profile);
 void sampled_functions_free(struct sampled_functions *functions);
 
-/* The function with its samples, if it has any. */
+/* The function with its samples, if it has any; they still belong to `functions`. */
 struct sampled_function sampled_functions_get(const struct sampled_functions *functions,
                                               struct image *image, const struct symbol *symbol);
 

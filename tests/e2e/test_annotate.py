@@ -185,7 +185,8 @@ def test_filters(switch, options, total):
                                   (start, "time=2000000000 cpu=1 tid=8 count=2"),
                                   (start, "time=3000000000 cpu=1 count=4")],
                       "event name=cpu-clock\ncomm pid=1 tid=8 name=worker\n")
-    assert counts(annotate(*recording, "-n", *options).stdout) == {start: [total]}
+    for name in [], ["interp"]:
+        assert counts(annotate(*recording, "-n", *options, *name).stdout) == {start: [total]}
 
 
 @pytest.mark.parametrize("arch", ARCHES)
@@ -314,3 +315,17 @@ def test_calls_in_a_kernel_module_are_named(arch):
     module = next(corpus(f"emulated/{arch}/symfs").rglob("zram.ko"))
     text = annotate("--binary", module, "zram_free_page").stdout
     assert re.search(r"→ \w+ +zs_free$", text, re.M)
+
+
+def test_a_got_slot_is_named_after_what_it_holds():
+    text = annotate("--binary", DATA / "x86_64/symfs/opt/shapes/shapes", "qsort@plt").stdout
+    assert re.search(r"→ jmp +\*qsort$", text, re.M)
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_a_named_function_reads_as_it_does_among_all(arch):
+    words = [*shapes(arch), "--percent-type", "global-hits"]
+    everything = annotate(*words).stdout
+    for name in "nested_loop", "bit_tests", "leaf":
+        alone = annotate(*words, name).stdout
+        assert headings(alone) == [name] and alone in everything

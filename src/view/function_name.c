@@ -1,0 +1,42 @@
+#include "view/function_name.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+
+/* The first identifier spares demangling nearly every name of a large program. */
+struct function_name function_name_from(const char *text)
+{
+	size_t size = 0;
+	while (isalnum((unsigned char)text[size]) || text[size] == '_')
+		size++;
+	bool is_encoded =
+	    text[size] == ' ' || text_starts_with(text, "std::") || text_starts_with(text, "operator");
+	return (struct function_name){text, is_encoded ? 0 : size};
+}
+
+/* A symbol version may follow. */
+static bool is_spelling_of(const char *name, const char *candidate, bool clones)
+{
+	size_t size = strlen(name);
+	if (strncmp(candidate, name, size) != 0)
+		return false;
+	const char *rest = candidate + size;
+	return !*rest || (*rest == '@' && !text_equal(rest, "@plt")) || (clones && *rest == '.');
+}
+
+bool function_name_matches(const struct function_name *name, struct image *image,
+                           const struct symbol *symbol, bool clones)
+{
+	const char *alias;
+	for (size_t i = 0; (alias = image_symbol_alias(image, symbol, i)); i++)
+		if (is_spelling_of(name->text, alias, clones))
+			return true;
+	if (!memmem(symbol->name, strlen(symbol->name), name->text, name->stem_size))
+		return false;
+	if (is_spelling_of(name->text, symbol->name, clones) ||
+	    is_spelling_of(name->text, image_symbol_name(image, symbol), clones))
+		return true;
+	AUTO_FREE char *full_name = symbol_full_name(symbol);
+	return text_equal(full_name, name->text);
+}
