@@ -9,6 +9,7 @@ support = declare_dependency(
 )
 
 unit_tests = [
+  'span_map',
   'base',
   'code',
   'image',

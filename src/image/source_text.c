@@ -129,6 +129,12 @@ static int64_t modified_ms(const struct stat *status)
 	return (int64_t)((uint64_t)status->st_mtim.tv_sec * 1000 + status->st_mtim.tv_nsec / 1000000);
 }
 
+/* Each upgrade of their package gives these a new time, and seldom new lines. */
+static bool is_system_header(const char *path)
+{
+	return text_starts_with(path, "/usr/include/") || text_starts_with(path, "/usr/lib/");
+}
+
 static bool is_stale(const struct request *request, const struct mapped_file *source)
 {
 	const struct source_file *file = request->file;
@@ -136,10 +142,11 @@ static bool is_stale(const struct request *request, const struct mapped_file *so
 		return !has_checksum(source->bytes.data, source->bytes.size, file) &&
 		       !has_checksum_with_ending(source->bytes, "\n", file) &&
 		       !has_checksum_with_ending(source->bytes, "\r\n", file);
+	if (request->is_from_server || is_system_header(file->path))
+		return false;
 	const struct elf_file *binary = image_debug_file(request->image);
 	int64_t built = binary ? modified_ms(&binary->mapping.status) : 0;
-	return built > 0 && !request->is_from_server &&
-	       modified_ms(&source->status) - SAME_MOMENT_MS > built;
+	return built > 0 && modified_ms(&source->status) - SAME_MOMENT_MS > built;
 }
 
 /* Takes the file, unless it is stale and another was found before. True once the search is over. */

@@ -59,6 +59,13 @@ def test_times_stand_in_for_a_checksum(tmp_path):
     assert ask(binary, [question])[1].stderr.startswith(f"{source} is newer than {binary}")
 
 
+def test_times_of_system_headers_say_nothing(tmp_path):
+    source, binary, question = build_main(tmp_path, "gcc",
+                                          f"-fdebug-prefix-map={tmp_path}=/usr/include")
+    make_newer(source, binary)
+    assert answer(binary, question, tmp_path, 2) == LINES
+
+
 def test_prefix_as_in_objdump(tmp_path):
     source, binary, question = build_main(tmp_path, "gcc", f"-fdebug-prefix-map={tmp_path}=/a/b")
     assert answer(binary, question) == []
