@@ -1,10 +1,14 @@
 """Finding and reading source files."""
 import os
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import unquote
 
 import pytest
 
 from debug_info import address_of, answer, ask, compile_in
+from harness import need
 
 TEXT = "/* Größe */\n\nint main(void)\n{\n\treturn 0;\n}\n"
 LINES = [f"{number} {line}" for number, line in enumerate(TEXT.splitlines(), 1)]
@@ -101,3 +105,26 @@ def test_what_is_no_source(kind, tmp_path):
         source.touch()
         os.truncate(source, 1 << 33 if kind == "huge" else 0)
     assert ask(binary, [question], timeout=10)[0] == [[]]
+
+
+@pytest.mark.parametrize("fate", ["deleted", "edited"])
+def test_source_from_debuginfod(fate, tmp_path):
+    need("debuginfod-find")
+    source, binary, question = build_main(tmp_path, "gcc")
+    source.write_text("edited")
+    make_newer(source, binary)
+    if fate == "deleted":
+        source.unlink()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if unquote(self.path).endswith(f"/source{source}") else 404)
+            self.end_headers()
+            self.wfile.write(TEXT.encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        env = {"DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}",
+               "DEBUGINFOD_CACHE_PATH": str(tmp_path / "cache"), "no_proxy": "127.0.0.1"}
+        assert answer(binary, question, env=env) == LINES
+        server.shutdown()
