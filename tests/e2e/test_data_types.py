@@ -117,7 +117,8 @@ def test_bit_fields_in_either_byte_order(target, version, tmp_path):
 def test_a_tag_with_two_meanings_is_not_guessed(tmp_path):
     (tmp_path / "a.c").write_text("struct s { int a; } one; struct only { int c; } three;")
     (tmp_path / "b.c").write_text("struct s { long b; } two;")
-    (tmp_path / "c.c").write_text("struct user { struct s *s; struct only *only; } u; int main() {}")
+    (tmp_path / "c.c").write_text("struct user { struct s *s; struct only *only; } u;"
+                                  "int main() {}")
     binary = compile_in(tmp_path, "gcc", "a.c", "b.c", "c.c")
     answers, _ = ask(binary, ["layout s", "layout user"])
     assert answers[0] == []

@@ -217,7 +217,8 @@ def test_flipped_bytes(command, tmp_path):
         content = bytearray(original)
         _, offset, size = chance.choice(parts)
         for _ in range(chance.choice([1, 2, 10])):
-            content[offset + chance.randrange(size)] = chance.choice([0, 255, chance.randrange(256)])
+            byte = chance.choice([0, 255, chance.randrange(256)])
+            content[offset + chance.randrange(size)] = byte
         victim.write_bytes(content)
         _, done = ask(binary, questions, status=None, timeout=20)
         assert done.returncode in (0, 1), done.stderr

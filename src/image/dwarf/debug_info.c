@@ -73,7 +73,8 @@ static const char *read_address_set(struct unit_mapping *mapping, struct cursor 
 	const struct dwarf_unit *unit = dwarf_unit_at(file, offset);
 	if (!unit || unit->offset != offset || size != unit->format.address_size)
 		return "fits no unit";
-	cursor_take(&set, -(size_t)(set.at - start) % (2 * size));
+	size_t header_size = set.at - start;
+	cursor_take(&set, align_up(header_size, 2 * size) - header_size);
 
 	uint32_t index = unit - file->units.items;
 	mapping->by_unit[index].known = true;

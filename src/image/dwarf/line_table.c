@@ -39,15 +39,16 @@ struct line_rows {
 static void read_old_entries(struct cursor *cursor, bool are_files, file_entry_vec *entries)
 {
 	vec_add(entries);
-	for (const char *name; *(name = cursor_string(cursor));) {
+	while (cursor_left(cursor) && *cursor->at) {
 		struct file_entry *entry = vec_add(entries);
-		entry->name = name;
+		entry->name = cursor_string(cursor);
 		if (are_files) {
 			entry->folder = dwarf_uleb(cursor);
 			dwarf_uleb(cursor); /* time */
 			dwarf_uleb(cursor); /* size */
 		}
 	}
+	cursor_u8(cursor);
 }
 
 static void read_entries(struct dwarf_unit *unit, struct dwarf_format format, struct cursor *cursor,
