@@ -32,6 +32,7 @@ test_tools = [
   'debug_query',
   'list_symbols',
   'make_recording',
+  'make_spe',
 ]
 
 foreach name : test_tools

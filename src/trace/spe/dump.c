@@ -97,6 +97,8 @@ static void describe_other(uint64_t operation, struct strbuf *text)
 		add_if(text, operation & 4, " ASE");
 		add_if(text, operation & 2, " FP");
 		strbuf_puts(text, operation & 1 ? " COND-SELECT" : " INSN-OTHER");
+	} else {
+		strbuf_printf(text, "OP-TYPE 0x%" PRIx64 " (0)", operation);
 	}
 }
 
