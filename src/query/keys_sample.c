@@ -21,6 +21,15 @@ static void format_page_size(KEY_FORMAT_PARAMETERS)
 	strbuf_page_size(text, key_word(context, key, subject));
 }
 
+static void format_simd(KEY_FORMAT_PARAMETERS)
+{
+	static const char *const units[] = {[SIMD_SVE] = "SVE", [SIMD_SME] = "SME", [SIMD_ASE] = "ASE"};
+	uint64_t flags = key_word(context, key, subject);
+	if (flags)
+		strbuf_printf(text, "[%c] %s", ".pefd"[(flags & SIMD_PREDICATE_MASK) / SIMD_PARTIAL],
+		              units[flags & SIMD_ARCH_MASK]);
+}
+
 static void format_transaction(KEY_FORMAT_PARAMETERS)
 {
 	static const char *const bits[] = {"EL ",    "TX ",  "SYNC ",      "ASYNC ",
@@ -143,6 +152,7 @@ const struct sort_key sample_keys[] = {
     WEIGHT_KEY("weight", "Weight", DIM_WEIGHT, 12, format_sum),
     {"transaction", "Transaction                ", DIM_TRANSACTION, .traits = KEY_DESCENDING,
      .value = word_value, .format = format_transaction},
+    {"simd", "Simd   ", DIM_SIMD, .value = word_value, .format = format_simd},
     {"trace", "Trace output", DIM_RAW, .traits = KEY_RAGGED, .format = format_trace},
     {"ipc_null", "IPC   [IPC Coverage]", DIM_EVENT, .value = no_value, .format = format_no_ipc},
     {"time", "Time", DIM_TIME, .traits = KEY_ASCENDING | KEY_RAGGED, .least_width = 12,

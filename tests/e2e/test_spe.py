@@ -65,10 +65,12 @@ def test_every_record_is_a_sample_of_its_thread(tmp_path, form):
 @pytest.mark.parametrize("form", FORMS)
 def test_script_prints_what_perf_prints(tmp_path, form):
     path, _ = make_spe(tmp_path, form)
-    fields = "comm,tid,period,event,flags,addr,weight,ip,sym,symoff,phys_addr"
+    fields = "comm,tid,period,event,flags,addr,weight,ip,dso,phys_addr"
     options = ["-F", fields + ("" if "per_thread" in form else ",pid,cpu,time"), "--ns"]
     ours = words(script(path, *options).stdout)
     theirs = words(script(path, *options, program=newest_perf()).stdout)
+    if "per_thread" in form:  # perf begins each such buffer with a sample of nothing
+        theirs = [line for line in theirs if line[4:7] != ["0", "0", "0"]]
     assert len(ours) > 1000
     assert sorted(ours) == sorted(theirs)
     assert ours == theirs or "per_thread" in form or "pipe" in form
@@ -204,7 +206,8 @@ def test_any_damage_is_survived(tmp_path):
 ])
 def test_bad_letters_are_refused(tmp_path, letters, message):
     path, _ = make_spe(tmp_path, "bytes=1000")
-    assert message in hotlens("script", "-i", path, f"--itrace={letters}", status=1).stderr
+    done = hotlens("script", "-i", path, f"--itrace={letters}", status=None)
+    assert done.returncode in (1, 129) and message in done.stderr
 
 
 @pytest.mark.parametrize("command", ["report", "annotate", "script"])

@@ -216,6 +216,10 @@ static void add_slice(struct maker *maker, uint64_t cpu, struct queue *queue, si
 	who.time = (queue->ticks += maker->is.cpus) * NANOSECONDS_PER_TICK;
 	if (queue->slices == 1)
 		add_words(maker, RECORD_ITRACE_START, 0, &who, 1, (uint64_t[]){pair(maker, PID, tid)});
+	if (queue->slices == 1 && maker->is.wide)
+		add_words(maker, RECORD_SWITCH_CPU_WIDE, MISC_SWITCH_OUT,
+		          &(struct record_trailer){.cpu = who.cpu, .time = who.time, .id = EVENT_ID}, 1,
+		          (uint64_t[]){pair(maker, PID, tid)});
 	if (!maker->is.wide)
 		add_words(maker, RECORD_SWITCH, 0, &who, 0, NULL);
 	/* No two records of any CPUs have the same time. */

@@ -197,7 +197,7 @@ static struct error *fit_to_samples(const struct recording *recording, const str
 			continue;
 		if (!(required & BIT(field)))
 			*fields &= ~BIT(field);
-		else if (!spec->from_traces || !recording->features[FEATURE_AUXTRACE].data)
+		else if (!spec->from_traces || !recording->record_counts[RECORD_AUXTRACE_INFO])
 			return error_new("-F: the samples of %s do not hold '%s'%s%s", event->name, spec->name,
 			                 spec->remedy ? "; record with " : "", spec->remedy ?: "");
 	}
