@@ -4,7 +4,7 @@ BUILD ?= build
 PYTHON ?= /usr/bin/python3
 OPTIONS ?=
 
-.PHONY: all demo test run-tests sanitize lint format bench install clean
+.PHONY: all everything demo test run-tests sanitize lint format bench install clean
 
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD) hotlens
@@ -23,9 +23,11 @@ test:
 	@scripts/setup build test
 	@$(MAKE) --no-print-directory run-tests
 
-run-tests: $(BUILD)/build.ninja
+everything: $(BUILD)/build.ninja
 	meson configure $(BUILD) -Dtests=true $(OPTIONS)
 	ninja -C $(BUILD)
+
+run-tests: everything
 	meson test -C $(BUILD) --print-errorlogs
 	HOTLENS_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs -n auto tests/e2e
 
@@ -36,10 +38,9 @@ sanitize:
 	@$(MAKE) --no-print-directory run-tests BUILD=build-tsan \
 		OPTIONS='$(OPTIONS) -Doptimization=1 -Db_sanitize=thread'
 
-lint: $(BUILD)/build.ninja
+lint:
 	@scripts/setup build test lint
-	meson configure $(BUILD) -Dtests=true
-	ninja -C $(BUILD)
+	@$(MAKE) --no-print-directory everything
 	scripts/lint $(BUILD)
 
 format:
@@ -48,7 +49,9 @@ format:
 
 bench:
 	@scripts/setup build test bench
-	@$(MAKE) --no-print-directory run-bench
+	@$(MAKE) --no-print-directory everything
+	NEWEST_PERF=$${NEWEST_PERF:-$$(scripts/find-newest-perf)} \
+		$(PYTHON) bench/run.py --build $(BUILD) $(BENCH)
 
 install: all
 	install -D -m 755 $(BUILD)/hotlens '$(DESTDIR)$(PREFIX)/bin/hotlens'

@@ -1,0 +1,36 @@
+"""What a benchmark is. Each file in cases/ has a list CASES of them."""
+from __future__ import annotations
+
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@dataclass(frozen=True)
+class Place:
+    build: Path  # holds hotlens, and tests/ with the generators of recordings
+    folder: Path  # holds the recordings; commands run in it
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str
+    make: Callable[[Place, Path], None]  # writes the recording to the path
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    recording: Recording | None
+    words: Sequence[str]  # after the program's name; "-i RECORDING" is added
+    target: float  # how many times faster than the faster perf
+    memory_target: float | None = None  # the largest share of that perf's peak memory
+    perf_words: Sequence[str] | None = None  # where perf needs others
+    cpu_time: bool = False  # compare the program's own CPU time, not wall time
+
+
+def run(*words: str | Path) -> None:
+    subprocess.run([str(word) for word in words], check=True, stdout=subprocess.DEVNULL)

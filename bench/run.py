@@ -1,0 +1,132 @@
+"""Times hotlens beside the system's perf and, if $NEWEST_PERF names one, the newest.
+
+Recordings are made once and kept in the folder. The page cache is warm, output goes to /dev/null,
+and hotlens keeps nothing between runs. A perf that meets the time limit gives a lower bound.
+"""
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from model import ROOT, Case, Place
+
+ENOUGH_SECONDS = 4
+MOST_RUNS = 9
+KILLED = 128 + 9
+
+
+@dataclass(frozen=True)
+class Figure:
+    seconds: float
+    megabytes: float
+    stopped: bool
+
+    def __str__(self) -> str:
+        return f"{'>' if self.stopped else ''}{self.seconds:.3f} s, {self.megabytes:.0f} MB"
+
+
+def measure_once(command: Sequence[str], limit: float, cpu_time: bool) -> Figure | None:
+    """None if the command fails."""
+    with tempfile.NamedTemporaryFile("r") as usage:
+        # Measured from here, peak memory would start at this interpreter's own.
+        wrapper = ["time", "-q", "-f", "%M %U %S", "-o", usage.name,
+                   "timeout", "--foreground", "-s", "KILL", str(limit)]
+        start = time.perf_counter()
+        status = subprocess.run([*wrapper, *command], stdin=subprocess.DEVNULL,
+                                stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).returncode
+        seconds = time.perf_counter() - start
+        kilobytes, user, system = map(float, usage.read().split())
+    stopped = status == KILLED and seconds >= limit
+    if status and not stopped:
+        return None
+    return Figure(user + system if cpu_time else seconds, kilobytes / 1024, stopped)
+
+
+def measure(command: Sequence[str], limit: float, cpu_time: bool) -> Figure | None:
+    """The median of as many runs as fit in a few seconds."""
+    figures: list[Figure] = []
+    start = time.perf_counter()
+    while len(figures) < MOST_RUNS and time.perf_counter() - start < ENOUGH_SECONDS:
+        figure = measure_once(command, limit, cpu_time)
+        if figure is None:
+            return None
+        figures.append(figure)
+    return Figure(statistics.median(figure.seconds for figure in figures),
+                  max(figure.megabytes for figure in figures), figures[0].stopped)
+
+
+def prepare(case: Case, place: Place) -> list[str]:
+    """Makes the recording if there is none, reads it into the page cache and returns its option."""
+    if not case.recording:
+        return []
+    path = place.folder / case.recording.name
+    if not path.exists():
+        partial = path.with_suffix(".partial")
+        case.recording.make(place, partial)
+        partial.rename(path)
+    subprocess.run(["cat", path], stdout=subprocess.DEVNULL, check=True)
+    return ["-i", str(path)]
+
+
+def verdict(case: Case, ours: Figure | None, theirs: Sequence[Figure | None]) -> list[str]:
+    working = [figure for figure in theirs if figure]
+    if not ours or not working:
+        return ["", "", "not measured"]
+    best = min(working, key=lambda figure: figure.seconds)
+    speed, memory = best.seconds / max(ours.seconds, 1e-3), ours.megabytes / best.megabytes
+    misses = ["speed"] * (speed < case.target) + ["memory"] * (memory > (case.memory_target or 1e9))
+    return [f"{'>' if best.stopped else ''}{speed:.1f}x ({case.target:g}x)",
+            f"{memory:.2f}" + (f" ({case.memory_target:g})" if case.memory_target else ""),
+            "missed: " + ", ".join(misses) if misses else "met"]
+
+
+def all_cases() -> Iterator[Case]:
+    for path in sorted((ROOT / "bench/cases").glob("*.py")):
+        yield from importlib.import_module(f"cases.{path.stem}").CASES
+
+
+def print_row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="only cases whose names hold one of these texts")
+    parser.add_argument("--build", type=Path, default=ROOT / "build")
+    parser.add_argument("--folder", type=Path, help="for the recordings (default: BUILD/bench)")
+    parser.add_argument("--limit", type=float, default=240, help="seconds for one run")
+    args = parser.parse_args()
+    place = Place(args.build.resolve(), (args.folder or args.build / "bench").resolve())
+    place.folder.mkdir(parents=True, exist_ok=True)
+    os.chdir(place.folder)
+    # The build-id cache lives beside the recordings, and no configuration or server takes part.
+    os.environ.update(HOME=str(place.folder), DEBUGINFOD_URLS="")
+    perfs = ["perf", *filter(None, [os.environ.get("NEWEST_PERF")])]
+    versions = [subprocess.check_output([perf, "--version"], text=True).replace("version ", "")
+                for perf in perfs]
+    headings = ["Work", "hotlens", *map(str.strip, versions), "Faster (target)",
+                "Memory (target)", "Targets"]
+    print_row(*headings)
+    print_row(*["---"] * len(headings))
+    for case in all_cases():
+        if args.only and not any(text in case.name for text in args.only):
+            continue
+        source = prepare(case, place)
+        ours = measure([str(place.build / "hotlens"), *case.words, *source], args.limit,
+                       case.cpu_time)
+        theirs = [measure([perf, *(case.perf_words or case.words), *source], args.limit,
+                          case.cpu_time) for perf in perfs]
+        print_row(case.name, *(str(figure or "fails") for figure in (ours, *theirs)),
+                  *verdict(case, ours, theirs))
+
+
+if __name__ == "__main__":
+    main()
