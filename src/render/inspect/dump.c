@@ -15,7 +15,7 @@ struct dump {
 };
 
 struct error *dump_new(const struct session *session, const struct stack_options *stack,
-                       struct dump **result)
+                       bool for_script, struct dump **result)
 {
 	const struct recording *recording = &session->recording;
 	struct dump *dump = *result = NEW(struct dump);
@@ -28,6 +28,7 @@ struct error *dump_new(const struct session *session, const struct stack_options
 	vec_resize(&dump->workers, session->runtime->threads);
 	vec_each (worker, &dump->workers) {
 		worker->session = session;
+		worker->for_script = for_script;
 		worker->stacks = dump->stacks;
 		worker->walker = stack_walker_new(dump->stacks);
 		sample_reader_init(&worker->reader, recording);
@@ -158,7 +159,7 @@ static struct error *add_kernel_record(const struct dump *dump, struct dump_work
 		break;
 	case RECORD_THROTTLE:
 	case RECORD_UNTHROTTLE:
-		strbuf_puts(text, ": unhandled!\n");
+		strbuf_puts(text, worker->for_script ? "" : ": unhandled!\n");
 		break;
 	case RECORD_READ:
 		add_counter_reading(session_event(session, trailer.event == NO_ID ? 0 : trailer.event),
@@ -243,7 +244,7 @@ struct error *inspect_dump(const struct session *session, const struct stack_opt
 {
 	struct dump *dump;
 	struct order_options order = dump_order(unsorted);
-	struct error *error = dump_new(session, stack, &dump);
+	struct error *error = dump_new(session, stack, false, &dump);
 	if (!error)
 		error = order_print(&session->recording, session->runtime, &order,
 		                    session->runtime->threads, dump_item, dump, output);

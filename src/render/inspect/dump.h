@@ -7,9 +7,9 @@
 
 struct dump;
 
-/* Free it even after an error. */
+/* Free it even after an error. script and report call different records "unhandled". */
 struct error *dump_new(const struct session *session, const struct stack_options *stack,
-                       struct dump **dump) MUST_CHECK;
+                       bool for_script, struct dump **dump) MUST_CHECK;
 void dump_free(struct dump *dump);
 
 /* The order that delivers every record. */
@@ -23,6 +23,7 @@ struct error *dump_item(void *context, unsigned worker, const struct ordered_ite
 
 struct dump_worker {
 	const struct session *session;
+	bool for_script;
 	struct stack_plan *stacks;
 	struct stack_walker *walker;
 	struct sample_reader reader;

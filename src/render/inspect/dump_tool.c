@@ -197,11 +197,11 @@ static bool add_content(struct dump_worker *worker, const struct record *record,
 		return true;
 	case RECORD_THREAD_MAP:
 		add_threads(body, text);
-		return false;
+		return worker->for_script;
 	case RECORD_CPU_MAP:
 		strbuf_puts(text, ": ");
 		add_cpus(body, text);
-		return false;
+		return worker->for_script;
 	case RECORD_TIME_CONV:
 		add_time_conversion(body, text);
 		return false;
