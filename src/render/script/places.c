@@ -1,5 +1,6 @@
 /* The text of addresses. It is worked out once for each distinct place of an image. */
 #include "base/text.h"
+#include "image/files.h"
 #include "render/script/printer.h"
 
 #define PLACE_FIELDS (FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO) | FIELD(DSOFF) | FIELD(SRCLINE))
@@ -9,7 +10,8 @@ enum {
 	STYLE_FRAME = 1 << 0, /* whole lines of a stack, each but the last ended by a NUL byte */
 	STYLE_RETURN_ADDRESS = 1 << 1,
 
-	CACHE_LIMIT = 32 << 20, /* bytes of text for each worker */
+	CACHE_LIMIT = 16 << 20, /* bytes of text for each worker */
+	RELEASE_INTERVAL = 256, /* new places */
 	FRAME_PREFIX = 17, /* a tab and the address */
 	INLINE_LIMIT = 255,
 };
@@ -88,6 +90,8 @@ static void add_position(const struct script *script, const struct located *at,
 		strbuf_puts_visible(text, script->options->full_source_path ? path : path_base_name(path));
 		strbuf_putc(text, ':');
 		strbuf_decimal(text, position.line, 0, ' ');
+	} else if (at->symbol && image_identity(at->image)->kind == IMAGE_FILE) {
+		strbuf_puts(text, "??:0");
 	} else {
 		strbuf_puts_visible(text, image_short_name(at->image));
 		strbuf_putc(text, '[');
@@ -172,6 +176,12 @@ remember(struct printer *printer, struct place place, uint64_t style, const uint
 	if (printer->place_texts.size > CACHE_LIMIT) {
 		key_table_free(&printer->places);
 		printer->place_texts.size = 0;
+	}
+	/* Names and code are read once for each place, so a binary's pages need not stay. */
+	if (printer->places.count % RELEASE_INTERVAL == RELEASE_INTERVAL - 1 && place.mapping) {
+		const struct elf_file *file = image_runtime_file(place_image(printer, place));
+		if (file)
+			file_release_pages(file->mapping.bytes);
 	}
 	strbuf_extend(&printer->place_texts, 0); /* so that even an empty text has an address */
 	struct cached_text cached = describe(printer, place, style);
