@@ -36,8 +36,8 @@ static struct error *print_kernel_id(struct output *output)
 	const char *path = "/sys/kernel/notes";
 	AUTO(strbuf_free) struct strbuf notes = {0};
 	TRY(file_read(path, NOTES_LIMIT, &notes));
-	return print_id(path, elf_notes_build_id((struct bytes){(uint8_t *)notes.data, notes.size}, false),
-	                output);
+	return print_id(
+	    path, elf_notes_build_id((struct bytes){(uint8_t *)notes.data, notes.size}, false), output);
 }
 
 static bool is_binary(const char *path)

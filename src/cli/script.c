@@ -54,12 +54,13 @@ static struct error *parse_call_graph(void *field, const char *value, bool negat
 
 static const struct option_spec options[] = {
     INCLUDE(input_options, S, input),
-    CALLBACK('F', "fields", "[TYPE:]LIST", S, script.fields, parse_fields,
-             "what to print, or with + and - what to add and remove; TYPE is hw, sw, trace, raw, "
-             "break or synth. Fields: comm pid tid cpu misc tod time period event flags trace addr "
-             "data_src weight ins_lat retire_lat cgroup ip sym symoff dso dsoff srcline iregs uregs "
-             "brstack brstacksym brstackoff bpf-output insnlen insn brstackinsn brstackinsnlen "
-             "phys_addr data_page_size code_page_size srccode"),
+    CALLBACK(
+        'F', "fields", "[TYPE:]LIST", S, script.fields, parse_fields,
+        "what to print, or with + and - what to add and remove; TYPE is hw, sw, trace, raw, "
+        "break or synth. Fields: comm pid tid cpu misc tod time period event flags trace addr "
+        "data_src weight ins_lat retire_lat cgroup ip sym symoff dso dsoff srcline iregs uregs "
+        "brstack brstacksym brstackoff bpf-output insnlen insn brstackinsn brstackinsnlen "
+        "phys_addr data_page_size code_page_size srccode"),
     FLAG(0, "header", S, header, "begin with the recording's header"),
     FLAG(0, "header-only", S, header_only, "print only the header"),
     FLAG('I', "show-info", S, full_header, "include the machine's topology in the header"),
@@ -79,11 +80,15 @@ static const struct option_spec options[] = {
              "the source of stacks (fp, dwarf, lbr or branch) and their order (callee or caller), "
              "anywhere in a list such as report takes",
              .ours = true),
-    FLAG('G', "hide-call-graph", S, script.hide_stacks, "print each sample's address, not its stack"),
+    FLAG('G', "hide-call-graph", S, script.hide_stacks,
+         "print each sample's address, not its stack"),
     INTEGER(0, "max-stack", "N", S, max_stack, "keep the N innermost frames (default: 127)"),
-    STRING(0, "stop-bt", "LIST", S, script.stop_symbols, "end each stack at any of these functions"),
-    FLAG(0, "inline", S, script.inlines, "show inlined functions in stacks (default; see --no-inline)"),
-    FLAG(0, "stitch-lbr", S, script.stack.stitch_lbr, "extend LBR call stacks from earlier samples"),
+    STRING(0, "stop-bt", "LIST", S, script.stop_symbols,
+           "end each stack at any of these functions"),
+    FLAG(0, "inline", S, script.inlines,
+         "show inlined functions in stacks (default; see --no-inline)"),
+    FLAG(0, "stitch-lbr", S, script.stack.stitch_lbr,
+         "extend LBR call stacks from earlier samples"),
     FLAG(0, "merge-callchains", S, merge_chains,
          "join deferred user chains to their samples (always done)"),
 
@@ -94,7 +99,8 @@ static const struct option_spec options[] = {
     STRING(0, "dsos", "LIST", S, script.filter.dsos, "only samples in these binaries"),
     STRING('S', "symbols", "LIST", S, script.filter.symbols,
            "only samples in these functions or at these addresses"),
-    INTEGER(0, "addr-range", "BYTES", S, script.address_range, "how far each address of -S reaches"),
+    INTEGER(0, "addr-range", "BYTES", S, script.address_range,
+            "how far each address of -S reaches"),
     STRING(0, "time", "SPAN", S, script.filter.time, "only START,END in seconds, 10%/2 or 0%-10%"),
     STRING(0, "switch-on", "EVENT", S, script.switch_on, "start printing at each such event"),
     STRING(0, "switch-off", "EVENT", S, script.switch_off, "stop printing at each such event"),
@@ -164,7 +170,8 @@ static struct error *run(struct invocation *invocation, void *context)
 		return NULL;
 	const struct recording *recording = &session.recording;
 	if (recording->record_counts[RECORD_STAT] && !settings->script.dump)
-		return error_new("%s holds the counts of 'perf stat record', and no samples", recording->path);
+		return error_new("%s holds the counts of 'perf stat record', and no samples",
+		                 recording->path);
 	session_warn_of_losses(&session);
 	return script_print(&session, &settings->script, invocation->output);
 }

@@ -28,11 +28,11 @@ void data_source_operation(uint64_t source, struct strbuf *text)
 static void add_numbered_level(uint64_t source, unsigned number, struct strbuf *text)
 {
 	static const char *const levels[] = {
-	    NULL, "L1",       "L2",  "L3",  "L4",        "L2 MHB",  "Memory-side Cache",
-	    "L0", "Uncached", "CXL", "I/O", "Any cache", "LFB/MAB", "RAM",
+	    NULL,  "L1",       "L2",  "L3",  "L4",        "L2 MHB",  "Memory-side Cache",
+	    "L0",  "Uncached", "CXL", "I/O", "Any cache", "LFB/MAB", "RAM",
 	    "PMEM"};
-	static const char *const hops[8] = {
-	    NULL, "core, same node ", "node, same socket ", "socket, same board ", "board "};
+	static const char *const hops[8] = {NULL, "core, same node ", "node, same socket ",
+	                                    "socket, same board ", "board "};
 	if (bit_field(source, 37, 1))
 		strbuf_puts(text, "Remote ");
 	if (hops[bit_field(source, 43, 3)])

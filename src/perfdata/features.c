@@ -4,14 +4,41 @@
 
 const char *feature_name(uint64_t feature)
 {
-	static const char *const names[FEATURE_KNOWN_END] = {
-	    NULL,           "TRACING_DATA",  "BUILD_ID",        "HOSTNAME",     "OSRELEASE",
-	    "VERSION",      "ARCH",          "NRCPUS",          "CPUDESC",      "CPUID",
-	    "TOTAL_MEM",    "CMDLINE",       "EVENT_DESC",      "CPU_TOPOLOGY", "NUMA_TOPOLOGY",
-	    "BRANCH_STACK", "PMU_MAPPINGS",  "GROUP_DESC",      "AUXTRACE",     "STAT",
-	    "CACHE",        "SAMPLE_TIME",   "MEM_TOPOLOGY",    "CLOCKID",      "DIR_FORMAT",
-	    "BPF_PROG_INFO", "BPF_BTF",      "COMPRESSED",      "CPU_PMU_CAPS", "CLOCK_DATA",
-	    "HYBRID_TOPOLOGY", "PMU_CAPS",   "CPU_DOMAIN_INFO", "E_MACHINE",    "CLN_SIZE"};
+	static const char *const names[FEATURE_KNOWN_END] = {NULL,
+	                                                     "TRACING_DATA",
+	                                                     "BUILD_ID",
+	                                                     "HOSTNAME",
+	                                                     "OSRELEASE",
+	                                                     "VERSION",
+	                                                     "ARCH",
+	                                                     "NRCPUS",
+	                                                     "CPUDESC",
+	                                                     "CPUID",
+	                                                     "TOTAL_MEM",
+	                                                     "CMDLINE",
+	                                                     "EVENT_DESC",
+	                                                     "CPU_TOPOLOGY",
+	                                                     "NUMA_TOPOLOGY",
+	                                                     "BRANCH_STACK",
+	                                                     "PMU_MAPPINGS",
+	                                                     "GROUP_DESC",
+	                                                     "AUXTRACE",
+	                                                     "STAT",
+	                                                     "CACHE",
+	                                                     "SAMPLE_TIME",
+	                                                     "MEM_TOPOLOGY",
+	                                                     "CLOCKID",
+	                                                     "DIR_FORMAT",
+	                                                     "BPF_PROG_INFO",
+	                                                     "BPF_BTF",
+	                                                     "COMPRESSED",
+	                                                     "CPU_PMU_CAPS",
+	                                                     "CLOCK_DATA",
+	                                                     "HYBRID_TOPOLOGY",
+	                                                     "PMU_CAPS",
+	                                                     "CPU_DOMAIN_INFO",
+	                                                     "E_MACHINE",
+	                                                     "CLN_SIZE"};
 	return feature < FEATURE_KNOWN_END ? names[feature] : NULL;
 }
 

@@ -10,14 +10,16 @@ enum {
 
 const char *branch_type_name(uint64_t flags, const struct arch *arch)
 {
-	static const char *const types[] = {
-	    "",       "COND",      "UNCOND",   "IND",  "CALL", "IND_CALL", "RET",  "SYSCALL",
-	    "SYSRET", "COND_CALL", "COND_RET", "ERET", "IRQ",  "SERROR",   "NO_TX"};
+	static const char *const types[] = {"",         "COND", "UNCOND",  "IND",    "CALL",
+	                                    "IND_CALL", "RET",  "SYSCALL", "SYSRET", "COND_CALL",
+	                                    "COND_RET", "ERET", "IRQ",     "SERROR", "NO_TX"};
 	static const char *const extended[] = {"FAULT_ALGN", "FAULT_DATA", "FAULT_INST", "ARCH_1",
 	                                       "ARCH_2",     "ARCH_3",     "ARCH_4",     "ARCH_5"};
-	static const char *const aarch64[ARRAY_COUNT(extended)] = {
-	    [3] = "ARM64_FIQ", "ARM64_DEBUG_HALT", "ARM64_DEBUG_EXIT", "ARM64_DEBUG_INST",
-	    "ARM64_DEBUG_DATA"};
+	static const char *const aarch64[ARRAY_COUNT(extended)] = {[3] = "ARM64_FIQ",
+	                                                           "ARM64_DEBUG_HALT",
+	                                                           "ARM64_DEBUG_EXIT",
+	                                                           "ARM64_DEBUG_INST",
+	                                                           "ARM64_DEBUG_DATA"};
 	if (BRANCH_TYPE(flags) < ARRAY_COUNT(types))
 		return types[BRANCH_TYPE(flags)];
 	unsigned type = BRANCH_NEW_TYPE(flags);

@@ -109,7 +109,8 @@ static struct error *scan_chunk(void *context, unsigned worker, size_t index)
 	struct record record;
 	for (size_t next = 0; record_walk_next(&walk, &record);) {
 		note_record(order, reader, &record, number, &items.all);
-		while (next < items.samples.count && items.samples.items[next].position == record.position) {
+		while (next < items.samples.count &&
+		       items.samples.items[next].position == record.position) {
 			items.samples.items[next].chunk = number;
 			vec_push(&items.all, items.samples.items[next++]);
 		}
@@ -216,7 +217,7 @@ static struct error *print_ready(struct order *order, bool all)
 	while (done < order->ready.count && (fill_batch(order, done) || all)) {
 		size_t slices = (order->batch_size + order->slice_size - 1) / order->slice_size;
 		TRY(parallel_print(order->threads, slices, print_slice, order, order->output));
-		vec_each(chunk, &order->batch_chunks)
+		vec_each (chunk, &order->batch_chunks)
 			recording_release(order->recording, &order->recording->chunks.items[*chunk]);
 		done += order->batch_size;
 	}
@@ -275,7 +276,7 @@ static struct error *print_all(struct order *order, size_t stride)
 		size_t count = MIN(stride, total - order->first_chunk);
 		TRY(parallel_for(order->runtime->threads, count, scan_chunk, order));
 		for (size_t i = 0; i < count; i++)
-			vec_each(item, &order->scanned[i].all)
+			vec_each (item, &order->scanned[i].all)
 				arrive(order, *item);
 		progress_advance(order->runtime, count);
 		TRY(print_released(order, false));

@@ -8,9 +8,9 @@
 #include "trace/merge.h"
 
 struct order_options {
-	bool by_arrival;                /* keep the file's order */
-	bool records[RECORD_TOOL_END];  /* the types of record to deliver beside the samples */
-	bool unknown_records;           /* and those of all other types */
+	bool by_arrival;               /* keep the file's order */
+	bool records[RECORD_TOOL_END]; /* the types of record to deliver beside the samples */
+	bool unknown_records;          /* and those of all other types */
 	const struct trace *trace;     /* if set, its samples and gaps are merged in by time */
 	uint32_t trace_needs;
 };

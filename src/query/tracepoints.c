@@ -86,7 +86,8 @@ static char *name_kernel_address(void *context, unsigned long long *address, cha
 {
 	struct tracepoints *tracepoints = context;
 	struct timeline_reader *timeline = &tracepoints->timeline;
-	const struct task_state *idle = timeline_task(timeline, 0, 0, (struct moment){UINT64_MAX - 1, 0});
+	const struct task_state *idle =
+	    timeline_task(timeline, 0, 0, (struct moment){UINT64_MAX - 1, 0});
 	const struct mapping *mapping = timeline_mapping(timeline, idle, MODE_KERNEL, *address);
 	if (!mapping)
 		return NULL;
@@ -117,7 +118,7 @@ static void read_strings(struct tracepoints *tracepoints, struct bytes section)
 	string_vec lines = {0};
 	text_split(arena_copy(&tracepoints->arena, section.data, section.size), "\n",
 	           &tracepoints->arena, &lines);
-	vec_each(line, &lines) {
+	vec_each (line, &lines) {
 		const char *string = strstr(*line, ": \"");
 		if (string && string[3])
 			tep_register_print_string(tracepoints->library, string + 2, strtoull(*line, NULL, 16));
@@ -229,7 +230,7 @@ static bool fits_format(const struct tracepoints *tracepoints, const struct trac
 	if (cursor_u16(&cursor) != tracepoint->format->id || raw.size > RECORD_MAX_SIZE)
 		return false;
 	struct bytes data;
-	vec_each(field, &tracepoint->fields)
+	vec_each (field, &tracepoint->fields)
 		if (!field->is_array && !tracepoint_field_data(tracepoints, field, raw, &data))
 			return false;
 	return true;
@@ -295,7 +296,7 @@ struct tracepoints *tracepoints_open(const struct session *session)
 	tracepoints->session = session;
 	tracepoints->by_event = NEW_ARRAY(struct tracepoint, session_event_count(session));
 	bool any = false;
-	vec_each(event, &session->recording.events)
+	vec_each (event, &session->recording.events)
 		any |= event->attr.type == EVENT_TRACEPOINT;
 	if (any)
 		load(tracepoints);

@@ -51,17 +51,38 @@ static void add_bits(const struct listing *listing, const char *name, uint64_t v
 }
 
 #define S(name) {SAMPLE_##name, #name}
-static const struct bit_name sample_fields[] = {
-    S(IP), S(TID), S(TIME), S(ADDR), S(READ), S(CALLCHAIN), S(ID), S(CPU), S(PERIOD), S(STREAM_ID),
-    S(RAW), S(BRANCH_STACK), S(REGS_USER), S(STACK_USER), S(IDENTIFIER), S(TRANSACTION),
-    S(REGS_INTR), S(DATA_SRC), S(WEIGHT), S(PHYS_ADDR), S(AUX), S(CGROUP), S(DATA_PAGE_SIZE),
-    S(CODE_PAGE_SIZE), S(WEIGHT_STRUCT), {0}};
+static const struct bit_name sample_fields[] = {S(IP),
+                                                S(TID),
+                                                S(TIME),
+                                                S(ADDR),
+                                                S(READ),
+                                                S(CALLCHAIN),
+                                                S(ID),
+                                                S(CPU),
+                                                S(PERIOD),
+                                                S(STREAM_ID),
+                                                S(RAW),
+                                                S(BRANCH_STACK),
+                                                S(REGS_USER),
+                                                S(STACK_USER),
+                                                S(IDENTIFIER),
+                                                S(TRANSACTION),
+                                                S(REGS_INTR),
+                                                S(DATA_SRC),
+                                                S(WEIGHT),
+                                                S(PHYS_ADDR),
+                                                S(AUX),
+                                                S(CGROUP),
+                                                S(DATA_PAGE_SIZE),
+                                                S(CODE_PAGE_SIZE),
+                                                S(WEIGHT_STRUCT),
+                                                {0}};
 
 #define B(name) {BRANCH_SAMPLE_##name, #name}
 static const struct bit_name branch_kinds[] = {
-    B(USER), B(KERNEL), B(HV), B(ANY), B(ANY_CALL), B(ANY_RETURN), B(IND_CALL), B(ABORT_TX),
-    B(IN_TX), B(NO_TX), B(COND), B(CALL_STACK), B(IND_JUMP), B(CALL), B(NO_FLAGS), B(NO_CYCLES),
-    B(TYPE_SAVE), B(HW_INDEX), B(PRIV_SAVE), B(COUNTERS), {0}};
+    B(USER),     B(KERNEL),    B(HV),        B(ANY),      B(ANY_CALL),   B(ANY_RETURN), B(IND_CALL),
+    B(ABORT_TX), B(IN_TX),     B(NO_TX),     B(COND),     B(CALL_STACK), B(IND_JUMP),   B(CALL),
+    B(NO_FLAGS), B(NO_CYCLES), B(TYPE_SAVE), B(HW_INDEX), B(PRIV_SAVE),  B(COUNTERS),   {0}};
 
 static const struct bit_name read_fields[] = {{READ_TIME_ENABLED, "TOTAL_TIME_ENABLED"},
                                               {READ_TIME_RUNNING, "TOTAL_TIME_RUNNING"},
@@ -72,14 +93,46 @@ static const struct bit_name read_fields[] = {{READ_TIME_ENABLED, "TOTAL_TIME_EN
 
 static void add_flags(const struct listing *listing, const struct event_attr *attr)
 {
-	static const char *const names[] = {
-	    "disabled", "inherit", "pinned", "exclusive", "exclude_user", "exclude_kernel",
-	    "exclude_hv", "exclude_idle", "mmap", "comm", "freq", "inherit_stat", "enable_on_exec",
-	    "task", "watermark", "precise_ip", NULL, "mmap_data", "sample_id_all", "exclude_host",
-	    "exclude_guest", "exclude_callchain_kernel", "exclude_callchain_user", "mmap2", "comm_exec",
-	    "use_clockid", "context_switch", "write_backward", "namespaces", "ksymbol", "bpf_event",
-	    "aux_output", "cgroup", "text_poke", "build_id", "inherit_thread", "remove_on_exec",
-	    "sigtrap", "defer_callchain", "defer_output"};
+	static const char *const names[] = {"disabled",
+	                                    "inherit",
+	                                    "pinned",
+	                                    "exclusive",
+	                                    "exclude_user",
+	                                    "exclude_kernel",
+	                                    "exclude_hv",
+	                                    "exclude_idle",
+	                                    "mmap",
+	                                    "comm",
+	                                    "freq",
+	                                    "inherit_stat",
+	                                    "enable_on_exec",
+	                                    "task",
+	                                    "watermark",
+	                                    "precise_ip",
+	                                    NULL,
+	                                    "mmap_data",
+	                                    "sample_id_all",
+	                                    "exclude_host",
+	                                    "exclude_guest",
+	                                    "exclude_callchain_kernel",
+	                                    "exclude_callchain_user",
+	                                    "mmap2",
+	                                    "comm_exec",
+	                                    "use_clockid",
+	                                    "context_switch",
+	                                    "write_backward",
+	                                    "namespaces",
+	                                    "ksymbol",
+	                                    "bpf_event",
+	                                    "aux_output",
+	                                    "cgroup",
+	                                    "text_poke",
+	                                    "build_id",
+	                                    "inherit_thread",
+	                                    "remove_on_exec",
+	                                    "sigtrap",
+	                                    "defer_callchain",
+	                                    "defer_output"};
 	for (unsigned flag = 0; flag < ARRAY_COUNT(names); flag++)
 		if (names[flag])
 			add_decimal(listing, names[flag],
@@ -88,10 +141,16 @@ static void add_flags(const struct listing *listing, const struct event_attr *at
 
 static void add_hardware_meaning(uint32_t config, struct strbuf *meaning)
 {
-	static const char *const names[] = {
-	    "CPU_CYCLES", "INSTRUCTIONS", "CACHE_REFERENCES", "CACHE_MISSES", "BRANCH_INSTRUCTIONS",
-	    "BRANCH_MISSES", "BUS_CYCLES", "STALLED_CYCLES_FRONTEND", "STALLED_CYCLES_BACKEND",
-	    "REF_CPU_CYCLES"};
+	static const char *const names[] = {"CPU_CYCLES",
+	                                    "INSTRUCTIONS",
+	                                    "CACHE_REFERENCES",
+	                                    "CACHE_MISSES",
+	                                    "BRANCH_INSTRUCTIONS",
+	                                    "BRANCH_MISSES",
+	                                    "BUS_CYCLES",
+	                                    "STALLED_CYCLES_FRONTEND",
+	                                    "STALLED_CYCLES_BACKEND",
+	                                    "REF_CPU_CYCLES"};
 	if (NAME_IN(names, config))
 		strbuf_printf(meaning, "PERF_COUNT_HW_%s", names[config]);
 }
@@ -99,9 +158,9 @@ static void add_hardware_meaning(uint32_t config, struct strbuf *meaning)
 static void add_software_meaning(uint64_t config, struct strbuf *meaning)
 {
 	static const char *const names[] = {
-	    "CPU_CLOCK", "TASK_CLOCK", "PAGE_FAULTS", "CONTEXT_SWITCHES", "CPU_MIGRATIONS",
-	    "PAGE_FAULTS_MIN", "PAGE_FAULTS_MAJ", "ALIGNMENT_FAULTS", "EMULATION_FAULTS", "DUMMY",
-	    "BPF_OUTPUT", "CGROUP_SWITCHES"};
+	    "CPU_CLOCK",        "TASK_CLOCK",      "PAGE_FAULTS",     "CONTEXT_SWITCHES",
+	    "CPU_MIGRATIONS",   "PAGE_FAULTS_MIN", "PAGE_FAULTS_MAJ", "ALIGNMENT_FAULTS",
+	    "EMULATION_FAULTS", "DUMMY",           "BPF_OUTPUT",      "CGROUP_SWITCHES"};
 	if (NAME_IN(names, config))
 		strbuf_printf(meaning, "PERF_COUNT_SW_%s", names[config]);
 }

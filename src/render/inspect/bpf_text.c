@@ -111,10 +111,12 @@ void list_bpf_programs(struct section *section)
 	uint32_t count = cursor_u32(cursor);
 	if (!count)
 		strbuf_puts(section->text, "# bpf_prog_info empty\n");
-	EACH_ITEM(section, count) {
+	EACH_ITEM(section, count)
+	{
 		uint32_t info_size = cursor_u32(cursor), data_size = cursor_u32(cursor);
 		cursor_u64(cursor); /* which arrays are there */
-		struct program program = {.info = cursor_over(cursor_bytes(cursor, info_size), cursor->swap)};
+		struct program program = {.info =
+		                              cursor_over(cursor_bytes(cursor, info_size), cursor->swap)};
 		program.data = cursor_over(cursor_bytes(cursor, data_size), cursor->swap);
 		program.btf = find_btf(section->recording, info_word(&program, INFO_BTF_ID));
 		uint32_t functions = info_word(&program, INFO_FUNCTION_COUNT);
@@ -135,7 +137,8 @@ void list_bpf_types(struct section *section)
 	uint32_t count = cursor_u32(cursor);
 	if (!count)
 		strbuf_puts(section->text, "# btf info empty\n");
-	EACH_ITEM(section, count) {
+	EACH_ITEM(section, count)
+	{
 		strbuf_printf(section->text, "# btf info of id %u\n", cursor_u32(cursor));
 		cursor_take(cursor, cursor_u32(cursor));
 	}

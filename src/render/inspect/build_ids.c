@@ -58,8 +58,8 @@ static struct error *find_hit(const struct session *session, bool has_trace, bin
 	for (uint32_t i = 0; i < count; i++) {
 		const struct image_identity *identity = image_identity(image_set_get(session->images, i));
 		if (hit[i] || (has_trace && identity->build_id.size))
-			vec_push(binaries,
-			         (struct listed_binary){.path = identity->name, .build_id = identity->build_id});
+			vec_push(binaries, (struct listed_binary){.path = identity->name,
+			                                          .build_id = identity->build_id});
 	}
 	return NULL;
 }

@@ -99,19 +99,20 @@ static void add_branches(const struct recording *recording, const struct sample 
 	for (size_t i = 0; i < sample->branch_count; i++) {
 		uint64_t flags = sample->branches[i].flags;
 		add_entry(i, sample->branches[i].from, " -> ", text);
-		strbuf_printf(text, "%016" PRIx64 " %" PRIu64 " cycles %c%c%c%c %" PRIx64 " %s %s\n",
-		              sample->branches[i].to, BRANCH_CYCLES(flags),
-		              flags & BRANCH_FLAG_MISPREDICTED ? 'M' : ' ',
-		              flags & BRANCH_FLAG_PREDICTED ? 'P' : ' ',
-		              flags & BRANCH_FLAG_ABORT ? 'A' : ' ',
-		              flags & BRANCH_FLAG_IN_TRANSACTION ? 'T' : ' ', flags >> 34,
-		              branch_type_name(flags, recording->arch), branch_speculation_name(flags) ?: "");
+		strbuf_printf(
+		    text, "%016" PRIx64 " %" PRIu64 " cycles %c%c%c%c %" PRIx64 " %s %s\n",
+		    sample->branches[i].to, BRANCH_CYCLES(flags),
+		    flags & BRANCH_FLAG_MISPREDICTED ? 'M' : ' ', flags & BRANCH_FLAG_PREDICTED ? 'P' : ' ',
+		    flags & BRANCH_FLAG_ABORT ? 'A' : ' ', flags & BRANCH_FLAG_IN_TRANSACTION ? 'T' : ' ',
+		    flags >> 34, branch_type_name(flags, recording->arch),
+		    branch_speculation_name(flags) ?: "");
 	}
 	if (!sample->branch_counters)
 		return;
 	const char *width = recording_pmu_capability(recording, "branch_counter_width") ?: "0";
 	const char *count = recording_pmu_capability(recording, "branch_counter_nr") ?: "0";
-	strbuf_printf(text, "... branch stack counters: nr:%u (counter width: %lu max counter nr:%lu)\n",
+	strbuf_printf(text,
+	              "... branch stack counters: nr:%u (counter width: %lu max counter nr:%lu)\n",
 	              sample->branch_count, strtoul(width, NULL, 10), strtoul(count, NULL, 10));
 	for (size_t i = 0; i < sample->branch_count; i++)
 		add_entry(i, sample->branch_counters[i], "\n", text);

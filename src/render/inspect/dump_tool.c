@@ -23,8 +23,9 @@ static void add_id_index(struct cursor *body, struct strbuf *text)
 	for (; count; count--) {
 		uint64_t id = cursor_u64(&entries), index = cursor_u64(&entries);
 		int64_t cpu = (int64_t)cursor_u64(&entries), tid = (int64_t)cursor_u64(&entries);
-		strbuf_printf(text, " ... id: %" PRIu64 "  idx: %" PRIu64 "  cpu: %" PRId64 "  tid: %" PRId64,
-		              id, index, cpu, tid);
+		strbuf_printf(text,
+		              " ... id: %" PRIu64 "  idx: %" PRIu64 "  cpu: %" PRId64 "  tid: %" PRId64, id,
+		              index, cpu, tid);
 		if (has_guests) {
 			strbuf_printf(text, "  machine_pid: %" PRId64, (int64_t)cursor_u64(body));
 			strbuf_printf(text, "  vcpu: %" PRIu64, cursor_u64(body));

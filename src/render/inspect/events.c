@@ -11,8 +11,8 @@ static void add_trace_fields(const struct event *event, const struct tracepoint 
                              struct strbuf *text)
 {
 	if (!tracepoint || !tracepoint->fields.count) {
-		strbuf_puts(text,
-		            event->attr.type == EVENT_TRACEPOINT ? " (no trace field)" : " (not a tracepoint)");
+		strbuf_puts(text, event->attr.type == EVENT_TRACEPOINT ? " (no trace field)"
+		                                                       : " (not a tracepoint)");
 		return;
 	}
 	vec_each (field, &tracepoint->fields) {
@@ -61,8 +61,9 @@ struct error *inspect_events(const struct session *session, const struct evlist_
 	}
 	tracepoints_close(tracepoints);
 	if (has_tracepoints && !options->trace_fields)
-		strbuf_puts(&text,
-		            "# Tip: use 'perf evlist --trace-fields' to show fields for tracepoint events\n");
+		strbuf_puts(
+		    &text,
+		    "# Tip: use 'perf evlist --trace-fields' to show fields for tracepoint events\n");
 	if (has_groups && !options->groups)
 		strbuf_puts(&text, "# Tip: use 'perf evlist -g' to show group information\n");
 	return output_write(output, &text);

@@ -15,8 +15,8 @@ static void add_layout(const struct recording *recording, struct strbuf *text)
 	strbuf_add(text, date, strftime(date, sizeof date, "%a %b %e %T %Y", &local));
 	const struct file_layout *layout = &recording->layout;
 	strbuf_printf(text,
-	              "\n# header version : 1\n# data offset    : %" PRIu64 "\n# data size      : %" PRIu64
-	              "\n# feat offset    : %" PRIu64 "\n",
+	              "\n# header version : 1\n# data offset    : %" PRIu64
+	              "\n# data size      : %" PRIu64 "\n# feat offset    : %" PRIu64 "\n",
 	              layout->data_offset, layout->data_size, layout->data_offset + layout->data_size);
 }
 

@@ -33,7 +33,8 @@ static struct error *count_chunk(void *context, unsigned worker, size_t index)
 	sample_reader_init(&reader, recording);
 	reader.keep_deferred = true;
 	TRY(sample_reader_visit(&reader, &recording->chunks.items[index], tally->session->runtime,
-	                        count_sample, tally->counts + worker * recording->events.count * KINDS));
+	                        count_sample,
+	                        tally->counts + worker * recording->events.count * KINDS));
 	recording_release(recording, &recording->chunks.items[index]);
 	return NULL;
 }
@@ -49,8 +50,8 @@ static void count_losses(const struct session *session, uint64_t *counts)
 		struct record_trailer trailer;
 		struct error *error = record_split(recording, &record, &fields, &trailer);
 		if (!error && trailer.event != NO_ID)
-			counts[trailer.event * KINDS + (record.misc & MISC_LOST_SAMPLES_BPF ? FILTERED : LOST)] +=
-			    cursor_u64(&fields);
+			counts[trailer.event * KINDS +
+			       (record.misc & MISC_LOST_SAMPLES_BPF ? FILTERED : LOST)] += cursor_u64(&fields);
 		runtime_say_error(session->runtime, SEVERITY_DAMAGE, error);
 	}
 }
@@ -96,7 +97,7 @@ struct error *inspect_stats(const struct session *session, bool skip_empty, stru
 {
 	const struct recording *recording = &session->recording;
 	size_t row = recording->events.count * KINDS, threads = session->runtime->threads;
-	AUTO_FREE uint64_t *counts = NEW_ARRAY(uint64_t, threads * row);
+	AUTO_FREE uint64_t *counts = NEW_ARRAY(uint64_t, threads *row);
 	TRY(parallel_for(threads, recording->chunks.count, count_chunk,
 	                 &(struct tally){session, counts}));
 	for (size_t i = row; i < threads * row; i++)

@@ -47,6 +47,15 @@ static void build_tree(const task_summary_vec *tasks, node_vec *nodes)
 	}
 }
 
+/* Otherwise its mappings have build ids, or neither. */
+static bool records_inodes(const struct recording *recording)
+{
+	vec_each (event, &recording->events)
+		if (attr_has(&event->attr, ATTR_BUILD_ID))
+			return false;
+	return recording->record_counts[RECORD_MMAP2];
+}
+
 static void add_mappings(const struct session *session, uint32_t space, size_t indent,
                          struct strbuf *text)
 {
@@ -61,8 +70,9 @@ static void add_mappings(const struct session *session, uint32_t space, size_t i
 		strbuf_printf(text, "%*s  %" PRIx64 "-%" PRIx64 " ", (int)indent, "", span.start,
 		              span.last + 1);
 		strbuf_permissions(text, mapping->prot, mapping->flags);
-		strbuf_printf(text, " %08" PRIx64 " ", mapping->page_offset + (span.start - mapping->start));
-		if (mapping->inode || !identity->build_id.size)
+		strbuf_printf(text, " %08" PRIx64 " ",
+		              mapping->page_offset + (span.start - mapping->start));
+		if (mapping->inode || (!identity->build_id.size && records_inodes(&session->recording)))
 			strbuf_printf(text, "%" PRIu64 " ", mapping->inode);
 		else
 			strbuf_printf(text, "%s ", build_id_format(&identity->build_id).text);

@@ -7,7 +7,7 @@
 static void list_strings(struct section *section, const char *label)
 {
 	EACH_ITEM(section, cursor_u32(&section->cursor))
-		section_add_string(section, label, "\n");
+	section_add_string(section, label, "\n");
 }
 
 /* The section grew at its end: sockets and threads, then each CPU's ids, then dies. */
@@ -25,7 +25,8 @@ void list_cpu_topology(struct section *section)
 
 	/* In a pipe, sections are padded to 8 bytes. */
 	bool has_ids = cursor_left(cursor) >= 8;
-	struct cursor ids = cursor_over(cursor_bytes(cursor, has_ids ? cpus * UINT64_C(8) : 0), cursor->swap);
+	struct cursor ids =
+	    cursor_over(cursor_bytes(cursor, has_ids ? cpus * UINT64_C(8) : 0), cursor->swap);
 	size_t before_dies = text->size;
 	if (cursor_left(cursor) >= 8)
 		list_strings(section, "# sibling dies    : ");
@@ -44,7 +45,8 @@ void list_cpu_topology(struct section *section)
 void list_numa_topology(struct section *section)
 {
 	struct cursor *cursor = &section->cursor;
-	EACH_ITEM(section, cursor_u32(cursor)) {
+	EACH_ITEM(section, cursor_u32(cursor))
+	{
 		uint32_t node = cursor_u32(cursor);
 		uint64_t total = cursor_u64(cursor), unused = cursor_u64(cursor);
 		strbuf_printf(section->text,
@@ -60,7 +62,8 @@ void list_caches(struct section *section)
 	struct cursor *cursor = &section->cursor;
 	cursor_u32(cursor); /* the version */
 	strbuf_puts(section->text, "# CPU cache info:\n");
-	EACH_ITEM(section, cursor_u32(cursor)) {
+	EACH_ITEM(section, cursor_u32(cursor))
+	{
 		strbuf_printf(section->text, "#  L%u", cursor_u32(cursor));
 		cursor_take(cursor, 12); /* line size, sets and ways */
 		size_t start = section->text->size;
@@ -79,10 +82,11 @@ void list_memory_topology(struct section *section)
 	struct cursor *cursor = &section->cursor;
 	cursor_u64(cursor); /* the version */
 	uint64_t block_size = cursor_u64(cursor), count = cursor_u64(cursor);
-	strbuf_printf(section->text, "# memory nodes (nr %" PRIu64 ", block size 0x%" PRIx64 "):\n", count,
-	              block_size);
+	strbuf_printf(section->text, "# memory nodes (nr %" PRIu64 ", block size 0x%" PRIx64 "):\n",
+	              count, block_size);
 	AUTO_VEC u64_vec blocks = {0};
-	EACH_ITEM(section, count) {
+	EACH_ITEM(section, count)
+	{
 		strbuf_printf(section->text, "#  %3" PRIu64 " [", cursor_u64(cursor));
 		cursor_u64(cursor); /* the number of bits, which comes again */
 		uint64_t present = 0;
@@ -101,7 +105,8 @@ void list_memory_topology(struct section *section)
 void list_hybrid_topology(struct section *section)
 {
 	strbuf_puts(section->text, "# hybrid cpu system:\n");
-	EACH_ITEM(section, cursor_u32(&section->cursor)) {
+	EACH_ITEM(section, cursor_u32(&section->cursor))
+	{
 		section_add_string(section, "# ", " cpu list : ");
 		section_add_string(section, "", "\n");
 	}
@@ -114,12 +119,13 @@ void list_cpu_domains(struct section *section)
 	};
 	struct cursor *cursor = &section->cursor;
 	uint32_t version = cursor_u32(cursor), most = cursor_u32(cursor);
-	strbuf_printf(section->text, "# schedstat version\t: %u\n# Maximum sched domains\t: %u\n", version,
-	              most);
+	strbuf_printf(section->text, "# schedstat version\t: %u\n# Maximum sched domains\t: %u\n",
+	              version, most);
 	while (cursor_left(cursor) >= 8) {
 		uint32_t cpu = cursor_u32(cursor), count = cursor_u32(cursor);
 		strbuf_printf(section->text, "# cpu\t\t: %u\n# nr_domains\t: %u\n", cpu, count);
-		EACH_ITEM(section, count) {
+		EACH_ITEM(section, count)
+		{
 			strbuf_printf(section->text, "# Domain\t\t: %u\n", cursor_u32(cursor));
 			if (version >= FIRST_VERSION_WITH_NAMES)
 				section_add_string(section, "# Domain name      : ", "\n");

@@ -8,7 +8,8 @@ static void add_flags(struct strbuf *text, uint64_t flags, const struct arch *ar
 	if (flags & BRANCH_FLAG_PREDICTED)
 		strbuf_putc(text, 'P');
 	else
-		strbuf_putc(text, (flags & BRANCH_FLAG_MISPREDICTED) || BRANCH_NOT_TAKEN(flags) ? 'M' : '-');
+		strbuf_putc(text,
+		            (flags & BRANCH_FLAG_MISPREDICTED) || BRANCH_NOT_TAKEN(flags) ? 'M' : '-');
 	if (BRANCH_NOT_TAKEN(flags))
 		strbuf_putc(text, 'N');
 	strbuf_puts(text, flags & BRANCH_FLAG_IN_TRANSACTION ? "/X" : "/-");

@@ -6,7 +6,7 @@
 #define TASK_FIELDS (FIELD(COMM) | FIELD(TID) | FIELD(CPU) | FIELD(TIME) | FIELD(EVENT))
 #define CODE_FIELDS (FIELD(IP) | FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO))
 #define COUNTER_FIELDS (TASK_FIELDS | CODE_FIELDS | FIELD(PERIOD))
-#define MEMORY_FIELDS                                                                          \
+#define MEMORY_FIELDS                                                                           \
 	(FIELD(ADDR) | FIELD(DATA_SRC) | FIELD(WEIGHT) | FIELD(PHYS_ADDR) | FIELD(DATA_PAGE_SIZE) | \
 	 FIELD(CODE_PAGE_SIZE) | FIELD(INS_LAT) | FIELD(RETIRE_LAT))
 #define PAYLOAD_FIELDS (FIELD(TRACE) | FIELD(BPF_OUTPUT))
@@ -99,9 +99,9 @@ static struct error *find_field(const char *name, bool removing, uint64_t *mask)
 	}
 	for (size_t i = 0; i < ARRAY_COUNT(refused); i++)
 		if (text_equal(name, refused[i].name))
-			return removing ? NULL
-			                : error_new("the field '%s' is not supported: %s", name,
-			                            refused[i].reason);
+			return removing
+			           ? NULL
+			           : error_new("the field '%s' is not supported: %s", name, refused[i].reason);
 	return error_new("'%s' is not a field; did you mean '%s'?", name, nearest);
 }
 
@@ -115,7 +115,7 @@ static struct error *parse_list(const char *text, struct field_list *list)
 	AUTO(arena_free) struct arena arena = {0};
 	AUTO_VEC string_vec words = {0};
 	text_split(text, ",", &arena, &words);
-	vec_each(word, &words) {
+	vec_each (word, &words) {
 		bool removing = **word == '-', has_sign = removing || **word == '+';
 		if (word != words.items && has_sign != list->relative)
 			return error_new("either every field of a list has + or -, or none has");
@@ -141,7 +141,7 @@ static void apply_list(struct field_choice *choice, const struct field_list *lis
 static struct error *parse_for_class(struct field_choices *choices, const char *name,
                                      const struct field_list *list)
 {
-	for (unsigned class = 0; class < FIELD_CLASS_COUNT; class++) {
+	for (unsigned class = 0; class < FIELD_CLASS_COUNT; class ++) {
 		if (!classes[class].name || !text_equal(name, classes[class].name))
 			continue;
 		uint64_t invalid = list->added & classes[class].invalid;
@@ -166,7 +166,7 @@ struct error *field_choices_parse(struct field_choices *choices, const char *tex
 	}
 	if (!list.relative && !list.added)
 		return error_new("the list of fields is empty");
-	for (unsigned class = 0; class < FIELD_CLASS_COUNT; class++) {
+	for (unsigned class = 0; class < FIELD_CLASS_COUNT; class ++) {
 		apply_list(&choices->classes[class], &list, classes[class].invalid);
 		choices->classes[class].required |= list.added;
 	}
@@ -214,7 +214,7 @@ static struct error *check_combination(const struct recording *recording, uint64
 	if ((fields & FIELD(TOD)) && !recording_clock_reference(recording, &reference))
 		return error_new("-F: 'tod' needs a reference time; record with -k CLOCK_MONOTONIC");
 	bool all_branches = false;
-	vec_each(event, &recording->events)
+	vec_each (event, &recording->events)
 		all_branches |= event->attr.branch_sample_type & BRANCH_SAMPLE_ANY;
 	if ((fields & (FIELD(BRSTACKINSN) | FIELD(BRSTACKINSNLEN))) && !all_branches)
 		return error_new("-F: 'brstackinsn' needs a stack of all branches; record with -b");
@@ -229,7 +229,7 @@ static struct error *fields_of_class(const struct field_choice *choice, unsigned
 	*fields = (choice->replaced ? 0 : classes[class].defaults & ~choice->removed) | choice->added;
 	const struct event *first = NULL;
 	bool has_chains = false;
-	vec_each(event, &recording->events) {
+	vec_each (event, &recording->events) {
 		if (event_is_dummy(event) || class_of(recording, event) != class)
 			continue;
 		first = first ?: event;
@@ -253,7 +253,7 @@ struct error *fields_of_events(const struct field_choices *choices,
                                uint64_t *fields)
 {
 	uint64_t by_class[FIELD_CLASS_COUNT];
-	for (unsigned class = 0; class < FIELD_CLASS_COUNT; class++)
+	for (unsigned class = 0; class < FIELD_CLASS_COUNT; class ++)
 		TRY(fields_of_class(&choices->classes[class], class, recording, with_stacks,
 		                    &by_class[class]));
 	for (size_t i = 0; i < recording->events.count; i++) {

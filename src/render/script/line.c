@@ -48,8 +48,8 @@ static void print_comm(struct printer *printer)
 		add_signed(text, printer->task.tid, 0);
 	} else {
 		const char *name = timeline_name(script->session->timeline, printer->task.comm_known);
-		strbuf_add_visible(text, name,
-		                   script->options->narrow ? strnlen(name, NARROW_COMM_WIDTH) : strlen(name));
+		strbuf_add_visible(
+		    text, name, script->options->narrow ? strnlen(name, NARROW_COMM_WIDTH) : strlen(name));
 	}
 	if (script->options->narrow)
 		pad_before(text, start, NARROW_COMM_WIDTH);
@@ -186,8 +186,8 @@ static void print_data_fields(struct printer *printer)
 		strbuf_decimal(text, sample->weight3, NUMBER_WIDTH, ' ');
 	if (fields & FIELD(CGROUP)) {
 		strbuf_putc(text, ' ');
-		strbuf_puts_visible(text, timeline_cgroup(printer->script->session->timeline, sample->cgroup)
-		                              ?: "unknown");
+		strbuf_puts_visible(
+		    text, timeline_cgroup(printer->script->session->timeline, sample->cgroup) ?: "unknown");
 	}
 }
 
@@ -197,7 +197,8 @@ static void print_ip(struct printer *printer, uint64_t fields)
 	const struct sample *sample = printer->sample;
 	if (printer->script->events[sample->event].has_stack) {
 		strbuf_putc(printer->text, '\n');
-		print_stack(printer, stack_walk(printer->walker, &printer->timeline, &printer->task, sample));
+		print_stack(printer,
+		            stack_walk(printer->walker, &printer->timeline, &printer->task, sample));
 		return;
 	}
 	strbuf_putc(printer->text, ' ');
@@ -216,7 +217,8 @@ static void print_registers(struct printer *printer, const struct sample_registe
 	const unaligned_u64 *value = registers->values;
 	for (uint64_t rest = registers->mask; rest; rest &= rest - 1) {
 		size_t start = text->size;
-		strbuf_puts(text, register_text(&printer->script->session->recording, __builtin_ctzll(rest)));
+		strbuf_puts(text,
+		            register_text(&printer->script->session->recording, __builtin_ctzll(rest)));
 		pad_before(text, start, 5);
 		strbuf_puts(text, ":0x");
 		strbuf_hex(text, *value++, 0, ' ');

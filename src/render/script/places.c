@@ -12,7 +12,7 @@ enum {
 
 	CACHE_LIMIT = 16 << 20, /* bytes of text for each worker */
 	RELEASE_INTERVAL = 256, /* new places */
-	FRAME_PREFIX = 17, /* a tab and the address */
+	FRAME_PREFIX = 17,      /* a tab and the address */
 	INLINE_LIMIT = 255,
 };
 
@@ -70,7 +70,8 @@ static void add_image(const struct script *script, struct image *image, uint64_t
 		enum image_kind kind = image_identity(image)->kind;
 		const struct symbol *symbols;
 		name = image_long_name(image);
-		if (kind == IMAGE_JIT || kind == IMAGE_KSYMBOL || (kind == IMAGE_KERNEL && *name == '[' && image_symbols(image, &symbols)))
+		if (kind == IMAGE_JIT || kind == IMAGE_KSYMBOL ||
+		    (kind == IMAGE_KERNEL && *name == '[' && image_symbols(image, &symbols)))
 			with_offset = false;
 	}
 	strbuf_puts(text, " (");
@@ -154,8 +155,9 @@ static struct cached_text describe(struct printer *printer, struct place place, 
 		function.call = image_inlined_at(at.image, inside);
 	AUTO_VEC VEC(struct function_at) functions = {0};
 	for (vec_push(&functions, function); function.call; vec_push(&functions, function))
-		function = (struct function_at){
-		    functions.count < INLINE_LIMIT ? function.call->caller : NULL, function.call->call_site};
+		function =
+		    (struct function_at){functions.count < INLINE_LIMIT ? function.call->caller : NULL,
+		                         function.call->call_site};
 
 	struct strbuf *text = &printer->place_texts;
 	struct cached_text cached = {.start = text->size};

@@ -35,9 +35,9 @@ static bool shows_task(const struct printer *printer)
 {
 	const struct task_state *task = &printer->task;
 	AUTO_FREE char *unnamed = task->comm_known == NO_ID ? xasprintf(":%d", task->tid) : NULL;
-	return filter_shows_task(&printer->script->filter, task->pid, task->tid,
-	                         unnamed ?: timeline_name(printer->script->session->timeline,
-	                                                  task->comm_known));
+	return filter_shows_task(
+	    &printer->script->filter, task->pid, task->tid,
+	    unnamed ?: timeline_name(printer->script->session->timeline, task->comm_known));
 }
 
 static bool shows_code(struct printer *printer)
@@ -50,7 +50,7 @@ static bool shows_code(struct printer *printer)
 	/* A number among the symbols is a run-time address, of the sample or of its function. */
 	uint64_t range = MAX(printer->script->options->address_range, 1);
 	uint64_t function = place.address - (at.symbol ? at.address - at.symbol->start : 0);
-	vec_each(address, &filter->symbol_addresses)
+	vec_each (address, &filter->symbol_addresses)
 		if (at.image && (place.address - *address < range || function == *address))
 			return filter_shows_image(filter, at.image);
 	return false;
@@ -143,7 +143,8 @@ static struct error *drain(struct event_file *file, bool all)
 	return NULL;
 }
 
-static struct error *print_if_wanted(struct run *run, struct printer *printer, const struct sample *sample)
+static struct error *print_if_wanted(struct run *run, struct printer *printer,
+                                     const struct sample *sample)
 {
 	if (!take_sample(printer, sample))
 		return NULL;
@@ -241,7 +242,7 @@ static struct error *prepare_filters(struct script *script)
 	TRY(filter_parse(&script->filter, &options->filter, script->session));
 	if (options->relative_time && options->filter.time && !strchr(options->filter.time, '%')) {
 		uint64_t first = session_time_span(script->session).first;
-		vec_each(range, &script->filter.times) {
+		vec_each (range, &script->filter.times) {
 			range->first += MIN(first, UINT64_MAX - range->first);
 			range->last += MIN(first, UINT64_MAX - range->last);
 		}
@@ -249,7 +250,7 @@ static struct error *prepare_filters(struct script *script)
 	AUTO(arena_free) struct arena arena = {0};
 	AUTO_VEC string_vec names = {0};
 	text_split(options->stop_symbols ?: "", ",", &arena, &names);
-	vec_each(name, &names)
+	vec_each (name, &names)
 		interner_add_string(&script->stop_symbols, *name);
 	TRY(find_event(script->session, "--switch-on", options->switch_on, &script->switch_on));
 	return find_event(script->session, "--switch-off", options->switch_off, &script->switch_off);
