@@ -147,7 +147,8 @@ def test_stripped_arm_functions_come_from_exidx(tmp_path, mode, content):
 def test_static_functions_of_one_name_know_their_files(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.c").write_text(
-            f"static int twin(void) {{ return '{name}'; }}\nint {name}(void) {{ return twin(); }}\n")
+            f"static int twin(void) {{ return '{name}'; }}\n"
+            f"int {name}(void) {{ return twin(); }}\n")
     binary = build(tmp_path / "a.c", tmp_path / "ab.so", tmp_path / "b.c", "-O0", "-shared")
     files = sorted((name, file) for _, _, file, name in symbols(binary).values()
                    if name in ("twin", "a"))

@@ -1,4 +1,6 @@
 """Which file gives a recording's samples their names, and what is said when none does."""
+import ctypes.util
+import functools
 import gzip
 import lzma
 import os
@@ -7,10 +9,9 @@ import shutil
 import socket
 import struct
 import subprocess
-import time
+import threading
 from collections import Counter
-from urllib.error import URLError
-from urllib.request import ProxyHandler, build_opener
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -25,7 +26,8 @@ void _text(void) {}
 int schedule(int n) { return n * 3 + %d; }
 int do_idle(int n) { return schedule(n) + 7; }
 """
-BASE, KERNEL_BASE, SLIDE, MODULE_BASE = 0x10000000, 0xffffffff81000000, 0x3200000, 0xffffffffc0000000
+BASE = 0x10000000
+KERNEL_BASE, SLIDE, MODULE_BASE = 0xffffffff81000000, 0x3200000, 0xffffffffc0000000
 
 
 @pytest.fixture(autouse=True)
@@ -138,7 +140,8 @@ def test_aliases_and_sizes_follow_perf(tmp_path):
             text += f".{binding} {name}\n.type {name}, %{kind}\n.size {name}, {size}\n{name}:\n"
         text += ".fill 16, 1, 0\n"
     (tmp_path / "aliases.s").write_text(text + "last: .fill 16, 1, 0\n")
-    binary = build(tmp_path / "aliases.s", tmp_path / "aliases", "-nostdlib", "-static", "-Wl,-elast")
+    binary = build(tmp_path / "aliases.s", tmp_path / "aliases", "-nostdlib", "-static",
+                   "-Wl,-elast")
     first = BASE + offset_of(binary, address_of(binary, "a_0"))
     data = recording(tmp_path, mapped(binary),
                      *(f"sample ip={first + at}" for at in range(0, 16 * len(pairs), 4)))
@@ -231,7 +234,8 @@ def test_mini_debug_info(program):
 def test_a_running_containers_own_files(tmp_path, program):
     inside = tmp_path / "inside"
     inside.mkdir()
-    if run(need("unshare"), "-rm", "mount", "--bind", program.parent, inside, status=None).returncode:
+    probe = run(need("unshare"), "-rm", "mount", "--bind", program.parent, inside, status=None)
+    if probe.returncode:
         pytest.skip("mount namespaces are not allowed here")
     script = 'mount --bind "$0" "$1" && echo ready && read end'
     with subprocess.Popen(["unshare", "-rm", "sh", "-c", script, program.parent, inside],
@@ -242,35 +246,32 @@ def test_a_running_containers_own_files(tmp_path, program):
     assert "not found" in unnamed_with_message(data)
 
 
+def need_debuginfod_client():
+    if not ctypes.util.find_library("debuginfod"):
+        pytest.skip("libdebuginfod is not installed")
+
+
 def test_debuginfod_gives_the_binary_and_its_symbols(tmp_path, program):
-    data, identity = sampled(program, "hidden", "/gone/program"), build_id(program)
-    split_debug(program)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-    with subprocess.Popen([need("debuginfod"), "-d", ":memory:", f"-p{port}", "-F", program.parent],
-                          stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as server:
+    """The protocol is plain HTTP. elfutils' own server cannot be kept to the loopback address."""
+    need_debuginfod_client()
+    data = sampled(program, "hidden", "/gone/program")
+    served = tmp_path / "served/buildid" / build_id(program)
+    place(split_debug(program), served / "debuginfo")
+    place(program, served / "executable")
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
         try:
-            for kind in ("executable", "debuginfo"):
-                wait_for(f"{url}/buildid/{identity}/{kind}")
             assert "not found" in unnamed_with_message(data)
-            assert_named(data, "hidden", env={"DEBUGINFOD_URLS": url, "no_proxy": "127.0.0.1"})
+            assert_named(data, "hidden", env={
+                "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}",
+                "no_proxy": "127.0.0.1"})
         finally:
-            server.kill()
-
-
-def wait_for(url):
-    for _ in range(300):
-        try:
-            return build_opener(ProxyHandler({})).open(url).close()
-        except (URLError, ConnectionError):
-            time.sleep(0.1)
-    pytest.fail(f"{url} never came")
+            server.shutdown()
 
 
 def test_a_silent_debuginfod_is_waited_for_once(tmp_path):
-    need("debuginfod")
+    need_debuginfod_client()
     data = recording(tmp_path, *(line for n in range(1, 200) for line in (
         f"mmap pid=1 start={n * BASE} size=4096 path=/gone/{n} build_id={n:040}",
         f"sample ip={n * BASE}")))
@@ -295,7 +296,8 @@ def kernel_recording(kernel, *more, name="schedule"):
     if not more:
         lines.append(f"sample mode=kernel ip={address_of(kernel, name) + SLIDE + 1}")
     return recording(kernel.parent, "host value=far-away", "release value=9.9",
-                     f"binary path=[kernel.kallsyms] mode=kernel build_id={build_id(kernel)}", *lines)
+                     f"binary path=[kernel.kallsyms] mode=kernel build_id={build_id(kernel)}",
+                     *lines)
 
 
 def kallsyms_of(kernel, slide, newline="\n"):
@@ -329,7 +331,7 @@ def test_a_hidden_kernel_address_is_warned_of(kernel):
 @pytest.mark.parametrize("slide, newline", [(SLIDE, "\n"), (0x600000, "\r\n"), (2 * SLIDE, "\n")])
 def test_kallsyms_of_any_boot(tmp_path, kernel, slide, newline):
     data, listing = kernel_recording(kernel), tmp_path / "kallsyms"
-    listing.write_bytes(("0000000000001000 D per_cpu\n" + kallsyms_of(kernel, slide, newline)).encode())
+    listing.write_bytes(f"{0x1000:016x} D per_cpu\n{kallsyms_of(kernel, slide, newline)}".encode())
     assert_named(data, "schedule", "--kallsyms", listing)
     place(listing, tmp_path / "home/.debug/[kernel.kallsyms]" / build_id(kernel) / "kallsyms")
     assert_named(data, "schedule")
@@ -459,7 +461,8 @@ def test_the_vdso_is_this_kernels_only_for_this_machine(tmp_path):
         (tmp_path / "vdso").write_bytes(memory.read(end - start))
     listed = run(need("nm"), "-D", tmp_path / "vdso").stdout
     address = int(re.search(r"^(\w+) . \w*clock_gettime", listed, re.M)[1], 16)
-    lines = [f"release value={os.uname().release}", f"mmap pid=1 start={start} size=8192 path=[vdso]",
+    lines = [f"release value={os.uname().release}",
+             f"mmap pid=1 start={start} size=8192 path=[vdso]",
              f"sample ip={start + offset_of(tmp_path / 'vdso', address)}"]
     assert "clock_gettime" in next(iter(report(recording(tmp_path, *lines))[0]))
     assert "[vdso]" in unnamed_with_message(recording(tmp_path, "host value=far-away", *lines))
