@@ -32,6 +32,7 @@ KERNEL_BASE, SLIDE, MODULE_BASE = 0xffffffff81000000, 0x3200000, 0xffffffffc0000
 
 @pytest.fixture(autouse=True)
 def private_home(tmp_path, monkeypatch):
+    (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     for name in ("PERF_BUILDID_DIR", "DEBUGINFOD_URLS", "XDG_CACHE_HOME"):
         monkeypatch.delenv(name, raising=False)
@@ -170,7 +171,8 @@ def test_a_rebuilt_program_without_an_id_is_refused_by_its_time(tmp_path):
 
 def test_dozens_of_missing_binaries_take_one_line(tmp_path):
     data = recording(tmp_path, *(line for n in range(1, 41) for line in (
-        f"mmap pid=1 start={n * BASE} size=4096 path=/gone/lib{n:02}.so", f"sample ip={n * BASE}")))
+        f"mmap pid=1 start={n * BASE} size=4096 path=/gone/lib{n:02}.so",
+        f"sample ip={n * BASE + 1}")))
     message = unnamed_with_message(data)
     assert message.count("\n") == 1
     assert "/gone/lib01.so" in message and "35 more" in message and "--symfs" in message
@@ -274,7 +276,7 @@ def test_a_silent_debuginfod_is_waited_for_once(tmp_path):
     need_debuginfod_client()
     data = recording(tmp_path, *(line for n in range(1, 200) for line in (
         f"mmap pid=1 start={n * BASE} size=4096 path=/gone/{n} build_id={n:040}",
-        f"sample ip={n * BASE}")))
+        f"sample ip={n * BASE + 1}")))
     with socket.create_server(("127.0.0.1", 0)) as server:
         message = unnamed_with_message(data, env={
             "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.getsockname()[1]}",
@@ -291,12 +293,12 @@ def make_kernel(path, version=1):
 
 def kernel_recording(kernel, *more, name="schedule"):
     start = address_of(kernel, "_text") + SLIDE
-    lines = [f"mmap pid=-1 mode=kernel start={start} size=0x100000 offset={start} "
+    lines = [f"mmap pid=-1 mode=1 start={start} size=0x100000 offset={start} "
              "path=[kernel.kallsyms]_text", *more]
     if not more:
-        lines.append(f"sample mode=kernel ip={address_of(kernel, name) + SLIDE + 1}")
+        lines.append(f"sample mode=1 ip={address_of(kernel, name) + SLIDE + 1}")
     return recording(kernel.parent, "host value=far-away", "release value=9.9",
-                     f"binary path=[kernel.kallsyms] mode=kernel build_id={build_id(kernel)}",
+                     f"binary path=[kernel.kallsyms] mode=1 build_id={build_id(kernel)}",
                      *lines)
 
 
@@ -321,9 +323,9 @@ def test_vmlinux_is_slid_to_where_it_ran(tmp_path, kernel):
 
 
 def test_a_hidden_kernel_address_is_warned_of(kernel):
-    data = recording(kernel.parent, f"mmap pid=-1 mode=kernel start={KERNEL_BASE} size=0x100000 "
+    data = recording(kernel.parent, f"mmap pid=-1 mode=1 start={KERNEL_BASE} size=0x100000 "
                      "offset=0 path=[kernel.kallsyms]_text",
-                     f"sample mode=kernel ip={address_of(kernel, 'schedule')}")
+                     f"sample mode=1 ip={address_of(kernel, 'schedule')}")
     names, message = report(data, "-k", kernel)
     assert names == {"schedule": 1} and "only if KASLR was off" in message
 
@@ -349,8 +351,8 @@ def test_the_hosts_kallsyms_never_names_another_machines_kernel(tmp_path):
         start = next(int(line.split()[0], 16) for line in listing if line.split()[1] in "tT")
     start = start or KERNEL_BASE
     data = recording(tmp_path, "host value=far-away", f"release value={os.uname().release}",
-                     f"mmap pid=-1 mode=kernel start={start} size=0x100000 offset={start} "
-                     "path=[kernel.kallsyms]_text", f"sample mode=kernel ip={start + 0x8000}")
+                     f"mmap pid=-1 mode=1 start={start} size=0x100000 offset={start} "
+                     "path=[kernel.kallsyms]_text", f"sample mode=1 ip={start + 0x8000}")
     assert "--kallsyms" in unnamed_with_message(data)
 
 
@@ -364,8 +366,8 @@ def zstd_compress(content):
 def test_modules_from_their_files(tmp_path, kernel, name, suffix, pack):
     module = compile_text(KERNEL % 3, tmp_path / "my-disk.ko", "-O0", "-r")
     data = kernel_recording(
-        kernel, f"mmap pid=-1 mode=kernel start={MODULE_BASE} size=8192 path={name.format(suffix)}",
-        f"sample mode=kernel ip={MODULE_BASE + address_of(module, 'do_idle')}")
+        kernel, f"mmap pid=-1 mode=1 start={MODULE_BASE} size=8192 path={name.format(suffix)}",
+        f"sample mode=1 ip={MODULE_BASE + address_of(module, 'do_idle')}")
     module.write_bytes(pack(module.read_bytes()))
     place(module, tmp_path / f"lib/modules/9.9/kernel/my-disk.ko{suffix}")
     (tmp_path / "lib/modules/9.9/modules.dep").write_text(f"kernel/my-disk.ko{suffix}: a.ko\n")
@@ -373,8 +375,8 @@ def test_modules_from_their_files(tmp_path, kernel, name, suffix, pack):
 
 
 def test_modules_from_kallsyms_of_the_same_boot_only(tmp_path, kernel):
-    data = kernel_recording(kernel, f"mmap pid=-1 mode=kernel start={MODULE_BASE} size=8192 "
-                            "path=/gone/disk.ko", f"sample mode=kernel ip={MODULE_BASE + 0x50}")
+    data = kernel_recording(kernel, f"mmap pid=-1 mode=1 start={MODULE_BASE} size=8192 "
+                            "path=/gone/disk.ko", f"sample mode=1 ip={MODULE_BASE + 0x50}")
     listing = tmp_path / "kallsyms"
 
     def list_module_at(base):
@@ -389,7 +391,7 @@ def test_modules_from_kallsyms_of_the_same_boot_only(tmp_path, kernel):
 
 def test_bpf_programs(kernel):
     assert_named(kernel_recording(kernel, f"ksymbol start={MODULE_BASE} size=64 name=bpf_prog_1_x",
-                                  f"sample mode=kernel ip={MODULE_BASE + 8}"), "bpf_prog_1_x")
+                                  f"sample mode=1 ip={MODULE_BASE + 8}"), "bpf_prog_1_x")
 
 
 NOP, RETURN = b"\x90", b"\xc3"
@@ -402,8 +404,8 @@ def mnemonics(data, name, *options):
 
 def test_kcore_dir_gives_names_and_code(tmp_path):
     data = recording(tmp_path, "arch value=x86_64", "host value=far-away",
-                     f"mmap pid=-1 mode=kernel start={KERNEL_BASE} size=4096 offset={KERNEL_BASE} "
-                     "path=[kernel.kallsyms]_text", f"sample mode=kernel ip={KERNEL_BASE + 17}")
+                     f"mmap pid=-1 mode=1 start={KERNEL_BASE} size=4096 offset={KERNEL_BASE} "
+                     "path=[kernel.kallsyms]_text", f"sample mode=1 ip={KERNEL_BASE + 17}")
     folder = place(data, tmp_path / "folder/data").parent
     (folder / "kcore_dir").mkdir()
     (folder / "kcore_dir/kallsyms").write_text(
