@@ -98,8 +98,8 @@ static bool try_debuglink(struct image *image)
 	int size = folder_size(path);
 	return try_debug_file(image, xasprintf("%s%.*s%s", root, size, path, name), &wanted) ||
 	       try_debug_file(image, xasprintf("%s%.*s.debug/%s", root, size, path, name), &wanted) ||
-	       try_debug_file(
-	           image, xasprintf("%s/usr/lib/debug%.*s%s", image->root, size, path, name), &wanted);
+	       try_debug_file(image, xasprintf("%s/usr/lib/debug%.*s%s", image->root, size, path, name),
+	                      &wanted);
 }
 
 static bool try_by_build_id(struct image *image)
