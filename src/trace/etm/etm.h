@@ -1,0 +1,88 @@
+/*
+ * Arm CoreSight ETMv4 and ETE. The AUX data is sorted into spans, each of one trace unit
+ * (spans.c); a span's bytes (frames.c) become elements through OpenCSD's packet processor
+ * (packets.c); and those steer a walk through cached blocks of code (follow.c).
+ */
+#pragma once
+
+#include "trace/flow/execution.h"
+
+extern const struct trace_decoder etm_decoder;
+
+enum etm_register {
+	TRCCONFIGR,
+	TRCTRACEIDR,
+	TRCIDR0,
+	TRCIDR1,
+	TRCIDR2,
+	TRCIDR8,
+	TRCAUTHSTATUS,
+	TRCDEVARCH, /* only in ETE's metadata */
+	TS_SOURCE,
+	ETM_REGISTER_COUNT,
+};
+
+enum {
+	CONFIG_CONTEXT_ID = 1 << 6,
+	CONFIG_VMID = 1 << 7 | 1 << 15,
+	CONFIG_CONDITIONALS = 7 << 8,
+	CONFIG_TIMESTAMPS = 1 << 11,
+	CONFIG_RETURN_STACK = 1 << 12,
+	CONFIG_Q_ELEMENTS = 3 << 13,
+	CONFIG_DATA = 3 << 1 | 3 << 16,
+};
+
+enum etm_set {
+	SET_A64,
+	SET_A32,
+	SET_T32,
+};
+
+/* The trace unit of one CPU. */
+struct etm_unit {
+	int32_t cpu;
+	bool is_ete;
+	uint8_t trace_id; /* 0 if it was given none */
+	uint32_t sink;    /* 0 if unknown */
+	uint64_t registers[ETM_REGISTER_COUNT];
+};
+
+struct etm {
+	uint64_t version;
+	uint32_t pmu_type;
+	VEC(struct etm_unit) units;
+	bool has_kernel_time; /* timestamps convert to the time of the other records */
+	struct execution_rules rules;
+	struct opencsd *library;
+};
+
+struct error *etm_read_metadata(const struct trace *trace, struct etm *etm) MUST_CHECK;
+void etm_dump_metadata(const struct trace *trace, struct strbuf *text);
+
+/* Trace of one unit with no break in it, or a part of that between two cuts. */
+struct etm_span {
+	struct bytes bytes;  /* to the break, which may lie past the cut */
+	size_t size;         /* to the cut */
+	uint64_t position;   /* of its first byte */
+	uint64_t aux_offset; /* the same among the queue's bytes */
+	const struct aux_fragment *fragment; /* NULL if the recording has lost it */
+	const struct etm_unit *unit;
+	const struct etm_unit *const *sources; /* by trace id; NULL unless the bytes are frames */
+	uint8_t first_id;                      /* whose bytes the first frame starts with */
+	bool follows_cut;
+	bool ends_in_loss;
+};
+
+typedef VEC(struct etm_span) etm_span_vec;
+
+/* Appends a queue's spans in order; those of one buffer only, if that is given. */
+void etm_list_spans(const struct trace *trace, const struct aux_queue *queue,
+                    const struct aux_buffer *only, bool cuts, struct arena *arena,
+                    etm_span_vec *spans);
+
+/* A piece's `detail` is its first span, and its `size` is their count. */
+struct error *etm_plan(struct trace_pass *pass) MUST_CHECK;
+
+struct error *etm_begin(struct trace_reader *reader, const struct trace_piece *piece) MUST_CHECK;
+bool etm_step(struct trace_reader *reader);
+void etm_finish(struct trace_reader *reader);
