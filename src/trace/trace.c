@@ -5,6 +5,7 @@
 
 static const struct trace_decoder *const decoders[] = {
     &spe_decoder,
+    &etm_decoder,
     NULL,
 };
 

@@ -7,8 +7,6 @@
 
 #include "trace/flow/execution.h"
 
-extern const struct trace_decoder etm_decoder;
-
 enum etm_register {
 	TRCCONFIGR,
 	TRCTRACEIDR,

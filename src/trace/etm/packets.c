@@ -199,20 +199,21 @@ static ocsd_datapath_resp_t print_packet(const void *context, ocsd_datapath_op_t
 	return OCSD_RESP_CONT;
 }
 
+/* OpenCSD 1.3 has no packet callback for ETE, but parses it as a later version of ETMv4. */
 static ocsd_err_t add_processor(struct packet_parser *parser, unsigned char *channel)
 {
 	const uint64_t *registers = parser->unit->registers;
-#define COMMON_SETTINGS                                                                         \
-	.reg_idr0 = registers[TRCIDR0], .reg_idr1 = registers[TRCIDR1],                             \
-	.reg_idr2 = registers[TRCIDR2], .reg_idr8 = registers[TRCIDR8],                             \
-	.reg_configr = registers[TRCCONFIGR], .reg_traceidr = ANY_TRACE_ID, .arch_ver = ARCH_AA64, \
-	.core_prof = profile_CortexA
-	ocsd_etmv4_cfg etm = {COMMON_SETTINGS};
-	ocsd_ete_cfg ete = {COMMON_SETTINGS, .reg_devarch = registers[TRCDEVARCH]};
-	bool is_ete = parser->unit->is_ete;
-	return parser->library->ocsd_dt_create_decoder(
-	    parser->tree, is_ete ? OCSD_BUILTIN_DCD_ETE : OCSD_BUILTIN_DCD_ETMV4I,
-	    OCSD_CREATE_FLG_PACKET_PROC, is_ete ? (void *)&ete : (void *)&etm, channel);
+	uint32_t ete_version = ETE_ARCH_VERSION << 8 | bit_field(registers[TRCDEVARCH], 16, 4) << 4;
+	ocsd_etmv4_cfg settings = {.reg_idr0 = registers[TRCIDR0],
+	                           .reg_idr1 = parser->unit->is_ete ? ete_version : registers[TRCIDR1],
+	                           .reg_idr2 = registers[TRCIDR2],
+	                           .reg_idr8 = registers[TRCIDR8],
+	                           .reg_configr = registers[TRCCONFIGR],
+	                           .reg_traceidr = ANY_TRACE_ID,
+	                           .arch_ver = ARCH_AA64,
+	                           .core_prof = profile_CortexA};
+	return parser->library->ocsd_dt_create_decoder(parser->tree, OCSD_BUILTIN_DCD_ETMV4I,
+	                                               OCSD_CREATE_FLG_PACKET_PROC, &settings, channel);
 }
 
 struct error *packet_parser_new(struct opencsd *library, const struct etm_unit *unit,
