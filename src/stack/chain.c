@@ -183,6 +183,11 @@ uint32_t walk_kernel_chain(struct stack_walker *walker)
 	return add_runs(walker, 0, false);
 }
 
+void walk_user_chain(struct stack_walker *walker, uint32_t user_at)
+{
+	add_runs(walker, user_at, true);
+}
+
 /* Only .eh_frame is believed: Go's .debug_frame does not mention the frame pointer that Go keeps.
  */
 static bool lacks_frame_record(const struct site *site)
@@ -232,9 +237,9 @@ enum stack_end walk_chain(struct stack_walker *walker)
 {
 	const struct sample *sample = walker->sample;
 	const struct event_sources *event = &walker->plan->events[sample->event];
-	uint32_t user_at = add_runs(walker, 0, false);
+	uint32_t user_at = walk_kernel_chain(walker);
 	size_t first_user = walker->count;
-	add_runs(walker, user_at, true);
+	walk_user_chain(walker, user_at);
 	if (sample->chain_unjoined)
 		return END_UNJOINED;
 	if (!event->has_user_chain)

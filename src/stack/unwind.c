@@ -363,7 +363,13 @@ static bool step(struct unwinder *unwinder)
 enum stack_end walk_dwarf(struct stack_walker *walker)
 {
 	const struct sample *sample = walker->sample;
-	walk_kernel_chain(walker);
+	uint32_t user_at = walk_kernel_chain(walker);
+	/* simpleperf unwinds while it records, and leaves the result in the chain. */
+	if (!sample->user_stack.size && !walker->plan->events[sample->event].has_user_chain &&
+	    user_at < sample->chain_count) {
+		walk_user_chain(walker, user_at);
+		return END_WHOLE;
+	}
 	if (!sample->user_registers.values) /* a kernel thread */
 		return END_WHOLE;
 	const struct arch *arch =

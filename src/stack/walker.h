@@ -113,6 +113,7 @@ static inline struct frame walker_return_frame(struct stack_walker *walker,
 
 /* Gives the chain's index of the first user frame, which is past the end if there is none. */
 uint32_t walk_kernel_chain(struct stack_walker *walker);
+void walk_user_chain(struct stack_walker *walker, uint32_t user_at);
 enum stack_end walk_chain(struct stack_walker *walker);
 enum stack_end walk_dwarf(struct stack_walker *walker);
 enum stack_end walk_lbr(struct stack_walker *walker);

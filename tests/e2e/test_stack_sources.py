@@ -75,6 +75,12 @@ def test_markers_are_not_frames_and_do_not_count(tmp_path):
     assert stacks == [[1, 2, 3, 4], [1, 2]] and "doubtful" not in errors
 
 
+def test_stacks_that_the_recorder_unwound_are_kept(tmp_path):
+    script = f"""event fields={PLAIN | CHAIN | DWARF} flags={1 << 18 | 1 << 22} regs_user=1
+        sample ip=0x10 chain={USER},0x10,0x20"""
+    assert addresses(tmp_path, script)[0] == [[0x10, 0x20]]
+
+
 def test_deferred_user_frames(tmp_path):
     script = f"""event fields={PLAIN | CHAIN}
         sample mode=1 ip={IN_KERNEL} chain={words([KERNEL, IN_KERNEL, DEFERRED, 77])}
@@ -158,7 +164,8 @@ def faulty(tmp_path):
     source = tmp_path / "faulty.s"
     source.write_text("".join(
         f".globl {name}; .p2align 7; .type {name}, @function\n{name}: .cfi_startproc; {rules}\n"
-        f"call *%rax; ret; .cfi_endproc; .size {name}, . - {name}\n" for name, rules in FAULTY.items()) +
+        f"call *%rax; ret; .cfi_endproc; .size {name}, . - {name}\n"
+        for name, rules in FAULTY.items()) +
         ".p2align 7; .type bare, @function\n"
         "bare: call *%rax; nop; ret; .size bare, . - bare\n")
     program = link(tmp_path, "faulty", source, "x86_64-linux-gnu")

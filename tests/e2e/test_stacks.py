@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from harness import DATA, build, corpus, hotlens, need, newest_perf, record, run
+from harness import DATA, HOTLENS, ROOT, build, corpus, hotlens, need, newest_perf, record, run
 from stack_text import FIELDS, parse_stacks, read_stacks
 
 PITFALL = DATA / "pitfalls/stacks.c"
@@ -43,6 +43,13 @@ def test_each_source_gives_its_truth(source, truth):
     assert Counter(";".join(reversed(names(stack))) for stack in stacks) == \
         {path: counts["samples"] for path, counts in expected.items()}
     assert ("has no DWARF stacks" in errors) == (source == "dwarf")
+
+
+@pytest.mark.parametrize("check", ["stacks", "children"])
+def test_the_corpus_gives_perfs_answers(check):
+    done = run(corpus("../tools/compare"), HOTLENS, "--check", check, "--known",
+               ROOT / "tests/known-corpus-differences.txt", status=None, timeout=600)
+    assert done.returncode == 0, done.stdout
 
 
 CALLERS = {"nested_loop": {"cpu_phase"}, "jump_table": {"cpu_phase"}, "inlined": {"cpu_phase"},
