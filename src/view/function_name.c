@@ -40,3 +40,12 @@ bool function_name_matches(const struct function_name *name, struct image *image
 	AUTO_FREE char *full_name = symbol_full_name(symbol);
 	return text_equal(full_name, name->text);
 }
+
+const struct symbol *function_name_unnamed(const struct function_name *name, struct image *image)
+{
+	uint64_t address;
+	if (!text_starts_with(name->text, "0x") || !text_to_u64(name->text, 0, &address))
+		return NULL;
+	const struct symbol *symbol = image_symbol_at(image, address);
+	return symbol && symbol->origin == SYMBOL_UNNAMED && symbol->start == address ? symbol : NULL;
+}

@@ -13,3 +13,7 @@ struct function_name function_name_from(const char *text);
 /* With `clones`, the compiler's copies of the function (name.isra.0) match too. */
 bool function_name_matches(const struct function_name *name, struct image *image,
                            const struct symbol *symbol, bool clones);
+
+/* The stripped function that a name such as 0x11a0 means, or NULL. image_symbols leaves them out.
+ */
+const struct symbol *function_name_unnamed(const struct function_name *name, struct image *image);

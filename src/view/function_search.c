@@ -61,6 +61,9 @@ static void find_symbols(struct searcher *searcher, const image_vec *images)
 			if (symbol->type != STT_OBJECT &&
 			    function_name_matches(&searcher->name, *image, symbol, true))
 				add_found(searcher, *image, symbol);
+		const struct symbol *unnamed = function_name_unnamed(&searcher->name, *image);
+		if (unnamed)
+			add_found(searcher, *image, unnamed);
 	}
 }
 

@@ -109,11 +109,13 @@ def test_line_numbers_are_the_files_own(switch):
 
 @pytest.mark.parametrize("flags", ["-g", "-g0"])
 def test_functions_of_one_name_are_told_apart(tmp_path, flags):
-    for name, other in ("one", "int two(int); int main(int n) { return two(one(n)); }"), ("two", ""):
+    main = "int two(int); int main(int n) { return two(one(n)); }"
+    for name, other in ("one", main), ("two", ""):
         (tmp_path / f"{name}.c").write_text(
             f"static __attribute__((noipa)) int helper(int x) {{ return x * {len(other)}; }}\n"
             f"int {name}(int x) {{ return helper(x) + 1; }}\n{other}\n")
-    binary = build(tmp_path / "one.c", tmp_path / "twins", tmp_path / "two.c", "-fPIE", "-pie", flags)
+    binary = build(tmp_path / "one.c", tmp_path / "twins", tmp_path / "two.c", "-fPIE", "-pie",
+                   flags)
     first, second = sorted(addresses(binary, "helper"))
     recording = place(binary, [(first, "count=5"), (second, "count=2")])
     found = re.findall(r"\((\d) samples.*?// helper in \S*?(\w+\.c)",
@@ -142,6 +144,7 @@ def test_stripped_functions_are_annotated(switch):
     assert hex(start) in headings(annotate(*recording).stdout)
     after = annotate(*recording, "-n", hex(start)).stdout
     assert after == before.replace("<interp", f"<{start:#x}")
+    assert annotate("--binary", binary, hex(start)).stdout.startswith(f"{start:#x}() ")
 
 
 @pytest.mark.parametrize("options", [[], ["--group"]])
@@ -217,7 +220,8 @@ def test_calls_and_data_are_named_with_no_recording(arch):
     binary = DATA / arch / "symfs/opt/shapes/shapes"
     text = annotate("--binary", binary, "main").stdout
     assert text.startswith(f"main() {binary}\n") and "Percent" not in text
-    assert re.search(r"→ .*\bleaf$", text, re.M) and re.search(r"→ .*(strtol@plt|plt_call.strtol)", text)
+    assert re.search(r"→ .*\bleaf$", text, re.M)
+    assert re.search(r"→ .*(strtol@plt|plt_call.strtol)", text)
     assert re.search(r"\b(data|sink)\b", text)
 
 
