@@ -87,7 +87,7 @@ static size_t run_at(const struct sweep *sweep, size_t offset, bool *is_data)
 static unsigned data_size(uint64_t address, size_t limit)
 {
 	unsigned size = 4;
-	while (size > limit || address % size)
+	while (size > 1 && (size > limit || address % size))
 		size /= 2;
 	return size;
 }
