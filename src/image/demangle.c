@@ -1,9 +1,11 @@
 #include "image/demangle.h"
 
-#include "base/text.h"
+/* Not base/alloc.h: libiberty declares functions of the same names. */
+#include "base/strbuf.h"
 
 #include <ctype.h>
 #include <setjmp.h>
+#include <stdlib.h>
 
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
@@ -40,10 +42,10 @@ static bool demangle_rust_or_cxx(const char *name, int flags, struct strbuf *tex
 
 static bool demangle_ocaml(const char *name, struct strbuf *text)
 {
-	if (!text_starts_with(name, "caml") || !isupper((unsigned char)name[4]))
+	if (strncmp(name, "caml", 4) != 0 || !isupper((unsigned char)name[4]))
 		return false;
 	for (const char *at = name + 4; *at; at++) {
-		if (text_starts_with(at, "__")) {
+		if (at[0] == '_' && at[1] == '_') {
 			strbuf_putc(text, '.');
 			at++;
 		} else if (*at == '$' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2])) {
@@ -61,7 +63,9 @@ char *demangle_name(const char *name, bool with_parameters)
 	if (!may_be_mangled(name))
 		return NULL;
 	const char *suffix = strchrnul(name, '@');
-	AUTO_FREE char *bare = xstrndup(name, suffix - name);
+	AUTO(strbuf_free) struct strbuf stem = {0};
+	strbuf_add(&stem, name, suffix - name);
+	const char *bare = strbuf_string(&stem);
 	AUTO(strbuf_free) struct strbuf text = {0};
 	if (!demangle_ocaml(bare, &text) &&
 	    !demangle_rust_or_cxx(bare, with_parameters ? DMGL_PARAMS | DMGL_ANSI : DMGL_NO_OPTS,
