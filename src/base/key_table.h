@@ -75,5 +75,9 @@ static inline uint32_t key_table_find(const struct key_table *table, const uint6
 	return key_table_probe(table, key, hash_words(key, table->key_words))->id_plus_one - 1;
 }
 
+/* Brings into the cache what looking up `count` keys, `stride` words apart, will read. */
+void key_table_prefetch(const struct key_table *table, const uint64_t *keys, size_t stride,
+                        size_t count);
+
 /* Leaves an empty table of the same shape. */
 void key_table_free(struct key_table *table);

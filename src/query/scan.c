@@ -3,7 +3,8 @@
 #include "base/parallel.h"
 
 enum {
-	FRAME_CACHE_SIZE = 1 << 14
+	FRAME_CACHE_SIZE = 1 << 14,
+	SITE_BATCH = 32,
 };
 
 #define COMMON_DIMENSIONS \
@@ -29,6 +30,9 @@ struct scanner {
 	struct trace_reader *trace;
 	/* A site's key; dimensions that are not wanted are written to a spare word after it. */
 	uint64_t key[DIM_COUNT + 1];
+	/* Sites are added in batches, so that their cache misses overlap. */
+	uint64_t new_sites[SITE_BATCH * (DIM_COUNT + 2)];
+	size_t new_site_count;
 };
 
 struct scan {
@@ -152,11 +156,29 @@ static void set_rare_dimensions(struct scanner *scanner, const struct task_state
 	}
 }
 
+static void add_new_sites(struct scanner *scanner)
+{
+	struct key_table *sites = &scanner->tally.sites;
+	size_t words = scanner->profile->site_words;
+	key_table_prefetch(sites, scanner->new_sites, words, scanner->new_site_count);
+	for (const uint64_t *site = scanner->new_sites; scanner->new_site_count;
+	     scanner->new_site_count--, site += words) {
+		uint64_t *counts = key_table_at(sites, site);
+		counts[0] += site[words - 2];
+		counts[1] += site[words - 1];
+	}
+}
+
 static inline void count(struct scanner *scanner, const struct sample *sample, uint64_t period)
 {
-	uint64_t *counts = key_table_at(&scanner->tally.sites, scanner->key);
-	counts[0] += sample->repeats + 1;
-	counts[1] += (sample->repeats + 1) * period;
+	size_t words = scanner->profile->site_words;
+	uint64_t *site = scanner->new_sites + scanner->new_site_count * words;
+	for (size_t word = 0; word < words - 2; word++)
+		site[word] = scanner->key[word];
+	site[words - 2] = sample->repeats + 1;
+	site[words - 1] = (sample->repeats + 1) * period;
+	if (++scanner->new_site_count == SITE_BATCH)
+		add_new_sites(scanner);
 }
 
 static void count_branches(struct scanner *scanner, const struct task_state *task,
@@ -234,7 +256,7 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 
 static struct tally scanner_finish(struct scanner *scanner)
 {
-	trace_reader_finish(scanner->trace);
+	add_new_sites(scanner);
 	struct tally tally = scanner->tally;
 	tally.unknown_ids = scanner->samples.unknown_ids;
 	sample_reader_free(&scanner->samples);
@@ -297,6 +319,15 @@ static uint32_t trace_needs(const struct profile *profile, const struct query *q
 	return needs;
 }
 
+/* A trace decoder may have held back most of its samples until now. */
+static void finish_worker(void *context, unsigned worker, size_t index)
+{
+	(void)worker;
+	struct scanner *scanner = ((struct scan *)context)->scanners[index];
+	if (scanner)
+		trace_reader_finish(scanner->trace);
+}
+
 struct error *scan_samples(const struct profile *profile, const struct query *query,
                            tally_vec *tallies)
 {
@@ -313,6 +344,8 @@ struct error *scan_samples(const struct profile *profile, const struct query *qu
 	size_t parts = trace.pieces.count + session->recording.chunks.count;
 	progress_begin(runtime, "Counting samples", parts);
 	struct error *error = parallel_for(runtime->threads, parts, scan_part, &scan);
+	if (session->trace)
+		parallel_each(runtime->threads, runtime->threads, finish_worker, &scan);
 	for (unsigned worker = 0; worker < runtime->threads; worker++)
 		if (scanners[worker])
 			vec_push(tallies, scanner_finish(scanners[worker]));

@@ -5,7 +5,7 @@
 
 enum {
 	STEP_RECORDS = 64,
-	SUM_LIMIT = 1 << 15,
+	SUM_LIMIT = (1 << 17) - 2 * STEP_RECORDS,
 	BRANCH_CLASSES = BIT(CLASS_BRANCH_MISS) | BIT(CLASS_BRANCH),
 	NOT_SUMMABLE = TRACE_NEEDS_EACH | TRACE_NEEDS_TIME | TRACE_NEEDS_BRANCHES | TRACE_NEEDS_DATA,
 };
@@ -22,17 +22,23 @@ enum {
 	TYPE_CONDITIONAL_RETURN = 10,
 };
 
-/* A row of `sums`: records that are equal for the query, and the moment of one of them. */
+/* A row of `contexts`: a thread with one name and one set of mappings, and a moment of that. */
+enum {
+	CONTEXT_THREAD_CPU,
+	CONTEXT_SPACES,
+	CONTEXT_PID_COMM,
+	CONTEXT_KEY_WORDS,
+	CONTEXT_TIME = CONTEXT_KEY_WORDS,
+	CONTEXT_POSITION,
+	CONTEXT_WORDS,
+};
+
+/* A row of `sums`: records that are equal for the query. */
 enum {
 	SUM_IP,
-	SUM_THREAD_CPU,
-	SUM_SPACES,
-	SUM_COMM_CLASSES,
+	SUM_CONTEXT_CLASSES,
 	SUM_KEY_WORDS,
-	SUM_COUNT = 0,
-	SUM_TIME,
-	SUM_POSITION,
-	SUM_VALUE_WORDS,
+	SUM_COUNT = SUM_KEY_WORDS,
 };
 
 struct spe_reader {
@@ -47,7 +53,11 @@ struct spe_reader {
 	struct running_thread running;
 	struct sample sample;
 	struct branch_entry branches[2];
-	struct key_table sums;
+	struct key_table contexts, sums;
+	uint32_t context; /* of the last record */
+	/* The keys of a step are added together, so that their cache misses overlap. */
+	uint64_t new_keys[STEP_RECORDS][SUM_KEY_WORDS];
+	size_t new_key_count;
 };
 
 struct error *spe_begin(struct trace_reader *reader, const struct trace_piece *piece)
@@ -56,7 +66,8 @@ struct error *spe_begin(struct trace_reader *reader, const struct trace_piece *p
 	if (!state) {
 		state = reader->state = NEW(struct spe_reader);
 		state->spe = reader->trace->state;
-		state->sums = KEY_TABLE(SUM_KEY_WORDS, SUM_VALUE_WORDS);
+		state->sums = KEY_TABLE(SUM_KEY_WORDS, 1);
+		state->contexts = KEY_TABLE(CONTEXT_KEY_WORDS, CONTEXT_WORDS - CONTEXT_KEY_WORDS);
 		state->sample.period = reader->trace->options.period;
 		state->sample.branch_hw_index = UINT64_MAX;
 		state->sample.branches = state->branches;
@@ -227,20 +238,22 @@ static void emit_sums(struct trace_reader *reader)
 	struct spe_reader *state = reader->state;
 	struct sample sample = {.period = state->sample.period};
 	for (uint32_t row = 0; row < state->sums.count; row++) {
-		const uint64_t *key = key_table_key(&state->sums, row), *sum = key + SUM_KEY_WORDS;
-		set_ip(&sample, key[SUM_IP]);
-		sample.tid = (int32_t)(key[SUM_THREAD_CPU] >> 32);
-		sample.cpu = (int32_t)key[SUM_THREAD_CPU];
+		const uint64_t *sum = key_table_key(&state->sums, row);
+		const uint64_t *context = key_table_key(&state->contexts, sum[SUM_CONTEXT_CLASSES] >> 32);
+		set_ip(&sample, sum[SUM_IP]);
 		sample.repeats = sum[SUM_COUNT] - 1;
-		sample.time = sum[SUM_TIME];
-		sample.position = sum[SUM_POSITION];
-		sample.pid = timeline_task(&reader->timeline, -1, sample.tid, sample_moment(&sample))->pid;
-		for (uint32_t classes = key[SUM_COMM_CLASSES]; classes; classes &= classes - 1) {
+		sample.pid = (int32_t)(context[CONTEXT_PID_COMM] >> 32);
+		sample.tid = (int32_t)(context[CONTEXT_THREAD_CPU] >> 32);
+		sample.cpu = (int32_t)context[CONTEXT_THREAD_CPU];
+		sample.time = context[CONTEXT_TIME];
+		sample.position = context[CONTEXT_POSITION];
+		for (uint32_t classes = sum[SUM_CONTEXT_CLASSES]; classes; classes &= classes - 1) {
 			sample.event = state->spe->events[__builtin_ctz(classes)];
 			trace_emit(reader, &sample);
 		}
 	}
 	key_table_free(&state->sums);
+	key_table_free(&state->contexts);
 }
 
 static inline void sum_record(struct trace_reader *reader, const struct task_state *task,
@@ -249,18 +262,31 @@ static inline void sum_record(struct trace_reader *reader, const struct task_sta
 	struct spe_reader *state = reader->state;
 	const struct sample *sample = &state->sample;
 	uint32_t cpu = reader->pass->needs & TRACE_NEEDS_CPU ? sample->cpu : -1;
-	uint64_t key[SUM_KEY_WORDS] = {
-	    [SUM_IP] = sample->ip,
-	    [SUM_THREAD_CPU] = (uint64_t)sample->tid << 32 | cpu,
-	    [SUM_SPACES] = (uint64_t)task->space << 32 | task->kernel_space,
-	    [SUM_COMM_CLASSES] = (uint64_t)task->comm << 32 | classes,
+	uint64_t key[CONTEXT_KEY_WORDS] = {
+	    [CONTEXT_THREAD_CPU] = (uint64_t)sample->tid << 32 | cpu,
+	    [CONTEXT_SPACES] = (uint64_t)task->space << 32 | task->kernel_space,
+	    [CONTEXT_PID_COMM] = (uint64_t)task->pid << 32 | task->comm,
 	};
-	uint64_t *sum = key_table_at(&state->sums, key);
-	if (sum[SUM_COUNT]++)
-		return;
-	sum[SUM_TIME] = sample_moment(sample).time;
-	sum[SUM_POSITION] = sample->position;
-	if (state->sums.count == SUM_LIMIT)
+	if (UNLIKELY(!state->contexts.count ||
+	             memcmp(key, key_table_key(&state->contexts, state->context), sizeof key) != 0)) {
+		state->context = key_table_add(&state->contexts, key);
+		uint64_t *context = key_table_key(&state->contexts, state->context);
+		context[CONTEXT_TIME] = sample_moment(sample).time;
+		context[CONTEXT_POSITION] = sample->position;
+	}
+	uint64_t *sum = state->new_keys[state->new_key_count++];
+	sum[SUM_IP] = sample->ip;
+	sum[SUM_CONTEXT_CLASSES] = (uint64_t)state->context << 32 | classes;
+}
+
+static void add_new_keys(struct trace_reader *reader)
+{
+	struct spe_reader *state = reader->state;
+	key_table_prefetch(&state->sums, state->new_keys[0], SUM_KEY_WORDS, state->new_key_count);
+	for (size_t i = 0; i < state->new_key_count; i++)
+		++*key_table_at(&state->sums, state->new_keys[i]);
+	state->new_key_count = 0;
+	if (state->sums.count >= SUM_LIMIT)
 		emit_sums(reader);
 }
 
@@ -352,7 +378,8 @@ static void skip_damage(struct trace_reader *reader, size_t start)
 	state->offset = end;
 }
 
-bool spe_step(struct trace_reader *reader)
+/* False at the end of the piece. */
+static bool read_records(struct trace_reader *reader)
 {
 	struct spe_reader *state = reader->state;
 	struct spe_record record = {0};
@@ -374,6 +401,13 @@ bool spe_step(struct trace_reader *reader)
 			take_record(reader, &record);
 	}
 	return true;
+}
+
+bool spe_step(struct trace_reader *reader)
+{
+	bool goes_on = read_records(reader);
+	add_new_keys(reader);
+	return goes_on;
 }
 
 void spe_finish(struct trace_reader *reader)
