@@ -5,6 +5,7 @@ enum {
 	ADDRESS = 0xb0,
 	COUNTER = 0x98,
 	LONGEST_PACKET = 10,
+	PREFETCH_DISTANCE = 1024,
 	REPEATABLE = BIT(SPE_OTHER_ADDRESS) | BIT(SPE_OTHER_COUNTER) | BIT(SPE_CONTEXT_RESERVED),
 	OPERATIONS = BIT(SPE_OTHER_OPERATION) | BIT(SPE_MEMORY_OPERATION) | BIT(SPE_BRANCH_OPERATION),
 };
@@ -93,6 +94,7 @@ enum spe_reading spe_read_record(struct bytes buffer, size_t offset, struct spe_
 			break;
 	}
 	record->start = offset;
+	__builtin_prefetch(buffer.data + MIN(offset + PREFETCH_DISTANCE, buffer.size));
 	size_t limit = MIN(buffer.size, offset + SPE_RECORD_LIMIT);
 	uint32_t present = 0, doubled = 0;
 	for (;; packet = next_packet(buffer, offset)) {
