@@ -136,6 +136,21 @@ static void insert_link_register(struct stack_walker *walker,
 	walker->count++;
 }
 
+/* The kernel's mapping ends with its text, but idle tasks were called from start-up code past it.
+ */
+static void find_init_text(struct stack_walker *walker, struct frame *leaf, size_t count)
+{
+	for (struct frame *frame = leaf + 1; frame < leaf + count; frame++) {
+		const struct mapping *callee = frame[-1].mapping;
+		if (frame->mapping || !callee || frame->address < callee->end ||
+		    image_identity(image_set_get(walker->plan->images, callee->image))->kind !=
+		        IMAGE_KERNEL)
+			continue;
+		if (site_at(&walker->sites, callee, frame->address, true)->symbol)
+			frame->mapping = callee;
+	}
+}
+
 /* Corrects the frames from `first` on, which are of one mode. */
 static void mend_run(struct stack_walker *walker, size_t first)
 {
@@ -145,6 +160,8 @@ static void mend_run(struct stack_walker *walker, size_t first)
 	if (!arch || !count || walker->plan->recording->events.items[walker->sample->event].synthesized)
 		return;
 	const struct arch_registers *registers = arch->registers;
+	if (leaf->mode == MODE_KERNEL)
+		find_init_text(walker, leaf, count);
 	if (leaf->mode == MODE_USER && (registers->signs_return_addresses || registers->has_mode_bit))
 		for (struct frame *frame = leaf + 1; frame < leaf + count; frame++)
 			if (!frame->mapping || registers->has_mode_bit)
