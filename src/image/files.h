@@ -49,5 +49,7 @@ enum image_slot {
 void *image_slot(struct image *image, enum image_slot slot, void *(*make)(struct image *image),
                  void (*release)(void *state));
 
+bool image_has_jit_lines(struct image *image);
+
 /* The source position that a jitdump gives for an address of JIT code. */
 bool image_jit_line(struct image *image, uint64_t address, const char **path, uint32_t *line);

@@ -180,6 +180,12 @@ void load_jit(struct image *image)
 		                   image->identity.name);
 }
 
+bool image_has_jit_lines(struct image *image)
+{
+	image_load(image);
+	return image->jit_dump && image->jit_dump->lines.count;
+}
+
 bool image_jit_line(struct image *image, uint64_t address, const char **path, uint32_t *line)
 {
 	image_load(image);

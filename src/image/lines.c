@@ -7,7 +7,7 @@
 
 bool image_has_debug_info(struct image *image)
 {
-	return image_debug_info(image)->main;
+	return image_debug_info(image)->main || image_has_jit_lines(image);
 }
 
 void image_prepare_lines(struct image *image)

@@ -451,7 +451,7 @@ def test_jitdump_needs_no_inject(tmp_path, order):
     data = recording(tmp_path, f"mmap pid=4000000 start=4096 size=4096 path={dump}", JIT_MEMORY,
                      f"sample pid=4000000 ip={BASE + 0x101}")
     assert_named(data, "compiled")
-    assert "app.js:42" in hotlens("script", "-F", "ip,srcline", "-i", data).stdout
+    assert "app.js:42" in hotlens("report", "--stdio", "-s", "srcline", "-i", data).stdout
     assert [name[:3] for name in mnemonics(data, "compiled")] == ["nop", "ret"]
 
 
