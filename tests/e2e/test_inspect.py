@@ -20,14 +20,16 @@ def test_event_lists(show):
     assert show(recording, "evlist", "-g") == "{a,b}\nc\n"
     assert show(recording, "evlist", "-F").splitlines()[:2] == ["a: sample_period=7",
                                                                 "b: sample_freq=1000"]
-    assert show("event name=x type=3 config=0x10102 fields=3 flags=0x10002\nsample", "evlist", "-v") == (
-        "x: type: 3 (PERF_TYPE_HW_CACHE), size: 128, config: 0x10102 (PERF_COUNT_HW_CACHE_RESULT_MISS"
-        " | PERF_COUNT_HW_CACHE_OP_WRITE | PERF_COUNT_HW_CACHE_LL), { sample_period, sample_freq }: "
-        "1000, sample_type: IP|TID, inherit: 1, precise_ip: 2\n")
+    recording = "event name=x type=3 config=0x10102 fields=3 flags=0x10002\nsample"
+    assert show(recording, "evlist", "-v") == (
+        "x: type: 3 (PERF_TYPE_HW_CACHE), size: 128, config: 0x10102 ("
+        "PERF_COUNT_HW_CACHE_RESULT_MISS | PERF_COUNT_HW_CACHE_OP_WRITE | PERF_COUNT_HW_CACHE_LL), "
+        "{ sample_period, sample_freq }: 1000, sample_type: IP|TID, inherit: 1, precise_ip: 2\n")
 
 
 def test_build_ids(show):
-    recording = (f"event\nbinary path=/z build_id={'11' * 20}\nbinary path=/a build_id={'22' * 20}\n"
+    recording = (f"event\nbinary path=/z build_id={'11' * 20}\n"
+                 f"binary path=/a build_id={'22' * 20}\n"
                  "mmap start=0 size=9 path=/z\nmmap start=16 size=9 path=/a\nsample ip=1")
     assert show(recording, "buildid-list") == f"{'22' * 20} /a\n{'11' * 20} /z\n"
     assert show(recording, "buildid-list", "-H") == f"{'11' * 20} /z\n"
@@ -53,8 +55,8 @@ def test_any_feature_section_is_survived(tmp_path, feature):
     rng = random.Random(feature)
     for _ in range(4):
         words = rng.choices([0, 1, 1, 2, 4, 8, 200, 2**31, 2**32 - 1], k=rng.randint(1, 80))
-        path = make_recording(tmp_path / "data",
-                              f"feature id={feature} words={','.join(map(str, words))}\nevent\nsample")
+        section = f"feature id={feature} words={','.join(map(str, words))}"
+        path = make_recording(tmp_path / "data", f"{section}\nevent\nsample")
         done = hotlens("script", "-i", path, "--header", "-I", status=None, timeout=20)
         assert done.returncode == 0 or (done.returncode == 1 and str(path) in done.stderr)
         assert len(done.stdout) < 100000
@@ -63,7 +65,7 @@ def test_any_feature_section_is_survived(tmp_path, feature):
 def test_statistics(show):
     lines = show("event name=a\nevent name=b\ncomm name=x\nsample event=1 count=3",
                  "report", "--stats").splitlines()
-    assert [line.split()[:3] for line in lines if "SAMPLE" in line] == [["SAMPLE", "events:", "3"]] * 2
+    assert [line.split()[2] for line in lines if "SAMPLE events:" in line] == ["3", "3"]
     assert "b stats:" in lines and "a stats:" not in lines
 
 
@@ -74,7 +76,8 @@ def test_task_tree(show):
                  "mmap pid=3 start=0x2000 size=0x1000 path=/b inode=8")
     rows = [(line.split()[1], line.split("|")[1]) for line in
             show(recording, "report", "--tasks").splitlines()[1:]]
-    assert rows == [("0", "swapper"), ("5", " top"), ("7", "  top"), ("3", "   leaf"), ("9", "  top")]
+    assert rows == [("0", "swapper"), ("5", " top"), ("7", "  top"), ("3", "   leaf"),
+                    ("9", "  top")]
     assert re.search(r"leaf\n +1000-2000 r-xp 00000000 9 /a\n +2000-3000 r-xp 00000000 8 /b\n"
                      r" +3000-4000 r-xp 00002000 9 /a\n", show(recording, "report", "--mmaps"))
 
@@ -100,8 +103,9 @@ def test_dump_never_mixes_stack_sources(show, command):
 def test_dump_survives_any_record(tmp_path):
     rng = random.Random(3)
     kinds = [kind for kind in [*range(1, 24), 69, *range(72, 81), 82, *range(84, 88)] if kind != 9]
+    words = ["0", "1", "3", str(2**64 - 1)]
     records = "".join(
-        f"record type={kind} words={','.join(map(str, rng.choices([0, 1, 3, 2**64 - 1], k=size)))}\n"
+        f"record type={kind} words={','.join(rng.choices(words, k=size))}\n"
         for kind in kinds for size in (1, 2, 5, 12))
     done = hotlens("script", "-D", "-i", make_recording(tmp_path / "data", "event\n" + records),
                    status=1, timeout=20)

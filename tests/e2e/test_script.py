@@ -55,7 +55,8 @@ def test_stacks_that_share_callers(script):
     addresses = [0x1000 + 8 * i for i in range(3)] + [16**i + 11 for i in range(4, 12)]
     stacks, stack = [], []
     for _ in range(500):
-        stack = rng.choices(addresses, k=rng.randint(1, 9)) + stack[rng.randint(0, len(stack)):][-60:]
+        callers = stack[rng.randint(0, len(stack)):][-60:]
+        stack = rng.choices(addresses, k=rng.randint(1, 9)) + callers
         stacks.append(stack)
     recording = f"event fields={USUAL | CALLCHAIN}\n{TASK}" + "".join(
         f"sample ip={stack[0]} chain={USER},{','.join(map(str, stack))}\n" for stack in stacks)
@@ -78,7 +79,8 @@ def test_time_order_across_chunks_and_threads(script, rounds):
         lines += ["round"] * rounds
     expected = sorted(range(1, len(times) + 1), key=lambda period: times[period - 1])
     for jobs in 1, 4:
-        assert numbers(script("event\n" + "\n".join(lines), "-F", "period", "--jobs", jobs)) == expected
+        text = script("event\n" + "\n".join(lines), "-F", "period", "--jobs", jobs)
+        assert numbers(text) == expected
 
 
 def test_late_sample_comes_with_its_round(script):
@@ -92,7 +94,8 @@ def test_late_sample_comes_with_its_round(script):
 def test_leader_sampling_prints_changes(script):
     event = f"fields={USUAL | READ} read_format=12"
     text = script(f"event name=a members=2 {event}\nevent name=b {event}\n"
-                  "sample values=10,5\nsample values=25,5\nsample values=26,9", "-F", "event,period")
+                  "sample values=10,5\nsample values=25,5\nsample values=26,9",
+                  "-F", "event,period")
     assert text.split() == "10 a: 5 b: 15 a: 1 a: 4 b:".split()
 
 
@@ -132,7 +135,8 @@ def test_switching_events(script):
 
 def test_field_lists(script):
     recording = (f"event name=hard type=0 fields={USUAL}\nevent name=soft fields={USUAL}\n"
-                 f"sample event=0 cpu=0 ip=1 time={SECOND}\nsample event=1 cpu=0 ip=2 time={SECOND}")
+                 f"sample event=0 cpu=0 ip=1 time={SECOND}\n"
+                 f"sample event=1 cpu=0 ip=2 time={SECOND}")
     assert script(recording, "-F", "hw:period", "-F", "sw:event").split() == ["1000", "soft:"]
     assert script(recording, "-F", "hw:", "-F", "sw:ip").split() == ["2"]
     assert script(recording, "-F", "-comm,-time,-cpu,-ip,+pid,-period,-ipc").split() == [
@@ -194,14 +198,15 @@ def test_short_record_is_damage(script, kind, option):
 
 
 def test_names_cannot_drive_the_terminal(script):
-    text = script("event name=e%1b\ncomm name=a%1b[2J%0a\nmmap start=0 size=9 path=/%07\nsample ip=1",
-                  "--show-task-events", "--show-mmap-events", "--header")
+    text = script("event name=e%1b\ncomm name=a%1b[2J%0a\nmmap start=0 size=9 path=/%07\n"
+                  "sample ip=1", "--show-task-events", "--show-mmap-events", "--header")
     assert not re.search("[\x00-\x08\x0b-\x1f]", text) and r"a\x1b[2J\x0a" in text
 
 
 def test_file_for_each_event(script, tmp_path):
-    text = script("event name=cpu/a/\nevent name=b\nsample event=0 period=1\nsample event=1 period=2\n"
-                  "sample event=0 period=3", "-F", "period", "--per-event-dump")
+    text = script("event name=cpu/a/\nevent name=b\nsample event=0 period=1\n"
+                  "sample event=1 period=2\nsample event=0 period=3",
+                  "-F", "period", "--per-event-dump")
     assert numbers((tmp_path / "perf.data.cpu_a_.dump").read_text()) == [1, 3]
     assert numbers((tmp_path / "perf.data.b.dump").read_text()) == [2]
     assert "perf.data.cpu_a_.dump (2 samples) ]" in text
@@ -233,7 +238,8 @@ def test_inlined_frames_are_those_of_llvm_symbolizer(tmp_path):
     assert stacks
     for stack in sorted(stacks)[:5]:
         truth = run(symbolizer, "-e", program, "-s", "0x" + stack.split()[0]).stdout
-        assert re.findall(r"^  (\S+:\d+)", stack, re.M) == re.findall(r"^(\S+:\d+):\d+$", truth, re.M)
+        lines = re.findall(r"^  (\S+:\d+)", stack, re.M)
+        assert lines == re.findall(r"^(\S+:\d+):\d+$", truth, re.M)
 
 
 def test_stripped_function_stays_unknown(tmp_path):

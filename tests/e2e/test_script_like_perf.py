@@ -20,7 +20,8 @@ def own(tmp_path_factory):
                     "-fno-omit-frame-pointer")
     return record(folder / "data", program, "cpu", "40", perf=newest_perf(),
                   event="{cpu-clock:u,page-faults:u}",
-                  options=["-g", "-d", "-k", "mono", "--sample-cpu", "--user-regs", "--switch-events"])
+                  options=["-g", "-d", "-k", "mono", "--sample-cpu", "--user-regs",
+                           "--switch-events"])
 
 
 @pytest.mark.parametrize("words", [

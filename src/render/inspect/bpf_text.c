@@ -111,8 +111,7 @@ void list_bpf_programs(struct section *section)
 	uint32_t count = cursor_u32(cursor);
 	if (!count)
 		strbuf_puts(section->text, "# bpf_prog_info empty\n");
-	EACH_ITEM(section, count)
-	{
+	EACH_ITEM (section, count) {
 		uint32_t info_size = cursor_u32(cursor), data_size = cursor_u32(cursor);
 		cursor_u64(cursor); /* which arrays are there */
 		struct program program = {.info =
@@ -137,8 +136,7 @@ void list_bpf_types(struct section *section)
 	uint32_t count = cursor_u32(cursor);
 	if (!count)
 		strbuf_puts(section->text, "# btf info empty\n");
-	EACH_ITEM(section, count)
-	{
+	EACH_ITEM (section, count) {
 		strbuf_printf(section->text, "# btf info of id %u\n", cursor_u32(cursor));
 		cursor_take(cursor, cursor_u32(cursor));
 	}

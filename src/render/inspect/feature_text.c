@@ -54,8 +54,7 @@ static void list_total_memory(struct section *section)
 static void list_command_line(struct section *section)
 {
 	strbuf_puts(section->text, "# cmdline : ");
-	EACH_ITEM(section, cursor_u32(&section->cursor))
-	{
+	EACH_ITEM (section, cursor_u32(&section->cursor)) {
 		const char *word = cursor_feature_string(&section->cursor);
 		for (const char *quote; (quote = strchr(word, '\'')); word = quote + 1) {
 			strbuf_add_visible(section->text, word, quote - word);
@@ -72,8 +71,7 @@ static void list_events(struct section *section)
 	struct cursor *cursor = &section->cursor;
 	struct strbuf *text = section->text;
 	uint32_t count = cursor_u32(cursor), attr_size = cursor_u32(cursor);
-	EACH_ITEM(section, count)
-	{
+	EACH_ITEM (section, count) {
 		struct event_attr attr = attr_decode(cursor_bytes(cursor, attr_size), cursor->swap);
 		uint32_t id_count = cursor_u32(cursor);
 		const char *name = cursor_feature_string(cursor), *before = ", id = { ";
@@ -92,8 +90,7 @@ static void list_pmus(struct section *section)
 {
 	uint32_t count = cursor_u32(&section->cursor);
 	strbuf_puts(section->text, count ? "# pmu mappings: " : "# pmu mappings: not available\n");
-	EACH_ITEM(section, count)
-	{
+	EACH_ITEM (section, count) {
 		uint32_t type = cursor_u32(&section->cursor);
 		section_add_string(section, "", " = ");
 		strbuf_printf(section->text, "%u%s", type, items_left > 1 ? ", " : "\n");
@@ -149,8 +146,7 @@ static void list_capabilities(struct section *section, const char *name)
 	AUTO(strbuf_free) struct strbuf list = {0};
 	struct strbuf *text = section->text;
 	section->text = &list;
-	EACH_ITEM(section, cursor_u32(&section->cursor))
-	{
+	EACH_ITEM (section, cursor_u32(&section->cursor)) {
 		section_add_string(section, list.size ? ", " : "", "=");
 		section_add_string(section, "", "");
 	}
@@ -168,8 +164,8 @@ static void list_cpu_capabilities(struct section *section)
 
 static void list_pmu_capabilities(struct section *section)
 {
-	EACH_ITEM(section, cursor_u32(&section->cursor))
-	list_capabilities(section, NULL);
+	EACH_ITEM (section, cursor_u32(&section->cursor))
+		list_capabilities(section, NULL);
 }
 
 static void list_clock_reference(struct section *section)

@@ -6,8 +6,8 @@
 
 static void list_strings(struct section *section, const char *label)
 {
-	EACH_ITEM(section, cursor_u32(&section->cursor))
-	section_add_string(section, label, "\n");
+	EACH_ITEM (section, cursor_u32(&section->cursor))
+		section_add_string(section, label, "\n");
 }
 
 /* The section grew at its end: sockets and threads, then each CPU's ids, then dies. */
@@ -45,8 +45,7 @@ void list_cpu_topology(struct section *section)
 void list_numa_topology(struct section *section)
 {
 	struct cursor *cursor = &section->cursor;
-	EACH_ITEM(section, cursor_u32(cursor))
-	{
+	EACH_ITEM (section, cursor_u32(cursor)) {
 		uint32_t node = cursor_u32(cursor);
 		uint64_t total = cursor_u64(cursor), unused = cursor_u64(cursor);
 		strbuf_printf(section->text,
@@ -62,8 +61,7 @@ void list_caches(struct section *section)
 	struct cursor *cursor = &section->cursor;
 	cursor_u32(cursor); /* the version */
 	strbuf_puts(section->text, "# CPU cache info:\n");
-	EACH_ITEM(section, cursor_u32(cursor))
-	{
+	EACH_ITEM (section, cursor_u32(cursor)) {
 		strbuf_printf(section->text, "#  L%u", cursor_u32(cursor));
 		cursor_take(cursor, 12); /* line size, sets and ways */
 		size_t start = section->text->size;
@@ -85,8 +83,7 @@ void list_memory_topology(struct section *section)
 	strbuf_printf(section->text, "# memory nodes (nr %" PRIu64 ", block size 0x%" PRIx64 "):\n",
 	              count, block_size);
 	AUTO_VEC u64_vec blocks = {0};
-	EACH_ITEM(section, count)
-	{
+	EACH_ITEM (section, count) {
 		strbuf_printf(section->text, "#  %3" PRIu64 " [", cursor_u64(cursor));
 		cursor_u64(cursor); /* the number of bits, which comes again */
 		uint64_t present = 0;
@@ -105,8 +102,7 @@ void list_memory_topology(struct section *section)
 void list_hybrid_topology(struct section *section)
 {
 	strbuf_puts(section->text, "# hybrid cpu system:\n");
-	EACH_ITEM(section, cursor_u32(&section->cursor))
-	{
+	EACH_ITEM (section, cursor_u32(&section->cursor)) {
 		section_add_string(section, "# ", " cpu list : ");
 		section_add_string(section, "", "\n");
 	}
@@ -124,8 +120,7 @@ void list_cpu_domains(struct section *section)
 	while (cursor_left(cursor) >= 8) {
 		uint32_t cpu = cursor_u32(cursor), count = cursor_u32(cursor);
 		strbuf_printf(section->text, "# cpu\t\t: %u\n# nr_domains\t: %u\n", cpu, count);
-		EACH_ITEM(section, count)
-		{
+		EACH_ITEM (section, count) {
 			strbuf_printf(section->text, "# Domain\t\t: %u\n", cursor_u32(cursor));
 			if (version >= FIRST_VERSION_WITH_NAMES)
 				section_add_string(section, "# Domain name      : ", "\n");
