@@ -6,10 +6,12 @@
 
 enum {
 	/* Small enough for a slice's text to stay in the processor's cache. */
-	SLICE_ITEMS = 48,
-	BATCH_SLICES_PER_THREAD = 128,
+	SLICE_BYTES = 6 << 10, /* of records */
+	SHORTEST_SLICE = 8,
+	LONGEST_SLICE = 128,
+	BATCH_ITEMS_PER_THREAD = 6 << 10,
 	/* Bounds the pages of the recording that one batch keeps in memory. */
-	BATCH_CHUNKS_PER_THREAD = 6,
+	BATCH_CHUNKS_PER_THREAD = 2,
 	/* Values of ordered_item.event that never leave this file. */
 	ROUND_MARK = NO_ID - 1,
 	SHOWN_ROUND_MARK = NO_ID - 2,
@@ -186,7 +188,7 @@ static bool batch_touches(const struct order *order, uint32_t chunk)
 
 static size_t batch_limit(const struct order *order)
 {
-	return (size_t)order->threads * BATCH_SLICES_PER_THREAD * SLICE_ITEMS;
+	return (size_t)order->threads * BATCH_ITEMS_PER_THREAD;
 }
 
 /* Returns whether the batch is full. */
@@ -286,6 +288,15 @@ static struct error *print_all(struct order *order, size_t stride)
 	return print_released(order, true);
 }
 
+static size_t items_in_slice(const struct recording *recording)
+{
+	uint64_t bytes = 1;
+	vec_each (segment, &recording->segments)
+		bytes += segment->bytes.size;
+	uint64_t items = SLICE_BYTES * recording->record_counts[RECORD_SAMPLE] / bytes;
+	return MIN(MAX(items, SHORTEST_SLICE), LONGEST_SLICE);
+}
+
 struct error *order_print(const struct recording *recording, struct runtime *runtime,
                           const struct order_options *options, unsigned threads,
                           item_printer *print, void *context, struct output *output)
@@ -302,7 +313,7 @@ struct error *order_print(const struct recording *recording, struct runtime *run
 	    .options = options,
 	    .by_time = all_timed && !options->by_arrival,
 	    .threads = threads,
-	    .slice_size = has_long_items ? 1 : SLICE_ITEMS,
+	    .slice_size = has_long_items ? 1 : items_in_slice(recording),
 	    .print = print,
 	    .context = context,
 	    .output = output,

@@ -46,6 +46,7 @@ def test_other_architectures(arch):
     ("public/lbr-cycles-4.13", "-F ip,brstack,dso --show-mmap-events"),
     ("public/lbr-cycles-4.13", "-F brstacksym,flags"),
     ("public/lbr-cycles-4.13", "-F ip,brstackinsnlen,srcline --max-blocks 4"),
+    ("public/lbr-cycles-4.13", "-F ip,brstackinsn"),
     ("public/lbr-speculation-5.19", "-F +brstack"),
     ("public/lbr-6.8", "-D"),
     ("public/arm64-injected-branches-5.15", ""),

@@ -192,6 +192,9 @@ static void print_last_block(struct walk *walk, uint64_t start, uint64_t ip)
 {
 	uint64_t length = ip < start ? SEARCH_DISTANCE : ip - start;
 	if (!can_print(walk, start, start + length)) {
+		struct place place = place_at(walk->printer, start);
+		struct located at = locate(walk->printer, place);
+		name_symbol(walk, place, &at);
 		if (can_print(walk, ip, ip))
 			print_step(walk, ip, NULL, 0);
 		return;
@@ -208,6 +211,11 @@ static void print_last_block(struct walk *walk, uint64_t start, uint64_t ip)
 	}
 }
 
+static bool is_in_kernel(uint64_t address)
+{
+	return address >> 63;
+}
+
 void print_branch_instructions(struct printer *printer)
 {
 	const struct branch_entry *branches = printer->sample->branches;
@@ -221,8 +229,13 @@ void print_branch_instructions(struct printer *printer)
 	const struct branch_entry *oldest = &branches[count - 1];
 	if (can_print(&walk, oldest->from, oldest->from))
 		print_step(&walk, oldest->from, oldest, 0);
-	for (const struct branch_entry *branch = oldest; branch > branches; branch--)
-		print_block(&walk, branch->to, branch - 1);
+	for (const struct branch_entry *branch = oldest; branch > branches;) {
+		uint64_t start = (branch--)->to;
+		/* An interrupt's return is recorded even where its entry is not: the block goes on. */
+		if (branch > branches && is_in_kernel(start) != is_in_kernel(branch->from))
+			branch--;
+		print_block(&walk, start, branch);
+	}
 	if (branches->from != printer->sample->ip && !(branches->flags & BRANCH_FLAG_ABORT))
 		print_last_block(&walk, branches->to, printer->sample->ip);
 }

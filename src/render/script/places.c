@@ -10,8 +10,8 @@ enum {
 	STYLE_FRAME = 1 << 0, /* whole lines of a stack, each but the last ended by a NUL byte */
 	STYLE_RETURN_ADDRESS = 1 << 1,
 
-	CACHE_LIMIT = 1 << 20, /* bytes of text for each worker */
-	RELEASE_INTERVAL = 256, /* new places */
+	CACHE_LIMIT = 1 << 20,  /* bytes of text for each worker */
+	RELEASE_INTERVAL = 128, /* new places */
 	FRAME_PREFIX = 17,      /* a tab and the address */
 	INLINE_LIMIT = 255,
 };
