@@ -23,6 +23,86 @@ struct error *function_locate(struct function *function, struct image *image,
 	return NULL;
 }
 
+/* The size of the name before ".cold" or ".cold.N"; 0 if it has neither ending. */
+static size_t warm_name_size(const char *name)
+{
+	const char *mark = strstr(name, ".cold");
+	if (!mark)
+		return 0;
+	const char *rest = mark + strlen(".cold");
+	return rest[strspn(rest, ".0123456789")] ? 0 : (size_t)(mark - name);
+}
+
+/* Static functions of several files may share a name. */
+static bool is_cold_part_of(const struct symbol *cold, const struct symbol *warm, size_t warm_size)
+{
+	return strncmp(cold->name, warm->name, warm_size) == 0 && !warm->name[warm_size] &&
+	       warm_name_size(cold->name) == warm_size &&
+	       (!cold->file || !warm->file || text_equal(cold->file, warm->file));
+}
+
+static bool jumps_into(struct image *image, const struct symbol *from, const struct symbol *to)
+{
+	AUTO(function_free) struct function function;
+	struct error *error = function_locate(&function, image, from);
+	if (error) {
+		error_free(error);
+		return false;
+	}
+	function_decode(&function);
+	vec_each (instruction, &function.instructions)
+		if (instruction->decoded.flow == FLOW_JUMP && instruction->target.symbol == to)
+			return true;
+	return false;
+}
+
+/* Where the names leave a choice, a jump between the two decides. */
+static const struct symbol *find_other_part(struct image *image, const struct symbol *own,
+                                            size_t warm_size, bool own_is_cold)
+{
+	const struct symbol *symbols;
+	size_t count = image_symbols(image, &symbols), rivals = 0;
+	AUTO_VEC VEC(const struct symbol *) candidates = {0};
+	for (size_t i = 0; i < count; i++) {
+		const struct symbol *other = &symbols[i];
+		if (strncmp(other->name, own->name, warm_size) != 0 || other == own)
+			continue;
+		if (own_is_cold ? is_cold_part_of(own, other, warm_size)
+		                : is_cold_part_of(other, own, warm_size))
+			vec_push(&candidates, other);
+		rivals += text_equal(other->name, own->name);
+	}
+	if (candidates.count == 1 && !rivals)
+		return candidates.items[0];
+	vec_each (other, &candidates)
+		if (jumps_into(image, own, *other) || jumps_into(image, *other, own))
+			return *other;
+	return NULL;
+}
+
+const struct symbol *symbol_cold_part(struct image *image, const struct symbol *symbol)
+{
+	return *symbol->name ? find_other_part(image, symbol, strlen(symbol->name), false) : NULL;
+}
+
+const struct symbol *symbol_warm_part(struct image *image, const struct symbol *cold)
+{
+	size_t size = warm_name_size(cold->name);
+	const struct symbol *warm = size ? find_other_part(image, cold, size, true) : NULL;
+	return warm && symbol_cold_part(image, warm) == cold ? warm : NULL;
+}
+
+void function_join_cold(struct function *function, const struct symbol *cold)
+{
+	struct function part;
+	struct error *error = function_locate(&part, function->image, cold);
+	if (!error) {
+		function->cold = cold;
+		function->cold_bytes = part.bytes;
+	}
+	error_free(error);
+}
+
 /* What must be added to a relocation's symbol and addend to give the place that is meant. */
 static int64_t relocation_bias(const struct function *function,
                                const struct instruction *instruction, uint64_t place)
@@ -90,19 +170,38 @@ static void resolve_target(struct function *function, struct instruction *instru
 		instruction->target = name_address(function->image, decoded->target);
 		return;
 	}
+	bool is_cold = index >= function->warm_count;
+	const struct symbol *part = is_cold ? function->cold : function->symbol;
 	instruction->target =
-	    (struct target_name){.name = own_name,
-	                         .offset = (int64_t)(decoded->target - function->symbol->start),
-	                         .symbol = function->symbol};
+	    (struct target_name){.name = is_cold ? image_symbol_name(function->image, part) : own_name,
+	                         .offset = (int64_t)(decoded->target - part->start),
+	                         .symbol = part};
 	if (decoded->flow == FLOW_JUMP) {
 		instruction->jump_index = index;
+		instruction->jumps_up = &function->instructions.items[index] <= instruction;
 		function->instructions.items[index].jump_sources++;
+	}
+}
+
+static void sweep_cold_part(struct function *function)
+{
+	AUTO(function_free) struct function part = *function;
+	part.symbol = function->cold;
+	part.bytes = function->cold_bytes;
+	memset(&part.instructions, 0, sizeof part.instructions);
+	function_sweep(&part);
+	vec_each (instruction, &part.instructions) {
+		instruction->is_cold = true;
+		vec_push(&function->instructions, *instruction);
 	}
 }
 
 void function_decode(struct function *function)
 {
 	function_sweep(function);
+	function->warm_count = function->instructions.count;
+	if (function->cold)
+		sweep_cold_part(function);
 	const struct elf_file *file = image_runtime_file(function->image);
 	const char *own_name = image_symbol_name(function->image, function->symbol);
 	vec_each (instruction, &function->instructions) {

@@ -28,6 +28,8 @@ struct instruction {
 	uint32_t jump_sources;     /* how many direct jumps of the function come here */
 	bool is_data;              /* a constant, a table, or bytes that are no instruction */
 	bool is_thumb;
+	bool is_cold;  /* in the function's cold part */
+	bool jumps_up; /* jump_index is not after it */
 	struct instruction_text text;
 };
 
@@ -39,11 +41,22 @@ struct function {
 	bool big_endian;
 	struct bytes bytes; /* from symbol->start */
 	VEC(struct instruction) instructions;
+	/* With function_join_cold: the part that the compiler moved away. Its instructions come last. */
+	const struct symbol *cold;
+	struct bytes cold_bytes;
+	uint32_t warm_count; /* of the instructions before the cold part; of all if there is none */
 };
 
 /* Finds the bytes and no more. The error is the same for every function of a missing binary. */
 struct error *function_locate(struct function *function, struct image *image,
                               const struct symbol *symbol) MUST_CHECK;
+
+/* The cold part of a function (name.cold), and the function of a cold part; NULL if there is none. */
+const struct symbol *symbol_cold_part(struct image *image, const struct symbol *symbol);
+const struct symbol *symbol_warm_part(struct image *image, const struct symbol *cold);
+
+/* Between locating and decoding. A part that cannot be read is left out. */
+void function_join_cold(struct function *function, const struct symbol *cold);
 
 /* Fills in the instructions of a located function, all but their text. */
 void function_decode(struct function *function);
@@ -57,17 +70,30 @@ void function_free(struct function *function);
 /* The index of the instruction that covers the address, or NO_ID. */
 static inline uint32_t function_index_at(const struct function *function, uint64_t address)
 {
-	if (address - function->symbol->start >= function->bytes.size)
-		return NO_ID;
-	return count_at_most(function->instructions.items, function->instructions.count,
-	                     sizeof(struct instruction), address) -
-	       1;
+	uint32_t first = 0, count = function->warm_count;
+	if (address - function->symbol->start >= function->bytes.size) {
+		if (!function->cold || address - function->cold->start >= function->cold_bytes.size)
+			return NO_ID;
+		first = count;
+		count = function->instructions.count - first;
+	}
+	return first - 1 +
+	       count_at_most(function->instructions.items + first, count, sizeof(struct instruction),
+	                     address);
+}
+
+/* From the start of its part. */
+static inline uint64_t instruction_offset(const struct function *function,
+                                          const struct instruction *instruction)
+{
+	return instruction->address - (instruction->is_cold ? function->cold : function->symbol)->start;
 }
 
 static inline struct bytes instruction_bytes(const struct function *function,
                                              const struct instruction *instruction)
 {
-	return (struct bytes){function->bytes.data + (instruction->address - function->symbol->start),
+	const uint8_t *part = instruction->is_cold ? function->cold_bytes.data : function->bytes.data;
+	return (struct bytes){part + instruction_offset(function, instruction),
 	                      instruction->decoded.size};
 }
 

@@ -37,6 +37,7 @@ enum dimension {
 	DIM_BRANCH_TO,    /* the same */
 	DIM_BRANCH_FLAGS, /* without the cycles, with enum branch_geometry */
 	DIM_BRANCH_CYCLES,
+	DIM_BLOCK_START, /* location of the next older entry's target; one with no image if none */
 	DIM_COUNT,
 };
 

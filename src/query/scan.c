@@ -10,7 +10,8 @@ enum {
 #define COMMON_DIMENSIONS \
 	(BIT(DIM_EVENT) | BIT(DIM_COMM) | BIT(DIM_THREAD) | BIT(DIM_LOCATION) | BIT(DIM_STACK))
 #define BRANCH_DIMENSIONS \
-	(BIT(DIM_BRANCH_FROM) | BIT(DIM_BRANCH_TO) | BIT(DIM_BRANCH_FLAGS) | BIT(DIM_BRANCH_CYCLES))
+	(BIT(DIM_BRANCH_FROM) | BIT(DIM_BRANCH_TO) | BIT(DIM_BRANCH_FLAGS) | BIT(DIM_BRANCH_CYCLES) | \
+	 BIT(DIM_BLOCK_START))
 
 struct cached_place {
 	uint64_t word, offset;
@@ -195,6 +196,11 @@ static void count_branches(struct scanner *scanner, const struct task_state *tas
 		    (branch.flags ^ cycles << 4) | branch_geometry(branch.from, branch.to));
 		set(scanner, DIM_BRANCH_CYCLES, cycles);
 		set(scanner, DIM_WEIGHT, MAX(cycles, 1));
+		if (wants(scanner, DIM_BLOCK_START))
+			set(scanner, DIM_BLOCK_START,
+			    i + 1 < sample->branch_count
+			        ? locate_branch_end(scanner, task, sample->branches[i + 1].to)
+			        : locate(scanner, NULL, 0, MODE_UNKNOWN));
 		count(scanner, sample, 1);
 	}
 }

@@ -96,7 +96,7 @@ enum arrow instruction_arrow(const struct instruction *instruction)
 {
 	const struct decoded *decoded = &instruction->decoded;
 	if (instruction->jump_index != NO_ID)
-		return decoded->target > instruction->address ? ARROW_DOWN : ARROW_UP;
+		return instruction->jumps_up ? ARROW_UP : ARROW_DOWN;
 	if (flow_is_jump(decoded->flow) || flow_is_call(decoded->flow))
 		return ARROW_OUT;
 	return decoded->flow == FLOW_RETURN ? ARROW_RETURN : ARROW_NONE;
@@ -122,14 +122,17 @@ static bool is_local_entry(const struct function *function, const struct instruc
 static void put_short_target(struct strbuf *text, const struct function *function,
                              const struct instruction *instruction)
 {
-	if (instruction->jump_index != NO_ID)
+	if (instruction->jump_index != NO_ID) {
+		if (instruction->target.symbol == function->cold)
+			strbuf_puts(text, COLD_LABEL_PREFIX);
 		strbuf_hex(text, instruction->target.offset, 0, ' ');
-	else if (!instruction->target.name)
+	} else if (!instruction->target.name) {
 		strbuf_hex(text, instruction->decoded.target, 0, ' ');
-	else if (is_local_entry(function, instruction))
+	} else if (is_local_entry(function, instruction)) {
 		strbuf_puts_visible(text, instruction->target.name);
-	else
+	} else {
 		put_name(text, &instruction->target);
+	}
 }
 
 void render_compact_instruction(struct strbuf *text, const struct function *function,
@@ -155,4 +158,12 @@ void render_compact_instruction(struct strbuf *text, const struct function *func
 		if (has_remark(instruction) || words->ends_with_target)
 			put_short_target(text, function, instruction);
 	}
+}
+
+void render_label(struct strbuf *text, const struct function *function,
+                  const struct instruction *instruction)
+{
+	if (instruction->is_cold)
+		strbuf_puts(text, COLD_LABEL_PREFIX);
+	strbuf_hex(text, instruction_offset(function, instruction), 0, ' ');
 }

@@ -31,3 +31,9 @@ int mnemonic_width(const struct function *function);
  */
 void render_compact_instruction(struct strbuf *text, const struct function *function,
                                 const struct instruction *instruction, int width, bool absolute);
+
+#define COLD_LABEL_PREFIX "cold+"
+
+/* What a jump to it says in the compact form: "43", or "cold+1a". */
+void render_label(struct strbuf *text, const struct function *function,
+                  const struct instruction *instruction);

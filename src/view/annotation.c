@@ -11,7 +11,7 @@ static void count_hits(struct annotation *annotation, const struct sampled_funct
 	const struct function *function = &annotation->function;
 	for (size_t column = 0; column < annotation->column_count; column++) {
 		uint32_t event = annotation->columns[column].event;
-		annotation->totals[column] = sampled_total(sampled, event);
+		counts_add(&annotation->totals[column], sampled_total(sampled, event));
 		vec_each (hit, &sampled->hits) {
 			uint32_t index =
 			    hit->event == event ? function_index_at(function, hit->address) : NO_ID;
@@ -21,20 +21,44 @@ static void count_hits(struct annotation *annotation, const struct sampled_funct
 	}
 }
 
+static struct error *build(struct annotation *annotation, const struct sampled_function *sampled,
+                           const struct sampled_function *cold)
+{
+	struct function *function = &annotation->function;
+	TRY(function_locate(function, sampled->image, sampled->symbol));
+	if (cold)
+		function_join_cold(function, cold->symbol);
+	function_decode(function);
+	annotation->counts =
+	    NEW_ARRAY(struct counts, function->instructions.count * annotation->column_count);
+	annotation->totals = NEW_ARRAY(struct counts, annotation->column_count);
+	count_hits(annotation, sampled);
+	if (cold && function->cold)
+		count_hits(annotation, cold);
+	return NULL;
+}
+
 struct error *annotation_build(struct annotation *annotation,
                                const struct sampled_function *sampled,
                                const event_column_vec *columns)
 {
 	*annotation = (struct annotation){.columns = columns->items,
 	                                  .column_count = sampled->hits.count ? columns->count : 0};
-	struct function *function = &annotation->function;
-	TRY(function_locate(function, sampled->image, sampled->symbol));
-	function_decode(function);
-	annotation->counts =
-	    NEW_ARRAY(struct counts, function->instructions.count * annotation->column_count);
-	annotation->totals = NEW_ARRAY(struct counts, annotation->column_count);
-	count_hits(annotation, sampled);
-	return NULL;
+	return build(annotation, sampled, NULL);
+}
+
+struct error *annotation_build_whole(struct annotation *annotation,
+                                     const struct sampled_functions *functions, struct image *image,
+                                     const struct symbol *symbol, const event_column_vec *columns)
+{
+	*annotation = (struct annotation){.columns = columns->items, .column_count = columns->count};
+	const struct symbol *warm = symbol_warm_part(image, symbol);
+	const struct symbol *cold = warm ? symbol : symbol_cold_part(image, symbol);
+	struct sampled_function parts[] = {
+	    sampled_functions_get(functions, image, warm ? warm : symbol),
+	    sampled_functions_get(functions, image, cold),
+	};
+	return build(annotation, &parts[0], cold ? &parts[1] : NULL);
 }
 
 void annotation_free(struct annotation *annotation)

@@ -40,6 +40,15 @@ struct annotation {
 struct error *annotation_build(struct annotation *annotation,
                                const struct sampled_function *sampled,
                                const event_column_vec *columns) MUST_CHECK;
+
+/*
+ * The same for a function together with its cold part, whichever of the two `symbol` is. It keeps
+ * its columns even without samples, since its calls may have some.
+ */
+struct error *annotation_build_whole(struct annotation *annotation,
+                                     const struct sampled_functions *functions, struct image *image,
+                                     const struct symbol *symbol, const event_column_vec *columns)
+    MUST_CHECK;
 void annotation_free(struct annotation *annotation);
 
 void annotation_find_positions(struct annotation *annotation);

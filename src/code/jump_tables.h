@@ -1,0 +1,21 @@
+/* Where a function's indirect jumps go, as far as tables in the binary say. */
+#pragma once
+
+#include "code/function.h"
+
+/* Instructions are given by their index. */
+struct jump_table {
+	uint64_t address;
+	u32_vec targets;       /* by entry */
+	int64_t first_value;   /* the case that the first entry stands for */
+	uint32_t default_case; /* where the range check goes; NO_ID if none was found */
+};
+
+/* A zeroed one may be freed. */
+struct jump_tables {
+	VEC(struct jump_table) all;
+	uint32_t *of_jump; /* by instruction: its place in `all`, or NO_ID */
+};
+
+void jump_tables_find(struct jump_tables *tables, const struct function *function);
+void jump_tables_free(struct jump_tables *tables);

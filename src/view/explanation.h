@@ -1,0 +1,154 @@
+/*
+ * What can be said of an annotated function beyond each instruction's samples. Each part is worked
+ * out when it is first asked for. Instructions are given by their index in the annotation, and a
+ * `struct counts *` has one item for each of its columns.
+ */
+#pragma once
+
+#include "code/loops.h"
+#include "view/annotation.h"
+#include "view/evidence.h"
+
+enum explanation_part {
+	EXPLAIN_CASES = 1 << 0,
+	EXPLAIN_LOOPS = 1 << 1,
+	EXPLAIN_INLINES = 1 << 2,
+	EXPLAIN_LINES = 1 << 3,
+	/* These read the recording once more, the first time that any function needs them. */
+	EXPLAIN_CALLS = 1 << 4,
+	EXPLAIN_BRANCHES = 1 << 5,
+	EXPLAIN_EXACT = 1 << 6,
+};
+
+/* Values from `first` to `last` that a jump table sends to one instruction. */
+struct case_range {
+	int64_t first, last;
+	uint32_t jump; /* the first indirect jump that uses the table */
+	bool is_default; /* all other values; `first` and `last` mean nothing */
+};
+
+struct cost {
+	struct counts *self, *total; /* without and with what is nested in it */
+	uint32_t hottest;            /* of all its instructions; the first if none has samples */
+};
+
+struct loop_cost {
+	struct cost cost;
+	struct source_position position; /* of its last jump back to the head */
+	struct counts *with_calls;       /* EXPLAIN_CALLS: see explanation_call_percent */
+	uint64_t entries, trips;         /* EXPLAIN_EXACT; `trips` are in all, and 0 unless natural */
+};
+
+struct inline_node {
+	const struct inlined_call *call; /* NULL for the function itself, which is the first node */
+	const char *name;
+	uint32_t parent, depth; /* NO_ID and 0 for the function itself */
+	struct cost cost;
+};
+
+enum source_row_kind {
+	SOURCE_FILE,
+	SOURCE_LINE,
+	SOURCE_GAP, /* lines are left out */
+};
+
+/* Files come hottest first, each with its lines that have code, and a few around those. */
+struct source_row {
+	enum source_row_kind kind;
+	const struct source_file *file; /* NULL in the SOURCE_FILE row of code with no known line */
+	uint32_t line;                  /* 0 for code that belongs to no one line of the file */
+	const char *text;               /* NULL if the line cannot be read; untrusted */
+	struct counts *counts;          /* NULL for a gap, and for a line with no code */
+	uint32_t hottest;               /* its hottest instruction, or its first; else NO_ID */
+};
+
+/* Where an instruction led. Calls count by function, and jumps by address. */
+struct destination {
+	struct image *image;         /* NULL if unknown */
+	const struct symbol *symbol; /* NULL if unknown */
+	uint32_t instruction;        /* of a jump within the function; else NO_ID */
+	uint64_t count;              /* times taken; for EXPLAIN_CALLS, samples of all columns */
+	struct counts *counts;       /* only for EXPLAIN_CALLS */
+};
+
+typedef VEC(struct destination) destination_vec;
+
+/* The time under a call, or under a fault or interrupt at any instruction. Once for each sample. */
+struct call_cost {
+	struct counts *counts;   /* NULL if there is none */
+	destination_vec callees; /* hottest first */
+};
+
+/* What branch stacks say of one instruction. */
+struct branch_cost {
+	uint64_t passes, exits; /* the recorded blocks that hold it, and those that it ends */
+	uint64_t taken;         /* with the oldest entry of each stack, which ends no known block */
+	uint64_t predicted, mispredicted;
+	double ipc; /* of the nearest block that holds it; 0 if unknown */
+	uint32_t average_cycles, least_cycles, most_cycles; /* of the block that it ends, or 0 */
+	destination_vec targets; /* of an indirect jump or call, most frequent first */
+};
+
+struct execution_count {
+	uint64_t executions, taken;
+	destination_vec targets; /* as above */
+};
+
+/* Why the figures may mislead. */
+struct caveats {
+	uint64_t samples;  /* of the fullest column */
+	double margin;     /* a local share may be off by this many points, at 95% confidence */
+	bool has_too_few;  /* never without samples */
+	bool is_imprecise; /* cost may lie an instruction or more after its cause */
+};
+
+/* A zeroed one is empty. Arrays without a count are by instruction, and NULL until explained. */
+struct explanation {
+	uint32_t parts; /* enum explanation_part: what has been worked out */
+	struct caveats caveats;
+
+	struct jump_tables tables; /* EXPLAIN_CASES */
+	struct case_labels {
+		VEC(struct case_range) ranges;
+	} *cases;
+
+	struct loops loops;           /* EXPLAIN_LOOPS */
+	struct loop_cost *loop_costs; /* like loops.all */
+	uint32_t *hottest_loops;      /* places in loops.all, by their own cost */
+
+	VEC(struct inline_node) inlines; /* EXPLAIN_INLINES: each before its children, hottest first */
+	uint32_t *inline_of;             /* the innermost node; its parents are the inline stack */
+
+	VEC(struct source_row) source; /* EXPLAIN_LINES */
+	uint32_t *source_row_of;
+
+	struct call_cost *calls;   /* EXPLAIN_CALLS */
+	struct counts *with_calls; /* every sample that has the function on its stack */
+
+	struct branch_cost *branches; /* EXPLAIN_BRANCHES */
+	struct ipc_summary ipc;
+
+	struct execution_count *exact; /* EXPLAIN_EXACT */
+
+	size_t instruction_count;
+	struct arena arena;
+};
+
+/* The parts that can be had. */
+uint32_t explanation_parts_available(const struct evidence *evidence);
+
+/* Reads from the recording what the parts need. Only after that may several threads explain. */
+struct error *explanation_prepare(struct evidence *evidence, uint32_t parts) MUST_CHECK;
+
+/*
+ * Adds the parts that it lacks, and the caveats; always give it the same annotation and evidence.
+ * The error for a part that is not available says how to record it.
+ */
+struct error *explain(struct explanation *explanation, struct annotation *annotation,
+                      struct evidence *evidence, uint32_t parts) MUST_CHECK;
+void explanation_free(struct explanation *explanation);
+
+/* As annotation_percent, but a local share is of the function with all that it calls. */
+double explanation_call_percent(const struct explanation *explanation,
+                                const struct annotation *annotation, size_t column,
+                                struct counts counts, enum percent_type type);
