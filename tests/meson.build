@@ -29,6 +29,7 @@ endforeach
 # Programs that the end-to-end tests run.
 test_tools = [
   'list_code',
+  'list_exact',
   'debug_query',
   'list_symbols',
   'make_recording',

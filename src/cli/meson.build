@@ -1,6 +1,7 @@
 cli_sources = files(
   'call_graph.c',
   'report.c',
+  'report_exact.c',
   'report_options.c',
   'annotate.c',
   'buildid_list.c',

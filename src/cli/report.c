@@ -189,6 +189,9 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 	if (settings->stats || settings->tasks || settings->mappings || settings->dump)
 		return inspect(settings, &run.session, invocation->output);
 	TRY(settle_options(invocation, settings, &run));
+	if (settings->exact)
+		return run_exact_report(settings, &run.session, &run.options, &run.style,
+		                        invocation->output);
 	TRY(report_build(&run.report, &run.session, &run.options));
 	TRY(check_result(&run.report));
 	session_warn_of_losses(&run.session);

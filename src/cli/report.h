@@ -12,7 +12,7 @@ struct report_settings {
 	enum choice children, group, branch_stack, color;
 	const char *separator, *widths, *sockets, *parallelism;
 	uint64_t max_stack;
-	bool inverted, branch_history, stdio;
+	bool inverted, branch_history, exact, stdio;
 	bool header, header_only, full_header, stats, tasks, mappings, dump, unsorted;
 };
 
@@ -26,3 +26,8 @@ extern const struct option_spec report_options[];
 extern const struct config_binding report_bindings[];
 
 struct error *run_report(struct invocation *invocation, void *settings) MUST_CHECK;
+
+struct report_style;
+struct error *run_exact_report(const struct report_settings *settings, struct session *session,
+                               const struct report_options *options,
+                               const struct report_style *style, struct output *output) MUST_CHECK;

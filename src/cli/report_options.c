@@ -97,6 +97,7 @@ const struct option_spec report_options[] = {
     FLAG(0, "branch-history", S, branch_history,
          "show the branches that led to each sample as its call graph"),
     INCLUDE(trace_options, S, input),
+    FLAG(0, "exact", S, exact, "count each function's instructions and calls in a trace"),
 
     STRING('c', "comms", "LIST", S, filter.comms,
            "only these commands; any list takes file://PATH"),

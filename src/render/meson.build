@@ -19,6 +19,7 @@ sources += files(
   'inspect/stats.c',
   'inspect/tasks.c',
   'inspect/topology_text.c',
+  'exact_report_text.c',
   'instruction.c',
   'script/branches.c',
   'script/code.c',

@@ -4,6 +4,7 @@ sources += files(
   'report_rows.c',
   'annotation.c',
   'annotation_plan.c',
+  'exact_report.c',
   'focused_scan.c',
   'function_name.c',
   'function_search.c',

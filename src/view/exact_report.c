@@ -1,0 +1,90 @@
+#include "view/exact_report.h"
+
+struct builder {
+	struct exact_report *report;
+	const struct report_options *options;
+	struct key_table row_ids; /* image, symbol */
+};
+
+static struct exact_row *row_at(struct builder *builder, struct image *image, uint64_t address)
+{
+	const struct symbol *symbol = image_symbol_at(image, address);
+	uint32_t id =
+	    key_table_add(&builder->row_ids, (uint64_t[]){(uintptr_t)image, (uintptr_t)symbol});
+	if (id == builder->report->rows.count) {
+		const char *name = symbol ? image_symbol_name(image, symbol) : "[unknown]";
+		vec_push(&builder->report->rows, (struct exact_row){image, symbol, name, 0, 0});
+	}
+	return &builder->report->rows.items[id];
+}
+
+static bool is_call(struct image *image, const struct exact_edge *edge)
+{
+	if (!edge->to_image || edge->kind & KIND_RETURN)
+		return false;
+	const struct symbol *callee = image_symbol_at(edge->to_image, edge->to);
+	return edge->kind & KIND_CALL ||
+	       (callee && callee->start == edge->to && callee != image_symbol_at(image, edge->from));
+}
+
+static bool passes_filters(const struct report_options *options, const struct exact_row *row)
+{
+	uint64_t offset = 0;
+	if (row->symbol && !image_address_to_offset(row->image, row->symbol->start, &offset))
+		offset = 0;
+	if (options->symbol_text && !(row->symbol && strstr(row->name, options->symbol_text)))
+		return false;
+	return (row->symbol || !options->hide_unresolved) &&
+	       filter_shows_code(options->filter, row->image, row->symbol, offset);
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct exact_row *a = left, *b = right;
+	int order = COMPARE(b->instructions, a->instructions);
+	order = order ? order : strcmp(image_long_name(a->image), image_long_name(b->image));
+	order = order ? order : strcmp(a->name, b->name);
+	return order ? order : COMPARE(b->calls, a->calls);
+}
+
+static void select_rows(struct exact_report *report, const struct report_options *options)
+{
+	size_t kept = 0;
+	vec_each (row, &report->rows) {
+		if (passes_filters(options, row))
+			report->rows.items[kept++] = *row;
+		else if (options->relative)
+			report->instructions -= row->instructions;
+	}
+	report->rows.count = kept;
+	vec_sort(&report->rows, compare_rows);
+	while (report->rows.count &&
+	       exact_row_share(report, vec_last(&report->rows)) < options->percent_limit)
+		report->rows.count--;
+}
+
+struct error *exact_report_build(struct exact_report *report, struct session *session,
+                                 const struct report_options *options)
+{
+	*report = (struct exact_report){0};
+	AUTO(exact_counts_free) struct exact_counts counts = {0};
+	TRY(exact_counts_build(&counts, session, options->filter));
+	struct builder builder = {report, options, KEY_TABLE(2, 0)};
+	vec_each (image, &counts.images) {
+		vec_each (instruction, &image->instructions)
+			row_at(&builder, image->image, instruction->address)->instructions +=
+			    instruction->executions;
+		vec_each (edge, &image->edges)
+			if (is_call(image->image, edge))
+				row_at(&builder, edge->to_image, edge->to)->calls += edge->count;
+	}
+	key_table_free(&builder.row_ids);
+	report->instructions = counts.instructions;
+	select_rows(report, options);
+	return NULL;
+}
+
+void exact_report_free(struct exact_report *report)
+{
+	vec_free(&report->rows);
+}
