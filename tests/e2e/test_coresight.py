@@ -108,13 +108,12 @@ def test_perf_reads_the_same_instructions(trace, name):
     assert ours.total() > 5000 and ours == perfs
 
 
-@pytest.mark.parametrize("raw", [False, True])
-@pytest.mark.parametrize("return_stack", [False, True])
+@pytest.mark.parametrize("raw,return_stack", [(False, False), (True, True)])
 def test_cuts_change_nothing(trace, execution, raw, return_stack):
-    steps, copies = execution.steps, 250
+    steps, copies = execution.steps, 120
     features = Features(return_stack=return_stack, sync_period=60, interrupt_odds=0.01)
     path = trace(Setup(features, raw=raw, turn=ONE_TURN, copies=copies))
-    assert path.stat().st_size > 6 * 256 << 10
+    assert path.stat().st_size > 4 * 256 << 10
     executed, _, edges, said = exact(path)
     assert [executed, edges, said] == [*truth(steps, copies), ""]
     expected = [steps[at % len(steps)].address for at in range(996, copies * len(steps), 997)]

@@ -78,6 +78,10 @@ void etm_list_spans(const struct trace *trace, const struct aux_queue *queue,
                     const struct aux_buffer *only, bool cuts, struct arena *arena,
                     etm_span_vec *spans);
 
+/* Notes that `size` bytes up to `end` were read, and now and then gives back their memory. */
+void etm_release(const struct recording *recording, const uint8_t *end, size_t size,
+                 size_t *unreleased);
+
 /* A piece's `detail` is its first span, and its `size` is their count. */
 struct error *etm_plan(struct trace_pass *pass) MUST_CHECK;
 

@@ -12,7 +12,6 @@ enum {
 	WINDOW_SIZE = 1024,
 	SMALL_WINDOW_SIZE = 32, /* where every sample of a step is held in memory */
 	SEARCH_LIMIT = 64 << 10, /* for a timestamp, or for the address after a cut */
-	RELEASE_SIZE = 256 << 10,
 };
 
 enum stage {
@@ -40,7 +39,8 @@ struct etm_reader {
 	struct span_reader bytes;
 	/* Among the unit's own bytes: of the window's first, and of the first after the cut. */
 	uint64_t window_offset, cut_offset;
-	size_t kept, released; /* zeros that may begin an A-sync; bytes of the span given back */
+	size_t kept; /* zeros that may begin an A-sync */
+	size_t unreleased;
 	uint8_t window[SYNC_SIZE + WINDOW_SIZE];
 };
 
@@ -178,6 +178,8 @@ static void read_window(struct etm_reader *etm, size_t size)
 	parse(etm, unparsed, end);
 	etm->window_offset += end - etm->window;
 	memset(etm->window, 0, etm->kept);
+	etm_release(etm->reader->trace->recording, span->bytes.data + until, until - offset,
+	            &etm->unreleased);
 	if (etm->bytes.met_stranger)
 		take_damage(etm);
 }
@@ -187,7 +189,7 @@ static void rewind_span(struct etm_reader *etm, enum stage stage)
 	set_stage(etm, STAGE_DONE);
 	packet_parser_reset(etm->parser);
 	etm->bytes = (struct span_reader){.span = etm->span, .id = etm->span->first_id};
-	etm->window_offset = etm->kept = etm->released = 0;
+	etm->window_offset = etm->kept = 0;
 	etm->has_synchronised = etm->is_past_cut = false;
 	etm->stage_after_sync = etm->span->follows_cut ? STAGE_TAKING_OVER : STAGE_FOLLOWING;
 	set_stage(etm, stage);
@@ -233,20 +235,12 @@ static bool span_is_over(struct etm_reader *etm)
 	return etm->stage == STAGE_HANDING_OVER && past_cut > SEARCH_LIMIT;
 }
 
-static void release_pages(struct etm_reader *etm)
-{
-	file_release_pages(
-	    (struct bytes){etm->span->bytes.data + etm->released, etm->bytes.offset - etm->released});
-	etm->released = etm->bytes.offset;
-}
-
 static void end_span(struct etm_reader *etm)
 {
 	if (etm->stage != STAGE_DONE)
 		follower_pause(&etm->follower);
 	if (etm->span->ends_in_loss)
 		follower_lose(&etm->follower, GAP_LOST_DATA);
-	release_pages(etm);
 }
 
 struct error *etm_begin(struct trace_reader *reader, const struct trace_piece *piece)
@@ -279,8 +273,6 @@ bool etm_step(struct trace_reader *reader)
 {
 	struct etm_reader *etm = reader->state;
 	read_window(etm, reader->pass->needs & TRACE_NEEDS_EACH ? SMALL_WINDOW_SIZE : WINDOW_SIZE);
-	if (etm->bytes.offset - etm->released >= RELEASE_SIZE)
-		release_pages(etm);
 	if (!span_is_over(etm))
 		return true;
 	end_span(etm);

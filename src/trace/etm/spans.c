@@ -6,16 +6,35 @@
 enum {
 	CUT_SIZE = 256 << 10,
 	PADDING_LIMIT = 64,
+	RELEASE_SIZE = 1 << 20,
+	/* The kernel maps up to a huge page around a fault, also of what was given back. */
+	RELEASE_REACH = 4 << 20,
 };
 
 struct lister {
+	const struct recording *recording;
 	const struct etm *etm;
 	const struct aux_queue *queue;
 	const struct etm_unit **sources; /* by trace id */
 	bool cuts;
 	etm_span_vec *spans;
+	size_t unreleased;
 	uint64_t covered; /* the AUX offset that was reached, since snapshots overlap */
 };
+
+void etm_release(const struct recording *recording, const uint8_t *end, size_t size,
+                 size_t *unreleased)
+{
+	if ((*unreleased += size) < RELEASE_SIZE)
+		return;
+	*unreleased = 0;
+	vec_each (segment, &recording->segments) {
+		size_t offset = (uintptr_t)end - (uintptr_t)segment->bytes.data;
+		size_t reach = MIN(offset, RELEASE_REACH);
+		if (offset <= segment->bytes.size)
+			file_release_pages((struct bytes){end - reach, reach});
+	}
+}
 
 static const struct etm_unit *unit_of_cpu(const struct etm *etm, int32_t cpu)
 {
@@ -71,8 +90,8 @@ static size_t add_frames(struct lister *lister, struct etm_span span)
 		const uint8_t *frame = span.bytes.data + size;
 		if (size % CUT_SIZE == 0) {
 			vec_push(&ids_at_cuts, id);
-			if (size)
-				file_release_pages((struct bytes){frame - CUT_SIZE, CUT_SIZE});
+			etm_release(lister->recording, frame, MIN(span.bytes.size - size, CUT_SIZE),
+			            &lister->unreleased);
 		}
 		if (!frame_changes_id(frame))
 			continue;
@@ -168,7 +187,7 @@ void etm_list_spans(const struct trace *trace, const struct aux_queue *queue,
                     const struct aux_buffer *only, bool cuts, struct arena *arena,
                     etm_span_vec *spans)
 {
-	struct lister lister = {.etm = trace->state, .queue = queue, .cuts = cuts, .spans = spans};
+	struct lister lister = {.recording = trace->recording, .etm = trace->state, .queue = queue, .cuts = cuts, .spans = spans};
 	lister.sources = ARENA_ARRAY(arena, const struct etm_unit *, TRACE_ID_COUNT);
 	name_sources(&lister);
 	size_t next_fragment = 0;
