@@ -5,4 +5,5 @@
 #include "view/exact_report.h"
 
 struct error *exact_report_print(const struct exact_report *report,
-                                 const struct report_style *style, struct output *output) MUST_CHECK;
+                                 const struct report_style *style, struct output *output)
+    MUST_CHECK;

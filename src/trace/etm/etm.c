@@ -46,7 +46,8 @@ static struct error *etm_open(struct trace *trace)
 	               trace->recording->path));
 	settle_times(trace, etm);
 	etm->rules = (struct execution_rules){
-	    .sets = {[SET_A64] = {&aarch64_code}, [SET_A32] = {&arm_code}, [SET_T32] = {&arm_code, true}},
+	    .sets =
+	        {[SET_A64] = {&aarch64_code}, [SET_A32] = {&arm_code}, [SET_T32] = {&arm_code, true}},
 	    .ends_block = etm_ends_block,
 	    .call_kinds = KIND_CALL | EDGE_KINDS,
 	    .return_kinds = KIND_RETURN | EDGE_KINDS};

@@ -59,10 +59,10 @@ void etm_dump_metadata(const struct trace *trace, struct strbuf *text);
 
 /* Trace of one unit with no break in it, or a part of that between two cuts. */
 struct etm_span {
-	struct bytes bytes;  /* to the break, which may lie past the cut */
-	size_t size;         /* to the cut */
-	uint64_t position;   /* of its first byte */
-	uint64_t aux_offset; /* the same among the queue's bytes */
+	struct bytes bytes;                  /* to the break, which may lie past the cut */
+	size_t size;                         /* to the cut */
+	uint64_t position;                   /* of its first byte */
+	uint64_t aux_offset;                 /* the same among the queue's bytes */
 	const struct aux_fragment *fragment; /* NULL if the recording has lost it */
 	const struct etm_unit *unit;
 	const struct etm_unit *const *sources; /* by trace id; NULL unless the bytes are frames */

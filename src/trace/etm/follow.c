@@ -190,7 +190,8 @@ static void land_by_return_stack(struct follower *follower)
 
 static void announce_start(struct follower *follower)
 {
-	execution_transfer(follower->execution, 0, follower->address, KIND_BRANCH | KIND_TRACE_BEGIN, 0);
+	execution_transfer(follower->execution, 0, follower->address, KIND_BRANCH | KIND_TRACE_BEGIN,
+	                   0);
 	follower->course = COURSE_RUNNING;
 }
 
@@ -203,7 +204,9 @@ static bool get_ready(struct follower *follower)
 		return true;
 	if (follower->course == COURSE_INTERRUPTED)
 		follower_lose(follower, GAP_DAMAGE);
-	if (follower->course == COURSE_UNKNOWN || !follower->has_context)
+	if (!follower->has_context)
+		follower->course = COURSE_UNKNOWN;
+	if (follower->course == COURSE_UNKNOWN)
 		return false;
 	if (follower->is_guest) {
 		follower_lose(follower, GAP_NO_MAPPING);
@@ -303,7 +306,7 @@ static void take_source_address(struct follower *follower, uint64_t address)
 
 static unsigned set_of(const struct follower *follower, const struct element *address)
 {
-	return follower->is_64_bit ? SET_A64 : address->is_thumb ? SET_T32 : SET_A32;
+	return address->is_thumb ? SET_T32 : follower->is_64_bit ? SET_A64 : SET_A32;
 }
 
 static inline void take_target(struct follower *follower, uint64_t address, unsigned set)
@@ -358,13 +361,15 @@ static void take_exception(struct follower *follower, uint64_t resume, unsigned 
 	follower->address = resume;
 }
 
-/* Where the thread id is in the VMID, the kernel runs at EL2 and whatever is at EL1 is a guest's. */
+/* Where the thread id is in the VMID, the kernel runs at EL2 and whatever is at EL1 is a guest's.
+ */
 static void take_context(struct follower *follower, const struct element *context)
 {
 	unready(follower);
 	follower->has_context = true;
 	follower->is_64_bit = context->is_64_bit;
-	follower->is_guest = context->level == 1 && follower->span->unit->registers[TRCCONFIGR] & CONFIG_VMID;
+	follower->is_guest =
+	    context->level == 1 && follower->span->unit->registers[TRCCONFIGR] & CONFIG_VMID;
 	if (context->has_thread && (int32_t)context->value != follower->tid) {
 		follower->tid = (int32_t)context->value;
 		follower->has_moved = true;

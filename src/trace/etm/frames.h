@@ -25,7 +25,8 @@ struct span_reader {
 	const struct etm_span *span;
 	size_t offset;
 	uint8_t id;
-	bool met_stranger; /* the last read ended at a trace id that nothing has, so bytes may be lost */
+	bool
+	    met_stranger; /* the last read ended at a trace id that nothing has, so bytes may be lost */
 };
 
 /* Reads on to `until`, a multiple of the frame size or the end. `out` needs room for that much. */

@@ -112,11 +112,16 @@ static void dump_word(struct strbuf *text, const char *label, uint64_t value)
 /* The tabs are perf's. */
 void etm_dump_metadata(const struct trace *trace, struct strbuf *text)
 {
-	static const char *const labels[] = {
-	    "TRCCONFIGR\t\t", "TRCTRACEIDR\t\t",   "TRCIDR0\t\t\t",
-	    "TRCIDR1\t\t\t",  "TRCIDR2\t\t\t",     "TRCIDR8\t\t\t",
-	    "TRCAUTHSTATUS\t\t", "TRCDEVARCH              ", "TS_SOURCE               ",
-	    "Unknown parameter\t"};
+	static const char *const labels[] = {"TRCCONFIGR\t\t",
+	                                     "TRCTRACEIDR\t\t",
+	                                     "TRCIDR0\t\t\t",
+	                                     "TRCIDR1\t\t\t",
+	                                     "TRCIDR2\t\t\t",
+	                                     "TRCIDR8\t\t\t",
+	                                     "TRCAUTHSTATUS\t\t",
+	                                     "TRCDEVARCH              ",
+	                                     "TS_SOURCE               ",
+	                                     "Unknown parameter\t"};
 	const struct etm *etm = trace->state;
 	struct cursor info = cursor_over(trace->aux.info, trace->recording->swap);
 	dump_word(text, "Header version\t\t", cursor_u64(&info));

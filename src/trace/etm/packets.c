@@ -6,21 +6,21 @@
 #include <inttypes.h>
 #include <opencsd/c_api/opencsd_c_api.h>
 
-#define OPENCSD_FUNCTIONS(X)           \
-	X(ocsd_get_version)                \
-	X(ocsd_def_errlog_init)            \
-	X(ocsd_create_dcd_tree)            \
-	X(ocsd_destroy_dcd_tree)           \
-	X(ocsd_dt_create_decoder)          \
-	X(ocsd_dt_attach_packet_callback)  \
-	X(ocsd_dt_process_data)            \
+#define OPENCSD_FUNCTIONS(X)          \
+	X(ocsd_get_version)               \
+	X(ocsd_def_errlog_init)           \
+	X(ocsd_create_dcd_tree)           \
+	X(ocsd_destroy_dcd_tree)          \
+	X(ocsd_dt_create_decoder)         \
+	X(ocsd_dt_attach_packet_callback) \
+	X(ocsd_dt_process_data)           \
 	X(ocsd_pkt_str)
 
 struct opencsd {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is being declared */
 #define DECLARE(name) __typeof__(name) *name;
 	OPENCSD_FUNCTIONS(DECLARE)
-	pthread_mutex_t lock; /* the library lists its trees in globals */
+	pthread_mutex_t lock; /* the library lists its trees, and prints numbers, in globals */
 };
 
 struct packet_parser {
@@ -67,8 +67,9 @@ static inline void give(const struct packet_parser *parser, struct element eleme
 
 static inline void give_atoms(const struct packet_parser *parser, const ocsd_etmv4_i_pkt *packet)
 {
-	give(parser, (struct element){
-	                 .type = ELEMENT_ATOMS, .value = packet->atom.En_bits, .count = packet->atom.num});
+	give(parser, (struct element){.type = ELEMENT_ATOMS,
+	                              .value = packet->atom.En_bits,
+	                              .count = packet->atom.num});
 }
 
 static inline void give_address(const struct packet_parser *parser, const ocsd_etmv4_i_pkt *packet,
@@ -83,11 +84,12 @@ static void give_context(const struct packet_parser *parser, const etmv4_context
 {
 	bool in_vmid = parser->unit->registers[TRCCONFIGR] & CONFIG_VMID;
 	if (context->updated)
-		give(parser, (struct element){.type = ELEMENT_CONTEXT,
-		                              .value = in_vmid ? context->VMID : context->ctxtID,
-		                              .has_thread = in_vmid ? context->updated_v : context->updated_c,
-		                              .is_64_bit = context->SF,
-		                              .level = context->EL});
+		give(parser,
+		     (struct element){.type = ELEMENT_CONTEXT,
+		                      .value = in_vmid ? context->VMID : context->ctxtID,
+		                      .has_thread = in_vmid ? context->updated_v : context->updated_c,
+		                      .is_64_bit = context->SF,
+		                      .level = context->EL});
 }
 
 static void give_counted(const struct packet_parser *parser, enum element_type type, uint32_t count)
@@ -119,10 +121,10 @@ static void give_rare(const struct packet_parser *parser, const ocsd_etmv4_i_pkt
 		give_address(parser, packet, ELEMENT_SOURCE_ADDRESS);
 		break;
 	case ETM4_PKT_I_EXCEPT:
-		give(parser,
-		     (struct element){.type = ELEMENT_EXCEPTION,
-		                      .value = packet->exception_info.exceptionType,
-		                      .is_target = packet->exception_info.addr_interp == ADDRESS_IS_TARGET});
+		give(parser, (struct element){.type = ELEMENT_EXCEPTION,
+		                              .value = packet->exception_info.exceptionType,
+		                              .is_target =
+		                                  packet->exception_info.addr_interp == ADDRESS_IS_TARGET});
 		break;
 	case ETM4_PKT_I_TIMESTAMP:
 		give(parser, (struct element){.type = ELEMENT_TIMESTAMP, .value = packet->ts.timestamp});
@@ -192,6 +194,7 @@ static ocsd_datapath_resp_t print_packet(const void *context, ocsd_datapath_op_t
 {
 	const struct packet_parser *parser = context;
 	char words[PACKET_TEXT_LIMIT];
+	LOCK_SCOPE(&parser->library->lock);
 	if (operation == OCSD_OP_DATA &&
 	    parser->library->ocsd_pkt_str(OCSD_PROTOCOL_ETMV4I, packet, words, sizeof words) == OCSD_OK)
 		strbuf_printf(parser->sink.text, "\tIdx:%" PRIu64 "; ID:%x;\t%s\n", (uint64_t)index,
@@ -226,9 +229,9 @@ struct error *packet_parser_new(struct opencsd *library, const struct etm_unit *
 	unsigned char channel;
 	ocsd_err_t status = parser->tree ? add_processor(parser, &channel) : OCSD_ERR_MEM;
 	if (status == OCSD_OK)
-		status = library->ocsd_dt_attach_packet_callback(
-		    parser->tree, channel, OCSD_C_API_CB_PKT_SINK, sink.text ? print_packet : take_packet,
-		    parser);
+		status =
+		    library->ocsd_dt_attach_packet_callback(parser->tree, channel, OCSD_C_API_CB_PKT_SINK,
+		                                            sink.text ? print_packet : take_packet, parser);
 	*result = status == OCSD_OK ? parser : NULL;
 	if (status == OCSD_OK)
 		return NULL;

@@ -10,7 +10,7 @@
 enum {
 	SYNC_SIZE = 12,
 	WINDOW_SIZE = 1024,
-	SMALL_WINDOW_SIZE = 32, /* where every sample of a step is held in memory */
+	SMALL_WINDOW_SIZE = 32,  /* where every sample of a step is held in memory */
 	SEARCH_LIMIT = 64 << 10, /* for a timestamp, or for the address after a cut */
 };
 
@@ -93,8 +93,8 @@ static void take_certain(void *context, const struct element *element)
 		return;
 	}
 	etm->has_context |= element->type == ELEMENT_CONTEXT;
-	bool is_meeting_point = element->type == ELEMENT_ADDRESS && etm->has_context &&
-	                        !follower->awaits_exception_address;
+	bool is_meeting_point =
+	    element->type == ELEMENT_ADDRESS && etm->has_context && !follower->awaits_exception_address;
 	if (etm->stage == STAGE_TAKING_OVER && !is_meeting_point)
 		watch(follower, element);
 	else if (element->type == ELEMENT_ATOMS)
@@ -262,7 +262,8 @@ struct error *etm_begin(struct trace_reader *reader, const struct trace_piece *p
 		struct packet_parser **parser = &etm->parsers[span->unit - shared->units.items];
 		if (!*parser)
 			TRY(packet_parser_new(shared->library, span->unit,
-			                      (struct packet_sink){.take = take_element, .context = etm}, parser));
+			                      (struct packet_sink){.take = take_element, .context = etm},
+			                      parser));
 	}
 	execution_begin(etm->follower.execution, piece);
 	begin_span(etm);

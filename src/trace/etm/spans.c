@@ -187,7 +187,11 @@ void etm_list_spans(const struct trace *trace, const struct aux_queue *queue,
                     const struct aux_buffer *only, bool cuts, struct arena *arena,
                     etm_span_vec *spans)
 {
-	struct lister lister = {.recording = trace->recording, .etm = trace->state, .queue = queue, .cuts = cuts, .spans = spans};
+	struct lister lister = {.recording = trace->recording,
+	                        .etm = trace->state,
+	                        .queue = queue,
+	                        .cuts = cuts,
+	                        .spans = spans};
 	lister.sources = ARENA_ARRAY(arena, const struct etm_unit *, TRACE_ID_COUNT);
 	name_sources(&lister);
 	size_t next_fragment = 0;
@@ -214,9 +218,9 @@ static void add_pieces(struct trace_pass *pass, uint32_t number, const etm_span_
 	for (size_t i = 0; i < listed->count; i++) {
 		spans[i] = listed->items[order[i].value];
 		if (!i || order[i].key != order[i - 1].key || (cuts && piece_bytes >= CUT_SIZE)) {
-			vec_push(&pass->pieces, (struct trace_piece){.queue = number,
-			                                             .stream = order[i].key,
-			                                             .detail = &spans[i]});
+			vec_push(
+			    &pass->pieces,
+			    (struct trace_piece){.queue = number, .stream = order[i].key, .detail = &spans[i]});
 			piece_bytes = 0;
 		}
 		vec_last(&pass->pieces)->size++;
