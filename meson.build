@@ -22,6 +22,11 @@ libraries = [
   dependency('libdw'),
   dependency('libzstd'),
   dependency('liblzma'),
+  dependency('ncursesw', version: '>=6', include_type: 'system').partial_dependency(
+    includes: true,
+    links: true,
+    link_args: true,
+  ),
   cc.find_library('deflate', has_headers: 'libdeflate.h'),
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
   cc.find_library('dl'),

@@ -4,8 +4,6 @@
 
 #include <ctype.h>
 
-#define HOT_PERCENT 5.0
-
 const char *percent_color(double percent)
 {
 	return percent >= HOT_PERCENT ? "\033[31m" : percent > NOTABLE_PERCENT ? "\033[32m" : NULL;

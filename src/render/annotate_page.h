@@ -9,6 +9,7 @@
 
 /* A share above this is coloured, and has its source line named. */
 #define NOTABLE_PERCENT 0.5
+#define HOT_PERCENT 5.0
 
 /* One function on its way to text. */
 struct page {

@@ -1,0 +1,68 @@
+/* The report and annotation browsers, as commands and other views open them. */
+#pragma once
+
+#include "render/annotate_text.h"
+#include "render/tui/tui.h"
+#include "view/report.h"
+
+/* What all annotations of one run share. Keys change the style, and the change lasts. */
+struct code_browser {
+	struct tui *tui;
+	struct annotate_style style;
+	enum syntax syntax;
+	struct source_cache *sources;
+	struct disassembler *disassembler; /* made when first needed, if NULL; the owner frees it */
+	struct strbuf search;              /* the owner frees it */
+	bool hides_jumps, shows_locations, shows_cycle_range, hides_loops, shows_source_pane;
+};
+
+/* The samples that an annotation counts, in every function that is reached from it. */
+struct code_scope {
+	const char *heading;           /* what narrows them, as "only thread 7"; or NULL */
+	struct session *session;       /* with no recording, only its images */
+	const struct profile *profile; /* has DIM_LOCATION; NULL with no recording */
+	const bool *hidden_sites;      /* by site of the profile; NULL if all count */
+	/* Selects the same samples from the recording; NULL if none can, and no more is read from it.
+	 */
+	const struct filter *filter;
+	const uint32_t *events; /* a column for each */
+	size_t event_count;
+	const struct code_scope *wider; /* what the w key switches to and from; or NULL */
+};
+
+struct code_place {
+	struct image *image;
+	const struct symbol *symbol;
+	uint64_t address; /* of the instruction to start on; 0 for the hottest */
+};
+
+/*
+ * Shows a function until the user leaves it; fails if its code cannot be read. < and > go through
+ * the scope's other functions that have samples, hottest first.
+ */
+struct error *browse_code(struct code_browser *browser, const struct code_scope *scope,
+                          struct code_place place) MUST_CHECK;
+
+/* A report of samples that keep coming. */
+struct live_report {
+	unsigned interval_ms;
+	/*
+	 * Frees the report and builds it again in place with these options, from the same session or a
+	 * new one. The cursor, folds and zooms are kept. Not called while another view is open.
+	 */
+	struct error *(*refresh)(void *context, struct report *report,
+	                         const struct report_options *options);
+	void (*describe)(void *context, struct line *line); /* a line under the title; may be NULL */
+	const struct tui_action *actions; /* more keys, with view->context; may be NULL */
+	void *context;
+};
+
+/*
+ * Shows a report, which it groups and builds again as the user asks; afterwards that can only be
+ * freed. `live` may be NULL.
+ */
+struct error *browse_report(struct code_browser *browser, struct report *report,
+                            const struct live_report *live) MUST_CHECK;
+
+/* Draws a report once, for the user to read while `work` goes on. */
+void preview_report(struct tui *tui, struct report *report, const char *work);

@@ -1,0 +1,56 @@
+/*
+ * One line of the screen, as characters with a look each. Whatever goes in comes out harmless: a
+ * control character, or one that the locale cannot show, is spelled out.
+ */
+#pragma once
+
+#include "base/strbuf.h"
+#include "base/vec.h"
+
+#include <wchar.h>
+
+enum look {
+	LOOK_PLAIN,
+	LOOK_STRONG,
+	LOOK_FAINT,
+	LOOK_HOT,
+	LOOK_WARM,
+	LOOK_ADDRESS,
+	LOOK_STRUCTURE,
+	LOOK_COUNT,
+};
+
+struct glyph {
+	wchar_t character;
+	uint8_t width, look;
+};
+
+/* A zeroed one is empty. */
+struct line {
+	VEC(struct glyph) glyphs;
+	int width; /* in columns */
+	bool is_highlighted;
+};
+
+typedef VEC(struct line) line_vec;
+
+/* The text is UTF-8, and may be untrusted. */
+void line_puts(struct line *line, enum look look, const char *text);
+void line_printf(struct line *line, enum look look, const char *format, ...) PRINTF_LIKE(3);
+
+/* Adds spaces up to that column. */
+void line_pad(struct line *line, int column);
+
+/* Gives every character from that column on one look. */
+void line_restyle(struct line *line, int column, enum look look);
+
+/* Appends the characters in the locale's encoding, without the spaces at the end. */
+void line_to_text(const struct line *line, struct strbuf *text);
+
+void line_free(struct line *line);
+void lines_free(line_vec *lines);
+
+/* Appends a line for each of the text's, broken at spaces to fit `width` unless that is 0. */
+void lines_add_text(line_vec *lines, enum look look, const char *text, int width);
+
+enum look look_of_share(double percent);

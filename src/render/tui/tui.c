@@ -1,0 +1,318 @@
+/* The loop that takes keys to actions, and the actions that every view has. */
+#include "render/tui/tui.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <time.h>
+
+enum {
+	WHEEL_ROWS = 3,
+	SHIFT_COLUMNS = 16,
+	HELP_KEYS_WIDTH = 16,
+	BOX_FRAME_WIDTH = 4,
+	ACTION_TABLES = 3,
+};
+
+struct error *tui_open(struct tui *tui, struct runtime *runtime, enum severity least_severity)
+{
+	*tui = (struct tui){.runtime = runtime, .least_severity = least_severity};
+	return screen_open(&tui->screen);
+}
+
+void tui_close(struct tui *tui)
+{
+	if (tui->screen)
+		screen_close(tui->screen);
+	vec_each (message, &tui->messages)
+		runtime_say(tui->runtime, message->severity, "%s", message->text);
+	messages_free(&tui->messages);
+	strbuf_free(&tui->status);
+	*tui = (struct tui){0};
+}
+
+void tui_go_to(struct tui_view *view, size_t row)
+{
+	view->cursor = row;
+	view->wants_centering = true;
+}
+
+void tui_say(struct tui *tui, const char *format, ...)
+{
+	tui->status.size = 0;
+	STRBUF_PRINT_ARGUMENTS(&tui->status, format);
+}
+
+void tui_busy(struct tui *tui, struct tui_view *view, const char *work)
+{
+	AUTO(line_free) struct line line = {0};
+	struct tui_view *current = tui->view;
+	if (view) {
+		tui->view = view;
+		view->tui = tui;
+	}
+	line_printf(&line, LOOK_STRONG, "%s...", work);
+	tui_draw(tui, &line);
+	tui->view = current;
+	screen_allow_interrupt();
+}
+
+struct error *tui_save(struct tui_view *view, const char *path)
+{
+	AUTO(strbuf_free) struct strbuf text = {0};
+	AUTO(lines_free) line_vec head = {0};
+	view->operations->head(view, &head);
+	for (size_t i = 0; i < head.count + view->row_count; i++) {
+		AUTO(line_free) struct line row = {0};
+		if (i >= head.count)
+			view->operations->row(view, i - head.count, &row);
+		line_to_text(i < head.count ? &head.items[i] : &row, &text);
+		strbuf_putc(&text, '\n');
+	}
+	AUTO(pending_file_close) struct pending_file file = {0};
+	TRY(pending_file_open(&file, path, 0644));
+	TRY(write_all(file.fd, path, text.data, text.size));
+	TRY(pending_file_commit(&file));
+	tui_say(view->tui, "Wrote %s", path);
+	return NULL;
+}
+
+static bool is_key(const struct tui_view *view, const char *name)
+{
+	return text_equal(view->tui->key.name, name);
+}
+
+static size_t moved(const struct tui_view *view, size_t row, bool back, size_t distance)
+{
+	return back ? row - MIN(row, distance) : MIN(row + distance, MAX(view->row_count, 1) - 1);
+}
+
+static struct error *step(struct tui_view *view)
+{
+	view->cursor = moved(view, view->cursor, is_key(view, "Up"), 1);
+	return NULL;
+}
+
+static struct error *scroll(struct tui_view *view)
+{
+	bool back = text_ends_with(view->tui->key.name, "Up");
+	size_t distance = text_starts_with(view->tui->key.name, "Wheel")
+	                      ? WHEEL_ROWS
+	                      : MAX(view->rows_area.height, 1);
+	view->top = moved(view, view->top, back, distance);
+	view->cursor = moved(view, view->cursor, back, distance);
+	return NULL;
+}
+
+static struct error *go_to_end(struct tui_view *view)
+{
+	view->cursor = moved(view, view->cursor, is_key(view, "Home"), view->row_count);
+	return NULL;
+}
+
+static struct error *shift(struct tui_view *view)
+{
+	int distance = text_ends_with(view->tui->key.name, "Left") ? -SHIFT_COLUMNS : SHIFT_COLUMNS;
+	view->shift = MAX(view->shift + distance, 0);
+	return NULL;
+}
+
+static struct error *click(struct tui_view *view)
+{
+	int row = view->tui->key.row - view->rows_area.top;
+	if (row >= 0 && row < view->rows_area.height && !view->operations->has_no_cursor)
+		view->cursor = moved(view, view->top, false, row);
+	return NULL;
+}
+
+static struct error *leave(struct tui_view *view)
+{
+	view->is_done = true;
+	return NULL;
+}
+
+static struct error *quit(struct tui_view *view)
+{
+	view->tui->is_quitting = true;
+	return NULL;
+}
+
+static int text_width(void)
+{
+	return screen_whole().width - BOX_FRAME_WIDTH;
+}
+
+static struct error *show_messages(struct tui_view *view)
+{
+	struct tui *tui = view->tui;
+	AUTO(lines_free) line_vec lines = {0};
+	vec_each (message, &tui->messages) {
+		if (message->severity < tui->least_severity)
+			continue;
+		vec_add(&lines);
+		lines_add_text(&lines, LOOK_PLAIN, message->text, text_width());
+	}
+	tui_show_text(tui, lines.count ? "Warnings and notes" : "No warnings or notes", &lines);
+	return NULL;
+}
+
+static struct error *show_help(struct tui_view *view);
+
+static const struct tui_action common_actions[] = {
+    {"Up Down", "move by a row", .run = step},
+    {"PgUp PgDn Space", "move by a screen", .run = scroll},
+    {"Wheel-Up Wheel-Down", "scroll", .run = scroll},
+    {"Click", "move to that row", .run = click},
+    {"Home End", "move to the first or last row", .run = go_to_end},
+    {"Left Right Shift-Left Shift-Right", "scroll sideways", .run = shift},
+    {"!", "read the warnings and notes", .run = show_messages},
+    {"h ? F1", "this help", .run = show_help},
+    {"q Esc", "leave this view", .run = leave},
+    {"Ctrl-C", "quit", .run = quit},
+    {0},
+};
+
+static const struct tui_action *action_table(const struct tui_view *view, size_t index)
+{
+	return index == 0   ? view->more_actions
+	       : index == 1 ? view->operations->actions
+	                    : common_actions;
+}
+
+static bool lists_key(const char *keys, const char *name)
+{
+	if (isdigit((unsigned char)*name))
+		name = "0-9";
+	for (size_t size; *keys; keys += size + (keys[size] != 0)) {
+		size = strcspn(keys, " ");
+		if (size == strlen(name) && !strncmp(keys, name, size))
+			return true;
+	}
+	return false;
+}
+
+static const struct tui_action *find_action(const struct tui_view *view, const char *key)
+{
+	for (size_t table = 0; table < ACTION_TABLES; table++)
+		for (const struct tui_action *at = action_table(view, table); at && at->keys; at++)
+			if (lists_key(at->keys, key) && (!at->applies || at->applies(view)))
+				return at;
+	return NULL;
+}
+
+/* Leaves out the keys that an earlier action takes. */
+static void add_help(const struct tui_view *view, const struct tui_action *action, line_vec *lines)
+{
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC string_vec keys = {0};
+	text_split(action->keys, " ", &arena, &keys);
+	struct line line = {0};
+	vec_each (key, &keys)
+		if (find_action(view, *key) == action)
+			line_printf(&line, LOOK_STRONG, "%s ", *key);
+	if (!line.width)
+		return;
+	line_pad(&line, HELP_KEYS_WIDTH);
+	line_puts(&line, LOOK_PLAIN, action->help);
+	vec_push(lines, line);
+}
+
+static struct error *show_help(struct tui_view *view)
+{
+	AUTO(lines_free) line_vec lines = {0};
+	for (size_t table = 0; table < ACTION_TABLES; table++)
+		for (const struct tui_action *at = action_table(view, table); at && at->keys; at++)
+			add_help(view, at, &lines);
+	tui_show_text(view->tui, "Keys", &lines);
+	return NULL;
+}
+
+static bool has_message(const struct tui *tui, const char *text)
+{
+	vec_each (message, &tui->messages)
+		if (text_equal(message->text, text))
+			return true;
+	return false;
+}
+
+/* They come in rising severity, so the gravest new one stays in the last line. */
+static void take_messages(struct tui *tui)
+{
+	AUTO(messages_free) message_vec taken = runtime_take_messages(tui->runtime);
+	vec_each (message, &taken) {
+		if (has_message(tui, message->text))
+			continue;
+		vec_push(&tui->messages, (struct message){message->severity, xstrdup(message->text)});
+		if (message->severity >= tui->least_severity)
+			tui_say(tui, "%.*s", (int)strcspn(message->text, "\n"), message->text);
+	}
+}
+
+static void draw(struct tui *tui)
+{
+	AUTO(line_free) struct line line = {.is_highlighted = true};
+	const struct tui_operations *operations = tui->view->operations;
+	size_t count = 0;
+	vec_each (message, &tui->messages)
+		count += message->severity >= tui->least_severity;
+	if (count)
+		line_printf(&line, LOOK_PLAIN, "[! %zu message%s] ", count, count == 1 ? "" : "s");
+	if (tui->status.size)
+		line_puts(&line, LOOK_PLAIN, strbuf_string(&tui->status));
+	else
+		line_printf(&line, LOOK_PLAIN, "%s%s", operations->placement == PLACE_BOX ? "" : "h help  ",
+		            operations->hint ? operations->hint : "q back");
+	tui_draw(tui, &line);
+}
+
+static void act(struct tui *tui)
+{
+	tui->status.size = 0;
+	const struct tui_action *action = find_action(tui->view, tui->key.name);
+	if (!action) {
+		tui_say(tui, "'%s' does nothing here; h lists the keys", tui->key.name);
+		return;
+	}
+	struct error *error = action->run(tui->view);
+	if (!error)
+		return;
+	if ((int)strlen(error->message) < text_width() && !strchr(error->message, '\n')) {
+		tui_say(tui, "%s", error->message);
+	} else {
+		AUTO(lines_free) line_vec lines = {0};
+		lines_add_text(&lines, LOOK_PLAIN, error->message, text_width());
+		tui_show_text(tui, "That did not work", &lines);
+	}
+	error_free(error);
+}
+
+static int64_t now_ms(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+struct error *tui_run(struct tui *tui, struct tui_view *view)
+{
+	view->tui = tui;
+	view->parent = tui->view;
+	view->is_done = false;
+	tui->view = view;
+	struct error *error = NULL;
+	for (int64_t ticked = now_ms(); !error && !view->is_done && !tui->is_quitting;) {
+		take_messages(tui);
+		draw(tui);
+		int64_t wait = ticked + view->tick_ms - now_ms();
+		tui->key = screen_read_key(tui->screen, view->tick_ms ? (int)MAX(wait, 0) : -1);
+		if (*tui->key.name) {
+			act(tui);
+		} else if (view->tick_ms && now_ms() >= ticked + view->tick_ms) {
+			error = view->operations->tick(view);
+			ticked = now_ms();
+		}
+	}
+	tui->view = view->parent;
+	return error;
+}

@@ -1,0 +1,106 @@
+/*
+ * The core of the terminal browser. A view is a list of rows with a cursor, described by a table of
+ * operations; its table of actions gives both its keys and its help. Views nest as calls do: an
+ * action opens another view with tui_run, which returns when the user leaves it.
+ */
+#pragma once
+
+#include "base/runtime.h"
+#include "render/tui/screen.h"
+
+struct tui_view;
+
+struct tui_action {
+	const char *keys; /* names as in struct key, between spaces; "0-9" is any digit */
+	const char *help;
+	/* An error is shown to the user, and the view goes on. The key is in tui->key. */
+	struct error *(*run)(struct tui_view *view);
+	bool (*applies)(const struct tui_view *view); /* NULL for always */
+};
+
+enum tui_placement {
+	PLACE_WHOLE,
+	PLACE_LOWER, /* a pane over the lower part of the view that opened it */
+	PLACE_BOX,   /* in the middle of that view, as large as its rows need */
+};
+
+/* Only `row` is required. */
+struct tui_operations {
+	const struct tui_action *actions; /* ended by NULL keys; they come before the common ones */
+	const char *hint;                 /* the main keys, for the last line */
+	enum tui_placement placement;
+	bool has_no_cursor; /* the keys only scroll */
+	void (*row)(struct tui_view *view, size_t index, struct line *line);
+	/* Lines above the rows, of which the first is the title; and lines below them. */
+	void (*head)(struct tui_view *view, line_vec *lines);
+	void (*foot)(struct tui_view *view, line_vec *lines);
+	/* Up to `height` lines beside the rows; none for no such pane. */
+	void (*side)(struct tui_view *view, int height, line_vec *lines);
+	/* Called every view->tick_ms while the view has the keys. An error ends tui_run. */
+	struct error *(*tick)(struct tui_view *view);
+};
+
+/* The first member of a view's own structure. */
+struct tui_view {
+	const struct tui_operations *operations;
+	size_t row_count, cursor;
+	unsigned tick_ms;                      /* 0 for no ticks */
+	const struct tui_action *more_actions; /* of whoever opened the view; or NULL */
+	void *context;                         /* for those */
+	bool is_done;                          /* set it to leave */
+
+	/* The core's. */
+	struct tui *tui;
+	struct tui_view *parent;
+	size_t top;
+	int shift;
+	bool wants_centering;
+	struct screen_area rows_area;
+};
+
+/* A zeroed one may be closed. */
+struct tui {
+	struct tui_screen *screen;
+	struct runtime *runtime;
+	enum severity least_severity;
+	struct tui_view *view;
+	struct key key;
+	struct strbuf status;
+	message_vec messages;
+	bool is_quitting;
+};
+
+/* The runtime's messages from `least_severity` up are shown, and all are given back on closing. */
+struct error *tui_open(struct tui *tui, struct runtime *runtime, enum severity least_severity)
+    MUST_CHECK;
+void tui_close(struct tui *tui);
+
+/* Shows the view until the user leaves it. Fails only if a tick does. */
+struct error *tui_run(struct tui *tui, struct tui_view *view) MUST_CHECK;
+
+/* Moves the cursor, to the middle of the screen if the row is not in sight. */
+void tui_go_to(struct tui_view *view, size_t row);
+
+/* Text for the last line, until the next key. */
+void tui_say(struct tui *tui, const char *format, ...) PRINTF_LIKE(2);
+
+/* Before work that may take long: draws the view, says what goes on and lets Ctrl-C through. */
+void tui_busy(struct tui *tui, struct tui_view *view, const char *work);
+
+/* Writes the view's head and all its rows to a file, and says so. */
+struct error *tui_save(struct tui_view *view, const char *path) MUST_CHECK;
+
+/* Dialogues. */
+
+/* The index of the line that the user chose, or NO_ID. */
+uint32_t tui_choose(struct tui *tui, const char *title, const line_vec *choices, size_t first);
+
+void tui_show_text(struct tui *tui, const char *title, const line_vec *lines);
+
+/* Appends what the user types; false if they give up. */
+bool tui_ask(struct tui *tui, const char *question, struct strbuf *answer);
+
+/* For this folder. */
+
+/* Draws the current view, with `last_line` under it. */
+void tui_draw(struct tui *tui, const struct line *last_line);
