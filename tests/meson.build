@@ -9,11 +9,12 @@ support = declare_dependency(
 )
 
 unit_tests = [
-  'span_map',
   'base',
   'code',
-  'image',
   'frame_rules',
+  'image',
+  'span_map',
+  'trace',
 ]
 
 foreach name : unit_tests

@@ -14,6 +14,25 @@ static struct error *widen_span(void *context, const struct sample *sample)
 	return NULL;
 }
 
+static void widen_by_traced(void *context, const struct sample *sample)
+{
+	if (sample->time)
+		error_free(widen_span(context, sample));
+}
+
+/* Whoever decodes the trace next meets the same error, and reports it. */
+static void widen_by_trace(const struct trace *trace, struct range *span)
+{
+	AUTO(trace_pass_end) struct trace_pass pass;
+	struct error *error = trace_pass_begin(&pass, trace, TRACE_NEEDS_TIME);
+	struct trace_reader *reader =
+	    trace_reader_new(&pass, (struct trace_sink){.sample = widen_by_traced, .context = span});
+	for (size_t piece = 0; !error && piece < pass.pieces.count; piece++)
+		error = trace_reader_decode(reader, piece);
+	trace_reader_finish(reader);
+	error_free(error);
+}
+
 struct range session_time_span(const struct session *session)
 {
 	const struct recording *recording = &session->recording;
@@ -29,6 +48,8 @@ struct range session_time_span(const struct session *session)
 		error_free(sample_reader_visit(&reader, chunk, session->runtime, widen_span, &span));
 		recording_release(recording, chunk);
 	}
+	if (session->trace)
+		widen_by_trace(session->trace, &span);
 	return span.first <= span.last ? span : (struct range){0};
 }
 

@@ -7,9 +7,9 @@
 #include "trace/trace.h"
 
 struct trace_decoder {
-	const char *name;    /* "Arm SPE" */
-	uint32_t types[2];   /* in AUXTRACE_INFO; 0 for none */
-	const char *letters; /* of --itrace; any other is refused by name */
+	const char *name;       /* "Arm SPE" */
+	uint32_t types[2];      /* in AUXTRACE_INFO; 0 for none */
+	const char *letters;    /* of --itrace; any other is refused by name */
 	bool follows_execution; /* it knows every instruction, and so heeds TRACE_NEEDS_EXACT */
 
 	/* Reads aux.info, adjusts the options, adds the events and sets `state`. Must be quick. */

@@ -64,9 +64,9 @@ static inline bool trace_same_stream(const struct trace_piece *a, const struct t
 
 struct trace_pass {
 	const struct trace *trace;
-	uint32_t needs;                 /* enum trace_need */
-	VEC(struct trace_piece) pieces; /* those of a stream are next to each other, and in order */
-	struct arena arena;             /* for the pieces' details; not thread-safe */
+	uint32_t needs;                  /* enum trace_need */
+	VEC(struct trace_piece) pieces;  /* those of a stream are next to each other, and in order */
+	struct arena arena;              /* for the pieces' details; not thread-safe */
 	struct call_stretch **stretches; /* by piece, where call chains are rebuilt */
 	pthread_mutex_t lock;
 	struct key_table gaps; /* cause, image: count, first position, bytes */

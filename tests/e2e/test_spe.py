@@ -128,6 +128,19 @@ def test_sums_equal_single_samples(tmp_path):
     assert sum(n for key, n in summed.items() if key[0] == "branch-miss") == flags.count("/miss")
 
 
+def test_shares_of_the_time_span_split_the_samples(tmp_path):
+    path, records = make_spe(tmp_path)
+    halves = [sum(report(path, "comm", "--itrace=i", "--time", f"50%/{part}").values())
+              for part in (1, 2)]
+    assert sum(halves) == len(records) and min(halves) > len(records) / 3
+
+
+def test_record_statistics_leave_out_the_classes(tmp_path):
+    path, _ = make_spe(tmp_path, "bytes=1000")
+    text = hotlens("report", "-i", path, "--stats", "--no-skip-empty").stdout
+    assert re.findall(r"^(\S+) stats:$", text, re.M) == ["arm_spe_0//"]
+
+
 def test_calls_and_returns_are_not_memory_samples(tmp_path):
     path, _ = make_spe(tmp_path, "rare=2")
     lines = words(script(path, "--itrace=bM", "-F", "time,event,flags", "--ns").stdout)
@@ -180,6 +193,17 @@ def test_a_record_that_lost_its_end_is_not_joined_to_the_next(tmp_path):
     samples, said = decoded(path)
     assert samples == written(records[:10] + records[11:])
     assert "has 1 gap," in said and "64 of its" in said
+
+
+def test_a_record_cut_by_a_full_buffer_is_a_loss_and_not_damage(tmp_path):
+    path, records = make_spe(tmp_path, "cpus=1")
+    last = records[199][2]
+    fragment = struct.pack("<IHHQQ", 11, 0, 64, 0, 200 * 64)
+    data = path.read_bytes().replace(last, last[:20] + bytes(44))
+    path.write_bytes(data.replace(fragment + bytes(8), fragment + struct.pack("<Q", 5)))
+    samples, said = decoded(path)
+    assert samples == written(records[:199] + records[200:])
+    assert "buffer was full" in said and "damaged" not in said
 
 
 def test_any_damage_is_survived(tmp_path):

@@ -278,8 +278,7 @@ static void add_trace(struct maker *maker)
 static void add_metadata(struct maker *maker)
 {
 	const struct settings *is = &maker->is;
-	add_words(maker, RECORD_TIME_CONV, 0, NULL, 3,
-	          (uint64_t[]){10, NANOSECONDS_PER_TICK << 10, 0});
+	add_words(maker, RECORD_TIME_CONV, 0, NULL, 3, (uint64_t[]){10, NANOSECONDS_PER_TICK << 10, 0});
 	const uint64_t old[] = {PMU_TYPE, !is->per_thread}, header[] = {2, 4, PMU_TYPE, is->cpus};
 	AUTO_VEC u64_vec words = {0};
 	vec_push(&words, pair(maker, 4, 0));
@@ -365,17 +364,17 @@ static void set_option(struct settings *settings, const char *word)
 static void begin(struct maker *maker)
 {
 	const struct settings *is = &maker->is;
-	maker->event = (struct event){
-	    .name = "arm_spe_0//",
-	    .group_size = 1,
-	    .attr = {.type = PMU_TYPE,
-	             .size = 128,
-	             .config = is->timestamps,
-	             .sample_period = 4096,
-	             .sample_type = SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID | SAMPLE_ADDR |
-	                            SAMPLE_DATA_SRC | SAMPLE_PHYS_ADDR |
-	                            (is->per_thread ? 0 : SAMPLE_TIME | SAMPLE_CPU),
-	             .flags = BIT(ATTR_SAMPLE_ID_ALL)}};
+	maker->event =
+	    (struct event){.name = "arm_spe_0//",
+	                   .group_size = 1,
+	                   .attr = {.type = PMU_TYPE,
+	                            .size = 128,
+	                            .config = is->timestamps,
+	                            .sample_period = 4096,
+	                            .sample_type = SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID |
+	                                           SAMPLE_ADDR | SAMPLE_DATA_SRC | SAMPLE_PHYS_ADDR |
+	                                           (is->per_thread ? 0 : SAMPLE_TIME | SAMPLE_CPU),
+	                            .flags = BIT(ATTR_SAMPLE_ID_ALL)}};
 	vec_push(&maker->event.ids, EVENT_ID);
 	AUTO_FREE char *cpu_id = xasprintf("0x%016" PRIx64, is->midr);
 	AUTO_FREE char *cpu_list = xasprintf("0-%" PRIu64, is->cpus - 1);

@@ -84,7 +84,7 @@ static void add_event(const struct event *event, const uint64_t *counts, bool sk
                       struct strbuf *text)
 {
 	static const char *const names[KINDS] = {"SAMPLE", "LOST_SAMPLES", "LOST_SAMPLES (BPF)"};
-	if (skip_empty && !(counts[SAMPLES] | counts[LOST] | counts[FILTERED]))
+	if (event->synthesized || (skip_empty && !(counts[SAMPLES] | counts[LOST] | counts[FILTERED])))
 		return;
 	strbuf_puts_visible(text, event->name);
 	strbuf_puts(text, " stats:\n");

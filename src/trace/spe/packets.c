@@ -6,7 +6,8 @@ enum {
 	COUNTER = 0x98,
 	LONGEST_PACKET = 10,
 	PREFETCH_DISTANCE = 1024,
-	REPEATABLE = BIT(SPE_OTHER_ADDRESS) | BIT(SPE_OTHER_COUNTER) | BIT(SPE_CONTEXT_RESERVED),
+	REPEATABLE = BIT(SPE_PADDING) | BIT(SPE_OTHER_ADDRESS) | BIT(SPE_OTHER_COUNTER) |
+	             BIT(SPE_CONTEXT_RESERVED),
 	OPERATIONS = BIT(SPE_OTHER_OPERATION) | BIT(SPE_MEMORY_OPERATION) | BIT(SPE_BRANCH_OPERATION),
 };
 
@@ -96,23 +97,22 @@ enum spe_reading spe_read_record(struct bytes buffer, size_t offset, struct spe_
 	record->start = offset;
 	__builtin_prefetch(buffer.data + MIN(offset + PREFETCH_DISTANCE, buffer.size));
 	size_t limit = MIN(buffer.size, offset + SPE_RECORD_LIMIT);
-	uint32_t present = 0, doubled = 0;
+	uint32_t present = 0;
 	for (;; packet = next_packet(buffer, offset)) {
-		doubled |= present & BIT(packet.field);
+		if (UNLIKELY((present | BIT(SPE_INVALID)) & ~REPEATABLE & BIT(packet.field)))
+			return SPE_DAMAGED;
 		present |= BIT(packet.field);
 		record->values[packet.field] = packet.payload;
 		offset += packet.size;
 		if (packet.field >= SPE_END)
 			break;
-		if (UNLIKELY(!packet.field || offset >= limit))
+		if (UNLIKELY(offset >= limit))
 			return SPE_DAMAGED;
 	}
 	record->present = present;
 	record->end = offset;
 	uint32_t operations = present & OPERATIONS;
-	bool is_two_records =
-	    doubled & ~(REPEATABLE | BIT(SPE_PADDING)) || operations & (operations - 1);
-	return is_two_records || !spe_has(record, SPE_PC) ? SPE_DAMAGED : SPE_READ;
+	return operations & (operations - 1) || !spe_has(record, SPE_PC) ? SPE_DAMAGED : SPE_READ;
 }
 
 size_t spe_find_record(struct bytes buffer, size_t offset)

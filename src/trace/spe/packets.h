@@ -3,7 +3,7 @@
 
 #include "base/cursor.h"
 
-/* What a packet holds. Each is in a record at most once, but for the first four. */
+/* What a packet holds. A record has at most one of each that it has a use for. */
 enum spe_field {
 	SPE_INVALID,
 	SPE_PADDING,
