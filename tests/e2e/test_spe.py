@@ -214,7 +214,8 @@ def test_any_damage_is_survived(tmp_path):
     for attempt in range(60):
         data = bytearray(clean)
         for _ in range(generator.choice([1, 3, 30])):
-            data[start + generator.randrange(200 if attempt % 2 else size)] = generator.randrange(256)
+            offset = generator.randrange(200 if attempt % 2 else size)
+            data[start + offset] = generator.randrange(256)
         path.write_bytes(data)
         command = generator.choice([["script"], ["script", "-D"], ["report", "--stdio"]])
         assert hotlens(*command, "-i", path, status=None).returncode in (0, 1)
