@@ -9,7 +9,7 @@ struct dump;
 
 /* Free it even after an error. script and report call different records "unhandled". */
 struct error *dump_new(const struct session *session, const struct stack_options *stack,
-                       bool for_script, struct dump **dump) MUST_CHECK;
+                       bool for_script, struct dump **result) MUST_CHECK;
 void dump_free(struct dump *dump);
 
 /* The order that delivers every record. */

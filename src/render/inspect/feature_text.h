@@ -8,7 +8,7 @@ bool feature_is_listed(uint64_t feature);
 bool feature_needs_full(uint64_t feature);
 
 /* Of a listed feature. If the section is malformed, the runtime is told and nothing is appended. */
-void feature_text(const struct recording *recording, enum feature feature, struct bytes section,
+void feature_text(const struct recording *recording, enum feature feature, struct bytes bytes,
                   struct runtime *runtime, struct strbuf *text);
 
 /* "name{leader,member}" */

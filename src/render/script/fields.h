@@ -66,7 +66,7 @@ struct field_choices {
 };
 
 /* One -F option: "[TYPE:]FIELD,..." or "[TYPE:]+FIELD,-FIELD,...". */
-struct error *field_choices_parse(struct field_choices *choices, const char *list) MUST_CHECK;
+struct error *field_choices_parse(struct field_choices *choices, const char *text) MUST_CHECK;
 
 /* Fills one mask for each event, or says why a chosen field cannot be printed. */
 struct error *fields_of_events(const struct field_choices *choices,
