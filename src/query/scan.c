@@ -9,7 +9,7 @@ enum {
 
 #define COMMON_DIMENSIONS \
 	(BIT(DIM_EVENT) | BIT(DIM_COMM) | BIT(DIM_THREAD) | BIT(DIM_LOCATION) | BIT(DIM_STACK))
-#define BRANCH_DIMENSIONS \
+#define BRANCH_DIMENSIONS                                                                         \
 	(BIT(DIM_BRANCH_FROM) | BIT(DIM_BRANCH_TO) | BIT(DIM_BRANCH_FLAGS) | BIT(DIM_BRANCH_CYCLES) | \
 	 BIT(DIM_BLOCK_START))
 
