@@ -167,6 +167,25 @@ void recording_release(const struct recording *recording, const struct chunk *ch
 	file_release_pages((struct bytes){recording_walk(recording, chunk).at, chunk->size});
 }
 
+void recording_release_around(const struct recording *recording, uint64_t position, uint64_t size)
+{
+	enum {
+		FAULT_AROUND = 64 << 10
+	};
+	const struct segment *segment = segment_at(recording, position);
+	uint64_t offset = position - segment->position, start = offset - MIN(offset, FAULT_AROUND);
+	uint64_t end = MIN(offset + size + FAULT_AROUND, segment->bytes.size);
+	file_release_pages((struct bytes){segment->bytes.data + start, end - start});
+}
+
+struct record recording_record_onward(const struct recording *recording, uint64_t position,
+                                      const struct chunk **chunk)
+{
+	for (; position - (*chunk)->position >= (*chunk)->size; ++*chunk)
+		recording_release(recording, *chunk);
+	return recording_record_at(recording, position);
+}
+
 struct error *recording_error(const struct recording *recording, uint64_t position,
                               const char *format, ...)
 {

@@ -117,6 +117,16 @@ bool record_walk_next(struct record_walk *walk, struct record *record);
 /* Gives back the memory of a chunk that has been read. */
 void recording_release(const struct recording *recording, const struct chunk *chunk);
 
+/* The same for any bytes at a position, with the pages that the kernel maps in beside them. */
+void recording_release_around(const struct recording *recording, uint64_t position, uint64_t size);
+
+/*
+ * recording_record_at for positions in ascending order. `chunk` starts at the first and follows
+ * them, releasing those that it leaves.
+ */
+struct record recording_record_onward(const struct recording *recording, uint64_t position,
+                                      const struct chunk **chunk);
+
 /* The event that an id belongs to, or NO_ID. */
 uint32_t recording_event_of_id(const struct recording *recording, uint64_t id);
 

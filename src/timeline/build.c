@@ -225,9 +225,7 @@ static void collect_steps(struct builder *builder, struct runtime *runtime, step
 	const struct chunk *chunk = recording->chunks.items;
 	size_t damaged = 0;
 	vec_each (position, &recording->side_records) {
-		for (; *position - chunk->position >= chunk->size; chunk++)
-			recording_release(recording, chunk);
-		struct record record = recording_record_at(recording, *position);
+		struct record record = recording_record_onward(recording, *position, &chunk);
 		if (!shapes_timeline(record.type))
 			continue;
 		struct decoded_record decoded;

@@ -173,9 +173,10 @@ void aux_read(struct aux_data *aux, const struct recording *recording, struct ru
 {
 	*aux = (struct aux_data){.cpus = KEY_TABLE(1, 0)};
 	struct aux_reading reading = {aux, recording, KEY_TABLE(1, 0), {0}};
+	const struct chunk *chunk = recording->chunks.items;
 	bool damage_told = false;
 	vec_each (position, &recording->side_records) {
-		struct record record = recording_record_at(recording, *position);
+		struct record record = recording_record_onward(recording, *position, &chunk);
 		struct error *damage = read_record(&reading, &record);
 		if (damage_told)
 			error_free(damage);

@@ -386,8 +386,9 @@ static bool read_records(struct trace_reader *reader)
 	for (int left = STEP_RECORDS; left; left--) {
 		enum spe_reading reading = spe_read_record(state->bytes, state->offset, &record);
 		if (UNLIKELY(reading == SPE_NO_MORE)) {
-			file_release_pages(
-			    (struct bytes){state->bytes.data + state->start, state->bytes.size - state->start});
+			recording_release_around(reader->trace->recording,
+			                         state->buffer->data_position + state->start,
+			                         state->bytes.size - state->start);
 			return false;
 		}
 		if (UNLIKELY(reading == SPE_DAMAGED)) {
