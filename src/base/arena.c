@@ -7,7 +7,7 @@
 
 enum {
 	FIRST_BLOCK = 2048,
-	LARGEST_BLOCK = 1 << 20
+	LARGEST_BLOCK = (2 << 20) - 64 /* with its header, one huge page */
 };
 
 struct arena_block {
@@ -23,7 +23,9 @@ static void *take(struct arena *arena, size_t size)
 	if (!arena->blocks || size > arena->capacity - arena->used) {
 		size_t usual = arena->blocks ? MIN(arena->capacity * 2, LARGEST_BLOCK) : FIRST_BLOCK;
 		size_t capacity = MAX(size, usual);
-		struct arena_block *block = xmalloc(sizeof *block + capacity);
+		struct arena_block *block = capacity < LARGEST_BLOCK
+		                                ? xmalloc(sizeof *block + capacity)
+		                                : xmalloc_filled_soon(1, sizeof *block + capacity);
 		block->older = arena->blocks;
 		*arena = (struct arena){.blocks = block, .capacity = capacity};
 	}

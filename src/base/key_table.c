@@ -6,8 +6,12 @@ void key_table_append(struct key_table *table, const uint64_t *key)
 {
 	if (table->count == table->capacity) {
 		table->capacity = MAX(table->capacity * 2, 8);
-		table->rows = xreallocarray(table->rows, table->capacity,
-		                            (table->key_words + table->value_words) * sizeof *key);
+		size_t row_size = MAX(table->key_words + table->value_words, 1) * sizeof *key;
+		uint64_t *rows = xmalloc_filled_soon(table->capacity, row_size);
+		if (table->count)
+			memcpy(rows, table->rows, table->count * row_size);
+		free(table->rows);
+		table->rows = rows;
 	}
 	uint64_t *row = key_table_key(table, table->count++);
 	for (uint32_t word = 0; word < table->key_words; word++)
@@ -15,30 +19,35 @@ void key_table_append(struct key_table *table, const uint64_t *key)
 	memset(row + table->key_words, 0, table->value_words * sizeof *row);
 }
 
+void key_table_add_batch(struct key_table *table, const uint64_t *keys, size_t stride, size_t count,
+                         uint32_t *ids)
+{
+	while (table->count + count >= table->index.mask / 2)
+		id_index_grow(&table->index);
+	const struct id_slot *slots = table->index.slots;
+	uint32_t hashes[KEY_BATCH], mask = table->index.mask;
+	for (size_t i = 0; i < count; i++) {
+		hashes[i] = hash_words(keys + i * stride, table->key_words);
+		__builtin_prefetch(&slots[hashes[i] & mask]);
+	}
+	for (size_t i = 0; i < count; i++) {
+		struct id_slot slot = slots[hashes[i] & mask];
+		if (slot.id_plus_one && slot.hash == hashes[i])
+			__builtin_prefetch(key_table_key(table, slot.id_plus_one - 1));
+	}
+	for (size_t i = 0; i < count; i++) {
+		struct id_slot *slot = key_table_probe(table, keys + i * stride, hashes[i]);
+		if (!slot->id_plus_one) {
+			key_table_append(table, keys + i * stride);
+			*slot = (struct id_slot){.hash = hashes[i], .id_plus_one = table->count};
+		}
+		ids[i] = slot->id_plus_one - 1;
+	}
+}
+
 void key_table_free(struct key_table *table)
 {
 	free(table->rows);
 	free(table->index.slots);
 	*table = KEY_TABLE(table->key_words, table->value_words);
-}
-
-static const struct id_slot *home_slot(const struct key_table *table, const uint64_t *key)
-{
-	return &table->index.slots[(uint32_t)hash_words(key, table->key_words) & table->index.mask];
-}
-
-void key_table_prefetch(const struct key_table *table, const uint64_t *keys, size_t stride,
-                        size_t count)
-{
-	enum {
-		ROWS_IN_CACHE = 1 << 13
-	};
-	if (table->count < ROWS_IN_CACHE)
-		return;
-	for (size_t i = 0; i < count; i++)
-		__builtin_prefetch(home_slot(table, keys + i * stride));
-	for (size_t i = 0; i < count; i++) {
-		uint32_t id_plus_one = home_slot(table, keys + i * stride)->id_plus_one;
-		__builtin_prefetch(key_table_key(table, id_plus_one - !!id_plus_one));
-	}
 }

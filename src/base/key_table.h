@@ -26,21 +26,24 @@ static inline uint64_t *key_table_values(const struct key_table *table, uint32_t
 	return key_table_key(table, id) + table->key_words;
 }
 
+static inline bool key_table_has_key(const struct key_table *table, uint32_t id,
+                                     const uint64_t *key)
+{
+	const uint64_t *stored = key_table_key(table, id);
+	uint64_t difference = 0;
+	for (uint32_t word = 0; word < table->key_words; word++)
+		difference |= stored[word] ^ key[word];
+	return !difference;
+}
+
 /* The slot that holds `key`, or the empty one where it belongs. */
 static inline struct id_slot *key_table_probe(const struct key_table *table, const uint64_t *key,
                                               uint32_t hash)
 {
 	for (uint32_t at = hash;; at++) {
 		struct id_slot *slot = &table->index.slots[at & table->index.mask];
-		if (!slot->id_plus_one)
-			return slot;
-		if (slot->hash != hash)
-			continue;
-		const uint64_t *stored = key_table_key(table, slot->id_plus_one - 1);
-		uint64_t difference = 0;
-		for (uint32_t word = 0; word < table->key_words; word++)
-			difference |= stored[word] ^ key[word];
-		if (!difference)
+		if (!slot->id_plus_one ||
+		    (slot->hash == hash && key_table_has_key(table, slot->id_plus_one - 1, key)))
 			return slot;
 	}
 }
@@ -60,6 +63,17 @@ static inline uint32_t key_table_add(struct key_table *table, const uint64_t *ke
 	return slot->id_plus_one - 1;
 }
 
+enum {
+	KEY_BATCH = 64
+};
+
+/*
+ * key_table_add for up to KEY_BATCH keys that lie `stride` words apart. In a table larger than the
+ * caches this is several times faster, since the misses overlap.
+ */
+void key_table_add_batch(struct key_table *table, const uint64_t *keys, size_t stride, size_t count,
+                         uint32_t *ids);
+
 /* The values of `key`, which is added if new. */
 static inline uint64_t *key_table_at(struct key_table *table, const uint64_t *key)
 {
@@ -74,10 +88,6 @@ static inline uint32_t key_table_find(const struct key_table *table, const uint6
 		return NO_ID;
 	return key_table_probe(table, key, hash_words(key, table->key_words))->id_plus_one - 1;
 }
-
-/* Brings into the cache what looking up `count` keys, `stride` words apart, will read. */
-void key_table_prefetch(const struct key_table *table, const uint64_t *keys, size_t stride,
-                        size_t count);
 
 /* Leaves an empty table of the same shape. */
 void key_table_free(struct key_table *table);

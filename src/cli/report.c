@@ -168,6 +168,11 @@ static struct error *inspect(const struct report_settings *settings, const struc
 	if (settings->tasks || settings->mappings)
 		return inspect_tasks(session, settings->mappings, output);
 	struct stack_options stacks = stack_options_of(settings);
+	if (settings->dump && !settings->header && !settings->input.quiet) {
+		AUTO(strbuf_free) struct strbuf hint = {0};
+		strbuf_puts(&hint, HEADER_HINT);
+		TRY(output_write(output, &hint));
+	}
 	if (settings->dump)
 		TRY(inspect_dump(session, &stacks, settings->unsorted, output));
 	return inspect_stats(session, settings->report.skip_empty, output);

@@ -1,9 +1,11 @@
 #include "query/bundles.h"
 
 #include "base/parallel.h"
+#include "base/sort.h"
 
 enum {
-	STACK_BATCH = 2048
+	STACK_BATCH = 2048,
+	BUNDLE_KEY_WORDS = 3,
 };
 
 struct bundler {
@@ -12,6 +14,7 @@ struct bundler {
 	struct key_context *context;
 	sort_key_vec site_keys, place_keys;
 	uint64_t *words;
+	size_t most_frames;  /* of one location */
 	uint32_t *stand_ins; /* by place */
 	struct path *paths;  /* by stack */
 };
@@ -24,10 +27,12 @@ static uint32_t classify(struct bundler *bundler, struct classes *classes, const
 		bundler->words[first_word + 2 * i] = value.high;
 		bundler->words[first_word + 2 * i + 1] = value.low;
 	}
-	uint32_t id = key_table_add(&classes->table, bundler->words);
-	if (id == classes->examples.count)
+	if (classes->table.count && key_table_has_key(&classes->table, classes->last, bundler->words))
+		return classes->last;
+	classes->last = key_table_add(&classes->table, bundler->words);
+	if (classes->last == classes->examples.count)
 		vec_push(&classes->examples, example);
-	return id;
+	return classes->last;
 }
 
 static void classify_places(struct bundler *bundler)
@@ -69,6 +74,8 @@ static void choose_stand_ins(struct bundler *bundler)
 	AUTO(key_table_free) struct key_table nodes = KEY_TABLE(4, 0), kinds = KEY_TABLE(1, 1);
 	bundles->node_of_place = NEW_ARRAY(uint32_t, places->count);
 	bundler->stand_ins = NEW_ARRAY(uint32_t, places->count);
+	for (uint32_t location = 0; location < places->profile->locations.count; location++)
+		bundler->most_frames = MAX(bundler->most_frames, location_frames(places, location).count);
 	for (uint32_t place = 0; place < places->count; place++) {
 		uint64_t node = bundles->node_of_place[place] = find_node(bundler, &nodes, place);
 		uint64_t *first =
@@ -82,51 +89,117 @@ static void choose_stand_ins(struct bundler *bundler)
 	}
 }
 
+/* `room` must hold the longest path that so many locations can make. */
+static struct path spell_out(const struct bundler *bundler, struct location_list stack,
+                             uint32_t *room)
+{
+	const struct id_range *frames = bundler->context->places->frames;
+	const uint32_t *stand_ins = bundler->stand_ins;
+	bool backwards = bundler->plan->caller_first;
+	ptrdiff_t step = backwards ? -1 : 1,
+	          first = backwards ? (ptrdiff_t)(stack.count * bundler->most_frames) - 1 : 0;
+	ptrdiff_t at = first;
+	for (size_t i = 0; i < stack.count; i++) {
+		struct id_range range = frames ? frames[stack.ids[i]] : (struct id_range){stack.ids[i], 1};
+		for (uint32_t place = range.first; place < range.first + range.count; place++) {
+			room[at] = stand_ins[place];
+			at += stand_ins[place] == NO_ID ? 0 : step;
+		}
+	}
+	return backwards ? (struct path){room + (at + 1), first - at} : (struct path){room, at};
+}
+
 static void make_paths(void *context, unsigned worker, size_t batch)
 {
 	struct bundler *bundler = context;
 	const struct profile *profile = bundler->context->profile;
 	struct interner *storage = &bundler->bundles->path_storage.items[worker];
-	AUTO_VEC u32_vec path = {0};
+	AUTO_VEC u32_vec room = {0};
 	for (size_t id = batch * STACK_BATCH;
 	     id < MIN((batch + 1) * STACK_BATCH, profile->stacks.count); id++) {
 		struct location_list stack = profile_stack(profile, id);
-		path.count = 0;
-		for (size_t i = 0; i < stack.count; i++) {
-			struct id_range frames = location_frames(bundler->context->places, stack.ids[i]);
-			for (uint32_t place = frames.first; place < frames.first + frames.count; place++)
-				if (LIKELY(bundler->stand_ins[place] != NO_ID))
-					vec_push(&path, bundler->stand_ins[place]);
-		}
-		for (size_t i = 0; bundler->plan->caller_first && i < path.count / 2; i++) {
-			uint32_t inner = path.items[i];
-			path.items[i] = path.items[path.count - 1 - i];
-			path.items[path.count - 1 - i] = inner;
-		}
-		uint32_t stored = interner_add(storage, path.items, path.count * sizeof *path.items);
+		vec_reserve(&room, stack.count * bundler->most_frames);
+		struct path path = spell_out(bundler, stack, room.items);
+		uint32_t stored = interner_add(storage, path.places, path.count * sizeof *path.places);
 		bundler->paths[id] =
 		    (struct path){(const uint32_t *)storage->entries.items[stored].data, path.count};
 	}
 }
 
-static void bundle_site(struct bundler *bundler, uint32_t site)
+static struct bundle bundle_of_site(struct bundler *bundler, uint32_t site)
 {
 	struct bundles *bundles = bundler->bundles;
 	const struct profile *profile = bundler->context->profile;
-	struct bundle bundle = {.event = site_get(profile, site, DIM_EVENT), .place = NO_ID};
+	struct bundle bundle = {.event = site_get(profile, site, DIM_EVENT)};
 	bundler->words[0] = bundler->plan->table_of_event[bundle.event];
 	bundle.site_class = classify(bundler, &bundles->site_classes, &bundler->site_keys, 1,
 	                             (struct subject){.site = site}, site);
 	if (profile->dimensions & BIT(DIM_LOCATION))
-		bundle.place = site_get(profile, site, DIM_LOCATION);
+		bundle.own_class = bundles->class_of_place[site_get(profile, site, DIM_LOCATION)];
 	if (bundler->paths)
 		bundle.path = bundler->paths[site_get(profile, site, DIM_STACK)];
-	uint64_t key[] = {(uint64_t)bundle.site_class << 32 | bundle_own_class(bundles, &bundle),
-	                  bundle.event, (uintptr_t)bundle.path.places};
-	uint32_t id = key_table_add(&bundles->sums, key);
-	if (id == bundles->items.count)
-		vec_push(&bundles->items, bundle);
-	sums_add_site(&bundler->plan->sums, profile, site, key_table_values(&bundles->sums, id));
+	return bundle;
+}
+
+/* Returns the first site that it did not take. */
+static size_t bundle_sites(struct bundler *bundler, size_t site)
+{
+	struct bundles *bundles = bundler->bundles;
+	const struct profile *profile = bundler->context->profile;
+	struct bundle batch[KEY_BATCH];
+	uint64_t keys[KEY_BATCH][BUNDLE_KEY_WORDS];
+	uint32_t sites[KEY_BATCH], ids[KEY_BATCH];
+	size_t count = 0;
+	for (; site < profile->site_count && count < KEY_BATCH; site++) {
+		if (bundler->plan->site_hidden && bundler->plan->site_hidden[site])
+			continue;
+		struct bundle bundle = batch[count] = bundle_of_site(bundler, site);
+		keys[count][0] = (uint64_t)bundle.site_class << 32 | bundle.own_class;
+		keys[count][1] = (uintptr_t)bundle.path.places;
+		keys[count][2] = bundle.event;
+		sites[count++] = site;
+	}
+	if (!count)
+		return site;
+	key_table_add_batch(&bundles->sums, keys[0], BUNDLE_KEY_WORDS, count, ids);
+	for (size_t i = 0; i < count; i++) {
+		batch[i].sums = ids[i];
+		if (ids[i] == bundles->items.count)
+			vec_push(&bundles->items, batch[i]);
+		sums_add_site(&bundler->plan->sums, profile, sites[i],
+		              key_table_values(&bundles->sums, ids[i]));
+	}
+	return site;
+}
+
+static void sort_bundles(struct bundles *bundles, unsigned threads)
+{
+	size_t count = bundles->items.count;
+	AUTO_FREE struct bundle *unsorted = bundles->items.items;
+	AUTO_FREE struct sort_pair *order = xmalloc_filled_soon(count, sizeof *order);
+	AUTO_FREE struct sorted_path *paths = xmalloc_filled_soon(count, sizeof *paths);
+	for (size_t i = 0; i < count; i++)
+		order[i] =
+		    (struct sort_pair){(uint64_t)unsorted[i].event << 32 | unsorted[i].site_class, i};
+	sort_pairs(order, count);
+	for (size_t i = 0, first = 0; i < count; i++) {
+		paths[i] = (struct sorted_path){unsorted[order[i].value].path, order[i].value, 0};
+		if (i + 1 == count || order[i + 1].key != order[i].key) {
+			paths_sort(paths + first, i + 1 - first, threads);
+			first = i + 1;
+		}
+	}
+	bundles->items.items = xmalloc_filled_soon(count, sizeof *unsorted);
+	bundles->items.capacity = count;
+	bundles->before = NEW_ARRAY(struct counts, count + 1);
+	for (size_t i = 0; i < count; i++) {
+		struct bundle *bundle = &bundles->items.items[i];
+		*bundle = unsorted[paths[i].id];
+		bundle->shared = paths[i].shared;
+		const uint64_t *sums = bundle_sums(bundles, bundle);
+		bundles->before[i + 1] = bundles->before[i];
+		counts_add(&bundles->before[i + 1], (struct counts){sums[SUM_SAMPLES], sums[SUM_PERIOD]});
+	}
 }
 
 void bundles_build(struct bundles *bundles, const struct bundle_plan *plan,
@@ -144,7 +217,7 @@ void bundles_build(struct bundles *bundles, const struct bundle_plan *plan,
 	*bundles = (struct bundles){.plan = plan,
 	                            .site_classes.table = KEY_TABLE(1 + 2 * bundler.site_keys.count, 0),
 	                            .place_classes.table = KEY_TABLE(2 * bundler.place_keys.count, 0),
-	                            .sums = KEY_TABLE(3, plan->sums.words)};
+	                            .sums = KEY_TABLE(BUNDLE_KEY_WORDS, plan->sums.words)};
 	progress_begin(runtime, "Grouping", 0);
 	classify_places(&bundler);
 	if (plan->paths) {
@@ -154,9 +227,10 @@ void bundles_build(struct bundles *bundles, const struct bundle_plan *plan,
 		parallel_each(runtime->threads, (profile->stacks.count + STACK_BATCH - 1) / STACK_BATCH,
 		              make_paths, &bundler);
 	}
-	for (size_t site = 0; site < profile->site_count; site++)
-		if (!plan->site_hidden || !plan->site_hidden[site])
-			bundle_site(&bundler, site);
+	for (size_t site = 0; site < profile->site_count;)
+		site = bundle_sites(&bundler, site);
+	if (plan->paths)
+		sort_bundles(bundles, runtime->threads);
 	vec_free(&bundler.site_keys);
 	vec_free(&bundler.place_keys);
 	free(bundler.words);
@@ -177,6 +251,7 @@ void bundles_free(struct bundles *bundles)
 	free(bundles->class_of_place);
 	free(bundles->node_of_place);
 	vec_free(&bundles->items);
+	free(bundles->before);
 	key_table_free(&bundles->sums);
 	vec_each (storage, &bundles->path_storage)
 		interner_free(storage);

@@ -6,6 +6,7 @@
 
 #include "query/keys.h"
 #include "query/measures.h"
+#include "query/paths.h"
 
 /* What makes two frames one node of a call tree. */
 enum node_kind {
@@ -29,18 +30,15 @@ struct bundle_plan {
 struct classes {
 	struct key_table table;
 	u32_vec examples;
-};
-
-/* Places, in the order of the plan. One place stands for all that are alike. */
-struct path {
-	const uint32_t *places;
-	size_t count;
+	uint32_t last; /* neighbours are mostly alike */
 };
 
 struct bundle {
+	struct path path; /* in the plan's direction; one place stands for all that are alike */
 	uint32_t site_class, event;
-	uint32_t place; /* its own; NO_ID without DIM_LOCATION */
-	struct path path;
+	uint32_t own_class; /* of its own place; NO_ID if that is hidden */
+	uint32_t sums;
+	uint32_t shared; /* places in common with the bundle before it, if of its class and event */
 };
 
 struct bundles {
@@ -49,8 +47,9 @@ struct bundles {
 	struct classes site_classes, place_classes;
 	uint32_t *class_of_place; /* NO_ID if hidden */
 	uint32_t *node_of_place;  /* with paths */
-	VEC(struct bundle) items;
-	struct key_table sums; /* rows are in the order of the items */
+	VEC(struct bundle) items; /* with paths, sorted by event, site class and path */
+	struct counts *before; /* with paths: for each item and the end, the sum of those before it */
+	struct key_table sums;
 	VEC(struct interner) path_storage;
 };
 
@@ -58,13 +57,8 @@ void bundles_build(struct bundles *bundles, const struct bundle_plan *plan,
                    struct key_context *context);
 void bundles_free(struct bundles *bundles);
 
-static inline const uint64_t *bundle_sums(const struct bundles *bundles, uint32_t bundle)
+static inline const uint64_t *bundle_sums(const struct bundles *bundles,
+                                          const struct bundle *bundle)
 {
-	return key_table_values(&bundles->sums, bundle);
-}
-
-/* NO_ID if the bundle's own place is hidden. */
-static inline uint32_t bundle_own_class(const struct bundles *bundles, const struct bundle *bundle)
-{
-	return bundle->place == NO_ID ? 0 : bundles->class_of_place[bundle->place];
+	return key_table_values(&bundles->sums, bundle->sums);
 }

@@ -27,7 +27,7 @@ struct call_tree {
 	} threshold;
 };
 
-/* The set's bundles must be indexed. Thread-safe. */
+/* For a set of the finest rows. Thread-safe. */
 void call_tree_build(struct call_tree *tree, const struct row_set *set,
                      const struct key_context *context, uint32_t row, uint32_t event,
                      struct call_threshold threshold);

@@ -116,7 +116,7 @@ struct profile {
 	/* Rows of key words, then struct counts. Only those that pass the filter; keys may repeat. */
 	uint64_t *sites;
 	size_t site_count, site_words;
-	VEC(struct location) locations;
+	VEC(struct location) locations;       /* those of one image lie together, by offset */
 	struct branch_detail *branch_details; /* by location; NULL without STACK_BRANCH */
 	VEC(struct bytes) stacks;
 	struct interner comms, payloads;

@@ -22,82 +22,137 @@ struct recent_row {
 	uint32_t site_class_plus_one, row;
 };
 
-struct row_finder {
-	struct row_set *set;
-	const struct event_member *members; /* NULL once all rows exist */
-	struct recent_row *recent;
+/* A frame of the paths being walked. Only the outermost frame of a row counts for it. */
+struct open_frame {
+	uint32_t row; /* NO_ID if it does not count */
+	uint32_t end; /* of the bundles that have it */
+	uint32_t longest;
+	uint64_t period, latency; /* so far */
 };
 
-static struct row_finder row_finder_new(struct row_set *set, const struct event_member *members)
-{
-	return (struct row_finder){
-	    set, members, NEW_ARRAY(struct recent_row, set->bundles->place_classes.table.count)};
-}
+/*
+ * Bundles are sorted by path, so going through them walks the tree of all paths, and a frame that
+ * many share is met once. The walk goes backwards, so that lists come out in rising order.
+ */
+struct walk {
+	struct row_set *set;
+	const struct event_member *members;
+	struct recent_row *recent;
+	VEC(struct open_frame) frames;
+};
 
-static void row_finder_free(struct row_finder *finder)
-{
-	free(finder->recent);
-}
-
-static uint32_t find_or_add_row(struct row_finder *finder, const struct bundle *bundle,
+static uint32_t find_or_add_row(struct walk *walk, const struct bundle *bundle,
                                 uint32_t place_class)
 {
-	struct row_set *set = finder->set;
+	struct row_set *set = walk->set;
 	const struct bundle_plan *plan = set->bundles->plan;
 	uint32_t id =
 	    key_table_add(&set->row_ids, &(uint64_t){row_key(set, bundle->site_class, place_class)});
 	if (id == set->rows.count) {
-		size_t words = (size_t)finder->members[bundle->event].member_count * plan->sums.words;
+		size_t words = (size_t)walk->members[bundle->event].member_count * plan->sums.words;
 		vec_push(&set->rows,
 		         (struct row){plan->table_of_event[bundle->event], bundle->site_class, place_class,
-		                      NO_ID, ARENA_ARRAY(&set->storage, uint64_t, words)});
+		                      NO_ID, NO_ID, false, ARENA_ARRAY(&set->storage, uint64_t, words)});
 	}
 	return id;
 }
 
-/* The row, unless the place is hidden or this bundle has met the row already. */
-static inline struct row *meet_row(struct row_finder *finder, uint32_t bundle_id,
-                                   uint32_t place_class)
+/* NO_ID for a hidden place. */
+static inline uint32_t row_of(struct walk *walk, const struct bundle *bundle, uint32_t place_class)
 {
 	if (place_class == NO_ID)
-		return NULL;
-	const struct bundle *bundle = &finder->set->bundles->items.items[bundle_id];
-	struct recent_row *recent = &finder->recent[place_class];
+		return NO_ID;
+	struct recent_row *recent = &walk->recent[place_class];
 	if (UNLIKELY(recent->site_class_plus_one != bundle->site_class + 1))
-		*recent = (struct recent_row){bundle->site_class + 1,
-		                              find_or_add_row(finder, bundle, place_class)};
-	struct row *row = &finder->set->rows.items[recent->row];
-	if (row->last_bundle == bundle_id)
-		return NULL;
-	row->last_bundle = bundle_id;
-	return row;
+		*recent =
+		    (struct recent_row){bundle->site_class + 1, find_or_add_row(walk, bundle, place_class)};
+	return recent->row;
 }
 
-static inline void add_children(const struct sum_layout *layout, uint64_t *sums,
-                                const uint64_t *own, size_t depth)
+static uint64_t *member_sums(const struct walk *walk, const struct row *row,
+                             const struct bundle *bundle)
 {
-	sums[SUM_CHILDREN] += own[SUM_PERIOD];
-	sums[SUM_DEPTH] = MAX(sums[SUM_DEPTH], depth);
+	return row->sums +
+	       (size_t)walk->members[bundle->event].member * walk->set->bundles->plan->sums.words;
+}
+
+static void add_children(const struct sum_layout *layout, uint64_t *sums,
+                         const struct open_frame *under, size_t depth)
+{
+	sums[SUM_CHILDREN] += under->period;
+	sums[SUM_DEPTH] = MAX(sums[SUM_DEPTH], under->longest - depth);
 	if (layout->wanted & BIT(SUM_LATENCY_CHILDREN))
-		sums[layout->word[SUM_LATENCY_CHILDREN]] += own[layout->word[SUM_LATENCY]];
+		sums[layout->word[SUM_LATENCY_CHILDREN]] += under->latency;
 }
 
-static void add_bundle(struct row_finder *finder, uint32_t id)
+static void pass_up(struct walk *walk, const struct open_frame *inner)
 {
-	const struct bundles *bundles = finder->set->bundles;
+	if (!walk->frames.count)
+		return;
+	struct open_frame *outer = vec_last(&walk->frames);
+	outer->period += inner->period;
+	outer->latency += inner->latency;
+	outer->longest = MAX(outer->longest, inner->longest);
+}
+
+static void open_frames(struct walk *walk, uint32_t id)
+{
+	const struct bundles *bundles = walk->set->bundles;
 	const struct bundle *bundle = &bundles->items.items[id];
-	const struct sum_layout *layout = &bundles->plan->sums;
-	const uint64_t *own = bundle_sums(bundles, id);
-	size_t first_word = (size_t)finder->members[bundle->event].member * layout->words;
-	struct row *row = meet_row(finder, id, bundle_own_class(bundles, bundle));
-	if (row) {
-		for (size_t word = 0; word < layout->words; word++)
-			row->sums[first_word + word] += own[word];
-		add_children(layout, row->sums + first_word, own, bundle->path.count);
+	while (walk->frames.count < bundle->path.count) {
+		uint32_t row =
+		    row_of(walk, bundle, bundles->class_of_place[bundle->path.places[walk->frames.count]]);
+		if (row != NO_ID && walk->set->rows.items[row].entered)
+			row = NO_ID;
+		if (row != NO_ID)
+			walk->set->rows.items[row].entered = true;
+		vec_push(&walk->frames, (struct open_frame){.row = row, .end = id + 1});
 	}
-	for (size_t i = 0; finder->set->children && i < bundle->path.count; i++)
-		if ((row = meet_row(finder, id, bundles->class_of_place[bundle->path.places[i]])))
-			add_children(layout, row->sums + first_word, own, bundle->path.count - i);
+}
+
+/* Closes those that the bundle before this one does not have. */
+static void close_frames(struct walk *walk, uint32_t id)
+{
+	struct row_set *set = walk->set;
+	const struct bundle *bundle = &set->bundles->items.items[id];
+	while (walk->frames.count > bundle->shared) {
+		const struct open_frame *frame = &walk->frames.items[--walk->frames.count];
+		pass_up(walk, frame);
+		if (frame->row == NO_ID)
+			continue;
+		struct row *row = &set->rows.items[frame->row];
+		row->entered = false;
+		add_children(&set->bundles->plan->sums, member_sums(walk, row, bundle), frame,
+		             walk->frames.count);
+		vec_push(&set->passages,
+		         (struct passage){id, frame->end, walk->frames.count, row->first_passage});
+		row->first_passage = set->passages.count - 1;
+	}
+}
+
+static void add_bundle(struct walk *walk, uint32_t id)
+{
+	struct row_set *set = walk->set;
+	const struct bundle *bundle = &set->bundles->items.items[id];
+	const struct sum_layout *layout = &set->bundles->plan->sums;
+	const uint64_t *own = bundle_sums(set->bundles, bundle);
+	struct open_frame weight = {.longest = bundle->path.count,
+	                            .period = own[SUM_PERIOD],
+	                            .latency = own[layout->word[SUM_LATENCY]]};
+	pass_up(walk, &weight);
+	uint32_t own_row = row_of(walk, bundle, bundle->own_class);
+	if (own_row == NO_ID)
+		return;
+	struct row *row = &set->rows.items[own_row];
+	uint64_t *sums = member_sums(walk, row, bundle);
+	for (size_t word = 0; word < layout->words; word++)
+		sums[word] += own[word];
+	/* If the row is in the path, closing that frame adds this. */
+	if (row->entered)
+		weight.period = weight.latency = 0;
+	add_children(layout, sums, &weight, 0);
+	set->next_own[id] = row->first_own;
+	row->first_own = id;
 }
 
 static size_t count_frame_keys(const struct bundle_plan *plan, size_t key_count)
@@ -114,20 +169,29 @@ void row_set_build(struct row_set *set, const struct bundles *bundles, size_t ke
 	size_t frame_keys = count_frame_keys(bundles->plan, key_count);
 	*set = (struct row_set){
 	    .bundles = bundles,
-	    .children = children,
+
 	    .site_groups = group_classes(&bundles->site_classes, 1 + 2 * (key_count - frame_keys)),
 	    .place_groups = group_classes(&bundles->place_classes, 2 * frame_keys),
-	    .row_ids = KEY_TABLE(1, 0)};
-	AUTO(row_finder_free) struct row_finder finder = row_finder_new(set, members);
-	for (uint32_t id = 0; id < bundles->items.count; id++)
-		add_bundle(&finder, id);
+	    .row_ids = KEY_TABLE(1, 0),
+	    .next_own = NEW_ARRAY(uint32_t, bundles->items.count)};
+	struct walk walk = {.set = set,
+	                    .members = members,
+	                    .recent = NEW_ARRAY(struct recent_row, bundles->place_classes.table.count)};
+	for (uint32_t id = bundles->items.count; id--;) {
+		if (children)
+			open_frames(&walk, id);
+		add_bundle(&walk, id);
+		close_frames(&walk, id);
+	}
+	free(walk.recent);
+	vec_free(&walk.frames);
 }
 
 void row_set_free(struct row_set *set)
 {
 	vec_free(&set->rows);
-	vec_free(&set->first_bundle);
-	vec_free(&set->bundle_ids);
+	vec_free(&set->passages);
+	free(set->next_own);
 	free(set->site_groups);
 	free(set->place_groups);
 	key_table_free(&set->row_ids);
@@ -158,42 +222,4 @@ struct key_value row_key_value(const struct row_set *set, const struct row *row,
 	        : key_table_key(&bundles->site_classes.table, row->site_class) + 1 +
 	              2 * (index - frame_keys);
 	return (struct key_value){words[0], words[1]};
-}
-
-/* Counts each row's bundles into `next` or, once there is room for them, stores them there. */
-static void visit_memberships(struct row_set *set, const bool *wanted, uint32_t *next,
-                              uint32_t *ids)
-{
-	const struct bundles *bundles = set->bundles;
-	AUTO(row_finder_free) struct row_finder finder = row_finder_new(set, NULL);
-	vec_each (row, &set->rows)
-		row->last_bundle = NO_ID;
-	for (uint32_t id = 0; id < bundles->items.count; id++) {
-		const struct bundle *bundle = &bundles->items.items[id];
-		size_t frames = set->children ? bundle->path.count : 0;
-		for (size_t i = 0; i <= frames; i++) {
-			const struct row *row = meet_row(&finder, id,
-			                                 i ? bundles->class_of_place[bundle->path.places[i - 1]]
-			                                   : bundle_own_class(bundles, bundle));
-			if (!row || (wanted && !wanted[row - set->rows.items]))
-				continue;
-			uint32_t at = next[row - set->rows.items]++;
-			if (ids)
-				ids[at] = id;
-		}
-	}
-}
-
-void row_set_index_bundles(struct row_set *set, const bool *wanted)
-{
-	size_t rows = set->rows.count;
-	set->first_bundle.count = 0;
-	vec_resize(&set->first_bundle, rows + 2);
-	uint32_t *first = set->first_bundle.items;
-	visit_memberships(set, wanted, first + 2, NULL);
-	for (size_t row = 0; row < rows; row++)
-		if (__builtin_add_overflow(first[row + 2], first[row + 1], &first[row + 2]))
-			out_of_memory();
-	vec_reserve(&set->bundle_ids, first[rows + 1]);
-	visit_memberships(set, wanted, first + 1, set->bundle_ids.items);
 }

@@ -10,20 +10,26 @@ struct event_member {
 
 struct row {
 	uint32_t table;
-	uint32_t site_class, place_class; /* of the bundles: one of those that the row covers */
-	uint32_t last_bundle;
-	uint64_t *sums; /* a sum_layout's words for each member */
+	uint32_t site_class, place_class;  /* of the bundles: one of those that the row covers */
+	uint32_t first_own, first_passage; /* lists, in rising order of bundle; NO_ID ends them */
+	bool entered;                      /* while the set is built */
+	uint64_t *sums;                    /* a sum_layout's words for each member */
+};
+
+/* Neighbouring bundles whose paths are the same up to where they first meet a row. */
+struct passage {
+	uint32_t first, end, depth;
+	uint32_t next;
 };
 
 struct row_set {
 	const struct bundles *bundles;
-	bool children;
 	VEC(struct row) rows;
 	uint32_t *site_groups, *place_groups; /* by the bundles' classes */
 	struct key_table row_ids;
 	struct arena storage;
-	/* Once indexed: the bundles in the call tree of each row. */
-	u32_vec first_bundle, bundle_ids;
+	VEC(struct passage) passages;
+	uint32_t *next_own; /* by bundle */
 };
 
 /* With `children`, a sample counts once for each distinct row in its path. */
@@ -38,6 +44,3 @@ struct subject row_subject(const struct row_set *set, const struct row *row);
 
 /* A key's value in a row; `index` counts the plan's keys. */
 struct key_value row_key_value(const struct row_set *set, const struct row *row, size_t index);
-
-/* Lists each row's bundles, which call trees are made from; only for rows that `wanted` marks. */
-void row_set_index_bundles(struct row_set *set, const bool *wanted);

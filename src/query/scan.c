@@ -4,7 +4,6 @@
 
 enum {
 	FRAME_CACHE_SIZE = 1 << 14,
-	SITE_BATCH = 32,
 };
 
 #define COMMON_DIMENSIONS \
@@ -18,6 +17,26 @@ struct cached_place {
 	uint32_t id_plus_one;
 };
 
+/* The last stack, at the ends of its arrays; the next one mostly has the same outer frames. */
+struct recent_stack {
+	size_t count, capacity;
+	struct frame_identity {
+		uint64_t address;
+		const struct mapping *mapping;
+		uint16_t mode_and_flags;
+	} *frames;
+	uint32_t *ids;
+};
+
+/* Samples waiting to be counted together. With `places`, their keys still lack DIM_LOCATION. */
+struct batch {
+	size_t count;
+	bool has_places;
+	uint64_t *keys;
+	uint64_t places[KEY_BATCH][PLACE_WORDS_WITH_DETAIL];
+	struct counts counts[KEY_BATCH];
+};
+
 struct scanner {
 	const struct profile *profile;
 	const struct query *query;
@@ -27,13 +46,12 @@ struct scanner {
 	struct timeline_reader timeline;
 	struct stack_walker *walker;
 	struct cached_place *recent_places; /* spares most frames the two misses of a table lookup */
-	u32_vec stack;
+	struct recent_stack recent_stack;
+	struct batch batch;
 	struct trace_reader *trace;
 	/* A site's key; dimensions that are not wanted are written to a spare word after it. */
 	uint64_t key[DIM_COUNT + 1];
 	/* Sites are added in batches, so that their cache misses overlap. */
-	uint64_t new_sites[SITE_BATCH * (DIM_COUNT + 2)];
-	size_t new_site_count;
 };
 
 struct scan {
@@ -113,16 +131,40 @@ static uint32_t locate_with_detail(struct scanner *scanner, struct stack stack, 
 	return key_table_add(&scanner->tally.places, key);
 }
 
+static void make_room_for_stack(struct recent_stack *recent, size_t count)
+{
+	if (recent->ids && count <= recent->capacity)
+		return;
+	recent->count = 0;
+	recent->capacity = 2 * count;
+	recent->frames = xreallocarray(recent->frames, recent->capacity, sizeof *recent->frames);
+	recent->ids = xreallocarray(recent->ids, recent->capacity, sizeof *recent->ids);
+}
+
 static uint32_t intern_stack(struct scanner *scanner, const struct task_state *task,
                              const struct sample *sample)
 {
 	struct stack stack = stack_walk(scanner->walker, &scanner->timeline, task, sample);
-	vec_reserve(&scanner->stack, stack.count);
-	uint32_t *ids = scanner->stack.items;
+	struct recent_stack *recent = &scanner->recent_stack;
+	make_room_for_stack(recent, stack.count);
+	uint32_t *ids = recent->ids + (recent->capacity - stack.count);
+	struct frame_identity *known = recent->frames + (recent->capacity - stack.count);
 	bool detailed = scanner->query->stacks.source == STACK_BRANCH;
-	for (size_t i = 0; i < stack.count; i++)
-		ids[i] = detailed ? locate_with_detail(scanner, stack, i)
-		                  : locate_frame(scanner, &stack.frames[i]);
+	size_t unknown = stack.count - MIN(stack.count, recent->count);
+	for (size_t i = 0; i < stack.count; i++) {
+		const struct frame *frame = &stack.frames[i];
+		struct frame_identity identity = {frame->address, frame->mapping,
+		                                  frame->mode | frame->flags << 8};
+		if (UNLIKELY(detailed)) {
+			ids[i] = locate_with_detail(scanner, stack, i);
+		} else if (i < unknown || known[i].address != identity.address ||
+		           known[i].mapping != identity.mapping ||
+		           known[i].mode_and_flags != identity.mode_and_flags) {
+			ids[i] = locate_frame(scanner, frame);
+			known[i] = identity;
+		}
+	}
+	recent->count = MAX(recent->count, stack.count);
 	return interner_add(&scanner->tally.stacks, ids, stack.count * sizeof *ids);
 }
 
@@ -157,29 +199,36 @@ static void set_rare_dimensions(struct scanner *scanner, const struct task_state
 	}
 }
 
-static void add_new_sites(struct scanner *scanner)
+static void count_batch(struct scanner *scanner)
 {
+	struct batch *batch = &scanner->batch;
 	struct key_table *sites = &scanner->tally.sites;
-	size_t words = scanner->profile->site_words;
-	key_table_prefetch(sites, scanner->new_sites, words, scanner->new_site_count);
-	for (const uint64_t *site = scanner->new_sites; scanner->new_site_count;
-	     scanner->new_site_count--, site += words) {
-		uint64_t *counts = key_table_at(sites, site);
-		counts[0] += site[words - 2];
-		counts[1] += site[words - 1];
+	uint32_t ids[KEY_BATCH];
+	if (batch->has_places) {
+		key_table_add_batch(&scanner->tally.places, batch->places[0], PLACE_WORDS_WITH_DETAIL,
+		                    batch->count, ids);
+		for (size_t i = 0; i < batch->count; i++)
+			batch->keys[i * sites->key_words + scanner->profile->word[DIM_LOCATION]] = ids[i];
 	}
+	key_table_add_batch(sites, batch->keys, sites->key_words, batch->count, ids);
+	for (size_t i = 0; i < batch->count; i++) {
+		uint64_t *counts = key_table_values(sites, ids[i]);
+		counts[0] += batch->counts[i].samples;
+		counts[1] += batch->counts[i].period;
+	}
+	batch->count = 0;
 }
 
 static inline void count(struct scanner *scanner, const struct sample *sample, uint64_t period)
 {
-	size_t words = scanner->profile->site_words;
-	uint64_t *site = scanner->new_sites + scanner->new_site_count * words;
-	for (size_t word = 0; word < words - 2; word++)
-		site[word] = scanner->key[word];
-	site[words - 2] = sample->repeats + 1;
-	site[words - 1] = (sample->repeats + 1) * period;
-	if (++scanner->new_site_count == SITE_BATCH)
-		add_new_sites(scanner);
+	struct batch *batch = &scanner->batch;
+	size_t words = scanner->tally.sites.key_words;
+	for (size_t word = 0; word < words; word++)
+		batch->keys[batch->count * words + word] = scanner->key[word];
+	batch->counts[batch->count++] =
+	    (struct counts){sample->repeats + 1, (sample->repeats + 1) * period};
+	if (batch->count == KEY_BATCH)
+		count_batch(scanner);
 }
 
 static void count_branches(struct scanner *scanner, const struct task_state *task,
@@ -230,7 +279,8 @@ static struct error *count_sample(void *context, const struct sample *sample)
 	if (wants(scanner, DIM_LOCATION)) {
 		const struct mapping *mapping =
 		    timeline_mapping(&scanner->timeline, task, sample->mode, sample->ip);
-		set(scanner, DIM_LOCATION, locate(scanner, mapping, sample->ip, sample->mode));
+		place_key(mapping, sample->ip, sample->mode, 0,
+		          scanner->batch.places[scanner->batch.count]);
 	}
 	count(scanner, sample, query->unit == UNIT_WEIGHTED ? MAX(sample->weight, 1) : sample->period);
 	return NULL;
@@ -251,6 +301,8 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	scanner->tally.sites = KEY_TABLE(profile->site_words - 2, 2);
 	scanner->tally.places = KEY_TABLE(
 	    scan->query->stacks.source == STACK_BRANCH ? PLACE_WORDS_WITH_DETAIL : PLACE_WORDS, 0);
+	scanner->batch.keys = NEW_ARRAY(uint64_t, KEY_BATCH * profile->site_words);
+	scanner->batch.has_places = wants(scanner, DIM_LOCATION) && scan->query->unit != UNIT_BRANCH;
 	sample_reader_init(&scanner->samples, &profile->session->recording);
 	timeline_reader_init(&scanner->timeline, profile->session->timeline);
 	if (scan->stacks) {
@@ -262,14 +314,16 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 
 static struct tally scanner_finish(struct scanner *scanner)
 {
-	add_new_sites(scanner);
+	count_batch(scanner);
 	struct tally tally = scanner->tally;
 	tally.unknown_ids = scanner->samples.unknown_ids;
 	sample_reader_free(&scanner->samples);
 	if (scanner->walker)
 		stack_walker_free(scanner->walker);
 	free(scanner->recent_places);
-	vec_free(&scanner->stack);
+	free(scanner->recent_stack.frames);
+	free(scanner->recent_stack.ids);
+	free(scanner->batch.keys);
 	free(scanner);
 	return tally;
 }

@@ -1,4 +1,4 @@
-/* The parallel pass over all samples, for profile.c only. */
+/* The parallel pass over all samples, for profile.c and locations.c only. */
 #pragma once
 
 #include "query/profile.h"
@@ -34,3 +34,9 @@ struct error *scan_samples(const struct profile *profile, const struct query *qu
                            tally_vec *tallies) MUST_CHECK;
 
 void tallies_free(tally_vec *tallies);
+
+/*
+ * Gives the profile the distinct places of the tallies as locations, in order and with their
+ * symbols. Returns, for each tally, an array of the new ids; the caller frees them all.
+ */
+uint32_t **locations_merge(struct profile *profile, const struct query *query, tally_vec *tallies);

@@ -61,8 +61,7 @@ void report_put_opening(const struct report *report, const struct report_style *
 {
 	const struct filter *filter = report->options.filter;
 	if (!style->quiet && !style->has_header)
-		strbuf_puts(text, "# To display the perf.data header info, please use "
-		                  "--header/--header-only options.\n#\n");
+		strbuf_puts(text, HEADER_HINT);
 	vec_each (column, &report->columns) {
 		if (!column->key)
 			continue;

@@ -79,7 +79,8 @@ static void put_frame_line(struct graph *graph, const struct call_node *node, si
 static void put_value(struct graph *graph, struct counts counts, uint64_t whole)
 {
 	if (graph->options->value == GRAPH_PERCENT)
-		put_percent(graph->text, whole ? counts.period * 100.0 / whole : 0, 0, graph->style->color);
+		put_percent(graph->text, whole ? counts.period * 100.0 / whole : 0, "", 0,
+		            graph->style->color);
 	else
 		strbuf_decimal(graph->text,
 		               graph->options->value == GRAPH_PERIOD ? counts.period : counts.samples, 0,

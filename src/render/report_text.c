@@ -28,10 +28,11 @@ struct sheet {
 	u32_vec batch_starts; /* in `rows`, and their count */
 };
 
-void put_percent(struct strbuf *text, double percent, int width, bool color)
+void put_percent(struct strbuf *text, double percent, const char *margin, int width, bool color)
 {
 	const char *escape = color ? percent_color(percent) : NULL;
 	strbuf_puts(text, escape ? escape : "");
+	strbuf_puts(text, margin);
 	strbuf_two_decimals(text, percent, width);
 	strbuf_puts(text, escape ? "%\033[m" : "%");
 }
@@ -69,15 +70,16 @@ static void take_rows(struct sheet *sheet, struct id_range range, bool shown,
 /* perf leaves room for an address in the column of binaries if any sample has no symbol. */
 static bool leaves_room_for_address(const struct sheet *sheet, const struct sort_key *key)
 {
-	const struct profile *profile = &sheet->report->profile;
 	if (key->format != format_image || sheet->style->separator || sheet->style->widths.count ||
 	    sheet->report->options.filter->dsos.entries.count)
 		return false;
-	vec_each (bundle, &sheet->report->bundles.items)
-		if (bundle->place != NO_ID && !profile->locations.items[bundle->place].symbol &&
-		    &sheet->report->tables.items[sheet->report->plan.table_of_event[bundle->event]] ==
-		        sheet->table)
+	const struct row_set *leaves = vec_last(&sheet->report->levels);
+	vec_each (row, &leaves->rows) {
+		uint32_t place = key_place(&sheet->report->keys, key, row_subject(leaves, row));
+		if (&sheet->report->tables.items[row->table] == sheet->table &&
+		    !place_location(&sheet->report->places, place)->symbol)
 			return true;
+	}
 	return false;
 }
 
@@ -129,21 +131,21 @@ static void put_figures(const struct sheet *sheet, const struct laid_column *lai
 	size_t start = text->size, escapes = 0;
 	for (size_t member = 0; member < sheet->table->events.count; member++) {
 		double value = report_measure(report, row, measure, member);
-		strbuf_putc(text, ' ');
 		if ((measure->sum == SUM_CHILDREN || measure->sum == SUM_LATENCY_CHILDREN) &&
 		    !report->options.children) {
-			strbuf_printf(text, "%*s", width, "N/A");
+			strbuf_printf(text, " %*s", width, "N/A");
 		} else if (measure->kind == MEASURE_SHARE) {
-			put_percent(text, value, width - 1, sheet->style->color);
+			put_percent(text, value, " ", width - 1, sheet->style->color);
 			escapes += sheet->style->color && percent_color(value)
 			               ? strlen(percent_color(value)) + strlen("\033[m")
 			               : 0;
 		} else if (measure->kind == MEASURE_COUNT) {
+			strbuf_putc(text, ' ');
 			strbuf_decimal(
 			    text, report_row_sums(report, row, member)[report->plan.sums.word[measure->sum]],
 			    width, ' ');
 		} else {
-			strbuf_printf(text, "%*.1f", width, value);
+			strbuf_printf(text, " %*.1f", width, value);
 		}
 	}
 	if (laid != vec_last(&sheet->columns))
@@ -301,13 +303,6 @@ static void put_nested_headings(const struct sheet *sheet, struct strbuf *text)
 	strbuf_printf(text, "\n# %s\n#\n", strbuf_string(&rule));
 }
 
-static bool has_tree(const struct report *report, const struct report_row *row)
-{
-	const struct row_set *leaves = vec_last(&report->levels);
-	return report_has_graphs(report) && row->level == report->levels.count - 1 &&
-	       leaves->first_bundle.items[row->row] != leaves->first_bundle.items[row->row + 1];
-}
-
 static struct error *put_batch(void *context, unsigned worker, size_t batch, struct strbuf *text)
 {
 	(void)worker;
@@ -317,7 +312,7 @@ static struct error *put_batch(void *context, unsigned worker, size_t batch, str
 	     i++) {
 		const struct report_row *row = &report->rows.items[sheet->rows.items[i]];
 		(report->options.hierarchy ? put_nested_row : put_flat_row)(sheet, row, text);
-		if (has_tree(report, row))
+		if (report_row_has_tree(report, row))
 			report_put_graph(report, row, sheet->style, text);
 	}
 	return NULL;
@@ -350,7 +345,8 @@ static struct error *print_table(const struct report *report, const struct repor
 			vec_push(&sheet.batch_starts, i);
 			weight = 0;
 		}
-		weight += has_tree(report, &report->rows.items[sheet.rows.items[i]]) ? ROW_BATCH : 1;
+		weight +=
+		    report_row_has_tree(report, &report->rows.items[sheet.rows.items[i]]) ? ROW_BATCH : 1;
 	}
 	vec_push(&sheet.batch_starts, sheet.rows.count);
 	strbuf_puts(text, "\n\n");
@@ -358,12 +354,10 @@ static struct error *print_table(const struct report *report, const struct repor
 	                      put_batch, &sheet, output);
 }
 
-struct error *report_print(struct report *report, const struct report_style *style,
+struct error *report_print(const struct report *report, const struct report_style *style,
                            struct output *output)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};
-	if (report_has_graphs(report))
-		report_prepare_trees(report, false);
 	report_put_opening(report, style, &text);
 	vec_each (table, &report->tables)
 		TRY(print_table(report, table, style, &text, output));

@@ -4,6 +4,9 @@
 #include "base/output.h"
 #include "view/report.h"
 
+#define HEADER_HINT \
+	"# To display the perf.data header info, please use --header/--header-only options.\n#\n"
+
 struct report_style {
 	const char *separator;   /* NULL for aligned columns */
 	const char *time_slices; /* as typed; or NULL */
@@ -11,7 +14,7 @@ struct report_style {
 	bool quiet, has_header, color;
 };
 
-struct error *report_print(struct report *report, const struct report_style *style,
+struct error *report_print(const struct report *report, const struct report_style *style,
                            struct output *output) MUST_CHECK;
 
 /* The parts, for this folder. */
@@ -38,4 +41,4 @@ void put_branch_stats(const struct branch_stats *stats, const struct arch *arch,
                       struct strbuf *text);
 
 /* "12.34%", right-aligned with the sign in one more column, and coloured by its size if asked. */
-void put_percent(struct strbuf *text, double percent, int width, bool color);
+void put_percent(struct strbuf *text, double percent, const char *margin, int width, bool color);

@@ -199,9 +199,8 @@ static void add_up_totals(struct report *report)
 	bool relative = report->options.relative;
 	for (uint32_t id = 0; relative && id < bundles->items.count; id++) {
 		const struct bundle *bundle = &bundles->items.items[id];
-		for (size_t word = 0; bundle_own_class(bundles, bundle) != NO_ID && word < layout->words;
-		     word++)
-			totals_of(report, bundle->event)[word] += bundle_sums(bundles, id)[word];
+		for (size_t word = 0; bundle->own_class != NO_ID && word < layout->words; word++)
+			totals_of(report, bundle->event)[word] += bundle_sums(bundles, bundle)[word];
 	}
 	for (size_t site = 0;
 	     !relative && layout->wanted & BIT(SUM_LATENCY) && site < profile->site_count; site++)

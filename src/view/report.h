@@ -145,8 +145,8 @@ static inline bool report_has_graphs(const struct report *report)
 	return report->plan.paths && report->options.graph.layout != GRAPH_NONE;
 }
 
-/* Call once after grouping, before any tree is made. With `all`, whatever the thresholds say. */
-void report_prepare_trees(struct report *report, bool all);
+/* False if nothing in the row's call tree could pass the threshold. */
+bool report_row_has_tree(const struct report *report, const struct report_row *row);
 
 /* Of a row of the last level, for its table's first event. Thread-safe. */
 void report_call_tree(const struct report *report, const struct report_row *row,

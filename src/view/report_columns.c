@@ -114,12 +114,12 @@ static const char *default_keys(const struct report *report)
 {
 	const struct report_options *options = &report->options;
 	if (options->graph.branch_counts)
-		return "srcline,symbol,dso,callchain_branch_predicted,callchain_branch_abort,callchain_"
-		       "branch_cycles";
+		return "srcline,symbol,dso,callchain_branch_predicted,callchain_branch_abort,"
+		       "callchain_branch_cycles,ipc_null";
 	if (options->unit == UNIT_BRANCH)
 		return "comm,dso_from,symbol_from,symbol_to,cycles";
 	vec_each (event, &report->session->recording.events)
-		if (event->attr.type != EVENT_TRACEPOINT && !event_is_dummy(event))
+		if (event->attr.type != EVENT_TRACEPOINT)
 			return "comm,dso,symbol";
 	return options->raw_trace ? "trace_fields" : "trace";
 }
@@ -145,17 +145,13 @@ static bool has_switches(const struct recording *recording)
 	return false;
 }
 
-/* perf shows latency for any recording with switch records. */
 static void add_shares(const struct report *report, column_vec *columns)
 {
 	const struct report_options *options = &report->options;
-	bool latency = has_switches(&report->session->recording) && !report->session->trace;
 	add_measure(columns, "latency_children", options->children && options->latency_first);
 	add_measure(columns, "overhead_children", options->children);
-	add_measure(columns, "latency_children", options->children && latency);
 	add_measure(columns, "latency", options->latency_first);
 	add_measure(columns, "overhead", true);
-	add_measure(columns, "latency", latency);
 }
 
 static bool is_elided(const struct filter *filter, const struct sort_key *key)
@@ -192,8 +188,9 @@ static void finish_columns(struct report *report)
 			if (same_column(column, sorted))
 				*column = *sorted;
 		column->elided &= !all_elided;
-		if (options->children && !is_strict(options->fields) && column->measure &&
-		    column->measure->sum == SUM_PERIOD && column->measure->kind == MEASURE_SHARE)
+		if (options->children && !options->hierarchy && !is_strict(options->fields) &&
+		    column->measure && column->measure->sum == SUM_PERIOD &&
+		    column->measure->kind == MEASURE_SHARE)
 			column->header = "Self";
 	}
 }

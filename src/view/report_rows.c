@@ -315,17 +315,11 @@ static struct call_threshold threshold_of(const struct report *report,
 	return (struct call_threshold){.period = period < 0x1p64 ? (uint64_t)period : UINT64_MAX};
 }
 
-void report_prepare_trees(struct report *report, bool all)
+bool report_row_has_tree(const struct report *report, const struct report_row *row)
 {
-	struct row_set *leaves = vec_last(&report->levels);
-	AUTO_FREE bool *wanted = NEW_ARRAY(bool, leaves->rows.count);
-	vec_each (row, &report->rows)
-		if (row->level == report->levels.count - 1)
-			wanted[row->row] =
-			    all || (report_row_sums(report, row, 0)[SUM_CHILDREN] >=
-			                threshold_of(report, table_of(report, row)).period &&
-			            report_row_share(report, row) >= report->options.percent_limit);
-	row_set_index_bundles(leaves, wanted);
+	return report_has_graphs(report) && row->level == report->levels.count - 1 &&
+	       report_row_sums(report, row, 0)[SUM_CHILDREN] >=
+	           threshold_of(report, table_of(report, row)).period;
 }
 
 void report_call_tree(const struct report *report, const struct report_row *row,

@@ -282,9 +282,10 @@ static inline void sum_record(struct trace_reader *reader, const struct task_sta
 static void add_new_keys(struct trace_reader *reader)
 {
 	struct spe_reader *state = reader->state;
-	key_table_prefetch(&state->sums, state->new_keys[0], SUM_KEY_WORDS, state->new_key_count);
+	uint32_t ids[KEY_BATCH];
+	key_table_add_batch(&state->sums, state->new_keys[0], SUM_KEY_WORDS, state->new_key_count, ids);
 	for (size_t i = 0; i < state->new_key_count; i++)
-		++*key_table_at(&state->sums, state->new_keys[i]);
+		++*key_table_values(&state->sums, ids[i]);
 	state->new_key_count = 0;
 	if (state->sums.count >= SUM_LIMIT)
 		emit_sums(reader);
