@@ -10,6 +10,8 @@ support = declare_dependency(
 
 unit_tests = [
   'base',
+  'perfdata',
+  'spaces',
   'code',
   'frame_rules',
   'image',

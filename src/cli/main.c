@@ -150,6 +150,7 @@ static struct error *run(struct program *program, char *const *argv)
 int main(int argc, char **argv)
 {
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGBUS, on_bus_error);
 	struct runtime runtime;
 	runtime_init(&runtime, 0);

@@ -21,7 +21,7 @@ static void put_cell(const struct exact_report *report, const struct exact_row *
                      enum exact_column column, struct strbuf *text)
 {
 	if (column == SHARE)
-		put_percent(text, exact_row_share(report, row), 0, false);
+		put_percent(text, exact_row_share(report, row), "", 0, false);
 	else if (column == INSTRUCTIONS || column == CALLS)
 		strbuf_decimal(text, column == CALLS ? row->calls : row->instructions, 0, ' ');
 	else if (column == PER_CALL && row->calls)
@@ -65,7 +65,7 @@ static void put_line(struct table *table, const struct exact_row *row, struct st
 		strbuf_puts(text, !column ? "" : separator ? separator : "  ");
 		strbuf_repeat(text, ' ', column < OBJECT ? room : 0);
 		if (row && column == SHARE)
-			put_percent(text, exact_row_share(table->report, row), 0, table->style->color);
+			put_percent(text, exact_row_share(table->report, row), "", 0, table->style->color);
 		else
 			strbuf_add(text, cell->data, cell->size);
 		strbuf_repeat(text, ' ', column == OBJECT ? room : 0);
