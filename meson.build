@@ -51,6 +51,7 @@ subdir('src/stack')
 subdir('src/query')
 subdir('src/view')
 subdir('src/render')
+subdir('src/record')
 
 includes = include_directories('src')
 core = declare_dependency(

@@ -9,6 +9,8 @@ support = declare_dependency(
 )
 
 unit_tests = [
+  'span_map',
+  'ring',
   'base',
   'perfdata',
   'spaces',
@@ -31,6 +33,7 @@ endforeach
 
 # Programs that the end-to-end tests run.
 test_tools = [
+  'live_recorder',
   'list_code',
   'list_exact',
   'debug_query',

@@ -6,8 +6,15 @@ extern const struct command report_command;
 extern const struct command script_command;
 extern const struct command evlist_command;
 extern const struct command buildid_list_command;
+extern const struct command record_command;
+extern const struct command mem_record_command;
+extern const struct command c2c_record_command;
+extern const struct command stat_command;
+extern const struct command list_command;
 
 const struct command *const commands[] = {
     &report_command, &annotate_command,     &script_command,
-    &evlist_command, &buildid_list_command, NULL,
+    &evlist_command, &buildid_list_command, 
+    &record_command, &mem_record_command, &c2c_record_command, &stat_command, &list_command,
+    NULL,
 };

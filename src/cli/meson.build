@@ -11,7 +11,12 @@ cli_sources = files(
   'help.c',
   'input.c',
   'options.c',
+  'list.c',
+  'record.c',
+  'record_options.c',
   'script.c',
+  'stat.c',
+  'workload.c',
   'terminal.c',
 )
 

@@ -140,7 +140,7 @@ void encode_record(struct encoder *encoder, const struct event_attr *attr, uint3
 	encode_record_end(encoder, begin);
 }
 
-static void encode_words(struct encoder *encoder, const unaligned_u64 *words, size_t count)
+void encode_words(struct encoder *encoder, const unaligned_u64 *words, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		encode_u64(encoder, words ? words[i] : 0);

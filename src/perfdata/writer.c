@@ -1,6 +1,8 @@
 /* The container around the records: header, events, compression and features. */
 #include "perfdata/writer.h"
 
+#include "perfdata/opening.h"
+
 #include <errno.h>
 #include <zstd.h>
 
@@ -14,11 +16,6 @@ enum {
 static void encoder_free(struct encoder *encoder)
 {
 	strbuf_free(&encoder->bytes);
-}
-
-static struct bytes encoded(const struct encoder *encoder)
-{
-	return (struct bytes){(const uint8_t *)encoder->bytes.data, encoder->bytes.size};
 }
 
 void writer_init(struct writer *writer, int fd, const char *name,
@@ -140,7 +137,8 @@ static void encode_file_header(const struct writer *writer, bool finished, struc
 	                                        writer->attrs_offset,
 	                                        entry_size * writer->event_count,
 	                                        writer->data_offset,
-	                                        writer->data_size};
+	                                        writer->data_size,
+	                                        finished ? 0 : FILE_UNFINISHED};
 	uint64_t *feature_bits = words + ARRAY_COUNT(words) - FEATURE_LIMIT / 64;
 	for (size_t feature = 0; finished && feature < FEATURE_LIMIT; feature++)
 		feature_bits[feature / 64] |= (uint64_t)writer->has_feature[feature] << feature % 64;
@@ -231,6 +229,15 @@ struct error *writer_flush(struct writer *writer)
 	return writer_add(writer, records);
 }
 
+static struct error *rewrite_header(const struct writer *writer, bool finished)
+{
+	AUTO(encoder_free) struct encoder out = {.swap = writer->options.swap};
+	encode_file_header(writer, finished, &out);
+	if (pwrite(writer->fd, out.bytes.data, out.bytes.size, 0) != FILE_HEADER_SIZE)
+		return error_errno(errno, "cannot write to %s", writer->name);
+	return NULL;
+}
+
 struct error *writer_finish(struct writer *writer)
 {
 	TRY(writer_flush(writer));
@@ -251,9 +258,35 @@ struct error *writer_finish(struct writer *writer)
 		strbuf_add(&out.bytes, writer->features[feature].bytes.data,
 		           writer->features[feature].bytes.size);
 	TRY(write_all(writer->fd, writer->name, out.bytes.data, out.bytes.size));
-	out.bytes.size = 0;
-	encode_file_header(writer, true, &out);
-	if (lseek(writer->fd, 0, SEEK_SET) != 0)
-		return error_errno(errno, "cannot finish %s", writer->name);
-	return write_all(writer->fd, writer->name, out.bytes.data, out.bytes.size);
+	return rewrite_header(writer, true);
+}
+
+struct error *writer_checkpoint(struct writer *writer)
+{
+	writer->checkpoint_size = writer->data_size;
+	return writer->options.pipe ? NULL : rewrite_header(writer, false);
+}
+
+struct error *writer_roll_back(struct writer *writer)
+{
+	writer->records.bytes.size = 0;
+	writer->data_size = writer->checkpoint_size;
+	off_t end = writer->data_offset + writer->data_size;
+	if (ftruncate(writer->fd, end) != 0 || lseek(writer->fd, end, SEEK_SET) != end)
+		return error_errno(errno, "cannot shorten %s", writer->name);
+	return NULL;
+}
+
+struct error *recording_of_events(struct recording *recording, const char *name, const struct event *events, size_t count,
+                              struct runtime *runtime)
+{
+	*recording = (struct recording){
+	    .path = name, .event_of_id = KEY_TABLE(1, 1), .deferred_chains = KEY_TABLE(2, 1)};
+	vec_add(&recording->segments)->path = name;
+	for (size_t i = 0; i < count; i++) {
+		const struct event *event = &events[i];
+		TRY(header_add_event(recording, &event->attr,
+		                     (struct bytes){(const uint8_t *)event->ids.items, 8 * event->ids.count}));
+	}
+	return describe_recording(recording, runtime);
 }

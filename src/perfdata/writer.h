@@ -4,6 +4,9 @@
 #include "perfdata/records.h"
 #include "perfdata/sample.h"
 
+/* Marks a file that is still being written, in the header's disused offset of event types. */
+#define FILE_UNFINISHED UINT64_C(0x53494e49464e55) /* "UNFINIS" */
+
 /* Bytes being put together in a recording's byte order. */
 struct encoder {
 	struct strbuf bytes;
@@ -13,6 +16,18 @@ struct encoder {
 void encode_u16(struct encoder *encoder, uint16_t value);
 void encode_u32(struct encoder *encoder, uint32_t value);
 void encode_u64(struct encoder *encoder, uint64_t value);
+
+/* Zeros if `words` is NULL. */
+void encode_words(struct encoder *encoder, const unaligned_u64 *words, size_t count);
+
+#define ENCODE_WORDS(encoder, ...)                         \
+	encode_words(encoder, (const uint64_t[]){__VA_ARGS__}, \
+	             sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
+
+static inline struct bytes encoded(const struct encoder *encoder)
+{
+	return (struct bytes){(const uint8_t *)encoder->bytes.data, encoder->bytes.size};
+}
 
 /* A feature's length-prefixed, padded string. */
 void encode_feature_string(struct encoder *encoder, const char *text);
@@ -52,7 +67,7 @@ struct writer {
 
 	const struct event *events;
 	size_t event_count;
-	uint64_t attrs_offset;
+	uint64_t attrs_offset, checkpoint_size;
 	struct ZSTD_CCtx_s *compressor;
 };
 
@@ -83,3 +98,16 @@ struct error *writer_add_plain(struct writer *writer, struct bytes bytes) MUST_C
 
 /* Flushes, and in a file writes the features and the final header. */
 struct error *writer_finish(struct writer *writer) MUST_CHECK;
+
+/*
+ * Makes a file's header count the records so far, which must be whole, so that perf too can read
+ * them if the file is never finished.
+ */
+struct error *writer_checkpoint(struct writer *writer) MUST_CHECK;
+
+/* After a failed write: cuts a file back to the last checkpoint, from where it can be finished. */
+struct error *writer_roll_back(struct writer *writer) MUST_CHECK;
+
+/* A recording that has only events, with which to parse records on their way to a writer. */
+struct error *recording_of_events(struct recording *recording, const char *name, const struct event *events, size_t count,
+                              struct runtime *runtime) MUST_CHECK;

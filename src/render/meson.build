@@ -1,4 +1,5 @@
 sources += files(
+  'counts_text.c',
   'report_frame.c',
   'report_graph.c',
   'report_text.c',

@@ -1,0 +1,394 @@
+/* The commands record, mem record and c2c record. */
+#include "base/file.h"
+#include "cli/record_options.h"
+#include "cli/terminal.h"
+#include "cli/workload.h"
+#include "render/inspect/attr_text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+
+enum {
+	HIGHEST_COMPRESSION = 22
+};
+
+struct record_settings {
+	struct record_options record;
+	const char *output;
+	uint64_t compression, priority;
+	unsigned verbosity;
+	bool quiet, no_cache, dry_run, force;
+	char own_filter[32];
+};
+
+static struct error *parse_max_size(void *field, const char *value, bool negated)
+{
+	return parse_size(negated ? "0" : value, 1, field);
+}
+
+/* "MS", or "FROM-TO,FROM-TO" */
+static struct error *parse_delay(void *field, const char *value, bool negated)
+{
+	u64_vec *times = field;
+	times->count = 0;
+	if (negated || text_equal(value, "0"))
+		return NULL;
+	for (const char *at = value; *at >= '0' && *at <= '9'; at++) {
+		char *end;
+		uint64_t time = strtoull(at, &end, 10);
+		if (times->count && time <= *vec_last(times))
+			break;
+		vec_push(times, time);
+		at = end;
+		if (!*at && (times->count == 1 || times->count % 2 == 0))
+			return NULL;
+		if (*at != (times->count % 2 ? '-' : ','))
+			break;
+	}
+	return error_new("'%s' is neither milliseconds nor rising ranges such as 10-20,50-80", value);
+}
+
+static struct error *parse_synthesis(void *field, const char *value, bool negated)
+{
+	enum synthesis *synthesis = field;
+	if (negated || text_equal(value, "no"))
+		*synthesis = SYNTHESIZE_NOTHING;
+	else if (text_equal(value, "task"))
+		*synthesis = SYNTHESIZE_TASKS;
+	else if (text_equal(value, "all") || text_equal(value, "mmap"))
+		*synthesis = SYNTHESIZE_ALL;
+	else
+		return error_new("'%s' is not all, mmap, task or no", value);
+	return NULL;
+}
+
+static struct error *exclude_recorder(void *field, const char *value, bool negated)
+{
+	(void)value;
+	struct record_settings *settings = field;
+	snprintf(settings->own_filter, sizeof settings->own_filter, "common_pid != %d", (int)getpid());
+	if (!negated)
+		vec_push(&settings->record.events, (struct event_word){settings->own_filter, true});
+	return NULL;
+}
+
+#define RECORD struct record_settings
+
+static const struct option_spec record_options[] = {
+    INCLUDE(event_options, RECORD, record.events),
+    OPTION(OPTION_CALLBACK, 0, "exclude-perf", NULL, 0,
+           "leave the recorder out of the tracepoints before it", .parse = exclude_recorder),
+    INCLUDE(target_option_table, RECORD, record.target),
+    STRING('u', "uid", "USER", RECORD, record.target.user, "watch the processes of a user"),
+    FLAG(0, "per-thread", RECORD, record.target.any_cpu,
+         "use a buffer for each thread, and follow no new ones"),
+    INCLUDE(sampling_option_table, RECORD, record.sampling),
+    CALLBACK('D', "delay", "MS", RECORD, record.switch_times, parse_delay,
+             "start late, or sample only in ranges such as 10-20,50-80"),
+    STRING('o', "output", "FILE", RECORD, output,
+           "the recording, or - (default: perf.data, or standard output if that is a pipe)"),
+    INTEGER('z', "compression-level", "N", RECORD, compression, "compress with zstd, at level 1 to 22",
+            .implied = "1", .attached_only = true),
+    CALLBACK(0, "max-size", "SIZE", RECORD, record.max_size, parse_max_size,
+             "stop when the recording has this size, as in 100M"),
+    FLAG('N', "no-buildid-cache", RECORD, no_cache, "do not copy binaries to the build-id cache"),
+    FLAG('B', "no-buildid", RECORD, record.no_build_ids, "neither copy nor list binaries"),
+    FLAG(0, "buildid-all", RECORD, record.all_build_ids, "copy and list binaries without samples too"),
+    CALLBACK(0, "synth", "WHAT", RECORD, record.synthesis, parse_synthesis,
+             "which records to make for running tasks: all, mmap, task or no"),
+    INTEGER('r', "realtime", "N", RECORD, priority, "run the recorder at this SCHED_FIFO priority"),
+    FLAG(0, "dry-run", RECORD, dry_run, "check the options and events, and record nothing"),
+    COUNT('v', "verbose", RECORD, verbosity, "show the attributes of the events"),
+    FLAG('q', "quiet", RECORD, quiet, "print only warnings and errors"),
+    REFUSED(0, "timestamp-boundary", "the first and last sample's times are always recorded"),
+    REFUSED(0, "latency", "use --switch-events, which records the same"),
+    REFUSED(0, "overwrite", "buffers are always written out, never overwritten"),
+    REFUSED(0, "tail-synthesize", "it serves --overwrite"),
+    REFUSED('S', "snapshot", "traces are recorded whole; see -D and --max-size"),
+    REFUSED(0, "aux-sample", "traces are recorded whole, not inside samples"),
+    REFUSED(0, "switch-output", "one run writes one file"),
+    REFUSED(0, "switch-output-event", "one run writes one file"),
+    REFUSED(0, "switch-max-files", "one run writes one file"),
+    REFUSED(0, "timestamp-filename", "name the file with -o"),
+    REFUSED(0, "control", "there is no control channel; see -D"),
+    REFUSED(0, "threads", "one thread reads all buffers; see -m"),
+    REFUSED(0, "aio", "buffers are written directly"),
+    REFUSED(0, "affinity", "the recorder stays where the scheduler puts it; use taskset"),
+    REFUSED(0, "mmap-flush", "a buffer is written when half full, and ten times a second"),
+    REFUSED(0, "num-thread-synthesize", "one thread lists the running tasks"),
+    REFUSED(0, "proc-map-timeout", "a process's mappings are always read to the end"),
+    REFUSED(0, "namespaces", "namespace records are not written"),
+    REFUSED(0, "all-cgroups", "cgroup records are not written; -G watches one cgroup"),
+    REFUSED(0, "kcore", "the running kernel's code is not copied"),
+    REFUSED(0, "vmlinux", "recording needs no vmlinux; give it to the command that reads"),
+    REFUSED(0, "debuginfod", "debug files are fetched by the command that reads"),
+    REFUSED(0, "off-cpu", "it needs BPF; see --switch-events"),
+    REFUSED(0, "off-cpu-thresh", "it needs BPF; see --switch-events"),
+    REFUSED(0, "setup-filter", "it needs BPF"),
+    OPTIONS_END,
+};
+
+/* A file keeps a temporary name, and an older one its place, until the recording has begun. */
+struct destination {
+	struct record_output output;
+	struct pending_file file;
+	int device_fd;
+};
+
+static void destination_close(struct destination *destination)
+{
+	pending_file_close(&destination->file);
+	close_fd(&destination->device_fd);
+}
+
+static bool goes_to_stdout(const char *path)
+{
+	struct stat status;
+	return path ? text_equal(path, "-")
+	            : fstat(STDOUT_FILENO, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+static struct error *destination_open(struct destination *destination, const char *path)
+{
+	if (goes_to_stdout(path)) {
+		destination->output = (struct record_output){STDOUT_FILENO, "standard output", true};
+		return isatty(STDOUT_FILENO) ? error_new("a recording cannot go to a terminal") : NULL;
+	}
+	path = path ? path : "perf.data";
+	struct stat status;
+	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+		destination->device_fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+		destination->output = (struct record_output){destination->device_fd, path, true};
+		return destination->device_fd < 0 ? error_errno(errno, "cannot write to %s", path) : NULL;
+	}
+	/* /dev/stdout and the like are links to a file, and must stay so. */
+	AUTO_FREE char *real = realpath(path, NULL);
+	TRY(pending_file_open(&destination->file, real ? real : path, 0600));
+	destination->output = (struct record_output){destination->file.fd, path, false};
+	return NULL;
+}
+
+static struct error *destination_commit(struct destination *destination)
+{
+	const char *path = destination->file.path;
+	if (!path)
+		return NULL;
+	AUTO_FREE char *old = xasprintf("%s.old", path);
+	struct stat status;
+	if (stat(path, &status) == 0 && status.st_size && rename(path, old) != 0)
+		return error_errno(errno, "cannot rename %s to %s", path, old);
+	return pending_file_commit(&destination->file);
+}
+
+static void show_attributes(const struct recorder *recorder)
+{
+	AUTO(strbuf_free) struct strbuf text = {0};
+	vec_each (event, recorder_events(recorder)) {
+		strbuf_puts_visible(&text, event->name);
+		strbuf_puts(&text, ": ");
+		attr_text(&(struct recording){0}, &event->attr, event->name, ": ", &text);
+		strbuf_putc(&text, '\n');
+	}
+	fputs(strbuf_string(&text), stderr);
+}
+
+static void show_totals(const struct record_totals *totals, const struct record_settings *settings,
+                        const char *name)
+{
+	AUTO(strbuf_free) struct strbuf text = {0};
+	strbuf_printf(&text, "[ hotlens record: Captured and wrote %.3f MB ", totals->bytes / 1048576.0);
+	strbuf_puts_visible(&text, name);
+	strbuf_printf(&text, " (%" PRIu64 " samples", totals->samples);
+	if (totals->trace_bytes)
+		strbuf_printf(&text, ", %.3f MB of trace", totals->trace_bytes / 1048576.0);
+	if (settings->compression)
+		strbuf_printf(&text, ", %.3f MB before compression", totals->uncompressed_bytes / 1048576.0);
+	fprintf(stderr, "%s) ]\n", strbuf_string(&text));
+}
+
+static struct error *record_until_over(struct recorder *recorder, struct workload *workload,
+                                       struct runtime *runtime, enum recorder_stop *stop)
+{
+	do
+		TRY(recorder_run(recorder, workload->signal_fd, stop));
+	while (*stop == STOP_ASKED && !workload_is_over(workload));
+	if (*stop == STOP_SIZE_REACHED)
+		runtime_say(runtime, SEVERITY_NOTE, "the recording stopped at the size that --max-size gives");
+	return NULL;
+}
+
+static struct error *make_recording(struct invocation *invocation,
+                                    const struct record_settings *settings,
+                                    struct recorder *recorder, struct workload *workload)
+{
+	AUTO(destination_close) struct destination destination = {.device_fd = -1};
+	TRY(destination_open(&destination, settings->output));
+	if (settings->priority &&
+	    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){MIN(settings->priority, 100)}) != 0)
+		return error_errno(errno, "cannot take the real-time priority of -r");
+	TRY(recorder_begin(recorder, &destination.output));
+	terminal_print_messages(invocation);
+	TRY(workload_start(workload));
+	TRY(destination_commit(&destination));
+
+	enum recorder_stop stop = STOP_ASKED;
+	struct record_totals totals;
+	struct error *error = record_until_over(recorder, workload, invocation->runtime, &stop);
+	struct error *later = recorder_finish(recorder, &totals);
+	if (error)
+		error_free(later);
+	error = error ? error : later;
+	if (error && !destination.output.is_stream)
+		return error_wrap(error, "the recording stopped early, and what was written can be read");
+	TRY(error);
+	const struct target_options *target = &settings->record.target;
+	if (stop == STOP_TASKS_ENDED && !target->pids && !target->tids && !target->user)
+		workload_wait(workload);
+	bool is_cut_short = stop != STOP_ASKED && workload->pid;
+	workload_end(workload);
+	workload->status = is_cut_short && !workload->stop_signal ? 0 : workload->status;
+	if (!settings->quiet)
+		show_totals(&totals, settings, destination.output.name);
+	return NULL;
+}
+
+static struct error *record_with(struct invocation *invocation, struct record_settings *settings,
+                                 struct workload *workload)
+{
+	if (settings->compression > HIGHEST_COMPRESSION)
+		return error_new("the highest level of -z is %d", HIGHEST_COMPRESSION);
+	settings->record.compression_level = settings->compression;
+	TRY(workload_catch_signals(workload));
+	TRY(workload_prepare(workload, &invocation->arguments, goes_to_stdout(settings->output)));
+	AUTO(recorder_close) struct recorder *recorder = NULL;
+	TRY(recorder_plan(&recorder, &settings->record, workload->pid, invocation->runtime));
+	struct error *error = settings->dry_run ? NULL : recorder_open(recorder);
+	if (settings->verbosity)
+		show_attributes(recorder);
+	if (error || settings->dry_run)
+		return error;
+	return make_recording(invocation, settings, recorder, workload);
+}
+
+static struct error *run_record(struct invocation *invocation, void *context)
+{
+	struct record_settings *settings = context;
+	terminal_release(invocation->output);
+	invocation->quiet = settings->quiet;
+	invocation->verbosity = settings->verbosity;
+	AUTO_FREE char *cache = settings->no_cache ? NULL : build_id_cache_folder(invocation);
+	settings->record.cache_folder = cache;
+	settings->record.argv = invocation->argv;
+	struct workload workload = WORKLOAD_INIT;
+	struct error *error = record_with(invocation, settings, &workload);
+	workload_close(&workload);
+	invocation->exit_status = workload.status;
+	vec_free(&settings->record.events);
+	vec_free(&settings->record.switch_times);
+	return error;
+}
+
+const struct command record_command = {
+    .name = "record",
+    .summary = "sample a command, running processes or the whole machine into perf.data",
+    .arguments = "[[--] COMMAND...]",
+    .examples = "hotlens record -g ./program\n"
+                "hotlens record --call-graph dwarf -p PID\n"
+                "hotlens record -a -e sched:sched_switch sleep 1\n",
+    .options = record_options,
+    .settings_size = sizeof(struct record_settings),
+    .max_arguments = SIZE_MAX,
+    .takes_command = true,
+    .run = run_record,
+};
+
+/* "load,store", or perf's names for the memory events. */
+static struct error *parse_accesses(void *field, const char *value, bool negated)
+{
+	struct memory_request *request = field;
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC string_vec words = {0};
+	text_split(negated ? "" : value, ",", &arena, &words);
+	vec_each (word, &words) {
+		bool both = text_equal(*word, "mem-ldst") || text_equal(*word, "spe-ldst");
+		bool loads = text_equal(*word, "load") || text_equal(*word, "ldlat-loads") ||
+		             text_equal(*word, "spe-load");
+		bool stores = text_equal(*word, "store") || text_equal(*word, "ldlat-stores") ||
+		              text_equal(*word, "spe-store");
+		if (!both && !loads && !stores)
+			return error_new("'%s' is not load, store, ldlat-loads, ldlat-stores, mem-ldst, spe-load, "
+			                 "spe-store or spe-ldst",
+			                 *word);
+		request->loads |= loads || both;
+		request->stores |= stores || both;
+	}
+	return NULL;
+}
+
+static struct error *run_memory_record(struct invocation *invocation, void *context)
+{
+	struct record_settings *settings = context;
+	struct memory_request *memory = &settings->record.memory;
+	if (!memory->loads && !memory->stores)
+		memory->loads = memory->stores = true;
+	settings->record.sampling.addresses = true;
+	settings->record.sampling.weights |= memory->loads;
+	return run_record(invocation, settings);
+}
+
+/* Options that come later in a table take the letters of record's. */
+static const struct option_spec mem_record_options[] = {
+    {.kind = OPTION_INCLUDE, .included = record_options},
+    CALLBACK('t', "type", "load,store", RECORD, record.memory, parse_accesses,
+             "which accesses to sample (default: both)"),
+    CALLBACK('e', NULL, "NAME,...", RECORD, record.memory, parse_accesses,
+             "the same by perf's names, such as ldlat-loads"),
+    STRING(0, "ldlat", "CYCLES", RECORD, record.memory.latency,
+           "sample only loads that take this long (default: 30)"),
+    FLAG('U', NULL, RECORD, record.sampling.all_user, "the same as --all-user"),
+    FLAG('K', NULL, RECORD, record.sampling.all_kernel, "the same as --all-kernel"),
+    FLAG('p', NULL, RECORD, record.sampling.physical_addresses,
+         "the same as --phys-data; a process is named with --pid"),
+    OPTIONS_END,
+};
+
+const struct command mem_record_command = {
+    .name = "mem record",
+    .summary = "sample loads and stores, with their addresses and latencies",
+    .arguments = "[[--] COMMAND...]",
+    .examples = "hotlens mem record ./program\n"
+                "hotlens mem record -t load --ldlat 100 --pid PID\n",
+    .options = mem_record_options,
+    .settings_size = sizeof(struct record_settings),
+    .max_arguments = SIZE_MAX,
+    .takes_command = true,
+    .run = run_memory_record,
+};
+
+static const struct option_spec c2c_record_options[] = {
+    {.kind = OPTION_INCLUDE, .included = record_options},
+    CALLBACK('e', NULL, "NAME,...", RECORD, record.memory, parse_accesses,
+             "which accesses to sample, such as ldlat-loads (default: all)"),
+    STRING('l', "ldlat", "CYCLES", RECORD, record.memory.latency,
+           "sample only loads that take this long (default: 30)"),
+    FLAG('u', NULL, RECORD, record.sampling.all_user, "the same as --all-user"),
+    FLAG('k', NULL, RECORD, record.sampling.all_kernel, "the same as --all-kernel"),
+    OPTIONS_END,
+};
+
+const struct command c2c_record_command = {
+    .name = "c2c record",
+    .summary = "sample loads and stores, to find cache lines that cores fight over",
+    .arguments = "[[--] COMMAND...]",
+    .examples = "hotlens c2c record ./program\n"
+                "hotlens c2c record -u -a sleep 5\n",
+    .options = c2c_record_options,
+    .settings_size = sizeof(struct record_settings),
+    .defaults = &(struct record_settings){.record.sampling = {.physical_addresses = true, .cpus = true}},
+    .max_arguments = SIZE_MAX,
+    .takes_command = true,
+    .run = run_memory_record,
+};

@@ -1,0 +1,154 @@
+#include "cli/workload.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+enum {
+	STATUS_CANNOT_RUN = 126,
+	STATUS_NOT_FOUND = 127,
+	STATUS_SIGNALLED = 128,
+	GRACE_MILLISECONDS = 2000, /* for a command to act on Ctrl-C by itself */
+};
+
+struct error *workload_catch_signals(struct workload *workload)
+{
+	sigset_t caught;
+	sigemptyset(&caught);
+	sigaddset(&caught, SIGINT);
+	sigaddset(&caught, SIGTERM);
+	sigaddset(&caught, SIGCHLD);
+	sigaddset(&caught, SIGXFSZ); /* the write fails instead */
+	struct sigaction hangup;
+	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as under nohup */
+		sigaddset(&caught, SIGHUP);
+	signal(SIGCHLD, SIG_DFL);
+	pthread_sigmask(SIG_BLOCK, &caught, &workload->former_mask);
+	workload->signal_fd = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
+	return workload->signal_fd < 0 ? error_errno(errno, "cannot wait for signals") : NULL;
+}
+
+static _Noreturn void run_child(const struct workload *workload, int gate, char *const *argv)
+{
+	char go;
+	if (read(gate, &go, 1) != 1)
+		_exit(EXIT_FAILURE);
+	signal(SIGPIPE, SIG_DFL);
+	pthread_sigmask(SIG_SETMASK, &workload->former_mask, NULL);
+	execvp(argv[0], argv);
+	int reason = errno;
+	send(gate, &reason, sizeof reason, 0);
+	_exit(reason == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+}
+
+struct error *workload_prepare(struct workload *workload, const string_vec *words,
+                               bool spare_stdout)
+{
+	if (!words->count)
+		return NULL;
+	AUTO_FREE char **argv = NEW_ARRAY(char *, words->count + 1);
+	memcpy(argv, words->items, words->count * sizeof *argv);
+	workload->name = argv[0];
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+		return error_errno(errno, "cannot start %s", workload->name);
+	AUTO(close_fd) int child_end = ends[1];
+	workload->gate_fd = ends[0];
+	pid_t pid = fork();
+	if (pid < 0)
+		return error_errno(errno, "cannot start %s", workload->name);
+	if (!pid) {
+		close(ends[0]);
+		if (spare_stdout)
+			dup2(STDERR_FILENO, STDOUT_FILENO);
+		run_child(workload, child_end, argv);
+	}
+	workload->pid = pid;
+	return NULL;
+}
+
+static void reap(struct workload *workload, int options)
+{
+	int status;
+	if (!workload->pid || wait4(workload->pid, &status, options, &workload->usage) <= 0)
+		return;
+	workload->status = WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNALLED + WTERMSIG(status);
+	workload->pid = 0;
+}
+
+struct error *workload_start(struct workload *workload)
+{
+	int reason = 0;
+	bool failed = workload->pid && send(workload->gate_fd, "", 1, 0) == 1 &&
+	              read(workload->gate_fd, &reason, sizeof reason) > 0;
+	close_fd(&workload->gate_fd);
+	if (!failed)
+		return NULL;
+	reap(workload, 0);
+	return error_errno(reason, "cannot run '%s'", workload->name);
+}
+
+/* Returns whether a signal to stop was among them. */
+static bool read_signals(struct workload *workload)
+{
+	bool stop = false;
+	for (struct signalfd_siginfo info; read(workload->signal_fd, &info, sizeof info) > 0;) {
+		if (info.ssi_signo == SIGCHLD || info.ssi_signo == SIGXFSZ)
+			continue;
+		workload->stop_signal = info.ssi_signo;
+		workload->from_terminal = info.ssi_code == SI_KERNEL;
+		stop = true;
+	}
+	reap(workload, WNOHANG);
+	return stop;
+}
+
+bool workload_is_over(struct workload *workload)
+{
+	read_signals(workload);
+	return workload->stop_signal || (workload->name && !workload->pid);
+}
+
+
+bool workload_await_signal(const struct workload *workload, int milliseconds)
+{
+	return poll(&(struct pollfd){.fd = workload->signal_fd, .events = POLLIN}, 1, milliseconds) != 0;
+}
+
+void workload_wait(struct workload *workload)
+{
+	while (!workload_is_over(workload))
+		workload_await_signal(workload, -1);
+}
+
+void workload_end(struct workload *workload)
+{
+	if (workload->gate_fd >= 0) {
+		close_fd(&workload->gate_fd);
+		reap(workload, 0);
+		workload->status = 0;
+	}
+	while (workload->pid && workload->from_terminal && workload_await_signal(workload, GRACE_MILLISECONDS) &&
+	       !read_signals(workload))
+		continue;
+	/* One that ignores this is killed when the user asks again. */
+	for (int how = SIGTERM; workload->pid; how = SIGKILL) {
+		kill(workload->pid, how);
+		while (workload->pid && !(workload_await_signal(workload, -1) && read_signals(workload)))
+			continue;
+	}
+}
+
+void workload_close(struct workload *workload)
+{
+	workload_end(workload);
+	if (workload->signal_fd < 0)
+		return;
+	read_signals(workload);
+	close_fd(&workload->signal_fd);
+	pthread_sigmask(SIG_SETMASK, &workload->former_mask, NULL);
+}

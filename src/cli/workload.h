@@ -1,0 +1,48 @@
+/* The command that `record` or `stat` runs, and the signals that end a measurement. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+struct workload {
+	int signal_fd; /* readable when the command ends, or when the user wants to stop */
+	sigset_t former_mask;
+	int stop_signal;     /* 0 until one has come */
+	bool from_terminal; /* the command has then had it too */
+
+	const char *name;
+	pid_t pid;   /* 0 without a command, or once it has ended */
+	int gate_fd; /* the command waits until a byte is sent here, and answers if exec fails */
+	int status;  /* as a shell gives it */
+	struct rusage usage;
+};
+
+#define WORKLOAD_INIT ((struct workload){.signal_fd = -1, .gate_fd = -1})
+
+/* From here on, Ctrl-C, SIGTERM and SIGHUP only make `signal_fd` readable. No thread may exist. */
+struct error *workload_catch_signals(struct workload *workload) MUST_CHECK;
+
+/* Forks the command, if there are any words, and holds it before its exec. */
+struct error *workload_prepare(struct workload *workload, const string_vec *words,
+                               bool spare_stdout) MUST_CHECK;
+
+/* Lets it exec. On failure, `status` is 127 or 126. */
+struct error *workload_start(struct workload *workload) MUST_CHECK;
+
+/* Reads the signals that have come. True if the command has ended or the user wants to stop. */
+bool workload_is_over(struct workload *workload);
+
+/* False if the time ran out first; -1 waits for ever. */
+bool workload_await_signal(const struct workload *workload, int milliseconds);
+
+/* Waits for the command to end by itself, or for a signal to stop. */
+void workload_wait(struct workload *workload);
+
+/* Ends the command if it still runs, and waits for it. */
+void workload_end(struct workload *workload);
+
+/* The same, and stops catching signals. */
+void workload_close(struct workload *workload);

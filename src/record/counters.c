@@ -1,0 +1,282 @@
+#include "record/counters.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+static int open_event(const struct event_attr *attr, int pid, int cpu, int group, unsigned flags)
+{
+	struct event_attr sized = *attr;
+	sized.size = sizeof sized;
+	AUTO(strbuf_free) struct strbuf bytes = {0};
+	attr_encode(&sized, false, &bytes);
+	long fd = syscall(SYS_perf_event_open, bytes.data, pid, cpu, group, flags | PERF_FLAG_FD_CLOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
+int counter_probe(const struct event_attr *attr)
+{
+	AUTO(close_fd) int fd = open_event(attr, 0, -1, -1, 0);
+	return fd < 0 ? -fd : 0;
+}
+
+bool is_absent_event(int reason)
+{
+	return reason == ENOENT || reason == ENODEV || reason == ENXIO || reason == EOPNOTSUPP;
+}
+
+struct opening {
+	struct host *host;
+	const struct target *target;
+	selection *events;
+	size_t index;
+	int cgroup_fd;
+	int refused_tid;
+};
+
+/* The leader's counter for the same place. They are opened in one order, so `next` only grows. */
+static int find_group_fd(const struct selector *leader, int cpu, int tid, size_t *next)
+{
+	for (size_t at = *next; at < leader->counters.count; at++) {
+		const struct counter *counter = &leader->counters.items[at];
+		if (counter->cpu == cpu && counter->tid == tid) {
+			*next = at + 1;
+			return counter->fd;
+		}
+	}
+	return -1;
+}
+
+static const struct selector *find_leader(const struct opening *opening)
+{
+	const struct selector *event = &opening->events->items[opening->index], *leader = event;
+	while (leader->is_member)
+		leader--;
+	return leader != event && leader->counters.count ? leader : NULL;
+}
+
+static bool is_for_cpus(const struct selector *event, const struct target *target)
+{
+	return target_is_cpus(target) || event->is_everywhere || (event->pmu && event->pmu->is_uncore);
+}
+
+/* NO_ID stands for any CPU. The caller frees the vector. */
+static u32_vec cpus_of(const struct selector *event, const struct opening *opening)
+{
+	const struct target *target = opening->target;
+	bool is_uncore = event->pmu && event->pmu->is_uncore;
+	const u32_vec *wanted = event->is_everywhere || (is_uncore && !target->is_some_cpus)
+	                            ? &opening->host->online
+	                            : &target->cpus;
+	u32_vec cpus = {0};
+	vec_each (cpu, wanted)
+		if (!event->pmu || !event->pmu->cpus.count || cpu_list_has(&event->pmu->cpus, *cpu))
+			vec_push(&cpus, *cpu);
+	if (!wanted->count)
+		vec_push(&cpus, NO_ID);
+	return cpus;
+}
+
+/* Returns the reason for the first refusal, or 0. */
+static int open_everywhere(struct opening *opening)
+{
+	struct selector *event = &opening->events->items[opening->index];
+	const struct target *target = opening->target;
+	const struct selector *leader = find_leader(opening);
+	bool for_cpus = is_for_cpus(event, target), vanished = false;
+	AUTO_VEC u32_vec cpus = cpus_of(event, opening);
+	size_t next = 0;
+	vec_each (cpu, &cpus) {
+		for (size_t i = 0; i < (for_cpus ? 1 : target->threads.count); i++) {
+			struct counter counter = {.cpu = *cpu, .tid = for_cpus ? -1 : target->threads.items[i].tid};
+			int group = leader ? find_group_fd(leader, counter.cpu, counter.tid, &next) : -1;
+			if (leader && group < 0)
+				continue;
+			counter.fd = open_event(&event->attr, event->cgroup ? opening->cgroup_fd : counter.tid,
+			                        counter.cpu, group, event->cgroup ? PERF_FLAG_PID_CGROUP : 0);
+			opening->refused_tid = counter.tid;
+			vanished |= counter.fd == -ESRCH;
+			if (counter.fd == -ESRCH)
+				continue;
+			if (counter.fd < 0)
+				return -counter.fd;
+			ioctl(counter.fd, PERF_EVENT_IOC_ID, &counter.id);
+			vec_push(&event->counters, counter);
+		}
+	}
+	return vanished && !event->counters.count ? ESRCH : 0;
+}
+
+bool raise_file_limit(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == limit.rlim_max)
+		return false;
+	limit.rlim_cur = limit.rlim_max;
+	return setrlimit(RLIMIT_NOFILE, &limit) == 0;
+}
+
+static bool kernel_knows(uint64_t flags, uint64_t read_format, uint64_t sample_type)
+{
+	struct event_attr attr = {.type = EVENT_SOFTWARE,
+	                          .config = SOFTWARE_DUMMY,
+	                          .flags = flags | BIT(ATTR_DISABLED) | BIT(ATTR_EXCLUDE_KERNEL),
+	                          .read_format = read_format,
+	                          .sample_type = sample_type};
+	return counter_probe(&attr) != EINVAL;
+}
+
+/* Takes from all events what this kernel is too old for and a recording can do without. */
+static bool drop_newer_features(selection *events, const struct event_attr *refused)
+{
+	static const enum attr_flag optional[] = {ATTR_BUILD_ID, ATTR_TEXT_POKE, ATTR_BPF_EVENT,
+	                                          ATTR_KSYMBOL};
+	uint64_t flags = 0;
+	for (size_t i = 0; i < ARRAY_COUNT(optional); i++)
+		if (attr_has(refused, optional[i]) && !kernel_knows(BIT(optional[i]), 0, 0))
+			flags |= BIT(optional[i]);
+	bool lost = refused->read_format & READ_LOST && !kernel_knows(0, READ_LOST, 0);
+	bool weights =
+	    refused->sample_type & SAMPLE_WEIGHT_STRUCT && !kernel_knows(0, 0, SAMPLE_WEIGHT_STRUCT);
+	vec_each (event, events) {
+		struct event_attr *attr = &event->attr;
+		attr->flags &= ~flags;
+		if (lost)
+			attr->read_format &= ~READ_LOST;
+		if (weights && attr->sample_type & SAMPLE_WEIGHT_STRUCT)
+			attr->sample_type ^= SAMPLE_WEIGHT_STRUCT | SAMPLE_WEIGHT;
+	}
+	return flags || lost || weights;
+}
+
+static bool keep_to_user_space(struct selector *event, struct host *host)
+{
+	if (attr_has(&event->attr, ATTR_EXCLUDE_KERNEL) || attr_has(&event->attr, ATTR_EXCLUDE_USER))
+		return false;
+	event->attr.flags |= BIT(ATTR_EXCLUDE_KERNEL) | BIT(ATTR_EXCLUDE_HV);
+	selector_add_letters(event, host, "u");
+	return true;
+}
+
+/* Changes what can be given up without changing the meaning. False if nothing is left to try. */
+static bool ask_for_less(struct opening *opening, struct selector *event, int reason)
+{
+	struct event_attr *attr = &event->attr;
+	if (reason == EMFILE)
+		return raise_file_limit();
+	if (reason == EACCES || reason == EPERM)
+		return keep_to_user_space(event, opening->host);
+	if (reason == EINVAL && drop_newer_features(opening->events, attr))
+		return true;
+	if (reason != EINVAL && !is_absent_event(reason))
+		return false;
+	/* Some PMUs, such as Apple's and AMD's precise one, insist on it. */
+	if (reason == EOPNOTSUPP &&
+	    !(attr->flags & (BIT(ATTR_EXCLUDE_GUEST) | BIT(ATTR_EXCLUDE_HOST)))) {
+		attr_set(attr, ATTR_EXCLUDE_GUEST, true);
+		return true;
+	}
+	if (event->best_precision && attr_precision(attr)) {
+		attr_set_precision(attr, attr_precision(attr) - 1);
+		attr_set(attr, ATTR_EXCLUDE_GUEST, false);
+		return true;
+	}
+	if (attr->branch_sample_type & BRANCH_SAMPLE_HW_INDEX) {
+		attr->branch_sample_type &= ~BRANCH_SAMPLE_HW_INDEX;
+		return true;
+	}
+	/* Arm kernels before 6.6 take no PMU in a generic code; the CPU decides. */
+	if ((attr->type == EVENT_HARDWARE || attr->type == EVENT_HW_CACHE) && attr->config >> 32 &&
+	    opening->target->cpus.count) {
+		attr->config = (uint32_t)attr->config;
+		return true;
+	}
+	return false;
+}
+
+static int open_with_fallbacks(struct opening *opening, struct selector *event)
+{
+	bool had_kernel = !attr_has(&event->attr, ATTR_EXCLUDE_KERNEL);
+	int reason;
+	while ((reason = open_everywhere(opening))) {
+		selector_close(event);
+		if (!ask_for_less(opening, event, reason))
+			return reason;
+	}
+	if (had_kernel && attr_has(&event->attr, ATTR_EXCLUDE_KERNEL))
+		runtime_say(opening->host->runtime, SEVERITY_NOTE,
+		            "only user space is measured: the kernel needs root, CAP_PERFMON or 'sysctl "
+		            "kernel.perf_event_paranoid=1' (it is %d)",
+		            (int)host_setting(opening->host, "perf_event_paranoid", 2));
+	return 0;
+}
+
+static struct error *set_filter(const struct selector *event)
+{
+	vec_each (counter, &event->counters)
+		if (event->filter && ioctl(counter->fd, PERF_EVENT_IOC_SET_FILTER, event->filter) != 0)
+			return error_errno(errno, "the kernel refuses the filter '%s' for %s", event->filter,
+			                   event->name);
+	return NULL;
+}
+
+/* Makes a leader of each member of a weak group, and returns the index of the first. */
+static size_t dissolve_group(selection *events, size_t member)
+{
+	size_t leader = member;
+	while (events->items[leader].is_member)
+		leader--;
+	uint64_t start = events->items[leader].attr.flags & (BIT(ATTR_DISABLED) | BIT(ATTR_ENABLE_ON_EXEC));
+	for (size_t i = leader, end = selection_group_end(events, leader); i < end; i++) {
+		selector_close(&events->items[i]);
+		events->items[i].is_member = false;
+		events->items[i].attr.flags |= start;
+	}
+	return leader;
+}
+
+struct error *counters_open(selection *events, struct host *host, const struct target *target,
+                            bool skip_unsupported)
+{
+	for (size_t index = 0; index < events->count;) {
+		struct selector *event = &events->items[index];
+		AUTO(close_fd) int cgroup_fd = -1;
+		if (event->cgroup)
+			TRY(cgroup_open(host, event->cgroup, &cgroup_fd));
+		struct opening opening = {host, target, events, index, cgroup_fd, -1};
+		if (event->is_member && !find_leader(&opening) && skip_unsupported) {
+			dissolve_group(events, index);
+			continue;
+		}
+		struct selector asked = *event;
+		int reason = event->tool ? 0 : open_with_fallbacks(&opening, event);
+		if (reason == EINVAL && event->is_member && event->is_weak) {
+			*event = asked;
+			index = dissolve_group(events, index);
+			continue;
+		}
+		if (reason && !(skip_unsupported && (is_absent_event(reason) || reason == EINVAL))) {
+			bool was_denied = attr_has(&event->attr, ATTR_EXCLUDE_KERNEL) &&
+			                  !attr_has(&asked.attr, ATTR_EXCLUDE_KERNEL);
+			return refusal_explain(host, &asked, opening.refused_tid,
+			                       was_denied && reason == EINVAL ? EACCES : reason);
+		}
+		TRY(set_filter(event));
+		index++;
+	}
+	return NULL;
+}
+
+void counters_switch(const selection *events, bool on)
+{
+	vec_each (event, events) {
+		if (event->is_member || event->is_immediate)
+			continue;
+		vec_each (counter, &event->counters)
+			ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+	}
+}

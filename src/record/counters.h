@@ -1,0 +1,28 @@
+/* Opening events: asking for less where the kernel offers less, and explaining its refusals. */
+#pragma once
+
+#include "record/selection.h"
+#include "record/target.h"
+
+/*
+ * Opens each event for each CPU and thread that it applies to. With `skip_unsupported`, an event
+ * that the machine lacks is left without counters, and is no error.
+ */
+struct error *counters_open(selection *events, struct host *host, const struct target *target,
+                            bool skip_unsupported) MUST_CHECK;
+
+/* Starts or stops the events, apart from those that always run. */
+void counters_switch(const selection *events, bool on);
+
+/* 0 if this process can open the attribute on itself, or else the reason. */
+int counter_probe(const struct event_attr *attr);
+
+/* As far as is allowed; false if it was there already. Commands started earlier keep theirs. */
+bool raise_file_limit(void);
+
+/* Whether the reason is that the machine has no such event. */
+bool is_absent_event(int reason);
+
+/* The cause and the cure. `tid` is -1 for a whole CPU. */
+struct error *refusal_explain(struct host *host, const struct selector *event, int tid, int reason)
+    MUST_CHECK;

@@ -1,0 +1,166 @@
+#include "record/host.h"
+
+#include "base/file.h"
+#include "base/sort.h"
+#include "perfdata/abi.h"
+
+#include <dirent.h>
+
+enum {
+	TEXT_LIMIT = 16 << 20,
+	CPU_LIMIT = 1 << 16,
+	CAP_SYS_ADMIN_BIT = 21,
+	CAP_PERFMON_BIT = 38,
+};
+
+const char *host_text(struct host *host, const char *format, ...)
+{
+	AUTO(strbuf_free) struct strbuf path = {0};
+	AUTO(strbuf_free) struct strbuf text = {0};
+	STRBUF_PRINT_ARGUMENTS(&path, format);
+	struct error *error = file_read(strbuf_string(&path), TEXT_LIMIT, &text);
+	if (error) {
+		error_free(error);
+		return NULL;
+	}
+	text.size -= text.size && text.data[text.size - 1] == '\n';
+	return arena_strdup(&host->arena, strbuf_string(&text));
+}
+
+int64_t number_or(const char *text, int base, int64_t fallback)
+{
+	if (!text)
+		return fallback;
+	char *end;
+	uint64_t value = strtoull(text, &end, base);
+	return end == text ? fallback : (int64_t)value;
+}
+
+string_vec host_list(struct host *host, const char *format, ...)
+{
+	AUTO(strbuf_free) struct strbuf path = {0};
+	STRBUF_PRINT_ARGUMENTS(&path, format);
+	string_vec names = {0};
+	AUTO_FREE struct dirent **entries = NULL;
+	int count = scandir(strbuf_string(&path), &entries, NULL, versionsort);
+	for (int i = 0; i < count; i++) {
+		if (entries[i]->d_name[0] != '.')
+			vec_push(&names, arena_strdup(&host->arena, entries[i]->d_name));
+		free(entries[i]);
+	}
+	return names;
+}
+
+const char *host_field(struct host *host, const char *text, const char *key)
+{
+	for (const char *line = text; line; line = strchr(line, '\n')) {
+		line += *line == '\n';
+		if (!text_starts_with(line, key))
+			continue;
+		const char *colon = line + strlen(key) + strspn(line + strlen(key), " \t");
+		if (*colon == ':') {
+			const char *value = colon + 1 + strspn(colon + 1, " \t");
+			return arena_copy(&host->arena, value, strcspn(value, "\n"));
+		}
+	}
+	return NULL;
+}
+
+int64_t host_setting(struct host *host, const char *name, int64_t fallback)
+{
+	return number_or(host_text(host, "/proc/sys/kernel/%s", name), 10, fallback);
+}
+
+bool host_permits(struct host *host, int level)
+{
+	const char *held = host_field(host, host_text(host, "/proc/self/status"), "CapEff");
+	return number_or(held, 16, 0) & (BIT(CAP_SYS_ADMIN_BIT) | BIT(CAP_PERFMON_BIT)) ||
+	       host_setting(host, "perf_event_paranoid", 2) <= level;
+}
+
+bool cpu_list_has(const u32_vec *cpus, uint32_t cpu)
+{
+	return cpus->count && bsearch(&cpu, cpus->items, cpus->count, sizeof cpu, compare_u32);
+}
+
+bool cpu_list_parse(const char *text, u32_vec *cpus)
+{
+	for (const char *at = text; at && *at;) {
+		char *end;
+		uint64_t first = strtoull(at, &end, 10), last = first;
+		if (end != at && *end == '-')
+			last = strtoull(at = end + 1, &end, 10);
+		if (end == at || (*end && *end != ',') || last < first || last >= CPU_LIMIT)
+			return false;
+		u32_vec before = *cpus;
+		for (uint32_t cpu = first; cpu <= last; cpu++) {
+			before.items = cpus->items;
+			if (!cpu_list_has(&before, cpu))
+				vec_push(cpus, cpu);
+		}
+		vec_sort(cpus, compare_u32);
+		at = end + (*end == ',');
+	}
+	return text;
+}
+
+const char *pmu_text(struct host *host, const struct pmu *pmu, const char *name)
+{
+	return host_text(host, "%s/%s", pmu->folder, name);
+}
+
+static void add_pmu(struct host *host, const char *devices, const char *name)
+{
+	struct pmu pmu = {.name = name, .folder = arena_printf(&host->arena, "%s/%s", devices, name)};
+	int64_t type = number_or(pmu_text(host, &pmu, "type"), 10, -1);
+	if (type < 0)
+		return;
+	pmu.type = type;
+	pmu.is_core = cpu_list_parse(pmu_text(host, &pmu, "cpus"), &pmu.cpus) ||
+	              text_equal(name, "cpu") || text_equal(name, "cpum_cf");
+	/* SPE's mask names the cores that have it, and not one for each package. */
+	pmu.is_uncore = !pmu.is_core && cpu_list_parse(pmu_text(host, &pmu, "cpumask"), &pmu.cpus) &&
+	                !text_starts_with(name, "arm_spe");
+	host->core_count += pmu.is_core;
+	vec_push(&host->pmus, pmu);
+}
+
+void host_open(struct host *host, struct runtime *runtime)
+{
+	const char *sysfs = getenv("SYSFS_PATH");
+	*host = (struct host){.runtime = runtime, .sysfs = sysfs && *sysfs ? sysfs : "/sys"};
+	if (!cpu_list_parse(host_text(host, "%s/devices/system/cpu/online", host->sysfs),
+	                    &host->online))
+		for (long cpu = 0, count = sysconf(_SC_NPROCESSORS_ONLN); cpu < count; cpu++)
+			vec_push(&host->online, cpu);
+	const char *devices = arena_printf(&host->arena, "%s/bus/event_source/devices", host->sysfs);
+	AUTO_VEC string_vec names = host_list(host, "%s", devices);
+	vec_each (name, &names)
+		add_pmu(host, devices, *name);
+	if (!host_pmu(host, "software"))
+		vec_push(&host->pmus,
+		         (struct pmu){.name = "software", .folder = devices, .type = EVENT_SOFTWARE});
+}
+
+void host_close(struct host *host)
+{
+	vec_each (pmu, &host->pmus)
+		vec_free(&pmu->cpus);
+	vec_free(&host->pmus);
+	vec_free(&host->online);
+	arena_free(&host->arena);
+}
+
+const struct pmu *host_pmu(const struct host *host, const char *name)
+{
+	vec_each (pmu, &host->pmus)
+		if (text_equal(pmu->name, name))
+			return pmu;
+	return NULL;
+}
+
+const char *host_arm_model(struct host *host, uint32_t cpu)
+{
+	return host_text(host, "%s/devices/system/cpu/cpu%u/regs/identification/midr_el1", host->sysfs,
+	                 cpu);
+}

@@ -1,0 +1,260 @@
+/* The grammar of -e: lists, groups and modifiers. */
+#include "record/resolve.h"
+
+#include <unistd.h>
+
+enum {
+	EXCLUDED_LEVELS = BIT(ATTR_EXCLUDE_USER) | BIT(ATTR_EXCLUDE_KERNEL) | BIT(ATTR_EXCLUDE_HV),
+	EXCLUDED_SIDES = BIT(ATTR_EXCLUDE_HOST) | BIT(ATTR_EXCLUDE_GUEST),
+};
+
+static const char modifier_letters[] = "ukhIGHpPSDWe";
+
+/* The first letter of a family leaves out all of it; each letter then lets one in. */
+static void include(struct event_attr *attr, uint64_t family, enum attr_flag flag, uint64_t *seen)
+{
+	if (!((attr->flags | *seen) & family))
+		attr->flags |= family;
+	*seen |= family;
+	attr_set(attr, flag, false);
+}
+
+static struct error *apply_modifiers(struct selector *event, const char *letters)
+{
+	struct event_attr *attr = &event->attr;
+	uint64_t seen = 0;
+	for (const char *letter = letters; *letter; letter++) {
+		switch (*letter) {
+		case 'u':
+		case 'k':
+		case 'h':
+			include(attr, EXCLUDED_LEVELS,
+			        *letter == 'u'   ? ATTR_EXCLUDE_USER
+			        : *letter == 'k' ? ATTR_EXCLUDE_KERNEL
+			                         : ATTR_EXCLUDE_HV,
+			        &seen);
+			break;
+		case 'G':
+		case 'H':
+			include(attr, EXCLUDED_SIDES, *letter == 'G' ? ATTR_EXCLUDE_GUEST : ATTR_EXCLUDE_HOST,
+			        &seen);
+			break;
+		case 'I':
+			attr_set(attr, ATTR_EXCLUDE_IDLE, true);
+			break;
+		case 'p':
+			if (attr_precision(attr) == 3)
+				return error_new("the highest precision is ppp");
+			attr_set_precision(attr, attr_precision(attr) + 1);
+			break;
+		case 'D':
+		case 'e':
+			attr_set(attr, *letter == 'D' ? ATTR_PINNED : ATTR_EXCLUSIVE, !event->is_member);
+			break;
+		case 'P':
+			event->best_precision = true;
+			break;
+		case 'S':
+			event->reads_group = true;
+			break;
+		case 'W':
+			event->is_weak = true;
+			break;
+		default:
+			return error_new("'%c' is not one of the modifiers %s", *letter, modifier_letters);
+		}
+	}
+	return NULL;
+}
+
+static bool is_modifiers(const char *text)
+{
+	return *text && !text[strspn(text, modifier_letters)];
+}
+
+void selector_add_letters(struct selector *event, struct host *host, const char *letters)
+{
+	const char *name = event->name, *colon = strrchr(name, ':');
+	bool joins = strchr(name, '/') || (colon && is_modifiers(colon + 1));
+	event->name = arena_printf(&host->arena, "%s%s%s", name, joins ? "" : ":", letters);
+}
+
+/* The first of `stops` that is outside slashes, braces and quotes, or else the end. */
+static const char *find_outside(const char *text, const char *stops)
+{
+	bool in_terms = false, quoted = false;
+	unsigned depth = 0;
+	const char *at = text;
+	for (; *at && (in_terms || quoted || depth || !strchr(stops, *at)); at++) {
+		quoted ^= *at == '\'';
+		/* The slash of mem:ADDRESS/LENGTH opens nothing. */
+		bool is_length = !in_terms && at[0] == '/' && at[1] >= '1' && at[1] <= '8';
+		in_terms ^= *at == '/' && !quoted && !is_length;
+		depth += (*at == '{') - (depth && *at == '}');
+	}
+	return at;
+}
+
+static char *trimmed(struct host *host, const char *start, const char *end)
+{
+	while (start < end && *start == ' ')
+		start++;
+	while (start < end && end[-1] == ' ')
+		end--;
+	return arena_copy(&host->arena, start, end - start);
+}
+
+static struct error *split_event(struct host *host, const char *text, struct event_text *parts)
+{
+	char *copy = arena_strdup(&host->arena, text);
+	*parts = (struct event_text){.whole = text, .name = copy, .modifiers = ""};
+	char *first = strchr(copy, '/'), *last = strrchr(copy, '/'), *colon = strrchr(copy, ':');
+	bool is_breakpoint = text_starts_with(text, "mem:");
+	if (first && !is_breakpoint) {
+		if (first == last)
+			return error_new("the slash that ends its terms is missing");
+		*first = *last = 0;
+		parts->terms = first + 1;
+		parts->modifiers = last + 1 + (last[1] == ':');
+	} else if (colon && (is_modifiers(colon + 1) || !colon[1])) {
+		*colon = 0;
+		parts->modifiers = colon + 1;
+	}
+	return *parts->name ? NULL : error_new("an event's name is missing");
+}
+
+static struct error *parse_event(selection *events, struct host *host, const char *text)
+{
+	struct event_text parts;
+	size_t first = events->count;
+	TRY(split_event(host, text, &parts));
+	TRY(resolve_event(events, host, &parts));
+	for (size_t i = first; i < events->count; i++)
+		TRY(apply_modifiers(&events->items[i], parts.modifiers));
+	return NULL;
+}
+
+/* A group cannot span PMUs, so copies form a group for each. Other members join the first. */
+static void form_groups(selection *events, const selection *members, const char *name)
+{
+	AUTO_FREE bool *placed = NEW_ARRAY(bool, members->count);
+	for (size_t done = 0; done < members->count;) {
+		const struct pmu *pmu = NULL;
+		size_t leader = events->count;
+		for (size_t i = 0; i < members->count; i++) {
+			struct selector member = members->items[i];
+			bool is_bound = member.is_copy || (member.pmu && member.pmu->is_core);
+			if (placed[i] || (is_bound && pmu && member.pmu != pmu))
+				continue;
+			pmu = is_bound ? member.pmu : pmu;
+			member.is_member = events->count > leader;
+			member.group_name = *name ? name : NULL;
+			vec_push(events, member);
+			placed[i] = true;
+			done++;
+		}
+	}
+}
+
+static struct error *parse_list(selection *events, struct host *host, const char *text,
+                                bool in_group);
+
+static struct error *parse_group(selection *events, struct host *host, const char *text,
+                                 const char *open)
+{
+	const char *close = find_outside(open + 1, "}");
+	if (!*close)
+		return error_new("the brace that ends the group is missing");
+	if (close[1] && close[1] != ':')
+		return error_new("only a colon and modifiers can follow a group");
+	AUTO(selection_free) selection members = {0};
+	TRY(parse_list(&members, host, trimmed(host, open + 1, close), true));
+	size_t first = events->count;
+	form_groups(events, &members, trimmed(host, text, open));
+	for (size_t i = first; i < events->count; i++)
+		TRY(apply_modifiers(&events->items[i], close[1] ? close + 2 : ""));
+	return NULL;
+}
+
+static struct error *parse_list(selection *events, struct host *host, const char *text,
+                                bool in_group)
+{
+	for (const char *at = text;; at++) {
+		const char *end = find_outside(at, ","), *item = trimmed(host, at, end);
+		const char *open = find_outside(item, "{");
+		if (*open && in_group)
+			return error_new("a group cannot hold a group");
+		struct error *error =
+		    *open ? parse_group(events, host, item, open) : parse_event(events, host, item);
+		TRY(in_group ? error : error_wrap(error, "event '%s'", item));
+		if (events->count > EVENT_LIMIT)
+			return error_new("more events than the limit of %d", EVENT_LIMIT);
+		if (!*(at = end))
+			return NULL;
+	}
+}
+
+struct error *selection_parse(selection *events, struct host *host, const char *text)
+{
+	return parse_list(events, host, text, false);
+}
+
+struct error *selection_parse_words(selection *events, struct host *host, const event_words *words)
+{
+	size_t first = events->count;
+	vec_each (word, words) {
+		if (!word->is_filter) {
+			first = events->count;
+			TRY(selection_parse(events, host, word->text));
+			continue;
+		}
+		bool used = false;
+		for (struct selector *event = events->items + first;
+		     first < events->count && event < events->items + events->count; event++) {
+			if (event->attr.type != EVENT_TRACEPOINT && !event->is_trace)
+				continue;
+			event->filter = event->filter ? arena_printf(&host->arena, "(%s) && (%s)",
+			                                             event->filter, word->text)
+			                              : word->text;
+			used = true;
+		}
+		if (!used)
+			return error_new("a filter must follow an -e with a tracepoint or a hardware trace");
+	}
+	return NULL;
+}
+
+struct error *selection_assign_cgroups(selection *events, struct host *host, const char *list)
+{
+	const char *at = list;
+	bool is_single = !strchr(list, ',');
+	vec_each (event, events) {
+		size_t length = strcspn(at, ",");
+		event->cgroup = length ? arena_copy(&host->arena, at, length) : NULL;
+		if (!is_single)
+			at += length + (at[length] == ',');
+	}
+	return is_single || !*at ? NULL : error_new("-G names more cgroups than there are events");
+}
+
+size_t selection_group_end(const selection *events, size_t leader)
+{
+	size_t end = leader + 1;
+	while (end < events->count && events->items[end].is_member)
+		end++;
+	return end;
+}
+
+void selector_close(struct selector *event)
+{
+	vec_each (counter, &event->counters)
+		close(counter->fd);
+	vec_free(&event->counters);
+}
+
+void selection_free(selection *events)
+{
+	vec_each (event, events)
+		selector_close(event);
+	vec_free(events);
+}

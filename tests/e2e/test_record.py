@@ -1,0 +1,246 @@
+"""Recordings of software events, read back by hotlens and by real perf."""
+import os
+import re
+import resource
+import shutil
+import signal
+import stat
+from pathlib import Path
+
+import pytest
+
+from harness import HOTLENS, build, hotlens, need, run, tool
+from recording_support import (  # noqa: F401 (fixtures)
+    TOOLS, assert_three_to_one, machine, need_namespaces, need_root, perf_events, perfs, program,
+    record, recorder_with_samples, started, symbol_counts, wait_until)
+
+
+def check_with_all_readers(*options, **keywords):
+    ours = symbol_counts(HOTLENS, *options, **keywords)
+    assert_three_to_one(ours)
+    for perf in perfs():
+        theirs = symbol_counts(perf, *options, **keywords)
+        assert {name: theirs.get(name) for name in ("heavy", "light", "work")} == \
+            {name: ours.get(name) for name in ("heavy", "light", "work")}
+        # Aliases in the kernel and libc may get another of their names.
+        assert len(theirs.keys() ^ ours.keys()) <= 4, (theirs, ours)
+
+
+def cached_files(folder):
+    return {path.parts[-3] for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("options", [
+    "", "-g", "--call-graph dwarf", "--call-graph dwarf,1024 -z", "-z", "-c 300000", "-F 3000",
+    "--per-thread", "-i", "-d -W --sample-cpu", "--all-user", "-k mono", "-m 16", "-D 10",
+    "--switch-events", "--no-buildid-mmap", "-B", "--user-regs -I", "-s", "--no-buffering",
+    "-e dummy", "--sample-identifier -R", "--data-page-size --code-page-size",
+])
+def test_each_mode_shows_the_split_to_every_reader(program, options):
+    record("-e", "cpu-clock", *options.split(), program, 150)
+    check_with_all_readers()
+
+
+def test_leader_sampling(program):
+    record("-i", "-e", "{cpu-clock,task-clock}:S", program, 150)
+    for reader in [HOTLENS, *perfs()]:
+        done = run(reader, "script", "-i", "data", "-F", "event,period")
+        sums = {}
+        for period, event in re.findall(r"(\d+) +([\w-]+)", done.stdout):
+            sums[event] = sums.get(event, 0) + int(period)
+        assert not done.stderr and 0.5 < sums["task-clock"] / sums["cpu-clock"] < 2
+
+
+@pytest.mark.parametrize("method", ["fp", "dwarf"])
+def test_stacks_reach_main(program, method):
+    record("-e", "cpu-clock:u", "--call-graph", method, program, 50)
+    for reader in [HOTLENS, *perfs()]:
+        stacks = run(reader, "script", "-i", "data", "-F", "ip,sym").stdout.split("\n\n")
+        heavy = [stack for stack in stacks if " heavy" in stack]
+        assert heavy and all(" main" in stack for stack in heavy)
+
+
+@pytest.mark.parametrize("options", [[], ["-z"]])
+def test_stream(program, options):
+    done = hotlens("record", "-e", "cpu-clock", *options, "-o", "-", "sh", "-c",
+                   f"echo noise; exec {program} 150", input=b"")
+    assert b"noise" in done.stderr
+    check_with_all_readers(path="-", input=done.stdout)
+
+
+@pytest.mark.parametrize("how", ["-p", "-t", "--per-thread -p"])
+def test_running_tasks_until_they_end(program, how):
+    with started(program, 60000, "thread") as process:
+        tid = int(process.stdout.readline())
+        with recorder_with_samples(*how.split(), tid if how == "-t" else process.pid) as recorder:
+            process.stdin.close()
+            assert recorder.wait(60) == 0
+    check_with_all_readers()
+    tasks = hotlens("script", "-i", "data", "-F", "comm,tid").stdout.split()
+    assert tasks[:2] == ["three_to_one", str(tid)]
+
+
+@pytest.mark.parametrize("cpus", ["-a", "-C"])
+def test_whole_cpus(program, cpus):
+    need_root()
+    cpu = min(os.sched_getaffinity(0))
+    record("-N", "-e", "cpu-clock", "-F", 2000, *([cpus] if cpus == "-a" else [cpus, cpu]),
+           need("taskset"), "-c", cpu, program, 100)
+    ours = symbol_counts(HOTLENS, "--comms", "three_to_one", quiet=False)
+    assert_three_to_one(ours)
+    for perf in perfs():
+        theirs = symbol_counts(perf, "--comms", "three_to_one", quiet=False)
+        assert (theirs["heavy"], theirs["light"]) == (ours["heavy"], ours["light"])
+    assert "PERF_RECORD_COMM" in run(perfs()[0], "script", "-i", "data", "--show-task-events").stdout
+
+
+def test_cgroup(program):
+    need_root()
+    done = record("-N", "-e", "cpu-clock", "-G", "/", program, 30, status=None)
+    if done.returncode:
+        pytest.skip(done.stderr)
+    assert "heavy" in symbol_counts(HOTLENS, quiet=False)
+    assert "cgroup 'absent'" in record("-e", "cs", "-G", "absent", "true", status=1).stderr
+
+
+@pytest.mark.parametrize("output", ["data", "-"])
+def test_tracepoints(output):
+    need_namespaces()
+    mounted = ["unshare", "-m", "sh", "-c", 'mount -t tracefs nodev /sys/kernel/tracing && "$@"', "-"]
+    if run(*mounted, "test", "-e", "/sys/kernel/tracing/events/sched", status=None).returncode:
+        pytest.skip("this kernel has no tracefs")
+    done = run(*mounted, HOTLENS, "record", "-o", output, "-e", "sched:sched_process_e*", "-e",
+               "signal:signal_generate", "--filter", "sig == 28", "sh", "-c",
+               "/bin/true; kill -WINCH $$", input=b"")
+    for reader in [HOTLENS, *perfs()]:
+        read = run(reader, "script", "-i", output, input=done.stdout)
+        assert not read.stderr and b"filename=/bin/true" in read.stdout
+        assert re.findall(rb"sig=(\d+)", read.stdout) == [b"28"]
+    assert "sched:sched_switch" in run(*mounted, HOTLENS, "list", "sched:*").stdout
+
+
+def test_header_says_what_perf_says():
+    perf = perfs()[-1]
+    record("-e", "cpu-clock", "-k", "mono", "true")
+    run(perf, "record", "-o", "theirs", "--no-bpf-event", "-e", "cpu-clock", "-k", "mono", "true")
+    wanted = re.compile(r"# +(host|os rel|arch|nrcpus|cpudesc|cpuid|total|sibling|CPU \d+:|L\d|"
+                        r"node\d+ cpu|memory nodes|\d+ \[|clockid|cacheline)")
+    ours, theirs = (
+        sorted(filter(wanted.match, run(perf, "report", "--header-only", "-I", "-i", path)
+                      .stdout.splitlines())) for path in ("data", "theirs"))
+    assert ours == theirs and len(ours) > 8
+    ours, theirs = (re.findall(r"\[0x.*kernel.kallsyms.*", run(
+        perfs()[0], "report", "-D", "-i", path, status=None).stdout) for path in ("data", "theirs"))
+    assert ours == theirs or not theirs
+
+
+def test_default_event_falls_back_with_a_note(machine):
+    assert "cpu-clock" in record("true", env={**machine("intel"), "FAKE_REFUSAL": "2"}).stderr
+    assert hotlens("evlist", "-i", "data").stdout == "cpu-clock\n"
+
+
+def test_exit_status_and_the_older_file():
+    Path("data").write_text("earlier")
+    for words, status in [(["/absent"], 1), (["-e", "absent", "true"], 1), (["--dry-run"], 0)]:
+        record(*words, status=status)
+        assert os.listdir() == ["data"] and Path("data").read_text() == "earlier"
+    record("sh", "-c", "exit 7", status=7, umask=0)
+    assert Path("data.old").read_text() == "earlier"
+    assert stat.S_IMODE(os.stat("data").st_mode) == 0o600
+    record("sh", "-c", "kill -USR1 $$", status=128 + signal.SIGUSR1)
+
+
+def test_the_command_gets_usual_signals_and_no_descriptors():
+    command = ["sh", "-c", "grep -E 'Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd; ulimit -n"]
+    assert record(*command).stdout == run(*command).stdout
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_signal_leaves_a_complete_file(program, number):
+    with recorder_with_samples(program, 20000) as recorder:
+        recorder.send_signal(number)
+        assert recorder.wait(60) == 128 + signal.SIGTERM
+    check_with_all_readers()
+
+
+@pytest.mark.parametrize("options", [[], ["-z", "-g"]])
+def test_killed_recorder_leaves_a_readable_file(program, options):
+    with started(program, 60000, "thread") as process:
+        process.stdout.readline()
+        with recorder_with_samples(*options, "-F", 10000, "-p", process.pid) as recorder:
+            recorder.kill()
+    assert "unfinished" in hotlens("report", "-i", "data", "--stdio").stderr
+    for reader in [HOTLENS, *perfs()]:
+        assert_three_to_one(symbol_counts(reader, quiet=False))
+
+
+def test_full_disk_leaves_a_readable_file(program):
+    done = record("-N", "-e", "cpu-clock", program, 20000, status=1, preexec_fn=lambda:
+                  resource.setrlimit(resource.RLIMIT_FSIZE, (60000, 60000)))
+    assert "stopped early" in done.stderr
+    for reader in [HOTLENS, *perfs()]:
+        assert_three_to_one(symbol_counts(reader, quiet=False))
+
+
+def test_max_size(program):
+    assert "--max-size" in record("-e", "cpu-clock", "--max-size", "20K", program, 20000).stderr
+    check_with_all_readers()
+
+
+def test_delay_ranges_limit_the_samples(program):
+    record("-e", "cpu-clock", "-D", "0-30", program, 300)
+    assert 0 < sum(symbol_counts(HOTLENS).values()) < 900
+
+
+def test_losses_are_reported_with_a_cure(program):
+    done = record("-e", "cpu-clock", "-m", 1, "sh", "-c",
+                  f"kill -STOP $PPID; {program} 100; kill -CONT $PPID")
+    lost = int(re.search(r"(\d+) records were lost .* \(-m \d+K\)", done.stderr)[1])
+    assert lost > 100
+    assert "lost" in hotlens("report", "-i", "data", "--stdio").stderr
+    assert f"Lost Samples: {lost}" in run(perfs()[0], "report", "-i", "data", "--stdio").stdout
+
+
+def test_too_high_a_frequency():
+    assert "perf_event_max_sample_rate" in record("-F", 10**9, "true").stderr
+    record("-F", 10**9, "--strict-freq", "true", status=1)
+
+
+@pytest.mark.parametrize("options", [[], ["--no-buildid-mmap"]])
+def test_cache_outlives_a_rebuild(program, tmp_path, options):
+    env = {"HOME": str(tmp_path)}
+    shutil.copy(program, "mine")
+    record("-e", "cpu-clock:u", "-F", 1000, *options, "./mine", 150, env=env)
+    assert "mine" in cached_files(".debug")
+    Path("mine").write_bytes(Path("/bin/true").read_bytes())
+    check_with_all_readers(env=env)
+
+
+def test_only_sampled_binaries_are_cached(tmp_path):
+    build(TOOLS / "three_to_one.c", "mine", "-Wl,--no-as-needed", "-lm")
+    for options, wanted in (["-N"], set()), ([], {"mine"}), (["--buildid-all"], {"mine", "libm"}):
+        record("-e", "cpu-clock:u", "-c", 20000000, *options, "./mine", 60, env={"HOME": str(tmp_path)})
+        assert {name.split(".")[0] for name in cached_files(".debug")} & {"mine", "libm"} == wanted
+
+
+@pytest.mark.parametrize("options", [[], ["--no-buildid-mmap"]])
+def test_cache_outlives_a_container(program, tmp_path, options):
+    need_namespaces()
+    env = {"HOME": str(tmp_path)}
+    os.mkdir("inside")
+    shutil.copy("/bin/true", "inside/mine")
+    record("-e", "cpu-clock:u", *options, "unshare", "-m", "sh", "-c",
+           f"mount -t tmpfs none inside && cp {program} inside/mine && inside/mine 300", env=env)
+    check_with_all_readers(env=env)
+
+
+def test_live_recorder_gives_snapshots(program):
+    with started(program, 60000, "thread") as process:
+        process.stdout.readline()
+        counts = run(tool("live_recorder"), process.pid, "all", "late", "kept").stdout.split()
+    check_with_all_readers(path="all")
+    first, total = map(int, counts)
+    samples = {path: len(hotlens("script", "-i", path, "-F", "tid").stdout.split())
+               for path in ("all", "late", "kept")}
+    assert samples["all"] == total and 0 < samples["late"] <= total - first
+    assert samples["kept"] == samples["late"] and "heavy" in symbol_counts(HOTLENS, path="kept")
