@@ -52,6 +52,8 @@ bench:
 	@$(MAKE) --no-print-directory everything
 	NEWEST_PERF=$${NEWEST_PERF:-$$(scripts/find-newest-perf)} \
 		$(PYTHON) bench/run.py --build $(BUILD) $(BENCH)
+	$(if $(BENCH),,NEWEST_PERF=$${NEWEST_PERF:-$$(scripts/find-newest-perf)} \
+		$(PYTHON) bench/recorder.py --build $(BUILD))
 
 install: all
 	install -D -m 755 $(BUILD)/hotlens '$(DESTDIR)$(PREFIX)/bin/hotlens'

@@ -21,7 +21,8 @@ static const struct option_spec list_options[] = {
     FLAG(0, "details", LIST, details, "show the terms that a PMU's event stands for"),
     FLAG(0, "raw-dump", LIST, names_only, "print only the names, on one line"),
     STRING(0, "unit", "PMU", LIST, pmu, "only the events of this PMU"),
-    STRING(0, "cputype", "PMU", LIST, pmu, "the same; core and atom stand for cpu_core and cpu_atom"),
+    STRING(0, "cputype", "PMU", LIST, pmu,
+           "the same; core and atom stand for cpu_core and cpu_atom"),
     REFUSED('j', "json", "use --raw-dump for a list that programs can read"),
     REFUSED('o', "output", "redirect standard output instead"),
     REFUSED(0, "deprecated", "no event is marked as deprecated"),
@@ -54,7 +55,8 @@ static bool is_wanted(const struct catalog_entry *entry, const struct list_setti
                       const string_vec *words)
 {
 	const char *pmu = entry->pmu, *kind_of_core = text_starts_with(pmu, "cpu_") ? pmu + 4 : pmu;
-	if (settings->pmu && !text_equal(pmu, settings->pmu) && !text_equal(kind_of_core, settings->pmu))
+	if (settings->pmu && !text_equal(pmu, settings->pmu) &&
+	    !text_equal(kind_of_core, settings->pmu))
 		return false;
 	vec_each (word, words) {
 		AUTO_FREE char *pattern = xasprintf(strpbrk(*word, "*?") ? "%s" : "*%s*", *word);
@@ -100,8 +102,8 @@ static struct error *run_list(struct invocation *invocation, void *context)
 	uint64_t wanted = words->count ? 0 : UINT64_MAX;
 	vec_each (word, words) {
 		if (text_starts_with(*word, "metric") || text_equal(*word, "sdt"))
-			return error_new("'%s' is not supported: hotlens has neither vendor metrics nor SDT events",
-			                 *word);
+			return error_new(
+			    "'%s' is not supported: hotlens has neither vendor metrics nor SDT events", *word);
 		wanted |= kind_of_word(*word) ?: strchr(*word, ':') ? BIT(KIND_TRACEPOINT) : UINT64_MAX;
 	}
 	AUTO(host_close) struct host host;

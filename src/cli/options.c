@@ -10,6 +10,10 @@ void options_flatten(const struct option_spec *table, size_t offset, option_vec 
 		if (table->kind == OPTION_INCLUDE) {
 			options_flatten(table->included, offset + table->offset, options);
 		} else {
+			/* A later option takes the letter of an included one. */
+			vec_each (earlier, options)
+				if (earlier->letter == table->letter)
+					earlier->letter = 0;
 			vec_push(options, *table);
 			vec_last(options)->offset += offset;
 		}

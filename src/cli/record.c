@@ -90,13 +90,14 @@ static const struct option_spec record_options[] = {
              "start late, or sample only in ranges such as 10-20,50-80"),
     STRING('o', "output", "FILE", RECORD, output,
            "the recording, or - (default: perf.data, or standard output if that is a pipe)"),
-    INTEGER('z', "compression-level", "N", RECORD, compression, "compress with zstd, at level 1 to 22",
-            .implied = "1", .attached_only = true),
+    INTEGER('z', "compression-level", "N", RECORD, compression,
+            "compress with zstd, at level 1 to 22", .implied = "1", .attached_only = true),
     CALLBACK(0, "max-size", "SIZE", RECORD, record.max_size, parse_max_size,
              "stop when the recording has this size, as in 100M"),
     FLAG('N', "no-buildid-cache", RECORD, no_cache, "do not copy binaries to the build-id cache"),
     FLAG('B', "no-buildid", RECORD, record.no_build_ids, "neither copy nor list binaries"),
-    FLAG(0, "buildid-all", RECORD, record.all_build_ids, "copy and list binaries without samples too"),
+    FLAG(0, "buildid-all", RECORD, record.all_build_ids,
+         "copy and list binaries without samples too"),
     CALLBACK(0, "synth", "WHAT", RECORD, record.synthesis, parse_synthesis,
              "which records to make for running tasks: all, mmap, task or no"),
     INTEGER('r', "realtime", "N", RECORD, priority, "run the recorder at this SCHED_FIFO priority"),
@@ -199,13 +200,15 @@ static void show_totals(const struct record_totals *totals, const struct record_
                         const char *name)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};
-	strbuf_printf(&text, "[ hotlens record: Captured and wrote %.3f MB ", totals->bytes / 1048576.0);
+	strbuf_printf(&text, "[ hotlens record: Captured and wrote %.3f MB ",
+	              totals->bytes / 1048576.0);
 	strbuf_puts_visible(&text, name);
 	strbuf_printf(&text, " (%" PRIu64 " samples", totals->samples);
 	if (totals->trace_bytes)
 		strbuf_printf(&text, ", %.3f MB of trace", totals->trace_bytes / 1048576.0);
 	if (settings->compression)
-		strbuf_printf(&text, ", %.3f MB before compression", totals->uncompressed_bytes / 1048576.0);
+		strbuf_printf(&text, ", %.3f MB before compression",
+		              totals->uncompressed_bytes / 1048576.0);
 	fprintf(stderr, "%s) ]\n", strbuf_string(&text));
 }
 
@@ -216,7 +219,8 @@ static struct error *record_until_over(struct recorder *recorder, struct workloa
 		TRY(recorder_run(recorder, workload->signal_fd, stop));
 	while (*stop == STOP_ASKED && !workload_is_over(workload));
 	if (*stop == STOP_SIZE_REACHED)
-		runtime_say(runtime, SEVERITY_NOTE, "the recording stopped at the size that --max-size gives");
+		runtime_say(runtime, SEVERITY_NOTE,
+		            "the recording stopped at the size that --max-size gives");
 	return NULL;
 }
 
@@ -319,9 +323,10 @@ static struct error *parse_accesses(void *field, const char *value, bool negated
 		bool stores = text_equal(*word, "store") || text_equal(*word, "ldlat-stores") ||
 		              text_equal(*word, "spe-store");
 		if (!both && !loads && !stores)
-			return error_new("'%s' is not load, store, ldlat-loads, ldlat-stores, mem-ldst, spe-load, "
-			                 "spe-store or spe-ldst",
-			                 *word);
+			return error_new(
+			    "'%s' is not load, store, ldlat-loads, ldlat-stores, mem-ldst, spe-load, "
+			    "spe-store or spe-ldst",
+			    *word);
 		request->loads |= loads || both;
 		request->stores |= stores || both;
 	}
@@ -387,7 +392,8 @@ const struct command c2c_record_command = {
                 "hotlens c2c record -u -a sleep 5\n",
     .options = c2c_record_options,
     .settings_size = sizeof(struct record_settings),
-    .defaults = &(struct record_settings){.record.sampling = {.physical_addresses = true, .cpus = true}},
+    .defaults =
+        &(struct record_settings){.record.sampling = {.physical_addresses = true, .cpus = true}},
     .max_arguments = SIZE_MAX,
     .takes_command = true,
     .run = run_memory_record,

@@ -133,10 +133,14 @@ static struct error *parse_clock(void *field, const char *value, bool negated)
 		const char *name;
 		int id;
 	} clocks[] = {
-	    {"monotonic", CLOCK_MONOTONIC}, {"monotonic_raw", CLOCK_MONOTONIC_RAW},
-	    {"realtime", CLOCK_REALTIME},   {"boottime", CLOCK_BOOTTIME},
-	    {"tai", CLOCK_TAI},             {"mono", CLOCK_MONOTONIC},
-	    {"raw", CLOCK_MONOTONIC_RAW},   {"real", CLOCK_REALTIME},
+	    {"monotonic", CLOCK_MONOTONIC},
+	    {"monotonic_raw", CLOCK_MONOTONIC_RAW},
+	    {"realtime", CLOCK_REALTIME},
+	    {"boottime", CLOCK_BOOTTIME},
+	    {"tai", CLOCK_TAI},
+	    {"mono", CLOCK_MONOTONIC},
+	    {"raw", CLOCK_MONOTONIC_RAW},
+	    {"real", CLOCK_REALTIME},
 	    {"boot", CLOCK_BOOTTIME},
 	};
 	struct sampling_options *options = field;
@@ -168,7 +172,8 @@ static struct error *parse_opposite_wish(void *field, const char *value, bool ne
 }
 
 #define SAMPLING struct sampling_options
-#define WISH(letter, name, field, help) CALLBACK(letter, name, NULL, SAMPLING, field, parse_wish, help)
+#define WISH(letter, name, field, help) \
+	CALLBACK(letter, name, NULL, SAMPLING, field, parse_wish, help)
 
 const struct option_spec sampling_option_table[] = {
     CALLBACK('F', "freq", "HZ", SAMPLING, frequency, parse_frequency,

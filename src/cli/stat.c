@@ -40,7 +40,8 @@ static const struct option_spec stat_options[] = {
     FLAG(0, "scale", STAT, counting.is_scaled,
          "make up for the time that an event had no counter (default; see --no-scale)"),
     FLAG('A', "no-aggr", STAT, counting.per_cpu, "show each CPU by itself"),
-    INTEGER('r', "repeat", "N", STAT, repeats, "run N times, 0 for ever, and show means and errors"),
+    INTEGER('r', "repeat", "N", STAT, repeats,
+            "run N times, 0 for ever, and show means and errors"),
     FLAG('S', "sync", STAT, syncs, "flush the disks before each run"),
     INTEGER('D', "delay", "MS", STAT, delay, "start counting late"),
     INTEGER(0, "timeout", "MS", STAT, timeout, "stop after this time"),
@@ -130,10 +131,10 @@ static void measure(struct stat_run *run)
 	uint64_t system = usage_nanoseconds(workload->usage.ru_stime);
 	table->user_seconds = user / 1e9;
 	table->system_seconds = system / 1e9;
-	counting_measure(&run->counting, (uint64_t[]){[TOOL_DURATION] = now - run->last_measured,
-	                                              [TOOL_USER_TIME] = table->has_usage ? user : UINT64_MAX,
-	                                              [TOOL_SYSTEM_TIME] =
-	                                                  table->has_usage ? system : UINT64_MAX});
+	counting_measure(&run->counting,
+	                 (uint64_t[]){[TOOL_DURATION] = now - run->last_measured,
+	                              [TOOL_USER_TIME] = table->has_usage ? user : UINT64_MAX,
+	                              [TOOL_SYSTEM_TIME] = table->has_usage ? system : UINT64_MAX});
 	run->last_measured = now;
 }
 
@@ -141,12 +142,14 @@ static void measure(struct stat_run *run)
 static bool sleep_until(struct stat_run *run, uint64_t deadline)
 {
 	bool watches_tasks = !run->counting.target.is_command && run->counting.target.threads.count;
-	while (!workload_is_over(&run->workload) && (!watches_tasks || counting_has_tasks(&run->counting))) {
+	while (!workload_is_over(&run->workload) &&
+	       (!watches_tasks || counting_has_tasks(&run->counting))) {
 		uint64_t now = monotonic_now();
 		if (deadline && now >= deadline)
 			return true;
 		uint64_t left = deadline ? (deadline - now + MILLISECOND - 1) / MILLISECOND : INT32_MAX;
-		workload_await_signal(&run->workload, MIN(left, watches_tasks ? TASK_CHECK_MILLISECONDS : INT32_MAX));
+		workload_await_signal(&run->workload,
+		                      MIN(left, watches_tasks ? TASK_CHECK_MILLISECONDS : INT32_MAX));
 	}
 	return false;
 }
@@ -228,8 +231,10 @@ static struct error *run_all(struct stat_run *run)
 
 static struct error *check_settings(const struct stat_settings *settings, const string_vec *words)
 {
-	if (words->count && (text_equal(words->items[0], "record") || text_equal(words->items[0], "report")))
-		return error_new("'stat %s' is not supported; keep the counts with -x and -o", words->items[0]);
+	if (words->count &&
+	    (text_equal(words->items[0], "record") || text_equal(words->items[0], "report")))
+		return error_new("'stat %s' is not supported; keep the counts with -x and -o",
+		                 words->items[0]);
 	if (settings->repeats != 1 && settings->interval)
 		return error_new("-r and -I cannot be combined");
 	if (settings->repeats != 1 && !words->count && !settings->timeout)
@@ -268,7 +273,8 @@ static struct error *stat_with(struct invocation *invocation, struct stat_settin
 	    .settings = settings,
 	    .invocation = invocation,
 	    .workload = WORKLOAD_INIT,
-	    .output = {.fd = file >= 0 ? file : (int)settings->log_fd, .name = settings->output ?: "the log"},
+	    .output = {.fd = file >= 0 ? file : (int)settings->log_fd,
+	               .name = settings->output ?: "the log"},
 	    .style = {.separator = separator && text_equal(separator, "\\t") ? "\t" : separator,
 	              .is_interval = settings->interval,
 	              .thousands = text_equal(thousands, ".") ? "," : thousands}};
@@ -301,10 +307,11 @@ const struct command stat_command = {
                 "hotlens stat -e cycles,instructions -I 1000 -p PID\n",
     .options = stat_options,
     .settings_size = sizeof(struct stat_settings),
-    .defaults = &(const struct stat_settings){.counting = {.target.any_cpu = true, .is_scaled = true},
-                                              .repeats = 1,
-                                              .log_fd = STDERR_FILENO,
-                                              .groups_digits = true},
+    .defaults =
+        &(const struct stat_settings){.counting = {.target.any_cpu = true, .is_scaled = true},
+                                      .repeats = 1,
+                                      .log_fd = STDERR_FILENO,
+                                      .groups_digits = true},
     .max_arguments = SIZE_MAX,
     .takes_command = true,
     .run = run_stat,

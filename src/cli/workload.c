@@ -76,7 +76,8 @@ static void reap(struct workload *workload, int options)
 	int status;
 	if (!workload->pid || wait4(workload->pid, &status, options, &workload->usage) <= 0)
 		return;
-	workload->status = WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNALLED + WTERMSIG(status);
+	workload->status =
+	    WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNALLED + WTERMSIG(status);
 	workload->pid = 0;
 }
 
@@ -113,10 +114,10 @@ bool workload_is_over(struct workload *workload)
 	return workload->stop_signal || (workload->name && !workload->pid);
 }
 
-
 bool workload_await_signal(const struct workload *workload, int milliseconds)
 {
-	return poll(&(struct pollfd){.fd = workload->signal_fd, .events = POLLIN}, 1, milliseconds) != 0;
+	return poll(&(struct pollfd){.fd = workload->signal_fd, .events = POLLIN}, 1, milliseconds) !=
+	       0;
 }
 
 void workload_wait(struct workload *workload)
@@ -132,8 +133,8 @@ void workload_end(struct workload *workload)
 		reap(workload, 0);
 		workload->status = 0;
 	}
-	while (workload->pid && workload->from_terminal && workload_await_signal(workload, GRACE_MILLISECONDS) &&
-	       !read_signals(workload))
+	while (workload->pid && workload->from_terminal &&
+	       workload_await_signal(workload, GRACE_MILLISECONDS) && !read_signals(workload))
 		continue;
 	/* One that ignores this is killed when the user asks again. */
 	for (int how = SIGTERM; workload->pid; how = SIGKILL) {

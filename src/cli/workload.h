@@ -10,7 +10,7 @@
 struct workload {
 	int signal_fd; /* readable when the command ends, or when the user wants to stop */
 	sigset_t former_mask;
-	int stop_signal;     /* 0 until one has come */
+	int stop_signal;    /* 0 until one has come */
 	bool from_terminal; /* the command has then had it too */
 
 	const char *name;

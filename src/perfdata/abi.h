@@ -5,6 +5,9 @@
 
 #define FILE_MAGIC UINT64_C(0x32454c4946524550) /* "PERFILE2" in little-endian order */
 
+/* Marks a file that is still being written, in the header's disused offset of event types. */
+#define FILE_UNFINISHED UINT64_C(0x53494e49464e55) /* "UNFINIS" */
+
 enum {
 	FILE_HEADER_SIZE = 104,
 	PIPE_HEADER_SIZE = 16,

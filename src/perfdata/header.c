@@ -98,7 +98,8 @@ static struct error *read_file_header(struct recording *recording, struct cursor
 	struct bytes file = run->bytes;
 	uint64_t entry_size = cursor_u64(cursor), feature_bits[FEATURE_LIMIT / 64] = {0};
 	struct section attrs = read_section(cursor), data = read_section(cursor);
-	read_section(cursor);
+	if (read_section(cursor).offset == FILE_UNFINISHED)
+		data.size = 0;
 	if (header_size >= FILE_HEADER_SIZE)
 		read_feature_bits(cursor, feature_bits);
 	if (cursor->overrun)

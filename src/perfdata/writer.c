@@ -277,16 +277,17 @@ struct error *writer_roll_back(struct writer *writer)
 	return NULL;
 }
 
-struct error *recording_of_events(struct recording *recording, const char *name, const struct event *events, size_t count,
-                              struct runtime *runtime)
+struct error *recording_of_events(struct recording *recording, const char *name,
+                                  const struct event *events, size_t count, struct runtime *runtime)
 {
 	*recording = (struct recording){
 	    .path = name, .event_of_id = KEY_TABLE(1, 1), .deferred_chains = KEY_TABLE(2, 1)};
 	vec_add(&recording->segments)->path = name;
 	for (size_t i = 0; i < count; i++) {
 		const struct event *event = &events[i];
-		TRY(header_add_event(recording, &event->attr,
-		                     (struct bytes){(const uint8_t *)event->ids.items, 8 * event->ids.count}));
+		TRY(header_add_event(
+		    recording, &event->attr,
+		    (struct bytes){(const uint8_t *)event->ids.items, 8 * event->ids.count}));
 	}
 	return describe_recording(recording, runtime);
 }

@@ -4,9 +4,6 @@
 #include "perfdata/records.h"
 #include "perfdata/sample.h"
 
-/* Marks a file that is still being written, in the header's disused offset of event types. */
-#define FILE_UNFINISHED UINT64_C(0x53494e49464e55) /* "UNFINIS" */
-
 /* Bytes being put together in a recording's byte order. */
 struct encoder {
 	struct strbuf bytes;
@@ -109,5 +106,6 @@ struct error *writer_checkpoint(struct writer *writer) MUST_CHECK;
 struct error *writer_roll_back(struct writer *writer) MUST_CHECK;
 
 /* A recording that has only events, with which to parse records on their way to a writer. */
-struct error *recording_of_events(struct recording *recording, const char *name, const struct event *events, size_t count,
-                              struct runtime *runtime) MUST_CHECK;
+struct error *recording_of_events(struct recording *recording, const char *name,
+                                  const struct event *events, size_t count, struct runtime *runtime)
+    MUST_CHECK;

@@ -1,10 +1,10 @@
 #include "record/binaries.h"
 
+#include "arch/registers.h"
 #include "base/sort.h"
 #include "image/elf_file.h"
 #include "record/build_id_cache.h"
 #include "record/sampling.h"
-#include "arch/registers.h"
 
 #include <inttypes.h>
 #include <link.h>
@@ -75,7 +75,8 @@ static struct build_id build_id_of_fd(int fd)
 	return take_build_id(elf_open(path, &file), &file);
 }
 
-/* Takes the file, and frees the path. `inode` is that of the mapped file, or 0 to trust the path. */
+/* Takes the file, and frees the path. `inode` is that of the mapped file, or 0 to trust the path.
+ */
 static bool try_file(struct binary *binary, char *path, uint64_t inode)
 {
 	AUTO(close_fd) int fd = -1;
@@ -262,11 +263,11 @@ static struct error *cache_binary(const struct binary_set *set, struct binary *b
 
 static void list_binary(const struct binary *binary, struct writer *writer)
 {
-	writer_list_binary(writer,
-	                   &(struct listed_binary){.path = binary->path,
-	                                           .build_id = binary->build_id,
-	                                           .pid = KERNEL_PID,
-	                                           .mode = binary->is_kernel ? MODE_KERNEL : MODE_USER});
+	writer_list_binary(
+	    writer, &(struct listed_binary){.path = binary->path,
+	                                    .build_id = binary->build_id,
+	                                    .pid = KERNEL_PID,
+	                                    .mode = binary->is_kernel ? MODE_KERNEL : MODE_USER});
 }
 
 /* The table goes by name, so it cannot hold a path that has had two contents. */
@@ -296,7 +297,8 @@ void binaries_store(struct binary_set *set, struct writer *writer)
 			continue;
 		runtime_say_error(set->host->runtime, SEVERITY_WARNING,
 		                  error_wrap(cache_binary(set, binary),
-		                             "%s is not in the build-id cache (-N does without)", binary->path));
+		                             "%s is not in the build-id cache (-N does without)",
+		                             binary->path));
 		binary->is_cached = true;
 		close_fd(&binary->fd);
 	}

@@ -72,10 +72,12 @@ struct error *cache_add_file(const struct cache_entry *entry, int fd)
 		return NULL;
 	AUTO(pending_file_close) struct pending_file file = {0};
 	TRY(begin(entry, (status.st_mode & 0755) | 0600, &file));
-	for (off_t done = ioctl(file.fd, FICLONE, fd) == 0 ? status.st_size : 0; done < status.st_size;) {
+	for (off_t done = ioctl(file.fd, FICLONE, fd) == 0 ? status.st_size : 0;
+	     done < status.st_size;) {
 		ssize_t copied = sendfile(file.fd, fd, &done, status.st_size - done);
 		if (copied <= 0)
-			return error_errno(copied ? errno : ENODATA, "cannot copy %s to %s", entry->name, file.path);
+			return error_errno(copied ? errno : ENODATA, "cannot copy %s to %s", entry->name,
+			                   file.path);
 	}
 	return commit(entry, &file);
 }

@@ -37,8 +37,9 @@ static void add_caches(catalog *entries, struct host *host)
 			continue;
 		AUTO_FREE char *name =
 		    attr_default_name(&(struct event_attr){.type = EVENT_HW_CACHE, .config = config});
-		vec_push(entries, (struct catalog_entry){
-		                      .kind = KIND_CACHE, .name = arena_strdup(&host->arena, name), .pmu = "cpu"});
+		vec_push(entries, (struct catalog_entry){.kind = KIND_CACHE,
+		                                         .name = arena_strdup(&host->arena, name),
+		                                         .pmu = "cpu"});
 	}
 }
 
@@ -47,11 +48,12 @@ static void add_pmu(catalog *entries, struct host *host, const struct pmu *pmu)
 	AUTO_VEC string_vec aliases = host_list(host, "%s/events", pmu->folder);
 	vec_each (alias, &aliases)
 		if (is_alias_name(*alias))
-			vec_push(entries, (struct catalog_entry){
-			                      .kind = KIND_PMU,
-			                      .name = arena_printf(&host->arena, "%s/%s/", pmu->name, *alias),
-			                      .pmu = pmu->name,
-			                      .encoding = host_text(host, "%s/events/%s", pmu->folder, *alias)});
+			vec_push(entries,
+			         (struct catalog_entry){
+			             .kind = KIND_PMU,
+			             .name = arena_printf(&host->arena, "%s/%s/", pmu->name, *alias),
+			             .pmu = pmu->name,
+			             .encoding = host_text(host, "%s/events/%s", pmu->folder, *alias)});
 	AUTO(strbuf_free) struct strbuf terms = {0};
 	AUTO_VEC string_vec fields = host_list(host, "%s/format", pmu->folder);
 	vec_each (field, &fields)
@@ -76,8 +78,9 @@ static void add_vendor_event(void *context, const char *pmu, const char *name,
 	char *lower = arena_strdup(&listing->host->arena, name);
 	for (char *letter = lower; *letter; letter++)
 		*letter = tolower((unsigned char)*letter);
-	vec_push(listing->entries, (struct catalog_entry){
-	                               .kind = KIND_VENDOR, .name = lower, .pmu = pmu, .description = description});
+	vec_push(listing->entries,
+	         (struct catalog_entry){
+	             .kind = KIND_VENDOR, .name = lower, .pmu = pmu, .description = description});
 }
 
 static void add_tracepoints(catalog *entries, struct host *host, bool is_asked_for)
@@ -86,8 +89,9 @@ static void add_tracepoints(catalog *entries, struct host *host, bool is_asked_f
 	runtime_say_error(host->runtime, is_asked_for ? SEVERITY_WARNING : SEVERITY_NOTE,
 	                  tracefs_find(host, "*:*", &found));
 	vec_each (tracepoint, &found)
-		vec_push(entries, (struct catalog_entry){
-		                      .kind = KIND_TRACEPOINT, .name = tracepoint->name, .pmu = "tracepoint"});
+		vec_push(entries, (struct catalog_entry){.kind = KIND_TRACEPOINT,
+		                                         .name = tracepoint->name,
+		                                         .pmu = "tracepoint"});
 }
 
 void catalog_collect(catalog *entries, struct host *host, uint64_t kinds)

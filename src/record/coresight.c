@@ -107,9 +107,9 @@ static uint64_t control_register(struct sampling_plan *plan, enum tracer tracer)
 		const char *field;
 		uint32_t etm3, etm4;
 	} bits[] = {
-	    {"branch_broadcast", 0, 1 << 3},   {"cycacc", 1 << 12, 1 << 4},
-	    {"contextid1", 0, 1 << 6},         {"contextid2", 0, 1 << 7 | 1 << 15},
-	    {"timestamp", 1 << 28, 1 << 11},   {"retstack", 1 << 29, 1 << 12},
+	    {"branch_broadcast", 0, 1 << 3}, {"cycacc", 1 << 12, 1 << 4},
+	    {"contextid1", 0, 1 << 6},       {"contextid2", 0, 1 << 7 | 1 << 15},
+	    {"timestamp", 1 << 28, 1 << 11}, {"retstack", 1 << 29, 1 << 12},
 	};
 	uint64_t value = 0;
 	for (size_t i = 0; i < ARRAY_COUNT(bits); i++)

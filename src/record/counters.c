@@ -14,7 +14,8 @@ static int open_event(const struct event_attr *attr, int pid, int cpu, int group
 	sized.size = sizeof sized;
 	AUTO(strbuf_free) struct strbuf bytes = {0};
 	attr_encode(&sized, false, &bytes);
-	long fd = syscall(SYS_perf_event_open, bytes.data, pid, cpu, group, flags | PERF_FLAG_FD_CLOEXEC);
+	long fd =
+	    syscall(SYS_perf_event_open, bytes.data, pid, cpu, group, flags | PERF_FLAG_FD_CLOEXEC);
 	return fd < 0 ? -errno : fd;
 }
 
@@ -92,7 +93,8 @@ static int open_everywhere(struct opening *opening)
 	size_t next = 0;
 	vec_each (cpu, &cpus) {
 		for (size_t i = 0; i < (for_cpus ? 1 : target->threads.count); i++) {
-			struct counter counter = {.cpu = *cpu, .tid = for_cpus ? -1 : target->threads.items[i].tid};
+			struct counter counter = {.cpu = *cpu,
+			                          .tid = for_cpus ? -1 : target->threads.items[i].tid};
 			int group = leader ? find_group_fd(leader, counter.cpu, counter.tid, &next) : -1;
 			if (leader && group < 0)
 				continue;
@@ -155,11 +157,18 @@ static bool drop_newer_features(selection *events, const struct event_attr *refu
 
 static bool keep_to_user_space(struct selector *event, struct host *host)
 {
-	if (attr_has(&event->attr, ATTR_EXCLUDE_KERNEL) || attr_has(&event->attr, ATTR_EXCLUDE_USER))
+	struct event_attr *attr = &event->attr;
+	uint64_t before = attr->flags;
+	if (attr_has(attr, ATTR_EXCLUDE_USER))
 		return false;
-	event->attr.flags |= BIT(ATTR_EXCLUDE_KERNEL) | BIT(ATTR_EXCLUDE_HV);
-	selector_add_letters(event, host, "u");
-	return true;
+	if (!attr_has(attr, ATTR_EXCLUDE_KERNEL)) {
+		attr->flags |= BIT(ATTR_EXCLUDE_KERNEL) | BIT(ATTR_EXCLUDE_HV);
+		selector_add_letters(event, host, "u");
+	}
+	/* Recent kernels want the right for their part of stacks even if they are never sampled. */
+	if (attr->sample_type & SAMPLE_CALLCHAIN)
+		attr_set(attr, ATTR_EXCLUDE_CALLCHAIN_KERNEL, true);
+	return attr->flags != before;
 }
 
 /* Changes what can be given up without changing the meaning. False if nothing is left to try. */
@@ -230,7 +239,8 @@ static size_t dissolve_group(selection *events, size_t member)
 	size_t leader = member;
 	while (events->items[leader].is_member)
 		leader--;
-	uint64_t start = events->items[leader].attr.flags & (BIT(ATTR_DISABLED) | BIT(ATTR_ENABLE_ON_EXEC));
+	uint64_t start =
+	    events->items[leader].attr.flags & (BIT(ATTR_DISABLED) | BIT(ATTR_ENABLE_ON_EXEC));
 	for (size_t i = leader, end = selection_group_end(events, leader); i < end; i++) {
 		selector_close(&events->items[i]);
 		events->items[i].is_member = false;

@@ -133,7 +133,8 @@ static void tally_add(struct tally *tally, struct count_row row)
 
 /* Adds a counter's change to the row. Each is scaled by itself, since CPUs differ in load. */
 static void add_reading(const struct counting *counting, const struct selector *event,
-                        const struct counter *counter, struct reading *before, struct count_row *row)
+                        const struct counter *counter, struct reading *before,
+                        struct count_row *row)
 {
 	struct reading now;
 	if (read(counter->fd, &now, sizeof now) != sizeof now)
@@ -164,13 +165,13 @@ void counting_measure(struct counting *counting, const uint64_t *times)
 	size_t next_tally = 0, next_counter = 0;
 	tally_add(&counting->elapsed, (struct count_row){.value = times[TOOL_DURATION] / 1e9});
 	vec_each (event, &counting->events) {
-		struct count_row empty = {
-		    .event = event->name,
-		    .unit = event->unit,
-		    .cgroup = event->cgroup,
-		    .cpu = -1,
-		    .is_fraction = event->scale != floor(event->scale),
-		    .state = event->counters.count ? COUNT_NOT_COUNTED : COUNT_NOT_SUPPORTED};
+		struct count_row empty = {.event = event->name,
+		                          .unit = event->unit,
+		                          .cgroup = event->cgroup,
+		                          .cpu = -1,
+		                          .is_fraction = event->scale != floor(event->scale),
+		                          .state = event->counters.count ? COUNT_NOT_COUNTED
+		                                                         : COUNT_NOT_SUPPORTED};
 		struct count_row row = empty;
 		if (event->tool && times[event->tool] != UINT64_MAX) {
 			row.state = COUNT_MEASURED;
@@ -222,7 +223,8 @@ static double find_divisor(const struct count_table *table, const struct count_r
 static void add_ratio(const struct count_table *table, struct count_row *row)
 {
 	for (size_t i = 0; i < ARRAY_COUNT(ratios); i++) {
-		double divisor = is_event(row, ratios[i].event) ? find_divisor(table, row, ratios[i].divisor) : 0;
+		double divisor =
+		    is_event(row, ratios[i].event) ? find_divisor(table, row, ratios[i].divisor) : 0;
 		if (divisor)
 			row->ratio = (struct count_ratio){ratios[i].unit, ratios[i].name,
 			                                  ratios[i].factor * row->value / divisor};

@@ -126,7 +126,9 @@ static struct error *drain_trace(struct recorder *recorder, struct ring *ring)
 	encode_u32(header, ring->owner.cpu);
 	encode_record_end(header, begin);
 	vec_push(&recorder->trace_offsets, writer->data_offset + writer->data_size);
-	struct bytes parts[] = {encoded(header), content.pieces[0], content.pieces[1],
+	struct bytes parts[] = {encoded(header),
+	                        content.pieces[0],
+	                        content.pieces[1],
 	                        {(const uint8_t[8]){0}, -content.size % 8}};
 	header->bytes.size = 0;
 	for (size_t i = 0; i < ARRAY_COUNT(parts); i++)

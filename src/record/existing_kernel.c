@@ -32,7 +32,8 @@ static struct text_bounds read_bounds(const char *path, bool with_end)
 			continue;
 		bool is_best = text_equal(name, " _text\n");
 		if (is_best || (!bounds.symbol && text_equal(name, " _stext\n")))
-			bounds = (struct text_bounds){is_best ? "_text" : "_stext", strtoull(line, NULL, 16), 0};
+			bounds =
+			    (struct text_bounds){is_best ? "_text" : "_stext", strtoull(line, NULL, 16), 0};
 		else if (text_equal(name, " _etext\n"))
 			bounds.end = strtoull(line, NULL, 16);
 		/* _text may be listed a few lines after _stext. */
@@ -77,7 +78,8 @@ static uint64_t text_size(const struct existing *existing, const struct build_id
 	return bounds.end > bounds.start ? bounds.end - bounds.start : 0;
 }
 
-/* modules.dep has a line "PATH.ko[.xz]: ..." for each; a file's name may have - where this has _. */
+/* modules.dep has a line "PATH.ko[.xz]: ..." for each; a file's name may have - where this has _.
+ */
 static const char *module_path(struct host *host, const char *folder, const string_vec *lines,
                                const char *name)
 {
@@ -120,8 +122,9 @@ static void find_modules(struct host *host, record_vec *found)
 		             .start = number_or(words.items[5], 16, 0),
 		             .size = number_or(words.items[1], 10, 0),
 		             .path = module_path(host, folder, &file_lines, name),
-		             .build_id = read_notes(arena_printf(
-		                 &host->arena, "%s/module/%s/notes/.note.gnu.build-id", host->sysfs, name))}};
+		             .build_id = read_notes(arena_printf(&host->arena,
+		                                                 "%s/module/%s/notes/.note.gnu.build-id",
+		                                                 host->sysfs, name))}};
 		vec_push(found, record);
 	}
 }
@@ -168,7 +171,8 @@ void existing_add_kernel(const struct existing *existing, bool is_sampled)
 		return;
 	add_modules(existing);
 	if (!bounds.start)
-		runtime_say(host->runtime, SEVERITY_WARNING,
-		            "the kernel hides its addresses from this user, so its samples get no names; run "
-		            "as root, or 'sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1'");
+		runtime_say(
+		    host->runtime, SEVERITY_WARNING,
+		    "the kernel hides its addresses from this user, so its samples get no names; run "
+		    "as root, or 'sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1'");
 }

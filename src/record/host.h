@@ -1,6 +1,6 @@
 /*
- * What the running machine says of itself in /sys and /proc. $SYSFS_PATH stands for /sys, as it does
- * for perf. Texts live as long as the host. A file that cannot be read counts as absent.
+ * What the running machine says of itself in /sys and /proc. $SYSFS_PATH stands for /sys, as it
+ * does for perf. Texts live as long as the host. A file that cannot be read counts as absent.
  */
 #pragma once
 

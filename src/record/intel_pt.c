@@ -68,7 +68,8 @@ static struct error *configure(struct sampling_plan *plan, struct selector *even
 	TRY(check_field(event, host, "psb_period", "psb_cyc", "psb_periods"));
 	const char *guest_mode = host_text(host, "%s/module/kvm_intel/parameters/pt_mode", host->sysfs);
 	attr_set(&event->attr, ATTR_EXCLUDE_GUEST, number_or(guest_mode, 10, 0) == 1);
-	event->attr.aux_watermark = MIN(plan->options.aux_pages * sysconf(_SC_PAGESIZE) / 4, UINT32_MAX);
+	event->attr.aux_watermark =
+	    MIN(plan->options.aux_pages * sysconf(_SC_PAGESIZE) / 4, UINT32_MAX);
 	if (!selector_field(event, host, "tsc"))
 		return NULL;
 	if (plan->target->cpus.count && plan->options.switches != WISH_OFF)

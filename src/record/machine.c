@@ -19,6 +19,14 @@ static void add_strings(struct encoder *out, const string_vec *strings)
 		encode_feature_string(out, *text);
 }
 
+/* Frees the entries. */
+static void add_counted(struct encoder *out, uint32_t count, struct encoder *entries)
+{
+	encode_u32(out, count);
+	strbuf_add(&out->bytes, entries->bytes.data, entries->bytes.size);
+	strbuf_free(&entries->bytes);
+}
+
 static void describe_cpu_model(struct host *host, struct writer *writer)
 {
 	/* The first CPU is enough, and the kernel takes its time over each. */
@@ -79,7 +87,8 @@ static void describe_topology(struct host *host, uint32_t cpu_count, struct writ
 
 static const char *cache_text(struct host *host, uint32_t cpu, unsigned index, const char *name)
 {
-	const char *text = cpu_text(host, cpu, arena_printf(&host->arena, "cache/index%u/%s", index, name));
+	const char *text =
+	    cpu_text(host, cpu, arena_printf(&host->arena, "cache/index%u/%s", index, name));
 	return text ? text : "";
 }
 
@@ -105,10 +114,8 @@ static void describe_caches(struct host *host, struct writer *writer)
 	if (count) {
 		struct encoder *out = writer_feature(writer, FEATURE_CACHE);
 		encode_u32(out, 1); /* the version */
-		encode_u32(out, count);
-		strbuf_add(&out->bytes, entries.bytes.data, entries.bytes.size);
+		add_counted(out, count, &entries);
 	}
-	strbuf_free(&entries.bytes);
 }
 
 /* Which blocks of physical memory a node has, as a bitmap. */
@@ -119,7 +126,8 @@ static void add_memory_blocks(struct host *host, uint32_t node, struct encoder *
 	uint64_t bits = 0;
 	vec_each (name, &names) {
 		uint64_t block;
-		if (!text_starts_with(*name, "memory") || !text_to_u64(*name + strlen("memory"), 10, &block))
+		if (!text_starts_with(*name, "memory") ||
+		    !text_to_u64(*name + strlen("memory"), 10, &block))
 			continue;
 		bits = MAX(bits, block + 1);
 		vec_resize(&bitmap, (bits + 63) / 64);
@@ -175,10 +183,9 @@ static void describe_pmus(struct host *host, struct writer *writer)
 {
 	struct encoder *names = writer_feature(writer, FEATURE_PMU_MAPPINGS);
 	struct encoder *of_cpu = &writer->features[FEATURE_CPU_PMU_CAPS];
-	struct encoder *of_others = &writer->features[FEATURE_PMU_CAPS];
+	struct encoder of_others = {0};
 	uint32_t others = 0;
 	encode_u32(names, host->pmus.count);
-	encode_u32(of_others, others);
 	if (host->core_count > 1)
 		encode_u32(writer_feature(writer, FEATURE_HYBRID_TOPOLOGY), host->core_count);
 	vec_each (pmu, &host->pmus) {
@@ -191,12 +198,13 @@ static void describe_pmus(struct host *host, struct writer *writer)
 		}
 		if (text_equal(pmu->name, "cpu")) {
 			writer->has_feature[FEATURE_CPU_PMU_CAPS] = add_capabilities(host, pmu, of_cpu);
-		} else if (add_capabilities(host, pmu, of_others)) {
-			add_text(writer, FEATURE_PMU_CAPS, pmu->name);
+		} else if (add_capabilities(host, pmu, &of_others)) {
+			encode_feature_string(&of_others, pmu->name);
 			others++;
 		}
 	}
-	memcpy(of_others->bytes.data, &others, sizeof others);
+	if (others)
+		add_counted(writer_feature(writer, FEATURE_PMU_CAPS), others, &of_others);
 }
 
 void machine_describe(struct host *host, char *const *argv, struct writer *writer)

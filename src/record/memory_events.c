@@ -21,7 +21,8 @@ static void add_intel(struct strbuf *text, struct host *host, const struct pmu *
 		strbuf_printf(text, ",%s/mem-stores/P", name);
 }
 
-static void add_spe(struct strbuf *text, const struct pmu *pmu, const struct memory_request *request)
+static void add_spe(struct strbuf *text, const struct pmu *pmu,
+                    const struct memory_request *request)
 {
 	strbuf_printf(text, ",%s/ts_enable=1,pa_enable=1%s%s", pmu->name,
 	              request->loads ? ",load_filter=1" : "", request->stores ? ",store_filter=1" : "");
@@ -60,8 +61,9 @@ struct error *memory_events_select(selection *events, struct host *host,
 			add_intel(&text, host, pmu, request);
 	}
 	if (!text.size)
-		return error_new("this machine cannot sample memory accesses, which takes Intel PEBS, AMD "
-		                 "IBS or Arm SPE (the module arm_spe_pmu); virtual machines seldom have "
-		                 "them. 'hotlens record -d -e page-faults' shows where memory is first used");
+		return error_new(
+		    "this machine cannot sample memory accesses, which takes Intel PEBS, AMD "
+		    "IBS or Arm SPE (the module arm_spe_pmu); virtual machines seldom have "
+		    "them. 'hotlens record -d -e page-faults' shows where memory is first used");
 	return selection_parse(events, host, strbuf_string(&text) + 1);
 }

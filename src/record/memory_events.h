@@ -4,7 +4,7 @@
 #include "record/selection.h"
 
 struct memory_request {
-	bool loads, stores; /* neither for an ordinary recording */
+	bool loads, stores;  /* neither for an ordinary recording */
 	const char *latency; /* the fewest cycles of a load worth sampling; NULL for the default */
 };
 

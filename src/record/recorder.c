@@ -78,7 +78,8 @@ static uint64_t read_lost_count(const struct selector *event, const struct count
 	return size > (ssize_t)(8 * index) ? words[index] : 0;
 }
 
-/* The kernel tells of a loss with the next record that fits, so the last is only in its counters. */
+/* The kernel tells of a loss with the next record that fits, so the last is only in its counters.
+ */
 static void add_lost_counts(struct recorder *recorder)
 {
 	struct encoder *out = &recorder->writer.records;
@@ -115,12 +116,12 @@ static void warn_of_losses(struct recorder *recorder)
 		                ? ", or copy less of the stack (--call-graph dwarf,SIZE)"
 		                : "");
 	if (totals->throttles)
-		runtime_say(runtime, SEVERITY_WARNING,
-		            "the kernel throttled sampling %" PRIu64 " times, so busy stretches have too few "
-		            "samples; take fewer (-F, -c), or raise the sysctl "
-		            "kernel.perf_event_max_sample_rate (it is %d)",
-		            totals->throttles,
-		            (int)host_setting(&recorder->host, "perf_event_max_sample_rate", 0));
+		runtime_say(
+		    runtime, SEVERITY_WARNING,
+		    "the kernel throttled sampling %" PRIu64 " times, so busy stretches have too few "
+		    "samples; take fewer (-F, -c), or raise the sysctl "
+		    "kernel.perf_event_max_sample_rate (it is %d)",
+		    totals->throttles, (int)host_setting(&recorder->host, "perf_event_max_sample_rate", 0));
 	if (totals->cut_traces)
 		runtime_say(runtime, SEVERITY_WARNING,
 		            "the trace has %" PRIu64 " gaps because its buffer was full; use a larger one "
@@ -162,7 +163,8 @@ struct error *recorder_finish(struct recorder *recorder, struct record_totals *t
 	return error;
 }
 
-static struct error *write_snapshot(struct recorder *recorder, uint64_t since, struct writer *writer)
+static struct error *write_snapshot(struct recorder *recorder, uint64_t since,
+                                    struct writer *writer)
 {
 	for (size_t feature = 0; feature < FEATURE_LIMIT; feature++) {
 		struct bytes content = encoded(&recorder->writer.features[feature]);
@@ -173,8 +175,8 @@ static struct error *write_snapshot(struct recorder *recorder, uint64_t since, s
 	TRY(writer_add(writer, encoded(&recorder->writer.records)));
 	vec_each (batch, &recorder->batches)
 		if (batch->time > since)
-			TRY(writer_add(writer,
-			               (struct bytes){(const uint8_t *)batch->records.data, batch->records.size}));
+			TRY(writer_add(
+			    writer, (struct bytes){(const uint8_t *)batch->records.data, batch->records.size}));
 	recorder_describe_content(recorder, writer);
 	return writer_finish(writer);
 }

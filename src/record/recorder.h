@@ -32,8 +32,8 @@ struct record_options {
 struct recorder;
 
 /*
- * Reads the options, which must outlive the recorder, and opens nothing yet. `command` is the pid of
- * a command that waits to exec, or 0. Close the recorder even after an error.
+ * Reads the options, which must outlive the recorder, and opens nothing yet. `command` is the pid
+ * of a command that waits to exec, or 0. Close the recorder even after an error.
  */
 struct error *recorder_plan(struct recorder **recorder, const struct record_options *options,
                             int command, struct runtime *runtime) MUST_CHECK;
@@ -69,7 +69,8 @@ struct record_totals {
 	uint64_t bytes, uncompressed_bytes;
 };
 
-/* Stops the events, completes the file, also after a failed run, and tells the runtime of losses. */
+/* Stops the events, completes the file, also after a failed run, and tells the runtime of losses.
+ */
 struct error *recorder_finish(struct recorder *recorder, struct record_totals *totals) MUST_CHECK;
 
 /*

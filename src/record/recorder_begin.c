@@ -75,7 +75,8 @@ static struct error *watch_counters(struct recorder *recorder)
 		return error_errno(errno, "cannot wait for samples (see 'ulimit -n')");
 	vec_each (event, &recorder->plan.events) {
 		vec_each (counter, &event->counters) {
-			/* Any counter of a ring tells that it is filling; a thread's tells that it has ended. */
+			/* Any counter of a ring tells that it is filling; a thread's tells that it has ended.
+			 */
 			const struct ring *ring = &recorder->rings.items[rings_find(&recorder->rings, counter)];
 			if (ring->owner.fd != counter->fd &&
 			    (counter->tid < 0 || !attr_has(&event->attr, ATTR_TASK)))
@@ -186,7 +187,8 @@ static struct error *write_start(struct recorder *recorder)
 	if (writer->options.pipe && !recorder->options->no_build_ids)
 		binaries_list_kernel(&recorder->binaries, writer);
 	TRY(writer_begin(writer, recorder->events.items, recorder->events.count));
-	encode_record_end(&writer->records, encode_record_begin(&writer->records, RECORD_FINISHED_INIT, 0));
+	encode_record_end(&writer->records,
+	                  encode_record_begin(&writer->records, RECORD_FINISHED_INIT, 0));
 	TRY(recorder_flush_plain(recorder));
 	return writer_checkpoint(writer);
 }

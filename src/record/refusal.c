@@ -21,8 +21,8 @@ static struct error *explain_denial(struct host *host, const struct selector *ev
 	if (reason == ENOSYS)
 		return error_new("this kernel has no perf events (CONFIG_PERF_EVENTS), or an emulator or "
 		                 "sandbox hides them");
-	bool wants_kernel = attr_has(&event->attr, ATTR_EXCLUDE_USER) ||
-	                    event->attr.sample_type & SAMPLE_PHYS_ADDR;
+	bool wants_kernel =
+	    attr_has(&event->attr, ATTR_EXCLUDE_USER) || event->attr.sample_type & SAMPLE_PHYS_ADDR;
 	const char *what = "perf events";
 	int level = 2;
 	if (any_allowed && event->attr.type == EVENT_TRACEPOINT && event->attr.sample_type & SAMPLE_RAW)
@@ -39,10 +39,11 @@ static struct error *explain_denial(struct host *host, const struct selector *ev
 		return error_new("this user may not watch task %d, which is another user's or has raised "
 		                 "privileges; run as its owner, as root or with CAP_PERFMON",
 		                 tid);
-	return error_new("permission is denied although kernel.perf_event_paranoid (%d) or a capability "
-	                 "allows it; SELinux, AppArmor or kernel lockdown forbids it, or the capability "
-	                 "holds only inside a user namespace",
-	                 paranoid);
+	return error_new(
+	    "permission is denied although kernel.perf_event_paranoid (%d) or a capability "
+	    "allows it; SELinux, AppArmor or kernel lockdown forbids it, or the capability "
+	    "holds only inside a user namespace",
+	    paranoid);
 }
 
 static struct error *explain_unsupported(struct host *host, const struct selector *event,
@@ -52,11 +53,13 @@ static struct error *explain_unsupported(struct host *host, const struct selecto
 	bool is_hardware =
 	    attr->type == EVENT_HARDWARE || attr->type == EVENT_HW_CACHE || attr->type == EVENT_RAW;
 	if (is_hardware && !host->core_count)
-		return error_new("this machine has no hardware counters, as in a virtual machine whose host "
-		                 "does not pass them on; -e cpu-clock works everywhere");
+		return error_new(
+		    "this machine has no hardware counters, as in a virtual machine whose host "
+		    "does not pass them on; -e cpu-clock works everywhere");
 	if (attr->sample_type & SAMPLE_BRANCH_STACK && reason != ENOENT)
-		return error_new("it cannot record branches (-b, -j, --call-graph lbr), which takes a "
-		                 "hardware event on a CPU with LBR or BRBE; virtual machines seldom have them");
+		return error_new(
+		    "it cannot record branches (-b, -j, --call-graph lbr), which takes a "
+		    "hardware event on a CPU with LBR or BRBE; virtual machines seldom have them");
 	if (attr_precision(attr) && !event->best_precision && reason != ENOENT)
 		return error_new("the CPU does not offer that precision for it; use fewer p modifiers, or "
 		                 ":P for the best that there is");
@@ -83,7 +86,8 @@ static struct error *explain(struct host *host, const struct selector *event, in
 	case EMFILE:
 		getrlimit(RLIMIT_NOFILE, &limit);
 		return error_new("too many open files: each event takes one for each CPU and thread, and "
-		                 "the limit is %" PRIu64 "; raise it with 'ulimit -n', or use fewer events, "
+		                 "the limit is %" PRIu64
+		                 "; raise it with 'ulimit -n', or use fewer events, "
 		                 "--per-thread or -a",
 		                 (uint64_t)limit.rlim_cur);
 	case ESRCH:

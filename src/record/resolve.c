@@ -114,9 +114,10 @@ static struct error *add_tracepoints(selection *events, struct host *host,
 	AUTO_VEC tracepoint_vec found = {0};
 	TRY(tracefs_find(host, text->name, &found));
 	vec_each (tracepoint, &found) {
-		struct selector *event = add_attr(
-		    events, host,
-		    (struct event_attr){.type = EVENT_TRACEPOINT, .config = tracepoint->id, .sample_period = 1});
+		struct selector *event =
+		    add_attr(events, host,
+		             (struct event_attr){
+		                 .type = EVENT_TRACEPOINT, .config = tracepoint->id, .sample_period = 1});
 		event->name = tracepoint->name;
 		event->system = arena_copy(&host->arena, event->name, strcspn(event->name, ":"));
 		if (*text->modifiers)

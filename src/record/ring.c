@@ -93,7 +93,8 @@ struct time_conversion ring_time_conversion(const struct ring *ring)
 size_t rings_find(const ring_vec *rings, const struct counter *counter)
 {
 	vec_each (ring, rings)
-		if (ring->owner.cpu == counter->cpu && (counter->cpu >= 0 || ring->owner.tid == counter->tid))
+		if (ring->owner.cpu == counter->cpu &&
+		    (counter->cpu >= 0 || ring->owner.tid == counter->tid))
 			return ring - rings->items;
 	return rings->count;
 }
@@ -188,7 +189,8 @@ static struct error *redirect(const ring_vec *rings, const struct selector *even
 		if (ring->owner.fd == counter->fd)
 			continue;
 		if (event->is_trace && ring->owner.tid == counter->tid)
-			return error_new("'%s' is a second hardware trace, and a CPU has room for one", event->name);
+			return error_new("'%s' is a second hardware trace, and a CPU has room for one",
+			                 event->name);
 		if (ioctl(counter->fd, PERF_EVENT_IOC_SET_OUTPUT, ring->owner.fd) != 0)
 			return error_errno(errno, "cannot share a buffer with '%s'", event->name);
 	}
@@ -202,8 +204,9 @@ struct error *rings_map(ring_vec *rings, struct host *host, const selection *eve
 	vec_each (event, events)
 		vec_each (counter, &event->counters)
 			if (rings_find(rings, counter) == rings->count)
-				vec_push(rings, (struct ring){.owner = *counter,
-				                              .aux_size = event->is_trace ? aux_pages * page_size : 0});
+				vec_push(rings,
+				         (struct ring){.owner = *counter,
+				                       .aux_size = event->is_trace ? aux_pages * page_size : 0});
 	if (!rings->count)
 		return error_new("none of the events exists on the chosen CPUs");
 	uint64_t size = data_pages ? data_pages * page_size : suitable_size(events, rings->count);

@@ -41,10 +41,10 @@ struct error *stack_request_parse(const char *text, struct stack_request *reques
 struct error *branch_filter_parse(const char *text, uint64_t *kinds)
 {
 	/* By bit of enum branch_sampling. */
-	static const char *const names[] = {
-	    "u",        "k",         "hv",        "any",      "any_call", "any_ret", "ind_call",
-	    "abort_tx", "in_tx",     "no_tx",     "cond",     "stack",    "ind_jmp", "call",
-	    "no_flags", "no_cycles", "save_type", "hw_index", "priv",     "counter"};
+	static const char *const names[] = {"u",         "k",         "hv",       "any",   "any_call",
+	                                    "any_ret",   "ind_call",  "abort_tx", "in_tx", "no_tx",
+	                                    "cond",      "stack",     "ind_jmp",  "call",  "no_flags",
+	                                    "no_cycles", "save_type", "hw_index", "priv",  "counter"};
 	AUTO(arena_free) struct arena arena = {0};
 	AUTO_VEC string_vec words = {0};
 	text_split(text, ",", &arena, &words);
@@ -81,7 +81,8 @@ static uint64_t all_registers(const struct arch *arch)
 	case ARCH_ARM:
 		return BIT(16) - 1;
 	case ARCH_AARCH64:
-		return (BIT(33) - 1) | (getauxval(AT_HWCAP) & AARCH64_HAS_SVE ? BIT(AARCH64_VECTOR_LENGTH) : 0);
+		return (BIT(33) - 1) |
+		       (getauxval(AT_HWCAP) & AARCH64_HAS_SVE ? BIT(AARCH64_VECTOR_LENGTH) : 0);
 	case ARCH_PPC64:
 	case ARCH_PPC32:
 		return BIT(43) - 1;

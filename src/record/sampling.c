@@ -32,10 +32,10 @@ static bool is_dummy(const struct selector *event)
 
 static bool can_sample_cycles(void)
 {
-	struct event_attr attr = {
-	    .type = EVENT_HARDWARE,
-	    .sample_period = 1 << 24,
-	    .flags = BIT(ATTR_DISABLED) | BIT(ATTR_EXCLUDE_KERNEL) | BIT(ATTR_EXCLUDE_GUEST)};
+	struct event_attr attr = {.type = EVENT_HARDWARE,
+	                          .sample_period = 1 << 24,
+	                          .flags = BIT(ATTR_DISABLED) | BIT(ATTR_EXCLUDE_KERNEL) |
+	                                   BIT(ATTR_EXCLUDE_GUEST)};
 	return !is_absent_event(counter_probe(&attr));
 }
 
@@ -89,8 +89,8 @@ static void choose_tracker(struct sampling_plan *plan)
 	struct selector *first = plan->events.items, *tracker = NULL;
 	vec_each (event, &plan->events)
 		tracker = attr_has(&event->attr, ATTR_TASK) ? event : tracker;
-	bool is_partial = first->pmu && first->pmu->cpus.count &&
-	                  first->pmu->cpus.count < plan->host->online.count;
+	bool is_partial =
+	    first->pmu && first->pmu->cpus.count && first->pmu->cpus.count < plan->host->online.count;
 	if (!plan->options.is_delayed && !target_is_cpus(target) && plan->host->core_count < 2 &&
 	    !is_partial) {
 		attr_set(tracker ? &tracker->attr : &first->attr, ATTR_TASK, true);
@@ -108,10 +108,11 @@ static struct error *limit_frequency(struct sampling_plan *plan, uint64_t *frequ
 {
 	uint64_t highest = host_setting(plan->host, "perf_event_max_sample_rate", INT32_MAX);
 	if (*frequency > highest && *frequency != FREQUENCY_HIGHEST) {
-		const char *cause = arena_printf(&plan->host->arena,
-		                                 "%" PRIu64 " Hz is more than the %" PRIu64
-		                                 " that the sysctl kernel.perf_event_max_sample_rate allows",
-		                                 *frequency, highest);
+		const char *cause =
+		    arena_printf(&plan->host->arena,
+		                 "%" PRIu64 " Hz is more than the %" PRIu64
+		                 " that the sysctl kernel.perf_event_max_sample_rate allows",
+		                 *frequency, highest);
 		if (is_given && plan->options.strict_frequency)
 			return error_new("%s", cause);
 		runtime_say(plan->host->runtime, is_given ? SEVERITY_WARNING : SEVERITY_NOTE,
@@ -202,8 +203,8 @@ static uint64_t plain_fields(const struct sampling_plan *plan, const struct sele
 {
 	const struct sampling_options *options = &plan->options;
 	const struct arch *arch = host_arch();
-	bool has_weight_struct = arch && (arch->id == ARCH_X86_64 || arch->id == ARCH_I386 ||
-	                                  arch->id == ARCH_PPC64);
+	bool has_weight_struct =
+	    arch && (arch->id == ARCH_X86_64 || arch->id == ARCH_I386 || arch->id == ARCH_PPC64);
 	bool raw = event->attr.type == EVENT_TRACEPOINT || (options->raw && !event->is_bare);
 	const struct {
 		bool wanted;
@@ -326,9 +327,9 @@ static void add_ids(struct sampling_plan *plan)
 	bool layouts_differ = plan->trace || plan->options.identifiers;
 	vec_each (event, &plan->events)
 		layouts_differ |= event->attr.sample_type != plan->events.items->attr.sample_type;
-	vec_each (event, &plan->events) {
-		event->attr.sample_type |= layouts_differ ? SAMPLE_IDENTIFIER : SAMPLE_ID;
-	}
+	vec_each (event, &plan->events)
+		if (layouts_differ || plan->events.count > 1 || event->reads_group)
+			event->attr.sample_type |= layouts_differ ? SAMPLE_IDENTIFIER : SAMPLE_ID;
 }
 
 struct error *sampling_configure(struct sampling_plan *plan)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "arch/arch.h"
-#include "record/target.h"
 #include "record/selection.h"
+#include "record/target.h"
 
 /* For what is on or off by default depending on the other options. */
 enum wish {
@@ -17,9 +17,9 @@ enum wish {
 struct sampling_options {
 	uint64_t frequency, period; /* 0 if not given */
 	struct stack_request stacks;
-	uint64_t branches;                           /* enum branch_sampling */
+	uint64_t branches;                            /* enum branch_sampling */
 	uint64_t user_registers, interrupt_registers; /* masks */
-	uint64_t data_pages, aux_pages;              /* of each buffer; 0 for the default */
+	uint64_t data_pages, aux_pages;               /* of each buffer; 0 for the default */
 	int clock;
 	bool has_clock, is_delayed, strict_frequency;
 	enum wish inherit, times, periods, switches, data_mappings, mmap_build_ids;

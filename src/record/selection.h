@@ -53,7 +53,7 @@ struct selector {
 	const struct pmu *pmu; /* NULL if any will do */
 	const char *filter, *cgroup, *group_name;
 	const char *system; /* of a tracepoint */
-	const char *unit; /* of a count multiplied by `scale`; may be NULL */
+	const char *unit;   /* of a count multiplied by `scale`; may be NULL */
 	double scale;
 	enum tool_event tool;
 	struct event_overrides overrides;

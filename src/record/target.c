@@ -86,7 +86,8 @@ struct error *target_resolve(struct target *target, struct host *host,
 	bool has_tasks = options->pids || options->tids || options->user;
 	bool has_cpus = options->all_cpus || options->cpus || options->cgroups;
 	if (has_tasks && has_cpus)
-		return error_new("-p, -t and -u watch tasks, and -a, -C and -G watch CPUs; choose one kind");
+		return error_new(
+		    "-p, -t and -u watch tasks, and -a, -C and -G watch CPUs; choose one kind");
 	TRY(find_threads(target, host, options));
 	if (command && !has_tasks && !has_cpus) {
 		vec_push(&target->threads, (struct thread_id){command, command});

@@ -141,7 +141,12 @@ static struct error *set_field(struct selector *event, struct field field, struc
 	TRY(term_number(term, &value));
 	if (value > largest)
 		return error_new("'%s' can be at most %#" PRIx64, term.name, largest);
+	/* perf keeps the bits of the alias's ldlat=3, and the two tools should sample the same loads.
+	 */
+	uint64_t *word = config_word(&event->attr, field.word);
+	uint64_t kept = text_equal(term.name, "ldlat") ? *word & field.mask : 0;
 	store_field(&event->attr, field, value);
+	*word |= kept;
 	event->given_bits[field.word] |= field.mask;
 	return NULL;
 }
@@ -162,8 +167,8 @@ static const struct {
 };
 
 static const char *const refused_terms[] = {
-    "nr",      "overwrite",  "no-overwrite",  "percore",         "aux-output",
-    "cpu",     "aux-action", "ratio-to-prev", "aux-sample-size", "metric-id",
+    "nr",  "overwrite",  "no-overwrite",  "percore",         "aux-output",
+    "cpu", "aux-action", "ratio-to-prev", "aux-sample-size", "metric-id",
 };
 
 /* Clears `known` for a term that is none of those that every event takes. */

@@ -24,7 +24,8 @@ extern const struct trace_kind intel_pt_recording, arm_spe_recording, coresight_
 /* NULL for a PMU that writes no trace. */
 const struct trace_kind *trace_kind_of(const struct pmu *pmu);
 
-/* If there is a trace among the events: puts it first, where it owns the buffers, and sets it up. */
+/* If there is a trace among the events: puts it first, where it owns the buffers, and sets it up.
+ */
 struct error *traces_configure(struct sampling_plan *plan) MUST_CHECK;
 
 /* The CPUs that a trace can come from. */

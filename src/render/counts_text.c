@@ -85,9 +85,11 @@ static void add_separated(const struct count_table *table, const struct count_ro
 		strbuf_printf(text, "%s%s", comma, row->cgroup);
 	if (table->runs > 1)
 		strbuf_printf(text, "%s%.2f%%", comma, error_percent(row->error, row->value));
-	strbuf_printf(text, "%s%" PRIu64 "%s%.2f%s", comma, row->running, comma, running_percent(row), comma);
+	strbuf_printf(text, "%s%" PRIu64 "%s%.2f%s", comma, row->running, comma, running_percent(row),
+	              comma);
 	if (row->ratio.name)
-		strbuf_printf(text, "%.1f%s%s  %s", row->ratio.value, comma, row->ratio.unit, row->ratio.name);
+		strbuf_printf(text, "%.1f%s%s  %s", row->ratio.value, comma, row->ratio.unit,
+		              row->ratio.name);
 	else
 		strbuf_puts(text, comma);
 }
@@ -104,8 +106,9 @@ void counts_interval_heading(const struct count_table *table, const struct count
 static void add_times(const struct count_table *table, struct strbuf *text)
 {
 	if (table->runs > 1)
-		strbuf_printf(text, "\n %17.9f +- %.9f seconds time elapsed  ( +-%6.2f%% )\n\n", table->seconds,
-		              table->seconds_error, error_percent(table->seconds_error, table->seconds));
+		strbuf_printf(text, "\n %17.9f +- %.9f seconds time elapsed  ( +-%6.2f%% )\n\n",
+		              table->seconds, table->seconds_error,
+		              error_percent(table->seconds_error, table->seconds));
 	else
 		strbuf_printf(text, "\n %17.9f seconds time elapsed\n\n", table->seconds);
 	if (table->runs == 1 && table->has_usage)

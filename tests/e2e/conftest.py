@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from recording_support import machine, perf_events, split  # noqa: F401 (fixtures)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def clean_environment(tmp_path_factory):

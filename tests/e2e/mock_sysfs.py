@@ -39,7 +39,7 @@ ETM = {
     "format/retstack": "config:29", "format/sinkid": "config2:0-31", "sinks/tmc_etr0": "0xa7509f2c",
     **{f"cpu{cpu}/{name}": value for cpu in range(CPUS) for name, value in {
         "trcidr/trcidr0": "0x28000ea1", "trcidr/trcidr1": "0x4100f403", "trcidr/trcidr2": "0x488",
-        "trcidr/trcidr8": "0x0", "mgmt/trcauthstatus": "0xcc", "ts_source": "-1"}.items()},
+        "trcidr/trcidr8": "0x0", "mgmt/trcauthstatus": "0xcc", "ts_source": "1"}.items()},
 }
 IBS = {"format/cnt_ctl": "config:19", "format/l3missonly": "config:16"}
 

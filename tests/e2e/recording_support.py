@@ -20,7 +20,7 @@ def refusal():
     return done.stderr if "cannot open the event" in done.stderr else None
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def perf_events(tmp_path, monkeypatch):
     if refusal():
         pytest.skip(f"perf events are forbidden here: {refusal()}")
@@ -28,7 +28,7 @@ def perf_events(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def program(tmp_path_factory):
+def split(tmp_path_factory):
     return build(TOOLS / "three_to_one.c", tmp_path_factory.mktemp("program") / "three_to_one",
                  "-O1", "-pthread", "-fno-omit-frame-pointer")
 
@@ -73,7 +73,7 @@ def symbol_counts(reader, *options, path="data", quiet=True, **keywords):
     assert not (quiet and done.stderr), done.stderr
     text = done.stdout if isinstance(done.stdout, str) else done.stdout.decode()
     counts = {}
-    for count, name in re.findall(r"^ +[\d.]+% +(\d+) +\[[.k]\] (?!0x)(\S+)", text, re.M):
+    for count, name in re.findall(r"^(?: +[\d.]+%)+ +(\d+) +\[[.k]\] (?!0x)(\S+)", text, re.M):
         counts[name] = counts.get(name, 0) + int(count)
     return counts
 

@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 
 from harness import HOTLENS, build, hotlens, need, run, tool
-from recording_support import (  # noqa: F401 (fixtures)
-    TOOLS, assert_three_to_one, machine, need_namespaces, need_root, perf_events, perfs, program,
-    record, recorder_with_samples, started, symbol_counts, wait_until)
+from recording_support import (
+    TOOLS, assert_three_to_one, need_namespaces, need_root, perfs, record, recorder_with_samples,
+    started, symbol_counts)
+
+pytestmark = pytest.mark.usefixtures("perf_events")
 
 
 def check_with_all_readers(*options, **keywords):
@@ -36,13 +38,13 @@ def cached_files(folder):
     "--switch-events", "--no-buildid-mmap", "-B", "--user-regs -I", "-s", "--no-buffering",
     "-e dummy", "--sample-identifier -R", "--data-page-size --code-page-size",
 ])
-def test_each_mode_shows_the_split_to_every_reader(program, options):
-    record("-e", "cpu-clock", *options.split(), program, 150)
+def test_each_mode_shows_the_split_to_every_reader(split, options):
+    record("-e", "cpu-clock", *options.split(), split, 150)
     check_with_all_readers()
 
 
-def test_leader_sampling(program):
-    record("-i", "-e", "{cpu-clock,task-clock}:S", program, 150)
+def test_leader_sampling(split):
+    record("-i", "-e", "{cpu-clock,task-clock}:S", split, 150)
     for reader in [HOTLENS, *perfs()]:
         done = run(reader, "script", "-i", "data", "-F", "event,period")
         sums = {}
@@ -52,8 +54,8 @@ def test_leader_sampling(program):
 
 
 @pytest.mark.parametrize("method", ["fp", "dwarf"])
-def test_stacks_reach_main(program, method):
-    record("-e", "cpu-clock:u", "--call-graph", method, program, 50)
+def test_stacks_reach_main(split, method):
+    record("-e", "cpu-clock:u", "--call-graph", method, split, 50)
     for reader in [HOTLENS, *perfs()]:
         stacks = run(reader, "script", "-i", "data", "-F", "ip,sym").stdout.split("\n\n")
         heavy = [stack for stack in stacks if " heavy" in stack]
@@ -61,16 +63,16 @@ def test_stacks_reach_main(program, method):
 
 
 @pytest.mark.parametrize("options", [[], ["-z"]])
-def test_stream(program, options):
+def test_stream(split, options):
     done = hotlens("record", "-e", "cpu-clock", *options, "-o", "-", "sh", "-c",
-                   f"echo noise; exec {program} 150", input=b"")
+                   f"echo noise; exec {split} 150", input=b"")
     assert b"noise" in done.stderr
     check_with_all_readers(path="-", input=done.stdout)
 
 
 @pytest.mark.parametrize("how", ["-p", "-t", "--per-thread -p"])
-def test_running_tasks_until_they_end(program, how):
-    with started(program, 60000, "thread") as process:
+def test_running_tasks_until_they_end(split, how):
+    with started(split, 60000, "thread") as process:
         tid = int(process.stdout.readline())
         with recorder_with_samples(*how.split(), tid if how == "-t" else process.pid) as recorder:
             process.stdin.close()
@@ -81,11 +83,11 @@ def test_running_tasks_until_they_end(program, how):
 
 
 @pytest.mark.parametrize("cpus", ["-a", "-C"])
-def test_whole_cpus(program, cpus):
+def test_whole_cpus(split, cpus):
     need_root()
     cpu = min(os.sched_getaffinity(0))
     record("-N", "-e", "cpu-clock", "-F", 2000, *([cpus] if cpus == "-a" else [cpus, cpu]),
-           need("taskset"), "-c", cpu, program, 100)
+           need("taskset"), "-c", cpu, split, 100)
     ours = symbol_counts(HOTLENS, "--comms", "three_to_one", quiet=False)
     assert_three_to_one(ours)
     for perf in perfs():
@@ -94,9 +96,9 @@ def test_whole_cpus(program, cpus):
     assert "PERF_RECORD_COMM" in run(perfs()[0], "script", "-i", "data", "--show-task-events").stdout
 
 
-def test_cgroup(program):
+def test_cgroup(split):
     need_root()
-    done = record("-N", "-e", "cpu-clock", "-G", "/", program, 30, status=None)
+    done = record("-N", "-e", "cpu-clock", "-G", "/", split, 30, status=None)
     if done.returncode:
         pytest.skip(done.stderr)
     assert "heavy" in symbol_counts(HOTLENS, quiet=False)
@@ -156,16 +158,16 @@ def test_the_command_gets_usual_signals_and_no_descriptors():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_signal_leaves_a_complete_file(program, number):
-    with recorder_with_samples(program, 20000) as recorder:
+def test_signal_leaves_a_complete_file(split, number):
+    with recorder_with_samples(split, 20000) as recorder:
         recorder.send_signal(number)
         assert recorder.wait(60) == 128 + signal.SIGTERM
     check_with_all_readers()
 
 
 @pytest.mark.parametrize("options", [[], ["-z", "-g"]])
-def test_killed_recorder_leaves_a_readable_file(program, options):
-    with started(program, 60000, "thread") as process:
+def test_killed_recorder_leaves_a_readable_file(split, options):
+    with started(split, 60000, "thread") as process:
         process.stdout.readline()
         with recorder_with_samples(*options, "-F", 10000, "-p", process.pid) as recorder:
             recorder.kill()
@@ -174,27 +176,27 @@ def test_killed_recorder_leaves_a_readable_file(program, options):
         assert_three_to_one(symbol_counts(reader, quiet=False))
 
 
-def test_full_disk_leaves_a_readable_file(program):
-    done = record("-N", "-e", "cpu-clock", program, 20000, status=1, preexec_fn=lambda:
+def test_full_disk_leaves_a_readable_file(split):
+    done = record("-N", "-e", "cpu-clock", split, 20000, status=1, preexec_fn=lambda:
                   resource.setrlimit(resource.RLIMIT_FSIZE, (60000, 60000)))
     assert "stopped early" in done.stderr
     for reader in [HOTLENS, *perfs()]:
         assert_three_to_one(symbol_counts(reader, quiet=False))
 
 
-def test_max_size(program):
-    assert "--max-size" in record("-e", "cpu-clock", "--max-size", "20K", program, 20000).stderr
+def test_max_size(split):
+    assert "--max-size" in record("-e", "cpu-clock", "--max-size", "20K", split, 20000).stderr
     check_with_all_readers()
 
 
-def test_delay_ranges_limit_the_samples(program):
-    record("-e", "cpu-clock", "-D", "0-30", program, 300)
+def test_delay_ranges_limit_the_samples(split):
+    record("-e", "cpu-clock", "-D", "0-30", split, 300)
     assert 0 < sum(symbol_counts(HOTLENS).values()) < 900
 
 
-def test_losses_are_reported_with_a_cure(program):
+def test_losses_are_reported_with_a_cure(split):
     done = record("-e", "cpu-clock", "-m", 1, "sh", "-c",
-                  f"kill -STOP $PPID; {program} 100; kill -CONT $PPID")
+                  f"kill -STOP $PPID; {split} 100; kill -CONT $PPID")
     lost = int(re.search(r"(\d+) records were lost .* \(-m \d+K\)", done.stderr)[1])
     assert lost > 100
     assert "lost" in hotlens("report", "-i", "data", "--stdio").stderr
@@ -207,9 +209,9 @@ def test_too_high_a_frequency():
 
 
 @pytest.mark.parametrize("options", [[], ["--no-buildid-mmap"]])
-def test_cache_outlives_a_rebuild(program, tmp_path, options):
+def test_cache_outlives_a_rebuild(split, tmp_path, options):
     env = {"HOME": str(tmp_path)}
-    shutil.copy(program, "mine")
+    shutil.copy(split, "mine")
     record("-e", "cpu-clock:u", "-F", 1000, *options, "./mine", 150, env=env)
     assert "mine" in cached_files(".debug")
     Path("mine").write_bytes(Path("/bin/true").read_bytes())
@@ -224,18 +226,18 @@ def test_only_sampled_binaries_are_cached(tmp_path):
 
 
 @pytest.mark.parametrize("options", [[], ["--no-buildid-mmap"]])
-def test_cache_outlives_a_container(program, tmp_path, options):
+def test_cache_outlives_a_container(split, tmp_path, options):
     need_namespaces()
     env = {"HOME": str(tmp_path)}
     os.mkdir("inside")
     shutil.copy("/bin/true", "inside/mine")
     record("-e", "cpu-clock:u", *options, "unshare", "-m", "sh", "-c",
-           f"mount -t tmpfs none inside && cp {program} inside/mine && inside/mine 300", env=env)
+           f"mount -t tmpfs none inside && cp {split} inside/mine && inside/mine 300", env=env)
     check_with_all_readers(env=env)
 
 
-def test_live_recorder_gives_snapshots(program):
-    with started(program, 60000, "thread") as process:
+def test_live_recorder_gives_snapshots(split):
+    with started(split, 60000, "thread") as process:
         process.stdout.readline()
         counts = run(tool("live_recorder"), process.pid, "all", "late", "kept").stdout.split()
     check_with_all_readers(path="all")

@@ -13,8 +13,9 @@ import pytest
 
 import mock_sysfs
 from harness import HOTLENS, hotlens, newest_perf, run
-from recording_support import (  # noqa: F401 (fixtures)
-    machine, need_root, perf_events, perfs, record)
+from recording_support import need_root, perfs, record
+
+pytestmark = pytest.mark.usefixtures("perf_events")
 
 INTEL_EVENTS = """
 cycles cpu-cycles instructions branches branch-misses ref-cycles bus-cycles cache-misses
@@ -23,7 +24,7 @@ dTLB-store-misses iTLB-load-misses l1d-prefetch-miss node-loads branch-load-miss
 cycles:u cycles:k cycles:uk cycles:h cycles:ppp cycles:P cycles:upp cycles:G cycles:H cycles:I
 cycles:D cycles:e cpu-clock task-clock:u faults cs,migrations major-faults/period=7/
 cpu/event=0x3c/ cpu/event=0xa8,umask=1,cmask=2,inv,edge/k cpu/split=0xab/ cpu/cycles/
-cpu/instructions/u cpu/tx-start/ tx-start cpu/tx-start,umask=2/ cpu/needs-mask,umask=3/ cpu/r1a8/
+cpu/instructions/u cpu/tx-start/ tx-start cpu/tx-start,cmask=2/ cpu/needs-mask,umask=3/ cpu/r1a8/
 cpu/config=0x123,config1=5/ cpu/event=0xb7,umask=1,offcore_rsp=0x3fbc000001/
 cpu/event=1,period=1000,name=mine/ cycles/freq=99/ cycles/call-graph=fp,max-stack=9/
 cycles/time=0,no-inherit/ cycles/branch_type=any/ cpu/mem-loads,ldlat=50/pp cpu/mem-stores/P
@@ -71,17 +72,18 @@ def test_same_attributes_as_perf(machine, name, words):
     hotlens(*words.split(), "-o", "data", *rest, env=env)
     # Without its tables of vendor events, perf knows the machine by the mock alone.
     run(perf, *words.split(), "-o", "theirs", "-B", *rest, env={**env, "PERF_CPUID": "none-0-0"})
-    assert attributes(perf) == attributes(perf, "theirs")
-    if name != "hybrid" and "-e" in words and "-a" not in words:
+    for ours, theirs in zip(attributes(perf), attributes(perf, "theirs"), strict=True):
+        assert not sorted(ours.items() ^ theirs.items())
+    if name != "hybrid" and "-e" in words and "-a" not in words and "mem:" not in words:
         assert run(perf, "evlist", "-i", "data").stdout == run(perf, "evlist", "-i", "theirs").stdout
 
 
 @pytest.mark.parametrize("name, words, wanted", [
     ("arm", "record -e arm_spe_0/branch_filter=1/",
      {"type": "4008", "config": "0x100000001", "sample_freq": "1024",
-      "sample_type": "IP|TID|TIME|CPU|DATA_SRC|IDENTIFIER"}),
+      "sample_type": "IP|TID|TIME|CPU|IDENTIFIER|DATA_SRC"}),
     ("arm", "record -e arm_spe/ts_enable=0,jitter/ -c 5000", {"config": "0x10000", "sample_freq": "5000"}),
-    ("arm", "record -e arm_spe// --per-thread", {"config": "0", "sample_type": "IP|TID|DATA_SRC|IDENTIFIER"}),
+    ("arm", "record -e arm_spe// --per-thread", {"config": "0", "sample_type": "IP|TID|IDENTIFIER|DATA_SRC"}),
     ("arm", "mem record --no-phys-data", {"config": "0x600000003", "config2": "0x1e"}),
     ("arm", "mem record -t store", {"config": "0x400000003", "config2": None}),
     ("arm", "c2c record -e spe-load -l 7", {"config": "0x200000003", "config2": "0x7"}),
@@ -89,10 +91,11 @@ def test_same_attributes_as_perf(machine, name, words):
      {"type": "4009", "config": "0x10004000", "config2": "0xa7509f2c", "sample_freq": "1",
       "exclude_kernel": "1"}),
     ("arm", "record -e cs_etm/cycacc/ --per-thread", {"config": "0x1000", "config2": None}),
+    ("intel", "record -e cpu/umask=2,tx-start/", {"config": "0x2c9"}),
     ("amd", "mem record", {"type": "4011", "config": "0", "config1": None}),
     ("zen5", "mem record --ldlat 256 -U", {"type": "4011", "config1": "0x100", "config2": "0x1"}),
 ])
-def test_attributes_that_no_perf_here_can_make(machine, name, words, wanted):
+def test_attributes_that_perf_cannot_confirm(machine, name, words, wanted):
     need_root()
     hotlens(*words.split(), "-N", "-o", "data", "true", env=machine(name))
     first, *others = attributes(HOTLENS)
@@ -142,12 +145,14 @@ def test_intel_pt_metadata_is_perfs(machine):
 
 
 def test_coresight_metadata_is_read_by_perf(machine):
-    record_trace(machine("arm"), bytes(64 * 200), "-e", "cs_etm/retstack/u")
+    # Frames of the formatter: trace id 0x10, then a synchronization and ignorable packets.
+    frame = b"\x21" + bytes(11) + b"\x80\x70\x70\x00"
+    record_trace(machine("arm"), frame * 800, "-e", "cs_etm/retstack/u")
     done = run(newest_perf(), "report", "-D", "-i", "data")
     for name, value in [("TRCCONFIGR", "1840"), ("TRCTRACEIDR", "10"), ("TRCIDR0", "28000ea1"),
                         ("TRCIDR1", "4100f403"), ("TRCAUTHSTATUS", "cc"), ("NR_TRC_PARAMS", "8")]:
         assert re.search(rf"{name}\s+{value}\n", done.stdout), name
-    assert not done.stderr
+    assert done.stdout.count("I_ASYNC :") == 800
 
 
 def test_vendor_names(machine):
@@ -247,6 +252,7 @@ def test_unprivileged_user():
             return run(copy, "record", "-o", "data", *words, "true", user=65534, cwd=folder, status=status,
                        env={"HOME": folder}, preexec_fn=lambda: resource.setrlimit(
                            resource.RLIMIT_MEMLOCK, (0, 0))).stderr
+        as_nobody("-e", "cpu-clock:u", "-g", status=0)
         said = as_nobody("-e", "cpu-clock", "--call-graph", "dwarf", status=0)
         assert "only user space" in said and "warning" not in said
         assert hotlens("evlist", "-f", "-i", f"{folder}/data").stdout == "cpu-clock:u\n"

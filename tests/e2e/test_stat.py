@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from harness import HOTLENS, hotlens, newest_perf, run
-from recording_support import (  # noqa: F401 (fixtures)
-    machine, need_root, perf_events, program, started)
+from recording_support import need_root, started
+
+pytestmark = pytest.mark.usefixtures("perf_events")
 
 
 def fields(*words, **options):
@@ -31,8 +32,8 @@ def test_layout_is_perfs(options):
     assert shape(hotlens(*words).stderr) == shape(run(newest_perf(), *words).stderr)
 
 
-def test_counts_include_children(program):
-    script = f"{program} 50; {program} 50; exit 3"
+def test_counts_include_children(split):
+    script = f"{split} 50; {split} 50; exit 3"
     clock, duration, user = fields("-e", "task-clock,duration_time,user_time", "sh", "-c", script, status=3)
     assert 95 < float(clock[0]) <= int(duration[0]) / 1e6 * 1.1 and int(user[0]) > 50e6
     assert float(fields("-i", "-e", "task-clock", "sh", "-c", script, status=3)[0][0]) < 50
@@ -57,8 +58,8 @@ def test_unsupported_events_leave_the_rest(machine):
     assert rows[0][0] == rows[2][0] == "<not supported>" and int(rows[1][0]) > 0
 
 
-def test_intervals_of_a_running_process(program):
-    with started(program, 60000, "thread") as process:
+def test_intervals_of_a_running_process(split):
+    with started(split, 60000, "thread") as process:
         process.stdout.readline()
         rows = fields("-e", "task-clock", "-I", 50, "--interval-count", 3, "-p", process.pid)
         assert len(rows) == 3 and 0.15 <= float(rows[2][0])

@@ -18,6 +18,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -32,6 +33,7 @@ static struct {
 	bool is_fake;
 	struct perf_event_mmap_page *control;
 	uint8_t *aux;
+	uint64_t sample_type, id, cpu, tid;
 } events[FD_LIMIT];
 static bool feeding;
 
@@ -66,7 +68,10 @@ static long open_event(const struct perf_event_attr *asked, const long *words)
 	long fd = REAL(syscall)(SYS_perf_event_open, &attr, words[1], words[2], words[3], words[4]);
 	if (fd >= 0 && fd < FD_LIMIT) {
 		events[fd].is_fake = is_fake;
-		events[fd].control = NULL;
+		events[fd].sample_type = attr.sample_type;
+		events[fd].tid = (uint32_t)words[1];
+		events[fd].cpu = (uint32_t)words[2];
+		ioctl(fd, PERF_EVENT_IOC_ID, &events[fd].id);
 	}
 	return fd;
 }
@@ -104,6 +109,22 @@ ssize_t read(int fd, void *buffer, size_t size)
 	return got;
 }
 
+/* The few records of one test do not fill the buffer. */
+static void announce(const __typeof__(*events) *event, uint64_t offset, uint64_t size)
+{
+	uint64_t words[8] = {0, offset, size, 0, event->tid << 32 | event->tid};
+	size_t count = 5;
+	if (event->sample_type & PERF_SAMPLE_TIME)
+		words[count++] = offset + 1;
+	if (event->sample_type & PERF_SAMPLE_CPU)
+		words[count++] = event->cpu;
+	words[count++] = event->id;
+	memcpy(words, &(struct perf_event_header){PERF_RECORD_AUX, 0, 8 * count}, 8);
+	struct perf_event_mmap_page *control = event->control;
+	memcpy((char *)control + getpagesize() + control->data_head, words, 8 * count);
+	__atomic_store_n(&control->data_head, control->data_head + 8 * count, __ATOMIC_RELEASE);
+}
+
 /* Writes in pieces that do not divide the buffer, and only where the reader has made room. */
 static void *feed(void *event)
 {
@@ -113,11 +134,13 @@ static void *feed(void *event)
 	uint8_t piece[64 * 45];
 	uint64_t head = 0;
 	for (size_t size; file && (size = fread(piece, 1, sizeof piece, file));) {
-		while (head + size - __atomic_load_n(&control->aux_tail, __ATOMIC_ACQUIRE) > control->aux_size)
+		while (head + size - __atomic_load_n(&control->aux_tail, __ATOMIC_ACQUIRE) >
+		       control->aux_size)
 			usleep(1000);
 		for (size_t i = 0; i < size; i++)
 			own->aux[head++ % control->aux_size] = piece[i];
 		__atomic_store_n(&control->aux_head, head, __ATOMIC_RELEASE);
+		announce(own, head - size, size);
 	}
 	if (file)
 		fclose(file);
@@ -129,8 +152,13 @@ void *mmap64(void *address, size_t size, int access, int flags, int fd, off64_t 
 {
 	if (!is_fake(fd))
 		return REAL(mmap64)(address, size, access, flags, fd, offset);
-	if (!offset)
-		return events[fd].control = REAL(mmap64)(address, size, access, flags, fd, offset);
+	if (!offset) {
+		void *real = REAL(mmap64)(address, size, access, flags, fd, offset);
+		if (!getenv("FAKE_TRACE"))
+			return real;
+		return events[fd].control =
+		           REAL(mmap64)(NULL, size, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	}
 	events[fd].aux = REAL(mmap64)(NULL, size, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	pthread_t thread;
 	if (getenv("FAKE_TRACE") && !feeding && pthread_create(&thread, NULL, feed, &events[fd]) == 0) {

@@ -10,15 +10,15 @@
 #include <time.h>
 #include <unistd.h>
 
-#define SPIN(name)                                                       \
+#define SPIN(name)                                                        \
 	static __attribute__((noipa)) unsigned long name(unsigned long turns) \
-	{                                                                    \
-		unsigned long value = turns;                                     \
-		while (turns--) {                                                \
-			value = value * value + 1;                                   \
-			__asm__ volatile("" : "+r"(value));                          \
-		}                                                                \
-		return value;                                                    \
+	{                                                                     \
+		unsigned long value = turns;                                      \
+		while (turns--) {                                                 \
+			value = value * value + 1;                                    \
+			__asm__ volatile("" : "+r"(value));                           \
+		}                                                                 \
+		return value;                                                     \
 	}
 
 SPIN(heavy)

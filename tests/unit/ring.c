@@ -112,7 +112,8 @@ static void a_bad_size_ends_the_walk(void **state)
 	static const uint16_t sizes[] = {0, 4, 12, 24, 65528};
 	for (size_t i = 0; i < ARRAY_COUNT(sizes); i++) {
 		uint16_t words[8] = {[3] = sizes[i]};
-		struct ring_content content = {.pieces = {{(uint8_t *)words, sizeof words}}, .size = sizeof words};
+		struct ring_content content = {.pieces = {{(uint8_t *)words, sizeof words}},
+		                               .size = sizeof words};
 		assert_int_equal(ring_next_record(&content, &(uint64_t){0}, NULL).size, 0);
 	}
 }
