@@ -30,7 +30,8 @@ def measure(recorder: str, hotlens: str, mode: str, seconds: str, path: str) -> 
         workload.kill()
     if status:
         raise SystemExit(f"{' '.join(words)} failed")
-    records = subprocess.run([hotlens, "script", "-i", path, "--show-lost-events", "-G", "-F", "tid"],
+    records = subprocess.run([hotlens, "script", "-i", path, "--show-lost-events", "-G", "-F",
+                              "tid"],
                              capture_output=True, text=True, check=True).stdout
     os.unlink(path)
     return usage.ru_utime + usage.ru_stime, sum(map(int, re.findall(r"lost (\d+)", records)))
@@ -52,7 +53,8 @@ def main() -> None:
         for mode in MODES:
             figures = []
             for recorder in recorders:
-                times, losses = zip(*(measure(recorder, hotlens, mode, args.seconds, f"{folder}/data")
+                times, losses = zip(*(measure(recorder, hotlens, mode, args.seconds,
+                                              f"{folder}/data")
                                       for _ in range(RUNS)))
                 figures.append((statistics.median(times), statistics.median(losses)))
             misses = [name for name, (ours, *theirs) in zip(("CPU", "losses"), zip(*figures))

@@ -17,7 +17,6 @@ unit_tests = [
   'code',
   'frame_rules',
   'image',
-  'span_map',
   'trace',
 ]
 

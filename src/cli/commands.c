@@ -13,8 +13,15 @@ extern const struct command stat_command;
 extern const struct command list_command;
 
 const struct command *const commands[] = {
-    &report_command, &annotate_command,     &script_command,
-    &evlist_command, &buildid_list_command, 
-    &record_command, &mem_record_command, &c2c_record_command, &stat_command, &list_command,
+    &report_command,
+    &annotate_command,
+    &script_command,
+    &evlist_command,
+    &buildid_list_command,
+    &record_command,
+    &mem_record_command,
+    &c2c_record_command,
+    &stat_command,
+    &list_command,
     NULL,
 };

@@ -1,5 +1,6 @@
 /* The commands record, mem record and c2c record. */
 #include "base/file.h"
+#include "cli/config.h"
 #include "cli/record_options.h"
 #include "cli/terminal.h"
 #include "cli/workload.h"
@@ -259,6 +260,23 @@ static struct error *make_recording(struct invocation *invocation,
 	return NULL;
 }
 
+static struct error *apply_configuration(const struct config *config,
+                                         struct record_settings *settings)
+{
+	struct stack_request *stacks = &settings->record.sampling.stacks;
+	const char *mode =
+	    config_get(config, "record.call-graph") ?: config_get(config, "call-graph.record-mode");
+	const char *build_ids = config_get(config, "record.build-id") ?: "";
+	settings->no_cache |= text_equal(build_ids, "no-cache");
+	settings->record.no_build_ids |= text_equal(build_ids, "skip");
+	if (!mode || !stacks->is_implied)
+		return NULL;
+	const char *size =
+	    text_equal(mode, "dwarf") ? config_get(config, "call-graph.dump-size") : NULL;
+	AUTO_FREE char *text = xasprintf("%s%s%s", mode, size ? "," : "", size ?: "");
+	return error_wrap(stack_request_parse(text, stacks), "the configured call-graph.record-mode");
+}
+
 static struct error *record_with(struct invocation *invocation, struct record_settings *settings,
                                  struct workload *workload)
 {
@@ -283,11 +301,12 @@ static struct error *run_record(struct invocation *invocation, void *context)
 	terminal_release(invocation->output);
 	invocation->quiet = settings->quiet;
 	invocation->verbosity = settings->verbosity;
+	struct error *error = apply_configuration(invocation->config, settings);
 	AUTO_FREE char *cache = settings->no_cache ? NULL : build_id_cache_folder(invocation);
 	settings->record.cache_folder = cache;
 	settings->record.argv = invocation->argv;
 	struct workload workload = WORKLOAD_INIT;
-	struct error *error = record_with(invocation, settings, &workload);
+	error = error ?: record_with(invocation, settings, &workload);
 	workload_close(&workload);
 	invocation->exit_status = workload.status;
 	vec_free(&settings->record.events);

@@ -111,7 +111,8 @@ static struct error *enable_call_graph(void *field, const char *value, bool nega
 {
 	(void)value, (void)negated;
 	struct stack_request *stacks = field;
-	stacks->method = stacks->method ? stacks->method : STACKS_FP;
+	if (!stacks->method)
+		*stacks = (struct stack_request){.method = STACKS_FP, .is_implied = true};
 	return NULL;
 }
 

@@ -13,8 +13,9 @@ enum stack_method {
 
 struct stack_request {
 	enum stack_method method;
-	uint32_t size;  /* bytes copied for DWARF; 0 for the default */
-	uint16_t depth; /* 0 for the kernel's limit */
+	uint32_t size;   /* bytes copied for DWARF; 0 for the default */
+	bool is_implied; /* by -g alone, so that the configuration may choose */
+	uint16_t depth;  /* 0 for the kernel's limit */
 };
 
 /* Reads "fp[,DEPTH]", "dwarf[,SIZE]", "lbr" or "no". */

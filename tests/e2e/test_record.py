@@ -93,7 +93,8 @@ def test_whole_cpus(split, cpus):
     for perf in perfs():
         theirs = symbol_counts(perf, "--comms", "three_to_one", quiet=False)
         assert (theirs["heavy"], theirs["light"]) == (ours["heavy"], ours["light"])
-    assert "PERF_RECORD_COMM" in run(perfs()[0], "script", "-i", "data", "--show-task-events").stdout
+    assert "PERF_RECORD_COMM" in run(perfs()[0], "script", "-i", "data",
+                                     "--show-task-events").stdout
 
 
 def test_cgroup(split):
@@ -108,7 +109,8 @@ def test_cgroup(split):
 @pytest.mark.parametrize("output", ["data", "-"])
 def test_tracepoints(output):
     need_namespaces()
-    mounted = ["unshare", "-m", "sh", "-c", 'mount -t tracefs nodev /sys/kernel/tracing && "$@"', "-"]
+    mounted = ["unshare", "-m", "sh", "-c", 'mount -t tracefs nodev /sys/kernel/tracing && "$@"',
+               "-"]
     if run(*mounted, "test", "-e", "/sys/kernel/tracing/events/sched", status=None).returncode:
         pytest.skip("this kernel has no tracefs")
     done = run(*mounted, HOTLENS, "record", "-o", output, "-e", "sched:sched_process_e*", "-e",
@@ -203,6 +205,13 @@ def test_losses_are_reported_with_a_cure(split):
     assert f"Lost Samples: {lost}" in run(perfs()[0], "report", "-i", "data", "--stdio").stdout
 
 
+def test_configuration_chooses_what_g_means(tmp_path):
+    Path(".perfconfig").write_text("[call-graph]\nrecord-mode = dwarf\ndump-size = 512\n")
+    for options, wanted in ("-g", True), ("-g --call-graph fp", False), ("", False):
+        said = record("--dry-run", "-v", *options.split(), env={"HOME": str(tmp_path)}).stderr
+        assert ("sample_stack_user: 512" in said) == wanted
+
+
 def test_too_high_a_frequency():
     assert "perf_event_max_sample_rate" in record("-F", 10**9, "true").stderr
     record("-F", 10**9, "--strict-freq", "true", status=1)
@@ -221,7 +230,8 @@ def test_cache_outlives_a_rebuild(split, tmp_path, options):
 def test_only_sampled_binaries_are_cached(tmp_path):
     build(TOOLS / "three_to_one.c", "mine", "-Wl,--no-as-needed", "-lm")
     for options, wanted in (["-N"], set()), ([], {"mine"}), (["--buildid-all"], {"mine", "libm"}):
-        record("-e", "cpu-clock:u", "-c", 20000000, *options, "./mine", 60, env={"HOME": str(tmp_path)})
+        record("-e", "cpu-clock:u", "-c", 20000000, *options, "./mine", 60,
+               env={"HOME": str(tmp_path)})
         assert {name.split(".")[0] for name in cached_files(".debug")} & {"mine", "libm"} == wanted
 
 

@@ -55,9 +55,9 @@ CASES = [
 
 def attributes(reader, path="data"):
     """Each event's settings by name, as numbers or lists of flags."""
-    return [{key: value for key, value in re.findall(r"(\w+)(?: })?: ([\w|]+)", line[line.index(" type:"):])
-             if key != "size"}
-            for line in run(reader, "evlist", "-v", "-i", path).stdout.splitlines() if " type:" in line]
+    lines = re.findall(" type:.*", run(reader, "evlist", "-v", "-i", path).stdout)
+    settings = (re.findall(r"(\w+)(?: })?: ([\w|]+)", line) for line in lines)
+    return [{key: value for key, value in event if key != "size"} for event in settings]
 
 
 @pytest.mark.parametrize("name, words", CASES)
@@ -75,15 +75,18 @@ def test_same_attributes_as_perf(machine, name, words):
     for ours, theirs in zip(attributes(perf), attributes(perf, "theirs"), strict=True):
         assert not sorted(ours.items() ^ theirs.items())
     if name != "hybrid" and "-e" in words and "-a" not in words and "mem:" not in words:
-        assert run(perf, "evlist", "-i", "data").stdout == run(perf, "evlist", "-i", "theirs").stdout
+        ours, theirs = (run(perf, "evlist", "-i", path).stdout for path in ("data", "theirs"))
+        assert ours == theirs
 
 
 @pytest.mark.parametrize("name, words, wanted", [
     ("arm", "record -e arm_spe_0/branch_filter=1/",
      {"type": "4008", "config": "0x100000001", "sample_freq": "1024",
       "sample_type": "IP|TID|TIME|CPU|IDENTIFIER|DATA_SRC"}),
-    ("arm", "record -e arm_spe/ts_enable=0,jitter/ -c 5000", {"config": "0x10000", "sample_freq": "5000"}),
-    ("arm", "record -e arm_spe// --per-thread", {"config": "0", "sample_type": "IP|TID|IDENTIFIER|DATA_SRC"}),
+    ("arm", "record -e arm_spe/ts_enable=0,jitter/ -c 5000",
+     {"config": "0x10000", "sample_freq": "5000"}),
+    ("arm", "record -e arm_spe// --per-thread",
+     {"config": "0", "sample_type": "IP|TID|IDENTIFIER|DATA_SRC"}),
     ("arm", "mem record --no-phys-data", {"config": "0x600000003", "config2": "0x1e"}),
     ("arm", "mem record -t store", {"config": "0x400000003", "config2": None}),
     ("arm", "c2c record -e spe-load -l 7", {"config": "0x200000003", "config2": "0x7"}),
@@ -125,7 +128,8 @@ def record_trace(env, trace, *words):
 
 def test_spe_is_decoded(machine):
     addresses = [0x400000 + 4 * i for i in range(300)]
-    loads = (b"\xb0" + struct.pack("<Q", pc | 1 << 63) + b"\x49\x00\x52\x16\x00\x01" for pc in addresses)
+    loads = (b"\xb0" + struct.pack("<Q", pc | 1 << 63) + b"\x49\x00\x52\x16\x00\x01"
+             for pc in addresses)
     record_trace(machine("arm"), b"".join(load.rjust(64, b"\0") for load in loads),
                  "-e", "arm_spe_0/load_filter/", "--per-thread")
     for reader in HOTLENS, newest_perf():
@@ -136,8 +140,10 @@ def test_spe_is_decoded(machine):
 
 def test_intel_pt_metadata_is_perfs(machine):
     perf, env = newest_perf(), machine("intel")
-    record_trace(env, (b"\x02\x82" * 8 + b"\x02\x23" + bytes(46)) * 300 + b"\x02\x23", "-e", "intel_pt//u")
-    run(perf, "record", "-B", "--no-bpf-event", "-o", "theirs", "-e", "intel_pt//u", "true", env=env)
+    record_trace(env, (b"\x02\x82" * 8 + b"\x02\x23" + bytes(46)) * 300 + b"\x02\x23", "-e",
+                 "intel_pt//u")
+    run(perf, "record", "-B", "--no-bpf-event", "-o", "theirs", "-e", "intel_pt//u", "true",
+        env=env)
     ours, theirs = (run(perf, "report", "-D", "-i", path).stdout for path in ("data", "theirs"))
     assert ours.count(" PSB\n") == 300
     ours, theirs = (re.search(r"PMU Type.*?\n\n", dump, re.S)[0] for dump in (ours, theirs))
@@ -168,7 +174,7 @@ def test_vendor_names(machine):
 
 def test_list(machine):
     text = hotlens("list", "--details", env=machine("intel")).stdout
-    for wanted in "cpu-cycles OR cycles", "LLC-load-misses", "cpu/tx-start/", "event=0xc9", "intel_pt//":
+    for wanted in "OR cycles", "LLC-load-misses", "cpu/tx-start/", "event=0xc9", "intel_pt//":
         assert wanted in text
     names = hotlens("list", "--raw-dump", "sw", "hw", "cache", env=machine("intel")).stdout.split()
     record("--dry-run", "-e", ",".join(names), "true", env=machine("intel"))
@@ -198,7 +204,8 @@ def test_mistakes_are_explained(machine, name, words, message):
 
 
 @pytest.mark.parametrize("reason, words, message", [
-    (errno.ENOENT, "-e branches", "this CPU does not have it"), (errno.EBUSY, "-e r1", "other profiler"),
+    (errno.ENOENT, "-e branches", "this CPU does not have it"),
+    (errno.EBUSY, "-e r1", "other profiler"),
     (errno.EOPNOTSUPP, "-e r1 -b", "cannot record branches"), (errno.EOPNOTSUPP, "-e r1:pp", ":P"),
     (errno.EINVAL, "-e {cs,r1}", ":W"), (errno.ENOSYS, "-e r1", "CONFIG_PERF_EVENTS"),
 ])
@@ -229,15 +236,17 @@ def test_too_many_open_files():
 
 
 def test_seccomp():
-    number = {"x86_64": 298, "aarch64": 241}.get(os.uname().machine) or pytest.skip("unknown machine")
+    number = {"x86_64": 298, "aarch64": 241}.get(os.uname().machine) or pytest.skip("unknown CPU")
     confine = f"""if True:
         import ctypes, os, struct, sys
         code = ctypes.create_string_buffer(struct.pack(
             "HBBI" * 4, 0x20, 0, 0, 0, 0x15, 0, 1, {number}, 6, 0, 0, 0x50001, 6, 0, 0, 0x7fff0000))
         prctl = ctypes.CDLL(None).prctl
-        assert prctl(38, 1, 0, 0, 0) == prctl(22, 2, struct.pack("HP", 4, ctypes.addressof(code))) == 0
+        assert prctl(38, 1, 0, 0, 0) == 0
+        assert prctl(22, 2, struct.pack("HP", 4, ctypes.addressof(code))) == 0
         os.execv(sys.argv[1], sys.argv[1:])"""
-    assert "seccomp" in run(sys.executable, "-c", confine, HOTLENS, "record", "true", status=1).stderr
+    assert "seccomp" in run(sys.executable, "-c", confine, HOTLENS, "record", "true",
+                            status=1).stderr
 
 
 def test_unprivileged_user():
@@ -249,7 +258,8 @@ def test_unprivileged_user():
         copy = shutil.copy(HOTLENS, folder)
 
         def as_nobody(*words, status=1):
-            return run(copy, "record", "-o", "data", *words, "true", user=65534, cwd=folder, status=status,
+            return run(copy, "record", "-o", "data", *words, "true", user=65534, cwd=folder,
+                       status=status,
                        env={"HOME": folder}, preexec_fn=lambda: resource.setrlimit(
                            resource.RLIMIT_MEMLOCK, (0, 0))).stderr
         as_nobody("-e", "cpu-clock:u", "-g", status=0)

@@ -12,12 +12,13 @@ pytestmark = pytest.mark.usefixtures("perf_events")
 
 
 def fields(*words, **options):
-    return [line.split(",") for line in hotlens("stat", "-x,", *words, **options).stderr.splitlines()
+    return [line.split(",")
+            for line in hotlens("stat", "-x,", *words, **options).stderr.splitlines()
             if "," in line and not line.startswith("note")]
 
 
 def shape(text):
-    """The text with each number, and the space that aligns it, reduced to its width and decimals."""
+    """The text with each number, and the space before it, reduced to its width."""
     text = re.sub(r"  \( \+- *[\d.]+% \)", "", text)  # left out where all runs agree
     text = re.sub(r"(?<=,)\d+|^\d+", "0", text, flags=re.M)
     return re.sub(r" *\d+", lambda number: "0" * len(number[0]), text)
@@ -34,27 +35,32 @@ def test_layout_is_perfs(options):
 
 def test_counts_include_children(split):
     script = f"{split} 50; {split} 50; exit 3"
-    clock, duration, user = fields("-e", "task-clock,duration_time,user_time", "sh", "-c", script, status=3)
+    clock, duration, user = fields("-e", "task-clock,duration_time,user_time", "sh", "-c", script,
+                                   status=3)
     assert 95 < float(clock[0]) <= int(duration[0]) / 1e6 * 1.1 and int(user[0]) > 50e6
     assert float(fields("-i", "-e", "task-clock", "sh", "-c", script, status=3)[0][0]) < 50
 
 
 def test_faults_match_perfs():
     words = ["stat", "-x,", "-e", "faults:u", "-r", "5", "true"]
-    ours, theirs = (float(run(tool, *words).stderr.split(",")[0]) for tool in (HOTLENS, newest_perf()))
+    ours, theirs = (float(run(tool, *words).stderr.split(",")[0])
+                    for tool in (HOTLENS, newest_perf()))
     assert abs(ours - theirs) < 5
 
 
 def test_multiplexed_counts_are_scaled(machine):
     env = {**machine("intel"), "FAKE_COUNT": "1"}
-    assert fields("-e", "cycles:u", "true", env=env)[0][:5] == ["4000", "", "cycles:u", "1000000", "25.00"]
+    assert fields("-e", "cycles:u", "true", env=env)[0][:5] == ["4000", "", "cycles:u", "1000000",
+                                                                "25.00"]
     assert fields("-e", "cycles:u", "--no-scale", "true", env=env)[0][0] == "1000"
     text = hotlens("stat", "true", env=env).stderr
-    assert re.search(r" 4000 +instructions\S* +# +1.0 instructions  insn_per_cycle +\(25.00%\)", text)
+    assert re.search(r" 4000 +instructions\S* +# +1.0 instructions  insn_per_cycle +\(25.00%\)",
+                     text)
 
 
 def test_unsupported_events_leave_the_rest(machine):
-    rows = fields("-e", "{cycles,faults},branches", "true", env={**machine("intel"), "FAKE_REFUSAL": "2"})
+    rows = fields("-e", "{cycles,faults},branches", "true",
+                  env={**machine("intel"), "FAKE_REFUSAL": "2"})
     assert rows[0][0] == rows[2][0] == "<not supported>" and int(rows[1][0]) > 0
 
 
@@ -63,7 +69,8 @@ def test_intervals_of_a_running_process(split):
         process.stdout.readline()
         rows = fields("-e", "task-clock", "-I", 50, "--interval-count", 3, "-p", process.pid)
         assert len(rows) == 3 and 0.15 <= float(rows[2][0])
-        assert 0 < sum(float(row[1]) for row in rows if row[1][0] != "<") <= 1050 * float(rows[2][0])
+        milliseconds = sum(float(row[1]) for row in rows if row[1][0] != "<")
+        assert 0 < milliseconds <= 1050 * float(rows[2][0])
         with started(HOTLENS, "stat", "-I", 20, "-x,", "-e", "cs", "-p", process.pid) as counter:
             counter.stderr.readline()
             process.stdin.close()
