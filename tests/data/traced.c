@@ -90,6 +90,11 @@ KEEP static unsigned interpret(unsigned value)
 	return value;
 }
 
+#ifdef __aarch64__
+/* Never runs; a trace can pretend that exceptions go here. */
+__asm__(".text\n.type handler, %function\nhandler: nop\nnop\neret\n.size handler, . - handler");
+#endif
+
 void _start(void)
 {
 	for (int round = 0; round < ROUNDS; round++) {

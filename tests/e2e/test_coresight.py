@@ -12,7 +12,7 @@ import pytest
 from harness import HOTLENS, ROOT, corpus, hotlens, need, newest_perf, run, shapes, tool
 
 sys.path.insert(0, str(ROOT / "tests/tools"))
-from arm_execution import execute  # noqa: E402
+from arm_execution import disassemble, execute  # noqa: E402
 from etm_encoder import SYNC, Features  # noqa: E402
 from etm_recording import OVERWRITE, PID, TRUNCATED, Setup, write_recording  # noqa: E402
 
@@ -126,6 +126,38 @@ def test_cuts_change_nothing(trace, execution, raw, return_stack):
         assert hotlens(*report, "--itrace=i997ig", "--jobs", jobs).stdout == whole
 
 
+def test_traced_exception_handlers(trace, execution):
+    """As in a trace of the kernel, execution goes on in the handler and returns from it."""
+    handler = tuple(step for step in disassemble(execution.binary).values()
+                    if step.function == "handler")
+    path = trace(Setup(Features(handler=handler, interrupt_odds=0.01), turn=ONE_TURN))
+    executed, _, _, said = exact(path)
+    entries = executed[hex(handler[0].address)]
+    assert entries > 300 and not said
+    assert executed == truth([*execution.steps, *handler * entries])[0]
+    flags = Counter(script(path, "b", "flags").split())
+    assert flags["iret"] == entries == flags["hw"] + flags["syscall"] - 1
+    functions = {step.address: step.function for step in [*execution.steps, *handler]}
+    start, _, offset = execution.text_segment()
+    for sample in script(path, "i9ig99", "ip", "--no-inline").strip().split("\n\n"):
+        names = [functions[at + start - offset if at < start else at] for at in addresses(sample)]
+        assert names[-1] == "_start" and "handler" not in names[1:] and len(names) < 31
+    assert script(path, "i1i", "ip").split() == script(path, "i1i", "ip",
+                                                       program=newest_perf()).split()
+
+
+def test_barriers_and_strange_ids_break_the_frames(trace, execution):
+    whole = trace(Setup(Features(sync_period=200), turn=ONE_TURN)).read_bytes()
+    at = whole.index(struct.pack("<IHH", 71, 0, 48)) + 48 + 16 * 100
+    ran = truth(execution.steps)[0]
+    for frame, text in (b"\xff\xff\xff\x7f" * 4, "Lost trace"), (b"\xa1" + bytes(15), "Bad packet"):
+        path = trace()
+        path.write_bytes(whole[:at] + frame + whole[at + 16:])
+        executed = exact(path)[0]
+        assert executed <= ran and 0.9 * ran.total() < executed.total() < ran.total()
+        assert script(path, "e", "ip").count(text) == 1
+
+
 def test_every_instruction_in_order_and_skipping(trace, execution):
     path, ran = trace(), [step.address for step in execution.steps]
     assert addresses(script(path, "i1i", "ip")) == ran
@@ -197,8 +229,8 @@ def test_exact_report(trace, execution):
     assert exact_rows(path, "-S", "draw") == {"draw": (2 * ran["draw"], 2 * calls["draw"])}
     assert list(exact_rows(path, "--percent-limit", "10")) == [
         name for name, count in ran.most_common() if count >= ran.total() / 10]
-    for parts in (["-C", "0,1"], ["-C", "2,3"]), (["--time", ",0.00103"], ["--time", "0.001030001,"]):
-        sums = [sum(count for count, _ in exact_rows(path, *part).values()) for part in parts]
+    for option, *parts in ("-C", "0,1", "2,3"), ("--time", ",0.00103", "0.001030001,"):
+        sums = [sum(row[0] for row in exact_rows(path, option, part).values()) for part in parts]
         assert all(sums) and sum(sums) == 2 * ran.total()
     assert "--sort" in hotlens("report", "-i", path, "--exact", "-s", "dso", status=1).stderr
     assert "no instruction trace" in hotlens("report", *shapes("arm64"), "--exact", status=1).stderr

@@ -14,7 +14,7 @@ CONDITION = r"(\.?(eq|ne|cs|cc|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le))?(\.[nw])?"
 KINDS = [("call", rf"blx?{CONDITION} [0-9a-f]+ <"),
          ("indirect call", rf"bl[rx]{CONDITION} "),
          ("jump", rf"b{CONDITION} |[ct]bn?z "),
-         ("return", rf"ret|bx{CONDITION} lr|(pop|ldm).*pc}}"),
+         ("return", rf"e?ret|bx{CONDITION} lr|(pop|ldm).*pc}}"),
          ("indirect jump", rf"b[rx]{CONDITION} |tb[bh] |(ldr|mov|add){CONDITION} pc,"),
          ("syscall", "svc"),
          ("barrier", "isb")]

@@ -24,6 +24,7 @@ class Features:
     speculation: int = 0  # the largest depth
     sync_period: int = 4096
     interrupt_odds: float = 0.001
+    handler: tuple[Instruction, ...] = ()  # of exceptions, if traced; it branches only to return
 
 
 def pack_atoms(atoms: str) -> bytes:
@@ -163,7 +164,11 @@ class TraceUnit:
             is_target = step.kind not in ("", "syscall") and self.branch(step, after, stops)
             if stops or step.kind == "syscall":
                 self.exception(CALL if step.kind == "syscall" else IRQ, after, is_target=is_target)
-                if not is_last:
+                if self.features.handler and not is_last:
+                    self.address(self.features.handler[0])
+                    self.atom(True)
+                    self.address(after, context=True)
+                elif not is_last:
                     self.trace_on(after)
             elif step.kind and number % 50 == 0:
                 self.timestamp()
@@ -185,6 +190,8 @@ def format_frames(traces: dict[int, bytes], chance: random.Random) -> bytes:
     frames, at, current = bytearray(), 0, -1
     while at < end:
         extras = 0
+        if len(frames) % 128 == 0:
+            current = -1  # the id is told again now and then
         for pair in range(8):
             (source, byte), (next_source, next_byte) = queue[at:at + 2]
             if source != current:
