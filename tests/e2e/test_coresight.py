@@ -191,6 +191,16 @@ def test_call_chains_follow_a_thread_across_cpus(trace, execution, name):
                    for chain in chains) == expected
 
 
+def test_call_chains_across_an_address_filter(tmp_path, execution):
+    """`draw` is not traced, so its returns are not seen."""
+    features = Features(untraced="draw", interrupt_odds=0)
+    path = write_recording(tmp_path / "data", execution, Setup(features, turn=ONE_TURN))
+    whole = write_recording(tmp_path / "whole", execution)
+    filtered, full = (script(one, "i1ig99", "ip,sym", "--no-inline").strip().split("\n\n")
+                      for one in (path, whole))
+    assert filtered == [chain for chain in full if "draw" not in chain] != full
+
+
 def test_branch_stacks(trace, execution):
     steps = execution.steps
     lines = script(trace(Setup(Features(interrupt_odds=0), turn=ONE_TURN)), "i101il4",

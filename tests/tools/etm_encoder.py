@@ -24,6 +24,7 @@ class Features:
     speculation: int = 0  # the largest depth
     sync_period: int = 4096
     interrupt_odds: float = 0.001
+    untraced: str | None = None  # a function that an address filter leaves out
     handler: tuple[Instruction, ...] = ()  # of exceptions, if traced; it branches only to return
 
 
@@ -159,6 +160,10 @@ class TraceUnit:
         self.trace_on(steps[0])
         for number, (step, after) in enumerate(zip(steps, [*steps[1:], resume]), 1):
             self.time += 1
+            if step.function == self.features.untraced:
+                if after.function != step.function:
+                    self.trace_on(after)
+                continue
             is_last = number == len(steps)
             stops = is_last or self.chance.random() < self.features.interrupt_odds
             is_target = step.kind not in ("", "syscall") and self.branch(step, after, stops)

@@ -102,7 +102,8 @@ void follower_pause(struct follower *follower)
 		execution_leave(execution, follower->block, 0, KIND_TRACE_END);
 	if (follower->course == COURSE_RUNNING || follower->course == COURSE_INTERRUPTED) {
 		uint32_t kind = follower->course == COURSE_RUNNING ? KIND_BRANCH : follower->exception_kind;
-		execution_transfer(execution, interrupted_at(follower), 0, kind | KIND_TRACE_END, 0);
+		execution_transfer(execution, interrupted_at(follower), 0, kind | KIND_TRACE_END,
+		                   follower->address);
 	}
 	follower->course = COURSE_UNKNOWN;
 	follower->return_count = 0;

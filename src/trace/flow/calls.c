@@ -9,7 +9,7 @@ enum {
 
 /* One thread running without a pause in one piece. */
 struct call_stretch {
-	int32_t tid;
+	uint64_t thread;
 	uint64_t time;
 	/* What it does to the stack; after the replay, the stack that it starts with. */
 	const struct call_step *steps;
@@ -49,7 +49,8 @@ static void keep_steps(struct trace_pass *pass, struct call_stretch *stretch,
 {
 	stretch->step_count = steps->count;
 	if (steps->count)
-		stretch->steps = arena_copy(&pass->arena, steps->items, steps->count * sizeof *steps->items);
+		stretch->steps =
+		    arena_copy(&pass->arena, steps->items, steps->count * sizeof *steps->items);
 }
 
 void calls_prepare(struct trace_pass *pass)
@@ -76,7 +77,7 @@ void calls_replay(struct trace_pass *pass)
 	AUTO_VEC VEC(call_step_vec) stacks = {0};
 	vec_each (pair, &order) {
 		struct call_stretch *stretch = all.items[pair->value], measured = *stretch;
-		uint32_t thread = key_table_add(&threads, &(uint64_t){(uint32_t)stretch->tid});
+		uint32_t thread = key_table_add(&threads, &stretch->thread);
 		vec_resize(&stacks, threads.count);
 		keep_steps(pass, stretch, &stacks.items[thread]);
 		for (size_t i = 0; i < measured.step_count; i++)
@@ -104,14 +105,14 @@ void calls_end_piece(struct call_tracker *tracker)
 	tracker->steps.count = 0;
 }
 
-void calls_begin_stretch(struct call_tracker *tracker, int32_t tid, uint64_t time)
+void calls_begin_stretch(struct call_tracker *tracker, uint64_t thread, uint64_t time)
 {
 	struct trace_pass *pass = tracker->reader->pass;
 	calls_end_piece(tracker);
 	if (tracker->reader->measuring) {
 		LOCK_SCOPE(&pass->lock);
 		tracker->stretch = *tracker->link = ARENA_NEW(&pass->arena, struct call_stretch);
-		*tracker->stretch = (struct call_stretch){.tid = tid, .time = time};
+		*tracker->stretch = (struct call_stretch){.thread = thread, .time = time};
 	}
 	struct call_stretch *stretch = *tracker->link;
 	if (!stretch)

@@ -35,5 +35,5 @@ void calls_begin_piece(struct call_tracker *tracker, const struct trace_piece *p
 void calls_end_piece(struct call_tracker *tracker);
 
 /* The thread starts to run, or goes on after a pause. */
-void calls_begin_stretch(struct call_tracker *tracker, int32_t tid, uint64_t time);
+void calls_begin_stretch(struct call_tracker *tracker, uint64_t thread, uint64_t time);
 void calls_step(struct call_tracker *tracker, enum call_step_kind kind, uint64_t address);

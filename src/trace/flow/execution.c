@@ -209,12 +209,14 @@ bool execution_locate(struct execution *execution, int32_t pid, int32_t tid, int
 		    timeline_pid_of(state->reader->trace->timeline, tid, execution_moment(execution));
 	if (is_other_thread)
 		state->branch_count = 0;
-	if (is_other_thread && state->keeps_calls)
-		calls_begin_stretch(&state->calls, tid, execution_moment(execution).time);
+	uint32_t former_name = state->task.comm;
+	bool has_changed = change_task(execution);
+	if (state->keeps_calls && (is_other_thread || state->task.comm != former_name))
+		begin_stretch(execution);
 	if (state->samples_by_time && state->instruction_event != NO_ID &&
 	    time / state->period > state->time_slot) {
 		state->time_slot = time / state->period;
 		execution->next_sample = execution->instructions + 1;
 	}
-	return change_task(execution);
+	return has_changed;
 }

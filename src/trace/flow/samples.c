@@ -109,7 +109,8 @@ void execution_sample_block(struct execution *execution, const struct block *blo
 		add_stacks(state, &sample);
 		state->last_sample = number;
 		execution->next_sample = state->samples_by_time ? UINT64_MAX : number + state->period;
-		state->is_holding = execution->watches_branches && block->kind && walk.address == block->last;
+		state->is_holding =
+		    execution->watches_branches && block->kind && walk.address == block->last;
 		if (state->is_holding)
 			state->held = sample;
 		else
@@ -134,7 +135,10 @@ static void stack_branch(struct execution_state *state, uint64_t from, uint64_t 
 	state->branch_count = MIN(state->branch_count + 1, depth);
 }
 
-/* A call to the next instruction only finds its own address, and never returns. */
+/*
+ * A call to the next instruction only finds its own address, and never returns. Where the trace
+ * starts again, untraced code may have returned: from an interrupt, or past an address filter.
+ */
 static void track(struct execution *execution, uint64_t from, uint64_t to, uint32_t kind,
                   uint64_t resume)
 {
@@ -144,10 +148,10 @@ static void track(struct execution *execution, uint64_t from, uint64_t to, uint3
 	if (!state->keeps_calls)
 		return;
 	if (kind & KIND_TRACE_BEGIN)
-		calls_begin_stretch(&state->calls, execution->tid, execution_moment(execution).time);
-	if (kind & KIND_CALL && !(kind & KIND_TRACE_END) && to != resume)
+		begin_stretch(execution);
+	if (kind & (KIND_CALL | KIND_ASYNC) && !(kind & KIND_TX_ABORT) && resume && to != resume)
 		calls_step(&state->calls, STEP_CALL, resume);
-	else if (kind & KIND_RETURN && to)
+	else if (kind & (KIND_RETURN | KIND_TRACE_BEGIN) && to)
 		calls_step(&state->calls, STEP_RETURN, to);
 }
 

@@ -45,6 +45,14 @@ static inline struct moment execution_moment(const struct execution *execution)
 	return (struct moment){lookup_time ? lookup_time : execution->time, execution->position};
 }
 
+/* A thread with a new name has a new stack, since that is how an exec shows. */
+static inline void begin_stretch(struct execution *execution)
+{
+	struct execution_state *state = execution->state;
+	calls_begin_stretch(&state->calls, (uint64_t)state->task.comm << 32 | (uint32_t)execution->tid,
+	                    execution_moment(execution).time);
+}
+
 static inline bool wants_kind(const struct execution_state *state, uint32_t kind)
 {
 	return state->branch_event != NO_ID && kind & state->wanted_kinds;
