@@ -1,0 +1,149 @@
+/* The decoder's table, and opening an Intel PT trace. */
+#include "trace/pt/pt.h"
+
+#include <inttypes.h>
+
+enum {
+	AUXTRACE_INTEL_PT = 1,
+	HARDWARE_INSTRUCTIONS = 1,
+	SWITCHES_BY_TRACEPOINT = 1,
+	/* Bits of the event's config that the metadata does not name. */
+	CONFIG_CHOOSES_BRANCHES = 0,
+	CONFIG_POWER = 4,
+	CONFIG_BRANCHES = 13,
+	CONFIG_NO_TNT = 55,
+};
+
+static struct error *read_info(const struct trace *trace, struct ipt *ipt)
+{
+	struct cursor words = cursor_over(trace->aux.info, trace->recording->swap);
+	if (cursor_left(&words) / sizeof(uint64_t) <= INFO_IS_PER_CPU)
+		return recording_error(trace->recording, trace->aux.info_position,
+		                       "the description of the Intel PT trace is cut short");
+	for (unsigned i = 0; i < INFO_COUNT; i++)
+		ipt->info[i] = cursor_u64(&words);
+	return NULL;
+}
+
+static void settle_clock(struct trace *trace, struct ipt *ipt, uint64_t config)
+{
+	const uint64_t *info = ipt->info;
+	struct aux_clock *clock = &trace->aux.clock;
+	if (!clock->known)
+		*clock = (struct aux_clock){.known = info[INFO_TIME_MULTIPLIER],
+		                            .shift = info[INFO_TIME_SHIFT] & 63,
+		                            .multiplier = info[INFO_TIME_MULTIPLIER],
+		                            .zero = info[INFO_TIME_ZERO]};
+	ipt->has_times = clock->known && info[INFO_HAS_TIME_ZERO] && config & info[INFO_TSC_BIT] &&
+	                 !itrace_has(&trace->options, 'Z');
+	vec_each (event, &trace->recording->events)
+		ipt->has_times &= event_samples(event, SAMPLE_TIME);
+	uint64_t period_bits = info[INFO_MTC_PERIOD_BITS];
+	ipt->mtc_shift = period_bits ? (config & period_bits) >> __builtin_ctzll(period_bits) & 15 : 0;
+	ipt->counts_cycles = config & info[INFO_CYC_BIT];
+	uint64_t khz = clock->known ? aux_clock_ticks(clock, clock->zero + 1000000) : 0;
+	ipt->nominal_ratio = (uint8_t)(info[INFO_NOMINAL_RATIO] ?: (khz + 50000) / 100000);
+	ipt->khz_per_ratio = ipt->nominal_ratio ? khz / ipt->nominal_ratio : 0;
+}
+
+static void settle_options(struct trace *trace, const struct ipt *ipt)
+{
+	struct itrace_options *options = &trace->options;
+	if (!options->given && options->purpose == ITRACE_FOR_PROFILE)
+		options->letters = (options->letters & ~ITRACE_LETTER('b')) | ITRACE_LETTER('g');
+	if (options->unit == PERIOD_UNSTATED)
+		options->unit = PERIOD_NANOSECONDS;
+	if (ipt->has_times || options->unit == PERIOD_INSTRUCTIONS)
+		return;
+	options->unit = PERIOD_INSTRUCTIONS;
+	if (options->period && itrace_has(options, 'i'))
+		runtime_say(trace->runtime, options->period_given ? SEVERITY_WARNING : SEVERITY_NOTE,
+		            "%s: the trace has no times, so the period is %" PRIu64 " instructions",
+		            trace->recording->path, options->period);
+}
+
+static void add_events(struct trace *trace, struct ipt *ipt, struct event_attr recorded)
+{
+	static const char *const names[SYNTH_COUNT] = {"ptwrite", "mwait", "pwre", "exstop",
+	                                               "pwrx",    "cbr",   "psb"};
+	const struct itrace_options *options = &trace->options;
+	uint64_t absent = ipt->has_times ? 0 : SAMPLE_TIME;
+	absent |= ipt->info[INFO_IS_PER_CPU] ? 0 : SAMPLE_CPU;
+	execution_add_events(trace, recorded.type, absent, &ipt->rules);
+	uint64_t fields = SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CPU | SAMPLE_PERIOD;
+	fields |= itrace_has(options, 'g') ? SAMPLE_CALLCHAIN : 0;
+	fields |= itrace_has(options, 'l') ? SAMPLE_BRANCH_STACK : 0;
+	struct event_attr attr = {.type = EVENT_HARDWARE,
+	                          .config = HARDWARE_INSTRUCTIONS,
+	                          .sample_period = 1,
+	                          .sample_type = fields & ~absent};
+	ipt->transaction_event = itrace_has(options, 'x')
+	                             ? trace_add_event(trace, recorded.type, "transactions", attr)
+	                             : NO_ID;
+	attr.type = EVENT_SYNTH;
+	attr.sample_type |= SAMPLE_RAW;
+	for (unsigned kind = 0; kind < SYNTH_COUNT; kind++) {
+		bool is_recorded =
+		    kind < SYNTH_MWAIT || kind > SYNTH_PWRX || recorded.config & BIT(CONFIG_POWER);
+		attr.config = kind;
+		ipt->synth_events[kind] = is_recorded && itrace_has(options, kind ? 'p' : 'w')
+		                              ? trace_add_event(trace, recorded.type, names[kind], attr)
+		                              : NO_ID;
+	}
+}
+
+static struct error *ipt_open(struct trace *trace)
+{
+	const char *path = trace->recording->path;
+	struct ipt *ipt = trace->state = NEW(struct ipt);
+	TRY(read_info(trace, ipt));
+	const struct event *recorded = trace_recorded_event(trace, ipt->info[INFO_PMU_TYPE]);
+	if (!recorded)
+		return recording_error(trace->recording, trace->aux.info_position,
+		                       "the Intel PT trace belongs to none of the recording's events");
+	uint64_t config = recorded->attr.config;
+	if (config & BIT(CONFIG_NO_TNT))
+		return error_new("%s was recorded with notnt, so its trace does not say what ran; "
+		                 "--no-itrace reads the rest",
+		                 path);
+	TRY(error_wrap(libipt_load(&ipt->library), "%s holds an Intel PT trace", path));
+	ipt->has_branches = !(config & BIT(CONFIG_CHOOSES_BRANCHES)) || config & BIT(CONFIG_BRANCHES);
+	ipt->compresses_returns = !(config & ipt->info[INFO_NO_COMPRESSION_BIT]);
+	ipt->overlaps = ipt->info[INFO_IS_SNAPSHOT] || trace->aux.is_in_samples;
+	settle_clock(trace, ipt, config);
+	if (ipt->info[INFO_IS_PER_CPU] &&
+	    (!ipt->has_times || ipt->info[INFO_SWITCH_KIND] <= SWITCHES_BY_TRACEPOINT))
+		runtime_say(trace->runtime, SEVERITY_WARNING,
+		            "%s: without %s, the trace of a CPU may be given to the wrong thread", path,
+		            ipt->has_times ? "switch records" : "times");
+	settle_options(trace, ipt);
+	ipt->rules = (struct execution_rules){
+	    .sets = {[SET_64_BITS] = {&x86_64_code}, [SET_32_BITS] = {&i386_code}},
+	    .ends_block = ipt_ends_block,
+	    .call_kinds = KIND_CALL | KIND_ASYNC | KIND_TRACE_END,
+	    .return_kinds = KIND_RETURN | KIND_TRACE_BEGIN,
+	    .stacks_span_pauses = true};
+	add_events(trace, ipt, recorded->attr);
+	return NULL;
+}
+
+static void ipt_close(void *state)
+{
+	struct ipt *ipt = state;
+	free(ipt->library);
+	free(ipt);
+}
+
+const struct trace_decoder ipt_decoder = {
+    .name = "Intel PT",
+    .types = {AUXTRACE_INTEL_PT},
+    .letters = "ibcrxwpeglsZ",
+    .follows_execution = true,
+    .open = ipt_open,
+    .close = ipt_close,
+    .plan = ipt_plan,
+    .begin = ipt_begin,
+    .step = ipt_step,
+    .finish = ipt_finish,
+    .dump = ipt_dump,
+};
