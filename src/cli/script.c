@@ -5,11 +5,17 @@
 #include "cli/input.h"
 #include "render/inspect/inspect.h"
 
+enum {
+	CALL_TRACE_BINARY_WIDTH = 50
+};
+
 struct settings {
 	struct input_settings input;
 	struct script_options script;
 	uint64_t max_stack;
 	bool header, header_only, full_header, merge_chains;
+	bool call_trace, return_trace;
+	const char *instruction_trace;
 };
 
 static struct error *parse_fields(void *field, const char *value, bool negated)
@@ -49,7 +55,6 @@ static struct error *parse_call_graph(void *field, const char *value, bool negat
 #define S struct settings
 #define NO_SCRIPTING "hotlens runs no Perl or Python scripts; pipe its text into one"
 #define NO_FILTERS "hotlens loads no filter libraries; see -c, -S, --dsos, --pid and --time"
-#define NO_TRACES "script does not decode hardware traces"
 #define NO_GUESTS "guests' samples are not resolved"
 
 static const struct option_spec options[] = {
@@ -60,7 +65,7 @@ static const struct option_spec options[] = {
         "break or synth. Fields: comm pid tid cpu misc tod time period event flags trace addr "
         "data_src weight ins_lat retire_lat cgroup ip sym symoff dso dsoff srcline iregs uregs "
         "brstack brstacksym brstackoff bpf-output insnlen insn brstackinsn brstackinsnlen "
-        "phys_addr data_page_size code_page_size srccode"),
+        "phys_addr data_page_size code_page_size srccode callindent ipc synth disasm"),
     FLAG(0, "header", S, header, "begin with the recording's header"),
     FLAG(0, "header-only", S, header_only, "print only the header"),
     FLAG('I', "show-info", S, full_header, "include the machine's topology in the header"),
@@ -118,6 +123,11 @@ static const struct option_spec options[] = {
     FLAG(0, "show-text-poke-events", S, script.shown.text_pokes, "print changes to kernel code"),
     INCLUDE(symbol_options, S, input),
     INCLUDE(trace_options, S, input),
+    FLAG(0, "call-trace", S, call_trace, "print a hardware trace's calls, indented by depth"),
+    FLAG(0, "call-ret-trace", S, return_trace, "the same with returns, and the kind of each"),
+    STRING(0, "insn-trace", "raw|disasm", S, instruction_trace,
+           "print each instruction of a hardware trace, as bytes or as text", .implied = "raw",
+           .attached_only = true),
 
     REFUSED('s', "script", NO_SCRIPTING),
     REFUSED('g', "gen-script", NO_SCRIPTING),
@@ -127,10 +137,7 @@ static const struct option_spec options[] = {
     REFUSED(0, "dlarg", NO_FILTERS),
     REFUSED(0, "list-dlfilters", NO_FILTERS),
     REFUSED('d', "debug-mode", "-D shows the time of each record"),
-    REFUSED(0, "insn-trace", NO_TRACES),
-    REFUSED(0, "call-trace", NO_TRACES),
-    REFUSED(0, "call-ret-trace", NO_TRACES),
-    REFUSED(0, "graph-function", NO_TRACES),
+    REFUSED(0, "graph-function", "--call-trace shows the calls of all functions"),
     REFUSED(0, "xed", "hotlens runs no outside disassembler"),
     REFUSED(0, "addr2line", "hotlens reads line tables itself"),
     REFUSED(0, "unwind-style", "hotlens has one unwinder, its own"),
@@ -155,10 +162,34 @@ static struct error *check(const struct invocation *invocation, const struct set
 	return NULL;
 }
 
+/* Each stands for fields and for --itrace letters, of which a decoder takes those that it has. */
+static struct error *expand_trace_options(struct settings *settings)
+{
+	struct script_options *script = &settings->script;
+	struct itrace_options *itrace = &settings->input.session.itrace;
+	const char *form = settings->instruction_trace;
+	if (form && !text_equal(form, "raw") && !text_equal(form, "disasm"))
+		return error_new("--insn-trace: '%s' is not raw or disasm", form);
+	if (form) {
+		TRY(field_choices_parse(&script->fields, text_equal(form, "raw") ? "+insn,-event,-period"
+		                                                            : "+disasm,-event,-period"));
+		TRY(itrace_parse(itrace, itrace->period_given ? "ie" : "i1ie", false));
+	}
+	if (settings->call_trace || settings->return_trace) {
+		TRY(field_choices_parse(&script->fields, "-ip,-addr,-event,-period,+callindent"));
+		TRY(itrace_parse(itrace, settings->return_trace ? "cre" : "ce", false));
+		itrace->optional_letters = ITRACE_LETTER('w') | ITRACE_LETTER('p');
+	}
+	script->binary_width = settings->call_trace ? CALL_TRACE_BINARY_WIDTH : 0;
+	script->nanoseconds |= form || settings->call_trace || settings->return_trace;
+	return settings->return_trace ? field_choices_parse(&script->fields, "+flags") : NULL;
+}
+
 static struct error *run(struct invocation *invocation, void *context)
 {
 	struct settings *settings = context;
 	TRY(check(invocation, settings));
+	TRY(expand_trace_options(settings));
 	settings->script.stack.max_depth = MIN(settings->max_stack, UINT32_MAX);
 	settings->script.dump |= settings->script.unsorted;
 	settings->input.session.itrace.purpose = ITRACE_FOR_SCRIPT;

@@ -52,6 +52,14 @@ static inline uint64_t aux_clock_time(const struct aux_clock *clock, uint64_t ti
 	return clock->zero + whole * clock->multiplier + (rest * clock->multiplier >> clock->shift);
 }
 
+/* The reverse, for a counter that does not wrap. The clock must be known. */
+static inline uint64_t aux_clock_ticks(const struct aux_clock *clock, uint64_t time)
+{
+	uint64_t whole = (time - clock->zero) / clock->multiplier;
+	uint64_t rest = (time - clock->zero) % clock->multiplier;
+	return (whole << clock->shift) + (rest << clock->shift) / clock->multiplier;
+}
+
 /* From `time` on a CPU ran this thread; -1 for one that was not traced. */
 struct cpu_switch {
 	uint64_t time;
@@ -67,6 +75,7 @@ struct aux_data {
 	VEC(struct aux_queue) queues;               /* by index */
 	uint64_t size;                              /* of all buffers */
 	uint64_t truncations, collisions, partials; /* AUX records with each flag */
+	bool is_in_samples; /* the buffers are the last bytes before each sample (--aux-sample) */
 	struct aux_clock clock;
 	struct key_table cpus;    /* cpu: its row's id is the index in `switches` */
 	VEC(switch_vec) switches; /* by time; from switch and ITRACE_START records */
@@ -74,6 +83,9 @@ struct aux_data {
 
 /* Malformed records are told to the runtime and left out. */
 void aux_read(struct aux_data *aux, const struct recording *recording, struct runtime *runtime);
+/* Makes buffers of the trace data inside samples, if there is no other. The clock is used if known. */
+struct error *aux_read_samples(struct aux_data *aux, const struct recording *recording,
+                               struct runtime *runtime) MUST_CHECK;
 void aux_free(struct aux_data *aux);
 
 /* Holds for times in [from, until). Keep one, and ask again when a time falls outside it. */

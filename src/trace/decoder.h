@@ -35,7 +35,7 @@ struct trace_decoder {
 	             const struct aux_buffer *buffer, struct strbuf *text);
 };
 
-extern const struct trace_decoder spe_decoder, etm_decoder;
+extern const struct trace_decoder spe_decoder, etm_decoder, ipt_decoder;
 
 /* A sample's lookup_time where the trace has no times: names and mappings as they last were. */
 #define TRACE_END_TIME (UINT64_MAX - 1)

@@ -177,6 +177,7 @@ struct error *itrace_settle(struct itrace_options *options, const char *supporte
 		                 letter, meanings[letter], trace_name, supported);
 	}
 	options->is_default = !options->letters;
+	options->letters |= options->optional_letters & letter_set(supported);
 	if (options->is_default)
 		options->letters = letter_set(defaults[options->purpose]) & letter_set(supported);
 	if (options->is_default && options->purpose != ITRACE_FOR_PROFILE) {

@@ -16,6 +16,7 @@ struct trace_merge {
 	struct trace_pass pass;
 	VEC(struct stream) streams;
 	VEC(struct stream *) heap; /* those with items, by the time of the next one */
+	struct key_table shown_images; /* of gaps that are shown once */
 };
 
 static const void *keep(struct arena *arena, const void *data, size_t size)
@@ -96,6 +97,7 @@ struct error *trace_merge_new(const struct trace *trace, uint32_t needs,
                               struct trace_merge **result)
 {
 	struct trace_merge *merge = *result = NEW(struct trace_merge);
+	merge->shown_images = KEY_TABLE(1, 1);
 	TRY(trace_pass_begin(&merge->pass, trace, needs | TRACE_NEEDS_EACH | TRACE_NEEDS_TIME));
 	const struct trace_piece *pieces = merge->pass.pieces.items;
 	for (size_t i = 0; i < merge->pass.pieces.count; i++) {
@@ -127,10 +129,11 @@ void trace_merge_free(struct trace_merge *merge)
 	trace_pass_end(&merge->pass);
 	vec_free(&merge->streams);
 	vec_free(&merge->heap);
+	key_table_free(&merge->shown_images);
 	free(merge);
 }
 
-struct error *trace_merge_take(struct trace_merge *merge, uint64_t limit, struct arena *arena,
+static struct error *take_next(struct trace_merge *merge, uint64_t limit, struct arena *arena,
                                const struct trace_item **item)
 {
 	*item = NULL;
@@ -147,5 +150,20 @@ struct error *trace_merge_take(struct trace_merge *merge, uint64_t limit, struct
 	if (!stream->items.count)
 		merge->heap.items[0] = merge->heap.items[--merge->heap.count];
 	sink_down(merge, 0);
+	return NULL;
+}
+
+static bool is_repeated_gap(struct trace_merge *merge, const struct trace_item *item)
+{
+	return item && item->is_gap && item->gap.is_shown_once &&
+	       (*key_table_at(&merge->shown_images, &(uint64_t){item->gap.mapping->image}))++;
+}
+
+struct error *trace_merge_take(struct trace_merge *merge, uint64_t limit, struct arena *arena,
+                               const struct trace_item **item)
+{
+	do
+		TRY(take_next(merge, limit, arena, item));
+	while (is_repeated_gap(merge, *item));
 	return NULL;
 }

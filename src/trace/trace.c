@@ -6,6 +6,7 @@
 static const struct trace_decoder *const decoders[] = {
     &spe_decoder,
     &etm_decoder,
+    &ipt_decoder,
     NULL,
 };
 
@@ -117,7 +118,7 @@ void trace_dump(const struct trace *trace, const struct record *record, struct s
 {
 	if (record->position == trace->aux.info_position)
 		trace->decoder->dump(trace, NULL, NULL, text);
-	if (record->type != RECORD_AUXTRACE)
+	if (record->type != (trace->aux.is_in_samples ? RECORD_SAMPLE : RECORD_AUXTRACE))
 		return;
 	vec_each (queue, &trace->aux.queues) {
 		size_t past = count_at_most(&queue->buffers.items->position, queue->buffers.count,

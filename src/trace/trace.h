@@ -40,6 +40,9 @@ enum trace_need {
 	TRACE_NEEDS_ALL = (1 << 7) - 1,
 	/* In place of what --itrace asks for: every instruction and taken branch, as these events. */
 	TRACE_NEEDS_EXACT = 1 << 7,
+	/* These cost a round of decoding or its spread over the cores, so they are not among "all". */
+	TRACE_NEEDS_DEPTH = 1 << 8,  /* call_depth */
+	TRACE_NEEDS_CYCLES = 1 << 9, /* instruction_count and cycle_count */
 };
 
 enum exact_event {
@@ -99,6 +102,7 @@ struct trace_gap {
 	/* perf's number and words for it, which script prints with --itrace=e. A string literal. */
 	int code;
 	const char *text;
+	bool is_shown_once; /* only the first such gap of the binary gets a line */
 };
 
 /* Where a reader's results go. What they point to lasts only for the call. */
@@ -128,5 +132,5 @@ struct error *trace_reader_decode(struct trace_reader *reader, size_t piece) MUS
 /* Delivers the samples that the decoder still holds back, and frees the reader. NULL is ignored. */
 void trace_reader_finish(struct trace_reader *reader);
 
-/* For -D: appends what perf prints after an AUXTRACE_INFO or AUXTRACE record. */
+/* For -D: appends what perf prints after an record that describes or holds a trace. */
 void trace_dump(const struct trace *trace, const struct record *record, struct strbuf *text);

@@ -226,6 +226,8 @@ struct error *dump_item(void *context, unsigned worker_number, const struct orde
 	struct error *damage = NULL;
 	if (record.type == RECORD_SAMPLE) {
 		add_sample(dump, worker, &record, text);
+		if (dump->session->trace)
+			trace_dump(dump->session->trace, &record, text);
 	} else if (record.type < RECORD_KERNEL_END) {
 		damage = add_kernel_record(dump, worker, &record, text);
 	} else {

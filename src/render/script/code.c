@@ -1,6 +1,7 @@
-/* The fields that show code: insn, insnlen, brstackinsn, brstackinsnlen and srccode. */
+/* The fields that show code: insn, insnlen, disasm, brstackinsn, brstackinsnlen and srccode. */
 #include "arch/code.h"
 #include "base/text.h"
+#include "code/function.h"
 #include "render/script/printer.h"
 
 enum {
@@ -14,6 +15,7 @@ struct fetched {
 	struct located at;
 	const uint8_t *bytes;
 	struct decoded decoded;
+	bool is_thumb;
 };
 
 static struct fetched fetch(const struct printer *printer, struct place place)
@@ -27,6 +29,7 @@ static struct fetched fetch(const struct printer *printer, struct place place)
 	const struct symbol *symbol = image_symbol_at(image, fetched.at.address);
 	struct decoder decoder = {.big_endian = image_is_big_endian(image),
 	                          .thumb = symbol && symbol->is_thumb};
+	fetched.is_thumb = decoder.thumb;
 	if (!error && image_arch(image)->code->decode(&decoder, code, place.address, &fetched.decoded))
 		fetched.bytes = code.data;
 	else
@@ -44,6 +47,50 @@ static void add_bytes(struct strbuf *text, const struct fetched *fetched)
 	}
 }
 
+/* As the only instruction of a function. With an error, the text is a question mark. */
+static struct instruction_text spell(const struct printer *printer, const struct fetched *fetched)
+{
+	struct image *image = fetched->at.image;
+	struct instruction instruction = {.address = fetched->at.address,
+	                                  .decoded = fetched->decoded,
+	                                  .is_thumb = fetched->is_thumb,
+	                                  .text = {"?", ""}};
+	struct function function = {.image = image,
+	                            .symbol = &(struct symbol){.start = instruction.address},
+	                            .arch = image_arch(image),
+	                            .big_endian = image_is_big_endian(image),
+	                            .bytes = {fetched->bytes, fetched->decoded.size},
+	                            .instructions = {&instruction, 1, 1}};
+	const struct script *script = printer->script;
+	runtime_say_error(script->session->runtime, SEVERITY_DAMAGE,
+	                  function_disassemble(&function, script->disassembler, printer->worker));
+	return instruction.text;
+}
+
+static void print_disassembly(struct printer *printer, const struct fetched *fetched)
+{
+	struct strbuf *text = printer->text;
+	uint32_t id = key_table_add(&printer->spelled, &(uint64_t){(uintptr_t)fetched->bytes});
+	if (id == printer->spellings.count) {
+		struct instruction_text fresh = spell(printer, fetched);
+		vec_push(&printer->spellings, fresh);
+	}
+	const struct instruction_text *spelling = &printer->spellings.items[id];
+	strbuf_puts(text, "\t\t");
+	strbuf_puts(text, spelling->mnemonic);
+	strbuf_repeat(text, ' ', *spelling->operands || spelling->ends_with_target);
+	strbuf_puts(text, spelling->operands);
+	if (!spelling->ends_with_target)
+		return;
+	struct place target = place_at(printer, fetched->decoded.target);
+	if (locate(printer, target).symbol) {
+		print_bare_place(printer, target, FIELD(SYMOFF));
+	} else {
+		strbuf_puts(text, "0x");
+		strbuf_hex(text, target.address, 0, ' ');
+	}
+}
+
 void print_instruction(struct printer *printer)
 {
 	struct fetched fetched = fetch(printer, place_of_sample(printer));
@@ -55,6 +102,8 @@ void print_instruction(struct printer *printer)
 		strbuf_putc(printer->text, ' ');
 		add_bytes(printer->text, &fetched);
 	}
+	if ((printer->fields & FIELD(DISASM)) && fetched.decoded.size)
+		print_disassembly(printer, &fetched);
 }
 
 void print_source_code(struct printer *printer, struct place place)

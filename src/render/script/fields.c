@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "perfdata/features.h"
+#include "trace/pt/synth.h"
 
 #define TASK_FIELDS (FIELD(COMM) | FIELD(TID) | FIELD(CPU) | FIELD(TIME) | FIELD(EVENT))
 #define CODE_FIELDS (FIELD(IP) | FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO))
@@ -21,7 +22,7 @@ static const struct {
     [EVENT_HW_CACHE] = {NULL, COUNTER_FIELDS, PAYLOAD_FIELDS},
     [EVENT_RAW] = {"raw", COUNTER_FIELDS | MEMORY_FIELDS, PAYLOAD_FIELDS},
     [EVENT_BREAKPOINT] = {"break", COUNTER_FIELDS, PAYLOAD_FIELDS},
-    [FIELD_CLASS_SYNTH] = {"synth", TASK_FIELDS | CODE_FIELDS, PAYLOAD_FIELDS},
+    [FIELD_CLASS_SYNTH] = {"synth", TASK_FIELDS | CODE_FIELDS | FIELD(SYNTH), PAYLOAD_FIELDS},
     [FIELD_CLASS_OTHER] = {NULL, COUNTER_FIELDS, PAYLOAD_FIELDS},
 };
 
@@ -68,15 +69,15 @@ static const struct field_spec {
     [FIELD_DATA_PAGE_SIZE] = {"data_page_size", SAMPLE_DATA_PAGE_SIZE, "--data-page-size", false},
     [FIELD_CODE_PAGE_SIZE] = {"code_page_size", SAMPLE_CODE_PAGE_SIZE, "--code-page-size", false},
     [FIELD_SRCCODE] = {.name = "srccode"},
+    [FIELD_CALLINDENT] = {.name = "callindent"},
+    [FIELD_IPC] = {.name = "ipc"},
+    [FIELD_SYNTH] = {.name = "synth"},
+    [FIELD_DISASM] = {.name = "disasm"},
 };
 
 static const struct {
 	const char *name, *reason;
 } refused[] = {
-    {"callindent", "script does not decode hardware traces"},
-    {"ipc", "script does not decode hardware traces"},
-    {"synth", "script does not decode hardware traces"},
-    {"disasm", "'insn' gives the bytes, and 'hotlens annotate' the text"},
     {"brstackdisasm", "'brstackinsn' gives the bytes, and 'hotlens annotate' the text"},
     {"brcntr", "-D prints each branch's counters"},
     {"metric", "hotlens has no tables of metrics"},
@@ -183,6 +184,8 @@ static unsigned class_of(const struct recording *recording, const struct event *
 {
 	if (event->attr.type <= EVENT_BREAKPOINT)
 		return event->attr.type;
+	if (event->attr.type == EVENT_SYNTH)
+		return FIELD_CLASS_SYNTH;
 	return is_core_pmu(recording_pmu_name(recording, event->attr.type)) ? EVENT_RAW
 	                                                                    : FIELD_CLASS_OTHER;
 }

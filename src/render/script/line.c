@@ -174,6 +174,8 @@ static void print_data_fields(struct printer *printer)
 	uint64_t fields = printer->fields;
 	if (fields & FIELD(TRACE))
 		tracepoint_print(printer->script->tracepoints, sample->event, sample->raw, text);
+	if (fields & FIELD(SYNTH))
+		print_synth(printer);
 	if (fields & FIELD(ADDR))
 		print_addr(printer);
 	if (fields & FIELD(DATA_SRC))
@@ -247,7 +249,7 @@ static void print_bpf_output(struct strbuf *text, struct bytes raw)
 
 static void print_code(struct printer *printer)
 {
-	if (printer->fields & (FIELD(INSN) | FIELD(INSNLEN)))
+	if (printer->fields & (FIELD(INSN) | FIELD(INSNLEN) | FIELD(DISASM)))
 		print_instruction(printer);
 	if (printer->fields & (FIELD(BRSTACKINSN) | FIELD(BRSTACKINSNLEN)))
 		print_branch_instructions(printer);
@@ -256,12 +258,16 @@ static void print_code(struct printer *printer)
 /* "FROM => TO" */
 static void print_taken_branch(struct printer *printer)
 {
+	if (printer->fields & FIELD(CALLINDENT))
+		print_call_indent(printer);
 	if (printer->fields & FIELD(IP))
 		print_ip(printer, printer->fields & ~FIELD(SRCLINE));
 	if (printer->fields & FIELD(ADDR)) {
 		strbuf_puts(printer->text, " => ");
 		print_addr(printer);
 	}
+	if (printer->fields & FIELD(IPC))
+		print_ipc(printer);
 	if (!printer->script->events[printer->sample->event].has_stack)
 		print_place(printer, place_of_sample(printer), printer->fields & FIELD(SRCLINE));
 	print_code(printer);
@@ -293,6 +299,8 @@ static void print_measurement(struct printer *printer)
 		strbuf_putc(text, ' ');
 		strbuf_page_size(text, sample->code_page_size);
 	}
+	if (fields & FIELD(IPC))
+		print_ipc(printer);
 }
 
 void print_sample(struct printer *printer)

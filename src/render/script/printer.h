@@ -1,6 +1,7 @@
 /* What the files of this folder share. Nothing here knows where a sample came from. */
 #pragma once
 
+#include "code/disassembler.h"
 #include "image/source_text.h"
 #include "perfdata/features.h"
 #include "query/tracepoints.h"
@@ -26,12 +27,13 @@ struct script {
 	struct stack_plan *stacks; /* NULL if none is printed */
 	struct tracepoints *tracepoints;
 	struct source_cache *sources;
+	struct disassembler *disassembler; /* NULL without the disasm field */
 };
 
 /* What a line inherits from those before it. If any of it is used, there is only one printer. */
 struct script_history {
 	uint64_t base_time;
-	size_t data_source_width;
+	size_t data_source_width, call_width;
 	bool switched_off;
 	struct key_table source_lines; /* tid: file and line last shown */
 };
@@ -47,11 +49,14 @@ struct printed_frame {
 /* One worker's state. */
 struct printer {
 	const struct script *script;
+	unsigned worker;
 	struct timeline_reader timeline;
 	struct stack_walker *walker;
 	struct script_history history;
 	struct key_table places; /* offset, image and style: where its text is in place_texts */
 	struct strbuf place_texts;
+	struct key_table spelled; /* where an instruction's bytes are: its place in spellings */
+	VEC(struct instruction_text) spellings;
 	VEC(struct printed_frame) printed; /* the last stack, from its last line back */
 	struct strbuf stack_text;          /* which ends with that stack's text */
 
@@ -128,4 +133,7 @@ void print_sample(struct printer *printer);
 
 /* traced.c */
 void print_branch_kind(struct printer *printer);
+void print_call_indent(struct printer *printer);
+void print_ipc(struct printer *printer);
+void print_synth(struct printer *printer);
 void print_gap(struct printer *printer, const struct trace_gap *gap);

@@ -304,6 +304,8 @@ static struct error *prepare_events(struct script *script, uint64_t *all_fields)
 		script->tracepoints = tracepoints_open(session);
 	if (*all_fields & FIELD(SRCCODE))
 		script->sources = source_cache_new(NULL, 0);
+	if (*all_fields & FIELD(DISASM))
+		script->disassembler = disassembler_new(session->runtime->threads, SYNTAX_ATT);
 	recording_clock_reference(&session->recording, &script->clock);
 	for (size_t i = 0; i < count; i++)
 		prepare_event(script, i, fields[i], name_width);
@@ -315,14 +317,16 @@ static void start_workers(struct run *run, uint64_t all_fields)
 	struct script *script = &run->script;
 	const struct script_options *options = script->options;
 	bool uses_history = options->relative_time || options->delta_time || options->switch_on ||
-	                    options->switch_off || (all_fields & (FIELD(DATA_SRC) | FIELD(SRCCODE)));
+	                    options->switch_off || (all_fields & (FIELD(DATA_SRC) | FIELD(SRCCODE) | FIELD(CALLINDENT)));
 	run->threads = uses_history || run->files ? 1 : script->session->runtime->threads;
 	run->workers = NEW_ARRAY(struct worker, run->threads);
 	for (unsigned i = 0; i < run->threads; i++) {
 		struct printer *printer = &run->workers[i].printer;
 		printer->script = script;
+		printer->worker = i;
 		printer->walker = script->stacks ? stack_walker_new(script->stacks) : NULL;
 		printer->places = KEY_TABLE(2, 1);
+		printer->spelled = KEY_TABLE(1, 0);
 		printer->history.switched_off = options->switch_on;
 		printer->history.source_lines = KEY_TABLE(1, 2);
 		timeline_reader_init(&printer->timeline, script->session->timeline);
@@ -341,6 +345,8 @@ static void finish(struct run *run)
 		strbuf_free(&worker->printer.place_texts);
 		strbuf_free(&worker->printer.stack_text);
 		vec_free(&worker->printer.printed);
+		key_table_free(&worker->printer.spelled);
+		vec_free(&worker->printer.spellings);
 		sample_reader_free(&worker->reader);
 	}
 	free(run->workers);
@@ -358,6 +364,7 @@ static void finish(struct run *run)
 		stack_plan_free(script->stacks);
 	}
 	source_cache_free(script->sources);
+	disassembler_free(script->disassembler);
 	dump_free(run->dump);
 	tracepoints_close(script->tracepoints);
 	interner_free(&script->stop_symbols);
@@ -408,7 +415,7 @@ struct error *script_print(struct session *session, const struct script_options 
 		order = dump_order(options->unsorted || order.by_arrival);
 	} else {
 		order.trace = session->trace;
-		order.trace_needs = TRACE_NEEDS_ALL;
+		order.trace_needs = TRACE_NEEDS_ALL | (all_fields & FIELD(CALLINDENT) ? TRACE_NEEDS_DEPTH : 0) | (all_fields & FIELD(IPC) ? TRACE_NEEDS_CYCLES : 0);
 	}
 	TRY(order_print(&session->recording, session->runtime, &order, run.threads, print_item, &run,
 	                output));

@@ -21,6 +21,7 @@ struct script_options {
 	bool nanoseconds, relative_time, delta_time;
 	bool narrow; /* short task names, and CPUs without brackets */
 	bool kernel_path, full_source_path;
+	size_t binary_width; /* of the name that callindent prints; 0 for its own */
 	bool file_per_event;
 	bool dump, unsorted; /* each record as inspect_dump prints it; and in the file's order */
 

@@ -1,11 +1,19 @@
-/* What only a decoded hardware trace has: the kind of a branch, and gaps. */
+/* What only a decoded hardware trace has: the kind and depth of a branch, values, and gaps. */
+#include "base/text.h"
 #include "perfdata/names.h"
 #include "render/script/printer.h"
+#include "trace/pt/synth.h"
 
 #include <inttypes.h>
 
 enum {
 	KIND_WIDTH = 21,
+	SYNTH_WIDTH = 34,
+	ADDRESS_WIDTH = 16,
+	CALL_INDENT = 4,
+	/* The column after the calls moves in steps, and back only when much room is unused. */
+	CALL_WIDTH_STEP = 32,
+	CALL_WIDTH_SLACK = 52,
 	OUTCOMES = KIND_MISPREDICTED | KIND_NOT_TAKEN,
 	STATES = KIND_IN_TX | KIND_INTERRUPTS_OFF | KIND_INTERRUPTS_TOGGLE,
 	EDGES = KIND_TRACE_BEGIN | KIND_TRACE_END,
@@ -71,6 +79,114 @@ void print_branch_kind(struct printer *printer)
 	size_t start = text->size;
 	add_kind(text, printer->sample->branch_kind);
 	strbuf_repeat(text, ' ', MAX(KIND_WIDTH - (ptrdiff_t)(text->size - start), 0) + 1);
+}
+
+static void print_binary_column(struct printer *printer)
+{
+	struct strbuf *text = printer->text;
+	size_t width = printer->script->options->binary_width, start = text->size;
+	struct image *image = place_image(printer, place_of_sample(printer));
+	strbuf_putc(text, '(');
+	strbuf_puts_visible(text, image ? image_long_name(image) : "[unknown]");
+	if (width) {
+		text->size = MIN(text->size, start + 1 + width);
+		strbuf_repeat(text, ' ', (ptrdiff_t)(start + 1 + width - text->size));
+	}
+	strbuf_puts(text, ")\t");
+}
+
+/* The function that is entered or left. */
+static void print_callee(struct printer *printer)
+{
+	const struct sample *sample = printer->sample;
+	bool enters = sample->branch_kind & (KIND_CALL | KIND_TRACE_BEGIN);
+	struct place place = enters ? place_at(printer, sample->addr) : place_of_sample(printer);
+	if (!place.address || !(enters || sample->branch_kind & (KIND_RETURN | KIND_TRACE_END)))
+		return;
+	strbuf_repeat(printer->text, ' ', (ptrdiff_t)sample->call_depth * CALL_INDENT);
+	if (locate(printer, place).symbol)
+		print_bare_place(printer, place, FIELD(SYM));
+	else
+		strbuf_hex(printer->text, place.address, ADDRESS_WIDTH, ' ');
+}
+
+void print_call_indent(struct printer *printer)
+{
+	if ((printer->fields & (FIELD(DSO) | FIELD(IP) | FIELD(ADDR))) == FIELD(DSO))
+		print_binary_column(printer);
+	size_t start = printer->text->size, *width = &printer->history.call_width;
+	print_callee(printer);
+	size_t size = printer->text->size - start;
+	if (size > *width || (size && size + CALL_WIDTH_SLACK < *width))
+		*width = align_up(size + CALL_INDENT, CALL_WIDTH_STEP);
+	strbuf_repeat(printer->text, ' ', (ptrdiff_t)(*width - size));
+}
+
+void print_ipc(struct printer *printer)
+{
+	uint64_t instructions = printer->sample->instruction_count;
+	uint64_t cycles = printer->sample->cycle_count;
+	if (instructions && cycles)
+		strbuf_printf(printer->text,
+		              " \t IPC: %" PRIu64 ".%02" PRIu64 " (%" PRIu64 "/%" PRIu64 ") ",
+		              instructions / cycles, instructions * 100 / cycles % 100, instructions, cycles);
+}
+
+static void add_ptwrite(struct strbuf *text, struct synth_value value)
+{
+	strbuf_printf(text, " IP: %u payload: %#" PRIx64 " ", value.has_exact_position, value.payload);
+	size_t start = text->size;
+	uint64_t rest = value.payload;
+	for (; (uint8_t)rest >= ' ' && (uint8_t)rest <= '~'; rest >>= 8)
+		strbuf_putc(text, (char)rest);
+	if (rest)
+		text->size = start;
+	strbuf_putc(text, ' ');
+}
+
+static void add_frequency(struct strbuf *text, struct synth_value value)
+{
+	unsigned ratio = value.payload;
+	strbuf_printf(text, " cbr: %2u freq: %4u MHz ", ratio, (value.khz + 500) / 1000);
+	if (value.nominal_ratio)
+		strbuf_printf(text, "(%3u%%) ", (1000 * ratio / value.nominal_ratio + 5) / 10);
+}
+
+static void add_synth(struct strbuf *text, enum synth_kind kind, struct synth_value value)
+{
+	uint32_t low = value.payload;
+	switch (kind) {
+	case SYNTH_PTWRITE:
+		return add_ptwrite(text, value);
+	case SYNTH_MWAIT:
+		return strbuf_printf(text, " hints: %#x extensions: %#" PRIx64 " ", low & 0xff,
+		                     bit_field(value.payload, 32, 2));
+	case SYNTH_PWRE:
+		return strbuf_printf(text, " hw: %u cstate: %u sub-cstate: %u ", low >> 7 & 1,
+		                     low >> 12 & 15, low >> 8 & 15);
+	case SYNTH_EXSTOP:
+		return strbuf_printf(text, " IP: %u ", value.has_exact_position);
+	case SYNTH_PWRX:
+		return strbuf_printf(text, " deepest cstate: %u last cstate: %u wake reason: %#x ",
+		                     low & 15, low >> 4 & 15, low >> 8 & 15);
+	case SYNTH_CBR:
+		return add_frequency(text, value);
+	default:
+		return strbuf_printf(text, " psb offs: %#" PRIx64, value.payload);
+	}
+}
+
+void print_synth(struct printer *printer)
+{
+	const struct event *event = session_event(printer->script->session, printer->sample->event);
+	if (event->attr.type != EVENT_SYNTH || !event->synthesized)
+		return;
+	struct strbuf *text = printer->text;
+	struct synth_value value;
+	memcpy(&value, printer->sample->raw.data, sizeof value);
+	size_t start = text->size;
+	add_synth(text, event->attr.config, value);
+	strbuf_repeat(text, ' ', SYNTH_WIDTH - (ptrdiff_t)(text->size - start));
 }
 
 void print_gap(struct printer *printer, const struct trace_gap *gap)

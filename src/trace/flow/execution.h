@@ -89,6 +89,7 @@ struct execution {
 	/* The decoder may read these, and keeps `position` near the bytes that it is at. */
 	int32_t pid, tid, cpu;
 	uint64_t time, position;
+	uint64_t cycles; /* the decoder adds to it, if its trace counts them */
 	struct execution_state *state;
 };
 
@@ -126,6 +127,9 @@ void execution_transfer(struct execution *execution, uint64_t from, uint64_t to,
 /* The block's branch was taken to `to` (0 if unknown), where the trace does not follow it. */
 void execution_leave(struct execution *execution, struct block *block, uint64_t to,
                      uint32_t more_kinds);
+
+/* The trace goes on at a later point, so the calls and branches so far no longer count. */
+void execution_forget(struct execution *execution);
 
 /* Reports a gap, with the task, time and position filled in, and forgets the calls and branches. */
 void execution_gap(struct execution *execution, struct trace_gap gap);

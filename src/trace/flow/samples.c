@@ -53,13 +53,25 @@ static void add_chain(struct execution_state *state, struct sample *sample)
 
 static void add_stacks(struct execution_state *state, struct sample *sample)
 {
-	if (state->keeps_calls)
+	if (state->makes_chains)
 		add_chain(state, sample);
 	if (state->keeps_branches) {
 		sample->branches = state->branches + state->newest_branch;
 		sample->branch_count = state->branch_count;
 		sample->branch_hw_index = UINT64_MAX;
 	}
+}
+
+static void add_cycles(const struct execution *execution, struct sample *sample,
+                       uint64_t instructions)
+{
+	struct execution_state *state = execution->state;
+	struct counted *last = &state->counted[sample->event == state->branch_event];
+	if (!state->counts_cycles || execution->cycles == last->cycles)
+		return;
+	sample->instruction_count = instructions - last->instructions;
+	sample->cycle_count = execution->cycles - last->cycles;
+	*last = (struct counted){instructions, execution->cycles};
 }
 
 static void emit(struct execution_state *state, const struct sample *sample)
@@ -107,6 +119,7 @@ void execution_sample_block(struct execution *execution, const struct block *blo
 		                                    walk.address, walk.instruction.size);
 		sample.period = number - state->last_sample;
 		add_stacks(state, &sample);
+		add_cycles(execution, &sample, number);
 		state->last_sample = number;
 		execution->next_sample = state->samples_by_time ? UINT64_MAX : number + state->period;
 		state->is_holding =
@@ -155,6 +168,17 @@ static void track(struct execution *execution, uint64_t from, uint64_t to, uint3
 		calls_step(&state->calls, STEP_RETURN, to);
 }
 
+/* Call it once the branch is tracked. */
+static void emit_branch(struct execution *execution, struct sample *sample, uint64_t to,
+                        uint32_t kind)
+{
+	sample->addr = to;
+	sample->branch_kind = kind;
+	sample->call_depth = execution->state->calls.steps.count + !!(kind & KIND_RETURN);
+	add_cycles(execution, sample, execution->instructions);
+	emit(execution->state, sample);
+}
+
 static void note_branch(struct execution *execution, const struct block *block, uint64_t to,
                         uint32_t kind, bool is_summed)
 {
@@ -164,14 +188,12 @@ static void note_branch(struct execution *execution, const struct block *block, 
 		state->held.branch_kind = kind;
 	}
 	release_held_sample(execution);
+	track(execution, block->last, to, kind, block->end);
 	if (!is_summed && wants_kind(state, kind)) {
 		struct sample sample = block_sample(execution, state->branch_event, block, block->last,
 		                                    block->end - block->last);
-		sample.addr = to;
-		sample.branch_kind = kind;
-		emit(state, &sample);
+		emit_branch(execution, &sample, to, kind);
 	}
-	track(execution, block->last, to, kind, block->end);
 }
 
 void execution_watch_branch(struct execution *execution, const struct block *block, uint64_t to)
@@ -191,29 +213,32 @@ void execution_transfer(struct execution *execution, uint64_t from, uint64_t to,
 {
 	struct execution_state *state = execution->state;
 	release_held_sample(execution);
+	track(execution, from, to, kind, resume);
 	if (!state->is_exact && wants_kind(state, kind)) {
 		struct sample sample =
 		    bare_sample(execution, state->branch_event, from, mode_at(state, from ? from : to));
-		sample.addr = to;
-		sample.branch_kind = kind;
-		emit(state, &sample);
+		emit_branch(execution, &sample, to, kind);
 	}
-	track(execution, from, to, kind, resume);
+}
+
+void execution_forget(struct execution *execution)
+{
+	struct execution_state *state = execution->state;
+	release_held_sample(execution);
+	state->branch_count = 0;
+	if (state->keeps_calls)
+		calls_step(&state->calls, STEP_FORGET, 0);
 }
 
 void execution_gap(struct execution *execution, struct trace_gap gap)
 {
-	struct execution_state *state = execution->state;
-	release_held_sample(execution);
+	execution_forget(execution);
 	gap.position = execution->position;
 	gap.time = execution->time;
 	gap.pid = execution->pid;
 	gap.tid = execution->tid;
 	gap.cpu = execution->cpu;
-	trace_report_gap(state->reader, &gap);
-	state->branch_count = 0;
-	if (state->keeps_calls)
-		calls_step(&state->calls, STEP_FORGET, 0);
+	trace_report_gap(execution->state->reader, &gap);
 }
 
 void execution_gap_at(struct execution *execution, const struct block *block, int code,

@@ -17,7 +17,8 @@ struct execution_state {
 	const struct execution_rules *rules;
 	uint32_t branch_event, instruction_event, wanted_kinds;
 	bool sums_instructions, sums_branches; /* in the blocks, with no sample for each */
-	bool keeps_calls, keeps_branches, samples_by_time, is_exact;
+	bool keeps_calls, makes_chains, counts_cycles;
+	bool keeps_branches, samples_by_time, is_exact;
 	uint64_t period, skipped, last_sample, time_slot, lookup_time;
 
 	struct task_state task;
@@ -27,6 +28,11 @@ struct execution_state {
 	struct key_table edges;     /* struct block *, address, set: struct edge * */
 	struct block *newest_block; /* all are listed from here */
 	struct arena arena;
+
+	/* At the last sample that had a cycle count: of instructions, and of branches. */
+	struct counted {
+		uint64_t instructions, cycles;
+	} counted[2];
 
 	struct call_tracker calls;
 	u64_vec chain;

@@ -1,6 +1,8 @@
 /* The metadata and the packets as -D shows them, in perf's layout. */
 #include "trace/pt/pt.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 
 enum {

@@ -109,8 +109,9 @@ static struct error *ipt_open(struct trace *trace)
 	TRY(error_wrap(libipt_load(&ipt->library), "%s holds an Intel PT trace", path));
 	ipt->has_branches = !(config & BIT(CONFIG_CHOOSES_BRANCHES)) || config & BIT(CONFIG_BRANCHES);
 	ipt->compresses_returns = !(config & ipt->info[INFO_NO_COMPRESSION_BIT]);
-	ipt->overlaps = ipt->info[INFO_IS_SNAPSHOT] || trace->aux.is_in_samples;
 	settle_clock(trace, ipt, config);
+	TRY(aux_read_samples(&trace->aux, trace->recording, trace->runtime));
+	ipt->overlaps = ipt->info[INFO_IS_SNAPSHOT] || trace->aux.is_in_samples;
 	if (ipt->info[INFO_IS_PER_CPU] &&
 	    (!ipt->has_times || ipt->info[INFO_SWITCH_KIND] <= SWITCHES_BY_TRACEPOINT))
 		runtime_say(trace->runtime, SEVERITY_WARNING,
