@@ -33,6 +33,7 @@ struct execution_rules {
 	                   uint32_t *kind);
 	uint32_t call_kinds, return_kinds; /* the branches that c and r ask for */
 	bool stacks_span_pauses; /* a trace's ends and starts are entries of branch stacks, not resets */
+	uint64_t branch_flags; /* of every entry of a branch stack */
 	uint32_t branch_event, instruction_event; /* from execution_add_events; NO_ID if not wanted */
 };
 

@@ -142,7 +142,7 @@ static void stack_branch(struct execution_state *state, uint64_t from, uint64_t 
 		memcpy(state->branches + depth, state->branches, depth * sizeof *state->branches);
 		state->newest_branch = depth;
 	}
-	uint64_t flags = BRANCH_FLAG_PREDICTED | (kind & KIND_IN_TX ? BRANCH_FLAG_IN_TRANSACTION : 0) |
+	uint64_t flags = state->rules->branch_flags | (kind & KIND_IN_TX ? BRANCH_FLAG_IN_TRANSACTION : 0) |
 	                 (kind & KIND_TX_ABORT ? BRANCH_FLAG_ABORT : 0);
 	state->branches[--state->newest_branch] = (struct branch_entry){from, to, flags};
 	state->branch_count = MIN(state->branch_count + 1, depth);
