@@ -201,7 +201,7 @@ def test_tables_are_laid_out_as_the_newest_perfs(recorded, options):
 
 @pytest.mark.parametrize("options", [
     "", "--no-children", "-g fractal", "-g fractal,5,callee", "-g folded,count", "-g graph,1,2,period",
-    "-G --no-children", "--no-children -g flat", "--no-children -s sym", "--no-children -H",
+    "-G --no-children", "--no-children -g flat", "--no-children -s sym", "--no-children -H -g none",
     "--no-children -p recurse -x", "--no-children --ignore-callees recurse", "--percent-limit 10"])
 def test_call_graphs_are_drawn_as_the_newest_perfs(options):
     folder = corpus("synthetic/lbr-and-fp")
