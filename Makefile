@@ -4,7 +4,7 @@ BUILD ?= build
 PYTHON ?= /usr/bin/python3
 OPTIONS ?=
 
-.PHONY: all everything demo test run-tests sanitize lint format bench install clean
+.PHONY: all everything demo test run-tests sanitize lint format docs bench install clean
 
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD) hotlens
@@ -46,6 +46,10 @@ lint:
 format:
 	git ls-files -co --exclude-standard 'src/*.[ch]' 'tests/*.[ch]' 'bench/*.[ch]' 'tools/*.[ch]' | \
 		xargs clang-format-19 -i
+
+docs: everything
+	{ sed '/^## Options$$/,$$d' docs/compatibility.md; $(BUILD)/option_tables; } >$(BUILD)/page.md
+	mv $(BUILD)/page.md docs/compatibility.md
 
 bench:
 	@scripts/setup build test bench

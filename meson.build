@@ -18,8 +18,7 @@ add_project_arguments(
 
 libraries = [
   dependency('threads'),
-  dependency('libelf'),
-  dependency('libdw'),
+  dependency('libdw').partial_dependency(includes: true, compile_args: true), # for dwarf.h
   dependency('libzstd'),
   dependency('liblzma'),
   dependency('ncursesw', version: '>=6', include_type: 'system').partial_dependency(
@@ -69,5 +68,6 @@ subdir('src/cli')
 hotlens = executable('hotlens', 'src/cli/main.c', dependencies: [cli, core], install: true)
 
 if get_option('tests')
+  executable('option_tables', 'tools/option_tables.c', dependencies: [cli, core])
   subdir('tests')
 endif

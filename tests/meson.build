@@ -5,7 +5,8 @@ support_sources = files(
 support = declare_dependency(
   link_whole: static_library('support', support_sources, dependencies: [core, cmocka]),
   include_directories: include_directories('.'),
-  dependencies: [cli, core, cmocka],
+  # libdw is the oracle for call-frame rules.
+  dependencies: [cli, core, cmocka, dependency('libdw'), dependency('libelf')],
 )
 
 unit_tests = [
