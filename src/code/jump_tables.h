@@ -6,7 +6,7 @@
 /* Instructions are given by their index. */
 struct jump_table {
 	uint64_t address;
-	u32_vec targets;       /* by entry */
+	u32_vec targets;       /* by entry; NO_ID for one that leaves the function */
 	int64_t first_value;   /* the case that the first entry stands for */
 	uint32_t default_case; /* where the range check goes; NO_ID if none was found */
 };

@@ -20,7 +20,6 @@ struct branch_run {
 	uint64_t to, flags, count;
 	uint32_t cycles, event;
 	bool has_start;    /* the block is known, and lies in the function */
-	bool starts_apart; /* the older entry went to another function */
 };
 
 struct function_runs {

@@ -21,6 +21,10 @@ struct evidence {
 	struct exact_counts exact;
 };
 
+/* Builds a profile with the evidence's filter, caller and stack options. Free it in any case. */
+struct error *evidence_scan(const struct evidence *evidence, struct query query,
+                            struct profile *profile) MUST_CHECK;
+
 /* Each reads the recording once; the error says how to record what is missing. */
 struct error *evidence_load_stacks(struct evidence *evidence) MUST_CHECK;
 struct error *evidence_load_branches(struct evidence *evidence) MUST_CHECK;

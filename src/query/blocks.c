@@ -1,0 +1,118 @@
+#include "query/blocks.h"
+
+static struct function_runs *function_of(struct block_profile *blocks,
+                                         const struct location *location)
+{
+	uint32_t id = key_table_add(&blocks->index, &(uint64_t){(uintptr_t)location->symbol});
+	if (id == blocks->functions.count)
+		vec_push(&blocks->functions,
+		         (struct function_runs){.image = location->image, .symbol = location->symbol});
+	return &blocks->functions.items[id];
+}
+
+/* Unless every branch is recorded, the code between two entries did not run straight on. */
+static bool records_every_branch(const struct event *event)
+{
+	return event->synthesized || event->attr.branch_sample_type & BRANCH_SAMPLE_ANY;
+}
+
+void block_profile_collect(struct block_profile *blocks, const struct profile *profile)
+{
+	*blocks = (struct block_profile){.index = KEY_TABLE(1, 0)};
+	for (size_t site = 0; site < profile->site_count; site++) {
+		const struct location *from = site_location(profile, site, DIM_BRANCH_FROM);
+		const struct location *to = site_location(profile, site, DIM_BRANCH_TO);
+		const struct location *start = site_location(profile, site, DIM_BLOCK_START);
+		uint32_t event = site_get(profile, site, DIM_EVENT);
+		if (!from->symbol)
+			continue;
+		struct branch_run run = {
+		    .end = from->address,
+		    .start = start->address,
+		    .to_image = to->image,
+		    .to_symbol = to->symbol,
+		    .to = to->address,
+		    .flags = site_get(profile, site, DIM_BRANCH_FLAGS),
+		    .count = site_counts(profile, site).samples,
+		    .cycles = site_get(profile, site, DIM_BRANCH_CYCLES),
+		    .event = event,
+		    .has_start = start->symbol == from->symbol && start->address <= from->address &&
+		                 records_every_branch(session_event(profile->session, event)),
+		};
+		struct function_runs *function = function_of(blocks, from);
+		vec_push(&function->runs, run);
+	}
+	vec_each (function, &blocks->functions)
+		vec_sort(&function->runs, compare_u64);
+}
+
+void block_profile_free(struct block_profile *blocks)
+{
+	vec_each (function, &blocks->functions)
+		vec_free(&function->runs);
+	vec_free(&blocks->functions);
+	key_table_free(&blocks->index);
+}
+
+const struct function_runs *block_profile_find(const struct block_profile *blocks,
+                                               const struct symbol *symbol)
+{
+	uint32_t id = key_table_find(&blocks->index, &(uint64_t){(uintptr_t)symbol});
+	return id == NO_ID ? NULL : &blocks->functions.items[id];
+}
+
+/* As in perf, a block of one instruction has no IPC: a cycle count is too coarse for it. */
+static void add_run(struct timed_block *block, const struct branch_run *run)
+{
+	block->count += run->count;
+	block->cycles += run->count * run->cycles;
+	block->least = MIN(block->least, run->cycles);
+	block->most = MAX(block->most, run->cycles);
+	if (!run->has_start || run->start == run->end || (block->has_start && run->start > block->start))
+		return;
+	if (!block->has_start || run->start < block->start)
+		block->longest_count = block->longest_cycles = 0;
+	block->has_start = true;
+	block->start = run->start;
+	block->longest_count += run->count;
+	block->longest_cycles += run->count * run->cycles;
+}
+
+void timed_blocks_list(const struct function_runs *function, uint32_t event,
+                       timed_block_vec *blocks)
+{
+	size_t first = blocks->count;
+	vec_each (run, &function->runs) {
+		if (!run->cycles || (event != NO_ID && run->event != event))
+			continue;
+		if (blocks->count == first || vec_last(blocks)->end != run->end)
+			vec_push(blocks, (struct timed_block){.start = function->symbol->start,
+			                                      .end = run->end,
+			                                      .least = UINT32_MAX});
+		add_run(vec_last(blocks), run);
+	}
+}
+
+struct ipc_summary timed_blocks_ipc(const timed_block_vec *blocks, const struct function *function,
+                                    double *by_instruction)
+{
+	AUTO_FREE bool *is_covered = NEW_ARRAY(bool, function->instructions.count);
+	uint64_t instructions = 0, cycles = 0, covered = 0;
+	vec_each (block, blocks) {
+		uint32_t first = function_index_at(function, block->start);
+		uint32_t last = function_index_at(function, block->end);
+		if (!block->has_start || first == NO_ID || last == NO_ID)
+			continue;
+		uint64_t executed = (last - first + 1) * block->longest_count;
+		instructions += executed;
+		cycles += block->longest_cycles;
+		for (uint32_t i = first; i <= last; i++) {
+			if (by_instruction && !is_covered[i])
+				by_instruction[i] = (double)executed / (double)block->longest_cycles;
+			covered += !is_covered[i];
+			is_covered[i] = true;
+		}
+	}
+	return (struct ipc_summary){cycles ? (double)instructions / (double)cycles : 0,
+	                            100.0 * (double)covered / (double)function->instructions.count};
+}

@@ -1,0 +1,283 @@
+/* The parts that say where control went: from call stacks, branch stacks and traces. */
+#include "view/explanation_parts.h"
+
+/* Finds each instruction's entry for a place in constant time. */
+struct destination_index {
+	const struct function *function;
+	struct key_table places; /* instruction, what tells places apart: entry + 1, a stamp */
+};
+
+#define DESTINATION_INDEX(function) {function, KEY_TABLE(3, 2)}
+
+static void destination_index_free(struct destination_index *index)
+{
+	key_table_free(&index->places);
+}
+
+static uint64_t *find_destination(struct destination_index *index, uint32_t from,
+                                  destination_vec *list, struct destination place)
+{
+	uint64_t key[] = {(uint64_t)from << 32 | place.instruction, (uintptr_t)place.image,
+	                  (uintptr_t)place.symbol};
+	uint64_t *values = key_table_at(&index->places, key);
+	if (!values[0]) {
+		vec_push(list, place);
+		values[0] = list->count;
+	}
+	return values;
+}
+
+static void count_target(struct destination_index *index, uint32_t from, destination_vec *list,
+                         struct destination place, uint64_t address)
+{
+	const struct function *function = index->function;
+	enum flow flow = function->instructions.items[from].decoded.flow;
+	if (flow != FLOW_INDIRECT_JUMP && flow != FLOW_INDIRECT_CALL)
+		return;
+	uint64_t count = place.count;
+	bool stays = flow == FLOW_INDIRECT_JUMP && place.image == function->image;
+	place.instruction = stays ? function_index_at(function, address) : NO_ID;
+	place.count = 0;
+	uint64_t entry = *find_destination(index, from, list, place) - 1;
+	list->items[entry].count += count;
+}
+
+static int compare_destinations(const void *left, const void *right, void *annotation)
+{
+	const struct destination *a = left, *b = right;
+	int order = a->counts ? compare_heat(annotation, a->counts, b->counts) : 0;
+	if (!order)
+		order = COMPARE(b->count, a->count);
+	if (!order)
+		order = COMPARE(a->instruction, b->instruction);
+	if (!order)
+		order = strcmp(a->symbol ? a->symbol->name : "", b->symbol ? b->symbol->name : "");
+	if (!order)
+		order = strcmp(a->image ? image_long_name(a->image) : "",
+		               b->image ? image_long_name(b->image) : "");
+	return order;
+}
+
+struct call_counter {
+	const struct explainer *explainer;
+	const struct profile *profile;
+	struct destination_index callees;
+	/* The last site, plus one, that was counted for each: recursion must not count it again. */
+	uint32_t *instruction_stamps, *loop_stamps;
+	uint32_t stamp;
+	size_t column;
+	struct counts counts;
+};
+
+static uint32_t frame_instruction(const struct function *function, const struct location *frame)
+{
+	if (!frame->symbol || (frame->symbol != function->symbol && frame->symbol != function->cold))
+		return NO_ID;
+	return function_index_at(function, frame->address - !!(frame->flags & FRAME_RETURN_ADDRESS));
+}
+
+static void count_call(struct call_counter *counter, uint32_t index, const struct location *callee)
+{
+	struct call_cost *call = &counter->explainer->explanation->calls[index];
+	if (!call->counts)
+		call->counts = new_counts(counter->explainer);
+	if (counter->instruction_stamps[index] != counter->stamp)
+		counts_add(&call->counts[counter->column], counter->counts);
+	counter->instruction_stamps[index] = counter->stamp;
+
+	uint64_t *values = find_destination(
+	    &counter->callees, index, &call->callees,
+	    (struct destination){.image = callee->image, .symbol = callee->symbol, .instruction = NO_ID});
+	struct destination *destination = &call->callees.items[values[0] - 1];
+	if (!destination->counts)
+		destination->counts = new_counts(counter->explainer);
+	if (values[1] != counter->stamp) {
+		counts_add(&destination->counts[counter->column], counter->counts);
+		destination->count += counter->counts.samples;
+	}
+	values[1] = counter->stamp;
+}
+
+static void count_loops(struct call_counter *counter, uint32_t index)
+{
+	const struct explanation *explanation = counter->explainer->explanation;
+	for (uint32_t loop = explanation->loops.innermost[index];
+	     loop != NO_ID && counter->loop_stamps[loop] != counter->stamp;
+	     loop = explanation->loops.all.items[loop].parent) {
+		counter->loop_stamps[loop] = counter->stamp;
+		counts_add(&explanation->loop_costs[loop].with_calls[counter->column], counter->counts);
+	}
+}
+
+static void count_site(struct call_counter *counter, uint32_t site)
+{
+	const struct profile *profile = counter->profile;
+	const struct annotation *annotation = counter->explainer->annotation;
+	uint32_t event = site_get(profile, site, DIM_EVENT);
+	for (counter->column = 0; counter->column < annotation->column_count; counter->column++)
+		if (annotation->columns[counter->column].event == event)
+			break;
+	if (counter->column == annotation->column_count)
+		return;
+	counter->stamp = site + 1;
+	counter->counts = site_counts(profile, site);
+	counts_add(&counter->explainer->explanation->with_calls[counter->column], counter->counts);
+	struct location_list stack = profile_stack(profile, site_get(profile, site, DIM_STACK));
+	for (size_t frame = 0; frame < stack.count; frame++) {
+		uint32_t index =
+		    frame_instruction(&annotation->function, &profile->locations.items[stack.ids[frame]]);
+		if (index == NO_ID)
+			continue;
+		count_loops(counter, index);
+		if (frame)
+			count_call(counter, index, &profile->locations.items[stack.ids[frame - 1]]);
+	}
+}
+
+void explain_calls(const struct explainer *explainer)
+{
+	struct explanation *explanation = explainer->explanation;
+	const struct function *function = explainer->function;
+	explanation->calls = NEW_ARRAY(struct call_cost, explanation->instruction_count);
+	explanation->with_calls = new_counts(explainer);
+	for (size_t loop = 0; loop < explanation->loops.all.count; loop++)
+		explanation->loop_costs[loop].with_calls = new_counts(explainer);
+	AUTO_FREE uint32_t *instruction_stamps = NEW_ARRAY(uint32_t, explanation->instruction_count);
+	AUTO_FREE uint32_t *loop_stamps = NEW_ARRAY(uint32_t, explanation->loops.all.count);
+	struct call_counter counter = {explainer, &explainer->evidence->stack_profile,
+	                               DESTINATION_INDEX(function), instruction_stamps, loop_stamps,
+	                               .stamp = 0};
+	const u32_vec *warm = evidence_sites_with(explainer->evidence, function->symbol);
+	const u32_vec *cold = evidence_sites_with(explainer->evidence, function->cold);
+	for (size_t i = 0; warm && i < warm->count; i++)
+		count_site(&counter, warm->items[i]);
+	for (size_t i = 0; cold && i < cold->count; i++)
+		if (!warm || !warm->count ||
+		    !bsearch(&cold->items[i], warm->items, warm->count, sizeof(uint32_t), compare_u32))
+			count_site(&counter, cold->items[i]);
+	destination_index_free(&counter.callees);
+	for (size_t i = 0; i < explanation->instruction_count; i++)
+		vec_sort_with(&explanation->calls[i].callees, compare_destinations, explainer->annotation);
+}
+
+/* Passes are first noted as differences from the instruction before. */
+static void count_run(const struct explainer *explainer, struct destination_index *targets,
+                      const struct branch_run *run)
+{
+	struct branch_cost *costs = explainer->explanation->branches;
+	uint32_t last = function_index_at(explainer->function, run->end);
+	if (last == NO_ID)
+		return;
+	struct branch_cost *cost = &costs[last];
+	bool is_taken = !BRANCH_NOT_TAKEN(run->flags);
+	cost->predicted += run->flags & BRANCH_FLAG_PREDICTED ? run->count : 0;
+	cost->mispredicted += run->flags & BRANCH_FLAG_MISPREDICTED ? run->count : 0;
+	if (is_taken) {
+		cost->taken += run->count;
+		count_target(
+		    targets, last, &cost->targets,
+		    (struct destination){.image = run->to_image, .symbol = run->to_symbol, .count = run->count},
+		    run->to);
+	}
+	if (!run->has_start)
+		return;
+	cost->exits += is_taken ? run->count : 0;
+	costs[function_index_at(explainer->function, run->start)].passes += run->count;
+	costs[last + 1].passes -= run->count;
+}
+
+void explain_branches(const struct explainer *explainer)
+{
+	struct explanation *explanation = explainer->explanation;
+	const struct function *function = explainer->function;
+	size_t count = explanation->instruction_count;
+	struct branch_cost *costs = explanation->branches = NEW_ARRAY(struct branch_cost, count + 1);
+	AUTO(destination_index_free) struct destination_index targets = DESTINATION_INDEX(function);
+	AUTO_VEC timed_block_vec blocks = {0};
+	const struct symbol *parts[] = {function->symbol, function->cold};
+	for (size_t part = 0; part < ARRAY_COUNT(parts); part++) {
+		const struct function_runs *runs =
+		    block_profile_find(&explainer->evidence->blocks, parts[part]);
+		if (!runs)
+			continue;
+		vec_each (run, &runs->runs)
+			count_run(explainer, &targets, run);
+		timed_blocks_list(runs, NO_ID, &blocks);
+	}
+	vec_each (block, &blocks) {
+		uint32_t last = function_index_at(function, block->end);
+		if (last == NO_ID)
+			continue;
+		costs[last].average_cycles = block->cycles / block->count;
+		costs[last].least_cycles = block->least;
+		costs[last].most_cycles = block->most;
+	}
+	AUTO_FREE double *ipc = NEW_ARRAY(double, count);
+	explanation->ipc = timed_blocks_ipc(&blocks, function, ipc);
+	for (size_t i = 0; i < count; i++) {
+		costs[i].ipc = ipc[i];
+		costs[i + 1].passes += costs[i].passes;
+		vec_sort_with(&costs[i].targets, compare_destinations, explainer->annotation);
+	}
+}
+
+void explain_exact(const struct explainer *explainer)
+{
+	struct explanation *explanation = explainer->explanation;
+	const struct function *function = explainer->function;
+	explanation->exact = NEW_ARRAY(struct execution_count, explanation->instruction_count);
+	const struct exact_image *image = exact_counts_of(&explainer->evidence->exact, function->image);
+	AUTO(destination_index_free) struct destination_index targets = DESTINATION_INDEX(function);
+	for (uint32_t i = 0; image && i < explanation->instruction_count; i++) {
+		uint64_t address = function->instructions.items[i].address;
+		struct exact_instruction ran = exact_instruction_at(image, address);
+		struct execution_count *count = &explanation->exact[i];
+		*count = (struct execution_count){ran.executions, ran.taken, {0}};
+		const struct exact_edge *edges;
+		size_t edge_count = ran.taken ? exact_edges_from(image, address, &edges) : 0;
+		for (size_t edge = 0; edge < edge_count; edge++) {
+			struct destination place = {.image = edges[edge].to_image, .count = edges[edge].count};
+			place.symbol = place.image ? image_symbol_at(place.image, edges[edge].to) : NULL;
+			count_target(&targets, i, &count->targets, place, edges[edge].to);
+		}
+		vec_sort_with(&count->targets, compare_destinations, explainer->annotation);
+	}
+}
+
+/* `from` is NO_ID for the function's callers. */
+static void count_entries(const struct explanation *explanation, uint32_t from, uint32_t to,
+                          uint64_t count)
+{
+	const struct loops *loops = &explanation->loops;
+	for (uint32_t loop = loops->innermost[to];
+	     loop != NO_ID && (from == NO_ID || !loop_holds(loops, loop, from));
+	     loop = loops->all.items[loop].parent)
+		explanation->loop_costs[loop].entries += count;
+}
+
+void explain_trips(const struct explainer *explainer)
+{
+	const struct explanation *explanation = explainer->explanation;
+	const struct execution_count *counts = explanation->exact;
+	uint64_t calls = counts[0].executions;
+	for (uint32_t i = 0; i < explanation->instruction_count; i++) {
+		const struct instruction *instruction = &explainer->function->instructions.items[i];
+		enum flow flow = instruction->decoded.flow;
+		bool comes_back = flow_is_call(flow) || flow == FLOW_SYSCALL;
+		uint64_t onward = counts[i].executions - (comes_back ? 0 : counts[i].taken);
+		if (i + 1 < explanation->instruction_count && decoded_falls_through(&instruction->decoded))
+			count_entries(explanation, i, i + 1, MIN(onward, counts[i + 1].executions));
+		if (instruction->jump_index != NO_ID)
+			count_entries(explanation, i, instruction->jump_index, counts[i].taken);
+		if (!instruction->jump_index)
+			calls -= MIN(calls, counts[i].taken);
+		vec_each (target, &counts[i].targets)
+			if (target->instruction != NO_ID)
+				count_entries(explanation, i, target->instruction, target->count);
+	}
+	count_entries(explanation, NO_ID, 0, calls);
+	for (size_t id = 0; id < explanation->loops.all.count; id++)
+		if (explanation->loops.all.items[id].kind == LOOP_NATURAL)
+			explanation->loop_costs[id].trips =
+			    counts[explanation->loops.all.items[id].head].executions;
+}
