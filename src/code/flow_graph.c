@@ -15,11 +15,11 @@ struct builder {
 static bool never_returns(const char *name)
 {
 	static const char *const names[] = {
-	    "abort",          "exit",       "_exit",          "_Exit",
-	    "quick_exit",     "longjmp",    "siglongjmp",     "__longjmp_chk",
-	    "pthread_exit",   "err",        "errx",           "panic",
-	    "__assert_fail",  "__chk_fail", "__fortify_fail", "__stack_chk_fail",
-	    "_Unwind_Resume", "__cxa_throw", "__cxa_rethrow", "std::terminate",
+	    "abort",          "exit",        "_exit",          "_Exit",
+	    "quick_exit",     "longjmp",     "siglongjmp",     "__longjmp_chk",
+	    "pthread_exit",   "err",         "errx",           "panic",
+	    "__assert_fail",  "__chk_fail",  "__fortify_fail", "__stack_chk_fail",
+	    "_Unwind_Resume", "__cxa_throw", "__cxa_rethrow",  "std::terminate",
 	};
 	static const char *const beginnings[] = {"std::__throw_", "core::panicking::", "_ZSt9terminate",
 	                                         "_ZN4core9panicking"};

@@ -7,15 +7,16 @@
 #include "code/jump_tables.h"
 
 struct flow_node {
-	uint32_t first, count;          /* its instructions */
-	uint32_t first_edge, end_edge;  /* in flow_graph.edges */
-	bool is_reached;                /* from the function's entry; a landing pad is not */
-	bool is_filler;                 /* padding or data that nothing leads to */
+	uint32_t first, count;         /* its instructions */
+	uint32_t first_edge, end_edge; /* in flow_graph.edges */
+	bool is_reached;               /* from the function's entry; a landing pad is not */
+	bool is_filler;                /* padding or data that nothing leads to */
 };
 
 struct flow_graph {
-	VEC(struct flow_node) nodes; /* the blocks in order, then the hubs; the last is for the unknown */
-	u32_vec edges;               /* the nodes that they lead to */
+	VEC(struct flow_node)
+	    nodes;     /* the blocks in order, then the hubs; the last is for the unknown */
+	u32_vec edges; /* the nodes that they lead to */
 };
 
 void flow_graph_build(struct flow_graph *graph, const struct function *function,

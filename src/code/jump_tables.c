@@ -210,7 +210,8 @@ void jump_tables_find(struct jump_tables *tables, const struct function *functio
 		const struct table_shape *shape = &uses.items[first].shape;
 		while (end < uses.count && uses.items[end].shape.address == shape->address)
 			end++;
-		uint64_t room = end < uses.count ? uses.items[end].shape.address - shape->address : SIZE_MAX;
+		uint64_t room =
+		    end < uses.count ? uses.items[end].shape.address - shape->address : SIZE_MAX;
 		struct jump_table table;
 		if (!read_table(function, shape, room, &entries_left, &table))
 			continue;

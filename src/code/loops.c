@@ -101,7 +101,9 @@ static void mark_entry(struct finder *finder, uint32_t id)
 	if (finder->states[id].is_entry)
 		return;
 	finder->states[id].is_entry = true;
-	loop->kind = loop->head != NO_ID ? LOOP_IRREDUCIBLE : node->count ? LOOP_NATURAL : LOOP_DISPATCH;
+	loop->kind = loop->head != NO_ID ? LOOP_IRREDUCIBLE
+	             : node->count       ? LOOP_NATURAL
+	                                 : LOOP_DISPATCH;
 	loop->head = loop->kind == LOOP_NATURAL ? node->first : loop->first;
 }
 

@@ -51,7 +51,7 @@ bool match_aarch64_table(struct tracer *tracer, uint32_t jump, struct table_shap
 bool match_thumb_table(struct tracer *tracer, uint32_t jump, struct table_shape *shape);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `at` is the name being declared */
-#define each_before(at, tracer, index, limit)                                  \
-	for (uint32_t at = tracer_previous(tracer, index), at##_left = (limit);    \
+#define each_before(at, tracer, index, limit)                               \
+	for (uint32_t at = tracer_previous(tracer, index), at##_left = (limit); \
 	     at != NO_ID && at##_left; at = tracer_previous(tracer, at), at##_left--)
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -68,7 +68,8 @@ static void add_run(struct timed_block *block, const struct branch_run *run)
 	block->cycles += run->count * run->cycles;
 	block->least = MIN(block->least, run->cycles);
 	block->most = MAX(block->most, run->cycles);
-	if (!run->has_start || run->start == run->end || (block->has_start && run->start > block->start))
+	if (!run->has_start || run->start == run->end ||
+	    (block->has_start && run->start > block->start))
 		return;
 	if (!block->has_start || run->start < block->start)
 		block->longest_count = block->longest_cycles = 0;

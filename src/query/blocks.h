@@ -7,9 +7,9 @@
 #include "code/function.h"
 #include "query/profile.h"
 
-#define BLOCK_DIMENSIONS                                                 \
-	(BIT(DIM_BRANCH_FROM) | BIT(DIM_BRANCH_TO) | BIT(DIM_BRANCH_FLAGS) | \
-	 BIT(DIM_BRANCH_CYCLES) | BIT(DIM_BLOCK_START))
+#define BLOCK_DIMENSIONS                                                                          \
+	(BIT(DIM_BRANCH_FROM) | BIT(DIM_BRANCH_TO) | BIT(DIM_BRANCH_FLAGS) | BIT(DIM_BRANCH_CYCLES) | \
+	 BIT(DIM_BLOCK_START))
 
 /* Equal entries of branch stacks. Addresses are the binary's. */
 struct branch_run {
@@ -19,7 +19,7 @@ struct branch_run {
 	const struct symbol *to_symbol;
 	uint64_t to, flags, count;
 	uint32_t cycles, event;
-	bool has_start;    /* the block is known, and lies in the function */
+	bool has_start; /* the block is known, and lies in the function */
 };
 
 struct function_runs {

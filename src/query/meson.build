@@ -21,4 +21,5 @@ sources += files(
   'session.c',
   'time_filter.c',
   'tracepoints.c',
+  'blocks.c',
 )

@@ -34,4 +34,5 @@ sources += files(
   'script/places.c',
   'script/script.c',
   'script/traced.c',
+  'explanation_words.c',
 )

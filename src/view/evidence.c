@@ -81,7 +81,8 @@ void profile_keep_called_from(struct profile *profile, const char *caller)
 struct error *evidence_scan(const struct evidence *evidence, struct query query,
                             struct profile *profile)
 {
-	query.filter = evidence->filter;
+	if (!query.filter)
+		query.filter = evidence->filter;
 	query.stacks = evidence->stacks;
 	if (evidence->caller)
 		query.dimensions |= BIT(DIM_STACK);
@@ -119,7 +120,10 @@ struct error *evidence_load_stacks(struct evidence *evidence)
 	if (evidence->loaded & LOADED_STACKS)
 		return NULL;
 	profile_free(&evidence->stack_profile);
-	TRY(evidence_scan(evidence, (struct query){.dimensions = BIT(DIM_LOCATION) | BIT(DIM_STACK)},
+	/* A call counts whichever binary or function it leads to. */
+	struct filter filter = evidence->filter ? *evidence->filter : (struct filter){0};
+	filter.dsos = filter.symbols = (struct interner){0};
+	TRY(evidence_scan(evidence, (struct query){.dimensions = BIT(DIM_STACK), .filter = &filter},
 	                  &evidence->stack_profile));
 	index_stacks(evidence);
 	evidence->loaded |= LOADED_STACKS;

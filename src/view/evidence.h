@@ -21,7 +21,7 @@ struct evidence {
 	struct exact_counts exact;
 };
 
-/* Builds a profile with the evidence's filter, caller and stack options. Free it in any case. */
+/* Builds a profile with the evidence's caller, stack options and, by default, filter. */
 struct error *evidence_scan(const struct evidence *evidence, struct query query,
                             struct profile *profile) MUST_CHECK;
 

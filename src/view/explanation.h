@@ -23,7 +23,7 @@ enum explanation_part {
 /* Values from `first` to `last` that a jump table sends to one instruction. */
 struct case_range {
 	int64_t first, last;
-	uint32_t jump; /* the first indirect jump that uses the table */
+	uint32_t jump;   /* the first indirect jump that uses the table */
 	bool is_default; /* all other values; `first` and `last` mean nothing */
 };
 
@@ -34,7 +34,7 @@ struct cost {
 
 struct loop_cost {
 	struct cost cost;
-	struct source_position position; /* of its last jump back to the head */
+	struct source_position position; /* of the test that ends or repeats it */
 	struct counts *with_calls;       /* EXPLAIN_CALLS: see explanation_call_percent */
 	uint64_t entries, trips;         /* EXPLAIN_EXACT; `trips` are in all, and 0 unless natural */
 };
@@ -127,6 +127,7 @@ struct explanation {
 
 	struct branch_cost *branches; /* EXPLAIN_BRANCHES */
 	struct ipc_summary ipc;
+	bool has_cycles;
 
 	struct execution_count *exact; /* EXPLAIN_EXACT */
 

@@ -85,9 +85,10 @@ static void count_call(struct call_counter *counter, uint32_t index, const struc
 		counts_add(&call->counts[counter->column], counter->counts);
 	counter->instruction_stamps[index] = counter->stamp;
 
-	uint64_t *values = find_destination(
-	    &counter->callees, index, &call->callees,
-	    (struct destination){.image = callee->image, .symbol = callee->symbol, .instruction = NO_ID});
+	uint64_t *values = find_destination(&counter->callees, index, &call->callees,
+	                                    (struct destination){.image = callee->image,
+	                                                         .symbol = callee->symbol,
+	                                                         .instruction = NO_ID});
 	struct destination *destination = &call->callees.items[values[0] - 1];
 	if (!destination->counts)
 		destination->counts = new_counts(counter->explainer);
@@ -144,8 +145,11 @@ void explain_calls(const struct explainer *explainer)
 		explanation->loop_costs[loop].with_calls = new_counts(explainer);
 	AUTO_FREE uint32_t *instruction_stamps = NEW_ARRAY(uint32_t, explanation->instruction_count);
 	AUTO_FREE uint32_t *loop_stamps = NEW_ARRAY(uint32_t, explanation->loops.all.count);
-	struct call_counter counter = {explainer, &explainer->evidence->stack_profile,
-	                               DESTINATION_INDEX(function), instruction_stamps, loop_stamps,
+	struct call_counter counter = {explainer,
+	                               &explainer->evidence->stack_profile,
+	                               DESTINATION_INDEX(function),
+	                               instruction_stamps,
+	                               loop_stamps,
 	                               .stamp = 0};
 	const u32_vec *warm = evidence_sites_with(explainer->evidence, function->symbol);
 	const u32_vec *cold = evidence_sites_with(explainer->evidence, function->cold);
@@ -174,10 +178,10 @@ static void count_run(const struct explainer *explainer, struct destination_inde
 	cost->mispredicted += run->flags & BRANCH_FLAG_MISPREDICTED ? run->count : 0;
 	if (is_taken) {
 		cost->taken += run->count;
-		count_target(
-		    targets, last, &cost->targets,
-		    (struct destination){.image = run->to_image, .symbol = run->to_symbol, .count = run->count},
-		    run->to);
+		count_target(targets, last, &cost->targets,
+		             (struct destination){
+		                 .image = run->to_image, .symbol = run->to_symbol, .count = run->count},
+		             run->to);
 	}
 	if (!run->has_start)
 		return;
@@ -212,6 +216,7 @@ void explain_branches(const struct explainer *explainer)
 		costs[last].least_cycles = block->least;
 		costs[last].most_cycles = block->most;
 	}
+	explanation->has_cycles = blocks.count;
 	AUTO_FREE double *ipc = NEW_ARRAY(double, count);
 	explanation->ipc = timed_blocks_ipc(&blocks, function, ipc);
 	for (size_t i = 0; i < count; i++) {

@@ -9,4 +9,8 @@ sources += files(
   'function_name.c',
   'function_search.c',
   'sampled.c',
+  'evidence.c',
+  'explanation.c',
+  'explanation_flow.c',
+  'explanation_source.c',
 )
