@@ -1,5 +1,6 @@
 /* hotlens annotate */
 #include "base/text.h"
+#include "cli/browse.h"
 #include "cli/input.h"
 #include "query/filter.h"
 #include "render/annotate_text.h"
@@ -10,63 +11,11 @@ struct annotate_settings {
 	struct input_settings input;
 	struct filter_options filter;
 	struct plan_options plan;
-	struct annotate_style style;
-	const char *symbol, *binary, *prefix;
-	uint64_t prefix_strip;
-	enum syntax syntax;
-	enum choice color, group, source, line_numbers;
-	bool stdio, stdio2, hide_source, skip_missing;
+	struct code_settings code;
+	const char *symbol, *binary;
+	enum choice color, group;
+	bool stdio, stdio2, skip_missing;
 };
-
-static struct error *parse_syntax(void *field, const char *value, bool negated)
-{
-	enum syntax *syntax = field;
-	if (negated || text_equal(value, "att"))
-		*syntax = SYNTAX_ATT;
-	else if (text_equal(value, "intel"))
-		*syntax = SYNTAX_INTEL;
-	else
-		return error_new("the style '%s' is not supported; there are att and intel", value);
-	return NULL;
-}
-
-static struct error *parse_percent_type(void *field, const char *value, bool negated)
-{
-	static const char *const spellings[][2] = {
-	    [PERCENT_LOCAL_PERIOD] = {"local-period", "period-local"},
-	    [PERCENT_GLOBAL_PERIOD] = {"global-period", "period-global"},
-	    [PERCENT_LOCAL_HITS] = {"local-hits", "hits-local"},
-	    [PERCENT_GLOBAL_HITS] = {"global-hits", "hits-global"},
-	};
-	for (size_t type = 0; type < ARRAY_COUNT(spellings); type++) {
-		if (negated || text_equal(value, spellings[type][0]) ||
-		    text_equal(value, spellings[type][1])) {
-			*(enum percent_type *)field = type;
-			return NULL;
-		}
-	}
-	return error_new("'%s' is not local-period, global-period, local-hits or global-hits", value);
-}
-
-static struct error *choose_measure(enum annotate_measure *field, enum annotate_measure measure,
-                                    bool negated)
-{
-	if (!negated || *field == measure)
-		*field = negated ? SHOW_PERCENT : measure;
-	return NULL;
-}
-
-static struct error *show_samples(void *field, const char *value, bool negated)
-{
-	(void)value;
-	return choose_measure(field, SHOW_SAMPLES, negated);
-}
-
-static struct error *show_period(void *field, const char *value, bool negated)
-{
-	(void)value;
-	return choose_measure(field, SHOW_PERIOD, negated);
-}
 
 #define S struct annotate_settings
 
@@ -93,31 +42,10 @@ static const struct option_spec options[] = {
              .implied = "always"),
     CHOICE(0, "group", S, group, "a column for each event, grouped in the recording or not"),
     FLAG(0, "skip-empty", S, plan.skip_empty, "leave out events that have no samples"),
-    CALLBACK('n', "show-nr-samples", NULL, S, style.measure, show_samples,
-             "show sample counts instead of percentages"),
-    CALLBACK(0, "show-total-period", NULL, S, style.measure, show_period,
-             "show sums of periods instead of percentages"),
-    CALLBACK(0, "percent-type", "TYPE", S, style.percent_type, parse_percent_type,
-             "local-period (default), global-period, local-hits or global-hits"),
-    FLAG('l', "print-line", S, style.line_summary, "first list the hottest source lines"),
-    FLAG('P', "full-paths", S, style.full_paths, "show whole paths"),
-    CHOICE(0, "source", S, source, "show source lines (default in the long form)"),
-    STRING(0, "prefix", "DIR", S, prefix, "look for source files under this folder"),
-    INTEGER(0, "prefix-strip", "N", S, prefix_strip, "drop N folders from source paths first"),
-    FLAG(0, "asm-raw", S, style.encodings, "show the bytes of each instruction"),
-    CALLBACK('M', "disassembler-style", "STYLE", S, syntax, parse_syntax,
-             "x86 syntax: att (default) or intel"),
-
-    FLAG(0, "hide-source", S, hide_source, "compact form: no source without --source (default)",
-         .ours = true),
-    CHOICE(0, "line-numbers", S, line_numbers,
-           "compact form: number the source lines (default with --source)", .ours = true),
-    FLAG(0, "offsets", S, style.offsets, "compact form: offsets, not addresses (default)",
-         .ours = true),
-    INTEGER(0, "offset-level", "N", S, style.offset_level,
-            "compact form: label 1 jump targets, 2 calls too, 3 everything", .ours = true),
-    FLAG(0, "jump-counts", S, style.jump_counts, "compact form: count the jumps to each label",
-         .ours = true),
+    FLAG('l', "print-line", S, code.style.line_summary, "first list the hottest source lines"),
+    FLAG('P', "full-paths", S, code.style.full_paths, "show whole paths"),
+    INCLUDE(code_options, S, code),
+    INCLUDE(listing_options, S, code),
 
     INCLUDE(symbol_options, S, input),
     FLAG('m', "modules", S, input.session.images.modules, "with -k, load kernel modules too"),
@@ -139,20 +67,13 @@ static const struct config_binding bindings[] = {
     {"annotate.demangle", "demangle"},
     {"annotate.demangle_kernel", "demangle-kernel"},
     {"annotate.disassembler_style", "disassembler-style"},
-    {"annotate.hide_src_code", "hide-source"},
-    {"annotate.offset_level", "offset-level"},
-    {"annotate.show_linenr", "line-numbers"},
-    {"annotate.show_nr_jumps", "jump-counts"},
-    {"annotate.show_nr_samples", "show-nr-samples"},
-    {"annotate.show_total_period", "show-total-period"},
-    {"annotate.use_offset", "offsets"},
+    LISTING_BINDINGS,
     {NULL, NULL},
 };
 
 static const struct annotate_settings defaults = {
     .input = INPUT_DEFAULTS,
-    .style = {.offsets = true, .offset_level = OFFSETS_OF_TARGETS},
-    .hide_source = true,
+    .code = CODE_DEFAULTS,
 };
 
 /* All that one run holds. A zeroed one may be freed. */
@@ -184,20 +105,16 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	const struct filter_options *filter = &settings->filter;
 	if (invocation->arguments.count)
 		settings->symbol = invocation->arguments.items[0];
-	if (settings->prefix_strip && !settings->prefix)
-		return error_new("--prefix-strip needs --prefix");
+	TRY(code_settings_settle(&settings->code));
 	if (settings->binary && !settings->symbol)
 		return error_new("--binary needs the name of a function");
 	if (settings->binary && (settings->input.session.path || filter->dsos || filter->cpus ||
 	                         filter->comms || filter->pids || filter->tids || filter->time))
 		return error_new("--binary reads no recording, so it takes neither -i nor a filter");
 
-	struct annotate_style *style = &settings->style;
+	struct annotate_style *style = &settings->code.style;
 	style->form = settings->stdio2 ? FORM_COMPACT : settings->stdio ? FORM_LONG : FORM_DEFAULT;
 	style->color = choice_or(settings->color, invocation->output->color);
-	style->long_source = choice_or(settings->source, true);
-	style->compact_source = choice_or(settings->source, !settings->hide_source);
-	style->line_numbers = choice_or(settings->line_numbers, settings->source == CHOICE_ON);
 	style->hit_list = settings->input.verbosity;
 	if (settings->group != CHOICE_UNSET)
 		settings->plan.grouping = settings->group == CHOICE_ON ? GROUP_ALL : GROUP_NONE;
@@ -219,7 +136,7 @@ static struct error *read_recording(struct annotate_run *run)
 {
 	const struct annotate_settings *settings = run->settings;
 	const struct session_options *input = &settings->input.session;
-	const struct annotate_style *style = &settings->style;
+	const struct annotate_style *style = &settings->code.style;
 	TRY(session_open(&run->session, input, run->printer.runtime));
 	TRY(filter_parse(&run->filter, &settings->filter, &run->session));
 	session_warn_of_losses(&run->session);
@@ -305,10 +222,10 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 	TRY(input_prepare(invocation, &settings->input));
 	AUTO(annotate_run_free) struct annotate_run run = {
 	    .settings = settings,
-	    .printer = {.style = &settings->style,
-	                .disassembler = disassembler_new(runtime->threads, settings->syntax),
-	                .sources =
-	                    source_cache_new(settings->prefix, MIN(settings->prefix_strip, UINT32_MAX)),
+	    .printer = {.style = &settings->code.style,
+	                .disassembler = disassembler_new(runtime->threads, settings->code.syntax),
+	                .sources = source_cache_new(settings->code.prefix,
+	                                            MIN(settings->code.prefix_strip, UINT32_MAX)),
 	                .runtime = runtime},
 	};
 	TRY(settings->binary ? open_binary(&run) : read_recording(&run));

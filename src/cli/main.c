@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/config.h"
 #include "cli/terminal.h"
+#include "render/tui/screen.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -13,6 +14,7 @@ enum {
 
 static _Noreturn void die(const char *message)
 {
+	screen_restore_terminal();
 	ssize_t written = write(STDERR_FILENO, message, strlen(message));
 	(void)written;
 	_exit(EXIT_FAILURE);

@@ -4,6 +4,7 @@ cli_sources = files(
   'report_exact.c',
   'report_options.c',
   'annotate.c',
+  'browse.c',
   'buildid_list.c',
   'commands.c',
   'config.c',

@@ -104,7 +104,7 @@ static const char *choose_pager(const char *configured)
 	return *pager && !text_equal(pager, "cat") ? pager : NULL;
 }
 
-static bool understands_escapes(int fd)
+bool understands_escapes(int fd)
 {
 	const char *kind = getenv("TERM");
 	return isatty(fd) && kind && !text_equal(kind, "dumb");
@@ -161,6 +161,13 @@ void terminal_print_error(const char *prefix, const char *message)
 	fputs(strbuf_string(&text), stderr);
 }
 
+enum severity least_severity(const struct invocation *invocation)
+{
+	return invocation->quiet       ? SEVERITY_WARNING
+	       : invocation->verbosity ? SEVERITY_DETAIL
+	                               : SEVERITY_NOTE;
+}
+
 bool terminal_print_messages(const struct invocation *invocation)
 {
 	static const char *const prefixes[] = {
@@ -169,12 +176,10 @@ bool terminal_print_messages(const struct invocation *invocation)
 	    [SEVERITY_WARNING] = "warning: ",
 	    [SEVERITY_DAMAGE] = "error: ",
 	};
-	enum severity least = invocation->verbosity ? SEVERITY_DETAIL : SEVERITY_NOTE;
-	least = invocation->quiet ? SEVERITY_WARNING : least;
 	AUTO(messages_free) message_vec messages = runtime_take_messages(invocation->runtime);
 	bool damaged = false;
 	vec_each (message, &messages) {
-		if (message->severity >= least)
+		if (message->severity >= least_severity(invocation))
 			terminal_print_error(prefixes[message->severity], message->text);
 		damaged |= message->severity == SEVERITY_DAMAGE;
 	}

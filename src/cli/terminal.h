@@ -29,6 +29,11 @@ void terminal_close(struct terminal *terminal);
 /* For a command that draws on the terminal or shares it with a child: no progress, no pager. */
 void terminal_release(struct output *output);
 
+bool understands_escapes(int fd);
+
+/* Of the messages that the user wants to see. */
+enum severity least_severity(const struct invocation *invocation);
+
 /* Prints the queued messages, and says whether any told of damage. */
 bool terminal_print_messages(const struct invocation *invocation);
 

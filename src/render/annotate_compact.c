@@ -51,7 +51,7 @@ static void put_cells(const struct page *page, const struct listing_row *row)
 		for (size_t column = 0; column < annotation->column_count; column++)
 			page_put_cell(page, column, counts[column], "", " ");
 	} else if (row == page->rows.items && annotation->column_count) {
-		strbuf_puts(page->text, page_measure_title(page));
+		strbuf_puts(page->text, measure_title(page->style->measure));
 	}
 	strbuf_repeat(page->text, ' ', page_cells_width(page) - (ptrdiff_t)(page->text->size - start));
 	strbuf_putc(page->text, ' ');

@@ -18,7 +18,7 @@ static void print_heading(const struct page *page)
 	struct strbuf *text = page->text;
 	size_t start = text->size;
 	strbuf_printf(text, " %-*s|\tSource code & Disassembly of ", page_cells_width(page),
-	              annotation->column_count ? page_measure_title(page) : "");
+	              annotation->column_count ? measure_title(page->style->measure) : "");
 	page_put_path(page, image_long_name(annotation->function.image));
 	if (annotation->column_count) {
 		strbuf_puts(text, " for ");

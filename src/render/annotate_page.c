@@ -20,11 +20,11 @@ void page_end_color(const struct page *page, const char *color)
 	page_begin_color(page, color ? "\033[m" : NULL);
 }
 
-const char *page_measure_title(const struct page *page)
+const char *measure_title(enum annotate_measure measure)
 {
 	static const char *const titles[] = {
 	    [SHOW_PERCENT] = "Percent", [SHOW_SAMPLES] = "Samples", [SHOW_PERIOD] = "Period"};
-	return titles[page->style->measure];
+	return titles[measure];
 }
 
 static int cell_width(const struct page *page)

@@ -30,9 +30,6 @@ const char *percent_color(double percent);
 void page_begin_color(const struct page *page, const char *color);
 void page_end_color(const struct page *page, const char *color);
 
-/* "Percent", "Samples" or "Period". */
-const char *page_measure_title(const struct page *page);
-
 /* Of all columns together, with a space for each. */
 int page_cells_width(const struct page *page);
 

@@ -54,3 +54,6 @@ struct error *print_annotations(const struct annotate_printer *printer,
 
 /* "local period" */
 const char *percent_type_name(enum percent_type type);
+
+/* "Percent", "Samples" or "Period". */
+const char *measure_title(enum annotate_measure measure);

@@ -37,13 +37,6 @@ void put_percent(struct strbuf *text, double percent, const char *margin, int wi
 	strbuf_puts(text, escape ? "%\033[m" : "%");
 }
 
-static bool is_shown(const struct sheet *sheet, const struct report_row *row)
-{
-	/* perf compares in single precision, which matters to a row right at the limit. */
-	double limit = sheet->report->options.percent_limit;
-	return limit == 0 || (float)report_row_share(sheet->report, row) >= (float)limit;
-}
-
 /* Widens the columns for every row, as perf does, and lists those that are shown. */
 static void take_rows(struct sheet *sheet, struct id_range range, bool shown,
                       struct strbuf *scratch)
@@ -60,7 +53,7 @@ static void take_rows(struct sheet *sheet, struct id_range range, bool shown,
 			strbuf_puts_visible(scratch, cell);
 			laid->width = MAX(laid->width, (int)scratch->size);
 		}
-		bool row_shown = shown && is_shown(sheet, row);
+		bool row_shown = shown && report_row_reaches_limit(sheet->report, row);
 		if (row_shown)
 			vec_push(&sheet->rows, id);
 		take_rows(sheet, row->children, row_shown, scratch);
@@ -240,7 +233,8 @@ static void put_nested_row(const struct sheet *sheet, const struct report_row *r
 	strbuf_putc(text, '\n');
 	bool any_shown = !row->children.count;
 	for (uint32_t i = 0; i < row->children.count && !any_shown; i++)
-		any_shown = is_shown(sheet, &sheet->report->rows.items[row->children.first + i]);
+		any_shown = report_row_reaches_limit(sheet->report,
+		                                     &sheet->report->rows.items[row->children.first + i]);
 	if (!any_shown) {
 		int indent = sheet->style->separator
 		                 ? 0

@@ -26,6 +26,11 @@ bool stack_source_parse(const char *word, enum stack_source *source)
 	return false;
 }
 
+const char *stack_source_word(enum stack_source source)
+{
+	return sources[source].word;
+}
+
 static uint32_t sources_of(const struct event *event)
 {
 	uint32_t present = 0;

@@ -16,6 +16,7 @@ enum stack_source {
 
 /* From "fp", "dwarf", "lbr" or "branch"; false for any other word. */
 bool stack_source_parse(const char *word, enum stack_source *source);
+const char *stack_source_word(enum stack_source source);
 
 enum {
 	DEFAULT_MAX_STACK = 127

@@ -1,4 +1,6 @@
 sources += files(
+  'callee.c',
+  'neighbours.c',
   'report.c',
   'report_columns.c',
   'report_rows.c',

@@ -138,7 +138,7 @@ static bool shows_site(const struct report *report, size_t site)
 	return site_task_is_shown(profile, options->filter, site);
 }
 
-static bool *hide_sites(const struct report *report)
+bool *report_hidden_sites(const struct report *report)
 {
 	const struct report_options *options = &report->options;
 	if (!filter_on_tasks(options->filter) && !options->exclude_other &&
@@ -244,7 +244,7 @@ void report_group(struct report *report)
 	forget_grouping(report);
 	uint32_t *table_of_event = NEW_ARRAY(uint32_t, session_event_count(report->session));
 	make_tables(report, table_of_event);
-	AUTO_FREE bool *place_hidden = hide_places(report), *site_hidden = hide_sites(report);
+	AUTO_FREE bool *place_hidden = hide_places(report), *site_hidden = report_hidden_sites(report);
 	plan->table_of_event = table_of_event;
 	plan->place_hidden = place_hidden;
 	plan->site_hidden = site_hidden;

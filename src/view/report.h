@@ -136,6 +136,10 @@ double report_measure(const struct report *report, const struct report_row *row,
 
 /* What --percent-limit is compared with: the row's largest share in any event. */
 double report_row_share(const struct report *report, const struct report_row *row);
+bool report_row_reaches_limit(const struct report *report, const struct report_row *row);
+
+/* By site: whether a filter other than those on code hides it; NULL if none does. Free it. */
+bool *report_hidden_sites(const struct report *report);
 
 /* False for the field of another event's tracepoint. */
 bool report_table_has(const struct report_table *table, const struct column *column);

@@ -34,6 +34,13 @@ double report_row_share(const struct report *report, const struct report_row *ro
 	return largest;
 }
 
+bool report_row_reaches_limit(const struct report *report, const struct report_row *row)
+{
+	/* perf compares in single precision, which matters to a row right at the limit. */
+	double limit = report->options.percent_limit;
+	return limit == 0 || (float)report_row_share(report, row) >= (float)limit;
+}
+
 bool report_table_has(const struct report_table *table, const struct column *column)
 {
 	if (!column->key || !column->key->field)

@@ -3,6 +3,7 @@
 
 #include "render/annotate_text.h"
 #include "render/tui/tui.h"
+#include "view/explanation.h"
 #include "view/report.h"
 
 /* What all annotations of one run share. Keys change the style, and the change lasts. */
@@ -13,7 +14,17 @@ struct code_browser {
 	struct source_cache *sources;
 	struct disassembler *disassembler; /* made when first needed, if NULL; the owner frees it */
 	struct strbuf search;              /* the owner frees it */
-	bool hides_jumps, shows_locations, shows_cycle_range, hides_loops, shows_source_pane;
+	uint32_t parts; /* enum explanation_part: those shown, where the recording has them */
+	bool hides_jumps, shows_addresses, shows_locations, shows_cycle_range, searches_back;
+};
+
+/* Starts loading it, the first time. */
+struct disassembler *browser_disassembler(struct code_browser *browser);
+
+struct code_place {
+	struct image *image;
+	const struct symbol *symbol;
+	uint64_t address; /* of the instruction to start on; 0 for the hottest */
 };
 
 /* The samples that an annotation counts, in every function that is reached from it. */
@@ -25,21 +36,17 @@ struct code_scope {
 	/* Selects the same samples from the recording; NULL if none can, and no more is read from it.
 	 */
 	const struct filter *filter;
-	const uint32_t *events; /* a column for each */
+	const char *caller;          /* as in struct evidence; or NULL */
+	struct stack_options stacks; /* zeroed for the defaults */
+	const uint32_t *events;      /* a column for each */
 	size_t event_count;
-	const struct code_scope *wider; /* what the w key switches to and from; or NULL */
+	const struct code_scope *wider;       /* what the w key switches to and from; or NULL */
+	const struct code_scope *next_events; /* for the e key; or NULL */
+	const struct code_place *tour; /* for < and >; if there is none, all with samples, by heat */
+	size_t tour_length;
 };
 
-struct code_place {
-	struct image *image;
-	const struct symbol *symbol;
-	uint64_t address; /* of the instruction to start on; 0 for the hottest */
-};
-
-/*
- * Shows a function until the user leaves it; fails if its code cannot be read. < and > go through
- * the scope's other functions that have samples, hottest first.
- */
+/* Shows a function until the user leaves it; fails if its code cannot be read. */
 struct error *browse_code(struct code_browser *browser, const struct code_scope *scope,
                           struct code_place place) MUST_CHECK;
 
@@ -66,3 +73,6 @@ struct error *browse_report(struct code_browser *browser, struct report *report,
 
 /* Draws a report once, for the user to read while `work` goes on. */
 void preview_report(struct tui *tui, struct report *report, const char *work);
+
+/* Appends ", only thread 7" and the like, for each list that the filter has. */
+void describe_filter(const struct filter *filter, struct strbuf *text);

@@ -58,30 +58,31 @@ static struct screen_area draw_box(struct tui_view *view, struct screen_area out
 	                            box.width - 2 * BOX_MARGIN};
 }
 
-/* Returns the width that is left. */
-static int draw_side(struct tui_view *view, struct screen_area area)
+/* Returns what is left for the rows. */
+static struct screen_area draw_side(struct tui_view *view, struct screen_area area)
 {
 	AUTO(lines_free) line_vec lines = {0};
 	if (view->operations->side && area.height > 0)
 		view->operations->side(view, area.height, &lines);
 	if (!lines.count)
-		return area.width;
-	int left = area.width / 2;
-	struct screen_area rule = {area.top, area.left + left, area.height, 1},
-	                   pane = {area.top, rule.left + 1, area.height, area.width - left - 1};
+		return area;
+	struct screen_area left = {area.top, area.left, area.height, area.width / 2},
+	                   rule = {area.top, area.left + left.width, area.height, 1},
+	                   right = {area.top, rule.left + 1, area.height, area.width - left.width - 1};
+	bool on_left = view->operations->has_side_on_left;
 	for (int row = 0; row < area.height; row++) {
 		draw_rule(view->tui, rule, row, (const char *[]){"│", "", ""});
-		screen_draw(view->tui->screen, pane, row,
+		screen_draw(view->tui->screen, on_left ? left : right, row,
 		            (size_t)row < lines.count ? &lines.items[row] : NULL, view->shift);
 	}
-	return left;
+	return on_left ? right : left;
 }
 
 static void draw_rows(struct tui_view *view, struct screen_area area)
 {
 	view->rows_area = area;
 	keep_cursor_in_sight(view);
-	area.width = draw_side(view, area);
+	area = draw_side(view, area);
 	for (int row = 0; row < area.height; row++) {
 		AUTO(line_free) struct line line = {0};
 		size_t index = view->top + row;
@@ -102,7 +103,8 @@ static void draw_view(struct tui_view *view, struct screen_area area)
 	if (operations->foot && view->cursor < view->row_count)
 		operations->foot(view, &foot);
 	if (operations->placement == PLACE_LOWER) {
-		int above = area.height / 3;
+		int above =
+		    area.height - (int)MIN(view->row_count + head.count, (size_t)area.height * 3 / 5);
 		draw_view(view->parent, (struct screen_area){area.top, area.left, above, area.width});
 		area.top += above;
 		area.height -= above;

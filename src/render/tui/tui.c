@@ -307,7 +307,10 @@ struct error *tui_run(struct tui *tui, struct tui_view *view)
 		int64_t wait = ticked + view->tick_ms - now_ms();
 		tui->key = screen_read_key(tui->screen, view->tick_ms ? (int)MAX(wait, 0) : -1);
 		if (*tui->key.name) {
+			size_t before = view->cursor;
 			act(tui);
+			if (view->cursor != before && view->operations->moved)
+				view->operations->moved(view);
 		} else if (view->tick_ms && now_ms() >= ticked + view->tick_ms) {
 			error = view->operations->tick(view);
 			ticked = now_ms();

@@ -29,6 +29,7 @@ struct tui_operations {
 	const struct tui_action *actions; /* ended by NULL keys; they come before the common ones */
 	const char *hint;                 /* the main keys, for the last line */
 	enum tui_placement placement;
+	bool has_side_on_left;
 	bool has_no_cursor; /* the keys only scroll */
 	void (*row)(struct tui_view *view, size_t index, struct line *line);
 	/* Lines above the rows, of which the first is the title; and lines below them. */
@@ -36,6 +37,8 @@ struct tui_operations {
 	void (*foot)(struct tui_view *view, line_vec *lines);
 	/* Up to `height` lines beside the rows; none for no such pane. */
 	void (*side)(struct tui_view *view, int height, line_vec *lines);
+	/* After a key has moved the cursor. */
+	void (*moved)(struct tui_view *view);
 	/* Called every view->tick_ms while the view has the keys. An error ends tui_run. */
 	struct error *(*tick)(struct tui_view *view);
 };
