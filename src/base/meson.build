@@ -3,6 +3,7 @@ sources += files(
   'arena.c',
   'build_id.c',
   'cursor.c',
+  'directory.c',
   'error.c',
   'file.c',
   'id_index.c',

@@ -70,10 +70,21 @@ static unsigned harmless_size(const char *data, size_t size)
 	return c1_control ? 0 : length;
 }
 
+/* Whether each of eight bytes is from ' ' to '~'. */
+static bool all_printable(uint64_t bytes)
+{
+	const uint64_t ones = UINT64_MAX / 255;
+	return !((bytes | (bytes - ones * ' ') | (bytes + ones)) & ones * 0x80);
+}
+
 void strbuf_add_visible(struct strbuf *buffer, const char *data, size_t size)
 {
 	size_t copied = 0;
 	for (size_t at = 0; at < size;) {
+		if (size - at >= 8 && all_printable(*(const unaligned_u64 *)(data + at))) {
+			at += 8;
+			continue;
+		}
 		unsigned length = harmless_size(data + at, size - at);
 		if (LIKELY(length)) {
 			at += length;

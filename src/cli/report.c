@@ -197,6 +197,7 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 	if (settings->exact)
 		return run_exact_report(settings, &run.session, &run.options, &run.style,
 		                        invocation->output);
+	run.options.only_rows = true;
 	TRY(report_build(&run.report, &run.session, &run.options));
 	TRY(check_result(&run.report));
 	session_warn_of_losses(&run.session);

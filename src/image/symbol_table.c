@@ -76,9 +76,15 @@ void symbol_table_merge(struct symbol_table *table, const symbol_vec *more)
 	table->list.count = old + total - to;
 }
 
+static uint64_t start_of(const void *list, size_t index)
+{
+	return ((const struct symbol *)list)[index].start;
+}
+
 void symbol_table_finish(struct symbol_table *table)
 {
 	struct symbol *list = table->list.items;
+	directory_build(&table->directory, table->list.count, start_of, list);
 	for (size_t i = 1; i < table->list.count; i++) {
 		const struct symbol *outer = &list[i - 1];
 		while (outer->end <= list[i].start && outer->enclosing)
@@ -89,8 +95,11 @@ void symbol_table_finish(struct symbol_table *table)
 
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t address)
 {
-	size_t count =
-	    count_at_most(table->list.items, table->list.count, sizeof(struct symbol), address);
+	size_t count = 0, high = table->list.count;
+	directory_narrow(&table->directory, address, &count, &high);
+	if (count < high)
+		count +=
+		    count_at_most(table->list.items + count, high - count, sizeof(struct symbol), address);
 	if (!count)
 		return NULL;
 	const struct symbol *symbol = &table->list.items[count - 1];
@@ -103,4 +112,5 @@ void symbol_table_free(struct symbol_table *table)
 {
 	vec_free(&table->list);
 	vec_free(&table->aliases);
+	directory_free(&table->directory);
 }

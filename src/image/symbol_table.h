@@ -1,6 +1,7 @@
 /* The symbols of an image, sorted, with one for each start. Built once, then read-only. */
 #pragma once
 
+#include "base/directory.h"
 #include "base/vec.h"
 #include "image/image.h"
 
@@ -13,6 +14,7 @@ struct symbol_alias {
 
 struct symbol_table {
 	symbol_vec list;
+	struct directory directory;
 	VEC(struct symbol_alias) aliases; /* the names that lost, by start */
 };
 

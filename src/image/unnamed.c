@@ -65,6 +65,19 @@ static struct error *read_entries(struct unnamed_functions *functions)
 	return NULL;
 }
 
+static uint64_t table_address(const struct unnamed_functions *functions, size_t index, size_t field)
+{
+	const uint8_t *at = functions->table.data + index * TABLE_ENTRY_SIZE + field * 4;
+	return functions->table_base + sign_extend(load_u32(at, functions->file->swap), 32);
+}
+
+static uint64_t start_of(const void *items, size_t index)
+{
+	const struct unnamed_functions *functions = items;
+	return functions->table.size ? table_address(functions, index, 0)
+	                             : functions->ranges.items[index].key;
+}
+
 static void make_index(void *argument)
 {
 	struct unnamed_functions *functions = argument;
@@ -72,18 +85,7 @@ static void make_index(void *argument)
 	sort_pairs(functions->ranges.items, functions->ranges.count);
 	functions->count += functions->ranges.count;
 	functions->made = xcalloc(functions->count, sizeof *functions->made);
-}
-
-static uint64_t table_address(const struct unnamed_functions *functions, size_t index, size_t field)
-{
-	const uint8_t *at = functions->table.data + index * TABLE_ENTRY_SIZE + field * 4;
-	return functions->table_base + sign_extend(load_u32(at, functions->file->swap), 32);
-}
-
-static uint64_t start_of(const struct unnamed_functions *functions, size_t index)
-{
-	return functions->table.size ? table_address(functions, index, 0)
-	                             : functions->ranges.items[index].key;
+	directory_build(&functions->directory, functions->count, start_of, functions);
 }
 
 /* 0 if the entry is malformed. */
@@ -147,6 +149,7 @@ const struct symbol *unnamed_function_at(struct unnamed_functions *functions, ui
 		return NULL;
 	once_run(&functions->indexed, make_index, functions);
 	size_t low = 0, high = functions->count;
+	directory_narrow(&functions->directory, address, &low, &high);
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
 		if (start_of(functions, middle) <= address)
@@ -166,5 +169,6 @@ void unnamed_functions_free(struct unnamed_functions *functions)
 {
 	vec_free(&functions->ranges);
 	free((void *)functions->made);
+	directory_free(&functions->directory);
 	arena_free(&functions->arena);
 }

@@ -23,6 +23,7 @@ struct unnamed_functions {
 	uint64_t table_base;
 	VEC(struct sort_pair) ranges; /* from start to end */
 	size_t count;
+	struct directory directory;
 	_Atomic(const struct symbol *) *made; /* one for each entry */
 	pthread_mutex_t lock;
 	struct arena arena;

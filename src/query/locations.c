@@ -124,6 +124,23 @@ static void sort_shelf(void *context, unsigned worker, size_t index)
 	progress_advance(sorter->profile->session->runtime, 1);
 }
 
+static void name_location(struct location *location)
+{
+	uint64_t converted;
+	if (location->flags & PLACE_IS_FUNCTION) {
+		location->symbol = (const struct symbol *)(uintptr_t)location->offset;
+		location->flags = 0;
+		location->address = location->symbol->start;
+		location->offset = image_address_to_offset(location->image, location->address, &converted)
+		                       ? converted
+		                       : location->address;
+		return;
+	}
+	if (image_offset_to_address(location->image, location->offset, &converted))
+		location->address = converted;
+	location->symbol = image_symbol_at_offset(location->image, location->offset);
+}
+
 static void fill_locations(void *context, unsigned worker, size_t index)
 {
 	(void)worker;
@@ -144,11 +161,8 @@ static void fill_locations(void *context, unsigned worker, size_t index)
 			                              shelf->image,
 			                              place.value >> 56,
 			                              place.value >> 48};
-			uint64_t address;
-			if (shelf->is_named && image_offset_to_address(image, place.key, &address))
-				location->address = address;
 			if (shelf->is_named)
-				location->symbol = image_symbol_at_offset(image, place.key);
+				name_location(location);
 			if (profile->branch_details)
 				memcpy(&profile->branch_details[id],
 				       referenced_key(sorter, place.value) + PLACE_WORDS,

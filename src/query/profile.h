@@ -58,9 +58,17 @@ struct scan_observer {
 	uint32_t trace_needs;
 };
 
+/* How finely DIM_LOCATION and stacks tell places apart. The coarser, the smaller every table. */
+enum grain {
+	GRAIN_ADDRESS,
+	GRAIN_INLINES,  /* by function, but by address where there is debug information */
+	GRAIN_FUNCTION, /* a location with a symbol is its start */
+};
+
 struct query {
 	uint64_t dimensions; /* BIT(DIM_...) */
 	enum unit unit;
+	enum grain grain;
 	const struct filter *filter; /* may be NULL */
 	struct stack_options stacks; /* with DIM_STACK */
 	uint64_t time_quantum;       /* with DIM_TIME, in nanoseconds */
@@ -116,7 +124,7 @@ struct profile {
 	/* Rows of key words, then struct counts. Only those that pass the filter; keys may repeat. */
 	uint64_t *sites;
 	size_t site_count, site_words;
-	VEC(struct location) locations;       /* those of one image lie together, by offset */
+	VEC(struct location) locations;       /* those of one image lie together */
 	struct branch_detail *branch_details; /* by location; NULL without STACK_BRANCH */
 	VEC(struct bytes) stacks;
 	struct interner comms, payloads;

@@ -1,6 +1,7 @@
 #include "query/scan.h"
 
 #include "base/parallel.h"
+#include "image/lines.h"
 
 enum {
 	FRAME_CACHE_SIZE = 1 << 14,
@@ -46,6 +47,10 @@ struct scanner {
 	struct timeline_reader timeline;
 	struct stack_walker *walker;
 	struct cached_place *recent_places; /* spares most frames the two misses of a table lookup */
+	struct image_grain {
+		bool known;
+		struct image *coarse; /* NULL if its addresses are kept */
+	} *image_grains;          /* by image; NULL with GRAIN_ADDRESS */
 	struct recent_stack recent_stack;
 	struct batch batch;
 	struct trace_reader *trace;
@@ -79,6 +84,29 @@ static inline void place_key(const struct mapping *mapping, uint64_t address, ui
 	key[PLACE_OFFSET] = mapping ? address - mapping->bias : address;
 }
 
+static struct image *image_to_coarsen(struct scanner *scanner, uint32_t id)
+{
+	struct image_grain *grain = &scanner->image_grains[id];
+	if (UNLIKELY(!grain->known)) {
+		struct image *image = image_set_get(scanner->profile->session->images, id);
+		bool fine = scanner->query->grain == GRAIN_INLINES && image_has_debug_info(image);
+		*grain = (struct image_grain){true, fine ? NULL : image};
+	}
+	return grain->coarse;
+}
+
+static inline void coarsen(struct scanner *scanner, const struct mapping *mapping, uint8_t mode,
+                           uint64_t key[PLACE_WORDS])
+{
+	struct image *image =
+	    scanner->image_grains && mapping ? image_to_coarsen(scanner, mapping->image) : NULL;
+	const struct symbol *symbol = image ? image_symbol_at_offset(image, key[PLACE_OFFSET]) : NULL;
+	if (symbol) {
+		key[PLACE_IMAGE_MODE_FLAGS] = place_word(mapping->image, mode, PLACE_IS_FUNCTION);
+		key[PLACE_OFFSET] = (uintptr_t)symbol;
+	}
+}
+
 static inline uint32_t locate(struct scanner *scanner, const struct mapping *mapping,
                               uint64_t address, uint8_t mode)
 {
@@ -101,9 +129,11 @@ static inline uint32_t locate_frame(struct scanner *scanner, const struct frame 
 	place_key(frame->mapping, frame->address, frame->mode, frame->flags, key);
 	struct cached_place *recent =
 	    &scanner->recent_places[hash_step(key[0] << 24, key[1]) >> 40 & (FRAME_CACHE_SIZE - 1)];
-	if (UNLIKELY(recent->word != key[0] || recent->offset != key[1] || !recent->id_plus_one))
-		*recent =
-		    (struct cached_place){key[0], key[1], key_table_add(&scanner->tally.places, key) + 1};
+	if (UNLIKELY(recent->word != key[0] || recent->offset != key[1] || !recent->id_plus_one)) {
+		*recent = (struct cached_place){key[0], key[1], 0};
+		coarsen(scanner, frame->mapping, frame->mode, key);
+		recent->id_plus_one = key_table_add(&scanner->tally.places, key) + 1;
+	}
 	return recent->id_plus_one - 1;
 }
 
@@ -279,8 +309,9 @@ static struct error *count_sample(void *context, const struct sample *sample)
 	if (wants(scanner, DIM_LOCATION)) {
 		const struct mapping *mapping =
 		    timeline_mapping(&scanner->timeline, task, sample->mode, sample->ip);
-		place_key(mapping, sample->ip, sample->mode, 0,
-		          scanner->batch.places[scanner->batch.count]);
+		uint64_t *place = scanner->batch.places[scanner->batch.count];
+		place_key(mapping, sample->ip, sample->mode, 0, place);
+		coarsen(scanner, mapping, sample->mode, place);
 	}
 	count(scanner, sample, query->unit == UNIT_WEIGHTED ? MAX(sample->weight, 1) : sample->period);
 	return NULL;
@@ -301,6 +332,9 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	scanner->tally.sites = KEY_TABLE(profile->site_words - 2, 2);
 	scanner->tally.places = KEY_TABLE(
 	    scan->query->stacks.source == STACK_BRANCH ? PLACE_WORDS_WITH_DETAIL : PLACE_WORDS, 0);
+	if (scan->query->grain != GRAIN_ADDRESS)
+		scanner->image_grains =
+		    NEW_ARRAY(struct image_grain, image_set_count(profile->session->images));
 	scanner->batch.keys = NEW_ARRAY(uint64_t, KEY_BATCH * profile->site_words);
 	scanner->batch.has_places = wants(scanner, DIM_LOCATION) && scan->query->unit != UNIT_BRANCH;
 	sample_reader_init(&scanner->samples, &profile->session->recording);
@@ -324,6 +358,7 @@ static struct tally scanner_finish(struct scanner *scanner)
 	free(scanner->recent_stack.frames);
 	free(scanner->recent_stack.ids);
 	free(scanner->batch.keys);
+	free(scanner->image_grains);
 	free(scanner);
 	return tally;
 }

@@ -11,6 +11,11 @@ enum {
 	PLACE_WORDS_WITH_DETAIL = PLACE_WORDS + sizeof(struct branch_detail) / 8,
 };
 
+/* Among a place's flags: its offset word holds a symbol, and it stands for all of that. */
+enum {
+	PLACE_IS_FUNCTION = 1 << 7
+};
+
 static inline uint64_t place_word(uint32_t image, uint8_t mode, uint8_t flags)
 {
 	return (uint64_t)image << 16 | mode << 8 | flags;

@@ -45,6 +45,19 @@ static uint64_t needed_dimensions(struct report *report, bool *lines)
 	return dimensions | (options->unit == UNIT_BRANCH ? BIT(DIM_BRANCH_FLAGS) : 0);
 }
 
+static enum grain needed_grain(const struct report *report, bool lines)
+{
+	const struct report_options *options = &report->options;
+	if (!options->only_rows || lines || options->unit == UNIT_BRANCH ||
+	    options->stacks.source == STACK_BRANCH || options->filter->symbol_addresses.count)
+		return GRAIN_ADDRESS;
+	vec_each (key, &report->plan.keys)
+		if ((BIT((*key)->dimension) | (*key)->more_dimensions) & BIT(DIM_LOCATION) &&
+		    (*key)->value != image_value && (*key)->value != function_value)
+			return GRAIN_ADDRESS;
+	return report->plan.paths && options->inlines ? GRAIN_INLINES : GRAIN_FUNCTION;
+}
+
 static void count_branch_sample(void *context, unsigned worker, struct timeline_reader *timeline,
                                 const struct task_state *task, const struct sample *sample)
 {
@@ -69,6 +82,7 @@ struct error *report_build(struct report *report, struct session *session,
 	                      .stacks = options->stacks,
 	                      .time_quantum = options->time_quantum,
 	                      .hide_unresolved = options->hide_unresolved};
+	query.grain = needed_grain(report, lines);
 	if (options->unit == UNIT_BRANCH) {
 		query.filter = options->filter;
 		report->branch_samples =

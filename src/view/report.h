@@ -54,6 +54,7 @@ struct report_options {
 	struct graph_options graph;
 	struct stack_options stacks;
 	uint64_t more_dimensions;
+	bool only_rows; /* nothing else will read the profile, so it need not keep addresses */
 };
 
 /* A key or a measure. */

@@ -1,4 +1,5 @@
 #include "base/cursor.h"
+#include "base/directory.h"
 #include "base/interner.h"
 #include "base/key_table.h"
 #include "base/output.h"
@@ -49,6 +50,33 @@ static void sorting_is_stable(void **state)
 	}
 }
 
+static uint64_t word_at(const void *words, size_t index)
+{
+	return ((const uint64_t *)words)[index];
+}
+
+static void a_directory_never_narrows_past_the_answer(void **state)
+{
+	(void)state;
+	struct generator random = {4};
+	uint64_t keys[1000];
+	for (unsigned width = 1; width < 64; width += 2) {
+		uint64_t base = width % 3 ? random_word(&random) : -BIT(width - 1);
+		for (size_t i = 0; i < ARRAY_COUNT(keys); i++)
+			keys[i] = i % 10 ? base + random_below(&random, BIT(width)) : random_word(&random);
+		qsort(keys, ARRAY_COUNT(keys), sizeof *keys, compare_u64);
+		AUTO(directory_free) struct directory directory = {0};
+		directory_build(&directory, ARRAY_COUNT(keys), word_at, keys);
+		for (size_t i = 0; i < 3 * ARRAY_COUNT(keys); i++) {
+			uint64_t address = keys[i / 3] + i % 3 - 1;
+			size_t low = 0, high = ARRAY_COUNT(keys);
+			directory_narrow(&directory, address, &low, &high);
+			assert_in_range(count_at_most(keys, ARRAY_COUNT(keys), sizeof *keys, address), low,
+			                high);
+		}
+	}
+}
+
 static void percentages_round_as_printf_does(void **state)
 {
 	(void)state;
@@ -70,6 +98,13 @@ static void untrusted_text_cannot_drive_a_terminal(void **state)
 	AUTO(strbuf_free) struct strbuf text = {0};
 	strbuf_puts_visible(&text, "a\033[2J\n\tµ\xc2\x9b\xff\xe2\x82");
 	assert_string_equal(strbuf_string(&text), "a\\x1b[2J\\x0a\tµ\\xc2\\x9b\\xff\\xe2\\x82");
+	for (int byte = 1; byte < 256; byte++) {
+		char word[] = "0123456789abcdef";
+		word[byte % 16] = (char)byte;
+		text.size = 0;
+		strbuf_puts_visible(&text, word);
+		assert_int_equal(text.size, (byte >= ' ' && byte <= '~') || byte == '\t' ? 16 : 19);
+	}
 	assert_int_equal(edit_distance("wrok", "work"), 1);
 	assert_int_equal(edit_distance("", "abc"), 3);
 }
@@ -115,6 +150,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 	    cmocka_unit_test(tables_give_dense_stable_ids),
 	    cmocka_unit_test(sorting_is_stable),
+	    cmocka_unit_test(a_directory_never_narrows_past_the_answer),
 	    cmocka_unit_test(percentages_round_as_printf_does),
 	    cmocka_unit_test(untrusted_text_cannot_drive_a_terminal),
 	    cmocka_unit_test(a_cursor_never_leaves_its_bytes),
