@@ -20,6 +20,8 @@ from model import ROOT, Case, Place
 
 ENOUGH_SECONDS = 4
 MOST_RUNS = 9
+SHORTEST_LIMIT = 20
+LONGEST_LIMIT = 600
 KILLED = 128 + 9
 
 
@@ -102,7 +104,8 @@ def main() -> None:
     parser.add_argument("only", nargs="*", help="only cases whose names hold one of these texts")
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--folder", type=Path, help="for the recordings (default: BUILD/bench)")
-    parser.add_argument("--limit", type=float, default=240, help="seconds for one run")
+    parser.add_argument("--patience", type=float, default=3,
+                        help="stop perf once it has taken this many times what the target needs")
     args = parser.parse_args()
     place = Place(args.build.resolve(), (args.folder or args.build / "bench").resolve())
     place.folder.mkdir(parents=True, exist_ok=True)
@@ -120,10 +123,12 @@ def main() -> None:
         if args.only and not any(text in case.name for text in args.only):
             continue
         source = prepare(case, place)
-        ours = measure([str(place.build / "hotlens"), *case.words, *source], args.limit,
+        ours = measure([str(place.build / "hotlens"), *case.words, *source], LONGEST_LIMIT,
                        case.cpu_time)
-        theirs = [measure([perf, *(case.perf_words or case.words), *source], args.limit,
-                          case.cpu_time) for perf in perfs]
+        needed = case.target * ours.seconds if ours else 0
+        limit = min(max(args.patience * needed, SHORTEST_LIMIT), LONGEST_LIMIT)
+        theirs = [measure([perf, *(case.perf_words or case.words), *source], limit, case.cpu_time)
+                  for perf in perfs]
         print_row(case.name, *(str(figure or "fails") for figure in (ours, *theirs)),
                   *verdict(case, ours, theirs))
 
