@@ -13,8 +13,9 @@ struct annotate_settings {
 	struct plan_options plan;
 	struct code_settings code;
 	const char *symbol, *binary;
-	enum choice color, group;
+	enum choice color, group, tui;
 	bool stdio, stdio2, skip_missing;
+	bool browses; /* settled from the rest */
 };
 
 #define S struct annotate_settings
@@ -36,6 +37,7 @@ static const struct option_spec options[] = {
            "leave out functions below this share of every event"),
     FLAG(0, "skip-missing", S, skip_missing, "pass over functions whose code cannot be read"),
 
+    CHOICE(0, "tui", S, tui, "open the browser (default on a terminal)"),
     FLAG(0, "stdio", S, stdio, "the long form: addresses, source lines and every figure"),
     FLAG(0, "stdio2", S, stdio2, "the compact form: labels, arrows and names"),
     CALLBACK(0, "stdio-color", "WHEN", S, color, parse_color, "colour: always, never or auto",
@@ -50,7 +52,6 @@ static const struct option_spec options[] = {
     INCLUDE(symbol_options, S, input),
     FLAG('m', "modules", S, input.session.images.modules, "with -k, load kernel modules too"),
 
-    REFUSED(0, "tui", "there is no browser yet; use --stdio or --stdio2"),
     REFUSED(0, "gtk", "there is no GTK interface; use --stdio or --stdio2"),
     REFUSED('D', "dump-raw-trace", "use 'hotlens report -D'"),
     REFUSED(0, "objdump", "hotlens disassembles by itself"),
@@ -116,6 +117,8 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	style->form = settings->stdio2 ? FORM_COMPACT : settings->stdio ? FORM_LONG : FORM_DEFAULT;
 	style->color = choice_or(settings->color, invocation->output->color);
 	style->hit_list = settings->input.verbosity;
+	bool wants_text = style->form != FORM_DEFAULT || style->line_summary;
+	TRY(browser_wanted(invocation, "annotate", settings->tui, wants_text, &settings->browses));
 	if (settings->group != CHOICE_UNSET)
 		settings->plan.grouping = settings->group == CHOICE_ON ? GROUP_ALL : GROUP_NONE;
 	return NULL;
@@ -144,7 +147,7 @@ static struct error *read_recording(struct annotate_run *run)
 	                      .filter = &run->filter,
 	                      .wants_image = is_listed_binary,
 	                      .wants_image_context = &run->filter};
-	if (settings->symbol) {
+	if (!settings->browses && settings->symbol) {
 		struct focus focus = {
 		    .name = settings->symbol,
 		    .includes_kernel =
@@ -240,6 +243,12 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 			runtime_say(runtime, SEVERITY_NOTE, "%s has no samples",
 			            image_symbol_name(planned->sampled.image, planned->sampled.symbol));
 	TRY(drop_unreadable(&run));
+	if (settings->browses) {
+		struct code_scope scope = {.session = &run.session,
+		                           .profile = settings->binary ? NULL : &run.profile,
+		                           .filter = &run.filter};
+		return browse_plan(invocation, &settings->code, &run.printer, &run.plan, scope);
+	}
 	return print_annotations(&run.printer, &run.plan, invocation->output);
 }
 

@@ -148,3 +148,47 @@ void browser_close(struct browser *browser)
 	strbuf_free(&browser->code.search);
 	browser->code = (struct code_browser){0};
 }
+
+/* The functions that have no samples belong to the tour of every set of events. */
+static void plan_scope(const struct annotation_plan *plan, const struct event_set *set,
+                       struct arena *arena, struct code_scope *scope)
+{
+	uint32_t *events = ARENA_ARRAY(arena, uint32_t, set->columns.count);
+	struct code_place *tour = ARENA_ARRAY(arena, struct code_place, plan->functions.count);
+	scope->events = events;
+	scope->tour = tour;
+	vec_each (column, &set->columns)
+		events[scope->event_count++] = column->event;
+	vec_each (planned, &plan->functions)
+		if (planned->events == set || !planned->events->columns.count)
+			tour[scope->tour_length++] =
+			    (struct code_place){planned->sampled.image, planned->sampled.symbol, 0};
+}
+
+struct error *browse_plan(const struct invocation *invocation, const struct code_settings *settings,
+                          struct annotate_printer *printer, const struct annotation_plan *plan,
+                          struct code_scope scope)
+{
+	if (!plan->functions.count)
+		return NULL;
+	AUTO(strbuf_free) struct strbuf heading = {0};
+	describe_scope(&scope, &heading);
+	scope.heading = heading.size ? strbuf_string(&heading) : NULL;
+	AUTO(arena_free) struct arena arena = {0};
+	/* The last set is that of no events. */
+	size_t count = MAX(plan->event_sets.count - 1, 1), first = 0;
+	struct code_scope *scopes = ARENA_ARRAY(&arena, struct code_scope, count);
+	for (size_t i = 0; i < count; i++) {
+		scopes[i] = scope;
+		scopes[i].next_events = count > 1 ? &scopes[(i + 1) % count] : NULL;
+		plan_scope(plan, plan->event_sets.items[i], &arena, &scopes[i]);
+		if (plan->event_sets.items[i] == plan->functions.items[0].events)
+			first = i;
+	}
+	image_set_say_problems(scope.session->images);
+	AUTO(browser_close) struct browser browser = {0};
+	TRY(browser_open(&browser, invocation, settings));
+	browser.code.disassembler = printer->disassembler;
+	printer->disassembler = NULL;
+	return browse_code(&browser.code, &scopes[first], scopes[first].tour[0]);
+}

@@ -53,3 +53,11 @@ struct browser {
 struct error *browser_open(struct browser *browser, const struct invocation *invocation,
                            const struct code_settings *settings) MUST_CHECK;
 void browser_close(struct browser *browser);
+
+/*
+ * Opens the browser on a plan's first function, with the printer's disassembler. The scope needs no
+ * heading, events or tour.
+ */
+struct error *browse_plan(const struct invocation *invocation, const struct code_settings *settings,
+                          struct annotate_printer *printer, const struct annotation_plan *plan,
+                          struct code_scope scope) MUST_CHECK;

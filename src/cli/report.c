@@ -7,7 +7,8 @@
 #include "render/report_text.h"
 
 enum {
-	WIDTH_LIMIT = 10000
+	WIDTH_LIMIT = 10000,
+	PREVIEW_SIZE = 16 << 20, /* of a recording whose stacks are worth not waiting for */
 };
 
 struct report_run {
@@ -16,10 +17,12 @@ struct report_run {
 	struct report_options options;
 	struct report_style style;
 	struct report report;
+	struct browser browser;
 };
 
 static void report_run_free(struct report_run *run)
 {
+	browser_close(&run->browser);
 	report_free(&run->report);
 	vec_free(&run->style.widths);
 	vec_free(&run->options.sockets);
@@ -178,11 +181,54 @@ static struct error *inspect(const struct report_settings *settings, const struc
 	return inspect_stats(session, settings->report.skip_empty, output);
 }
 
+static struct error *choose_interface(const struct invocation *invocation,
+                                      struct report_settings *settings, bool *browses)
+{
+	struct code_settings *code = &settings->code;
+	bool wants_text = settings->stdio || settings->separator || settings->widths ||
+	                  settings->header || settings->header_only || settings->stats ||
+	                  settings->tasks || settings->mappings || settings->dump || settings->exact;
+	TRY(browser_wanted(invocation, "report", settings->tui, wants_text, browses));
+	if (!*browses &&
+	    (code->prefix || code->source || code->style.encodings || code->style.percent_type ||
+	     (code->syntax && !config_get(invocation->config, "annotate.disassembler_style"))))
+		runtime_say(invocation->runtime, SEVERITY_NOTE,
+		            "the options for code apply to the browser; in text, use 'hotlens annotate'");
+	TRY(listing_configure(code, invocation->config));
+	return code_settings_settle(code);
+}
+
+/* Shows each function's own share while the stacks are read, which takes several times as long. */
+static struct error *preview(const struct invocation *invocation,
+                             const struct report_settings *settings, struct report_run *run)
+{
+	struct report_options options = run->options;
+	const struct recording *recording = &run->session.recording;
+	uint64_t size = 0;
+	vec_each (chunk, &recording->chunks)
+		size += chunk->size;
+	if (size < PREVIEW_SIZE || !(stack_sources_present(recording) & STACK_CALL_SOURCES) ||
+	    (!options.children && options.graph.layout == GRAPH_NONE) || options.unit == UNIT_BRANCH ||
+	    options.stacks.source == STACK_BRANCH || options.parent || options.ignore_callees ||
+	    run->session.trace)
+		return NULL;
+	options.children = false;
+	options.only_rows = true;
+	options.graph.layout = GRAPH_NONE;
+	AUTO(report_free) struct report report = {0};
+	TRY(report_build(&report, &run->session, &options));
+	TRY(browser_open(&run->browser, invocation, &settings->code));
+	preview_report(&run->browser.tui, &report, "Reading call stacks");
+	return NULL;
+}
+
 struct error *run_report(struct invocation *invocation, void *untyped_settings)
 {
 	struct report_settings *settings = untyped_settings;
 	AUTO(report_run_free) struct report_run run = {0};
 	TRY(check_combination(settings));
+	bool browses;
+	TRY(choose_interface(invocation, settings, &browses));
 	TRY(settle_style(invocation, settings, &run.style));
 	TRY(input_prepare(invocation, &settings->input));
 	TRY((settings->header_only ? session_open_recording : session_open)(
@@ -197,9 +243,15 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 	if (settings->exact)
 		return run_exact_report(settings, &run.session, &run.options, &run.style,
 		                        invocation->output);
-	run.options.only_rows = true;
+	run.options.only_rows = !browses;
+	if (browses)
+		TRY(preview(invocation, settings, &run));
 	TRY(report_build(&run.report, &run.session, &run.options));
 	TRY(check_result(&run.report));
 	session_warn_of_losses(&run.session);
-	return report_print(&run.report, &run.style, invocation->output);
+	if (!browses || !run.report.rows.count)
+		return browses ? NULL : report_print(&run.report, &run.style, invocation->output);
+	if (!run.browser.tui.screen)
+		TRY(browser_open(&run.browser, invocation, &settings->code));
+	return browse_report(&run.browser.code, &run.report, NULL);
 }

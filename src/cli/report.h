@@ -1,6 +1,7 @@
 /* The settings of `report`, which other commands that show a report share. */
 #pragma once
 
+#include "cli/browse.h"
 #include "cli/call_graph.h"
 #include "cli/input.h"
 
@@ -9,7 +10,8 @@ struct report_settings {
 	struct filter_options filter;
 	struct report_options report; /* the part that needs no recording to settle */
 	struct call_graph_settings call_graph;
-	enum choice children, group, branch_stack, color;
+	struct code_settings code;
+	enum choice tui, children, group, branch_stack, color;
 	const char *separator, *widths, *sockets, *parallelism;
 	uint64_t max_stack;
 	bool inverted, branch_history, exact, stdio;
@@ -19,6 +21,7 @@ struct report_settings {
 #define REPORT_DEFAULTS                                                          \
 	{.input = INPUT_DEFAULTS,                                                    \
 	 .report = {.skip_empty = true, .inlines = true, .time_quantum = 100000000}, \
+	 .code = CODE_DEFAULTS, \
 	 .call_graph.graph.threshold = 0.5,                                          \
 	 .max_stack = DEFAULT_MAX_STACK}
 

@@ -46,13 +46,13 @@ static struct error *parse_quantum(void *field, const char *value, bool negated)
 }
 
 #define S struct report_settings
-#define NO_ANNOTATION "the text report shows no code; use 'hotlens annotate'"
 #define OWN_READERS "hotlens reads code and debug information itself, in one way"
 #define NO_SWITCHING "select the span with --time"
 
 const struct option_spec report_options[] = {
     INCLUDE(input_options, S, input),
     FLAG(0, "stdio", S, stdio, "print text"),
+    CHOICE(0, "tui", S, tui, "open the browser (default on a terminal)"),
     STRING('s', "sort", "KEYS", S, report.sort,
            "what makes a row: comm, pid, tid, tgid, dso, symbol, symoff, srcline, srcfile, cpu, "
            "socket, time, parent, trace, a tracepoint's field and more; +KEY adds to the default"),
@@ -140,16 +140,11 @@ const struct option_spec report_options[] = {
     FLAG('D', "dump-raw-trace", S, dump, "print every record"),
     FLAG(0, "disable-order", S, unsorted, "with -D, in the order of the file"),
 
-    REFUSED(0, "tui", "there is no browser yet"),
+    INCLUDE(code_options, S, code),
+
     REFUSED(0, "mem-mode", "memory reports are not built yet"),
     REFUSED(0, "total-cycles", "block reports are not built yet"),
     REFUSED(0, "gtk", "hotlens has no GTK interface"),
-    REFUSED('M', "disassembler-style", NO_ANNOTATION),
-    REFUSED(0, "asm-raw", NO_ANNOTATION),
-    REFUSED(0, "source", NO_ANNOTATION),
-    REFUSED(0, "prefix", NO_ANNOTATION),
-    REFUSED(0, "prefix-strip", NO_ANNOTATION),
-    REFUSED(0, "percent-type", NO_ANNOTATION),
     REFUSED(0, "objdump", OWN_READERS),
     REFUSED(0, "addr2line", OWN_READERS),
     REFUSED(0, "addr2line-style", OWN_READERS),
@@ -168,6 +163,7 @@ const struct option_spec report_options[] = {
 };
 
 const struct config_binding report_bindings[] = {
+    {"annotate.disassembler_style", "disassembler-style"},
     {"report.children", "children"},
     {"report.group", "group"},
     {"report.percent-limit", "percent-limit"},
@@ -186,7 +182,7 @@ const struct command report_command = {
     .summary =
         "Show which functions, binaries, threads or lines have the samples, and their callers.",
     .arguments = "[TEXT OF A SYMBOL]",
-    .examples = "  hotlens report --stdio\n"
+    .examples = "  hotlens report\n"
                 "  hotlens report --stdio -s dso,symbol -n --percent-limit 1\n"
                 "  hotlens report --stdio --no-children -g fractal,0.5,callee,function,lbr\n"
                 "  hotlens report --stdio -i board.data --symfs board-root --header\n",

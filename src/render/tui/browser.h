@@ -74,5 +74,5 @@ struct error *browse_report(struct code_browser *browser, struct report *report,
 /* Draws a report once, for the user to read while `work` goes on. */
 void preview_report(struct tui *tui, struct report *report, const char *work);
 
-/* Appends ", only thread 7" and the like, for each list that the filter has. */
-void describe_filter(const struct filter *filter, struct strbuf *text);
+/* Appends a heading such as "only thread 7", unless nothing narrows the scope. */
+void describe_scope(const struct code_scope *scope, struct strbuf *text);

@@ -1,0 +1,156 @@
+/* The columns of figures in the annotation browser. */
+#include "render/instruction.h"
+#include "render/tui/code_view.h"
+
+#include <inttypes.h>
+
+enum {
+	FIGURE_WIDTH = 7,
+	LONG_FIGURE_WIDTH = 12,
+	RATE_WIDTH = 6,
+	IPC_WIDTH = 5,
+	CYCLE_RANGE_WIDTH = 16,
+};
+
+static int figure_width(const struct code_view *self)
+{
+	return self->browser->style.measure == SHOW_PERIOD ? LONG_FIGURE_WIDTH : FIGURE_WIDTH;
+}
+
+static void put_cells(const struct code_view *self, const struct counts *counts, bool of_calls,
+                      struct line *line)
+{
+	const struct annotation *annotation = &self->page->annotation;
+	const struct annotate_style *style = &self->browser->style;
+	int width = figure_width(self), end = line->width + (width + 1) * (int)annotation->column_count;
+	bool any = counts && annotation_peak(annotation, counts, PERCENT_GLOBAL_HITS) > 0;
+	for (size_t column = 0; any && column < annotation->column_count; column++) {
+		double percent =
+		    of_calls ? explanation_call_percent(&self->page->explanation, annotation, column,
+		                                        counts[column], style->percent_type)
+		             : annotation_percent(annotation, column, counts[column], style->percent_type);
+		if (style->measure == SHOW_PERCENT)
+			line_printf(line, look_of_share(percent), "%*.2f ", width, percent);
+		else
+			line_printf(line, look_of_share(percent), "%*" PRIu64 " ", width,
+			            style->measure == SHOW_PERIOD ? counts[column].period
+			                                          : counts[column].samples);
+	}
+	line_pad(line, end);
+}
+
+void put_counts(const struct code_view *self, const struct counts *counts, struct line *line)
+{
+	put_cells(self, counts, false, line);
+}
+
+void put_counts_header(const struct code_view *self, const char *title, struct line *line)
+{
+	size_t count = self->page->annotation.column_count;
+	for (size_t column = 0; column < count; column++) {
+		if (count == 1)
+			line_printf(line, LOOK_STRONG, "%*s ", figure_width(self), title);
+		else
+			line_printf(line, LOOK_STRONG, "%*.5s %zu ", figure_width(self) - 2, title, column);
+	}
+}
+
+static void put_rate(uint64_t part, uint64_t whole, struct line *line)
+{
+	if (whole)
+		line_printf(line, LOOK_PLAIN, "%*.1f%% ", RATE_WIDTH - 1, 100.0 * part / whole);
+	else
+		line_pad(line, line->width + RATE_WIDTH + 1);
+}
+
+static bool is_conditional(const struct code_view *self, uint32_t index)
+{
+	const struct decoded *decoded = &instruction_at(self, index)->decoded;
+	return decoded->conditional && decoded->flow != FLOW_NEXT;
+}
+
+static int cycles_width(const struct code_view *self)
+{
+	return self->browser->shows_cycle_range ? CYCLE_RANGE_WIDTH : RATE_WIDTH;
+}
+
+static void put_branch_figures(const struct code_view *self, uint32_t index, struct line *line)
+{
+	const struct branch_cost *cost = &self->page->explanation.branches[index];
+	put_rate(cost->exits, is_conditional(self, index) ? cost->passes : 0, line);
+	put_rate(cost->mispredicted, cost->predicted + cost->mispredicted, line);
+	if (!self->page->explanation.has_cycles)
+		return;
+	int end = line->width + IPC_WIDTH + 1;
+	if (cost->ipc > 0)
+		line_printf(line, LOOK_PLAIN, "%*.2f ", IPC_WIDTH, cost->ipc);
+	line_pad(line, end);
+	AUTO_FREE char *cycles =
+	    self->browser->shows_cycle_range
+	        ? xasprintf("%u(%u/%u)", cost->average_cycles, cost->least_cycles, cost->most_cycles)
+	        : xasprintf("%u", cost->average_cycles);
+	line_printf(line, LOOK_PLAIN, "%*s ", cycles_width(self), cost->average_cycles ? cycles : "");
+}
+
+void put_figures(const struct code_view *self, uint32_t index, struct line *line)
+{
+	const struct explanation *explanation = &self->page->explanation;
+	if (index == NO_ID) {
+		AUTO(line_free) struct line headers = {0};
+		put_figure_headers(self, &headers);
+		line_pad(line, line->width + headers.width);
+		return;
+	}
+	put_counts(self, annotation_counts(&self->page->annotation, index), line);
+	if (shows_calls(self))
+		put_cells(self, explanation->calls[index].counts, true, line);
+	if (shows_part(self, EXPLAIN_BRANCHES))
+		put_branch_figures(self, index, line);
+	if (shows_part(self, EXPLAIN_EXACT)) {
+		const struct execution_count *count = &explanation->exact[index];
+		line_printf(line, count->executions ? LOOK_PLAIN : LOOK_FAINT, "%*" PRIu64 " ",
+		            LONG_FIGURE_WIDTH, count->executions);
+		put_rate(count->taken, is_conditional(self, index) ? count->executions : 0, line);
+	}
+}
+
+void put_figure_headers(const struct code_view *self, struct line *line)
+{
+	put_counts_header(self, measure_title(self->browser->style.measure), line);
+	if (shows_calls(self))
+		put_counts_header(self, "Calls", line);
+	if (shows_part(self, EXPLAIN_BRANCHES))
+		line_printf(line, LOOK_STRONG, "%*s %*s ", RATE_WIDTH, "Taken", RATE_WIDTH, "Missed");
+	if (shows_part(self, EXPLAIN_BRANCHES) && self->page->explanation.has_cycles)
+		line_printf(line, LOOK_STRONG, "%*s %*s ", IPC_WIDTH, "IPC", cycles_width(self),
+		            self->browser->shows_cycle_range ? "Cycles(min/max)" : "Cycles");
+	if (shows_part(self, EXPLAIN_EXACT))
+		line_printf(line, LOOK_STRONG, "%*s %*s ", LONG_FIGURE_WIDTH, "Executed", RATE_WIDTH,
+		            "Taken");
+}
+
+const destination_vec *destinations_of(const struct code_view *self, uint32_t index)
+{
+	const struct explanation *explanation = &self->page->explanation;
+	if (shows_part(self, EXPLAIN_EXACT) && explanation->exact[index].targets.count)
+		return &explanation->exact[index].targets;
+	if (shows_part(self, EXPLAIN_CALLS) && explanation->calls[index].callees.count)
+		return &explanation->calls[index].callees;
+	if (shows_part(self, EXPLAIN_BRANCHES) && explanation->branches[index].targets.count)
+		return &explanation->branches[index].targets;
+	return NULL;
+}
+
+void put_destination(const struct code_view *self, const destination_vec *all, size_t index,
+                     struct line *line)
+{
+	const struct destination *destination = &all->items[index];
+	uint64_t total = 0;
+	vec_each (other, all)
+		total += other->count;
+	AUTO(strbuf_free) struct strbuf name = {0};
+	render_destination(&name, &self->page->annotation.function, destination);
+	line_puts(line, LOOK_STRUCTURE, strbuf_string(&name));
+	if (all->count > 1)
+		line_printf(line, LOOK_STRUCTURE, " %.0f%%", 100.0 * destination->count / MAX(total, 1));
+}

@@ -1,0 +1,262 @@
+/* The lines of the report browser. */
+#include "base/text.h"
+#include "render/report_text.h"
+#include "render/tui/report_view.h"
+
+#include <inttypes.h>
+
+enum {
+	INDENT = 3,
+	GAP = 2,
+	/* A long name far down the list would take room from all those above it. */
+	MEASURED_ROWS = 200,
+	PERCENT_WIDTH = 7,
+};
+
+static int figure_width(const struct measure *measure)
+{
+	return measure->kind == MEASURE_SHARE ? PERCENT_WIDTH : (int)measure->width;
+}
+
+static size_t figure_count(const struct report_table *table, const struct measure *measure)
+{
+	return measure->like_key ? 1 : table->events.count;
+}
+
+void measure_columns(struct report_view *self)
+{
+	const struct report *report = self->report;
+	const struct report_table *table = shown_table(self);
+	self->widths.count = 0;
+	vec_each (column, &report->columns) {
+		int width = strlen(column->header);
+		if (table && column->measure)
+			width = MAX(width, (int)figure_count(table, column->measure) *
+			                           (figure_width(column->measure) + 1) -
+			                       1);
+		for (size_t i = 0; table && column->key && i < MIN(table->rows.count, MEASURED_ROWS); i++) {
+			const char *text = report->rows.items[table->rows.first + i].texts[column->key_index];
+			AUTO(line_free) struct line cell = {0};
+			line_puts(&cell, LOOK_PLAIN, text ? text : "");
+			width = MAX(width, cell.width);
+		}
+		vec_push(&self->widths, width);
+	}
+}
+
+static void put_title(const struct report_view *self, const struct report_table *table,
+                      struct line *line)
+{
+	const struct report *report = self->report;
+	AUTO(strbuf_free) struct strbuf text = {0};
+	uint64_t period = 0;
+	for (size_t member = 0; member < table->events.count; member++)
+		period += table->totals[member * report->plan.sums.words + SUM_PERIOD];
+	report_put_event_names(report, table, &text);
+	if (report->tables.count > 1)
+		line_printf(line, LOOK_PLAIN, "[%td/%zu] ", table - report->tables.items + 1,
+		            report->tables.count);
+	line_printf(line, LOOK_PLAIN,
+	            "Samples: %" PRIu64 " of event%s '%s', Event count (approx.): %" PRIu64,
+	            table->samples, table->events.count > 1 ? "s" : "", strbuf_string(&text), period);
+}
+
+static void describe_list(const char *what, const struct interner *names, struct strbuf *text)
+{
+	for (uint32_t i = 0; i < names->entries.count; i++)
+		strbuf_printf(text, "%s%s", i ? "," : what, interner_string(names, i));
+}
+
+static void describe_ranges(const char *what, const range_vec *ranges, struct strbuf *text)
+{
+	vec_each (range, ranges) {
+		strbuf_printf(text, "%s%" PRIu64, range == ranges->items ? what : ",", range->first);
+		if (range->last != range->first)
+			strbuf_printf(text, "-%" PRIu64, range->last);
+	}
+}
+
+static void describe_filter(const struct filter *filter, struct strbuf *text)
+{
+	describe_list(", only command ", &filter->comms, text);
+	describe_ranges(", only process ", &filter->pids, text);
+	describe_ranges(", only thread ", &filter->tids, text);
+	describe_ranges(", only CPU ", &filter->cpus, text);
+	describe_list(", only binary ", &filter->dsos, text);
+	describe_list(", only function ", &filter->symbols, text);
+	strbuf_puts(text, filter->times.count ? ", only the times given" : "");
+}
+
+void describe_scope(const struct code_scope *scope, struct strbuf *text)
+{
+	AUTO(strbuf_free) struct strbuf list = {0};
+	if (scope->filter)
+		describe_filter(scope->filter, &list);
+	else
+		strbuf_puts(&list, ", only the samples that the filters pass");
+	if (scope->caller)
+		strbuf_printf(&list, ", only under %s", scope->caller);
+	strbuf_puts(text, list.size ? strbuf_string(&list) + strlen(", ") : "");
+}
+
+static void put_state(const struct report_view *self, line_vec *lines)
+{
+	const struct report_options *options = &self->report->options;
+	AUTO(strbuf_free) struct strbuf text = {0};
+	vec_each (zoom, &self->zooms) {
+		strbuf_puts(&text, ", only ");
+		describe_zoom(zoom, &text);
+	}
+	describe_filter(&self->given, &text);
+	if (self->given_symbol_text && !find_zoom(self, ZOOM_SYMBOL))
+		strbuf_printf(&text, ", only symbols with '%s'", self->given_symbol_text);
+	if (options->relative)
+		strbuf_puts(&text, ", shares of what is shown");
+	if (options->percent_limit > 0)
+		strbuf_printf(&text, ", from %g%% up", options->percent_limit);
+	if (options->group_sort_index)
+		strbuf_printf(&text, ", by event %" PRIu64, options->group_sort_index);
+	if (options->stacks.source != STACK_BEST)
+		strbuf_printf(&text, ", %s stacks", stack_source_word(options->stacks.source));
+	if (text.size)
+		line_printf(vec_add(lines), LOOK_STRUCTURE, "Showing%s", strbuf_string(&text) + 1);
+}
+
+static void put_headers(const struct report_view *self, const struct report_table *table,
+                        struct line *line)
+{
+	const struct report *report = self->report;
+	const char *joint = "";
+	line_pad(line, GAP);
+	vec_each (column, &report->columns) {
+		int width = self->widths.items[column - report->columns.items];
+		if (!report_table_has(table, column))
+			continue;
+		if (column->key && report->options.hierarchy) {
+			line_printf(line, LOOK_STRONG, "%s%s", joint,
+			            column->header + strspn(column->header, " "));
+			joint = " / ";
+		} else {
+			line_printf(line, LOOK_STRONG, "%*s%*s", column->key ? -width : width, column->header,
+			            GAP, "");
+		}
+	}
+}
+
+void put_report_head(struct tui_view *view, line_vec *lines)
+{
+	const struct report_view *self = report_view_of(view);
+	const struct report_table *table = shown_table(self);
+	if (table)
+		put_title(self, table, vec_add(lines));
+	else
+		line_puts(vec_add(lines), LOOK_PLAIN, "No samples");
+	if (self->live && self->live->describe)
+		self->live->describe(self->live->context, vec_add(lines));
+	put_state(self, lines);
+	if (table && !self->hides_headers)
+		put_headers(self, table, vec_add(lines));
+}
+
+static void put_figure(const struct report *report, const struct report_row *row,
+                       const struct measure *measure, size_t member, struct line *line)
+{
+	double value = report_measure(report, row, measure, member);
+	int width = figure_width(measure);
+	if ((measure->sum == SUM_CHILDREN || measure->sum == SUM_LATENCY_CHILDREN) &&
+	    !report->options.children)
+		line_printf(line, LOOK_FAINT, "%*s", width, "N/A");
+	else if (measure->kind == MEASURE_SHARE)
+		line_printf(line, look_of_share(value), "%*.2f%%", width - 1, value);
+	else if (measure->kind == MEASURE_COUNT)
+		line_printf(line, LOOK_PLAIN, "%*" PRIu64, width,
+		            report_row_sums(report, row, member)[report->plan.sums.word[measure->sum]]);
+	else if (measure->kind == MEASURE_RATE)
+		line_printf(line, LOOK_PLAIN, "%*.1f%%", width - 1, value);
+	else
+		line_printf(line, LOOK_PLAIN, "%*.1f", width, value);
+}
+
+static void put_row(const struct report_view *self, const struct report_row *row, struct line *line)
+{
+	const struct report *report = self->report;
+	const struct report_table *table = shown_table(self);
+	vec_each (column, &report->columns) {
+		const char *text = column->key ? row->texts[column->key_index] : "";
+		if (!text || !report_table_has(table, column))
+			continue;
+		int end = line->width + self->widths.items[column - report->columns.items];
+		if (column->measure) {
+			size_t count = figure_count(table, column->measure);
+			int step = figure_width(column->measure) + 1;
+			for (size_t member = 0; member < count; member++) {
+				line_pad(line, end + 1 - (int)(count - member) * step);
+				put_figure(report, row, column->measure, member, line);
+			}
+		} else {
+			if (column->key->traits & KEY_RIGHT_ALIGNED)
+				line_pad(line, end - (int)strlen(text));
+			line_puts(line, LOOK_PLAIN, text);
+		}
+		line_pad(line, MAX(end, line->width) + GAP);
+	}
+}
+
+static void put_frame_value(const struct report_view *self, const struct outline_item *item,
+                            const struct call_tree *tree, struct line *line)
+{
+	const struct graph_options *graph = &self->report->options.graph;
+	const struct call_node *node = &tree->nodes.items[item->node],
+	                       *parent = &tree->nodes.items[node->parent];
+	bool is_chain = graph->layout == GRAPH_FLAT || graph->layout == GRAPH_FOLDED;
+	struct counts counts = is_chain ? node->own : node->total;
+	uint64_t whole = shown_table(self)->totals[SUM_PERIOD];
+	if (graph->layout == GRAPH_FRACTAL)
+		whole = parent->total.period - parent->own.period;
+	double percent = whole ? 100.0 * counts.period / whole : 0;
+	if (graph->value == GRAPH_PERCENT)
+		line_printf(line, look_of_share(percent), "%.2f%% ", percent);
+	else
+		line_printf(line, look_of_share(percent), "%" PRIu64 " ",
+		            graph->value == GRAPH_PERIOD ? counts.period : counts.samples);
+}
+
+static void put_frame(const struct report_view *self, const struct outline_item *item,
+                      struct line *line)
+{
+	const struct report *report = self->report;
+	const struct graph_options *graph = &report->options.graph;
+	const struct call_tree *tree = &self->outline.trees.items[item->row];
+	AUTO(strbuf_free) struct strbuf text = {0};
+	AUTO_VEC u32_vec places = {0};
+	if (!item->frame)
+		put_frame_value(self, item, tree, line);
+	if (graph->layout == GRAPH_FOLDED)
+		call_chain_places(tree, item->node, &places);
+	else
+		vec_push(&places, item->place);
+	vec_each (place, &places) {
+		struct image *image = place_location(&report->places, *place)->image;
+		strbuf_puts(&text, place == places.items ? "" : ";");
+		call_frame_label(&report->keys, graph->node_kind, *place, &text);
+		if (self->names_binaries && image)
+			strbuf_printf(&text, " (%s)", image_short_name(image));
+	}
+	if (graph->branch_counts && tree->stats.count && graph->layout <= GRAPH_FRACTAL)
+		put_branch_stats(
+		    &tree->stats.items[tree->nodes.items[item->node].first_stats + item->frame],
+		    report->session->recording.arch, &text);
+	line_puts(line, LOOK_PLAIN, strbuf_string(&text));
+}
+
+void put_report_item(struct tui_view *view, size_t index, struct line *line)
+{
+	const struct report_view *self = report_view_of(view);
+	const struct outline_item *item = &self->outline.items.items[index];
+	line_pad(line, (int)item->depth * INDENT);
+	line_printf(line, LOOK_PLAIN, "%c ", item->sign);
+	if (item->node == NO_ID)
+		put_row(self, &self->report->rows.items[item->row], line);
+	else
+		put_frame(self, item, line);
+}

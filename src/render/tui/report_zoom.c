@@ -1,0 +1,337 @@
+/* Narrowing a report, and taking what is left of it to the annotation. */
+#include "base/sort.h"
+#include "base/text.h"
+#include "render/tui/report_view.h"
+
+const struct report_table *shown_table(const struct report_view *self)
+{
+	vec_each (table, &self->report->tables)
+		if (table->leader == self->leader)
+			return table;
+	return self->report->tables.count ? self->report->tables.items : NULL;
+}
+
+const struct outline_item *cursor_item(const struct report_view *self)
+{
+	const struct outline *outline = &self->outline;
+	return self->view.cursor < outline->items.count ? &outline->items.items[self->view.cursor]
+	                                                : NULL;
+}
+
+/* The identities of the cursor's item and of those that it is under. */
+static void note_cursor(const struct report_view *self, u64_vec *trail)
+{
+	uint32_t depth = UINT32_MAX;
+	for (size_t i = cursor_item(self) ? self->view.cursor + 1 : 0; i-- && depth;) {
+		const struct outline_item *item = &self->outline.items.items[i];
+		if (item->depth < depth)
+			vec_push(trail, item->identity);
+		depth = MIN(depth, item->depth);
+	}
+}
+
+static void list_and_find(struct report_view *self, const u64_vec *trail)
+{
+	outline_list(&self->outline, shown_table(self));
+	measure_columns(self);
+	self->view.row_count = self->outline.items.count;
+	self->view.cursor = 0;
+	vec_each (identity, trail) {
+		vec_each (item, &self->outline.items) {
+			if (item->identity == *identity) {
+				tui_go_to(&self->view, item - self->outline.items.items);
+				return;
+			}
+		}
+	}
+}
+
+void relist(struct report_view *self)
+{
+	AUTO_VEC u64_vec trail = {0};
+	note_cursor(self, &trail);
+	list_and_find(self, &trail);
+}
+
+static void apply_zooms(struct report_view *self, struct report_options *options)
+{
+	struct filter *own = &self->zoomed, *filter = &self->filter;
+	filter_free(own);
+	*own = (struct filter){0};
+	*filter = self->given;
+	options->filter = filter;
+	options->symbol_text = self->given_symbol_text;
+	vec_each (zoom, &self->zooms) {
+		if (zoom->kind == ZOOM_IMAGE) {
+			interner_add_string(&own->dsos, zoom->name);
+			filter->dsos = own->dsos;
+		} else if (zoom->kind == ZOOM_COMMAND) {
+			interner_add_string(&own->comms, zoom->name);
+			filter->comms = own->comms;
+		} else if (zoom->kind == ZOOM_PROCESS) {
+			vec_push(&own->pids, (struct range){zoom->id, zoom->id});
+			filter->pids = own->pids;
+		} else if (zoom->kind == ZOOM_THREAD) {
+			vec_push(&own->tids, (struct range){zoom->id, zoom->id});
+			filter->tids = own->tids;
+		} else {
+			options->symbol_text = zoom->name;
+		}
+	}
+}
+
+static struct error *rebuild(struct report_view *self, const struct report_options *options)
+{
+	if (self->live)
+		return self->live->refresh(self->live->context, self->report, options);
+	struct session *session = self->report->session;
+	report_free(self->report);
+	struct error *error = report_build(self->report, session, options);
+	image_set_say_problems(session->images);
+	return error;
+}
+
+struct error *regroup(struct report_view *self, struct report_options options, bool rescan)
+{
+	AUTO_VEC u64_vec trail = {0};
+	note_cursor(self, &trail);
+	/* Branches are filtered as they are read. */
+	rescan |= options.unit == UNIT_BRANCH;
+	if (rescan && !self->live)
+		tui_busy(self->view.tui, &self->view, "Reading the samples");
+	outline_forget_trees(&self->outline);
+	self->view.row_count = 0;
+	apply_zooms(self, &options);
+	if (rescan) {
+		/* There is no report to go on with after a failure. */
+		self->failure = rebuild(self, &options);
+		self->view.is_done = self->failure;
+	} else {
+		self->report->options = options;
+		report_group(self->report);
+	}
+	if (!self->failure)
+		list_and_find(self, &trail);
+	return NULL;
+}
+
+static enum zoom_kind family_of(enum zoom_kind kind)
+{
+	return kind == ZOOM_PROCESS || kind == ZOOM_THREAD ? ZOOM_COMMAND : kind;
+}
+
+const struct zoom *find_zoom(const struct report_view *self, enum zoom_kind kind)
+{
+	vec_each (zoom, &self->zooms)
+		if (family_of(zoom->kind) == family_of(kind))
+			return zoom;
+	return NULL;
+}
+
+struct error *set_zoom(struct report_view *self, struct zoom zoom)
+{
+	size_t kept = 0;
+	vec_each (other, &self->zooms)
+		if (family_of(other->kind) != family_of(zoom.kind))
+			self->zooms.items[kept++] = *other;
+	self->zooms.count = kept;
+	if (zoom.name) {
+		zoom.name = arena_strdup(&self->arena, zoom.name);
+		vec_push(&self->zooms, zoom);
+	}
+	return regroup(self, self->report->options, false);
+}
+
+void describe_zoom(const struct zoom *zoom, struct strbuf *text)
+{
+	if (zoom->kind == ZOOM_SYMBOL)
+		strbuf_printf(text, "symbols with '%s'", zoom->name);
+	else if (zoom->kind == ZOOM_IMAGE || zoom->kind == ZOOM_COMMAND)
+		strbuf_printf(text, "%s %s", zoom->kind == ZOOM_IMAGE ? "binary" : "command", zoom->name);
+	else
+		strbuf_printf(text, "%s %d (%s)", zoom->kind == ZOOM_THREAD ? "thread" : "process",
+		              (int32_t)zoom->id, zoom->name);
+}
+
+static struct subject cursor_subject(const struct report_view *self)
+{
+	const struct report *report = self->report;
+	const struct report_row *row = &report->rows.items[cursor_item(self)->row];
+	return row_subject(&report->levels.items[row->level], report_row_data(report, row));
+}
+
+/* Of the cursor's row and those above it. */
+static size_t cursor_key_count(const struct report_view *self)
+{
+	const struct report *report = self->report;
+	const struct outline_item *item = cursor_item(self);
+	return item ? report->level_ends.items[report->rows.items[item->row].level] : 0;
+}
+
+/* A row's place is only an example, so it says no more than the row's keys do. */
+static uint32_t cursor_place(const struct report_view *self, enum dimension end, bool image_will_do)
+{
+	const struct outline_item *item = cursor_item(self);
+	if (item && item->node != NO_ID)
+		return end == DIM_LOCATION ? item->place : NO_ID;
+	for (size_t i = 0; i < cursor_key_count(self); i++) {
+		const struct sort_key *key = self->report->plan.keys.items[i];
+		if (key->dimension == end &&
+		    (key->value == function_value || key->value == address_value ||
+		     key->value == line_value || (image_will_do && key->value == image_value)))
+			return key_place(&self->report->keys, key, cursor_subject(self));
+	}
+	return NO_ID;
+}
+
+uint32_t cursor_function(const struct report_view *self, enum dimension end)
+{
+	return cursor_place(self, end, false);
+}
+
+struct zoom image_zoom(struct report_view *self)
+{
+	uint32_t place = cursor_place(self, DIM_LOCATION, true);
+	if (place == NO_ID)
+		place = cursor_place(self, DIM_BRANCH_TO, true);
+	if (place == NO_ID)
+		return (struct zoom){.kind = ZOOM_IMAGE};
+	struct image *image = place_location(&self->report->places, place)->image;
+	if (!filter_shows_image(&self->given, image))
+		return (struct zoom){.kind = ZOOM_IMAGE};
+	return (struct zoom){ZOOM_IMAGE, .name = image ? image_short_name(image) : "[unknown]"};
+}
+
+struct zoom kernel_zoom(struct report_view *self)
+{
+	vec_each (location, &self->report->profile.locations)
+		if (location->image && image_identity(location->image)->kind == IMAGE_KERNEL &&
+		    filter_shows_image(&self->given, location->image))
+			return (struct zoom){ZOOM_IMAGE, .name = image_short_name(location->image)};
+	return (struct zoom){.kind = ZOOM_IMAGE};
+}
+
+static struct zoom zoom_by_key(struct report_view *self, const struct sort_key *key, uint32_t site)
+{
+	const struct report *report = self->report;
+	AUTO(strbuf_free) struct strbuf text = {0};
+	key->format(&report->keys, key, (struct subject){.site = site}, &text);
+	const char *name = arena_strdup(&self->arena, strbuf_string(&text));
+	if (key->dimension == DIM_COMM)
+		return (struct zoom){ZOOM_COMMAND, .name = name};
+	uint64_t thread = site_get(&report->profile, site, DIM_THREAD);
+	name = strchr(name, ':') + 1;
+	return text_equal(key->name, "tgid") ? (struct zoom){ZOOM_PROCESS, name, thread >> 32}
+	                                     : (struct zoom){ZOOM_THREAD, name, (uint32_t)thread};
+}
+
+struct zoom task_zoom(struct report_view *self)
+{
+	static const char *const finest_first[] = {"tid", "pid", "tgid", "comm"};
+	for (size_t name = 0; name < ARRAY_COUNT(finest_first); name++)
+		for (size_t i = 0; i < cursor_key_count(self); i++)
+			if (text_equal(self->report->plan.keys.items[i]->name, finest_first[name]))
+				return zoom_by_key(self, self->report->plan.keys.items[i],
+				                   cursor_subject(self).site);
+	return (struct zoom){.kind = ZOOM_COMMAND};
+}
+
+struct error *choose_thread(struct tui_view *view)
+{
+	enum {
+		SITE,
+		PERIOD
+	};
+	struct report_view *self = report_view_of(view);
+	const struct profile *profile = &self->report->profile;
+	struct report_options options = self->report->options;
+	options.more_dimensions |= BIT(DIM_THREAD);
+	if (!(profile->dimensions & BIT(DIM_THREAD)))
+		TRY(regroup(self, options, true));
+	if (self->failure || !shown_table(self))
+		return NULL;
+	AUTO(key_table_free) struct key_table threads = KEY_TABLE(1, 2);
+	uint32_t event = shown_table(self)->events.items[0];
+	for (size_t site = 0; site < profile->site_count; site++) {
+		if (site_get(profile, site, DIM_EVENT) != event ||
+		    !site_task_is_shown(profile, &self->given, site))
+			continue;
+		uint64_t *values =
+		    key_table_at(&threads, &(uint64_t){(uint32_t)site_get(profile, site, DIM_THREAD)});
+		values[SITE] = site;
+		values[PERIOD] += site_counts(profile, site).period;
+	}
+	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, threads.count);
+	for (uint32_t id = 0; id < threads.count; id++)
+		order[id] = (struct sort_pair){*key_table_key(&threads, id), id};
+	sort_pairs(order, threads.count);
+	for (uint32_t i = 0; i < threads.count; i++)
+		order[i].key = ~key_table_values(&threads, order[i].value)[PERIOD];
+	sort_pairs(order, threads.count);
+	AUTO(lines_free) line_vec choices = {0};
+	AUTO_VEC VEC(struct zoom) zooms = {0};
+	for (uint32_t i = 0; i < threads.count; i++) {
+		const uint64_t *values = key_table_values(&threads, order[i].value);
+		double share = 100.0 * values[PERIOD] / MAX(profile->totals[event].all.period, 1);
+		vec_push(&zooms, zoom_by_key(self, sort_key_find("tid"), values[SITE]));
+		line_printf(vec_add(&choices), look_of_share(share), "%6.2f%% %7d  %s", share,
+		            (int32_t)vec_last(&zooms)->id, vec_last(&zooms)->name);
+	}
+	uint32_t chosen = tui_choose(view->tui, "Zoom into a thread", &choices, 0);
+	return chosen == NO_ID ? NULL : set_zoom(self, zooms.items[chosen]);
+}
+
+/* Where the report's own sites will not do: those of branches, or to follow one caller. */
+static struct error *read_samples(const struct code_scope *scope, enum unit unit,
+                                  struct profile *profile)
+{
+	if (!scope->filter)
+		return error_new("This cannot be combined with --socket-filter, --parallelism or -x");
+	struct evidence evidence = {scope->session, scope->filter, scope->caller,
+	                            .stacks = scope->stacks};
+	return evidence_scan(&evidence,
+	                     (struct query){.dimensions = BIT(DIM_LOCATION),
+	                                    .unit = unit == UNIT_BRANCH ? UNIT_SAMPLE : unit},
+	                     profile);
+}
+
+struct error *annotate_place(struct report_view *self, uint32_t place, const char *caller)
+{
+	const struct report *report = self->report;
+	const struct report_options *options = &report->options;
+	if (place == NO_ID)
+		return error_new("There is no function here; the rows need 'symbol' among their keys");
+	const struct location *location = place_location(&report->places, place);
+	if (!location->symbol)
+		return error_new("No function is known at this address");
+	/* Calls lead out of the binaries and functions that the report shows. */
+	struct filter filter = self->filter;
+	filter.dsos = filter.symbols = (struct interner){0};
+	bool has_more = options->sockets.count || options->parallelism.count || options->exclude_other;
+	struct code_scope scope = {.session = report->session,
+	                           .profile = &report->profile,
+	                           .filter = has_more ? NULL : &filter,
+	                           .caller = caller,
+	                           .stacks = options->stacks,
+	                           .events = shown_table(self)->events.items,
+	                           .event_count = shown_table(self)->events.count};
+	AUTO(strbuf_free) struct strbuf heading = {0};
+	describe_scope(&scope, &heading);
+	scope.heading = heading.size ? strbuf_string(&heading) : NULL;
+	AUTO(profile_free) struct profile samples = {0};
+	AUTO_FREE bool *hidden = NULL;
+	if (caller || options->unit == UNIT_BRANCH || options->ignore_callees ||
+	    options->stacks.source == STACK_BRANCH) {
+		tui_busy(self->view.tui, NULL, "Reading the samples");
+		TRY(read_samples(&scope, options->unit, &samples));
+		scope.profile = &samples;
+	} else {
+		scope.hidden_sites = hidden = report_hidden_sites(report);
+	}
+	bool has_own_address = place_detail(&report->places, place).inlined;
+	vec_each (key, &report->plan.keys)
+		has_own_address |= (*key)->value == address_value || (*key)->value == line_value;
+	return browse_code(self->browser, &scope,
+	                   (struct code_place){location->image, location->symbol,
+	                                       has_own_address ? location->address : 0});
+}

@@ -1,0 +1,83 @@
+"""A program in a terminal of a private tmux server, for tests that look at its screen."""
+import os
+import shlex
+import tempfile
+import time
+
+from harness import HOTLENS, need, run
+
+PATIENCE = 30
+
+
+class Terminal:
+    """hotlens under a shell that then prints its exit status and whether the terminal is intact."""
+
+    def __init__(self, *words, size=(100, 30), env=None, cwd=None, program=HOTLENS):
+        self.folder = tempfile.TemporaryDirectory()
+        self.socket = f"{self.folder.name}/tmux"
+        settings = [f"{name}={value}" for name, value in (env or {}).items()]
+        command = shlex.join(["env", *settings, str(program), *map(str, words)])
+        # With job control, as at a prompt: a stopped program comes back when Enter is pressed.
+        script = f"""set -m; ulimit -c 0; trap : INT; before=$(stty -g)
+            finish() {{
+                status=$?; [ "$(stty -g)" = "$before" ] && echo "intact, status $status"; read -r
+            }}
+            {command}; finish; fg; finish"""
+        self.tmux("-f", "/dev/null", "-u", "new-session", "-d", "-x", size[0], "-y", size[1],
+                  "-c", cwd or self.folder.name, "bash", "--norc", "-c", script)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.tmux("kill-server")
+        self.folder.cleanup()
+
+    def tmux(self, *words):
+        return run(need("tmux"), "-S", self.socket, *words).stdout
+
+    def ask(self, name):
+        return self.tmux("display-message", "-p", f"#{{{name}}}").strip()
+
+    def screen(self, *options):
+        return self.tmux("capture-pane", "-p", *options)
+
+    def until(self, test):
+        """The first screen that passes the test and then stays as it is."""
+        deadline, last = time.monotonic() + PATIENCE, None
+        while time.monotonic() < deadline:
+            screen = self.screen()
+            if screen == last and test(screen):
+                return screen
+            last = screen
+            time.sleep(0.02)
+        raise AssertionError(f"the screen stays at:\n{last}")
+
+    def press(self, *keys, see="", lose=None):
+        """Sends keys by tmux's names, and waits for one text to be there and another to be gone."""
+        for key in keys:
+            self.tmux("send-keys", "--", key)
+            if key == "Escape":
+                time.sleep(0.1)  # or it would begin an escape sequence
+        return self.until(lambda screen: see in screen and (not lose or lose not in screen))
+
+    def cursor_on(self, text):
+        """Waits until the highlighted row, not counting the title and last line, holds the text."""
+        def highlighted(_):
+            rows = [self.screen("-e", "-S", row, "-E", row)
+                    for row, line in enumerate(self.screen().splitlines()[:-1])
+                    if row and text in line]
+            return any("\x1b[7m" in row for row in rows)
+        return self.until(highlighted)
+
+    def signal(self, number):
+        shell = self.ask("pane_pid")
+        with open(f"/proc/{shell}/task/{shell}/children") as children:
+            os.kill(int(children.read()), number)
+
+    def restored(self):
+        """Waits for the shell, checks the terminal's modes and returns the screen."""
+        screen = self.press(see="intact, status")
+        modes = "alternate_on", "cursor_flag", "mouse_any_flag", "keypad_cursor_flag"
+        assert [self.ask(mode) for mode in modes] == ["0", "1", "0", "0"]
+        return screen
