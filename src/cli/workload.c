@@ -22,7 +22,6 @@ struct error *workload_catch_signals(struct workload *workload)
 	sigaddset(&caught, SIGINT);
 	sigaddset(&caught, SIGTERM);
 	sigaddset(&caught, SIGCHLD);
-	sigaddset(&caught, SIGXFSZ); /* the write fails instead */
 	struct sigaction hangup;
 	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as under nohup */
 		sigaddset(&caught, SIGHUP);
@@ -38,6 +37,7 @@ static _Noreturn void run_child(const struct workload *workload, int gate, char 
 	if (read(gate, &go, 1) != 1)
 		_exit(EXIT_FAILURE);
 	signal(SIGPIPE, SIG_DFL);
+	signal(SIGXFSZ, SIG_DFL);
 	pthread_sigmask(SIG_SETMASK, &workload->former_mask, NULL);
 	execvp(argv[0], argv);
 	int reason = errno;
@@ -98,7 +98,7 @@ static bool read_signals(struct workload *workload)
 {
 	bool stop = false;
 	for (struct signalfd_siginfo info; read(workload->signal_fd, &info, sizeof info) > 0;) {
-		if (info.ssi_signo == SIGCHLD || info.ssi_signo == SIGXFSZ)
+		if (info.ssi_signo == SIGCHLD)
 			continue;
 		workload->stop_signal = info.ssi_signo;
 		workload->from_terminal = info.ssi_code == SI_KERNEL;

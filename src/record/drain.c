@@ -41,6 +41,7 @@ static struct error *observe(struct recorder *recorder, const struct record *rec
 		binaries_note_fork(&recorder->binaries, &decoded.task);
 		break;
 	case RECORD_LOST:
+		recorder->was_full = true;
 		cursor_u64(&fields); /* the id */
 		totals->lost += cursor_u64(&fields);
 		break;
@@ -68,6 +69,7 @@ static bool is_lasting(uint32_t type)
 static struct error *drain_records(struct recorder *recorder, struct ring *ring)
 {
 	struct ring_content content = ring_peek(ring);
+	recorder->was_full |= content.size + RECORD_MAX_SIZE > ring->data_size;
 	for (uint64_t offset = 0; offset < content.size;) {
 		struct bytes whole = ring_next_record(&content, &offset, &recorder->scratch);
 		if (!whole.size)

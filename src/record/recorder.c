@@ -106,7 +106,13 @@ static void warn_of_losses(struct recorder *recorder)
 	const struct record_totals *totals = &recorder->totals;
 	const struct ring *ring = recorder->rings.items;
 	struct runtime *runtime = recorder->host.runtime;
-	if (totals->lost)
+	if (totals->lost && !recorder->was_full)
+		runtime_say(
+		    runtime, totals->lost > totals->samples / 100 ? SEVERITY_WARNING : SEVERITY_NOTE,
+		    "the kernel or the CPU dropped %" PRIu64 " records although the buffers had room; "
+		    "fewer samples (-F, -c) may help",
+		    totals->lost);
+	else if (totals->lost)
 		runtime_say(runtime, SEVERITY_WARNING,
 		            "%" PRIu64 " records were lost (%.1f%%) because a buffer was full; use larger "
 		            "buffers (-m %" PRIu64 "K) or fewer samples (-F, -c)%s",

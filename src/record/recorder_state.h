@@ -36,6 +36,7 @@ struct recorder {
 	u64_vec trace_offsets; /* of each RECORD_AUXTRACE in the file */
 	uint64_t first_sample_time, last_sample_time;
 	struct record_totals totals;
+	bool was_full; /* some ring may have had no room for a record */
 };
 
 /* drain.c: empties all rings into the file or a new batch. The caller holds the lock. */

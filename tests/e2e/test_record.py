@@ -109,8 +109,8 @@ def test_cgroup(split):
 @pytest.mark.parametrize("output", ["data", "-"])
 def test_tracepoints(output):
     need_namespaces()
-    mounted = ["unshare", "-m", "sh", "-c", 'mount -t tracefs nodev /sys/kernel/tracing && "$@"',
-               "-"]
+    script = 'mountpoint -q /sys/kernel/tracing || mount -t tracefs nodev /sys/kernel/tracing; "$@"'
+    mounted = ["unshare", "-m", "sh", "-c", script, "-"]
     if run(*mounted, "test", "-e", "/sys/kernel/tracing/events/sched", status=None).returncode:
         pytest.skip("this kernel has no tracefs")
     done = run(*mounted, HOTLENS, "record", "-o", output, "-e", "sched:sched_process_e*", "-e",
@@ -203,6 +203,11 @@ def test_losses_are_reported_with_a_cure(split):
     assert lost > 100
     assert "lost" in hotlens("report", "-i", "data", "--stdio").stderr
     assert f"Lost Samples: {lost}" in run(perfs()[0], "report", "-i", "data", "--stdio").stdout
+
+
+def test_other_losses_are_not_blamed_on_the_buffers(machine):
+    said = record("--per-thread", "true", env={**machine("intel"), "FAKE_LOST": "7"}).stderr
+    assert "dropped 7 records" in said and "-m" not in said
 
 
 def test_configuration_chooses_what_g_means(tmp_path):

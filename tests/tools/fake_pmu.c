@@ -6,6 +6,7 @@
  *   FAKE_PRECISION=N     it is refused if it asks for more precision
  *   FAKE_OLD_KERNEL=1    any event is refused that asks for what came after Linux 4.19
  *   FAKE_COUNT=1         it reads as 1000, counted for a quarter of the time
+ *   FAKE_LOST=N          it reads as having lost N samples
  *   FAKE_TRACE=FILE      the first AUX buffer is fed this file, which is deleted once all is fed
  */
 #include <dlfcn.h>
@@ -106,6 +107,8 @@ ssize_t read(int fd, void *buffer, size_t size)
 	ssize_t got = REAL(read)(fd, buffer, size);
 	if (is_fake(fd) && got == 24 && getenv("FAKE_COUNT"))
 		memcpy(buffer, (uint64_t[]){1000, 4000000, 1000000}, 24);
+	if (is_fake(fd) && got == 24 && getenv("FAKE_LOST"))
+		memcpy((char *)buffer + 16, &(uint64_t){setting("FAKE_LOST", 0)}, 8);
 	return got;
 }
 
