@@ -174,7 +174,8 @@ def test_killed_recorder_leaves_a_readable_file(split, options):
         with recorder_with_samples(*options, "-F", 10000, "-p", process.pid) as recorder:
             recorder.kill()
     assert "unfinished" in hotlens("report", "-i", "data", "--stdio").stderr
-    for reader in [HOTLENS, *perfs()]:
+    # perf inflates nothing without a header section that is written last.
+    for reader in [HOTLENS] if "-z" in options else [HOTLENS, *perfs()]:
         assert_three_to_one(symbol_counts(reader, quiet=False))
 
 
