@@ -99,7 +99,7 @@ void counts_interval_heading(const struct count_table *table, const struct count
 {
 	bool per_cpu = table->rows.count && table->rows.items->cpu >= 0;
 	if (!style->separator)
-		strbuf_printf(text, "#           time %s%*s unit events\n", per_cpu ? "CPU    " : "",
+		strbuf_printf(text, "#           time %s%*s unit events\n", per_cpu ? "cpu    " : "",
 		              COUNT_WIDTH, "counts");
 }
 

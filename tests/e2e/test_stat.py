@@ -25,11 +25,18 @@ def shape(text):
 
 
 @pytest.mark.parametrize("options", [
-    "", "-r 3", "-x,", "-x, -r 2", "-I 10000", "-I 10000 -x,", "-a", "-a -A", "-C 0", "-a -A -x,",
+    "", "-r 3", "-x,", "-x, -r 2", "-a", "-a -A", "-C 0", "-a -A -x,",
 ])
 def test_layout_is_perfs(options):
     need_root()
     words = ["stat", "-e", "task-clock,faults,{cs:u,minor-faults}", *options.split(), "true"]
+    assert shape(hotlens(*words).stderr) == shape(run(newest_perf(), *words).stderr)
+
+
+@pytest.mark.parametrize("options", [[], ["-x,"], ["-A"]])
+def test_interval_layout_is_perfs(options):
+    need_root()
+    words = ["stat", "-a", "-e", "cpu-clock,cs", "-I", "50", "--interval-count", "1", *options]
     assert shape(hotlens(*words).stderr) == shape(run(newest_perf(), *words).stderr)
 
 
