@@ -41,6 +41,33 @@ bool function_name_matches(const struct function_name *name, struct image *image
 	return text_equal(full_name, name->text);
 }
 
+/* Leaves out template arguments and whatever else is in angle brackets. */
+static void add_without_arguments(struct strbuf *plain, const char *name)
+{
+	size_t depth = 0;
+	for (; *name; name++) {
+		if (*name == '<')
+			depth++;
+		else if (*name == '>' && depth)
+			depth--;
+		else if (!depth)
+			strbuf_putc(plain, *name);
+	}
+}
+
+bool function_name_abbreviates(const struct function_name *name, struct image *image,
+                               const struct symbol *symbol)
+{
+	AUTO(strbuf_free) struct strbuf plain = {0};
+	add_without_arguments(&plain, image_symbol_name(image, symbol));
+	for (const char *tail = strbuf_string(&plain);; tail += strlen("::")) {
+		if (text_equal(tail, name->text))
+			return true;
+		if (!(tail = strstr(tail, "::")))
+			return false;
+	}
+}
+
 const struct symbol *function_name_unnamed(const struct function_name *name, struct image *image)
 {
 	uint64_t address;

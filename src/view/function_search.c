@@ -117,6 +117,19 @@ static void consider(const char *typed, const char *name, bool has_samples, sugg
 		vec_push(near, (struct suggestion){distance * 2 + !has_samples, name});
 }
 
+/* A stripped binary with samples, else one that gave no names at all; or NULL. */
+static struct image *find_nameless_image(const struct searcher *searcher)
+{
+	vec_each (function, &searcher->search->sampled->all)
+		if (function->symbol->origin == SYMBOL_UNNAMED)
+			return function->image;
+	const struct symbol *symbols;
+	vec_each (image, &searcher->unsampled)
+		if (image_identity(*image)->kind == IMAGE_FILE && !image_symbols(*image, &symbols))
+			return *image;
+	return NULL;
+}
+
 static struct error *suggest_names(const struct searcher *searcher)
 {
 	AUTO_VEC suggestion_vec near = {0};
@@ -135,8 +148,13 @@ static struct error *suggest_names(const struct searcher *searcher)
 	for (size_t i = 0; i < MIN(near.count, (size_t)SUGGESTION_LIMIT); i++)
 		if (!i || !text_equal(near.items[i].name, near.items[i - 1].name))
 			strbuf_printf(&list, "%s'%s'", i ? " or " : "; did you mean ", near.items[i].name);
-	return error_new("there is no function called '%s'%s%s", searcher->name.text,
-	                 strbuf_string(&list), near.count ? "?" : "");
+	strbuf_puts(&list, near.count ? "?" : "");
+	struct image *nameless = find_nameless_image(searcher);
+	if (nameless)
+		strbuf_printf(&list, "\nIt may be in a binary whose names are missing, such as %s",
+		              image_long_name(nameless));
+	return error_new("there is no function called '%s'%s", searcher->name.text,
+	                 strbuf_string(&list));
 }
 
 static bool any_found_has_samples(const struct searcher *searcher)
@@ -154,6 +172,10 @@ struct error *find_functions(const struct function_search *search, sampled_funct
 	vec_each (function, &search->sampled->all)
 		if (function_name_matches(&searcher.name, function->image, function->symbol, false))
 			vec_push(found, *function);
+	if (!found->count)
+		vec_each (function, &search->sampled->all)
+			if (function_name_abbreviates(&searcher.name, function->image, function->symbol))
+				vec_push(found, *function);
 	if (found->count)
 		return NULL;
 	sort_out_images(&searcher);

@@ -14,9 +14,9 @@ struct function_search {
 };
 
 /*
- * Appends the functions of that name that have samples. Failing those: the ones with none, the
- * compiler's clones (name.isra.0) and the functions that it is inlined into. Failing those too, the
- * error offers the nearest names.
+ * Appends the functions of that name that have samples, or else those that it abbreviates. Failing
+ * those: the ones with none, the compiler's clones (name.isra.0) and the functions that it is
+ * inlined into. Failing those too, the error offers the nearest names.
  */
 struct error *find_functions(const struct function_search *search, sampled_function_vec *found)
     MUST_CHECK;

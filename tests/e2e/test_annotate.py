@@ -86,6 +86,31 @@ def test_a_function_is_found_by_any_form_of_its_name(templates, name, totals):
         assert re.findall(r"\((\d+) samples", annotate(*templates, *options, name).stdout) == totals
 
 
+@pytest.mark.parametrize("name, found", [
+    ("fill", True), ("table::fill", True), ("app::table::fill", True), ("ill", False),
+    ("app::fill", False), ("table", False)])
+def test_scopes_and_template_arguments_may_be_left_out(tmp_path, name, found):
+    (tmp_path / "scopes.cpp").write_text("""
+        namespace app { template <class T> struct table { [[gnu::noipa]] static void fill() {} }; }
+        static inline void fill(volatile int *to) { *to = 1; }
+        int main(int count, char **) { fill(&count); app::table<app::table<int>>::fill(); }""")
+    binary = build(tmp_path / "scopes.cpp", tmp_path / "scopes", "-fPIE", "-pie")
+    address, = addresses(binary, "_ZN3app5tableINS0_IiEEE4fillEv")
+    done = annotate(*place(binary, [(address, "count=5")]), name, status=0 if found else 1)
+    assert re.findall(r"\((\d+) samples", done.stdout) == ["5"] * found
+
+
+@pytest.mark.parametrize("fate", ["kept", "stripped", "removed"])
+def test_an_unknown_name_points_to_a_binary_without_names(switch, fate):
+    binary, recording = switch
+    if fate == "stripped":
+        run(need("strip"), "--preserve-dates", binary)
+    elif fate == "removed":
+        binary.unlink()
+    said = annotate(*recording, "elsewhere", status=1).stderr
+    assert (f"whose names are missing, such as {binary}" in said) == (fate != "kept")
+
+
 def test_source_comes_from_every_file(templates):
     text = annotate(*templates, "--stdio", "main").stdout
     assert "// templates.cpp" in text and re.search(r"// stl_\w+\.h", text)
