@@ -22,6 +22,7 @@ struct loader {
 	bool is_kernel, has_local_functions;
 	/* From an address to a table's number, the index of an STT_FILE entry, and the symbol's. */
 	VEC(struct sort_pair) entries;
+	uint64_t function_start, function_end; /* of the one added so far that reaches furthest */
 };
 
 static enum content_kind mapping_symbol_kind(uint16_t machine, const char *name)
@@ -130,6 +131,14 @@ static uint64_t stretched_end(const struct elf_file *file, const struct elf_symb
 	                                                : end;
 }
 
+/* Such as the cases of a switch in i386 code, which would take their function's samples. */
+static bool is_inner_label(const struct loader *loader, const struct symbol *symbol)
+{
+	return !loader->is_kernel && symbol->type == STT_NOTYPE && symbol->binding == STB_LOCAL &&
+	       symbol->end == symbol->start && symbol->start > loader->function_start &&
+	       symbol->start < loader->function_end;
+}
+
 static void add_entry(struct loader *loader, const struct sort_pair *entry, bool may_stretch,
                       const struct sort_pair *next)
 {
@@ -143,6 +152,12 @@ static void add_entry(struct loader *loader, const struct sort_pair *entry, bool
 	    .type = read.type,
 	    .is_thumb = is_thumb(table->file, &read),
 	};
+	if (is_inner_label(loader, &symbol))
+		return;
+	if (is_function(&read) && symbol.end > loader->function_end) {
+		loader->function_start = symbol.start;
+		loader->function_end = symbol.end;
+	}
 	uint64_t source_file = bit_field(entry->value, INDEX_BITS, INDEX_BITS);
 	if (source_file) {
 		const char *name = elf_symbol_get(table, source_file).name;

@@ -9,6 +9,7 @@ enum {
 	MAGIC = 0x4A695444,
 	FILE_HEADER_SIZE = 40,
 	RECORD_HEADER_SIZE = 16,
+	LINE_BIAS = 0x40, /* the size of an ELF header */
 };
 
 enum record_type {
@@ -23,6 +24,15 @@ struct reader {
 	size_t first_waiting_line; /* lines come before the code that they describe */
 };
 
+/* Node.js 20 writes garbage for some paths, with zeros in it, which derails the later entries. */
+static bool has_sound_lines(const struct jit_dump *dump, const struct jit_function *function)
+{
+	for (size_t i = function->first_line; i < dump->lines.count; i++)
+		if (dump->lines.items[i].address - function->start > function->size + LINE_BIAS)
+			return false;
+	return true;
+}
+
 static void read_load(struct reader *reader, struct cursor *body)
 {
 	struct jit_dump *dump = reader->dump;
@@ -34,7 +44,8 @@ static void read_load(struct reader *reader, struct cursor *body)
 	function.name = cursor_string(body);
 	function.code = cursor_take(body, function.size);
 	function.first_line = reader->first_waiting_line;
-	function.line_count = dump->lines.count - function.first_line;
+	if (has_sound_lines(dump, &function))
+		function.line_count = dump->lines.count - function.first_line;
 	reader->first_waiting_line = dump->lines.count;
 	if (body->overrun || !function.size)
 		return;
@@ -103,6 +114,20 @@ static struct error *read_records(struct reader *reader, const char *path, struc
 	return NULL;
 }
 
+/*
+ * V8 and LLVM add to the address of every line, to make up for a fault of older perf injects; other
+ * writers do not. The file does not say which, but some function's lines begin at its first byte.
+ */
+static uint64_t find_line_bias(const struct jit_dump *dump)
+{
+	uint64_t least = UINT64_MAX;
+	vec_each (function, &dump->functions)
+		if (function->line_count)
+			least =
+			    MIN(least, dump->lines.items[function->first_line].address - function->compiled_at);
+	return least == LINE_BIAS ? LINE_BIAS : 0;
+}
+
 static int compare_functions(const void *left, const void *right)
 {
 	const struct jit_function *a = left, *b = right;
@@ -146,6 +171,7 @@ struct error *jit_dump_open(const char *path, struct jit_dump **dump)
 	struct reader reader = {.dump = *dump, .by_index = KEY_TABLE(1, 1)};
 	struct error *error = read_records(&reader, path, &cursor);
 	key_table_free(&reader.by_index);
+	(*dump)->line_bias = find_line_bias(*dump);
 	keep_newest(*dump);
 	return error;
 }
@@ -183,7 +209,7 @@ const struct jit_line *jit_dump_line_at(const struct jit_dump *dump, uint64_t ad
 	if (!function || !function->line_count)
 		return NULL;
 	const struct jit_line *lines = &dump->lines.items[function->first_line];
-	size_t count = count_at_most(lines, function->line_count, sizeof *lines,
-	                             address - function->start + function->compiled_at);
+	uint64_t as_written = address - function->start + function->compiled_at + dump->line_bias;
+	size_t count = count_at_most(lines, function->line_count, sizeof *lines, as_written);
 	return count ? &lines[count - 1] : NULL;
 }

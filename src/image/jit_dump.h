@@ -25,7 +25,8 @@ struct jit_dump {
 	bool is_big_endian;
 	VEC(struct jit_function) functions; /* by start; of those with one start, only the newest */
 	VEC(struct jit_line) lines;
-	size_t replaced; /* how many functions lost their place to one of another name */
+	uint64_t line_bias; /* what the writer added to the address of each line */
+	size_t replaced;    /* how many functions lost their place to one of another name */
 };
 
 /* With an error, `*dump` holds what came before the fault, or is NULL. */

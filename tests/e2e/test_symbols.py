@@ -435,12 +435,24 @@ def test_perf_map(tmp_path):
     assert "new code over 1 of its functions" in message
 
 
+@pytest.mark.parametrize("label, name", [
+    (".L11", "cases"), ("again", "cases"), ("exported", "exported"), ("after", "after")])
+def test_local_labels_leave_their_function_whole(tmp_path, label, name):
+    binary = compile_text(r'''
+        asm(".text; .type cases, STT_FUNC; cases: .zero 16; .L11: .zero 16; again: .zero 16;"
+            ".globl exported; exported: .zero 16; .size cases, . - cases; after: .zero 16");
+        int main(void) { return 0; }''', tmp_path / "labels", "-Wa,-L", "-Wl,--discard-none")
+    assert_named(sampled(binary, label), name)
+
+
+def jit_entry(order, kind, layout, *fields, tail=b""):
+    body = struct.pack(order + layout, *fields) + tail
+    return struct.pack(order + "IIQ", kind, 16 + len(body), 0) + body
+
+
 @pytest.mark.parametrize("order", "<>")
 def test_jitdump_needs_no_inject(tmp_path, order):
-    def entry(kind, layout, *fields, tail=b""):
-        body = struct.pack(order + layout, *fields) + tail
-        return struct.pack(order + "IIQ", kind, 16 + len(body), 0) + body
-
+    entry = functools.partial(jit_entry, order)
     dump = tmp_path / "jit-4000000.dump"
     dump.write_bytes(
         struct.pack(order + "IIIIIIQQ", 0x4A695444, 1, 40, 62, 0, 4000000, 0, 0) +
@@ -453,6 +465,28 @@ def test_jitdump_needs_no_inject(tmp_path, order):
     assert_named(data, "compiled")
     assert "app.js:42" in hotlens("report", "--stdio", "-s", "srcline", "-i", data).stdout
     assert [name[:3] for name in mnemonics(data, "compiled")] == ["nop", "ret"]
+
+
+@pytest.mark.parametrize("bias", [0, 0x40])
+def test_jitdump_lines_are_right_for_each_writer(tmp_path, bias):
+    def function(name, start, *lines):
+        entries = b"".join(struct.pack("<QII", start + bias + offset, line, 0) + path + b"\0"
+                           for offset, line, path in lines)
+        return (jit_entry("<", 2, "QQ", start, len(lines), tail=entries) +
+                jit_entry("<", 0, "IIQQQQ", 1, 1, start, start, 0x100, start,
+                          tail=name + b"\0" + NOP * 0x100))
+
+    dump = tmp_path / "jit-4000000.dump"
+    dump.write_bytes(
+        struct.pack("<IIIIIIQQ", 0x4A695444, 1, 40, 62, 0, 4000000, 0, 0) +
+        function(b"first", BASE, (0, 1, b"a.js"), (0x10, 2, b"a.js"), (0x50, 3, b"a.js")) +
+        function(b"late", BASE + 0x100, (0x40, 4, b"a.js"), (0x80, 5, b"a.js")) +
+        function(b"garbled", BASE + 0x200, (0, 6, b"b\0garbage"), (8, 7, b"b\0garbage")))
+    data = recording(tmp_path, f"mmap pid=4000000 start=4096 size=4096 path={dump}", JIT_MEMORY,
+                     *(f"sample pid=4000000 ip={BASE + offset}"
+                       for offset in (0, 0x10, 0x50, 0x140, 0x180, 0x250)))
+    text = hotlens("script", "-F", "ip,srcline", "-i", data).stdout
+    assert re.findall(r"\w[\w.]*:\d+", text) == [f"a.js:{line}" for line in range(1, 6)]
 
 
 def test_the_vdso_is_this_kernels_only_for_this_machine(tmp_path):
