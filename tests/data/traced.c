@@ -12,14 +12,21 @@ enum {
 static unsigned state = 12345;
 static unsigned items[ITEMS] = {1};
 
-static inline __attribute__((always_inline)) void enter_kernel(long for_a64, long for_a32)
+static inline __attribute__((always_inline)) void enter_kernel(long for_a64, long for_32_bits,
+                                                               long for_x86_64)
 {
+#if defined __x86_64__
+	__asm__ volatile("syscall" : "+a"(for_x86_64) : "D"(0) : "rcx", "r11", "memory");
+#elif defined __i386__
+	__asm__ volatile("int $0x80" : "+a"(for_32_bits) : "b"(0) : "memory");
+#else
 #ifdef __aarch64__
 	register long number __asm__("x8") = for_a64, argument __asm__("x0") = 0;
 #else
-	register long number __asm__("r7") = for_a32, argument __asm__("r0") = 0;
+	register long number __asm__("r7") = for_32_bits, argument __asm__("r0") = 0;
 #endif
 	__asm__ volatile("svc #0" : "+r"(argument) : "r"(number) : "memory");
+#endif
 }
 
 KEEP static unsigned draw(void)
@@ -74,13 +81,15 @@ KEEP static unsigned interpret(unsigned value)
 			value ^= hailstone(value & 63, 25);
 			break;
 		case 2:
+#if defined __arm__ || defined __aarch64__
 			__asm__ volatile("isb");
+#endif
 			break;
 		case 3:
 			value *= 5;
 			break;
 		case 4:
-			enter_kernel(172, 20); /* getpid */
+			enter_kernel(172, 20, 39); /* getpid */
 			break;
 		case 5:
 			items[0] = value;
@@ -93,6 +102,8 @@ KEEP static unsigned interpret(unsigned value)
 #ifdef __aarch64__
 /* Never runs; a trace can pretend that exceptions go here. */
 __asm__(".text\n.type handler, %function\nhandler: nop\nnop\neret\n.size handler, . - handler");
+#elif defined __x86_64__ || defined __i386__
+__asm__(".text\n.type handler, @function\nhandler: iret\n.size handler, . - handler");
 #endif
 
 void _start(void)
@@ -103,5 +114,5 @@ void _start(void)
 		sort(round & 1 ? by_value : by_bits);
 		state += interpret(items[3]);
 	}
-	enter_kernel(93, 1); /* exit */
+	enter_kernel(93, 1, 60); /* exit */
 }

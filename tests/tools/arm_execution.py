@@ -38,7 +38,7 @@ class Execution:
     def text_segment(self) -> tuple[int, int, int]:
         """The address, size and file offset of the pages that hold the code."""
         data = self.binary.read_bytes()
-        wide = self.arch == "aarch64"
+        wide = self.arch.endswith("64")
         table, count = struct.unpack_from("<32xQ16xH" if wide else "<28xI12xH", data)
         for number in range(count):
             if wide:
@@ -66,9 +66,9 @@ def disassemble(binary: Path) -> dict[int, Instruction]:
     return found
 
 
-def execute(binary: Path, arch: str = "aarch64", rounds: int = 2) -> Execution:
-    """Builds tests/data/traced.c and runs it."""
-    subprocess.run(["clang-19", *TARGETS[arch], "-O2", "-g", "-nostdlib", "-static", "-fuse-ld=lld",
+def build_and_log(binary: Path, arch: str, flags: list[str], rounds: int) -> list[int]:
+    """Builds tests/data/traced.c and runs it; returns the address of each instruction."""
+    subprocess.run(["clang-19", *flags, "-O2", "-g", "-nostdlib", "-static", "-fuse-ld=lld",
                     f"-DROUNDS={rounds}", SOURCE, "-o", binary], check=True)
     usage = subprocess.run([f"qemu-{arch}", "-h"], capture_output=True, text=True).stdout
     single = "-one-insn-per-tb" if "one-insn-per-tb" in usage else "-singlestep"
@@ -76,5 +76,10 @@ def execute(binary: Path, arch: str = "aarch64", rounds: int = 2) -> Execution:
     subprocess.run([f"qemu-{arch}", single, "-d", "exec,nochain", "-D", log, binary], check=True)
     addresses = re.findall(r"^Trace.*\[[0-9a-f]+/([0-9a-f]+)/", log.read_text(), re.M)
     log.unlink()
+    return [int(address, 16) for address in addresses]
+
+
+def execute(binary: Path, arch: str = "aarch64", rounds: int = 2) -> Execution:
+    addresses = build_and_log(binary, arch, TARGETS[arch], rounds)
     code = disassemble(binary)
-    return Execution(arch, binary, [code[int(address, 16)] for address in addresses])
+    return Execution(arch, binary, [code[address] for address in addresses])

@@ -21,6 +21,7 @@ COMM, MMAP2, AUX, HW_ID, AUXTRACE_INFO, AUXTRACE, TIME_CONV = 3, 10, 11, 21, 70,
 FEATURE_ARCH, FEATURE_AUXTRACE = 6, 18
 TRUNCATED, OVERWRITE, RAW = 1, 2, 0x100
 HEADER_SIZE, ATTR_SIZE = 104, 128
+SAMPLE_ID_ALL, USER_ONLY = 1 << 18, 3 << 5
 
 
 @dataclass(frozen=True)
@@ -112,11 +113,11 @@ class Recorder:
             by_id = {self.trace_id(cpu): trace for (cpu, _), trace in traces.items()}
             self.add_buffer(format_frames(by_id, self.chance), *next(iter(traces)))
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, machine: bytes = b"aarch64", config: int = 0,
+             flags: int = SAMPLE_ID_ALL | USER_ONLY) -> None:
         fields = 1 << 16 | 3 | (0x84 if self.setup.per_cpu else 0)  # identifier, IP, TID; time, CPU
-        flags = 1 << 18 | 3 << 5  # sample_id_all; exclude_kernel and exclude_hv
-        attr = struct.pack("<II5Q", PMU_TYPE, ATTR_SIZE, 0, 1, fields, 0, flags)
-        features = [struct.pack("<I64s", 64, b"aarch64"),
+        attr = struct.pack("<II5Q", PMU_TYPE, ATTR_SIZE, config, 1, fields, 0, flags)
+        features = [struct.pack("<I64s", 64, machine),
                     struct.pack("<Q", len(self.index) // 16) + self.index]
         start = self.data_offset + len(self.records) + 16 * len(features)
         with path.open("wb") as file:

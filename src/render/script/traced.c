@@ -89,7 +89,7 @@ static void print_binary_column(struct printer *printer)
 	strbuf_putc(text, '(');
 	strbuf_puts_visible(text, image ? image_long_name(image) : "[unknown]");
 	if (width) {
-		text->size = MIN(text->size, start + 1 + width);
+		text->size = MIN(text->size, start + width);
 		strbuf_repeat(text, ' ', (ptrdiff_t)(start + 1 + width - text->size));
 	}
 	strbuf_puts(text, ")\t");

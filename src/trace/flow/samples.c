@@ -174,7 +174,9 @@ static void emit_branch(struct execution *execution, struct sample *sample, uint
 {
 	sample->addr = to;
 	sample->branch_kind = kind;
-	sample->call_depth = execution->state->calls.steps.count + !!(kind & KIND_RETURN);
+	size_t depth = execution->state->calls.steps.count;
+	bool only_pauses = (kind & (KIND_ASYNC | KIND_CALL)) == KIND_ASYNC;
+	sample->call_depth = depth + !!(kind & KIND_RETURN) - (only_pauses && depth);
 	add_cycles(execution, sample, execution->instructions);
 	emit(execution->state, sample);
 }

@@ -57,7 +57,7 @@ static void settle_options(struct trace *trace, const struct ipt *ipt)
 		return;
 	options->unit = PERIOD_INSTRUCTIONS;
 	if (options->period && itrace_has(options, 'i'))
-		runtime_say(trace->runtime, options->period_given ? SEVERITY_WARNING : SEVERITY_NOTE,
+		runtime_say(trace->runtime, options->period_given ? SEVERITY_WARNING : SEVERITY_DETAIL,
 		            "%s: the trace has no times, so the period is %" PRIu64 " instructions",
 		            trace->recording->path, options->period);
 }

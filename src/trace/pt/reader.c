@@ -43,8 +43,8 @@ static struct bytes rest_of_span(const struct ipt_reader *reader)
 static void release(struct ipt_reader *reader)
 {
 	size_t end = MIN(reader->at, reader->span->bytes.size);
-	file_release_pages(
-	    (struct bytes){reader->span->bytes.data + reader->released, end - reader->released});
+	recording_release_around(reader->follower.trace->recording,
+	                         reader->span->position + reader->released, end - reader->released);
 	reader->released = end;
 }
 

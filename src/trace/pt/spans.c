@@ -51,13 +51,14 @@ static size_t overlap_of(struct bytes earlier, struct bytes later, size_t *paddi
 }
 
 /* Says whether the span goes on from the last, whose padding it then takes off. */
-static void join(const struct ipt *ipt, const struct aux_buffer *buffer, struct ipt_span *last,
+static void join(const struct trace *trace, const struct aux_buffer *buffer, struct ipt_span *last,
                  struct ipt_span *span)
 {
+	const struct ipt *ipt = trace->state;
 	size_t padding = buffer[-1].offset + buffer[-1].bytes.size - buffer->offset;
 	if (ipt->overlaps) {
 		size_t overlap = overlap_of(buffer[-1].bytes, buffer->bytes, &padding);
-		file_release_pages(buffer[-1].bytes);
+		recording_release_around(trace->recording, buffer[-1].data_position, buffer[-1].bytes.size);
 		span->bytes = bytes_from(span->bytes, overlap);
 		span->position += overlap;
 		span->continues = overlap;
@@ -68,13 +69,14 @@ static void join(const struct ipt *ipt, const struct aux_buffer *buffer, struct 
 		last->bytes.size -= MIN(padding, last->bytes.size);
 }
 
-static void add_buffer(const struct ipt *ipt, const struct aux_queue *queue,
+static void add_buffer(const struct trace *trace, const struct aux_queue *queue,
                        const struct aux_buffer *buffer, size_t *next_fragment, span_vec *spans)
 {
+	const struct ipt *ipt = trace->state;
 	struct ipt_span span = {
 	    .bytes = buffer->bytes, .position = buffer->data_position, .reference = buffer->reference};
 	if (spans->count)
-		join(ipt, buffer, vec_last(spans), &span);
+		join(trace, buffer, vec_last(spans), &span);
 	uint64_t start = buffer->offset, end = start + buffer->bytes.size;
 	for (; !ipt->overlaps && *next_fragment < queue->fragments.count; ++*next_fragment) {
 		const struct aux_fragment *fragment = &queue->fragments.items[*next_fragment];
@@ -111,8 +113,7 @@ static void add_pieces(struct trace_pass *pass, uint32_t queue, struct ipt_span 
 			         (struct trace_piece){.queue = queue, .start = at, .detail = span});
 			start = span->offset + at;
 			next_cut = start + CUT_SIZE;
-			size_t behind = MIN(at, (size_t)2 * CUT_SIZE);
-			file_release_pages((struct bytes){span->bytes.data + at - behind, behind});
+			recording_release_around(pass->trace->recording, span->position + from, at - from);
 		}
 		if (span->is_last)
 			break;
@@ -129,7 +130,7 @@ struct error *ipt_plan(struct trace_pass *pass)
 		AUTO_VEC span_vec spans = {0};
 		size_t next_fragment = 0;
 		vec_each (buffer, &queue->buffers)
-			add_buffer(trace->state, queue, buffer, &next_fragment, &spans);
+			add_buffer(trace, queue, buffer, &next_fragment, &spans);
 		if (!spans.count)
 			continue;
 		vec_last(&spans)->is_last = true;
