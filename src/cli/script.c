@@ -171,8 +171,9 @@ static struct error *expand_trace_options(struct settings *settings)
 	if (form && !text_equal(form, "raw") && !text_equal(form, "disasm"))
 		return error_new("--insn-trace: '%s' is not raw or disasm", form);
 	if (form) {
-		TRY(field_choices_parse(&script->fields, text_equal(form, "raw") ? "+insn,-event,-period"
-		                                                            : "+disasm,-event,-period"));
+		TRY(field_choices_parse(&script->fields, text_equal(form, "raw")
+		                                             ? "+insn,-event,-period"
+		                                             : "+disasm,-event,-period"));
 		TRY(itrace_parse(itrace, itrace->period_given ? "ie" : "i1ie", false));
 	}
 	if (settings->call_trace || settings->return_trace) {

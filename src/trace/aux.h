@@ -83,7 +83,8 @@ struct aux_data {
 
 /* Malformed records are told to the runtime and left out. */
 void aux_read(struct aux_data *aux, const struct recording *recording, struct runtime *runtime);
-/* Makes buffers of the trace data inside samples, if there is no other. The clock is used if known. */
+/* Makes buffers of the trace data inside samples, if there is no other. The clock is used if known.
+ */
 struct error *aux_read_samples(struct aux_data *aux, const struct recording *recording,
                                struct runtime *runtime) MUST_CHECK;
 void aux_free(struct aux_data *aux);

@@ -21,8 +21,8 @@ enum period_unit {
 /* A zeroed one is a profile's default. */
 struct itrace_options {
 	enum itrace_purpose purpose;
-	bool given; /* --itrace, with or without letters */
-	bool off;   /* --no-itrace */
+	bool given;                /* --itrace, with or without letters */
+	bool off;                  /* --no-itrace */
 	uint64_t optional_letters; /* added to the typed ones if the decoder has them */
 	/* The rest is complete only after itrace_settle. */
 	bool is_default;  /* no letters were typed, so a decoder leaves out those that it lacks */

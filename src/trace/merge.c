@@ -15,7 +15,7 @@ struct stream {
 struct trace_merge {
 	struct trace_pass pass;
 	VEC(struct stream) streams;
-	VEC(struct stream *) heap; /* those with items, by the time of the next one */
+	VEC(struct stream *) heap;     /* those with items, by the time of the next one */
 	struct key_table shown_images; /* of gaps that are shown once */
 };
 

@@ -93,7 +93,8 @@ def test_perf_reads_the_same_branches(record, path, arch, name):
     "--itrace=i100il8 -F ip,brstack", "--itrace=i100is7 -F ip", "--itrace=c", "--itrace=r",
     "--insn-trace"])
 def test_script_prints_what_perf_does(record, path, words):
-    record(Setup(turn=ONE_TURN))
+    # perf takes the end of an interrupt for a return, if a call in progress would return there.
+    record(Setup(Features(interrupt_odds=0) if "ret" in words else Features(), turn=ONE_TURN))
     ours, perfs = ([re.sub(r" \d+\.\d+:", "", line) for line in lines]
                    for lines in both(path, *words.split()))
     assert len(ours) > 100 and ours == perfs

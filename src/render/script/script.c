@@ -317,7 +317,8 @@ static void start_workers(struct run *run, uint64_t all_fields)
 	struct script *script = &run->script;
 	const struct script_options *options = script->options;
 	bool uses_history = options->relative_time || options->delta_time || options->switch_on ||
-	                    options->switch_off || (all_fields & (FIELD(DATA_SRC) | FIELD(SRCCODE) | FIELD(CALLINDENT)));
+	                    options->switch_off ||
+	                    (all_fields & (FIELD(DATA_SRC) | FIELD(SRCCODE) | FIELD(CALLINDENT)));
 	run->threads = uses_history || run->files ? 1 : script->session->runtime->threads;
 	run->workers = NEW_ARRAY(struct worker, run->threads);
 	for (unsigned i = 0; i < run->threads; i++) {
@@ -415,7 +416,9 @@ struct error *script_print(struct session *session, const struct script_options 
 		order = dump_order(options->unsorted || order.by_arrival);
 	} else {
 		order.trace = session->trace;
-		order.trace_needs = TRACE_NEEDS_ALL | (all_fields & FIELD(CALLINDENT) ? TRACE_NEEDS_DEPTH : 0) | (all_fields & FIELD(IPC) ? TRACE_NEEDS_CYCLES : 0);
+		order.trace_needs = TRACE_NEEDS_ALL |
+		                    (all_fields & FIELD(CALLINDENT) ? TRACE_NEEDS_DEPTH : 0) |
+		                    (all_fields & FIELD(IPC) ? TRACE_NEEDS_CYCLES : 0);
 	}
 	TRY(order_print(&session->recording, session->runtime, &order, run.threads, print_item, &run,
 	                output));

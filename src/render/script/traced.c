@@ -127,9 +127,9 @@ void print_ipc(struct printer *printer)
 	uint64_t instructions = printer->sample->instruction_count;
 	uint64_t cycles = printer->sample->cycle_count;
 	if (instructions && cycles)
-		strbuf_printf(printer->text,
-		              " \t IPC: %" PRIu64 ".%02" PRIu64 " (%" PRIu64 "/%" PRIu64 ") ",
-		              instructions / cycles, instructions * 100 / cycles % 100, instructions, cycles);
+		strbuf_printf(
+		    printer->text, " \t IPC: %" PRIu64 ".%02" PRIu64 " (%" PRIu64 "/%" PRIu64 ") ",
+		    instructions / cycles, instructions * 100 / cycles % 100, instructions, cycles);
 }
 
 static void add_ptwrite(struct strbuf *text, struct synth_value value)

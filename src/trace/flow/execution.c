@@ -78,7 +78,8 @@ static bool keeps_branches(const struct trace_pass *pass)
 
 bool execution_allows_cuts(const struct trace_pass *pass)
 {
-	return !samples_by_time(pass) && !keeps_branches(pass) && !asks_for(pass, 's') && !(pass->needs & TRACE_NEEDS_CYCLES);
+	return !samples_by_time(pass) && !keeps_branches(pass) && !asks_for(pass, 's') &&
+	       !(pass->needs & TRACE_NEEDS_CYCLES);
 }
 
 struct error *execution_plan(struct trace_pass *pass)
@@ -118,8 +119,8 @@ struct execution *execution_new(struct trace_reader *reader, const struct execut
 	*state = (struct execution_state){.reader = reader,
 	                                  .rules = rules,
 	                                  .keeps_calls = keeps_calls(pass),
-.makes_chains = makes_chains(pass),
-.counts_cycles = pass->needs & TRACE_NEEDS_CYCLES,
+	                                  .makes_chains = makes_chains(pass),
+	                                  .counts_cycles = pass->needs & TRACE_NEEDS_CYCLES,
 	                                  .keeps_branches = keeps_branches(pass),
 	                                  .samples_by_time = samples_by_time(pass),
 	                                  .period = period_of(pass),
@@ -164,7 +165,7 @@ void execution_begin(struct execution *execution, const struct trace_piece *piec
 		execution->next_sample = state->last_sample + state->period;
 	}
 	state->task_id = NO_ID;
-	state->skipped = state->time_slot = execution->cycles = 0;
+	state->turn = state->skipped = state->time_slot = execution->cycles = 0;
 	memset(state->counted, 0, sizeof state->counted);
 	state->branch_count = 0;
 	if (state->keeps_calls)

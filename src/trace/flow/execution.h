@@ -28,12 +28,14 @@ struct instruction_set {
 /* What a decoder settles when it opens. */
 struct execution_rules {
 	struct instruction_set sets[INSTRUCTION_SET_LIMIT];
-	/* Whether the trace has a say after this instruction. `kind` comes filled and may be changed. */
+	/* Whether the trace has a say after this instruction. `kind` comes filled and may be changed.
+	 */
 	bool (*ends_block)(const struct decoded *decoded, const uint8_t *bytes, unsigned set,
 	                   uint32_t *kind);
 	uint32_t call_kinds, return_kinds; /* the branches that c and r ask for */
-	bool stacks_span_pauses; /* a trace's ends and starts are entries of branch stacks, not resets */
-	uint64_t branch_flags; /* of every entry of a branch stack */
+	bool
+	    stacks_span_pauses; /* a trace's ends and starts are entries of branch stacks, not resets */
+	uint64_t branch_flags;  /* of every entry of a branch stack */
 	uint32_t branch_event, instruction_event; /* from execution_add_events; NO_ID if not wanted */
 };
 
@@ -90,6 +92,9 @@ struct execution {
 	/* The decoder may read these, and keeps `position` near the bytes that it is at. */
 	int32_t pid, tid, cpu;
 	uint64_t time, position;
+	/* If the decoder knows: a number, not 0, that changes when the thread may have run elsewhere.
+	 */
+	uint64_t turn;
 	uint64_t cycles; /* the decoder adds to it, if its trace counts them */
 	struct execution_state *state;
 };
@@ -114,7 +119,8 @@ bool execution_locate(struct execution *execution, int32_t pid, int32_t tid, int
 /* Never NULL. `set` is an index in the rules' sets. */
 struct block *execution_block_at(struct execution *execution, uint64_t address, unsigned set);
 
-/* The open block of the instructions before `address`; NULL unless one but the first starts there. */
+/* The open block of the instructions before `address`; NULL unless one but the first starts there.
+ */
 struct block *execution_block_before(struct execution *execution, const struct block *block,
                                      uint64_t address);
 
@@ -179,12 +185,24 @@ static inline struct block *execution_take(struct execution *execution, struct b
 	return block->destination;
 }
 
+/* Either of those two, with no branch of the host's on an outcome that it cannot predict. */
+static inline struct block *execution_choose(struct execution *execution, struct block *block,
+                                             bool is_taken)
+{
+	struct block *next = (struct block *[]){block->fall_through, block->destination}[is_taken];
+	if (UNLIKELY(!next || execution->watches_branches))
+		return is_taken ? execution_take(execution, block) : execution_pass(execution, block);
+	block->taken += is_taken;
+	return next;
+}
+
 /* The block's branch was taken to an address that the trace gave. */
 static inline struct block *execution_jump(struct execution *execution, const struct block *block,
                                            uint64_t address, unsigned set)
 {
 	struct edge **edge =
-	    &execution->recent_edges[hash_step(block->last << 20, address) >> 32 & (EDGE_CACHE_SIZE - 1)];
+	    &execution
+	         ->recent_edges[hash_step(block->last << 20, address) >> 32 & (EDGE_CACHE_SIZE - 1)];
 	if (UNLIKELY(!*edge || (*edge)->from != block || (*edge)->address != address ||
 	             (*edge)->to->set != set))
 		*edge = execution_find_edge(execution, block, address, set);

@@ -142,7 +142,8 @@ static void stack_branch(struct execution_state *state, uint64_t from, uint64_t 
 		memcpy(state->branches + depth, state->branches, depth * sizeof *state->branches);
 		state->newest_branch = depth;
 	}
-	uint64_t flags = state->rules->branch_flags | (kind & KIND_IN_TX ? BRANCH_FLAG_IN_TRANSACTION : 0) |
+	uint64_t flags = state->rules->branch_flags |
+	                 (kind & KIND_IN_TX ? BRANCH_FLAG_IN_TRANSACTION : 0) |
 	                 (kind & KIND_TX_ABORT ? BRANCH_FLAG_ABORT : 0);
 	state->branches[--state->newest_branch] = (struct branch_entry){from, to, flags};
 	state->branch_count = MIN(state->branch_count + 1, depth);
@@ -160,8 +161,10 @@ static void track(struct execution *execution, uint64_t from, uint64_t to, uint3
 		stack_branch(state, from, to, kind);
 	if (!state->keeps_calls)
 		return;
-	if (kind & KIND_TRACE_BEGIN)
+	if (kind & KIND_TRACE_BEGIN && (!execution->turn || execution->turn != state->turn)) {
+		state->turn = execution->turn;
 		begin_stretch(execution);
+	}
 	if (kind & (KIND_CALL | KIND_ASYNC) && !(kind & KIND_TX_ABORT) && resume && to != resume)
 		calls_step(&state->calls, STEP_CALL, resume);
 	else if (kind & (KIND_RETURN | KIND_TRACE_BEGIN) && to)

@@ -35,6 +35,7 @@ struct execution_state {
 	} counted[2];
 
 	struct call_tracker calls;
+	uint64_t turn; /* at the last start of the trace */
 	u64_vec chain;
 	/* The last branches are those from `newest_branch` on, with room before it for more. */
 	struct branch_entry *branches;

@@ -23,7 +23,8 @@ static void reach(struct ipt_clock *clock, uint64_t ticks)
 
 static void take_tsc(struct ipt_clock *clock, uint64_t low_bits, uint64_t reference)
 {
-	clock->last_tsc = reference ? reference + sign_extend(low_bits - reference, TSC_BITS) : low_bits;
+	clock->last_tsc =
+	    reference ? reference + sign_extend(low_bits - reference, TSC_BITS) : low_bits;
 	clock->has_crystal = false;
 	if (clock->ticks - clock->last_tsc > SLIP_LIMIT)
 		clock->ticks = 0;

@@ -11,19 +11,23 @@ enum {
 
 static void dump_info(const struct trace *trace, struct strbuf *text)
 {
-	static const char *const labels[INFO_COUNT] = {
-	    "PMU Type",          "Time Shift",          "Time Multiplier", "Time Zero",
-	    "Cap Time Zero",     "TSC bit",             "NoRETComp bit",   "Have sched_switch",
-	    "Snapshot mode",     "Per-cpu maps",        "MTC bit",         "MTC freq bits",
-	    "TSC:CTC numerator", "TSC:CTC denominator", "CYC bit",         "Max non-turbo ratio",
-	    "Filter string len."};
+	static const char *const labels[INFO_COUNT] = {"PMU Type",          "Time Shift",
+	                                               "Time Multiplier",   "Time Zero",
+	                                               "Cap Time Zero",     "TSC bit",
+	                                               "NoRETComp bit",     "Have sched_switch",
+	                                               "Snapshot mode",     "Per-cpu maps",
+	                                               "MTC bit",           "MTC freq bits",
+	                                               "TSC:CTC numerator", "TSC:CTC denominator",
+	                                               "CYC bit",           "Max non-turbo ratio",
+	                                               "Filter string len."};
 	struct cursor words = cursor_over(trace->aux.info, trace->recording->swap);
 	uint64_t value = 0;
 	for (unsigned i = 0; i < INFO_COUNT; i++) {
 		value = cursor_u64(&words);
 		if (words.overrun)
 			return;
-		strbuf_printf(text, strstr(labels[i], " bit") ? "  %-20s%#" PRIx64 "\n" : "  %-20s%" PRIu64 "\n",
+		strbuf_printf(text,
+		              strstr(labels[i], " bit") ? "  %-20s%#" PRIx64 "\n" : "  %-20s%" PRIu64 "\n",
 		              labels[i], value);
 	}
 	struct bytes filter = cursor_bytes(&words, value ? align_up(value + 1, sizeof value) : 0);
@@ -103,10 +107,10 @@ static size_t dump_packet(struct ipt_parser *parser, struct bytes bytes, size_t 
                           struct strbuf *text)
 {
 	static const char *const names[PACKET_TYPE_COUNT] = {
-	    "Bad packet!", "PAD",  "TNT",    "TIP", "TIP.PGE",   "TIP.PGD",   "FUP",      "PSB",
-	    "PSBEND",      "OVF",  "TraceSTOP", "MODE.Exec", "MODE.TSX", "PIP", "VMCS", "MNT",
-	    "TSC", "TMA", "MTC", "CYC", "CBR", "PTWRITE", "EXSTOP", "MWAIT",
-	    "PWRE", "PWRX", "BBP", "BIP", "BEP", "CFE", "EVD"};
+	    "Bad packet!", "PAD",  "TNT",       "TIP",       "TIP.PGE",  "TIP.PGD", "FUP",    "PSB",
+	    "PSBEND",      "OVF",  "TraceSTOP", "MODE.Exec", "MODE.TSX", "PIP",     "VMCS",   "MNT",
+	    "TSC",         "TMA",  "MTC",       "CYC",       "CBR",      "PTWRITE", "EXSTOP", "MWAIT",
+	    "PWRE",        "PWRX", "BBP",       "BIP",       "BEP",      "CFE",     "EVD"};
 	struct packet packet = ipt_parse(parser, bytes);
 	if (packet.size > bytes.size)
 		packet = (struct packet){.type = PACKET_BAD, .size = 1};

@@ -10,7 +10,8 @@ enum {
 
 static bool is_prefix(uint8_t byte)
 {
-	return (byte & 0xf0) == 0x40 || memchr("\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3", byte, 11);
+	return (byte & 0xf0) == 0x40 ||
+	       memchr("\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3", byte, 11);
 }
 
 bool ipt_ends_block(const struct decoded *decoded, const uint8_t *bytes, unsigned set,
@@ -73,6 +74,7 @@ void follow_locate(struct follower *follower)
 	/* Threads change only in the kernel. */
 	if (follower->queue->cpu >= 0 && (!address || follower->block->mode == MODE_KERNEL))
 		find_thread(follower, time);
+	follower->execution->turn = follower->thread.from + 1;
 	follower->is_behind_clock = false;
 	if (!execution_locate(follower->execution, follower->thread.pid, follower->thread.tid,
 	                      follower->queue->cpu, time, ipt->has_times ? 0 : TRACE_END_TIME))
@@ -216,7 +218,9 @@ static inline struct block *reach_branch(struct follower *follower, struct block
 /* The time of a timing packet is that of the branch after it, and not of what leads there. */
 static inline struct block *reach_timed_branch(struct follower *follower)
 {
-	struct block *block = reach_branch(follower, follower->block);
+	struct block *block = follower->block;
+	if (!block->conditional)
+		block = reach_branch(follower, block);
 	if (LIKELY(!follower->is_behind_clock) || !block)
 		return block;
 	follower->block = block;
@@ -245,7 +249,7 @@ static void use_outcomes(struct follower *follower)
 		bool is_taken = outcomes >> (count - 1) & 1;
 		if (LIKELY(block->conditional)) {
 			execution_run(execution, block);
-			block = is_taken ? execution_take(execution, block) : execution_pass(execution, block);
+			block = execution_choose(execution, block, is_taken);
 		} else if (is_near(block, KIND_RETURN) && follower->ipt->compresses_returns) {
 			uint64_t address = pop_return(follower);
 			if (!address || !is_taken)
@@ -257,7 +261,8 @@ static void use_outcomes(struct follower *follower)
 		}
 		if (!--count)
 			break;
-		block = reach_branch(follower, block);
+		if (!block->conditional)
+			block = reach_branch(follower, block);
 	}
 	if (block) {
 		follower->block = block;
@@ -332,7 +337,8 @@ static void leave(struct follower *follower, uint64_t address)
 		return fail_at(follower, block);
 	run_indirect_block(follower, block);
 	if (falls_out)
-		execution_transfer(follower->execution, block->last, address, KIND_BRANCH | KIND_TRACE_END, 0);
+		execution_transfer(follower->execution, block->last, address, KIND_BRANCH | KIND_TRACE_END,
+		                   0);
 	else
 		execution_leave(follower->execution, block, address, KIND_TRACE_END);
 }

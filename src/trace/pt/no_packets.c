@@ -4,7 +4,8 @@
 struct error *libipt_load(struct libipt **library)
 {
 	*library = NULL;
-	return error_new("this hotlens was built without libipt; install libipt-dev and build it again");
+	return error_new(
+	    "this hotlens was built without libipt; install libipt-dev and build it again");
 }
 
 struct error *ipt_parser_init(struct ipt_parser *parser, const struct libipt *library)

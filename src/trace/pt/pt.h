@@ -39,7 +39,7 @@ struct ipt {
 	bool has_times, has_branches, compresses_returns, counts_cycles;
 	bool overlaps; /* buffers are snapshots of a ring */
 	unsigned mtc_shift;
-	uint32_t nominal_ratio, khz_per_ratio; /* of the core's clock to the bus's */
+	uint32_t nominal_ratio, khz_per_ratio;                 /* of the core's clock to the bus's */
 	uint32_t synth_events[SYNTH_COUNT], transaction_event; /* NO_ID if not wanted */
 	struct execution_rules rules;
 };

@@ -10,7 +10,8 @@ enum {
 
 typedef VEC(struct ipt_span) span_vec;
 
-/* The payload before a PSB may end as a PSB begins, so it is the last of the pattern that counts. */
+/* The payload before a PSB may end as a PSB begins, so it is the last of the pattern that counts.
+ */
 size_t ipt_find_psb(struct bytes bytes)
 {
 	static const char pattern[] = "\2\202\2\202\2\202\2\202\2\202\2\202\2\202\2\202";
