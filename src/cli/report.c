@@ -41,6 +41,8 @@ static struct error *check_combination(const struct report_settings *settings)
 	if (settings->separator && (!settings->separator[0] || text_equal(settings->separator, ".")))
 		return error_new("--field-separator: it can be neither empty nor '.', which stands in for "
 		                 "it inside names");
+	if (settings->mem_mode && settings->branch_stack == CHOICE_ON)
+		return error_new("--mem-mode cannot be used with --branch-stack");
 	if (settings->max_stack > UINT32_MAX)
 		return error_new("--max-stack: the limit is %u", UINT32_MAX);
 	return NULL;
@@ -134,6 +136,7 @@ static struct error *settle_options(const struct invocation *invocation,
 {
 	struct report_options *options = &run->options;
 	*options = settings->report;
+	options->unit = settings->mem_mode ? UNIT_WEIGHTED : options->unit;
 	options->filter = &run->filter;
 	options->keys.verbose = settings->input.verbosity;
 	options->name_files = !settings->separator;

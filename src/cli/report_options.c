@@ -96,6 +96,9 @@ const struct option_spec report_options[] = {
            "count branches, not samples (default for a recording made with -b)"),
     FLAG(0, "branch-history", S, branch_history,
          "show the branches that led to each sample as its call graph"),
+    FLAG(0, "mem-mode", S, mem_mode,
+         "weigh memory samples by latency, with the keys mem, snoop, tlb, locked, blocked, "
+         "symbol_daddr, dso_daddr, dcacheline, phys_daddr and data_page_size"),
     INCLUDE(trace_options, S, input),
     FLAG(0, "exact", S, exact, "count each function's instructions and calls in a trace"),
 
@@ -112,6 +115,8 @@ const struct option_spec report_options[] = {
     STRING(0, "parallelism", "LIST", S, parallelism, "only while this many threads ran"),
     STRING(0, "time", "SPANS", S, filter.time,
            "only these times: START,END in seconds, 10%/2 or 0%-25%"),
+    STRING(0, "cacheline", "ADDRESS", S, filter.cache_line,
+           "only accesses to the cache line at this address", .ours = true),
     FLAG('U', "hide-unresolved", S, report.hide_unresolved,
          "leave out samples and frames with no symbol"),
 
@@ -142,7 +147,6 @@ const struct option_spec report_options[] = {
 
     INCLUDE(code_options, S, code),
 
-    REFUSED(0, "mem-mode", "memory reports are not built yet"),
     REFUSED(0, "total-cycles", "block reports are not built yet"),
     REFUSED(0, "gtk", "hotlens has no GTK interface"),
     REFUSED(0, "objdump", OWN_READERS),

@@ -2,6 +2,7 @@ sources += files(
   'cold_parts.c',
   'disassembler.c',
   'function.c',
+  'pointers.c',
   'spelling.c',
   'spelling_risc.c',
   'spelling_x86.c',

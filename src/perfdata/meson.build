@@ -1,4 +1,5 @@
 sources += files(
+  'access.c',
   'data_source.c',
   'describe.c',
   'encode.c',
@@ -12,6 +13,7 @@ sources += files(
   'recording.c',
   'records.c',
   'sample.c',
+  'topology.c',
   'visit.c',
   'writer.c',
 )

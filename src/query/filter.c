@@ -1,6 +1,8 @@
 #include "query/filter.h"
 
 #include "base/text.h"
+#include "perfdata/access.h"
+#include "perfdata/topology.h"
 #include "query/time_filter.h"
 
 enum {
@@ -62,6 +64,17 @@ struct error *ranges_parse(const char *list, range_vec *ranges)
 	return NULL;
 }
 
+static struct error *parse_cache_line(const char *text, const struct recording *recording,
+                                      range_vec *data)
+{
+	uint64_t address, last_byte = recording_line_size(recording) - 1;
+	if (!text_to_u64(text, 16, &address))
+		return error_new(
+		    "'%s' is not an address in hexadecimal, as 'hotlens c2c report' lists them", text);
+	vec_push(data, (struct range){address & ~last_byte, address | last_byte});
+	return recording_check_accesses(recording);
+}
+
 struct error *filter_parse(struct filter *filter, const struct filter_options *options,
                            const struct session *session)
 {
@@ -82,6 +95,9 @@ struct error *filter_parse(struct filter *filter, const struct filter_options *o
 		return error_new("--cpu: the samples of %s do not say which CPU they are from; record with "
 		                 "--sample-cpu",
 		                 recording->path);
+	if (options->cache_line)
+		TRY(error_wrap(parse_cache_line(options->cache_line, recording, &filter->data),
+		               "--cacheline"));
 	if (!options->time)
 		return NULL;
 	return error_wrap(time_filter_parse(options->time, session, &filter->times), "--time");
@@ -96,6 +112,7 @@ void filter_free(struct filter *filter)
 	vec_free(&filter->tids);
 	vec_free(&filter->cpus);
 	vec_free(&filter->times);
+	vec_free(&filter->data);
 	vec_free(&filter->symbol_addresses);
 }
 

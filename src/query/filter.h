@@ -6,7 +6,7 @@
 
 /* The options as typed; NULL where not given. Lists take commas and file://PATH. */
 struct filter_options {
-	const char *comms, *dsos, *symbols, *pids, *tids, *cpus, *time;
+	const char *comms, *dsos, *symbols, *pids, *tids, *cpus, *time, *cache_line;
 };
 
 struct range {
@@ -22,6 +22,7 @@ struct error *ranges_parse(const char *list, range_vec *ranges) MUST_CHECK;
 struct filter {
 	struct interner comms, dsos, symbols;
 	range_vec pids, tids, cpus, times;
+	range_vec data;           /* run-time addresses of accessed data */
 	u64_vec symbol_addresses; /* entries of the symbol list that are numbers */
 };
 
@@ -37,11 +38,12 @@ static inline bool ranges_allow(const range_vec *ranges, uint64_t value)
 	return !ranges->count;
 }
 
-/* Time and CPU: a sample that fails is not part of any total. */
+/* Time, CPU and data: a sample that fails is not part of any total. */
 static inline bool filter_admits(const struct filter *filter, const struct sample *sample)
 {
 	return ranges_allow(&filter->times, sample->time) &&
-	       ranges_allow(&filter->cpus, (uint32_t)sample->cpu);
+	       ranges_allow(&filter->cpus, (uint32_t)sample->cpu) &&
+	       ranges_allow(&filter->data, sample->addr);
 }
 
 static inline bool filter_on_tasks(const struct filter *filter)

@@ -1,9 +1,13 @@
 /* Finding keys, and what they share. */
 #include "query/keys.h"
 
+#include "perfdata/topology.h"
+#include "query/data_places.h"
+
 #include <strings.h>
 
-static const struct sort_key *const key_tables[] = {task_keys, code_keys, sample_keys, branch_keys};
+static const struct sort_key *const key_tables[] = {task_keys, code_keys, sample_keys, branch_keys,
+                                                    memory_keys};
 
 const struct sort_key *sort_key_find(const char *name)
 {
@@ -66,6 +70,9 @@ void key_context_init(struct key_context *context, const struct places *places,
 	const struct profile *profile = places->profile;
 	*context = (struct key_context){
 	    .profile = profile, .places = places, .options = *options, .thread_names = KEY_TABLE(1, 1)};
+	context->source_texts = KEY_TABLE(2, 1);
+	context->data_places = data_places_new();
+	context->line_size = recording_line_size(&profile->session->recording);
 	context->images = NEW_ARRAY(struct image_ids, image_set_count(profile->session->images));
 	if (profile->dimensions & BIT(DIM_CPU))
 		read_sockets(&profile->session->recording, &context->sockets);
@@ -83,6 +90,8 @@ void key_context_free(struct key_context *context)
 {
 	interner_free(&context->texts);
 	key_table_free(&context->thread_names);
+	key_table_free(&context->source_texts);
+	data_places_free(context->data_places);
 	vec_free(&context->sockets);
 	free(context->images);
 	*context = (struct key_context){0};

@@ -27,6 +27,9 @@ struct key_context {
 	} *images;
 	struct key_table thread_names; /* tid: the last name in the timeline */
 	u32_vec sockets;               /* by CPU */
+	struct key_table source_texts; /* key, data source: id in `texts`, plus one */
+	struct data_places *data_places;
+	uint32_t line_size;
 };
 
 void key_context_init(struct key_context *context, const struct places *places,
@@ -46,8 +49,10 @@ enum key_trait {
 	KEY_ASCENDING = 1 << 4,   /* ordered by the low word of its value, and not by its text */
 	KEY_DESCENDING = 1 << 5,
 	KEY_RIGHT_ALIGNED = 1 << 6,
-	KEY_RAGGED = 1 << 7,      /* not padded at the end of a line */
-	KEY_FIXED_WIDTH = 1 << 8, /* a longer text does not widen the column */
+	KEY_RAGGED = 1 << 7,           /* not padded at the end of a line */
+	KEY_FIXED_WIDTH = 1 << 8,      /* a longer text does not widen the column */
+	KEY_WHOLE_LINE = 1 << 9,       /* is about the cache line of the data */
+	KEY_ROOM_FOR_OFFSET = 1 << 10, /* least_width is in addition to the longest name */
 };
 
 struct sort_key {
@@ -71,7 +76,7 @@ struct sort_key {
 typedef VEC(const struct sort_key *) sort_key_vec;
 
 /* Each ends with a NULL name. */
-extern const struct sort_key task_keys[], code_keys[], sample_keys[], branch_keys[];
+extern const struct sort_key task_keys[], code_keys[], sample_keys[], branch_keys[], memory_keys[];
 
 /* The key with this name or else, as in perf, the first that starts with it; or NULL. */
 const struct sort_key *sort_key_find(const char *name);
@@ -116,6 +121,7 @@ struct key_value function_value(KEY_VALUE_PARAMETERS);
 struct key_value address_value(KEY_VALUE_PARAMETERS);
 struct key_value line_value(KEY_VALUE_PARAMETERS);
 void format_number(KEY_FORMAT_PARAMETERS);
+void format_page_size(KEY_FORMAT_PARAMETERS);
 void format_image(KEY_FORMAT_PARAMETERS);
 void format_function(KEY_FORMAT_PARAMETERS);
 void format_address(KEY_FORMAT_PARAMETERS);

@@ -16,7 +16,7 @@ static void format_time(KEY_FORMAT_PARAMETERS)
 	strbuf_seconds(text, key_word(context, key, subject), 0, context->options.nanoseconds);
 }
 
-static void format_page_size(KEY_FORMAT_PARAMETERS)
+void format_page_size(KEY_FORMAT_PARAMETERS)
 {
 	strbuf_page_size(text, key_word(context, key, subject));
 }

@@ -8,9 +8,9 @@ enum {
 };
 
 #define SHARE(name, header, sum, whole, width, dimensions) \
-	{name, header, MEASURE_SHARE, sum, whole, width, dimensions, false}
+	{name, header, MEASURE_SHARE, sum, whole, width, dimensions, .like_key = false}
 #define AVERAGE(name, header, sum, dimension) \
-	{name, header, MEASURE_AVERAGE, sum, SUM_SAMPLES, 8, BIT(dimension), false}
+	{name, header, MEASURE_AVERAGE, sum, SUM_SAMPLES, 8, BIT(dimension), .like_key = false}
 
 static const struct measure measures[] = {
     SHARE("overhead", "Overhead", SUM_PERIOD, SUM_PERIOD, 8, 0),
@@ -48,6 +48,9 @@ const struct measure *measure_find(const char *name)
 		if (!first && strncasecmp(measure->name, name, strlen(name)) == 0)
 			first = measure;
 	}
+	for (const struct measure *part = memory_measures; part->name; part++)
+		if (strcasecmp(part->name, name) == 0)
+			return part;
 	return first;
 }
 
@@ -55,6 +58,9 @@ void measure_list(struct strbuf *names)
 {
 	for (size_t i = 0; i < ARRAY_COUNT(measures); i++)
 		strbuf_printf(names, " %s", measures[i].name);
+	for (const struct measure *part = memory_measures; part->name; part++)
+		if (!part[1].name || strcmp(part[1].name, part->name) != 0)
+			strbuf_printf(names, " %s", part->name);
 }
 
 double measure_value(const struct measure *measure, const struct sum_layout *layout,
@@ -69,7 +75,7 @@ double measure_value(const struct measure *measure, const struct sum_layout *lay
 	return (measure->kind == MEASURE_AVERAGE ? 1.0 : 100.0) * sum / whole;
 }
 
-struct sum_layout sum_layout_new(uint32_t wanted)
+struct sum_layout sum_layout_new(uint64_t wanted)
 {
 	struct sum_layout layout = {.wanted = wanted | (BIT(SUM_DEPTH + 1) - 1)};
 	for (unsigned sum = 0; sum < SUM_COUNT; sum++)
@@ -101,6 +107,9 @@ static uint64_t rare_sum(const struct profile *profile, size_t site, enum sum su
 {
 	static const uint8_t modes[] = {MODE_KERNEL, MODE_USER, MODE_GUEST_KERNEL, MODE_GUEST_USER};
 	struct counts counts = site_counts(profile, site);
+	if (sum >= SUM_FIRST_PART)
+		return memory_sums_of(site_get(profile, site, DIM_DATA_SOURCE)) & BIT(sum) ? counts.period
+		                                                                           : 0;
 	if (sum == SUM_LATENCY)
 		return counts.period * (LATENCY_SCALE / site_get(profile, site, DIM_PARALLELISM));
 	if (sum >= SUM_KERNEL && sum <= SUM_GUEST_USER)
@@ -118,6 +127,6 @@ void sums_add_site(const struct sum_layout *layout, const struct profile *profil
 	struct counts counts = site_counts(profile, site);
 	sums[SUM_SAMPLES] += counts.samples;
 	sums[SUM_PERIOD] += counts.period;
-	for (uint32_t left = layout->wanted & -BIT(SUM_DEPTH + 1); left; left &= left - 1)
-		sums[layout->word[__builtin_ctz(left)]] += rare_sum(profile, site, __builtin_ctz(left));
+	for (uint64_t left = layout->wanted & -BIT(SUM_DEPTH + 1); left; left &= left - 1)
+		sums[layout->word[__builtin_ctzll(left)]] += rare_sum(profile, site, __builtin_ctzll(left));
 }

@@ -22,16 +22,18 @@ enum sum {
 	SUM_PREDICTED,
 	SUM_ABORTED,
 	SUM_BRANCH_CYCLES,
+	SUM_FIRST_PART, /* the period of the memory accesses of one kind */
+	SUM_LAST_PART = SUM_FIRST_PART + 28,
 	SUM_COUNT,
 };
 
 /* Which sums a query keeps, packed in order. Those up to SUM_DEPTH are always there. */
 struct sum_layout {
-	uint32_t wanted; /* BIT(SUM_...) */
+	uint64_t wanted; /* BIT(SUM_...) */
 	uint8_t word[SUM_COUNT], words;
 };
 
-struct sum_layout sum_layout_new(uint32_t wanted);
+struct sum_layout sum_layout_new(uint64_t wanted);
 
 /* Adds what a site contributes to the row of its own place. */
 void sums_add_site(const struct sum_layout *layout, const struct profile *profile, size_t site,
@@ -50,8 +52,15 @@ struct measure {
 	enum sum sum, whole;
 	uint32_t width;
 	uint64_t dimensions;
-	bool like_key; /* laid out as a key is: to the left, for the first event only */
+	bool like_key;      /* laid out as a key is: to the left, for the first event only */
+	const char *family; /* the heading over it and its neighbours of the same name; or NULL */
 };
+
+/* Ends with a NULL name. */
+extern const struct measure memory_measures[];
+
+/* BIT(SUM_...) of the parts that an access with this data source belongs to. */
+uint64_t memory_sums_of(uint64_t source);
 
 /* The measure with this name, or else the first that starts with it; or NULL. */
 const struct measure *measure_find(const char *name);

@@ -1,8 +1,11 @@
 sources += files(
+  'data_places.c',
   'exact.c',
   'branch_stats.c',
   'bundles.c',
   'call_tree.c',
+  'keys_memory.c',
+  'measures_memory.c',
   'row_set.c',
   'keys.c',
   'keys_branch.c',

@@ -32,6 +32,7 @@ enum dimension {
 	DIM_DATA_PAGE_SIZE,
 	DIM_PHYSICAL_ADDRESS,
 	DIM_SIMD, /* enum simd_flag */
+	DIM_TAG,  /* from query.tagger */
 	/* With UNIT_BRANCH: */
 	DIM_BRANCH_FROM,  /* id in profile.locations */
 	DIM_BRANCH_TO,    /* the same */
@@ -65,6 +66,13 @@ enum grain {
 	GRAIN_FUNCTION, /* a location with a symbol is its start */
 };
 
+/* Groups samples in a way that only a view knows. A sample tagged NO_ID counts nowhere. */
+struct scan_tagger {
+	uint32_t (*tag)(void *context, struct timeline_reader *timeline, const struct task_state *task,
+	                const struct sample *sample);
+	void *context;
+};
+
 struct query {
 	uint64_t dimensions; /* BIT(DIM_...) */
 	enum unit unit;
@@ -77,6 +85,7 @@ struct query {
 	bool (*wants_image)(void *context, struct image *image);
 	void *wants_image_context;
 	struct scan_observer observer; /* optional */
+	struct scan_tagger tagger;     /* with DIM_TAG */
 };
 
 /* A distinct place in code or data. */

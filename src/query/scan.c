@@ -295,6 +295,12 @@ static struct error *count_sample(void *context, const struct sample *sample)
 	if (UNLIKELY(query->observer.observe))
 		query->observer.observe(query->observer.context, scanner->worker, &scanner->timeline, task,
 		                        sample);
+	if (UNLIKELY(query->tagger.tag)) {
+		uint32_t tag = query->tagger.tag(query->tagger.context, &scanner->timeline, task, sample);
+		if (tag == NO_ID)
+			return NULL;
+		set(scanner, DIM_TAG, tag);
+	}
 	set(scanner, DIM_EVENT, sample->event);
 	set(scanner, DIM_COMM, task->comm == NO_ID ? COMM_UNNAMED | (uint32_t)task->tid : task->comm);
 	set(scanner, DIM_THREAD, (uint64_t)task->pid << 32 | (uint32_t)task->tid);
@@ -409,7 +415,8 @@ static uint32_t trace_needs(const struct profile *profile, const struct query *q
 		    TRACE_NEEDS_CHAIN | (query->stacks.source == STACK_BEST ? 0 : TRACE_NEEDS_BRANCHES);
 	if (query->unit == UNIT_BRANCH)
 		needs |= TRACE_NEEDS_BRANCHES;
-	if (dimensions & ~plain || query->unit == UNIT_WEIGHTED)
+	if (dimensions & ~plain || query->unit == UNIT_WEIGHTED ||
+	    (query->filter && query->filter->data.count))
 		needs |= TRACE_NEEDS_DATA;
 	return needs;
 }

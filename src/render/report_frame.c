@@ -40,7 +40,11 @@ void report_put_title(const struct report *report, const struct report_table *ta
 	strbuf_putc(text, '\'');
 	if (style->time_slices)
 		strbuf_printf(text, " (time slices: %s)", style->time_slices);
-	strbuf_printf(text, "\n# Event count (approx.): %" PRIu64 "\n", period);
+	if (report->options.unit == UNIT_WEIGHTED)
+		strbuf_printf(text, "\n# Total weight : %" PRIu64 "\n# Sort order   : %s\n", period,
+		              report_memory_keys(&report->options));
+	else
+		strbuf_printf(text, "\n# Event count (approx.): %" PRIu64 "\n", period);
 	if (report->options.sockets.count)
 		strbuf_printf(text, "# Processor Socket: %" PRIu64 "\n",
 		              report->options.sockets.items[0].first);

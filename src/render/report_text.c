@@ -52,6 +52,8 @@ static void take_rows(struct sheet *sheet, struct id_range range, bool shown,
 			scratch->size = 0;
 			strbuf_puts_visible(scratch, cell);
 			laid->width = MAX(laid->width, (int)scratch->size);
+			if (key->traits & KEY_ROOM_FOR_OFFSET && cell[4] != '0')
+				laid->width = MAX(laid->width, (int)(strcspn(cell + 4, "+") + key->least_width));
 		}
 		bool row_shown = shown && report_row_reaches_limit(sheet->report, row);
 		if (row_shown)
@@ -110,6 +112,23 @@ static bool is_figure(const struct laid_column *laid)
 	return laid->column->measure && !laid->column->measure->like_key;
 }
 
+static const char *family_of(const struct laid_column *laid)
+{
+	return laid->column->measure ? laid->column->measure->family : NULL;
+}
+
+/* The columns of one family have no gaps between them. */
+static bool continues_family(const struct sheet *sheet, const struct laid_column *laid)
+{
+	return !sheet->style->separator && laid != sheet->columns.items && family_of(laid) &&
+	       family_of(laid - 1) && text_equal(family_of(laid), family_of(laid - 1));
+}
+
+static const char *gap_before(const struct sheet *sheet, const struct laid_column *laid)
+{
+	return laid == sheet->columns.items || continues_family(sheet, laid) ? "" : sheet->gap;
+}
+
 static void put_aligned(struct strbuf *text, const char *cell, int width, bool right)
 {
 	strbuf_printf(text, right ? "%*.*s" : "%-*.*s", width, width, cell);
@@ -127,6 +146,8 @@ static void put_figures(const struct sheet *sheet, const struct laid_column *lai
 		if ((measure->sum == SUM_CHILDREN || measure->sum == SUM_LATENCY_CHILDREN) &&
 		    !report->options.children) {
 			strbuf_printf(text, " %*s", width, "N/A");
+		} else if (measure->family) {
+			strbuf_printf(text, " %*.1f%%", MAX(width - 1, 0), value);
 		} else if (measure->kind == MEASURE_SHARE) {
 			put_percent(text, value, " ", width - 1, sheet->style->color);
 			escapes += sheet->style->color && percent_color(value)
@@ -189,7 +210,8 @@ static void put_flat_row(const struct sheet *sheet, const struct report_row *row
                          struct strbuf *text)
 {
 	vec_each (laid, &sheet->columns) {
-		if (laid != sheet->columns.items || !sheet->style->separator)
+		if ((laid != sheet->columns.items || !sheet->style->separator) &&
+		    !continues_family(sheet, laid))
 			strbuf_puts(text, sheet->gap);
 		if (is_figure(laid))
 			put_figures(sheet, laid, row, text);
@@ -244,11 +266,33 @@ static void put_nested_row(const struct sheet *sheet, const struct report_row *r
 	}
 }
 
-static void put_flat_headings(const struct sheet *sheet, struct strbuf *text)
+static void put_family_headings(const struct sheet *sheet, struct strbuf *text)
 {
+	size_t start = text->size;
+	bool any = false;
 	strbuf_puts(text, "# ");
 	vec_each (laid, &sheet->columns) {
-		strbuf_puts(text, laid == sheet->columns.items ? "" : sheet->gap);
+		const char *name = family_of(laid) ? family_of(laid) : "";
+		int width = laid->width, parts = 1;
+		strbuf_puts(text, gap_before(sheet, laid));
+		for (; laid != vec_last(&sheet->columns) && continues_family(sheet, laid + 1); parts++)
+			width += (++laid)->width;
+		int dashes = parts > 1 ? width - (int)strlen(name) - 2 : 0;
+		strbuf_repeat(text, '-', dashes / 2);
+		strbuf_printf(text, parts > 1 ? " %*s " : "%*s", parts > 1 ? 0 : width, name);
+		strbuf_repeat(text, '-', dashes - dashes / 2);
+		any |= name[0];
+	}
+	strbuf_putc(text, '\n');
+	text->size = any ? text->size : start;
+}
+
+static void put_flat_headings(const struct sheet *sheet, struct strbuf *text)
+{
+	put_family_headings(sheet, text);
+	strbuf_puts(text, "# ");
+	vec_each (laid, &sheet->columns) {
+		strbuf_puts(text, gap_before(sheet, laid));
 		put_aligned(text, laid->column->header, laid->width,
 		            is_figure(laid) || (laid->column->key && laid->column->key->field));
 	}
@@ -257,7 +301,7 @@ static void put_flat_headings(const struct sheet *sheet, struct strbuf *text)
 		return;
 	strbuf_puts(text, "# ");
 	vec_each (laid, &sheet->columns) {
-		strbuf_puts(text, laid == sheet->columns.items ? "" : sheet->gap);
+		strbuf_puts(text, gap_before(sheet, laid));
 		strbuf_repeat(text, '.', laid->width);
 	}
 	strbuf_puts(text, "\n#\n");

@@ -20,7 +20,7 @@ static uint64_t needed_dimensions(struct report *report, bool *lines)
 	const struct report_options *options = &report->options;
 	const struct filter *filter = options->filter;
 	uint64_t dimensions = options->more_dimensions;
-	uint32_t sums = 0;
+	uint64_t sums = 0;
 	vec_each (column, &report->columns) {
 		if (column->key) {
 			dimensions |= BIT(column->key->dimension) | column->key->more_dimensions;
@@ -74,11 +74,14 @@ struct error *report_build(struct report *report, struct session *session,
 	TRY(report_choose_columns(report));
 	/* The other filters act when grouping, so that a caller can be shown for samples that are not.
 	 */
-	struct filter early = {.times = options->filter->times, .cpus = options->filter->cpus};
+	struct filter early = {.times = options->filter->times,
+	                       .cpus = options->filter->cpus,
+	                       .data = options->filter->data};
 	bool lines = false;
 	struct query query = {.dimensions = needed_dimensions(report, &lines),
 	                      .unit = options->unit,
 	                      .filter = &early,
+	                      .tagger = options->tagger,
 	                      .stacks = options->stacks,
 	                      .time_quantum = options->time_quantum,
 	                      .hide_unresolved = options->hide_unresolved};
@@ -216,12 +219,16 @@ static void add_up_totals(struct report *report)
 		for (size_t word = 0; bundle->own_class != NO_ID && word < layout->words; word++)
 			totals_of(report, bundle->event)[word] += bundle_sums(bundles, bundle)[word];
 	}
-	for (size_t site = 0;
-	     !relative && layout->wanted & BIT(SUM_LATENCY) && site < profile->site_count; site++)
+	for (size_t site = 0; !relative && layout->wanted & (BIT(SUM_LATENCY) | -BIT(SUM_FIRST_PART)) &&
+	                      site < profile->site_count;
+	     site++)
 		sums_add_site(layout, profile, site, totals_of(report, site_get(profile, site, DIM_EVENT)));
 	vec_each (table, &report->tables) {
+		table->unused_parts = layout->wanted & -BIT(SUM_FIRST_PART);
 		vec_each (event, &table->events) {
 			uint64_t *totals = totals_of(report, *event);
+			for (unsigned part = SUM_FIRST_PART; part <= SUM_LAST_PART; part++)
+				table->unused_parts &= totals[layout->word[part]] ? ~BIT(part) : UINT64_MAX;
 			if (!relative) {
 				totals[SUM_SAMPLES] = profile->totals[*event].all.samples;
 				totals[SUM_PERIOD] = profile->totals[*event].all.period;

@@ -55,6 +55,7 @@ struct report_options {
 	struct stack_options stacks;
 	uint64_t more_dimensions;
 	bool only_rows; /* nothing else will read the profile, so it need not keep addresses */
+	struct scan_tagger tagger; /* if set, the tag is the first key */
 };
 
 /* A key or a measure. */
@@ -79,10 +80,11 @@ struct report_row {
 struct report_table {
 	u32_vec events; /* those that have a column, by member number */
 	uint32_t leader;
-	bool is_forced;       /* its events are no recorded group */
-	uint64_t *totals;     /* sums for each member: what shares are of */
-	uint64_t samples;     /* of all members */
-	struct id_range rows; /* those of the top level */
+	bool is_forced;        /* its events are no recorded group */
+	uint64_t *totals;      /* sums for each member: what shares are of */
+	uint64_t samples;      /* of all members */
+	uint64_t unused_parts; /* BIT(SUM_...) of the kinds of memory access that it lacks */
+	struct id_range rows;  /* those of the top level */
 };
 
 struct report {
@@ -142,7 +144,7 @@ bool report_row_reaches_limit(const struct report *report, const struct report_r
 /* By site: whether a filter other than those on code hides it; NULL if none does. Free it. */
 bool *report_hidden_sites(const struct report *report);
 
-/* False for the field of another event's tracepoint. */
+/* False for the field of another event's tracepoint, and for a kind of access that it lacks. */
 bool report_table_has(const struct report_table *table, const struct column *column);
 
 static inline bool report_has_graphs(const struct report *report)
@@ -156,6 +158,9 @@ bool report_row_has_tree(const struct report *report, const struct report_row *r
 /* Of a row of the last level, for its table's first event. Thread-safe. */
 void report_call_tree(const struct report *report, const struct report_row *row,
                       struct call_tree *tree);
+
+/* The keys as perf's heading of a memory report lists them. */
+const char *report_memory_keys(const struct report_options *options);
 
 /* The steps of report_build, for this folder. */
 struct error *report_choose_columns(struct report *report) MUST_CHECK;

@@ -1,5 +1,6 @@
 /* From --sort, --fields and the other options to the columns of a report and its order. */
 #include "base/text.h"
+#include "perfdata/access.h"
 #include "query/tracepoints.h"
 #include "view/report.h"
 
@@ -71,6 +72,8 @@ static struct error *add_named(struct report *report, column_vec *columns, const
 	     exact_measure = measure && text_equal(measure->name, name);
 	if (measure && (!key || (exact_measure == exact_key ? measures_first : exact_measure))) {
 		add_once(columns, measure_column(measure));
+		while (measure->family && measure[1].family && text_equal(measure[1].name, measure->name))
+			add_once(columns, measure_column(++measure));
 		return NULL;
 	}
 	AUTO_VEC sort_key_vec keys = {0};
@@ -110,12 +113,30 @@ static struct error *add_list(struct report *report, column_vec *columns, const 
 	return NULL;
 }
 
+#define MEMORY_KEYS \
+	"local_weight,mem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked,local_ins_lat"
+
+const char *report_memory_keys(const struct report_options *options)
+{
+	return options->sort ? options->sort : MEMORY_KEYS ",local_p_stage_cyc";
+}
+
+/* Only two architectures have a third weight. */
+static const char *default_memory_keys(const struct arch *arch)
+{
+	if (arch && arch->id == ARCH_PPC64)
+		return MEMORY_KEYS ",local_p_stage_cyc";
+	return !arch || arch->id == ARCH_X86_64 ? MEMORY_KEYS ",local_retire_lat" : MEMORY_KEYS;
+}
+
 static const char *default_keys(const struct report *report)
 {
 	const struct report_options *options = &report->options;
 	if (options->graph.branch_counts)
 		return "srcline,symbol,dso,callchain_branch_predicted,callchain_branch_abort,"
 		       "callchain_branch_cycles,ipc_null";
+	if (options->unit == UNIT_WEIGHTED)
+		return default_memory_keys(report->session->recording.arch);
 	if (options->unit == UNIT_BRANCH)
 		return "comm,dso_from,symbol_from,symbol_to,cycles";
 	vec_each (event, &report->session->recording.events)
@@ -208,6 +229,8 @@ static struct error *check_needs(struct report *report)
 	if (dimensions & BIT(DIM_STACK) && !stack_sources_present(recording))
 		return error_new("%s has no call stacks to find a parent in; record with -g",
 		                 recording->path);
+	if (dimensions & BIT(DIM_DATA_SOURCE) || report->options.unit == UNIT_WEIGHTED)
+		TRY(recording_check_accesses(recording));
 	if (dimensions & BIT(DIM_RAW))
 		tracepoints_of(report);
 	return NULL;
@@ -226,6 +249,10 @@ struct error *report_choose_columns(struct report *report)
 		add_measure(&report->columns, "sample", options->show_samples);
 		add_measure(&report->columns, "period", options->show_period);
 	}
+	static const struct sort_key tag = {"tag", "Tag", DIM_TAG, .value = word_value,
+	                                    .format = format_number};
+	if (options->tagger.tag)
+		add_once(&report->order, (struct column){.key = &tag, .header = tag.header});
 	TRY(error_wrap(add_list(report, &report->order, sort, false), "--sort"));
 	if (options->parent || options->exclude_other)
 		TRY(add_named(report, &report->order, "parent", NO_ID - 1, false));

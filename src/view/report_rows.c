@@ -43,7 +43,9 @@ bool report_row_reaches_limit(const struct report *report, const struct report_r
 
 bool report_table_has(const struct report_table *table, const struct column *column)
 {
-	if (!column->key || !column->key->field)
+	if (column->measure)
+		return !(table->unused_parts & BIT(column->measure->sum));
+	if (!column->key->field)
 		return true;
 	vec_each (event, &table->events)
 		if (*event == column->key->event)
@@ -150,7 +152,7 @@ static int compare_measures(const struct report *report, const struct measure *m
                             const struct report_row *a, const struct report_row *b)
 {
 	size_t members = table_of(report, a)->events.count, first = report->options.group_sort_index;
-	if (measure->like_key)
+	if (measure->like_key || measure->family)
 		return 0;
 	int order = first && first < members ? compare_sums(report, measure, a, b, first) : 0;
 	for (size_t member = 0; !order && member < members; member++)
@@ -239,7 +241,7 @@ static void sort_run(void *context, unsigned worker, size_t index)
 static uint64_t leading_sum(const struct report *report, const struct report_row *row)
 {
 	const struct measure *measure = report->order.items[0].measure;
-	if (!measure || measure->like_key || measure->kind == MEASURE_AVERAGE ||
+	if (!measure || measure->like_key || measure->family || measure->kind == MEASURE_AVERAGE ||
 	    report->options.group_sort_index)
 		return 0;
 	return report_row_sums(report, row, 0)[report->plan.sums.word[measure->sum]];

@@ -1,0 +1,203 @@
+#include "code/pointers.h"
+
+#include "base/text.h"
+
+enum {
+	STEP_LIMIT = 1000,
+	LOAD_LIMIT = 4,
+};
+
+/* What is wanted: the place `offset` past a register, just before an instruction runs. */
+struct question {
+	uint64_t index, base, offset;
+};
+
+struct search {
+	const struct pointer_map *map;
+	unsigned loads, *steps;
+	struct key_table asked; /* struct question */
+	struct data_place answer;
+};
+
+void pointer_map_build(struct pointer_map *map, struct image *image, const struct symbol *symbol)
+{
+	*map = (struct pointer_map){0};
+	struct function *function = &map->function;
+	struct error *missing = function_locate(function, image, symbol);
+	bool usable =
+	    !missing && (function->arch->id == ARCH_X86_64 || function->arch->id == ARCH_AARCH64);
+	error_free(missing);
+	if (!usable)
+		return;
+	function_decode(function);
+	size_t count = function->instructions.count;
+	map->flows = NEW_ARRAY(struct data_flow, count);
+	map->first_jump = memset(NEW_ARRAY(uint32_t, count), 0xff, count * sizeof(uint32_t));
+	map->next_jump = NEW_ARRAY(uint32_t, count);
+	for (size_t i = 0; i < count; i++) {
+		const struct instruction *instruction = &function->instructions.items[i];
+		const struct decoded *decoded = &instruction->decoded;
+		struct bytes code = instruction->is_data ? (struct bytes){function->bytes.data, 0}
+		                                         : instruction_bytes(function, instruction);
+		map->flows[i] = (arch_is_x86(function->arch) ? x86_64_data_flow : aarch64_data_flow)(code);
+		map->has_unknown_jumps |=
+		    decoded->flow == FLOW_INDIRECT_JUMP && decoded->reference == REFERENCE_NONE;
+		uint32_t target =
+		    decoded->flow == FLOW_JUMP ? function_index_at(function, decoded->target) : NO_ID;
+		if (target != NO_ID) {
+			map->next_jump[i] = map->first_jump[target];
+			map->first_jump[target] = i;
+		}
+	}
+}
+
+void pointer_map_free(struct pointer_map *map)
+{
+	function_free(&map->function);
+	free(map->flows);
+	free(map->first_jump);
+	free(map->next_jump);
+}
+
+const struct data_flow *pointer_map_flow(const struct pointer_map *map, uint64_t address)
+{
+	uint32_t index = map->flows ? function_index_at(&map->function, address) : NO_ID;
+	return index == NO_ID ? NULL : &map->flows[index];
+}
+
+struct data_place variable_place(struct image *image, uint64_t address)
+{
+	AUTO_VEC data_variable_vec variables = {0};
+	image_variables_in(image, address, address + 1, &variables);
+	if (!variables.count)
+		return (struct data_place){0};
+	const struct data_variable *variable = variables.items;
+	return (struct data_place){variable->type, variable->name,
+	                           .offset = address - variable->address};
+}
+
+static struct data_place follow(const struct pointer_map *map, struct question question,
+                                unsigned loads, unsigned *steps);
+
+/* The place `further` past an instruction's operand, leaving out any index. */
+static struct data_place operand_place(const struct pointer_map *map, uint32_t index,
+                                       uint64_t further, unsigned loads, unsigned *steps)
+{
+	const struct instruction *instruction = &map->function.instructions.items[index];
+	const struct data_flow *flow = &map->flows[index];
+	enum reference reference = instruction->decoded.reference;
+	if (flow->base != NO_REGISTER)
+		return follow(map, (struct question){index, flow->base, flow->displacement + further},
+		              loads, steps);
+	if ((reference != REFERENCE_DATA && reference != REFERENCE_PAGE) ||
+	    instruction->target.is_unlinked)
+		return (struct data_place){0};
+	return variable_place(map->function.image, instruction->decoded.target + further);
+}
+
+static bool agrees(struct search *search, struct data_place place)
+{
+	struct data_place *answer = &search->answer;
+	if (!place.type)
+		return false;
+	if (!answer->type)
+		*answer = place;
+	if (!place.variable || (answer->variable && !text_equal(answer->variable, place.variable)))
+		answer->variable = NULL;
+	return answer->offset == place.offset && answer->type->size == place.type->size &&
+	       text_equal(answer->type->name, place.type->name);
+}
+
+static struct data_place loaded_place(const struct search *search, uint32_t index, uint64_t offset)
+{
+	if (search->loads == LOAD_LIMIT)
+		return (struct data_place){0};
+	struct data_place pointer =
+	    operand_place(search->map, index, 0, search->loads + 1, search->steps);
+	/* With an index, only an array of pointers is sure to give a pointer of the same type. */
+	if (pointer.type && search->map->flows[index].indexed) {
+		const struct data_type *element = pointer.type->element ?: pointer.type;
+		if (element->kind != TYPE_POINTER)
+			return (struct data_place){0};
+	}
+	const struct data_type *type =
+	    pointer.type ? data_type_pointee_at(pointer.type, pointer.offset) : NULL;
+	return type && offset < type->size ? (struct data_place){type, .offset = offset}
+	                                   : (struct data_place){0};
+}
+
+/* Carries a question back over one instruction; false if that leaves it without a sure answer. */
+static bool step_back(struct search *search, struct question question, uint32_t index)
+{
+	const struct data_flow *flow = &search->map->flows[index];
+	question.index = index;
+	if (flow->changed & BIT(question.base)) {
+		if (flow->assignment == ASSIGNS_NOTHING || flow->target != question.base)
+			return false;
+		if (flow->assignment == ASSIGNS_LOADED)
+			return agrees(search, loaded_place(search, index, question.offset));
+		if (flow->indexed)
+			return false;
+		if (flow->base == NO_REGISTER)
+			return agrees(search, operand_place(search->map, index, question.offset, search->loads,
+			                                    search->steps));
+		question = (struct question){index, flow->base, question.offset + flow->displacement};
+	}
+	key_table_add(&search->asked, (uint64_t[]){question.index, question.base, question.offset});
+	return true;
+}
+
+static bool answer(struct search *search, struct question question)
+{
+	const struct pointer_map *map = search->map;
+	const struct instruction *instruction = &map->function.instructions.items[question.index];
+	struct data_object object;
+	if (image_object_at(map->function.image, instruction->address,
+	                    (struct register_offset){question.base, (int64_t)question.offset}, &object))
+		return agrees(search, (struct data_place){object.type,
+		                                          object.is_pointed_to ? NULL : object.variable,
+		                                          .offset = object.offset});
+	if (!question.index || map->has_unknown_jumps || ++*search->steps > STEP_LIMIT)
+		return false;
+	bool falls_here = decoded_falls_through(&instruction[-1].decoded);
+	uint32_t jump = map->first_jump[question.index];
+	/* Padding is never reached; other code with no way in is reached from outside the function. */
+	if (!falls_here && jump == NO_ID)
+		return instruction->decoded.is_padding;
+	for (; jump != NO_ID; jump = map->next_jump[jump])
+		if (!step_back(search, question, jump))
+			return false;
+	return !falls_here || step_back(search, question, question.index - 1);
+}
+
+static struct data_place follow(const struct pointer_map *map, struct question question,
+                                unsigned loads, unsigned *steps)
+{
+	struct search search = {map, loads, steps, .asked = KEY_TABLE(3, 0)};
+	key_table_add(&search.asked, (uint64_t[]){question.index, question.base, question.offset});
+	bool sure = true;
+	for (uint32_t id = 0; sure && id < search.asked.count; id++) {
+		const uint64_t *key = key_table_key(&search.asked, id);
+		sure = answer(&search, (struct question){key[0], key[1], key[2]});
+	}
+	key_table_free(&search.asked);
+	return sure ? search.answer : (struct data_place){0};
+}
+
+struct data_place pointer_map_access(const struct pointer_map *map, uint64_t address)
+{
+	const struct data_flow *flow = pointer_map_flow(map, address);
+	if (!flow)
+		return (struct data_place){0};
+	unsigned steps = 0;
+	struct data_place place = {0};
+	if (flow->accesses)
+		place = operand_place(map, flow - map->flows, 0, 0, &steps);
+	if (!place.type)
+		return (struct data_place){.is_stack_operation = flow->is_stack_operation};
+	bool has_parts = place.type->kind != TYPE_SCALAR && place.type->kind != TYPE_POINTER;
+	place.offset_unknown = flow->indexed && has_parts;
+	if (flow->indexed)
+		place.offset = 0;
+	return place;
+}

@@ -1,0 +1,24 @@
+/* The recorded machine's cache lines and NUMA nodes. */
+#pragma once
+
+#include "perfdata/recording.h"
+
+/* A power of two: as the header or its list of caches says, else the architecture's usual one. */
+uint32_t recording_line_size(const struct recording *recording);
+
+struct node_span {
+	uint64_t first, last;
+	uint32_t node;
+};
+
+/* A zeroed one knows no node. */
+struct numa_map {
+	VEC(struct node_span) cpus, memory; /* both in order */
+};
+
+void numa_map_read(struct numa_map *map, const struct recording *recording);
+void numa_map_free(struct numa_map *map);
+
+/* NO_ID where the recording does not say. */
+uint32_t numa_node_of_cpu(const struct numa_map *map, uint32_t cpu);
+uint32_t numa_node_of_memory(const struct numa_map *map, uint64_t physical_address);

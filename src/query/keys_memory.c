@@ -1,0 +1,173 @@
+/* Keys for memory accesses: what served them, and which data they touched. */
+#include "perfdata/data_source.h"
+#include "perfdata/names.h"
+#include "query/data_places.h"
+#include "query/keys.h"
+
+#include <inttypes.h>
+
+enum {
+	ADDRESS_COLUMN = 22
+};
+
+/* Different words can read alike, so each is spelled once to find its row. */
+static struct key_value source_value(KEY_VALUE_PARAMETERS)
+{
+	uint64_t *text_plus_one = key_table_at(
+	    &context->source_texts, (uint64_t[]){(uintptr_t)key, key_word(context, key, subject)});
+	if (!*text_plus_one) {
+		AUTO(strbuf_free) struct strbuf text = {0};
+		key->format(context, key, subject, &text);
+		*text_plus_one = interner_add(&context->texts, text.data, text.size) + 1;
+	}
+	return (struct key_value){.high = *text_plus_one};
+}
+
+#define SOURCE_FORMAT(aspect)                                        \
+	static void format_##aspect(KEY_FORMAT_PARAMETERS)               \
+	{                                                                \
+		data_source_##aspect(key_word(context, key, subject), text); \
+	}
+
+SOURCE_FORMAT(level)
+SOURCE_FORMAT(snoop)
+SOURCE_FORMAT(tlb)
+SOURCE_FORMAT(locked)
+SOURCE_FORMAT(blocked)
+
+static void add_address(char mode, uint64_t address, struct strbuf *text)
+{
+	strbuf_add(text, (char[]){'[', mode, ']', ' '}, 4);
+	strbuf_puts(text, address ? "0x" : "");
+	strbuf_hex(text, address, 16, '0');
+}
+
+/* The access's data, or with KEY_WHOLE_LINE the start of its cache line. */
+static struct location data_of(const struct key_context *context, const struct sort_key *key,
+                               struct subject subject, uint64_t *address)
+{
+	struct sampled_access access = site_access(context->profile, subject.site);
+	struct location data = access_data_location(&access);
+	uint64_t into_line = key->traits & KEY_WHOLE_LINE ? access.address % context->line_size : 0;
+	*address = access.address - into_line;
+	data.mode = access.code.mode;
+	data.address -= into_line;
+	if (into_line && data.symbol)
+		data.symbol = image_symbol_at(data.image, data.address);
+	return data;
+}
+
+static struct key_value data_value(KEY_VALUE_PARAMETERS)
+{
+	uint64_t address;
+	struct location data = data_of(context, key, subject, &address);
+	return (struct key_value){(uintptr_t)data.symbol ^ (uint64_t)data.mode << 60,
+	                          data.symbol ? data.address : address};
+}
+
+static void format_data(KEY_FORMAT_PARAMETERS)
+{
+	uint64_t address;
+	struct location data = data_of(context, key, subject, &address);
+	if (data.symbol)
+		strbuf_printf(text, "[%c] %s+0x%" PRIx64, mode_letter(data.mode),
+		              image_symbol_name(data.image, data.symbol),
+		              data.address - data.symbol->start);
+	else
+		add_address(mode_letter(data.mode), address, text);
+}
+
+static void format_physical(KEY_FORMAT_PARAMETERS)
+{
+	add_address(mode_letter(site_location(context->profile, subject.site, DIM_LOCATION)->mode),
+	            key_word(context, key, subject), text);
+}
+
+static struct key_value physical_value(KEY_VALUE_PARAMETERS)
+{
+	return (struct key_value){site_location(context->profile, subject.site, DIM_LOCATION)->mode,
+	                          key_word(context, key, subject)};
+}
+
+static struct data_place place_of(const struct key_context *context, struct subject subject)
+{
+	struct sampled_access access = site_access(context->profile, subject.site);
+	return data_places_find(context->data_places, &access);
+}
+
+static struct key_value type_value(KEY_VALUE_PARAMETERS)
+{
+	struct data_place place = place_of(context, subject);
+	uint64_t part = key->traits & KEY_WHOLE_LINE ? place.offset / context->line_size : place.offset;
+	return (struct key_value){interner_add_string(&context->texts, data_place_type_name(&place)),
+	                          place.offset_unknown ? UINT64_MAX : part};
+}
+
+static struct key_value whole_type_value(KEY_VALUE_PARAMETERS)
+{
+	return (struct key_value){.high = type_value(context, key, subject).high};
+}
+
+static void format_type(KEY_FORMAT_PARAMETERS)
+{
+	(void)key;
+	struct data_place place = place_of(context, subject);
+	strbuf_puts(text, data_place_type_name(&place));
+}
+
+static void format_type_offset(KEY_FORMAT_PARAMETERS)
+{
+	struct data_place place = place_of(context, subject);
+	if (key->traits & KEY_WHOLE_LINE && place.type && !place.offset_unknown)
+		strbuf_printf(text, "%s: cache-line %" PRIu64, place.type->name,
+		              place.offset / context->line_size);
+	else
+		data_place_describe(&place, text);
+}
+
+#define SOURCE_KEY(name, header, width, aspect) \
+	{name,                                      \
+	 header,                                    \
+	 DIM_DATA_SOURCE,                           \
+	 .traits = KEY_MEMORY_MODE,                 \
+	 .least_width = width,                      \
+	 .value = source_value,                     \
+	 .format = format_##aspect}
+#define DATA_KEY(name, header, traits_, width, value_, format_) \
+	{name,                                                      \
+	 header,                                                    \
+	 DIM_DATA_ADDRESS,                                          \
+	 ACCESS_DIMENSIONS,                                         \
+	 .traits = (traits_),                                       \
+	 .least_width = (width),                                    \
+	 .value = (value_),                                         \
+	 .format = (format_)}
+
+const struct sort_key memory_keys[] = {
+    DATA_KEY("type", "Data Type", KEY_RAGGED, 0, whole_type_value, format_type),
+    DATA_KEY("typeoff", "Data Type Offset", KEY_RAGGED, 0, type_value, format_type_offset),
+    DATA_KEY("typecln", "Data Type Cacheline", KEY_RAGGED | KEY_WHOLE_LINE, 0, type_value,
+             format_type_offset),
+    DATA_KEY("symbol_daddr", "Data Symbol", KEY_MEMORY_MODE | KEY_RAGGED | KEY_ROOM_FOR_OFFSET,
+             ADDRESS_COLUMN, data_value, format_data),
+    {"dso_daddr", "Data Object", DIM_DATA_LOCATION, .traits = KEY_MEMORY_MODE, .value = image_value,
+     .format = format_image},
+    SOURCE_KEY("locked", "Locked", 6, locked),
+    SOURCE_KEY("tlb", "TLB access", 22, tlb),
+    SOURCE_KEY("mem", "Memory access", 39, level),
+    SOURCE_KEY("snoop", "Snoop", 12, snoop),
+    DATA_KEY("dcacheline", "Data Cacheline",
+             KEY_MEMORY_MODE | KEY_RAGGED | KEY_ROOM_FOR_OFFSET | KEY_WHOLE_LINE, ADDRESS_COLUMN,
+             data_value, format_data),
+    {"symbol_iaddr", "Code Symbol", DIM_LOCATION,
+     .traits = KEY_MEMORY_MODE | KEY_RAGGED | KEY_ROOM_FOR_OFFSET, .least_width = ADDRESS_COLUMN,
+     .value = address_value, .format = format_address},
+    {"phys_daddr", "Data Physical Address", DIM_PHYSICAL_ADDRESS, BIT(DIM_LOCATION),
+     .traits = KEY_MEMORY_MODE, .least_width = ADDRESS_COLUMN, .value = physical_value,
+     .format = format_physical},
+    {"data_page_size", "Data Page Size", DIM_DATA_PAGE_SIZE,
+     .traits = KEY_MEMORY_MODE | KEY_DESCENDING, .least_width = ADDRESS_COLUMN, .value = word_value,
+     .format = format_page_size},
+    SOURCE_KEY("blocked", "Blocked", 10, blocked),
+    {0},
+};
