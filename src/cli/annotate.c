@@ -1,5 +1,6 @@
 /* hotlens annotate */
 #include "base/text.h"
+#include "cli/annotate_memory.h"
 #include "cli/browse.h"
 #include "cli/input.h"
 #include "query/filter.h"
@@ -12,6 +13,7 @@ struct annotate_settings {
 	struct filter_options filter;
 	struct plan_options plan;
 	struct code_settings code;
+	struct memory_settings memory;
 	const char *symbol, *binary;
 	enum choice color, group, tui;
 	bool stdio, stdio2, skip_missing;
@@ -57,8 +59,7 @@ static const struct option_spec options[] = {
     REFUSED(0, "objdump", "hotlens disassembles by itself"),
     REFUSED(0, "addr2line", "hotlens reads source lines by itself"),
     INCLUDE(trace_options, S, input),
-    REFUSED(0, "data-type", "data types are not worked out yet"),
-    REFUSED(0, "code-with-type", "data types are not worked out yet"),
+    INCLUDE(memory_options, S, memory),
     REFUSED(0, "type-stat", "it counts the steps of perf's own search for data types"),
     REFUSED(0, "insn-stat", "it counts the steps of perf's own search for data types"),
     OPTIONS_END,
@@ -87,10 +88,12 @@ struct annotate_run {
 	struct sampled_functions sampled;
 	sampled_function_vec chosen;
 	struct annotation_plan plan;
+	struct memory_remarks remarks;
 };
 
 static void annotate_run_free(struct annotate_run *run)
 {
+	memory_remarks_free(&run->remarks);
 	annotation_plan_free(&run->plan);
 	vec_free(&run->chosen);
 	sampled_functions_free(&run->sampled);
@@ -107,6 +110,8 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	if (invocation->arguments.count)
 		settings->symbol = invocation->arguments.items[0];
 	TRY(code_settings_settle(&settings->code));
+	TRY(memory_settings_settle(&settings->memory, settings->binary, &settings->filter,
+	                           &settings->input.session));
 	if (settings->binary && !settings->symbol)
 		return error_new("--binary needs the name of a function");
 	if (settings->binary && (settings->input.session.path || filter->dsos || filter->cpus ||
@@ -191,8 +196,9 @@ static struct error *choose_functions(struct annotate_run *run)
 	if (run->sampled.unresolved)
 		return error_new("%s: no sample is in a known function", path);
 	return error_new("%s: there are no samples%s", path,
-	                 run->session.recording.record_counts[RECORD_SAMPLE] ? " that pass the filters"
-	                                                                     : "");
+	                 run->session.recording.record_counts[RECORD_SAMPLE] || run->filter.data.count
+	                     ? " that pass the filters"
+	                     : "");
 }
 
 /* Fails only if that leaves nothing to show. */
@@ -231,7 +237,12 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 	                                            MIN(settings->code.prefix_strip, UINT32_MAX)),
 	                .runtime = runtime},
 	};
+	if (settings->memory.data_type)
+		return annotate_types(invocation, &settings->input.session, &settings->filter,
+		                      settings->symbol, settings->memory.data_type, &settings->code.style);
 	TRY(settings->binary ? open_binary(&run) : read_recording(&run));
+	TRY(memory_remarks_build(&run.remarks, &settings->memory, &run.session, &run.filter,
+	                         &settings->code.style));
 	TRY(choose_functions(&run));
 	annotation_plan_build(&run.plan, settings->binary ? NULL : &run.profile, &run.chosen,
 	                      settings->symbol, &settings->plan);

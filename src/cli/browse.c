@@ -6,7 +6,7 @@
 
 #include <unistd.h>
 
-static struct error *parse_syntax(void *field, const char *value, bool negated)
+struct error *parse_syntax(void *field, const char *value, bool negated)
 {
 	enum syntax *syntax = field;
 	if (negated || text_equal(value, "att"))

@@ -29,6 +29,9 @@ extern const struct option_spec listing_options[];
 	    {"annotate.show_nr_samples", "show-nr-samples"},                                     \
 	    {"annotate.show_total_period", "show-total-period"}, {"annotate.use_offset", "offsets"}
 
+/* For -M, on an enum syntax. */
+struct error *parse_syntax(void *field, const char *value, bool negated) MUST_CHECK;
+
 /* For a command that lacks those options. */
 struct error *listing_configure(struct code_settings *settings, const struct config *config)
     MUST_CHECK;

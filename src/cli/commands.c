@@ -4,6 +4,8 @@
 extern const struct command annotate_command;
 extern const struct command report_command;
 extern const struct command script_command;
+extern const struct command mem_report_command;
+extern const struct command c2c_report_command;
 extern const struct command evlist_command;
 extern const struct command buildid_list_command;
 extern const struct command record_command;
@@ -16,6 +18,8 @@ const struct command *const commands[] = {
     &report_command,
     &annotate_command,
     &script_command,
+    &mem_report_command,
+    &c2c_report_command,
     &evlist_command,
     &buildid_list_command,
     &record_command,

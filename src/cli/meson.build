@@ -1,5 +1,8 @@
 cli_sources = files(
+  'annotate_memory.c',
+  'c2c.c',
   'call_graph.c',
+  'mem.c',
   'report.c',
   'report_exact.c',
   'report_options.c',

@@ -1,5 +1,6 @@
 /* The compact form, --stdio2: labels and arrows instead of addresses, and no zeros. */
 #include "base/text.h"
+#include "render/access_words.h"
 #include "render/annotate_page.h"
 #include "render/instruction.h"
 
@@ -30,6 +31,8 @@ static void print_heading(const struct page *page)
 	const struct function *function = &page->annotation.function;
 	if (page->annotation.column_count)
 		print_totals(page);
+	if (page->style->narrowing)
+		strbuf_printf(page->text, "Counting %s\n", page->style->narrowing);
 	strbuf_puts_visible(page->text, image_symbol_name(function->image, function->symbol));
 	strbuf_puts(page->text, "() ");
 	strbuf_puts_visible(page->text, image_long_name(function->image));
@@ -112,6 +115,8 @@ static void put_instruction(const struct compact_form *form, const struct instru
 	strbuf_puts(page->text, arrows[instruction_arrow(instruction)]);
 	render_compact_instruction(page->text, function, instruction, form->mnemonic_width,
 	                           !page->style->offsets);
+	render_accesses(page->style->accesses, page->style->operand_types, function,
+	                instruction->address, "  // ", page->text);
 }
 
 static int jump_count_width(const struct function *function)

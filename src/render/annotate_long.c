@@ -1,6 +1,7 @@
 /* The long form, --stdio: every instruction with its address and figures. */
 #include "base/text.h"
 #include "image/files.h"
+#include "render/access_words.h"
 #include "render/annotate_page.h"
 #include "render/instruction.h"
 
@@ -26,6 +27,8 @@ static void print_heading(const struct page *page)
 		strbuf_printf(text, " (%" PRIu64 " samples, percent: %s)", annotation->totals[0].samples,
 		              percent_type_name(page->style->percent_type));
 	}
+	if (page->style->narrowing)
+		strbuf_printf(text, ", %s", page->style->narrowing);
 	strbuf_putc(text, '\n');
 	strbuf_repeat(text, '-', (ptrdiff_t)(text->size - start) + 4);
 	strbuf_putc(text, '\n');
@@ -147,6 +150,8 @@ static void print_instruction(struct long_form *form, uint32_t index)
 		render_encoding(text, function, instruction);
 	render_instruction(text, function, instruction);
 	page_end_color(page, COLOR_INSTRUCTION);
+	render_accesses(page->style->accesses, page->style->operand_types, function,
+	                instruction->address, "  // ", text);
 	if (page->style->line_summary)
 		put_line_remark(form, index, color);
 	strbuf_putc(text, '\n');

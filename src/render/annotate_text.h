@@ -33,6 +33,9 @@ struct annotate_style {
 	bool line_summary;
 	bool full_paths;
 	bool hit_list;
+	const struct access_profile *accesses; /* for remarks about memory; or NULL */
+	bool operand_types;                    /* with `accesses` */
+	const char *narrowing; /* what the samples are limited to, for the heading; or NULL */
 
 	/* For the compact form: */
 	bool offsets; /* rather than addresses */

@@ -1,5 +1,10 @@
 sources += files(
+  'access_words.c',
+  'c2c_columns.c',
+  'c2c_text.c',
+  'c2c_totals.c',
   'counts_text.c',
+  'mem_dump.c',
   'report_frame.c',
   'report_graph.c',
   'report_text.c',
@@ -22,6 +27,7 @@ sources += files(
   'inspect/topology_text.c',
   'exact_report_text.c',
   'instruction.c',
+  'tui/c2c_browser.c',
   'tui/code_actions.c',
   'tui/code_figures.c',
   'tui/code_lines.c',
@@ -45,4 +51,5 @@ sources += files(
   'script/script.c',
   'script/traced.c',
   'explanation_words.c',
+  'type_text.c',
 )

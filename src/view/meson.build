@@ -1,4 +1,8 @@
 sources += files(
+  'access_profile.c',
+  'c2c.c',
+  'c2c_scan.c',
+  'c2c_sharing.c',
   'callee.c',
   'neighbours.c',
   'report.c',
@@ -15,4 +19,5 @@ sources += files(
   'explanation.c',
   'explanation_flow.c',
   'explanation_source.c',
+  'type_profile.c',
 )

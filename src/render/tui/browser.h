@@ -40,8 +40,9 @@ struct code_scope {
 	struct stack_options stacks; /* zeroed for the defaults */
 	const uint32_t *events;      /* a column for each */
 	size_t event_count;
-	const struct code_scope *wider;       /* what the w key switches to and from; or NULL */
-	const struct code_scope *next_events; /* for the e key; or NULL */
+	const struct access_profile *accesses; /* of the same samples; NULL for the style's */
+	const struct code_scope *wider;        /* what the w key switches to and from; or NULL */
+	const struct code_scope *next_events;  /* for the e key; or NULL */
 	const struct code_place *tour; /* for < and >; if there is none, all with samples, by heat */
 	size_t tour_length;
 };

@@ -1,5 +1,6 @@
 /* The lines of the annotation browser. */
 #include "base/text.h"
+#include "render/access_words.h"
 #include "render/annotate_page.h"
 #include "render/instruction.h"
 #include "render/tui/code_view.h"
@@ -278,6 +279,16 @@ static enum look row_look(const struct code_view *self, const struct code_row *r
 	return look_of_share(share_of(self, annotation_counts(&page->annotation, row->instruction)));
 }
 
+static void put_accesses(const struct code_view *self, uint32_t index, struct line *line)
+{
+	const struct annotate_style *style = &self->browser->style;
+	AUTO(strbuf_free) struct strbuf text = {0};
+	render_accesses(self->page->samples->scope->accesses ?: style->accesses, style->operand_types,
+	                &self->page->annotation.function, instruction_at(self, index)->address, "  // ",
+	                &text);
+	line_puts(line, LOOK_STRUCTURE, strbuf_string(&text));
+}
+
 void put_code_row(struct tui_view *view, size_t index, struct line *line)
 {
 	const struct code_view *self = code_view_of(view);
@@ -297,4 +308,6 @@ void put_code_row(struct tui_view *view, size_t index, struct line *line)
 		put_loop(self, row->number, line);
 	else if (row->kind == CODE_INSTRUCTION)
 		put_remarks(self, row->instruction, line);
+	if (row->kind == CODE_INSTRUCTION)
+		put_accesses(self, row->instruction, line);
 }

@@ -1,0 +1,93 @@
+#include "cli/annotate_memory.h"
+
+#include "render/access_words.h"
+#include "render/type_text.h"
+
+#include <inttypes.h>
+
+#define S struct memory_settings
+
+const struct option_spec memory_options[] = {
+    STRING(0, "cacheline", "ADDRESS", S, cache_line,
+           "only accesses to the cache line at this address; implies --memory", .ours = true),
+    FLAG(0, "memory", S, accesses,
+         "show each instruction's mean load latency and what served its loads", .ours = true),
+    FLAG(0, "code-with-type", S, operand_types,
+         "show the type and field that each instruction accesses"),
+    STRING(0, "data-type", "NAME", S, data_type,
+           "show the fields of the sampled types, or of this one, in place of code", .implied = ""),
+    OPTIONS_END,
+};
+
+struct error *memory_settings_settle(struct memory_settings *settings, bool has_no_recording,
+                                     struct filter_options *filter, struct session_options *session)
+{
+	if (settings->data_type && (settings->accesses || settings->operand_types))
+		return error_new(
+		    "--data-type shows no code, so it takes neither --memory nor --code-with-type");
+	filter->cache_line = settings->cache_line;
+	settings->accesses |= settings->cache_line != NULL;
+	if (!settings->accesses && !settings->data_type)
+		return NULL;
+	session->itrace.purpose = ITRACE_FOR_MEMORY;
+	return has_no_recording ? error_new("--binary reads no recording, which --cacheline, --memory "
+	                                    "and --data-type need")
+	                        : NULL;
+}
+
+static char *narrowing_of(const struct filter *filter)
+{
+	return filter->data.count ? xasprintf(LINE_NARROWING, filter->data.items->first) : NULL;
+}
+
+struct error *memory_remarks_build(struct memory_remarks *remarks,
+                                   const struct memory_settings *settings, struct session *session,
+                                   const struct filter *filter, struct annotate_style *style)
+{
+	if (!settings->accesses && !settings->operand_types)
+		return NULL;
+	access_profile_init(&remarks->accesses);
+	style->accesses = &remarks->accesses;
+	style->operand_types = settings->operand_types;
+	style->narrowing = remarks->narrowing = narrowing_of(filter);
+	return settings->accesses
+	           ? access_profile_scan(&remarks->accesses, session, &(struct query){.filter = filter})
+	           : NULL;
+}
+
+void memory_remarks_free(struct memory_remarks *remarks)
+{
+	access_profile_free(&remarks->accesses);
+	free(remarks->narrowing);
+}
+
+struct error *annotate_types(const struct invocation *invocation,
+                             const struct session_options *input,
+                             const struct filter_options *filter_options, const char *function,
+                             const char *type, const struct annotate_style *style)
+{
+	AUTO(session_close) struct session session = {0};
+	AUTO(filter_free) struct filter filter = {0};
+	AUTO(type_profile_free) struct type_profile types = {0};
+	TRY(session_open(&session, input, invocation->runtime));
+	TRY(filter_parse(&filter, filter_options, &session));
+	if (function)
+		interner_add_string(&filter.symbols, function);
+	session_warn_of_losses(&session);
+	TRY(type_profile_build(&types, &session, &(struct query){.filter = &filter},
+	                       *type ? type : NULL));
+	if (!types.events.count)
+		return error_new("%s: there are no samples that pass the filters", input->path);
+	if (!types.types.count && *type)
+		return error_new(
+		    "no sample is known to touch the type '%s'; plain --data-type lists the types", type);
+	if (!types.types.count)
+		return error_new(
+		    "%s: the type of the data is known for none of %" PRIu64
+		    " samples; that needs debug information, and data addresses or x86-64 or AArch64 code",
+		    input->path, types.untyped + types.stack_operations);
+	AUTO_FREE char *narrowing = narrowing_of(&filter);
+	struct annotate_style own = *style;
+	own.narrowing = narrowing;
+	return print_types(&types, &own, invocation->output);
+}

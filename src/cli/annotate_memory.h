@@ -1,0 +1,37 @@
+/* The options of annotate that are about data, and what they add to a run. */
+#pragma once
+
+#include "cli/command.h"
+#include "render/annotate_text.h"
+#include "view/access_profile.h"
+
+struct memory_settings {
+	const char *cache_line;
+	const char *data_type; /* "" for all */
+	bool accesses, operand_types;
+};
+
+extern const struct option_spec memory_options[];
+
+struct error *memory_settings_settle(struct memory_settings *settings, bool has_no_recording,
+                                     struct filter_options *filter, struct session_options *session)
+    MUST_CHECK;
+
+/* A zeroed one may be freed. */
+struct memory_remarks {
+	struct access_profile accesses;
+	char *narrowing;
+};
+
+/* Reads what the settings ask for, and points the style at it. */
+struct error *memory_remarks_build(struct memory_remarks *remarks,
+                                   const struct memory_settings *settings, struct session *session,
+                                   const struct filter *filter, struct annotate_style *style)
+    MUST_CHECK;
+void memory_remarks_free(struct memory_remarks *remarks);
+
+/* All of --data-type. `function` may be NULL. */
+struct error *annotate_types(const struct invocation *invocation,
+                             const struct session_options *input,
+                             const struct filter_options *filter_options, const char *function,
+                             const char *type, const struct annotate_style *style) MUST_CHECK;

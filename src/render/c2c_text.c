@@ -1,0 +1,185 @@
+/* A whole c2c report, and the parts of it that say what the data is. */
+#include "render/c2c_text.h"
+
+#include "base/parallel.h"
+#include "base/text.h"
+#include "render/report_text.h"
+
+#include <inttypes.h>
+
+enum {
+	NAMED_FIELD_LIMIT = 6,
+	LINE_BATCH = 64,
+};
+
+static void put_field_names(const struct c2c_line *line, enum sharing sharing, struct strbuf *text)
+{
+	size_t count = 0;
+	vec_each (field, &line->fields) {
+		if (!(field->sharing & sharing) || ++count > NAMED_FIELD_LIMIT)
+			continue;
+		strbuf_puts(text, count > 1 ? ", " : "");
+		strbuf_puts_visible(text, field->name ? field->name : "");
+		if (!field->name || !field->type)
+			strbuf_printf(text, field->name ? " (offset 0x%x)" : "offset 0x%x", field->offset);
+	}
+	if (count > NAMED_FIELD_LIMIT)
+		strbuf_printf(text, " and %zu more", count - NAMED_FIELD_LIMIT);
+}
+
+void c2c_put_verdict(const struct c2c_line *line, struct strbuf *text)
+{
+	if (!line->sharing)
+		strbuf_puts(text, line->threads < 2 ? "no verdict: only one thread was sampled"
+		                                    : "no verdict: no write was sampled");
+	if (line->sharing == (SHARING_TRUE | SHARING_FALSE))
+		strbuf_puts(text, "both; ");
+	if (line->sharing & SHARING_TRUE) {
+		strbuf_puts(text, "true sharing: ");
+		put_field_names(line, SHARING_TRUE, text);
+	}
+	if (line->sharing & SHARING_FALSE) {
+		strbuf_puts(text, line->sharing & SHARING_TRUE ? "; false sharing: " : "false sharing: ");
+		put_field_names(line, SHARING_FALSE, text);
+	}
+}
+
+static void put_object(const struct c2c *c2c, const struct c2c_object *object, struct strbuf *text)
+{
+	const struct data_type *type = object->place.type;
+	uint64_t first = MAX(-object->start, 0),
+	         end = MIN(type->size, (uint64_t)(c2c->line_size - object->start));
+	strbuf_puts(text, "         holds ");
+	if (first || end < type->size)
+		strbuf_printf(text, "bytes %" PRIu64 "-%" PRIu64 " of ", first, end - 1);
+	strbuf_puts_visible(text, object->place.variable ? object->place.variable : "an object");
+	strbuf_puts(text, " (");
+	strbuf_puts_visible(text, type->name);
+	strbuf_printf(text, ", %" PRIu64 " bytes)\n", type->size);
+}
+
+void c2c_put_layout(const struct c2c *c2c, const struct c2c_line *line, struct strbuf *text)
+{
+	static const char *const sharings[] = {"", "true", "false", "both"};
+	uint32_t half = c2c->options.double_lines ? c2c->line_size / 2 : UINT32_MAX;
+	vec_each (object, &line->objects)
+		put_object(c2c, object, text);
+	strbuf_printf(
+	    text, "         Offset  Size    Loads   Stores     %s  Threads  Writers  Sharing  Data\n",
+	    c2c->options.display == DISPLAY_PEER ? "Peer" : "HITM");
+	vec_each (field, &line->fields) {
+		if (field->offset >= half && field != line->fields.items && field[-1].offset < half)
+			strbuf_puts(text, "         ------ the second cache line\n");
+		strbuf_printf(text, "%11s0x%02x  ", "", field->offset);
+		strbuf_printf(text, field->size ? "%4u" : "   ?", field->size);
+		strbuf_printf(text, "  %7" PRIu64 "  %7" PRIu64 "  %7" PRIu64 "  %7u  %7u  %-7s  ",
+		              field->loads, field->stores, field->contended, field->threads, field->writers,
+		              sharings[field->sharing]);
+		strbuf_puts_visible(text, field->name ? field->name : "(unknown)");
+		strbuf_puts(text, field->type ? "  // " : "");
+		strbuf_puts_visible(text, field->type ? field->type : "");
+		strbuf_putc(text, '\n');
+	}
+}
+
+void c2c_put_chains(const struct c2c *c2c, const struct c2c_row *row, struct strbuf *text)
+{
+	uint32_t id = c2c->first_chain.count ? c2c->first_chain.items[row - c2c->rows.items] : NO_ID;
+	for (; id != NO_ID; id = c2c->next_chain.items[id])
+		report_put_graph(&c2c->chains, &c2c->chains.rows.items[id], &(struct report_style){0},
+		                 text);
+}
+
+static void put_summary(const struct c2c_sheet *sheet, const struct c2c_line *line,
+                        struct strbuf *text)
+{
+	c2c_put_line(sheet, PART_CELLS, line, text);
+	strbuf_putc(text, '\n');
+}
+
+static void put_rows(const struct c2c_sheet *sheet, const struct c2c_line *line,
+                     struct strbuf *text)
+{
+	static const char rule[] =
+	    "  ----------------------------------------------------------------------\n";
+	const struct c2c *c2c = sheet->c2c;
+	bool peer = c2c->options.display == DISPLAY_PEER;
+	const enum c2c_count counts[] = {peer ? C2C_REMOTE_PEER : C2C_REMOTE_HITM,
+	                                 peer ? C2C_LOCAL_PEER : C2C_LOCAL_HITM, C2C_STORE_L1_HIT,
+	                                 C2C_STORE_L1_MISS, C2C_STORE_NO_LEVEL};
+	strbuf_printf(text, "%s%s%7td", line == c2c->lines.items ? "" : "\n", rule,
+	              line - c2c->lines.items);
+	for (size_t i = 0; i < ARRAY_COUNT(counts); i++)
+		strbuf_printf(text, "  %7" PRIu64, line->group.counts.of[counts[i]]);
+	strbuf_printf(text, "  %#18" PRIx64 "\n%s", line->address, rule);
+	for (uint32_t i = 0; i < line->rows.count; i++) {
+		const struct c2c_row *row = &c2c->rows.items[line->rows.first + i];
+		c2c_put_row(sheet, PART_CELLS, line, row, text);
+		strbuf_putc(text, '\n');
+		c2c_put_chains(c2c, row, text);
+	}
+}
+
+static void put_sharing(const struct c2c_sheet *sheet, const struct c2c_line *line,
+                        struct strbuf *text)
+{
+	strbuf_printf(text, "\n%7td  %#" PRIx64 "  ", line - sheet->c2c->lines.items, line->address);
+	c2c_put_verdict(line, text);
+	strbuf_putc(text, '\n');
+	c2c_put_layout(sheet->c2c, line, text);
+}
+
+struct section {
+	const struct c2c_sheet *sheet;
+	const char *title;
+	void (*put)(const struct c2c_sheet *sheet, const struct c2c_line *line, struct strbuf *text);
+};
+
+static struct error *put_batch(void *context, unsigned worker, size_t batch, struct strbuf *text)
+{
+	(void)worker;
+	const struct section *section = context;
+	const struct c2c *c2c = section->sheet->c2c;
+	for (size_t i = batch * LINE_BATCH; i < MIN((batch + 1) * LINE_BATCH, c2c->lines.count); i++)
+		section->put(section->sheet, &c2c->lines.items[i], text);
+	return NULL;
+}
+
+static void put_headings(const struct section *section, struct strbuf *text)
+{
+	if (section->put == put_sharing ||
+	    (section->put == put_rows && !section->sheet->c2c->lines.count))
+		return;
+	strbuf_puts(text, "#\n");
+	for (enum c2c_part part = 0; part < PART_CELLS; part++) {
+		strbuf_puts(text, "# ");
+		if (section->put == put_summary)
+			c2c_put_line(section->sheet, part, NULL, text);
+		else
+			c2c_put_row(section->sheet, part, NULL, NULL, text);
+		strbuf_putc(text, '\n');
+	}
+	strbuf_puts(text, "#\n");
+}
+
+struct error *c2c_print(const struct c2c_sheet *sheet, struct output *output)
+{
+	const struct c2c *c2c = sheet->c2c;
+	struct section sections[] = {
+	    {sheet, "           Shared Data Cache Line Table", put_summary},
+	    {sheet, "      Shared Cache Line Distribution Pareto", put_rows},
+	    {sheet, "          Shared Cache Line Verdicts", put_sharing},
+	};
+	AUTO(strbuf_free) struct strbuf text = {0};
+	c2c_put_totals(sheet, &text);
+	for (size_t i = 0; i < ARRAY_COUNT(sections) && !c2c->options.totals_only; i++) {
+		strbuf_putc(&text, '\n');
+		c2c_put_banner(sections[i].title, &text);
+		put_headings(&sections[i], &text);
+		TRY(output_write(output, &text));
+		TRY(parallel_print(c2c->session->runtime->threads,
+		                   (c2c->lines.count + LINE_BATCH - 1) / LINE_BATCH, put_batch,
+		                   &sections[i], output));
+	}
+	return output_write(output, &text);
+}

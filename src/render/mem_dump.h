@@ -1,0 +1,14 @@
+/* Memory samples one to a line, as `perf mem report -D` lists them. */
+#pragma once
+
+#include "base/output.h"
+#include "query/filter.h"
+
+struct mem_dump_options {
+	const struct filter *filter;
+	const char *separator;
+	bool physical_addresses, page_sizes, hide_unresolved;
+};
+
+struct error *mem_dump(struct session *session, const struct mem_dump_options *options,
+                       struct output *output) MUST_CHECK;

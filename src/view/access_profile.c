@@ -1,0 +1,80 @@
+#include "view/access_profile.h"
+
+#include "base/sort.h"
+
+void access_profile_init(struct access_profile *accesses)
+{
+	*accesses = (struct access_profile){.ids = KEY_TABLE(2, 0), .places = data_places_new()};
+}
+
+void access_profile_free(struct access_profile *accesses)
+{
+	vec_each (instruction, &accesses->instructions)
+		vec_free(&instruction->data);
+	vec_free(&accesses->instructions);
+	key_table_free(&accesses->ids);
+	data_places_free(accesses->places);
+	interner_free(&accesses->names);
+}
+
+static void add_name(struct access_profile *accesses, struct sampled_access access,
+                     string_vec *names)
+{
+	struct data_place place = data_places_find(accesses->places, &access);
+	if (!place.type)
+		return;
+	AUTO(strbuf_free) struct strbuf text = {0};
+	data_place_name(&place, &text);
+	const char *name =
+	    interner_string(&accesses->names, interner_add(&accesses->names, text.data, text.size));
+	vec_each (known, names)
+		if (*known == name)
+			return;
+	vec_push(names, name);
+	vec_sort(names, compare_strings);
+}
+
+static void add_site(struct access_profile *accesses, const struct profile *profile, size_t site)
+{
+	const struct location *code = site_location(profile, site, DIM_LOCATION);
+	struct access access = access_decode(site_get(profile, site, DIM_DATA_SOURCE));
+	if (!code->symbol || !(access.operation & (ACCESS_LOAD | ACCESS_STORE)) ||
+	    !event_has_accesses(session_event(profile->session, site_get(profile, site, DIM_EVENT))))
+		return;
+	uint32_t id =
+	    key_table_add(&accesses->ids, (uint64_t[]){(uintptr_t)code->image, code->address});
+	vec_resize(&accesses->instructions, accesses->ids.count);
+	struct instruction_accesses *instruction = &accesses->instructions.items[id];
+	uint64_t samples = site_counts(profile, site).samples;
+	if (access.operation & ACCESS_LOAD) {
+		instruction->loads += samples;
+		instruction->origins[access.origin] += samples;
+		instruction->load_latency += samples * site_get(profile, site, DIM_WEIGHT);
+	} else {
+		instruction->stores += samples;
+	}
+	if (profile->dimensions & BIT(DIM_DATA_ADDRESS))
+		add_name(accesses, site_access(profile, site), &instruction->data);
+}
+
+struct error *access_profile_scan(struct access_profile *accesses, struct session *session,
+                                  const struct query *query)
+{
+	TRY(recording_check_accesses(&session->recording));
+	bool is_narrowed = query->tagger.tag || (query->filter && query->filter->data.count);
+	struct query own = *query;
+	own.dimensions = BIT(DIM_LOCATION) | BIT(DIM_DATA_SOURCE) | BIT(DIM_WEIGHT) |
+	                 (is_narrowed ? ACCESS_DIMENSIONS : 0);
+	AUTO(profile_free) struct profile profile = {0};
+	TRY(profile_build(&profile, session, &own));
+	for (size_t site = 0; site < profile.site_count; site++)
+		add_site(accesses, &profile, site);
+	return NULL;
+}
+
+const struct instruction_accesses *access_profile_at(const struct access_profile *accesses,
+                                                     struct image *image, uint64_t address)
+{
+	uint32_t id = key_table_find(&accesses->ids, (uint64_t[]){(uintptr_t)image, address});
+	return id == NO_ID ? NULL : &accesses->instructions.items[id];
+}

@@ -1,0 +1,34 @@
+/* For annotations: what each instruction's sampled accesses cost, what served them and what they
+ * touched. */
+#pragma once
+
+#include "perfdata/access.h"
+#include "query/data_places.h"
+
+struct instruction_accesses {
+	uint64_t loads, stores;
+	uint64_t load_latency; /* the sum, in cycles; 0 if the recording has none */
+	uint64_t origins[ORIGIN_COUNT];
+	string_vec
+	    data; /* in order, the names of what it touched; only when the samples are narrowed */
+};
+
+/* A zeroed one may be freed. */
+struct access_profile {
+	struct key_table ids; /* image, address */
+	VEC(struct instruction_accesses) instructions;
+	struct data_places *places;
+	struct interner names;
+};
+
+/* Knows the code's types, and no samples yet. */
+void access_profile_init(struct access_profile *accesses);
+void access_profile_free(struct access_profile *accesses);
+
+/* Adds the samples that the query's filter, tagger and wants_image let through. */
+struct error *access_profile_scan(struct access_profile *accesses, struct session *session,
+                                  const struct query *query) MUST_CHECK;
+
+/* NULL if the instruction has no such samples. */
+const struct instruction_accesses *access_profile_at(const struct access_profile *accesses,
+                                                     struct image *image, uint64_t address);

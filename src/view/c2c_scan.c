@@ -1,0 +1,314 @@
+/*
+ * Two passes over the samples. The first finds the contended lines, and the second looks closely at
+ * those alone, so memory does not grow with all the data that a program touches.
+ */
+#include "perfdata/access.h"
+#include "view/c2c.h"
+
+#include <sys/mman.h>
+
+/* A line is shown from this share of the metric on. */
+#define LEAST_SHARE 0.001
+
+enum {
+	LINE_METRIC,
+	LINE_IS_SHARED,
+	LINE_SHOWN_PLUS_ONE,
+	LINE_VALUES
+};
+
+enum {
+	KEY_WORDS = sizeof(struct c2c_key) / sizeof(uint64_t)
+};
+
+struct worker {
+	struct key_table kinds; /* data source, has an address and mappings: BIT(C2C_...), samples */
+	struct key_table lines, accesses;
+};
+
+struct scan {
+	struct c2c *c2c;
+	bool *is_access; /* by event */
+	struct worker *workers;
+};
+
+static uint64_t load_kinds(const struct access *access)
+{
+	static const uint64_t of_origin[ORIGIN_COUNT] = {
+	    [FROM_L1] = BIT(C2C_L1),
+	    [FROM_FILL_BUFFER] = BIT(C2C_FILL_BUFFER),
+	    [FROM_L2] = BIT(C2C_L2),
+	    [FROM_LLC] = BIT(C2C_LLC),
+	    [FROM_LOCAL_HITM] = BIT(C2C_LOCAL_HITM),
+	    [FROM_LOCAL_PEER] = BIT(C2C_LOCAL_PEER),
+	    [FROM_REMOTE_CACHE] = BIT(C2C_REMOTE_HIT),
+	    [FROM_REMOTE_HITM] = BIT(C2C_REMOTE_HITM),
+	    [FROM_REMOTE_PEER] = BIT(C2C_REMOTE_HIT) | BIT(C2C_REMOTE_PEER),
+	    [FROM_LOCAL_RAM] = BIT(C2C_LOCAL_RAM),
+	    [FROM_REMOTE_RAM] = BIT(C2C_REMOTE_RAM),
+	    [FROM_IO] = BIT(C2C_LOAD_IO),
+	    [FROM_UNCACHED] = BIT(C2C_LOAD_UNCACHED),
+	};
+	uint64_t kinds = of_origin[access->origin] | (access->miss ? BIT(C2C_LOAD_MISS) : 0);
+	if (access->origin == FROM_LOCAL_PEER)
+		kinds |= BIT(access->level == LEVEL_L2 ? C2C_L2 : C2C_LLC);
+	if (access->origin == FROM_LOCAL_RAM || access->origin == FROM_REMOTE_RAM)
+		kinds |= BIT(access->snoop_hit ? C2C_SHARED : C2C_EXCLUSIVE);
+	return kinds;
+}
+
+static uint64_t store_kinds(const struct access *access)
+{
+	if (access->has_no_level)
+		return BIT(C2C_STORE_NO_LEVEL);
+	if (access->level == LEVEL_L1)
+		return BIT(access->hit ? C2C_STORE_L1_HIT : C2C_STORE_L1_MISS);
+	return access->hit && access->level == LEVEL_UNCACHED ? BIT(C2C_STORE_UNCACHED) : 0;
+}
+
+static uint64_t kinds_of(uint64_t source, bool has_address, bool is_mapped)
+{
+	struct access access = access_decode(source);
+	bool is_load = access.operation & ACCESS_LOAD;
+	uint64_t kinds = BIT(C2C_SAMPLES) | (access.locked ? BIT(C2C_LOCKED) : 0) |
+	                 (access.blocked_by_data ? BIT(C2C_BLOCKED_BY_DATA) : 0) |
+	                 (access.blocked_by_address ? BIT(C2C_BLOCKED_BY_ADDRESS) : 0);
+	if (!is_load && !(access.operation & ACCESS_STORE))
+		return kinds | BIT(C2C_UNPARSED);
+	kinds |= BIT(is_load ? C2C_LOADS : C2C_STORES);
+	if (!has_address)
+		return kinds | BIT(is_load ? C2C_LOAD_NO_ADDRESS : C2C_STORE_NO_ADDRESS);
+	return kinds | (is_load ? load_kinds : store_kinds)(&access) |
+	       (is_mapped ? 0 : BIT(C2C_UNMAPPED));
+}
+
+/* One sample with what was mapped at its two addresses. */
+struct touch {
+	const struct mapping *code, *data;
+	struct line_identity line;
+	bool is_mapped;
+};
+
+/* The kernel also touches user memory, and that is the same line as when the process does. */
+static inline struct touch touch_of(const struct c2c *c2c, struct timeline_reader *timeline,
+                                    const struct task_state *task, const struct sample *sample)
+{
+	struct touch touch = {.code = timeline_mapping(timeline, task, sample->mode, sample->ip),
+	                      .data = timeline_mapping(timeline, task, sample->mode, sample->addr)};
+	touch.is_mapped = touch.code && touch.data;
+	bool in_kernel = sample->mode != MODE_USER;
+	const struct mapping *user = !in_kernel   ? touch.data
+	                             : touch.data ? NULL
+	                                          : timeline_find(timeline, task->space, sample->addr);
+	uint64_t start = sample->addr & -(uint64_t)c2c->line_size;
+	touch.data = user ? user : touch.data;
+	if (user && user->flags & MAP_SHARED)
+		touch.line = (struct line_identity){BIT(63) | (user->inode << 24 ^ user->image),
+		                                    start - user->start + user->page_offset};
+	else
+		touch.line =
+		    (struct line_identity){in_kernel && !user ? BIT(32) : (uint32_t)task->pid, start};
+	return touch;
+}
+
+static inline uint64_t count_kinds(struct worker *worker, const struct sample *sample,
+                                   const struct touch *touch, bool counts)
+{
+	uint64_t *values = key_table_at(
+	    &worker->kinds, (uint64_t[]){sample->data_source, !sample->addr * 2 + touch->is_mapped});
+	if (UNLIKELY(!values[0]))
+		values[0] = kinds_of(sample->data_source, sample->addr, touch->is_mapped);
+	values[1] += counts;
+	return values[0];
+}
+
+static inline uint32_t find_line(const struct c2c *c2c, struct line_identity line)
+{
+	return key_table_find(&c2c->line_ids, (uint64_t[]){line.owner, line.offset});
+}
+
+static void find_contention(void *context, unsigned index, struct timeline_reader *timeline,
+                            const struct task_state *task, const struct sample *sample)
+{
+	struct scan *scan = context;
+	if (!scan->is_access[sample->event])
+		return;
+	const struct c2c_options *options = &scan->c2c->options;
+	struct touch touch = touch_of(scan->c2c, timeline, task, sample);
+	uint64_t kinds = count_kinds(&scan->workers[index], sample, &touch, true);
+	bool is_shared = kinds & (C2C_HITM | C2C_PEER);
+	if (!is_shared && !(options->show_all && sample->addr))
+		return;
+	uint64_t *line = key_table_at(&scan->workers[index].lines,
+	                              (uint64_t[]){touch.line.owner, touch.line.offset});
+	line[LINE_METRIC] += !!(kinds & c2c_metric(options->display));
+	line[LINE_IS_SHARED] |= is_shared;
+}
+
+static struct c2c_key key_of(const struct c2c *c2c, uint32_t line, const struct touch *touch,
+                             const struct task_state *task, const struct sample *sample)
+{
+	return (struct c2c_key){
+	    .line = line,
+	    .offset = sample->addr & (c2c->line_size - 1),
+	    .pid = task->pid,
+	    .tid = task->tid,
+	    .ip = sample->ip,
+	    .address = sample->addr,
+	    .physical_address = sample->physical_address,
+	    .code_offset = sample->ip - (touch->code ? touch->code->bias : 0),
+	    .data_offset = sample->addr - (touch->data ? touch->data->bias : 0),
+	    .code_image = touch->code ? touch->code->image : NO_ID,
+	    .data_image = touch->data ? touch->data->image : NO_ID,
+	    .comm = task->comm,
+	    .cpu = sample->cpu,
+	    .mode = sample->mode,
+	};
+}
+
+static void gather_accesses(void *context, unsigned index, struct timeline_reader *timeline,
+                            const struct task_state *task, const struct sample *sample)
+{
+	struct scan *scan = context;
+	if (!scan->is_access[sample->event] || !sample->addr)
+		return;
+	struct touch touch = touch_of(scan->c2c, timeline, task, sample);
+	uint32_t id = find_line(scan->c2c, touch.line);
+	if (id == NO_ID)
+		return;
+	const uint64_t *line = key_table_values(&scan->c2c->line_ids, id);
+	uint64_t kinds = count_kinds(&scan->workers[index], sample, &touch, line[LINE_IS_SHARED]);
+	if (!line[LINE_SHOWN_PLUS_ONE])
+		return;
+	union {
+		struct c2c_key key;
+		uint64_t words[KEY_WORDS];
+	} access = {key_of(scan->c2c, line[LINE_SHOWN_PLUS_ONE] - 1, &touch, task, sample)};
+	access.key.kinds = kinds;
+	access.key.writes = sample->data_source & ACCESS_STORE || kinds & BIT(C2C_LOCKED);
+	uint64_t *sums = key_table_at(&scan->workers[index].accesses, access.words);
+	sums[0]++;
+	sums[1] += sample->weight;
+}
+
+static void take_worker(struct c2c *c2c, struct worker *worker, struct c2c_counts *counts)
+{
+	for (uint32_t id = 0; id < worker->kinds.count; id++) {
+		const uint64_t *values = key_table_values(&worker->kinds, id);
+		c2c_counts_add(counts, values[0], values[1]);
+	}
+	for (uint32_t id = 0; id < worker->lines.count; id++) {
+		uint64_t *line = key_table_at(&c2c->line_ids, key_table_key(&worker->lines, id));
+		line[LINE_METRIC] += key_table_values(&worker->lines, id)[LINE_METRIC];
+		line[LINE_IS_SHARED] |= key_table_values(&worker->lines, id)[LINE_IS_SHARED];
+	}
+	for (uint32_t id = 0; id < worker->accesses.count; id++)
+		memcpy(vec_add(&c2c->accesses), key_table_key(&worker->accesses, id),
+		       sizeof(struct c2c_access));
+	key_table_free(&worker->kinds);
+	key_table_free(&worker->lines);
+	key_table_free(&worker->accesses);
+}
+
+static struct error *run_pass(struct scan *scan, struct scan_observer observer,
+                              struct c2c_counts *counts)
+{
+	struct session *session = scan->c2c->session;
+	for (unsigned i = 0; i < session->runtime->threads; i++)
+		scan->workers[i] = (struct worker){KEY_TABLE(2, 2), KEY_TABLE(2, LINE_SHOWN_PLUS_ONE),
+		                                   KEY_TABLE(KEY_WORDS, 2)};
+	observer.context = scan;
+	observer.trace_needs = TRACE_NEEDS_EACH | TRACE_NEEDS_CPU | TRACE_NEEDS_DATA;
+	AUTO(profile_free) struct profile totals = {0};
+	struct error *error = profile_build(&totals, session, &(struct query){.observer = observer});
+	for (unsigned i = 0; i < session->runtime->threads; i++)
+		take_worker(scan->c2c, &scan->workers[i], counts);
+	return error;
+}
+
+static void choose_lines(struct c2c *c2c)
+{
+	uint64_t total = c2c_sum(&c2c->all, c2c_metric(c2c->options.display));
+	for (uint32_t id = 0; id < c2c->line_ids.count; id++) {
+		const uint64_t *key = key_table_key(&c2c->line_ids, id);
+		uint64_t *line = key_table_values(&c2c->line_ids, id);
+		c2c->shared_lines += line[LINE_IS_SHARED];
+		bool matters = total && (double)line[LINE_METRIC] / total >= LEAST_SHARE;
+		if (c2c->options.totals_only || !(matters || c2c->options.show_all))
+			continue;
+		vec_push(&c2c->lines, (struct c2c_line){.identity = {key[0], key[1]}});
+		line[LINE_SHOWN_PLUS_ONE] = c2c->lines.count;
+	}
+}
+
+struct error *c2c_scan(struct c2c *c2c)
+{
+	const struct session *session = c2c->session;
+	AUTO_FREE struct worker *workers = NEW_ARRAY(struct worker, session->runtime->threads);
+	AUTO_FREE bool *is_access = NEW_ARRAY(bool, session_event_count(session));
+	for (uint32_t event = 0; event < session_event_count(session); event++)
+		is_access[event] = event_has_accesses(session_event(session, event));
+	struct scan scan = {c2c, is_access, workers};
+	c2c->line_ids = KEY_TABLE(2, LINE_VALUES);
+	TRY(run_pass(&scan, (struct scan_observer){.observe = find_contention}, &c2c->all));
+	choose_lines(c2c);
+	if (!c2c->line_ids.count)
+		return NULL;
+	return run_pass(&scan, (struct scan_observer){.observe = gather_accesses}, &c2c->shared);
+}
+
+static uint32_t tag_line(void *context, struct timeline_reader *timeline,
+                         const struct task_state *task, const struct sample *sample)
+{
+	const struct c2c_selection *selection = context;
+	struct line_identity line = touch_of(selection->c2c, timeline, task, sample).line,
+	                     wanted = selection->line->identity;
+	return line.owner == wanted.owner && line.offset == wanted.offset ? 0 : NO_ID;
+}
+
+struct scan_tagger c2c_select(struct c2c_selection *selection)
+{
+	return (struct scan_tagger){tag_line, selection};
+}
+
+static uint32_t tag_row(void *context, struct timeline_reader *timeline,
+                        const struct task_state *task, const struct sample *sample)
+{
+	const struct c2c *c2c = context;
+	struct touch touch = touch_of(c2c, timeline, task, sample);
+	uint32_t id = find_line(c2c, touch.line);
+	if (id == NO_ID || !event_has_accesses(session_event(c2c->session, sample->event)))
+		return NO_ID;
+	uint32_t line = key_table_values(&c2c->line_ids, id)[LINE_SHOWN_PLUS_ONE] - 1;
+	struct c2c_key key = key_of(c2c, line, &touch, task, sample);
+	uint64_t words[ROW_KEY_WORDS];
+	c2c_row_key(c2c, &key, words);
+	return key_table_find(&c2c->row_ids, words);
+}
+
+struct error *c2c_find_chains(struct c2c *c2c, const struct graph_options *graph,
+                              const struct stack_options *stacks)
+{
+	struct report_options options = {.sort = "",
+	                                 .grouping = GROUPS_NONE,
+	                                 .skip_empty = true,
+	                                 .inlines = true,
+	                                 .filter = &c2c->no_filter,
+	                                 .graph = *graph,
+	                                 .stacks = *stacks,
+	                                 .tagger = {tag_row, c2c}};
+	struct report *chains = &c2c->chains;
+	TRY(report_build(chains, c2c->session, &options));
+	vec_resize(&c2c->first_chain, c2c->rows.count);
+	vec_resize(&c2c->next_chain, chains->rows.count);
+	vec_each (first, &c2c->first_chain)
+		*first = NO_ID;
+	for (size_t id = chains->rows.count; id--;) {
+		uint64_t row =
+		    row_key_value(chains->levels.items, report_row_data(chains, &chains->rows.items[id]), 0)
+		        .low;
+		c2c->next_chain.items[id] = c2c->first_chain.items[row];
+		c2c->first_chain.items[row] = id;
+	}
+	return NULL;
+}
