@@ -117,12 +117,28 @@ static void consider(const char *typed, const char *name, bool has_samples, sugg
 		vec_push(near, (struct suggestion){distance * 2 + !has_samples, name});
 }
 
-/* A stripped binary with samples, else one that gave no names at all; or NULL. */
+static const struct sampled_function *find_hottest(const struct sampled_functions *sampled)
+{
+	const struct sampled_function *hottest = NULL;
+	uint64_t most = 0;
+	vec_each (function, &sampled->all)
+		for (uint32_t event = 0; event < sampled->event_count; event++)
+			if (sampled_total(function, event).samples > most) {
+				most = sampled_total(function, event).samples;
+				hottest = function;
+			}
+	return hottest;
+}
+
+/* The hottest function's binary if that is stripped, else one that gave no names; or NULL. */
 static struct image *find_nameless_image(const struct searcher *searcher)
 {
-	vec_each (function, &searcher->search->sampled->all)
-		if (function->symbol->origin == SYMBOL_UNNAMED)
-			return function->image;
+	const struct sampled_functions *sampled = searcher->search->sampled;
+	const struct sampled_function *hottest = find_hottest(sampled);
+	if (hottest && hottest->symbol->origin == SYMBOL_UNNAMED)
+		return hottest->image;
+	if (!sampled->unresolved)
+		return NULL;
 	const struct symbol *symbols;
 	vec_each (image, &searcher->unsampled)
 		if (image_identity(*image)->kind == IMAGE_FILE && !image_symbols(*image, &symbols))
