@@ -184,7 +184,7 @@ const struct config_binding report_bindings[] = {
 const struct command report_command = {
     .name = "report",
     .summary =
-        "Show which functions, binaries, threads or lines have the samples, and their callers.",
+        "show which functions, binaries, threads or lines have the samples, and their callers",
     .arguments = "[TEXT OF A SYMBOL]",
     .examples = "  hotlens report\n"
                 "  hotlens report --stdio -s dso,symbol -n --percent-limit 1\n"

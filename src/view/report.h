@@ -42,7 +42,7 @@ struct report_options {
 	bool children, hierarchy, skip_empty, hide_unresolved, inlines, raw_trace;
 	bool show_samples, show_period, show_modes, latency_first;
 	bool relative;   /* shares are of what passes the filters */
-	bool name_files; /* tell static functions of one name apart by their source files */
+	bool name_files; /* tell functions of one name apart by their parameters or source files */
 	double percent_limit;
 	uint64_t time_quantum;
 	const char *parent, *ignore_callees; /* regular expressions, already checked; or NULL */

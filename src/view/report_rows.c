@@ -101,36 +101,52 @@ static const char *file_of(const struct location *location)
 	return known ? path_base_name(function.declared.file->path) : NULL;
 }
 
-/* Functions of one name in one binary get their source files, if some of them are local to one. */
+/* The row's text ends with the function's name, which gets what follows it in its full form. */
+static void add_parameters(struct report *report, const char **text,
+                           const struct location *location)
+{
+	const char *name = image_symbol_name(location->image, location->symbol);
+	AUTO_FREE char *full_name = symbol_full_name(location->symbol);
+	AUTO_FREE char *opening = xasprintf("%s(", name);
+	const char *found = strstr(full_name, opening);
+	if (found)
+		*text = arena_printf(report->row_storage.items, "%s%s", *text, found + strlen(name));
+}
+
+/* In one binary, overloads get their parameters, and functions of one name their source files. */
 static void tell_namesakes_apart(struct report *report, size_t key)
 {
 	enum {
 		FIRST_SYMBOL,
-		IS_SHARED
+		IS_SHARED,
+		IS_OVERLOADED
 	};
-	AUTO(key_table_free) struct key_table names = KEY_TABLE(2, 2);
+	AUTO(key_table_free) struct key_table names = KEY_TABLE(2, 3);
 	AUTO_FREE uint32_t *name_of_row = NEW_ARRAY(uint32_t, report->rows.count);
 	for (size_t i = 0; i < report->rows.count; i++) {
 		const struct location *location = static_function(report, &report->rows.items[i], key);
 		if (!location)
 			continue;
 		const struct symbol *symbol = location->symbol;
+		const char *name = image_symbol_name(location->image, symbol);
 		name_of_row[i] =
-		    key_table_add(&names, (uint64_t[]){location->image_id,
-		                                       hash_bytes(symbol->name, strlen(symbol->name))});
+		    key_table_add(&names, (uint64_t[]){location->image_id, hash_bytes(name, strlen(name))});
 		uint64_t *values = key_table_values(&names, name_of_row[i]);
 		const struct symbol *first = (const struct symbol *)(uintptr_t)values[FIRST_SYMBOL];
 		if (!first)
 			values[FIRST_SYMBOL] = (uintptr_t)symbol;
-		else if (first != symbol && text_equal(first->name, symbol->name))
-			values[IS_SHARED] = true;
+		else if (first != symbol)
+			values[text_equal(first->name, symbol->name) ? IS_SHARED : IS_OVERLOADED] = true;
 	}
 	for (size_t i = 0; i < report->rows.count; i++) {
 		struct report_row *row = &report->rows.items[i];
 		const struct location *location = static_function(report, row, key);
-		const char *file = location && key_table_values(&names, name_of_row[i])[IS_SHARED]
-		                       ? file_of(location)
-		                       : NULL;
+		if (!location)
+			continue;
+		const uint64_t *values = key_table_values(&names, name_of_row[i]);
+		if (values[IS_OVERLOADED])
+			add_parameters(report, &row->texts[key], location);
+		const char *file = values[IS_SHARED] ? file_of(location) : NULL;
 		if (file)
 			row->texts[key] =
 			    arena_printf(report->row_storage.items, "%s (%s)", row->texts[key], file);

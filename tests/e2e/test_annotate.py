@@ -111,6 +111,22 @@ def test_an_unknown_name_points_to_a_binary_without_names(switch, fate):
     assert (f"whose names are missing, such as {binary}" in said) == (fate != "kept")
 
 
+def test_report_shows_overloads_by_names_that_annotate_takes(templates):
+    names = re.findall(r"\[\.\] (.*\S)", hotlens("report", "--stdio", *templates).stdout)
+    totals = [re.findall(r"\((\d+) samples", annotate(*templates, name).stdout) for name in names]
+    assert totals == [["7"], ["3"]] and names[1] == "work(double)"
+    assert "work(" not in hotlens("report", "--stdio", "-t", ",", *templates).stdout
+
+
+def test_a_cold_stripped_library_is_not_blamed_for_a_typo(switch):
+    binary, _ = switch
+    run(need("strip"), binary, "-o", f"{binary}.so")
+    interp, = addresses(binary, "interp")
+    events = f"event name=cpu-clock\nmmap start={2 * BASE} size=0x100000 path={binary}.so\n"
+    recording = place(binary, [(interp, "count=9"), (BASE + interp, "count=1")], events)
+    assert annotate(*recording, "interq", status=1).stderr.endswith("did you mean 'interp'?\n")
+
+
 def test_source_comes_from_every_file(templates):
     text = annotate(*templates, "--stdio", "main").stdout
     assert "// templates.cpp" in text and re.search(r"// stl_\w+\.h", text)
