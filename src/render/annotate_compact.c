@@ -35,7 +35,7 @@ static void print_heading(const struct page *page)
 		strbuf_printf(page->text, "Counting %s\n", page->style->narrowing);
 	strbuf_puts_visible(page->text, image_symbol_name(function->image, function->symbol));
 	strbuf_puts(page->text, "() ");
-	strbuf_puts_visible(page->text, image_long_name(function->image));
+	strbuf_puts_visible(page->text, page_binary_path(page));
 	if (page->planned->has_namesake) {
 		strbuf_puts(page->text, "  // ");
 		page_put_distinction(page);

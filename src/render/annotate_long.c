@@ -20,7 +20,7 @@ static void print_heading(const struct page *page)
 	size_t start = text->size;
 	strbuf_printf(text, " %-*s|\tSource code & Disassembly of ", page_cells_width(page),
 	              annotation->column_count ? measure_title(page->style->measure) : "");
-	page_put_path(page, image_long_name(annotation->function.image));
+	page_put_path(page, page_binary_path(page));
 	if (annotation->column_count) {
 		strbuf_puts(text, " for ");
 		strbuf_puts_visible(text, page->planned->events->name);

@@ -1,6 +1,7 @@
 #include "render/annotate_page.h"
 
 #include "base/text.h"
+#include "image/files.h"
 
 #include <ctype.h>
 
@@ -54,6 +55,14 @@ const char *page_put_cell(const struct page *page, size_t column, struct counts 
 	strbuf_puts(page->text, after);
 	page_end_color(page, color);
 	return color;
+}
+
+const char *page_binary_path(const struct page *page)
+{
+	struct image *image = page->annotation.function.image;
+	const struct elf_file *file = image_runtime_file(image);
+	return file && image_identity(image)->kind == IMAGE_KERNEL ? file->path
+	                                                           : image_long_name(image);
 }
 
 void page_put_path(const struct page *page, const char *path)

@@ -37,6 +37,9 @@ int page_cells_width(const struct page *page);
 const char *page_put_cell(const struct page *page, size_t column, struct counts counts,
                           const char *before, const char *after);
 
+/* The binary, as headings name it: the kernel by its vmlinux, if the code is from one. */
+const char *page_binary_path(const struct page *page);
+
 /* The whole path or its last part, as the style says. */
 void page_put_path(const struct page *page, const char *path);
 

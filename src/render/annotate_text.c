@@ -36,7 +36,7 @@ static void print_line_summary(struct page *page)
 	AUTO_VEC line_cost_vec costs = {0};
 	annotation_line_costs(&page->annotation, page->style->percent_type, &costs);
 	strbuf_puts(page->text, "\nSorted summary for file ");
-	strbuf_puts_visible(page->text, image_long_name(page->annotation.function.image));
+	strbuf_puts_visible(page->text, page_binary_path(page));
 	strbuf_putc(page->text, '\n');
 	strbuf_repeat(page->text, '-', 46);
 	strbuf_puts(page->text, "\n\n");

@@ -345,6 +345,7 @@ def test_arm64_kernel_with_only_its_vmlinux():
         text = annotate("-i", folder / "system.data", *options, "-n",
                         "security_file_permission").stdout
         assert "(180 samples" in text and sum(n for n, in counts(text).values()) == 180
+        assert "Disassembly of vmlinux for" in text
 
 
 def test_x86_kernel(tmp_path):
