@@ -58,6 +58,7 @@ bench:
 		$(PYTHON) bench/run.py --build $(BUILD) $(BENCH)
 	$(if $(BENCH),,NEWEST_PERF=$${NEWEST_PERF:-$$(scripts/find-newest-perf)} \
 		$(PYTHON) bench/recorder.py --build $(BUILD))
+	$(if $(BENCH),,$(PYTHON) bench/browser.py --build $(BUILD))
 
 install: all
 	install -D -m 755 $(BUILD)/hotlens '$(DESTDIR)$(PREFIX)/bin/hotlens'

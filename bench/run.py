@@ -99,19 +99,28 @@ def print_row(*cells: str) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", help="only cases whose names hold one of these texts")
+def add_place_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--folder", type=Path, help="for the recordings (default: BUILD/bench)")
-    parser.add_argument("--patience", type=float, default=3,
-                        help="stop perf once it has taken this many times what the target needs")
-    args = parser.parse_args()
+
+
+def enter_place(args: argparse.Namespace) -> Place:
     place = Place(args.build.resolve(), (args.folder or args.build / "bench").resolve())
     place.folder.mkdir(parents=True, exist_ok=True)
     os.chdir(place.folder)
     # The build-id cache lives beside the recordings, and no configuration or server takes part.
     os.environ.update(HOME=str(place.folder), DEBUGINFOD_URLS="")
+    return place
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="only cases whose names hold one of these texts")
+    add_place_options(parser)
+    parser.add_argument("--patience", type=float, default=3,
+                        help="stop perf once it has taken this many times what the target needs")
+    args = parser.parse_args()
+    place = enter_place(args)
     perfs = ["perf", *filter(None, [os.environ.get("NEWEST_PERF")])]
     versions = [subprocess.check_output([perf, "--version"], text=True).replace("version ", "")
                 for perf in perfs]

@@ -130,6 +130,31 @@ struct error *evidence_load_stacks(struct evidence *evidence)
 	return NULL;
 }
 
+void evidence_lend_stacks(struct evidence *evidence, const struct profile *profile,
+                          const bool *hidden_sites, const struct symbol *symbol)
+{
+	if (!evidence->has_lent_stacks)
+		evidence->stack_functions = KEY_TABLE(1, 0);
+	evidence->has_lent_stacks = true;
+	evidence->stack_profile = *profile;
+	evidence->loaded |= LOADED_STACKS;
+	if (!symbol || evidence_sites_with(evidence, symbol))
+		return;
+	key_table_add(&evidence->stack_functions, &(uint64_t){(uintptr_t)symbol});
+	u32_vec *sites = vec_add(&evidence->stack_sites);
+	AUTO_FREE bool *is_inside = NEW_ARRAY(bool, profile->locations.count);
+	for (size_t id = 0; id < profile->locations.count; id++)
+		is_inside[id] = profile->locations.items[id].symbol == symbol;
+	for (uint32_t site = 0; site < profile->site_count; site++) {
+		struct location_list stack = profile_stack(profile, site_get(profile, site, DIM_STACK));
+		bool holds = false;
+		for (size_t frame = 0; frame < stack.count; frame++)
+			holds |= is_inside[stack.ids[frame]];
+		if (holds && !(hidden_sites && hidden_sites[site]))
+			vec_push(sites, site);
+	}
+}
+
 const u32_vec *evidence_sites_with(const struct evidence *evidence, const struct symbol *symbol)
 {
 	uint32_t id = key_table_find(&evidence->stack_functions, &(uint64_t){(uintptr_t)symbol});
@@ -166,7 +191,8 @@ struct error *evidence_load_trace(struct evidence *evidence)
 
 void evidence_free(struct evidence *evidence)
 {
-	profile_free(&evidence->stack_profile);
+	if (!evidence->has_lent_stacks)
+		profile_free(&evidence->stack_profile);
 	key_table_free(&evidence->stack_functions);
 	vec_each (sites, &evidence->stack_sites)
 		vec_free(sites);

@@ -15,6 +15,7 @@ struct evidence {
 
 	uint32_t loaded;
 	struct profile stack_profile;
+	bool has_lent_stacks;
 	struct key_table stack_functions; /* symbol: place in `stack_sites` */
 	VEC(u32_vec) stack_sites;         /* the sites whose stacks hold the function */
 	struct block_profile blocks;
@@ -29,6 +30,14 @@ struct error *evidence_scan(const struct evidence *evidence, struct query query,
 struct error *evidence_load_stacks(struct evidence *evidence) MUST_CHECK;
 struct error *evidence_load_branches(struct evidence *evidence) MUST_CHECK;
 struct error *evidence_load_trace(struct evidence *evidence) MUST_CHECK;
+
+/*
+ * Instead of evidence_load_stacks, for one function at a time: uses a profile that has DIM_STACK
+ * and outlives the evidence. `hidden_sites` may be NULL, and so may `symbol`.
+ */
+void evidence_lend_stacks(struct evidence *evidence, const struct profile *profile,
+                          const bool *hidden_sites, const struct symbol *symbol);
+
 void evidence_free(struct evidence *evidence);
 
 bool evidence_has_stacks(const struct evidence *evidence);

@@ -25,6 +25,7 @@ class Terminal:
             {command}; finish; fg; finish"""
         self.tmux("-f", "/dev/null", "-u", "new-session", "-d", "-x", size[0], "-y", size[1],
                   "-c", cwd or self.folder.name, "bash", "--norc", "-c", script)
+        self.until(str.strip)
 
     def __enter__(self):
         return self

@@ -3,8 +3,6 @@
 
 #include "render/instruction.h"
 
-#define RECORDED_PARTS (EXPLAIN_CALLS | EXPLAIN_BRANCHES | EXPLAIN_EXACT)
-
 static void gather(struct code_samples *samples)
 {
 	const struct code_scope *scope = samples->scope;
@@ -39,6 +37,8 @@ static struct code_samples *samples_of(struct code_visit *visit, const struct co
 	                                      .caller = scope->caller,
 	                                      .stacks = scope->stacks,
 	                                      .sources = visit->browser->sources};
+	if (scope->stacks.source == STACK_BRANCH)
+		samples->evidence.stacks.source = STACK_BEST;
 	gather(samples);
 	vec_push(&visit->samples, samples);
 	return samples;
@@ -133,11 +133,25 @@ void rank_instructions(const struct code_view *self, u32_vec *ranked)
 	vec_sort_with(ranked, compare_heat, annotation);
 }
 
+/* The parts that need no more of the recording than the scope's own profile. */
+static uint32_t parts_at_hand(const struct code_scope *scope)
+{
+	bool has_stacks = scope->profile && scope->profile->dimensions & BIT(DIM_STACK) &&
+	                  scope->stacks.source != STACK_BRANCH;
+	return ~(EXPLAIN_BRANCHES | EXPLAIN_EXACT | (has_stacks ? 0 : EXPLAIN_CALLS));
+}
+
 static struct error *add_parts(struct tui *tui, struct code_page *page, uint32_t parts)
 {
 	struct evidence *evidence = &page->samples->evidence;
-	if (parts & RECORDED_PARTS & ~page->samples->parts_read) {
-		if (!page->samples->scope->filter)
+	const struct code_scope *scope = page->samples->scope;
+	const struct function *function = &page->annotation.function;
+	if (parts & parts_at_hand(scope) & EXPLAIN_CALLS) {
+		evidence_lend_stacks(evidence, scope->profile, scope->hidden_sites, function->symbol);
+		evidence_lend_stacks(evidence, scope->profile, scope->hidden_sites, function->cold);
+	}
+	if (parts & ~parts_at_hand(scope) & ~page->samples->parts_read) {
+		if (!scope->filter)
 			return error_new("That needs the whole recording, and this view has only a part of it");
 		tui_busy(tui, NULL, "Reading the recording");
 		TRY(explanation_prepare(evidence, parts));
@@ -163,7 +177,7 @@ static struct error *fill_page(struct code_browser *browser, struct code_page *p
 	                           &samples->columns));
 	uint32_t parts = browser->parts & explanation_parts_available(&samples->evidence);
 	TRY(add_parts(browser->tui, page,
-	              EXPLAIN_CASES | (samples->scope->filter ? parts : parts & ~RECORDED_PARTS)));
+	              EXPLAIN_CASES | (samples->scope->filter ? parts : parts & parts_at_hand(samples->scope))));
 	TRY(function_disassemble(function, browser_disassembler(browser), 0));
 	page->mnemonic_width = mnemonic_width(function);
 	page->row_of = NEW_ARRAY(uint32_t, function->instructions.count);
@@ -264,7 +278,7 @@ struct error *visit_function(struct code_visit *visit, const struct code_scope *
 {
 	static const struct tui_operations operations = {
 	    code_actions,
-	    "Enter follow  Esc back  L loops  I inlines  S source  q close",
+	    "Enter follow  Esc back  L loops  I inlines  S source",
 	    .row = put_code_row,
 	    .head = put_code_head,
 	    .foot = put_code_foot,

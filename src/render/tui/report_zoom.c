@@ -289,6 +289,8 @@ static struct error *read_samples(const struct code_scope *scope, enum unit unit
 		return error_new("This cannot be combined with --socket-filter, --parallelism or -x");
 	struct evidence evidence = {scope->session, scope->filter, scope->caller,
 	                            .stacks = scope->stacks};
+	if (evidence.stacks.source == STACK_BRANCH)
+		evidence.stacks.source = STACK_BEST;
 	return evidence_scan(&evidence,
 	                     (struct query){.dimensions = BIT(DIM_LOCATION),
 	                                    .unit = unit == UNIT_BRANCH ? UNIT_SAMPLE : unit},

@@ -12,6 +12,7 @@ enum {
 	SHIFT_COLUMNS = 16,
 	HELP_KEYS_WIDTH = 16,
 	BOX_FRAME_WIDTH = 4,
+	STATUS_PREFIX_WIDTH = 16,
 	ACTION_TABLES = 3,
 };
 
@@ -256,13 +257,14 @@ static void draw(struct tui *tui)
 	size_t count = 0;
 	vec_each (message, &tui->messages)
 		count += message->severity >= tui->least_severity;
-	if (count)
-		line_printf(&line, LOOK_PLAIN, "[! %zu message%s] ", count, count == 1 ? "" : "s");
+	if (operations->placement != PLACE_BOX)
+		line_puts(&line, LOOK_PLAIN, "h help  ");
+	if (count && operations->placement != PLACE_BOX)
+		line_printf(&line, LOOK_PLAIN, "! %zu note%s  ", count, count == 1 ? "" : "s");
 	if (tui->status.size)
 		line_puts(&line, LOOK_PLAIN, strbuf_string(&tui->status));
 	else
-		line_printf(&line, LOOK_PLAIN, "%s%s", operations->placement == PLACE_BOX ? "" : "h help  ",
-		            operations->hint ? operations->hint : "q back");
+		line_puts(&line, LOOK_PLAIN, operations->hint ? operations->hint : "q back");
 	tui_draw(tui, &line);
 }
 
@@ -271,13 +273,13 @@ static void act(struct tui *tui)
 	tui->status.size = 0;
 	const struct tui_action *action = find_action(tui->view, tui->key.name);
 	if (!action) {
-		tui_say(tui, "'%s' does nothing here; h lists the keys", tui->key.name);
+		tui_say(tui, "'%s' does nothing here", tui->key.name);
 		return;
 	}
 	struct error *error = action->run(tui->view);
 	if (!error)
 		return;
-	if ((int)strlen(error->message) < text_width() && !strchr(error->message, '\n')) {
+	if ((int)strlen(error->message) + STATUS_PREFIX_WIDTH < text_width() && !strchr(error->message, '\n')) {
 		tui_say(tui, "%s", error->message);
 	} else {
 		AUTO(lines_free) line_vec lines = {0};

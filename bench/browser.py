@@ -1,0 +1,135 @@
+"""Times the browser in a pseudo-terminal: its first screen, and its answer to each key."""
+from __future__ import annotations
+
+import argparse
+import ctypes
+import fcntl
+import os
+import pty
+import select
+import signal
+import statistics
+import struct
+import termios
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from cases.profiles import NODE, SELF, sampled
+from model import Case, Place, Recording, run
+from run import add_place_options, enter_place, measure, prepare, print_row
+
+RUNS = 3
+KEY_TARGET = 0.050
+INSTRUCTIONS = 30000
+DOWN, PAGE, END, HOME = "\x1bOB", "\x1b[6~", "\x1bOF", "\x1bOH"
+
+REPORT_KEYS = {
+    "Down": DOWN, "PgDn": PAGE, "End": END, "Home": HOME, "+": "+", "C": "C", "e": "e", "E": "E",
+    "C after E": "C", "c": "c", "c, Enter": DOWN + "\r", "q": "q", "d": "d", "d again": "d",
+    "t": "t", "t again": "t", "F": "F", "L": "L1\r", "/": "/Scavenger\r", "a": "a",
+}
+CODE_KEYS = {
+    "Down": DOWN, "PgDn": PAGE, "End": END, "H": "H", "Tab": "\t", "o": "o", "t": "t", "s": "s",
+    "s again": "s", "/ with no match": "/nowhere\r", "L": "L", "Enter": "\r", "I": "I", "q": "q",
+    "S": "S", "v": "v", "Down in the source": DOWN,
+}
+
+
+def make_huge(place: Place, path: Path) -> None:
+    """One function of loops and inlined calls; each step is ten instructions or more."""
+    source, binary = place.folder / "huge.c", place.folder / "huge"
+    steps = "".join(f"\tfor (int i = 0; i < n; i++) cell = mix(cell, {step});\n"
+                    for step in range(INSTRUCTIONS // 10))
+    source.write_text("volatile unsigned cell;\n"
+                      "static inline __attribute__((always_inline))\n"
+                      "unsigned mix(unsigned x, unsigned k) { return (x ^ x >> 7) * 77 + k; }\n"
+                      f"__attribute__((noinline)) void huge(int n) {{\n{steps}}}\n"
+                      "int main(int n, char **v) { for (int i = 0; i < 9999; i++) huge(n + 7); }\n")
+    run("cc", "-Og", "-g", source, "-o", binary)
+    sampled(path.name, str(binary)).make(place, path)
+
+
+Times = tuple[float, float]  # wall time, and the CPU time of all the browser's threads
+
+
+class Browser:
+    def __init__(self, command: Sequence[str]) -> None:
+        start = time.perf_counter(), 0.0
+        self.pid, self.terminal = pty.fork()
+        if not self.pid:
+            fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", 50, 160, 0, 0))
+            os.execve(command[0], list(command), {**os.environ, "TERM": "xterm-256color"})
+        self.clock = ctypes.c_int()
+        ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(self.clock))
+        self.wait_for(b"Samples")
+        self.first_screen = self.since(start)
+        self.press("")
+        self.ready = self.since(start)
+
+    def since(self, start: Times = (0, 0)) -> Times:
+        return time.perf_counter() - start[0], time.clock_gettime(self.clock.value) - start[1]
+
+    def wait_for(self, text: bytes) -> None:
+        seen = b""
+        while text not in seen:
+            if not select.select([self.terminal], [], [], 60)[0]:
+                raise TimeoutError(f"the browser does not show {text!r}")
+            seen += os.read(self.terminal, 1 << 16)
+
+    def press(self, keys: str) -> Times:
+        """An unused key follows, whose complaint shows that the browser is done."""
+        os.write(self.terminal, b"\x1b[1;2D")  # Shift-Left, to clear the last complaint
+        time.sleep(0.03)
+        start = self.since()
+        os.write(self.terminal, f"{keys}Z".encode())
+        self.wait_for(b"nothing")
+        return self.since(start)
+
+    def close(self) -> None:
+        os.kill(self.pid, signal.SIGKILL)
+        os.waitpid(self.pid, 0)
+        os.close(self.terminal)
+
+
+def time_keys(command: Sequence[str], keys: dict[str, str]) -> dict[str, Times]:
+    times: dict[str, list[Times]] = {}
+    for _ in range(RUNS):
+        browser = Browser(command)
+        figures = {"first screen": browser.first_screen, "ready for keys": browser.ready,
+                   **{f"key {name}": browser.press(keys[name]) for name in keys}}
+        browser.close()
+        for name, seconds in figures.items():
+            times.setdefault(name, []).append(seconds)
+    return {name: (statistics.median(wall for wall, _ in figures),
+                   statistics.median(cpu for _, cpu in figures))
+            for name, figures in times.items()}
+
+
+def print_times(work: str, times: dict[str, Times], first_screen_target: float | None) -> None:
+    for name, (seconds, cpu) in times.items():
+        target = KEY_TARGET if name.startswith("key ") else \
+            first_screen_target if name == "first screen" else None
+        verdict = [f"{target * 1000:.0f} ms", "met" if seconds <= target else "missed"] \
+            if target else ["", ""]
+        print_row(work, name, f"{seconds * 1000:.1f} ms", f"{cpu * 1000:.1f} ms", *verdict)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_place_options(parser)
+    place = enter_place(parser.parse_args())
+    hotlens = str(place.build / "hotlens")
+    print_row("Browser", "Step", "Time", "CPU", "Target", "")
+    print_row(*["---"] * 6)
+    node = prepare(Case("", NODE, [], 0), place)
+    text = measure([hotlens, *SELF, "-g", "none", *node], 60, False)
+    print_times("Node.js", time_keys([hotlens, "report", *node], REPORT_KEYS),
+                text.seconds if text else None)
+    huge = prepare(Case("", Recording("huge.data", make_huge), [], 0), place)
+    print_times(f"{INSTRUCTIONS:,} instructions",
+                time_keys([hotlens, "report", *huge], {"a": "a", **CODE_KEYS}), None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,228 @@
+"""The report and annotation browsers, driven through a terminal."""
+import re
+import shutil
+
+import pytest
+
+from harness import DATA, ROOT, build, corpus, hotlens, make_recording, need, run, shapes
+from terminal import Terminal
+
+BASE = 0x10000000
+X86_SHAPES = DATA / "x86_64/symfs/opt/shapes/shapes"
+
+
+def symbols(binary):
+    rows = [row.split() for row in run(need("nm"), "--defined-only", binary).stdout.splitlines()]
+    return {name: BASE + int(address, 16) for address, _, name in rows}
+
+
+def after_call(binary, function, callee):
+    code = run(need("objdump"), f"--disassemble={function}", "--no-show-raw-insn", binary).stdout
+    return BASE + int(re.search(rf"call +{callee}.*\n *([0-9a-f]+):", code)[1], 16)
+
+
+def shares(screen):
+    """The figures and the name of each row of a report."""
+    return [(re.findall(r"[\d.]+%", row), row.split("] ")[-1].strip())
+            for row in screen.splitlines() if re.search(r"% .* \[[.k]\] ", row)]
+
+
+@pytest.fixture(scope="module")
+def x86(tmp_path_factory):
+    """leaf has 60 samples under recurse in thread 1, and 30 under indirect_call in thread 2."""
+    at = symbols(X86_SHAPES)
+    recurse = after_call(X86_SHAPES, "recurse", ".*<leaf>")
+    indirect = after_call(X86_SHAPES, "indirect_call", r"\*")
+    path = make_recording(tmp_path_factory.mktemp("x86") / "perf.data", f"""arch value=x86_64
+        event name=cycles fields=0x101a7
+        comm pid=1 tid=1 name=first
+        fork pid=1 tid=2 ppid=1 ptid=1
+        comm pid=1 tid=2 name=second
+        mmap start={BASE} size=0x100000 offset=0 path=/opt/shapes/shapes
+        sample ip={at["leaf"]} chain={at["leaf"]},{recurse} count=60
+        sample ip={at["leaf"]} tid=2 chain={at["leaf"]},{indirect} count=30
+        sample ip={at["recurse"]} chain={at["recurse"]} count=10
+        """)
+    return ["-i", path, "--symfs", DATA / "x86_64/symfs"]
+
+
+def test_from_the_report_to_a_callee_and_back(x86):
+    with Terminal("report", *x86, size=(80, 24)) as terminal:
+        report = terminal.press(see="[.] indirect_call")
+        assert shares(report) == shares(hotlens("report", *x86, "-g", "none").stdout)
+        terminal.press("a", see="recurse  /opt/shapes/shapes")
+        terminal.press("/", "leaf", "Enter")
+        caller = terminal.cursor_on("leaf")
+        assert re.search(r" 85\.71 .*→ call +leaf", caller)
+        terminal.press("Enter", see="Samples: 90 of 'cycles'")
+        callee = terminal.press("/", "jne", "Enter", see="└──jne")
+        assert re.search(r"┌─→imul.*\n(.*│  .*\n)+.*└──jne", callee)
+        terminal.press("Enter", lose="└──jne")
+        terminal.cursor_on("imul")
+        assert terminal.press("Escape", see="└──jne") == callee
+        assert terminal.press("Escape", see="recurse  /opt") == caller
+        assert terminal.press("q", see="[.] indirect_call") == report
+        terminal.press("q")
+        assert "status 0" in terminal.restored()
+
+
+def test_a_kernel_function_its_callee_and_back():
+    folder = corpus("emulated/arm64")
+    with Terminal("report", "-i", folder / "system.data", "--symfs", folder / "symfs", "-k",
+                  folder / "symfs/vmlinux", size=(80, 24)) as terminal:
+        report = terminal.press("/", "security_file_permission", "Enter", see="only symbols")
+        code = terminal.press("a", see="Samples: 180 of")
+        assert re.search(r"34:┌─→ldr +x19, \[x19\]\n(.* │.*\n){5}.*└──cbz +w0, 34", code)
+        terminal.press("Up", "Enter", see="Where it led")
+        terminal.press("Enter", see="apparmor_file_permission  [kernel")
+        assert terminal.press("Escape", "Down", see="└──cbz") == code
+        assert terminal.press("Escape", see="only symbols") == report
+
+
+@pytest.mark.parametrize("arch", ["arm64", "armhf", "ppc64el", "riscv64", "s390x"])
+def test_loops_and_their_jumps_are_drawn_on_every_architecture(arch):
+    with Terminal("annotate", *shapes(arch), "nested_loop") as terminal:
+        assert "│╭" in terminal.press(see="Hottest loops")
+        rows = terminal.press("P", see="Wrote").splitlines()
+        end = next(i for i, row in enumerate(rows) if "│╰" in row)
+        steps = end - next(i for i, row in enumerate(rows) if "│╭" in row)
+        screen = terminal.press("/", rows[end].split("↑ ")[1], "Enter", see="└──")
+        assert re.search(rf"┌─→.*\n(.*│  .*\n){{{steps - 2}}}.*│╰ +└──", screen)
+
+
+def test_an_arrow_runs_off_the_screen():
+    with Terminal("annotate", *shapes("arm64"), "nested_loop", size=(80, 10)) as terminal:
+        screen = terminal.press("End", "?", "b.ne", "Enter", see="└──")
+        assert "┌─→" not in screen and "│  " in screen
+
+
+def test_zooms_narrow_the_report_and_the_annotation(x86):
+    with Terminal("report", *x86, "--no-children") as terminal:
+        whole = terminal.press("Down", see="[.] recurse")
+        assert shares(terminal.press("t", see="only command second")) == [(["30.00%"], "leaf")]
+        assert shares(terminal.press("F", see="100.00%")) == [(["100.00%"], "leaf")]
+        assert "Samples: 30 of" in terminal.press("a", see="Counting only command second")
+        assert terminal.press("q", "F", "Escape", see="[.] recurse") == whole
+        terminal.cursor_on("second")
+        terminal.press("T", "Enter", see="only thread 1 (first)")
+        terminal.press("/", "leaf", "Enter", "a", see="Samples: 60 of")
+        terminal.press("q", "Escape", "Escape", "L", "20", "Enter", see="from 20% up")
+        assert [share for share, _ in shares(terminal.screen())] == [["60.00%"], ["30.00%"]]
+        terminal.press("d", see="only binary shapes")
+        terminal.press("L", "x", "Enter", see="'x' is not a percentage")
+
+
+def test_call_graphs_fold_and_callers_narrow(x86, tmp_path):
+    with Terminal("report", *x86, "--no-children", "-s", "sym", "-g", "callee",
+                  cwd=tmp_path) as terminal:
+        folded = terminal.press(see="[.] recurse")
+        assert "60.00%" not in terminal.press("+", see="+ 90.00% leaf")
+        assert "30.00% indirect_call" in terminal.press("E", see="60.00% recurse")
+        unfolded = terminal.press("P", see="Wrote perf.hist.0")
+        assert unfolded.startswith((tmp_path / "perf.hist.0").read_text())
+        assert terminal.press("Down", "Down", "C", lose="indirect_call") == folded
+        pane = terminal.press("c", see="Callers and callees of leaf")
+        assert re.search(r"30.00% +33.33% +indirect_call.*\n.*60.00% +66.67% +recurse", pane)
+        assert "Samples: 30 of" in terminal.press("Home", "A", see="only under indirect_call")
+        terminal.press("q", "Enter", see="Callers and callees of indirect_call")
+
+
+def test_the_source_of_stacks_is_switched():
+    folder = corpus("synthetic/lbr-and-fp")
+    words = ["report", "-i", folder / "perf.data", "--symfs", folder / "symfs"]
+    with Terminal(*words) as terminal:
+        for source in "fp", "lbr":
+            screen = terminal.press("g", see=f"{source} stacks")
+            text = hotlens(*words, "-g", f"none,{source}").stdout
+            assert sorted(shares(screen)) == sorted(shares(text))
+
+
+def test_events_take_turns_and_a_group_has_a_column_each():
+    words = ["-i", DATA / "mem-group/perf.data", "--symfs", DATA / "mem-group/symfs"]
+    with Terminal("report", *words, "--no-group") as terminal:
+        first = terminal.press(see="[1/")
+        assert terminal.press("Tab", see="[2/") != first
+        assert terminal.press("BTab", see="[1/") == first
+    with Terminal("report", *words, "--group", size=(160, 40)) as terminal:
+        terminal.press("1", see="by event 1")
+        terminal.press("9", see="The group's events are 0 to")
+        assert re.search(r"Perce 0 +Perce 1", terminal.press("a", see="[1] "))
+
+
+def test_inlines_and_source_follow_the_cursor():
+    with Terminal("annotate", *shapes("arm64"), "--prefix", ROOT / "examples", "inlined",
+                  size=(140, 30)) as terminal:
+        terminal.press(see="scramble shapes.c:45 in mix shapes.c:49 in inlined shapes.c:54")
+        tree = terminal.press("I", see="Inlined calls")
+        assert re.search(r"\d  inlined\n.*\d    mix .*\n.*\d      scramble", tree)
+        terminal.press("Home", "Enter", see="\ninlined shapes.c:53", lose="Inlined calls")
+        assert re.search(r"▸.* 53 +for \(int i", terminal.press("S", see="▸"))
+        terminal.press("v", *["Up"] * 8, see="\nscramble shapes.c:45")
+        assert re.search(r"▸.* 45 +x = \(x", terminal.press("v", see="▸"))
+        terminal.press("S", "L", "Down", "Enter", see="\ninlined shapes.c:53")
+
+
+def test_the_keys_for_the_form_change_it_and_change_it_back():
+    with Terminal("report", *shapes("arm64"), "--prefix", ROOT / "examples",
+                  "--percent-type", "local-hits") as terminal:
+        plain = terminal.press("a", "s", "s", "H", see="[percent: local hits]").splitlines()[:-1]
+        for keys, text in [("oo", "<nested_loop+0x30>"), ("ff", "b34:"), ("OOO", ""),
+                           ("JJ", "  1 30:"), ("ttt", "Period"), ("pp", "global hits"),
+                           ("bb", "local period"), ("ll", "  shapes.c:22"), ("ss", "sum * 31")]:
+            terminal.press(keys[0], see=text)
+            terminal.press(*keys[1:])
+            terminal.until(lambda screen: screen.splitlines()[:-1] == plain)
+        terminal.press(">", see="bit_tests  /opt")
+        terminal.press("<", see="nested_loop  /opt")
+        terminal.press("x", see="trace")
+
+
+def test_a_jump_table_and_a_cold_part(tmp_path):
+    binary = build(DATA / "pitfalls/switch.c", tmp_path / "switch")
+    with Terminal("annotate", "--binary", binary, "interp") as terminal:
+        terminal.press("/", "*%r", "Enter", "Enter", see="The cases of this jump")
+        terminal.press("Enter", see="case 0", lose="The cases")
+    with Terminal("annotate", "--binary", binary, "split") as terminal:
+        terminal.press("/", "cold+", "Enter", "Enter", see="split.cold:")
+
+
+def test_a_call_is_followed_into_another_library(tmp_path):
+    (tmp_path / "far.c").write_text("int far(int x) { return x * 12345; }")
+    (tmp_path / "near.c").write_text("int far(int); int main(int n) { return far(n) + 1; }")
+    library = build(tmp_path / "far.c", tmp_path / "libfar.so", "-shared", "-fPIC")
+    binary = build(tmp_path / "near.c", tmp_path / "near", library, "-fPIE", "-pie")
+    data = make_recording(tmp_path / "data", f"""event name=cycles
+        mmap start={BASE} size=0x100000 offset=0 path={binary}
+        mmap start={2 * BASE} size=0x100000 offset=0 path={library}
+        sample ip={symbols(binary)["main"]}
+        """)
+    with Terminal("annotate", "-i", data) as terminal:
+        assert "0x3039" in terminal.press("/", "far@plt", "Enter", "Enter", see=f"far  {library}")
+
+
+def test_exact_counts_are_those_of_the_text():
+    folder = corpus("synthetic/etm")
+    with Terminal("annotate", "-i", folder / "perf.data", "--symfs", folder / "symfs",
+                  size=(120, 200)) as terminal:
+        name = terminal.press("x", see="Executed").split()[0]
+        text = hotlens("annotate", "-i", folder / "perf.data", "--symfs", folder / "symfs",
+                       "--exact", name).stdout
+        assert re.findall(r"[\d.]+ trips", terminal.screen())[0] in text
+
+
+def test_the_help_lists_only_keys_that_apply():
+    with Terminal("report", *shapes("arm64"), size=(80, 40)) as terminal:
+        screen = terminal.press("h", see="Keys")
+        assert "annotate: which instructions and loops are hot" in screen
+        assert "callers and callees" not in screen
+        terminal.press("q", "c", see="'c' does nothing here")
+        terminal.press("i", see="# arch : aarch64")
+
+
+def test_a_missing_binary_is_told_in_the_browser_and_after_it(tmp_path):
+    data = shutil.copy(DATA / "arm64/flat.data", tmp_path)
+    with Terminal("report", "-i", data, "--symfs", tmp_path) as terminal:
+        terminal.press("a", see="No function is known")
+        terminal.press("!", see="/opt/shapes/shapes")
+        terminal.press("q", "q")
+        assert re.search("hotlens: warning: ", terminal.restored())
