@@ -1,6 +1,7 @@
 /* `report`: settles what depends on the recording, then builds and prints. */
 #include "cli/report.h"
 
+#include "base/parallel.h"
 #include "base/text.h"
 #include "cli/config.h"
 #include "render/inspect/inspect.h"
@@ -18,6 +19,8 @@ struct report_run {
 	struct report_style style;
 	struct report report;
 	struct browser browser;
+	struct error *build_error;
+	atomic_bool is_built;
 };
 
 static void report_run_free(struct report_run *run)
@@ -201,6 +204,13 @@ static struct error *choose_interface(const struct invocation *invocation,
 	return code_settings_settle(code);
 }
 
+static void build_report(void *argument)
+{
+	struct report_run *run = argument;
+	run->build_error = report_build(&run->report, &run->session, &run->options);
+	run->is_built = true;
+}
+
 /* Shows each function's own share while the stacks are read, which takes several times as long. */
 static struct error *preview(const struct invocation *invocation,
                              const struct report_settings *settings, struct report_run *run)
@@ -221,7 +231,11 @@ static struct error *preview(const struct invocation *invocation,
 	AUTO(report_free) struct report report = {0};
 	TRY(report_build(&report, &run->session, &options));
 	TRY(browser_open(&run->browser, invocation, &settings->code));
-	preview_report(&run->browser.tui, &report, "Reading call stacks");
+	struct job job = {0};
+	job_start(&job, build_report, run);
+	if (!preview_report(&run->browser.code, &report, &run->is_built))
+		browser_close(&run->browser);
+	job_wait(&job);
 	return NULL;
 }
 
@@ -249,10 +263,13 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 	run.options.only_rows = !browses;
 	if (browses)
 		TRY(preview(invocation, settings, &run));
-	TRY(report_build(&run.report, &run.session, &run.options));
+	bool was_left = run.is_built && !run.browser.tui.screen;
+	if (!run.is_built)
+		build_report(&run);
+	TRY(run.build_error);
 	TRY(check_result(&run.report));
 	session_warn_of_losses(&run.session);
-	if (!browses || !run.report.rows.count)
+	if (!browses || was_left || !run.report.rows.count)
 		return browses ? NULL : report_print(&run.report, &run.style, invocation->output);
 	if (!run.browser.tui.screen)
 		TRY(browser_open(&run.browser, invocation, &settings->code));

@@ -71,10 +71,14 @@ void neighbours_find(struct neighbours *neighbours, const struct report *report,
 	    side_new(caller_first ? &neighbours->callers : &neighbours->callees, places);
 	AUTO(side_free) struct side after =
 	    side_new(caller_first ? &neighbours->callees : &neighbours->callers, places);
+	AUTO_FREE bool *hidden = report_hidden_sites(report);
+	const uint32_t *examples = report->bundles.site_classes.examples.items;
 	vec_each (bundle, &report->bundles.items) {
+		if (bundle->event != event || (hidden && hidden[examples[bundle->site_class]]))
+			continue;
 		struct path path = bundle->path;
 		struct counts counts = {0};
-		for (size_t i = 0; bundle->event == event && i < path.count; i++) {
+		for (size_t i = 0; i < path.count; i++) {
 			if (LIKELY(!is_subject[path.places[i]]))
 				continue;
 			const uint64_t *sums = bundle_sums(&report->bundles, bundle);

@@ -239,6 +239,30 @@ static void add_up_totals(struct report *report)
 	}
 }
 
+bool *report_sift(struct report *report)
+{
+	bool relative = report->options.relative;
+	size_t words = report->plan.sums.words;
+	bool *hidden = NEW_ARRAY(bool, report->rows.count);
+	vec_each (table, &report->tables) {
+		memset(table->totals, 0, table->events.count * words * sizeof *table->totals);
+		table->samples = 0;
+		for (uint32_t id = table->rows.first; id < table->rows.first + table->rows.count; id++) {
+			const struct row *row = report_row_data(report, &report->rows.items[id]);
+			struct subject subject = row_subject(report->levels.items, row);
+			hidden[id] = !shows_site(report, subject.site) ||
+			             (subject.place != NO_ID && !shows_place(report, subject.place));
+			for (size_t i = 0; relative && !hidden[id] && i < table->events.count * words; i++)
+				table->totals[i] += row->sums[i];
+		}
+		for (size_t member = 0; relative && member < table->events.count; member++)
+			table->samples += table->totals[member * words + SUM_SAMPLES];
+	}
+	if (!relative)
+		add_up_totals(report);
+	return hidden;
+}
+
 static void forget_grouping(struct report *report)
 {
 	vec_each (level, &report->levels)

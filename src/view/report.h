@@ -122,6 +122,13 @@ void report_free(struct report *report);
  */
 void report_group(struct report *report);
 
+/*
+ * Far quicker than report_group, for a flat report whose filters have only become narrower, on what
+ * its keys tell apart, or whose `relative` has changed. Sets the totals; returns which rows are to
+ * be hidden, for the caller to free.
+ */
+bool *report_sift(struct report *report);
+
 static inline const struct row *report_row_data(const struct report *report,
                                                 const struct report_row *row)
 {

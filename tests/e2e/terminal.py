@@ -6,7 +6,7 @@ import time
 
 from harness import HOTLENS, need, run
 
-PATIENCE = 30
+PATIENCE = 20
 
 
 class Terminal:
@@ -20,11 +20,11 @@ class Terminal:
         # With job control, as at a prompt: a stopped program comes back when Enter is pressed.
         script = f"""set -m; ulimit -c 0; trap : INT; before=$(stty -g)
             finish() {{
-                status=$?; [ "$(stty -g)" = "$before" ] && echo "intact, status $status"; read -r
+                status=$?; [ "$(stty -g)" = "$before" ] && echo "intact, status $status"; read line
             }}
             {command}; finish; fg; finish"""
         self.tmux("-f", "/dev/null", "-u", "new-session", "-d", "-x", size[0], "-y", size[1],
-                  "-c", cwd or self.folder.name, "bash", "--norc", "-c", script)
+                  "-c", cwd or self.folder.name, need("dash"), "-c", script)
         self.until(str.strip)
 
     def __enter__(self):

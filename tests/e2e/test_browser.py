@@ -81,7 +81,7 @@ def test_a_kernel_function_its_callee_and_back():
 
 @pytest.mark.parametrize("arch", ["arm64", "armhf", "ppc64el", "riscv64", "s390x"])
 def test_loops_and_their_jumps_are_drawn_on_every_architecture(arch):
-    with Terminal("annotate", *shapes(arch), "nested_loop") as terminal:
+    with Terminal("annotate", *shapes(arch), "nested_loop", size=(100, 120)) as terminal:
         assert "│╭" in terminal.press(see="Hottest loops")
         rows = terminal.press("P", see="Wrote").splitlines()
         end = next(i for i, row in enumerate(rows) if "│╰" in row)
@@ -92,7 +92,7 @@ def test_loops_and_their_jumps_are_drawn_on_every_architecture(arch):
 
 def test_an_arrow_runs_off_the_screen():
     with Terminal("annotate", *shapes("arm64"), "nested_loop", size=(80, 10)) as terminal:
-        screen = terminal.press("End", "?", "b.ne", "Enter", see="└──")
+        screen = terminal.press("/", "b.ne", "Enter", see="└──")
         assert "┌─→" not in screen and "│  " in screen
 
 
@@ -110,6 +110,30 @@ def test_zooms_narrow_the_report_and_the_annotation(x86):
         assert [share for share, _ in shares(terminal.screen())] == [["60.00%"], ["30.00%"]]
         terminal.press("d", see="only binary shapes")
         terminal.press("L", "x", "Enter", see="'x' is not a percentage")
+
+
+@pytest.mark.parametrize("keys", ["comm,dso,sym", "comm", "tid,sym", "dso,sym"])
+@pytest.mark.parametrize("mode", ["--children", "--hierarchy"])
+def test_a_zoom_shows_what_the_option_prints(x86, keys, mode):
+    def figures(text):
+        return sorted(re.findall(r"[\d.]+%", text))
+    words = ["report", *x86, "-q", "-s", keys, mode, "-g", "none", "--percentage", "relative"]
+    with Terminal(*words) as terminal:
+        terminal.press("T", "Down", "Enter", "E", see="only thread 2")
+        text = hotlens(*words, "--tid", "2").stdout
+        terminal.until(lambda screen: figures(screen) == figures(text) != [])
+
+
+def test_a_large_recording_shows_own_shares_first(tmp_path):
+    at = symbols(X86_SHAPES)
+    chain = ",".join([str(at["recurse"] + 9)] * 100)
+    data = make_recording(tmp_path / "data", f"""event name=cycles fields=0x101a7
+        mmap start={BASE} size=0x100000 offset=0 path={X86_SHAPES}
+        sample ip={at["leaf"]} chain={at["leaf"]},{chain} count=30000
+        """)
+    with Terminal("report", "-i", data) as terminal:
+        terminal.press(see="Children")
+        terminal.press("/", "leaf", "Enter", "a", see="Samples: 30000 of")
 
 
 def test_call_graphs_fold_and_callers_narrow(x86, tmp_path):

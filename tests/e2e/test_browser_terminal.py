@@ -34,10 +34,14 @@ def test_every_size_of_window_is_survived_and_filled():
 
 def test_the_wheel_scrolls_and_a_click_moves(tmp_path):
     with Terminal(*commands(tmp_path, *(f"task{n:02}" for n in range(50)))) as terminal:
+        def mouse(button):
+            if terminal.ask("mouse_sgr_flag") == "1":
+                return f"\x1b[<{button};10;6M"
+            return f"\x1b[M{32 + button:c}{32 + 10:c}{32 + 6:c}"
         top = terminal.press(see="task49")
-        terminal.press("\x1b[<65;10;10M", see="task46", lose="task47")
-        assert terminal.press("\x1b[<64;10;10M", see="task49") == top
-        terminal.press("\x1b[<0;10;6M", "\x1b[<0;10;6m")
+        terminal.press(mouse(65), see="task46", lose="task47")
+        assert terminal.press(mouse(64), see="task49") == top
+        terminal.press(mouse(0))
         terminal.cursor_on("task46")
 
 
@@ -57,7 +61,7 @@ def test_control_characters_are_shown_and_never_sent(tmp_path):
 
 def test_outside_utf8_all_is_ascii(tmp_path):
     with Terminal(*REPORT, env={"LC_ALL": "C"}) as terminal:
-        screen = terminal.press("a", "/", "b.ne", "Enter", "L", see="+->")
+        screen = terminal.press("a", "/", "b.ne", "Enter", see="+->")
         assert screen.isascii() and "+--b.ne" in screen
     with Terminal(*commands(tmp_path, "日本"), env={"LC_ALL": "C"}) as terminal:
         terminal.press(see=r"\u65e5\u672c")
@@ -109,7 +113,8 @@ def test_an_input_that_shrinks_is_told_on_a_restored_terminal(tmp_path):
 
 @pytest.mark.parametrize("words, config, term, browses", [
     ([], "", "xterm", True), (["--stdio"], "", "xterm", False), ([], "", "dumb", False),
-    ([], "off", "xterm", False), (["--tui"], "off", "xterm", True), (["--no-tui"], "on", "xterm", False)])
+    ([], "off", "xterm", False), (["--tui"], "off", "xterm", True),
+    (["--no-tui"], "on", "xterm", False)])
 @pytest.mark.parametrize("command", ["report", "annotate"])
 def test_when_the_browser_opens(tmp_path, command, words, config, term, browses):
     (tmp_path / "config").write_text(f"[tui]\n{command} = {config}\n" if config else "")

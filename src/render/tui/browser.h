@@ -14,6 +14,7 @@ struct code_browser {
 	struct source_cache *sources;
 	struct disassembler *disassembler; /* made when first needed, if NULL; the owner frees it */
 	struct strbuf search;              /* the owner frees it */
+	uint64_t first_row;                /* from preview_report to browse_report */
 	uint32_t parts; /* enum explanation_part: those shown, where the recording has them */
 	bool hides_jumps, shows_addresses, shows_locations, shows_cycle_range, searches_back;
 };
@@ -72,8 +73,13 @@ struct live_report {
 struct error *browse_report(struct code_browser *browser, struct report *report,
                             const struct live_report *live) MUST_CHECK;
 
-/* Draws a report once, for the user to read while `work` goes on. */
-void preview_report(struct tui *tui, struct report *report, const char *work);
+/*
+ * Lets the user read a quick report while another thread builds the full one. Returns true once
+ * that is ready or a key needs it, and false if the user leaves. browse_report then takes the key
+ * and row.
+ */
+bool preview_report(struct code_browser *browser, struct report *report,
+                    const atomic_bool *is_ready);
 
 /* Appends a heading such as "only thread 7", unless nothing narrows the scope. */
 void describe_scope(const struct code_scope *scope, struct strbuf *text);

@@ -66,6 +66,18 @@ static struct error *run_list(struct code_view *code, const struct tui_operation
 	return tui_run(code->view.tui, &list.view);
 }
 
+/* To the hottest of the instructions that are the part's own, if any of those has samples. */
+static void go_to_part(struct code_view *code, const uint32_t *part_of, uint32_t part,
+                       const struct cost *cost)
+{
+	AUTO_VEC u32_vec ranked = {0};
+	rank_instructions(code, &ranked);
+	size_t at = 0;
+	while (at < ranked.count && part_of[ranked.items[at]] != part)
+		at++;
+	go_to_instruction(code, at < ranked.count ? ranked.items[at] : cost->hottest);
+}
+
 static void put_loops_head(struct tui_view *view, line_vec *lines)
 {
 	put_cost_headers(view, "Loops, by their own cost", lines);
@@ -88,8 +100,9 @@ static void put_loop_row(struct tui_view *view, size_t index, struct line *line)
 static void follow_loop(struct tui_view *view)
 {
 	const struct explanation *explanation = explanation_of(view);
-	go_to_instruction(code_of(view),
-	                  explanation->loop_costs[explanation->hottest_loops[view->cursor]].cost.hottest);
+	uint32_t loop = explanation->hottest_loops[view->cursor];
+	go_to_part(code_of(view), explanation->loops.innermost, loop,
+	           &explanation->loop_costs[loop].cost);
 }
 
 struct error *choose_loop(struct tui_view *view)
@@ -119,7 +132,9 @@ static void put_inline_row(struct tui_view *view, size_t index, struct line *lin
 
 static void follow_inline(struct tui_view *view)
 {
-	go_to_instruction(code_of(view), explanation_of(view)->inlines.items[view->cursor].cost.hottest);
+	const struct explanation *explanation = explanation_of(view);
+	go_to_part(code_of(view), explanation->inline_of, view->cursor,
+	           &explanation->inlines.items[view->cursor].cost);
 }
 
 static struct error *need_debug_info(struct code_view *code, uint32_t part)
@@ -176,8 +191,10 @@ void put_source_pane(struct tui_view *view, int height, line_vec *lines)
 	const struct explanation *explanation = &code->page->explanation;
 	if (!shows_part(code, EXPLAIN_LINES))
 		return;
-	size_t linked = explanation->source_row_of[cursor_index(code)], count = explanation->source.count;
-	for (size_t i = top_around(linked, count, height); i < count && (int)lines->count < height; i++) {
+	size_t linked = explanation->source_row_of[cursor_index(code)],
+	       count = explanation->source.count;
+	for (size_t i = top_around(linked, count, height); i < count && (int)lines->count < height;
+	     i++) {
 		struct line *line = vec_add(lines);
 		line_puts(line, LOOK_STRONG, i == linked ? "▸" : " ");
 		put_source_row(code, i, line);

@@ -10,14 +10,24 @@ static void gather(struct code_samples *samples)
 	size_t events = profile ? session_event_count(scope->session) : 0;
 	sampled_functions_init(&samples->functions, events);
 	AUTO_FREE struct counts *totals = NEW_ARRAY(struct counts, events);
-	for (size_t site = 0; profile && site < profile->site_count; site++) {
-		if (scope->hidden_sites && scope->hidden_sites[site])
-			continue;
-		const struct location *location = site_location(profile, site, DIM_LOCATION);
-		struct hit hit = {location->address, site_counts(profile, site),
-		                  site_get(profile, site, DIM_EVENT)};
+	/* Sites are many times more than locations, once they have stacks. */
+	size_t cells = profile ? profile->locations.count * scope->event_count : 0;
+	AUTO_FREE struct counts *sums = NEW_ARRAY(struct counts, cells);
+	AUTO_FREE uint32_t *column_of = NEW_ARRAY(uint32_t, events); /* plus one */
+	for (size_t i = 0; i < scope->event_count; i++)
+		column_of[scope->events[i]] = i + 1;
+	for (size_t site = 0; cells && site < profile->site_count; site++) {
+		uint32_t column = column_of[site_get(profile, site, DIM_EVENT)];
+		if (column && !(scope->hidden_sites && scope->hidden_sites[site]))
+			counts_add(
+			    &sums[site_get(profile, site, DIM_LOCATION) * scope->event_count + column - 1],
+			    site_counts(profile, site));
+	}
+	for (size_t cell = 0; cell < cells; cell++) {
+		const struct location *location = &profile->locations.items[cell / scope->event_count];
+		struct hit hit = {location->address, sums[cell], scope->events[cell % scope->event_count]};
 		counts_add(&totals[hit.event], hit.counts);
-		if (location->symbol)
+		if (hit.counts.samples && location->symbol)
 			sampled_functions_add(&samples->functions, location->image, location->symbol, hit);
 	}
 	for (size_t i = 0; i < scope->event_count; i++)
@@ -118,9 +128,9 @@ static int compare_heat(const void *left, const void *right, void *context)
 {
 	const struct annotation *annotation = context;
 	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-	int order =
-	    COMPARE(annotation_peak(annotation, annotation_counts(annotation, b), PERCENT_LOCAL_PERIOD),
-	            annotation_peak(annotation, annotation_counts(annotation, a), PERCENT_LOCAL_PERIOD));
+	int order = COMPARE(
+	    annotation_peak(annotation, annotation_counts(annotation, b), PERCENT_LOCAL_PERIOD),
+	    annotation_peak(annotation, annotation_counts(annotation, a), PERCENT_LOCAL_PERIOD));
 	return order ? order : COMPARE(a, b);
 }
 
@@ -177,7 +187,8 @@ static struct error *fill_page(struct code_browser *browser, struct code_page *p
 	                           &samples->columns));
 	uint32_t parts = browser->parts & explanation_parts_available(&samples->evidence);
 	TRY(add_parts(browser->tui, page,
-	              EXPLAIN_CASES | (samples->scope->filter ? parts : parts & parts_at_hand(samples->scope))));
+	              EXPLAIN_CASES |
+	                  (samples->scope->filter ? parts : parts & parts_at_hand(samples->scope))));
 	TRY(function_disassemble(function, browser_disassembler(browser), 0));
 	page->mnemonic_width = mnemonic_width(function);
 	page->row_of = NEW_ARRAY(uint32_t, function->instructions.count);
@@ -215,7 +226,8 @@ static int compare_stops(const void *left, const void *right, void *context)
 	const struct code_samples *samples = context;
 	const struct code_place *a = left, *b = right;
 	struct sampled_function first = sampled_functions_get(&samples->functions, a->image, a->symbol),
-	                        second = sampled_functions_get(&samples->functions, b->image, b->symbol);
+	                        second =
+	                            sampled_functions_get(&samples->functions, b->image, b->symbol);
 	int order = 0;
 	vec_each (column, &samples->columns)
 		order = order ? order
@@ -277,12 +289,9 @@ struct error *visit_function(struct code_visit *visit, const struct code_scope *
                              const struct code_scope *narrow, struct code_place place)
 {
 	static const struct tui_operations operations = {
-	    code_actions,
-	    "Enter follow  Esc back  L loops  I inlines  S source",
-	    .row = put_code_row,
-	    .head = put_code_head,
-	    .foot = put_code_foot,
-	    .side = put_source_pane,
+	    code_actions,          "Enter follow  Esc back  L loops  I inlines  S source",
+	    .row = put_code_row,   .head = put_code_head,
+	    .foot = put_code_foot, .side = put_source_pane,
 	};
 	struct code_view self = {.view.operations = &operations,
 	                         .visit = visit,

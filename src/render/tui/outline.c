@@ -23,6 +23,8 @@ void outline_forget_trees(struct outline *outline)
 {
 	vec_each (tree, &outline->trees)
 		call_tree_free(tree);
+	free(outline->hidden_rows);
+	outline->hidden_rows = NULL;
 	outline->trees.count = outline->items.count = 0;
 }
 
@@ -200,12 +202,19 @@ static uint64_t row_identity(const struct report *report, const struct report_ro
 	return identity;
 }
 
+static bool is_listed(const struct outline *outline, uint32_t row)
+{
+	return !(outline->hidden_rows && outline->hidden_rows[row]) &&
+	       report_row_reaches_limit(outline->report, &outline->report->rows.items[row]);
+}
+
 static void build_tree(void *context, unsigned worker, size_t index)
 {
 	(void)worker;
 	struct outline *outline = context;
 	const struct report_row *row = &outline->report->rows.items[index];
-	if (!outline->trees.items[index].nodes.count && report_row_has_tree(outline->report, row))
+	if (!outline->trees.items[index].nodes.count && report_row_has_tree(outline->report, row) &&
+	    is_listed(outline, index))
 		report_call_tree(outline->report, row, &outline->trees.items[index]);
 }
 
@@ -216,7 +225,7 @@ static void list_rows(struct outline *outline, struct id_range rows, uint64_t ab
 	enum graph_layout layout = report->options.graph.layout;
 	for (uint32_t id = rows.first; id < rows.first + rows.count; id++) {
 		const struct report_row *row = &report->rows.items[id];
-		if (!report_row_reaches_limit(report, row))
+		if (!is_listed(outline, id))
 			continue;
 		struct pending at = {{.identity = row_identity(report, row, above),
 		                      .row = id,
@@ -231,9 +240,8 @@ static void list_rows(struct outline *outline, struct id_range rows, uint64_t ab
 			continue;
 		}
 		build_tree(outline, 0, id);
-		(layout == GRAPH_FLAT || layout == GRAPH_FOLDED
-		     ? list_chains
-		     : list_tree)(outline, &outline->trees.items[id], at);
+		(layout == GRAPH_FLAT || layout == GRAPH_FOLDED ? list_chains : list_tree)(
+		    outline, &outline->trees.items[id], at);
 	}
 }
 

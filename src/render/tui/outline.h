@@ -31,6 +31,7 @@ struct outline {
 	const struct report *report;
 	VEC(struct outline_item) items;
 	VEC(struct call_tree) trees; /* by row; one with no nodes has not been built */
+	bool *hidden_rows;           /* from report_sift; or NULL */
 	struct key_table folds;      /* identity: the last fold of any kind, the last deep one */
 	struct fold everything;
 	uint64_t clock;

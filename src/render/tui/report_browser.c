@@ -5,6 +5,10 @@
 
 #include <unistd.h>
 
+enum {
+	PREVIEW_TICK_MS = 20
+};
+
 static const struct report *report_of(const struct tui_view *view)
 {
 	return report_view_of(view)->report;
@@ -130,7 +134,8 @@ static struct error *fold_deep(struct tui_view *view)
 static struct error *fold_all(struct tui_view *view)
 {
 	outline_fold(&report_view_of(view)->outline, NULL, pressed(view) == 'E', true);
-	screen_allow_interrupt();
+	if (pressed(view) == 'E')
+		tui_busy(view->tui, view, "Unfolding");
 	relist(report_view_of(view));
 	return NULL;
 }
@@ -338,6 +343,7 @@ static void report_view_init(struct report_view *self, struct report *report)
 	                             .report = report,
 	                             .given = *report->options.filter,
 	                             .filter = *report->options.filter,
+	                             .has_grouped_zooms = report->options.symbol_text,
 	                             .given_symbol_text = report->options.symbol_text};
 	outline_init(&self->outline, report);
 	vec_each (table, &report->tables) {
@@ -364,6 +370,8 @@ struct error *browse_report(struct code_browser *browser, struct report *report,
 	report_view_init(&self, report);
 	self.browser = browser;
 	self.live = live;
+	if (browser->first_row)
+		list_and_find(&self, &(u64_vec){&browser->first_row, 1, 1});
 	if (live) {
 		self.view.tick_ms = live->interval_ms;
 		self.view.more_actions = live->actions;
@@ -377,9 +385,50 @@ struct error *browse_report(struct code_browser *browser, struct report *report,
 	return self.failure;
 }
 
-void preview_report(struct tui *tui, struct report *report, const char *work)
+struct preview {
+	struct report_view shown;
+	const atomic_bool *is_ready;
+	bool is_awaited;
+};
+
+static struct error *check_readiness(struct tui_view *view)
 {
-	AUTO(report_view_free) struct report_view self;
-	report_view_init(&self, report);
-	tui_busy(tui, &self.view, work);
+	struct preview *preview = (struct preview *)view;
+	view->is_done = preview->is_awaited = *preview->is_ready;
+	return NULL;
+}
+
+static void await_report(struct tui_view *view)
+{
+	view->is_done = view->tui->repeats_key = ((struct preview *)view)->is_awaited = true;
+	tui_busy(view->tui, view, "Waiting for the call stacks");
+}
+
+static struct error *pass_on(struct tui_view *view)
+{
+	await_report(view);
+	return NULL;
+}
+
+bool preview_report(struct code_browser *browser, struct report *report,
+                    const atomic_bool *is_ready)
+{
+	static const struct tui_action waiting[] = {{"h ? F1 Esc", "", .run = pass_on}, {0}};
+	static const struct tui_operations previewing = {waiting,
+	                                                 "Reading call stacks...",
+	                                                 .row = put_report_item,
+	                                                 .head = put_report_head,
+	                                                 .other_key = await_report,
+	                                                 .tick = check_readiness};
+	struct preview preview = {.is_ready = is_ready};
+	struct tui_view *view = &preview.shown.view;
+	report_view_init(&preview.shown, report);
+	view->operations = &previewing;
+	view->tick_ms = PREVIEW_TICK_MS;
+	error_free(tui_run(browser->tui, view));
+	const struct outline_item *item = cursor_item(&preview.shown);
+	if (item && (view->cursor || browser->tui->repeats_key))
+		browser->first_row = item->identity;
+	report_view_free(&preview.shown);
+	return preview.is_awaited;
 }

@@ -29,6 +29,7 @@ struct report_view {
 	bool hides_headers, names_binaries;
 
 	VEC(struct zoom) zooms; /* in the order in which they were made */
+	bool has_grouped_zooms; /* rows are missing from the report itself, and not only hidden */
 	struct filter given;    /* the caller's, borrowed */
 	const char *given_symbol_text;
 	struct filter zoomed; /* only the zooms' lists */
@@ -45,6 +46,9 @@ static inline struct report_view *report_view_of(const struct tui_view *view)
 /* NULL if there is none. */
 const struct report_table *shown_table(const struct report_view *self);
 const struct outline_item *cursor_item(const struct report_view *self);
+
+/* Lists the items, with the cursor on the first of these identities that is there. */
+void list_and_find(struct report_view *self, const u64_vec *trail);
 
 /* Lists the items again; the cursor stays on its item if that is still there. */
 void relist(struct report_view *self);

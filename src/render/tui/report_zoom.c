@@ -30,7 +30,7 @@ static void note_cursor(const struct report_view *self, u64_vec *trail)
 	}
 }
 
-static void list_and_find(struct report_view *self, const u64_vec *trail)
+void list_and_find(struct report_view *self, const u64_vec *trail)
 {
 	outline_list(&self->outline, shown_table(self));
 	measure_columns(self);
@@ -91,18 +91,49 @@ static struct error *rebuild(struct report_view *self, const struct report_optio
 	return error;
 }
 
+static bool key_decides(const struct sort_key *key, enum zoom_kind kind)
+{
+	bool names_function = key->value == function_value || key->value == address_value;
+	if (kind == ZOOM_IMAGE || kind == ZOOM_SYMBOL)
+		return key->traits & KEY_OF_FRAMES &&
+		       (names_function || (kind == ZOOM_IMAGE && key->value == image_value));
+	if (kind == ZOOM_THREAD)
+		return text_equal(key->name, "tid") || text_equal(key->name, "pid");
+	return text_equal(key->name, kind == ZOOM_COMMAND ? "comm" : "tgid");
+}
+
+/* Whether each row is wholly in or out of the zooms. */
+static bool can_sift(const struct report_view *self, const struct report_options *options)
+{
+	const struct report *report = self->report;
+	vec_each (zoom, &self->zooms) {
+		bool decided = false;
+		vec_each (key, &report->plan.keys)
+			decided |= key_decides(*key, zoom->kind);
+		if (!decided)
+			return false;
+	}
+	return !self->has_grouped_zooms && report->levels.count == 1 &&
+	       options->group_sort_index == report->options.group_sort_index;
+}
+
 struct error *regroup(struct report_view *self, struct report_options options, bool rescan)
 {
 	AUTO_VEC u64_vec trail = {0};
 	note_cursor(self, &trail);
 	/* Branches are filtered as they are read. */
 	rescan |= options.unit == UNIT_BRANCH;
-	if (rescan && !self->live)
-		tui_busy(self->view.tui, &self->view, "Reading the samples");
+	bool sifts = !rescan && can_sift(self, &options);
+	if (!sifts && !self->live)
+		tui_busy(self->view.tui, &self->view, rescan ? "Reading the samples" : "Grouping");
 	outline_forget_trees(&self->outline);
 	self->view.row_count = 0;
 	apply_zooms(self, &options);
-	if (rescan) {
+	self->has_grouped_zooms = !sifts && (self->zooms.count || options.symbol_text);
+	if (sifts) {
+		self->report->options = options;
+		self->outline.hidden_rows = report_sift(self->report);
+	} else if (rescan) {
 		/* There is no report to go on with after a failure. */
 		self->failure = rebuild(self, &options);
 		self->view.is_done = self->failure;

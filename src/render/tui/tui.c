@@ -237,7 +237,7 @@ static bool has_message(const struct tui *tui, const char *text)
 	return false;
 }
 
-/* They come in rising severity, so the gravest new one stays in the last line. */
+/* They come in rising severity, so the gravest new warning stays in the last line. */
 static void take_messages(struct tui *tui)
 {
 	AUTO(messages_free) message_vec taken = runtime_take_messages(tui->runtime);
@@ -245,7 +245,7 @@ static void take_messages(struct tui *tui)
 		if (has_message(tui, message->text))
 			continue;
 		vec_push(&tui->messages, (struct message){message->severity, xstrdup(message->text)});
-		if (message->severity >= tui->least_severity)
+		if (message->severity >= SEVERITY_WARNING)
 			tui_say(tui, "%.*s", (int)strcspn(message->text, "\n"), message->text);
 	}
 }
@@ -273,13 +273,17 @@ static void act(struct tui *tui)
 	tui->status.size = 0;
 	const struct tui_action *action = find_action(tui->view, tui->key.name);
 	if (!action) {
-		tui_say(tui, "'%s' does nothing here", tui->key.name);
+		if (tui->view->operations->other_key)
+			tui->view->operations->other_key(tui->view);
+		else
+			tui_say(tui, "'%s' does nothing here", tui->key.name);
 		return;
 	}
 	struct error *error = action->run(tui->view);
 	if (!error)
 		return;
-	if ((int)strlen(error->message) + STATUS_PREFIX_WIDTH < text_width() && !strchr(error->message, '\n')) {
+	if ((int)strlen(error->message) + STATUS_PREFIX_WIDTH < text_width() &&
+	    !strchr(error->message, '\n')) {
 		tui_say(tui, "%s", error->message);
 	} else {
 		AUTO(lines_free) line_vec lines = {0};
@@ -307,7 +311,9 @@ struct error *tui_run(struct tui *tui, struct tui_view *view)
 		take_messages(tui);
 		draw(tui);
 		int64_t wait = ticked + view->tick_ms - now_ms();
-		tui->key = screen_read_key(tui->screen, view->tick_ms ? (int)MAX(wait, 0) : -1);
+		if (!tui->repeats_key)
+			tui->key = screen_read_key(tui->screen, view->tick_ms ? (int)MAX(wait, 0) : -1);
+		tui->repeats_key = false;
 		if (*tui->key.name) {
 			size_t before = view->cursor;
 			act(tui);

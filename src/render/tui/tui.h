@@ -37,6 +37,8 @@ struct tui_operations {
 	void (*foot)(struct tui_view *view, line_vec *lines);
 	/* Up to `height` lines beside the rows; none for no such pane. */
 	void (*side)(struct tui_view *view, int height, line_vec *lines);
+	/* For the keys that no action takes. */
+	void (*other_key)(struct tui_view *view);
 	/* After a key has moved the cursor. */
 	void (*moved)(struct tui_view *view);
 	/* Called every view->tick_ms while the view has the keys. An error ends tui_run. */
@@ -71,6 +73,7 @@ struct tui {
 	struct strbuf status;
 	message_vec messages;
 	bool is_quitting;
+	bool repeats_key; /* set it to give the present key to the next view that runs */
 };
 
 /* The runtime's messages from `least_severity` up are shown, and all are given back on closing. */
