@@ -48,7 +48,7 @@ def x86(tmp_path_factory):
 
 def test_from_the_report_to_a_callee_and_back(x86):
     with Terminal("report", *x86, size=(80, 24)) as terminal:
-        report = terminal.press(see="[.] indirect_call")
+        report = terminal.press("Home", see="q quit")
         assert shares(report) == shares(hotlens("report", *x86, "-g", "none").stdout)
         terminal.press("a", see="recurse  /opt/shapes/shapes")
         terminal.press("/", "leaf", "Enter")
@@ -139,7 +139,7 @@ def test_a_large_recording_shows_own_shares_first(tmp_path):
 def test_call_graphs_fold_and_callers_narrow(x86, tmp_path):
     with Terminal("report", *x86, "--no-children", "-s", "sym", "-g", "callee",
                   cwd=tmp_path) as terminal:
-        folded = terminal.press(see="[.] recurse")
+        folded = terminal.press("Home", see="q quit")
         assert "60.00%" not in terminal.press("+", see="+ 90.00% leaf")
         assert "30.00% indirect_call" in terminal.press("E", see="60.00% recurse")
         unfolded = terminal.press("P", see="Wrote perf.hist.0")
