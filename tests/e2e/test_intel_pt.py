@@ -14,7 +14,7 @@ from test_coresight import exact
 sys.path.insert(0, str(ROOT / "tests/tools"))
 import arm_execution  # noqa: E402
 import etm_recording  # noqa: E402
-from pt_encoder import FUP, PGE, PSB, PSBEND, Features  # noqa: E402
+from pt_encoder import FUP, PGD, PGE, PSB, PSBEND, Features  # noqa: E402
 from pt_recording import Setup, write_recording  # noqa: E402
 from x86_execution import execute  # noqa: E402
 
@@ -81,7 +81,8 @@ def test_exact_counts_are_what_ran(executions, record, path, arch, name):
 
 
 @pytest.mark.parametrize("arch", ["x86_64", "i386"])
-@pytest.mark.parametrize("name", sorted(set(SETUPS) - {"deferred targets", "split packets", "events"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(SETUPS) - {"deferred targets", "split packets", "events"}))
 def test_perf_reads_the_same_branches(record, path, arch, name):
     record(SETUPS[name], arch)
     ours, perfs = both(path, "--itrace=b", "-F", "tid,ip,addr,flags")
@@ -187,6 +188,22 @@ def test_decoding_resumes_after_damage(record, path):
     executed, said = counts(path)
     assert "1 gap, because its bytes are damaged" in said
     assert not executed - shown and (shown - executed).total() == Features().sync_period
+
+
+@pytest.mark.parametrize("damage", [b"\x19", b"\x02", b"\x02\xff", b"\xcd"])
+def test_damage_just_before_a_cut_is_one_gap(record, path, damage):
+    record(Setup(turn=ONE_TURN, tamper=lambda _: (PSB + PSBEND + bytes(300000) + damage
+                                                  + PSB + PSBEND + bytes(64))))
+    assert "1 gap, because its bytes are damaged" in counts(path)[1]
+
+
+def test_a_call_out_of_an_address_filter_ends_the_trace(executions, record, path):
+    steps = executions["x86_64"].steps
+    count = 1 + next(number for number, step in enumerate(steps) if step.kind)
+    start, end = (bytes([0x60 | kind]) + steps[number].address.to_bytes(6, "little")
+                  for kind, number in [(PGE, 0), (PGD, count)])
+    record(Setup(turn=ONE_TURN, tamper=lambda _: PSB + PSBEND + b"\x99\x01" + start + end))
+    assert counts(path) == (Counter(step.address for step in steps[:count]), "")
 
 
 def test_lost_data_is_told(record, path):

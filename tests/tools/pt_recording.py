@@ -64,7 +64,8 @@ class Recorder(file.Recorder):
                  + b"[kernel.kallsyms]_text\0", misc=1)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "kcore").write_bytes(
-            struct.pack("<7s9xHHI3QI6H", b"\x7fELF\2\1\1", 4, 62, 1, 0, 64, 0, 0, 64, 56, 1, 0, 0, 0)
+            struct.pack("<7s9xHHI3QI6H", b"\x7fELF\2\1\1", 4, 62, 1, 0, 64, 0, 0,
+                        64, 56, 1, 0, 0, 0)
             + struct.pack("<II6Q", 1, 5, 120, start, 0, size, size, 1) + code)
         symbols = {start: "_text"} | {self.bias + at: name for name, at in self.functions.items()}
         (folder / "kallsyms").write_text(
@@ -74,7 +75,8 @@ class Recorder(file.Recorder):
     def add_buffer(self, data: bytes, cpu: int, tid: int) -> None:
         setup = self.wanted
         queue = cpu if setup.per_cpu else 0
-        self.add(file.AUX, struct.pack("<3Q", self.written[queue], len(data), setup.flags), cpu, tid)
+        self.add(file.AUX, struct.pack("<3Q", self.written[queue], len(data), setup.flags),
+                 cpu, tid)
         for at in range(0, len(data), setup.buffer_size):
             repeated, fresh = self.earlier[queue], data[at:at + setup.buffer_size]
             padded = repeated + fresh + bytes(-len(repeated + fresh) % 8)

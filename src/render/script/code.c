@@ -54,7 +54,7 @@ static struct instruction_text spell(const struct printer *printer, const struct
 	struct instruction instruction = {.address = fetched->at.address,
 	                                  .decoded = fetched->decoded,
 	                                  .is_thumb = fetched->is_thumb,
-	                                  .text = {"?", ""}};
+	                                  .text = {.mnemonic = "?", .operands = ""}};
 	struct function function = {.image = image,
 	                            .symbol = &(struct symbol){.start = instruction.address},
 	                            .arch = image_arch(image),

@@ -10,8 +10,9 @@ enum {
 
 static bool is_prefix(uint8_t byte)
 {
-	return (byte & 0xf0) == 0x40 ||
-	       memchr("\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3", byte, 11);
+	static const uint8_t legacy[] = {0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65,
+	                                 0x66, 0x67, 0xf0, 0xf2, 0xf3};
+	return (byte & 0xf0) == 0x40 || memchr(legacy, byte, sizeof legacy);
 }
 
 bool ipt_ends_block(const struct decoded *decoded, const uint8_t *bytes, unsigned set,
@@ -68,18 +69,19 @@ void follow_locate(struct follower *follower)
 {
 	const struct ipt *ipt = follower->ipt;
 	uint64_t address = follow_address(follower), time = 0;
-	unsigned set = address ? follower->block->set : 0;
+	bool has_block = follow_has_block(follower);
+	unsigned set = has_block ? follower->block->set : 0;
 	if (ipt->has_times && follower->clock.ticks)
 		time = aux_clock_time(&follower->trace->aux.clock, follower->clock.ticks);
 	/* Threads change only in the kernel. */
-	if (follower->queue->cpu >= 0 && (!address || follower->block->mode == MODE_KERNEL))
+	if (follower->queue->cpu >= 0 && (!has_block || follower->block->mode == MODE_KERNEL))
 		find_thread(follower, time);
 	follower->execution->turn = follower->thread.from + 1;
 	follower->is_behind_clock = false;
 	if (!execution_locate(follower->execution, follower->thread.pid, follower->thread.tid,
 	                      follower->queue->cpu, time, ipt->has_times ? 0 : TRACE_END_TIME))
 		return;
-	follower->block = address ? execution_block_at(follower->execution, address, set) : NULL;
+	follower->block = has_block ? execution_block_at(follower->execution, address, set) : NULL;
 }
 
 static void enter_gap(struct follower *follower, struct trace_gap gap)
@@ -111,7 +113,7 @@ void follow_gap(struct follower *follower, enum gap_cause cause, enum gap_code c
 	                        .code = code,
 	                        .text = texts[code],
 	                        .is_shown_once = cause == GAP_NO_CODE};
-	if (gap.ip && (cause == GAP_NO_CODE || cause == GAP_MISMATCH))
+	if (follow_has_block(follower) && (cause == GAP_NO_CODE || cause == GAP_MISMATCH))
 		gap.mapping = follower->block->mapping;
 	enter_gap(follower, gap);
 }
@@ -326,12 +328,12 @@ static void leave(struct follower *follower, uint64_t address)
 	const struct block *exit = address ? look_ahead(follower, follower->block, address) : NULL;
 	struct block *block = follower->block;
 	if (exit && exit != block && exit->start == address) {
-		while (needs_no_packet(block) && (block->is_open || block->target != address))
+		while (needs_no_packet(block) && (block->is_open ? block->end : block->target) != address)
 			block = run_plain_block(follower, block);
 	} else if (!(block = reach_timed_branch(follower))) {
 		return;
 	}
-	bool falls_out = block->conditional && address == block->end;
+	bool falls_out = (block->conditional || block->is_open) && address == block->end;
 	if (follower->outcome_count || !block->count ||
 	    (block->is_direct && address != block->target && !falls_out))
 		return fail_at(follower, block);

@@ -70,9 +70,13 @@ void follow_to(struct follower *follower, uint64_t address);
 /* Enters one of the states that follow a gap. */
 void follow_gap(struct follower *follower, enum gap_cause cause, enum gap_code code);
 
+static inline bool follow_has_block(const struct follower *follower)
+{
+	return follower->state == FOLLOW_RUNNING || follower->state == FOLLOW_INTERRUPTED;
+}
+
 /* 0 if it is not known. */
 static inline uint64_t follow_address(const struct follower *follower)
 {
-	bool is_known = follower->state == FOLLOW_RUNNING || follower->state == FOLLOW_INTERRUPTED;
-	return is_known ? follower->block->start : 0;
+	return follow_has_block(follower) ? follower->block->start : 0;
 }

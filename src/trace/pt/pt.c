@@ -119,7 +119,7 @@ static struct error *ipt_open(struct trace *trace)
 		            ipt->has_times ? "switch records" : "times");
 	settle_options(trace, ipt);
 	ipt->rules = (struct execution_rules){
-	    .sets = {[SET_64_BITS] = {&x86_64_code}, [SET_32_BITS] = {&i386_code}},
+	    .sets = {[SET_64_BITS] = {.code = &x86_64_code}, [SET_32_BITS] = {.code = &i386_code}},
 	    .ends_block = ipt_ends_block,
 	    .call_kinds = KIND_CALL | KIND_ASYNC | KIND_TRACE_END,
 	    .return_kinds = KIND_RETURN | KIND_TRACE_BEGIN,

@@ -60,9 +60,9 @@ struct error *ipt_plan(struct trace_pass *pass) MUST_CHECK;
 /* The offset of the first PSB, or the size of the bytes if there is none. */
 size_t ipt_find_psb(struct bytes bytes);
 
-struct error *ipt_begin(struct trace_reader *reader, const struct trace_piece *piece) MUST_CHECK;
-bool ipt_step(struct trace_reader *reader);
-void ipt_finish(struct trace_reader *reader);
+struct error *ipt_begin(struct trace_reader *owner, const struct trace_piece *piece) MUST_CHECK;
+bool ipt_step(struct trace_reader *owner);
+void ipt_finish(struct trace_reader *owner);
 
 bool ipt_ends_block(const struct decoded *decoded, const uint8_t *bytes, unsigned set,
                     uint32_t *kind);

@@ -99,7 +99,8 @@ static uint64_t seek_psb(struct ipt_reader *reader)
 	reader->follower.state = FOLLOW_LOST;
 	reader->parser.item_size = 0;
 	reader->is_in_psb = false;
-	reader->is_done = offset_of(reader) >= reader->end && reader->at < reader->span->bytes.size;
+	bool is_found = reader->at < reader->span->bytes.size;
+	reader->is_done = offset_of(reader) + is_found > reader->end;
 	return offset_of(reader) - start;
 }
 
@@ -254,7 +255,7 @@ static void end_psb(struct ipt_reader *reader)
 	reader->is_in_psb = false;
 	if (follower->state == FOLLOW_RUNNING && address)
 		follow_to(follower, address);
-	else if (follower->state == FOLLOW_RUNNING || follower->state == FOLLOW_INTERRUPTED)
+	else if (follow_has_block(follower))
 		follow_gap(follower, GAP_DAMAGE, CODE_MISMATCH);
 	if (follower->state == FOLLOW_BROKEN) {
 		execution_gap(follower->execution, follower->gap);
