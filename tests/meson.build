@@ -39,6 +39,7 @@ test_tools = [
   'debug_query',
   'list_symbols',
   'make_recording',
+  'make_accesses',
   'make_spe',
 ]
 

@@ -122,7 +122,8 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	style->form = settings->stdio2 ? FORM_COMPACT : settings->stdio ? FORM_LONG : FORM_DEFAULT;
 	style->color = choice_or(settings->color, invocation->output->color);
 	style->hit_list = settings->input.verbosity;
-	bool wants_text = style->form != FORM_DEFAULT || style->line_summary;
+	bool wants_text =
+	    style->form != FORM_DEFAULT || style->line_summary || settings->memory.data_type;
 	TRY(browser_wanted(invocation, "annotate", settings->tui, wants_text, &settings->browses));
 	if (settings->group != CHOICE_UNSET)
 		settings->plan.grouping = settings->group == CHOICE_ON ? GROUP_ALL : GROUP_NONE;
@@ -255,7 +256,8 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 			            image_symbol_name(planned->sampled.image, planned->sampled.symbol));
 	TRY(drop_unreadable(&run));
 	if (settings->browses) {
-		struct code_scope scope = {.session = &run.session,
+		struct code_scope scope = {.heading = run.remarks.narrowing,
+		                           .session = &run.session,
 		                           .profile = settings->binary ? NULL : &run.profile,
 		                           .filter = &run.filter};
 		return browse_plan(invocation, &settings->code, &run.printer, &run.plan, scope);

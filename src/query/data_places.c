@@ -26,7 +26,10 @@ struct sampled_access site_access(const struct profile *profile, size_t site)
 struct location access_data_location(const struct sampled_access *access)
 {
 	struct location beside = access->code;
-	if (!access->address || !beside.symbol || image_identity(beside.image)->kind != IMAGE_FILE)
+	if (!access->address || !beside.symbol)
+		return access->data;
+	enum image_kind kind = image_identity(beside.image)->kind;
+	if (kind != IMAGE_FILE && kind != IMAGE_KERNEL)
 		return access->data;
 	beside.address += access->address - access->ip;
 	beside.symbol = image_symbol_at(beside.image, beside.address);

@@ -19,8 +19,8 @@ struct sampled_access {
 struct sampled_access site_access(const struct profile *profile, size_t site);
 
 /*
- * The data address as a place in a binary. Its .bss is anonymous memory in a recording, so the
- * binary of the code is tried as well. It has no symbol if neither has one there.
+ * The data address as a place in a binary. A recording maps neither .bss nor the kernel's data to
+ * one, so the binary of the code is tried as well. It has no symbol if neither has one there.
  */
 struct location access_data_location(const struct sampled_access *access);
 

@@ -41,8 +41,10 @@ void report_put_title(const struct report *report, const struct report_table *ta
 	if (style->time_slices)
 		strbuf_printf(text, " (time slices: %s)", style->time_slices);
 	if (report->options.unit == UNIT_WEIGHTED)
-		strbuf_printf(text, "\n# Total weight : %" PRIu64 "\n# Sort order   : %s\n", period,
-		              report_memory_keys(&report->options));
+		strbuf_printf(text, "\n# Total weight : %" PRIu64 "\n# Sort order   : %s%s\n", period,
+		              report_memory_keys(&report->options),
+		              report->options.sort && strstr(report->options.sort, "symbol") ? ",ipc_null"
+		                                                                             : "");
 	else
 		strbuf_printf(text, "\n# Event count (approx.): %" PRIu64 "\n", period);
 	if (report->options.sockets.count)

@@ -1,0 +1,23 @@
+"""c2c and report on a million generated memory samples, and c2c on generated Arm SPE."""
+from __future__ import annotations
+
+from pathlib import Path
+
+from cases.spe import SPE
+from model import ROOT, Case, Place, Recording, run
+
+SHAPES = ROOT / "tests/data/x86_64/symfs/opt/shapes/shapes"
+
+
+def make_accesses(place: Place, path: Path) -> None:
+    run(place.build / "tests/make_accesses", path, SHAPES, "1000000")
+
+
+ACCESSES = Recording("accesses.data", make_accesses)
+C2C = ["c2c", "report", "--stdio"]
+
+CASES = [
+    Case("c2c on memory samples", ACCESSES, C2C, 10, 1 / 2),
+    Case("report on memory samples", ACCESSES, ["report", "--stdio"], 15, 1 / 2),
+    Case("c2c on Arm SPE", SPE, C2C, 10, 1 / 2),
+]
