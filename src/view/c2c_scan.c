@@ -24,6 +24,8 @@ enum {
 struct worker {
 	struct key_table kinds; /* data source, has an address and mappings: BIT(C2C_...), samples */
 	struct key_table lines, accesses;
+	uint64_t waiting[KEY_BATCH][KEY_WORDS + 1]; /* for `accesses`: a key and a weight */
+	size_t waiting_count;
 };
 
 struct scan {
@@ -166,6 +168,19 @@ static struct c2c_key key_of(const struct c2c *c2c, uint32_t line, const struct 
 	};
 }
 
+static void add_waiting(struct worker *worker)
+{
+	uint32_t ids[KEY_BATCH];
+	key_table_add_batch(&worker->accesses, worker->waiting[0], KEY_WORDS + 1, worker->waiting_count,
+	                    ids);
+	for (size_t i = 0; i < worker->waiting_count; i++) {
+		uint64_t *sums = key_table_values(&worker->accesses, ids[i]);
+		sums[0]++;
+		sums[1] += worker->waiting[i][KEY_WORDS];
+	}
+	worker->waiting_count = 0;
+}
+
 static void gather_accesses(void *context, unsigned index, struct timeline_reader *timeline,
                             const struct task_state *task, const struct sample *sample)
 {
@@ -180,19 +195,20 @@ static void gather_accesses(void *context, unsigned index, struct timeline_reade
 	uint64_t kinds = count_kinds(&scan->workers[index], sample, &touch, line[LINE_IS_SHARED]);
 	if (!line[LINE_SHOWN_PLUS_ONE])
 		return;
-	union {
-		struct c2c_key key;
-		uint64_t words[KEY_WORDS];
-	} access = {key_of(scan->c2c, line[LINE_SHOWN_PLUS_ONE] - 1, &touch, task, sample)};
-	access.key.kinds = kinds;
-	access.key.writes = sample->data_source & ACCESS_STORE || kinds & BIT(C2C_LOCKED);
-	uint64_t *sums = key_table_at(&scan->workers[index].accesses, access.words);
-	sums[0]++;
-	sums[1] += sample->weight;
+	struct worker *worker = &scan->workers[index];
+	struct c2c_key key = key_of(scan->c2c, line[LINE_SHOWN_PLUS_ONE] - 1, &touch, task, sample);
+	key.kinds = kinds;
+	key.writes = sample->data_source & ACCESS_STORE || kinds & BIT(C2C_LOCKED);
+	memcpy(worker->waiting[worker->waiting_count], &key, sizeof key);
+	worker->waiting[worker->waiting_count][KEY_WORDS] = sample->weight;
+	if (++worker->waiting_count == KEY_BATCH)
+		add_waiting(worker);
 }
 
 static void take_worker(struct c2c *c2c, struct worker *worker, struct c2c_counts *counts)
 {
+	if (worker->waiting_count)
+		add_waiting(worker);
 	for (uint32_t id = 0; id < worker->kinds.count; id++) {
 		const uint64_t *values = key_table_values(&worker->kinds, id);
 		c2c_counts_add(counts, values[0], values[1]);
@@ -215,8 +231,9 @@ static struct error *run_pass(struct scan *scan, struct scan_observer observer,
 {
 	struct session *session = scan->c2c->session;
 	for (unsigned i = 0; i < session->runtime->threads; i++)
-		scan->workers[i] = (struct worker){KEY_TABLE(2, 2), KEY_TABLE(2, LINE_SHOWN_PLUS_ONE),
-		                                   KEY_TABLE(KEY_WORDS, 2)};
+		scan->workers[i] = (struct worker){.kinds = KEY_TABLE(2, 2),
+		                                   .lines = KEY_TABLE(2, LINE_SHOWN_PLUS_ONE),
+		                                   .accesses = KEY_TABLE(KEY_WORDS, 2)};
 	observer.context = scan;
 	observer.trace_needs = TRACE_NEEDS_EACH | TRACE_NEEDS_CPU | TRACE_NEEDS_DATA;
 	AUTO(profile_free) struct profile totals = {0};

@@ -45,7 +45,7 @@ def verdicts(text):
 
 def remarks(text):
     return {int(address, 16): remark
-            for address, remark in re.findall(r": +([0-9a-f]+):.*  // (.*)", text)}
+            for address, remark in re.findall(r": +([0-9a-f]+):.*  // (\d+ (?:load|store).*)", text)}
 
 
 def count(remark, what):
@@ -78,6 +78,7 @@ def test_each_instruction_has_the_true_accesses_and_latency(case):
         key = int(access["address"], 16), access["outcome"].split("_")[0]
         samples[key] += access["samples"]
         weights[key] += access["weight"]
+    assert set(shown) == {address for address, _ in samples}
     for (address, kind), expected in samples.items():
         assert count(shown[address], kind) == expected
         if kind == "load":
@@ -239,8 +240,9 @@ def test_browser_shows_each_lines_own_counts_of_one_instruction():
                        if access["function"] == "peek") for line in ("0x40c0", "0x4100")}
     with Terminal("c2c", "report", *words, size=(260, 40)) as terminal:
         terminal.press(see="true sharing: board.tickets")
-        for line, to_line, to_row, other in (("0x40c0", [], ["Down"], "take_ticket"),
-                                             ("0x4100", ["Down", "Down"], [], "set_limit")):
+        for line, to_line, to_row, to_other, other in (
+                ("0x40c0", [], ["Down"], "<", "take_ticket"),
+                ("0x4100", ["Down", "Down"], [], "<", "set_limit")):
             address = lines[line]["runtime_address"]
             terminal.press(*to_line, "d", see=f"Cacheline {address}")
             terminal.press("n", see="Node{cpus")
@@ -249,6 +251,6 @@ def test_browser_shows_each_lines_own_counts_of_one_instruction():
             assert f"// {peeks[line]} loads" in screen
             terminal.press("w", see=f"// {sum(peeks.values())} loads")
             terminal.press("w", see=f"// {peeks[line]} loads")
-            assert address in terminal.press(">", see=f"{other}  /opt")
+            assert address in terminal.press(to_other, see=f"{other}  /opt")
             terminal.press("q", see=f"Cacheline {address}")
             terminal.press("q", see="Shared Data Cache Line Table")
