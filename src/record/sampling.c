@@ -99,9 +99,8 @@ static void choose_tracker(struct sampling_plan *plan)
 	tracker = tracker ? tracker : sampling_add_dummy(plan, true);
 	tracker->is_everywhere |= target->is_some_cpus;
 	if (plan->options.is_delayed && target->is_command && !tracker->is_immediate)
-		attr_set(&tracker->attr, ATTR_ENABLE_ON_EXEC, true);
-	else
-		tracker->is_immediate = true;
+		tracker->attr.flags |= BIT(ATTR_DISABLED) | BIT(ATTR_ENABLE_ON_EXEC);
+	tracker->is_immediate = true;
 }
 
 static struct error *limit_frequency(struct sampling_plan *plan, uint64_t *frequency, bool is_given)

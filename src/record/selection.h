@@ -68,7 +68,7 @@ struct selector {
 	bool best_precision; /* :P */
 	bool is_trace;       /* writes to an AUX buffer */
 	bool is_bare;        /* takes no stacks, registers or branches */
-	bool is_immediate;   /* runs from the moment that it is opened */
+	bool is_immediate;   /* never switched: runs once opened, or from the exec if it says so */
 	bool is_everywhere;  /* on all CPUs and for all tasks, whatever the target */
 
 	VEC(struct counter) counters;

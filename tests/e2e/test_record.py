@@ -197,6 +197,11 @@ def test_delay_ranges_limit_the_samples(split):
     assert 0 < sum(symbol_counts(HOTLENS).values()) < 900
 
 
+def test_mappings_are_followed_between_delay_ranges(split):
+    record("-e", "cpu-clock", "-D", "0-1,400-600000", "sh", "-c", f"sleep 0.1; exec {split} 600")
+    check_with_all_readers()
+
+
 def test_losses_are_reported_with_a_cure(split):
     done = record("-e", "cpu-clock", "-m", 1, "sh", "-c",
                   f"kill -STOP $PPID; {split} 100; kill -CONT $PPID")
