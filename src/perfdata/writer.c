@@ -270,6 +270,8 @@ struct error *writer_checkpoint(struct writer *writer)
 struct error *writer_roll_back(struct writer *writer)
 {
 	writer->records.bytes.size = 0;
+	if (writer->options.pipe) /* it may go to a file that has other content */
+		return NULL;
 	writer->data_size = writer->checkpoint_size;
 	off_t end = writer->data_offset + writer->data_size;
 	if (ftruncate(writer->fd, end) != 0 || lseek(writer->fd, end, SEEK_SET) != end)

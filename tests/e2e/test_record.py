@@ -187,6 +187,16 @@ def test_full_disk_leaves_a_readable_file(split):
         assert_three_to_one(symbol_counts(reader, quiet=False))
 
 
+def test_full_disk_does_not_shorten_standard_output(split):
+    Path("log").write_bytes(b"x" * 100000)
+    run("sh", "-c", f"exec {HOTLENS} record -N -e cpu-clock -o - {split} 20000 >> log", status=1,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (160000, 160000)))
+    content = Path("log").read_bytes()
+    assert content[:100000] == b"x" * 100000
+    Path("data").write_bytes(content[100000:])
+    assert_three_to_one(symbol_counts(HOTLENS, quiet=False))
+
+
 def test_max_size(split):
     assert "--max-size" in record("-e", "cpu-clock", "--max-size", "20K", split, 20000).stderr
     check_with_all_readers()
