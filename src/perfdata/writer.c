@@ -168,6 +168,11 @@ static void encode_file_start(struct writer *writer, struct encoder *out)
 
 struct error *writer_begin(struct writer *writer, const struct event *events, size_t count)
 {
+	for (const struct event *event = events; writer->options.pipe && event < events + count; event++)
+		if (RECORD_HEADER_SIZE + event->attr.size + 8 * event->ids.count > RECORD_MAX_SIZE)
+			return error_new("%s: '%s' has %zu counters, one for each thread and CPU, which is "
+			                 "more than a stream can list; write to a file, or use -a",
+			                 writer->name, event->name, (size_t)event->ids.count);
 	writer->events = events;
 	writer->event_count = count;
 	describe_events(writer);

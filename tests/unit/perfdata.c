@@ -245,12 +245,32 @@ static void damage_is_named_and_never_followed(void **state)
 	assert_true(complaints > 120);
 }
 
+static void a_stream_refuses_more_ids_than_a_record_holds(void **state)
+{
+	(void)state;
+	struct event event = {.attr.size = sizeof event.attr, .name = "many"};
+	size_t most = (UINT16_MAX - RECORD_HEADER_SIZE - sizeof event.attr) / 8;
+	for (size_t count = most; count <= most + 1; count++) {
+		while (event.ids.count < count)
+			vec_push(&event.ids, 1);
+		AUTO(close_fd) int fd = -1;
+		assert_ok(file_open_temporary(&fd));
+		AUTO(writer_free) struct writer writer;
+		writer_init(&writer, fd, "stream", &(struct writer_options){.pipe = true});
+		struct error *error = writer_begin(&writer, &event, 1);
+		assert_int_equal(error != NULL, count > most);
+		error_free(error);
+	}
+	vec_free(&event.ids);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 	    cmocka_unit_test(every_field_survives_every_form),
 	    cmocka_unit_test(a_cut_recording_keeps_its_whole_samples),
 	    cmocka_unit_test(damage_is_named_and_never_followed),
+	    cmocka_unit_test(a_stream_refuses_more_ids_than_a_record_holds),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
