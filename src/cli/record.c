@@ -21,7 +21,7 @@ struct record_settings {
 	const char *output;
 	uint64_t compression, priority;
 	unsigned verbosity;
-	bool quiet, no_cache, dry_run, force;
+	bool quiet, no_cache, dry_run;
 	char own_filter[32];
 };
 
@@ -153,23 +153,37 @@ static bool goes_to_stdout(const char *path)
 	            : fstat(STDOUT_FILENO, &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
-static struct error *destination_open(struct destination *destination, const char *path)
+/* To open a FIFO waits for its reader, so Ctrl-C must still work at this point. */
+static struct error *destination_open_stream(struct destination *destination, const char *path)
 {
 	if (goes_to_stdout(path)) {
 		destination->output = (struct record_output){STDOUT_FILENO, "standard output", true};
 		return isatty(STDOUT_FILENO) ? error_new("a recording cannot go to a terminal") : NULL;
 	}
 	path = path ? path : "perf.data";
+	destination->output.name = path;
 	struct stat status;
-	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
-		destination->device_fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-		destination->output = (struct record_output){destination->device_fd, path, true};
-		return destination->device_fd < 0 ? error_errno(errno, "cannot write to %s", path) : NULL;
-	}
-	/* /dev/stdout and the like are links to a file, and must stay so. */
-	AUTO_FREE char *real = realpath(path, NULL);
+	if (stat(path, &status) != 0 || S_ISREG(status.st_mode))
+		return NULL;
+	destination->device_fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+	destination->output = (struct record_output){destination->device_fd, path, true};
+	return destination->device_fd < 0 ? error_errno(errno, "cannot write to %s", path) : NULL;
+}
+
+/*
+ * /dev/stdout and the like are links to a file, and must stay so. Any other link is replaced, and
+ * its target left alone: in a shared folder, someone else may have chosen it.
+ */
+static struct error *destination_open_file(struct destination *destination)
+{
+	const char *path = destination->output.name;
+	bool is_descriptor = text_starts_with(path, "/dev/std") || text_starts_with(path, "/dev/fd/") ||
+	                     text_starts_with(path, "/proc/self/fd/");
+	AUTO_FREE char *real = is_descriptor ? realpath(path, NULL) : NULL;
+	if (is_descriptor && !real)
+		return error_errno(errno, "cannot write to %s", path);
 	TRY(pending_file_open(&destination->file, real ? real : path, 0600));
-	destination->output = (struct record_output){destination->file.fd, path, false};
+	destination->output.fd = destination->file.fd;
 	return NULL;
 }
 
@@ -227,17 +241,18 @@ static struct error *record_until_over(struct recorder *recorder, struct workloa
 
 static struct error *make_recording(struct invocation *invocation,
                                     const struct record_settings *settings,
-                                    struct recorder *recorder, struct workload *workload)
+                                    struct recorder *recorder, struct workload *workload,
+ struct destination *destination)
 {
-	AUTO(destination_close) struct destination destination = {.device_fd = -1};
-	TRY(destination_open(&destination, settings->output));
+	if (!destination->output.is_stream)
+		TRY(destination_open_file(destination));
 	if (settings->priority &&
 	    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){MIN(settings->priority, 100)}) != 0)
 		return error_errno(errno, "cannot take the real-time priority of -r");
-	TRY(recorder_begin(recorder, &destination.output));
+	TRY(recorder_begin(recorder, &destination->output));
 	terminal_print_messages(invocation);
 	TRY(workload_start(workload));
-	TRY(destination_commit(&destination));
+	TRY(destination_commit(destination));
 
 	enum recorder_stop stop = STOP_ASKED;
 	struct record_totals totals;
@@ -246,7 +261,7 @@ static struct error *make_recording(struct invocation *invocation,
 	if (error)
 		error_free(later);
 	error = error ? error : later;
-	if (error && !destination.output.is_stream)
+	if (error && !destination->output.is_stream)
 		return error_wrap(error, "the recording stopped early, and what was written can be read");
 	TRY(error);
 	const struct target_options *target = &settings->record.target;
@@ -256,7 +271,7 @@ static struct error *make_recording(struct invocation *invocation,
 	workload_end(workload);
 	workload->status = is_cut_short && !workload->stop_signal ? 0 : workload->status;
 	if (!settings->quiet)
-		show_totals(&totals, settings, destination.output.name);
+		show_totals(&totals, settings, destination->output.name);
 	return NULL;
 }
 
@@ -283,6 +298,9 @@ static struct error *record_with(struct invocation *invocation, struct record_se
 	if (settings->compression > HIGHEST_COMPRESSION)
 		return error_new("the highest level of -z is %d", HIGHEST_COMPRESSION);
 	settings->record.compression_level = settings->compression;
+	AUTO(destination_close) struct destination destination = {.device_fd = -1};
+	if (!settings->dry_run)
+		TRY(destination_open_stream(&destination, settings->output));
 	TRY(workload_catch_signals(workload));
 	TRY(workload_prepare(workload, &invocation->arguments, goes_to_stdout(settings->output)));
 	AUTO(recorder_close) struct recorder *recorder = NULL;
@@ -292,7 +310,7 @@ static struct error *record_with(struct invocation *invocation, struct record_se
 		show_attributes(recorder);
 	if (error || settings->dry_run)
 		return error;
-	return make_recording(invocation, settings, recorder, workload);
+	return make_recording(invocation, settings, recorder, workload, &destination);
 }
 
 static struct error *run_record(struct invocation *invocation, void *context)

@@ -12,7 +12,7 @@ import pytest
 from harness import HOTLENS, build, hotlens, need, run, tool
 from recording_support import (
     TOOLS, assert_three_to_one, need_namespaces, need_root, perfs, record, recorder_with_samples,
-    started, symbol_counts)
+    started, symbol_counts, wait_until)
 
 pytestmark = pytest.mark.usefixtures("perf_events")
 
@@ -152,6 +152,23 @@ def test_exit_status_and_the_older_file():
     assert Path("data.old").read_text() == "earlier"
     assert stat.S_IMODE(os.stat("data").st_mode) == 0o600
     record("sh", "-c", "kill -USR1 $$", status=128 + signal.SIGUSR1)
+
+
+def test_a_link_is_replaced_and_its_target_kept():
+    Path("kept").write_text("earlier")
+    os.symlink("kept", "data")
+    record("true")
+    assert os.readlink("data.old") == "kept" and Path("kept").read_text() == "earlier"
+    run("sh", "-c", f"{HOTLENS} record -o /dev/fd/1 true > other")
+    assert Path("other").read_bytes().startswith(b"PERFILE2")
+
+
+def test_waiting_for_a_reader_can_be_interrupted():
+    os.mkfifo("data")
+    with started(HOTLENS, "record", "-o", "data", "true") as recorder:
+        wait_until(lambda: "(hotlens) S" in Path(f"/proc/{recorder.pid}/stat").read_text())
+        recorder.terminate()
+        assert recorder.wait(20) == -signal.SIGTERM
 
 
 def test_the_command_gets_usual_signals_and_no_descriptors():
