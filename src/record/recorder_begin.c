@@ -31,6 +31,8 @@ struct error *recorder_plan(struct recorder **result, const struct record_option
 	if (options->target.tids && !plan->options.inherit)
 		plan->options.inherit = WISH_OFF;
 	TRY(target_resolve(&recorder->target, host, &options->target, command));
+	if (options->target.any_cpu && target_is_cpus(&recorder->target))
+		return error_new("--per-thread needs a command, -p, -t or -u, and cannot watch CPUs");
 	if (options->memory.loads || options->memory.stores)
 		TRY(memory_events_select(&plan->events, host, &options->memory,
 		                         plan->options.all_user || plan->options.all_kernel));

@@ -250,6 +250,11 @@ def test_configuration_chooses_what_g_means(tmp_path):
         assert ("sample_stack_user: 512" in said) == wanted
 
 
+@pytest.mark.parametrize("target", ["", "-a true", "-C 0 true"])
+def test_per_thread_is_not_dropped_for_cpus(target):
+    assert "--per-thread" in record("--dry-run", "--per-thread", *target.split(), status=1).stderr
+
+
 def test_too_high_a_frequency():
     assert "perf_event_max_sample_rate" in record("-F", 10**9, "true").stderr
     record("-F", 10**9, "--strict-freq", "true", status=1)
