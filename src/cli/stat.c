@@ -239,6 +239,8 @@ static struct error *check_settings(const struct stat_settings *settings, const 
 		return error_new("-r and -I cannot be combined");
 	if (settings->repeats != 1 && !words->count && !settings->timeout)
 		return error_new("-r needs a command to repeat");
+	if (settings->appends && !settings->output)
+		return error_new("--append needs -o");
 	if (settings->interval_limit && !settings->interval)
 		return error_new("--interval-count needs -I");
 	if (MAX(settings->interval, MAX(settings->timeout, settings->delay)) > INT32_MAX)

@@ -9,8 +9,6 @@
 #include <sys/wait.h>
 
 enum {
-	STATUS_CANNOT_RUN = 126,
-	STATUS_NOT_FOUND = 127,
 	STATUS_SIGNALLED = 128,
 	GRACE_MILLISECONDS = 2000, /* for a command to act on Ctrl-C by itself */
 };
@@ -26,6 +24,7 @@ struct error *workload_catch_signals(struct workload *workload)
 	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as under nohup */
 		sigaddset(&caught, SIGHUP);
 	signal(SIGCHLD, SIG_DFL);
+	getrlimit(RLIMIT_NOFILE, &workload->former_file_limit);
 	pthread_sigmask(SIG_BLOCK, &caught, &workload->former_mask);
 	workload->signal_fd = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
 	return workload->signal_fd < 0 ? error_errno(errno, "cannot wait for signals") : NULL;
@@ -38,11 +37,12 @@ static _Noreturn void run_child(const struct workload *workload, int gate, char 
 		_exit(EXIT_FAILURE);
 	signal(SIGPIPE, SIG_DFL);
 	signal(SIGXFSZ, SIG_DFL);
+	setrlimit(RLIMIT_NOFILE, &workload->former_file_limit);
 	pthread_sigmask(SIG_SETMASK, &workload->former_mask, NULL);
 	execvp(argv[0], argv);
 	int reason = errno;
 	send(gate, &reason, sizeof reason, 0);
-	_exit(reason == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+	_exit(EXIT_FAILURE);
 }
 
 struct error *workload_prepare(struct workload *workload, const string_vec *words,

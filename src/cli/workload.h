@@ -10,6 +10,7 @@
 struct workload {
 	int signal_fd; /* readable when the command ends, or when the user wants to stop */
 	sigset_t former_mask;
+	struct rlimit former_file_limit; /* opening counters may raise it */
 	int stop_signal;    /* 0 until one has come */
 	bool from_terminal; /* the command has then had it too */
 
@@ -29,7 +30,7 @@ struct error *workload_catch_signals(struct workload *workload) MUST_CHECK;
 struct error *workload_prepare(struct workload *workload, const string_vec *words,
                                bool spare_stdout) MUST_CHECK;
 
-/* Lets it exec. On failure, `status` is 127 or 126. */
+/* Lets it exec, and fails if that does. */
 struct error *workload_start(struct workload *workload) MUST_CHECK;
 
 /* Reads the signals that have come. True if the command has ended or the user wants to stop. */

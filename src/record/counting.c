@@ -56,7 +56,9 @@ static struct error *select_events(struct counting *counting)
 	const struct counting_options *options = counting->options;
 	selection *events = &counting->events;
 	if (options->no_events)
-		return NULL;
+		return options->events.count || options->detail
+		           ? error_new("-n counts nothing, so it cannot be combined with -e or -d")
+		           : NULL;
 	TRY(selection_parse_words(events, &counting->host, &options->events));
 	for (size_t level = options->events.count != 0; level <= MIN(options->detail, 3); level++)
 		TRY(selection_parse(events, &counting->host, usual_events[level]));
@@ -207,6 +209,14 @@ static bool is_event(const struct count_row *row, const char *name)
 	       strchr(":/", own[strlen(name)]);
 }
 
+/* What follows the event's own name, such as "u" in "cycles:u" and "cpu/cycles/u". */
+static const char *qualifiers(const struct count_row *row)
+{
+	const char *own = row->event + prefix_size(row->event), *end = own + strcspn(own, ":/");
+	return end + (*end != 0);
+}
+
+/* A clock runs whatever its modifiers are; other events must have counted the same code. */
 static double find_divisor(const struct count_table *table, const struct count_row *row,
                            const char *name)
 {
@@ -214,6 +224,7 @@ static double find_divisor(const struct count_table *table, const struct count_r
 		return table->seconds;
 	vec_each (other, &table->rows)
 		if (is_event(other, name) && other->cpu == row->cpu &&
+		    (text_equal(name, "clock") || text_equal(qualifiers(other), qualifiers(row))) &&
 		    text_equal(other->cgroup ?: "", row->cgroup ?: "") &&
 		    strncmp(other->event, row->event, prefix_size(other->event)) == 0)
 			return other->value;

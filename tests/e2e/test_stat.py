@@ -65,6 +65,23 @@ def test_multiplexed_counts_are_scaled(machine):
                      text)
 
 
+@pytest.mark.parametrize("modifier", ["u", "uI"])
+def test_a_ratio_needs_both_events_to_count_the_same_code(machine, modifier):
+    text = hotlens("stat", "-d", "-e", f"instructions:u,cpu-cycles:{modifier}", "true",
+                   env={**machine("intel"), "FAKE_COUNT": "1"}).stderr
+    assert ("insn_per_cycle" in text) == (modifier == "u")
+
+
+@pytest.mark.parametrize("options", ["-n -e cs", "-n -d", "--append"])
+def test_no_option_is_dropped(options):
+    assert options.split()[0] in hotlens("stat", *options.split(), "true", status=1).stderr
+
+
+def test_repeated_commands_get_the_callers_file_limit():
+    script = f"ulimit -Sn 16; {HOTLENS} stat -r 2 -e {','.join(['cs'] * 20)} sh -c 'ulimit -Sn'"
+    assert run("sh", "-c", script).stdout == "16\n16\n"
+
+
 def test_unsupported_events_leave_the_rest(machine):
     rows = fields("-e", "{cycles,faults},branches", "true",
                   env={**machine("intel"), "FAKE_REFUSAL": "2"})
