@@ -170,7 +170,7 @@ void recording_release(const struct recording *recording, const struct chunk *ch
 void recording_release_around(const struct recording *recording, uint64_t position, uint64_t size)
 {
 	enum {
-		FAULT_AROUND = 64 << 10
+		FAULT_AROUND = 4 << 20 /* a fault maps a whole large folio, also what was given back */
 	};
 	const struct segment *segment = segment_at(recording, position);
 	uint64_t offset = position - segment->position, start = offset - MIN(offset, FAULT_AROUND);

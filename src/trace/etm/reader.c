@@ -178,8 +178,8 @@ static void read_window(struct etm_reader *etm, size_t size)
 	parse(etm, unparsed, end);
 	etm->window_offset += end - etm->window;
 	memset(etm->window, 0, etm->kept);
-	etm_release(etm->reader->trace->recording, span->bytes.data + until, until - offset,
-	            &etm->unreleased);
+	etm_note_read(etm->reader->trace->recording, span->position + offset, until - offset,
+	                    &etm->unreleased);
 	if (etm->bytes.met_stranger)
 		take_damage(etm);
 }

@@ -6,9 +6,6 @@
 enum {
 	CUT_SIZE = 256 << 10,
 	PADDING_LIMIT = 64,
-	RELEASE_SIZE = 1 << 20,
-	/* The kernel maps up to a huge page around a fault, also of what was given back. */
-	RELEASE_REACH = 4 << 20,
 };
 
 struct lister {
@@ -21,20 +18,6 @@ struct lister {
 	size_t unreleased;
 	uint64_t covered; /* the AUX offset that was reached, since snapshots overlap */
 };
-
-void etm_release(const struct recording *recording, const uint8_t *end, size_t size,
-                 size_t *unreleased)
-{
-	if ((*unreleased += size) < RELEASE_SIZE)
-		return;
-	*unreleased = 0;
-	vec_each (segment, &recording->segments) {
-		size_t offset = (uintptr_t)end - (uintptr_t)segment->bytes.data;
-		size_t reach = MIN(offset, RELEASE_REACH);
-		if (offset <= segment->bytes.size)
-			file_release_pages((struct bytes){end - reach, reach});
-	}
-}
 
 static const struct etm_unit *unit_of_cpu(const struct etm *etm, int32_t cpu)
 {
@@ -90,8 +73,8 @@ static size_t add_frames(struct lister *lister, struct etm_span span)
 		const uint8_t *frame = span.bytes.data + size;
 		if (size % CUT_SIZE == 0) {
 			vec_push(&ids_at_cuts, id);
-			etm_release(lister->recording, frame, MIN(span.bytes.size - size, CUT_SIZE),
-			            &lister->unreleased);
+			etm_note_read(lister->recording, span.position + size,
+			                    MIN(span.bytes.size - size, CUT_SIZE), &lister->unreleased);
 		}
 		if (!frame_changes_id(frame))
 			continue;
