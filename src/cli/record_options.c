@@ -1,6 +1,7 @@
 #include "cli/record_options.h"
 
 #include "cli/config.h"
+#include "image/cache_folder.h"
 
 #include <strings.h>
 #include <unistd.h>
@@ -229,9 +230,5 @@ const struct option_spec sampling_option_table[] = {
 
 char *build_id_cache_folder(const struct invocation *invocation)
 {
-	const char *chosen = config_get(invocation->config, "buildid.dir"), *home = getenv("HOME");
-	chosen = chosen ? chosen : getenv("PERF_BUILDID_DIR");
-	if (chosen && *chosen)
-		return text_equal(chosen, "/dev/null") ? NULL : xstrdup(chosen);
-	return home ? xasprintf("%s/.debug", home) : NULL;
+	return cache_folder_find(config_get(invocation->config, "buildid.dir"));
 }

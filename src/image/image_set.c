@@ -1,4 +1,5 @@
 /* The set of images, and what it tells the user about those that could not be read. */
+#include "image/cache_folder.h"
 #include "image/internal.h"
 
 #include <sys/utsname.h>
@@ -11,13 +12,8 @@ static const char *find_cache_folder(struct image_set *set)
 {
 	if (set->options.symfs)
 		return arena_printf(&set->arena, "%s/.debug", set->options.symfs);
-	const char *chosen = set->options.build_id_dir;
-	if (!chosen)
-		chosen = getenv("PERF_BUILDID_DIR");
-	if (chosen && *chosen)
-		return chosen;
-	const char *home = getenv("HOME");
-	return home ? arena_printf(&set->arena, "%s/.debug", home) : NULL;
+	AUTO_FREE char *folder = cache_folder_find(set->options.build_id_dir);
+	return folder ? arena_strdup(&set->arena, folder) : NULL;
 }
 
 static void compare_with_host(struct image_set *set)

@@ -1,4 +1,5 @@
 sources += files(
+  'cache_folder.c',
   'cfi.c',
   'debug_file.c',
   'debuginfod.c',
