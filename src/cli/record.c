@@ -242,7 +242,7 @@ static struct error *record_until_over(struct recorder *recorder, struct workloa
 static struct error *make_recording(struct invocation *invocation,
                                     const struct record_settings *settings,
                                     struct recorder *recorder, struct workload *workload,
- struct destination *destination)
+                                    struct destination *destination)
 {
 	if (!destination->output.is_stream)
 		TRY(destination_open_file(destination));

@@ -11,8 +11,8 @@ struct workload {
 	int signal_fd; /* readable when the command ends, or when the user wants to stop */
 	sigset_t former_mask;
 	struct rlimit former_file_limit; /* opening counters may raise it */
-	int stop_signal;    /* 0 until one has come */
-	bool from_terminal; /* the command has then had it too */
+	int stop_signal;                 /* 0 until one has come */
+	bool from_terminal;              /* the command has then had it too */
 
 	const char *name;
 	pid_t pid;   /* 0 without a command, or once it has ended */

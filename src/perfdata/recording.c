@@ -170,8 +170,11 @@ void recording_release(const struct recording *recording, const struct chunk *ch
 void recording_release_around(const struct recording *recording, uint64_t position, uint64_t size)
 {
 	enum {
-		FAULT_AROUND = 4 << 20 /* a fault maps a whole large folio, also what was given back */
+		FAULT_AROUND = 4 << 20, /* a fault maps a whole large folio, also what was given back */
+		STRIDE = 256 << 10,     /* small reads leave the work to the one that crosses a multiple */
 	};
+	if (position / STRIDE == (position + size) / STRIDE)
+		return;
 	const struct segment *segment = segment_at(recording, position);
 	uint64_t offset = position - segment->position, start = offset - MIN(offset, FAULT_AROUND);
 	uint64_t end = MIN(offset + size + FAULT_AROUND, segment->bytes.size);

@@ -168,7 +168,8 @@ static void encode_file_start(struct writer *writer, struct encoder *out)
 
 struct error *writer_begin(struct writer *writer, const struct event *events, size_t count)
 {
-	for (const struct event *event = events; writer->options.pipe && event < events + count; event++)
+	for (const struct event *event = events; writer->options.pipe && event < events + count;
+	     event++)
 		if (RECORD_HEADER_SIZE + event->attr.size + 8 * event->ids.count > RECORD_MAX_SIZE)
 			return error_new("%s: '%s' has %zu counters, one for each thread and CPU, which is "
 			                 "more than a stream can list; write to a file, or use -a",

@@ -78,16 +78,6 @@ void etm_list_spans(const struct trace *trace, const struct aux_queue *queue,
                     const struct aux_buffer *only, bool cuts, struct arena *arena,
                     etm_span_vec *spans);
 
-/* Notes that bytes were read, and gives back the memory around them after each megabyte. */
-static inline void etm_note_read(const struct recording *recording, uint64_t position, size_t size,
-                                 size_t *unreleased)
-{
-	if ((*unreleased += size) < BIT(20))
-		return;
-	*unreleased = 0;
-	recording_release_around(recording, position, size);
-}
-
 /* A piece's `detail` is its first span, and its `size` is their count. */
 struct error *etm_plan(struct trace_pass *pass) MUST_CHECK;
 

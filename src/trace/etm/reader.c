@@ -40,7 +40,6 @@ struct etm_reader {
 	/* Among the unit's own bytes: of the window's first, and of the first after the cut. */
 	uint64_t window_offset, cut_offset;
 	size_t kept; /* zeros that may begin an A-sync */
-	size_t unreleased;
 	uint8_t window[SYNC_SIZE + WINDOW_SIZE];
 };
 
@@ -178,8 +177,8 @@ static void read_window(struct etm_reader *etm, size_t size)
 	parse(etm, unparsed, end);
 	etm->window_offset += end - etm->window;
 	memset(etm->window, 0, etm->kept);
-	etm_note_read(etm->reader->trace->recording, span->position + offset, until - offset,
-	                    &etm->unreleased);
+	recording_release_around(etm->reader->trace->recording, span->position + offset,
+	                         until - offset);
 	if (etm->bytes.met_stranger)
 		take_damage(etm);
 }

@@ -15,7 +15,6 @@ struct lister {
 	const struct etm_unit **sources; /* by trace id */
 	bool cuts;
 	etm_span_vec *spans;
-	size_t unreleased;
 	uint64_t covered; /* the AUX offset that was reached, since snapshots overlap */
 };
 
@@ -73,8 +72,8 @@ static size_t add_frames(struct lister *lister, struct etm_span span)
 		const uint8_t *frame = span.bytes.data + size;
 		if (size % CUT_SIZE == 0) {
 			vec_push(&ids_at_cuts, id);
-			etm_note_read(lister->recording, span.position + size,
-			                    MIN(span.bytes.size - size, CUT_SIZE), &lister->unreleased);
+			recording_release_around(lister->recording, span.position + size,
+			                         MIN(span.bytes.size - size, CUT_SIZE));
 		}
 		if (!frame_changes_id(frame))
 			continue;
