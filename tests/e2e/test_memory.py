@@ -44,8 +44,8 @@ def verdicts(text):
 
 
 def remarks(text):
-    return {int(address, 16): remark
-            for address, remark in re.findall(r": +([0-9a-f]+):.*  // (\d+ (?:load|store).*)", text)}
+    found = re.findall(r": +([0-9a-f]+):.*  // (\d+ (?:load|store).*)", text)
+    return {int(address, 16): remark for address, remark in found}
 
 
 def count(remark, what):
@@ -195,7 +195,8 @@ def test_heap_objects_and_bss_are_named(tmp_path):
     for name in ("(struct counters).misses", "(struct counters).hits", "table[3].counters",
                  "(unknown)", "bytes 0-63 of an object (struct counters, 72 bytes)"):
         assert name in text
-    report = hotlens("report", "--stdio", "-s", "typeoff", "--no-children", "-g", "none", *words).stdout
+    report = hotlens("report", "--stdio", "-s", "typeoff", "--no-children", "-g", "none",
+                     *words).stdout
     assert sorted(re.findall(r"33.33%  (.*)", report)) == [
         "(unknown)", "struct counters +0x8 (misses)", "struct shard[4] +0xf8 ([3].counters)"]
     layout = hotlens("annotate", "--data-type=counters", "-n", *words).stdout
@@ -242,7 +243,7 @@ def test_browser_shows_each_lines_own_counts_of_one_instruction():
         terminal.press(see="true sharing: board.tickets")
         for line, to_line, to_row, to_other, other in (
                 ("0x40c0", [], ["Down"], "<", "take_ticket"),
-                ("0x4100", ["Down", "Down"], [], "<", "set_limit")):
+                ("0x4100", ["Down", "Down"], [], ">", "set_limit")):
             address = lines[line]["runtime_address"]
             terminal.press(*to_line, "d", see=f"Cacheline {address}")
             terminal.press("n", see="Node{cpus")
