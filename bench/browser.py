@@ -19,7 +19,7 @@ from cases.profiles import NODE, SELF, sampled
 from model import Case, Place, Recording, run
 from run import add_place_options, enter_place, measure, prepare, print_row
 
-RUNS = 3
+RUNS = 5
 KEY_TARGET = 0.050
 INSTRUCTIONS = 30000
 DOWN, PAGE, END, HOME = "\x1bOB", "\x1b[6~", "\x1bOF", "\x1bOH"
@@ -83,7 +83,7 @@ class Browser:
         time.sleep(0.03)
         start = self.since()
         os.write(self.terminal, f"{keys}Z".encode())
-        self.wait_for(b"nothing")
+        self.wait_for(b"does")
         return self.since(start)
 
     def close(self) -> None:
