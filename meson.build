@@ -16,16 +16,15 @@ add_project_arguments(
   language: 'c',
 )
 
+# Loading it would add a tenth to the start of every text command, so it is linked in where it can be.
+ncurses = dependency('ncursesw', version: '>=6', static: true, include_type: 'system')
+
 libraries = [
   dependency('threads'),
   dependency('libdw').partial_dependency(includes: true, compile_args: true), # for dwarf.h
   dependency('libzstd'),
   dependency('liblzma'),
-  dependency('ncursesw', version: '>=6', include_type: 'system').partial_dependency(
-    includes: true,
-    links: true,
-    link_args: true,
-  ),
+  ncurses.partial_dependency(includes: true, links: true, link_args: true),
   cc.find_library('deflate', has_headers: 'libdeflate.h'),
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
   cc.find_library('dl'),

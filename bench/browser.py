@@ -37,16 +37,17 @@ CODE_KEYS = {
 
 
 def make_huge(place: Place, path: Path) -> None:
-    """One function of loops and inlined calls; each step is ten instructions or more."""
+    """One function of loops and inlined calls; each call is ten instructions or more."""
     source, binary = place.folder / "huge.c", place.folder / "huge"
-    steps = "".join(f"\tfor (int i = 0; i < n; i++) cell = mix(cell, {step});\n"
-                    for step in range(INSTRUCTIONS // 10))
+    calls = [f"\t\tcell = mix(cell, {step});\n" for step in range(INSTRUCTIONS // 10)]
+    steps = "".join(f"\tfor (int i = 0; i < n; i++) {{\n{''.join(calls[at:at + 20])}\t}}\n"
+                    for at in range(0, len(calls), 20))
     source.write_text("volatile unsigned cell;\n"
                       "static inline __attribute__((always_inline))\n"
                       "unsigned mix(unsigned x, unsigned k) { return (x ^ x >> 7) * 77 + k; }\n"
                       f"__attribute__((noinline)) void huge(int n) {{\n{steps}}}\n"
-                      "int main(int n, char **v) { for (int i = 0; i < 9999; i++) huge(n + 7); }\n")
-    run("cc", "-Og", "-g", source, "-o", binary)
+                      "int main(int n, char **v) { for (int i = 0; i < 2000; i++) huge(n + 7); }\n")
+    run("clang-19", "-O0", "-g", source, "-o", binary)
     sampled(path.name, str(binary)).make(place, path)
 
 

@@ -234,6 +234,24 @@ def test_exact_counts_are_those_of_the_text():
         assert re.findall(r"[\d.]+ trips", terminal.screen())[0] in text
 
 
+def test_memory_samples_give_latencies():
+    folder = corpus("synthetic/c2c")
+    words = ["annotate", "-i", folder / "perf.data", "--symfs", folder / "symfs"]
+    remark = re.search(r"//.*", hotlens(*words, "--stdio2", "--memory").stdout)[0]
+    with Terminal(*words, size=(200, 100)) as terminal:
+        terminal.press("M", see=remark)
+        terminal.press("M", lose=remark)
+
+
+def test_branch_stacks_give_the_cycles_of_the_text():
+    words = ["-i", corpus("public/lbr-cycles-4.13.data"), "--symfs", corpus("public/symfs")]
+    ranges = re.compile(r"\d+\(\d+/\d+\)")
+    with Terminal("report", *words, size=(140, 200)) as terminal:
+        screen = terminal.press("a", "c", see="Cycles(min/max)")
+    text = hotlens("annotate", *words, "--branches", "main").stdout
+    assert ranges.findall(screen) == ranges.findall(text) != []
+
+
 def test_the_help_lists_only_keys_that_apply():
     with Terminal("report", *shapes("arm64"), size=(80, 40)) as terminal:
         screen = terminal.press("h", see="Keys")

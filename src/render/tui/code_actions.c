@@ -177,10 +177,10 @@ static struct error *toggle(struct tui_view *view)
 	struct code_browser *browser = browser_of(view);
 	struct annotate_style *style = &browser->style;
 	static const char keys[] = "jJofklcs";
-	bool *const flags[] = {&browser->hides_jumps,       &style->jump_counts,
-	                       &style->offsets,             &browser->shows_addresses,
-	                       &style->line_numbers,        &browser->shows_locations,
-	                       &browser->shows_cycle_range, &style->compact_source};
+	bool *const flags[] = {
+	    &browser->hides_jumps,       &style->jump_counts,   &style->offsets,
+	    &browser->shows_addresses,   &style->line_numbers,  &browser->shows_locations,
+	    &browser->shows_cycle_range, &style->compact_source};
 	*flags[strchr(keys, view->tui->key.name[0]) - keys] ^= true;
 	return NULL;
 }
@@ -232,6 +232,27 @@ static struct error *toggle_part(struct tui_view *view)
 		self->browser->parts |= part;
 	}
 	list_code(self);
+	return NULL;
+}
+
+static bool can_read_accesses(const struct tui_view *view)
+{
+	const struct code_scope *scope = scope_of(view);
+	return scope->profile && scope->filter && !scope->caller && !scope->accesses &&
+	       !browser_of(view)->style.accesses;
+}
+
+static struct error *toggle_accesses(struct tui_view *view)
+{
+	struct code_samples *samples = code_view_of(view)->page->samples;
+	if (!samples->accesses.instructions.count) {
+		tui_busy(view->tui, NULL, "Reading the recording");
+		access_profile_free(&samples->accesses);
+		access_profile_init(&samples->accesses);
+		TRY(access_profile_scan(&samples->accesses, samples->scope->session,
+		                        &(struct query){.filter = samples->scope->filter}));
+	}
+	samples->shows_accesses ^= true;
 	return NULL;
 }
 
@@ -301,6 +322,8 @@ const struct tui_action code_actions[] = {
     {"B", "taken and missed branches and IPC, from branch stacks", .run = toggle_part},
     {"c", "with those, each block's least and most cycles", .run = toggle},
     {"x", "exact counts, from an instruction trace", .run = toggle_part},
+    {"M", "latency and source of each access, from memory samples", toggle_accesses,
+     can_read_accesses},
     {"[", "loop brackets", .run = toggle_part},
     {"j", "the arrow of the jump under the cursor", .run = toggle},
     {"J", "how many jumps lead to each label", .run = toggle},

@@ -283,7 +283,8 @@ static void put_accesses(const struct code_view *self, uint32_t index, struct li
 {
 	const struct annotate_style *style = &self->browser->style;
 	AUTO(strbuf_free) struct strbuf text = {0};
-	render_accesses(self->page->samples->scope->accesses ?: style->accesses, style->operand_types,
+	const struct code_samples *samples = self->page->samples;
+	render_accesses(samples->shows_accesses ? &samples->accesses : samples->scope->accesses ?: style->accesses, style->operand_types,
 	                &self->page->annotation.function, instruction_at(self, index)->address, "  // ",
 	                &text);
 	line_puts(line, LOOK_STRUCTURE, strbuf_string(&text));

@@ -58,6 +58,7 @@ static void visit_free(struct code_visit *visit)
 {
 	vec_each (samples, &visit->samples) {
 		sampled_functions_free(&(*samples)->functions);
+		access_profile_free(&(*samples)->accesses);
 		evidence_free(&(*samples)->evidence);
 		vec_free(&(*samples)->columns);
 		vec_free(&(*samples)->tour);

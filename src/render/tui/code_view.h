@@ -3,6 +3,7 @@
 
 #include "render/explanation_words.h"
 #include "render/tui/browser.h"
+#include "view/access_profile.h"
 
 /* A scope's samples, gathered once for all the functions that are visited. */
 struct code_samples {
@@ -10,6 +11,8 @@ struct code_samples {
 	struct sampled_functions functions;
 	event_column_vec columns;
 	struct evidence evidence;
+	struct access_profile accesses; /* read when a key asks, unless the scope has them */
+	bool shows_accesses;
 	uint32_t parts_read;         /* those that need no more reading of the recording */
 	VEC(struct code_place) tour; /* what < and > go through; empty until needed */
 };

@@ -21,7 +21,8 @@ static char pressed(const struct tui_view *view)
 
 static bool has_places(const struct tui_view *view)
 {
-	return report_of(view)->profile.dimensions & BIT(DIM_LOCATION);
+	return report_of(view)->profile.dimensions &
+	       (BIT(DIM_LOCATION) | BIT(DIM_BRANCH_FROM) | BIT(DIM_BRANCH_TO));
 }
 
 static bool has_paths(const struct tui_view *view)

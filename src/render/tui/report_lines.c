@@ -84,6 +84,8 @@ static void describe_filter(const struct filter *filter, struct strbuf *text)
 	describe_ranges(", only CPU ", &filter->cpus, text);
 	describe_list(", only binary ", &filter->dsos, text);
 	describe_list(", only function ", &filter->symbols, text);
+	vec_each (range, &filter->data)
+		strbuf_printf(text, ", only accesses to %#" PRIx64 "-%#" PRIx64, range->first, range->last);
 	strbuf_puts(text, filter->times.count ? ", only the times given" : "");
 }
 
