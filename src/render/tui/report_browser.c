@@ -30,6 +30,12 @@ static bool has_paths(const struct tui_view *view)
 	return report_of(view)->plan.paths;
 }
 
+/* The columns of --branch-history have no meaning for another source. */
+static bool can_switch_stacks(const struct tui_view *view)
+{
+	return has_paths(view) && !report_of(view)->options.graph.branch_counts;
+}
+
 static bool can_fold(const struct tui_view *view)
 {
 	return report_has_graphs(report_of(view)) || report_of(view)->levels.count > 1;
@@ -313,7 +319,7 @@ static const struct tui_action actions[] = {
     {"+", "unfold or fold one level", fold_level, can_fold},
     {"e", "unfold or fold all under this row", fold_deep, can_fold},
     {"E C", "unfold or fold everything", fold_all, can_fold},
-    {"g", "the next source of stacks: fp, dwarf, lbr, branch", switch_stacks, has_paths},
+    {"g", "the next source of stacks: fp, dwarf, lbr, branch", switch_stacks, can_switch_stacks},
     {"V", "name the binaries in call graphs", toggle_binaries, has_paths},
     {"Tab Shift-Tab", "the next or previous event", switch_event, has_several_tables},
     {"0-9", "order by that event of the group", sort_by_member, has_group},

@@ -3,12 +3,13 @@
 import os
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from xml.sax.saxutils import escape
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests/e2e"))
-from terminal import Terminal  # noqa: E402
+from terminal import Terminal  # type: ignore  # noqa: E402
 
 COLUMNS, ROWS = 116, 25
 WIDTH, HEIGHT, MARGIN = 8.4, 18, 12
@@ -18,19 +19,19 @@ COLORS = {31: "#f0716f", 32: "#8fce7a", 35: "#cf8ee8", 36: "#5fc1d0"}
 STROKES = {"│": "ud", "─": "lr", "┌": "dr", "╭": "dr", "└": "ur", "╰": "ur"}
 
 
-def capture():
+def capture() -> str:
     os.environ["LC_ALL"] = "C.UTF-8"
     with Terminal("annotate", "-q", "-i", "examples/arm64/flat.data", "--symfs",
                   "examples/arm64/symfs", "--prefix", "examples", "inlined", cwd=ROOT,
                   size=(COLUMNS, ROWS), env={"NO_COLOR": "", "PERF_CONFIG": os.devnull}) as browser:
         browser.press(see="Hottest loops")
         browser.press("S", "/", "b.ne", "Enter", see="┌─→")
-        return browser.screen("-e", "-N")
+        return str(browser.screen("-e", "-N"))
 
 
-def runs(screen):
+def runs(screen: str) -> Iterator[tuple[int, int, str, set[int]]]:
     """Yields the row, column, text and attributes of each word or sign."""
-    attributes = set()
+    attributes: set[int] = set()
     for row, line in enumerate(screen.splitlines()):
         column = 0
         for codes, text in re.findall(r"\x1b\[([\d;]*)m|([!-~]+| +|[^\x1b])", line):
@@ -46,7 +47,7 @@ def runs(screen):
             column += len(text)
 
 
-def draw(row, column, text, attributes):
+def draw(row: int, column: int, text: str, attributes: set[int]) -> str:
     x, y = MARGIN + column * WIDTH, MARGIN + row * HEIGHT
     color = PAPER if 7 in attributes else next(
         (COLORS[code] for code in attributes if code in COLORS),
@@ -60,7 +61,7 @@ def draw(row, column, text, attributes):
     return f'<text x="{x:.1f}" y="{y + 13.5}" fill="{color}"{weight}>{escape(text)}</text>'
 
 
-def main():
+def main() -> None:
     words = list(runs(capture()))
     bars = {}
     for row, column, text, attributes in words:
