@@ -143,8 +143,14 @@ void terminal_close(struct terminal *terminal)
 	/* Ctrl-C is the pager's now; to leave before it would wreck the terminal. */
 	signal(SIGINT, SIG_IGN);
 	close(terminal->output.fd);
-	while (waitpid(terminal->pager_pid, NULL, 0) < 0 && errno == EINTR)
+	int status = 0;
+	while (waitpid(terminal->pager_pid, &status, 0) < 0 && errno == EINTR)
 		continue;
+	/* The shell's statuses for a command that it cannot run or find. */
+	if (WIFEXITED(status) && (WEXITSTATUS(status) == 126 || WEXITSTATUS(status) == 127))
+		runtime_say(terminal->runtime, SEVERITY_DAMAGE,
+		            "the pager '%s' cannot be run; set PERF_PAGER, or use --no-pager",
+		            terminal->pager);
 	terminal->pager_pid = 0;
 }
 

@@ -50,3 +50,13 @@ def test_a_terminal_gets_colour_and_a_pager(words, paged):
         text += os.read(screen, 65536)
     os.close(screen)
     assert b"\033[31m" in text and text.startswith(b"paged") == paged
+
+
+@pytest.mark.parametrize("pager", ["no-such-pager", "/dev/null"])
+def test_output_that_a_broken_pager_loses_is_an_error(pager):
+    screen, terminal = pty.openpty()
+    done = subprocess.run([HOTLENS, "--help"], stdout=terminal, stderr=subprocess.PIPE, text=True,
+                          env={**os.environ, "PERF_PAGER": pager})
+    os.close(terminal)
+    os.close(screen)
+    assert done.returncode == 1 and f"the pager '{pager}' cannot be run" in done.stderr
