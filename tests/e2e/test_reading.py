@@ -68,7 +68,8 @@ def test_kernel_code_comes_and_goes(tmp_path):
     start = 0xffffffffc0000000
     hit = f"sample mode=1 ip={start + 4}\n"
     path = make_recording(tmp_path / "perf.data", f"""ksymbol start={start} name=bpf_a
-        {hit}ksymbol start={start} name=bpf_a flags=1\nksymbol start={start} name=bpf_b\n{hit * 2}""")
+        {hit}ksymbol start={start} name=bpf_a flags=1
+        ksymbol start={start} name=bpf_b\n{hit * 2}""")
     assert counts("-i", path, keys="sym") == {"[k] bpf_a": 1, "[k] bpf_b": 2}
 
 

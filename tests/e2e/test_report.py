@@ -125,15 +125,18 @@ def test_a_group_shows_a_function_that_its_first_event_lacks():
     [[figures, _]] = cells(hotlens("report", "--no-skip-empty", *words).stdout)
     loads, stores, dummies = map(int, figures.split())
     assert loads == dummies == 0 < stores
-    assert cells(hotlens("report", "--skip-empty", *words).stdout)[0][0].split()[1:] == [str(stores)]
+    [[figures, _]] = cells(hotlens("report", "--skip-empty", *words).stdout)
+    assert figures.split() == ["0", str(stores)]
 
 
 def test_static_functions_of_one_name_are_told_apart(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.c").write_text(
-            "__attribute__((noipa)) static void spin(void) { for (volatile int i = 0; i < 2e7; i++); }"
-            f"void {name}(void) {{ spin(); }}" + "void a(void); int main() { a(); b(); }" * (name == "b"))
-    path = record(tmp_path / "perf.data", build(tmp_path / "a.c", tmp_path / "two", tmp_path / "b.c"))
+            "__attribute__((noipa)) static void spin() { for (volatile int i = 0; i < 2e7; i++); }"
+            f"void {name}(void) {{ spin(); }}"
+            + "void a(void); int main() { a(); b(); }" * (name == "b"))
+    program = build(tmp_path / "a.c", tmp_path / "two", tmp_path / "b.c")
+    path = record(tmp_path / "perf.data", program)
     text = hotlens("report", "-i", path).stdout
     assert "[.] spin (a.c)" in text and "[.] spin (b.c)" in text
 
@@ -141,7 +144,8 @@ def test_static_functions_of_one_name_are_told_apart(tmp_path):
 @pytest.mark.parametrize("flags", [[], ["-gsplit-dwarf"]], ids=str)
 def test_inlined_functions_are_frames_under_their_own_names(tmp_path, flags):
     program = build(DATA / "pitfalls/templates.cpp", tmp_path / "templates", *flags)
-    path = record(tmp_path / "perf.data", program, options=["--call-graph", "dwarf,1024", "-F", "499"])
+    path = record(tmp_path / "perf.data", program,
+                  options=["--call-graph", "dwarf,1024", "-F", "499"])
     text = hotlens("report", "-i", path, "-g", "folded,0,caller").stdout
     assert re.search(r"main;work;fold<[^;]* \(inlined\);operator\(\) \(inlined\);mix<", text)
     assert "work;work" not in text
@@ -149,12 +153,15 @@ def test_inlined_functions_are_frames_under_their_own_names(tmp_path, flags):
 
 
 @pytest.mark.parametrize("options, status, cause", [
-    ("-s nonsense", 1, "The keys are: pid"), ("-s dso_from", 1, "needs -b"), ("-b", 1, "record with -b"),
+    ("-s nonsense", 1, "The keys are: pid"), ("-s dso_from", 1, "needs -b"),
+    ("-b", 1, "record with -b"),
     ("-g sideways", 129, "not a layout"), ("--sor", 129, "needs a value"), ("--s", 129, "could be"),
-    ("--childern", 129, "did you mean --children"), ("--objdump x", 129, "--objdump: not supported"),
+    ("--childern", 129, "did you mean --children"),
+    ("--objdump x", 129, "--objdump: not supported"),
     ("-p (", 129, "not a regular expression"), ("-p main", 1, "record with -g"),
     ("-C 1", 1, "--sample-cpu"), ("--time x", 1, "not a span"), ("--latency", 1, "--switch-events"),
-    ("--itrace=i1", 1, "trace"), ("--max-stack -1", 129, "not a whole number"), ("a b", 129, "too many")])
+    ("--itrace=i1", 1, "trace"), ("--max-stack -1", 129, "not a whole number"),
+    ("a b", 129, "too many")])
 def test_mistakes_are_refused_with_their_cause(options, status, cause):
     done = hotlens("report", *shapes("arm64"), *options.split(), status=status)
     assert cause in done.stderr and not done.stdout
@@ -163,9 +170,11 @@ def test_mistakes_are_refused_with_their_cause(options, status, cause):
 def test_options_may_be_abbreviated_bundled_and_configured(tangle, tmp_path):
     words = tangle[1]
     expected = hotlens("report", "-n", "--no-children", "-s", "sym", "-g", "fractal,callee", *words)
-    assert hotlens("report", "-nssym", "--no-chi", "--call=fr,callee", *words).stdout == expected.stdout
+    short = hotlens("report", "-nssym", "--no-chi", "--call=fr,callee", *words)
+    assert short.stdout == expected.stdout
     (tmp_path / ".perfconfig").write_bytes(
-        b'[report]\r\n\tchildren = false # why\r\n\tsort_order = "sym"\r\n[call-graph]\nprint-type=fractal')
+        b'[report]\r\n\tchildren = false # why\r\n\tsort_order = "sym"\r\n'
+        b'[call-graph]\nprint-type=fractal')
     assert hotlens("report", "-n", *words, env={"HOME": str(tmp_path)}).stdout == expected.stdout
     (tmp_path / ".perfconfig").write_text("[report]\nchildren = maybe\n")
     assert ".perfconfig:2: report.children" in hotlens(
@@ -192,7 +201,8 @@ def recorded(tmp_path_factory):
 @pytest.mark.parametrize("options", [
     "", "-n --show-total-period", "--no-group", "-s symbol", "-s pid,cpu,socket,tgid", "-t , -n",
     "-s srcline", "-s srcfile", "--percentage relative", "-F sample,sym,overhead", "-s time",
-    "--no-group -w 10,3,5,8", "--time 50%/2", "-q", "--show-cpu-utilization", "--stdio-color always"])
+    "--no-group -w 10,3,5,8", "--time 50%/2", "-q", "--show-cpu-utilization",
+    "--stdio-color always"])
 def test_tables_are_laid_out_as_the_newest_perfs(recorded, options):
     ours, theirs = beside_perf("-i", recorded, "-d", "shapes", "-S", "nested_loop,leaf,bit_tests",
                                *options.split())
@@ -200,12 +210,14 @@ def test_tables_are_laid_out_as_the_newest_perfs(recorded, options):
 
 
 @pytest.mark.parametrize("options", [
-    "", "--no-children", "-g fractal", "-g fractal,5,callee", "-g folded,count", "-g graph,1,2,period",
+    "", "--no-children", "-g fractal", "-g fractal,5,callee", "-g folded,count",
+    "-g graph,1,2,period",
     "-G --no-children", "--no-children -g flat", "--no-children -s sym", "--no-children -H -g none",
     "--no-children -p recurse -x", "--no-children --ignore-callees recurse", "--percent-limit 10"])
 def test_call_graphs_are_drawn_as_the_newest_perfs(options):
     folder = corpus("synthetic/lbr-and-fp")
-    ours, theirs = beside_perf("-i", folder / "perf.data", "--symfs", folder / "symfs", "--no-inline",
+    ours, theirs = beside_perf("-i", folder / "perf.data", "--symfs", folder / "symfs",
+                               "--no-inline",
                                *options.replace("recurse", "relay").split())
     assert sorted(ours) == sorted(theirs) and len(ours) > 12
 
@@ -214,6 +226,7 @@ def test_call_graphs_are_drawn_as_the_newest_perfs(options):
     ("lbr-cycles-4.13", ""), ("lbr-speculation-5.19", "-s dso_from,mispredict,abort,in_tx"),
     ("tracepoints-6.6", ""), ("tracepoints-6.6", "-s trace_fields")])
 def test_branches_and_tracepoints_are_shown_as_by_the_newest_perf(name, options):
-    ours, theirs = beside_perf("-i", corpus(f"public/{name}.data"), "--symfs", corpus("public/symfs"),
+    ours, theirs = beside_perf("-i", corpus(f"public/{name}.data"), "--symfs",
+                               corpus("public/symfs"),
                                *options.split())
     assert sorted(ours) == sorted(theirs) and len(ours) > 12
