@@ -94,8 +94,10 @@ static struct error *index_parts(struct recording *recording, const char *folder
 
 struct error *recording_open(struct recording *recording, const char *path, struct runtime *runtime)
 {
-	*recording = (struct recording){
-	    .path = path, .event_of_id = KEY_TABLE(1, 1), .deferred_chains = KEY_TABLE(2, 1)};
+	*recording = (struct recording){.path = path,
+	                                .event_of_id = KEY_TABLE(1, 1),
+	                                .deferred_chains = KEY_TABLE(2, 1),
+	                                .earlier_readings = KEY_TABLE(2, 1)};
 	TRY(map_input(recording, path, runtime));
 	struct record_run run;
 	const char *header_path =
@@ -131,6 +133,7 @@ void recording_close(struct recording *recording)
 	vec_free(&recording->carried_counters);
 	key_table_free(&recording->event_of_id);
 	key_table_free(&recording->deferred_chains);
+	key_table_free(&recording->earlier_readings);
 	arena_free(&recording->arena);
 }
 

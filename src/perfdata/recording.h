@@ -84,6 +84,7 @@ struct recording {
 	u64_vec deferred_records, describing_records; /* positions */
 	struct key_table deferred_chains;             /* tid, cookie: position */
 	VEC(struct carried_counter) carried_counters;
+	struct key_table earlier_readings;   /* position, counter: value. Empty if they are in order */
 	int sample_id_word, trailer_id_word; /* from the start and from the end; -1 if there is none */
 	VEC(struct mapped_file) files;
 	struct arena arena;

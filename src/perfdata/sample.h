@@ -145,6 +145,9 @@ void sample_reader_free(struct sample_reader *reader);
 /* Parses a RECORD_SAMPLE into reader->sample. Its event is NO_ID if its id is unknown. */
 struct error *sample_parse(struct sample_reader *reader, const struct record *record) MUST_CHECK;
 
+/* For a pass before the one that reports damage: false unless it is a sound sample of an event. */
+bool sample_parse_quietly(struct sample_reader *reader, const struct record *record);
+
 typedef struct error *sample_visitor(void *context, const struct sample *sample);
 
 /*

@@ -1,4 +1,5 @@
 /* From a chunk's records to its samples, which with leader sampling are the changes of counters. */
+#include "base/sort.h"
 #include "perfdata/opening.h"
 #include "perfdata/sample.h"
 
@@ -13,12 +14,16 @@ static void counter_key(const struct recording *recording, const struct sample *
 
 enum {
 	LAST_VALUE,
-	LAST_CHUNK /* counted from 1 */
+	LAST_TIME,
+	LAST_CHUNK, /* counted from 1 */
+	LAST_WORDS,
 };
 
-static void carry_sample(struct recording *recording, struct key_table *last,
+/* False if a counter's last reading in the file is of a later time. */
+static bool carry_sample(struct recording *recording, struct key_table *last,
                          const struct sample *sample, size_t chunk_number)
 {
+	bool in_order = true;
 	for (size_t i = 0; i < sample->counter_count; i++) {
 		uint64_t key[2];
 		counter_key(recording, sample, &sample->counters[i], key);
@@ -26,33 +31,70 @@ static void carry_sample(struct recording *recording, struct key_table *last,
 		if (values[LAST_CHUNK] && values[LAST_CHUNK] != chunk_number)
 			vec_push(&recording->carried_counters,
 			         (struct carried_counter){key[0], key[1], values[LAST_VALUE]});
+		in_order &= values[LAST_TIME] <= sample->time;
 		values[LAST_VALUE] = sample->counters[i].value;
+		values[LAST_TIME] = sample->time;
 		values[LAST_CHUNK] = chunk_number;
+	}
+	return in_order;
+}
+
+bool sample_parse_quietly(struct sample_reader *reader, const struct record *record)
+{
+	if (record->type != RECORD_SAMPLE)
+		return false;
+	struct error *error = sample_parse(reader, record);
+	bool parsed = !error && reader->sample.event != NO_ID;
+	error_free(error);
+	return parsed;
+}
+
+/* With --overwrite the newest sample comes first, so each needs the readings that it follows. */
+static void find_earlier_readings(struct recording *recording, struct sample_reader *reader)
+{
+	AUTO_VEC VEC(struct sort_pair) by_time = {0};
+	struct record record;
+	vec_each (chunk, &recording->chunks)
+		for (struct record_walk walk = recording_walk(recording, chunk);
+		     record_walk_step(&walk, &record);)
+			if (sample_parse_quietly(reader, &record))
+				vec_push(&by_time, (struct sort_pair){reader->sample.time, record.position});
+	sort_pairs(by_time.items, by_time.count);
+	AUTO(key_table_free) struct key_table last = KEY_TABLE(2, 1);
+	const struct sample *sample = &reader->sample;
+	vec_each (next, &by_time) {
+		record = recording_record_at(recording, next->value);
+		sample_parse_quietly(reader, &record);
+		for (size_t i = 0; i < sample->counter_count; i++) {
+			uint64_t key[2];
+			counter_key(recording, sample, &sample->counters[i], key);
+			uint64_t *value = key_table_at(&last, key);
+			*key_table_at(&recording->earlier_readings, (uint64_t[]){record.position, i}) = *value;
+			*value = sample->counters[i].value;
+		}
 	}
 }
 
 void counters_carry(struct recording *recording)
 {
-	AUTO(key_table_free) struct key_table last = KEY_TABLE(2, 2);
+	AUTO(key_table_free) struct key_table last = KEY_TABLE(2, LAST_WORDS);
 	AUTO(sample_reader_free) struct sample_reader reader;
 	sample_reader_init(&reader, recording);
 	reader.keep_deferred = true;
+	bool in_order = true;
 	vec_each (chunk, &recording->chunks) {
 		chunk->first_counter = recording->carried_counters.count;
 		struct record record;
 		for (struct record_walk walk = recording_walk(recording, chunk);
-		     record_walk_step(&walk, &record);) {
-			if (record.type != RECORD_SAMPLE)
-				continue;
-			/* The scan reports a malformed sample. */
-			struct error *error = sample_parse(&reader, &record);
-			if (!error && reader.sample.event != NO_ID)
-				carry_sample(recording, &last, &reader.sample, chunk - recording->chunks.items + 1);
-			error_free(error);
-		}
+		     record_walk_step(&walk, &record);)
+			if (sample_parse_quietly(&reader, &record))
+				in_order &= carry_sample(recording, &last, &reader.sample,
+				                         chunk - recording->chunks.items + 1);
 		chunk->counter_count = recording->carried_counters.count - chunk->first_counter;
 		recording_release(recording, chunk);
 	}
+	if (!in_order)
+		find_earlier_readings(recording, &reader);
 }
 
 static struct error *visit_counters(struct sample_reader *reader, sample_visitor *visit,
@@ -65,6 +107,10 @@ static struct error *visit_counters(struct sample_reader *reader, sample_visitor
 		uint64_t key[2];
 		counter_key(recording, &reader->sample, counter, key);
 		uint64_t *last = key_table_at(&reader->last_values, key);
+		uint32_t earlier =
+		    key_table_find(&recording->earlier_readings, (uint64_t[]){sample.position, i});
+		if (earlier != NO_ID)
+			*last = *key_table_values(&recording->earlier_readings, earlier);
 		/* A counter that went back has started again, as in a new thread with an old tid. */
 		sample.period = counter->value >= *last ? counter->value - *last : counter->value;
 		*last = counter->value;

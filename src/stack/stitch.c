@@ -64,18 +64,10 @@ static void stitch(struct stitcher *stitcher, const struct sample *sample)
 		vec_push(&last->branches, sample->branches[i]);
 }
 
-/* A malformed sample is passed over here, and reported by the pass that counts samples. */
 static bool parse_lbr_sample(struct sample_reader *reader, const struct record *record)
 {
-	if (record->type != RECORD_SAMPLE)
-		return false;
-	struct error *error = sample_parse(reader, record);
-	if (error) {
-		error_free(error);
-		return false;
-	}
 	const struct sample *sample = &reader->sample;
-	return sample->event != NO_ID && sample->branch_hw_index != UINT64_MAX &&
+	return sample_parse_quietly(reader, record) && sample->branch_hw_index != UINT64_MAX &&
 	       reader->recording->events.items[sample->event].attr.branch_sample_type &
 	           BRANCH_SAMPLE_CALL_STACK;
 }

@@ -73,14 +73,17 @@ def test_kernel_code_comes_and_goes(tmp_path):
     assert counts("-i", path, keys="sym") == {"[k] bpf_a": 1, "[k] bpf_b": 2}
 
 
+@pytest.mark.parametrize("reorder", [list.copy, list.reverse, random.Random(2).shuffle],
+                         ids=["in order", "overwritten", "shuffled"])
 @pytest.mark.parametrize("jobs", [1, 5])
-def test_leader_sampling_gives_each_event_the_change_of_its_counter(tmp_path, jobs):
+def test_leader_sampling_gives_each_event_the_change_of_its_counter(tmp_path, jobs, reorder):
     generator, totals, expected, lines = random.Random(1), [0, 0], Counter(), []
     for _ in range(5000):
         name, changes = generator.choice(["f1", "f2"]), [generator.randrange(3) for _ in totals]
         totals = [total + change for total, change in zip(totals, changes)]
         expected.update({(name, event): change for event, change in enumerate(changes)})
-        lines.append(sample(name, values=f"{totals[0]},{totals[1]}"))
+        lines.append(sample(name, values=f"{totals[0]},{totals[1]}", time=10**9 + len(lines)))
+    reorder(lines)
     member = f"event fields={TIMED | 0x10} read_format=12"
     words = toy(tmp_path, "".join(lines), events=f"{member} members=2\n{member} name=other\n")
     text = hotlens("report", "-t", "|", "-F", "period,sym", "--jobs", jobs, *words).stdout
