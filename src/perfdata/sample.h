@@ -158,3 +158,6 @@ typedef struct error *sample_visitor(void *context, const struct sample *sample)
 struct error *sample_reader_visit(struct sample_reader *reader, const struct chunk *chunk,
                                   struct runtime *runtime, sample_visitor *visit, void *context)
     MUST_CHECK;
+
+/* Tells of the sum of a pass's `unknown_ids`, if there were any. */
+void samples_say_strays(const struct recording *recording, uint64_t count, struct runtime *runtime);

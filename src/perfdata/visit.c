@@ -3,6 +3,8 @@
 #include "perfdata/opening.h"
 #include "perfdata/sample.h"
 
+#include <inttypes.h>
+
 /* Inherited counters share their id among threads, and each thread counts for itself. */
 static void counter_key(const struct recording *recording, const struct sample *sample,
                         const struct counter_value *counter, uint64_t key[2])
@@ -154,4 +156,12 @@ struct error *sample_reader_visit(struct sample_reader *reader, const struct chu
 		}
 	}
 	return NULL;
+}
+
+void samples_say_strays(const struct recording *recording, uint64_t count, struct runtime *runtime)
+{
+	if (count)
+		runtime_say(runtime, SEVERITY_WARNING,
+		            "%s: %" PRIu64 " samples belong to no event of the recording and are left out",
+		            recording->path, count);
 }

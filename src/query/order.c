@@ -325,8 +325,14 @@ struct error *order_print(const struct recording *recording, struct runtime *run
 		order.readers[i].keep_deferred = true;
 	}
 	struct error *error = print_all(&order, stride);
-	for (unsigned i = 0; i < runtime->threads; i++)
+	uint64_t strays = 0;
+	for (unsigned i = 0; i < runtime->threads; i++) {
+		strays += order.readers[i].unknown_ids;
 		sample_reader_free(&order.readers[i]);
+	}
+	/* A dump shows them. */
+	if (!error && !options->records[RECORD_SAMPLE])
+		samples_say_strays(recording, strays, runtime);
 	for (size_t i = 0; i < stride; i++) {
 		vec_free(&order.scanned[i].samples);
 		vec_free(&order.scanned[i].all);

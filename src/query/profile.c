@@ -4,10 +4,9 @@
 #include "base/parallel.h"
 #include "query/scan.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
-#define LOCATION_DIMENSIONS \
+#define LOCATION_DIMENSIONS                                                                   \
 	(BIT(DIM_LOCATION) | BIT(DIM_DATA_LOCATION) | BIT(DIM_BRANCH_FROM) | BIT(DIM_BRANCH_TO) | \
 	 BIT(DIM_BLOCK_START))
 
@@ -198,10 +197,7 @@ struct error *profile_build(struct profile *profile, struct session *session,
 	profile->sites = xmalloc_filled_soon(sites, profile->site_words * sizeof *profile->sites);
 	for (size_t i = 0; i < merger.tallies.count; i++)
 		take_sites(&merger, i);
-	if (unknown_ids)
-		runtime_say(runtime, SEVERITY_WARNING,
-		            "%s: %" PRIu64 " samples belong to no event of the recording and are left out",
-		            session->recording.path, unknown_ids);
+	samples_say_strays(&session->recording, unknown_ids, runtime);
 	return NULL;
 }
 

@@ -127,10 +127,11 @@ def test_a_newer_perfs_attributes_and_records_are_skipped_and_counted(tmp_path):
     assert "skipped 2 records" in hotlens("report", *words).stderr
 
 
-def test_lost_and_stray_samples_are_told(tmp_path):
+@pytest.mark.parametrize("command", ["report", "script"])
+def test_lost_and_stray_samples_are_told(tmp_path, command):
     words = toy(tmp_path, "record type=2 words=100,3\n" + sample("f1") + sample("f2", event=7),
                 events="event\nevent name=other\n")
-    messages = hotlens("report", *words).stderr
+    messages = hotlens(command, *words).stderr
     assert "3 samples or other records (60.0%) were lost" in messages
     assert "1 samples belong to no event" in messages
 
