@@ -24,15 +24,18 @@ void runtime_init(struct runtime *runtime, unsigned threads)
 void runtime_free(struct runtime *runtime)
 {
 	messages_free(&runtime->messages);
+	interner_free(&runtime->queued);
 	pthread_mutex_destroy(&runtime->lock);
 }
 
 void runtime_say(struct runtime *runtime, enum severity severity, const char *format, ...)
 {
-	struct strbuf text = {0};
-	STRBUF_PRINT_ARGUMENTS(&text, format);
+	AUTO(strbuf_free) struct strbuf key = {0};
+	strbuf_putc(&key, (char)severity);
+	STRBUF_PRINT_ARGUMENTS(&key, format);
 	LOCK_SCOPE(&runtime->lock);
-	vec_push(&runtime->messages, (struct message){severity, strbuf_take(&text)});
+	if (interner_add(&runtime->queued, key.data, key.size) == runtime->messages.count)
+		vec_push(&runtime->messages, (struct message){severity, xstrdup(strbuf_string(&key) + 1)});
 }
 
 void runtime_say_error(struct runtime *runtime, enum severity severity, struct error *error)
@@ -52,16 +55,11 @@ static int compare_messages(const void *left, const void *right)
 message_vec runtime_take_messages(struct runtime *runtime)
 {
 	LOCK_SCOPE(&runtime->lock);
-	message_vec distinct = {0};
-	vec_sort(&runtime->messages, compare_messages);
-	vec_each (message, &runtime->messages) {
-		if (distinct.count && compare_messages(vec_last(&distinct), message) == 0)
-			free(message->text);
-		else
-			vec_push(&distinct, *message);
-	}
-	vec_free(&runtime->messages);
-	return distinct;
+	message_vec taken = runtime->messages;
+	runtime->messages = (message_vec){0};
+	interner_free(&runtime->queued);
+	vec_sort(&taken, compare_messages);
+	return taken;
 }
 
 void messages_free(message_vec *messages)

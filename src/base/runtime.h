@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/interner.h"
 #include "base/vec.h"
 
 #include <pthread.h>
@@ -28,6 +29,7 @@ struct runtime {
 	unsigned threads;
 	pthread_mutex_t lock;
 	message_vec messages;
+	struct interner queued;      /* the severity and text of each */
 	_Atomic(const char *) stage; /* a string literal; NULL between stages */
 	_Atomic uint64_t done, total;
 };

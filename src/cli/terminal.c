@@ -14,7 +14,8 @@
 
 enum {
 	PROGRESS_DELAY_MS = 500,
-	PROGRESS_INTERVAL_MS = 100
+	PROGRESS_INTERVAL_MS = 100,
+	MOST_DAMAGES_SHOWN = 20,
 };
 
 /* False once the progress line is no longer wanted. */
@@ -183,11 +184,15 @@ bool terminal_print_messages(const struct invocation *invocation)
 	    [SEVERITY_DAMAGE] = "error: ",
 	};
 	AUTO(messages_free) message_vec messages = runtime_take_messages(invocation->runtime);
-	bool damaged = false;
+	size_t damages = 0, most = invocation->verbosity ? SIZE_MAX : MOST_DAMAGES_SHOWN;
 	vec_each (message, &messages) {
-		if (message->severity >= least_severity(invocation))
+		damages += message->severity == SEVERITY_DAMAGE;
+		if (message->severity >= least_severity(invocation) && damages <= most)
 			terminal_print_error(prefixes[message->severity], message->text);
-		damaged |= message->severity == SEVERITY_DAMAGE;
 	}
-	return damaged;
+	if (damages > most) {
+		AUTO_FREE char *rest = xasprintf("and %zu more errors (-v lists them)", damages - most);
+		terminal_print_error("", rest);
+	}
+	return damages;
 }

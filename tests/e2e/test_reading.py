@@ -136,6 +136,13 @@ def test_lost_and_stray_samples_are_told(tmp_path, command):
     assert "1 samples belong to no event" in messages
 
 
+def test_damage_everywhere_does_not_flood_the_terminal(tmp_path):
+    words = toy(tmp_path, "record type=2\n" * 500 + sample("f1"), events="event flags=0\n")
+    lines = hotlens("report", *words, status=1).stderr.splitlines()
+    assert len(lines) == 21 and "480 more errors" in lines[-1]
+    assert hotlens("report", "-v", *words, status=1).stderr.count("too short") == 500
+
+
 def test_damage_gives_its_place_what_came_before_and_status_1(tmp_path):
     words = toy(tmp_path, sample("f1", count=10) + sample("f2"))
     data = bytearray(words[1].read_bytes())
