@@ -33,7 +33,6 @@ struct image_identity {
 	struct build_id build_id;
 	uint64_t inode;               /* 0 if not recorded */
 	int32_t pid;                  /* the first process that mapped it */
-	bool is_guest;                /* of a virtual machine: the host's files say nothing about it */
 	bool is_32_bit;               /* VDSO: mapped below 4 GiB */
 	const char *reference_symbol; /* KERNEL: such as "_text"; may be NULL */
 	uint64_t load_address;        /* KERNEL: of that symbol, 0 if hidden. MODULE, KSYMBOL: start */
@@ -83,7 +82,7 @@ void image_set_free(struct image_set *set);
 
 /*
  * The dense id of the image, which is added if new. Images are the same if kind, name, build id,
- * inode, guest and word size are (and load address, for kernel code). Copies the strings.
+ * inode and word size are (and load address, for kernel code). Copies the strings.
  * Not thread-safe, but other threads may be using images that were added earlier.
  */
 uint32_t image_set_add(struct image_set *set, const struct image_identity *identity);

@@ -126,8 +126,7 @@ static uint32_t intern_identity(struct image_set *set, const struct image_identi
 {
 	bool is_kernel_code = identity->kind == IMAGE_KERNEL || identity->kind == IMAGE_MODULE ||
 	                      identity->kind == IMAGE_KSYMBOL;
-	uint64_t words[] = {identity->kind | identity->is_guest << 8 | identity->is_32_bit << 9 |
-	                        identity->build_id.size << 10,
+	uint64_t words[] = {identity->kind | identity->is_32_bit << 8 | identity->build_id.size << 9,
 	                    identity->inode, is_kernel_code ? identity->load_address : 0};
 	AUTO(strbuf_free) struct strbuf key = {0};
 	strbuf_add(&key, words, sizeof words);

@@ -152,8 +152,6 @@ void load_jit(struct image *image)
 {
 	const char *container = locate_container_root(image);
 	image->is_linear = true;
-	if (image->identity.is_guest)
-		return;
 	size_t replaced = 0;
 	open_dump(image, container);
 	if (image->jit_dump) {

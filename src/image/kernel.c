@@ -1,12 +1,11 @@
 /* The kernel and its modules: where their symbols and code come from, and undoing KASLR. */
 #include "image/internal.h"
 
-/* The recorded kernel. A recording has one, apart from those of guests. */
-static const struct image_identity *host_kernel(const struct image_set *set)
+static const struct image_identity *recorded_kernel(const struct image_set *set)
 {
 	for (uint32_t id = 0; id < set->count; id++) {
 		const struct image_identity *identity = &image_set_get(set, id)->identity;
-		if (identity->kind == IMAGE_KERNEL && !identity->is_guest)
+		if (identity->kind == IMAGE_KERNEL)
 			return identity;
 	}
 	return NULL;
@@ -14,7 +13,7 @@ static const struct image_identity *host_kernel(const struct image_set *set)
 
 static bool runs_recorded_kernel(const struct image_set *set)
 {
-	const struct image_identity *kernel = host_kernel(set);
+	const struct image_identity *kernel = recorded_kernel(set);
 	if (set->options.symfs)
 		return false;
 	AUTO(strbuf_free) struct strbuf notes = {0};
@@ -81,7 +80,7 @@ static void read_embedded_kallsyms(struct image_set *set)
 
 static void read_cached_kallsyms(struct image_set *set)
 {
-	const struct image_identity *kernel = host_kernel(set);
+	const struct image_identity *kernel = recorded_kernel(set);
 	/* The copy may be of another boot, which only the recorded address can make up for. */
 	if (!kernel || !kernel->load_address || !kernel->build_id.size || !set->cache_folder)
 		return;
@@ -145,10 +144,6 @@ static bool try_standard_paths(struct image *image)
 
 static void locate_vmlinux(struct image *image)
 {
-	if (image->identity.is_guest) {
-		locate_by_build_id(image);
-		return;
-	}
 	AUTO_FREE char *given = locate_given_vmlinux(image->set);
 	if (given) {
 		/* The user must hear that this file was refused, even if names are found elsewhere. */
@@ -211,7 +206,7 @@ static void ask_server_for_vmlinux(struct image *image)
 
 static void load_vmlinux(struct image *image)
 {
-	if (image->identity.is_guest || !image->set->options.kallsyms)
+	if (!image->set->options.kallsyms)
 		load_elf_symbols(image);
 	const struct elf_file *file = image->symbol_file ? image->symbol_file : image->runtime_file;
 	const char *reference = reference_symbol(&image->identity);
@@ -227,18 +222,17 @@ static void load_vmlinux(struct image *image)
 void load_kernel(struct image *image)
 {
 	const struct image_options *options = &image->set->options;
-	bool is_host = !image->identity.is_guest;
 	if (!options->ignore_vmlinux) {
 		locate_vmlinux(image);
 		/* It is hundreds of megabytes, so only when nothing else has the names. */
-		if (!image->runtime_file && !(is_host && best_kallsyms(image->set)->kernel.count))
+		if (!image->runtime_file && !best_kallsyms(image->set)->kernel.count)
 			ask_server_for_vmlinux(image);
 	}
 	bool has_file = (image->runtime_file || image->debug_file) && image_adopt_files(image);
 	if (has_file)
 		load_vmlinux(image);
 	image->is_linear = true;
-	if (!image->symbols.list.count && is_host)
+	if (!image->symbols.list.count)
 		load_kernel_from_kallsyms(image);
 	if (image->symbols.list.count) {
 		image->problem = PROBLEM_NONE;
@@ -247,7 +241,7 @@ void load_kernel(struct image *image)
 	image->is_linear = has_file;
 	image_note_problem(
 	    image, PROBLEM_EXPLAINED, "%s is shown without names. %s", image->identity.name,
-	    is_host && image->set->is_this_release
+	    image->set->is_this_release
 	        ? "Set kernel.kptr_restrict to 0 with sysctl, or give its vmlinux with -k"
 	        : "Give the recorded machine's vmlinux with -k, or its /proc/kallsyms "
 	          "with --kallsyms");
@@ -268,7 +262,7 @@ static const kallsym_vec *loaded_as_recorded(const struct kallsyms *kallsyms,
 
 void load_module_from_kallsyms(struct image *image)
 {
-	if (!image->set->options.modules || image->identity.is_guest)
+	if (!image->set->options.modules)
 		return;
 	const struct kallsyms *kallsyms = best_kallsyms(image->set);
 	if (!loaded_as_recorded(kallsyms, image))
@@ -283,11 +277,10 @@ void load_module_from_kallsyms(struct image *image)
 		image->problem = PROBLEM_NONE;
 }
 
-static bool is_host_kernel_code(const struct image *image)
+static bool is_kernel_code(const struct image *image)
 {
 	enum image_kind kind = image->identity.kind;
-	return (kind == IMAGE_KERNEL || kind == IMAGE_MODULE || kind == IMAGE_KSYMBOL) &&
-	       !image->identity.is_guest;
+	return kind == IMAGE_KERNEL || kind == IMAGE_MODULE || kind == IMAGE_KSYMBOL;
 }
 
 static uint64_t run_time_address(const struct image *image, uint64_t address)
@@ -307,7 +300,7 @@ static void open_recorded_memory(void *argument)
 bool read_recorded_kernel_memory(struct image *image, uint64_t address, struct bytes *bytes)
 {
 	struct kernel_view *view = &image->set->recorded_kernel;
-	if (!is_host_kernel_code(image))
+	if (!is_kernel_code(image))
 		return false;
 	once_run(&view->memory_opened, open_recorded_memory, image->set);
 	return view->memory && kcore_read(view->memory, run_time_address(image, address), bytes);
@@ -323,8 +316,7 @@ static void open_running_memory(void *argument)
 bool read_running_kernel_memory(struct image *image, uint64_t address, struct bytes *bytes)
 {
 	struct kernel_view *view = &image->set->running_kernel;
-	const struct symbol *symbol =
-	    is_host_kernel_code(image) ? image_symbol_at(image, address) : NULL;
+	const struct symbol *symbol = is_kernel_code(image) ? image_symbol_at(image, address) : NULL;
 	if (!symbol)
 		return false;
 	once_run(&view->memory_opened, open_running_memory, image->set);

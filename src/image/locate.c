@@ -212,9 +212,8 @@ void locate_program(struct image *image)
 	image->root = *container ? container : usual_root;
 	if (is_plain_data(image) || (*container && try_under_root(image, "")))
 		return;
-	/* Without an id to check, the host's file of that name is not the guest's or the container's.
-	 */
-	bool is_elsewhere = (image->identity.is_guest || *container) && !image->build_id.size;
+	/* Without an id to check, the host's file of that name is not the container's. */
+	bool is_elsewhere = *container && !image->build_id.size;
 	image->root = usual_root;
 	if (is_elsewhere || !try_under_root(image, ""))
 		locate_elsewhere(image);
@@ -240,10 +239,9 @@ void locate_vdso(struct image *image)
 	if (locate_by_build_id(image) || (*image->root && try_under_root(image, "")))
 		return;
 	struct elf_file *own = open_own_vdso();
-	bool is_same =
-	    own && (image->build_id.size ? build_id_equal(&image->build_id, &own->build_id)
-	                                 : image->set->is_this_release && !image->identity.is_guest &&
-	                                       image->identity.is_32_bit != own->is_64_bit);
+	bool is_same = own && (image->build_id.size ? build_id_equal(&image->build_id, &own->build_id)
+	                                            : image->set->is_this_release &&
+	                                                  image->identity.is_32_bit != own->is_64_bit);
 	if (is_same) {
 		take_if_recorded(image, own);
 		return;
@@ -290,8 +288,7 @@ void locate_module(struct image *image)
 		if (text_ends_with(image->path, suffixes[i]))
 			image->path =
 			    arena_copy(&image->arena, image->path, strlen(image->path) - strlen(suffixes[i]));
-	bool has_path = *image->path == '/' && (!image->identity.is_guest || image->build_id.size);
-	for (size_t i = 0; has_path && i < ARRAY_COUNT(suffixes); i++)
+	for (size_t i = 0; *image->path == '/' && i < ARRAY_COUNT(suffixes); i++)
 		if (try_under_root(image, suffixes[i]))
 			return;
 	locate_elsewhere(image);
