@@ -52,7 +52,8 @@ static const struct option_spec options[] = {
     INCLUDE(listing_options, S, code),
 
     INCLUDE(symbol_options, S, input),
-    FLAG('m', "modules", S, input.session.images.modules, "with -k, load kernel modules too"),
+    FLAG('m', "modules", S, input.session.images.modules,
+         "name the code of kernel modules (default)"),
 
     REFUSED(0, "gtk", "there is no GTK interface; use --stdio or --stdio2"),
     REFUSED('D', "dump-raw-trace", "use 'hotlens report -D'"),

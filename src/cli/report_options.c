@@ -122,7 +122,7 @@ const struct option_spec report_options[] = {
 
     INCLUDE(symbol_options, S, input),
     FLAG('m', "modules", S, input.session.images.modules,
-         "read the files of kernel modules (default)"),
+         "name the code of kernel modules (default)"),
     STRING('t', "field-separator", "TEXT", S, separator,
            "separate columns with this, for other programs"),
     STRING('w', "column-widths", "LIST", S, widths, "fix the widths of the columns"),

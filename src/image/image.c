@@ -96,7 +96,8 @@ static void load_by_kind(struct image *image)
 		load_binary(image, locate_vdso);
 		break;
 	case IMAGE_MODULE:
-		load_binary(image, locate_module);
+		if (image->set->options.modules)
+			load_binary(image, locate_module);
 		break;
 	case IMAGE_KERNEL:
 		load_kernel(image);

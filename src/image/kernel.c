@@ -262,8 +262,6 @@ static const kallsym_vec *loaded_as_recorded(const struct kallsyms *kallsyms,
 
 void load_module_from_kallsyms(struct image *image)
 {
-	if (!image->set->options.modules)
-		return;
 	const struct kallsyms *kallsyms = best_kallsyms(image->set);
 	if (!loaded_as_recorded(kallsyms, image))
 		kallsyms = running_symbols(image->set);

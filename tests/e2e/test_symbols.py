@@ -372,6 +372,8 @@ def test_modules_from_their_files(tmp_path, kernel, name, suffix, pack):
     place(module, tmp_path / f"lib/modules/9.9/kernel/my-disk.ko{suffix}")
     (tmp_path / "lib/modules/9.9/modules.dep").write_text(f"kernel/my-disk.ko{suffix}: a.ko\n")
     assert_named(data, "do_idle", "--symfs", tmp_path)
+    done = hotlens("report", "-i", data, "--symfs", tmp_path, "--no-modules")
+    assert "[my_disk]" in done.stdout and "do_idle" not in done.stdout and not done.stderr
 
 
 def test_modules_from_kallsyms_of_the_same_boot_only(tmp_path, kernel):
