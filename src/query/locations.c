@@ -172,6 +172,22 @@ static void fill_locations(void *context, unsigned worker, size_t index)
 	}
 }
 
+/* By image, since how busy a shelf is depends on how many workers saw each place. */
+static size_t number_locations(struct sorter *sorter)
+{
+	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, sorter->shelves.count);
+	for (size_t i = 0; i < sorter->shelves.count; i++)
+		order[i] = (struct sort_pair){sorter->shelves.items[i].image, i};
+	sort_pairs(order, sorter->shelves.count);
+	size_t total = 0;
+	for (size_t i = 0; i < sorter->shelves.count; i++) {
+		struct shelf *shelf = &sorter->shelves.items[order[i].value];
+		shelf->first_location = total;
+		total += shelf->distinct;
+	}
+	return total;
+}
+
 uint32_t **locations_merge(struct profile *profile, const struct query *query, tally_vec *tallies)
 {
 	struct runtime *runtime = profile->session->runtime;
@@ -179,11 +195,7 @@ uint32_t **locations_merge(struct profile *profile, const struct query *query, t
 	AUTO_FREE struct sort_pair *places = fill_shelves(&sorter);
 	progress_begin(runtime, "Reading symbols", sorter.shelves.count);
 	parallel_each(runtime->threads, sorter.shelves.count, sort_shelf, &sorter);
-	size_t total = 0;
-	vec_each (shelf, &sorter.shelves) {
-		shelf->first_location = total;
-		total += shelf->distinct;
-	}
+	size_t total = number_locations(&sorter);
 	profile->locations.items = xmalloc_filled_soon(total, sizeof(struct location));
 	profile->locations.count = profile->locations.capacity = total;
 	if (query->stacks.source == STACK_BRANCH)

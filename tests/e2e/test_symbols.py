@@ -510,3 +510,15 @@ def test_a_real_kernel_needs_no_symfs():
     names, _ = report(corpus("emulated/arm64/system.data"), "-k",
                       corpus("emulated/arm64/symfs/vmlinux"))
     assert names["security_file_permission"] == 180
+
+
+def test_binaries_of_one_name_give_the_same_report_on_any_number_of_threads(tmp_path):
+    """One has more places, but each worker meets all those of the other."""
+    found = compile_text(PROGRAM % 1, tmp_path / "a/app")
+    start, other = BASE + offset_of(found, address_of(found, "hidden")), 2 * BASE
+    lines = [mapped(found), f"mmap pid=1 start={other} size=4096 path=/gone/app"]
+    lines += [f"sample ip={other + place}" for place in range(5)]
+    lines += [f"sample ip={start + place % 4} count=50" for place in range(4000)]
+    data = recording(tmp_path, *lines)
+    assert len({hotlens("report", "-i", data, "--jobs", jobs, "-s", "dso").stdout
+                for jobs in (1, 8, 32)}) == 1
