@@ -124,6 +124,14 @@ static void sort_shelf(void *context, unsigned worker, size_t index)
 	progress_advance(sorter->profile->session->runtime, 1);
 }
 
+const struct symbol *place_symbol(struct image *image, uint64_t offset, uint8_t mode, uint8_t flags)
+{
+	/* A kernel's chains also hold the addresses of interrupted instructions. */
+	bool follows_call = flags & FRAME_RETURN_ADDRESS && mode == MODE_USER;
+	const struct symbol *caller = follows_call ? image_symbol_at_offset(image, offset - 1) : NULL;
+	return caller ? caller : image_symbol_at_offset(image, offset);
+}
+
 static void name_location(struct location *location)
 {
 	uint64_t converted;
@@ -138,7 +146,8 @@ static void name_location(struct location *location)
 	}
 	if (image_offset_to_address(location->image, location->offset, &converted))
 		location->address = converted;
-	location->symbol = image_symbol_at_offset(location->image, location->offset);
+	location->symbol =
+	    place_symbol(location->image, location->offset, location->mode, location->flags);
 }
 
 static void fill_locations(void *context, unsigned worker, size_t index)

@@ -100,7 +100,9 @@ static inline void coarsen(struct scanner *scanner, const struct mapping *mappin
 {
 	struct image *image =
 	    scanner->image_grains && mapping ? image_to_coarsen(scanner, mapping->image) : NULL;
-	const struct symbol *symbol = image ? image_symbol_at_offset(image, key[PLACE_OFFSET]) : NULL;
+	uint8_t flags = key[PLACE_IMAGE_MODE_FLAGS];
+	const struct symbol *symbol =
+	    image ? place_symbol(image, key[PLACE_OFFSET], mode, flags) : NULL;
 	if (symbol) {
 		key[PLACE_IMAGE_MODE_FLAGS] = place_word(mapping->image, mode, PLACE_IS_FUNCTION);
 		key[PLACE_OFFSET] = (uintptr_t)symbol;

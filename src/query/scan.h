@@ -21,6 +21,10 @@ static inline uint64_t place_word(uint32_t image, uint8_t mode, uint8_t flags)
 	return (uint64_t)image << 16 | mode << 8 | flags;
 }
 
+/* A return address belongs to its call, which may end a function if it never returns. */
+const struct symbol *place_symbol(struct image *image, uint64_t offset, uint8_t mode,
+                                  uint8_t flags);
+
 /* While scanning, DIM_COMM is a name of the timeline, or this bit and the tid of an unnamed task.
  */
 #define COMM_UNNAMED BIT(32)

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from harness import DATA, ROOT, build, corpus, hotlens, newest_perf, record, run, shapes
-from toy import CHAINED, NAMES, cells, counts, sample, toy
+from toy import CHAINED, NAMES, USER, address, cells, counts, sample, toy
 
 STACKS = f"event fields={CHAINED}\n"
 
@@ -66,6 +66,15 @@ def test_a_symbol_filter_keeps_the_time_under_that_function(tmp_path):
     words = toy(tmp_path, sample("f1", "f2", "f3", count=3) + sample("f3"), events=STACKS)
     text = hotlens("report", "-t", "|", "-g", "none", "-s", "sym", "-S", "f2", *words).stdout
     assert cells(text) == [["75.00%", "0.00%", "f2"]]
+
+
+@pytest.mark.parametrize("caller", ["f2", "f11"], ids=["before a function", "before a gap"])
+def test_a_call_that_ends_its_function_belongs_to_that_function(tmp_path, caller):
+    leaf = address("f1", 0)
+    words = toy(tmp_path, f"sample ip={leaf} chain={USER},{leaf},{address(caller, 0x100)}\n",
+                events=STACKS)
+    text = hotlens("report", "-q", "-s", "sym", "--no-children", "-g", "folded,callee", *words).stdout
+    assert text.split()[-1] == f"f1;{caller}"
 
 
 def test_each_level_of_a_hierarchy_counts_a_sample_once(tmp_path):
