@@ -5,6 +5,8 @@
 #include "perfdata/topology.h"
 #include "query/time_filter.h"
 
+#include <ctype.h>
+
 enum {
 	LIST_FILE_LIMIT = 64 << 20
 };
@@ -86,8 +88,10 @@ struct error *filter_parse(struct filter *filter, const struct filter_options *o
 	TRY(error_wrap(ranges_parse(options->tids, &filter->tids), "--tid"));
 	TRY(error_wrap(ranges_parse(options->cpus, &filter->cpus), "--cpu"));
 	vec_each (entry, &filter->symbols.entries) {
+		/* "add" and "face" are names, and "c0100000" is not. */
+		bool may_be_address = isdigit(entry->data[0]) || entry->size >= 8;
 		uint64_t address;
-		if (text_to_u64((const char *)entry->data, 16, &address))
+		if (may_be_address && text_to_u64((const char *)entry->data, 16, &address))
 			vec_push(&filter->symbol_addresses, address);
 	}
 	const struct recording *recording = &session->recording;

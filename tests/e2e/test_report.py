@@ -113,6 +113,12 @@ def test_a_list_may_come_from_a_file(mixed, tmp_path, ending):
     assert sorted(counts(*mixed, "-S", f"file://{tmp_path}/list", keys="sym")) == ["f1", "f2"]
 
 
+def test_a_name_that_reads_as_a_hex_number_is_no_address(tmp_path):
+    words = toy(tmp_path, "sample ip=0xf1\nsample ip=0xadd count=2\n" + sample("f1", count=4))
+    assert counts(*words, "-S", "f1,add", keys="sym") == {"f1": 4}
+    assert counts(*words, "-S", "0xadd", keys="sym") == {"0x0000000000000add": 2}
+
+
 def test_which_filters_change_the_whole(mixed):
     def share(*options):
         return cells(hotlens("report", "-t", "|", *options, *mixed).stdout)[0][0]
