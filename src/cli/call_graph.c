@@ -61,8 +61,7 @@ struct error *parse_call_graph_words(void *field, const char *value, bool negate
 		if (!valid)
 			return error_new(
 			    "'%s' is not a layout (graph, fractal, flat, folded, none), a threshold, a limit, "
-			    "an "
-			    "order (caller, callee), a key (function, address, srcline), a value (percent, "
+			    "an order (caller, callee), a key (function, address, srcline), a value (percent, "
 			    "period, count) or a source (fp, dwarf, lbr, branch)",
 			    *word);
 		has_threshold = true;

@@ -46,6 +46,7 @@ static struct error *parse_quantum(void *field, const char *value, bool negated)
 }
 
 #define S struct report_settings
+_Static_assert(offsetof(S, input) == 0, "parse_percent_limit takes its field for the settings");
 #define OWN_READERS "hotlens reads code and debug information itself, in one way"
 #define NO_SWITCHING "select the span with --time"
 

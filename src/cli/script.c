@@ -2,6 +2,7 @@
 #include "render/script/script.h"
 
 #include "base/text.h"
+#include "cli/call_graph.h"
 #include "cli/input.h"
 #include "render/inspect/inspect.h"
 
@@ -12,6 +13,7 @@ enum {
 struct settings {
 	struct input_settings input;
 	struct script_options script;
+	struct call_graph_settings call_graph; /* what shapes a tree has nothing to act on */
 	uint64_t max_stack;
 	bool header, header_only, full_header, merge_chains;
 	bool call_trace, return_trace;
@@ -21,35 +23,6 @@ struct settings {
 static struct error *parse_fields(void *field, const char *value, bool negated)
 {
 	return negated ? error_new("cannot be negated") : field_choices_parse(field, value);
-}
-
-/* The words of report's list that shape a call tree. They are taken so that one list suits both. */
-static bool is_for_trees(const char *word)
-{
-	static const char *const words[] = {"graph",   "fractal", "flat",    "folded", "function",
-	                                    "address", "srcline", "percent", "period", "count"};
-	for (size_t i = 0; i < ARRAY_COUNT(words); i++)
-		if (text_starts_with(words[i], word))
-			return true;
-	double number;
-	return text_to_double(word, &number);
-}
-
-static struct error *parse_call_graph(void *field, const char *value, bool negated)
-{
-	struct script_options *script = field;
-	AUTO(arena_free) struct arena arena = {0};
-	AUTO_VEC string_vec words = {0};
-	text_split(negated ? "none" : value, ",", &arena, &words);
-	vec_each (word, &words) {
-		if (text_equal(*word, "none"))
-			script->hide_stacks = true;
-		else if (text_equal(*word, "caller") || text_equal(*word, "callee"))
-			script->callers_first = text_equal(*word, "caller");
-		else if (!stack_source_parse(*word, &script->stack.source) && !is_for_trees(*word))
-			return error_new("'%s' is not fp, dwarf, lbr, branch, caller, callee or none", *word);
-	}
-	return NULL;
 }
 
 #define S struct settings
@@ -81,7 +54,7 @@ static const struct option_spec options[] = {
     FLAG('D', "dump-raw-trace", S, script.dump, "also print each record's bytes and fields"),
     FLAG(0, "dump-unsorted-raw-trace", S, script.unsorted, "the same, in the order of the file"),
 
-    CALLBACK(0, "call-graph", "LIST", S, script, parse_call_graph,
+    CALLBACK(0, "call-graph", "LIST", S, call_graph, parse_call_graph_words,
              "the source of stacks (fp, dwarf, lbr or branch) and their order (callee or caller), "
              "anywhere in a list such as report takes",
              .ours = true),
@@ -192,6 +165,9 @@ static struct error *run(struct invocation *invocation, void *context)
 	TRY(check(invocation, settings));
 	TRY(expand_trace_options(settings));
 	settings->script.stack.max_depth = MIN(settings->max_stack, UINT32_MAX);
+	settings->script.stack.source = settings->call_graph.source;
+	settings->script.callers_first = settings->call_graph.graph.caller_first;
+	settings->script.hide_stacks |= settings->call_graph.graph.layout == GRAPH_NONE;
 	settings->script.dump |= settings->script.unsorted;
 	settings->input.session.itrace.purpose = ITRACE_FOR_SCRIPT;
 	AUTO(session_close) struct session session = {0};

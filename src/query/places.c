@@ -41,8 +41,7 @@ static void look_up_all(struct places *places, bool lines, bool inlines)
 	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, profile->locations.count);
 	struct lookup lookup = {places, order, 0, lines, inlines};
 	vec_each (location, &profile->locations)
-		if (location->image && (image_has_debug_info(location->image) ||
-		                        image_identity(location->image)->kind == IMAGE_JIT))
+		if (location->image && image_has_debug_info(location->image))
 			order[lookup.count++] =
 			    (struct sort_pair){(uint64_t)location->image_id << 32 | (uint32_t)location->address,
 			                       location - profile->locations.items};
