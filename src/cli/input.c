@@ -20,7 +20,8 @@ const struct option_spec input_options[] = {
 };
 
 const struct option_spec symbol_options[] = {
-    STRING(0, "symfs", "DIR", INPUT, session.images.symfs, "look for binaries under this folder"),
+    STRING(0, "symfs", "DIR", INPUT, session.images.symfs,
+           "look for binaries under this folder; with DIR,flat by their base names"),
     STRING('k', "vmlinux", "FILE", INPUT, session.images.vmlinux, "the kernel's binary"),
     STRING(0, "kallsyms", "FILE", INPUT, session.images.kallsyms,
            "a copy of the recorded machine's /proc/kallsyms"),

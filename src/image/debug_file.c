@@ -95,6 +95,8 @@ static bool try_debuglink(struct image *image)
 		return false;
 	}
 	const char *root = image->is_named_by_user ? "" : image->root, *path = image->path;
+	if (image->set->symfs_is_flat && *root)
+		path = "/";
 	int size = folder_size(path);
 	return try_debug_file(image, xasprintf("%s%.*s%s", root, size, path, name), &wanted) ||
 	       try_debug_file(image, xasprintf("%s%.*s.debug/%s", root, size, path, name), &wanted) ||

@@ -37,14 +37,24 @@ static struct timespec exact_recording_time(const struct image_options *options)
 	return (struct timespec){.tv_sec = options->recorded_at, .tv_nsec = 999999999};
 }
 
+/* "DIR", "DIR,hierarchy" or "DIR,flat" */
+static void take_symfs(struct image_set *set, const char *text)
+{
+	char *folder = arena_strdup(&set->arena, text);
+	set->symfs_is_flat = text_ends_with(folder, ",flat");
+	if (set->symfs_is_flat || text_ends_with(folder, ",hierarchy"))
+		*strrchr(folder, ',') = '\0';
+	/* "--symfs /" changes no path, but vouches for the files whatever their times. */
+	set->options.symfs = folder[strspn(folder, "/")] ? folder : NULL;
+}
+
 struct image_set *image_set_new(const struct image_options *options, struct runtime *runtime)
 {
 	struct image_set *set = NEW(struct image_set);
 	set->options = *options;
-	/* "--symfs /" changes no path, but vouches for the files whatever their times. */
-	if (options->symfs && !options->symfs[strspn(options->symfs, "/")])
-		set->options.symfs = NULL;
-	if (!options->symfs)
+	if (options->symfs)
+		take_symfs(set, options->symfs);
+	else
 		set->recorded_at = exact_recording_time(options);
 	set->runtime = runtime;
 	set->cache_folder = find_cache_folder(set);

@@ -84,6 +84,7 @@ struct image_set {
 	struct image_options options;
 	struct runtime *runtime;
 	const char *cache_folder; /* the build-id cache; may be NULL */
+	bool symfs_is_flat;       /* it holds files by their base names */
 	bool is_this_machine;     /* the recording was made here, and no --symfs says otherwise */
 	bool is_this_release;     /* and under the release of the kernel that runs now */
 	struct timespec recorded_at;

@@ -149,9 +149,9 @@ bool locate_try_binary(struct image *image, const char *path)
 
 static bool try_under_root(struct image *image, const char *suffix)
 {
-	AUTO_FREE char *path =
-	    xasprintf("%s%s%s%s", image->root, *image->root && *image->path != '/' ? "/" : "",
-	              image->path, suffix);
+	const char *inside = image->set->symfs_is_flat ? path_base_name(image->path) : image->path;
+	AUTO_FREE char *path = xasprintf("%s%s%s%s", image->root,
+	                                 *image->root && *inside != '/' ? "/" : "", inside, suffix);
 	return locate_try_binary(image, path);
 }
 

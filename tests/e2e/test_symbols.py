@@ -522,3 +522,13 @@ def test_binaries_of_one_name_give_the_same_report_on_any_number_of_threads(tmp_
     data = recording(tmp_path, *lines)
     assert len({hotlens("report", "-i", data, "--jobs", jobs, "-s", "dso").stdout
                 for jobs in (1, 8, 32)}) == 1
+
+
+@pytest.mark.parametrize("layout, folder", [("flat", "root"), ("hierarchy", "root/opt/bin")])
+def test_symfs_takes_a_layout(tmp_path, layout, folder):
+    app = compile_text(PROGRAM % 1, tmp_path / folder / "app")
+    ip = BASE + offset_of(app, address_of(app, "hidden"))
+    run(need("objcopy"), "--only-keep-debug", app, f"{app}.debug")
+    run(need("objcopy"), "--strip-all", f"--add-gnu-debuglink={app}.debug", app)
+    data = recording(tmp_path, mapped(app, "/opt/bin/app"), f"sample ip={ip}")
+    assert_named(data, "hidden", "--symfs", f"{tmp_path}/root,{layout}")
