@@ -443,8 +443,7 @@ struct error *scan_samples(const struct profile *profile, const struct query *qu
 		TRY(trace_pass_begin(&trace, session->trace, trace_needs(profile, query)));
 	struct scan scan = {.profile = profile, .query = query, .trace = &trace, .scanners = scanners};
 	if (profile->dimensions & BIT(DIM_STACK))
-		TRY(stack_plan_new(&session->recording, session->timeline, session->images, &query->stacks,
-		                   runtime, &scan.stacks));
+		scan.stacks = stack_plan_new(&session->recording, session->images, &query->stacks, runtime);
 	size_t parts = trace.pieces.count + session->recording.chunks.count;
 	progress_begin(runtime, "Counting samples", parts);
 	struct error *error = parallel_for(runtime->threads, parts, scan_part, &scan);

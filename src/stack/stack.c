@@ -122,12 +122,10 @@ static void plan_stitching(struct stack_plan *plan, struct runtime *runtime)
 		stitches_find(&plan->stitches, plan->recording, plan->lbr_depth);
 }
 
-struct error *stack_plan_new(const struct recording *recording, const struct timeline *timeline,
-                             struct image_set *images, const struct stack_options *options,
-                             struct runtime *runtime, struct stack_plan **plan)
+struct stack_plan *stack_plan_new(const struct recording *recording, struct image_set *images,
+                                  const struct stack_options *options, struct runtime *runtime)
 {
-	(void)timeline;
-	struct stack_plan *made = *plan = NEW(struct stack_plan);
+	struct stack_plan *made = NEW(struct stack_plan);
 	made->recording = recording;
 	made->images = images;
 	made->options = *options;
@@ -137,7 +135,7 @@ struct error *stack_plan_new(const struct recording *recording, const struct tim
 	choose_sources(made, runtime);
 	if (options->stitch_lbr)
 		plan_stitching(made, runtime);
-	return NULL;
+	return made;
 }
 
 void stack_plan_free(struct stack_plan *plan)

@@ -52,14 +52,13 @@ struct stack {
 	size_t count;
 };
 
-/* What is shared by the workers of one pass: the source of each event, rule caches, the tally. */
+/* What is shared by the workers of one pass: the source of each event, and the tally. */
 struct stack_plan;
 struct stack_walker;
 
 /* Notes to the runtime when the recording lacks the source that was asked for. */
-struct error *stack_plan_new(const struct recording *recording, const struct timeline *timeline,
-                             struct image_set *images, const struct stack_options *options,
-                             struct runtime *runtime, struct stack_plan **plan) MUST_CHECK;
+struct stack_plan *stack_plan_new(const struct recording *recording, struct image_set *images,
+                                  const struct stack_options *options, struct runtime *runtime);
 void stack_plan_free(struct stack_plan *plan);
 
 /* The sources that some event of the recording has, as BIT(source). */

@@ -23,8 +23,7 @@ struct error *dump_new(const struct session *session, const struct stack_options
 	dump->has_cpus = recording_samples(recording, SAMPLE_CPU);
 	dump->has_times = recording_samples(recording, SAMPLE_TIME);
 	dump->has_trailers = attr_has(&recording->events.items[0].attr, ATTR_SAMPLE_ID_ALL);
-	TRY(stack_plan_new(recording, session->timeline, session->images, stack, session->runtime,
-	                   &dump->stacks));
+	dump->stacks = stack_plan_new(recording, session->images, stack, session->runtime);
 	vec_resize(&dump->workers, session->runtime->threads);
 	vec_each (worker, &dump->workers) {
 		worker->session = session;

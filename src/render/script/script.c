@@ -298,8 +298,8 @@ static struct error *prepare_events(struct script *script, uint64_t *all_fields)
 		name_width = MAX(name_width, strlen(session_event(session, i)->name));
 	}
 	if ((*all_fields & FIELD(IP)) && !options->hide_stacks)
-		TRY(stack_plan_new(&session->recording, session->timeline, session->images, &options->stack,
-		                   session->runtime, &script->stacks));
+		script->stacks =
+		    stack_plan_new(&session->recording, session->images, &options->stack, session->runtime);
 	if (*all_fields & FIELD(TRACE))
 		script->tracepoints = tracepoints_open(session);
 	if (*all_fields & FIELD(SRCCODE))
