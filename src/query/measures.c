@@ -87,7 +87,7 @@ struct sum_layout sum_layout_new(uint64_t wanted)
 /* The source of a branch has its cycles, and its target the rest, so each counts once. */
 static uint64_t branch_history_sum(const struct profile *profile, size_t site, enum sum sum)
 {
-	if (!profile->branch_details)
+	if (!profile->branch_details || !(profile->dimensions & BIT(DIM_STACK)))
 		return 0;
 	struct location_list stack = profile_stack(profile, site_get(profile, site, DIM_STACK));
 	uint64_t total = 0;

@@ -73,8 +73,8 @@ def test_a_call_that_ends_its_function_belongs_to_that_function(tmp_path, caller
     leaf = address("f1", 0)
     words = toy(tmp_path, f"sample ip={leaf} chain={USER},{leaf},{address(caller, 0x100)}\n",
                 events=STACKS)
-    text = hotlens("report", "-q", "-s", "sym", "--no-children", "-g", "folded,callee", *words).stdout
-    assert text.split()[-1] == f"f1;{caller}"
+    done = hotlens("report", "-q", "-s", "sym", "--no-children", "-g", "folded,callee", *words)
+    assert done.stdout.split()[-1] == f"f1;{caller}"
 
 
 def test_each_level_of_a_hierarchy_counts_a_sample_once(tmp_path):
@@ -117,6 +117,12 @@ def test_a_name_that_reads_as_a_hex_number_is_no_address(tmp_path):
     words = toy(tmp_path, "sample ip=0xf1\nsample ip=0xadd count=2\n" + sample("f1", count=4))
     assert counts(*words, "-S", "f1,add", keys="sym") == {"f1": 4}
     assert counts(*words, "-S", "0xadd", keys="sym") == {"0x0000000000000add": 2}
+
+
+@pytest.mark.parametrize("measure", ["predicted", "abort", "cycles"])
+def test_a_branch_historys_measures_are_zero_without_stacks(mixed, measure):
+    text = hotlens("report", "-t", "|", "-g", "branch", "-s", f"callchain_branch_{measure}", *mixed)
+    assert cells(text.stdout) in ([["100.00%", "0"]], [["100.00%", "0.0%"]])
 
 
 def test_which_filters_change_the_whole(mixed):
