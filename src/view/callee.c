@@ -15,7 +15,7 @@ static bool exports(const struct function_name *name, struct image *image,
 static bool may_serve(struct image *image, struct image *user)
 {
 	const struct image_identity *own = image_identity(image), *other = image_identity(user);
-	if (image == user || own->is_guest != other->is_guest)
+	if (image == user)
 		return false;
 	if (other->kind != IMAGE_FILE)
 		return own->kind == IMAGE_KERNEL || own->kind == IMAGE_MODULE;
