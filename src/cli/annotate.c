@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/annotate_memory.h"
 #include "cli/browse.h"
+#include "cli/explain.h"
 #include "cli/input.h"
 #include "query/filter.h"
 #include "render/annotate_text.h"
@@ -9,6 +10,7 @@
 #include "view/function_search.h"
 
 struct annotate_settings {
+	struct explain_settings explain;
 	struct input_settings input;
 	struct filter_options filter;
 	struct plan_options plan;
@@ -51,6 +53,8 @@ static const struct option_spec options[] = {
     INCLUDE(code_options, S, code),
     INCLUDE(listing_options, S, code),
 
+    INCLUDE(explain_options, S, explain),
+
     INCLUDE(symbol_options, S, input),
     FLAG('m', "modules", S, input.session.images.modules,
          "name the code of kernel modules (default)"),
@@ -85,6 +89,7 @@ struct annotate_run {
 	struct annotate_printer printer;
 	struct session session;
 	struct filter filter;
+	struct evidence evidence;
 	struct profile profile;
 	struct sampled_functions sampled;
 	sampled_function_vec chosen;
@@ -99,6 +104,7 @@ static void annotate_run_free(struct annotate_run *run)
 	vec_free(&run->chosen);
 	sampled_functions_free(&run->sampled);
 	profile_free(&run->profile);
+	evidence_free(&run->evidence);
 	filter_free(&run->filter);
 	source_cache_free(run->printer.sources);
 	disassembler_free(run->printer.disassembler);
@@ -115,13 +121,16 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	                           &settings->input.session));
 	if (settings->binary && !settings->symbol)
 		return error_new("--binary needs the name of a function");
-	if (settings->binary && (settings->input.session.path || filter->dsos || filter->cpus ||
-	                         filter->comms || filter->pids || filter->tids || filter->time))
+	if (settings->binary &&
+	    (settings->input.session.path || settings->explain.caller || filter->dsos || filter->cpus ||
+	     filter->comms || filter->pids || filter->tids || filter->time))
 		return error_new("--binary reads no recording, so it takes neither -i nor a filter");
 
 	struct annotate_style *style = &settings->code.style;
 	style->form = settings->stdio2 ? FORM_COMPACT : settings->stdio ? FORM_LONG : FORM_DEFAULT;
 	style->color = choice_or(settings->color, invocation->output->color);
+	if (explain_is_asked(&settings->explain))
+		style->form = FORM_COMPACT;
 	style->hit_list = settings->input.verbosity;
 	bool wants_text =
 	    style->form != FORM_DEFAULT || style->line_summary || settings->memory.data_type;
@@ -141,6 +150,20 @@ static bool is_listed_binary(void *context, struct image *image)
 	return !filter->dsos.entries.count;
 }
 
+static struct error *prepare_explanations(struct annotate_run *run)
+{
+	struct annotate_settings *settings = run->settings;
+	run->evidence = (struct evidence){.session = settings->binary ? NULL : &run->session,
+	                                  .filter = &run->filter,
+	                                  .caller = settings->explain.caller,
+	                                  .sources = run->printer.sources};
+	run->printer.evidence = &run->evidence;
+	run->printer.functions = &run->sampled;
+	uint32_t parts = settings->code.style.parts = explain_parts(&settings->explain, &run->evidence);
+	settings->plan.counts_calls = parts & EXPLAIN_CALLS;
+	return explanation_prepare(&run->evidence, parts);
+}
+
 /* A name with no samples needs the full profile, to tell where it is inlined or what was meant. */
 static struct error *read_recording(struct annotate_run *run)
 {
@@ -150,16 +173,20 @@ static struct error *read_recording(struct annotate_run *run)
 	TRY(session_open(&run->session, input, run->printer.runtime));
 	TRY(filter_parse(&run->filter, &settings->filter, &run->session));
 	session_warn_of_losses(&run->session);
+	TRY(prepare_explanations(run));
+	if (style->parts & EXPLAIN_EXACT)
+		return count_exactly(&run->evidence, &run->profile, &run->sampled);
 	struct query query = {.dimensions = BIT(DIM_LOCATION),
 	                      .filter = &run->filter,
 	                      .wants_image = is_listed_binary,
 	                      .wants_image_context = &run->filter};
-	if (!settings->browses && settings->symbol) {
+	if (!settings->browses && settings->symbol && !settings->explain.caller) {
 		struct focus focus = {
 		    .name = settings->symbol,
 		    .includes_kernel =
 		        settings->filter.dsos || input->images.vmlinux || input->images.kallsyms,
-		    .needs_lines = style->line_summary ||
+		    .joins_cold = style->parts,
+		    .needs_lines = style->line_summary || style->parts ||
 		                   (settings->stdio2 ? style->compact_source : style->long_source),
 		};
 		TRY(scan_focused(&run->profile, &run->sampled, &run->session, &query, &focus));
@@ -168,7 +195,10 @@ static struct error *read_recording(struct annotate_run *run)
 		sampled_functions_free(&run->sampled);
 		profile_free(&run->profile);
 	}
-	TRY(profile_build(&run->profile, &run->session, &query));
+	TRY(evidence_scan(&run->evidence, query, &run->profile));
+	if (settings->explain.caller && !run->profile.site_count)
+		return error_new("--caller: no sample is under a function called '%s'",
+		                 settings->explain.caller);
 	sampled_functions_collect(&run->sampled, &run->profile);
 	return NULL;
 }
@@ -177,6 +207,7 @@ static struct error *open_binary(struct annotate_run *run)
 {
 	uint32_t id;
 	run->session.images = image_set_new(&run->settings->input.session.images, run->printer.runtime);
+	TRY(prepare_explanations(run));
 	return image_set_open(run->session.images, run->settings->binary, &id);
 }
 
@@ -246,6 +277,8 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 	TRY(memory_remarks_build(&run.remarks, &settings->memory, &run.session, &run.filter,
 	                         &settings->code.style));
 	TRY(choose_functions(&run));
+	if (settings->code.style.parts)
+		sampled_functions_join_cold(&run.sampled, &run.chosen);
 	annotation_plan_build(&run.plan, settings->binary ? NULL : &run.profile, &run.chosen,
 	                      settings->symbol, &settings->plan);
 	if (run.chosen.count && !run.plan.functions.count)
@@ -271,6 +304,7 @@ const struct command annotate_command = {
     .summary = "show which instructions and source lines are hot",
     .arguments = "[FUNCTION]",
     .examples = "  hotlens annotate --stdio2 parse_line\n"
+                "  hotlens annotate --explain parse_line\n"
                 "  hotlens annotate --percent-limit 5 -l\n"
                 "  hotlens annotate -i board.data --symfs board/root --prefix ~/src main\n"
                 "  hotlens annotate --binary ./app --source main\n",

@@ -12,6 +12,7 @@ cli_sources = files(
   'commands.c',
   'config.c',
   'evlist.c',
+  'explain.c',
   'help.c',
   'input.c',
   'options.c',

@@ -185,6 +185,10 @@ enum event_type {
 	EVENT_BREAKPOINT,
 };
 
+enum hardware_event {
+	HARDWARE_INSTRUCTIONS = 1,
+};
+
 enum software_event {
 	SOFTWARE_CPU_CLOCK = 0,
 	SOFTWARE_TASK_CLOCK = 1,

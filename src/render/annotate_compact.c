@@ -1,7 +1,7 @@
 /* The compact form, --stdio2: labels and arrows instead of addresses, and no zeros. */
 #include "base/text.h"
 #include "render/access_words.h"
-#include "render/annotate_page.h"
+#include "render/annotate_explained.h"
 #include "render/instruction.h"
 
 #include <inttypes.h>
@@ -29,7 +29,10 @@ static void print_totals(const struct page *page)
 static void print_heading(const struct page *page)
 {
 	const struct function *function = &page->annotation.function;
-	if (page->annotation.column_count)
+	if (page_explains(page, EXPLAIN_EXACT))
+		strbuf_printf(page->text, "Exact counts: %" PRIu64 " instructions executed\n",
+		              page->annotation.column_count ? page->annotation.totals[0].period : 0);
+	else if (page->annotation.column_count)
 		print_totals(page);
 	if (page->style->narrowing)
 		strbuf_printf(page->text, "Counting %s\n", page->style->narrowing);
@@ -53,10 +56,12 @@ static void put_cells(const struct page *page, const struct listing_row *row)
 	    annotation_peak(annotation, counts, PERCENT_LOCAL_HITS) > 0) {
 		for (size_t column = 0; column < annotation->column_count; column++)
 			page_put_cell(page, column, counts[column], "", " ");
-	} else if (row == page->rows.items && annotation->column_count) {
+	} else if (row == page->rows.items && annotation->column_count && !page->style->parts) {
 		strbuf_puts(page->text, measure_title(page->style->measure));
 	}
 	strbuf_repeat(page->text, ' ', page_cells_width(page) - (ptrdiff_t)(page->text->size - start));
+	if (page->style->parts)
+		put_explained_cells(page, row);
 	strbuf_putc(page->text, ' ');
 }
 
@@ -77,24 +82,39 @@ static void put_source(const struct compact_form *form, const struct listing_row
 	page_end_color(page, COLOR_FAINT);
 }
 
+static int label_size(const struct function *function, const struct instruction *instruction)
+{
+	return (instruction->is_cold ? (int)strlen(COLD_LABEL_PREFIX) : 0) +
+	       hex_width(instruction_offset(function, instruction));
+}
+
 static void put_label(const struct compact_form *form, const struct instruction *instruction)
 {
 	const struct page *page = form->page;
 	const struct annotate_style *style = page->style;
-	uint64_t origin = style->offsets ? page->annotation.function.symbol->start : 0;
+	const struct function *function = &page->annotation.function;
+	bool is_target =
+	    instruction->jump_sources ||
+	    (style->parts &&
+	     page->explanation.cases[instruction - function->instructions.items].ranges.count);
 	if (form->jump_count_width && instruction->jump_sources) {
 		strbuf_decimal(page->text, instruction->jump_sources, form->jump_count_width - 1, ' ');
 		strbuf_putc(page->text, ' ');
 	} else {
 		strbuf_repeat(page->text, ' ', form->jump_count_width);
 	}
-	if (style->offsets && !instruction->jump_sources && style->offset_level < OFFSETS_OF_ALL &&
+	if (style->offsets && !is_target && style->offset_level < OFFSETS_OF_ALL &&
 	    !(style->offset_level == OFFSETS_OF_CALLS && flow_is_call(instruction->decoded.flow))) {
 		strbuf_repeat(page->text, ' ', form->label_width + 2);
 		return;
 	}
 	page_begin_color(page, COLOR_ADDRESS);
-	strbuf_hex(page->text, instruction->address - origin, form->label_width, ' ');
+	if (style->offsets) {
+		strbuf_repeat(page->text, ' ', form->label_width - label_size(function, instruction));
+		render_label(page->text, function, instruction);
+	} else {
+		strbuf_hex(page->text, instruction->address, form->label_width, ' ');
+	}
 	strbuf_putc(page->text, ':');
 	page_end_color(page, COLOR_ADDRESS);
 	strbuf_putc(page->text, ' ');
@@ -112,11 +132,18 @@ static void put_instruction(const struct compact_form *form, const struct instru
 	put_label(form, instruction);
 	if (page->style->encodings)
 		render_encoding(page->text, function, instruction);
+	uint32_t index = instruction - function->instructions.items;
+	bool never_ran =
+	    page_explains(page, EXPLAIN_EXACT) && !page->explanation.exact[index].executions;
+	page_begin_color(page, never_ran ? COLOR_FAINT : NULL);
 	strbuf_puts(page->text, arrows[instruction_arrow(instruction)]);
 	render_compact_instruction(page->text, function, instruction, form->mnemonic_width,
 	                           !page->style->offsets);
 	render_accesses(page->style->accesses, page->style->operand_types, function,
 	                instruction->address, "  // ", page->text);
+	page_end_color(page, never_ran ? COLOR_FAINT : NULL);
+	if (page->style->parts)
+		put_explained_remarks(page, index);
 }
 
 static int jump_count_width(const struct function *function)
@@ -131,7 +158,6 @@ void print_compact_form(const struct page *page)
 {
 	const struct function *function = &page->annotation.function;
 	const struct annotate_style *style = page->style;
-	struct strbuf *text = page->text;
 	struct compact_form form = {
 	    .page = page,
 	    .label_width =
@@ -139,15 +165,22 @@ void print_compact_form(const struct page *page)
 	    .jump_count_width = style->jump_counts ? jump_count_width(function) : 0,
 	    .mnemonic_width = mnemonic_width(function),
 	};
+	int last_label = label_size(function, vec_last(&function->instructions));
+	form.label_width = MAX(form.label_width, last_label);
 	print_heading(page);
+	if (style->parts) {
+		print_explanation_tables(page);
+		print_explained_titles(page);
+	}
 	vec_each (row, &page->rows) {
+		if (style->parts && (row == page->rows.items || row[-1].kind == ROW_INSTRUCTION))
+			print_explained_labels(page, row->instruction,
+			                       form.label_width + form.jump_count_width + 3);
 		put_cells(page, row);
 		if (row->kind == ROW_INSTRUCTION)
 			put_instruction(&form, &function->instructions.items[row->instruction]);
 		else
 			put_source(&form, row);
-		while (text->data[text->size - 1] == ' ')
-			text->size--;
-		strbuf_putc(text, '\n');
+		page_end_line(page);
 	}
 }

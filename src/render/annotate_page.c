@@ -41,9 +41,15 @@ int page_cells_width(const struct page *page)
 const char *page_put_cell(const struct page *page, size_t column, struct counts counts,
                           const char *before, const char *after)
 {
-	enum annotate_measure measure = page->style->measure;
 	double percent =
 	    annotation_percent(&page->annotation, column, counts, page->style->percent_type);
+	return page_put_figure(page, counts, percent, before, after);
+}
+
+const char *page_put_figure(const struct page *page, struct counts counts, double percent,
+                            const char *before, const char *after)
+{
+	enum annotate_measure measure = page->style->measure;
 	const char *color = percent_color(percent);
 	page_begin_color(page, color);
 	strbuf_puts(page->text, before);
@@ -91,9 +97,22 @@ void page_put_source(const struct page *page, const struct listing_row *row)
 		page_put_path(page, row->text);
 		return;
 	}
-	const char *start = row->text, *end = start + strlen(start);
-	while (start < end && isspace((unsigned char)*start))
+	const char *start = row->text;
+	while (isspace((unsigned char)*start))
 		start++;
+	page_put_line(page, start);
+}
+
+void page_end_line(const struct page *page)
+{
+	while (page->text->data[page->text->size - 1] == ' ')
+		page->text->size--;
+	strbuf_putc(page->text, '\n');
+}
+
+void page_put_line(const struct page *page, const char *line)
+{
+	const char *start = line, *end = start + strlen(start);
 	while (end > start && isspace((unsigned char)end[-1]))
 		end--;
 	size_t origin = page->text->size;

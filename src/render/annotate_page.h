@@ -16,6 +16,7 @@ struct page {
 	const struct annotate_style *style;
 	const struct planned_function *planned;
 	struct annotation annotation;
+	struct explanation explanation; /* empty without style.parts */
 	listing_row_vec rows;
 	struct strbuf *text;
 };
@@ -39,6 +40,16 @@ const char *page_put_cell(const struct page *page, size_t column, struct counts 
 
 /* The binary, as headings name it: the kernel by its vmlinux, if the code is from one. */
 const char *page_binary_path(const struct page *page);
+
+/* The same, given the share that the counts are. */
+const char *page_put_figure(const struct page *page, struct counts counts, double percent,
+                            const char *before, const char *after);
+
+/* Drops the spaces at the end first. */
+void page_end_line(const struct page *page);
+
+/* A source line as it is indented, with spaces for tabs. */
+void page_put_line(const struct page *page, const char *line);
 
 /* The whole path or its last part, as the style says. */
 void page_put_path(const struct page *page, const char *path);

@@ -52,6 +52,7 @@ static void print_line_summary(struct page *page)
 
 static void page_free(struct page *page)
 {
+	explanation_free(&page->explanation);
 	annotation_free(&page->annotation);
 	vec_free(&page->rows);
 }
@@ -69,7 +70,13 @@ static struct error *print_function(void *context, unsigned worker, size_t index
 	const struct annotate_style *style = printer->style;
 	const struct planned_function *planned = &job->plan->functions.items[index];
 	AUTO(page_free) struct page page = {.style = style, .planned = planned, .text = text};
-	TRY(annotation_build(&page.annotation, &planned->sampled, &planned->events->columns));
+	if (style->parts) {
+		TRY(annotation_build_whole(&page.annotation, printer->functions, planned->sampled.image,
+		                           planned->sampled.symbol, &planned->events->columns));
+		TRY(explain(&page.explanation, &page.annotation, printer->evidence, style->parts));
+	} else {
+		TRY(annotation_build(&page.annotation, &planned->sampled, &planned->events->columns));
+	}
 
 	bool has_samples = page.annotation.column_count;
 	bool is_compact = style->form == FORM_COMPACT || (style->form == FORM_DEFAULT && !has_samples);

@@ -3,6 +3,7 @@
 
 #include "base/output.h"
 #include "view/annotation_plan.h"
+#include "view/explanation.h"
 
 enum annotate_form {
 	FORM_DEFAULT, /* long; compact for a function with no samples */
@@ -41,6 +42,7 @@ struct annotate_style {
 	bool offsets; /* rather than addresses */
 	bool line_numbers, jump_counts;
 	uint64_t offset_level;
+	uint32_t parts; /* enum explanation_part; any of them means the compact form */
 };
 
 struct annotate_printer {
@@ -48,6 +50,9 @@ struct annotate_printer {
 	struct disassembler *disassembler;
 	struct source_cache *sources;
 	struct runtime *runtime;
+	/* With style.parts: */
+	const struct sampled_functions *functions;
+	struct evidence *evidence; /* prepared for those parts */
 };
 
 /* Formats the functions on all threads, and writes them in order. */

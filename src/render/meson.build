@@ -52,4 +52,6 @@ sources += files(
   'script/traced.c',
   'explanation_words.c',
   'type_text.c',
+  'annotate_explained.c',
+  'annotate_tables.c',
 )

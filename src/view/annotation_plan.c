@@ -62,6 +62,8 @@ static bool is_shown(const struct planner *planner, const struct sampled_functio
 	double limit = planner->is_selection ? 0 : planner->options->percent_limit;
 	vec_each (column, &set->columns) {
 		struct counts own = sampled_total(function, column->event);
+		if (planner->is_selection && planner->options->counts_calls && column->total.samples)
+			return true;
 		if (own.samples && 100.0 * (double)own.period >= limit * (double)column->total.period)
 			return true;
 	}
@@ -148,7 +150,8 @@ void annotation_plan_build(struct annotation_plan *plan, const struct profile *p
 		if (set->columns.count)
 			plan_functions(&planner, set);
 	}
-	plan_functions(&planner, add_event_set(plan));
+	if (!options->counts_calls || !plan->functions.count)
+		plan_functions(&planner, add_event_set(plan));
 	mark_namesakes(&planner);
 }
 

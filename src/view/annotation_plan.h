@@ -12,6 +12,7 @@ enum grouping {
 struct plan_options {
 	enum grouping grouping;
 	bool skip_empty;      /* leave out events that have no samples in the functions */
+	bool counts_calls;    /* a function that was asked for has columns even without samples */
 	double percent_limit; /* leave out functions below this share of every event */
 };
 

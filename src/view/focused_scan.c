@@ -1,6 +1,7 @@
 #include "view/focused_scan.h"
 
 #include "base/parallel.h"
+#include "code/function.h"
 #include "image/lines.h"
 #include "view/function_name.h"
 
@@ -29,6 +30,16 @@ struct focused_scan {
 	struct key_table *hits;       /* by worker; the values are struct counts */
 };
 
+static void add_function(struct focused_image *focused, const struct symbol *symbol)
+{
+	uint64_t first;
+	if (!symbol)
+		return;
+	if (!image_address_to_offset(focused->image, symbol->start, &first))
+		first = symbol->start;
+	vec_push(&focused->offsets, (struct range){first, first + (symbol->end - symbol->start) - 1});
+}
+
 static void search_image(void *argument)
 {
 	struct focused_image *focused = argument;
@@ -43,11 +54,11 @@ static void search_image(void *argument)
 	for (size_t i = 0; i < count; i++) {
 		if (!function_name_matches(&scan->name, focused->image, &symbols[i], false))
 			continue;
-		uint64_t first;
-		if (!image_address_to_offset(focused->image, symbols[i].start, &first))
-			first = symbols[i].start;
-		vec_push(&focused->offsets,
-		         (struct range){first, first + (symbols[i].end - symbols[i].start) - 1});
+		add_function(focused, &symbols[i]);
+		if (scan->focus->joins_cold) {
+			add_function(focused, symbol_cold_part(focused->image, &symbols[i]));
+			add_function(focused, symbol_warm_part(focused->image, &symbols[i]));
+		}
 	}
 }
 

@@ -9,6 +9,7 @@
 struct focus {
 	const char *name;
 	bool includes_kernel; /* whose symbols are slow to load */
+	bool joins_cold;      /* a function and its cold part are counted for either name */
 	bool needs_lines;     /* starts reading debug information as soon as a function is found */
 };
 

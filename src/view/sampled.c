@@ -1,5 +1,7 @@
 #include "view/sampled.h"
 
+#include "code/function.h"
+
 void sampled_functions_init(struct sampled_functions *functions, size_t event_count)
 {
 	*functions = (struct sampled_functions){.index = KEY_TABLE(1, 0), .event_count = event_count};
@@ -33,6 +35,53 @@ void sampled_functions_collect(struct sampled_functions *functions, const struct
 		else
 			functions->unresolved += hit.counts.samples;
 	}
+}
+
+void sampled_functions_collect_exact(struct sampled_functions *functions, struct profile *profile,
+                                     const struct exact_counts *counts, const struct filter *filter,
+                                     uint32_t event)
+{
+	sampled_functions_init(functions, session_event_count(profile->session));
+	vec_each (image, &counts->images) {
+		if (!image->instructions.count || !filter_shows_image(filter, image->image))
+			continue;
+		vec_each (ran, &image->instructions) {
+			const struct symbol *symbol = image_symbol_at(image->image, ran->address);
+			struct hit hit = {ran->address, {ran->executions, ran->executions}, event};
+			counts_add(&profile->totals[event].shown, hit.counts);
+			if (symbol)
+				sampled_functions_add(functions, image->image, symbol, hit);
+			else
+				functions->unresolved += ran->executions;
+		}
+	}
+}
+
+static void move_hits(struct sampled_functions *functions, size_t from, const struct symbol *to)
+{
+	struct sampled_function part = functions->all.items[from];
+	functions->all.items[from].hits.count = 0;
+	functions->all.items[from].totals = NULL;
+	vec_each (hit, &part.hits)
+		sampled_functions_add(functions, part.image, to, *hit);
+}
+
+void sampled_functions_join_cold(struct sampled_functions *functions, sampled_function_vec *chosen)
+{
+	for (size_t i = 0; i < functions->all.count; i++) {
+		const struct symbol *warm =
+		    symbol_warm_part(functions->all.items[i].image, functions->all.items[i].symbol);
+		if (warm)
+			move_hits(functions, i, warm);
+	}
+	AUTO(key_table_free) struct key_table kept = KEY_TABLE(1, 0);
+	vec_each (function, chosen) {
+		const struct symbol *warm = symbol_warm_part(function->image, function->symbol);
+		const struct symbol *symbol = warm ? warm : function->symbol;
+		uint32_t place = key_table_add(&kept, &(uint64_t){(uintptr_t)symbol});
+		chosen->items[place] = sampled_functions_get(functions, function->image, symbol);
+	}
+	chosen->count = kept.count;
 }
 
 void sampled_functions_free(struct sampled_functions *functions)

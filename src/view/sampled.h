@@ -1,6 +1,7 @@
 /* A profile's samples, gathered by function. */
 #pragma once
 
+#include "query/exact.h"
 #include "query/profile.h"
 
 /* Samples of one event at one address. Several hits may share both. */
@@ -36,6 +37,14 @@ void sampled_functions_add(struct sampled_functions *functions, struct image *im
 /* Both of those, for every site. The profile must have DIM_LOCATION. */
 void sampled_functions_collect(struct sampled_functions *functions, const struct profile *profile);
 void sampled_functions_free(struct sampled_functions *functions);
+
+/* The same for each run of an instruction, as a sample of `event`; also adds to the totals. */
+void sampled_functions_collect_exact(struct sampled_functions *functions, struct profile *profile,
+                                     const struct exact_counts *counts, const struct filter *filter,
+                                     uint32_t event);
+
+/* Moves the samples of each cold part to its function, and puts that in its place in `chosen`. */
+void sampled_functions_join_cold(struct sampled_functions *functions, sampled_function_vec *chosen);
 
 /* The function with its samples, if it has any; they still belong to `functions`. */
 struct sampled_function sampled_functions_get(const struct sampled_functions *functions,

@@ -5,7 +5,6 @@ enum {
 	/* Blocks, edges and tasks. Past this they are flushed, so that memory has a bound. */
 	CACHE_LIMIT = 1 << 18,
 	INHERITED_FIELDS = SAMPLE_TIME | SAMPLE_ID | SAMPLE_STREAM_ID | SAMPLE_CPU | SAMPLE_IDENTIFIER,
-	HARDWARE_INSTRUCTIONS = 1,
 	HARDWARE_BRANCHES = 4,
 };
 

@@ -5,7 +5,6 @@
 
 enum {
 	AUXTRACE_INTEL_PT = 1,
-	HARDWARE_INSTRUCTIONS = 1,
 	SWITCHES_BY_TRACEPOINT = 1,
 	/* Bits of the event's config that the metadata does not name. */
 	CONFIG_CHOOSES_BRANCHES = 0,

@@ -4,7 +4,6 @@
 enum {
 	AUXTRACE_ARM_SPE = 4,
 	PIECE_SIZE = 512 << 10,
-	HARDWARE_INSTRUCTIONS = 1,
 };
 
 static const struct {

@@ -1,0 +1,59 @@
+#include "cli/explain.h"
+
+#define S struct explain_settings
+
+const struct option_spec explain_options[] = {
+    FLAG(0, "explain", S, all, "all of the next seven that the recording allows", .ours = true),
+    FLAG(0, "cases", S, cases, "label the cases of jump tables, and show a .cold part too",
+         .ours = true),
+    FLAG(0, "loops", S, loops, "bracket the loops and list the hottest", .ours = true),
+    FLAG(0, "inlines", S, inlines, "the cost of each inlined call, as a tree", .ours = true),
+    FLAG(0, "lines", S, lines, "the source of every file that has cost, line by line",
+         .ours = true),
+    FLAG(0, "calls", S, calls, "the time under each call, from call stacks", .ours = true),
+    FLAG(0, "branches", S, branches, "taken and missed rates, cycles and IPC, from branch stacks",
+         .ours = true),
+    FLAG(0, "exact", S, exact, "how often each instruction ran, from an instruction trace",
+         .ours = true),
+    STRING(0, "caller", "NAME", S, caller, "only samples taken under this function", .ours = true),
+    OPTIONS_END,
+};
+
+static uint32_t named_parts(const struct explain_settings *settings)
+{
+	return (settings->cases ? EXPLAIN_CASES : 0) | (settings->loops ? EXPLAIN_LOOPS : 0) |
+	       (settings->inlines ? EXPLAIN_INLINES : 0) | (settings->lines ? EXPLAIN_LINES : 0) |
+	       (settings->calls ? EXPLAIN_CALLS : 0) | (settings->branches ? EXPLAIN_BRANCHES : 0) |
+	       (settings->exact ? EXPLAIN_EXACT | EXPLAIN_LOOPS : 0);
+}
+
+bool explain_is_asked(const struct explain_settings *settings)
+{
+	return settings->all || named_parts(settings);
+}
+
+uint32_t explain_parts(const struct explain_settings *settings, const struct evidence *evidence)
+{
+	uint32_t parts = named_parts(settings);
+	if (settings->all)
+		parts |= explanation_parts_available(evidence);
+	return parts ? parts | EXPLAIN_CASES : 0;
+}
+
+struct error *count_exactly(const struct evidence *evidence, struct profile *profile,
+                            struct sampled_functions *functions)
+{
+	struct session *session = evidence->session;
+	*profile = (struct profile){
+	    .session = session, .totals = NEW_ARRAY(struct event_totals, session_event_count(session))};
+	for (uint32_t id = 0; id < session_event_count(session); id++) {
+		const struct event *event = session_event(session, id);
+		if (event->synthesized && event->attr.type == EVENT_HARDWARE &&
+		    event->attr.config == HARDWARE_INSTRUCTIONS) {
+			sampled_functions_collect_exact(functions, profile, &evidence->exact, evidence->filter,
+			                                id);
+			return NULL;
+		}
+	}
+	return error_new("exact counts are of instructions, so --itrace must have the letter i");
+}

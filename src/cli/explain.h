@@ -1,0 +1,21 @@
+/* The options of annotate that say more than perf's layouts do. */
+#pragma once
+
+#include "cli/options.h"
+#include "view/explanation.h"
+
+struct explain_settings {
+	bool all, cases, loops, inlines, lines, calls, branches, exact;
+	const char *caller;
+};
+
+extern const struct option_spec explain_options[];
+
+bool explain_is_asked(const struct explain_settings *settings);
+
+/* enum explanation_part; 0 for perf's layouts. */
+uint32_t explain_parts(const struct explain_settings *settings, const struct evidence *evidence);
+
+/* In place of a scan: the trace's counts, which must be loaded, and a profile with their totals. */
+struct error *count_exactly(const struct evidence *evidence, struct profile *profile,
+                            struct sampled_functions *functions) MUST_CHECK;
