@@ -108,6 +108,11 @@ static struct error *settle_stacks(const struct invocation *invocation,
 	if ((options->unit == UNIT_BRANCH || settings->branch_history) &&
 	    !recording_samples(recording, SAMPLE_BRANCH_STACK))
 		return error_new("%s has no branch stacks; record with -b", recording->path);
+	if (options->total_cycles && options->unit != UNIT_BRANCH)
+		return error_new("--total-cycles needs branch mode, and a recording made with -b");
+	if (options->total_cycles && (options->fields || options->hierarchy || settings->widths))
+		return error_new("--total-cycles has columns of its own; it takes no --fields, --hierarchy "
+		                 "or --column-widths");
 	bool has_calls = stack_sources_present(recording) & STACK_CALL_SOURCES;
 	if (!has_calls && options->ignore_callees)
 		return error_new("--ignore-callees: %s has no call stacks; record with -g",
@@ -193,7 +198,8 @@ static struct error *choose_interface(const struct invocation *invocation,
 	struct code_settings *code = &settings->code;
 	bool wants_text = settings->stdio || settings->separator || settings->widths ||
 	                  settings->header || settings->header_only || settings->stats ||
-	                  settings->tasks || settings->mappings || settings->dump || settings->exact;
+	                  settings->tasks || settings->mappings || settings->dump || settings->exact ||
+	                  settings->report.total_cycles;
 	TRY(browser_wanted(invocation, "report", settings->tui, wants_text, browses));
 	if (!*browses &&
 	    (code->prefix || code->source || code->style.encodings || code->style.percent_type ||
@@ -269,6 +275,8 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 	TRY(run.build_error);
 	TRY(check_result(&run.report));
 	session_warn_of_losses(&run.session);
+	if (run.options.total_cycles)
+		return report_print_blocks(&run.report, &run.style, invocation->output);
 	if (!browses || was_left || !run.report.rows.count)
 		return browses ? NULL : report_print(&run.report, &run.style, invocation->output);
 	if (!run.browser.tui.screen)

@@ -148,7 +148,8 @@ const struct option_spec report_options[] = {
 
     INCLUDE(code_options, S, code),
 
-    REFUSED(0, "total-cycles", "block reports are not built yet"),
+    FLAG(0, "total-cycles", S, report.total_cycles,
+         "list blocks by their cycles, from branch stacks"),
     REFUSED(0, "gtk", "hotlens has no GTK interface"),
     REFUSED(0, "objdump", OWN_READERS),
     REFUSED(0, "addr2line", OWN_READERS),

@@ -1,5 +1,8 @@
 #include "query/blocks.h"
 
+#include "base/parallel.h"
+#include "image/files.h"
+
 static struct function_runs *function_of(struct block_profile *blocks,
                                          const struct location *location)
 {
@@ -34,7 +37,7 @@ void block_profile_collect(struct block_profile *blocks, const struct profile *p
 		    .to = to->address,
 		    .flags = site_get(profile, site, DIM_BRANCH_FLAGS),
 		    .count = site_counts(profile, site).samples,
-		    .cycles = site_get(profile, site, DIM_BRANCH_CYCLES),
+		    .cycles = site_block_cycles(profile, site),
 		    .event = event,
 		    .has_start = start->symbol == from->symbol && start->address <= from->address &&
 		                 records_every_branch(session_event(profile->session, event)),
@@ -68,13 +71,14 @@ static void add_run(struct timed_block *block, const struct branch_run *run)
 	block->cycles += run->count * run->cycles;
 	block->least = MIN(block->least, run->cycles);
 	block->most = MAX(block->most, run->cycles);
-	if (!run->has_start || run->start == run->end ||
-	    (block->has_start && run->start > block->start))
+	if (!run->has_start || (block->has_start && run->start > block->start))
 		return;
 	if (!block->has_start || run->start < block->start)
 		block->longest_count = block->longest_cycles = 0;
 	block->has_start = true;
 	block->start = run->start;
+	if (run->start == run->end)
+		return;
 	block->longest_count += run->count;
 	block->longest_cycles += run->count * run->cycles;
 }
@@ -87,27 +91,38 @@ void timed_blocks_list(const struct function_runs *function, uint32_t event,
 		if (!run->cycles || (event != NO_ID && run->event != event))
 			continue;
 		if (blocks->count == first || vec_last(blocks)->end != run->end)
-			vec_push(blocks, (struct timed_block){.start = function->symbol->start,
-			                                      .end = run->end,
-			                                      .least = UINT32_MAX});
+			vec_push(blocks, (struct timed_block){.end = run->end, .least = UINT32_MAX});
 		add_run(vec_last(blocks), run);
 	}
+}
+
+uint32_t *find_straight_starts(const struct function *function)
+{
+	uint32_t *starts = NEW_ARRAY(uint32_t, function->instructions.count);
+	for (uint32_t i = 1; i < function->instructions.count; i++) {
+		const struct decoded *above = &function->instructions.items[i - 1].decoded;
+		bool leaves =
+		    !decoded_falls_through(above) || (flow_is_call(above->flow) && !above->conditional);
+		starts[i] = leaves ? i : starts[i - 1];
+	}
+	return starts;
 }
 
 struct ipc_summary timed_blocks_ipc(const timed_block_vec *blocks, const struct function *function,
                                     double *by_instruction)
 {
+	AUTO_FREE uint32_t *starts = find_straight_starts(function);
 	AUTO_FREE bool *is_covered = NEW_ARRAY(bool, function->instructions.count);
 	uint64_t instructions = 0, cycles = 0, covered = 0;
 	vec_each (block, blocks) {
 		uint32_t first = function_index_at(function, block->start);
 		uint32_t last = function_index_at(function, block->end);
-		if (!block->has_start || first == NO_ID || last == NO_ID)
+		if (!block->longest_count || first == NO_ID || last == NO_ID)
 			continue;
 		uint64_t executed = (last - first + 1) * block->longest_count;
 		instructions += executed;
 		cycles += block->longest_cycles;
-		for (uint32_t i = first; i <= last; i++) {
+		for (uint32_t i = first < starts[last] ? last : first; i <= last; i++) {
 			if (by_instruction && !is_covered[i])
 				by_instruction[i] = (double)executed / (double)block->longest_cycles;
 			covered += !is_covered[i];
@@ -116,4 +131,26 @@ struct ipc_summary timed_blocks_ipc(const timed_block_vec *blocks, const struct 
 	}
 	return (struct ipc_summary){cycles ? (double)instructions / (double)cycles : 0,
 	                            100.0 * (double)covered / (double)function->instructions.count};
+}
+
+static void measure_function(void *context, unsigned worker, size_t index)
+{
+	(void)worker;
+	struct function_runs *runs = &((struct block_profile *)context)->functions.items[index];
+	AUTO_VEC timed_block_vec blocks = {0};
+	timed_blocks_list(runs, NO_ID, &blocks);
+	if (!blocks.count)
+		return;
+	AUTO(function_free) struct function function;
+	struct error *error = function_locate(&function, runs->image, runs->symbol);
+	if (!error) {
+		function_decode(&function);
+		runs->ipc = timed_blocks_ipc(&blocks, &function, NULL);
+	}
+	runtime_say_error(image_runtime(runs->image), SEVERITY_NOTE, error_wrap(error, "no IPC"));
+}
+
+void block_profile_measure(struct block_profile *blocks, unsigned threads)
+{
+	parallel_each(threads, blocks->functions.count, measure_function, blocks);
 }

@@ -11,6 +11,13 @@
 	(BIT(DIM_BRANCH_FROM) | BIT(DIM_BRANCH_TO) | BIT(DIM_BRANCH_FLAGS) | BIT(DIM_BRANCH_CYCLES) | \
 	 BIT(DIM_BLOCK_START))
 
+/* As in perf, a sample whose newest entry has no cycles is taken to have none. */
+static inline uint32_t site_block_cycles(const struct profile *profile, size_t site)
+{
+	bool is_untimed = site_get(profile, site, DIM_BRANCH_FLAGS) & BIT(BRANCH_UNTIMED);
+	return is_untimed ? 0 : site_get(profile, site, DIM_BRANCH_CYCLES);
+}
+
 /* Equal entries of branch stacks. Addresses are the binary's. */
 struct branch_run {
 	uint64_t end;   /* the branch's source */
@@ -22,10 +29,16 @@ struct branch_run {
 	bool has_start; /* the block is known, and lies in the function */
 };
 
+struct ipc_summary {
+	double ipc;      /* 0 if unknown */
+	double coverage; /* the percentage of instructions that lie in a timed block */
+};
+
 struct function_runs {
 	struct image *image;
 	const struct symbol *symbol;
 	VEC(struct branch_run) runs; /* by end */
+	struct ipc_summary ipc;      /* after block_profile_measure */
 };
 
 /* A zeroed one is empty. */
@@ -38,17 +51,20 @@ struct block_profile {
 void block_profile_collect(struct block_profile *blocks, const struct profile *profile);
 void block_profile_free(struct block_profile *blocks);
 
+/* Decodes each function that has timed blocks. */
+void block_profile_measure(struct block_profile *blocks, unsigned threads);
+
 /* NULL if no recorded branch leaves from the function. */
 const struct function_runs *block_profile_find(const struct block_profile *blocks,
                                                const struct symbol *symbol);
 
 /* The timed blocks that end at one branch. */
 struct timed_block {
-	uint64_t start, end; /* of the longest; `start` is the function's if none is known */
+	uint64_t start, end; /* of the longest; */
 	bool has_start;
 	uint64_t count, cycles;
 	uint32_t least, most;
-	uint64_t longest_count, longest_cycles;
+	uint64_t longest_count, longest_cycles; /* 0 if it is one instruction long */
 };
 
 typedef VEC(struct timed_block) timed_block_vec;
@@ -57,10 +73,11 @@ typedef VEC(struct timed_block) timed_block_vec;
 void timed_blocks_list(const struct function_runs *function, uint32_t event,
                        timed_block_vec *blocks);
 
-struct ipc_summary {
-	double ipc;      /* 0 if unknown */
-	double coverage; /* the percentage of instructions that lie in a timed block */
-};
+/*
+ * By instruction, the first from which the code can run straight on to it. A block that starts
+ * earlier comes from a stack that lost an entry. The caller frees them.
+ */
+uint32_t *find_straight_starts(const struct function *function);
 
 /* Also sets `by_instruction`, which may be NULL, where a block holds the instruction. */
 struct ipc_summary timed_blocks_ipc(const timed_block_vec *blocks, const struct function *function,

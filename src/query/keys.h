@@ -1,6 +1,7 @@
 /* Sort keys: the properties by which samples are grouped into rows. Each is an entry of a table. */
 #pragma once
 
+#include "query/blocks.h"
 #include "query/places.h"
 
 /* What a row is about: any one of its sites and any one of its places. */
@@ -18,8 +19,9 @@ struct key_context {
 	const struct profile *profile;
 	const struct places *places;
 	struct key_options options;
-	struct tracepoints *tracepoints; /* NULL unless a key needs it */
-	const uint32_t *parents;         /* by stack: a location, or NO_ID */
+	struct tracepoints *tracepoints;    /* NULL unless a key needs it */
+	const struct block_profile *blocks; /* measured; for ipc_lbr */
+	const uint32_t *parents;            /* by stack: a location, or NO_ID */
 
 	struct interner texts;
 	struct image_ids {

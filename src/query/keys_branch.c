@@ -27,6 +27,18 @@ static void format_cycles(KEY_FORMAT_PARAMETERS)
 		strbuf_putc(text, '-');
 }
 
+static void format_ipc(KEY_FORMAT_PARAMETERS)
+{
+	const struct symbol *symbol =
+	    place_location(context->places, key_place(context, key, subject))->symbol;
+	const struct function_runs *function = block_profile_find(context->blocks, symbol);
+	struct ipc_summary summary = function ? function->ipc : (struct ipc_summary){0};
+	if (symbol)
+		strbuf_printf(text, "%-5.2f [%5.1f%%]", summary.ipc, summary.coverage);
+	else
+		strbuf_putc(text, '-');
+}
+
 #define BRANCH_KEY(name, header, dimension, more_traits, value_, format_) \
 	{name,                                                                \
 	 header,                                                              \
@@ -55,5 +67,7 @@ const struct sort_key branch_keys[] = {
                format_address),
     BRANCH_KEY("addr_to", "Target Address", DIM_BRANCH_TO, KEY_RAGGED, address_value,
                format_address),
+    {"ipc_lbr", "IPC   [IPC Coverage]", DIM_BRANCH_TO, BLOCK_DIMENSIONS, KEY_BRANCH_MODE,
+     .value = function_value, .format = format_ipc},
     {0},
 };

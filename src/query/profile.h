@@ -104,6 +104,7 @@ enum branch_geometry {
 	BRANCH_FORWARD = 60,
 	BRANCH_CROSSES_4K,
 	BRANCH_CROSSES_2M,
+	BRANCH_UNTIMED, /* with DIM_BLOCK_START: the sample's newest entry has no cycles */
 };
 
 /* With STACK_BRANCH, what else tells the locations of frames apart. */

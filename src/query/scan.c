@@ -266,6 +266,8 @@ static inline void count(struct scanner *scanner, const struct sample *sample, u
 static void count_branches(struct scanner *scanner, const struct task_state *task,
                            const struct sample *sample)
 {
+	bool is_untimed = wants(scanner, DIM_BLOCK_START) && sample->branch_count &&
+	                  !BRANCH_CYCLES(sample->branches[0].flags);
 	for (size_t i = 0; i < sample->branch_count; i++) {
 		struct branch_entry branch = sample->branches[i];
 		uint32_t target = locate_branch_end(scanner, task, branch.to);
@@ -274,7 +276,8 @@ static void count_branches(struct scanner *scanner, const struct task_state *tas
 		set(scanner, DIM_BRANCH_TO, target);
 		set(scanner, DIM_LOCATION, target);
 		set(scanner, DIM_BRANCH_FLAGS,
-		    (branch.flags ^ cycles << 4) | branch_geometry(branch.from, branch.to));
+		    (branch.flags ^ cycles << 4) | branch_geometry(branch.from, branch.to) |
+		        (is_untimed ? BIT(BRANCH_UNTIMED) : 0));
 		set(scanner, DIM_BRANCH_CYCLES, cycles);
 		set(scanner, DIM_WEIGHT, MAX(cycles, 1));
 		if (wants(scanner, DIM_BLOCK_START))

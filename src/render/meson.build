@@ -5,6 +5,7 @@ sources += files(
   'c2c_totals.c',
   'counts_text.c',
   'mem_dump.c',
+  'report_blocks.c',
   'report_frame.c',
   'report_graph.c',
   'report_text.c',

@@ -17,6 +17,10 @@ struct report_style {
 struct error *report_print(const struct report *report, const struct report_style *style,
                            struct output *output) MUST_CHECK;
 
+/* In place of its rows, for a report with total_cycles. */
+struct error *report_print_blocks(const struct report *report, const struct report_style *style,
+                                  struct output *output) MUST_CHECK;
+
 /* The parts, for this folder. */
 
 /* "# Samples: ..." and the lines after it. */

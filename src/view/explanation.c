@@ -87,13 +87,24 @@ static void explain_cases(const struct explainer *explainer)
 	}
 }
 
+static const struct counts *own_cost(const struct loop_cost *cost)
+{
+	return cost->own_with_calls ? cost->own_with_calls : cost->cost.self;
+}
+
 static int compare_loops(const void *left, const void *right, void *context)
 {
 	const struct explainer *explainer = context;
 	const struct loop_cost *costs = explainer->explanation->loop_costs;
 	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-	int order = compare_heat(explainer->annotation, costs[a].cost.self, costs[b].cost.self);
+	int order = compare_heat(explainer->annotation, own_cost(&costs[a]), own_cost(&costs[b]));
 	return order ? order : COMPARE(a, b);
+}
+
+static void rank_loops(const struct explainer *explainer)
+{
+	qsort_r(explainer->explanation->hottest_loops, explainer->explanation->loops.all.count,
+	        sizeof(uint32_t), compare_loops, (void *)explainer);
 }
 
 /* The test that repeats a loop is at its `for` or `while`, where its head may be anywhere. */
@@ -143,7 +154,7 @@ static void explain_loops(const struct explainer *explainer)
 	for (uint32_t id = count; id--;)
 		if (loops->all.items[id].parent != NO_ID)
 			cost_add_nested(explainer, &costs[loops->all.items[id].parent].cost, &costs[id].cost);
-	qsort_r(explanation->hottest_loops, count, sizeof(uint32_t), compare_loops, (void *)explainer);
+	rank_loops(explainer);
 	place_loops(explainer);
 }
 
@@ -204,6 +215,7 @@ struct error *explain(struct explanation *explanation, struct annotation *annota
 	    {EXPLAIN_INLINES, explain_inlines}, {EXPLAIN_LINES, explain_lines},
 	    {EXPLAIN_CALLS, explain_calls},     {EXPLAIN_BRANCHES, explain_branches},
 	    {EXPLAIN_EXACT, explain_exact},     {EXPLAIN_EXACT, explain_trips},
+	    {EXPLAIN_CALLS, rank_loops},
 	};
 	if (parts & (EXPLAIN_LOOPS | EXPLAIN_CALLS | EXPLAIN_EXACT))
 		parts |= EXPLAIN_CASES | EXPLAIN_LOOPS;

@@ -36,6 +36,7 @@ struct loop_cost {
 	struct cost cost;
 	struct source_position position; /* of the test that ends or repeats it */
 	struct counts *with_calls;       /* EXPLAIN_CALLS: see explanation_call_percent */
+	struct counts *own_with_calls;   /* the same without inner loops, for the ranking */
 	uint64_t entries, trips;         /* EXPLAIN_EXACT; `trips` are in all, and 0 unless natural */
 };
 

@@ -106,7 +106,10 @@ static void count_loops(struct call_counter *counter, uint32_t index)
 	     loop != NO_ID && counter->loop_stamps[loop] != counter->stamp;
 	     loop = explanation->loops.all.items[loop].parent) {
 		counter->loop_stamps[loop] = counter->stamp;
-		counts_add(&explanation->loop_costs[loop].with_calls[counter->column], counter->counts);
+		struct loop_cost *cost = &explanation->loop_costs[loop];
+		counts_add(&cost->with_calls[counter->column], counter->counts);
+		if (loop == explanation->loops.innermost[index])
+			counts_add(&cost->own_with_calls[counter->column], counter->counts);
 	}
 }
 
@@ -141,8 +144,10 @@ void explain_calls(const struct explainer *explainer)
 	const struct function *function = explainer->function;
 	explanation->calls = NEW_ARRAY(struct call_cost, explanation->instruction_count);
 	explanation->with_calls = new_counts(explainer);
-	for (size_t loop = 0; loop < explanation->loops.all.count; loop++)
+	for (size_t loop = 0; loop < explanation->loops.all.count; loop++) {
 		explanation->loop_costs[loop].with_calls = new_counts(explainer);
+		explanation->loop_costs[loop].own_with_calls = new_counts(explainer);
+	}
 	AUTO_FREE uint32_t *instruction_stamps = NEW_ARRAY(uint32_t, explanation->instruction_count);
 	AUTO_FREE uint32_t *loop_stamps = NEW_ARRAY(uint32_t, explanation->loops.all.count);
 	struct call_counter counter = {explainer,
@@ -166,7 +171,7 @@ void explain_calls(const struct explainer *explainer)
 
 /* Passes are first noted as differences from the instruction before. */
 static void count_run(const struct explainer *explainer, struct destination_index *targets,
-                      const struct branch_run *run)
+                      const uint32_t *straight_starts, const struct branch_run *run)
 {
 	struct branch_cost *costs = explainer->explanation->branches;
 	uint32_t last = function_index_at(explainer->function, run->end);
@@ -183,10 +188,11 @@ static void count_run(const struct explainer *explainer, struct destination_inde
 		                 .image = run->to_image, .symbol = run->to_symbol, .count = run->count},
 		             run->to);
 	}
-	if (!run->has_start)
+	uint32_t first = run->has_start ? function_index_at(explainer->function, run->start) : NO_ID;
+	if (first == NO_ID || first < straight_starts[last])
 		return;
 	cost->exits += is_taken ? run->count : 0;
-	costs[function_index_at(explainer->function, run->start)].passes += run->count;
+	costs[first].passes += run->count;
 	costs[last + 1].passes -= run->count;
 }
 
@@ -197,6 +203,7 @@ void explain_branches(const struct explainer *explainer)
 	size_t count = explanation->instruction_count;
 	struct branch_cost *costs = explanation->branches = NEW_ARRAY(struct branch_cost, count + 1);
 	AUTO(destination_index_free) struct destination_index targets = DESTINATION_INDEX(function);
+	AUTO_FREE uint32_t *straight_starts = find_straight_starts(function);
 	AUTO_VEC timed_block_vec blocks = {0};
 	const struct symbol *parts[] = {function->symbol, function->cold};
 	for (size_t part = 0; part < ARRAY_COUNT(parts); part++) {
@@ -205,7 +212,7 @@ void explain_branches(const struct explainer *explainer)
 		if (!runs)
 			continue;
 		vec_each (run, &runs->runs)
-			count_run(explainer, &targets, run);
+			count_run(explainer, &targets, straight_starts, run);
 		timed_blocks_list(runs, NO_ID, &blocks);
 	}
 	vec_each (block, &blocks) {

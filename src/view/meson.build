@@ -15,6 +15,7 @@ sources += files(
   'function_name.c',
   'function_search.c',
   'sampled.c',
+  'block_report.c',
   'evidence.c',
   'explanation.c',
   'explanation_flow.c',

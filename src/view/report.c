@@ -42,6 +42,7 @@ static uint64_t needed_dimensions(struct report *report, bool *lines)
 	dimensions |= filter_on_code(filter) || options->symbol_text ? BIT(DIM_LOCATION) : 0;
 	dimensions |= options->sockets.count ? BIT(DIM_CPU) : 0;
 	dimensions |= options->parallelism.count ? BIT(DIM_PARALLELISM) : 0;
+	dimensions |= options->total_cycles ? BLOCK_DIMENSIONS : 0;
 	return dimensions | (options->unit == UNIT_BRANCH ? BIT(DIM_BRANCH_FLAGS) : 0);
 }
 
@@ -98,6 +99,11 @@ struct error *report_build(struct report *report, struct session *session,
 	places_build(&report->places, &report->profile, lines, report->plan.paths && options->inlines);
 	key_context_init(&report->keys, &report->places, &options->keys);
 	report->keys.tracepoints = report->tracepoints;
+	report->keys.blocks = &report->blocks;
+	if (query.dimensions & BIT(DIM_BLOCK_START))
+		block_profile_collect(&report->blocks, &report->profile);
+	if (!options->total_cycles)
+		block_profile_measure(&report->blocks, session->runtime->threads);
 	vec_each (key, &report->plan.keys)
 		if ((*key)->dimension == DIM_STACK && !report->parents)
 			report->keys.parents = report->parents = profile_find_parents(
@@ -315,6 +321,7 @@ void report_free(struct report *report)
 	free(report->parents);
 	key_context_free(&report->keys);
 	places_free(&report->places);
+	block_profile_free(&report->blocks);
 	profile_free(&report->profile);
 	if (report->tracepoints)
 		tracepoints_close(report->tracepoints);

@@ -41,8 +41,9 @@ struct report_options {
 	uint64_t group_sort_index;
 	bool children, hierarchy, skip_empty, hide_unresolved, inlines, raw_trace;
 	bool show_samples, show_period, show_modes, latency_first;
-	bool relative;   /* shares are of what passes the filters */
-	bool name_files; /* tell functions of one name apart by their parameters or source files */
+	bool total_cycles; /* with UNIT_BRANCH: also gathers `blocks` */
+	bool relative;     /* shares are of what passes the filters */
+	bool name_files;   /* tell functions of one name apart by their parameters or source files */
 	double percent_limit;
 	uint64_t time_quantum;
 	const char *parent, *ignore_callees; /* regular expressions, already checked; or NULL */
@@ -96,7 +97,8 @@ struct report {
 	struct tracepoints *tracepoints;
 
 	struct profile profile;
-	uint64_t *branch_samples; /* by event, with UNIT_BRANCH */
+	uint64_t *branch_samples;    /* by event, with UNIT_BRANCH */
+	struct block_profile blocks; /* with total_cycles or the key ipc_lbr */
 	struct places places;
 	struct key_context keys;
 	uint32_t *parents;

@@ -153,8 +153,9 @@ static const char *sort_list(struct report *report)
 		return is_strict(options->fields) ? "" : default_keys(report);
 	if (sort[0] == '+')
 		sort = arena_printf(&report->arena, "%s,%s", default_keys(report), sort + 1);
-	if (strstr(options->sort, "symbol") && options->unit != UNIT_BRANCH)
-		sort = arena_printf(&report->arena, "%s,ipc_null", sort);
+	if (strstr(options->sort, "symbol"))
+		sort = arena_printf(&report->arena, "%s,%s", sort,
+		                    options->unit == UNIT_BRANCH ? "ipc_lbr" : "ipc_null");
 	return sort;
 }
 

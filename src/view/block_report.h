@@ -1,0 +1,21 @@
+/* The blocks of a report on branches, by the cycles that they took: report --total-cycles. */
+#pragma once
+
+#include "view/report.h"
+
+struct block_row {
+	struct image *image;
+	const struct symbol *symbol;
+	struct timed_block block;
+};
+
+struct block_table {
+	VEC(struct block_row) rows; /* most cycles first */
+	uint64_t cycles;            /* of every branch, in a known function or not */
+	uint64_t average_cycles;    /* the sum of each row's average */
+};
+
+/* For the table's first event. The report must have been built with total_cycles. */
+void block_table_build(struct block_table *blocks, const struct report *report,
+                       const struct report_table *table);
+void block_table_free(struct block_table *blocks);
