@@ -293,7 +293,8 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 		struct code_scope scope = {.heading = run.remarks.narrowing,
 		                           .session = &run.session,
 		                           .profile = settings->binary ? NULL : &run.profile,
-		                           .filter = &run.filter};
+		                           .filter = &run.filter,
+		                           .caller = settings->explain.caller};
 		return browse_plan(invocation, &settings->code, &run.printer, &run.plan, scope);
 	}
 	return print_annotations(&run.printer, &run.plan, invocation->output);

@@ -7,6 +7,7 @@ enum {
 	OPCODE_ARITHMETIC_BYTE = 0x80,
 	OPCODE_ARITHMETIC = 0x81,
 	OPCODE_ARITHMETIC_SHORT = 0x83,
+	OPCODE_STORE = 0x89,
 	OPCODE_LOAD = 0x8b,
 	OPCODE_LEA = 0x8d,
 	ESCAPED = 0x0f00,
@@ -98,6 +99,10 @@ static int64_t find_first_value(const struct tracer *tracer, uint32_t comparison
 	each_before (at, tracer, comparison, number == NO_REGISTER ? 0 : BIAS_DISTANCE) {
 		struct operands operands = operands_at(tracer, at);
 		int64_t value;
+		if (operands.opcode == OPCODE_STORE) {
+			number = operands.direct == number ? operands.reg : number;
+			continue;
+		}
 		if (operands.direct == number && read_immediate(operands, OPERATION_SUB, &value))
 			return value;
 		if (operands.direct == number && read_immediate(operands, OPERATION_ADD, &value))
