@@ -129,6 +129,10 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	struct annotate_style *style = &settings->code.style;
 	style->form = settings->stdio2 ? FORM_COMPACT : settings->stdio ? FORM_LONG : FORM_DEFAULT;
 	style->color = choice_or(settings->color, invocation->output->color);
+	if (settings->memory.data_type &&
+	    (explain_is_asked(&settings->explain) || settings->explain.caller))
+		return error_new("--data-type shows no code, so it takes neither --caller nor an "
+		                 "explanation");
 	if (explain_is_asked(&settings->explain))
 		style->form = FORM_COMPACT;
 	style->hit_list = settings->input.verbosity;
