@@ -114,6 +114,8 @@ static struct error *settle_stacks(const struct invocation *invocation,
 		return error_new("--total-cycles has columns of its own; it takes no --fields, --hierarchy "
 		                 "or --column-widths");
 	bool has_calls = stack_sources_present(recording) & STACK_CALL_SOURCES;
+	if (options->unit == UNIT_BRANCH && options->ignore_callees)
+		return error_new("--ignore-callees: branches have no callers; add --no-branch-stack");
 	if (!has_calls && options->ignore_callees)
 		return error_new("--ignore-callees: %s has no call stacks; record with -g",
 		                 recording->path);

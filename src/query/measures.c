@@ -2,11 +2,6 @@
 
 #include <strings.h>
 
-/* Most small numbers divide this, and scaling before adding keeps sums apart from their order. */
-enum {
-	LATENCY_SCALE = 720720
-};
-
 #define SHARE(name, header, sum, whole, width, dimensions) \
 	{name, header, MEASURE_SHARE, sum, whole, width, dimensions, .like_key = false}
 #define AVERAGE(name, header, sum, dimension) \
@@ -84,6 +79,15 @@ struct sum_layout sum_layout_new(uint64_t wanted)
 	return layout;
 }
 
+void sum_layout_fit(struct sum_layout *layout, const struct profile *profile)
+{
+	layout->latency_scale = UINT32_MAX;
+	for (size_t event = 0; event < session_event_count(profile->session); event++)
+		if (profile->totals[event].all.period)
+			layout->latency_scale =
+			    MIN(layout->latency_scale, UINT64_MAX / profile->totals[event].all.period);
+}
+
 /* The source of a branch has its cycles, and its target the rest, so each counts once. */
 static uint64_t branch_history_sum(const struct profile *profile, size_t site, enum sum sum)
 {
@@ -103,7 +107,8 @@ static uint64_t branch_history_sum(const struct profile *profile, size_t site, e
 	return total;
 }
 
-static uint64_t rare_sum(const struct profile *profile, size_t site, enum sum sum)
+static uint64_t rare_sum(const struct sum_layout *layout, const struct profile *profile,
+                         size_t site, enum sum sum)
 {
 	static const uint8_t modes[] = {MODE_KERNEL, MODE_USER, MODE_GUEST_KERNEL, MODE_GUEST_USER};
 	struct counts counts = site_counts(profile, site);
@@ -111,7 +116,7 @@ static uint64_t rare_sum(const struct profile *profile, size_t site, enum sum su
 		return memory_sums_of(site_get(profile, site, DIM_DATA_SOURCE)) & BIT(sum) ? counts.period
 		                                                                           : 0;
 	if (sum == SUM_LATENCY)
-		return counts.period * (LATENCY_SCALE / site_get(profile, site, DIM_PARALLELISM));
+		return counts.period * (layout->latency_scale / site_get(profile, site, DIM_PARALLELISM));
 	if (sum >= SUM_KERNEL && sum <= SUM_GUEST_USER)
 		return site_location(profile, site, DIM_LOCATION)->mode == modes[sum - SUM_KERNEL]
 		           ? counts.period
@@ -128,5 +133,6 @@ void sums_add_site(const struct sum_layout *layout, const struct profile *profil
 	sums[SUM_SAMPLES] += counts.samples;
 	sums[SUM_PERIOD] += counts.period;
 	for (uint64_t left = layout->wanted & -BIT(SUM_DEPTH + 1); left; left &= left - 1)
-		sums[layout->word[__builtin_ctzll(left)]] += rare_sum(profile, site, __builtin_ctzll(left));
+		sums[layout->word[__builtin_ctzll(left)]] +=
+		    rare_sum(layout, profile, site, __builtin_ctzll(left));
 }

@@ -31,9 +31,13 @@ enum sum {
 struct sum_layout {
 	uint64_t wanted; /* BIT(SUM_...) */
 	uint8_t word[SUM_COUNT], words;
+	uint64_t latency_scale; /* so that periods can be divided before they are added */
 };
 
 struct sum_layout sum_layout_new(uint64_t wanted);
+
+/* Scales latency as finely as the profile's periods allow. */
+void sum_layout_fit(struct sum_layout *layout, const struct profile *profile);
 
 /* Adds what a site contributes to the row of its own place. */
 void sums_add_site(const struct sum_layout *layout, const struct profile *profile, size_t site,

@@ -5,6 +5,7 @@
 
 enum {
 	FRAME_CACHE_SIZE = 1 << 14,
+	SYMBOL_CACHE_SIZE = 1 << 10,
 };
 
 #define COMMON_DIMENSIONS \
@@ -51,6 +52,10 @@ struct scanner {
 		bool known;
 		struct image *coarse; /* NULL if its addresses are kept */
 	} *image_grains;          /* by image; NULL with GRAIN_ADDRESS */
+	struct recent_symbol {
+		uint64_t inverted_word, offset; /* so that a zeroed entry matches nothing */
+		const struct symbol *symbol;    /* NULL to keep the offset */
+	} recent_symbols[SYMBOL_CACHE_SIZE];
 	struct recent_stack recent_stack;
 	struct batch batch;
 	struct trace_reader *trace;
@@ -98,14 +103,19 @@ static struct image *image_to_coarsen(struct scanner *scanner, uint32_t id)
 static inline void coarsen(struct scanner *scanner, const struct mapping *mapping, uint8_t mode,
                            uint64_t key[PLACE_WORDS])
 {
-	struct image *image =
-	    scanner->image_grains && mapping ? image_to_coarsen(scanner, mapping->image) : NULL;
-	uint8_t flags = key[PLACE_IMAGE_MODE_FLAGS];
-	const struct symbol *symbol =
-	    image ? place_symbol(image, key[PLACE_OFFSET], mode, flags) : NULL;
-	if (symbol) {
+	if (!scanner->image_grains || !mapping)
+		return;
+	uint64_t word = key[PLACE_IMAGE_MODE_FLAGS], offset = key[PLACE_OFFSET];
+	struct recent_symbol *recent =
+	    &scanner->recent_symbols[(offset ^ offset >> 10) % SYMBOL_CACHE_SIZE];
+	if (recent->offset != offset || recent->inverted_word != ~word) {
+		struct image *image = image_to_coarsen(scanner, mapping->image);
+		*recent = (struct recent_symbol){
+		    ~word, offset, image ? place_symbol(image, offset, mode, (uint8_t)word) : NULL};
+	}
+	if (recent->symbol) {
 		key[PLACE_IMAGE_MODE_FLAGS] = place_word(mapping->image, mode, PLACE_IS_FUNCTION);
-		key[PLACE_OFFSET] = (uintptr_t)symbol;
+		key[PLACE_OFFSET] = (uintptr_t)recent->symbol;
 	}
 }
 

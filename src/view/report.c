@@ -94,6 +94,7 @@ struct error *report_build(struct report *report, struct session *session,
 		query.observer = (struct scan_observer){.observe = count_branch_sample, .context = report};
 	}
 	TRY(profile_build(&report->profile, session, &query));
+	sum_layout_fit(&report->plan.sums, &report->profile);
 	if (query.dimensions & BIT(DIM_STACK) && options->ignore_callees)
 		profile_ignore_callees(&report->profile, options->ignore_callees);
 	places_build(&report->places, &report->profile, lines, report->plan.paths && options->inlines);

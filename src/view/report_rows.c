@@ -203,6 +203,14 @@ static int compare_keys(const struct report *report, const struct column *column
 	return order ? order : strcmp(left, right);
 }
 
+static const char *source_path(const struct report *report, const struct sort_key *key,
+                               struct subject subject)
+{
+	const struct source_file *file =
+	    place_detail(&report->places, key_place(&report->keys, key, subject)).position.file;
+	return file ? file->path : "";
+}
+
 /* Rows that read alike, such as overloads, still need an order that threads cannot change. */
 static int compare_hidden(const struct report *report, const struct report_row *a,
                           const struct report_row *b)
@@ -215,6 +223,8 @@ static int compare_hidden(const struct report *report, const struct report_row *
 	     k++) {
 		const struct sort_key *key = report->plan.keys.items[k];
 		order = strcmp(a->texts[k], b->texts[k]);
+		if (!order && key->traits & KEY_NEEDS_LINES)
+			order = strcmp(source_path(report, key, left), source_path(report, key, right));
 		if (!order && (key->value == function_value || key->value == address_value))
 			order = places_compare(&report->places, key_place(&report->keys, key, left),
 			                       key_place(&report->keys, key, right), false,

@@ -132,10 +132,12 @@ def test_which_filters_change_the_whole(mixed):
     assert share("-c", "t2", "--percentage", "relative") == share("-C", "5") == "100.00%"
 
 
-def test_latency_shares_a_period_among_the_threads_that_ran(tmp_path):
+@pytest.mark.parametrize("period", [1, 10**15])
+def test_latency_shares_a_period_among_the_threads_that_ran(tmp_path, period):
     switch = "record type=14 tid={} misc={}\n".format
     words = toy(tmp_path, switch(1, 0) + sample("f1") + switch(2, 0) + sample("f2", count=2)
-                + switch(2, 0x2000) + sample("f1"), events=f"event flags={1 << 18 | 1 << 26}\n")
+                + switch(2, 0x2000) + sample("f1"),
+                events=f"event period={period} flags={1 << 18 | 1 << 26}\n")
     assert cells(hotlens("report", "-t", "|", "--latency", "-s", "sym", *words).stdout) == [
         ["66.67%", "50.00%", "f1"], ["33.33%", "50.00%", "f2"]]
 
