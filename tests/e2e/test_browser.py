@@ -245,11 +245,12 @@ def test_memory_samples_give_latencies():
 
 def test_branch_stacks_give_the_cycles_of_the_text():
     words = ["-i", corpus("public/lbr-cycles-4.13.data"), "--symfs", corpus("public/symfs")]
-    ranges = re.compile(r"\d+\(\d+/\d+\)")
     with Terminal("report", *words, size=(140, 200)) as terminal:
         screen = terminal.press("a", "c", see="Cycles(min/max)")
     text = hotlens("annotate", *words, "--branches", "main").stdout
-    assert ranges.findall(screen) == ranges.findall(text) != []
+    cycles = re.findall(r"\d\.\d\d +(\d+) +(\d+) +(\d+) ", text)
+    assert re.findall(r"(\d+)\((\d+)/(\d+)\)", screen) == cycles != []
+    assert "IPC {} over {}".format(*re.search(r"IPC: (.*), .* (.*%)", text).groups()) in screen
 
 
 def test_the_help_lists_only_keys_that_apply():
