@@ -248,7 +248,7 @@ def test_branch_stacks_give_the_cycles_of_the_text():
     with Terminal("report", *words, size=(140, 200)) as terminal:
         screen = terminal.press("a", "c", see="Cycles(min/max)")
     text = hotlens("annotate", *words, "--branches", "main").stdout
-    cycles = re.findall(r"\d\.\d\d +(\d+) +(\d+) +(\d+) ", text)
+    cycles = re.findall(r" (\d+) +(\d+) +(\d+) ", text)
     assert re.findall(r"(\d+)\((\d+)/(\d+)\)", screen) == cycles != []
     assert "IPC {} over {}".format(*re.search(r"IPC: (.*), .* (.*%)", text).groups()) in screen
 
