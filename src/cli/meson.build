@@ -21,6 +21,9 @@ cli_sources = files(
   'record_options.c',
   'script.c',
   'stat.c',
+  'top.c',
+  'top_feed.c',
+  'top_options.c',
   'workload.c',
   'terminal.c',
 )

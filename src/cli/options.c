@@ -4,12 +4,21 @@
 
 #include <strings.h>
 
-void options_flatten(const struct option_spec *table, size_t offset, option_vec *options)
+static bool is_picked(const struct option_spec *option, const char *picked)
+{
+	if (!picked || !option->name)
+		return !picked;
+	AUTO_FREE char *word = xasprintf(" %s ", option->name);
+	return strstr(picked, word);
+}
+
+static void flatten(const struct option_spec *table, size_t offset, const char *picked,
+                    option_vec *options)
 {
 	for (; table->kind != OPTION_END; table++) {
 		if (table->kind == OPTION_INCLUDE) {
-			options_flatten(table->included, offset + table->offset, options);
-		} else {
+			flatten(table->included, offset + table->offset, table->picked ?: picked, options);
+		} else if (is_picked(table, picked)) {
 			/* A later option takes the letter of an included one. */
 			vec_each (earlier, options)
 				if (earlier->letter == table->letter)
@@ -18,6 +27,11 @@ void options_flatten(const struct option_spec *table, size_t offset, option_vec 
 			vec_last(options)->offset += offset;
 		}
 	}
+}
+
+void options_flatten(const struct option_spec *table, size_t offset, option_vec *options)
+{
+	flatten(table, offset, NULL, options);
 }
 
 void option_synopsis(const struct option_spec *option, struct strbuf *text)

@@ -47,6 +47,7 @@ struct option_spec {
 	bool attached_only; /* an optional value is never the next word */
 	bool ours;          /* perf does not have it */
 	const struct option_spec *included;
+	const char *picked; /* the only long names to include, between spaces; or NULL */
 };
 
 /* Offsets are checked against the field's type. The trailing arguments are the help and more. */
@@ -82,6 +83,11 @@ struct option_spec {
 #define REFUSED(letter, name, reason) OPTION(OPTION_REFUSED, letter, name, NULL, 0, reason)
 #define INCLUDE(table, settings, field) \
 	{.kind = OPTION_INCLUDE, .included = (table), .offset = offsetof(settings, field)}
+#define PICK(table, settings, field, names) \
+	{.kind = OPTION_INCLUDE,                \
+	 .included = (table),                   \
+	 .offset = offsetof(settings, field),   \
+	 .picked = " " names " "}
 #define OPTIONS_END {.kind = OPTION_END}
 
 typedef VEC(struct option_spec) option_vec;

@@ -278,18 +278,10 @@ static struct error *make_recording(struct invocation *invocation,
 static struct error *apply_configuration(const struct config *config,
                                          struct record_settings *settings)
 {
-	struct stack_request *stacks = &settings->record.sampling.stacks;
-	const char *mode =
-	    config_get(config, "record.call-graph") ?: config_get(config, "call-graph.record-mode");
 	const char *build_ids = config_get(config, "record.build-id") ?: "";
 	settings->no_cache |= text_equal(build_ids, "no-cache");
 	settings->record.no_build_ids |= text_equal(build_ids, "skip");
-	if (!mode || !stacks->is_implied)
-		return NULL;
-	const char *size =
-	    text_equal(mode, "dwarf") ? config_get(config, "call-graph.dump-size") : NULL;
-	AUTO_FREE char *text = xasprintf("%s%s%s", mode, size ? "," : "", size ?: "");
-	return error_wrap(stack_request_parse(text, stacks), "the configured call-graph.record-mode");
+	return stack_request_configure(config, "record.call-graph", &settings->record.sampling.stacks);
 }
 
 static struct error *record_with(struct invocation *invocation, struct record_settings *settings,

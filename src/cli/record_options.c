@@ -228,6 +228,18 @@ const struct option_spec sampling_option_table[] = {
     OPTIONS_END,
 };
 
+struct error *stack_request_configure(const struct config *config, const char *key,
+                                      struct stack_request *stacks)
+{
+	const char *mode = config_get(config, key) ?: config_get(config, "call-graph.record-mode");
+	if (!mode || !stacks->is_implied)
+		return NULL;
+	const char *size =
+	    text_equal(mode, "dwarf") ? config_get(config, "call-graph.dump-size") : NULL;
+	AUTO_FREE char *text = xasprintf("%s%s%s", mode, size ? "," : "", size ?: "");
+	return error_wrap(stack_request_parse(text, stacks), "the configured call-graph.record-mode");
+}
+
 char *build_id_cache_folder(const struct invocation *invocation)
 {
 	return cache_folder_find(config_get(invocation->config, "buildid.dir"));

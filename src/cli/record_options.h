@@ -19,5 +19,9 @@ struct error *parse_event_word(void *words, const char *value, bool negated) MUS
 /* Reads "123", "4K", "2M" or "1G"; `unit` is the size of a number without a letter. */
 struct error *parse_size(const char *text, uint64_t unit, uint64_t *bytes) MUST_CHECK;
 
+/* Lets the configuration choose the method that -g leaves open; `key` is the command's own. */
+struct error *stack_request_configure(const struct config *config, const char *key,
+                                      struct stack_request *stacks) MUST_CHECK;
+
 /* Where binaries are cached; NULL if there is no such place. The caller frees it. */
 char *build_id_cache_folder(const struct invocation *invocation);

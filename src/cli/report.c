@@ -5,25 +5,13 @@
 #include "base/text.h"
 #include "cli/config.h"
 #include "render/inspect/inspect.h"
-#include "render/report_text.h"
 
 enum {
 	WIDTH_LIMIT = 10000,
 	PREVIEW_SIZE = 16 << 20, /* of a recording whose stacks are worth not waiting for */
 };
 
-struct report_run {
-	struct session session;
-	struct filter filter;
-	struct report_options options;
-	struct report_style style;
-	struct report report;
-	struct browser browser;
-	struct error *build_error;
-	atomic_bool is_built;
-};
-
-static void report_run_free(struct report_run *run)
+void report_run_free(struct report_run *run)
 {
 	browser_close(&run->browser);
 	report_free(&run->report);
@@ -96,13 +84,13 @@ static bool is_of_branches(const struct session *session)
 }
 
 static struct error *settle_stacks(const struct invocation *invocation,
-                                   const struct report_settings *settings, struct report_run *run)
+                                   const struct report_settings *settings,
+                                   const struct session *session, struct report_options *options)
 {
-	const struct recording *recording = &run->session.recording;
-	struct report_options *options = &run->options;
+	const struct recording *recording = &session->recording;
 	options->stacks = stack_options_of(settings);
 	bool branches = options->stacks.source == STACK_BEST && options->unit == UNIT_SAMPLE &&
-	                is_of_branches(&run->session);
+	                is_of_branches(session);
 	if (choice_or(settings->branch_stack, branches) && !settings->branch_history)
 		options->unit = UNIT_BRANCH;
 	if ((options->unit == UNIT_BRANCH || settings->branch_history) &&
@@ -141,8 +129,9 @@ static struct error *settle_stacks(const struct invocation *invocation,
 	return NULL;
 }
 
-static struct error *settle_options(const struct invocation *invocation,
-                                    const struct report_settings *settings, struct report_run *run)
+struct error *report_settle_options(const struct invocation *invocation,
+                                    const struct report_settings *settings,
+                                    const struct session *session, struct report_run *run)
 {
 	struct report_options *options = &run->options;
 	*options = settings->report;
@@ -155,20 +144,26 @@ static struct error *settle_options(const struct invocation *invocation,
 	                                                    : GROUPS_NONE;
 	if (invocation->arguments.count)
 		options->symbol_text = invocation->arguments.items[0];
-	TRY(filter_parse(&run->filter, &settings->filter, &run->session));
+	TRY(filter_parse(&run->filter, &settings->filter, session));
 	TRY(error_wrap(ranges_parse(settings->sockets, &options->sockets), "--socket-filter"));
 	TRY(error_wrap(ranges_parse(settings->parallelism, &options->parallelism), "--parallelism"));
-	return settle_stacks(invocation, settings, run);
+	return settle_stacks(invocation, settings, session, options);
 }
 
-static struct error *check_result(const struct report *report)
+struct error *report_check_group_index(const struct report *report)
 {
-	const struct session *session = report->session;
 	size_t widest = 0;
 	vec_each (table, &report->tables)
 		widest = MAX(widest, table->events.count);
 	if (widest && report->options.group_sort_index >= widest)
 		return error_new("--group-sort-idx: no group has that many events; see --group");
+	return NULL;
+}
+
+static struct error *check_result(const struct report *report)
+{
+	const struct session *session = report->session;
+	TRY(report_check_group_index(report));
 	if (report->rows.count)
 		return NULL;
 	bool any = session->recording.record_counts[RECORD_SAMPLE] || session->trace;
@@ -194,7 +189,7 @@ static struct error *inspect(const struct report_settings *settings, const struc
 	return inspect_stats(session, settings->report.skip_empty, output);
 }
 
-static struct error *choose_interface(const struct invocation *invocation,
+static struct error *choose_interface(const struct invocation *invocation, const char *command,
                                       struct report_settings *settings, bool *browses)
 {
 	struct code_settings *code = &settings->code;
@@ -202,7 +197,7 @@ static struct error *choose_interface(const struct invocation *invocation,
 	                  settings->header || settings->header_only || settings->stats ||
 	                  settings->tasks || settings->mappings || settings->dump || settings->exact ||
 	                  settings->report.total_cycles;
-	TRY(browser_wanted(invocation, "report", settings->tui, wants_text, browses));
+	TRY(browser_wanted(invocation, command, settings->tui, wants_text, browses));
 	if (!*browses &&
 	    (code->prefix || code->source || code->style.encodings || code->style.percent_type ||
 	     (code->syntax && !config_get(invocation->config, "annotate.disassembler_style"))))
@@ -217,6 +212,16 @@ static void build_report(void *argument)
 	struct report_run *run = argument;
 	run->build_error = report_build(&run->report, &run->session, &run->options);
 	run->is_built = true;
+}
+
+struct error *report_prepare(struct invocation *invocation, const char *command,
+                             struct report_settings *settings, struct report_run *run,
+                             bool *browses)
+{
+	TRY(check_combination(settings));
+	TRY(choose_interface(invocation, command, settings, browses));
+	TRY(settle_style(invocation, settings, &run->style));
+	return input_prepare(invocation, &settings->input);
 }
 
 /* Shows each function's own share while the stacks are read, which takes several times as long. */
@@ -251,11 +256,8 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 {
 	struct report_settings *settings = untyped_settings;
 	AUTO(report_run_free) struct report_run run = {0};
-	TRY(check_combination(settings));
 	bool browses;
-	TRY(choose_interface(invocation, settings, &browses));
-	TRY(settle_style(invocation, settings, &run.style));
-	TRY(input_prepare(invocation, &settings->input));
+	TRY(report_prepare(invocation, "report", settings, &run, &browses));
 	TRY((settings->header_only ? session_open_recording : session_open)(
 	    &run.session, &settings->input.session, invocation->runtime));
 	if (settings->header_only || (settings->header && !settings->input.quiet))
@@ -264,7 +266,7 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 		return NULL;
 	if (settings->stats || settings->tasks || settings->mappings || settings->dump)
 		return inspect(settings, &run.session, invocation->output);
-	TRY(settle_options(invocation, settings, &run));
+	TRY(report_settle_options(invocation, settings, &run.session, &run));
 	if (settings->exact)
 		return run_exact_report(settings, &run.session, &run.options, &run.style,
 		                        invocation->output);

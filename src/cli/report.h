@@ -4,6 +4,7 @@
 #include "cli/browse.h"
 #include "cli/call_graph.h"
 #include "cli/input.h"
+#include "render/report_text.h"
 
 struct report_settings {
 	struct input_settings input;
@@ -21,7 +22,7 @@ struct report_settings {
 #define REPORT_DEFAULTS                                                          \
 	{.input = INPUT_DEFAULTS,                                                    \
 	 .report = {.skip_empty = true, .inlines = true, .time_quantum = 100000000}, \
-	 .code = CODE_DEFAULTS, \
+	 .code = CODE_DEFAULTS,                                                      \
 	 .call_graph.graph.threshold = 0.5,                                          \
 	 .max_stack = DEFAULT_MAX_STACK}
 
@@ -30,7 +31,34 @@ extern const struct config_binding report_bindings[];
 
 struct error *run_report(struct invocation *invocation, void *settings) MUST_CHECK;
 
-struct report_style;
+/* The steps of run_report, for a command that has its own sessions. */
+
+struct report_run {
+	struct session session;
+	struct filter filter;
+	struct report_options options;
+	struct report_style style;
+	struct report report;
+	struct browser browser;
+	struct error *build_error;
+	atomic_bool is_built;
+};
+
+void report_run_free(struct report_run *run);
+
+/* What needs no recording: checks the settings, chooses text or the browser, and sets the style. */
+struct error *report_prepare(struct invocation *invocation, const char *command,
+                             struct report_settings *settings, struct report_run *run,
+                             bool *browses) MUST_CHECK;
+
+/* Sets the filter and the options to suit a session's events. */
+struct error *report_settle_options(const struct invocation *invocation,
+                                    const struct report_settings *settings,
+                                    const struct session *session, struct report_run *run)
+    MUST_CHECK;
+
+struct error *report_check_group_index(const struct report *report) MUST_CHECK;
+
 struct error *run_exact_report(const struct report_settings *settings, struct session *session,
                                const struct report_options *options,
                                const struct report_style *style, struct output *output) MUST_CHECK;

@@ -168,9 +168,25 @@ bool locate_by_build_id(struct image *image)
 	return locate_try_binary(image, cached) || locate_try_binary(image, packaged);
 }
 
+/* A program that still runs keeps its file, even if that has been deleted or built again. */
+static bool try_running_program(struct image *image)
+{
+	if (!image->set->is_this_machine || !image->build_id.size)
+		return false;
+	AUTO_FREE char *path = xasprintf("/proc/%d/exe", image->identity.pid);
+	struct elf_file *file;
+	struct error *error = elf_open(path, &file);
+	if (!error && build_id_equal(&image->build_id, &file->build_id))
+		return take_if_recorded(image, file);
+	if (!error)
+		elf_close(file);
+	error_free(error);
+	return false;
+}
+
 static void locate_elsewhere(struct image *image)
 {
-	if (locate_by_build_id(image))
+	if (locate_by_build_id(image) || try_running_program(image))
 		return;
 	AUTO_FREE char *fetched =
 	    debuginfod_fetch(&image->set->debuginfod, FETCH_BINARY, &image->build_id, NULL);

@@ -46,16 +46,20 @@ static void clear_text(struct source_text *text)
 	*text = (struct source_text){0};
 }
 
-void source_cache_free(struct source_cache *cache)
+void source_cache_clear(struct source_cache *cache)
 {
-	if (!cache)
-		return;
 	for (uint32_t id = 0; id < cache->requests.count; id++) {
 		struct request *request = (void *)(uintptr_t)*key_table_values(&cache->requests, id);
 		clear_text(&request->text);
 		free(request);
 	}
 	key_table_free(&cache->requests);
+}
+
+void source_cache_free(struct source_cache *cache)
+{
+	if (cache)
+		source_cache_clear(cache);
 	free(cache);
 }
 

@@ -26,6 +26,9 @@ struct source_cache *source_cache_new(const char *prefix, unsigned prefix_strip)
 /* NULL is ignored. */
 void source_cache_free(struct source_cache *cache);
 
+/* Forgets all texts, so that their images may be freed. No other thread may be using the cache. */
+void source_cache_clear(struct source_cache *cache);
+
 /* NULL if the file cannot be read; -v shows why. */
 const struct source_text *source_cache_get(struct source_cache *cache, struct image *image,
                                            const struct source_file *file);

@@ -32,7 +32,8 @@ struct error *session_open(struct session *session, const struct session_options
 	images.kernel_release = recording_feature_string(recording, FEATURE_OSRELEASE);
 	images.host_name = recording_feature_string(recording, FEATURE_HOSTNAME);
 	images.embedded_kallsyms = recording->embedded_kallsyms;
-	session->images = image_set_new(&images, runtime);
+	session->borrows_images = options->lent_images;
+	session->images = options->lent_images ?: image_set_new(&images, runtime);
 	TRY(image_set_check_options(session->images));
 	session->timeline = timeline_build(recording, session->images, runtime);
 	return trace_open(&(struct trace){.recording = &session->recording,
@@ -47,7 +48,7 @@ void session_close(struct session *session)
 {
 	trace_free(session->trace);
 	timeline_free(session->timeline);
-	if (session->images)
+	if (!session->borrows_images)
 		image_set_free(session->images);
 	recording_close(&session->recording);
 	*session = (struct session){0};

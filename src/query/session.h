@@ -8,12 +8,15 @@ struct session_options {
 	bool force;                  /* read a file that belongs to another user */
 	struct image_options images; /* the part that comes from the command line */
 	struct itrace_options itrace;
+	struct image_set
+	    *lent_images; /* those of a session of the same machine that outlives this one */
 };
 
 struct session {
 	struct runtime *runtime;
 	struct recording recording;
 	struct image_set *images;
+	bool borrows_images;
 	struct timeline *timeline;
 	struct trace *trace; /* NULL if there is no hardware trace to decode */
 };

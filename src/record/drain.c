@@ -19,7 +19,11 @@ static struct error *observe_sample(struct recorder *recorder, const struct reco
 	if (!recorder->first_sample_time || sample->time < recorder->first_sample_time)
 		recorder->first_sample_time = sample->time;
 	recorder->last_sample_time = MAX(recorder->last_sample_time, sample->time);
-	binaries_note_sample(&recorder->binaries, sample);
+	struct batch *batch = recorder->is_live ? vec_last(&recorder->batches) : NULL;
+	if (batch)
+		batch->first_sample_time = MIN(batch->first_sample_time, sample->time);
+	else
+		binaries_note_sample(&recorder->binaries, sample);
 	return NULL;
 }
 
@@ -28,6 +32,9 @@ static struct error *observe(struct recorder *recorder, const struct record *rec
 	struct record_totals *totals = &recorder->totals;
 	struct cursor fields = cursor_over(record->body, false);
 	struct decoded_record decoded;
+	/* Nothing is cached for a live recorder, whose lists of binaries would only grow. */
+	if (recorder->is_live && record_is_lasting(record->type))
+		return NULL;
 	switch (record->type) {
 	case RECORD_SAMPLE:
 		return observe_sample(recorder, record);
@@ -59,11 +66,18 @@ static struct error *observe(struct recorder *recorder, const struct record *rec
 	return NULL;
 }
 
-/* Whether samples of any later time may need the record. */
-static bool is_lasting(uint32_t type)
+bool record_is_lasting(uint32_t type)
 {
 	return type == RECORD_MMAP || type == RECORD_MMAP2 || type == RECORD_COMM ||
 	       type == RECORD_FORK || type == RECORD_EXIT || type == RECORD_KSYMBOL;
+}
+
+struct record record_in_memory(struct bytes whole)
+{
+	return (struct record){
+	    .type = load_u32(whole.data, false),
+	    .misc = load_u16(whole.data + 4, false),
+	    .body = {whole.data + RECORD_HEADER_SIZE, whole.size - RECORD_HEADER_SIZE}};
 }
 
 static struct error *drain_records(struct recorder *recorder, struct ring *ring)
@@ -74,14 +88,11 @@ static struct error *drain_records(struct recorder *recorder, struct ring *ring)
 		struct bytes whole = ring_next_record(&content, &offset, &recorder->scratch);
 		if (!whole.size)
 			return error_new("the kernel's buffer holds something that is not a record");
-		struct record record = {
-		    .type = load_u32(whole.data, false),
-		    .misc = load_u16(whole.data + 4, false),
-		    .body = {whole.data + RECORD_HEADER_SIZE, whole.size - RECORD_HEADER_SIZE}};
+		struct record record = record_in_memory(whole);
 		runtime_say_error(recorder->host.runtime, SEVERITY_WARNING, observe(recorder, &record));
 		if (recorder->is_live)
-			strbuf_add(is_lasting(record.type) ? &recorder->writer.records.bytes
-			                                   : &vec_last(&recorder->batches)->records,
+			strbuf_add(record_is_lasting(record.type) ? &recorder->writer.records.bytes
+			                                          : &vec_last(&recorder->batches)->records,
 			           whole.data, whole.size);
 	}
 	for (size_t i = 0; !recorder->is_live && i < ARRAY_COUNT(content.pieces); i++)
@@ -145,15 +156,20 @@ static struct error *drain_trace(struct recorder *recorder, struct ring *ring)
 struct error *recorder_drain(struct recorder *recorder)
 {
 	struct writer *writer = &recorder->writer;
-	if (recorder->is_live)
-		vec_add(&recorder->batches)->time = monotonic_now();
+	if (recorder->is_live) {
+		recorder->totals.read_at = monotonic_now();
+		vec_push(&recorder->batches,
+		         (struct batch){.time = recorder->totals.read_at, .first_sample_time = UINT64_MAX});
+	}
 	vec_each (ring, &recorder->rings) {
 		TRY(drain_records(recorder, ring));
 		if (ring->aux)
 			TRY(drain_trace(recorder, ring));
 	}
-	if (recorder->is_live)
+	if (recorder->is_live) {
 		recorder->batches.count -= !vec_last(&recorder->batches)->records.size;
+		live_trim(recorder);
+	}
 	if (writer->data_size == writer->checkpoint_size)
 		return NULL;
 	encode_record_end(&writer->records,

@@ -16,6 +16,7 @@ sources += files(
   'generic_events.c',
   'host.c',
   'intel_pt.c',
+  'live.c',
   'machine.c',
   'memory_events.c',
   'recorder.c',

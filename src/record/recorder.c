@@ -206,14 +206,7 @@ struct error *recorder_snapshot(struct recorder *recorder, uint64_t since, int *
 void recorder_forget(struct recorder *recorder, uint64_t before)
 {
 	LOCK_SCOPE(&recorder->lock);
-	size_t kept = 0;
-	vec_each (batch, &recorder->batches) {
-		if (batch->time < before)
-			strbuf_free(&batch->records);
-		else
-			recorder->batches.items[kept++] = *batch;
-	}
-	recorder->batches.count = kept;
+	live_forget(recorder, before);
 }
 
 void recorder_close(struct recorder **handle)
@@ -223,6 +216,7 @@ void recorder_close(struct recorder **handle)
 		return;
 	recorder_forget(recorder, UINT64_MAX);
 	vec_free(&recorder->batches);
+	key_table_free(&recorder->live.missing);
 	vec_free(&recorder->trace_offsets);
 	strbuf_free(&recorder->scratch);
 	sample_reader_free(&recorder->reader);

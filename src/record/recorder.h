@@ -15,6 +15,12 @@ enum synthesis {
 	SYNTHESIZE_NOTHING,
 };
 
+/* What a live recorder keeps of its samples, and of the tasks and mappings that have ended. */
+struct live_limits {
+	uint64_t span; /* in nanoseconds; 0 keeps everything */
+	uint64_t size; /* in bytes */
+};
+
 struct record_options {
 	event_words events; /* none for the best that the machine has */
 	struct memory_request memory;
@@ -23,6 +29,7 @@ struct record_options {
 	u64_vec switch_times; /* in ms: events start off, and go on and off at these; none for on */
 	int compression_level;
 	uint64_t max_size; /* in bytes; 0 for no limit */
+	struct live_limits live;
 	enum synthesis synthesis;
 	bool no_build_ids, all_build_ids;
 	const char *cache_folder; /* NULL to leave the build-id cache alone */
@@ -67,6 +74,7 @@ struct error *recorder_run(struct recorder *recorder, int stop_fd, enum recorder
 struct record_totals {
 	uint64_t samples, lost, throttles, cut_traces, trace_bytes;
 	uint64_t bytes, uncompressed_bytes;
+	uint64_t kept_since, read_at; /* what a live recorder holds, as two monotonic_now() */
 };
 
 /* Stops the events, completes the file, also after a failed run, and tells the runtime of losses.

@@ -228,6 +228,6 @@ struct error *recorder_begin(struct recorder *recorder, const struct record_outp
 		TRY(write_start(recorder));
 	if (target_is_cpus(&recorder->target))
 		start_events(recorder);
-	recorder->start_time = monotonic_now();
+	recorder->start_time = recorder->totals.kept_since = recorder->live.folded_at = monotonic_now();
 	return NULL;
 }

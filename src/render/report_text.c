@@ -55,7 +55,8 @@ static void take_rows(struct sheet *sheet, struct id_range range, bool shown,
 			if (key->traits & KEY_ROOM_FOR_OFFSET && cell[4] != '0')
 				laid->width = MAX(laid->width, (int)(strcspn(cell + 4, "+") + key->least_width));
 		}
-		bool row_shown = shown && report_row_reaches_limit(sheet->report, row);
+		bool row_shown = shown && report_row_reaches_limit(sheet->report, row) &&
+		                 (!sheet->style->row_limit || sheet->rows.count < sheet->style->row_limit);
 		if (row_shown)
 			vec_push(&sheet->rows, id);
 		take_rows(sheet, row->children, row_shown, scratch);
@@ -392,13 +393,22 @@ static struct error *print_table(const struct report *report, const struct repor
 	                      put_batch, &sheet, output);
 }
 
+struct error *report_print_tables(const struct report *report, const struct report_style *style,
+                                  struct output *output)
+{
+	AUTO(strbuf_free) struct strbuf text = {0};
+	vec_each (table, &report->tables)
+		TRY(print_table(report, table, style, &text, output));
+	return output_write(output, &text);
+}
+
 struct error *report_print(const struct report *report, const struct report_style *style,
                            struct output *output)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};
 	report_put_opening(report, style, &text);
-	vec_each (table, &report->tables)
-		TRY(print_table(report, table, style, &text, output));
+	TRY(output_write(output, &text));
+	TRY(report_print_tables(report, style, output));
 	report_put_closing(report, style, &text);
 	return output_write(output, &text);
 }

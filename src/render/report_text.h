@@ -11,6 +11,7 @@ struct report_style {
 	const char *separator;   /* NULL for aligned columns */
 	const char *time_slices; /* as typed; or NULL */
 	u32_vec widths;          /* by column; 0 for its own */
+	uint64_t row_limit;      /* of each table; 0 for none */
 	bool quiet, has_header, color;
 };
 
@@ -19,6 +20,10 @@ struct error *report_print(const struct report *report, const struct report_styl
 
 /* In place of its rows, for a report with total_cycles. */
 struct error *report_print_blocks(const struct report *report, const struct report_style *style,
+                                  struct output *output) MUST_CHECK;
+
+/* Without the comments before and after them. */
+struct error *report_print_tables(const struct report *report, const struct report_style *style,
                                   struct output *output) MUST_CHECK;
 
 /* The parts, for this folder. */
