@@ -133,6 +133,9 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	    (explain_is_asked(&settings->explain) || settings->explain.caller))
 		return error_new("--data-type shows no code, so it takes neither --caller nor an "
 		                 "explanation");
+	if (settings->memory.accesses && settings->explain.caller)
+		return error_new("--memory and --cacheline count the accesses under every caller, so they "
+		                 "cannot be used with --caller");
 	if (explain_is_asked(&settings->explain))
 		style->form = FORM_COMPACT;
 	style->hit_list = settings->input.verbosity;
