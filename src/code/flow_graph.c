@@ -2,6 +2,10 @@
 
 #include "base/text.h"
 
+enum {
+	PADDING_LIMIT = 64 /* more instructions than this are no mere alignment */
+};
+
 struct builder {
 	struct flow_graph *graph;
 	const struct function *function;
@@ -10,6 +14,23 @@ struct builder {
 	uint32_t *node_of; /* the same */
 	u32_vec orphans;   /* blocks that nothing known leads to */
 };
+
+bool is_fallen_into(const struct function *function, uint32_t index)
+{
+	const struct instruction *instruction = &function->instructions.items[index];
+	return index && index != function->warm_count && !instruction[-1].is_data &&
+	       decoded_falls_through(&instruction[-1].decoded);
+}
+
+bool is_reached_from_above(const struct function *function, uint32_t index)
+{
+	for (unsigned padding = 0; is_fallen_into(function, index); padding++) {
+		const struct instruction *above = &function->instructions.items[--index];
+		if (!above->decoded.is_padding || above->jump_sources || !index || padding == PADDING_LIMIT)
+			return true;
+	}
+	return false;
+}
 
 /* Unrelated code follows a call that never returns, and an edge to it could close a false loop. */
 static bool never_returns(const char *name)

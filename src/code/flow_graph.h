@@ -14,11 +14,17 @@ struct flow_node {
 };
 
 struct flow_graph {
-	VEC(struct flow_node)
-	    nodes;     /* the blocks in order, then the hubs; the last is for the unknown */
+	/* The blocks in order, then the hubs; the last is for the unknown. */
+	VEC(struct flow_node) nodes;
 	u32_vec edges; /* the nodes that they lead to */
 };
 
 void flow_graph_build(struct flow_graph *graph, const struct function *function,
                       const struct jump_tables *tables);
 void flow_graph_free(struct flow_graph *graph);
+
+/* Whether the instruction before falls through to this one. Only jumps enter a cold part. */
+bool is_fallen_into(const struct function *function, uint32_t index);
+
+/* The same, but for padding after a jump, which falls through and never runs. */
+bool is_reached_from_above(const struct function *function, uint32_t index);

@@ -1,5 +1,6 @@
 #include "code/jump_tables.h"
 
+#include "code/flow_graph.h"
 #include "code/table_idioms.h"
 
 enum {
@@ -31,24 +32,6 @@ static void tracer_free(struct tracer *tracer)
 	free(tracer->next_source);
 	free(tracer->seen_in);
 	vec_free(&tracer->queue);
-}
-
-static bool is_fallen_into(const struct function *function, uint32_t index)
-{
-	const struct instruction *instruction = &function->instructions.items[index];
-	return index && index != function->warm_count && !instruction[-1].is_data &&
-	       decoded_falls_through(&instruction[-1].decoded);
-}
-
-/* Padding after a jump falls through, but never runs. */
-static bool is_reached_from_above(const struct function *function, uint32_t index)
-{
-	for (unsigned i = 0; i < IDIOM_LENGTH && is_fallen_into(function, index); i++) {
-		const struct instruction *above = &function->instructions.items[--index];
-		if (!above->decoded.is_padding || above->jump_sources || !index)
-			return true;
-	}
-	return false;
 }
 
 uint32_t tracer_previous(const struct tracer *tracer, uint32_t index)

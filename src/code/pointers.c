@@ -1,6 +1,7 @@
 #include "code/pointers.h"
 
 #include "base/text.h"
+#include "code/flow_graph.h"
 
 enum {
 	STEP_LIMIT = 1000,
@@ -19,31 +20,47 @@ struct search {
 	struct data_place answer;
 };
 
+static bool is_named_cold(const struct symbol *symbol)
+{
+	return symbol && strstr(symbol->name, ".cold");
+}
+
+/* A cold part that is not joined to the function may jump back to anywhere. */
+static bool leads_out_of_sight(const struct instruction *instruction)
+{
+	const struct decoded *decoded = &instruction->decoded;
+	if (decoded->flow == FLOW_JUMP)
+		return instruction->jump_index == NO_ID && is_named_cold(instruction->target.symbol);
+	return decoded->flow == FLOW_INDIRECT_JUMP && decoded->reference == REFERENCE_NONE;
+}
+
 void pointer_map_build(struct pointer_map *map, struct image *image, const struct symbol *symbol)
 {
 	*map = (struct pointer_map){0};
 	struct function *function = &map->function;
-	struct error *missing = function_locate(function, image, symbol);
+	const struct symbol *warm = symbol_warm_part(image, symbol) ?: symbol;
+	struct error *missing = function_locate(function, image, warm);
 	bool usable =
 	    !missing && (function->arch->id == ARCH_X86_64 || function->arch->id == ARCH_AARCH64);
 	error_free(missing);
 	if (!usable)
 		return;
+	const struct symbol *cold = symbol_cold_part(image, warm);
+	if (cold)
+		function_join_cold(function, cold);
 	function_decode(function);
+	map->has_unknown_jumps = is_named_cold(warm);
 	size_t count = function->instructions.count;
 	map->flows = NEW_ARRAY(struct data_flow, count);
 	map->first_jump = memset(NEW_ARRAY(uint32_t, count), 0xff, count * sizeof(uint32_t));
 	map->next_jump = NEW_ARRAY(uint32_t, count);
 	for (size_t i = 0; i < count; i++) {
 		const struct instruction *instruction = &function->instructions.items[i];
-		const struct decoded *decoded = &instruction->decoded;
 		struct bytes code = instruction->is_data ? (struct bytes){function->bytes.data, 0}
 		                                         : instruction_bytes(function, instruction);
 		map->flows[i] = (arch_is_x86(function->arch) ? x86_64_data_flow : aarch64_data_flow)(code);
-		map->has_unknown_jumps |=
-		    decoded->flow == FLOW_INDIRECT_JUMP && decoded->reference == REFERENCE_NONE;
-		uint32_t target =
-		    decoded->flow == FLOW_JUMP ? function_index_at(function, decoded->target) : NO_ID;
+		map->has_unknown_jumps |= leads_out_of_sight(instruction);
+		uint32_t target = instruction->jump_index;
 		if (target != NO_ID) {
 			map->next_jump[i] = map->first_jump[target];
 			map->first_jump[target] = i;
@@ -159,11 +176,12 @@ static bool answer(struct search *search, struct question question)
 		                                          .offset = object.offset});
 	if (!question.index || map->has_unknown_jumps || ++*search->steps > STEP_LIMIT)
 		return false;
-	bool falls_here = decoded_falls_through(&instruction[-1].decoded);
+	bool falls_here =
+	    is_reached_from_above(&map->function, question.index) || instruction[-1].is_data;
 	uint32_t jump = map->first_jump[question.index];
-	/* Padding is never reached; other code with no way in is reached from outside the function. */
+	/* Code with no way in, such as a landing pad, is reached from outside the function. */
 	if (!falls_here && jump == NO_ID)
-		return instruction->decoded.is_padding;
+		return false;
 	for (; jump != NO_ID; jump = map->next_jump[jump])
 		if (!step_back(search, question, jump))
 			return false;

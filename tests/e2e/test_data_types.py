@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from debug_info import (SOURCES, address_of, answer, ask, compile_in, llvm, sections, symbols)
-from harness import need, run
+from harness import hotlens, need, run
 
 X86_64_REGISTERS = "rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15".split()
 
@@ -124,3 +124,26 @@ def test_a_tag_with_two_meanings_is_not_guessed(tmp_path):
     assert answers[0] == []
     assert [row.split("\t")[-1] for row in answers[1][1:]] == ["", "struct only"]
     assert name_at(binary, address_of(binary, "two")) == "two.b"
+
+
+def assembled(name, code):
+    return f'__asm__(".text; .type {name}, @function; {name}: {code}; .size {name}, . - {name}");\n'
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="has x86 code")
+@pytest.mark.parametrize("cold, code, shown, expected", [
+    ("f.cold", "jmp .Ljoin", "f", "struct left"),
+    ("f.cold", "lea right(%rip), %rbx; jmp .Ljoin", "f", None),
+    ("f.cold", "mov 8(%rbx), %rax; ret", "f.cold", "struct left"),
+    ("g.cold", "lea right(%rip), %rbx; jmp .Ljoin", "f", None),
+    ("f.cold", "ret; nop; jmp .Ljoin", "f", None),
+], ids=["same type", "other type", "in the cold part", "unpaired part", "landing pad"])
+def test_every_way_to_an_access_decides_its_type(tmp_path, cold, code, shown, expected):
+    (tmp_path / "a.c").write_text(
+        "struct left { long a, b; } left; struct right { long c, d; } right; int main() {}\n"
+        + assembled("f", f"lea left(%rip), %rbx; je {cold}; .Ljoin: mov 8(%rbx), %rax; ret")
+        + assembled(cold, code))
+    binary = compile_in(tmp_path, "gcc", "a.c")
+    text = hotlens("annotate", "--stdio", "--code-with-type", "--binary", binary, shown).stdout
+    line, = [line for line in text.splitlines() if "8(%rbx)" in line]
+    assert re.findall(r"struct \w+", line) == ([expected] if expected else [])
