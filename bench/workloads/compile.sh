@@ -11,9 +11,11 @@ compile_until_end() {
 		"$1" -O2 -DWITH_LIBRARY -c "$here/unit.cpp" -o "$out/$1.o"
 		for level in 0 1 2 3 s 0 1 2 3 s; do
 			"$1" "-O$level" -g -c "$here/unit.cpp" -o "$out/$1.o"
-			"$1" -MM "$here/unit.cpp" -o "$out/$1.d"
-			mv "$out/$1.o" "$out/$1.done"
-			mv "$out/$1.d" "$out/$1.done"
+			for phase in -MM -E -fsyntax-only; do
+				"$1" $phase "$here/unit.cpp" -o "$out/$1.new"
+				touch "$out/$1.new"
+				mv "$out/$1.new" "$out/$1.done"
+			done
 		done
 	done
 }
