@@ -52,11 +52,41 @@ static void read_recorded_symbols(void *argument)
 		say_if_damaged(set, kallsyms_read(&set->recorded_kernel.symbols, path));
 }
 
+static const char *reference_symbol(const struct image_identity *kernel)
+{
+	return kernel->reference_symbol && *kernel->reference_symbol ? kernel->reference_symbol
+	                                                             : "_text";
+}
+
+/* An unfinished recording has lost its host and release, which leaves only the address. */
+static void read_running_symbols_if_in_place(struct image_set *set)
+{
+	const struct image_options *options = &set->options;
+	const struct image_identity *kernel = recorded_kernel(set);
+	if (options->symfs || options->host_name || options->kernel_release || !kernel ||
+	    kernel->build_id.size || !kernel->load_address)
+		return;
+	struct kallsyms running = {0};
+	say_if_damaged(set, kallsyms_read(&running, "/proc/kallsyms"));
+	if (kallsyms_address_of(&running, reference_symbol(kernel)) != kernel->load_address) {
+		kallsyms_free(&running);
+		return;
+	}
+	set->running_kernel.symbols = running;
+	runtime_say(
+	    set->runtime, SEVERITY_NOTE,
+	    "the recording does not name its kernel, so the names are those of the running one, "
+	    "which has %s at the same address; if it is another, give --kallsyms or -k",
+	    reference_symbol(kernel));
+}
+
 static void read_running_symbols(void *argument)
 {
 	struct image_set *set = argument;
 	if (runs_recorded_kernel(set))
 		say_if_damaged(set, kallsyms_read(&set->running_kernel.symbols, "/proc/kallsyms"));
+	else
+		read_running_symbols_if_in_place(set);
 }
 
 static const struct kallsyms *recorded_symbols(struct image_set *set)
@@ -157,12 +187,6 @@ static void locate_vmlinux(struct image *image)
 	AUTO_FREE char *recorded = xasprintf("%s%s", image->root, image->path);
 	if (!(*image->path == '/' && locate_try_binary(image, recorded)) && !locate_by_build_id(image))
 		try_standard_paths(image);
-}
-
-static const char *reference_symbol(const struct image_identity *kernel)
-{
-	return kernel->reference_symbol && *kernel->reference_symbol ? kernel->reference_symbol
-	                                                             : "_text";
 }
 
 /* 0 if the file has no such symbol. */

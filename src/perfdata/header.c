@@ -121,7 +121,9 @@ static struct error *read_file_header(struct recording *recording, struct cursor
 	    runtime, SEVERITY_WARNING,
 	    "%s is %s: it ends at offset 0x%zx. Every whole record is used, but the build ids and "
 	    "event names, which come last, are missing",
-	    path, data.size ? "truncated" : "unfinished (the recorder was killed, or still runs)",
+	    path,
+	    data.size ? "truncated"
+	              : "unfinished (the recorder was killed, could not write, or still runs)",
 	    file.size);
 	return NULL;
 }

@@ -4,6 +4,7 @@
 #include "perfdata/opening.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 #include <zstd.h>
 
 enum {
@@ -273,16 +274,34 @@ struct error *writer_checkpoint(struct writer *writer)
 	return writer->options.pipe ? NULL : rewrite_header(writer, false);
 }
 
-struct error *writer_roll_back(struct writer *writer)
+/* With an AUXTRACE's payload. 0 if the header cannot be read. */
+static uint64_t size_of_written_record(const struct writer *writer, uint64_t offset)
+{
+	uint8_t start[RECORD_HEADER_SIZE + 8] = {0};
+	bool swap = writer->options.swap;
+	if (pread(writer->fd, start, sizeof start, offset) < RECORD_HEADER_SIZE)
+		return 0;
+	bool has_payload = load_u32(start, swap) == RECORD_AUXTRACE;
+	return load_u16(start + 6, swap) +
+	       (has_payload ? load_u64(start + RECORD_HEADER_SIZE, swap) : 0);
+}
+
+struct error *writer_cut_short(struct writer *writer)
 {
 	writer->records.bytes.size = 0;
 	if (writer->options.pipe) /* it may go to a file that has other content */
 		return NULL;
-	writer->data_size = writer->checkpoint_size;
-	off_t end = writer->data_offset + writer->data_size;
-	if (ftruncate(writer->fd, end) != 0 || lseek(writer->fd, end, SEEK_SET) != end)
+	struct stat status;
+	if (fstat(writer->fd, &status) != 0)
 		return error_errno(errno, "cannot shorten %s", writer->name);
-	return NULL;
+	uint64_t limit = MIN((uint64_t)status.st_size, writer->data_offset + writer->data_size);
+	uint64_t end = writer->data_offset + writer->checkpoint_size;
+	for (uint64_t size; (size = size_of_written_record(writer, end)) && end + size <= limit;)
+		end += size;
+	writer->data_size = end - writer->data_offset;
+	if (ftruncate(writer->fd, end) != 0)
+		return error_errno(errno, "cannot shorten %s", writer->name);
+	return writer_checkpoint(writer);
 }
 
 struct error *recording_of_events(struct recording *recording, const char *name,

@@ -102,8 +102,8 @@ struct error *writer_finish(struct writer *writer) MUST_CHECK;
  */
 struct error *writer_checkpoint(struct writer *writer) MUST_CHECK;
 
-/* After a failed write: cuts a file back to the last checkpoint, from where it can be finished. */
-struct error *writer_roll_back(struct writer *writer) MUST_CHECK;
+/* After a failed write: cuts a file back to its last whole record, and leaves it unfinished. */
+struct error *writer_cut_short(struct writer *writer) MUST_CHECK;
 
 /* A recording that has only events, with which to parse records on their way to a writer. */
 struct error *recording_of_events(struct recording *recording, const char *name,

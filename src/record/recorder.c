@@ -152,16 +152,11 @@ struct error *recorder_finish(struct recorder *recorder, struct record_totals *t
 	struct error *error = NULL;
 	if (!recorder->is_live) {
 		error = recorder->has_failed ? NULL : write_last_records(recorder);
-		if (error || recorder->has_failed)
-			error_free(writer_roll_back(writer));
 		recorder_describe_content(recorder, writer);
-		struct error *unfinished = writer_finish(writer);
-		if (unfinished)
-			error_free(writer_roll_back(writer));
-		if (error)
-			error_free(unfinished);
-		else
-			error = unfinished;
+		if (!error && !recorder->has_failed)
+			error = writer_finish(writer);
+		if (error || recorder->has_failed)
+			error_free(writer_cut_short(writer));
 	}
 	warn_of_losses(recorder);
 	recorder->totals.bytes = writer->data_offset + writer->data_size;
