@@ -183,6 +183,7 @@ static struct error *read_recording(struct annotate_run *run)
 	TRY(prepare_explanations(run));
 	if (style->parts & EXPLAIN_EXACT)
 		return count_exactly(&run->evidence, &run->profile, &run->sampled);
+	session_note_trace_period(&run->session);
 	struct query query = {.dimensions = BIT(DIM_LOCATION),
 	                      .filter = &run->filter,
 	                      .wants_image = is_listed_binary,

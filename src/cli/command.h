@@ -26,6 +26,7 @@ struct command {
 	const char *summary, *arguments, *examples;
 	const struct option_spec *options;
 	const struct config_binding *bindings; /* ended by a NULL key; may be NULL */
+	void (*configured)(void *settings);    /* between those and the typed options; may be NULL */
 	size_t settings_size;
 	const void *defaults; /* the settings before any option; NULL for zeros */
 	size_t max_arguments;

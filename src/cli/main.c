@@ -105,6 +105,8 @@ static struct error *run_command(struct program *program, const struct command *
 	if (command->defaults)
 		memcpy(settings, command->defaults, command->settings_size);
 	TRY(config_apply(&program->config, command, settings));
+	if (command->configured)
+		command->configured(settings);
 	struct parsed_words parsed = {0};
 	struct error *error = options_parse(command->options, settings, (char *const *)words,
 	                                    command->takes_command, &parsed);

@@ -268,6 +268,7 @@ static struct error *make_recording(struct invocation *invocation,
 	if (stop == STOP_TASKS_ENDED && !target->pids && !target->tids && !target->user)
 		workload_wait(workload);
 	bool is_cut_short = stop != STOP_ASKED && workload->pid;
+	workload_say_if_killed(workload, invocation->runtime);
 	workload_end(workload);
 	workload->status = is_cut_short && !workload->stop_signal ? 0 : workload->status;
 	if (!settings->quiet)
@@ -300,6 +301,10 @@ static struct error *record_with(struct invocation *invocation, struct record_se
 	struct error *error = settings->dry_run ? NULL : recorder_open(recorder);
 	if (settings->verbosity)
 		show_attributes(recorder);
+	const struct target_options *target = &settings->record.target;
+	if (error && error->errnum == EACCES && !workload->name && !target->all_cpus && !target->cpus &&
+	    !target->cgroups && !target->pids && !target->tids && !target->user)
+		return error_wrap(error, "give a command or -p PID, or else the whole machine is recorded");
 	if (error || settings->dry_run)
 		return error;
 	return make_recording(invocation, settings, recorder, workload, &destination);
@@ -342,6 +347,10 @@ const struct command record_command = {
 static struct error *parse_accesses(void *field, const char *value, bool negated)
 {
 	struct memory_request *request = field;
+	if (!negated && text_equal(value, "list")) {
+		request->wants_list = true;
+		return NULL;
+	}
 	AUTO(arena_free) struct arena arena = {0};
 	AUTO_VEC string_vec words = {0};
 	text_split(negated ? "" : value, ",", &arena, &words);
@@ -362,12 +371,28 @@ static struct error *parse_accesses(void *field, const char *value, bool negated
 	return NULL;
 }
 
+static struct error *list_accesses(struct output *output)
+{
+	AUTO(strbuf_free) struct strbuf text = {0};
+	strbuf_puts(&text, "ldlat-loads   loads, with Intel PEBS\n"
+	                   "ldlat-stores  stores, with Intel PEBS\n"
+	                   "mem-ldst      loads and stores, with AMD IBS\n"
+	                   "spe-load      loads, with Arm SPE\n"
+	                   "spe-store     stores, with Arm SPE\n"
+	                   "spe-ldst      loads and stores, with Arm SPE\n");
+	return output_write(output, &text);
+}
+
 static struct error *run_memory_record(struct invocation *invocation, void *context)
 {
 	struct record_settings *settings = context;
 	struct memory_request *memory = &settings->record.memory;
 	if (!memory->loads && !memory->stores)
 		memory->loads = memory->stores = true;
+	if (memory->wants_list)
+		return list_accesses(invocation->output);
+	if (memory->latency && !memory->loads)
+		return error_new("--ldlat applies to loads, and only stores are sampled");
 	settings->record.sampling.addresses = true;
 	settings->record.sampling.weights |= memory->loads;
 	return run_record(invocation, settings);
@@ -379,7 +404,7 @@ static const struct option_spec mem_record_options[] = {
     CALLBACK('t', "type", "load,store", RECORD, record.memory, parse_accesses,
              "which accesses to sample (default: both)"),
     CALLBACK('e', NULL, "NAME,...", RECORD, record.memory, parse_accesses,
-             "the same by perf's names, such as ldlat-loads"),
+             "the same by perf's names, such as ldlat-loads; list shows them"),
     STRING(0, "ldlat", "CYCLES", RECORD, record.memory.latency,
            "sample only loads that take this long (default: 30)"),
     FLAG('U', NULL, RECORD, record.sampling.all_user, "the same as --all-user"),
@@ -405,7 +430,7 @@ const struct command mem_record_command = {
 static const struct option_spec c2c_record_options[] = {
     {.kind = OPTION_INCLUDE, .included = record_options},
     CALLBACK('e', NULL, "NAME,...", RECORD, record.memory, parse_accesses,
-             "which accesses to sample, such as ldlat-loads (default: all)"),
+             "which accesses to sample, such as ldlat-loads; list shows them (default: all)"),
     STRING('l', "ldlat", "CYCLES", RECORD, record.memory.latency,
            "sample only loads that take this long (default: 30)"),
     FLAG('u', NULL, RECORD, record.sampling.all_user, "the same as --all-user"),

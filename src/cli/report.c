@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/config.h"
 #include "render/inspect/inspect.h"
+#include "trace/decoder.h"
 
 enum {
 	WIDTH_LIMIT = 10000,
@@ -160,16 +161,40 @@ struct error *report_check_group_index(const struct report *report)
 	return NULL;
 }
 
+static bool has_filters(const struct report_options *options)
+{
+	const struct filter *filter = options->filter;
+	return filter_on_tasks(filter) || filter_on_code(filter) || filter->cpus.count ||
+	       filter->times.count || filter->data.count || options->sockets.count ||
+	       options->parallelism.count || options->symbol_text || options->hide_unresolved ||
+	       options->parent || options->exclude_other || options->percent_limit > 0;
+}
+
+/* Follows the recording's name. */
+static const char *why_empty(const struct report *report)
+{
+	const struct trace *trace = report->session->trace;
+	if (!trace && !report->session->recording.record_counts[RECORD_SAMPLE])
+		return " has no samples";
+	if (has_filters(&report->options))
+		return ": no sample is left to show; check the filters";
+	if (!trace)
+		return " has no samples of the kind that this report shows";
+	if (trace->decoder->follows_execution && !itrace_has(&trace->options, 'i') &&
+	    !itrace_has(&trace->options, 'b'))
+		return ": --itrace asks for neither instructions nor branches; add i or b, as in "
+		       "--itrace=i1000ig";
+	return ": its trace gave no samples";
+}
+
 static struct error *check_result(const struct report *report)
 {
 	const struct session *session = report->session;
 	TRY(report_check_group_index(report));
 	if (report->rows.count)
 		return NULL;
-	bool any = session->recording.record_counts[RECORD_SAMPLE] || session->trace;
-	runtime_say(session->runtime, SEVERITY_WARNING,
-	            any ? "%s: no sample is left to show; check the filters" : "%s has no samples",
-	            session->recording.path);
+	runtime_say(session->runtime, SEVERITY_WARNING, "%s%s", session->recording.path,
+	            why_empty(report));
 	return NULL;
 }
 
@@ -279,6 +304,8 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 	TRY(run.build_error);
 	TRY(check_result(&run.report));
 	session_warn_of_losses(&run.session);
+	if (run.report.rows.count)
+		session_note_trace_period(&run.session);
 	if (run.options.total_cycles)
 		return report_print_blocks(&run.report, &run.style, invocation->output);
 	if (!browses || was_left || !run.report.rows.count)

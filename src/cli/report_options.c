@@ -183,6 +183,13 @@ const struct config_binding report_bindings[] = {
     {0},
 };
 
+/* A configured style does not ask for graphs, as -g does. */
+static void forget_graph_request(void *context)
+{
+	struct report_settings *settings = context;
+	settings->call_graph.given = false;
+}
+
 const struct command report_command = {
     .name = "report",
     .summary =
@@ -194,6 +201,7 @@ const struct command report_command = {
                 "  hotlens report --stdio -i board.data --symfs board-root --header\n",
     .options = report_options,
     .bindings = report_bindings,
+    .configured = forget_graph_request,
     .settings_size = sizeof(S),
     .defaults = &(const S)REPORT_DEFAULTS,
     .max_arguments = 1,

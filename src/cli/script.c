@@ -111,7 +111,7 @@ static const struct option_spec options[] = {
     REFUSED(0, "list-dlfilters", NO_FILTERS),
     REFUSED('d', "debug-mode", "-D shows the time of each record"),
     REFUSED(0, "graph-function", "--call-trace shows the calls of all functions"),
-    REFUSED(0, "xed", "hotlens runs no outside disassembler"),
+    REFUSED(0, "xed", "hotlens runs no outside disassembler; use --insn-trace=disasm"),
     REFUSED(0, "addr2line", "hotlens reads line tables itself"),
     REFUSED(0, "unwind-style", "hotlens has one unwinder, its own"),
     REFUSED(0, "guestmount", NO_GUESTS),

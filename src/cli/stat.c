@@ -192,6 +192,7 @@ static struct error *run_once(struct stat_run *run)
 	counters_switch(&run->counting.events, false);
 	measure(run);
 	bool is_cut_short = workload->pid && !workload->stop_signal;
+	workload_say_if_killed(workload, run->invocation->runtime);
 	workload_end(workload);
 	workload->status = is_cut_short ? 0 : workload->status;
 	return NULL;

@@ -10,7 +10,7 @@
 
 enum {
 	STATUS_SIGNALLED = 128,
-	GRACE_MILLISECONDS = 2000, /* for a command to act on Ctrl-C by itself */
+	GRACE_MILLISECONDS = 2000, /* for a command to act on SIGINT by itself */
 };
 
 struct error *workload_catch_signals(struct workload *workload)
@@ -78,6 +78,7 @@ static void reap(struct workload *workload, int options)
 		return;
 	workload->status =
 	    WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNALLED + WTERMSIG(status);
+	workload->fatal_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 	workload->pid = 0;
 }
 
@@ -126,6 +127,25 @@ void workload_wait(struct workload *workload)
 		workload_await_signal(workload, -1);
 }
 
+/*
+ * SIGINT usually goes to the whole process group, so it is not passed on. timeout(1) sends it to us
+ * twice, so only a repeat from the terminal shows impatience.
+ */
+static void give_grace(struct workload *workload)
+{
+	while (workload->pid && (workload->from_terminal || workload->stop_signal == SIGINT) &&
+	       workload_await_signal(workload, GRACE_MILLISECONDS))
+		if (read_signals(workload) && workload->from_terminal)
+			return;
+}
+
+void workload_say_if_killed(const struct workload *workload, struct runtime *runtime)
+{
+	if (!workload->pid && workload->fatal_signal && !workload->stop_signal)
+		runtime_say(runtime, SEVERITY_WARNING, "'%s' was killed by signal %d (%s)", workload->name,
+		            workload->fatal_signal, strsignal(workload->fatal_signal));
+}
+
 void workload_end(struct workload *workload)
 {
 	if (workload->gate_fd >= 0) {
@@ -133,9 +153,7 @@ void workload_end(struct workload *workload)
 		reap(workload, 0);
 		workload->status = 0;
 	}
-	while (workload->pid && workload->from_terminal &&
-	       workload_await_signal(workload, GRACE_MILLISECONDS) && !read_signals(workload))
-		continue;
+	give_grace(workload);
 	/* One that ignores this is killed when the user asks again. */
 	for (int how = SIGTERM; workload->pid; how = SIGKILL) {
 		kill(workload->pid, how);

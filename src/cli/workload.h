@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/runtime.h"
 #include "base/vec.h"
 
 #include <signal.h>
@@ -15,9 +16,10 @@ struct workload {
 	bool from_terminal;              /* the command has then had it too */
 
 	const char *name;
-	pid_t pid;   /* 0 without a command, or once it has ended */
-	int gate_fd; /* the command waits until a byte is sent here, and answers if exec fails */
-	int status;  /* as a shell gives it */
+	pid_t pid;        /* 0 without a command, or once it has ended */
+	int gate_fd;      /* the command waits until a byte is sent here, and answers if exec fails */
+	int status;       /* as a shell gives it */
+	int fatal_signal; /* 0 if it exited */
 	struct rusage usage;
 };
 
@@ -41,6 +43,9 @@ bool workload_await_signal(const struct workload *workload, int milliseconds);
 
 /* Waits for the command to end by itself, or for a signal to stop. */
 void workload_wait(struct workload *workload);
+
+/* Before workload_end: names the signal that ended the command, unless the user asked to stop. */
+void workload_say_if_killed(const struct workload *workload, struct runtime *runtime);
 
 /* Ends the command if it still runs, and waits for it. */
 void workload_end(struct workload *workload);

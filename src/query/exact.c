@@ -142,9 +142,10 @@ struct error *exact_counts_build(struct exact_counts *counts, struct session *se
 {
 	*counts = (struct exact_counts){0};
 	if (!session->trace || !session->trace->decoder->follows_execution)
-		return error_new("--exact: %s holds no instruction trace; record one with perf record -e "
-		                 "cs_etm//u or -e intel_pt//u",
-		                 session->recording.path);
+		return error_new(
+		    "--exact: %s holds no instruction trace; record one with hotlens record -e "
+		    "cs_etm//u or -e intel_pt//u",
+		    session->recording.path);
 	uint32_t needs = TRACE_NEEDS_EXACT | (filter && filter->times.count ? TRACE_NEEDS_TIME : 0) |
 	                 (filter && filter->cpus.count ? TRACE_NEEDS_CPU : 0);
 	AUTO(trace_pass_end) struct trace_pass pass = {0};

@@ -95,6 +95,10 @@ struct error *filter_parse(struct filter *filter, const struct filter_options *o
 			vec_push(&filter->symbol_addresses, address);
 	}
 	const struct recording *recording = &session->recording;
+	if (filter->cpus.count && session_trace_lacks(session, SAMPLE_CPU))
+		return error_new("--cpu: the trace of %s does not say which CPU it is from; record without "
+		                 "--per-thread, and with --sample-cpu",
+		                 recording->path);
 	if (filter->cpus.count && !recording_samples(recording, SAMPLE_CPU))
 		return error_new("--cpu: the samples of %s do not say which CPU they are from; record with "
 		                 "--sample-cpu",

@@ -1,6 +1,7 @@
 #include "query/session.h"
 
 #include "base/text.h"
+#include "trace/decoder.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -76,4 +77,39 @@ void session_warn_of_losses(const struct session *session)
 		runtime_say(session->runtime, SEVERITY_WARNING,
 		            "%s: skipped %" PRIu64 " records of a type that is newer than this hotlens",
 		            recording->path, recording->unknown_records);
+}
+
+bool session_trace_lacks(const struct session *session, uint64_t field)
+{
+	const struct recording *recording = &session->recording;
+	bool synthesizes = false, found = false;
+	vec_each (event, &recording->events) {
+		synthesizes |= event->synthesized;
+		found |= event->synthesized && event_samples(event, field);
+	}
+	if (synthesizes && !recording->record_counts[RECORD_SAMPLE])
+		return !found;
+	return session->trace && !recording_samples(recording, field);
+}
+
+void session_note_trace_period(const struct session *session)
+{
+	const struct trace *trace = session->trace;
+	if (!trace || !trace->decoder->follows_execution)
+		return;
+	const struct itrace_options *options = &trace->options;
+	bool is_in_time = options->unit != PERIOD_INSTRUCTIONS;
+	if (!itrace_has(options, 'i') || !options->period || (options->period_given && !is_in_time))
+		return;
+	AUTO_FREE char *reason =
+	    is_in_time
+	        ? xasprintf("with a period in time, each sample falls just after a timestamp and "
+	                    "weighs the whole interval, so shares may mislead")
+	        : xasprintf(
+	              "by default only one instruction in %" PRIu64 " is sampled%s", options->period,
+	              itrace_has(options, 'b') ? ", and shares of branches count jumps, not work" : "");
+	runtime_say(
+	    session->runtime, SEVERITY_NOTE,
+	    "%s: %s; --itrace=i1000i samples every 1000th instruction, and --exact counts them all",
+	    session->recording.path, reason);
 }

@@ -43,3 +43,9 @@ static inline const struct event *session_event(const struct session *session, u
 
 /* Tells the runtime of lost samples and skipped records. For commands that show numbers. */
 void session_warn_of_losses(const struct session *session);
+
+/* Whether there is a trace, and no event that may have samples has this SAMPLE_ field. */
+bool session_trace_lacks(const struct session *session, uint64_t field);
+
+/* For profiles: a note where the samples made from an instruction trace give misleading shares. */
+void session_note_trace_period(const struct session *session);

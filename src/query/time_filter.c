@@ -121,6 +121,12 @@ static bool parse_slice(char *text, struct range span, struct range *range)
 
 struct error *time_filter_parse(const char *text, const struct session *session, range_vec *ranges)
 {
+	if (session_trace_lacks(session, SAMPLE_TIME))
+		return error_new("the trace of %s has no times; %s", session->recording.path,
+		                 itrace_has(&session->trace->options, 'Z')
+		                     ? "take Z out of --itrace"
+		                     : "record without --per-thread, and with the event's timestamps on "
+		                       "(timestamp, tsc or ts_enable)");
 	if (!recording_samples(&session->recording, SAMPLE_TIME))
 		return error_new("the samples of %s have no times; record with -T",
 		                 session->recording.path);

@@ -5,6 +5,7 @@
 
 struct memory_request {
 	bool loads, stores;  /* neither for an ordinary recording */
+	bool wants_list;     /* of the names, in place of a recording */
 	const char *latency; /* the fewest cycles of a load worth sampling; NULL for the default */
 };
 

@@ -31,10 +31,14 @@ static struct error *explain_denial(struct host *host, const struct selector *ev
 		what = "whole CPUs", level = 0;
 	else if (any_allowed && (wants_kernel || (event->pmu && event->pmu->type > EVENT_BREAKPOINT)))
 		what = "events that see the kernel or physical addresses", level = 1;
-	if (!host_permits(host, level))
-		return error_new("this user may not measure %s while kernel.perf_event_paranoid is %d; run "
-		                 "as root or with CAP_PERFMON, or 'sysctl kernel.perf_event_paranoid=%d'",
-		                 what, paranoid, level);
+	if (!host_permits(host, level)) {
+		struct error *error =
+		    error_new("this user may not measure %s while kernel.perf_event_paranoid is %d; run "
+		              "as root or with CAP_PERFMON, or 'sysctl kernel.perf_event_paranoid=%d'",
+		              what, paranoid, level);
+		error->errnum = EACCES;
+		return error;
+	}
 	if (any_allowed && tid >= 0 && !host_permits(host, -2))
 		return error_new("this user may not watch task %d, which is another user's or has raised "
 		                 "privileges; run as its owner, as root or with CAP_PERFMON",

@@ -340,6 +340,10 @@ struct error *sampling_configure(struct sampling_plan *plan)
 	if (options->all_user && options->all_kernel)
 		return error_new("--all-user and --all-kernel together leave nothing to sample");
 	TRY(traces_configure(plan));
+	if (plan->options.aux_pages && !plan->trace)
+		return error_new(
+		    "-m: the size after the comma is that of a hardware trace's buffer, and no "
+		    "event is a trace");
 	choose_tracker(plan);
 	if (plan->text_pokes) {
 		struct selector *dummy = sampling_add_dummy(plan, false);

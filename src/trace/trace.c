@@ -56,9 +56,10 @@ struct error *trace_open(const struct trace *wanted, struct trace **result)
 	    !recording->record_counts[RECORD_AUXTRACE])
 		return !wanted->options.given
 		           ? NULL
-		           : error_new("--itrace: %s holds no hardware trace; record one with perf record "
-		                       "-e arm_spe//, -e cs_etm//u or -e intel_pt//u",
-		                       recording->path);
+		           : error_new(
+		                 "--itrace: %s holds no hardware trace; record one with hotlens record "
+		                 "-e arm_spe//, -e cs_etm//u or -e intel_pt//u",
+		                 recording->path);
 	struct trace *trace = NEW(struct trace);
 	*trace = *wanted;
 	aux_read(&trace->aux, recording, trace->runtime);

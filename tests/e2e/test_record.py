@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 import stat
+import sys
 from pathlib import Path
 
 import pytest
@@ -202,6 +203,57 @@ def test_full_disk_leaves_a_readable_file(split):
     assert "stopped early" in done.stderr
     for reader in [HOTLENS, *perfs()]:
         assert_three_to_one(symbol_counts(reader, quiet=False))
+
+
+def test_the_records_that_fit_are_kept(split):
+    record("-N", "-g", "-e", "cpu-clock:u", "-F", 10000, split, 300, status=1, preexec_fn=lambda:
+           resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192)))
+    assert 7900 < os.path.getsize("data") <= 8192
+    assert "unfinished" in hotlens("report", "-i", "data", "--stdio").stderr
+    for reader in [HOTLENS, *perfs()]:
+        assert symbol_counts(reader, quiet=False)
+
+
+def test_an_unfinished_recording_has_kernel_names_only_at_the_live_address():
+    need_root()
+    text = int(re.search(r"^(\w+) . _text$", Path("/proc/kallsyms").read_text(), re.M)[1], 16)
+    if not text:
+        pytest.skip("kernel addresses are hidden")
+    record("-N", "-e", "cpu-clock:k", "sh", "-c", "timeout 0.4 cat /dev/zero >/dev/null; "
+           "kill -9 $PPID", status=-9)
+    done = hotlens("report", "-i", "data", "--stdio")
+    assert "same address" in done.stderr and re.search(r"\[k\] [a-z_]", done.stdout)
+    here, elsewhere = (address.to_bytes(8, sys.byteorder) for address in (text, text - (2 << 20)))
+    Path("data").write_bytes(Path("data").read_bytes().replace(here, elsewhere))
+    done = hotlens("report", "-i", "data", "--stdio")
+    assert "same address" not in done.stderr and not re.search(r"\[k\] [a-z_]", done.stdout)
+
+
+@pytest.mark.parametrize("command", ["record", "stat"])
+def test_sigint_from_a_program_leaves_time_to_clean_up(command):
+    script = "trap 'sleep 0.1; kill -INT $PPID; sleep 0.1; exit 7' INT; kill -INT 0"
+    hotlens(command, "-e", "cpu-clock", "-o", "data", "sh", "-c", script, status=7,
+            start_new_session=True)
+
+
+@pytest.mark.parametrize("command", ["record", "stat"])
+def test_a_fatal_signal_is_named(command):
+    words = [command, "-e", "cpu-clock", "-o", "data", "sh", "-c"]
+    assert "signal 9 (Killed)" in hotlens(*words, "kill -9 $$", status=137).stderr
+    assert "signal" not in hotlens(*words, "exit 137", status=137).stderr
+
+
+def test_a_trace_buffer_needs_a_trace():
+    assert "no event is a trace" in record("-e", "cpu-clock", "-m", ",1M", "true", status=1).stderr
+
+
+def test_without_privileges_a_command_is_asked_for():
+    need_root()
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) < 1:
+        pytest.skip("everyone may watch whole CPUs")
+    words = [need("setpriv"), "--bounding-set=-all", HOTLENS, "record", "-o", "data"]
+    assert "give a command or -p" in run(*words, status=1, timeout=10).stderr
+    assert "give a command" not in run(*words, "-a", status=1, timeout=10).stderr
 
 
 def test_full_disk_does_not_shorten_standard_output(split):
