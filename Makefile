@@ -45,7 +45,7 @@ lint:
 
 format:
 	git ls-files -co --exclude-standard 'src/*.[ch]' 'tests/*.[ch]' 'bench/*.[ch]' 'tools/*.[ch]' | \
-		xargs clang-format-19 -i
+		grep -v '^tests/data/' | xargs clang-format-19 -i
 
 docs: everything
 	{ sed '/^## Options$$/,$$d' docs/compatibility.md; $(BUILD)/option_tables; } >$(BUILD)/page.md

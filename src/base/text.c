@@ -59,6 +59,13 @@ unsigned utf8_character_size(const char *data, size_t size)
 	return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
 }
 
+void strbuf_drop_character(struct strbuf *buffer)
+{
+	while (buffer->size)
+		if ((buffer->data[--buffer->size] & 0xc0) != 0x80)
+			return;
+}
+
 /* The size of the character at `data` if a terminal only displays it, else 0. */
 static unsigned harmless_size(const char *data, size_t size)
 {

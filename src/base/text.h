@@ -38,6 +38,9 @@ static inline void strbuf_puts_visible(struct strbuf *buffer, const char *text)
 	strbuf_add_visible(buffer, text, strlen(text));
 }
 
+/* Takes the last UTF-8 character off, if there is one. */
+void strbuf_drop_character(struct strbuf *buffer);
+
 /* The length of the well-formed UTF-8 character at `data`, or 0. */
 unsigned utf8_character_size(const char *data, size_t size);
 

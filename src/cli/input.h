@@ -12,7 +12,10 @@ struct input_settings {
 	uint64_t jobs;
 };
 
-#define INPUT_DEFAULTS {.session.images = {.demangle = true, .modules = true}}
+#define INPUT_DEFAULTS                                         \
+	{                                                          \
+		.session.images = {.demangle = true, .modules = true } \
+	}
 
 extern const struct option_spec input_options[];
 

@@ -14,7 +14,8 @@ enum {
 
 static _Noreturn void die(const char *message)
 {
-	screen_restore_terminal();
+	/* SIGBUS comes from reading an input, so never from inside curses. */
+	screen_restore_terminal(); /* NOLINT(bugprone-signal-handler) */
 	ssize_t written = write(STDERR_FILENO, message, strlen(message));
 	(void)written;
 	_exit(EXIT_FAILURE);

@@ -41,7 +41,8 @@ struct function {
 	bool big_endian;
 	struct bytes bytes; /* from symbol->start */
 	VEC(struct instruction) instructions;
-	/* With function_join_cold: the part that the compiler moved away. Its instructions come last. */
+	/* With function_join_cold: the part that the compiler moved away. Its instructions come last.
+	 */
 	const struct symbol *cold;
 	struct bytes cold_bytes;
 	uint32_t warm_count; /* of the instructions before the cold part; of all if there is none */
@@ -51,7 +52,8 @@ struct function {
 struct error *function_locate(struct function *function, struct image *image,
                               const struct symbol *symbol) MUST_CHECK;
 
-/* The cold part of a function (name.cold), and the function of a cold part; NULL if there is none. */
+/* The cold part of a function (name.cold), and the function of a cold part; NULL if there is none.
+ */
 const struct symbol *symbol_cold_part(struct image *image, const struct symbol *symbol);
 const struct symbol *symbol_warm_part(struct image *image, const struct symbol *cold);
 

@@ -26,7 +26,8 @@ struct loop {
 	uint32_t parent; /* NO_ID for an outermost loop */
 	uint32_t depth;  /* 0 for an outermost loop */
 	enum loop_kind kind;
-	bool is_guessed; /* takes a jump with unknown targets to reach the code that nothing else does */
+	bool
+	    is_guessed; /* takes a jump with unknown targets to reach the code that nothing else does */
 };
 
 enum bracket {

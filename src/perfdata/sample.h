@@ -119,7 +119,8 @@ struct sample {
 	uint64_t lookup_time; /* if not 0, the time whose names and mappings apply */
 	uint32_t branch_kind; /* enum branch_kind, of the instruction at `ip`; its target is `addr` */
 	uint8_t simd;         /* enum simd_flag */
-	uint16_t call_depth; /* of a branch: the calls in progress, with the one that it makes or ends */
+	uint16_t
+	    call_depth; /* of a branch: the calls in progress, with the one that it makes or ends */
 	struct bytes instruction;
 	uint64_t instruction_count, cycle_count; /* since the last sample that had them, for IPC */
 };

@@ -130,7 +130,7 @@ static void format_type_offset(KEY_FORMAT_PARAMETERS)
 	 header,                                    \
 	 DIM_DATA_SOURCE,                           \
 	 .traits = KEY_MEMORY_MODE,                 \
-	 .least_width = width,                      \
+	 .least_width = (width),                    \
 	 .value = source_value,                     \
 	 .format = format_##aspect}
 #define DATA_KEY(name, header, traits_, width, value_, format_) \

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 static const char *const usual_events[] = {
-    "context-switches,cpu-migrations,page-faults,task-clock,branch-misses,branches,cpu-cycles,"
-    "instructions",
+    ("context-switches,cpu-migrations,page-faults,task-clock,branch-misses,branches,cpu-cycles,"
+     "instructions"),
     "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
     "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
     "L1-dcache-prefetches,L1-dcache-prefetch-misses",

@@ -38,7 +38,8 @@ void print_explained_titles(const struct page *page)
 	if (!page->annotation.column_count && !page_explains(page, EXPLAIN_BRANCHES | EXPLAIN_EXACT))
 		return;
 	if (page->annotation.column_count)
-		strbuf_printf(page->text, "%*s ", page_cells_width(page) - 1, measure_title(page->style->measure));
+		strbuf_printf(page->text, "%*s ", page_cells_width(page) - 1,
+		              measure_title(page->style->measure));
 	put_titles(page, page->text);
 	page_end_line(page);
 }

@@ -61,8 +61,7 @@ static bool column(struct pen *pen, const char *upper, const char *heading, int 
 static void put_cell(struct pen *pen, int width, bool right)
 {
 	while (pen->cell.size > (size_t)width)
-		while ((pen->cell.data[--pen->cell.size] & 0xc0) == 0x80 && pen->cell.size)
-			;
+		strbuf_drop_character(&pen->cell);
 	strbuf_printf(pen->text, right ? "%*s" : "%-*s", width, strbuf_string(&pen->cell));
 }
 

@@ -181,7 +181,7 @@ void explain_lines(const struct explainer *explainer)
 	for (uint32_t i = 0; i < explanation->instruction_count; i++) {
 		struct source_position position = explainer->annotation->positions[i];
 		uint32_t id = key_table_add(&ids, &(uint64_t){(uintptr_t)position.file});
-		if (id == files.count)
+		while (id >= files.count)
 			vec_add(&files)->heading =
 			    (struct source_row){SOURCE_FILE, position.file, .hottest = NO_ID};
 		add_to_row(explainer, &files.items[id].heading, i);

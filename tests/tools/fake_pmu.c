@@ -30,6 +30,7 @@ enum {
 	FD_LIMIT = 4096
 };
 
+/* NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): libc's calls bring no context */
 static struct {
 	bool is_fake;
 	struct perf_event_mmap_page *control;
@@ -37,6 +38,7 @@ static struct {
 	uint64_t sample_type, id, cpu, tid;
 } events[FD_LIMIT];
 static bool feeding;
+/* NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables) */
 
 static long setting(const char *name, long fallback)
 {
@@ -133,10 +135,14 @@ static void *feed(void *event)
 {
 	__typeof__(*events) *own = event;
 	struct perf_event_mmap_page *control = own->control;
-	FILE *file = fopen(getenv("FAKE_TRACE"), "re");
+	const char *path = getenv("FAKE_TRACE");
+	FILE *file = path ? fopen(path, "re") : NULL;
+	if (!file)
+		return NULL;
 	uint8_t piece[64 * 45];
 	uint64_t head = 0;
-	for (size_t size; file && (size = fread(piece, 1, sizeof piece, file));) {
+	for (size_t size;
+	     !feof(file) && !ferror(file) && (size = fread(piece, 1, sizeof piece, file));) {
 		while (head + size - __atomic_load_n(&control->aux_tail, __ATOMIC_ACQUIRE) >
 		       control->aux_size)
 			usleep(1000);
@@ -145,9 +151,8 @@ static void *feed(void *event)
 		__atomic_store_n(&control->aux_head, head, __ATOMIC_RELEASE);
 		announce(own, head - size, size);
 	}
-	if (file)
-		fclose(file);
-	unlink(getenv("FAKE_TRACE"));
+	fclose(file);
+	unlink(path);
 	return NULL;
 }
 

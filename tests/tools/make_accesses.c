@@ -139,7 +139,7 @@ int main(int argc, char **argv)
 		    .name = i ? "cpu/mem-stores/P" : "cpu/mem-loads,ldlat=30/P",
 		    .leader = i,
 		    .group_size = 1,
-		    .ids = {&ids[i], 1},
+		    .ids = {&ids[i], 1, 1},
 		    .attr = {.type = EVENT_RAW,
 		             .size = 128,
 		             .config = i ? 0x82d0 : 0x1cd,

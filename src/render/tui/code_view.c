@@ -205,7 +205,7 @@ struct error *turn_page(struct code_view *self, const struct code_scope *scope,
 	TRY(fill_page(self->browser, page, place));
 	struct code_page *old = self->page;
 	self->page = page;
-	page = old;
+	page = old; /* NOLINT(clang-analyzer-deadcode.DeadStores): its cleanup frees it */
 	bool is_same = old && old->annotation.function.symbol == self->page->annotation.function.symbol;
 	size_t top = self->view.top;
 	list_code(self);

@@ -67,8 +67,7 @@ bool tui_ask(struct tui *tui, const char *question, struct strbuf *answer)
 		if (text_equal(key.name, "Esc") || text_equal(key.name, "Ctrl-C"))
 			return false;
 		if (text_equal(key.name, "Backspace"))
-			while (answer->size && (answer->data[--answer->size] & 0xc0) == 0x80)
-				continue;
+			strbuf_drop_character(answer);
 		else if (text_equal(key.name, "Ctrl-U"))
 			answer->size = 0;
 		else if (text_equal(key.name, "Space"))

@@ -14,7 +14,8 @@ static struct pane *pane_of(const struct tui_view *view)
 	return (struct pane *)view;
 }
 
-/* Callers stand above the function and callees under it, with the heaviest of each nearest to it. */
+/* Callers stand above the function and callees under it, with the heaviest of each nearest to it.
+ */
 static struct neighbour neighbour_at(const struct pane *pane, size_t index)
 {
 	const struct neighbours *all = &pane->neighbours;
@@ -72,7 +73,8 @@ static void put_row(struct tui_view *view, size_t index, struct line *line)
 	                                         : "callee");
 	line_printf(line, look_of_share(share), "%6.2f%%  ", share);
 	line_printf(line, LOOK_PLAIN, "%6.2f%%  %s",
-	            100.0 * neighbour.counts.period / MAX(all->total.period, 1), is_subject ? "" : "  ");
+	            100.0 * neighbour.counts.period / MAX(all->total.period, 1),
+	            is_subject ? "" : "  ");
 	put_name(pane, neighbour.place, is_subject ? LOOK_STRONG : LOOK_PLAIN, line);
 	if (is_subject)
 		line_printf(line, LOOK_PLAIN, ", itself %.2f%%", share_of(pane, all->own));

@@ -158,7 +158,7 @@ static void list_chains(struct outline *outline, const struct call_tree *tree, s
 			vec_push(&ends, (struct sort_pair){~own.period, node});
 	}
 	sort_pairs(ends.items, ends.count);
-	for (size_t i = 0; i < within_limit(report, ends.count); i++) {
+	for (size_t i = 0; i < ends.count && i < within_limit(report, ends.count); i++) {
 		AUTO_VEC u32_vec places = {0};
 		call_chain_places(tree, ends.items[i].value, &places);
 		struct outline_item item =

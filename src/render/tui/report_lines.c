@@ -195,7 +195,7 @@ static void put_row(const struct report_view *self, const struct report_row *row
 				line_pad(line, end + 1 - (int)(count - member) * step);
 				put_figure(report, row, column->measure, member, line);
 			}
-		} else {
+		} else if (column->key) {
 			if (column->key->traits & KEY_RIGHT_ALIGNED)
 				line_pad(line, end - (int)strlen(text));
 			line_puts(line, LOOK_PLAIN, text);

@@ -309,7 +309,7 @@ struct error *choose_thread(struct tui_view *view)
 		            (int32_t)vec_last(&zooms)->id, vec_last(&zooms)->name);
 	}
 	uint32_t chosen = tui_choose(view->tui, "Zoom into a thread", &choices, 0);
-	return chosen == NO_ID ? NULL : set_zoom(self, zooms.items[chosen]);
+	return chosen < zooms.count ? set_zoom(self, zooms.items[chosen]) : NULL;
 }
 
 /* Where the report's own sites will not do: those of branches, or to follow one caller. */
@@ -359,7 +359,8 @@ struct error *annotate_place(struct report_view *self, uint32_t place, const cha
 		TRY(read_samples(&scope, options->unit, &samples));
 		scope.profile = &samples;
 	} else {
-		scope.hidden_sites = hidden = report_hidden_sites(report);
+		hidden = report_hidden_sites(report);
+		scope.hidden_sites = hidden;
 	}
 	bool has_own_address = place_detail(&report->places, place).inlined;
 	vec_each (key, &report->plan.keys)

@@ -58,7 +58,7 @@ static void choose_attributes(struct tui_screen *screen)
 	if ((no_color && *no_color) || !has_colors() || use_default_colors() != OK)
 		return;
 	start_color();
-	for (short look = 0; look < LOOK_COUNT; look++)
+	for (int look = 0; look < LOOK_COUNT; look++)
 		if (colors[look] && init_pair(look, colors[look], -1) == OK)
 			screen->attributes[look] = COLOR_PAIR(look);
 }

@@ -45,13 +45,13 @@ static struct error *etm_open(struct trace *trace)
 	TRY(error_wrap(opencsd_load(&etm->library), "%s holds a CoreSight trace",
 	               trace->recording->path));
 	settle_times(trace, etm);
-	etm->rules = (struct execution_rules){
-	    .sets =
-	        {[SET_A64] = {&aarch64_code}, [SET_A32] = {&arm_code}, [SET_T32] = {&arm_code, true}},
-	    .ends_block = etm_ends_block,
-	    .branch_flags = BRANCH_FLAG_PREDICTED,
-	    .call_kinds = KIND_CALL | EDGE_KINDS,
-	    .return_kinds = KIND_RETURN | EDGE_KINDS};
+	etm->rules = (struct execution_rules){.sets = {[SET_A64] = {&aarch64_code, false},
+	                                               [SET_A32] = {&arm_code, false},
+	                                               [SET_T32] = {&arm_code, true}},
+	                                      .ends_block = etm_ends_block,
+	                                      .branch_flags = BRANCH_FLAG_PREDICTED,
+	                                      .call_kinds = KIND_CALL | EDGE_KINDS,
+	                                      .return_kinds = KIND_RETURN | EDGE_KINDS};
 	execution_add_events(trace, etm->pmu_type, has_timestamps(trace, etm) ? 0 : SAMPLE_TIME,
 	                     &etm->rules);
 	return NULL;

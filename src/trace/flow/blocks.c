@@ -22,7 +22,7 @@ static uint32_t kind_of(const struct decoded *decoded)
 
 static uint8_t exchanged_set(const struct execution_rules *rules, uint8_t set)
 {
-	for (uint8_t other = 0; other < INSTRUCTION_SET_LIMIT; other++)
+	for (unsigned other = 0; other < INSTRUCTION_SET_LIMIT; other++)
 		if (other != set && rules->sets[other].code == rules->sets[set].code)
 			return other;
 	return set;
