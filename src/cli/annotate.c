@@ -18,6 +18,7 @@ struct annotate_settings {
 	struct memory_settings memory;
 	const char *symbol, *binary;
 	enum choice color, group, tui;
+	enum syntax configured_syntax;
 	bool stdio, stdio2, skip_missing;
 	bool browses; /* settled from the rest */
 };
@@ -111,6 +112,36 @@ static void annotate_run_free(struct annotate_run *run)
 	session_close(&run->session);
 }
 
+static void note_configuration(void *opaque_settings)
+{
+	struct annotate_settings *settings = opaque_settings;
+	settings->configured_syntax = settings->code.syntax;
+}
+
+static struct error *check_data_type(const struct annotate_settings *settings)
+{
+	const struct code_settings *code = &settings->code;
+	const struct {
+		bool is_given;
+		const char *name;
+	} unusable[] = {
+	    {code->style.percent_type != PERCENT_LOCAL_PERIOD, "--percent-type"},
+	    {settings->plan.percent_limit > 0, "--percent-limit"},
+	    {code->style.line_summary, "-l (--print-line)"},
+	    {code->style.encodings, "--asm-raw"},
+	    {code->source != CHOICE_UNSET, "--source"},
+	    {code->syntax != settings->configured_syntax, "-M (--disassembler-style)"},
+	    {settings->group != CHOICE_UNSET, "--group"},
+	    {settings->explain.caller != NULL, "--caller"},
+	    {explain_is_asked(&settings->explain), "an explanation"},
+	};
+	for (size_t i = 0; i < ARRAY_COUNT(unusable); i++)
+		if (unusable[i].is_given)
+			return error_new("--data-type shows types in place of code, and does not take %s",
+			                 unusable[i].name);
+	return NULL;
+}
+
 static struct error *settle(const struct invocation *invocation, struct annotate_settings *settings)
 {
 	const struct filter_options *filter = &settings->filter;
@@ -129,10 +160,8 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	struct annotate_style *style = &settings->code.style;
 	style->form = settings->stdio2 ? FORM_COMPACT : settings->stdio ? FORM_LONG : FORM_DEFAULT;
 	style->color = choice_or(settings->color, invocation->output->color);
-	if (settings->memory.data_type &&
-	    (explain_is_asked(&settings->explain) || settings->explain.caller))
-		return error_new("--data-type shows no code, so it takes neither --caller nor an "
-		                 "explanation");
+	if (settings->memory.data_type)
+		TRY(check_data_type(settings));
 	if (settings->memory.accesses && settings->explain.caller)
 		return error_new("--memory and --cacheline count the accesses under every caller, so they "
 		                 "cannot be used with --caller");
@@ -283,7 +312,9 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 		                      settings->symbol, settings->memory.data_type, &settings->code.style);
 	TRY(settings->binary ? open_binary(&run) : read_recording(&run));
 	TRY(memory_remarks_build(&run.remarks, &settings->memory, &run.session, &run.filter,
-	                         &settings->code.style));
+	                         settings->explain.caller, &settings->code.style));
+	if (run.filter.data.count && !run.profile.site_count)
+		return untouched_line(settings->input.session.path, &run.filter);
 	TRY(choose_functions(&run));
 	if (settings->code.style.parts)
 		sampled_functions_join_cold(&run.sampled, &run.chosen);
@@ -298,8 +329,7 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 			            image_symbol_name(planned->sampled.image, planned->sampled.symbol));
 	TRY(drop_unreadable(&run));
 	if (settings->browses) {
-		struct code_scope scope = {.heading = run.remarks.narrowing,
-		                           .session = &run.session,
+		struct code_scope scope = {.session = &run.session,
 		                           .profile = settings->binary ? NULL : &run.profile,
 		                           .filter = &run.filter,
 		                           .caller = settings->explain.caller};
@@ -319,6 +349,7 @@ const struct command annotate_command = {
                 "  hotlens annotate --binary ./app --source main\n",
     .options = options,
     .bindings = bindings,
+    .configured = note_configuration,
     .settings_size = sizeof(struct annotate_settings),
     .defaults = &defaults,
     .max_arguments = 1,

@@ -1,6 +1,7 @@
 #include "cli/annotate_memory.h"
 
 #include "render/access_words.h"
+#include "render/tui/browser.h"
 #include "render/type_text.h"
 
 #include <inttypes.h>
@@ -35,21 +36,36 @@ struct error *memory_settings_settle(struct memory_settings *settings, bool has_
 	                        : NULL;
 }
 
-static char *narrowing_of(const struct filter *filter)
+/* Leaves out the filters that perf has, under which the heading stays perf's. */
+static char *narrowing_of(const struct filter *filter, const char *caller)
 {
-	return filter->data.count ? xasprintf(LINE_NARROWING, filter->data.items->first) : NULL;
+	struct filter ours = {
+	    .comms = filter->comms, .pids = filter->pids, .tids = filter->tids, .times = filter->times};
+	AUTO(strbuf_free) struct strbuf text = {0};
+	describe_scope(&(struct code_scope){.filter = &ours, .caller = caller}, &text);
+	if (filter->data.count)
+		strbuf_printf(&text, "%s" LINE_NARROWING, text.size ? ", " : "", filter->data.items->first);
+	return text.size ? xasprintf("%s", strbuf_string(&text)) : NULL;
+}
+
+struct error *untouched_line(const char *path, const struct filter *filter)
+{
+	return error_new("%s: no sample that passes the filters is in cache line %#" PRIx64
+	                 "; 'hotlens c2c report' lists the shared lines",
+	                 path, filter->data.items->first);
 }
 
 struct error *memory_remarks_build(struct memory_remarks *remarks,
                                    const struct memory_settings *settings, struct session *session,
-                                   const struct filter *filter, struct annotate_style *style)
+                                   const struct filter *filter, const char *caller,
+                                   struct annotate_style *style)
 {
+	style->narrowing = remarks->narrowing = narrowing_of(filter, caller);
 	if (!settings->accesses && !settings->operand_types)
 		return NULL;
 	access_profile_init(&remarks->accesses);
 	style->accesses = &remarks->accesses;
 	style->operand_types = settings->operand_types;
-	style->narrowing = remarks->narrowing = narrowing_of(filter);
 	return settings->accesses
 	           ? access_profile_scan(&remarks->accesses, session, &(struct query){.filter = filter})
 	           : NULL;
@@ -76,6 +92,8 @@ struct error *annotate_types(const struct invocation *invocation,
 	session_warn_of_losses(&session);
 	TRY(type_profile_build(&types, &session, &(struct query){.filter = &filter},
 	                       *type ? type : NULL));
+	if (!types.events.count && filter.data.count)
+		return untouched_line(input->path, &filter);
 	if (!types.events.count)
 		return error_new("%s: there are no samples that pass the filters", input->path);
 	if (!types.types.count && *type)
@@ -86,7 +104,7 @@ struct error *annotate_types(const struct invocation *invocation,
 		    "%s: the type of the data is known for none of %" PRIu64
 		    " samples; that needs debug information, and data addresses or x86-64 or AArch64 code",
 		    input->path, types.untyped + types.stack_operations);
-	AUTO_FREE char *narrowing = narrowing_of(&filter);
+	AUTO_FREE char *narrowing = narrowing_of(&filter, NULL);
 	struct annotate_style own = *style;
 	own.narrowing = narrowing;
 	return print_types(&types, &own, invocation->output);

@@ -23,12 +23,15 @@ struct memory_remarks {
 	char *narrowing;
 };
 
-/* Reads what the settings ask for, and points the style at it. */
+/* Reads what the settings ask for, and points the style at it and at what narrows the samples. */
 struct error *memory_remarks_build(struct memory_remarks *remarks,
                                    const struct memory_settings *settings, struct session *session,
-                                   const struct filter *filter, struct annotate_style *style)
-    MUST_CHECK;
+                                   const struct filter *filter, const char *caller,
+                                   struct annotate_style *style) MUST_CHECK;
 void memory_remarks_free(struct memory_remarks *remarks);
+
+/* The error for a filter on a cache line that leaves no sample. */
+struct error *untouched_line(const char *path, const struct filter *filter) MUST_CHECK;
 
 /* All of --data-type. `function` may be NULL. */
 struct error *annotate_types(const struct invocation *invocation,

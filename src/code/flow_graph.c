@@ -15,23 +15,6 @@ struct builder {
 	u32_vec orphans;   /* blocks that nothing known leads to */
 };
 
-bool is_fallen_into(const struct function *function, uint32_t index)
-{
-	const struct instruction *instruction = &function->instructions.items[index];
-	return index && index != function->warm_count && !instruction[-1].is_data &&
-	       decoded_falls_through(&instruction[-1].decoded);
-}
-
-bool is_reached_from_above(const struct function *function, uint32_t index)
-{
-	for (unsigned padding = 0; is_fallen_into(function, index); padding++) {
-		const struct instruction *above = &function->instructions.items[--index];
-		if (!above->decoded.is_padding || above->jump_sources || !index || padding == PADDING_LIMIT)
-			return true;
-	}
-	return false;
-}
-
 /* Unrelated code follows a call that never returns, and an edge to it could close a false loop. */
 static bool never_returns(const char *name)
 {
@@ -63,6 +46,21 @@ static bool runs_on(const struct function *function, uint32_t index)
 	if (flow_is_call(decoded->flow) && !decoded->conditional && instruction->target.name)
 		return !never_returns(instruction->target.name);
 	return !instruction->is_data && decoded_falls_through(decoded);
+}
+
+bool is_fallen_into(const struct function *function, uint32_t index)
+{
+	return index && runs_on(function, index - 1);
+}
+
+bool is_reached_from_above(const struct function *function, uint32_t index)
+{
+	for (unsigned padding = 0; is_fallen_into(function, index); padding++) {
+		const struct instruction *above = &function->instructions.items[--index];
+		if (!above->decoded.is_padding || above->jump_sources || !index || padding == PADDING_LIMIT)
+			return true;
+	}
+	return false;
 }
 
 static void mark_targets(struct builder *builder)

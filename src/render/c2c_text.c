@@ -10,6 +10,7 @@
 enum {
 	NAMED_FIELD_LIMIT = 6,
 	LINE_BATCH = 64,
+	LAYOUT_INDENT = 9,
 };
 
 static void put_field_names(const struct c2c_line *line, enum sharing sharing, struct strbuf *text)
@@ -49,7 +50,7 @@ static void put_object(const struct c2c *c2c, const struct c2c_object *object, s
 	const struct data_type *type = object->place.type;
 	uint64_t first = MAX(-object->start, 0),
 	         end = MIN(type->size, (uint64_t)(c2c->line_size - object->start));
-	strbuf_puts(text, "         holds ");
+	strbuf_puts(text, "holds ");
 	if (first || end < type->size)
 		strbuf_printf(text, "bytes %" PRIu64 "-%" PRIu64 " of ", first, end - 1);
 	strbuf_puts_visible(text, object->place.variable ? object->place.variable : "an object");
@@ -58,24 +59,40 @@ static void put_object(const struct c2c *c2c, const struct c2c_object *object, s
 	strbuf_printf(text, ", %" PRIu64 " bytes)\n", type->size);
 }
 
-void c2c_put_layout(const struct c2c *c2c, const struct c2c_line *line, struct strbuf *text)
+static const char *field_name(const struct c2c_field *field)
+{
+	return field->name ? field->name : "(unknown)";
+}
+
+void c2c_put_layout(const struct c2c *c2c, const struct c2c_line *line, bool names_first,
+                    struct strbuf *text)
 {
 	static const char *const sharings[] = {"", "true", "false", "both"};
 	uint32_t half = c2c->options.double_lines ? c2c->line_size / 2 : UINT32_MAX;
-	vec_each (object, &line->objects)
+	int indent = names_first ? 0 : LAYOUT_INDENT, margin = MAX(indent, (int)strlen("Data "));
+	vec_each (field, &line->fields)
+		if (names_first)
+			margin = MAX(margin, (int)strlen(field_name(field)) + 1);
+	vec_each (object, &line->objects) {
+		strbuf_repeat(text, ' ', indent);
 		put_object(c2c, object, text);
-	strbuf_printf(
-	    text, "         Offset  Size    Loads   Stores     %s  Threads  Writers  Sharing  Data\n",
-	    c2c->options.display == DISPLAY_PEER ? "Peer" : "HITM");
+	}
+	strbuf_printf(text, "%-*sOffset  Size    Loads   Stores     %s  Threads  Writers  Sharing%s\n",
+	              margin, names_first ? "Data" : "",
+	              c2c->options.display == DISPLAY_PEER ? "Peer" : "HITM",
+	              names_first ? "" : "  Data");
 	vec_each (field, &line->fields) {
 		if (field->offset >= half && field != line->fields.items && field[-1].offset < half)
-			strbuf_puts(text, "         ------ the second cache line\n");
-		strbuf_printf(text, "%11s0x%02x  ", "", field->offset);
+			strbuf_printf(text, "%*s------ the second cache line\n", indent, "");
+		size_t start = text->size;
+		strbuf_puts_visible(text, names_first ? field_name(field) : "");
+		strbuf_repeat(text, ' ', margin - (ptrdiff_t)(text->size - start));
+		strbuf_printf(text, "  0x%02x  ", field->offset);
 		strbuf_printf(text, field->size ? "%4u" : "   ?", field->size);
 		strbuf_printf(text, "  %7" PRIu64 "  %7" PRIu64 "  %7" PRIu64 "  %7u  %7u  %-7s  ",
 		              field->loads, field->stores, field->contended, field->threads, field->writers,
 		              sharings[field->sharing]);
-		strbuf_puts_visible(text, field->name ? field->name : "(unknown)");
+		strbuf_puts_visible(text, names_first ? "" : field_name(field));
 		strbuf_puts(text, field->type ? "  // " : "");
 		strbuf_puts_visible(text, field->type ? field->type : "");
 		strbuf_putc(text, '\n');
@@ -126,7 +143,7 @@ static void put_sharing(const struct c2c_sheet *sheet, const struct c2c_line *li
 	strbuf_printf(text, "\n%7td  %#" PRIx64 "  ", line - sheet->c2c->lines.items, line->address);
 	c2c_put_verdict(line, text);
 	strbuf_putc(text, '\n');
-	c2c_put_layout(sheet->c2c, line, text);
+	c2c_put_layout(sheet->c2c, line, false, text);
 }
 
 struct section {

@@ -1,6 +1,8 @@
 /* The parts that say where control went: from call stacks, branch stacks and traces. */
 #include "view/explanation_parts.h"
 
+#include "code/flow_graph.h"
+
 /* Finds each instruction's entry for a place in constant time. */
 struct destination_index {
 	const struct function *function;
@@ -277,7 +279,7 @@ void explain_trips(const struct explainer *explainer)
 		enum flow flow = instruction->decoded.flow;
 		bool comes_back = flow_is_call(flow) || flow == FLOW_SYSCALL;
 		uint64_t onward = counts[i].executions - (comes_back ? 0 : counts[i].taken);
-		if (i + 1 < explanation->instruction_count && decoded_falls_through(&instruction->decoded))
+		if (is_fallen_into(explainer->function, i + 1))
 			count_entries(explanation, i, i + 1, MIN(onward, counts[i + 1].executions));
 		if (instruction->jump_index != NO_ID)
 			count_entries(explanation, i, instruction->jump_index, counts[i].taken);

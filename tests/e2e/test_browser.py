@@ -73,7 +73,7 @@ def test_a_kernel_function_its_callee_and_back():
         report = terminal.press("/", "security_file_permission", "Enter", see="only symbols")
         code = terminal.press("a", see="Samples: 180 of")
         assert re.search(r"34:┌─→ldr +x19, \[x19\]\n(.* │.*\n){5}.*└──cbz +w0, 34", code)
-        terminal.press("Up", "Enter", see="Where it led")
+        terminal.press("Up", "Enter", see="What ran under it")
         terminal.press("Enter", see="apparmor_file_permission  [kernel")
         assert terminal.press("Escape", "Down", see="└──cbz") == code
         assert terminal.press("Escape", see="only symbols") == report
@@ -204,7 +204,8 @@ def test_the_keys_for_the_form_change_it_and_change_it_back():
 def test_a_jump_table_and_a_cold_part(tmp_path):
     binary = build(DATA / "pitfalls/switch.c", tmp_path / "switch")
     with Terminal("annotate", "--binary", binary, "interp") as terminal:
-        terminal.press("/", "*%r", "Enter", "Enter", see="The cases of this jump")
+        menu = terminal.press("/", "*%r", "Enter", "Enter", see="The cases of this jump")
+        assert re.search(r"case 1: [0-9a-f]+", menu)
         terminal.press("Enter", see="case 0", lose="The cases")
     with Terminal("annotate", "--binary", binary, "split") as terminal:
         terminal.press("/", "cold+", "Enter", "Enter", see="split.cold:")
@@ -269,3 +270,48 @@ def test_a_missing_binary_is_told_in_the_browser_and_after_it(tmp_path):
         terminal.press("!", see="/opt/shapes/shapes")
         terminal.press("q", "q")
         assert re.search("hotlens: warning: ", terminal.restored())
+
+
+def test_the_loops_of_a_group_are_of_one_event():
+    folder = corpus("emulated/arm64")
+    with Terminal("report", "-i", folder / "group.data", "--symfs", folder / "symfs",
+                  size=(200, 24)) as terminal:
+        screen = terminal.press("1", "a", see="Hottest loops in '")
+        loops = re.search("Hottest loops.*", screen)[0]
+        assert sum(map(float, re.findall(r"([\d.]+)%", loops))) <= 100.1
+        assert "Share 0 Share 1" in screen and "% of [0] loop" in screen
+
+
+def test_stacks_say_what_ran_under_a_call_but_not_beside_narrow_source(x86):
+    with Terminal("annotate", *x86, "indirect_call", size=(80, 24)) as terminal:
+        assert "Calls" in terminal.press("/", "*", "Enter", see="  under leaf")
+        terminal.press("S", lose="Calls")
+
+
+@pytest.mark.parametrize("interrupts, shown", [(1, False), (2, True)])
+def test_interrupts_are_shown_from_one_percent(tmp_path, interrupts, shown):
+    at = symbols(X86_SHAPES)
+    kernel = 0xffffffff81000000
+    path = make_recording(tmp_path / "perf.data", f"""arch value=x86_64
+        event name=cycles fields=0x101a7
+        mmap start={BASE} size=0x100000 offset=0 path=/opt/shapes/shapes
+        sample ip={at["leaf"]} chain={at["leaf"]} count=150
+        sample ip={kernel} chain={2**64 - 128},{kernel},{2**64 - 512},{at["leaf"]} \
+count={interrupts}
+        """)
+    with Terminal("report", "-i", path, "--symfs", DATA / "x86_64/symfs") as terminal:
+        screen = terminal.press("Home", "a", see="Enter follow")
+        assert ("interrupted by" in screen) == ("Calls" in screen) == shown
+        if not shown:
+            terminal.press("Enter", see="Enter follows jumps and calls")
+
+
+def test_a_branch_within_a_function_offers_it_once(tmp_path):
+    leaf = symbols(X86_SHAPES)["leaf"]
+    path = make_recording(tmp_path / "perf.data", f"""arch value=x86_64
+        event name=cycles fields=0x10987 branch_type=8
+        mmap start={BASE} size=0x100000 offset=0 path=/opt/shapes/shapes
+        sample ip={leaf} branches={leaf + 4},{leaf},0
+        """)
+    with Terminal("report", "-i", path, "--symfs", DATA / "x86_64/symfs") as terminal:
+        assert terminal.press("m", see="Zoom into a thread").count("Annotate leaf") == 1

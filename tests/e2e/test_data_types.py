@@ -137,7 +137,10 @@ def assembled(name, code):
     ("f.cold", "mov 8(%rbx), %rax; ret", "f.cold", "struct left"),
     ("g.cold", "lea right(%rip), %rbx; jmp .Ljoin", "f", None),
     ("f.cold", "ret; nop; jmp .Ljoin", "f", None),
-], ids=["same type", "other type", "in the cold part", "unpaired part", "landing pad"])
+    ("f.cold", "call abort; jmp .Ljoin", "f", None),
+    ("f.cold", "call getpid; jmp .Ljoin", "f", "struct left"),
+], ids=["same type", "other type", "in the cold part", "unpaired part", "landing pad",
+        "landing pad after a last call", "after a call"])
 def test_every_way_to_an_access_decides_its_type(tmp_path, cold, code, shown, expected):
     (tmp_path / "a.c").write_text(
         "struct left { long a, b; } left; struct right { long c, d; } right; int main() {}\n"

@@ -178,6 +178,9 @@ def test_a_call_counts_once_for_each_sample(tmp_path):
     assert re.search(r" 5 .* call +f", text) and re.search(r" 8 .*rax  // under g 5, h 3", text)
     assert re.search(r"^ +3 .*ret", annotate(*recording, "--caller", "f", "--stdio2", "-n",
                                              "h").stdout, re.M)
+    for form in "--stdio", "--stdio2":
+        assert "only thread 1, only under f" in annotate(*recording, "--caller=f", "--tid=1", form,
+                                                         "h").stdout
     assert "no sample is under" in annotate(*recording, "--caller", "g", "h", status=1).stderr
 
 

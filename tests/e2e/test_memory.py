@@ -255,3 +255,28 @@ def test_browser_shows_each_lines_own_counts_of_one_instruction():
             assert address in terminal.press(to_other, see=f"{other}  /opt")
             terminal.press("q", see=f"Cacheline {address}")
             terminal.press("q", see="Shared Data Cache Line Table")
+
+
+@pytest.mark.parametrize("option", ["--percent-type=global-hits", "--percent-limit=1", "-l",
+                                    "--asm-raw", "--source", "-Mintel", "--group"])
+def test_data_type_refuses_what_it_cannot_use(option):
+    said = hotlens("annotate", option, "--data-type", status=1).stderr
+    assert "does not take " + option.split("=")[0].removesuffix("intel") in said
+
+
+def test_a_line_without_samples_is_named():
+    words, _ = generated("c2c")
+    for more in [], ["--data-type"]:
+        said = hotlens("annotate", *words, "--cacheline", "0x1234", *more, status=1).stderr
+        assert "cache line 0x1200" in said and "c2c report" in said
+
+
+def test_the_browsers_of_memory_on_a_small_screen():
+    words, _ = generated("c2c")
+    with Terminal("c2c", "report", *words, size=(80, 24)) as terminal:
+        box = terminal.press("d", "f", see="What lies on the line")
+        assert re.search(r"Data +Offset.*\n\W*\w\S* +0x[0-9a-f]{2} ", box)
+        terminal.press("Escape", "a", see="of this line)")
+        terminal.press("w", see="of all)")
+    with Terminal("mem", "report", *words, size=(160, 24)) as terminal:
+        assert re.search(r"// \d+ (load|store)", terminal.press("a", see="Enter follow"))

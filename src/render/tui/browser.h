@@ -46,6 +46,8 @@ struct code_scope {
 	const struct code_scope *next_events;  /* for the e key; or NULL */
 	const struct code_place *tour; /* for < and >; if there is none, all with samples, by heat */
 	size_t tour_length;
+	bool is_of_cache_line;    /* the profile has only the accesses to one */
+	bool opens_with_accesses; /* as after the M key; needs a filter and no caller */
 };
 
 /* Shows a function until the user leaves it; fails if its code cannot be read. */

@@ -147,6 +147,7 @@ static struct error *annotate_row(struct tui_view *view)
 	tui_busy(view->tui, view, "Reading the accesses");
 	TRY(read_samples(&self->narrow, c2c->session, c2c_select(&selection), self->heading));
 	TRY(read_samples(&self->wide, c2c->session, (struct scan_tagger){0}, "all accesses"));
+	self->narrow.scope.is_of_cache_line = true;
 	self->narrow.scope.wider = &self->wide.scope;
 	return browse_code(self->table->browser, &self->narrow.scope,
 	                   (struct code_place){code->image, code->symbol, code->address});
@@ -172,7 +173,7 @@ static struct error *show_layout(struct tui_view *view)
 	const struct line_view *self = (struct line_view *)view;
 	AUTO(strbuf_free) struct strbuf text = {0};
 	AUTO(lines_free) line_vec lines = {0};
-	c2c_put_layout(self->table->sheet->c2c, self->line, &text);
+	c2c_put_layout(self->table->sheet->c2c, self->line, true, &text);
 	add_text(&lines, LOOK_PLAIN, &text);
 	tui_show_text(view->tui, "What lies on the line", &lines);
 	return NULL;

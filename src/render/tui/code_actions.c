@@ -50,7 +50,7 @@ static struct error *choose_case(struct code_view *self, const struct jump_table
 			continue;
 		AUTO(strbuf_free) struct strbuf text = {0};
 		render_case_labels(&text, function, &self->page->explanation, *target);
-		strbuf_putc(&text, ' ');
+		strbuf_puts(&text, ": ");
 		render_label(&text, function, instruction_at(self, *target));
 		line_puts(vec_add(&choices), LOOK_PLAIN, strbuf_string(&text));
 	}
@@ -63,7 +63,8 @@ static struct error *choose_destination(struct code_view *self, const destinatio
 	AUTO(lines_free) line_vec choices = {0};
 	for (size_t i = 0; i < all->count; i++)
 		put_destination(self, all, i, vec_add(&choices));
-	uint32_t chosen = all->count > 1 ? tui_choose(self->view.tui, "Where it led", &choices, 0) : 0;
+	const char *title = all->items->counts ? "What ran under it" : "Where it led";
+	uint32_t chosen = all->count > 1 ? tui_choose(self->view.tui, title, &choices, 0) : 0;
 	if (chosen == NO_ID)
 		return NULL;
 	const struct destination *destination = &all->items[chosen];
@@ -245,13 +246,7 @@ static bool can_read_accesses(const struct tui_view *view)
 static struct error *toggle_accesses(struct tui_view *view)
 {
 	struct code_samples *samples = code_view_of(view)->page->samples;
-	if (!samples->accesses.instructions.count) {
-		tui_busy(view->tui, NULL, "Reading the recording");
-		access_profile_free(&samples->accesses);
-		access_profile_init(&samples->accesses);
-		TRY(access_profile_scan(&samples->accesses, samples->scope->session,
-		                        &(struct query){.filter = samples->scope->filter}));
-	}
+	TRY(read_accesses(view->tui, samples));
 	samples->shows_accesses ^= true;
 	return NULL;
 }

@@ -10,6 +10,7 @@ enum {
 	RATE_WIDTH = 6,
 	IPC_WIDTH = 5,
 	CYCLE_RANGE_WIDTH = 16,
+	LEAST_INTERRUPT_PERCENT = 1,
 };
 
 static int figure_width(const struct code_view *self)
@@ -51,7 +52,7 @@ void put_counts_header(const struct code_view *self, const char *title, struct l
 		if (count == 1)
 			line_printf(line, LOOK_STRONG, "%*s ", figure_width(self), title);
 		else
-			line_printf(line, LOOK_STRONG, "%*.5s %zu ", figure_width(self) - 2, title, column);
+			line_printf(line, LOOK_STRONG, "%*s %zu ", figure_width(self) - 2, title, column);
 	}
 }
 
@@ -114,9 +115,18 @@ void put_figures(const struct code_view *self, uint32_t index, struct line *line
 	}
 }
 
+/* Beside an event's number there is room for five letters. */
+static const char *own_title(const struct code_view *self)
+{
+	enum annotate_measure measure = self->browser->style.measure;
+	if (self->page->annotation.column_count == 1 || measure == SHOW_PERIOD)
+		return measure_title(measure);
+	return measure == SHOW_PERCENT ? "Share" : "Count";
+}
+
 void put_figure_headers(const struct code_view *self, struct line *line)
 {
-	put_counts_header(self, measure_title(self->browser->style.measure), line);
+	put_counts_header(self, own_title(self), line);
 	if (shows_calls(self))
 		put_counts_header(self, "Calls", line);
 	if (shows_part(self, EXPLAIN_BRANCHES))
@@ -129,12 +139,31 @@ void put_figure_headers(const struct code_view *self, struct line *line)
 		            "Taken");
 }
 
+bool leaves_function(const struct instruction *instruction)
+{
+	return instruction_arrow(instruction) == ARROW_OUT || instruction->decoded.flow == FLOW_SYSCALL;
+}
+
+bool has_time_under(const struct code_page *page, uint32_t index)
+{
+	const struct annotation *annotation = &page->annotation;
+	const struct counts *counts = page->explanation.calls[index].counts;
+	if (counts && leaves_function(&annotation->function.instructions.items[index]))
+		return true;
+	for (size_t column = 0; counts && column < annotation->column_count; column++)
+		if (explanation_call_percent(&page->explanation, annotation, column, counts[column],
+		                             PERCENT_LOCAL_PERIOD) >= LEAST_INTERRUPT_PERCENT)
+			return true;
+	return false;
+}
+
 const destination_vec *destinations_of(const struct code_view *self, uint32_t index)
 {
 	const struct explanation *explanation = &self->page->explanation;
 	if (shows_part(self, EXPLAIN_EXACT) && explanation->exact[index].targets.count)
 		return &explanation->exact[index].targets;
-	if (shows_part(self, EXPLAIN_CALLS) && explanation->calls[index].callees.count)
+	if (shows_part(self, EXPLAIN_CALLS) && explanation->calls[index].callees.count &&
+	    has_time_under(self->page, index))
 		return &explanation->calls[index].callees;
 	if (shows_part(self, EXPLAIN_BRANCHES) && explanation->branches[index].targets.count)
 		return &explanation->branches[index].targets;

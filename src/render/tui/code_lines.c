@@ -30,24 +30,45 @@ void put_loop_name(const struct code_view *self, uint32_t loop, enum look look, 
 	line_puts(line, look, strbuf_string(&name));
 }
 
-static double share_of(const struct code_view *self, const struct counts *counts)
+/* Shares of loops are all of one event: the first that has samples here, which also ranks them. */
+static size_t loop_column(const struct code_view *self)
 {
-	return annotation_peak(&self->page->annotation, counts, self->browser->style.percent_type);
+	const struct annotation *annotation = &self->page->annotation;
+	for (size_t column = 0; column < annotation->column_count; column++)
+		if (annotation->totals[column].samples)
+			return column;
+	return 0;
+}
+
+static double loop_share(const struct code_view *self, const struct counts *counts)
+{
+	const struct annotation *annotation = &self->page->annotation;
+	size_t column = loop_column(self);
+	return annotation->column_count ? annotation_percent(annotation, column, counts[column],
+	                                                     self->browser->style.percent_type)
+	                                : 0;
+}
+
+static const char *column_event(const struct code_view *self, size_t column)
+{
+	const struct session *session = self->page->samples->scope->session;
+	return session_event(session, self->page->annotation.columns[column].event)->name;
 }
 
 static void put_totals(const struct code_view *self, struct line *line)
 {
 	const struct annotation *annotation = &self->page->annotation;
-	const struct session *session = self->page->samples->scope->session;
+	const struct code_scope *scope = self->page->samples->scope;
+	bool is_of_line = scope->is_of_cache_line || (scope->filter && scope->filter->data.count);
 	for (size_t column = 0; column < annotation->column_count; column++) {
 		line_puts(line, LOOK_PLAIN, column ? ", " : "Samples: ");
 		if (annotation->column_count > 1)
 			line_printf(line, LOOK_STRONG, "[%zu] ", column);
-		line_printf(line, LOOK_PLAIN, "%" PRIu64 " of '%s' (%.2f%% of all)",
-		            annotation->totals[column].samples,
-		            session_event(session, annotation->columns[column].event)->name,
+		line_printf(line, LOOK_PLAIN, "%" PRIu64 " of '%s' (%.2f%% of %s)",
+		            annotation->totals[column].samples, column_event(self, column),
 		            annotation_percent(annotation, column, annotation->totals[column],
-		                               PERCENT_GLOBAL_PERIOD));
+		                               PERCENT_GLOBAL_PERIOD),
+		            is_of_line ? "this line" : "all");
 	}
 	line_printf(line, LOOK_PLAIN, ", [percent: %s]",
 	            percent_type_name(self->browser->style.percent_type));
@@ -61,11 +82,15 @@ static void put_hottest_loops(const struct code_view *self, line_vec *lines)
 	const struct explanation *explanation = &self->page->explanation;
 	for (size_t i = 0; i < MIN(explanation->loops.all.count, LISTED_LOOPS); i++) {
 		uint32_t loop = explanation->hottest_loops[i];
-		double share = share_of(self, explanation->loop_costs[loop].cost.self);
+		double share = loop_share(self, explanation->loop_costs[loop].cost.self);
 		if (share == 0)
 			return;
 		struct line *line = i ? vec_last(lines) : vec_add(lines);
-		line_puts(line, LOOK_PLAIN, i ? ", " : "Hottest loops: ");
+		if (!i && self->page->annotation.column_count > 1)
+			line_printf(line, LOOK_PLAIN,
+			            "Hottest loops in '%s': ", column_event(self, loop_column(self)));
+		else
+			line_puts(line, LOOK_PLAIN, i ? ", " : "Hottest loops: ");
 		line_printf(line, look_of_share(share), "%.1f%% ", share);
 		put_loop_name(self, loop, LOOK_PLAIN, line);
 	}
@@ -227,14 +252,17 @@ void code_row_text(const struct code_view *self, const struct code_row *row, str
 static void put_loop(const struct code_view *self, uint32_t loop, struct line *line)
 {
 	const struct loop_cost *cost = &self->page->explanation.loop_costs[loop];
-	double share = share_of(self, cost->cost.total);
+	double share = loop_share(self, cost->cost.total);
+	size_t column = loop_column(self);
 	if (self->page->annotation.column_count)
 		line_printf(line, share > NOTABLE_PERCENT ? LOOK_STRONG : LOOK_FAINT, "%.2f%% ", share);
+	if (self->page->annotation.column_count > 1)
+		line_printf(line, LOOK_FAINT, "of [%zu] ", column);
 	put_loop_name(self, loop, LOOK_STRUCTURE, line);
 	if (shows_calls(self))
 		line_printf(line, LOOK_STRUCTURE, ", %.2f%% with calls",
-		            explanation_call_percent(&self->page->explanation, &self->page->annotation, 0,
-		                                     cost->with_calls[0],
+		            explanation_call_percent(&self->page->explanation, &self->page->annotation,
+		                                     column, cost->with_calls[column],
 		                                     self->browser->style.percent_type));
 	if (!shows_part(self, EXPLAIN_EXACT))
 		return;
@@ -248,10 +276,12 @@ static void put_remarks(const struct code_view *self, uint32_t index, struct lin
 	const struct instruction *instruction = instruction_at(self, index);
 	const destination_vec *all = destinations_of(self, index);
 	bool is_named = instruction->decoded.reference == REFERENCE_BRANCH;
-	bool leaves =
-	    instruction_arrow(instruction) == ARROW_OUT || instruction->decoded.flow == FLOW_SYSCALL;
+	/* A call stack may skip the real callee, so it shows only what ran under the call. */
+	const char *opening = !leaves_function(instruction) ? "  interrupted by "
+	                      : all && all->items->counts   ? "  under "
+	                                                    : "  → ";
 	for (size_t i = 0; all && !is_named && i < MIN(all->count, LISTED_DESTINATIONS + 1); i++) {
-		line_puts(line, LOOK_STRUCTURE, i ? ", " : leaves ? "  → " : "  interrupted by ");
+		line_puts(line, LOOK_STRUCTURE, i ? ", " : opening);
 		if (i < LISTED_DESTINATIONS)
 			put_destination(self, all, i, line);
 		else
@@ -276,7 +306,9 @@ static enum look row_look(const struct code_view *self, const struct code_row *r
 		return LOOK_STRONG;
 	if (shows_part(self, EXPLAIN_EXACT) && !page->explanation.exact[row->instruction].executions)
 		return LOOK_FAINT;
-	return look_of_share(share_of(self, annotation_counts(&page->annotation, row->instruction)));
+	return look_of_share(annotation_peak(&page->annotation,
+	                                     annotation_counts(&page->annotation, row->instruction),
+	                                     self->browser->style.percent_type));
 }
 
 static void put_accesses(const struct code_view *self, uint32_t index, struct line *line)

@@ -170,8 +170,19 @@ static struct error *add_parts(struct tui *tui, struct code_page *page, uint32_t
 	}
 	TRY(explain(&page->explanation, &page->annotation, evidence, parts));
 	for (size_t i = 0; parts & EXPLAIN_CALLS && i < page->explanation.instruction_count; i++)
-		page->has_calls |= page->explanation.calls[i].counts != NULL;
+		page->has_calls |= has_time_under(page, i);
 	return NULL;
+}
+
+struct error *read_accesses(struct tui *tui, struct code_samples *samples)
+{
+	if (samples->accesses.instructions.count)
+		return NULL;
+	tui_busy(tui, NULL, "Reading the recording");
+	access_profile_free(&samples->accesses);
+	access_profile_init(&samples->accesses);
+	return access_profile_scan(&samples->accesses, samples->scope->session,
+	                           &(struct query){.filter = samples->scope->filter});
 }
 
 struct error *explain_page(struct code_view *self, uint32_t parts)
@@ -309,6 +320,12 @@ struct error *browse_code(struct code_browser *browser, const struct code_scope 
                           struct code_place place)
 {
 	AUTO(visit_free) struct code_visit visit = {.browser = browser};
+	if (scope->opens_with_accesses) {
+		struct code_samples *samples = samples_of(&visit, scope);
+		struct error *error = read_accesses(browser->tui, samples);
+		samples->shows_accesses = !error;
+		runtime_say_error(browser->tui->runtime, SEVERITY_WARNING, error);
+	}
 	return visit_function(&visit, scope, NULL, place);
 }
 

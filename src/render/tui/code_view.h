@@ -80,9 +80,15 @@ static inline bool shows_part(const struct code_view *self, enum explanation_par
 	return self->browser->parts & self->page->explanation.parts & part;
 }
 
+enum {
+	WIDTH_FOR_CALLS_BESIDE_SOURCE = 120
+};
+
 static inline bool shows_calls(const struct code_view *self)
 {
-	return shows_part(self, EXPLAIN_CALLS) && self->page->has_calls;
+	bool has_room =
+	    !shows_part(self, EXPLAIN_LINES) || screen_whole().width >= WIDTH_FOR_CALLS_BESIDE_SOURCE;
+	return shows_part(self, EXPLAIN_CALLS) && self->page->has_calls && has_room;
 }
 
 extern const struct tui_action code_actions[];
@@ -95,6 +101,8 @@ struct error *visit_function(struct code_visit *visit, const struct code_scope *
 struct error *turn_page(struct code_view *self, const struct code_scope *scope,
                         struct code_place place) MUST_CHECK;
 struct error *take_tour(struct code_view *self, bool forward) MUST_CHECK;
+
+struct error *read_accesses(struct tui *tui, struct code_samples *samples) MUST_CHECK;
 
 /* Works out more of the page. */
 struct error *explain_page(struct code_view *self, uint32_t parts) MUST_CHECK;
@@ -120,6 +128,11 @@ void put_counts_header(const struct code_view *self, const char *title, struct l
 /* The figures that stand before a row's text, and their headings. `index` may be NO_ID. */
 void put_figures(const struct code_view *self, uint32_t index, struct line *line);
 void put_figure_headers(const struct code_view *self, struct line *line);
+
+bool leaves_function(const struct instruction *instruction);
+
+/* With EXPLAIN_CALLS. Every hot instruction is interrupted at times, so a little does not count. */
+bool has_time_under(const struct code_page *page, uint32_t index);
 
 /* Where an instruction was seen to lead, from the best evidence that is shown; or NULL. */
 const destination_vec *destinations_of(const struct code_view *self, uint32_t index);

@@ -277,10 +277,15 @@ static struct error *show_menu(struct tui_view *view)
 	struct report_view *self = report_view_of(view);
 	const struct places *places = &self->report->places;
 	AUTO(menu_free) struct menu menu = {0};
+	const struct symbol *offered[ARRAY_COUNT(ends)] = {0};
 	for (size_t i = 0; i < ARRAY_COUNT(ends); i++) {
 		uint32_t place = cursor_function(self, ends[i]);
 		const struct location *location = place == NO_ID ? NULL : place_location(places, place);
-		if (location && location->symbol)
+		offered[i] = location ? location->symbol : NULL;
+		bool is_new = offered[i];
+		for (size_t earlier = 0; earlier < i; earlier++)
+			is_new &= offered[earlier] != offered[i];
+		if (is_new)
 			offer(&menu, (struct menu_entry){.place = place}, "Annotate ",
 			      image_symbol_name(location->image, location->symbol));
 	}

@@ -348,6 +348,7 @@ struct error *annotate_place(struct report_view *self, uint32_t place, const cha
 	                           .stacks = options->stacks,
 	                           .events = shown_table(self)->events.items,
 	                           .event_count = shown_table(self)->events.count};
+	scope.opens_with_accesses = options->unit == UNIT_WEIGHTED && scope.filter && !caller;
 	AUTO(strbuf_free) struct strbuf heading = {0};
 	describe_scope(&scope, &heading);
 	scope.heading = heading.size ? strbuf_string(&heading) : NULL;
