@@ -64,38 +64,49 @@ static const char *field_name(const struct c2c_field *field)
 	return field->name ? field->name : "(unknown)";
 }
 
+/* `name_width` is 0 to put the name last. */
+static void put_field(const struct c2c_field *field, int name_width, struct strbuf *text)
+{
+	static const char *const sharings[] = {"", "true", "false", "both"};
+	if (name_width) {
+		size_t start = text->size;
+		strbuf_puts_visible(text, field_name(field));
+		strbuf_repeat(text, ' ', name_width - (ptrdiff_t)(text->size - start));
+	}
+	strbuf_printf(text, " %-8s  0x%02x  ", name_width ? sharings[field->sharing] : "",
+	              field->offset);
+	strbuf_printf(text, field->size ? "%4u" : "   ?", field->size);
+	strbuf_printf(text, "  %7" PRIu64 "  %7" PRIu64 "  %7" PRIu64 "  %7u  %7u", field->loads,
+	              field->stores, field->contended, field->threads, field->writers);
+	if (!name_width) {
+		strbuf_printf(text, "  %-7s  ", sharings[field->sharing]);
+		strbuf_puts_visible(text, field_name(field));
+	}
+	strbuf_puts(text, field->type ? "  // " : "");
+	strbuf_puts_visible(text, field->type ? field->type : "");
+	strbuf_putc(text, '\n');
+}
+
 void c2c_put_layout(const struct c2c *c2c, const struct c2c_line *line, bool names_first,
                     struct strbuf *text)
 {
-	static const char *const sharings[] = {"", "true", "false", "both"};
 	uint32_t half = c2c->options.double_lines ? c2c->line_size / 2 : UINT32_MAX;
-	int indent = names_first ? 0 : LAYOUT_INDENT, margin = MAX(indent, (int)strlen("Data "));
+	int indent = names_first ? 0 : LAYOUT_INDENT, width = (int)strlen("Data");
 	vec_each (field, &line->fields)
-		if (names_first)
-			margin = MAX(margin, (int)strlen(field_name(field)) + 1);
+		width = MAX(width, (int)strlen(field_name(field)));
 	vec_each (object, &line->objects) {
 		strbuf_repeat(text, ' ', indent);
 		put_object(c2c, object, text);
 	}
-	strbuf_printf(text, "%-*sOffset  Size    Loads   Stores     %s  Threads  Writers  Sharing%s\n",
-	              margin, names_first ? "Data" : "",
-	              c2c->options.display == DISPLAY_PEER ? "Peer" : "HITM",
-	              names_first ? "" : "  Data");
+	if (names_first)
+		strbuf_printf(text, "%-*s Sharing ", width, "Data");
+	strbuf_printf(text, "%*sOffset  Size    Loads   Stores     %s  Threads  Writers%s\n", indent,
+	              "", c2c->options.display == DISPLAY_PEER ? "Peer" : "HITM",
+	              names_first ? "" : "  Sharing  Data");
 	vec_each (field, &line->fields) {
 		if (field->offset >= half && field != line->fields.items && field[-1].offset < half)
 			strbuf_printf(text, "%*s------ the second cache line\n", indent, "");
-		size_t start = text->size;
-		strbuf_puts_visible(text, names_first ? field_name(field) : "");
-		strbuf_repeat(text, ' ', margin - (ptrdiff_t)(text->size - start));
-		strbuf_printf(text, "  0x%02x  ", field->offset);
-		strbuf_printf(text, field->size ? "%4u" : "   ?", field->size);
-		strbuf_printf(text, "  %7" PRIu64 "  %7" PRIu64 "  %7" PRIu64 "  %7u  %7u  %-7s  ",
-		              field->loads, field->stores, field->contended, field->threads, field->writers,
-		              sharings[field->sharing]);
-		strbuf_puts_visible(text, names_first ? "" : field_name(field));
-		strbuf_puts(text, field->type ? "  // " : "");
-		strbuf_puts_visible(text, field->type ? field->type : "");
-		strbuf_putc(text, '\n');
+		put_field(field, names_first ? width : 0, text);
 	}
 }
 

@@ -170,7 +170,7 @@ def test_events_take_turns_and_a_group_has_a_column_each():
     with Terminal("report", *words, "--group", size=(160, 40)) as terminal:
         terminal.press("1", see="by event 1")
         terminal.press("9", see="The group's events are 0 to")
-        assert re.search(r"Perce 0 +Perce 1", terminal.press("a", see="[1] "))
+        assert re.search(r"Share 0 +Share 1", terminal.press("a", see="[1] "))
 
 
 def test_inlines_and_source_follow_the_cursor():

@@ -275,7 +275,7 @@ def test_the_browsers_of_memory_on_a_small_screen():
     words, _ = generated("c2c")
     with Terminal("c2c", "report", *words, size=(80, 24)) as terminal:
         box = terminal.press("d", "f", see="What lies on the line")
-        assert re.search(r"Data +Offset.*\n\W*\w\S* +0x[0-9a-f]{2} ", box)
+        assert re.search(r"Data +Sharing +Offset.*\n\W*board.tickets +true +0x00 ", box)
         terminal.press("Escape", "a", see="of this line)")
         terminal.press("w", see="of all)")
     with Terminal("mem", "report", *words, size=(160, 24)) as terminal:
