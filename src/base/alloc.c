@@ -33,7 +33,7 @@ void *xmalloc_filled_soon(size_t count, size_t size)
 	if (count > SIZE_MAX / 2 / size)
 		out_of_memory();
 	/* One fault for a huge page costs as much as a hundred of the 512 that it saves. */
-	size_t whole_pages = (count * size + huge_page / 2) & ~(huge_page - 1);
+	size_t whole_pages = (count * size + huge_page / 16) & ~(huge_page - 1);
 	if (!whole_pages)
 		return xmalloc(count * size);
 	void *memory = aligned_alloc(huge_page, align_up(count * size, huge_page));

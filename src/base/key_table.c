@@ -2,16 +2,25 @@
 
 #include "base/alloc.h"
 
+/* A small table grows in place; only a large one is worth a copy into huge pages. */
+static uint64_t *grow_rows(uint64_t *rows, size_t used, size_t size)
+{
+	enum {
+		LARGE = 4 << 20
+	};
+	if (size < LARGE || !used)
+		return xreallocarray(rows, size, 1);
+	uint64_t *larger = memcpy(xmalloc_filled_soon(size, 1), rows, used);
+	free(rows);
+	return larger;
+}
+
 void key_table_append(struct key_table *table, const uint64_t *key)
 {
 	if (table->count == table->capacity) {
 		table->capacity = MAX(table->capacity * 2, 8);
 		size_t row_size = MAX(table->key_words + table->value_words, 1) * sizeof *key;
-		uint64_t *rows = xmalloc_filled_soon(table->capacity, row_size);
-		if (table->count)
-			memcpy(rows, table->rows, table->count * row_size);
-		free(table->rows);
-		table->rows = rows;
+		table->rows = grow_rows(table->rows, table->count * row_size, table->capacity * row_size);
 	}
 	uint64_t *row = key_table_key(table, table->count++);
 	for (uint32_t word = 0; word < table->key_words; word++)

@@ -5,6 +5,7 @@
 #include "render/tui/screen.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -157,6 +158,9 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGBUS, on_bus_error);
+	/* Large tables are outgrown and freed; this way their memory goes back to the system. */
+	mallopt(M_MMAP_THRESHOLD, 512 << 10);
+	mallopt(M_TRIM_THRESHOLD, 1 << 20);
 	struct runtime runtime;
 	runtime_init(&runtime, 0);
 	struct program program = {0};

@@ -113,6 +113,13 @@ static void load_by_kind(struct image *image)
 	}
 }
 
+void image_release_pages(struct image *image)
+{
+	LOCK_SCOPE(&image->lock);
+	vec_each (file, &image->open_files)
+		file_release_pages((*file)->mapping.bytes);
+}
+
 static void load(void *argument)
 {
 	struct image *image = argument;
@@ -126,6 +133,7 @@ static void load(void *argument)
 	image->demangles = is_kernel ? options->demangle_kernel : options->demangle;
 	load_by_kind(image);
 	symbol_table_finish(&image->symbols);
+	image_release_pages(image);
 	if (image->demangles)
 		image->shown_names = xcalloc(image->symbols.list.count, sizeof *image->shown_names);
 	if (image->problem == PROBLEM_DAMAGED)

@@ -107,6 +107,9 @@ void image_set_say_problems(struct image_set *set);
  */
 void image_load(struct image *image);
 
+/* Gives back the memory of what has been read of its files; it is read again if needed. */
+void image_release_pages(struct image *image);
+
 const struct image_identity *image_identity(const struct image *image);
 
 /* perf's two names: "libc.so.6", "[zram]", "[JIT] tid 7"; and the path that script prints. */

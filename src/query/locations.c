@@ -179,6 +179,8 @@ static void fill_locations(void *context, unsigned worker, size_t index)
 		}
 		sorter->new_ids[(uint16_t)(place.value >> 32)][(uint32_t)place.value] = id;
 	}
+	if (image)
+		image_release_pages(image);
 }
 
 /* By image, since how busy a shelf is depends on how many workers saw each place. */

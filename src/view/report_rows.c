@@ -332,6 +332,8 @@ void report_make_rows(struct report *report)
 	for (size_t key = 0; report->options.name_files && key < report->plan.keys.count; key++)
 		if (text_equal(report->plan.keys.items[key]->name, "symbol"))
 			tell_namesakes_apart(report, key);
+	for (uint32_t id = 0; id < image_set_count(report->session->images); id++)
+		image_release_pages(image_set_get(report->session->images, id));
 	struct id_range above = {0};
 	vec_each (grouping, &report->levels) {
 		struct id_range level = {above.first + above.count, grouping->rows.count};
