@@ -54,6 +54,12 @@ void key_table_add_batch(struct key_table *table, const uint64_t *keys, size_t s
 	}
 }
 
+void key_table_seal(struct key_table *table)
+{
+	free(table->index.slots);
+	table->index = (struct id_index){0};
+}
+
 void key_table_free(struct key_table *table)
 {
 	free(table->rows);

@@ -89,5 +89,8 @@ static inline uint32_t key_table_find(const struct key_table *table, const uint6
 	return key_table_probe(table, key, hash_words(key, table->key_words))->id_plus_one - 1;
 }
 
+/* Frees what only adding and finding need; the rows stay. */
+void key_table_seal(struct key_table *table);
+
 /* Leaves an empty table of the same shape. */
 void key_table_free(struct key_table *table);

@@ -229,6 +229,8 @@ void bundles_build(struct bundles *bundles, const struct bundle_plan *plan,
 	}
 	for (size_t site = 0; site < profile->site_count;)
 		site = bundle_sites(&bundler, site);
+	key_table_seal(&bundles->sums);
+	key_table_seal(&bundles->place_classes.table);
 	if (plan->paths)
 		sort_bundles(bundles, runtime->threads);
 	vec_free(&bundler.site_keys);

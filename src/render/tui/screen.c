@@ -189,6 +189,17 @@ static struct key key_of(int code)
 	return code > ' ' && code <= UINT8_MAX ? (struct key){.name = {(char)code}} : (struct key){0};
 }
 
+/* Not through ncurses's handler, which does what a signal handler must not. */
+static void suspend(void)
+{
+	struct sigaction stop = {.sa_handler = SIG_DFL}, handler;
+	endwin();
+	sigaction(SIGTSTP, &stop, &handler);
+	kill(0, SIGTSTP);
+	sigaction(SIGTSTP, &handler, NULL);
+	doupdate();
+}
+
 struct key screen_read_key(const struct tui_screen *screen, int timeout_ms)
 {
 	raw();
@@ -197,7 +208,7 @@ struct key screen_read_key(const struct tui_screen *screen, int timeout_ms)
 	if (code == ERR && !isatty(fileno(screen->keyboard)))
 		code = CONTROL('C');
 	if (code == CONTROL('Z'))
-		kill(0, SIGTSTP);
+		suspend();
 	if (code == CONTROL('L'))
 		clearok(curscr, true);
 	return code == KEY_MOUSE ? mouse_key() : key_of(code);
