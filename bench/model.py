@@ -29,6 +29,7 @@ class Case:
     target: float  # how many times faster than the faster perf
     memory_target: float | None = None  # the largest share of that perf's peak memory
     perf_words: Sequence[str] | None = None  # where perf needs others
+    newest_only: bool = False  # older perfs find no samples in the recording
     cpu_time: bool = False  # compare the program's own CPU time, not wall time
 
 

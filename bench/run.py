@@ -136,9 +136,10 @@ def main() -> None:
                        case.cpu_time)
         needed = case.target * ours.seconds if ours else 0
         limit = min(max(args.patience * needed, SHORTEST_LIMIT), LONGEST_LIMIT)
-        theirs = [measure([perf, *(case.perf_words or case.words), *source], limit, case.cpu_time)
+        theirs = [None if case.newest_only and perf == "perf" else
+                  measure([perf, *(case.perf_words or case.words), *source], limit, case.cpu_time)
                   for perf in perfs]
-        print_row(case.name, *(str(figure or "fails") for figure in (ours, *theirs)),
+        print_row(case.name, *(str(figure or "no result") for figure in (ours, *theirs)),
                   *verdict(case, ours, theirs))
 
 

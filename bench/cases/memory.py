@@ -19,5 +19,5 @@ C2C = ["c2c", "report", "--stdio"]
 CASES = [
     Case("c2c on memory samples", ACCESSES, C2C, 10, 1 / 2),
     Case("report on memory samples", ACCESSES, ["report", "--stdio"], 15, 1 / 2),
-    Case("c2c on Arm SPE", SPE, C2C, 10, 1 / 2),
+    Case("c2c on Arm SPE", SPE, C2C, 10, 1 / 2, newest_only=True),
 ]

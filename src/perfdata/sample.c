@@ -237,11 +237,10 @@ static inline uint32_t identify(struct sample_reader *reader, struct cursor curs
 		return 0;
 	cursor_take(&cursor, 8 * word);
 	uint64_t id = cursor_u64(&cursor);
-	if (id != reader->last_id) {
-		reader->last_id = id;
-		reader->last_id_event = recording_event_of_id(reader->recording, id);
-	}
-	return reader->last_id_event;
+	struct recent_id *recent = &reader->recent_ids[id % ARRAY_COUNT(reader->recent_ids)];
+	if (UNLIKELY(id != recent->id))
+		*recent = (struct recent_id){id, recording_event_of_id(reader->recording, id)};
+	return recent->event;
 }
 
 /* Samples of one event fill the same fields, so the rest need clearing only when it changes. */

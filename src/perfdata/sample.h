@@ -133,8 +133,10 @@ struct sample_reader {
 	uint64_t unknown_ids; /* samples dropped because no event has their id */
 
 	uint32_t parsed_event, first_fields_size;
-	uint64_t last_id;
-	uint32_t last_id_event;
+	struct recent_id {
+		uint64_t id;
+		uint32_t event;
+	} recent_ids[64];             /* zeroed ones are right: id 0 is the first event's */
 	struct key_table last_values; /* id, tid: counter value */
 	u64_vec chain, words;
 	VEC(struct counter_value) counters;
