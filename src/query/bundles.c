@@ -120,6 +120,12 @@ static void make_paths(void *context, unsigned worker, size_t batch)
 		struct location_list stack = profile_stack(profile, id);
 		vec_reserve(&room, stack.count * bundler->most_frames);
 		struct path path = spell_out(bundler, stack, room.items);
+		if (bundler->plan->spends_stacks && path.count <= stack.count) {
+			path.places =
+			    memcpy((uint32_t *)stack.ids, path.places, path.count * sizeof *path.places);
+			bundler->paths[id] = path;
+			continue;
+		}
 		uint32_t stored = interner_add(storage, path.places, path.count * sizeof *path.places);
 		bundler->paths[id] =
 		    (struct path){(const uint32_t *)storage->entries.items[stored].data, path.count};

@@ -20,6 +20,7 @@ struct bundle_plan {
 	struct sum_layout sums;
 	const uint32_t *table_of_event; /* events with the same number share rows */
 	bool paths;                     /* needs DIM_STACK */
+	bool spends_stacks; /* paths may overwrite the profile's stacks, which must be by function */
 	bool caller_first;
 	bool hide_unresolved;
 	enum node_kind node_kind;

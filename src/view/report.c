@@ -87,6 +87,7 @@ struct error *report_build(struct report *report, struct session *session,
 	                      .time_quantum = options->time_quantum,
 	                      .hide_unresolved = options->hide_unresolved};
 	query.grain = needed_grain(report, lines);
+	report->plan.spends_stacks = query.grain != GRAIN_ADDRESS;
 	if (options->unit == UNIT_BRANCH) {
 		query.filter = options->filter;
 		report->branch_samples =
