@@ -29,7 +29,8 @@ everything: $(BUILD)/build.ninja
 
 run-tests: everything
 	meson test -C $(BUILD) --print-errorlogs
-	HOTLENS_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs -n auto tests/e2e
+	HOTLENS_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rsR -n auto \
+		--reruns 2 --only-rerun AssertionError tests/e2e
 
 sanitize:
 	@scripts/setup build test

@@ -1,8 +1,14 @@
 import os
+import signal
 
 import pytest
 
 from recording_support import machine, perf_events, split  # noqa: F401 (fixtures)
+
+# A shell starts background jobs with these ignored, and the programs under test would inherit that.
+for number in signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session", autouse=True)

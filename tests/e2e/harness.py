@@ -30,6 +30,8 @@ def run(*words, status=0, env=None, timeout=120, **options):
         options.setdefault("errors", "surrogateescape")
     done = subprocess.run([str(word) for word in words], capture_output=True, timeout=timeout,
                           env={**os.environ, **SANITIZERS, **(env or {})}, **options)
+    if done.returncode == 99:
+        raise RuntimeError(f"{done.args}: a sanitizer found a fault\n{done.stderr}")
     assert status in (None, done.returncode), f"{done.args}: exit {done.returncode}\n{done.stderr}"
     return done
 
