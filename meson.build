@@ -13,6 +13,8 @@ add_project_arguments(
   '-D_FILE_OFFSET_BITS=64',
   '-DHOTLENS_VERSION="@0@"'.format(meson.project_version()),
   cc.get_supported_arguments('-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla'),
+  # Nothing replaces our functions at run time, so calls within a file may be inlined.
+  '-fno-semantic-interposition',
   language: 'c',
 )
 

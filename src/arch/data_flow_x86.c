@@ -39,7 +39,7 @@ static struct parts read_opcode(struct cursor *cursor)
 	struct parts parts = {.vector_size = 16};
 	unsigned byte;
 	while ((byte = cursor_u8(cursor)) &&
-	       memchr("\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3", byte, 11)) {
+	       (byte && strchr("\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3", byte))) {
 		parts.is_short |= byte == 0x66;
 		parts.is_special_address |= byte == 0x64 || byte == 0x65 || byte == 0x67;
 		if (byte >= 0xf2 || (byte == 0x66 && !parts.simd_prefix))
@@ -130,7 +130,7 @@ static bool has_plain_operand(unsigned opcode)
 {
 	return (opcode < 0x40 && !(opcode & 4)) || (opcode >= 0x80 && opcode <= 0x8d) ||
 	       (opcode >= 0xd0 && opcode <= 0xd3) || (opcode >= 0xd8 && opcode <= 0xdf) ||
-	       memchr("\x63\x69\x6b\xc0\xc1\xc6\xc7\xf6\xf7\xfe\xff", opcode, 11);
+	       (opcode && strchr("\x63\x69\x6b\xc0\xc1\xc6\xc7\xf6\xf7\xfe\xff", opcode));
 }
 
 static uint32_t changed_by_plain(const struct parts *parts, struct data_flow *flow)

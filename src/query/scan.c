@@ -5,7 +5,7 @@
 
 enum {
 	FRAME_CACHE_SIZE = 1 << 14,
-	SITE_CACHE_SIZE = 1 << 11,
+	SYMBOL_CACHE_SIZE = 1 << 10,
 };
 
 #define COMMON_DIMENSIONS \
@@ -30,15 +30,6 @@ struct recent_stack {
 	uint32_t *ids;
 };
 
-/* The site of a sample that was seen before; a hot address then needs no lookup at all. */
-struct recent_site {
-	struct sample_identity {
-		uint64_t ip;
-		uint32_t space, comm, tid, event_and_mode;
-	} identity;
-	uint32_t site_plus_one;
-};
-
 /* Samples waiting to be counted together. With `places`, their keys still lack DIM_LOCATION. */
 struct batch {
 	size_t count;
@@ -46,7 +37,6 @@ struct batch {
 	uint64_t *keys;
 	uint64_t places[KEY_BATCH][PLACE_WORDS_WITH_DETAIL];
 	struct counts counts[KEY_BATCH];
-	struct sample_identity identities[KEY_BATCH]; /* with remembers_sites */
 };
 
 struct scanner {
@@ -62,8 +52,10 @@ struct scanner {
 		bool known;
 		struct image *coarse; /* NULL if its addresses are kept */
 	} *image_grains;          /* by image; NULL with GRAIN_ADDRESS */
-	bool remembers_sites;     /* if a site follows from a sample's task, event and address alone */
-	struct recent_site recent_sites[SITE_CACHE_SIZE];
+	struct recent_symbol {
+		uint64_t inverted_word, offset; /* so that a zeroed entry matches nothing */
+		const struct symbol *symbol;    /* NULL to keep the offset */
+	} recent_symbols[SYMBOL_CACHE_SIZE];
 	struct recent_stack recent_stack;
 	struct batch batch;
 	struct trace_reader *trace;
@@ -111,14 +103,19 @@ static struct image *image_to_coarsen(struct scanner *scanner, uint32_t id)
 static inline void coarsen(struct scanner *scanner, const struct mapping *mapping, uint8_t mode,
                            uint64_t key[PLACE_WORDS])
 {
-	struct image *image =
-	    scanner->image_grains && mapping ? image_to_coarsen(scanner, mapping->image) : NULL;
-	uint8_t flags = key[PLACE_IMAGE_MODE_FLAGS];
-	const struct symbol *symbol =
-	    image ? place_symbol(image, key[PLACE_OFFSET], mode, flags) : NULL;
-	if (symbol) {
+	if (!scanner->image_grains || !mapping)
+		return;
+	uint64_t word = key[PLACE_IMAGE_MODE_FLAGS], offset = key[PLACE_OFFSET];
+	struct recent_symbol *recent =
+	    &scanner->recent_symbols[(offset ^ offset >> 10) % SYMBOL_CACHE_SIZE];
+	if (recent->offset != offset || recent->inverted_word != ~word) {
+		struct image *image = image_to_coarsen(scanner, mapping->image);
+		*recent = (struct recent_symbol){
+		    ~word, offset, image ? place_symbol(image, offset, mode, (uint8_t)word) : NULL};
+	}
+	if (recent->symbol) {
 		key[PLACE_IMAGE_MODE_FLAGS] = place_word(mapping->image, mode, PLACE_IS_FUNCTION);
-		key[PLACE_OFFSET] = (uintptr_t)symbol;
+		key[PLACE_OFFSET] = (uintptr_t)recent->symbol;
 	}
 }
 
@@ -244,14 +241,6 @@ static void set_rare_dimensions(struct scanner *scanner, const struct task_state
 	}
 }
 
-static inline struct recent_site *recent_site(struct scanner *scanner,
-                                              const struct sample_identity *identity)
-{
-	uint64_t hash =
-	    hash_step(identity->event_and_mode ^ (uint64_t)identity->tid << 32, identity->ip);
-	return &scanner->recent_sites[hash >> 40 & (SITE_CACHE_SIZE - 1)];
-}
-
 static void count_batch(struct scanner *scanner)
 {
 	struct batch *batch = &scanner->batch;
@@ -268,9 +257,6 @@ static void count_batch(struct scanner *scanner)
 		uint64_t *counts = key_table_values(sites, ids[i]);
 		counts[0] += batch->counts[i].samples;
 		counts[1] += batch->counts[i].period;
-		if (scanner->remembers_sites)
-			*recent_site(scanner, &batch->identities[i]) =
-			    (struct recent_site){batch->identities[i], ids[i] + 1};
 	}
 	batch->count = 0;
 }
@@ -313,24 +299,6 @@ static void count_branches(struct scanner *scanner, const struct task_state *tas
 	}
 }
 
-/* False if the sample must go the long way; its site is then remembered with the batch. */
-static inline bool count_again(struct scanner *scanner, const struct task_state *task,
-                               const struct sample *sample)
-{
-	struct sample_identity identity = {
-	    sample->ip, sample->mode == MODE_KERNEL ? task->kernel_space : task->space, task->comm,
-	    task->comm == NO_ID ? task->tid : 0, sample->event << 8 | sample->mode};
-	const struct recent_site *recent = recent_site(scanner, &identity);
-	if (!recent->site_plus_one || memcmp(&recent->identity, &identity, sizeof identity) != 0) {
-		scanner->batch.identities[scanner->batch.count] = identity;
-		return false;
-	}
-	uint64_t *counts = key_table_values(&scanner->tally.sites, recent->site_plus_one - 1);
-	counts[0] += sample->repeats + 1;
-	counts[1] += (sample->repeats + 1) * sample->period;
-	return true;
-}
-
 static struct error *count_sample(void *context, const struct sample *sample)
 {
 	struct scanner *scanner = context;
@@ -348,8 +316,6 @@ static struct error *count_sample(void *context, const struct sample *sample)
 			return NULL;
 		set(scanner, DIM_TAG, tag);
 	}
-	if (scanner->remembers_sites && count_again(scanner, task, sample))
-		return NULL;
 	set(scanner, DIM_EVENT, sample->event);
 	set(scanner, DIM_COMM, task->comm == NO_ID ? COMM_UNNAMED | (uint32_t)task->tid : task->comm);
 	set(scanner, DIM_THREAD, (uint64_t)task->pid << 32 | (uint32_t)task->tid);
@@ -390,9 +356,6 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	if (scan->query->grain != GRAIN_ADDRESS)
 		scanner->image_grains =
 		    NEW_ARRAY(struct image_grain, image_set_count(profile->session->images));
-	scanner->remembers_sites =
-	    scan->query->unit == UNIT_SAMPLE &&
-	    !(profile->dimensions & ~(BIT(DIM_EVENT) | BIT(DIM_COMM) | BIT(DIM_LOCATION)));
 	scanner->batch.keys = NEW_ARRAY(uint64_t, KEY_BATCH * profile->site_words);
 	scanner->batch.has_places = wants(scanner, DIM_LOCATION) && scan->query->unit != UNIT_BRANCH;
 	sample_reader_init(&scanner->samples, &profile->session->recording);
