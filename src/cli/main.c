@@ -1,6 +1,7 @@
 /* From the command line to a command, and from its result to an exit status. */
 #include "base/text.h"
 #include "cli/config.h"
+#include "cli/record_options.h"
 #include "cli/terminal.h"
 #include "render/tui/screen.h"
 
@@ -113,6 +114,8 @@ static struct error *run_command(struct program *program, const struct command *
 	struct error *error = options_parse(command->options, settings, (char *const *)words,
 	                                    command->takes_command, &parsed);
 	program->invocation.arguments = parsed.arguments;
+	if (error || parsed.wants_help || parsed.arguments.count > command->max_arguments)
+		event_words_discard(command->options, settings);
 	if (!error && parsed.wants_help)
 		return print_help(program, command);
 	if (!error && parsed.arguments.count > command->max_arguments)

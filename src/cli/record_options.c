@@ -244,3 +244,12 @@ char *build_id_cache_folder(const struct invocation *invocation)
 {
 	return cache_folder_find(config_get(invocation->config, "buildid.dir"));
 }
+
+void event_words_discard(const struct option_spec *table, void *settings)
+{
+	AUTO_VEC option_vec options = {0};
+	options_flatten(table, 0, &options);
+	vec_each (option, &options)
+		if (option->parse == parse_event_word || option->parse == parse_filter)
+			vec_free((event_words *)((char *)settings + option->offset));
+}
