@@ -13,6 +13,7 @@ unit_tests = [
   'span_map',
   'ring',
   'base',
+  'json',
   'perfdata',
   'spaces',
   'code',

@@ -8,6 +8,7 @@ sources += files(
   'file.c',
   'id_index.c',
   'interner.c',
+  'json.c',
   'key_table.c',
   'library.c',
   'output.c',

@@ -4,6 +4,7 @@ sources += files(
   'c2c_text.c',
   'c2c_totals.c',
   'counts_text.c',
+  'json/document.c',
   'mem_dump.c',
   'report_blocks.c',
   'report_frame.c',
