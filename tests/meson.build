@@ -17,6 +17,7 @@ unit_tests = [
   'perfdata',
   'spaces',
   'code',
+  'common_name',
   'frame_rules',
   'image',
   'trace',

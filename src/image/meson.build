@@ -3,6 +3,7 @@ sources += files(
   'cfi.c',
   'debug_file.c',
   'debuginfod.c',
+  'common_name.c',
   'demangle.c',
   'dwarf/abbreviations.c',
   'dwarf/companions.c',

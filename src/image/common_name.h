@@ -1,0 +1,20 @@
+/* What stays of the name of a function or a binary from one build to the next. */
+#pragma once
+
+#include "base/basics.h"
+
+/*
+ * From a symbol's name, mangled or not: demangled, without parameters, and without what compilers
+ * add to copies and parts (.isra.0, .part.1, .cold, .llvm.123) or to Rust names (::h1a2b...).
+ * `is_cold` may be NULL. The caller frees the result.
+ */
+char *common_function_name(const char *name, bool *is_cold) __attribute__((returns_nonnull));
+
+/* The same with a C++ function's parameters, which tell overloads apart. */
+char *common_function_signature(const char *name) __attribute__((returns_nonnull));
+
+/*
+ * From a binary's short name: without versions, hashes and process ids, so "libssl.so.3" gives
+ * "libssl.so" and "[JIT] tid 7" gives "[JIT]". The caller frees the result.
+ */
+char *common_binary_name(const char *name) __attribute__((returns_nonnull));
