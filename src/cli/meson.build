@@ -20,6 +20,7 @@ cli_sources = files(
   'record.c',
   'record_options.c',
   'script.c',
+  'stack_input.c',
   'stat.c',
   'top.c',
   'top_feed.c',

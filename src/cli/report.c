@@ -171,12 +171,12 @@ static bool has_filters(const struct report_options *options)
 }
 
 /* Follows the recording's name. */
-static const char *why_empty(const struct report *report)
+static const char *why_empty(const struct session *session, const struct report_options *options)
 {
-	const struct trace *trace = report->session->trace;
-	if (!trace && !report->session->recording.record_counts[RECORD_SAMPLE])
+	const struct trace *trace = session->trace;
+	if (!trace && !session->recording.record_counts[RECORD_SAMPLE])
 		return " has no samples";
-	if (has_filters(&report->options))
+	if (has_filters(options))
 		return ": no sample is left to show; check the filters";
 	if (!trace)
 		return " has no samples of the kind that this report shows";
@@ -187,14 +187,17 @@ static const char *why_empty(const struct report *report)
 	return ": its trace gave no samples";
 }
 
+void report_say_empty(const struct session *session, const struct report_options *options)
+{
+	runtime_say(session->runtime, SEVERITY_WARNING, "%s%s", session->recording.path,
+	            why_empty(session, options));
+}
+
 static struct error *check_result(const struct report *report)
 {
-	const struct session *session = report->session;
 	TRY(report_check_group_index(report));
-	if (report->rows.count)
-		return NULL;
-	runtime_say(session->runtime, SEVERITY_WARNING, "%s%s", session->recording.path,
-	            why_empty(report));
+	if (!report->rows.count)
+		report_say_empty(report->session, &report->options);
 	return NULL;
 }
 

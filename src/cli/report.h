@@ -29,6 +29,9 @@ struct report_settings {
 extern const struct option_spec report_options[];
 extern const struct config_binding report_bindings[];
 
+/* An option callback for a regular expression. */
+struct error *parse_pattern(void *field, const char *value, bool negated) MUST_CHECK;
+
 struct error *run_report(struct invocation *invocation, void *settings) MUST_CHECK;
 
 /* The steps of run_report, for a command that has its own sessions. */
@@ -56,6 +59,9 @@ struct error *report_settle_options(const struct invocation *invocation,
                                     const struct report_settings *settings,
                                     const struct session *session, struct report_run *run)
     MUST_CHECK;
+
+/* Warns that there is nothing to show, and why. */
+void report_say_empty(const struct session *session, const struct report_options *options);
 
 struct error *report_check_group_index(const struct report *report) MUST_CHECK;
 

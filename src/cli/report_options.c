@@ -3,7 +3,7 @@
 #include "cli/report.h"
 #include "query/stack_patterns.h"
 
-static struct error *parse_pattern(void *field, const char *value, bool negated)
+struct error *parse_pattern(void *field, const char *value, bool negated)
 {
 	*(const char **)field = value;
 	return negated ? NULL : pattern_check(value);

@@ -15,6 +15,8 @@ sources += files(
   'function_name.c',
   'function_search.c',
   'sampled.c',
+  'stack_frames.c',
+  'stack_profile.c',
   'block_report.c',
   'evidence.c',
   'explanation.c',

@@ -46,6 +46,11 @@ static uint64_t needed_dimensions(struct report *report, bool *lines)
 	return dimensions | (options->unit == UNIT_BRANCH ? BIT(DIM_BRANCH_FLAGS) : 0);
 }
 
+static bool needs_inlines(const struct report *report)
+{
+	return report->options.inlines && (report->plan.paths || report->options.own_inlines);
+}
+
 static enum grain needed_grain(const struct report *report, bool lines)
 {
 	const struct report_options *options = &report->options;
@@ -56,7 +61,7 @@ static enum grain needed_grain(const struct report *report, bool lines)
 		if ((BIT((*key)->dimension) | (*key)->more_dimensions) & BIT(DIM_LOCATION) &&
 		    (*key)->value != image_value && (*key)->value != function_value)
 			return GRAIN_ADDRESS;
-	return report->plan.paths && options->inlines ? GRAIN_INLINES : GRAIN_FUNCTION;
+	return needs_inlines(report) ? GRAIN_INLINES : GRAIN_FUNCTION;
 }
 
 static void count_branch_sample(void *context, unsigned worker, struct timeline_reader *timeline,
@@ -68,8 +73,8 @@ static void count_branch_sample(void *context, unsigned worker, struct timeline_
 		__atomic_fetch_add(&report->branch_samples[sample->event], 1, __ATOMIC_RELAXED);
 }
 
-struct error *report_build(struct report *report, struct session *session,
-                           const struct report_options *options)
+struct error *report_scan(struct report *report, struct session *session,
+                          const struct report_options *options)
 {
 	*report = (struct report){.session = session, .options = *options};
 	TRY(report_choose_columns(report));
@@ -98,7 +103,7 @@ struct error *report_build(struct report *report, struct session *session,
 	sum_layout_fit(&report->plan.sums, &report->profile);
 	if (query.dimensions & BIT(DIM_STACK) && options->ignore_callees)
 		profile_ignore_callees(&report->profile, options->ignore_callees);
-	places_build(&report->places, &report->profile, lines, report->plan.paths && options->inlines);
+	places_build(&report->places, &report->profile, lines, needs_inlines(report));
 	key_context_init(&report->keys, &report->places, &options->keys);
 	report->keys.tracepoints = report->tracepoints;
 	report->keys.blocks = &report->blocks;
@@ -111,6 +116,13 @@ struct error *report_build(struct report *report, struct session *session,
 			report->keys.parents = report->parents = profile_find_parents(
 			    &report->profile, options->parent ? options->parent : DEFAULT_PARENT,
 			    options->graph.caller_first);
+	return NULL;
+}
+
+struct error *report_build(struct report *report, struct session *session,
+                           const struct report_options *options)
+{
+	TRY(report_scan(report, session, options));
 	report_group(report);
 	return NULL;
 }
@@ -135,7 +147,7 @@ static bool shows_place(const struct report *report, uint32_t place)
 	       (!symbols->entries.count || interner_find(symbols, name, strlen(name)) != NO_ID);
 }
 
-static bool *hide_places(const struct report *report)
+bool *report_hidden_places(const struct report *report)
 {
 	if (!report->options.symbol_text && !filter_on_code(report->options.filter))
 		return NULL;
@@ -297,7 +309,8 @@ void report_group(struct report *report)
 	forget_grouping(report);
 	uint32_t *table_of_event = NEW_ARRAY(uint32_t, session_event_count(report->session));
 	make_tables(report, table_of_event);
-	AUTO_FREE bool *place_hidden = hide_places(report), *site_hidden = report_hidden_sites(report);
+	AUTO_FREE bool *place_hidden = report_hidden_places(report),
+	               *site_hidden = report_hidden_sites(report);
 	plan->table_of_event = table_of_event;
 	plan->place_hidden = place_hidden;
 	plan->site_hidden = site_hidden;

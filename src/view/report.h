@@ -55,7 +55,8 @@ struct report_options {
 	struct graph_options graph;
 	struct stack_options stacks;
 	uint64_t more_dimensions;
-	bool only_rows; /* nothing else will read the profile, so it need not keep addresses */
+	bool only_rows;   /* nothing else will read the profile, so it need not keep addresses */
+	bool own_inlines; /* `inlines` applies even without stacks */
 	struct scan_tagger tagger; /* if set, the tag is the first key */
 };
 
@@ -118,6 +119,10 @@ struct error *report_build(struct report *report, struct session *session,
                            const struct report_options *options) MUST_CHECK;
 void report_free(struct report *report);
 
+/* report_build without the grouping, for a view that reads the profile and its places itself. */
+struct error *report_scan(struct report *report, struct session *session,
+                          const struct report_options *options) MUST_CHECK;
+
 /*
  * Groups the profile again after a change of report->options that needs nothing new from the
  * samples: the filters on what the profile has, `relative`, `symbol_text` or the graph's order.
@@ -152,6 +157,9 @@ bool report_row_reaches_limit(const struct report *report, const struct report_r
 
 /* By site: whether a filter other than those on code hides it; NULL if none does. Free it. */
 bool *report_hidden_sites(const struct report *report);
+
+/* The same by place, for the filters on code. */
+bool *report_hidden_places(const struct report *report);
 
 /* False for the field of another event's tracepoint, and for a kind of access that it lacks. */
 bool report_table_has(const struct report_table *table, const struct column *column);

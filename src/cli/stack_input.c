@@ -1,0 +1,51 @@
+#include "cli/stack_input.h"
+
+static struct error *parse_source(void *field, const char *value, bool negated)
+{
+	enum stack_source *source = field;
+	*source = STACK_BEST;
+	if (!negated && (!stack_source_parse(value, source) || *source == STACK_BRANCH))
+		return error_new("'%s' is not fp, dwarf or lbr", value);
+	return NULL;
+}
+
+#define S struct report_settings
+
+const struct option_spec stack_input_options[] = {
+    INCLUDE(input_options, S, input),
+    PICK(report_options, S, input,
+         "max-stack inline stitch-lbr exclude-other ignore-callees itrace comms dsos symbols "
+         "symbol-filter pid tid cpu socket-filter parallelism time cacheline hide-unresolved"),
+    CALLBACK('p', "parent", "REGEX", S, report.parent, parse_pattern,
+             "with -x, the caller that a sample must have"),
+    CALLBACK('g', "call-graph", "SOURCE", S, call_graph.source, parse_source,
+             "which stacks to use if there are several kinds: fp, dwarf or lbr"),
+    INCLUDE(symbol_options, S, input),
+    PICK(report_options, S, input, "modules"),
+    FLAG('q', "quiet", S, input.quiet, "print no notes"),
+    OPTIONS_END,
+};
+
+struct error *stack_input_open(struct invocation *invocation, struct report_settings *settings,
+                               struct report_run *run)
+{
+	if (settings->max_stack > UINT32_MAX)
+		return error_new("--max-stack: the limit is %u", UINT32_MAX);
+	if (settings->report.parent && !settings->report.exclude_other)
+		return error_new("--parent: there are no columns here; add -x to keep only its callees");
+	settings->branch_stack = CHOICE_OFF;
+	TRY(input_open(invocation, &settings->input, &run->session));
+	return report_settle_options(invocation, settings, &run->session, run);
+}
+
+struct error *stack_input_build(struct report_run *run, const struct stack_shape *shape,
+                                struct stack_profile *profile)
+{
+	TRY(stack_profile_build(profile, &run->session, &run->options, shape));
+	session_warn_of_losses(&run->session);
+	if (profile->weights.count)
+		session_note_trace_period(&run->session);
+	else
+		report_say_empty(&run->session, &run->options);
+	return NULL;
+}

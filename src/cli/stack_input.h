@@ -1,0 +1,16 @@
+/* From a command line to a stack profile, for the commands that write one out. */
+#pragma once
+
+#include "cli/report.h"
+#include "view/stack_profile.h"
+
+/* Report's options for input, symbols, filters and stacks, for a struct report_settings. */
+extern const struct option_spec stack_input_options[];
+
+/* Opens run->session, and sets run->filter and run->options. */
+struct error *stack_input_open(struct invocation *invocation, struct report_settings *settings,
+                               struct report_run *run) MUST_CHECK;
+
+/* stack_profile_build, and the messages that a report would give. */
+struct error *stack_input_build(struct report_run *run, const struct stack_shape *shape,
+                                struct stack_profile *profile) MUST_CHECK;
