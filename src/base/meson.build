@@ -17,5 +17,6 @@ sources += files(
   'sort.c',
   'strbuf.c',
   'text.c',
+  'text_file.c',
   'vec.c',
 )

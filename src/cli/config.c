@@ -1,7 +1,7 @@
 #include "cli/config.h"
 
-#include "base/file.h"
 #include "base/text.h"
+#include "base/text_file.h"
 
 #include <ctype.h>
 
@@ -63,10 +63,9 @@ static struct error *parse_line(struct config *config, const char *line, const c
 	return NULL;
 }
 
-struct error *config_parse(struct config *config, const char *path, const char *text)
+static struct error *config_parse(struct config *config, const char *path, const char *text)
 {
 	const char *section = "";
-	text += text_starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
 	char *rest = arena_strdup(&config->arena, text);
 	for (unsigned number = 1; rest; number++) {
 		const char *place = arena_printf(&config->arena, "%s:%u", path, number);
@@ -84,11 +83,10 @@ static struct error *load_file(struct config *config, const char *path, struct r
 		runtime_say(runtime, SEVERITY_WARNING, "%s belongs to another user and is ignored", path);
 		return NULL;
 	}
-	AUTO(strbuf_free) struct strbuf text = {0};
-	TRY(file_read(path, CONFIG_SIZE_LIMIT, &text));
-	if (memchr(text.data, 0, text.size))
-		return error_new("%s: holds NUL bytes; save it as UTF-8", path);
-	return config_parse(config, path, strbuf_string(&text));
+	AUTO(strbuf_free) struct strbuf storage = {0};
+	const char *text;
+	TRY(text_file_read(path, CONFIG_SIZE_LIMIT, &storage, &text));
+	return config_parse(config, path, text);
 }
 
 struct error *config_load(struct config *config, struct runtime *runtime)

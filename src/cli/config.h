@@ -16,7 +16,6 @@ struct config {
 };
 
 struct error *config_load(struct config *config, struct runtime *runtime) MUST_CHECK;
-struct error *config_parse(struct config *config, const char *path, const char *text) MUST_CHECK;
 void config_free(struct config *config);
 
 /* For a command-line option that overrides the files. */

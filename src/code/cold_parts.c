@@ -14,6 +14,11 @@ static size_t warm_name_size(const char *name)
 	return rest[strspn(rest, ".0123456789")] ? 0 : (size_t)(mark - name);
 }
 
+bool symbol_is_named_cold(const struct symbol *symbol)
+{
+	return symbol && warm_name_size(symbol->name);
+}
+
 /* Static functions of several files may share a name. */
 static bool is_cold_part_of(const struct symbol *cold, const struct symbol *warm, size_t warm_size)
 {

@@ -98,8 +98,11 @@ static void resolve_target(struct function *function, struct instruction *instru
 	                         .symbol = part};
 	if (decoded->flow == FLOW_JUMP) {
 		instruction->jump_index = index;
-		instruction->jumps_up = &function->instructions.items[index] <= instruction;
-		function->instructions.items[index].jump_sources++;
+		struct instruction *target = &function->instructions.items[index];
+		instruction->jumps_up = target <= instruction;
+		instruction->earlier_source = target->last_source;
+		target->last_source = instruction - function->instructions.items;
+		target->jump_sources++;
 	}
 }
 
@@ -124,8 +127,9 @@ void function_decode(struct function *function)
 		sweep_cold_part(function);
 	const struct elf_file *file = image_runtime_file(function->image);
 	const char *own_name = image_symbol_name(function->image, function->symbol);
+	vec_each (instruction, &function->instructions)
+		instruction->jump_index = instruction->last_source = NO_ID;
 	vec_each (instruction, &function->instructions) {
-		instruction->jump_index = NO_ID;
 		if (file && file->type == ET_REL && !instruction->is_data)
 			apply_relocation(function, instruction);
 		resolve_target(function, instruction, own_name);

@@ -26,6 +26,8 @@ struct instruction {
 	struct target_name target; /* unless decoded.reference is REFERENCE_NONE */
 	uint32_t jump_index;       /* of the instruction that a jump within the function reaches */
 	uint32_t jump_sources;     /* how many direct jumps of the function come here */
+	uint32_t last_source;      /* the last of those, or NO_ID; */
+	uint32_t earlier_source;   /* and of a jump, the one before it with the same target, or NO_ID */
 	bool is_data;              /* a constant, a table, or bytes that are no instruction */
 	bool is_thumb;
 	bool is_cold;  /* in the function's cold part */
@@ -57,6 +59,8 @@ struct error *function_locate(struct function *function, struct image *image,
 const struct symbol *symbol_cold_part(struct image *image, const struct symbol *symbol);
 const struct symbol *symbol_warm_part(struct image *image, const struct symbol *cold);
 
+bool symbol_is_named_cold(const struct symbol *symbol);
+
 /* Between locating and decoding. A part that cannot be read is left out. */
 void function_join_cold(struct function *function, const struct symbol *cold);
 
@@ -82,6 +86,11 @@ static inline uint32_t function_index_at(const struct function *function, uint64
 	return first - 1 +
 	       count_at_most(function->instructions.items + first, count, sizeof(struct instruction),
 	                     address);
+}
+
+static inline bool is_conditional_branch(const struct instruction *instruction)
+{
+	return instruction->decoded.conditional && instruction->decoded.flow != FLOW_NEXT;
 }
 
 /* From the start of its part. */

@@ -12,31 +12,21 @@ static void tracer_init(struct tracer *tracer, const struct function *function)
 {
 	size_t count = function->instructions.count;
 	*tracer = (struct tracer){.function = function,
-	                          .first_source = NEW_ARRAY(uint32_t, count),
-	                          .next_source = NEW_ARRAY(uint32_t, count),
 	                          .seen_in = NEW_ARRAY(uint32_t, count),
 	                          .steps_left = count * STEPS_PER_INSTRUCTION};
-	memset(tracer->first_source, 0xff, count * sizeof(uint32_t));
-	for (uint32_t i = 0; i < count; i++) {
-		uint32_t target = function->instructions.items[i].jump_index;
-		if (target != NO_ID) {
-			tracer->next_source[i] = tracer->first_source[target];
-			tracer->first_source[target] = i;
-		}
-	}
 }
 
 static void tracer_free(struct tracer *tracer)
 {
-	free(tracer->first_source);
-	free(tracer->next_source);
 	free(tracer->seen_in);
 	vec_free(&tracer->queue);
 }
 
 uint32_t tracer_previous(const struct tracer *tracer, uint32_t index)
 {
-	return is_reached_from_above(tracer->function, index) ? index - 1 : tracer->first_source[index];
+	return is_reached_from_above(tracer->function, index)
+	           ? index - 1
+	           : tracer->function->instructions.items[index].last_source;
 }
 
 static void visit(struct tracer *tracer, uint32_t index)
@@ -70,8 +60,8 @@ bool tracer_find_address(struct tracer *tracer, uint32_t index, address_setter *
 			return true;
 		if (is_fallen_into(function, at))
 			visit(tracer, at - 1);
-		for (uint32_t source = tracer->first_source[at]; source != NO_ID;
-		     source = tracer->next_source[source])
+		for (uint32_t source = function->instructions.items[at].last_source; source != NO_ID;
+		     source = function->instructions.items[source].earlier_source)
 			visit(tracer, source);
 	}
 	/* No direct path leads back from a case of another table. */

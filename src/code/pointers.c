@@ -20,17 +20,12 @@ struct search {
 	struct data_place answer;
 };
 
-static bool is_named_cold(const struct symbol *symbol)
-{
-	return symbol && strstr(symbol->name, ".cold");
-}
-
 /* A cold part that is not joined to the function may jump back to anywhere. */
 static bool leads_out_of_sight(const struct instruction *instruction)
 {
 	const struct decoded *decoded = &instruction->decoded;
 	if (decoded->flow == FLOW_JUMP)
-		return instruction->jump_index == NO_ID && is_named_cold(instruction->target.symbol);
+		return instruction->jump_index == NO_ID && symbol_is_named_cold(instruction->target.symbol);
 	return decoded->flow == FLOW_INDIRECT_JUMP && decoded->reference == REFERENCE_NONE;
 }
 
@@ -49,22 +44,15 @@ void pointer_map_build(struct pointer_map *map, struct image *image, const struc
 	if (cold)
 		function_join_cold(function, cold);
 	function_decode(function);
-	map->has_unknown_jumps = is_named_cold(warm);
+	map->has_unknown_jumps = symbol_is_named_cold(warm);
 	size_t count = function->instructions.count;
 	map->flows = NEW_ARRAY(struct data_flow, count);
-	map->first_jump = memset(NEW_ARRAY(uint32_t, count), 0xff, count * sizeof(uint32_t));
-	map->next_jump = NEW_ARRAY(uint32_t, count);
 	for (size_t i = 0; i < count; i++) {
 		const struct instruction *instruction = &function->instructions.items[i];
 		struct bytes code = instruction->is_data ? (struct bytes){function->bytes.data, 0}
 		                                         : instruction_bytes(function, instruction);
 		map->flows[i] = (arch_is_x86(function->arch) ? x86_64_data_flow : aarch64_data_flow)(code);
 		map->has_unknown_jumps |= leads_out_of_sight(instruction);
-		uint32_t target = instruction->jump_index;
-		if (target != NO_ID) {
-			map->next_jump[i] = map->first_jump[target];
-			map->first_jump[target] = i;
-		}
 	}
 }
 
@@ -72,8 +60,6 @@ void pointer_map_free(struct pointer_map *map)
 {
 	function_free(&map->function);
 	free(map->flows);
-	free(map->first_jump);
-	free(map->next_jump);
 }
 
 const struct data_flow *pointer_map_flow(const struct pointer_map *map, uint64_t address)
@@ -178,11 +164,11 @@ static bool answer(struct search *search, struct question question)
 		return false;
 	bool falls_here =
 	    is_reached_from_above(&map->function, question.index) || instruction[-1].is_data;
-	uint32_t jump = map->first_jump[question.index];
+	uint32_t jump = instruction->last_source;
 	/* Code with no way in, such as a landing pad, is reached from outside the function. */
 	if (!falls_here && jump == NO_ID)
 		return false;
-	for (; jump != NO_ID; jump = map->next_jump[jump])
+	for (; jump != NO_ID; jump = map->function.instructions.items[jump].earlier_source)
 		if (!step_back(search, question, jump))
 			return false;
 	return !falls_here || step_back(search, question, question.index - 1);

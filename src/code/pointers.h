@@ -22,7 +22,6 @@ struct data_place {
 struct pointer_map {
 	struct function function;
 	struct data_flow *flows; /* by instruction; NULL if the code is missing or of another kind */
-	uint32_t *first_jump, *next_jump; /* lists, by target, of the jumps there; NO_ID ends them */
 	bool has_unknown_jumps;
 };
 

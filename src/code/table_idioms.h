@@ -21,7 +21,6 @@ struct table_shape {
 /* Walks a function backwards. */
 struct tracer {
 	const struct function *function;
-	uint32_t *first_source, *next_source; /* lists of the direct jumps to each instruction */
 	uint32_t *seen_in, search;
 	u32_vec queue;
 	size_t steps_left; /* of all searches together, so that they take linear time */

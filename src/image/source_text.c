@@ -2,6 +2,7 @@
 
 #include "base/key_table.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "image/files.h"
 
 /* From libiberty, whose md5.h distributions do not install. */
@@ -96,9 +97,7 @@ static void add_as_utf8(struct strbuf *text, struct bytes line)
 
 static void split_lines(struct bytes bytes, struct source_text *text)
 {
-	struct cursor rest = cursor_over(bytes, false);
-	if (bytes.size >= 3 && memcmp(bytes.data, "\xef\xbb\xbf", 3) == 0)
-		cursor_take(&rest, 3);
+	struct cursor rest = cursor_over(skip_byte_order_mark(bytes), false);
 	while (cursor_left(&rest)) {
 		bool has_ending;
 		vec_push(&text->line_starts, text->content.size);

@@ -2,9 +2,8 @@
 
 #include "base/parallel.h"
 #include "base/sort.h"
+#include "timeline/task_name.h"
 #include "trace/decoder.h"
-
-#include <stdio.h>
 
 /* Key words of the tables. An instruction has only the first two. */
 enum {
@@ -40,10 +39,7 @@ static bool passes(const struct counter *counter, const struct sample *sample,
 	const struct filter *filter = counter->filter;
 	if (!filter || !filter_on_tasks(filter))
 		return !filter || filter_admits(filter, sample);
-	char unnamed[16];
-	snprintf(unnamed, sizeof unnamed, ":%d", task->tid);
-	const char *comm =
-	    task->comm == NO_ID ? unnamed : timeline_name(counter->timeline.timeline, task->comm);
+	const char *comm = task_name(counter->timeline.timeline, task->comm, task->tid);
 	return filter_admits(filter, sample) && filter_shows_task(filter, task->pid, task->tid, comm);
 }
 

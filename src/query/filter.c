@@ -1,6 +1,7 @@
 #include "query/filter.h"
 
 #include "base/text.h"
+#include "base/text_file.h"
 #include "perfdata/access.h"
 #include "perfdata/topology.h"
 #include "query/time_filter.h"
@@ -14,11 +15,9 @@ enum {
 static struct error *read_list_file(const char *path, struct arena *arena, string_vec *entries)
 {
 	AUTO(strbuf_free) struct strbuf content = {0};
-	TRY(file_read(path, LIST_FILE_LIMIT, &content));
-	if (memchr(content.data, 0, content.size))
-		return error_new("%s: holds NUL bytes; save it as UTF-8", path);
-	const char *text = strbuf_string(&content);
-	text_split(text + (text_starts_with(text, "\xef\xbb\xbf") ? 3 : 0), "\r\n", arena, entries);
+	const char *text;
+	TRY(text_file_read(path, LIST_FILE_LIMIT, &content, &text));
+	text_split(text, "\r\n", arena, entries);
 	return NULL;
 }
 

@@ -3,24 +3,18 @@
 
 #include "perfdata/topology.h"
 #include "query/data_places.h"
-
-#include <strings.h>
+#include "query/name_search.h"
 
 static const struct sort_key *const key_tables[] = {task_keys, code_keys, sample_keys, branch_keys,
                                                     memory_keys};
 
 const struct sort_key *sort_key_find(const char *name)
 {
-	const struct sort_key *first = NULL;
-	for (size_t i = 0; i < ARRAY_COUNT(key_tables); i++) {
-		for (const struct sort_key *key = key_tables[i]; key->name; key++) {
-			if (strcasecmp(key->name, name) == 0)
-				return key;
-			if (!first && strncasecmp(key->name, name, strlen(name)) == 0)
-				first = key;
-		}
-	}
-	return first;
+	struct name_search search = {.typed = name};
+	for (size_t i = 0; i < ARRAY_COUNT(key_tables); i++)
+		for (const struct sort_key *key = key_tables[i]; key->name; key++)
+			name_search_offer(&search, key->name, key, true);
+	return search.found;
 }
 
 void sort_key_list(struct strbuf *names)

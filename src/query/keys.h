@@ -55,6 +55,16 @@ enum key_trait {
 	KEY_FIXED_WIDTH = 1 << 8,      /* a longer text does not widen the column */
 	KEY_WHOLE_LINE = 1 << 9,       /* is about the cache line of the data */
 	KEY_ROOM_FOR_OFFSET = 1 << 10, /* least_width is in addition to the longest name */
+	KEY_MODE_AND_NAME = 1 << 11,   /* its text is "[k] name", and the name gives the order */
+	/* What all the samples of a row share: of the key's place, */
+	KEY_BY_IMAGE = 1 << 12,
+	KEY_BY_FUNCTION = 1 << 13,
+	KEY_BY_ADDRESS = 1 << 14,
+	KEY_BY_LINE = 1 << 15,
+	/* or of the task. */
+	KEY_BY_COMMAND = 1 << 16,
+	KEY_BY_PROCESS = 1 << 17,
+	KEY_BY_THREAD = 1 << 18,
 };
 
 struct sort_key {
@@ -76,6 +86,12 @@ struct sort_key {
 };
 
 typedef VEC(const struct sort_key *) sort_key_vec;
+
+/* Whether the key has one of these traits, and is about the sample's own code and its callers. */
+static inline bool key_sorts_frames(const struct sort_key *key, uint32_t by)
+{
+	return key->traits & KEY_OF_FRAMES && key->traits & by;
+}
 
 /* Each ends with a NULL name. */
 extern const struct sort_key task_keys[], code_keys[], sample_keys[], branch_keys[], memory_keys[];
@@ -128,6 +144,17 @@ void format_image(KEY_FORMAT_PARAMETERS);
 void format_function(KEY_FORMAT_PARAMETERS);
 void format_address(KEY_FORMAT_PARAMETERS);
 void format_line(KEY_FORMAT_PARAMETERS);
+
+/* The traits, value and format of a key for some place. */
+#define IMAGE_KEY(more) \
+	.traits = KEY_BY_IMAGE | (more), .value = image_value, .format = format_image
+#define FUNCTION_KEY(more)                                                                        \
+	.traits = KEY_BY_FUNCTION | KEY_MODE_AND_NAME | KEY_RAGGED | (more), .value = function_value, \
+	.format = format_function
+#define ADDRESS_KEY(more) \
+	.traits = KEY_BY_ADDRESS | KEY_RAGGED | (more), .value = address_value, .format = format_address
+#define LINE_KEY(more) \
+	.traits = KEY_BY_LINE | KEY_NEEDS_LINES | (more), .value = line_value, .format = format_line
 
 /* The letter in "[k]". */
 char mode_letter(enum cpu_mode mode);

@@ -197,13 +197,10 @@ static void format_ip(KEY_FORMAT_PARAMETERS)
 }
 
 const struct sort_key code_keys[] = {
-    {"dso", "Shared Object", DIM_LOCATION, .traits = KEY_OF_FRAMES, .value = image_value,
-     .format = format_image},
-    {"symbol", "Symbol", DIM_LOCATION, .traits = KEY_OF_FRAMES | KEY_RAGGED,
-     .value = function_value, .format = format_function},
+    {"dso", "Shared Object", DIM_LOCATION, IMAGE_KEY(KEY_OF_FRAMES)},
+    {"symbol", "Symbol", DIM_LOCATION, FUNCTION_KEY(KEY_OF_FRAMES)},
     {"parent", "Parent symbol", DIM_STACK, .format = format_parent},
-    {"srcline", "Source:Line", DIM_LOCATION, .traits = KEY_OF_FRAMES | KEY_NEEDS_LINES | KEY_RAGGED,
-     .value = line_value, .format = format_line},
+    {"srcline", "Source:Line", DIM_LOCATION, LINE_KEY(KEY_OF_FRAMES | KEY_RAGGED)},
     {"srcfile", "Source File", DIM_LOCATION, .traits = KEY_OF_FRAMES | KEY_NEEDS_LINES | KEY_RAGGED,
      .value = file_value, .format = format_file},
     {"symbol_size", "Symbol size", DIM_LOCATION,
@@ -211,7 +208,6 @@ const struct sort_key code_keys[] = {
      .format = format_size},
     {"addr", "Address", DIM_IP, .traits = KEY_ASCENDING, .least_width = 18, .value = word_value,
      .format = format_ip},
-    {"symoff", "Symbol Offset", DIM_LOCATION, .traits = KEY_OF_FRAMES | KEY_RAGGED,
-     .value = address_value, .format = format_address},
+    {"symoff", "Symbol Offset", DIM_LOCATION, ADDRESS_KEY(KEY_OF_FRAMES)},
     {0},
 };

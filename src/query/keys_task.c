@@ -1,5 +1,6 @@
 /* Keys for who ran, and where. */
 #include "query/keys.h"
+#include "timeline/task_name.h"
 
 #include <ctype.h>
 
@@ -38,12 +39,9 @@ static struct key_value process_value(KEY_VALUE_PARAMETERS)
 static void add_task(const struct key_context *context, uint64_t tid, struct strbuf *text)
 {
 	uint32_t row = key_table_find(&context->thread_names, &tid);
-	strbuf_printf(text, "%7d:", (int32_t)tid);
-	if (row == NO_ID)
-		strbuf_printf(text, ":%d", (int32_t)tid);
-	else
-		strbuf_puts(text, timeline_name(context->profile->session->timeline,
-		                                *key_table_values(&context->thread_names, row)));
+	uint32_t comm = row == NO_ID ? NO_ID : *key_table_values(&context->thread_names, row);
+	strbuf_printf(text, "%7d:%s", (int32_t)tid,
+	              task_name(context->profile->session->timeline, comm, (int32_t)tid));
 }
 
 static void format_thread(KEY_FORMAT_PARAMETERS)
@@ -76,13 +74,14 @@ static void format_cgroup(KEY_FORMAT_PARAMETERS)
 }
 
 const struct sort_key task_keys[] = {
-    {"pid", "    Pid:Command", DIM_THREAD, .traits = KEY_ASCENDING, .value = thread_value,
-     .format = format_thread},
-    {"tgid", "   Tgid:Command", DIM_THREAD, .traits = KEY_ASCENDING, .value = process_value,
-     .format = format_process},
-    {"tid", "    Tid:Command", DIM_THREAD, .traits = KEY_ASCENDING, .value = thread_value,
-     .format = format_thread},
-    {"comm", "Command", DIM_COMM, .value = word_value, .format = format_comm},
+    {"pid", "    Pid:Command", DIM_THREAD, .traits = KEY_ASCENDING | KEY_BY_THREAD,
+     .value = thread_value, .format = format_thread},
+    {"tgid", "   Tgid:Command", DIM_THREAD, .traits = KEY_ASCENDING | KEY_BY_PROCESS,
+     .value = process_value, .format = format_process},
+    {"tid", "    Tid:Command", DIM_THREAD, .traits = KEY_ASCENDING | KEY_BY_THREAD,
+     .value = thread_value, .format = format_thread},
+    {"comm", "Command", DIM_COMM, .traits = KEY_BY_COMMAND, .value = word_value,
+     .format = format_comm},
     {"comm_nodigit", "CommandNoDigit", DIM_COMM, .format = format_comm_without_digits},
     {"cpu", "CPU", DIM_CPU, .traits = KEY_ASCENDING | KEY_RIGHT_ALIGNED | KEY_FIXED_WIDTH,
      .value = word_value, .format = format_cpu},

@@ -1,6 +1,6 @@
 #include "query/measures.h"
 
-#include <strings.h>
+#include "query/name_search.h"
 
 #define SHARE(name, header, sum, whole, width, dimensions) \
 	{name, header, MEASURE_SHARE, sum, whole, width, dimensions, .like_key = false}
@@ -35,18 +35,12 @@ static const struct measure measures[] = {
 
 const struct measure *measure_find(const char *name)
 {
-	const struct measure *first = NULL;
-	for (const struct measure *measure = measures; measure < measures + ARRAY_COUNT(measures);
-	     measure++) {
-		if (strcasecmp(measure->name, name) == 0)
-			return measure;
-		if (!first && strncasecmp(measure->name, name, strlen(name)) == 0)
-			first = measure;
-	}
+	struct name_search search = {.typed = name};
+	for (size_t i = 0; i < ARRAY_COUNT(measures); i++)
+		name_search_offer(&search, measures[i].name, &measures[i], true);
 	for (const struct measure *part = memory_measures; part->name; part++)
-		if (strcasecmp(part->name, name) == 0)
-			return part;
-	return first;
+		name_search_offer(&search, part->name, part, false);
+	return search.found;
 }
 
 void measure_list(struct strbuf *names)

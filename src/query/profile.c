@@ -3,6 +3,7 @@
 
 #include "base/parallel.h"
 #include "query/scan.h"
+#include "timeline/task_name.h"
 
 #include <stdio.h>
 
@@ -80,10 +81,8 @@ static uint32_t comm_id(struct merger *merger, uint64_t scanned)
 	uint64_t *id_plus_one = key_table_at(&merger->comms, &scanned);
 	if (!*id_plus_one) {
 		struct profile *profile = merger->profile;
-		char unnamed[16];
-		snprintf(unnamed, sizeof unnamed, ":%d", (int32_t)scanned);
-		const char *name =
-		    scanned & COMM_UNNAMED ? unnamed : timeline_name(profile->session->timeline, scanned);
+		const char *name = task_name(profile->session->timeline,
+		                             scanned & COMM_UNNAMED ? NO_ID : scanned, (int32_t)scanned);
 		*id_plus_one = interner_add_string(&profile->comms, name) + 1;
 	}
 	return *id_plus_one - 1;

@@ -63,20 +63,11 @@ static void put_call_cells(const struct page *page, const struct call_cost *call
 		put_call_cell(page, column, call->counts[column]);
 }
 
-static void put_rate(struct strbuf *text, uint64_t part, uint64_t whole)
-{
-	if (whole)
-		strbuf_printf(text, "%*.1f", RATE_WIDTH, 100.0 * (double)part / (double)whole);
-	else
-		strbuf_repeat(text, ' ', RATE_WIDTH);
-}
-
 static void put_branch_cells(const struct page *page, const struct branch_cost *cost,
-                             bool is_conditional)
+                             const struct instruction *instruction)
 {
 	struct strbuf *text = page->text;
-	put_rate(text, cost->exits, is_conditional ? cost->passes : 0);
-	put_rate(text, cost->mispredicted, cost->predicted + cost->mispredicted);
+	render_branch_rates(text, instruction, cost, RATE_WIDTH, "");
 	strbuf_putc(text, ' ');
 	if (!has_cycles(page))
 		return;
@@ -138,14 +129,13 @@ void put_explained_cells(const struct page *page, const struct listing_row *row)
 		put_blank_cells(page, index);
 		return;
 	}
-	const struct decoded *decoded = &page->annotation.function.instructions.items[index].decoded;
-	bool is_conditional = decoded->conditional && decoded->flow != FLOW_NEXT;
+	const struct instruction *instruction = &page->annotation.function.instructions.items[index];
 	if (page_explains(page, EXPLAIN_CALLS))
 		put_call_cells(page, &explanation->calls[index]);
 	if (page_explains(page, EXPLAIN_BRANCHES))
-		put_branch_cells(page, &explanation->branches[index], is_conditional);
+		put_branch_cells(page, &explanation->branches[index], instruction);
 	if (page_explains(page, EXPLAIN_EXACT))
-		put_exact_cells(page->text, &explanation->exact[index], is_conditional);
+		put_exact_cells(page->text, &explanation->exact[index], is_conditional_branch(instruction));
 	put_brackets(page, index, false);
 }
 

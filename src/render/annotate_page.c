@@ -5,11 +5,6 @@
 
 #include <ctype.h>
 
-const char *percent_color(double percent)
-{
-	return percent >= HOT_PERCENT ? "\033[31m" : percent > NOTABLE_PERCENT ? "\033[32m" : NULL;
-}
-
 void page_begin_color(const struct page *page, const char *color)
 {
 	if (color && page->style->color)

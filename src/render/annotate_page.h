@@ -2,14 +2,7 @@
 #pragma once
 
 #include "render/annotate_text.h"
-
-#define COLOR_ADDRESS "\033[35m"
-#define COLOR_INSTRUCTION "\033[34m"
-#define COLOR_FAINT "\033[2m"
-
-/* A share above this is coloured, and has its source line named. */
-#define NOTABLE_PERCENT 0.5
-#define HOT_PERCENT 5.0
+#include "render/colors.h"
 
 /* One function on its way to text. */
 struct page {
@@ -23,9 +16,6 @@ struct page {
 
 void print_long_form(const struct page *page);
 void print_compact_form(const struct page *page);
-
-/* NULL for a share too small to be coloured. */
-const char *percent_color(double percent);
 
 /* These do nothing if `color` is NULL or the style has none. */
 void page_begin_color(const struct page *page, const char *color);

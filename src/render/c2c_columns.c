@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "query/keys.h"
 #include "render/c2c_text.h"
+#include "timeline/task_name.h"
 
 #include <inttypes.h>
 
@@ -179,10 +180,7 @@ void c2c_put_line(const struct c2c_sheet *sheet, enum c2c_part part, const struc
 static void put_thread(const struct c2c *c2c, const struct c2c_row *row, struct strbuf *text)
 {
 	strbuf_printf(text, "%7d:", row->key.tid);
-	if (row->key.comm == NO_ID)
-		strbuf_printf(text, ":%d", row->key.tid);
-	else
-		strbuf_puts_visible(text, timeline_name(c2c->session->timeline, row->key.comm));
+	strbuf_puts_visible(text, task_name(c2c->session->timeline, row->key.comm, row->key.tid));
 }
 
 static void put_symbol(const struct c2c *c2c, const struct c2c_row *row, struct strbuf *text)

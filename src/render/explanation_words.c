@@ -88,6 +88,23 @@ void render_loop_trips(struct strbuf *text, const struct loop_cost *cost)
 		strbuf_printf(text, ", %" PRIu64 " trips", cost->trips);
 }
 
+void render_rate(struct strbuf *text, uint64_t part, uint64_t whole, int width, const char *unit)
+{
+	if (whole)
+		strbuf_printf(text, "%*.1f%s", width - (int)strlen(unit),
+		              100.0 * (double)part / (double)whole, unit);
+	else
+		strbuf_repeat(text, ' ', width);
+}
+
+void render_branch_rates(struct strbuf *text, const struct instruction *instruction,
+                         const struct branch_cost *cost, int width, const char *unit)
+{
+	render_rate(text, cost->exits, is_conditional_branch(instruction) ? cost->passes : 0, width,
+	            unit);
+	render_rate(text, cost->mispredicted, cost->predicted + cost->mispredicted, width, unit);
+}
+
 void render_caveats(struct strbuf *text, const struct caveats *caveats, const char *separator)
 {
 	if (caveats->has_too_few)

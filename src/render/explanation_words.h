@@ -21,5 +21,12 @@ void render_loop_name(struct strbuf *text, const struct function *function,
 /* "2 entries, 31.5 trips each"; needs EXPLAIN_EXACT. */
 void render_loop_trips(struct strbuf *text, const struct loop_cost *cost);
 
+/* "12.5" and the unit, right-aligned; blanks if `whole` is 0. */
+void render_rate(struct strbuf *text, uint64_t part, uint64_t whole, int width, const char *unit);
+
+/* The taken and the missed rate of a branch, each in that form. */
+void render_branch_rates(struct strbuf *text, const struct instruction *instruction,
+                         const struct branch_cost *cost, int width, const char *unit);
+
 /* Each caveat, and then the separator. */
 void render_caveats(struct strbuf *text, const struct caveats *caveats, const char *separator);

@@ -73,9 +73,9 @@ void report_put_opening(const struct report *report, const struct report_style *
 			continue;
 		if (column->key->dimension == DIM_COMM)
 			put_only_value("comm", &filter->comms, text);
-		else if (text_equal(column->key->name, "dso"))
+		else if (key_sorts_frames(column->key, KEY_BY_IMAGE))
 			put_only_value("dso", &filter->dsos, text);
-		else if (text_equal(column->key->name, "symbol"))
+		else if (key_sorts_frames(column->key, KEY_BY_FUNCTION))
 			put_only_value("symbol", &filter->symbols, text);
 	}
 	if (!style->quiet)

@@ -3,7 +3,7 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
-#include "render/annotate_page.h"
+#include "render/colors.h"
 
 enum {
 	ROW_BATCH = 512,
@@ -66,7 +66,7 @@ static void take_rows(struct sheet *sheet, struct id_range range, bool shown,
 /* perf leaves room for an address in the column of binaries if any sample has no symbol. */
 static bool leaves_room_for_address(const struct sheet *sheet, const struct sort_key *key)
 {
-	if (key->format != format_image || sheet->style->separator || sheet->style->widths.count ||
+	if (!(key->traits & KEY_BY_IMAGE) || sheet->style->separator || sheet->style->widths.count ||
 	    sheet->report->options.filter->dsos.entries.count)
 		return false;
 	const struct row_set *leaves = vec_last(&sheet->report->levels);

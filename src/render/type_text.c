@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "perfdata/topology.h"
-#include "render/annotate_page.h"
+#include "render/colors.h"
 
 #include <inttypes.h>
 

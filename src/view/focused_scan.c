@@ -3,9 +3,8 @@
 #include "base/parallel.h"
 #include "code/function.h"
 #include "image/lines.h"
+#include "timeline/task_name.h"
 #include "view/function_name.h"
-
-#include <stdio.h>
 
 enum {
 	KEY_IMAGE,
@@ -67,10 +66,8 @@ static bool shows_task(const struct filter *filter, const struct timeline *timel
 {
 	if (!filter || !filter_on_tasks(filter))
 		return true;
-	char unnamed[sizeof ":-2147483648"];
-	snprintf(unnamed, sizeof unnamed, ":%d", task->tid);
 	return filter_shows_task(filter, task->pid, task->tid,
-	                         task->comm == NO_ID ? unnamed : timeline_name(timeline, task->comm));
+	                         task_name(timeline, task->comm, task->tid));
 }
 
 static void observe(void *context, unsigned worker, struct timeline_reader *timeline,

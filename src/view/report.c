@@ -59,7 +59,7 @@ static enum grain needed_grain(const struct report *report, bool lines)
 		return GRAIN_ADDRESS;
 	vec_each (key, &report->plan.keys)
 		if ((BIT((*key)->dimension) | (*key)->more_dimensions) & BIT(DIM_LOCATION) &&
-		    (*key)->value != image_value && (*key)->value != function_value)
+		    !((*key)->traits & (KEY_BY_IMAGE | KEY_BY_FUNCTION)))
 			return GRAIN_ADDRESS;
 	return needs_inlines(report) ? GRAIN_INLINES : GRAIN_FUNCTION;
 }

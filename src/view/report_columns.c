@@ -178,10 +178,10 @@ static void add_shares(const struct report *report, column_vec *columns)
 
 static bool is_elided(const struct filter *filter, const struct sort_key *key)
 {
-	const struct interner *list = text_equal(key->name, "dso")      ? &filter->dsos
-	                              : text_equal(key->name, "symbol") ? &filter->symbols
-	                              : key->dimension == DIM_COMM      ? &filter->comms
-	                                                                : NULL;
+	const struct interner *list = key_sorts_frames(key, KEY_BY_IMAGE)      ? &filter->dsos
+	                              : key_sorts_frames(key, KEY_BY_FUNCTION) ? &filter->symbols
+	                              : key->dimension == DIM_COMM             ? &filter->comms
+	                                                                       : NULL;
 	return list && list->entries.count == 1;
 }
 

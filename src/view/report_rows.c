@@ -194,7 +194,7 @@ static int compare_keys(const struct report *report, const struct column *column
 		                    row_key_value(level, report_row_data(report, b), index).low);
 		return key->traits & KEY_ASCENDING ? order : -order;
 	}
-	if (key->format != format_function)
+	if (!(key->traits & KEY_MODE_AND_NAME))
 		return strcmp(a->texts[index], b->texts[index]);
 	/* By name whatever the mode, and addresses last. */
 	const char *left = strstr(a->texts[index], "] ") + 2,
@@ -225,10 +225,10 @@ static int compare_hidden(const struct report *report, const struct report_row *
 		order = strcmp(a->texts[k], b->texts[k]);
 		if (!order && key->traits & KEY_NEEDS_LINES)
 			order = strcmp(source_path(report, key, left), source_path(report, key, right));
-		if (!order && (key->value == function_value || key->value == address_value))
+		if (!order && key->traits & (KEY_BY_FUNCTION | KEY_BY_ADDRESS))
 			order = places_compare(&report->places, key_place(&report->keys, key, left),
 			                       key_place(&report->keys, key, right), false,
-			                       key->value == address_value);
+			                       key->traits & KEY_BY_ADDRESS);
 	}
 	size_t words = table_of(report, a)->events.count * report->plan.sums.words;
 	return order ? order
@@ -330,7 +330,7 @@ void report_make_rows(struct report *report)
 	vec_resize(&report->row_storage, threads);
 	parallel_each(threads, (report->rows.count + TEXT_BATCH - 1) / TEXT_BATCH, write_texts, report);
 	for (size_t key = 0; report->options.name_files && key < report->plan.keys.count; key++)
-		if (text_equal(report->plan.keys.items[key]->name, "symbol"))
+		if (key_sorts_frames(report->plan.keys.items[key], KEY_BY_FUNCTION))
 			tell_namesakes_apart(report, key);
 	for (uint32_t id = 0; id < image_set_count(report->session->images); id++)
 		image_release_pages(image_set_get(report->session->images, id));

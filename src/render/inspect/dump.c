@@ -4,6 +4,7 @@
 #include "perfdata/records.h"
 #include "render/inspect/inspect.h"
 #include "render/inspect/record_text.h"
+#include "timeline/task_name.h"
 
 #include <inttypes.h>
 
@@ -196,10 +197,7 @@ static void add_origin(struct dump_worker *worker, struct strbuf *text)
 	const struct task_state *task =
 	    timeline_task(&worker->timeline, sample->pid, sample->tid, sample_moment(sample));
 	strbuf_puts(text, " ... thread: ");
-	if (task->comm_known == NO_ID)
-		strbuf_printf(text, ":%d", task->tid);
-	else
-		strbuf_puts_visible(text, timeline_name(session->timeline, task->comm_known));
+	strbuf_puts_visible(text, task_name(session->timeline, task->comm_known, task->tid));
 	strbuf_printf(text, ":%d\n ...... dso: ", task->tid);
 	const struct mapping *mapping =
 	    timeline_mapping(&worker->timeline, task, sample->mode, sample->ip);

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "render/inspect/inspect.h"
 #include "render/inspect/record_text.h"
+#include "timeline/task_name.h"
 
 #include <inttypes.h>
 
@@ -89,10 +90,7 @@ static void add_task(const struct session *session, const struct node *node, boo
 	strbuf_printf(text, "  %8d %8d %8d |%*s", state->pid, state->tid, node->task->parent_tid,
 	              (int)MIN(node->level, INDENT_LIMIT), "");
 	size_t indent = text->size - start;
-	if (state->comm == NO_ID)
-		strbuf_printf(text, ":%d", state->tid);
-	else
-		strbuf_puts_visible(text, timeline_name(session->timeline, state->comm));
+	strbuf_puts_visible(text, task_name(session->timeline, state->comm, state->tid));
 	strbuf_putc(text, '\n');
 	if (mappings)
 		add_mappings(session, state->space, indent, text);

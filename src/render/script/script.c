@@ -6,6 +6,7 @@
 #include "render/inspect/dump.h"
 #include "render/inspect/record_text.h"
 #include "render/script/printer.h"
+#include "timeline/task_name.h"
 
 #include <inttypes.h>
 
@@ -34,10 +35,9 @@ struct run {
 static bool shows_task(const struct printer *printer)
 {
 	const struct task_state *task = &printer->task;
-	AUTO_FREE char *unnamed = task->comm_known == NO_ID ? xasprintf(":%d", task->tid) : NULL;
 	return filter_shows_task(
 	    &printer->script->filter, task->pid, task->tid,
-	    unnamed ?: timeline_name(printer->script->session->timeline, task->comm_known));
+	    task_name(printer->script->session->timeline, task->comm_known, task->tid));
 }
 
 static bool shows_code(struct printer *printer)

@@ -1,5 +1,4 @@
 /* The keys of the annotation browser. */
-#include "base/text.h"
 #include "render/instruction.h"
 #include "render/tui/code_view.h"
 #include "view/callee.h"
@@ -18,11 +17,6 @@ static struct code_browser *browser_of(const struct tui_view *view)
 static const struct code_scope *scope_of(const struct tui_view *view)
 {
 	return code_view_of(view)->page->samples->scope;
-}
-
-static bool pressed(const struct tui_view *view, const char *key)
-{
-	return text_equal(view->tui->key.name, key);
 }
 
 static struct error *jump_to(struct code_view *self, uint32_t index)
@@ -126,16 +120,16 @@ static struct error *go_to_hot(struct tui_view *view)
 	if (!ranked.count)
 		return error_new("This function has no samples");
 	size_t at = 0;
-	for (size_t i = 0; i < ranked.count && !pressed(view, "H"); i++)
+	for (size_t i = 0; i < ranked.count && !tui_pressed(view, "H"); i++)
 		if (ranked.items[i] == cursor_index(self))
-			at = (i + (pressed(view, "Tab") ? 1 : ranked.count - 1)) % ranked.count;
+			at = (i + (tui_pressed(view, "Tab") ? 1 : ranked.count - 1)) % ranked.count;
 	go_to_instruction(self, ranked.items[at]);
 	return NULL;
 }
 
 static struct error *next_function(struct tui_view *view)
 {
-	return take_tour(code_view_of(view), pressed(view, ">"));
+	return take_tour(code_view_of(view), tui_pressed(view, ">"));
 }
 
 static struct error *search_again(struct tui_view *view)
@@ -161,7 +155,7 @@ static struct error *search_again(struct tui_view *view)
 static struct error *search(struct tui_view *view)
 {
 	struct code_browser *browser = browser_of(view);
-	bool back = pressed(view, "?");
+	bool back = tui_pressed(view, "?");
 	AUTO(strbuf_free) struct strbuf text = {0};
 	if (!tui_ask(view->tui, back ? "Search backwards for:" : "Search for:", &text))
 		return NULL;
@@ -215,17 +209,17 @@ static struct error *next_measure(struct tui_view *view)
 static struct error *switch_percent(struct tui_view *view)
 {
 	browser_of(view)->style.percent_type ^=
-	    pressed(view, "p") ? PERCENT_GLOBAL_PERIOD : PERCENT_LOCAL_HITS;
+	    tui_pressed(view, "p") ? PERCENT_GLOBAL_PERIOD : PERCENT_LOCAL_HITS;
 	return NULL;
 }
 
 static struct error *toggle_part(struct tui_view *view)
 {
 	struct code_view *self = code_view_of(view);
-	enum explanation_part part = pressed(view, "C")   ? EXPLAIN_CALLS
-	                             : pressed(view, "B") ? EXPLAIN_BRANCHES
-	                             : pressed(view, "x") ? EXPLAIN_EXACT
-	                                                  : EXPLAIN_LOOPS;
+	enum explanation_part part = tui_pressed(view, "C")   ? EXPLAIN_CALLS
+	                             : tui_pressed(view, "B") ? EXPLAIN_BRANCHES
+	                             : tui_pressed(view, "x") ? EXPLAIN_EXACT
+	                                                      : EXPLAIN_LOOPS;
 	if (shows_part(self, part)) {
 		self->browser->parts &= ~part;
 	} else {

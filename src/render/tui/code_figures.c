@@ -56,20 +56,6 @@ void put_counts_header(const struct code_view *self, const char *title, struct l
 	}
 }
 
-static void put_rate(uint64_t part, uint64_t whole, struct line *line)
-{
-	if (whole)
-		line_printf(line, LOOK_PLAIN, "%*.1f%% ", RATE_WIDTH - 1, 100.0 * part / whole);
-	else
-		line_pad(line, line->width + RATE_WIDTH + 1);
-}
-
-static bool is_conditional(const struct code_view *self, uint32_t index)
-{
-	const struct decoded *decoded = &instruction_at(self, index)->decoded;
-	return decoded->conditional && decoded->flow != FLOW_NEXT;
-}
-
 static int cycles_width(const struct code_view *self)
 {
 	return self->browser->shows_cycle_range ? CYCLE_RANGE_WIDTH : RATE_WIDTH;
@@ -78,8 +64,9 @@ static int cycles_width(const struct code_view *self)
 static void put_branch_figures(const struct code_view *self, uint32_t index, struct line *line)
 {
 	const struct branch_cost *cost = &self->page->explanation.branches[index];
-	put_rate(cost->exits, is_conditional(self, index) ? cost->passes : 0, line);
-	put_rate(cost->mispredicted, cost->predicted + cost->mispredicted, line);
+	AUTO(strbuf_free) struct strbuf rates = {0};
+	render_branch_rates(&rates, instruction_at(self, index), cost, RATE_WIDTH + 1, "% ");
+	line_puts(line, LOOK_PLAIN, strbuf_string(&rates));
 	if (!self->page->explanation.has_cycles)
 		return;
 	int end = line->width + IPC_WIDTH + 1;
@@ -111,7 +98,11 @@ void put_figures(const struct code_view *self, uint32_t index, struct line *line
 		const struct execution_count *count = &explanation->exact[index];
 		line_printf(line, count->executions ? LOOK_PLAIN : LOOK_FAINT, "%*" PRIu64 " ",
 		            LONG_FIGURE_WIDTH, count->executions);
-		put_rate(count->taken, is_conditional(self, index) ? count->executions : 0, line);
+		AUTO(strbuf_free) struct strbuf rate = {0};
+		render_rate(&rate, count->taken,
+		            is_conditional_branch(instruction_at(self, index)) ? count->executions : 0,
+		            RATE_WIDTH + 1, "% ");
+		line_puts(line, LOOK_PLAIN, strbuf_string(&rate));
 	}
 }
 

@@ -125,7 +125,7 @@ void go_to_instruction(struct code_view *self, uint32_t index)
 	tui_go_to(&self->view, self->page->row_of[index]);
 }
 
-static int compare_heat(const void *left, const void *right, void *context)
+static int compare_peaks(const void *left, const void *right, void *context)
 {
 	const struct annotation *annotation = context;
 	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
@@ -141,7 +141,7 @@ void rank_instructions(const struct code_view *self, u32_vec *ranked)
 	for (uint32_t i = 0; i < annotation->function.instructions.count; i++)
 		if (annotation_peak(annotation, annotation_counts(annotation, i), PERCENT_LOCAL_HITS) > 0)
 			vec_push(ranked, i);
-	vec_sort_with(ranked, compare_heat, annotation);
+	vec_sort_with(ranked, compare_peaks, annotation);
 }
 
 /* The parts that need no more of the recording than the scope's own profile. */

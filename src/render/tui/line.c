@@ -1,7 +1,7 @@
 #include "render/tui/line.h"
 
 #include "base/text.h"
-#include "render/annotate_page.h"
+#include "render/colors.h"
 
 enum {
 	TAB_STOP = 8

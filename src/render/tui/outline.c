@@ -192,8 +192,7 @@ static uint64_t row_identity(const struct report *report, const struct report_ro
 			continue;
 		identity = hash_step(identity, hash_bytes(row->texts[key], strlen(row->texts[key])));
 		/* Overloads read alike. */
-		if (report->plan.keys.items[key]->value == function_value &&
-		    report->plan.keys.items[key]->traits & KEY_OF_FRAMES) {
+		if (key_sorts_frames(report->plan.keys.items[key], KEY_BY_FUNCTION)) {
 			const struct symbol *symbol =
 			    place_location(&report->places, report_row_place(report, row))->symbol;
 			identity = hash_step(identity, symbol ? symbol->start : 0);

@@ -14,11 +14,6 @@ static const struct report *report_of(const struct tui_view *view)
 	return report_view_of(view)->report;
 }
 
-static char pressed(const struct tui_view *view)
-{
-	return view->tui->key.name[0];
-}
-
 static bool has_places(const struct tui_view *view)
 {
 	return report_of(view)->profile.dimensions &
@@ -140,8 +135,8 @@ static struct error *fold_deep(struct tui_view *view)
 
 static struct error *fold_all(struct tui_view *view)
 {
-	outline_fold(&report_view_of(view)->outline, NULL, pressed(view) == 'E', true);
-	if (pressed(view) == 'E')
+	outline_fold(&report_view_of(view)->outline, NULL, tui_pressed(view, "E"), true);
+	if (tui_pressed(view, "E"))
 		tui_busy(view->tui, view, "Unfolding");
 	relist(report_view_of(view));
 	return NULL;
@@ -151,7 +146,7 @@ static struct error *switch_event(struct tui_view *view)
 {
 	struct report_view *self = report_view_of(view);
 	size_t count = self->report->tables.count, at = shown_table(self) - self->report->tables.items;
-	at += text_equal(view->tui->key.name, "Tab") ? 1 : count - 1;
+	at += tui_pressed(view, "Tab") ? 1 : count - 1;
 	self->leader = self->report->tables.items[at % count].leader;
 	view->cursor = view->top = SIZE_MAX;
 	relist(self);
@@ -162,7 +157,7 @@ static struct error *sort_by_member(struct tui_view *view)
 {
 	struct report_view *self = report_view_of(view);
 	struct report_options options = self->report->options;
-	options.group_sort_index = pressed(view) - '0';
+	options.group_sort_index = view->tui->key.name[0] - '0';
 	if (options.group_sort_index >= shown_table(self)->events.count)
 		return error_new("The group's events are 0 to %zu", shown_table(self)->events.count - 1);
 	return regroup(self, options, false);

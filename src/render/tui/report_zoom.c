@@ -1,6 +1,5 @@
 /* Narrowing a report, and taking what is left of it to the annotation. */
 #include "base/sort.h"
-#include "base/text.h"
 #include "render/tui/report_view.h"
 
 const struct report_table *shown_table(const struct report_view *self)
@@ -93,13 +92,15 @@ static struct error *rebuild(struct report_view *self, const struct report_optio
 
 static bool key_decides(const struct sort_key *key, enum zoom_kind kind)
 {
-	bool names_function = key->value == function_value || key->value == address_value;
-	if (kind == ZOOM_IMAGE || kind == ZOOM_SYMBOL)
-		return key->traits & KEY_OF_FRAMES &&
-		       (names_function || (kind == ZOOM_IMAGE && key->value == image_value));
-	if (kind == ZOOM_THREAD)
-		return text_equal(key->name, "tid") || text_equal(key->name, "pid");
-	return text_equal(key->name, kind == ZOOM_COMMAND ? "comm" : "tgid");
+	static const uint32_t traits[] = {
+	    [ZOOM_IMAGE] = KEY_BY_IMAGE | KEY_BY_FUNCTION | KEY_BY_ADDRESS,
+	    [ZOOM_SYMBOL] = KEY_BY_FUNCTION | KEY_BY_ADDRESS,
+	    [ZOOM_COMMAND] = KEY_BY_COMMAND,
+	    [ZOOM_PROCESS] = KEY_BY_PROCESS,
+	    [ZOOM_THREAD] = KEY_BY_THREAD,
+	};
+	return kind == ZOOM_IMAGE || kind == ZOOM_SYMBOL ? key_sorts_frames(key, traits[kind])
+	                                                 : key->traits & traits[kind];
 }
 
 /* Whether each row is wholly in or out of the zooms. */
@@ -207,9 +208,8 @@ static uint32_t cursor_place(const struct report_view *self, enum dimension end,
 		return end == DIM_LOCATION ? item->place : NO_ID;
 	for (size_t i = 0; i < cursor_key_count(self); i++) {
 		const struct sort_key *key = self->report->plan.keys.items[i];
-		if (key->dimension == end &&
-		    (key->value == function_value || key->value == address_value ||
-		     key->value == line_value || (image_will_do && key->value == image_value)))
+		if (key->dimension == end && key->traits & (KEY_BY_FUNCTION | KEY_BY_ADDRESS | KEY_BY_LINE |
+		                                            (image_will_do ? KEY_BY_IMAGE : 0)))
 			return key_place(&self->report->keys, key, cursor_subject(self));
 	}
 	return NO_ID;
@@ -252,16 +252,16 @@ static struct zoom zoom_by_key(struct report_view *self, const struct sort_key *
 		return (struct zoom){ZOOM_COMMAND, .name = name};
 	uint64_t thread = site_get(&report->profile, site, DIM_THREAD);
 	name = strchr(name, ':') + 1;
-	return text_equal(key->name, "tgid") ? (struct zoom){ZOOM_PROCESS, name, thread >> 32}
-	                                     : (struct zoom){ZOOM_THREAD, name, (uint32_t)thread};
+	return key->traits & KEY_BY_PROCESS ? (struct zoom){ZOOM_PROCESS, name, thread >> 32}
+	                                    : (struct zoom){ZOOM_THREAD, name, (uint32_t)thread};
 }
 
 struct zoom task_zoom(struct report_view *self)
 {
-	static const char *const finest_first[] = {"tid", "pid", "tgid", "comm"};
-	for (size_t name = 0; name < ARRAY_COUNT(finest_first); name++)
+	static const uint32_t finest_first[] = {KEY_BY_THREAD, KEY_BY_PROCESS, KEY_BY_COMMAND};
+	for (size_t by = 0; by < ARRAY_COUNT(finest_first); by++)
 		for (size_t i = 0; i < cursor_key_count(self); i++)
-			if (text_equal(self->report->plan.keys.items[i]->name, finest_first[name]))
+			if (self->report->plan.keys.items[i]->traits & finest_first[by])
 				return zoom_by_key(self, self->report->plan.keys.items[i],
 				                   cursor_subject(self).site);
 	return (struct zoom){.kind = ZOOM_COMMAND};
@@ -365,7 +365,7 @@ struct error *annotate_place(struct report_view *self, uint32_t place, const cha
 	}
 	bool has_own_address = place_detail(&report->places, place).inlined;
 	vec_each (key, &report->plan.keys)
-		has_own_address |= (*key)->value == address_value || (*key)->value == line_value;
+		has_own_address |= !!((*key)->traits & (KEY_BY_ADDRESS | KEY_BY_LINE));
 	return browse_code(self->browser, &scope,
 	                   (struct code_place){location->image, location->symbol,
 	                                       has_own_address ? location->address : 0});

@@ -79,9 +79,9 @@ struct error *tui_save(struct tui_view *view, const char *path)
 	return NULL;
 }
 
-static bool is_key(const struct tui_view *view, const char *name)
+bool tui_pressed(const struct tui_view *view, const char *key)
 {
-	return text_equal(view->tui->key.name, name);
+	return text_equal(view->tui->key.name, key);
 }
 
 static size_t moved(const struct tui_view *view, size_t row, bool back, size_t distance)
@@ -91,7 +91,7 @@ static size_t moved(const struct tui_view *view, size_t row, bool back, size_t d
 
 static struct error *step(struct tui_view *view)
 {
-	view->cursor = moved(view, view->cursor, is_key(view, "Up"), 1);
+	view->cursor = moved(view, view->cursor, tui_pressed(view, "Up"), 1);
 	return NULL;
 }
 
@@ -108,7 +108,7 @@ static struct error *scroll(struct tui_view *view)
 
 static struct error *go_to_end(struct tui_view *view)
 {
-	view->cursor = moved(view, view->cursor, is_key(view, "Home"), view->row_count);
+	view->cursor = moved(view, view->cursor, tui_pressed(view, "Home"), view->row_count);
 	return NULL;
 }
 

@@ -84,6 +84,9 @@ void tui_close(struct tui *tui);
 /* Shows the view until the user leaves it. Fails only if a tick does. */
 struct error *tui_run(struct tui *tui, struct tui_view *view) MUST_CHECK;
 
+/* Whether the action in hand was started by that key. */
+bool tui_pressed(const struct tui_view *view, const char *key);
+
 /* Moves the cursor, to the middle of the screen if the row is not in sight. */
 void tui_go_to(struct tui_view *view, size_t row);
 
