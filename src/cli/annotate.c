@@ -1,11 +1,11 @@
 /* hotlens annotate */
+#include "render/json/annotate.h"
 #include "base/text.h"
 #include "cli/annotate_memory.h"
 #include "cli/browse.h"
 #include "cli/explain.h"
 #include "cli/input.h"
 #include "query/filter.h"
-#include "render/annotate_text.h"
 #include "view/focused_scan.h"
 #include "view/function_search.h"
 
@@ -19,7 +19,7 @@ struct annotate_settings {
 	const char *symbol, *binary;
 	enum choice color, group, tui;
 	enum syntax configured_syntax;
-	bool stdio, stdio2, skip_missing;
+	bool stdio, stdio2, json, skip_missing;
 	bool browses; /* settled from the rest */
 };
 
@@ -45,6 +45,8 @@ static const struct option_spec options[] = {
     CHOICE(0, "tui", S, tui, "open the browser (default on a terminal)"),
     FLAG(0, "stdio", S, stdio, "the long form: addresses, source lines and every figure"),
     FLAG(0, "stdio2", S, stdio2, "the compact form: labels, arrows and names"),
+    FLAG(0, "json", S, json, "print JSON, with the loops, inlined calls and source lines",
+         .ours = true),
     CALLBACK(0, "stdio-color", "WHEN", S, color, parse_color, "colour: always, never or auto",
              .implied = "always"),
     CHOICE(0, "group", S, group, "a column for each event, grouped in the recording or not"),
@@ -167,6 +169,11 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 		                 "cannot be used with --caller");
 	if (explain_is_asked(&settings->explain))
 		style->form = FORM_COMPACT;
+	if (settings->json && (settings->stdio2 || settings->color == CHOICE_ON))
+		return error_new("--json cannot be used with %s, which lays out text",
+		                 settings->stdio2 ? "--stdio2" : "--stdio-color");
+	if (settings->json)
+		style->form = FORM_JSON;
 	style->hit_list = settings->input.verbosity;
 	bool wants_text =
 	    style->form != FORM_DEFAULT || style->line_summary || settings->memory.data_type;
@@ -195,7 +202,9 @@ static struct error *prepare_explanations(struct annotate_run *run)
 	                                  .sources = run->printer.sources};
 	run->printer.evidence = &run->evidence;
 	run->printer.functions = &run->sampled;
-	uint32_t parts = settings->code.style.parts = explain_parts(&settings->explain, &run->evidence);
+	uint32_t parts = settings->code.style.parts =
+	    explain_parts(&settings->explain, &run->evidence) |
+	    (settings->json ? JSON_EXPLANATIONS : 0);
 	settings->plan.counts_calls = parts & EXPLAIN_CALLS;
 	return explanation_prepare(&run->evidence, parts);
 }
@@ -335,7 +344,8 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 		                           .caller = settings->explain.caller};
 		return browse_plan(invocation, &settings->code, &run.printer, &run.plan, scope);
 	}
-	return print_annotations(&run.printer, &run.plan, invocation->output);
+	return (settings->json ? print_annotations_json : print_annotations)(&run.printer, &run.plan,
+	                                                                     invocation->output);
 }
 
 const struct command annotate_command = {

@@ -1,6 +1,7 @@
 #include "cli/annotate_memory.h"
 
 #include "render/access_words.h"
+#include "render/json/annotate.h"
 #include "render/tui/browser.h"
 #include "render/type_text.h"
 
@@ -105,6 +106,8 @@ struct error *annotate_types(const struct invocation *invocation,
 		    " samples; that needs debug information, and data addresses or x86-64 or AArch64 code",
 		    input->path, types.untyped + types.stack_operations);
 	AUTO_FREE char *narrowing = narrowing_of(&filter, NULL);
+	if (style->form == FORM_JSON)
+		return print_types_json(&types, narrowing, invocation->output);
 	struct annotate_style own = *style;
 	own.narrowing = narrowing;
 	return print_types(&types, &own, invocation->output);

@@ -1,4 +1,5 @@
 /* hotlens c2c report */
+#include "render/json/c2c.h"
 #include "base/text.h"
 #include "cli/browse.h"
 #include "cli/call_graph.h"
@@ -13,7 +14,7 @@ struct c2c_settings {
 	struct code_settings code;
 	const char *display;
 	enum choice tui;
-	bool stdio, stitch_lbr;
+	bool stdio, json, stitch_lbr;
 };
 
 struct c2c_run {
@@ -91,9 +92,12 @@ static struct error *run_c2c(struct invocation *invocation, void *untyped_settin
 {
 	struct c2c_settings *settings = untyped_settings;
 	AUTO(c2c_run_free) struct c2c_run run = {.sheet = settings->sheet};
+	if (settings->json && run.sheet.node_detail)
+		return error_new("--json cannot be used with --node-info; each row lists its CPUs");
 	TRY(parse_coalesce(run.sheet.coalesce, &settings->c2c.coalesce));
 	TRY(browser_wanted(invocation, "c2c", settings->tui,
-	                   settings->stdio || settings->c2c.totals_only, &run.sheet.in_browser));
+	                   settings->stdio || settings->json || settings->c2c.totals_only,
+	                   &run.sheet.in_browser));
 	TRY(listing_configure(&settings->code, invocation->config));
 	TRY(code_settings_settle(&settings->code));
 	settings->input.session.itrace.purpose = ITRACE_FOR_MEMORY;
@@ -107,6 +111,8 @@ static struct error *run_c2c(struct invocation *invocation, void *untyped_settin
 	TRY(find_chains(settings, &run.c2c));
 	session_warn_of_losses(&run.session);
 	explain_emptiness(&run.c2c);
+	if (settings->json)
+		return print_c2c_json(&run.c2c, !run.sheet.no_source, invocation->output);
 	run.sheet.c2c = &run.c2c;
 	run.sheet.node_detail = MIN(run.sheet.node_detail, NODES_WITH_CPUS);
 	c2c_sheet_fit(&run.sheet);
@@ -123,6 +129,7 @@ static struct error *run_c2c(struct invocation *invocation, void *untyped_settin
 static const struct option_spec options[] = {
     INCLUDE(input_options, S, input),
     FLAG(0, "stdio", S, stdio, "print text"),
+    FLAG(0, "json", S, json, "print JSON", .ours = true),
     CHOICE(0, "tui", S, tui, "open the browser (default on a terminal)", .ours = true),
     FLAG(0, "stats", S, c2c.totals_only, "print only the totals"),
     STRING(

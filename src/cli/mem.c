@@ -58,6 +58,8 @@ static struct error *run_mem_report(struct invocation *invocation, void *untyped
 {
 	struct mem_settings *settings = untyped_settings;
 	settings->report.input.session.itrace.purpose = ITRACE_FOR_MEMORY;
+	if (settings->dumps && settings->report.json)
+		return error_new("--json cannot be used with -D, which is only for text");
 	if (settings->dumps)
 		return dump_samples(invocation, settings);
 	AUTO_FREE char *keys = choose_keys(settings);

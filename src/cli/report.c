@@ -5,7 +5,9 @@
 #include "base/text.h"
 #include "cli/config.h"
 #include "render/inspect/inspect.h"
+#include "render/json/report.h"
 #include "trace/decoder.h"
+#include "view/block_report.h"
 
 enum {
 	WIDTH_LIMIT = 10000,
@@ -23,8 +25,23 @@ void report_run_free(struct report_run *run)
 	session_close(&run->session);
 }
 
+static struct error *check_json(const struct report_settings *settings)
+{
+	const char *other = settings->separator                         ? "--field-separator"
+	                    : settings->widths                          ? "--column-widths"
+	                    : settings->color == CHOICE_ON              ? "--stdio-color"
+	                    : settings->header || settings->header_only ? "--header or --header-only"
+	                    : settings->stats                           ? "--stats"
+	                    : settings->tasks || settings->mappings     ? "--tasks or --mmaps"
+	                    : settings->dump                            ? "-D"
+	                                                                : NULL;
+	return other ? error_new("--json cannot be used with %s, which is only for text", other) : NULL;
+}
+
 static struct error *check_combination(const struct report_settings *settings)
 {
+	if (settings->json)
+		TRY(check_json(settings));
 	if (settings->stats && (settings->tasks || settings->mappings))
 		return error_new("--stats cannot be used with --tasks or --mmaps");
 	if (settings->unsorted && !settings->dump)
@@ -196,6 +213,8 @@ void report_say_empty(const struct session *session, const struct report_options
 static struct error *check_result(const struct report *report)
 {
 	TRY(report_check_group_index(report));
+	if (report->options.total_cycles)
+		TRY(block_report_check(report));
 	if (!report->rows.count)
 		report_say_empty(report->session, &report->options);
 	return NULL;
@@ -221,10 +240,10 @@ static struct error *choose_interface(const struct invocation *invocation, const
                                       struct report_settings *settings, bool *browses)
 {
 	struct code_settings *code = &settings->code;
-	bool wants_text = settings->stdio || settings->separator || settings->widths ||
-	                  settings->header || settings->header_only || settings->stats ||
-	                  settings->tasks || settings->mappings || settings->dump || settings->exact ||
-	                  settings->report.total_cycles;
+	bool wants_text = settings->stdio || settings->json || settings->separator ||
+	                  settings->widths || settings->header || settings->header_only ||
+	                  settings->stats || settings->tasks || settings->mappings || settings->dump ||
+	                  settings->exact || settings->report.total_cycles;
 	TRY(browser_wanted(invocation, command, settings->tui, wants_text, browses));
 	if (!*browses &&
 	    (code->prefix || code->source || code->style.encodings || code->style.percent_type ||
@@ -309,6 +328,8 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 	session_warn_of_losses(&run.session);
 	if (run.report.rows.count)
 		session_note_trace_period(&run.session);
+	if (settings->json)
+		return print_report_json(&run.report, invocation->output);
 	if (run.options.total_cycles)
 		return report_print_blocks(&run.report, &run.style, invocation->output);
 	if (!browses || was_left || !run.report.rows.count)

@@ -15,7 +15,7 @@ struct report_settings {
 	enum choice tui, children, group, branch_stack, color;
 	const char *separator, *widths, *sockets, *parallelism;
 	uint64_t max_stack;
-	bool mem_mode, inverted, branch_history, exact, stdio;
+	bool mem_mode, inverted, branch_history, exact, stdio, json;
 	bool header, header_only, full_header, stats, tasks, mappings, dump, unsorted;
 };
 

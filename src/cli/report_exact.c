@@ -2,6 +2,7 @@
 #include "cli/report.h"
 
 #include "render/exact_report_text.h"
+#include "render/json/report.h"
 
 static struct error *check_options(const struct report_settings *settings)
 {
@@ -45,5 +46,7 @@ struct error *run_exact_report(const struct report_settings *settings, struct se
 	if (!report.rows.count)
 		runtime_say(session->runtime, SEVERITY_WARNING, "%s: no instruction is left to show",
 		            session->recording.path);
+	if (settings->json)
+		return print_exact_report_json(&report, session, output);
 	return exact_report_print(&report, style, output);
 }

@@ -53,6 +53,7 @@ _Static_assert(offsetof(S, input) == 0, "parse_percent_limit takes its field for
 const struct option_spec report_options[] = {
     INCLUDE(input_options, S, input),
     FLAG(0, "stdio", S, stdio, "print text"),
+    FLAG(0, "json", S, json, "print JSON", .ours = true),
     CHOICE(0, "tui", S, tui, "open the browser (default on a terminal)"),
     STRING('s', "sort", "KEYS", S, report.sort,
            "what makes a row: comm, pid, tid, tgid, dso, symbol, symoff, srcline, srcfile, cpu, "

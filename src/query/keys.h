@@ -156,5 +156,10 @@ void format_line(KEY_FORMAT_PARAMETERS);
 #define LINE_KEY(more) \
 	.traits = KEY_BY_LINE | KEY_NEEDS_LINES | (more), .value = line_value, .format = format_line
 
+/* The access's data, or with KEY_WHOLE_LINE the start of its cache line; and its run-time address.
+ */
+struct location key_data(const struct key_context *context, const struct sort_key *key,
+                         struct subject subject, uint64_t *address);
+
 /* The letter in "[k]". */
 char mode_letter(enum cpu_mode mode);

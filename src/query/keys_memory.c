@@ -42,9 +42,8 @@ static void add_address(char mode, uint64_t address, struct strbuf *text)
 	strbuf_hex(text, address, 16, '0');
 }
 
-/* The access's data, or with KEY_WHOLE_LINE the start of its cache line. */
-static struct location data_of(const struct key_context *context, const struct sort_key *key,
-                               struct subject subject, uint64_t *address)
+struct location key_data(const struct key_context *context, const struct sort_key *key,
+                         struct subject subject, uint64_t *address)
 {
 	struct sampled_access access = site_access(context->profile, subject.site);
 	struct location data = access_data_location(&access);
@@ -60,7 +59,7 @@ static struct location data_of(const struct key_context *context, const struct s
 static struct key_value data_value(KEY_VALUE_PARAMETERS)
 {
 	uint64_t address;
-	struct location data = data_of(context, key, subject, &address);
+	struct location data = key_data(context, key, subject, &address);
 	return (struct key_value){(uintptr_t)data.symbol ^ (uint64_t)data.mode << 60,
 	                          data.symbol ? data.address : address};
 }
@@ -68,7 +67,7 @@ static struct key_value data_value(KEY_VALUE_PARAMETERS)
 static void format_data(KEY_FORMAT_PARAMETERS)
 {
 	uint64_t address;
-	struct location data = data_of(context, key, subject, &address);
+	struct location data = key_data(context, key, subject, &address);
 	if (data.symbol)
 		strbuf_printf(text, "[%c] %s+0x%" PRIx64, mode_letter(data.mode),
 		              image_symbol_name(data.image, data.symbol),

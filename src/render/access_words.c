@@ -44,9 +44,7 @@ static void put_samples(const struct instruction_accesses *instruction, struct s
 static void put_type(const struct access_profile *accesses, const struct function *function,
                      uint64_t address, const char *lead, struct strbuf *text)
 {
-	struct sampled_access access = {
-	    .code = {function->image, image_symbol_at(function->image, address), .address = address}};
-	struct data_place place = data_places_find(accesses->places, &access);
+	struct data_place place = access_profile_operand(accesses, function->image, address);
 	if (!place.type)
 		return;
 	AUTO(strbuf_free) struct strbuf raw = {0};

@@ -103,12 +103,10 @@ struct error *report_print_blocks(const struct report *report, const struct repo
                                   struct output *output)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};
-	bool has_cycles = false;
 	report_put_opening(report, style, &text);
 	vec_each (table, &report->tables) {
 		AUTO(block_table_free) struct block_table blocks;
 		block_table_build(&blocks, report, table);
-		has_cycles |= blocks.cycles;
 		if (!style->quiet) {
 			report_put_title(report, table, style, &text);
 			put_titles(style, &text);
@@ -117,9 +115,6 @@ struct error *report_print_blocks(const struct report *report, const struct repo
 			if (share(row->block.cycles, blocks.cycles) >= report->options.percent_limit)
 				put_row(report, &blocks, row, style, &text);
 	}
-	if (!has_cycles && report->profile.site_count)
-		return error_new("--total-cycles: the branch stacks of %s hold no cycle counts",
-		                 report->session->recording.path);
 	report_put_closing(report, style, &text);
 	return output_write(output, &text);
 }

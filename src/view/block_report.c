@@ -41,3 +41,14 @@ void block_table_free(struct block_table *blocks)
 {
 	vec_free(&blocks->rows);
 }
+
+struct error *block_report_check(const struct report *report)
+{
+	for (size_t site = 0; site < report->profile.site_count; site++)
+		if (site_block_cycles(&report->profile, site))
+			return NULL;
+	return report->profile.site_count
+	           ? error_new("--total-cycles: the branch stacks of %s hold no cycle counts",
+	                       report->session->recording.path)
+	           : NULL;
+}

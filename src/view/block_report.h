@@ -19,3 +19,6 @@ struct block_table {
 void block_table_build(struct block_table *blocks, const struct report *report,
                        const struct report_table *table);
 void block_table_free(struct block_table *blocks);
+
+/* Fails if the report has branches, and none with a count of cycles. */
+struct error *block_report_check(const struct report *report) MUST_CHECK;
