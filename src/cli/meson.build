@@ -16,6 +16,7 @@ cli_sources = files(
   'help.c',
   'input.c',
   'options.c',
+  'output_file.c',
   'list.c',
   'record.c',
   'record_options.c',

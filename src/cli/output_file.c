@@ -1,0 +1,64 @@
+#include "cli/output_file.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+static bool is_recording(const char *path)
+{
+	char magic[8] = "";
+	AUTO(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	return fd >= 0 && read(fd, magic, sizeof magic) == sizeof magic &&
+	       (!memcmp(magic, "PERFILE2", sizeof magic) || !memcmp(magic, "2ELIFREP", sizeof magic));
+}
+
+static struct error *check_replaceable(const char *path, const struct stat *status,
+                                       const char *const *inputs, size_t input_count)
+{
+	for (size_t i = 0; i < input_count; i++) {
+		struct stat input;
+		if (stat(inputs[i], &input) == 0 && input.st_dev == status->st_dev &&
+		    input.st_ino == status->st_ino)
+			return error_new("--output: %s is the input; name another file", path);
+	}
+	return is_recording(path) ? error_new("--output: %s is a recording; name another file", path)
+	                          : NULL;
+}
+
+struct error *output_file_open(struct output_file *file, const struct invocation *invocation,
+                               const char *path, const char *const *inputs, size_t input_count)
+{
+	*file = (struct output_file){.output = invocation->output, .own.name = path};
+	if (!path || text_equal(path, "-"))
+		return NULL;
+	if (!*path)
+		return error_new("--output: the name is empty");
+	file->output = &file->own;
+	struct stat status;
+	bool exists = stat(path, &status) == 0;
+	if (exists && !S_ISREG(status.st_mode)) {
+		file->own.fd = open(path, O_WRONLY | O_CLOEXEC);
+		file->is_direct = file->own.fd >= 0;
+		return file->is_direct ? NULL : error_errno(errno, "cannot write to %s", path);
+	}
+	if (exists)
+		TRY(check_replaceable(path, &status, inputs, input_count));
+	AUTO_FREE char *behind_links = realpath(path, NULL);
+	TRY(pending_file_open(&file->pending, behind_links ?: path, 0666));
+	file->own.fd = file->pending.fd;
+	return NULL;
+}
+
+struct error *output_file_commit(struct output_file *file)
+{
+	return file->pending.path ? pending_file_commit(&file->pending) : NULL;
+}
+
+void output_file_close(struct output_file *file)
+{
+	if (file->is_direct)
+		close(file->own.fd);
+	pending_file_close(&file->pending);
+	*file = (struct output_file){0};
+}
