@@ -4,6 +4,7 @@
 extern const struct command annotate_command;
 extern const struct command report_command;
 extern const struct command script_command;
+extern const struct command export_command;
 extern const struct command mem_report_command;
 extern const struct command c2c_report_command;
 extern const struct command evlist_command;
@@ -16,11 +17,9 @@ extern const struct command stat_command;
 extern const struct command list_command;
 
 const struct command *const commands[] = {
-    &report_command,       &annotate_command,
-    &script_command,       &mem_report_command,
-    &c2c_report_command,   &evlist_command,
-    &buildid_list_command, &record_command,
-    &mem_record_command,   &c2c_record_command,
-    &top_command,          &stat_command,
-    &list_command,         NULL,
+    &report_command,     &annotate_command,     &script_command,
+    &export_command,     &mem_report_command,   &c2c_report_command,
+    &evlist_command,     &buildid_list_command, &record_command,
+    &mem_record_command, &c2c_record_command,   &top_command,
+    &stat_command,       &list_command,         NULL,
 };

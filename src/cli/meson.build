@@ -13,6 +13,7 @@ cli_sources = files(
   'config.c',
   'evlist.c',
   'explain.c',
+  'export.c',
   'help.c',
   'input.c',
   'options.c',

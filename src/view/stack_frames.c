@@ -15,7 +15,6 @@ struct draft {
 	struct stack_function function;
 	struct stack_frame frame;
 	uint64_t start; /* of a function */
-	uint32_t depth; /* of a frame: how many inlined calls are inside it */
 	uint32_t place, id;
 };
 
@@ -152,6 +151,12 @@ static void renumber_places(struct namer *namer, const uint32_t *new_ids)
 	namer->drafts.count = 0;
 }
 
+/* The name of a stripped function is its address, which says nothing across binaries. */
+static bool is_namesake(const struct stack_function *a, const struct stack_function *b)
+{
+	return text_equal(a->name, b->name) && (a->binary == b->binary || !function_is_stripped(b));
+}
+
 static void list_functions(struct namer *namer)
 {
 	struct stack_profile *profile = namer->profile;
@@ -162,7 +167,7 @@ static void list_functions(struct namer *namer)
 	AUTO_FREE uint32_t *new_ids = NEW_ARRAY(uint32_t, namer->drafts.count);
 	vec_each (draft, &namer->drafts) {
 		if (profile->shape.frames != FRAMES_BY_NAME || !profile->functions.count ||
-		    !text_equal(vec_last(&profile->functions)->name, draft->function.name))
+		    !is_namesake(vec_last(&profile->functions), &draft->function))
 			vec_push(&profile->functions, draft->function);
 		new_ids[draft->id] = profile->functions.count - 1;
 	}
@@ -180,8 +185,9 @@ static struct draft draft_frame(const struct namer *namer, uint32_t place)
 		bool follows_call = location->flags & FRAME_RETURN_ADDRESS && location->offset;
 		draft.frame.address = location->address - follows_call;
 		draft.frame.offset = location->offset - follows_call;
-		draft.depth =
-		    place - location_frames(namer->places, place_location_id(namer->places, place)).first;
+		struct id_range frames =
+		    location_frames(namer->places, place_location_id(namer->places, place));
+		draft.frame.inline_depth = frames.first + frames.count - 1 - place;
 	}
 	return draft;
 }
@@ -191,7 +197,7 @@ static int compare_frames(const void *left, const void *right)
 	const struct draft *a = left, *b = right;
 	return COMPARE(a->frame.function, b->frame.function)
 	           ?: COMPARE(a->frame.offset, b->frame.offset)
-	           ?: COMPARE(a->depth, b->depth)
+	           ?: COMPARE(a->frame.inline_depth, b->frame.inline_depth)
 	           ?: strcmp(a->frame.file ?: "", b->frame.file ?: "")
 	           ?: COMPARE(a->frame.line, b->frame.line);
 }
@@ -208,7 +214,8 @@ static void list_frames(struct namer *namer)
 	vec_each (place, &namer->used) {
 		struct draft draft = draft_frame(namer, *place);
 		uint64_t key[] = {(uint64_t)draft.frame.function << 32 | draft.frame.line,
-		                  (uintptr_t)draft.frame.file, draft.frame.offset, draft.depth};
+		                  (uintptr_t)draft.frame.file, draft.frame.offset,
+		                  draft.frame.inline_depth};
 		draft.id = namer->id_of_place[*place] = key_table_add(&known, key);
 		if (draft.id == namer->drafts.count)
 			vec_push(&namer->drafts, draft);

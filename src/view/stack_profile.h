@@ -51,6 +51,7 @@ struct stack_frame {
 	const char *file; /* the same; NULL if unknown */
 	/* With FRAMES_BY_ADDRESS; see image/image.h. In a caller they lie inside the call. */
 	uint64_t address, offset;
+	uint32_t inline_depth; /* the same: how many frames before it have this address */
 };
 
 struct stack_thread {
@@ -95,6 +96,12 @@ static inline const struct stack_function *frame_function(const struct stack_pro
                                                           uint32_t frame)
 {
 	return &profile->functions.items[profile->frames.items[frame].function];
+}
+
+/* Known only by its unwind entry, and so called "0x1f40". */
+static inline bool function_is_stripped(const struct stack_function *function)
+{
+	return function->symbol && function->symbol->origin == SYMBOL_UNNAMED && !function->is_inlined;
 }
 
 /* The stacks as a prefix tree. A node comes before its children, which are in order of frame. */
