@@ -190,5 +190,6 @@ struct error *browse_plan(const struct invocation *invocation, const struct code
 	TRY(browser_open(&browser, invocation, settings));
 	browser.code.disassembler = printer->disassembler;
 	printer->disassembler = NULL;
-	return browse_code(&browser.code, &scopes[first], scopes[first].tour[0]);
+	AUTO(code_visit_free) struct code_visit visit = {.browser = &browser.code};
+	return browse_code(&visit, &scopes[first], scopes[first].tour[0]);
 }

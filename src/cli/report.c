@@ -1,7 +1,6 @@
 /* `report`: settles what depends on the recording, then builds and prints. */
 #include "cli/report.h"
 
-#include "base/parallel.h"
 #include "base/text.h"
 #include "cli/config.h"
 #include "render/inspect/inspect.h"
@@ -11,12 +10,12 @@
 
 enum {
 	WIDTH_LIMIT = 10000,
-	PREVIEW_SIZE = 16 << 20, /* of a recording whose stacks are worth not waiting for */
 };
 
 void report_run_free(struct report_run *run)
 {
 	browser_close(&run->browser);
+	report_stages_free(&run->stages);
 	report_free(&run->report);
 	vec_free(&run->style.widths);
 	vec_free(&run->options.sockets);
@@ -254,13 +253,6 @@ static struct error *choose_interface(const struct invocation *invocation, const
 	return code_settings_settle(code);
 }
 
-static void build_report(void *argument)
-{
-	struct report_run *run = argument;
-	run->build_error = report_build(&run->report, &run->session, &run->options);
-	run->is_built = true;
-}
-
 struct error *report_prepare(struct invocation *invocation, const char *command,
                              struct report_settings *settings, struct report_run *run,
                              bool *browses)
@@ -271,32 +263,21 @@ struct error *report_prepare(struct invocation *invocation, const char *command,
 	return input_prepare(invocation, &settings->input);
 }
 
-/* Shows each function's own share while the stacks are read, which takes several times as long. */
-static struct error *preview(const struct invocation *invocation,
-                             const struct report_settings *settings, struct report_run *run)
+/* Opens on each function's own share; `was_shown` stays false if no function has any. */
+static struct error *browse_in_stages(const struct invocation *invocation,
+                                      const struct report_settings *settings,
+                                      struct report_run *run, bool *was_shown)
 {
-	struct report_options options = run->options;
-	const struct recording *recording = &run->session.recording;
-	uint64_t size = 0;
-	vec_each (chunk, &recording->chunks)
-		size += chunk->size;
-	if (size < PREVIEW_SIZE || !(stack_sources_present(recording) & STACK_CALL_SOURCES) ||
-	    (!options.children && options.graph.layout == GRAPH_NONE) || options.unit == UNIT_BRANCH ||
-	    options.stacks.source == STACK_BRANCH || options.parent || options.ignore_callees ||
-	    run->session.trace)
+	struct report *first;
+	report_stages_init(&run->stages, &run->session, &run->options);
+	TRY(report_stages_get(&run->stages, STAGE_FUNCTIONS, &first));
+	*was_shown = first->rows.count;
+	if (!*was_shown)
 		return NULL;
-	options.children = false;
-	options.only_rows = true;
-	options.graph.layout = GRAPH_NONE;
-	AUTO(report_free) struct report report = {0};
-	TRY(report_build(&report, &run->session, &options));
+	TRY(report_check_group_index(first));
+	session_warn_of_losses(&run->session);
 	TRY(browser_open(&run->browser, invocation, &settings->code));
-	struct job job = {0};
-	job_start(&job, build_report, run);
-	if (!preview_report(&run->browser.code, &report, &run->is_built))
-		browser_close(&run->browser);
-	job_wait(&job);
-	return NULL;
+	return browse_report_stages(&run->browser.code, &run->stages);
 }
 
 struct error *run_report(struct invocation *invocation, void *untyped_settings)
@@ -318,12 +299,12 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 		return run_exact_report(settings, &run.session, &run.options, &run.style,
 		                        invocation->output);
 	run.options.only_rows = !browses;
-	if (browses)
-		TRY(preview(invocation, settings, &run));
-	bool was_left = run.is_built && !run.browser.tui.screen;
-	if (!run.is_built)
-		build_report(&run);
-	TRY(run.build_error);
+	bool was_shown = false;
+	if (browses && report_is_worth_staging(&run.session, &run.options))
+		TRY(browse_in_stages(invocation, settings, &run, &was_shown));
+	if (was_shown)
+		return NULL;
+	TRY(report_build(&run.report, &run.session, &run.options));
 	TRY(check_result(&run.report));
 	session_warn_of_losses(&run.session);
 	if (run.report.rows.count)
@@ -332,9 +313,8 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 		return print_report_json(&run.report, invocation->output);
 	if (run.options.total_cycles)
 		return report_print_blocks(&run.report, &run.style, invocation->output);
-	if (!browses || was_left || !run.report.rows.count)
+	if (!browses || !run.report.rows.count)
 		return browses ? NULL : report_print(&run.report, &run.style, invocation->output);
-	if (!run.browser.tui.screen)
-		TRY(browser_open(&run.browser, invocation, &settings->code));
+	TRY(browser_open(&run.browser, invocation, &settings->code));
 	return browse_report(&run.browser.code, &run.report, NULL);
 }

@@ -43,8 +43,7 @@ struct report_run {
 	struct report_style style;
 	struct report report;
 	struct browser browser;
-	struct error *build_error;
-	atomic_bool is_built;
+	struct report_stages stages;
 };
 
 void report_run_free(struct report_run *run);

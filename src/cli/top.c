@@ -148,7 +148,7 @@ static struct error *toggle_zero(struct tui_view *view)
 static struct error *browse(struct top *top)
 {
 	static const struct tui_action actions[] = {
-	    {"f", "freeze these samples, or go on", .run = toggle_freeze},
+	    {"f", "freeze these samples, or go on", .run = toggle_freeze, .hint = "f freeze"},
 	    {"z", "count only the samples since the last refresh, or all of the window",
 	     .run = toggle_zero},
 	    {0},

@@ -139,9 +139,18 @@ void function_decode(struct function *function)
 struct error *function_disassemble(struct function *function, struct disassembler *disassembler,
                                    unsigned worker)
 {
+	return function_disassemble_part(function, disassembler, worker, 0,
+	                                 function->instructions.count);
+}
+
+struct error *function_disassemble_part(struct function *function,
+                                        struct disassembler *disassembler, unsigned worker,
+                                        size_t first, size_t end)
+{
 	struct llvm_context *context = NULL;
 	bool thumb = false;
-	vec_each (instruction, &function->instructions) {
+	for (size_t i = first; i < end; i++) {
+		struct instruction *instruction = &function->instructions.items[i];
 		if (thumb && (instruction->is_data || !instruction->is_thumb))
 			llvm_end_it_block(context);
 		if (!context || thumb != instruction->is_thumb) {

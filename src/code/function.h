@@ -71,6 +71,11 @@ void function_decode(struct function *function);
 struct error *function_disassemble(struct function *function, struct disassembler *disassembler,
                                    unsigned worker) MUST_CHECK;
 
+/* The same for the instructions from `first` up to `end`; not for Thumb, whose text has state. */
+struct error *function_disassemble_part(struct function *function,
+                                        struct disassembler *disassembler, unsigned worker,
+                                        size_t first, size_t end) MUST_CHECK;
+
 void function_free(struct function *function);
 
 /* The index of the instruction that covers the address, or NO_ID. */

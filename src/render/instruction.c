@@ -106,7 +106,7 @@ int mnemonic_width(const struct function *function)
 {
 	size_t width = 1;
 	vec_each (instruction, &function->instructions) {
-		size_t size = strcspn(instruction->text.mnemonic, " ");
+		size_t size = instruction->text.mnemonic ? strcspn(instruction->text.mnemonic, " ") : 0;
 		width = MAX(width, size);
 	}
 	return (int)width;

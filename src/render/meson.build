@@ -52,6 +52,7 @@ sources += files(
   'tui/line.c',
   'tui/neighbours_pane.c',
   'tui/outline.c',
+  'tui/report_annotation.c',
   'tui/report_browser.c',
   'tui/report_lines.c',
   'tui/report_zoom.c',

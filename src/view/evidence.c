@@ -57,18 +57,28 @@ static bool *match_callers(const struct profile *profile, const char *caller)
 	return matches;
 }
 
-void profile_keep_called_from(struct profile *profile, const char *caller)
+bool *profile_sites_not_under(const struct profile *profile, const char *caller)
 {
 	AUTO_FREE bool *matches = match_callers(profile, caller);
-	size_t kept = 0, words = profile->site_words;
-	for (size_t event = 0; event < session_event_count(profile->session); event++)
-		profile->totals[event].shown = (struct counts){0};
+	bool *is_outside = NEW_ARRAY(bool, profile->site_count);
 	for (size_t site = 0; site < profile->site_count; site++) {
 		struct location_list stack = profile_stack(profile, site_get(profile, site, DIM_STACK));
 		size_t frame = 1;
 		while (frame < stack.count && !matches[stack.ids[frame]])
 			frame++;
-		if (frame >= stack.count)
+		is_outside[site] = frame >= stack.count;
+	}
+	return is_outside;
+}
+
+static void profile_keep_called_from(struct profile *profile, const char *caller)
+{
+	AUTO_FREE bool *is_outside = profile_sites_not_under(profile, caller);
+	size_t kept = 0, words = profile->site_words;
+	for (size_t event = 0; event < session_event_count(profile->session); event++)
+		profile->totals[event].shown = (struct counts){0};
+	for (size_t site = 0; site < profile->site_count; site++) {
+		if (is_outside[site])
 			continue;
 		counts_add(&profile->totals[site_get(profile, site, DIM_EVENT)].shown,
 		           site_counts(profile, site));
@@ -131,28 +141,12 @@ struct error *evidence_load_stacks(struct evidence *evidence)
 }
 
 void evidence_lend_stacks(struct evidence *evidence, const struct profile *profile,
-                          const bool *hidden_sites, const struct symbol *symbol)
+                          const bool *hidden_sites)
 {
-	if (!evidence->has_lent_stacks)
-		evidence->stack_functions = KEY_TABLE(1, 0);
 	evidence->has_lent_stacks = true;
 	evidence->stack_profile = *profile;
+	evidence->hidden_sites = hidden_sites;
 	evidence->loaded |= LOADED_STACKS;
-	if (!symbol || evidence_sites_with(evidence, symbol))
-		return;
-	key_table_add(&evidence->stack_functions, &(uint64_t){(uintptr_t)symbol});
-	u32_vec *sites = vec_add(&evidence->stack_sites);
-	AUTO_FREE bool *is_inside = NEW_ARRAY(bool, profile->locations.count);
-	for (size_t id = 0; id < profile->locations.count; id++)
-		is_inside[id] = profile->locations.items[id].symbol == symbol;
-	for (uint32_t site = 0; site < profile->site_count; site++) {
-		struct location_list stack = profile_stack(profile, site_get(profile, site, DIM_STACK));
-		bool holds = false;
-		for (size_t frame = 0; frame < stack.count; frame++)
-			holds |= is_inside[stack.ids[frame]];
-		if (holds && !(hidden_sites && hidden_sites[site]))
-			vec_push(sites, site);
-	}
 }
 
 const u32_vec *evidence_sites_with(const struct evidence *evidence, const struct symbol *symbol)

@@ -15,7 +15,8 @@ struct evidence {
 
 	uint32_t loaded;
 	struct profile stack_profile;
-	bool has_lent_stacks;
+	bool has_lent_stacks; /* they are not indexed, and `hidden_sites` do not count */
+	const bool *hidden_sites;
 	struct key_table stack_functions; /* symbol: place in `stack_sites` */
 	VEC(u32_vec) stack_sites;         /* the sites whose stacks hold the function */
 	struct block_profile blocks;
@@ -32,11 +33,11 @@ struct error *evidence_load_branches(struct evidence *evidence) MUST_CHECK;
 struct error *evidence_load_trace(struct evidence *evidence) MUST_CHECK;
 
 /*
- * Instead of evidence_load_stacks, for one function at a time: uses a profile that has DIM_STACK
- * and outlives the evidence. `hidden_sites` may be NULL, and so may `symbol`.
+ * Instead of evidence_load_stacks, for few functions: uses a profile that has DIM_STACK and
+ * outlives the evidence. `hidden_sites` may be NULL.
  */
 void evidence_lend_stacks(struct evidence *evidence, const struct profile *profile,
-                          const bool *hidden_sites, const struct symbol *symbol);
+                          const bool *hidden_sites);
 
 void evidence_free(struct evidence *evidence);
 
@@ -44,8 +45,8 @@ bool evidence_has_stacks(const struct evidence *evidence);
 bool evidence_has_branches(const struct evidence *evidence);
 bool evidence_has_trace(const struct evidence *evidence);
 
-/* The sites of stack_profile whose stacks hold the function; NULL if there are none. */
+/* The sites of indexed stacks that hold the function; NULL if there are none. */
 const u32_vec *evidence_sites_with(const struct evidence *evidence, const struct symbol *symbol);
 
-/* Drops the sites that are not under a function of that name. The profile must have DIM_STACK. */
-void profile_keep_called_from(struct profile *profile, const char *caller);
+/* By site: whether it is not under a function of that name. Needs DIM_STACK. Free it. */
+bool *profile_sites_not_under(const struct profile *profile, const char *caller);

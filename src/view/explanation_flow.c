@@ -64,6 +64,7 @@ struct call_counter {
 	const struct explainer *explainer;
 	const struct profile *profile;
 	struct destination_index callees;
+	uint32_t *instruction_of; /* by location: 0 until it is known, then the index plus 2 */
 	/* The last site, plus one, that was counted for each: recursion must not count it again. */
 	uint32_t *instruction_stamps, *loop_stamps;
 	uint32_t stamp;
@@ -76,6 +77,17 @@ static uint32_t frame_instruction(const struct function *function, const struct 
 	if (!frame->symbol || (frame->symbol != function->symbol && frame->symbol != function->cold))
 		return NO_ID;
 	return function_index_at(function, frame->address - !!(frame->flags & FRAME_RETURN_ADDRESS));
+}
+
+/* A table, since millions of frames have few locations. NO_ID wraps around to 1 in it. */
+static inline uint32_t location_instruction(struct call_counter *counter, uint32_t location)
+{
+	uint32_t *known = &counter->instruction_of[location];
+	if (UNLIKELY(!*known))
+		*known = frame_instruction(counter->explainer->function,
+		                           &counter->profile->locations.items[location]) +
+		         2;
+	return *known - 2;
 }
 
 static void count_call(struct call_counter *counter, uint32_t index, const struct location *callee)
@@ -127,17 +139,38 @@ static void count_site(struct call_counter *counter, uint32_t site)
 		return;
 	counter->stamp = site + 1;
 	counter->counts = site_counts(profile, site);
-	counts_add(&counter->explainer->explanation->with_calls[counter->column], counter->counts);
 	struct location_list stack = profile_stack(profile, site_get(profile, site, DIM_STACK));
+	bool holds_function = false;
 	for (size_t frame = 0; frame < stack.count; frame++) {
-		uint32_t index =
-		    frame_instruction(&annotation->function, &profile->locations.items[stack.ids[frame]]);
-		if (index == NO_ID)
+		uint32_t index = location_instruction(counter, stack.ids[frame]);
+		if (LIKELY(index == NO_ID))
 			continue;
+		holds_function = true;
 		count_loops(counter, index);
 		if (frame)
 			count_call(counter, index, &profile->locations.items[stack.ids[frame - 1]]);
 	}
+	if (holds_function)
+		counts_add(&counter->explainer->explanation->with_calls[counter->column], counter->counts);
+}
+
+static void count_sites(struct call_counter *counter)
+{
+	const struct evidence *evidence = counter->explainer->evidence;
+	if (evidence->has_lent_stacks) {
+		for (uint32_t site = 0; site < counter->profile->site_count; site++)
+			if (!evidence->hidden_sites || !evidence->hidden_sites[site])
+				count_site(counter, site);
+		return;
+	}
+	const u32_vec *warm = evidence_sites_with(evidence, counter->explainer->function->symbol);
+	const u32_vec *cold = evidence_sites_with(evidence, counter->explainer->function->cold);
+	for (size_t i = 0; warm && i < warm->count; i++)
+		count_site(counter, warm->items[i]);
+	for (size_t i = 0; cold && i < cold->count; i++)
+		if (!warm || !warm->count ||
+		    !bsearch(&cold->items[i], warm->items, warm->count, sizeof(uint32_t), compare_u32))
+			count_site(counter, cold->items[i]);
 }
 
 void explain_calls(const struct explainer *explainer)
@@ -152,20 +185,12 @@ void explain_calls(const struct explainer *explainer)
 	}
 	AUTO_FREE uint32_t *instruction_stamps = NEW_ARRAY(uint32_t, explanation->instruction_count);
 	AUTO_FREE uint32_t *loop_stamps = NEW_ARRAY(uint32_t, explanation->loops.all.count);
-	struct call_counter counter = {explainer,
-	                               &explainer->evidence->stack_profile,
-	                               DESTINATION_INDEX(function),
-	                               instruction_stamps,
-	                               loop_stamps,
-	                               .stamp = 0};
-	const u32_vec *warm = evidence_sites_with(explainer->evidence, function->symbol);
-	const u32_vec *cold = evidence_sites_with(explainer->evidence, function->cold);
-	for (size_t i = 0; warm && i < warm->count; i++)
-		count_site(&counter, warm->items[i]);
-	for (size_t i = 0; cold && i < cold->count; i++)
-		if (!warm || !warm->count ||
-		    !bsearch(&cold->items[i], warm->items, warm->count, sizeof(uint32_t), compare_u32))
-			count_site(&counter, cold->items[i]);
+	const struct profile *profile = &explainer->evidence->stack_profile;
+	AUTO_FREE uint32_t *instruction_of = NEW_ARRAY(uint32_t, profile->locations.count);
+	struct call_counter counter = {
+	    explainer,   profile,   DESTINATION_INDEX(function), instruction_of, instruction_stamps,
+	    loop_stamps, .stamp = 0};
+	count_sites(&counter);
 	destination_index_free(&counter.callees);
 	for (size_t i = 0; i < explanation->instruction_count; i++)
 		vec_sort_with(&explanation->calls[i].callees, compare_destinations, explainer->annotation);

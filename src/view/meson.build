@@ -8,6 +8,7 @@ sources += files(
   'report.c',
   'report_columns.c',
   'report_rows.c',
+  'report_stages.c',
   'annotation.c',
   'annotation_plan.c',
   'exact_report.c',

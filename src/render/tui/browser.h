@@ -4,7 +4,7 @@
 #include "render/annotate_text.h"
 #include "render/tui/tui.h"
 #include "view/explanation.h"
-#include "view/report.h"
+#include "view/report_stages.h"
 
 /* What all annotations of one run share. Keys change the style, and the change lasts. */
 struct code_browser {
@@ -14,7 +14,6 @@ struct code_browser {
 	struct source_cache *sources;
 	struct disassembler *disassembler; /* made when first needed, if NULL; the owner frees it */
 	struct strbuf search;              /* the owner frees it */
-	uint64_t first_row;                /* from preview_report to browse_report */
 	uint32_t parts; /* enum explanation_part: those shown, where the recording has them */
 	bool hides_jumps, shows_addresses, shows_locations, shows_cycle_range, searches_back;
 };
@@ -28,6 +27,13 @@ struct code_place {
 	uint64_t address; /* of the instruction to start on; 0 for the hottest */
 };
 
+/* The call stacks of a scope's samples, while another thread is still reading them. */
+struct late_stacks {
+	struct report_stages *stages;
+	const struct filter *filter; /* instead of the report's */
+	bool *hidden_sites;          /* the annotation sets it; the owner frees it */
+};
+
 /* The samples that an annotation counts, in every function that is reached from it. */
 struct code_scope {
 	const char *heading;           /* what narrows them, as "only thread 7"; or NULL */
@@ -37,9 +43,10 @@ struct code_scope {
 	/* Selects the same samples from the recording; NULL if none can, and no more is read from it.
 	 */
 	const struct filter *filter;
-	const char *caller;          /* as in struct evidence; or NULL */
-	struct stack_options stacks; /* zeroed for the defaults */
-	const uint32_t *events;      /* a column for each */
+	const char *caller;              /* as in struct evidence; or NULL */
+	struct stack_options stacks;     /* zeroed for the defaults */
+	struct late_stacks *late_stacks; /* or NULL */
+	const uint32_t *events;          /* a column for each */
 	size_t event_count;
 	const struct access_profile *accesses; /* of the same samples; NULL for the style's */
 	const struct code_scope *wider;        /* what the w key switches to and from; or NULL */
@@ -50,8 +57,16 @@ struct code_scope {
 	bool opens_with_accesses; /* as after the M key; needs a filter and no caller */
 };
 
+/* What has been gathered and read for some scopes, which must not change while it lives. */
+struct code_visit {
+	struct code_browser *browser;
+	VEC(struct code_samples *) samples;
+};
+
+void code_visit_free(struct code_visit *visit);
+
 /* Shows a function until the user leaves it; fails if its code cannot be read. */
-struct error *browse_code(struct code_browser *browser, const struct code_scope *scope,
+struct error *browse_code(struct code_visit *visit, const struct code_scope *scope,
                           struct code_place place) MUST_CHECK;
 
 /* A report of samples that keep coming. */
@@ -75,13 +90,9 @@ struct live_report {
 struct error *browse_report(struct code_browser *browser, struct report *report,
                             const struct live_report *live) MUST_CHECK;
 
-/*
- * Lets the user read a quick report while another thread builds the full one. Returns true once
- * that is ready or a key needs it, and false if the user leaves. browse_report then takes the key
- * and row.
- */
-bool preview_report(struct code_browser *browser, struct report *report,
-                    const atomic_bool *is_ready);
+/* The same from the first stage on, which is built: each replaces the last when it is ready. */
+struct error *browse_report_stages(struct code_browser *browser, struct report_stages *stages)
+    MUST_CHECK;
 
 /* Appends a heading such as "only thread 7", unless nothing narrows the scope. */
 void describe_scope(const struct code_scope *scope, struct strbuf *text);

@@ -2,12 +2,6 @@
 
 #include "render/access_words.h"
 
-struct table_view {
-	struct tui_view view;
-	struct code_browser *browser;
-	struct c2c_sheet *sheet;
-};
-
 /* A row of the line, or a line of text under it. */
 struct entry {
 	const struct c2c_row *row;
@@ -22,14 +16,22 @@ struct samples {
 	u32_vec events;
 };
 
+struct table_view {
+	struct tui_view view;
+	struct code_browser *browser;
+	struct c2c_sheet *sheet;
+	struct samples wide; /* all accesses, for every line */
+};
+
 struct line_view {
 	struct tui_view view;
-	const struct table_view *table;
+	struct table_view *table;
 	const struct c2c_line *line;
 	VEC(struct entry) entries;
 	bool *unfolded; /* by row of the line */
 	line_vec chains;
-	struct samples narrow, wide;
+	struct samples narrow;
+	struct code_visit visit;
 	char *heading;
 };
 
@@ -82,7 +84,7 @@ static void put_line_head(struct tui_view *view, line_vec *lines)
 		text.size = 0;
 		strbuf_puts(&text, "  ");
 		c2c_put_row(self->table->sheet, part, NULL, NULL, &text);
-		line_puts(vec_add(lines), LOOK_STRONG, strbuf_string(&text));
+		line_puts(lines_add_headings(lines), LOOK_STRONG, strbuf_string(&text));
 	}
 }
 
@@ -146,17 +148,20 @@ static struct error *annotate_row(struct tui_view *view)
 	struct c2c_selection selection = {c2c, self->line};
 	tui_busy(view->tui, view, "Reading the accesses");
 	TRY(read_samples(&self->narrow, c2c->session, c2c_select(&selection), self->heading));
-	TRY(read_samples(&self->wide, c2c->session, (struct scan_tagger){0}, "all accesses"));
+	TRY(read_samples(&self->table->wide, c2c->session, (struct scan_tagger){0}, "all accesses"));
 	self->narrow.scope.is_of_cache_line = true;
-	self->narrow.scope.wider = &self->wide.scope;
-	return browse_code(self->table->browser, &self->narrow.scope,
+	self->narrow.scope.wider = &self->table->wide.scope;
+	return browse_code(&self->visit, &self->narrow.scope,
 	                   (struct code_place){code->image, code->symbol, code->address});
 }
 
 static struct error *cycle_nodes(struct tui_view *view)
 {
 	struct c2c_sheet *sheet = ((struct line_view *)view)->table->sheet;
+	static const char *const words[NODE_DETAILS] = {"the nodes", "each node's CPU count and shares",
+	                                                "each node's CPUs"};
 	sheet->node_detail = (sheet->node_detail + 1) % NODE_DETAILS;
+	tui_say(view->tui, "The last column (Shift-Right) has %s", words[sheet->node_detail]);
 	return NULL;
 }
 
@@ -165,6 +170,7 @@ static struct error *toggle_full_symbols(struct tui_view *view)
 	struct c2c_sheet *sheet = ((struct line_view *)view)->table->sheet;
 	sheet->full_symbols = !sheet->full_symbols;
 	c2c_sheet_fit(sheet);
+	tui_say(view->tui, "Long names are %s", sheet->full_symbols ? "shown whole" : "cut");
 	return NULL;
 }
 
@@ -180,22 +186,20 @@ static struct error *show_layout(struct tui_view *view)
 }
 
 static const struct tui_action line_actions[] = {
-    {"a", "annotate this instruction, counting only this line's accesses", annotate_row, has_rows},
-    {"Enter", "show or hide the call chains", toggle_chains, has_rows},
-    {"f", "list the fields on the line", show_layout, NULL},
-    {"n", "nodes: plain, with shares, with CPUs", cycle_nodes, NULL},
-    {"s", "show long names whole, or cut them", toggle_full_symbols, NULL},
+    {"a", "annotate this instruction, counting only this line's accesses", annotate_row, has_rows,
+     .hint = "a annotate"},
+    {"Enter", "show or hide the call chains", toggle_chains, has_rows, .hint = "Enter call chains"},
+    {"f", "list the fields on the line", show_layout, .hint = "f fields"},
+    {"n", "nodes: plain, with shares, with CPUs", cycle_nodes, .hint = "n nodes"},
+    {"s", "show long names whole, or cut them", toggle_full_symbols, .hint = "s names"},
     {0},
 };
 
 static struct error *open_line(struct tui_view *view)
 {
 	static const struct tui_operations operations = {
-	    .actions = line_actions,
-	    .hint = "a annotate  Enter call chains  f fields  n nodes  s names",
-	    .row = put_entry,
-	    .head = put_line_head};
-	const struct table_view *table = (struct table_view *)view;
+	    .actions = line_actions, .row = put_entry, .head = put_line_head};
+	struct table_view *table = (struct table_view *)view;
 	const struct c2c_line *line = &table->sheet->c2c->lines.items[view->cursor];
 	AUTO_FREE bool *unfolded = NEW_ARRAY(bool, line->rows.count);
 	AUTO_FREE char *heading = xasprintf(LINE_NARROWING, line->address);
@@ -203,11 +207,12 @@ static struct error *open_line(struct tui_view *view)
 	                         .table = table,
 	                         .line = line,
 	                         .unfolded = unfolded,
+	                         .visit.browser = table->browser,
 	                         .heading = heading};
 	list_entries(&self);
 	struct error *error = tui_run(view->tui, &self.view);
+	code_visit_free(&self.visit);
 	samples_free(&self.narrow);
-	samples_free(&self.wide);
 	lines_free(&self.chains);
 	vec_free(&self.entries);
 	return error;
@@ -240,7 +245,7 @@ static void put_table_head(struct tui_view *view, line_vec *lines)
 	for (enum c2c_part part = 0; part < PART_RULE; part++) {
 		AUTO(strbuf_free) struct strbuf text = {0};
 		c2c_put_line(sheet, part, NULL, &text);
-		line_printf(vec_add(lines), LOOK_STRONG, "  %s", strbuf_string(&text));
+		line_printf(lines_add_headings(lines), LOOK_STRONG, "  %s", strbuf_string(&text));
 	}
 }
 
@@ -255,15 +260,15 @@ static void put_table_foot(struct tui_view *view, line_vec *lines)
 struct error *browse_c2c(struct code_browser *browser, struct c2c_sheet *sheet)
 {
 	static const struct tui_action actions[] = {
-	    {"d Enter", "show who touches this line", open_line, has_rows},
-	    {"t", "show the totals", show_totals, NULL},
+	    {"d Enter", "show who touches this line", open_line, has_rows, .hint = "d details"},
+	    {"t", "show the totals", show_totals, .hint = "t totals"},
 	    {0},
 	};
-	static const struct tui_operations operations = {.actions = actions,
-	                                                 .hint = "d details  t totals",
-	                                                 .row = put_table_row,
-	                                                 .head = put_table_head,
-	                                                 .foot = put_table_foot};
-	struct table_view self = {{&operations, .row_count = sheet->c2c->lines.count}, browser, sheet};
-	return tui_run(browser->tui, &self.view);
+	static const struct tui_operations operations = {
+	    .actions = actions, .row = put_table_row, .head = put_table_head, .foot = put_table_foot};
+	struct table_view self = {
+	    {&operations, .row_count = sheet->c2c->lines.count}, browser, .sheet = sheet};
+	struct error *error = tui_run(browser->tui, &self.view);
+	samples_free(&self.wide);
+	return error;
 }

@@ -122,7 +122,7 @@ void put_code_head(struct tui_view *view, line_vec *lines)
 		            page->explanation.with_calls[0].samples);
 	if (shows_part(self, EXPLAIN_LOOPS))
 		put_hottest_loops(self, lines);
-	put_figure_headers(self, vec_add(lines));
+	put_figure_headers(self, lines_add_headings(lines));
 }
 
 /* The inline stack of the cursor's instruction, innermost first. */
@@ -232,6 +232,7 @@ void code_row_text(const struct code_view *self, const struct code_row *row, str
 	const struct function *function = &self->page->annotation.function;
 	const struct instruction *instruction = instruction_at(self, row->instruction);
 	if (row->kind == CODE_INSTRUCTION) {
+		spell_instruction_at(self, row->instruction);
 		if (style->encodings)
 			render_encoding(text, function, instruction);
 		render_compact_instruction(text, function, instruction, self->page->mnemonic_width,

@@ -27,7 +27,7 @@ static const struct explanation *explanation_of(const struct tui_view *view)
 static void put_cost_headers(struct tui_view *view, const char *title, line_vec *lines)
 {
 	line_puts(vec_add(lines), LOOK_PLAIN, title);
-	put_counts_header(code_of(view), "Total", vec_add(lines));
+	put_counts_header(code_of(view), "Total", lines_add_headings(lines));
 	put_counts_header(code_of(view), "Self", vec_last(lines));
 }
 
@@ -52,7 +52,7 @@ static struct error *go_back(struct tui_view *view)
 }
 
 static const struct tui_action list_actions[] = {
-    {"Enter", "stay at its hottest instruction", .run = stay},
+    {"Enter", "stay at its hottest instruction", .run = stay, .hint = "Enter go there"},
     {"q Esc", "go back to where the cursor was", .run = go_back},
     {0},
 };
@@ -107,9 +107,8 @@ static void follow_loop(struct tui_view *view)
 
 struct error *choose_loop(struct tui_view *view)
 {
-	static const struct tui_operations operations = {
-	    list_actions,        "Enter go there  Esc back", PLACE_LOWER,
-	    .row = put_loop_row, .head = put_loops_head,     .moved = follow_loop};
+	static const struct tui_operations operations = {list_actions, PLACE_LOWER, .row = put_loop_row,
+	                                                 .head = put_loops_head, .moved = follow_loop};
 	struct code_view *code = code_view_of(view);
 	TRY(explain_page(code, EXPLAIN_LOOPS));
 	size_t count = code->page->explanation.loops.all.count;
@@ -148,8 +147,8 @@ static struct error *need_debug_info(struct code_view *code, uint32_t part)
 struct error *choose_inline(struct tui_view *view)
 {
 	static const struct tui_operations operations = {
-	    list_actions,          "Enter go there  Esc back", PLACE_LOWER,
-	    .row = put_inline_row, .head = put_inlines_head,   .moved = follow_inline};
+	    list_actions, PLACE_LOWER, .row = put_inline_row, .head = put_inlines_head,
+	    .moved = follow_inline};
 	struct code_view *code = code_view_of(view);
 	const struct explanation *explanation = &code->page->explanation;
 	TRY(need_debug_info(code, EXPLAIN_INLINES));
@@ -255,10 +254,12 @@ struct error *toggle_source_pane(struct tui_view *view)
 
 struct error *browse_source(struct tui_view *view)
 {
-	static const struct tui_action actions[] = {
-	    {"v Enter", "move the cursor back to the instructions", .run = stay}, {0}};
+	static const struct tui_action actions[] = {{"v Enter",
+	                                             "move the cursor back to the instructions",
+	                                             .run = stay, .hint = "v back to the instructions"},
+	                                            {0}};
 	static const struct tui_operations operations = {actions,
-	                                                 "v back to the instructions",
+
 	                                                 .has_side_on_left = true,
 	                                                 .row = put_focused_source_row,
 	                                                 .head = put_source_head,

@@ -3,6 +3,12 @@
 
 #include "render/instruction.h"
 
+enum {
+	SPELLED_AT_ONCE = 2048,
+	SPELLING_TICK_MS = 1,
+	STACKS_TICK_MS = 50,
+};
+
 static void gather(struct code_samples *samples)
 {
 	const struct code_scope *scope = samples->scope;
@@ -54,7 +60,7 @@ static struct code_samples *samples_of(struct code_visit *visit, const struct co
 	return samples;
 }
 
-static void visit_free(struct code_visit *visit)
+void code_visit_free(struct code_visit *visit)
 {
 	vec_each (samples, &visit->samples) {
 		sampled_functions_free(&(*samples)->functions);
@@ -149,18 +155,42 @@ static uint32_t parts_at_hand(const struct code_scope *scope)
 {
 	bool has_stacks = scope->profile && scope->profile->dimensions & BIT(DIM_STACK) &&
 	                  scope->stacks.source != STACK_BRANCH;
-	return ~(EXPLAIN_BRANCHES | EXPLAIN_EXACT | (has_stacks ? 0 : EXPLAIN_CALLS));
+	return ~(EXPLAIN_BRANCHES | EXPLAIN_EXACT |
+	         (has_stacks || scope->late_stacks ? 0 : EXPLAIN_CALLS));
+}
+
+static bool stacks_are_late(const struct code_scope *scope)
+{
+	return scope->late_stacks && !report_stage_is_built(scope->late_stacks->stages, STAGE_STACKS);
+}
+
+static struct error *borrow_stacks(struct tui *tui, struct code_samples *samples)
+{
+	const struct code_scope *scope = samples->scope;
+	struct late_stacks *late = scope->late_stacks;
+	if (samples->evidence.has_lent_stacks)
+		return NULL;
+	if (!late) {
+		evidence_lend_stacks(&samples->evidence, scope->profile, scope->hidden_sites);
+		return NULL;
+	}
+	if (stacks_are_late(scope))
+		tui_busy(tui, NULL, "Waiting for the call stacks");
+	struct report *report;
+	TRY(report_stages_get(late->stages, STAGE_STACKS, &report));
+	struct report narrowed = *report;
+	narrowed.options.filter = late->filter;
+	late->hidden_sites = report_hidden_sites(&narrowed);
+	evidence_lend_stacks(&samples->evidence, &report->profile, late->hidden_sites);
+	return NULL;
 }
 
 static struct error *add_parts(struct tui *tui, struct code_page *page, uint32_t parts)
 {
 	struct evidence *evidence = &page->samples->evidence;
 	const struct code_scope *scope = page->samples->scope;
-	const struct function *function = &page->annotation.function;
-	if (parts & parts_at_hand(scope) & EXPLAIN_CALLS) {
-		evidence_lend_stacks(evidence, scope->profile, scope->hidden_sites, function->symbol);
-		evidence_lend_stacks(evidence, scope->profile, scope->hidden_sites, function->cold);
-	}
+	if (parts & parts_at_hand(scope) & EXPLAIN_CALLS)
+		TRY(borrow_stacks(tui, page->samples));
 	if (parts & ~parts_at_hand(scope) & ~page->samples->parts_read) {
 		if (!scope->filter)
 			return error_new("That needs the whole recording, and this view has only a part of it");
@@ -190,6 +220,24 @@ struct error *explain_page(struct code_view *self, uint32_t parts)
 	return add_parts(self->browser->tui, self->page, parts);
 }
 
+/* Most of the time for a huge function would go to text that is far from the screen. */
+static struct error *spell_more(struct code_browser *browser, struct code_page *page)
+{
+	struct function *function = &page->annotation.function;
+	size_t first = page->spelled, count = function->instructions.count;
+	page->spelled = function->arch->id == ARCH_ARM ? count : MIN(first + SPELLED_AT_ONCE, count);
+	return function_disassemble_part(function, browser_disassembler(browser), 0, first,
+	                                 page->spelled);
+}
+
+void spell_instruction_at(const struct code_view *self, uint32_t index)
+{
+	/* Only opening the disassembler can fail, and that is done. */
+	if (!instruction_at(self, index)->text.mnemonic)
+		error_free(function_disassemble_part(&self->page->annotation.function,
+		                                     self->browser->disassembler, 0, index, index + 1));
+}
+
 static struct error *fill_page(struct code_browser *browser, struct code_page *page,
                                struct code_place place)
 {
@@ -198,13 +246,36 @@ static struct error *fill_page(struct code_browser *browser, struct code_page *p
 	TRY(annotation_build_whole(&page->annotation, &samples->functions, place.image, place.symbol,
 	                           &samples->columns));
 	uint32_t parts = browser->parts & explanation_parts_available(&samples->evidence);
-	TRY(add_parts(browser->tui, page,
-	              EXPLAIN_CASES |
-	                  (samples->scope->filter ? parts : parts & parts_at_hand(samples->scope))));
-	TRY(function_disassemble(function, browser_disassembler(browser), 0));
+	if (!samples->scope->filter)
+		parts &= parts_at_hand(samples->scope);
+	if (stacks_are_late(samples->scope))
+		parts &= ~EXPLAIN_CALLS;
+	TRY(add_parts(browser->tui, page, EXPLAIN_CASES | parts));
+	TRY(spell_more(browser, page));
 	page->mnemonic_width = mnemonic_width(function);
 	page->row_of = NEW_ARRAY(uint32_t, function->instructions.count);
 	return NULL;
+}
+
+static bool lacks_calls(const struct code_view *self)
+{
+	return self->page->samples->scope->late_stacks &&
+	       self->browser->parts & ~self->page->explanation.parts & EXPLAIN_CALLS;
+}
+
+static void plan_idle_work(struct tui_view *view)
+{
+	const struct code_view *self = code_view_of(view);
+	bool lacks_text = self->page->spelled < self->page->annotation.function.instructions.count;
+	view->tick_ms = lacks_text ? SPELLING_TICK_MS : lacks_calls(self) ? STACKS_TICK_MS : 0;
+}
+
+static struct error *do_idle_work(struct tui_view *view)
+{
+	struct code_view *self = code_view_of(view);
+	if (lacks_calls(self) && !stacks_are_late(self->page->samples->scope))
+		TRY(explain_page(self, EXPLAIN_CALLS));
+	return spell_more(self->browser, self->page);
 }
 
 struct error *turn_page(struct code_view *self, const struct code_scope *scope,
@@ -301,9 +372,9 @@ struct error *visit_function(struct code_visit *visit, const struct code_scope *
                              const struct code_scope *narrow, struct code_place place)
 {
 	static const struct tui_operations operations = {
-	    code_actions,          "Enter follow  Esc back  L loops  I inlines  S source",
-	    .row = put_code_row,   .head = put_code_head,
-	    .foot = put_code_foot, .side = put_source_pane,
+	    code_actions,          .row = put_code_row,     .head = put_code_head,
+	    .foot = put_code_foot, .side = put_source_pane, .prepare = plan_idle_work,
+	    .tick = do_idle_work,
 	};
 	struct code_view self = {.view.operations = &operations,
 	                         .visit = visit,
@@ -316,17 +387,17 @@ struct error *visit_function(struct code_visit *visit, const struct code_scope *
 	return error;
 }
 
-struct error *browse_code(struct code_browser *browser, const struct code_scope *scope,
+struct error *browse_code(struct code_visit *visit, const struct code_scope *scope,
                           struct code_place place)
 {
-	AUTO(visit_free) struct code_visit visit = {.browser = browser};
 	if (scope->opens_with_accesses) {
-		struct code_samples *samples = samples_of(&visit, scope);
-		struct error *error = read_accesses(browser->tui, samples);
+		struct tui *tui = visit->browser->tui;
+		struct code_samples *samples = samples_of(visit, scope);
+		struct error *error = read_accesses(tui, samples);
 		samples->shows_accesses = !error;
-		runtime_say_error(browser->tui->runtime, SEVERITY_WARNING, error);
+		runtime_say_error(tui->runtime, SEVERITY_WARNING, error);
 	}
-	return visit_function(&visit, scope, NULL, place);
+	return visit_function(visit, scope, NULL, place);
 }
 
 struct disassembler *browser_disassembler(struct code_browser *browser)

@@ -17,12 +17,6 @@ struct code_samples {
 	VEC(struct code_place) tour; /* what < and > go through; empty until needed */
 };
 
-/* One call of browse_code. */
-struct code_visit {
-	struct code_browser *browser;
-	VEC(struct code_samples *) samples;
-};
-
 enum code_row_kind {
 	CODE_INSTRUCTION,
 	CODE_SOURCE,
@@ -46,6 +40,7 @@ struct code_page {
 	struct explanation explanation;
 	VEC(struct code_row) rows;
 	uint32_t *row_of; /* by instruction */
+	size_t spelled;   /* the instructions after so many get their text when idle, or when shown */
 	int mnemonic_width;
 	bool has_calls; /* some instruction has time under it */
 };
@@ -103,6 +98,9 @@ struct error *turn_page(struct code_view *self, const struct code_scope *scope,
 struct error *take_tour(struct code_view *self, bool forward) MUST_CHECK;
 
 struct error *read_accesses(struct tui *tui, struct code_samples *samples) MUST_CHECK;
+
+/* Gives the instruction its text, if it has none yet. */
+void spell_instruction_at(const struct code_view *self, uint32_t index);
 
 /* Works out more of the page. */
 struct error *explain_page(struct code_view *self, uint32_t parts) MUST_CHECK;

@@ -39,17 +39,18 @@ static uint32_t converse(struct tui *tui, const struct tui_operations *operation
 
 uint32_t tui_choose(struct tui *tui, const char *title, const line_vec *choices, size_t first)
 {
-	static const struct tui_action actions[] = {{"Enter", "choose", .run = accept}, {0}};
-	static const struct tui_operations menu = {actions, "Enter choose  Esc back", PLACE_BOX,
-	                                           .row = put_row, .head = put_title};
+	static const struct tui_action actions[] = {
+	    {"Enter", "choose", .run = accept, .hint = "Enter choose"}, {0}};
+	static const struct tui_operations menu = {actions, PLACE_BOX, .row = put_row,
+	                                           .head = put_title};
 	return converse(tui, &menu, title, choices, first);
 }
 
 void tui_show_text(struct tui *tui, const char *title, const line_vec *lines)
 {
-	static const struct tui_action actions[] = {{"Enter h ? F1", "close", .run = accept}, {0}};
-	static const struct tui_operations text = {actions,        "Up Down Space scroll  Esc back",
-	                                           PLACE_BOX,      .has_no_cursor = true,
+	static const struct tui_action actions[] = {
+	    {"Enter h ? F1", "close", .run = accept, .hint = "Up Down Space scroll"}, {0}};
+	static const struct tui_operations text = {actions, PLACE_BOX, .has_no_cursor = true,
 	                                           .row = put_row, .head = put_title};
 	converse(tui, &text, title, lines, 0);
 }

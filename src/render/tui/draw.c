@@ -22,6 +22,16 @@ static void keep_cursor_in_sight(struct tui_view *view)
 	view->wants_centering = false;
 }
 
+/* Titles and sentences scroll sideways only as far as it takes to read them. */
+static void draw_line(struct tui_view *view, struct screen_area area, int row,
+                      const struct line *line, bool is_in_columns)
+{
+	int excess = MAX(line->width - area.width, 0);
+	view->shift_limit = MAX(view->shift_limit, excess);
+	screen_draw(view->tui->screen, area, row, line,
+	            is_in_columns ? view->shift : MIN(view->shift, excess));
+}
+
 static void draw_rule(struct tui *tui, struct screen_area area, int row, const char *const parts[3])
 {
 	AUTO(line_free) struct line line = {0};
@@ -72,8 +82,8 @@ static struct screen_area draw_side(struct tui_view *view, struct screen_area ar
 	bool on_left = view->operations->has_side_on_left;
 	for (int row = 0; row < area.height; row++) {
 		draw_rule(view->tui, rule, row, (const char *[]){"│", "", ""});
-		screen_draw(view->tui->screen, on_left ? left : right, row,
-		            (size_t)row < lines.count ? &lines.items[row] : NULL, view->shift);
+		draw_line(view, on_left ? left : right, row,
+		          (size_t)row < lines.count ? &lines.items[row] : &(struct line){0}, true);
 	}
 	return on_left ? right : left;
 }
@@ -90,7 +100,7 @@ static void draw_rows(struct tui_view *view, struct screen_area area)
 			view->operations->row(view, index, &line);
 			line.is_highlighted = index == view->cursor && !view->operations->has_no_cursor;
 		}
-		screen_draw(view->tui->screen, area, row, &line, view->shift);
+		draw_line(view, area, row, &line, true);
 	}
 }
 
@@ -98,6 +108,9 @@ static void draw_view(struct tui_view *view, struct screen_area area)
 {
 	const struct tui_operations *operations = view->operations;
 	AUTO(lines_free) line_vec head = {0}, foot = {0};
+	view->shift_limit = 0;
+	if (operations->prepare)
+		operations->prepare(view);
 	if (operations->head)
 		operations->head(view, &head);
 	if (operations->foot && view->cursor < view->row_count)
@@ -118,10 +131,9 @@ static void draw_view(struct tui_view *view, struct screen_area area)
 	int spare = MAX(area.height - (int)MIN(view->row_count, LEAST_ROWS), 0);
 	int above = MIN((int)head.count, spare), below = MIN((int)foot.count, spare - above);
 	for (int row = 0; row < above; row++)
-		screen_draw(view->tui->screen, area, row, &head.items[row], view->shift);
+		draw_line(view, area, row, &head.items[row], head.items[row].heads_columns);
 	for (int row = 0; row < below; row++)
-		screen_draw(view->tui->screen, area, area.height - below + row, &foot.items[row],
-		            view->shift);
+		draw_line(view, area, area.height - below + row, &foot.items[row], false);
 	draw_rows(view, (struct screen_area){area.top + above, area.left, area.height - above - below,
 	                                     area.width});
 }

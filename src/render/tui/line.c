@@ -90,6 +90,12 @@ void line_to_text(const struct line *line, struct strbuf *text)
 	}
 }
 
+struct line *lines_add_headings(line_vec *lines)
+{
+	vec_push(lines, (struct line){.heads_columns = true});
+	return vec_last(lines);
+}
+
 void line_free(struct line *line)
 {
 	vec_free(&line->glyphs);

@@ -30,6 +30,7 @@ struct line {
 	VEC(struct glyph) glyphs;
 	int width; /* in columns */
 	bool is_highlighted;
+	bool heads_columns; /* above the rows: it scrolls sideways with them, and not only to its end */
 };
 
 typedef VEC(struct line) line_vec;
@@ -46,6 +47,9 @@ void line_restyle(struct line *line, int column, enum look look);
 
 /* Appends the characters in the locale's encoding, without the spaces at the end. */
 void line_to_text(const struct line *line, struct strbuf *text);
+
+/* Appends an empty line for the headings of columns. */
+struct line *lines_add_headings(line_vec *lines);
 
 void line_free(struct line *line);
 void lines_free(line_vec *lines);

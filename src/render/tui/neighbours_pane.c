@@ -56,7 +56,7 @@ static void put_head(struct tui_view *view, line_vec *lines)
 	const struct pane *pane = pane_of(view);
 	line_puts(vec_add(lines), LOOK_PLAIN, "Callers and callees of ");
 	put_name(pane, *vec_last(&pane->trail), LOOK_PLAIN, vec_last(lines));
-	line_puts(vec_add(lines), LOOK_STRONG, "         Of all    Of it");
+	line_puts(lines_add_headings(lines), LOOK_STRONG, "         Of all    Of it");
 }
 
 static void put_row(struct tui_view *view, size_t index, struct line *line)
@@ -122,15 +122,15 @@ static struct error *annotate_call(struct tui_view *view)
 struct error *browse_neighbours(struct report_view *self, uint32_t place)
 {
 	static const struct tui_action actions[] = {
-	    {"Enter", "the callers and callees of this one", .run = move_on},
+	    {"Enter", "the callers and callees of this one", .run = move_on, .hint = "Enter go there"},
 	    {"Esc", "back to the function before", .run = move_back},
-	    {"a", "annotate this function", .run = annotate},
-	    {"A", "annotate the called function, only under that caller", .run = annotate_call},
+	    {"a", "annotate this function", .run = annotate, .hint = "a annotate"},
+	    {"A", "annotate the called function, only under that caller", .run = annotate_call,
+	     .hint = "A annotate this call"},
 	    {0},
 	};
-	static const struct tui_operations operations = {
-	    actions, "Enter go there  a annotate  A annotate this call  q close", PLACE_LOWER,
-	    .row = put_row, .head = put_head};
+	static const struct tui_operations operations = {actions, PLACE_LOWER, .row = put_row,
+	                                                 .head = put_head};
 	struct pane pane = {.view.operations = &operations, .owner = self};
 	vec_push(&pane.trail, place);
 	centre(&pane);

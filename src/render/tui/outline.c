@@ -1,6 +1,5 @@
 #include "render/tui/outline.h"
 
-#include "base/parallel.h"
 #include "base/sort.h"
 
 enum {
@@ -207,16 +206,6 @@ static bool is_listed(const struct outline *outline, uint32_t row)
 	       report_row_reaches_limit(outline->report, &outline->report->rows.items[row]);
 }
 
-static void build_tree(void *context, unsigned worker, size_t index)
-{
-	(void)worker;
-	struct outline *outline = context;
-	const struct report_row *row = &outline->report->rows.items[index];
-	if (!outline->trees.items[index].nodes.count && report_row_has_tree(outline->report, row) &&
-	    is_listed(outline, index))
-		report_call_tree(outline->report, row, &outline->trees.items[index]);
-}
-
 static void list_rows(struct outline *outline, struct id_range rows, uint64_t above,
                       struct fold inherited)
 {
@@ -238,9 +227,9 @@ static void list_rows(struct outline *outline, struct id_range rows, uint64_t ab
 			list_rows(outline, row->children, at.item.identity, at.inherited);
 			continue;
 		}
-		build_tree(outline, 0, id);
-		(layout == GRAPH_FLAT || layout == GRAPH_FOLDED ? list_chains : list_tree)(
-		    outline, &outline->trees.items[id], at);
+		if (outline->trees.items[id].nodes.count)
+			(layout == GRAPH_FLAT || layout == GRAPH_FOLDED ? list_chains : list_tree)(
+			    outline, &outline->trees.items[id], at);
 	}
 }
 
@@ -249,9 +238,41 @@ void outline_list(struct outline *outline, const struct report_table *table)
 	const struct report *report = outline->report;
 	outline->items.count = 0;
 	vec_resize(&outline->trees, report->rows.count);
-	if (!table)
-		return;
-	if (outline->everything.is_open)
-		parallel_each(report->session->runtime->threads, report->rows.count, build_tree, outline);
-	list_rows(outline, table->rows, 1, outline->everything);
+	if (table)
+		list_rows(outline, table->rows, 1, outline->everything);
+}
+
+/* `step` is 1 or -1. Each node of a tree is taken to bring an item, until they are listed. */
+static bool grow_from(struct outline *outline, size_t start, ptrdiff_t step, size_t reach)
+{
+	bool has_grown = false;
+	for (size_t at = start, passed = 0; at < outline->items.count && passed <= reach;
+	     at += step, passed++) {
+		const struct outline_item *item = &outline->items.items[at];
+		const struct report_row *row = &outline->report->rows.items[item->row];
+		struct call_tree *tree = &outline->trees.items[item->row];
+		if (item->sign != FOLD_OPEN || row->children.count || tree->nodes.count)
+			continue;
+		report_call_tree(outline->report, row, tree);
+		passed += tree->nodes.count;
+		has_grown = true;
+	}
+	return has_grown;
+}
+
+void outline_grow(struct outline *outline, const struct report_table *table, size_t *cursor,
+                  size_t reach)
+{
+	for (;;) {
+		bool below = grow_from(outline, *cursor, 1, reach),
+		     above = grow_from(outline, *cursor, -1, reach);
+		if (!below && !above)
+			return;
+		struct outline_item kept = outline->items.items[*cursor];
+		outline_list(outline, table);
+		/* Items have only been added. */
+		for (const struct outline_item *item = &outline->items.items[*cursor];
+		     item->row != kept.row || item->node != kept.node || item->frame != kept.frame; item++)
+			++*cursor;
+	}
 }

@@ -43,8 +43,12 @@ void outline_free(struct outline *outline);
 /* Before the report is grouped again or freed. */
 void outline_forget_trees(struct outline *outline);
 
-/* Lists the items anew. */
+/* Lists the items anew. An open row has no frames until its tree has grown. */
 void outline_list(struct outline *outline, const struct report_table *table);
+
+/* Grows the trees of the open rows within `reach` items of the cursor, which stays on its item. */
+void outline_grow(struct outline *outline, const struct report_table *table, size_t *cursor,
+                  size_t reach);
 
 /* With `deep`, all that is under the item too. A NULL item stands for all. List again after it. */
 void outline_fold(struct outline *outline, const struct outline_item *item, bool open, bool deep);

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 enum {
-	PREVIEW_TICK_MS = 20
+	STAGE_TICK_MS = 40
 };
 
 static const struct report *report_of(const struct tui_view *view)
@@ -22,7 +22,7 @@ static bool has_places(const struct tui_view *view)
 
 static bool has_paths(const struct tui_view *view)
 {
-	return report_of(view)->plan.paths;
+	return report_view_of(view)->stages || report_of(view)->plan.paths;
 }
 
 /* The columns of --branch-history have no meaning for another source. */
@@ -33,6 +33,9 @@ static bool can_switch_stacks(const struct tui_view *view)
 
 static bool can_fold(const struct tui_view *view)
 {
+	const struct report_stages *stages = report_view_of(view)->stages;
+	if (stages && stages->stages[STAGE_STACKS].options.graph.layout != GRAPH_NONE)
+		return true;
 	return report_has_graphs(report_of(view)) || report_of(view)->levels.count > 1;
 }
 
@@ -50,6 +53,7 @@ static bool has_group(const struct tui_view *view)
 static struct error *annotate(struct tui_view *view)
 {
 	struct report_view *self = report_view_of(view);
+	TRY(reach_stage(self, STAGE_ADDRESSES));
 	uint32_t place = cursor_function(self, DIM_LOCATION);
 	if (place == NO_ID)
 		place = cursor_function(self, DIM_BRANCH_FROM);
@@ -59,6 +63,7 @@ static struct error *annotate(struct tui_view *view)
 
 static struct error *show_neighbours(struct tui_view *view)
 {
+	TRY(reach_stage(report_view_of(view), STAGE_STACKS));
 	uint32_t place = cursor_function(report_view_of(view), DIM_LOCATION);
 	return place == NO_ID ? error_new("There is no function here")
 	                      : browse_neighbours(report_view_of(view), place);
@@ -91,11 +96,19 @@ static struct error *zoom_task(struct tui_view *view)
 	                                               : choose_thread(view);
 }
 
+static bool is_zoomed(const struct tui_view *view)
+{
+	return report_view_of(view)->zooms.count;
+}
+
 static struct error *zoom_out(struct tui_view *view)
 {
 	struct report_view *self = report_view_of(view);
-	if (self->zooms.count)
-		return set_zoom(self, (struct zoom){.kind = vec_last(&self->zooms)->kind});
+	return set_zoom(self, (struct zoom){.kind = vec_last(&self->zooms)->kind});
+}
+
+static struct error *confirm_leaving(struct tui_view *view)
+{
 	AUTO(lines_free) line_vec choices = {0};
 	lines_add_text(&choices, LOOK_PLAIN, "Yes\nNo", 0);
 	view->is_done = tui_choose(view->tui, "Leave the report?", &choices, 0) == 0;
@@ -115,6 +128,7 @@ static struct error *filter_symbols(struct tui_view *view)
 
 static struct error *fold_item(struct report_view *self, bool deep)
 {
+	TRY(reach_stage(self, STAGE_STACKS));
 	const struct outline_item *item = cursor_item(self);
 	if (!item || item->sign == FOLD_NONE)
 		return NULL;
@@ -136,8 +150,7 @@ static struct error *fold_deep(struct tui_view *view)
 static struct error *fold_all(struct tui_view *view)
 {
 	outline_fold(&report_view_of(view)->outline, NULL, tui_pressed(view, "E"), true);
-	if (tui_pressed(view, "E"))
-		tui_busy(view->tui, view, "Unfolding");
+
 	relist(report_view_of(view));
 	return NULL;
 }
@@ -188,6 +201,7 @@ static struct error *set_limit(struct tui_view *view)
 
 static struct error *switch_stacks(struct tui_view *view)
 {
+	TRY(reach_stage(report_view_of(view), STAGE_STACKS));
 	struct report_options options = report_of(view)->options;
 	uint32_t present = stack_sources_present(&report_of(view)->session->recording);
 	if (!(present & (present - 1)))
@@ -225,8 +239,26 @@ static struct error *show_header(struct tui_view *view)
 	return NULL;
 }
 
+static void grow_trees(struct report_view *self, size_t reach)
+{
+	struct tui_view *view = &self->view;
+	size_t before = view->cursor;
+	outline_grow(&self->outline, shown_table(self), &view->cursor, reach);
+	view->row_count = self->outline.items.count;
+	if (view->top <= before)
+		view->top += view->cursor - before;
+}
+
+static void grow_near_cursor(struct tui_view *view)
+{
+	/* Twice the screen, so that a page up or down lands on rows that are complete. */
+	grow_trees(report_view_of(view), 2 * (size_t)screen_whole().height);
+}
+
 static struct error *save(struct tui_view *view)
 {
+	TRY(reach_stage(report_view_of(view), STAGE_STACKS));
+	grow_trees(report_view_of(view), SIZE_MAX);
 	for (unsigned number = 0;; number++) {
 		AUTO_FREE char *path = xasprintf("perf.hist.%u", number);
 		if (access(path, F_OK) != 0)
@@ -270,6 +302,7 @@ static struct error *show_menu(struct tui_view *view)
 {
 	static const enum dimension ends[] = {DIM_LOCATION, DIM_BRANCH_FROM, DIM_BRANCH_TO};
 	struct report_view *self = report_view_of(view);
+	TRY(reach_stage(self, STAGE_ADDRESSES));
 	const struct places *places = &self->report->places;
 	AUTO(menu_free) struct menu menu = {0};
 	const struct symbol *offered[ARRAY_COUNT(ends)] = {0};
@@ -301,28 +334,35 @@ static struct error *show_menu(struct tui_view *view)
 
 static struct error *enter(struct tui_view *view)
 {
+	if (can_fold(view))
+		TRY(reach_stage(report_view_of(view), STAGE_STACKS));
 	const struct outline_item *item = cursor_item(report_view_of(view));
 	return item && item->sign != FOLD_NONE ? fold_level(view) : show_menu(view);
 }
 
 static const struct tui_action actions[] = {
-    {"Enter", "unfold or fold the row; if it has no fold, the menu", .run = enter},
-    {"m", "the menu for this row", .run = show_menu},
-    {"a", "annotate: which instructions and loops are hot", annotate, has_places},
-    {"c", "callers and callees of this function", show_neighbours, has_paths},
-    {"d", "zoom into this binary, or out of it", zoom_image, has_places},
-    {"k", "zoom into the kernel, or out of it", zoom_kernel, has_places},
-    {"t", "zoom into this row's command or thread, or out of it", .run = zoom_task},
+    {"a", "annotate: which instructions and loops are hot", annotate, has_places, "a annotate"},
+    {"Enter", "unfold or fold the row; if it has no fold, the menu", enter, can_fold,
+     "Enter unfold"},
+    {"c", "callers and callees of this function", show_neighbours, has_paths, "c callers"},
+    {"m Enter", "the menu for this row", .run = show_menu, .hint = "m menu"},
+    {"d", "zoom into this binary, or out of it", zoom_image, has_places, .hint = "d binary"},
+    {"k", "zoom into the kernel, or out of it", zoom_kernel, .applies = has_places},
+    {"t", "zoom into this row's command or thread, or out of it", .run = zoom_task,
+     .hint = "t thread"},
     {"T", "choose a thread to zoom into", .run = choose_thread},
-    {"/", "show only the symbols that hold a text", filter_symbols, has_places},
-    {"Esc", "zoom out", .run = zoom_out},
-    {"+", "unfold or fold one level", fold_level, can_fold},
-    {"e", "unfold or fold all under this row", fold_deep, can_fold},
-    {"E C", "unfold or fold everything", fold_all, can_fold},
-    {"g", "the next source of stacks: fp, dwarf, lbr, branch", switch_stacks, can_switch_stacks},
-    {"V", "name the binaries in call graphs", toggle_binaries, has_paths},
-    {"Tab Shift-Tab", "the next or previous event", switch_event, has_several_tables},
-    {"0-9", "order by that event of the group", sort_by_member, has_group},
+    {"/", "show only the symbols that hold a text", filter_symbols, has_places, .hint = "/ filter"},
+    {"Esc", "zoom out", zoom_out, is_zoomed, "Esc zoom out"},
+    {"Esc", "leave the report", .run = confirm_leaving},
+    {"+", "unfold or fold one level", fold_level, .applies = can_fold},
+    {"e", "unfold or fold all under this row", fold_deep, .applies = can_fold},
+    {"E C", "unfold or fold everything", fold_all, .applies = can_fold},
+    {"g", "the next source of stacks: fp, dwarf, lbr, branch", switch_stacks,
+     .applies = can_switch_stacks},
+    {"V", "name the binaries in call graphs", toggle_binaries, .applies = has_paths},
+    {"Tab Shift-Tab", "the next or previous event", switch_event, has_several_tables,
+     .hint = "Tab event"},
+    {"0-9", "order by that event of the group", sort_by_member, .applies = has_group},
     {"F", "shares of all samples, or of those shown", .run = toggle_relative},
     {"L", "hide what is under a percentage", .run = set_limit},
     {"H", "show or hide the column headings", .run = toggle_headers},
@@ -331,22 +371,41 @@ static const struct tui_action actions[] = {
     {0},
 };
 
+static struct error *take_next_stage(struct report_view *self)
+{
+	enum report_stage stage = self->stage;
+	while (stage < STAGE_STACKS && report_stage_is_built(self->stages, stage + 1))
+		stage++;
+	/* A cursor that has not been moved stays at the top, whichever row comes there. */
+	bool stays_first = !self->view.cursor && !self->samples.scope.profile;
+	TRY(reach_stage(self, stage));
+	self->view.cursor = stays_first ? 0 : self->view.cursor;
+	return NULL;
+}
+
 static struct error *refresh(struct tui_view *view)
 {
-	return regroup(report_view_of(view), report_of(view)->options, true);
+	struct report_view *self = report_view_of(view);
+	if (self->live)
+		return regroup(self, self->report->options, true);
+	view->tick_ms = self->stages ? STAGE_TICK_MS : 0;
+	return self->stages ? take_next_stage(self) : NULL;
 }
 
 static const struct tui_operations operations = {
     actions,
-    "a annotate  Enter unfold  m menu  / filter  q quit",
+
     .row = put_report_item,
     .head = put_report_head,
+    .prepare = grow_near_cursor,
     .tick = refresh,
 };
 
-static void report_view_init(struct report_view *self, struct report *report)
+static void report_view_init(struct report_view *self, struct code_browser *browser,
+                             struct report *report)
 {
 	*self = (struct report_view){.view.operations = &operations,
+	                             .browser = browser,
 	                             .report = report,
 	                             .given = *report->options.filter,
 	                             .filter = *report->options.filter,
@@ -363,6 +422,7 @@ static void report_view_init(struct report_view *self, struct report *report)
 
 static void report_view_free(struct report_view *self)
 {
+	shown_samples_free(&self->samples);
 	outline_free(&self->outline);
 	vec_free(&self->widths);
 	vec_free(&self->zooms);
@@ -370,72 +430,38 @@ static void report_view_free(struct report_view *self)
 	arena_free(&self->arena);
 }
 
+static struct error *run_view(struct report_view *self)
+{
+	/* So that it has loaded by the time a key asks for code. */
+	if (has_places(&self->view))
+		browser_disassembler(self->browser);
+	image_set_say_problems(self->report->session->images);
+	TRY(tui_run(self->browser->tui, &self->view));
+	return self->failure;
+}
+
 struct error *browse_report(struct code_browser *browser, struct report *report,
                             const struct live_report *live)
 {
 	AUTO(report_view_free) struct report_view self;
-	report_view_init(&self, report);
-	self.browser = browser;
+	report_view_init(&self, browser, report);
 	self.live = live;
-	if (browser->first_row)
-		list_and_find(&self, &(u64_vec){&browser->first_row, 1, 1});
 	if (live) {
 		self.view.tick_ms = live->interval_ms;
 		self.view.more_actions = live->actions;
 		self.view.context = live->context;
 	}
-	/* So that it has loaded by the time a key asks for code. */
-	if (has_places(&self.view))
-		browser_disassembler(browser);
-	image_set_say_problems(report->session->images);
-	TRY(tui_run(browser->tui, &self.view));
-	return self.failure;
+	return run_view(&self);
 }
 
-struct preview {
-	struct report_view shown;
-	const atomic_bool *is_ready;
-	bool is_awaited;
-};
-
-static struct error *check_readiness(struct tui_view *view)
+struct error *browse_report_stages(struct code_browser *browser, struct report_stages *stages)
 {
-	struct preview *preview = (struct preview *)view;
-	view->is_done = preview->is_awaited = *preview->is_ready;
-	return NULL;
-}
-
-static void await_report(struct tui_view *view)
-{
-	view->is_done = view->tui->repeats_key = ((struct preview *)view)->is_awaited = true;
-	tui_busy(view->tui, view, "Waiting for the call stacks");
-}
-
-static struct error *pass_on(struct tui_view *view)
-{
-	await_report(view);
-	return NULL;
-}
-
-bool preview_report(struct code_browser *browser, struct report *report,
-                    const atomic_bool *is_ready)
-{
-	static const struct tui_action waiting[] = {{"h ? F1 Esc", "", .run = pass_on}, {0}};
-	static const struct tui_operations previewing = {waiting,
-	                                                 "Reading call stacks...",
-	                                                 .row = put_report_item,
-	                                                 .head = put_report_head,
-	                                                 .other_key = await_report,
-	                                                 .tick = check_readiness};
-	struct preview preview = {.is_ready = is_ready};
-	struct tui_view *view = &preview.shown.view;
-	report_view_init(&preview.shown, report);
-	view->operations = &previewing;
-	view->tick_ms = PREVIEW_TICK_MS;
-	error_free(tui_run(browser->tui, view));
-	const struct outline_item *item = cursor_item(&preview.shown);
-	if (item && (view->cursor || browser->tui->repeats_key))
-		browser->first_row = item->identity;
-	report_view_free(&preview.shown);
-	return preview.is_awaited;
+	AUTO(report_view_free) struct report_view self;
+	report_view_init(&self, browser, &stages->stages[STAGE_FUNCTIONS].report);
+	self.stages = stages;
+	self.view.tick_ms = STAGE_TICK_MS;
+	/* The first screen comes before any other thread competes with it. */
+	tui_busy(browser->tui, &self.view, "Reading call stacks");
+	report_stages_start(stages);
+	return run_view(&self);
 }

@@ -53,6 +53,8 @@ static void put_title(const struct report_view *self, const struct report_table 
 	for (size_t member = 0; member < table->events.count; member++)
 		period += table->totals[member * report->plan.sums.words + SUM_PERIOD];
 	report_put_event_names(report, table, &text);
+	if (self->stages)
+		line_puts(line, LOOK_PLAIN, "(reading call stacks...) ");
 	if (report->tables.count > 1)
 		line_printf(line, LOOK_PLAIN, "[%td/%zu] ", table - report->tables.items + 1,
 		            report->tables.count);
@@ -157,7 +159,7 @@ void put_report_head(struct tui_view *view, line_vec *lines)
 		self->live->describe(self->live->context, vec_add(lines));
 	put_state(self, lines);
 	if (table && !self->hides_headers)
-		put_headers(self, table, vec_add(lines));
+		put_headers(self, table, lines_add_headings(lines));
 }
 
 static void put_figure(const struct report *report, const struct report_row *row,

@@ -18,11 +18,27 @@ struct zoom {
 	uint32_t id; /* of a process or thread */
 };
 
+/* The samples that a report shows, as annotations count them. A zeroed one has not been made. */
+struct shown_samples {
+	struct code_scope scope;
+	struct code_visit visit;
+	struct filter filter;
+	struct strbuf heading;
+	struct profile profile; /* where the report's own will not do */
+	bool *hidden_sites;
+	struct late_stacks late_stacks;
+};
+
+void shown_samples_free(struct shown_samples *shown);
+
 struct report_view {
 	struct tui_view view;
 	struct code_browser *browser;
 	struct report *report;
 	const struct live_report *live;
+	struct report_stages *stages; /* NULL once the report is the last */
+	enum report_stage stage;
+	struct shown_samples samples; /* kept from one annotation to the next */
 	struct outline outline;
 	uint32_t leader; /* the event whose table is shown */
 	u32_vec widths;  /* by column */
@@ -47,8 +63,8 @@ static inline struct report_view *report_view_of(const struct tui_view *view)
 const struct report_table *shown_table(const struct report_view *self);
 const struct outline_item *cursor_item(const struct report_view *self);
 
-/* Lists the items, with the cursor on the first of these identities that is there. */
-void list_and_find(struct report_view *self, const u64_vec *trail);
+/* Changes to that stage of the report unless it has a later one. The cursor keeps its row. */
+struct error *reach_stage(struct report_view *self, enum report_stage stage) MUST_CHECK;
 
 /* Lists the items again; the cursor stays on its item if that is still there. */
 void relist(struct report_view *self);

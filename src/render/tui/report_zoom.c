@@ -1,4 +1,4 @@
-/* Narrowing a report, and taking what is left of it to the annotation. */
+/* Narrowing a report, and keeping the cursor when its rows change. */
 #include "base/sort.h"
 #include "render/tui/report_view.h"
 
@@ -29,20 +29,28 @@ static void note_cursor(const struct report_view *self, u64_vec *trail)
 	}
 }
 
-void list_and_find(struct report_view *self, const u64_vec *trail)
+static size_t find_first(const struct outline *outline, const u64_vec *trail)
+{
+	vec_each (identity, trail)
+		vec_each (item, &outline->items)
+			if (item->identity == *identity)
+				return item - outline->items.items;
+	return SIZE_MAX;
+}
+
+/* Lists the items, with the cursor on the first of these identities that is there. */
+static void list_and_find(struct report_view *self, const u64_vec *trail)
 {
 	outline_list(&self->outline, shown_table(self));
 	measure_columns(self);
-	self->view.row_count = self->outline.items.count;
 	self->view.cursor = 0;
-	vec_each (identity, trail) {
-		vec_each (item, &self->outline.items) {
-			if (item->identity == *identity) {
-				tui_go_to(&self->view, item - self->outline.items.items);
-				return;
-			}
-		}
+	size_t found = find_first(&self->outline, trail);
+	if (found != SIZE_MAX) {
+		/* The frame that is sought may be in the tree of the row that was found. */
+		outline_grow(&self->outline, shown_table(self), &found, 0);
+		tui_go_to(&self->view, find_first(&self->outline, trail));
 	}
+	self->view.row_count = self->outline.items.count;
 }
 
 void relist(struct report_view *self)
@@ -118,16 +126,16 @@ static bool can_sift(const struct report_view *self, const struct report_options
 	       options->group_sort_index == report->options.group_sort_index;
 }
 
-struct error *regroup(struct report_view *self, struct report_options options, bool rescan)
+static void regroup_and_find(struct report_view *self, struct report_options options, bool rescan,
+                             const u64_vec *trail)
 {
-	AUTO_VEC u64_vec trail = {0};
-	note_cursor(self, &trail);
 	/* Branches are filtered as they are read. */
 	rescan |= options.unit == UNIT_BRANCH;
 	bool sifts = !rescan && can_sift(self, &options);
 	if (!sifts && !self->live)
 		tui_busy(self->view.tui, &self->view, rescan ? "Reading the samples" : "Grouping");
 	outline_forget_trees(&self->outline);
+	shown_samples_free(&self->samples);
 	self->view.row_count = 0;
 	apply_zooms(self, &options);
 	self->has_grouped_zooms = !sifts && (self->zooms.count || options.symbol_text);
@@ -143,6 +151,48 @@ struct error *regroup(struct report_view *self, struct report_options options, b
 		report_group(self->report);
 	}
 	if (!self->failure)
+		list_and_find(self, trail);
+}
+
+struct error *regroup(struct report_view *self, struct report_options options, bool rescan)
+{
+	AUTO_VEC u64_vec trail = {0};
+	note_cursor(self, &trail);
+	regroup_and_find(self, options, rescan, &trail);
+	return NULL;
+}
+
+struct error *reach_stage(struct report_view *self, enum report_stage stage)
+{
+	if (!self->stages || self->stage >= stage)
+		return NULL;
+	if (!report_stage_is_built(self->stages, stage))
+		tui_busy(self->view.tui, &self->view, "Waiting for the samples to be read");
+	struct report *next;
+	TRY(report_stages_get(self->stages, stage, &next));
+	AUTO_VEC u64_vec trail = {0};
+	note_cursor(self, &trail);
+	const struct report_options *chosen = &self->report->options;
+	next->options.percent_limit = chosen->percent_limit;
+	next->options.graph.threshold = chosen->graph.threshold;
+	struct report_options options = next->options;
+	options.relative = chosen->relative;
+	options.group_sort_index = chosen->group_sort_index;
+	bool is_changed = self->zooms.count || options.symbol_text != self->given_symbol_text ||
+	                  options.relative != next->options.relative ||
+	                  options.group_sort_index != next->options.group_sort_index;
+	outline_forget_trees(&self->outline);
+	shown_samples_free(&self->samples);
+	self->outline.report = self->report = next;
+	self->stage = stage;
+	self->stages = stage == STAGE_STACKS ? NULL : self->stages;
+	self->has_grouped_zooms = options.symbol_text;
+	self->view.row_count = 0;
+	measure_columns(self);
+	image_set_say_problems(next->session->images);
+	if (is_changed)
+		regroup_and_find(self, options, false, &trail);
+	else
 		list_and_find(self, &trail);
 	return NULL;
 }
@@ -274,6 +324,9 @@ struct error *choose_thread(struct tui_view *view)
 		PERIOD
 	};
 	struct report_view *self = report_view_of(view);
+	TRY(reach_stage(self, STAGE_ADDRESSES));
+	if (!(self->report->profile.dimensions & BIT(DIM_THREAD)))
+		TRY(reach_stage(self, STAGE_STACKS));
 	const struct profile *profile = &self->report->profile;
 	struct report_options options = self->report->options;
 	options.more_dimensions |= BIT(DIM_THREAD);
@@ -310,63 +363,4 @@ struct error *choose_thread(struct tui_view *view)
 	}
 	uint32_t chosen = tui_choose(view->tui, "Zoom into a thread", &choices, 0);
 	return chosen < zooms.count ? set_zoom(self, zooms.items[chosen]) : NULL;
-}
-
-/* Where the report's own sites will not do: those of branches, or to follow one caller. */
-static struct error *read_samples(const struct code_scope *scope, enum unit unit,
-                                  struct profile *profile)
-{
-	if (!scope->filter)
-		return error_new("This cannot be combined with --socket-filter, --parallelism or -x");
-	struct evidence evidence = {scope->session, scope->filter, scope->caller,
-	                            .stacks = scope->stacks};
-	if (evidence.stacks.source == STACK_BRANCH)
-		evidence.stacks.source = STACK_BEST;
-	return evidence_scan(&evidence,
-	                     (struct query){.dimensions = BIT(DIM_LOCATION),
-	                                    .unit = unit == UNIT_BRANCH ? UNIT_SAMPLE : unit},
-	                     profile);
-}
-
-struct error *annotate_place(struct report_view *self, uint32_t place, const char *caller)
-{
-	const struct report *report = self->report;
-	const struct report_options *options = &report->options;
-	if (place == NO_ID)
-		return error_new("There is no function here; the rows need 'symbol' among their keys");
-	const struct location *location = place_location(&report->places, place);
-	if (!location->symbol)
-		return error_new("No function is known at this address");
-	/* Calls lead out of the binaries and functions that the report shows. */
-	struct filter filter = self->filter;
-	filter.dsos = filter.symbols = (struct interner){0};
-	bool has_more = options->sockets.count || options->parallelism.count || options->exclude_other;
-	struct code_scope scope = {.session = report->session,
-	                           .profile = &report->profile,
-	                           .filter = has_more ? NULL : &filter,
-	                           .caller = caller,
-	                           .stacks = options->stacks,
-	                           .events = shown_table(self)->events.items,
-	                           .event_count = shown_table(self)->events.count};
-	scope.opens_with_accesses = options->unit == UNIT_WEIGHTED && scope.filter && !caller;
-	AUTO(strbuf_free) struct strbuf heading = {0};
-	describe_scope(&scope, &heading);
-	scope.heading = heading.size ? strbuf_string(&heading) : NULL;
-	AUTO(profile_free) struct profile samples = {0};
-	AUTO_FREE bool *hidden = NULL;
-	if (caller || options->unit == UNIT_BRANCH || options->ignore_callees ||
-	    options->stacks.source == STACK_BRANCH) {
-		tui_busy(self->view.tui, NULL, "Reading the samples");
-		TRY(read_samples(&scope, options->unit, &samples));
-		scope.profile = &samples;
-	} else {
-		hidden = report_hidden_sites(report);
-		scope.hidden_sites = hidden;
-	}
-	bool has_own_address = place_detail(&report->places, place).inlined;
-	vec_each (key, &report->plan.keys)
-		has_own_address |= !!((*key)->traits & (KEY_BY_ADDRESS | KEY_BY_LINE));
-	return browse_code(self->browser, &scope,
-	                   (struct code_place){location->image, location->symbol,
-	                                       has_own_address ? location->address : 0});
 }

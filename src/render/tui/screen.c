@@ -113,11 +113,9 @@ void screen_draw(const struct tui_screen *screen, struct screen_area area, int r
 {
 	if (row < 0 || row >= area.height || area.width <= 0)
 		return;
-	attr_t base = line && line->is_highlighted ? A_REVERSE : A_NORMAL;
+	attr_t base = line->is_highlighted ? A_REVERSE : A_NORMAL;
 	attrset(A_NORMAL);
 	mvhline(area.top + row, area.left, ' ' | base, area.width);
-	if (!line)
-		return;
 	int column = -shift;
 	vec_each (glyph, &line->glyphs) {
 		if (column + glyph->width > area.width)

@@ -26,7 +26,7 @@ void screen_restore_terminal(void);
 
 struct screen_area screen_whole(void);
 
-/* Fills a row of the area, leaving out the first `shift` columns of the line. NULL clears it. */
+/* Fills a row of the area, leaving out the first `shift` columns of the line. */
 void screen_draw(const struct tui_screen *screen, struct screen_area area, int row,
                  const struct line *line, int shift);
 void screen_show(void);

@@ -115,7 +115,8 @@ static struct error *go_to_end(struct tui_view *view)
 static struct error *shift(struct tui_view *view)
 {
 	int distance = text_ends_with(view->tui->key.name, "Left") ? -SHIFT_COLUMNS : SHIFT_COLUMNS;
-	view->shift = MAX(view->shift + distance, 0);
+	if (distance < 0 || view->shift < view->shift_limit)
+		view->shift = MAX(view->shift + distance, 0);
 	return NULL;
 }
 
@@ -250,6 +251,20 @@ static void take_messages(struct tui *tui)
 	}
 }
 
+/* As many as fit before the hint for leaving, which every view has. */
+static void put_hints(const struct tui_view *view, struct line *line)
+{
+	const char *last = view->parent ? "q back" : "q quit";
+	int room = screen_whole().width - (int)strlen(last);
+	for (size_t table = 0; table < ACTION_TABLES; table++)
+		for (const struct tui_action *at = action_table(view, table); at && at->keys; at++)
+			if (at->hint && (!at->applies || at->applies(view)) &&
+			    line->width + (int)strlen(at->hint) + 2 <= room)
+				line_printf(line, LOOK_PLAIN, "%s  ", at->hint);
+	if (line->width <= room)
+		line_puts(line, LOOK_PLAIN, last);
+}
+
 static void draw(struct tui *tui)
 {
 	AUTO(line_free) struct line line = {.is_highlighted = true};
@@ -262,9 +277,8 @@ static void draw(struct tui *tui)
 	if (count && operations->placement != PLACE_BOX)
 		line_printf(&line, LOOK_PLAIN, "! %zu note%s  ", count, count == 1 ? "" : "s");
 	if (tui->status.size)
-		line_puts(&line, LOOK_PLAIN, strbuf_string(&tui->status));
-	else
-		line_puts(&line, LOOK_PLAIN, operations->hint ? operations->hint : "q back");
+		line_printf(&line, LOOK_STRONG, "%s   ", strbuf_string(&tui->status));
+	put_hints(tui->view, &line);
 	tui_draw(tui, &line);
 }
 
@@ -273,10 +287,7 @@ static void act(struct tui *tui)
 	tui->status.size = 0;
 	const struct tui_action *action = find_action(tui->view, tui->key.name);
 	if (!action) {
-		if (tui->view->operations->other_key)
-			tui->view->operations->other_key(tui->view);
-		else
-			tui_say(tui, "'%s' does nothing here", tui->key.name);
+		tui_say(tui, "'%s' does nothing here", tui->key.name);
 		return;
 	}
 	struct error *error = action->run(tui->view);
@@ -311,9 +322,7 @@ struct error *tui_run(struct tui *tui, struct tui_view *view)
 		take_messages(tui);
 		draw(tui);
 		int64_t wait = ticked + view->tick_ms - now_ms();
-		if (!tui->repeats_key)
-			tui->key = screen_read_key(tui->screen, view->tick_ms ? (int)MAX(wait, 0) : -1);
-		tui->repeats_key = false;
+		tui->key = screen_read_key(tui->screen, view->tick_ms ? (int)MAX(wait, 0) : -1);
 		if (*tui->key.name) {
 			size_t before = view->cursor;
 			act(tui);

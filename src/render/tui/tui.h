@@ -16,6 +16,7 @@ struct tui_action {
 	/* An error is shown to the user, and the view goes on. The key is in tui->key. */
 	struct error *(*run)(struct tui_view *view);
 	bool (*applies)(const struct tui_view *view); /* NULL for always */
+	const char *hint; /* "a annotate", for the last line; the first that fit are shown */
 };
 
 enum tui_placement {
@@ -27,7 +28,6 @@ enum tui_placement {
 /* Only `row` is required. */
 struct tui_operations {
 	const struct tui_action *actions; /* ended by NULL keys; they come before the common ones */
-	const char *hint;                 /* the main keys, for the last line */
 	enum tui_placement placement;
 	bool has_side_on_left;
 	bool has_no_cursor; /* the keys only scroll */
@@ -37,8 +37,8 @@ struct tui_operations {
 	void (*foot)(struct tui_view *view, line_vec *lines);
 	/* Up to `height` lines beside the rows; none for no such pane. */
 	void (*side)(struct tui_view *view, int height, line_vec *lines);
-	/* For the keys that no action takes. */
-	void (*other_key)(struct tui_view *view);
+	/* Before each drawing, to work out rows that have come near the cursor. */
+	void (*prepare)(struct tui_view *view);
 	/* After a key has moved the cursor. */
 	void (*moved)(struct tui_view *view);
 	/* Called every view->tick_ms while the view has the keys. An error ends tui_run. */
@@ -58,7 +58,7 @@ struct tui_view {
 	struct tui *tui;
 	struct tui_view *parent;
 	size_t top;
-	int shift;
+	int shift, shift_limit; /* in columns; the limit is for the lines that were last drawn */
 	bool wants_centering;
 	struct screen_area rows_area;
 };
@@ -73,7 +73,6 @@ struct tui {
 	struct strbuf status;
 	message_vec messages;
 	bool is_quitting;
-	bool repeats_key; /* set it to give the present key to the next view that runs */
 };
 
 /* The runtime's messages from `least_severity` up are shown, and all are given back on closing. */
