@@ -48,3 +48,5 @@ test_tools = [
 foreach name : test_tools
   executable(name, 'tools' / name + '.c', dependencies: support)
 endforeach
+
+subdir('fuzz')

@@ -1,0 +1,224 @@
+"""usage: seeds.py BUILD FOLDER [TARGET...]
+
+Writes small, sound inputs for each fuzz target to FOLDER/seeds/TARGET, from our own files.
+"""
+import dataclasses
+import gzip
+import lzma
+import os
+import random
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+DATA = ROOT / "tests/data"
+sys.path[:0] = [str(ROOT / "tests/tools"), str(ROOT / "tests/e2e")]
+import arm_execution  # noqa: E402
+import etm_encoder  # noqa: E402
+import etm_recording  # noqa: E402
+import mock_sysfs  # noqa: E402
+import pt_encoder  # noqa: E402
+import pt_recording  # noqa: E402
+import x86_execution  # noqa: E402
+
+KERNEL, USER, DEFERRED = (2**64 - n for n in (128, 512, 640))
+STACK = 0x7f000000
+# The kernel's name for each machine, and clang's.
+MACHINES = {"x86_64": "x86_64-linux-gnu", "i686": "i386-linux-gnu", "aarch64": "aarch64-linux-gnu",
+            "armv7l": "armv7a-linux-gnueabi", "riscv64": "riscv64-linux-gnu",
+            "ppc64le": "powerpc64le-linux-gnu", "s390x": "s390x-linux-gnu"}
+BINARY = Path("binary")
+
+
+def run(*words, text=None):
+    subprocess.run([str(word) for word in words], input=text, text=True, check=True)
+
+
+def listed(values):
+    return ",".join(map(str, values))
+
+
+def link(target, *flags, source="debug/freestanding.c"):
+    """A program without padding, so that most of its bytes matter."""
+    run("clang-19", f"--target={target}", "-O2", "-nostdlib", "-fuse-ld=lld", "-w",
+        f"-fdebug-prefix-map={DATA}=.", "-fdebug-compilation-dir=.",
+        "-Wl,-z,max-page-size=16,-z,norelro,--build-id", *flags, DATA / source, "-o", BINARY)
+    return BINARY.read_bytes()
+
+
+def made(tools, script, *form):
+    run(tools / "make_recording", "made", *form, text=script)
+    return Path("made").read_bytes()
+
+
+def shortened(whole, samples):
+    """A recording by perf with only its first samples, and every section of its header."""
+    order = "<" if whole.startswith(b"PERFILE2") else ">"
+    start, size = struct.unpack_from(order + "QQ", whole, 40)
+    kept, at = b"", start
+    while at < start + size:
+        kind, length = struct.unpack_from(order + "I2xH", whole, at)
+        samples -= kind == 9
+        kept += whole[at:at + length] * (kind != 9 or samples >= 0)
+        at += length
+    result = bytearray(whole[:start] + kept + whole[at:])
+    struct.pack_into(order + "Q", result, 48, len(kept))
+    for number in range(bin(int.from_bytes(whole[72:104], "little")).count("1")):
+        place = start + len(kept) + 16 * number
+        offset, = struct.unpack_from(order + "Q", result, place)
+        struct.pack_into(order + "Q", result, place, offset - size + len(kept))
+    return result
+
+
+def recording(tools):
+    for path in DATA / "arm64/flat.data", DATA / "s390x/flat.data", DATA / "mem-group/perf.data":
+        yield shortened(path.read_bytes(), 8)
+    tasks = """comm pid=1 name=first\nmmap start=0x1000 size=0x3000 path=/a build_id=0123
+        mmap start=0x2000 path=//anon\nfork pid=2 ppid=1\ncomm pid=2 name=next misc=0x2000
+        mmap mode=1 pid=-1 start=0xffffffff81000000 size=0x1000 path=[kernel.kallsyms]_text
+        ksymbol start=0xffffffffc0000000 size=64 name=bpf_a\ncgroup id=3 path=/c\nround\n"""
+    others = "".join(f"record type={kind} words={listed([100, 1, 2, 0] * 4)}\n"
+                     for kind in (2, 5, 6, 8, 11, 12, 13, 14, 15, 16, 18, 20, 21))
+    stacks = f"""sample ip=0x1010 chain={USER},0x1010,0x2020,0x1030 count=2
+        sample mode=1 ip=0xffffffffc0000004 chain={KERNEL},0xffffffffc0000004,{DEFERRED},7
+        record type=22 words=7,2,0x1010,0x1020\nexit pid=2\n"""
+    for form in [], ["pipe"], ["swap"], ["zstd"], ["old-zstd"], ["pipe", "swap", "zstd"]:
+        yield made(tools, "arch value=x86_64\nbinary path=/a build_id=0123\nevent fields=0x101a7\n"
+                   + tasks + stacks + others * (len(form) == 0), *form)
+    rich = ("sample ip=0x1010 addr=0x2008 weight=9 data_src=0x1e05080142 phys_addr=64 cgroup=3 "
+            "raw=0011223344556677 branches=0x1010,0x1040,0x52,0x1008,0x1010,0x31 regs=1,2 "
+            f"stack=1,2 hw_index=1 chain={USER},0x1010,0x1020 values=")
+    for fields, more in [(0x1e9c18f, ""), (0x109a7, "branch_type=8"), (0x135a7, "regs_user=3"),
+                         (0x109a7, "branch_type=0x20800"), (0x50197, "read_format=31 regs_intr=3")]:
+        events = f"event fields={fields} {more} members=2\nevent fields={fields} {more} name=b\n"
+        yield made(tools, f"arch value=x86_64\n{events}{tasks}{rich}1,2\n{rich}3,5 cpu=1\n")
+
+
+def spe(tools):
+    link(MACHINES["aarch64"])
+    for settings in ("", "version=1 pipe=1", "rare=1 swap=1", "rare=2 midr=0xc00fac40",
+                     "per_thread=1 timestamps=0 context=0", "wide=0 context=0 midr=0x480fd060"):
+        run(tools / "make_spe", "made", BINARY, "bytes=900", "buffer=400", *settings.split())
+        yield Path("made").read_bytes()
+
+
+def flow(tools):
+    timed = etm_encoder.Features(context=True, timestamps=True, return_stack=True, speculation=4)
+    arm, x86 = etm_recording.Setup, pt_recording.Setup
+    for execute, arch, writer, setup in [
+            (arm_execution.execute, "aarch64", etm_recording, arm(timed, per_cpu=True, version=2)),
+            (arm_execution.execute, "aarch64", etm_recording,
+             arm(dataclasses.replace(timed, ete=True), per_cpu=True, raw=True, version=2)),
+            (arm_execution.execute, "arm", etm_recording, arm()),
+            (x86_execution.execute, "x86_64", pt_recording,
+             x86(pt_encoder.Features(cycles=True, event_odds=0.02, interrupt_odds=0.01))),
+            (x86_execution.execute, "i386", pt_recording, x86(per_cpu=False, snapshot=True))]:
+        execution = execute(BINARY.absolute(), arch, rounds=1)
+        run("llvm-strip-19", "-g", BINARY)
+        execution = dataclasses.replace(execution, binary=BINARY, steps=execution.steps[:600])
+        writer.write_recording(Path("made"), execution, dataclasses.replace(setup, turn=300))
+        yield Path("made").read_bytes() + BINARY.read_bytes()
+
+
+def unwind(tools):
+    chance = random.Random(1)
+    for machine, target in MACHINES.items():
+        binary = link(target, "-O0", "-shared", "-fPIC", "-funwind-tables", "-gline-tables-only")
+        order, is_wide = "big" if machine == "s390x" else "little", binary[4] == 2
+        start = int.from_bytes(binary[24:32 if is_wide else 28], order) + 0x10000
+
+        def word():
+            return chance.choice([start + 4 * chance.randrange(-40, 40),
+                                  STACK + 16 * chance.randrange(8)])
+
+        def in_memory():
+            value = word() if is_wide else word() << 32 | word()
+            return int.from_bytes(value.to_bytes(8, order), "little")
+
+        script = f"""arch value={machine}\nevent fields=0x13127 regs_user={2**34 - 1}
+            mmap start=0x10000 size=0x4000 path=/binary\n""" + "".join(
+            f"sample ip={start} abi={1 + is_wide} regs={listed(word() for _ in range(34))} "
+            f"chain={USER},{start},{word()} stack={listed(in_memory() for _ in range(24))}\n"
+            for _ in range(4))
+        yield made(tools, script, *["swap"] * (order == "big")) + binary
+
+
+def elf(tools):
+    for machine, target in MACHINES.items():
+        binary = link(target, "-shared", "-fPIC", "-funwind-tables", "-DROUNDS=1",
+                      source="traced.c" if machine in ("x86_64", "aarch64", "armv7l")
+                      else "debug/freestanding.c")
+        yield binary
+    yield gzip.compress(binary, mtime=0)
+    yield lzma.compress(binary)
+    yield link(MACHINES["x86_64"], "-c", "-xc++")
+    yield link(MACHINES["aarch64"], "-g", "-fno-unwind-tables", "-fno-asynchronous-unwind-tables")
+    for arch in "x86_64", "armhf":
+        run("llvm-strip-19", DATA / arch / "symfs/opt/shapes/shapes", "-o", BINARY)
+        yield BINARY.read_bytes()
+
+
+def dwarf(tools):
+    for machine, *flags in [("x86_64", "-gdwarf-5"), ("x86_64", "-gdwarf-4", "-gz=zlib"),
+                            ("i686", "-gdwarf-2", "-O0"), ("s390x", "-gdwarf-5", "-gdwarf64"),
+                            ("aarch64", "-g", "-c"), ("riscv64", "-g", "-c"),
+                            ("x86_64", "-g", "-gsplit-dwarf=single", "-c"),
+                            ("x86_64", "-gdwarf-4", "-xc++", "-fdebug-types-section")]:
+        yield link(MACHINES[machine], *flags)
+    for source in "objects.c", "freestanding.c":
+        run("gcc", "-O2", "-g", "-shared", "-fPIC", "-nostdlib", f"-fdebug-prefix-map={DATA}=.",
+            "-Wl,-z,noseparate-code,-z,norelro", DATA / "debug" / source, "-o", BINARY)
+        yield BINARY.read_bytes()
+
+
+def kallsyms(tools):
+    text = ("0000000000001000 D per_cpu\nffffffff81000000 T _text\nffffffff81000000 T _stext\n"
+            "ffffffff81000100 W weak\nffffffff81000080 t .Llabel\nffffffff81000200 T _etext\n"
+            "ffffffffc0000000 t zram_read\t[zram]\nffffffffc0000100 d table\t[zram]\n"
+            "ffffffffc0010000 t bpf_prog_1\t[bpf]\n")
+    yield text.encode()
+    yield text.replace("ffffffff", "").replace("\n", "\r\n").encode()
+
+
+def jit(tools):
+    yield b"10000 100 first\n0x10080 20 LazyCompile:~inner app.js:3\r\n10000 80 _ZN1a1bEv\nbad\n"
+    for order, machine in ("<", 62), (">", 183):
+        def entry(kind, layout, *fields, tail=b""):
+            body = struct.pack(order + layout, *fields) + tail
+            return struct.pack(order + "IIQ", kind, 16 + len(body), 0) + body
+
+        yield (struct.pack(order + "6IQQ", 0x4A695444, 1, 40, machine, 0, 1, 0, 0) +
+               entry(2, "QQQII", 0x1000, 1, 0x1000, 42, 0, tail=b"app.js\0") +
+               entry(0, "IIQQQQ", 1, 1, 0x1000, 0x1000, 8, 7, tail=b"f\0" + b"\x90\xeb\0\xc3" * 2) +
+               entry(1, "IIQQQQQ", 1, 1, 0, 0x1000, 0x1100, 8, 7) + entry(3, ""))
+
+
+def events(tools):
+    yield from (text.encode() for text in [
+        "cycles:uppp,instructions:k", "{cpu-clock,faults/period=3/}:S", "r1a8:H", "duration_time",
+        "cpu/event=0x3c,umask=1,inv,name='a,b',call-graph=dwarf,stack-size=64/P", "mem:0x10/8:rw",
+        "cpu/mem-loads,ldlat=30/,cpu/needs-mask,umask=2/", "L1-dcache-load-misses", "sched:sched_*",
+        "intel_pt/cyc,mtc_period=3/u", "uncore_imc/cas_count_read/", "dwarf,4096", "any_call,u",
+        "i100usg16l8e-os5", '[report]\n\tsort-order = "a\\tb" ; why\n[a "b"]\nc\n'])
+
+
+TARGETS = [recording, spe, flow, unwind, elf, dwarf, kallsyms, jit, events]
+
+
+def write_seeds(tools, folder, names):
+    mock_sysfs.make(folder / "sysfs", "intel")
+    for make in (make for make in TARGETS if make.__name__ in names or not names):
+        target = folder / "seeds" / make.__name__
+        target.mkdir(parents=True, exist_ok=True)
+        for number, content in enumerate(make(tools)):
+            (target / f"seed-{number}").write_bytes(content)
+
+
+if __name__ == "__main__":
+    build, output = (Path(word).resolve() for word in sys.argv[1:3])
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        write_seeds(build / "tests", output, sys.argv[3:])

@@ -1,0 +1,31 @@
+/* The target for event strings and the other small languages of options. No event is opened. */
+#include "cli/config.h"
+#include "fuzz/fuzz.h"
+#include "record/selection.h"
+#include "trace/itrace.h"
+
+static void read_as_events(const char *text)
+{
+	struct runtime runtime;
+	runtime_init(&runtime, 1);
+	struct host host;
+	host_open(&host, &runtime);
+	selection events = {0};
+	error_free(selection_parse(&events, &host, text));
+	vec_each (event, &events)
+		fuzz_use_text(event->name);
+	selection_free(&events);
+	host_close(&host);
+	runtime_free(&runtime);
+}
+
+void read_event_words(struct bytes input)
+{
+	AUTO_FREE char *text = xstrndup(input.size ? (const char *)input.data : "", input.size);
+	read_as_events(text);
+	error_free(stack_request_parse(text, &(struct stack_request){0}));
+	error_free(branch_filter_parse(text, &(uint64_t){0}));
+	error_free(itrace_parse(&(struct itrace_options){0}, text, false));
+	AUTO(config_free) struct config config = {0};
+	error_free(config_parse(&config, "perfconfig", text));
+}
