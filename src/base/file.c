@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -53,6 +54,19 @@ void file_unmap(struct mapped_file *file)
 	*file = (struct mapped_file){0};
 }
 
+struct error *file_check_unchanged(const char *path, const struct stat *then, bool may_grow)
+{
+	struct stat now;
+	if (!S_ISREG(then->st_mode) || stat(path, &now) != 0 || now.st_ino != then->st_ino ||
+	    now.st_dev != then->st_dev || (may_grow && now.st_size > then->st_size))
+		return NULL;
+	if (now.st_size == then->st_size && now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
+	    now.st_mtim.tv_nsec == then->st_mtim.tv_nsec)
+		return NULL;
+	return error_new("%s was changed while it was being read, so what was shown may be wrong",
+	                 path);
+}
+
 void file_release_pages(struct bytes range)
 {
 	uintptr_t page_mask = ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
@@ -80,15 +94,26 @@ struct error *file_read(const char *path, size_t limit, struct strbuf *content)
 	return error_new("%s: larger than the limit of %zu bytes", path, limit);
 }
 
-struct error *write_all(int fd, const char *name, const void *data, size_t size)
+struct error *write_with_patience(int fd, const char *name, struct bytes bytes,
+                                  struct patience patience)
 {
-	for (size_t done = 0; done < size;) {
-		ssize_t written = write(fd, (const char *)data + done, size - done);
-		if (written < 0 && errno != EINTR)
+	const int stall_milliseconds = 2000;
+	for (size_t done = 0; done < bytes.size;) {
+		ssize_t written = write(fd, bytes.data + done, bytes.size - done);
+		if (written < 0 && errno != EINTR && errno != EAGAIN)
 			return error_errno(errno, "cannot write to %s", name);
+		if (written < 0 &&
+		    !poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, stall_milliseconds) &&
+		    patience.is_spent && patience.is_spent(patience.context))
+			return error_new("cannot write to %s: its reader has stopped reading", name);
 		done += MAX(written, 0);
 	}
 	return NULL;
+}
+
+struct error *write_all(int fd, const char *name, const void *data, size_t size)
+{
+	return write_with_patience(fd, name, (struct bytes){data, size}, (struct patience){0});
 }
 
 struct error *file_open_temporary(int *fd)

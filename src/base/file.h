@@ -26,6 +26,14 @@ struct error *file_map(const char *path, struct mapped_file *file) MUST_CHECK;
 struct error *file_map_fd(int fd, const char *path, struct mapped_file *file) MUST_CHECK;
 void file_unmap(struct mapped_file *file);
 
+/*
+ * An error if the mapped file was written to, so that what was read may be a mixture. One that was
+ * only replaced under its name is unharmed. With `may_grow`, a longer one is taken to be appended
+ * to.
+ */
+struct error *file_check_unchanged(const char *path, const struct stat *then, bool may_grow)
+    MUST_CHECK;
+
 /* Gives back the memory of a mapped range that was read; it is read again if touched. */
 void file_release_pages(struct bytes range);
 
@@ -33,6 +41,15 @@ void file_release_pages(struct bytes range);
 struct error *file_read(const char *path, size_t limit, struct strbuf *content) MUST_CHECK;
 
 struct error *write_all(int fd, const char *name, const void *data, size_t size) MUST_CHECK;
+
+/* Asked whenever a non-blocking descriptor has taken nothing for two seconds. */
+struct patience {
+	bool (*is_spent)(const void *context); /* NULL waits for ever */
+	const void *context;
+};
+
+struct error *write_with_patience(int fd, const char *name, struct bytes bytes,
+                                  struct patience patience) MUST_CHECK;
 
 /* An unlinked file in $TMPDIR, or in /var/tmp since /tmp is often memory. */
 struct error *file_open_temporary(int *fd) MUST_CHECK;

@@ -1,6 +1,7 @@
 #include "base/library.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <string.h>
 
 struct error *library_load(const char *const *file_names, const char *package,
@@ -9,8 +10,12 @@ struct error *library_load(const char *const *file_names, const char *package,
 {
 	const char *const *name = file_names;
 	void *library = NULL;
-	while (*name && !(library = dlopen(*name, RTLD_LAZY | RTLD_LOCAL)))
-		name++;
+	for (; *name && !(library = dlopen(*name, RTLD_LAZY | RTLD_LOCAL)); name++) {
+		/* The loader has no other way to tell a missing file from, say, a lack of memory. */
+		const char *cause = dlerror();
+		if (!strstr(cause, strerror(ENOENT)))
+			return error_new("cannot load %s: %s", package, cause);
+	}
 	if (!library)
 		return error_new("a library that this needs is missing; install %s", package);
 	for (size_t i = 0; i < function_count; i++) {

@@ -102,7 +102,8 @@ void strbuf_add_visible(struct strbuf *buffer, const char *data, size_t size)
 		strbuf_hex(buffer, (uint8_t)data[at], 2, '0');
 		copied = ++at;
 	}
-	strbuf_add(buffer, data + copied, size - copied);
+	if (copied < size)
+		strbuf_add(buffer, data + copied, size - copied);
 }
 
 size_t edit_distance(const char *a, const char *b)

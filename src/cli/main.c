@@ -1,11 +1,13 @@
 /* From the command line to a command, and from its result to an exit status. */
 #include "base/text.h"
+#include "cli/bus_error.h"
 #include "cli/config.h"
 #include "cli/record_options.h"
 #include "cli/terminal.h"
 #include "render/tui/screen.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <malloc.h>
 #include <signal.h>
 #include <unistd.h>
@@ -28,11 +30,12 @@ void out_of_memory(void)
 	die("hotlens: error: out of memory\n");
 }
 
-/* Inputs are mapped, so one that shrinks while it is read raises SIGBUS. */
-static void on_bus_error(int signal_number)
+static void on_bus_error(int signal_number, siginfo_t *fault, void *context)
 {
-	(void)signal_number;
-	die("hotlens: error: an input file shrank or became unreadable while it was being read\n");
+	(void)signal_number, (void)context;
+	char message[PATH_MAX];
+	describe_bus_error(fault->si_addr, message, sizeof message);
+	die(message);
 }
 
 struct program_settings {
@@ -160,7 +163,8 @@ int main(int argc, char **argv)
 {
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	signal(SIGBUS, on_bus_error);
+	sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
+	          NULL);
 	/* Large tables are outgrown and freed; this way their memory goes back to the system. */
 	mallopt(M_MMAP_THRESHOLD, 512 << 10);
 	mallopt(M_TRIM_THRESHOLD, 1 << 20);

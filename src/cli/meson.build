@@ -9,6 +9,7 @@ cli_sources = files(
   'annotate.c',
   'browse.c',
   'buildid_list.c',
+  'bus_error.c',
   'commands.c',
   'config.c',
   'evlist.c',

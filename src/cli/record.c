@@ -138,10 +138,23 @@ struct destination {
 	struct record_output output;
 	struct pending_file file;
 	int device_fd;
+	int former_flags; /* of a stream, which others may share; -1 while they are unchanged */
 };
+
+/* Signals are blocked, so none would end a write that waits for a stalled reader. */
+static void destination_heed_signals(struct destination *destination,
+                                     const struct workload *workload)
+{
+	struct record_output *output = &destination->output;
+	output->patience = (struct patience){workload_is_asked_to_stop, workload};
+	destination->former_flags = fcntl(output->fd, F_GETFL);
+	fcntl(output->fd, F_SETFL, destination->former_flags | O_NONBLOCK);
+}
 
 static void destination_close(struct destination *destination)
 {
+	if (destination->former_flags >= 0)
+		fcntl(destination->output.fd, F_SETFL, destination->former_flags);
 	pending_file_close(&destination->file);
 	close_fd(&destination->device_fd);
 }
@@ -157,7 +170,8 @@ static bool goes_to_stdout(const char *path)
 static struct error *destination_open_stream(struct destination *destination, const char *path)
 {
 	if (goes_to_stdout(path)) {
-		destination->output = (struct record_output){STDOUT_FILENO, "standard output", true};
+		destination->output =
+		    (struct record_output){STDOUT_FILENO, "standard output", .is_stream = true};
 		return isatty(STDOUT_FILENO) ? error_new("a recording cannot go to a terminal") : NULL;
 	}
 	path = path ? path : "perf.data";
@@ -166,7 +180,7 @@ static struct error *destination_open_stream(struct destination *destination, co
 	if (stat(path, &status) != 0 || S_ISREG(status.st_mode))
 		return NULL;
 	destination->device_fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-	destination->output = (struct record_output){destination->device_fd, path, true};
+	destination->output = (struct record_output){destination->device_fd, path, .is_stream = true};
 	return destination->device_fd < 0 ? error_errno(errno, "cannot write to %s", path) : NULL;
 }
 
@@ -244,7 +258,9 @@ static struct error *make_recording(struct invocation *invocation,
                                     struct recorder *recorder, struct workload *workload,
                                     struct destination *destination)
 {
-	if (!destination->output.is_stream)
+	if (destination->output.is_stream)
+		destination_heed_signals(destination, workload);
+	else
 		TRY(destination_open_file(destination));
 	if (settings->priority &&
 	    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){MIN(settings->priority, 100)}) != 0)
@@ -291,7 +307,7 @@ static struct error *record_with(struct invocation *invocation, struct record_se
 	if (settings->compression > HIGHEST_COMPRESSION)
 		return error_new("the highest level of -z is %d", HIGHEST_COMPRESSION);
 	settings->record.compression_level = settings->compression;
-	AUTO(destination_close) struct destination destination = {.device_fd = -1};
+	AUTO(destination_close) struct destination destination = {.device_fd = -1, .former_flags = -1};
 	if (!settings->dry_run)
 		TRY(destination_open_stream(&destination, settings->output));
 	TRY(workload_catch_signals(workload));

@@ -115,6 +115,14 @@ bool workload_is_over(struct workload *workload)
 	return workload->stop_signal || (workload->name && !workload->pid);
 }
 
+bool workload_is_asked_to_stop(const void *workload)
+{
+	sigset_t pending;
+	sigpending(&pending);
+	return ((const struct workload *)workload)->stop_signal || sigismember(&pending, SIGINT) ||
+	       sigismember(&pending, SIGTERM) || sigismember(&pending, SIGHUP);
+}
+
 bool workload_await_signal(const struct workload *workload, int milliseconds)
 {
 	return poll(&(struct pollfd){.fd = workload->signal_fd, .events = POLLIN}, 1, milliseconds) !=

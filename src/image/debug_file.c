@@ -4,6 +4,10 @@
 
 #include <libdeflate.h>
 
+enum {
+	LARGEST_CHECKSUMMED_GIB = 16
+};
+
 /* What a candidate must match: a build id if there is one, else the debuglink's checksum. */
 struct wanted {
 	const struct build_id *build_id;
@@ -11,14 +15,22 @@ struct wanted {
 	uint32_t checksum;
 };
 
+static bool wants_id(const struct wanted *wanted)
+{
+	return wanted->build_id && wanted->build_id->size;
+}
+
+static bool needs_checksum(const struct elf_file *file, const struct wanted *wanted)
+{
+	return wanted->has_checksum && !(wants_id(wanted) && file->build_id.size);
+}
+
 static bool matches(const struct elf_file *file, const struct wanted *wanted)
 {
-	bool has_id = wanted->build_id && wanted->build_id->size;
-	if (has_id && file->build_id.size)
-		return build_id_equal(wanted->build_id, &file->build_id);
-	if (wanted->has_checksum)
+	if (needs_checksum(file, wanted))
 		return libdeflate_crc32(0, file->bytes.data, file->bytes.size) == wanted->checksum;
-	return !has_id;
+	return !wants_id(wanted) ||
+	       (file->build_id.size && build_id_equal(wanted->build_id, &file->build_id));
 }
 
 /* NULL if there is no such file, or if it is bad or for another build, which is said. */
@@ -35,11 +47,17 @@ static struct elf_file *open_matching(struct image *image, const char *path,
 		                  error);
 		return NULL;
 	}
-	if (matches(file, wanted))
+	if (needs_checksum(file, wanted) && (uint64_t)file->bytes.size >> 30 >= LARGEST_CHECKSUMMED_GIB)
+		runtime_say(image_runtime(image), SEVERITY_WARNING,
+		            "%s is not used: with no build id to check it by, a debug file must be below "
+		            "the limit of %d GiB",
+		            path, LARGEST_CHECKSUMMED_GIB);
+	else if (matches(file, wanted))
 		return file;
-	runtime_say(image_runtime(image), SEVERITY_WARNING,
-	            "%s is the debug file of another build of %s, so it is not used", path,
-	            image->identity.name);
+	else
+		runtime_say(image_runtime(image), SEVERITY_WARNING,
+		            "%s is the debug file of another build of %s, so it is not used", path,
+		            image->identity.name);
 	elf_close(file);
 	return NULL;
 }

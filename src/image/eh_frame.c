@@ -95,7 +95,9 @@ static struct record read_record(const struct frame_section *section, uint64_t o
 	                        .is_empty = !length && !cursor.overrun};
 	if (record.is_empty)
 		return record;
-	uint64_t id = is_wide ? cursor_u64(&record.body) : cursor_u32(&record.body);
+	/* In .eh_frame the id has four bytes whatever the length has. */
+	uint64_t id =
+	    is_wide && section->is_debug_frame ? cursor_u64(&record.body) : cursor_u32(&record.body);
 	record.is_cie = section->is_debug_frame ? id == (is_wide ? UINT64_MAX : UINT32_MAX) : id == 0;
 	record.cie_offset = section->is_debug_frame ? id : id_offset - id;
 	return record;

@@ -137,6 +137,8 @@ static struct error *read_sections(struct elf_file *file, struct header_tables *
 	struct elf_section first;
 	TRY(find_table(file, "section", tables->sections_at, 1, tables->section_size, size, &cursor));
 	read_section(file, &cursor, &first);
+	if (tables->segment_count == PN_XNUM)
+		tables->segment_count = first.info;
 	uint64_t count = tables->section_count ? tables->section_count : first.size;
 	uint32_t names_index = tables->names_index == SHN_XINDEX ? first.link : tables->names_index;
 	TRY(find_table(file, "section", tables->sections_at, count, size, size, &cursor));
@@ -207,8 +209,8 @@ static struct error *read_headers(struct elf_file *file)
 {
 	struct header_tables tables = {0};
 	TRY(read_header(file, &tables));
-	TRY(read_segments(file, &tables));
 	TRY(read_sections(file, &tables));
+	TRY(read_segments(file, &tables));
 	if (file->type == ET_REL)
 		lay_out_module(file);
 	find_build_id(file);

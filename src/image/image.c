@@ -150,8 +150,11 @@ void image_release(struct image *image)
 	for (size_t i = IMAGE_SLOT_COUNT; i--;)
 		if (image->slots[i].state)
 			image->slots[i].release(image->slots[i].state);
-	vec_each (file, &image->open_files)
+	vec_each (file, &image->open_files) {
+		image_say_damage(image,
+		                 file_check_unchanged((*file)->path, &(*file)->mapping.status, false));
 		elf_close(*file);
+	}
 	vec_free(&image->open_files);
 	vec_free(&image->ranges);
 	vec_free(&image->got_slots);

@@ -31,12 +31,12 @@ struct image_identity {
 	 * JIT. */
 	const char *name;
 	struct build_id build_id;
-	uint64_t inode;               /* 0 if not recorded */
-	int32_t pid;                  /* the first process that mapped it */
-	bool is_32_bit;               /* VDSO: mapped below 4 GiB */
-	const char *reference_symbol; /* KERNEL: such as "_text"; may be NULL */
-	uint64_t load_address;        /* KERNEL: of that symbol, 0 if hidden. MODULE, KSYMBOL: start */
-	uint64_t size;                /* MODULE, KSYMBOL */
+	uint64_t inode, inode_generation, mapped_at; /* each 0 if not recorded */
+	int32_t pid;                                 /* the first process that mapped it */
+	bool is_32_bit;                              /* VDSO: mapped below 4 GiB */
+	const char *reference_symbol;                /* KERNEL: such as "_text"; may be NULL */
+	uint64_t load_address; /* KERNEL: of that symbol, 0 if hidden. MODULE, KSYMBOL: start */
+	uint64_t size;         /* MODULE, KSYMBOL */
 };
 
 /* Where to look, from the command line; and what the recording says of its machine. */

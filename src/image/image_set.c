@@ -56,6 +56,7 @@ struct image_set *image_set_new(const struct image_options *options, struct runt
 		take_symfs(set, options->symfs);
 	else
 		set->recorded_at = exact_recording_time(options);
+	set->came_by_pipe = !options->symfs && options->recording_path && !options->recorded_at;
 	set->runtime = runtime;
 	set->cache_folder = find_cache_folder(set);
 	set->debuginfod.runtime = runtime;

@@ -12,6 +12,7 @@ enum {
 	/* zlib cannot do better, and real binaries come nowhere near. */
 	LARGEST_RATIO = 1032,
 	SMALL_CONTENT = 1 << 20,
+	LARGEST_FILE_MIB = 2048, /* of what is compressed as a whole: modules and MiniDebugInfo */
 };
 
 enum outcome {
@@ -52,6 +53,8 @@ static enum outcome inflate_xz(struct bytes packed, uint8_t *to, size_t *size)
 	*size = 0;
 	lzma_ret result = lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed.data, &read,
 	                                            packed.size, to, size, room);
+	if (result == LZMA_MEM_ERROR)
+		out_of_memory();
 	if (result == LZMA_OK)
 		return INFLATED;
 	return result == LZMA_BUF_ERROR ? NO_ROOM : CORRUPT;
@@ -62,6 +65,8 @@ static enum outcome inflate_zstd(struct bytes packed, uint8_t *to, size_t *size)
 	*size = ZSTD_decompress(to, *size, packed.data, packed.size);
 	if (!ZSTD_isError(*size))
 		return INFLATED;
+	if (ZSTD_getErrorCode(*size) == ZSTD_error_memory_allocation)
+		out_of_memory();
 	return ZSTD_getErrorCode(*size) == ZSTD_error_dstSize_tooSmall ? NO_ROOM : CORRUPT;
 }
 
@@ -92,8 +97,9 @@ struct error *inflate_exactly(enum compression compression, struct bytes packed,
                               struct bytes *content)
 {
 	if (size > size_limit(packed))
-		return error_new("%zu compressed bytes claim to hold %llu", packed.size,
-		                 (unsigned long long)size);
+		return error_new(
+		    "%zu compressed bytes claim to hold %llu, more than the limit of %d times their size",
+		    packed.size, (unsigned long long)size, LARGEST_RATIO);
 	struct bytes inflated = {0};
 	if (inflate_within(compression, packed, size, &inflated) == INFLATED && inflated.size == size) {
 		*content = inflated;
@@ -105,12 +111,16 @@ struct error *inflate_exactly(enum compression compression, struct bytes packed,
 
 struct error *inflate_all(enum compression compression, struct bytes packed, struct bytes *content)
 {
-	uint64_t limit = size_limit(packed);
-	for (uint64_t room = (uint64_t)packed.size * 12 + 4096;; room *= 4) {
+	uint64_t limit = MIN(size_limit(packed), (uint64_t)LARGEST_FILE_MIB << 20);
+	for (uint64_t room = (uint64_t)packed.size * 12 + 4096; packed.size < limit; room *= 4) {
 		enum outcome outcome = inflate_within(compression, packed, MIN(room, limit), content);
 		if (outcome == INFLATED)
 			return NULL;
-		if (outcome == CORRUPT || room >= limit)
+		if (outcome == CORRUPT)
 			return error_new("the compressed data is corrupt");
+		if (room >= limit)
+			break;
 	}
+	return error_new("it decompresses to more than the limit of %d times its size, or of %d MiB",
+	                 LARGEST_RATIO, LARGEST_FILE_MIB);
 }

@@ -87,6 +87,7 @@ struct image_set {
 	bool symfs_is_flat;       /* it holds files by their base names */
 	bool is_this_machine;     /* the recording was made here, and no --symfs says otherwise */
 	bool is_this_release;     /* and under the release of the kernel that runs now */
+	bool came_by_pipe;        /* and no --symfs vouches for the files */
 	struct timespec recorded_at;
 	struct arena arena;
 	struct interner identities;
@@ -129,6 +130,9 @@ char *locate_in_cache(const struct image_set *set, const struct build_id *id, co
 
 /* "/proc/PID/root" if the process still runs and has a file system of its own; else "". */
 const char *locate_container_root(struct image *image);
+
+/* mapped_identity.c */
+void warn_if_not_the_mapped_file(struct image *image, const struct elf_file *file);
 
 /* debug_file.c. For use while loading; image_debug_file is for afterwards. */
 const struct elf_file *find_debug_file_for_symbols(struct image *image);

@@ -105,6 +105,8 @@ static bool is_the_recorded_one(struct image *image, const struct elf_file *file
 		                   file->path, image->set->options.arch->name);
 		return false;
 	}
+	if (image->set->came_by_pipe && image->set->is_this_machine)
+		warn_if_not_the_mapped_file(image, file);
 	if (!is_newer_than_recording(image, file))
 		return true;
 	image_note_problem(

@@ -39,6 +39,7 @@ sources += files(
   'kernel.c',
   'lines.c',
   'locate.c',
+  'mapped_identity.c',
   'names.c',
   'plt.c',
   'relocations.c',

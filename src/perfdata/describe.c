@@ -1,5 +1,6 @@
 /* What a recording says of itself, from a file's feature sections or the like records of a pipe. */
 #include "base/text.h"
+#include "perfdata/features.h"
 #include "perfdata/opening.h"
 #include "perfdata/records.h"
 
@@ -8,6 +9,8 @@
 enum {
 	EVENT_UPDATE_NAME = 2,
 	BUILD_ID_FIELD_SIZE = 24,
+	BRANCH_KIND_BITS = 20, /* up to BRANCH_SAMPLE_COUNTERS */
+	READ_FORMAT_BITS = 5,  /* up to READ_LOST */
 };
 
 const char *cursor_feature_string(struct cursor *cursor)
@@ -27,13 +30,11 @@ const char *recording_feature_string(const struct recording *recording, enum fea
 }
 
 static void report_feature(const struct recording *recording, enum feature feature,
-                           const char *what, struct runtime *runtime)
+                           struct runtime *runtime)
 {
-	struct bytes file = recording->files.items[0].bytes;
-	uint64_t offset = (uintptr_t)recording->features[feature].data - (uintptr_t)file.data;
 	runtime_say_error(runtime, SEVERITY_DAMAGE,
-	                  error_at(recording->path, offset < file.size ? offset : 0,
-	                           "the header's %s are malformed", what));
+	                  recording_section_error(recording, recording->features[feature].data,
+	                                          feature_name(feature)));
 }
 
 static bool read_binary(struct recording *recording, uint16_t misc, struct bytes body)
@@ -258,6 +259,45 @@ static void index_deferred_chains(struct recording *recording, struct runtime *r
 	}
 }
 
+static void warn_of_newer_bits(const struct recording *recording, const struct event *event,
+                               uint64_t bits, const char *effect, struct runtime *runtime)
+{
+	if (bits)
+		runtime_say(runtime, SEVERITY_WARNING,
+		            "%s: the samples of %s have fields that are newer than this hotlens (0x%" PRIx64
+		            "); %s",
+		            recording->path, event->name, bits, effect);
+}
+
+/* What the kernel allows, but a reader of records cannot be sure of. */
+static struct error *check_layout(const struct recording *recording, const struct event *event,
+                                  struct runtime *runtime)
+{
+	const struct event_attr *attr = &event->attr;
+	warn_of_newer_bits(recording, event, attr->sample_type & ~(uint64_t)SAMPLE_KNOWN_FIELDS,
+	                   "they are taken to come last, and skipped", runtime);
+	if (event_samples(event, SAMPLE_BRANCH_STACK))
+		warn_of_newer_bits(recording, event, attr->branch_sample_type & -BIT(BRANCH_KIND_BITS),
+		                   "branches and what follows them may be misread", runtime);
+	if (attr_has(attr, ATTR_SAMPLE_ID_ALL) !=
+	    attr_has(&recording->events.items->attr, ATTR_SAMPLE_ID_ALL))
+		runtime_say(runtime, SEVERITY_WARNING,
+		            "%s: %s and the first event differ in sample_id_all, so the times of tasks and "
+		            "mappings may be misread",
+		            recording->path, event->name);
+	if (!event_samples(event, SAMPLE_READ))
+		return NULL;
+	warn_of_newer_bits(recording, event, attr->read_format & -BIT(READ_FORMAT_BITS),
+	                   "counters and what follows them may be misread", runtime);
+	/* Periods are changes of counters, so each reading must say whose it is. */
+	if (!(attr->read_format & READ_ID) &&
+	    (attr->read_format & READ_GROUP || !event_samples(event, SAMPLE_ID | SAMPLE_IDENTIFIER)))
+		return error_new("%s: the samples of %s hold counters without their ids, which cannot be "
+		                 "told apart",
+		                 recording->path, event->name);
+	return NULL;
+}
+
 struct error *describe_recording(struct recording *recording, struct runtime *runtime)
 {
 	AUTO(strbuf_free) struct strbuf joined = {0};
@@ -269,23 +309,17 @@ struct error *describe_recording(struct recording *recording, struct runtime *ru
 		return error_at(recording->path, recording->is_pipe ? PIPE_HEADER_SIZE : 24,
 		                "the recording describes no event");
 	if (!read_binaries(recording))
-		report_feature(recording, FEATURE_BUILD_ID, "build ids", runtime);
+		report_feature(recording, FEATURE_BUILD_ID, runtime);
 	if (recording->features[FEATURE_EVENT_DESC].data && !read_names(recording))
-		report_feature(recording, FEATURE_EVENT_DESC, "event names", runtime);
+		report_feature(recording, FEATURE_EVENT_DESC, runtime);
 	if (recording->features[FEATURE_GROUP_DESC].data && !read_groups(recording))
-		report_feature(recording, FEATURE_GROUP_DESC, "event groups", runtime);
+		report_feature(recording, FEATURE_GROUP_DESC, runtime);
 	vec_each (event, &recording->events) {
 		if (!event->name) {
 			AUTO_FREE char *name = attr_default_name(&event->attr);
 			event->name = arena_strdup(&recording->arena, name);
 		}
-		if (event->attr.sample_type & ~(uint64_t)SAMPLE_KNOWN_FIELDS)
-			runtime_say(
-			    runtime, SEVERITY_WARNING,
-			    "%s: the samples of %s have fields that are newer than this hotlens (0x%" PRIx64
-			    "); they are taken to come last, and skipped",
-			    recording->path, event->name,
-			    event->attr.sample_type & ~(uint64_t)SAMPLE_KNOWN_FIELDS);
+		TRY(check_layout(recording, event, runtime));
 	}
 	recording->arch = find_arch(recording);
 	recording->is_simpleperf = recording->features[FEATURE_SIMPLEPERF_META_INFO].data ||

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 enum {
 	INFLATE_STEP = 1 << 17,
@@ -83,6 +84,8 @@ static struct error *inflate_record(struct inflater *inflater, const struct reco
 		ZSTD_outBuffer out = {strbuf_extend(&inflater->pending, INFLATE_STEP), INFLATE_STEP, 0};
 		size_t result = ZSTD_decompressStream(inflater->stream, &out, &in);
 		inflater->pending.size -= out.size - out.pos;
+		if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+			out_of_memory();
 		if (ZSTD_isError(result)) {
 			give_up(inflater, offset, ZSTD_getErrorName(result));
 			break;

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 
 /* A pipe can be read only once, and there are two passes. */
 static struct error *spool(int from, const char *path, struct mapped_file *file,
@@ -20,8 +21,10 @@ static struct error *spool(int from, const char *path, struct mapped_file *file,
 	progress_begin(runtime, "Reading the pipe", 0);
 	for (bool first = true;;) {
 		ssize_t got = read(from, buffer, BUFFER_SIZE);
-		if (got < 0 && errno == EINTR)
+		if (got < 0 && (errno == EINTR || errno == EAGAIN)) {
+			poll(&(struct pollfd){.fd = from, .events = POLLIN}, 1, -1);
 			continue;
+		}
 		if (got < 0)
 			return error_errno(errno, "%s", path);
 		TRY(write_all(to, "the temporary copy of the input (see TMPDIR)", buffer, got));
@@ -116,6 +119,24 @@ struct error *recording_open(struct recording *recording, const char *path, stru
 	return NULL;
 }
 
+static bool holds(struct bytes whole, const uint8_t *at)
+{
+	return (uintptr_t)at - (uintptr_t)whole.data < whole.size;
+}
+
+struct error *recording_check_unchanged(const struct recording *recording)
+{
+	vec_each (segment, &recording->segments) {
+		bool is_first = segment == recording->segments.items;
+		bool is_finished =
+		    is_first && recording->features[FEATURE_EVENT_DESC].data && !recording->is_pipe;
+		vec_each (file, &recording->files)
+			if (holds(file->bytes, segment->bytes.data))
+				TRY(file_check_unchanged(segment->path, &file->status, !is_finished));
+	}
+	return NULL;
+}
+
 void recording_close(struct recording *recording)
 {
 	vec_each (event, &recording->events)
@@ -202,6 +223,18 @@ struct error *recording_error(const struct recording *recording, uint64_t positi
 	                 bit_field(position, 0, POSITION_OFFSET_BITS),
 	                 segment->inflated ? " of the decompressed records" : "",
 	                 strbuf_string(&cause));
+}
+
+struct error *recording_section_error(const struct recording *recording, const uint8_t *section,
+                                      const char *name)
+{
+	AUTO_FREE char *cause = xasprintf("the header's %s section is malformed", name);
+	vec_each (segment, &recording->segments)
+		if (holds(segment->bytes, section))
+			return recording_error(recording, segment->position + (section - segment->bytes.data),
+			                       "%s", cause);
+	return error_at(recording->segments.items->path, section - recording->files.items->bytes.data,
+	                "%s", cause);
 }
 
 uint32_t recording_event_of_id(const struct recording *recording, uint64_t id)

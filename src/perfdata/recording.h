@@ -98,12 +98,19 @@ struct error *recording_open(struct recording *recording, const char *path, stru
     MUST_CHECK;
 void recording_close(struct recording *recording);
 
+/* An error if one of its files has been written to since it was opened. */
+struct error *recording_check_unchanged(const struct recording *recording) MUST_CHECK;
+
 /* The record at a position that came from this recording. */
 struct record recording_record_at(const struct recording *recording, uint64_t position);
 
 /* An error that names the file and the place of a position. */
 struct error *recording_error(const struct recording *recording, uint64_t position,
                               const char *format, ...) PRINTF_LIKE(3) MUST_CHECK;
+
+/* The same for a feature section that is malformed, by its first byte. */
+struct error *recording_section_error(const struct recording *recording, const uint8_t *section,
+                                      const char *name) MUST_CHECK;
 
 /* Steps through every record of a chunk. */
 struct record_walk {

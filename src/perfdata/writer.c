@@ -167,6 +167,11 @@ static void encode_file_start(struct writer *writer, struct encoder *out)
 	}
 }
 
+static struct error *write_bytes(const struct writer *writer, struct bytes bytes)
+{
+	return write_with_patience(writer->fd, writer->name, bytes, writer->options.patience);
+}
+
 struct error *writer_begin(struct writer *writer, const struct event *events, size_t count)
 {
 	for (const struct event *event = events; writer->options.pipe && event < events + count;
@@ -185,13 +190,13 @@ struct error *writer_begin(struct writer *writer, const struct event *events, si
 		encode_pipe_start(writer, &start);
 	else
 		encode_file_start(writer, &start);
-	return write_all(writer->fd, writer->name, start.bytes.data, start.bytes.size);
+	return write_bytes(writer, encoded(&start));
 }
 
 struct error *writer_add_plain(struct writer *writer, struct bytes bytes)
 {
 	writer->data_size += bytes.size;
-	return write_all(writer->fd, writer->name, bytes.data, bytes.size);
+	return write_bytes(writer, bytes);
 }
 
 /* Flushes the stream, so that whatever has been written can be read after a crash. */
@@ -264,7 +269,7 @@ struct error *writer_finish(struct writer *writer)
 	for (size_t feature = 0; feature < FEATURE_LIMIT; feature++)
 		strbuf_add(&out.bytes, writer->features[feature].bytes.data,
 		           writer->features[feature].bytes.size);
-	TRY(write_all(writer->fd, writer->name, out.bytes.data, out.bytes.size));
+	TRY(write_bytes(writer, encoded(&out)));
 	return rewrite_header(writer, true);
 }
 

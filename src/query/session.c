@@ -51,6 +51,8 @@ void session_close(struct session *session)
 	timeline_free(session->timeline);
 	if (!session->borrows_images)
 		image_set_free(session->images);
+	runtime_say_error(session->runtime, SEVERITY_DAMAGE,
+	                  recording_check_unchanged(&session->recording));
 	recording_close(&session->recording);
 	*session = (struct session){0};
 }

@@ -196,8 +196,10 @@ static void load(struct tracepoints *tracepoints)
 
 	struct cursor cursor = recording_feature(recording, FEATURE_TRACING_DATA);
 	if (cursor_left(&cursor) && !read_tracing_data(tracepoints, &cursor))
-		runtime_say(session->runtime, SEVERITY_DAMAGE, "%s: the TRACING_DATA section is malformed",
-		            recording->path);
+		runtime_say_error(session->runtime, SEVERITY_DAMAGE,
+		                  recording_section_error(recording,
+		                                          recording->features[FEATURE_TRACING_DATA].data,
+		                                          "TRACING_DATA"));
 	for (uint32_t i = 0; i < recording->events.count; i++) {
 		const struct event *event = session_event(session, i);
 		if (event->attr.type != EVENT_TRACEPOINT)

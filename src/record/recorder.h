@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/file.h"
 #include "record/memory_events.h"
 #include "record/sampling.h"
 
@@ -55,6 +56,7 @@ struct record_output {
 	int fd; /* stays the caller's */
 	const char *name;
 	bool is_stream;
+	struct patience patience;
 };
 
 /* Writes the header and what already exists, and starts the events. NULL makes it live. */

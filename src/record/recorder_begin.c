@@ -209,10 +209,12 @@ struct error *recorder_begin(struct recorder *recorder, const struct record_outp
 	recorder->is_live = !output;
 	if (recorder->is_live && recorder->plan.trace)
 		return error_new("a hardware trace cannot be watched live; record it instead");
-	writer_init(writer, output ? output->fd : -1, output ? output->name : "the live recording",
-	            &(struct writer_options){.pipe = output && output->is_stream,
-	                                     .compression_level = options->compression_level,
-	                                     .old_compression = true});
+	writer_init(
+	    writer, output ? output->fd : -1, output ? output->name : "the live recording",
+	    &(struct writer_options){.pipe = output && output->is_stream,
+	                             .compression_level = options->compression_level,
+	                             .old_compression = true,
+	                             .patience = output ? output->patience : (struct patience){0}});
 	binaries_init(&recorder->binaries, &recorder->host,
 	              options->no_build_ids ? NULL : options->cache_folder, choose_binaries(recorder));
 	TRY(describe_setting(recorder));

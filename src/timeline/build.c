@@ -199,7 +199,8 @@ static bool make_step(struct builder *builder, const struct record *record,
 		step->removes = decoded->ksymbol.flags & KSYMBOL_UNREGISTER;
 		break;
 	default:
-		if (!mapping_from_mmap(&builder->finder, &decoded->mmap, mode, &mapping))
+		if (!mapping_from_mmap(&builder->finder, &decoded->mmap, mode, decoded->trailer.time,
+		                       &mapping))
 			return false;
 		step->pid = decoded->mmap.pid;
 		step->tid = decoded->mmap.tid;
@@ -236,6 +237,11 @@ static void collect_steps(struct builder *builder, struct runtime *runtime, step
 		} else if (error) {
 			runtime_say_error(runtime, SEVERITY_DAMAGE, error);
 		} else if (make_step(builder, &record, &decoded, &step)) {
+			if (record.type == RECORD_MMAP2 && record.misc & MISC_PROC_MAP_TIMEOUT)
+				runtime_say(runtime, SEVERITY_WARNING,
+				            "%s: the recorder gave up listing the mappings of process %d, so some "
+				            "of its samples may have no names; raise perf's --proc-map-timeout",
+				            recording->path, decoded.mmap.pid);
 			uint64_t time = decoded.trailer.time == UINT64_MAX ? 0 : decoded.trailer.time;
 			vec_push(order, (struct sort_pair){time & builder->timeline->time_mask, steps->count});
 			vec_push(steps, step);

@@ -96,7 +96,7 @@ static bool is_anonymous(const struct mmap_record *mmap)
 }
 
 bool mapping_from_mmap(struct image_finder *finder, const struct mmap_record *mmap,
-                       enum cpu_mode mode, struct mapping *mapping)
+                       enum cpu_mode mode, uint64_t time, struct mapping *mapping)
 {
 	uint64_t end = mmap->start + mmap->size;
 	*mapping = (struct mapping){.start = mmap->start,
@@ -131,6 +131,8 @@ bool mapping_from_mmap(struct image_finder *finder, const struct mmap_record *mm
 			identity.build_id = listed_build_id(finder, "[vdso32]");
 	} else {
 		identity.inode = mmap->inode;
+		identity.inode_generation = mmap->inode_generation;
+		identity.mapped_at = time;
 	}
 	if (mapping->end <= mapping->start)
 		return false;

@@ -151,8 +151,12 @@ static void place_fragments(struct aux_reading *reading)
 		    key_table_find(&owners, &(uint64_t){owner_key(fragment->cpu, fragment->tid)});
 		if (row == NO_ID)
 			row = key_table_find(&owners, &(uint64_t){owner_key(-1, fragment->tid)});
-		if (row != NO_ID)
-			vec_push(&aux->queues.items[*key_table_values(&owners, row)].fragments, *fragment);
+		if (row == NO_ID)
+			continue;
+		__auto_type earlier = &aux->queues.items[*key_table_values(&owners, row)].fragments;
+		fragment->reach =
+		    MAX(fragment->offset + fragment->size, earlier->count ? vec_last(earlier)->reach : 0);
+		vec_push(earlier, *fragment);
 	}
 }
 

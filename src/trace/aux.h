@@ -23,6 +23,7 @@ enum aux_flag {
 /* One AUX record: the kernel's word that a stretch of the queue is complete. */
 struct aux_fragment {
 	uint64_t offset, size;
+	uint64_t reach; /* the highest offset of this and the earlier ones of its queue */
 	uint64_t flags; /* enum aux_flag */
 	uint64_t time, position;
 	int32_t pid, tid, cpu;

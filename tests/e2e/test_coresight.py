@@ -352,3 +352,12 @@ def test_real_hardware(name):
     assert executed == ran and "gap" not in said
     assert taken == {f"0x{source}": int(count) for source, _, count in branches}
     assert all(edges[f"0x{a}>0x{b}"] == int(count) for a, b, count in branches if b != "0")
+
+
+@pytest.mark.parametrize("flags", [0, OVERWRITE])
+def test_the_dump_has_every_buffer_whole(trace, flags):
+    sizes = []
+    path = trace(Setup(raw=True, turn=100, flags=flags,
+                       tamper=lambda data: sizes.append(len(data)) or data))
+    listed = re.findall(r"Trace data: size (\w+) bytes", hotlens("report", "-D", "-i", path).stdout)
+    assert [int(size, 16) for size in listed] == sizes and len(sizes) > 20

@@ -47,12 +47,8 @@ const char *const spe_commands[] = {
 };
 
 const char *const flow_commands[] = {
-    REPORT " --itrace=i100igl",
-    REPORT " --exact",
-    REPORT " -D",
-    SCRIPT " --itrace=cre",
-    SCRIPT " --itrace=i1use",
-    NULL,
+    REPORT " --itrace=i100igl", REPORT " --exact",        REPORT " -D",
+    SCRIPT " --itrace=cre",     SCRIPT " --itrace=i1use", NULL,
 };
 
 const char *const unwind_commands[] = {

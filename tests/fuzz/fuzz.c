@@ -77,6 +77,7 @@ static void enter_scratch_folder(void)
 	FUZZ_CHECK(mkdtemp(folder) && chdir(folder) == 0 && mkdir("tmp", 0700) == 0);
 	on_exit(remove_scratch_folder, folder);
 	setenv("HOME", folder, true);
+	setenv("PERF_CONFIG", "perfconfig", true);
 	unsetenv("DEBUGINFOD_URLS");
 }
 

@@ -32,7 +32,7 @@ _Noreturn void fuzz_fail(const char *condition);
 
 /* commands.c */
 extern const char *const recording_commands[], *const spe_commands[], *const flow_commands[],
-    *const unwind_commands[];
+                                                                          *const unwind_commands[];
 void run_on_recording(const char *command, struct bytes input);
 
 /* images.c */

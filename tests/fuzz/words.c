@@ -4,28 +4,28 @@
 #include "record/selection.h"
 #include "trace/itrace.h"
 
-static void read_as_events(const char *text)
+static void read_as_events(const char *text, struct runtime *runtime)
 {
-	struct runtime runtime;
-	runtime_init(&runtime, 1);
 	struct host host;
-	host_open(&host, &runtime);
+	host_open(&host, runtime);
 	selection events = {0};
 	error_free(selection_parse(&events, &host, text));
 	vec_each (event, &events)
 		fuzz_use_text(event->name);
 	selection_free(&events);
 	host_close(&host);
-	runtime_free(&runtime);
 }
 
 void read_event_words(struct bytes input)
 {
 	AUTO_FREE char *text = xstrndup(input.size ? (const char *)input.data : "", input.size);
-	read_as_events(text);
+	AUTO(runtime_free) struct runtime runtime;
+	runtime_init(&runtime, 1);
+	read_as_events(text, &runtime);
 	error_free(stack_request_parse(text, &(struct stack_request){0}));
 	error_free(branch_filter_parse(text, &(uint64_t){0}));
 	error_free(itrace_parse(&(struct itrace_options){0}, text, false));
 	AUTO(config_free) struct config config = {0};
-	error_free(config_parse(&config, "perfconfig", text));
+	fuzz_write("perfconfig", input);
+	error_free(config_load(&config, &runtime));
 }

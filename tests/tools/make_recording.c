@@ -9,7 +9,7 @@
  *   event name= type= config= period= fields=SAMPLE_* flags=ATTR_* read_format= branch_type=
  *         regs_user= regs_intr= size= members=(of its group, itself included)
  *   comm pid= tid= name=                 fork|exit pid= tid= ppid= ptid=
- *   mmap pid= start= size= offset= path= prot= inode= build_id= mode=
+ *   mmap pid= start= size= offset= path= prot= inode= generation= build_id= mode=
  *   ksymbol start= size= name= flags=    cgroup id= path=
  *   sample ip= period= addr= weight= weight2= weight3= data_src= phys_addr= cgroup= count=(copies)
  *          chain= branches=from,to,flags,... hw_index= regs= stack=words raw=HEX values=by event
@@ -193,6 +193,7 @@ static uint32_t describe_record(struct script *script, const char *kind,
 	                                    .size = size,
 	                                    .page_offset = number(script, "offset", 0),
 	                                    .inode = number(script, "inode", 0),
+	                                    .inode_generation = number(script, "generation", 0),
 	                                    .build_id = build_id_from(hex(script, "build_id")),
 	                                    .prot = number(script, "prot", PROT_READ | PROT_EXEC),
 	                                    .flags = MAP_PRIVATE,
@@ -202,8 +203,11 @@ static uint32_t describe_record(struct script *script, const char *kind,
 
 static void begin(struct script *script)
 {
+	size_t word_count = script->words.count;
+	script->words.count = 0; /* the line's words are not meant for the default event */
 	if (!script->events.count)
 		add_event(script);
+	script->words.count = word_count;
 	if (!script->begun)
 		check(writer_begin(&script->writer, script->events.items, script->events.count));
 	script->begun = true;

@@ -2,6 +2,12 @@
 
 #include "image/dwarf/debug_info.h"
 
+enum {
+	/* Entries may share a list, so a small unit could ask for any number. */
+	SPAN_ALLOWANCE = 2 << 20,
+	SPANS_PER_BYTE = 4,
+};
+
 struct list {
 	struct dwarf_unit *unit;
 	struct dwarf_file *file;
@@ -181,8 +187,13 @@ bool entry_add_spans(const struct entry *entry, uint32_t owner, span_vec *spans)
 	const struct attribute *ranges = entry_attribute(entry, DW_AT_ranges);
 	if (!ranges)
 		return false;
-	for (struct list list = open_list(entry->unit, ranges, false); list_next(&list);)
+	for (struct list list = open_list(entry->unit, ranges, false); list_next(&list);) {
+		if (spans->count >= SPAN_ALLOWANCE + SPANS_PER_BYTE * entry->unit->bytes.size) {
+			unit_damaged(entry->unit, "more address ranges than the limit for its size");
+			break;
+		}
 		vec_push(spans, (struct span){list.start, list.end, owner});
+	}
 	return true;
 }
 

@@ -265,6 +265,6 @@ void feature_text(const struct recording *recording, enum feature feature, struc
 	text->size = start;
 	/* A recorder that had nothing to say may leave a section empty. */
 	if (bytes.size)
-		runtime_say(runtime, SEVERITY_DAMAGE, "%s: the header's %s section is malformed",
-		            recording->path, feature_name(feature));
+		runtime_say_error(runtime, SEVERITY_DAMAGE,
+		                  recording_section_error(recording, bytes.data, feature_name(feature)));
 }

@@ -252,10 +252,11 @@ void packet_parser_free(struct packet_parser *parser)
 void packet_parser_feed(struct packet_parser *parser, struct bytes bytes, uint64_t index)
 {
 	uint32_t used = 0;
-	if (bytes.size)
-		parser->library->ocsd_dt_process_data(parser->tree, OCSD_OP_DATA, index, bytes.size,
-		                                      bytes.data, &used);
-	if (used < bytes.size && parser->sink.take)
+	if (!bytes.size)
+		return;
+	ocsd_datapath_resp_t response = parser->library->ocsd_dt_process_data(
+	    parser->tree, OCSD_OP_DATA, index, bytes.size, bytes.data, &used);
+	if ((used < bytes.size || OCSD_DATA_RESP_IS_FATAL(response)) && parser->sink.take)
 		give_counted(parser, ELEMENT_DAMAGE, 0);
 }
 

@@ -177,9 +177,14 @@ void etm_list_spans(const struct trace *trace, const struct aux_queue *queue,
 	lister.sources = ARENA_ARRAY(arena, const struct etm_unit *, TRACE_ID_COUNT);
 	name_sources(&lister);
 	size_t next_fragment = 0;
+	if (only) {
+		if (queue->fragments.count)
+			next_fragment = count_at_most(&queue->fragments.items->reach, queue->fragments.count,
+			                              sizeof *queue->fragments.items, only->offset);
+		add_buffer(&lister, only, &next_fragment);
+		return;
+	}
 	vec_each (buffer, &queue->buffers) {
-		if (only && buffer != only)
-			continue;
 		if (buffer != queue->buffers.items && buffer->offset < buffer[-1].offset)
 			lister.covered = 0;
 		add_buffer(&lister, buffer, &next_fragment);
