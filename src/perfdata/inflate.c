@@ -115,7 +115,7 @@ static struct error *copy_records(struct inflater *inflater, struct recording *r
 			inflater->stopped = true;
 			break;
 		}
-		if (record.type == RECORD_COMPRESSED || record.type == RECORD_COMPRESSED2) {
+		if (record_is_compressed(record.type)) {
 			recording->record_counts[record.type]++;
 			TRY(inflate_record(inflater, &record, at));
 		} else {

@@ -9,6 +9,7 @@ sources += files(
   'header.c',
   'index.c',
   'inflate.c',
+  'lanes.c',
   'names.c',
   'recording.c',
   'records.c',

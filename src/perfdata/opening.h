@@ -46,6 +46,11 @@ static inline enum framing frame_record(const uint8_t *at, size_t left, bool swa
 	return FRAMING_WHOLE;
 }
 
+static inline bool record_is_compressed(uint32_t type)
+{
+	return type == RECORD_COMPRESSED || type == RECORD_COMPRESSED2;
+}
+
 /* record_walk_next, inlined for the scan. */
 static inline bool record_walk_step(struct record_walk *walk, struct record *record)
 {
