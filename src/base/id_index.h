@@ -3,6 +3,10 @@
 
 #include "base/basics.h"
 
+enum {
+	KEY_BATCH = 64
+};
+
 struct id_slot {
 	uint32_t hash;
 	uint32_t id_plus_one; /* 0 in an empty slot */

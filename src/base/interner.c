@@ -17,10 +17,9 @@ static struct id_slot *probe(const struct interner *interner, const void *data, 
 	}
 }
 
-uint32_t interner_add(struct interner *interner, const void *data, size_t size)
+static inline uint32_t add_hashed(struct interner *interner, const void *data, size_t size,
+                                  uint32_t hash)
 {
-	id_index_make_room(&interner->index, interner->entries.count);
-	uint32_t hash = hash_bytes(data, size);
 	struct id_slot *slot = probe(interner, data, size, hash);
 	if (!slot->id_plus_one) {
 		struct bytes copy = {arena_copy(&interner->storage, data, size), size};
@@ -28,6 +27,40 @@ uint32_t interner_add(struct interner *interner, const void *data, size_t size)
 		*slot = (struct id_slot){.hash = hash, .id_plus_one = interner->entries.count};
 	}
 	return slot->id_plus_one - 1;
+}
+
+uint32_t interner_add(struct interner *interner, const void *data, size_t size)
+{
+	id_index_make_room(&interner->index, interner->entries.count);
+	return add_hashed(interner, data, size, hash_bytes(data, size));
+}
+
+void interner_add_batch(struct interner *interner, const struct bytes *strings, size_t count,
+                        uint32_t *ids)
+{
+	while (interner->entries.count + count >= interner->index.mask / 2)
+		id_index_grow(&interner->index);
+	const struct id_slot *slots = interner->index.slots;
+	uint32_t hashes[KEY_BATCH], mask = interner->index.mask;
+	for (size_t i = 0; i < count; i++) {
+		hashes[i] = hash_bytes(strings[i].data, strings[i].size);
+		__builtin_prefetch(&slots[hashes[i] & mask]);
+	}
+	for (size_t i = 0; i < count; i++) {
+		uint32_t at = hashes[i];
+		while (slots[at & mask].id_plus_one && slots[at & mask].hash != hashes[i])
+			at++;
+		ids[i] = slots[at & mask].id_plus_one - 1;
+		if (ids[i] != NO_ID)
+			__builtin_prefetch(&interner->entries.items[ids[i]]);
+	}
+	for (size_t i = 0; i < count; i++) {
+		struct bytes likely = ids[i] == NO_ID ? (struct bytes){0} : interner->entries.items[ids[i]];
+		for (size_t at = 0; at < likely.size; at += 64)
+			__builtin_prefetch(likely.data + at);
+	}
+	for (size_t i = 0; i < count; i++)
+		ids[i] = add_hashed(interner, strings[i].data, strings[i].size, hashes[i]);
 }
 
 uint32_t interner_find(const struct interner *interner, const void *data, size_t size)

@@ -17,6 +17,10 @@ struct interner {
 
 uint32_t interner_add(struct interner *interner, const void *data, size_t size);
 
+/* interner_add for up to KEY_BATCH strings, whose cache misses overlap. */
+void interner_add_batch(struct interner *interner, const struct bytes *strings, size_t count,
+                        uint32_t *ids);
+
 /* NO_ID if absent. */
 uint32_t interner_find(const struct interner *interner, const void *data, size_t size);
 

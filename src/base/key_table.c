@@ -28,30 +28,52 @@ void key_table_append(struct key_table *table, const uint64_t *key)
 	memset(row + table->key_words, 0, table->value_words * sizeof *row);
 }
 
+static inline __attribute__((always_inline)) void add_batch(struct key_table *table,
+                                                            const uint64_t *keys, size_t stride,
+                                                            size_t count, uint32_t *ids,
+                                                            uint32_t words)
+{
+	struct id_slot *slots = table->index.slots;
+	uint32_t hashes[KEY_BATCH], mask = table->index.mask;
+	for (size_t i = 0; i < count; i++) {
+		hashes[i] = hash_words(keys + i * stride, words);
+		__builtin_prefetch(&slots[hashes[i] & mask]);
+	}
+	for (size_t i = 0; i < count; i++) {
+		uint32_t at = hashes[i];
+		while (slots[at & mask].id_plus_one && slots[at & mask].hash != hashes[i])
+			at++;
+		ids[i] = slots[at & mask].id_plus_one - 1;
+		if (ids[i] != NO_ID)
+			__builtin_prefetch(key_table_key(table, ids[i]) + words);
+	}
+	for (size_t i = 0; i < count; i++) {
+		const uint64_t *key = keys + i * stride;
+		if (LIKELY(ids[i] != NO_ID && words_equal(key_table_key(table, ids[i]), key, words)))
+			continue;
+		struct id_slot *slot = key_table_probe(table, key, hashes[i]);
+		if (!slot->id_plus_one) {
+			key_table_append(table, key);
+			*slot = (struct id_slot){.hash = hashes[i], .id_plus_one = table->count};
+		}
+		ids[i] = slot->id_plus_one - 1;
+	}
+}
+
 void key_table_add_batch(struct key_table *table, const uint64_t *keys, size_t stride, size_t count,
                          uint32_t *ids)
 {
 	while (table->count + count >= table->index.mask / 2)
 		id_index_grow(&table->index);
-	const struct id_slot *slots = table->index.slots;
-	uint32_t hashes[KEY_BATCH], mask = table->index.mask;
-	for (size_t i = 0; i < count; i++) {
-		hashes[i] = hash_words(keys + i * stride, table->key_words);
-		__builtin_prefetch(&slots[hashes[i] & mask]);
-	}
-	for (size_t i = 0; i < count; i++) {
-		struct id_slot slot = slots[hashes[i] & mask];
-		if (slot.id_plus_one && slot.hash == hashes[i])
-			__builtin_prefetch(key_table_key(table, slot.id_plus_one - 1));
-	}
-	for (size_t i = 0; i < count; i++) {
-		struct id_slot *slot = key_table_probe(table, keys + i * stride, hashes[i]);
-		if (!slot->id_plus_one) {
-			key_table_append(table, keys + i * stride);
-			*slot = (struct id_slot){.hash = hashes[i], .id_plus_one = table->count};
-		}
-		ids[i] = slot->id_plus_one - 1;
-	}
+	/* The usual widths have their loops unrolled. */
+	if (table->key_words == 2)
+		add_batch(table, keys, stride, count, ids, 2);
+	else if (table->key_words == 3)
+		add_batch(table, keys, stride, count, ids, 3);
+	else if (table->key_words == 4)
+		add_batch(table, keys, stride, count, ids, 4);
+	else
+		add_batch(table, keys, stride, count, ids, table->key_words);
 }
 
 void key_table_seal(struct key_table *table)

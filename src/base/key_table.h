@@ -26,14 +26,19 @@ static inline uint64_t *key_table_values(const struct key_table *table, uint32_t
 	return key_table_key(table, id) + table->key_words;
 }
 
+static inline bool words_equal(const uint64_t *a, const uint64_t *b, uint32_t count)
+{
+	uint64_t difference = 0;
+#pragma GCC unroll 4
+	for (uint32_t word = 0; word < count; word++)
+		difference |= a[word] ^ b[word];
+	return !difference;
+}
+
 static inline bool key_table_has_key(const struct key_table *table, uint32_t id,
                                      const uint64_t *key)
 {
-	const uint64_t *stored = key_table_key(table, id);
-	uint64_t difference = 0;
-	for (uint32_t word = 0; word < table->key_words; word++)
-		difference |= stored[word] ^ key[word];
-	return !difference;
+	return words_equal(key_table_key(table, id), key, table->key_words);
 }
 
 /* The slot that holds `key`, or the empty one where it belongs. */
@@ -62,10 +67,6 @@ static inline uint32_t key_table_add(struct key_table *table, const uint64_t *ke
 	}
 	return slot->id_plus_one - 1;
 }
-
-enum {
-	KEY_BATCH = 64
-};
 
 /*
  * key_table_add for up to KEY_BATCH keys that lie `stride` words apart. In a table larger than the

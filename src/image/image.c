@@ -269,6 +269,26 @@ const struct symbol *image_symbol_at_offset(struct image *image, uint64_t offset
 	                                                        : NULL;
 }
 
+const struct symbol *image_symbol_around(struct image *image, uint64_t offset,
+                                         struct offset_run *run)
+{
+	*run = (struct offset_run){offset, 1};
+	uint64_t address, start, last;
+	const struct symbol *symbol =
+	    image_offset_to_address(image, offset, &address) ? image_symbol_at(image, address) : NULL;
+	if (!symbol)
+		return NULL;
+	uint64_t end = symbol->end;
+	if (symbol->origin != SYMBOL_UNNAMED && symbol != vec_last(&image->symbols.list))
+		end = MIN(end, symbol[1].start);
+	struct offset_run whole = {offset - (address - symbol->start), end - symbol->start};
+	if (address < end && image_offset_to_address(image, whole.first, &start) &&
+	    image_offset_to_address(image, whole.first + whole.size - 1, &last) &&
+	    start == symbol->start && last == end - 1)
+		*run = whole;
+	return symbol;
+}
+
 size_t image_symbols(struct image *image, const struct symbol **symbols)
 {
 	image_load(image);

@@ -128,6 +128,14 @@ bool image_address_to_offset(struct image *image, uint64_t address, uint64_t *of
 const struct symbol *image_symbol_at(struct image *image, uint64_t address);
 const struct symbol *image_symbol_at_offset(struct image *image, uint64_t offset);
 
+struct offset_run {
+	uint64_t first, size;
+};
+
+/* image_symbol_at_offset, and offsets around this one that have the same answer. */
+const struct symbol *image_symbol_around(struct image *image, uint64_t offset,
+                                         struct offset_run *run);
+
 /* The symbols by address, one for each start, without the SYMBOL_UNNAMED; returns their count. */
 size_t image_symbols(struct image *image, const struct symbol **symbols);
 

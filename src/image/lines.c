@@ -10,6 +10,11 @@ bool image_has_debug_info(struct image *image)
 	return image_debug_info(image)->main || image_has_jit_lines(image);
 }
 
+bool image_has_debug_info_in(struct image *image, uint64_t start, uint64_t end)
+{
+	return debug_units_cover_any(image_debug_info(image), start, end);
+}
+
 void image_prepare_lines(struct image *image)
 {
 	debug_unit_at(image_debug_info(image), 0);

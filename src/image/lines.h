@@ -61,5 +61,8 @@ void image_find_inliners(struct image *image, const char *name, inliner_vec *hol
 /* Whether a file with DWARF was found. Cheap: nothing is inflated. */
 bool image_has_debug_info(struct image *image);
 
+/* Whether a unit of DWARF describes any of the addresses from `start` up to `end`. */
+bool image_has_debug_info_in(struct image *image, uint64_t start, uint64_t end);
+
 /* Does the work that the first question would wait for, so that it can run beside other work. */
 void image_prepare_lines(struct image *image);

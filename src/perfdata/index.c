@@ -103,10 +103,9 @@ static bool hop_until(struct indexer *indexer, size_t goal)
 /* What a lane did not start at the right place for, or did not finish, is hopped over again. */
 static void join_lanes(struct indexer *indexer, struct runtime *runtime)
 {
-	AUTO(lanes_free) lane_vec lanes =
-	    lanes_hop(indexer->segment->bytes, indexer->offset,
-	              align_up(indexer->chunk_size / LANES_IN_CHUNK, 8), indexer->recording->swap,
-	              runtime);
+	AUTO(lanes_free) lane_vec lanes = lanes_hop(indexer->segment->bytes, indexer->offset,
+	                                            align_up(indexer->chunk_size / LANES_IN_CHUNK, 8),
+	                                            indexer->recording->swap, runtime);
 	vec_each (lane, &lanes) {
 		if (lane->start == indexer->offset) {
 			vec_each (record, &lane->others)
@@ -154,10 +153,10 @@ struct error *index_run(struct recording *recording, const struct record_run *ru
 	                            .file_offset = run->file_offset,
 	                            .inflated = run->inflated};
 	size_t end = run->bytes.size;
-	struct indexer indexer = {
-	    .recording = recording,
-	    .segment = segment,
-	    .chunk_size = MIN(MAX(end / CHUNKS_WANTED, SMALLEST_CHUNK), LARGEST_CHUNK)};
+	struct indexer indexer = {.recording = recording,
+	                          .segment = segment,
+	                          .chunk_size =
+	                              MIN(MAX(end / CHUNKS_WANTED, SMALLEST_CHUNK), LARGEST_CHUNK)};
 	index_segment(&indexer, runtime);
 	size_t offset = indexer.offset;
 	enum framing framing = indexer.framing;

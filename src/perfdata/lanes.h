@@ -1,7 +1,7 @@
 /*
- * Hopping over record headers from many places at once. Each hop waits for memory, and a record does
- * not say where the one before it began; so a lane guesses where its first record is, and the index
- * believes it only if the records before it end exactly there.
+ * Hopping over record headers from many places at once. Each hop waits for memory, and a record
+ * does not say where the one before it began; so a lane guesses where its first record is, and the
+ * index believes it only if the records before it end exactly there.
  */
 #pragma once
 

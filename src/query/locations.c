@@ -135,9 +135,8 @@ const struct symbol *place_symbol(struct image *image, uint64_t offset, uint8_t 
 static void name_location(struct location *location)
 {
 	uint64_t converted;
-	if (location->flags & PLACE_IS_FUNCTION) {
+	if (location->flags & LOCATION_IS_FUNCTION) {
 		location->symbol = (const struct symbol *)(uintptr_t)location->offset;
-		location->flags = 0;
 		location->address = location->symbol->start;
 		location->offset = image_address_to_offset(location->image, location->address, &converted)
 		                       ? converted

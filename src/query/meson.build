@@ -13,6 +13,7 @@ sources += files(
   'keys_sample.c',
   'keys_task.c',
   'locations.c',
+  'locator.c',
   'measures.c',
   'paths.c',
   'places.c',

@@ -41,7 +41,8 @@ static void look_up_all(struct places *places, bool lines, bool inlines)
 	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, profile->locations.count);
 	struct lookup lookup = {places, order, 0, lines, inlines};
 	vec_each (location, &profile->locations)
-		if (location->image && image_has_debug_info(location->image))
+		if (location->image && !(location->flags & LOCATION_IS_FUNCTION) &&
+		    image_has_debug_info(location->image))
 			order[lookup.count++] =
 			    (struct sort_pair){(uint64_t)location->image_id << 32 | (uint32_t)location->address,
 			                       location - profile->locations.items};

@@ -62,7 +62,7 @@ struct scan_observer {
 /* How finely DIM_LOCATION and stacks tell places apart. The coarser, the smaller every table. */
 enum grain {
 	GRAIN_ADDRESS,
-	GRAIN_INLINES,  /* by function, but by address where there is debug information */
+	GRAIN_INLINES,  /* by function, and by one address of each inlined copy */
 	GRAIN_FUNCTION, /* a location with a symbol is its start */
 };
 
@@ -86,6 +86,11 @@ struct query {
 	void *wants_image_context;
 	struct scan_observer observer; /* optional */
 	struct scan_tagger tagger;     /* with DIM_TAG */
+};
+
+/* Among a location's flags: it stands for all of its symbol that is not an inlined call. */
+enum {
+	LOCATION_IS_FUNCTION = 1 << 7
 };
 
 /* A distinct place in code or data. */

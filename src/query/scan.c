@@ -1,12 +1,7 @@
 #include "query/scan.h"
 
 #include "base/parallel.h"
-#include "image/lines.h"
-
-enum {
-	FRAME_CACHE_SIZE = 1 << 14,
-	SYMBOL_CACHE_SIZE = 1 << 10,
-};
+#include "query/locator.h"
 
 #define COMMON_DIMENSIONS \
 	(BIT(DIM_EVENT) | BIT(DIM_COMM) | BIT(DIM_THREAD) | BIT(DIM_LOCATION) | BIT(DIM_STACK))
@@ -14,28 +9,14 @@ enum {
 	(BIT(DIM_BRANCH_FROM) | BIT(DIM_BRANCH_TO) | BIT(DIM_BRANCH_FLAGS) | BIT(DIM_BRANCH_CYCLES) | \
 	 BIT(DIM_BLOCK_START))
 
-struct cached_place {
-	uint64_t word, offset;
-	uint32_t id_plus_one;
-};
-
-/* The last stack, at the ends of its arrays; the next one mostly has the same outer frames. */
-struct recent_stack {
-	size_t count, capacity;
-	struct frame_identity {
-		uint64_t address;
-		const struct mapping *mapping;
-		uint16_t mode_and_flags;
-	} *frames;
-	uint32_t *ids;
-};
-
-/* Samples waiting to be counted together. With `places`, their keys still lack DIM_LOCATION. */
+/* Samples waiting to be counted together, so that their cache misses overlap. */
 struct batch {
 	size_t count;
-	bool has_places;
+	bool has_spots, has_stacks; /* the keys still lack DIM_LOCATION, DIM_STACK */
 	uint64_t *keys;
-	uint64_t places[KEY_BATCH][PLACE_WORDS_WITH_DETAIL];
+	struct spot spots[KEY_BATCH];
+	u32_vec frames; /* of all the stacks */
+	size_t stack_ends[KEY_BATCH];
 	struct counts counts[KEY_BATCH];
 };
 
@@ -47,21 +28,11 @@ struct scanner {
 	struct sample_reader samples;
 	struct timeline_reader timeline;
 	struct stack_walker *walker;
-	struct cached_place *recent_places; /* spares most frames the two misses of a table lookup */
-	struct image_grain {
-		bool known;
-		struct image *coarse; /* NULL if its addresses are kept */
-	} *image_grains;          /* by image; NULL with GRAIN_ADDRESS */
-	struct recent_symbol {
-		uint64_t inverted_word, offset; /* so that a zeroed entry matches nothing */
-		const struct symbol *symbol;    /* NULL to keep the offset */
-	} recent_symbols[SYMBOL_CACHE_SIZE];
-	struct recent_stack recent_stack;
+	struct locator locator;
 	struct batch batch;
 	struct trace_reader *trace;
 	/* A site's key; dimensions that are not wanted are written to a spare word after it. */
 	uint64_t key[DIM_COUNT + 1];
-	/* Sites are added in batches, so that their cache misses overlap. */
 };
 
 struct scan {
@@ -82,49 +53,10 @@ static inline void set(struct scanner *scanner, enum dimension dimension, uint64
 	scanner->key[scanner->profile->word[dimension]] = value;
 }
 
-static inline void place_key(const struct mapping *mapping, uint64_t address, uint8_t mode,
-                             uint8_t flags, uint64_t key[PLACE_WORDS])
-{
-	key[PLACE_IMAGE_MODE_FLAGS] = place_word(mapping ? mapping->image : NO_ID, mode, flags);
-	key[PLACE_OFFSET] = mapping ? address - mapping->bias : address;
-}
-
-static struct image *image_to_coarsen(struct scanner *scanner, uint32_t id)
-{
-	struct image_grain *grain = &scanner->image_grains[id];
-	if (UNLIKELY(!grain->known)) {
-		struct image *image = image_set_get(scanner->profile->session->images, id);
-		bool fine = scanner->query->grain == GRAIN_INLINES && image_has_debug_info(image);
-		*grain = (struct image_grain){true, fine ? NULL : image};
-	}
-	return grain->coarse;
-}
-
-static inline void coarsen(struct scanner *scanner, const struct mapping *mapping, uint8_t mode,
-                           uint64_t key[PLACE_WORDS])
-{
-	if (!scanner->image_grains || !mapping)
-		return;
-	uint64_t word = key[PLACE_IMAGE_MODE_FLAGS], offset = key[PLACE_OFFSET];
-	struct recent_symbol *recent =
-	    &scanner->recent_symbols[(offset ^ offset >> 10) % SYMBOL_CACHE_SIZE];
-	if (recent->offset != offset || recent->inverted_word != ~word) {
-		struct image *image = image_to_coarsen(scanner, mapping->image);
-		*recent = (struct recent_symbol){
-		    ~word, offset, image ? place_symbol(image, offset, mode, (uint8_t)word) : NULL};
-	}
-	if (recent->symbol) {
-		key[PLACE_IMAGE_MODE_FLAGS] = place_word(mapping->image, mode, PLACE_IS_FUNCTION);
-		key[PLACE_OFFSET] = (uintptr_t)recent->symbol;
-	}
-}
-
 static inline uint32_t locate(struct scanner *scanner, const struct mapping *mapping,
                               uint64_t address, uint8_t mode)
 {
-	uint64_t key[PLACE_WORDS_WITH_DETAIL] = {0};
-	place_key(mapping, address, mode, 0, key);
-	return key_table_add(&scanner->tally.places, key);
+	return locate_exactly(&scanner->locator, spot_at(mapping, address, mode, 0));
 }
 
 static uint32_t locate_branch_end(struct scanner *scanner, const struct task_state *task,
@@ -135,79 +67,22 @@ static uint32_t locate_branch_end(struct scanner *scanner, const struct task_sta
 	return locate(scanner, mapping, address, mapping ? mode : MODE_UNKNOWN);
 }
 
-static inline uint32_t locate_frame(struct scanner *scanner, const struct frame *frame)
+static void take_stack(struct scanner *scanner, const struct task_state *task,
+                       const struct sample *sample)
 {
-	uint64_t key[PLACE_WORDS];
-	place_key(frame->mapping, frame->address, frame->mode, frame->flags, key);
-	struct cached_place *recent =
-	    &scanner->recent_places[hash_step(key[0] << 24, key[1]) >> 40 & (FRAME_CACHE_SIZE - 1)];
-	if (UNLIKELY(recent->word != key[0] || recent->offset != key[1] || !recent->id_plus_one)) {
-		*recent = (struct cached_place){key[0], key[1], 0};
-		coarsen(scanner, frame->mapping, frame->mode, key);
-		recent->id_plus_one = key_table_add(&scanner->tally.places, key) + 1;
-	}
-	return recent->id_plus_one - 1;
-}
-
-static uint64_t branch_geometry(uint64_t from, uint64_t to)
-{
-	uint64_t crossing = (from ^ to) >> 21   ? BIT(BRANCH_CROSSES_2M)
-	                    : (from ^ to) >> 12 ? BIT(BRANCH_CROSSES_4K)
-	                                        : 0;
-	return crossing | (to > from ? BIT(BRANCH_FORWARD) : 0);
-}
-
-/* In a branch history, a branch's source follows its target. */
-static uint32_t locate_with_detail(struct scanner *scanner, struct stack stack, size_t index)
-{
-	const struct frame *frame = &stack.frames[index];
-	struct branch_detail detail = {0};
-	if (frame->flags & FRAME_BRANCH_FROM)
-		detail =
-		    (struct branch_detail){frame->branch_flags, frame->loop_iterations, frame->loop_cycles};
-	else if (frame->flags & FRAME_BRANCH_TO && index + 1 < stack.count)
-		detail.flags = frame->branch_flags | branch_geometry(frame[1].address, frame->address);
-	uint64_t key[PLACE_WORDS_WITH_DETAIL];
-	place_key(frame->mapping, frame->address, frame->mode, frame->flags, key);
-	memcpy(key + PLACE_WORDS, &detail, sizeof detail);
-	return key_table_add(&scanner->tally.places, key);
-}
-
-static void make_room_for_stack(struct recent_stack *recent, size_t count)
-{
-	if (recent->ids && count <= recent->capacity)
-		return;
-	recent->count = 0;
-	recent->capacity = 2 * count;
-	recent->frames = xreallocarray(recent->frames, recent->capacity, sizeof *recent->frames);
-	recent->ids = xreallocarray(recent->ids, recent->capacity, sizeof *recent->ids);
-}
-
-static uint32_t intern_stack(struct scanner *scanner, const struct task_state *task,
-                             const struct sample *sample)
-{
+	struct batch *batch = &scanner->batch;
 	struct stack stack = stack_walk(scanner->walker, &scanner->timeline, task, sample);
-	struct recent_stack *recent = &scanner->recent_stack;
-	make_room_for_stack(recent, stack.count);
-	uint32_t *ids = recent->ids + (recent->capacity - stack.count);
-	struct frame_identity *known = recent->frames + (recent->capacity - stack.count);
-	bool detailed = scanner->query->stacks.source == STACK_BRANCH;
-	size_t unknown = stack.count - MIN(stack.count, recent->count);
-	for (size_t i = 0; i < stack.count; i++) {
-		const struct frame *frame = &stack.frames[i];
-		struct frame_identity identity = {frame->address, frame->mapping,
-		                                  frame->mode | frame->flags << 8};
-		if (UNLIKELY(detailed)) {
-			ids[i] = locate_with_detail(scanner, stack, i);
-		} else if (i < unknown || known[i].address != identity.address ||
-		           known[i].mapping != identity.mapping ||
-		           known[i].mode_and_flags != identity.mode_and_flags) {
-			ids[i] = locate_frame(scanner, frame);
-			known[i] = identity;
-		}
-	}
-	recent->count = MAX(recent->count, stack.count);
-	return interner_add(&scanner->tally.stacks, ids, stack.count * sizeof *ids);
+	size_t count = stack.count + stack.caller_count;
+	vec_reserve(&batch->frames, batch->frames.count + count + 1);
+	uint32_t *ids = batch->frames.items + batch->frames.count;
+	if (UNLIKELY(scanner->query->stacks.source == STACK_BRANCH))
+		locate_history(&scanner->locator, stack, ids);
+	else
+		locate_stack(&scanner->locator, scanner->walker, task->space, stack, ids);
+	if (batch->has_stacks)
+		batch->stack_ends[batch->count] = batch->frames.count += count;
+	else
+		set(scanner, DIM_STACK, interner_add(&scanner->tally.stacks, ids, count * sizeof *ids));
 }
 
 static void set_rare_dimensions(struct scanner *scanner, const struct task_state *task,
@@ -241,16 +116,36 @@ static void set_rare_dimensions(struct scanner *scanner, const struct task_state
 	}
 }
 
+static void set_in_batch(struct scanner *scanner, enum dimension dimension, const uint32_t *ids)
+{
+	uint64_t *word = scanner->batch.keys + scanner->profile->word[dimension];
+	for (size_t i = 0, step = scanner->tally.sites.key_words; i < scanner->batch.count; i++)
+		word[i * step] = ids[i];
+}
+
+static void intern_stacks(struct scanner *scanner, uint32_t *ids)
+{
+	struct batch *batch = &scanner->batch;
+	struct bytes stacks[KEY_BATCH];
+	for (size_t i = 0, start = 0; i < batch->count; start = batch->stack_ends[i++])
+		stacks[i] = (struct bytes){(const uint8_t *)(batch->frames.items + start),
+		                           (batch->stack_ends[i] - start) * sizeof *batch->frames.items};
+	interner_add_batch(&scanner->tally.stacks, stacks, batch->count, ids);
+	batch->frames.count = 0;
+}
+
 static void count_batch(struct scanner *scanner)
 {
 	struct batch *batch = &scanner->batch;
 	struct key_table *sites = &scanner->tally.sites;
 	uint32_t ids[KEY_BATCH];
-	if (batch->has_places) {
-		key_table_add_batch(&scanner->tally.places, batch->places[0], PLACE_WORDS_WITH_DETAIL,
-		                    batch->count, ids);
-		for (size_t i = 0; i < batch->count; i++)
-			batch->keys[i * sites->key_words + scanner->profile->word[DIM_LOCATION]] = ids[i];
+	if (batch->has_spots) {
+		locate_batch(&scanner->locator, batch->spots, batch->count, ids);
+		set_in_batch(scanner, DIM_LOCATION, ids);
+	}
+	if (batch->has_stacks) {
+		intern_stacks(scanner, ids);
+		set_in_batch(scanner, DIM_STACK, ids);
 	}
 	key_table_add_batch(sites, batch->keys, sites->key_words, batch->count, ids);
 	for (size_t i = 0; i < batch->count; i++) {
@@ -320,7 +215,7 @@ static struct error *count_sample(void *context, const struct sample *sample)
 	set(scanner, DIM_COMM, task->comm == NO_ID ? COMM_UNNAMED | (uint32_t)task->tid : task->comm);
 	set(scanner, DIM_THREAD, (uint64_t)task->pid << 32 | (uint32_t)task->tid);
 	if (wants(scanner, DIM_STACK))
-		set(scanner, DIM_STACK, intern_stack(scanner, task, sample));
+		take_stack(scanner, task, sample);
 	if (UNLIKELY(scanner->profile->dimensions & ~(COMMON_DIMENSIONS | BRANCH_DIMENSIONS)))
 		set_rare_dimensions(scanner, task, sample);
 	if (UNLIKELY(query->unit == UNIT_BRANCH)) {
@@ -330,9 +225,7 @@ static struct error *count_sample(void *context, const struct sample *sample)
 	if (wants(scanner, DIM_LOCATION)) {
 		const struct mapping *mapping =
 		    timeline_mapping(&scanner->timeline, task, sample->mode, sample->ip);
-		uint64_t *place = scanner->batch.places[scanner->batch.count];
-		place_key(mapping, sample->ip, sample->mode, 0, place);
-		coarsen(scanner, mapping, sample->mode, place);
+		scanner->batch.spots[scanner->batch.count] = spot_at(mapping, sample->ip, sample->mode, 0);
 	}
 	count(scanner, sample, query->unit == UNIT_WEIGHTED ? MAX(sample->weight, 1) : sample->period);
 	return NULL;
@@ -351,19 +244,14 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	scanner->query = scan->query;
 	scanner->worker = worker;
 	scanner->tally.sites = KEY_TABLE(profile->site_words - 2, 2);
-	scanner->tally.places = KEY_TABLE(
-	    scan->query->stacks.source == STACK_BRANCH ? PLACE_WORDS_WITH_DETAIL : PLACE_WORDS, 0);
-	if (scan->query->grain != GRAIN_ADDRESS)
-		scanner->image_grains =
-		    NEW_ARRAY(struct image_grain, image_set_count(profile->session->images));
+	locator_init(&scanner->locator, profile->session->images, scan->query);
 	scanner->batch.keys = NEW_ARRAY(uint64_t, KEY_BATCH * profile->site_words);
-	scanner->batch.has_places = wants(scanner, DIM_LOCATION) && scan->query->unit != UNIT_BRANCH;
+	scanner->batch.has_spots = wants(scanner, DIM_LOCATION) && scan->query->unit != UNIT_BRANCH;
+	scanner->batch.has_stacks = wants(scanner, DIM_STACK) && scan->query->unit != UNIT_BRANCH;
 	sample_reader_init(&scanner->samples, &profile->session->recording);
 	timeline_reader_init(&scanner->timeline, profile->session->timeline);
-	if (scan->stacks) {
+	if (scan->stacks)
 		scanner->walker = stack_walker_new(scan->stacks);
-		scanner->recent_places = NEW_ARRAY(struct cached_place, FRAME_CACHE_SIZE);
-	}
 	return scanner;
 }
 
@@ -371,15 +259,13 @@ static struct tally scanner_finish(struct scanner *scanner)
 {
 	count_batch(scanner);
 	struct tally tally = scanner->tally;
+	tally.places = locator_finish(&scanner->locator);
 	tally.unknown_ids = scanner->samples.unknown_ids;
 	sample_reader_free(&scanner->samples);
 	if (scanner->walker)
 		stack_walker_free(scanner->walker);
-	free(scanner->recent_places);
-	free(scanner->recent_stack.frames);
-	free(scanner->recent_stack.ids);
+	vec_free(&scanner->batch.frames);
 	free(scanner->batch.keys);
-	free(scanner->image_grains);
 	free(scanner);
 	return tally;
 }
@@ -455,8 +341,10 @@ struct error *scan_samples(const struct profile *profile, const struct query *qu
 	if (session->trace)
 		TRY(trace_pass_begin(&trace, session->trace, trace_needs(profile, query)));
 	struct scan scan = {.profile = profile, .query = query, .trace = &trace, .scanners = scanners};
+	struct stack_options stacks = query->stacks;
+	stacks.leaves_callers = stacks.source != STACK_BRANCH;
 	if (profile->dimensions & BIT(DIM_STACK))
-		scan.stacks = stack_plan_new(&session->recording, session->images, &query->stacks, runtime);
+		scan.stacks = stack_plan_new(&session->recording, session->images, &stacks, runtime);
 	size_t parts = trace.pieces.count + session->recording.chunks.count;
 	progress_begin(runtime, "Counting samples", parts);
 	struct error *error = parallel_for(runtime->threads, parts, scan_part, &scan);

@@ -1,4 +1,4 @@
-/* The parallel pass over all samples, for profile.c and locations.c only. */
+/* The parallel pass over all samples, for this folder only. */
 #pragma once
 
 #include "query/profile.h"
@@ -6,14 +6,9 @@
 /* Key words of a worker's table of locations. */
 enum {
 	PLACE_IMAGE_MODE_FLAGS,
-	PLACE_OFFSET,
+	PLACE_OFFSET, /* with LOCATION_IS_FUNCTION, its symbol */
 	PLACE_WORDS,
 	PLACE_WORDS_WITH_DETAIL = PLACE_WORDS + sizeof(struct branch_detail) / 8,
-};
-
-/* Among a place's flags: its offset word holds a symbol, and it stands for all of that. */
-enum {
-	PLACE_IS_FUNCTION = 1 << 7
 };
 
 static inline uint64_t place_word(uint32_t image, uint8_t mode, uint8_t flags)

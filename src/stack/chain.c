@@ -1,6 +1,10 @@
 /* The chains that the kernel made by following frame pointers. */
 #include "stack/walker.h"
 
+enum {
+	MENDED_FRAMES = 3 /* how far from the leaf mend_run looks at more than one frame */
+};
+
 static enum cpu_mode mode_of_marker(uint64_t marker)
 {
 	switch (marker) {
@@ -39,7 +43,8 @@ static uint32_t add_run(struct stack_walker *walker, uint32_t at, enum cpu_mode 
 	struct timeline_reader *timeline = walker->timeline;
 	uint32_t space = mode == MODE_USER ? walker->task->space : walker->task->kernel_space;
 	bool is_host = mode == MODE_USER || mode == MODE_KERNEL;
-	uint32_t end = MIN(walker->sample->chain_count, at + (walker->room - walker->count));
+	uint32_t end = MIN(walker->sample->chain_count - walker->caller_count,
+	                   at + (walker->room - walker->count));
 	struct frame *frame = walker->frames + walker->count;
 	/* Callers mostly lie in the span of their callees. A guest's frames have one without mapping.
 	 */
@@ -205,6 +210,36 @@ void walk_user_chain(struct stack_walker *walker, uint32_t user_at)
 	add_runs(walker, user_at, true);
 }
 
+/* How many entries at the chain's end are plain callers, which nothing would cut off or change. */
+static size_t count_plain_callers(const struct stack_walker *walker, uint32_t user_at)
+{
+	const struct stack_plan *plan = walker->plan;
+	const struct sample *sample = walker->sample;
+	if (!plan->options.leaves_callers || !plan->recording->arch ||
+	    plan->recording->events.items[sample->event].synthesized ||
+	    sample->chain_count <= user_at + MENDED_FRAMES ||
+	    sample->chain_count >= plan->options.max_depth)
+		return 0;
+	uint64_t bits = 0;
+#pragma GCC unroll 4
+	for (uint32_t at = user_at; at < sample->chain_count; at++)
+		bits |= sample->chain[at];
+	return bits >= CONTEXT_LOWEST ? 0 : sample->chain_count - user_at - MENDED_FRAMES;
+}
+
+/* The outermost frame in code, if it is among the plain callers, goes just past the others. */
+static const struct frame *last_frame(struct stack_walker *walker)
+{
+	struct frame *past = walker->frames + walker->count;
+	for (size_t left = 0; left < walker->caller_count; left++) {
+		*past = stack_caller_frame(walker,
+		                           walker->sample->chain[walker->sample->chain_count - 1 - left]);
+		if (mapping_is_code(past->mapping))
+			return past;
+	}
+	return past - 1;
+}
+
 /* Only .eh_frame is believed: Go's .debug_frame does not mention the frame pointer that Go keeps.
  */
 static bool lacks_frame_record(const struct site *site)
@@ -256,7 +291,13 @@ enum stack_end walk_chain(struct stack_walker *walker)
 	const struct event_sources *event = &walker->plan->events[sample->event];
 	uint32_t user_at = walk_kernel_chain(walker);
 	size_t first_user = walker->count;
-	walk_user_chain(walker, user_at);
+	walker->caller_count = count_plain_callers(walker, user_at);
+	if (walker->caller_count) {
+		add_run(walker, user_at, MODE_USER);
+		mend_run(walker, first_user);
+	} else {
+		walk_user_chain(walker, user_at);
+	}
 	if (sample->chain_unjoined)
 		return END_UNJOINED;
 	if (!event->has_user_chain)
@@ -267,7 +308,6 @@ enum stack_end walk_chain(struct stack_walker *walker)
 		return END_WHOLE;
 	if (first_user == walker->count)
 		return sample->mode == MODE_USER ? END_NO_USER_FRAMES : END_WHOLE;
-	bool doubtful =
-	    misses_callers(walker, walker->frames + first_user, walker->frames + walker->count - 1);
+	bool doubtful = misses_callers(walker, walker->frames + first_user, last_frame(walker));
 	return doubtful ? END_NO_FRAME_POINTER : END_WHOLE;
 }

@@ -193,11 +193,11 @@ struct stack stack_walk(struct stack_walker *walker, struct timeline_reader *tim
 	const struct event_sources *event = &walker->plan->events[sample->event];
 	uint32_t max_depth = walker->plan->options.max_depth;
 	if (event->chosen == STACK_BEST)
-		return (struct stack){walker->frames, 0};
+		return (struct stack){.frames = walker->frames};
 	walker->timeline = timeline;
 	walker->task = task;
 	walker->sample = sample;
-	walker->count = 0;
+	walker->count = walker->caller_count = 0;
 	enum stack_end end = walk_calls(walker, event->calls);
 	if (event->chosen == STACK_BRANCH)
 		prepend_branch_history(walker);
@@ -206,5 +206,14 @@ struct stack stack_walk(struct stack_walker *walker, struct timeline_reader *tim
 	else if (walker->count > max_depth && end != END_KERNEL_LIMIT) /* a low limit was asked for */
 		end = max_depth < DEFAULT_MAX_STACK ? END_WHOLE : END_MAX_STACK;
 	walker->ends[end]++;
-	return (struct stack){walker->frames, MIN(walker->count, max_depth)};
+	struct stack stack = {walker->frames, MIN(walker->count, max_depth), NULL,
+	                      walker->caller_count};
+	if (stack.caller_count)
+		stack.callers = sample->chain + (sample->chain_count - stack.caller_count);
+	return stack;
+}
+
+struct frame stack_caller_frame(struct stack_walker *walker, uint64_t address)
+{
+	return walker_return_frame(walker, walker->plan->recording->arch->registers, address);
 }

@@ -26,6 +26,7 @@ struct stack_options {
 	enum stack_source source;
 	uint32_t max_depth; /* the innermost frames are kept */
 	bool stitch_lbr;
+	bool leaves_callers; /* see struct stack */
 };
 
 /* A caller from DWARF or the LBR has an address inside its call, and so no flag. */
@@ -50,6 +51,9 @@ struct frame {
 struct stack {
 	const struct frame *frames;
 	size_t count;
+	/* With leaves_callers, further user frames may be left as the recorded return addresses. */
+	const unaligned_u64 *callers;
+	size_t caller_count;
 };
 
 /* What is shared by the workers of one pass: the source of each event, and the tally. */
@@ -74,6 +78,9 @@ void stack_walker_free(struct stack_walker *walker);
 /* Valid until the walker's next call. Samples may come in any order. */
 struct stack stack_walk(struct stack_walker *walker, struct timeline_reader *timeline,
                         const struct task_state *task, const struct sample *sample);
+
+/* The frame of one of the last stack's `callers`. It depends only on that and the task's space. */
+struct frame stack_caller_frame(struct stack_walker *walker, uint64_t address);
 
 /* After the walkers are freed: one line on cut or doubtful stacks, if there were any. */
 void stack_plan_summarize(const struct stack_plan *plan, struct runtime *runtime);

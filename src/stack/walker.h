@@ -55,6 +55,7 @@ struct stack_walker {
 	/* A source may add `room` frames, a few more than are kept, so that a cut can be told. */
 	struct frame *frames;
 	size_t count, room;
+	size_t caller_count; /* at the end of the chain, and left for struct stack */
 
 	/* Of the sample being walked. */
 	struct timeline_reader *timeline;

@@ -143,6 +143,16 @@ struct dwarf_unit *debug_unit_at(struct debug_info *info, uint64_t address)
 	return index == NO_ID ? NULL : &info->main->units.items[index];
 }
 
+bool debug_units_cover_any(struct debug_info *info, uint64_t start, uint64_t end)
+{
+	if (!info->main)
+		return false;
+	once_run(&info->units_mapped, map_units, info);
+	size_t begun = count_at_most(info->unit_spans.items, info->unit_spans.count,
+	                             sizeof *info->unit_spans.items, end - 1);
+	return begun && info->unit_spans.items[begun - 1].end > start;
+}
+
 const struct source_file *debug_source_file(struct debug_info *info, const char *path,
                                             const uint8_t *md5)
 {

@@ -43,6 +43,7 @@ static inline bool debug_is_live(const struct debug_info *info, uint64_t start, 
 
 /* The unit whose code holds the address, or NULL. */
 struct dwarf_unit *debug_unit_at(struct debug_info *info, uint64_t address);
+bool debug_units_cover_any(struct debug_info *info, uint64_t start, uint64_t end);
 
 /* `md5` is 16 bytes, or NULL. */
 const struct source_file *debug_source_file(struct debug_info *info, const char *path,
