@@ -11,10 +11,21 @@ enum {
 	    SAMPLE_KNOWN_FIELDS & ~(FIELDS_BEFORE_COUNTERS | SAMPLE_READ | SAMPLE_CALLCHAIN),
 };
 
+/* Samples of one layout fill the same fields, so the rest need clearing only when it changes. */
+static void change_layout(struct sample_reader *reader, const struct event_attr *attr)
+{
+	uint64_t type = attr->sample_type;
+	reader->sample =
+	    (struct sample){.pid = -1, .tid = -1, .cpu = -1, .branch_hw_index = UINT64_MAX};
+	reader->parsed_type = type;
+	reader->parsed_branch_type = attr->branch_sample_type;
+	reader->first_fields_size = 8 * __builtin_popcountll(type & FIELDS_BEFORE_COUNTERS);
+}
+
 void sample_reader_init(struct sample_reader *reader, const struct recording *recording)
 {
-	*reader = (struct sample_reader){
-	    .recording = recording, .parsed_event = NO_ID, .last_values = KEY_TABLE(2, 1)};
+	*reader = (struct sample_reader){.recording = recording, .last_values = KEY_TABLE(2, 1)};
+	change_layout(reader, &(struct event_attr){0});
 }
 
 void sample_reader_free(struct sample_reader *reader)
@@ -243,16 +254,6 @@ static inline uint32_t identify(struct sample_reader *reader, struct cursor curs
 	return recent->event;
 }
 
-/* Samples of one event fill the same fields, so the rest need clearing only when it changes. */
-static void change_event(struct sample_reader *reader, uint32_t event)
-{
-	uint64_t type = reader->recording->events.items[event].attr.sample_type;
-	reader->sample =
-	    (struct sample){.pid = -1, .tid = -1, .cpu = -1, .branch_hw_index = UINT64_MAX};
-	reader->parsed_event = event;
-	reader->first_fields_size = 8 * __builtin_popcountll(type & FIELDS_BEFORE_COUNTERS);
-}
-
 struct error *sample_parse(struct sample_reader *reader, const struct record *record)
 {
 	const struct recording *recording = reader->recording;
@@ -264,10 +265,11 @@ struct error *sample_parse(struct sample_reader *reader, const struct record *re
 		reader->unknown_ids++;
 		return NULL;
 	}
-	if (event != reader->parsed_event)
-		change_event(reader, event);
 	const struct event_attr *attr = &recording->events.items[event].attr;
 	uint64_t type = attr->sample_type;
+	if (UNLIKELY(type != reader->parsed_type ||
+	             attr->branch_sample_type != reader->parsed_branch_type))
+		change_layout(reader, attr);
 	sample->event = event;
 	sample->misc = record->misc;
 	sample->mode = record->misc & MISC_MODE_MASK;

@@ -132,7 +132,7 @@ struct sample_reader {
 	bool keep_deferred;   /* leave deferred chains as they were recorded */
 	uint64_t unknown_ids; /* samples dropped because no event has their id */
 
-	uint32_t parsed_event, first_fields_size;
+	uint64_t parsed_type, parsed_branch_type, first_fields_size;
 	struct recent_id {
 		uint64_t id;
 		uint32_t event;

@@ -5,6 +5,11 @@
 
 #include <inttypes.h>
 
+enum {
+	PREFETCH_DISTANCE = 2048,
+	LONGEST_PREFETCH = 1024,
+};
+
 /* Inherited counters share their id among threads, and each thread counts for itself. */
 static void counter_key(const struct recording *recording, const struct sample *sample,
                         const struct counter_value *counter, uint64_t key[2])
@@ -126,6 +131,14 @@ static struct error *visit_counters(struct sample_reader *reader, sample_visitor
 	return NULL;
 }
 
+/* Of a record that is too long to be read whole, such as one with a stack, only its start. */
+static inline void prefetch_ahead(const struct record_walk *walk, size_t last_size)
+{
+	const uint8_t *ahead = walk->at + (last_size < PREFETCH_DISTANCE ? PREFETCH_DISTANCE : 0);
+	for (size_t at = 0; at <= MIN(last_size, LONGEST_PREFETCH); at += 64)
+		__builtin_prefetch(ahead + at);
+}
+
 struct error *sample_reader_visit(struct sample_reader *reader, const struct chunk *chunk,
                                   struct runtime *runtime, sample_visitor *visit, void *context)
 {
@@ -139,8 +152,9 @@ struct error *sample_reader_visit(struct sample_reader *reader, const struct chu
 	}
 	bool damage_told = false;
 	struct record record;
-	for (struct record_walk walk = recording_walk(recording, chunk);
-	     record_walk_step(&walk, &record);) {
+	struct record_walk walk = recording_walk(recording, chunk);
+	while (record_walk_step(&walk, &record)) {
+		prefetch_ahead(&walk, record.body.size);
 		if (record.type != RECORD_SAMPLE)
 			continue;
 		struct error *damage = sample_parse(reader, &record);

@@ -8,8 +8,7 @@ enum {
 	CALLER_BITS = 14,
 };
 
-/* Offsets that are one place. A single one is filed under itself, a longer run under its granules.
- */
+/* Offsets that are one place, filed under a granule of them or else under the one asked for. */
 struct known_stretch {
 	uint64_t word, first;
 	uint32_t size, id;
@@ -126,7 +125,11 @@ static uint32_t locate_single(struct locator *locator, struct spot spot)
 	if (LIKELY(holds(slot, spot)))
 		return slot->id;
 	struct known_stretch found = find_stretch(locator, spot);
-	*(found.size > 1 ? granule_slot(locator, spot) : slot) = found;
+	struct known_stretch *shared = granule_slot(locator, spot);
+	uint64_t granule = spot.offset >> GRANULE_BITS;
+	bool has_neighbour = shared->word == spot.word && shared->first >> GRANULE_BITS <= granule &&
+	                     granule <= (shared->first + shared->size - 1) >> GRANULE_BITS;
+	*(found.size > 1 && !has_neighbour ? shared : slot) = found;
 	return found.id;
 }
 
@@ -136,6 +139,11 @@ static inline uint32_t locate(struct locator *locator, struct spot spot)
 	return LIKELY(holds(slot, spot)) ? slot->id : locate_single(locator, spot);
 }
 
+void locator_expect(const struct locator *locator, struct spot spot)
+{
+	__builtin_prefetch(&granule_slot(locator, spot)->first);
+}
+
 void locate_batch(struct locator *locator, const struct spot *spots, size_t count, uint32_t *ids)
 {
 	if (locator->grain == GRAIN_ADDRESS && locator->places.key_words == PLACE_WORDS) {
@@ -143,7 +151,7 @@ void locate_batch(struct locator *locator, const struct spot *spots, size_t coun
 		return;
 	}
 	for (size_t i = 0; i < count; i++)
-		__builtin_prefetch(&granule_slot(locator, spots[i])->first);
+		locator_expect(locator, spots[i]);
 	for (size_t i = 0; i < count; i++)
 		ids[i] = locate(locator, spots[i]);
 }

@@ -38,6 +38,9 @@ struct key_table locator_finish(struct locator *locator);
 /* Keeps the address, whatever the grain. */
 uint32_t locate_exactly(struct locator *locator, struct spot spot);
 
+/* Starts to fetch what locating the spot will need. */
+void locator_expect(const struct locator *locator, struct spot spot);
+
 /* For up to KEY_BATCH spots, whose cache misses overlap. */
 void locate_batch(struct locator *locator, const struct spot *spots, size_t count, uint32_t *ids);
 

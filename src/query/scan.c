@@ -71,6 +71,7 @@ static void take_stack(struct scanner *scanner, const struct task_state *task,
                        const struct sample *sample)
 {
 	struct batch *batch = &scanner->batch;
+	locator_expect(&scanner->locator, batch->spots[batch->count]);
 	struct stack stack = stack_walk(scanner->walker, &scanner->timeline, task, sample);
 	size_t count = stack.count + stack.caller_count;
 	vec_reserve(&batch->frames, batch->frames.count + count + 1);
@@ -214,6 +215,11 @@ static struct error *count_sample(void *context, const struct sample *sample)
 	set(scanner, DIM_EVENT, sample->event);
 	set(scanner, DIM_COMM, task->comm == NO_ID ? COMM_UNNAMED | (uint32_t)task->tid : task->comm);
 	set(scanner, DIM_THREAD, (uint64_t)task->pid << 32 | (uint32_t)task->tid);
+	if (scanner->batch.has_spots) {
+		const struct mapping *mapping =
+		    timeline_mapping(&scanner->timeline, task, sample->mode, sample->ip);
+		scanner->batch.spots[scanner->batch.count] = spot_at(mapping, sample->ip, sample->mode, 0);
+	}
 	if (wants(scanner, DIM_STACK))
 		take_stack(scanner, task, sample);
 	if (UNLIKELY(scanner->profile->dimensions & ~(COMMON_DIMENSIONS | BRANCH_DIMENSIONS)))
@@ -221,11 +227,6 @@ static struct error *count_sample(void *context, const struct sample *sample)
 	if (UNLIKELY(query->unit == UNIT_BRANCH)) {
 		count_branches(scanner, task, sample);
 		return NULL;
-	}
-	if (wants(scanner, DIM_LOCATION)) {
-		const struct mapping *mapping =
-		    timeline_mapping(&scanner->timeline, task, sample->mode, sample->ip);
-		scanner->batch.spots[scanner->batch.count] = spot_at(mapping, sample->ip, sample->mode, 0);
 	}
 	count(scanner, sample, query->unit == UNIT_WEIGHTED ? MAX(sample->weight, 1) : sample->period);
 	return NULL;

@@ -1,10 +1,6 @@
 /* The chains that the kernel made by following frame pointers. */
 #include "stack/walker.h"
 
-enum {
-	MENDED_FRAMES = 3 /* how far from the leaf mend_run looks at more than one frame */
-};
-
 static enum cpu_mode mode_of_marker(uint64_t marker)
 {
 	switch (marker) {
@@ -60,8 +56,7 @@ static uint32_t add_run(struct stack_walker *walker, uint32_t at, enum cpu_mode 
 			size = span->last - start;
 			mapping = span->mapping;
 		}
-		*frame++ =
-		    (struct frame){.address = address, .mapping = mapping, .mode = mode, .flags = flags};
+		frame_set(frame++, address, mapping, mode, flags);
 	}
 	walker->count = frame - walker->frames;
 	return at;
@@ -215,16 +210,19 @@ static size_t count_plain_callers(const struct stack_walker *walker, uint32_t us
 {
 	const struct stack_plan *plan = walker->plan;
 	const struct sample *sample = walker->sample;
-	if (!plan->options.leaves_callers || !plan->recording->arch ||
-	    plan->recording->events.items[sample->event].synthesized ||
-	    sample->chain_count <= user_at + MENDED_FRAMES ||
-	    sample->chain_count >= plan->options.max_depth)
+	const struct arch *arch = plan->recording->arch;
+	if (!plan->options.leaves_callers || !arch ||
+	    plan->recording->events.items[sample->event].synthesized)
+		return 0;
+	/* How many frames mend_run looks at together. */
+	size_t mended = arch->registers->link_slot == NO_SLOT ? 1 : 3;
+	if (sample->chain_count <= user_at + mended || sample->chain_count >= plan->options.max_depth)
 		return 0;
 	uint64_t bits = 0;
 #pragma GCC unroll 4
 	for (uint32_t at = user_at; at < sample->chain_count; at++)
 		bits |= sample->chain[at];
-	return bits >= CONTEXT_LOWEST ? 0 : sample->chain_count - user_at - MENDED_FRAMES;
+	return bits >= CONTEXT_LOWEST ? 0 : sample->chain_count - user_at - mended;
 }
 
 /* The outermost frame in code, if it is among the plain callers, goes just past the others. */

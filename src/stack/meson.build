@@ -2,6 +2,7 @@ sources += files(
   'branches.c',
   'chain.c',
   'expression.c',
+  'plain_steps.c',
   'sites.c',
   'stack.c',
   'stitch.c',

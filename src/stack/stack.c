@@ -1,6 +1,7 @@
 #include "stack/walker.h"
 
 #include "base/text.h"
+#include "stack/plain_steps.h"
 
 enum {
 	SPARE_FRAMES = 3 /* one to tell a cut by, and those that mending a chain may drop */
@@ -158,6 +159,7 @@ struct stack_walker *stack_walker_new(struct stack_plan *plan)
 	walker->plan = plan;
 	walker->room = plan->options.max_depth + SPARE_FRAMES;
 	walker->frames = NEW_ARRAY(struct frame, walker->room);
+	walker->plain_steps = plain_steps_new();
 	site_cache_init(&walker->sites, plan->images);
 	return walker;
 }
@@ -169,6 +171,7 @@ void stack_walker_free(struct stack_walker *walker)
 	for (int end = 0; end < END_COUNT; end++)
 		walker->plan->ends[end] += walker->ends[end];
 	site_cache_free(&walker->sites);
+	free(walker->plain_steps);
 	free(walker->frames);
 	free(walker);
 }

@@ -1,10 +1,9 @@
 /* Unwinds the registers and the copy of the stack that `--call-graph dwarf` records. */
-#include "stack/machine.h"
-#include "stack/walker.h"
+#include "stack/plain_steps.h"
 
 enum {
 	STALL_LIMIT = 2, /* callers that may keep their return address in a register */
-	PREFETCHED = 2048,
+	PREFETCHED = 1280,
 	RED_ZONE = 512, /* the most that any ABI lets a function keep below the stack pointer */
 	PLAUSIBLE_FRAME = 8 << 20 /* a read further past the copy than this is not of the stack */
 };
@@ -360,6 +359,18 @@ static bool step(struct unwinder *unwinder)
 	return unwinder->site.is_outermost ? stop(unwinder, END_WHOLE) : step_without_rules(unwinder);
 }
 
+static void pass_plain_frames(struct unwinder *unwinder)
+{
+	if (unwinder->is_on_guess || is_interrupted(unwinder))
+		return;
+	const struct site *last =
+	    take_plain_steps(unwinder->walker, &unwinder->machine, &unwinder->frame);
+	if (last) {
+		unwinder->site = *last;
+		unwinder->came_from_program = !last->is_in_c_library;
+	}
+}
+
 enum stack_end walk_dwarf(struct stack_walker *walker)
 {
 	const struct sample *sample = walker->sample;
@@ -374,7 +385,7 @@ enum stack_end walk_dwarf(struct stack_walker *walker)
 		return END_WHOLE;
 	const struct arch *arch =
 	    arch_of_process(walker->plan->recording->arch, sample->user_registers.abi != REGISTERS_32);
-	/* Each frame's place depends on the one before, so the processor cannot fetch them early. */
+	/* take_plain_steps fetches the rest as it goes. */
 	for (size_t at = 0; at < MIN(sample->user_stack.size, PREFETCHED); at += 64)
 		__builtin_prefetch(sample->user_stack.data + at);
 	struct unwinder unwinder = {.walker = walker};
@@ -384,7 +395,7 @@ enum stack_end walk_dwarf(struct stack_walker *walker)
 	if (!sample->user_stack.size && sample->mode != MODE_USER)
 		return END_WHOLE;
 	while (!walker_is_full(walker) && step(&unwinder))
-		continue;
+		pass_plain_frames(&unwinder);
 	return unwinder.site.is_outermost && unwinder.end != END_DUMP_TOO_SMALL ? END_WHOLE
 	                                                                        : unwinder.end;
 }

@@ -51,6 +51,7 @@ struct stack_plan {
 struct stack_walker {
 	struct stack_plan *plan;
 	struct site_cache sites;
+	struct plain_step *plain_steps;
 	uint64_t ends[END_COUNT];
 	/* A source may add `room` frames, a few more than are kept, so that a cut can be told. */
 	struct frame *frames;
@@ -71,6 +72,18 @@ static inline bool mapping_is_code(const struct mapping *mapping)
 static inline bool walker_is_full(const struct stack_walker *walker)
 {
 	return walker->count >= walker->room;
+}
+
+/* Field by field: a frame that is built on the stack and then copied stalls the processor. */
+static inline void frame_set(struct frame *frame, uint64_t address, const struct mapping *mapping,
+                             uint8_t mode, uint8_t flags)
+{
+	frame->address = address;
+	frame->mapping = mapping;
+	frame->mode = mode;
+	frame->flags = flags;
+	frame->loop_iterations = 0;
+	frame->loop_cycles = frame->branch_flags = 0;
 }
 
 /* Does nothing if the walker is full. */
