@@ -63,6 +63,8 @@ int main(void)
 	for (const struct command *const *command = commands; *command; command++) {
 		AUTO_VEC option_vec options = {0};
 		options_flatten((*command)->options, 0, &options);
+		if (!options.count)
+			continue;
 		strbuf_printf(&text, "\n### %s\n", (*command)->name);
 		put_working(&options, false, "\nThese work: ", &text);
 		put_working(&options, true, "\nOnly in hotlens: ", &text);

@@ -1,8 +1,10 @@
 #include "base/library.h"
 
+#include "base/text.h"
+
 #include <dlfcn.h>
 #include <errno.h>
-#include <string.h>
+#include <link.h>
 
 struct error *library_load(const char *const *file_names, const char *package,
                            const struct library_function *functions, size_t function_count,
@@ -27,4 +29,19 @@ struct error *library_load(const char *const *file_names, const char *package,
 	if (handle)
 		*handle = library;
 	return NULL;
+}
+
+static int replace_prefix_by_path(struct dl_phdr_info *library, size_t size, void *context)
+{
+	(void)size;
+	const char **name = context;
+	bool matches = text_starts_with(path_base_name(library->dlpi_name), *name);
+	if (matches)
+		*name = library->dlpi_name;
+	return matches;
+}
+
+const char *library_path(const char *prefix)
+{
+	return dl_iterate_phdr(replace_prefix_by_path, (void *)&prefix) ? prefix : NULL;
 }

@@ -18,3 +18,6 @@ struct library_function {
 struct error *library_load(const char *const *file_names, const char *package,
                            const struct library_function *functions, size_t function_count,
                            void *table, void **handle) MUST_CHECK;
+
+/* The path of a loaded library whose file name starts with `prefix`, or NULL. */
+const char *library_path(const char *prefix);

@@ -48,7 +48,7 @@ static const struct option_spec options[] = {
     FLAG(0, "json", S, json, "print JSON, with the loops, inlined calls and source lines",
          .ours = true),
     CALLBACK(0, "stdio-color", "WHEN", S, color, parse_color, "colour: always, never or auto",
-             .implied = "always"),
+             .implied = "always", .words = "always never auto"),
     CHOICE(0, "group", S, group, "a column for each event, grouped in the recording or not"),
     FLAG(0, "skip-empty", S, plan.skip_empty, "leave out events that have no samples"),
     FLAG('l', "print-line", S, code.style.line_summary, "first list the hottest source lines"),

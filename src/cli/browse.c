@@ -60,13 +60,14 @@ static struct error *show_period(void *field, const char *value, bool negated)
 
 const struct option_spec code_options[] = {
     CALLBACK(0, "percent-type", "TYPE", S, style.percent_type, parse_percent_type,
-             "local-period (default), global-period, local-hits or global-hits"),
+             "local-period (default), global-period, local-hits or global-hits",
+             .words = "local-period global-period local-hits global-hits"),
     CHOICE(0, "source", S, source, "show source lines (default in the long form)"),
     STRING(0, "prefix", "DIR", S, prefix, "look for source files under this folder"),
     INTEGER(0, "prefix-strip", "N", S, prefix_strip, "drop N folders from source paths first"),
     FLAG(0, "asm-raw", S, style.encodings, "show the bytes of each instruction"),
     CALLBACK('M', "disassembler-style", "STYLE", S, syntax, parse_syntax,
-             "x86 syntax: att (default) or intel"),
+             "x86 syntax: att (default) or intel", .words = "att intel"),
     OPTIONS_END,
 };
 

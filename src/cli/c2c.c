@@ -134,19 +134,22 @@ static const struct option_spec options[] = {
     FLAG(0, "stats", S, c2c.totals_only, "print only the totals"),
     STRING(
         'd', "display", "KIND", S, display,
-        "order lines by HITM loads (tot, lcl or rmt), or by peer loads (peer, the default on Arm)"),
+        "order lines by HITM loads (tot, lcl or rmt), or by peer loads (peer, the default on Arm)",
+        .words = "tot lcl rmt peer"),
     STRING('c', "coalesce", "LIST", S, sheet.coalesce,
-           "what makes a row beside the offset: pid, tid, iaddr (default), dso"),
+           "what makes a row beside the offset: pid, tid, iaddr (default), dso",
+           .words = "pid tid iaddr dso"),
     COUNT('N', "node-info", S, sheet.node_detail, "show each node's shares; twice, its CPUs"),
     CALLBACK('g', "call-graph", "LIST", S, call_graph, parse_call_graph_words,
-             "as in report (default with stacks: fractal,0,callee)", .implied = "fractal"),
+             "as in report (default with stacks: fractal,0,callee)", .implied = "fractal",
+             .words = CALL_GRAPH_WORDS),
     FLAG(0, "stitch-lbr", S, stitch_lbr, "extend full LBR call stacks with earlier ones"),
     FLAG(0, "double-cl", S, c2c.double_lines, "take pairs of lines as one, as prefetchers do"),
     FLAG(0, "show-all", S, c2c.show_all, "show every sampled line, however little it is contended"),
     FLAG(0, "full-symbols", S, sheet.full_symbols, "do not cut long names"),
     FLAG(0, "no-source", S, sheet.no_source, "leave out the column of source lines"),
     CALLBACK('M', "disassembler-style", "STYLE", S, code.syntax, parse_syntax,
-             "x86 syntax in the browser: att (default) or intel"),
+             "x86 syntax in the browser: att (default) or intel", .words = "att intel"),
     STRING(0, "prefix", "DIR", S, code.prefix, "look for source files under this folder",
            .ours = true),
     INTEGER(0, "prefix-strip", "N", S, code.prefix_strip, "drop N folders from source paths first",
@@ -159,7 +162,7 @@ static const struct option_spec options[] = {
 
 const struct command c2c_report_command = {
     .name = "c2c report",
-    .summary = "Show the cache lines that cores fight over, and whether that is false sharing.",
+    .summary = "show the cache lines that cores fight over, and whether that is false sharing",
     .examples = "  hotlens c2c report\n"
                 "  hotlens c2c report --stdio -c tid,iaddr -N\n"
                 "  hotlens annotate --cacheline 0x5557bd308080\n",

@@ -12,3 +12,7 @@ struct call_graph_settings {
 
 /* An option callback on a struct call_graph_settings. */
 struct error *parse_call_graph_words(void *field, const char *value, bool negated) MUST_CHECK;
+
+#define CALL_GRAPH_WORDS                                                                          \
+	"graph fractal flat folded none caller callee function address srcline percent period count " \
+	"fp dwarf lbr branch"

@@ -1,6 +1,7 @@
 /* What main needs to know of a command, and what it gives one. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/output.h"
 #include "base/runtime.h"
 #include "cli/options.h"
@@ -32,10 +33,22 @@ struct command {
 	size_t max_arguments;
 	bool takes_command; /* options end at the first argument */
 	struct error *(*run)(struct invocation *invocation, void *settings);
+	/* Frees what options put into the settings, whether the command ran or not; may be NULL. */
+	void (*release)(void *settings);
+	const char *const *lacked_subcommands; /* perf's, which `run` refuses; NULL or ended by it */
 };
 
 /* Ended by NULL. */
 extern const struct command *const commands[];
 
+/* The settings before any option. */
+void *command_settings_new(const struct command *command);
+void command_settings_free(const struct command *command, void *settings);
+
+/* The lines of the examples, without indentation. */
+string_vec command_examples(const struct command *command, struct arena *arena);
+
+/* A term, and its meaning wrapped from the column `indent` on. */
+void help_add_entry(struct strbuf *text, const char *term, const char *meaning, int indent);
 void help_for_program(struct strbuf *text);
 void help_for_command(const struct command *command, struct strbuf *text);

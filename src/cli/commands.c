@@ -15,11 +15,11 @@ extern const struct command c2c_record_command;
 extern const struct command top_command;
 extern const struct command stat_command;
 extern const struct command list_command;
+extern const struct command doctor_command;
 
 const struct command *const commands[] = {
-    &report_command,     &annotate_command,     &script_command,
-    &export_command,     &mem_report_command,   &c2c_report_command,
-    &evlist_command,     &buildid_list_command, &record_command,
-    &mem_record_command, &c2c_record_command,   &top_command,
-    &stat_command,       &list_command,         NULL,
+    &report_command,     &annotate_command,   &script_command,     &export_command,
+    &mem_report_command, &c2c_report_command, &evlist_command,     &buildid_list_command,
+    &record_command,     &mem_record_command, &c2c_record_command, &top_command,
+    &stat_command,       &list_command,       &doctor_command,     NULL, /* ends the list */
 };

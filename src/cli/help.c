@@ -24,7 +24,7 @@ static void add_wrapped(struct strbuf *text, size_t line_start, const char *word
 	strbuf_putc(text, '\n');
 }
 
-static void add_entry(struct strbuf *text, const char *term, const char *meaning, int indent)
+void help_add_entry(struct strbuf *text, const char *term, const char *meaning, int indent)
 {
 	size_t line_start = text->size;
 	strbuf_printf(text, "  %s", term);
@@ -37,7 +37,7 @@ void help_for_program(struct strbuf *text)
 	                  "Usage: hotlens [--no-pager] [--buildid-dir DIR] COMMAND [OPTIONS]\n\n"
 	                  "Commands:\n");
 	for (const struct command *const *command = commands; *command; command++)
-		add_entry(text, (*command)->name, (*command)->summary, 16);
+		help_add_entry(text, (*command)->name, (*command)->summary, 16);
 	strbuf_puts(text, "\n'hotlens COMMAND --help' gives a command's options, with examples.\n");
 }
 
@@ -46,10 +46,15 @@ void help_for_command(const struct command *command, struct strbuf *text)
 	strbuf_printf(text, "Usage: hotlens %s [OPTIONS]%s%s\n\n", command->name,
 	              command->arguments ? " " : "", command->arguments ? command->arguments : "");
 	add_wrapped(text, text->size, command->summary, 0);
-	strbuf_printf(text, "\nExamples:\n%s\nOptions:\n", command->examples);
+	strbuf_puts(text, "\nExamples:\n");
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC string_vec examples = command_examples(command, &arena);
+	vec_each (example, &examples)
+		strbuf_printf(text, "  %s\n", *example);
 	AUTO_VEC option_vec options = {0};
 	AUTO(strbuf_free) struct strbuf synopsis = {0}, refused = {0};
 	options_flatten(command->options, 0, &options);
+	strbuf_puts(text, options.count ? "\nOptions:\n" : "");
 	vec_each (option, &options) {
 		if (option->kind == OPTION_REFUSED) {
 			if (option->name)
@@ -61,7 +66,7 @@ void help_for_command(const struct command *command, struct strbuf *text)
 		synopsis.size = 0;
 		strbuf_puts(&synopsis, option->letter ? "" : "    ");
 		option_synopsis(option, &synopsis);
-		add_entry(text, strbuf_string(&synopsis), option->help, HELP_COLUMN);
+		help_add_entry(text, strbuf_string(&synopsis), option->help, HELP_COLUMN);
 	}
 	if (refused.size) {
 		strbuf_puts(text, "\nOptions of perf that are refused, each with its reason when used:\n");

@@ -73,7 +73,8 @@ static struct error *run_mem_report(struct invocation *invocation, void *untyped
 static const struct option_spec options[] = {
     INCLUDE(report_options, S, report),
     CALLBACK('t', "type", "LIST", S, stores_only, parse_operations,
-             "what was recorded: load, store or both; stores alone have no latency column"),
+             "what was recorded: load, store or both; stores alone have no latency column",
+             .words = "load store"),
     FLAG('T', "type-profile", S, types, "add the key type"),
     FLAG('p', "phys-data", S, dump.physical_addresses, "add physical addresses"),
     FLAG(0, "data-page-size", S, dump.page_sizes, "add the sizes of the data's pages"),
@@ -84,7 +85,7 @@ static const struct option_spec options[] = {
 
 const struct command mem_report_command = {
     .name = "mem report",
-    .summary = "Show which loads and stores wait longest, for which data, and what served them.",
+    .summary = "show which loads and stores wait longest, for which data, and what served them",
     .arguments = "[TEXT OF A SYMBOL]",
     .examples = "  hotlens mem report --stdio -s mem\n"
                 "  hotlens mem report --stdio -s symbol,typeoff\n"

@@ -12,26 +12,29 @@ static bool is_picked(const struct option_spec *option, const char *picked)
 	return strstr(picked, word);
 }
 
-static void flatten(const struct option_spec *table, size_t offset, const char *picked,
-                    option_vec *options)
+/* A later option takes the letter of an included one. */
+static void add_option(const struct option_spec *option, size_t offset, option_vec *options)
 {
-	for (; table->kind != OPTION_END; table++) {
-		if (table->kind == OPTION_INCLUDE) {
-			flatten(table->included, offset + table->offset, table->picked ?: picked, options);
-		} else if (is_picked(table, picked)) {
-			/* A later option takes the letter of an included one. */
-			vec_each (earlier, options)
-				if (earlier->letter == table->letter)
-					earlier->letter = 0;
-			vec_push(options, *table);
-			vec_last(options)->offset += offset;
-		}
-	}
+	vec_each (earlier, options)
+		if (earlier->letter == option->letter)
+			earlier->letter = 0;
+	vec_push(options, *option);
+	vec_last(options)->offset += offset;
 }
 
 void options_flatten(const struct option_spec *table, size_t offset, option_vec *options)
 {
-	flatten(table, offset, NULL, options);
+	for (; table->kind != OPTION_END; table++) {
+		if (table->kind != OPTION_INCLUDE) {
+			add_option(table, offset, options);
+			continue;
+		}
+		AUTO_VEC option_vec included = {0};
+		options_flatten(table->included, table->offset, &included);
+		vec_each (option, &included)
+			if (is_picked(option, table->picked))
+				add_option(option, offset, options);
+	}
 }
 
 void option_synopsis(const struct option_spec *option, struct strbuf *text)

@@ -47,7 +47,9 @@ struct option_spec {
 	bool attached_only; /* an optional value is never the next word */
 	bool ours;          /* perf does not have it */
 	const struct option_spec *included;
-	const char *picked; /* the only long names to include, between spaces; or NULL */
+	/* The only long names to include, between spaces; or NULL. A unit test finds stale ones. */
+	const char *picked;
+	const char *words; /* values for shells to complete, with spaces between; may be NULL */
 };
 
 /* Offsets are checked against the field's type. The trailing arguments are the help and more. */

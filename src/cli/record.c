@@ -100,7 +100,8 @@ static const struct option_spec record_options[] = {
     FLAG(0, "buildid-all", RECORD, record.all_build_ids,
          "copy and list binaries without samples too"),
     CALLBACK(0, "synth", "WHAT", RECORD, record.synthesis, parse_synthesis,
-             "which records to make for running tasks: all, mmap, task or no"),
+             "which records to make for running tasks: all, mmap, task or no",
+             .words = "all mmap task no"),
     INTEGER('r', "realtime", "N", RECORD, priority, "run the recorder at this SCHED_FIFO priority"),
     FLAG(0, "dry-run", RECORD, dry_run, "check the options and events, and record nothing"),
     COUNT('v', "verbose", RECORD, verbosity, "show the attributes of the events"),
@@ -340,9 +341,14 @@ static struct error *run_record(struct invocation *invocation, void *context)
 	error = error ?: record_with(invocation, settings, &workload);
 	workload_close(&workload);
 	invocation->exit_status = workload.status;
+	return error;
+}
+
+static void release_record(void *context)
+{
+	struct record_settings *settings = context;
 	vec_free(&settings->record.events);
 	vec_free(&settings->record.switch_times);
-	return error;
 }
 
 const struct command record_command = {
@@ -357,6 +363,7 @@ const struct command record_command = {
     .max_arguments = SIZE_MAX,
     .takes_command = true,
     .run = run_record,
+    .release = release_record,
 };
 
 /* "load,store", or perf's names for the memory events. */
@@ -418,7 +425,7 @@ static struct error *run_memory_record(struct invocation *invocation, void *cont
 static const struct option_spec mem_record_options[] = {
     {.kind = OPTION_INCLUDE, .included = record_options},
     CALLBACK('t', "type", "load,store", RECORD, record.memory, parse_accesses,
-             "which accesses to sample (default: both)"),
+             "which accesses to sample (default: both)", .words = "load store"),
     CALLBACK('e', NULL, "NAME,...", RECORD, record.memory, parse_accesses,
              "the same by perf's names, such as ldlat-loads; list shows them"),
     STRING(0, "ldlat", "CYCLES", RECORD, record.memory.latency,
@@ -441,6 +448,7 @@ const struct command mem_record_command = {
     .max_arguments = SIZE_MAX,
     .takes_command = true,
     .run = run_memory_record,
+    .release = release_record,
 };
 
 static const struct option_spec c2c_record_options[] = {
@@ -467,4 +475,5 @@ const struct command c2c_record_command = {
     .max_arguments = SIZE_MAX,
     .takes_command = true,
     .run = run_memory_record,
+    .release = release_record,
 };

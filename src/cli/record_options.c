@@ -185,7 +185,7 @@ const struct option_spec sampling_option_table[] = {
     CALLBACK('g', NULL, NULL, SAMPLING, stacks, enable_call_graph,
              "record stacks, by frame pointers unless --call-graph says otherwise"),
     CALLBACK(0, "call-graph", "HOW", SAMPLING, stacks, parse_call_graph,
-             "record stacks: fp[,DEPTH], dwarf[,BYTES] or lbr"),
+             "record stacks: fp[,DEPTH], dwarf[,BYTES] or lbr", .words = "fp dwarf lbr"),
     FLAG(0, "kernel-callchains", SAMPLING, kernel_stacks_only, "only the kernel's part of stacks"),
     FLAG(0, "user-callchains", SAMPLING, user_stacks_only, "only the user part of stacks"),
     CALLBACK('b', "branch-any", NULL, SAMPLING, branches, parse_branches,
@@ -221,7 +221,7 @@ const struct option_spec sampling_option_table[] = {
              "do not follow new threads and processes (default with -t)"),
     OPTION(OPTION_CALLBACK, 'k', "clockid", "CLOCK", 0,
            "the clock of the times: monotonic, monotonic_raw, realtime, boottime or tai",
-           .parse = parse_clock),
+           .parse = parse_clock, .words = "monotonic monotonic_raw realtime boottime tai"),
     OPTION(OPTION_CALLBACK, 'm', "mmap-pages", "SIZE[,TRACE]", 0,
            "the size of each buffer, in pages or as in 8M", .parse = parse_pages),
     FLAG(0, "no-buffering", SAMPLING, no_buffering, "write each sample at once"),
@@ -243,13 +243,4 @@ struct error *stack_request_configure(const struct config *config, const char *k
 char *build_id_cache_folder(const struct invocation *invocation)
 {
 	return cache_folder_find(config_get(invocation->config, "buildid.dir"));
-}
-
-void event_words_discard(const struct option_spec *table, void *settings)
-{
-	AUTO_VEC option_vec options = {0};
-	options_flatten(table, 0, &options);
-	vec_each (option, &options)
-		if (option->parse == parse_event_word || option->parse == parse_filter)
-			vec_free((event_words *)((char *)settings + option->offset));
 }

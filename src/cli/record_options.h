@@ -25,6 +25,3 @@ struct error *stack_request_configure(const struct config *config, const char *k
 
 /* Where binaries are cached; NULL if there is no such place. The caller frees it. */
 char *build_id_cache_folder(const struct invocation *invocation);
-
-/* Frees the event words in the settings of a command that will not run. */
-void event_words_discard(const struct option_spec *table, void *settings);

@@ -73,7 +73,8 @@ const struct option_spec report_options[] = {
     CALLBACK(0, "percent-limit", "PERCENT", S, input, parse_percent_limit,
              "leave out rows with a smaller share"),
     CALLBACK(0, "percentage", "HOW", S, report.relative, parse_percentage,
-             "shares are of all samples (absolute), or of those that pass the filters (relative)"),
+             "shares are of all samples (absolute), or of those that pass the filters (relative)",
+             .words = "absolute relative"),
     FLAG(0, "latency", S, report.latency_first,
          "order by share of wall time; needs a recording with switch events"),
 
@@ -81,7 +82,7 @@ const struct option_spec report_options[] = {
              "in any order: graph, fractal, flat, folded or none; a threshold, then a limit; "
              "caller or callee; function, address or srcline; percent, period or count; and the "
              "source, fp, dwarf, lbr or branch",
-             .implied = "graph,0.5,caller,function,percent"),
+             .implied = "graph,0.5,caller,function,percent", .words = CALL_GRAPH_WORDS),
     CHOICE(0, "children", S, children,
            "add each function's share with its callees (default with stacks; see --no-children)"),
     FLAG('G', "inverted", S, inverted, "start call graphs at the outermost caller"),
@@ -135,7 +136,7 @@ const struct option_spec report_options[] = {
     CALLBACK(0, "time-quantum", "TIME", S, report.time_quantum, parse_quantum,
              "the step of the time key (default 100ms)"),
     CALLBACK(0, "stdio-color", "WHEN", S, color, parse_color, "always, never or auto",
-             .implied = "always"),
+             .implied = "always", .words = "always never auto"),
     FLAG('q', "quiet", S, input.quiet, "print no headings and no notes"),
 
     FLAG(0, "header", S, header, "first describe the recording and its machine"),

@@ -57,7 +57,7 @@ static const struct option_spec options[] = {
     CALLBACK(0, "call-graph", "LIST", S, call_graph, parse_call_graph_words,
              "the source of stacks (fp, dwarf, lbr or branch) and their order (callee or caller), "
              "anywhere in a list such as report takes",
-             .ours = true),
+             .ours = true, .words = "fp dwarf lbr branch callee caller"),
     FLAG('G', "hide-call-graph", S, script.hide_stacks,
          "print each sample's address, not its stack"),
     INTEGER(0, "max-stack", "N", S, max_stack, "keep the N innermost frames (default: 127)"),
@@ -200,4 +200,5 @@ const struct command script_command = {
                                          .merge_chains = true},
     .max_arguments = SIZE_MAX,
     .run = run,
+    .lacked_subcommands = (const char *const[]){"record", "report", NULL},
 };

@@ -297,9 +297,13 @@ static struct error *run_stat(struct invocation *invocation, void *context)
 {
 	struct stat_settings *settings = context;
 	terminal_release(invocation->output);
-	struct error *error = stat_with(invocation, settings);
+	return stat_with(invocation, settings);
+}
+
+static void release_stat(void *context)
+{
+	struct stat_settings *settings = context;
 	vec_free(&settings->counting.events);
-	return error;
 }
 
 const struct command stat_command = {
@@ -318,4 +322,6 @@ const struct command stat_command = {
     .max_arguments = SIZE_MAX,
     .takes_command = true,
     .run = run_stat,
+    .release = release_stat,
+    .lacked_subcommands = (const char *const[]){"record", "report", NULL},
 };

@@ -32,7 +32,6 @@ static void top_free(struct top *top)
 	report_run_free(&top->run);
 	live_feed_close(&top->feed);
 	free(top->sort);
-	vec_free(&top->settings->record.events);
 }
 
 static void describe_target(const struct target_options *target, struct strbuf *text)

@@ -67,9 +67,10 @@ static const struct option_spec top_options[] = {
              "record stacks and show call graphs"),
     OPTION(OPTION_CALLBACK, 0, "call-graph", "LIST", 0,
            "the same, by fp[,DEPTH], dwarf[,BYTES] or lbr, and with any words of --graph-style",
-           .parse = parse_stacks),
+           .parse = parse_stacks, .words = CALL_GRAPH_WORDS),
     CALLBACK(0, "graph-style", "LIST", S, report.call_graph, parse_call_graph_words,
-             "how call graphs look, in the words of report's -g", .ours = true),
+             "how call graphs look, in the words of report's -g", .ours = true,
+             .words = CALL_GRAPH_WORDS),
     INTEGER('r', "realtime", "N", S, priority, "read the samples at this SCHED_FIFO priority"),
 
     REFUSED('f', "count-filter", "hide small rows with --percent-limit or -E"),
@@ -98,10 +99,15 @@ static const struct config_binding top_bindings[] = {
     {0},
 };
 
+static void release_top(void *context)
+{
+	struct top_settings *settings = context;
+	vec_free(&settings->record.events);
+}
+
 const struct command top_command = {
     .name = "top",
-    .summary = "Show where the machine or a process spends its time now.",
-    .arguments = "",
+    .summary = "show where the machine or a process spends its time now",
     .examples = "  hotlens top\n"
                 "  hotlens top -g -p PID\n"
                 "  hotlens top --stdio -d 5 -z -E 20 -s comm,dso\n",
@@ -114,4 +120,5 @@ const struct command top_command = {
                    .delay = 2,
                    .window = 20},
     .run = run_top,
+    .release = release_top,
 };

@@ -63,6 +63,13 @@ static void load_newest(void *argument)
 	    ARRAY_COUNT(llvm_functions), &disassembler->llvm, &disassembler->library);
 }
 
+struct error *disassembler_check(void)
+{
+	struct disassembler disassembler = {0};
+	load_newest(&disassembler);
+	return disassembler.load_error;
+}
+
 struct disassembler *disassembler_new(unsigned workers, enum syntax syntax)
 {
 	struct disassembler *disassembler = NEW(struct disassembler);

@@ -31,6 +31,9 @@ struct disassembler;
 /* Starts loading the library in the background. */
 struct disassembler *disassembler_new(unsigned workers, enum syntax syntax);
 
+/* Loads the library, only to tell whether that works. */
+struct error *disassembler_check(void) MUST_CHECK;
+
 /* NULL is ignored. */
 void disassembler_free(struct disassembler *disassembler);
 

@@ -68,7 +68,7 @@ static int on_progress(struct client *client, long received, long total)
 	return session->timed_out;
 }
 
-static struct error *open_session(struct debuginfod *debuginfod)
+static struct error *load(struct debuginfod_session *session)
 {
 	static const struct library_function functions[] = {
 	    LIBRARY_FUNCTION(struct debuginfod_session, debuginfod_begin),
@@ -79,8 +79,18 @@ static struct error *open_session(struct debuginfod *debuginfod)
 	    LIBRARY_FUNCTION(struct debuginfod_session, debuginfod_set_progressfn),
 	    LIBRARY_FUNCTION(struct debuginfod_session, debuginfod_set_user_data),
 	};
+	return library_load(library_names, PACKAGE, functions, ARRAY_COUNT(functions), session, NULL);
+}
+
+struct error *debuginfod_check(void)
+{
+	return load(&(struct debuginfod_session){0});
+}
+
+static struct error *open_session(struct debuginfod *debuginfod)
+{
 	struct debuginfod_session session = {.runtime = debuginfod->runtime};
-	TRY(library_load(library_names, PACKAGE, functions, ARRAY_COUNT(functions), &session, NULL));
+	TRY(load(&session));
 	session.client = session.debuginfod_begin();
 	if (!session.client)
 		return error_new("the client could not be started");
@@ -132,11 +142,16 @@ static struct error *request(struct debuginfod *debuginfod, enum fetch_kind kind
 	return error_errno(-result, "the request failed");
 }
 
+const char *debuginfod_servers(void)
+{
+	const char *servers = getenv("DEBUGINFOD_URLS");
+	return servers && servers[strspn(servers, " ")] ? servers : NULL;
+}
+
 char *debuginfod_fetch(struct debuginfod *debuginfod, enum fetch_kind kind,
                        const struct build_id *id, const char *source_path)
 {
-	const char *servers = getenv("DEBUGINFOD_URLS");
-	if (!id->size || !servers || !servers[strspn(servers, " ")])
+	if (!id->size || !debuginfod_servers())
 		return NULL;
 	LOCK_SCOPE(&debuginfod->lock);
 	if (debuginfod->has_given_up)

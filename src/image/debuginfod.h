@@ -22,4 +22,10 @@ enum fetch_kind {
 char *debuginfod_fetch(struct debuginfod *debuginfod, enum fetch_kind kind,
                        const struct build_id *id, const char *source_path);
 
+/* $DEBUGINFOD_URLS; NULL if it names no server. */
+const char *debuginfod_servers(void);
+
+/* Loads the library, only to tell whether that works. No server is asked. */
+struct error *debuginfod_check(void) MUST_CHECK;
+
 void debuginfod_close(struct debuginfod *debuginfod);

@@ -1,5 +1,6 @@
 /* The kernel and its modules: where their symbols and code come from, and undoing KASLR. */
 #include "image/internal.h"
+#include "image/vmlinux_places.h"
 
 static const struct image_identity *recorded_kernel(const struct image_set *set)
 {
@@ -149,24 +150,13 @@ static const struct kallsyms *best_kallsyms(struct image_set *set)
 
 static bool try_standard_paths(struct image *image)
 {
-	/* The release stands between the two parts. Names without it are tried only by build id. */
-	static const char *const paths[][2] = {
-	    {"vmlinux", NULL},
-	    {"/boot/vmlinux", NULL},
-	    {"/boot/vmlinux-", ""},
-	    {"/usr/lib/debug/boot/vmlinux-", ""},
-	    {"/lib/modules/", "/build/vmlinux"},
-	    {"/usr/lib/debug/lib/modules/", "/vmlinux"},
-	    {"/usr/lib/debug/boot/vmlinux-", ".debug"},
-	};
-	const char *release = image->set->options.kernel_release, *root = image->root;
-	for (size_t i = 0; i < ARRAY_COUNT(paths); i++) {
-		const char *before = paths[i][0], *after = paths[i][1];
-		if (after ? !release : !image->build_id.size && !*root)
-			continue;
-		AUTO_FREE char *path = xasprintf("%s%s%s%s%s", root, *root && *before != '/' ? "/" : "",
-		                                 before, after ? release : "", after ? after : "");
-		if (locate_try_binary(image, path))
+	const char *root = image->root;
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC string_vec places =
+	    vmlinux_places(image->set->options.kernel_release, image->build_id.size || *root, &arena);
+	vec_each (place, &places) {
+		const char *joint = *root && **place != '/' ? "/" : "";
+		if (locate_try_binary(image, arena_printf(&arena, "%s%s%s", root, joint, *place)))
 			return true;
 	}
 	return false;

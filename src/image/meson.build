@@ -46,6 +46,7 @@ sources += files(
   'source_text.c',
   'symbol_table.c',
   'unnamed.c',
+  'vmlinux_places.c',
   'locals.c',
   'source_text.c',
   'types.c',

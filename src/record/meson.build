@@ -3,6 +3,7 @@ if cc.has_header('perfmon/pfmlib_perf_event.h')
 endif
 
 sources += files(
+  'abilities.c',
   'arm_spe.c',
   'binaries.c',
   'build_id_cache.c',

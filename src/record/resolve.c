@@ -153,8 +153,10 @@ static struct error *unknown_event(struct host *host, const struct event_text *t
 		return error_new("this machine has no PMU or event '%s' (a virtual machine has only the "
 		                 "PMUs that its host passes on); 'hotlens list' shows what it has",
 		                 text->name);
-	return error_new("this machine has no such event; 'hotlens list' shows what it has%s",
-	                 vendor_events_available() ? "" : ". The CPU vendor's names need libpfm4");
+	struct error *missing = vendor_events_check();
+	const char *hint = missing ? ". The CPU vendor's names need libpfm4" : "";
+	error_free(missing);
+	return error_new("this machine has no such event; 'hotlens list' shows what it has%s", hint);
 }
 
 /* Those that need no table of names. */

@@ -17,7 +17,7 @@ struct pfm {
 	FUNCTION(pfm_get_event_next);
 };
 
-static bool load(struct pfm *pfm)
+static struct error *try_loading(struct pfm *pfm)
 {
 	static const struct library_function functions[] = {
 	    LIBRARY_FUNCTION(struct pfm, pfm_initialize),
@@ -27,17 +27,22 @@ static bool load(struct pfm *pfm)
 	    LIBRARY_FUNCTION(struct pfm, pfm_get_event_attr_info),
 	    LIBRARY_FUNCTION(struct pfm, pfm_get_event_next),
 	};
-	struct error *error = library_load((const char *const[]){"libpfm.so.4", NULL}, "libpfm4",
-	                                   functions, ARRAY_COUNT(functions), pfm, NULL);
-	bool loaded = !error;
-	error_free(error);
-	return loaded && pfm->pfm_initialize() == PFM_SUCCESS;
+	TRY(library_load((const char *const[]){"libpfm.so.4", NULL}, "libpfm4", functions,
+	                 ARRAY_COUNT(functions), pfm, NULL));
+	return pfm->pfm_initialize() == PFM_SUCCESS ? NULL : error_new("libpfm4 cannot start here");
 }
 
-bool vendor_events_available(void)
+static bool load(struct pfm *pfm)
 {
-	struct pfm pfm;
-	return load(&pfm);
+	struct error *error = try_loading(pfm);
+	bool loaded = !error;
+	error_free(error);
+	return loaded;
+}
+
+struct error *vendor_events_check(void)
+{
+	return try_loading(&(struct pfm){0});
 }
 
 bool vendor_event_encode(const char *name, struct event_attr *attr)
@@ -91,9 +96,9 @@ void vendor_events_visit(vendor_event_visitor *visit, void *context)
 
 #else
 
-bool vendor_events_available(void)
+struct error *vendor_events_check(void)
 {
-	return false;
+	return error_new("this hotlens was built without libpfm4; install libpfm4-dev and build again");
 }
 
 bool vendor_event_encode(const char *name, struct event_attr *attr)

@@ -3,7 +3,8 @@
 
 #include "record/selection.h"
 
-bool vendor_events_available(void);
+/* Loads the library, only to tell whether that works. */
+struct error *vendor_events_check(void) MUST_CHECK;
 
 /* Takes "EVENT:MASK", "PMU::EVENT:MASK" or perf's "event.mask". False if the name is unknown. */
 bool vendor_event_encode(const char *name, struct event_attr *attr);

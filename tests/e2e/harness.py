@@ -1,6 +1,7 @@
 """What the end-to-end tests share: running hotlens, and building and recording programs."""
 import functools
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -38,6 +39,11 @@ def run(*words, status=0, env=None, timeout=120, **options):
 
 def hotlens(*words, **options):
     return run(HOTLENS, *words, **options)
+
+
+def commands():
+    listing = hotlens("--help").stdout.split("Commands:")[1]
+    return re.findall(r"^  (\S+(?: \S+)?)  ", listing, re.M)
 
 
 def tool(name):

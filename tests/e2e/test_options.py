@@ -2,15 +2,11 @@
 import os
 import pty
 import re
+import shutil
 import subprocess
 
 import pytest
-from harness import BUILD, HOTLENS, ROOT, hotlens, newest_perf, run, shapes
-
-
-def commands():
-    listing = hotlens("--help").stdout.split("Commands:")[1]
-    return re.findall(r"^  (\S+(?: \S+)?)  ", listing, re.M)
+from harness import BUILD, DATA, HOTLENS, ROOT, commands, hotlens, newest_perf, run, shapes
 
 
 def test_every_command_has_help_with_examples():
@@ -60,3 +56,46 @@ def test_output_that_a_broken_pager_loses_is_an_error(pager):
     os.close(terminal)
     os.close(screen)
     assert done.returncode == 1 and f"the pager '{pager}' cannot be run" in done.stderr
+
+
+@pytest.mark.parametrize("early, late", [
+    ("mem -t store report", "mem report -t store"),
+    ("mem -D -x , -i report rep", "mem report -D -x , -i report"),
+    ("mem --type=load -p report -s mem", "mem report --type=load -p -s mem"),
+    ("c2c -v report --stats", "c2c report -v --stats"),
+    ("mem -t store rec -e list", "mem record -t store -e list"),
+])
+def test_options_may_come_before_a_subcommand(early, late, tmp_path):
+    for name in "perf.data", "report":
+        shutil.copy(next((DATA / "mem-group").glob("*.data")), tmp_path / name)
+    text = hotlens(*late.split(), cwd=tmp_path).stdout
+    assert text and hotlens(*early.split(), cwd=tmp_path).stdout == text
+    if "store report" in early:
+        assert text != hotlens("mem", "report", cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize("words, status, message", [
+    ("mem -t lod report", 129, "mem report: --type: 'lod' is neither"),
+    ("mem --bogus record true", 129, "mem record: unknown option --bogus"),
+    ("mem -v stray report", 129, "'stray' comes before the subcommand"),
+    ("mem -t load", 1, "'mem report' or 'mem record'"),
+    ("c2c stray report", 1, "'c2c report' or 'c2c record'"),
+])
+def test_mistakes_before_a_subcommand_are_named(words, status, message):
+    assert message in hotlens(*words.split(), status=status).stderr
+
+
+def test_a_family_of_commands_has_help():
+    for words in ["mem", "-h"], ["help", "c2c"]:
+        assert "mem record" in hotlens(*words).stdout
+
+
+@pytest.mark.parametrize("words, status", [
+    ("record -e a -D 1-2 --bogus", 129), ("record -e a -D 1-2 --help", 0),
+    ("record --exclude-perf --bogus", 129), ("mem record --event a -D 5 -e list", 0),
+    ("mem -D 5 --event a record -t store --ldlat 5", 1), ("top -e a extra", 129),
+    ("top -e a -d 0 --jobs 99999", 1), ("stat -e a --help", 0), ("stat -e a record", 1),
+])
+def test_a_command_that_ends_early_releases_its_settings(words, status):
+    """Under LeakSanitizer, a leak is another status."""
+    hotlens(*words.split(), status=status)

@@ -1,0 +1,13 @@
+/* Linked under the name perf, hotlens leaves the commands that it lacks to another perf. */
+#pragma once
+
+#include "base/error.h"
+
+/*
+ * The first perf from entry number `*entry` of $PATH on that is not this program, for the caller to
+ * free; or NULL. Afterwards `*entry` is the one after it.
+ */
+char *next_perf_find(size_t *entry);
+
+/* Becomes that perf; returns NULL if there is none. `request` names what is asked of it. */
+struct error *next_perf_run(char **argv, const char *const *request) MUST_CHECK;
