@@ -1,10 +1,12 @@
-# A thin front for Meson. `make demo` and `make test` first install what is missing.
+# A thin front for Meson. Apart from plain `make`, the targets first install what they miss.
 PREFIX ?= /usr/local
 BUILD ?= build
 PYTHON ?= /usr/bin/python3
 OPTIONS ?=
+ROOTS ?= /var/tmp/hotlens-roots
 
-.PHONY: all everything demo test run-tests sanitize lint format docs bench install clean
+.PHONY: all everything demo test run-tests sanitize lint format docs bench clean
+.PHONY: install uninstall deb test-clang test-aarch64 test-install
 
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD) hotlens
@@ -13,11 +15,13 @@ $(BUILD)/build.ninja:
 	@scripts/setup --check build
 	meson setup $(BUILD) $(OPTIONS)
 
+DEMO = --no-pager annotate --stdio2 --source -i examples/arm64/flat.data \
+	--symfs examples/arm64/symfs --prefix examples -d shapes nested_loop
+
 demo:
 	@scripts/setup build
 	@$(MAKE) --no-print-directory all
-	$(BUILD)/hotlens --no-pager annotate --stdio2 --source -i examples/arm64/flat.data \
-		--symfs examples/arm64/symfs --prefix examples -d shapes nested_loop
+	$(BUILD)/hotlens $(DEMO)
 
 test:
 	@scripts/setup build test
@@ -61,8 +65,42 @@ bench:
 		$(PYTHON) bench/recorder.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/browser.py --build $(BUILD))
 
-install: all
-	install -D -m 755 $(BUILD)/hotlens '$(DESTDIR)$(PREFIX)/bin/hotlens'
+# A packager (DESTDIR), and whoever has built already, has chosen the libraries.
+install:
+	@$(if $(DESTDIR)$(wildcard $(BUILD)/build.ninja),,scripts/setup build)
+	@$(MAKE) --no-print-directory all
+	@ninja -C $(BUILD) tools/manuals/share
+	scripts/install-files $(BUILD) '$(DESTDIR)$(PREFIX)'
+
+uninstall:
+	scripts/install-files --remove '$(DESTDIR)$(PREFIX)'
+
+deb:
+	@scripts/setup build deb
+	@$(MAKE) --no-print-directory all
+	@ninja -C $(BUILD) tools/manuals/share
+	scripts/make-deb $(BUILD)
+
+QUICK = -Doptimization=0 -Ddebug=false -Dwerror=true -Dtests=true
+
+test-clang:
+	@scripts/setup build test
+	CC=clang-19 $(MAKE) --no-print-directory build-clang/build.ninja BUILD=build-clang OPTIONS='$(QUICK)'
+	ninja -C build-clang
+	meson test -C build-clang --print-errorlogs
+
+test-aarch64:
+	@scripts/setup build test
+	[ -e build-sysroot/cross.ini ] || scripts/make-sysroot build-sysroot
+	@$(MAKE) --no-print-directory build-aarch64/build.ninja BUILD=build-aarch64 \
+		OPTIONS='$(QUICK) --cross-file build-sysroot/cross.ini'
+	ninja -C build-aarch64 hotlens
+	meson test -C build-aarch64 --print-errorlogs --timeout-multiplier 10
+	qemu-aarch64 -L build-sysroot/root build-aarch64/hotlens $(DEMO) | grep -E '[0-9] .* ldr '
+
+test-install:
+	@scripts/setup roots
+	OPTIONS='$(OPTIONS)' scripts/check-install $(ROOTS)
 
 clean:
-	rm -rf build build-asan build-tsan
+	rm -rf build build-asan build-tsan build-clang build-aarch64 build-sysroot

@@ -67,6 +67,7 @@ core = declare_dependency(
 
 subdir('src/cli')
 hotlens = executable('hotlens', 'src/cli/main.c', dependencies: [cli, core], install: true)
+subdir('tools/manuals')
 
 if get_option('tests')
   executable('option_tables', 'tools/option_tables.c', dependencies: [cli, core])
