@@ -24,6 +24,7 @@ ncurses = dependency('ncursesw', version: '>=6', static: true, include_type: 'sy
 libraries = [
   dependency('threads'),
   dependency('libdw').partial_dependency(includes: true, compile_args: true), # for dwarf.h
+  dependency('libarchive', version: '>=3.6').partial_dependency(includes: true), # by dlopen
   dependency('libzstd'),
   dependency('liblzma'),
   ncurses.partial_dependency(includes: true, links: true, link_args: true),
@@ -41,6 +42,7 @@ endif
 # Each folder adds its files to `sources`, and includes only the folders before it.
 sources = []
 subdir('src/base')
+subdir('src/archive')
 subdir('src/arch')
 subdir('src/perfdata')
 subdir('src/image')

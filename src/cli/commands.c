@@ -7,6 +7,7 @@ extern const struct command script_command;
 extern const struct command export_command;
 extern const struct command mem_report_command;
 extern const struct command c2c_report_command;
+extern const struct command bundle_command;
 extern const struct command evlist_command;
 extern const struct command buildid_list_command;
 extern const struct command record_command;
@@ -18,8 +19,21 @@ extern const struct command list_command;
 extern const struct command doctor_command;
 
 const struct command *const commands[] = {
-    &report_command,     &annotate_command,   &script_command,     &export_command,
-    &mem_report_command, &c2c_report_command, &evlist_command,     &buildid_list_command,
-    &record_command,     &mem_record_command, &c2c_record_command, &top_command,
-    &stat_command,       &list_command,       &doctor_command,     NULL, /* ends the list */
+    &report_command,
+    &annotate_command,
+    &script_command,
+    &export_command,
+    &mem_report_command,
+    &c2c_report_command,
+    &bundle_command,
+    &evlist_command,
+    &buildid_list_command,
+    &record_command,
+    &mem_record_command,
+    &c2c_record_command,
+    &top_command,
+    &stat_command,
+    &list_command,
+    &doctor_command,
+    NULL, /* ends the list */
 };

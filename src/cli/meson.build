@@ -1,5 +1,6 @@
 cli_sources = files(
   'annotate_memory.c',
+  'bundle.c',
   'c2c.c',
   'call_graph.c',
   'mem.c',

@@ -144,11 +144,23 @@ static bool try_by_build_id(struct image *image)
 	       try_debug_file(image, xasprintf("%s/usr/lib/debug%s", root, short_path), &wanted);
 }
 
+static void take_archived(struct image *image)
+{
+	struct elf_file *file = open_archived_elf(image, ROLE_DEBUG, NULL);
+	if (file &&
+	    (!file->build_id.size || matches(file, &(struct wanted){.build_id = &image->build_id})))
+		image->debug_file = image_keep_file(image, file);
+	else
+		elf_close(file);
+}
+
 static void seek_on_disk(void *argument)
 {
 	struct image *image = argument;
 	if (has_dwarf(image->runtime_file))
 		image->debug_file = image->runtime_file;
+	if (!image->debug_file)
+		take_archived(image);
 	if (!has_dwarf(image->debug_file) && !(image->build_id.size && try_by_build_id(image)))
 		try_debuglink(image);
 }
@@ -225,13 +237,14 @@ static void list_related_paths(struct image *image, const char *path, struct are
 	                             folder_size(image->path), image->path, base));
 }
 
-const struct elf_file *image_find_related_file(struct image *image, const char *path,
-                                               const struct build_id *build_id)
+static struct elf_file *find_related_on_host(struct image *image, const char *path,
+                                             const struct build_id *build_id)
 {
 	AUTO(arena_free) struct arena arena = {0};
 	AUTO_VEC string_vec paths = {0};
-	list_related_paths(image, path, &arena, &paths);
 	bool has_id = build_id && build_id->size;
+	if (has_id || image_trusts_paths(image))
+		list_related_paths(image, path, &arena, &paths);
 	AUTO_FREE char *packaged = has_id ? locate_in_debug_folder(image, build_id, ".debug") : NULL;
 	vec_push(&paths, packaged);
 	struct wanted wanted = {.build_id = build_id};
@@ -243,7 +256,19 @@ const struct elf_file *image_find_related_file(struct image *image, const char *
 		    debuginfod_fetch(&image->set->debuginfod, FETCH_DEBUG_FILE, build_id, NULL);
 		file = open_matching(image, fetched, &wanted);
 	}
-	return file ? image_keep_file(image, file) : NULL;
+	return file;
+}
+
+const struct elf_file *image_find_related_file(struct image *image, const char *path,
+                                               const struct build_id *build_id)
+{
+	struct elf_file *file =
+	    open_archived_elf(image, ROLE_RELATED, path) ?: find_related_on_host(image, path, build_id);
+	if (file)
+		image_keep_file(image, file);
+	LOCK_SCOPE(&image->lock);
+	vec_push(&image->related_files, (struct related_file){xstrdup(path), file});
+	return file;
 }
 
 char *image_fetch_source(struct image *image, const char *path)

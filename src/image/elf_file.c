@@ -242,6 +242,12 @@ struct error *elf_open(const char *path, struct elf_file **file)
 	struct mapped_file mapping;
 	*file = NULL;
 	TRY(file_map(path, &mapping));
+	return elf_open_mapped(path, mapping, file);
+}
+
+struct error *elf_open_mapped(const char *path, struct mapped_file mapping, struct elf_file **file)
+{
+	*file = NULL;
 	enum compression compression = compression_of(mapping.bytes);
 	if (compression == COMPRESSION_NONE)
 		return finish_opening(path, (struct elf_file){.bytes = mapping.bytes, .mapping = mapping},

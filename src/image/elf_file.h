@@ -52,6 +52,10 @@ bool is_elf(struct bytes bytes);
 /* Also reads a file that is compressed as a whole with gzip, xz or zstd, as kernel modules are. */
 struct error *elf_open(const char *path, struct elf_file **file) MUST_CHECK;
 
+/* The same; takes over the mapping, even on failure. `path` is for messages. */
+struct error *elf_open_mapped(const char *path, struct mapped_file mapping, struct elf_file **file)
+    MUST_CHECK;
+
 /* Takes over `content`, which is from malloc, even on failure. `path` is for messages. */
 struct error *elf_open_memory(const char *path, struct bytes content, struct elf_file **file)
     MUST_CHECK;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "archive/reader.h"
 #include "image/elf_file.h"
 #include "image/image.h"
 
@@ -30,6 +31,20 @@ char *image_fetch_source(struct image *image, const char *path);
 
 /* What goes before the recorded machine's paths: --symfs or a container's root; else NULL. */
 const char *image_root(struct image *image);
+
+/*
+ * Maps one of the image's files from the recording's archive, and returns where it was found when
+ * it was packed. NULL if there is no such file, or no archive.
+ */
+const char *image_map_archived(struct image *image, enum archive_role role, const char *asked,
+                               struct mapped_file *file);
+
+/*
+ * Whether a file may be used for no better reason than its path: one of this machine, and one under
+ * the image's root. An archive is from another machine or time, so with one only --symfs allows it.
+ */
+bool image_trusts_host(const struct image *image);
+bool image_trusts_paths(const struct image *image);
 
 struct runtime *image_runtime(const struct image *image);
 const struct image_options *image_options(const struct image *image);

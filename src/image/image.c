@@ -67,7 +67,8 @@ bool image_adopt_files(struct image *image)
 
 static void load_binary(struct image *image, void (*locate)(struct image *image))
 {
-	locate(image);
+	if (!locate_in_archive(image))
+		locate(image);
 	if (image_adopt_files(image))
 		load_elf_symbols(image);
 	else if (image->identity.kind == IMAGE_MODULE)
@@ -156,6 +157,9 @@ void image_release(struct image *image)
 		elf_close(*file);
 	}
 	vec_free(&image->open_files);
+	vec_each (related, &image->related_files)
+		free(related->asked);
+	vec_free(&image->related_files);
 	vec_free(&image->ranges);
 	vec_free(&image->got_slots);
 	vec_free(&image->marks);

@@ -50,9 +50,10 @@ struct image_options {
 	int64_t recorded_at;        /* the recording's mtime in seconds; 0 if unknown */
 	const struct arch *arch;    /* NULL if unknown */
 	bool is_big_endian;
-	const char *kernel_release;     /* NULL if unknown */
-	const char *host_name;          /* NULL if unknown */
-	struct bytes embedded_kallsyms; /* simpleperf stores the kernel's in the recording */
+	const char *kernel_release;            /* NULL if unknown */
+	const char *host_name;                 /* NULL if unknown */
+	const struct profile_archive *archive; /* that the recording came in; or NULL */
+	struct bytes embedded_kallsyms;        /* simpleperf stores the kernel's in the recording */
 };
 
 enum symbol_origin {

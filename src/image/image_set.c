@@ -20,7 +20,7 @@ static void compare_with_host(struct image_set *set)
 {
 	const struct image_options *options = &set->options;
 	struct utsname host;
-	if (options->symfs || uname(&host) != 0)
+	if (options->symfs || options->archive || uname(&host) != 0)
 		return;
 	set->is_this_machine = !options->host_name || text_equal(options->host_name, host.nodename);
 	set->is_this_release = set->is_this_machine && options->kernel_release &&
@@ -46,6 +46,7 @@ static void take_symfs(struct image_set *set, const char *text)
 		*strrchr(folder, ',') = '\0';
 	/* "--symfs /" changes no path, but vouches for the files whatever their times. */
 	set->options.symfs = folder[strspn(folder, "/")] ? folder : NULL;
+	set->is_vouched_for = !set->options.symfs;
 }
 
 struct image_set *image_set_new(const struct image_options *options, struct runtime *runtime)
@@ -227,9 +228,10 @@ static void say_missing(struct image_set *set)
 	if (names.count > MOST_NAMED)
 		strbuf_printf(&list, " and %zu more (-v lists them)", names.count - MOST_NAMED);
 	runtime_say(set->runtime, SEVERITY_WARNING,
-	            "not found, so shown without names: %s. Copy the recorded files under %s%s, or set "
+	            "not %s, so shown without names: %s. Copy the recorded files under %s%s, or set "
 	            "DEBUGINFOD_URLS",
-	            strbuf_string(&list), set->options.symfs ? "" : "a folder and give that to --symfs",
+	            set->options.archive ? "in the bundle" : "found", strbuf_string(&list),
+	            set->options.symfs ? "" : "a folder and give that to --symfs",
 	            set->options.symfs ? set->options.symfs : "");
 }
 

@@ -69,6 +69,10 @@ struct image {
 
 	pthread_mutex_t lock; /* of the rest */
 	VEC(struct elf_file *) open_files;
+	VEC(struct related_file {
+		char *asked;
+		const struct elf_file *file; /* NULL if it was not found */
+	}) related_files;
 	struct key_table demangled; /* from a name's pointer to the shown name's */
 	struct arena demangled_text;
 };
@@ -85,6 +89,7 @@ struct image_set {
 	struct runtime *runtime;
 	const char *cache_folder; /* the build-id cache; may be NULL */
 	bool symfs_is_flat;       /* it holds files by their base names */
+	bool is_vouched_for;      /* by --symfs / */
 	bool is_this_machine;     /* the recording was made here, and no --symfs says otherwise */
 	bool is_this_release;     /* and under the release of the kernel that runs now */
 	bool came_by_pipe;        /* and no --symfs vouches for the files */
@@ -111,8 +116,15 @@ const struct elf_file *image_keep_file(struct image *image, struct elf_file *fil
 /* Takes the layout from the binary, or else from its debug file. False if neither is found. */
 bool image_adopt_files(struct image *image);
 
+/* archived.c. The key points into the storage. */
+struct archive_key image_archive_key(const struct image *image, enum archive_role role,
+                                     const char *asked, struct build_id_text *storage);
+struct elf_file *open_archived_elf(struct image *image, enum archive_role role, const char *asked);
+bool is_archived_as_data(const struct image *image);
+
 /* locate.c: each of these sets runtime_file, or notes a problem. */
 bool locate_try_binary(struct image *image, const char *path);
+bool locate_in_archive(struct image *image);
 bool locate_by_build_id(struct image *image);
 void locate_program(struct image *image);
 void locate_vdso(struct image *image);
@@ -146,9 +158,14 @@ const struct elf_relocation *find_got_slot(const struct image *image, uint64_t a
 
 /* kernel.c */
 void load_kernel(struct image *image);
+const struct kallsyms *best_kallsyms(struct image_set *set);
+bool prefers_kallsyms(const struct image_set *set); /* to the symbols of a vmlinux */
+const kallsym_vec *module_kallsyms(struct image *image, const struct kallsyms **kallsyms);
+struct kcore *recorded_kernel_memory(struct image_set *set);
 void load_module_from_kallsyms(struct image *image);
 bool read_recorded_kernel_memory(struct image *image, uint64_t address, struct bytes *bytes);
 bool read_running_kernel_memory(struct image *image, uint64_t address, struct bytes *bytes);
 
 /* jit.c */
 void load_jit(struct image *image);
+const char *recorded_dump_path(const struct image *image);

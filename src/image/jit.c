@@ -36,12 +36,26 @@ static bool try_map(struct image *image, const char *root, long pid)
 	return false;
 }
 
+static bool read_archived_map(struct image *image)
+{
+	AUTO(file_unmap) struct mapped_file file;
+	const char *origin = image_map_archived(image, ROLE_JIT_MAP, NULL, &file);
+	if (!origin)
+		return false;
+	strbuf_add(&image->perf_map, file.bytes.data, MIN(file.bytes.size, LARGEST_MAP));
+	image->path = origin;
+	return true;
+}
+
 static bool read_map(struct image *image, const char *container)
 {
+	if (read_archived_map(image))
+		return true;
 	int32_t pid = image->identity.pid;
 	long inner = image->set->is_this_machine ? inner_pid(pid) : 0;
 	return (inner && (*container || inner != pid) && try_map(image, container, inner)) ||
-	       (*image->root && try_map(image, image->root, pid)) || try_map(image, "", pid);
+	       (*image->root && try_map(image, image->root, pid)) ||
+	       (image_trusts_host(image) && try_map(image, "", pid));
 }
 
 /* "START SIZE NAME", with the numbers in hex and the name reaching to the end of the line. */
@@ -105,7 +119,7 @@ static size_t add_map_symbols(struct image *image)
 }
 
 /* A process announces its jitdump by mapping it. */
-static const char *recorded_dump_path(const struct image *image)
+const char *recorded_dump_path(const struct image *image)
 {
 	for (uint32_t id = image->set->count; id--;) {
 		const struct image_identity *other = &image_set_get(image->set, id)->identity;
@@ -122,8 +136,16 @@ static void open_dump(struct image *image, const char *container)
 	if (!recorded)
 		return;
 	AUTO_FREE char *inside = xasprintf("%s%s", *container ? container : image->root, recorded);
-	struct error *error =
-	    jit_dump_open(access(inside, F_OK) == 0 ? inside : recorded, &image->jit_dump);
+	struct mapped_file archived;
+	struct error *error;
+	if (image_map_archived(image, ROLE_JIT_DUMP, NULL, &archived))
+		error = jit_dump_open_mapped(recorded, archived, &image->jit_dump);
+	else if (image_trusts_paths(image) && access(inside, F_OK) == 0)
+		error = jit_dump_open(inside, &image->jit_dump);
+	else if (image_trusts_host(image))
+		error = jit_dump_open(recorded, &image->jit_dump);
+	else
+		error = error_errno(ENOENT, "%s", recorded);
 	if (error && error->errnum) {
 		image_note_problem(image, PROBLEM_MISSING, "%s", recorded);
 		error_free(error);

@@ -154,6 +154,13 @@ struct error *jit_dump_open(const char *path, struct jit_dump **dump)
 	struct mapped_file file;
 	*dump = NULL;
 	TRY(file_map(path, &file));
+	return jit_dump_open_mapped(path, file, dump);
+}
+
+struct error *jit_dump_open_mapped(const char *path, struct mapped_file file,
+                                   struct jit_dump **dump)
+{
+	*dump = NULL;
 	struct cursor cursor = cursor_over(file.bytes, false);
 	uint32_t magic = cursor_u32(&cursor);
 	cursor.swap = magic != MAGIC;

@@ -32,6 +32,10 @@ struct jit_dump {
 /* With an error, `*dump` holds what came before the fault, or is NULL. */
 struct error *jit_dump_open(const char *path, struct jit_dump **dump) MUST_CHECK;
 
+/* The same; takes over the mapping. */
+struct error *jit_dump_open_mapped(const char *path, struct mapped_file file,
+                                   struct jit_dump **dump) MUST_CHECK;
+
 /* NULL is ignored. */
 void jit_dump_close(struct jit_dump *dump);
 

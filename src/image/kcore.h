@@ -1,11 +1,19 @@
 /* A kernel's memory, from /proc/kcore or a copy of it. That file cannot be mapped. Thread-safe. */
 #pragma once
 
-#include "base/error.h"
+#include "base/file.h"
 
 struct kcore;
 
 struct error *kcore_open(const char *path, struct kcore **kcore) MUST_CHECK;
+
+/* For a copy; takes over the mapping, even on failure. */
+struct error *kcore_open_mapped(const char *path, struct mapped_file copy, struct kcore **kcore)
+    MUST_CHECK;
+
+/* The path and all the bytes of a copy. Not thread-safe. */
+struct error *kcore_content(struct kcore *kcore, const char **path, struct bytes *content)
+    MUST_CHECK;
 
 /* NULL is ignored. */
 void kcore_close(struct kcore *kcore);

@@ -64,8 +64,8 @@ static void read_running_symbols_if_in_place(struct image_set *set)
 {
 	const struct image_options *options = &set->options;
 	const struct image_identity *kernel = recorded_kernel(set);
-	if (options->symfs || options->host_name || options->kernel_release || !kernel ||
-	    kernel->build_id.size || !kernel->load_address)
+	if (options->symfs || options->archive || options->host_name || options->kernel_release ||
+	    !kernel || kernel->build_id.size || !kernel->load_address)
 		return;
 	struct kallsyms running = {0};
 	say_if_damaged(set, kallsyms_read(&running, "/proc/kallsyms"));
@@ -123,6 +123,27 @@ static void read_cached_kallsyms(struct image_set *set)
 		error_free(kallsyms_read(&set->stored_kallsyms, paths[i]));
 }
 
+static bool read_archived_kallsyms(struct image_set *set, enum archive_role role)
+{
+	AUTO(file_unmap) struct mapped_file file;
+	const struct manifest_line *line =
+	    profile_archive_map(set->options.archive, &(struct archive_key){.role = role}, &file);
+	if (!line)
+		return false;
+	struct strbuf text = {0};
+	strbuf_add(&text, file.bytes.data, MIN(file.bytes.size, KALLSYMS_SIZE_LIMIT));
+	say_if_damaged(set, error_wrap(kallsyms_parse(&set->stored_kallsyms, line->origin, text), "%s",
+	                               set->options.recording_path));
+	return true;
+}
+
+bool prefers_kallsyms(const struct image_set *set)
+{
+	return set->options.kallsyms ||
+	       profile_archive_lists(set->options.archive,
+	                             &(struct archive_key){.role = ROLE_GIVEN_KALLSYMS});
+}
+
 /* The cached copy comes before /proc/kallsyms, which the kernel takes ten times as long to print.
  */
 static void choose_kallsyms(void *argument)
@@ -131,6 +152,9 @@ static void choose_kallsyms(void *argument)
 	set->kallsyms = &set->stored_kallsyms;
 	if (set->options.kallsyms) {
 		say_if_damaged(set, kallsyms_read(&set->stored_kallsyms, set->options.kallsyms));
+	} else if (read_archived_kallsyms(set, prefers_kallsyms(set) ? ROLE_GIVEN_KALLSYMS
+	                                                             : ROLE_KALLSYMS)) {
+		return;
 	} else if (recorded_symbols(set)->kernel.count) {
 		set->kallsyms = recorded_symbols(set);
 	} else if (set->options.embedded_kallsyms.size) {
@@ -142,7 +166,7 @@ static void choose_kallsyms(void *argument)
 	}
 }
 
-static const struct kallsyms *best_kallsyms(struct image_set *set)
+const struct kallsyms *best_kallsyms(struct image_set *set)
 {
 	once_run(&set->kallsyms_chosen, choose_kallsyms, set);
 	return set->kallsyms;
@@ -174,6 +198,8 @@ static void locate_vmlinux(struct image *image)
 		image->problem = PROBLEM_NONE;
 		return;
 	}
+	if (locate_in_archive(image))
+		return;
 	AUTO_FREE char *recorded = xasprintf("%s%s", image->root, image->path);
 	if (!(*image->path == '/' && locate_try_binary(image, recorded)) && !locate_by_build_id(image))
 		try_standard_paths(image);
@@ -220,7 +246,7 @@ static void ask_server_for_vmlinux(struct image *image)
 
 static void load_vmlinux(struct image *image)
 {
-	if (!image->set->options.kallsyms)
+	if (!prefers_kallsyms(image->set))
 		load_elf_symbols(image);
 	const struct elf_file *file = image->symbol_file ? image->symbol_file : image->runtime_file;
 	const char *reference = reference_symbol(&image->identity);
@@ -274,12 +300,18 @@ static const kallsym_vec *loaded_as_recorded(const struct kallsyms *kallsyms,
 	return NULL;
 }
 
+const kallsym_vec *module_kallsyms(struct image *image, const struct kallsyms **kallsyms)
+{
+	*kallsyms = best_kallsyms(image->set);
+	if (!loaded_as_recorded(*kallsyms, image))
+		*kallsyms = running_symbols(image->set);
+	return loaded_as_recorded(*kallsyms, image);
+}
+
 void load_module_from_kallsyms(struct image *image)
 {
-	const struct kallsyms *kallsyms = best_kallsyms(image->set);
-	if (!loaded_as_recorded(kallsyms, image))
-		kallsyms = running_symbols(image->set);
-	const kallsym_vec *symbols = loaded_as_recorded(kallsyms, image);
+	const struct kallsyms *kallsyms;
+	const kallsym_vec *symbols = module_kallsyms(image, &kallsyms);
 	if (!symbols)
 		return;
 	kallsyms_fill_table(kallsyms, symbols, 0, &image->symbols);
@@ -307,15 +339,23 @@ static void open_recorded_memory(void *argument)
 	AUTO_FREE char *path = path_in_kcore_dir(set, "kcore");
 	if (path)
 		say_if_damaged(set, kcore_open(path, &set->recorded_kernel.memory));
+	struct mapped_file copy;
+	const struct manifest_line *line =
+	    profile_archive_map(set->options.archive, &(struct archive_key){.role = ROLE_KCORE}, &copy);
+	if (line)
+		say_if_damaged(set, kcore_open_mapped(line->origin, copy, &set->recorded_kernel.memory));
+}
+
+struct kcore *recorded_kernel_memory(struct image_set *set)
+{
+	once_run(&set->recorded_kernel.memory_opened, open_recorded_memory, set);
+	return set->recorded_kernel.memory;
 }
 
 bool read_recorded_kernel_memory(struct image *image, uint64_t address, struct bytes *bytes)
 {
-	struct kernel_view *view = &image->set->recorded_kernel;
-	if (!is_kernel_code(image))
-		return false;
-	once_run(&view->memory_opened, open_recorded_memory, image->set);
-	return view->memory && kcore_read(view->memory, run_time_address(image, address), bytes);
+	struct kcore *memory = is_kernel_code(image) ? recorded_kernel_memory(image->set) : NULL;
+	return memory && kcore_read(memory, run_time_address(image, address), bytes);
 }
 
 static void open_running_memory(void *argument)

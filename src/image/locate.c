@@ -132,12 +132,27 @@ static bool take_if_recorded(struct image *image, struct elf_file *file)
 	return image->runtime_file;
 }
 
+bool locate_in_archive(struct image *image)
+{
+	struct elf_file *file =
+	    open_archived_elf(image, ROLE_BINARY, NULL) ?: open_archived_elf(image, ROLE_DEBUG, NULL);
+	return file ? take_if_recorded(image, file) : is_archived_as_data(image);
+}
+
 bool locate_try_binary(struct image *image, const char *path)
 {
-	if (!path || !exists(path))
+	bool is_given = image->identity.kind == IMAGE_KERNEL && image->set->options.vmlinux;
+	bool needs_proof = !is_given && !image_trusts_paths(image);
+	if (!path || (needs_proof && !image->build_id.size) || !exists(path))
 		return false;
 	struct elf_file *file;
 	struct error *error = elf_open(path, &file);
+	/* That this machine has another file by the name is to be expected, and not worth a word. */
+	if (needs_proof && (error || !build_id_equal(&image->build_id, &file->build_id))) {
+		elf_close(file);
+		error_free(error);
+		return false;
+	}
 	if (!error)
 		return take_if_recorded(image, file);
 	if (error->errnum)
@@ -205,6 +220,8 @@ static bool is_plain_data(const struct image *image)
 	if (*image->path == '[' || text_starts_with(image->path, "/dev/") ||
 	    text_starts_with(image->path, "/memfd:") || text_starts_with(image->path, "anon_inode:"))
 		return true;
+	if (!image_trusts_paths(image))
+		return false;
 	AUTO_FREE char *path = xasprintf("%s/%s", image->root, image->path);
 	struct mapped_file file;
 	struct error *error = file_map(path, &file);

@@ -1,4 +1,5 @@
 sources += files(
+  'archived.c',
   'cache_folder.c',
   'cfi.c',
   'debug_file.c',
@@ -41,6 +42,7 @@ sources += files(
   'locate.c',
   'mapped_identity.c',
   'names.c',
+  'packing.c',
   'plt.c',
   'relocations.c',
   'source_text.c',

@@ -26,8 +26,9 @@ struct request {
 	struct image *image;
 	const struct source_file *file;
 	struct once loaded;
-	bool is_from_server;     /* so its time says nothing */
-	struct source_text text; /* its path is NULL until a file is found */
+	bool is_from_server, is_from_archive; /* so its time says nothing */
+	bool needs_proof;                     /* only a file with the right checksum will do */
+	struct source_text text;              /* its path is NULL until a file is found */
 };
 
 struct source_cache *source_cache_new(const char *prefix, unsigned prefix_strip)
@@ -141,11 +142,13 @@ static bool is_system_header(const char *path)
 static bool is_stale(const struct request *request, const struct mapped_file *source)
 {
 	const struct source_file *file = request->file;
+	if (source->bytes.size > LARGEST_SOURCE)
+		return false;
 	if (file->has_md5)
 		return !has_checksum(source->bytes.data, source->bytes.size, file) &&
 		       !has_checksum_with_ending(source->bytes, "\n", file) &&
 		       !has_checksum_with_ending(source->bytes, "\r\n", file);
-	if (request->is_from_server || is_system_header(file->path))
+	if (request->is_from_server || request->is_from_archive || is_system_header(file->path))
 		return false;
 	const struct elf_file *binary = image_debug_file(request->image);
 	int64_t built = binary ? modified_ms(&binary->mapping.status) : 0;
@@ -153,27 +156,46 @@ static bool is_stale(const struct request *request, const struct mapped_file *so
 }
 
 /* Takes the file, unless it is stale and another was found before. True once the search is over. */
-static bool try_path(struct request *request, const char *folder, const char *rest)
+static bool take_file(struct request *request, const char *path, struct bytes bytes, bool stale)
 {
-	struct runtime *runtime = image_runtime(request->image);
-	bool needs_slash = *folder && *rest != '/' && !text_ends_with(folder, "/");
-	AUTO_FREE char *path = xasprintf("%s%s%s", folder, needs_slash ? "/" : "", rest);
-	AUTO(file_unmap) struct mapped_file source;
-	struct error *error = file_map(path, &source);
-	if (!error && source.bytes.size > LARGEST_SOURCE)
-		error = error_new("%s: larger than the limit of %d MiB", path, LARGEST_SOURCE >> 20);
-	if (error) {
-		runtime_say_error(runtime, SEVERITY_DETAIL, error_wrap(error, "no source"));
+	if (bytes.size > LARGEST_SOURCE) {
+		runtime_say(image_runtime(request->image), SEVERITY_DETAIL,
+		            "no source: %s: larger than the limit of %d MiB", path, LARGEST_SOURCE >> 20);
 		return false;
 	}
-	bool stale = is_stale(request, &source);
-	if (stale && request->text.path)
+	if (stale && (request->text.path || request->needs_proof))
 		return false;
 	clear_text(&request->text);
 	request->text.path = xstrdup(path);
 	request->text.is_stale = stale;
-	split_lines(source.bytes, &request->text);
+	request->text.is_archived = request->is_from_archive;
+	split_lines(bytes, &request->text);
 	return !stale || !request->file->has_md5;
+}
+
+static bool try_path(struct request *request, const char *folder, const char *rest)
+{
+	bool needs_slash = *folder && *rest != '/' && !text_ends_with(folder, "/");
+	AUTO_FREE char *path = xasprintf("%s%s%s", folder, needs_slash ? "/" : "", rest);
+	AUTO(file_unmap) struct mapped_file source;
+	struct error *error = file_map(path, &source);
+	if (error) {
+		runtime_say_error(image_runtime(request->image), SEVERITY_DETAIL,
+		                  error_wrap(error, "no source"));
+		return false;
+	}
+	return take_file(request, path, source.bytes, is_stale(request, &source));
+}
+
+static bool try_archive(struct request *request, enum archive_role role)
+{
+	AUTO(file_unmap) struct mapped_file source;
+	const char *origin = image_map_archived(request->image, role, request->file->path, &source);
+	request->is_from_archive = true;
+	bool is_over = origin && take_file(request, origin, source.bytes,
+	                                   role == ROLE_STALE_SOURCE || is_stale(request, &source));
+	request->is_from_archive = false;
+	return is_over;
 }
 
 static const char *strip_folders(const char *path, unsigned count)
@@ -199,10 +221,15 @@ static bool try_local_paths(struct request *request)
 	bool is_absolute = path[0] == '/';
 	if (cache->prefix && try_path(request, cache->prefix, strip_folders(path, cache->prefix_strip)))
 		return true;
+	if (try_archive(request, ROLE_SOURCE) || try_archive(request, ROLE_STALE_SOURCE))
+		return true;
 	if (cache->prefix && is_absolute)
 		return false;
-	return (root && try_path(request, root, path)) || try_path(request, "", path) ||
-	       (!is_absolute && try_beside_binary(request, path));
+	if (root && try_path(request, root, path))
+		return true;
+	request->needs_proof = !image_trusts_host(request->image);
+	return (!request->needs_proof || request->file->has_md5) &&
+	       (try_path(request, "", path) || (!is_absolute && try_beside_binary(request, path)));
 }
 
 static void try_debuginfod(struct request *request)

@@ -9,7 +9,7 @@
 
 struct source_text {
 	char *path; /* where it was found */
-	bool is_stale;
+	bool is_stale, is_archived;
 	uint32_t line_count;
 	struct strbuf content; /* private: UTF-8, each line ending in NUL */
 	u32_vec line_starts;   /* private */

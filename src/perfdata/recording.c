@@ -29,7 +29,7 @@ static struct error *spool(int from, const char *path, struct mapped_file *file,
 			return error_errno(errno, "%s", path);
 		TRY(write_all(to, "the temporary copy of the input (see TMPDIR)", buffer, got));
 		/* What does not start as a recording does may never end. */
-		if (!got || (first && buffer[0] != 'P' && buffer[0] != '2'))
+		if (!got || (first && buffer[0] != 'P' && buffer[0] != '2' && buffer[0] != ZSTD_FIRST_BYTE))
 			return file_map_fd(to, path, file);
 		first = false;
 	}
@@ -86,6 +86,7 @@ static struct error *index_parts(struct recording *recording, const char *folder
 		struct mapped_file *file = vec_add(&recording->files);
 		error = error ? error : file_map(run.path, file);
 		run.bytes = file->bytes;
+		vec_push(&recording->parts, run.bytes);
 		error = error ? error : index_run(recording, &run, runtime);
 	}
 	free(entries);
@@ -93,6 +94,45 @@ static struct error *index_parts(struct recording *recording, const char *folder
 		return error_new(
 		    "%s: the files data.0, data.1 and so on, which hold the samples, are missing", folder);
 	return error;
+}
+
+/* Puts the archive's recording in place of the archive itself, and names it for messages. */
+static struct error *unpack_archive(struct recording *recording, struct runtime *runtime,
+                                    const char **path)
+{
+	struct mapped_file *file = recording->files.items;
+	AUTO(file_unmap) struct mapped_file packed = *file;
+	*file = (struct mapped_file){0};
+	TRY(profile_archive_open(recording->path, packed.bytes, runtime, &recording->archive));
+	const struct manifest_line *line = profile_archive_map(
+	    recording->archive, &(struct archive_key){.role = ROLE_RECORDING}, file);
+	if (!line)
+		return error_new("%s: the bundle holds no whole recording", recording->path);
+	*path = arena_printf(&recording->arena, "%s(%s)", recording->path, line->member);
+	recording->status.st_mtim = file->status.st_mtim;
+	recording->is_folder = profile_archive_lists(
+	    recording->archive, &(struct archive_key){.role = ROLE_RECORDING_PART, .asked = "0"});
+	return NULL;
+}
+
+static struct error *index_archived_parts(struct recording *recording, struct runtime *runtime)
+{
+	for (size_t number = 0;; number++) {
+		struct archive_key key = {.role = ROLE_RECORDING_PART,
+		                          .asked = arena_printf(&recording->arena, "%zu", number)};
+		if (!profile_archive_lists(recording->archive, &key))
+			return NULL;
+		struct mapped_file *file = vec_add(&recording->files);
+		const struct manifest_line *line = profile_archive_map(recording->archive, &key, file);
+		if (!line)
+			continue;
+		struct record_run run = {
+		    .path = arena_printf(&recording->arena, "%s(%s)", recording->path, line->member),
+		    .bytes = file->bytes,
+		    .ending = RUN_STREAM};
+		vec_push(&recording->parts, run.bytes);
+		TRY(index_run(recording, &run, runtime));
+	}
 }
 
 struct error *recording_open(struct recording *recording, const char *path, struct runtime *runtime)
@@ -105,6 +145,8 @@ struct error *recording_open(struct recording *recording, const char *path, stru
 	struct record_run run;
 	const char *header_path =
 	    recording->is_folder ? arena_printf(&recording->arena, "%s/data", path) : recording->path;
+	if (!recording->is_folder && may_be_archive(recording->files.items[0].bytes))
+		TRY(unpack_archive(recording, runtime, &header_path));
 	TRY(header_read(recording, header_path, recording->files.items[0].bytes, runtime, &run));
 	if (!recording->is_folder && recording->features[FEATURE_DIR_FORMAT].data)
 		return error_new(
@@ -112,7 +154,8 @@ struct error *recording_open(struct recording *recording, const char *path, stru
 		    recording->path);
 	TRY(index_run(recording, &run, runtime));
 	if (recording->is_folder)
-		TRY(index_parts(recording, path, runtime));
+		TRY(recording->archive ? index_archived_parts(recording, runtime)
+		                       : index_parts(recording, path, runtime));
 	TRY(describe_recording(recording, runtime));
 	if (recording_samples(recording, SAMPLE_READ))
 		counters_carry(recording);
@@ -145,6 +188,8 @@ void recording_close(struct recording *recording)
 		file_unmap(file);
 	vec_free(&recording->events);
 	vec_free(&recording->files);
+	vec_free(&recording->parts);
+	profile_archive_close(recording->archive);
 	vec_free(&recording->binaries);
 	vec_free(&recording->segments);
 	vec_free(&recording->chunks);

@@ -1,11 +1,12 @@
 /*
- * An open recording. Whatever form it came in (file, pipe, folder, compressed), its records lie in
- * mapped segments and each has a position by which it can be read again. Opening makes the one
- * serial pass over the record headers; afterwards a recording is read-only.
+ * An open recording. Whatever form it came in (file, pipe, folder, compressed, archive), its
+ * records lie in mapped segments and each has a position by which it can be read again. Opening
+ * makes the one serial pass over the record headers; afterwards a recording is read-only.
  */
 #pragma once
 
 #include "arch/arch.h"
+#include "archive/reader.h"
 #include "base/arena.h"
 #include "base/build_id.h"
 #include "base/file.h"
@@ -64,6 +65,8 @@ struct recording {
 	bool swap; /* written in the other byte order */
 	struct stat status;
 	struct file_layout layout;
+	struct profile_archive *archive; /* that it came in, or NULL */
+	VEC(struct bytes) parts;         /* a folder's data.N */
 
 	VEC(struct event) events;
 	/* Raw sections by enum feature, from the header or a pipe; data is NULL for an absent one. */

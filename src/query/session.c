@@ -28,6 +28,7 @@ struct error *session_open(struct session *session, const struct session_options
 	struct image_options images = options->images;
 	images.recording_path = options->path;
 	images.recorded_at = S_ISREG(recording->status.st_mode) ? recording->status.st_mtime : 0;
+	images.archive = recording->archive;
 	images.arch = recording->arch;
 	images.is_big_endian = recording->swap != HOST_IS_BIG_ENDIAN;
 	images.kernel_release = recording_feature_string(recording, FEATURE_OSRELEASE);

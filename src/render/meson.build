@@ -1,5 +1,6 @@
 sources += files(
   'access_words.c',
+  'archive_text.c',
   'c2c_columns.c',
   'c2c_text.c',
   'c2c_totals.c',

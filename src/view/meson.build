@@ -1,5 +1,6 @@
 sources += files(
   'access_profile.c',
+  'archive_plan.c',
   'c2c.c',
   'c2c_scan.c',
   'c2c_sharing.c',

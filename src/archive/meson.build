@@ -1,0 +1,7 @@
+sources += files(
+  'manifest.c',
+  'member_names.c',
+  'reader.c',
+  'tar.c',
+  'writer.c',
+)

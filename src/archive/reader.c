@@ -1,0 +1,306 @@
+#include "archive/reader.h"
+
+#include "archive/tar.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <libdeflate.h>
+#include <sys/mman.h>
+#include <sys/statvfs.h>
+
+#define SPOOL_NAME "the unpacked copy of the bundle (see TMPDIR)"
+
+enum {
+	PIECE_SIZE = 1 << 18,
+	NAME_LIMIT = 4096,
+	MOST_NAMED = 3,
+};
+
+struct stored_member {
+	uint64_t offset, size;
+	int64_t time;
+	uint32_t crc;
+};
+
+struct profile_archive {
+	const char *path;
+	struct runtime *runtime;
+	int fd;
+	struct manifest manifest;
+	struct interner names;
+	VEC(struct stored_member) members; /* like `names`; only whole ones */
+};
+
+/* One pass over the tar stream. */
+struct unpacker {
+	struct profile_archive *archive;
+	struct bytes packed;
+	struct tar *tar;
+	uint8_t *piece;
+	uint64_t end, released; /* of the temporary file; of the packed one */
+	uint64_t declared;      /* the sizes of all members so far, which a sparse one does not store */
+	size_t seen;
+	bool has_manifest;
+	struct error *damage; /* of the stream, which ends there */
+};
+
+static void unpacker_free(struct unpacker *unpacker)
+{
+	tar_close(&unpacker->tar);
+	free(unpacker->piece);
+	error_free(unpacker->damage);
+}
+
+bool may_be_archive(struct bytes file)
+{
+	return file.size >= 4 && memcmp(file.data, "\x28\xb5\x2f\xfd", 4) == 0;
+}
+
+static struct error *not_a_bundle(void)
+{
+	return error_new("compressed with zstd, but not a bundle: it has no " ARCHIVE_FOLDER
+	                 "/" MANIFEST_NAME ". If it is a recording, unpack it with 'zstd -d'");
+}
+
+static bool climbs(const char *name)
+{
+	for (const char *at = name; (at = strstr(at, "..")); at++)
+		if ((at == name || at[-1] == '/') && (!at[2] || at[2] == '/'))
+			return true;
+	return false;
+}
+
+/* The part inside the bundle's folder, or NULL. */
+static const char *inner_name(const char *name)
+{
+	while (text_starts_with(name, "./"))
+		name += 2;
+	return text_starts_with(name, ARCHIVE_FOLDER "/") ? name + strlen(ARCHIVE_FOLDER "/") : NULL;
+}
+
+/* None of these could harm hotlens, but they could harm someone who goes on to use tar. */
+static struct error *check_name(const struct unpacker *unpacker, const struct tar_member *member)
+{
+	const char *name = member->name;
+	if (strlen(name) > NAME_LIMIT)
+		return error_new("a member's name is longer than the limit of %d bytes", NAME_LIMIT);
+	if (*name == '/' || climbs(name))
+		return error_new("the name of the member '%s' leads outside the bundle", name);
+	if (member->kind == TAR_FOLDER)
+		return NULL;
+	if (!inner_name(name))
+		return unpacker->has_manifest || unpacker->archive->members.count
+		           ? error_new("the member '%s' lies outside the folder " ARCHIVE_FOLDER, name)
+		           : not_a_bundle();
+	if (member->kind != TAR_FILE)
+		return error_new("the member '%s' is a link or a device; a bundle holds only files", name);
+	name = inner_name(name);
+	if (interner_find(&unpacker->archive->names, name, strlen(name)) != NO_ID)
+		return error_new("the member '%s' is there twice", member->name);
+	return NULL;
+}
+
+static struct error *check_limits(struct unpacker *unpacker, const struct tar_member *member)
+{
+	uint64_t limit = archive_size_limit(unpacker->packed.size);
+	uint64_t before = MAX(tar_position(unpacker->tar), unpacker->declared);
+	if (++unpacker->seen > ARCHIVE_MEMBER_LIMIT)
+		return error_new("more than the limit of %d members", ARCHIVE_MEMBER_LIMIT);
+	if (member->size > limit || before + member->size > limit)
+		return error_new("with the member '%s' it unpacks to more than %" PRIu64
+		                 " MiB, the limit for a bundle of its size",
+		                 member->name, limit >> 20);
+	unpacker->declared = before + member->size;
+	struct statvfs disk;
+	if (member->size > PIECE_SIZE && fstatvfs(unpacker->archive->fd, &disk) == 0 && disk.f_blocks &&
+	    member->size > (uint64_t)disk.f_bavail * disk.f_frsize)
+		return error_errno(ENOSPC, "cannot write to " SPOOL_NAME);
+	return NULL;
+}
+
+static void release_packed(struct unpacker *unpacker)
+{
+	uint64_t position = MIN(tar_packed_position(unpacker->tar), unpacker->packed.size);
+	if (position - unpacker->released < PIECE_SIZE)
+		return;
+	file_release_pages(
+	    (struct bytes){unpacker->packed.data + unpacker->released, position - unpacker->released});
+	unpacker->released = position;
+}
+
+static struct error *store(struct unpacker *unpacker, const struct tar_member *member)
+{
+	struct profile_archive *archive = unpacker->archive;
+	struct stored_member stored = {align_up(unpacker->end, sysconf(_SC_PAGESIZE)), member->size,
+	                               member->time, 0};
+	if (lseek(archive->fd, (off_t)stored.offset, SEEK_SET) < 0)
+		return error_errno(errno, SPOOL_NAME);
+	for (uint64_t left = member->size; left;) {
+		size_t size = MIN(left, PIECE_SIZE);
+		unpacker->damage = error_wrap(tar_read(unpacker->tar, unpacker->piece, size),
+		                              "in the member '%s'", member->name);
+		if (unpacker->damage)
+			return NULL;
+		stored.crc = libdeflate_crc32(stored.crc, unpacker->piece, size);
+		TRY(write_all(archive->fd, SPOOL_NAME, unpacker->piece, size));
+		release_packed(unpacker);
+		progress_advance(archive->runtime, size);
+		left -= size;
+	}
+	unpacker->end = stored.offset + stored.size;
+	interner_add_string(&archive->names, inner_name(member->name));
+	vec_push(&archive->members, stored);
+	return NULL;
+}
+
+static struct error *map_member(const struct profile_archive *archive,
+                                const struct stored_member *member, struct mapped_file *file)
+{
+	*file = (struct mapped_file){.status = {.st_mode = S_IFREG,
+	                                        .st_size = (off_t)member->size,
+	                                        .st_mtim.tv_sec = member->time}};
+	if (!member->size)
+		return NULL;
+	if (member->size > SIZE_MAX / 2)
+		return error_errno(EFBIG, SPOOL_NAME);
+	void *data =
+	    mmap(NULL, member->size, PROT_READ, MAP_PRIVATE, archive->fd, (off_t)member->offset);
+	if (data == MAP_FAILED)
+		return error_errno(errno, SPOOL_NAME);
+	file->bytes = (struct bytes){data, member->size};
+	return NULL;
+}
+
+static struct error *take_manifest(struct unpacker *unpacker, const struct tar_member *member)
+{
+	struct profile_archive *archive = unpacker->archive;
+	if (member->size > MANIFEST_SIZE_LIMIT)
+		return error_new(MANIFEST_NAME ": larger than the limit of %d MiB",
+		                 MANIFEST_SIZE_LIMIT >> 20);
+	TRY(store(unpacker, member));
+	if (unpacker->damage)
+		return NULL;
+	AUTO(file_unmap) struct mapped_file file = {0};
+	TRY(map_member(archive, vec_last(&archive->members), &file));
+	TRY(manifest_parse(&archive->manifest, file.bytes));
+	uint64_t total = 0;
+	vec_each (line, &archive->manifest.lines)
+		total += line->size;
+	progress_begin(archive->runtime, "Unpacking", total);
+	unpacker->has_manifest = true;
+	return NULL;
+}
+
+static struct error *unpack(struct unpacker *unpacker)
+{
+	while (!unpacker->damage) {
+		struct tar_member member;
+		unpacker->damage = error_wrap(tar_next(unpacker->tar, &member),
+		                              "in the header of member %zu", unpacker->seen + 1);
+		if (member.kind == TAR_END)
+			break;
+		TRY(check_name(unpacker, &member));
+		TRY(check_limits(unpacker, &member));
+		if (member.kind == TAR_FILE)
+			TRY(text_equal(inner_name(member.name), MANIFEST_NAME)
+			        ? take_manifest(unpacker, &member)
+			        : store(unpacker, &member));
+	}
+	return NULL;
+}
+
+static const struct stored_member *member_of(const struct profile_archive *archive,
+                                             const struct manifest_line *line)
+{
+	uint32_t id = interner_find(&archive->names, line->member, strlen(line->member));
+	return *line->member && id != NO_ID ? &archive->members.items[id] : NULL;
+}
+
+static bool is_whole(const struct stored_member *member, const struct manifest_line *line)
+{
+	return member && member->size == line->size && member->crc == line->crc;
+}
+
+static void say_lost_members(const struct profile_archive *archive)
+{
+	size_t lost = 0;
+	vec_each (line, &archive->manifest.lines) {
+		const struct stored_member *member = member_of(archive, line);
+		if (*line->member && !is_whole(member, line))
+			runtime_say(archive->runtime, ++lost <= MOST_NAMED ? SEVERITY_DAMAGE : SEVERITY_DETAIL,
+			            "%s: the member '%s' %s", archive->path, line->member,
+			            member ? "does not have the checksum in the manifest, so it is not used"
+			                   : "is in the manifest, but not in the bundle");
+	}
+	if (lost > MOST_NAMED)
+		runtime_say(archive->runtime, SEVERITY_DAMAGE,
+		            "%s: there are %zu more members that cannot be used (-v lists them)",
+		            archive->path, lost - MOST_NAMED);
+}
+
+static struct error *read_archive(struct profile_archive *archive, struct bytes packed)
+{
+	AUTO(unpacker_free) struct unpacker unpacker = {
+	    .archive = archive, .packed = packed, .piece = xmalloc(PIECE_SIZE)};
+	TRY(tar_check_library());
+	TRY(file_open_temporary(&archive->fd));
+	unpacker.damage = tar_open_input(packed, &unpacker.tar);
+	if (unpacker.damage)
+		return error_new(
+		    "compressed with zstd, but not a bundle, or a damaged one (%s). If it is a "
+		    "recording, unpack it with 'zstd -d'",
+		    unpacker.damage->message);
+	TRY(unpack(&unpacker));
+	if (unpacker.damage)
+		runtime_say(archive->runtime, SEVERITY_DAMAGE, "%s: damaged or cut short %s", archive->path,
+		            unpacker.damage->message);
+	if (!unpacker.has_manifest)
+		return unpacker.damage ? error_new("its manifest cannot be read") : not_a_bundle();
+	say_lost_members(archive);
+	return NULL;
+}
+
+struct error *profile_archive_open(const char *path, struct bytes packed, struct runtime *runtime,
+                                   struct profile_archive **archive)
+{
+	*archive = NEW(struct profile_archive);
+	**archive = (struct profile_archive){.path = path, .runtime = runtime, .fd = -1};
+	return error_wrap(read_archive(*archive, packed), "%s", path);
+}
+
+void profile_archive_close(struct profile_archive *archive)
+{
+	if (!archive)
+		return;
+	close_fd(&archive->fd);
+	manifest_free(&archive->manifest);
+	interner_free(&archive->names);
+	vec_free(&archive->members);
+	free(archive);
+}
+
+const struct manifest *profile_archive_manifest(const struct profile_archive *archive)
+{
+	return &archive->manifest;
+}
+
+const struct manifest_line *profile_archive_map(const struct profile_archive *archive,
+                                                const struct archive_key *key,
+                                                struct mapped_file *file)
+{
+	*file = (struct mapped_file){0};
+	const struct manifest_line *line = archive ? manifest_find(&archive->manifest, key) : NULL;
+	if (!line || !is_whole(member_of(archive, line), line))
+		return NULL;
+	struct error *error = map_member(archive, member_of(archive, line), file);
+	if (!error)
+		return line;
+	runtime_say_error(archive->runtime, SEVERITY_DAMAGE, error);
+	return NULL;
+}
+
+bool profile_archive_lists(const struct profile_archive *archive, const struct archive_key *key)
+{
+	return archive && manifest_find(&archive->manifest, key);
+}

@@ -1,0 +1,149 @@
+/* hotlens bundle */
+#include "base/text.h"
+#include "cli/input.h"
+#include "cli/output_file.h"
+#include "render/archive_text.h"
+#include "view/archive_plan.h"
+
+#include <errno.h>
+
+struct bundle_settings {
+	struct input_settings input;
+	const char *output, *prefix;
+	uint64_t prefix_strip;
+	bool source, lists;
+};
+
+#define S struct bundle_settings
+#define DEFAULT_OUTPUT "profile.tar.zst"
+
+static const struct option_spec options[] = {
+    INCLUDE(input_options, S, input),
+    STRING('o', "output", "FILE", S, output, "the bundle (default: " DEFAULT_OUTPUT ")",
+           .ours = true),
+    FLAG('l', "list", S, lists, "write nothing; list what a bundle holds, or what one would hold",
+         .ours = true),
+    FLAG('q', "quiet", S, input.quiet, "print no list and no notes", .ours = true),
+    FLAG(0, "source", S, source,
+         "pack the sources of the sampled functions (default; see --no-source)", .ours = true),
+    STRING(0, "prefix", "DIR", S, prefix, "look for source files under this folder", .ours = true),
+    INTEGER(0, "prefix-strip", "N", S, prefix_strip, "drop N folders from source paths first",
+            .ours = true),
+    PICK(symbol_options, S, input, "symfs vmlinux kallsyms ignore-vmlinux"),
+    OPTIONS_END,
+};
+
+/* A zeroed one may be freed. */
+struct bundle_run {
+	struct session session;
+	struct source_cache *sources;
+	struct archive_draft draft;
+	struct output_file file;
+	struct strbuf listing;
+};
+
+static void bundle_run_free(struct bundle_run *run)
+{
+	strbuf_free(&run->listing);
+	output_file_close(&run->file);
+	archive_draft_free(&run->draft);
+	source_cache_free(run->sources);
+	session_close(&run->session);
+}
+
+static struct error *settle(struct bundle_settings *settings)
+{
+	if (settings->prefix_strip && !settings->prefix)
+		return error_new("--prefix-strip needs --prefix");
+	if (settings->prefix && !settings->source)
+		return error_new("--prefix finds source files, so it cannot be used with --no-source");
+	if (settings->lists && settings->output)
+		return error_new("--list writes no bundle, so it cannot be used with --output");
+	settings->output = settings->output ?: DEFAULT_OUTPUT;
+	if (text_equal(settings->output, "-") && isatty(STDOUT_FILENO))
+		return error_new("--output: standard output is a terminal; name a file");
+	return NULL;
+}
+
+/* It holds all that the recording does, so those who may not read one may not read the other. */
+static struct error *guard_like(const struct pending_file *file, const struct recording *recording)
+{
+	struct stat status;
+	if (file->path &&
+	    (fstat(file->fd, &status) != 0 ||
+	     fchmod(file->fd, status.st_mode & (recording->status.st_mode | 0600) & 0666) != 0))
+		return errno == EPERM ? NULL : error_errno(errno, "%s", file->path); /* as on FAT */
+	return NULL;
+}
+
+static struct error *write_bundle(struct invocation *invocation, const char *path,
+                                  struct bundle_run *run, struct archive_tally tally)
+{
+	const struct recording *recording = &run->session.recording;
+	bool is_piped = text_equal(path, "-");
+	struct archive_sizes sizes;
+	TRY(guard_like(&run->file.pending, recording));
+	TRY(error_wrap(archive_draft_write(&run->draft, is_piped ? STDOUT_FILENO : run->file.own.fd,
+	                                   recording->status.st_mtime, invocation->runtime, &sizes),
+	               "%s", path));
+	TRY(output_file_commit(&run->file));
+	path = is_piped ? "the bundle" : path;
+	if (tally.sources)
+		runtime_say(invocation->runtime, SEVERITY_NOTE,
+		            "%s holds source code (%zu file%s); --no-source leaves it out", path,
+		            tally.sources, tally.sources == 1 ? "" : "s");
+	if (is_piped && tally.missing)
+		runtime_say(invocation->runtime, SEVERITY_NOTE,
+		            "files not found: %zu; 'hotlens bundle --list' names them", tally.missing);
+	if (is_piped || invocation->quiet)
+		return NULL;
+	strbuf_puts(&run->listing, "Wrote ");
+	strbuf_puts_visible(&run->listing, path);
+	strbuf_printf(&run->listing, ": %zu file%s, ", tally.files, tally.files == 1 ? "" : "s");
+	put_file_size(&run->listing, tally.size, 0);
+	strbuf_puts(&run->listing, " packed into ");
+	put_file_size(&run->listing, sizes.packed, 0);
+	strbuf_putc(&run->listing, '\n');
+	return output_write(invocation->output, &run->listing);
+}
+
+static bool changes_contents(const struct bundle_settings *settings)
+{
+	const struct image_options *images = &settings->input.session.images;
+	return !settings->source || settings->prefix || images->symfs || images->vmlinux ||
+	       images->kallsyms || images->ignore_vmlinux;
+}
+
+static struct error *run_bundle(struct invocation *invocation, void *untyped_settings)
+{
+	struct bundle_settings *settings = untyped_settings;
+	AUTO(bundle_run_free) struct bundle_run run = {0};
+	TRY(settle(settings));
+	TRY(input_open(invocation, &settings->input, &run.session));
+	const struct profile_archive *archive = run.session.recording.archive;
+	if (settings->lists && archive && !changes_contents(settings)) {
+		put_archive_listing(profile_archive_manifest(archive), &run.listing);
+		return output_write(invocation->output, &run.listing);
+	}
+	if (!settings->lists)
+		TRY(output_file_open(&run.file, invocation, settings->output, &settings->input.session.path,
+		                     1));
+	if (settings->source)
+		run.sources = source_cache_new(settings->prefix, MIN(settings->prefix_strip, UINT32_MAX));
+	TRY(archive_plan_build(&run.draft, &run.session, run.sources));
+	struct archive_tally tally = put_archive_listing(&run.draft.manifest, &run.listing);
+	return settings->lists ? output_write(invocation->output, &run.listing)
+	                       : write_bundle(invocation, settings->output, &run, tally);
+}
+
+const struct command bundle_command = {
+    .name = "bundle",
+    .summary = "pack a recording with its binaries, debug files and sources, to read it anywhere",
+    .examples = "  hotlens bundle -o profile.tar.zst\n"
+                "  hotlens bundle -i board.data --symfs board/root -k vmlinux --no-source\n"
+                "  hotlens annotate -i profile.tar.zst main\n",
+    .options = options,
+    .settings_size = sizeof(S),
+    .defaults = &(const S){.input = INPUT_DEFAULTS, .source = true},
+    .run = run_bundle,
+};

@@ -1,0 +1,49 @@
+/* Finding an image's files in the archive that the recording came in. */
+#include "image/internal.h"
+
+struct archive_key image_archive_key(const struct image *image, enum archive_role role,
+                                     const char *asked, struct build_id_text *storage)
+{
+	const struct image_identity *identity = &image->identity;
+	*storage = build_id_format(&identity->build_id);
+	bool is_small_vdso = identity->kind == IMAGE_VDSO && identity->is_32_bit;
+	return (struct archive_key){role, is_small_vdso ? "[vdso32]" : identity->name, storage->text,
+	                            identity->inode, asked};
+}
+
+const char *image_map_archived(struct image *image, enum archive_role role, const char *asked,
+                               struct mapped_file *file)
+{
+	struct build_id_text storage;
+	struct archive_key key = image_archive_key(image, role, asked, &storage);
+	const struct manifest_line *line = profile_archive_map(image->set->options.archive, &key, file);
+	return line ? line->origin : NULL;
+}
+
+struct elf_file *open_archived_elf(struct image *image, enum archive_role role, const char *asked)
+{
+	struct mapped_file mapping;
+	struct elf_file *file = NULL;
+	const char *origin = image_map_archived(image, role, asked, &mapping);
+	if (origin)
+		image_say_damage(image, error_wrap(elf_open_mapped(origin, mapping, &file), "%s",
+		                                   image->set->options.recording_path));
+	return file;
+}
+
+bool is_archived_as_data(const struct image *image)
+{
+	struct build_id_text storage;
+	struct archive_key key = image_archive_key(image, ROLE_DATA, NULL, &storage);
+	return profile_archive_lists(image->set->options.archive, &key);
+}
+
+bool image_trusts_host(const struct image *image)
+{
+	return !image->set->options.archive || image->set->is_vouched_for;
+}
+
+bool image_trusts_paths(const struct image *image)
+{
+	return image_trusts_host(image) || image->set->options.symfs;
+}

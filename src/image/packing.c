@@ -1,0 +1,221 @@
+/* Files go where --symfs would look for them, so that an unpacked archive serves perf as well. */
+#include "image/packing.h"
+
+#include "image/dwarf/companions.h"
+#include "image/dwarf/debug_info.h"
+#include "image/internal.h"
+#include "image/jit_dump.h"
+
+bool image_is_loaded(const struct image *image)
+{
+	return image->loaded.done;
+}
+
+void image_find_debug_files(struct image *image)
+{
+	struct dwarf_file *file = image_debug_info(image)->main;
+	if (!file)
+		return;
+	if (dwarf_names_alt_file(file))
+		dwarf_alt_file(file);
+	dwarf_list_units(file);
+	for (size_t i = 0; i < file->info_unit_count; i++)
+		unit_with_entries(&file->units.items[i]);
+}
+
+/* The key of `file` needs only its role, and what is asked for. */
+static void pack(struct archive_draft *draft, struct image *image, struct packed_file file)
+{
+	struct build_id_text storage;
+	file.key = image_archive_key(image, file.key.role, file.key.asked, &storage);
+	if (file.origin)
+		archive_draft_add(draft, &file);
+	else
+		archive_draft_add_missing(draft, &file.key);
+}
+
+static void note_missing(struct archive_draft *draft, struct image *image, enum archive_role role)
+{
+	pack(draft, image, (struct packed_file){.key.role = role});
+}
+
+static void pack_elf(struct archive_draft *draft, struct image *image, struct archive_key key,
+                     const struct elf_file *file, const char *place)
+{
+	pack(draft, image,
+	     (struct packed_file){key, file->path, .place = place, .content = file->bytes,
+	                          .life = file->mapping.bytes.size ? CONTENT_MAPPED : CONTENT_LASTING});
+}
+
+static char *place_of_debug_file(const struct build_id *id, const char *path)
+{
+	struct build_id_text hex = build_id_format(id);
+	return id->size ? xasprintf("/usr/lib/debug/.build-id/%.2s/%s.debug", hex.text, hex.text + 2)
+	                : xasprintf("/usr/lib/debug/%s.debug", path);
+}
+
+static bool has_own_code(const struct image *image)
+{
+	return image->runtime_file ||
+	       (image->identity.kind != IMAGE_FILE && image->identity.kind != IMAGE_VDSO &&
+	        image->set->recorded_kernel.memory);
+}
+
+/* Nothing names a .dwp, and a .dwo is asked for with its unit's folder and then without. */
+static bool was_a_guess(const struct image *image, const struct related_file *related)
+{
+	return text_ends_with(related->asked, ".dwp") ||
+	       (related != vec_last(&image->related_files) && *related[1].asked != '/' &&
+	        text_ends_with(related->asked, related[1].asked));
+}
+
+static void pack_elf_files(struct archive_draft *draft, struct image *image)
+{
+	const struct elf_file *binary = image->runtime_file, *debug = image->debug_file;
+	const char *place = image->identity.kind == IMAGE_KERNEL ? "vmlinux" : image->path;
+	if (binary)
+		pack_elf(draft, image, (struct archive_key){.role = ROLE_BINARY}, binary, place);
+	else if (!has_own_code(image))
+		note_missing(draft, image, ROLE_BINARY);
+	if (debug && debug != binary) {
+		AUTO_FREE char *debug_place = place_of_debug_file(&debug->build_id, place);
+		pack_elf(draft, image, (struct archive_key){.role = ROLE_DEBUG}, debug, debug_place);
+	} else if (binary && image->identity.kind != IMAGE_VDSO && !image_has_debug_info(image)) {
+		note_missing(draft, image, ROLE_DEBUG);
+	}
+	vec_each (related, &image->related_files) {
+		struct archive_key key = {.role = ROLE_RELATED, .asked = related->asked};
+		if (related->file)
+			pack_elf(draft, image, key, related->file, related->asked);
+		else if (!was_a_guess(image, related))
+			pack(draft, image, (struct packed_file){.key = key});
+	}
+}
+
+static void pack_jit(struct archive_draft *draft, struct image *image)
+{
+	const char *dump_path = recorded_dump_path(image);
+	if (image->jit_dump)
+		pack(draft, image,
+		     (struct packed_file){{.role = ROLE_JIT_DUMP},
+		                          dump_path,
+		                          .place = dump_path,
+		                          .content = image->jit_dump->file.bytes,
+		                          .life = CONTENT_MAPPED});
+	else if (dump_path)
+		note_missing(draft, image, ROLE_JIT_DUMP);
+	if (!image->perf_map.size) {
+		if (!image->jit_dump)
+			note_missing(draft, image, ROLE_JIT_MAP);
+		return;
+	}
+	/* Parsing added a last line ending, and made them all NULs. The process may have written more.
+	 */
+	AUTO(strbuf_free) struct strbuf text = {0};
+	strbuf_add(&text, image->perf_map.data, image->perf_map.size - 1);
+	for (size_t i = 0; i < text.size; i++)
+		text.data[i] = (char)(text.data[i] ?: '\n');
+	pack(draft, image,
+	     (struct packed_file){{.role = ROLE_JIT_MAP},
+	                          image->path,
+	                          .place = image->identity.name,
+	                          .content = {(uint8_t *)text.data, text.size},
+	                          .life = CONTENT_PASSING});
+}
+
+void pack_image(struct archive_draft *draft, struct image *image)
+{
+	enum image_kind kind = image->identity.kind;
+	if (kind == IMAGE_KERNEL || kind == IMAGE_MODULE || kind == IMAGE_KSYMBOL)
+		recorded_kernel_memory(image->set);
+	if (kind == IMAGE_JIT)
+		pack_jit(draft, image);
+	else if (kind == IMAGE_FILE && !image->runtime_file && !image->debug_file && !image->problem)
+		note_missing(draft, image, ROLE_DATA);
+	else if (kind != IMAGE_KSYMBOL && kind != IMAGE_MEMORY)
+		pack_elf_files(draft, image);
+}
+
+static void put_kallsyms(struct strbuf *text, const struct kallsyms *kallsyms,
+                         const kallsym_vec *symbols, const char *module)
+{
+	vec_each (symbol, symbols) {
+		strbuf_hex(text, symbol->address, 16, '0');
+		strbuf_printf(text, " %c %s%s%s\n", symbol->letter, kallsyms->text.data + symbol->name,
+		              module ? "\t" : "", module ?: "");
+	}
+}
+
+/* The kernel's own list and a module's may be from two files, so one is made from both. */
+static void pack_kallsyms(struct archive_draft *draft, struct image_set *set)
+{
+	const struct kallsyms *best = best_kallsyms(set);
+	const char *origin = best->path;
+	AUTO(strbuf_free) struct strbuf text = {0};
+	put_kallsyms(&text, best, &best->kernel, NULL);
+	bool is_needed = false;
+	for (uint32_t id = 0; id < set->count; id++) {
+		struct image *image = image_set_get(set, id);
+		if (!image_is_loaded(image))
+			continue;
+		enum image_kind kind = image->identity.kind;
+		is_needed |= kind == IMAGE_KERNEL && !image->symbols.list.count;
+		const struct kallsyms *from = best;
+		const kallsym_vec *symbols = kind == IMAGE_MODULE ? module_kallsyms(image, &from) : NULL;
+		if (symbols) {
+			put_kallsyms(&text, from, symbols, image->short_name);
+			origin = origin ?: from->path;
+		}
+	}
+	struct archive_key key = {.role = prefers_kallsyms(set) ? ROLE_GIVEN_KALLSYMS : ROLE_KALLSYMS};
+	if (text.size)
+		archive_draft_add(draft, &(struct packed_file){key, origin, "kallsyms",
+		                                               .content = {(uint8_t *)text.data, text.size},
+		                                               .life = CONTENT_PASSING});
+	else if (is_needed)
+		archive_draft_add_missing(draft, &key);
+}
+
+void pack_kernel(struct archive_draft *draft, struct image_set *set)
+{
+	bool has_samples = false;
+	for (uint32_t id = 0; id < set->count; id++) {
+		const struct image *image = image_set_get(set, id);
+		has_samples |= image_is_loaded(image) && (image->identity.kind == IMAGE_KERNEL ||
+		                                          image->identity.kind == IMAGE_MODULE);
+	}
+	if (has_samples)
+		pack_kallsyms(draft, set);
+	struct kcore *memory = set->recorded_kernel.memory;
+	struct packed_file file = {{.role = ROLE_KCORE}, .member = "kcore", .life = CONTENT_MAPPED};
+	if (!memory)
+		return;
+	struct error *error = kcore_content(memory, &file.origin, &file.content);
+	if (error)
+		archive_draft_add_missing(draft, &file.key);
+	else
+		archive_draft_add(draft, &file);
+	runtime_say_error(set->runtime, SEVERITY_WARNING, error);
+}
+
+void pack_source(struct archive_draft *draft, struct source_cache *cache, struct image *image,
+                 const struct source_file *file)
+{
+	const struct source_text *text = source_cache_get(cache, image, file);
+	struct packed_file packed = {
+	    {text && text->is_stale ? ROLE_STALE_SOURCE : ROLE_SOURCE, .asked = file->path},
+	    .place = file->path,
+	    .life = CONTENT_PASSING};
+	/* The text has been made UTF-8, and its checksum is of the bytes. */
+	AUTO(file_unmap) struct mapped_file bytes = {0};
+	if (text && text->is_archived) {
+		packed.origin = image_map_archived(image, packed.key.role, file->path, &bytes);
+		packed.origin = packed.origin ?: image_map_archived(image, ROLE_SOURCE, file->path, &bytes);
+	} else if (text) {
+		struct error *error = file_map(text->path, &bytes);
+		packed.origin = error ? NULL : text->path;
+		runtime_say_error(image_runtime(image), SEVERITY_WARNING, error);
+	}
+	packed.content = bytes.bytes;
+	pack(draft, image, packed);
+}
