@@ -3,9 +3,10 @@ PREFIX ?= /usr/local
 BUILD ?= build
 PYTHON ?= /usr/bin/python3
 OPTIONS ?=
+FUZZ_SECONDS ?= 600
 ROOTS ?= /var/tmp/hotlens-roots
 
-.PHONY: all everything demo test run-tests sanitize lint format docs bench clean
+.PHONY: all everything demo test run-tests sanitize fuzz lint format docs bench clean
 .PHONY: install uninstall deb test-clang test-aarch64 test-install
 
 all: $(BUILD)/build.ninja
@@ -42,6 +43,17 @@ sanitize:
 		OPTIONS='$(OPTIONS) -Doptimization=1 -Db_sanitize=address,undefined'
 	@$(MAKE) --no-print-directory run-tests BUILD=build-tsan \
 		OPTIONS='$(OPTIONS) -Doptimization=1 -Db_sanitize=thread'
+
+# FUZZ names some of the targets; see docs/limits.md.
+fuzz:
+	@scripts/setup build test
+	@$(MAKE) --no-print-directory everything
+	[ -e build-fuzz/build.ninja ] || CC=clang-19 meson setup build-fuzz -Dtests=true \
+		-Doptimization=1 -Db_sanitize=address,undefined -Db_lundef=false \
+		-Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize-recover=undefined'
+	ninja -C build-fuzz tests/fuzz/fuzzer
+	$(PYTHON) tests/fuzz/seeds.py $(BUILD) build-fuzz
+	scripts/fuzz build-fuzz/tests/fuzz/fuzzer build-fuzz $(FUZZ_SECONDS) $(FUZZ)
 
 lint:
 	@scripts/setup build test lint
@@ -103,4 +115,4 @@ test-install:
 	OPTIONS='$(OPTIONS)' scripts/check-install $(ROOTS)
 
 clean:
-	rm -rf build build-asan build-tsan build-clang build-aarch64 build-sysroot
+	rm -rf build build-asan build-tsan build-fuzz build-clang build-aarch64 build-sysroot

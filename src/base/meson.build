@@ -13,6 +13,7 @@ sources += files(
   'library.c',
   'output.c',
   'parallel.c',
+  'risky_call.c',
   'runtime.c',
   'sort.c',
   'strbuf.c',

@@ -1,14 +1,12 @@
 /* From the command line to a command, and from its result to an exit status. */
 #include "base/text.h"
-#include "cli/bus_error.h"
 #include "cli/command_line.h"
 #include "cli/config.h"
+#include "cli/faults.h"
 #include "cli/next_perf.h"
 #include "cli/terminal.h"
-#include "render/tui/screen.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <malloc.h>
 #include <signal.h>
 #include <unistd.h>
@@ -17,26 +15,9 @@ enum {
 	EXIT_USAGE = 129 /* as perf's */
 };
 
-static _Noreturn void die(const char *message)
-{
-	/* SIGBUS comes from reading an input, so never from inside curses. */
-	screen_restore_terminal(); /* NOLINT(bugprone-signal-handler) */
-	ssize_t written = write(STDERR_FILENO, message, strlen(message));
-	(void)written;
-	_exit(EXIT_FAILURE);
-}
-
 void out_of_memory(void)
 {
-	die("hotlens: error: out of memory\n");
-}
-
-static void on_bus_error(int signal_number, siginfo_t *fault, void *context)
-{
-	(void)signal_number, (void)context;
-	char message[PATH_MAX];
-	describe_bus_error(fault->si_addr, message, sizeof message);
-	die(message);
+	die("out of memory");
 }
 
 struct program {
@@ -108,8 +89,7 @@ int main(int argc, char **argv)
 	struct error *error = read_command_line(&program.line, argv);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
-	          NULL);
+	faults_catch();
 	/* Large tables are outgrown and freed; this way their memory goes back to the system. */
 	mallopt(M_MMAP_THRESHOLD, 512 << 10);
 	mallopt(M_TRIM_THRESHOLD, 1 << 20);

@@ -1,6 +1,7 @@
 #include "query/tracepoints.h"
 
 #include "base/parallel.h"
+#include "base/risky_call.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -19,7 +20,8 @@ struct tracepoints {
 	struct tep_handle *library;
 	struct tep_plugin_list *plugins;
 	struct trace_seq printed;
-	uint8_t *payload; /* PAYLOAD_ROOM bytes, zero between uses */
+	const char *blame; /* formats are small programs, which the library runs without checks */
+	uint8_t *payload;  /* PAYLOAD_ROOM bytes, zero between uses */
 	struct timeline_reader timeline;
 #endif
 };
@@ -79,7 +81,8 @@ void tracepoint_print_field(const struct tracepoints *tracepoints,
 
 enum {
 	/* The library trusts a payload's 16-bit places and lengths, so it gets a roomy copy. */
-	PAYLOAD_ROOM = 4 << 16
+	PAYLOAD_ROOM = 4 << 16,
+	WIDTH_DIGITS = 5,
 };
 
 static char *name_kernel_address(void *context, unsigned long long *address, char **module)
@@ -158,9 +161,21 @@ static bool read_tracing_data(struct tracepoints *tracepoints, struct cursor *cu
 	return !cursor->overrun;
 }
 
+/* The library prints again each time that its buffer has grown by a page. */
+static bool has_huge_width(const char *printing)
+{
+	for (const char *at = printing; at && (at = strchr(at, '%')); at++)
+		for (size_t i = strspn(at + 1, "0123456789.-+# "); i; i--)
+			if (strspn(at + i, "0123456789") > WIDTH_DIGITS)
+				return true;
+	return false;
+}
+
 static void describe(struct tracepoints *tracepoints, struct tep_event *format,
                      struct tracepoint *tracepoint)
 {
+	if (has_huge_width(format->print_fmt.format))
+		format->flags |= TEP_EVENT_FL_FAILED; /* its fields are then shown plainly */
 	tracepoint->format = format;
 	tracepoint->name = arena_printf(&tracepoints->arena, "%s:%s", format->system, format->name);
 	for (const struct tep_format_field *field = format->format.fields; field; field = field->next)
@@ -195,7 +210,15 @@ static void load(struct tracepoints *tracepoints)
 	}
 
 	struct cursor cursor = recording_feature(recording, FEATURE_TRACING_DATA);
-	if (cursor_left(&cursor) && !read_tracing_data(tracepoints, &cursor))
+	tracepoints->blame = arena_printf(&tracepoints->arena,
+	                                  "%s: libtraceevent crashed on a tracepoint's format or "
+	                                  "payload, so one of them is malformed",
+	                                  recording->path);
+	struct risky_call call;
+	risky_call_begin(&call, tracepoints->blame);
+	bool is_sound = !cursor_left(&cursor) || read_tracing_data(tracepoints, &cursor);
+	risky_call_end(&call);
+	if (!is_sound)
 		runtime_say_error(session->runtime, SEVERITY_DAMAGE,
 		                  recording_section_error(recording,
 		                                          recording->features[FEATURE_TRACING_DATA].data,
@@ -266,7 +289,10 @@ void tracepoint_print(struct tracepoints *tracepoints, uint32_t event, struct by
 	struct tep_record record = {.data = memcpy(tracepoints->payload, raw.data, raw.size),
 	                            .size = (int)raw.size};
 	trace_seq_reset(&tracepoints->printed);
+	struct risky_call call;
+	risky_call_begin(&call, tracepoints->blame);
 	tep_print_event(tracepoints->library, &tracepoints->printed, &record, "%s", TEP_PRINT_INFO);
+	risky_call_end(&call);
 	add_lines(text, tracepoints->printed.buffer, tracepoints->printed.len);
 	memset(tracepoints->payload, 0, raw.size);
 }

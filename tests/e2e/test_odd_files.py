@@ -8,7 +8,7 @@ import subprocess
 import time
 
 import pytest
-from caps import capped, objcopy, samples_in, small_program
+from caps import capped, is_sanitized, objcopy, samples_in, small_program
 from harness import DATA, HOTLENS, build, hotlens, make_recording, run, shapes
 from recording_support import TOOLS, started, wait_until
 from toy import TIMED, sample, toy
@@ -234,3 +234,36 @@ def test_a_count_of_segments_in_the_first_section_header(tmp_path):
     struct.pack_into("<I", content, sections + 44, count)
     program.write_bytes(content)
     assert " work" in hotlens("report", "-i", samples_in(program, tmp_path / "data")).stdout
+
+
+def tracepoint_recording(path, printing):
+    def sized(text):
+        return struct.pack("<Q", len(text)) + text
+
+    fields = "".join(f"\tfield:{name};\toffset:{offset};\tsize:{size};\tsigned:0;\n{end}"
+                     for name, offset, size, end in [("short common_type", 0, 2, "\n"),
+                                                     ("int five", 4, 4, ""), ("int zero", 8, 4, ""),
+                                                     ("char word[4]", 12, 4, "\n")])
+    section = (b"\x17\x08Dtracing0.6\0\0\x08" + struct.pack("<I", 4096) + b"header_page\0" +
+               sized(b"") + b"header_event\0" + sized(b"") + struct.pack("<II2sI", 0, 1, b"s", 1) +
+               sized(f"name: e\nID: 7\nformat:\n{fields}print fmt: {printing}\n".encode()) +
+               bytes(16))
+    words = ",".join(str(word) for word, in struct.iter_unpack("<I", section[:len(section) & ~3]))
+    return make_recording(path, f"""feature id=1 words={words}
+        event type=2 config=7 fields={TIMED | 0x400} name=s:e
+        sample raw={struct.pack("<3I8s", 7, 5, 0, b"abc").hex()}""")
+
+
+@pytest.mark.parametrize("printing", [
+    '"%d", REC->five / REC->zero', '"%s", __print_hex(REC->word, 999999999)',
+    '"%d", ' + "(" * 200000 + "1" + ")" * 200000, '"%999999999d", REC->five'],
+    ids=["division", "overrun", "nesting", "width"])
+def test_formats_that_crash_libtraceevent_are_blamed(tmp_path, printing):
+    sound = hotlens("script", "-i", tracepoint_recording(tmp_path / "data", '"%d!", REC->five'))
+    if "libtraceevent" in sound.stderr or is_sanitized():
+        pytest.skip("built without libtraceevent, or with a sanitizer that takes the signals")
+    assert "s:e: 5!" in sound.stdout
+    done = capped("script", "-i", tracepoint_recording(tmp_path / "data", printing), status=None)
+    # A newer library may survive.
+    assert done.returncode == 0 or (
+        done.returncode == 1 and f"{tmp_path}/data: libtraceevent crashed" in done.stderr)

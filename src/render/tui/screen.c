@@ -26,7 +26,7 @@ void screen_restore_terminal(void)
 		endwin();
 }
 
-static void on_fatal_signal(int number)
+void screen_end_by_signal(int number)
 {
 	/* A crash may have left a lock taken that ncurses needs. */
 	signal(SIGALRM, SIG_DFL);
@@ -39,7 +39,7 @@ static void catch_fatal_signals(void)
 {
 	static const int fatal[] = {SIGHUP, SIGINT,  SIGQUIT, SIGILL,  SIGABRT, SIGFPE, SIGSEGV,
 	                            SIGSYS, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
-	struct sigaction ours = {.sa_handler = on_fatal_signal, .sa_flags = SA_RESETHAND}, present;
+	struct sigaction ours = {.sa_handler = screen_end_by_signal, .sa_flags = SA_RESETHAND}, present;
 	for (size_t i = 0; i < ARRAY_COUNT(fatal); i++)
 		if (sigaction(fatal[i], NULL, &present) == 0 && present.sa_handler == SIG_DFL)
 			sigaction(fatal[i], &ours, NULL);

@@ -24,6 +24,9 @@ void screen_close(struct tui_screen *screen);
 /* For a program that is about to die. Does nothing unless a screen is open. */
 void screen_restore_terminal(void);
 
+/* The same, then raises the signal again. For a handler that was set with SA_RESETHAND. */
+void screen_end_by_signal(int number);
+
 struct screen_area screen_whole(void);
 
 /* Fills a row of the area, leaving out the first `shift` columns of the line. */

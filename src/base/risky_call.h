@@ -1,0 +1,19 @@
+/*
+ * For a library that can be crashed by the untrusted bytes that it must be given. While such a call
+ * runs, the program's handler of crashes can learn which input to blame.
+ */
+#pragma once
+
+#include <signal.h>
+
+/* Lives on the caller's stack. */
+struct risky_call {
+	stack_t former_stack;
+	char handler_stack[64 << 10]; /* the crash may be an overflow of the thread's own */
+};
+
+void risky_call_begin(struct risky_call *call, const char *blame);
+void risky_call_end(struct risky_call *call);
+
+/* Of the call that this thread is in, or NULL. For a signal handler. */
+const char *risky_call_blame(void);
