@@ -28,6 +28,7 @@ struct data_flow {
 	uint8_t base;
 	bool indexed; /* an unknown amount is added */
 	int64_t displacement;
+	int16_t write_back; /* what the access adds to the base register itself */
 };
 
 /* `code` is one whole instruction. */

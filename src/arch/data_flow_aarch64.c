@@ -13,6 +13,7 @@ static uint32_t general_bit(uint32_t word, unsigned low)
 static void write_back(struct data_flow *flow, bool after_access)
 {
 	flow->changed |= 1U << flow->base;
+	flow->write_back = (int16_t)flow->displacement;
 	if (after_access)
 		flow->displacement = 0;
 }
@@ -85,6 +86,15 @@ static void copy(uint32_t word, unsigned source, int64_t added, struct data_flow
 	flow->displacement = added;
 }
 
+/* `low` is the place in the word of the register that is added to. */
+static void add_index(uint32_t word, unsigned low, struct data_flow *flow)
+{
+	if (!general_bit(word, low) || !general_bit(word, 0))
+		return;
+	copy(word, bit_field(word, low, 5), 0, flow);
+	flow->indexed = true;
+}
+
 struct data_flow aarch64_data_flow(struct bytes code)
 {
 	struct data_flow flow = {.changed = UINT32_MAX, .base = NO_REGISTER};
@@ -102,6 +112,10 @@ struct data_flow aarch64_data_flow(struct bytes code)
 		flow.changed = 1U << (word & 31);
 		if ((word & 0xffe0ffe0) == 0xaa0003e0 && general_bit(word, 16) && general_bit(word, 0))
 			copy(word, bit_field(word, 16, 5), 0, &flow);
+		else if ((word & 0xff000000) == 0x8b000000) /* add */
+			add_index(word, 5, &flow);
+		else if ((word & 0xff608000) == 0x9b200000 || (word & 0xffe08000) == 0x9b000000) /* madd */
+			add_index(word, 10, &flow);
 	} else if ((word & 0xfc000000) == 0x94000000 || (word & 0xfeff0000) == 0xd63f0000) {
 		flow.changed = CALLER_SAVED;
 	} else if ((word & 0x5c000000) == 0x14000000 || (word & 0xff000000) == 0x54000000) {

@@ -123,6 +123,11 @@ static void follow_wide(struct cursor *cursor, const struct parts *parts, struct
 		int64_t amount =
 		    parts->opcode & 2 ? (int8_t)cursor_u8(cursor) : (int32_t)cursor_u32(cursor);
 		copy(flow, parts->rm, parts->rm, parts->extension ? -amount : amount);
+	} else if (parts->opcode == 0xff && between_registers && parts->extension < 2) {
+		copy(flow, parts->rm, parts->rm, parts->extension ? -1 : 1);
+	} else if (parts->opcode == 0x01 && between_registers && register_bit(parts->rm) != SP) {
+		copy(flow, parts->rm, parts->rm, 0);
+		flow->indexed = true;
 	}
 }
 

@@ -155,6 +155,8 @@ void flow_graph_build(struct flow_graph *graph, const struct function *function,
 		else
 			link_hub(&builder, id - first_hub);
 		node->end_edge = graph->edges.count;
+		node->is_guess = id >= first_hub && (id - first_hub == tables->all.count ||
+		                                     tables->all.items[id - first_hub].is_guessed);
 	}
 	vec_free(&builder.orphans);
 	mark_reached(graph);

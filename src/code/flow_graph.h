@@ -10,6 +10,7 @@ struct flow_node {
 	uint32_t first, count;         /* its instructions */
 	uint32_t first_edge, end_edge; /* in flow_graph.edges */
 	bool is_reached;               /* from the function's entry; a landing pad is not */
+	bool is_guess;                 /* a hub whose edges are guessed */
 	bool is_filler;                /* padding or data that nothing leads to */
 };
 

@@ -65,6 +65,7 @@ bool tracer_find_address(struct tracer *tracer, uint32_t index, address_setter *
 			visit(tracer, source);
 	}
 	/* No direct path leads back from a case of another table. */
+	tracer->has_guessed = true;
 	for (; index && tracer->steps_left; tracer->steps_left--)
 		if (sets_register(function, --index, setter, number, address))
 			return true;
@@ -92,6 +93,7 @@ static bool match_table(struct tracer *tracer, uint32_t jump, struct table_shape
 {
 	const struct function *function = tracer->function;
 	*shape = (struct table_shape){.default_case = NO_ID};
+	tracer->has_guessed = false;
 	if (arch_is_x86(function->arch))
 		return match_x86_table(tracer, jump, shape);
 	if (function->arch->id == ARCH_AARCH64)
@@ -134,7 +136,8 @@ static bool read_table(const struct function *function, const struct table_shape
 	size_t count = MIN(MIN(bytes.size, room) / shape->stride, *entries_left), inside = 0;
 	if (shape->count)
 		count = MIN(count, shape->count);
-	*table = (struct jump_table){shape->address, {0}, shape->first_value, shape->default_case};
+	*table =
+	    (struct jump_table){shape->address, {0}, shape->first_value, shape->default_case, true};
 	for (size_t i = 0; i < count; i++) {
 		uint32_t target = read_entry(function, shape, &entries);
 		if (!shape->count && ends_unchecked_table(function, shape, target))
@@ -152,6 +155,7 @@ static bool read_table(const struct function *function, const struct table_shape
 struct table_use {
 	struct table_shape shape;
 	uint32_t jump;
+	bool is_guessed;
 };
 
 /* Of the jumps that share a table, one with a range check comes first. */
@@ -174,9 +178,11 @@ void jump_tables_find(struct jump_tables *tables, const struct function *functio
 	for (uint32_t i = 0; i < count; i++) {
 		tables->of_jump[i] = NO_ID;
 		struct table_use use = {.jump = i};
-		if (function->instructions.items[i].decoded.flow == FLOW_INDIRECT_JUMP &&
-		    match_table(&tracer, i, &use.shape))
-			vec_push(&uses, use);
+		if (function->instructions.items[i].decoded.flow != FLOW_INDIRECT_JUMP ||
+		    !match_table(&tracer, i, &use.shape))
+			continue;
+		use.is_guessed = tracer.has_guessed;
+		vec_push(&uses, use);
 	}
 	vec_sort(&uses, compare_uses);
 	for (size_t first = 0, end = 0; first < uses.count; first = end) {
@@ -188,8 +194,10 @@ void jump_tables_find(struct jump_tables *tables, const struct function *functio
 		struct jump_table table;
 		if (!read_table(function, shape, room, &entries_left, &table))
 			continue;
-		for (size_t use = first; use < end; use++)
+		for (size_t use = first; use < end; use++) {
 			tables->of_jump[uses.items[use].jump] = tables->all.count;
+			table.is_guessed &= uses.items[use].is_guessed;
+		}
 		vec_push(&tables->all, table);
 	}
 }

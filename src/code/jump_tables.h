@@ -9,6 +9,7 @@ struct jump_table {
 	u32_vec targets;       /* by entry; NO_ID for one that leaves the function */
 	int64_t first_value;   /* the case that the first entry stands for */
 	uint32_t default_case; /* where the range check goes; NO_ID if none was found */
+	bool is_guessed;       /* no known path from the code that takes its address leads to a jump */
 };
 
 /* A zeroed one may be freed. */

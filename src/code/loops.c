@@ -44,7 +44,7 @@ static void take_component(struct finder *finder, uint32_t root)
 		finder->states[id].is_stacked = false;
 		if (is_loop)
 			finder->states[id].loop = finder->loops->all.count;
-		loop.is_guessed |= id == finder->graph.nodes.count - 1;
+		loop.is_guessed |= node->is_guess;
 		loop.size += node->count;
 		if (node->count) {
 			loop.first = MIN(loop.first, node->first);

@@ -16,7 +16,10 @@ struct question {
 struct search {
 	const struct pointer_map *map;
 	unsigned loads, *steps;
-	struct key_table asked; /* struct question */
+	struct key_table asked; /* index and base: the offset that was first asked there */
+	/* Of all differences to later offsets, the greatest divisor: a loop moves the pointer by it. */
+	uint64_t stride;
+	bool is_indexed; /* an unknown amount is added on some path */
 	struct data_place answer;
 };
 
@@ -107,8 +110,8 @@ static bool agrees(struct search *search, struct data_place place)
 		*answer = place;
 	if (!place.variable || (answer->variable && !text_equal(answer->variable, place.variable)))
 		answer->variable = NULL;
-	return answer->offset == place.offset && answer->type->size == place.type->size &&
-	       text_equal(answer->type->name, place.type->name);
+	return answer->offset == place.offset &&
+	       data_type_identity(answer->type) == data_type_identity(place.type);
 }
 
 static struct data_place loaded_place(const struct search *search, uint32_t index, uint64_t offset)
@@ -118,7 +121,7 @@ static struct data_place loaded_place(const struct search *search, uint32_t inde
 	struct data_place pointer =
 	    operand_place(search->map, index, 0, search->loads + 1, search->steps);
 	/* With an index, only an array of pointers is sure to give a pointer of the same type. */
-	if (pointer.type && search->map->flows[index].indexed) {
+	if (pointer.type && (pointer.offset_unknown || search->map->flows[index].indexed)) {
 		const struct data_type *element = pointer.type->element ?: pointer.type;
 		if (element->kind != TYPE_POINTER)
 			return (struct data_place){0};
@@ -129,24 +132,39 @@ static struct data_place loaded_place(const struct search *search, uint32_t inde
 	                                   : (struct data_place){0};
 }
 
+static void ask(struct search *search, struct question question)
+{
+	uint32_t known = search->asked.count;
+	uint64_t *first = key_table_at(&search->asked, (uint64_t[]){question.index, question.base});
+	if (search->asked.count > known)
+		*first = question.offset;
+	for (uint64_t step = MIN(question.offset - *first, *first - question.offset); step;) {
+		uint64_t rest = search->stride % step;
+		search->stride = step;
+		step = rest;
+	}
+}
+
 /* Carries a question back over one instruction; false if that leaves it without a sure answer. */
 static bool step_back(struct search *search, struct question question, uint32_t index)
 {
 	const struct data_flow *flow = &search->map->flows[index];
 	question.index = index;
-	if (flow->changed & BIT(question.base)) {
+	if (flow->write_back && flow->base == question.base) {
+		question.offset += flow->write_back;
+	} else if (flow->changed & BIT(question.base)) {
 		if (flow->assignment == ASSIGNS_NOTHING || flow->target != question.base)
 			return false;
 		if (flow->assignment == ASSIGNS_LOADED)
 			return agrees(search, loaded_place(search, index, question.offset));
-		if (flow->indexed)
-			return false;
 		if (flow->base == NO_REGISTER)
-			return agrees(search, operand_place(search->map, index, question.offset, search->loads,
+			return !flow->indexed &&
+			       agrees(search, operand_place(search->map, index, question.offset, search->loads,
 			                                    search->steps));
+		search->is_indexed |= flow->indexed;
 		question = (struct question){index, flow->base, question.offset + flow->displacement};
 	}
-	key_table_add(&search->asked, (uint64_t[]){question.index, question.base, question.offset});
+	ask(search, question);
 	return true;
 }
 
@@ -174,18 +192,47 @@ static bool answer(struct search *search, struct question question)
 	return !falls_here || step_back(search, question, question.index - 1);
 }
 
+static bool has_parts(const struct data_type *type)
+{
+	return type->kind != TYPE_SCALAR && type->kind != TYPE_POINTER;
+}
+
+/* A constant that was folded into the index may have led into the variable next to the array. */
+static struct data_place with_index(struct data_place place)
+{
+	if (!place.type || (place.variable && !has_parts(place.type)))
+		return (struct data_place){0};
+	place.offset_unknown = has_parts(place.type);
+	return place;
+}
+
+/* Steps of whole objects keep the field; others must begin in an array, and lose the place in it.
+ */
+static struct data_place after_steps(const struct search *search)
+{
+	struct data_place place = search->answer;
+	if (!place.type)
+		return place;
+	bool keeps_field = !search->stride || (!place.variable && place.type->size &&
+	                                       search->stride % place.type->size == 0);
+	if (!keeps_field && !data_type_has_array_at(place.type, place.offset))
+		return (struct data_place){0};
+	return !keeps_field || search->is_indexed ? with_index(place) : place;
+}
+
 static struct data_place follow(const struct pointer_map *map, struct question question,
                                 unsigned loads, unsigned *steps)
 {
-	struct search search = {map, loads, steps, .asked = KEY_TABLE(3, 0)};
-	key_table_add(&search.asked, (uint64_t[]){question.index, question.base, question.offset});
+	struct search search = {map, loads, steps, .asked = KEY_TABLE(2, 1)};
+	ask(&search, question);
 	bool sure = true;
 	for (uint32_t id = 0; sure && id < search.asked.count; id++) {
 		const uint64_t *key = key_table_key(&search.asked, id);
-		sure = answer(&search, (struct question){key[0], key[1], key[2]});
+		sure = answer(&search,
+		              (struct question){key[0], key[1], *key_table_values(&search.asked, id)});
 	}
 	key_table_free(&search.asked);
-	return sure ? search.answer : (struct data_place){0};
+	return sure ? after_steps(&search) : (struct data_place){0};
 }
 
 struct data_place pointer_map_access(const struct pointer_map *map, uint64_t address)
@@ -199,9 +246,8 @@ struct data_place pointer_map_access(const struct pointer_map *map, uint64_t add
 		place = operand_place(map, flow - map->flows, 0, 0, &steps);
 	if (!place.type)
 		return (struct data_place){.is_stack_operation = flow->is_stack_operation};
-	bool has_parts = place.type->kind != TYPE_SCALAR && place.type->kind != TYPE_POINTER;
-	place.offset_unknown = flow->indexed && has_parts;
-	if (flow->indexed)
+	place = flow->indexed ? with_index(place) : place;
+	if (flow->indexed || place.offset_unknown)
 		place.offset = 0;
 	return place;
 }

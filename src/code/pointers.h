@@ -1,6 +1,6 @@
 /*
  * The object that an instruction accesses, from its operand alone. A register is followed back
- * through moves, additions of constants and pointer loads until the debug information or an address
+ * through moves, additions, loops and pointer loads until the debug information or an address
  * tells what it holds; every path to the instruction must give the same answer. x86-64 and AArch64.
  */
 #pragma once

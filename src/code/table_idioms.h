@@ -23,6 +23,7 @@ struct tracer {
 	const struct function *function;
 	uint32_t *seen_in, search;
 	u32_vec queue;
+	bool has_guessed;  /* an address was taken from code that may not lead to its use */
 	size_t steps_left; /* of all searches together, so that they take linear time */
 };
 

@@ -11,6 +11,7 @@ struct descent {
 	uint64_t target; /* the offset in the whole object */
 	struct strbuf path;
 	unsigned steps;
+	bool has_met_array;
 };
 
 static bool descend(struct descent *descent, const struct data_type *type, uint64_t start,
@@ -97,6 +98,7 @@ static bool descend(struct descent *descent, const struct data_type *type, uint6
 	uint64_t stride = type->element->size;
 	if (!stride || (type->element_count && offset / stride >= type->element_count))
 		return false;
+	descent->has_met_array = true;
 	strbuf_printf(&descent->path, "[%" PRIu64 "]", offset / stride);
 	return descend(descent, type->element, descent->target - offset % stride, false, field);
 }
@@ -110,6 +112,15 @@ bool data_type_field_at(const struct data_type *type, uint64_t offset, struct da
 		strbuf_add(path, descent.path.data, descent.path.size);
 	strbuf_free(&descent.path);
 	return found;
+}
+
+bool data_type_has_array_at(const struct data_type *type, uint64_t offset)
+{
+	struct descent descent = {.target = offset};
+	struct data_field field;
+	descend(&descent, type, 0, false, &field);
+	strbuf_free(&descent.path);
+	return descent.has_met_array;
 }
 
 const struct data_type *data_type_pointee_at(const struct data_type *type, uint64_t offset)

@@ -78,6 +78,7 @@ static const struct known_type *read_array(struct data_info *data, const struct 
 	for (unsigned i = dimensions.count; i--;) {
 		struct known_type *array = new_type(data, entry, TYPE_ARRAY, i);
 		array->type.element = &element->type;
+		array->type.members_hash = element->type.members_hash;
 		array->type.element_count = dimensions.lengths[i];
 		if (__builtin_mul_overflow(element->type.size, dimensions.lengths[i], &array->type.size))
 			return &unknown_type;
@@ -138,6 +139,18 @@ static const struct data_member *keep_by_offset(struct data_info *data, const me
 	return kept;
 }
 
+/* Not of their types' names, which compilers spell differently. */
+static uint64_t hash_members(const member_vec *members)
+{
+	uint64_t hash = 0;
+	vec_each (member, members) {
+		hash = hash_step(hash, member->name ? hash_bytes(member->name, strlen(member->name)) : 1);
+		hash = hash_step(hash_step(hash_step(hash, member->offset), member->size),
+		                 member->type->members_hash);
+	}
+	return hash;
+}
+
 /* Compilers describe a C++ class in full only in the unit that has its vtable or constructor. */
 static const struct known_type *read_declared(struct data_info *data, const struct entry *entry,
                                               unsigned depth)
@@ -169,6 +182,7 @@ static const struct known_type *read_aggregate(struct data_info *data, const str
 	}
 	known->type.members = keep_by_offset(data, &members);
 	known->type.member_count = members.count;
+	known->type.members_hash = hash_members(&members);
 	return known;
 }
 
@@ -250,6 +264,12 @@ const struct data_type *data_type_at(struct data_info *data, struct entry_place 
 static const struct data_type *known_or_null(const struct data_type *type)
 {
 	return type->kind == TYPE_UNKNOWN ? NULL : type;
+}
+
+uint64_t data_type_identity(const struct data_type *type)
+{
+	return hash_step(hash_step(hash_bytes(type->name, strlen(type->name)), type->size),
+	                 type->members_hash);
 }
 
 const struct data_type *data_type_pointee(const struct data_type *type)

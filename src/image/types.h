@@ -26,13 +26,14 @@ struct data_member {
 };
 
 /*
- * Each unit has its own copy of a type, so compare names and sizes, not pointers. A typedef is a
+ * Each unit has its own copy of a type, so compare identities, not pointers. A typedef is a
  * copy of what it stands for, under its own name.
  */
 struct data_type {
 	enum type_kind kind;
 	const char *name; /* "struct board", "size_t", "char *", "int[4]", "class ns::queue<int>" */
 	uint64_t size;    /* 0 if unknown */
+	uint64_t members_hash;           /* of their names and places, or of its elements' */
 	const struct data_type *aliased; /* of a typedef */
 
 	const struct data_type *element; /* of an array */
@@ -41,6 +42,9 @@ struct data_type {
 	const struct data_member *members; /* of a struct or union, by offset */
 	size_t member_count;
 };
+
+/* Equal for types of one name, size and layout. */
+uint64_t data_type_identity(const struct data_type *type);
 
 /* NULL unless the type is a pointer to a known type. */
 const struct data_type *data_type_pointee(const struct data_type *type);
@@ -63,6 +67,9 @@ struct data_field {
  */
 bool data_type_field_at(const struct data_type *type, uint64_t offset, struct data_field *field,
                         struct strbuf *path);
+
+/* Whether the byte at `offset` is in an array: the object itself, or a member at any depth. */
+bool data_type_has_array_at(const struct data_type *type, uint64_t offset);
 
 /* What the pointer that starts at `offset` in the type points to; NULL if there is no such pointer.
  */

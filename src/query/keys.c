@@ -65,6 +65,7 @@ void key_context_init(struct key_context *context, const struct places *places,
 	*context = (struct key_context){
 	    .profile = profile, .places = places, .options = *options, .thread_names = KEY_TABLE(1, 1)};
 	context->source_texts = KEY_TABLE(2, 1);
+	context->type_sizes = KEY_TABLE(1, 2);
 	context->data_places = data_places_new();
 	context->line_size = recording_line_size(&profile->session->recording);
 	context->images = NEW_ARRAY(struct image_ids, image_set_count(profile->session->images));
@@ -85,6 +86,7 @@ void key_context_free(struct key_context *context)
 	interner_free(&context->texts);
 	key_table_free(&context->thread_names);
 	key_table_free(&context->source_texts);
+	key_table_free(&context->type_sizes);
 	data_places_free(context->data_places);
 	vec_free(&context->sockets);
 	free(context->images);

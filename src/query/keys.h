@@ -30,6 +30,7 @@ struct key_context {
 	struct key_table thread_names; /* tid: the last name in the timeline */
 	u32_vec sockets;               /* by CPU */
 	struct key_table source_texts; /* key, data source: id in `texts`, plus one */
+	struct key_table type_sizes;   /* hash of a name: the first size, whether there is another */
 	struct data_places *data_places;
 	uint32_t line_size;
 };

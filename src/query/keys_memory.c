@@ -10,6 +10,11 @@ enum {
 	ADDRESS_COLUMN = 22
 };
 
+enum {
+	FIRST_SIZE_PLUS_ONE,
+	HAS_OTHER_SIZE
+};
+
 /* Different words can read alike, so each is spelled once to find its row. */
 static struct key_value source_value(KEY_VALUE_PARAMETERS)
 {
@@ -94,12 +99,30 @@ static struct data_place place_of(const struct key_context *context, struct subj
 	return data_places_find(context->data_places, &access);
 }
 
+static uint64_t name_hash(const struct data_type *type)
+{
+	return hash_bytes(type->name, strlen(type->name));
+}
+
 static struct key_value type_value(KEY_VALUE_PARAMETERS)
 {
 	struct data_place place = place_of(context, subject);
+	if (!place.type)
+		return (struct key_value){.high = place.is_stack_operation};
+	uint64_t *sizes = key_table_at(&context->type_sizes, &(uint64_t){name_hash(place.type)});
+	sizes[FIRST_SIZE_PLUS_ONE] = sizes[FIRST_SIZE_PLUS_ONE] ?: place.type->size + 1;
+	sizes[HAS_OTHER_SIZE] |= sizes[FIRST_SIZE_PLUS_ONE] != place.type->size + 1;
 	uint64_t part = key->traits & KEY_WHOLE_LINE ? place.offset / context->line_size : place.offset;
-	return (struct key_value){interner_add_string(&context->texts, data_place_type_name(&place)),
+	return (struct key_value){data_type_identity(place.type),
 	                          place.offset_unknown ? UINT64_MAX : part};
+}
+
+static void add_size_of_namesake(const struct key_context *context, const struct data_type *type,
+                                 struct strbuf *text)
+{
+	uint32_t id = type ? key_table_find(&context->type_sizes, &(uint64_t){name_hash(type)}) : NO_ID;
+	if (id != NO_ID && key_table_values(&context->type_sizes, id)[HAS_OTHER_SIZE])
+		strbuf_printf(text, " [%" PRIu64 " bytes]", type->size);
 }
 
 static struct key_value whole_type_value(KEY_VALUE_PARAMETERS)
@@ -112,6 +135,7 @@ static void format_type(KEY_FORMAT_PARAMETERS)
 	(void)key;
 	struct data_place place = place_of(context, subject);
 	strbuf_puts(text, data_place_type_name(&place));
+	add_size_of_namesake(context, place.type, text);
 }
 
 static void format_type_offset(KEY_FORMAT_PARAMETERS)
@@ -122,6 +146,7 @@ static void format_type_offset(KEY_FORMAT_PARAMETERS)
 		              place.offset / context->line_size);
 	else
 		data_place_describe(&place, text);
+	add_size_of_namesake(context, place.type, text);
 }
 
 #define SOURCE_KEY(name, header, width, aspect) \

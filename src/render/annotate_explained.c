@@ -71,10 +71,7 @@ static void put_branch_cells(const struct page *page, const struct branch_cost *
 	strbuf_putc(text, ' ');
 	if (!has_cycles(page))
 		return;
-	if (cost->ipc > 0)
-		strbuf_printf(text, "%*.2f ", IPC_WIDTH - 1, cost->ipc);
-	else
-		strbuf_repeat(text, ' ', IPC_WIDTH);
+	render_ipc(text, cost, IPC_WIDTH - 1);
 	if (cost->most_cycles)
 		strbuf_printf(text, "%*" PRIu32 "%*" PRIu32 "%*" PRIu32 " ", CYCLES_WIDTH,
 		              cost->average_cycles, CYCLES_WIDTH, cost->least_cycles, CYCLES_WIDTH,

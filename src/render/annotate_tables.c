@@ -145,6 +145,8 @@ void print_explanation_tables(const struct page *page)
 	if (page_explains(page, EXPLAIN_BRANCHES) && explanation->ipc.ipc > 0)
 		strbuf_printf(page->text, "IPC: %.2f, from blocks that hold %.1f%% of the instructions\n",
 		              explanation->ipc.ipc, explanation->ipc.coverage);
+	if (page_explains(page, EXPLAIN_BRANCHES) && explanation->has_impossible_ipc)
+		strbuf_puts(page->text, IMPOSSIBLE_IPC_NOTE "\n");
 	if (page_explains(page, EXPLAIN_CALLS) && page->annotation.column_count)
 		strbuf_printf(page->text, "With what it calls: %" PRIu64 " samples, %.2f%% of the event\n",
 		              explanation->with_calls[0].samples,

@@ -33,11 +33,15 @@ void render_case_labels(struct strbuf *text, const struct function *function,
 			strbuf_printf(text, "%s%" PRId64, begins_list ? "case " : "", range->first);
 		if (range->last != range->first)
 			strbuf_printf(text, "...%" PRId64, range->last);
-		if (explanation->tables.all.count > 1 &&
-		    (range == vec_last(&labels->ranges) || range[1].jump != range->jump)) {
+		if (range != vec_last(&labels->ranges) && range[1].jump == range->jump)
+			continue;
+		const struct jump_tables *tables = &explanation->tables;
+		if (tables->all.count > 1) {
 			strbuf_puts(text, " of the jump at ");
 			put_label(text, function, range->jump);
 		}
+		if (tables->all.items[tables->of_jump[range->jump]].is_guessed)
+			strbuf_puts(text, " (table guessed)");
 	}
 }
 
@@ -103,6 +107,14 @@ void render_branch_rates(struct strbuf *text, const struct instruction *instruct
 	render_rate(text, cost->exits, is_conditional_branch(instruction) ? cost->passes : 0, width,
 	            unit);
 	render_rate(text, cost->mispredicted, cost->predicted + cost->mispredicted, width, unit);
+}
+
+void render_ipc(struct strbuf *text, const struct branch_cost *cost, int width)
+{
+	if (cost->ipc > 0)
+		strbuf_printf(text, "%*.2f%c", width, cost->ipc, cost->is_ipc_impossible ? '?' : ' ');
+	else
+		strbuf_repeat(text, ' ', width + 1);
 }
 
 void render_caveats(struct strbuf *text, const struct caveats *caveats, const char *separator)

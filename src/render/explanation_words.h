@@ -28,5 +28,11 @@ void render_rate(struct strbuf *text, uint64_t part, uint64_t whole, int width, 
 void render_branch_rates(struct strbuf *text, const struct instruction *instruction,
                          const struct branch_cost *cost, int width, const char *unit);
 
+#define IMPOSSIBLE_IPC_NOTE \
+	"An IPC with ? is impossible: the recording lacks a branch or cycles there"
+
+/* "1.25" in `width` columns and then a space, or ? if it is impossible; blanks if it is unknown. */
+void render_ipc(struct strbuf *text, const struct branch_cost *cost, int width);
+
 /* Each caveat, and then the separator. */
 void render_caveats(struct strbuf *text, const struct caveats *caveats, const char *separator);

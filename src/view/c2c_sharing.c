@@ -36,7 +36,8 @@ static void add_object(struct c2c_line *line, struct data_place place, uint32_t 
 	if (place.offset_unknown || !(place.variable || place.type->member_count))
 		return;
 	vec_each (object, &line->objects)
-		if (object->start == start && text_equal(object->place.type->name, place.type->name))
+		if (object->start == start &&
+		    data_type_identity(object->place.type) == data_type_identity(place.type))
 			return;
 	place.offset = 0;
 	if (line->objects.count < OBJECT_LIMIT)

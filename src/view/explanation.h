@@ -85,7 +85,8 @@ struct branch_cost {
 	uint64_t passes, exits; /* the recorded blocks that hold it, and those that it ends */
 	uint64_t taken;         /* with the oldest entry of each stack, which ends no known block */
 	uint64_t predicted, mispredicted;
-	double ipc; /* of the nearest block that holds it; 0 if unknown */
+	double ipc;             /* of the nearest block that holds it; 0 if unknown */
+	bool is_ipc_impossible; /* no run of the code gives that block with those cycles */
 	uint32_t average_cycles, least_cycles, most_cycles; /* of the block that it ends, or 0 */
 	destination_vec targets; /* of an indirect jump or call, most frequent first */
 };
@@ -128,7 +129,7 @@ struct explanation {
 
 	struct branch_cost *branches; /* EXPLAIN_BRANCHES */
 	struct ipc_summary ipc;
-	bool has_cycles;
+	bool has_cycles, has_impossible_ipc;
 
 	struct execution_count *exact; /* EXPLAIN_EXACT */
 

@@ -3,6 +3,10 @@
 
 #include "code/flow_graph.h"
 
+enum {
+	MOST_IPC = 12 /* no core retires more instructions in a cycle */
+};
+
 /* Finds each instruction's entry for a place in constant time. */
 struct destination_index {
 	const struct function *function;
@@ -67,6 +71,7 @@ struct call_counter {
 	uint32_t *instruction_of; /* by location: 0 until it is known, then the index plus 2 */
 	/* The last site, plus one, that was counted for each: recursion must not count it again. */
 	uint32_t *instruction_stamps, *loop_stamps;
+	uint32_t *last_callees; /* by instruction: the location that it last led to */
 	uint32_t stamp;
 	size_t column;
 	struct counts counts;
@@ -90,8 +95,13 @@ static inline uint32_t location_instruction(struct call_counter *counter, uint32
 	return *known - 2;
 }
 
-static void count_call(struct call_counter *counter, uint32_t index, const struct location *callee)
+static void count_call(struct call_counter *counter, uint32_t index, uint32_t location)
 {
+	if (counter->instruction_stamps[index] == counter->stamp &&
+	    counter->last_callees[index] == location)
+		return;
+	counter->last_callees[index] = location;
+	const struct location *callee = &counter->profile->locations.items[location];
 	struct call_cost *call = &counter->explainer->explanation->calls[index];
 	if (!call->counts)
 		call->counts = new_counts(counter->explainer);
@@ -148,7 +158,7 @@ static void count_site(struct call_counter *counter, uint32_t site)
 		holds_function = true;
 		count_loops(counter, index);
 		if (frame)
-			count_call(counter, index, &profile->locations.items[stack.ids[frame - 1]]);
+			count_call(counter, index, stack.ids[frame - 1]);
 	}
 	if (holds_function)
 		counts_add(&counter->explainer->explanation->with_calls[counter->column], counter->counts);
@@ -184,12 +194,18 @@ void explain_calls(const struct explainer *explainer)
 		explanation->loop_costs[loop].own_with_calls = new_counts(explainer);
 	}
 	AUTO_FREE uint32_t *instruction_stamps = NEW_ARRAY(uint32_t, explanation->instruction_count);
+	AUTO_FREE uint32_t *last_callees = NEW_ARRAY(uint32_t, explanation->instruction_count);
 	AUTO_FREE uint32_t *loop_stamps = NEW_ARRAY(uint32_t, explanation->loops.all.count);
 	const struct profile *profile = &explainer->evidence->stack_profile;
 	AUTO_FREE uint32_t *instruction_of = NEW_ARRAY(uint32_t, profile->locations.count);
-	struct call_counter counter = {
-	    explainer,   profile,   DESTINATION_INDEX(function), instruction_of, instruction_stamps,
-	    loop_stamps, .stamp = 0};
+	struct call_counter counter = {explainer,
+	                               profile,
+	                               DESTINATION_INDEX(function),
+	                               instruction_of,
+	                               instruction_stamps,
+	                               loop_stamps,
+	                               last_callees,
+	                               .stamp = 0};
 	count_sites(&counter);
 	destination_index_free(&counter.callees);
 	for (size_t i = 0; i < explanation->instruction_count; i++)
@@ -249,12 +265,18 @@ void explain_branches(const struct explainer *explainer)
 		costs[last].average_cycles = block->cycles / block->count;
 		costs[last].least_cycles = block->least;
 		costs[last].most_cycles = block->most;
+		/* It is said to have run past a jump, a call or a return, so an entry is missing. */
+		costs[last].is_ipc_impossible =
+		    block->longest_count &&
+		    function_index_at(function, block->start) < straight_starts[last];
 	}
 	explanation->has_cycles = blocks.count;
 	AUTO_FREE double *ipc = NEW_ARRAY(double, count);
 	explanation->ipc = timed_blocks_ipc(&blocks, function, ipc);
 	for (size_t i = 0; i < count; i++) {
 		costs[i].ipc = ipc[i];
+		costs[i].is_ipc_impossible |= ipc[i] > MOST_IPC;
+		explanation->has_impossible_ipc |= costs[i].is_ipc_impossible;
 		costs[i + 1].passes += costs[i].passes;
 		vec_sort_with(&costs[i].targets, compare_destinations, explainer->annotation);
 	}

@@ -4,8 +4,7 @@
 
 struct gatherer {
 	struct type_profile *types;
-	struct interner names;
-	struct key_table ids, hits; /* name, size, image; type, offset, column */
+	struct key_table ids, hits; /* identity, image; type, offset, column */
 };
 
 static bool has_name(const struct data_type *type, const char *name)
@@ -18,9 +17,8 @@ static void add_hit(struct gatherer *gatherer, const struct data_place *place, s
                     struct type_hit hit)
 {
 	struct type_profile *types = gatherer->types;
-	uint32_t id = key_table_add(
-	    &gatherer->ids, (uint64_t[]){interner_add_string(&gatherer->names, place->type->name),
-	                                 place->type->size, (uintptr_t)image});
+	uint32_t id = key_table_add(&gatherer->ids,
+	                            (uint64_t[]){data_type_identity(place->type), (uintptr_t)image});
 	if (id == types->types.count)
 		vec_push(&types->types, (struct sampled_type){place->type, .image = image});
 	struct sampled_type *sampled = &types->types.items[id];
@@ -38,13 +36,17 @@ static void add_hit(struct gatherer *gatherer, const struct data_place *place, s
 static int compare_types(const void *left, const void *right)
 {
 	const struct sampled_type *a = left, *b = right;
-	return COMPARE(b->samples, a->samples) ?: strcmp(a->type->name, b->type->name) ?: COMPARE(a->type->size, b->type->size) ?: strcmp(image_long_name(a->image), image_long_name(b->image));
+	int order = COMPARE(b->samples, a->samples);
+	order = order ? order : strcmp(a->type->name, b->type->name);
+	order = order ? order : COMPARE(a->type->size, b->type->size);
+	order = order ? order : COMPARE(a->type->members_hash, b->type->members_hash);
+	return order ? order : strcmp(image_long_name(a->image), image_long_name(b->image));
 }
 
 static void gather(struct type_profile *types, const struct profile *profile,
                    const uint32_t *columns, const char *name)
 {
-	struct gatherer gatherer = {types, .ids = KEY_TABLE(3, 0), .hits = KEY_TABLE(3, 1)};
+	struct gatherer gatherer = {types, .ids = KEY_TABLE(2, 0), .hits = KEY_TABLE(3, 1)};
 	struct data_places *places = data_places_new();
 	for (size_t site = 0; site < profile->site_count; site++) {
 		struct sampled_access access = site_access(profile, site);
@@ -60,7 +62,6 @@ static void gather(struct type_profile *types, const struct profile *profile,
 			        hit);
 	}
 	data_places_free(places);
-	interner_free(&gatherer.names);
 	key_table_free(&gatherer.ids);
 	key_table_free(&gatherer.hits);
 }

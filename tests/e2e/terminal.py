@@ -12,13 +12,15 @@ PATIENCE = 20
 class Terminal:
     """hotlens under a shell that then prints its exit status and whether the terminal is intact."""
 
-    def __init__(self, *words, size=(100, 30), env=None, cwd=None, program=HOTLENS):
+    def __init__(self, *words, size=(100, 30), env=None, cwd=None, program=HOTLENS,
+                 typed_ahead=()):
         self.folder = tempfile.TemporaryDirectory()
         self.socket = f"{self.folder.name}/tmux"
         settings = [f"{name}={value}" for name, value in (env or {}).items()]
         command = shlex.join(["env", *settings, str(program), *map(str, words)])
         # With job control, as at a prompt: a stopped program comes back when Enter is pressed.
-        script = f"""set -m; ulimit -c 0; trap : INT; before=$(stty -g)
+        script = f"""{"stty raw -echo; echo waiting; read go" if typed_ahead else ":"}
+            set -m; ulimit -c 0; trap : INT; before=$(stty -g)
             finish() {{
                 status=$?; [ "$(stty -g)" = "$before" ] && echo "intact, status $status"; read line
             }}
@@ -26,6 +28,10 @@ class Terminal:
         self.tmux("-f", "/dev/null", "-u", "new-session", "-d", "-x", size[0], "-y", size[1],
                   "-c", cwd or self.folder.name, need("dash"), "-c", script)
         self.until(str.strip)
+        if typed_ahead:
+            # They wait in the terminal, so the program has them from its first screen on.
+            keys = ["\x1bOB" if key == "Down" else key for key in typed_ahead]
+            self.tmux("send-keys", "--", "C-j", *keys)
 
     def __enter__(self):
         return self

@@ -124,16 +124,102 @@ def test_a_zoom_shows_what_the_option_prints(x86, keys, mode):
         terminal.until(lambda screen: figures(screen) == figures(text) != [])
 
 
-def test_a_large_recording_shows_own_shares_first(tmp_path):
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """Enough stacks to be shown in stages: leaf runs under recurse, in two threads."""
     at = symbols(X86_SHAPES)
-    chain = ",".join([str(at["recurse"] + 9)] * 100)
+    chain = ",".join([str(after_call(X86_SHAPES, "recurse", ".*<leaf>"))] * 100)
+    path = tmp_path_factory.mktemp("large") / "data"
+    return make_recording(path, f"""event name=cycles fields=0x101a7
+        comm pid=1 tid=1 name=first
+        fork pid=1 tid=2 ppid=1 ptid=1
+        mmap start={BASE} size=0x100000 offset=0 path={X86_SHAPES}
+        sample ip={at["leaf"]} chain={at["leaf"]},{chain} count=20000
+        sample ip={at["leaf"]} tid=2 chain={at["leaf"]},{chain} count=7500
+        sample ip={at["recurse"]} tid=2 chain={at["recurse"]} count=2500
+        """)
+
+
+@pytest.mark.parametrize("keys, expected", [
+    ([], "Children"),
+    (["/leaf", "Enter", "a"], "Samples: 27500 of"),
+    (["/recurse", "Enter", "a"], "Calls: of the 30000 samples"),
+    (["T", "Down", "Enter", "/recurse", "Enter", "a"], "Calls: of the 10000 samples"),
+    (["T", "Down", "Enter", "F"], "75.00%   75.00%  first"),
+    (["L50", "Enter", "E"], "91.67% recurse"),
+    (["Enter"], "91.67% recurse"),
+    (["c"], "Callers and callees of leaf"),
+])
+def test_keys_typed_before_the_stacks_are_read_keep_their_effect(large, keys, expected):
+    with Terminal("report", "-i", large, typed_ahead=keys) as terminal:
+        terminal.press(see=expected, lose="reading call stacks")
+
+
+def test_trees_grow_as_they_come_into_sight(tmp_path):
+    at = symbols(X86_SHAPES)
+    chain = f"""{at["leaf"]},{after_call(X86_SHAPES, "recurse", ".*<leaf>")}"""
     data = make_recording(tmp_path / "data", f"""event name=cycles fields=0x101a7
         mmap start={BASE} size=0x100000 offset=0 path={X86_SHAPES}
-        sample ip={at["leaf"]} chain={at["leaf"]},{chain} count=30000
+        """ + "".join(f"""comm name=task{n:03}
+        sample ip={at["leaf"]} chain={chain}
+        """ for n in range(150)))
+    with Terminal("report", "-i", data, "--no-children", "-s", "comm", "-g", "caller",
+                  cwd=tmp_path) as terminal:
+        def body(screen):
+            return "\n".join(screen.splitlines()[2:-1])
+        screens = [body(terminal.press("E", see="recurse")), body(terminal.press("End", see="149"))]
+        screens += [body(terminal.press("PPage", "PPage", "PPage", lose="149"))]
+        terminal.press("P", see="Wrote")
+        assert body(terminal.screen()) == screens[-1]
+    whole = (tmp_path / "perf.hist.0").read_text()
+    assert whole.count("recurse") == 150 and all(screen in whole for screen in screens)
+
+
+def test_all_of_a_huge_function_is_spelled(tmp_path):
+    (tmp_path / "a.s").write_text(".globl f; .type f,@function; f: .rept 9000; inc %eax; .endr;"
+                                  'cpuid; ret; .size f,.-f; .section .note.GNU-stack,""\n')
+    binary = build(tmp_path / "a.s", tmp_path / "a.so", "-shared")
+    with Terminal("annotate", "--binary", binary, "f", typed_ahead=["/cpuid", "Enter"]) as terminal:
+        terminal.cursor_on("cpuid")
+
+
+def test_hints_are_of_keys_that_apply_and_fit(x86):
+    def hints(screen):
+        return screen.splitlines()[-1]
+    with Terminal("report", *shapes("arm64"), size=(80, 24)) as terminal:
+        assert "callers" not in hints(terminal.press("Home", see="a annotate"))
+    with Terminal("report", *x86, size=(80, 24)) as terminal:
+        assert hints(terminal.press("Home", see="c callers")).endswith("q quit")
+        assert "a annotate" in hints(terminal.press("Z", see="'Z' does nothing"))
+        assert hints(terminal.press("a", see="Tab next hot")).endswith("q back")
+
+
+def test_headings_scroll_sideways_with_their_columns_and_the_title_stays(x86):
+    with Terminal("report", *x86, size=(50, 24)) as terminal:
+        screen = terminal.press("Home", *["S-Right"] * 9, lose="Children").splitlines()
+        assert screen[1].index("Symbol") == screen[2].index("[.]")
+        assert len(screen[0]) == 50
+    with Terminal("annotate", *x86, "leaf", size=(50, 24)) as terminal:
+        assert terminal.press("S-Right", lose="Percent").startswith("leaf  /opt")
+
+
+def test_loops_say_what_their_shares_are_of():
+    with Terminal("annotate", *shapes("arm64"), "nested_loop") as terminal:
+        assert "% of function in loop" in terminal.press(see="loops (self, % of function): ")
+        assert "% of all in loop" in terminal.press("p", see="loops (self, % of all): ")
+
+
+def test_targets_are_weighed_as_the_columns_are(tmp_path):
+    at = symbols(X86_SHAPES)
+    caller = after_call(X86_SHAPES, "indirect_call", r"\*")
+    data = make_recording(tmp_path / "data", f"""event name=cycles fields=0x101a7
+        mmap start={BASE} size=0x100000 offset=0 path={X86_SHAPES}
+        sample ip={at["leaf"]} chain={at["leaf"]},{caller} period=900
+        sample ip={at["recurse"]} chain={at["recurse"]},{caller} period=25 count=4
         """)
-    with Terminal("report", "-i", data) as terminal:
-        terminal.press(see="Children")
-        terminal.press("/", "leaf", "Enter", "a", see="Samples: 30000 of")
+    with Terminal("annotate", "-i", data, "indirect_call") as terminal:
+        terminal.press("/", "*", "Enter", see="under leaf 90%, recurse 10%")
+        terminal.press("b", see="under leaf 20%, recurse 80%")
 
 
 def test_call_graphs_fold_and_callers_narrow(x86, tmp_path):
@@ -279,7 +365,7 @@ def test_the_loops_of_a_group_are_of_one_event():
         screen = terminal.press("1", "a", see="Hottest loops in '")
         loops = re.search("Hottest loops.*", screen)[0]
         assert sum(map(float, re.findall(r"([\d.]+)%", loops))) <= 100.1
-        assert "Share 0 Share 1" in screen and "% of [0] loop" in screen
+        assert "Share 0 Share 1" in screen and "% of function [0] in loop" in screen
 
 
 def test_stacks_say_what_ran_under_a_call_but_not_beside_narrow_source(x86):

@@ -223,8 +223,8 @@ def test_cycles_and_ipc_are_perfs(name):
     theirs = run(newest_perf(), "annotate", *lbr_cycles(), "--stdio2", name).stdout
     expected = re.findall(r"^.{8} *(?:(\d+\.\d\d) +)?(\d+) +(?:\w+: )?[↑↓→←] (\w+)", theirs, re.M)
     ours = annotate(*lbr_cycles(), "--branches", name).stdout
-    found = re.findall(r"^.{23} *(?:(\d+\.\d\d) +)?(\d+) +\d+ +\d+ +(?:\w+: )?[↑↓→←] (\w+)", ours,
-                       re.M)
+    found = re.findall(r"^.{23} *(?:(\d+\.\d\d)\?? +)?(\d+) +\d+ +\d+ +(?:\w+: )?[↑↓→←] (\w+)",
+                       ours, re.M)
     assert len(found) == len(expected) >= 3
     for (ipc, cycles, mnemonic), mine in zip(expected, found):
         assert mine[1:] == (cycles, mnemonic)
@@ -267,3 +267,26 @@ def test_a_stripped_function_is_found_by_its_start(tmp_path):
     run(need("strip"), binary)
     for source in ["--binary", binary], place(binary, [(split, "")]):
         assert "case 5:" in annotate(*source, "--cases", hex(interp)).stdout
+
+
+@pytest.mark.parametrize("between, cycles, shown", [
+    ("nop;" * 11, 1, "12.00 "), ("nop;" * 12, 1, "13.00?"), ("ret;", 2, " 1.00?"),
+], ids=["possible", "too wide", "past a return"])
+def test_an_impossible_ipc_is_marked(tmp_path, between, cycles, shown):
+    binary = assemble(tmp_path, f"1: {between} jmp 1b")
+    f, = addresses(binary, "f")
+    jump = BASE + f + between.count(";")
+    branches = f"branches={jump},{BASE + f},{2 | cycles << 4},1,{BASE + f},0"
+    text = annotate(*place(binary, [(f, branches)], BRANCHES), "--branches", "f").stdout
+    assert shown in listing(text)[-1] and ("is impossible" in text) == ("?" in shown)
+
+
+@pytest.mark.parametrize("way_in, guessed", [("", False), ("jmp *%rsi;", True)])
+def test_a_table_whose_address_may_be_another_is_marked(tmp_path, way_in, guessed):
+    binary = assemble(tmp_path, f"""lea .Ltable(%rip), %rdx; {way_in}
+        1: movslq (%rdx,%rdi,4), %rax; add %rdx, %rax; jmp *%rax
+        2: inc %edi; jmp 1b; 3: ret
+        .pushsection .rodata; .Ltable: .long 2b - .Ltable, 3b - .Ltable, 0; .popsection""")
+    text = annotate("--binary", binary, "--loops", "f").stdout
+    assert re.findall(r"case \d(.*):", text) == [" (table guessed)" * guessed] * 2
+    assert ("jump targets guessed" in text) == guessed

@@ -273,3 +273,30 @@ def test_gaps_from_real_hardware(name):
     ours, perfs = ({line for line in lines if "trace error" in line}
                    for lines in both(corpus(f"public/{name}.data"), "--itrace=e"))
     assert len(ours & perfs) > 0.85 * max(len(ours), len(perfs)) > 50
+
+
+@pytest.mark.parametrize("arch", ["x86_64", "i386"])
+def test_loops_have_the_entries_and_trips_that_ran(executions, record, path, arch):
+    record(Setup(), arch)
+    steps = [step.address for step in executions[arch].steps]
+    document = json.loads(hotlens("annotate", "-i", path, "--exact", "--json").stdout)
+    checked = []
+    for function in document["functions"]:
+        code, loops = function["instructions"], function["loops"]
+        addresses = [int(instruction["address"], 16) for instruction in code]
+        around = {}
+        for address, instruction in zip(addresses, code):
+            around[address], loop = set(), instruction["loop"]
+            while loop is not None:
+                around[address].add(loop)
+                loop = loops[loop]["parent"]
+        # None of the functions that have loops is recursive.
+        own = [address for address in steps if address in around]
+        entries = Counter(loop for last, address in zip([None, *own], own)
+                          for loop in around[address] - around.get(last, set()))
+        for number, loop in enumerate(loops):
+            assert loop["entries"] == entries[number]
+            if loop["kind"] == "natural":
+                assert loop["trips"] == own.count(addresses[loop["head"]])
+            checked.append((function["name"], loop["entries"], loop["trips"]))
+    assert ("sort", 2, 2 * 39) in checked and len(checked) >= 5

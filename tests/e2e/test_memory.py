@@ -178,7 +178,7 @@ def test_types_come_from_base_registers_only_where_certain(tmp_path, target):
     assert types("direct") == [misses]
     assert types("loaded") == [counters, "struct counters +0x40 (far)"]
     assert types("through_global") == ["struct shard * +0 (no field)", counters, misses]
-    assert types("indexed") in (["struct shard (unknown offset)"], [])
+    assert types("indexed") == ["struct shard (unknown offset)"]
     assert types("untyped") == types("either") == []
     assert types("set_id") == ["struct shard[4] +0xf0 ([3].id)"]
 
@@ -280,3 +280,113 @@ def test_the_browsers_of_memory_on_a_small_screen():
         terminal.press("w", see="of all)")
     with Terminal("mem", "report", *words, size=(160, 24)) as terminal:
         assert re.search(r"// \d+ (load|store)", terminal.press("a", see="Enter follow"))
+
+
+def test_a_line_that_the_kernel_touches_too_is_one_line(tmp_path):
+    """perf counts it once for each mode."""
+    words = accesses(tmp_path, [f"mode={mode} addr={HEAP} data_src={READ}" for mode in (1, 2)],
+                     f"mmap start={HEAP} size=0x1000 prot=3 path=//anon")
+    assert totals(c2c(*words))["Total Shared Cache Lines"] == 1
+
+
+ARRAYS = """struct point { long x, y, z; };
+struct bag { long n; struct point *points; long slots[8]; };
+#define SUM(what) { long s = 0; for (long i = 0; i < n; i++) s += what; return s; }
+long by_index(struct point *p, long n) SUM(p[i].y)
+long member(struct bag *b, long n) SUM(b->points[i].z)
+long scalars(int *v, long n) SUM(v[i])
+long inner(struct bag *b, long n) SUM(b->slots[i])
+long one(struct point *p, long i) { return p[i].y; }
+long words(struct point *p, long n) SUM(((volatile long *)p)[i])
+int main(void) { return 0; }
+"""
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("gcc", "-O2"), ("gcc", "-O1"), ("clang-19", "-O1"),
+    ("clang-19", "-O1 --target=aarch64-linux-gnu -fuse-ld=lld")])
+def test_types_are_followed_through_array_loops(tmp_path, compiler, flags):
+    (tmp_path / "a.c").write_text(ARRAYS)
+    binary = build(tmp_path / "a.c", tmp_path / "a", "-nostdlib", "-static", "-Wl,-e,main",
+                   *flags.split(), compiler=compiler)
+
+    def last_type(function):
+        text = hotlens("annotate", "--binary", binary, "--code-with-type", function).stdout
+        return ["none", *re.findall(r"data-type: (.*)", text)][-1]
+    assert last_type("by_index") == "struct point +0x8 (y)"
+    assert last_type("member") == "struct point +0x10 (z)"
+    assert last_type("scalars") == "int +0 (no field)"
+    assert last_type("inner") == "struct bag (unknown offset)"
+    assert last_type("one") == "struct point (unknown offset)"
+    assert last_type("words") in ("none", "struct point (unknown offset)")
+
+
+def test_types_of_one_name_are_told_apart(tmp_path):
+    bodies = {"a": "long first, x;", "b": "long x;", "c": "long other, x;", "d": "long first, x;"}
+    for name, body in bodies.items():
+        (tmp_path / f"{name}.c").write_text(f"struct s {{ {body} }} {name} = {{1}};")
+    (tmp_path / "main.c").write_text("int main(void) {}")
+    binary = build(tmp_path / "main.c", tmp_path / "p", "-pie", "-fPIE",
+                   *(tmp_path / f"{name}.c" for name in bodies))
+    at = {name: BASE + int(address, 16) for address, name
+          in re.findall(r"(\w+) [TD] (\w+)", run(need("nm"), binary).stdout)}
+    words = accesses(tmp_path, [f"ip={at['main']} addr={at[name]} data_src={READ}"
+                                for name in bodies], f"mmap start={BASE} size=0x2000 path={binary}")
+    report = hotlens("report", "--stdio", "-s", "typeoff", "--no-children", "-g", "none", *words)
+    assert sorted(re.findall(r"(\d+)\.00%  struct s \+0 (.*)", report.stdout)) == [
+        ("25", "(other) [16 bytes]"), ("25", "(x) [8 bytes]"), ("50", "(first) [16 bytes]")]
+    layouts = hotlens("annotate", "--data-type", *words).stdout
+    assert re.findall(r"\((\d) samples\)", layouts) == ["2", "1", "1"]
+
+
+@pytest.fixture
+def contended(tmp_path):
+    """Threads 1 and 2 write one line, each under its own caller; one function has a long name."""
+    long_name = "a_function_whose_name_is_far_too_long_for_its_column"
+    (tmp_path / "a.c").write_text(f"void {long_name}(void) {{}} void left(void) {{}}"
+                                  "void right(void) {} int main(void) {}")
+    binary = build(tmp_path / "a.c", tmp_path / "a", "-O0", "-pie", "-fPIE")
+    at = {name: BASE + int(address, 16) for address, name
+          in re.findall(r"(\w+) T (\w+)", run(need("nm"), binary).stdout)}
+    return long_name, accesses(
+        tmp_path, [f"tid={tid} cpu={tid} ip={at[long_name]} addr={HEAP + 8 * tid} weight=40 "
+                   f"chain={at[long_name]},{at[caller] + 1} data_src={source} count={count}"
+                   for tid, caller, count in [(1, "left", 30), (2, "right", 10)]
+                   for source in (READ, WRITE)], f"mmap start={BASE} size=0x2000 path={binary}")
+
+
+def test_the_c2c_browser_shows_what_the_text_does(contended):
+    name, words = contended
+    text = c2c(*words)
+    with Terminal("c2c", "report", *words, size=(300, 60)) as terminal:
+        table = terminal.press(see="d details  t totals  q quit")
+        assert re.search(rf" 0 +{HEAP:#x}.*", table)[0].split() == \
+            re.search(rf" 0 +{HEAP:#x}.*", text)[0].split()
+        assert verdicts(text)[hex(HEAP)] in table
+        assert re.search(r"Load Local HITM +: +40", terminal.press("t", see="Totals"))
+        line = terminal.press("q", "d", see="Cacheline")
+        rows = [set(row.split()) for row in line.splitlines() if "[.]" in row]
+        assert rows == [set(row.split()) for row in text.splitlines() if "[.]" in row] != []
+        assert "right" not in terminal.press("Enter", see="left")
+        terminal.press("Enter", "Down", "Enter", see="right", lose="left")
+        assert name not in line and name in terminal.press("Enter", "s", see="shown whole")
+
+
+def test_keys_whose_columns_are_off_the_screen_say_what_they_did(contended):
+    with Terminal("c2c", "report", *contended[1], size=(80, 24)) as terminal:
+        terminal.press("d", "n", see="each node's shares")
+        terminal.press("n", see="each node's CPUs")
+        terminal.press("s", see="Long names are shown whole")
+        terminal.press("s", see="Long names are cut")
+        screen = terminal.press(*["S-Right"] * 30, see="Node{cpu list}")
+        assert screen.startswith(f"Cacheline {HEAP:#x}")
+
+
+def test_the_browser_of_mem_report_shows_what_the_text_does():
+    def rows(text):
+        return [row.split() for row in text.splitlines() if re.match(r"\W*[\d.]+% ", row)]
+    words = ["mem", "report", *generated("c2c")[0], "-s", "mem,snoop,typeoff"]
+    with Terminal(*words, size=(200, 100)) as terminal:
+        shown = rows(terminal.press(see="[1/"))
+        shown += rows(terminal.press("Tab", see="[2/"))
+    assert shown == rows(hotlens(*words, "--stdio").stdout) != []

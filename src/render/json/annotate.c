@@ -116,13 +116,15 @@ static void put_code(struct writer *writer, const struct instruction *instructio
 		put_target(json, instruction);
 }
 
-static void put_cases(struct json *json, const struct case_labels *labels)
+static void put_cases(struct json *json, const struct jump_tables *tables,
+                      const struct case_labels *labels)
 {
 	json_array(json, "cases");
 	vec_each (range, &labels->ranges) {
 		json_object(json, NULL);
 		json_unsigned(json, "jump", range->jump);
 		json_bool(json, "default", range->is_default);
+		json_bool(json, "guessed", tables->all.items[tables->of_jump[range->jump]].is_guessed);
 		if (!range->is_default) {
 			json_signed(json, "first", range->first);
 			json_signed(json, "last", range->last);
@@ -141,6 +143,7 @@ static void put_branches(const struct writer *writer, const struct branch_cost *
 	json_unsigned(json, "predicted", cost->predicted);
 	json_unsigned(json, "mispredicted", cost->mispredicted);
 	json_if_known(json, "ipc", cost->ipc);
+	json_bool(json, "ipc_is_impossible", cost->is_ipc_impossible);
 	json_if_known(json, "average_cycles", cost->average_cycles);
 	json_if_known(json, "least_cycles", cost->least_cycles);
 	json_if_known(json, "most_cycles", cost->most_cycles);
@@ -206,7 +209,7 @@ static void put_instruction(struct writer *writer, uint32_t index)
 	json_index(json, "loop", explanation->loops.innermost[index]);
 	json_unsigned(json, "inline", explanation->inline_of[index]);
 	if (explanation->cases[index].ranges.count)
-		put_cases(json, &explanation->cases[index]);
+		put_cases(json, &explanation->tables, &explanation->cases[index]);
 	if (explanation->calls && explanation->calls[index].counts) {
 		put_shares(writer, "calls", explanation->calls[index].counts, true);
 		put_destinations(writer, "callees", &explanation->calls[index].callees);

@@ -64,7 +64,7 @@ static void put_function(const struct cell *cell)
 	const struct location *location = place_location(places, place_of(cell));
 	json_object(cell->json, NULL);
 	json_function(cell->json, location, place_detail(places, place_of(cell)).inlined);
-	if (cell->key->format == format_address && location->symbol)
+	if (cell->key->traits & KEY_BY_ADDRESS && location->symbol)
 		json_unsigned(cell->json, "offset", location->address - location->symbol->start);
 	json_end_object(cell->json);
 }
@@ -125,11 +125,11 @@ static cell_writer *writer_of(const struct sort_key *key)
 	    {"addr", put_address},       {"phys_daddr", put_address}, {"srcfile", put_file},
 	    {"symbol_daddr", put_data},  {"dcacheline", put_data},    {"ipc_lbr", put_ipc},
 	};
-	if (key->format == format_function || key->format == format_address)
+	if (key->traits & (KEY_MODE_AND_NAME | KEY_BY_ADDRESS))
 		return put_function;
 	if (key->format == format_number || key->format == format_page_size)
 		return put_word;
-	if (key->format == format_line)
+	if (key->traits & KEY_BY_LINE)
 		return put_line;
 	for (size_t i = 0; i < ARRAY_COUNT(named); i++)
 		if (text_equal(key->name, named[i].name))

@@ -158,10 +158,10 @@ static struct error *annotate_row(struct tui_view *view)
 static struct error *cycle_nodes(struct tui_view *view)
 {
 	struct c2c_sheet *sheet = ((struct line_view *)view)->table->sheet;
-	static const char *const words[NODE_DETAILS] = {"the nodes", "each node's CPU count and shares",
+	static const char *const words[NODE_DETAILS] = {"the nodes", "each node's shares",
 	                                                "each node's CPUs"};
 	sheet->node_detail = (sheet->node_detail + 1) % NODE_DETAILS;
-	tui_say(view->tui, "The last column (Shift-Right) has %s", words[sheet->node_detail]);
+	tui_say(view->tui, "Last column (Shift-Right): %s", words[sheet->node_detail]);
 	return NULL;
 }
 

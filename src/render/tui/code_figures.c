@@ -66,13 +66,11 @@ static void put_branch_figures(const struct code_view *self, uint32_t index, str
 	const struct branch_cost *cost = &self->page->explanation.branches[index];
 	AUTO(strbuf_free) struct strbuf rates = {0};
 	render_branch_rates(&rates, instruction_at(self, index), cost, RATE_WIDTH + 1, "% ");
+	if (self->page->explanation.has_cycles)
+		render_ipc(&rates, cost, IPC_WIDTH);
 	line_puts(line, LOOK_PLAIN, strbuf_string(&rates));
 	if (!self->page->explanation.has_cycles)
 		return;
-	int end = line->width + IPC_WIDTH + 1;
-	if (cost->ipc > 0)
-		line_printf(line, LOOK_PLAIN, "%*.2f ", IPC_WIDTH, cost->ipc);
-	line_pad(line, end);
 	AUTO_FREE char *cycles =
 	    self->browser->shows_cycle_range
 	        ? xasprintf("%u(%u/%u)", cost->average_cycles, cost->least_cycles, cost->most_cycles)
@@ -130,6 +128,14 @@ void put_figure_headers(const struct code_view *self, struct line *line)
 		            "Taken");
 }
 
+size_t leading_column(const struct code_view *self, const struct counts *totals)
+{
+	for (size_t column = 0; column < self->page->annotation.column_count; column++)
+		if (totals[column].samples)
+			return column;
+	return 0;
+}
+
 bool leaves_function(const struct instruction *instruction)
 {
 	return instruction_arrow(instruction) == ARROW_OUT || instruction->decoded.flow == FLOW_SYSCALL;
@@ -161,16 +167,30 @@ const destination_vec *destinations_of(const struct code_view *self, uint32_t in
 	return NULL;
 }
 
+/* Times taken; or from call stacks, what the percentages count, of the event that ranks them. */
+static uint64_t destination_weight(const struct code_view *self,
+                                   const struct destination *destination)
+{
+	if (!destination->counts)
+		return destination->count;
+	struct counts counts =
+	    destination->counts[leading_column(self, self->page->explanation.with_calls)];
+	return self->browser->style.percent_type & PERCENT_LOCAL_HITS ? counts.samples : counts.period;
+}
+
 void put_destination(const struct code_view *self, const destination_vec *all, size_t index,
                      struct line *line)
 {
 	const struct destination *destination = &all->items[index];
 	uint64_t total = 0;
 	vec_each (other, all)
-		total += other->count;
+		total += destination_weight(self, other);
 	AUTO(strbuf_free) struct strbuf name = {0};
 	render_destination(&name, &self->page->annotation.function, destination);
 	line_puts(line, LOOK_STRUCTURE, strbuf_string(&name));
 	if (all->count > 1)
-		line_printf(line, LOOK_STRUCTURE, " %.0f%%", 100.0 * destination->count / MAX(total, 1));
+		line_printf(line, LOOK_STRUCTURE, " %.0f%%",
+		            100.0 * destination_weight(self, destination) / MAX(total, 1));
+	if (!destination->counts)
+		line_printf(line, LOOK_STRUCTURE, " ×%" PRIu64, destination->count);
 }

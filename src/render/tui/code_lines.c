@@ -30,14 +30,15 @@ void put_loop_name(const struct code_view *self, uint32_t loop, enum look look, 
 	line_puts(line, look, strbuf_string(&name));
 }
 
-/* Shares of loops are all of one event: the first that has samples here, which also ranks them. */
 static size_t loop_column(const struct code_view *self)
 {
-	const struct annotation *annotation = &self->page->annotation;
-	for (size_t column = 0; column < annotation->column_count; column++)
-		if (annotation->totals[column].samples)
-			return column;
-	return 0;
+	return leading_column(self, self->page->annotation.totals);
+}
+
+/* What the shares are of. */
+static const char *whole_name(const struct code_view *self)
+{
+	return self->browser->style.percent_type & PERCENT_GLOBAL_PERIOD ? "all" : "function";
 }
 
 static double loop_share(const struct code_view *self, const struct counts *counts)
@@ -77,20 +78,29 @@ static void put_totals(const struct code_view *self, struct line *line)
 		line_printf(line, LOOK_PLAIN, ", IPC %.2f over %.1f%% of the code", ipc.ipc, ipc.coverage);
 }
 
+/* By the figure that ranks them: each loop without those inside it, but with what it calls. */
 static void put_hottest_loops(const struct code_view *self, line_vec *lines)
 {
 	const struct explanation *explanation = &self->page->explanation;
+	const struct annotation *annotation = &self->page->annotation;
+	bool has_calls = self->page->has_calls;
+	size_t column = leading_column(self, has_calls ? explanation->with_calls : annotation->totals);
 	for (size_t i = 0; i < MIN(explanation->loops.all.count, LISTED_LOOPS); i++) {
 		uint32_t loop = explanation->hottest_loops[i];
-		double share = loop_share(self, explanation->loop_costs[loop].cost.self);
+		const struct loop_cost *cost = &explanation->loop_costs[loop];
+		double share = has_calls ? explanation_call_percent(explanation, annotation, column,
+		                                                    cost->own_with_calls[column],
+		                                                    self->browser->style.percent_type)
+		                         : loop_share(self, cost->cost.self);
 		if (share == 0)
 			return;
 		struct line *line = i ? vec_last(lines) : vec_add(lines);
-		if (!i && self->page->annotation.column_count > 1)
-			line_printf(line, LOOK_PLAIN,
-			            "Hottest loops in '%s': ", column_event(self, loop_column(self)));
-		else
-			line_puts(line, LOOK_PLAIN, i ? ", " : "Hottest loops: ");
+		line_puts(line, LOOK_PLAIN, i ? ", " : "Hottest loops");
+		if (!i && annotation->column_count > 1)
+			line_printf(line, LOOK_PLAIN, " in '%s'", column_event(self, column));
+		if (!i)
+			line_printf(line, LOOK_PLAIN, " (self%s, %% of %s): ", has_calls ? " and calls" : "",
+			            whole_name(self));
 		line_printf(line, look_of_share(share), "%.1f%% ", share);
 		put_loop_name(self, loop, LOOK_PLAIN, line);
 	}
@@ -115,6 +125,8 @@ void put_code_head(struct tui_view *view, line_vec *lines)
 	put_totals(self, vec_add(lines));
 	AUTO(strbuf_free) struct strbuf caveats = {0};
 	render_caveats(&caveats, &page->explanation.caveats, "\n");
+	if (shows_part(self, EXPLAIN_BRANCHES) && page->explanation.has_impossible_ipc)
+		strbuf_puts(&caveats, IMPOSSIBLE_IPC_NOTE "\n");
 	lines_add_text(lines, LOOK_FAINT, strbuf_string(&caveats), screen_whole().width);
 	if (shows_calls(self))
 		line_printf(vec_add(lines), LOOK_PLAIN,
@@ -257,8 +269,12 @@ static void put_loop(const struct code_view *self, uint32_t loop, struct line *l
 	size_t column = loop_column(self);
 	if (self->page->annotation.column_count)
 		line_printf(line, share > NOTABLE_PERCENT ? LOOK_STRONG : LOOK_FAINT, "%.2f%% ", share);
+	if (self->page->annotation.column_count)
+		line_printf(line, LOOK_FAINT, "of %s ", whole_name(self));
 	if (self->page->annotation.column_count > 1)
-		line_printf(line, LOOK_FAINT, "of [%zu] ", column);
+		line_printf(line, LOOK_FAINT, "[%zu] ", column);
+	if (self->page->annotation.column_count)
+		line_puts(line, LOOK_FAINT, "in ");
 	put_loop_name(self, loop, LOOK_STRUCTURE, line);
 	if (shows_calls(self))
 		line_printf(line, LOOK_STRUCTURE, ", %.2f%% with calls",

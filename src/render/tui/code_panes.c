@@ -80,7 +80,7 @@ static void go_to_part(struct code_view *code, const uint32_t *part_of, uint32_t
 
 static void put_loops_head(struct tui_view *view, line_vec *lines)
 {
-	put_cost_headers(view, "Loops, by their own cost", lines);
+	put_cost_headers(view, "Loops, by their own cost; Total is with the loops inside", lines);
 }
 
 static void put_loop_row(struct tui_view *view, size_t index, struct line *line)

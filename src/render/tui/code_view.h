@@ -127,6 +127,9 @@ void put_counts_header(const struct code_view *self, const char *title, struct l
 void put_figures(const struct code_view *self, uint32_t index, struct line *line);
 void put_figure_headers(const struct code_view *self, struct line *line);
 
+/* Single shares are all of one event: the first with samples in `totals`, which also ranks them. */
+size_t leading_column(const struct code_view *self, const struct counts *totals);
+
 bool leaves_function(const struct instruction *instruction);
 
 /* With EXPLAIN_CALLS. Every hot instruction is interrupted at times, so a little does not count. */
