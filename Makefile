@@ -101,9 +101,11 @@ test-clang:
 	ninja -C build-clang
 	meson test -C build-clang --print-errorlogs
 
-test-aarch64:
+build-sysroot/cross.ini: scripts/setup scripts/make-sysroot
 	@scripts/setup build test
-	[ -e build-sysroot/cross.ini ] || scripts/make-sysroot build-sysroot
+	scripts/make-sysroot build-sysroot
+
+test-aarch64: build-sysroot/cross.ini
 	@$(MAKE) --no-print-directory build-aarch64/build.ninja BUILD=build-aarch64 \
 		OPTIONS='$(QUICK) --cross-file build-sysroot/cross.ini'
 	ninja -C build-aarch64 hotlens

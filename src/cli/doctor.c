@@ -1,4 +1,5 @@
 /* hotlens doctor: what can be recorded here, which libraries load, where symbols are looked for. */
+#include "archive/tar.h"
 #include "base/library.h"
 #include "cli/config.h"
 #include "cli/next_perf.h"
@@ -77,6 +78,7 @@ static void describe_libraries(struct strbuf *text)
 		struct error *(*check)(void);
 	} libraries[] = {
 	    {"disassembly", "libLLVM", disassembler_check},
+	    {"bundles", "libarchive", tar_check_library},
 	    {"fields of tracepoints", "libtraceevent", check_traceevent},
 	    {"debuginfod", "libdebuginfod", debuginfod_check},
 	    {"CPU vendors' event names", "libpfm", vendor_events_check},

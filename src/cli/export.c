@@ -37,7 +37,7 @@ static const struct {
     [FORMAT_PPROF] = {"pprof",
                       {".pb", ".pprof"},
                       export_pprof,
-                      {FRAMES_BY_ADDRESS, THREADS_BY_COMM}},
+                      {FRAMES_BY_ADDRESS, .threads = THREADS_BY_COMM}},
     [FORMAT_FIREFOX] = {"firefox",
                         {".json"},
                         export_firefox,
