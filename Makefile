@@ -76,6 +76,7 @@ bench:
 	$(if $(BENCH),,NEWEST_PERF=$${NEWEST_PERF:-$$(scripts/find-newest-perf)} \
 		$(PYTHON) bench/recorder.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/browser.py --build $(BUILD))
+	$(if $(BENCH),,$(PYTHON) bench/gate.py --build $(BUILD))
 
 # A packager (DESTDIR), and whoever has built already, has chosen the libraries.
 install:

@@ -17,6 +17,7 @@ unit_tests = [
   'json',
   'perfdata',
   'spaces',
+  'change',
   'code',
   'common_name',
   'frame_rules',

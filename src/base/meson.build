@@ -1,5 +1,6 @@
 sources += files(
   'alloc.c',
+  'alignment.c',
   'arena.c',
   'build_id.c',
   'cursor.c',
@@ -16,6 +17,7 @@ sources += files(
   'risky_call.c',
   'runtime.c',
   'sort.c',
+  'statistics.c',
   'strbuf.c',
   'text.c',
   'text_file.c',

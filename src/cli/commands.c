@@ -4,6 +4,7 @@
 extern const struct command annotate_command;
 extern const struct command report_command;
 extern const struct command script_command;
+extern const struct command diff_command;
 extern const struct command export_command;
 extern const struct command mem_report_command;
 extern const struct command c2c_report_command;
@@ -22,6 +23,7 @@ const struct command *const commands[] = {
     &report_command,
     &annotate_command,
     &script_command,
+    &diff_command,
     &export_command,
     &mem_report_command,
     &c2c_report_command,

@@ -14,6 +14,8 @@ cli_sources = files(
   'command_line.c',
   'commands.c',
   'config.c',
+  'diff.c',
+  'diff_options.c',
   'doctor.c',
   'evlist.c',
   'explain.c',

@@ -37,6 +37,14 @@ static struct error *check_json(const struct report_settings *settings)
 	return other ? error_new("--json cannot be used with %s, which is only for text", other) : NULL;
 }
 
+struct error *check_separator(const char *separator)
+{
+	if (separator && (!separator[0] || text_equal(separator, ".")))
+		return error_new("--field-separator: it can be neither empty nor '.', which stands in for "
+		                 "it inside names");
+	return NULL;
+}
+
 static struct error *check_combination(const struct report_settings *settings)
 {
 	if (settings->json)
@@ -46,9 +54,7 @@ static struct error *check_combination(const struct report_settings *settings)
 	if (settings->unsorted && !settings->dump)
 		return error_new(
 		    "--disable-order only applies to -D; samples are always resolved as of their own time");
-	if (settings->separator && (!settings->separator[0] || text_equal(settings->separator, ".")))
-		return error_new("--field-separator: it can be neither empty nor '.', which stands in for "
-		                 "it inside names");
+	TRY(check_separator(settings->separator));
 	if (settings->mem_mode && settings->branch_stack == CHOICE_ON)
 		return error_new("--mem-mode cannot be used with --branch-stack");
 	if (settings->max_stack > UINT32_MAX)

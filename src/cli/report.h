@@ -62,6 +62,9 @@ struct error *report_settle_options(const struct invocation *invocation,
 /* Warns that there is nothing to show, and why. */
 void report_say_empty(const struct session *session, const struct report_options *options);
 
+/* Of --field-separator, which may be NULL. */
+struct error *check_separator(const char *separator) MUST_CHECK;
+
 struct error *report_check_group_index(const struct report *report) MUST_CHECK;
 
 struct error *run_exact_report(const struct report_settings *settings, struct session *session,

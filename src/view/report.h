@@ -176,6 +176,9 @@ bool report_row_has_tree(const struct report *report, const struct report_row *r
 void report_call_tree(const struct report *report, const struct report_row *row,
                       struct call_tree *tree);
 
+/* Whether a filter leaves the key only one value. */
+bool report_key_is_elided(const struct filter *filter, const struct sort_key *key);
+
 /* The keys as perf's heading of a memory report lists them. */
 const char *report_memory_keys(const struct report_options *options);
 

@@ -176,7 +176,7 @@ static void add_shares(const struct report *report, column_vec *columns)
 	add_measure(columns, "overhead", true);
 }
 
-static bool is_elided(const struct filter *filter, const struct sort_key *key)
+bool report_key_is_elided(const struct filter *filter, const struct sort_key *key)
 {
 	const struct interner *list = key_sorts_frames(key, KEY_BY_IMAGE)      ? &filter->dsos
 	                              : key_sorts_frames(key, KEY_BY_FUNCTION) ? &filter->symbols
@@ -198,7 +198,7 @@ static void finish_columns(struct report *report)
 		level = column->level;
 		column->level = report->level_ends.count - 1;
 		column->key_index = report->plan.keys.count;
-		column->elided = is_elided(options->filter, column->key) && !options->hierarchy;
+		column->elided = report_key_is_elided(options->filter, column->key) && !options->hierarchy;
 		all_elided &= column->elided;
 		vec_push(&report->plan.keys, column->key);
 		*vec_last(&report->level_ends) = report->plan.keys.count;

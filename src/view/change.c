@@ -1,0 +1,109 @@
+#include "view/change.h"
+
+#include "base/statistics.h"
+
+#include <math.h>
+
+#define NORMAL_QUANTILE 1.959963984540054 /* of half of CHANGE_RISK */
+
+struct tally runs_sum(struct runs runs)
+{
+	struct tally sum = {0};
+	for (size_t run = 0; run < runs.count; run++)
+		tally_add(&sum, runs.tallies[run]);
+	return sum;
+}
+
+double runs_mean(struct runs runs)
+{
+	return (double)runs_sum(runs).counts.period / (double)runs.count;
+}
+
+struct summary {
+	double count, mean;
+	double variance; /* between runs; 0 for a single one */
+	double step;     /* what one more sample adds to the mean; 0 if nothing tells */
+};
+
+static struct summary summarise(struct runs runs, double scale)
+{
+	struct summary summary = {(double)runs.count, .mean = scale * runs_mean(runs)};
+	for (size_t run = 0; runs.count > 1 && run < runs.count; run++) {
+		double distance = scale * (double)runs.tallies[run].counts.period - summary.mean;
+		summary.variance += distance * distance / (summary.count - 1);
+	}
+	struct tally sum = runs_sum(runs);
+	if (!sum.counts.period)
+		sum = runs_sum((struct runs){runs.wholes, .count = runs.count});
+	if (sum.counts.period)
+		summary.step = scale * sum.squares / (double)sum.counts.period / summary.count;
+	return summary;
+}
+
+/*
+ * The standard error that sampling alone gives. One more sample a side keeps small counts honest;
+ * the pooled figure does so where one side was sampled more finely.
+ */
+static double sampling_error(struct summary a, struct summary b)
+{
+	double a_step = a.step > 0 ? a.step : fmax(b.step, 1), b_step = b.step > 0 ? b.step : a_step;
+	double apart = a_step * (a.mean + a_step) + b_step * (b.mean + b_step);
+	double pooled = a.mean * b_step + b.mean * a_step;
+	return sqrt(fmax(apart, pooled));
+}
+
+/* The standard error that the spread of the runs gives, by Welch; 0 if there is no spread. */
+static double run_error(struct summary a, struct summary b, double *degrees)
+{
+	if (a.count == 1 || b.count == 1) {
+		/* A lone run is taken to vary as the other side's do. */
+		*degrees = a.count + b.count - 2;
+		return sqrt((a.variance + b.variance) * (1 / a.count + 1 / b.count));
+	}
+	double x = a.variance / a.count, y = b.variance / b.count;
+	*degrees = x + y > 0 ? (x + y) * (x + y) / (x * x / (a.count - 1) + y * y / (b.count - 1)) : 1;
+	return sqrt(x + y);
+}
+
+/* A rise must stand out from both kinds of noise. */
+static double chance_of_rise(struct summary a, struct summary b)
+{
+	double rise = b.mean - a.mean, degrees, error = run_error(a, b, &degrees);
+	return fmax(student_tail(rise / sampling_error(a, b), INFINITY),
+	            error > 0 ? student_tail(rise / error, degrees) : 0);
+}
+
+struct change change_estimate(struct runs before, struct runs after)
+{
+	struct summary a = summarise(before, 1), b = summarise(after, 1);
+	struct change change = {a.mean, b.mean, .margin = NORMAL_QUANTILE * sampling_error(a, b)};
+	double degrees, error = run_error(a, b, &degrees);
+	if (error > 0)
+		change.margin = fmax(change.margin, error * student_quantile(CHANGE_RISK / 2, degrees));
+	change.p_value = 2 * (b.mean > a.mean ? chance_of_rise(a, b) : chance_of_rise(b, a));
+	change.verdict = change.p_value < CHANGE_RISK ? VERDICT_FIRM : VERDICT_NOISE;
+	return change;
+}
+
+static int compare_p_values(const void *left, const void *right)
+{
+	const struct change *const *a = left, *const *b = right;
+	return COMPARE((*a)->p_value, (*b)->p_value);
+}
+
+/* Benjamini and Hochberg's rule. */
+void changes_weigh_together(change_list *changes)
+{
+	vec_sort(changes, compare_p_values);
+	for (size_t rank = changes->count; rank; rank--) {
+		struct change *change = changes->items[rank - 1];
+		if (change->p_value <= CHANGE_RISK * (double)rank / (double)changes->count)
+			break;
+		change->verdict = MIN(change->verdict, VERDICT_DOUBTFUL);
+	}
+}
+
+double change_test_rise(struct runs before, struct runs after, double percent)
+{
+	return chance_of_rise(summarise(before, 1 + percent / 100), summarise(after, 1));
+}

@@ -1,0 +1,76 @@
+/*
+ * How much a cost changed between two sets of runs, and how much of that may be chance. The method
+ * is in docs/diff.md.
+ */
+#pragma once
+
+#include "query/profile.h"
+
+/* The chance that is accepted of taking noise for a change. */
+#define CHANGE_RISK 0.05
+
+/* What one thing cost in one run. */
+struct tally {
+	struct counts counts;
+	double squares; /* the sum of each sample's squared period */
+};
+
+/* Of samples whose periods are about equal. */
+static inline struct tally tally_of(struct counts counts)
+{
+	double period = (double)counts.period;
+	return (struct tally){counts, counts.samples ? period * period / (double)counts.samples : 0};
+}
+
+static inline void tally_add(struct tally *sum, struct tally more)
+{
+	counts_add(&sum->counts, more.counts);
+	sum->squares += more.squares;
+}
+
+/* One thing in each run of one version. */
+struct runs {
+	const struct tally *tallies;
+	const struct tally *wholes; /* of each run: they tell what a sample weighs if it has none */
+	size_t count;               /* at least 1 */
+};
+
+struct tally runs_sum(struct runs runs);
+
+/* The period of an average run. */
+double runs_mean(struct runs runs);
+
+enum verdict {
+	VERDICT_NOISE,
+	VERDICT_DOUBTFUL, /* outside its own interval, as some of many are by chance */
+	VERDICT_FIRM,
+};
+
+struct change {
+	double before, after; /* means */
+	double margin;        /* the 95% interval is the difference, plus or minus this */
+	double p_value;       /* two-sided */
+	enum verdict verdict;
+};
+
+/* The verdict is that of a change which is the only one looked at. */
+struct change change_estimate(struct runs before, struct runs after);
+
+static inline double change_amount(const struct change *change)
+{
+	return change->after - change->before;
+}
+
+/* Infinite for a cost that is new. */
+static inline double change_percent(const struct change *change)
+{
+	return change->after == change->before ? 0 : 100 * change_amount(change) / change->before;
+}
+
+typedef VEC(struct change *) change_list;
+
+/* Marks as doubtful those that are to be expected among so many. Reorders the list. */
+void changes_weigh_together(change_list *changes);
+
+/* The one-sided p-value of the claim that the cost rose by more than `percent`. */
+double change_test_rise(struct runs before, struct runs after, double percent);

@@ -1,0 +1,288 @@
+/* From entries to tables: their rows, figures and order. */
+#include "view/diff.h"
+
+#include "base/text.h"
+
+#include <math.h>
+
+enum {
+	TELLING_SAMPLES = 6 /* a row with fewer is within noise however they fall */
+};
+
+const char *diff_method_name(enum diff_method method)
+{
+	static const char *const names[] = {[METHOD_DELTA_ABS] = "delta-abs",
+	                                    [METHOD_DELTA] = "delta",
+	                                    [METHOD_RATIO] = "ratio",
+	                                    [METHOD_WEIGHTED] = "wdiff"};
+	return names[method];
+}
+
+static struct error *add_key(struct diff *diff, const char *name)
+{
+	const struct sort_key *key = sort_key_find(name);
+	if (!key || key->traits & (KEY_BRANCH_MODE | KEY_MEMORY_MODE))
+		return error_new("--sort: '%s' is not a key of samples, such as comm, pid, cpu, dso, "
+		                 "symbol, parent, srcline or srcfile",
+		                 name);
+	vec_each (known, &diff->keys)
+		if (known->key == key)
+			return NULL;
+	vec_push(&diff->keys, (struct diff_key){.key = key});
+	return NULL;
+}
+
+struct error *diff_init(struct diff *diff, struct diff_inputs *inputs,
+                        const struct diff_options *options)
+{
+	*diff = (struct diff){inputs, *options, .mapped = KEY_TABLE(2, 0)};
+	const char *sort = options->sort ?: "+";
+	AUTO_VEC string_vec names = {0};
+	text_split(*sort == '+' ? "dso,symbol" : "", ",", &diff->arena, &names);
+	text_split(sort + (*sort == '+'), ", ", &diff->arena, &names);
+	vec_each (name, &names)
+		TRY(add_key(diff, *name));
+	return names.count ? NULL : error_new("--sort: the list is empty");
+}
+
+void diff_free(struct diff *diff)
+{
+	vec_each (table, &diff->tables)
+		vec_free(&table->rows);
+	vec_free(&diff->tables);
+	vec_free(&diff->keys);
+	vec_free(&diff->entries);
+	interner_free(&diff->names);
+	interner_free(&diff->tuples);
+	key_table_free(&diff->mapped);
+	arena_free(&diff->arena);
+}
+
+struct runs diff_whole(const struct diff *diff, const struct diff_table *table, size_t side)
+{
+	return diff_runs(diff->inputs, table->event,
+	                 diff->options.relative ? table->total.tallies : table->event->wholes, side);
+}
+
+double diff_share(const struct diff *diff, const struct diff_table *table,
+                  const struct diff_row *row, size_t side)
+{
+	double whole = runs_mean(diff_whole(diff, table, side));
+	return whole > 0 ? 100 * runs_mean(diff_row_runs(diff, table, row, side)) / whole : 0;
+}
+
+bool diff_row_is_on(const struct diff *diff, const struct diff_table *table,
+                    const struct diff_row *row, size_t side)
+{
+	return runs_sum(diff_row_runs(diff, table, row, side)).counts.samples;
+}
+
+double diff_computed(const struct diff *diff, const struct diff_table *table,
+                     const struct diff_row *row, size_t side)
+{
+	const struct diff_compute *compute = &diff->options.compute;
+	if (!diff_row_is_on(diff, table, row, side))
+		return NAN;
+	if (compute->method == METHOD_DELTA || compute->method == METHOD_DELTA_ABS)
+		return diff_share(diff, table, row, side) - diff_share(diff, table, row, 0);
+	if (!diff_row_is_on(diff, table, row, 0))
+		return NAN;
+	const struct change *change = &row->comparisons[side].change;
+	if (compute->method == METHOD_RATIO)
+		return change->after / (change->before > 0 ? change->before : 1);
+	return change->after * (double)compute->weights[1] -
+	       change->before * (double)compute->weights[0];
+}
+
+static struct diff_row new_row(struct diff *diff)
+{
+	const struct diff_inputs *inputs = diff->inputs;
+	return (struct diff_row){
+	    .tallies = ARENA_ARRAY(&diff->arena, struct tally, inputs->paths.count),
+	    .comparisons = ARENA_ARRAY(&diff->arena, struct diff_comparison, inputs->sides.count)};
+}
+
+static void name_row(struct diff *diff, const struct diff_entry *entry, struct diff_row *row)
+{
+	const char *other = interner_string(&diff->tuples, entry->others);
+	row->texts = ARENA_ARRAY(&diff->arena, const char *, diff->keys.count);
+	for (size_t i = 0; i < diff->keys.count; i++) {
+		const struct sort_key *key = diff->keys.items[i].key;
+		if (key_is_binary(key)) {
+			row->texts[i] = interner_string(&diff->names, entry->binary);
+		} else if (key_is_function(key)) {
+			row->texts[i] = interner_string(&diff->names, entry->function);
+			row->mode = entry->mode;
+		} else {
+			row->texts[i] = other;
+			other += strlen(other) + 1;
+		}
+	}
+}
+
+static void gather_rows(struct diff *diff, struct diff_table *table)
+{
+	bool by_binary = false, by_function = false;
+	vec_each (column, &diff->keys) {
+		by_binary |= key_is_binary(column->key);
+		by_function |= key_is_function(column->key);
+	}
+	AUTO(key_table_free) struct key_table ids = KEY_TABLE(3, 0);
+	vec_each (entry, &diff->entries) {
+		if (&diff->inputs->events.items[entry->event] != table->event || !entry->binary_is_listed ||
+		    !entry->function_is_listed)
+			continue;
+		uint64_t function = (uint64_t)entry->function << 8 | (uint8_t)entry->mode;
+		uint32_t id = key_table_add(&ids, (uint64_t[]){entry->others, by_binary ? entry->binary : 0,
+		                                               by_function ? function : 0});
+		if (id == table->rows.count) {
+			vec_push(&table->rows, new_row(diff));
+			name_row(diff, entry, vec_last(&table->rows));
+		}
+		tally_add(&table->rows.items[id].tallies[entry->recording], entry->tally);
+		tally_add(&table->total.tallies[entry->recording], entry->tally);
+	}
+}
+
+static bool is_shown(const struct diff *diff, const struct diff_table *table,
+                     const struct diff_row *row)
+{
+	bool is_paired = false, reaches_limit = false;
+	for (size_t side = 0; side < diff->inputs->sides.count; side++) {
+		is_paired |= side && diff_row_is_on(diff, table, row, side);
+		reaches_limit |= diff_share(diff, table, row, side) >= diff->options.percent_limit;
+	}
+	return reaches_limit &&
+	       (!diff->options.baseline_only || (is_paired && diff_row_is_on(diff, table, row, 0)));
+}
+
+static void drop_rows(const struct diff *diff, struct diff_table *table)
+{
+	size_t kept = 0;
+	vec_each (row, &table->rows)
+		if (is_shown(diff, table, row))
+			table->rows.items[kept++] = *row;
+	table->rows.count = kept;
+}
+
+static void estimate(const struct diff *diff, struct diff_table *table, size_t side)
+{
+	const struct diff_inputs *inputs = diff->inputs;
+	table->total.comparisons[side].change =
+	    diff_change(inputs, table->event, table->total.tallies, side);
+	AUTO_VEC change_list telling = {0};
+	vec_each (row, &table->rows) {
+		struct change *change = &row->comparisons[side].change;
+		*change = diff_change(inputs, table->event, row->tallies, side);
+		uint64_t samples = runs_sum(diff_row_runs(diff, table, row, 0)).counts.samples +
+		                   runs_sum(diff_row_runs(diff, table, row, side)).counts.samples;
+		if (samples >= TELLING_SAMPLES || change->verdict != VERDICT_NOISE)
+			vec_push(&telling, change);
+	}
+	changes_weigh_together(&telling);
+}
+
+/* Greater comes first, figure by figure. */
+struct ranked_row {
+	double figures[3];
+	struct diff_row row;
+};
+
+static struct ranked_row rank(const struct diff *diff, const struct diff_table *table,
+                              struct diff_row *row)
+{
+	const struct diff_options *options = &diff->options;
+	const struct change *change = &row->comparisons[options->order].change;
+	double baseline = diff_share(diff, table, row, 0);
+	if (!options->order)
+		return (struct ranked_row){{baseline, diff_share(diff, table, row, 1)}, *row};
+	if (options->order_by_change)
+		return (struct ranked_row){{change->verdict, fabs(change_amount(change)), baseline}, *row};
+	double computed = diff_computed(diff, table, row, options->order);
+	if (isnan(computed))
+		return (struct ranked_row){{0, change->after, baseline}, *row};
+	bool by_size = options->compute.method == METHOD_DELTA_ABS;
+	return (struct ranked_row){{1, by_size ? fabs(computed) : computed, baseline}, *row};
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+	const struct ranked_row *a = left, *b = right;
+	const struct diff *diff = context;
+	int order = 0;
+	for (size_t i = 0; !order && i < ARRAY_COUNT(a->figures); i++)
+		order = COMPARE(b->figures[i], a->figures[i]);
+	for (size_t key = 0; !order && key < diff->keys.count; key++)
+		order = strcmp(a->row.texts[key], b->row.texts[key]);
+	return order ? order : COMPARE(a->row.mode, b->row.mode);
+}
+
+static void sort_rows(struct diff *diff, struct diff_table *table)
+{
+	AUTO_VEC VEC(struct ranked_row) ranked = {0};
+	vec_each (row, &table->rows)
+		vec_push(&ranked, rank(diff, table, row));
+	vec_sort_with(&ranked, compare_rows, diff);
+	for (size_t i = 0; i < ranked.count; i++)
+		table->rows.items[i] = ranked.items[i].row;
+}
+
+static bool has_samples(const struct tally *tallies, size_t count)
+{
+	return runs_sum((struct runs){tallies, .count = count}).counts.samples;
+}
+
+static void add_table(struct diff *diff, const struct diff_event *event)
+{
+	const struct diff_inputs *inputs = diff->inputs;
+	if (!has_samples(event->wholes, inputs->paths.count))
+		return;
+	if (event->missing_from) {
+		runtime_say(inputs->runtime, SEVERITY_WARNING, "%s is left out, since %s lacks it",
+		            event->name, event->missing_from);
+		return;
+	}
+	vec_push(&diff->tables, (struct diff_table){event, .total = new_row(diff)});
+	struct diff_table *table = vec_last(&diff->tables);
+	gather_rows(diff, table);
+	drop_rows(diff, table);
+	for (size_t side = 1; side < inputs->sides.count; side++)
+		estimate(diff, table, side);
+	sort_rows(diff, table);
+}
+
+/* A run that recorded nothing would pass for a great improvement. */
+static struct error *check_samples(const struct diff *diff)
+{
+	const struct diff_inputs *inputs = diff->inputs;
+	bool any_shown = false;
+	for (size_t recording = 0; recording < inputs->paths.count; recording++) {
+		bool any = false;
+		vec_each (table, &diff->tables) {
+			any |= table->event->wholes[recording].counts.samples > 0;
+			any_shown |= table->total.tallies[recording].counts.samples > 0;
+		}
+		if (!any)
+			return error_new("%s has no samples to compare", inputs->paths.items[recording]);
+	}
+	if (!any_shown && diff->options.has_gate)
+		return error_new("--fail-above: no sample passes the filters, so nothing can be judged");
+	if (!any_shown)
+		runtime_say(inputs->runtime, SEVERITY_WARNING,
+		            "no sample is left to show; check the filters");
+	return NULL;
+}
+
+struct error *diff_finish(struct diff *diff)
+{
+	if (diff->entries.count && diff->entries.items[0].binary != NO_ID) {
+		diff_match_binaries(diff);
+		diff_match_functions(diff);
+	}
+	vec_each (event, &diff->inputs->events)
+		add_table(diff, event);
+	TRY(check_samples(diff));
+	if (diff->options.has_gate)
+		diff_judge(diff);
+	return NULL;
+}

@@ -1,0 +1,136 @@
+/*
+ * Recordings compared row by row. Each is read in turn and leaves only entries, which hold no
+ * pointer into its session; diff_finish matches them across builds.
+ */
+#pragma once
+
+#include "query/keys.h"
+#include "view/diff_inputs.h"
+
+/* perf's ways to compare. */
+enum diff_method {
+	METHOD_DELTA_ABS,
+	METHOD_DELTA,
+	METHOD_RATIO,
+	METHOD_WEIGHTED,
+};
+
+/* As it is typed. */
+const char *diff_method_name(enum diff_method method);
+
+struct diff_compute {
+	enum diff_method method;
+	int64_t weights[2]; /* of the baseline and of the other side */
+};
+
+struct diff_options {
+	const char *sort; /* NULL for binary and function */
+	struct diff_compute compute;
+	uint64_t order;       /* the side that orders the rows */
+	bool order_by_change; /* of that side, in place of its computed figure */
+	bool baseline_only, relative;
+	double percent_limit; /* rows below this share on every side are left out */
+	bool has_gate;
+	double fail_above;   /* percent */
+	double judged_share; /* percent: the gate passes over smaller rows */
+};
+
+/* One row of one recording's report. Names are ids in diff.names, or NO_ID. */
+struct diff_entry {
+	uint32_t recording, event;
+	uint32_t binary, build;
+	uint32_t function;    /* its common name, or else its address */
+	uint32_t distinction; /* from namesakes: its parameters, or its source file */
+	uint32_t others;      /* in diff.tuples: the texts of the remaining keys */
+	char mode;
+	bool is_named, is_cold, has_cold_part;
+	bool binary_is_listed, function_is_listed; /* by the filters */
+	struct tally tally;
+};
+
+enum gate_result {
+	GATE_NOT_JUDGED,
+	GATE_PASSED,
+	GATE_UNSURE, /* the estimate is above the limit, but may be so by chance; passes */
+	GATE_FAILED,
+};
+
+struct diff_comparison {
+	struct change change;
+	enum gate_result gate;
+};
+
+struct diff_row {
+	const char **texts;                  /* by key; raw. NULL for a table's total */
+	char mode;                           /* goes before the function's name; 0 if that is no key */
+	struct tally *tallies;               /* by recording */
+	struct diff_comparison *comparisons; /* by side; the baseline's is unused */
+};
+
+struct diff_table {
+	const struct diff_event *event;
+	struct diff_row total; /* of all that passes the filters */
+	VEC(struct diff_row) rows;
+};
+
+struct diff_key {
+	const struct sort_key *key;
+	bool elided; /* a filter leaves it only one value */
+};
+
+struct diff {
+	struct diff_inputs *inputs;
+	struct diff_options options;
+	VEC(struct diff_key) keys;
+	VEC(struct diff_entry) entries; /* by recording */
+	struct interner names, tuples;
+	struct key_table mapped; /* binary, recording: sampled or not */
+	VEC(struct diff_table) tables;
+	size_t judged, failed; /* by the gate */
+	struct arena arena;
+};
+
+/* Free the diff even after an error. */
+struct error *diff_init(struct diff *diff, struct diff_inputs *inputs,
+                        const struct diff_options *options) MUST_CHECK;
+void diff_free(struct diff *diff);
+
+/* For each of the inputs, in order. */
+struct error *diff_add_recording(struct diff *diff, size_t recording, struct session *session,
+                                 const struct filter *filter) MUST_CHECK;
+
+struct error *diff_finish(struct diff *diff) MUST_CHECK;
+
+static inline bool key_is_binary(const struct sort_key *key)
+{
+	return key_sorts_frames(key, KEY_BY_IMAGE);
+}
+
+static inline bool key_is_function(const struct sort_key *key)
+{
+	return key_sorts_frames(key, KEY_BY_FUNCTION);
+}
+
+static inline struct runs diff_row_runs(const struct diff *diff, const struct diff_table *table,
+                                        const struct diff_row *row, size_t side)
+{
+	return diff_runs(diff->inputs, table->event, row->tallies, side);
+}
+
+/* What shares are of. */
+struct runs diff_whole(const struct diff *diff, const struct diff_table *table, size_t side);
+
+double diff_share(const struct diff *diff, const struct diff_table *table,
+                  const struct diff_row *row, size_t side);
+
+bool diff_row_is_on(const struct diff *diff, const struct diff_table *table,
+                    const struct diff_row *row, size_t side);
+
+/* perf's figure for the method. NAN if the row is missing from a side that it needs. */
+double diff_computed(const struct diff *diff, const struct diff_table *table,
+                     const struct diff_row *row, size_t side);
+
+/* The steps of diff_finish, for this folder. They rewrite the entries' names. */
+void diff_match_binaries(struct diff *diff);
+void diff_match_functions(struct diff *diff);
+void diff_judge(struct diff *diff);
