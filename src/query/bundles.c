@@ -147,35 +147,47 @@ static struct bundle bundle_of_site(struct bundler *bundler, uint32_t site)
 	return bundle;
 }
 
-/* Returns the first site that it did not take. */
-static size_t bundle_sites(struct bundler *bundler, size_t site)
+static void bundle_sites(struct bundler *bundler, const struct sort_pair *sites, size_t count)
 {
 	struct bundles *bundles = bundler->bundles;
 	const struct profile *profile = bundler->context->profile;
 	struct bundle batch[KEY_BATCH];
 	uint64_t keys[KEY_BATCH][BUNDLE_KEY_WORDS];
-	uint32_t sites[KEY_BATCH], ids[KEY_BATCH];
-	size_t count = 0;
-	for (; site < profile->site_count && count < KEY_BATCH; site++) {
-		if (bundler->plan->site_hidden && bundler->plan->site_hidden[site])
-			continue;
-		struct bundle bundle = batch[count] = bundle_of_site(bundler, site);
-		keys[count][0] = (uint64_t)bundle.site_class << 32 | bundle.own_class;
-		keys[count][1] = (uintptr_t)bundle.path.places;
-		keys[count][2] = bundle.event;
-		sites[count++] = site;
+	uint32_t ids[KEY_BATCH];
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch(profile->sites + sites[i].value * profile->site_words);
+	for (size_t i = 0; i < count; i++) {
+		struct bundle bundle = batch[i] = bundle_of_site(bundler, sites[i].value);
+		keys[i][0] = (uint64_t)bundle.site_class << 32 | bundle.own_class;
+		keys[i][1] = (uintptr_t)bundle.path.places;
+		keys[i][2] = bundle.event;
 	}
-	if (!count)
-		return site;
 	key_table_add_batch(&bundles->sums, keys[0], BUNDLE_KEY_WORDS, count, ids);
 	for (size_t i = 0; i < count; i++) {
 		batch[i].sums = ids[i];
 		if (ids[i] == bundles->items.count)
 			vec_push(&bundles->items, batch[i]);
-		sums_add_site(&bundler->plan->sums, profile, sites[i],
+		sums_add_site(&bundler->plan->sums, profile, sites[i].value,
 		              key_table_values(&bundles->sums, ids[i]));
 	}
-	return site;
+}
+
+/* Without paths they go by location, so that the rows, and all that is done for each, follow the
+ * order of the symbols in memory. */
+static void bundle_all_sites(struct bundler *bundler)
+{
+	const struct profile *profile = bundler->context->profile;
+	const bool *hidden = bundler->plan->site_hidden;
+	bool by_location = !bundler->paths && profile->dimensions & BIT(DIM_LOCATION);
+	AUTO_FREE struct sort_pair *sites = xmalloc_filled_soon(profile->site_count, sizeof *sites);
+	size_t count = 0;
+	for (size_t site = 0; site < profile->site_count; site++)
+		if (!hidden || !hidden[site])
+			sites[count++] =
+			    (struct sort_pair){by_location ? site_get(profile, site, DIM_LOCATION) : 0, site};
+	sort_pairs(sites, count);
+	for (size_t first = 0; first < count; first += KEY_BATCH)
+		bundle_sites(bundler, sites + first, MIN(count - first, KEY_BATCH));
 }
 
 static void sort_bundles(struct bundles *bundles, unsigned threads)
@@ -233,8 +245,7 @@ void bundles_build(struct bundles *bundles, const struct bundle_plan *plan,
 		parallel_each(runtime->threads, (profile->stacks.count + STACK_BATCH - 1) / STACK_BATCH,
 		              make_paths, &bundler);
 	}
-	for (size_t site = 0; site < profile->site_count;)
-		site = bundle_sites(&bundler, site);
+	bundle_all_sites(&bundler);
 	key_table_seal(&bundles->sums);
 	key_table_seal(&bundles->place_classes.table);
 	if (plan->paths)

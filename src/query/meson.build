@@ -3,6 +3,7 @@ sources += files(
   'exact.c',
   'branch_stats.c',
   'bundles.c',
+  'busy_images.c',
   'call_tree.c',
   'keys_memory.c',
   'measures_memory.c',

@@ -57,6 +57,7 @@ struct scan_observer {
 	void *context;
 	/* enum trace_need; 0 for all. Without TRACE_NEEDS_EACH it must heed a sample's `repeats`. */
 	uint32_t trace_needs;
+	bool is_all_that_counts; /* the profile is left empty */
 };
 
 /* How finely DIM_LOCATION and stacks tell places apart. The coarser, the smaller every table. */

@@ -1,6 +1,7 @@
 #include "query/scan.h"
 
 #include "base/parallel.h"
+#include "query/busy_images.h"
 #include "query/locator.h"
 
 #define COMMON_DIMENSIONS \
@@ -13,7 +14,8 @@
 struct batch {
 	size_t count;
 	bool has_spots, has_stacks; /* the keys still lack DIM_LOCATION, DIM_STACK */
-	uint64_t *keys;
+	uint64_t *keys;             /* each has a spare word, for the dimensions that are not wanted */
+	size_t key_stride;
 	struct spot spots[KEY_BATCH];
 	u32_vec frames; /* of all the stacks */
 	size_t stack_ends[KEY_BATCH];
@@ -31,8 +33,10 @@ struct scanner {
 	struct locator locator;
 	struct batch batch;
 	struct trace_reader *trace;
-	/* A site's key; dimensions that are not wanted are written to a spare word after it. */
-	uint64_t key[DIM_COUNT + 1];
+	const struct filter *filter; /* NULL if it admits every sample */
+	uint64_t dimensions;
+	uint8_t word[DIM_COUNT];
+	uint64_t *key; /* the next in the batch */
 };
 
 struct scan {
@@ -40,17 +44,18 @@ struct scan {
 	const struct query *query;
 	struct stack_plan *stacks;
 	struct trace_pass *trace;
+	u32_vec busy_images;
 	struct scanner **scanners;
 };
 
 static inline bool wants(const struct scanner *scanner, enum dimension dimension)
 {
-	return scanner->profile->dimensions & BIT(dimension);
+	return scanner->dimensions & BIT(dimension);
 }
 
 static inline void set(struct scanner *scanner, enum dimension dimension, uint64_t value)
 {
-	scanner->key[scanner->profile->word[dimension]] = value;
+	scanner->key[scanner->word[dimension]] = value;
 }
 
 static inline uint32_t locate(struct scanner *scanner, const struct mapping *mapping,
@@ -67,8 +72,8 @@ static uint32_t locate_branch_end(struct scanner *scanner, const struct task_sta
 	return locate(scanner, mapping, address, mapping ? mode : MODE_UNKNOWN);
 }
 
-static void take_stack(struct scanner *scanner, const struct task_state *task,
-                       const struct sample *sample)
+static __attribute__((noinline)) void
+take_stack(struct scanner *scanner, const struct task_state *task, const struct sample *sample)
 {
 	struct batch *batch = &scanner->batch;
 	locator_expect(&scanner->locator, batch->spots[batch->count]);
@@ -86,8 +91,9 @@ static void take_stack(struct scanner *scanner, const struct task_state *task,
 		set(scanner, DIM_STACK, interner_add(&scanner->tally.stacks, ids, count * sizeof *ids));
 }
 
-static void set_rare_dimensions(struct scanner *scanner, const struct task_state *task,
-                                const struct sample *sample)
+static __attribute__((noinline)) void set_rare_dimensions(struct scanner *scanner,
+                                                          const struct task_state *task,
+                                                          const struct sample *sample)
 {
 	set(scanner, DIM_IP, sample->ip);
 	set(scanner, DIM_CPU, (uint32_t)sample->cpu);
@@ -119,8 +125,8 @@ static void set_rare_dimensions(struct scanner *scanner, const struct task_state
 
 static void set_in_batch(struct scanner *scanner, enum dimension dimension, const uint32_t *ids)
 {
-	uint64_t *word = scanner->batch.keys + scanner->profile->word[dimension];
-	for (size_t i = 0, step = scanner->tally.sites.key_words; i < scanner->batch.count; i++)
+	uint64_t *word = scanner->batch.keys + scanner->word[dimension];
+	for (size_t i = 0, step = scanner->batch.key_stride; i < scanner->batch.count; i++)
 		word[i * step] = ids[i];
 }
 
@@ -148,33 +154,36 @@ static void count_batch(struct scanner *scanner)
 		intern_stacks(scanner, ids);
 		set_in_batch(scanner, DIM_STACK, ids);
 	}
-	key_table_add_batch(sites, batch->keys, sites->key_words, batch->count, ids);
+	key_table_add_batch(sites, batch->keys, batch->key_stride, batch->count, ids);
 	for (size_t i = 0; i < batch->count; i++) {
 		uint64_t *counts = key_table_values(sites, ids[i]);
 		counts[0] += batch->counts[i].samples;
 		counts[1] += batch->counts[i].period;
 	}
 	batch->count = 0;
+	scanner->key = batch->keys;
 }
 
 static inline void count(struct scanner *scanner, const struct sample *sample, uint64_t period)
 {
 	struct batch *batch = &scanner->batch;
-	size_t words = scanner->tally.sites.key_words;
-	for (size_t word = 0; word < words; word++)
-		batch->keys[batch->count * words + word] = scanner->key[word];
+	scanner->key += batch->key_stride;
 	batch->counts[batch->count++] =
 	    (struct counts){sample->repeats + 1, (sample->repeats + 1) * period};
 	if (batch->count == KEY_BATCH)
 		count_batch(scanner);
 }
 
-static void count_branches(struct scanner *scanner, const struct task_state *task,
-                           const struct sample *sample)
+static __attribute__((noinline)) void
+count_branches(struct scanner *scanner, const struct task_state *task, const struct sample *sample)
 {
 	bool is_untimed = wants(scanner, DIM_BLOCK_START) && sample->branch_count &&
 	                  !BRANCH_CYCLES(sample->branches[0].flags);
+	uint64_t of_sample[DIM_COUNT + 1];
+	size_t key_size = scanner->batch.key_stride * sizeof *of_sample;
+	memcpy(of_sample, scanner->key, key_size);
 	for (size_t i = 0; i < sample->branch_count; i++) {
+		memcpy(scanner->key, of_sample, key_size);
 		struct branch_entry branch = sample->branches[i];
 		uint32_t target = locate_branch_end(scanner, task, branch.to);
 		uint64_t cycles = BRANCH_CYCLES(branch.flags);
@@ -199,13 +208,16 @@ static struct error *count_sample(void *context, const struct sample *sample)
 {
 	struct scanner *scanner = context;
 	const struct query *query = scanner->query;
-	if (query->filter && !filter_admits(query->filter, sample))
+	if (UNLIKELY(scanner->filter) && !filter_admits(scanner->filter, sample))
 		return NULL;
 	const struct task_state *task =
 	    timeline_task(&scanner->timeline, sample->pid, sample->tid, sample_moment(sample));
-	if (UNLIKELY(query->observer.observe))
+	if (query->observer.observe) {
 		query->observer.observe(query->observer.context, scanner->worker, &scanner->timeline, task,
 		                        sample);
+		if (query->observer.is_all_that_counts)
+			return NULL;
+	}
 	if (UNLIKELY(query->tagger.tag)) {
 		uint32_t tag = query->tagger.tag(query->tagger.context, &scanner->timeline, task, sample);
 		if (tag == NO_ID)
@@ -222,7 +234,7 @@ static struct error *count_sample(void *context, const struct sample *sample)
 	}
 	if (wants(scanner, DIM_STACK))
 		take_stack(scanner, task, sample);
-	if (UNLIKELY(scanner->profile->dimensions & ~(COMMON_DIMENSIONS | BRANCH_DIMENSIONS)))
+	if (UNLIKELY(scanner->dimensions & ~(COMMON_DIMENSIONS | BRANCH_DIMENSIONS)))
 		set_rare_dimensions(scanner, task, sample);
 	if (UNLIKELY(query->unit == UNIT_BRANCH)) {
 		count_branches(scanner, task, sample);
@@ -246,7 +258,14 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	scanner->worker = worker;
 	scanner->tally.sites = KEY_TABLE(profile->site_words - 2, 2);
 	locator_init(&scanner->locator, profile->session->images, scan->query);
-	scanner->batch.keys = NEW_ARRAY(uint64_t, KEY_BATCH * profile->site_words);
+	const struct filter *filter = scan->query->filter;
+	if (filter && (filter->times.count || filter->cpus.count || filter->data.count))
+		scanner->filter = filter;
+	scanner->dimensions = profile->dimensions;
+	for (unsigned dimension = 0; dimension < DIM_COUNT; dimension++)
+		scanner->word[dimension] = MIN(profile->word[dimension], scanner->tally.sites.key_words);
+	scanner->batch.key_stride = scanner->tally.sites.key_words + 1;
+	scanner->key = scanner->batch.keys = NEW_ARRAY(uint64_t, KEY_BATCH * scanner->batch.key_stride);
 	scanner->batch.has_spots = wants(scanner, DIM_LOCATION) && scan->query->unit != UNIT_BRANCH;
 	scanner->batch.has_stacks = wants(scanner, DIM_STACK) && scan->query->unit != UNIT_BRANCH;
 	sample_reader_init(&scanner->samples, &profile->session->recording);
@@ -279,11 +298,16 @@ static struct error *scan_piece(struct scan *scan, struct scanner *scanner, size
 	return trace_reader_decode(scanner->trace, piece);
 }
 
-/* The pieces of the trace come first, since they may be long. */
+/* The busy images come first, then the pieces of the trace, since they may be long. */
 static struct error *scan_part(void *context, unsigned worker, size_t index)
 {
 	struct scan *scan = context;
 	struct session *session = scan->profile->session;
+	if (index < scan->busy_images.count) {
+		busy_image_load(session, scan->query, scan->busy_images.items[index]);
+		return NULL;
+	}
+	index -= scan->busy_images.count;
 	if (!scan->scanners[worker])
 		scan->scanners[worker] = scanner_new(scan, worker);
 	struct scanner *scanner = scan->scanners[worker];
@@ -348,7 +372,10 @@ struct error *scan_samples(const struct profile *profile, const struct query *qu
 		scan.stacks = stack_plan_new(&session->recording, session->images, &stacks, runtime);
 	size_t parts = trace.pieces.count + session->recording.chunks.count;
 	progress_begin(runtime, "Counting samples", parts);
-	struct error *error = parallel_for(runtime->threads, parts, scan_part, &scan);
+	scan.busy_images = busy_images_find(session, query);
+	struct error *error =
+	    parallel_for(runtime->threads, scan.busy_images.count + parts, scan_part, &scan);
+	vec_free(&scan.busy_images);
 	if (session->trace)
 		parallel_each(runtime->threads, runtime->threads, finish_worker, &scan);
 	for (unsigned worker = 0; worker < runtime->threads; worker++)

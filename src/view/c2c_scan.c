@@ -235,6 +235,7 @@ static struct error *run_pass(struct scan *scan, struct scan_observer observer,
 		                                   .lines = KEY_TABLE(2, LINE_SHOWN_PLUS_ONE),
 		                                   .accesses = KEY_TABLE(KEY_WORDS, 2)};
 	observer.context = scan;
+	observer.is_all_that_counts = true;
 	observer.trace_needs = TRACE_NEEDS_EACH | TRACE_NEEDS_CPU | TRACE_NEEDS_DATA;
 	AUTO(profile_free) struct profile totals = {0};
 	struct error *error = profile_build(&totals, session, &(struct query){.observer = observer});

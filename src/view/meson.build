@@ -17,6 +17,7 @@ sources += files(
   'neighbours.c',
   'report.c',
   'report_columns.c',
+  'report_order.c',
   'report_rows.c',
   'report_stages.c',
   'annotation.c',

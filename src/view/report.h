@@ -142,6 +142,18 @@ static inline const struct row *report_row_data(const struct report *report,
 	return &report->levels.items[row->level].rows.items[row->row];
 }
 
+static inline const struct report_table *report_row_table(const struct report *report,
+                                                          const struct report_row *row)
+{
+	return &report->tables.items[report_row_data(report, row)->table];
+}
+
+/* Of the keys that a level of the hierarchy adds. */
+static inline size_t report_first_key(const struct report *report, size_t level)
+{
+	return level ? report->level_ends.items[level - 1] : 0;
+}
+
 static inline const uint64_t *report_row_sums(const struct report *report,
                                               const struct report_row *row, size_t member)
 {
@@ -185,3 +197,4 @@ const char *report_memory_keys(const struct report_options *options);
 /* The steps of report_build, for this folder. */
 struct error *report_choose_columns(struct report *report) MUST_CHECK;
 void report_make_rows(struct report *report);
+void report_sort_level(struct report *report, struct id_range level);

@@ -1,6 +1,5 @@
-/* A report's rows: their texts, their order, their figures and their call trees. */
+/* A report's rows: their texts, their figures and their call trees. */
 #include "base/parallel.h"
-#include "base/sort.h"
 #include "base/text.h"
 #include "view/report.h"
 
@@ -8,18 +7,12 @@ enum {
 	TEXT_BATCH = 256
 };
 
-static const struct report_table *table_of(const struct report *report,
-                                           const struct report_row *row)
-{
-	return &report->tables.items[report_row_data(report, row)->table];
-}
-
 double report_measure(const struct report *report, const struct report_row *row,
                       const struct measure *measure, size_t member)
 {
 	const struct sum_layout *layout = &report->plan.sums;
 	return measure_value(measure, layout, report_row_sums(report, row, member),
-	                     table_of(report, row)->totals + member * layout->words);
+	                     report_row_table(report, row)->totals + member * layout->words);
 }
 
 double report_row_share(const struct report *report, const struct report_row *row)
@@ -27,7 +20,7 @@ double report_row_share(const struct report *report, const struct report_row *ro
 	const struct measure share = {.sum = report->options.children ? SUM_CHILDREN : SUM_PERIOD,
 	                              .whole = SUM_PERIOD};
 	double largest = 0;
-	for (size_t member = 0; member < table_of(report, row)->events.count; member++) {
+	for (size_t member = 0; member < report_row_table(report, row)->events.count; member++) {
 		double percent = report_measure(report, row, &share, member);
 		largest = MAX(largest, percent);
 	}
@@ -53,11 +46,6 @@ bool report_table_has(const struct report_table *table, const struct column *col
 	return false;
 }
 
-static size_t first_key(const struct report *report, size_t level)
-{
-	return level ? report->level_ends.items[level - 1] : 0;
-}
-
 static void write_texts(void *context, unsigned worker, size_t batch)
 {
 	struct report *report = context;
@@ -69,8 +57,8 @@ static void write_texts(void *context, unsigned worker, size_t batch)
 		struct subject subject =
 		    row_subject(&report->levels.items[row->level], report_row_data(report, row));
 		row->texts = ARENA_ARRAY(arena, const char *, report->plan.keys.count);
-		for (size_t k = first_key(report, row->level); k < report->level_ends.items[row->level];
-		     k++) {
+		for (size_t k = report_first_key(report, row->level);
+		     k < report->level_ends.items[row->level]; k++) {
 			const struct sort_key *key = report->plan.keys.items[k];
 			text.size = 0;
 			key->format(&report->keys, key, subject, &text);
@@ -153,152 +141,6 @@ static void tell_namesakes_apart(struct report *report, size_t key)
 	}
 }
 
-static int compare_sums(const struct report *report, const struct measure *measure,
-                        const struct report_row *a, const struct report_row *b, size_t member)
-{
-	size_t word = report->plan.sums.word[measure->sum];
-	if (measure->kind == MEASURE_AVERAGE)
-		return COMPARE(report_measure(report, b, measure, member),
-		               report_measure(report, a, measure, member));
-	return COMPARE(report_row_sums(report, b, member)[word],
-	               report_row_sums(report, a, member)[word]);
-}
-
-static int compare_measures(const struct report *report, const struct measure *measure,
-                            const struct report_row *a, const struct report_row *b)
-{
-	size_t members = table_of(report, a)->events.count, first = report->options.group_sort_index;
-	if (measure->like_key || measure->family)
-		return 0;
-	int order = first && first < members ? compare_sums(report, measure, a, b, first) : 0;
-	for (size_t member = 0; !order && member < members; member++)
-		order = compare_sums(report, measure, a, b, member);
-	if (order || measure->sum != SUM_CHILDREN || !report_has_graphs(report))
-		return order;
-	/* Of rows with equal shares, callers come first. */
-	order =
-	    COMPARE(report_row_sums(report, a, 0)[SUM_DEPTH], report_row_sums(report, b, 0)[SUM_DEPTH]);
-	return report->options.graph.caller_first ? -order : order;
-}
-
-static int compare_keys(const struct report *report, const struct column *column,
-                        const struct report_row *a, const struct report_row *b)
-{
-	const struct row_set *level = &report->levels.items[a->level];
-	const struct sort_key *key = column->key;
-	size_t index = column->key_index;
-	if (!a->texts[index])
-		return 0;
-	if (key->traits & (KEY_ASCENDING | KEY_DESCENDING)) {
-		int order = COMPARE(row_key_value(level, report_row_data(report, a), index).low,
-		                    row_key_value(level, report_row_data(report, b), index).low);
-		return key->traits & KEY_ASCENDING ? order : -order;
-	}
-	if (!(key->traits & KEY_MODE_AND_NAME))
-		return strcmp(a->texts[index], b->texts[index]);
-	/* By name whatever the mode, and addresses last. */
-	const char *left = strstr(a->texts[index], "] ") + 2,
-	           *right = strstr(b->texts[index], "] ") + 2;
-	int order = COMPARE(*left == '0', *right == '0');
-	return order ? order : strcmp(left, right);
-}
-
-static const char *source_path(const struct report *report, const struct sort_key *key,
-                               struct subject subject)
-{
-	const struct source_file *file =
-	    place_detail(&report->places, key_place(&report->keys, key, subject)).position.file;
-	return file ? file->path : "";
-}
-
-/* Rows that read alike, such as overloads, still need an order that threads cannot change. */
-static int compare_hidden(const struct report *report, const struct report_row *a,
-                          const struct report_row *b)
-{
-	const struct row_set *level = &report->levels.items[a->level];
-	struct subject left = row_subject(level, report_row_data(report, a)),
-	               right = row_subject(level, report_row_data(report, b));
-	int order = 0;
-	for (size_t k = first_key(report, a->level); !order && k < report->level_ends.items[a->level];
-	     k++) {
-		const struct sort_key *key = report->plan.keys.items[k];
-		order = strcmp(a->texts[k], b->texts[k]);
-		if (!order && key->traits & KEY_NEEDS_LINES)
-			order = strcmp(source_path(report, key, left), source_path(report, key, right));
-		if (!order && key->traits & (KEY_BY_FUNCTION | KEY_BY_ADDRESS))
-			order = places_compare(&report->places, key_place(&report->keys, key, left),
-			                       key_place(&report->keys, key, right), false,
-			                       key->traits & KEY_BY_ADDRESS);
-	}
-	size_t words = table_of(report, a)->events.count * report->plan.sums.words;
-	return order ? order
-	             : memcmp(report_row_sums(report, a, 0), report_row_sums(report, b, 0),
-	                      words * sizeof(uint64_t));
-}
-
-static int compare_rows(const void *left, const void *right, void *context)
-{
-	const struct report *report = context;
-	const struct report_row *a = left, *b = right;
-	vec_each (column, &report->order) {
-		int order = column->key ? compare_keys(report, column, a, b)
-		                        : compare_measures(report, column->measure, a, b);
-		if (order)
-			return order;
-	}
-	return compare_hidden(report, a, b);
-}
-
-struct tie_sorter {
-	struct report *report;
-	VEC(struct id_range) runs;
-};
-
-static void sort_run(void *context, unsigned worker, size_t index)
-{
-	(void)worker;
-	struct tie_sorter *sorter = context;
-	struct id_range run = sorter->runs.items[sorter->runs.count - 1 - index];
-	qsort_r(sorter->report->rows.items + run.first, run.count, sizeof(struct report_row),
-	        compare_rows, sorter->report);
-}
-
-/* The number that decides the order first, if the first column has one. */
-static uint64_t leading_sum(const struct report *report, const struct report_row *row)
-{
-	const struct measure *measure = report->order.items[0].measure;
-	if (!measure || measure->like_key || measure->family || measure->kind == MEASURE_AVERAGE ||
-	    report->options.group_sort_index)
-		return 0;
-	return report_row_sums(report, row, 0)[report->plan.sums.word[measure->sum]];
-}
-
-/* By parent and leading sum in linear time, which leaves only runs of ties to compare. */
-static void sort_level(struct report *report, struct id_range level)
-{
-	struct report_row *rows = report->rows.items + level.first;
-	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, level.count);
-	AUTO_FREE struct report_row *unsorted = NEW_ARRAY(struct report_row, level.count);
-	for (uint32_t i = 0; i < level.count; i++) {
-		unsorted[i] = rows[i];
-		order[i] = (struct sort_pair){~leading_sum(report, &rows[i]), i};
-	}
-	sort_pairs(order, level.count);
-	for (uint32_t i = 0; i < level.count; i++)
-		order[i].key = rows[order[i].value].parent;
-	sort_pairs(order, level.count);
-	struct tie_sorter sorter = {.report = report};
-	for (uint32_t i = 0; i < level.count; i++) {
-		rows[i] = unsorted[order[i].value];
-		if (!i || rows[i].parent != rows[i - 1].parent ||
-		    leading_sum(report, &rows[i]) != leading_sum(report, &rows[i - 1]))
-			vec_push(&sorter.runs, (struct id_range){level.first + i, 0});
-		vec_last(&sorter.runs)->count++;
-	}
-	parallel_each(report->session->runtime->threads, sorter.runs.count, sort_run, &sorter);
-	vec_free(&sorter.runs);
-}
-
 static void link_level(struct report *report, struct id_range above, struct id_range level)
 {
 	struct report_row *rows = report->rows.items;
@@ -312,7 +154,7 @@ static void link_level(struct report *report, struct id_range above, struct id_r
 		                  ? positions[row_set_row_of(&report->levels.items[row->level - 1], data)]
 		                  : data->table;
 	}
-	sort_level(report, level);
+	report_sort_level(report, level);
 	for (uint32_t i = level.first; i < level.first + level.count; i++) {
 		struct id_range *siblings = rows[i].level ? &rows[rows[i].parent].children
 		                                          : &report->tables.items[rows[i].parent].rows;
@@ -356,13 +198,13 @@ bool report_row_has_tree(const struct report *report, const struct report_row *r
 {
 	return report_has_graphs(report) && row->level == report->levels.count - 1 &&
 	       report_row_sums(report, row, 0)[SUM_CHILDREN] >=
-	           threshold_of(report, table_of(report, row)).period;
+	           threshold_of(report, report_row_table(report, row)).period;
 }
 
 void report_call_tree(const struct report *report, const struct report_row *row,
                       struct call_tree *tree)
 {
-	const struct report_table *table = table_of(report, row);
+	const struct report_table *table = report_row_table(report, row);
 	call_tree_build(tree, vec_last(&report->levels), &report->keys, row->row,
 	                table->events.items[0], threshold_of(report, table));
 }
