@@ -90,6 +90,28 @@ static inline uint32_t key_table_find(const struct key_table *table, const uint6
 	return key_table_probe(table, key, hash_words(key, table->key_words))->id_plus_one - 1;
 }
 
+/* For hot paths, of a table whose keys have two words, which then stay in registers. */
+static inline uint32_t key_table_find_pair(const struct key_table *table, uint64_t first,
+                                           uint64_t second)
+{
+	uint32_t hash = hash_words((uint64_t[]){first, second}, 2);
+	for (uint32_t at = hash; table->count; at++) {
+		struct id_slot slot = table->index.slots[at & table->index.mask];
+		if (!slot.id_plus_one)
+			break;
+		const uint64_t *key = key_table_key(table, slot.id_plus_one - 1);
+		if (slot.hash == hash && key[0] == first && key[1] == second)
+			return slot.id_plus_one - 1;
+	}
+	return NO_ID;
+}
+
+static inline uint32_t key_table_add_pair(struct key_table *table, uint64_t first, uint64_t second)
+{
+	uint32_t id = key_table_find_pair(table, first, second);
+	return LIKELY(id != NO_ID) ? id : key_table_add(table, (uint64_t[]){first, second});
+}
+
 /* Frees what only adding and finding need; the rows stay. */
 void key_table_seal(struct key_table *table);
 

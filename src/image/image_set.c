@@ -22,6 +22,7 @@ static void compare_with_host(struct image_set *set)
 	struct utsname host;
 	if (options->symfs || options->archive || uname(&host) != 0)
 		return;
+	set->is_other_arch = options->arch && options->arch != arch_from_uname(host.machine);
 	set->is_this_machine = !options->host_name || text_equal(options->host_name, host.nodename);
 	set->is_this_release = set->is_this_machine && options->kernel_release &&
 	                       text_equal(options->kernel_release, host.release);

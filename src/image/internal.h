@@ -91,8 +91,9 @@ struct image_set {
 	bool symfs_is_flat;       /* it holds files by their base names */
 	bool is_vouched_for;      /* by --symfs / */
 	bool is_this_machine;     /* the recording was made here, and no --symfs says otherwise */
-	bool is_this_release;     /* and under the release of the kernel that runs now */
-	bool came_by_pipe;        /* and no --symfs vouches for the files */
+	bool is_other_arch;
+	bool is_this_release; /* and under the release of the kernel that runs now */
+	bool came_by_pipe;    /* and no --symfs vouches for the files */
 	struct timespec recorded_at;
 	struct arena arena;
 	struct interner identities;

@@ -65,7 +65,7 @@ static void read_running_symbols_if_in_place(struct image_set *set)
 	const struct image_options *options = &set->options;
 	const struct image_identity *kernel = recorded_kernel(set);
 	if (options->symfs || options->archive || options->host_name || options->kernel_release ||
-	    !kernel || kernel->build_id.size || !kernel->load_address)
+	    !kernel || kernel->build_id.size || !kernel->load_address || set->is_other_arch)
 		return;
 	struct kallsyms running = {0};
 	say_if_damaged(set, kallsyms_read(&running, "/proc/kallsyms"));

@@ -49,6 +49,8 @@ struct key_table locator_finish(struct locator *locator)
 
 uint32_t locate_exactly(struct locator *locator, struct spot spot)
 {
+	if (LIKELY(locator->places.key_words == PLACE_WORDS))
+		return key_table_add_pair(&locator->places, spot.word, spot.offset);
 	uint64_t key[PLACE_WORDS_WITH_DETAIL] = {
 	    [PLACE_IMAGE_MODE_FLAGS] = spot.word, [PLACE_OFFSET] = spot.offset};
 	return key_table_add(&locator->places, key);
@@ -114,6 +116,11 @@ static inline struct known_stretch *granule_slot(const struct locator *locator, 
 	return slot_of(locator, spot.word, spot.offset >> GRANULE_BITS);
 }
 
+static inline struct known_stretch *own_slot(const struct locator *locator, struct spot spot)
+{
+	return slot_of(locator, spot.word, ~spot.offset);
+}
+
 static inline bool holds(const struct known_stretch *stretch, struct spot spot)
 {
 	return (stretch->word == spot.word) & (spot.offset - stretch->first < stretch->size);
@@ -121,7 +128,7 @@ static inline bool holds(const struct known_stretch *stretch, struct spot spot)
 
 static uint32_t locate_single(struct locator *locator, struct spot spot)
 {
-	struct known_stretch *slot = slot_of(locator, spot.word, ~spot.offset);
+	struct known_stretch *slot = own_slot(locator, spot);
 	if (LIKELY(holds(slot, spot)))
 		return slot->id;
 	struct known_stretch found = find_stretch(locator, spot);
@@ -152,8 +159,19 @@ void locate_batch(struct locator *locator, const struct spot *spots, size_t coun
 	}
 	for (size_t i = 0; i < count; i++)
 		locator_expect(locator, spots[i]);
-	for (size_t i = 0; i < count; i++)
-		ids[i] = locate(locator, spots[i]);
+	/* Misses are listed without a branch, since nothing could predict it. */
+	uint8_t missed[KEY_BATCH];
+	size_t misses = 0;
+	for (size_t i = 0; i < count; i++) {
+		const struct known_stretch *slot = granule_slot(locator, spots[i]);
+		ids[i] = slot->id;
+		missed[misses] = i;
+		misses += !holds(slot, spots[i]);
+	}
+	for (size_t i = 0; i < misses; i++)
+		__builtin_prefetch(&own_slot(locator, spots[missed[i]])->first);
+	for (size_t i = 0; i < misses; i++)
+		ids[missed[i]] = locate_single(locator, spots[missed[i]]);
 }
 
 static uint32_t locate_frame(struct locator *locator, const struct frame *frame)

@@ -222,7 +222,7 @@ struct site site_find(struct site_cache *cache, const struct mapping *mapping, u
 	if (!mapping)
 		return (struct site){0};
 	uint64_t key[] = {(uint64_t)mapping->image << 1 | is_return_address, address - mapping->bias};
-	uint32_t id = key_table_add(&cache->ids, key);
+	uint32_t id = key_table_add_pair(&cache->ids, key[0], key[1]);
 	if (UNLIKELY(id == cache->sites.count)) {
 		struct site site = describe(cache, image_set_get(cache->images, mapping->image), key[1],
 		                            is_return_address);

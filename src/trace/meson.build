@@ -24,6 +24,7 @@ sources += files(
   'spe/dump.c',
   'spe/packets.c',
   'spe/samples.c',
+  'spe/shapes.c',
   'spe/sources.c',
   'spe/spe.c',
   'trace.c',

@@ -24,7 +24,13 @@ enum {
 struct worker {
 	struct key_table kinds; /* data source, has an address and mappings: BIT(C2C_...), samples */
 	struct key_table lines, accesses;
-	uint64_t waiting[KEY_BATCH][KEY_WORDS + 1]; /* for `accesses`: a key and a weight */
+	struct waiting_access {
+		union {
+			struct c2c_key key;
+			uint64_t words[KEY_WORDS];
+		};
+		uint64_t weight;
+	} waiting[KEY_BATCH];
 	size_t waiting_count;
 };
 
@@ -92,8 +98,10 @@ struct touch {
 };
 
 /* The kernel also touches user memory, and that is the same line as when the process does. */
-static inline struct touch touch_of(const struct c2c *c2c, struct timeline_reader *timeline,
-                                    const struct task_state *task, const struct sample *sample)
+static inline __attribute__((always_inline)) struct touch touch_of(const struct c2c *c2c,
+                                                                   struct timeline_reader *timeline,
+                                                                   const struct task_state *task,
+                                                                   const struct sample *sample)
 {
 	struct touch touch = {.code = timeline_mapping(timeline, task, sample->mode, sample->ip),
 	                      .data = timeline_mapping(timeline, task, sample->mode, sample->addr)};
@@ -116,8 +124,9 @@ static inline struct touch touch_of(const struct c2c *c2c, struct timeline_reade
 static inline uint64_t count_kinds(struct worker *worker, const struct sample *sample,
                                    const struct touch *touch, bool counts)
 {
-	uint64_t *values = key_table_at(
-	    &worker->kinds, (uint64_t[]){sample->data_source, !sample->addr * 2 + touch->is_mapped});
+	uint64_t *values =
+	    key_table_values(&worker->kinds, key_table_add_pair(&worker->kinds, sample->data_source,
+	                                                        !sample->addr * 2 + touch->is_mapped));
 	if (UNLIKELY(!values[0]))
 		values[0] = kinds_of(sample->data_source, sample->addr, touch->is_mapped);
 	values[1] += counts;
@@ -126,7 +135,7 @@ static inline uint64_t count_kinds(struct worker *worker, const struct sample *s
 
 static inline uint32_t find_line(const struct c2c *c2c, struct line_identity line)
 {
-	return key_table_find(&c2c->line_ids, (uint64_t[]){line.owner, line.offset});
+	return key_table_find_pair(&c2c->line_ids, line.owner, line.offset);
 }
 
 static void find_contention(void *context, unsigned index, struct timeline_reader *timeline,
@@ -147,8 +156,8 @@ static void find_contention(void *context, unsigned index, struct timeline_reade
 	line[LINE_IS_SHARED] |= is_shared;
 }
 
-static struct c2c_key key_of(const struct c2c *c2c, uint32_t line, const struct touch *touch,
-                             const struct task_state *task, const struct sample *sample)
+static inline struct c2c_key key_of(const struct c2c *c2c, uint32_t line, const struct touch *touch,
+                                    const struct task_state *task, const struct sample *sample)
 {
 	return (struct c2c_key){
 	    .line = line,
@@ -171,12 +180,12 @@ static struct c2c_key key_of(const struct c2c *c2c, uint32_t line, const struct 
 static void add_waiting(struct worker *worker)
 {
 	uint32_t ids[KEY_BATCH];
-	key_table_add_batch(&worker->accesses, worker->waiting[0], KEY_WORDS + 1, worker->waiting_count,
-	                    ids);
+	key_table_add_batch(&worker->accesses, worker->waiting->words, KEY_WORDS + 1,
+	                    worker->waiting_count, ids);
 	for (size_t i = 0; i < worker->waiting_count; i++) {
 		uint64_t *sums = key_table_values(&worker->accesses, ids[i]);
 		sums[0]++;
-		sums[1] += worker->waiting[i][KEY_WORDS];
+		sums[1] += worker->waiting[i].weight;
 	}
 	worker->waiting_count = 0;
 }
@@ -196,11 +205,11 @@ static void gather_accesses(void *context, unsigned index, struct timeline_reade
 	if (!line[LINE_SHOWN_PLUS_ONE])
 		return;
 	struct worker *worker = &scan->workers[index];
-	struct c2c_key key = key_of(scan->c2c, line[LINE_SHOWN_PLUS_ONE] - 1, &touch, task, sample);
-	key.kinds = kinds;
-	key.writes = sample->data_source & ACCESS_STORE || kinds & BIT(C2C_LOCKED);
-	memcpy(worker->waiting[worker->waiting_count], &key, sizeof key);
-	worker->waiting[worker->waiting_count][KEY_WORDS] = sample->weight;
+	struct waiting_access *access = &worker->waiting[worker->waiting_count];
+	access->key = key_of(scan->c2c, line[LINE_SHOWN_PLUS_ONE] - 1, &touch, task, sample);
+	access->key.kinds = kinds;
+	access->key.writes = sample->data_source & ACCESS_STORE || kinds & BIT(C2C_LOCKED);
+	access->weight = sample->weight;
 	if (++worker->waiting_count == KEY_BATCH)
 		add_waiting(worker);
 }

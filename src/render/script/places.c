@@ -196,10 +196,7 @@ static inline struct cached_text text_of(struct printer *printer, struct place p
 {
 	uint64_t key[2] = {place_offset(place),
 	                   style << 32 | (place.mapping ? place.mapping->image : NO_ID)};
-	/* Lets the compiler unroll the table's loops. */
-	if (printer->places.key_words != ARRAY_COUNT(key))
-		__builtin_unreachable();
-	uint32_t id = key_table_find(&printer->places, key);
+	uint32_t id = key_table_find_pair(&printer->places, key[0], key[1]);
 	if (UNLIKELY(id == NO_ID))
 		return remember(printer, place, style, key);
 	return *(const struct cached_text *)key_table_values(&printer->places, id);

@@ -52,7 +52,8 @@ static struct spe_packet read_extended(const uint8_t *at, size_t offset)
 	return (struct spe_packet){.field = at[0] == EXTENDED ? field_of_header[at[1]] : other,
 	                           .index = (at[0] & 3) << 3 | (at[1] & 7),
 	                           .size = 2 + payload_size(at[1]),
-	                           .payload = payload_at(at + 2, at[1])};
+	                           .payload = payload_at(at + 2, at[1]),
+	                           .payload_size = payload_size(at[1])};
 }
 
 struct spe_packet spe_read_packet(struct bytes buffer, size_t offset)
@@ -65,7 +66,7 @@ struct spe_packet spe_read_packet(struct bytes buffer, size_t offset)
 		packet = read_extended(at, offset);
 	} else if (packet.field && at[0] > 1) {
 		packet.index = at[0] & (at[0] & 0x80 ? 7 : 3);
-		packet.size += payload_size(at[0]);
+		packet.size += packet.payload_size = payload_size(at[0]);
 		packet.payload = payload_at(at + 1, at[0]);
 	}
 	return packet.size <= left ? packet : (struct spe_packet){.size = 1};
@@ -79,9 +80,9 @@ static inline struct spe_packet next_packet(struct bytes buffer, size_t offset)
 	if (UNLIKELY(!field || buffer.size - offset < LONGEST_PACKET))
 		return spe_read_packet(buffer, offset);
 	if (LIKELY(*at > 1))
-		return (struct spe_packet){field, 0, 1 + payload_size(*at), payload_at(at + 1, *at)};
+		return (struct spe_packet){field, 0, 1 + payload_size(*at), payload_at(at + 1, *at), 0};
 	uint64_t word = load_u64(at, HOST_IS_BIG_ENDIAN);
-	return (struct spe_packet){field, 0, *at ? 1 : word ? __builtin_ctzll(word) / 8 : 8, 0};
+	return (struct spe_packet){field, 0, *at ? 1 : word ? __builtin_ctzll(word) / 8 : 8, 0, 0};
 }
 
 enum spe_reading spe_read_record(struct bytes buffer, size_t offset, struct spe_record *record)

@@ -88,6 +88,7 @@ struct spe_packet {
 	unsigned index; /* of an address, counter, context or operation */
 	size_t size;    /* 1 if it is invalid */
 	uint64_t payload;
+	size_t payload_size; /* only from spe_read_packet */
 };
 
 /* The packet at an offset inside a buffer. Padding is one byte, or one alignment packet. */

@@ -2,6 +2,7 @@
 #include "trace/spe/spe.h"
 
 #include "base/sort.h"
+#include "trace/spe/shapes.h"
 
 enum {
 	STEP_RECORDS = KEY_BATCH,
@@ -49,6 +50,7 @@ struct spe_reader {
 	const struct spe_sources *sources;
 	struct bytes bytes; /* the buffer, up to the end of the piece */
 	size_t start, offset;
+	struct spe_shapes shapes;
 	uint64_t records_seen; /* in the queue */
 	struct running_thread running;
 	struct sample sample;
@@ -385,7 +387,8 @@ static bool read_records(struct trace_reader *reader)
 	struct spe_reader *state = reader->state;
 	struct spe_record record = {0};
 	for (int left = STEP_RECORDS; left; left--) {
-		enum spe_reading reading = spe_read_record(state->bytes, state->offset, &record);
+		enum spe_reading reading =
+		    spe_read_shaped(&state->shapes, state->bytes, state->offset, &record);
 		if (UNLIKELY(reading == SPE_NO_MORE)) {
 			recording_release_around(reader->trace->recording,
 			                         state->buffer->data_position + state->start,
