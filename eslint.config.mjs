@@ -3,4 +3,6 @@ import js from "@eslint/js";
 export default [
 	js.configs.recommended,
 	{ files: ["bench/**"], languageOptions: { sourceType: "commonjs", globals: { process: "readonly" } } },
+	// tsc knows the browser's globals, and finds undefined names.
+	{ files: ["src/render/html/page/**"], rules: { "no-undef": "off" } },
 ];

@@ -46,12 +46,11 @@ static struct error *parse_coalesce(const char *list, unsigned *coalesce)
 	return NULL;
 }
 
-/* Arm cores tell of peers, and never of HITM. */
 static struct error *parse_display(const char *name, const struct arch *arch,
                                    enum c2c_display *display)
 {
 	static const char *const names[] = {"tot", "lcl", "rmt", "peer"};
-	name = name ? name : arch && arch->id == ARCH_AARCH64 ? "peer" : "tot";
+	name = name ? name : names[c2c_default_display(arch)];
 	for (*display = 0; *display < ARRAY_COUNT(names); ++*display)
 		if (text_equal(name, names[*display]))
 			return NULL;

@@ -5,6 +5,7 @@ extern const struct command annotate_command;
 extern const struct command report_command;
 extern const struct command script_command;
 extern const struct command diff_command;
+extern const struct command html_command;
 extern const struct command export_command;
 extern const struct command mem_report_command;
 extern const struct command c2c_report_command;
@@ -24,6 +25,7 @@ const struct command *const commands[] = {
     &annotate_command,
     &script_command,
     &diff_command,
+    &html_command,
     &export_command,
     &mem_report_command,
     &c2c_report_command,

@@ -22,6 +22,7 @@ cli_sources = files(
   'faults.c',
   'export.c',
   'help.c',
+  'html.c',
   'input.c',
   'next_perf.c',
   'options.c',

@@ -45,7 +45,7 @@ void c2c_put_verdict(const struct c2c_line *line, struct strbuf *text)
 	}
 }
 
-static void put_object(const struct c2c *c2c, const struct c2c_object *object, struct strbuf *text)
+void c2c_put_object(const struct c2c *c2c, const struct c2c_object *object, struct strbuf *text)
 {
 	const struct data_type *type = object->place.type;
 	uint64_t first = MAX(-object->start, 0),
@@ -96,7 +96,7 @@ void c2c_put_layout(const struct c2c *c2c, const struct c2c_line *line, bool nam
 		width = MAX(width, (int)strlen(field_name(field)));
 	vec_each (object, &line->objects) {
 		strbuf_repeat(text, ' ', indent);
-		put_object(c2c, object, text);
+		c2c_put_object(c2c, object, text);
 	}
 	if (names_first)
 		strbuf_printf(text, "%-*s Sharing ", width, "Data");

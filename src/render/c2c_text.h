@@ -47,6 +47,7 @@ const char *c2c_display_name(enum c2c_display display);
 void c2c_put_verdict(const struct c2c_line *line, struct strbuf *text);
 
 /* These append whole lines. */
+void c2c_put_object(const struct c2c *c2c, const struct c2c_object *object, struct strbuf *text);
 void c2c_put_layout(const struct c2c *c2c, const struct c2c_line *line, bool names_first,
                     struct strbuf *text);
 void c2c_put_chains(const struct c2c *c2c, const struct c2c_row *row, struct strbuf *text);

@@ -75,3 +75,4 @@ sources += files(
   'annotate_explained.c',
   'annotate_tables.c',
 )
+subdir('html')

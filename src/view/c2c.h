@@ -64,6 +64,12 @@ enum c2c_display {
 	DISPLAY_PEER,
 };
 
+/* Arm cores tell of peers, and never of HITM. `arch` may be NULL. */
+static inline enum c2c_display c2c_default_display(const struct arch *arch)
+{
+	return arch && arch->id == ARCH_AARCH64 ? DISPLAY_PEER : DISPLAY_TOTAL;
+}
+
 /* The counts that lines are chosen and ordered by. */
 uint64_t c2c_metric(enum c2c_display display);
 
@@ -189,6 +195,12 @@ struct c2c_selection {
 };
 
 struct scan_tagger c2c_select(struct c2c_selection *selection);
+
+/* For other taggers: the line that a sample touches, and the counts that its data source adds to.
+ */
+struct line_identity c2c_line_of(const struct c2c *c2c, struct timeline_reader *timeline,
+                                 const struct task_state *task, const struct sample *sample);
+uint64_t c2c_kinds_of(uint64_t data_source);
 
 /* NULL if the line has nothing at that offset. */
 const struct c2c_field *c2c_field_at(const struct c2c_line *line, uint32_t offset);

@@ -284,6 +284,17 @@ struct error *c2c_scan(struct c2c *c2c)
 	return run_pass(&scan, (struct scan_observer){.observe = gather_accesses}, &c2c->shared);
 }
 
+struct line_identity c2c_line_of(const struct c2c *c2c, struct timeline_reader *timeline,
+                                 const struct task_state *task, const struct sample *sample)
+{
+	return touch_of(c2c, timeline, task, sample).line;
+}
+
+uint64_t c2c_kinds_of(uint64_t data_source)
+{
+	return kinds_of(data_source, true, true);
+}
+
 static uint32_t tag_line(void *context, struct timeline_reader *timeline,
                          const struct task_state *task, const struct sample *sample)
 {

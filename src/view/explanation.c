@@ -159,7 +159,7 @@ static void explain_loops(const struct explainer *explainer)
 }
 
 /* A trace, a tracepoint, a fault and AMD's op sampling all name the very instruction. */
-static bool has_skid(const struct event *event)
+bool event_has_skid(const struct event *event)
 {
 	const struct event_attr *attr = &event->attr;
 	if (attr->type == EVENT_SOFTWARE)
@@ -177,7 +177,8 @@ static struct caveats find_caveats(const struct annotation *annotation,
 		struct counts total = annotation->totals[column];
 		caveats.samples = MAX(caveats.samples, total.samples);
 		caveats.is_imprecise |=
-		    total.samples && has_skid(session_event(session, annotation->columns[column].event));
+		    total.samples &&
+		    event_has_skid(session_event(session, annotation->columns[column].event));
 		is_sampled |= total.period != total.samples;
 	}
 	if (is_sampled) {

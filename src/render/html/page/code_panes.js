@@ -1,0 +1,142 @@
+/* A function's source beside its instructions, with one cursor for both. */
+import { toFunction } from "./address.js";
+import { Arrows } from "./arrows.js";
+import { labelOf } from "./code_costs.js";
+import { CodeRows } from "./code_rows.js";
+import { html, onKeys, setChildren, span, svg } from "./dom.js";
+import { amount, counted, heat, percent } from "./format.js";
+import { List } from "./list.js";
+import { matcher } from "./profile.js";
+import { heaviest } from "./tree.js";
+
+const LISTED_CALLEES = 4, MARK_LIMIT = 200;
+
+export class CodePanes {
+	/** @param {import("./app.js").App} app @param {import("./code_costs.js").CodeCosts} costs @param {number} start */
+	constructor(app, costs, start) {
+		const { code } = costs;
+		this.app = app;
+		this.costs = costs;
+		this.ranked = costs.ranked();
+		this.rows = new CodeRows(app, costs);
+		const arrows = new Arrows(code.jump);
+		/** @type {List} */
+		this.instructions = new List({
+			id: "instructions", label: "Instructions", count: costs.count,
+			row: (index) => this.rows.instruction(index, this.instructions.cursor),
+			overlay: (first, end) => arrows.draw(first, end, this.instructions.cursor),
+			moved: (index) => this.moveTo(index),
+			opened: (index) => this.follow(index),
+		});
+		this.source = new List({
+			id: "source", label: "Source", count: code.source.kind.length,
+			row: (row) => this.rows.source(row),
+			moved: (row) => this.moveToLine(row),
+			opened: () => this.instructions.element.focus(),
+		});
+		this.status = html("div", { class: "status", id: "instruction-status" });
+		const longestLabel = Math.max(...code.parts.map((_, part) => labelOf(code, (code.parts[part + 1]?.first ?? costs.count) - 1).length));
+		const listing = html("div", {
+			class: "pane listing", "--arrows": `${arrows.width}px`, "--label": `${longestLabel}ch`,
+			"--levels": code.levels, "--figures": this.rows.hasCalls ? 2 : 1,
+		}, this.rows.heading("Instructions"), html("div", { class: "with-map" }, this.instructions.element, this.heatMap()));
+		const lastLine = code.source.line.reduce((last, line) => Math.max(last, line), 0);
+		const sourceTitle = app.profile.about.hasSource ? "Source" : "Lines (the source was left out)";
+		this.element = html("div", { class: "code" }, html("div", { class: "panes" },
+			lastLine > 0 && html("div", { class: "pane listing source", "--digits": `${String(lastLine).length}ch` }, this.rows.heading(sourceTitle), this.source.element), listing), this.status);
+		this.instructions.element.classList.add("primary");
+		onKeys(this.element, {
+			H: () => this.moveTo(this.ranked[0] ?? 0),
+			"]": () => this.tour(1),
+			"[": () => this.tour(-1),
+			n: () => this.find(1),
+			N: () => this.find(-1),
+		});
+		this.show(start);
+	}
+
+	/** Where the heat lies in the whole function. */
+	heatMap() {
+		const { count, self, calls, period, periodWithCalls } = this.costs;
+		const marks = this.ranked.slice(0, MARK_LIMIT).reverse().map((index) => svg("path", {
+			d: `M0 ${index + 0.5}h1`, class: self.samples[index] ? "cost" : "calls",
+			opacity: self.samples[index] ? heat(self.period[index], period) : heat(calls.period[index], periodWithCalls),
+		}));
+		const map = svg("svg", { class: "map", viewBox: `0 0 1 ${count}`, preserveAspectRatio: "none", "aria-hidden": "true" }, ...marks);
+		map.onclick = ({ clientY }) => {
+			const { top, height } = map.getBoundingClientRect();
+			const pointed = (clientY - top) / height * count;
+			this.moveTo(this.ranked.find((index) => Math.abs(index + 0.5 - pointed) < count / height * 5) ?? Math.floor(pointed));
+		};
+		return map;
+	}
+
+	/** @param {number} index @param {number} [row] */
+	show(index, row = this.costs.code.sourceRow[index]) {
+		this.instructions.show(index);
+		this.source.show(row);
+		setChildren(this.status, this.describe(index));
+	}
+
+	/** @param {number} index @param {number} [row] */
+	moveTo(index, row) {
+		this.show(index, row);
+		this.app.remember({ at: labelOf(this.costs.code, index), inline: "" });
+	}
+
+	/** @param {number} row */
+	moveToLine(row) {
+		const { sourceRow } = this.costs.code;
+		const index = this.costs.hottest((other) => sourceRow[other] === row || this.rows.fileOf[sourceRow[other]] === row);
+		if (index >= 0) this.moveTo(index, row);
+	}
+
+	/** To the next colder or hotter instruction. @param {number} direction */
+	tour(direction) {
+		const rank = this.ranked.indexOf(this.instructions.cursor);
+		this.moveTo(this.ranked.at(rank < 0 ? 0 : (rank + direction) % this.ranked.length) ?? 0);
+	}
+
+	/** To the next instruction that matches the search, itself or by its source line. @param {number} direction */
+	find(direction) {
+		const { code, count } = this.costs, { search } = this.app.state, matches = matcher(search);
+		for (let step = 1; search && step <= count; step++) {
+			const index = (this.instructions.cursor + count + step * direction) % count, row = code.sourceRow[index];
+			const beginsLine = row !== code.sourceRow[index - 1] && code.source.line[row];
+			if (matches(code.text[index]) || (beginsLine && matches(code.source.text[row] ?? ""))) {
+				this.moveTo(index);
+				return true;
+			}
+		}
+		return false;
+	}
+
+	/** @param {number} index */
+	follow(index) {
+		const { code } = this.costs;
+		const callee = code.callee[index] >= 0 ? code.callee[index] : heaviest(this.costs.calleesOf(index))[0];
+		this.app.remember({ at: labelOf(code, index) });
+		if (code.jump[index] >= 0) this.app.go({ at: labelOf(code, code.jump[index]) });
+		else if (callee >= 0) this.app.go(toFunction(this.app.profile, callee));
+	}
+
+	/** @param {number} index */
+	describe(index) {
+		const { app, costs } = this, { code, self } = costs;
+		const part = code.parts[Number(index >= code.parts[1]?.first)];
+		const stack = [];
+		for (let id = code.inline[index]; id > 0; id = code.inlines[id].parent)
+			stack.push(`${code.inlines[id].name}, inlined at ${code.inlines[id].site || "an unknown line"}`);
+		const callees = costs.calls.samples[index] ? costs.calleesOf(index) : null;
+		return [
+			span("name", `0x${(BigInt(part.address) + BigInt(code.offset[index])).toString(16)}`),
+			span("figures", `${counted(self.samples[index], "sample")} · ${amount(app.selection.event, self.period[index])} · ` +
+				`${percent(self.period[index], app.selection.period)} of all`),
+			span("faint place", [this.rows.position(index), ...stack, code.inlines[0].name].filter(Boolean).join(" in ")),
+			code.jump[index] >= 0 && app.link({ at: labelOf(code, code.jump[index]) }, {}, `jumps to ${labelOf(code, code.jump[index])}`),
+			...(callees ? heaviest(callees).slice(0, LISTED_CALLEES).map((id) =>
+				span("callee", `${percent(callees.period[id], costs.periodWithCalls)} under `, app.functionLink(id))) : []),
+			!callees && code.callee[index] >= 0 && span("callee", "to ", app.functionLink(code.callee[index])),
+		];
+	}
+}

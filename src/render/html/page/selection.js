@@ -1,0 +1,78 @@
+/* The samples of one event, narrowed to threads, a span of time and a cache line. */
+import { splitAccess } from "./data.js";
+import { noWeights, sumBy, sumOnceBy, totalsOf } from "./tree.js";
+
+/** @typedef {import("./profile.js").Profile} Profile */
+/** @typedef {import("./tree.js").Weights} Weights */
+/**
+ * @typedef {object} Scope
+ * @property {number} event
+ * @property {?boolean[]} threads Null for all.
+ * @property {?[number, number]} slices The first, and the one after the last; null for all.
+ * @property {number} line -1 for all samples.
+ */
+/** @typedef {{tree: import("./tree.js").Tree, self: Weights, total: Weights}} WeighedTree */
+
+/** @param {number} event @returns {Scope} */
+export function wholeEvent(event) {
+	return { event, threads: null, slices: null, line: -1 };
+}
+
+/** @param {Profile} profile @param {Scope} scope @param {(row: number) => void} visit */
+export function eachRow({ data }, { event, threads, slices, line }, visit) {
+	const { rows } = data;
+	const [first, end] = slices ?? [0, Infinity];
+	for (let row = 0; row < rows.event.length; row++) {
+		if (rows.event[row] !== event || rows.slice[row] < first || rows.slice[row] >= end) continue;
+		if (threads && !threads[rows.thread[row]]) continue;
+		if (line < 0 || splitAccess(data, rows.access[row]).line === line) visit(row);
+	}
+}
+
+export class Selection {
+	/** @param {Profile} profile @param {Scope} scope */
+	constructor(profile, scope) {
+		this.profile = profile;
+		this.scope = scope;
+		this.event = profile.data.events[scope.event];
+		this.isNarrowed = scope.threads !== null || scope.slices !== null || scope.line >= 0;
+		/** By node of the profile's stacks, as is `total`. */
+		this.self = noWeights(profile.stacks.parent.length);
+		eachRow(profile, scope, (row) => {
+			this.self.period[profile.rowNodes[row]] += profile.data.rows.period[row];
+			this.self.samples[profile.rowNodes[row]] += profile.data.rows.samples[row];
+		});
+		this.total = totalsOf(profile.stacks, this.self);
+		this.period = this.total.period[0];
+		this.samples = this.total.samples[0];
+		/** @type {{self: Weights, total: Weights} | undefined} */
+		this.functionSums = undefined;
+	}
+
+	/** @param {import("./profile.js").Grain} grain @returns {WeighedTree} */
+	callTree(grain) {
+		const { tree, nodeOf } = this.profile.callTree(grain);
+		const self = sumBy(this.self, tree.parent.length, (node) => nodeOf[node]);
+		return { tree, self, total: totalsOf(tree, self) };
+	}
+
+	/** Each function's weight, without and with what it calls. */
+	byFunction() {
+		const { profile } = this;
+		return this.functionSums ??= {
+			self: sumBy(this.self, profile.count, (node) => profile.functionAt(node)),
+			total: sumOnceBy(profile.stacks, this.total, profile.count, (node) => profile.functionAt(node)),
+		};
+	}
+
+	/** By function. @param {number} id */
+	neighbours(id) {
+		const { profile } = this, { stacks } = profile;
+		return {
+			callers: sumOnceBy(stacks, this.total, profile.count, (node) =>
+				profile.functionAt(node) === id ? profile.functionAt(stacks.parent[node]) : -1),
+			callees: sumOnceBy(stacks, this.total, profile.count, (node) =>
+				profile.functionAt(stacks.parent[node]) === id ? profile.functionAt(node) : -1),
+		};
+	}
+}

@@ -1,0 +1,342 @@
+/* From stack profiles to the tables of a page. */
+#include "view/page.h"
+
+#include "base/sort.h"
+#include "base/text.h"
+#include "code/function.h"
+#include "image/common_name.h"
+#include "query/time_filter.h"
+
+enum {
+	SLICE_LIMIT = 500,
+	FEW_SLICES = 25,
+	LEAST_SLICE = 1000,    /* nanoseconds */
+	SAMPLES_PER_SLICE = 8, /* with fewer, a time line shows mostly chance */
+};
+
+void html_page_init(struct html_page *page, struct session *session)
+{
+	*page = (struct html_page){.session = session,
+	                           .symbols = KEY_TABLE(2, 1),
+	                           .images = KEY_TABLE(1, 1),
+	                           .inlines = KEY_TABLE(1, 0),
+	                           .frames = KEY_TABLE(2, 0),
+	                           .nodes = KEY_TABLE(1, 0),
+	                           .left_out_frame = NO_ID};
+	page_add_node(&page->nodes, NO_ID, NO_ID);
+}
+
+void html_page_free(struct html_page *page)
+{
+	c2c_free(&page->cache.c2c);
+	key_table_free(&page->cache.listed);
+	vec_free(&page->events);
+	vec_free(&page->threads);
+	interner_free(&page->binaries);
+	interner_free(&page->problems);
+	vec_free(&page->functions);
+	key_table_free(&page->symbols);
+	key_table_free(&page->images);
+	key_table_free(&page->inlines);
+	key_table_free(&page->frames);
+	key_table_free(&page->nodes);
+	vec_free(&page->rows);
+	arena_free(&page->arena);
+}
+
+/* 1, 2 or 5 times a power of ten. */
+static uint64_t choose_slice(const struct session *session, const struct filter *filter)
+{
+	struct range span = session_time_span(session), wanted = {UINT64_MAX, 0};
+	vec_each (range, &filter->times)
+		wanted = (struct range){MIN(wanted.first, range->first), MAX(wanted.last, range->last)};
+	if (filter->times.count)
+		span = (struct range){MAX(span.first, wanted.first), MIN(span.last, wanted.last)};
+	uint64_t least = span.first < span.last ? (span.last - span.first) / (SLICE_LIMIT - 2) : 0;
+	uint64_t slice = LEAST_SLICE;
+	for (unsigned step = 0; slice <= least; step++)
+		slice = step % 3 == 1 ? slice / 2 * 5 : slice * 2;
+	return slice;
+}
+
+struct stack_shape page_shape(const struct session *session, const struct filter *filter)
+{
+	bool is_timed = recording_samples(&session->recording, SAMPLE_TIME) &&
+	                !session_trace_lacks(session, SAMPLE_TIME);
+	return (struct stack_shape){.frames = FRAMES_BY_ADDRESS,
+	                            .threads = THREADS_BY_TID,
+	                            .time_quantum = is_timed ? choose_slice(session, filter) : 0,
+	                            .merge_unnamed = true};
+}
+
+/* A header's span may be wrong, so the slices are fitted to the samples again. */
+static struct page_time fit_time(const struct stack_profile *profile)
+{
+	struct range span = {UINT64_MAX, 0};
+	uint64_t samples = 0;
+	vec_each (weight, &profile->weights) {
+		if (!event_samples(session_event(profile->session, weight->event), SAMPLE_TIME))
+			return (struct page_time){0};
+		span = (struct range){MIN(span.first, weight->time), MAX(span.last, weight->time)};
+		samples += weight->counts.samples;
+	}
+	if (span.first == span.last)
+		return (struct page_time){0};
+	uint64_t slice = profile->shape.time_quantum;
+	uint64_t limit = MIN(MAX(samples / SAMPLES_PER_SLICE, FEW_SLICES), SLICE_LIMIT);
+	while ((span.last - span.first) / slice >= limit)
+		slice *= 2;
+	return (struct page_time){span.first, slice, (span.last - span.first) / slice + 1};
+}
+
+struct adder {
+	struct html_page *page;
+	const struct stack_profile *profile;
+	bool is_baseline;
+	uint32_t *function_ids, *event_ids; /* by those of the profile */
+};
+
+static uint32_t add_function(struct html_page *page, struct page_function function)
+{
+	function.name = arena_strdup(&page->arena, function.name);
+	function.whole = function.match = page->functions.count;
+	vec_push(&page->functions, function);
+	return function.whole;
+}
+
+static uint32_t add_real_function(struct html_page *page, struct page_function function,
+                                  uint32_t binary)
+{
+	uint64_t *known = key_table_at(&page->symbols, (uint64_t[]){binary, function.symbol->start});
+	*key_table_at(&page->images, &(uint64_t){(uintptr_t)function.image}) = binary;
+	if (*known)
+		return *known - 1;
+	struct function code;
+	struct error *error = function_locate(&code, function.image, function.symbol);
+	if (error) {
+		function.problem = interner_add_string(&page->problems, error->message);
+		function.symbol = NULL;
+		error_free(error);
+	}
+	*known = page->functions.count + 1;
+	return add_function(page, function);
+}
+
+uint32_t page_function_of(const struct html_page *page, struct image *image,
+                          const struct symbol *symbol)
+{
+	uint32_t known = key_table_find(&page->images, &(uint64_t){(uintptr_t)image});
+	if (known != NO_ID && symbol)
+		known = key_table_find(
+		    &page->symbols, (uint64_t[]){*key_table_values(&page->images, known), symbol->start});
+	return known == NO_ID || !symbol ? NO_ID : *key_table_values(&page->symbols, known) - 1;
+}
+
+/* A cold part is shown inside its function, which may itself be on no stack. */
+static void join_cold_part(struct html_page *page, uint32_t id, uint32_t binary)
+{
+	struct page_function part = page->functions.items[id];
+	const struct symbol *warm = part.symbol ? symbol_warm_part(part.image, part.symbol) : NULL;
+	if (!warm)
+		return;
+	part.symbol = warm;
+	part.name = image_symbol_name(part.image, warm);
+	part.linkage_name = warm->name;
+	uint32_t whole = add_real_function(page, part, binary);
+	page->functions.items[id].whole = whole;
+}
+
+static void add_functions(struct adder *adder)
+{
+	struct html_page *page = adder->page;
+	const struct stack_profile *profile = adder->profile;
+	for (size_t id = 0; id < profile->functions.count; id++) {
+		const struct stack_function *given = &profile->functions.items[id];
+		const char *binary =
+		    given->binary == NO_ID ? "[unknown]" : profile->binaries.items[given->binary].name;
+		struct page_function function = {.name = given->name,
+		                                 .linkage_name =
+		                                     arena_strdup(&page->arena, given->linkage_name ?: ""),
+		                                 .kind = given->is_inlined ? PAGE_INLINED
+		                                         : given->symbol   ? PAGE_REAL
+		                                                           : PAGE_UNKNOWN,
+		                                 .binary = interner_add_string(&page->binaries, binary),
+		                                 .problem = NO_ID};
+		if (function.kind != PAGE_REAL || adder->is_baseline) {
+			if (function.kind == PAGE_REAL)
+				function.problem =
+				    interner_add_string(&page->problems, "only the baseline has this function");
+			adder->function_ids[id] = add_function(page, function);
+			continue;
+		}
+		function.image = given->image;
+		function.symbol = given->symbol;
+		adder->function_ids[id] = add_real_function(page, function, given->binary);
+		join_cold_part(page, adder->function_ids[id], given->binary);
+	}
+}
+
+/* The profile has a node for each inlined call; the page has one for each real frame. */
+struct open_frame {
+	uint32_t parent; /* in page.nodes */
+	struct page_frame frame;
+	uint32_t node; /* NO_ID until a stack ends here or calls on from here */
+};
+
+static uint32_t close_frame(struct html_page *page, struct open_frame *open)
+{
+	if (open->node == NO_ID)
+		open->node = page_add_node(&page->nodes, open->parent, page_add_frame(page, open->frame));
+	return open->node;
+}
+
+static uint32_t useful_offset(const struct adder *adder, const struct stack_frame *frame)
+{
+	const struct html_page *page = adder->page;
+	const struct symbol *symbol = adder->profile->functions.items[frame->function].symbol;
+	bool has_code = page->functions.items[adder->function_ids[frame->function]].symbol;
+	if (!symbol || adder->is_baseline || !(has_code || page->cache.listed.count))
+		return NO_ID;
+	/* A kernel's chains hold interrupted instructions, which may be a function's first. */
+	return frame->address < symbol->start ? 0 : MIN(frame->address - symbol->start, NO_ID);
+}
+
+static void add_stacks(struct adder *adder)
+{
+	struct html_page *page = adder->page;
+	const struct stack_profile *profile = adder->profile;
+	AUTO(stack_tree_free) struct stack_tree tree;
+	stack_tree_build(&tree, profile);
+	AUTO_FREE struct open_frame *open = NEW_ARRAY(struct open_frame, tree.nodes.count);
+	for (size_t id = 0; id < tree.nodes.count; id++) {
+		struct stack_node node = tree.nodes.items[id];
+		const struct stack_frame *frame = &profile->frames.items[node.frame];
+		uint64_t function = adder->function_ids[frame->function];
+		if (page->functions.items[function].kind == PAGE_INLINED) {
+			open[id] = open[node.parent];
+			open[id].frame.call =
+			    key_table_add(&page->inlines, &(uint64_t){function << 32 | open[id].frame.call});
+		} else {
+			open[id].parent = node.parent == NO_ID ? 0 : close_frame(page, &open[node.parent]);
+			open[id].frame = (struct page_frame){function, NO_ID, useful_offset(adder, frame)};
+		}
+		open[id].node = NO_ID;
+	}
+	bool is_timed = page->time.count && !adder->is_baseline;
+	vec_each (weight, &profile->weights) {
+		struct page_row row = {
+		    .node = close_frame(page, &open[tree.node_of_stack.items[weight->stack]]),
+		    .event = adder->event_ids[weight->event],
+		    .thread = adder->is_baseline ? 0 : weight->thread,
+		    .slice = is_timed ? (weight->time - page->time.start) / page->time.slice : 0,
+		    .access = weight->tag - 1,
+		    .counts = weight->counts};
+		vec_push(&page->rows, row);
+	}
+}
+
+static void add_samples(struct html_page *page, const struct stack_profile *profile,
+                        bool is_baseline)
+{
+	size_t event_count = session_event_count(profile->session);
+	AUTO_FREE uint32_t *function_ids = NEW_ARRAY(uint32_t, profile->functions.count);
+	AUTO_FREE uint32_t *event_ids = NEW_ARRAY(uint32_t, event_count);
+	for (uint32_t id = 0; id < event_count; id++) {
+		event_ids[id] = page->events.count;
+		if (profile->totals[id].shown.samples)
+			vec_push(&page->events, (struct page_event){session_event(profile->session, id),
+			                                            is_baseline, NO_ID, profile->totals[id]});
+	}
+	struct adder adder = {page, profile, is_baseline, function_ids, event_ids};
+	add_functions(&adder);
+	add_stacks(&adder);
+	page_merge_rows(page);
+}
+
+void page_add_profile(struct html_page *page, const struct stack_profile *profile)
+{
+	page->time = fit_time(profile);
+	vec_each (thread, &profile->threads)
+		vec_push(&page->threads, (struct stack_thread){thread->pid, thread->tid,
+		                                               arena_strdup(&page->arena, thread->comm)});
+	add_samples(page, profile, false);
+}
+
+static char *name_across_builds(const struct html_page *page, const struct page_function *function)
+{
+	bool is_cold = false;
+	AUTO_FREE char *name =
+	    function->kind == PAGE_UNKNOWN
+	        ? common_binary_name(interner_string(&page->binaries, function->binary))
+	        : common_function_name(function->linkage_name, &is_cold);
+	return xasprintf("%d%d%s", function->kind == PAGE_UNKNOWN, is_cold, name);
+}
+
+/* A call that one build inlines matches the other's real function, which then stands for both. */
+static void match_functions(struct html_page *page)
+{
+	AUTO(interner_free) struct interner names = {0};
+	AUTO_VEC u32_vec first = {0};
+	for (int inlined = 0; inlined < 2; inlined++) {
+		vec_each (function, &page->functions) {
+			if ((function->kind == PAGE_INLINED) != inlined)
+				continue;
+			AUTO_FREE char *name = name_across_builds(page, function);
+			uint32_t id = interner_add_string(&names, name);
+			while (id >= first.count)
+				vec_push(&first, function->match);
+			function->match = first.items[id];
+		}
+	}
+}
+
+struct error *page_add_baseline(struct html_page *page, const struct stack_profile *profile)
+{
+	size_t own = page->events.count;
+	add_samples(page, profile, true);
+	match_functions(page);
+	bool has_common = false;
+	for (struct page_event *event = page->events.items; event < page->events.items + own; event++) {
+		for (size_t other = page->events.count; other-- > own;)
+			if (text_equal(event->event->name, page->events.items[other].event->name))
+				event->baseline = other;
+		has_common |= event->baseline != NO_ID;
+	}
+	if (has_common)
+		return NULL;
+	return error_new("--baseline: %s has no samples of %s, nor of any other event of %s",
+	                 profile->session->recording.path, page->events.items->event->name,
+	                 page->session->recording.path);
+}
+
+/* The least significant word first. */
+static uint64_t row_key(const struct page_row *row, unsigned word)
+{
+	return word ? (uint64_t)row->node << 32 | row->event : (uint64_t)row->thread << 32 | row->slice;
+}
+
+void page_merge_rows(struct html_page *page)
+{
+	size_t count = page->rows.count;
+	AUTO_FREE struct page_row *given = page->rows.items;
+	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, count);
+	for (size_t i = 0; i < count; i++)
+		order[i] = (struct sort_pair){given[i].access, i};
+	for (unsigned word = 0; word < 2; word++) {
+		if (word || page->cache.listed.count)
+			sort_pairs(order, count);
+		for (size_t i = 0; i < count; i++)
+			order[i].key = row_key(&given[order[i].value], word);
+	}
+	sort_pairs(order, count);
+	memset(&page->rows, 0, sizeof page->rows);
+	for (size_t i = 0; i < count; i++) {
+		const struct page_row *row = &given[order[i].value];
+		struct page_row *last = i ? vec_last(&page->rows) : NULL;
+		if (last && order[i].key == order[i - 1].key && row_key(last, 0) == row_key(row, 0) &&
+		    last->access == row->access)
+			counts_add(&last->counts, row->counts);
+		else
+			vec_push(&page->rows, *row);
+	}
+}

@@ -1,0 +1,166 @@
+/*
+ * What the HTML page holds: a tree of stacks by instruction, and rows of samples on it by event,
+ * thread and time, from which the page's script works out every figure. The order of every table
+ * is the same for any number of threads. It points into its sessions, but not into their profiles.
+ */
+#pragma once
+
+#include "view/c2c.h"
+#include "view/stack_profile.h"
+
+/* The script's FUNCTION_KIND. */
+enum page_function_kind {
+	PAGE_REAL,
+	PAGE_INLINED,
+	PAGE_UNKNOWN,  /* all addresses of a binary that have no symbol */
+	PAGE_LEFT_OUT, /* callers that page_shrink dropped */
+};
+
+struct page_function {
+	const char *name, *linkage_name;
+	struct image *image; /* with `symbol`, only for a real function whose code can be read */
+	const struct symbol *symbol;
+	enum page_function_kind kind;
+	uint32_t binary;
+	uint32_t whole;   /* the function that a cold part belongs to; else itself */
+	uint32_t match;   /* one for all that are the same across builds; itself without a baseline */
+	uint32_t problem; /* why it has no code, in page.problems; or NO_ID */
+};
+
+struct page_event {
+	const struct event *event;
+	bool is_baseline;
+	uint32_t baseline; /* the event to compare it with, or NO_ID */
+	struct event_totals totals;
+};
+
+/* The rows of the three key tables of a page. */
+struct page_inline {
+	uint32_t function, parent;
+};
+
+struct page_frame {
+	uint32_t function;
+	uint32_t call;   /* the innermost in page.inlines, or NO_ID */
+	uint32_t offset; /* from the function's start; NO_ID where it is of no use */
+};
+
+struct page_node {
+	uint32_t parent, frame;
+};
+
+struct page_row {
+	uint32_t node, event, thread, slice;
+	uint32_t access; /* see page_cache_tagger; NO_ID for any other sample */
+	struct counts counts;
+};
+
+/* In nanoseconds. There are no slices if the samples have no times. */
+struct page_time {
+	uint64_t start, slice;
+	uint32_t count;
+};
+
+/* The worst of the shared cache lines. A zeroed one has none; it must not move. */
+struct page_cache {
+	struct c2c c2c;
+	struct key_table listed; /* line_identity: place in c2c.lines */
+};
+
+struct html_page {
+	struct session *session;
+	struct page_cache cache;
+	VEC(struct page_event) events; /* those with samples */
+	VEC(struct stack_thread) threads;
+	struct page_time time;
+	struct interner binaries, problems;
+	VEC(struct page_function) functions;
+	struct key_table symbols; /* image's binary, start: real function + 1; not of the baseline */
+	struct key_table images;  /* image: binary of the profile */
+	struct key_table inlines, frames;
+	struct key_table nodes;    /* parents come first, and the root before all */
+	VEC(struct page_row) rows; /* distinct, by node */
+	uint32_t left_out_frame;   /* NO_ID until page_shrink needs it */
+	uint64_t rare_below;       /* paths of fewer samples have lost callers; 0 if none has */
+	bool has_coarser_time;
+	struct arena arena;
+};
+
+void html_page_init(struct html_page *page, struct session *session);
+void html_page_free(struct html_page *page);
+
+/* For the stack profiles that a page takes. */
+struct stack_shape page_shape(const struct session *session, const struct filter *filter);
+
+/* The profile must have samples. */
+void page_add_profile(struct html_page *page, const struct stack_profile *profile);
+
+/* After that. Fails if they have no event in common. */
+struct error *page_add_baseline(struct html_page *page, const struct stack_profile *profile)
+    MUST_CHECK;
+
+/* NO_ID if it is on no stack. */
+uint32_t page_function_of(const struct html_page *page, struct image *image,
+                          const struct symbol *symbol);
+
+/* Gives up detail of time or of rare stacks; every function keeps its own samples. False at the
+ * end. */
+bool page_shrink(struct html_page *page);
+
+/* Of the samples that have lost callers, in percent. */
+double page_left_out_share(const struct html_page *page);
+
+/*
+ * Appends the functions that have code and, with all that they call, at least this share of some
+ * event; the most useful first. Returns how many others have code.
+ */
+size_t page_rank_functions(const struct html_page *page, double least_percent, u32_vec *ranked);
+
+/* Finds the lines, if the recording has memory samples. */
+struct error *page_cache_build(struct page_cache *cache, struct session *session) MUST_CHECK;
+
+/*
+ * Tags an access to a listed line with 1 + 3 * its byte among all those lines + its kind: a load,
+ * a contended load or a store. Other samples get 0.
+ */
+struct scan_tagger page_cache_tagger(struct page_cache *cache);
+
+/* For the files of the page's model. */
+void page_merge_rows(struct html_page *page);
+
+static inline struct page_node page_node_at(const struct key_table *nodes, uint32_t id)
+{
+	uint64_t key = *key_table_key(nodes, id);
+	return (struct page_node){key >> 32, (uint32_t)key};
+}
+
+static inline uint32_t page_add_node(struct key_table *nodes, uint32_t parent, uint32_t frame)
+{
+	return key_table_add(nodes, &(uint64_t){(uint64_t)parent << 32 | frame});
+}
+
+static inline struct page_frame page_frame_at(const struct html_page *page, uint32_t id)
+{
+	const uint64_t *key = key_table_key(&page->frames, id);
+	return (struct page_frame){key[0] >> 32, (uint32_t)key[0], key[1]};
+}
+
+static inline uint32_t page_add_frame(struct html_page *page, struct page_frame frame)
+{
+	return key_table_add(&page->frames,
+	                     (uint64_t[]){(uint64_t)frame.function << 32 | frame.call, frame.offset});
+}
+
+static inline struct page_inline page_inline_at(const struct html_page *page, uint32_t id)
+{
+	uint64_t key = *key_table_key(&page->inlines, id);
+	return (struct page_inline){key >> 32, (uint32_t)key};
+}
+
+/* The node must not be the root. */
+static inline const struct page_function *page_node_function(const struct html_page *page,
+                                                             uint32_t node)
+{
+	return &page->functions
+	            .items[page_frame_at(page, page_node_at(&page->nodes, node).frame).function];
+}
