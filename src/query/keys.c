@@ -89,6 +89,7 @@ void key_context_free(struct key_context *context)
 	key_table_free(&context->type_sizes);
 	data_places_free(context->data_places);
 	vec_free(&context->sockets);
+	free(context->mapping_sizes);
 	free(context->images);
 	*context = (struct key_context){0};
 }

@@ -31,6 +31,7 @@ struct key_context {
 	u32_vec sockets;               /* by CPU */
 	struct key_table source_texts; /* key, data source: id in `texts`, plus one */
 	struct key_table type_sizes;   /* hash of a name: the first size, whether there is another */
+	uint64_t *mapping_sizes;       /* by location; NULL until a key needs them */
 	struct data_places *data_places;
 	uint32_t line_size;
 };

@@ -1,6 +1,7 @@
 /* Keys for a place in the code. */
 #include "base/text.h"
 #include "query/keys.h"
+#include "query/mapping_sizes.h"
 
 #include <inttypes.h>
 
@@ -185,6 +186,25 @@ static void format_size(KEY_FORMAT_PARAMETERS)
 		strbuf_puts(text, "unknown");
 }
 
+static struct key_value mapping_size_value(KEY_VALUE_PARAMETERS)
+{
+	(void)key;
+	if (!context->mapping_sizes)
+		context->mapping_sizes = profile_mapping_sizes(context->profile);
+	return (struct key_value){
+	    .low = context->mapping_sizes[place_location_id(context->places, subject.place)]};
+}
+
+static void format_mapping_size(KEY_FORMAT_PARAMETERS)
+{
+	(void)key;
+	uint64_t size = context->mapping_sizes[place_location_id(context->places, subject.place)];
+	if (size)
+		strbuf_decimal(text, size, 0, ' ');
+	else
+		strbuf_puts(text, "unknown");
+}
+
 static void format_parent(KEY_FORMAT_PARAMETERS)
 {
 	uint32_t parent = context->parents[key_word(context, key, subject)];
@@ -206,6 +226,9 @@ const struct sort_key code_keys[] = {
     {"symbol_size", "Symbol size", DIM_LOCATION,
      .traits = KEY_OF_FRAMES | KEY_DESCENDING | KEY_RIGHT_ALIGNED, .value = size_value,
      .format = format_size},
+    {"dso_size", "DSO size", DIM_LOCATION,
+     .traits = KEY_OF_FRAMES | KEY_DESCENDING | KEY_RIGHT_ALIGNED, .value = mapping_size_value,
+     .format = format_mapping_size},
     {"addr", "Address", DIM_IP, .traits = KEY_ASCENDING, .least_width = 18, .value = word_value,
      .format = format_ip},
     {"symoff", "Symbol Offset", DIM_LOCATION, ADDRESS_KEY(KEY_OF_FRAMES)},

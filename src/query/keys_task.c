@@ -73,6 +73,12 @@ static void format_cgroup(KEY_FORMAT_PARAMETERS)
 	strbuf_puts(text, path ? path : id ? "unknown" : "N/A");
 }
 
+static void format_cgroup_namespace(KEY_FORMAT_PARAMETERS)
+{
+	uint64_t id = key_word(context, key, subject);
+	strbuf_printf(text, "%u/0x%x", (unsigned)(id >> 32), (unsigned)id);
+}
+
 const struct sort_key task_keys[] = {
     {"pid", "    Pid:Command", DIM_THREAD, .traits = KEY_ASCENDING | KEY_BY_THREAD,
      .value = thread_value, .format = format_thread},
@@ -87,5 +93,7 @@ const struct sort_key task_keys[] = {
      .value = word_value, .format = format_cpu},
     {"socket", "Socket", DIM_CPU, .traits = KEY_RIGHT_ALIGNED, .format = format_socket},
     {"cgroup", "Cgroup", DIM_CGROUP, .traits = KEY_RAGGED, .format = format_cgroup},
+    {"cgroup_id", "cgroup id (dev/inode)", DIM_CGROUP_NAMESPACE,
+     .traits = KEY_DESCENDING | KEY_RAGGED, .value = word_value, .format = format_cgroup_namespace},
     {0},
 };

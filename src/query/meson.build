@@ -15,6 +15,7 @@ sources += files(
   'keys_task.c',
   'locations.c',
   'locator.c',
+  'mapping_sizes.c',
   'measures.c',
   'paths.c',
   'places.c',

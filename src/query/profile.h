@@ -19,6 +19,7 @@ enum dimension {
 	DIM_CPU,
 	DIM_TIME, /* the start of the sample's time quantum */
 	DIM_CGROUP,
+	DIM_CGROUP_NAMESPACE,
 	DIM_PARALLELISM, /* how many threads were running */
 	DIM_RAW,         /* id in profile.payloads, of a tracepoint's data */
 	DIM_WEIGHT,

@@ -108,6 +108,10 @@ static __attribute__((noinline)) void set_rare_dimensions(struct scanner *scanne
 	set(scanner, DIM_DATA_PAGE_SIZE, sample->data_page_size);
 	set(scanner, DIM_PHYSICAL_ADDRESS, sample->physical_address);
 	set(scanner, DIM_SIMD, sample->simd);
+	if (wants(scanner, DIM_CGROUP_NAMESPACE))
+		set(scanner, DIM_CGROUP_NAMESPACE,
+		    timeline_cgroup_namespace(scanner->timeline.timeline, task->tid,
+		                              sample_moment(sample)));
 	if (wants(scanner, DIM_PARALLELISM))
 		set(scanner, DIM_PARALLELISM,
 		    timeline_parallelism(scanner->timeline.timeline, sample_moment(sample)));
@@ -325,7 +329,7 @@ static struct error *scan_part(void *context, unsigned worker, size_t index)
 
 static uint32_t trace_needs(const struct profile *profile, const struct query *query)
 {
-	const uint64_t timed = BIT(DIM_TIME) | BIT(DIM_PARALLELISM);
+	const uint64_t timed = BIT(DIM_TIME) | BIT(DIM_CGROUP_NAMESPACE) | BIT(DIM_PARALLELISM);
 	const uint64_t plain =
 	    COMMON_DIMENSIONS | BRANCH_DIMENSIONS | BIT(DIM_IP) | BIT(DIM_CPU) | timed;
 	uint64_t dimensions = profile->dimensions;

@@ -305,6 +305,7 @@ struct timeline *timeline_build(const struct recording *recording, struct image_
 	group_by_owner(&timeline->thread_history, timeline->threads.count);
 	group_by_owner(&timeline->space_history, timeline->latest_spaces.count);
 	group_by_owner(&timeline->running_history, 1);
+	timeline_read_namespaces(timeline, recording, runtime);
 	key_table_free(&builder.running);
 	image_finder_free(&builder.finder);
 	return timeline;
@@ -316,6 +317,7 @@ void timeline_free(struct timeline *timeline)
 		return;
 	key_table_free(&timeline->threads);
 	key_table_free(&timeline->cgroups);
+	vec_free(&timeline->namespaces);
 	vec_free(&timeline->lives);
 	vec_free(&timeline->named_lives);
 	vec_free(&timeline->thread_history.changes);

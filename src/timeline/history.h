@@ -29,6 +29,12 @@ struct named_life {
 	uint32_t life, comm;
 };
 
+struct namespace_change {
+	struct moment from;
+	uint64_t id;
+	int32_t tid;
+};
+
 enum {
 	KERNEL_PROCESS = 0
 };
@@ -45,8 +51,12 @@ struct timeline {
 	struct spaces spaces;
 	VEC(struct mapping) mappings;
 	struct interner names;
-	struct key_table cgroups; /* id: name */
+	struct key_table cgroups;                /* id: name */
+	VEC(struct namespace_change) namespaces; /* by thread and time */
 };
+
+void timeline_read_namespaces(struct timeline *timeline, const struct recording *recording,
+                              struct runtime *runtime);
 
 /* Turns mapping records into images. */
 struct image_finder {

@@ -1,6 +1,7 @@
 sources += files(
   'build.c',
   'mappings.c',
+  'namespaces.c',
   'spaces.c',
   'timeline.c',
 )

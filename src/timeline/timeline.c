@@ -91,6 +91,12 @@ const char *timeline_cgroup(const struct timeline *timeline, uint64_t id)
 	                    : timeline_name(timeline, *key_table_values(&timeline->cgroups, row));
 }
 
+size_t timeline_mappings(const struct timeline *timeline, const struct mapping **mappings)
+{
+	*mappings = timeline->mappings.items;
+	return timeline->mappings.count;
+}
+
 int32_t timeline_pid_of(const struct timeline *timeline, int32_t tid, struct moment moment)
 {
 	struct validity valid = always;

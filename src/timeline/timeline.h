@@ -55,6 +55,13 @@ const char *timeline_name(const struct timeline *timeline, uint32_t comm);
 /* The path of a sample's cgroup id, or NULL. */
 const char *timeline_cgroup(const struct timeline *timeline, uint64_t id);
 
+/* Its device in the high word and its inode in the low; 0 if no record tells. */
+uint64_t timeline_cgroup_namespace(const struct timeline *timeline, int32_t tid,
+                                   struct moment moment);
+
+/* All that were ever made, in the order of their records. */
+size_t timeline_mappings(const struct timeline *timeline, const struct mapping **mappings);
+
 /* The process that a thread belonged to at a moment, or -1. For traces, which know only the tid. */
 int32_t timeline_pid_of(const struct timeline *timeline, int32_t tid, struct moment moment);
 

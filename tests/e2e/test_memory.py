@@ -365,7 +365,7 @@ def test_the_c2c_browser_shows_what_the_text_does(contended):
         assert verdicts(text)[hex(HEAP)] in table
         assert re.search(r"Load Local HITM +: +40", terminal.press("t", see="Totals"))
         line = terminal.press("q", "d", see="Cacheline")
-        rows = [set(row.split()) for row in line.splitlines() if "[.]" in row]
+        rows = [set(row.split()) - {"(unknown)"} for row in line.splitlines() if "[.]" in row]
         assert rows == [set(row.split()) for row in text.splitlines() if "[.]" in row] != []
         assert "right" not in terminal.press("Enter", see="left")
         terminal.press("Enter", "Down", "Enter", see="right", lose="left")

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 
 import pytest
-from harness import DATA, ROOT, build, corpus, hotlens, newest_perf, record, run, shapes
+from harness import (DATA, ROOT, build, corpus, hotlens, make_recording, need, newest_perf, record,
+                     run, shapes)
 from toy import CHAINED, NAMES, USER, address, cells, counts, sample, toy
 
 STACKS = f"event fields={CHAINED}\n"
@@ -253,3 +254,26 @@ def test_branches_and_tracepoints_are_shown_as_by_the_newest_perf(name, options)
                                corpus("public/symfs"),
                                *options.split())
     assert sorted(ours) == sorted(theirs) and len(ours) > 12
+
+
+@pytest.mark.parametrize("keys, expected", [
+    ("dso_size", [["50.00%", "8192"], ["33.33%", "4096"], ["16.67%", "unknown"]]),
+    ("cgroup_id", [["50.00%", "4/0xf00000aa"], ["33.33%", "4/0xeffffffb"], ["16.67%", "0/0x0"]]),
+])
+def test_mapping_sizes_and_cgroup_namespaces(tmp_path, keys, expected):
+    def enter(inode):
+        return f"record type=16 words={1 << 32 | 1},7,{'4,1,' * 6}4,{inode}"
+    data = make_recording(tmp_path / "data", f"""event name=cycles
+        comm name=program
+        mmap start=0x10000 size=0x1000 path=/small
+        mmap start=0x20000 size=0x2000 path=/large
+        sample ip=0x90000
+        {enter(0xeffffffb)}
+        sample ip=0x10010 count=2
+        {enter(0xf00000aa)}
+        sample ip=0x21010 count=3
+        """)
+    words = ["report", "--stdio", "-i", data, "-s", keys]
+    ours = hotlens(*words, "-q").stdout
+    assert [row.split() for row in ours.splitlines() if row] == expected
+    assert ours.split() == run(need("perf"), *words, "-q").stdout.split()

@@ -118,12 +118,13 @@ static cell_writer *writer_of(const struct sort_key *key)
 		const char *name;
 		cell_writer *put;
 	} named[] = {
-	    {"pid", put_task},           {"tid", put_task},           {"tgid", put_task},
-	    {"cpu", put_number},         {"socket", put_number},      {"symbol_size", put_number},
-	    {"cycles", put_number},      {"weight", put_number},      {"ins_lat", put_number},
-	    {"p_stage_cyc", put_number}, {"retire_lat", put_number},  {"time", put_word},
-	    {"addr", put_address},       {"phys_daddr", put_address}, {"srcfile", put_file},
-	    {"symbol_daddr", put_data},  {"dcacheline", put_data},    {"ipc_lbr", put_ipc},
+	    {"pid", put_task},        {"tid", put_task},           {"tgid", put_task},
+	    {"cpu", put_number},      {"socket", put_number},      {"symbol_size", put_number},
+	    {"dso_size", put_number}, {"cycles", put_number},      {"weight", put_number},
+	    {"ins_lat", put_number},  {"p_stage_cyc", put_number}, {"retire_lat", put_number},
+	    {"time", put_word},       {"addr", put_address},       {"phys_daddr", put_address},
+	    {"srcfile", put_file},    {"symbol_daddr", put_data},  {"dcacheline", put_data},
+	    {"ipc_lbr", put_ipc},
 	};
 	if (key->traits & (KEY_MODE_AND_NAME | KEY_BY_ADDRESS))
 		return put_function;
