@@ -15,6 +15,8 @@ add_project_arguments(
   cc.get_supported_arguments('-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla'),
   # Nothing replaces our functions at run time, so calls within a file may be inlined.
   '-fno-semantic-interposition',
+  # It packs fields that were just stored one by one, and each such load stalls the processor.
+  '-fno-tree-slp-vectorize',
   language: 'c',
 )
 
