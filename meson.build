@@ -75,5 +75,6 @@ subdir('tools/manuals')
 
 if get_option('tests')
   executable('option_tables', 'tools/option_tables.c', dependencies: [cli, core])
+  executable('floor', 'bench/floor.c', include_directories: includes)
   subdir('tests')
 endif

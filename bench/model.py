@@ -19,6 +19,7 @@ class Place:
 class Recording:
     name: str
     make: Callable[[Place, Path], None]  # writes the recording to the path
+    has_floor: bool = False  # its samples are records that bench/floor.c can visit
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,12 @@ class Case:
     perf_words: Sequence[str] | None = None  # where perf needs others
     newest_only: bool = False  # older perfs find no samples in the recording
     cpu_time: bool = False  # compare the program's own CPU time, not wall time
+    samply_words: Sequence[str] | None = None  # where samply does the same work
 
 
 def run(*words: str | Path) -> None:
     subprocess.run([str(word) for word in words], check=True, stdout=subprocess.DEVNULL)
+
+
+def output_of(*words: str | Path) -> str:
+    return subprocess.check_output([str(word) for word in words], text=True)

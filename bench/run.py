@@ -1,4 +1,5 @@
-"""Times hotlens beside the system's perf and, if $NEWEST_PERF names one, the newest.
+"""Times hotlens beside the system's perf and, if $NEWEST_PERF names one, the newest; also
+beside bench/floor.c and, if it is on PATH, samply.
 
 Recordings are made once and kept in the folder. The page cache is warm, output goes to /dev/null,
 and hotlens keeps nothing between runs. A perf that meets the time limit gives a lower bound.
@@ -8,6 +9,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import os
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -16,7 +18,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from model import ROOT, Case, Place
+from model import ROOT, Case, Place, Recording
 
 ENOUGH_SECONDS = 4
 MOST_RUNS = 9
@@ -65,17 +67,40 @@ def measure(command: Sequence[str], limit: float, cpu_time: bool) -> Figure | No
                   max(figure.megabytes for figure in figures), figures[0].stopped)
 
 
+def make_ready(recording: Recording, place: Place) -> Path:
+    path = place.folder / recording.name
+    if not path.exists():
+        partial = path.with_suffix(".partial")
+        recording.make(place, partial)
+        partial.rename(path)
+    return path
+
+
+def read_into_cache(path: Path) -> None:
+    """Afresh, since what it costs to map a file depends on how its pages came to be cached."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    subprocess.run(["cat", path], stdout=subprocess.DEVNULL, check=True)
+
+
 def prepare(case: Case, place: Place) -> list[str]:
     """Makes the recording if there is none, reads it into the page cache and returns its option."""
     if not case.recording:
         return []
-    path = place.folder / case.recording.name
-    if not path.exists():
-        partial = path.with_suffix(".partial")
-        case.recording.make(place, partial)
-        partial.rename(path)
-    subprocess.run(["cat", path], stdout=subprocess.DEVNULL, check=True)
+    path = make_ready(case.recording, place)
+    read_into_cache(path)
     return ["-i", str(path)]
+
+
+def others(case: Case, place: Place, source: Sequence[str]) -> list[str]:
+    """The floor's time and samply's figure, where they apply."""
+    floor = samply = None
+    if case.recording and case.recording.has_floor:
+        floor = measure([str(place.build / "floor"), source[1]], LONGEST_LIMIT, False)
+    if case.samply_words and shutil.which("samply"):
+        samply = measure(["samply", *case.samply_words, source[1]], LONGEST_LIMIT, False)
+    return [f"{floor.seconds:.3f} s" if floor else "", str(samply or "")]
 
 
 def verdict(case: Case, ours: Figure | None, theirs: Sequence[Figure | None]) -> list[str]:
@@ -97,6 +122,11 @@ def all_cases() -> Iterator[Case]:
 
 def print_row(*cells: str) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def print_heading(*cells: str) -> None:
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
 
 
 def add_place_options(parser: argparse.ArgumentParser) -> None:
@@ -124,23 +154,22 @@ def main() -> None:
     perfs = ["perf", *filter(None, [os.environ.get("NEWEST_PERF")])]
     versions = [subprocess.check_output([perf, "--version"], text=True).replace("version ", "")
                 for perf in perfs]
-    headings = ["Work", "hotlens", *map(str.strip, versions), "Faster (target)",
-                "Memory (target)", "Targets"]
-    print_row(*headings)
-    print_row(*["---"] * len(headings))
+    print_heading("Work", "hotlens", *map(str.strip, versions), "Faster (target)",
+                  "Memory (target)", "Targets", "Floor", "samply")
     for case in all_cases():
         if args.only and not any(text in case.name for text in args.only):
             continue
         source = prepare(case, place)
         ours = measure([str(place.build / "hotlens"), *case.words, *source], LONGEST_LIMIT,
                        case.cpu_time)
+        beside = others(case, place, source)
         needed = case.target * ours.seconds if ours else 0
         limit = min(max(args.patience * needed, SHORTEST_LIMIT), LONGEST_LIMIT)
         theirs = [None if case.newest_only and perf == "perf" else
                   measure([perf, *(case.perf_words or case.words), *source], limit, case.cpu_time)
                   for perf in perfs]
         print_row(case.name, *(str(figure or "no result") for figure in (ours, *theirs)),
-                  *verdict(case, ours, theirs))
+                  *verdict(case, ours, theirs), *beside)
 
 
 if __name__ == "__main__":

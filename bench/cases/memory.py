@@ -13,7 +13,7 @@ def make_accesses(place: Place, path: Path) -> None:
     run(place.build / "tests/make_accesses", path, SHAPES, "1000000")
 
 
-ACCESSES = Recording("accesses.data", make_accesses)
+ACCESSES = Recording("accesses.data", make_accesses, has_floor=True)
 C2C = ["c2c", "report", "--stdio"]
 
 CASES = [

@@ -12,7 +12,7 @@ PYTHON = ["python3-dbg", str(WORKLOADS / "interpreter.py")]
 def sampled(name: str, *words: str) -> Recording:
     def make(_: Place, path: Path) -> None:
         run("perf", "record", "-q", "-e", "cpu-clock", "-F", "20000", "-o", path, *words)
-    return Recording(name, make)
+    return Recording(name, make, has_floor=True)
 
 
 COMPILERS = sampled("compile.data", str(WORKLOADS / "compile.sh"), "20")
@@ -24,13 +24,13 @@ REPORT = ["report", "--stdio"]
 SELF = [*REPORT, "--no-children"]
 
 CASES = [
-    Case("flat report", COMPILERS, REPORT, 10, 1 / 2),
-    Case("annotate one function", CPYTHON, ["annotate", "--stdio", "_PyEval_EvalFrameDefault"], 5),
-    Case("annotate every function", CPYTHON, ["annotate", "--stdio"], 100),
+    Case("flat report", COMPILERS, REPORT, 20, 1 / 2),
+    Case("annotate one function", CPYTHON, ["annotate", "--stdio", "_PyEval_EvalFrameDefault"], 8),
+    Case("annotate every function", CPYTHON, ["annotate", "--stdio"], 200),
     # perf stalls on the inlined frames of these stacks, so it is spared them.
-    Case("report with call graphs", NODE, REPORT, 50, 1 / 4, [*REPORT, "--no-inline"]),
-    Case("report --no-children", NODE, SELF, 15, 1 / 4, [*SELF, "--no-inline"]),
-    Case("script", NODE, ["script"], 8, 1 / 4, ["script", "--no-inline"]),
-    Case("DWARF report", CPYTHON_DWARF, [*SELF, "--no-inline"], 15, 1 / 4),
-    Case("DWARF report with inlines", CPYTHON_DWARF, SELF, 40, 1 / 4),
+    Case("report with call graphs", NODE, REPORT, 100, 1 / 4, [*REPORT, "--no-inline"]),
+    Case("report --no-children", NODE, SELF, 25, 1 / 4, [*SELF, "--no-inline"]),
+    Case("script", NODE, ["script"], 12, 1 / 4, ["script", "--no-inline"]),
+    Case("DWARF report", CPYTHON_DWARF, [*SELF, "--no-inline"], 30, 1 / 4),
+    Case("DWARF report with inlines", CPYTHON_DWARF, SELF, 60, 1 / 4),
 ]

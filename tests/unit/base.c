@@ -29,6 +29,35 @@ static void tables_give_dense_stable_ids(void **state)
 	}
 }
 
+static void batches_give_the_ids_that_single_keys_do(void **state)
+{
+	(void)state;
+	struct generator random = {7};
+	for (uint32_t words = 1; words <= 6; words++) {
+		AUTO(key_table_free) struct key_table single = KEY_TABLE(words, 1), batched = single;
+		AUTO(interner_free) struct interner interner = {0};
+		for (int round = 0; round < 100; round++) {
+			uint64_t keys[KEY_BATCH][6] = {0};
+			struct bytes strings[KEY_BATCH];
+			uint32_t key_ids[KEY_BATCH], string_ids[KEY_BATCH];
+			size_t count = random_below(&random, KEY_BATCH + 1);
+			for (size_t i = 0; i < count; i++) {
+				keys[i][random_below(&random, words)] = random_below(&random, 8 + 4 * round);
+				strings[i] = (struct bytes){(const uint8_t *)keys[i], sizeof **keys * words};
+			}
+			key_table_add_batch(&batched, keys[0], ARRAY_COUNT(keys[0]), count, key_ids);
+			interner_add_batch(&interner, strings, count, string_ids);
+			for (size_t i = 0; i < count; i++) {
+				uint32_t id = key_table_add(&single, keys[i]);
+				assert_int_equal(key_ids[i], id);
+				assert_int_equal(string_ids[i], id);
+				if (words == 2)
+					assert_int_equal(key_table_find_pair(&batched, keys[i][0], keys[i][1]), id);
+			}
+		}
+	}
+}
+
 static void sorting_is_stable(void **state)
 {
 	(void)state;
@@ -149,6 +178,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 	    cmocka_unit_test(tables_give_dense_stable_ids),
+	    cmocka_unit_test(batches_give_the_ids_that_single_keys_do),
 	    cmocka_unit_test(sorting_is_stable),
 	    cmocka_unit_test(a_directory_never_narrows_past_the_answer),
 	    cmocka_unit_test(percentages_round_as_printf_does),

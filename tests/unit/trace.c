@@ -1,7 +1,7 @@
 #include "support/support.h"
 #include "trace/aux.h"
 #include "trace/itrace.h"
-#include "trace/spe/packets.h"
+#include "trace/spe/shapes.h"
 
 static struct itrace_options settled(const char *text, enum itrace_purpose purpose)
 {
@@ -108,6 +108,50 @@ static void records_are_made_of_their_packets(void **state)
 	assert_true(read > 500);
 }
 
+static void add_random_record(struct generator *generator, struct strbuf *stream)
+{
+	static const uint8_t extras[] = {0, 0x42, 0x53, 0x49, 0x65, 0x98, 0xb2, 0xb5, 0x20, 0x21};
+	struct generator shape = {1 + random_below(generator, 30)};
+	for (uint64_t left = 2 + random_below(&shape, 8), first = left; left; left--) {
+		uint8_t header = left == first ? 0xb0
+		                 : left == 1   ? 0x71
+		                               : extras[random_below(&shape, ARRAY_COUNT(extras))];
+		strbuf_putc(stream, (char)header);
+		if (header >> 4 == 2)
+			strbuf_putc(stream, (char)(header = header & 1 ? 0 : 0x99));
+		if (header)
+			strbuf_add(stream, &(uint64_t){random_word(generator)}, BIT(header >> 4 & 3));
+	}
+	if (!random_below(generator, 20))
+		stream->data[stream->size - 1 - random_below(generator, 18)] ^= 0x10;
+}
+
+static void a_known_shape_reads_as_its_packets_do(void **state)
+{
+	(void)state;
+	struct generator generator = {2};
+	AUTO(strbuf_free) struct strbuf stream = {0};
+	for (int i = 0; i < 20000; i++)
+		add_random_record(&generator, &stream);
+	struct bytes bytes = {(const uint8_t *)stream.data, stream.size};
+	struct spe_shapes shapes = {0};
+	for (size_t offset = 0; offset < bytes.size;) {
+		struct spe_record plain, shaped;
+		enum spe_reading reading = spe_read_record(bytes, offset, &plain);
+		assert_int_equal(spe_read_shaped(&shapes, bytes, offset, &shaped), reading);
+		offset = reading == SPE_READ ? plain.end : offset + 1;
+		if (reading != SPE_READ)
+			continue;
+		assert_int_equal(shaped.start, plain.start);
+		assert_int_equal(shaped.end, plain.end);
+		assert_int_equal(shaped.present, plain.present);
+		for (enum spe_field field = SPE_PC; field < SPE_FIELD_COUNT; field++)
+			if (field != SPE_END)
+				assert_int_equal(spe_get(&shaped, field), spe_get(&plain, field));
+	}
+	assert_int_equal(shapes.count, SPE_SHAPES);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -117,6 +161,7 @@ int main(void)
 	    cmocka_unit_test(a_short_counter_wraps),
 	    cmocka_unit_test(an_alignment_packet_pads_to_its_boundary),
 	    cmocka_unit_test(records_are_made_of_their_packets),
+	    cmocka_unit_test(a_known_shape_reads_as_its_packets_do),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
