@@ -4,13 +4,14 @@
 #include <inttypes.h>
 
 enum {
+	DEEPEST = 256,       /* of types inside types */
 	MOST_STEPS = 1 << 16 /* unions of unions multiply the ways to one byte */
 };
 
 struct descent {
 	uint64_t target; /* the offset in the whole object */
 	struct strbuf path;
-	unsigned steps;
+	unsigned steps, depth;
 	bool has_met_array;
 };
 
@@ -83,12 +84,10 @@ static bool descend_members(struct descent *descent, const struct data_type *typ
 	return found;
 }
 
-static bool descend(struct descent *descent, const struct data_type *type, uint64_t start,
-                    bool is_anonymous, struct data_field *field)
+static bool enter_type(struct descent *descent, const struct data_type *type, uint64_t start,
+                       bool is_anonymous, struct data_field *field)
 {
 	uint64_t offset = descent->target - start;
-	if (++descent->steps > MOST_STEPS)
-		return false;
 	if (type->kind == TYPE_STRUCT || type->kind == TYPE_UNION)
 		return descend_members(descent, type, start, is_anonymous, field);
 	if (type->kind != TYPE_ARRAY) {
@@ -101,6 +100,18 @@ static bool descend(struct descent *descent, const struct data_type *type, uint6
 	descent->has_met_array = true;
 	strbuf_printf(&descent->path, "[%" PRIu64 "]", offset / stride);
 	return descend(descent, type->element, descent->target - offset % stride, false, field);
+}
+
+static bool descend(struct descent *descent, const struct data_type *type, uint64_t start,
+                    bool is_anonymous, struct data_field *field)
+{
+	descent->steps += descent->depth == DEEPEST ? MOST_STEPS : 1;
+	if (descent->steps > MOST_STEPS)
+		return false;
+	descent->depth++;
+	bool found = enter_type(descent, type, start, is_anonymous, field);
+	descent->depth--;
+	return found;
 }
 
 bool data_type_field_at(const struct data_type *type, uint64_t offset, struct data_field *field,

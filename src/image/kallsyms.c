@@ -170,10 +170,13 @@ void kallsyms_fill_table(const struct kallsyms *kallsyms, const kallsym_vec *sym
                          uint64_t shift, struct symbol_table *table)
 {
 	symbol_table_reserve(table, symbols->count);
+	bool most_wrap = symbols->count && symbols->items[symbols->count / 2].address + shift < shift;
 	for (size_t i = 0; i < symbols->count; i++) {
 		const struct kallsym *listed = &symbols->items[i];
-		/* x86's per-CPU symbols are small offsets, which would wrap around and break the order. */
-		if (listed->address < LOWEST_ADDRESS && shift)
+		/* x86's per-CPU symbols are small offsets. Any that wrap unlike the rest break the order.
+		 */
+		if ((listed->address < LOWEST_ADDRESS && shift) ||
+		    (listed->address + shift < shift) != most_wrap)
 			continue;
 		uint64_t end = i + 1 < symbols->count ? listed[1].address
 		                                      : symbol_end_without_successor(listed->address);

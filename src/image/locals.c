@@ -6,6 +6,10 @@
 #include "image/frame_rules.h"
 #include "image/variables.h"
 
+enum {
+	BINDING_LIMIT = 2 << 20 /* each variable has one for each range of its block */
+};
+
 /* Where one variable is during some addresses. */
 struct binding {
 	uint64_t start, end;
@@ -67,6 +71,10 @@ static void read_bindings(struct frame_reader *reader, struct entry_place functi
 			entry_add_spans(&entry, 0, &reader->spans);
 		}
 		add_bindings(reader, &entry, walk.depth ? DW_AT_location : DW_AT_frame_base);
+		if (reader->bindings.count > BINDING_LIMIT) {
+			unit_damaged(function.unit, "a function with more places of variables than the limit");
+			return;
+		}
 	}
 }
 

@@ -14,13 +14,17 @@ def is_sanitized():
     return bool(re.search(rb"__[at]san_init", HOTLENS.read_bytes()))
 
 
-def capped(*words, megabytes=200, **options):
+def set_caps(megabytes):
     """Mapped inputs do not count as memory. Sanitizers need terabytes, so they get no such cap."""
-    def set_caps():
-        resource.setrlimit(resource.RLIMIT_CPU, (60 if is_sanitized() else 10,) * 2)
-        if not is_sanitized():
-            resource.setrlimit(resource.RLIMIT_DATA, (int(megabytes * MEGABYTE),) * 2)
-    return hotlens(words[0], "--jobs", 2, *words[1:], preexec_fn=set_caps, **options)
+    resource.setrlimit(resource.RLIMIT_CPU, (60 if is_sanitized() else 10,) * 2)
+    if not is_sanitized():
+        resource.setrlimit(resource.RLIMIT_DATA, (int(megabytes * MEGABYTE),) * 2)
+
+
+def capped(*words, megabytes=200, **options):
+    is_sanitized()  # here, so that no child has to find out
+    return hotlens(words[0], "--jobs", 2, *words[1:], preexec_fn=lambda: set_caps(megabytes),
+                   **options)
 
 
 def small_program(folder, *flags, body="nop; ret", more=""):

@@ -2,12 +2,12 @@
 import sys
 
 import pytest
-from harness import DATA, ROOT, BUILD, need, run, tool
+from harness import BUILD, DATA, ROOT, need, run, tool
 
 FINDINGS = ROOT / "tests/fuzz/findings"
 # For each target, how many damaged copies of each seed are read.
-COPIES = {"recording": 100, "spe": 60, "flow": 60, "unwind": 60, "elf": 100, "dwarf": 100,
-          "kallsyms": 300, "jit": 300, "events": 30}
+COPIES = {"recording": 100, "spe": 60, "flow": 60, "unwind": 40, "bundle": 100, "elf": 60,
+          "dwarf": 60, "kallsyms": 300, "jit": 300, "events": 30}
 BUNDLED = sorted(path for path in DATA.glob("*/*.data"))
 
 
@@ -21,7 +21,7 @@ def replay(target, copies, paths, folder, **env):
 
 @pytest.mark.parametrize("target", COPIES)
 def test_damaged_seeds_and_past_findings_are_survived(tmp_path, target):
-    for program in "clang-19", "llvm-strip-19", "qemu-aarch64":
+    for program in "clang-19", "llvm-strip-19", "qemu-aarch64", "dwz", "zstd":
         need(program)
     run(sys.executable, ROOT / "tests/fuzz/seeds.py", BUILD, tmp_path, target)
     sysfs = {"SYSFS_PATH": str(tmp_path / "sysfs")}

@@ -6,8 +6,9 @@ import subprocess
 import zlib
 
 import pytest
-from caps import BASE, MEGABYTE, capped, is_sanitized, objcopy, samples_in, small_program
-from harness import DATA, HOTLENS, hotlens, make_recording, need, run, shapes
+from caps import (BASE, MEGABYTE, capped, is_sanitized, objcopy, samples_in, set_caps,
+                  small_program)
+from harness import DATA, HOTLENS, hotlens, make_recording, need, run, shapes, tool
 from recording_support import need_namespaces
 from toy import CHAINED, USER, sample, toy
 
@@ -80,20 +81,72 @@ def test_function_size(tmp_path):
         "annotate", "--stdio", "-i", data, "work", status=1).stderr
 
 
+def with_dwarf(folder, abbreviations, entries, more=""):
+    """Abbreviation 1 is the unit's. The unit starts at the label `unit`."""
+    return small_program(folder, "-g0", more=f"""
+        .section .debug_abbrev\n.byte 1, 0x11, 1, 0x11, 1, 0x12, 0x0b, 0, 0, {abbreviations}, 0
+        .section .debug_info
+        unit: .long 2f - 1f\n1: .short 4\n.long 0\n.byte 8, 1\n.quad work\n.byte 2
+        {entries}\n.byte 0\n2:\n{more}""")
+
+
+MANY_RANGES = ".section .debug_ranges\n.rept 40000\n.quad 0, 1\n.endr\n.quad 0, 0"
+
+
+def chained_sample(program):
+    return make_recording(program.with_name("data"), f"""event fields={CHAINED}
+        mmap start={BASE} size=0x2000 path={program}
+        sample ip={BASE + 0x1000} chain={USER},{BASE + 0x1000}""")
+
+
+def ask(program, question, status=0):
+    return run(tool("debug_query"), program, 1, input=question, status=status,
+               preexec_fn=lambda: set_caps(400))
+
+
 def test_one_range_list_shared_by_many_entries(tmp_path):
     """Sound in form, but its 40,000 entries times 40,000 ranges would take 38 GB."""
-    program = small_program(tmp_path, "-g0", more="""
-        .section .debug_abbrev
-        .byte 1, 0x11, 1, 0x11, 1, 0x12, 0x0b, 0, 0,  2, 0x2e, 0, 0x55, 0x17, 0, 0,  0
-        .section .debug_info
-        .long 2f - 1f\n1: .short 4\n.long 0\n.byte 8, 1\n.quad work\n.byte 2
-        .rept 40000\n.byte 2\n.long 0\n.endr\n.byte 0\n2:
-        .section .debug_ranges
-        .rept 40000\n.quad 0, 1\n.endr\n.quad 0, 0""")
-    done = capped("report", "-s", "sym,srcline", "--inline", "-g", "-i", make_recording(
-        tmp_path / "data", f"""event fields={CHAINED}\nmmap start={BASE} size=0x2000 path={program}
-        sample ip={BASE + 0x1000} chain={USER},{BASE + 0x1000}"""), status=1, megabytes=400)
+    program = with_dwarf(tmp_path, "2, 0x2e, 0, 0x55, 0x17, 0, 0",
+                         ".rept 40000\n.byte 2\n.long 0\n.endr", MANY_RANGES)
+    done = capped("report", "-s", "sym,srcline", "--inline", "-g", "-i", chained_sample(program),
+                  status=1, megabytes=400)
     assert " work" in done.stdout and "more address ranges than the limit" in done.stderr
+
+
+def test_many_variables_in_a_function_of_many_ranges(tmp_path):
+    program = with_dwarf(tmp_path, "2, 0x2e, 1, 0x55, 0x17, 0, 0,  3, 0x34, 0, 2, 0x18, 0, 0",
+                         ".byte 2\n.long 0\n.rept 40000\n.byte 3, 1, 0x50\n.endr\n.byte 0",
+                         MANY_RANGES)
+    assert "more places of variables" in ask(program, f"pointee {BASE + 0x1000} 0", 1).stderr
+
+
+@pytest.mark.parametrize("depth, is_named", [(250, True), (60000, False)])
+def test_types_inside_types(tmp_path, depth, is_named):
+    """The members of the outermost make each type known before the next, so none is read deeply."""
+    entries = "t0: .byte 2, 1\n" + "".join(
+        f"t{n + 1}: .byte 3, 1, 4, 0\n.long t{n} - unit\n.byte 0\n" for n in range(depth))
+    entries += "all: .byte 3, 2\n" + "".join(
+        f".byte 4, {int(n < depth)}\n.long t{n} - unit\n" for n in range(depth + 1))
+    entries += '.byte 0, 5\n.asciz "deep"\n.long all - unit\n.byte 9, 3\n.quad work'
+    program = with_dwarf(tmp_path, """2, 0x24, 0, 0x0b, 0x0b, 0, 0,  3, 0x13, 1, 0x0b, 0x0b, 0, 0
+        .byte 4, 0x0d, 0, 0x38, 0x0b, 0x49, 0x13, 0, 0
+        .byte 5, 0x34, 0, 3, 8, 0x49, 0x13, 2, 0x18, 0, 0""", entries)
+    assert ask(program, f"data {BASE + 0x1000}").stdout.startswith("deep") == is_named
+
+
+@pytest.mark.parametrize("words", [
+    ["report", "--inline", "-g"], ["script", "--inline"], ["annotate", "--stdio2", "--explain"],
+    ["annotate", "--json"], ["export", "--format", "svg"], ["export", "--format", "firefox"]],
+    ids=" ".join)
+@pytest.mark.parametrize("depth", [1024, 100000])
+def test_inlined_calls_inside_each_other(tmp_path, words, depth):
+    program = with_dwarf(
+        tmp_path, "2, 0x2e, 1, 0x11, 1, 0x12, 0x0b, 0, 0\n"
+        ".byte 3, 0x1d, 1, 0x11, 1, 0x12, 0x0b, 3, 8, 0, 0",
+        f'.byte 2\n.quad work\n.byte 2\n.rept {depth}\n.byte 3\n.quad work\n.byte 2\n'
+        f'.asciz "inner"\n.endr\n.skip {depth + 1}')
+    done = capped(*words, "-i", chained_sample(program), status=int(depth > 1024))
+    assert "inner" in done.stdout and ("the limit of 1024" in done.stderr) == (depth > 1024)
 
 
 def test_a_name_that_demangles_without_end_is_shown_as_it_is(tmp_path):

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <sanitizer/asan_interface.h>
@@ -11,10 +12,11 @@
 #include <sys/mman.h>
 
 static const struct fuzz_target targets[] = {
-    {"recording", .commands = recording_commands},
-    {"spe", .commands = spe_commands},
-    {"flow", .commands = flow_commands},
-    {"unwind", .commands = unwind_commands},
+    {"recording", .commands = recording_commands, .run = run_on_recording},
+    {"spe", .commands = spe_commands, .run = run_on_recording},
+    {"flow", .commands = flow_commands, .run = run_on_recording},
+    {"unwind", .commands = unwind_commands, .run = run_on_recording},
+    {"bundle", .commands = bundle_commands, .run = run_on_bundle},
     {"elf", .read = read_elf},
     {"dwarf", .read = read_dwarf},
     {"kallsyms", .read = read_kallsyms},
@@ -107,7 +109,7 @@ size_t fuzz_way_count(const struct fuzz_target *target)
 void fuzz_run(const struct fuzz_target *target, size_t way, struct bytes input)
 {
 	if (target->commands)
-		run_on_recording(target->commands[way], input);
+		target->run(target->commands[way], input);
 	else
 		target->read(input);
 }
@@ -118,6 +120,18 @@ void fuzz_write(const char *path, struct bytes content)
 	unlink(path);
 	AUTO(close_fd) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	FUZZ_CHECK(fd >= 0 && !write_all(fd, path, content.data, content.size));
+}
+
+void fuzz_write_pair(const char *first, const char *second, struct bytes input)
+{
+	const uint8_t *rest =
+	    input.size ? memmem(input.data + 1, input.size - 1, ELFMAG, SELFMAG) : NULL;
+	size_t size = rest ? (size_t)(rest - input.data) : input.size;
+	fuzz_write(first, (struct bytes){input.data, size});
+	if (rest)
+		fuzz_write(second, (struct bytes){rest, input.size - size});
+	else
+		unlink(second);
 }
 
 void fuzz_use_text(const char *text)

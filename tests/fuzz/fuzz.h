@@ -10,6 +10,7 @@ struct fuzz_target {
 	const char *name;
 	/* Commands, with spaces between words, that read "perf.data"; ended by NULL. Or NULL. */
 	const char *const *commands;
+	void (*run)(const char *command, struct bytes input);
 	void (*read)(struct bytes input); /* where there are no commands */
 };
 
@@ -23,6 +24,9 @@ void fuzz_run(const struct fuzz_target *target, size_t way, struct bytes input);
 /* Replaces a file of the scratch folder. */
 void fuzz_write(const char *path, struct bytes content);
 
+/* Writes two files; the second starts at the first ELF header after the input's first byte. */
+void fuzz_write_pair(const char *first, const char *second, struct bytes input);
+
 /* Reads the whole text, so that a sanitizer sees one that has no end. NULL is ignored. */
 void fuzz_use_text(const char *text);
 
@@ -31,9 +35,11 @@ void fuzz_use_text(const char *text);
 _Noreturn void fuzz_fail(const char *condition);
 
 /* commands.c */
-extern const char *const recording_commands[], *const spe_commands[], *const flow_commands[],
-                                                                          *const unwind_commands[];
+extern const char *const recording_commands[],
+    *const spe_commands[], *const flow_commands[], *const unwind_commands[],
+                                                       *const bundle_commands[];
 void run_on_recording(const char *command, struct bytes input);
+void run_on_bundle(const char *command, struct bytes input);
 
 /* images.c */
 void read_elf(struct bytes input);

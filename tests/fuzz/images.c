@@ -139,7 +139,8 @@ static struct image *scene_add(struct scene *scene, struct image_identity identi
 
 static struct image *scene_open_binary(struct scene *scene, struct bytes content)
 {
-	fuzz_write("binary", content);
+	/* The seeds give their dwz files and debug files this name too. */
+	fuzz_write_pair("binary", "binary.dwp", content);
 	scene_open(scene, NULL);
 	uint32_t id;
 	struct error *error = image_set_open(scene->set, "binary", &id);

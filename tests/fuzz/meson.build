@@ -6,7 +6,7 @@ fuzz_targets = declare_dependency(
     dependencies: core,
   ),
   include_directories: include_directories('..'),
-  link_args: '-Wl,--wrap=mmap64,--wrap=munmap',
+  link_args: '-Wl,--wrap=mmap64,--wrap=munmap,--wrap=libdeflate_crc32',
   dependencies: [cli, core],
 )
 

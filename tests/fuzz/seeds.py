@@ -4,12 +4,15 @@ Writes small, sound inputs for each fuzz target to FOLDER/seeds/TARGET, from our
 """
 import dataclasses
 import gzip
+import io
 import lzma
 import os
 import random
+import re
 import struct
 import subprocess
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -146,6 +149,31 @@ def unwind(tools):
         yield made(tools, script, *["swap"] * (order == "big")) + binary
 
 
+def bundle(tools):
+    binary = link(MACHINES["x86_64"], "-gline-tables-only", "-shared", "-fPIC")
+    start = int.from_bytes(binary[24:32], "little") + 0x10000
+    Path("tmp").mkdir(exist_ok=True)
+    Path("tmp/perf-1.map").write_text("2000 10 compiled\n")
+    Path("kallsyms").write_bytes(next(kallsyms(tools)))
+    made(tools, f"""arch value=x86_64\nmmap start=0x10000 size=0x4000 path=/binary
+        mmap mode=1 pid=-1 start=0xffffffff81000000 size=0x1000 path=[kernel.kallsyms]_text
+        mmap start=0x2000 path=//anon\nsample ip={start}\nsample ip=0x2000
+        sample mode=1 ip=0xffffffff81000010""")
+    run(tools.parent / "hotlens", "bundle", "-q", "-i", "made", "--symfs", ".", "--prefix", DATA,
+        "--kallsyms", "kallsyms", "-o", "made.tar.zst")
+    run("zstd", "-qdf", "made.tar.zst")
+    stream = io.BytesIO()
+    with tarfile.open("made.tar") as old, tarfile.open(fileobj=stream, mode="w") as new:
+        for member in old:
+            content = old.extractfile(member).read()
+            if member.name.endswith("manifest.tsv"):  # the target takes every checksum for 0
+                content = re.sub(rb"(\t\d+\t)[0-9a-f]{8}\t", rb"\g<1>00000000\t", content)
+            new.addfile(member, io.BytesIO(content))
+    plain = stream.getvalue().rstrip(b"\0") + bytes(1536)
+    yield plain
+    yield subprocess.check_output(["zstd", "-c"], input=plain)
+
+
 def elf(tools):
     for machine, target in MACHINES.items():
         binary = link(target, "-shared", "-fPIC", "-funwind-tables", "-DROUNDS=1",
@@ -172,6 +200,19 @@ def dwarf(tools):
         run("gcc", "-O2", "-g", "-shared", "-fPIC", "-nostdlib", f"-fdebug-prefix-map={DATA}=.",
             "-Wl,-z,noseparate-code,-z,norelro", DATA / "debug" / source, "-o", BINARY)
         yield BINARY.read_bytes()
+    companion = Path("binary.dwp")
+    for version in "-gdwarf-4", "-gdwarf-5":
+        Path("split.o").write_bytes(link(MACHINES["x86_64"], version, "-gsplit-dwarf=single", "-c"))
+        run("llvm-dwp-19", "split.o", "-o", companion)
+        run("ld.lld-19", "-n", "split.o", "-o", BINARY)
+        yield BINARY.read_bytes() + companion.read_bytes()
+    Path("twin").write_bytes(link(MACHINES["x86_64"], "-gdwarf-4"))
+    run("dwz", "-m", companion, BINARY, "twin")
+    yield BINARY.read_bytes() + companion.read_bytes()
+    run("llvm-objcopy-19", "--only-keep-debug", "twin", companion)
+    link(MACHINES["x86_64"], "-gdwarf-4")
+    run("llvm-objcopy-19", "--strip-all", f"--add-gnu-debuglink={companion}", BINARY)
+    yield BINARY.read_bytes() + companion.read_bytes()
 
 
 def kallsyms(tools):
@@ -205,7 +246,7 @@ def events(tools):
         "i100usg16l8e-os5", '[report]\n\tsort-order = "a\\tb" ; why\n[a "b"]\nc\n'])
 
 
-TARGETS = [recording, spe, flow, unwind, elf, dwarf, kallsyms, jit, events]
+TARGETS = [recording, spe, flow, unwind, bundle, elf, dwarf, kallsyms, jit, events]
 
 
 def write_seeds(tools, folder, names):

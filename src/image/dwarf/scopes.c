@@ -5,7 +5,8 @@
 #include "image/dwarf/lists.h"
 
 enum {
-	AT_GNU_DISCRIMINATOR = 0x2136 /* not in every dwarf.h */
+	AT_GNU_DISCRIMINATOR = 0x2136, /* not in every dwarf.h */
+	DEEPEST_SCOPE = 1024,          /* an indented tree of calls grows with the square of this */
 };
 
 struct open_scope {
@@ -84,6 +85,12 @@ static void read_scopes(void *argument)
 	for (struct walk walk = walk_unit(scopes->unit); walk_next(&walk);) {
 		while (builder.open.count && vec_last(&builder.open)->depth >= walk.depth)
 			builder.open.count--;
+		if (builder.open.count > DEEPEST_SCOPE) {
+			if (walk.tag == DW_TAG_inlined_subroutine)
+				unit_damaged(scopes->unit,
+				             "inlined calls that are nested deeper than the limit of 1024");
+			continue;
+		}
 		struct scope *caller = NULL;
 		if (walk.tag == DW_TAG_inlined_subroutine && builder.open.count)
 			caller = vec_last(&builder.open)->scope;
