@@ -249,7 +249,8 @@ static struct error *run_export(struct invocation *invocation, void *untyped_set
 
 static const struct option_spec options[] = {
     STRING(0, "format", "FORMAT", S, format,
-           "folded, svg, pprof or firefox (default: by the ending of the output's name)"),
+           "folded, svg, pprof or firefox (default: by the ending of the output's name)",
+           .words = "folded svg pprof firefox"),
     STRING('o', "output", "FILE", S, output,
            "write here, compressed if it ends in .gz (default: standard output)"),
     STRING('e', "event", "EVENT", S, event,
