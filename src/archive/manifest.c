@@ -152,6 +152,9 @@ static const char *parse_line(struct manifest *manifest, char *text)
 	    !text_to_u64(fields[COLUMN_INODE], 10, &line.key.inode) ||
 	    !text_to_u64(fields[COLUMN_CRC], 16, &crc) || crc > UINT32_MAX)
 		return "a size, checksum or inode that is not a number";
+	bool is_list = role == ROLE_KALLSYMS || role == ROLE_GIVEN_KALLSYMS || role == ROLE_JIT_MAP;
+	if (is_list && line.size > INT32_MAX) /* these are read into memory */
+		return "a list of symbols is larger than the limit of 2 GiB";
 	line.crc = crc;
 	manifest_add(manifest, &line);
 	return NULL;

@@ -122,7 +122,7 @@ static struct error *run_bundle(struct invocation *invocation, void *untyped_set
 	TRY(input_open(invocation, &settings->input, &run.session));
 	const struct profile_archive *archive = run.session.recording.archive;
 	if (settings->lists && archive && !changes_contents(settings)) {
-		put_archive_listing(profile_archive_manifest(archive), &run.listing);
+		put_archive_listing(profile_archive_manifest(archive), invocation->verbosity, &run.listing);
 		return output_write(invocation->output, &run.listing);
 	}
 	if (!settings->lists)
@@ -131,7 +131,8 @@ static struct error *run_bundle(struct invocation *invocation, void *untyped_set
 	if (settings->source)
 		run.sources = source_cache_new(settings->prefix, MIN(settings->prefix_strip, UINT32_MAX));
 	TRY(archive_plan_build(&run.draft, &run.session, run.sources));
-	struct archive_tally tally = put_archive_listing(&run.draft.manifest, &run.listing);
+	struct archive_tally tally =
+	    put_archive_listing(&run.draft.manifest, invocation->verbosity, &run.listing);
 	return settings->lists ? output_write(invocation->output, &run.listing)
 	                       : write_bundle(invocation, settings->output, &run, tally);
 }

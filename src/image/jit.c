@@ -42,7 +42,7 @@ static bool read_archived_map(struct image *image)
 	const char *origin = image_map_archived(image, ROLE_JIT_MAP, NULL, &file);
 	if (!origin)
 		return false;
-	strbuf_add(&image->perf_map, file.bytes.data, MIN(file.bytes.size, LARGEST_MAP));
+	strbuf_add(&image->perf_map, file.bytes.data, file.bytes.size);
 	image->path = origin;
 	return true;
 }

@@ -8,6 +8,7 @@
 #include <elf.h>
 
 enum {
+	LARGEST_FILE = 1 << 30,
 	USUAL_LINE = 36,
 	LOWEST_ADDRESS = 1 << 20,
 };
@@ -110,11 +111,11 @@ struct error *kallsyms_read(struct kallsyms *kallsyms, const char *path)
 {
 	struct stat status;
 	struct strbuf text = {0};
-	if (stat(path, &status) == 0 && status.st_size <= KALLSYMS_SIZE_LIMIT) {
+	if (stat(path, &status) == 0 && status.st_size <= LARGEST_FILE) {
 		text.capacity = status.st_size + (2 << 16); /* file_read asks for more, to see the end */
 		text.data = xmalloc_filled_soon(text.capacity, 1);
 	}
-	struct error *error = file_read(path, KALLSYMS_SIZE_LIMIT, &text);
+	struct error *error = file_read(path, LARGEST_FILE, &text);
 	if (!error)
 		return kallsyms_parse(kallsyms, path, text);
 	strbuf_free(&text);

@@ -4,10 +4,6 @@
 #include "base/strbuf.h"
 #include "image/symbol_table.h"
 
-enum {
-	KALLSYMS_SIZE_LIMIT = 1 << 30
-};
-
 struct kallsym {
 	uint64_t address;
 	uint32_t name; /* an offset in the text */

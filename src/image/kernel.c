@@ -131,7 +131,7 @@ static bool read_archived_kallsyms(struct image_set *set, enum archive_role role
 	if (!line)
 		return false;
 	struct strbuf text = {0};
-	strbuf_add(&text, file.bytes.data, MIN(file.bytes.size, KALLSYMS_SIZE_LIMIT));
+	strbuf_add(&text, file.bytes.data, file.bytes.size);
 	say_if_damaged(set, error_wrap(kallsyms_parse(&set->stored_kallsyms, line->origin, text), "%s",
 	                               set->options.recording_path));
 	return true;

@@ -5,6 +5,7 @@
 enum {
 	ROLE_COLUMN = 14,
 	SIZE_COLUMN = 10,
+	MOST_MISSING = 5, /* a system library lacks hundreds of sources */
 };
 
 void put_file_size(struct strbuf *text, uint64_t size, int width)
@@ -43,35 +44,64 @@ static void put_members(const struct manifest *manifest, struct strbuf *text,
 	}
 }
 
-static void put_missing(const struct manifest *manifest, struct strbuf *text,
-                        struct archive_tally *tally)
+static void describe_missing(const struct archive_key *key, struct strbuf *text)
 {
-	AUTO(interner_free) struct interner seen = {0};
-	AUTO(strbuf_free) struct strbuf row = {0};
-	vec_each (line, &manifest->lines) {
-		const struct archive_key *key = &line->key;
-		if (*line->member || key->role == ROLE_DATA)
-			continue;
-		row.size = 0;
-		strbuf_printf(&row, "  %-*s  ", ROLE_COLUMN, archive_role_name(key->role));
-		strbuf_puts(&row, key->role == ROLE_DEBUG ? "for " : "");
-		strbuf_puts_visible(&row, *key->asked    ? key->asked
-		                          : *key->binary ? key->binary
-		                                         : "for the kernel");
-		if (*key->build_id && !*key->asked) {
-			strbuf_puts(&row, " (build id ");
-			strbuf_puts_visible(&row, key->build_id);
-			strbuf_putc(&row, ')');
-		}
-		if (is_first(&seen, strbuf_string(&row)))
-			strbuf_printf(text, "%s%s\n", tally->missing++ ? "" : "Not found:\n", row.data);
+	strbuf_printf(text, "  %-*s  ", ROLE_COLUMN, archive_role_name(key->role));
+	strbuf_puts(text, key->role == ROLE_DEBUG ? "for " : "");
+	strbuf_puts_visible(text, *key->asked    ? key->asked
+	                          : *key->binary ? key->binary
+	                                         : "for the kernel");
+	if (*key->build_id && !*key->asked) {
+		strbuf_puts(text, " (build id ");
+		strbuf_puts_visible(text, key->build_id);
+		strbuf_putc(text, ')');
 	}
 }
 
-struct archive_tally put_archive_listing(const struct manifest *manifest, struct strbuf *text)
+/* Neighbouring lines of one role and binary. */
+struct missing_run {
+	const struct archive_key *first;
+	size_t count, limit;
+};
+
+static void end_run(const struct missing_run *run, struct strbuf *text)
+{
+	if (run->count <= run->limit)
+		return;
+	strbuf_printf(text, "  %-*s  and %zu more of ", ROLE_COLUMN, "", run->count - run->limit);
+	strbuf_puts_visible(text, run->first->binary);
+	strbuf_puts(text, " (-v lists them)\n");
+}
+
+static size_t put_missing(const struct manifest *manifest, size_t limit, struct strbuf *text)
+{
+	AUTO(interner_free) struct interner seen = {0};
+	AUTO(strbuf_free) struct strbuf row = {0};
+	struct missing_run run = {.limit = limit};
+	vec_each (line, &manifest->lines) {
+		const struct archive_key *key = &line->key;
+		row.size = 0;
+		describe_missing(key, &row);
+		if (*line->member || key->role == ROLE_DATA || !is_first(&seen, strbuf_string(&row)))
+			continue;
+		strbuf_puts(text, run.first ? "" : "Not found:\n");
+		if (!run.first || run.first->role != key->role ||
+		    !text_equal(run.first->binary, key->binary)) {
+			end_run(&run, text);
+			run = (struct missing_run){key, 0, limit};
+		}
+		if (++run.count <= limit)
+			strbuf_printf(text, "%s\n", row.data);
+	}
+	end_run(&run, text);
+	return seen.entries.count;
+}
+
+struct archive_tally put_archive_listing(const struct manifest *manifest, bool verbose,
+                                         struct strbuf *text)
 {
 	struct archive_tally tally = {0};
 	put_members(manifest, text, &tally);
-	put_missing(manifest, text, &tally);
+	tally.missing = put_missing(manifest, verbose ? SIZE_MAX : MOST_MISSING, text);
 	return tally;
 }

@@ -8,8 +8,9 @@ struct archive_tally {
 	uint64_t size;
 };
 
-/* Appends a line for each member, then one for each file that was not found. */
-struct archive_tally put_archive_listing(const struct manifest *manifest, struct strbuf *text);
+/* Appends a line for each member, then the files that were not found: all if `verbose`. */
+struct archive_tally put_archive_listing(const struct manifest *manifest, bool verbose,
+                                         struct strbuf *text);
 
 /* "512 B", "12.3 MiB" */
 void put_file_size(struct strbuf *text, uint64_t size, int width);

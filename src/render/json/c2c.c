@@ -69,7 +69,7 @@ static void put_group(struct json *json, const struct c2c_group *group)
 
 static void put_sharing(struct json *json, unsigned sharing)
 {
-	static const char *const names[] = {NULL, "true", "false", "both"};
+	static const char *const names[] = {NULL, "true_sharing", "false_sharing", "both"};
 	json_string(json, "sharing", names[sharing]);
 }
 
