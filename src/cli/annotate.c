@@ -26,7 +26,7 @@ struct annotate_settings {
 #define S struct annotate_settings
 
 static const struct option_spec options[] = {
-    INCLUDE(input_options, S, input),
+    INCLUDE(merged_input_options, S, input),
     FLAG('q', "quiet", S, input.quiet, "print no notes"),
     STRING('s', "symbol", "NAME", S, symbol, "the function to show; the same as the argument"),
     STRING(0, "binary", "FILE", S, binary, "read the function from this binary, with no recording",

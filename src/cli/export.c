@@ -221,7 +221,9 @@ static struct error *gather(struct export_run *run)
 		runtime_say(session->runtime, SEVERITY_NOTE,
 		            "%s has no call stacks, so there are no callers; %s", session->recording.path,
 		            session->trace ? "add g to --itrace" : "record with -g");
-	run->export.title = settings->title ?: path_base_name(session->recording.path);
+	run->export.title = settings->title
+	                        ?: session->parts ? session->recording.path
+	                                          : path_base_name(session->recording.path);
 	if (run->format >= FORMAT_PPROF)
 		run->export.times = export_times(session, &run->report.filter);
 	return NULL;
@@ -233,8 +235,8 @@ static struct error *run_export(struct invocation *invocation, void *untyped_set
 	AUTO(export_run_free) struct export_run run = {.settings = settings};
 	TRY(settle(&run));
 	TRY(stack_input_open(invocation, &settings->report, &run.report));
-	TRY(output_file_open(&run.file, invocation, settings->output,
-	                     &settings->report.input.session.path, 1));
+	const struct session_options *input = &settings->report.input.session;
+	TRY(output_file_open(&run.file, invocation, settings->output, input->paths, input->path_count));
 	bool compresses = run.format == FORMAT_PPROF || text_ends_with(settings->output ?: "", ".gz");
 	if (compresses && isatty(run.file.output->fd))
 		return error_new("the pprof format is not text; give --output profile.pb.gz");

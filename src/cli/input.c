@@ -9,13 +9,44 @@ enum {
 
 #define INPUT struct input_settings
 
+static struct error *parse_inputs(void *field, const char *value, bool negated)
+{
+	struct session_options *session = field;
+	if (negated)
+		session->path_count = 0;
+	else if (session->path_count == INPUT_LIMIT)
+		return error_new("at most %d recordings can be merged", INPUT_LIMIT);
+	else
+		session->paths[session->path_count++] = value;
+	session->path = negated ? NULL : session->paths[0];
+	return NULL;
+}
+
+static struct error *parse_input(void *field, const char *value, bool negated)
+{
+	const struct session_options *session = field;
+	if (session->path_count && !negated)
+		return error_new(
+		    "this command reads one recording; report, annotate, mem report, export and "
+		    "html merge several");
+	return parse_inputs(field, value, negated);
+}
+
 const struct option_spec input_options[] = {
-    STRING('i', "input", "FILE", INPUT, session.path,
-           "the recording (default: perf.data, or standard input if that is a pipe)"),
+    CALLBACK('i', "input", "FILE", INPUT, session, parse_input,
+             "the recording (default: perf.data, or standard input if that is a pipe)"),
     FLAG('f', "force", INPUT, session.force, "read a recording that belongs to another user"),
     COUNT('v', "verbose", INPUT, verbosity, "show more detail"),
     INTEGER(0, "jobs", "N", INPUT, jobs, "use N threads (default: one for each core)",
             .ours = true),
+    OPTIONS_END,
+};
+
+const struct option_spec merged_input_options[] = {
+    CALLBACK('i', "input", "FILE", INPUT, session, parse_inputs,
+             "the recording (default: perf.data, or standard input if that is a pipe); repeat it "
+             "to merge several"),
+    {.kind = OPTION_INCLUDE, .included = input_options + 1},
     OPTIONS_END,
 };
 
@@ -66,6 +97,7 @@ struct error *input_prepare(struct invocation *invocation, struct input_settings
 		struct stat input;
 		bool piped = fstat(STDIN_FILENO, &input) == 0 && S_ISFIFO(input.st_mode);
 		settings->session.path = piped ? "-" : "perf.data";
+		settings->session.paths[settings->session.path_count++] = settings->session.path;
 	}
 	return NULL;
 }

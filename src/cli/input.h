@@ -17,7 +17,8 @@ struct input_settings {
 		.session.images = {.demangle = true, .modules = true } \
 	}
 
-extern const struct option_spec input_options[];
+/* With the first, a second -i is refused; with the other, session_open merges the recordings. */
+extern const struct option_spec input_options[], merged_input_options[];
 
 /*
  * --symfs, -k, --kallsyms, --ignore-vmlinux, --demangle and --demangle-kernel, for the same

@@ -51,6 +51,11 @@ static struct error *check_combination(const struct report_settings *settings)
 		TRY(check_json(settings));
 	if (settings->stats && (settings->tasks || settings->mappings))
 		return error_new("--stats cannot be used with --tasks or --mmaps");
+	if (settings->input.session.path_count > 1 &&
+	    (settings->stats || settings->tasks || settings->mappings || settings->dump ||
+	     settings->header_only))
+		return error_new("-i: --header-only, --stats, --tasks, --mmaps and -D show one recording; "
+		                 "give only one");
 	if (settings->unsorted && !settings->dump)
 		return error_new(
 		    "--disable-order only applies to -D; samples are always resolved as of their own time");
@@ -294,8 +299,10 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 	TRY(report_prepare(invocation, "report", settings, &run, &browses));
 	TRY((settings->header_only ? session_open_recording : session_open)(
 	    &run.session, &settings->input.session, invocation->runtime));
-	if (settings->header_only || (settings->header && !settings->input.quiet))
-		TRY(inspect_header(&run.session, settings->full_header, invocation->output));
+	bool shows_header = settings->header_only || (settings->header && !settings->input.quiet);
+	for (size_t i = 0; shows_header && i < session_part_count(&run.session); i++)
+		TRY(inspect_header(session_part(&run.session, i), settings->full_header,
+		                   invocation->output));
 	if (settings->header_only)
 		return NULL;
 	if (settings->stats || settings->tasks || settings->mappings || settings->dump)

@@ -51,7 +51,7 @@ _Static_assert(offsetof(S, input) == 0, "parse_percent_limit takes its field for
 #define NO_SWITCHING "select the span with --time"
 
 const struct option_spec report_options[] = {
-    INCLUDE(input_options, S, input),
+    INCLUDE(merged_input_options, S, input),
     FLAG(0, "stdio", S, stdio, "print text"),
     FLAG(0, "json", S, json, "print JSON", .ours = true),
     CHOICE(0, "tui", S, tui, "open the browser (default on a terminal)"),

@@ -12,7 +12,7 @@ static struct error *parse_source(void *field, const char *value, bool negated)
 #define S struct report_settings
 
 const struct option_spec stack_input_options[] = {
-    INCLUDE(input_options, S, input),
+    INCLUDE(merged_input_options, S, input),
     PICK(report_options, S, input,
          "max-stack inline stitch-lbr exclude-other ignore-callees itrace comms dsos symbols "
          "symbol-filter pid tid cpu socket-filter parallelism time cacheline hide-unresolved"),

@@ -77,8 +77,9 @@ void image_set_free(struct image_set *set)
 	if (!set)
 		return;
 	image_set_say_problems(set);
-	for (uint32_t id = 0; id < set->count; id++)
+	for (uint32_t id = 0; !set->borrowed.count && id < set->count; id++)
 		image_release(image_set_get(set, id));
+	vec_free(&set->borrowed);
 	for (size_t i = 0; i < ARRAY_COUNT(set->blocks); i++)
 		free(set->blocks[i]);
 	free_kernel_view(&set->recorded_kernel);
@@ -102,6 +103,8 @@ uint32_t image_set_count(const struct image_set *set)
 
 struct image *image_set_get(const struct image_set *set, uint32_t id)
 {
+	if (UNLIKELY(set->borrowed.count))
+		return set->borrowed.items[id];
 	unsigned block = block_of(id);
 	return &set->blocks[block][id + 1 - BIT(block)];
 }

@@ -100,6 +100,7 @@ struct image_set {
 	/* Block N holds 2^N images, so that none moves while other threads use it. */
 	struct image *blocks[32];
 	_Atomic uint32_t count;
+	VEC(struct image *) borrowed; /* in their place, in a union of sets */
 	struct kernel_view recorded_kernel, running_kernel;
 	struct once kallsyms_chosen;
 	struct kallsyms stored_kallsyms;

@@ -29,6 +29,7 @@ sources += files(
   'frame_rules.c',
   'image.c',
   'image_set.c',
+  'image_union.c',
   'fields.c',
   'globals.c',
   'inflate.c',

@@ -133,10 +133,9 @@ static void list_counts(struct exact_counts *counts, const struct counter *sum)
 	}
 }
 
-struct error *exact_counts_build(struct exact_counts *counts, struct session *session,
-                                 const struct filter *filter)
+static struct error *count_trace(const struct session *session, const struct filter *filter,
+                                 struct counter *counters)
 {
-	*counts = (struct exact_counts){0};
 	if (!session->trace || !session->trace->decoder->follows_execution)
 		return error_new(
 		    "--exact: %s holds no instruction trace; record one with hotlens record -e "
@@ -147,11 +146,9 @@ struct error *exact_counts_build(struct exact_counts *counts, struct session *se
 	AUTO(trace_pass_end) struct trace_pass pass = {0};
 	TRY(trace_pass_begin(&pass, session->trace, needs));
 	unsigned threads = session->runtime->threads;
-	AUTO_FREE struct counter *counters = NEW_ARRAY(struct counter, threads);
 	for (struct counter *counter = counters; counter < counters + threads; counter++) {
-		counter->filter = filter;
-		counter->instructions = KEY_TABLE(INSTRUCTION_WORDS, 2);
-		counter->edges = KEY_TABLE(EDGE_WORDS, 2);
+		*counter = (struct counter){
+		    .filter = filter, .instructions = counter->instructions, .edges = counter->edges};
 		timeline_reader_init(&counter->timeline, session->timeline);
 	}
 	progress_begin(session->runtime, "Decoding the trace", pass.pieces.count);
@@ -159,6 +156,22 @@ struct error *exact_counts_build(struct exact_counts *counts, struct session *se
 	    parallel_for(threads, pass.pieces.count, count_piece, &(struct counting){&pass, counters});
 	for (unsigned worker = 0; worker < threads; worker++)
 		trace_reader_finish(counters[worker].reader);
+	return error;
+}
+
+struct error *exact_counts_build(struct exact_counts *counts, struct session *session,
+                                 const struct filter *filter)
+{
+	*counts = (struct exact_counts){0};
+	unsigned threads = session->runtime->threads;
+	AUTO_FREE struct counter *counters = NEW_ARRAY(struct counter, threads);
+	for (struct counter *counter = counters; counter < counters + threads; counter++) {
+		counter->instructions = KEY_TABLE(INSTRUCTION_WORDS, 2);
+		counter->edges = KEY_TABLE(EDGE_WORDS, 2);
+	}
+	struct error *error = NULL;
+	for (size_t i = 0; !error && i < session_part_count(session); i++)
+		error = count_trace(session_part(session, i), filter, counters);
 	for (unsigned worker = 1; worker < threads; worker++) {
 		merge_table(&counters->instructions, &counters[worker].instructions, false);
 		merge_table(&counters->edges, &counters[worker].edges, true);

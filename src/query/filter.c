@@ -76,6 +76,20 @@ static struct error *parse_cache_line(const char *text, const struct recording *
 	return recording_check_accesses(recording);
 }
 
+static struct error *check_has_cpus(const struct session *session)
+{
+	const struct recording *recording = &session->recording;
+	if (session_trace_lacks(session, SAMPLE_CPU))
+		return error_new("--cpu: the trace of %s does not say which CPU it is from; record without "
+		                 "--per-thread, and with --sample-cpu",
+		                 recording->path);
+	if (!recording_samples(recording, SAMPLE_CPU))
+		return error_new("--cpu: the samples of %s do not say which CPU they are from; record with "
+		                 "--sample-cpu",
+		                 recording->path);
+	return NULL;
+}
+
 struct error *filter_parse(struct filter *filter, const struct filter_options *options,
                            const struct session *session)
 {
@@ -93,17 +107,10 @@ struct error *filter_parse(struct filter *filter, const struct filter_options *o
 		if (may_be_address && text_to_u64((const char *)entry->data, 16, &address))
 			vec_push(&filter->symbol_addresses, address);
 	}
-	const struct recording *recording = &session->recording;
-	if (filter->cpus.count && session_trace_lacks(session, SAMPLE_CPU))
-		return error_new("--cpu: the trace of %s does not say which CPU it is from; record without "
-		                 "--per-thread, and with --sample-cpu",
-		                 recording->path);
-	if (filter->cpus.count && !recording_samples(recording, SAMPLE_CPU))
-		return error_new("--cpu: the samples of %s do not say which CPU they are from; record with "
-		                 "--sample-cpu",
-		                 recording->path);
+	for (size_t i = 0; filter->cpus.count && i < session_part_count(session); i++)
+		TRY(check_has_cpus(session_part(session, i)));
 	if (options->cache_line)
-		TRY(error_wrap(parse_cache_line(options->cache_line, recording, &filter->data),
+		TRY(error_wrap(parse_cache_line(options->cache_line, &session->recording, &filter->data),
 		               "--cacheline"));
 	if (!options->time)
 		return NULL;

@@ -71,14 +71,16 @@ void key_context_init(struct key_context *context, const struct places *places,
 	context->images = NEW_ARRAY(struct image_ids, image_set_count(profile->session->images));
 	if (profile->dimensions & BIT(DIM_CPU))
 		read_sockets(&profile->session->recording, &context->sockets);
-	if (!(profile->dimensions & BIT(DIM_THREAD)))
-		return;
-	AUTO_VEC task_summary_vec tasks = {0};
-	timeline_list_tasks(profile->session->timeline, &tasks);
-	vec_each (task, &tasks)
-		if (task->state.comm != NO_ID)
-			*key_table_at(&context->thread_names, &(uint64_t){(uint32_t)task->state.tid}) =
-			    task->state.comm;
+	for (uint64_t part = 0;
+	     profile->dimensions & BIT(DIM_THREAD) && part < session_part_count(profile->session);
+	     part++) {
+		AUTO_VEC task_summary_vec tasks = {0};
+		timeline_list_tasks(session_part(profile->session, part)->timeline, &tasks);
+		vec_each (task, &tasks)
+			if (task->state.comm != NO_ID)
+				*key_table_at(&context->thread_names, &(uint64_t){(uint32_t)task->state.tid}) =
+				    part << 32 | task->state.comm;
+	}
 }
 
 void key_context_free(struct key_context *context)

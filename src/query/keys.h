@@ -27,7 +27,7 @@ struct key_context {
 	struct image_ids {
 		uint32_t name, binary; /* ids in `texts`, plus one; 0 until needed */
 	} *images;
-	struct key_table thread_names; /* tid: the last name in the timeline */
+	struct key_table thread_names; /* tid: the part << 32 | its last name there */
 	u32_vec sockets;               /* by CPU */
 	struct key_table source_texts; /* key, data source: id in `texts`, plus one */
 	struct key_table type_sizes;   /* hash of a name: the first size, whether there is another */

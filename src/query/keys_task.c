@@ -39,9 +39,10 @@ static struct key_value process_value(KEY_VALUE_PARAMETERS)
 static void add_task(const struct key_context *context, uint64_t tid, struct strbuf *text)
 {
 	uint32_t row = key_table_find(&context->thread_names, &tid);
-	uint32_t comm = row == NO_ID ? NO_ID : *key_table_values(&context->thread_names, row);
+	uint64_t name = row == NO_ID ? NO_ID : *key_table_values(&context->thread_names, row);
 	strbuf_printf(text, "%7d:%s", (int32_t)tid,
-	              task_name(context->profile->session->timeline, comm, (int32_t)tid));
+	              task_name(session_part(context->profile->session, name >> 32)->timeline,
+	                        (uint32_t)name, (int32_t)tid));
 }
 
 static void format_thread(KEY_FORMAT_PARAMETERS)
@@ -69,7 +70,10 @@ static void format_socket(KEY_FORMAT_PARAMETERS)
 static void format_cgroup(KEY_FORMAT_PARAMETERS)
 {
 	uint64_t id = key_word(context, key, subject);
-	const char *path = timeline_cgroup(context->profile->session->timeline, id);
+	const struct session *session = context->profile->session;
+	const char *path = NULL;
+	for (size_t i = 0; !path && i < session_part_count(session); i++)
+		path = timeline_cgroup(session_part(session, i)->timeline, id);
 	strbuf_puts(text, path ? path : id ? "unknown" : "N/A");
 }
 

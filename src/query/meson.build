@@ -24,6 +24,8 @@ sources += files(
   'order.c',
   'profile.c',
   'scan.c',
+  'scan_parts.c',
+  'merge.c',
   'session.c',
   'time_filter.c',
   'tracepoints.c',

@@ -2,6 +2,7 @@
 #include "query/profile.h"
 
 #include "base/parallel.h"
+#include "query/merge.h"
 #include "query/scan.h"
 #include "timeline/task_name.h"
 
@@ -76,12 +77,12 @@ static void renumber_stacks(void *context, unsigned worker, size_t index)
 	}
 }
 
-static uint32_t comm_id(struct merger *merger, uint64_t scanned)
+static uint32_t comm_id(struct merger *merger, uint64_t part, uint64_t scanned)
 {
-	uint64_t *id_plus_one = key_table_at(&merger->comms, &scanned);
+	uint64_t *id_plus_one = key_table_at(&merger->comms, &(uint64_t){part << 33 | scanned});
 	if (!*id_plus_one) {
 		struct profile *profile = merger->profile;
-		const char *name = task_name(profile->session->timeline,
+		const char *name = task_name(session_part(profile->session, part)->timeline,
 		                             scanned & COMM_UNNAMED ? NO_ID : scanned, (int32_t)scanned);
 		*id_plus_one = interner_add_string(&profile->comms, name) + 1;
 	}
@@ -95,8 +96,11 @@ static void renumber_site(struct merger *merger, size_t tally, uint64_t *site)
 	const uint32_t *new_ids = merger->location_ids[tally];
 	for (uint64_t left = profile->dimensions & LOCATION_DIMENSIONS; left; left &= left - 1)
 		site[word[__builtin_ctzll(left)]] = new_ids[site[word[__builtin_ctzll(left)]]];
+	uint32_t part = merger->tallies.items[tally].part;
+	if (profile->session->parts)
+		site[word[DIM_EVENT]] = profile->session->parts[part].events.items[site[word[DIM_EVENT]]];
 	if (profile->dimensions & BIT(DIM_COMM))
-		site[word[DIM_COMM]] = comm_id(merger, site[word[DIM_COMM]]);
+		site[word[DIM_COMM]] = comm_id(merger, part, site[word[DIM_COMM]]);
 	if (profile->dimensions & BIT(DIM_STACK))
 		site[word[DIM_STACK]] += profile->stacks.count;
 	if (profile->dimensions & BIT(DIM_RAW)) {
@@ -176,7 +180,7 @@ struct error *profile_build(struct profile *profile, struct session *session,
 	lay_out_key(profile, query);
 	AUTO(merger_free) struct merger merger = {
 	    .profile = profile, .query = query, .comms = KEY_TABLE(1, 1)};
-	TRY(scan_samples(profile, query, &merger.tallies));
+	TRY(scan_parts(profile, query, &merger.tallies));
 
 	struct runtime *runtime = session->runtime;
 	merger.location_ids = locations_merge(profile, query, &merger.tallies);
@@ -188,15 +192,12 @@ struct error *profile_build(struct profile *profile, struct session *session,
 	if (profile->dimensions & BIT(DIM_STACK))
 		parallel_each(runtime->threads, merger.tallies.count, renumber_stacks, &merger);
 
-	uint64_t sites = 0, unknown_ids = 0;
-	vec_each (tally, &merger.tallies) {
+	uint64_t sites = 0;
+	vec_each (tally, &merger.tallies)
 		sites += tally->sites.count;
-		unknown_ids += tally->unknown_ids;
-	}
 	profile->sites = xmalloc_filled_soon(sites, profile->site_words * sizeof *profile->sites);
 	for (size_t i = 0; i < merger.tallies.count; i++)
 		take_sites(&merger, i);
-	samples_say_strays(&session->recording, unknown_ids, runtime);
 	return NULL;
 }
 

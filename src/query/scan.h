@@ -29,6 +29,7 @@ struct tally {
 	struct key_table sites, places;
 	struct interner stacks, payloads;
 	uint64_t unknown_ids;
+	uint32_t part; /* of the session */
 };
 
 typedef VEC(struct tally) tally_vec;
@@ -36,6 +37,10 @@ typedef VEC(struct tally) tally_vec;
 /* Uses the profile's session, dimensions and key layout. */
 struct error *scan_samples(const struct profile *profile, const struct query *query,
                            tally_vec *tallies) MUST_CHECK;
+
+/* scan_samples for each recording of the session. */
+struct error *scan_parts(const struct profile *profile, const struct query *query,
+                         tally_vec *tallies) MUST_CHECK;
 
 void tallies_free(tally_vec *tallies);
 

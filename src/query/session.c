@@ -1,6 +1,7 @@
 #include "query/session.h"
 
 #include "base/text.h"
+#include "query/merge.h"
 #include "trace/decoder.h"
 
 #include <errno.h>
@@ -20,8 +21,8 @@ struct error *session_open_recording(struct session *session, const struct sessi
 	return recording_open(&session->recording, options->path, runtime);
 }
 
-struct error *session_open(struct session *session, const struct session_options *options,
-                           struct runtime *runtime)
+struct error *session_open_timeline(struct session *session, const struct session_options *options,
+                                    struct runtime *runtime)
 {
 	TRY(session_open_recording(session, options, runtime));
 	const struct recording *recording = &session->recording;
@@ -38,16 +39,44 @@ struct error *session_open(struct session *session, const struct session_options
 	session->images = options->lent_images ?: image_set_new(&images, runtime);
 	TRY(image_set_check_options(session->images));
 	session->timeline = timeline_build(recording, session->images, runtime);
+	return NULL;
+}
+
+struct error *session_open_trace(struct session *session, const struct session_options *options)
+{
 	return trace_open(&(struct trace){.recording = &session->recording,
 	                                  .timeline = session->timeline,
 	                                  .images = session->images,
-	                                  .runtime = runtime,
+	                                  .runtime = session->runtime,
 	                                  .options = options->itrace},
 	                  &session->trace);
 }
 
+struct error *session_open(struct session *session, const struct session_options *options,
+                           struct runtime *runtime)
+{
+	if (options->path_count > 1)
+		return merge_open(session, options, runtime);
+	TRY(session_open_timeline(session, options, runtime));
+	return session_open_trace(session, options);
+}
+
+size_t session_part_count(const struct session *session)
+{
+	return session->parts ? session->part_count : 1;
+}
+
+const struct session *session_part(const struct session *session, size_t index)
+{
+	return session->parts ? &session->parts[index].session : session;
+}
+
 void session_close(struct session *session)
 {
+	if (session->parts) {
+		merge_close(session);
+		return;
+	}
 	trace_free(session->trace);
 	timeline_free(session->timeline);
 	if (!session->borrows_images)
@@ -58,7 +87,7 @@ void session_close(struct session *session)
 	*session = (struct session){0};
 }
 
-void session_warn_of_losses(const struct session *session)
+static void warn_of_losses(const struct session *session)
 {
 	const struct recording *recording = &session->recording;
 	/* Since Linux 6.0 the recorder repeats at the end, as lost samples, what LOST records told. */
@@ -80,6 +109,12 @@ void session_warn_of_losses(const struct session *session)
 		runtime_say(session->runtime, SEVERITY_WARNING,
 		            "%s: skipped %" PRIu64 " records of a type that is newer than this hotlens",
 		            recording->path, recording->unknown_records);
+}
+
+void session_warn_of_losses(const struct session *session)
+{
+	for (size_t i = 0; i < session_part_count(session); i++)
+		warn_of_losses(session_part(session, i));
 }
 
 bool session_trace_lacks(const struct session *session, uint64_t field)

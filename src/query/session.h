@@ -3,8 +3,14 @@
 
 #include "trace/trace.h"
 
+enum {
+	INPUT_LIMIT = 500
+};
+
 struct session_options {
 	const char *path;
+	const char *paths[INPUT_LIMIT]; /* if there are several, session_open merges them */
+	size_t path_count;
 	bool force;                  /* read a file that belongs to another user */
 	struct image_options images; /* the part that comes from the command line */
 	struct itrace_options itrace;
@@ -19,6 +25,13 @@ struct session {
 	bool borrows_images;
 	struct timeline *timeline;
 	struct trace *trace; /* NULL if there is no hardware trace to decode */
+	/*
+	 * Of several recordings merged. `recording` then has their events and sums but no records, and
+	 * `timeline` and `trace` are only the first; profile_build reads them all.
+	 */
+	struct session_part *parts;
+	size_t part_count;
+	bool spans_machines; /* or boots */
 };
 
 /* Close the session even after an error. A zeroed one may be closed. */
@@ -30,6 +43,10 @@ struct error *session_open_recording(struct session *session, const struct sessi
                                      struct runtime *runtime) MUST_CHECK;
 
 void session_close(struct session *session);
+
+/* The sessions of its recordings, one each: itself, unless it merges several. */
+size_t session_part_count(const struct session *session);
+const struct session *session_part(const struct session *session, size_t index);
 
 static inline size_t session_event_count(const struct session *session)
 {

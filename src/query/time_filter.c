@@ -33,7 +33,7 @@ static void widen_by_trace(const struct trace *trace, struct range *span)
 	error_free(error);
 }
 
-struct range session_time_span(const struct session *session)
+static struct range recording_time_span(const struct session *session)
 {
 	const struct recording *recording = &session->recording;
 	struct cursor header = recording_feature(recording, FEATURE_SAMPLE_TIME);
@@ -51,6 +51,18 @@ struct range session_time_span(const struct session *session)
 	if (session->trace)
 		widen_by_trace(session->trace, &span);
 	return span.first <= span.last ? span : (struct range){0};
+}
+
+struct range session_time_span(const struct session *session)
+{
+	struct range whole = {0};
+	for (size_t i = 0; i < session_part_count(session); i++) {
+		struct range span = recording_time_span(session_part(session, i));
+		if (span.last)
+			whole = (struct range){whole.last ? MIN(whole.first, span.first) : span.first,
+			                       MAX(whole.last, span.last)};
+	}
+	return whole;
 }
 
 /* Leaves `time` as it is for empty text. */
@@ -119,7 +131,7 @@ static bool parse_slice(char *text, struct range span, struct range *range)
 	return true;
 }
 
-struct error *time_filter_parse(const char *text, const struct session *session, range_vec *ranges)
+static struct error *check_has_times(const struct session *session)
 {
 	if (session_trace_lacks(session, SAMPLE_TIME))
 		return error_new("the trace of %s has no times; %s", session->recording.path,
@@ -130,7 +142,17 @@ struct error *time_filter_parse(const char *text, const struct session *session,
 	if (!recording_samples(&session->recording, SAMPLE_TIME))
 		return error_new("the samples of %s have no times; record with -T",
 		                 session->recording.path);
+	return NULL;
+}
+
+struct error *time_filter_parse(const char *text, const struct session *session, range_vec *ranges)
+{
+	for (size_t i = 0; i < session_part_count(session); i++)
+		TRY(check_has_times(session_part(session, i)));
 	bool relative = strchr(text, '%');
+	if (relative && session->parts)
+		return error_new(
+		    "percentages are of one recording; with several, give the span in seconds");
 	struct range span = relative ? session_time_span(session) : (struct range){0};
 	AUTO(arena_free) struct arena arena = {0};
 	AUTO_VEC string_vec pieces = {0};

@@ -79,6 +79,15 @@ struct span timeline_span_at(const struct timeline *timeline, uint32_t space, ui
 	                     piece.mapping == NO_ID ? NULL : &timeline->mappings.items[piece.mapping]};
 }
 
+void timeline_renumber_images(struct timeline *timeline, const uint32_t *new_ids,
+                              const uint64_t *shifts)
+{
+	vec_each (mapping, &timeline->mappings) {
+		mapping->bias += shifts[mapping->image];
+		mapping->image = new_ids[mapping->image];
+	}
+}
+
 const char *timeline_name(const struct timeline *timeline, uint32_t comm)
 {
 	return interner_string(&timeline->names, comm);

@@ -50,6 +50,10 @@ struct timeline *timeline_build(const struct recording *recording, struct image_
                                 struct runtime *runtime);
 void timeline_free(struct timeline *timeline);
 
+/* Before any use: gives each image a new id, and takes its shift from every offset in it. */
+void timeline_renumber_images(struct timeline *timeline, const uint32_t *new_ids,
+                              const uint64_t *shifts);
+
 const char *timeline_name(const struct timeline *timeline, uint32_t comm);
 
 /* The path of a sample's cgroup id, or NULL. */

@@ -200,6 +200,9 @@ struct error *c2c_build(struct c2c *c2c, struct session *session, const struct c
 	                 .line_size = recording_line_size(&session->recording) << options->double_lines,
 	                 .row_ids = KEY_TABLE(ROW_KEY_WORDS, 0),
 	                 .places = data_places_new()};
+	if (session->parts)
+		return error_new("%s: the cache lines of different recordings cannot be merged",
+		                 session->recording.path);
 	TRY(recording_check_accesses(&session->recording));
 	numa_map_read(&c2c->numa, &session->recording);
 	TRY(c2c_scan(c2c));

@@ -10,8 +10,9 @@ bool report_is_worth_staging(const struct session *session, const struct report_
 {
 	const struct recording *recording = &session->recording;
 	uint64_t size = 0;
-	vec_each (chunk, &recording->chunks)
-		size += chunk->size;
+	for (size_t i = 0; i < session_part_count(session); i++)
+		vec_each (chunk, &session_part(session, i)->recording.chunks)
+			size += chunk->size;
 	bool shows_stacks = stack_sources_present(recording) & STACK_CALL_SOURCES &&
 	                    (options->children || options->graph.layout != GRAPH_NONE);
 	bool rows_need_stacks =

@@ -67,11 +67,14 @@ static struct range narrow(struct range span, const range_vec *allowed)
 	vec_each (range, allowed)
 		hull = (struct range){MIN(hull.first, range->first), MAX(hull.last, range->last)};
 	hull = (struct range){MAX(hull.first, span.first), MIN(hull.last, span.last)};
-	return hull.first <= hull.last ? hull : span;
+	return !allowed->count           ? span
+	       : hull.first <= hull.last ? hull
+	                                 : (struct range){span.last, span.last};
 }
 
 /* Without a clock reference, the file was last written just after its last sample. */
-struct export_times export_times(const struct session *session, const struct filter *filter)
+static struct export_times recording_times(const struct session *session,
+                                           const struct filter *filter)
 {
 	const struct recording *recording = &session->recording;
 	bool is_timed =
@@ -87,4 +90,16 @@ struct export_times export_times(const struct session *session, const struct fil
 	if (reference.time_of_day + span.first > reference.time)
 		times.date = reference.time_of_day + span.first - reference.time;
 	return times;
+}
+
+struct export_times export_times(const struct session *session, const struct filter *filter)
+{
+	struct export_times sum = {0};
+	for (size_t i = 0; i < session_part_count(session); i++) {
+		struct export_times times = recording_times(session_part(session, i), filter);
+		sum.first = i ? MIN(sum.first, times.first) : times.first;
+		sum.date = i ? MIN(sum.date, times.date) : times.date;
+		sum.duration += times.duration;
+	}
+	return sum;
 }

@@ -10,7 +10,7 @@ struct export_times {
 	uint64_t date;            /* of the first, since 1970; 0 if unknown */
 };
 
-/* Of the recording, or of the part that the filter's times span. */
+/* Within the span of the filter's times. The durations of several recordings add up. */
 struct export_times export_times(const struct session *session, const struct filter *filter);
 
 struct export

@@ -16,8 +16,8 @@ static void put_recording(struct json *json, const struct recording *recording)
 void json_recordings(struct json *json, const struct session *session)
 {
 	json_array(json, "recordings");
-	if (session)
-		put_recording(json, &session->recording);
+	for (size_t i = 0; session && i < session_part_count(session); i++)
+		put_recording(json, &session_part(session, i)->recording);
 	json_end_array(json);
 }
 
