@@ -14,6 +14,8 @@ enum {
 	GZIP_LEVEL = 3,
 };
 
+#define NO_WIDTH UINT64_MAX
+
 enum format {
 	FORMAT_FOLDED,
 	FORMAT_SVG,
@@ -104,7 +106,7 @@ static struct error *refuse_foreign_options(const struct export_run *run)
 		return error_new("--split: the firefox format has a track for each thread");
 	if (settings->title && format != FORMAT_SVG && format != FORMAT_FIREFOX)
 		return error_new("--title: only the svg and firefox formats have one");
-	if (settings->width != DEFAULT_WIDTH && format != FORMAT_SVG)
+	if (settings->width != NO_WIDTH && format != FORMAT_SVG)
 		return error_new("--width: only the svg format has one");
 	return NULL;
 }
@@ -134,11 +136,11 @@ static struct error *settle(struct export_run *run)
 	const char *weight = settings->weight ?: run->format == FORMAT_FIREFOX ? "samples" : "period";
 	if (!text_equal(weight, "samples") && !text_equal(weight, "period"))
 		return error_new("--weight: '%s' is neither period nor samples", weight);
-	if (settings->width < LEAST_WIDTH || settings->width > WIDTH_LIMIT)
+	uint64_t width = settings->width == NO_WIDTH ? DEFAULT_WIDTH : settings->width;
+	if (width < LEAST_WIDTH || width > WIDTH_LIMIT)
 		return error_new("--width: it must be from %d to %d pixels", LEAST_WIDTH, WIDTH_LIMIT);
-	run->export = (struct export){.profile = &run->profile,
-	                              .by_samples = text_equal(weight, "samples"),
-	                              .width = settings->width};
+	run->export = (struct export){
+	    .profile = &run->profile, .by_samples = text_equal(weight, "samples"), .width = width};
 	return NULL;
 }
 
@@ -275,6 +277,6 @@ const struct command export_command = {
                 "  hotlens export --format firefox -o profile.json.gz\n",
     .options = options,
     .settings_size = sizeof(S),
-    .defaults = &(const S){.report = REPORT_DEFAULTS, .width = DEFAULT_WIDTH},
+    .defaults = &(const S){.report = REPORT_DEFAULTS, .width = NO_WIDTH},
     .run = run_export,
 };

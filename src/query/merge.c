@@ -118,8 +118,8 @@ static unsigned contents_of(const struct recording *recording)
 	bool has_switches = false;
 	vec_each (event, &recording->events)
 		has_switches |= attr_has(&event->attr, ATTR_CONTEXT_SWITCH);
-	return !!(sources & STACK_CALL_SOURCES) | !!(sources & BIT(STACK_BRANCH)) << 1 |
-	       recording_samples(recording, SAMPLE_DATA_SRC) << 2 | has_switches << 3;
+	return (sources & STACK_CALL_SOURCES ? 1 : 0) | (sources & BIT(STACK_BRANCH) ? 2 : 0) |
+	       (recording_samples(recording, SAMPLE_DATA_SRC) ? 4 : 0) | (has_switches ? 8 : 0);
 }
 
 static void warn_of_gaps(const struct session *whole)

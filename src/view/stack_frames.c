@@ -112,6 +112,8 @@ static const char *unnamed_name(const struct stack_profile *profile, const struc
 		return arena_printf(arena, "0x%" PRIx64, draft->start);
 	if (draft->function.binary == NO_ID)
 		return "[unknown]";
+	if (image_identity(draft->function.image)->kind == IMAGE_JIT)
+		return "[JIT]";
 	const char *name = profile->binaries.items[draft->function.binary].name;
 	return name[0] == '[' ? name : arena_printf(arena, "[%s]", name);
 }

@@ -229,6 +229,14 @@ def exact_rows(path, *words):
     return {row[5]: (int(row[1]), int(row[2])) for row in (r.split(";") for r in text.split())}
 
 
+def test_traces_of_several_recordings_add_up(tmp_path, execution):
+    paths = [write_recording(tmp_path / name, execution, SETUPS[name]) for name in ("per thread", "raw")]
+    ran = Counter(step.function for step in execution.steps)
+    assert {name: row[0] for name, row in exact_rows(paths[0], "-i", paths[1]).items()} == ran + ran + ran
+    folded = hotlens("export", "--format", "folded", "--itrace=i1ig", "-i", paths[0], "-i", paths[1]).stdout
+    assert sum(int(line.split()[-1]) for line in folded.splitlines()) == 3 * ran.total()
+
+
 def test_exact_report(trace, execution):
     ran = Counter(step.function for step in execution.steps)
     calls = Counter(b.function for a, b in taken_branches(execution.steps)
