@@ -20,7 +20,7 @@ static bool is_unchanged_file(const struct image *image)
 {
 	const struct image_set *set = image->set;
 	struct stat status;
-	if (image->identity.kind != IMAGE_FILE)
+	if (image->identity.kind != IMAGE_FILE || set->options.archive)
 		return false;
 	if (set->options.symfs)
 		return true;
@@ -67,11 +67,19 @@ static bool has_names(struct image *image)
 	return image_symbols(image, &symbols);
 }
 
+static bool is_archived(struct image *image)
+{
+	AUTO(file_unmap) struct mapped_file file = {0};
+	return image_map_archived(image, ROLE_BINARY, NULL, &file);
+}
+
 /* A binary may be gone from where one recording saw it, and still be where another did. */
 static struct image *better_image(struct image *known, struct image *image)
 {
 	if (!known->identity.build_id.size || !image->identity.build_id.size)
 		return image->identity.build_id.size ? image : known;
+	if (known->set->options.archive || image->set->options.archive)
+		return is_archived(image) && !is_archived(known) ? image : known;
 	if (text_equal(known->identity.name, image->identity.name) || has_names(known))
 		return known;
 	bool is_better = has_names(image);

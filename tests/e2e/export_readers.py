@@ -37,9 +37,12 @@ def svg_boxes(path):
     for group in ElementTree.parse(path).getroot().iter(SVG + "g"):
         name, figures, *_ = group.find(SVG + "title").text.split("\n")
         samples, period = re.fullmatch(r"[\d.]+%, (\d+) samples?, period (\d+)", figures).groups()
-        boxes.append(SimpleNamespace(
-            name=name, samples=int(samples), period=int(period), label=group.find(SVG + "text").text,
-            **{key: float(group.find(SVG + "rect").get(key)) for key in ("x", "y", "width")}))
+        boxes.append(
+            SimpleNamespace(
+                name=name, samples=int(samples), period=int(period),
+                label=group.find(SVG + "text").text,
+                **{key: float(group.find(SVG + "rect").get(key))
+                   for key in ("x", "y", "width")}))
     return boxes
 
 
@@ -53,8 +56,8 @@ def read_svg(path, weight="period"):
             boxes[0].width * value / getattr(boxes[0], weight), abs=0.001)
         box.stack = ()
         if box is not boxes[0]:
-            below, = (other for other in boxes if other.y == box.y + 16 and
-                      other.x < box.x + box.width / 2 < other.x + other.width)
+            below, = (other for other in boxes if other.y == box.y +
+                      16 and other.x < box.x + box.width / 2 < other.x + other.width)
             box.stack = (*below.stack, box.name)
             stacks[below.stack] -= value
         stacks[box.stack] += value
@@ -67,15 +70,17 @@ def pprof(*words, **options):
 
 def parse_pprof(path, symbolize="none"):
     """From what pprof prints, after it has checked the profile."""
-    head, samples, locations, mappings = re.split(
-        r"^(?:Samples:|Locations|Mappings)\n", pprof("-raw", f"-symbolize={symbolize}", path), flags=re.M)
+    head, samples, locations, mappings = re.split(r"^(?:Samples:|Locations|Mappings)\n",
+                                                  pprof("-raw", f"-symbolize={symbolize}", path),
+                                                  flags=re.M)
     profile = SimpleNamespace(head=head, types=samples.split("\n")[0].split(), samples=[],
                               locations={}, mappings={})
     for line in mappings.splitlines():
         id, start, limit, offset, file, build_id, flags = re.fullmatch(
             r"(\d+): (\w+)/(\w+)/(\w+) (.*) (\w*) (\S*)", line).groups()
-        profile.mappings[id] = SimpleNamespace(start=int(start, 16), limit=int(limit, 16), file=file,
-                                               offset=int(offset, 16), build_id=build_id, flags=flags)
+        profile.mappings[id] = SimpleNamespace(start=int(start, 16), limit=int(limit, 16),
+                                               file=file, offset=int(offset, 16), build_id=build_id,
+                                               flags=flags)
     for line in locations.splitlines():
         if found := re.match(r" *(\d+): (0x\w+) (?:M=(\d+) )?", line):
             location = profile.locations[found[1]] = SimpleNamespace(
@@ -85,9 +90,9 @@ def parse_pprof(path, symbolize="none"):
             location.lines.append((name, file, int(number)))
     for line in samples.splitlines()[1:]:
         if found := re.fullmatch(r"([\d ]+): ([\d ]*)", line):
-            profile.samples.append(SimpleNamespace(
-                values=[int(value) for value in found[1].split()], labels="",
-                locations=[profile.locations[id] for id in found[2].split()]))
+            profile.samples.append(
+                SimpleNamespace(values=[int(value) for value in found[1].split()], labels="",
+                                locations=[profile.locations[id] for id in found[2].split()]))
         else:
             profile.samples[-1].labels = line.strip()
     return profile
@@ -96,24 +101,28 @@ def parse_pprof(path, symbolize="none"):
 def pprof_stacks(profile, column):
     stacks = Counter()
     for sample in profile.samples:
-        names = [line[0] for at in sample.locations for line in at.lines or [("[unknown]",)]]
-        stacks[(sample.labels.removeprefix("comm:[")[:-1], *reversed(names))] += sample.values[column]
+        names = [line[0] for at in sample.locations for line in at.lines or [("[unknown]", )]]
+        stacks[(sample.labels.removeprefix("comm:[")[:-1],
+                *reversed(names))] += sample.values[column]
     return +stacks
 
 
 def read_firefox(path):
     profile = json.loads(path.read_bytes().decode())
     shared = SimpleNamespace(**profile["shared"])
-    for table in *profile["shared"].values(), *(thread["samples"] for thread in profile["threads"]):
+    for table in [*vars(shared).values(), *(thread["samples"] for thread in profile["threads"])]:
         if isinstance(table, dict):
-            assert {len(cells) for cells in table.values() if isinstance(cells, list)} == {table["length"]}
+            assert {len(cells)
+                    for cells in table.values() if isinstance(cells, list)} == {table["length"]}
 
     def names(stack):
         if stack is None:
             return ()
         function = shared.frameTable["func"][shared.stackTable["frame"][stack]]
-        assert shared.stackTable["prefix"][stack] is None or shared.stackTable["prefix"][stack] < stack
-        return *names(shared.stackTable["prefix"][stack]), shared.stringArray[shared.funcTable["name"][function]]
+        assert shared.stackTable["prefix"][stack] is None or shared.stackTable["prefix"][
+            stack] < stack
+        name = shared.stringArray[shared.funcTable["name"][function]]
+        return (*names(shared.stackTable["prefix"][stack]), name)
 
     assert len({thread["tid"] for thread in profile["threads"]}) == len(profile["threads"])
     stacks = Counter()
@@ -132,6 +141,7 @@ def firefox_profiler(path):
     if not program.exists():
         pytest.skip("the Firefox Profiler is not installed; 'npm install' fetches it")
     with tempfile.TemporaryDirectory() as folder:
+
         def call(*words, status=None):
             return run(need("node"), program, *words, "--session", "test", status=status,
                        env={"PROFILER_CLI_SESSION_DIR": folder, "PROFILER_CLI_NO_SYMBOLICATE": "1"})

@@ -230,10 +230,11 @@ def exact_rows(path, *words):
 
 
 def test_traces_of_several_recordings_add_up(tmp_path, execution):
-    paths = [write_recording(tmp_path / name, execution, SETUPS[name]) for name in ("per thread", "raw")]
+    one, two = (write_recording(tmp_path / name, execution, SETUPS[name])
+                for name in ("per thread", "raw"))
     ran = Counter(step.function for step in execution.steps)
-    assert {name: row[0] for name, row in exact_rows(paths[0], "-i", paths[1]).items()} == ran + ran + ran
-    folded = hotlens("export", "--format", "folded", "--itrace=i1ig", "-i", paths[0], "-i", paths[1]).stdout
+    assert {name: row[0] for name, row in exact_rows(one, "-i", two).items()} == ran + ran + ran
+    folded = hotlens("export", "--format", "folded", "--itrace=i1ig", "-i", one, "-i", two).stdout
     assert sum(int(line.split()[-1]) for line in folded.splitlines()) == 3 * ran.total()
 
 
