@@ -46,10 +46,9 @@ static struct error *scan_one(const struct profile *whole, const struct query *q
 	if (whole->session->parts) {
 		profile.session = &whole->session->parts[index].session;
 		between.events = whole->session->parts[index].events.items;
-		if (query->observer.observe)
-			own.observer = (struct scan_observer){observe, &between, query->observer.trace_needs};
-		if (query->tagger.tag)
-			own.tagger = (struct scan_tagger){tag, &between};
+		own.observer.observe = query->observer.observe ? observe : NULL;
+		own.tagger.tag = query->tagger.tag ? tag : NULL;
+		own.observer.context = own.tagger.context = &between;
 	}
 	size_t first = tallies->count;
 	TRY(scan_samples(&profile, &own, tallies));

@@ -272,9 +272,11 @@ def test_dwarf_stacks_and_kernel_frames_of_another_machine(tmp_path):
 def test_a_stack_ends_in_the_samples_own_function(tmp_path):
 
     def skidded(own, *chain):
-        return f"sample ip={own} period=1 chain={','.join(map(str, [USER, *map(address, chain)]))}\n"
+        words = ",".join(map(str, [USER, *map(address, chain)]))
+        return f"sample ip={own} period=1 chain={words}\n"
     records = skidded(address("f1", 4), "f1", "f0") + skidded(address("f2"), "f1", "f0") + \
-        skidded(address("f3")) + skidded(BASE + 0x8000, "f0") + skidded(BASE + 0x8008, "f0") + skidded(1, "f0")
+        skidded(address("f3")) + skidded(BASE + 0x8000, "f0") + \
+        skidded(BASE + 0x8008, "f0") + skidded(1, "f0")
     assert stacks(tmp_path, "folded", *toy(tmp_path, records,
                                            events=ONE_EVENT)) == {("toy", "f0", "f1"): 1,
                                                                   ("toy", "f0", "f1", "f2"): 1,
@@ -292,7 +294,8 @@ def two_events(tmp_path):
 
 def test_events(tmp_path, two_events):
     done = hotlens("export", "--format", "folded", *two_events)
-    assert done.stdout == "toy;f0;f1 5\n" and "exported cycles; --event chooses another: misses:u" in done.stderr
+    assert done.stdout == "toy;f0;f1 5\n"
+    assert "exported cycles; --event chooses another: misses:u" in done.stderr
     for name in "misses:u", "misses", "2":
         assert hotlens("export", "--format", "folded", *two_events, "-e", name, "--split",
                        "none").stdout == "f2 7\n"

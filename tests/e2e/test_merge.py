@@ -124,7 +124,8 @@ def test_a_file_with_no_recorded_build_id_is_matched_only_while_unchanged(tmp_pa
 def test_a_kernel_is_matched_wherever_it_was_placed(tmp_path):
     text = 0xffffffff81000000
     (tmp_path / "kallsyms").write_text(
-        f"{text:x} T _text\n{text + 0x100:x} T alpha\n{text + 0x200:x} T beta\n{text + 0x300:x} T _etext\n"
+        f"{text:x} T _text\n{text + 0x100:x} T alpha\n"
+        f"{text + 0x200:x} T beta\n{text + 0x300:x} T _etext\n"
     )
     words = ["--kallsyms", tmp_path / "kallsyms"]
     for name, start in ("a", text), ("b", text + 0x2000000), ("c", text + 0x100):
