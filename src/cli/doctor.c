@@ -81,7 +81,6 @@ static void describe_libraries(struct strbuf *text)
 	    {"bundles", "libarchive", tar_check_library},
 	    {"fields of tracepoints", "libtraceevent", check_traceevent},
 	    {"debuginfod", "libdebuginfod", debuginfod_check},
-	    {"bundles", "libarchive", tar_check_library},
 	    {"CPU vendors' event names", "libpfm", vendor_events_check},
 	    {"CoreSight traces", "libopencsd_c_api", check_opencsd},
 	    {"Intel PT traces", "libipt", check_libipt},

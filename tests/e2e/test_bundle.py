@@ -212,6 +212,12 @@ def test_every_command_prints_the_same(tmp_path, command):
                                                                    *original).stdout != ""
 
 
+def test_html_and_diff_read_it(everything, tmp_path):
+    said = hotlens("html", "-i", everything[0], "-o", tmp_path / "page.html").stderr
+    assert "3 functions, and source code from 1 file" in said
+    assert "disk_read" in hotlens("diff", everything[0], DATA / "layout-1.tar.zst").stdout
+
+
 def test_pipes_on_both_sides(tmp_path):
     data = (DATA / "s390x/flat.data").read_bytes()
     packed = hotlens("bundle", "-i", "-", *shapes("s390x")[2:], "-o", "-", input=data).stdout
