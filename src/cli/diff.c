@@ -138,13 +138,9 @@ static struct error *check_combination(const struct diff_run *run)
 	    {settings->intervals == CHOICE_OFF, "--no-intervals"},
 	};
 	const struct given_option of_table[] = {
-	    {settings->fail_above >= 0, "--fail-above"},
-	    {settings->percent_limit >= 0, "--percent-limit"},
-	    {settings->compute.is_typed, "--compute"},
-	    {settings->order.is_typed, "--order"},
-	    {settings->sort != NULL, "--sort"},
-	    {settings->baseline_only, "--baseline-only"},
-	    {settings->periods, "--period"},
+	    {settings->fail_above >= 0, "--fail-above"},   {settings->compute.is_typed, "--compute"},
+	    {settings->order.is_typed, "--order"},         {settings->sort != NULL, "--sort"},
+	    {settings->baseline_only, "--baseline-only"},  {settings->periods, "--period"},
 	    {report->filter.symbols != NULL, "--symbols"},
 	};
 	const struct given_option of_code[] = {
@@ -212,6 +208,7 @@ static struct error *compare_code(struct diff_run *run)
 	unsigned strip = MIN(code->prefix_strip, UINT32_MAX);
 	run->code = (struct diff_code){
 	    &run->inputs, settings->annotate, disassembler_new(1, code->syntax),
+	    settings->percent_limit,
 	    .versions = {{.sources = source_cache_new(settings->old_prefix ?: code->prefix, strip)},
 	                 {.sources = source_cache_new(code->prefix, code->prefix ? strip : 0)}}};
 	/* The name is first looked for in the new version, which is the one that the user has in mind.

@@ -80,9 +80,10 @@ static const struct option_spec options[] = {
            "add each absolute change, its interval and a verdict (default without -c and -t)",
            .ours = true),
     STRING('e', "event", "NAME", S, event, "compare only this event", .ours = true),
-    CALLBACK(0, "percent-limit", "PERCENT", S, percent_limit, parse_limit,
-             "leave out rows with a smaller share on every side (for --fail-above, default 1)",
-             .ours = true),
+    CALLBACK(
+        0, "percent-limit", "PERCENT", S, percent_limit, parse_limit,
+        "leave out rows, or lines, with a smaller share on every side (--fail-above judges from 1)",
+        .ours = true),
 
     CALLBACK('c', "compute", "METHOD", S, compute, parse_compute,
              "delta-abs (default), delta, ratio or wdiff:W1,W2; not cycles",

@@ -109,7 +109,7 @@ static void put_key(const struct diff *diff, const struct diff_row *row, size_t 
                     struct strbuf *cell)
 {
 	if (key_is_function(diff->keys.items[key].key))
-		strbuf_printf(cell, "[%c] ", row->mode);
+		strbuf_printf(cell, "[%c] ", mode_letter(row->mode));
 	strbuf_puts_visible(cell, row->texts[key]);
 }
 

@@ -120,26 +120,30 @@ static void name_row(struct diff *diff, const struct diff_entry *entry, struct d
 	}
 }
 
-static void gather_rows(struct diff *diff, struct diff_table *table)
+/* `table_of_event` has NO_ID for an event that is left out. */
+static void gather_rows(struct diff *diff, const uint32_t *table_of_event)
 {
 	bool by_binary = false, by_function = false;
 	vec_each (column, &diff->keys) {
 		by_binary |= key_is_binary(column->key);
 		by_function |= key_is_function(column->key);
 	}
-	AUTO(key_table_free) struct key_table ids = KEY_TABLE(3, 0);
+	AUTO(key_table_free) struct key_table ids = KEY_TABLE(4, 1);
 	vec_each (entry, &diff->entries) {
-		if (&diff->inputs->events.items[entry->event] != table->event || !entry->binary_is_listed ||
+		if (table_of_event[entry->event] == NO_ID || !entry->binary_is_listed ||
 		    !entry->function_is_listed)
 			continue;
-		uint64_t function = (uint64_t)entry->function << 8 | (uint8_t)entry->mode;
-		uint32_t id = key_table_add(&ids, (uint64_t[]){entry->others, by_binary ? entry->binary : 0,
-		                                               by_function ? function : 0});
-		if (id == table->rows.count) {
+		struct diff_table *table = &diff->tables.items[table_of_event[entry->event]];
+		uint64_t function = (uint64_t)entry->function << 8 | entry->mode;
+		uint64_t *row_plus_one = key_table_at(&ids, (uint64_t[]){entry->event, entry->others,
+		                                                         by_binary ? entry->binary : 0,
+		                                                         by_function ? function : 0});
+		if (!*row_plus_one) {
 			vec_push(&table->rows, new_row(diff));
 			name_row(diff, entry, vec_last(&table->rows));
+			*row_plus_one = table->rows.count;
 		}
-		tally_add(&table->rows.items[id].tallies[entry->recording], entry->tally);
+		tally_add(&table->rows.items[*row_plus_one - 1].tallies[entry->recording], entry->tally);
 		tally_add(&table->total.tallies[entry->recording], entry->tally);
 	}
 }
@@ -232,23 +236,19 @@ static bool has_samples(const struct tally *tallies, size_t count)
 	return runs_sum((struct runs){tallies, .count = count}).counts.samples;
 }
 
-static void add_table(struct diff *diff, const struct diff_event *event)
+/* Returns its place, or NO_ID if the event gets none. */
+static uint32_t add_table(struct diff *diff, const struct diff_event *event)
 {
 	const struct diff_inputs *inputs = diff->inputs;
 	if (!has_samples(event->wholes, inputs->paths.count))
-		return;
+		return NO_ID;
 	if (event->missing_from) {
 		runtime_say(inputs->runtime, SEVERITY_WARNING, "%s is left out, since %s lacks it",
 		            event->name, event->missing_from);
-		return;
+		return NO_ID;
 	}
 	vec_push(&diff->tables, (struct diff_table){event, .total = new_row(diff)});
-	struct diff_table *table = vec_last(&diff->tables);
-	gather_rows(diff, table);
-	drop_rows(diff, table);
-	for (size_t side = 1; side < inputs->sides.count; side++)
-		estimate(diff, table, side);
-	sort_rows(diff, table);
+	return diff->tables.count - 1;
 }
 
 /* A run that recorded nothing would pass for a great improvement. */
@@ -279,9 +279,17 @@ struct error *diff_finish(struct diff *diff)
 		diff_match_binaries(diff);
 		diff_match_functions(diff);
 	}
+	AUTO_VEC u32_vec table_of_event = {0};
 	vec_each (event, &diff->inputs->events)
-		add_table(diff, event);
+		vec_push(&table_of_event, add_table(diff, event));
+	gather_rows(diff, table_of_event.items);
 	TRY(check_samples(diff));
+	vec_each (table, &diff->tables) {
+		drop_rows(diff, table);
+		for (size_t side = 1; side < diff->inputs->sides.count; side++)
+			estimate(diff, table, side);
+		sort_rows(diff, table);
+	}
 	if (diff->options.has_gate)
 		diff_judge(diff);
 	return NULL;

@@ -42,7 +42,7 @@ struct diff_entry {
 	uint32_t function;    /* its common name, or else its address */
 	uint32_t distinction; /* from namesakes: its parameters, or its source file */
 	uint32_t others;      /* in diff.tuples: the texts of the remaining keys */
-	char mode;
+	uint8_t mode;         /* enum cpu_mode */
 	bool is_named, is_cold, has_cold_part;
 	bool binary_is_listed, function_is_listed; /* by the filters */
 	struct tally tally;
@@ -62,7 +62,7 @@ struct diff_comparison {
 
 struct diff_row {
 	const char **texts;                  /* by key; raw. NULL for a table's total */
-	char mode;                           /* goes before the function's name; 0 if that is no key */
+	uint8_t mode;                        /* enum cpu_mode, if the function is a key; else unknown */
 	struct tally *tallies;               /* by recording */
 	struct diff_comparison *comparisons; /* by side; the baseline's is unused */
 };

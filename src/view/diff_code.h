@@ -55,11 +55,12 @@ struct code_row {
 	struct id_range instructions; /* in diff_code.pairs */
 };
 
-/* Set the first three and each version's sources. Free it even after an error. */
+/* Set the first four and each version's sources. Free it even after an error. */
 struct diff_code {
 	struct diff_inputs *inputs; /* two sides */
 	const char *typed_name;
 	struct disassembler *disassembler;
+	double percent_limit; /* lines below this share of the function in both versions are left out */
 
 	char *name, *signature, *file; /* what the typed name was found to mean */
 	struct error *search_error;    /* of the first recording, while none has the function */

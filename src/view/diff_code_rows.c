@@ -93,6 +93,11 @@ static void align_ranges(const struct sides *sides, likeness_function *likeness,
 				pairs->items[i].at[side] += sides->ranges[side].first;
 }
 
+static bool reaches_limit(double cost, double whole, double percent)
+{
+	return percent <= 0 || (cost > 0 && 100 * cost >= percent * whole);
+}
+
 static void add_row(struct diff_code *code, struct aligned_pair lines, bool opens_file)
 {
 	struct code_row row = {.opens_file = opens_file, .instructions.first = code->pairs.count};
@@ -108,6 +113,9 @@ static void add_row(struct diff_code *code, struct aligned_pair lines, bool open
 			tally_add(&tallies[recording], row.lines[side]->tallies[recording]);
 	}
 	row.change = diff_change(code->inputs, code->event, tallies, 1);
+	if (!reaches_limit(row.change.before, code->change.before, code->percent_limit) &&
+	    !reaches_limit(row.change.after, code->change.after, code->percent_limit))
+		return;
 	align_ranges(&sides, instruction_likeness, &code->pairs);
 	row.instructions.count = code->pairs.count - row.instructions.first;
 	vec_push(&code->rows, row);
@@ -160,8 +168,9 @@ void diff_code_align(struct diff_code *code)
 				sides.ranges[side] = lists.files[side].items[file->at[side]];
 		AUTO_VEC aligned_pair_vec lines = {0};
 		align_ranges(&sides, line_likeness, &lines);
+		size_t first_row = code->rows.count;
 		vec_each (pair, &lines)
-			add_row(code, *pair, pair == lines.items);
+			add_row(code, *pair, code->rows.count == first_row);
 	}
 	vec_free(&lists.files[0]);
 	vec_free(&lists.files[1]);

@@ -80,7 +80,7 @@ static void name_code(struct collector *collector, const struct location *locati
 	const struct symbol *symbol = location->symbol;
 	entry->binary = binary_name(collector->diff, location->image);
 	entry->build = location->image ? collector->builds.items[location->image_id] : NO_ID;
-	entry->mode = mode_letter(location->mode);
+	entry->mode = location->mode;
 	entry->binary_is_listed = filter_shows_image(&collector->binaries, location->image);
 	entry->function_is_listed =
 	    filter_shows_code(&collector->functions, location->image, symbol, location->offset);

@@ -2,6 +2,10 @@
 
 #include "base/text.h"
 
+enum {
+	COMPARED_EVENT_LIMIT = 4096
+};
+
 void diff_inputs_free(struct diff_inputs *inputs)
 {
 	vec_free(&inputs->paths);
@@ -91,6 +95,9 @@ static struct error *no_common_event(const struct diff_inputs *inputs,
 struct error *diff_match_events(struct diff_inputs *inputs, const struct session *session,
                                 u32_vec *matches)
 {
+	if (session_event_count(session) > COMPARED_EVENT_LIMIT)
+		return error_new("%s has %zu events; at most %d can be compared", session->recording.path,
+		                 session_event_count(session), COMPARED_EVENT_LIMIT);
 	if (!inputs->seen++)
 		list_events(inputs, session);
 	vec_resize(matches, session_event_count(session));

@@ -1,8 +1,8 @@
 """Recordings of known cost for the tests of diff, and reading its JSON."""
-import json
 import re
 
-from harness import hotlens, make_recording, run
+import documents
+from harness import make_recording, run
 from toy import BASE, TIMED
 
 CLOCK = f"event name=cpu-clock type=1 config=0 fields={TIMED}\n"
@@ -55,7 +55,7 @@ def sampled(path, *programs, events=CLOCK, more=""):
 
 
 def document(*words, **options):
-    return json.loads(hotlens("diff", "--json", *words, **options).stdout)
+    return documents.document("diff", *words, **options)
 
 
 def rows(*words, key="symbol", **options):

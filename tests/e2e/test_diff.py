@@ -201,6 +201,12 @@ def test_events_are_paired_by_what_they_count(here):
     assert "has no event 'cycles'" in diff("a", "c", "-e", "cycles", status=1).stderr
 
 
+def test_too_many_recordings_or_events_are_refused(here):
+    assert "at most 1000 recordings" in diff(*["a"] * 1001, status=1).stderr
+    make_recording(here / "a", CLOCK * 4097)
+    assert "at most 4096 can be compared" in diff("a", "a", status=1).stderr
+
+
 def test_the_configuration_gives_defaults(three, here):
     (here / "config").write_text("[diff]\ncompute = ratio\norder = 0\n")
     text = hotlens("diff", "a", "b", env={"PERF_CONFIG": str(here / "config")}).stdout

@@ -202,6 +202,7 @@ def test_annotate_takes_several_runs_of_one_build(tmp_path):
     code = document("--annotate", "work", a, b, "--vs", c, d)
     assert (code["total"]["before"], code["total"]["after"]) == (20 * PERIOD, 6 * PERIOD)
     assert sum(row["change"] for row in code["lines"]) == code["total"]["change"]
+    assert len(document("--annotate", "work", a, b, "--percent-limit", "1")["lines"]) == 1
     assert "build with -g" in hotlens("diff", "--annotate", "work", a, c).stderr
     assert "different builds" in hotlens("diff", "--annotate", "work", a, c, "--vs", d,
                                          status=1).stderr

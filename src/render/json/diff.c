@@ -87,6 +87,7 @@ static void put_row(struct json *json, const struct diff *diff, const struct dif
 		json_string(json, diff->keys.items[key].key->name,
 		            row->texts[key] + strspn(row->texts[key], " "));
 	json_end_object(json);
+	json_mode(json, row->mode);
 	put_figures(json, diff, table, row);
 	json_end_object(json);
 }

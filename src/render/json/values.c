@@ -55,14 +55,19 @@ void json_counts(struct json *json, struct counts counts, double percent)
 	json_percent(json, "percent", percent);
 }
 
-void json_function(struct json *json, const struct location *location,
-                   const struct inlined_call *inlined)
+void json_mode(struct json *json, enum cpu_mode mode)
 {
 	static const char *const modes[MISC_MODE_MASK + 1] = {[MODE_KERNEL] = "kernel",
 	                                                      [MODE_USER] = "user",
 	                                                      [MODE_HYPERVISOR] = "hypervisor",
 	                                                      [MODE_GUEST_KERNEL] = "guest_kernel",
 	                                                      [MODE_GUEST_USER] = "guest_user"};
+	json_string(json, "mode", modes[mode & MISC_MODE_MASK]);
+}
+
+void json_function(struct json *json, const struct location *location,
+                   const struct inlined_call *inlined)
+{
 	struct image *image = location->image;
 	const struct symbol *symbol = location->symbol;
 	json_string(json, "name",
@@ -73,7 +78,7 @@ void json_function(struct json *json, const struct location *location,
 	json_string(json, "symbol", symbol ? symbol->name : NULL);
 	json_address(json, "address", symbol ? symbol->start : location->offset);
 	json_string(json, "binary", image ? image_short_name(image) : NULL);
-	json_string(json, "mode", modes[location->mode & MISC_MODE_MASK]);
+	json_mode(json, location->mode);
 }
 
 void json_index(struct json *json, const char *name, uint32_t index)

@@ -16,6 +16,9 @@ void json_position(struct json *json, const char *name, struct source_position p
 /* The members "samples", "period" and "percent". */
 void json_counts(struct json *json, struct counts counts, double percent);
 
+/* The member "mode"; null if it is not known. */
+void json_mode(struct json *json, enum cpu_mode mode);
+
 /* The members that say which function a location is in, given the call inlined there, or NULL. */
 void json_function(struct json *json, const struct location *location,
                    const struct inlined_call *inlined);
