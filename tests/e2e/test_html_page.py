@@ -1,0 +1,384 @@
+"""The HTML page in real Chromium. No test may leave a word on the console, or make a request."""
+import json
+import random
+import re
+from collections import Counter
+from urllib.parse import quote_from_bytes
+
+import pytest
+from harness import DATA, ROOT, build, corpus, hotlens, make_recording, need, record, run, shapes
+from html_support import ARM, SECOND, STACKED, make_page, random_recording
+from toy import BASE, USER, cells, sample, toy
+
+chromium = pytest.importorskip("chromium", reason="python3-selenium is not installed")
+
+BOXES = "#flame [role=treeitem]"
+CURSOR = "[aria-selected=true]"
+VIEWS = ["flame", "functions", "function", "about"]
+
+
+@pytest.fixture(scope="module")
+def running_browser():
+    need("chromium"), need("chromedriver")
+    with chromium.Chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def browser(running_browser):
+    yield running_browser
+    assert running_browser.complaints() == []
+
+
+@pytest.fixture(scope="module")
+def arm_page(tmp_path_factory):
+    return make_page(tmp_path_factory.mktemp("arm"), *ARM)
+
+
+@pytest.fixture(scope="module")
+def live(tmp_path_factory):
+    """The options that read a recording with stacks by real perf, and its page."""
+    folder = tmp_path_factory.mktemp("live")
+    program = build(ROOT / "examples/shapes.c", folder / "shapes", "-pthread",
+                    "-fno-omit-frame-pointer")
+    data = record(folder / "perf.data", program, "cpu", "1500", event="cpu-clock:u",
+                  options=["-g", "-F", "10000"])
+    return ["-i", data], make_page(folder, "-i", data)
+
+
+def number(text):
+    return float(re.search(r"[\d,.]+", text)[0].replace(",", "")) if text else 0
+
+
+def near(value):
+    """For a percentage that the page has rounded to two decimals."""
+    return pytest.approx(value, abs=0.00501)
+
+
+def annotated(*words):
+    return json.loads(hotlens("annotate", "--json", "--explain", *words).stdout)["functions"][0]
+
+
+def card(browser, title):
+    return {name: number(figure) for figure, name in browser.cells(f"[aria-label='{title}'] li")}
+
+
+def narrowing_of(browser):
+    """The span that the page is narrowed to, in nanoseconds and without its end."""
+    first, end = browser.find("#clear-time").get_attribute("title").split()[-1].split(",")
+    return round(float(first) * SECOND), round(float(end) * SECOND)
+
+
+def test_from_the_flame_graph_to_a_function_to_an_instruction(browser, live):
+    words, page = live
+    browser.open(page).click(BOXES, "inlined")
+    assert browser.text("#flame-status .name") == "inlined"
+    assert "nested_loop" not in browser.texts(BOXES) and "scramble" in browser.texts(BOXES)
+    browser.click("#open")
+    truth = annotated(*words, "inlined")["instructions"]
+    hottest = max(truth, key=lambda instruction: instruction["cost"][0]["period"])
+    assert browser.text(f"#instructions {CURSOR} .label") == hottest["label"]
+    assert number(browser.text(f"#instructions {CURSOR} .cost")) == \
+        near(hottest["cost"][0]["percent"])
+    assert number(browser.text(f"#source {CURSOR} .number")) == hottest["position"]["line"]
+
+    browser.click("#instructions .label", truth[3]["label"])
+    link = browser.state(at=truth[3]["label"])
+    browser.back()
+    assert browser.text("#flame-status .name") == "inlined"
+    browser.open(page, **link)
+    assert browser.text("#instruction-status .name") == truth[3]["address"]
+
+
+def test_a_double_click_on_an_inlined_call_opens_it_inside_its_function(browser, arm_page):
+    browser.open(arm_page).click(BOXES, "inlined")
+    browser.actions().double_click(browser.find(BOXES, "mix")).perform()
+    assert browser.settle().text("main h2") == "inlined"
+    assert "in mix, inlined at shapes.c:54 in inlined" in browser.text("#instruction-status")
+
+
+def test_the_table_has_the_shares_of_real_perf(browser, live):
+    words, page = live
+    text = run("perf", "report", *words, "--stdio", "--no-inline", "-g", "none", "-t", "|",
+               "-s", "dso,sym").stdout
+    expected = {name: (number(own), number(total))
+                for total, own, binary, name in cells(text)
+                if binary == "shapes" and re.fullmatch(r"[a-z_]+", name)}
+    shown = {row["function"]: (number(row["self"]), number(row["total"]))
+             for row in browser.open(page, view="functions").rows("table")}
+    assert {"nested_loop", "recurse", "cpu_phase"} < set(expected)
+    for name, shares in expected.items():
+        assert shown[name] == pytest.approx(shares, abs=0.011), name
+
+
+@pytest.mark.parametrize("name", ["inlined", "recurse", "cpu_phase"])
+def test_a_listing_has_the_figures_of_annotate(browser, live, name):
+    words, page = live
+    truth = annotated(*words, name)
+    rows = browser.open(page, view="function", function=name).rows("instructions")
+    assert [row["label"] for row in rows] == [one["label"] for one in truth["instructions"]]
+    for row, one in zip(rows, truth["instructions"]):
+        assert number(row["cost"]) == near(one["cost"][0]["percent"])
+        assert number(row.get("calls")) == \
+            near(one["calls"]["cost"][0]["percent"] if one.get("calls") else 0)
+    assert sorted(card(browser, "Loops").values()) == [near(share) for share in sorted(
+        loop["with_calls"][0]["percent"] for loop in truth["loops"]
+        if loop["with_calls"][0]["samples"])]
+
+
+def test_loops_inlines_arrows_and_source_are_linked(browser, arm_page):
+    browser.open(arm_page, view="function", function="inlined", at="40")
+    assert list(card(browser, "Inlined calls")) == ["mix at shapes.c:54", "scramble at shapes.c:49"]
+    assert list(card(browser, "Loops")) == ["loop 20-50 at shapes.c:53",
+                                            "loop 30-40 at shapes.c:44"]
+    arrow, start, end = (browser.find(*place).rect for place in (
+        [".arrows .active"], [".label", "30"], [".label", "40"]))
+    assert start["y"] < arrow["y"] < start["y"] + start["height"]
+    assert end["y"] < arrow["y"] + arrow["height"] < end["y"] + end["height"]
+    assert browser.press("ENTER").text(f"#instructions {CURSOR} .label") == "30"
+    assert "0x2c1b3c6du" in browser.text(f"#source {CURSOR}")
+    browser.click("#source .number", "53")
+    assert browser.text("#instruction-status .place").startswith("shapes.c:53")
+    assert browser.back().text(f"#instructions {CURSOR} .label") == "40"
+
+
+def test_cases_are_labelled_and_a_cold_part_is_with_its_function(browser, tmp_path):
+    program = build(DATA / "pitfalls/switch.c", tmp_path / "switch")
+    page = make_page(tmp_path, "-i", record(tmp_path / "perf.data", program))
+    browser.open(page, view="function", function="interp")
+    assert "case 3" in browser.texts(".remark.case")
+    rows = browser.open(page, view="function", function="split.cold").rows("instructions")
+    assert rows[0]["label"] == "0" and rows[-1]["label"].startswith("cold+")
+    assert sum(number(row["cost"]) for row in rows) == pytest.approx(100, abs=0.5)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_span_thread_and_event_has_its_true_figures(browser, tmp_path, seed):
+    chance = random.Random(seed)
+    words, samples = random_recording(tmp_path, chance, 1500)
+    browser.open(make_page(tmp_path, *words), view="functions", event=seed)
+    browser.drag("#timeline", chance.uniform(0.1, 0.4), chance.uniform(0.6, 0.9))
+    browser.click("#lanes").click(f"#lane-{seed + 2}")
+    first, end = narrowing_of(browser)
+    chosen = [one for one in samples
+              if first <= one["time"] < end and (one["event"], one["tid"]) == (seed, seed + 2)]
+    period = sum(one["period"] for one in chosen)
+    assert 20 < len(chosen) < 250 and number(browser.text("#total")) == len(chosen)
+    assert int(browser.find("#total").get_attribute("data-period")) == period
+
+    def share(holds, among=chosen):
+        return near(100 * sum(one["period"] for one in among if holds(one["stack"]))
+                    / sum(one["period"] for one in among))
+
+    rows = browser.rows("table")
+    assert len(rows) == len({name for one in chosen for name in one["stack"]})
+    for row in rows:
+        assert number(row["self"]) == share(lambda stack: stack[0] == row["function"])
+        assert number(row["total"]) == share(lambda stack: row["function"] in stack)
+    name = rows[0]["function"]
+    holding = [one for one in chosen if name in one["stack"]]
+    for title, step in ("Callers", 1), ("Callees", -1):
+        assert card(browser, title)
+        for other, shown in card(browser, title).items():
+            assert shown == share(lambda stack: (name, other)[::step] in zip(stack, stack[1:]),
+                                  holding)
+
+    browser.click("#tab-flame").click(BOXES, name)
+    assert number(browser.text("#flame-status .figures")) == share(lambda stack: stack[-1] == name)
+    browser.click("#inverted").click(BOXES, name).press("DOWN")
+    caller = browser.text("#flame-status .name")
+    assert number(browser.text("#flame-status .figures")) == \
+        share(lambda stack: stack[:2] == [name, caller])
+    browser.press("/", "/^F1[01]$/")
+    assert number(browser.text("#found")) == share(lambda stack: {"f10", "f11"} & set(stack))
+
+
+def test_the_time_line_narrows_the_annotation(browser, arm_page):
+    browser.open(arm_page, view="function", function="nested_loop")
+    everything = browser.text("#function-figures")
+    browser.drag("#timeline", 0.6, 0.3)
+    first, end = narrowing_of(browser)
+    truth = annotated(*ARM, "--time", f"{first / SECOND:.9f},{(end - 1) / SECOND:.9f}",
+                      "nested_loop")
+    assert f" {truth['events'][0]['samples']} samples" in browser.text("#function-figures")
+    assert [number(row["cost"]) for row in browser.rows("instructions")] == \
+        [near(one["cost"][0]["percent"]) for one in truth["instructions"]]
+    assert browser.text("#function-figures") != everything
+    assert browser.click("#clear-time").text("#function-figures") == everything
+
+
+def test_the_keyboard_alone(browser, arm_page):
+    browser.open(arm_page).press("DOWN", "RIGHT", "LEFT", "ENTER")
+    assert "zoom" in browser.state() and browser.text("#flame-status .name") == "nested_loop"
+    assert "zoom" not in browser.press("ESCAPE").state()
+    browser.press("2", "/", "Jump", "ENTER", "ENTER")
+    assert browser.text("main h2") == "jump_table"
+    hottest = browser.text("#instruction-status .name")
+    assert browser.press("]").text("#instruction-status .name") != hottest
+    assert browser.press("END", "H").text("#instruction-status .name") == hottest
+    assert "ret" in browser.press("/", "ret", "ENTER").text(f"#instructions {CURSOR}")
+    first, end = narrowing_of(browser.press("t", "RIGHT"))
+    moved, longer = narrowing_of(browser.press("RIGHT", "SHIFT+RIGHT"))
+    assert moved > first and longer - moved > end - first
+    assert not browser.press("ESCAPE").texts("#clear-time")
+    assert "Keys" in browser.press("?").texts("main h2")
+
+
+def test_the_table_sorts(browser, arm_page):
+    browser.open(arm_page, view="functions")
+    assert browser.text("#table .function") == "nested_loop"
+    names = [row["function"] for row in browser.click("#sort-function").rows("table")]
+    assert names == sorted(names) and len(names) > 20
+    assert [row["function"] for row in browser.click("#sort-function").rows("table")] == names[::-1]
+
+
+@pytest.mark.parametrize("name, shown", [
+    (b"[ET 0] 12 x", "[ET 0] 12 x"),
+    (b"a;b \"c\" <i>'\\", "a;b \"c\" <i>'\\"),
+    (b"\xff\xfe \x1b[2J \xc3\xa9", "\\xff\\xfe \\x1b[2J é"),
+    (b"</script><img src=x onerror=console.log(1)><!--", None),
+    (b"\\x41 __proto__ #a&b=c %41 \xe2\x80\xaeup", "\\x41 __proto__ #a&b=c %41 \\u202eup"),
+])
+def test_a_name_stays_whole_and_stays_text(browser, tmp_path, name, shown):
+    shown, written = shown or name.decode(), quote_from_bytes(name, "")
+    (tmp_path / "tmp").mkdir()
+    (tmp_path / "tmp/perf-1.map").write_bytes(b"%x 100 %s\n" % (BASE, name))
+    data = make_recording(tmp_path / "perf.data", f"""host value={written}
+        event name={written} fields=0x101a7
+        comm pid=1 name={written}
+        mmap pid=1 start={BASE} size=0x1000 path=//anon
+        mmap pid=1 start={2 * BASE} size=0x1000 path=/{written.replace("%2F", "")}
+        sample ip={BASE} chain={USER},{BASE},{2 * BASE + 1} count=7
+        sample ip={BASE} time={SECOND}""")
+    browser.open(make_page(tmp_path, "-i", data, "--symfs", tmp_path))
+    assert shown in browser.texts(BOXES) and browser.text(".scope b") == shown
+    assert browser.texts("#thread option")[1] == f"{shown} (1) 100.00%"
+    assert browser.text("#total").startswith("8 samples") and shown in browser.driver.title
+    browser.click("#tab-functions").click("#table a", shown)
+    browser.driver.refresh()
+    assert browser.settle().text("main h2") == shown
+    assert shown in browser.click("#tab-about").texts("dd")
+    assert not browser.texts("img, i")
+
+
+def test_source_stays_text(browser, tmp_path):
+    markup = '</script><img src=x onerror=console.log(1)> "\\x1b"'
+    source = (ROOT / "examples/shapes.c").read_text()
+    (tmp_path / "shapes.c").write_text(source.replace("0x2c1b3c6du;", f"1; // {markup}"))
+    page = make_page(tmp_path, *shapes("arm64"), "--prefix", tmp_path)
+    browser.open(page, view="function", function="inlined", at="30")
+    assert browser.text(f"#source {CURSOR}").endswith(markup) and not browser.texts("img")
+
+
+def test_the_policy_stops_any_other_script_and_any_request(running_browser, arm_page, tmp_path):
+    (tmp_path / "beside.js").write_text("window.ran = true")
+    page = tmp_path / "changed.html"
+    page.write_text(arm_page.read_text().replace(
+        "</body>", "<script>window.ran = true</script><script src=beside.js></script></body>"))
+    assert not running_browser.open(page).script("return window.ran")
+    complaints = running_browser.complaints()
+    assert sum("Content Security Policy" in text for text in complaints) == 2
+    assert (tmp_path / "beside.js").as_uri() in complaints
+
+
+def test_a_page_that_is_cut_short_says_so(running_browser, arm_page, tmp_path):
+    (tmp_path / "cut.html").write_bytes(arm_page.read_bytes()[:-2000])
+    assert "cut short" in running_browser.open(tmp_path / "cut.html").text("[role=alert]")
+    assert running_browser.complaints()
+
+
+def test_a_wrong_address_falls_back(browser, arm_page):
+    total = browser.open(arm_page).text("#total")
+    for junk in "-1", "1e9,x", "length", "(/*.":
+        state = dict.fromkeys("event thread time line at zoom search sort inline".split(), junk)
+        for view in VIEWS[:3]:
+            browser.script("location.hash = new URLSearchParams(arguments[0])",
+                           {**state, "view": view})
+            assert browser.settle().text("#total") == total
+    browser.open(arm_page, view="function", function="nowhere")
+    assert "no function called nowhere" in browser.text("main")
+
+
+def test_what_is_left_out_is_said(browser, tmp_path):
+    page = make_page(tmp_path, *ARM, "--percent-limit", "10", "--no-source")
+    assert "left out" in browser.open(page, view="function", function="leaf").text("main")
+    assert "below 10%" in browser.click("footer a").text("#omissions")
+
+
+def test_light_dark_and_a_phones_width(browser, arm_page):
+    def brightness():
+        return number(browser.script("return getComputedStyle(document.body).backgroundColor")
+                      .split(",")[0])
+
+    assert browser.open(arm_page) and brightness() > 200
+    assert browser.open(arm_page, size=chromium.PHONE, dark=True) and brightness() < 50
+    assert browser.click("#theme") and brightness() > 200
+    for view in VIEWS:
+        browser.click(f"#tab-{view}")
+        assert browser.script("return document.documentElement.scrollWidth") == chromium.PHONE[0]
+        assert browser.find(".primary").size["height"] > 200
+
+
+def test_from_a_cache_line_to_code_that_counts_only_that_line(browser, tmp_path):
+    folder = corpus("synthetic/c2c")
+    lines = json.loads((folder / "truth.json").read_text())["cache_lines"].values()
+    page = make_page(tmp_path, "-f", "-i", folder / "perf.data", "--symfs", folder / "symfs")
+    browser.open(page, view="cache")
+    shown = {row[0]: row[2:] for row in browser.cells("#lines tbody tr")}
+    peeked = 0
+    for line in lines:
+        counts = Counter(line["counts"])
+        contended = counts["load_local_hitm"] + counts["load_remote_hitm"]
+        stores = counts["store_l1_hit"] + counts["store_l1_miss"]
+        if not contended:
+            assert line["runtime_address"] not in shown
+            continue
+        assert list(map(number, shown[line["runtime_address"]][:3])) == \
+            [contended, line["samples"] - stores, stores]
+        for access in (access for access in line["accesses"] if access["function"] == "peek"):
+            browser.click("#tab-cache").click("#lines a", line["runtime_address"])
+            browser.click("#line-code a", "peek+0x0")
+            assert f"{access['samples']:,} samples" in browser.text("#instruction-status")
+            assert line["runtime_address"] in browser.text("#clear-line")
+            peeked += 1
+    assert peeked == 2
+    assert "false sharing: board.produced, board.consumed" in [row[-1] for row in shown.values()]
+    assert re.search(r"1830 loads, \d+ cycles", browser.click("#clear-line").text("#instructions"))
+
+
+def test_branch_stacks_give_rates_and_cycles(browser, tmp_path):
+    words = ["-f", "-i", corpus("public/lbr-cycles-4.13.data"), "--symfs", corpus("public/symfs")]
+    browser.open(make_page(tmp_path, *words), view="function")
+    remarks = " ".join(row.get("remark", "") for row in browser.rows("instructions"))
+    assert re.search(r"taken [\d.]+%, missed [\d.]+%, IPC [\d.]+, \d+ cycles", remarks)
+
+
+def test_only_what_changed_is_coloured_against_a_baseline(browser, tmp_path):
+    def version(name, symbols, *counts):
+        (tmp_path / name).mkdir()
+        records = "".join(sample(f"f{number + 1}", "f0", count=count, period=1000)
+                          for number, count in enumerate(counts) if count)
+        words = toy(tmp_path / name, records, events=STACKED)
+        path = tmp_path / name / "tmp/perf-1.map"
+        path.write_text("".join(f"{BASE + 0x100 * number:x} 100 {symbol}\n"
+                                for number, symbol in enumerate(symbols)))
+        return words
+
+    # One --symfs serves both recordings, so the builds' functions lie side by side in it.
+    symbols = ["main", "split.isra.0", "split.isra.0.cold", "gone", "split", "split.cold", "new"]
+    old = version("old", symbols, 1000, 2000, 300)
+    new = version("new", symbols, 0, 0, 0, 1010, 500, 400)
+    browser.open(make_page(tmp_path, *new, "--baseline", old[1]))
+
+    def colours():
+        return dict(browser.script(
+            "return [...document.querySelectorAll(arguments[0])].map((box) => "
+            "[box.textContent, box.className])", BOXES))
+
+    assert colours() == {"all": "less", "main": "less", "split": "noise", "split.cold": "less",
+                         "new": "more"}
+    assert [(row["function"], row["change"]) for row in browser.rows("table")] == [
+        ("split.cold", "−1.50 M"), ("new", "+400 k"), ("gone", "−300 k"), ("split", "+10.0 k ~")]
+    assert browser.click("#widths") and colours()["gone"] == "less"
+    assert "only the baseline" in browser.click("#table a", "gone").text("main")
+    assert browser.click("#tab-flame").text("#total").startswith("1,910 samples")
