@@ -216,6 +216,10 @@ static void add_stacks(struct adder *adder)
 			open[id] = open[node.parent];
 			open[id].frame.call =
 			    key_table_add(&page->inlines, &(uint64_t){function << 32 | open[id].frame.call});
+		} else if (page->functions.items[function].kind == PAGE_UNKNOWN && node.parent != NO_ID &&
+		           open[node.parent].frame.function == function) {
+			/* Frames that nothing tells apart would only make the graph tall. */
+			open[id] = open[node.parent];
 		} else {
 			open[id].parent = node.parent == NO_ID ? 0 : close_frame(page, &open[node.parent]);
 			open[id].frame = (struct page_frame){function, NO_ID, useful_offset(adder, frame)};
@@ -262,39 +266,62 @@ void page_add_profile(struct html_page *page, const struct stack_profile *profil
 	add_samples(page, profile, false);
 }
 
-static char *name_across_builds(const struct html_page *page, const struct page_function *function)
+/* In the order in which they stand for all that match them. */
+enum guise {
+	GUISE_FUNCTION,
+	GUISE_COLD,
+	GUISE_INLINED,
+	GUISE_COUNT,
+};
+
+struct namesakes {
+	uint32_t first, first_cold; /* plus one */
+	bool is_cold_in[2];         /* the recording, and the baseline */
+};
+
+static char *name_across_builds(const struct html_page *page, const struct page_function *function,
+                                enum guise *guise)
 {
 	bool is_cold = false;
 	AUTO_FREE char *name =
 	    function->kind == PAGE_UNKNOWN
 	        ? common_binary_name(interner_string(&page->binaries, function->binary))
 	        : common_function_name(function->linkage_name, &is_cold);
-	return xasprintf("%d%d%s", function->kind == PAGE_UNKNOWN, is_cold, name);
+	*guise = function->kind == PAGE_INLINED ? GUISE_INLINED : is_cold ? GUISE_COLD : GUISE_FUNCTION;
+	return xasprintf("%d%s", function->kind == PAGE_UNKNOWN, name);
 }
 
-/* A call that one build inlines matches the other's real function, which then stands for both. */
-static void match_functions(struct html_page *page)
+/* A cold part stays apart if both builds have one. An inlined call matches a real function. */
+static void match_functions(struct html_page *page, size_t first_of_baseline)
 {
+	size_t count = page->functions.count;
 	AUTO(interner_free) struct interner names = {0};
-	AUTO_VEC u32_vec first = {0};
-	for (int inlined = 0; inlined < 2; inlined++) {
-		vec_each (function, &page->functions) {
-			if ((function->kind == PAGE_INLINED) != inlined)
+	AUTO_FREE struct namesakes *groups = NEW_ARRAY(struct namesakes, count);
+	AUTO_FREE uint32_t *group_of = NEW_ARRAY(uint32_t, count);
+	AUTO_FREE enum guise *guises = NEW_ARRAY(enum guise, count);
+	for (size_t id = 0; id < count; id++) {
+		AUTO_FREE char *name = name_across_builds(page, &page->functions.items[id], &guises[id]);
+		group_of[id] = interner_add_string(&names, name);
+		groups[group_of[id]].is_cold_in[id >= first_of_baseline] |= guises[id] == GUISE_COLD;
+	}
+	for (enum guise guise = 0; guise < GUISE_COUNT; guise++) {
+		for (size_t id = 0; id < count; id++) {
+			if (guises[id] != guise)
 				continue;
-			AUTO_FREE char *name = name_across_builds(page, function);
-			uint32_t id = interner_add_string(&names, name);
-			while (id >= first.count)
-				vec_push(&first, function->match);
-			function->match = first.items[id];
+			struct namesakes *group = &groups[group_of[id]];
+			bool is_apart = guise == GUISE_COLD && group->is_cold_in[0] && group->is_cold_in[1];
+			uint32_t *first = is_apart ? &group->first_cold : &group->first;
+			*first = *first ?: id + 1;
+			page->functions.items[id].match = *first - 1;
 		}
 	}
 }
 
 struct error *page_add_baseline(struct html_page *page, const struct stack_profile *profile)
 {
-	size_t own = page->events.count;
+	size_t own = page->events.count, own_functions = page->functions.count;
 	add_samples(page, profile, true);
-	match_functions(page);
+	match_functions(page, own_functions);
 	bool has_common = false;
 	for (struct page_event *event = page->events.items; event < page->events.items + own; event++) {
 		for (size_t other = page->events.count; other-- > own;)

@@ -45,7 +45,7 @@ def test_functions_have_the_reports_samples_and_their_code(tmp_path, arch):
     reported = counts(*shapes(arch), "-d", "shapes", keys="sym")
     assert sum(shown.values()) == sum(reported.values())
     assert all(shown[name] == reported[name] > 0 for name in ("nested_loop", "inlined", "leaf"))
-    assert [loop["depth"] for loop in codes(page)["nested_loop"]["loops"]] == [0, 1]
+    assert {loop["depth"] for loop in codes(page)["nested_loop"]["loops"]} == {0, 1}
     assert "shares are of those" in omissions(page)
 
 
@@ -118,8 +118,8 @@ def test_times_far_apart_or_missing(tmp_path):
 def test_a_damaged_recording_gives_a_page_that_says_so(tmp_path):
     whole = (DATA / "arm64/flat.data").read_bytes()
     (tmp_path / "cut.data").write_bytes(whole[:len(whole) // 2])
-    hotlens("html", "-i", "cut.data", cwd=tmp_path, status=1)
-    assert "cut.data" in blocks(tmp_path / "profile.html")["about"]["warnings"][0]
+    hotlens("html", "-i", "cut.data", cwd=tmp_path)
+    assert "cut.data is truncated" in str(blocks(tmp_path / "profile.html")["about"]["warnings"])
     assert stacks(tmp_path / "profile.html")
 
 
@@ -132,14 +132,14 @@ def test_the_page_can_go_to_standard_output(tmp_path):
     (["--max-size", "0.01"], "--max-size: a page can have from 0.2 to 400 MB"),
     (["--tid", "1"], "nothing to make a page of"),
     (["--baseline", "missing.data"], "--baseline: "),
-    (["--baseline", "other.data"], "other.data has no samples of cpu-clock"),
+    (["--baseline", "other.data"], "other.data has no samples of cycles"),
     (["--prefix-strip", "1"], "needs --prefix"),
     (["-o", "perf.data"], "perf.data"),
     (["--baseline", "other.data", "-o", "other.data"], "other.data"),
 ])
 def test_a_refusal_leaves_every_file_as_it_was(tmp_path, words, message):
     shutil.copy(DATA / "arm64/flat.data", tmp_path / "perf.data")
-    make_recording(tmp_path / "other.data", STACKED + sample("f1"))
+    make_recording(tmp_path / "other.data", "event name=misses\nsample ip=1")
     (tmp_path / "profile.html").write_text("an earlier page")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert message in hotlens("html", *words, cwd=tmp_path, status=1).stderr

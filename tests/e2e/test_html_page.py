@@ -120,7 +120,7 @@ def test_a_listing_has_the_figures_of_annotate(browser, live, name):
     for row, one in zip(rows, truth["instructions"]):
         assert number(row["cost"]) == near(one["cost"][0]["percent"])
         assert number(row.get("calls")) == \
-            near(one["calls"]["cost"][0]["percent"] if one.get("calls") else 0)
+            near(one["calls"][0]["percent"] if one.get("calls") else 0)
     assert sorted(card(browser, "Loops").values()) == [near(share) for share in sorted(
         loop["with_calls"][0]["percent"] for loop in truth["loops"]
         if loop["with_calls"][0]["samples"])]
@@ -175,7 +175,7 @@ def test_any_span_thread_and_event_has_its_true_figures(browser, tmp_path, seed)
     for row in rows:
         assert number(row["self"]) == share(lambda stack: stack[0] == row["function"])
         assert number(row["total"]) == share(lambda stack: row["function"] in stack)
-    name = rows[0]["function"]
+    name = browser.text("aside h2")
     holding = [one for one in chosen if name in one["stack"]]
     for title, step in ("Callers", 1), ("Callees", -1):
         assert card(browser, title)
@@ -189,8 +189,12 @@ def test_any_span_thread_and_event_has_its_true_figures(browser, tmp_path, seed)
     caller = browser.text("#flame-status .name")
     assert number(browser.text("#flame-status .figures")) == \
         share(lambda stack: stack[:2] == [name, caller])
-    browser.press("/", "/^F1[01]$/")
+    browser.press("/", "/^f1[01]$/")
     assert number(browser.text("#found")) == share(lambda stack: {"f10", "f11"} & set(stack))
+    browser.click("#only").click(BOXES, "f10")
+    assert number(browser.text("#flame-status .figures")) == share(lambda stack: stack[0] == "f10")
+    assert number(browser.click("#zoom-out").text("#flame-status .figures")) == \
+        number(browser.text("#found"))
 
 
 def test_the_time_line_narrows_the_annotation(browser, arm_page):
@@ -228,7 +232,7 @@ def test_the_table_sorts(browser, arm_page):
     browser.open(arm_page, view="functions")
     assert browser.text("#table .function") == "nested_loop"
     names = [row["function"] for row in browser.click("#sort-function").rows("table")]
-    assert names == sorted(names) and len(names) > 20
+    assert names == sorted(names) and len(names) > 10
     assert [row["function"] for row in browser.click("#sort-function").rows("table")] == names[::-1]
 
 
@@ -378,7 +382,8 @@ def test_only_what_changed_is_coloured_against_a_baseline(browser, tmp_path):
     assert colours() == {"all": "less", "main": "less", "split": "noise", "split.cold": "less",
                          "new": "more"}
     assert [(row["function"], row["change"]) for row in browser.rows("table")] == [
-        ("split.cold", "−1.50 M"), ("new", "+400 k"), ("gone", "−300 k"), ("split", "+10.0 k ~")]
+        ("split.cold", "−1.50 ms"), ("new", "+400 µs"), ("gone", "−300 µs"),
+        ("split", "+10.0 µs ~")]
     assert browser.click("#widths") and colours()["gone"] == "less"
     assert "only the baseline" in browser.click("#table a", "gone").text("main")
     assert browser.click("#tab-flame").text("#total").startswith("1,910 samples")

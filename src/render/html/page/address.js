@@ -5,7 +5,8 @@ import { seconds } from "./format.js";
 /** Each is "" at its default. */
 const DEFAULTS = {
 	view: "", event: "", command: "", thread: "", time: "", line: "", function: "", namesake: "", at: "",
-	inline: "", zoom: "", inverted: "", noinlines: "", widths: "", search: "", sort: "", lanes: "", theme: "",
+	inline: "", zoom: "", inverted: "", noinlines: "", widths: "", search: "", only: "",
+	sort: "", lanes: "", theme: "",
 };
 const NAMES = /** @type {(keyof State)[]} */ (Object.keys(DEFAULTS));
 

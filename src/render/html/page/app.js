@@ -1,6 +1,7 @@
 /* What every view is given: the profile, the state, and ways to change that. */
 import { addressOf, readAddress, scopeOf, toFunction } from "./address.js";
-import { html } from "./dom.js";
+import { html, onKeys, span } from "./dom.js";
+import { splitScope } from "./format.js";
 import { Selection } from "./selection.js";
 
 /** @typedef {import("./address.js").Changes} Changes */
@@ -8,6 +9,11 @@ import { Selection } from "./selection.js";
 
 /* Browsers refuse a flood of changes to the address, as from a key that is held down. */
 const ADDRESS_DELAY = 120;
+
+/** Each view has one main part, which takes the arrow keys. */
+export function focusPrimary() {
+	/** @type {?HTMLElement} */ (document.querySelector(".primary"))?.focus({ preventScroll: true });
+}
 
 export class App {
 	/** @param {import("./profile.js").Profile} profile @param {() => void} render */
@@ -59,19 +65,23 @@ export class App {
 
 	/** @param {number} id @param {Changes} [more] */
 	functionLink(id, more) {
-		const name = this.profile.functions.name[id];
+		const name = this.profile.functions.name[id], [scope, own] = splitScope(name);
 		const title = `${name} (${this.profile.binaryOf(id)})`;
-		return this.link({ ...toFunction(this.profile, id), ...more }, { class: "name", title }, name);
+		return this.link({ ...toFunction(this.profile, id), ...more }, { class: "name scoped", title }, span("scope-name", scope), span("own-name", own));
 	}
 
-	/** The field that "/" leads to. @param {string} placeholder @param {() => void} changed */
-	searchField(placeholder, changed) {
+	/**
+	 * The field that "/" leads to.
+	 * @param {string} placeholder @param {() => void} changed @param {() => boolean} [entered] False to stay in it.
+	 */
+	searchField(placeholder, changed, entered = () => true) {
 		const field = html("input", { id: "search", type: "search", placeholder, "aria-label": placeholder, spellcheck: "false" });
 		field.value = this.state.search;
 		field.oninput = () => {
 			this.remember({ search: field.value });
 			changed();
 		};
+		onKeys(field, { Enter: () => entered() && focusPrimary() });
 		return field;
 	}
 }

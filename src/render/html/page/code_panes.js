@@ -9,7 +9,7 @@ import { List } from "./list.js";
 import { matcher } from "./profile.js";
 import { heaviest } from "./tree.js";
 
-const LISTED_CALLEES = 4, MARK_LIMIT = 200;
+const LISTED_CALLEES = 3, LEAST_CALLEE = 0.001, MARK_LIMIT = 200;
 
 export class CodePanes {
 	/** @param {import("./app.js").App} app @param {import("./code_costs.js").CodeCosts} costs @param {number} start */
@@ -120,6 +120,18 @@ export class CodePanes {
 		else if (callee >= 0) this.app.go(toFunction(this.app.profile, callee));
 	}
 
+	/** Where samples went from an instruction, or else where it leads. @param {number} index */
+	callees(index) {
+		const { app, costs } = this, target = costs.code.callee[index];
+		if (!costs.calls.samples[index]) return [target >= 0 && span("callee", "to ", app.functionLink(target))];
+		const sums = costs.calleesOf(index), ids = heaviest(sums);
+		const listed = ids.filter((id, rank) => !rank || (rank < LISTED_CALLEES && sums.period[id] >= LEAST_CALLEE * costs.periodWithCalls));
+		return [
+			...listed.map((id) => span("callee", `${percent(sums.period[id], costs.periodWithCalls)} under `, app.functionLink(id))),
+			ids.length > listed.length && span("callee faint", `and ${ids.length - listed.length} more`),
+		];
+	}
+
 	/** @param {number} index */
 	describe(index) {
 		const { app, costs } = this, { code, self } = costs;
@@ -127,16 +139,13 @@ export class CodePanes {
 		const stack = [];
 		for (let id = code.inline[index]; id > 0; id = code.inlines[id].parent)
 			stack.push(`${code.inlines[id].name}, inlined at ${code.inlines[id].site || "an unknown line"}`);
-		const callees = costs.calls.samples[index] ? costs.calleesOf(index) : null;
 		return [
 			span("name", `0x${(BigInt(part.address) + BigInt(code.offset[index])).toString(16)}`),
 			span("figures", `${counted(self.samples[index], "sample")} · ${amount(app.selection.event, self.period[index])} · ` +
 				`${percent(self.period[index], app.selection.period)} of all`),
-			span("faint place", [this.rows.position(index), ...stack, code.inlines[0].name].filter(Boolean).join(" in ")),
+			this.rows.position(index) && span("faint place", [this.rows.position(index), ...stack, code.inlines[0].name].join(" in ")),
 			code.jump[index] >= 0 && app.link({ at: labelOf(code, code.jump[index]) }, {}, `jumps to ${labelOf(code, code.jump[index])}`),
-			...(callees ? heaviest(callees).slice(0, LISTED_CALLEES).map((id) =>
-				span("callee", `${percent(callees.period[id], costs.periodWithCalls)} under `, app.functionLink(id))) : []),
-			!callees && code.callee[index] >= 0 && span("callee", "to ", app.functionLink(code.callee[index])),
+			...this.callees(index),
 		];
 	}
 }

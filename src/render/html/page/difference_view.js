@@ -76,7 +76,7 @@ export function differenceView(app) {
 	});
 	const table = changeTable(app, selections);
 	table.refresh();
-	const search = app.searchField("Search functions, or /pattern/", () => {
+	const search = app.searchField("Search, or /pattern/", () => {
 		graph.draw();
 		table.refresh();
 	});

@@ -3,6 +3,7 @@ import { toFunction } from "./address.js";
 import { FUNCTION_KIND } from "./data.js";
 import { button, clamp, html, onKeys, setChildren, span } from "./dom.js";
 import { lineage, pathTo } from "./flame_boxes.js";
+import { splitScope } from "./format.js";
 
 /** @typedef {import("./flame_boxes.js").Box} Box */
 /**
@@ -11,7 +12,9 @@ import { lineage, pathTo } from "./flame_boxes.js";
  * @property {(box: Box) => import("./dom.js").Attributes} paint
  */
 
-const LEVEL_HEIGHT = 20, LEAST_WIDTH = 2, LEAST_NAMED_WIDTH = 24;
+const LEVEL_HEIGHT = 20, LEAST_WIDTH = 2, LEAST_NAMED_WIDTH = 24, LETTER_WIDTH = 6.5;
+/* A box that has this much of the zoomed one is still part of the stem. */
+const STEM_SHARE = 0.9;
 
 export class FlameGraph {
 	/** @param {import("./app.js").App} app @param {import("./flame_boxes.js").Boxes} boxes @param {Style} style */
@@ -30,7 +33,12 @@ export class FlameGraph {
 		this.status = html("div", { class: "status", id: "flame-status" });
 		this.tip = html("div", { class: "tip", hidden: true });
 		this.element = html("div", { class: "pane" }, this.graph, this.status, this.tip);
-		new ResizeObserver(() => this.sheet.clientWidth !== this.width && this.draw()).observe(this.graph);
+		new ResizeObserver(() => {
+			const isFirst = !this.width;
+			if (this.sheet.clientWidth === this.width || !this.sheet.isConnected) return;
+			this.draw();
+			if (isFirst) this.skipStem();
+		}).observe(this.graph);
 		this.listen();
 	}
 
@@ -83,6 +91,22 @@ export class FlameGraph {
 		return box.parent ? this.app.profile.functions.name[box.id] : "all";
 	}
 
+	/** @param {Box} box @param {number} width */
+	labelOf(box, width) {
+		if (width < LEAST_NAMED_WIDTH) return "";
+		const name = this.nameOf(box);
+		return name.length * LETTER_WIDTH > width ? splitScope(name)[1] : name;
+	}
+
+	/** A long run of callers that every stack shares would fill the first screen. */
+	skipStem() {
+		let end = this.zoomed;
+		for (let next; (next = this.boxes.childrenOf(end)[0])?.weights[0].period >= STEM_SHARE * this.zoomed.weights[0].period;) end = next;
+		if (this.zoomed.parent || end.depth * LEVEL_HEIGHT < this.graph.clientHeight / 2) return;
+		this.graph.scrollTop = (end.depth - 3) * LEVEL_HEIGHT;
+		this.select(end);
+	}
+
 	/** @param {Box} box */
 	describe(box) {
 		const { profile } = this.app;
@@ -103,8 +127,8 @@ export class FlameGraph {
 		this.graph.scrollTop = clamp(this.graph.scrollTop, top + this.graph.clientHeight * (box === this.zoomed ? -0.25 : -0.9), top);
 		setChildren(this.status, [
 			...this.describe(box),
-			box.parent ? this.app.link(this.destination(box), { id: "open", class: "button" }, "Open function")
-				: span("faint hint", "Click to zoom; double-click to open a function"),
+			span("faint hint", !this.zoomed.parent && "Click to zoom; double-click to open"),
+			box.parent && this.app.link(this.destination(box), { id: "open", class: "button" }, "Open function"),
 			this.zoomed.parent && button({ id: "zoom-out" }, "Zoom out", () => this.zoom(this.boxes.root)),
 		]);
 	}
@@ -133,7 +157,7 @@ export class FlameGraph {
 				id: `box-${this.elements.size}`, role: "treeitem", "aria-level": box.depth + 1,
 				"data-match": matches && box.parent ? matches[box.id] : undefined,
 				"data-above": box.depth < this.zoomed.depth, ...this.style.paint(box),
-			}, width >= LEAST_NAMED_WIDTH && this.nameOf(box));
+			}, this.labelOf(box, width));
 			element.style.left = `${left}px`;
 			element.style.top = `${box.depth * LEVEL_HEIGHT}px`;
 			element.style.width = `${width - 1}px`;

@@ -4,7 +4,7 @@ import { html, span, toggle } from "./dom.js";
 import { Boxes } from "./flame_boxes.js";
 import { FlameGraph } from "./flame_graph.js";
 import { amount, counted, percent } from "./format.js";
-import { heaviest, sumBy, sumOnceBy } from "./tree.js";
+import { heaviest, sumBy, totalsOf } from "./tree.js";
 
 /** @typedef {import("./app.js").App} App */
 
@@ -28,11 +28,18 @@ function legend({ profile, selection }) {
 		html("span", { "--hue": profile.hues[binary], title: percent(sums.period[binary], selection.period) }, profile.data.binaries[binary])));
 }
 
-/** @param {App} app */
-export function flameView(app) {
+/** Only the stacks that hold a match. @param {import("./selection.js").WeighedTree} weighed @param {Uint8Array} matches */
+function keepMatching({ tree, self }, matches) {
+	const holds = new Uint8Array(tree.key.length);
+	for (let node = 1; node < holds.length; node++) holds[node] = holds[tree.parent[node]] | matches[tree.key[node]];
+	const kept = sumBy(self, holds.length, (node) => holds[node] ? node : -1);
+	return { tree, self: kept, total: totalsOf(tree, kept) };
+}
+
+/** @param {App} app @param {import("./selection.js").WeighedTree} weighed */
+function graphOf(app, weighed) {
 	const { profile, selection, state } = app;
-	const weighed = selection.callTree({ inlines: !state.noinlines });
-	const graph = new FlameGraph(app, new Boxes([weighed], !!state.inverted), {
+	return new FlameGraph(app, new Boxes([weighed], !!state.inverted), {
 		figures: ({ weights: [{ period, samples }] }) =>
 			`${percent(period, selection.period)} · ${amount(selection.event, period)} · ${counted(samples, "sample")}`,
 		paint: ({ id }) => id < 0 ? { class: "plain" } : {
@@ -40,20 +47,31 @@ export function flameView(app) {
 			"--hue": profile.hues[profile.functions.binary[id]] + (id * 7) % 17 - 8,
 		},
 	});
+}
+
+/** @param {App} app */
+export function flameView(app) {
+	const { profile, selection, state } = app;
+	const all = selection.callTree({ inlines: !state.noinlines });
 	const found = html("output", { id: "found" });
-	const countMatches = () => {
-		if (!app.state.search) return (found.value = "");
-		const matches = profile.matching(app.state.search);
-		const { period } = sumOnceBy(weighed.tree, weighed.total, 1, (node) => matches[weighed.tree.key[node]] - 1);
-		found.value = period[0] ? `in ${percent(period[0], selection.period)}` : "no match";
+	const only = toggle("only", "Only these stacks", !!state.only, (isOn) => app.go({ only: isOn ? "1" : "", zoom: "" }));
+	/** Shows how much the search finds, and returns what is to be drawn. */
+	const search = () => {
+		const matching = state.search ? keepMatching(all, profile.matching(state.search)) : null;
+		const period = matching?.total.period[0];
+		found.value = period ? `in ${percent(period, selection.period)}` : "no match";
+		found.hidden = !matching;
+		only.hidden = !period;
+		return matching && period && state.only ? matching : all;
 	};
-	countMatches();
-	const search = app.searchField("Search functions, or /pattern/", () => {
-		countMatches();
-		graph.draw();
+	let graph = graphOf(app, search());
+	const field = app.searchField("Search, or /pattern/", () => {
+		const weighed = search(), { element, boxes } = graph;
+		if (weighed === boxes.sides[0]) graph.draw();
+		else element.replaceWith((graph = graphOf(app, weighed)).element);
 	});
 	return [
-		html("div", { class: "toolbar" }, search, found, shapeToggles(app),
+		html("div", { class: "toolbar" }, field, found, only, shapeToggles(app),
 			!profile.hasStacks && span("faint", "No call stacks were recorded; record with -g."), legend(app)),
 		graph.element,
 	];

@@ -44,3 +44,13 @@ export function hex(value) {
 export function heat(part, all) {
 	return Math.min(1, Math.sqrt(share(part, all) * 2.5)).toFixed(2);
 }
+
+/** The scope and the rest, as "std::map<a::b>::" and "find": the scope goes first where room is short. @param {string} name */
+export function splitScope(name) {
+	let depth = 0, start = 0;
+	for (let at = 0; at + 2 < name.length; at++) {
+		depth += Number("<({".includes(name[at])) - Number(">)}".includes(name[at]));
+		if (!depth && name.startsWith("::", at)) start = at + 2;
+	}
+	return [name.slice(0, start), name.slice(start)];
+}

@@ -5,7 +5,7 @@ import { card, neighbourCards } from "./cards.js";
 import { CodeCosts, instructionLabelled, isWithin } from "./code_costs.js";
 import { CodePanes } from "./code_panes.js";
 import { FUNCTION_KIND, readCode } from "./data.js";
-import { button, html, onKeys, span } from "./dom.js";
+import { button, html, span } from "./dom.js";
 import { amount, counted, percent } from "./format.js";
 import { heaviest } from "./tree.js";
 
@@ -101,8 +101,11 @@ export async function functionView(app) {
 
 	const costs = new CodeCosts(app.selection, code);
 	const panes = new CodePanes(app, costs, firstInstruction(app, costs, id));
-	const search = app.searchField("Find in the code", () => search.removeAttribute("aria-invalid"));
-	onKeys(search, { Enter: () => panes.find(1) ? panes.instructions.element.focus() : search.setAttribute("aria-invalid", "true") });
+	/** @type {HTMLInputElement} */
+	const search = app.searchField("Find in the code", () => (search.ariaInvalid = null), () => {
+		search.ariaInvalid = panes.find(1) ? null : "true";
+		return !search.ariaInvalid;
+	});
 	const side = html("aside", {}, structureCards(costs, panes), cards());
 	return [heading(app, id, search), html("div", { class: "panes function" }, side.hasChildNodes() && side, panes.element), caveats(app, costs)];
 }

@@ -1,7 +1,7 @@
 /* Reads the page's blocks, and draws the frame around the view that the address names. */
 import { aboutView } from "./about_view.js";
 import { functionOf } from "./address.js";
-import { App } from "./app.js";
+import { App, focusPrimary } from "./app.js";
 import { cacheView } from "./cache_view.js";
 import { readBlock } from "./data.js";
 import { differenceView } from "./difference_view.js";
@@ -62,9 +62,10 @@ function scopeBar(app, view) {
 /** @param {App} app */
 function footer(app) {
 	const { warnings, omissions } = app.profile.about;
-	const notes = [...warnings, ...omissions];
-	return notes.length > 0 && html("footer", {}, app.link({ view: "about" }, { class: warnings.length > 0 && "warning" },
-		notes.length > 1 && `${notes.length} notes: `, notes[0].split("\n")[0]));
+	/** @param {string[]} texts @param {string} noun */
+	const first = (texts, noun) => texts.length > 0 &&
+		app.link({ view: "about" }, { class: noun }, `${counted(texts.length, noun)}: ${texts[0].split("\n")[0]}`);
+	return warnings.length + omissions.length > 0 && html("footer", {}, first(omissions, "omission"), first(warnings, "warning"));
 }
 
 /** The focus stays where it was within a view, and otherwise goes to the view's main part. @param {App} app */
@@ -82,8 +83,9 @@ async function render(app) {
 	setChildren(/** @type {HTMLElement} */ (document.getElementById("app")),
 		[header(app, views, view), scopeBar(app, view), html("main", {}, content), view.name !== "about" && footer(app)]);
 	document.querySelector(".lanes")?.scrollTo(0, lanesTop);
-	const target = document.getElementById(focused ?? "") ?? document.querySelector(".primary");
-	if (target instanceof HTMLElement) target.focus({ preventScroll: true });
+	const target = focused && document.getElementById(focused);
+	if (target) target.focus({ preventScroll: true });
+	else focusPrimary();
 	body.dataset.view = view.name;
 	// Lists and graphs fill themselves in the frame that gives them a size.
 	requestAnimationFrame(() => setTimeout(() => state === app.state && (body.ariaBusy = "false")));

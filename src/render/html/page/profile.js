@@ -5,7 +5,7 @@ import { treeFromParents } from "./tree.js";
 /** @typedef {{inlines?: boolean, matched?: boolean}} Grain */
 /** @typedef {{tree: import("./tree.js").Tree, nodeOf: Int32Array}} CallTree Its keys are functions. */
 
-const HUES = [30, 205, 110, 350, 55, 240, 170];
+const HUES = [30, 205, 130, 350, 55, 240, 170];
 
 export class Profile {
 	/** @param {import("./data.js").Samples} data @param {import("./data.js").About} about */
