@@ -77,6 +77,7 @@ bench:
 		$(PYTHON) bench/recorder.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/scaling.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/browser.py --build $(BUILD))
+	$(if $(BENCH),,$(PYTHON) bench/page.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/gate.py --build $(BUILD))
 
 # A packager (DESTDIR), and whoever has built already, has chosen the libraries.

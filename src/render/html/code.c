@@ -133,9 +133,11 @@ static void describe_branch(struct listing *listing, uint32_t index)
 		render_rate(begin_clause(text, "taken "), cost->exits, cost->passes, 0, "%");
 	if (judged)
 		render_rate(begin_clause(text, "missed "), cost->mispredicted, judged, 0, "%");
+	if (cost->most_cycles && cost->ipc > 0)
+		strbuf_printf(begin_clause(text, "IPC "), "%.2f%s", cost->ipc,
+		              cost->is_ipc_impossible ? "? (a branch or cycles are missing)" : "");
 	if (cost->most_cycles)
-		strbuf_printf(begin_clause(text, ""),
-		              "IPC %.2f, %" PRIu32 " cycles (%" PRIu32 " to %" PRIu32 ")", cost->ipc,
+		strbuf_printf(begin_clause(text, ""), "%" PRIu32 " cycles (%" PRIu32 " to %" PRIu32 ")",
 		              cost->average_cycles, cost->least_cycles, cost->most_cycles);
 	for (size_t i = 0; i < MIN(cost->targets.count, (size_t)LISTED_TARGETS); i++) {
 		render_destination(begin_clause(text, i ? "" : "to "), function, &cost->targets.items[i]);

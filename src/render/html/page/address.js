@@ -6,7 +6,7 @@ import { seconds } from "./format.js";
 const DEFAULTS = {
 	view: "", event: "", command: "", thread: "", time: "", line: "", function: "", namesake: "", at: "",
 	inline: "", zoom: "", inverted: "", noinlines: "", widths: "", search: "", only: "",
-	sort: "", lanes: "", theme: "",
+	find: "", sort: "", lanes: "", theme: "",
 };
 const NAMES = /** @type {(keyof State)[]} */ (Object.keys(DEFAULTS));
 

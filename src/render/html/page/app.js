@@ -72,13 +72,15 @@ export class App {
 
 	/**
 	 * The field that "/" leads to.
-	 * @param {string} placeholder @param {() => void} changed @param {() => boolean} [entered] False to stay in it.
+	 * @param {"search" | "find"} name @param {string} placeholder @param {() => void} changed
+	 * @param {() => boolean} [entered] False to stay in it.
 	 */
-	searchField(placeholder, changed, entered = () => true) {
+	searchField(name, placeholder, changed, entered = () => true) {
 		const field = html("input", { id: "search", type: "search", placeholder, "aria-label": placeholder, spellcheck: "false" });
-		field.value = this.state.search;
+		field.value = this.state[name];
+		field.onfocus = () => field.select();
 		field.oninput = () => {
-			this.remember({ search: field.value });
+			this.remember({ [name]: field.value });
 			changed();
 		};
 		onKeys(field, { Enter: () => entered() && focusPrimary() });

@@ -99,7 +99,7 @@ export class CodePanes {
 
 	/** To the next instruction that matches the search, itself or by its source line. @param {number} direction */
 	find(direction) {
-		const { code, count } = this.costs, { search } = this.app.state, matches = matcher(search);
+		const { code, count } = this.costs, search = this.app.state.find, matches = matcher(search);
 		for (let step = 1; search && step <= count; step++) {
 			const index = (this.instructions.cursor + count + step * direction) % count, row = code.sourceRow[index];
 			const beginsLine = row !== code.sourceRow[index - 1] && code.source.line[row];

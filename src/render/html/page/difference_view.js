@@ -76,7 +76,7 @@ export function differenceView(app) {
 	});
 	const table = changeTable(app, selections);
 	table.refresh();
-	const search = app.searchField("Search, or /pattern/", () => {
+	const search = app.searchField("search", "Search, or /pattern/", () => {
 		graph.draw();
 		table.refresh();
 	});

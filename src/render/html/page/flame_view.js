@@ -65,7 +65,7 @@ export function flameView(app) {
 		return matching && period && state.only ? matching : all;
 	};
 	let graph = graphOf(app, search());
-	const field = app.searchField("Search, or /pattern/", () => {
+	const field = app.searchField("search", "Search, or /pattern/", () => {
 		const weighed = search(), { element, boxes } = graph;
 		if (weighed === boxes.sides[0]) graph.draw();
 		else element.replaceWith((graph = graphOf(app, weighed)).element);

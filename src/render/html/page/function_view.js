@@ -91,7 +91,10 @@ function firstInstruction({ state, profile }, costs, id) {
 
 /** @param {App} app */
 export async function functionView(app) {
-	if (!app.state.function) app.remember(toFunction(app.profile, heaviest(app.selection.byFunction().self)[0]));
+	if (!app.state.function) {
+		const hottest = heaviest(app.selection.byFunction().self);
+		app.remember(toFunction(app.profile, hottest.find((other) => app.profile.functions.kind[other] === FUNCTION_KIND.real) ?? hottest[0]));
+	}
 	const id = functionOf(app.profile, app.state);
 	if (id < 0) return [html("p", { class: "empty" }, `This page has no function called ${app.state.function}.`)];
 	const code = await readCode(app.profile.functions.whole[id]);
@@ -102,7 +105,7 @@ export async function functionView(app) {
 	const costs = new CodeCosts(app.selection, code);
 	const panes = new CodePanes(app, costs, firstInstruction(app, costs, id));
 	/** @type {HTMLInputElement} */
-	const search = app.searchField("Find in the code", () => (search.ariaInvalid = null), () => {
+	const search = app.searchField("find", "Find in the code", () => (search.ariaInvalid = null), () => {
 		search.ariaInvalid = panes.find(1) ? null : "true";
 		return !search.ariaInvalid;
 	});

@@ -47,7 +47,7 @@ export function functionsView(app) {
 	table.list.element.classList.add("primary");
 	onKeys(table.list.element, { a: () => table.shown.length && table.actions.opened(table.shown[table.list.cursor]) });
 	return [
-		html("div", { class: "toolbar" }, app.searchField("Filter, or /pattern/", () => table.refresh()), count),
+		html("div", { class: "toolbar" }, app.searchField("search", "Filter, or /pattern/", () => table.refresh()), count),
 		html("div", { class: "panes" }, table.element, side),
 	];
 }
