@@ -68,7 +68,7 @@ static struct error *open_baseline(struct invocation *invocation,
                                    const struct html_settings *settings, struct report_run *run)
 {
 	struct report_settings own = settings->report;
-	own.input.session.path = settings->baseline;
+	own.input.session.path = own.input.session.paths[0] = settings->baseline;
 	return error_wrap(stack_input_open(invocation, &own, run), "--baseline");
 }
 
@@ -99,14 +99,19 @@ static struct error *run_html(struct invocation *invocation, void *untyped_setti
 	if (!(settings->megabytes >= LEAST_MEGABYTES && settings->megabytes <= MOST_MEGABYTES))
 		return error_new("--max-size: a page can have from %g to %g MB", LEAST_MEGABYTES,
 		                 MOST_MEGABYTES);
+	const struct session_options *input = &settings->report.input.session;
+	if (settings->baseline && input->path_count > 1)
+		return error_new(
+		    "--baseline compares one recording with one; 'hotlens diff' takes several");
 	TRY(code_settings_settle(code));
 	AUTO(html_run_free) struct html_run run = {0};
 	TRY(stack_input_open(invocation, &settings->report, &run.current));
 	if (settings->baseline)
 		TRY(open_baseline(invocation, settings, &run.baseline));
-	const char *inputs[] = {settings->report.input.session.path, settings->baseline};
-	TRY(output_file_open(&run.file, invocation, settings->output, inputs,
-	                     1 + !!settings->baseline));
+	const char *both[] = {input->path, settings->baseline};
+	TRY(output_file_open(&run.file, invocation, settings->output,
+	                     settings->baseline ? both : input->paths,
+	                     settings->baseline ? ARRAY_COUNT(both) : input->path_count));
 	run.options = (struct html_options){
 	    .size_limit = (uint64_t)(settings->megabytes * MEGABYTE),
 	    .percent_limit = settings->percent_limit,

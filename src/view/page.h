@@ -116,7 +116,7 @@ double page_left_out_share(const struct html_page *page);
  */
 size_t page_rank_functions(const struct html_page *page, double least_percent, u32_vec *ranked);
 
-/* Finds the lines, if the recording has memory samples. */
+/* Finds the lines, if the session is of one recording and that has memory samples. */
 struct error *page_cache_build(struct page_cache *cache, struct session *session) MUST_CHECK;
 
 /*

@@ -17,7 +17,7 @@ enum {
 struct error *page_cache_build(struct page_cache *cache, struct session *session)
 {
 	struct error *no_accesses = recording_check_accesses(&session->recording);
-	if (no_accesses) {
+	if (no_accesses || session->parts) {
 		error_free(no_accesses);
 		return NULL;
 	}

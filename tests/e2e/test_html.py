@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from harness import DATA, ROOT, corpus, hotlens, make_recording, shapes
 from html_support import ARM, SECOND, STACKED, blocks, make_page, random_recording, stacks
-from toy import counts, sample, toy
+from toy import BASE, USER, address, counts, sample, toy
 
 SOURCE_LINE = "x = (x ^ x >> 15) * 0x2c1b3c6du;"
 
@@ -123,6 +123,27 @@ def test_a_damaged_recording_gives_a_page_that_says_so(tmp_path):
     assert stacks(tmp_path / "profile.html")
 
 
+def test_several_recordings_merge(tmp_path):
+    words = ["-i", DATA / "mem-group/perf.data", "--symfs", DATA / "mem-group/symfs"]
+    shutil.copy(words[1], tmp_path / "again.data")
+    once = stacks(make_page(tmp_path, *words))
+    page = make_page(tmp_path, *words, "-i", tmp_path / "again.data")
+    assert stacks(page) == once + once
+    assert "again.data" in str(blocks(page)["about"]["facts"]) and "Cache lines" in omissions(page)
+
+
+def test_a_bundle_gives_the_same_code(tmp_path):
+    hotlens("bundle", *ARM, "-o", tmp_path / "all.tar.zst")
+    bundled = codes(make_page(tmp_path, "-i", tmp_path / "all.tar.zst"))
+    assert bundled == codes(make_page(tmp_path, *ARM)) and SOURCE_LINE in str(bundled)
+
+
+def test_a_run_of_frames_without_symbols_is_one(tmp_path):
+    chain = ",".join(map(str, [USER, address("f1"), BASE + 0x8000, BASE + 0x8010, address("f2")]))
+    words = toy(tmp_path, f"sample ip={address('f1')} chain={chain}\n", events=STACKED)
+    assert list(stacks(make_page(tmp_path, *words))) == [("cycles", ("f2", "[JIT] tid 1", "f1"))]
+
+
 def test_the_page_can_go_to_standard_output(tmp_path):
     assert hotlens("html", *ARM, "-o", "-", cwd=tmp_path).stdout.endswith("</html>\n")
     assert not list(tmp_path.iterdir())
@@ -133,6 +154,7 @@ def test_the_page_can_go_to_standard_output(tmp_path):
     (["--tid", "1"], "nothing to make a page of"),
     (["--baseline", "missing.data"], "--baseline: "),
     (["--baseline", "other.data"], "other.data has no samples of cycles"),
+    (["--baseline", "other.data", "-i", "perf.data", "-i", "other.data"], "one recording with one"),
     (["--prefix-strip", "1"], "needs --prefix"),
     (["-o", "perf.data"], "perf.data"),
     (["--baseline", "other.data", "-o", "other.data"], "other.data"),

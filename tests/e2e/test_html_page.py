@@ -357,33 +357,43 @@ def test_branch_stacks_give_rates_and_cycles(browser, tmp_path):
     assert re.search(r"taken [\d.]+%, missed [\d.]+%, IPC [\d.]+, \d+ cycles", remarks)
 
 
+def against_baseline(folder, symbols, old, new):
+    """Two builds' samples by function, under main. One --symfs has the functions of both."""
+    for name, samples in ("old", old), ("new", new):
+        toy(folder, "".join(sample(f"f{symbols.index(symbol) + 1}", "f0", count=count, period=1000)
+                            for symbol, count in samples.items()), events=STACKED)
+        (folder / "perf.data").rename(folder / name)
+    (folder / "tmp/perf-1.map").write_text("".join(
+        f"{BASE + 0x100 * place:x} 100 {symbol}\n"
+        for place, symbol in enumerate(["main", *symbols])))
+    return make_page(folder, "-i", folder / "new", "--baseline", folder / "old", "--symfs", folder)
+
+
+def colours(browser):
+    return dict(browser.script("return [...document.querySelectorAll(arguments[0])]"
+                               ".map((box) => [box.textContent, box.className])", BOXES))
+
+
 def test_only_what_changed_is_coloured_against_a_baseline(browser, tmp_path):
-    def version(name, symbols, *counts):
-        (tmp_path / name).mkdir()
-        records = "".join(sample(f"f{number + 1}", "f0", count=count, period=1000)
-                          for number, count in enumerate(counts) if count)
-        words = toy(tmp_path / name, records, events=STACKED)
-        path = tmp_path / name / "tmp/perf-1.map"
-        path.write_text("".join(f"{BASE + 0x100 * number:x} 100 {symbol}\n"
-                                for number, symbol in enumerate(symbols)))
-        return words
-
-    # One --symfs serves both recordings, so the builds' functions lie side by side in it.
-    symbols = ["main", "split.isra.0", "split.isra.0.cold", "gone", "split", "split.cold", "new"]
-    old = version("old", symbols, 1000, 2000, 300)
-    new = version("new", symbols, 0, 0, 0, 1010, 500, 400)
-    browser.open(make_page(tmp_path, *new, "--baseline", old[1]))
-
-    def colours():
-        return dict(browser.script(
-            "return [...document.querySelectorAll(arguments[0])].map((box) => "
-            "[box.textContent, box.className])", BOXES))
-
-    assert colours() == {"all": "less", "main": "less", "split": "noise", "split.cold": "less",
-                         "new": "more"}
-    assert [(row["function"], row["change"]) for row in browser.rows("table")] == [
-        ("split.cold", "−1.50 ms"), ("new", "+400 µs"), ("gone", "−300 µs"),
+    old = {"split.isra.0": 1000, "split.isra.0.cold": 2000, "gone": 300}
+    new = {"split": 1010, "split.cold": 500, "fresh": 400}
+    browser.open(against_baseline(tmp_path, [*old, *new], old, new))
+    assert colours(browser) == {"all": "less", "main": "less", "split": "noise",
+                                "split.cold": "less", "fresh": "more"}
+    rows = browser.rows("table")
+    assert [(row["function"], row["change"]) for row in rows] == [
+        ("split.cold", "−1.50 ms"), ("fresh", "+400 µs"), ("gone", "−300 µs"),
         ("split", "+10.0 µs ~")]
-    assert browser.click("#widths") and colours()["gone"] == "less"
+    compared = hotlens("diff", tmp_path / "old", tmp_path / "new", "--symfs", tmp_path).stdout
+    for row in rows:
+        assert re.search(rf" {row['margin'].replace(' µ', 'u')} .* {row['function']}$", compared,
+                         re.M)
+    assert colours(browser.click("#widths"))["gone"] == "less"
     assert "only the baseline" in browser.click("#table a", "gone").text("main")
     assert browser.click("#tab-flame").text("#total").startswith("1,910 samples")
+
+
+def test_a_cold_part_of_one_build_counts_with_its_function(browser, tmp_path):
+    page = against_baseline(tmp_path, ["split", "split.cold"], {"split": 600, "split.cold": 400},
+                            {"split": 1000})
+    assert colours(browser.open(page)) == {"all": "noise", "main": "noise", "split": "noise"}

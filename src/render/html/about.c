@@ -15,11 +15,12 @@ static void put_title(const struct html_page *page, struct json *json)
 	vec_each (row, &page->rows)
 		if (!page->events.items[row->event].is_baseline)
 			samples[name_of[row->thread]] += row->counts.samples;
-	uint32_t busiest = 0;
-	for (uint32_t name = 0; name < names.entries.count; name++)
-		busiest = samples[name] > samples[busiest] ? name : busiest;
-	AUTO_FREE char *title = xasprintf("%s (%s)", interner_string(&names, busiest),
-	                                  path_base_name(page->session->recording.path));
+	size_t busiest = 0;
+	for (size_t thread = 0; thread < page->threads.count; thread++)
+		busiest = samples[name_of[thread]] > samples[name_of[busiest]] ? thread : busiest;
+	AUTO_FREE char *title =
+	    xasprintf("%s (%s)", page->threads.items[busiest].comm,
+	              page->session->parts ? "merged" : path_base_name(page->session->recording.path));
 	json_string(json, "title", title);
 }
 
@@ -33,13 +34,10 @@ static void put_fact(struct json *json, const char *label, const char *text)
 	json_end_array(json);
 }
 
-static void put_facts(const struct recording *recording, const struct html_options *options,
-                      struct json *json)
+static void put_recording(const struct recording *recording, struct json *json)
 {
 	AUTO(strbuf_free) struct strbuf words = {0};
-	json_array(json, "facts");
 	put_fact(json, "File", recording->path);
-	put_fact(json, "Baseline", options->baseline ? options->baseline->recording.path : NULL);
 	struct cursor command = recording_feature(recording, FEATURE_CMDLINE);
 	for (uint32_t left = cursor_u32(&command); left && !command.overrun; left--)
 		strbuf_printf(&words, "%s%s", words.size ? " " : "", cursor_feature_string(&command));
@@ -48,7 +46,16 @@ static void put_facts(const struct recording *recording, const struct html_optio
 	put_fact(json, "Kernel", recording_feature_string(recording, FEATURE_OSRELEASE));
 	put_fact(json, "Architecture", recording_feature_string(recording, FEATURE_ARCH));
 	put_fact(json, "Processor", recording_feature_string(recording, FEATURE_CPUDESC));
-	words.size = 0;
+}
+
+static void put_facts(const struct session *session, const struct html_options *options,
+                      struct json *json)
+{
+	AUTO(strbuf_free) struct strbuf words = {0};
+	json_array(json, "facts");
+	for (size_t part = 0; part < session_part_count(session); part++)
+		put_recording(&session_part(session, part)->recording, json);
+	put_fact(json, "Baseline", options->baseline ? options->baseline->recording.path : NULL);
 	strbuf_puts(&words, "hotlens");
 	for (char *const *word = options->argv + 1; *word; word++)
 		strbuf_printf(&words, " %s", *word);
@@ -104,6 +111,8 @@ static void put_omissions(const struct html_page *page, const struct html_option
 		             "Of %" PRIu64 " shared cache lines, the worst %" PRIu32 " are listed. See "
 		             "hotlens c2c report.",
 		             page->cache.c2c.shared_lines, page->cache.listed.count);
+	if (page->session->parts && recording_samples(&page->session->recording, SAMPLE_DATA_SRC))
+		put_sentence(json, "Cache lines and latencies are left out: they need a single recording.");
 	if (!options->sources)
 		put_sentence(json, "The source code is left out, as --no-source asked.");
 	json_end_array(json);
@@ -131,7 +140,7 @@ void html_put_about(const struct html_page *page, const struct html_options *opt
 {
 	json_object(json, NULL);
 	put_title(page, json);
-	put_facts(&page->session->recording, options, json);
+	put_facts(page->session, options, json);
 	put_omissions(page, options, summary, json);
 	put_warnings(page, options, json);
 	json_bool(json, "hasSource", options->sources);

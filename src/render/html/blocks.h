@@ -27,7 +27,7 @@ static inline void json_take(struct json *json, const char *name, struct strbuf 
 	do {                                     \
 		json_array(json, name);              \
 		for (size_t i = 0; i < (count); i++) \
-			put;                             \
+			(put);                           \
 		json_end_array(json);                \
 	} while (0)
 
