@@ -141,7 +141,7 @@ def test_a_bundle_gives_the_same_code(tmp_path):
 def test_a_run_of_frames_without_symbols_is_one(tmp_path):
     chain = ",".join(map(str, [USER, address("f1"), BASE + 0x8000, BASE + 0x8010, address("f2")]))
     words = toy(tmp_path, f"sample ip={address('f1')} chain={chain}\n", events=STACKED)
-    assert list(stacks(make_page(tmp_path, *words))) == [("cycles", ("f2", "[JIT] tid 1", "f1"))]
+    assert list(stacks(make_page(tmp_path, *words))) == [("cycles", ("f2", "[JIT]", "f1"))]
 
 
 def test_the_page_can_go_to_standard_output(tmp_path):
