@@ -31,6 +31,9 @@ CASES = [
     Case("report with call graphs", NODE, REPORT, 100, 1 / 4, [*REPORT, "--no-inline"]),
     Case("report --no-children", NODE, SELF, 25, 1 / 4, [*SELF, "--no-inline"]),
     Case("script", NODE, ["script"], 12, 1 / 4, ["script", "--no-inline"]),
+    # A lower bound: with perf, a Perl script then has to fold what this prints.
+    Case("folded stacks", NODE, ["export", "--format", "folded"], 30, None,
+         ["script", "--no-inline"]),
     Case("DWARF report", CPYTHON_DWARF, [*SELF, "--no-inline"], 30, 1 / 4),
     Case("DWARF report with inlines", CPYTHON_DWARF, SELF, 60, 1 / 4),
 ]

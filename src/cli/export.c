@@ -12,6 +12,7 @@ enum {
 	LEAST_WIDTH = 200,
 	WIDTH_LIMIT = 100000,
 	GZIP_LEVEL = 3,
+	COLUMN_LIMIT = 256, /* each pprof sample has values for every event */
 };
 
 #define NO_WIDTH UINT64_MAX
@@ -223,6 +224,9 @@ static struct error *gather(struct export_run *run)
 		runtime_say(session->runtime, SEVERITY_NOTE,
 		            "%s has no call stacks, so there are no callers; %s", session->recording.path,
 		            session->trace ? "add g to --itrace" : "record with -g");
+	if (run->export.events.count > COLUMN_LIMIT)
+		return error_new("%s: a pprof file takes at most %d events; choose one with --event",
+		                 session->recording.path, COLUMN_LIMIT);
 	run->export.title = settings->title
 	                        ?: session->parts ? session->recording.path
 	                                          : path_base_name(session->recording.path);
@@ -259,8 +263,10 @@ static const struct option_spec options[] = {
            "write here, compressed if it ends in .gz (default: standard output)"),
     STRING('e', "event", "EVENT", S, event,
            "by name, or by number from 1 (default: the first with samples; for pprof, all)"),
-    STRING(0, "weight", "WHAT", S, weight, "period (default) or samples (default for firefox)"),
-    STRING(0, "split", "HOW", S, split, "keep tasks apart by comm (default), pid or tid, or none"),
+    STRING(0, "weight", "WHAT", S, weight, "period (default) or samples (default for firefox)",
+           .words = "period samples"),
+    STRING(0, "split", "HOW", S, split, "keep tasks apart by comm (default), pid or tid, or none",
+           .words = "comm pid tid none"),
     FLAG(0, "lines", S, lines, "keep the source lines of a function apart, in folded and svg"),
     STRING(0, "title", "TEXT", S, title, "for svg and firefox (default: the recording's name)"),
     INTEGER(0, "width", "PIXELS", S, width, "of the svg (default 1200)"),

@@ -33,6 +33,7 @@ void locator_init(struct locator *locator, struct image_set *images, const struc
 	    .places = KEY_TABLE(has_details ? PLACE_WORDS_WITH_DETAIL : PLACE_WORDS, 0),
 	    .images = images,
 	    .grain = query->grain,
+	    .merges_unnamed = query->merges_unnamed && query->grain != GRAIN_ADDRESS,
 	    .stretches = NEW_ARRAY(struct known_stretch, BIT(STRETCH_BITS)),
 	    .callers = NEW_ARRAY(struct known_caller, BIT(CALLER_BITS)),
 	    .inlined_places = KEY_TABLE(3, 1)};
@@ -63,6 +64,23 @@ static uint32_t locate_function(struct locator *locator, struct spot spot,
 	return locate_exactly(locator, (struct spot){word, (uintptr_t)symbol});
 }
 
+/* The first spot that is met stands for all that are alike in these ways. */
+static uint32_t locate_first(struct locator *locator, struct spot spot,
+                             const struct inlined_call *call, const struct symbol *symbol)
+{
+	uint64_t *first = key_table_at(&locator->inlined_places,
+	                               (uint64_t[]){(uintptr_t)call, (uintptr_t)symbol, spot.word});
+	if (!*first)
+		*first = locate_exactly(locator, spot) + 1;
+	return *first - 1;
+}
+
+static uint32_t locate_unnamed(struct locator *locator, struct spot spot)
+{
+	return locator->merges_unnamed ? locate_first(locator, spot, NULL, NULL)
+	                               : locate_exactly(locator, spot);
+}
+
 /* Any address of one inlined copy can stand for the rest. */
 static uint32_t locate_among_inlines(struct locator *locator, struct spot spot, struct image *image,
                                      const struct symbol *symbol)
@@ -72,13 +90,8 @@ static uint32_t locate_among_inlines(struct locator *locator, struct spot spot, 
 		return locate_exactly(locator, spot);
 	const struct inlined_call *call =
 	    image_inlined_at(image, address - !!(spot.word & FRAME_RETURN_ADDRESS));
-	if (!call)
-		return locate_function(locator, spot, symbol);
-	uint64_t *first = key_table_at(&locator->inlined_places,
-	                               (uint64_t[]){(uintptr_t)call, (uintptr_t)symbol, spot.word});
-	if (!*first)
-		*first = locate_exactly(locator, spot) + 1;
-	return *first - 1;
+	return call ? locate_first(locator, spot, call, symbol)
+	            : locate_function(locator, spot, symbol);
 }
 
 static struct known_stretch find_stretch(struct locator *locator, struct spot spot)
@@ -86,7 +99,7 @@ static struct known_stretch find_stretch(struct locator *locator, struct spot sp
 	struct known_stretch single = {spot.word, spot.offset, 1, NO_ID};
 	uint32_t image_id = spot.word >> 16;
 	if (locator->grain == GRAIN_ADDRESS || image_id == NO_ID) {
-		single.id = locate_exactly(locator, spot);
+		single.id = locate_unnamed(locator, spot);
 		return single;
 	}
 	struct image *image = image_set_get(locator->images, image_id);
@@ -95,7 +108,7 @@ static struct known_stretch find_stretch(struct locator *locator, struct spot sp
 	const struct symbol *symbol = flags ? place_symbol(image, spot.offset, spot.word >> 8, flags)
 	                                    : image_symbol_around(image, spot.offset, &run);
 	if (!symbol)
-		single.id = locate_exactly(locator, spot);
+		single.id = locate_unnamed(locator, spot);
 	else if (locator->grain == GRAIN_INLINES &&
 	         image_has_debug_info_in(image, symbol->start - !!flags, symbol->end + !!flags))
 		single.id = locate_among_inlines(locator, spot, image, symbol);

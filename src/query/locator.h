@@ -22,6 +22,7 @@ struct locator {
 	struct key_table places;
 	struct image_set *images;
 	enum grain grain;
+	bool merges_unnamed;
 	struct known_stretch *stretches;
 	struct known_caller *callers;
 	struct key_table inlined_places; /* inlined call, symbol, word: the first such place */

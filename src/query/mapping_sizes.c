@@ -29,7 +29,8 @@ uint64_t *profile_mapping_sizes(const struct profile *profile)
 	uint32_t images = image_set_count(session->images);
 	AUTO_FREE range_vec *by_image = NEW_ARRAY(range_vec, images);
 	AUTO(key_table_free) struct key_table listed = KEY_TABLE(3, 0);
-	list_ranges(session->timeline, &listed, by_image);
+	for (size_t i = 0; i < session_part_count(session); i++)
+		list_ranges(session_part(session, i)->timeline, &listed, by_image);
 	uint64_t *sizes = NEW_ARRAY(uint64_t, profile->locations.count);
 	vec_each (location, &profile->locations)
 		if (location->image)

@@ -83,6 +83,7 @@ struct query {
 	struct stack_options stacks; /* with DIM_STACK */
 	uint64_t time_quantum;       /* with DIM_TIME, in nanoseconds */
 	bool hide_unresolved;        /* samples with no symbol are not part of any total */
+	bool merges_unnamed; /* unless by address, an image's addresses without a symbol may be one */
 	/* If set, only images whose name it accepts are loaded; the rest have no symbols. */
 	bool (*wants_image)(void *context, struct image *image);
 	void *wants_image_context;

@@ -5,11 +5,6 @@ sources += files(
   'c2c_text.c',
   'c2c_totals.c',
   'counts_text.c',
-  'export/export.c',
-  'export/firefox.c',
-  'export/folded.c',
-  'export/pprof.c',
-  'export/svg.c',
   'change_words.c',
   'diff_code_text.c',
   'diff_text.c',
@@ -76,3 +71,4 @@ sources += files(
   'annotate_tables.c',
 )
 subdir('html')
+subdir('export')

@@ -90,6 +90,7 @@ struct error *report_scan(struct report *report, struct session *session,
 	                      .tagger = options->tagger,
 	                      .stacks = options->stacks,
 	                      .time_quantum = options->time_quantum,
+	                      .merges_unnamed = options->merges_unnamed,
 	                      .hide_unresolved = options->hide_unresolved};
 	query.grain = needed_grain(report, lines);
 	report->plan.spends_stacks = query.grain != GRAIN_ADDRESS;

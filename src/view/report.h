@@ -55,8 +55,9 @@ struct report_options {
 	struct graph_options graph;
 	struct stack_options stacks;
 	uint64_t more_dimensions;
-	bool only_rows;   /* nothing else will read the profile, so it need not keep addresses */
-	bool own_inlines; /* `inlines` applies even without stacks */
+	bool only_rows;      /* nothing else will read the profile, so it need not keep addresses */
+	bool merges_unnamed; /* see struct query */
+	bool own_inlines;    /* `inlines` applies even without stacks */
 	struct scan_tagger tagger; /* if set, the tag is the first key */
 };
 

@@ -28,6 +28,7 @@ static struct report_options scan_options(const struct report_options *given,
 	options.children = options.only_rows = options.own_inlines = true;
 	options.latency_first = options.total_cycles = options.show_modes = false;
 	options.graph.layout = GRAPH_NONE;
+	options.merges_unnamed = shape->merge_unnamed;
 	options.time_quantum = shape->time_quantum;
 	options.more_dimensions = (shape->time_quantum ? BIT(DIM_TIME) : 0) |
 	                          (shape->threads >= THREADS_BY_COMM ? BIT(DIM_COMM) : 0) |
@@ -100,8 +101,7 @@ static struct chain chain_at(const struct builder *builder, uint32_t id)
 		return chain;
 	const struct location *own = &sites->locations.items[chain.own];
 	const struct location *first = &sites->locations.items[chain.callers.ids[0]];
-	if (own->image == first->image && own->symbol == first->symbol &&
-	    (own->symbol || own->offset == first->offset))
+	if (own->image == first->image && own->symbol == first->symbol)
 		chain.callers = (struct location_list){chain.callers.ids + 1, chain.callers.count - 1};
 	return chain;
 }

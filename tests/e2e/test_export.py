@@ -312,6 +312,17 @@ def test_split(two_events, split, line):
     assert hotlens("export", "--format", "folded", *two_events, "--split", split).stdout == line
 
 
+def test_pprof_with_very_many_events_of_one_name(tmp_path):
+
+    def words(count):
+        return toy(tmp_path, "".join(sample("f0", event=event) for event in range(count)),
+                   events=ONE_EVENT * count)
+
+    assert len(set(parse_pprof(export(tmp_path, "pprof", *words(256))).types)) == 512
+    done = hotlens("export", "--format", "pprof", *words(257), status=1)
+    assert "at most 256 events" in done.stderr
+
+
 def test_firefox_times(tmp_path):
 
     def times(fields, *words):
@@ -324,6 +335,37 @@ def test_firefox_times(tmp_path):
     assert times(TIMED) == ([0, 2.5, 10], 3)
     assert times(TIMED, "--time", "1.002,2") == ([0.5, 8], 2)
     assert times(TIMED & ~4) == ([0], 3)
+
+
+def test_svg_zooms_and_searches_in_a_browser(tmp_path):
+    need("chromedriver")
+    pytest.importorskip("selenium")
+    from chromium import Chromium
+    name = "</script><img onerror=alert(1) src=x>"
+    records = sample("f1", "f0", period=1) + sample("f2", "f1", "f0", period=1) + \
+        sample("f2", "f2", "f3", period=38)
+    words = toy(tmp_path, records, events=ONE_EVENT)
+    names = tmp_path / "tmp/perf-1.map"
+    names.write_text(names.read_text().replace(" f1\n", f" {name}\n"))
+    with Chromium() as browser:
+
+        def widths():
+            return browser.script("""return [...document.querySelectorAll("g")].map((box) =>
+                [box.lastChild.textContent, box.children[1].getBoundingClientRect().width])
+                .filter(([, width]) => width).map(([text, width]) => [text, Math.round(width)])""")
+
+        browser.driver.get(export(tmp_path, "svg", *words).rename(tmp_path / "a.svg").as_uri())
+        whole = widths()
+        assert ["f0", 59] in whole and ["</scri…", 59] in whole
+        browser.find("g text", "f0").click()
+        assert widths() == [["all", 1180], ["toy", 1180], ["f0", 1180], [name, 1180], ["f2", 590]]
+        browser.actions().send_keys("\ue00c").perform()  # Escape
+        assert widths() == whole
+        browser.find("#search").click()
+        browser.driver.switch_to.alert.send_keys("f2")
+        browser.driver.switch_to.alert.accept()
+        assert browser.text("#search") == "f2: 97.5%" and len(browser.texts(".found")) == 3
+        assert browser.complaints() == []
 
 
 def test_svg_says_what_is_too_narrow(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 
 from export_readers import parse_pprof, read_folded
 from harness import DATA, build, hotlens, make_recording, record, run, shapes
+from html_support import make_page, stacks
 from toy import CHAINED, NAMES, TIMED, counts, sample, toy
 
 
@@ -123,10 +124,8 @@ def test_a_file_with_no_recorded_build_id_is_matched_only_while_unchanged(tmp_pa
 
 def test_a_kernel_is_matched_wherever_it_was_placed(tmp_path):
     text = 0xffffffff81000000
-    (tmp_path / "kallsyms").write_text(
-        f"{text:x} T _text\n{text + 0x100:x} T alpha\n"
-        f"{text + 0x200:x} T beta\n{text + 0x300:x} T _etext\n"
-    )
+    (tmp_path / "kallsyms").write_text(f"{text:x} T _text\n{text + 0x100:x} T alpha\n"
+                                       f"{text + 0x200:x} T beta\n{text + 0x300:x} T _etext\n")
     words = ["--kallsyms", tmp_path / "kallsyms"]
     for name, start in ("a", text), ("b", text + 0x2000000), ("c", text + 0x100):
         words += [
@@ -197,6 +196,16 @@ def test_what_only_some_recordings_have(tmp_path):
     assert hotlens("report", "--stdio", "--header", *words).stdout.count("# ========") == 4
 
 
+def test_the_page_merges_its_inputs_and_not_its_baseline(tmp_path):
+    words = toys(tmp_path, *[(sample(name), events("a")) for name in ("f1", "f2", "f11")])
+    page = make_page(tmp_path, *words[:4], "--baseline", words[5], *words[6:])
+    assert {stack: count
+            for (_, stack), count in stacks(page, "samples").items()} == {("f1", ): 1, ("f2", ): 1,
+                                                                          ("f11", ): 1}
+    memory = ["-i", DATA / "mem-group/perf.data"]
+    hotlens("html", "-o", tmp_path / "memory.html", *memory, *memory)
+
+
 def test_a_damaged_or_missing_part_is_named(tmp_path):
     words = toys(tmp_path, *[(sample("f1") * 50, events("a"))] * 2)
     words[3].write_bytes(b"not a recording")
@@ -207,7 +216,7 @@ def test_a_damaged_or_missing_part_is_named(tmp_path):
 
 @pytest.mark.parametrize("words, status, message", [
     *[(command, 129, "reads one recording")
-      for command in (["script"], ["evlist"], ["buildid-list"], ["c2c", "report"])],
+      for command in (["script"], ["evlist"], ["buildid-list"], ["c2c", "report"], ["bundle"])],
     *[(["report", flag], 1, "show one recording")
       for flag in ("--stats", "--tasks", "--mmaps", "-D", "--header-only")],
     (["mem", "report", "-D"], 1, "of one recording"),

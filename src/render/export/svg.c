@@ -1,6 +1,7 @@
-/* A flame graph. */
+/* A flame graph. It is whole without its script, which sites that show pictures do not run. */
 #include "base/text.h"
 #include "render/export/export.h"
+#include "render/export/zoom_script.h"
 
 #include <inttypes.h>
 
@@ -190,7 +191,12 @@ static void add_head(struct graph *graph, struct strbuf *svg)
 	strbuf_printf(svg, "; widths by %s", export->by_samples ? "samples" : "period");
 	if (graph->left_out)
 		strbuf_printf(svg, "; %zu boxes are too narrow to draw", graph->left_out);
-	strbuf_puts(svg, "</text>\n");
+	strbuf_printf(
+	    svg,
+	    "</text>\n<text id=\"search\" x=\"%u\" y=\"22\" text-anchor=\"end\"/>\n"
+	    "<style>g, #search { cursor: pointer } g:hover rect { stroke: #000; stroke-width: 0.5 } "
+	    ".found rect { fill: #e8e }</style>\n",
+	    export->width - MARGIN);
 }
 
 struct error *export_svg(const struct export *export, struct output *output)
@@ -202,7 +208,7 @@ struct error *export_svg(const struct export *export, struct output *output)
 	add_head(&graph, &svg);
 	for (size_t left = graph.boxes.count; left; left--)
 		add_box(&graph, &graph.boxes.items[left - 1], &svg);
-	strbuf_puts(&svg, "</svg>\n");
+	strbuf_puts(&svg, "<script><![CDATA[\n" ZOOM_SCRIPT "]]></script>\n</svg>\n");
 	vec_free(&graph.open);
 	vec_free(&graph.boxes);
 	strbuf_free(&graph.label);
