@@ -123,7 +123,7 @@ static bool parse_slice(char *text, struct range span, struct range *range)
 	}
 	if (from < 0 || from >= to || to > 1 + 1e-9)
 		return false;
-	double length = MIN(span.last - span.first, INT64_MAX); /* its parts must convert back */
+	double length = MIN(span.last - span.first, BIT(63)); /* its parts must convert back */
 	range->first = span.first + (uint64_t)round(from * length);
 	range->last = span.first + (uint64_t)round(to * length);
 	/* Neighbouring slices must not share a sample. */
