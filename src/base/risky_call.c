@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-/* A signal handler has no other way to be told. */
+/* NOLINTNEXTLINE(*-non-const-global-variables): a signal handler has no other way to be told */
 static _Thread_local const char *volatile current_blame;
 
 void risky_call_begin(struct risky_call *call, const char *blame)

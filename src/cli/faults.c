@@ -41,8 +41,9 @@ static uintptr_t take_hex(const char **text)
 {
 	static const char digits[] = "0123456789abcdef";
 	uintptr_t value = 0;
-	for (const char *digit; **text && (digit = strchr(digits, *(*text)++));)
+	for (const char *digit; **text && (digit = strchr(digits, **text)); ++*text)
 		value = value << 4 | (digit - digits);
+	*text += **text != 0; /* the separator */
 	return value;
 }
 

@@ -70,8 +70,9 @@ static struct error *find_needs(struct planner *planner)
 		TRY(scan(planner, (struct query){.dimensions = BIT(DIM_LOCATION)}));
 	for (enum stack_source source = STACK_FP; source <= STACK_BRANCH; source++)
 		if (sources & BIT(source))
-			TRY(scan(planner, (struct query){.dimensions = BIT(DIM_LOCATION) | BIT(DIM_STACK),
-			                                 .stacks = {source, .max_depth = DEEPEST_STACK}}));
+			TRY(scan(planner,
+			         (struct query){.dimensions = BIT(DIM_LOCATION) | BIT(DIM_STACK),
+			                        .stacks = {.source = source, .max_depth = DEEPEST_STACK}}));
 	if (recording_samples(recording, SAMPLE_ADDR))
 		TRY(scan(planner, (struct query){.dimensions = BIT(DIM_DATA_LOCATION)}));
 	return session->trace && session->trace->decoder->follows_execution ? follow_trace(planner)

@@ -38,6 +38,8 @@ const char *const recording_commands[] = {
     "export --format svg" RESOLVING,
     "export --format pprof" RESOLVING,
     "export --format firefox" RESOLVING,
+    "html -o -" RESOLVING,
+    "diff perf.data perf.data" RESOLVING,
     "evlist -v",
     "buildid-list",
     NULL,
@@ -82,7 +84,8 @@ static void run_line(const char *text, struct invocation *invocation)
 	AUTO(arena_free) struct arena arena = {0};
 	AUTO_VEC string_vec words = {0};
 	text_split(text, " ", &arena, &words);
-	vec_push(&words, "--input=perf.data");
+	if (!strstr(text, "perf.data"))
+		vec_push(&words, "--input=perf.data");
 	vec_push(&words, NULL);
 	invocation->argv = (char *const *)words.items;
 	AUTO(command_line_free) struct command_line line = {0};
@@ -93,6 +96,7 @@ static void run_line(const char *text, struct invocation *invocation)
 	FUZZ_CHECK(!command_line_apply(&line, settings, &invocation->arguments));
 	error_free(line.command->run(invocation, settings));
 	command_settings_free(line.command, settings);
+	vec_free(&invocation->arguments);
 }
 
 static void run_command(const char *command)

@@ -46,6 +46,7 @@ static void run_once(const struct fuzz_target *target, size_t way, struct bytes 
 static void replay(const struct fuzz_target *target, struct bytes whole, size_t copies)
 {
 	size_t ways = fuzz_way_count(target);
+	FUZZ_CHECK(ways > 0);
 	for (size_t way = 0; way < ways; way++)
 		run_once(target, way, whole);
 	uint64_t state = whole.size << 32;
