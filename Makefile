@@ -10,7 +10,7 @@ ROOTS ?= /var/tmp/hotlens-roots
 .PHONY: install uninstall deb test-clang test-aarch64 test-install
 
 all: $(BUILD)/build.ninja
-	@ninja -C $(BUILD) hotlens
+	@ninja -C $(BUILD) hotlens tools/manuals/share
 
 $(BUILD)/build.ninja:
 	@scripts/setup --check build
@@ -84,7 +84,6 @@ bench:
 install:
 	@$(if $(DESTDIR)$(wildcard $(BUILD)/build.ninja),,scripts/setup build)
 	@$(MAKE) --no-print-directory all
-	@ninja -C $(BUILD) tools/manuals/share
 	scripts/install-files $(BUILD) '$(DESTDIR)$(PREFIX)'
 
 uninstall:
@@ -93,7 +92,6 @@ uninstall:
 deb:
 	@scripts/setup build deb
 	@$(MAKE) --no-print-directory all
-	@ninja -C $(BUILD) tools/manuals/share
 	scripts/make-deb $(BUILD)
 
 QUICK = -Doptimization=0 -Ddebug=false -Dwerror=true -Dtests=true

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BUCKETS = 65536, VOCABULARY = 20000, TEXT_LENGTH = 2000000 };
+enum { BUCKETS = 65536, VOCABULARY = 20000, TEXT_LENGTH = 1000000 };
 
 struct word {
 	struct word *next;

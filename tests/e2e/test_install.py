@@ -48,7 +48,8 @@ def test_the_formatters_find_no_fault_in_the_pages(prefix):
 
 def test_man_shows_all_that_the_help_does(prefix):
     def page(*words):
-        return "".join(run(need("man"), *words, env={"MANPATH": f"{prefix}/share/man"}).stdout.split())
+        done = run(need("man"), *words, env={"MANPATH": f"{prefix}/share/man"})
+        return "".join(done.stdout.split())
 
     overview = page("hotlens")
     for command in commands():
@@ -82,7 +83,8 @@ def shell_setting(prefix, tmp_path_factory):
     (home / ".config/fish").mkdir(parents=True)
     (home / ".local/share/fish/generated_completions").mkdir(parents=True)
     (home / ".config/fish/config.fish").write_text(
-        "function fish_prompt; echo '> '; end; set fish_greeting; set fish_autosuggestion_enabled 0")
+        "function fish_prompt; echo '> '; end; set fish_greeting\n"
+        "set fish_autosuggestion_enabled 0")
     (work / "recorded.data").touch()
     (work / "root.file").touch()
     (work / "rootfs").mkdir()
