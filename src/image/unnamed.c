@@ -3,7 +3,8 @@
 #include <dwarf.h>
 
 enum {
-	TABLE_ENTRY_SIZE = 8 /* where a function starts, and where its FDE is */
+	TABLE_ENTRY_SIZE = 8,   /* where a function starts, and where its FDE is */
+	RELEASE_INTERVAL = 512, /* new functions */
 };
 
 /* Only in the encoding that every linker writes. */
@@ -139,6 +140,11 @@ static const struct symbol *make_function(struct unnamed_functions *functions, s
 	};
 	function->is_thumb =
 	    functions->file->machine == EM_ARM && looks_like_thumb(functions->file, function);
+	/* Each FDE is read once, but a fault maps many. */
+	struct bytes file = functions->file->mapping.bytes, frames = functions->frames.bytes;
+	if (++functions->made_count % RELEASE_INTERVAL == 0 &&
+	    (uintptr_t)frames.data - (uintptr_t)file.data < file.size)
+		file_release_pages(frames);
 	functions->made[index] = function;
 	return function;
 }

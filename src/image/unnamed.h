@@ -22,7 +22,7 @@ struct unnamed_functions {
 	struct bytes table;
 	uint64_t table_base;
 	VEC(struct sort_pair) ranges; /* from start to end */
-	size_t count;
+	size_t count, made_count;
 	struct directory directory;
 	_Atomic(const struct symbol *) *made; /* one for each entry */
 	pthread_mutex_t lock;

@@ -236,6 +236,22 @@ void recording_release(const struct recording *recording, const struct chunk *ch
 	file_release_pages((struct bytes){recording_walk(recording, chunk).at, chunk->size});
 }
 
+void recording_release_behind(const struct recording *recording, const struct chunk *chunk,
+                              size_t lag)
+{
+	enum {
+		LARGEST_FOLIO = 2 << 20
+	};
+	recording_release(recording, chunk);
+	if ((size_t)(chunk - recording->chunks.items) < lag)
+		return;
+	const struct chunk *done = chunk - lag;
+	uint64_t back =
+	    MIN(done->position - segment_at(recording, done->position)->position, LARGEST_FOLIO);
+	recording_release(
+	    recording, &(struct chunk){.position = done->position - back, .size = back + done->size});
+}
+
 void recording_release_around(const struct recording *recording, uint64_t position, uint64_t size)
 {
 	enum {

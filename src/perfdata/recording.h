@@ -128,6 +128,13 @@ bool record_walk_next(struct record_walk *walk, struct record *record);
 /* Gives back the memory of a chunk that has been read. */
 void recording_release(const struct recording *recording, const struct chunk *chunk);
 
+/*
+ * The same for workers that take the chunks in order, at most `lag` at a time. A fault maps the
+ * pages beside it too, so those of earlier chunks have come back.
+ */
+void recording_release_behind(const struct recording *recording, const struct chunk *chunk,
+                              size_t lag);
+
 /* The same for any bytes at a position, with the pages that the kernel maps in beside them. */
 void recording_release_around(const struct recording *recording, uint64_t position, uint64_t size);
 

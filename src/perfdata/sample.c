@@ -7,6 +7,9 @@ enum {
 	FIELDS_BEFORE_COUNTERS = SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME |
 	                         SAMPLE_ADDR | SAMPLE_ID | SAMPLE_STREAM_ID | SAMPLE_CPU |
 	                         SAMPLE_PERIOD,
+	ONE_WORD_LATER_FIELDS = SAMPLE_WEIGHT | SAMPLE_WEIGHT_STRUCT | SAMPLE_DATA_SRC |
+	                        SAMPLE_TRANSACTION | SAMPLE_PHYS_ADDR | SAMPLE_CGROUP |
+	                        SAMPLE_DATA_PAGE_SIZE | SAMPLE_CODE_PAGE_SIZE,
 	FIELDS_AFTER_CHAIN =
 	    SAMPLE_KNOWN_FIELDS & ~(FIELDS_BEFORE_COUNTERS | SAMPLE_READ | SAMPLE_CALLCHAIN),
 };
@@ -20,6 +23,8 @@ static void change_layout(struct sample_reader *reader, const struct event_attr 
 	reader->parsed_type = type;
 	reader->parsed_branch_type = attr->branch_sample_type;
 	reader->first_fields_size = 8 * __builtin_popcountll(type & FIELDS_BEFORE_COUNTERS);
+	bool is_fixed = !(type & ~(uint64_t)(FIELDS_BEFORE_COUNTERS | ONE_WORD_LATER_FIELDS));
+	reader->fixed_size = is_fixed ? 8 * __builtin_popcountll(type) : UINT64_MAX;
 }
 
 void sample_reader_init(struct sample_reader *reader, const struct recording *recording)
@@ -278,6 +283,8 @@ struct error *sample_parse(struct sample_reader *reader, const struct record *re
 	if (UNLIKELY(!first_fields))
 		return record_too_short(recording, record);
 	parse_first_fields(sample, first_fields, cursor.swap, attr);
+	if (reader->needs_only_first_fields && record->body.size >= reader->fixed_size)
+		return NULL;
 	reader->words.count = 0;
 	if (type & SAMPLE_READ)
 		parse_counters(reader, &cursor, attr->read_format);

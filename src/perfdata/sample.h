@@ -129,10 +129,11 @@ struct sample {
 struct sample_reader {
 	const struct recording *recording;
 	struct sample sample;
-	bool keep_deferred;   /* leave deferred chains as they were recorded */
-	uint64_t unknown_ids; /* samples dropped because no event has their id */
+	bool keep_deferred;           /* leave deferred chains as they were recorded */
+	bool needs_only_first_fields; /* those up to the period; the rest may be left stale */
+	uint64_t unknown_ids;         /* samples dropped because no event has their id */
 
-	uint64_t parsed_type, parsed_branch_type, first_fields_size;
+	uint64_t parsed_type, parsed_branch_type, first_fields_size, fixed_size;
 	struct recent_id {
 		uint64_t id;
 		uint32_t event;

@@ -273,6 +273,9 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	scanner->batch.has_spots = wants(scanner, DIM_LOCATION) && scan->query->unit != UNIT_BRANCH;
 	scanner->batch.has_stacks = wants(scanner, DIM_STACK) && scan->query->unit != UNIT_BRANCH;
 	sample_reader_init(&scanner->samples, &profile->session->recording);
+	scanner->samples.needs_only_first_fields = !(profile->dimensions & ~COMMON_DIMENSIONS) &&
+	                                           scan->query->unit == UNIT_SAMPLE &&
+	                                           !scan->query->observer.observe;
 	timeline_reader_init(&scanner->timeline, profile->session->timeline);
 	if (scan->stacks)
 		scanner->walker = stack_walker_new(scan->stacks);
@@ -321,7 +324,7 @@ static struct error *scan_part(void *context, unsigned worker, size_t index)
 	} else {
 		const struct chunk *chunk = &session->recording.chunks.items[index - pieces];
 		TRY(sample_reader_visit(&scanner->samples, chunk, session->runtime, count_sample, scanner));
-		recording_release(&session->recording, chunk);
+		recording_release_behind(&session->recording, chunk, session->runtime->threads);
 	}
 	progress_advance(session->runtime, 1);
 	return NULL;

@@ -7,6 +7,7 @@
 
 enum {
 	ROW_BATCH = 512,
+	FETCH_STEP = 4,
 	HIERARCHY_STEP = 3,
 	ADDRESS_WIDTH = 16,
 };
@@ -37,6 +38,18 @@ void put_percent(struct strbuf *text, double percent, const char *margin, int wi
 	strbuf_puts(text, escape ? "%\033[m" : "%");
 }
 
+/* Sorted rows lie all over memory, so what the next ones point to is fetched ahead in two steps. */
+static void fetch_ahead(const struct report *report, size_t id)
+{
+	if (id + 2 * FETCH_STEP >= report->rows.count)
+		return;
+	const struct report_row *near = &report->rows.items[id + FETCH_STEP], *far = near + FETCH_STEP;
+	__builtin_prefetch(far->texts);
+	__builtin_prefetch((const char *)far->texts + 64);
+	__builtin_prefetch(&report_row_data(report, far)->sums);
+	__builtin_prefetch(report_row_data(report, near)->sums);
+}
+
 /* Widens the columns for every row, as perf does, and lists those that are shown. */
 static void take_rows(struct sheet *sheet, struct id_range range, bool shown,
                       struct strbuf *scratch)
@@ -44,6 +57,7 @@ static void take_rows(struct sheet *sheet, struct id_range range, bool shown,
 	const struct report *report = sheet->report;
 	for (uint32_t id = range.first; id < range.first + range.count; id++) {
 		const struct report_row *row = &report->rows.items[id];
+		fetch_ahead(report, id);
 		vec_each (laid, &sheet->columns) {
 			const struct sort_key *key = laid->column->key;
 			const char *cell = key ? row->texts[laid->column->key_index] : NULL;
@@ -350,6 +364,7 @@ static struct error *put_batch(void *context, unsigned worker, size_t batch, str
 	for (size_t i = sheet->batch_starts.items[batch]; i < sheet->batch_starts.items[batch + 1];
 	     i++) {
 		const struct report_row *row = &report->rows.items[sheet->rows.items[i]];
+		fetch_ahead(report, sheet->rows.items[i]);
 		(report->options.hierarchy ? put_nested_row : put_flat_row)(sheet, row, text);
 		if (report_row_has_tree(report, row))
 			report_put_graph(report, row, sheet->style, text);
