@@ -13,13 +13,17 @@ static bool is_recording(const char *path)
 	       (!memcmp(magic, "PERFILE2", sizeof magic) || !memcmp(magic, "2ELIFREP", sizeof magic));
 }
 
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
 static struct error *check_replaceable(const char *path, const struct stat *status,
                                        const char *const *inputs, size_t input_count)
 {
 	for (size_t i = 0; i < input_count; i++) {
 		struct stat input;
-		if (stat(inputs[i], &input) == 0 && input.st_dev == status->st_dev &&
-		    input.st_ino == status->st_ino)
+		if (stat(inputs[i], &input) == 0 && is_same_file(&input, status))
 			return error_new("--output: %s is the input; name another file", path);
 	}
 	return is_recording(path) ? error_new("--output: %s is a recording; name another file", path)
@@ -44,6 +48,12 @@ struct error *output_file_open(struct output_file *file, const struct invocation
 	}
 	if (exists)
 		TRY(check_replaceable(path, &status, inputs, input_count));
+	/* /dev/stdout may lead to a file that the shell is appending to. */
+	struct stat standard;
+	if (exists && fstat(STDOUT_FILENO, &standard) == 0 && is_same_file(&standard, &status)) {
+		file->output = invocation->output;
+		return NULL;
+	}
 	AUTO_FREE char *behind_links = realpath(path, NULL);
 	TRY(pending_file_open(&file->pending, behind_links ?: path, 0666));
 	file->own.fd = file->pending.fd;

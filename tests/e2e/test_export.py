@@ -425,6 +425,13 @@ def test_output_files(tmp_path, two_events):
     assert piped == export(tmp_path, "pprof", *two_events).read_bytes()
 
 
+def test_dev_stdout_may_be_appended_to(tmp_path, two_events):
+    (tmp_path / "log").write_text("before\n")
+    run("sh", "-c", 'exec "$@" >>log', "sh", HOTLENS, "export", "--format", "folded", *two_events,
+        "-o", "/dev/stdout", cwd=tmp_path)
+    assert (tmp_path / "log").read_text() == "before\ntoy;f0;f1 5\n"
+
+
 def test_pprof_is_not_written_to_a_terminal(two_events):
     leader, follower = pty.openpty()
     done = run("sh", "-c", f'exec "$@" >{os.ttyname(follower)}', "sh", HOTLENS, "export",

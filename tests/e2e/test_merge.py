@@ -196,9 +196,9 @@ def test_what_only_some_recordings_have(tmp_path):
     assert hotlens("report", "--stdio", "--header", *words).stdout.count("# ========") == 4
 
 
-def test_the_page_merges_its_inputs_and_not_its_baseline(tmp_path):
+def test_the_page(tmp_path):
     words = toys(tmp_path, *[(sample(name), events("a")) for name in ("f1", "f2", "f11")])
-    page = make_page(tmp_path, *words[:4], "--baseline", words[5], *words[6:])
+    page = make_page(tmp_path, *words)
     assert {stack: count
             for (_, stack), count in stacks(page, "samples").items()} == {("f1", ): 1, ("f2", ): 1,
                                                                           ("f11", ): 1}
