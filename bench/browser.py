@@ -27,8 +27,10 @@ DOWN, PAGE, END, HOME = "\x1bOB", "\x1b[6~", "\x1bOF", "\x1bOH"
 REPORT_KEYS = {
     "Down": DOWN, "PgDn": PAGE, "End": END, "Home": HOME, "+": "+", "C": "C", "e": "e", "E": "E",
     "C after E": "C", "c": "c", "c, Enter": DOWN + "\r", "q": "q", "d": "d", "d again": "d",
-    "t": "t", "t again": "t", "F": "F", "L": "L1\r", "/": "/Scavenger\r", "a": "a",
+    "t": "t", "t again": "t", "F": "F", "T": "T", "q from T": "q", "a on the first row": HOME + "a",
+    "q from a": "q", "L": "L1\r", "/": "/Scavenger\r", "a": "a",
 }
+EARLY_KEYS = {"d": "d", "d again": "d", "/": "/Scavenger\r", "a": "a"}
 CODE_KEYS = {
     "Down": DOWN, "PgDn": PAGE, "End": END, "H": "H", "Tab": "\t", "o": "o", "t": "t", "s": "s",
     "s again": "s", "/ with no match": "/nowhere\r", "L": "L", "Enter": "\r", "I": "I", "q": "q",
@@ -55,7 +57,8 @@ Times = tuple[float, float]  # wall time, and the CPU time of all the browser's 
 
 
 class Browser:
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], last_text: bytes = b"") -> None:
+        """Waits for the first screen, and then for `last_text`."""
         start = time.perf_counter(), 0.0
         self.pid, self.terminal = pty.fork()
         if not self.pid:
@@ -65,7 +68,8 @@ class Browser:
         ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(self.clock))
         self.wait_for(b"Samples")
         self.first_screen = self.since(start)
-        self.press("")
+        if last_text:
+            self.wait_for(last_text)
         self.ready = self.since(start)
 
     def since(self, start: Times = (0, 0)) -> Times:
@@ -93,11 +97,13 @@ class Browser:
         os.close(self.terminal)
 
 
-def time_keys(command: Sequence[str], keys: dict[str, str]) -> dict[str, Times]:
+def time_keys(command: Sequence[str], keys: dict[str, str],
+              last_text: bytes = b"") -> dict[str, Times]:
     times: dict[str, list[Times]] = {}
     for _ in range(RUNS):
-        browser = Browser(command)
-        figures = {"first screen": browser.first_screen, "ready for keys": browser.ready,
+        browser = Browser(command, last_text)
+        figures = {"first screen": browser.first_screen,
+                   **({"full report": browser.ready} if last_text else {}),
                    **{f"key {name}": browser.press(keys[name]) for name in keys}}
         browser.close()
         for name, seconds in figures.items():
@@ -125,8 +131,10 @@ def main() -> None:
     print_row(*["---"] * 6)
     node = prepare(Case("", NODE, [], 0), place)
     text = measure([hotlens, *SELF, "-g", "none", *node], 60, False)
-    print_times("Node.js", time_keys([hotlens, "report", *node], REPORT_KEYS),
+    print_times("Node.js", time_keys([hotlens, "report", *node], REPORT_KEYS, b"Children"),
                 text.seconds if text else None)
+    print_times("Node.js, from the first screen on",
+                time_keys([hotlens, "report", *node], EARLY_KEYS), None)
     huge = prepare(Case("", Recording("huge.data", make_huge), [], 0), place)
     print_times(f"{INSTRUCTIONS:,} instructions",
                 time_keys([hotlens, "report", *huge], {"a": "a", **CODE_KEYS}), None)

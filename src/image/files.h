@@ -47,7 +47,6 @@ bool image_trusts_host(const struct image *image);
 bool image_trusts_paths(const struct image *image);
 
 struct runtime *image_runtime(const struct image *image);
-const struct image_options *image_options(const struct image *image);
 
 enum image_slot {
 	IMAGE_SLOT_LINES,

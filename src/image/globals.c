@@ -101,19 +101,3 @@ void image_variables_in(struct image *image, uint64_t start, uint64_t end,
 		}
 	}
 }
-
-bool image_name_data(struct image *image, uint64_t address, struct data_field *field,
-                     struct strbuf *name)
-{
-	AUTO_VEC data_variable_vec variables = {0};
-	image_variables_in(image, address, address + 1, &variables);
-	if (!variables.count)
-		return false;
-	const struct data_variable *variable = variables.items;
-	size_t before = name->size;
-	strbuf_puts(name, variable->name);
-	bool found = data_type_field_at(variable->type, address - variable->address, field, name);
-	if (!found)
-		name->size = before;
-	return found;
-}

@@ -184,11 +184,6 @@ struct runtime *image_runtime(const struct image *image)
 	return image->set->runtime;
 }
 
-const struct image_options *image_options(const struct image *image)
-{
-	return &image->set->options;
-}
-
 const char *image_root(struct image *image)
 {
 	image_load(image);

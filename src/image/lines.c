@@ -1,6 +1,5 @@
 #include "image/lines.h"
 
-#include "base/text.h"
 #include "image/dwarf/debug_info.h"
 #include "image/dwarf/line_table.h"
 #include "image/dwarf/scopes.h"
@@ -63,11 +62,7 @@ bool image_function_at(struct image *image, uint64_t address, struct source_func
 		return false;
 	struct declaration declaration =
 	    entry_declaration((struct entry_place){scopes->unit, scope->real->offset});
-	const char *linkage_name = declaration.linkage_name;
 	function->name = declaration.name;
-	function->linkage_name = linkage_name;
-	function->is_mangled = linkage_name && (text_starts_with(linkage_name, "_Z") ||
-	                                        text_starts_with(linkage_name, "_R"));
 	function->declared.line = declaration.line;
 	if (declaration.file_unit)
 		function->declared.file = unit_source_file(declaration.file_unit, declaration.file);

@@ -39,9 +39,7 @@ const char *image_inlined_name(struct image *image, const struct inlined_call *c
 
 /* What the debug information says of a real function. */
 struct source_function {
-	const char *name;         /* without scope or parameters; may be NULL */
-	const char *linkage_name; /* may be NULL */
-	bool is_mangled;          /* the linkage name is a C++ or Rust one, not an assembler label */
+	const char *name; /* without scope or parameters; may be NULL */
 	struct source_position declared;
 };
 

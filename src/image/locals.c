@@ -139,8 +139,8 @@ static bool object_of(const struct frame *frame, const struct binding *binding, 
 	                        data_type_field_at(object->type, distance, &field, NULL));
 }
 
-static bool find_object(struct image *image, uint64_t address, struct register_offset access,
-                        bool only_pointers, struct data_object *object)
+bool image_object_at(struct image *image, uint64_t address, struct register_offset access,
+                     struct data_object *object)
 {
 	struct frame frame = frame_at(image, address);
 	struct location frame_base = {.base = BASE_UNKNOWN};
@@ -158,8 +158,7 @@ static bool find_object(struct image *image, uint64_t address, struct register_o
 			frame_base = location;
 			continue;
 		}
-		if (location.base < 0 || (unsigned)location.base != access.dwarf_register ||
-		    (only_pointers && (!location.is_value || location.offset)))
+		if (location.base < 0 || (unsigned)location.base != access.dwarf_register)
 			continue;
 		struct data_object found;
 		if (object_of(&frame, binding, access.offset - location.offset, &found) &&
@@ -167,18 +166,4 @@ static bool find_object(struct image *image, uint64_t address, struct register_o
 			*object = found;
 	}
 	return object->type;
-}
-
-bool image_object_at(struct image *image, uint64_t address, struct register_offset access,
-                     struct data_object *object)
-{
-	return find_object(image, address, access, false, object);
-}
-
-const struct data_type *image_register_pointee(struct image *image, uint64_t address,
-                                               unsigned dwarf_register)
-{
-	struct data_object object;
-	find_object(image, address, (struct register_offset){dwarf_register, 0}, true, &object);
-	return object.type;
 }

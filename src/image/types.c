@@ -54,7 +54,6 @@ static const struct known_type *read_typedef(struct data_info *data, const struc
 	const struct known_type *aliased = read_type_of(data, entry, depth);
 	struct known_type *known = arena_copy(&data->storage, aliased, sizeof *aliased);
 	known->data = data;
-	known->type.aliased = &aliased->type;
 	name_type(known, entry, 0);
 	return known;
 }

@@ -33,8 +33,7 @@ struct data_type {
 	enum type_kind kind;
 	const char *name; /* "struct board", "size_t", "char *", "int[4]", "class ns::queue<int>" */
 	uint64_t size;    /* 0 if unknown */
-	uint64_t members_hash;           /* of their names and places, or of its elements' */
-	const struct data_type *aliased; /* of a typedef */
+	uint64_t members_hash; /* of their names and places, or of its elements' */
 
 	const struct data_type *element; /* of an array */
 	uint64_t element_count;          /* 0 if open-ended */

@@ -20,10 +20,6 @@ typedef VEC(struct data_variable) data_variable_vec;
 void image_variables_in(struct image *image, uint64_t start, uint64_t end,
                         data_variable_vec *variables);
 
-/* Appends a name such as "table[3].lock". False, with nothing appended, if no field is there. */
-bool image_name_data(struct image *image, uint64_t address, struct data_field *field,
-                     struct strbuf *name);
-
 /* The address that is `offset` bytes past the value of a register. */
 struct register_offset {
 	unsigned dwarf_register;
@@ -44,7 +40,3 @@ struct data_object {
  */
 bool image_object_at(struct image *image, uint64_t address, struct register_offset access,
                      struct data_object *object);
-
-/* What the register itself points to there, for following it through later instructions. */
-const struct data_type *image_register_pointee(struct image *image, uint64_t address,
-                                               unsigned dwarf_register);

@@ -19,7 +19,6 @@ enum {
 #define BRANCH_TYPE(flags) bit_field(flags, 20, 4)
 #define BRANCH_SPECULATION(flags) bit_field(flags, 24, 2)
 #define BRANCH_NEW_TYPE(flags) bit_field(flags, 26, 4)
-#define BRANCH_PRIVILEGE(flags) bit_field(flags, 30, 3)
 #define BRANCH_NOT_TAKEN(flags) bit_field(flags, 33, 1)
 
 /* Converts to or from the layout of a big-endian compiler, which fills bit fields from the top. */

@@ -26,9 +26,10 @@ struct tracepoints {
 #endif
 };
 
-bool tracepoint_field_data(const struct tracepoints *tracepoints,
-                           const struct tracepoint_field *field, struct bytes raw,
-                           struct bytes *data)
+/* False if the payload is too short for the field. */
+static bool tracepoint_field_data(const struct tracepoints *tracepoints,
+                                  const struct tracepoint_field *field, struct bytes raw,
+                                  struct bytes *data)
 {
 	if (!bytes_slice(raw, field->offset, field->size, data))
 		return false;

@@ -36,11 +36,6 @@ const struct tracepoint *tracepoint_of(const struct tracepoints *tracepoints, ui
 void tracepoint_print(struct tracepoints *tracepoints, uint32_t event, struct bytes raw,
                       struct strbuf *text);
 
-/* The field's data; false if the payload is too short for it. */
-bool tracepoint_field_data(const struct tracepoints *tracepoints,
-                           const struct tracepoint_field *field, struct bytes raw,
-                           struct bytes *data);
-
 /* Appends a field's plain value: text, a number or a list of bytes. */
 void tracepoint_print_field(const struct tracepoints *tracepoints,
                             const struct tracepoint_field *field, struct bytes raw,

@@ -72,11 +72,13 @@ void timeline_reader_fill(struct timeline_reader *reader, struct cached_task *sl
 	*slot = (struct cached_task){valid.from, valid.until, pid, state};
 }
 
-struct span timeline_span_at(const struct timeline *timeline, uint32_t space, uint64_t address)
+struct mapped_span timeline_span_at(const struct timeline *timeline, uint32_t space,
+                                    uint64_t address)
 {
 	struct space_node piece = spaces_find(&timeline->spaces, space, address);
-	return (struct span){piece.start, piece.last,
-	                     piece.mapping == NO_ID ? NULL : &timeline->mappings.items[piece.mapping]};
+	return (struct mapped_span){piece.start, piece.last,
+	                            piece.mapping == NO_ID ? NULL
+	                                                   : &timeline->mappings.items[piece.mapping]};
 }
 
 void timeline_renumber_images(struct timeline *timeline, const uint32_t *new_ids,

@@ -82,12 +82,13 @@ typedef VEC(struct task_summary) task_summary_vec;
 void timeline_list_tasks(const struct timeline *timeline, task_summary_vec *tasks);
 
 /* A part of an address space that one mapping covers, or a gap if `mapping` is NULL. */
-struct span {
+struct mapped_span {
 	uint64_t start, last;
 	const struct mapping *mapping;
 };
 
-struct span timeline_span_at(const struct timeline *timeline, uint32_t space, uint64_t address);
+struct mapped_span timeline_span_at(const struct timeline *timeline, uint32_t space,
+                                    uint64_t address);
 
 enum {
 	TASK_CACHE_SIZE = 64,
@@ -105,7 +106,7 @@ struct timeline_reader {
 	} tasks[TASK_CACHE_SIZE];
 	struct cached_span {
 		uint32_t space;
-		struct span span;
+		struct mapped_span span;
 	} spans[SPAN_CACHE_SIZE];
 };
 
@@ -126,8 +127,8 @@ static inline const struct task_state *timeline_task(struct timeline_reader *rea
 }
 
 /* Valid until the reader's next look-up. */
-static inline const struct span *timeline_find_span(struct timeline_reader *reader, uint32_t space,
-                                                    uint64_t address)
+static inline const struct mapped_span *timeline_find_span(struct timeline_reader *reader,
+                                                           uint32_t space, uint64_t address)
 {
 	struct cached_span *slot = &reader->spans[hash_step(space, address >> 18) % SPAN_CACHE_SIZE];
 	if (UNLIKELY(slot->space != space || address < slot->span.start || address > slot->span.last))

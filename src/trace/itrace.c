@@ -149,7 +149,6 @@ static struct error *parse_letter(const char **text, struct itrace_options *opti
 		return at_number(text) ? parse_number(text, &options->skip)
 		                       : error_new("'s' is followed by the number of samples to skip");
 	default:
-		options->quickness += letter == 'q';
 		return NULL;
 	}
 }

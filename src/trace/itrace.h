@@ -32,7 +32,6 @@ struct itrace_options {
 	enum period_unit unit;
 	uint32_t chain_depth, branch_depth;
 	uint64_t skip;                        /* s: samples to drop at the start */
-	unsigned quickness;                   /* how many times q was given */
 	bool hides_overflow, hides_lost_data; /* e-o and e-l */
 };
 

@@ -2,6 +2,7 @@
 #include "view/explanation_parts.h"
 
 #include "code/flow_graph.h"
+#include "view/call_patterns.h"
 
 enum {
 	MOST_IPC = 12 /* no core retires more instructions in a cycle */
@@ -66,42 +67,16 @@ static int compare_destinations(const void *left, const void *right, void *annot
 
 struct call_counter {
 	const struct explainer *explainer;
-	const struct profile *profile;
 	struct destination_index callees;
-	uint32_t *instruction_of; /* by location: 0 until it is known, then the index plus 2 */
-	/* The last site, plus one, that was counted for each: recursion must not count it again. */
+	/* The last pattern, plus one, that was counted for each: recursion must not count it again. */
 	uint32_t *instruction_stamps, *loop_stamps;
-	uint32_t *last_callees; /* by instruction: the location that it last led to */
 	uint32_t stamp;
 	size_t column;
 	struct counts counts;
 };
 
-static uint32_t frame_instruction(const struct function *function, const struct location *frame)
+static void count_call(struct call_counter *counter, uint32_t index, const struct location *callee)
 {
-	if (!frame->symbol || (frame->symbol != function->symbol && frame->symbol != function->cold))
-		return NO_ID;
-	return function_index_at(function, frame->address - !!(frame->flags & FRAME_RETURN_ADDRESS));
-}
-
-/* A table, since millions of frames have few locations. NO_ID wraps around to 1 in it. */
-static inline uint32_t location_instruction(struct call_counter *counter, uint32_t location)
-{
-	uint32_t *known = &counter->instruction_of[location];
-	if (UNLIKELY(!*known))
-		*known = frame_instruction(counter->explainer->function,
-		                           &counter->profile->locations.items[location]) +
-		         2;
-	return *known - 2;
-}
-
-static void count_call(struct call_counter *counter, uint32_t index, uint32_t location)
-{
-	if (counter->instruction_stamps[index] == counter->stamp &&
-	    counter->last_callees[index] == location)
-		return;
-	counter->last_callees[index] = location;
-	const struct location *callee = &counter->profile->locations.items[location];
 	struct call_cost *call = &counter->explainer->explanation->calls[index];
 	if (!call->counts)
 		call->counts = new_counts(counter->explainer);
@@ -137,50 +112,19 @@ static void count_loops(struct call_counter *counter, uint32_t index)
 	}
 }
 
-static void count_site(struct call_counter *counter, uint32_t site)
+static void count_pattern(struct call_counter *counter, const struct call_pattern *pattern)
 {
-	const struct profile *profile = counter->profile;
-	const struct annotation *annotation = counter->explainer->annotation;
-	uint32_t event = site_get(profile, site, DIM_EVENT);
-	for (counter->column = 0; counter->column < annotation->column_count; counter->column++)
-		if (annotation->columns[counter->column].event == event)
-			break;
-	if (counter->column == annotation->column_count)
-		return;
-	counter->stamp = site + 1;
-	counter->counts = site_counts(profile, site);
-	struct location_list stack = profile_stack(profile, site_get(profile, site, DIM_STACK));
-	bool holds_function = false;
-	for (size_t frame = 0; frame < stack.count; frame++) {
-		uint32_t index = location_instruction(counter, stack.ids[frame]);
-		if (LIKELY(index == NO_ID))
-			continue;
-		holds_function = true;
-		count_loops(counter, index);
-		if (frame)
-			count_call(counter, index, stack.ids[frame - 1]);
+	const struct location *locations = counter->explainer->evidence->stack_profile.locations.items;
+	counter->stamp++;
+	counter->column = pattern->column;
+	counter->counts = pattern->counts;
+	counts_add(&counter->explainer->explanation->with_calls[pattern->column], pattern->counts);
+	for (const struct call_step *step = pattern->steps; step < pattern->steps + pattern->step_count;
+	     step++) {
+		count_loops(counter, step->instruction);
+		if (step->callee != NO_ID)
+			count_call(counter, step->instruction, &locations[step->callee]);
 	}
-	if (holds_function)
-		counts_add(&counter->explainer->explanation->with_calls[counter->column], counter->counts);
-}
-
-static void count_sites(struct call_counter *counter)
-{
-	const struct evidence *evidence = counter->explainer->evidence;
-	if (evidence->has_lent_stacks) {
-		for (uint32_t site = 0; site < counter->profile->site_count; site++)
-			if (!evidence->hidden_sites || !evidence->hidden_sites[site])
-				count_site(counter, site);
-		return;
-	}
-	const u32_vec *warm = evidence_sites_with(evidence, counter->explainer->function->symbol);
-	const u32_vec *cold = evidence_sites_with(evidence, counter->explainer->function->cold);
-	for (size_t i = 0; warm && i < warm->count; i++)
-		count_site(counter, warm->items[i]);
-	for (size_t i = 0; cold && i < cold->count; i++)
-		if (!warm || !warm->count ||
-		    !bsearch(&cold->items[i], warm->items, warm->count, sizeof(uint32_t), compare_u32))
-			count_site(counter, cold->items[i]);
 }
 
 void explain_calls(const struct explainer *explainer)
@@ -194,19 +138,13 @@ void explain_calls(const struct explainer *explainer)
 		explanation->loop_costs[loop].own_with_calls = new_counts(explainer);
 	}
 	AUTO_FREE uint32_t *instruction_stamps = NEW_ARRAY(uint32_t, explanation->instruction_count);
-	AUTO_FREE uint32_t *last_callees = NEW_ARRAY(uint32_t, explanation->instruction_count);
 	AUTO_FREE uint32_t *loop_stamps = NEW_ARRAY(uint32_t, explanation->loops.all.count);
-	const struct profile *profile = &explainer->evidence->stack_profile;
-	AUTO_FREE uint32_t *instruction_of = NEW_ARRAY(uint32_t, profile->locations.count);
-	struct call_counter counter = {explainer,
-	                               profile,
-	                               DESTINATION_INDEX(function),
-	                               instruction_of,
-	                               instruction_stamps,
-	                               loop_stamps,
-	                               last_callees,
-	                               .stamp = 0};
-	count_sites(&counter);
+	struct call_counter counter = {explainer, DESTINATION_INDEX(function), instruction_stamps,
+	                               loop_stamps, .stamp = 0};
+	AUTO(call_patterns_free) struct call_patterns patterns;
+	call_patterns_find(&patterns, explainer->annotation, explainer->evidence);
+	vec_each (pattern, &patterns.all)
+		count_pattern(&counter, pattern);
 	destination_index_free(&counter.callees);
 	for (size_t i = 0; i < explanation->instruction_count; i++)
 		vec_sort_with(&explanation->calls[i].callees, compare_destinations, explainer->annotation);

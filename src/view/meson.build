@@ -4,6 +4,7 @@ sources += files(
   'c2c.c',
   'c2c_scan.c',
   'c2c_sharing.c',
+  'call_patterns.c',
   'callee.c',
   'change.c',
   'diff.c',

@@ -100,8 +100,6 @@ def test_objects_behind_registers(program):
         place = f"{struct.unpack('<Q', address)[0]} {X86_64_REGISTERS.index(register)}"
         found = "".join(answer(program, f"object {place} {displacement or 0}"))
         assert found.replace("\t", ";").replace("long int", "long") == expected
-        if expected.startswith("*bucket"):
-            assert answer(program, f"pointee {place}") == ["struct bucket"]
 
 
 @pytest.mark.parametrize("version", [2, 5])

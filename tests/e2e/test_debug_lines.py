@@ -184,7 +184,7 @@ def test_namesakes_are_told_apart(two_units):
     twins = [at for name, at, _ in symbols(two_units) if name == "_ZL4twinl"]
     declared = [answer(two_units, f"function {at}")[0].split()[-1] for at in twins]
     assert declared == [f"{TWO_UNITS[0]}:5:0", f"{TWO_UNITS[1]}:3:0"]
-    for symbol, start in ("main", "main plain"), ("_Z11second_uniti", "second_unit mangled"):
+    for symbol, start in ("main", "main "), ("_Z11second_uniti", "second_unit "):
         assert answer(two_units, f"function {address_of(two_units, symbol)}")[0].startswith(start)
 
 

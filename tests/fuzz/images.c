@@ -1,5 +1,5 @@
 /* Targets for the files that give an image its names, lines, types and call-frame rules. */
-#include "code/function.h"
+#include "code/pointers.h"
 #include "fuzz/fuzz.h"
 #include "image/files.h"
 #include "image/frame_rules.h"
@@ -71,6 +71,7 @@ static void use_type(const struct data_type *type, uint64_t offset)
 	fuzz_use_text(type->name);
 	data_type_field_at(type, offset, &field, &path);
 	data_type_pointee_at(type, offset);
+	data_type_has_array_at(type, offset);
 }
 
 static void use_debug_info(struct image *image, uint64_t address)
@@ -86,14 +87,13 @@ static void use_debug_info(struct image *image, uint64_t address)
 		fuzz_use_text(function.name);
 		use_position(function.declared);
 	}
-	AUTO(strbuf_free) struct strbuf name = {0};
-	struct data_field field;
-	image_name_data(image, address, &field, &name);
+	struct data_place variable = variable_place(image, address);
+	fuzz_use_text(variable.variable);
+	use_type(variable.type, variable.offset);
 	for (unsigned number = 4; number < 8; number++) {
 		struct data_object object;
 		if (image_object_at(image, address, (struct register_offset){number, 8}, &object))
 			use_type(object.type, object.offset);
-		use_type(image_register_pointee(image, address, number), 0);
 	}
 }
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "image/source_text.h"
 #include "image/variables.h"
+#include "query/data_places.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -53,7 +54,7 @@ static void print_function(struct questions *questions, const char *words, struc
 	struct source_function function;
 	if (!image_function_at(questions->image, strtoull(words, NULL, 0), &function))
 		return;
-	strbuf_printf(text, "%s %s ", function.name ?: "??", function.is_mangled ? "mangled" : "plain");
+	strbuf_printf(text, "%s ", function.name ?: "??");
 	print_position(text, function.declared);
 	strbuf_putc(text, '\n');
 }
@@ -77,10 +78,13 @@ static void print_source(struct questions *questions, const char *words, struct 
 
 static void print_data(struct questions *questions, const char *words, struct strbuf *text)
 {
+	struct data_place place = variable_place(questions->image, strtoull(words, NULL, 0));
 	struct data_field field;
-	if (image_name_data(questions->image, strtoull(words, NULL, 0), &field, text))
-		strbuf_printf(text, "\t%s\t%" PRIu64 "\t%" PRIu64 "\n", field.type ? field.type->name : "",
-		              field.offset, field.size);
+	if (!place.type || !data_type_field_at(place.type, place.offset, &field, NULL))
+		return;
+	data_place_name(&place, text);
+	strbuf_printf(text, "\t%s\t%" PRIu64 "\t%" PRIu64 "\n", field.type ? field.type->name : "",
+	              field.offset, field.size);
 }
 
 /* Those of the 64 bytes from an address. */
@@ -128,16 +132,6 @@ static void print_object(struct questions *questions, const char *words, struct 
 }
 
 /* ADDRESS REGISTER */
-static void print_pointee(struct questions *questions, const char *words, struct strbuf *text)
-{
-	char *rest;
-	uint64_t address = strtoull(words, &rest, 0);
-	const struct data_type *type =
-	    image_register_pointee(questions->image, address, strtoul(rest, NULL, 0));
-	if (type)
-		strbuf_printf(text, "%s\n", type->name);
-}
-
 static const struct {
 	const char *word;
 	void (*answer)(struct questions *questions, const char *rest, struct strbuf *text);
@@ -145,7 +139,6 @@ static const struct {
     {"frames ", print_frames},       {"line ", print_line},     {"function ", print_function},
     {"inliners ", print_inliners},   {"source ", print_source}, {"data ", print_data},
     {"variables ", print_variables}, {"layout ", print_layout}, {"object ", print_object},
-    {"pointee ", print_pointee},
 };
 
 static struct error *answer_some(void *context, unsigned worker, size_t task, struct strbuf *text)

@@ -172,7 +172,8 @@ static void list_chains(struct outline *outline, const struct call_tree *tree, s
 	}
 }
 
-uint32_t report_row_place(const struct report *report, const struct report_row *row)
+/* NO_ID if the row's keys do not tell places apart. */
+static uint32_t report_row_place(const struct report *report, const struct report_row *row)
 {
 	for (size_t key = 0; key < report->level_ends.items[row->level]; key++) {
 		const struct sort_key *sort = report->plan.keys.items[key];

@@ -55,6 +55,3 @@ void outline_fold(struct outline *outline, const struct outline_item *item, bool
 
 /* Appends the places from the root of a tree to the end of a node. */
 void call_chain_places(const struct call_tree *tree, uint32_t node, u32_vec *places);
-
-/* The place that a row is about; NO_ID if its keys do not tell places apart. */
-uint32_t report_row_place(const struct report *report, const struct report_row *row);

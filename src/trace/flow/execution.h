@@ -56,7 +56,7 @@ struct error *execution_plan(struct trace_pass *pass) MUST_CHECK;
 struct block {
 	uint64_t runs, taken;
 	struct block *fall_through, *destination; /* once known; the latter of a direct branch */
-	uint32_t count;   /* of instructions; with none, there is no code here: see execution_gap_at */
+	uint32_t count;   /* of instructions; with none, there is no code here */
 	uint8_t flow;     /* enum flow, of the last */
 	bool conditional; /* the last */
 	bool is_direct;   /* the last is a branch to `target` */
@@ -140,10 +140,6 @@ void execution_forget(struct execution *execution);
 
 /* Reports a gap, with the task, time and position filled in, and forgets the calls and branches. */
 void execution_gap(struct execution *execution, struct trace_gap gap);
-
-/* The gap of a block that has no instructions; `code` and `text` are as in struct trace_gap. */
-void execution_gap_at(struct execution *execution, const struct block *block, int code,
-                      const char *text);
 
 /* For a decoder's own events: a sample of the running task at `ip`, with its chain and branches. */
 struct sample execution_sample(struct execution *execution, uint32_t event, uint64_t ip);

@@ -245,13 +245,3 @@ void execution_gap(struct execution *execution, struct trace_gap gap)
 	gap.cpu = execution->cpu;
 	trace_report_gap(execution->state->reader, &gap);
 }
-
-void execution_gap_at(struct execution *execution, const struct block *block, int code,
-                      const char *text)
-{
-	execution_gap(execution, (struct trace_gap){.cause = block->cause,
-	                                            .mapping = block->mapping,
-	                                            .ip = block->start,
-	                                            .code = code,
-	                                            .text = text});
-}
