@@ -153,6 +153,12 @@ def large(tmp_path_factory):
 def test_keys_typed_before_the_stacks_are_read_keep_their_effect(large, keys, expected):
     with Terminal("report", "-i", large, typed_ahead=keys) as terminal:
         terminal.press(see=expected, lose="reading call stacks")
+        terminal.press("C-c", see="intact, status 0")
+
+
+def test_the_first_stage_can_be_left(large):
+    with Terminal("report", "-i", large, typed_ahead=["q"]) as terminal:
+        terminal.press(see="intact, status 0")
 
 
 def test_trees_grow_as_they_come_into_sight(tmp_path):
