@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "image/image_union.h"
+#include "perfdata/access.h"
 #include "stack/stack.h"
 
 static struct error *check_repeats(const struct session_options *options, struct runtime *runtime)
@@ -115,11 +116,15 @@ static void add_recording(struct session *whole, const struct session *part)
 static unsigned contents_of(const struct recording *recording)
 {
 	uint32_t sources = stack_sources_present(recording);
-	bool has_switches = false;
-	vec_each (event, &recording->events)
+	bool has_switches = false, has_accesses = false;
+	vec_each (event, &recording->events) {
 		has_switches |= attr_has(&event->attr, ATTR_CONTEXT_SWITCH);
+		/* DWARF recordings have empty sources, but no weights. */
+		has_accesses |=
+		    event_has_accesses(event) && event_samples(event, SAMPLE_WEIGHT | SAMPLE_WEIGHT_STRUCT);
+	}
 	return (sources & STACK_CALL_SOURCES ? 1 : 0) | (sources & BIT(STACK_BRANCH) ? 2 : 0) |
-	       (recording_samples(recording, SAMPLE_DATA_SRC) ? 4 : 0) | (has_switches ? 8 : 0);
+	       (has_accesses ? 4 : 0) | (has_switches ? 8 : 0);
 }
 
 static void warn_of_gaps(const struct session *whole)

@@ -196,6 +196,14 @@ def test_what_only_some_recordings_have(tmp_path):
     assert hotlens("report", "--stdio", "--header", *words).stdout.count("# ========") == 4
 
 
+def test_only_real_memory_samples_are_missed(tmp_path):
+    """perf asks for addresses and sources with every DWARF recording."""
+    dwarf = record(tmp_path / "dwarf.data", "true", options=["--call-graph", "dwarf"])
+    for other, is_missed in (dwarf, False), (DATA / "mem-group/perf.data", True):
+        said = hotlens("report", "--stdio", "-i", other, *shapes("arm64")[:2]).stderr
+        assert ("flat.data has no memory accesses" in said) == is_missed
+
+
 def test_the_page(tmp_path):
     words = toys(tmp_path, *[(sample(name), events("a")) for name in ("f1", "f2", "f11")])
     page = make_page(tmp_path, *words)
