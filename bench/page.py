@@ -12,6 +12,8 @@ from run import add_place_options, enter_place, measure, prepare, print_row
 sys.path.insert(0, str(ROOT / "tests/e2e"))
 from chromium import Chromium  # type: ignore  # noqa: E402
 
+Times = tuple[float, float]  # wall time, and the CPU time of the page's process
+
 RUNS = 5
 SIZE_TARGET, OPENING_TARGET = 15, 2
 
@@ -27,21 +29,32 @@ STEPS = {
 }
 
 
-def time_steps(page: str) -> dict[str, float]:
+def time_steps(page: str) -> dict[str, Times]:
     """In a new browser, so that nothing is cached."""
     with Chromium() as browser:
-        browser.driver.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": WATCH})
-        times = {"open": browser.open(page).script("return shownAt")}
+        command = browser.driver.execute_cdp_cmd
+        command("Page.addScriptToEvaluateOnNewDocument", {"source": WATCH})
+        command("Performance.enable", {})
+
+        def shown_since(start: Times) -> Times:
+            shown = browser.settle().script("return shownAt") / 1000
+            metrics = command("Performance.getMetrics", {})["metrics"]
+            cpu = next(metric["value"] for metric in metrics if metric["name"] == "ProcessTime")
+            return shown - start[0], cpu - start[1]
+
+        browser.open(page)
+        times = {"open": shown_since((0, 0))}
         for name, state in STEPS.items():
+            _, cpu = shown_since((0, 0))
             start = browser.script("location.hash = arguments[0]; return performance.now()", state)
-            times[name] = browser.settle().script("return shownAt") - start
+            times[name] = shown_since((start / 1000, cpu))
         if complaints := browser.complaints():
             sys.exit(f"the page complains: {complaints}")
-    return {name: milliseconds / 1000 for name, milliseconds in times.items()}
+    return times
 
 
 def judged(value: float, target: int, unit: str) -> list[str]:
-    return [f"{value:.2f} {unit}", f"{target} {unit}", "met" if value < target else "missed"]
+    return [f"{target} {unit}", "met" if value < target else "missed"]
 
 
 def main() -> None:
@@ -53,15 +66,16 @@ def main() -> None:
     written = measure([str(place.build / "hotlens"), "html", *node, "-o", str(page)], 120, False)
     if not written or written.stopped:
         sys.exit("hotlens html failed")
-    print_row("HTML page of Node.js", "Measured", "Target", "")
-    print_row(*["---"] * 4)
-    print_row("write", str(written), "", "")
-    print_row("size", *judged(page.stat().st_size / 1e6, SIZE_TARGET, "MB"))
+    print_row("HTML page of Node.js", "Measured", "CPU", "Target", "")
+    print_row(*["---"] * 5)
+    print_row("write", str(written), "", "", "")
+    size = page.stat().st_size / 1e6
+    print_row("size", f"{size:.1f} MB", "", *judged(size, SIZE_TARGET, "MB"))
     runs = [time_steps(str(page)) for _ in range(RUNS)]
-    medians = {name: statistics.median(times[name] for times in runs) for name in runs[0]}
-    print_row("open", *judged(medians.pop("open"), OPENING_TARGET, "s"))
-    for name, seconds in medians.items():
-        print_row(name, f"{seconds:.2f} s", "", "")
+    for name in runs[0]:
+        wall, cpu = (statistics.median(times[name][kind] for times in runs) for kind in (0, 1))
+        verdict = judged(wall, OPENING_TARGET, "s") if name == "open" else ["", ""]
+        print_row(name, f"{wall:.2f} s", f"{cpu:.2f} s", *verdict)
 
 
 if __name__ == "__main__":

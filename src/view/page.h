@@ -121,7 +121,8 @@ struct error *page_cache_build(struct page_cache *cache, struct session *session
 
 /*
  * Tags an access to a listed line with 1 + 3 * its byte among all those lines + its kind: a load,
- * a contended load or a store. Other samples get 0.
+ * a contended load or a store. Other contended loads are put on a line after the last, so
+ * that shares are of them all. The rest get 0.
  */
 struct scan_tagger page_cache_tagger(struct page_cache *cache);
 

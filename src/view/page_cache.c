@@ -41,12 +41,14 @@ static uint32_t tag_access(void *context, struct timeline_reader *timeline,
 		return 0;
 	struct line_identity identity = c2c_line_of(c2c, timeline, task, sample);
 	uint32_t line = key_table_find(&cache->listed, (uint64_t[]){identity.owner, identity.offset});
-	uint64_t kinds = line == NO_ID ? 0 : c2c_kinds_of(sample->data_source);
-	if (!(kinds & (BIT(C2C_LOADS) | BIT(C2C_STORES))))
-		return 0;
+	uint64_t kinds = c2c_kinds_of(sample->data_source);
 	uint32_t kind = kinds & BIT(C2C_STORES)                    ? TAG_STORE
 	                : kinds & c2c_metric(c2c->options.display) ? TAG_CONTENDED
 	                                                           : TAG_LOAD;
+	if (line == NO_ID && kind == TAG_CONTENDED)
+		return 1 + TAG_KINDS * cache->listed.count * c2c->line_size + kind;
+	if (line == NO_ID || !(kinds & (BIT(C2C_LOADS) | BIT(C2C_STORES))))
+		return 0;
 	return 1 + TAG_KINDS * (line * c2c->line_size + (sample->addr & (c2c->line_size - 1))) + kind;
 }
 

@@ -7,6 +7,7 @@ from urllib.parse import quote_from_bytes
 
 import pytest
 from harness import DATA, ROOT, build, corpus, hotlens, make_recording, need, record, run, shapes
+from harness import tool
 from html_support import ARM, SECOND, STACKED, make_page, random_recording
 from toy import BASE, USER, cells, sample, toy
 
@@ -348,6 +349,16 @@ def test_from_a_cache_line_to_code_that_counts_only_that_line(browser, tmp_path)
     assert peeked == 2
     assert "false sharing: board.produced, board.consumed" in [row[-1] for row in shown.values()]
     assert re.search(r"1830 loads, \d+ cycles", browser.click("#clear-line").text("#instructions"))
+
+
+def test_a_lines_share_is_of_all_lines_and_not_only_the_listed(browser, tmp_path):
+    run(tool("make_accesses"), tmp_path / "perf.data", DATA / "x86_64/symfs/opt/shapes/shapes",
+        "30000")
+    text = hotlens("c2c", "report", "--stdio", cwd=tmp_path).stdout
+    reported = re.findall(r"^ +\d+ +(0x\w+) +\S+ +\d+ +([\d.]+%) ", text, re.M)
+    browser.open(make_page(tmp_path, "-i", tmp_path / "perf.data"), view="cache")
+    assert len(reported) > 100 and "the worst 100" in browser.text("footer")
+    assert [tuple(row[:2]) for row in browser.cells("#lines tbody tr")] == reported[:100]
 
 
 def test_branch_stacks_give_rates_and_cycles(browser, tmp_path):

@@ -9,7 +9,7 @@ import { heaviest, noWeights } from "./tree.js";
 
 /** @typedef {import("./app.js").App} App */
 /** @typedef {import("./dom.js").Child} Child */
-/** @typedef {{line: number, offset: number, kind: number, frame: number, tid: number, samples: number}} Access */
+/** @typedef {{line: number, offset: number, kind: number, event: number, frame: number, tid: number, samples: number}} Access */
 
 const SHARINGS = ["", "true", "false", "both"];
 
@@ -22,7 +22,7 @@ function selectedAccesses({ profile, selection }) {
 		eachRow(profile, { ...selection.scope, event, line: -1 }, (row) => {
 			if (rows.access[row] < 0) return;
 			const frame = profile.stacks.key[profile.rowNodes[row]];
-			accesses.push({ ...splitAccess(data, rows.access[row]), frame, tid: data.threads[rows.thread[row]].tid, samples: rows.samples[row] });
+			accesses.push({ ...splitAccess(data, rows.access[row]), event, frame, tid: data.threads[rows.thread[row]].tid, samples: rows.samples[row] });
 		});
 	return accesses;
 }
@@ -31,7 +31,11 @@ function selectedAccesses({ profile, selection }) {
 function grouped(accesses, keyOf) {
 	/** @type {Map<number, Access[]>} */
 	const groups = new Map();
-	for (const access of accesses) groups.get(keyOf(access))?.push(access) ?? groups.set(keyOf(access), [access]);
+	for (const access of accesses) {
+		const group = groups.get(keyOf(access));
+		if (group) group.push(access);
+		else groups.set(keyOf(access), [access]);
+	}
 	return groups;
 }
 
@@ -52,32 +56,25 @@ function countCells({ contended, loads, stores, threads }) {
 function table(id, before, contention, after, rows) {
 	const counts = [contention, "Loads", "Stores", "Threads"].map((title) => html("th", { class: "count" }, title));
 	const titles = [...before.map((title) => html("th", {}, title)), ...counts, ...after.map((title) => html("th", {}, title))];
-	return html("div", { class: "scrolls" }, html("table", { id }, html("thead", {}, html("tr", {}, titles)), html("tbody", {}, rows)));
+	return html("div", { id: `${id}-box`, class: "scrolls", "data-keeps-scroll": id === "lines" }, html("table", { id }, html("thead", {}, html("tr", {}, titles)), html("tbody", {}, rows)));
 }
 
-/** The event that most of a line's samples are of, unless the chosen one has any. @param {App} app @param {number} line @param {number} [frame] */
-function eventFor({ profile, selection }, line, frame) {
-	const events = [selection.scope.event, ...profile.data.events.keys()];
-	return String(events.find((event) => {
-		let isFound = false;
-		eachRow(profile, { ...selection.scope, event, line }, (row) => {
-			isFound ||= frame === undefined || profile.stacks.key[profile.rowNodes[row]] === frame;
-		});
-		return isFound;
-	}) || "");
+/** The chosen event if it has any of the accesses, else one that has. @param {App} app @param {Access[]} accesses */
+function eventFor({ selection: { scope } }, accesses) {
+	return String((accesses.find(({ event }) => event === scope.event) ?? accesses[0] ?? scope).event || "");
 }
 
 /** @param {App} app @param {number} index @param {Access[]} accesses */
 function codeTable(app, index, accesses) {
 	const { profile } = app, { frames, cache } = profile.data, line = cache.lines[index];
 	const groups = [...grouped(accesses, ({ offset, frame }) => frame * cache.lineSize + offset).values()]
-		.map((group) => ({ ...group[0], counts: tally(group) }))
+		.map((group) => ({ ...group[0], counts: tally(group), event: eventFor(app, group) }))
 		.sort((a, b) => a.offset - b.offset || b.counts.contended - a.counts.contended || a.frame - b.frame);
-	return table("line-code", ["Offset", "Field"], cache.contention, ["Instruction", "Mean latency"], groups.map(({ offset, frame, counts }) => {
+	return table("line-code", ["Offset", "Field"], cache.contention, ["Instruction", "Mean latency"], groups.map(({ offset, frame, counts, event }) => {
 		const id = frames.function[frame], at = frames.offset[frame];
 		const label = at < 0 ? "" : (profile.functions.whole[id] === id ? "" : "cold+") + hex(at);
 		const latency = line.latencies.find((other) => other.offset === offset && other.function === id && other.at === at);
-		const changes = { ...toFunction(profile, id), at: label, line: String(index), event: eventFor(app, index, frame) };
+		const changes = { ...toFunction(profile, id), at: label, line: String(index), event };
 		const isWhole = !app.selection.scope.threads && !app.selection.scope.slices;
 		return html("tr", {}, html("td", {}, `0x${hex(offset)}`), html("td", {}, line.fields.find((field) => field.offset === offset)?.name),
 			countCells(counts), html("td", {}, app.link(changes, { class: "name" }, profile.functions.name[id], at >= 0 && `+0x${hex(at)}`)),
@@ -103,7 +100,7 @@ function detail(app, index, accesses) {
 			html("tr", {}, [`0x${hex(offset)}`, String(size || "?"), name ?? "(unknown)", type, SHARINGS[sharing]].map((text) => html("td", {}, text)), countCells(counts)))),
 		html("h3", {}, "Code ", span("faint", "a link counts only the accesses to this line")),
 		codeTable(app, index, accesses),
-		app.profile.hasStacks && html("p", {}, app.link({ view: "flame", line: String(index), event: eventFor(app, index), zoom: "" }, {}, "The flame graph of these accesses")));
+		app.profile.hasStacks && html("p", {}, app.link({ view: "flame", line: String(index), event: eventFor(app, accesses), zoom: "" }, {}, "The flame graph of these accesses")));
 }
 
 /** @param {App} app */
@@ -125,7 +122,7 @@ export function cacheLineCard(app, id) {
 	const { cache, frames } = app.profile.data;
 	const sums = noWeights(cache.lines.length);
 	for (const { line, frame, samples } of selectedAccesses(app))
-		if (frames.function[frame] === id) sums.period[line] = sums.samples[line] += samples;
+		if (line < cache.lines.length && frames.function[frame] === id) sums.period[line] = sums.samples[line] += samples;
 	return card("Cache lines", "share of its accesses to them", heaviest(sums), sums, sums.period.reduce((a, b) => a + b, 0),
 		(line) => app.link({ view: "cache", line: String(line) }, { class: "name", title: cache.lines[line].verdict }, cache.lines[line].address));
 }

@@ -19,7 +19,7 @@ export class CodePanes {
 		this.costs = costs;
 		this.ranked = costs.ranked();
 		this.rows = new CodeRows(app, costs);
-		const arrows = new Arrows(code.jump);
+		const arrows = new Arrows(code.jump, innerWidth);
 		/** @type {List} */
 		this.instructions = new List({
 			id: "instructions", label: "Instructions", count: costs.count,
@@ -41,9 +41,10 @@ export class CodePanes {
 			"--levels": code.levels, "--figures": this.rows.hasCalls ? 2 : 1,
 		}, this.rows.heading("Instructions"), html("div", { class: "with-map" }, this.instructions.element, this.heatMap()));
 		const lastLine = code.source.line.reduce((last, line) => Math.max(last, line), 0);
-		const sourceTitle = app.profile.about.hasSource ? "Source" : "Lines (the source was left out)";
+		const hasText = code.source.text.some((text, row) => text !== null && code.source.line[row]);
+		const sourceTitle = hasText ? "Source" : app.profile.about.hasSource ? "Source not found" : "Source left out";
 		this.element = html("div", { class: "code" }, html("div", { class: "panes" },
-			lastLine > 0 && html("div", { class: "pane listing source", "--digits": `${String(lastLine).length}ch` }, this.rows.heading(sourceTitle), this.source.element), listing), this.status);
+			lastLine > 0 && html("div", { class: `pane listing source${hasText ? "" : " bare"}`, "--digits": `${String(lastLine).length}ch` }, this.rows.heading(sourceTitle), this.source.element), listing), this.status);
 		this.instructions.element.classList.add("primary");
 		onKeys(this.element, {
 			H: () => this.moveTo(this.ranked[0] ?? 0),

@@ -65,7 +65,10 @@ export const FUNCTION_KIND = { real: 0, inlined: 1, unknown: 2, leftOut: 3 };
 export const SOURCE_KIND = { file: 0, line: 1, gap: 2 };
 export const ACCESS_KIND = { load: 0, contended: 1, store: 2 };
 
-/** What a row's `access` stands for, unless it is -1. @param {Samples} profile @param {number} access */
+/**
+ * What a row's `access` stands for, unless it is -1. The line after the last has the contended loads of all others.
+ * @param {Samples} profile @param {number} access
+ */
 export function splitAccess({ cache }, access) {
 	const byte = Math.floor(access / 3);
 	return { line: Math.floor(byte / cache.lineSize), offset: byte % cache.lineSize, kind: access % 3 };

@@ -52,7 +52,10 @@ function header(app, views, current) {
 function scopeBar(app, view) {
 	const { selection } = app;
 	if (view.name === "about") return null;
-	if (view.isWhole) return html("section", { class: "scope" }, html("div", { class: "toolbar" }, eventMenu(app)));
+	if (view.isWhole) {
+		const baseline = app.profile.about.facts.find(([label]) => label === "Baseline")?.[1];
+		return html("section", { class: "scope" }, html("div", { class: "toolbar" }, eventMenu(app), `against ${baseline}`));
+	}
 	const { controls, charts } = timeline(app, view.name === "function" ? functionOf(app.profile, app.state) : -1);
 	const total = html("span", { id: "total", class: "figures", "data-period": selection.period },
 		`${counted(selection.samples, "sample")} · ${amount(selection.event, selection.period)}`);
@@ -77,12 +80,12 @@ async function render(app) {
 	const content = isEmpty ? [html("p", { class: "empty" }, "No samples are in this selection.")] : await view.draw(app);
 	if (state !== app.state) return;
 	const focused = body.dataset.view === view.name ? document.activeElement?.id : "";
-	const lanesTop = document.querySelector(".lanes")?.scrollTop ?? 0;
+	const scrolled = [...document.querySelectorAll("[data-keeps-scroll]")].map(({ id, scrollTop }) => ({ id, scrollTop }));
 	document.documentElement.dataset.theme = state.theme;
 	document.title = visible(`${view.name === "function" ? `${state.function} · ` : ""}${app.profile.about.title} · hotlens`);
 	setChildren(/** @type {HTMLElement} */ (document.getElementById("app")),
 		[header(app, views, view), scopeBar(app, view), html("main", {}, content), view.name !== "about" && footer(app)]);
-	document.querySelector(".lanes")?.scrollTo(0, lanesTop);
+	for (const { id, scrollTop } of scrolled) document.getElementById(id)?.scrollTo(0, scrollTop);
 	const target = focused && document.getElementById(focused);
 	if (target) target.focus({ preventScroll: true });
 	else focusPrimary();

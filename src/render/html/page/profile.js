@@ -22,6 +22,13 @@ export class Profile {
 		for (let row = 0, node = 0; row < this.rowNodes.length; row++) this.rowNodes[row] = place[(node += data.rows.step[row])];
 		/** @type {Map<string, CallTree>} */
 		this.callTrees = new Map();
+		/** @type {Map<string, number[]>} */
+		this.idsByName = new Map();
+		data.functions.name.forEach((name, id) => {
+			if (data.functions.kind[id] === FUNCTION_KIND.inlined) return;
+			if (!this.idsByName.has(name)) this.idsByName.set(name, []);
+			this.named(name).push(id);
+		});
 		this.hues = this.chooseHues();
 	}
 
@@ -50,8 +57,7 @@ export class Profile {
 
 	/** The functions that an address can name, in order. @param {string} name */
 	named(name) {
-		return [...this.functions.name.keys()].filter((id) =>
-			this.functions.name[id] === name && this.functions.kind[id] !== FUNCTION_KIND.inlined);
+		return this.idsByName.get(name) ?? [];
 	}
 
 	/** Text to look for, or /a pattern/. Gives a flag for each function. @param {string} search */

@@ -130,7 +130,7 @@ function threadMenu(app, threads) {
 function lanes(app, threads) {
 	const shown = threads.slice(0, LANE_LIMIT);
 	const peak = Math.max(...shown.map(({ periods }) => Math.max(...periods)));
-	return html("div", { class: "lanes" }, shown.map(({ tid, label, periods }) => html("div", { class: "lane" },
+	return html("div", { id: "lanes-box", class: "lanes", "data-keeps-scroll": true }, shown.map(({ tid, label, periods }) => html("div", { class: "lane" },
 		selectable(app, html("div", { class: "track" }, chart([periods], peak))),
 		toggle(`lane-${tid}`, label, String(tid) === app.state.thread, (isOn) => app.go({ thread: isOn ? String(tid) : "", command: "" })))),
 	threads.length > shown.length && span("faint", `The menu has ${threads.length - shown.length} more.`));
