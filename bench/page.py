@@ -2,6 +2,7 @@
 from __future__ import annotations
 
 import argparse
+import shutil
 import statistics
 import sys
 
@@ -10,7 +11,6 @@ from model import ROOT, Case
 from run import add_place_options, enter_place, measure, prepare, print_row
 
 sys.path.insert(0, str(ROOT / "tests/e2e"))
-from chromium import Chromium  # type: ignore  # noqa: E402
 
 Times = tuple[float, float]  # wall time, and the CPU time of the page's process
 
@@ -31,6 +31,7 @@ STEPS = {
 
 def time_steps(page: str) -> dict[str, Times]:
     """In a new browser, so that nothing is cached."""
+    from chromium import Chromium  # type: ignore
     with Chromium() as browser:
         command = browser.driver.execute_cdp_cmd
         command("Page.addScriptToEvaluateOnNewDocument", {"source": WATCH})
@@ -71,6 +72,9 @@ def main() -> None:
     print_row("write", str(written), "", "", "")
     size = page.stat().st_size / 1e6
     print_row("size", f"{size:.1f} MB", "", *judged(size, SIZE_TARGET, "MB"))
+    if not shutil.which("chromedriver"):
+        print_row("open", "", "", "", "not measured: Chromium is not installed")
+        return
     runs = [time_steps(str(page)) for _ in range(RUNS)]
     for name in runs[0]:
         wall, cpu = (statistics.median(times[name][kind] for times in runs) for kind in (0, 1))

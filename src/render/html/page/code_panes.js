@@ -63,7 +63,7 @@ export class CodePanes {
 			d: `M0 ${index + 0.5}h1`, class: self.samples[index] ? "cost" : "calls",
 			opacity: self.samples[index] ? heat(self.period[index], period) : heat(calls.period[index], periodWithCalls),
 		}));
-		const map = svg("svg", { class: "map", viewBox: `0 0 1 ${count}`, preserveAspectRatio: "none", "aria-hidden": "true" }, ...marks);
+		const map = svg("svg", { class: "map", "--count": count, viewBox: `0 0 1 ${count}`, preserveAspectRatio: "none", "aria-hidden": "true" }, ...marks);
 		map.onclick = ({ clientY }) => {
 			const { top, height } = map.getBoundingClientRect();
 			const pointed = (clientY - top) / height * count;
