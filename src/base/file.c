@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -128,14 +129,15 @@ struct error *file_open_temporary(int *fd)
 	return NULL;
 }
 
-struct error *pending_file_open(struct pending_file *file, const char *path, mode_t mode)
+/* Takes the first temporary name that `claim` can have. */
+static struct error *name_pending(struct pending_file *file, const char *path,
+                                  bool (*claim)(struct pending_file *, const char *name, mode_t),
+                                  mode_t mode)
 {
-	*file = (struct pending_file){0};
 	for (unsigned attempt = 0;; attempt++) {
 		char *name = xasprintf("%s.tmp%d.%u", path, (int)getpid(), attempt);
-		int fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-		if (fd >= 0) {
-			*file = (struct pending_file){.fd = fd, .path = xstrdup(path), .temporary_path = name};
+		if (claim(file, name, mode)) {
+			file->temporary_path = name;
 			return NULL;
 		}
 		int reason = errno;
@@ -145,8 +147,42 @@ struct error *pending_file_open(struct pending_file *file, const char *path, mod
 	}
 }
 
+static bool create_as(struct pending_file *file, const char *name, mode_t mode)
+{
+	return (file->fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode)) >= 0;
+}
+
+static bool link_as(struct pending_file *file, const char *name, mode_t mode)
+{
+	(void)mode;
+	AUTO_FREE char *unnamed = xasprintf("/proc/self/fd/%d", file->fd);
+	return linkat(AT_FDCWD, unnamed, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+}
+
+struct error *pending_file_open_named(struct pending_file *file, const char *path, mode_t mode)
+{
+	*file = (struct pending_file){0};
+	TRY(name_pending(file, path, create_as, mode));
+	file->path = xstrdup(path);
+	return NULL;
+}
+
+struct error *pending_file_open(struct pending_file *file, const char *path, mode_t mode)
+{
+	AUTO_FREE char *folder = xstrdup(path);
+	int fd = access("/proc/self/fd", F_OK) == 0
+	             ? open(dirname(folder), O_TMPFILE | O_RDWR | O_CLOEXEC, mode)
+	             : -1;
+	if (fd < 0)
+		return pending_file_open_named(file, path, mode);
+	*file = (struct pending_file){.fd = fd, .path = xstrdup(path)};
+	return NULL;
+}
+
 struct error *pending_file_commit(struct pending_file *file)
 {
+	if (!file->temporary_path)
+		TRY(name_pending(file, file->path, link_as, 0));
 	if (rename(file->temporary_path, file->path) != 0)
 		return error_errno(errno, "cannot create %s", file->path);
 	free(file->temporary_path);

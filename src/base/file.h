@@ -60,7 +60,10 @@ struct pending_file {
 	char *path, *temporary_path;
 };
 
+/* Until then it has none, where the file system allows, so a signal leaves nothing behind. */
 struct error *pending_file_open(struct pending_file *file, const char *path, mode_t mode)
+    MUST_CHECK;
+struct error *pending_file_open_named(struct pending_file *file, const char *path, mode_t mode)
     MUST_CHECK;
 struct error *pending_file_commit(struct pending_file *file) MUST_CHECK;
 

@@ -197,7 +197,7 @@ static struct error *destination_open_file(struct destination *destination)
 	AUTO_FREE char *real = is_descriptor ? realpath(path, NULL) : NULL;
 	if (is_descriptor && !real)
 		return error_errno(errno, "cannot write to %s", path);
-	TRY(pending_file_open(&destination->file, real ? real : path, 0600));
+	TRY(pending_file_open_named(&destination->file, real ? real : path, 0600));
 	destination->output.fd = destination->file.fd;
 	return NULL;
 }

@@ -1,5 +1,6 @@
 #include "base/cursor.h"
 #include "base/directory.h"
+#include "base/file.h"
 #include "base/interner.h"
 #include "base/key_table.h"
 #include "base/output.h"
@@ -8,6 +9,7 @@
 #include "base/text.h"
 #include "support/support.h"
 
+#include <glob.h>
 #include <stdio.h>
 
 static void tables_give_dense_stable_ids(void **state)
@@ -56,6 +58,38 @@ static void batches_give_the_ids_that_single_keys_do(void **state)
 			}
 		}
 	}
+}
+
+static size_t count_entries(const char *folder)
+{
+	AUTO_FREE char *pattern = xasprintf("%s/*", folder);
+	glob_t found = {0};
+	glob(pattern, 0, NULL, &found); /* NOLINT(concurrency-mt-unsafe) */
+	size_t count = found.gl_pathc;
+	globfree(&found);
+	return count;
+}
+
+static void an_unfinished_output_has_no_name(void **state)
+{
+	(void)state;
+	char folder[] = "/tmp/hotlens-test-XXXXXX";
+	assert_non_null(mkdtemp(folder));
+	AUTO_FREE char *path = xasprintf("%s/output", folder);
+	for (size_t round = 0; round < 2; round++) {
+		AUTO(pending_file_close) struct pending_file file;
+		assert_ok(pending_file_open(&file, path, 0600));
+		assert_ok(write_all(file.fd, path, "ab", round + 1));
+		/* Some file systems have no files without names. */
+		assert_int_equal(count_entries(folder), round + !!file.temporary_path);
+		assert_ok(pending_file_commit(&file));
+		struct stat status;
+		assert_int_equal(stat(path, &status), 0);
+		assert_int_equal(status.st_size, round + 1);
+		assert_int_equal(count_entries(folder), 1);
+	}
+	unlink(path);
+	rmdir(folder);
 }
 
 static void sorting_is_stable(void **state)
@@ -179,6 +213,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 	    cmocka_unit_test(tables_give_dense_stable_ids),
 	    cmocka_unit_test(batches_give_the_ids_that_single_keys_do),
+	    cmocka_unit_test(an_unfinished_output_has_no_name),
 	    cmocka_unit_test(sorting_is_stable),
 	    cmocka_unit_test(a_directory_never_narrows_past_the_answer),
 	    cmocka_unit_test(percentages_round_as_printf_does),
