@@ -27,7 +27,7 @@ class Case:
     name: str
     recording: Recording | None
     words: Sequence[str]  # after the program's name; "-i RECORDING" is added
-    target: float  # how many times faster than the faster perf
+    target: float | None  # how many times faster than the faster perf
     memory_target: float | None = None  # the largest share of that perf's peak memory
     perf_words: Sequence[str] | None = None  # where perf needs others
     newest_only: bool = False  # older perfs find no samples in the recording

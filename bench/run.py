@@ -109,6 +109,8 @@ def verdict(case: Case, ours: Figure | None, theirs: Sequence[Figure | None]) ->
         return ["", "", "not measured"]
     best = min(working, key=lambda figure: figure.seconds)
     speed, memory = best.seconds / max(ours.seconds, 1e-3), ours.megabytes / best.megabytes
+    if not case.target:
+        return [f"{speed:.1f}x", f"{memory:.2f}", ""]
     misses = ["speed"] * (speed < case.target) + ["memory"] * (memory > (case.memory_target or 1e9))
     return [f"{'>' if best.stopped else ''}{speed:.1f}x ({case.target:g}x)",
             f"{memory:.2f}" + (f" ({case.memory_target:g})" if case.memory_target else ""),
@@ -163,7 +165,7 @@ def main() -> None:
         ours = measure([str(place.build / "hotlens"), *case.words, *source], LONGEST_LIMIT,
                        case.cpu_time)
         beside = others(case, place, source)
-        needed = case.target * ours.seconds if ours else 0
+        needed = case.target * ours.seconds if ours and case.target else 0
         limit = min(max(args.patience * needed, SHORTEST_LIMIT), LONGEST_LIMIT)
         theirs = [None if case.newest_only and perf == "perf" else
                   measure([perf, *(case.perf_words or case.words), *source], limit, case.cpu_time)

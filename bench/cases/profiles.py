@@ -34,6 +34,9 @@ CASES = [
     # A lower bound: with perf, a Perl script then has to fold what this prints.
     Case("folded stacks", NODE, ["export", "--format", "folded"], 30, None,
          ["script", "--no-inline"]),
+    # The Firefox Profiler also imports what perf script prints.
+    Case("Firefox profile", NODE, ["export", "--format", "firefox", "-o", "/dev/null"], None, None,
+         ["script", "--no-inline"], samply_words=["import", "--save-only", "-o", "samply.json"]),
     Case("DWARF report", CPYTHON_DWARF, [*SELF, "--no-inline"], 30, 1 / 4),
     Case("DWARF report with inlines", CPYTHON_DWARF, SELF, 60, 1 / 4),
 ]
