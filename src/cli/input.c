@@ -24,11 +24,7 @@ static struct error *parse_inputs(void *field, const char *value, bool negated)
 
 static struct error *parse_input(void *field, const char *value, bool negated)
 {
-	const struct session_options *session = field;
-	if (session->path_count && !negated)
-		return error_new(
-		    "this command reads one recording; report, annotate, mem report, export and "
-		    "html merge several");
+	((struct session_options *)field)->reads_last_only = true;
 	return parse_inputs(field, value, negated);
 }
 
@@ -84,6 +80,17 @@ struct error *parse_color(void *field, const char *value, bool negated)
 	return NULL;
 }
 
+static void keep_last_input(struct session_options *session, struct runtime *runtime)
+{
+	session->path = session->paths[0] = session->paths[session->path_count - 1];
+	session->path_count = 1;
+	runtime_say(
+	    runtime, SEVERITY_WARNING,
+	    "this command reads one recording, so only the last -i counts: %s. report, annotate, "
+	    "mem report, export and html merge several",
+	    session->path);
+}
+
 struct error *input_prepare(struct invocation *invocation, struct input_settings *settings)
 {
 	if (settings->jobs > JOB_LIMIT)
@@ -93,6 +100,8 @@ struct error *input_prepare(struct invocation *invocation, struct input_settings
 	invocation->verbosity = settings->verbosity;
 	invocation->quiet = settings->quiet;
 	settings->session.images.build_id_dir = config_get(invocation->config, "buildid.dir");
+	if (settings->session.reads_last_only && settings->session.path_count > 1)
+		keep_last_input(&settings->session, invocation->runtime);
 	if (!settings->session.path) {
 		struct stat input;
 		bool piped = fstat(STDIN_FILENO, &input) == 0 && S_ISFIFO(input.st_mode);

@@ -11,6 +11,7 @@ struct session_options {
 	const char *path;
 	const char *paths[INPUT_LIMIT]; /* if there are several, session_open merges them */
 	size_t path_count;
+	bool reads_last_only;        /* the command cannot merge */
 	bool force;                  /* read a file that belongs to another user */
 	struct image_options images; /* the part that comes from the command line */
 	struct itrace_options itrace;

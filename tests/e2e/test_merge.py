@@ -222,9 +222,14 @@ def test_a_damaged_or_missing_part_is_named(tmp_path):
                                   status=1).stderr
 
 
+@pytest.mark.parametrize("command", ["script", "evlist", "buildid-list", "bundle --list"])
+def test_a_command_that_cannot_merge_reads_the_last_and_says_so(command):
+    done = hotlens(*command.split(), *shapes("arm64")[:2], *shapes("armhf")[:2])
+    assert "only the last -i counts" in done.stderr
+    assert done.stdout == hotlens(*command.split(), *shapes("armhf")[:2]).stdout
+
+
 @pytest.mark.parametrize("words, status, message", [
-    *[(command, 129, "reads one recording")
-      for command in (["script"], ["evlist"], ["buildid-list"], ["c2c", "report"], ["bundle"])],
     *[(["report", flag], 1, "show one recording")
       for flag in ("--stats", "--tasks", "--mmaps", "-D", "--header-only")],
     (["mem", "report", "-D"], 1, "of one recording"),
