@@ -181,7 +181,7 @@ def test_text_files(tmp_path):
 
 @pytest.mark.parametrize("words", [
     ["report", "--stdio", "-s", "sym,srcline", *shapes("arm64")], ["script", *shapes("arm64")],
-    ["annotate", "--stdio", *shapes("arm64")],
+    ["annotate", "--stdio", *shapes("arm64")], ["export", "--format", "svg", *shapes("arm64")],
     ["report", "--mem-mode", "-i", DATA / "mem-group/perf.data"]], ids=lambda words: words[0])
 def test_any_lack_of_memory_gives_status_1_or_the_right_answer(words):
     if is_sanitized():
@@ -199,13 +199,24 @@ def test_any_lack_of_memory_gives_status_1_or_the_right_answer(words):
 
 @pytest.mark.parametrize("words", [
     ["report"], ["report", "-D"], ["report", "--header-only"], ["report", "--stats"], ["script"],
-    ["annotate"], ["mem", "report"], ["c2c", "report"], ["evlist"], ["buildid-list"]], ids=" ".join)
+    ["annotate"], ["mem", "report"], ["c2c", "report"], ["evlist"], ["buildid-list"],
+    ["report", "--json"], ["export", "--format", "folded"]], ids=" ".join)
 def test_output_to_a_full_disk(words):
     symfs = ["--symfs", DATA / "mem-group/symfs"] * (words == ["annotate"])
     with open("/dev/full", "w") as full:
         done = subprocess.run([HOTLENS, *words, *symfs, "-i", DATA / "mem-group/perf.data"],
                               stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 1 and "standard output: No space left" in done.stderr
+
+
+@pytest.mark.parametrize("words", [["export", "--format", "svg"], ["html"], ["bundle"]],
+                         ids=" ".join)
+def test_a_file_that_does_not_fit_its_disk_is_not_left_behind(tmp_path, words):
+    need_namespaces()
+    done = run("unshare", "-m", "sh", "-c",
+               'mount -t tmpfs -o size=4k none "$0" && "$@" -o "$0/out"; s=$?; ls -A "$0"; exit $s',
+               tmp_path, HOTLENS, *words, *shapes("arm64"), status=1)
+    assert "No space left" in done.stderr and not done.stdout
 
 
 @pytest.mark.parametrize("form, what", [("pipe", "copy of the input"), ("zstd", "decompressed")])
