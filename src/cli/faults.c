@@ -8,15 +8,24 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
+#include <time.h>
+
+#define OWN_MAPS "/proc/self/maps"
+
+/* NOLINTNEXTLINE(*-non-const-global-variables): a signal handler has no other way to be told */
+static struct timespec started_at;
 
 static _Noreturn void die_with(const char *subject, const char *rest)
 {
 	/* Inputs are never read from inside curses. */
 	screen_restore_terminal();
 	const char *parts[] = {"hotlens: error: ", subject, rest, "\n"};
+	struct iovec pieces[ARRAY_COUNT(parts)];
 	for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
-		if (write(STDERR_FILENO, parts[i], strlen(parts[i])) < 0)
-			break;
+		pieces[i] = (struct iovec){(void *)parts[i], strlen(parts[i])};
+	ssize_t written = writev(STDERR_FILENO, pieces, ARRAY_COUNT(parts));
+	(void)written;
 	_exit(EXIT_FAILURE);
 }
 
@@ -50,12 +59,26 @@ static uintptr_t take_hex(const char **text)
 /* Lines are "START-END ACCESS OFFSET DEVICE INODE PATH". */
 static const char *file_mapped_at(uintptr_t address, char *line, size_t size)
 {
-	AUTO(close_fd) int fd = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+	AUTO(close_fd) int fd = open(OWN_MAPS, O_RDONLY | O_CLOEXEC);
 	while (read_line(fd, line, size)) {
 		const char *rest = line;
 		uintptr_t start = take_hex(&rest), end = take_hex(&rest);
 		if (start <= address && address < end)
 			return strchr(rest, '/');
+	}
+	return NULL;
+}
+
+static const char *file_changed_since_start(char *line, size_t size)
+{
+	AUTO(close_fd) int fd = open(OWN_MAPS, O_RDONLY | O_CLOEXEC);
+	while (read_line(fd, line, size)) {
+		const char *path = strchr(line, '/');
+		struct stat status;
+		if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+		    (COMPARE(status.st_ctim.tv_sec, started_at.tv_sec)
+		         ?: COMPARE(status.st_ctim.tv_nsec, started_at.tv_nsec)) >= 0)
+			return path;
 	}
 	return NULL;
 }
@@ -73,15 +96,22 @@ static void on_crash(int number)
 {
 	if (risky_call_blame())
 		die(risky_call_blame());
+	/* What was checked once, such as the end of a string, no longer holds in such a file. */
+	char line[PATH_MAX];
+	const char *changed = file_changed_since_start(line, sizeof line);
+	if (changed)
+		die_with(changed, " was changed while it was being read, and hotlens cannot go on");
+	signal(number, SIG_DFL); /* not sooner, since other threads may meet the same fault */
 	screen_end_by_signal(number);
 }
 
 void faults_catch(void)
 {
+	clock_gettime(CLOCK_REALTIME_COARSE, &started_at); /* the clock of file times */
 	struct sigaction bus = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO}, present;
 	sigaction(SIGBUS, &bus, NULL);
 	static const int crashes[] = {SIGSEGV, SIGFPE, SIGILL, SIGABRT};
-	struct sigaction crash = {.sa_handler = on_crash, .sa_flags = SA_RESETHAND | SA_ONSTACK};
+	struct sigaction crash = {.sa_handler = on_crash, .sa_flags = SA_ONSTACK};
 	for (size_t i = 0; i < ARRAY_COUNT(crashes); i++)
 		if (sigaction(crashes[i], NULL, &present) == 0 && present.sa_handler == SIG_DFL)
 			sigaction(crashes[i], &crash, NULL); /* a sanitizer's handler stays */

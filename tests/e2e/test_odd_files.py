@@ -133,6 +133,29 @@ def test_a_file_that_changes_while_it_is_read_is_named(tmp_path, victim, change)
             f"{tmp_path / victim} was changed while" in messages)
 
 
+@pytest.mark.parametrize("change", ["zeros", "ones", "noise"])
+@pytest.mark.parametrize("command", ["script -D", "report -D", "annotate --stdio --source"])
+def test_a_recording_that_is_rewritten_at_any_moment_crashes_nothing(tmp_path, command, change):
+    if is_sanitized():
+        pytest.skip("a sanitizer takes the signals")
+    data, whole = tmp_path / "data", (DATA / "mem-group/perf.data").read_bytes()
+    for delay in range(8):
+        data.write_bytes(whole + bytes(-len(whole) % 4096))  # no zeros follow it in memory
+        with started(HOTLENS, *command.split(), "-i", data, "--symfs", DATA / "mem-group/symfs",
+                     errors="replace") as process:
+            while process.poll() is None and not is_mapped(data, process):
+                pass
+            time.sleep(delay ** 2 / 2000)
+            CHANGES[change](data)
+            messages = process.communicate(timeout=100)[1]
+        assert process.returncode == 0 or process.returncode == 1 and str(data) in messages
+
+
+def is_mapped(path, process):
+    with open(f"/proc/{process.pid}/maps") as maps:
+        return str(path) in maps.read()
+
+
 def test_files_that_are_replaced_or_appended_to_are_unharmed(tmp_path):
     program = small_program(tmp_path)
     data = samples_in(program, tmp_path / "data", count=20000, form=["pipe"])

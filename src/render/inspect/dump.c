@@ -220,6 +220,8 @@ struct error *dump_item(void *context, unsigned worker_number, const struct orde
 	}
 	const struct recording *recording = &dump->session->recording;
 	struct record record = recording_record_at(recording, item->position);
+	if (!record.type)
+		return recording_error(recording, item->position, "the record that was here is gone");
 	struct error *damage = NULL;
 	if (record.type == RECORD_SAMPLE) {
 		add_sample(dump, worker, &record, text);

@@ -24,7 +24,7 @@ void screen_close(struct tui_screen *screen);
 /* For a program that is about to die. Does nothing unless a screen is open. */
 void screen_restore_terminal(void);
 
-/* The same, then raises the signal again. For a handler that was set with SA_RESETHAND. */
+/* The same, then raises the signal again. Its handler must have been reset. */
 void screen_end_by_signal(int number);
 
 struct screen_area screen_whole(void);
