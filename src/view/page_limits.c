@@ -3,6 +3,8 @@
 
 enum {
 	USEFUL_SLICES = 50,
+	LEAST_SLICES = 4,
+	NARROW_PATHS = 500,      /* side by side in a flame graph */
 	OWN_SAMPLES_WEIGHT = 10, /* in the ranking, against samples in callees */
 };
 
@@ -55,13 +57,15 @@ static uint32_t left_out_frame(struct html_page *page)
 	return page->left_out_frame;
 }
 
-/* False if every path is rare already. */
-static bool fold_rare_stacks(struct html_page *page)
+static uint64_t next_rarity(const struct html_page *page)
+{
+	return page->rare_below ? 4 * page->rare_below : 2;
+}
+
+static void fold_rare_stacks(struct html_page *page)
 {
 	AUTO_FREE uint64_t *samples = samples_by_path(page);
-	if (page->rare_below > samples[0] || page->rare_below > UINT64_MAX / 4)
-		return false;
-	uint64_t least = page->rare_below = page->rare_below ? 4 * page->rare_below : 2;
+	uint64_t least = page->rare_below = next_rarity(page);
 	AUTO(key_table_free) struct key_table old = page->nodes;
 	page->nodes = KEY_TABLE(1, 0);
 	page_add_node(&page->nodes, NO_ID, NO_ID);
@@ -79,17 +83,23 @@ static bool fold_rare_stacks(struct html_page *page)
 			caller = page_add_node(&page->nodes, caller, left_out_frame(page));
 		row->node = page_add_node(&page->nodes, caller, node.frame);
 	}
-	return true;
 }
 
+/* What is least missed goes first: fine steps of time, boxes too narrow to see, time, the rest. */
 bool page_shrink(struct html_page *page)
 {
-	bool time_first = page->time.count >= 2 * USEFUL_SLICES && page->rows.count > page->nodes.count;
-	if (time_first || !fold_rare_stacks(page)) {
-		if (page->time.count < 4)
-			return false;
+	uint64_t samples = 0;
+	vec_each (event, &page->events)
+		samples += event->totals.shown.samples;
+	bool has_fine_time =
+	    page->time.count >= 2 * USEFUL_SLICES && page->rows.count > page->nodes.count;
+	bool has_narrow_paths = next_rarity(page) <= MAX(samples / NARROW_PATHS, 2);
+	if (has_fine_time || (!has_narrow_paths && page->time.count >= 2 * LEAST_SLICES))
 		halve_time(page);
-	}
+	else if (page->rare_below <= MIN(samples, UINT64_MAX / 4))
+		fold_rare_stacks(page);
+	else
+		return false;
 	page_merge_rows(page);
 	return true;
 }
