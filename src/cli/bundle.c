@@ -60,8 +60,6 @@ static struct error *settle(struct bundle_settings *settings)
 	if (settings->lists && settings->output)
 		return error_new("--list writes no bundle, so it cannot be used with --output");
 	settings->output = settings->output ?: DEFAULT_OUTPUT;
-	if (text_equal(settings->output, "-") && isatty(STDOUT_FILENO))
-		return error_new("--output: standard output is a terminal; name a file");
 	return NULL;
 }
 
@@ -76,14 +74,23 @@ static struct error *guard_like(const struct pending_file *file, const struct re
 	return NULL;
 }
 
+static struct error *open_output(struct invocation *invocation,
+                                 const struct bundle_settings *settings, struct bundle_run *run)
+{
+	TRY(output_file_open(&run->file, invocation, settings->output, &settings->input.session.path,
+	                     1));
+	if (isatty(run->file.output->fd))
+		return error_new("--output: %s is a terminal; name a file", run->file.output->name);
+	return guard_like(&run->file.pending, &run->session.recording);
+}
+
 static struct error *write_bundle(struct invocation *invocation, const char *path,
                                   struct bundle_run *run, struct archive_tally tally)
 {
 	const struct recording *recording = &run->session.recording;
-	bool is_piped = text_equal(path, "-");
+	bool is_piped = run->file.output == invocation->output;
 	struct archive_sizes sizes;
-	TRY(guard_like(&run->file.pending, recording));
-	TRY(error_wrap(archive_draft_write(&run->draft, is_piped ? STDOUT_FILENO : run->file.own.fd,
+	TRY(error_wrap(archive_draft_write(&run->draft, run->file.output->fd,
 	                                   recording->status.st_mtime, invocation->runtime, &sizes),
 	               "%s", path));
 	TRY(output_file_commit(&run->file));
@@ -126,8 +133,7 @@ static struct error *run_bundle(struct invocation *invocation, void *untyped_set
 		return output_write(invocation->output, &run.listing);
 	}
 	if (!settings->lists)
-		TRY(output_file_open(&run.file, invocation, settings->output, &settings->input.session.path,
-		                     1));
+		TRY(open_output(invocation, settings, &run));
 	if (settings->source)
 		run.sources = source_cache_new(settings->prefix, MIN(settings->prefix_strip, UINT32_MAX));
 	TRY(archive_plan_build(&run.draft, &run.session, run.sources));

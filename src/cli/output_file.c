@@ -38,21 +38,18 @@ struct error *output_file_open(struct output_file *file, const struct invocation
 		return NULL;
 	if (!*path)
 		return error_new("--output: the name is empty");
-	file->output = &file->own;
-	struct stat status;
+	struct stat status, standard;
 	bool exists = stat(path, &status) == 0;
+	if (exists && S_ISREG(status.st_mode))
+		TRY(check_replaceable(path, &status, inputs, input_count));
+	/* /dev/stdout may lead to a pipe, or to a file that the shell is appending to. */
+	if (exists && fstat(STDOUT_FILENO, &standard) == 0 && is_same_file(&standard, &status))
+		return NULL;
+	file->output = &file->own;
 	if (exists && !S_ISREG(status.st_mode)) {
 		file->own.fd = open(path, O_WRONLY | O_CLOEXEC);
 		file->is_direct = file->own.fd >= 0;
 		return file->is_direct ? NULL : error_errno(errno, "cannot write to %s", path);
-	}
-	if (exists)
-		TRY(check_replaceable(path, &status, inputs, input_count));
-	/* /dev/stdout may lead to a file that the shell is appending to. */
-	struct stat standard;
-	if (exists && fstat(STDOUT_FILENO, &standard) == 0 && is_same_file(&standard, &status)) {
-		file->output = invocation->output;
-		return NULL;
 	}
 	AUTO_FREE char *behind_links = realpath(path, NULL);
 	TRY(pending_file_open(&file->pending, behind_links ?: path, 0666));

@@ -12,7 +12,7 @@ from collections import Counter
 import pytest
 
 from documents import document
-from harness import DATA, ROOT, build, corpus, hotlens, need, record, run, shapes
+from harness import DATA, HOTLENS, ROOT, build, corpus, hotlens, need, record, run, shapes
 from test_symbols import BASE, KERNEL_BASE, MODULE_BASE, NOP, PROGRAM, RETURN, address_of, build_id
 from test_symbols import compile_text, jit_entry, mapped, offset_of, place, recording, sampled
 
@@ -449,3 +449,13 @@ def test_damage_anywhere_gives_the_truth_or_a_failure(everything, tmp_path):
             done.returncode == 1 and str(path) in done.stderr), (at, done.stderr)
         failures += done.returncode
     assert failures > 30
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdout"])
+@pytest.mark.parametrize("redirection", [">out", "| cat >out"])
+def test_standard_output_gets_the_bundle_and_nothing_else(tmp_path, name, redirection):
+    hotlens("bundle", *shapes("s390x"), "-o", tmp_path / "named")
+    run("sh", "-c", f'"$@" <>in {redirection}', "sh", HOTLENS, "bundle", *shapes("s390x"), "-o",
+        name, cwd=tmp_path)
+    assert (tmp_path / "out").read_bytes() == (tmp_path / "named").read_bytes()
+    assert not (tmp_path / "in").read_bytes()
