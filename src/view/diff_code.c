@@ -66,6 +66,10 @@ static void resolve_name(struct reading *reading)
 		error_free(error);
 	else if (error)
 		code->search_error = error;
+	/* The typed suffix may be the other build's. */
+	AUTO_FREE char *common = common_function_name(code->typed_name, NULL);
+	if (!found.count && !text_equal(common, code->typed_name))
+		error_free(search(reading, common, code->inputs->runtime, &found));
 	if (!found.count)
 		return;
 	vec_sort_with(&found, compare_heat, reading);

@@ -225,3 +225,13 @@ def test_annotate_compares_two_architectures(tmp_path):
     code = document("--annotate", "nested_loop", *files)
     pairs = [pair for pair in line_pairs(code) if all(pair)]
     assert len(pairs) > 3 and all(old == new for old, new in pairs)
+
+
+def test_annotate_takes_the_name_of_either_build(tmp_path):
+    plain = compile_text(tmp_path / "1/app", SOURCE, *PLAIN)
+    cloned = compile_text(tmp_path / "2/app", SOURCE, "-O3")
+    files = two(tmp_path, plain, {"work": 9}, cloned, {r"work\.constprop\.\d": 4})
+    for name in "work", "work.constprop.0":
+        for words, counts in (files, (9, 4)), (files[::-1], (4, 9)):
+            total = document("--annotate", name, *words)["total"]
+            assert (total["before"] / PERIOD, total["after"] / PERIOD) == counts
