@@ -19,6 +19,7 @@ struct tracepoints {
 	pthread_mutex_t lock;
 	struct tep_handle *library;
 	struct tep_plugin_list *plugins;
+	struct interner formats; /* those read so far, which merged recordings repeat */
 	struct trace_seq printed;
 	const char *blame; /* formats are small programs, which the library runs without checks */
 	uint8_t *payload;  /* PAYLOAD_ROOM bytes, zero between uses */
@@ -111,7 +112,8 @@ static void read_formats(struct tracepoints *tracepoints, struct cursor *cursor,
 {
 	for (uint32_t count = cursor_u32(cursor); count && !cursor->overrun; count--) {
 		struct bytes format = cursor_bytes(cursor, cursor_u64(cursor));
-		if (format.size)
+		size_t known = tracepoints->formats.entries.count;
+		if (format.size && interner_add(&tracepoints->formats, format.data, format.size) == known)
 			tep_parse_event(tracepoints->library, (const char *)format.data, format.size, system);
 	}
 }
@@ -193,6 +195,20 @@ static void describe(struct tracepoints *tracepoints, struct tep_event *format,
 		                              });
 }
 
+static void read_section(struct tracepoints *tracepoints, const struct recording *recording)
+{
+	struct cursor cursor = recording_feature(recording, FEATURE_TRACING_DATA);
+	struct risky_call call;
+	risky_call_begin(&call, tracepoints->blame);
+	bool is_sound = !cursor_left(&cursor) || read_tracing_data(tracepoints, &cursor);
+	risky_call_end(&call);
+	if (!is_sound)
+		runtime_say_error(tracepoints->session->runtime, SEVERITY_DAMAGE,
+		                  recording_section_error(recording,
+		                                          recording->features[FEATURE_TRACING_DATA].data,
+		                                          "TRACING_DATA"));
+}
+
 static void load(struct tracepoints *tracepoints)
 {
 	const struct session *session = tracepoints->session;
@@ -210,20 +226,12 @@ static void load(struct tracepoints *tracepoints)
 		tep_set_function_resolver(library, name_kernel_address, tracepoints);
 	}
 
-	struct cursor cursor = recording_feature(recording, FEATURE_TRACING_DATA);
 	tracepoints->blame = arena_printf(&tracepoints->arena,
 	                                  "%s: libtraceevent crashed on a tracepoint's format or "
 	                                  "payload, so one of them is malformed",
 	                                  recording->path);
-	struct risky_call call;
-	risky_call_begin(&call, tracepoints->blame);
-	bool is_sound = !cursor_left(&cursor) || read_tracing_data(tracepoints, &cursor);
-	risky_call_end(&call);
-	if (!is_sound)
-		runtime_say_error(session->runtime, SEVERITY_DAMAGE,
-		                  recording_section_error(recording,
-		                                          recording->features[FEATURE_TRACING_DATA].data,
-		                                          "TRACING_DATA"));
+	for (size_t i = 0; i < session_part_count(session); i++)
+		read_section(tracepoints, &session_part(session, i)->recording);
 	for (uint32_t i = 0; i < recording->events.count; i++) {
 		const struct event *event = session_event(session, i);
 		if (event->attr.type != EVENT_TRACEPOINT)
@@ -246,6 +254,7 @@ static void unload(struct tracepoints *tracepoints)
 	tep_unload_plugins(tracepoints->plugins, tracepoints->library);
 	tep_free(tracepoints->library);
 	free(tracepoints->payload);
+	interner_free(&tracepoints->formats);
 }
 
 /* The library finds the format by the payload's first field, and trusts all the others. */

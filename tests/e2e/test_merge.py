@@ -11,6 +11,7 @@ import pytest
 from export_readers import parse_pprof, read_folded
 from harness import DATA, build, hotlens, make_recording, record, run, shapes
 from html_support import make_page, stacks
+from test_odd_files import tracepoint_recording
 from toy import CHAINED, NAMES, TIMED, counts, sample, toy
 
 
@@ -202,6 +203,18 @@ def test_only_real_memory_samples_are_missed(tmp_path):
     for other, is_missed in (dwarf, False), (DATA / "mem-group/perf.data", True):
         said = hotlens("report", "--stdio", "-i", other, *shapes("arm64")[:2]).stderr
         assert ("flat.data has no memory accesses" in said) == is_missed
+
+
+def test_each_recording_brings_the_formats_of_its_tracepoints(tmp_path):
+    words = []
+    for number, (name, id) in enumerate([("e", 7), ("f", 8), ("e", 7)]):
+        printing = f'"{name}=%d", REC->five'
+        words += ["-i", tracepoint_recording(tmp_path / str(number), printing, name, id)]
+    done = hotlens("report", "--stdio", "-n", "-s", "trace", *words)
+    if "libtraceevent" in done.stderr:
+        pytest.skip("built without libtraceevent")
+    assert re.findall(r"(\d) +(\w=5)", done.stdout) == [("2", "e=5"), ("1", "f=5")]
+    assert "format" not in done.stderr
 
 
 def test_the_page(tmp_path):

@@ -259,7 +259,7 @@ def test_a_count_of_segments_in_the_first_section_header(tmp_path):
     assert " work" in hotlens("report", "-i", samples_in(program, tmp_path / "data")).stdout
 
 
-def tracepoint_recording(path, printing):
+def tracepoint_recording(path, printing, name="e", id=7):
     def sized(text):
         return struct.pack("<Q", len(text)) + text
 
@@ -269,12 +269,12 @@ def tracepoint_recording(path, printing):
                                                      ("char word[4]", 12, 4, "\n")])
     section = (b"\x17\x08Dtracing0.6\0\0\x08" + struct.pack("<I", 4096) + b"header_page\0" +
                sized(b"") + b"header_event\0" + sized(b"") + struct.pack("<II2sI", 0, 1, b"s", 1) +
-               sized(f"name: e\nID: 7\nformat:\n{fields}print fmt: {printing}\n".encode()) +
+               sized(f"name: {name}\nID: {id}\nformat:\n{fields}print fmt: {printing}\n".encode()) +
                bytes(16))
     words = ",".join(str(word) for word, in struct.iter_unpack("<I", section[:len(section) & ~3]))
     return make_recording(path, f"""feature id=1 words={words}
-        event type=2 config=7 fields={TIMED | 0x400} name=s:e
-        sample raw={struct.pack("<3I8s", 7, 5, 0, b"abc").hex()}""")
+        event type=2 config={id} fields={TIMED | 0x400} name=s:{name}
+        sample raw={struct.pack("<3I8s", id, 5, 0, b"abc").hex()}""")
 
 
 @pytest.mark.parametrize("printing", [
