@@ -86,8 +86,8 @@ static void keep_last_input(struct session_options *session, struct runtime *run
 	session->path_count = 1;
 	runtime_say(
 	    runtime, SEVERITY_WARNING,
-	    "this command reads one recording, so only the last -i counts: %s. report, annotate, "
-	    "mem report, export and html merge several",
+	    "this shows one recording, so only the last -i counts: %s. Reports, annotate, export "
+	    "and html merge several",
 	    session->path);
 }
 

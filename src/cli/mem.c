@@ -46,8 +46,7 @@ static struct error *dump_samples(struct invocation *invocation, struct mem_sett
 {
 	AUTO(session_close) struct session session = {0};
 	AUTO(filter_free) struct filter filter = {0};
-	if (settings->report.input.session.path_count > 1)
-		return error_new("-i: -D lists the samples of one recording; give only one");
+	settings->report.input.session.reads_last_only = true;
 	TRY(input_open(invocation, &settings->report.input, &session));
 	TRY(filter_parse(&filter, &settings->report.filter, &session));
 	settings->dump.filter = &filter;

@@ -51,11 +51,6 @@ static struct error *check_combination(const struct report_settings *settings)
 		TRY(check_json(settings));
 	if (settings->stats && (settings->tasks || settings->mappings))
 		return error_new("--stats cannot be used with --tasks or --mmaps");
-	if (settings->input.session.path_count > 1 &&
-	    (settings->stats || settings->tasks || settings->mappings || settings->dump ||
-	     settings->header_only))
-		return error_new("-i: --header-only, --stats, --tasks, --mmaps and -D show one recording; "
-		                 "give only one");
 	if (settings->unsorted && !settings->dump)
 		return error_new(
 		    "--disable-order only applies to -D; samples are always resolved as of their own time");
@@ -271,6 +266,9 @@ struct error *report_prepare(struct invocation *invocation, const char *command,
 	TRY(check_combination(settings));
 	TRY(choose_interface(invocation, command, settings, browses));
 	TRY(settle_style(invocation, settings, &run->style));
+	settings->input.session.reads_last_only = settings->stats || settings->tasks ||
+	                                          settings->mappings || settings->dump ||
+	                                          settings->header_only;
 	return input_prepare(invocation, &settings->input);
 }
 

@@ -235,17 +235,18 @@ def test_a_damaged_or_missing_part_is_named(tmp_path):
                                   status=1).stderr
 
 
-@pytest.mark.parametrize("command", ["script", "evlist", "buildid-list", "bundle --list"])
+@pytest.mark.parametrize("command", [
+    "script", "evlist", "buildid-list", "bundle --list", "c2c report --stdio", "mem report -D",
+    "report -D", "report --stats", "report --tasks", "report --mmaps", "report --header-only"
+])
 def test_a_command_that_cannot_merge_reads_the_last_and_says_so(command):
-    done = hotlens(*command.split(), *shapes("arm64")[:2], *shapes("armhf")[:2])
+    last = ["-i", DATA / "mem-group/perf.data"]
+    done = hotlens(*command.split(), *shapes("arm64")[:2], *last)
     assert "only the last -i counts" in done.stderr
-    assert done.stdout == hotlens(*command.split(), *shapes("armhf")[:2]).stdout
+    assert done.stdout == hotlens(*command.split(), *last).stdout != ""
 
 
 @pytest.mark.parametrize("words, status, message", [
-    *[(["report", flag], 1, "show one recording")
-      for flag in ("--stats", "--tasks", "--mmaps", "-D", "--header-only")],
-    (["mem", "report", "-D"], 1, "of one recording"),
     (["report", "--time", "10%/2"], 1, "percentages are of one recording"),
     (["report", "-i", "-", "-i", "-"], 1, "only once"),
     (["report", *["-i", "x"] * 499], 129, "at most 500"),
