@@ -151,6 +151,8 @@ static struct error *check_combination(const struct diff_run *run)
 	};
 	if (settings->json || settings->annotate)
 		TRY(refuse("cannot be used with --json or --annotate", of_text, ARRAY_COUNT(of_text)));
+	if (settings->json && report->color == CHOICE_ON)
+		return error_new("--stdio-color cannot be used with --json");
 	TRY(settings->annotate
 	        ? refuse("cannot be used with --annotate", of_table, ARRAY_COUNT(of_table))
 	        : refuse("needs --annotate", of_code, ARRAY_COUNT(of_code)));

@@ -235,6 +235,7 @@ def test_names_stay_text_and_threads_change_nothing(here):
     ("a b -t .", 1, "--field-separator"),
     ("a b --time 1,2:3,4:5,6", 1, "3 spans are given for 2"),
     ("a b --json -F", 1, "--formula cannot be used"),
+    ("a b --json --stdio-color always", 1, "--stdio-color cannot be used"),
     ("a b --prefix x", 1, "--prefix needs --annotate"),
     ("a b --annotate g0 --fail-above 5", 1, "--fail-above cannot be used with --annotate"),
     ("a b c --annotate g0", 1, "two versions"),
