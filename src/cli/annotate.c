@@ -259,7 +259,7 @@ static struct error *open_binary(struct annotate_run *run)
 
 static struct error *choose_functions(struct annotate_run *run)
 {
-	const char *path = run->settings->input.session.path;
+	const char *path = run->session.recording.path;
 	struct function_search search = {.name = run->settings->symbol,
 	                                 .sampled = &run->sampled,
 	                                 .images = run->session.images,
@@ -323,7 +323,7 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 	TRY(memory_remarks_build(&run.remarks, &settings->memory, &run.session, &run.filter,
 	                         settings->explain.caller, &settings->code.style));
 	if (run.filter.data.count && !run.profile.site_count)
-		return untouched_line(settings->input.session.path, &run.filter);
+		return untouched_line(run.session.recording.path, &run.filter);
 	TRY(choose_functions(&run));
 	if (settings->code.style.parts)
 		sampled_functions_join_cold(&run.sampled, &run.chosen);

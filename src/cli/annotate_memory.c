@@ -94,9 +94,9 @@ struct error *annotate_types(const struct invocation *invocation,
 	TRY(type_profile_build(&types, &session, &(struct query){.filter = &filter},
 	                       *type ? type : NULL));
 	if (!types.events.count && filter.data.count)
-		return untouched_line(input->path, &filter);
+		return untouched_line(session.recording.path, &filter);
 	if (!types.events.count)
-		return error_new("%s: there are no samples that pass the filters", input->path);
+		return error_new("%s: there are no samples that pass the filters", session.recording.path);
 	if (!types.types.count && *type)
 		return error_new(
 		    "no sample is known to touch the type '%s'; plain --data-type lists the types", type);
@@ -104,7 +104,7 @@ struct error *annotate_types(const struct invocation *invocation,
 		return error_new(
 		    "%s: the type of the data is known for none of %" PRIu64
 		    " samples; that needs debug information, and data addresses or x86-64 or AArch64 code",
-		    input->path, types.untyped + types.stack_operations);
+		    session.recording.path, types.untyped + types.stack_operations);
 	AUTO_FREE char *narrowing = narrowing_of(&filter, NULL);
 	if (style->form == FORM_JSON)
 		return print_types_json(&types, narrowing, invocation->output);

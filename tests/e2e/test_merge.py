@@ -227,6 +227,13 @@ def test_the_page(tmp_path):
     hotlens("html", "-o", tmp_path / "memory.html", *memory, *memory)
 
 
+@pytest.mark.parametrize("flag", ["--stdio", "--data-type"])
+def test_annotate_does_not_blame_the_first_for_what_all_lack(tmp_path, flag):
+    words = toys(tmp_path, *[(sample("f1"), events("a"))] * 2)
+    said = hotlens("annotate", flag, "-d", "absent", *words, status=1).stderr
+    assert f"0.data + {words[3]}: " in said
+
+
 def test_a_damaged_or_missing_part_is_named(tmp_path):
     words = toys(tmp_path, *[(sample("f1") * 50, events("a"))] * 2)
     words[3].write_bytes(b"not a recording")
