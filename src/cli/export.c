@@ -155,8 +155,7 @@ static struct error *find_event(const struct session *session, const char *name,
 		const char *known = session_event(session, *found)->name;
 		if (text_equal(known, name))
 			return NULL;
-		if (short_match == NO_ID && text_starts_with(known, name) &&
-		    strchr(":/", known[strlen(name)]))
+		if (short_match == NO_ID && event_name_is(known, name))
 			short_match = *found;
 		strbuf_printf(&names, "%s%s", *found ? ", " : "", known);
 	}

@@ -17,7 +17,7 @@ struct input_settings {
 		.session.images = {.demangle = true, .modules = true } \
 	}
 
-/* With the first, a second -i is refused; with the other, session_open merges the recordings. */
+/* With the first, the last -i counts; with the other, session_open merges the recordings. */
 extern const struct option_spec input_options[], merged_input_options[];
 
 /*

@@ -59,6 +59,19 @@ static inline bool event_samples(const struct event *event, uint64_t fields)
 	return event->attr.sample_type & fields;
 }
 
+/* "cycles" stands for "cycles:u" and "cycles/period=99/" too. */
+static inline bool event_name_is(const char *name, const char *typed)
+{
+	return !strncmp(name, typed, strlen(typed)) && strchr(":/", name[strlen(typed)]);
+}
+
+/* Its periods are nanoseconds. */
+static inline bool event_is_clock(const struct event *event)
+{
+	return event->attr.type == EVENT_SOFTWARE &&
+	       (event->attr.config == SOFTWARE_CPU_CLOCK || event->attr.config == SOFTWARE_TASK_CLOCK);
+}
+
 static inline bool event_is_dummy(const struct event *event)
 {
 	return event->attr.type == EVENT_SOFTWARE && event->attr.config == SOFTWARE_DUMMY;

@@ -1,7 +1,7 @@
 /*
  * An open recording. Whatever form it came in (file, pipe, folder, compressed, archive), its
  * records lie in mapped segments and each has a position by which it can be read again. Opening
- * makes the one serial pass over the record headers; afterwards a recording is read-only.
+ * makes the one pass over the record headers; afterwards a recording is read-only.
  */
 #pragma once
 

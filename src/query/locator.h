@@ -26,7 +26,7 @@ struct locator {
 	struct known_stretch *stretches;
 	struct known_caller *callers;
 	struct key_table inlined_places; /* inlined call, symbol, word: the first such place */
-	/* The last stack, at the ends of its arrays; the next one mostly has the same outer frames. */
+	/* The last stack, at the end of its array; the next one mostly has the same outer frames. */
 	struct known_frame *frames;
 	size_t frame_count, frame_capacity;
 };

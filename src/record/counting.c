@@ -205,8 +205,7 @@ static bool is_event(const struct count_row *row, const char *name)
 	const char *own = row->event + prefix_size(row->event);
 	if (text_equal(name, "clock"))
 		return is_event(row, "task-clock") || is_event(row, "cpu-clock");
-	return row->state == COUNT_MEASURED && text_starts_with(own, name) &&
-	       strchr(":/", own[strlen(name)]);
+	return row->state == COUNT_MEASURED && event_name_is(own, name);
 }
 
 /* What follows the event's own name, such as "u" in "cycles:u" and "cpu/cycles/u". */

@@ -25,24 +25,17 @@ size_t diff_side_of(const struct diff_inputs *inputs, size_t recording)
 static enum cost_kind cost_of(const struct event *event)
 {
 	const struct event_attr *attr = &event->attr;
-	if (attr->type == EVENT_SOFTWARE &&
-	    (attr->config == SOFTWARE_CPU_CLOCK || attr->config == SOFTWARE_TASK_CLOCK))
+	if (event_is_clock(event))
 		return COST_NANOSECONDS;
 	/* The high half names the kind of core, on a hybrid processor. */
 	return attr->type == EVENT_HARDWARE && !(uint32_t)attr->config ? COST_CYCLES : COST_COUNT;
-}
-
-/* "cycles" stands for "cycles:u" and "cycles/period=99/" too. */
-static bool is_called(const char *name, const char *typed)
-{
-	return text_starts_with(name, typed) && strchr(":/", name[strlen(typed)]);
 }
 
 static void list_events(struct diff_inputs *inputs, const struct session *session)
 {
 	vec_each (event, &session->recording.events) {
 		if (event_is_dummy(event) ||
-		    (inputs->only_event && !is_called(event->name, inputs->only_event)))
+		    (inputs->only_event && !event_name_is(event->name, inputs->only_event)))
 			continue;
 		vec_push(&inputs->events,
 		         (struct diff_event){

@@ -20,12 +20,6 @@ struct weight_list event_weights(const struct stack_profile *profile, uint32_t e
 	                            count_before_event(profile, event + 1) - first};
 }
 
-bool event_is_clock(const struct event *event)
-{
-	return event->attr.type == EVENT_SOFTWARE &&
-	       (event->attr.config == SOFTWARE_CPU_CLOCK || event->attr.config == SOFTWARE_TASK_CLOCK);
-}
-
 void add_function_label(const struct stack_profile *profile, const struct stack_function *function,
                         struct strbuf *text)
 {

@@ -45,9 +45,6 @@ static inline uint64_t export_value(const struct export *export, struct counts c
 	return export->by_samples ? counts.samples : counts.period;
 }
 
-/* Whether its periods are nanoseconds. */
-bool event_is_clock(const struct event *event);
-
 /* These append raw text: "name" or "libc.so.6+0x1f40"; then " (file.c:12)"; "comm-PID/TID". */
 void add_function_label(const struct stack_profile *profile, const struct stack_function *function,
                         struct strbuf *text);

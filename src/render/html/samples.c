@@ -1,6 +1,5 @@
 /* The block "samples": the tables of a page, by column. */
 #include "render/c2c_text.h"
-#include "render/export/export.h"
 #include "render/html/blocks.h"
 #include "view/explanation.h"
 
