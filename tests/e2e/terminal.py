@@ -19,7 +19,7 @@ class Terminal:
         settings = [f"{name}={value}" for name, value in (env or {}).items()]
         command = shlex.join(["env", *settings, str(program), *map(str, words)])
         # With job control, as at a prompt: a stopped program comes back when Enter is pressed.
-        script = f"""{"stty raw -echo; echo waiting; read go" if typed_ahead else ":"}
+        script = f"""{"stty -icanon -icrnl -echo; echo waiting; read go" if typed_ahead else ":"}
             set -m; ulimit -c 0; trap : INT; before=$(stty -g)
             finish() {{
                 status=$?; [ "$(stty -g)" = "$before" ] && echo "intact, status $status"; read line
