@@ -84,21 +84,37 @@ static struct error *list_sides(struct diff_run *run)
 	return NULL;
 }
 
-/* A run that is counted twice would hide the noise between runs. */
-static struct error *check_paths(const struct diff_inputs *inputs)
+static struct error *explain_missing(const struct diff_run *run, const char *path)
 {
-	AUTO(key_table_free) struct key_table files = KEY_TABLE(3, 0);
+	struct error *error = error_errno(errno, "%s", path);
+	const string_vec *given = &run->invocation->arguments;
+	if (given->count > 1 || (given->count && path == given->items[0]))
+		return error;
+	return error_wrap(error, "%s, so diff takes %s",
+	                  given->count ? "only one recording is named" : "no recording is named",
+	                  given->count ? "perf.data.old as the old one"
+	                               : "perf.data.old and perf.data");
+}
+
+/* A run that is counted twice would hide the noise between runs, or on two sides the change. */
+static struct error *check_paths(const struct diff_run *run)
+{
+	const struct diff_inputs *inputs = &run->inputs;
+	AUTO(key_table_free) struct key_table last_sides = KEY_TABLE(2, 1);
 	for (size_t i = 0; i < inputs->paths.count; i++) {
 		const char *path = inputs->paths.items[i];
-		struct stat status;
-		uint64_t key[3] = {0};
-		if (!text_equal(path, "-")) {
-			if (stat(path, &status) != 0)
-				return error_errno(errno, "%s", path);
-			key[0] = diff_side_of(inputs, i) + 1, key[1] = status.st_dev, key[2] = status.st_ino;
-		}
-		if (key_table_add(&files, key) != i)
+		bool is_piped = text_equal(path, "-");
+		struct stat status = {0};
+		if (!is_piped && stat(path, &status) != 0)
+			return explain_missing(run, path);
+		uint64_t side = is_piped ? 1 : diff_side_of(inputs, i) + 1;
+		uint64_t *last = key_table_at(&last_sides, (uint64_t[]){status.st_dev, status.st_ino});
+		if (*last == side)
 			return error_new("%s is given twice; each run needs a recording of its own", path);
+		if (*last && run->settings->dividers)
+			runtime_say(inputs->runtime, SEVERITY_WARNING,
+			            "%s is on two sides of --vs, which makes them look alike", path);
+		*last = side;
 	}
 	return NULL;
 }
@@ -166,12 +182,28 @@ static struct error *check_combination(const struct diff_run *run)
 	return check_separator(report->separator);
 }
 
+/* The samples that it lacks would count as a gain, and could hide any regression. */
+static struct error *check_whole(const struct diff_run *run, const struct recording *recording)
+{
+	if (!recording->is_cut)
+		return NULL;
+	if (run->settings->fail_above >= 0)
+		return error_new("--fail-above: %s is not a whole run, so it cannot be judged",
+		                 recording->path);
+	runtime_say(run->inputs.runtime, SEVERITY_WARNING,
+	            "%s is not a whole run, so its costs are too low: trust only the shares, and no "
+	            "verdict",
+	            recording->path);
+	return NULL;
+}
+
 static struct error *read_recording(struct diff_run *run, size_t index)
 {
 	struct session *session = &run->sessions[index];
 	struct session_options options = run->settings->report.input.session;
 	options.path = run->inputs.paths.items[index];
 	TRY(session_open(session, &options, run->invocation->runtime));
+	TRY(check_whole(run, &session->recording));
 	struct filter_options typed = run->settings->report.filter;
 	if (run->times.count)
 		typed.time = run->times.items[run->times.count > 1 ? index : 0];
@@ -208,10 +240,14 @@ static struct error *compare_code(struct diff_run *run)
 	const struct diff_settings *settings = run->settings;
 	const struct code_settings *code = &settings->report.code;
 	unsigned strip = MIN(code->prefix_strip, UINT32_MAX);
+	if (settings->old_prefix && access(settings->old_prefix, X_OK) != 0)
+		return error_errno(errno, "--old-prefix: %s", settings->old_prefix);
 	run->code = (struct diff_code){
 	    &run->inputs, settings->annotate, disassembler_new(1, code->syntax),
 	    settings->percent_limit,
-	    .versions = {{.sources = source_cache_new(settings->old_prefix ?: code->prefix, strip)},
+	    .versions = {{.sources = settings->old_prefix
+	                                 ? source_cache_of_checkout(settings->old_prefix, strip)
+	                                 : source_cache_new(code->prefix, strip)},
 	                 {.sources = source_cache_new(code->prefix, code->prefix ? strip : 0)}}};
 	/* The name is first looked for in the new version, which is the one that the user has in mind.
 	 */
@@ -274,7 +310,7 @@ struct error *run_diff(struct invocation *invocation, void *untyped_settings)
 	TRY(check_combination(&run));
 	TRY(split_times(&run));
 	TRY(input_prepare(invocation, &report->input));
-	TRY(check_paths(&run.inputs));
+	TRY(check_paths(&run));
 	run.sessions = NEW_ARRAY(struct session, run.inputs.paths.count);
 	return settings->annotate ? compare_code(&run) : compare_tables(&run);
 }

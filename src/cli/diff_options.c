@@ -104,7 +104,7 @@ static const struct option_spec options[] = {
     STRING(0, "time", "SPANS", S, report.filter.time,
            "only these times: 10%/2, 0%-25% or START,END; colons separate those of each recording"),
     PICK(code_options, S, report.code, "prefix prefix-strip disassembler-style"),
-    STRING(0, "old-prefix", "DIR", S, old_prefix, "as --prefix, for the old version's source files",
+    STRING(0, "old-prefix", "DIR", S, old_prefix, "a checkout of the old version's source files",
            .ours = true),
 
     REFUSED('D', "dump-raw-trace", "use 'hotlens report -D' on each recording"),

@@ -15,7 +15,7 @@ enum {
 };
 
 struct source_cache {
-	const char *prefix;
+	const char *prefix, *checkout;
 	unsigned prefix_strip;
 	pthread_mutex_t lock;
 	struct key_table requests; /* source_file -> struct request * */
@@ -26,9 +26,9 @@ struct request {
 	struct image *image;
 	const struct source_file *file;
 	struct once loaded;
-	bool is_from_server, is_from_archive; /* so its time says nothing */
-	bool needs_proof;                     /* only a file with the right checksum will do */
-	struct source_text text;              /* its path is NULL until a file is found */
+	bool is_from_server, is_from_archive, is_from_checkout; /* so its time says nothing */
+	bool needs_proof;        /* only a file with the right checksum will do */
+	struct source_text text; /* its path is NULL until a file is found */
 };
 
 struct source_cache *source_cache_new(const char *prefix, unsigned prefix_strip)
@@ -37,6 +37,13 @@ struct source_cache *source_cache_new(const char *prefix, unsigned prefix_strip)
 	cache->prefix = prefix;
 	cache->prefix_strip = prefix_strip;
 	cache->requests = KEY_TABLE(1, 1);
+	return cache;
+}
+
+struct source_cache *source_cache_of_checkout(const char *folder, unsigned least_strip)
+{
+	struct source_cache *cache = source_cache_new(NULL, least_strip);
+	cache->checkout = folder;
 	return cache;
 }
 
@@ -148,7 +155,8 @@ static bool is_stale(const struct request *request, const struct mapped_file *so
 		return !has_checksum(source->bytes.data, source->bytes.size, file) &&
 		       !has_checksum_with_ending(source->bytes, "\n", file) &&
 		       !has_checksum_with_ending(source->bytes, "\r\n", file);
-	if (request->is_from_server || request->is_from_archive || is_system_header(file->path))
+	if (request->is_from_server || request->is_from_archive || request->is_from_checkout ||
+	    is_system_header(file->path))
 		return false;
 	const struct elf_file *binary = image_debug_file(request->image);
 	int64_t built = binary ? modified_ms(&binary->mapping.status) : 0;
@@ -214,11 +222,27 @@ static bool try_beside_binary(struct request *request, const char *path)
 	return try_path(request, folder, path);
 }
 
+/* The longest end of the path that is there. A project's time.h is not the system's. */
+static bool try_checkout(struct request *request)
+{
+	const char *path = request->file->path;
+	const char *rest = strip_folders(path, request->cache->prefix_strip);
+	bool is_over;
+	request->is_from_checkout = true;
+	do
+		is_over = try_path(request, request->cache->checkout, rest);
+	while (!is_over && !is_system_header(path) && *rest && (rest = strchr(rest + 1, '/')));
+	request->is_from_checkout = false;
+	return is_over;
+}
+
 static bool try_local_paths(struct request *request)
 {
 	const struct source_cache *cache = request->cache;
 	const char *path = request->file->path, *root = image_root(request->image);
 	bool is_absolute = path[0] == '/';
+	if (cache->checkout && try_checkout(request))
+		return true;
 	if (cache->prefix && try_path(request, cache->prefix, strip_folders(path, cache->prefix_strip)))
 		return true;
 	if (try_archive(request, ROLE_SOURCE) || try_archive(request, ROLE_STALE_SOURCE))

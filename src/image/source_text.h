@@ -23,6 +23,12 @@ struct source_cache;
  */
 struct source_cache *source_cache_new(const char *prefix, unsigned prefix_strip);
 
+/*
+ * For a folder that the user says has the sources of the build, so that their times do not count.
+ * Paths lose as many more folders as it takes; what it lacks is looked for as usual.
+ */
+struct source_cache *source_cache_of_checkout(const char *folder, unsigned least_strip);
+
 /* NULL is ignored. */
 void source_cache_free(struct source_cache *cache);
 

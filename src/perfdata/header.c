@@ -117,6 +117,7 @@ static struct error *read_file_header(struct recording *recording, struct cursor
 	}
 	run->bytes = (struct bytes){file.data + data.offset, file.size - data.offset};
 	run->ending = RUN_KNOWN_SHORT;
+	recording->is_cut = true;
 	runtime_say(
 	    runtime, SEVERITY_WARNING,
 	    "%s is %s: it ends at offset 0x%zx. Every whole record is used, but the build ids and "

@@ -162,6 +162,7 @@ struct error *index_run(struct recording *recording, const struct record_run *ru
 	enum framing framing = indexer.framing;
 	segment->bytes.size = offset;
 	if (framing != FRAMING_WHOLE || (offset < end && run->inflated)) {
+		recording->is_cut = true;
 		index_report_stop(run, offset, framing == FRAMING_WHOLE ? FRAMING_GARBAGE : framing,
 		                  runtime);
 		return NULL;

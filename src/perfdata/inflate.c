@@ -141,6 +141,7 @@ struct error *inflate_run(struct recording *recording, const struct record_run *
 	TRY(file_open_temporary(&inflater.fd));
 	progress_begin(runtime, "Decompressing", run->bytes.size);
 	TRY(copy_records(&inflater, recording));
+	recording->is_cut |= inflater.stopped;
 	if (!inflater.stopped)
 		strbuf_add(&inflater.whole, inflater.pending.data, inflater.pending.size);
 	TRY(write_whole(&inflater, 1));

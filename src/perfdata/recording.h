@@ -62,7 +62,8 @@ struct file_layout {
 struct recording {
 	const char *path; /* as the user gave it */
 	bool is_pipe, is_folder, is_simpleperf;
-	bool swap; /* written in the other byte order */
+	bool is_cut; /* it lacks its end, or may */
+	bool swap;   /* written in the other byte order */
 	struct stat status;
 	struct file_layout layout;
 	struct profile_archive *archive; /* that it came in, or NULL */

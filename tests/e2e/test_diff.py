@@ -163,6 +163,20 @@ def test_a_function_made_a_fifth_slower_is_caught(here):
         assert "a regression of more than 5%: [JIT] [.] g0 (cpu-clock)" in done.stderr
 
 
+@pytest.mark.parametrize("form", ["", "pipe", "zstd", "pipe zstd"])
+def test_a_run_that_is_cut_short_cannot_pass_the_gate(here, form):
+    made_up(here / "old", {"g0": 1000})
+    make_recording(here / "whole", f"{CLOCK}mmap pid=1 start={BASE} size=4096 path=//anon\n" +
+                   "".join(f"sample pid=1 ip={BASE} period={PERIOD} time={i * i}\n" +
+                           "round\n" * (i % 100 == 0) for i in range(1500)), *form.split())
+    assert "not a whole run" not in diff("--fail-above", 5, "old", "whole", status=2).stderr
+    whole = (here / "whole").read_bytes()
+    (here / "cut").write_bytes(whole[:len(whole) // 2 | 1])
+    for words in ["old", "cut"], ["cut", "old"], ["old", "--vs", "whole", "cut"]:
+        assert "cut is not a whole run" in diff("--fail-above", 5, *words, status=1).stderr
+    assert "its costs are too low" in diff("old", "cut").stderr
+
+
 def test_what_the_gate_judges(here):
     many = {f"g{i}": 100 for i in range(200)}
     made_up(here / "old", many)
@@ -224,6 +238,9 @@ def test_names_stay_text_and_threads_change_nothing(here):
 
 @pytest.mark.parametrize("words, status, message", [
     ("", 1, "perf.data.old: No such file"),
+    ("a", 1, "only one recording is named, so diff takes perf.data.old"),
+    ("a b --annotate g0 --old-prefix typo", 1, "--old-prefix: typo: No such file"),
+    ("a b --vs b c", 0, "b is on two sides of --vs"),
     ("a empty", 1, "empty has no samples"),
     ("a b --vs", 1, "--vs needs recordings"),
     ("--vs a b", 1, "--vs needs recordings"),

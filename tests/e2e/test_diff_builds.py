@@ -155,13 +155,19 @@ def line_pairs(code):
 
 
 @pytest.mark.parametrize("compiler, old_source", [
-    ("gcc", "kept"), ("gcc", "edited"), ("gcc", "moved"), ("gcc", "gone"), ("clang", "edited")])
+    ("gcc", "kept"), ("gcc", "edited"), ("gcc", "moved"), ("gcc", "gone"), ("clang", "edited"),
+    ("gcc", "checked out"), ("clang", "checked out")])
 def test_annotate_aligns_lines_that_moved(tmp_path, old_source, compiler):
     source, words = tmp_path / "app.c", []
     compiler = need(compiler, f"{compiler}-19")
     source.write_text(SOURCE)
     old = build(source, tmp_path / "old", "-pie", "-fPIE", compiler=compiler)
-    os.utime(old, (1e9, 1e9) if old_source == "edited" else None)
+    os.utime(old, (1e9, 1e9) if old_source in ("edited", "checked out") else None)
+    if old_source == "checked out":
+        (tmp_path / "saved" / tmp_path.name).mkdir(parents=True)
+        shutil.copy(source, tmp_path / "saved" / tmp_path.name)
+        (tmp_path / "saved/app.c").write_text("a namesake in another folder\n" * 20)
+        words = ["--old-prefix", tmp_path / "saved"]
     if old_source == "moved":
         (tmp_path / "saved").mkdir()
         shutil.copy2(source, tmp_path / "saved")
@@ -178,8 +184,8 @@ def test_annotate_aligns_lines_that_moved(tmp_path, old_source, compiler):
     assert {(6, 8), (None, 10), (8, 11), (9, 12), (11, 14)} <= set(pairs)
     row = pairs[11, 14]
     assert (row["before"], row["after"], row["verdict"]) == (400 * PERIOD, 100 * PERIOD, "firm")
-    assert row["old"]["text"] == (SOURCE.splitlines()[10] if old_source in ("kept", "moved")
-                                  else None)
+    assert row["old"]["text"] == (None if old_source in ("edited", "gone")
+                                  else SOURCE.splitlines()[10])
     assert any(pair["old"] and pair["new"] and pair["old"]["samples"] and pair["new"]["samples"]
                for pair in row["instructions"])
     for side, binary in ("old", old), ("new", new):
