@@ -7,6 +7,16 @@ enum {
 	PATH_LIMIT = 2000,
 };
 
+/* 0 for a control character, a backslash or a byte that is not UTF-8. */
+static size_t tame_character_size(const char *text)
+{
+	uint8_t byte = text[0];
+	if (byte < 0x80)
+		return byte >= ' ' && byte != 0x7f && byte != '\\';
+	return byte == 0xc2 && (uint8_t)text[1] < 0xa0 ? 0
+	                                               : utf8_character_size(text, strnlen(text, 4));
+}
+
 /* Appends each part after a slash. */
 static void add_tame_path(struct strbuf *name, const char *path)
 {
@@ -23,9 +33,9 @@ static void add_tame_path(struct strbuf *name, const char *path)
 	for (size_t i = 0; i < kept; i++) {
 		const char *part = parts.items[i];
 		strbuf_putc(name, '/');
-		for (size_t at = 0; part[at] && at < PART_LIMIT; at++) {
-			uint8_t byte = part[at];
-			strbuf_putc(name, (char)(byte >= ' ' && byte < 0x7f && byte != '\\' ? byte : '_'));
+		for (size_t at = 0, size; part[at] && at < PART_LIMIT; at += size ?: 1) {
+			size = tame_character_size(part + at);
+			strbuf_add(name, size ? part + at : "_", size ?: 1);
 		}
 	}
 	strbuf_puts(name, kept ? "" : "/_");

@@ -10,7 +10,7 @@ struct member_names {
 };
 
 /*
- * A new name, as near to FOLDER/PATH as it can be: printable ASCII, without "." or "..", and in a
+ * A new name, as near to FOLDER/PATH as it can be: printable UTF-8, without "." or "..", and in a
  * folder FOLDER.N if that is taken. `path` may be anything. It lasts as long as `names`.
  */
 const char *member_names_give(struct member_names *names, const char *folder, const char *path);

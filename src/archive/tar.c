@@ -38,7 +38,7 @@
 	X(archive_write_open_fd)                 \
 	X(archive_write_set_bytes_in_last_block) \
 	X(archive_write_set_filter_option)       \
-	X(archive_write_set_format_pax_restricted)
+	X(archive_write_set_format_gnutar)
 
 struct tar {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name */
@@ -140,7 +140,8 @@ struct error *tar_open_output(int fd, unsigned threads, struct tar **opened)
 	AUTO_FREE char *workers = xasprintf("%u", threads);
 	TRY(check(tar, tar->archive_write_add_filter_zstd(tar->stream)));
 	TRY(check(tar, tar->archive_write_set_filter_option(tar->stream, "zstd", "threads", workers)));
-	TRY(check(tar, tar->archive_write_set_format_pax_restricted(tar->stream)));
+	/* It stores a name as bytes; pax would convert it by the locale. */
+	TRY(check(tar, tar->archive_write_set_format_gnutar(tar->stream)));
 	TRY(check(tar, tar->archive_write_set_bytes_in_last_block(tar->stream, 1)));
 	return check(tar, tar->archive_write_open_fd(tar->stream, fd));
 }

@@ -8,6 +8,7 @@ import struct
 import tarfile
 import zlib
 from collections import Counter
+from urllib.parse import quote
 
 import pytest
 
@@ -345,6 +346,23 @@ def test_odd_paths_become_tame_names(tmp_path):
     assert all(re.fullmatch(TOP + r"[\w./%-]+", name) and ".." not in name
                for name in members_of(path))
     assert not run(need("tar"), "xf", path, cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
+@pytest.mark.parametrize("folder", ["my prój", "项目" * 20 + "/" + "é" * 60], ids=["short", "long"])
+def test_a_utf8_path_is_kept_for_other_tools(tmp_path, folder, locale):
+    binary = compile_text(PROGRAM % 1, tmp_path / "program")
+    ip = BASE + offset_of(binary, address_of(binary, "hidden"))
+    data = recording(tmp_path, mapped(binary, f"/{quote(folder)}/app"), f"sample ip={ip}")
+    content, env = binary.read_bytes(), {"LC_ALL": locale}
+    place(binary, tmp_path / "root" / folder / "app")
+    hotlens("bundle", "-i", data, "--symfs", tmp_path / "root", cwd=tmp_path, env=env)
+    assert not run(need("tar"), "xf", "profile.tar.zst", cwd=tmp_path, env=env).stderr
+    assert (tmp_path / TOP / "files" / folder / "app").read_bytes() == content
+    run("tar", "--zstd", "--sort=name", "--format=posix", "-cf", "again", TOP, cwd=tmp_path,
+        env=env)
+    for name in "profile.tar.zst", "again":
+        assert names(tmp_path / name, env=env) == {"hidden": 1}
 
 
 def test_the_output_is_guarded(tmp_path):
