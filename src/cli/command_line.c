@@ -1,6 +1,7 @@
 #include "cli/command_line.h"
 
 #include "base/text.h"
+#include "cli/file_kind.h"
 
 enum {
 	SHORTEST_SUBCOMMAND = 3 /* as in perf, "rec" and "rep" will do */
@@ -142,6 +143,18 @@ struct error *command_line_read(struct command_line *line, char *const *words)
 	return *line->words ? find_command(line) : NULL;
 }
 
+const char *command_stray_recording(const struct command *command, const string_vec *arguments)
+{
+	if (command->takes_command)
+		return NULL;
+	vec_each (word, arguments) {
+		enum file_kind kind = file_kind_of(*word);
+		if (kind == FILE_KIND_RECORDING || kind == FILE_KIND_BUNDLE)
+			return are_options_of(command, (const char *[]){"--input", *word}, 2) ? *word : NULL;
+	}
+	return NULL;
+}
+
 static struct error *parse_words(const struct command_line *line, void *settings,
                                  struct parsed_words *parsed)
 {
@@ -155,8 +168,11 @@ static struct error *parse_words(const struct command_line *line, void *settings
 	TRY(options_parse(command->options, settings, (char *const *)line->words,
 	                  command->takes_command, parsed));
 	if (!parsed->wants_help && parsed->arguments.count > command->max_arguments)
-		return error_new("'%s' is one argument too many",
-		                 parsed->arguments.items[command->max_arguments]);
+		return error_new("'%s' is one argument too many%s",
+		                 parsed->arguments.items[command->max_arguments],
+		                 command_stray_recording(command, &parsed->arguments)
+		                     ? "; each recording needs an -i before it"
+		                     : "");
 	return NULL;
 }
 

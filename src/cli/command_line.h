@@ -26,3 +26,6 @@ struct error *command_line_apply(struct command_line *line, void *settings, stri
     MUST_CHECK;
 
 void command_line_free(struct command_line *line);
+
+/* The first argument that is a recording or a bundle, if the command takes those only by -i. */
+const char *command_stray_recording(const struct command *command, const string_vec *arguments);

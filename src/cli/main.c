@@ -48,6 +48,10 @@ static struct error *run_command(struct program *program, void *settings)
 	TRY(command_line_apply(&program->line, settings, &program->invocation.arguments));
 	if (program->line.wants_help)
 		return print_help(program);
+	const char *stray = command_stray_recording(command, &program->invocation.arguments);
+	if (stray)
+		runtime_say(program->invocation.runtime, SEVERITY_WARNING,
+		            "%s is not read: each recording needs an -i before it", stray);
 	return command->run(&program->invocation, settings);
 }
 

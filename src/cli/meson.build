@@ -21,6 +21,7 @@ cli_sources = files(
   'explain.c',
   'faults.c',
   'export.c',
+  'file_kind.c',
   'help.c',
   'html.c',
   'input.c',

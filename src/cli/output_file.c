@@ -1,17 +1,10 @@
 #include "cli/output_file.h"
 
 #include "base/text.h"
+#include "cli/file_kind.h"
 
 #include <errno.h>
 #include <fcntl.h>
-
-static bool is_recording(const char *path)
-{
-	char magic[8] = "";
-	AUTO(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
-	return fd >= 0 && read(fd, magic, sizeof magic) == sizeof magic &&
-	       (!memcmp(magic, "PERFILE2", sizeof magic) || !memcmp(magic, "2ELIFREP", sizeof magic));
-}
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
 {
@@ -26,8 +19,11 @@ static struct error *check_replaceable(const char *path, const struct stat *stat
 		if (stat(inputs[i], &input) == 0 && is_same_file(&input, status))
 			return error_new("--output: %s is the input; name another file", path);
 	}
-	return is_recording(path) ? error_new("--output: %s is a recording; name another file", path)
-	                          : NULL;
+	enum file_kind kind = file_kind_of(path);
+	if (kind == FILE_KIND_RECORDING || kind == FILE_KIND_PROGRAM)
+		return error_new("--output: %s is a %s; name another file", path,
+		                 kind == FILE_KIND_PROGRAM ? "program" : "recording");
+	return NULL;
 }
 
 struct error *output_file_open(struct output_file *file, const struct invocation *invocation,

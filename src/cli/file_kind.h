@@ -1,0 +1,11 @@
+/* What a file named on the command line seems to be, to catch one in the wrong place. */
+#pragma once
+
+enum file_kind {
+	FILE_KIND_OTHER, /* also what is missing, unreadable or no regular file */
+	FILE_KIND_RECORDING,
+	FILE_KIND_BUNDLE,
+	FILE_KIND_PROGRAM,
+};
+
+enum file_kind file_kind_of(const char *path);
