@@ -117,7 +117,7 @@ def test_many_variables_in_a_function_of_many_ranges(tmp_path):
     program = with_dwarf(tmp_path, "2, 0x2e, 1, 0x55, 0x17, 0, 0,  3, 0x34, 0, 2, 0x18, 0, 0",
                          ".byte 2\n.long 0\n.rept 40000\n.byte 3, 1, 0x50\n.endr\n.byte 0",
                          MANY_RANGES)
-    assert "more places of variables" in ask(program, f"pointee {BASE + 0x1000} 0", 1).stderr
+    assert "more places of variables" in ask(program, f"object {BASE + 0x1000} 0 0", 1).stderr
 
 
 @pytest.mark.parametrize("depth, is_named", [(250, True), (60000, False)])
