@@ -74,3 +74,18 @@ void changes_weigh_together(change_list *changes);
 
 /* The one-sided p-value of the claim that the cost rose by more than `percent`. */
 double change_test_rise(struct runs before, struct runs after, double percent);
+
+enum {
+	ENOUGH_TO_TELL_NAMES = 10
+};
+
+/* From a binary's samples in one recording, without names and with. Too few give neither. */
+static inline bool samples_have_names(const uint64_t samples[2])
+{
+	return samples[true] >= ENOUGH_TO_TELL_NAMES && samples[true] > samples[false];
+}
+
+static inline bool samples_lack_names(const uint64_t samples[2])
+{
+	return samples[false] / ENOUGH_TO_TELL_NAMES > samples[true] * 2;
+}

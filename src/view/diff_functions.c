@@ -4,10 +4,6 @@
  */
 #include "view/diff.h"
 
-enum {
-	ENOUGH_SAMPLES = 10 /* to tell that a binary's names are missing */
-};
-
 struct binary_facts {
 	uint32_t build;
 	bool is_seen, has_many_builds, is_listed, is_whole;
@@ -28,12 +24,11 @@ static void find_nameless(const struct diff *diff, struct binary_facts *facts)
 	AUTO_FREE bool *has_names = NEW_ARRAY(bool, diff->names.entries.count);
 	for (uint32_t id = 0; id < counts.count; id++) {
 		const uint64_t *samples = key_table_values(&counts, id);
-		has_names[*key_table_key(&counts, id)] |=
-		    samples[true] >= ENOUGH_SAMPLES && samples[true] > samples[false];
+		has_names[*key_table_key(&counts, id)] |= samples_have_names(samples);
 	}
 	for (uint32_t id = 0; id < counts.count; id++) {
 		const uint64_t *key = key_table_key(&counts, id), *samples = key_table_values(&counts, id);
-		if (!has_names[key[0]] || samples[false] / ENOUGH_SAMPLES <= samples[true] * 2)
+		if (!has_names[key[0]] || !samples_lack_names(samples))
 			continue;
 		facts[key[0]].is_whole = true;
 		runtime_say(diff->inputs->runtime, SEVERITY_WARNING,

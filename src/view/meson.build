@@ -19,6 +19,7 @@ sources += files(
   'page.c',
   'page_cache.c',
   'page_limits.c',
+  'page_match.c',
   'report.c',
   'report_columns.c',
   'report_order.c',

@@ -4,7 +4,6 @@
 #include "base/sort.h"
 #include "base/text.h"
 #include "code/function.h"
-#include "image/common_name.h"
 #include "query/time_filter.h"
 
 enum {
@@ -154,14 +153,17 @@ static void add_functions(struct adder *adder)
 		const struct stack_function *given = &profile->functions.items[id];
 		const char *binary =
 		    given->binary == NO_ID ? "[unknown]" : profile->binaries.items[given->binary].name;
-		struct page_function function = {.name = given->name,
-		                                 .linkage_name =
-		                                     arena_strdup(&page->arena, given->linkage_name ?: ""),
-		                                 .kind = given->is_inlined ? PAGE_INLINED
-		                                         : given->symbol   ? PAGE_REAL
-		                                                           : PAGE_UNKNOWN,
-		                                 .binary = interner_add_string(&page->binaries, binary),
-		                                 .problem = NO_ID};
+		struct page_function function = {
+		    .name = given->name,
+		    .linkage_name = arena_strdup(&page->arena, given->linkage_name ?: ""),
+		    .kind = given->is_inlined ? PAGE_INLINED
+		            : given->symbol   ? PAGE_REAL
+		                              : PAGE_UNKNOWN,
+		    .binary = interner_add_string(&page->binaries, binary),
+		    .problem = NO_ID,
+		    .has_name = given->symbol && given->symbol->origin != SYMBOL_UNNAMED};
+		if (given->binary != NO_ID)
+			function.build = profile->binaries.items[given->binary].build_id;
 		if (function.kind != PAGE_REAL || adder->is_baseline) {
 			if (function.kind == PAGE_REAL)
 				function.problem =
@@ -266,62 +268,11 @@ void page_add_profile(struct html_page *page, const struct stack_profile *profil
 	add_samples(page, profile, false);
 }
 
-/* In the order in which they stand for all that match them. */
-enum guise {
-	GUISE_FUNCTION,
-	GUISE_COLD,
-	GUISE_INLINED,
-	GUISE_COUNT,
-};
-
-struct namesakes {
-	uint32_t first, first_cold; /* plus one */
-	bool is_cold_in[2];         /* the recording, and the baseline */
-};
-
-static char *name_across_builds(const struct html_page *page, const struct page_function *function,
-                                enum guise *guise)
-{
-	bool is_cold = false;
-	AUTO_FREE char *name =
-	    function->kind == PAGE_UNKNOWN
-	        ? common_binary_name(interner_string(&page->binaries, function->binary))
-	        : common_function_name(function->linkage_name, &is_cold);
-	*guise = function->kind == PAGE_INLINED ? GUISE_INLINED : is_cold ? GUISE_COLD : GUISE_FUNCTION;
-	return xasprintf("%d%s", function->kind == PAGE_UNKNOWN, name);
-}
-
-/* A cold part stays apart if both builds have one. An inlined call matches a real function. */
-static void match_functions(struct html_page *page, size_t first_of_baseline)
-{
-	size_t count = page->functions.count;
-	AUTO(interner_free) struct interner names = {0};
-	AUTO_FREE struct namesakes *groups = NEW_ARRAY(struct namesakes, count);
-	AUTO_FREE uint32_t *group_of = NEW_ARRAY(uint32_t, count);
-	AUTO_FREE enum guise *guises = NEW_ARRAY(enum guise, count);
-	for (size_t id = 0; id < count; id++) {
-		AUTO_FREE char *name = name_across_builds(page, &page->functions.items[id], &guises[id]);
-		group_of[id] = interner_add_string(&names, name);
-		groups[group_of[id]].is_cold_in[id >= first_of_baseline] |= guises[id] == GUISE_COLD;
-	}
-	for (enum guise guise = 0; guise < GUISE_COUNT; guise++) {
-		for (size_t id = 0; id < count; id++) {
-			if (guises[id] != guise)
-				continue;
-			struct namesakes *group = &groups[group_of[id]];
-			bool is_apart = guise == GUISE_COLD && group->is_cold_in[0] && group->is_cold_in[1];
-			uint32_t *first = is_apart ? &group->first_cold : &group->first;
-			*first = *first ?: id + 1;
-			page->functions.items[id].match = *first - 1;
-		}
-	}
-}
-
 struct error *page_add_baseline(struct html_page *page, const struct stack_profile *profile)
 {
 	size_t own = page->events.count, own_functions = page->functions.count;
 	add_samples(page, profile, true);
-	match_functions(page, own_functions);
+	page_match_functions(page, own_functions);
 	bool has_common = false;
 	for (struct page_event *event = page->events.items; event < page->events.items + own; event++) {
 		for (size_t other = page->events.count; other-- > own;)

@@ -25,6 +25,8 @@ struct page_function {
 	uint32_t whole;   /* the function that a cold part belongs to; else itself */
 	uint32_t match;   /* one for all that are the same across builds; itself without a baseline */
 	uint32_t problem; /* why it has no code, in page.problems; or NO_ID */
+	struct build_id build;
+	bool has_name; /* and not only an address */
 };
 
 struct page_event {
@@ -128,6 +130,7 @@ struct scan_tagger page_cache_tagger(struct page_cache *cache);
 
 /* For the files of the page's model. */
 void page_merge_rows(struct html_page *page);
+void page_match_functions(struct html_page *page, size_t first_of_baseline);
 
 static inline struct page_node page_node_at(const struct key_table *nodes, uint32_t id)
 {

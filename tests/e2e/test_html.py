@@ -144,6 +144,12 @@ def test_a_run_of_frames_without_symbols_is_one(tmp_path):
     assert list(stacks(make_page(tmp_path, *words))) == [("cycles", ("f2", "[JIT]", "f1"))]
 
 
+def test_the_title_names_the_program_and_not_its_busiest_thread(tmp_path):
+    words = toy(tmp_path, "comm pid=1 tid=2 name=worker-3\n" + sample("f1", tid=2, count=9) +
+                sample("f2"), events=STACKED)
+    assert blocks(make_page(tmp_path, *words))["about"]["title"] == "toy (perf.data)"
+
+
 def test_the_page_can_go_to_standard_output(tmp_path):
     assert hotlens("html", *ARM, "-o", "-", cwd=tmp_path).stdout.endswith("</html>\n")
     assert not list(tmp_path.iterdir())

@@ -6,6 +6,7 @@ from collections import Counter
 from urllib.parse import quote_from_bytes
 
 import pytest
+from diff_support import sampled, symbols as addresses
 from harness import DATA, ROOT, build, corpus, hotlens, make_recording, need, record, run, shapes
 from harness import tool
 from html_support import ARM, SECOND, STACKED, make_page, random_recording
@@ -408,3 +409,25 @@ def test_a_cold_part_of_one_build_counts_with_its_function(browser, tmp_path):
     page = against_baseline(tmp_path, ["split", "split.cold"], {"split": 600, "split.cold": 400},
                             {"split": 1000})
     assert colours(browser.open(page)) == {"all": "noise", "main": "noise", "split": "noise"}
+
+
+@pytest.mark.parametrize("stripped, rebuilt, rows", [
+    ("old new", True, 1), ("old", True, 1), ("new", True, 1), ("old new", False, 2), ("", True, 2)])
+def test_code_without_names_does_not_seem_to_change(browser, tmp_path, stripped, rebuilt, rows):
+    for side in "old", "new":
+        (tmp_path / side).mkdir()
+        (tmp_path / "app.c").write_text(
+            "int added(int x) { return x * x; }\n" * (rebuilt and side == "new") +
+            "int one(void) { return 1; }\nint two(void) { return 2; }\nint main(void) {}\n")
+        app = build(tmp_path / "app.c", tmp_path / side / "app", "-pie", "-fPIE")
+        counts = {addresses(app)[name][0]: count for name, count in [("one", 900), ("two", 300)]}
+        if side in stripped:
+            run(need("strip"), app)
+        sampled(tmp_path / f"{side}.data", (app, counts))
+    browser.open(make_page(tmp_path, "-i", tmp_path / "new.data", "--baseline",
+                           tmp_path / "old.data"))
+    assert set(colours(browser).values()) == {"noise"} and len(colours(browser)) == rows + 1
+    assert len(browser.rows("table")) == rows and ("[app]" in colours(browser)) == (rows == 1)
+    if rows == 1:
+        shown = browser.click("#table a", "[app]").text("main")
+        assert "no names to match" in shown and "0 samples" not in shown

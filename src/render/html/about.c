@@ -4,7 +4,17 @@
 
 #include <inttypes.h>
 
-/* The name of the thread with the most samples, and of the file. */
+/* A worker's name seldom says what the program is. */
+static const char *process_name(const struct html_page *page, const struct stack_thread *thread)
+{
+	const char *name = thread->comm;
+	for (size_t i = 0; thread->tid != thread->pid && i < page->threads.count; i++)
+		if (page->threads.items[i].tid == thread->pid)
+			name = page->threads.items[i].comm;
+	return name;
+}
+
+/* The name of the process whose threads have the most samples, and of the file. */
 static void put_title(const struct html_page *page, struct json *json)
 {
 	AUTO(interner_free) struct interner names = {0};
@@ -19,7 +29,7 @@ static void put_title(const struct html_page *page, struct json *json)
 	for (size_t thread = 0; thread < page->threads.count; thread++)
 		busiest = samples[name_of[thread]] > samples[name_of[busiest]] ? thread : busiest;
 	AUTO_FREE char *title =
-	    xasprintf("%s (%s)", page->threads.items[busiest].comm,
+	    xasprintf("%s (%s)", process_name(page, &page->threads.items[busiest]),
 	              page->session->parts ? "merged" : path_base_name(page->session->recording.path));
 	json_string(json, "title", title);
 }

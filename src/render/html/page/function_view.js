@@ -17,10 +17,11 @@ const ENOUGH_SAMPLES = 100;
 function heading({ profile, selection }, id, ...more) {
 	const { self, total } = selection.byFunction();
 	const name = profile.functions.name[id];
+	const isStandIn = profile.functions.kind[id] === FUNCTION_KIND.unknown && profile.about.problemOf[id] >= 0;
 	return html("div", { class: "toolbar" },
 		html("h2", { class: "name", title: name }, name),
 		span("faint", profile.binaryOf(id)),
-		html("span", { id: "function-figures", class: "figures" },
+		!isStandIn && html("span", { id: "function-figures", class: "figures" },
 			html("b", {}, percent(self.period[id], selection.period)), ` self · ${amount(selection.event, self.period[id])} · ${counted(self.samples[id], "sample")}`,
 			profile.hasStacks && [" · ", html("b", {}, percent(total.period[id], selection.period)), " total"]),
 		more);
@@ -28,7 +29,7 @@ function heading({ profile, selection }, id, ...more) {
 
 /** @param {App} app @param {number} id */
 function whyNoCode({ profile: { functions, about } }, id) {
-	if (functions.kind[id] === FUNCTION_KIND.unknown) return "These addresses have no symbol, so there is no code to show.";
+	if (functions.kind[id] === FUNCTION_KIND.unknown && about.problemOf[id] < 0) return "These addresses have no symbol, so there is no code to show.";
 	if (functions.kind[id] === FUNCTION_KIND.leftOut) return "This stands for callers that were left out to keep the page small.";
 	const problem = about.problems[about.problemOf[functions.whole[id]]];
 	return problem ? `There is no code to show: ${problem}.` : "This function's code was left out to keep the page small; hotlens annotate shows it.";

@@ -82,6 +82,7 @@ export class Profile {
 		/** @param {number} parent @param {number} id */
 		const child = (parent, id) => {
 			const key = grain.matched ? this.functions.match[id] : id;
+			if (grain.matched && key === keys[parent] && this.functions.kind[key] === FUNCTION_KIND.unknown) return parent;
 			let node = (known[key] ??= new Map()).get(parent);
 			if (node === undefined) {
 				known[key].set(parent, (node = parents.length));
