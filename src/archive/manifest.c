@@ -5,8 +5,10 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <libdeflate.h>
 
 #define FIRST_WORD "hotlens-bundle "
+#define CHECKSUM_WORD "# checksum "
 
 enum column {
 	COLUMN_ROLE,
@@ -96,6 +98,7 @@ const struct manifest_line *manifest_find(const struct manifest *manifest,
 
 void manifest_format(const struct manifest *manifest, struct strbuf *text)
 {
+	size_t start = text->size;
 	strbuf_printf(text, FIRST_WORD "%d\n", ARCHIVE_LAYOUT);
 	strbuf_puts(text,
 	            "# role\tmember\tsize\tcrc32\tbinary\tbuild id\tinode\tasked for as\tfound at\n");
@@ -107,6 +110,9 @@ void manifest_format(const struct manifest *manifest, struct strbuf *text)
 		put_field(text, line->origin);
 		strbuf_putc(text, '\n');
 	}
+	/* Neither tar nor libarchive's zstd has a checksum of contents. */
+	strbuf_printf(text, CHECKSUM_WORD "%08" PRIx32 "\n",
+	              libdeflate_crc32(0, text->data + start, text->size - start));
 }
 
 static bool unescape(char *field)
@@ -181,6 +187,18 @@ static struct error *check_layout(const char *line)
 	return NULL;
 }
 
+static uint32_t add_to_checksum(uint32_t crc, const char *line)
+{
+	return libdeflate_crc32(libdeflate_crc32(crc, line, strlen(line)), "\n", 1);
+}
+
+static bool contradicts_checksum(const char *line, uint32_t crc)
+{
+	uint64_t given;
+	return text_starts_with(line, CHECKSUM_WORD) &&
+	       !(text_to_u64(line + strlen(CHECKSUM_WORD), 16, &given) && given == crc);
+}
+
 struct error *manifest_parse(struct manifest *manifest, struct bytes text)
 {
 	text = skip_byte_order_mark(text);
@@ -191,8 +209,13 @@ struct error *manifest_parse(struct manifest *manifest, struct bytes text)
 	if (has_nul)
 		return error_new(MANIFEST_NAME ": holds a NUL byte");
 	size_t number = 2;
+	uint32_t crc = add_to_checksum(0, copy);
 	for (char *line; (line = take_line(&rest)); number++) {
-		const char *fault = parse_line(manifest, line);
+		bool is_changed = contradicts_checksum(line, crc);
+		crc = add_to_checksum(crc, line);
+		const char *fault = is_changed ? "the lines before this checksum were damaged or edited; "
+		                                 "to read the bundle anyway, repack it without this line"
+		                               : parse_line(manifest, line);
 		if (fault)
 			return error_new(MANIFEST_NAME ": line %zu: %s", number, fault);
 		if (manifest->lines.count > LINE_LIMIT)

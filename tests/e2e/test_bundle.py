@@ -398,7 +398,7 @@ def test_too_many_members_are_refused(tmp_path):
 
 def with_manifest(path, folder, change):
     members = members_of(path)
-    members[TOP + "manifest.tsv"] = change(members[TOP + "manifest.tsv"])
+    members[TOP + "manifest.tsv"] = change(members[TOP + "manifest.tsv"].split(b"# checksum")[0])
     return pack(folder, tar_of(members))
 
 
@@ -411,6 +411,15 @@ def with_manifest(path, folder, change):
 def test_a_bad_manifest_is_refused(everything, tmp_path, old, new, words):
     path = with_manifest(everything[0], tmp_path, lambda text: text.replace(old, new, 1))
     assert words in refusal(path)
+
+
+def test_any_change_to_the_manifest_is_noticed(everything, tmp_path):
+    members = members_of(everything[0])
+    manifest = members[TOP + "manifest.tsv"]
+    for at in range(0, manifest.index(b"\n# checksum"), 13):
+        members[TOP + "manifest.tsv"] = \
+            manifest[:at] + bytes([manifest[at] ^ 1]) + manifest[at + 1:]
+        assert "manifest.tsv" in refusal(pack(tmp_path, tar_of(members))), at
 
 
 def test_a_later_release_may_add_roles_and_columns(everything, tmp_path):
