@@ -11,7 +11,7 @@ enum {
 
 const struct option_spec program_options[] = {
     CHOICE('p', "paginate", LINE, paging, "use a pager on a terminal (default)"),
-    CHOICE(0, "pager", LINE, paging, "the same; see --no-pager"),
+    CHOICE(0, "pager", LINE, paging, "the same; --no-pager prints without one"),
     STRING(0, "buildid-dir", "DIR", LINE, build_id_dir, "the build-id cache (default: ~/.debug)"),
     FLAG('v', "version", LINE, wants_version, "print the version"),
     OPTIONS_END,

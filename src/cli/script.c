@@ -30,15 +30,18 @@ static struct error *parse_fields(void *field, const char *value, bool negated)
 #define NO_FILTERS "hotlens loads no filter libraries; see -c, -S, --dsos, --pid and --time"
 #define NO_GUESTS "guests' samples are not resolved"
 
+#define FIELD_NAMES                                                                           \
+	"comm pid tid cpu misc tod time period event flags trace addr data_src weight ins_lat "   \
+	"retire_lat cgroup ip sym symoff dso dsoff srcline iregs uregs brstack brstacksym "       \
+	"brstackoff bpf-output insnlen insn brstackinsn brstackinsnlen phys_addr data_page_size " \
+	"code_page_size srccode callindent ipc synth disasm"
+
 static const struct option_spec options[] = {
     INCLUDE(input_options, S, input),
-    CALLBACK(
-        'F', "fields", "[TYPE:]LIST", S, script.fields, parse_fields,
-        "what to print, or with + and - what to add and remove; TYPE is hw, sw, trace, raw, "
-        "break or synth. Fields: comm pid tid cpu misc tod time period event flags trace addr "
-        "data_src weight ins_lat retire_lat cgroup ip sym symoff dso dsoff srcline iregs uregs "
-        "brstack brstacksym brstackoff bpf-output insnlen insn brstackinsn brstackinsnlen "
-        "phys_addr data_page_size code_page_size srccode callindent ipc synth disasm"),
+    CALLBACK('F', "fields", "[TYPE:]LIST", S, script.fields, parse_fields,
+             "what to print, or with + and - what to add and remove; TYPE is hw, sw, trace, raw, "
+             "break or synth. Fields: " FIELD_NAMES,
+             .words = FIELD_NAMES),
     FLAG(0, "header", S, header, "begin with the recording's header"),
     FLAG(0, "header-only", S, header_only, "print only the header"),
     FLAG('I', "show-info", S, full_header, "include the machine's topology in the header"),

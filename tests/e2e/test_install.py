@@ -38,6 +38,13 @@ def test_removing_leaves_only_what_is_not_ours(tmp_path):
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [foreign]
 
 
+@pytest.mark.parametrize("given", ["~/.local", "~"])
+def test_a_tilde_that_the_shell_left_is_the_home_folder(tmp_path, given):
+    home = tmp_path / "home"
+    run(ROOT / "scripts/install-files", BUILD, given, cwd=tmp_path, env={"HOME": str(home)})
+    assert list(tmp_path.iterdir()) == [home] and (home / given[2:] / "bin/hotlens").exists()
+
+
 def test_the_formatters_find_no_fault_in_the_pages(prefix):
     pages = sorted((prefix / "share/man/man1").iterdir())
     assert len(pages) == len(commands()) + 1
@@ -119,6 +126,7 @@ COMPLETIONS = [
     "hotlens report -s comm,srcf|ile",
     "hotlens report --call-graph=callee,frac|tal",
     "hotlens annotate -n -M in|tel",
+    "hotlens script -F comm,srcl|ine",
     "hotlens script --insn-trace=dis|asm",
     "hotlens record -e cpu-clock,task-c|lock",
     "hotlens record -u nobo|dy",
