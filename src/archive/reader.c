@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <libdeflate.h>
-#include <sys/mman.h>
 #include <sys/statvfs.h>
 
 #define SPOOL_NAME "the unpacked copy of the bundle (see TMPDIR)"
@@ -160,16 +159,7 @@ static struct error *map_member(const struct profile_archive *archive,
 	*file = (struct mapped_file){.status = {.st_mode = S_IFREG,
 	                                        .st_size = (off_t)member->size,
 	                                        .st_mtim.tv_sec = member->time}};
-	if (!member->size)
-		return NULL;
-	if (member->size > SIZE_MAX / 2)
-		return error_errno(EFBIG, SPOOL_NAME);
-	void *data =
-	    mmap(NULL, member->size, PROT_READ, MAP_PRIVATE, archive->fd, (off_t)member->offset);
-	if (data == MAP_FAILED)
-		return error_errno(errno, SPOOL_NAME);
-	file->bytes = (struct bytes){data, member->size};
-	return NULL;
+	return file_map_range(archive->fd, SPOOL_NAME, member->offset, member->size, &file->bytes);
 }
 
 static struct error *take_manifest(struct unpacker *unpacker, const struct tar_member *member)

@@ -23,21 +23,28 @@ struct error *file_open_regular(const char *path, int *fd, struct stat *status)
 	return *fd < 0 ? error_errno(errno, "%s", path) : NULL;
 }
 
+struct error *file_map_range(int fd, const char *path, uint64_t offset, uint64_t size,
+                             struct bytes *bytes)
+{
+	if (size > SIZE_MAX / 2)
+		return error_errno(EFBIG, "%s", path);
+	if (!size)
+		return NULL;
+	void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, (off_t)offset);
+	if (data == MAP_FAILED && errno == ENOMEM)
+		out_of_memory();
+	if (data == MAP_FAILED)
+		return error_errno(errno, "%s", path);
+	*bytes = (struct bytes){data, size};
+	return NULL;
+}
+
 struct error *file_map_fd(int fd, const char *path, struct mapped_file *file)
 {
 	*file = (struct mapped_file){0};
 	if (fstat(fd, &file->status) != 0)
 		return error_errno(errno, "%s", path);
-	if ((uint64_t)file->status.st_size > SIZE_MAX / 2)
-		return error_errno(EFBIG, "%s", path);
-	size_t size = file->status.st_size;
-	if (!size)
-		return NULL;
-	void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
-	if (data == MAP_FAILED)
-		return error_errno(errno, "%s", path);
-	file->bytes = (struct bytes){data, size};
-	return NULL;
+	return file_map_range(fd, path, 0, file->status.st_size, &file->bytes);
 }
 
 struct error *file_map(const char *path, struct mapped_file *file)
@@ -53,6 +60,12 @@ void file_unmap(struct mapped_file *file)
 	if (file->bytes.size)
 		munmap((void *)file->bytes.data, file->bytes.size);
 	*file = (struct mapped_file){0};
+}
+
+bool starts_with_zeros(struct bytes bytes)
+{
+	static const uint8_t zeros[256];
+	return bytes.size && !memcmp(bytes.data, zeros, MIN(bytes.size, sizeof zeros));
 }
 
 struct error *file_check_unchanged(const char *path, const struct stat *then, bool may_grow)

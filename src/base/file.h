@@ -22,9 +22,18 @@ struct mapped_file {
 	struct stat status;
 };
 
+/* A lack of address space is a failed allocation, so that nobody takes it for a missing file. */
 struct error *file_map(const char *path, struct mapped_file *file) MUST_CHECK;
 struct error *file_map_fd(int fd, const char *path, struct mapped_file *file) MUST_CHECK;
+struct error *file_map_range(int fd, const char *path, uint64_t offset, uint64_t size,
+                             struct bytes *bytes) MUST_CHECK;
 void file_unmap(struct mapped_file *file);
+
+/* Many tools give a copy its whole size first, so one that was stopped ends in zeros. */
+#define HALF_COPIED "zeros, as a file does that was only partly copied"
+
+/* Whether there are bytes, and up to 256 of the first are all 0. */
+bool starts_with_zeros(struct bytes bytes);
 
 /*
  * An error if the mapped file was written to, so that what was read may be a mixture. One that was

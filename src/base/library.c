@@ -15,6 +15,8 @@ struct error *library_load(const char *const *file_names, const char *package,
 	for (; *name && !(library = dlopen(*name, RTLD_LAZY | RTLD_LOCAL)); name++) {
 		/* The loader has no other way to tell a missing file from, say, a lack of memory. */
 		const char *cause = dlerror();
+		if (strstr(cause, strerror(ENOMEM))) /* the name that was tried may not even exist */
+			return error_errno(ENOMEM, "cannot load %s", package);
 		if (!strstr(cause, strerror(ENOENT)))
 			return error_new("cannot load %s: %s", package, cause);
 	}

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <malloc.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -17,7 +18,10 @@ enum {
 
 void out_of_memory(void)
 {
-	die("out of memory");
+	struct rlimit space;
+	bool is_capped = getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY;
+	die(is_capped ? "out of memory; 'ulimit -v' is set, and also counts the files that are read"
+	              : "out of memory");
 }
 
 struct program {

@@ -150,6 +150,9 @@ static struct error *read_sections(struct elf_file *file, struct header_tables *
 	file->section_count = count;
 	for (size_t i = 0; i < count; i++)
 		name_offsets[i] = read_section(file, &cursor, &file->sections[i]);
+	if (names_index && file->sections[names_index].type == SHT_NULL)
+		return error_at(file->path, tables->sections_at + names_index * size,
+		                "in place of a section header, it has " HALF_COPIED);
 	return names_index ? name_sections(file, names_index, name_offsets) : NULL;
 }
 

@@ -299,3 +299,9 @@ const struct source_text *source_cache_get(struct source_cache *cache, struct im
 	once_run(&request->loaded, load, request);
 	return request->text.path ? &request->text : NULL;
 }
+
+void note_missing_sources(struct image *image)
+{
+	runtime_say(image_runtime(image), SEVERITY_NOTE,
+	            "some source files are missing; -v names them, and --prefix says where they are");
+}

@@ -39,6 +39,9 @@ void source_cache_clear(struct source_cache *cache);
 const struct source_text *source_cache_get(struct source_cache *cache, struct image *image,
                                            const struct source_file *file);
 
+/* For a function of which no source file could be read. */
+void note_missing_sources(struct image *image);
+
 /* Without its line ending; NULL unless `line` is 1 to line_count. It may hold control characters.
  */
 static inline const char *source_text_line(const struct source_text *text, uint32_t line)

@@ -76,13 +76,32 @@ static void read_features(struct recording *recording, const char *path, struct 
 	struct cursor table = cursor_over(file, recording->swap);
 	cursor_take(&table, recording->layout.data_offset + recording->layout.data_size);
 	size_t lost = 0;
+	uint64_t first_zeros = 0, end = 0;
 	for (size_t feature = 0; feature < FEATURE_LIMIT; feature++) {
 		if (!(bits[feature / 64] & BIT(feature % 64)))
 			continue;
+		uint64_t place = table.at - file.data;
 		struct section section = read_section(&table);
-		lost += table.overrun ||
-		        !bytes_slice(file, section.offset, section.size, &recording->features[feature]);
+		if (!table.overrun && !section.offset && !section.size)
+			first_zeros = first_zeros ?: place;
+		else if (table.overrun ||
+		         !bytes_slice(file, section.offset, section.size, &recording->features[feature]))
+			lost++;
+		else
+			end = MAX(end, section.offset + section.size);
 	}
+	if (first_zeros)
+		runtime_say_error(runtime, SEVERITY_DAMAGE,
+		                  error_at(path, first_zeros,
+		                           "in place of sections of its header (such as build ids and "
+		                           "event names), it has " HALF_COPIED));
+	struct cursor rest = cursor_over(file, recording->swap);
+	cursor_take(&rest, end);
+	if (end && cursor_u64(&rest) == FILE_MAGIC)
+		runtime_say(runtime, SEVERITY_WARNING,
+		            "%s holds another recording at offset 0x%" PRIx64
+		            ", which is not read; to merge recordings, give each its own -i",
+		            path, end);
 	if (lost)
 		runtime_say(runtime, SEVERITY_WARNING,
 		            "%s is truncated: it ends at offset 0x%zx, after its records; %zu sections of "
@@ -139,7 +158,8 @@ struct error *header_read(struct recording *recording, const char *path, struct 
 	if (magic != FILE_MAGIC && magic != __builtin_bswap64(FILE_MAGIC)) {
 		bool ancient = file.size >= 8 && memcmp(file.data, "PERFFILE", 8) == 0;
 		if (!ancient)
-			return error_at(path, 0, "not a perf recording: it does not start with PERFILE2");
+			return error_at(path, 0, "not a perf recording: it does not start with PERFILE2%s",
+			                other_format_advice(file));
 		magic = HOST_IS_BIG_ENDIAN ? 0 : FILE_MAGIC;
 	}
 	recording->swap = cursor.swap = magic != FILE_MAGIC;

@@ -27,13 +27,14 @@ void index_report_stop(const struct record_run *run, uint64_t offset, enum frami
 		            run->path, place, where);
 		return;
 	}
+	const char *cause = framing == FRAMING_CUT ? "a record runs past the end of the data"
+	                    : starts_with_zeros((struct bytes){run->bytes.data + offset, left})
+	                        ? "in place of a record, it has " HALF_COPIED
+	                        : "a record has an impossible type or size";
 	runtime_say(runtime, SEVERITY_DAMAGE,
 	            "%s: at offset 0x%" PRIx64 "%s: %s; the %" PRIu64
 	            " bytes from there on are not used",
-	            run->path, place, where,
-	            framing == FRAMING_CUT ? "a record runs past the end of the data"
-	                                   : "a record has an impossible type or size",
-	            left);
+	            run->path, place, where, cause, left);
 }
 
 struct indexer {

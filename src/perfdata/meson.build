@@ -11,6 +11,7 @@ sources += files(
   'inflate.c',
   'lanes.c',
   'names.c',
+  'other_formats.c',
   'recording.c',
   'records.c',
   'sample.c',

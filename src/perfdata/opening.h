@@ -82,6 +82,9 @@ struct error *header_read(struct recording *recording, const char *path, struct 
 struct error *header_add_event(struct recording *recording, const struct event_attr *attr,
                                struct bytes ids) MUST_CHECK;
 
+/* other_formats.c: a further sentence for the message that a file is no recording, or "". */
+const char *other_format_advice(struct bytes file);
+
 /* index.c: adds a run's segments, chunks and side records. */
 struct error *index_run(struct recording *recording, const struct record_run *run,
                         struct runtime *runtime) MUST_CHECK;

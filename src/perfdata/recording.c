@@ -60,6 +60,11 @@ static struct error *map_input(struct recording *recording, const char *path,
 		return file_map(path, file);
 	struct error *error = file_map(arena_printf(&recording->arena, "%s/data", path), file);
 	*status = file->status;
+	const char *inside = arena_printf(&recording->arena, "%s/perf.data", path);
+	if (error && access(inside, F_OK) == 0) {
+		error_free(error);
+		return error_new("%s is a folder, but not a recording; did you mean %s?", path, inside);
+	}
 	return error_wrap(error, "%s is a folder, but not a recording", path);
 }
 

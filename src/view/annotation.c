@@ -214,9 +214,7 @@ void annotation_list(struct annotation *annotation, struct source_cache *sources
 				listed_file(&lister, annotation->positions[i].file);
 	}
 	if (lister.files.count && !lister.readable_count)
-		runtime_say(
-		    image_runtime(lister.image), SEVERITY_NOTE,
-		    "some source files are missing; -v names them, and --prefix says where they are");
+		note_missing_sources(lister.image);
 	for (uint32_t i = 0; i < count; i++) {
 		if (lister.readable_count)
 			list_source(&lister, i, annotation->positions[i]);

@@ -152,7 +152,8 @@ static void list_up_to(struct file_lister *lister, uint64_t line)
 	list_line(lister, line);
 }
 
-static void list_file(const struct explainer *explainer, struct file_lines *file)
+/* Returns whether the text was there. */
+static bool list_file(const struct explainer *explainer, struct file_lines *file)
 {
 	struct explanation *explanation = explainer->explanation;
 	struct file_lister lister = {explanation, file->heading.file, NULL, 0};
@@ -170,6 +171,7 @@ static void list_file(const struct explainer *explainer, struct file_lines *file
 	}
 	if (lister.next_line > 1)
 		list_context(&lister, lister.next_line, lister.next_line + CONTEXT_LINES);
+	return lister.text;
 }
 
 void explain_lines(const struct explainer *explainer)
@@ -189,8 +191,12 @@ void explain_lines(const struct explainer *explainer)
 	}
 	vec_sort_with(&files, compare_files, explainer->annotation);
 	explanation->source_row_of = NEW_ARRAY(uint32_t, explanation->instruction_count);
+	bool has_file = false, has_text = false;
 	vec_each (file, &files) {
-		list_file(explainer, file);
+		has_file |= file->heading.file != NULL;
+		has_text |= list_file(explainer, file);
 		vec_free(&file->lines);
 	}
+	if (has_file && !has_text && explainer->evidence->sources)
+		note_missing_sources(explainer->function->image);
 }
