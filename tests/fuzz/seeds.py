@@ -167,7 +167,8 @@ def bundle(tools):
         for member in old:
             content = old.extractfile(member).read()
             if member.name.endswith("manifest.tsv"):  # the target takes every checksum for 0
-                content = re.sub(rb"(\t\d+\t)[0-9a-f]{8}\t", rb"\g<1>00000000\t", content)
+                content = re.sub(rb"(\t\d+\t|# checksum )[0-9a-f]{8}\b", rb"\g<1>00000000",
+                                 content)
             new.addfile(member, io.BytesIO(content))
     plain = stream.getvalue().rstrip(b"\0") + bytes(1536)
     yield plain
