@@ -47,10 +47,7 @@ void interner_add_batch(struct interner *interner, const struct bytes *strings, 
 		__builtin_prefetch(&slots[hashes[i] & mask]);
 	}
 	for (size_t i = 0; i < count; i++) {
-		uint32_t at = hashes[i];
-		while (slots[at & mask].id_plus_one && slots[at & mask].hash != hashes[i])
-			at++;
-		ids[i] = slots[at & mask].id_plus_one - 1;
+		ids[i] = id_index_guess(&interner->index, hashes[i]);
 		if (ids[i] != NO_ID)
 			__builtin_prefetch(&interner->entries.items[ids[i]]);
 	}

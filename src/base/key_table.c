@@ -40,10 +40,7 @@ static inline __attribute__((always_inline)) void add_batch(struct key_table *ta
 		__builtin_prefetch(&slots[hashes[i] & mask]);
 	}
 	for (size_t i = 0; i < count; i++) {
-		uint32_t at = hashes[i];
-		while (slots[at & mask].id_plus_one && slots[at & mask].hash != hashes[i])
-			at++;
-		ids[i] = slots[at & mask].id_plus_one - 1;
+		ids[i] = id_index_guess(&table->index, hashes[i]);
 		if (ids[i] != NO_ID)
 			__builtin_prefetch(key_table_key(table, ids[i]) + words);
 	}
