@@ -108,7 +108,7 @@ def test_an_input_that_shrinks_is_told_on_a_restored_terminal(tmp_path):
         terminal.press(see="[.] nested_loop")
         open(data, "w").close()
         terminal.press("T")
-        assert "an input file shrank" in terminal.restored()
+        assert "flat.data shrank" in terminal.restored().replace("\n", "")
 
 
 @pytest.mark.parametrize("words, config, term, browses", [

@@ -60,14 +60,19 @@ def attributes(reader, path="data"):
     return [{key: value for key, value in event if key != "size"} for event in settings]
 
 
+def need_intel():
+    if "GenuineIntel" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("perf chooses memory events and trace units by the real CPU's vendor")
+
+
 @pytest.mark.parametrize("name, words", CASES)
 def test_same_attributes_as_perf(machine, name, words):
     need_root()
     perf, env = newest_perf(), machine(name)
     if os.uname().machine != "x86_64" or (name == "hybrid" and mock_sysfs.CPUS < 2):
         pytest.skip("the mock machines are x86 ones, with two CPUs or more")
-    if "AMD" in Path("/proc/cpuinfo").read_text() and "record" != words.split()[0]:
-        pytest.skip("perf chooses memory events by the real CPU's vendor")
+    if "record" != words.split()[0] or "intel_pt" in words:
+        need_intel()
     rest = ["-N", "--no-bpf-event", "--synth=no", "--", "true"]
     hotlens(*words.split(), "-o", "data", *rest, env=env)
     # Without its tables of vendor events, perf knows the machine by the mock alone.
@@ -139,6 +144,7 @@ def test_spe_is_decoded(machine):
 
 
 def test_intel_pt_metadata_is_perfs(machine):
+    need_intel()
     perf, env = newest_perf(), machine("intel")
     record_trace(env, (b"\x02\x82" * 8 + b"\x02\x23" + bytes(46)) * 300 + b"\x02\x23", "-e",
                  "intel_pt//u")

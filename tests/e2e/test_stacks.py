@@ -113,7 +113,9 @@ def test_dwarf_stacks_are_whole(tmp_path, kind, shape, path):
 @pytest.mark.parametrize("kind", ["gcc", "lld", "32-bit"])
 def test_stacks_lead_out_of_the_vdso_and_the_plt(tmp_path, kind):
     compiler, flags = BUILDS[kind]
-    data = recorded(tmp_path, WORKLOAD, [*flags, "-pthread"], ["library"], DWARF, compiler)
+    # On some processors less than one sample in a hundred falls on a stub.
+    often = ["-F", "20000", "--call-graph", "dwarf,1024"]
+    data = recorded(tmp_path, WORKLOAD, [*flags, "-pthread"], ["library"], often, compiler)
     stacks = [stack for stack in read_stacks(data)[0] if stack.frames]
     for place in (lambda frame: "vdso" in frame.binary, lambda frame: frame.name.endswith("@plt")):
         found = [names(stack) for stack in stacks if place(stack.frames[0])]
