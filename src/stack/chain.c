@@ -88,7 +88,7 @@ static void drop_false_caller(struct stack_walker *walker, struct frame *leaf, s
 {
 	if (count < 2)
 		return;
-	struct site site = walker_site(walker, leaf);
+	struct code_site site = walker_site(walker, leaf);
 	bool link_is_stale = same_function(walker, leaf, leaf + 1);
 	if (!site.rules || !site.arch) {
 		if (link_is_stale || (count > 2 && leaf[1].address == leaf[2].address))
@@ -240,7 +240,7 @@ static const struct frame *last_frame(struct stack_walker *walker)
 
 /* Only .eh_frame is believed: Go's .debug_frame does not mention the frame pointer that Go keeps.
  */
-static bool lacks_frame_record(const struct site *site)
+static bool lacks_frame_record(const struct code_site *site)
 {
 	const struct frame_rules *rules = site->rules;
 	if (!rules || rules->origin != RULES_EH_FRAME || rules->cfa.kind != RULE_IS_REGISTER)
@@ -260,7 +260,7 @@ static bool lacks_frame_record(const struct site *site)
 static bool misses_callers(struct stack_walker *walker, const struct frame *leaf,
                            const struct frame *last)
 {
-	struct site site = walker_site(walker, leaf);
+	struct code_site site = walker_site(walker, leaf);
 	/* With more than a return address and one push on the stack, an x86 prologue is over. */
 	if (lacks_frame_record(&site) && site.arch->registers->link_slot == NO_SLOT &&
 	    site.rules->cfa.offset > 2 * (int64_t)site.arch->word_size && !site.is_outermost)

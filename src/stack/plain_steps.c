@@ -26,7 +26,7 @@ struct plain_step *plain_steps_new(void)
 	return NEW_ARRAY(struct plain_step, BIT(STEP_BITS));
 }
 
-static void describe_step(const struct site *site, const struct arch_registers *registers,
+static void describe_step(const struct code_site *site, const struct arch_registers *registers,
                           struct plain_step *step)
 {
 	const struct frame_rules *rules = site->rules;
@@ -76,8 +76,8 @@ static inline const struct plain_step *step_at(struct stack_walker *walker,
 	return step;
 }
 
-const struct site *take_plain_steps(struct stack_walker *walker, struct machine *machine,
-                                    struct frame *caller)
+const struct code_site *take_plain_steps(struct stack_walker *walker, struct machine *machine,
+                                         struct frame *caller)
 {
 	const struct arch_registers *registers = machine->registers;
 	if (machine->word_size != WORD || machine->swap || registers->has_mode_bit)

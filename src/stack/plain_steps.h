@@ -14,5 +14,5 @@ struct plain_step *plain_steps_new(void);
  * `caller` and the machine at the first that is not. Returns the site of the last that it added, or
  * NULL.
  */
-const struct site *take_plain_steps(struct stack_walker *walker, struct machine *machine,
-                                    struct frame *caller);
+const struct code_site *take_plain_steps(struct stack_walker *walker, struct machine *machine,
+                                         struct frame *caller);

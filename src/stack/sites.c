@@ -89,7 +89,7 @@ static int words_pushed(const struct arch *arch, const struct symbol *symbol, ui
 	return code_is(code, "\x48\x89\xe5", 3) || code_is(code, "\x89\xe5", 2) ? 1 : -1;
 }
 
-static bool find_rules(struct image *image, const struct site *site, uint64_t address,
+static bool find_rules(struct image *image, const struct code_site *site, uint64_t address,
                        bool is_return_address, struct frame_rules *rules)
 {
 	const struct elf_file *file = image_runtime_file(image);
@@ -108,7 +108,7 @@ static bool find_rules(struct image *image, const struct site *site, uint64_t ad
 	return found || words >= 0;
 }
 
-static bool is_outermost(struct image *image, const struct site *site, uint64_t address)
+static bool is_outermost(struct image *image, const struct code_site *site, uint64_t address)
 {
 	static const char *const names[] = {
 	    "_start",
@@ -166,7 +166,7 @@ static bool is_c_library(const char *path)
 	return false;
 }
 
-static void find_saved_area(struct site *site)
+static void find_saved_area(struct code_site *site)
 {
 	const struct frame_rules *rules = site->rules;
 	int64_t low = INT16_MAX, high = INT16_MIN;
@@ -184,11 +184,12 @@ static void find_saved_area(struct site *site)
 	site->saved_size = high - low + site->arch->word_size;
 }
 
-static struct site describe(struct site_cache *cache, struct image *image, uint64_t offset,
-                            bool is_return_address)
+static struct code_site describe(struct site_cache *cache, struct image *image, uint64_t offset,
+                                 bool is_return_address)
 {
 	const struct image_identity *identity = image_identity(image);
-	struct site site = {.arch = image_arch(image), .is_in_c_library = is_c_library(identity->name)};
+	struct code_site site = {.arch = image_arch(image),
+	                         .is_in_c_library = is_c_library(identity->name)};
 	site.symbol = image_symbol_at_offset(image, offset - is_return_address);
 	if (identity->kind != IMAGE_FILE && identity->kind != IMAGE_VDSO)
 		return site;
@@ -216,16 +217,16 @@ static struct site describe(struct site_cache *cache, struct image *image, uint6
 	return site;
 }
 
-struct site site_find(struct site_cache *cache, const struct mapping *mapping, uint64_t address,
-                      bool is_return_address)
+struct code_site site_find(struct site_cache *cache, const struct mapping *mapping,
+                           uint64_t address, bool is_return_address)
 {
 	if (!mapping)
-		return (struct site){0};
+		return (struct code_site){0};
 	uint64_t key[] = {(uint64_t)mapping->image << 1 | is_return_address, address - mapping->bias};
 	uint32_t id = key_table_add_pair(&cache->ids, key[0], key[1]);
 	if (UNLIKELY(id == cache->sites.count)) {
-		struct site site = describe(cache, image_set_get(cache->images, mapping->image), key[1],
-		                            is_return_address);
+		struct code_site site = describe(cache, image_set_get(cache->images, mapping->image),
+		                                 key[1], is_return_address);
 		vec_push(&cache->sites, site);
 	}
 	return cache->sites.items[id];

@@ -14,7 +14,7 @@ enum {
 	RECENT_SITE_BITS = 11,
 };
 
-struct site {
+struct code_site {
 	const struct frame_rules *rules; /* NULL if there are none; only the used bytes exist */
 	const struct symbol *symbol;     /* may be NULL */
 	const struct arch *arch;         /* may be NULL */
@@ -30,27 +30,28 @@ struct site {
 struct site_cache {
 	struct image_set *images;
 	struct key_table ids; /* image and kind of address, offset */
-	VEC(struct site) sites;
+	VEC(struct code_site) sites;
 	struct interner rules;
 	struct recent_site {
 		const struct mapping *mapping;
 		uint64_t place; /* the address, shifted left for its kind */
-		struct site site;
+		struct code_site site;
 	} recent[1 << RECENT_SITE_BITS];
 };
 
 void site_cache_init(struct site_cache *cache, struct image_set *images);
 void site_cache_free(struct site_cache *cache);
 
-struct site site_find(struct site_cache *cache, const struct mapping *mapping, uint64_t address,
-                      bool is_return_address);
+struct code_site site_find(struct site_cache *cache, const struct mapping *mapping,
+                           uint64_t address, bool is_return_address);
 
 /*
  * The site of an instruction, or of the call before a return address; valid until the next call.
  * `mapping` may be NULL.
  */
-static inline const struct site *site_at(struct site_cache *cache, const struct mapping *mapping,
-                                         uint64_t address, bool is_return_address)
+static inline const struct code_site *site_at(struct site_cache *cache,
+                                              const struct mapping *mapping, uint64_t address,
+                                              bool is_return_address)
 {
 	uint64_t place = address << 1 | is_return_address;
 	struct recent_site *recent = &cache->recent[hash_step(0, place) >> (64 - RECENT_SITE_BITS)];

@@ -12,7 +12,7 @@ struct unwinder {
 	struct stack_walker *walker;
 	struct machine machine;
 	struct frame frame; /* the current one */
-	struct site site;
+	struct code_site site;
 	unsigned stalls;
 	bool is_on_guess; /* some step had no rules, so later callers are checked against the code */
 	bool stack_is_guessed; /* the stack pointer is only a lower bound */
@@ -123,7 +123,7 @@ static bool is_still_live(const struct machine *machine, const struct register_r
 }
 
 /* Most frames only save registers side by side, which takes one check of bounds. */
-static bool restore_saved_area(struct machine *machine, const struct site *site, uint64_t cfa)
+static bool restore_saved_area(struct machine *machine, const struct code_site *site, uint64_t cfa)
 {
 	const struct frame_rules *rules = site->rules;
 	const uint8_t *area =
@@ -278,7 +278,7 @@ static bool link_is_caller(struct unwinder *unwinder, const struct caller *recor
 	     walker_return_frame(walker, registers, recorded->address).address == caller.address))
 		return false;
 	const struct symbol *symbol = unwinder->site.symbol;
-	struct site site = walker_site(walker, &caller);
+	struct code_site site = walker_site(walker, &caller);
 	return caller.mapping != unwinder->frame.mapping || site.symbol != symbol;
 }
 
@@ -363,7 +363,7 @@ static void pass_plain_frames(struct unwinder *unwinder)
 {
 	if (unwinder->is_on_guess || is_interrupted(unwinder))
 		return;
-	const struct site *last =
+	const struct code_site *last =
 	    take_plain_steps(unwinder->walker, &unwinder->machine, &unwinder->frame);
 	if (last) {
 		unwinder->site = *last;

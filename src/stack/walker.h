@@ -99,7 +99,7 @@ static inline const struct mapping *walker_user_mapping(struct stack_walker *wal
 	return timeline_find(walker->timeline, walker->task->space, address);
 }
 
-static inline struct site walker_site(struct stack_walker *walker, const struct frame *frame)
+static inline struct code_site walker_site(struct stack_walker *walker, const struct frame *frame)
 {
 	return *site_at(&walker->sites, frame->mapping, frame->address,
 	                frame->flags & FRAME_RETURN_ADDRESS);

@@ -23,7 +23,7 @@ static void add_flags(struct strbuf *text, uint64_t flags, const struct arch *ar
 }
 
 /* Code that runs at the addresses that it was linked for keeps them. */
-static uint64_t offset_to_show(const struct printer *printer, struct place place)
+static uint64_t offset_to_show(const struct printer *printer, struct mapped_address place)
 {
 	uint64_t address;
 	if (!place.mapping ||
@@ -36,7 +36,7 @@ static uint64_t offset_to_show(const struct printer *printer, struct place place
 static void print_end(struct printer *printer, uint64_t address, enum script_field form)
 {
 	uint64_t image_fields = printer->fields & (FIELD(DSO) | FIELD(DSOFF));
-	struct place place = {.address = address};
+	struct mapped_address place = {.address = address};
 	if (image_fields || form != FIELD_BRSTACK)
 		place = place_at(printer, address);
 	if (form == FIELD_BRSTACKSYM) {

@@ -18,7 +18,7 @@ struct fetched {
 	bool is_thumb;
 };
 
-static struct fetched fetch(const struct printer *printer, struct place place)
+static struct fetched fetch(const struct printer *printer, struct mapped_address place)
 {
 	struct fetched fetched = {.at = locate(printer, place)};
 	struct image *image = fetched.at.image;
@@ -82,7 +82,7 @@ static void print_disassembly(struct printer *printer, const struct fetched *fet
 	strbuf_puts(text, spelling->operands);
 	if (!spelling->ends_with_target)
 		return;
-	struct place target = place_at(printer, fetched->decoded.target);
+	struct mapped_address target = place_at(printer, fetched->decoded.target);
 	if (locate(printer, target).symbol) {
 		print_bare_place(printer, target, FIELD(SYMOFF));
 	} else {
@@ -106,7 +106,7 @@ void print_instruction(struct printer *printer)
 		print_disassembly(printer, &fetched);
 }
 
-void print_source_code(struct printer *printer, struct place place)
+void print_source_code(struct printer *printer, struct mapped_address place)
 {
 	struct located at = locate(printer, place);
 	struct source_position position = located_position(&at, at.address);
@@ -132,7 +132,7 @@ struct walk {
 	uint64_t cycles;
 };
 
-static void name_symbol(struct walk *walk, struct place place, const struct located *at)
+static void name_symbol(struct walk *walk, struct mapped_address place, const struct located *at)
 {
 	struct strbuf *text = walk->printer->text;
 	if (!at->symbol || at->symbol == walk->symbol)
@@ -186,7 +186,7 @@ static struct decoded print_step(struct walk *walk, uint64_t address,
 {
 	struct printer *printer = walk->printer;
 	struct strbuf *text = printer->text;
-	struct place place = place_at(printer, address);
+	struct mapped_address place = place_at(printer, address);
 	struct fetched fetched = fetch(printer, place);
 	name_symbol(walk, place, &fetched.at);
 	strbuf_putc(text, '\t');
@@ -241,7 +241,7 @@ static void print_last_block(struct walk *walk, uint64_t start, uint64_t ip)
 {
 	uint64_t length = ip < start ? SEARCH_DISTANCE : ip - start;
 	if (!can_print(walk, start, start + length)) {
-		struct place place = place_at(walk->printer, start);
+		struct mapped_address place = place_at(walk->printer, start);
 		struct located at = locate(walk->printer, place);
 		name_symbol(walk, place, &at);
 		if (can_print(walk, ip, ip))

@@ -25,7 +25,7 @@ struct __attribute__((may_alias)) cached_text {
 	uint64_t ends_stack : 1;
 };
 
-struct located locate(const struct printer *printer, struct place place)
+struct located locate(const struct printer *printer, struct mapped_address place)
 {
 	struct located at = {.image = place_image(printer, place), .offset = place_offset(place)};
 	at.has_address = at.image && image_offset_to_address(at.image, at.offset, &at.address);
@@ -106,7 +106,7 @@ struct source_position located_position(const struct located *at, uint64_t addre
 	return at->has_address ? image_line_at(at->image, address) : (struct source_position){0};
 }
 
-void print_source_position(struct printer *printer, struct place place, const char *prefix)
+void print_source_position(struct printer *printer, struct mapped_address place, const char *prefix)
 {
 	struct located at = locate(printer, place);
 	if (!at.image)
@@ -143,7 +143,8 @@ static bool add_function(const struct script *script, const struct located *at,
 	return name && interner_find(&script->stop_symbols, name, strlen(name)) != NO_ID;
 }
 
-static struct cached_text describe(struct printer *printer, struct place place, uint64_t style)
+static struct cached_text describe(struct printer *printer, struct mapped_address place,
+                                   uint64_t style)
 {
 	const struct script *script = printer->script;
 	struct located at = locate(printer, place);
@@ -173,7 +174,7 @@ static struct cached_text describe(struct printer *printer, struct place place, 
 }
 
 static __attribute__((noinline)) struct cached_text
-remember(struct printer *printer, struct place place, uint64_t style, const uint64_t *key)
+remember(struct printer *printer, struct mapped_address place, uint64_t style, const uint64_t *key)
 {
 	if (printer->place_texts.size > CACHE_LIMIT) {
 		key_table_free(&printer->places);
@@ -191,7 +192,7 @@ remember(struct printer *printer, struct place place, uint64_t style, const uint
 	return cached;
 }
 
-static inline struct cached_text text_of(struct printer *printer, struct place place,
+static inline struct cached_text text_of(struct printer *printer, struct mapped_address place,
                                          uint64_t style)
 {
 	uint64_t key[2] = {place_offset(place),
@@ -202,7 +203,8 @@ static inline struct cached_text text_of(struct printer *printer, struct place p
 	return *(const struct cached_text *)key_table_values(&printer->places, id);
 }
 
-static void print_from(struct printer *printer, struct place place, uint64_t fields, size_t skip)
+static void print_from(struct printer *printer, struct mapped_address place, uint64_t fields,
+                       size_t skip)
 {
 	if (!(fields & PLACE_FIELDS))
 		return;
@@ -210,12 +212,12 @@ static void print_from(struct printer *printer, struct place place, uint64_t fie
 	strbuf_add(printer->text, printer->place_texts.data + cached.start + skip, cached.size - skip);
 }
 
-void print_place(struct printer *printer, struct place place, uint64_t fields)
+void print_place(struct printer *printer, struct mapped_address place, uint64_t fields)
 {
 	print_from(printer, place, fields, 0);
 }
 
-void print_bare_place(struct printer *printer, struct place place, uint64_t fields)
+void print_bare_place(struct printer *printer, struct mapped_address place, uint64_t fields)
 {
 	print_from(printer, place, fields | FIELD(SYM), 1);
 }
@@ -260,7 +262,7 @@ static struct printed_frame prepend_frame(struct printer *printer, const struct 
                                           uint64_t style, struct printed_frame next)
 {
 	struct cached_text cached =
-	    text_of(printer, (struct place){frame->address, frame->mapping}, style);
+	    text_of(printer, (struct mapped_address){frame->address, frame->mapping}, style);
 	const char *line = printer->place_texts.data + cached.start, *end = line + cached.size;
 	size_t size = next.from_end + cached.size + FRAME_PREFIX + cached.breaks * (FRAME_PREFIX - 1);
 	char *at = room_before_end(&printer->stack_text, next.from_end, size);

@@ -68,35 +68,35 @@ struct printer {
 };
 
 /* A run-time address, and the mapping that holds it or NULL. */
-struct place {
+struct mapped_address {
 	uint64_t address;
 	const struct mapping *mapping;
 };
 
-static inline struct image *place_image(const struct printer *printer, struct place place)
+static inline struct image *place_image(const struct printer *printer, struct mapped_address place)
 {
 	return place.mapping ? image_set_get(printer->script->session->images, place.mapping->image)
 	                     : NULL;
 }
 
-static inline uint64_t place_offset(struct place place)
+static inline uint64_t place_offset(struct mapped_address place)
 {
 	return place.mapping ? place.address - place.mapping->bias : 0;
 }
 
-static inline struct place place_of_sample(struct printer *printer)
+static inline struct mapped_address place_of_sample(struct printer *printer)
 {
 	const struct sample *sample = printer->sample;
-	return (struct place){
+	return (struct mapped_address){
 	    sample->ip, timeline_mapping(&printer->timeline, &printer->task, sample->mode, sample->ip)};
 }
 
 /* For an address that may be in the kernel or in user space. */
-static inline struct place place_at(struct printer *printer, uint64_t address)
+static inline struct mapped_address place_at(struct printer *printer, uint64_t address)
 {
 	enum cpu_mode mode;
-	return (struct place){address,
-	                      timeline_mapping_any(&printer->timeline, &printer->task, address, &mode)};
+	return (struct mapped_address){
+	    address, timeline_mapping_any(&printer->timeline, &printer->task, address, &mode)};
 }
 
 /* What an image says of a place. */
@@ -108,14 +108,15 @@ struct located {
 };
 
 /* places.c */
-struct located locate(const struct printer *printer, struct place place);
+struct located locate(const struct printer *printer, struct mapped_address place);
 struct source_position located_position(const struct located *at, uint64_t address);
 /* Those of " symbol+0x1f (dso+0x2f)\n  file:line" that are among the fields. */
-void print_place(struct printer *printer, struct place place, uint64_t fields);
+void print_place(struct printer *printer, struct mapped_address place, uint64_t fields);
 /* The same without the first space. */
-void print_bare_place(struct printer *printer, struct place place, uint64_t fields);
+void print_bare_place(struct printer *printer, struct mapped_address place, uint64_t fields);
 /* `prefix` and "file:line"; nothing if no image is there. */
-void print_source_position(struct printer *printer, struct place place, const char *prefix);
+void print_source_position(struct printer *printer, struct mapped_address place,
+                           const char *prefix);
 void print_stack(struct printer *printer, struct stack stack);
 
 /* branches.c */
@@ -124,7 +125,7 @@ void print_branches(struct printer *printer);
 /* code.c */
 void print_instruction(struct printer *printer);
 void print_branch_instructions(struct printer *printer);
-void print_source_code(struct printer *printer, struct place place);
+void print_source_code(struct printer *printer, struct mapped_address place);
 
 /* line.c */
 /* From the task's name to the time, for a record of the given type. */

@@ -43,7 +43,7 @@ static bool shows_task(const struct printer *printer)
 static bool shows_code(struct printer *printer)
 {
 	const struct filter *filter = &printer->script->filter;
-	struct place place = place_of_sample(printer);
+	struct mapped_address place = place_of_sample(printer);
 	struct located at = locate(printer, place);
 	if (filter_shows_code(filter, at.image, at.symbol, at.offset))
 		return true;

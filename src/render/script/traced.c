@@ -100,7 +100,8 @@ static void print_callee(struct printer *printer)
 {
 	const struct sample *sample = printer->sample;
 	bool enters = sample->branch_kind & (KIND_CALL | KIND_TRACE_BEGIN);
-	struct place place = enters ? place_at(printer, sample->addr) : place_of_sample(printer);
+	struct mapped_address place =
+	    enters ? place_at(printer, sample->addr) : place_of_sample(printer);
 	if (!place.address || !(enters || sample->branch_kind & (KIND_RETURN | KIND_TRACE_END)))
 		return;
 	strbuf_repeat(printer->text, ' ', (ptrdiff_t)sample->call_depth * CALL_INDENT);
