@@ -34,11 +34,16 @@ const char *image_symbol_name(struct image *image, const struct symbol *symbol)
 		return symbol->name;
 	_Atomic(const char *) *cached = &image->shown_names[symbol - image->symbols.list.items];
 	const char *shown = atomic_load_explicit(cached, memory_order_acquire);
-	if (!shown) {
-		shown = image_demangle(image, symbol->name);
-		atomic_store_explicit(cached, shown, memory_order_release);
+	if (shown)
+		return shown;
+	AUTO_FREE char *demangled =
+	    may_be_mangled(symbol->name) ? demangle_name(symbol->name, false) : NULL;
+	const char *made = symbol->name;
+	if (demangled) {
+		LOCK_SCOPE(&image->lock);
+		made = arena_strdup(&image->demangled_text, demangled);
 	}
-	return shown;
+	return atomic_compare_exchange_strong(cached, &shown, made) ? made : shown;
 }
 
 char *symbol_full_name(const struct symbol *symbol)

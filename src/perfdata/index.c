@@ -108,6 +108,8 @@ static void join_lanes(struct indexer *indexer, struct runtime *runtime)
 	                                            align_up(indexer->chunk_size / LANES_IN_CHUNK, 8),
 	                                            indexer->recording->swap, runtime);
 	vec_each (lane, &lanes) {
+		if (!hop_until(indexer, lane->start))
+			return;
 		if (lane->start == indexer->offset) {
 			vec_each (record, &lane->others)
 				note_record(indexer, *record);

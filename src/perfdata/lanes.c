@@ -57,6 +57,17 @@ static inline bool hop(struct bytes records, bool swap, struct lane *lane)
 	return true;
 }
 
+/* The unused end of a stack's copy may hold the remains of older records, which lead nowhere. */
+static bool guess_again(const struct course *course, struct lane *lane)
+{
+	if (lane->end >= lane->goal)
+		return false;
+	lane->start = (lane->end + 8) & ~(size_t)7;
+	lane->samples = lane->others.count = 0;
+	guess_start(course, lane);
+	return true;
+}
+
 static void hop_abreast(void *context, unsigned worker, size_t index)
 {
 	(void)worker;
@@ -70,7 +81,7 @@ static void hop_abreast(void *context, unsigned worker, size_t index)
 		guess_start(course, running[i] = &lanes[i]);
 	while (count)
 		for (size_t i = 0; i < count; i++)
-			if (UNLIKELY(!hop(records, swap, running[i])))
+			if (UNLIKELY(!hop(records, swap, running[i])) && !guess_again(course, running[i]))
 				running[i] = running[--count];
 	file_release_pages(own);
 	progress_advance(course->runtime, own.size);
