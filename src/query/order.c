@@ -118,7 +118,7 @@ static struct error *scan_chunk(void *context, unsigned worker, size_t index)
 		}
 	}
 	order->scanned[index] = items;
-	recording_release(order->recording, chunk);
+	recording_release_behind(order->recording, chunk, order->runtime->threads);
 	return error;
 }
 
@@ -220,7 +220,7 @@ static struct error *print_ready(struct order *order, bool all)
 		size_t slices = (order->batch_size + order->slice_size - 1) / order->slice_size;
 		TRY(parallel_print(order->threads, slices, print_slice, order, order->output));
 		vec_each (chunk, &order->batch_chunks)
-			recording_release(order->recording, &order->recording->chunks.items[*chunk]);
+			recording_release_behind(order->recording, &order->recording->chunks.items[*chunk], 0);
 		done += order->batch_size;
 	}
 	if (done) {
