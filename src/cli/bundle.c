@@ -60,6 +60,11 @@ static struct error *settle(struct bundle_settings *settings)
 	if (settings->lists && settings->output)
 		return error_new("--list writes no bundle, so it cannot be used with --output");
 	settings->output = settings->output ?: DEFAULT_OUTPUT;
+	static const char *const other_kinds[] = {".gz", ".tgz", ".xz", ".bz2", ".zip", ".tar"};
+	for (size_t i = 0; i < ARRAY_COUNT(other_kinds); i++)
+		if (text_ends_with(settings->output, other_kinds[i]))
+			return error_new("--output: a bundle is a .tar.zst, which the name %s would hide",
+			                 settings->output);
 	return NULL;
 }
 

@@ -154,10 +154,14 @@ static struct error *check_combination(const struct diff_run *run)
 	    {settings->intervals == CHOICE_OFF, "--no-intervals"},
 	};
 	const struct given_option of_table[] = {
-	    {settings->fail_above >= 0, "--fail-above"},   {settings->compute.is_typed, "--compute"},
-	    {settings->order.is_typed, "--order"},         {settings->sort != NULL, "--sort"},
-	    {settings->baseline_only, "--baseline-only"},  {settings->periods, "--period"},
+	    {settings->fail_above >= 0, "--fail-above"},
+	    {settings->compute.is_typed, "--compute"},
+	    {settings->order.is_typed, "--order"},
+	    {settings->sort != NULL, "--sort"},
+	    {settings->baseline_only, "--baseline-only"},
+	    {settings->periods, "--period"},
 	    {report->filter.symbols != NULL, "--symbols"},
+	    {report->report.relative != settings->configured_relative, "--percentage"},
 	};
 	const struct given_option of_code[] = {
 	    {report->code.prefix != NULL, "--prefix"},

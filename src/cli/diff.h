@@ -24,6 +24,7 @@ struct diff_settings {
 	unsigned dividers;                /* how many times --vs is given */
 	enum choice intervals;
 	bool baseline_only, periods, formulas, json;
+	bool configured_relative;
 };
 
 struct error *run_diff(struct invocation *invocation, void *settings) MUST_CHECK;

@@ -125,6 +125,7 @@ static void forget_typing(void *context)
 {
 	struct diff_settings *settings = context;
 	settings->compute.is_typed = settings->order.is_typed = false;
+	settings->configured_relative = settings->report.report.relative;
 }
 
 const struct command diff_command = {

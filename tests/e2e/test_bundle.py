@@ -486,3 +486,9 @@ def test_standard_output_gets_the_bundle_and_nothing_else(tmp_path, name, redire
         name, cwd=tmp_path)
     assert (tmp_path / "out").read_bytes() == (tmp_path / "named").read_bytes()
     assert not (tmp_path / "in").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["b.tar.gz", "b.zip", "b.tar"])
+def test_a_name_of_another_format_is_refused(tmp_path, name):
+    done = hotlens("bundle", *shapes("arm64"), "-o", tmp_path / name, status=1)
+    assert "is a .tar.zst" in done.stderr and not (tmp_path / name).exists()

@@ -255,6 +255,7 @@ def test_names_stay_text_and_threads_change_nothing(here):
     ("a b --json --stdio-color always", 1, "--stdio-color cannot be used"),
     ("a b --prefix x", 1, "--prefix needs --annotate"),
     ("a b --annotate g0 --fail-above 5", 1, "--fail-above cannot be used with --annotate"),
+    ("a b --annotate g0 --percentage relative", 1, "--percentage cannot be used with --annotate"),
     ("a b c --annotate g0", 1, "two versions"),
     ("a b --annotate frish", 1, "did you mean 'fresh'"),
     ("a b -c wdiff", 129, "two whole weights"),
