@@ -5,8 +5,8 @@ import pytest
 
 from recording_support import machine, perf_events, split  # noqa: F401 (fixtures)
 
-# A shell starts background jobs with these ignored, and the programs under test would inherit that.
-for number in signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP:
+# Background jobs and nohup start with these ignored, and the programs under test would inherit it.
+for number in signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGHUP:
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, signal.SIG_DFL)
 

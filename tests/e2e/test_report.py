@@ -1,6 +1,7 @@
 """report: its numbers against a model, its text against perf, and its options."""
 import random
 import re
+import signal
 from collections import Counter
 
 import pytest
@@ -207,10 +208,14 @@ def test_options_may_be_abbreviated_bundled_and_configured(tangle, tmp_path):
 
 def beside_perf(*words):
     """The lines of both, less their tips and a mark that perf puts on "[...]" by chance."""
+    ours = hotlens("report", "-f", "--stdio", *words)
+    theirs = run(newest_perf(), "report", "-f", "--stdio", *words, status=None)
+    # With -s srcfile, perf 7.2 corrupts its heap on some of its own recordings.
+    if theirs.returncode in (-signal.SIGABRT, -signal.SIGSEGV):
+        pytest.skip(f"perf crashed, so there is nothing to compare with: {theirs.stderr.strip()}")
+    assert theirs.returncode == 0, theirs.stderr
     return [[line.replace("[...] (inlined)", "[...]") for line in done.stdout.splitlines()
-             if not re.match(r"# \((Tip|Cannot)", line)]
-            for done in (hotlens("report", "-f", "--stdio", *words),
-                         run(newest_perf(), "report", "-f", "--stdio", *words))]
+             if not re.match(r"# \((Tip|Cannot)", line)] for done in (ours, theirs)]
 
 
 @pytest.fixture(scope="module")
