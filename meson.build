@@ -17,6 +17,8 @@ add_project_arguments(
   '-fno-semantic-interposition',
   # It packs fields that were just stored one by one, and each such load stalls the processor.
   '-fno-tree-slp-vectorize',
+  # Intel's Skylake family does not cache decoded jumps that cross 32 bytes; scans lose up to a tenth.
+  cc.first_supported_argument('-mbranches-within-32B-boundaries', '-Wa,-mbranches-within-32B-boundaries'),
   language: 'c',
 )
 
