@@ -4,11 +4,19 @@
 
 enum {
 	STRETCH_BITS = 15,
-	GRANULE_BITS = 7, /* about the size of a small function */
+	COARSE_BITS = 11,
+	FINE_BITS = 7,
 	CALLER_BITS = 14,
 };
 
-/* Offsets that are one place, filed under a granule of them or else under the one asked for. */
+/* A stretch is filed under the largest granule of offsets that no neighbour has taken. */
+enum fineness {
+	COARSE,
+	FINE,
+	EXACT
+};
+
+/* Offsets that are one place. */
 struct known_stretch {
 	uint64_t word, first;
 	uint32_t size, id;
@@ -118,20 +126,16 @@ static struct known_stretch find_stretch(struct locator *locator, struct spot sp
 	return single;
 }
 
-static inline struct known_stretch *slot_of(const struct locator *locator, uint64_t word,
-                                            uint64_t number)
+static inline uint64_t granule_of(uint64_t offset, enum fineness fineness)
 {
-	return &locator->stretches[hash_top_bits(word << 24 ^ number, STRETCH_BITS)];
+	return offset >> (fineness == COARSE ? COARSE_BITS : fineness == FINE ? FINE_BITS : 0);
 }
 
-static inline struct known_stretch *granule_slot(const struct locator *locator, struct spot spot)
+static inline struct known_stretch *slot_of(const struct locator *locator, struct spot spot,
+                                            enum fineness fineness)
 {
-	return slot_of(locator, spot.word, spot.offset >> GRANULE_BITS);
-}
-
-static inline struct known_stretch *own_slot(const struct locator *locator, struct spot spot)
-{
-	return slot_of(locator, spot.word, ~spot.offset);
+	uint64_t key = spot.word << 24 ^ granule_of(spot.offset, fineness) ^ (uint64_t)fineness << 56;
+	return &locator->stretches[hash_top_bits(key, STRETCH_BITS)];
 }
 
 static inline bool holds(const struct known_stretch *stretch, struct spot spot)
@@ -139,29 +143,38 @@ static inline bool holds(const struct known_stretch *stretch, struct spot spot)
 	return (stretch->word == spot.word) & (spot.offset - stretch->first < stretch->size);
 }
 
-static uint32_t locate_single(struct locator *locator, struct spot spot)
+static bool has_neighbour(const struct locator *locator, struct spot spot, enum fineness fineness)
 {
-	struct known_stretch *slot = own_slot(locator, spot);
-	if (LIKELY(holds(slot, spot)))
-		return slot->id;
+	const struct known_stretch *slot = slot_of(locator, spot, fineness);
+	uint64_t granule = granule_of(spot.offset, fineness);
+	return slot->word == spot.word && granule_of(slot->first, fineness) <= granule &&
+	       granule <= granule_of(slot->first + slot->size - 1, fineness);
+}
+
+static uint32_t learn_stretch(struct locator *locator, struct spot spot)
+{
 	struct known_stretch found = find_stretch(locator, spot);
-	struct known_stretch *shared = granule_slot(locator, spot);
-	uint64_t granule = spot.offset >> GRANULE_BITS;
-	bool has_neighbour = shared->word == spot.word && shared->first >> GRANULE_BITS <= granule &&
-	                     granule <= (shared->first + shared->size - 1) >> GRANULE_BITS;
-	*(found.size > 1 && !has_neighbour ? shared : slot) = found;
+	enum fineness fineness = found.size > 1 ? COARSE : EXACT;
+	while (fineness != EXACT && has_neighbour(locator, spot, fineness))
+		fineness++;
+	*slot_of(locator, spot, fineness) = found;
 	return found.id;
 }
 
-static inline uint32_t locate(struct locator *locator, struct spot spot)
+static inline uint32_t locate_from(struct locator *locator, struct spot spot, enum fineness first)
 {
-	const struct known_stretch *slot = granule_slot(locator, spot);
-	return LIKELY(holds(slot, spot)) ? slot->id : locate_single(locator, spot);
+#pragma GCC unroll 3
+	for (enum fineness fineness = first; fineness <= EXACT; fineness++) {
+		const struct known_stretch *slot = slot_of(locator, spot, fineness);
+		if (holds(slot, spot))
+			return slot->id;
+	}
+	return learn_stretch(locator, spot);
 }
 
 void locator_expect(const struct locator *locator, struct spot spot)
 {
-	__builtin_prefetch(&granule_slot(locator, spot)->first);
+	__builtin_prefetch(&slot_of(locator, spot, COARSE)->first);
 }
 
 void locate_batch(struct locator *locator, const struct spot *spots, size_t count, uint32_t *ids)
@@ -170,28 +183,35 @@ void locate_batch(struct locator *locator, const struct spot *spots, size_t coun
 		key_table_add_batch(&locator->places, (const uint64_t *)spots, PLACE_WORDS, count, ids);
 		return;
 	}
-	for (size_t i = 0; i < count; i++)
-		locator_expect(locator, spots[i]);
-	/* Misses are listed without a branch, since nothing could predict it. */
 	uint8_t missed[KEY_BATCH];
-	size_t misses = 0;
-	for (size_t i = 0; i < count; i++) {
-		const struct known_stretch *slot = granule_slot(locator, spots[i]);
-		ids[i] = slot->id;
-		missed[misses] = i;
-		misses += !holds(slot, spots[i]);
+	for (size_t i = 0; i < count; i++)
+		missed[i] = i;
+#pragma GCC unroll 3
+	for (enum fineness fineness = COARSE; fineness <= EXACT; fineness++) {
+		const struct known_stretch *slots[KEY_BATCH];
+		for (size_t i = 0; i < count; i++) {
+			slots[i] = slot_of(locator, spots[missed[i]], fineness);
+			__builtin_prefetch(&slots[i]->first);
+		}
+		/* Misses are listed without a branch, since nothing could predict it. */
+		size_t misses = 0;
+		for (size_t i = 0; i < count; i++) {
+			uint8_t at = missed[misses] = missed[i];
+			ids[at] = slots[i]->id;
+			misses += !holds(slots[i], spots[at]);
+		}
+		count = misses;
 	}
-	for (size_t i = 0; i < misses; i++)
-		__builtin_prefetch(&own_slot(locator, spots[missed[i]])->first);
-	for (size_t i = 0; i < misses; i++)
-		ids[missed[i]] = locate_single(locator, spots[missed[i]]);
+	/* An earlier one of them may have taught the cache. */
+	for (size_t i = 0; i < count; i++)
+		ids[missed[i]] = locate_from(locator, spots[missed[i]], COARSE);
 }
 
 static uint32_t locate_frame(struct locator *locator, const struct frame *frame)
 {
 	struct spot spot = spot_at(frame->mapping, frame->address, frame->mode, frame->flags);
-	return frame->flags || locator->grain == GRAIN_ADDRESS ? locate_single(locator, spot)
-	                                                       : locate(locator, spot);
+	return frame->flags || locator->grain == GRAIN_ADDRESS ? locate_from(locator, spot, EXACT)
+	                                                       : locate_from(locator, spot, COARSE);
 }
 
 static void locate_frames(struct locator *locator, struct stack stack, uint32_t *ids)
