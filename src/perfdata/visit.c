@@ -131,12 +131,14 @@ static struct error *visit_counters(struct sample_reader *reader, sample_visitor
 	return NULL;
 }
 
-/* Of a record that is too long to be read whole, such as one with a stack, only its start. */
+/* Of a record that is too long to be read whole, such as one with a stack, only its two ends. */
 static inline void prefetch_ahead(const struct record_walk *walk, size_t last_size)
 {
 	const uint8_t *ahead = walk->at + (last_size < PREFETCH_DISTANCE ? PREFETCH_DISTANCE : 0);
 	for (size_t at = 0; at <= MIN(last_size, LONGEST_PREFETCH); at += 64)
 		__builtin_prefetch(ahead + at);
+	__builtin_prefetch(ahead + last_size - 8);
+	__builtin_prefetch(ahead + last_size + 8);
 }
 
 struct error *sample_reader_visit(struct sample_reader *reader, const struct chunk *chunk,

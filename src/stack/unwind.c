@@ -324,11 +324,15 @@ static bool load_registers(struct unwinder *unwinder, const struct arch *arch)
 	machine->word_size = arch->word_size;
 	machine->swap = unwinder->walker->plan->recording->swap;
 	machine->stack = sample->user_stack;
-	uint64_t value;
-	for (uint8_t slot = 0; slot < registers->slot_count; slot++)
-		if (sample_register(&sample->user_registers,
-		                    registers->perf_numbers ? registers->perf_numbers[slot] : slot, &value))
-			machine_set(machine, slot, value);
+	uint64_t value, mask = sample->user_registers.mask, by_number[64];
+	const unaligned_u64 *next = sample->user_registers.values;
+	for (uint64_t left = mask; left; left &= left - 1)
+		by_number[__builtin_ctzll(left)] = *next++;
+	for (uint8_t slot = 0; slot < registers->slot_count; slot++) {
+		unsigned number = registers->perf_numbers ? registers->perf_numbers[slot] : slot;
+		if (number < 64 && mask >> number & 1)
+			machine_set(machine, slot, by_number[number]);
+	}
 	if (registers->perf_extra &&
 	    sample_register(&sample->user_registers, registers->perf_extra, &value))
 		machine_set(machine, SLOT_EXTRA, value);
