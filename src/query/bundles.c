@@ -6,6 +6,7 @@
 enum {
 	STACK_BATCH = 2048,
 	BUNDLE_KEY_WORDS = 3,
+	PREFETCH_DISTANCE = 16,
 };
 
 struct bundler {
@@ -162,8 +163,13 @@ static void bundle_sites(struct bundler *bundler, const struct sort_pair *sites,
 		keys[i][1] = (uintptr_t)bundle.path.places;
 		keys[i][2] = bundle.event;
 	}
-	key_table_add_batch(&bundles->sums, keys[0], BUNDLE_KEY_WORDS, count, ids);
+	if (bundles->sums.key_words)
+		key_table_add_batch(&bundles->sums, keys[0], BUNDLE_KEY_WORDS, count, ids);
 	for (size_t i = 0; i < count; i++) {
+		if (!bundles->sums.key_words) {
+			ids[i] = bundles->sums.count;
+			key_table_append(&bundles->sums, keys[i]);
+		}
 		batch[i].sums = ids[i];
 		if (ids[i] == bundles->items.count)
 			vec_push(&bundles->items, batch[i]);
@@ -211,10 +217,14 @@ static void sort_bundles(struct bundles *bundles, unsigned threads)
 	bundles->items.capacity = count;
 	bundles->before = NEW_ARRAY(struct counts, count + 1);
 	for (size_t i = 0; i < count; i++) {
-		struct bundle *bundle = &bundles->items.items[i];
-		*bundle = unsorted[paths[i].id];
-		bundle->shared = paths[i].shared;
-		const uint64_t *sums = bundle_sums(bundles, bundle);
+		__builtin_prefetch(&unsorted[paths[MIN(i + PREFETCH_DISTANCE, count - 1)].id]);
+		bundles->items.items[i] = unsorted[paths[i].id];
+		bundles->items.items[i].shared = paths[i].shared;
+	}
+	for (size_t i = 0; i < count; i++) {
+		const struct bundle *items = bundles->items.items;
+		__builtin_prefetch(bundle_sums(bundles, &items[MIN(i + PREFETCH_DISTANCE, count - 1)]));
+		const uint64_t *sums = bundle_sums(bundles, &items[i]);
 		bundles->before[i + 1] = bundles->before[i];
 		counts_add(&bundles->before[i + 1], (struct counts){sums[SUM_SAMPLES], sums[SUM_PERIOD]});
 	}
@@ -232,10 +242,12 @@ void bundles_build(struct bundles *bundles, const struct bundle_plan *plan,
 		vec_push(kind, *key);
 	}
 	bundler.words = NEW_ARRAY(uint64_t, 1 + 2 * plan->keys.count);
+	/* Stacks that are by function already leave almost nothing to merge, so no key is kept. */
+	uint32_t key_words = plan->paths && plan->spends_stacks ? 0 : BUNDLE_KEY_WORDS;
 	*bundles = (struct bundles){.plan = plan,
 	                            .site_classes.table = KEY_TABLE(1 + 2 * bundler.site_keys.count, 0),
 	                            .place_classes.table = KEY_TABLE(2 * bundler.place_keys.count, 0),
-	                            .sums = KEY_TABLE(BUNDLE_KEY_WORDS, plan->sums.words)};
+	                            .sums = KEY_TABLE(key_words, plan->sums.words)};
 	progress_begin(runtime, "Grouping", 0);
 	classify_places(&bundler);
 	if (plan->paths) {

@@ -5,7 +5,8 @@
 #include "base/parallel.h"
 
 enum {
-	SHORTEST_PARALLEL = 4096
+	SHORTEST_PARALLEL = 4096,
+	PREFETCH_DISTANCE = 6,
 };
 
 static bool comes_first(struct path a, struct path b, uint32_t shared)
@@ -13,11 +14,20 @@ static bool comes_first(struct path a, struct path b, uint32_t shared)
 	return shared == a.count || (shared < b.count && a.places[shared] < b.places[shared]);
 }
 
+/* A path is compared from about where it parts from the one before it. */
+static inline void fetch_ahead(const struct sorted_path *next, const struct sorted_path *end)
+{
+	if (end - next > PREFETCH_DISTANCE)
+		__builtin_prefetch(next[PREFETCH_DISTANCE].path.places + next[PREFETCH_DISTANCE].shared);
+}
+
 /* The `shared` of each run's next path is kept relative to the last path put out. */
 static void merge(struct sorted_path *from, size_t middle, size_t count, struct sorted_path *to)
 {
 	struct sorted_path *left = from, *right = from + middle;
 	while (left < from + middle && right < from + count) {
+		fetch_ahead(left, from + middle);
+		fetch_ahead(right, from + count);
 		bool take_left = left->shared > right->shared;
 		if (left->shared == right->shared) {
 			uint32_t shared = paths_shared(left->path, right->path, left->shared);

@@ -1,5 +1,9 @@
 #include "query/row_set.h"
 
+enum {
+	PREFETCH_DISTANCE = 16
+};
+
 /* Classes that agree in their first words form a group. */
 static uint32_t *group_classes(const struct classes *classes, uint32_t words)
 {
@@ -178,6 +182,10 @@ void row_set_build(struct row_set *set, const struct bundles *bundles, size_t ke
 	                    .members = members,
 	                    .recent = NEW_ARRAY(struct recent_row, bundles->place_classes.table.count)};
 	for (uint32_t id = bundles->items.count; id--;) {
+		const struct bundle *soon = &bundles->items.items[id - MIN(id, PREFETCH_DISTANCE)];
+		__builtin_prefetch(bundle_sums(bundles, soon));
+		if (children && soon->path.count)
+			__builtin_prefetch(soon->path.places + soon->path.count - 1);
 		if (children)
 			open_frames(&walk, id);
 		add_bundle(&walk, id);

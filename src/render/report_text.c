@@ -25,6 +25,7 @@ struct sheet {
 	const struct report_style *style;
 	const char *gap;
 	VEC(struct laid_column) columns;
+	pthread_mutex_t widths_lock;
 	u32_vec rows;         /* in the order of printing */
 	u32_vec batch_starts; /* in `rows`, and their count */
 };
@@ -50,30 +51,53 @@ static void fetch_ahead(const struct report *report, size_t id)
 	__builtin_prefetch(report_row_data(report, near)->sums);
 }
 
-/* Widens the columns for every row, as perf does, and lists those that are shown. */
-static void take_rows(struct sheet *sheet, struct id_range range, bool shown,
+/* Every row widens the columns, as in perf, also one that is not shown. */
+static void widen_for(const struct sheet *sheet, struct id_range range, int *widths,
                       struct strbuf *scratch)
 {
-	const struct report *report = sheet->report;
 	for (uint32_t id = range.first; id < range.first + range.count; id++) {
-		const struct report_row *row = &report->rows.items[id];
-		fetch_ahead(report, id);
-		vec_each (laid, &sheet->columns) {
-			const struct sort_key *key = laid->column->key;
-			const char *cell = key ? row->texts[laid->column->key_index] : NULL;
-			if (!cell || key->traits & KEY_FIXED_WIDTH)
+		const struct report_row *row = &sheet->report->rows.items[id];
+		fetch_ahead(sheet->report, id);
+		for (size_t i = 0; i < sheet->columns.count; i++) {
+			const struct column *column = sheet->columns.items[i].column;
+			const char *cell = column->key ? row->texts[column->key_index] : NULL;
+			if (!cell || column->key->traits & KEY_FIXED_WIDTH)
 				continue;
 			scratch->size = 0;
 			strbuf_puts_visible(scratch, cell);
-			laid->width = MAX(laid->width, (int)scratch->size);
-			if (key->traits & KEY_ROOM_FOR_OFFSET && cell[4] != '0')
-				laid->width = MAX(laid->width, (int)(strcspn(cell + 4, "+") + key->least_width));
+			widths[i] = MAX(widths[i], (int)scratch->size);
+			if (column->key->traits & KEY_ROOM_FOR_OFFSET && cell[4] != '0')
+				widths[i] =
+				    MAX(widths[i], (int)(strcspn(cell + 4, "+") + column->key->least_width));
 		}
-		bool row_shown = shown && report_row_reaches_limit(sheet->report, row) &&
-		                 (!sheet->style->row_limit || sheet->rows.count < sheet->style->row_limit);
-		if (row_shown)
+		widen_for(sheet, row->children, widths, scratch);
+	}
+}
+
+static void widen_for_batch(void *context, unsigned worker, size_t batch)
+{
+	(void)worker;
+	struct sheet *sheet = context;
+	struct id_range rows = sheet->table->rows;
+	uint32_t skipped = batch * ROW_BATCH;
+	AUTO_FREE int *widths = NEW_ARRAY(int, sheet->columns.count);
+	AUTO(strbuf_free) struct strbuf scratch = {0};
+	widen_for(sheet, (struct id_range){rows.first + skipped, MIN(rows.count - skipped, ROW_BATCH)},
+	          widths, &scratch);
+	LOCK_SCOPE(&sheet->widths_lock);
+	for (size_t i = 0; i < sheet->columns.count; i++)
+		sheet->columns.items[i].width = MAX(sheet->columns.items[i].width, widths[i]);
+}
+
+static void list_shown_rows(struct sheet *sheet, struct id_range range)
+{
+	size_t limit = sheet->style->row_limit ?: SIZE_MAX;
+	for (uint32_t id = range.first; id < range.first + range.count; id++) {
+		const struct report_row *row = &sheet->report->rows.items[id];
+		if (sheet->rows.count < limit && report_row_reaches_limit(sheet->report, row)) {
 			vec_push(&sheet->rows, id);
-		take_rows(sheet, row->children, row_shown, scratch);
+			list_shown_rows(sheet, row->children);
+		}
 	}
 }
 
@@ -107,8 +131,9 @@ static void lay_out(struct sheet *sheet)
 		int width = MAX(least, (int)strlen(column->header));
 		vec_push(&sheet->columns, (struct laid_column){column, width, width, false});
 	}
-	AUTO(strbuf_free) struct strbuf scratch = {0};
-	take_rows(sheet, sheet->table->rows, true, &scratch);
+	parallel_each(report->session->runtime->threads,
+	              (sheet->table->rows.count + ROW_BATCH - 1) / ROW_BATCH, widen_for_batch, sheet);
+	list_shown_rows(sheet, sheet->table->rows);
 	vec_each (laid, &sheet->columns) {
 		size_t index = laid->column - report->columns.items;
 		int given = index < sheet->style->widths.count ? sheet->style->widths.items[index] : 0;

@@ -1,17 +1,26 @@
 /* The order of a report's rows. Each gets a string of bytes that sorts as the row should. */
+#include "base/parallel.h"
 #include "base/sort.h"
 #include "view/report.h"
 
 enum {
 	SHORT_RUN = 32,
+	WORKERS_RUN = 4096,
 	DEEPEST_RADIX = 256, /* bytes */
+};
+
+/* Rows that agree in their bytes before the offset. */
+struct tie {
+	struct sort_pair *order;
+	size_t count, offset;
 };
 
 struct sorter {
 	const struct report *report;
 	const struct report_row *rows;
 	struct strbuf bytes;
-	size_t *starts; /* of each row's bytes, and their end */
+	size_t *starts;       /* of each row's bytes, and their end */
+	VEC(struct tie) ties; /* left for the workers */
 };
 
 static void add_number(struct strbuf *bytes, uint64_t number, bool descending)
@@ -134,22 +143,33 @@ static uint64_t word_at(struct bytes bytes, size_t offset)
 	return word;
 }
 
-/* The rows agree in their bytes before the offset. */
-static void sort_from(struct sorter *sorter, struct sort_pair *order, size_t count, size_t offset)
+/* Long ties are split at once; the short ones that this leaves are put off, for the workers. */
+static void break_tie(struct sorter *sorter, struct tie tie)
 {
-	for (size_t i = 0; i < count; i++)
-		order[i].key = word_at(bytes_of(sorter, order[i].value), offset);
-	if (count < SHORT_RUN || offset >= DEEPEST_RADIX) {
-		qsort_r(order, count, sizeof *order, compare_rows, sorter);
+	struct sort_pair *order = tie.order;
+	for (size_t i = 0; i < tie.count; i++)
+		order[i].key = word_at(bytes_of(sorter, order[i].value), tie.offset);
+	if (tie.count < SHORT_RUN || tie.offset >= DEEPEST_RADIX) {
+		qsort_r(order, tie.count, sizeof *order, compare_rows, sorter);
 		return;
 	}
-	sort_pairs(order, count);
-	for (size_t first = 0, end = 1; first < count; first = end++) {
-		while (end < count && order[end].key == order[first].key)
+	sort_pairs(order, tie.count);
+	for (size_t first = 0, end = 1; first < tie.count; first = end++) {
+		while (end < tie.count && order[end].key == order[first].key)
 			end++;
-		if (end - first > 1)
-			sort_from(sorter, order + first, end - first, offset + 8);
+		struct tie next = {order + first, end - first, tie.offset + 8};
+		if (next.count > 1 && next.count < WORKERS_RUN && tie.count >= WORKERS_RUN)
+			vec_push(&sorter->ties, next);
+		else if (next.count > 1)
+			break_tie(sorter, next);
 	}
+}
+
+static void break_short_tie(void *context, unsigned worker, size_t index)
+{
+	(void)worker;
+	struct sorter *sorter = context;
+	break_tie(sorter, sorter->ties.items[index]);
 }
 
 void report_sort_level(struct report *report, struct id_range level)
@@ -171,8 +191,10 @@ void report_sort_level(struct report *report, struct id_range level)
 		}
 		starts[i + 1] = sorter.bytes.size;
 	}
-	sort_from(&sorter, order, level.count, 0);
+	break_tie(&sorter, (struct tie){order, level.count, 0});
+	parallel_each(report->session->runtime->threads, sorter.ties.count, break_short_tie, &sorter);
 	for (uint32_t i = 0; i < level.count; i++)
 		rows[i] = unsorted[order[i].value];
 	strbuf_free(&sorter.bytes);
+	vec_free(&sorter.ties);
 }

@@ -62,7 +62,11 @@ static void write_texts(void *context, unsigned worker, size_t batch)
 			const struct sort_key *key = report->plan.keys.items[k];
 			text.size = 0;
 			key->format(&report->keys, key, subject, &text);
-			row->texts[k] = arena_copy(arena, text.data, text.size);
+			/* Neighbours mostly have one binary and one command. */
+			const char *above = i % TEXT_BATCH ? row[-1].texts[k] : NULL;
+			row->texts[k] = above && text_equal(above, strbuf_string(&text))
+			                    ? above
+			                    : arena_copy(arena, text.data, text.size);
 		}
 	}
 }
@@ -76,7 +80,8 @@ static const struct location *static_function(const struct report *report,
 	uint32_t place =
 	    row_subject(&report->levels.items[row->level], report_row_data(report, row)).place;
 	const struct location *location = place_location(&report->places, place);
-	return location->symbol && !place_detail(&report->places, place).inlined ? location : NULL;
+	bool has_name = location->symbol && location->symbol->origin != SYMBOL_UNNAMED;
+	return has_name && !place_detail(&report->places, place).inlined ? location : NULL;
 }
 
 static const char *file_of(const struct location *location)
@@ -101,6 +106,28 @@ static void add_parameters(struct report *report, const char **text,
 		*text = arena_printf(report->row_storage.items, "%s%s", *text, found + strlen(name));
 }
 
+struct row_names {
+	const struct report *report;
+	size_t key;
+	uint64_t *names; /* two words for each row: the image and a hash of the function's name */
+	const struct location **functions;
+};
+
+static void hash_names(void *context, unsigned worker, size_t batch)
+{
+	(void)worker;
+	const struct row_names *rows = context;
+	const struct report *report = rows->report;
+	for (size_t i = batch * TEXT_BATCH; i < MIN((batch + 1) * TEXT_BATCH, report->rows.count);
+	     i++) {
+		const struct location *location = rows->functions[i] =
+		    static_function(report, &report->rows.items[i], rows->key);
+		const char *name = location ? image_symbol_name(location->image, location->symbol) : "";
+		rows->names[2 * i] = location ? location->image_id : NO_ID;
+		rows->names[2 * i + 1] = hash_bytes(name, strlen(name));
+	}
+}
+
 /* In one binary, overloads get their parameters, and functions of one name their source files. */
 static void tell_namesakes_apart(struct report *report, size_t key)
 {
@@ -109,16 +136,20 @@ static void tell_namesakes_apart(struct report *report, size_t key)
 		IS_SHARED,
 		IS_OVERLOADED
 	};
+	size_t count = report->rows.count;
+	AUTO_FREE uint64_t *hashed = NEW_ARRAY(uint64_t, 2 * count);
+	AUTO_FREE const struct location **functions = NEW_ARRAY(const struct location *, count);
+	parallel_each(report->session->runtime->threads, (count + TEXT_BATCH - 1) / TEXT_BATCH,
+	              hash_names, &(struct row_names){report, key, hashed, functions});
 	AUTO(key_table_free) struct key_table names = KEY_TABLE(2, 3);
-	AUTO_FREE uint32_t *name_of_row = NEW_ARRAY(uint32_t, report->rows.count);
-	for (size_t i = 0; i < report->rows.count; i++) {
-		const struct location *location = static_function(report, &report->rows.items[i], key);
-		if (!location)
+	AUTO_FREE uint32_t *name_of_row = NEW_ARRAY(uint32_t, count);
+	for (size_t i = 0; i < count; i++) {
+		if (i % KEY_BATCH == 0)
+			key_table_add_batch(&names, hashed + 2 * i, 2, MIN(count - i, KEY_BATCH),
+			                    name_of_row + i);
+		if (!functions[i])
 			continue;
-		const struct symbol *symbol = location->symbol;
-		const char *name = image_symbol_name(location->image, symbol);
-		name_of_row[i] =
-		    key_table_add(&names, (uint64_t[]){location->image_id, hash_bytes(name, strlen(name))});
+		const struct symbol *symbol = functions[i]->symbol;
 		uint64_t *values = key_table_values(&names, name_of_row[i]);
 		const struct symbol *first = (const struct symbol *)(uintptr_t)values[FIRST_SYMBOL];
 		if (!first)
@@ -126,15 +157,12 @@ static void tell_namesakes_apart(struct report *report, size_t key)
 		else if (first != symbol)
 			values[text_equal(first->name, symbol->name) ? IS_SHARED : IS_OVERLOADED] = true;
 	}
-	for (size_t i = 0; i < report->rows.count; i++) {
+	for (size_t i = 0; i < count; i++) {
 		struct report_row *row = &report->rows.items[i];
-		const struct location *location = static_function(report, row, key);
-		if (!location)
-			continue;
 		const uint64_t *values = key_table_values(&names, name_of_row[i]);
 		if (values[IS_OVERLOADED])
-			add_parameters(report, &row->texts[key], location);
-		const char *file = values[IS_SHARED] ? file_of(location) : NULL;
+			add_parameters(report, &row->texts[key], functions[i]);
+		const char *file = values[IS_SHARED] ? file_of(functions[i]) : NULL;
 		if (file)
 			row->texts[key] =
 			    arena_printf(report->row_storage.items, "%s (%s)", row->texts[key], file);
