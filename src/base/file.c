@@ -90,22 +90,30 @@ void file_release_pages(struct bytes range)
 		madvise((void *)start, end - start, MADV_DONTNEED);
 }
 
-struct error *file_read(const char *path, size_t limit, struct strbuf *content)
+struct error *file_read_through(const char *path, size_t limit, struct strbuf *content,
+                                void (*drain)(void *context, size_t added), void *context)
 {
 	AUTO(close_fd) int fd = -1;
 	struct stat status = {0};
 	TRY(file_open_regular(path, &fd, &status));
-	size_t first = content->size;
-	for (uint64_t size = status.st_size; size <= limit; size = content->size - first) {
-		size_t piece = content->size == first ? MAX(size + 1, 4096) : 1 << 16;
+	for (uint64_t size = status.st_size, done = 0; size <= limit; size = done) {
+		size_t piece = done || drain ? 1 << 16 : MAX(size + 1, 4096);
 		ssize_t got = read(fd, strbuf_extend(content, piece), piece);
 		content->size -= piece - MAX(got, 0);
 		if (got == 0)
 			return NULL;
 		if (got < 0 && errno != EINTR)
 			return error_errno(errno, "%s", path);
+		done += MAX(got, 0);
+		if (drain && got > 0)
+			drain(context, got);
 	}
 	return error_new("%s: larger than the limit of %zu bytes", path, limit);
+}
+
+struct error *file_read(const char *path, size_t limit, struct strbuf *content)
+{
+	return file_read_through(path, limit, content, NULL, NULL);
 }
 
 struct error *write_with_patience(int fd, const char *name, struct bytes bytes,

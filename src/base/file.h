@@ -49,6 +49,11 @@ void file_release_pages(struct bytes range);
 /* Appends a regular file, also one in /proc or /sys. More than `limit` bytes is an error. */
 struct error *file_read(const char *path, size_t limit, struct strbuf *content) MUST_CHECK;
 
+/* The same, but after each piece `drain` may take text out, so that little is held at once. */
+struct error *file_read_through(const char *path, size_t limit, struct strbuf *content,
+                                void (*drain)(void *context, size_t added), void *context)
+    MUST_CHECK;
+
 struct error *write_all(int fd, const char *name, const void *data, size_t size) MUST_CHECK;
 
 /* Asked whenever a non-blocking descriptor has taken nothing for two seconds. */

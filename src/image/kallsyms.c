@@ -10,6 +10,7 @@
 enum {
 	LARGEST_FILE = 1 << 30,
 	USUAL_LINE = 36,
+	USUAL_NAME = 22,
 	LOWEST_ADDRESS = 1 << 20,
 };
 
@@ -46,7 +47,7 @@ static kallsym_vec *list_for(struct kallsyms *kallsyms, const char *module)
 	if (!module)
 		return &kallsyms->kernel;
 	if (!kallsyms->modules.count || !text_equal(vec_last(&kallsyms->modules)->name, module))
-		vec_add(&kallsyms->modules)->name = module;
+		vec_add(&kallsyms->modules)->name = xstrdup(module);
 	return &vec_last(&kallsyms->modules)->symbols;
 }
 
@@ -62,10 +63,11 @@ static bool parse_line(struct kallsyms *kallsyms, char *line, char *end)
 	    is_kernel_label(name))
 		return true;
 	char *module = end[-1] == ']' ? strchr(name, '[') : NULL;
-	if (module)
-		name[strcspn(name, "\t ")] = 0;
 	kallsym_vec *list = list_for(kallsyms, module);
-	vec_push(list, (struct kallsym){address, name - kallsyms->text.data, letter});
+	vec_push(list, (struct kallsym){address, kallsyms->text.size, letter});
+	char *name_end = module ? name + strcspn(name, "\t ") : end;
+	*name_end = 0;
+	strbuf_add(&kallsyms->text, name, name_end + 1 - name);
 	return true;
 }
 
@@ -86,46 +88,86 @@ static void sort_symbols(kallsym_vec *symbols)
 	}
 }
 
-struct error *kallsyms_parse(struct kallsyms *kallsyms, const char *path, struct strbuf text)
+/* Only the names are kept, so a file can be taken piece by piece. */
+struct parser {
+	struct kallsyms *kallsyms;
+	struct strbuf unread;
+	uint64_t offset; /* of the unread text */
+	struct error *first_error;
+};
+
+static struct parser parser_begin(struct kallsyms *kallsyms, const char *path, size_t size)
 {
-	strbuf_putc(&text, '\n');
-	*kallsyms = (struct kallsyms){.path = xstrdup(path), .text = text};
-	kallsyms->kernel.capacity = text.size / USUAL_LINE;
+	*kallsyms = (struct kallsyms){.path = xstrdup(path)};
+	kallsyms->kernel.capacity = size / USUAL_LINE;
 	kallsyms->kernel.items = xmalloc_filled_soon(kallsyms->kernel.capacity, sizeof(struct kallsym));
-	struct error *error = NULL;
-	for (char *line = text.data, *next; line < text.data + text.size; line = next) {
-		char *end = rawmemchr(line, '\n');
+	kallsyms->text.capacity = size / USUAL_LINE * USUAL_NAME;
+	kallsyms->text.data = xmalloc_filled_soon(kallsyms->text.capacity, 1);
+	return (struct parser){.kallsyms = kallsyms};
+}
+
+static void parse_whole_lines(struct parser *parser)
+{
+	char *first = parser->unread.data, *line = first, *stop = first + parser->unread.size;
+	for (char *end, *next; (end = memchr(line, '\n', stop - line)); line = next) {
 		next = end + 1;
 		end -= end > line && end[-1] == '\r';
 		*end = 0;
-		if (*line && !parse_line(kallsyms, line, end) && !error)
-			error = error_at(path, line - text.data, "not a line of kallsyms");
+		if (*line && !parse_line(parser->kallsyms, line, end) && !parser->first_error)
+			parser->first_error = error_at(parser->kallsyms->path, parser->offset + (line - first),
+			                               "not a line of kallsyms");
 	}
-	sort_symbols(&kallsyms->kernel);
-	vec_each (module, &kallsyms->modules)
+	parser->offset += line - first;
+	parser->unread.size = stop - line;
+	memmove(first, line, stop - line);
+}
+
+static struct error *parser_end(struct parser *parser)
+{
+	strbuf_putc(&parser->unread, '\n');
+	parse_whole_lines(parser);
+	strbuf_free(&parser->unread);
+	sort_symbols(&parser->kallsyms->kernel);
+	vec_each (module, &parser->kallsyms->modules)
 		sort_symbols(&module->symbols);
-	return error;
+	return parser->first_error;
+}
+
+struct error *kallsyms_parse(struct kallsyms *kallsyms, const char *path, struct strbuf text)
+{
+	struct parser parser = parser_begin(kallsyms, path, text.size);
+	parser.unread = text;
+	return parser_end(&parser);
+}
+
+static void take_piece(void *context, size_t size)
+{
+	struct parser *parser = context;
+	if (memchr(parser->unread.data + parser->unread.size - size, '\n', size))
+		parse_whole_lines(parser);
 }
 
 struct error *kallsyms_read(struct kallsyms *kallsyms, const char *path)
 {
 	struct stat status;
-	struct strbuf text = {0};
-	if (stat(path, &status) == 0 && status.st_size <= LARGEST_FILE) {
-		text.capacity = status.st_size + (2 << 16); /* file_read asks for more, to see the end */
-		text.data = xmalloc_filled_soon(text.capacity, 1);
-	}
-	struct error *error = file_read(path, LARGEST_FILE, &text);
-	if (!error)
-		return kallsyms_parse(kallsyms, path, text);
-	strbuf_free(&text);
-	return error;
+	bool fits = stat(path, &status) == 0 && status.st_size <= LARGEST_FILE;
+	struct parser parser = parser_begin(kallsyms, path, fits ? status.st_size : 0);
+	struct error *failure =
+	    file_read_through(path, LARGEST_FILE, &parser.unread, take_piece, &parser);
+	struct error *damage = parser_end(&parser);
+	if (!failure)
+		return damage;
+	error_free(damage);
+	kallsyms_free(kallsyms);
+	return failure;
 }
 
 void kallsyms_free(struct kallsyms *kallsyms)
 {
-	vec_each (module, &kallsyms->modules)
+	vec_each (module, &kallsyms->modules) {
 		vec_free(&module->symbols);
+		free(module->name);
+	}
 	vec_free(&kallsyms->modules);
 	vec_free(&kallsyms->kernel);
 	strbuf_free(&kallsyms->text);

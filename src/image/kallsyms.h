@@ -14,14 +14,14 @@ struct kallsym {
 typedef VEC(struct kallsym) kallsym_vec;
 
 struct kallsyms_module {
-	const char *name; /* in brackets */
+	char *name; /* in brackets */
 	kallsym_vec symbols;
 };
 
 /* A zeroed one is empty. */
 struct kallsyms {
 	char *path;
-	struct strbuf text; /* holds the names */
+	struct strbuf text; /* the names, each with its NUL */
 	kallsym_vec kernel;
 	VEC(struct kallsyms_module) modules;
 };

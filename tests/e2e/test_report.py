@@ -64,6 +64,28 @@ def test_any_number_of_threads_prints_the_same_bytes(tangle, options):
                 for jobs in (1, 2, 7, 32)}) == 1
 
 
+@pytest.mark.parametrize("jobs", [1, 5])
+def test_thousands_of_functions_of_all_sizes_are_counted_sorted_and_measured(tmp_path, jobs):
+    rng = random.Random(jobs)
+    functions, records, expected, start = [], [], {}, 0x100000
+    for number in range(9000):
+        name = f"{rng.choice(['short', 'a_long_common_beginning_'])}{number}"
+        size = rng.choice([1, 2, 30, 200, 5000])
+        name = name.ljust(90, "z") if number == 8000 else name
+        functions.append(f"{start:x} {size:x} {name}\n")
+        expected[name] = rng.choice([1, 1, 1, 2, 9])
+        records += [f"sample ip={start + rng.randrange(size)}\n" for _ in range(expected[name])]
+        start += size
+    rng.shuffle(records)
+    words = toy(tmp_path, f"mmap pid=1 start=0x100000 size={start} path=//anon\n" + "".join(records))
+    (tmp_path / "tmp/perf-1.map").write_text("".join(functions))
+    lines = hotlens("report", "-q", "--jobs", jobs, "-F", "sample,sym,comm",
+                    *words).stdout.strip("\n").splitlines()
+    assert [(line.split()[2], int(line.split()[0])) for line in lines] == sorted(
+        expected.items(), key=lambda row: (-row[1], row[0]))
+    assert len({line.index(" toy") for line in lines}) == 1
+
+
 def test_a_symbol_filter_keeps_the_time_under_that_function(tmp_path):
     words = toy(tmp_path, sample("f1", "f2", "f3", count=3) + sample("f3"), events=STACKS)
     text = hotlens("report", "-t", "|", "-g", "none", "-s", "sym", "-S", "f2", *words).stdout

@@ -346,6 +346,17 @@ def test_a_bad_kallsyms_is_damage_with_a_place(tmp_path, kernel):
     assert names == {"schedule": 1} and f"kallsyms: at offset {len(good):#x}" in message
 
 
+@pytest.mark.parametrize("cut", [-70000, *range(-1, 26, 3)])
+def test_kallsyms_may_be_cut_into_pieces_anywhere(tmp_path, kernel, cut):
+    """The first piece ends `cut` bytes into the line that matters."""
+    lines = sorted(kallsyms_of(kernel, SLIDE, "\r\n").splitlines(keepends=True),
+                   key=lambda line: "schedule" not in line)
+    good = f"{0x1000:016x} D ".ljust(65536 - cut - 2, "x") + "\r\n" + "".join(lines)
+    (tmp_path / "kallsyms").write_bytes(f"{good}nonsense".encode())
+    names, message = report(kernel_recording(kernel), "--kallsyms", tmp_path / "kallsyms", status=1)
+    assert names == {"schedule": 1} and f"kallsyms: at offset {len(good):#x}" in message
+
+
 def test_the_hosts_kallsyms_never_names_another_machines_kernel(tmp_path):
     with open("/proc/kallsyms") as listing:
         start = next(int(line.split()[0], 16) for line in listing if line.split()[1] in "tT")
