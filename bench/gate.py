@@ -21,12 +21,15 @@ from run import print_row
 RUNS = 5
 PROGRAMS = {"old": "stages", "same": "stages", "slow": "stages-slow"}
 REGRESSION = 2
+OPTIONS = ["--fail-above 5", "--fail-above 5 --calibrate"]
+
+Result = tuple[bool, dict[str, Any]]
 
 
-def compare(hotlens: Path, folder: Path, side: str) -> tuple[bool, dict[str, Any]]:
+def compare(hotlens: Path, folder: Path, side: str, options: str) -> Result:
     """Whether the gate failed, and the change of the function that the slow build alters."""
     old, new = (sorted(folder.glob(f"{name}-*.data")) for name in ("old", side))
-    done = subprocess.run([hotlens, "diff", "--json", "--fail-above", "5", *old, "--vs", *new],
+    done = subprocess.run([hotlens, "diff", "--json", *options.split(), *old, "--vs", *new],
                           capture_output=True, text=True)
     if done.returncode not in (0, REGRESSION):
         raise SystemExit(done.stderr)
@@ -35,13 +38,31 @@ def compare(hotlens: Path, folder: Path, side: str) -> tuple[bool, dict[str, Any
             next(row["changes"][0] for row in rows if row["keys"]["symbol"] == "search"))
 
 
+def print_results(options: str, same: list[Result], slow: list[Result]) -> None:
+    trials = len(same)
+    alarms = sum(failed for failed, _ in same)
+    caught = sum(change["gate"] == "failed" for _, change in slow)
+    print_row(f"diff {options}", "Failed", "Median change of the function", "Target")
+    print_row(*["---"] * 4)
+    for title, count, results, is_met in (("Unchanged", alarms, same, alarms * 20 <= trials),
+                                          ("20% slower", caught, slow,
+                                           caught * 20 >= trials * 19)):
+        percent = statistics.median(change["change_percent"] for _, change in results)
+        margin = statistics.median(100 * (change["high"] - change["change"]) / change["before"]
+                                   for _, change in results)
+        print_row(title, f"{count} of {trials}", f"{percent:+.1f}% ± {margin:.1f}%",
+                  "met" if is_met else "missed")
+    print()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--trials", type=int, default=20)
     args = parser.parse_args()
     hotlens = args.build.resolve() / "hotlens"
-    same, slow = [], []
+    results: dict[tuple[str, str], list[Result]] = {
+        (options, side): [] for options in OPTIONS for side in ("same", "slow")}
     with tempfile.TemporaryDirectory(dir=args.build) as name:
         folder = Path(name).resolve()
         os.environ.update(HOME=str(folder), DEBUGINFOD_URLS="")
@@ -53,20 +74,10 @@ def main() -> None:
                 for side, program in PROGRAMS.items():
                     run(hotlens, "record", "-q", "-e", "cpu-clock", "-F", "10000",
                         "-o", folder / f"{side}-{number}.data", folder / program)
-            same.append(compare(hotlens, folder, "same"))
-            slow.append(compare(hotlens, folder, "slow"))
-    alarms = sum(failed for failed, _ in same)
-    caught = sum(change["gate"] == "failed" for _, change in slow)
-    print_row("diff --fail-above 5", "Failed", "Median change of the function", "Target")
-    print_row(*["---"] * 4)
-    for title, count, results, is_met in (("Unchanged", alarms, same, alarms * 20 <= args.trials),
-                                          ("20% slower", caught, slow,
-                                           caught * 20 >= args.trials * 19)):
-        percent = statistics.median(change["change_percent"] for _, change in results)
-        margin = statistics.median(100 * (change["high"] - change["change"]) / change["before"]
-                                   for _, change in results)
-        print_row(title, f"{count} of {args.trials}", f"{percent:+.1f}% ± {margin:.1f}%",
-                  "met" if is_met else "missed")
+            for (options, side), trials in results.items():
+                trials.append(compare(hotlens, folder, side, options))
+    for options in OPTIONS:
+        print_results(options, results[options, "same"], results[options, "slow"])
 
 
 if __name__ == "__main__":

@@ -155,6 +155,7 @@ static struct error *check_combination(const struct diff_run *run)
 	};
 	const struct given_option of_table[] = {
 	    {settings->fail_above >= 0, "--fail-above"},
+	    {settings->calibrate, "--calibrate"},
 	    {settings->compute.is_typed, "--compute"},
 	    {settings->order.is_typed, "--order"},
 	    {settings->sort != NULL, "--sort"},
@@ -181,6 +182,11 @@ static struct error *check_combination(const struct diff_run *run)
 	size_t sides = run->inputs.sides.count;
 	if (settings->annotate && sides != 2)
 		return error_new("--annotate shows two versions; put --vs between their runs");
+	vec_each (side, &run->inputs.sides)
+		if (settings->calibrate && side->count < FEWEST_RUNS_TO_CALIBRATE)
+			return error_new(
+			    "--calibrate needs %d or more runs a side, given as OLD... --vs NEW...",
+			    FEWEST_RUNS_TO_CALIBRATE);
 	if (settings->order.side >= sides)
 		return error_new("--order: the last side is number %zu", sides - 1);
 	return check_separator(report->separator);
@@ -276,6 +282,7 @@ static struct error *compare_tables(struct diff_run *run)
 	    .baseline_only = settings->baseline_only,
 	    .relative = settings->report.report.relative,
 	    .percent_limit = has_limit ? settings->percent_limit : 0,
+	    .calibrates = settings->calibrate,
 	    .has_gate = settings->fail_above >= 0,
 	    .fail_above = settings->fail_above,
 	    .judged_share = has_limit ? settings->percent_limit : DEFAULT_JUDGED_SHARE,

@@ -23,7 +23,7 @@ struct diff_settings {
 	double percent_limit, fail_above; /* negative if not given */
 	unsigned dividers;                /* how many times --vs is given */
 	enum choice intervals;
-	bool baseline_only, periods, formulas, json;
+	bool calibrate, baseline_only, periods, formulas, json;
 	bool configured_relative;
 };
 

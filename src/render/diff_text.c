@@ -266,7 +266,8 @@ static void put_heading(const struct sheet *sheet, struct strbuf *text)
 	const struct diff_table *table = sheet->table;
 	strbuf_puts(text, table == sheet->diff->tables.items ? "# Event '" : "\n# Event '");
 	strbuf_puts_visible(text, table->event->name);
-	strbuf_puts(text, "'\n#\n");
+	strbuf_puts(text,
+	            table->is_calibrated ? "', scaled to one speed of the machine\n#\n" : "'\n#\n");
 	if (sheet->style->lists_files || inputs->paths.count > 2) {
 		strbuf_puts(text, "# Data files:\n");
 		for (size_t side = 0; side < inputs->sides.count; side++) {

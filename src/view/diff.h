@@ -7,6 +7,10 @@
 #include "query/keys.h"
 #include "view/diff_inputs.h"
 
+enum {
+	FEWEST_RUNS_TO_CALIBRATE = 3 /* on each side */
+};
+
 /* perf's ways to compare. */
 enum diff_method {
 	METHOD_DELTA_ABS,
@@ -30,7 +34,7 @@ struct diff_options {
 	bool order_by_change; /* of that side, in place of its computed figure */
 	bool baseline_only, relative;
 	double percent_limit; /* rows below this share on every side are left out */
-	bool has_gate;
+	bool calibrates, has_gate;
 	double fail_above;   /* percent */
 	double judged_share; /* percent: the gate passes over smaller rows */
 };
@@ -71,6 +75,7 @@ struct diff_table {
 	const struct diff_event *event;
 	struct diff_row total; /* of all that passes the filters */
 	VEC(struct diff_row) rows;
+	bool is_calibrated; /* each run's periods are scaled to one speed of the machine */
 };
 
 struct diff_key {
@@ -130,7 +135,8 @@ bool diff_row_is_on(const struct diff *diff, const struct diff_table *table,
 double diff_computed(const struct diff *diff, const struct diff_table *table,
                      const struct diff_row *row, size_t side);
 
-/* The steps of diff_finish, for this folder. They rewrite the entries' names. */
+/* The steps of diff_finish, for this folder. Matching rewrites the entries' names. */
 void diff_match_binaries(struct diff *diff);
 void diff_match_functions(struct diff *diff);
+void diff_calibrate(struct diff *diff, struct diff_table *table);
 void diff_judge(struct diff *diff);

@@ -9,6 +9,7 @@ sources += files(
   'change.c',
   'diff.c',
   'diff_binaries.c',
+  'diff_calibration.c',
   'diff_code.c',
   'diff_code_rows.c',
   'diff_entries.c',

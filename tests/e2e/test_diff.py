@@ -136,15 +136,19 @@ def test_chance_findings_among_many_rows_are_marked(here):
     assert 5 <= verdicts.count("doubtful") <= 25 and "firm" not in verdicts
 
 
-def five_a_side(folder, seed, spread, slower=1.0):
-    """Each run has a speed of its own, as has each function in it; then it is sampled."""
+def five_a_side(folder, seed, spread, slower=1.0, machine=None, rest=1.0):
+    """Each run has a speed of its own, as has each function in it; then it is sampled.
+
+    In the new runs g0 costs `slower` times as much, and the other functions `rest` times.
+    """
     chance = random.Random(seed)
     costs = {f"g{i}": 1600 / (i + 1) for i in range(40)}
     words = []
     for number in range(10):
-        speed = chance.gauss(1, spread)
+        speed = chance.uniform(1, machine) if machine else chance.gauss(1, spread)
         means = {name: cost * speed * chance.gauss(1, spread) for name, cost in costs.items()}
-        means["g0"] *= slower if number >= 5 else 1
+        if number >= 5:
+            means = {name: mean * (slower if name == "g0" else rest) for name, mean in means.items()}
         counts = {name: round(chance.gauss(mean, mean ** 0.5)) for name, mean in means.items()}
         words.append(made_up(folder / f"run{number}", counts))
     return ["--fail-above", "5", *words[:5], "--vs", *words[5:]]
@@ -161,6 +165,42 @@ def test_a_function_made_a_fifth_slower_is_caught(here):
     for seed in range(10):
         done = diff(*five_a_side(here, seed, 0.01, slower=1.2), status=2)
         assert "a regression of more than 5%: [JIT] [.] g0 (cpu-clock)" in done.stderr
+
+
+@pytest.mark.parametrize("spread", [0.01, 0.1])
+@pytest.mark.parametrize("g0", [1.0, 0.3], ids=["unchanged", "the hottest is faster"])
+def test_calibration_raises_no_false_alarm(here, spread, g0):
+    statuses = [diff("--calibrate", *five_a_side(here, seed, spread, g0, machine=1.5),
+                     status=None).returncode for seed in range(20)]
+    assert statuses.count(0) >= 19 and set(statuses) <= {0, 2}
+
+
+def test_calibration_finds_what_the_machines_speed_hides(here):
+    hidden = 0
+    for seed in range(10):
+        words = five_a_side(here, seed, 0.01, slower=1.2, machine=1.5)
+        plain = diff(*words, status=None)
+        hidden += plain.returncode == 0 and "--calibrate takes it out" in plain.stderr
+        table = document("--symfs", ".", "--calibrate", *words, status=2)["tables"][0]
+        changes = {row["keys"]["symbol"]: row["changes"][0] for row in table["rows"]}
+        assert table["calibrated"] and 14 < changes["g0"]["change_percent"] < 26
+        assert [name for name in changes if changes[name]["gate"] == "failed"] == ["g0"]
+        assert sum(change["after"] for change in changes.values()) == pytest.approx(
+            table["total"]["changes"][0]["after"])
+    assert hidden >= 7
+    assert "scaled to one speed" in diff("--calibrate", *words, status=2).stdout
+
+
+def test_calibration_says_when_it_cannot_be_trusted(here):
+    words = five_a_side(here, 0, 0.01, slower=1.2, rest=1.2)
+    done = diff("--calibrate", *words, status=2)
+    assert "not calibrated: most rows changed by more" in done.stderr
+    assert done.stdout == diff(*words, status=2).stdout
+    assert "fewer than three rows" in diff("--calibrate", "-S", "g0,g1", *words, status=2).stderr
+    assert "did not change alike" in diff("--calibrate", *five_a_side(here, 0, 0.3)[2:]).stderr
+    assert "3 or more runs" in diff("--calibrate", "run0", "run1", status=1).stderr
+    assert "cannot be used with" in diff("--calibrate", "--annotate", "g0", *words[2:],
+                                         status=1).stderr
 
 
 @pytest.mark.parametrize("form", ["", "pipe", "zstd", "pipe zstd"])

@@ -116,6 +116,7 @@ struct error *print_diff_json(const struct diff *diff, struct output *output)
 	vec_each (table, &diff->tables) {
 		json_object(&json, NULL);
 		put_event(&json, table->event);
+		json_bool(&json, "calibrated", table->is_calibrated);
 		json_object(&json, "total");
 		put_figures(&json, diff, table, &table->total);
 		json_end_object(&json);
