@@ -74,7 +74,8 @@ static const struct option_spec options[] = {
     CALLBACK(0, "fail-above", "PERCENT", S, fail_above, parse_limit,
              "exit with 2 if a function or the total surely grew by more than this", .ours = true),
     FLAG(0, "calibrate", S, calibrate,
-         "scale the runs to one speed of the machine, assuming that most functions did not change",
+         "scale three or more runs a side to one machine speed; assumes that most functions are "
+         "unchanged",
          .ours = true),
     STRING(0, "annotate", "FUNCTION", S, annotate,
            "show its two versions side by side, aligned by source line", .ours = true),

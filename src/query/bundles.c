@@ -242,7 +242,7 @@ void bundles_build(struct bundles *bundles, const struct bundle_plan *plan,
 		vec_push(kind, *key);
 	}
 	bundler.words = NEW_ARRAY(uint64_t, 1 + 2 * plan->keys.count);
-	/* Stacks that are by function already leave almost nothing to merge, so no key is kept. */
+	/* Stacks that are by function already seldom leave anything to merge, so no key is kept. */
 	uint32_t key_words = plan->paths && plan->spends_stacks ? 0 : BUNDLE_KEY_WORDS;
 	*bundles = (struct bundles){.plan = plan,
 	                            .site_classes.table = KEY_TABLE(1 + 2 * bundler.site_keys.count, 0),

@@ -1,6 +1,7 @@
 /*
  * The first step of grouping. Sites that no key and no call tree can tell apart are merged into
- * bundles, which are far fewer, since stacks of addresses become paths of functions.
+ * bundles, which are far fewer, since stacks of addresses become paths of functions. Where the scan
+ * has made its stacks of functions already, each site is a bundle, and several may be alike.
  */
 #pragma once
 
@@ -20,7 +21,7 @@ struct bundle_plan {
 	struct sum_layout sums;
 	const uint32_t *table_of_event; /* events with the same number share rows */
 	bool paths;                     /* needs DIM_STACK */
-	bool spends_stacks; /* paths may overwrite the profile's stacks, which must be by function */
+	bool spends_stacks; /* the profile's stacks are by function, and paths may overwrite them */
 	bool caller_first;
 	bool hide_unresolved;
 	enum node_kind node_kind;

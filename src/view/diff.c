@@ -285,7 +285,7 @@ struct error *diff_finish(struct diff *diff)
 	gather_rows(diff, table_of_event.items);
 	TRY(check_samples(diff));
 	vec_each (table, &diff->tables) {
-		diff_calibrate(diff, table);
+		diff_calibrate_or_advise(diff, table);
 		drop_rows(diff, table);
 		for (size_t side = 1; side < diff->inputs->sides.count; side++)
 			estimate(diff, table, side);

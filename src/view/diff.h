@@ -138,5 +138,5 @@ double diff_computed(const struct diff *diff, const struct diff_table *table,
 /* The steps of diff_finish, for this folder. Matching rewrites the entries' names. */
 void diff_match_binaries(struct diff *diff);
 void diff_match_functions(struct diff *diff);
-void diff_calibrate(struct diff *diff, struct diff_table *table);
+void diff_calibrate_or_advise(struct diff *diff, struct diff_table *table);
 void diff_judge(struct diff *diff);

@@ -5,29 +5,55 @@
 #include <math.h>
 
 enum {
-	FEWEST_ROWS = 3,
-	FEWEST_SAMPLES = 30, /* of a row, in every run */
+	FEWEST_FUNCTIONS = 3,
+	FEWEST_SAMPLES = 30, /* of a function, in every run */
 };
 
 #define ALIKE_DEVIATIONS 3.0
 #define ALIKE_SLACK 0.02
-#define SHIFT_RISK 0.005
+#define CLEAR_VARIANCE_RATIO 4.0
 #define NOTABLE_SPREAD 0.1
 
 struct candidate {
-	const struct diff_row *row;
-	double shift; /* from the baseline to the side in hand, as a logarithm */
+	struct tally *tallies; /* by recording */
+	double shift;          /* from the baseline to the side in hand, as a logarithm */
+	double mean;           /* of all runs */
 	bool is_alike;
 };
 
 typedef VEC(struct candidate) candidate_vec;
 
-static bool is_well_sampled(const struct diff *diff, const struct diff_row *row)
+static bool is_well_sampled(const struct tally *tallies, size_t runs)
 {
-	for (size_t run = 0; run < diff->inputs->paths.count; run++)
-		if (row->tallies[run].counts.samples < FEWEST_SAMPLES || !row->tallies[run].counts.period)
+	for (size_t run = 0; run < runs; run++)
+		if (tallies[run].counts.samples < FEWEST_SAMPLES || !tallies[run].counts.period)
 			return false;
 	return true;
+}
+
+/* From the entries and not the rows, so that the filters and keys of the table change nothing. */
+static candidate_vec list_candidates(const struct diff *diff, const struct diff_event *event,
+                                     struct arena *arena)
+{
+	size_t runs = diff->inputs->paths.count, kept = 0;
+	candidate_vec all = {0};
+	AUTO(key_table_free) struct key_table ids = KEY_TABLE(2, 0);
+	vec_each (entry, &diff->entries) {
+		if (&diff->inputs->events.items[entry->event] != event)
+			continue;
+		uint32_t id = key_table_add_pair(&ids, entry->binary, entry->function);
+		if (id == all.count)
+			vec_push(&all,
+			         (struct candidate){ARENA_ARRAY(arena, struct tally, runs), .is_alike = true});
+		tally_add(&all.items[id].tallies[entry->recording], entry->tally);
+	}
+	vec_each (candidate, &all) {
+		candidate->mean = runs_mean((struct runs){candidate->tallies, .count = runs});
+		if (is_well_sampled(candidate->tallies, runs))
+			all.items[kept++] = *candidate;
+	}
+	all.count = kept;
+	return all;
 }
 
 static int compare_shifts(const void *a, const void *b)
@@ -35,55 +61,105 @@ static int compare_shifts(const void *a, const void *b)
 	return COMPARE(((const struct candidate *)a)->shift, ((const struct candidate *)b)->shift);
 }
 
-static void keep_those_alike(const struct diff *diff, const struct diff_table *table, size_t side,
-                             candidate_vec *candidates)
+static void keep_those_alike(const struct diff_inputs *inputs, const struct diff_event *event,
+                             size_t side, candidate_vec *candidates)
 {
 	vec_each (candidate, candidates)
-		candidate->shift = log(runs_mean(diff_row_runs(diff, table, candidate->row, side)) /
-		                       runs_mean(diff_row_runs(diff, table, candidate->row, 0)));
+		candidate->shift = log(runs_mean(diff_runs(inputs, event, candidate->tallies, side)) /
+		                       runs_mean(diff_runs(inputs, event, candidate->tallies, 0)));
 	vec_sort(candidates, compare_shifts);
 	double median = candidates->items[candidates->count / 2].shift;
 	vec_each (candidate, candidates) {
-		struct tally before = runs_sum(diff_row_runs(diff, table, candidate->row, 0)),
-		             after = runs_sum(diff_row_runs(diff, table, candidate->row, side));
+		struct tally before = runs_sum(diff_runs(inputs, event, candidate->tallies, 0)),
+		             after = runs_sum(diff_runs(inputs, event, candidate->tallies, side));
 		double error = sqrt(1 / (double)before.counts.samples + 1 / (double)after.counts.samples);
 		candidate->is_alike &=
 		    fabs(candidate->shift - median) <= ALIKE_DEVIATIONS * error + ALIKE_SLACK;
 	}
 }
 
-/* Adds up, by run, the rows that changed as most did. Returns why that is no measure, or NULL. */
-static const char *find_yardstick(const struct diff *diff, const struct diff_table *table,
+static void scale(struct tally *tally, double factor)
+{
+	double period = ceil((double)tally->counts.period * factor);
+	tally->counts.period = period < 0x1p64 ? (uint64_t)period : UINT64_MAX;
+	tally->squares *= factor * factor;
+}
+
+static int compare_means(const void *a, const void *b)
+{
+	const struct candidate *left = a, *right = b;
+	return COMPARE(right->is_alike, left->is_alike) ?: COMPARE(right->mean, left->mean);
+}
+
+/* None weighs more than the third heaviest, or a large function would be measured against itself.
+ */
+static void add_up(candidate_vec *candidates, size_t alike, size_t runs, struct tally *yardstick)
+{
+	vec_sort(candidates, compare_means);
+	double heaviest = candidates->items[MIN(alike, FEWEST_FUNCTIONS) - 1].mean;
+	for (size_t i = 0; i < alike; i++) {
+		for (size_t run = 0; run < runs; run++) {
+			struct tally tally = candidates->items[i].tallies[run];
+			scale(&tally, fmin(heaviest / candidates->items[i].mean, 1));
+			tally_add(&yardstick[run], tally);
+		}
+	}
+}
+
+/* Otherwise scaling would only add the yardstick's own noise to every row. */
+static bool varies_beyond_sampling(const struct diff_inputs *inputs, const struct diff_event *event,
+                                   const struct tally *yardstick)
+{
+	double seen = 0, expected = 0;
+	for (size_t side = 0; side < inputs->sides.count; side++) {
+		struct runs runs = diff_runs(inputs, event, yardstick, side);
+		double mean = runs_mean(runs);
+		for (size_t run = 0; run < runs.count; run++)
+			seen += pow((double)runs.tallies[run].counts.period - mean, 2);
+		expected += runs_sum(runs).squares * (1 - 1 / (double)runs.count);
+	}
+	return seen > CLEAR_VARIANCE_RATIO * expected;
+}
+
+/* Adds up, by run, the functions that changed as most did. Returns why that is no measure, or NULL.
+ */
+static const char *find_yardstick(const struct diff *diff, const struct diff_event *event,
                                   struct tally *yardstick)
 {
 	const struct diff_inputs *inputs = diff->inputs;
-	AUTO_VEC candidate_vec candidates = {0};
-	vec_each (row, &table->rows)
-		if (is_well_sampled(diff, row))
-			vec_push(&candidates, (struct candidate){row, .is_alike = true});
-	if (candidates.count < FEWEST_ROWS)
-		return "fewer than three rows have 30 samples in every run";
+	if (event->cost == COST_COUNT)
+		return "it counts events, which the machine's speed does not change";
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC candidate_vec candidates = list_candidates(diff, event, &arena);
+	if (candidates.count < FEWEST_FUNCTIONS)
+		return "too few functions have enough samples in every run";
 	for (size_t side = 1; side < inputs->sides.count; side++)
-		keep_those_alike(diff, table, side, &candidates);
+		keep_those_alike(inputs, event, side, &candidates);
 	size_t alike = 0;
-	vec_each (candidate, &candidates) {
+	vec_each (candidate, &candidates)
 		alike += candidate->is_alike;
-		for (size_t run = 0; candidate->is_alike && run < inputs->paths.count; run++)
-			tally_add(&yardstick[run], candidate->row->tallies[run]);
-	}
 	if (2 * alike <= candidates.count)
-		return "most rows did not change alike";
+		return "too many functions changed to tell which did not";
+	add_up(&candidates, alike, inputs->paths.count, yardstick);
+	if (!varies_beyond_sampling(inputs, event, yardstick))
+		return "the runs vary no more than sampling explains";
 	for (size_t side = 1; side < inputs->sides.count; side++)
-		if (diff_change(inputs, table->event, yardstick, side).p_value < SHIFT_RISK)
-			return "most rows changed by more than the runs vary, so it is not the machine";
+		if (diff_change(inputs, event, yardstick, side).verdict != VERDICT_NOISE)
+			return "most functions changed by more than the runs vary, so the machine may not be "
+			       "the cause";
 	return NULL;
 }
 
-static void scale(struct tally *tally, double factor)
+static void say_scale(const struct diff_inputs *inputs, const struct diff_event *event,
+                      const struct tally *yardstick)
 {
-	double period = round((double)tally->counts.period * factor);
-	tally->counts.period = period < 0x1p64 ? (uint64_t)period : UINT64_MAX;
-	tally->squares *= factor * factor;
+	for (size_t side = 1; side < inputs->sides.count; side++) {
+		struct change change = diff_change(inputs, event, yardstick, side);
+		runtime_say(inputs->runtime, SEVERITY_NOTE,
+		            "%s: most functions changed by %+.1f%% on side %zu; that is taken for the "
+		            "machine's speed, and every figure is scaled to leave it out",
+		            event->name, change_percent(&change), side);
+	}
 }
 
 static void scale_runs(struct diff_table *table, struct runs yardstick)
@@ -110,7 +186,7 @@ static double spread_of(struct runs runs)
 	return most / least - 1;
 }
 
-void diff_calibrate(struct diff *diff, struct diff_table *table)
+void diff_calibrate_or_advise(struct diff *diff, struct diff_table *table)
 {
 	const struct diff_inputs *inputs = diff->inputs;
 	vec_each (side, &inputs->sides)
@@ -118,15 +194,17 @@ void diff_calibrate(struct diff *diff, struct diff_table *table)
 			return;
 	AUTO_FREE struct tally *tallies = NEW_ARRAY(struct tally, inputs->paths.count);
 	struct runs yardstick = {tallies, .count = inputs->paths.count};
-	const char *obstacle = find_yardstick(diff, table, tallies);
-	if (diff->options.calibrates && obstacle)
-		runtime_say(inputs->runtime, SEVERITY_WARNING, "%s is not calibrated: %s",
-		            table->event->name, obstacle);
-	else if (diff->options.calibrates)
+	const char *obstacle = find_yardstick(diff, table->event, tallies);
+	if (diff->options.calibrates && obstacle) {
+		runtime_say(inputs->runtime, SEVERITY_WARNING,
+		            "%s is compared as it is, not calibrated: %s", table->event->name, obstacle);
+	} else if (diff->options.calibrates) {
+		say_scale(inputs, table->event, tallies);
 		scale_runs(table, yardstick);
-	else if (!obstacle && spread_of(yardstick) > NOTABLE_SPREAD)
+	} else if (!obstacle && spread_of(yardstick) > NOTABLE_SPREAD) {
 		runtime_say(inputs->runtime, diff->options.has_gate ? SEVERITY_WARNING : SEVERITY_NOTE,
 		            "%s: the runs differ by up to %.0f%%, which may hide a change; if that is the "
 		            "machine's speed, --calibrate takes it out",
 		            table->event->name, 100 * spread_of(yardstick));
+	}
 }

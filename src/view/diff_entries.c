@@ -131,12 +131,12 @@ static void add_table(struct collector *collector, const struct report_table *ta
 		add_entry(collector, event, &collector->report.rows.items[table->rows.first + i]);
 }
 
-/* Matching needs both the binary and the function, if either is shown or filtered on. */
+/* Matching needs both the binary and the function, if either is shown or otherwise used. */
 static void settle_keys(struct collector *collector, const struct filter *filter,
                         struct strbuf *sort)
 {
 	bool all_elided = true;
-	collector->needs_code = filter_on_code(filter);
+	collector->needs_code = filter_on_code(filter) || collector->diff->options.calibrates;
 	vec_each (column, &collector->diff->keys) {
 		const struct sort_key *key = column->key;
 		column->elided = report_key_is_elided(filter, key);

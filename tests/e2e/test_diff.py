@@ -176,31 +176,70 @@ def test_calibration_raises_no_false_alarm(here, spread, g0):
 
 
 def test_calibration_finds_what_the_machines_speed_hides(here):
-    hidden = 0
+    found = 0
     for seed in range(10):
         words = five_a_side(here, seed, 0.01, slower=1.2, machine=1.5)
         plain = diff(*words, status=None)
-        hidden += plain.returncode == 0 and "--calibrate takes it out" in plain.stderr
+        if plain.returncode or "--calibrate takes it out" not in plain.stderr:
+            continue
+        found += 1
         table = document("--symfs", ".", "--calibrate", *words, status=2)["tables"][0]
         changes = {row["keys"]["symbol"]: row["changes"][0] for row in table["rows"]}
         assert table["calibrated"] and 14 < changes["g0"]["change_percent"] < 26
         assert [name for name in changes if changes[name]["gate"] == "failed"] == ["g0"]
         assert sum(change["after"] for change in changes.values()) == pytest.approx(
             table["total"]["changes"][0]["after"])
-    assert hidden >= 7
-    assert "scaled to one speed" in diff("--calibrate", *words, status=2).stdout
+    assert found >= 7
 
 
-def test_calibration_says_when_it_cannot_be_trusted(here):
-    words = five_a_side(here, 0, 0.01, slower=1.2, rest=1.2)
-    done = diff("--calibrate", *words, status=2)
-    assert "not calibrated: most rows changed by more" in done.stderr
-    assert done.stdout == diff(*words, status=2).stdout
-    assert "fewer than three rows" in diff("--calibrate", "-S", "g0,g1", *words, status=2).stderr
-    assert "did not change alike" in diff("--calibrate", *five_a_side(here, 0, 0.3)[2:]).stderr
+def test_filters_and_keys_do_not_change_the_calibration(here):
+    words = ["--calibrate", *five_a_side(here, 0, 0.01, slower=1.2, machine=1.5)[2:]]
+    whole = diff(*words)
+    assert "scaled to one speed" in whole.stdout and "taken for the machine" in whole.stderr
+    for more in ["-S", "g0"], ["-s", "dso"], ["-s", "comm"]:
+        assert diff(*words, *more).stderr == whole.stderr
+    narrowed, full = (rows("--symfs", ".", *words, *more)["g0"] for more in (["-S", "g0"], []))
+    assert narrowed["sides"] == full["sides"]
+
+
+@pytest.mark.parametrize("g0, rest", [(1.5, 1.5), (1, 1.4), (1, 0.7)])
+def test_calibration_overturns_no_verdict_on_most_functions(here, g0, rest):
+    firm = 0
+    for seed in range(8):
+        words = five_a_side(here, seed, 0.01, slower=g0, machine=1.5, rest=rest)[2:]
+        others = ",".join(f"g{i}" for i in range(1, 40))
+        total = document("--symfs", ".", "-S", others, *words)["tables"][0]["total"]
+        if total["changes"][0]["p_value"] < 0.04:
+            firm += 1
+            done = diff("--calibrate", *words)
+            assert "not calibrated: most functions changed" in done.stderr
+            assert done.stdout == diff(*words).stdout
+    assert firm >= 5
+
+
+@pytest.mark.parametrize("costs", [[10000] + [60] * 4, [10000] * 2 + [60] * 9])
+def test_calibration_loses_nothing_on_a_steady_machine(here, costs):
+    chance = random.Random(len(costs))
+    for _ in range(8):
+        runs = [made_up(here / f"run{number}", {
+            f"g{i}": round(chance.gauss(cost * (1.1 if number >= 5 and not i else 1), cost ** 0.5))
+            for i, cost in enumerate(costs)}) for number in range(10)]
+        assert "not calibrated" in diff("--calibrate", "--fail-above", 5, *runs[:5], "--vs",
+                                        *runs[5:], status=2).stderr
+
+
+def test_calibration_says_when_it_cannot_be_done(here):
+    words = five_a_side(here, 0, 0.3)[2:]
+    assert "too many functions changed" in diff("--calibrate", *words).stderr
     assert "3 or more runs" in diff("--calibrate", "run0", "run1", status=1).stderr
-    assert "cannot be used with" in diff("--calibrate", "--annotate", "g0", *words[2:],
-                                         status=1).stderr
+    assert "cannot be used with" in diff("--calibrate", "--annotate", "g0", *words, status=1).stderr
+    made_up(here / "run0", {"g0": 100, "g1": 100})
+    assert "too few functions" in diff("--calibrate", *words).stderr
+    for number in range(10):
+        made_up(here / f"run{number}", {f"g{i}": 200 + 30 * (number % 5) for i in range(5)},
+                events=FAULTS)
+    assert "it counts events" in diff("--calibrate", *words).stderr
+    assert "calibrate" not in diff(*words).stderr
 
 
 @pytest.mark.parametrize("form", ["", "pipe", "zstd", "pipe zstd"])

@@ -77,7 +77,8 @@ def test_thousands_of_functions_of_all_sizes_are_counted_sorted_and_measured(tmp
         records += [f"sample ip={start + rng.randrange(size)}\n" for _ in range(expected[name])]
         start += size
     rng.shuffle(records)
-    words = toy(tmp_path, f"mmap pid=1 start=0x100000 size={start} path=//anon\n" + "".join(records))
+    mapping = f"mmap pid=1 start=0x100000 size={start} path=//anon\n"
+    words = toy(tmp_path, mapping + "".join(records))
     (tmp_path / "tmp/perf-1.map").write_text("".join(functions))
     lines = hotlens("report", "-q", "--jobs", jobs, "-F", "sample,sym,comm",
                     *words).stdout.strip("\n").splitlines()
