@@ -42,7 +42,7 @@ static candidate_vec list_candidates(const struct diff *diff, const struct diff_
 		if (&diff->inputs->events.items[entry->event] != event)
 			continue;
 		uint32_t id = key_table_add_pair(&ids, entry->binary, entry->function);
-		if (id == all.count)
+		if (id >= all.count)
 			vec_push(&all,
 			         (struct candidate){ARENA_ARRAY(arena, struct tally, runs), .is_alike = true});
 		tally_add(&all.items[id].tallies[entry->recording], entry->tally);

@@ -148,7 +148,7 @@ def five_a_side(folder, seed, spread, slower=1.0, machine=None, rest=1.0):
         speed = chance.uniform(1, machine) if machine else chance.gauss(1, spread)
         means = {name: cost * speed * chance.gauss(1, spread) for name, cost in costs.items()}
         if number >= 5:
-            means = {name: mean * (slower if name == "g0" else rest) for name, mean in means.items()}
+            means = {name: means[name] * (slower if name == "g0" else rest) for name in means}
         counts = {name: round(chance.gauss(mean, mean ** 0.5)) for name, mean in means.items()}
         words.append(made_up(folder / f"run{number}", counts))
     return ["--fail-above", "5", *words[:5], "--vs", *words[5:]]
