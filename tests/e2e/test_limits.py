@@ -69,7 +69,7 @@ def test_a_compressed_binary_that_grows_too_much(tmp_path):
     program.write_bytes(lzma.compress(program.read_bytes() + bytes(20 * MEGABYTE), preset=1))
     data = samples_in(program, tmp_path / "data", identity="build_id=12")
     assert "limit of 1032 times" in capped("report", "-i", data, status=1).stderr
-    os.truncate(program, 1 << 40)
+    os.truncate(program, 1 << 36)
     assert "or of 2048 MiB" in capped("report", "-i", data, status=1).stderr
 
 
@@ -168,7 +168,7 @@ def test_numbers_in_options(words, limit):
 def test_text_files(tmp_path):
     huge = tmp_path / "huge"
     huge.touch()
-    os.truncate(huge, 1 << 40)
+    os.truncate(huge, 1 << 36)
     kernel = make_recording(tmp_path / "data", """
         mmap mode=1 pid=-1 start=0xffffffff81000000 size=0x1000 path=[kernel.kallsyms]_text
         sample mode=1 ip=0xffffffff81000010""")
@@ -224,7 +224,9 @@ def test_temporary_files_on_a_full_disk(tmp_path, form, what):
     need_namespaces()
     data = toy(tmp_path, sample("f1", count=5000), form)[1]
     (tmp_path / "small").mkdir()
+    # TSan fills the folder by itself, so each case may need only the file that it is about.
+    command = 'cat "$1" | "$0" report' if form == "pipe" else '"$0" report -i "$1"'
     done = run("unshare", "-m", "sh", "-c",
-               'mount -t tmpfs -o size=64k none "$TMPDIR" && cat "$1" | "$0" report', HOTLENS, data,
+               f'mount -t tmpfs -o size=64k none "$TMPDIR" && {command}', HOTLENS, data,
                env={"TMPDIR": str(tmp_path / "small")}, status=1)
     assert what in done.stderr and "No space left" in done.stderr and not done.stdout

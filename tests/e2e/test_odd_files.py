@@ -14,6 +14,7 @@ from recording_support import TOOLS, started, wait_until
 from toy import TIMED, sample, toy
 
 KINDS = ["fifo", "device", "folder", "link to itself", "huge"]
+HUGE = 1 << 36  # under TSan, there is not always room to map a terabyte
 
 
 def put(kind, path, start=b""):
@@ -25,7 +26,7 @@ def put(kind, path, start=b""):
         path.mkdir()
     elif kind == "huge":
         path.write_bytes(start)
-        os.truncate(path, 1 << 40)
+        os.truncate(path, HUGE)
     else:
         path.symlink_to("/dev/zero" if kind == "device" else path)
 
@@ -44,7 +45,7 @@ def test_as_binary(tmp_path, kind, identity):
 
 def test_a_binary_with_a_huge_tail_is_read_only_where_needed(tmp_path):
     program = small_program(tmp_path)
-    os.truncate(program, 1 << 40)
+    os.truncate(program, HUGE)
     done = capped("report", "-s", "sym,srcline", "-i", samples_in(program, tmp_path / "data"))
     assert "work.s:4" in done.stdout
 
