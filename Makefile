@@ -5,8 +5,10 @@ PYTHON ?= /usr/bin/python3
 OPTIONS ?=
 FUZZ_SECONDS ?= 600
 ROOTS ?= /var/tmp/hotlens-roots
+TESTS ?= tests/e2e
+PYTEST = HOTLENS_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -n auto
 
-.PHONY: all everything demo test run-tests sanitize fuzz lint format docs bench clean
+.PHONY: all everything demo test test-all run-tests sanitize fuzz lint format docs bench clean
 .PHONY: install uninstall deb test-clang test-aarch64 test-install
 
 all: $(BUILD)/build.ninja
@@ -26,7 +28,12 @@ demo:
 
 test:
 	@scripts/setup build test
-	@$(MAKE) --no-print-directory run-tests
+	@$(MAKE) --no-print-directory run-tests TESTS='--tier quick tests/e2e'
+
+test-all: test
+	@scripts/setup test-all
+	[ -d node_modules ] || npm install --silent --no-package-lock --no-audit --no-fund
+	$(PYTEST) -rfEs --tier rest tests/e2e
 
 everything: $(BUILD)/build.ninja
 	meson configure $(BUILD) -Dtests=true $(OPTIONS)
@@ -34,11 +41,10 @@ everything: $(BUILD)/build.ninja
 
 run-tests: everything
 	meson test -C $(BUILD) --print-errorlogs
-	HOTLENS_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rsR -n auto \
-		--reruns 2 --only-rerun AssertionError tests/e2e
+	$(PYTEST) $(TESTS)
 
 sanitize:
-	@scripts/setup build test
+	@scripts/setup build test test-all
 	@$(MAKE) --no-print-directory run-tests BUILD=build-asan \
 		OPTIONS='$(OPTIONS) -Doptimization=1 -Db_sanitize=address,undefined'
 	@$(MAKE) --no-print-directory run-tests BUILD=build-tsan \
@@ -46,7 +52,7 @@ sanitize:
 
 # FUZZ names some of the targets; see docs/limits.md.
 fuzz:
-	@scripts/setup build test
+	@scripts/setup build test test-all
 	@$(MAKE) --no-print-directory everything
 	[ -e build-fuzz/build.ninja ] || CC=clang-19 meson setup build-fuzz -Dtests=true \
 		-Doptimization=1 -Db_sanitize=address,undefined -Db_lundef=false \
@@ -69,7 +75,7 @@ docs: everything
 	mv $(BUILD)/page.md docs/compatibility.md
 
 bench:
-	@scripts/setup build test bench
+	@scripts/setup build test test-all bench
 	@$(MAKE) --no-print-directory everything
 	NEWEST_PERF=$${NEWEST_PERF:-$$(scripts/find-newest-perf)} \
 		$(PYTHON) bench/run.py --build $(BUILD) $(BENCH)
@@ -97,13 +103,13 @@ deb:
 QUICK = -Doptimization=0 -Ddebug=false -Dwerror=true -Dtests=true
 
 test-clang:
-	@scripts/setup build test
+	@scripts/setup build test test-all
 	CC=clang-19 $(MAKE) --no-print-directory build-clang/build.ninja BUILD=build-clang OPTIONS='$(QUICK)'
 	ninja -C build-clang
 	meson test -C build-clang --print-errorlogs
 
 build-sysroot/cross.ini: scripts/setup scripts/make-sysroot
-	@scripts/setup build test
+	@scripts/setup build test test-all
 	scripts/make-sysroot build-sysroot
 
 test-aarch64: build-sysroot/cross.ini

@@ -3,12 +3,23 @@ import signal
 
 import pytest
 
+from harness import BUILD
 from recording_support import machine, perf_events, split  # noqa: F401 (fixtures)
+from tiers import Tier
 
 # Background jobs and nohup start with these ignored, and the programs under test would inherit it.
 for number in signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGHUP:
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, signal.SIG_DFL)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--tier", choices=["quick", "rest"], help="see tiers.py; by default, both")
+
+
+def pytest_configure(config):
+    if config.getoption("tier"):
+        config.pluginmanager.register(Tier(config.getoption("tier"), BUILD / "quick-tests.txt"))
 
 
 @pytest.fixture(scope="session", autouse=True)

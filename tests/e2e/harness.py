@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+import tiers
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("HOTLENS_BUILD", ROOT / "build")).resolve()
 HOTLENS = BUILD / "hotlens"
@@ -25,11 +27,14 @@ SANITIZERS = {
 
 def run(*words, status=0, env=None, timeout=120, **options):
     """Runs a program, checks its exit status (unless None) and returns the finished process."""
+    words = [str(word) for word in words]
+    if os.path.basename(words[0]) in ("gcc", "g++"):
+        tiers.leave_for_later_if_large(*words)
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     if not isinstance(options.get("input"), bytes):
         options.setdefault("errors", "surrogateescape")
-    done = subprocess.run([str(word) for word in words], capture_output=True, timeout=timeout,
+    done = subprocess.run(words, capture_output=True, timeout=timeout,
                           env={**os.environ, **SANITIZERS, **(env or {})}, **options)
     if done.returncode == 99:
         raise RuntimeError(f"{done.args}: a sanitizer found a fault\n{done.stderr}")
@@ -53,10 +58,11 @@ def tool(name):
 
 def need(*names):
     """The first of these programs that is installed; skips the test if none is."""
+    tiers.leave_for_later_if_large(*names)
     for name in names:
         if path := shutil.which(name):
             return path
-    pytest.skip(f"{names[0]} is not installed")
+    tiers.missing(names[0])
 
 
 def corpus(path):
@@ -80,7 +86,7 @@ def shapes(arch, recording="flat.data"):
 
 def build(source, output, *flags, compiler=None):
     compiler = compiler or ("g++" if str(source).endswith(".cpp") else "gcc")
-    run(need(compiler), "-O2", "-g", source, "-o", output, *flags)
+    run(need(compiler), "-O2", "-g", f"-I{DATA}", source, "-o", output, *flags)
     return Path(output)
 
 
