@@ -28,12 +28,12 @@ demo:
 
 test:
 	@scripts/setup build test
-	@$(MAKE) --no-print-directory run-tests TESTS='--tier quick tests/e2e'
+	@$(MAKE) --no-print-directory run-tests TESTS='--tier=quick tests/e2e'
 
 test-all: test
 	@scripts/setup test-all
 	[ -d node_modules ] || npm install --silent --no-package-lock --no-audit --no-fund
-	$(PYTEST) -rfEs --tier rest tests/e2e
+	$(PYTEST) -rfEs --tier=rest tests/e2e
 
 everything: $(BUILD)/build.ninja
 	meson configure $(BUILD) -Dtests=true $(OPTIONS)

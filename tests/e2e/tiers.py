@@ -1,4 +1,4 @@
-"""Divides the tests between `make test` (--tier quick) and `make test-all` (--tier rest).
+"""Divides the tests between `make test` (--tier=quick) and `make test-all` (--tier=rest).
 
 The quick tier leaves out the tests marked `slow`, and each test as soon as it asks for a large
 tool. It lists those that passed, and the other tier runs all that are not on the list.
