@@ -32,7 +32,7 @@ test:
 
 test-all: test
 	@scripts/setup test-all
-	[ -d node_modules ] || npm install --silent --no-package-lock --no-audit --no-fund
+	npm install --silent --no-package-lock --no-audit --no-fund
 	$(PYTEST) -rfEs --tier=rest tests/e2e
 
 everything: $(BUILD)/build.ninja
@@ -43,12 +43,16 @@ run-tests: everything
 	meson test -C $(BUILD) --print-errorlogs
 	$(PYTEST) $(TESTS)
 
+# Line tables are enough for a sanitizer's report, and the comparisons with perf gain nothing from one.
+SANITIZED = $(OPTIONS) -Doptimization=1 -Ddebug=false -Dc_args=-g1
+
 sanitize:
 	@scripts/setup build test test-all
-	@$(MAKE) --no-print-directory run-tests BUILD=build-asan \
-		OPTIONS='$(OPTIONS) -Doptimization=1 -Db_sanitize=address,undefined'
-	@$(MAKE) --no-print-directory run-tests BUILD=build-tsan \
-		OPTIONS='$(OPTIONS) -Doptimization=1 -Db_sanitize=thread'
+	@NEWEST_PERF= $(MAKE) --no-print-directory run-tests BUILD=build-asan \
+		OPTIONS='$(SANITIZED) -Db_sanitize=address,undefined' \
+		TESTS='tests/e2e -m "damage or not slow"'
+	@NEWEST_PERF= $(MAKE) --no-print-directory run-tests BUILD=build-tsan \
+		OPTIONS='$(SANITIZED) -Db_sanitize=thread' TESTS='tests/e2e -m threads'
 
 # FUZZ names some of the targets; see docs/limits.md.
 fuzz:

@@ -1,16 +1,18 @@
 /* Spends a moment under a known stack: calls, signal, thread or library. */
+#include "cpu_time.h"
+
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <time.h>
 
 #define KEEP __attribute__((noinline))
-static volatile long sink;
+static volatile long sink, forever = 1;
 
 KEEP void spin(void)
 {
-	for (long i = 0; i < 30000000; i++)
-		sink += i;
+	while (forever)
+		sink++;
 }
 
 /* GCC describes a frame that is both realigned and of variable size with DWARF expressions. */
@@ -30,6 +32,7 @@ KEEP void handler(int number)
 
 KEEP void middle(int by_signal)
 {
+	exit_after_cpu_milliseconds(60);
 	if (by_signal)
 		raise(SIGUSR1);
 	else
@@ -47,7 +50,8 @@ KEEP void *worker(void *argument)
 KEEP void library(const char *volatile text)
 {
 	struct timespec now;
-	for (int i = 0; i < 1000000; i++) {
+	exit_after_cpu_milliseconds(200);
+	while (forever) {
 		clock_gettime(CLOCK_MONOTONIC, &now);
 		for (int j = 0; j < 30; j++)
 			sink += strlen(text);

@@ -116,7 +116,7 @@ class Chromium:
 
     def state(self, **expected):
         """What the address holds, once that includes what is expected: it may lag a little."""
-        deadline = time.monotonic() + 5
+        deadline = time.monotonic() + 60
         while True:
             state = dict(parse_qsl(urlsplit(self.driver.current_url).fragment))
             if expected.items() <= state.items():

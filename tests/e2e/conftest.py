@@ -1,3 +1,4 @@
+import inspect
 import os
 import signal
 
@@ -20,6 +21,16 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("tier"):
         config.pluginmanager.register(Tier(config.getoption("tier"), BUILD / "quick-tests.txt"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that chooses the number of threads is one for TSan."""
+    threaded = {function for function in {item.function for item in items}
+                if "--jobs" in inspect.getsource(function)}
+    for item in items:
+        if item.function in threaded:
+            item.add_marker("threads")
 
 
 @pytest.fixture(scope="session", autouse=True)

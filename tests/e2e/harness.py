@@ -36,8 +36,7 @@ def run(*words, status=0, env=None, timeout=120, **options):
         options.setdefault("errors", "surrogateescape")
     done = subprocess.run(words, capture_output=True, timeout=timeout,
                           env={**os.environ, **SANITIZERS, **(env or {})}, **options)
-    if done.returncode == 99:
-        raise RuntimeError(f"{done.args}: a sanitizer found a fault\n{done.stderr}")
+    assert done.returncode != 99, f"{done.args}: a sanitizer found a fault\n{done.stderr}"
     assert status in (None, done.returncode), f"{done.args}: exit {done.returncode}\n{done.stderr}"
     return done
 
@@ -67,6 +66,7 @@ def need(*names):
 
 def corpus(path):
     """A file of the shared corpus; skips the test where there is none."""
+    tiers.leave_for_later()
     if not (CORPUS / path).exists():
         pytest.skip("the shared corpus is not beside this checkout")
     return CORPUS / path
@@ -74,6 +74,7 @@ def corpus(path):
 
 def newest_perf():
     """The perf that $NEWEST_PERF names, whose text layouts hotlens follows; else skips the test."""
+    tiers.leave_for_later()
     if not os.environ.get("NEWEST_PERF"):
         pytest.skip("NEWEST_PERF does not name the newest perf")
     return os.environ["NEWEST_PERF"]
@@ -88,6 +89,13 @@ def build(source, output, *flags, compiler=None):
     compiler = compiler or ("g++" if str(source).endswith(".cpp") else "gcc")
     run(need(compiler), "-O2", "-g", f"-I{DATA}", source, "-o", output, *flags)
     return Path(output)
+
+
+def timed_shapes(folder, *flags, milliseconds=80):
+    """Builds examples/shapes.c, and gives a command that runs its main thread for that CPU time."""
+    program = build(ROOT / "examples/shapes.c", folder / "shapes", DATA / "time_limit.c",
+                    f"-DMILLISECONDS={milliseconds}", "-pthread", *flags)
+    return [program, "cpu", 2**31 - 1]
 
 
 @functools.cache

@@ -66,16 +66,24 @@ def need_namespaces():
         pytest.skip("this needs the right to make a mount namespace")
 
 
-def symbol_counts(reader, *options, path="data", quiet=True, **keywords):
-    """Samples by function, as a report gives them. Addresses without a name are left out."""
+def symbol_rows(reader, *options, path="data", quiet=True, **keywords):
+    """The samples, mode and name of each function in a report. Bare addresses are left out."""
     done = run(reader, "report", "-i", path, "--stdio", "--no-children", "-g", "none", "-n",
                "--sort", "sym", *options, **keywords)
     assert not (quiet and done.stderr), done.stderr
     text = done.stdout if isinstance(done.stdout, str) else done.stdout.decode()
+    return re.findall(r"^(?: +[\d.]+%)+ +(\d+) +\[([.k])\] (?!0x)(\S+)", text, re.M)
+
+
+def counts_of(rows):
     counts = {}
-    for count, name in re.findall(r"^(?: +[\d.]+%)+ +(\d+) +\[[.k]\] (?!0x)(\S+)", text, re.M):
+    for count, _, name in rows:
         counts[name] = counts.get(name, 0) + int(count)
     return counts
+
+
+def symbol_counts(reader, *options, **keywords):
+    return counts_of(symbol_rows(reader, *options, **keywords))
 
 
 def assert_three_to_one(counts):

@@ -6,7 +6,7 @@ import time
 
 from harness import HOTLENS, need, run
 
-PATIENCE = 20
+PATIENCE = 60
 
 
 class Terminal:

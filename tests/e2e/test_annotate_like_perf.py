@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from harness import ROOT, build, hotlens, newest_perf, record, run
+from harness import hotlens, newest_perf, record, run, timed_shapes
 
 FUNCTIONS = ["nested_loop", "inlined", "leaf"]
 
@@ -14,8 +14,7 @@ def recording(request, tmp_path_factory):
     if not run("gcc", "-dumpmachine").stdout.startswith("x86_64"):
         pytest.skip("the compiler is not for x86")
     folder = tmp_path_factory.mktemp("shapes")
-    binary = build(ROOT / "examples/shapes.c", folder / "shapes", "-pthread", request.param)
-    return record(folder / "data", binary, "cpu", "400", options=["-N"],
+    return record(folder / "data", *timed_shapes(folder, request.param), options=["-N"],
                   event="{cpu-clock:u,task-clock:u}")
 
 

@@ -140,6 +140,7 @@ def large(tmp_path_factory):
         """)
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("keys, expected", [
     ([], "Children"),
     (["/leaf", "Enter", "a"], "Samples: 27500 of"),
@@ -156,6 +157,7 @@ def test_keys_typed_before_the_stacks_are_read_keep_their_effect(large, keys, ex
         terminal.press("C-c", see="intact, status 0")
 
 
+@pytest.mark.threads
 def test_the_first_stage_can_be_left(large):
     with Terminal("report", "-i", large, typed_ahead=["q"]) as terminal:
         terminal.press(see="intact, status 0")
@@ -181,6 +183,7 @@ def test_trees_grow_as_they_come_into_sight(tmp_path):
     assert whole.count("recurse") == 150 and all(screen in whole for screen in screens)
 
 
+@pytest.mark.threads
 def test_all_of_a_huge_function_is_spelled(tmp_path):
     (tmp_path / "a.s").write_text(".globl f; .type f,@function; f: .rept 9000; inc %eax; .endr;"
                                   'cpuid; ret; .size f,.-f; .section .note.GNU-stack,""\n')

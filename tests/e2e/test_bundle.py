@@ -13,7 +13,8 @@ from urllib.parse import quote
 import pytest
 
 from documents import document
-from harness import DATA, HOTLENS, ROOT, build, corpus, hotlens, need, record, run, shapes
+from harness import (
+    DATA, HOTLENS, ROOT, build, corpus, hotlens, need, record, run, shapes, timed_shapes)
 from test_symbols import BASE, KERNEL_BASE, MODULE_BASE, NOP, PROGRAM, RETURN, address_of, build_id
 from test_symbols import compile_text, jit_entry, mapped, offset_of, place, recording, sampled
 
@@ -231,10 +232,11 @@ def test_threads_do_not_change_the_bytes(tmp_path):
                        jobs).read_bytes() for jobs in (1, 2, 7)}) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [["--threads", "-g"], ["-z", "--call-graph", "dwarf"]], ids=str)
 def test_what_perf_records(tmp_path, options):
-    program = build(ROOT / "examples/shapes.c", tmp_path / "shapes", "-pthread")
-    data = record(tmp_path / "perf.data", program, "cpu", "100", options=["-N", *options])
+    program, *words = timed_shapes(tmp_path, milliseconds=40)
+    data = record(tmp_path / "perf.data", program, *words, options=["-N", *options])
     expected = hotlens("script", "-i", data).stdout
     path = bundle(tmp_path, "-i", data)
     program.unlink()
@@ -251,6 +253,7 @@ def test_hardware_traces(tmp_path, case, command):
         *command.split(), *words).stdout != ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", [[], ["--kallsyms", "copy/kallsyms"]], ids=str)
 def test_the_arm64_kernel_annotates_the_same_with_its_files_gone(tmp_path, more):
     shutil.copytree(corpus("emulated/arm64"), tmp_path / "copy", copy_function=shutil.copyfile,

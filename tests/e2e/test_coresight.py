@@ -108,6 +108,8 @@ def test_perf_reads_the_same_instructions(trace, name):
     assert ours.total() > 5000 and ours == perfs
 
 
+@pytest.mark.damage
+@pytest.mark.slow
 @pytest.mark.parametrize("raw,return_stack", [(False, False), (True, True)])
 def test_cuts_change_nothing(trace, execution, raw, return_stack):
     steps, copies = execution.steps, 120

@@ -44,6 +44,7 @@ def assert_agrees(binary, reference=None, inlined=True):
         assert ours == theirs, hex(address)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [
     "g++", "g++ -gdwarf-2 -gstrict-dwarf", "g++ -gdwarf-3", "g++ -gdwarf-4 -fdebug-types-section",
     "g++ -gdwarf64", "g++ -flto", "g++ -gz", "g++ -gz=zlib-gnu", "g++ -g1",
@@ -88,6 +89,7 @@ def test_dwz(two_units, options, tmp_path):
     assert re.fullmatch(r".*shared debug file common is missing.*\n", done.stderr)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["clang++", "clang++ -gdwarf-4 -fdebug-types-section",
                                      "g++ -gdwarf-4", "g++ -fdebug-types-section"])
 def test_split_dwarf_gives_the_frames_of_a_plain_build(command, tmp_path):
@@ -102,6 +104,7 @@ def test_split_dwarf_gives_the_frames_of_a_plain_build(command, tmp_path):
     assert_agrees(binary, plain)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", ["deleted", "rebuilt"])
 def test_lines_outlive_their_dwo(fate, tmp_path):
     binary = compile_in(tmp_path, "g++", "-gsplit-dwarf", TEMPLATES).rename(tmp_path / "old")
@@ -165,6 +168,7 @@ def test_threads_do_not_change_answers(two_units):
     assert ask(two_units, questions, threads=1)[0] == ask(two_units, questions, threads=8)[0]
 
 
+@pytest.mark.slow
 def test_functions_that_hold_an_inlined_one(two_units, tmp_path):
     total = next(name for name, _, _ in symbols(two_units) if "total" in name)
     for name in "scale", "geometry::scale", "geometry::scale(long, long)", "_ZN8geometry5scaleEll":
@@ -199,6 +203,8 @@ def test_damage_is_named(two_units, tmp_path):
     assert answers == [["??:0:0"], answer(two_units, questions[1])]
 
 
+@pytest.mark.damage
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["gcc", "gcc -gdwarf-4", "clang", "clang -gsplit-dwarf",
                                      "clang -gsplit-dwarf -gdwarf-4"])
 def test_flipped_bytes(command, tmp_path):

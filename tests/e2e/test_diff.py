@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from diff_support import CLOCK, PERIOD, document, made_up, rows, sampled, samples, symbols
-from harness import DATA, build, hotlens, make_recording, newest_perf, record, run
+from harness import DATA, build, hotlens, make_recording, newest_perf, run
 from toy import BASE, TIMED
 
 FAULTS = f"event name=page-faults type=1 config=2 fields={TIMED}\n"
@@ -60,6 +60,7 @@ def test_columns_and_order_are_perfs(three, words):
     words = words.split()
     theirs = run(newest_perf(), "diff", *words).stdout
     ours = hotlens("diff", "--no-intervals", *words).stdout
+    assert theirs.strip()
     if "-b" in words:  # perf's baseline is then a share of the rows that are left
         theirs, ours = (re.sub(r"[ \d]{3}\.\d\d%", "", text) for text in (theirs, ours))
     if {"-S", "-C", "--tid", "--cpu", "--time"} & set(words):  # it leaves room for hidden rows
@@ -69,13 +70,11 @@ def test_columns_and_order_are_perfs(three, words):
 
 
 def test_a_faster_cold_part_does_not_make_its_function_look_slower(here):
-    source = (DATA / "pitfalls/switch.c").read_text().replace("40000000", "20000000")
-    for side, text in ("old", source), ("new", source.replace("k < 8", "k < 3")):
-        (here / f"{side}.c").write_text(text)
-        build(here / f"{side}.c", here / side)
-    for number in range(3):
-        for side in "old", "new":
-            record(here / f"{side}{number}.data", here / side, options=["-N"])
+    for side, flag, cold in ("old", "-O2", 700), ("new", "-O3", 160):
+        binary = build(DATA / "pitfalls/switch.c", here / side, flag)
+        for number, drift in enumerate([0, 6, -4]):
+            counts = {"split": 140 + drift, "split.cold": cold - drift, "interp": 400 + drift}
+            sampled(here / f"{side}{number}.data", (binary, counts))
     old, new = (sorted(here.glob(f"{side}?.data")) for side in ("old", "new"))
     found = {name: row["changes"][0] for name, row in rows(*old, "--vs", *new).items()}
     assert found["split"]["computed"] > 5, "the share, which perf shows, rises"
@@ -154,6 +153,7 @@ def five_a_side(folder, seed, spread, slower=1.0, machine=None, rest=1.0):
     return ["--fail-above", "5", *words[:5], "--vs", *words[5:]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spread", [0.01, 0.1])
 def test_an_unchanged_program_passes_the_gate(here, spread):
     statuses = [diff(*five_a_side(here, seed, spread), status=None).returncode
@@ -167,6 +167,7 @@ def test_a_function_made_a_fifth_slower_is_caught(here):
         assert "a regression of more than 5%: [JIT] [.] g0 (cpu-clock)" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spread", [0.01, 0.1])
 @pytest.mark.parametrize("g0", [1.0, 0.3], ids=["unchanged", "the hottest is faster"])
 def test_calibration_raises_no_false_alarm(here, spread, g0):
@@ -202,6 +203,7 @@ def test_filters_and_keys_do_not_change_the_calibration(here):
     assert narrowed["sides"] == full["sides"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("g0, rest", [(1.5, 1.5), (1, 1.4), (1, 0.7)])
 def test_calibration_overturns_no_verdict_on_most_functions(here, g0, rest):
     firm = 0

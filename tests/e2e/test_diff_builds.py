@@ -97,6 +97,7 @@ def test_overloads_and_static_namesakes_stay_apart(tmp_path):
         {"helper (first.c)": [1, 3], "helper (second.c)": [2, 4]}
 
 
+@pytest.mark.slow
 def test_renamed_binaries_are_matched_but_not_neighbours(tmp_path):
     old = compile_text(tmp_path / "before", SOURCE, *PLAIN)
     new = compile_text(tmp_path / "after", EDITED, *PLAIN)

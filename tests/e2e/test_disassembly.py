@@ -120,6 +120,7 @@ def test_shapes_agrees_with_objdump(arch):
     check_binary(arch, DATA / arch / "symfs/opt/shapes/shapes", LEAST_ALIKE[arch])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", LIBCS)
 def test_libc_agrees_with_objdump(arch):
     check_binary(arch, corpus(f"emulated/{arch}/symfs/{LIBCS[arch]}/libc.so.6"), LEAST_ALIKE[arch])

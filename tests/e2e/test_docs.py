@@ -66,6 +66,7 @@ def test_the_options_of_every_example_are_taken():
         assert "Usage: hotlens" in hotlens(*without_program(words), "--help").stdout, words
 
 
+@pytest.mark.slow
 def test_the_walkthrough_goes_as_it_is_told(tmp_path):
     if not can_record():
         pytest.skip("perf cannot record here")

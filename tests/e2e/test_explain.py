@@ -68,6 +68,7 @@ def test_the_inner_loop_is_the_hottest(arch):
     assert "│┌" in text and "│└" in text and "not precise" in text and "Only" not in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_loops_inlines_and_lines_add_up(tmp_path, seed):
     source, name = [("templates.cpp", "main"), ("switch.c", "split")][seed % 2]
@@ -241,7 +242,7 @@ def test_block_tables_are_perfs():
     assert ours == theirs and len(ours) > 15
     theirs, ours = ([re.sub(r"\[ *[\d.]+%\]", "", row) for row in rows]
                     for rows in both("-s", "symbol"))
-    assert ours == theirs
+    assert theirs and ours == theirs
 
 
 @pytest.mark.parametrize("kind", ["etm", "ete", "pt"])

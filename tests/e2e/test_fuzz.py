@@ -15,9 +15,8 @@ BUNDLED = sorted(path for path in DATA.glob("*/*.data"))
 def replay(target, copies, paths, folder, **env):
     done = run(tool("fuzz/replay"), target, copies, *paths, env={"TMPDIR": str(folder), **env},
                timeout=600, status=None)
-    # Not an assertion, which would be tried again.
-    if done.returncode or done.stderr.splitlines() != list(map(str, paths)):
-        raise RuntimeError(f"exit {done.returncode}; the input is under {folder}\n{done.stderr}")
+    assert done.returncode == 0 and done.stderr.splitlines() == list(map(str, paths)), \
+        f"exit {done.returncode}; the input is under {folder}\n{done.stderr}"
 
 
 @pytest.mark.parametrize("target", COPIES)
@@ -50,8 +49,7 @@ def damaged_copies(whole, count):
 
 def assert_ends_well(*words):
     done = hotlens(*words, status=None)
-    if done.returncode not in (0, 1) or done.returncode and "error: " not in done.stderr:
-        raise RuntimeError(f"{done.args}: exit {done.returncode}\n{done.stderr}")
+    assert done.returncode == 0 or done.returncode == 1 and "error: " in done.stderr, done
     return done.returncode
 
 

@@ -7,12 +7,14 @@ from urllib.parse import quote_from_bytes
 
 import pytest
 from diff_support import sampled, symbols as addresses
-from harness import DATA, ROOT, build, corpus, hotlens, make_recording, need, record, run, shapes
+from harness import (
+    DATA, ROOT, build, corpus, hotlens, make_recording, need, record, run, shapes, timed_shapes)
 from harness import tool
 from html_support import ARM, SECOND, STACKED, make_page, random_recording
 from toy import BASE, USER, cells, sample, toy
 
 chromium = pytest.importorskip("chromium", reason="python3-selenium is not installed")
+pytestmark = pytest.mark.slow
 
 BOXES = "#flame [role=treeitem]"
 CURSOR = "[aria-selected=true]"
@@ -41,9 +43,8 @@ def arm_page(tmp_path_factory):
 def live(tmp_path_factory):
     """The options that read a recording with stacks by real perf, and its page."""
     folder = tmp_path_factory.mktemp("live")
-    program = build(ROOT / "examples/shapes.c", folder / "shapes", "-pthread",
-                    "-fno-omit-frame-pointer")
-    data = record(folder / "perf.data", program, "cpu", "1500", event="cpu-clock:u",
+    command = timed_shapes(folder, "-fno-omit-frame-pointer", milliseconds=300)
+    data = record(folder / "perf.data", *command, event="cpu-clock:u",
                   options=["-g", "-F", "10000"])
     return ["-i", data], make_page(folder, "-i", data)
 

@@ -258,6 +258,8 @@ def test_times_of_the_corpus():
     assert len(ours) > 1000 and ours == perfs
 
 
+@pytest.mark.damage
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLIC)
 def test_packets_and_values_from_real_hardware(name):
     recording = corpus(f"public/{name}.data")

@@ -17,12 +17,16 @@ def test_every_command_has_help_with_examples():
 
 
 def test_every_option_of_the_newest_perf_works_or_is_refused_by_name():
+    compared = set()
     for command in commands():
         theirs = run(newest_perf(), *command.split(), "-h", status=None).stderr
         ours = set(re.findall(r"--([\w-]+)", hotlens(*command.split(), "--help").stdout))
-        missing = [name for name in re.findall(r"^ {4}(?:-., | {4})--([\w-]+)", theirs, re.M)
+        names = re.findall(r"^ {4}(?:-., | {4})--([\w-]+)", theirs, re.M)
+        compared |= {command} if names else set()
+        missing = [name for name in names
                    if not {name, name.removeprefix("no-"), f"no-{name}"} & ours]
         assert not missing, command
+    assert compared >= {"annotate", "diff", "record", "report", "script", "stat", "top"}
 
 
 def test_the_documented_options_are_those_of_the_program():

@@ -7,8 +7,9 @@ import subprocess
 from collections import Counter
 
 import pytest
-from harness import (CORPUS, DATA, HOTLENS, ROOT, build, corpus, hotlens, make_recording,
-                     newest_perf, record, run, shapes)
+from harness import (
+    CORPUS, DATA, HOTLENS, corpus, hotlens, make_recording, newest_perf, record, run, shapes,
+    timed_shapes)
 from toy import BASE, CHAINED, TIMED, USER, address, cells, counts, sample, toy
 
 FORMS = [[], ["pipe"], ["swap"], ["zstd"], ["old-zstd"], ["pipe", "swap", "zstd"]]
@@ -34,8 +35,7 @@ def test_real_perf_reads_what_the_writer_writes(tmp_path, form):
 
 @pytest.mark.parametrize("options", [["-z"], ["--threads"], ["--threads", "-z"]], ids=str)
 def test_what_perf_compresses_or_splits_has_perfs_counts(tmp_path, options):
-    program = build(ROOT / "examples/shapes.c", tmp_path / "shapes", "-pthread")
-    path = record(tmp_path / "perf.data", program, "cpu", "300", options=options,
+    path = record(tmp_path / "perf.data", *timed_shapes(tmp_path), options=options,
                   event="cpu-clock:u")
     theirs = run("perf", "report", "--stdio", "-t", "|", "-F", "sample,dso", "-i", path).stdout
     assert counts("-i", path, keys="dso") == {dso: int(n) for n, dso in cells(theirs)} != {}
@@ -111,11 +111,11 @@ def test_a_cut_file_gives_every_whole_record_and_says_where_it_ends(tmp_path):
 
 
 def test_the_file_of_a_killed_recorder_is_read(tmp_path):
-    program = build(ROOT / "examples/shapes.c", tmp_path / "shapes", "-pthread")
+    command = " ".join(map(str, timed_shapes(tmp_path, milliseconds=200)))
     record(tmp_path / "probe.data", "true")
     path = tmp_path / "perf.data"
-    run("perf", "record", "-q", "-e", "cpu-clock:u", "-m", "1", "-o", path, "sh", "-c",
-        f"{program} cpu 2000; kill -9 $PPID", status=-9)
+    run("perf", "record", "-q", "-e", "cpu-clock:u", "-m", "4", "-o", path, "sh", "-c",
+        f"{command}; kill -9 $PPID", status=-9)
     assert counts("-i", path, keys="sym")["nested_loop"] > 10
     assert "is unfinished" in hotlens("report", "-i", path).stderr
 

@@ -1,4 +1,5 @@
 """Recordings of software events, read back by hotlens and by real perf."""
+import functools
 import os
 import re
 import resource
@@ -12,27 +13,46 @@ import pytest
 
 from harness import HOTLENS, build, hotlens, need, run, tool
 from recording_support import (
-    TOOLS, assert_three_to_one, need_namespaces, need_root, perfs, record, recorder_with_samples,
-    started, symbol_counts, wait_until)
+    TOOLS, assert_three_to_one, counts_of, need_namespaces, need_root, perfs, record,
+    recorder_with_samples, started, symbol_counts, symbol_rows, wait_until)
 
 pytestmark = pytest.mark.usefixtures("perf_events")
 
 
+@functools.cache
+def kernel_addresses():
+    """By name, the addresses of the running kernel's symbols."""
+    found = {}
+    for address, _, name, *_ in map(str.split, Path("/proc/kallsyms").read_text().splitlines()):
+        found.setdefault(name, set()).add(int(address, 16))
+    return found
+
+
+def kernel_text():
+    need_root()
+    return max(kernel_addresses()["_text"]) or pytest.skip("kernel addresses are hidden")
+
+
 def check_with_all_readers(*options, **keywords):
-    ours = symbol_counts(HOTLENS, *options, **keywords)
+    our_rows = symbol_rows(HOTLENS, *options, **keywords)
+    ours = counts_of(our_rows)
     assert_three_to_one(ours)
     for perf in perfs():
-        theirs = symbol_counts(perf, *options, **keywords)
+        their_rows = symbol_rows(perf, *options, **keywords)
+        theirs = counts_of(their_rows)
         assert {name: theirs.get(name) for name in ("heavy", "light", "work")} == \
             {name: ours.get(name) for name in ("heavy", "light", "work")}
-        # Aliases in the kernel and libc may get another of their names.
-        assert len(theirs.keys() ^ ours.keys()) <= 4, (theirs, ours)
+        # A function of the kernel may get another of its names.
+        for name in {name for _, mode, name in their_rows if mode == "k"} - ours.keys():
+            known = kernel_addresses()
+            assert name not in known or any(known[name] & known.get(other, set()) for other in ours)
 
 
 def cached_files(folder):
     return {path.parts[-3] for path in Path(folder).rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [
     "", "-g", "--call-graph dwarf", "--call-graph dwarf,1024 -z", "-z", "-c 300000", "-F 3000",
     "--per-thread", "-i", "-d -W --sample-cpu", "--all-user", "-k mono", "-m 16", "-D 10",
@@ -40,7 +60,9 @@ def cached_files(folder):
     "-e dummy", "--sample-identifier -R", "--data-page-size --code-page-size",
 ])
 def test_each_mode_shows_the_split_to_every_reader(split, options):
-    record("-e", "cpu-clock", *options.split(), split, 150)
+    # All samples fit into the buffer, however long the recorder waits for a processor.
+    room = ["-F", 2000, "-m", "2M"] if "dwarf" in options else []
+    record("-e", "cpu-clock", *room, *options.split(), split, 100)
     check_with_all_readers()
 
 
@@ -83,6 +105,7 @@ def test_running_tasks_until_they_end(split, how):
     assert tasks[:2] == ["three_to_one", str(tid)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cpus", ["-a", "-C"])
 def test_whole_cpus(split, cpus):
     need_root()
@@ -100,9 +123,10 @@ def test_whole_cpus(split, cpus):
 
 def test_cgroup(split):
     need_root()
-    done = record("-N", "-e", "cpu-clock", "-G", "/", split, 30, status=None)
-    if done.returncode:
-        pytest.skip(done.stderr)
+    if run(need("perf"), "stat", "-a", "-e", "cpu-clock", "-G", "/", "true",
+           status=None).returncode:
+        pytest.skip("perf cannot watch a cgroup here")
+    record("-N", "-e", "cpu-clock", "-G", "/", split, 30)
     assert "heavy" in symbol_counts(HOTLENS, quiet=False)
     assert "cgroup 'absent'" in record("-e", "cs", "-G", "absent", "true", status=1).stderr
 
@@ -134,9 +158,16 @@ def test_header_says_what_perf_says():
         sorted(filter(wanted.match, run(perf, "report", "--header-only", "-I", "-i", path)
                       .stdout.splitlines())) for path in ("data", "theirs"))
     assert ours == theirs and len(ours) > 8
+
+
+def test_the_kernel_is_mapped_where_perf_maps_it():
+    kernel_text()
+    record("-N", "-e", "cpu-clock", "true")
+    run(perfs()[0], "record", "-o", "theirs", "-N", "--no-bpf-event", "-e", "cpu-clock", "true")
     ours, theirs = (re.findall(r"\[0x.*kernel.kallsyms.*", run(
-        perfs()[0], "report", "-D", "-i", path, status=None).stdout) for path in ("data", "theirs"))
-    assert ours == theirs or not theirs
+        perfs()[0], "script", "--show-mmap-events", "-i", path).stdout)
+        for path in ("data", "theirs"))
+    assert theirs and ours == theirs
 
 
 def test_default_event_falls_back_with_a_note(machine):
@@ -215,12 +246,9 @@ def test_the_records_that_fit_are_kept(split):
 
 
 def test_an_unfinished_recording_has_kernel_names_only_at_the_live_address():
-    need_root()
-    text = int(re.search(r"^(\w+) . _text$", Path("/proc/kallsyms").read_text(), re.M)[1], 16)
-    if not text:
-        pytest.skip("kernel addresses are hidden")
-    record("-N", "-e", "cpu-clock:k", "sh", "-c", "timeout 0.4 cat /dev/zero >/dev/null; "
-           "kill -9 $PPID", status=-9)
+    text = kernel_text()
+    record("-N", "-e", "cpu-clock:k", "sh", "-c", "until [ $(wc -c <data) -gt 20000 ]; do "
+           "head -c 10M /dev/zero >/dev/null; done; kill -9 $PPID", status=-9)
     done = hotlens("report", "-i", "data", "--stdio")
     assert "same address" in done.stderr and re.search(r"\[k\] [a-z_]", done.stdout)
     here, elsewhere = (address.to_bytes(8, sys.byteorder) for address in (text, text - (2 << 20)))
@@ -271,11 +299,15 @@ def test_max_size(split):
     check_with_all_readers()
 
 
+@pytest.mark.slow
 def test_delay_ranges_limit_the_samples(split):
-    record("-e", "cpu-clock", "-D", "0-30", split, 300)
-    assert 0 < sum(symbol_counts(HOTLENS).values()) < 900
+    shutil.copy(split, "late")
+    record("-N", "-e", "cpu-clock", "-D", "0-1000", "sh", "-c", f"{split} 10; sleep 2; ./late 20")
+    commands = hotlens("script", "-i", "data", "-F", "comm").stdout.split()
+    assert "three_to_one" in commands and "late" not in commands
 
 
+@pytest.mark.slow
 def test_mappings_are_followed_between_delay_ranges(split):
     record("-e", "cpu-clock", "-D", "0-1,400-600000", "sh", "-c", f"sleep 0.1; exec {split} 600")
     check_with_all_readers()
@@ -330,6 +362,7 @@ def test_only_sampled_binaries_are_cached(tmp_path):
         assert {name.split(".")[0] for name in cached_files(".debug")} & {"mine", "libm"} == wanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--no-buildid-mmap"]])
 def test_cache_outlives_a_container(split, tmp_path, options):
     need_namespaces()
@@ -341,6 +374,7 @@ def test_cache_outlives_a_container(split, tmp_path, options):
     check_with_all_readers(env=env)
 
 
+@pytest.mark.threads
 def test_live_recorder_gives_snapshots(split):
     with started(split, 60000, "thread") as process:
         process.stdout.readline()

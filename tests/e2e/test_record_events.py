@@ -77,11 +77,13 @@ def test_same_attributes_as_perf(machine, name, words):
     hotlens(*words.split(), "-o", "data", *rest, env=env)
     # Without its tables of vendor events, perf knows the machine by the mock alone.
     run(perf, *words.split(), "-o", "theirs", "-B", *rest, env={**env, "PERF_CPUID": "none-0-0"})
-    for ours, theirs in zip(attributes(perf), attributes(perf, "theirs"), strict=True):
-        assert not sorted(ours.items() ^ theirs.items())
+    expected = attributes(perf, "theirs")
+    assert expected
+    for ours, theirs in zip(attributes(perf), expected, strict=True):
+        assert theirs and not sorted(ours.items() ^ theirs.items())
     if name != "hybrid" and "-e" in words and "-a" not in words and "mem:" not in words:
         ours, theirs = (run(perf, "evlist", "-i", path).stdout for path in ("data", "theirs"))
-        assert ours == theirs
+        assert theirs and ours == theirs
 
 
 @pytest.mark.parametrize("name, words, wanted", [

@@ -5,8 +5,9 @@ import signal
 from collections import Counter
 
 import pytest
-from harness import (DATA, ROOT, build, corpus, hotlens, make_recording, need, newest_perf, record,
-                     run, shapes)
+from harness import (
+    DATA, build, corpus, hotlens, make_recording, need, newest_perf, record, run, shapes,
+    timed_shapes)
 from toy import CHAINED, NAMES, USER, address, cells, counts, sample, toy
 
 STACKS = f"event fields={CHAINED}\n"
@@ -180,7 +181,8 @@ def test_a_group_shows_a_function_that_its_first_event_lacks():
 def test_static_functions_of_one_name_are_told_apart(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.c").write_text(
-            "__attribute__((noipa)) static void spin() { for (volatile int i = 0; i < 2e7; i++); }"
+            '#include "cpu_time.h"\n__attribute__((noipa)) static void spin() {'
+            "FOR_CPU_MILLISECONDS(20) for (volatile int i = 0; i < 100000; i++); }"
             f"void {name}(void) {{ spin(); }}"
             + "void a(void); int main() { a(); b(); }" * (name == "b"))
     program = build(tmp_path / "a.c", tmp_path / "two", tmp_path / "b.c")
@@ -189,6 +191,7 @@ def test_static_functions_of_one_name_are_told_apart(tmp_path):
     assert "[.] spin (a.c)" in text and "[.] spin (b.c)" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["-gsplit-dwarf"]], ids=str)
 def test_inlined_functions_are_frames_under_their_own_names(tmp_path, flags):
     program = build(DATA / "pitfalls/templates.cpp", tmp_path / "templates", *flags)
@@ -245,8 +248,7 @@ def beside_perf(*words):
 def recorded(tmp_path_factory):
     """Only the samples in shapes itself count, since perf names PLT stubs in another way."""
     folder = tmp_path_factory.mktemp("recorded")
-    program = build(ROOT / "examples/shapes.c", folder / "shapes", "-pthread")
-    return record(folder / "perf.data", program, "cpu", "400", options=["--sample-cpu"],
+    return record(folder / "perf.data", *timed_shapes(folder), options=["--sample-cpu"],
                   event="{cpu-clock,task-clock}:u")
 
 

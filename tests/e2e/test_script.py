@@ -231,7 +231,7 @@ def test_instruction_bytes_of_another_architecture():
 def test_inlined_frames_are_those_of_llvm_symbolizer(tmp_path):
     symbolizer = need("llvm-symbolizer", "llvm-symbolizer-19")
     program = build(DATA / "pitfalls/templates.cpp", tmp_path / "program", "-no-pie")
-    data = record(tmp_path / "data", "sh", "-c", f"timeout 0.2 {program}; true", options=["-g"])
+    data = record(tmp_path / "data", program, options=["-g"])
     text = hotlens("script", "-i", data, "-F", "ip,sym,srcline", "--max-stack", "1",
                    "--dsos", "program").stdout
     stacks = {stack for stack in text.split("\n\n") if "(inlined)" in stack}

@@ -1,7 +1,7 @@
 """script, evlist, buildid-list and the listings against the newest perf, byte for byte."""
 import pytest
 
-from harness import DATA, ROOT, build, corpus, hotlens, newest_perf, record, run
+from harness import DATA, corpus, hotlens, newest_perf, record, run, timed_shapes
 
 EVENTS = "--show-mmap-events --show-switch-events --show-lost-events --show-namespace-events"
 
@@ -16,9 +16,8 @@ def assert_same(words, *more):
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
     folder = tmp_path_factory.mktemp("own")
-    program = build(ROOT / "examples/shapes.c", folder / "shapes", "-pthread",
-                    "-fno-omit-frame-pointer")
-    return record(folder / "data", program, "cpu", "40", perf=newest_perf(),
+    command = timed_shapes(folder, "-fno-omit-frame-pointer", milliseconds=30)
+    return record(folder / "data", *command, perf=newest_perf(),
                   event="{cpu-clock:u,page-faults:u}",
                   options=["-g", "-d", "-k", "mono", "--sample-cpu", "--user-regs",
                            "--switch-events"])

@@ -54,6 +54,7 @@ def folded(*words):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("graph", ["fp", "dwarf,2048"])
 def test_stacks_by_function_have_the_inlines_of_stacks_by_address(tmp_path, graph):
     program = build(DATA / "pitfalls/templates.cpp", tmp_path / "templates",

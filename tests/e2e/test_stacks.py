@@ -96,7 +96,8 @@ BUILDS = {
 }
 
 
-@pytest.mark.parametrize("kind", BUILDS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[pytest.mark.slow] * (kind != "gcc")) for kind in BUILDS])
 @pytest.mark.parametrize("shape, path", [
     ("calls", ["spin", "aligned", "middle", "main"]),
     ("signal", ["spin", "handler", "middle", "main"]),
@@ -126,9 +127,10 @@ def test_stacks_lead_out_of_the_vdso_and_the_plt(tmp_path, kind):
 def test_rust_stacks_reach_main(tmp_path, monkeypatch):
     monkeypatch.delenv("HOME")  # where rustup keeps its compilers
     source = tmp_path / "spin.rs"
-    source.write_text("#[inline(never)] #[no_mangle] fn spin() { for i in 0..100_000_000u64 "
+    source.write_text("#[inline(never)] #[no_mangle] fn spin() { for i in 0..1_000_000u64 "
                       "{ std::hint::black_box(i); } }\n"
-                      "fn main() { spin(); std::hint::black_box(0); }\n")
+                      'extern "C" { fn clock() -> std::ffi::c_long; }\n'
+                      "fn main() { while unsafe { clock() } < 60_000 { spin(); } }\n")
     run(need("rustc"), "-O", source, "-o", tmp_path / "spin")
     monkeypatch.undo()
     data = record(tmp_path / "perf.data", tmp_path / "spin", options=DWARF, event="cpu-clock:u")

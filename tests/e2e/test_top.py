@@ -80,6 +80,7 @@ def test_text_shows_the_split(busy, options):
     assert ("Command" in page) == ("comm" in options) and "three_to_one" in page
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("options", ["-g", "--call-graph dwarf,1024,flat -F 1000"])
 def test_text_call_graphs(busy, options):
     with text_top(*EVENT, "-p", busy.pid, *options.split()) as top:
@@ -88,6 +89,7 @@ def test_text_call_graphs(busy, options):
     assert ("---" in page) == (options == "-g")
 
 
+@pytest.mark.slow
 def test_rows_and_filters(busy):
     with text_top(*EVENT, "-p", busy.pid, "-E", 1) as top:
         assert len(counts(page_with(top, lambda page: counts(page).get("heavy", 0) > 200))) == 1
@@ -97,6 +99,8 @@ def test_rows_and_filters(busy):
         assert "[.]" not in pages_for(top, 0.5)
 
 
+@pytest.mark.threads
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [["-z"], ["--window", 0.3]])
 def test_old_samples_fall_out_and_names_stay(split, options):
     with running(shutil.copy(split, "./mine")) as process, \
@@ -119,6 +123,7 @@ def test_a_rebuilt_program_keeps_its_names(split):
             assert_three_to_one(counts(page_with(top, has_enough)))
 
 
+@pytest.mark.slow
 def test_a_child_keeps_the_name_and_mappings_of_a_parent_that_is_long_gone():
     script = """import os, sys
 input()
@@ -166,6 +171,7 @@ def test_new_jit_code_gets_names():
                 names.unlink()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["-p", "-t"])
 def test_tasks_that_have_ended_are_forgotten(target):
     """The browser's description of the recording has its size."""
@@ -195,6 +201,7 @@ def test_tasks_that_have_ended_are_forgotten(target):
             assert time.monotonic() < deadline
 
 
+@pytest.mark.slow
 def test_lost_samples_are_shown(busy):
     with text_top(*EVENT, "-p", busy.pid, "-m", 1) as top:
         page_with(top, counts)
@@ -247,6 +254,8 @@ def browser(process, *words, **options):
     return Terminal("top", *EVENT, "-n", "-d", 0.2, "-p", process.pid, *words, **options)
 
 
+@pytest.mark.threads
+@pytest.mark.slow
 def test_browser_follows_freezes_and_zeroes(busy):
     with browser(busy) as terminal:
         wait_for(terminal, lambda screen: has_enough(screen) and span(screen) > 2)
@@ -266,6 +275,8 @@ def test_browser_follows_freezes_and_zeroes(busy):
         assert "status 0" in terminal.restored()
 
 
+@pytest.mark.threads
+@pytest.mark.slow
 def test_browser_annotates_and_unfolds(busy):
     with browser(busy, "-g", "--no-children", "--source") as terminal:
         wait_for(terminal, has_enough)
@@ -276,6 +287,7 @@ def test_browser_annotates_and_unfolds(busy):
         assert "worker" in wait_for(terminal, lambda s: counts(s).get("heavy", 0) > before)
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("options", [[], ["--stdio"]])
 @pytest.mark.parametrize("end", ["key", "process"])
 def test_the_terminal_is_restored(busy, options, end):

@@ -1,7 +1,8 @@
 """Divides the tests between `make test` (--tier=quick) and `make test-all` (--tier=rest).
 
 The quick tier leaves out the tests marked `slow`, and each test as soon as it asks for a large
-tool. It lists those that passed, and the other tier runs all that are not on the list.
+tool, the newest perf or the corpus. It lists those that passed, and the other tier runs all that
+are not on the list.
 """
 import os
 import re
@@ -13,12 +14,16 @@ import pytest
 LARGE_TOOLS = re.compile(r"(clang|ld\.lld|llvm-|qemu-|chrom).*|go|node|man|mandoc|groff|lexgrog"
                          r"|zsh|fish|dpkg-shlibdeps|-m32|-fuse-ld=lld")
 SMALL_TOOLS = re.compile(r"gcc|g\+\+|perf|dwz|tmux|zstd|nm|obj(copy|dump)|readelf|strip|c\+\+filt")
-LATER = "left for make test-all"
+
+
+def leave_for_later():
+    if os.environ.get("HOTLENS_TIER") == "quick":
+        pytest.skip("left for make test-all")
 
 
 def leave_for_later_if_large(*words):
-    if os.environ.get("HOTLENS_TIER") == "quick" and any(map(LARGE_TOOLS.fullmatch, words)):
-        pytest.skip(LATER)
+    if "rustc" in words or any(map(LARGE_TOOLS.fullmatch, words)):
+        leave_for_later()
 
 
 def missing(name):

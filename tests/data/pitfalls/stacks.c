@@ -1,3 +1,5 @@
+#include "../cpu_time.h"
+#include <limits.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <time.h>
@@ -25,15 +27,16 @@ __attribute__((noinline)) long rec(int d, long n)
 int main(int c, char **v)
 {
 	prctl(PR_SET_NAME, "[ET 0] 12 x");
+	exit_after_cpu_milliseconds(100);
 	if (c == 1)
-		printf("%ld\n", big(1e8));
+		printf("%ld\n", big(LONG_MAX));
 	else if (c == 2)
-		printf("%ld\n", rec(300, 1e8));
+		printf("%ld\n", rec(300, LONG_MAX));
 	else if (c == 3)
-		printf("%ld\n", leaf(1e8));
+		printf("%ld\n", leaf(LONG_MAX));
 	else {
 		struct timespec t;
-		for (int i = 0; i < 5000000; i++)
+		for (;;)
 			clock_gettime(CLOCK_MONOTONIC, &t);
 	}
 }

@@ -1,5 +1,6 @@
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 __attribute__((cold, noinline)) void note(long x)
 {
 	if (x == -1)
@@ -48,12 +49,13 @@ __attribute__((noinline)) long split(long n)
 }
 int main()
 {
-	long n = 1 << 20, s = 0;
+	long n = 1 << 16, s = 0;
 	unsigned char *p = malloc(n);
 	for (long i = 0; i < n; i++)
 		p[i] = rand() % 7;
-	for (int r = 0; r < 40; r++)
+	while (clock() < CLOCKS_PER_SEC / 16)
 		s += interp(p, n);
-	s += split(40000000);
+	while (clock() < CLOCKS_PER_SEC / 8)
+		s += split(200000 + (s & 1));
 	printf("%ld\n", s);
 }
