@@ -86,7 +86,7 @@ const struct option_spec report_options[] = {
     CHOICE(0, "children", S, children,
            "add each function's share with its callees (default with stacks; see --no-children)"),
     FLAG('G', "inverted", S, inverted, "start call graphs at the outermost caller"),
-    INTEGER(0, "max-stack", "N", S, max_stack, "use the innermost N frames (default 127)"),
+    INTEGER(0, "max-stack", "N", S, max_stack, "use the innermost N frames (default: all)"),
     FLAG(0, "inline", S, report.inlines, "show inlined calls in stacks (default; see --no-inline)"),
     FLAG(0, "stitch-lbr", S, report.stacks.stitch_lbr,
          "extend full LBR call stacks with earlier ones"),

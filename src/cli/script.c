@@ -63,7 +63,7 @@ static const struct option_spec options[] = {
              .ours = true, .words = "fp dwarf lbr branch callee caller"),
     FLAG('G', "hide-call-graph", S, script.hide_stacks,
          "print each sample's address, not its stack"),
-    INTEGER(0, "max-stack", "N", S, max_stack, "keep the N innermost frames (default: 127)"),
+    INTEGER(0, "max-stack", "N", S, max_stack, "keep the N innermost frames (default: all)"),
     STRING(0, "stop-bt", "LIST", S, script.stop_symbols,
            "end each stack at any of these functions"),
     FLAG(0, "inline", S, script.inlines,

@@ -211,7 +211,7 @@ static size_t count_plain_callers(const struct stack_walker *walker, uint32_t us
 	const struct stack_plan *plan = walker->plan;
 	const struct sample *sample = walker->sample;
 	const struct arch *arch = plan->recording->arch;
-	if (!plan->options.leaves_callers || !arch ||
+	if (!walker->leaves_callers || !arch ||
 	    plan->recording->events.items[sample->event].synthesized)
 		return 0;
 	/* How many frames mend_run looks at together. */

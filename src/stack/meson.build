@@ -4,6 +4,7 @@ sources += files(
   'expression.c',
   'plain_steps.c',
   'sites.c',
+  'skid.c',
   'stack.c',
   'stitch.c',
   'summary.c',

@@ -4,7 +4,9 @@
 #include "stack/plain_steps.h"
 
 enum {
-	SPARE_FRAMES = 3 /* one to tell a cut by, and those that mending a chain may drop */
+	/* One to tell a cut by, and those that mending a chain may drop. */
+	SPARE_FRAMES = 3 + SKID_FRAMES,
+	KERNEL_CHAIN_LIMIT = 127, /* unless the event says otherwise */
 };
 
 static const struct {
@@ -72,7 +74,7 @@ static struct event_sources choose(const struct event *event, enum stack_source 
 	struct event_sources chosen = {
 	    .chosen = present & BIT(asked) ? asked : best_call_source(present),
 	    .chain_limit =
-	        event->attr.sample_max_stack ? event->attr.sample_max_stack : DEFAULT_MAX_STACK,
+	        event->attr.sample_max_stack ? event->attr.sample_max_stack : KERNEL_CHAIN_LIMIT,
 	    .has_user_chain =
 	        !event->synthesized && !attr_has(&event->attr, ATTR_EXCLUDE_CALLCHAIN_USER),
 	};
@@ -130,7 +132,7 @@ struct stack_plan *stack_plan_new(const struct recording *recording, struct imag
 	made->recording = recording;
 	made->images = images;
 	made->options = *options;
-	made->options.max_depth = MIN(options->max_depth, STACK_DEPTH_LIMIT);
+	made->options.max_depth = MIN(options->max_depth, DEFAULT_MAX_STACK);
 	made->events = NEW_ARRAY(struct event_sources, recording->events.count);
 	made->lbr_depth = recording_lbr_depth(recording);
 	choose_sources(made, runtime);
@@ -159,6 +161,7 @@ struct stack_walker *stack_walker_new(struct stack_plan *plan)
 	walker->plan = plan;
 	walker->room = plan->options.max_depth + SPARE_FRAMES;
 	walker->frames = NEW_ARRAY(struct frame, walker->room);
+	walker->calls = KEY_TABLE(2, 2);
 	walker->plain_steps = plain_steps_new();
 	site_cache_init(&walker->sites, plan->images);
 	return walker;
@@ -171,13 +174,17 @@ void stack_walker_free(struct stack_walker *walker)
 	for (int end = 0; end < END_COUNT; end++)
 		walker->plan->ends[end] += walker->ends[end];
 	site_cache_free(&walker->sites);
+	key_table_free(&walker->calls);
 	free(walker->plain_steps);
 	free(walker->frames);
 	free(walker);
 }
 
-static enum stack_end walk_calls(struct stack_walker *walker, enum stack_source source)
+static enum stack_end walk_calls(struct stack_walker *walker, enum stack_source source,
+                                 bool leaves_callers)
 {
+	walker->count = walker->caller_count = 0;
+	walker->leaves_callers = leaves_callers;
 	switch (source) {
 	case STACK_FP:
 		return walk_chain(walker);
@@ -200,8 +207,13 @@ struct stack stack_walk(struct stack_walker *walker, struct timeline_reader *tim
 	walker->timeline = timeline;
 	walker->task = task;
 	walker->sample = sample;
-	walker->count = walker->caller_count = 0;
-	enum stack_end end = walk_calls(walker, event->calls);
+	enum stack_end end = walk_calls(walker, event->calls, walker->plan->options.leaves_callers);
+	struct frame own;
+	if (walker->count && walker->frames->address != sample->ip && stack_has_skidded(walker, &own)) {
+		if (walker->caller_count)
+			walk_calls(walker, event->calls, false);
+		undo_skid(walker, &own);
+	}
 	if (event->chosen == STACK_BRANCH)
 		prepend_branch_history(walker);
 	if (sample->chain_overran)

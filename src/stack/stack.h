@@ -19,7 +19,7 @@ bool stack_source_parse(const char *word, enum stack_source *source);
 const char *stack_source_word(enum stack_source source);
 
 enum {
-	DEFAULT_MAX_STACK = 127
+	DEFAULT_MAX_STACK = 1 << 15 /* more than a sample's records can hold */
 };
 
 struct stack_options {

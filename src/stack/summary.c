@@ -37,7 +37,7 @@ static const struct {
         {"reach the kernel's depth limit",
          "raise the sysctl kernel.perf_event_max_stack and record with --call-graph fp,DEPTH", 0},
     [END_LBR_FULL] = {"fill the LBR", "try --stitch-lbr, or record with --call-graph dwarf", 0},
-    [END_MAX_STACK] = {"are deeper than what is shown", "raise --max-stack", 0},
+    [END_MAX_STACK] = {"are deeper than 32,768 frames", NULL, 0},
 };
 
 static void put_share(struct strbuf *line, uint64_t count, uint64_t total)

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 
 enum {
-	STACK_DEPTH_LIMIT = 1 << 14 /* more than a record can hold */
+	SKID_FRAMES = 8 /* how many calls may lie between a sample and its interrupt */
 };
 
 /* Why a stack stops where it does. */
@@ -52,11 +52,13 @@ struct stack_walker {
 	struct stack_plan *plan;
 	struct site_cache sites;
 	struct plain_step *plain_steps;
+	struct key_table calls; /* the symbols of a caller and a callee: see skid.c */
 	uint64_t ends[END_COUNT];
 	/* A source may add `room` frames, a few more than are kept, so that a cut can be told. */
 	struct frame *frames;
 	size_t count, room;
 	size_t caller_count; /* at the end of the chain, and left for struct stack */
+	bool leaves_callers;
 
 	/* Of the sample being walked. */
 	struct timeline_reader *timeline;
@@ -131,6 +133,11 @@ void walk_user_chain(struct stack_walker *walker, uint32_t user_at);
 enum stack_end walk_chain(struct stack_walker *walker);
 enum stack_end walk_dwarf(struct stack_walker *walker);
 enum stack_end walk_lbr(struct stack_walker *walker);
+
+/* Whether the walker's first frame is in another function than the sample, whose frame is `own`. */
+bool stack_has_skidded(struct stack_walker *walker, struct frame *own);
+/* Makes `own` the first frame, and drops the calls that began after it. */
+void undo_skid(struct stack_walker *walker, const struct frame *own);
 
 /* Puts the branch history before the frames that the walker has. */
 void prepend_branch_history(struct stack_walker *walker);

@@ -6,10 +6,6 @@
 #include "query/profile.h"
 #include "trace/decoder.h"
 
-enum {
-	DEEPEST_STACK = 1 << 16
-};
-
 struct image_needs {
 	struct key_table functions; /* symbol */
 	VEC(const struct source_file *) sources;
@@ -72,7 +68,7 @@ static struct error *find_needs(struct planner *planner)
 		if (sources & BIT(source))
 			TRY(scan(planner,
 			         (struct query){.dimensions = BIT(DIM_LOCATION) | BIT(DIM_STACK),
-			                        .stacks = {.source = source, .max_depth = DEEPEST_STACK}}));
+			                        .stacks = {.source = source, .max_depth = DEFAULT_MAX_STACK}}));
 	if (recording_samples(recording, SAMPLE_ADDR))
 		TRY(scan(planner, (struct query){.dimensions = BIT(DIM_DATA_LOCATION)}));
 	return session->trace && session->trace->decoder->follows_execution ? follow_trace(planner)

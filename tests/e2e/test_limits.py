@@ -36,12 +36,12 @@ def test_the_deepest_stack_that_a_record_holds_is_kept_whole(tmp_path):
     depth = 8180
     chain = ",".join(map(str, [USER, *range(1, depth + 1)]))
     data = make_recording(tmp_path / "data", f"event fields={CHAINED}\nsample ip=1 chain={chain}")
-    whole = ["-i", data, "--max-stack", depth]
+    whole = ["-i", data]
     assert len(capped("script", "-F", "ip", *whole).stdout.split()) == depth
     folded = capped("report", "--no-children", "-g", "folded,0", "-s", "comm", *whole)
     assert folded.stdout.count(";") == depth - 1
-    cut = capped("script", "-F", "ip", "-i", data)
-    assert len(cut.stdout.split()) == 127 and "--max-stack" in cut.stderr
+    cut = capped("script", "-F", "ip", "-i", data, "--max-stack", 127)
+    assert len(cut.stdout.split()) == 127
 
 
 def test_decompressed_records(tmp_path):

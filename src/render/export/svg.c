@@ -14,6 +14,10 @@ enum {
 	BOXES_PER_PIXEL = 10, /* narrower ones are left out */
 };
 
+enum {
+	LONGEST_TEXT = 1 << 20
+};
+
 #define CHARACTER_WIDTH 6.63 /* of a monospaced font of 11 pixels */
 
 enum box_kind {
@@ -30,13 +34,22 @@ struct box {
 
 typedef VEC(struct box) box_vec;
 
+/* The boxes that are not drawn, which a search must still count. zoom.js reads them. */
+struct narrow_boxes {
+	size_t count;
+	struct key_table labels; /* kind << 32 | id */
+	/* ";STEP,WEIGHT,LABEL,LABEL..." for those of one extent, which ends STEP after the last. */
+	struct strbuf text;
+	uint64_t start, end;
+};
+
 struct graph {
 	const struct export *export;
 	struct counts total, done;
 	double scale; /* pixels for one unit of weight */
 	box_vec open, boxes;
 	uint32_t rows;
-	size_t left_out;
+	struct narrow_boxes narrow;
 	struct strbuf label, visible;
 };
 
@@ -44,6 +57,20 @@ static void open_box(struct graph *graph, enum box_kind kind, uint32_t id)
 {
 	struct box box = {kind, id, graph->open.count, .before = graph->done};
 	vec_push(&graph->open, box);
+}
+
+static void add_narrow_box(struct graph *graph, const struct box *box)
+{
+	struct narrow_boxes *narrow = &graph->narrow;
+	uint64_t start = export_value(graph->export, box->before);
+	uint64_t end = export_value(graph->export, graph->done);
+	if (!narrow->count++ || start != narrow->start || end != narrow->end)
+		strbuf_printf(&narrow->text, ";%" PRIu64 ",%" PRIu64, end - narrow->end, end - start);
+	narrow->start = start;
+	narrow->end = end;
+	uint64_t label = (uint64_t)box->kind << 32 | box->id;
+	strbuf_putc(&narrow->text, ',');
+	strbuf_decimal(&narrow->text, key_table_add(&narrow->labels, &label), 0, ' ');
 }
 
 static void close_boxes(struct graph *graph, size_t kept)
@@ -54,7 +81,7 @@ static void close_boxes(struct graph *graph, size_t kept)
 		                             graph->done.period - box.before.period};
 		if (box.depth &&
 		    export_value(graph->export, box.counts) * graph->scale * BOXES_PER_PIXEL < 1) {
-			graph->left_out++;
+			add_narrow_box(graph, &box);
 			continue;
 		}
 		vec_push(&graph->boxes, box);
@@ -145,7 +172,7 @@ static void add_tooltip(struct graph *graph, const struct box *box, struct strbu
 	strbuf_puts(svg, "</title>");
 }
 
-static void add_box(struct graph *graph, const struct box *box, struct strbuf *svg)
+static void set_label(struct graph *graph, const struct box *box)
 {
 	const struct export *export = graph->export;
 	graph->label.size = 0;
@@ -154,6 +181,12 @@ static void add_box(struct graph *graph, const struct box *box, struct strbuf *s
 	else
 		(box->kind == BOX_THREAD ? add_thread_label : add_frame_label)(export->profile, box->id,
 		                                                               &graph->label);
+}
+
+static void add_box(struct graph *graph, const struct box *box, struct strbuf *svg)
+{
+	const struct export *export = graph->export;
+	set_label(graph, box);
 	double x = MARGIN + export_value(export, box->before) * graph->scale;
 	double width =
 	    box->depth ? export_value(export, box->counts) * graph->scale : export->width - 2 * MARGIN;
@@ -168,6 +201,27 @@ static void add_box(struct graph *graph, const struct box *box, struct strbuf *s
 	if (room >= 3)
 		add_text(graph, strbuf_string(&graph->label), (size_t)room, svg);
 	strbuf_puts(svg, "</text></g>\n");
+}
+
+/* A line with the total weight and the boxes, then one for each label. */
+static void add_narrow_boxes(struct graph *graph, struct strbuf *svg)
+{
+	struct narrow_boxes *narrow = &graph->narrow;
+	strbuf_printf(svg, "<metadata id=\"narrow\">%" PRIu64,
+	              export_value(graph->export, graph->total));
+	/* XML readers limit the length of one text, so comments break it up. */
+	const char *text = strbuf_string(&narrow->text);
+	for (size_t at = 0; at < narrow->text.size; at += LONGEST_TEXT) {
+		strbuf_add(svg, text + at, MIN(narrow->text.size - at, LONGEST_TEXT));
+		strbuf_puts(svg, "<!---->");
+	}
+	for (uint32_t id = 0; id < narrow->labels.count; id++) {
+		uint64_t label = *key_table_key(&narrow->labels, id);
+		set_label(graph, &(struct box){.kind = label >> 32, .id = label});
+		strbuf_putc(svg, '\n');
+		add_text(graph, strbuf_string(&graph->label), SIZE_MAX, svg);
+	}
+	strbuf_puts(svg, "</metadata>\n");
 }
 
 static void add_head(struct graph *graph, struct strbuf *svg)
@@ -189,8 +243,8 @@ static void add_head(struct graph *graph, struct strbuf *svg)
 	              MARGIN, graph->total.samples);
 	add_text(graph, session_event(session, export->events.items[0])->name, SIZE_MAX, svg);
 	strbuf_printf(svg, "; widths by %s", export->by_samples ? "samples" : "period");
-	if (graph->left_out)
-		strbuf_printf(svg, "; %zu boxes are too narrow to draw", graph->left_out);
+	if (graph->narrow.count)
+		strbuf_printf(svg, "; %zu boxes are too narrow to draw", graph->narrow.count);
 	strbuf_printf(
 	    svg,
 	    "</text>\n<text id=\"search\" x=\"%u\" y=\"22\" text-anchor=\"end\"/>\n"
@@ -203,14 +257,18 @@ struct error *export_svg(const struct export *export, struct output *output)
 {
 	struct graph graph = {export, .total = export->profile->totals[export->events.items[0]].shown};
 	graph.scale = (export->width - 2.0 * MARGIN) / MAX(export_value(export, graph.total), 1);
+	graph.narrow.labels = KEY_TABLE(1, 0);
 	lay_out(&graph);
 	AUTO(strbuf_free) struct strbuf svg = {0};
 	add_head(&graph, &svg);
 	for (size_t left = graph.boxes.count; left; left--)
 		add_box(&graph, &graph.boxes.items[left - 1], &svg);
+	add_narrow_boxes(&graph, &svg);
 	strbuf_puts(&svg, "<script><![CDATA[\n" ZOOM_SCRIPT "]]></script>\n</svg>\n");
 	vec_free(&graph.open);
 	vec_free(&graph.boxes);
+	key_table_free(&graph.narrow.labels);
+	strbuf_free(&graph.narrow.text);
 	strbuf_free(&graph.label);
 	strbuf_free(&graph.visible);
 	return output_write(output, &svg);

@@ -46,13 +46,28 @@ function zoom(focus) {
 	}
 }
 
+/** Where the matching boxes would lie that are too narrow to draw. @param {string} text */
+function findNarrow(text) {
+	const [first, ...names] = (document.getElementById("narrow")?.textContent ?? "").split("\n");
+	const [total, ...extents] = first.split(";");
+	const matches = names.map((name) => name.includes(text));
+	const scale = whole.width / Math.max(Number(total), 1);
+	let end = 0;
+	return extents.flatMap((extent) => {
+		const [step, weight, ...labels] = extent.split(",").map(Number);
+		end += step;
+		if (!labels.some((label) => matches[label])) return [];
+		return [{ x: whole.x + (end - weight) * scale, width: weight * scale }];
+	});
+}
+
 /** @param {string} text */
 function highlight(text) {
 	const found = boxes.filter(
 		(box) => box.group.classList.toggle("found", text !== "" && box.name.includes(text)));
 	let covered = 0;
 	let end = 0;
-	for (const box of found.sort((a, b) => a.x - b.x)) {
+	for (const box of [...found, ...(text ? findNarrow(text) : [])].sort((a, b) => a.x - b.x)) {
 		covered += Math.max(0, box.x + box.width - Math.max(end, box.x));
 		end = Math.max(end, box.x + box.width);
 	}
