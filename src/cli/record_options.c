@@ -147,6 +147,7 @@ static struct error *parse_clock(void *field, const char *value, bool negated)
 	};
 	struct sampling_options *options = field;
 	options->has_clock = !negated;
+	options->keeps_kernel_clock = negated;
 	options->clock = 0;
 	if (negated)
 		return NULL;
@@ -219,9 +220,10 @@ const struct option_spec sampling_option_table[] = {
     FLAG(0, "all-kernel", SAMPLING, all_kernel, "sample only the kernel"),
     CALLBACK('i', "no-inherit", NULL, SAMPLING, inherit, parse_opposite_wish,
              "do not follow new threads and processes (default with -t)"),
-    OPTION(OPTION_CALLBACK, 'k', "clockid", "CLOCK", 0,
-           "the clock of the times: monotonic, monotonic_raw, realtime, boottime or tai",
-           .parse = parse_clock, .words = "monotonic monotonic_raw realtime boottime tai"),
+    OPTION(
+        OPTION_CALLBACK, 'k', "clockid", "CLOCK", 0,
+        "the clock of the times: monotonic (the default), monotonic_raw, realtime, boottime or tai",
+        .parse = parse_clock, .words = "monotonic monotonic_raw realtime boottime tai"),
     OPTION(OPTION_CALLBACK, 'm', "mmap-pages", "SIZE[,TRACE]", 0,
            "the size of each buffer, in pages or as in 8M", .parse = parse_pages),
     FLAG(0, "no-buffering", SAMPLING, no_buffering, "write each sample at once"),

@@ -70,25 +70,14 @@ static void describe_feed(const struct top *top, struct strbuf *text)
 		strbuf_printf(text, ", throttled: %" PRIu64, totals->throttles);
 }
 
-/* A JIT compiler adds to its map as it runs. */
-static bool lacks_jit_names(const struct report *report)
-{
-	vec_each (location, &report->profile.locations)
-		if (!location->symbol && location->image &&
-		    image_identity(location->image)->kind == IMAGE_JIT)
-			return true;
-	return false;
-}
-
 static struct error *advance(struct top *top)
 {
-	bool lacks_names = lacks_jit_names(&top->run.report);
 	report_free(&top->run.report);
 	top->is_stale = false;
 	/* Its texts belong to images, which may now go. */
 	if (top->run.browser.code.sources)
 		source_cache_clear(top->run.browser.code.sources);
-	return live_feed_advance(&top->feed, top->settings->zero, lacks_names);
+	return live_feed_advance(&top->feed, top->settings->zero);
 }
 
 static struct error *build(struct top *top, const struct report_options *options, bool says)
@@ -248,7 +237,7 @@ static struct error *settle_report(struct top *top, bool browses)
 {
 	struct report_settings *settings = &top->settings->report;
 	struct report_options *options = &top->run.options;
-	TRY(live_feed_advance(&top->feed, false, false));
+	TRY(live_feed_advance(&top->feed, false));
 	top->feed.totals.read_at = 0; /* so that the first samples count as new */
 	settings->call_graph.given = false;
 	TRY(report_settle_options(top->invocation, settings, &top->feed.session, &top->run));

@@ -52,9 +52,9 @@ struct error *live_feed_stop(struct live_feed *feed) MUST_CHECK;
 
 /*
  * Replaces the session by one of all samples that are kept, or `only_new` ones. Nothing may still
- * use the former. `lacks_names` says that running programs may have named more code meanwhile.
+ * use the former.
  */
-struct error *live_feed_advance(struct live_feed *feed, bool only_new, bool lacks_names) MUST_CHECK;
+struct error *live_feed_advance(struct live_feed *feed, bool only_new) MUST_CHECK;
 
 /*
  * Each refresh would repeat its warnings with other figures. This takes the runtime's messages,

@@ -1,6 +1,7 @@
 /* From a running recorder to one session after another. */
 #include "base/file.h"
 #include "cli/top.h"
+#include "image/jit.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -11,7 +12,6 @@
 enum {
 	/* Images are read again after so many seconds, which frees those that are out of use. */
 	LIBRARY_LIFE = 60,
-	LIBRARY_LIFE_WITHOUT_NAMES = 2,
 	MOST_MESSAGES = 100,
 };
 
@@ -67,18 +67,20 @@ static struct error *open_snapshot(struct live_feed *feed, uint64_t since, bool 
 	snprintf(feed->path, sizeof feed->path, "/proc/self/fd/%d", fd);
 	feed->options.path = feed->path;
 	feed->options.lent_images = feed->library.images;
+	/* After the snapshot, so that the files know all the code that its samples are in. */
+	if (!is_library)
+		image_set_refresh_jit(feed->library.images);
 	struct session *session = is_library ? &feed->library : &feed->session;
 	TRY(session_open(session, &feed->options, feed->runtime));
 	session->recording.path = "the live recording";
 	return NULL;
 }
 
-struct error *live_feed_advance(struct live_feed *feed, bool only_new, bool lacks_names)
+struct error *live_feed_advance(struct live_feed *feed, bool only_new)
 {
 	uint64_t now = monotonic_now(), since = only_new ? feed->totals.read_at : 0;
 	session_close(&feed->session);
-	if (!feed->library.images || (now - feed->library_time) / 1e9 >
-	                                 (lacks_names ? LIBRARY_LIFE_WITHOUT_NAMES : LIBRARY_LIFE)) {
+	if (!feed->library.images || (now - feed->library_time) / 1e9 > LIBRARY_LIFE) {
 		session_close(&feed->library);
 		TRY(open_snapshot(feed, UINT64_MAX, true));
 		feed->library_time = now;

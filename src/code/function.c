@@ -4,6 +4,7 @@
 #include "code/spelling.h"
 #include "code/sweep.h"
 #include "image/files.h"
+#include "image/jit.h"
 
 struct error *function_locate(struct function *function, struct image *image,
                               const struct symbol *symbol)
@@ -81,9 +82,10 @@ static struct target_name name_address(struct image *image, uint64_t address)
 static void resolve_target(struct function *function, struct instruction *instruction,
                            const char *own_name)
 {
-	const struct decoded *decoded = &instruction->decoded;
+	struct decoded *decoded = &instruction->decoded;
 	if (decoded->reference == REFERENCE_NONE || decoded->reference == REFERENCE_PAGE ||
-	    instruction->target.is_unlinked)
+	    instruction->target.is_unlinked ||
+	    !image_jit_target(function->image, function->symbol, &decoded->target))
 		return;
 	uint32_t index = function_index_at(function, decoded->target);
 	if (index == NO_ID) {

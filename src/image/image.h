@@ -34,9 +34,10 @@ struct image_identity {
 	uint64_t inode, inode_generation, mapped_at; /* each 0 if not recorded */
 	int32_t pid;                                 /* the first process that mapped it */
 	bool is_32_bit;                              /* VDSO: mapped below 4 GiB */
-	const char *reference_symbol;                /* KERNEL: such as "_text"; may be NULL */
-	uint64_t load_address; /* KERNEL: of that symbol, 0 if hidden. MODULE, KSYMBOL: start */
-	uint64_t size;         /* MODULE, KSYMBOL */
+	bool is_jit_dump;             /* JIT: the functions of its jitdump; see image/jit.h */
+	const char *reference_symbol; /* KERNEL: such as "_text"; may be NULL */
+	uint64_t load_address;        /* KERNEL: of that symbol, 0 if hidden. MODULE, KSYMBOL: start */
+	uint64_t size;                /* MODULE, KSYMBOL */
 };
 
 /* Where to look, from the command line; and what the recording says of its machine. */

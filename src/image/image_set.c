@@ -142,7 +142,8 @@ static uint32_t intern_identity(struct image_set *set, const struct image_identi
 {
 	bool is_kernel_code = identity->kind == IMAGE_KERNEL || identity->kind == IMAGE_MODULE ||
 	                      identity->kind == IMAGE_KSYMBOL;
-	uint64_t words[] = {identity->kind | identity->is_32_bit << 8 | identity->build_id.size << 9,
+	uint64_t words[] = {identity->kind | identity->is_32_bit << 8 | identity->build_id.size << 9 |
+	                        identity->is_jit_dump << 7,
 	                    identity->inode, is_kernel_code ? identity->load_address : 0};
 	AUTO(strbuf_free) struct strbuf key = {0};
 	strbuf_add(&key, words, sizeof words);
@@ -167,6 +168,8 @@ uint32_t image_set_add(struct image_set *set, const struct image_identity *ident
 		image->identity.reference_symbol = arena_strdup(&set->arena, identity->reference_symbol);
 	image->short_name = short_name(&set->arena, &image->identity);
 	image->demangled = KEY_TABLE(1, 1);
+	if (identity->kind == IMAGE_JIT)
+		image->jit = ARENA_NEW(&set->arena, struct jit_source);
 	set->count = id + 1;
 	return id;
 }

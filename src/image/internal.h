@@ -8,6 +8,7 @@
 #include "image/debuginfod.h"
 #include "image/elf_tables.h"
 #include "image/files.h"
+#include "image/jit.h"
 #include "image/kallsyms.h"
 #include "image/kcore.h"
 #include "image/unnamed.h"
@@ -31,6 +32,7 @@ struct image {
 	struct image_identity identity;
 	const char *short_name;
 	bool is_named_by_user;
+	struct jit_source *jit; /* NULL unless it is JIT code */
 
 	/* Written while loading, then read-only. */
 	struct once loaded;
@@ -170,4 +172,18 @@ bool read_running_kernel_memory(struct image *image, uint64_t address, struct by
 
 /* jit.c */
 void load_jit(struct image *image);
-const char *recorded_dump_path(const struct image *image);
+
+/* What is known of a JIT image before it is loaded, and of the file that it then read. */
+struct jit_source {
+	struct jit_process process;
+	bool was_sought;
+	const char *file; /* NULL if none was read */
+	struct stat status;
+};
+
+/* jit_map.c: makes symbols of image->perf_map, except where the dump (or NULL) has code. */
+void add_map_symbols(struct image *image, const struct jit_dump *dump);
+
+/* jit_origin.c: false, with a problem noted, if this machine's file is not the process's. */
+bool jit_is_of_this_host(struct image *image, const char *path);
+bool jit_map_is_of_process(struct image *image, const char *path, const struct stat *status);

@@ -3,7 +3,6 @@
 #include "image/jit_dump.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 
 enum {
 	LARGEST_MAP = INT32_MAX
@@ -20,9 +19,23 @@ static long inner_pid(int32_t pid)
 	return last ? strtol(last, NULL, 10) : 0;
 }
 
+/* Called before the file is read, so that what is written meanwhile counts as a change. */
+static bool watch_file(struct image *image, const char *path)
+{
+	if (stat(path, &image->jit->status) != 0)
+		return false;
+	image->jit->file = arena_strdup(&image->arena, path);
+	return true;
+}
+
 static bool try_map(struct image *image, const char *root, long pid)
 {
 	AUTO_FREE char *path = xasprintf("%s/tmp/perf-%ld.map", root, pid);
+	bool is_vouched_for = image->set->is_vouched_for || (*root && image->set->options.symfs);
+	if (watch_file(image, path) && !is_vouched_for && S_ISREG(image->jit->status.st_mode) &&
+	    !(jit_is_of_this_host(image, path) &&
+	      jit_map_is_of_process(image, path, &image->jit->status)))
+		return false;
 	struct error *error = file_read(path, LARGEST_MAP, &image->perf_map);
 	if (!error) {
 		image->path = arena_strdup(&image->arena, path);
@@ -58,92 +71,25 @@ static bool read_map(struct image *image, const char *container)
 	       (image_trusts_host(image) && try_map(image, "", pid));
 }
 
-/* "START SIZE NAME", with the numbers in hex and the name reaching to the end of the line. */
-static bool parse_map_line(char *line, struct symbol *symbol)
+static struct error *open_dump_file(struct image *image, const char *path)
 {
-	char *size_text, *name;
-	uint64_t start = strtoull(line, &size_text, 16), size = strtoull(size_text, &name, 16);
-	if (size_text == line || name == size_text || (*name != ' ' && *name != '\t'))
-		return false;
-	*symbol = (struct symbol){.start = start,
-	                          .end = start + MIN(MAX(size, 1), UINT64_MAX - start),
-	                          .name = name + 1,
-	                          .binding = STB_GLOBAL,
-	                          .type = STT_FUNC};
-	return true;
-}
-
-static void parse_map(struct image *image, symbol_vec *symbols)
-{
-	struct strbuf *text = &image->perf_map;
-	strbuf_putc(text, '\n');
-	size_t bad_lines = 0, first_bad = 0;
-	for (char *line = text->data, *next; line < text->data + text->size; line = next) {
-		char *end = rawmemchr(line, '\n');
-		next = end + 1;
-		end -= end > line && end[-1] == '\r';
-		*end = 0;
-		struct symbol symbol;
-		if (parse_map_line(line, &symbol))
-			vec_push(symbols, symbol);
-		else if (*line && !bad_lines++)
-			first_bad = line - text->data;
-	}
-	/* Not damage: runtimes write names with line breaks in them, and may be cut off mid-line. */
-	if (bad_lines)
-		runtime_say_error(image_runtime(image), SEVERITY_WARNING,
-		                  error_at(image->path, first_bad,
-		                           "a line is not START SIZE NAME; %zu such lines are skipped",
-		                           bad_lines));
-}
-
-/* Of the lines with one start, the last is the newest. Returns how many had another name. */
-static size_t add_map_symbols(struct image *image)
-{
-	AUTO_VEC symbol_vec symbols = {0};
-	parse_map(image, &symbols);
-	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, symbols.count);
-	for (size_t i = 0; i < symbols.count; i++)
-		order[i] = (struct sort_pair){symbols.items[i].start, i};
-	sort_pairs(order, symbols.count);
-	AUTO_VEC symbol_vec newest = {0};
-	size_t replaced = 0;
-	for (size_t i = 0; i < symbols.count; i++) {
-		const struct symbol *symbol = &symbols.items[order[i].value];
-		if (newest.count && vec_last(&newest)->start == symbol->start)
-			replaced += !text_equal(newest.items[--newest.count].name, symbol->name);
-		vec_push(&newest, *symbol);
-	}
-	symbol_table_merge(&image->symbols, &newest);
-	return replaced;
-}
-
-/* A process announces its jitdump by mapping it. */
-const char *recorded_dump_path(const struct image *image)
-{
-	for (uint32_t id = image->set->count; id--;) {
-		const struct image_identity *other = &image_set_get(image->set, id)->identity;
-		if (other->kind == IMAGE_FILE && other->pid == image->identity.pid &&
-		    fnmatch("jit-[0-9]*.dump", path_base_name(other->name), 0) == 0)
-			return other->name;
-	}
-	return NULL;
+	watch_file(image, path);
+	return jit_dump_open(path, &image->jit_dump);
 }
 
 static void open_dump(struct image *image, const char *container)
 {
-	const char *recorded = recorded_dump_path(image);
-	if (!recorded)
-		return;
+	const char *recorded = image->jit->process.dump_path;
 	AUTO_FREE char *inside = xasprintf("%s%s", *container ? container : image->root, recorded);
 	struct mapped_file archived;
 	struct error *error;
 	if (image_map_archived(image, ROLE_JIT_DUMP, NULL, &archived))
 		error = jit_dump_open_mapped(recorded, archived, &image->jit_dump);
-	else if (image_trusts_paths(image) && access(inside, F_OK) == 0)
-		error = jit_dump_open(inside, &image->jit_dump);
-	else if (image_trusts_host(image))
-		error = jit_dump_open(recorded, &image->jit_dump);
+	else if ((*container || *image->root) && image_trusts_paths(image) && access(inside, F_OK) == 0)
+		error = open_dump_file(image, inside);
+	else if (image_trusts_host(image) &&
+	         (access(recorded, F_OK) != 0 || jit_is_of_this_host(image, recorded)))
+		error = open_dump_file(image, recorded);
 	else
 		error = error_errno(ENOENT, "%s", recorded);
 	if (error && error->errnum) {
@@ -170,34 +116,115 @@ static void add_dump_symbols(struct image *image)
 		                                               .type = STT_FUNC});
 }
 
-void load_jit(struct image *image)
+static void load_dump(struct image *image)
 {
-	const char *container = locate_container_root(image);
-	image->is_linear = true;
-	size_t replaced = 0;
-	open_dump(image, container);
-	if (image->jit_dump) {
-		add_dump_symbols(image);
-		replaced = image->jit_dump->replaced;
-	} else {
-		image->demangles = false; /* a map's names are meant to be shown as they are */
-	}
-	if (read_map(image, container)) {
-		size_t replaced_in_map = add_map_symbols(image);
-		replaced = MAX(replaced, replaced_in_map);
-	}
-	if (replaced)
-		runtime_say(image_runtime(image), SEVERITY_NOTE,
-		            "process %d compiled new code over %zu of its functions; their samples are "
-		            "counted for the new code",
-		            image->identity.pid, replaced);
+	open_dump(image, locate_container_root(image));
+	/* Without a dump the samples fall in the process's other image, which then says why. */
+	image->is_problem_said = true;
+	if (!image->jit_dump)
+		return;
+	jit_dump_arrange(image->jit_dump, &image->jit->process);
+	add_dump_symbols(image);
+	if (image->jit_dump->undecided)
+		runtime_say(image_runtime(image), SEVERITY_WARNING,
+		            "%s: several functions held one address in turn, and the recording's clock "
+		            "cannot be tied to this file's, so their samples are named 'A or B'. Record "
+		            "with %s",
+		            image->jit->process.dump_path,
+		            image->jit_dump->counts_cycles ? "--no-clockid"
+		                                           : "-k monotonic, which is hotlens's default");
+}
+
+static void load_map(struct image *image)
+{
+	struct image *other = image->jit->process.dump;
+	const struct jit_dump *dump = other ? other->jit_dump : NULL;
+	image->demangles = false; /* a map's names are meant to be shown as they are */
+	if (read_map(image, locate_container_root(image)))
+		add_map_symbols(image, dump);
 	if (image->symbols.list.count)
 		image->problem = PROBLEM_NONE;
-	else
+	else if (other && other->problem && !image->problem)
+		image_note_problem(image, other->problem, "%s", other->problem_text);
+	else if (!dump || !dump->functions.count)
 		image_note_problem(image, PROBLEM_EXPLAINED,
 		                   "%s is missing or empty, so JIT code is shown without names. Have the "
 		                   "program write it (node --perf-basic-prof, python -X perf)",
 		                   image->identity.name);
+}
+
+void load_jit(struct image *image)
+{
+	image->is_linear = true;
+	image->jit->was_sought = true;
+	if (image->identity.is_jit_dump)
+		load_dump(image);
+	else
+		load_map(image);
+}
+
+void image_describe_jit(struct image *image, const struct jit_process *process)
+{
+	struct arena *arena = &image->set->arena;
+	const char *path = image->jit->process.dump_path;
+	if (process->dump_path && !(path && text_equal(path, process->dump_path)))
+		path = arena_strdup(arena, process->dump_path);
+	image->jit->process = *process;
+	image->jit->process.dump_path = path;
+}
+
+size_t image_jit_placements(struct image *image, const struct jit_placement **placements)
+{
+	image_load(image);
+	*placements = image->jit_dump ? image->jit_dump->placements.items : NULL;
+	return image->jit_dump ? image->jit_dump->placements.count : 0;
+}
+
+/* A file that has gone, as a container's does when it ends, keeps its names. */
+static bool is_outdated(const struct image *image)
+{
+	const struct jit_source *source = image->jit;
+	struct stat now;
+	if (!source || !source->was_sought)
+		return false;
+	return !source->file || (stat(source->file, &now) == 0 &&
+	                         (now.st_size != source->status.st_size ||
+	                          memcmp(&now.st_mtim, &source->status.st_mtim, sizeof now.st_mtim)));
+}
+
+static void forget(struct image *image)
+{
+	image_release(image);
+	*image->jit = (struct jit_source){.process = image->jit->process};
+	*image = (struct image){.set = image->set,
+	                        .identity = image->identity,
+	                        .short_name = image->short_name,
+	                        .jit = image->jit,
+	                        .demangled = KEY_TABLE(1, 1)};
+}
+
+void image_set_refresh_jit(struct image_set *set)
+{
+	for (uint32_t id = 0; id < set->count; id++)
+		if (is_outdated(image_set_get(set, id)))
+			forget(image_set_get(set, id));
+}
+
+bool image_jit_target(struct image *image, const struct symbol *symbol, uint64_t *target)
+{
+	const struct jit_dump *dump = image->jit_dump;
+	const struct jit_function *function = dump ? jit_dump_function_at(dump, symbol->start) : NULL;
+	if (!function)
+		return true;
+	uint64_t shift = function->start - function->compiled_at;
+	if (*target >= JIT_SPARE_ADDRESSES / 2)
+		*target -= shift;
+	if (*target - function->compiled_at < function->size) {
+		*target += shift;
+		return true;
+	}
+	const struct jit_extent *extent = jit_dump_extent_in(dump, *target, *target + 1);
+	return !extent || !extent->was_reused;
 }
 
 bool image_has_jit_lines(struct image *image)

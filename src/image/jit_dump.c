@@ -9,6 +9,7 @@ enum {
 	MAGIC = 0x4A695444,
 	FILE_HEADER_SIZE = 40,
 	RECORD_HEADER_SIZE = 16,
+	FLAG_ARCH_TIMESTAMP = 1,
 	LINE_BIAS = 0x40, /* the size of an ELF header */
 };
 
@@ -20,7 +21,8 @@ enum record_type {
 
 struct reader {
 	struct jit_dump *dump;
-	struct key_table by_index; /* from the writer's number for a function to its place here */
+	struct key_table by_index; /* from the writer's number for a function to its last placement */
+	uint64_t time;             /* of the record being read */
 	size_t first_waiting_line; /* lines come before the code that they describe */
 };
 
@@ -37,7 +39,7 @@ static void read_load(struct reader *reader, struct cursor *body)
 {
 	struct jit_dump *dump = reader->dump;
 	cursor_take(body, 16); /* pid, tid and a second address */
-	struct jit_function function = {.start = cursor_u64(body), .order = dump->functions.count};
+	struct jit_function function = {.start = cursor_u64(body)};
 	function.compiled_at = function.start;
 	function.size = cursor_u64(body);
 	uint64_t index = cursor_u64(body);
@@ -47,9 +49,13 @@ static void read_load(struct reader *reader, struct cursor *body)
 	if (has_sound_lines(dump, &function))
 		function.line_count = dump->lines.count - function.first_line;
 	reader->first_waiting_line = dump->lines.count;
-	if (body->overrun || !function.size)
+	if (body->overrun || !function.size || function.start >= JIT_SPARE_ADDRESSES / 2)
 		return;
-	*key_table_at(&reader->by_index, &index) = function.order;
+	*key_table_at(&reader->by_index, &index) = dump->placements.count;
+	vec_push(&dump->placements, (struct jit_placement){.time = reader->time,
+	                                                   .start = function.start,
+	                                                   .size = function.size,
+	                                                   .function = dump->functions.count});
 	vec_push(&dump->functions, function);
 }
 
@@ -61,12 +67,15 @@ static void read_move(struct reader *reader, struct cursor *body)
 	cursor_u64(body);
 	uint64_t index = cursor_u64(body);
 	uint32_t id = key_table_find(&reader->by_index, &index);
-	if (body->overrun || id == NO_ID)
+	if (body->overrun || id == NO_ID || start >= JIT_SPARE_ADDRESSES / 2)
 		return;
-	struct jit_function moved = dump->functions.items[*key_table_values(&reader->by_index, id)];
+	uint64_t *last = key_table_values(&reader->by_index, id);
+	struct jit_placement moved = dump->placements.items[*last];
+	moved.moved_from = moved.start;
 	moved.start = start;
-	moved.order = dump->functions.count;
-	vec_push(&dump->functions, moved);
+	moved.time = reader->time;
+	*last = dump->placements.count;
+	vec_push(&dump->placements, moved);
 }
 
 static void read_lines(struct reader *reader, struct cursor *body)
@@ -92,7 +101,7 @@ static struct error *read_records(struct reader *reader, const char *path, struc
 	while (cursor_left(cursor)) {
 		uint64_t offset = cursor->at - reader->dump->file.bytes.data;
 		uint32_t type = cursor_u32(cursor), size = cursor_u32(cursor);
-		cursor_u64(cursor);
+		reader->time = cursor_u64(cursor);
 		/* A writer that still runs, or was killed, leaves part of a record or unused space. */
 		if (cursor->overrun || (!type && !size))
 			return NULL;
@@ -128,27 +137,6 @@ static uint64_t find_line_bias(const struct jit_dump *dump)
 	return least == LINE_BIAS ? LINE_BIAS : 0;
 }
 
-static int compare_functions(const void *left, const void *right)
-{
-	const struct jit_function *a = left, *b = right;
-	return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->order, b->order);
-}
-
-static void keep_newest(struct jit_dump *dump)
-{
-	vec_sort(&dump->functions, compare_functions);
-	size_t kept = 0;
-	vec_each (function, &dump->functions) {
-		const struct jit_function *last = kept ? &dump->functions.items[kept - 1] : NULL;
-		if (last && function->start - last->start < last->size) {
-			dump->replaced += !text_equal(function->name, last->name);
-			kept -= function->start == last->start;
-		}
-		dump->functions.items[kept++] = *function;
-	}
-	dump->functions.count = kept;
-}
-
 struct error *jit_dump_open(const char *path, struct jit_dump **dump)
 {
 	struct mapped_file file;
@@ -166,20 +154,23 @@ struct error *jit_dump_open_mapped(const char *path, struct mapped_file file,
 	cursor.swap = magic != MAGIC;
 	cursor_u32(&cursor);
 	uint32_t header_size = cursor_u32(&cursor), machine = cursor_u32(&cursor);
-	cursor_take(&cursor, (uint64_t)header_size - 16);
+	cursor_take(&cursor, 16); /* padding, the pid and a time whose unit varies by writer */
+	uint64_t flags = cursor_u64(&cursor);
+	cursor_take(&cursor, (uint64_t)header_size - FILE_HEADER_SIZE);
 	if ((cursor.swap && __builtin_bswap32(magic) != MAGIC) || header_size < FILE_HEADER_SIZE ||
 	    cursor.overrun) {
 		file_unmap(&file);
 		return error_at(path, 0, "not a jitdump file");
 	}
 	*dump = NEW(struct jit_dump);
-	**dump = (struct jit_dump){
-	    .file = file, .elf_machine = machine, .is_big_endian = cursor.swap != HOST_IS_BIG_ENDIAN};
+	**dump = (struct jit_dump){.file = file,
+	                           .elf_machine = machine,
+	                           .is_big_endian = cursor.swap != HOST_IS_BIG_ENDIAN,
+	                           .counts_cycles = flags & FLAG_ARCH_TIMESTAMP};
 	struct reader reader = {.dump = *dump, .by_index = KEY_TABLE(1, 1)};
 	struct error *error = read_records(&reader, path, &cursor);
 	key_table_free(&reader.by_index);
 	(*dump)->line_bias = find_line_bias(*dump);
-	keep_newest(*dump);
 	return error;
 }
 
@@ -188,12 +179,15 @@ void jit_dump_close(struct jit_dump *dump)
 	if (!dump)
 		return;
 	vec_free(&dump->functions);
+	vec_free(&dump->placements);
+	vec_free(&dump->extents);
+	arena_free(&dump->names);
 	vec_free(&dump->lines);
 	file_unmap(&dump->file);
 	free(dump);
 }
 
-static const struct jit_function *function_at(const struct jit_dump *dump, uint64_t address)
+const struct jit_function *jit_dump_function_at(const struct jit_dump *dump, uint64_t address)
 {
 	const struct jit_function *all = dump->functions.items;
 	size_t count = count_at_most(all, dump->functions.count, sizeof *all, address);
@@ -202,8 +196,8 @@ static const struct jit_function *function_at(const struct jit_dump *dump, uint6
 
 bool jit_dump_code_at(const struct jit_dump *dump, uint64_t address, struct bytes *code)
 {
-	const struct jit_function *function = function_at(dump, address);
-	if (!function)
+	const struct jit_function *function = jit_dump_function_at(dump, address);
+	if (!function || !function->code)
 		return false;
 	uint64_t skipped = address - function->start;
 	*code = (struct bytes){function->code + skipped, function->size - skipped};
@@ -212,7 +206,7 @@ bool jit_dump_code_at(const struct jit_dump *dump, uint64_t address, struct byte
 
 const struct jit_line *jit_dump_line_at(const struct jit_dump *dump, uint64_t address)
 {
-	const struct jit_function *function = function_at(dump, address);
+	const struct jit_function *function = jit_dump_function_at(dump, address);
 	if (!function || !function->line_count)
 		return NULL;
 	const struct jit_line *lines = &dump->lines.items[function->first_line];

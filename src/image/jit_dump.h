@@ -1,16 +1,26 @@
 /* A jitdump file: the names, code and source lines of what a process compiled while it ran. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/file.h"
 #include "base/vec.h"
+#include "image/jit.h"
+
+/* Code that shares its run-time addresses with other code is given an address from here on. */
+#define JIT_SPARE_ADDRESSES BIT(62)
 
 struct jit_function {
-	uint64_t start, size;
+	uint64_t start, size; /* in the image */
 	const char *name;
-	const uint8_t *code;
-	uint64_t compiled_at; /* the address that the line records speak of, since code can move */
+	const uint8_t *code;  /* NULL if it stands for several functions */
+	uint64_t compiled_at; /* the run-time address that its code and line records speak of */
 	size_t first_line, line_count;
-	size_t order; /* in the file */
+};
+
+/* Run-time addresses that some function held. */
+struct jit_extent {
+	uint64_t start, end;
+	bool was_reused;
 };
 
 struct jit_line {
@@ -23,10 +33,16 @@ struct jit_dump {
 	struct mapped_file file;
 	uint16_t elf_machine;
 	bool is_big_endian;
-	VEC(struct jit_function) functions; /* by start; of those with one start, only the newest */
+	bool counts_cycles; /* its times are of the CPU's counter */
+	VEC(struct jit_function) functions;
+	VEC(struct jit_placement) placements;
 	VEC(struct jit_line) lines;
 	uint64_t line_bias; /* what the writer added to the address of each line */
-	size_t replaced;    /* how many functions lost their place to one of another name */
+
+	/* Made by jit_dump_arrange, which also sorts the functions by start. */
+	VEC(struct jit_extent) extents;
+	size_t undecided; /* how many ranges held several functions at unknown times */
+	struct arena names;
 };
 
 /* With an error, `*dump` holds what came before the fault, or is NULL. */
@@ -39,5 +55,13 @@ struct error *jit_dump_open_mapped(const char *path, struct mapped_file file,
 /* NULL is ignored. */
 void jit_dump_close(struct jit_dump *dump);
 
+/* Gives every function addresses of its own, and the placements the times of the recording. */
+void jit_dump_arrange(struct jit_dump *dump, const struct jit_process *process);
+
+/* The last extent that overlaps the run-time addresses, or NULL. */
+const struct jit_extent *jit_dump_extent_in(const struct jit_dump *dump, uint64_t start,
+                                            uint64_t end);
+
+const struct jit_function *jit_dump_function_at(const struct jit_dump *dump, uint64_t address);
 bool jit_dump_code_at(const struct jit_dump *dump, uint64_t address, struct bytes *code);
 const struct jit_line *jit_dump_line_at(const struct jit_dump *dump, uint64_t address);

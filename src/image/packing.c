@@ -92,20 +92,25 @@ static void pack_elf_files(struct archive_draft *draft, struct image *image)
 	}
 }
 
-static void pack_jit(struct archive_draft *draft, struct image *image)
+static void pack_jit_dump(struct archive_draft *draft, struct image *image)
 {
-	const char *dump_path = recorded_dump_path(image);
+	const char *path = image->jit->process.dump_path;
 	if (image->jit_dump)
 		pack(draft, image,
 		     (struct packed_file){{.role = ROLE_JIT_DUMP},
-		                          dump_path,
-		                          .place = dump_path,
+		                          path,
+		                          .place = path,
 		                          .content = image->jit_dump->file.bytes,
 		                          .life = CONTENT_MAPPED});
-	else if (dump_path)
+	else
 		note_missing(draft, image, ROLE_JIT_DUMP);
+}
+
+static void pack_jit_map(struct archive_draft *draft, struct image *image)
+{
 	if (!image->perf_map.size) {
-		if (!image->jit_dump)
+		const struct image *dump = image->jit->process.dump;
+		if (!dump || !dump->jit_dump)
 			note_missing(draft, image, ROLE_JIT_MAP);
 		return;
 	}
@@ -129,7 +134,7 @@ void pack_image(struct archive_draft *draft, struct image *image)
 	if (kind == IMAGE_KERNEL || kind == IMAGE_MODULE || kind == IMAGE_KSYMBOL)
 		recorded_kernel_memory(image->set);
 	if (kind == IMAGE_JIT)
-		pack_jit(draft, image);
+		(image->identity.is_jit_dump ? pack_jit_dump : pack_jit_map)(draft, image);
 	else if (kind == IMAGE_FILE && !image->runtime_file && !image->debug_file && !image->problem)
 		note_missing(draft, image, ROLE_DATA);
 	else if (kind != IMAGE_KSYMBOL && kind != IMAGE_MEMORY)

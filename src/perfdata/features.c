@@ -85,5 +85,6 @@ bool recording_clock_reference(const struct recording *recording, struct clock_r
 	reference->clock = cursor_u32(&cursor);
 	reference->time_of_day = cursor_u64(&cursor);
 	reference->time = cursor_u64(&cursor);
+	reference->monotonic = cursor_left(&cursor) >= 8 ? cursor_u64(&cursor) : 0;
 	return version == 1 && !cursor.overrun;
 }

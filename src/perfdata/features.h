@@ -16,6 +16,7 @@ const char *recording_pmu_capability(const struct recording *recording, const ch
 struct clock_reference {
 	uint32_t clock;
 	uint64_t time_of_day, time;
+	uint64_t monotonic; /* the same moment by CLOCK_MONOTONIC, where hotlens added it; or 0 */
 };
 
 bool recording_clock_reference(const struct recording *recording,

@@ -242,13 +242,16 @@ void machine_describe(struct host *host, char *const *argv, struct writer *write
 
 void machine_describe_clock(int clock, struct writer *writer)
 {
-	struct timespec resolution, day, own;
+	struct timespec resolution, day, own, monotonic;
 	if (clock_getres(clock, &resolution) != 0 || clock_gettime(CLOCK_REALTIME, &day) != 0 ||
-	    clock_gettime(clock, &own) != 0)
+	    clock_gettime(clock, &own) != 0 || clock_gettime(CLOCK_MONOTONIC, &monotonic) != 0)
 		return;
 	encode_u64(writer_feature(writer, FEATURE_CLOCKID), nanoseconds_of(resolution));
 	struct encoder *out = writer_feature(writer, FEATURE_CLOCK_DATA);
 	encode_u32(out, 1); /* the version */
 	encode_u32(out, clock);
 	ENCODE_WORDS(out, nanoseconds_of(day), nanoseconds_of(own));
+	/* perf reads no further. This ties a jitdump's clock to those that tick at its rate. */
+	if (clock != CLOCK_MONOTONIC && clock != CLOCK_MONOTONIC_RAW)
+		encode_u64(out, nanoseconds_of(monotonic));
 }

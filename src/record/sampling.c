@@ -6,6 +6,7 @@
 #include "record/traces.h"
 
 #include <inttypes.h>
+#include <time.h>
 
 enum {
 	DEFAULT_FREQUENCY = 4000,
@@ -331,6 +332,21 @@ static void add_ids(struct sampling_plan *plan)
 			event->attr.sample_type |= layouts_differ ? SAMPLE_IDENTIFIER : SAMPLE_ID;
 }
 
+/*
+ * Runtimes stamp a jitdump by CLOCK_MONOTONIC, unless this variable asks for the CPU's counter.
+ * That counter, which hardware traces use too, is tied only to the kernel's own clock.
+ */
+static void choose_clock(struct sampling_plan *plan)
+{
+	struct sampling_options *options = &plan->options;
+	const char *counter = getenv("JITDUMP_USE_ARCH_TIMESTAMP");
+	if (options->has_clock || options->keeps_kernel_clock || plan->trace ||
+	    (counter && *counter && !text_equal(counter, "0")))
+		return;
+	options->has_clock = true;
+	options->clock = CLOCK_MONOTONIC;
+}
+
 struct error *sampling_configure(struct sampling_plan *plan)
 {
 	const struct sampling_options *options = &plan->options;
@@ -344,6 +360,7 @@ struct error *sampling_configure(struct sampling_plan *plan)
 		return error_new(
 		    "-m: the size after the comma is that of a hardware trace's buffer, and no "
 		    "event is a trace");
+	choose_clock(plan);
 	choose_tracker(plan);
 	if (plan->text_pokes) {
 		struct selector *dummy = sampling_add_dummy(plan, false);

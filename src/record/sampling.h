@@ -21,6 +21,7 @@ struct sampling_options {
 	uint64_t user_registers, interrupt_registers; /* masks */
 	uint64_t data_pages, aux_pages;               /* of each buffer; 0 for the default */
 	int clock;
+	bool keeps_kernel_clock; /* by --no-clockid */
 	bool has_clock, is_delayed, strict_frequency;
 	enum wish inherit, times, periods, switches, data_mappings, mmap_build_ids;
 	bool addresses, data_sources, weights, physical_addresses, data_page_sizes, code_page_sizes;

@@ -1,6 +1,6 @@
 /* Replays a recording's task and mapping records in order of time. */
 #include "base/sort.h"
-#include "timeline/history.h"
+#include "timeline/jit_code.h"
 
 enum {
 	DAMAGE_REPORT_LIMIT = 5,
@@ -9,6 +9,7 @@ enum {
 struct builder {
 	struct timeline *timeline;
 	struct image_finder finder;
+	struct jit_replay jit;
 	struct moment now;
 	struct key_table running; /* tid: whether it is on a CPU */
 	uint32_t running_count;
@@ -48,8 +49,11 @@ static void group_by_owner(struct history *history, size_t owners)
 
 static void set_space(struct builder *builder, uint32_t process, uint32_t space)
 {
-	builder->timeline->latest_spaces.items[process] = space;
-	add_change(&builder->timeline->space_history, builder->now, process, space);
+	struct timeline *timeline = builder->timeline;
+	uint32_t overlay = jit_replay_until(&builder->jit, process, builder->now);
+	timeline->latest_spaces.items[process] = space;
+	add_change(&timeline->space_history, builder->now, process,
+	           spaces_overlay(&timeline->spaces, space, overlay));
 }
 
 static uint32_t add_process(struct timeline *timeline)
@@ -120,8 +124,10 @@ static void fork_task(struct builder *builder, const struct step *step)
 	child->parent_pid = step->parent_pid;
 	child->parent_tid = step->parent_tid;
 	child->comm = child->first_comm = parent->comm;
-	if (step->pid == step->tid && step->pid != parent->pid && !step->shares_nothing)
+	if (step->pid == step->tid && step->pid != parent->pid && !step->shares_nothing) {
+		jit_replay_fork(&builder->jit, parent->process, child->process, builder->now);
 		set_space(builder, child->process, timeline->latest_spaces.items[parent->process]);
+	}
 	show_life(builder, id, builder->now);
 }
 
@@ -132,6 +138,7 @@ static void map(struct builder *builder, const struct step *step)
 	if (!step->kernel) {
 		uint32_t life = find_life(builder, step->pid, step->tid);
 		process = timeline->lives.items[life].process;
+		jit_replay_mapping(&builder->jit, process, step->pid, step->subject, builder->now);
 	}
 	const struct mapping *mapping = &timeline->mappings.items[step->subject];
 	set_space(builder, process,
@@ -179,6 +186,7 @@ static bool make_step(struct builder *builder, const struct record *record,
 		step->shares_nothing = record->misc & MISC_FORK_EXEC;
 		return true;
 	case RECORD_EXIT:
+		step->pid = decoded->task.pid;
 		step->tid = decoded->task.tid;
 		step->removes = true;
 		return true;
@@ -205,6 +213,8 @@ static bool make_step(struct builder *builder, const struct record *record,
 		step->pid = decoded->mmap.pid;
 		step->tid = decoded->mmap.tid;
 		step->kernel = mode == MODE_KERNEL;
+		if (!step->kernel)
+			jit_replay_expect(&builder->jit, &decoded->mmap, &mapping);
 	}
 	step->subject = add_mapping(timeline, &mapping);
 	return true;
@@ -249,19 +259,37 @@ static void collect_steps(struct builder *builder, struct runtime *runtime, step
 	}
 }
 
+static void note_task(struct builder *builder, const struct step *step)
+{
+	const struct timeline *timeline = builder->timeline;
+	uint32_t thread = key_table_find(&timeline->threads, &(uint64_t){(uint32_t)step->pid});
+	if (!builder->jit.is_needed || thread == NO_ID)
+		return;
+	uint32_t process = timeline->lives.items[*key_table_values(&timeline->threads, thread)].process;
+	if (step->execs)
+		jit_replay_exec(&builder->jit, process, builder->now);
+	else
+		jit_replay_exit(&builder->jit, process, step->pid == step->tid, builder->now);
+}
+
 static void replay(struct builder *builder, const struct step *step)
 {
 	switch (step->type) {
 	case RECORD_COMM:
 		rename_task(builder, step->pid, step->tid, step->subject);
 		/* The recorded command starts on a CPU, with no switch to say so. */
-		if (step->execs)
+		if (step->execs) {
 			switch_task(builder, step);
+			note_task(builder, step);
+		}
 		break;
 	case RECORD_FORK:
 		fork_task(builder, step);
 		break;
 	case RECORD_EXIT:
+		note_task(builder, step);
+		switch_task(builder, step);
+		break;
 	case RECORD_SWITCH:
 	case RECORD_SWITCH_CPU_WIDE:
 		switch_task(builder, step);
@@ -287,6 +315,7 @@ struct timeline *timeline_build(const struct recording *recording, struct image_
 	timeline->threads = timeline->cgroups = KEY_TABLE(1, 1);
 	struct builder builder = {.timeline = timeline, .running = KEY_TABLE(1, 1)};
 	image_finder_init(&builder.finder, recording, images);
+	jit_replay_init(&builder.jit, timeline, &builder.finder, runtime);
 	add_process(timeline);
 	rename_task(&builder, 0, 0, interner_add_string(&timeline->names, "swapper"));
 
@@ -302,6 +331,7 @@ struct timeline *timeline_build(const struct recording *recording, struct image_
 		builder.now = (struct moment){next->key, timeless ? 0 : step->position};
 		replay(&builder, step);
 	}
+	jit_replay_finish(&builder.jit, builder.now);
 	group_by_owner(&timeline->thread_history, timeline->threads.count);
 	group_by_owner(&timeline->space_history, timeline->latest_spaces.count);
 	group_by_owner(&timeline->running_history, 1);

@@ -121,6 +121,7 @@ bool mapping_from_mmap(struct image_finder *finder, const struct mmap_record *mm
 	} else if (mmap->path[0] && is_anonymous(mmap)) {
 		snprintf(jit_map, sizeof jit_map, "/tmp/perf-%d.map", mmap->pid);
 		identity.kind = mmap->prot & PROT_EXEC ? IMAGE_JIT : IMAGE_MEMORY;
+		mapping->is_jit = identity.kind == IMAGE_JIT;
 		identity.name = identity.kind == IMAGE_JIT ? jit_map : mmap->path;
 		mapping->bias = 0;
 	} else if (text_equal(mmap->path, "[vdso]")) {

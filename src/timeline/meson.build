@@ -1,5 +1,6 @@
 sources += files(
   'build.c',
+  'jit_code.c',
   'mappings.c',
   'namespaces.c',
   'spaces.c',

@@ -78,6 +78,23 @@ uint32_t spaces_map(struct spaces *spaces, uint32_t space, uint64_t start, uint6
 	return join(spaces, tree, keep_side(spaces, space, HIGH, last));
 }
 
+/* The two trees hang from a node without a mapping, which no tree has. */
+uint32_t spaces_overlay(struct spaces *spaces, uint32_t space, uint32_t overlay)
+{
+	if (overlay == EMPTY_SPACE)
+		return space;
+	return add_node(spaces, (struct space_node){.mapping = NO_ID, .children = {space, overlay}});
+}
+
+uint32_t spaces_layers(const struct spaces *spaces, uint32_t version, uint32_t *overlay)
+{
+	*overlay = EMPTY_SPACE;
+	if (version == EMPTY_SPACE || spaces->nodes.items[version].mapping != NO_ID)
+		return version;
+	*overlay = spaces->nodes.items[version].children[1];
+	return spaces->nodes.items[version].children[0];
+}
+
 struct space_node spaces_find(const struct spaces *spaces, uint32_t space, uint64_t address)
 {
 	struct space_node gap = {.last = UINT64_MAX, .mapping = NO_ID};

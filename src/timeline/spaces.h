@@ -29,6 +29,12 @@ struct spaces {
 uint32_t spaces_map(struct spaces *spaces, uint32_t space, uint64_t start, uint64_t last,
                     uint32_t mapping);
 
+/* A version that is a space with a second tree over it. Only spaces_layers can take it apart. */
+uint32_t spaces_overlay(struct spaces *spaces, uint32_t space, uint32_t overlay);
+
+/* Returns the version's space; `overlay` is EMPTY_SPACE if nothing lies over that. */
+uint32_t spaces_layers(const struct spaces *spaces, uint32_t version, uint32_t *overlay);
+
 /* The piece at the address, or the gap around it with NO_ID as its mapping. */
 struct space_node spaces_find(const struct spaces *spaces, uint32_t space, uint64_t address);
 

@@ -75,7 +75,16 @@ void timeline_reader_fill(struct timeline_reader *reader, struct cached_task *sl
 struct mapped_span timeline_span_at(const struct timeline *timeline, uint32_t space,
                                     uint64_t address)
 {
+	uint32_t overlay;
+	space = spaces_layers(&timeline->spaces, space, &overlay);
 	struct space_node piece = spaces_find(&timeline->spaces, space, address);
+	if (overlay != EMPTY_SPACE && piece.mapping != NO_ID &&
+	    timeline->mappings.items[piece.mapping].is_jit) {
+		struct space_node code = spaces_find(&timeline->spaces, overlay, address);
+		piece.start = MAX(piece.start, code.start);
+		piece.last = MIN(piece.last, code.last);
+		piece.mapping = code.mapping == NO_ID ? piece.mapping : code.mapping;
+	}
 	return (struct mapped_span){piece.start, piece.last,
 	                            piece.mapping == NO_ID ? NULL
 	                                                   : &timeline->mappings.items[piece.mapping]};

@@ -31,6 +31,7 @@ struct mapping {
 	uint64_t page_offset, inode, inode_generation;
 	uint32_t image;
 	uint32_t prot, flags, major, minor;
+	bool is_jit; /* the functions of a jitdump may lie over it */
 };
 
 /* A task at one moment. */

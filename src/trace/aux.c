@@ -43,21 +43,6 @@ static void read_buffer(struct aux_reading *reading, const struct record *record
 	aux->size += buffer.bytes.size;
 }
 
-static void read_clock(struct aux_clock *clock, struct cursor *fields)
-{
-	*clock = (struct aux_clock){0};
-	clock->shift = cursor_u64(fields) & 63;
-	clock->multiplier = cursor_u64(fields);
-	clock->zero = cursor_u64(fields);
-	clock->known = !fields->overrun && clock->multiplier;
-	if (!cursor_left(fields))
-		return;
-	clock->cycles = cursor_u64(fields);
-	clock->mask = cursor_u64(fields);
-	cursor_u8(fields);
-	clock->is_short = cursor_u8(fields);
-}
-
 static void read_fragment(struct aux_reading *reading, const struct record *record,
                           struct cursor *fields, const struct record_trailer *trailer)
 {
@@ -109,7 +94,7 @@ static struct error *read_record(struct aux_reading *reading, const struct recor
 		read_buffer(reading, record, &fields);
 		break;
 	case RECORD_TIME_CONV:
-		read_clock(&reading->aux->clock, &fields);
+		aux_clock_read(&reading->aux->clock, &fields);
 		break;
 	case RECORD_AUX:
 		TRY(record_split(recording, record, &fields, &trailer));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "perfdata/recording.h"
+#include "perfdata/time_conversion.h"
 
 /* The payload of one AUXTRACE record. */
 struct aux_buffer {
@@ -36,22 +37,6 @@ struct aux_queue {
 	VEC(struct aux_buffer) buffers;
 	VEC(struct aux_fragment) fragments;
 };
-
-/* The TIME_CONV record. */
-struct aux_clock {
-	bool known;
-	bool is_short; /* the counter wraps: see `cycles` and `mask` */
-	uint64_t shift, multiplier, zero, cycles, mask;
-};
-
-/* From the hardware's counter to the time of the other records. */
-static inline uint64_t aux_clock_time(const struct aux_clock *clock, uint64_t ticks)
-{
-	if (clock->is_short)
-		ticks = clock->cycles + ((ticks - clock->cycles) & clock->mask);
-	uint64_t whole = ticks >> clock->shift, rest = ticks & (BIT(clock->shift) - 1);
-	return clock->zero + whole * clock->multiplier + (rest * clock->multiplier >> clock->shift);
-}
 
 /* The reverse, for a counter that does not wrap. The clock must be known. */
 static inline uint64_t aux_clock_ticks(const struct aux_clock *clock, uint64_t time)

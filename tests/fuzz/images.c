@@ -3,6 +3,7 @@
 #include "fuzz/fuzz.h"
 #include "image/files.h"
 #include "image/frame_rules.h"
+#include "image/jit.h"
 #include "image/lines.h"
 #include "image/variables.h"
 
@@ -190,10 +191,12 @@ void read_jit(struct bytes input)
 	bool is_dump = input.size >= 4 && (!memcmp(input.data, "DTiJ", 4) || *input.data == 'J');
 	fuzz_write("tmp/perf-1.map", is_dump ? (struct bytes){0} : input);
 	scene_open(&scene, NULL);
-	if (is_dump) {
+	if (is_dump)
 		fuzz_write("jit-1.dump", input);
-		scene_add(&scene, (struct image_identity){IMAGE_FILE, "/jit-1.dump", .pid = 1});
-	}
-	use_places(scene_add(&scene, (struct image_identity){IMAGE_JIT, "/tmp/perf-1.map", .pid = 1}),
-	           use_jit_place);
+	struct image *image =
+	    scene_add(&scene, (struct image_identity){IMAGE_JIT, "/tmp/perf-1.map", .pid = 1,
+	                                              .is_jit_dump = is_dump});
+	image_describe_jit(image, &(struct jit_process){.dump_path = "/jit-1.dump",
+	                                                .clocks.knows_monotonic = input.size % 2});
+	use_places(image, use_jit_place);
 }

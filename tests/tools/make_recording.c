@@ -7,7 +7,7 @@
  *   arch|host|release value=TEXT         feature id=N words=32-bit words
  *   binary path= build_id=HEX mode=
  *   event name= type= config= period= fields=SAMPLE_* flags=ATTR_* read_format= branch_type=
- *         regs_user= regs_intr= size= members=(of its group, itself included)
+ *         regs_user= regs_intr= clockid= size= members=(of its group, itself included)
  *   comm pid= tid= name=                 fork|exit pid= tid= ppid= ptid=
  *   mmap pid= start= size= offset= path= prot= inode= generation= build_id= mode=
  *   ksymbol start= size= name= flags=    cgroup id= path=
@@ -115,6 +115,7 @@ static void add_event(struct script *script)
 	                               .read_format = number(script, "read_format", 0),
 	                               .branch_sample_type = number(script, "branch_type", 0),
 	                               .sample_regs_user = number(script, "regs_user", 0),
+	                               .clockid = (int32_t)number(script, "clockid", 0),
 	                               .sample_regs_intr = number(script, "regs_intr", 0)}};
 	vec_push(&event.ids, FIRST_ID + script->events.count);
 	vec_push(&script->events, event);
