@@ -12,13 +12,20 @@ from pathlib import Path
 import pytest
 
 from harness import build, hotlens, make_recording, need, run
-from test_top import page_with, started, text_top
+from recording_support import started
+from test_top import page_with, text_top
 
 BASE, PID, USER = 0x7f0012340000, 4000000, 2**64 - 512
 SECOND = 10**9
 SAMPLE_ID_ALL, USE_CLOCKID, CLOCK_DATA, TIME_CONV = 1 << 18, 1 << 25, 29, 79
 NOP, RETURN, HALT = b"\x90", b"\xc3", b"\xf4"
 MEMORY = f"mmap start={BASE} size=0x10000 path=//anon"
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
 
 
 def load(when, name, offset=0, code=NOP * 15 + RETURN, index=0):
@@ -261,6 +268,10 @@ int main(int count, char **words) {
 }"""
 
 
+def record(*words):
+    hotlens("record", "-e", "cpu-clock:u", "-o", "perf.data", *words)
+
+
 def runtime():
     if platform.machine() != "x86_64":
         pytest.skip("the runtime's code is for x86-64")
@@ -271,18 +282,18 @@ def runtime():
 @pytest.mark.parametrize("options, names", [
     ([], {"first", "second"}), (["-k", "realtime"], {"first", "second"}),
     (["-k", "boottime", "-z"], {"first", "second"}), (["--no-clockid"], {"first or second"})])
-def test_record_picks_a_clock_that_fits(options, names):
-    hotlens("record", "-e", "cpu-clock:u", *options, "--", runtime(), "first", "second")
+def test_record_picks_a_clock_that_fits(perf_events, options, names):
+    record(*options, "--", runtime(), "first", "second")
     assert {name for name in script()[0] if re.search("first|second", name)} == names
 
 
-def test_record_keeps_the_kernels_clock_for_a_dump_that_counts_cycles(monkeypatch):
+def test_record_keeps_the_kernels_clock_for_a_dump_that_counts_cycles(perf_events, monkeypatch):
     monkeypatch.setenv("JITDUMP_USE_ARCH_TIMESTAMP", "1")
-    hotlens("record", "-e", "cpu-clock:u", "true")
+    record("true")
     assert "use_clockid" not in hotlens("evlist", "-v").stdout
 
 
-def test_top_follows_a_dump_that_grows():
+def test_top_follows_a_dump_that_grows(perf_events):
     Path("first").touch()
     Path("second").touch()
     with started(runtime(), "first", "second") as process:
@@ -292,9 +303,9 @@ def test_top_follows_a_dump_that_grows():
             page_with(top, lambda page: "] second" in page)
 
 
-def test_node_like_perf_inject():
+def test_node_like_perf_inject(perf_events):
     perf, node = need("perf"), need("node")
-    hotlens("record", "-e", "cpu-clock:u", "--no-buildid-mmap", "--", node, "--perf-prof", "-e", """
+    record("--no-buildid-mmap", "--", node, "--perf-prof", "-e", """
         for (let i = 0; process.cpuUsage().user < 250000; i++)
             new Function(`return function f${i}(n) { let t = ${i};
                 for (let j = 0; j < n; j++) t = (t * 3 + j) | 0; return t }`)()(2e6)""")

@@ -75,6 +75,8 @@ def test_same_attributes_as_perf(machine, name, words):
         need_intel()
     rest = ["-N", "--no-bpf-event", "--synth=no", "--", "true"]
     hotlens(*words.split(), "-o", "data", *rest, env=env)
+    if "intel_pt" not in words and not re.search(r"-k \w|clockid", words):
+        rest.insert(0, "--clockid=mono")  # our default
     # Without its tables of vendor events, perf knows the machine by the mock alone.
     run(perf, *words.split(), "-o", "theirs", "-B", *rest, env={**env, "PERF_CPUID": "none-0-0"})
     expected = attributes(perf, "theirs")

@@ -445,7 +445,7 @@ def test_perf_map(tmp_path):
         f"{BASE + 0x24:x} 8 inner".encode())
     names, message = report(data, "--symfs", tmp_path)
     assert names == {"new": 1, "JS:*outer app.js:3": 2, "inner": 1}
-    assert "new code over 1 of its functions" in message
+    assert "new code over 2 of its functions" in message
 
 
 @pytest.mark.parametrize("label, name", [
