@@ -183,6 +183,7 @@ def test_text_files(tmp_path):
     ["report", "--stdio", "-s", "sym,srcline", *shapes("arm64")], ["script", *shapes("arm64")],
     ["annotate", "--stdio", *shapes("arm64")], ["export", "--format", "svg", *shapes("arm64")],
     ["report", "--mem-mode", "-i", DATA / "mem-group/perf.data"]], ids=lambda words: words[0])
+@pytest.mark.slow
 def test_any_lack_of_memory_gives_status_1_or_the_right_answer(words):
     if is_sanitized():
         pytest.skip("a sanitizer cannot run under a cap on memory")

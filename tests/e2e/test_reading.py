@@ -34,6 +34,7 @@ def test_real_perf_reads_what_the_writer_writes(tmp_path, form):
 
 
 @pytest.mark.parametrize("options", [["-z"], ["--threads"], ["--threads", "-z"]], ids=str)
+@pytest.mark.slow
 def test_what_perf_compresses_or_splits_has_perfs_counts(tmp_path, options):
     path = record(tmp_path / "perf.data", *timed_shapes(tmp_path), options=options,
                   event="cpu-clock:u")

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import pytest
 
 from debug_info import address_of, answer, ask, compile_in
-from harness import need
+from test_symbols import need_debuginfod_client
 
 TEXT = "/* Größe */\n\nint main(void)\n{\n\treturn 0;\n}\n"
 LINES = [f"{number} {line}" for number, line in enumerate(TEXT.splitlines(), 1)]
@@ -109,7 +109,7 @@ def test_what_is_no_source(kind, tmp_path):
 
 @pytest.mark.parametrize("fate", ["deleted", "edited"])
 def test_source_from_debuginfod(fate, tmp_path):
-    need("debuginfod-find")
+    need_debuginfod_client()
     source, binary, question = build_main(tmp_path, "gcc")
     source.write_text("edited")
     make_newer(source, binary)
