@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum {
-	FIRST_BLOCK = 2048,
+	FIRST_BLOCK = 256, /* each of many thousand images has an arena, mostly for one message */
 	LARGEST_BLOCK = (2 << 20) - 64 /* with its header, one huge page */
 };
 

@@ -32,7 +32,10 @@ static bool try_map(struct image *image, const char *root, long pid)
 {
 	AUTO_FREE char *path = xasprintf("%s/tmp/perf-%ld.map", root, pid);
 	bool is_vouched_for = image->set->is_vouched_for || (*root && image->set->options.symfs);
-	if (watch_file(image, path) && !is_vouched_for && S_ISREG(image->jit->status.st_mode) &&
+	bool is_there = watch_file(image, path);
+	if (!is_there && errno == ENOENT)
+		return false;
+	if (is_there && !is_vouched_for && S_ISREG(image->jit->status.st_mode) &&
 	    !(jit_is_of_this_host(image, path) &&
 	      jit_map_is_of_process(image, path, &image->jit->status)))
 		return false;
@@ -187,9 +190,10 @@ static bool is_outdated(const struct image *image)
 	struct stat now;
 	if (!source || !source->was_sought)
 		return false;
-	return !source->file || (stat(source->file, &now) == 0 &&
-	                         (now.st_size != source->status.st_size ||
-	                          memcmp(&now.st_mtim, &source->status.st_mtim, sizeof now.st_mtim)));
+	return !source->file ||
+	       (stat(source->file, &now) == 0 &&
+	        (now.st_size != source->status.st_size ||
+	         memcmp(&now.st_mtim, &source->status.st_mtim, sizeof now.st_mtim) != 0));
 }
 
 static void forget(struct image *image)

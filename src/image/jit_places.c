@@ -152,6 +152,7 @@ static void cut_overlaps(struct jit_dump *dump)
 	}
 	sort_pairs(edges.items, edges.count);
 	AUTO_VEC u32_vec holders = {0};
+	vec_reserve(&holders, dump->placements.count);
 	AUTO_FREE uint32_t *slots = NEW_ARRAY(uint32_t, dump->placements.count);
 	typeof(dump->placements) pieces = {0};
 	vec_each (edge, &edges) {
