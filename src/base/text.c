@@ -59,6 +59,16 @@ unsigned utf8_character_size(const char *data, size_t size)
 	return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
 }
 
+void strbuf_hide_separator(struct strbuf *buffer, size_t start, const char *separator)
+{
+	if (!separator || !*separator)
+		return;
+	size_t size = MAX(utf8_character_size(separator, strlen(separator)), 1);
+	for (size_t at = start; at + size <= buffer->size; at++)
+		if (buffer->data[at] == *separator && !memcmp(buffer->data + at, separator, size))
+			memset(buffer->data + at, '.', size);
+}
+
 void strbuf_drop_character(struct strbuf *buffer)
 {
 	while (buffer->size)

@@ -38,6 +38,12 @@ static inline void strbuf_puts_visible(struct strbuf *buffer, const char *text)
 	strbuf_add_visible(buffer, text, strlen(text));
 }
 
+/*
+ * A field must not hold its separator, or a reader could not split the line. From `start` on, dots
+ * replace the separator's first character. NULL changes nothing.
+ */
+void strbuf_hide_separator(struct strbuf *buffer, size_t start, const char *separator);
+
 /* Takes the last UTF-8 character off, if there is one. */
 void strbuf_drop_character(struct strbuf *buffer);
 

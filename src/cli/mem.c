@@ -50,7 +50,7 @@ static struct error *dump_samples(struct invocation *invocation, struct mem_sett
 	TRY(input_open(invocation, &settings->report.input, &session));
 	TRY(filter_parse(&filter, &settings->report.filter, &session));
 	settings->dump.filter = &filter;
-	settings->dump.separator = settings->report.separator ? settings->report.separator : " ";
+	settings->dump.separator = settings->report.separator;
 	settings->dump.hide_unresolved = settings->report.report.hide_unresolved;
 	return mem_dump(&session, &settings->dump, invocation->output);
 }

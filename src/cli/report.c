@@ -153,8 +153,8 @@ static struct error *settle_stacks(const struct invocation *invocation,
 }
 
 struct error *report_settle_options(const struct invocation *invocation,
-                                    const struct report_settings *settings,
-                                    const struct session *session, struct report_run *run)
+                                    const struct report_settings *settings, struct session *session,
+                                    struct report_run *run)
 {
 	struct report_options *options = &run->options;
 	*options = settings->report;

@@ -55,9 +55,8 @@ struct error *report_prepare(struct invocation *invocation, const char *command,
 
 /* Sets the filter and the options to suit a session's events. */
 struct error *report_settle_options(const struct invocation *invocation,
-                                    const struct report_settings *settings,
-                                    const struct session *session, struct report_run *run)
-    MUST_CHECK;
+                                    const struct report_settings *settings, struct session *session,
+                                    struct report_run *run) MUST_CHECK;
 
 /* Warns that there is nothing to show, and why. */
 void report_say_empty(const struct session *session, const struct report_options *options);

@@ -251,3 +251,30 @@ struct data_place pointer_map_access(const struct pointer_map *map, uint64_t add
 		place.offset = 0;
 	return place;
 }
+
+/* The only instruction that can have run just before this one, or NO_ID. */
+static uint32_t only_predecessor(const struct pointer_map *map, uint32_t index)
+{
+	const struct instruction *instruction = &map->function.instructions.items[index];
+	if (!index)
+		return NO_ID;
+	if (!is_reached_from_above(&map->function, index))
+		return instruction->jump_sources == 1 ? instruction->last_source : NO_ID;
+	return instruction->jump_sources || flow_is_call(instruction[-1].decoded.flow) ? NO_ID
+	                                                                               : index - 1;
+}
+
+struct data_place pointer_map_access_before(const struct pointer_map *map, uint64_t address)
+{
+	const struct data_flow *flow = pointer_map_flow(map, address);
+	const struct instruction *instructions = map->function.instructions.items;
+	uint32_t index = flow ? only_predecessor(map, flow - map->flows) : NO_ID;
+	/* x86 retires a comparison and its jump as one, so no sample falls between them. */
+	if (index != NO_ID && arch_is_x86(map->function.arch) &&
+	    is_conditional_branch(&instructions[index])) {
+		index = only_predecessor(map, index);
+		index = index != NO_ID && map->flows[index].changed ? NO_ID : index;
+	}
+	return index == NO_ID ? (struct data_place){0}
+	                      : pointer_map_access(map, instructions[index].address);
+}

@@ -33,5 +33,8 @@ const struct data_flow *pointer_map_flow(const struct pointer_map *map, uint64_t
 
 struct data_place pointer_map_access(const struct pointer_map *map, uint64_t address);
 
+/* The access of the instruction that ran just before that one; nothing if several may have. */
+struct data_place pointer_map_access_before(const struct pointer_map *map, uint64_t address);
+
 /* The global or static variable that holds an address of the image. */
 struct data_place variable_place(struct image *image, uint64_t address);

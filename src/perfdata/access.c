@@ -12,8 +12,26 @@ enum level_mask {
 };
 
 enum {
-	HOPS_SAME_NODE = 1
+	HOPS_SAME_NODE = 1,
+	REGION_MMIO = 7,
 };
+
+#define SNOOP_HITM BIT(23)
+#define SNOOP_FORWARD BIT(38)
+
+/*
+ * The kernel's tables for Intel number Sandy Bridge's shared remote DRAM as L3, and as RAM both
+ * Crestmont's remote caches and Panther Cove's device memory.
+ */
+unsigned access_level_number(uint64_t source)
+{
+	unsigned number = bit_field(source, 33, 4), mask = bit_field(source, 5, 14);
+	if (number == LEVEL_L3 && mask & MASK_REMOTE_RAM)
+		return LEVEL_RAM;
+	if (number == LEVEL_RAM && !(mask >> 3) && source & (SNOOP_HITM | SNOOP_FORWARD))
+		return LEVEL_ANY_CACHE;
+	return number == LEVEL_RAM && bit_field(source, 46, 5) == REGION_MMIO ? LEVEL_IO : number;
+}
 
 static enum access_level level_of(unsigned mask, unsigned number)
 {
@@ -35,6 +53,9 @@ static bool is_remote(uint64_t source, unsigned mask)
 
 static enum origin origin_of(const struct access *access, bool remote, bool peer)
 {
+	/* A changed line comes from the core that has it, whatever level was hit or missed. */
+	if (access->snoop_hitm)
+		return remote ? FROM_REMOTE_HITM : FROM_LOCAL_HITM;
 	if (access->miss && !access->hit && !remote)
 		return FROM_UNKNOWN;
 	switch (access->level) {
@@ -56,8 +77,6 @@ static enum origin origin_of(const struct access *access, bool remote, bool peer
 	default:
 		break;
 	}
-	if (access->snoop_hitm)
-		return remote ? FROM_REMOTE_HITM : FROM_LOCAL_HITM;
 	if (peer)
 		return remote ? FROM_REMOTE_PEER : FROM_LOCAL_PEER;
 	if (access->level == LEVEL_UNKNOWN)
@@ -70,13 +89,13 @@ struct access access_decode(uint64_t source)
 	unsigned mask = bit_field(source, 5, 14);
 	struct access access = {
 	    .operation = bit_field(source, 0, 5),
-	    .level = level_of(mask, bit_field(source, 33, 4)),
+	    .level = level_of(mask, access_level_number(source)),
 	    .hit = mask & MASK_HIT,
 	    .miss = mask & MASK_MISS,
 	    .has_no_level = mask & MASK_NONE,
 	    .snoop_hit = source & BIT(21),
 	    .snoop_miss = source & BIT(22),
-	    .snoop_hitm = source & BIT(23),
+	    .snoop_hitm = source & SNOOP_HITM,
 	    .locked = source & BIT(25),
 	    .blocked_by_data = source & BIT(41),
 	    .blocked_by_address = source & BIT(42),

@@ -62,6 +62,17 @@ struct access {
 
 struct access access_decode(uint64_t source);
 
+/* The word's level number, corrected where the rest of the word contradicts it; 0 if it has none.
+ */
+unsigned access_level_number(uint64_t source);
+
+/* Another core had the line. */
+static inline bool origin_is_contended(enum origin origin)
+{
+	return origin == FROM_LOCAL_HITM || origin == FROM_REMOTE_HITM || origin == FROM_LOCAL_PEER ||
+	       origin == FROM_REMOTE_PEER;
+}
+
 /* "local HITM" */
 const char *origin_name(enum origin origin);
 

@@ -1,11 +1,12 @@
 #include "perfdata/data_source.h"
 
+#include "perfdata/access.h"
+
 /* The level and TLB masks both begin with these. */
 enum {
 	NOT_AVAILABLE = 1 << 0,
 	HIT = 1 << 1,
 	MISS = 1 << 2,
-	LEVEL_NUMBER_NOT_AVAILABLE = 15,
 };
 
 /* "A or B" for the bits that are set; false if that is nothing. */
@@ -54,8 +55,8 @@ void data_source_level(uint64_t source, struct strbuf *text)
 	                                     "I/O",
 	                                     "Uncached"};
 	uint64_t mask = bit_field(source, 5, 14);
-	unsigned number = bit_field(source, 33, 4);
-	if (number && number != LEVEL_NUMBER_NOT_AVAILABLE) {
+	unsigned number = access_level_number(source);
+	if (number && number != LEVEL_UNKNOWN) {
 		add_numbered_level(source, number, text);
 	} else if (!add_alternatives(mask >> 3, levels, text)) {
 		strbuf_puts(text, "N/A");

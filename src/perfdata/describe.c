@@ -3,6 +3,7 @@
 #include "perfdata/features.h"
 #include "perfdata/opening.h"
 #include "perfdata/records.h"
+#include "perfdata/tracing_data.h"
 
 #include <inttypes.h>
 
@@ -314,14 +315,16 @@ struct error *describe_recording(struct recording *recording, struct runtime *ru
 		report_feature(recording, FEATURE_EVENT_DESC, runtime);
 	if (recording->features[FEATURE_GROUP_DESC].data && !read_groups(recording))
 		report_feature(recording, FEATURE_GROUP_DESC, runtime);
+	tracing_data_name_events(recording);
+	recording->arch = find_arch(recording);
 	vec_each (event, &recording->events) {
 		if (!event->name) {
 			AUTO_FREE char *name = attr_default_name(&event->attr);
 			event->name = arena_strdup(&recording->arena, name);
 		}
+		event->has_skid = event_skids_on(event, recording->arch);
 		TRY(check_layout(recording, event, runtime));
 	}
-	recording->arch = find_arch(recording);
 	recording->is_simpleperf = recording->features[FEATURE_SIMPLEPERF_META_INFO].data ||
 	                           recording->features[FEATURE_SIMPLEPERF_FILE].data;
 	TRY(locate_ids(recording));

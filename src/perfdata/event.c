@@ -1,5 +1,7 @@
-/* perf_event_attr between its recorded form and ours. */
+/* perf_event_attr between its recorded form and ours, and what it says of precision. */
 #include "perfdata/event.h"
+
+#include "base/text.h"
 
 _Static_assert(sizeof(struct event_attr) == 144, "the layout is the kernel's");
 
@@ -75,4 +77,20 @@ void attr_encode(const struct event_attr *attr, bool swap, struct strbuf *out)
 		swap_fields(&stored);
 	strbuf_add(out, &stored, MIN(attr->size, sizeof stored));
 	strbuf_repeat(out, 0, (ptrdiff_t)attr->size - (ptrdiff_t)sizeof stored);
+}
+
+bool arch_heeds_precision(const struct arch *arch)
+{
+	return !arch || arch->id == ARCH_X86_64 || arch->id == ARCH_I386 || arch->id == ARCH_PPC64;
+}
+
+/* A tracepoint, a fault and AMD's op sampling all name the very instruction. */
+bool event_skids_on(const struct event *event, const struct arch *arch)
+{
+	const struct event_attr *attr = &event->attr;
+	if (attr->type == EVENT_SOFTWARE)
+		return event_is_clock(event);
+	return !(attr_precision(attr) && arch_heeds_precision(arch)) &&
+	       attr->type != EVENT_TRACEPOINT && attr->type != EVENT_BREAKPOINT &&
+	       !text_starts_with(event->name, "ibs_");
 }

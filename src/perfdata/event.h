@@ -1,6 +1,7 @@
 /* One event of a recording: what was counted, and what each of its samples holds. */
 #pragma once
 
+#include "arch/arch.h"
 #include "base/cursor.h"
 #include "base/strbuf.h"
 #include "base/vec.h"
@@ -52,7 +53,15 @@ struct event {
 	uint32_t group_size;    /* of a leader: itself and the members, which follow it */
 	const char *group_name; /* of a leader; NULL if it has none */
 	bool synthesized;       /* made from a hardware trace, and not in the file */
+	bool is_presampled;     /* the hardware picked its samples, so even period 1 is not every one */
+	bool has_skid;          /* a sample's address lies after the instruction that caused it */
 };
+
+/* Whether the PMUs of an architecture act on precise_ip. The others accept it and ignore it. */
+bool arch_heeds_precision(const struct arch *arch);
+
+/* For `has_skid` of a recorded event. `arch` may be NULL. */
+bool event_skids_on(const struct event *event, const struct arch *arch);
 
 static inline bool event_samples(const struct event *event, uint64_t fields)
 {

@@ -16,6 +16,7 @@ sources += files(
   'records.c',
   'sample.c',
   'topology.c',
+  'tracing_data.c',
   'visit.c',
   'writer.c',
 )

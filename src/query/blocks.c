@@ -120,11 +120,15 @@ struct ipc_summary timed_blocks_ipc(const timed_block_vec *blocks, const struct 
 		if (!block->longest_count || first == NO_ID || last == NO_ID)
 			continue;
 		uint64_t executed = (last - first + 1) * block->longest_count;
+		double ipc = (double)executed / (double)block->longest_cycles;
+		bool is_straight = first >= starts[last];
+		for (uint32_t i = is_straight ? first : last; by_instruction && i <= last; i++)
+			by_instruction[i] = by_instruction[i] > 0 ? by_instruction[i] : ipc;
+		if (!is_straight || ipc > MOST_IPC)
+			continue;
 		instructions += executed;
 		cycles += block->longest_cycles;
-		for (uint32_t i = first < starts[last] ? last : first; i <= last; i++) {
-			if (by_instruction && !is_covered[i])
-				by_instruction[i] = (double)executed / (double)block->longest_cycles;
+		for (uint32_t i = first; i <= last; i++) {
 			covered += !is_covered[i];
 			is_covered[i] = true;
 		}

@@ -29,6 +29,11 @@ struct branch_run {
 	bool has_start; /* the block is known, and lies in the function */
 };
 
+enum {
+	MOST_IPC = 12 /* no core retires more instructions in a cycle */
+};
+
+/* Of the blocks whose IPC is possible. */
 struct ipc_summary {
 	double ipc;      /* 0 if unknown */
 	double coverage; /* the percentage of instructions that lie in a timed block */
@@ -79,6 +84,6 @@ void timed_blocks_list(const struct function_runs *function, uint32_t event,
  */
 uint32_t *find_straight_starts(const struct function *function);
 
-/* Also sets `by_instruction`, which may be NULL, where a block holds the instruction. */
+/* Also fills the zeroed `by_instruction`, which may be NULL, from every block, possible or not. */
 struct ipc_summary timed_blocks_ipc(const timed_block_vec *blocks, const struct function *function,
                                     double *by_instruction);

@@ -8,7 +8,7 @@
 
 struct data_places {
 	pthread_mutex_t lock;
-	struct key_table functions, instructions; /* symbol; symbol and address */
+	struct key_table functions, instructions; /* symbol; symbol, address and is_late */
 	VEC(struct pointer_map) maps;
 	VEC(struct data_place) operands;
 };
@@ -20,6 +20,9 @@ struct sampled_access site_access(const struct profile *profile, size_t site)
 	                                .address = site_get(profile, site, DIM_DATA_ADDRESS)};
 	if (access.address)
 		access.data = *site_location(profile, site, DIM_DATA_LOCATION);
+	else
+		access.is_late =
+		    session_event(profile->session, site_get(profile, site, DIM_EVENT))->has_skid;
 	return access;
 }
 
@@ -41,7 +44,7 @@ struct data_places *data_places_new(void)
 	struct data_places *places = NEW(struct data_places);
 	pthread_mutex_init(&places->lock, NULL);
 	places->functions = KEY_TABLE(1, 0);
-	places->instructions = KEY_TABLE(2, 0);
+	places->instructions = KEY_TABLE(3, 0);
 	return places;
 }
 
@@ -80,9 +83,13 @@ struct data_place data_places_find(struct data_places *places, const struct samp
 		return (struct data_place){0};
 	LOCK_SCOPE(&places->lock);
 	uint32_t id =
-	    key_table_add(&places->instructions, (uint64_t[]){(uintptr_t)code->symbol, code->address});
-	if (id == places->operands.count)
-		vec_push(&places->operands, pointer_map_access(map_of(places, code), code->address));
+	    key_table_add(&places->instructions,
+	                  (uint64_t[]){(uintptr_t)code->symbol, code->address, access->is_late});
+	if (id == places->operands.count) {
+		const struct pointer_map *map = map_of(places, code);
+		vec_push(&places->operands, access->is_late ? pointer_map_access_before(map, code->address)
+		                                            : pointer_map_access(map, code->address));
+	}
 	return places->operands.items[id];
 }
 

@@ -10,6 +10,7 @@
 struct sampled_access {
 	struct location code, data; /* `data` is zeroed if the sample has no data address */
 	uint64_t ip, address;       /* at run time */
+	bool is_late;               /* `code` is the instruction after the one that was sampled */
 };
 
 #define ACCESS_DIMENSIONS \

@@ -4,6 +4,7 @@
 #include "base/text_file.h"
 #include "perfdata/access.h"
 #include "perfdata/topology.h"
+#include "query/cache_line.h"
 #include "query/time_filter.h"
 
 #include <ctype.h>
@@ -91,9 +92,9 @@ static struct error *check_has_cpus(const struct session *session)
 }
 
 struct error *filter_parse(struct filter *filter, const struct filter_options *options,
-                           const struct session *session)
+                           struct session *session)
 {
-	*filter = (struct filter){0};
+	*filter = (struct filter){.line_users = KEY_TABLE(2, 0)};
 	TRY(error_wrap(parse_names(options->comms, &filter->comms), "--comms"));
 	TRY(error_wrap(parse_names(options->dsos, &filter->dsos), "--dsos"));
 	TRY(error_wrap(parse_names(options->symbols, &filter->symbols), "--symbols"));
@@ -112,9 +113,9 @@ struct error *filter_parse(struct filter *filter, const struct filter_options *o
 	if (options->cache_line)
 		TRY(error_wrap(parse_cache_line(options->cache_line, &session->recording, &filter->data),
 		               "--cacheline"));
-	if (!options->time)
-		return NULL;
-	return error_wrap(time_filter_parse(options->time, session, &filter->times), "--time");
+	if (options->time)
+		TRY(error_wrap(time_filter_parse(options->time, session, &filter->times), "--time"));
+	return options->cache_line ? filter_choose_line(filter, session) : NULL;
 }
 
 void filter_free(struct filter *filter)
@@ -127,6 +128,7 @@ void filter_free(struct filter *filter)
 	vec_free(&filter->cpus);
 	vec_free(&filter->times);
 	vec_free(&filter->data);
+	key_table_free(&filter->line_users);
 	vec_free(&filter->symbol_addresses);
 }
 

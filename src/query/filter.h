@@ -22,12 +22,14 @@ struct error *ranges_parse(const char *list, range_vec *ranges) MUST_CHECK;
 struct filter {
 	struct interner comms, dsos, symbols;
 	range_vec pids, tids, cpus, times;
-	range_vec data;           /* run-time addresses of accessed data */
+	range_vec data; /* run-time addresses of accessed data */
+	struct key_table
+	    line_users;           /* pid, line address: who sees the chosen line there; may be empty */
 	u64_vec symbol_addresses; /* entries of the symbol list that are numbers */
 };
 
 struct error *filter_parse(struct filter *filter, const struct filter_options *options,
-                           const struct session *session) MUST_CHECK;
+                           struct session *session) MUST_CHECK;
 void filter_free(struct filter *filter);
 
 static inline bool ranges_allow(const range_vec *ranges, uint64_t value)
@@ -38,12 +40,21 @@ static inline bool ranges_allow(const range_vec *ranges, uint64_t value)
 	return !ranges->count;
 }
 
+static inline bool filter_admits_data(const struct filter *filter, const struct sample *sample)
+{
+	vec_each (line, &filter->data)
+		if (sample->addr >= line->first && sample->addr <= line->last)
+			return !filter->line_users.count ||
+			       key_table_find_pair(&filter->line_users, (uint32_t)sample->pid, line->first) !=
+			           NO_ID;
+	return !filter->data.count;
+}
+
 /* Time, CPU and data: a sample that fails is not part of any total. */
 static inline bool filter_admits(const struct filter *filter, const struct sample *sample)
 {
 	return ranges_allow(&filter->times, sample->time) &&
-	       ranges_allow(&filter->cpus, (uint32_t)sample->cpu) &&
-	       ranges_allow(&filter->data, sample->addr);
+	       ranges_allow(&filter->cpus, (uint32_t)sample->cpu) && filter_admits_data(filter, sample);
 }
 
 static inline bool filter_on_tasks(const struct filter *filter)

@@ -4,6 +4,7 @@ sources += files(
   'branch_stats.c',
   'bundles.c',
   'busy_images.c',
+  'cache_line.c',
   'call_tree.c',
   'keys_memory.c',
   'measures_memory.c',

@@ -136,18 +136,11 @@ void session_note_trace_period(const struct session *session)
 	if (!trace || !trace->decoder->follows_execution)
 		return;
 	const struct itrace_options *options = &trace->options;
-	bool is_in_time = options->unit != PERIOD_INSTRUCTIONS;
-	if (!itrace_has(options, 'i') || !options->period || (options->period_given && !is_in_time))
-		return;
-	AUTO_FREE char *reason =
-	    is_in_time
-	        ? xasprintf("with a period in time, each sample falls just after a timestamp and "
-	                    "weighs the whole interval, so shares may mislead")
-	        : xasprintf(
-	              "by default only one instruction in %" PRIu64 " is sampled%s", options->period,
-	              itrace_has(options, 'b') ? ", and shares of branches count jumps, not work" : "");
-	runtime_say(
-	    session->runtime, SEVERITY_NOTE,
-	    "%s: %s; --itrace=i1000i samples every 1000th instruction, and --exact counts them all",
-	    session->recording.path, reason);
+	if (itrace_has(options, 'i') && options->period && options->unit != PERIOD_INSTRUCTIONS)
+		runtime_say(
+		    session->runtime, SEVERITY_NOTE,
+		    "%s: with a period in time, each sample falls just after a timestamp and weighs "
+		    "the whole interval, so shares may mislead; --itrace=i samples by instructions, "
+		    "and --exact counts them all",
+		    session->recording.path);
 }

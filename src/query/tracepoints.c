@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "base/risky_call.h"
 #include "base/text.h"
+#include "perfdata/tracing_data.h"
 
 #include <inttypes.h>
 
@@ -108,16 +109,6 @@ static char *name_kernel_address(void *context, unsigned long long *address, cha
 	return (char *)image_symbol_name(image, symbol);
 }
 
-static void read_formats(struct tracepoints *tracepoints, struct cursor *cursor, const char *system)
-{
-	for (uint32_t count = cursor_u32(cursor); count && !cursor->overrun; count--) {
-		struct bytes format = cursor_bytes(cursor, cursor_u64(cursor));
-		size_t known = tracepoints->formats.entries.count;
-		if (format.size && interner_add(&tracepoints->formats, format.data, format.size) == known)
-			tep_parse_event(tracepoints->library, (const char *)format.data, format.size, system);
-	}
-}
-
 /* Lines of `0xADDRESS : "text"`: the kernel's constant strings, to which payloads point. */
 static void read_strings(struct tracepoints *tracepoints, struct bytes section)
 {
@@ -132,36 +123,26 @@ static void read_strings(struct tracepoints *tracepoints, struct bytes section)
 	vec_free(&lines);
 }
 
-static bool read_tracing_data(struct tracepoints *tracepoints, struct cursor *cursor)
+static void load_tracing_data(struct tracepoints *tracepoints, const struct tracing_data *data)
 {
-	static const char magic[] = "\027\010Dtracing";
 	struct tep_handle *library = tracepoints->library;
-	const uint8_t *start = cursor_take(cursor, sizeof magic - 1);
-	if (!start || memcmp(start, magic, sizeof magic - 1) != 0)
-		return false;
-	cursor_string(cursor); /* the version */
-	bool big_endian = cursor_u8(cursor);
-	cursor->swap = tracepoints->swap = big_endian != HOST_IS_BIG_ENDIAN;
-	tep_set_file_bigendian(library, big_endian ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
-	int long_size = cursor_u8(cursor) == 4 ? 4 : 8;
-	tep_set_page_size(library, (int)cursor_u32(cursor));
-
-	cursor_string(cursor);
-	struct bytes page = cursor_bytes(cursor, cursor_u64(cursor));
+	tracepoints->swap = data->is_big_endian != HOST_IS_BIG_ENDIAN;
+	tep_set_file_bigendian(library, data->is_big_endian ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
+	tep_set_page_size(library, (int)data->page_size);
 	/* The page header's fields tell the kernel's word size, which may not be the recorder's. */
+	int long_size = (int)data->long_size;
+	struct bytes page = data->page_header;
 	char *page_text = arena_copy(&tracepoints->arena, page.data, page.size);
 	if (!tep_parse_header_page(library, page_text, page.size, long_size))
 		long_size = tep_get_header_page_size(library) == 4 ? 4 : 8;
 	tep_set_long_size(library, long_size);
-	cursor_string(cursor);
-	cursor_take(cursor, cursor_u64(cursor)); /* the ring buffer's own header */
-
-	read_formats(tracepoints, cursor, "ftrace");
-	for (uint32_t systems = cursor_u32(cursor); systems && !cursor->overrun; systems--)
-		read_formats(tracepoints, cursor, cursor_string(cursor));
-	cursor_take(cursor, cursor_u32(cursor)); /* kallsyms */
-	read_strings(tracepoints, cursor_bytes(cursor, cursor_u32(cursor)));
-	return !cursor->overrun;
+	vec_each (format, &data->formats) {
+		struct bytes text = format->text;
+		size_t known = tracepoints->formats.entries.count;
+		if (interner_add(&tracepoints->formats, text.data, text.size) == known)
+			tep_parse_event(library, (const char *)text.data, text.size, format->system);
+	}
+	read_strings(tracepoints, data->strings);
 }
 
 /* The library prints again each time that its buffer has grown by a page. */
@@ -197,16 +178,18 @@ static void describe(struct tracepoints *tracepoints, struct tep_event *format,
 
 static void read_section(struct tracepoints *tracepoints, const struct recording *recording)
 {
-	struct cursor cursor = recording_feature(recording, FEATURE_TRACING_DATA);
+	struct bytes section = recording->features[FEATURE_TRACING_DATA];
+	if (!section.size)
+		return;
+	AUTO(tracing_data_free) struct tracing_data data;
+	if (!tracing_data_read(&data, section))
+		runtime_say_error(tracepoints->session->runtime, SEVERITY_DAMAGE,
+		                  recording_section_error(recording, section.data, "TRACING_DATA"));
 	struct risky_call call;
 	risky_call_begin(&call, tracepoints->blame);
-	bool is_sound = !cursor_left(&cursor) || read_tracing_data(tracepoints, &cursor);
+	if (data.long_size)
+		load_tracing_data(tracepoints, &data);
 	risky_call_end(&call);
-	if (!is_sound)
-		runtime_say_error(tracepoints->session->runtime, SEVERITY_DAMAGE,
-		                  recording_section_error(recording,
-		                                          recording->features[FEATURE_TRACING_DATA].data,
-		                                          "TRACING_DATA"));
 }
 
 static void load(struct tracepoints *tracepoints)

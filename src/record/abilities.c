@@ -3,6 +3,7 @@
 #include "record/recorder.h"
 #include "record/traces.h"
 
+#include <sys/utsname.h>
 #include <unistd.h>
 
 /* Where these fail, the probes that build on them would only repeat the reason. */
@@ -15,6 +16,7 @@ struct probe {
 	const char *what, *how, *event;
 	enum foundation needs;
 	struct record_options options;
+	bool is_precise;
 };
 
 /* Not cycles, for which the recorder would fall back on cpu-clock. */
@@ -30,11 +32,23 @@ static const struct probe probes[] = {
     {"the kernel", "record -e cpu-clock:k", .event = "cpu-clock:k"},
     {"the whole machine", "record -a", "cpu-clock", .options.target.all_cpus = true},
     {"tracepoints", "record -e sched:sched_switch", .event = "sched:sched_switch"},
-    {"precise addresses", "record -e " HARDWARE "p", HARDWARE "p", .needs = COUNTERS},
-    {"branch stacks", "record -b", HARDWARE, COUNTERS, {.sampling.branches = BRANCH_SAMPLE_ANY}},
+    {"precise addresses", "record -e " HARDWARE "p", HARDWARE "p", .needs = COUNTERS,
+     .is_precise = true},
+    {"branch stacks", "record -b", HARDWARE, COUNTERS,
+     .options = {.sampling.branches = BRANCH_SAMPLE_ANY}},
     {"memory accesses", "mem record",
      .options = {.memory.loads = true, .sampling = {.addresses = true, .weights = true}}},
 };
+
+/* That an event opens does not show that it is precise. */
+static struct error *check_precision(void)
+{
+	struct utsname system;
+	if (uname(&system) != 0 || arch_heeds_precision(arch_from_uname(system.machine)))
+		return NULL;
+	return error_new("the counters of %s accept :p but ignore it; on Arm, SPE is precise",
+	                 system.machine);
+}
 
 static struct error *try_probe(const struct probe *probe)
 {
@@ -49,7 +63,8 @@ static struct error *try_probe(const struct probe *probe)
 	runtime_init(&unheard, 1);
 	AUTO(recorder_close) struct recorder *recorder = NULL;
 	TRY(recorder_plan(&recorder, &options, 0, &unheard));
-	return recorder_open(recorder);
+	TRY(recorder_open(recorder));
+	return probe->is_precise ? check_precision() : NULL;
 }
 
 ability_vec abilities_probe(struct host *host)

@@ -31,8 +31,9 @@ static void put_field_names(const struct c2c_line *line, enum sharing sharing, s
 void c2c_put_verdict(const struct c2c_line *line, struct strbuf *text)
 {
 	if (!line->sharing)
-		strbuf_puts(text, line->threads < 2 ? "no verdict: only one thread was sampled"
-		                                    : "no verdict: no write was sampled");
+		strbuf_puts(text, line->threads < 2   ? "no verdict: only one thread was sampled"
+		                  : !line->is_written ? "no verdict: no write was sampled"
+		                                      : "no verdict: too few samples");
 	if (line->sharing == (SHARING_TRUE | SHARING_FALSE))
 		strbuf_puts(text, "both; ");
 	if (line->sharing & SHARING_TRUE) {

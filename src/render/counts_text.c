@@ -71,6 +71,14 @@ static void add_columns(const struct count_table *table, const struct count_row 
 		strbuf_printf(text, "  (%.2f%%)", running_percent(row));
 }
 
+static void add_name(const char *name, const char *separator, struct strbuf *text)
+{
+	strbuf_puts(text, separator);
+	size_t start = text->size;
+	strbuf_puts(text, name);
+	strbuf_hide_separator(text, start, separator);
+}
+
 static void add_separated(const struct count_table *table, const struct count_row *row,
                           const struct count_style *style, struct strbuf *text)
 {
@@ -80,9 +88,10 @@ static void add_separated(const struct count_table *table, const struct count_ro
 	if (row->cpu >= 0)
 		strbuf_printf(text, "CPU%d%s", row->cpu, comma);
 	add_count(row, "", text);
-	strbuf_printf(text, "%s%s%s%s", comma, row->unit ?: "", comma, row->event);
+	add_name(row->unit ?: "", comma, text);
+	add_name(row->event, comma, text);
 	if (row->cgroup)
-		strbuf_printf(text, "%s%s", comma, row->cgroup);
+		add_name(row->cgroup, comma, text);
 	if (table->runs > 1)
 		strbuf_printf(text, "%s%.2f%%", comma, error_percent(row->error, row->value));
 	strbuf_printf(text, "%s%" PRIu64 "%s%.2f%s", comma, row->running, comma, running_percent(row),

@@ -227,9 +227,8 @@ static void put_row(struct sheet *sheet, const struct diff_row *row, struct strb
 	vec_each (column, &sheet->columns) {
 		const char *color = fill_cell(sheet, column, row);
 		color = sheet->style->color && cell->size ? color : NULL;
-		for (size_t at = 0; separator && column->field == FIELD_KEY && at < cell->size; at++)
-			if (cell->data[at] == separator[0])
-				cell->data[at] = '.';
+		if (column->field == FIELD_KEY)
+			strbuf_hide_separator(cell, 0, separator);
 		ptrdiff_t room = column->width - (ptrdiff_t)cell->size;
 		bool to_left = separator || is_text(column);
 		strbuf_puts(text, !separator ? "  " : column == sheet->columns.items ? "" : separator);

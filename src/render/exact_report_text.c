@@ -39,14 +39,6 @@ struct table {
 	struct strbuf cell;
 };
 
-/* As in any report, a dot stands in for the separator inside a name. */
-static void hide_separators(struct strbuf *cell, const char *separator)
-{
-	strbuf_string(cell);
-	for (char *at = cell->data; (at = strstr(at, separator)); at++)
-		*at = '.';
-}
-
 /* With no row, the headings. */
 static void put_line(struct table *table, const struct exact_row *row, struct strbuf *text)
 {
@@ -59,8 +51,8 @@ static void put_line(struct table *table, const struct exact_row *row, struct st
 			put_cell(table->report, row, column, cell);
 		else
 			strbuf_puts(cell, headings[column]);
-		if (separator && column >= OBJECT)
-			hide_separators(cell, separator);
+		if (column >= OBJECT)
+			strbuf_hide_separator(cell, 0, separator);
 		ptrdiff_t room = separator ? 0 : (ptrdiff_t)(table->widths[column] - cell->size);
 		strbuf_puts(text, !column ? "" : separator ? separator : "  ");
 		strbuf_repeat(text, ' ', column < OBJECT ? room : 0);

@@ -29,7 +29,7 @@ static void put_sample(struct dumper *dumper, const struct sample *sample, struc
 	uint64_t offset = sample->ip - (mapping ? mapping->bias : 0);
 	const struct symbol *symbol = image ? image_symbol_at_offset(image, offset) : NULL;
 	const char *comm = task->comm == NO_ID ? "" : timeline_name(session->timeline, task->comm),
-	           *gap = options->separator;
+	           *gap = options->separator ?: " ";
 	if ((options->hide_unresolved && !symbol) ||
 	    !filter_shows_task(options->filter, task->pid, task->tid, comm) ||
 	    !filter_shows_code(options->filter, image, symbol, offset))
@@ -44,9 +44,11 @@ static void put_sample(struct dumper *dumper, const struct sample *sample, struc
 	}
 	strbuf_printf(text, "%" PRIu64 "%s0x%" PRIx64 "%s", sample->weight, gap, sample->data_source,
 	              gap);
+	size_t names = text->size;
 	strbuf_puts_visible(text, image ? image_long_name(image) : "???");
 	strbuf_putc(text, ':');
 	strbuf_puts_visible(text, symbol ? image_symbol_name(image, symbol) : "???");
+	strbuf_hide_separator(text, names, options->separator);
 	strbuf_putc(text, '\n');
 }
 

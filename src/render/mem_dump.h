@@ -6,7 +6,7 @@
 
 struct mem_dump_options {
 	const struct filter *filter;
-	const char *separator;
+	const char *separator; /* NULL for a space, which names may then hold */
 	bool physical_addresses, page_sizes, hide_unresolved;
 };
 

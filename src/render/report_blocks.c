@@ -93,9 +93,11 @@ static void put_row(const struct report *report, const struct block_table *block
 	strbuf_puts(&cell, " -> ");
 	put_place(&cell, row, row->block.end, report->options.keys.full_source_path);
 	strbuf_putc(&cell, ']');
+	strbuf_hide_separator(&cell, 0, style->separator);
 	strbuf_printf(text, "%s%*s", separator, columns[RANGE].width, strbuf_string(&cell));
 	cell.size = 0;
 	strbuf_puts_visible(&cell, image_short_name(row->image));
+	strbuf_hide_separator(&cell, 0, style->separator);
 	strbuf_printf(text, "%s%*s\n", separator, columns[BINARY].width, strbuf_string(&cell));
 }
 

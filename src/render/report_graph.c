@@ -209,7 +209,10 @@ static void put_chain(struct graph *graph, uint32_t end, const char *before, con
 		const struct call_node *node = &graph->tree.nodes.items[*vec_last(&nodes)];
 		for (size_t frame = 0; frame < node->frames.count; frame++) {
 			strbuf_puts(graph->text, before);
+			size_t start = graph->text->size;
 			put_label(graph, node, frame);
+			if (graph->options->layout != GRAPH_FLAT)
+				strbuf_hide_separator(graph->text, start, between);
 			before = between;
 		}
 	}

@@ -206,7 +206,6 @@ static void put_figures(const struct sheet *sheet, const struct laid_column *lai
 		strbuf_repeat(text, ' ', laid->width - (ptrdiff_t)(text->size - start - escapes));
 }
 
-/* Text must not hold the separator, or a reader could not split the line. */
 static void put_key_text(const struct sheet *sheet, const struct laid_column *laid,
                          const char *cell, struct strbuf *text)
 {
@@ -217,9 +216,7 @@ static void put_key_text(const struct sheet *sheet, const struct laid_column *la
 		while (text->size > start && (text->data[text->size] & 0xc0) == 0x80)
 			text->size--;
 	}
-	for (size_t at = start; sheet->style->separator && at < text->size; at++)
-		if (text->data[at] == sheet->style->separator[0])
-			text->data[at] = '.';
+	strbuf_hide_separator(text, start, sheet->style->separator);
 }
 
 static void put_key(const struct sheet *sheet, const struct laid_column *laid,

@@ -29,6 +29,7 @@ struct itrace_options {
 	uint64_t letters; /* ITRACE_LETTER of each; c and r imply b */
 	uint64_t period;
 	bool period_given;
+	bool is_scattered; /* each period's sample is at a random place in it, not at its end */
 	enum period_unit unit;
 	uint32_t chain_depth, branch_depth;
 	uint64_t skip;                        /* s: samples to drop at the start */

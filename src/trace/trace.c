@@ -110,7 +110,8 @@ uint32_t trace_add_event(struct trace *trace, uint32_t pmu_type, const char *nam
 	                      .name = arena_strdup(&recording->arena, name ? name : default_name),
 	                      .leader = recording->events.count,
 	                      .group_size = 1,
-	                      .synthesized = true};
+	                      .synthesized = true,
+	                      .is_presampled = !trace->decoder->follows_execution};
 	vec_push(&recording->events, event);
 	return event.leader;
 }

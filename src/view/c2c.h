@@ -3,6 +3,7 @@
 #pragma once
 
 #include "perfdata/topology.h"
+#include "query/cache_line.h"
 #include "query/data_places.h"
 #include "view/report.h"
 
@@ -142,11 +143,6 @@ struct c2c_field {
 struct c2c_object {
 	struct data_place place; /* its offset is 0 */
 	int64_t start;           /* from the start of the line */
-};
-
-/* Equal in every process that sees the same memory. */
-struct line_identity {
-	uint64_t owner, offset;
 };
 
 struct c2c_line {

@@ -5,8 +5,6 @@
 #include "perfdata/access.h"
 #include "view/c2c.h"
 
-#include <sys/mman.h>
-
 /* A line is shown from this share of the metric on. */
 #define LEAST_SHARE 0.001
 
@@ -57,7 +55,9 @@ static uint64_t load_kinds(const struct access *access)
 	    [FROM_IO] = BIT(C2C_LOAD_IO),
 	    [FROM_UNCACHED] = BIT(C2C_LOAD_UNCACHED),
 	};
-	uint64_t kinds = of_origin[access->origin] | (access->miss ? BIT(C2C_LOAD_MISS) : 0);
+	uint64_t kinds = of_origin[access->origin];
+	if (access->miss && !access->snoop_hitm)
+		kinds |= BIT(C2C_LOAD_MISS);
 	if (access->origin == FROM_LOCAL_PEER)
 		kinds |= BIT(access->level == LEVEL_L2 ? C2C_L2 : C2C_LLC);
 	if (access->origin == FROM_LOCAL_RAM || access->origin == FROM_REMOTE_RAM)
@@ -97,27 +97,14 @@ struct touch {
 	bool is_mapped;
 };
 
-/* The kernel also touches user memory, and that is the same line as when the process does. */
 static inline __attribute__((always_inline)) struct touch touch_of(const struct c2c *c2c,
                                                                    struct timeline_reader *timeline,
                                                                    const struct task_state *task,
                                                                    const struct sample *sample)
 {
-	struct touch touch = {.code = timeline_mapping(timeline, task, sample->mode, sample->ip),
-	                      .data = timeline_mapping(timeline, task, sample->mode, sample->addr)};
+	struct touch touch = {.code = timeline_mapping(timeline, task, sample->mode, sample->ip)};
+	touch.line = line_touched(timeline, task, sample, c2c->line_size, &touch.data);
 	touch.is_mapped = touch.code && touch.data;
-	bool in_kernel = sample->mode != MODE_USER;
-	const struct mapping *user = !in_kernel   ? touch.data
-	                             : touch.data ? NULL
-	                                          : timeline_find(timeline, task->space, sample->addr);
-	uint64_t start = sample->addr & -(uint64_t)c2c->line_size;
-	touch.data = user ? user : touch.data;
-	if (user && user->flags & MAP_SHARED)
-		touch.line = (struct line_identity){BIT(63) | (user->inode << 24 ^ user->image),
-		                                    start - user->start + user->page_offset};
-	else
-		touch.line =
-		    (struct line_identity){in_kernel && !user ? BIT(32) : (uint32_t)task->pid, start};
 	return touch;
 }
 

@@ -20,6 +20,7 @@ struct judge {
 	struct c2c_line *line;
 	struct key_table threads; /* tid: samples */
 	struct key_table uses;    /* field, thread, size: samples, writes */
+	double missing; /* samples that written fields would have of the threads that have none there */
 };
 
 const struct c2c_field *c2c_field_at(const struct c2c_line *line, uint32_t offset)
@@ -80,7 +81,7 @@ static void add_field(struct judge *judge, const struct c2c_access *access,
 			struct sampled_access sampled = {
 			    c2c_locate(c2c, key->code_image, key->code_offset, key->mode),
 			    c2c_locate(c2c, key->data_image, key->data_offset, key->mode), key->ip,
-			    key->address};
+			    .address = key->address};
 			struct data_place place = data_places_find(c2c->places, &sampled);
 			best = says_more(&place, &best) ? place : best;
 			data = data.symbol ? data : access_data_location(&sampled);
@@ -130,13 +131,15 @@ static void judge_field(struct judge *judge, struct c2c_field *field, struct use
 {
 	double share = (double)uses_of_byte(judge, field->offset, by_thread) /
 	               judge->line->group.counts.of[C2C_SAMPLES];
-	uint64_t absent = 0;
+	uint64_t absent = 0, all_absent = 0;
 	for (uint32_t thread = 0; thread < judge->threads.count; thread++) {
 		uint64_t on_line = *key_table_values(&judge->threads, thread);
 		field->threads += !!by_thread[thread].samples;
 		field->writers += by_thread[thread].writes;
 		absent = by_thread[thread].samples ? absent : MAX(absent, on_line);
+		all_absent += by_thread[thread].samples ? 0 : on_line;
 	}
+	judge->missing += field->writers ? share * (double)all_absent : 0;
 	if (field->writers && field->threads > 1)
 		field->sharing |= SHARING_TRUE;
 	if (field->writers && share * absent >= TELLING_ABSENCE)
@@ -178,7 +181,7 @@ static int compare_fields(const void *a, const void *b)
 
 void c2c_judge(struct c2c *c2c, struct c2c_line *line)
 {
-	struct judge judge = {c2c, line, KEY_TABLE(1, 1), KEY_TABLE(3, 2)};
+	struct judge judge = {c2c, line, KEY_TABLE(1, 1), .uses = KEY_TABLE(3, 2)};
 	const struct c2c_access *first = c2c->accesses.items + line->group.accesses.first,
 	                        *end = first + line->group.accesses.count;
 	for (const struct c2c_access *access = first; access < end; access++) {
@@ -191,7 +194,7 @@ void c2c_judge(struct c2c *c2c, struct c2c_line *line)
 	AUTO_FREE struct use *by_thread = NEW_ARRAY(struct use, line->threads);
 	vec_each (field, &line->fields)
 		judge_field(&judge, field, by_thread);
-	if (line->is_written && line->threads > 1 && !(line->sharing & SHARING_TRUE)) {
+	if (judge.missing >= TELLING_ABSENCE && !(line->sharing & SHARING_TRUE)) {
 		line->sharing = SHARING_FALSE;
 		vec_each (field, &line->fields)
 			field->sharing = SHARING_FALSE;

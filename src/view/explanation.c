@@ -158,16 +158,6 @@ static void explain_loops(const struct explainer *explainer)
 	place_loops(explainer);
 }
 
-/* A trace, a tracepoint, a fault and AMD's op sampling all name the very instruction. */
-bool event_has_skid(const struct event *event)
-{
-	const struct event_attr *attr = &event->attr;
-	if (attr->type == EVENT_SOFTWARE)
-		return attr->config <= SOFTWARE_TASK_CLOCK && !event->synthesized;
-	return !attr_precision(attr) && !event->synthesized && attr->type != EVENT_TRACEPOINT &&
-	       attr->type != EVENT_BREAKPOINT && !text_starts_with(event->name, "ibs_");
-}
-
 static struct caveats find_caveats(const struct annotation *annotation,
                                    const struct session *session)
 {
@@ -176,10 +166,9 @@ static struct caveats find_caveats(const struct annotation *annotation,
 	for (size_t column = 0; session && column < annotation->column_count; column++) {
 		struct counts total = annotation->totals[column];
 		caveats.samples = MAX(caveats.samples, total.samples);
-		caveats.is_imprecise |=
-		    total.samples &&
-		    event_has_skid(session_event(session, annotation->columns[column].event));
-		is_sampled |= total.period != total.samples;
+		const struct event *event = session_event(session, annotation->columns[column].event);
+		caveats.is_imprecise |= total.samples && event->has_skid;
+		is_sampled |= total.period != total.samples || (total.samples && event->is_presampled);
 	}
 	if (is_sampled) {
 		caveats.margin = MIN(98 / sqrt((double)caveats.samples), 100);

@@ -137,9 +137,6 @@ struct explanation {
 	struct arena arena;
 };
 
-/* Whether its samples may lie an instruction or more after their cause. */
-bool event_has_skid(const struct event *event);
-
 /* The parts that can be had. */
 uint32_t explanation_parts_available(const struct evidence *evidence);
 

@@ -4,10 +4,6 @@
 #include "code/flow_graph.h"
 #include "view/call_patterns.h"
 
-enum {
-	MOST_IPC = 12 /* no core retires more instructions in a cycle */
-};
-
 /* Finds each instruction's entry for a place in constant time. */
 struct destination_index {
 	const struct function *function;

@@ -82,7 +82,8 @@ struct error *report_scan(struct report *report, struct session *session,
 	 */
 	struct filter early = {.times = options->filter->times,
 	                       .cpus = options->filter->cpus,
-	                       .data = options->filter->data};
+	                       .data = options->filter->data,
+	                       .line_users = options->filter->line_users};
 	bool lines = false;
 	struct query query = {.dimensions = needed_dimensions(report, &lines),
 	                      .unit = options->unit,

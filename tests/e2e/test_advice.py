@@ -11,12 +11,12 @@ def traced(kind):
 
 @pytest.mark.parametrize("command", ["report", "annotate"])
 @pytest.mark.parametrize("kind, options, notes", [
-    ("pt", "", 1), ("pt", "--itrace=i1000", 1), ("pt", "--itrace=i1us", 1), ("etm", "", 1),
+    ("pt", "", 0), ("pt", "--itrace=i1000", 1), ("pt", "--itrace=i1us", 1), ("etm", "", 0),
     ("pt", "--itrace=i1000i", 0), ("etm", "--itrace=i1000", 0), ("etm", "--itrace=b", 0),
     ("pt", "--exact", 0), ("etm", "--exact", 0)])
 def test_misleading_periods_get_one_note(command, kind, options, notes):
     said = hotlens(command, "--stdio", *options.split(), *traced(kind)).stderr
-    assert said.count("--itrace=i1000i") == said.count("--exact") == notes
+    assert said.count("--itrace=i ") == said.count("--exact") == notes
 
 
 def test_filters_are_blamed_only_if_given():

@@ -42,7 +42,8 @@ def test_what_it_promises_can_be_recorded_and_the_rest_cannot(user):
             done = run(program, *words.split(), "-B", "--synth=no", "-o", "data", "true",
                        user=user, cwd=folder, status=None)
             works, detail = found[what]
-            assert works == (done.returncode == 0), (what, detail, done.stderr)
+            is_ignored = what == "precise addresses" and "ignore it" in detail
+            assert (works or is_ignored) == (done.returncode == 0), (what, detail, done.stderr)
             assert detail == words if works else detail
         names = run("head", "-n", "200", "/proc/kallsyms", user=user).stdout
         assert found["the kernel's names"][0] == any(

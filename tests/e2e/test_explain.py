@@ -242,7 +242,10 @@ def test_block_tables_are_perfs():
     assert ours == theirs and len(ours) > 15
     theirs, ours = ([re.sub(r"\[ *[\d.]+%\]", "", row) for row in rows]
                     for rows in both("-s", "symbol"))
-    assert theirs and ours == theirs
+    differing = [mine.split()[2] for mine, other in zip(ours, theirs, strict=True) if mine != other]
+    assert "main" in differing and len(differing) < 4
+    for name in differing:
+        assert "is impossible" in annotate(*lbr_cycles(), "--branches", name).stdout
 
 
 @pytest.mark.parametrize("kind", ["etm", "ete", "pt"])

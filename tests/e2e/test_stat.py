@@ -117,3 +117,8 @@ def test_output_file_and_timeout():
 @pytest.mark.parametrize("words", ["-M IPC", "--topdown", "--metric-only"])
 def test_vendor_metrics_are_refused_by_name(words):
     assert "vendor metrics" in hotlens("stat", *words.split(), "true", status=129).stderr
+
+
+def test_no_event_name_holds_the_separator():
+    assert fields("-e", "software/config=1,config1=0/u", "true")[0][2] == (
+        "software/config=1.config1=0/u")

@@ -1,7 +1,6 @@
 /* The block "samples": the tables of a page, by column. */
 #include "render/c2c_text.h"
 #include "render/html/blocks.h"
-#include "view/explanation.h"
 
 static void put_events(const struct html_page *page, struct json *json)
 {
@@ -11,7 +10,8 @@ static void put_events(const struct html_page *page, struct json *json)
 		json_object(json, NULL);
 		json_string(json, "name", event->name);
 		json_bool(json, "isTime", event_is_clock(event));
-		json_bool(json, "isImprecise", event_has_skid(event));
+		json_bool(json, "isImprecise", event->has_skid);
+		json_bool(json, "isPresampled", event->is_presampled);
 		json_bool(json, "isBaseline", entry->is_baseline);
 		json_id(json, "baseline", entry->baseline);
 		json_end_object(json);

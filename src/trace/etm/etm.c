@@ -44,6 +44,7 @@ static struct error *etm_open(struct trace *trace)
 	TRY(etm_read_metadata(trace, etm));
 	TRY(error_wrap(opencsd_load(&etm->library), "%s holds a CoreSight trace",
 	               trace->recording->path));
+	execution_settle_profile(trace);
 	settle_times(trace, etm);
 	etm->rules = (struct execution_rules){.sets = {[SET_A64] = {&aarch64_code, false},
 	                                               [SET_A32] = {&arm_code, false},

@@ -8,6 +8,23 @@ enum {
 	HARDWARE_BRANCHES = 4,
 };
 
+void execution_settle_profile(struct trace *trace)
+{
+	/* A byte of trace stands for some 5 to 50 instructions, so this keeps thousands of samples. */
+	const uint64_t least_bytes_per_period = 1024, longest_period = 10000;
+	struct itrace_options *options = &trace->options;
+	if (options->purpose != ITRACE_FOR_PROFILE || options->period_given)
+		return;
+	if (options->is_default)
+		options->letters &= ~ITRACE_LETTER('b');
+	options->unit = PERIOD_INSTRUCTIONS;
+	options->is_scattered = true;
+	options->period = 1;
+	while (options->period < longest_period &&
+	       trace->aux.size / least_bytes_per_period >= options->period * 10)
+		options->period *= 10;
+}
+
 void execution_add_events(struct trace *trace, uint32_t pmu_type, uint64_t absent_fields,
                           struct execution_rules *rules)
 {
@@ -123,6 +140,7 @@ struct execution *execution_new(struct trace_reader *reader, const struct execut
 	                                  .keeps_branches = keeps_branches(pass),
 	                                  .samples_by_time = samples_by_time(pass),
 	                                  .period = period_of(pass),
+	                                  .is_scattered = reader->trace->options.is_scattered,
 	                                  .tasks = KEY_TABLE(TASK_WORDS, 0),
 	                                  .blocks = KEY_TABLE(3, 1),
 	                                  .edges = KEY_TABLE(3, 1),
@@ -161,7 +179,7 @@ void execution_begin(struct execution *execution, const struct trace_piece *piec
 	execution->next_sample = UINT64_MAX;
 	if (state->instruction_event != NO_ID && !state->sums_instructions && !state->samples_by_time) {
 		state->last_sample -= piece->units_before % state->period;
-		execution->next_sample = state->last_sample + state->period;
+		execution->next_sample = sample_after(state, piece->units_before);
 	}
 	state->task_id = NO_ID;
 	state->turn = state->skipped = state->time_slot = execution->cycles = 0;

@@ -40,6 +40,12 @@ struct execution_rules {
 };
 
 /*
+ * Gives a profile with no period of its own one in instructions, as short as the trace's size
+ * allows. A period in time, or samples of branches, would not give shares of the work.
+ */
+void execution_settle_profile(struct trace *trace);
+
+/*
  * Adds the events of b and i, with the recorded event's fields less `absent_fields`. Before this,
  * the options' unit must be instructions or nanoseconds, or ticks with a known clock.
  */

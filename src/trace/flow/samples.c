@@ -106,6 +106,19 @@ void execution_emit(struct execution *execution, const struct sample *sample)
 		emit(state, sample);
 }
 
+/* Evenly spaced samples would keep falling on the same instructions of a loop. */
+static uint64_t sample_of_period(const struct execution_state *state, uint64_t index)
+{
+	uint64_t early = state->is_scattered ? hash_bytes(&index, sizeof index) % state->period : 0;
+	return (index + 1) * state->period - early;
+}
+
+uint64_t sample_after(const struct execution_state *state, uint64_t number)
+{
+	uint64_t index = number / state->period, next = sample_of_period(state, index);
+	return next > number ? next : sample_of_period(state, index + 1);
+}
+
 void execution_sample_block(struct execution *execution, const struct block *block)
 {
 	struct execution_state *state = execution->state;
@@ -117,11 +130,11 @@ void execution_sample_block(struct execution *execution, const struct block *blo
 			continue;
 		struct sample sample = block_sample(execution, state->instruction_event, block,
 		                                    walk.address, walk.instruction.size);
-		sample.period = number - state->last_sample;
+		sample.period = state->is_scattered ? state->period : number - state->last_sample;
 		add_stacks(state, &sample);
 		add_cycles(execution, &sample, number);
 		state->last_sample = number;
-		execution->next_sample = state->samples_by_time ? UINT64_MAX : number + state->period;
+		execution->next_sample = state->samples_by_time ? UINT64_MAX : sample_after(state, number);
 		state->is_holding =
 		    execution->watches_branches && block->kind && walk.address == block->last;
 		if (state->is_holding)

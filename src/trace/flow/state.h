@@ -18,7 +18,7 @@ struct execution_state {
 	uint32_t branch_event, instruction_event, wanted_kinds;
 	bool sums_instructions, sums_branches; /* in the blocks, with no sample for each */
 	bool keeps_calls, makes_chains, counts_cycles;
-	bool keeps_branches, samples_by_time, is_exact;
+	bool keeps_branches, samples_by_time, is_scattered, is_exact;
 	uint64_t period, skipped, last_sample, time_slot, lookup_time;
 
 	struct task_state task;
@@ -79,5 +79,8 @@ bool block_walk_next(struct block_walk *walk);
 
 /* Emits the sums of all blocks and edges, and forgets them. */
 void blocks_flush(struct execution *execution);
+
+/* With a period in instructions: the number of the first sampled one after `number`. */
+uint64_t sample_after(const struct execution_state *state, uint64_t number);
 
 void release_held_sample(struct execution *execution);

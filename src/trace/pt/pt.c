@@ -49,7 +49,8 @@ static void settle_options(struct trace *trace, const struct ipt *ipt)
 {
 	struct itrace_options *options = &trace->options;
 	if (!options->given && options->purpose == ITRACE_FOR_PROFILE)
-		options->letters = (options->letters & ~ITRACE_LETTER('b')) | ITRACE_LETTER('g');
+		options->letters |= ITRACE_LETTER('g');
+	execution_settle_profile(trace);
 	if (options->unit == PERIOD_UNSTATED)
 		options->unit = PERIOD_NANOSECONDS;
 	if (ipt->has_times || options->unit == PERIOD_INSTRUCTIONS)

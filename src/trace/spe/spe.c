@@ -4,6 +4,8 @@
 enum {
 	AUXTRACE_ARM_SPE = 4,
 	PIECE_SIZE = 512 << 10,
+	SMALLEST_RING = 4096,
+	PADDING_LIMIT = 7, /* that the recorder adds to a buffer */
 };
 
 static const struct {
@@ -137,6 +139,31 @@ static size_t cut_after(struct bytes buffer, size_t offset)
 	return buffer.size;
 }
 
+/*
+ * How many bytes at the start of a snapshot the one before it holds too. Their offsets may have
+ * wrapped with the ring, whose size is some power of two, so the bytes decide among the candidates.
+ */
+static size_t overlap_of(const struct aux_buffer *earlier, const struct aux_buffer *later)
+{
+	struct bytes old = earlier->bytes, new = later->bytes;
+	uint64_t distance = earlier->offset + old.size - later->offset;
+	for (uint64_t mask = UINT64_MAX; mask >= SMALLEST_RING - 1; mask >>= 1) {
+		uint64_t overlap = distance & mask;
+		if (overlap <= PADDING_LIMIT || overlap > MIN(old.size, new.size + PADDING_LIMIT))
+			continue;
+		const uint8_t *tail = old.data + old.size - overlap;
+		size_t same = overlap - PADDING_LIMIT;
+		if (memcmp(tail, new.data, same) != 0)
+			continue;
+		while (same < MIN(overlap, new.size) && tail[same] == new.data[same])
+			same++;
+		file_release_pages((struct bytes){tail, same});
+		file_release_pages((struct bytes){new.data, same});
+		return same;
+	}
+	return 0;
+}
+
 static struct error *spe_plan(struct trace_pass *pass)
 {
 	const struct aux_data *aux = &pass->trace->aux;
@@ -144,7 +171,9 @@ static struct error *spe_plan(struct trace_pass *pass)
 		const struct aux_queue *queue = &aux->queues.items[number];
 		for (size_t buffer = 0; buffer < queue->buffers.count; buffer++) {
 			struct bytes bytes = queue->buffers.items[buffer].bytes;
-			for (size_t start = 0, end; start < bytes.size; start = end) {
+			const struct aux_buffer *own = &queue->buffers.items[buffer];
+			size_t repeated = buffer ? overlap_of(own - 1, own) : 0;
+			for (size_t start = repeated, end; start < bytes.size; start = end) {
 				end = cut_after(bytes, start + PIECE_SIZE);
 				vec_push(&pass->pieces, (struct trace_piece){.queue = number,
 				                                             .buffer = buffer,

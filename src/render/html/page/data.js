@@ -5,7 +5,7 @@
 
 /**
  * @typedef {object} Samples The block "samples".
- * @property {{name: string, isTime: boolean, isImprecise: boolean, isBaseline: boolean, baseline: number}[]} events
+ * @property {{name: string, isTime: boolean, isImprecise: boolean, isPresampled: boolean, isBaseline: boolean, baseline: number}[]} events
  * @property {{tid: number, name: string}[]} threads One for each name of a thread.
  * @property {{start: number, slice: number, count: number}} time In seconds; no slices if untimed.
  * @property {string[]} binaries

@@ -38,7 +38,7 @@ function whyNoCode({ profile: { functions, about } }, id) {
 /** @param {App} app @param {CodeCosts} costs */
 function caveats({ selection }, { code, samples, period }) {
 	const notes = [
-		samples > 0 && samples < ENOUGH_SAMPLES && samples !== period &&
+		samples > 0 && samples < ENOUGH_SAMPLES && (samples !== period || selection.event.isPresampled) &&
 			`Only ${counted(samples, "sample")}: a share may be off by ${Math.min(100, 98 / Math.sqrt(samples)).toFixed(0)} points.`,
 		samples > 0 && selection.event.isImprecise && "The event is not precise: cost may lie an instruction late.",
 		code.parts.length > 1 && "The function and its cold part are listed, and their shares counted, together.",
