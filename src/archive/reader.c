@@ -51,11 +51,6 @@ static void unpacker_free(struct unpacker *unpacker)
 	error_free(unpacker->damage);
 }
 
-bool may_be_archive(struct bytes file)
-{
-	return file.size >= 4 && memcmp(file.data, "\x28\xb5\x2f\xfd", 4) == 0;
-}
-
 static struct error *not_a_bundle(void)
 {
 	return error_new("compressed with zstd, but not a bundle: it has no " ARCHIVE_FOLDER

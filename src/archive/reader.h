@@ -6,14 +6,12 @@
 
 #include "archive/manifest.h"
 #include "base/file.h"
+#include "base/file_kind.h"
 #include "base/runtime.h"
 
 #define ZSTD_FIRST_BYTE 0x28
 
 struct profile_archive;
-
-/* Whether a file starts as one does. */
-bool may_be_archive(struct bytes file);
 
 /*
  * `packed` is a mapped file. An archive that is cut short or has a damaged member opens with the

@@ -211,6 +211,15 @@ struct error *pending_file_commit(struct pending_file *file)
 	return NULL;
 }
 
+struct error *pending_file_commit_keeping_old(struct pending_file *file)
+{
+	AUTO_FREE char *old = xasprintf("%s.old", file->path);
+	struct stat status;
+	if (stat(file->path, &status) == 0 && status.st_size && rename(file->path, old) != 0)
+		return error_errno(errno, "cannot rename %s to %s", file->path, old);
+	return pending_file_commit(file);
+}
+
 void pending_file_close(struct pending_file *file)
 {
 	if (!file->path)

@@ -81,5 +81,8 @@ struct error *pending_file_open_named(struct pending_file *file, const char *pat
     MUST_CHECK;
 struct error *pending_file_commit(struct pending_file *file) MUST_CHECK;
 
+/* The same, but a file of that name that is not empty becomes NAME.old. */
+struct error *pending_file_commit_keeping_old(struct pending_file *file) MUST_CHECK;
+
 /* Removes the file unless it was committed. Safe on a zeroed one. */
 void pending_file_close(struct pending_file *file);

@@ -24,6 +24,7 @@ void runtime_init(struct runtime *runtime, unsigned threads)
 void runtime_free(struct runtime *runtime)
 {
 	messages_free(&runtime->messages);
+	inputs_free(&runtime->inputs);
 	interner_free(&runtime->queued);
 	pthread_mutex_destroy(&runtime->lock);
 }

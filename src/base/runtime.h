@@ -1,10 +1,11 @@
 /*
- * What every layer shares during one command: the thread count, the messages for the user and the
- * state of the progress line. All of it is thread-safe.
+ * What every layer shares during one command: the thread count, the messages for the user, the
+ * files that were read and the state of the progress line. All of it is thread-safe.
  */
 #pragma once
 
 #include "base/error.h"
+#include "base/inputs.h"
 #include "base/interner.h"
 #include "base/vec.h"
 
@@ -32,6 +33,7 @@ struct runtime {
 	struct interner queued;      /* the severity and text of each */
 	_Atomic(const char *) stage; /* a string literal; NULL between stages */
 	_Atomic uint64_t done, total;
+	struct inputs inputs;
 };
 
 /* With 0 threads, as many as there are cores to run on. */

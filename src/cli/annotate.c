@@ -316,6 +316,8 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 	                                            MIN(settings->code.prefix_strip, UINT32_MAX)),
 	                .runtime = runtime},
 	};
+	if (settings->json)
+		source_cache_for_document(run.printer.sources);
 	if (settings->memory.data_type)
 		return annotate_types(invocation, &settings->input.session, &settings->filter,
 		                      settings->symbol, settings->memory.data_type, &settings->code.style);

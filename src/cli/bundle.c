@@ -1,11 +1,9 @@
 /* hotlens bundle */
+#include "base/output_file.h"
 #include "base/text.h"
 #include "cli/input.h"
-#include "cli/output_file.h"
 #include "render/archive_text.h"
 #include "view/archive_plan.h"
-
-#include <errno.h>
 
 struct bundle_settings {
 	struct input_settings input;
@@ -68,25 +66,24 @@ static struct error *settle(struct bundle_settings *settings)
 	return NULL;
 }
 
-/* It holds all that the recording does, so those who may not read one may not read the other. */
-static struct error *guard_like(const struct pending_file *file, const struct recording *recording)
-{
-	struct stat status;
-	if (file->path &&
-	    (fstat(file->fd, &status) != 0 ||
-	     fchmod(file->fd, status.st_mode & (recording->status.st_mode | 0600) & 0666) != 0))
-		return errno == EPERM ? NULL : error_errno(errno, "%s", file->path); /* as on FAT */
-	return NULL;
-}
-
 static struct error *open_output(struct invocation *invocation,
                                  const struct bundle_settings *settings, struct bundle_run *run)
 {
-	TRY(output_file_open(&run->file, invocation, settings->output, &settings->input.session.path,
-	                     1));
+	run->file.is_bundle = true;
+	TRY(output_file_open(&run->file, &invocation->runtime->inputs, settings->output,
+	                     invocation->output));
 	if (isatty(run->file.output->fd))
 		return error_new("--output: %s is a terminal; name a file", run->file.output->name);
-	return guard_like(&run->file.pending, &run->session.recording);
+	return NULL;
+}
+
+/* A recording is private as a rule, and is what the user means to pass on. */
+static void name_private_files(struct runtime *runtime, const struct manifest *manifest)
+{
+	vec_each (line, &manifest->lines)
+		if (line->key.role != ROLE_RECORDING && line->key.role != ROLE_RECORDING_PART &&
+		    inputs_is_private(&runtime->inputs, line->origin))
+			note_private_file(runtime, line->origin);
 }
 
 static struct error *write_bundle(struct invocation *invocation, const char *path,
@@ -140,8 +137,10 @@ static struct error *run_bundle(struct invocation *invocation, void *untyped_set
 	if (!settings->lists)
 		TRY(open_output(invocation, settings, &run));
 	if (settings->source)
-		run.sources = source_cache_new(settings->prefix, MIN(settings->prefix_strip, UINT32_MAX));
+		run.sources = source_cache_for_document(
+		    source_cache_new(settings->prefix, MIN(settings->prefix_strip, UINT32_MAX)));
 	TRY(archive_plan_build(&run.draft, &run.session, run.sources));
+	name_private_files(invocation->runtime, &run.draft.manifest);
 	struct archive_tally tally =
 	    put_archive_listing(&run.draft.manifest, invocation->verbosity, &run.listing);
 	return settings->lists ? output_write(invocation->output, &run.listing)

@@ -1,7 +1,7 @@
 #include "cli/command_line.h"
 
+#include "base/file_kind.h"
 #include "base/text.h"
-#include "cli/file_kind.h"
 
 enum {
 	SHORTEST_SUBCOMMAND = 3 /* as in perf, "rec" and "rep" will do */

@@ -4,12 +4,13 @@
 #include "base/text_file.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 enum {
 	CONFIG_SIZE_LIMIT = 1 << 20
 };
 
-static const char blanks[] = " \t\r";
+static const char blanks[] = " \t";
 
 static const char *lower_case_copy(struct arena *arena, const char *text, size_t length)
 {
@@ -43,12 +44,12 @@ static const char *unquote(struct arena *arena, const char *text)
 static struct error *parse_line(struct config *config, const char *line, const char *place,
                                 const char **section)
 {
-	line += strspn(line, blanks);
 	if (*line == '[') {
 		const char *close = strchr(line, ']');
 		if (!close)
 			return error_new("%s: the section's name has no ']'", place);
-		*section = lower_case_copy(&config->arena, line + 1, close - line - 1);
+		line += 1 + strspn(line + 1, blanks);
+		*section = lower_case_copy(&config->arena, line, close - line);
 		line = close + 1 + strspn(close + 1, blanks);
 	}
 	if (!*line || strchr("#;", *line))
@@ -63,15 +64,20 @@ static struct error *parse_line(struct config *config, const char *line, const c
 	return NULL;
 }
 
-static struct error *config_parse(struct config *config, const char *path, const char *text)
+struct config_parser {
+	struct config *config;
+	const char *path, *section;
+	struct error *first_error;
+};
+
+static void take_line(void *context, struct text_line line)
 {
-	const char *section = "";
-	char *rest = arena_strdup(&config->arena, text);
-	for (unsigned number = 1; rest; number++) {
-		const char *place = arena_printf(&config->arena, "%s:%u", path, number);
-		TRY(parse_line(config, strsep(&rest, "\n"), place, &section));
-	}
-	return NULL;
+	struct config_parser *parser = context;
+	if (parser->first_error)
+		return;
+	const char *place =
+	    arena_printf(&parser->config->arena, "%s:%" PRIu64, parser->path, line.number);
+	parser->first_error = parse_line(parser->config, line.text, place, &parser->section);
 }
 
 static struct error *load_file(struct config *config, const char *path, struct runtime *runtime)
@@ -83,10 +89,12 @@ static struct error *load_file(struct config *config, const char *path, struct r
 		runtime_say(runtime, SEVERITY_WARNING, "%s belongs to another user and is ignored", path);
 		return NULL;
 	}
-	AUTO(strbuf_free) struct strbuf storage = {0};
-	const char *text;
-	TRY(text_file_read(path, CONFIG_SIZE_LIMIT, &storage, &text));
-	return config_parse(config, path, text);
+	inputs_add(&runtime->inputs, path, &status, INPUT_SETTING);
+	struct config_parser parser = {.config = config, .path = path, .section = ""};
+	struct error *error = text_file_read(path, CONFIG_SIZE_LIMIT, take_line, &parser);
+	if (error)
+		error_free(parser.first_error);
+	return error ?: parser.first_error;
 }
 
 struct error *config_load(struct config *config, struct runtime *runtime)

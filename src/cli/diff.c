@@ -259,6 +259,8 @@ static struct error *compare_code(struct diff_run *run)
 	                                 ? source_cache_of_checkout(settings->old_prefix, strip)
 	                                 : source_cache_new(code->prefix, strip)},
 	                 {.sources = source_cache_new(code->prefix, code->prefix ? strip : 0)}}};
+	for (size_t i = 0; settings->json && i < ARRAY_COUNT(run->code.versions); i++)
+		source_cache_for_document(run->code.versions[i].sources);
 	/* The name is first looked for in the new version, which is the one that the user has in mind.
 	 */
 	for (size_t index = run->inputs.paths.count; index--;)

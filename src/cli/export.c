@@ -1,8 +1,8 @@
 /* `export`: a recording's stacks in the formats of other tools. */
 #include "render/export/export.h"
 
+#include "base/output_file.h"
 #include "base/text.h"
-#include "cli/output_file.h"
 #include "cli/stack_input.h"
 
 #include <libdeflate.h>
@@ -240,8 +240,8 @@ static struct error *run_export(struct invocation *invocation, void *untyped_set
 	AUTO(export_run_free) struct export_run run = {.settings = settings};
 	TRY(settle(&run));
 	TRY(stack_input_open(invocation, &settings->report, &run.report));
-	const struct session_options *input = &settings->report.input.session;
-	TRY(output_file_open(&run.file, invocation, settings->output, input->paths, input->path_count));
+	TRY(output_file_open(&run.file, &invocation->runtime->inputs, settings->output,
+	                     invocation->output));
 	bool compresses = run.format == FORMAT_PPROF || text_ends_with(settings->output ?: "", ".gz");
 	if (compresses && isatty(run.file.output->fd))
 		return error_new("the pprof format is not text; give --output profile.pb.gz");

@@ -1,7 +1,7 @@
 /* hotlens html */
 #include "render/html/html.h"
+#include "base/output_file.h"
 #include "base/text.h"
-#include "cli/output_file.h"
 #include "cli/stack_input.h"
 
 #define MEGABYTE 1e6
@@ -108,18 +108,16 @@ static struct error *run_html(struct invocation *invocation, void *untyped_setti
 	TRY(stack_input_open(invocation, &settings->report, &run.current));
 	if (settings->baseline)
 		TRY(open_baseline(invocation, settings, &run.baseline));
-	const char *both[] = {input->path, settings->baseline};
-	TRY(output_file_open(&run.file, invocation, settings->output,
-	                     settings->baseline ? both : input->paths,
-	                     settings->baseline ? ARRAY_COUNT(both) : input->path_count));
+	TRY(output_file_open(&run.file, &invocation->runtime->inputs, settings->output,
+	                     invocation->output));
 	run.options = (struct html_options){
 	    .size_limit = (uint64_t)(settings->megabytes * MEGABYTE),
 	    .percent_limit = settings->percent_limit,
 	    .filter = &run.current.filter,
 	    .disassembler = disassembler_new(invocation->runtime->threads, code->syntax),
-	    .sources = settings->no_source
-	                   ? NULL
-	                   : source_cache_new(code->prefix, MIN(code->prefix_strip, UINT32_MAX)),
+	    .sources = settings->no_source ? NULL
+	                                   : source_cache_for_document(source_cache_new(
+	                                         code->prefix, MIN(code->prefix_strip, UINT32_MAX))),
 	    .argv = invocation->argv};
 	TRY(read_current(&run));
 	if (settings->baseline)

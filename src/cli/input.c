@@ -100,6 +100,9 @@ struct error *input_prepare(struct invocation *invocation, struct input_settings
 	invocation->verbosity = settings->verbosity;
 	invocation->quiet = settings->quiet;
 	settings->session.images.build_id_dir = config_get(invocation->config, "buildid.dir");
+	const struct image_options *images = &settings->session.images;
+	inputs_add(&invocation->runtime->inputs, images->kallsyms, NULL, INPUT_CONTENT);
+	inputs_add(&invocation->runtime->inputs, images->vmlinux, NULL, INPUT_SETTING);
 	if (settings->session.reads_last_only && settings->session.path_count > 1)
 		keep_last_input(&settings->session, invocation->runtime);
 	if (!settings->session.path) {

@@ -204,14 +204,7 @@ static struct error *destination_open_file(struct destination *destination)
 
 static struct error *destination_commit(struct destination *destination)
 {
-	const char *path = destination->file.path;
-	if (!path)
-		return NULL;
-	AUTO_FREE char *old = xasprintf("%s.old", path);
-	struct stat status;
-	if (stat(path, &status) == 0 && status.st_size && rename(path, old) != 0)
-		return error_errno(errno, "cannot rename %s to %s", path, old);
-	return pending_file_commit(&destination->file);
+	return destination->file.path ? pending_file_commit_keeping_old(&destination->file) : NULL;
 }
 
 static void show_attributes(const struct recorder *recorder)

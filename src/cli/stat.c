@@ -1,5 +1,5 @@
 /* The command stat. */
-#include "base/file.h"
+#include "base/output_file.h"
 #include "cli/record_options.h"
 #include "cli/terminal.h"
 #include "cli/workload.h"
@@ -251,23 +251,25 @@ static struct error *check_settings(const struct stat_settings *settings, const 
 	return NULL;
 }
 
-static struct error *open_output(const struct stat_settings *settings, int *fd)
+static struct error *open_output(struct invocation *invocation,
+                                 const struct stat_settings *settings, struct output_file *file)
 {
-	*fd = open(settings->output,
-	           O_WRONLY | O_CREAT | O_CLOEXEC | (settings->appends ? O_APPEND : O_TRUNC), 0666);
-	if (*fd < 0)
-		return error_errno(errno, "cannot write to %s", settings->output);
+	struct inputs *inputs = &invocation->runtime->inputs;
+	const string_vec *words = &invocation->arguments;
+	if (words->count && strchr(words->items[0], '/'))
+		inputs_add(inputs, words->items[0], NULL, INPUT_SETTING);
+	TRY(output_file_open_log(file, inputs, settings->output, settings->appends));
 	char date[32];
 	AUTO_FREE char *line = xasprintf("# started on %s\n", ctime_r(&(time_t){time(NULL)}, date));
-	return write_all(*fd, settings->output, line, strlen(line));
+	return write_all(file->own.fd, settings->output, line, strlen(line));
 }
 
 static struct error *stat_with(struct invocation *invocation, struct stat_settings *settings)
 {
 	TRY(check_settings(settings, &invocation->arguments));
-	AUTO(close_fd) int file = -1;
+	AUTO(output_file_close) struct output_file file = {0};
 	if (settings->output)
-		TRY(open_output(settings, &file));
+		TRY(open_output(invocation, settings, &file));
 	const char *separator = settings->separator;
 	locale_t locale = settings->groups_digits ? newlocale(LC_NUMERIC_MASK, "", NULL) : NULL;
 	/* The decimal point stays a point, so a point cannot also group digits. */
@@ -276,7 +278,7 @@ static struct error *stat_with(struct invocation *invocation, struct stat_settin
 	    .settings = settings,
 	    .invocation = invocation,
 	    .workload = WORKLOAD_INIT,
-	    .output = {.fd = file >= 0 ? file : (int)settings->log_fd,
+	    .output = {.fd = settings->output ? file.own.fd : (int)settings->log_fd,
 	               .name = settings->output ?: "the log"},
 	    .style = {.separator = separator && text_equal(separator, "\\t") ? "\t" : separator,
 	              .is_interval = settings->interval,

@@ -46,6 +46,13 @@ const char *image_map_archived(struct image *image, enum archive_role role, cons
 bool image_trusts_host(const struct image *image);
 bool image_trusts_paths(const struct image *image);
 
+/*
+ * Whether the owners of the image's files could read a file that those name. Where no owner is
+ * known, as in a bundle, it must be public, or under --symfs or `given_folder` (may be NULL).
+ */
+bool image_owners_can_read(struct image *image, const char *path, const struct stat *status,
+                           const char *given_folder);
+
 struct runtime *image_runtime(const struct image *image);
 
 enum image_slot {

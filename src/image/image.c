@@ -19,6 +19,7 @@ void image_say_damage(struct image *image, struct error *error)
 
 const struct elf_file *image_keep_file(struct image *image, struct elf_file *file)
 {
+	inputs_add(&image->set->runtime->inputs, file->path, &file->mapping.status, INPUT_CONTENT);
 	LOCK_SCOPE(&image->lock);
 	vec_push(&image->open_files, file);
 	return file;

@@ -1,10 +1,11 @@
 #include "image/kallsyms.h"
 
 #include "base/cursor.h"
-#include "base/file.h"
 #include "base/sort.h"
 #include "base/text.h"
+#include "base/text_file.h"
 
+#include <ctype.h>
 #include <elf.h>
 
 enum {
@@ -38,7 +39,7 @@ static char *parse_address(char *line, const char *end, uint64_t *address)
 	if (end - line <= 16 || !parse_eight_digits(line, address) ||
 	    !parse_eight_digits(line + 8, address))
 		*address = strtoull(line, &after, 16);
-	return after > line && *after == ' ' ? after : NULL;
+	return after > line && isblank(*after) ? after : NULL;
 }
 
 /* A module's symbols stand together; a name that comes back later starts a list of its own. */
@@ -51,14 +52,22 @@ static kallsym_vec *list_for(struct kallsyms *kallsyms, const char *module)
 	return &vec_last(&kallsyms->modules)->symbols;
 }
 
+static char *skip_blanks(char *text)
+{
+	while (*text == ' ' || *text == '\t')
+		text++;
+	return text;
+}
+
 /* "ADDRESS TYPE NAME", with a tab and "[MODULE]" after a module's. `end` points at a NUL. */
 static bool parse_line(struct kallsyms *kallsyms, char *line, char *end)
 {
 	uint64_t address;
 	char *space = parse_address(line, end, &address);
-	if (!space || end - space < 3 || space[2] != ' ')
+	char *type = space ? skip_blanks(space) : end;
+	if (end - type < 2 || !isblank(type[1]))
 		return false;
-	char letter = space[1], kind = (char)(letter | 32), *name = space + 3;
+	char letter = *type, kind = (char)(letter | 32), *name = skip_blanks(type + 1);
 	if (!address || (kind != 't' && kind != 'w' && kind != 'd' && kind != 'b') ||
 	    is_kernel_label(name))
 		return true;
@@ -91,8 +100,6 @@ static void sort_symbols(kallsym_vec *symbols)
 /* Only the names are kept, so a file can be taken piece by piece. */
 struct parser {
 	struct kallsyms *kallsyms;
-	struct strbuf unread;
-	uint64_t offset; /* of the unread text */
 	struct error *first_error;
 };
 
@@ -106,45 +113,29 @@ static struct parser parser_begin(struct kallsyms *kallsyms, const char *path, s
 	return (struct parser){.kallsyms = kallsyms};
 }
 
-static void parse_whole_lines(struct parser *parser)
+static void take_line(void *context, struct text_line line)
 {
-	char *first = parser->unread.data, *line = first, *stop = first + parser->unread.size;
-	for (char *end, *next; (end = memchr(line, '\n', stop - line)); line = next) {
-		next = end + 1;
-		end -= end > line && end[-1] == '\r';
-		*end = 0;
-		if (*line && !parse_line(parser->kallsyms, line, end) && !parser->first_error)
-			parser->first_error = error_at(parser->kallsyms->path, parser->offset + (line - first),
-			                               "not a line of kallsyms");
-	}
-	parser->offset += line - first;
-	parser->unread.size = stop - line;
-	memmove(first, line, stop - line);
+	struct parser *parser = context;
+	if (!parse_line(parser->kallsyms, line.text, line.text + line.size) && !parser->first_error)
+		parser->first_error =
+		    error_at(parser->kallsyms->path, line.offset, "not a line of kallsyms");
 }
 
-static struct error *parser_end(struct parser *parser)
+/* `failure` is that of reading the text; the lines before it are kept. */
+static struct error *parser_end(struct parser *parser, struct error *failure)
 {
-	strbuf_putc(&parser->unread, '\n');
-	parse_whole_lines(parser);
-	strbuf_free(&parser->unread);
 	sort_symbols(&parser->kallsyms->kernel);
 	vec_each (module, &parser->kallsyms->modules)
 		sort_symbols(&module->symbols);
-	return parser->first_error;
+	if (failure)
+		error_free(parser->first_error);
+	return failure ?: parser->first_error;
 }
 
 struct error *kallsyms_parse(struct kallsyms *kallsyms, const char *path, struct strbuf text)
 {
 	struct parser parser = parser_begin(kallsyms, path, text.size);
-	parser.unread = text;
-	return parser_end(&parser);
-}
-
-static void take_piece(void *context, size_t size)
-{
-	struct parser *parser = context;
-	if (memchr(parser->unread.data + parser->unread.size - size, '\n', size))
-		parse_whole_lines(parser);
+	return parser_end(&parser, text_read(path, text, take_line, &parser));
 }
 
 struct error *kallsyms_read(struct kallsyms *kallsyms, const char *path)
@@ -152,14 +143,11 @@ struct error *kallsyms_read(struct kallsyms *kallsyms, const char *path)
 	struct stat status;
 	bool fits = stat(path, &status) == 0 && status.st_size <= LARGEST_FILE;
 	struct parser parser = parser_begin(kallsyms, path, fits ? status.st_size : 0);
-	struct error *failure =
-	    file_read_through(path, LARGEST_FILE, &parser.unread, take_piece, &parser);
-	struct error *damage = parser_end(&parser);
-	if (!failure)
-		return damage;
-	error_free(damage);
-	kallsyms_free(kallsyms);
-	return failure;
+	struct error *error =
+	    parser_end(&parser, text_file_read(path, LARGEST_FILE, take_line, &parser));
+	if (error && (error->errnum || !fits))
+		kallsyms_free(kallsyms);
+	return error;
 }
 
 void kallsyms_free(struct kallsyms *kallsyms)

@@ -46,6 +46,7 @@ sources += files(
   'locate.c',
   'mapped_identity.c',
   'names.c',
+  'ownership.c',
   'packing.c',
   'plt.c',
   'relocations.c',

@@ -211,13 +211,15 @@ void pack_source(struct archive_draft *draft, struct source_cache *cache, struct
 	    {text && text->is_stale ? ROLE_STALE_SOURCE : ROLE_SOURCE, .asked = file->path},
 	    .place = file->path,
 	    .life = CONTENT_PASSING};
-	/* The text has been made UTF-8, and its checksum is of the bytes. */
+	/* The text has lost its line endings, and its checksum is of the bytes. */
 	AUTO(file_unmap) struct mapped_file bytes = {0};
 	if (text && text->is_archived) {
 		packed.origin = image_map_archived(image, packed.key.role, file->path, &bytes);
 		packed.origin = packed.origin ?: image_map_archived(image, ROLE_SOURCE, file->path, &bytes);
 	} else if (text) {
 		struct error *error = file_map(text->path, &bytes);
+		if (!error && !is_same_inode(&bytes.status, &text->status))
+			error = error_new("%s was replaced while it was being packed", text->path);
 		packed.origin = error ? NULL : text->path;
 		runtime_say_error(image_runtime(image), SEVERITY_WARNING, error);
 	}

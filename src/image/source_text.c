@@ -17,6 +17,7 @@ enum {
 struct source_cache {
 	const char *prefix, *checkout;
 	unsigned prefix_strip;
+	bool is_for_document;
 	pthread_mutex_t lock;
 	struct key_table requests; /* source_file -> struct request * */
 };
@@ -47,6 +48,17 @@ struct source_cache *source_cache_of_checkout(const char *folder, unsigned least
 	return cache;
 }
 
+struct source_cache *source_cache_for_document(struct source_cache *cache)
+{
+	cache->is_for_document = true;
+	return cache;
+}
+
+void note_private_file(struct runtime *runtime, const char *path)
+{
+	runtime_say(runtime, SEVERITY_NOTE, "includes %s, which other users cannot read", path);
+}
+
 static void clear_text(struct source_text *text)
 {
 	free(text->path);
@@ -72,44 +84,14 @@ void source_cache_free(struct source_cache *cache)
 	free(cache);
 }
 
-/* Takes a line and its ending off `rest`. Compilers end a line at LF, CRLF and a lone CR. */
-static struct bytes take_line(struct cursor *rest, bool *has_ending)
-{
-	size_t size = 0, left = cursor_left(rest);
-	while (size < left && rest->at[size] != '\n' && rest->at[size] != '\r')
-		size++;
-	struct bytes line = cursor_bytes(rest, size);
-	*has_ending = size < left;
-	if (*has_ending && cursor_u8(rest) == '\r' && cursor_left(rest) && *rest->at == '\n')
-		cursor_u8(rest);
-	return line;
-}
-
-/* A byte that is no part of a UTF-8 character is read as Latin-1. */
-static void add_as_utf8(struct strbuf *text, struct bytes line)
-{
-	const char *data = (const char *)line.data;
-	size_t copied = 0;
-	for (size_t at = 0; at < line.size;) {
-		uint8_t byte = line.data[at];
-		unsigned size = byte < 0x80 ? 1 : utf8_character_size(data + at, line.size - at);
-		if (!size) {
-			strbuf_add(text, data + copied, at - copied);
-			strbuf_add(text, (uint8_t[]){0xc0 | byte >> 6, 0x80 | (byte & 0x3f)}, 2);
-			copied = at + 1;
-		}
-		at += size ?: 1;
-	}
-	strbuf_add(text, data + copied, line.size - copied);
-}
-
 static void split_lines(struct bytes bytes, struct source_text *text)
 {
 	struct cursor rest = cursor_over(skip_byte_order_mark(bytes), false);
 	while (cursor_left(&rest)) {
 		bool has_ending;
 		vec_push(&text->line_starts, text->content.size);
-		add_as_utf8(&text->content, take_line(&rest, &has_ending));
+		struct bytes line = text_take_line(&rest, &has_ending);
+		strbuf_add(&text->content, line.data, line.size);
 		strbuf_putc(&text->content, 0);
 	}
 	text->line_count = text->line_starts.count;
@@ -128,7 +110,7 @@ static bool has_checksum_with_ending(struct bytes bytes, const char *ending,
 	AUTO(strbuf_free) struct strbuf text = {0};
 	for (struct cursor rest = cursor_over(bytes, false); cursor_left(&rest);) {
 		bool has_ending;
-		struct bytes line = take_line(&rest, &has_ending);
+		struct bytes line = text_take_line(&rest, &has_ending);
 		strbuf_add(&text, line.data, line.size);
 		strbuf_puts(&text, has_ending ? ending : "");
 	}
@@ -164,9 +146,10 @@ static bool is_stale(const struct request *request, const struct mapped_file *so
 }
 
 /* Takes the file, unless it is stale and another was found before. True once the search is over. */
-static bool take_file(struct request *request, const char *path, struct bytes bytes, bool stale)
+static bool take_file(struct request *request, const char *path, const struct mapped_file *source,
+                      bool stale)
 {
-	if (bytes.size > LARGEST_SOURCE) {
+	if (source->bytes.size > LARGEST_SOURCE) {
 		runtime_say(image_runtime(request->image), SEVERITY_DETAIL,
 		            "no source: %s: larger than the limit of %d MiB", path, LARGEST_SOURCE >> 20);
 		return false;
@@ -175,10 +158,24 @@ static bool take_file(struct request *request, const char *path, struct bytes by
 		return false;
 	clear_text(&request->text);
 	request->text.path = xstrdup(path);
+	request->text.status = source->status;
 	request->text.is_stale = stale;
 	request->text.is_archived = request->is_from_archive;
-	split_lines(bytes, &request->text);
+	split_lines(source->bytes, &request->text);
 	return !stale || !request->file->has_md5;
+}
+
+static bool may_be_shown(const struct request *request, const char *path, const struct stat *status)
+{
+	const struct source_cache *cache = request->cache;
+	if (!cache->is_for_document || request->is_from_server ||
+	    image_owners_can_read(request->image, path, status, cache->checkout ?: cache->prefix))
+		return true;
+	runtime_say(image_runtime(request->image), SEVERITY_WARNING,
+	            "%s is left out: %s names it as a source, but nothing shows that the owner of that "
+	            "binary may read it",
+	            path, image_long_name(request->image));
+	return false;
 }
 
 static bool try_path(struct request *request, const char *folder, const char *rest)
@@ -192,7 +189,8 @@ static bool try_path(struct request *request, const char *folder, const char *re
 		                  error_wrap(error, "no source"));
 		return false;
 	}
-	return take_file(request, path, source.bytes, is_stale(request, &source));
+	return may_be_shown(request, path, &source.status) &&
+	       take_file(request, path, &source, is_stale(request, &source));
 }
 
 static bool try_archive(struct request *request, enum archive_role role)
@@ -200,7 +198,7 @@ static bool try_archive(struct request *request, enum archive_role role)
 	AUTO(file_unmap) struct mapped_file source;
 	const char *origin = image_map_archived(request->image, role, request->file->path, &source);
 	request->is_from_archive = true;
-	bool is_over = origin && take_file(request, origin, source.bytes,
+	bool is_over = origin && take_file(request, origin, &source,
 	                                   role == ROLE_STALE_SOURCE || is_stale(request, &source));
 	request->is_from_archive = false;
 	return is_over;
@@ -269,8 +267,14 @@ static void load(void *argument)
 	struct request *request = argument;
 	if (!try_local_paths(request) || request->text.is_stale)
 		try_debuginfod(request);
+	struct runtime *runtime = image_runtime(request->image);
+	const struct source_text *text = &request->text;
+	inputs_add(&runtime->inputs, text->path, &text->status, INPUT_CONTENT);
+	if (request->cache->is_for_document && text->path &&
+	    inputs_is_private(&runtime->inputs, text->path))
+		note_private_file(runtime, text->path);
 	if (request->text.is_stale)
-		runtime_say(image_runtime(request->image), SEVERITY_WARNING,
+		runtime_say(runtime, SEVERITY_WARNING,
 		            request->file->has_md5
 		                ? "%s was edited after %s was built (its checksum differs), so its lines "
 		                  "may not be those of the code"

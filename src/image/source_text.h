@@ -9,9 +9,10 @@
 
 struct source_text {
 	char *path; /* where it was found */
+	struct stat status;
 	bool is_stale, is_archived;
 	uint32_t line_count;
-	struct strbuf content; /* private: UTF-8, each line ending in NUL */
+	struct strbuf content; /* private: each line ending in NUL */
 	u32_vec line_starts;   /* private */
 };
 
@@ -29,6 +30,15 @@ struct source_cache *source_cache_new(const char *prefix, unsigned prefix_strip)
  */
 struct source_cache *source_cache_of_checkout(const char *folder, unsigned least_strip);
 
+/*
+ * For text that goes into a page, a bundle or JSON, which may be passed on: it then takes only
+ * files that the binary's owner could read too. Returns the cache.
+ */
+struct source_cache *source_cache_for_document(struct source_cache *cache);
+
+/* Says that a document holds a file which other users cannot read. */
+void note_private_file(struct runtime *runtime, const char *path);
+
 /* NULL is ignored. */
 void source_cache_free(struct source_cache *cache);
 
@@ -42,8 +52,7 @@ const struct source_text *source_cache_get(struct source_cache *cache, struct im
 /* For a function of which no source file could be read. */
 void note_missing_sources(struct image *image);
 
-/* Without its line ending; NULL unless `line` is 1 to line_count. It may hold control characters.
- */
+/* Untrusted bytes, without the line ending; NULL unless `line` is 1 to line_count. */
 static inline const char *source_text_line(const struct source_text *text, uint32_t line)
 {
 	return line - 1 < text->line_count ? text->content.data + text->line_starts.items[line - 1]

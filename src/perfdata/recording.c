@@ -45,12 +45,16 @@ static struct error *map_input(struct recording *recording, const char *path,
 		if (isatty(STDIN_FILENO))
 			return error_new(
 			    "standard input is a terminal; pipe a recording in, or name one with -i");
-		if (fstat(STDIN_FILENO, status) == 0 && S_ISREG(status->st_mode))
+		bool is_file = fstat(STDIN_FILENO, status) == 0 && S_ISREG(status->st_mode);
+		inputs_add(&runtime->inputs, "/proc/self/fd/0", status, INPUT_CONTENT);
+		if (is_file)
 			return file_map_fd(STDIN_FILENO, recording->path, file);
 		return spool(STDIN_FILENO, recording->path, file, runtime);
 	}
 	if (stat(path, status) != 0)
 		return error_errno(errno, "%s", path);
+	if (!S_ISDIR(status->st_mode))
+		inputs_add(&runtime->inputs, path, status, INPUT_CONTENT);
 	if (S_ISFIFO(status->st_mode)) {
 		AUTO(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
 		return fd < 0 ? error_errno(errno, "%s", path) : spool(fd, path, file, runtime);
@@ -58,8 +62,10 @@ static struct error *map_input(struct recording *recording, const char *path,
 	recording->is_folder = S_ISDIR(status->st_mode);
 	if (!recording->is_folder)
 		return file_map(path, file);
-	struct error *error = file_map(arena_printf(&recording->arena, "%s/data", path), file);
+	const char *data = arena_printf(&recording->arena, "%s/data", path);
+	struct error *error = file_map(data, file);
 	*status = file->status;
+	inputs_add(&runtime->inputs, data, status, INPUT_CONTENT);
 	const char *inside = arena_printf(&recording->arena, "%s/perf.data", path);
 	if (error && access(inside, F_OK) == 0) {
 		error_free(error);
@@ -90,6 +96,7 @@ static struct error *index_parts(struct recording *recording, const char *folder
 		free(entries[i]);
 		struct mapped_file *file = vec_add(&recording->files);
 		error = error ? error : file_map(run.path, file);
+		inputs_add(&runtime->inputs, run.path, &file->status, INPUT_CONTENT);
 		run.bytes = file->bytes;
 		vec_push(&recording->parts, run.bytes);
 		error = error ? error : index_run(recording, &run, runtime);

@@ -13,13 +13,15 @@ enum {
 	LIST_FILE_LIMIT = 64 << 20
 };
 
-static struct error *read_list_file(const char *path, struct arena *arena, string_vec *entries)
+struct list_reader {
+	struct arena *arena;
+	string_vec *entries;
+};
+
+static void take_entry(void *context, struct text_line line)
 {
-	AUTO(strbuf_free) struct strbuf content = {0};
-	const char *text;
-	TRY(text_file_read(path, LIST_FILE_LIMIT, &content, &text));
-	text_split(text, "\r\n", arena, entries);
-	return NULL;
+	struct list_reader *reader = context;
+	vec_push(reader->entries, arena_copy(reader->arena, line.text, line.size));
 }
 
 /* A comma inside brackets belongs to a C++ name. */
@@ -32,7 +34,8 @@ static struct error *split_list(const char *list, struct arena *arena, string_ve
 		const char *entry = arena_copy(arena, list, length);
 		list += length + (list[length] == ',');
 		if (text_starts_with(entry, "file://"))
-			TRY(read_list_file(entry + strlen("file://"), arena, entries));
+			TRY(text_file_read(entry + strlen("file://"), LIST_FILE_LIMIT, take_entry,
+			                   &(struct list_reader){arena, entries}));
 		else if (length)
 			vec_push(entries, entry);
 	}

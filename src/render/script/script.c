@@ -1,4 +1,5 @@
 /* From options to printers, and from ordered items to the lines that pass the filters. */
+#include "base/output_file.h"
 #include "base/text.h"
 #include "perfdata/records.h"
 #include "query/order.h"
@@ -12,8 +13,8 @@
 
 /* With --per-event-dump. */
 struct event_file {
-	struct pending_file file;
-	struct output output;
+	struct output_file file;
+	char *path;
 	struct strbuf text;
 	uint64_t samples, size;
 };
@@ -138,7 +139,7 @@ static struct error *print_record(struct printer *printer, const struct record *
 static struct error *drain(struct event_file *file, bool all)
 {
 	size_t before = file->text.size;
-	TRY((all ? output_write : output_drain)(&file->output, &file->text));
+	TRY((all ? output_write : output_drain)(file->file.output, &file->text));
 	file->size += before - file->text.size;
 	return NULL;
 }
@@ -200,11 +201,10 @@ static struct error *open_files(struct run *run)
 			*slash = '_';
 		bool repeated = interner_find(&taken, name, strlen(name)) != NO_ID;
 		interner_add_string(&taken, name);
-		AUTO_FREE char *path = repeated ? xasprintf("%s.%s.%u.dump", recording->path, name, i)
-		                                : xasprintf("%s.%s.dump", recording->path, name);
 		struct event_file *file = &run->files[i];
-		TRY(pending_file_open(&file->file, path, 0666));
-		file->output = (struct output){.fd = file->file.fd, .name = file->file.path};
+		file->path = repeated ? xasprintf("%s.%s.%u.dump", recording->path, name, i)
+		                      : xasprintf("%s.%s.dump", recording->path, name);
+		TRY(output_file_open(&file->file, &run->script.session->runtime->inputs, file->path, NULL));
 	}
 	return NULL;
 }
@@ -216,9 +216,9 @@ static struct error *commit_files(struct run *run, struct output *output)
 		struct event_file *file = &run->files[i];
 		TRY(drain(file, true));
 		strbuf_printf(&text, "[ perf script: Wrote %.3f MB ", (double)file->size / (1 << 20));
-		strbuf_puts_visible(&text, file->file.path);
+		strbuf_puts_visible(&text, file->path);
 		strbuf_printf(&text, " (%" PRIu64 " samples) ]\n", file->samples);
-		TRY(pending_file_commit(&file->file));
+		TRY(output_file_commit(&file->file));
 	}
 	return output_write(output, &text);
 }
@@ -354,7 +354,8 @@ static void finish(struct run *run)
 	for (size_t i = 0; i < session_event_count(script->session); i++) {
 		strbuf_free(&script->events[i].label);
 		if (run->files) {
-			pending_file_close(&run->files[i].file);
+			output_file_close(&run->files[i].file);
+			free(run->files[i].path);
 			strbuf_free(&run->files[i].text);
 		}
 	}

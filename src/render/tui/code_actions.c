@@ -286,7 +286,7 @@ static struct error *save(struct tui_view *view)
 	for (char *at = path; *at; at++)
 		if (*at == '/' || (uint8_t)*at < ' ')
 			*at = '_';
-	return tui_save(view, path);
+	return tui_save(view, path, false);
 }
 
 const struct tui_action code_actions[] = {

@@ -259,11 +259,7 @@ static struct error *save(struct tui_view *view)
 {
 	TRY(reach_stage(report_view_of(view), STAGE_STACKS));
 	grow_trees(report_view_of(view), SIZE_MAX);
-	for (unsigned number = 0;; number++) {
-		AUTO_FREE char *path = xasprintf("perf.hist.%u", number);
-		if (access(path, F_OK) != 0)
-			return tui_save(view, path);
-	}
+	return tui_save(view, "perf.hist", true);
 }
 
 struct menu {

@@ -1,7 +1,7 @@
 /* The loop that takes keys to actions, and the actions that every view has. */
 #include "render/tui/tui.h"
 
-#include "base/file.h"
+#include "base/output_file.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -59,7 +59,18 @@ void tui_busy(struct tui *tui, struct tui_view *view, const char *work)
 	screen_allow_interrupt();
 }
 
-struct error *tui_save(struct tui_view *view, const char *path)
+static char *free_name(const char *stem, bool is_numbered)
+{
+	for (unsigned number = 0;; number++) {
+		char *path = number || is_numbered ? xasprintf("%s.%u", stem, number) : xstrdup(stem);
+		struct stat status;
+		if (lstat(path, &status) != 0)
+			return path;
+		free(path);
+	}
+}
+
+struct error *tui_save(struct tui_view *view, const char *stem, bool is_numbered)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};
 	AUTO(lines_free) line_vec head = {0};
@@ -71,10 +82,11 @@ struct error *tui_save(struct tui_view *view, const char *path)
 		line_to_text(i < head.count ? &head.items[i] : &row, &text);
 		strbuf_putc(&text, '\n');
 	}
-	AUTO(pending_file_close) struct pending_file file = {0};
-	TRY(pending_file_open(&file, path, 0644));
-	TRY(write_all(file.fd, path, text.data, text.size));
-	TRY(pending_file_commit(&file));
+	AUTO_FREE char *path = free_name(stem, is_numbered);
+	AUTO(output_file_close) struct output_file file = {0};
+	TRY(output_file_open(&file, &view->tui->runtime->inputs, path, NULL));
+	TRY(output_write(file.output, &text));
+	TRY(output_file_commit(&file));
 	tui_say(view->tui, "Wrote %s", path);
 	return NULL;
 }

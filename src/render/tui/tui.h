@@ -95,8 +95,8 @@ void tui_say(struct tui *tui, const char *format, ...) PRINTF_LIKE(2);
 /* Before work that may take long: draws the view, says what goes on and lets Ctrl-C through. */
 void tui_busy(struct tui *tui, struct tui_view *view, const char *work);
 
-/* Writes the view's head and all its rows to a file, and says so. */
-struct error *tui_save(struct tui_view *view, const char *path) MUST_CHECK;
+/* Writes the rows to the first free name of STEM (STEM.0 if `is_numbered`), STEM.1 and so on. */
+struct error *tui_save(struct tui_view *view, const char *stem, bool is_numbered) MUST_CHECK;
 
 /* Dialogues. */
 

@@ -1,10 +1,14 @@
-#include "cli/file_kind.h"
+#include "base/file_kind.h"
 
-#include "archive/reader.h"
 #include "base/file.h"
 
 #include <elf.h>
 #include <string.h>
+
+bool may_be_archive(struct bytes file)
+{
+	return file.size >= 4 && memcmp(file.data, "\x28\xb5\x2f\xfd", 4) == 0;
+}
 
 enum file_kind file_kind_of(const char *path)
 {

@@ -1,6 +1,8 @@
 /* What a file named on the command line seems to be, to catch one in the wrong place. */
 #pragma once
 
+#include "base/basics.h"
+
 enum file_kind {
 	FILE_KIND_OTHER, /* also what is missing, unreadable or no regular file */
 	FILE_KIND_RECORDING,
@@ -9,3 +11,6 @@ enum file_kind {
 };
 
 enum file_kind file_kind_of(const char *path);
+
+/* Whether a file starts as a bundle does. */
+bool may_be_archive(struct bytes file);
