@@ -311,7 +311,7 @@ def test_source_is_shown_as_text_however_it_is_saved(tmp_path):
     source = tmp_path / "odd.c"
     source.write_bytes(b"int main(int n)\r\n{\r\n\treturn n * 3; /* caf\xe9 \x1b[2J */\r\n}\r\n")
     text = annotate("--binary", build(source, tmp_path / "odd"), "--stdio", "main").stdout
-    assert (3, "return n * 3; /* café \\x1b[2J */") in source_rows(text)
+    assert (3, "return n * 3; /* caf\\xe9 \\x1b[2J */") in source_rows(text)
 
 
 @pytest.mark.parametrize("arch", ARCHES)

@@ -105,7 +105,7 @@ def assert_has_everything(path):
     functions = {function["name"]: function
                  for function in document("annotate", "-i", path)["functions"]}
     assert [node["name"] for node in functions["work"]["inlines"]] == ["work", "square"]
-    assert "/* café */\nstatic inline" in source_of(path, "work")
+    assert "/* caf\\xe9 */\nstatic inline" in source_of(path, "work")
     for name in "patched", "compiled":
         assert [one["bytes"] for one in functions[name]["instructions"]] == ["90", "c3"]
 

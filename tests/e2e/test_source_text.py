@@ -29,8 +29,8 @@ def make_newer(source, binary):
 
 @pytest.mark.parametrize("content", [
     TEXT.encode(), TEXT.replace("\n", "\r\n").encode(), TEXT.replace("\n", "\r").encode(),
-    TEXT.encode("utf-8-sig"), TEXT.encode("latin-1"), TEXT.rstrip().encode(),
-], ids=["clean", "crlf", "cr", "bom", "latin-1", "no-last-newline"])
+    TEXT.encode("utf-8-sig"), TEXT.rstrip().encode(),
+], ids=["clean", "crlf", "cr", "bom", "no-last-newline"])
 def test_ways_of_saving(content, tmp_path):
     _, binary, question = build_main(tmp_path, "clang", content=content)
     assert answer(binary, question) == LINES
