@@ -25,6 +25,7 @@ static bool watch_file(struct image *image, const char *path)
 	if (stat(path, &image->jit->status) != 0)
 		return false;
 	image->jit->file = arena_strdup(&image->arena, path);
+	inputs_add(&image->set->runtime->inputs, path, &image->jit->status, INPUT_CONTENT);
 	return true;
 }
 
