@@ -66,6 +66,7 @@ static struct error *open_snapshot(struct live_feed *feed, uint64_t since, bool 
 	TRY(recorder_snapshot(feed->recorder, since, &fd, is_library ? &totals : &feed->totals));
 	snprintf(feed->path, sizeof feed->path, "/proc/self/fd/%d", fd);
 	feed->options.path = feed->path;
+	feed->options.images.is_live = true;
 	feed->options.lent_images = feed->library.images;
 	/* After the snapshot, so that the files know all the code that its samples are in. */
 	if (!is_library)

@@ -126,12 +126,7 @@ static bool try_by_build_id(struct image *image)
 {
 	const struct build_id *id = &image->build_id;
 	struct wanted wanted = {.build_id = id};
-	char *cached = locate_in_cache(image->set, id, "debug");
-	if (cached && !text_ends_with(cached, "/debug")) {
-		free(cached);
-		cached = NULL;
-	}
-	if (try_debug_file(image, cached, &wanted) ||
+	if (try_debug_file(image, locate_in_cache(image->set, id, "debug"), &wanted) ||
 	    try_debug_file(image, locate_in_debug_folder(image, id, ".debug"), &wanted))
 		return true;
 	const char *root = image->root, *path = image->path;

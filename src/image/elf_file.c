@@ -191,6 +191,13 @@ struct build_id elf_notes_build_id(struct bytes notes, bool swap)
 	return (struct build_id){0};
 }
 
+struct build_id elf_read_notes_build_id(const char *path)
+{
+	AUTO(strbuf_free) struct strbuf notes = {0};
+	error_free(file_read(path, 1 << 16, &notes));
+	return elf_notes_build_id((struct bytes){(const uint8_t *)notes.data, notes.size}, false);
+}
+
 static void find_build_id(struct elf_file *file)
 {
 	struct bytes notes;

@@ -88,6 +88,9 @@ bool elf_bytes_at(const struct elf_file *file, uint64_t address, struct bytes *b
 /* The build id among ELF notes; its size is 0 if there is none. */
 struct build_id elf_notes_build_id(struct bytes notes, bool swap);
 
+/* The same from a file of the running kernel's notes, or a module's, in sysfs. */
+struct build_id elf_read_notes_build_id(const char *path);
+
 static inline struct cursor elf_cursor(const struct elf_file *file, struct bytes bytes)
 {
 	return cursor_over(bytes, file->swap);

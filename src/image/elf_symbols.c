@@ -42,7 +42,7 @@ static enum content_kind mapping_symbol_kind(uint16_t machine, const char *name)
 static uint8_t *classify_sections(const struct elf_file *file)
 {
 	uint8_t *uses = NEW_ARRAY(uint8_t, file->section_count);
-	for (size_t i = 1; i < MIN(file->section_count, SHN_LORESERVE); i++) {
+	for (size_t i = 1; i < file->section_count; i++) {
 		const struct elf_section *section = &file->sections[i];
 		if (!(section->flags & SHF_ALLOC))
 			continue;

@@ -20,6 +20,10 @@ struct error *elf_symbol_table_open(const struct elf_file *file, struct elf_sect
 	TRY(elf_section_bytes(file, names, &table->names));
 	if (!table->names.size || table->names.data[table->names.size - 1])
 		return error_at(file->path, names->offset, "the string table %s has no end", names->name);
+	struct elf_section *wide =
+	    file->section_count >= SHN_LORESERVE ? elf_section_of_type(file, SHT_SYMTAB_SHNDX) : NULL;
+	if (wide && linked_section(file, wide) == section)
+		TRY(elf_section_bytes(file, wide, &table->wide_sections));
 	table->file_offset = section->offset;
 	table->count = table->entries.size / (file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
 	return NULL;

@@ -6,13 +6,15 @@
 struct elf_symbol {
 	const char *name; /* NULL if it lies outside the string table */
 	uint64_t value, size;
-	uint16_t section; /* an index, or SHN_* */
+	uint32_t section; /* an index or SHN_UNDEF; past every section if it is absolute or common */
 	uint8_t binding, type, other;
 };
 
 struct elf_symbol_table {
 	const struct elf_file *file;
 	struct bytes entries, names;
+	struct bytes
+	    wide_sections; /* for each symbol, its section's index if that is too large for it */
 	size_t count;
 	uint64_t file_offset;
 };
@@ -44,6 +46,10 @@ static inline struct elf_symbol elf_symbol_get(const struct elf_symbol_table *ta
 	    .type = ELF64_ST_TYPE(info[0]),
 	    .other = info[1],
 	};
+	if (symbol.section >= SHN_LORESERVE)
+		symbol.section = symbol.section == SHN_XINDEX && index < table->wide_sections.size / 4
+		                     ? load_u32(table->wide_sections.data + 4 * index, swap)
+		                     : UINT32_MAX;
 	if (file->type == ET_REL && symbol.section < file->section_count)
 		symbol.value += file->sections[symbol.section].address;
 	return symbol;

@@ -14,6 +14,8 @@
 #include "base/build_id.h"
 #include "base/runtime.h"
 
+#include <time.h>
+
 enum image_kind {
 	IMAGE_FILE,    /* offset: in the file */
 	IMAGE_VDSO,    /* offset: from the start of the mapping */
@@ -32,12 +34,18 @@ struct image_identity {
 	const char *name;
 	struct build_id build_id;
 	uint64_t inode, inode_generation, mapped_at; /* each 0 if not recorded */
-	int32_t pid;                                 /* the first process that mapped it */
-	bool is_32_bit;                              /* VDSO: mapped below 4 GiB */
-	bool is_jit_dump;             /* JIT: the functions of its jitdump; see image/jit.h */
-	const char *reference_symbol; /* KERNEL: such as "_text"; may be NULL */
-	uint64_t load_address;        /* KERNEL: of that symbol, 0 if hidden. MODULE, KSYMBOL: start */
-	uint64_t size;                /* MODULE, KSYMBOL */
+	uint64_t code_offset, code_size; /* FILE: of its first mapping of code, if it has one */
+	int32_t pid;                     /* the first process that mapped it */
+	bool is_32_bit;                  /* VDSO: mapped below 4 GiB */
+	bool is_jit_dump;                /* JIT: the functions of its jitdump; see image/jit.h */
+	const char *reference_symbol;    /* KERNEL: such as "_text"; may be NULL */
+	uint64_t load_address; /* KERNEL: of that symbol, 0 if hidden. MODULE, KSYMBOL: start */
+	uint64_t size;         /* KERNEL, MODULE, KSYMBOL */
+};
+
+/* One moment by the calendar and by the clock of the events, in nanoseconds. */
+struct clock_pair {
+	uint64_t time_of_day, time;
 };
 
 /* Where to look, from the command line; and what the recording says of its machine. */
@@ -47,9 +55,14 @@ struct image_options {
 	bool modules;
 	bool demangle, demangle_kernel;
 
-	const char *recording_path; /* a file, or a folder that may hold kcore_dir */
-	int64_t recorded_at;        /* the recording's mtime in seconds; 0 if unknown */
-	const struct arch *arch;    /* NULL if unknown */
+	const char *recording_path;  /* a file, or a folder that may hold kcore_dir */
+	bool is_live;                /* the recording still grows, so its file's time says nothing */
+	struct timespec recorded_at; /* the recording's mtime; 0 if unknown */
+	uint64_t first_sample_time;  /* 0 if unknown */
+	struct clock_pair clock_reference; /* 0 if none was recorded */
+	bool has_clock;                    /* the events use `clock`, not their own */
+	int32_t clock;
+	const struct arch *arch; /* NULL if unknown */
 	bool is_big_endian;
 	const char *kernel_release;            /* NULL if unknown */
 	const char *host_name;                 /* NULL if unknown */

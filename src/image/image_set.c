@@ -28,16 +28,6 @@ static void compare_with_host(struct image_set *set)
 	                       text_equal(options->kernel_release, host.release);
 }
 
-/* A program is often rebuilt within the second in which its recording ended. */
-static struct timespec exact_recording_time(const struct image_options *options)
-{
-	struct stat status;
-	if (options->recording_path && stat(options->recording_path, &status) == 0 &&
-	    status.st_mtim.tv_sec == options->recorded_at)
-		return status.st_mtim;
-	return (struct timespec){.tv_sec = options->recorded_at, .tv_nsec = 999999999};
-}
-
 /* "DIR", "DIR,hierarchy" or "DIR,flat" */
 static void take_symfs(struct image_set *set, const char *text)
 {
@@ -45,7 +35,7 @@ static void take_symfs(struct image_set *set, const char *text)
 	set->symfs_is_flat = text_ends_with(folder, ",flat");
 	if (set->symfs_is_flat || text_ends_with(folder, ",hierarchy"))
 		*strrchr(folder, ',') = '\0';
-	/* "--symfs /" changes no path, but vouches for the files whatever their times. */
+	/* "--symfs /" changes no path, but vouches for the files. */
 	set->options.symfs = folder[strspn(folder, "/")] ? folder : NULL;
 	set->is_vouched_for = !set->options.symfs;
 }
@@ -56,9 +46,6 @@ struct image_set *image_set_new(const struct image_options *options, struct runt
 	set->options = *options;
 	if (options->symfs)
 		take_symfs(set, options->symfs);
-	else
-		set->recorded_at = exact_recording_time(options);
-	set->came_by_pipe = !options->symfs && options->recording_path && !options->recorded_at;
 	set->runtime = runtime;
 	set->cache_folder = find_cache_folder(set);
 	set->debuginfod.runtime = runtime;
@@ -152,11 +139,32 @@ static uint32_t intern_identity(struct image_set *set, const struct image_identi
 	return interner_add(&set->identities, key.data, key.size);
 }
 
+static uint32_t add_again(struct image_set *set, uint32_t id, const struct image_identity *identity)
+{
+	struct image *image = image_set_get(set, id);
+	struct image_identity *known = &image->identity;
+	/* A new file with an old one's inode number needs its own, here and in a bundle's manifest. */
+	if (!known->build_id.size && known->inode_generation && identity->inode_generation &&
+	    known->inode_generation != identity->inode_generation && !(identity->inode >> 32) &&
+	    (uint32_t)identity->inode_generation) {
+		struct image_identity successor = *identity;
+		successor.inode |= identity->inode_generation << 32;
+		return image_set_add(set, &successor);
+	}
+	/* A linker maps its output as data, and writes to it afterwards. */
+	if (!known->code_size && identity->code_size && !image->loaded.done) {
+		known->code_offset = identity->code_offset;
+		known->code_size = identity->code_size;
+		known->mapped_at = identity->mapped_at;
+	}
+	return id;
+}
+
 uint32_t image_set_add(struct image_set *set, const struct image_identity *identity)
 {
 	uint32_t id = intern_identity(set, identity);
 	if (id < set->count)
-		return id;
+		return add_again(set, id, identity);
 	unsigned block = block_of(id);
 	if (!set->blocks[block])
 		set->blocks[block] = NEW_ARRAY(struct image, BIT(block));

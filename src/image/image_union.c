@@ -19,14 +19,17 @@ struct uniter {
 static bool is_unchanged_file(const struct image *image)
 {
 	const struct image_set *set = image->set;
-	struct stat status;
 	if (image->identity.kind != IMAGE_FILE || set->options.archive)
 		return false;
-	if (set->options.symfs)
+	if (set->options.symfs || set->is_vouched_for)
 		return true;
-	return stat(image->identity.name, &status) == 0 &&
-	       (COMPARE(status.st_mtim.tv_sec, set->recorded_at.tv_sec)
-	            ?: COMPARE(status.st_mtim.tv_nsec, set->recorded_at.tv_nsec)) <= 0;
+	struct elf_file *file;
+	error_free(elf_open(image->identity.name, &file));
+	const struct build_id *id = &image->identity.build_id;
+	bool is_same =
+	    file && (id->size ? build_id_equal(id, &file->build_id) : !doubt_about_file(image, file));
+	elf_close(file);
+	return is_same;
 }
 
 /* Empty if the image cannot be known in that way. */

@@ -95,8 +95,8 @@ struct image_set {
 	bool is_this_machine;     /* the recording was made here, and no --symfs says otherwise */
 	bool is_other_arch;
 	bool is_this_release; /* and under the release of the kernel that runs now */
-	bool came_by_pipe;    /* and no --symfs vouches for the files */
-	struct timespec recorded_at;
+	struct once event_clock_read;
+	struct clock_pair event_clock; /* its time is 0 if it cannot be read */
 	struct arena arena;
 	struct interner identities;
 	/* Block N holds 2^N images, so that none moves while other threads use it. */
@@ -107,6 +107,7 @@ struct image_set {
 	struct once kallsyms_chosen;
 	struct kallsyms stored_kallsyms;
 	const struct kallsyms *kallsyms;
+	bool kallsyms_is_cached;
 	struct debuginfod debuginfod;
 };
 
@@ -147,8 +148,11 @@ char *locate_in_cache(const struct image_set *set, const struct build_id *id, co
 /* "/proc/PID/root" if the process still runs and has a file system of its own; else "". */
 const char *locate_container_root(struct image *image);
 
-/* mapped_identity.c */
-void warn_if_not_the_mapped_file(struct image *image, const struct elf_file *file);
+/* mapped_identity.c: why the file may not be the one that ran, build ids aside; or NULL. */
+const char *doubt_about_file(const struct image *image, const struct elf_file *file);
+
+/* recorded_time.c: whether the time of day is known to be after the image was first mapped. */
+bool is_after_mapping(const struct image *image, struct timespec moment);
 
 /* debug_file.c. For use while loading; image_debug_file is for afterwards. */
 const struct elf_file *find_debug_file_for_symbols(struct image *image);

@@ -17,10 +17,7 @@ static bool runs_recorded_kernel(const struct image_set *set)
 	const struct image_identity *kernel = recorded_kernel(set);
 	if (set->options.symfs)
 		return false;
-	AUTO(strbuf_free) struct strbuf notes = {0};
-	error_free(file_read("/sys/kernel/notes", 1 << 16, &notes));
-	struct build_id running =
-	    elf_notes_build_id((struct bytes){(const uint8_t *)notes.data, notes.size}, false);
+	struct build_id running = elf_read_notes_build_id("/sys/kernel/notes");
 	if (kernel && kernel->build_id.size && running.size)
 		return build_id_equal(&kernel->build_id, &running);
 	return set->is_this_release;
@@ -59,7 +56,17 @@ static const char *reference_symbol(const struct image_identity *kernel)
 	                                                             : "_text";
 }
 
-/* An unfinished recording has lost its host and release, which leaves only the address. */
+/* A recorder rounds the end of the text up to a page, or leaves it as it is. */
+static bool has_text_as_recorded(const struct kallsyms *kallsyms,
+                                 const struct image_identity *kernel)
+{
+	uint64_t page = sysconf(_SC_PAGESIZE), end = kernel->load_address + kernel->size;
+	return kallsyms_address_of(kallsyms, reference_symbol(kernel)) == kernel->load_address &&
+	       align_up(kallsyms_address_of(kallsyms, "_etext"), page) == align_up(end, page);
+}
+
+/* An unfinished recording may have no build id, host or release: only where the kernel's text was.
+ */
 static void read_running_symbols_if_in_place(struct image_set *set)
 {
 	const struct image_options *options = &set->options;
@@ -69,16 +76,11 @@ static void read_running_symbols_if_in_place(struct image_set *set)
 		return;
 	struct kallsyms running = {0};
 	say_if_damaged(set, kallsyms_read(&running, "/proc/kallsyms"));
-	if (kallsyms_address_of(&running, reference_symbol(kernel)) != kernel->load_address) {
+	if (!has_text_as_recorded(&running, kernel)) {
 		kallsyms_free(&running);
 		return;
 	}
 	set->running_kernel.symbols = running;
-	runtime_say(
-	    set->runtime, SEVERITY_NOTE,
-	    "the recording does not name its kernel, so the names are those of the running one, "
-	    "which has %s at the same address; if it is another, give --kallsyms or -k",
-	    reference_symbol(kernel));
 }
 
 static void read_running_symbols(void *argument)
@@ -161,7 +163,10 @@ static void choose_kallsyms(void *argument)
 		read_embedded_kallsyms(set);
 	} else {
 		read_cached_kallsyms(set);
-		if (!set->stored_kallsyms.kernel.count)
+		set->kallsyms_is_cached = set->stored_kallsyms.kernel.count;
+		/* Without the recorded address, nothing shows that KASLR has not moved the kernel since. */
+		const struct image_identity *kernel = recorded_kernel(set);
+		if (!set->stored_kallsyms.kernel.count && (!kernel || kernel->load_address))
 			set->kallsyms = running_symbols(set);
 	}
 }
@@ -244,19 +249,41 @@ static void ask_server_for_vmlinux(struct image *image)
 	locate_try_binary(image, path);
 }
 
+/* Every architecture's code for KASLR has it in the names of its symbols. */
+static bool may_have_moved(const struct elf_file *file)
+{
+	struct elf_symbol_table table = {0};
+	error_free(elf_symbol_table_open(file, elf_section_of_type(file, SHT_SYMTAB), &table));
+	for (size_t i = 0; i < table.count; i++) {
+		const char *name = elf_symbol_get(&table, i).name;
+		if (name && strstr(name, "kaslr"))
+			return true;
+	}
+	return false;
+}
+
+/* A vmlinux that KASLR may have moved by an unknown distance would give only wrong names. */
+static void drop_vmlinux_if_unplaced(struct image *image)
+{
+	const struct elf_file *file = image->runtime_file ?: image->debug_file;
+	const char *reference = reference_symbol(&image->identity);
+	if (!file || (image->identity.load_address && address_in_file(file, reference)) ||
+	    !may_have_moved(file))
+		return;
+	runtime_say(image_runtime(image), SEVERITY_WARNING,
+	            "%s is not used: it is built for KASLR, and %s does not say where %s is. Give "
+	            "--kallsyms with the /proc/kallsyms of the recorded boot",
+	            file->path, image->identity.load_address ? "it" : "the recording", reference);
+	image->runtime_file = image->debug_file = NULL;
+}
+
 static void load_vmlinux(struct image *image)
 {
 	if (!prefers_kallsyms(image->set))
 		load_elf_symbols(image);
 	const struct elf_file *file = image->symbol_file ? image->symbol_file : image->runtime_file;
-	const char *reference = reference_symbol(&image->identity);
-	uint64_t linked_at = address_in_file(file, reference);
+	uint64_t linked_at = address_in_file(file, reference_symbol(&image->identity));
 	image->bias = distance(image->identity.load_address, linked_at);
-	if (file && !(image->identity.load_address && linked_at))
-		runtime_say(image_runtime(image), SEVERITY_WARNING,
-		            "%s does not say where %s is, so %s fits only if KASLR was off%s",
-		            linked_at ? "the recording" : "the vmlinux", reference, file->path,
-		            linked_at ? ". Record with kernel.kptr_restrict set to 0" : "");
 }
 
 void load_kernel(struct image *image)
@@ -268,6 +295,7 @@ void load_kernel(struct image *image)
 		if (!image->runtime_file && !best_kallsyms(image->set)->kernel.count)
 			ask_server_for_vmlinux(image);
 	}
+	drop_vmlinux_if_unplaced(image);
 	bool has_file = (image->runtime_file || image->debug_file) && image_adopt_files(image);
 	if (has_file)
 		load_vmlinux(image);
@@ -281,7 +309,10 @@ void load_kernel(struct image *image)
 	image->is_linear = has_file;
 	image_note_problem(
 	    image, PROBLEM_EXPLAINED, "%s is shown without names. %s", image->identity.name,
-	    image->set->is_this_release
+	    !image->identity.load_address ? "Its address was hidden: record with kernel.kptr_restrict "
+	                                    "set to 0, or give --kallsyms "
+	                                    "with the /proc/kallsyms of the recorded boot"
+	    : image->set->is_this_release
 	        ? "Set kernel.kptr_restrict to 0 with sysctl, or give its vmlinux with -k"
 	        : "Give the recorded machine's vmlinux with -k, or its /proc/kallsyms "
 	          "with --kallsyms");
@@ -300,11 +331,35 @@ static const kallsym_vec *loaded_as_recorded(const struct kallsyms *kallsyms,
 	return NULL;
 }
 
+static struct build_id running_module_id(const struct image *image)
+{
+	const char *name = image->short_name;
+	if (*name != '[' || strchr(name, '/') || !runs_recorded_kernel(image->set))
+		return (struct build_id){0};
+	AUTO_FREE char *path = xasprintf("/sys/module/%.*s/notes/.note.gnu.build-id",
+	                                 (int)strcspn(name + 1, "]"), name + 1);
+	return elf_read_notes_build_id(path);
+}
+
+/*
+ * A module that is built and loaded again often gets its old address. The cache's kallsyms goes by
+ * the kernel's build id alone, so it may then list either build, and the running one the later.
+ */
 const kallsym_vec *module_kallsyms(struct image *image, const struct kallsyms **kallsyms)
 {
-	*kallsyms = best_kallsyms(image->set);
-	if (!loaded_as_recorded(*kallsyms, image))
-		*kallsyms = running_symbols(image->set);
+	struct image_set *set = image->set;
+	*kallsyms = best_kallsyms(set);
+	bool is_running = *kallsyms == &set->running_kernel.symbols;
+	if (!is_running && !set->kallsyms_is_cached && loaded_as_recorded(*kallsyms, image))
+		return loaded_as_recorded(*kallsyms, image);
+	const struct build_id *recorded = &image->identity.build_id;
+	struct build_id running = running_module_id(image);
+	if (recorded->size && running.size && !build_id_equal(recorded, &running))
+		return NULL;
+	if (running.size || !loaded_as_recorded(*kallsyms, image)) {
+		const struct kallsyms *now = running_symbols(set);
+		*kallsyms = loaded_as_recorded(now, image) ? now : *kallsyms;
+	}
 	return loaded_as_recorded(*kallsyms, image);
 }
 

@@ -1,4 +1,4 @@
-/* Finding the binary that was recorded, and refusing one that is known to differ from it. */
+/* Finding the binary that was recorded, and refusing any that is not shown to be it. */
 #include "image/internal.h"
 
 #include <link.h>
@@ -15,10 +15,7 @@ char *locate_in_cache(const struct image_set *set, const struct build_id *id, co
 	if (!set->cache_folder || !id->size)
 		return NULL;
 	struct build_id_text hex = build_id_format(id);
-	AUTO_FREE char *entry =
-	    xasprintf("%s/.build-id/%.2s/%s", set->cache_folder, hex.text, hex.text + 2);
-	/* Before Linux 4.8 an entry was the file itself, not a folder. */
-	return exists(entry) ? xstrdup(entry) : xasprintf("%s/%s", entry, name);
+	return xasprintf("%s/.build-id/%.2s/%s/%s", set->cache_folder, hex.text, hex.text + 2, name);
 }
 
 char *locate_in_debug_folder(const struct image *image, const struct build_id *id,
@@ -66,15 +63,13 @@ static bool lacks_code(const struct elf_file *file)
 	return false;
 }
 
-static bool is_newer_than_recording(const struct image *image, const struct elf_file *file)
+/* The user chose the file or its root, or it is not from this machine's file system. */
+static bool is_vouched_for(const struct image *image)
 {
-	/* The times of copies from another machine say nothing. */
-	if (!image->set->is_this_machine || !image->set->recorded_at.tv_sec ||
-	    image->identity.kind != IMAGE_FILE)
-		return false;
-	struct timespec changed = file->mapping.status.st_mtim, recorded = image->set->recorded_at;
-	return changed.tv_sec != recorded.tv_sec ? changed.tv_sec > recorded.tv_sec
-	                                         : changed.tv_nsec > recorded.tv_nsec;
+	const struct image_options *options = &image->set->options;
+	return options->symfs || image->set->is_vouched_for || options->archive ||
+	       !options->recording_path || image->identity.kind == IMAGE_VDSO ||
+	       (image->identity.kind == IMAGE_KERNEL && options->vmlinux);
 }
 
 /* Programs may be of another instruction set than their machine, but its kernel is not. */
@@ -105,15 +100,15 @@ static bool is_the_recorded_one(struct image *image, const struct elf_file *file
 		                   file->path, image->set->options.arch->name);
 		return false;
 	}
-	if (image->set->came_by_pipe && image->set->is_this_machine)
-		warn_if_not_the_mapped_file(image, file);
-	if (!is_newer_than_recording(image, file))
+	const char *doubt = is_vouched_for(image) ? NULL : doubt_about_file(image, file);
+	if (!doubt)
 		return true;
 	image_note_problem(
 	    image, PROBLEM_EXPLAINED,
-	    "%s is newer than the recording, which has no build id to check it by, so its "
-	    "names are not used. Record again, or give --symfs / if it is unchanged",
-	    file->path);
+	    "%s is not used for names: %s, and there is no build id to check it by. Copy "
+	    "the recorded file under a folder and give that to --symfs, or give --symfs / "
+	    "if this is the one",
+	    file->path, doubt);
 	return false;
 }
 
@@ -179,21 +174,20 @@ bool locate_by_build_id(struct image *image)
 	AUTO_FREE char *cached = locate_in_cache(image->set, &image->build_id,
 	                                         image->identity.kind == IMAGE_VDSO ? "vdso" : "elf");
 	AUTO_FREE char *packaged = locate_in_debug_folder(image, &image->build_id, "");
-	/* The kernel's entry in an old cache is its kallsyms. */
-	if (cached && image->identity.kind == IMAGE_KERNEL && !text_ends_with(cached, "/elf"))
-		return locate_try_binary(image, packaged);
 	return locate_try_binary(image, cached) || locate_try_binary(image, packaged);
 }
 
 /* A program that still runs keeps its file, even if that has been deleted or built again. */
 static bool try_running_program(struct image *image)
 {
-	if (!image->set->is_this_machine || !image->build_id.size)
+	if (!image->set->is_this_machine || image->identity.kind != IMAGE_FILE)
 		return false;
 	AUTO_FREE char *path = xasprintf("/proc/%d/exe", image->identity.pid);
 	struct elf_file *file;
 	struct error *error = elf_open(path, &file);
-	if (!error && build_id_equal(&image->build_id, &file->build_id))
+	if (!error && (image->build_id.size ? build_id_equal(&image->build_id, &file->build_id)
+	                                    : file->mapping.status.st_ino == image->identity.inode &&
+	                                          !doubt_about_file(image, file)))
 		return take_if_recorded(image, file);
 	if (!error)
 		elf_close(file);

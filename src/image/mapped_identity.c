@@ -1,59 +1,86 @@
 /*
- * A recording that comes through a pipe has no table of build ids and no time of its own. What its
- * mapping records say may still show that a binary is not the one that ran. That is only a warning,
- * since overlay file systems and restored virtual machines can mislead.
+ * Whether a file is the one that ran, where the recording has no build id for it. The host, the
+ * inode and the shape of the mapping can show that; a file's time can only show the opposite.
  */
 #include "image/internal.h"
+#include "image/mapped_inode.h"
 
-#include <linux/fs.h>
-#include <sys/ioctl.h>
-#include <time.h>
+enum fit {
+	FIT_NONE,
+	FIT_PART, /* as when a program has changed the protection of some of its code */
+	FIT_EXACT,
+};
 
-/* A linker's new file often gets the inode number of the old one, but never its generation. */
-static bool has_other_generation(const char *path, uint32_t recorded)
+/* A loader maps each segment of code, and may first map the room for all the segments. */
+static enum fit fit_of_mapping(const struct image_identity *identity, const struct elf_file *file)
+{
+	uint64_t page = sysconf(_SC_PAGESIZE), offset = identity->code_offset;
+	uint64_t end = offset + identity->code_size, lowest = UINT64_MAX, highest = 0;
+	for (size_t i = 0; i < file->segment_count; i++) {
+		const struct elf_segment *segment = &file->segments[i];
+		if (segment->type != PT_LOAD)
+			continue;
+		lowest = MIN(lowest, segment->address & -page);
+		highest = MAX(highest, align_up(segment->address + segment->memory_size, page));
+		if (segment->flags & PF_X && offset == (segment->offset & -page) &&
+		    end == align_up(segment->offset + segment->file_size, page))
+			return FIT_EXACT;
+	}
+	uint64_t room = highest - MIN(lowest, highest);
+	if (!offset && end && end == room)
+		return FIT_EXACT;
+	return end <= MAX(room, align_up(file->bytes.size, page)) ? FIT_PART : FIT_NONE;
+}
+
+static enum inode_match match_inode(const struct image_identity *identity, const char *path)
 {
 	AUTO(close_fd) int fd = -1;
-	union {
-		long room;
-		uint32_t generation; /* the kernel writes an int, whatever the request's name says */
-	} answer = {0};
 	error_free(file_open_regular(path, &fd, NULL));
-	return recorded && ioctl(fd, FS_IOC_GETVERSION, &answer) == 0 && answer.generation != recorded;
+	return mapped_inode_match(fd, identity->inode, identity->inode_generation);
 }
 
-static double seconds(struct timespec time)
+/*
+ * A copy can keep an old time of modification, so the time of the last change counts. But that also
+ * moves when the file is deleted, or when perf links it into its cache.
+ */
+static bool was_written(const struct image *image, const struct stat *status, bool is_same_inode)
 {
-	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+	return is_after_mapping(image, status->st_mtim) ||
+	       ((!is_same_inode || status->st_nlink == 1) && is_after_mapping(image, status->st_ctim));
 }
 
-static double now(clockid_t clock)
-{
-	struct timespec time;
-	clock_gettime(clock, &time);
-	return seconds(time);
-}
-
-/* Records count time from the boot. If that was an earlier one, the mapping is only older. */
-static bool was_written_after(const struct stat *status, uint64_t mapped_at)
-{
-	const double drift = 1.001, slack = 1;
-	double today = now(CLOCK_REALTIME), written = seconds(status->st_mtim);
-	return mapped_at && written <= today &&
-	       written > today - now(CLOCK_MONOTONIC) + (double)mapped_at / 1e9 * drift + slack;
-}
-
-void warn_if_not_the_mapped_file(struct image *image, const struct elf_file *file)
+static const char *doubt_about_program(const struct image *image, const struct elf_file *file)
 {
 	const struct image_identity *identity = &image->identity;
-	const struct stat *status = &file->mapping.status;
-	if (!identity->inode || !status->st_ino)
-		return;
-	/* overlayfs keeps its own marks in the high bits. */
-	bool is_replaced = (uint32_t)status->st_ino != (uint32_t)identity->inode ||
-	                   has_other_generation(file->path, identity->inode_generation);
-	if (is_replaced || was_written_after(status, identity->mapped_at))
-		runtime_say(image_runtime(image), SEVERITY_WARNING,
-		            "%s was %s since it ran, and the recording has no build id to check it by, so "
-		            "its names may be wrong. Record again, with --buildid-mmap",
-		            file->path, is_replaced ? "replaced" : "written");
+	enum inode_match inode = match_inode(identity, file->path);
+	enum fit fit = fit_of_mapping(identity, file);
+	bool names_host = image->set->options.host_name;
+	if (inode == INODE_DIFFERS)
+		return "it is another file than the one that was mapped";
+	if (was_written(image, &file->mapping.status, inode != INODE_UNKNOWN))
+		return "it was changed after it was mapped";
+	if (fit == FIT_NONE || (inode == INODE_UNKNOWN && fit != FIT_EXACT))
+		return "its segments are not those that were mapped";
+	if (!names_host && inode == INODE_UNKNOWN)
+		return "the recording names neither its host nor this inode";
+	return NULL;
+}
+
+/* The path of a kernel or a module holds its release. */
+static const char *doubt_about_kernel_code(const struct image *image, const struct elf_file *file)
+{
+	struct stat status;
+	if (!image->set->options.host_name)
+		return "the recording does not name its host";
+	if (stat(file->path, &status) == 0 && was_written(image, &status, false))
+		return "it was changed after it was loaded";
+	return NULL;
+}
+
+const char *doubt_about_file(const struct image *image, const struct elf_file *file)
+{
+	if (!image->set->is_this_machine)
+		return "the recording is from another host";
+	return image->identity.kind == IMAGE_FILE ? doubt_about_program(image, file)
+	                                          : doubt_about_kernel_code(image, file);
 }

@@ -1,6 +1,7 @@
 #include "query/session.h"
 
 #include "base/text.h"
+#include "perfdata/features.h"
 #include "query/merge.h"
 #include "trace/decoder.h"
 
@@ -21,6 +22,23 @@ struct error *session_open_recording(struct session *session, const struct sessi
 	return recording_open(&session->recording, options->path, runtime);
 }
 
+static void describe_times(const struct recording *recording, struct image_options *images)
+{
+	if (S_ISREG(recording->status.st_mode) && !images->is_live)
+		images->recorded_at = recording->status.st_mtim;
+	struct cursor sample_times = recording_feature(recording, FEATURE_SAMPLE_TIME);
+	images->first_sample_time = cursor_u64(&sample_times);
+	struct clock_reference reference;
+	if (recording_clock_reference(recording, &reference))
+		images->clock_reference = (struct clock_pair){reference.time_of_day, reference.time};
+	vec_each (event, &recording->events) {
+		if (attr_has(&event->attr, ATTR_USE_CLOCKID)) {
+			images->has_clock = true;
+			images->clock = event->attr.clockid;
+		}
+	}
+}
+
 struct error *session_open_timeline(struct session *session, const struct session_options *options,
                                     struct runtime *runtime)
 {
@@ -28,7 +46,7 @@ struct error *session_open_timeline(struct session *session, const struct sessio
 	const struct recording *recording = &session->recording;
 	struct image_options images = options->images;
 	images.recording_path = options->path;
-	images.recorded_at = S_ISREG(recording->status.st_mode) ? recording->status.st_mtime : 0;
+	describe_times(recording, &images);
 	images.archive = recording->archive;
 	images.arch = recording->arch;
 	images.is_big_endian = recording->swap != HOST_IS_BIG_ENDIAN;

@@ -3,9 +3,11 @@
 #include "arch/registers.h"
 #include "base/sort.h"
 #include "image/elf_file.h"
+#include "image/mapped_inode.h"
 #include "record/build_id_cache.h"
 #include "record/sampling.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <link.h>
 #include <sys/auxv.h>
@@ -13,6 +15,7 @@
 enum {
 	PAGE_BITS = 12, /* no mapping is finer */
 	MOST_ANCESTORS = 64,
+	MOST_HELD = 30000, /* a process may have 65,530 mappings; the rest are found again by path */
 	KALLSYMS_LIMIT = 256 << 20,
 };
 
@@ -31,7 +34,7 @@ void binaries_init(struct binary_set *set, struct host *host, const char *cache_
 void binaries_free(struct binary_set *set)
 {
 	vec_each (binary, &set->binaries)
-		close_fd(&binary->fd);
+		file_unmap(&binary->held);
 	vec_free(&set->binaries);
 	interner_free(&set->identities);
 	key_table_free(&set->mappings);
@@ -70,32 +73,30 @@ static struct build_id build_id_of_vdso(void)
 
 static struct build_id build_id_of_fd(int fd)
 {
-	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
+	struct mapped_file mapping;
 	struct elf_file *file;
-	return take_build_id(elf_open(path, &file), &file);
+	return take_build_id(file_map_fd(fd, "", &mapping) ?: elf_open_mapped("", mapping, &file),
+	                     &file);
 }
 
-/* Takes the file, and frees the path. `inode` is that of the mapped file, or 0 to trust the path.
+/* Frees the path. Without a build id, the file's inode must match the mapping's at least so well.
  */
-static bool try_file(struct binary *binary, char *path, uint64_t inode)
+static bool try_file(struct binary_set *set, struct binary *binary, char *path,
+                     const struct mmap_record *mapping, enum inode_match least)
 {
 	AUTO(close_fd) int fd = -1;
-	struct stat status;
-	struct error *error = file_open_regular(path, &fd, &status);
-	bool opened = !error;
-	error_free(error);
+	error_free(file_open_regular(path, &fd, NULL));
 	free(path);
-	if (!opened || (!binary->build_id.size && inode && status.st_ino != inode))
+	if (fd < 0 || (!binary->build_id.size &&
+	               mapped_inode_match(fd, mapping->inode, mapping->inode_generation) < least))
 		return false;
 	struct build_id found = build_id_of_fd(fd);
 	if (binary->build_id.size && !build_id_equal(&binary->build_id, &found))
 		return false;
 	binary->build_id = found;
-	binary->lacks_id = !found.size;
-	if (found.size) {
-		binary->fd = fd;
-		fd = -1;
-	}
+	binary->is_found = true;
+	if (found.size && set->cache_folder && set->held_count++ < MOST_HELD)
+		error_free(file_map_fd(fd, binary->path, &binary->held));
 	return true;
 }
 
@@ -106,23 +107,24 @@ static int32_t parent_of(const struct binary_set *set, int32_t pid)
 }
 
 /* A process that has ended has no root any more, but an ancestor's is likely the same. */
-static void find_file(const struct binary_set *set, struct binary *binary,
+static void find_file(struct binary_set *set, struct binary *binary,
                       const struct mmap_record *mapping)
 {
+	const enum inode_match same = INODE_SAME_NUMBER;
 	int32_t pid = mapping->pid;
 	for (unsigned depth = 0; pid && depth < MOST_ANCESTORS; depth++, pid = parent_of(set, pid))
-		if (try_file(binary, xasprintf("/proc/%d/root%s", pid, binary->path), mapping->inode))
+		if (try_file(set, binary, xasprintf("/proc/%d/root%s", pid, binary->path), mapping, same))
 			return;
 	pid = mapping->pid;
-	if (try_file(binary, xstrdup(binary->path), mapping->inode) ||
-	    try_file(binary, xasprintf("/proc/%d/exe", pid), mapping->inode) ||
-	    try_file(binary,
+	if (try_file(set, binary, xstrdup(binary->path), mapping, same) ||
+	    try_file(set, binary, xasprintf("/proc/%d/exe", pid), mapping, same) ||
+	    try_file(set, binary,
 	             xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
 	                       mapping->start + mapping->size),
-	             mapping->inode))
+	             mapping, INODE_UNKNOWN))
 		return;
 	/* Overlay file systems show other inode numbers than mappings do. */
-	try_file(binary, xasprintf("/proc/%d/root%s", pid, binary->path), 0);
+	try_file(set, binary, xasprintf("/proc/%d/root%s", pid, binary->path), mapping, INODE_UNKNOWN);
 }
 
 static uint32_t intern_binary(struct binary_set *set, const struct mmap_record *mapping)
@@ -135,8 +137,7 @@ static uint32_t intern_binary(struct binary_set *set, const struct mmap_record *
 	if (id == set->binaries.count)
 		vec_push(&set->binaries, (struct binary){.path = interner_string(&set->identities, id),
 		                                         .build_id = mapping->build_id,
-		                                         .is_kernel = mapping->pid == KERNEL_PID,
-		                                         .fd = -1});
+		                                         .is_kernel = mapping->pid == KERNEL_PID});
 	return id;
 }
 
@@ -153,8 +154,8 @@ struct build_id binaries_note_mapping(struct binary_set *set, const struct mmap_
 	                                           mapping->start + mapping->size, id});
 	if (is_own_vdso && !binary->build_id.size)
 		binary->build_id = build_id_of_vdso();
-	else if (is_file && !binary->is_kernel && !binary->lacks_id && binary->fd < 0 &&
-	         !binary->is_cached && (set->cache_folder || !binary->build_id.size))
+	else if (is_file && !binary->is_kernel && !binary->is_found && !binary->is_cached &&
+	         (set->cache_folder || !binary->build_id.size))
 		find_file(set, binary, mapping);
 	return binary->build_id;
 }
@@ -238,6 +239,34 @@ static struct error *cache_kallsyms(const struct cache_entry *entry)
 	return cache_add_bytes(entry, (struct bytes){(const uint8_t *)text.data, text.size});
 }
 
+/* The file at the path is copied if it is still the one, since a file system may share its blocks.
+ */
+static struct error *cache_file(const struct binary *binary, const struct cache_entry *entry)
+{
+	AUTO(close_fd) int fd = -1;
+	error_free(file_open_regular(binary->path, &fd, NULL));
+	struct build_id now = build_id_of_fd(fd);
+	if (build_id_equal(&now, &binary->build_id))
+		return cache_add_file(entry, fd);
+	/* A module's file is optional, since kallsyms has its symbols. */
+	if (!binary->held.bytes.size)
+		return binary->is_kernel ? NULL : error_new("it was gone before it could be opened");
+	if (cache_has(entry, binary->held.status.st_size))
+		return NULL;
+	/* To read a mapping of a file that has shrunk raises SIGBUS, but to write it only fails. */
+	close_fd(&fd);
+	TRY(file_open_temporary(&fd));
+	struct error *error =
+	    write_all(fd, "a temporary file", binary->held.bytes.data, binary->held.bytes.size);
+	if (error && error->errnum != EFAULT)
+		return error;
+	now = error ? (struct build_id){0} : build_id_of_fd(fd);
+	error_free(error);
+	if (!build_id_equal(&now, &binary->build_id))
+		return error_new("it was overwritten during the recording");
+	return cache_add_file(entry, fd);
+}
+
 static struct error *cache_binary(const struct binary_set *set, struct binary *binary)
 {
 	struct cache_entry entry = {set->cache_folder, binary->path, "elf", binary->build_id};
@@ -250,15 +279,9 @@ static struct error *cache_binary(const struct binary_set *set, struct binary *b
 		return cache_add_bytes(&entry, own_vdso());
 	}
 	AUTO_FREE char *cached = cache_entry_path(&entry);
-	if (binary->fd < 0 && access(cached, F_OK) == 0)
+	if (!binary->held.bytes.size && access(cached, F_OK) == 0)
 		return NULL;
-	/* A module's file is optional, since kallsyms has its symbols. */
-	if (binary->fd < 0 && !try_file(binary, xstrdup(binary->path), 0))
-		return binary->is_kernel ? NULL : error_new("it was gone before it could be opened");
-	struct build_id now = build_id_of_fd(binary->fd);
-	if (!build_id_equal(&now, &binary->build_id))
-		return error_new("it was overwritten during the recording");
-	return cache_add_file(&entry, binary->fd);
+	return cache_file(binary, &entry);
 }
 
 static void list_binary(const struct binary *binary, struct writer *writer)
@@ -300,7 +323,7 @@ void binaries_store(struct binary_set *set, struct writer *writer)
 		                             "%s is not in the build-id cache (-N does without)",
 		                             binary->path));
 		binary->is_cached = true;
-		close_fd(&binary->fd);
+		file_unmap(&binary->held);
 	}
 }
 

@@ -1,9 +1,10 @@
 /*
- * The binaries that a recording needs. Each is opened as soon as it is seen to be mapped, while its
- * process and container still exist, and is cached at the end if any sample fell into it.
+ * The binaries that a recording needs. Each is mapped here as soon as it is seen to be mapped,
+ * while its process and container still exist, and is cached at the end if any sample fell into it.
  */
 #pragma once
 
+#include "base/file.h"
 #include "base/interner.h"
 #include "perfdata/writer.h"
 #include "record/host.h"
@@ -24,8 +25,8 @@ enum binary_choice {
 struct binary {
 	const char *path;
 	struct build_id build_id;
-	int fd; /* -1 until the file is found */
-	bool is_kernel, lacks_id, is_needed, is_cached;
+	struct mapped_file held; /* keeps the content without using up a file descriptor */
+	bool is_kernel, is_found, is_needed, is_cached;
 };
 
 struct binary_set {
@@ -34,6 +35,7 @@ struct binary_set {
 	enum binary_choice choice;
 	const struct arch *arch;
 	bool kernel_is_hidden; /* kallsyms gives this user no addresses */
+	size_t held_count;
 	VEC(struct binary) binaries;
 	struct interner identities;    /* numbered as `binaries` */
 	struct key_table mappings;     /* pid, start, end, binary */

@@ -20,7 +20,7 @@ char *cache_entry_path(const struct cache_entry *entry)
 	return xasprintf("%s/%s", link, entry->file);
 }
 
-static bool has_at_least(const struct cache_entry *entry, off_t size)
+bool cache_has(const struct cache_entry *entry, off_t size)
 {
 	AUTO_FREE char *path = cache_entry_path(entry);
 	struct stat status;
@@ -68,7 +68,7 @@ struct error *cache_add_file(const struct cache_entry *entry, int fd)
 	struct stat status;
 	if (fstat(fd, &status) != 0)
 		return error_errno(errno, "%s", entry->name);
-	if (has_at_least(entry, status.st_size))
+	if (cache_has(entry, status.st_size))
 		return NULL;
 	AUTO(pending_file_close) struct pending_file file = {0};
 	TRY(begin(entry, (status.st_mode & 0755) | 0600, &file));
@@ -84,7 +84,7 @@ struct error *cache_add_file(const struct cache_entry *entry, int fd)
 
 struct error *cache_add_bytes(const struct cache_entry *entry, struct bytes content)
 {
-	if (has_at_least(entry, 1))
+	if (cache_has(entry, 1))
 		return NULL;
 	AUTO(pending_file_close) struct pending_file file = {0};
 	TRY(begin(entry, 0600, &file));

@@ -4,6 +4,8 @@
 #include "base/build_id.h"
 #include "base/error.h"
 
+#include <sys/types.h>
+
 /* FOLDER/NAME/BUILD-ID/FILE, which FOLDER/.build-id/BU/ILD-ID/FILE leads to as well. */
 struct cache_entry {
 	const char *folder, *name;
@@ -13,6 +15,9 @@ struct cache_entry {
 
 /* The path through .build-id, for the caller to free. */
 char *cache_entry_path(const struct cache_entry *entry);
+
+/* Whether the entry is there with at least that size: a stripped copy gives way to a whole one. */
+bool cache_has(const struct cache_entry *entry, off_t size);
 
 /* Copies the open file, unless the cache has it. A larger one replaces a stripped one. */
 struct error *cache_add_file(const struct cache_entry *entry, int fd) MUST_CHECK;

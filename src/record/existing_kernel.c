@@ -6,13 +6,6 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 
-static struct build_id read_notes(const char *path)
-{
-	AUTO(strbuf_free) struct strbuf notes = {0};
-	error_free(file_read(path, 1 << 16, &notes));
-	return elf_notes_build_id((struct bytes){(const uint8_t *)notes.data, notes.size}, false);
-}
-
 struct text_bounds {
 	const char *symbol; /* at the start */
 	uint64_t start, end;
@@ -118,13 +111,13 @@ static void find_modules(struct host *host, record_vec *found)
 			continue;
 		const char *name = words.items[0];
 		struct decoded_record record = {
-		    .mmap = {.pid = KERNEL_PID,
-		             .start = number_or(words.items[5], 16, 0),
-		             .size = number_or(words.items[1], 10, 0),
-		             .path = module_path(host, folder, &file_lines, name),
-		             .build_id = read_notes(arena_printf(&host->arena,
-		                                                 "%s/module/%s/notes/.note.gnu.build-id",
-		                                                 host->sysfs, name))}};
+		    .mmap = {
+		        .pid = KERNEL_PID,
+		        .start = number_or(words.items[5], 16, 0),
+		        .size = number_or(words.items[1], 10, 0),
+		        .path = module_path(host, folder, &file_lines, name),
+		        .build_id = elf_read_notes_build_id(arena_printf(
+		            &host->arena, "%s/module/%s/notes/.note.gnu.build-id", host->sysfs, name))}};
 		vec_push(found, record);
 	}
 }
@@ -133,6 +126,15 @@ static int compare_starts(const void *left, const void *right)
 {
 	const struct decoded_record *a = left, *b = right;
 	return COMPARE(a->mmap.start, b->mmap.start);
+}
+
+/* A recording that is never finished has no table of build ids, so they go into these records too.
+ */
+static void add_mapping(const struct existing *existing, const struct decoded_record *record)
+{
+	bool has_id = existing->build_ids && record->mmap.build_id.size;
+	encode_record(existing->out, existing->attr, has_id ? RECORD_MMAP2 : RECORD_MMAP,
+	              MODE_KERNEL | (has_id ? MISC_MMAP_BUILD_ID : 0), record);
 }
 
 static void add_modules(const struct existing *existing)
@@ -145,7 +147,7 @@ static void add_modules(const struct existing *existing)
 		if (module != vec_last(&modules))
 			module->mmap.size = MIN(module->mmap.size, module[1].mmap.start - module->mmap.start);
 		binaries_note_mapping(existing->binaries, &module->mmap);
-		encode_record(existing->out, existing->attr, RECORD_MMAP, MODE_KERNEL, module);
+		add_mapping(existing, module);
 	}
 }
 
@@ -153,10 +155,11 @@ void existing_add_kernel(const struct existing *existing, bool is_sampled)
 {
 	struct host *host = existing->host;
 	struct text_bounds bounds = read_bounds("/proc/kallsyms", false);
-	struct decoded_record record = {.mmap = {.pid = KERNEL_PID,
-	                                         .start = bounds.start,
-	                                         .page_offset = bounds.start,
-	                                         .build_id = read_notes("/sys/kernel/notes")}};
+	struct decoded_record record = {
+	    .mmap = {.pid = KERNEL_PID,
+	             .start = bounds.start,
+	             .page_offset = bounds.start,
+	             .build_id = elf_read_notes_build_id("/sys/kernel/notes")}};
 	if (bounds.start)
 		record.mmap.size = text_size(existing, &record.mmap.build_id);
 	struct mmap_record whole = record.mmap;
@@ -166,7 +169,7 @@ void existing_add_kernel(const struct existing *existing, bool is_sampled)
 	existing->binaries->kernel_is_hidden = !bounds.start;
 	record.mmap.path =
 	    arena_printf(&host->arena, KERNEL_NAME "%s", bounds.symbol ? bounds.symbol : "_text");
-	encode_record(existing->out, existing->attr, RECORD_MMAP, MODE_KERNEL, &record);
+	add_mapping(existing, &record);
 	if (!is_sampled)
 		return;
 	add_modules(existing);

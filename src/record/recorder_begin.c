@@ -95,7 +95,7 @@ static struct error *watch_counters(struct recorder *recorder)
 struct error *recorder_open(struct recorder *recorder)
 {
 	struct sampling_plan *plan = &recorder->plan;
-	raise_file_limit(); /* binaries are held open too */
+	raise_file_limit();
 	TRY(counters_open(&plan->events, &recorder->host, &recorder->target, false));
 	TRY(rings_map(&recorder->rings, &recorder->host, &plan->events, plan->options.data_pages,
 	              plan->options.aux_pages));

@@ -68,6 +68,7 @@ static bool describe_kernel_code(const struct image_finder *finder, const struct
 		identity->name = listed ? listed->path : KERNEL_NAME;
 		identity->reference_symbol = *symbol ? symbol : NULL;
 		identity->load_address = mmap->page_offset;
+		identity->size = mmap->size;
 		mapping->bias = 0;
 		/* With kptr_restrict, the recorder could not see where the kernel is. */
 		if (!mmap->start && !mmap->size)
@@ -134,6 +135,10 @@ bool mapping_from_mmap(struct image_finder *finder, const struct mmap_record *mm
 		identity.inode = mmap->inode;
 		identity.inode_generation = mmap->inode_generation;
 		identity.mapped_at = time;
+		if (mmap->prot & PROT_EXEC) {
+			identity.code_offset = mmap->page_offset;
+			identity.code_size = mmap->size;
+		}
 	}
 	if (mapping->end <= mapping->start)
 		return false;

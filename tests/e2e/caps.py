@@ -1,5 +1,6 @@
 """Running hotlens under a cap on memory and processor time, and a small program to run it on."""
 import functools
+import os
 import re
 import resource
 
@@ -36,7 +37,10 @@ def small_program(folder, *flags, body="nop; ret", more=""):
 
 
 def samples_in(path, output, count=1, form=(), identity=""):
-    return make_recording(output, f"""mmap start={BASE} size=0x4000000 path={path} {identity}
+    size = 0x4000000
+    if not identity and os.path.isfile(path):
+        identity, size = f"inode={os.stat(path).st_ino} time=0", min(size, os.path.getsize(path))
+    return make_recording(output, f"""mmap start={BASE} size={size or 1} path={path} {identity}
         sample ip={BASE + 0x1000} count={count}""", *form)
 
 

@@ -95,7 +95,7 @@ MANY_RANGES = ".section .debug_ranges\n.rept 40000\n.quad 0, 1\n.endr\n.quad 0, 
 
 def chained_sample(program):
     return make_recording(program.with_name("data"), f"""event fields={CHAINED}
-        mmap start={BASE} size=0x2000 path={program}
+        mmap start={BASE} size=0x2000 path={program} inode={program.stat().st_ino} time=0
         sample ip={BASE + 0x1000} chain={USER},{BASE + 0x1000}""")
 
 

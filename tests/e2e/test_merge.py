@@ -116,7 +116,8 @@ def test_two_builds_of_one_name_stay_apart(runs):
 def test_a_file_with_no_recorded_build_id_is_matched_only_while_unchanged(tmp_path):
     program = build(DATA / "pitfalls/stacks.c", tmp_path / "stacks", "-no-pie")
     leaf = int(re.search(r"(\w+) T leaf", run("nm", program).stdout)[1], 16)
-    script = f"event\nmmap start=0x400000 size=0x10000 path={program}\nsample ip={leaf} count=3\n"
+    script = (f"event\nmmap start=0x400000 size=0x2000 path={program} time=0 "
+              f"inode={program.stat().st_ino}\nsample ip={leaf} count=3\n")
     old, new = (make_recording(tmp_path / name, script) for name in ("old.data", "new.data"))
     assert "(6 samples" in hotlens("annotate", "--stdio", "-i", old, "-i", new, "leaf").stdout
     os.utime(old, (1, 1))

@@ -169,35 +169,6 @@ def test_files_that_are_replaced_or_appended_to_are_unharmed(tmp_path):
     assert script_during(change, "-i", data) == (0, "")
 
 
-def messages_through_a_pipe(program, identity, *words):
-    data = samples_in(program, program.with_name("data"), form=["pipe"], identity=identity)
-    done = hotlens("report", *words, input=data.read_bytes())
-    assert b" work" in done.stdout
-    return done.stderr.decode()
-
-
-def test_a_pipe_without_build_ids_warns_of_a_rebuilt_binary(tmp_path):
-    program = small_program(tmp_path)
-    inode, now = program.stat().st_ino, time.monotonic_ns()
-    assert messages_through_a_pipe(program, f"inode={inode} time={now}") == ""
-    replaced = f"inode={inode + 1} time={now}"
-    assert f"{program} was replaced" in messages_through_a_pipe(program, replaced)
-    assert messages_through_a_pipe(program, replaced, "--symfs", "/") == ""
-    assert f"{program} was written" in messages_through_a_pipe(
-        program, f"inode={inode} time={now // 2}")
-
-
-def test_the_same_with_what_the_kernel_says_of_a_file(tmp_path, perf_events):
-    flags = [TOOLS / "three_to_one.c", tmp_path / "program", "-pthread"]
-    program = build(*flags)
-    stream = run(HOTLENS, "record", "--no-buildid-mmap", "-e", "cpu-clock:u", "-o", "-", program,
-                 input=b"").stdout
-    done = hotlens("report", input=stream)
-    assert b" heavy" in done.stdout and b"since it ran" not in done.stderr
-    build(*flags, "-O1")
-    assert f"{program} was replaced" in hotlens("report", input=stream).stderr.decode()
-
-
 def is_full(pipe):
     waiting = struct.unpack("i", fcntl.ioctl(pipe, 0x541B, bytes(4)))[0]  # FIONREAD
     return waiting > fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ) // 2

@@ -245,16 +245,18 @@ def test_the_records_that_fit_are_kept(split):
         assert symbol_counts(reader, quiet=False)
 
 
-def test_an_unfinished_recording_has_kernel_names_only_at_the_live_address():
+@pytest.mark.parametrize("has_id", [True, False])
+def test_an_unfinished_recording_has_kernel_names_by_its_id_or_the_live_address(has_id):
     text = kernel_text()
-    record("-N", "-e", "cpu-clock:k", "sh", "-c", "until [ $(wc -c <data) -gt 20000 ]; do "
+    record("-N", "--buildid-mmap" if has_id else "--no-buildid-mmap", "-e", "cpu-clock:k",
+           "sh", "-c", "until [ $(wc -c <data) -gt 20000 ]; do "
            "head -c 10M /dev/zero >/dev/null; done; kill -9 $PPID", status=-9)
     done = hotlens("report", "-i", "data", "--stdio")
-    assert "same address" in done.stderr and re.search(r"\[k\] [a-z_]", done.stdout)
+    assert re.search(r"\[k\] [a-z_]", done.stdout)
     here, elsewhere = (address.to_bytes(8, sys.byteorder) for address in (text, text - (2 << 20)))
     Path("data").write_bytes(Path("data").read_bytes().replace(here, elsewhere))
     done = hotlens("report", "-i", "data", "--stdio")
-    assert "same address" not in done.stderr and not re.search(r"\[k\] [a-z_]", done.stdout)
+    assert bool(re.search(r"\[k\] [a-z_]", done.stdout)) == has_id
 
 
 @pytest.mark.parametrize("command", ["record", "stat"])

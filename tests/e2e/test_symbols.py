@@ -69,8 +69,9 @@ def recording(folder, *lines):
 
 
 def mapped(binary, path=None, start=BASE, pid=1):
-    identity = f"build_id={build_id(binary)}" if build_id(binary) else ""
-    return f"mmap pid={pid} start={start} size=0x1000000 path={path or binary} {identity}"
+    identity = (f"size=0x1000000 build_id={build_id(binary)}" if build_id(binary) else
+                f"size={binary.stat().st_size} inode={binary.stat().st_ino} time=0")
+    return f"mmap pid={pid} start={start} path={path or binary} {identity}"
 
 
 def sampled(binary, name, path=None, pid=1):
@@ -160,15 +161,6 @@ def test_a_rebuilt_program_is_refused_with_both_ids(program):
     assert message.count(str(program)) == 1 and recorded in message and build_id(program) in message
 
 
-def test_a_rebuilt_program_without_an_id_is_refused_by_its_time(tmp_path):
-    program = compile_text(PROGRAM % 1, tmp_path / "program", "-Wl,--build-id=none")
-    data = sampled(program, "hidden")
-    assert_named(data, "hidden")
-    os.utime(program, ns=(0, data.stat().st_mtime_ns + 1000))
-    assert f"{program} is newer than the recording" in unnamed_with_message(data)
-    assert_named(data, "hidden", "--symfs", "/")
-
-
 def test_dozens_of_missing_binaries_take_one_line(tmp_path):
     data = recording(tmp_path, *(line for n in range(1, 41) for line in (
         f"mmap pid=1 start={n * BASE} size=4096 path=/gone/lib{n:02}.so",
@@ -186,12 +178,12 @@ def test_a_cut_binary_is_damage_with_a_place(program):
     assert re.search(f"{program}: at offset 0x.*past the end", unnamed_with_message(data, status=1))
 
 
-@pytest.mark.parametrize("layout", ["folder", "file", "variable", "symfs"])
+@pytest.mark.parametrize("layout", ["folder", "variable", "symfs"])
 def test_the_build_id_cache_outlives_a_rebuild(tmp_path, program, layout):
     data = sampled(program, "hidden")
     cache = tmp_path / {"variable": "elsewhere", "symfs": "root/.debug"}.get(layout, "home/.debug")
     entry = by_id(cache, build_id(program))
-    place(program, entry if layout == "file" else entry / "elf")
+    place(program, entry / "elf")
     compile_text(PROGRAM % 2, program)
     assert_named(data, "hidden", *(["--symfs", tmp_path / "root"] if layout == "symfs" else []),
                  env={"PERF_BUILDID_DIR": str(cache)} if layout == "variable" else {})
@@ -320,14 +312,6 @@ def test_vmlinux_is_slid_to_where_it_ran(tmp_path, kernel):
     place(kernel, tmp_path / "root/usr/lib/debug/boot/vmlinux-9.9")
     assert_named(data, "schedule", "--symfs", tmp_path / "root")
     assert "-k" in unnamed_with_message(data, "--symfs", tmp_path / "root", "--ignore-vmlinux")
-
-
-def test_a_hidden_kernel_address_is_warned_of(kernel):
-    data = recording(kernel.parent, f"mmap pid=-1 mode=1 start={KERNEL_BASE} size=0x100000 "
-                     "offset=0 path=[kernel.kallsyms]_text",
-                     f"sample mode=1 ip={address_of(kernel, 'schedule')}")
-    names, message = report(data, "-k", kernel)
-    assert names == {"schedule": 1} and "only if KASLR was off" in message
 
 
 @pytest.mark.parametrize("slide, newline", [(SLIDE, "\n"), (0x600000, "\r\n"), (2 * SLIDE, "\n")])

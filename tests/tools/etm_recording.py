@@ -78,8 +78,12 @@ class Recorder:
     def add_tasks(self) -> None:
         for number in range(self.setup.threads):
             self.add(COMM, struct.pack("<II", PID, PID + number) + b"worker%d\0" % number)
-        self.add(MMAP2, struct.pack("<II3Q24xII", PID, PID, *self.execution.text_segment(), 5, 2)
+        # As for a process that was already running: no time, and the file known by its inode.
+        time, self.time = self.time, 0
+        self.add(MMAP2, struct.pack("<II3Q8xQ8xII", PID, PID, *self.execution.text_segment(),
+                                    self.execution.binary.stat().st_ino, 5, 2)
                  + bytes(self.execution.binary) + b"\0", misc=2)
+        self.time = time
 
     def add_buffer(self, data: bytes, cpu: int, tid: int) -> None:
         setup = self.setup

@@ -7,6 +7,7 @@
  */
 #include "base/text.h"
 #include "image/image.h"
+#include "mapped_build_id.h"
 #include "perfdata/writer.h"
 
 #include <elf.h>
@@ -73,10 +74,13 @@ static void put_mapping(struct writer *writer, const char *path, uint64_t start,
 	                                         .size = HEAP_SIZE,
 	                                         .prot = prot,
 	                                         .flags = MAP_PRIVATE,
+	                                         .build_id = build_id_of_file(path),
 	                                         .path = path},
 	                                .trailer = {.pid = PID, .tid = PID, .id = 1}};
 	encode_record(&writer->records, &writer->events->attr, RECORD_MMAP2,
-	              MODE_USER | (prot & PROT_EXEC ? 0 : MISC_MMAP_DATA), &record);
+	              MODE_USER | (prot & PROT_EXEC ? 0 : MISC_MMAP_DATA) |
+	                  (record.mmap.build_id.size ? MISC_MMAP_BUILD_ID : 0),
+	              &record);
 }
 
 static struct sample draw_sample(uint64_t *state, const uint64_t places[PLACES])

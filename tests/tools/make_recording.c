@@ -15,10 +15,14 @@
  *          chain= branches=from,to,flags,... hw_index= regs= stack=words raw=HEX values=by event
  *   record type= words= (any kernel record)        round
  *
+ * A mapping of an existing file in user mode gets that file's build id, as it would from the
+ * kernel, unless build_id= or inode= is given.
+ *
  * Any record takes event= (an index), time=, pid=, tid=, cpu=, mode= and misc=. The time goes up by
  * a microsecond unless given, the pid is 1, the tid is the pid and the mode is user.
  */
 #include "base/text.h"
+#include "mapped_build_id.h"
 #include "perfdata/writer.h"
 #include "support/support.h"
 
@@ -161,6 +165,14 @@ static void add_sample(struct script *script, const struct event_attr *attr, uin
 		encode_sample(&script->writer.records, attr, &sample);
 }
 
+static struct build_id mapped_build_id(struct script *script)
+{
+	if (find(script, "build_id") || find(script, "inode") ||
+	    number(script, "mode", MODE_USER) != MODE_USER)
+		return build_id_from(hex(script, "build_id"));
+	return build_id_of_file(text(script, "path", ""));
+}
+
 /* Returns the record's type. */
 static uint32_t describe_record(struct script *script, const char *kind,
                                 struct decoded_record *record)
@@ -195,7 +207,7 @@ static uint32_t describe_record(struct script *script, const char *kind,
 	                                    .page_offset = number(script, "offset", 0),
 	                                    .inode = number(script, "inode", 0),
 	                                    .inode_generation = number(script, "generation", 0),
-	                                    .build_id = build_id_from(hex(script, "build_id")),
+	                                    .build_id = mapped_build_id(script),
 	                                    .prot = number(script, "prot", PROT_READ | PROT_EXEC),
 	                                    .flags = MAP_PRIVATE,
 	                                    .path = text(script, "path", "")};
@@ -240,8 +252,9 @@ static void add_record(struct script *script, const char *kind)
 		encode_record_end(records, start);
 	} else {
 		uint32_t type = describe_record(script, kind, &record);
-		encode_record(records, attr, type,
-		              misc | (find(script, "build_id") ? MISC_MMAP_BUILD_ID : 0), &record);
+		bool has_id =
+		    type == RECORD_MMAP2 && (find(script, "build_id") || record.mmap.build_id.size);
+		encode_record(records, attr, type, misc | (has_id ? MISC_MMAP_BUILD_ID : 0), &record);
 	}
 }
 

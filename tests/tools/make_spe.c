@@ -15,6 +15,7 @@
  */
 #include "base/text.h"
 #include "image/image.h"
+#include "mapped_build_id.h"
 #include "perfdata/writer.h"
 
 #include <elf.h>
@@ -303,9 +304,12 @@ static void add_mapping(struct maker *maker, int32_t pid, uint64_t start, const 
 	                                         .page_offset = start == LOAD_ADDRESS ? 0 : start,
 	                                         .prot = PROT_READ | (is_heap ? PROT_WRITE : PROT_EXEC),
 	                                         .flags = MAP_PRIVATE,
+	                                         .build_id = build_id_of_file(path),
 	                                         .path = path}};
 	encode_record(&maker->writer.records, &maker->event.attr, RECORD_MMAP2,
-	              (pid < 0 ? MODE_KERNEL : MODE_USER) | (is_heap ? MISC_MMAP_DATA : 0), &record);
+	              (pid < 0 ? MODE_KERNEL : MODE_USER) | (is_heap ? MISC_MMAP_DATA : 0) |
+	                  (record.mmap.build_id.size ? MISC_MMAP_BUILD_ID : 0),
+	              &record);
 }
 
 static void add_tasks(struct maker *maker, const char *binary)

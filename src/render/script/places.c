@@ -56,7 +56,7 @@ static const char *recorded_name(const struct recording *recording, struct image
 	if (identity->kind != IMAGE_MODULE)
 		return identity->name;
 	vec_each (binary, &recording->binaries)
-		if (text_equal(binary->path, identity->name))
+		if (binary->mode == MODE_KERNEL && text_equal(binary->path, identity->name))
 			return identity->name;
 	return image_short_name(image);
 }
