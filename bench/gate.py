@@ -1,83 +1,86 @@
 """Tries `diff --fail-above 5` on real runs: how often it cries wolf, and how often it catches.
 
-Each trial records five runs of a program, five more of the same, and five of a build in which one
-function does 20% more work, in turns. The targets: at most one false alarm in 20 trials, and the
-slower function named in at least 19 of 20.
+Each trial records five runs of each version of a program, in turns, and compares each version with
+the first. On top of the machine's own drift, every run does up to --drift percent more rounds, at
+random, which is what a slower machine looks like in a recording.
 """
 from __future__ import annotations
 
 import argparse
-import json
 import os
-import statistics
+import random
 import subprocess
 import tempfile
+from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from model import ROOT, run
 from run import print_row
 
 RUNS = 5
-PROGRAMS = {"old": "stages", "same": "stages", "slow": "stages-slow"}
-REGRESSION = 2
-OPTIONS = ["--fail-above 5", "--fail-above 5 --calibrate"]
-
-Result = tuple[bool, dict[str, Any]]
+PASS, UNDECIDED, REGRESSION = 0, 1, 2
 
 
-def compare(hotlens: Path, folder: Path, side: str, options: str) -> Result:
-    """Whether the gate failed, and the change of the function that the slow build alters."""
-    old, new = (sorted(folder.glob(f"{name}-*.data")) for name in ("old", side))
-    done = subprocess.run([hotlens, "diff", "--json", *options.split(), *old, "--vs", *new],
+class Version(NamedTuple):
+    title: str
+    search: int  # percent of the usual work
+    others: int
+    wrong: tuple[int, ...]  # exit statuses that at most one trial in 20 may have
+
+
+BASELINE = Version("Baseline", 100, 100, ())
+VERSIONS = [
+    Version("Unchanged", 100, 100, (REGRESSION,)),
+    Version("One function 20% slower", 120, 100, (PASS, UNDECIDED)),
+    Version("All but one 10% faster", 100, 90, (REGRESSION,)),
+    Version("All 30% slower", 130, 130, (PASS,)),
+]
+
+
+def judge(hotlens: Path, old: list[Path], new: list[Path]) -> int:
+    done = subprocess.run([hotlens, "diff", "--fail-above", "5", *old, "--vs", *new],
                           capture_output=True, text=True)
-    if done.returncode not in (0, REGRESSION):
+    if done.returncode not in (PASS, REGRESSION) and "--fail-above: " not in done.stderr:
         raise SystemExit(done.stderr)
-    rows = json.loads(done.stdout)["tables"][0]["rows"]
-    return (done.returncode == REGRESSION,
-            next(row["changes"][0] for row in rows if row["keys"]["symbol"] == "search"))
+    return done.returncode
 
 
-def print_results(options: str, same: list[Result], slow: list[Result]) -> None:
-    trials = len(same)
-    alarms = sum(failed for failed, _ in same)
-    caught = sum(change["gate"] == "failed" for _, change in slow)
-    print_row(f"diff {options}", "Failed", "Median change of the function", "Target")
-    print_row(*["---"] * 4)
-    for title, count, results, is_met in (("Unchanged", alarms, same, alarms * 20 <= trials),
-                                          ("20% slower", caught, slow,
-                                           caught * 20 >= trials * 19)):
-        percent = statistics.median(change["change_percent"] for _, change in results)
-        margin = statistics.median(100 * (change["high"] - change["change"]) / change["before"]
-                                   for _, change in results)
-        print_row(title, f"{count} of {trials}", f"{percent:+.1f}% ± {margin:.1f}%",
+def print_results(results: dict[Version, Counter[int]], trials: int) -> None:
+    print_row("Version", "Passed", "Undecided", "Regression", "Target")
+    print_row(*["---"] * 5)
+    for version, seen in results.items():
+        is_met = 20 * sum(seen[status] for status in version.wrong) <= trials
+        print_row(version.title, *(str(seen[status]) for status in (PASS, UNDECIDED, REGRESSION)),
                   "met" if is_met else "missed")
-    print()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=400, help="of the shortest run")
+    parser.add_argument("--drift", type=float, default=40)
     args = parser.parse_args()
     hotlens = args.build.resolve() / "hotlens"
-    results: dict[tuple[str, str], list[Result]] = {
-        (options, side): [] for options in OPTIONS for side in ("same", "slow")}
+    chance = random.Random(1)
+    results: dict[Version, Counter[int]] = {version: Counter() for version in VERSIONS}
     with tempfile.TemporaryDirectory(dir=args.build) as name:
         folder = Path(name).resolve()
         os.environ.update(HOME=str(folder), DEBUGINFOD_URLS="")
-        for program, extra in ("stages", 0), ("stages-slow", 20):
-            run("cc", "-O2", "-g", f"-DEXTRA={extra}", ROOT / "bench/workloads/stages.c",
-                "-o", folder / program)
+        run("cc", "-O2", "-g", ROOT / "bench/workloads/stages.c", "-o", folder / "stages")
+        paths = {version: [folder / f"{side}-{number}.data" for number in range(RUNS)]
+                 for side, version in enumerate([BASELINE, *VERSIONS])}
         for _ in range(args.trials):
             for number in range(RUNS):
-                for side, program in PROGRAMS.items():
-                    run(hotlens, "record", "-q", "-e", "cpu-clock", "-F", "10000",
-                        "-o", folder / f"{side}-{number}.data", folder / program)
-            for (options, side), trials in results.items():
-                trials.append(compare(hotlens, folder, side, options))
-    for options in OPTIONS:
-        print_results(options, results[options, "same"], results[options, "slow"])
+                for version, files in paths.items():
+                    rounds = round(args.rounds * chance.uniform(1, 1 + args.drift / 100))
+                    run(hotlens, "record", "-q", "-e", "cpu-clock", "-F", "20000",
+                        "-o", files[number], folder / "stages",
+                        str(rounds), str(version.search), str(version.others))
+            for version, seen in results.items():
+                seen[judge(hotlens, paths[BASELINE], paths[version])] += 1
+    print_results(results, args.trials)
 
 
 if __name__ == "__main__":

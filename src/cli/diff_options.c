@@ -72,7 +72,9 @@ static const struct option_spec options[] = {
           "the recordings before this are runs of one version, and those after it of the next",
           .ours = true),
     CALLBACK(0, "fail-above", "PERCENT", S, fail_above, parse_limit,
-             "exit with 2 if a function or the total surely grew by more than this", .ours = true),
+             "exit with 2 if a function or the total grew by more than this, and with 1 if the "
+             "runs cannot tell",
+             .ours = true),
     FLAG(0, "calibrate", S, calibrate,
          "scale three or more runs a side to one machine speed; assumes that most functions are "
          "unchanged",

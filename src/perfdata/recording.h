@@ -94,6 +94,12 @@ struct recording {
 	struct arena arena;
 };
 
+/* Since Linux 6.0 the recorder repeats at the end, as lost samples, what LOST records told. */
+static inline uint64_t recording_lost(const struct recording *recording)
+{
+	return MAX(recording->lost_records, recording->lost_samples);
+}
+
 /*
  * "-" is standard input. A recording that is cut short or damaged part-way opens with what can be
  * saved, and the runtime is told. Close the recording even after an error.

@@ -108,8 +108,7 @@ void session_close(struct session *session)
 static void warn_of_losses(const struct session *session)
 {
 	const struct recording *recording = &session->recording;
-	/* Since Linux 6.0 the recorder repeats at the end, as lost samples, what LOST records told. */
-	uint64_t lost = MAX(recording->lost_records, recording->lost_samples);
+	uint64_t lost = recording_lost(recording);
 	double share = 100.0 * lost / ((double)lost + recording->record_counts[RECORD_SAMPLE]);
 	if (lost)
 		runtime_say(

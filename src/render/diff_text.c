@@ -152,7 +152,7 @@ static const char *fill_cell(struct sheet *sheet, const struct diff_column *colu
 		put_formula(sheet, row, side, cell);
 		return NULL;
 	case FIELD_BEFORE:
-		put_amount(sheet, runs_mean(runs), false);
+		put_amount(sheet, row->comparisons[1].change.before, false);
 		return NULL;
 	case FIELD_CHANGE:
 		put_amount(sheet, change_amount(change), true);
@@ -305,6 +305,40 @@ struct error *diff_print(const struct diff *diff, const struct diff_style *style
 	return output_write(output, &text);
 }
 
+static void put_against_others(struct strbuf *text, const struct diff_comparison *comparison)
+{
+	const struct change *change = comparison->against_others;
+	if (!comparison->rests_on_others || change->before == 0)
+		return;
+	strbuf_printf(
+	    text,
+	    "; against the other functions of the same runs %+.1f%% +-%.1f%%, so it is slower "
+	    "unless they all got %.0f%% faster",
+	    change_percent(change), 100 * change->margin / change->before,
+	    100 - 100 * change->before / change->after);
+}
+
+static void say_undecided(const struct diff *diff, const struct diff_table *table, size_t side,
+                          const char *figures)
+{
+	const struct diff_inputs *inputs = diff->inputs;
+	if (table->lossy_path)
+		runtime_say(inputs->runtime, SEVERITY_DAMAGE,
+		            "--fail-above: %s lost too many samples to be judged, since they could hide a "
+		            "regression",
+		            table->lossy_path);
+	else if (inputs->sides.items[0].count + inputs->sides.items[side].count == 2)
+		runtime_say(inputs->runtime, SEVERITY_DAMAGE,
+		            "--fail-above: one run a side cannot tell whether this is a regression; record "
+		            "several, and give them as OLD... --vs NEW...: %s",
+		            figures);
+	else
+		runtime_say(inputs->runtime, SEVERITY_DAMAGE,
+		            "--fail-above: the runs cannot even rule out a rise of %g%%; record more or "
+		            "longer runs: %s",
+		            GATE_RULED_OUT_LIMITS * diff->options.fail_above, figures);
+}
+
 static void say_result(const struct diff *diff, const struct diff_table *table,
                        const struct diff_row *row, size_t side)
 {
@@ -322,10 +356,18 @@ static void say_result(const struct diff *diff, const struct diff_table *table,
 		strbuf_printf(&text, ", [%zu]", side);
 	strbuf_puts(&text, "): ");
 	put_change(&text, &comparison->change, table->event->cost);
-	if (comparison->gate == GATE_FAILED)
+	put_against_others(&text, comparison);
+	/* One message tells what the runs lack, and none is needed once a regression is proven. */
+	bool is_covered =
+	    diff->failed || (row->texts && table->total.comparisons[side].gate == GATE_UNDECIDED);
+	if (comparison->gate == GATE_UNDECIDED && !is_covered)
+		say_undecided(diff, table, side, strbuf_string(&text));
+	else if (comparison->gate == GATE_FAILED)
 		runtime_say(diff->inputs->runtime, SEVERITY_WARNING, "a regression of more than %g%%: %s",
 		            diff->options.fail_above, strbuf_string(&text));
-	else if (comparison->change.verdict != VERDICT_NOISE || !row->texts)
+	else if (comparison->rests_on_others ||
+	         (change_percent(&comparison->change) > diff->options.fail_above &&
+	          (comparison->change.verdict != VERDICT_NOISE || !row->texts)))
 		runtime_say(diff->inputs->runtime, SEVERITY_NOTE,
 		            "above %g%%, but not surely so; more runs would tell: %s",
 		            diff->options.fail_above, strbuf_string(&text));

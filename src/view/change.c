@@ -19,17 +19,60 @@ double runs_mean(struct runs runs)
 	return (double)runs_sum(runs).counts.period / (double)runs.count;
 }
 
+double runs_cost(struct runs runs, size_t run)
+{
+	const struct tally *whole = &runs.wholes[run];
+	double period = (double)runs.tallies[run].counts.period;
+	return whole->counts.period ? period + period * whole->lost / (double)whole->counts.period
+	                            : period;
+}
+
+void tally_scale(struct tally *tally, double factor)
+{
+	double period = ceil((double)tally->counts.period * factor);
+	tally->counts.period = period < 0x1p64 ? (uint64_t)period : UINT64_MAX;
+	tally->squares *= factor * factor;
+	tally->lost *= factor;
+}
+
+struct runs runs_against(struct runs runs, const struct tally *yardstick, double unit,
+                         struct tally *tallies, struct tally *wholes)
+{
+	struct runs measure = {yardstick, runs.wholes, runs.count};
+	for (size_t run = 0; run < runs.count; run++) {
+		tallies[run] = runs.tallies[run];
+		wholes[run] = runs.wholes[run];
+		/* The yardstick is sampled too, and its noise adds to that of the ratio. */
+		double ratio = (double)tallies[run].counts.period / (double)yardstick[run].counts.period;
+		tallies[run].squares += ratio * ratio * yardstick[run].squares;
+		tally_scale(&tallies[run], unit / runs_cost(measure, run));
+		tally_scale(&wholes[run], unit / runs_cost(measure, run));
+	}
+	return (struct runs){tallies, wholes, runs.count};
+}
+
 struct summary {
 	double count, mean;
-	double variance; /* between runs; 0 for a single one */
-	double step;     /* what one more sample adds to the mean; 0 if nothing tells */
+	double least, most; /* the mean if none, or all, of the lost samples were its own */
+	double variance;    /* between runs; 0 for a single one */
+	double step;        /* what one more sample adds to the mean; 0 if nothing tells */
 };
 
 static struct summary summarise(struct runs runs, double scale)
 {
-	struct summary summary = {(double)runs.count, .mean = scale * runs_mean(runs)};
+	struct summary summary = {.count = (double)runs.count};
+	for (size_t run = 0; run < runs.count; run++) {
+		uint64_t period = runs.tallies[run].counts.period;
+		double lost = runs.wholes[run].lost;
+		summary.mean += runs_cost(runs, run);
+		summary.least += (double)period + (period < runs.wholes[run].counts.period ? 0 : lost);
+		summary.most += (double)period + lost;
+	}
+	summary.mean = scale * summary.mean / summary.count;
+	summary.least = scale * summary.least / summary.count;
+	summary.most = scale * summary.most / summary.count;
 	for (size_t run = 0; runs.count > 1 && run < runs.count; run++) {
-		double distance = scale * (double)runs.tallies[run].counts.period - summary.mean;
+		double distance = scale * runs_cost(runs, run) - summary.mean;
 		summary.variance += distance * distance / (summary.count - 1);
 	}
 	struct tally sum = runs_sum(runs);
@@ -65,10 +108,10 @@ static double run_error(struct summary a, struct summary b, double *degrees)
 	return sqrt(x + y);
 }
 
-/* A rise must stand out from both kinds of noise. */
+/* A rise must stand out from both kinds of noise, wherever the lost samples belong. */
 static double chance_of_rise(struct summary a, struct summary b)
 {
-	double rise = b.mean - a.mean, degrees, error = run_error(a, b, &degrees);
+	double rise = b.least - a.most, degrees, error = run_error(a, b, &degrees);
 	return fmax(student_tail(rise / sampling_error(a, b), INFINITY),
 	            error > 0 ? student_tail(rise / error, degrees) : 0);
 }
@@ -80,7 +123,9 @@ struct change change_estimate(struct runs before, struct runs after)
 	double degrees, error = run_error(a, b, &degrees);
 	if (error > 0)
 		change.margin = fmax(change.margin, error * student_quantile(CHANGE_RISK / 2, degrees));
-	change.p_value = 2 * (b.mean > a.mean ? chance_of_rise(a, b) : chance_of_rise(b, a));
+	struct summary lower = b.mean > a.mean ? a : b, higher = b.mean > a.mean ? b : a;
+	change.margin += (higher.mean - higher.least) + (lower.most - lower.mean);
+	change.p_value = fmin(2 * chance_of_rise(lower, higher), 1);
 	change.verdict = change.p_value < CHANGE_RISK ? VERDICT_FIRM : VERDICT_NOISE;
 	return change;
 }
@@ -106,4 +151,11 @@ void changes_weigh_together(change_list *changes)
 double change_test_rise(struct runs before, struct runs after, double percent)
 {
 	return chance_of_rise(summarise(before, 1 + percent / 100), summarise(after, 1));
+}
+
+double change_test_below(struct runs before, struct runs after, double percent)
+{
+	struct summary bound = summarise(before, 1);
+	bound.least += bound.mean * percent / 100;
+	return chance_of_rise(summarise(after, 1), bound);
 }

@@ -13,13 +13,15 @@
 struct tally {
 	struct counts counts;
 	double squares; /* the sum of each sample's squared period */
+	double lost;    /* only of a whole run: the period of the samples that its recording lost */
 };
 
 /* Of samples whose periods are about equal. */
 static inline struct tally tally_of(struct counts counts)
 {
 	double period = (double)counts.period;
-	return (struct tally){counts, counts.samples ? period * period / (double)counts.samples : 0};
+	return (struct tally){counts,
+	                      .squares = counts.samples ? period * period / (double)counts.samples : 0};
 }
 
 static inline void tally_add(struct tally *sum, struct tally more)
@@ -40,6 +42,18 @@ struct tally runs_sum(struct runs runs);
 /* The period of an average run. */
 double runs_mean(struct runs runs);
 
+/* The period of one run, with its share of the run's lost samples. */
+double runs_cost(struct runs runs, size_t run);
+
+/*
+ * Each run's cost as a multiple of its yardstick, times `unit`, so that whatever slowed the whole
+ * run cancels. `tallies` and `wholes` have room for the result.
+ */
+struct runs runs_against(struct runs runs, const struct tally *yardstick, double unit,
+                         struct tally *tallies, struct tally *wholes);
+
+void tally_scale(struct tally *tally, double factor);
+
 enum verdict {
 	VERDICT_NOISE,
 	VERDICT_DOUBTFUL, /* outside its own interval, as some of many are by chance */
@@ -47,7 +61,7 @@ enum verdict {
 };
 
 struct change {
-	double before, after; /* means */
+	double before, after; /* means of runs_cost */
 	double margin;        /* the 95% interval is the difference, plus or minus this */
 	double p_value;       /* two-sided */
 	enum verdict verdict;
@@ -74,6 +88,9 @@ void changes_weigh_together(change_list *changes);
 
 /* The one-sided p-value of the claim that the cost rose by more than `percent`. */
 double change_test_rise(struct runs before, struct runs after, double percent);
+
+/* The same of the claim that it rose by less, or fell, with the noise of change_estimate. */
+double change_test_below(struct runs before, struct runs after, double percent);
 
 enum {
 	ENOUGH_TO_TELL_NAMES = 10

@@ -87,11 +87,11 @@ double diff_computed(const struct diff *diff, const struct diff_table *table,
 		return diff_share(diff, table, row, side) - diff_share(diff, table, row, 0);
 	if (!diff_row_is_on(diff, table, row, 0))
 		return NAN;
-	const struct change *change = &row->comparisons[side].change;
+	double before = runs_mean(diff_row_runs(diff, table, row, 0)),
+	       after = runs_mean(diff_row_runs(diff, table, row, side));
 	if (compute->method == METHOD_RATIO)
-		return change->after / (change->before > 0 ? change->before : 1);
-	return change->after * (double)compute->weights[1] -
-	       change->before * (double)compute->weights[0];
+		return after / (before > 0 ? before : 1);
+	return after * (double)compute->weights[1] - before * (double)compute->weights[0];
 }
 
 static struct diff_row new_row(struct diff *diff)
@@ -285,7 +285,7 @@ struct error *diff_finish(struct diff *diff)
 	gather_rows(diff, table_of_event.items);
 	TRY(check_samples(diff));
 	vec_each (table, &diff->tables) {
-		diff_calibrate_or_advise(diff, table);
+		diff_measure_speed(diff, table);
 		drop_rows(diff, table);
 		for (size_t side = 1; side < diff->inputs->sides.count; side++)
 			estimate(diff, table, side);

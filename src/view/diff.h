@@ -11,6 +11,9 @@ enum {
 	FEWEST_RUNS_TO_CALIBRATE = 3 /* on each side */
 };
 
+/* A pass needs runs that rule out so many times the limit in the total. */
+#define GATE_RULED_OUT_LIMITS 4
+
 /* perf's ways to compare. */
 enum diff_method {
 	METHOD_DELTA_ABS,
@@ -55,13 +58,16 @@ struct diff_entry {
 enum gate_result {
 	GATE_NOT_JUDGED,
 	GATE_PASSED,
-	GATE_UNSURE, /* the estimate is above the limit, but may be so by chance; passes */
+	GATE_UNSURE,    /* the estimate is above the limit, but may be so by chance; passes */
+	GATE_UNDECIDED, /* the runs are too few or too noisy for a pass to mean anything */
 	GATE_FAILED,
 };
 
 struct diff_comparison {
 	struct change change;
 	enum gate_result gate;
+	struct change *against_others; /* in units of the table's yardstick; NULL if not judged so */
+	bool rests_on_others;          /* only that change puts it above the limit */
 };
 
 struct diff_row {
@@ -75,7 +81,10 @@ struct diff_table {
 	const struct diff_event *event;
 	struct diff_row total; /* of all that passes the filters */
 	VEC(struct diff_row) rows;
-	bool is_calibrated; /* each run's periods are scaled to one speed of the machine */
+	/* By recording: the functions that changed alike. NULL where they tell nothing of speed. */
+	struct tally *yardstick;
+	const char *lossy_path; /* of a run that lost too many samples to pass the gate; or NULL */
+	bool is_calibrated;     /* each run's periods are scaled to one speed of the machine */
 };
 
 struct diff_key {
@@ -91,7 +100,7 @@ struct diff {
 	struct interner names, tuples;
 	struct key_table mapped; /* binary, recording: sampled or not */
 	VEC(struct diff_table) tables;
-	size_t judged, failed; /* by the gate */
+	size_t judged, failed, undecided; /* by the gate */
 	struct arena arena;
 };
 
@@ -138,5 +147,5 @@ double diff_computed(const struct diff *diff, const struct diff_table *table,
 /* The steps of diff_finish, for this folder. Matching rewrites the entries' names. */
 void diff_match_binaries(struct diff *diff);
 void diff_match_functions(struct diff *diff);
-void diff_calibrate_or_advise(struct diff *diff, struct diff_table *table);
+void diff_measure_speed(struct diff *diff, struct diff_table *table);
 void diff_judge(struct diff *diff);

@@ -1,4 +1,6 @@
-/* --calibrate: takes the machine's changes of speed out of the runs. The method is in docs/diff.md.
+/*
+ * The yardstick, which follows the machine's speed from run to run, and --calibrate, which scales
+ * the runs by it. The method is in docs/diff.md.
  */
 #include "view/diff.h"
 
@@ -78,13 +80,6 @@ static void keep_those_alike(const struct diff_inputs *inputs, const struct diff
 	}
 }
 
-static void scale(struct tally *tally, double factor)
-{
-	double period = ceil((double)tally->counts.period * factor);
-	tally->counts.period = period < 0x1p64 ? (uint64_t)period : UINT64_MAX;
-	tally->squares *= factor * factor;
-}
-
 static int compare_means(const void *a, const void *b)
 {
 	const struct candidate *left = a, *right = b;
@@ -100,7 +95,7 @@ static void add_up(candidate_vec *candidates, size_t alike, size_t runs, struct 
 	for (size_t i = 0; i < alike; i++) {
 		for (size_t run = 0; run < runs; run++) {
 			struct tally tally = candidates->items[i].tallies[run];
-			scale(&tally, fmin(heaviest / candidates->items[i].mean, 1));
+			tally_scale(&tally, fmin(heaviest / candidates->items[i].mean, 1));
 			tally_add(&yardstick[run], tally);
 		}
 	}
@@ -141,8 +136,15 @@ static const char *find_yardstick(const struct diff *diff, const struct diff_eve
 	if (2 * alike <= candidates.count)
 		return "too many functions changed to tell which did not";
 	add_up(&candidates, alike, inputs->paths.count, yardstick);
-	if (!varies_beyond_sampling(inputs, event, yardstick))
+	if (inputs->paths.count > inputs->sides.count &&
+	    !varies_beyond_sampling(inputs, event, yardstick))
 		return "the runs vary no more than sampling explains";
+	return NULL;
+}
+
+static const char *check_unchanged(const struct diff_inputs *inputs, const struct diff_event *event,
+                                   const struct tally *yardstick)
+{
 	for (size_t side = 1; side < inputs->sides.count; side++)
 		if (diff_change(inputs, event, yardstick, side).verdict != VERDICT_NOISE)
 			return "most functions changed by more than the runs vary, so the machine may not be "
@@ -166,11 +168,11 @@ static void scale_runs(struct diff_table *table, struct runs yardstick)
 {
 	double usual = runs_mean(yardstick);
 	for (size_t run = 0; run < yardstick.count; run++) {
-		double factor = usual / (double)yardstick.tallies[run].counts.period;
+		double factor = usual / runs_cost(yardstick, run);
 		vec_each (row, &table->rows)
-			scale(&row->tallies[run], factor);
-		scale(&table->total.tallies[run], factor);
-		scale(&table->event->wholes[run], factor);
+			tally_scale(&row->tallies[run], factor);
+		tally_scale(&table->total.tallies[run], factor);
+		tally_scale(&table->event->wholes[run], factor);
 	}
 	table->is_calibrated = true;
 }
@@ -186,25 +188,30 @@ static double spread_of(struct runs runs)
 	return most / least - 1;
 }
 
-void diff_calibrate_or_advise(struct diff *diff, struct diff_table *table)
+void diff_measure_speed(struct diff *diff, struct diff_table *table)
 {
 	const struct diff_inputs *inputs = diff->inputs;
+	bool can_calibrate = true;
 	vec_each (side, &inputs->sides)
-		if (side->count < FEWEST_RUNS_TO_CALIBRATE)
-			return;
-	AUTO_FREE struct tally *tallies = NEW_ARRAY(struct tally, inputs->paths.count);
-	struct runs yardstick = {tallies, .count = inputs->paths.count};
+		can_calibrate &= side->count >= FEWEST_RUNS_TO_CALIBRATE;
+	if (!can_calibrate && !diff->options.has_gate)
+		return;
+	struct tally *tallies = ARENA_ARRAY(&diff->arena, struct tally, inputs->paths.count);
+	struct runs yardstick = {tallies, table->event->wholes, inputs->paths.count};
 	const char *obstacle = find_yardstick(diff, table->event, tallies);
+	table->yardstick = obstacle ? NULL : tallies;
+	obstacle = obstacle ?: check_unchanged(inputs, table->event, tallies);
 	if (diff->options.calibrates && obstacle) {
 		runtime_say(inputs->runtime, SEVERITY_WARNING,
 		            "%s is compared as it is, not calibrated: %s", table->event->name, obstacle);
 	} else if (diff->options.calibrates) {
 		say_scale(inputs, table->event, tallies);
 		scale_runs(table, yardstick);
-	} else if (!obstacle && spread_of(yardstick) > NOTABLE_SPREAD) {
-		runtime_say(inputs->runtime, diff->options.has_gate ? SEVERITY_WARNING : SEVERITY_NOTE,
-		            "%s: the runs differ by up to %.0f%%, which may hide a change; if that is the "
-		            "machine's speed, --calibrate takes it out",
+		table->yardstick = NULL;
+	} else if (!obstacle && !diff->options.has_gate && spread_of(yardstick) > NOTABLE_SPREAD) {
+		runtime_say(inputs->runtime, SEVERITY_NOTE,
+		            "%s: the runs differ by up to %.0f%%, which widens every interval; if that is "
+		            "the machine's speed, --calibrate takes it out",
 		            table->event->name, 100 * spread_of(yardstick));
 	}
 }

@@ -182,7 +182,7 @@ static struct error *choose_event(struct reading *reading, const u32_vec *matche
 			continue;
 		code->event = event;
 		reading->event = id;
-		event->wholes[reading->recording] = tally_of(all);
+		event->wholes[reading->recording] = whole_tally(reading->session, all);
 		return NULL;
 	}
 	if (!code->event)

@@ -120,13 +120,14 @@ static void add_entry(struct collector *collector, uint32_t event, const struct 
 	vec_push(&diff->entries, entry);
 }
 
-static void add_table(struct collector *collector, const struct report_table *table)
+static void add_table(struct collector *collector, const struct session *session,
+                      const struct report_table *table)
 {
 	uint32_t event = collector->matches.items[table->leader];
 	if (event == NO_ID)
 		return;
 	collector->diff->inputs->events.items[event].wholes[collector->recording] =
-	    tally_of(collector->report.profile.totals[table->leader].all);
+	    whole_tally(session, collector->report.profile.totals[table->leader].all);
 	for (uint32_t i = 0; i < table->rows.count; i++)
 		add_entry(collector, event, &collector->report.rows.items[table->rows.first + i]);
 }
@@ -136,7 +137,8 @@ static void settle_keys(struct collector *collector, const struct filter *filter
                         struct strbuf *sort)
 {
 	bool all_elided = true;
-	collector->needs_code = filter_on_code(filter) || collector->diff->options.calibrates;
+	collector->needs_code = filter_on_code(filter) || collector->diff->options.calibrates ||
+	                        collector->diff->options.has_gate;
 	vec_each (column, &collector->diff->keys) {
 		const struct sort_key *key = column->key;
 		column->elided = report_key_is_elided(filter, key);
@@ -190,6 +192,6 @@ struct error *diff_add_recording(struct diff *diff, size_t recording, struct ses
 	find_other_keys(&collector);
 	list_binaries(&collector, session->images);
 	vec_each (table, &collector.report.tables)
-		add_table(&collector, table);
+		add_table(&collector, session, table);
 	return NULL;
 }

@@ -125,3 +125,13 @@ struct scan_tagger period_tagger(const struct session *session)
 			return (struct scan_tagger){.tag = tag_period};
 	return (struct scan_tagger){0};
 }
+
+struct tally whole_tally(const struct session *session, struct counts all)
+{
+	const struct recording *recording = &session->recording;
+	uint64_t kept = recording->record_counts[RECORD_SAMPLE];
+	struct tally whole = tally_of(all);
+	if (kept)
+		whole.lost = (double)all.period * (double)recording_lost(recording) / (double)kept;
+	return whole;
+}

@@ -43,6 +43,9 @@ struct error *diff_match_events(struct diff_inputs *inputs, const struct session
  */
 struct scan_tagger period_tagger(const struct session *session);
 
+/* For diff_event.wholes. Lost samples are taken to be of each event as the kept ones are. */
+struct tally whole_tally(const struct session *session, struct counts all);
+
 /* `tallies` is by recording. */
 static inline struct runs diff_runs(const struct diff_inputs *inputs,
                                     const struct diff_event *event, const struct tally *tallies,

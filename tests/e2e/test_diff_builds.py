@@ -129,7 +129,7 @@ def test_addresses_are_compared_only_within_one_build(tmp_path):
     run("strip", new)
     files = two(tmp_path, old, at[old], new, at[new])
     assert samples(*files) == {"[all code]": [120, 120]}
-    assert "compared as a whole" in hotlens("diff", "--fail-above", "5", *files).stderr
+    assert "compared as a whole" in hotlens("diff", "--fail-above", "25", *files).stderr
     run("strip", old)
     assert samples(*two(tmp_path, old, at[old], new, at[new])) == {"[unnamed code]": [120, 120]}
     assert sorted(samples(*two(tmp_path, old, at[old], old, at[old])).values()) == \

@@ -149,6 +149,67 @@ static void a_rise_of_just_the_limit_is_claimed_at_the_stated_rate(void **state)
 	assert_in_range(claims, 140, 240);
 }
 
+/* Whatever the speed of each run, the ratio's interval is narrow and holds the true change. */
+static void a_yardstick_takes_out_the_speed_of_each_run(void **state)
+{
+	(void)state;
+	struct generator generator = {3};
+	unsigned misses = 0, proofs = 0;
+	for (int trial = 0; trial < 2000; trial++) {
+		struct side sides[2] = {0}, yardsticks[2] = {0}, results[2];
+		struct runs against[2];
+		for (size_t side = 0; side < 2; side++) {
+			for (size_t run = 0; run < 5; run++) {
+				double speed = 1 + 0.4 * uniform(&generator);
+				add_run(&sides[side], poisson(&generator, speed * (side ? 2400 : 2000)), 1000);
+				add_run(&yardsticks[side], poisson(&generator, speed * 2000), 1000);
+			}
+			against[side] = runs_against(runs_of(&sides[side]), yardsticks[side].tallies, 1e6,
+			                             results[side].tallies, results[side].wholes);
+		}
+		struct change change = change_estimate(against[0], against[1]);
+		misses += fabs(change_amount(&change) - 0.2e6) > change.margin;
+		proofs += change_test_rise(against[0], against[1], 5) < 0.005;
+	}
+	assert_in_range(misses, 20, 130);
+	assert_in_range(proofs, 1960, 2000);
+}
+
+static void a_rise_is_ruled_out_wrongly_at_about_the_stated_rate(void **state)
+{
+	(void)state;
+	const struct world world = {{5, 5}, {1, 1}, {1e5, 1.2e5}, 0.1};
+	struct generator generator = {4};
+	unsigned claims = 0;
+	for (int trial = 0; trial < 4000; trial++) {
+		struct side sides[2];
+		simulate(&generator, &world, sides);
+		claims += change_test_below(runs_of(&sides[0]), runs_of(&sides[1]), 20) < 0.05;
+	}
+	assert_in_range(claims, 140, 300);
+}
+
+/* Of a run of 20,000 samples, 4,000 are lost, and any number of those were the function's. */
+static void the_interval_holds_wherever_lost_samples_belong(void **state)
+{
+	(void)state;
+	for (uint64_t own = 0; own <= 4000; own += 1000) {
+		struct side whole = {0}, lossy = {0};
+		add_run(&whole, 5000, 1);
+		add_run(&lossy, 5000 - own, 1);
+		whole.wholes[0] = tally_of((struct counts){20000, 20000});
+		lossy.wholes[0] = tally_of((struct counts){16000, 16000});
+		lossy.wholes[0].lost = 4000;
+		struct change changes[] = {change_estimate(runs_of(&whole), runs_of(&lossy)),
+		                           change_estimate(runs_of(&lossy), runs_of(&whole))};
+		assert_near(changes[0].after, (double)(5000 - own) * 1.25, 1e-6);
+		for (size_t i = 0; i < ARRAY_COUNT(changes); i++) {
+			assert_int_equal(changes[i].verdict, VERDICT_NOISE);
+			assert_near(change_amount(&changes[i]), 0, changes[i].margin);
+		}
+	}
+}
+
 /* The example of Benjamini and Hochberg's paper of 1995, in which four of fifteen stand. */
 static void many_changes_are_weighed_together(void **state)
 {
@@ -209,6 +270,9 @@ int main(void)
 	    cmocka_unit_test(the_interval_of_runs_is_welchs),
 	    cmocka_unit_test(intervals_hold_the_true_change),
 	    cmocka_unit_test(a_rise_of_just_the_limit_is_claimed_at_the_stated_rate),
+	    cmocka_unit_test(a_yardstick_takes_out_the_speed_of_each_run),
+	    cmocka_unit_test(a_rise_is_ruled_out_wrongly_at_about_the_stated_rate),
+	    cmocka_unit_test(the_interval_holds_wherever_lost_samples_belong),
 	    cmocka_unit_test(many_changes_are_weighed_together),
 	    cmocka_unit_test(alignment_finds_the_longest_common_part),
 	};

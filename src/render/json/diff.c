@@ -56,8 +56,10 @@ static void put_runs(struct json *json, struct runs runs)
 static void put_figures(struct json *json, const struct diff *diff, const struct diff_table *table,
                         const struct diff_row *row)
 {
-	static const char *const results[] = {
-	    [GATE_PASSED] = "passed", [GATE_UNSURE] = "unsure", [GATE_FAILED] = "failed"};
+	static const char *const results[] = {[GATE_PASSED] = "passed",
+	                                      [GATE_UNSURE] = "unsure",
+	                                      [GATE_UNDECIDED] = "unsure",
+	                                      [GATE_FAILED] = "failed"};
 	json_array(json, "sides");
 	for (size_t side = 0; side < diff->inputs->sides.count; side++) {
 		json_object(json, NULL);
@@ -72,6 +74,11 @@ static void put_figures(struct json *json, const struct diff *diff, const struct
 		put_change(json, &row->comparisons[side].change);
 		json_double(json, "computed", diff_computed(diff, table, row, side));
 		json_string(json, "gate", results[row->comparisons[side].gate]);
+		if (row->comparisons[side].against_others) {
+			json_object(json, "against_others");
+			put_change(json, row->comparisons[side].against_others);
+			json_end_object(json);
+		}
 		json_end_object(json);
 	}
 	json_end_array(json);
@@ -102,6 +109,7 @@ static void put_gate(struct json *json, const struct diff *diff)
 	json_double(json, "limit_percent", diff->options.fail_above);
 	json_unsigned(json, "judged", diff->judged);
 	json_unsigned(json, "failed", diff->failed);
+	json_unsigned(json, "undecided", diff->undecided);
 	json_end_object(json);
 }
 
