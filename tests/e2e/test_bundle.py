@@ -160,7 +160,7 @@ def test_it_says_what_it_holds(everything):
     assert re.findall(r"^  (\S+) +[\d.]+ \w*B  (.*)", done.stdout, re.M) == [
         ("recording", "folder"), ("binary", "root/opt/demo/work"),
         ("debug", "root/opt/demo/work.debug"), ("debug-part", "root/opt/demo/work.dwo"),
-        ("jit-dump", "/tmp/jit-7.dump"), ("jit-map", "root/tmp/perf-7.map"),
+        ("jit-map", "root/tmp/perf-7.map"), ("jit-dump", "/tmp/jit-7.dump"),
         ("kallsyms", "folder/kcore_dir/kallsyms"), ("kcore", "folder/kcore_dir/kcore"),
         ("source", "root/opt/demo/work.c")]
     assert "holds source code (1 file); --no-source" in done.stderr
