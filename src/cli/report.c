@@ -161,7 +161,7 @@ struct error *report_settle_options(const struct invocation *invocation,
 	options->unit = settings->mem_mode ? UNIT_WEIGHTED : options->unit;
 	options->filter = &run->filter;
 	options->keys.verbose = settings->input.verbosity;
-	options->name_files = !settings->separator;
+	options->plain_names = settings->separator && !settings->input.session.images.demangle;
 	options->grouping = settings->group == CHOICE_UNSET ? GROUPS_RECORDED
 	                    : settings->group == CHOICE_ON  ? GROUPS_FORCED
 	                                                    : GROUPS_NONE;

@@ -184,6 +184,7 @@ static struct error *run(struct invocation *invocation, void *context)
 		return error_new("%s holds the counts of 'perf stat record', and no samples",
 		                 recording->path);
 	session_warn_of_losses(&session);
+	settings->script.plain_names = !settings->input.session.images.demangle;
 	return script_print(&session, &settings->script, invocation->output);
 }
 

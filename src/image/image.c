@@ -136,8 +136,7 @@ static void load(void *argument)
 	load_by_kind(image);
 	symbol_table_finish(&image->symbols);
 	image_release_pages(image);
-	if (image->demangles)
-		image->shown_names = xcalloc(image->symbols.list.count, sizeof *image->shown_names);
+	image->shown_names = xcalloc(image->symbols.list.count, sizeof *image->shown_names);
 	if (image->problem == PROBLEM_DAMAGED)
 		runtime_say(image->set->runtime, SEVERITY_DAMAGE, "%s", image->problem_text);
 }

@@ -84,7 +84,8 @@ struct symbol {
 	uint8_t origin;      /* enum symbol_origin */
 	uint8_t binding;     /* STB_* */
 	uint8_t type;        /* STT_* */
-	bool is_thumb;
+	bool is_thumb : 1;
+	bool has_twin : 1;  /* private: another function's symbol has the same start and end */
 	uint32_t enclosing; /* private: how far back the symbol is that this one starts in, or 0 */
 };
 
@@ -154,7 +155,10 @@ const struct symbol *image_symbol_around(struct image *image, uint64_t offset,
 /* The symbols by address, one for each start, without the SYMBOL_UNNAMED; returns their count. */
 size_t image_symbols(struct image *image, const struct symbol **symbols);
 
-/* The name to show: demangled as perf does it, unless the options say not to. Cached. */
+/*
+ * The name to show: demangled, unless the options say not to. Folded code has the names of all its
+ * functions, "a or b". Cached. Namesakes are told apart in query/namesakes.h.
+ */
 const char *image_symbol_name(struct image *image, const struct symbol *symbol);
 
 /* The bytes from `address` to the end of its section or segment. The error says how to get them. */

@@ -2,6 +2,7 @@
 
 #include "image/dwarf/debug_info.h"
 #include "image/dwarf/line_table.h"
+#include "image/dwarf/names.h"
 #include "image/dwarf/scopes.h"
 
 bool image_has_debug_info(struct image *image)
@@ -52,6 +53,27 @@ const char *image_inlined_name(struct image *image, const struct inlined_call *c
 	return name;
 }
 
+const struct inlined_function *inlined_function(const struct inlined_call *call)
+{
+	return ((const struct scope *)call)->function;
+}
+
+/* gcc gives a lambda's position only to its class. */
+static struct source_position declared_at(struct declaration declaration)
+{
+	if (!declaration.line && declaration.first.unit)
+		declaration = entry_declaration(entry_container(declaration.first));
+	return (struct source_position){
+	    .file = declaration.file_unit ? unit_source_file(declaration.file_unit, declaration.file)
+	                                  : NULL,
+	    .line = declaration.line};
+}
+
+struct source_position inlined_declaration(const struct inlined_call *call)
+{
+	return declared_at(entry_declaration(inlined_function(call)->origin));
+}
+
 bool image_function_at(struct image *image, uint64_t address, struct source_function *function)
 {
 	struct dwarf_unit *unit = debug_unit_at(image_debug_info(image), address);
@@ -63,8 +85,6 @@ bool image_function_at(struct image *image, uint64_t address, struct source_func
 	struct declaration declaration =
 	    entry_declaration((struct entry_place){scopes->unit, scope->real->offset});
 	function->name = declaration.name;
-	function->declared.line = declaration.line;
-	if (declaration.file_unit)
-		function->declared.file = unit_source_file(declaration.file_unit, declaration.file);
+	function->declared = declared_at(declaration);
 	return true;
 }

@@ -37,6 +37,12 @@ const struct inlined_call *image_inlined_at(struct image *image, uint64_t addres
 /* The name to show: demangled as perf does it, unless the options say not to. Cached. */
 const char *image_inlined_name(struct image *image, const struct inlined_call *call);
 
+/* The same for all copies of one function in one unit. */
+const struct inlined_function *inlined_function(const struct inlined_call *call);
+
+/* Where the function is declared. */
+struct source_position inlined_declaration(const struct inlined_call *call);
+
 /* What the debug information says of a real function. */
 struct source_function {
 	const char *name; /* without scope or parameters; may be NULL */

@@ -1,7 +1,11 @@
 /* The names of symbols as they are shown. */
-#include "base/sort.h"
 #include "image/demangle.h"
+#include "image/folded_code.h"
 #include "image/internal.h"
+
+enum {
+	MOST_FOLDED_NAMES = 16 /* a linker folds thousands of trivial functions into one */
+};
 
 const char *image_demangle(struct image *image, const char *name)
 {
@@ -28,20 +32,40 @@ const char *image_demangle(struct image *image, const char *name)
 	return shown;
 }
 
+/* For the caller to free; NULL if the code is not folded. */
+static char *join_folded_names(struct image *image, const struct symbol *symbol)
+{
+	AUTO(interner_free) struct interner names = {0};
+	AUTO(strbuf_free) struct strbuf text = {0};
+	const char *name;
+	size_t left_out = 0;
+	for (size_t i = 0; (name = image_folded_name(image, symbol, i)); i++) {
+		size_t listed = names.entries.count;
+		if (listed == MOST_FOLDED_NAMES)
+			left_out++;
+		else if (interner_add_string(&names, image_demangle(image, name)) == listed)
+			strbuf_printf(&text, "%s%s", listed ? " or " : "", interner_string(&names, listed));
+	}
+	if (left_out)
+		strbuf_printf(&text, " or %zu more", left_out);
+	return text.size ? strbuf_take(&text) : NULL;
+}
+
 const char *image_symbol_name(struct image *image, const struct symbol *symbol)
 {
-	if (!image->demangles || symbol->origin == SYMBOL_UNNAMED)
+	if ((!image->demangles && !symbol->has_twin) || symbol->origin == SYMBOL_UNNAMED)
 		return symbol->name;
 	_Atomic(const char *) *cached = &image->shown_names[symbol - image->symbols.list.items];
 	const char *shown = atomic_load_explicit(cached, memory_order_acquire);
 	if (shown)
 		return shown;
-	AUTO_FREE char *demangled =
-	    may_be_mangled(symbol->name) ? demangle_name(symbol->name, false) : NULL;
+	AUTO_FREE char *text = symbol->has_twin ? join_folded_names(image, symbol) : NULL;
+	if (!text && image->demangles)
+		text = demangle_name(symbol->name, false);
 	const char *made = symbol->name;
-	if (demangled) {
+	if (text) {
 		LOCK_SCOPE(&image->lock);
-		made = arena_strdup(&image->demangled_text, demangled);
+		made = arena_strdup(&image->demangled_text, text);
 	}
 	return atomic_compare_exchange_strong(cached, &shown, made) ? made : shown;
 }
@@ -54,10 +78,6 @@ char *symbol_full_name(const struct symbol *symbol)
 
 const char *image_symbol_alias(struct image *image, const struct symbol *symbol, size_t index)
 {
-	const struct symbol_alias *aliases = image->symbols.aliases.items;
-	size_t count =
-	    count_at_most(aliases, image->symbols.aliases.count, sizeof *aliases, symbol->start);
-	return index < count && aliases[count - 1 - index].start == symbol->start
-	           ? aliases[count - 1 - index].name
-	           : NULL;
+	const struct symbol_alias *alias = symbol_table_alias(&image->symbols, symbol, index);
+	return alias ? alias->name : NULL;
 }

@@ -53,10 +53,14 @@ void symbol_table_add_alias(struct symbol_table *table, const struct symbol *sym
 	struct symbol *holder = vec_last(&table->list);
 	bool wins = rank(symbol) != rank(holder) ? rank(symbol) > rank(holder)
 	                                         : is_better_name(symbol->name, holder->name, demangle);
-	vec_push(&table->aliases,
-	         (struct symbol_alias){symbol->start, wins ? holder->name : symbol->name});
+	const struct symbol *loser = wins ? holder : symbol;
+	vec_push(&table->aliases, (struct symbol_alias){loser->start, loser->name, loser->end,
+	                                                loser->binding, loser->type});
+	bool has_twin = holder->has_twin || (symbol->type == STT_FUNC && holder->type == STT_FUNC &&
+	                                     symbol->end == holder->end);
 	if (wins)
 		*holder = *symbol;
+	holder->has_twin = has_twin;
 }
 
 void symbol_table_merge(struct symbol_table *table, const symbol_vec *more)
@@ -106,6 +110,16 @@ const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_
 	while (symbol->end <= address && symbol->enclosing)
 		symbol -= symbol->enclosing;
 	return address < symbol->end ? symbol : NULL;
+}
+
+const struct symbol_alias *symbol_table_alias(const struct symbol_table *table,
+                                              const struct symbol *symbol, size_t index)
+{
+	const struct symbol_alias *aliases = table->aliases.items;
+	size_t count = count_at_most(aliases, table->aliases.count, sizeof *aliases, symbol->start);
+	return index < count && aliases[count - 1 - index].start == symbol->start
+	           ? &aliases[count - 1 - index]
+	           : NULL;
 }
 
 void symbol_table_free(struct symbol_table *table)

@@ -10,6 +10,8 @@ typedef VEC(struct symbol) symbol_vec;
 struct symbol_alias {
 	uint64_t start;
 	const char *name;
+	uint64_t end;
+	uint8_t binding, type;
 };
 
 struct symbol_table {
@@ -44,6 +46,10 @@ void symbol_table_finish(struct symbol_table *table);
 
 /* Of the symbols that cover the address, the one that starts last; or NULL. */
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t address);
+
+/* One of the names that lost to the symbol; NULL once `index` is past the last. */
+const struct symbol_alias *symbol_table_alias(const struct symbol_table *table,
+                                              const struct symbol *symbol, size_t index);
 
 void symbol_table_free(struct symbol_table *table);
 

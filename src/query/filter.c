@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/text_file.h"
+#include "image/folded_code.h"
 #include "perfdata/access.h"
 #include "perfdata/topology.h"
 #include "query/cache_line.h"
@@ -156,6 +157,32 @@ bool filter_shows_image(const struct filter *filter, struct image *image)
 	       lists(&filter->dsos, image_long_name(image));
 }
 
+static bool lists_symbol(const struct interner *names, struct image *image,
+                         const struct symbol *symbol)
+{
+	const char *folded;
+	for (size_t i = 0; (folded = image_folded_name(image, symbol, i)); i++)
+		if (lists(names, folded) || lists(names, image_demangle(image, folded)))
+			return true;
+	return lists(names, image_symbol_name(image, symbol)) || lists(names, symbol->name);
+}
+
+bool filter_shows_function(const struct filter *filter, const struct namesakes *namesakes,
+                           struct function_ref function, uint64_t offset)
+{
+	if (!function.symbol || !filter->symbols.entries.count)
+		return filter_shows_code(filter, function.image, NULL, offset);
+	for (enum name_scope scope = NAME_PLAIN; scope <= NAME_ANYWHERE; scope++)
+		if (lists(&filter->symbols, namesakes_name(namesakes, function, scope)))
+			return filter_shows_image(filter, function.image);
+	if (function.inlined)
+		return false;
+	if (function.folded_as && lists(&filter->symbols, function_linkage_name(function)))
+		return filter_shows_image(filter, function.image);
+	return filter_shows_code(filter, function.image, function.folded_as ? NULL : function.symbol,
+	                         offset);
+}
+
 bool filter_shows_code(const struct filter *filter, struct image *image,
                        const struct symbol *symbol, uint64_t offset)
 {
@@ -163,8 +190,7 @@ bool filter_shows_code(const struct filter *filter, struct image *image,
 		return false;
 	if (!filter->symbols.entries.count)
 		return true;
-	if (symbol && (lists(&filter->symbols, image_symbol_name(image, symbol)) ||
-	               lists(&filter->symbols, symbol->name)))
+	if (symbol && lists_symbol(&filter->symbols, image, symbol))
 		return true;
 	vec_each (address, &filter->symbol_addresses)
 		if (*address == offset)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/interner.h"
+#include "query/namesakes.h"
 #include "query/session.h"
 
 /* The options as typed; NULL where not given. Lists take commas and file://PATH. */
@@ -74,3 +75,7 @@ bool filter_shows_task(const struct filter *filter, int32_t pid, int32_t tid, co
 bool filter_shows_image(const struct filter *filter, struct image *image);
 bool filter_shows_code(const struct filter *filter, struct image *image,
                        const struct symbol *symbol, uint64_t offset);
+
+/* filter_shows_code for any frame, also by the name that tells it from its namesakes. */
+bool filter_shows_function(const struct filter *filter, const struct namesakes *namesakes,
+                           struct function_ref function, uint64_t offset);

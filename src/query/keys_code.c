@@ -55,12 +55,11 @@ void format_image(KEY_FORMAT_PARAMETERS)
 static uint64_t code_identity(struct key_context *context, uint32_t place)
 {
 	const struct location *location = place_location(context->places, place);
-	uint64_t inlined = 0;
-	if (place_detail(context->places, place).inlined)
-		inlined =
-		    interner_add_string(&context->texts, place_function_name(context->places, place)) + 1;
-	return (uint64_t)ids_of(context, location).binary << 34 | inlined << 4 | location->mode << 1 |
-	       !location->symbol;
+	const char *name = place_inner_name(context->places, place);
+	uint64_t inner = name ? interner_add_string(&context->texts, name) + 1 : 0;
+	bool is_inlined = place_detail(context->places, place).inlined;
+	return (uint64_t)ids_of(context, location).binary << 34 | inner << 5 | is_inlined << 4 |
+	       location->mode << 1 | !location->symbol;
 }
 
 struct key_value function_value(KEY_VALUE_PARAMETERS)
@@ -82,7 +81,7 @@ struct key_value address_value(KEY_VALUE_PARAMETERS)
 static bool add_function(const struct key_context *context, uint32_t place, struct strbuf *text)
 {
 	const struct location *location = place_location(context->places, place);
-	const char *name = place_function_name(context->places, place);
+	const char *name = place_name(context->places, place, context->places->row_scope);
 	strbuf_add(text, (char[]){'[', mode_letter(location->mode), ']', ' '}, 4);
 	strbuf_puts(text, name ? name : location->offset ? "0x" : "");
 	if (!name)
@@ -146,7 +145,9 @@ void format_line(KEY_FORMAT_PARAMETERS)
 	if (place_add_line(context->places, place, context->options.full_source_path, text))
 		return;
 	if (location->symbol)
-		strbuf_printf(text, "%s+%" PRIu64, image_symbol_name(location->image, location->symbol),
+		strbuf_printf(text, "%s+%" PRIu64,
+		              place_name(context->places, place_location_id(context->places, place),
+		                         context->places->row_scope),
 		              location->address - location->symbol->start);
 	else if (location->image)
 		strbuf_printf(text, "%s[%" PRIx64 "]", image_short_name(location->image),

@@ -168,7 +168,8 @@ static void fill_locations(void *context, unsigned worker, size_t index)
 			                              place.key,
 			                              shelf->image,
 			                              place.value >> 56,
-			                              place.value >> 48};
+			                              place.value >> 48,
+			                              0};
 			if (shelf->is_named)
 				name_location(location);
 			if (profile->branch_details)

@@ -1,6 +1,8 @@
 sources += files(
   'data_places.c',
   'exact.c',
+  'folded_calls.c',
+  'namesakes.c',
   'branch_stats.c',
   'bundles.c',
   'busy_images.c',

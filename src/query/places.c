@@ -82,28 +82,23 @@ static void spell_out_inlines(struct places *places)
 void places_build(struct places *places, const struct profile *profile, bool lines, bool inlines)
 {
 	*places = (struct places){.profile = profile, .count = profile->locations.count};
-	if (!lines && !inlines)
-		return;
-	places->details = NEW_ARRAY(struct place_detail, places->count);
-	look_up_all(places, lines, inlines);
-	spell_out_inlines(places);
+	if (lines || inlines) {
+		places->details = NEW_ARRAY(struct place_detail, places->count);
+		look_up_all(places, lines, inlines);
+		spell_out_inlines(places);
+	}
+	for (uint32_t place = 0; place < places->count; place++)
+		namesakes_add(&places->namesakes, place_function(places, place));
+	namesakes_settle(&places->namesakes, profile->session->runtime->threads);
 }
 
 void places_free(struct places *places)
 {
 	free(places->details);
 	free(places->frames);
+	namesakes_free(&places->namesakes);
 	vec_free(&places->extra_locations);
 	*places = (struct places){0};
-}
-
-const char *place_function_name(const struct places *places, uint32_t place)
-{
-	const struct location *location = place_location(places, place);
-	const struct inlined_call *inlined = place_detail(places, place).inlined;
-	if (inlined)
-		return image_inlined_name(location->image, inlined);
-	return location->symbol ? image_symbol_name(location->image, location->symbol) : NULL;
 }
 
 bool place_add_line(const struct places *places, uint32_t place, bool full_path,
@@ -144,7 +139,8 @@ int places_compare(const struct places *places, uint32_t a, uint32_t b, bool by_
                    bool by_address)
 {
 	const struct location *left = place_location(places, a), *right = place_location(places, b);
-	int order = compare_names(place_function_name(places, a), place_function_name(places, b));
+	int order =
+	    compare_names(place_name(places, a, NAME_IN_BINARY), place_name(places, b, NAME_IN_BINARY));
 	if (!order)
 		order = compare_binaries(left->image, right->image);
 	if (!order && left->symbol && right->symbol)

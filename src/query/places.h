@@ -5,6 +5,7 @@
 #pragma once
 
 #include "image/lines.h"
+#include "query/namesakes.h"
 #include "query/profile.h"
 
 struct place_detail {
@@ -22,6 +23,8 @@ struct places {
 	struct place_detail *details; /* by place; NULL if neither lines nor inlines were asked for */
 	u32_vec extra_locations;      /* of the places after the first ones */
 	struct id_range *frames;      /* by location; NULL without inlines */
+	struct namesakes namesakes;
+	enum name_scope row_scope; /* for a report's rows, which may show the binary too */
 };
 
 void places_build(struct places *places, const struct profile *profile, bool lines, bool inlines);
@@ -49,8 +52,34 @@ static inline struct id_range location_frames(const struct places *places, uint3
 	return places->frames ? places->frames[location] : (struct id_range){location, 1};
 }
 
+static inline struct function_ref place_function(const struct places *places, uint32_t place)
+{
+	const struct location *location = place_location(places, place);
+	return (struct function_ref){location->image, location->symbol,
+	                             place_detail(places, place).inlined, location->folded_as};
+}
+
 /* Of the inlined or real function; NULL if there is no symbol. */
-const char *place_function_name(const struct places *places, uint32_t place);
+static inline const char *place_name(const struct places *places, uint32_t place,
+                                     enum name_scope scope)
+{
+	return namesakes_name(&places->namesakes, place_function(places, place), scope);
+}
+
+/* The name that no other function has. */
+static inline const char *place_function_name(const struct places *places, uint32_t place)
+{
+	return place_name(places, place, NAME_ANYWHERE);
+}
+
+/* What tells the place's function from others that have the code of its symbol; else NULL. */
+static inline const char *place_inner_name(const struct places *places, uint32_t place)
+{
+	struct function_ref function = place_function(places, place);
+	return function.inlined || function.folded_as
+	           ? namesakes_name(&places->namesakes, function, NAME_IN_BINARY)
+	           : NULL;
+}
 
 /* Appends "file.c:12", or with `full_path` the whole path. False if the line is not known. */
 bool place_add_line(const struct places *places, uint32_t place, bool full_path,

@@ -84,6 +84,7 @@ struct query {
 	uint64_t time_quantum;       /* with DIM_TIME, in nanoseconds */
 	bool hide_unresolved;        /* samples with no symbol are not part of any total */
 	bool merges_unnamed; /* unless by address, an image's addresses without a symbol may be one */
+	bool is_preliminary; /* another pass follows, which says how the stacks were found */
 	/* If set, only images whose name it accepts are loaded; the rest have no symbols. */
 	bool (*wants_image)(void *context, struct image *image);
 	void *wants_image_context;
@@ -105,6 +106,7 @@ struct location {
 	uint32_t image_id;           /* NO_ID with no image */
 	uint8_t mode;                /* enum cpu_mode */
 	uint8_t flags;               /* enum frame_flag */
+	uint16_t folded_as;          /* see query/folded_calls.h; 0 for all the symbol's names */
 };
 
 /* Bits that the scan adds to a branch's flags, from its run-time addresses. */
@@ -142,7 +144,7 @@ struct profile {
 	/* Rows of key words, then struct counts. Only those that pass the filter; keys may repeat. */
 	uint64_t *sites;
 	size_t site_count, site_words;
-	VEC(struct location) locations;       /* those of one image lie together */
+	VEC(struct location) locations;       /* those of one image lie together, unless `folded_as` */
 	struct branch_detail *branch_details; /* by location; NULL without STACK_BRANCH */
 	VEC(struct bytes) stacks;
 	struct interner comms, payloads;

@@ -389,7 +389,8 @@ struct error *scan_samples(const struct profile *profile, const struct query *qu
 		if (scanners[worker])
 			vec_push(tallies, scanner_finish(scanners[worker]));
 	if (scan.stacks) {
-		stack_plan_summarize(scan.stacks, runtime);
+		if (!query->is_preliminary)
+			stack_plan_summarize(scan.stacks, runtime);
 		stack_plan_free(scan.stacks);
 	}
 	return error;

@@ -62,6 +62,7 @@ sources += files(
   'script/code.c',
   'script/fields.c',
   'script/line.c',
+  'script/names.c',
   'script/places.c',
   'script/script.c',
   'script/traced.c',

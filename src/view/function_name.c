@@ -1,6 +1,8 @@
 #include "view/function_name.h"
 
 #include "base/text.h"
+#include "image/demangle.h"
+#include "image/folded_code.h"
 
 #include <ctype.h>
 
@@ -25,20 +27,28 @@ static bool is_spelling_of(const char *name, const char *candidate, bool clones)
 	return !*rest || (*rest == '@' && !text_equal(rest, "@plt")) || (clones && *rest == '.');
 }
 
+static bool is_name_of(const struct function_name *name, struct image *image,
+                       const char *linkage_name, bool clones)
+{
+	if (!memmem(linkage_name, strlen(linkage_name), name->text, name->stem_size))
+		return false;
+	if (is_spelling_of(name->text, linkage_name, clones) ||
+	    is_spelling_of(name->text, image_demangle(image, linkage_name), clones))
+		return true;
+	AUTO_FREE char *full_name = demangle_name(linkage_name, true);
+	return full_name && text_equal(full_name, name->text);
+}
+
 bool function_name_matches(const struct function_name *name, struct image *image,
                            const struct symbol *symbol, bool clones)
 {
+	if (strstr(name->text, " or "))
+		return text_equal(name->text, image_symbol_name(image, symbol));
 	const char *alias;
 	for (size_t i = 0; (alias = image_symbol_alias(image, symbol, i)); i++)
-		if (is_spelling_of(name->text, alias, clones))
+		if (is_name_of(name, image, alias, clones))
 			return true;
-	if (!memmem(symbol->name, strlen(symbol->name), name->text, name->stem_size))
-		return false;
-	if (is_spelling_of(name->text, symbol->name, clones) ||
-	    is_spelling_of(name->text, image_symbol_name(image, symbol), clones))
-		return true;
-	AUTO_FREE char *full_name = symbol_full_name(symbol);
-	return text_equal(full_name, name->text);
+	return is_name_of(name, image, symbol->name, clones);
 }
 
 /* Leaves out template arguments and whatever else is in angle brackets. */
@@ -55,17 +65,26 @@ static void add_without_arguments(struct strbuf *plain, const char *name)
 	}
 }
 
-bool function_name_abbreviates(const struct function_name *name, struct image *image,
-                               const struct symbol *symbol)
+static bool abbreviates(const struct function_name *name, const char *shown)
 {
 	AUTO(strbuf_free) struct strbuf plain = {0};
-	add_without_arguments(&plain, image_symbol_name(image, symbol));
+	add_without_arguments(&plain, shown);
 	for (const char *tail = strbuf_string(&plain);; tail += strlen("::")) {
 		if (text_equal(tail, name->text))
 			return true;
 		if (!(tail = strstr(tail, "::")))
 			return false;
 	}
+}
+
+bool function_name_abbreviates(const struct function_name *name, struct image *image,
+                               const struct symbol *symbol)
+{
+	const char *folded;
+	for (size_t i = 0; (folded = image_folded_name(image, symbol, i)); i++)
+		if (abbreviates(name, image_demangle(image, folded)))
+			return true;
+	return abbreviates(name, image_symbol_name(image, symbol));
 }
 
 const struct symbol *function_name_unnamed(const struct function_name *name, struct image *image)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "image/lines.h"
+#include "query/namesakes.h"
 #include "view/function_name.h"
 
 #include <elf.h>
@@ -181,6 +182,22 @@ static bool any_found_has_samples(const struct searcher *searcher)
 	return false;
 }
 
+/* By a name as report shows it, such as "helper (a.c)". */
+static void find_among_namesakes(const struct function_search *search, sampled_function_vec *found)
+{
+	AUTO(namesakes_free) struct namesakes namesakes = {0};
+	vec_each (function, &search->sampled->all)
+		namesakes_add(&namesakes,
+		              (struct function_ref){.image = function->image, .symbol = function->symbol});
+	namesakes_settle(&namesakes, search->runtime->threads);
+	vec_each (function, &search->sampled->all) {
+		struct function_ref ref = {.image = function->image, .symbol = function->symbol};
+		if (text_equal(search->name, namesakes_name(&namesakes, ref, NAME_IN_BINARY)) ||
+		    text_equal(search->name, namesakes_name(&namesakes, ref, NAME_ANYWHERE)))
+			vec_push(found, *function);
+	}
+}
+
 struct error *find_functions(const struct function_search *search, sampled_function_vec *found)
 {
 	AUTO(searcher_free) struct searcher searcher = {search, function_name_from(search->name),
@@ -192,6 +209,8 @@ struct error *find_functions(const struct function_search *search, sampled_funct
 		vec_each (function, &search->sampled->all)
 			if (function_name_abbreviates(&searcher.name, function->image, function->symbol))
 				vec_push(found, *function);
+	if (!found->count && strstr(search->name, " ("))
+		find_among_namesakes(search, found);
 	if (found->count)
 		return NULL;
 	sort_out_images(&searcher);

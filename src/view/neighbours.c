@@ -24,11 +24,10 @@ static void count_neighbour(struct side *side, const struct places *places, uint
 {
 	if (!side->of_place[place]) {
 		const struct location *location = place_location(places, place);
-		const char *inlined =
-		    place_detail(places, place).inlined ? place_function_name(places, place) : "";
+		const char *inner = place_inner_name(places, place) ?: "";
 		uint64_t identity[] = {location->image_id,
 		                       location->symbol ? location->symbol->start : location->offset,
-		                       hash_bytes(inlined, strlen(inlined))};
+		                       hash_bytes(inner, strlen(inner))};
 		side->of_place[place] = key_table_add(&side->functions, identity) + 1;
 		if (side->functions.count > side->found->count)
 			vec_push(side->found, (struct neighbour){.place = place});
@@ -47,9 +46,8 @@ static bool same_function(const struct places *places, uint32_t a, uint32_t b)
 		return false;
 	if (!left->symbol)
 		return left->offset == right->offset;
-	bool inlined = place_detail(places, a).inlined;
-	return inlined == !!place_detail(places, b).inlined &&
-	       (!inlined || text_equal(place_function_name(places, a), place_function_name(places, b)));
+	return !place_detail(places, a).inlined == !place_detail(places, b).inlined &&
+	       text_equal(place_inner_name(places, a) ?: "", place_inner_name(places, b) ?: "");
 }
 
 static int compare_neighbours(const void *left, const void *right, void *places)

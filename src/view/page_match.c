@@ -91,7 +91,7 @@ enum guise {
 	GUISE_COUNT,
 };
 
-struct namesakes {
+struct name_group {
 	uint32_t first, first_cold; /* plus one */
 	bool is_cold_in[2];         /* the recording, and the baseline */
 };
@@ -110,7 +110,7 @@ static void match_by_name(const struct matcher *matcher)
 {
 	size_t count = matcher->count;
 	AUTO(interner_free) struct interner names = {0};
-	AUTO_FREE struct namesakes *groups = NEW_ARRAY(struct namesakes, count);
+	AUTO_FREE struct name_group *groups = NEW_ARRAY(struct name_group, count);
 	AUTO_FREE uint32_t *group_of = NEW_ARRAY(uint32_t, count);
 	AUTO_FREE enum guise *guises = NEW_ARRAY(enum guise, count);
 	for (size_t id = 0; id < count; id++) {
@@ -126,7 +126,7 @@ static void match_by_name(const struct matcher *matcher)
 		for (size_t id = 0; id < count; id++) {
 			if (guises[id] != guise)
 				continue;
-			struct namesakes *group = &groups[group_of[id]];
+			struct name_group *group = &groups[group_of[id]];
 			bool is_apart = guise == GUISE_COLD && group->is_cold_in[0] && group->is_cold_in[1];
 			uint32_t *first = is_apart ? &group->first_cold : &group->first;
 			*first = *first ?: id + 1;

@@ -1,6 +1,7 @@
 /* From a report's options to its query, and from the profile to its tables. */
 #include "view/report.h"
 
+#include "query/folded_calls.h"
 #include "query/stack_patterns.h"
 #include "query/tracepoints.h"
 
@@ -64,6 +65,16 @@ static enum grain needed_grain(const struct report *report, bool lines)
 	return needs_inlines(report) ? GRAIN_INLINES : GRAIN_FUNCTION;
 }
 
+static enum name_scope row_scope(const struct report *report)
+{
+	if (report->options.plain_names)
+		return NAME_PLAIN;
+	vec_each (key, &report->plan.keys)
+		if ((*key)->traits & KEY_BY_IMAGE)
+			return NAME_IN_BINARY;
+	return NAME_ANYWHERE;
+}
+
 static void count_branch_sample(void *context, unsigned worker, struct timeline_reader *timeline,
                                 const struct task_state *task, const struct sample *sample)
 {
@@ -94,18 +105,19 @@ struct error *report_scan(struct report *report, struct session *session,
 	                      .merges_unnamed = options->merges_unnamed,
 	                      .hide_unresolved = options->hide_unresolved};
 	query.grain = needed_grain(report, lines);
-	report->plan.spends_stacks = query.grain != GRAIN_ADDRESS;
 	if (options->unit == UNIT_BRANCH) {
 		query.filter = options->filter;
 		report->branch_samples =
 		    ARENA_ARRAY(&report->arena, uint64_t, session_event_count(session));
 		query.observer = (struct scan_observer){.observe = count_branch_sample, .context = report};
 	}
-	TRY(profile_build(&report->profile, session, &query));
+	TRY(profile_build_naming_folded(&report->profile, session, &query));
+	report->plan.spends_stacks = query.grain != GRAIN_ADDRESS;
 	sum_layout_fit(&report->plan.sums, &report->profile);
 	if (query.dimensions & BIT(DIM_STACK) && options->ignore_callees)
 		profile_ignore_callees(&report->profile, options->ignore_callees);
 	places_build(&report->places, &report->profile, lines, needs_inlines(report));
+	report->places.row_scope = row_scope(report);
 	key_context_init(&report->keys, &report->places, &options->keys);
 	report->keys.tracepoints = report->tracepoints;
 	report->keys.blocks = &report->blocks;
@@ -134,19 +146,14 @@ static bool shows_place(const struct report *report, uint32_t place)
 	const struct report_options *options = &report->options;
 	const struct location *location = place_location(&report->places, place);
 	if (options->symbol_text) {
-		const char *name = place_function_name(&report->places, place);
+		const char *name = place_name(&report->places, place, NAME_IN_BINARY);
 		if (!name || !strstr(name, options->symbol_text))
 			return false;
 	}
 	if (options->unit == UNIT_BRANCH)
 		return true;
-	if (!place_detail(&report->places, place).inlined)
-		return filter_shows_code(options->filter, location->image, location->symbol,
-		                         location->offset);
-	const char *name = place_function_name(&report->places, place);
-	const struct interner *symbols = &options->filter->symbols;
-	return filter_shows_image(options->filter, location->image) &&
-	       (!symbols->entries.count || interner_find(symbols, name, strlen(name)) != NO_ID);
+	return filter_shows_function(options->filter, &report->places.namesakes,
+	                             place_function(&report->places, place), location->offset);
 }
 
 bool *report_hidden_places(const struct report *report)

@@ -43,7 +43,7 @@ struct report_options {
 	bool show_samples, show_period, show_modes, latency_first;
 	bool total_cycles; /* with UNIT_BRANCH: also gathers `blocks` */
 	bool relative;     /* shares are of what passes the filters */
-	bool name_files;   /* tell functions of one name apart by their parameters or source files */
+	bool plain_names; /* rows do not tell namesakes apart */
 	double percent_limit;
 	uint64_t time_quantum;
 	const char *parent, *ignore_callees; /* regular expressions, already checked; or NULL */

@@ -71,104 +71,6 @@ static void write_texts(void *context, unsigned worker, size_t batch)
 	}
 }
 
-/* The function of a row, if it has a name that another file's function may have too. */
-static const struct location *static_function(const struct report *report,
-                                              const struct report_row *row, size_t key)
-{
-	if (!row->texts[key])
-		return NULL;
-	uint32_t place =
-	    row_subject(&report->levels.items[row->level], report_row_data(report, row)).place;
-	const struct location *location = place_location(&report->places, place);
-	bool has_name = location->symbol && location->symbol->origin != SYMBOL_UNNAMED;
-	return has_name && !place_detail(&report->places, place).inlined ? location : NULL;
-}
-
-static const char *file_of(const struct location *location)
-{
-	struct source_function function;
-	if (location->symbol->file)
-		return location->symbol->file;
-	bool known = image_function_at(location->image, location->symbol->start, &function) &&
-	             function.declared.file;
-	return known ? path_base_name(function.declared.file->path) : NULL;
-}
-
-/* The row's text ends with the function's name, which gets what follows it in its full form. */
-static void add_parameters(struct report *report, const char **text,
-                           const struct location *location)
-{
-	const char *name = image_symbol_name(location->image, location->symbol);
-	AUTO_FREE char *full_name = symbol_full_name(location->symbol);
-	AUTO_FREE char *opening = xasprintf("%s(", name);
-	const char *found = strstr(full_name, opening);
-	if (found)
-		*text = arena_printf(report->row_storage.items, "%s%s", *text, found + strlen(name));
-}
-
-struct row_names {
-	const struct report *report;
-	size_t key;
-	uint64_t *names; /* two words for each row: the image and a hash of the function's name */
-	const struct location **functions;
-};
-
-static void hash_names(void *context, unsigned worker, size_t batch)
-{
-	(void)worker;
-	const struct row_names *rows = context;
-	const struct report *report = rows->report;
-	for (size_t i = batch * TEXT_BATCH; i < MIN((batch + 1) * TEXT_BATCH, report->rows.count);
-	     i++) {
-		const struct location *location = rows->functions[i] =
-		    static_function(report, &report->rows.items[i], rows->key);
-		const char *name = location ? image_symbol_name(location->image, location->symbol) : "";
-		rows->names[2 * i] = location ? location->image_id : NO_ID;
-		rows->names[2 * i + 1] = hash_bytes(name, strlen(name));
-	}
-}
-
-/* In one binary, overloads get their parameters, and functions of one name their source files. */
-static void tell_namesakes_apart(struct report *report, size_t key)
-{
-	enum {
-		FIRST_SYMBOL,
-		IS_SHARED,
-		IS_OVERLOADED
-	};
-	size_t count = report->rows.count;
-	AUTO_FREE uint64_t *hashed = NEW_ARRAY(uint64_t, 2 * count);
-	AUTO_FREE const struct location **functions = NEW_ARRAY(const struct location *, count);
-	parallel_each(report->session->runtime->threads, (count + TEXT_BATCH - 1) / TEXT_BATCH,
-	              hash_names, &(struct row_names){report, key, hashed, functions});
-	AUTO(key_table_free) struct key_table names = KEY_TABLE(2, 3);
-	AUTO_FREE uint32_t *name_of_row = NEW_ARRAY(uint32_t, count);
-	for (size_t i = 0; i < count; i++) {
-		if (i % KEY_BATCH == 0)
-			key_table_add_batch(&names, hashed + 2 * i, 2, MIN(count - i, KEY_BATCH),
-			                    name_of_row + i);
-		if (!functions[i])
-			continue;
-		const struct symbol *symbol = functions[i]->symbol;
-		uint64_t *values = key_table_values(&names, name_of_row[i]);
-		const struct symbol *first = (const struct symbol *)(uintptr_t)values[FIRST_SYMBOL];
-		if (!first)
-			values[FIRST_SYMBOL] = (uintptr_t)symbol;
-		else if (first != symbol)
-			values[text_equal(first->name, symbol->name) ? IS_SHARED : IS_OVERLOADED] = true;
-	}
-	for (size_t i = 0; i < count; i++) {
-		struct report_row *row = &report->rows.items[i];
-		const uint64_t *values = key_table_values(&names, name_of_row[i]);
-		if (values[IS_OVERLOADED])
-			add_parameters(report, &row->texts[key], functions[i]);
-		const char *file = values[IS_SHARED] ? file_of(functions[i]) : NULL;
-		if (file)
-			row->texts[key] =
-			    arena_printf(report->row_storage.items, "%s (%s)", row->texts[key], file);
-	}
-}
-
 static void link_level(struct report *report, struct id_range above, struct id_range level)
 {
 	struct report_row *rows = report->rows.items;
@@ -199,9 +101,6 @@ void report_make_rows(struct report *report)
 			vec_push(&report->rows, (struct report_row){.level = level, .row = row});
 	vec_resize(&report->row_storage, threads);
 	parallel_each(threads, (report->rows.count + TEXT_BATCH - 1) / TEXT_BATCH, write_texts, report);
-	for (size_t key = 0; report->options.name_files && key < report->plan.keys.count; key++)
-		if (key_sorts_frames(report->plan.keys.items[key], KEY_BY_FUNCTION))
-			tell_namesakes_apart(report, key);
 	for (uint32_t id = 0; id < image_set_count(report->session->images); id++)
 		image_release_pages(image_set_get(report->session->images, id));
 	struct id_range above = {0};

@@ -79,7 +79,7 @@ static void draft_functions(struct namer *namer)
 {
 	const struct places *places = namer->places;
 	AUTO(key_table_free) struct key_table known = KEY_TABLE(3, 0);
-	AUTO(interner_free) struct interner inlined_names = {0};
+	AUTO(interner_free) struct interner inner_names = {0};
 	vec_each (place, &namer->used) {
 		const struct location *location = place_location(places, *place);
 		struct stack_function function = {
@@ -91,12 +91,10 @@ static void draft_functions(struct namer *namer)
 		uint64_t start = location->symbol                      ? location->symbol->start
 		                 : namer->profile->shape.merge_unnamed ? 0
 		                                                       : location->offset;
-		uint64_t inlined =
-		    function.is_inlined
-		        ? interner_add_string(&inlined_names, place_function_name(places, *place))
-		        : NO_ID;
-		uint64_t key[] = {(uint64_t)function.binary << 16 | function.mode << 1 | !function.symbol,
-		                  start, inlined};
+		const char *inner = place_inner_name(places, *place);
+		uint64_t key[] = {(uint64_t)function.binary << 16 | function.mode << 2 |
+		                      function.is_inlined << 1 | !function.symbol,
+		                  start, inner ? interner_add_string(&inner_names, inner) : NO_ID};
 		uint32_t id = namer->id_of_place[*place] = key_table_add(&known, key);
 		if (id == namer->drafts.count)
 			vec_push(
@@ -125,13 +123,14 @@ static void name_functions(void *context, unsigned worker, size_t batch)
 	     i++) {
 		struct draft *draft = &namer->drafts.items[i];
 		struct stack_function *function = &draft->function;
-		const struct inlined_call *inlined = place_detail(namer->places, draft->place).inlined;
-		function->name =
-		    place_function_name(namer->places, draft->place)
-		        ?: unnamed_name(namer->profile, draft, &namer->profile->storage.items[worker]);
-		function->linkage_name = inlined            ? inlined->linkage_name ?: function->name
-		                         : function->symbol ? function->symbol->name
-		                                            : NULL;
+		const char *name = place_function_name(namer->places, draft->place);
+		struct arena *arena = &namer->profile->storage.items[worker];
+		/* A name that tells namesakes apart goes with the places. */
+		bool is_plain = name == place_name(namer->places, draft->place, NAME_PLAIN);
+		function->name = !name      ? unnamed_name(namer->profile, draft, arena)
+		                 : is_plain ? name
+		                            : arena_strdup(arena, name);
+		function->linkage_name = function_linkage_name(place_function(namer->places, draft->place));
 	}
 }
 

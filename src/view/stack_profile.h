@@ -9,7 +9,7 @@
 
 /* What makes two frames one. The finer, the slower. */
 enum frame_detail {
-	FRAMES_BY_NAME,     /* whatever the binary; one function stands for all of its name */
+	FRAMES_BY_NAME,     /* one function stands for its inlined copies and its other builds */
 	FRAMES_BY_FUNCTION, /* as report's rows; frame N is function N, here and above */
 	FRAMES_BY_LINE,
 	FRAMES_BY_ADDRESS,

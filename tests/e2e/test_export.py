@@ -162,7 +162,7 @@ def test_pprof_has_the_binarys_addresses_lines_and_inlines(tmp_path, inlined):
     assert [[(file.rsplit("/")[-1], line) for _, file, line in at.lines] for at in own] == \
         symbolized(program, [at.address for at in own])
     assert re.search(r"\d+ms +\d+:.*x \* 1\.0000001",
-                     pprof("-list", "^work$", "-symbolize=none", path))
+                     pprof("-list", r"^work\(", "-symbolize=none", path))
     assert max(
         len(at.lines) for at in parse_pprof(export(tmp_path, "pprof", "-i", data,
                                                    "--no-inline")).locations.values()) == 1
@@ -199,7 +199,8 @@ def test_the_firefox_profiler_agrees_with_the_report(tmp_path, inlined):
                    "sym").stdout
     overloads = sorted(map(int, re.findall(r"(\d+) +\[\.\] work\b", rows)))
     assert len(overloads) == 2
-    assert sorted(row["totalSamples"] for row in functions if row["name"] == "work") == overloads
+    assert sorted(row["totalSamples"] for row in functions
+                  if row["name"].startswith("work(")) == overloads
 
     shared = json.loads(gzip.decompress((tmp_path / "profile.json.gz").read_bytes()))["shared"]
     frames = [
@@ -234,7 +235,7 @@ def test_folded_stacks_are_those_of_perf_script(tmp_path, inlined):
 def test_lines(tmp_path, inlined):
     for format in "folded", "svg":
         path = export(tmp_path, format, "-i", inlined[1], "--lines")
-        assert re.search(r"work \(templates.cpp:26\)", path.read_text())
+        assert re.search(r"work\(std::[^;]*\) \(templates.cpp:26\)", path.read_text())
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -15,6 +15,8 @@ struct debug_info {
 	struct once units_mapped;
 	span_vec unit_spans;
 
+	struct once functions_read; /* of all units */
+
 	struct once package_opened;
 	struct dwarf_file *package;
 

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "image/dwarf/debug_info.h"
+#include "image/dwarf/functions.h"
 #include "image/dwarf/line_table.h"
 #include "image/dwarf/names.h"
 #include "image/dwarf/scopes.h"
@@ -58,6 +59,7 @@ void dwarf_file_free(struct dwarf_file *file)
 	vec_each (unit, &file->units) {
 		unit_free_lines(unit);
 		unit_free_scopes(unit);
+		unit_free_functions(unit);
 		unit_free_containers(unit);
 	}
 	vec_free(&file->units);

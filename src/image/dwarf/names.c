@@ -14,6 +14,7 @@ struct containers {
 		const char *name; /* NULL for an anonymous class */
 		uint32_t parent;
 		int depth;
+		uint64_t offset;
 	}) list;
 	span_vec innermost;
 };
@@ -41,7 +42,7 @@ static void read_containers(void *argument)
 			continue;
 		const char *name = entry_declaration(entry_place(&entry)).name;
 		name = !name && is_namespace ? "(anonymous namespace)" : name;
-		vec_push(&containers->list, (struct container){name, open, walk.depth});
+		vec_push(&containers->list, (struct container){name, open, walk.depth, walk.offset});
 		open = containers->list.count - 1;
 		vec_push(&containers->innermost, (struct span){walk.offset + 1, UINT64_MAX, open});
 	}
@@ -68,15 +69,27 @@ static void add_containers(struct strbuf *name, const struct containers *contain
 		strbuf_printf(name, "%s::", container->name);
 }
 
+static uint32_t container_of_entry(struct entry_place place)
+{
+	once_run(&place.unit->containers_read, read_containers, place.unit);
+	return spans_owner_at(&place.unit->containers->innermost, place.offset);
+}
+
+struct entry_place entry_container(struct entry_place place)
+{
+	uint32_t index = container_of_entry(place);
+	return index == NO_ID
+	           ? (struct entry_place){0}
+	           : (struct entry_place){place.unit, place.unit->containers->list.items[index].offset};
+}
+
 bool add_qualified_name(struct strbuf *name, struct entry_place place)
 {
 	struct declaration declaration = entry_declaration(place);
 	if (!declaration.name)
 		return false;
-	struct dwarf_unit *unit = declaration.first.unit;
-	once_run(&unit->containers_read, read_containers, unit);
-	add_containers(name, unit->containers,
-	               spans_owner_at(&unit->containers->innermost, declaration.first.offset), 0);
+	uint32_t container = container_of_entry(declaration.first);
+	add_containers(name, declaration.first.unit->containers, container, 0);
 	strbuf_puts(name, declaration.name);
 	return true;
 }

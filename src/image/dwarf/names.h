@@ -15,6 +15,9 @@ struct dimensions {
 
 struct dimensions array_dimensions(const struct entry *array);
 
+/* The innermost namespace or class around the entry, or nowhere. */
+struct entry_place entry_container(struct entry_place place);
+
 /* With namespaces and classes before it. False, with nothing appended, if it has no name. */
 bool add_qualified_name(struct strbuf *name, struct entry_place place);
 

@@ -33,6 +33,7 @@ static struct inlined_function *function_of(struct builder *builder, const struc
 		    ARENA_NEW(&builder->scopes->storage, struct inlined_function);
 		function->name = declaration.name ?: declaration.linkage_name ?: "??";
 		function->linkage_name = declaration.linkage_name;
+		function->origin = origin;
 		*slot = (uintptr_t)function;
 	}
 	return (struct inlined_function *)(uintptr_t)*slot;

@@ -9,6 +9,7 @@
 /* What the inlined copies of one function in one unit share. */
 struct inlined_function {
 	const char *name, *linkage_name;
+	struct entry_place origin;
 	_Atomic(const char *) shown_name;
 };
 

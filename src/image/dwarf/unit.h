@@ -34,11 +34,12 @@ struct dwarf_unit {
 	struct once split_found;
 	struct dwarf_unit *split; /* of a skeleton */
 
-	struct once files_read, rows_read, scopes_read, containers_read;
+	struct once files_read, rows_read, scopes_read, containers_read, functions_read;
 	struct line_files *files;
 	struct line_rows *rows;
 	struct scopes *scopes;
 	struct containers *containers;
+	struct unit_functions *functions;
 };
 
 /* Makes `file->units` valid. */

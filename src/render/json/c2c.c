@@ -95,7 +95,8 @@ static void put_row_key(const struct c2c_writer *writer, struct json *json,
 		return;
 	json_address(json, "code_address", row->key.ip);
 	json_object(json, "function");
-	json_function(json, code, NULL);
+	json_function(json, code, code->symbol ? image_symbol_name(code->image, code->symbol) : NULL,
+	              false);
 	json_end_object(json);
 	if (writer->with_positions)
 		json_position(json, "position",

@@ -29,7 +29,8 @@ static void put_frame(const struct graph *graph, const struct call_node *node, s
 	const struct location *location = place_location(&graph->report->places, place);
 	struct place_detail detail = place_detail(&graph->report->places, place);
 	json_object(json, NULL);
-	json_function(json, location, detail.inlined);
+	json_function(json, location, place_function_name(&graph->report->places, place),
+	              detail.inlined);
 	if (options->node_kind == NODE_ADDRESS && location->symbol)
 		json_unsigned(json, "offset", location->address - location->symbol->start);
 	if (options->node_kind != NODE_FUNCTION)

@@ -63,7 +63,8 @@ static void put_function(const struct cell *cell)
 	const struct places *places = cell->context->places;
 	const struct location *location = place_location(places, place_of(cell));
 	json_object(cell->json, NULL);
-	json_function(cell->json, location, place_detail(places, place_of(cell)).inlined);
+	json_function(cell->json, location, place_name(places, place_of(cell), places->row_scope),
+	              place_detail(places, place_of(cell)).inlined);
 	if (cell->key->traits & KEY_BY_ADDRESS && location->symbol)
 		json_unsigned(cell->json, "offset", location->address - location->symbol->start);
 	json_end_object(cell->json);

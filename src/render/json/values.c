@@ -65,17 +65,15 @@ void json_mode(struct json *json, enum cpu_mode mode)
 	json_string(json, "mode", modes[mode & MISC_MODE_MASK]);
 }
 
-void json_function(struct json *json, const struct location *location,
-                   const struct inlined_call *inlined)
+void json_function(struct json *json, const struct location *location, const char *name,
+                   bool is_inlined)
 {
 	struct image *image = location->image;
 	const struct symbol *symbol = location->symbol;
-	json_string(json, "name",
-	            inlined  ? image_inlined_name(image, inlined)
-	            : symbol ? image_symbol_name(image, symbol)
-	                     : NULL);
-	json_bool(json, "inlined", inlined);
-	json_string(json, "symbol", symbol ? symbol->name : NULL);
+	struct function_ref real = {image, symbol, NULL, location->folded_as};
+	json_string(json, "name", name);
+	json_bool(json, "inlined", is_inlined);
+	json_string(json, "symbol", function_linkage_name(real));
 	json_address(json, "address", symbol ? symbol->start : location->offset);
 	json_string(json, "binary", image ? image_short_name(image) : NULL);
 	json_mode(json, location->mode);

@@ -20,8 +20,8 @@ void json_counts(struct json *json, struct counts counts, double percent);
 void json_mode(struct json *json, enum cpu_mode mode);
 
 /* The members that say which function a location is in, given the call inlined there, or NULL. */
-void json_function(struct json *json, const struct location *location,
-                   const struct inlined_call *inlined);
+void json_function(struct json *json, const struct location *location, const char *name,
+                   bool is_inlined);
 
 /* NO_ID is written as null. */
 void json_index(struct json *json, const char *name, uint32_t index);

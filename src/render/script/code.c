@@ -139,7 +139,10 @@ static void name_symbol(struct walk *walk, struct mapped_address place, const st
 		return;
 	walk->symbol = at->symbol;
 	strbuf_putc(text, '\t');
-	strbuf_puts_visible(text, image_symbol_name(at->image, at->symbol));
+	strbuf_puts_visible(
+	    text, namesakes_name(&walk->printer->script->namesakes,
+	                         (struct function_ref){.image = at->image, .symbol = at->symbol},
+	                         NAME_ANYWHERE));
 	if (at->address != at->symbol->start) {
 		strbuf_putc(text, '+');
 		strbuf_decimal(text, at->address - at->symbol->start, 0, ' ');

@@ -1,6 +1,7 @@
 /* The text of addresses. It is worked out once for each distinct place of an image. */
 #include "base/text.h"
 #include "image/files.h"
+#include "image/folded_code.h"
 #include "render/script/printer.h"
 
 #define PLACE_FIELDS (FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO) | FIELD(DSOFF) | FIELD(SRCLINE))
@@ -14,13 +15,15 @@ enum {
 	RELEASE_INTERVAL = 128, /* new places */
 	FRAME_PREFIX = 17,      /* a tab and the address */
 	INLINE_LIMIT = 255,
+	FOLDED_AS_SHIFT = 48, /* in the key of a frame, above its offset in a file */
 };
 
 _Static_assert(PLACE_FIELDS <= UINT32_MAX && !(PLACE_FIELDS & 3), "a style is one half-word");
 
 /* Fills the value of a row of printer.places. */
 struct __attribute__((may_alias)) cached_text {
-	uint64_t start : 27, size : 28;
+	uint64_t start : 27, size : 27;
+	uint64_t is_folded : 1;
 	uint64_t breaks : 8; /* NUL bytes between its lines */
 	uint64_t ends_stack : 1;
 };
@@ -118,16 +121,24 @@ void print_source_position(struct printer *printer, struct mapped_address place,
 struct function_at {
 	const struct inlined_call *call; /* NULL for the real function */
 	struct source_position position;
+	uint32_t folded_as;
 };
+
+static bool ends_stack(const struct script *script, struct function_ref function)
+{
+	const struct filter stops = {.symbols = script->stop_symbols};
+	return stops.symbols.entries.count &&
+	       filter_shows_function(&stops, &script->namesakes, function, 0);
+}
 
 /* Returns whether a stack ends with it. */
 static bool add_function(const struct script *script, const struct located *at,
                          struct function_at function, uint64_t style, struct strbuf *text)
 {
 	const struct inlined_call *call = function.call;
-	const char *name = call         ? image_inlined_name(at->image, call)
-	                   : at->symbol ? image_symbol_name(at->image, at->symbol)
-	                                : NULL;
+	struct function_ref ref = {at->image, at->symbol, call, function.folded_as};
+	const char *name = namesakes_name(&script->namesakes, ref,
+	                                  style & FIELD(DSO) ? NAME_IN_BINARY : NAME_ANYWHERE);
 	if (style & FIELD(SYM))
 		add_symbol(at, name, style, text);
 	if ((style & FIELD(DSO)) && !call)
@@ -140,11 +151,11 @@ static bool add_function(const struct script *script, const struct located *at,
 		strbuf_puts(text, " (inlined)");
 	if (style & STYLE_FRAME)
 		strbuf_putc(text, '\n');
-	return name && interner_find(&script->stop_symbols, name, strlen(name)) != NO_ID;
+	return name && ends_stack(script, ref);
 }
 
 static struct cached_text describe(struct printer *printer, struct mapped_address place,
-                                   uint64_t style)
+                                   uint64_t style, uint32_t folded_as)
 {
 	const struct script *script = printer->script;
 	struct located at = locate(printer, place);
@@ -158,10 +169,13 @@ static struct cached_text describe(struct printer *printer, struct mapped_addres
 	for (vec_push(&functions, function); function.call; vec_push(&functions, function))
 		function =
 		    (struct function_at){functions.count < INLINE_LIMIT ? function.call->caller : NULL,
-		                         function.call->call_site};
+		                         function.call->call_site, 0};
+
+	vec_last(&functions)->folded_as = folded_as;
 
 	struct strbuf *text = &printer->place_texts;
-	struct cached_text cached = {.start = text->size};
+	struct cached_text cached = {
+	    .start = text->size, .is_folded = at.symbol && image_folded_name(at.image, at.symbol, 0)};
 	for (size_t i = 0; i < functions.count && !cached.ends_stack; i++) {
 		if (i)
 			strbuf_putc(text, '\0');
@@ -187,15 +201,16 @@ remember(struct printer *printer, struct mapped_address place, uint64_t style, c
 			file_release_pages(file->mapping.bytes);
 	}
 	strbuf_extend(&printer->place_texts, 0); /* so that even an empty text has an address */
-	struct cached_text cached = describe(printer, place, style);
+	struct cached_text cached =
+	    describe(printer, place, style, (key[0] ^ place_offset(place)) >> FOLDED_AS_SHIFT);
 	*(struct cached_text *)key_table_at(&printer->places, key) = cached;
 	return cached;
 }
 
 static inline struct cached_text text_of(struct printer *printer, struct mapped_address place,
-                                         uint64_t style)
+                                         uint64_t style, uint64_t folded_as)
 {
-	uint64_t key[2] = {place_offset(place),
+	uint64_t key[2] = {place_offset(place) ^ folded_as << FOLDED_AS_SHIFT,
 	                   style << 32 | (place.mapping ? place.mapping->image : NO_ID)};
 	uint32_t id = key_table_find_pair(&printer->places, key[0], key[1]);
 	if (UNLIKELY(id == NO_ID))
@@ -208,7 +223,7 @@ static void print_from(struct printer *printer, struct mapped_address place, uin
 {
 	if (!(fields & PLACE_FIELDS))
 		return;
-	struct cached_text cached = text_of(printer, place, fields & PLACE_FIELDS);
+	struct cached_text cached = text_of(printer, place, fields & PLACE_FIELDS, 0);
 	strbuf_add(printer->text, printer->place_texts.data + cached.start + skip, cached.size - skip);
 }
 
@@ -257,12 +272,33 @@ static char *room_before_end(struct strbuf *buffer, size_t used, size_t size)
 	return buffer->data + buffer->size - size;
 }
 
+static __attribute__((noinline)) uint16_t called_as(const struct printer *printer,
+                                                    struct mapped_address place,
+                                                    const struct frame *caller)
+{
+	struct located at = locate(printer, place);
+	struct located from =
+	    locate(printer, (struct mapped_address){caller->address, caller->mapping});
+	if (!from.has_address)
+		return 0;
+	uint32_t folded_as = image_folded_callee(
+	    at.image, at.symbol,
+	    calling_code_at(from.image, from.address, caller->flags & FRAME_RETURN_ADDRESS));
+	return folded_as <= UINT16_MAX ? folded_as : 0;
+}
+
 /* Puts a frame's lines before those of `next`, the frame that is printed after it. */
 static struct printed_frame prepend_frame(struct printer *printer, const struct frame *frame,
-                                          uint64_t style, struct printed_frame next)
+                                          bool has_caller, uint64_t style,
+                                          struct printed_frame next)
 {
-	struct cached_text cached =
-	    text_of(printer, (struct mapped_address){frame->address, frame->mapping}, style);
+	struct mapped_address place = {frame->address, frame->mapping};
+	struct cached_text cached = text_of(printer, place, style, 0);
+	if (UNLIKELY(cached.is_folded)) {
+		if (has_caller)
+			cached = text_of(printer, place, style, called_as(printer, place, frame + 1));
+		style = 0; /* its text depends on its caller, so the next stack must not reuse it */
+	}
 	const char *line = printer->place_texts.data + cached.start, *end = line + cached.size;
 	size_t size = next.from_end + cached.size + FRAME_PREFIX + cached.breaks * (FRAME_PREFIX - 1);
 	char *at = room_before_end(&printer->stack_text, next.from_end, size);
@@ -292,7 +328,8 @@ void print_stack(struct printer *printer, struct stack stack)
 		    printed[i].mapping == frame->mapping && printed[i].style == style)
 			continue;
 		reusable = 0;
-		printed[i] = prepend_frame(printer, frame, style, last);
+		printed[i] =
+		    prepend_frame(printer, frame, frame + 1 < stack.frames + stack.count, style, last);
 	}
 	printer->printed.count = stack.count;
 	if (stack.count)

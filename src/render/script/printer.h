@@ -22,6 +22,7 @@ struct script {
 	struct script_event *events;
 	struct filter filter;
 	struct interner stop_symbols;
+	struct namesakes namesakes;
 	uint32_t switch_on, switch_off; /* events, or NO_ID */
 	struct clock_reference clock;
 	struct stack_plan *stacks; /* NULL if none is printed */
@@ -106,6 +107,9 @@ struct located {
 	bool has_address;
 	const struct symbol *symbol; /* NULL if there is none with a real name */
 };
+
+/* names.c */
+void find_namesakes(struct script *script, uint64_t fields);
 
 /* places.c */
 struct located locate(const struct printer *printer, struct mapped_address place);

@@ -46,7 +46,8 @@ static bool shows_code(struct printer *printer)
 	const struct filter *filter = &printer->script->filter;
 	struct mapped_address place = place_of_sample(printer);
 	struct located at = locate(printer, place);
-	if (filter_shows_code(filter, at.image, at.symbol, at.offset))
+	struct function_ref own = {.image = at.image, .symbol = at.symbol};
+	if (filter_shows_function(filter, &printer->script->namesakes, own, at.offset))
 		return true;
 	/* A number among the symbols is a run-time address, of the sample or of its function. */
 	uint64_t range = MAX(printer->script->options->address_range, 1);
@@ -370,6 +371,7 @@ static void finish(struct run *run)
 	dump_free(run->dump);
 	tracepoints_close(script->tracepoints);
 	interner_free(&script->stop_symbols);
+	namesakes_free(&script->namesakes);
 	filter_free(&script->filter);
 }
 
@@ -410,6 +412,7 @@ struct error *script_print(struct session *session, const struct script_options 
 	TRY(prepare_events(&run.script, &all_fields));
 	if (options->file_per_event)
 		TRY(open_files(&run));
+	find_namesakes(&run.script, all_fields);
 	start_workers(&run, all_fields);
 	struct order_options order = run.shown = order_for(&options->shown);
 	if (options->dump) {

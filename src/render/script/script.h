@@ -16,6 +16,7 @@ struct script_options {
 	struct shown_records shown;
 	struct stack_options stack;
 	bool hide_stacks, callers_first, inlines;
+	bool plain_names;         /* namesakes are not told apart */
 	const char *stop_symbols; /* a stack ends after any of these */
 	uint64_t max_blocks;      /* of brstackinsn; 0 for all */
 	bool nanoseconds, relative_time, delta_time;

@@ -1,0 +1,423 @@
+#include "query/namesakes.h"
+
+#include "base/parallel.h"
+#include "base/sort.h"
+#include "base/text.h"
+#include "image/demangle.h"
+#include "image/folded_code.h"
+
+#include <elf.h>
+#include <inttypes.h>
+
+enum {
+	HASHING_BATCH = 256
+};
+
+/* What follows a name, in brackets. A function gets the first that no namesake shares. */
+enum detail {
+	DETAIL_NONE,
+	DETAIL_FILE,
+	DETAIL_FOLDER,
+	DETAIL_LINE,
+	DETAIL_ALL,
+};
+
+/* One of several functions, or of several copies of one, that have the same plain name. */
+struct member {
+	struct function_ref function;
+	const char *binary;     /* equal for all images of one binary */
+	const char *parameters; /* "" if not known */
+	const char *path;       /* of its declaration; "" if not known, NULL until asked for */
+	uint32_t line;
+	const struct member *original; /* if it is only a copy of that one */
+	const char *name;
+};
+
+struct group {
+	const char *name;
+	struct member *members;
+	size_t count;
+	struct arena *scratch;
+};
+
+/* All inlined copies of a function in one unit have one key. */
+#define KEY_OF(function)                                                               \
+	((uint64_t[]){(function).inlined ? (uintptr_t)inlined_function((function).inlined) \
+	                                 : (uintptr_t)(function).symbol,                   \
+	              (function).inlined ? 0 : (function).folded_as})
+
+static const char *plain_name(struct function_ref function)
+{
+	if (function.inlined)
+		return image_inlined_name(function.image, function.inlined);
+	if (function.folded_as)
+		return image_demangle(function.image, function_linkage_name(function));
+	return function.symbol ? image_symbol_name(function.image, function.symbol) : NULL;
+}
+
+const char *function_linkage_name(struct function_ref function)
+{
+	if (function.inlined)
+		return function.inlined->linkage_name ?: function.inlined->name;
+	if (function.folded_as)
+		return image_folded_name(function.image, function.symbol, function.folded_as - 1);
+	return function.symbol ? function.symbol->name : NULL;
+}
+
+/* Stubs of one name lead to one function, and a JIT compiles one function again and again. */
+static bool may_have_namesakes(struct function_ref function)
+{
+	if (!function.symbol)
+		return false;
+	enum image_kind kind = image_identity(function.image)->kind;
+	return kind != IMAGE_JIT && kind != IMAGE_KSYMBOL &&
+	       (function.inlined ||
+	        (function.symbol->origin == SYMBOL_NAMED && function.symbol->type != STT_OBJECT));
+}
+
+void namesakes_add(struct namesakes *namesakes, struct function_ref function)
+{
+	/* Neighbouring addresses are mostly of one function. */
+	bool repeats = namesakes->added.count &&
+	               words_equal(KEY_OF(function), KEY_OF(*vec_last(&namesakes->added)), 2);
+	if (repeats || !may_have_namesakes(function))
+		return;
+	if (!namesakes->added.count)
+		namesakes->known = KEY_TABLE(2, 0);
+	if (key_table_add(&namesakes->known, KEY_OF(function)) == namesakes->added.count)
+		vec_push(&namesakes->added, function);
+}
+
+/* Units reach one header by different ways: "a/../x.h" and "b/../x.h". */
+static const char *without_detours(const char *path, struct arena *arena)
+{
+	AUTO_VEC string_vec parts = {0};
+	text_split(path, "/", arena, &parts);
+	size_t kept = 0;
+	vec_each (part, &parts) {
+		if (text_equal(*part, ".."))
+			kept -= kept > 0;
+		else if (!text_equal(*part, "."))
+			parts.items[kept++] = *part;
+	}
+	AUTO(strbuf_free) struct strbuf text = {0};
+	for (size_t i = 0; i < kept; i++)
+		strbuf_printf(&text, "%s%s", i || *path == '/' ? "/" : "", parts.items[i]);
+	return arena_strdup(arena, strbuf_string(&text));
+}
+
+/* It reads debug information, so it is asked only where nothing cheaper will do. */
+static const char *declared_path(struct member *member, struct arena *arena)
+{
+	if (member->path)
+		return member->path;
+	struct function_ref function = member->function;
+	struct source_function source = {0};
+	if (function.inlined)
+		source.declared = inlined_declaration(function.inlined);
+	else if (!function.folded_as)
+		image_function_at(function.image, function.symbol->start, &source);
+	member->line = source.declared.line;
+	return member->path =
+	           source.declared.file ? without_detours(source.declared.file->path, arena) : "";
+}
+
+static const char *parameters_of(struct function_ref function, const char *name,
+                                 struct arena *arena)
+{
+	AUTO_FREE char *full_name = demangle_name(function_linkage_name(function), true);
+	const char *found = full_name ? strstr(full_name, arena_printf(arena, "%s(", name)) : NULL;
+	return found ? arena_strdup(arena, found + strlen(name)) : "";
+}
+
+static struct member describe(struct function_ref function, const struct group *group)
+{
+	const struct image_identity *identity = image_identity(function.image);
+	struct member member = {.function = function,
+	                        .binary = arena_printf(group->scratch, "%s %" PRIx64,
+	                                               identity->build_id.size
+	                                                   ? build_id_format(&identity->build_id).text
+	                                                   : identity->name,
+	                                               identity->load_address),
+	                        .parameters = parameters_of(function, group->name, group->scratch)};
+	if (function.inlined)
+		declared_path(&member, group->scratch);
+	return member;
+}
+
+/* By binary; there the real functions come first. Copies of one function are equal. */
+static int compare_members(const void *left, const void *right)
+{
+	const struct member *a = left, *b = right;
+	int order = strcmp(a->binary, b->binary)
+	                ?: COMPARE(!!a->function.inlined, !!b->function.inlined)
+	                ?: strcmp(a->parameters, b->parameters);
+	if (order)
+		return order;
+	return a->function.inlined ? strcmp(a->path, b->path) ?: COMPARE(a->line, b->line)
+	                           : COMPARE(a->function.symbol->start, b->function.symbol->start);
+}
+
+/* The compiler's clones of a function, "f(int) [clone .cold]", have its source. */
+static uint32_t source_id(struct member *member, struct interner *sources, bool with_parameters,
+                          struct arena *arena)
+{
+	const char *path = declared_path(member, arena), *clone = strstr(member->parameters, " [clone");
+	size_t size = clone ? (size_t)(clone - member->parameters) : strlen(member->parameters);
+	return interner_add_string(sources,
+	                           arena_printf(arena, "%s:%u %.*s", path, member->line,
+	                                        with_parameters ? (int)size : 0, member->parameters));
+}
+
+/* An inlined copy is the same function as the real one that has its declaration. */
+static void find_originals(struct group group)
+{
+	struct member *members = group.members, *end = members + group.count;
+	for (struct member *member = members + 1; member < end; member++)
+		if (!compare_members(member - 1, member))
+			member->original = member[-1].original ?: member - 1;
+	if (!end[-1].function.inlined)
+		return;
+	AUTO(interner_free) struct interner sources = {0};
+	AUTO_FREE const struct member **firsts = NEW_ARRAY(const struct member *, 2 * group.count);
+	for (struct member *member = members; member < end; member++) {
+		if (member->original)
+			continue;
+		uint32_t exact = source_id(member, &sources, true, group.scratch);
+		uint32_t rough = source_id(member, &sources, false, group.scratch);
+		if (member->function.inlined)
+			member->original = firsts[exact];
+		firsts[exact] = firsts[exact] ?: member;
+		firsts[rough] = firsts[rough] ?: member;
+	}
+}
+
+static const char *with_last_folder(const char *path)
+{
+	const char *base = path_base_name(path);
+	const char *slash = base > path ? memrchr(path, '/', base - 1 - path) : NULL;
+	return slash ? slash + 1 : path;
+}
+
+/* A global function has no file in the symbol table, and Rust's has a unit of code generation. */
+static const char *file_of(struct member *member, struct arena *arena)
+{
+	const struct symbol *symbol = member->function.symbol;
+	if (!member->function.inlined && symbol->file && !member->function.folded_as)
+		return strstr(symbol->file, "-cgu.") ? "" : path_base_name(symbol->file);
+	bool is_worth_reading = member->path || !may_be_mangled(symbol->name);
+	return is_worth_reading ? path_base_name(declared_path(member, arena)) : "";
+}
+
+static const char *detail_of(struct member *member, enum detail detail, struct arena *arena)
+{
+	if (detail == DETAIL_NONE)
+		return "";
+	const char *file = file_of(member, arena);
+	if (detail == DETAIL_ALL && !member->function.inlined)
+		return arena_printf(arena, "%s%s0x%" PRIx64, file, *file ? " " : "",
+		                    member->function.symbol->start);
+	if (detail == DETAIL_FILE || !*file || !*declared_path(member, arena))
+		return file;
+	if (detail == DETAIL_FOLDER)
+		return with_last_folder(member->path);
+	return arena_printf(arena, "%s:%u",
+	                    detail == DETAIL_LINE ? path_base_name(member->path) : member->path,
+	                    member->line);
+}
+
+static void name_at_detail(struct group group, bool is_overloaded, enum detail detail)
+{
+	AUTO(interner_free) struct interner names = {0};
+	AUTO_FREE uint32_t *ids = NEW_ARRAY(uint32_t, group.count);
+	AUTO_FREE uint32_t *uses = NEW_ARRAY(uint32_t, group.count);
+	for (size_t i = 0; i < group.count; i++) {
+		struct member *member = &group.members[i];
+		ids[i] = NO_ID;
+		if (member->name || member->original)
+			continue;
+		const char *text = detail_of(member, detail, group.scratch);
+		ids[i] = interner_add_string(
+		    &names, arena_printf(group.scratch, *text ? "%s%s (%s)" : "%s%s%s", group.name,
+		                         is_overloaded ? member->parameters : "", text));
+		uses[ids[i]]++;
+	}
+	for (size_t i = 0; i < group.count; i++)
+		if (ids[i] != NO_ID && (uses[ids[i]] == 1 || detail == DETAIL_ALL))
+			group.members[i].name = arena_strdup(group.scratch, interner_string(&names, ids[i]));
+}
+
+static void name_in_binary(struct group group)
+{
+	struct member *members = group.members, *end = members + group.count;
+	find_originals(group);
+	bool is_overloaded = false;
+	for (struct member *member = members; member < end; member++)
+		is_overloaded |= !member->original && !text_equal(member->parameters, members->parameters);
+	for (enum detail detail = DETAIL_NONE; detail <= DETAIL_ALL; detail++)
+		name_at_detail(group, is_overloaded, detail);
+	for (struct member *member = members; member < end; member++)
+		if (member->original)
+			member->name = member->original->name;
+}
+
+static const char *binary_of(const struct member *member)
+{
+	return image_short_name(member->function.image);
+}
+
+static bool is_in_program(const struct member *member)
+{
+	return image_identity(member->function.image)->kind == IMAGE_FILE &&
+	       !strstr(binary_of(member), ".so");
+}
+
+/* A header's function is the same in each binary that it is inlined into. */
+static bool differ_across_binaries(struct group group)
+{
+	const struct member *real = NULL;
+	bool is_spread = false;
+	struct member *end = group.members + group.count;
+	for (struct member *member = group.members; member < end; member++) {
+		is_spread |= !text_equal(binary_of(member), binary_of(group.members));
+		if (member->function.inlined)
+			continue;
+		if (real && !text_equal(binary_of(member), binary_of(real)))
+			return true;
+		real = member;
+	}
+	AUTO(interner_free) struct interner sources = {0};
+	for (struct member *member = group.members; is_spread && member < end; member++)
+		source_id(member, &sources, false, group.scratch);
+	return sources.entries.count > 1;
+}
+
+/* A lone program's function keeps its name, which so does not depend on a library's stray sample.
+ */
+static void store_names(struct namesakes *namesakes, struct group group)
+{
+	struct member *end = group.members + group.count;
+	bool differ = differ_across_binaries(group), has_several_programs = false;
+	const char *program = NULL;
+	for (struct member *member = group.members; member < end; member++) {
+		if (!is_in_program(member))
+			continue;
+		has_several_programs |= program && !text_equal(program, binary_of(member));
+		program = binary_of(member);
+	}
+	for (struct member *member = group.members; member < end; member++) {
+		bool needs_binary = differ && (has_several_programs || !is_in_program(member));
+		if (!needs_binary && text_equal(member->name, group.name))
+			continue;
+		const char *names[] = {arena_strdup(&namesakes->text, member->name), NULL};
+		names[1] = needs_binary
+		               ? arena_printf(&namesakes->text, "%s (%s)", member->name, binary_of(member))
+		               : names[0];
+		uint64_t *values = key_table_at(&namesakes->qualified, KEY_OF(member->function));
+		values[0] = (uintptr_t)names[0];
+		values[1] = (uintptr_t)names[1];
+	}
+}
+
+static int compare_binaries(const void *a, const void *b)
+{
+	return strcmp(((const struct member *)a)->binary, ((const struct member *)b)->binary);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(((const struct member *)a)->name, ((const struct member *)b)->name);
+}
+
+/* Takes the leading members that compare equal out of `rest`. */
+static struct group take_run(struct group *rest, int (*compare)(const void *, const void *))
+{
+	struct group run = *rest;
+	for (run.count = 1; run.count < rest->count && !compare(run.members, run.members + run.count);)
+		run.count++;
+	rest->members += run.count;
+	rest->count -= run.count;
+	return run;
+}
+
+static void settle_group(struct namesakes *namesakes, struct group group)
+{
+	qsort(group.members, group.count, sizeof *group.members, compare_members);
+	for (struct group rest = group; rest.count;)
+		name_in_binary(take_run(&rest, compare_binaries));
+	qsort(group.members, group.count, sizeof *group.members, compare_names);
+	for (struct group rest = group; rest.count;)
+		store_names(namesakes, take_run(&rest, compare_names));
+}
+
+struct hasher {
+	const struct namesakes *namesakes;
+	struct sort_pair *hashes;
+};
+
+static void hash_names(void *context, unsigned worker, size_t batch)
+{
+	(void)worker;
+	const struct hasher *hasher = context;
+	size_t end = MIN((batch + 1) * HASHING_BATCH, hasher->namesakes->added.count);
+	for (size_t i = batch * HASHING_BATCH; i < end; i++) {
+		const char *name = plain_name(hasher->namesakes->added.items[i]);
+		hasher->hashes[i] = (struct sort_pair){hash_bytes(name, strlen(name)), i};
+	}
+}
+
+/* Those with another name than the first are left at the start; returns their count. */
+static size_t settle_first_name(struct namesakes *namesakes, struct sort_pair *hashes, size_t count)
+{
+	AUTO(arena_free) struct arena scratch = {0};
+	AUTO_FREE struct member *members = NEW_ARRAY(struct member, count);
+	struct group group = {plain_name(namesakes->added.items[hashes->value]), members, 0, &scratch};
+	size_t left = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct function_ref function = namesakes->added.items[hashes[i].value];
+		if (text_equal(plain_name(function), group.name))
+			members[group.count++] = describe(function, &group);
+		else
+			hashes[left++] = hashes[i];
+	}
+	settle_group(namesakes, group);
+	return left;
+}
+
+void namesakes_settle(struct namesakes *namesakes, unsigned threads)
+{
+	size_t count = namesakes->added.count;
+	key_table_free(&namesakes->known);
+	namesakes->qualified = KEY_TABLE(2, 2);
+	AUTO_FREE struct sort_pair *hashes = NEW_ARRAY(struct sort_pair, count);
+	parallel_each(threads, (count + HASHING_BATCH - 1) / HASHING_BATCH, hash_names,
+	              &(struct hasher){namesakes, hashes});
+	sort_pairs(hashes, count);
+	for (size_t first = 0, end = 1; first < count; first = end++) {
+		while (end < count && hashes[end].key == hashes[first].key)
+			end++;
+		for (size_t left = end - first; left > 1;)
+			left = settle_first_name(namesakes, hashes + first, left);
+	}
+	vec_free(&namesakes->added);
+}
+
+const char *namesakes_name(const struct namesakes *namesakes, struct function_ref function,
+                           enum name_scope scope)
+{
+	uint32_t id = scope != NAME_PLAIN && namesakes->qualified.count
+	                  ? key_table_find(&namesakes->qualified, KEY_OF(function))
+	                  : NO_ID;
+	if (id == NO_ID)
+		return plain_name(function);
+	return (const char *)(uintptr_t)key_table_values(&namesakes->qualified,
+	                                                 id)[scope - NAME_IN_BINARY];
+}
+
+void namesakes_free(struct namesakes *namesakes)
+{
+	vec_free(&namesakes->added);
+	key_table_free(&namesakes->known);
+	key_table_free(&namesakes->qualified);
+	arena_free(&namesakes->text);
+}
