@@ -24,6 +24,10 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
+def slow(*cases):
+    return [pytest.param(*case, marks=pytest.mark.slow) for case in cases]
+
+
 def losing(count):
     return f"record type=2 words=100,{count}\n" if count else ""
 
@@ -58,19 +62,21 @@ def statuses(folder, trials=20, **world):
 
 
 @pytest.mark.parametrize("runs, drift, rest", [
-    (5, 0, 1), (5, 0.1, 1), (5, 0.4, 1), (10, 0.4, 1), (5, 0.4, 0.9)])
+    (5, 0.4, 1), *slow((5, 0, 1), (5, 0.1, 1), (10, 0.4, 1), (5, 0.4, 0.9))])
 def test_a_function_that_is_a_fifth_slower_is_caught(folder, runs, drift, rest):
     assert statuses(folder, runs=runs, drift=drift, one=1.2, rest=rest)[REGRESSION] >= 19
 
 
 @pytest.mark.parametrize("rest", [1, 0.9])
-@pytest.mark.parametrize("runs, drift", [(1, 0.4), (3, 0.4), (5, 0), (5, 0.1), (5, 0.4), (10, 0.4)])
+@pytest.mark.parametrize("runs, drift", [
+    (1, 0.4), (5, 0.4), *slow((3, 0.4), (5, 0), (5, 0.1), (10, 0.4))])
 def test_an_unchanged_function_is_not_blamed(folder, runs, drift, rest):
     seen = statuses(folder, runs=runs, drift=drift, rest=rest)
     assert seen[REGRESSION] <= 1
     assert seen[PASS] >= (19 if drift < 0.4 or runs == 10 else 10)
 
 
+@pytest.mark.slow
 def test_a_proven_gain_of_the_others_is_no_regression(folder):
     assert statuses(folder, rest=0.6)[PASS] >= 19
 
@@ -81,6 +87,7 @@ def test_everything_slower_fails(folder, runs, drift, factor):
     assert statuses(folder, 8, runs=runs, drift=drift, one=factor, rest=factor) == {REGRESSION: 8}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("world", [dict(runs=3, one=1.25, rest=1.25),
                                    dict(one=1.4, costs=(500, 3000))])
 def test_a_large_rise_that_cannot_be_proven_does_not_pass(folder, world):
