@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import HOTLENS, hotlens, need, run
+from harness import HOTLENS, build, hotlens, need, run
 
 
 def findings(text):
@@ -79,3 +79,16 @@ def test_it_shows_where_symbols_are_sought(tmp_path):
     found = findings(hotlens("doctor", env={"PERF_BUILDID_DIR": "/no/cache"}).stdout)
     assert found["the build-id cache"] == (False, "/no/cache: No such file or directory")
     assert not found["debuginfod servers"][0]
+
+
+@pytest.mark.parametrize("arch, is_precise", [("x86_64", True), ("aarch64", False)])
+def test_an_event_that_opens_is_not_always_precise(tmp_path, perf_events, machine, arch,
+                                                   is_precise):
+    source = tmp_path / "uname.c"
+    source.write_text(f"""#include <sys/utsname.h>
+        int uname(struct utsname *name)
+        {{ *name = (struct utsname){{.release = "6.1.0", .machine = "{arch}"}}; return 0; }}""")
+    env = dict(machine("intel"))
+    env["LD_PRELOAD"] += f" {build(source, tmp_path / 'uname.so', '-shared', '-fPIC')}"
+    found = findings(hotlens("doctor", env=env).stdout)
+    assert found["hardware counters"][0] and found["precise addresses"][0] == is_precise

@@ -192,7 +192,8 @@ def test_skid_is_followed_back_only_where_it_is_certain(tmp_path):
         pytest.skip("the compiler is not for x86")
 
     def type_after(mnemonic):
-        at = next(after for (_, text), (after, _) in zip(code, code[1:]) if re.match(mnemonic, text))
+        at = next(after for (_, text), (after, _) in zip(code, code[1:])
+                  if re.match(mnemonic, text))
         return rows(*place(binary, [(at, "")]), "-s", "typeoff")[0][1]
     assert type_after("j") == "struct node +0x8 (key)"
     assert type_after("call") == "(unknown)"
