@@ -215,7 +215,7 @@ const struct option_spec sampling_option_table[] = {
     FLAG('n', "no-samples", SAMPLING, no_samples, "take no samples"),
     WISH(0, "switch-events", switches, "record context switches"),
     WISH(0, "buildid-mmap", mmap_build_ids, "put build ids into mapping records (default)"),
-    FLAG(0, "no-bpf-event", SAMPLING, no_bpf_events, "do not record the loading of BPF programs"),
+    FLAG(0, "no-bpf-event", SAMPLING, no_bpf_events, "do not record BPF programs"),
     FLAG(0, "all-user", SAMPLING, all_user, "sample only user space"),
     FLAG(0, "all-kernel", SAMPLING, all_kernel, "sample only the kernel"),
     CALLBACK('i', "no-inherit", NULL, SAMPLING, inherit, parse_opposite_wish,

@@ -6,6 +6,7 @@
 #include "image/mapped_inode.h"
 #include "record/build_id_cache.h"
 #include "record/sampling.h"
+#include "record/tasks.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -113,9 +114,11 @@ static void find_file(struct binary_set *set, struct binary *binary,
 	const enum inode_match same = INODE_SAME_NUMBER;
 	int32_t pid = mapping->pid;
 	for (unsigned depth = 0; pid && depth < MOST_ANCESTORS; depth++, pid = parent_of(set, pid))
-		if (try_file(set, binary, xasprintf("/proc/%d/root%s", pid, binary->path), mapping, same))
+		if (try_file(set, binary,
+		             xasprintf("/proc/%d/root%s", process_folder(set->host, pid), binary->path),
+		             mapping, same))
 			return;
-	pid = mapping->pid;
+	pid = process_folder(set->host, mapping->pid);
 	if (try_file(set, binary, xstrdup(binary->path), mapping, same) ||
 	    try_file(set, binary, xasprintf("/proc/%d/exe", pid), mapping, same) ||
 	    try_file(set, binary,

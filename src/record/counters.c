@@ -19,6 +19,22 @@ static int open_event(const struct event_attr *attr, int pid, int cpu, int group
 	return fd < 0 ? -errno : fd;
 }
 
+static int open_counter(const struct event_attr *attr, struct counter *counter, int group,
+                        int cgroup_fd)
+{
+	counter->fd = open_event(attr, cgroup_fd < 0 ? counter->tid : cgroup_fd, counter->cpu, group,
+	                         cgroup_fd < 0 ? 0 : PERF_FLAG_PID_CGROUP);
+	if (counter->fd < 0)
+		return -counter->fd;
+	ioctl(counter->fd, PERF_EVENT_IOC_ID, &counter->id);
+	return 0;
+}
+
+int counter_open(const struct event_attr *attr, struct counter *counter)
+{
+	return open_counter(attr, counter, -1, -1);
+}
+
 int counter_probe(const struct event_attr *attr)
 {
 	AUTO(close_fd) int fd = open_event(attr, 0, -1, -1, 0);
@@ -37,6 +53,7 @@ struct opening {
 	size_t index;
 	int cgroup_fd;
 	int refused_tid;
+	bool is_addition; /* of one thread, whose counters come last */
 };
 
 /* The leader's counter for the same place. They are opened in one order, so `next` only grows. */
@@ -82,6 +99,15 @@ static u32_vec cpus_of(const struct selector *event, const struct opening *openi
 	return cpus;
 }
 
+static bool has_ended(int tid)
+{
+	struct event_attr attr = {.type = EVENT_SOFTWARE,
+	                          .config = SOFTWARE_DUMMY,
+	                          .flags = BIT(ATTR_DISABLED) | BIT(ATTR_EXCLUDE_KERNEL)};
+	AUTO(close_fd) int fd = open_event(&attr, tid, -1, -1, 0);
+	return fd == -ESRCH;
+}
+
 /* Returns the reason for the first refusal, or 0. */
 static int open_everywhere(struct opening *opening)
 {
@@ -91,6 +117,8 @@ static int open_everywhere(struct opening *opening)
 	bool for_cpus = is_for_cpus(event, target), vanished = false;
 	AUTO_VEC u32_vec cpus = cpus_of(event, opening);
 	size_t next = 0;
+	if (leader && opening->is_addition)
+		next = leader->counters.count - MIN(leader->counters.count, opening->host->online.count);
 	vec_each (cpu, &cpus) {
 		for (size_t i = 0; i < (for_cpus ? 1 : target->threads.count); i++) {
 			struct counter counter = {.cpu = *cpu,
@@ -98,19 +126,20 @@ static int open_everywhere(struct opening *opening)
 			int group = leader ? find_group_fd(leader, counter.cpu, counter.tid, &next) : -1;
 			if (leader && group < 0)
 				continue;
-			counter.fd = open_event(&event->attr, event->cgroup ? opening->cgroup_fd : counter.tid,
-			                        counter.cpu, group, event->cgroup ? PERF_FLAG_PID_CGROUP : 0);
+			int reason = open_counter(&event->attr, &counter, group, opening->cgroup_fd);
+			/* The kernel gives other reasons for a group whose thread has ended. */
+			if (reason && leader && !for_cpus && has_ended(counter.tid))
+				reason = ESRCH;
 			opening->refused_tid = counter.tid;
-			vanished |= counter.fd == -ESRCH;
-			if (counter.fd == -ESRCH)
+			vanished |= reason == ESRCH;
+			if (reason == ESRCH)
 				continue;
-			if (counter.fd < 0)
-				return -counter.fd;
-			ioctl(counter.fd, PERF_EVENT_IOC_ID, &counter.id);
+			if (reason)
+				return reason;
 			vec_push(&event->counters, counter);
 		}
 	}
-	return vanished && !event->counters.count ? ESRCH : 0;
+	return vanished && (opening->is_addition || !event->counters.count) ? ESRCH : 0;
 }
 
 bool raise_file_limit(void)
@@ -224,13 +253,13 @@ static int open_with_fallbacks(struct opening *opening, struct selector *event)
 	return 0;
 }
 
-static struct error *set_filter(const struct selector *event)
+/* For the counters from `first` on. Returns the reason for a refusal, or 0. */
+static int set_filter(const struct selector *event, size_t first)
 {
-	vec_each (counter, &event->counters)
-		if (event->filter && ioctl(counter->fd, PERF_EVENT_IOC_SET_FILTER, event->filter) != 0)
-			return error_errno(errno, "the kernel refuses the filter '%s' for %s", event->filter,
-			                   event->name);
-	return NULL;
+	for (size_t i = first; event->filter && i < event->counters.count; i++)
+		if (ioctl(event->counters.items[i].fd, PERF_EVENT_IOC_SET_FILTER, event->filter) != 0)
+			return errno;
+	return 0;
 }
 
 /* Makes a leader of each member of a weak group, and returns the index of the first. */
@@ -257,7 +286,7 @@ struct error *counters_open(selection *events, struct host *host, const struct t
 		AUTO(close_fd) int cgroup_fd = -1;
 		if (event->cgroup)
 			TRY(cgroup_open(host, event->cgroup, &cgroup_fd));
-		struct opening opening = {host, target, events, index, cgroup_fd, -1};
+		struct opening opening = {host, target, events, index, cgroup_fd, .refused_tid = -1};
 		if (event->is_member && !find_leader(&opening) && skip_unsupported) {
 			dissolve_group(events, index);
 			continue;
@@ -275,10 +304,40 @@ struct error *counters_open(selection *events, struct host *host, const struct t
 			return refusal_explain(host, &asked, opening.refused_tid,
 			                       was_denied && reason == EINVAL ? EACCES : reason);
 		}
-		TRY(set_filter(event));
+		if ((reason = set_filter(event, 0)))
+			return error_errno(reason, "the kernel refuses the filter '%s' for %s", event->filter,
+			                   event->name);
 		index++;
 	}
 	return NULL;
+}
+
+int counters_open_thread(selection *events, const bool *is_wanted, struct host *host,
+                         const struct target *target, int tid)
+{
+	struct target one = *target;
+	one.threads = (thread_vec){.items = &(struct thread_id){.tid = tid}, .count = 1};
+	int reason = 0;
+	for (size_t index = 0; index < events->count && !reason; index++) {
+		size_t first = events->items[index].counters.count;
+		struct opening opening = {host, &one, events, index, -1, .is_addition = true};
+		if (is_wanted[index])
+			reason = open_everywhere(&opening) ?: set_filter(&events->items[index], first);
+	}
+	return reason;
+}
+
+void counters_close_thread(selection *events, int tid)
+{
+	vec_each (event, events) {
+		size_t kept = 0;
+		vec_each (counter, &event->counters)
+			if (counter->tid == tid)
+				close(counter->fd);
+			else
+				event->counters.items[kept++] = *counter;
+		event->counters.count = kept;
+	}
 }
 
 void counters_switch(const selection *events, bool on)
@@ -286,7 +345,9 @@ void counters_switch(const selection *events, bool on)
 	vec_each (event, events) {
 		if (event->is_member || event->is_immediate)
 			continue;
-		vec_each (counter, &event->counters)
-			ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+		/* A thread that is being made copies the old state, and the first pass does not see it. */
+		for (int pass = 0; pass <= attr_has(&event->attr, ATTR_INHERIT); pass++)
+			vec_each (counter, &event->counters)
+				ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 	}
 }

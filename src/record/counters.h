@@ -11,6 +11,17 @@
 struct error *counters_open(selection *events, struct host *host, const struct target *target,
                             bool skip_unsupported) MUST_CHECK;
 
+/*
+ * After counters_open has settled the attributes: opens the wanted events on one more thread.
+ * Returns the reason for a refusal, or 0.
+ */
+int counters_open_thread(selection *events, const bool *is_wanted, struct host *host,
+                         const struct target *target, int tid);
+void counters_close_thread(selection *events, int tid);
+
+/* Opens the attribute for the counter's CPU and thread. Returns the reason for a refusal, or 0. */
+int counter_open(const struct event_attr *attr, struct counter *counter);
+
 /* Starts or stops the events, apart from those that always run. */
 void counters_switch(const selection *events, bool on);
 

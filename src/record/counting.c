@@ -1,7 +1,7 @@
 #include "record/counting.h"
 
 #include "base/file.h"
-#include "record/counters.h"
+#include "record/attach.h"
 
 #include <math.h>
 #include <unistd.h>
@@ -104,20 +104,28 @@ struct error *counting_open(struct counting *counting, int command)
 			attr_set(attr, ATTR_EXCLUDE_USER, options->all_kernel);
 		}
 	}
-	return counters_open(&counting->events, &counting->host, target, true);
+	return attach_counters(&counting->events, &counting->host, target, true);
+}
+
+/* A process lives while any of its threads does, be it one that started later. */
+static bool is_alive(const struct thread_id *thread, bool as_process)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/status", thread->proc_pid,
+	                                 as_process ? thread->proc_pid : thread->proc_tid);
+	AUTO(strbuf_free) struct strbuf text = {0};
+	error_free(file_read(path, 1 << 20, &text));
+	const char *status = strbuf_string(&text);
+	return text.size &&
+	       (!strstr(status, "\nState:\tZ") || (as_process && !strstr(status, "\nThreads:\t1\n")));
 }
 
 bool counting_has_tasks(const struct counting *counting)
 {
-	vec_each (thread, &counting->target.threads) {
-		AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/stat", thread->pid, thread->tid);
-		AUTO(strbuf_free) struct strbuf text = {0};
-		error_free(file_read(path, 1 << 16, &text));
-		const char *name_end = strrchr(strbuf_string(&text), ')');
-		if (name_end && !text_starts_with(name_end, ") Z"))
+	const struct target *target = &counting->target;
+	vec_each (thread, &target->threads)
+		if (is_alive(thread, target_is_processes(target) && !counting->options->no_inherit))
 			return true;
-	}
-	return target_is_cpus(&counting->target);
+	return target_is_cpus(target);
 }
 
 static void tally_add(struct tally *tally, struct count_row row)

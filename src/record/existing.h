@@ -9,11 +9,13 @@ struct existing {
 	struct binary_set *binaries;
 	struct encoder *out;
 	const struct event_attr *attr; /* of the first event, whose trailer the records get */
-	bool mappings, data_mappings, build_ids;
+	bool mappings, data_mappings, build_ids, bpf;
 };
 
-/* The kernel and, if it `is_sampled`, its modules. */
+/* The kernel and, if it `is_sampled`, its modules and BPF programs. */
 void existing_add_kernel(const struct existing *existing, bool is_sampled);
+
+void existing_add_bpf(const struct existing *existing);
 
 /* The threads and mappings of the target's processes, or of all. */
 void existing_add_tasks(const struct existing *existing, const struct target *target);

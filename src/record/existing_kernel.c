@@ -173,6 +173,8 @@ void existing_add_kernel(const struct existing *existing, bool is_sampled)
 	if (!is_sampled)
 		return;
 	add_modules(existing);
+	if (bounds.start && existing->bpf)
+		existing_add_bpf(existing);
 	if (!bounds.start)
 		runtime_say(
 		    host->runtime, SEVERITY_WARNING,

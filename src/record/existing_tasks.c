@@ -1,14 +1,20 @@
 #include "record/existing.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
-static void add_thread(const struct existing *existing, int pid, int tid, int parent)
+enum {
+	MOST_LISTINGS = 100 /* of a process whose threads end before their mappings are read */
+};
+
+static void add_thread(const struct existing *existing, struct thread_id thread, int parent)
 {
+	int pid = thread.pid, tid = thread.tid;
 	char path[64], name[64];
-	snprintf(path, sizeof path, "/proc/%d/task/%d/comm", pid, tid);
+	snprintf(path, sizeof path, "/proc/%d/task/%d/comm", thread.proc_pid, thread.proc_tid);
 	AUTO(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
 	ssize_t size = fd < 0 ? 0 : read(fd, name, sizeof name);
 	if (size <= 0)
@@ -38,7 +44,6 @@ static bool parse_mapping(char *line, struct mmap_record *mapping)
 	mapping->minor = strtoul(at + (*at == ':'), &at, 16);
 	mapping->inode = strtoull(at, &at, 10);
 	at += strspn(at, " ");
-	at[strcspn(at, "\n")] = 0;
 	mapping->path = *at && !text_starts_with(at, "[anon:") ? at : "//anon";
 	if (text_starts_with(at, "/anon_hugepage")) {
 		mapping->path = "//anon";
@@ -47,15 +52,19 @@ static bool parse_mapping(char *line, struct mmap_record *mapping)
 	return strlen(mapping->path) < PATH_MAX;
 }
 
-static void add_mappings(const struct existing *existing, int pid, int tid)
+/* False if the thread ended before they were read. */
+static bool add_mappings(const struct existing *existing, struct thread_id thread)
 {
-	AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/maps", pid, tid);
+	AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/maps", thread.proc_pid, thread.proc_tid);
 	FILE *maps = fopen(path, "re");
 	if (!maps)
-		return;
-	AUTO_FREE char *line = NULL;
-	for (size_t capacity = 0; getline(&line, &capacity, maps) > 0;) {
-		struct decoded_record record = {.mmap = {.pid = pid, .tid = pid}};
+		return errno != ENOENT && errno != ESRCH;
+	/* All at once, because opening the binaries may take longer than the thread lives. */
+	AUTO_FREE char *text = NULL;
+	bool is_whole = getdelim(&text, &(size_t){0}, 0, maps) > 0 && !ferror(maps);
+	fclose(maps);
+	for (char *rest = is_whole ? text : NULL, *line; (line = strsep(&rest, "\n"));) {
+		struct decoded_record record = {.mmap = {.pid = thread.pid, .tid = thread.pid}};
 		if (!parse_mapping(line, &record.mmap))
 			continue;
 		uint16_t misc = MODE_USER;
@@ -70,26 +79,32 @@ static void add_mappings(const struct existing *existing, int pid, int tid)
 		}
 		encode_record(existing->out, existing->attr, RECORD_MMAP2, misc, &record);
 	}
-	fclose(maps);
+	return is_whole;
 }
 
-static void add_process(const struct existing *existing, int pid)
+static void add_process(const struct existing *existing, struct thread_id process)
 {
 	struct host *host = existing->host;
-	const char *status = host_text(host, "/proc/%d/status", pid);
-	add_thread(existing, pid, pid, number_or(host_field(host, status, "PPid"), 10, 0));
-	/* A first thread that has ended before the others shows no mappings. */
-	const char *state = host_field(host, status, "State");
-	int living = pid;
-	AUTO_VEC string_vec tasks = host_list(host, "/proc/%d/task", pid);
-	vec_each (task, &tasks) {
-		int tid = number_or(*task, 10, pid);
-		if (tid != pid)
-			add_thread(existing, pid, tid, pid);
-		living = tid != pid && state && *state == 'Z' ? tid : living;
+	process.tid = process.pid;
+	process.proc_tid = process.proc_pid;
+	const char *status = thread_text(host, process, "status");
+	add_thread(existing, process,
+	           process_of_folder(host, number_or(host_field(host, status, "PPid"), 10, 0)));
+	AUTO_VEC thread_vec threads = {0};
+	threads_list(host, process, &threads);
+	vec_each (thread, &threads)
+		if (thread->tid != process.pid)
+			add_thread(existing, *thread, process.pid);
+	/* A thread that has ended shows no mappings, and the first may end before the others. */
+	for (unsigned round = 0; existing->mappings && round < MOST_LISTINGS; round++) {
+		vec_each (thread, &threads)
+			if (add_mappings(existing, *thread))
+				return;
+		if (threads.count < 2)
+			return;
+		threads.count = 0;
+		threads_list(host, process, &threads);
 	}
-	if (existing->mappings)
-		add_mappings(existing, pid, living);
 }
 
 void existing_add_tasks(const struct existing *existing, const struct target *target)
@@ -100,13 +115,13 @@ void existing_add_tasks(const struct existing *existing, const struct target *ta
 		              &(struct decoded_record){.comm = {pid, pid, "hotlens-exec"}});
 		return;
 	}
-	vec_each (thread, &target->threads)
-		if (thread == target->threads.items || thread->pid != thread[-1].pid)
-			add_process(existing, thread->pid);
-	if (!target_is_cpus(target))
-		return;
-	AUTO_VEC string_vec names = host_list(existing->host, "/proc");
-	vec_each (name, &names)
-		if (number_or(*name, 10, 0))
-			add_process(existing, number_or(*name, 10, 0));
+	AUTO_VEC thread_vec everything = {0};
+	if (target_is_cpus(target))
+		processes_list(existing->host, &everything);
+	AUTO(key_table_free) struct key_table described = KEY_TABLE(1, 0);
+	vec_each (thread, target_is_cpus(target) ? &everything : &target->threads) {
+		size_t count = described.count;
+		if (key_table_add(&described, &(uint64_t){thread->pid}) == count)
+			add_process(existing, *thread);
+	}
 }

@@ -24,6 +24,8 @@ struct host {
 	u32_vec online;
 	VEC(struct pmu) pmus; /* by name */
 	size_t core_count;
+	/* How many pid namespaces this process is inside that of /proc; -1 if it is outside. */
+	int proc_depth;
 	struct arena arena;
 };
 

@@ -5,6 +5,7 @@ endif
 sources += files(
   'abilities.c',
   'arm_spe.c',
+  'attach.c',
   'binaries.c',
   'build_id_cache.c',
   'catalog.c',
@@ -12,6 +13,7 @@ sources += files(
   'counters.c',
   'counting.c',
   'drain.c',
+  'existing_bpf.c',
   'existing_kernel.c',
   'existing_tasks.c',
   'generic_events.c',
@@ -29,6 +31,7 @@ sources += files(
   'sampling.c',
   'syntax.c',
   'target.c',
+  'tasks.c',
   'terms.c',
   'tracefs.c',
   'traces.c',

@@ -1,4 +1,5 @@
 /* The recorder up to the moment at which its events run. */
+#include "record/attach.h"
 #include "record/counters.h"
 #include "record/existing.h"
 #include "record/machine.h"
@@ -96,7 +97,7 @@ struct error *recorder_open(struct recorder *recorder)
 {
 	struct sampling_plan *plan = &recorder->plan;
 	raise_file_limit();
-	TRY(counters_open(&plan->events, &recorder->host, &recorder->target, false));
+	TRY(attach_counters(&plan->events, &recorder->host, &recorder->target, false));
 	TRY(rings_map(&recorder->rings, &recorder->host, &plan->events, plan->options.data_pages,
 	              plan->options.aux_pages));
 	list_events(recorder);
@@ -158,6 +159,7 @@ static void add_existing(struct recorder *recorder)
 	                            .out = &recorder->writer.records,
 	                            .attr = &recorder->events.items->attr,
 	                            .mappings = options->synthesis == SYNTHESIZE_ALL};
+	existing.bpf = !options->sampling.no_bpf_events;
 	bool sees_kernel = false;
 	vec_each (event, &recorder->events) {
 		existing.data_mappings |= attr_has(&event->attr, ATTR_MMAP_DATA);

@@ -95,7 +95,7 @@ static struct error *explain(struct host *host, const struct selector *event, in
 		                 "--per-thread or -a",
 		                 (uint64_t)limit.rlim_cur);
 	case ESRCH:
-		return error_new("task %d has ended", tid);
+		return error_errno(reason, "task %d has ended", tid);
 	case EBUSY:
 		return error_new("another program has the PMU to itself; end the other profiler or tracer");
 	case ENOSPC:

@@ -1,5 +1,7 @@
 #include "record/target.h"
 
+#include "base/key_table.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -7,90 +9,97 @@
 #include <pwd.h>
 #include <sys/stat.h>
 
-static void add_process(struct target *target, struct host *host, int pid)
+static struct error *find_tasks(struct host *host, const char *list, const char *kind,
+                                thread_vec *tasks)
 {
-	AUTO_VEC string_vec tasks = host_list(host, "/proc/%d/task", pid);
-	vec_each (task, &tasks)
-		vec_push(&target->threads, (struct thread_id){pid, number_or(*task, 10, 0)});
-}
-
-static struct error *add_tasks(struct target *target, struct host *host, const char *list,
-                               bool whole_processes)
-{
-	const char *kind = whole_processes ? "process" : "thread";
 	AUTO_VEC string_vec words = {0};
 	text_split(list, ",", &host->arena, &words);
 	vec_each (word, &words) {
 		uint64_t id;
 		if (!text_to_u64(*word, 10, &id) || id > INT_MAX)
 			return error_new("'%s' is not the number of a %s", *word, kind);
-		const char *status = host_text(host, "/proc/%d/status", (int)id);
-		int pid = number_or(host_field(host, status, "Tgid"), 10, 0);
-		if (!pid)
+		vec_push(tasks, thread_find(host, id));
+		if (!vec_last(tasks)->pid)
 			return error_new("there is no %s %s", kind, *word);
-		if (whole_processes)
-			add_process(target, host, pid);
-		else
-			vec_push(&target->threads, (struct thread_id){pid, id});
 	}
 	return words.count ? NULL : error_new("the list names no %s", kind);
 }
 
-static struct error *add_user(struct target *target, struct host *host, const char *user)
+static struct error *find_user(const char *name, int64_t *user)
 {
 	uint64_t uid;
-	const struct passwd *entry = getpwnam(user);
+	const struct passwd *entry = getpwnam(name);
 	if (entry)
 		uid = entry->pw_uid;
-	else if (!text_to_u64(user, 10, &uid))
-		return error_new("there is no user '%s'", user);
-	AUTO_VEC string_vec names = host_list(host, "/proc");
-	vec_each (name, &names) {
-		struct stat status;
-		int pid = number_or(*name, 10, 0);
-		if (pid && stat(arena_printf(&host->arena, "/proc/%d", pid), &status) == 0 &&
-		    status.st_uid == uid)
-			add_process(target, host, pid);
-	}
-	return target->threads.count ? NULL : error_new("the user '%s' has no process", user);
+	else if (!text_to_u64(name, 10, &uid) || uid > UINT32_MAX)
+		return error_new("there is no user '%s'", name);
+	*user = uid;
+	return NULL;
 }
 
-static int compare_threads(const void *left, const void *right)
+static void list_threads_of_user(struct host *host, uid_t user, thread_vec *threads)
 {
-	const struct thread_id *a = left, *b = right;
-	return a->pid != b->pid ? COMPARE(a->pid, b->pid) : COMPARE(a->tid, b->tid);
+	AUTO_VEC thread_vec processes = {0};
+	processes_list(host, &processes);
+	vec_each (process, &processes) {
+		struct stat status;
+		AUTO_FREE char *path = xasprintf("/proc/%d", process->proc_pid);
+		if (stat(path, &status) == 0 && status.st_uid == user)
+			threads_list(host, *process, threads);
+	}
+}
+
+struct error *target_list_threads(struct target *target, struct host *host)
+{
+	AUTO_VEC thread_vec found = {0};
+	vec_each (process, &target->processes)
+		threads_list(host, *process, &found);
+	if (target->user >= 0)
+		list_threads_of_user(host, target->user, &found);
+	vec_each (thread, &target->chosen_threads)
+		vec_push(&found, *thread);
+	if (!found.count)
+		return error_new("no process is left");
+	AUTO(key_table_free) struct key_table listed = KEY_TABLE(1, 0);
+	target->threads.count = 0;
+	vec_each (thread, &found)
+		if (key_table_add(&listed, &(uint64_t){thread->tid}) == target->threads.count)
+			vec_push(&target->threads, *thread);
+	return NULL;
 }
 
 static struct error *find_threads(struct target *target, struct host *host,
                                   const struct target_options *options)
 {
+	if (host->proc_depth < 0)
+		return error_new("/proc does not show this pid namespace; run 'mount -t proc proc /proc'");
 	if (options->pids)
-		TRY(add_tasks(target, host, options->pids, true));
+		TRY(find_tasks(host, options->pids, "process", &target->processes));
 	if (options->tids)
-		TRY(add_tasks(target, host, options->tids, false));
+		TRY(find_tasks(host, options->tids, "thread", &target->chosen_threads));
 	if (options->user)
-		TRY(add_user(target, host, options->user));
-	vec_sort(&target->threads, compare_threads);
-	size_t kept = 0;
-	vec_each (thread, &target->threads)
-		if (!kept || target->threads.items[kept - 1].tid != thread->tid)
-			target->threads.items[kept++] = *thread;
-	target->threads.count = kept;
-	return NULL;
+		TRY(find_user(options->user, &target->user));
+	struct error *error = target_list_threads(target, host);
+	if (!error || !options->user)
+		return error;
+	error_free(error);
+	return error_new("the user '%s' has no process", options->user);
 }
 
 struct error *target_resolve(struct target *target, struct host *host,
                              const struct target_options *options, int command)
 {
-	*target = (struct target){.is_some_cpus = options->cpus};
+	*target = (struct target){.user = -1, .is_some_cpus = options->cpus};
 	bool has_tasks = options->pids || options->tids || options->user;
 	bool has_cpus = options->all_cpus || options->cpus || options->cgroups;
 	if (has_tasks && has_cpus)
 		return error_new(
 		    "-p, -t and -u watch tasks, and -a, -C and -G watch CPUs; choose one kind");
-	TRY(find_threads(target, host, options));
+	if (has_tasks)
+		TRY(find_threads(target, host, options));
 	if (command && !has_tasks && !has_cpus) {
-		vec_push(&target->threads, (struct thread_id){command, command});
+		int folder = process_folder(host, command);
+		vec_push(&target->threads, (struct thread_id){command, command, folder, folder});
 		target->is_command = true;
 	}
 	if (options->any_cpu && !target_is_cpus(target))
@@ -109,6 +118,8 @@ struct error *target_resolve(struct target *target, struct host *host,
 void target_free(struct target *target)
 {
 	vec_free(&target->threads);
+	vec_free(&target->processes);
+	vec_free(&target->chosen_threads);
 	vec_free(&target->cpus);
 }
 

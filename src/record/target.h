@@ -1,7 +1,7 @@
 /* What is watched: which threads, on which CPUs. */
 #pragma once
 
-#include "record/host.h"
+#include "record/tasks.h"
 
 struct target_options {
 	const char *pids, *tids, *user, *cpus, *cgroups; /* as typed; NULL if not given */
@@ -9,21 +9,28 @@ struct target_options {
 	bool any_cpu; /* a counter follows its thread, where there would be one for each CPU */
 };
 
-struct thread_id {
-	int pid, tid;
-};
-
 struct target {
-	VEC(struct thread_id) threads; /* empty if whole CPUs are watched */
-	u32_vec cpus;                  /* empty if counters follow their threads */
-	bool is_command;               /* its one thread is about to exec */
-	bool is_some_cpus;             /* -C */
+	thread_vec threads;                   /* empty if whole CPUs are watched */
+	thread_vec processes, chosen_threads; /* -p and -t */
+	int64_t user;                         /* -u, or -1 */
+	u32_vec cpus;                         /* empty if counters follow their threads */
+	bool is_command;                      /* its one thread is about to exec */
+	bool is_some_cpus;                    /* -C */
 };
 
 /* `command` is the pid of a command that waits to start, or 0. With no task at all, all CPUs. */
 struct error *target_resolve(struct target *target, struct host *host,
                              const struct target_options *options, int command) MUST_CHECK;
 void target_free(struct target *target);
+
+/* Renews `threads`, unless all have ended, which is the error. */
+struct error *target_list_threads(struct target *target, struct host *host) MUST_CHECK;
+
+/* Whether the threads that start are as much a part of it as those that are listed. */
+static inline bool target_is_processes(const struct target *target)
+{
+	return target->processes.count || target->user >= 0;
+}
 
 static inline bool target_is_cpus(const struct target *target)
 {

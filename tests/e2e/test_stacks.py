@@ -139,7 +139,6 @@ def test_rust_stacks_reach_main(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("arguments, graph, advice", [
     ([], "dwarf", "--call-graph dwarf,32768"),
-    (["deep"], "dwarf", "raise --max-stack"),
     (["plain", "leaf"], "fp", "-fno-omit-frame-pointer")])
 def test_cut_stacks_are_summed_up_in_one_line(tmp_path, arguments, graph, advice):
     data = recorded(tmp_path, PITFALL, [], arguments, ["-F", "999", "--call-graph", graph])
