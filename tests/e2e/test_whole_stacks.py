@@ -101,3 +101,15 @@ def test_a_search_counts_the_boxes_that_are_not_drawn(tmp_path):
         assert browser.text("#search") == "f1: 3.5%"
         browser.driver.get((tmp_path / "a.html").as_uri() + "#view=flame&search=f1")
         assert re.fullmatch(r"in 3\.50?%", browser.text("#found"))
+
+
+def test_the_page_draws_the_deepest_stack(tmp_path):
+    need("chromedriver")
+    pytest.importorskip("selenium")
+    from chromium import Chromium
+    options = toy(tmp_path, sample("f2", *["f1"] * 8000, "f0") + sample("f0"), events=EVENT)
+    hotlens("html", "-o", tmp_path / "a.html", *options)
+    with Chromium() as browser:
+        browser.driver.get((tmp_path / "a.html").as_uri() + "#view=flame&search=f2")
+        assert re.fullmatch(r"in 50(\.0+)?%", browser.text("#found"))
+        assert browser.complaints() == []
