@@ -17,6 +17,7 @@ unit_tests = [
   'json',
   'perfdata',
   'spaces',
+  'table',
   'change',
   'code',
   'common_name',

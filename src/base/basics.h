@@ -35,6 +35,12 @@ static inline uint64_t align_up(uint64_t value, uint64_t power_of_two)
 	return (value + power_of_two - 1) & ~(power_of_two - 1);
 }
 
+/* A percentage of nothing is 0. */
+static inline double percent_of(uint64_t part, uint64_t whole)
+{
+	return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
 /* The `width` bits of `value` that start at bit `low`; width is 1 to 64. */
 static inline uint64_t bit_field(uint64_t value, unsigned low, unsigned width)
 {

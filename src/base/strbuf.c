@@ -27,6 +27,27 @@ void strbuf_vprintf(struct strbuf *buffer, const char *format, va_list arguments
 	va_end(again);
 }
 
+static char *open_gap(struct strbuf *buffer, size_t at, size_t size)
+{
+	size_t moved = buffer->size - at;
+	strbuf_extend(buffer, size);
+	memmove(buffer->data + at + size, buffer->data + at, moved);
+	return buffer->data + at;
+}
+
+void strbuf_insert(struct strbuf *buffer, size_t at, const char *text)
+{
+	size_t size = strlen(text);
+	memcpy(open_gap(buffer, at, size), text, size);
+}
+
+void strbuf_align_right(struct strbuf *buffer, size_t start, int width)
+{
+	ptrdiff_t room = width - (ptrdiff_t)(buffer->size - start);
+	if (room > 0)
+		memset(open_gap(buffer, start, room), ' ', room);
+}
+
 void strbuf_printf(struct strbuf *buffer, const char *format, ...)
 {
 	STRBUF_PRINT_ARGUMENTS(buffer, format);

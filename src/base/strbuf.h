@@ -45,6 +45,12 @@ static inline void strbuf_repeat(struct strbuf *buffer, char byte, ptrdiff_t cou
 		memset(strbuf_extend(buffer, count), byte, count);
 }
 
+/* Moves what follows `at` aside for the text. */
+void strbuf_insert(struct strbuf *buffer, size_t at, const char *text);
+
+/* Puts spaces before what follows `start`, until that is `width` bytes long. */
+void strbuf_align_right(struct strbuf *buffer, size_t start, int width);
+
 void strbuf_printf(struct strbuf *buffer, const char *format, ...) PRINTF_LIKE(2);
 void strbuf_vprintf(struct strbuf *buffer, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));

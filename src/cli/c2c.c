@@ -113,7 +113,6 @@ static struct error *run_c2c(struct invocation *invocation, void *untyped_settin
 	if (settings->json)
 		return print_c2c_json(&run.c2c, !run.sheet.no_source, invocation->output);
 	run.sheet.c2c = &run.c2c;
-	run.sheet.node_detail = MIN(run.sheet.node_detail, NODES_WITH_CPUS);
 	c2c_sheet_fit(&run.sheet);
 	if (!run.sheet.in_browser)
 		return c2c_print(&run.sheet, invocation->output);

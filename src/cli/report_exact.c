@@ -1,8 +1,8 @@
 /* `report --exact`, which has fixed columns and so takes few of report's options. */
 #include "cli/report.h"
 
-#include "render/exact_report_text.h"
 #include "render/json/report.h"
+#include "render/report_text.h"
 
 static struct error *check_options(const struct report_settings *settings)
 {

@@ -13,6 +13,7 @@ struct call_node {
 	struct path frames;
 	struct counts total, own; /* `own` is of the paths that end here */
 	uint32_t parent;
+	uint64_t level_period;    /* what the children's shares are of, in a fractal graph */
 	struct id_range children; /* the heaviest first */
 	uint32_t first_stats;     /* in a branch history: one branch_stats for each frame */
 };
@@ -21,6 +22,8 @@ struct call_node {
 struct call_tree {
 	VEC(struct call_node) nodes;
 	VEC(struct branch_stats) stats;
+	uint64_t event_period; /* what all other shares are of */
+	bool has_trunk;        /* all of the row's samples start with the frames of node 1 */
 	struct call_threshold {
 		uint64_t period; /* lighter nodes are left out */
 		double share;    /* as are those under this share of their siblings' sum */
@@ -32,6 +35,17 @@ void call_tree_build(struct call_tree *tree, const struct row_set *set,
                      const struct key_context *context, uint32_t row, uint32_t event,
                      struct call_threshold threshold);
 void call_tree_free(struct call_tree *tree);
+
+static inline double call_tree_share(const struct call_tree *tree, struct counts counts)
+{
+	return percent_of(counts.period, tree->event_period);
+}
+
+static inline double call_node_fractal_share(const struct call_tree *tree,
+                                             const struct call_node *node)
+{
+	return percent_of(node->total.period, tree->nodes.items[node->parent].level_period);
+}
 
 /* Appends a frame's name, as raw text. */
 void call_frame_label(const struct key_context *context, enum node_kind kind, uint32_t place,

@@ -41,7 +41,11 @@ struct key_value word_value(KEY_VALUE_PARAMETERS)
 
 void format_number(KEY_FORMAT_PARAMETERS)
 {
-	strbuf_decimal(text, key_word(context, key, subject), 0, ' ');
+	uint64_t number = key->number(context, key, subject);
+	if (number == UNKNOWN_NUMBER && key->unknown)
+		strbuf_puts(text, key->unknown);
+	else
+		strbuf_decimal(text, number, 0, ' ');
 }
 
 /* The feature lists the siblings of cores and threads, then each CPU's core and socket. */

@@ -3,6 +3,7 @@
 
 #include "query/blocks.h"
 #include "query/places.h"
+#include "timeline/task_name.h"
 
 /* What a row is about: any one of its sites and any one of its places. */
 struct subject {
@@ -69,6 +70,20 @@ enum key_trait {
 	KEY_BY_THREAD = 1 << 18,
 };
 
+/* What a key's value is, for programs. */
+enum key_type {
+	KEY_TYPE_TEXT,
+	KEY_TYPE_NUMBER,  /* from `number` */
+	KEY_TYPE_ADDRESS, /* the word of its dimension */
+	KEY_TYPE_TASK,    /* its `number` is the id */
+	KEY_TYPE_FUNCTION,
+	KEY_TYPE_LINE,
+	KEY_TYPE_FILE,
+	KEY_TYPE_DATA,
+	KEY_TYPE_IPC,
+	KEY_TYPE_NONE, /* only perf's text has it */
+};
+
 struct sort_key {
 	const char *name, *header;
 	enum dimension dimension; /* the one that it reads */
@@ -81,11 +96,18 @@ struct sort_key {
 	/* Called on any thread. The text is raw: renderers make it safe. */
 	void (*format)(const struct key_context *context, const struct sort_key *key,
 	               struct subject subject, struct strbuf *text);
+	enum key_type type;
+	/* Called on any thread. UNKNOWN_NUMBER says that the subject has none. */
+	uint64_t (*number)(const struct key_context *context, const struct sort_key *key,
+	                   struct subject subject);
+	const char *unknown; /* how format_number spells that */
 	/* For a tracepoint's field, which is a column of that event only. */
 	const struct tracepoint_field *field;
 	uint32_t event;
 	bool raw;
 };
+
+#define UNKNOWN_NUMBER UINT64_MAX
 
 typedef VEC(const struct sort_key *) sort_key_vec;
 
@@ -118,6 +140,8 @@ struct key_value sort_key_value(struct key_context *context, const struct sort_k
 
 #define KEY_VALUE_PARAMETERS \
 	struct key_context *context, const struct sort_key *key, struct subject subject
+#define KEY_NUMBER_PARAMETERS \
+	const struct key_context *context, const struct sort_key *key, struct subject subject
 #define KEY_FORMAT_PARAMETERS                                                              \
 	const struct key_context *context, const struct sort_key *key, struct subject subject, \
 	    struct strbuf *text
@@ -147,21 +171,32 @@ void format_function(KEY_FORMAT_PARAMETERS);
 void format_address(KEY_FORMAT_PARAMETERS);
 void format_line(KEY_FORMAT_PARAMETERS);
 
+#define NUMBER_KEY(number_, format_) \
+	.type = KEY_TYPE_NUMBER, .number = (number_), .format = (format_)
+
 /* The traits, value and format of a key for some place. */
 #define IMAGE_KEY(more) \
 	.traits = KEY_BY_IMAGE | (more), .value = image_value, .format = format_image
 #define FUNCTION_KEY(more)                                                                        \
 	.traits = KEY_BY_FUNCTION | KEY_MODE_AND_NAME | KEY_RAGGED | (more), .value = function_value, \
-	.format = format_function
-#define ADDRESS_KEY(more) \
-	.traits = KEY_BY_ADDRESS | KEY_RAGGED | (more), .value = address_value, .format = format_address
-#define LINE_KEY(more) \
-	.traits = KEY_BY_LINE | KEY_NEEDS_LINES | (more), .value = line_value, .format = format_line
+	.format = format_function, .type = KEY_TYPE_FUNCTION
+#define ADDRESS_KEY(more)                                                   \
+	.traits = KEY_BY_ADDRESS | KEY_RAGGED | (more), .value = address_value, \
+	.format = format_address, .type = KEY_TYPE_FUNCTION
+#define LINE_KEY(more)                                                                            \
+	.traits = KEY_BY_LINE | KEY_NEEDS_LINES | (more), .value = line_value, .format = format_line, \
+	.type = KEY_TYPE_LINE
 
 /* The access's data, or with KEY_WHOLE_LINE the start of its cache line; and its run-time address.
  */
 struct location key_data(const struct key_context *context, const struct sort_key *key,
                          struct subject subject, uint64_t *address);
+
+/* The last name of the thread with this id, which may be written in `room`. */
+const char *key_task_name(const struct key_context *context, int32_t tid, struct name_room *room);
+
+/* Where the name starts in the text of a key with KEY_MODE_AND_NAME. */
+size_t key_name_offset(const struct key_context *context);
 
 /* The letter in "[k]". */
 char mode_letter(enum cpu_mode mode);

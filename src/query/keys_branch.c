@@ -19,12 +19,9 @@ static void format_in_transaction(KEY_FORMAT_PARAMETERS)
 	strbuf_putc(text, key_word(context, key, subject) & BRANCH_FLAG_IN_TRANSACTION ? 'T' : '.');
 }
 
-static void format_cycles(KEY_FORMAT_PARAMETERS)
+static uint64_t block_cycles(KEY_NUMBER_PARAMETERS)
 {
-	if (key_word(context, key, subject))
-		format_number(context, key, subject, text);
-	else
-		strbuf_putc(text, '-');
+	return key_word(context, key, subject) ?: UNKNOWN_NUMBER;
 }
 
 static void format_ipc(KEY_FORMAT_PARAMETERS)
@@ -39,29 +36,25 @@ static void format_ipc(KEY_FORMAT_PARAMETERS)
 		strbuf_putc(text, '-');
 }
 
-#define BRANCH_KEY(name, header, dimension, more_traits, value_, format_) \
-	{name,                                                                \
-	 header,                                                              \
-	 dimension,                                                           \
-	 .traits = KEY_BRANCH_MODE | (more_traits),                           \
-	 .value = (value_),                                                   \
-	 .format = (format_)}
-
 const struct sort_key branch_keys[] = {
     {"dso_from", "Source Shared Object", DIM_BRANCH_FROM, IMAGE_KEY(KEY_BRANCH_MODE)},
     {"dso_to", "Target Shared Object", DIM_BRANCH_TO, IMAGE_KEY(KEY_BRANCH_MODE)},
     {"symbol_from", "Source Symbol", DIM_BRANCH_FROM, FUNCTION_KEY(KEY_BRANCH_MODE)},
     {"symbol_to", "Target Symbol", DIM_BRANCH_TO, FUNCTION_KEY(KEY_BRANCH_MODE)},
-    BRANCH_KEY("mispredict", "Branch Mispredicted", DIM_BRANCH_FLAGS, 0, NULL, format_prediction),
-    BRANCH_KEY("abort", "Transaction abort", DIM_BRANCH_FLAGS, 0, NULL, format_abort),
-    BRANCH_KEY("in_tx", "Branch in transaction", DIM_BRANCH_FLAGS, 0, NULL, format_in_transaction),
-    BRANCH_KEY("cycles", "Basic Block Cycles", DIM_BRANCH_CYCLES, KEY_DESCENDING, word_value,
-               format_cycles),
+    {"mispredict", "Branch Mispredicted", DIM_BRANCH_FLAGS, .traits = KEY_BRANCH_MODE,
+     .format = format_prediction},
+    {"abort", "Transaction abort", DIM_BRANCH_FLAGS, .traits = KEY_BRANCH_MODE,
+     .format = format_abort},
+    {"in_tx", "Branch in transaction", DIM_BRANCH_FLAGS, .traits = KEY_BRANCH_MODE,
+     .format = format_in_transaction},
+    {"cycles", "Basic Block Cycles", DIM_BRANCH_CYCLES, .traits = KEY_BRANCH_MODE | KEY_DESCENDING,
+     .value = word_value, NUMBER_KEY(block_cycles, format_number), .unknown = "-"},
     {"srcline_from", "From Source:Line", DIM_BRANCH_FROM, LINE_KEY(KEY_BRANCH_MODE)},
     {"srcline_to", "To Source:Line", DIM_BRANCH_TO, LINE_KEY(KEY_BRANCH_MODE)},
     {"addr_from", "Source Address", DIM_BRANCH_FROM, ADDRESS_KEY(KEY_BRANCH_MODE)},
     {"addr_to", "Target Address", DIM_BRANCH_TO, ADDRESS_KEY(KEY_BRANCH_MODE)},
     {"ipc_lbr", "IPC   [IPC Coverage]", DIM_BRANCH_TO, BLOCK_DIMENSIONS,
-     KEY_BRANCH_MODE | KEY_BY_FUNCTION, .value = function_value, .format = format_ipc},
+     KEY_BRANCH_MODE | KEY_BY_FUNCTION, .value = function_value, .format = format_ipc,
+     .type = KEY_TYPE_IPC},
     {0},
 };

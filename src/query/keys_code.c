@@ -97,6 +97,11 @@ static char origin_letter(const struct location *location)
 	return location->symbol ? letters[image_identity(location->image)->kind] : '!';
 }
 
+size_t key_name_offset(const struct key_context *context)
+{
+	return strlen("[k] ") + (context->options.verbose ? strlen("0xffffffff81000000 k ") : 0);
+}
+
 void format_function(KEY_FORMAT_PARAMETERS)
 {
 	uint32_t place = key_place(context, key, subject);
@@ -170,21 +175,16 @@ static void format_file(KEY_FORMAT_PARAMETERS)
 	            file_name(context, place_detail(context->places, subject.place).position.file));
 }
 
-static struct key_value size_value(KEY_VALUE_PARAMETERS)
+static uint64_t symbol_size(KEY_NUMBER_PARAMETERS)
 {
 	(void)key;
 	const struct symbol *symbol = place_location(context->places, subject.place)->symbol;
-	return (struct key_value){.low = symbol ? symbol->end - symbol->start + 1 : 0};
+	return symbol ? symbol->end - symbol->start : UNKNOWN_NUMBER;
 }
 
-static void format_size(KEY_FORMAT_PARAMETERS)
+static struct key_value size_value(KEY_VALUE_PARAMETERS)
 {
-	(void)key;
-	const struct symbol *symbol = place_location(context->places, subject.place)->symbol;
-	if (symbol)
-		strbuf_decimal(text, symbol->end - symbol->start, 0, ' ');
-	else
-		strbuf_puts(text, "unknown");
+	return (struct key_value){.low = symbol_size(context, key, subject) + 1};
 }
 
 static struct key_value mapping_size_value(KEY_VALUE_PARAMETERS)
@@ -196,14 +196,11 @@ static struct key_value mapping_size_value(KEY_VALUE_PARAMETERS)
 	    .low = context->mapping_sizes[place_location_id(context->places, subject.place)]};
 }
 
-static void format_mapping_size(KEY_FORMAT_PARAMETERS)
+static uint64_t mapping_size(KEY_NUMBER_PARAMETERS)
 {
 	(void)key;
-	uint64_t size = context->mapping_sizes[place_location_id(context->places, subject.place)];
-	if (size)
-		strbuf_decimal(text, size, 0, ' ');
-	else
-		strbuf_puts(text, "unknown");
+	return context->mapping_sizes[place_location_id(context->places, subject.place)]
+	           ?: UNKNOWN_NUMBER;
 }
 
 static void format_parent(KEY_FORMAT_PARAMETERS)
@@ -223,15 +220,15 @@ const struct sort_key code_keys[] = {
     {"parent", "Parent symbol", DIM_STACK, .format = format_parent},
     {"srcline", "Source:Line", DIM_LOCATION, LINE_KEY(KEY_OF_FRAMES | KEY_RAGGED)},
     {"srcfile", "Source File", DIM_LOCATION, .traits = KEY_OF_FRAMES | KEY_NEEDS_LINES | KEY_RAGGED,
-     .value = file_value, .format = format_file},
+     .value = file_value, .format = format_file, .type = KEY_TYPE_FILE},
     {"symbol_size", "Symbol size", DIM_LOCATION,
      .traits = KEY_OF_FRAMES | KEY_DESCENDING | KEY_RIGHT_ALIGNED, .value = size_value,
-     .format = format_size},
+     NUMBER_KEY(symbol_size, format_number), .unknown = "unknown"},
     {"dso_size", "DSO size", DIM_LOCATION,
      .traits = KEY_OF_FRAMES | KEY_DESCENDING | KEY_RIGHT_ALIGNED, .value = mapping_size_value,
-     .format = format_mapping_size},
+     NUMBER_KEY(mapping_size, format_number), .unknown = "unknown"},
     {"addr", "Address", DIM_IP, .traits = KEY_ASCENDING, .least_width = 18, .value = word_value,
-     .format = format_ip},
+     .format = format_ip, .type = KEY_TYPE_ADDRESS},
     {"symoff", "Symbol Offset", DIM_LOCATION, ADDRESS_KEY(KEY_OF_FRAMES)},
     {0},
 };

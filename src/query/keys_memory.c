@@ -157,39 +157,32 @@ static void format_type_offset(KEY_FORMAT_PARAMETERS)
 	 .least_width = (width),                    \
 	 .value = source_value,                     \
 	 .format = format_##aspect}
-#define DATA_KEY(name, header, traits_, width, value_, format_) \
-	{name,                                                      \
-	 header,                                                    \
-	 DIM_DATA_ADDRESS,                                          \
-	 ACCESS_DIMENSIONS,                                         \
-	 .traits = (traits_),                                       \
-	 .least_width = (width),                                    \
-	 .value = (value_),                                         \
-	 .format = (format_)}
+#define TYPE_KEY(more, value_, format_) \
+	DIM_DATA_ADDRESS, ACCESS_DIMENSIONS, KEY_RAGGED | (more), .value = (value_), .format = (format_)
+#define DATA_KEY(more)                                                                           \
+	DIM_DATA_ADDRESS, ACCESS_DIMENSIONS,                                                         \
+	    KEY_MEMORY_MODE | KEY_RAGGED | KEY_ROOM_FOR_OFFSET | (more), ADDRESS_COLUMN, data_value, \
+	    format_data, .type = KEY_TYPE_DATA
 
 const struct sort_key memory_keys[] = {
-    DATA_KEY("type", "Data Type", KEY_RAGGED, 0, whole_type_value, format_type),
-    DATA_KEY("typeoff", "Data Type Offset", KEY_RAGGED, 0, type_value, format_type_offset),
-    DATA_KEY("typecln", "Data Type Cacheline", KEY_RAGGED | KEY_WHOLE_LINE, 0, type_value,
-             format_type_offset),
-    DATA_KEY("symbol_daddr", "Data Symbol", KEY_MEMORY_MODE | KEY_RAGGED | KEY_ROOM_FOR_OFFSET,
-             ADDRESS_COLUMN, data_value, format_data),
+    {"type", "Data Type", TYPE_KEY(0, whole_type_value, format_type)},
+    {"typeoff", "Data Type Offset", TYPE_KEY(0, type_value, format_type_offset)},
+    {"typecln", "Data Type Cacheline", TYPE_KEY(KEY_WHOLE_LINE, type_value, format_type_offset)},
+    {"symbol_daddr", "Data Symbol", DATA_KEY(0)},
     {"dso_daddr", "Data Object", DIM_DATA_LOCATION, IMAGE_KEY(KEY_MEMORY_MODE)},
     SOURCE_KEY("locked", "Locked", 6, locked),
     SOURCE_KEY("tlb", "TLB access", 22, tlb),
     SOURCE_KEY("mem", "Memory access", 39, level),
     SOURCE_KEY("snoop", "Snoop", 12, snoop),
-    DATA_KEY("dcacheline", "Data Cacheline",
-             KEY_MEMORY_MODE | KEY_RAGGED | KEY_ROOM_FOR_OFFSET | KEY_WHOLE_LINE, ADDRESS_COLUMN,
-             data_value, format_data),
+    {"dcacheline", "Data Cacheline", DATA_KEY(KEY_WHOLE_LINE)},
     {"symbol_iaddr", "Code Symbol", DIM_LOCATION,
      ADDRESS_KEY(KEY_MEMORY_MODE | KEY_ROOM_FOR_OFFSET), .least_width = ADDRESS_COLUMN},
     {"phys_daddr", "Data Physical Address", DIM_PHYSICAL_ADDRESS, BIT(DIM_LOCATION),
      .traits = KEY_MEMORY_MODE, .least_width = ADDRESS_COLUMN, .value = physical_value,
-     .format = format_physical},
+     .format = format_physical, .type = KEY_TYPE_ADDRESS},
     {"data_page_size", "Data Page Size", DIM_DATA_PAGE_SIZE,
      .traits = KEY_MEMORY_MODE | KEY_DESCENDING, .least_width = ADDRESS_COLUMN, .value = word_value,
-     .format = format_page_size},
+     NUMBER_KEY(key_word, format_page_size)},
     SOURCE_KEY("blocked", "Blocked", 10, blocked),
     {0},
 };

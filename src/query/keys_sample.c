@@ -6,9 +6,9 @@
 
 #include <inttypes.h>
 
-static void format_sum(KEY_FORMAT_PARAMETERS)
+static uint64_t row_sum(KEY_NUMBER_PARAMETERS)
 {
-	strbuf_decimal(text, key_word(context, key, subject) * subject.samples, 0, ' ');
+	return key_word(context, key, subject) * subject.samples;
 }
 
 static void format_time(KEY_FORMAT_PARAMETERS)
@@ -138,33 +138,29 @@ void sort_keys_for_fields(const struct session *session, const struct tracepoint
 	}
 }
 
-#define WEIGHT_KEY(name, header, dimension, width, format_) \
-	{name,                                                  \
-	 header,                                                \
-	 dimension,                                             \
-	 .traits = KEY_DESCENDING,                              \
-	 .least_width = (width),                                \
-	 .value = word_value,                                   \
-	 .format = (format_)}
+#define WEIGHT_KEY(number) \
+	.traits = KEY_DESCENDING, .value = word_value, NUMBER_KEY(number, format_number)
 
 const struct sort_key sample_keys[] = {
-    WEIGHT_KEY("local_weight", "Local Weight", DIM_WEIGHT, 12, format_number),
-    WEIGHT_KEY("weight", "Weight", DIM_WEIGHT, 12, format_sum),
+    {"local_weight", "Local Weight", DIM_WEIGHT, WEIGHT_KEY(key_word), .least_width = 12},
+    {"weight", "Weight", DIM_WEIGHT, WEIGHT_KEY(row_sum), .least_width = 12},
     {"transaction", "Transaction                ", DIM_TRANSACTION, .traits = KEY_DESCENDING,
      .value = word_value, .format = format_transaction},
     {"simd", "Simd   ", DIM_SIMD, .value = word_value, .format = format_simd},
     {"trace", "Trace output", DIM_RAW, .traits = KEY_RAGGED, .format = format_trace},
-    {"ipc_null", "IPC   [IPC Coverage]", DIM_EVENT, .value = no_value, .format = format_no_ipc},
+    {"ipc_null", "IPC   [IPC Coverage]", DIM_EVENT, .value = no_value, .format = format_no_ipc,
+     .type = KEY_TYPE_NONE},
     {"time", "Time", DIM_TIME, .traits = KEY_ASCENDING | KEY_RAGGED, .least_width = 12,
-     .value = word_value, .format = format_time},
-    WEIGHT_KEY("code_page_size", "Code Page Size", DIM_CODE_PAGE_SIZE, 0, format_page_size),
-    WEIGHT_KEY("local_ins_lat", "Local INSTR Latency", DIM_WEIGHT2, 0, format_number),
-    WEIGHT_KEY("ins_lat", "INSTR Latency", DIM_WEIGHT2, 0, format_sum),
-    WEIGHT_KEY("local_p_stage_cyc", "Local Pipeline Stage Cycle", DIM_WEIGHT3, 0, format_number),
-    WEIGHT_KEY("p_stage_cyc", "Pipeline Stage Cycle", DIM_WEIGHT3, 0, format_sum),
-    WEIGHT_KEY("local_retire_lat", "Local Retire Latency", DIM_WEIGHT3, 0, format_number),
-    WEIGHT_KEY("retire_lat", "Retire Latency", DIM_WEIGHT3, 0, format_sum),
+     .value = word_value, NUMBER_KEY(key_word, format_time)},
+    {"code_page_size", "Code Page Size", DIM_CODE_PAGE_SIZE, .traits = KEY_DESCENDING,
+     .value = word_value, NUMBER_KEY(key_word, format_page_size)},
+    {"local_ins_lat", "Local INSTR Latency", DIM_WEIGHT2, WEIGHT_KEY(key_word)},
+    {"ins_lat", "INSTR Latency", DIM_WEIGHT2, WEIGHT_KEY(row_sum)},
+    {"local_p_stage_cyc", "Local Pipeline Stage Cycle", DIM_WEIGHT3, WEIGHT_KEY(key_word)},
+    {"p_stage_cyc", "Pipeline Stage Cycle", DIM_WEIGHT3, WEIGHT_KEY(row_sum)},
+    {"local_retire_lat", "Local Retire Latency", DIM_WEIGHT3, WEIGHT_KEY(key_word)},
+    {"retire_lat", "Retire Latency", DIM_WEIGHT3, WEIGHT_KEY(row_sum)},
     {"parallelism", "Parallelism", DIM_PARALLELISM, .traits = KEY_ASCENDING | KEY_RIGHT_ALIGNED,
-     .value = word_value, .format = format_number},
+     .value = word_value, NUMBER_KEY(key_word, format_number)},
     {0},
 };

@@ -60,6 +60,11 @@ struct measure {
 	const char *family; /* the heading over it and its neighbours of the same name; or NULL */
 };
 
+static inline bool measure_needs_children(const struct measure *measure)
+{
+	return measure->sum == SUM_CHILDREN || measure->sum == SUM_LATENCY_CHILDREN;
+}
+
 /* Ends with a NULL name. */
 extern const struct measure memory_measures[];
 

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "query/keys.h"
 #include "render/c2c_text.h"
-#include "timeline/task_name.h"
 
 #include <inttypes.h>
 
@@ -12,84 +11,28 @@ enum {
 	COUNT_WIDTH = 7,
 	NAME_LIMIT = 30,
 	NODE_SHARES_WIDTH = 21,
+	UNNAMED_BINARY_WIDTH = 16,
 };
 
-/* One function gives a table's headings and its cells, so the two cannot part. */
-struct pen {
-	const struct c2c_sheet *sheet;
-	enum c2c_part part;
-	struct strbuf *text;
-	size_t start;
-	unsigned spanned; /* how many more columns the last upper heading covers */
-	struct strbuf cell;
+/* A column's `index` is the set of counts for SUM and SHARE, and the kind for LATENCY. */
+enum field {
+	SUM,
+	SHARE,
+	MEMORY_NODES,
+	PHYSICAL_ADDRESSES,
+	INDEX,
+	ADDRESS,
+	DATA,
+	PID,
+	THREAD,
+	CODE_ADDRESS,
+	LATENCY,
+	CPU_COUNT,
+	SYMBOL,
+	BINARY,
+	SOURCE,
+	CPU_NODES,
 };
-
-static void pen_free(struct pen *pen)
-{
-	strbuf_free(&pen->cell);
-}
-
-static void put_gap(struct pen *pen)
-{
-	strbuf_repeat(pen->text, ' ', pen->text->size > pen->start || pen->part == PART_CELLS ? 2 : 0);
-}
-
-static void span(struct pen *pen, const char *heading, unsigned columns)
-{
-	if (pen->part != PART_UPPER_HEADING)
-		return;
-	put_gap(pen);
-	strbuf_puts(pen->text, heading);
-	pen->spanned = columns;
-}
-
-/* Whether the caller has to write the cell; a heading is written here. */
-static bool column(struct pen *pen, const char *upper, const char *heading, int width)
-{
-	if (pen->spanned) {
-		pen->spanned--;
-		return false;
-	}
-	put_gap(pen);
-	if (pen->part == PART_RULE)
-		strbuf_repeat(pen->text, '.', width);
-	else if (pen->part != PART_CELLS)
-		strbuf_printf(pen->text, "%*s", width, pen->part == PART_HEADING ? heading : upper);
-	pen->cell.size = 0;
-	return pen->part == PART_CELLS;
-}
-
-static void put_cell(struct pen *pen, int width, bool right)
-{
-	while (pen->cell.size > (size_t)width)
-		strbuf_drop_character(&pen->cell);
-	strbuf_printf(pen->text, right ? "%*s" : "%-*s", width, strbuf_string(&pen->cell));
-}
-
-static void number(struct pen *pen, const char *upper, const char *heading, int width,
-                   uint64_t value)
-{
-	if (column(pen, upper, heading, width))
-		strbuf_decimal(pen->text, value, width, ' ');
-}
-
-static void address(struct pen *pen, const char *heading, uint64_t value)
-{
-	if (column(pen, "", heading, ADDRESS_WIDTH)) {
-		strbuf_printf(&pen->cell, "0x%" PRIx64, value);
-		put_cell(pen, ADDRESS_WIDTH, true);
-	}
-}
-
-static void share(struct pen *pen, const char *upper, const char *heading,
-                  const struct c2c_counts *part, const struct c2c_counts *whole, uint64_t set)
-{
-	if (!column(pen, upper, heading, COUNT_WIDTH))
-		return;
-	uint64_t total = c2c_sum(whole, set);
-	strbuf_two_decimals(pen->text, total ? 100.0 * c2c_sum(part, set) / total : 0, COUNT_WIDTH - 1);
-	strbuf_putc(pen->text, '%');
-}
 
 static void put_list(const uint32_t *items, size_t count, struct strbuf *text)
 {
@@ -101,129 +44,6 @@ static void put_list(const uint32_t *items, size_t count, struct strbuf *text)
 			strbuf_printf(text, "-%u", items[last]);
 	}
 	strbuf_puts(text, count ? "" : "N/A");
-}
-
-static void memory_columns(struct pen *pen, const struct c2c_group *group, int width)
-{
-	if (column(pen, "", "Node", width)) {
-		put_list(group->memory_nodes.items, group->memory_nodes.count, &pen->cell);
-		put_cell(pen, width, true);
-	}
-	number(pen, "", "PA cnt", 6, group->physical_addresses);
-}
-
-static void span_address(struct pen *pen, const char *title, int node_width)
-{
-	int dashes = ADDRESS_WIDTH + node_width + 8 - (int)strlen(title);
-	pen->cell.size = 0;
-	strbuf_repeat(&pen->cell, '-', (dashes + 1) / 2);
-	strbuf_printf(&pen->cell, " %s ", title);
-	strbuf_repeat(&pen->cell, '-', dashes / 2);
-	span(pen, strbuf_string(&pen->cell), 3);
-}
-
-static void count_columns(struct pen *pen, const struct c2c_counts *counts)
-{
-	static const struct {
-		const char *span, *heading;
-		uint8_t columns, width, count;
-	} columns[] = {
-	    {"--------- Stores --------", "L1Hit", 3, 7, C2C_STORE_L1_HIT},
-	    {NULL, "L1Miss", 0, 7, C2C_STORE_L1_MISS},
-	    {NULL, "N/A", 0, 7, C2C_STORE_NO_LEVEL},
-	    {"----- Core Load Hit -----", "FB", 3, 7, C2C_FILL_BUFFER},
-	    {NULL, "L1", 0, 7, C2C_L1},
-	    {NULL, "L2", 0, 7, C2C_L2},
-	    {"- LLC Load Hit --", "LclHit", 2, 8, C2C_LLC},
-	    {NULL, "LclHitm", 0, 7, C2C_LOCAL_HITM},
-	    {"- RMT Load Hit --", "RmtHit", 2, 8, C2C_REMOTE_HIT},
-	    {NULL, "RmtHitm", 0, 7, C2C_REMOTE_HITM},
-	    {"--- Load Dram ----", "Lcl", 2, 8, C2C_LOCAL_RAM},
-	    {NULL, "Rmt", 0, 8, C2C_REMOTE_RAM},
-	};
-	number(pen, "Total", "records", COUNT_WIDTH, c2c_sum(counts, C2C_RECORDS));
-	number(pen, "Total", "Loads", COUNT_WIDTH, c2c_sum(counts, C2C_SERVED_LOADS));
-	number(pen, "Total", "Stores", COUNT_WIDTH, counts->of[C2C_STORES]);
-	for (size_t i = 0; i < ARRAY_COUNT(columns); i++) {
-		if (columns[i].span)
-			span(pen, columns[i].span, columns[i].columns);
-		number(pen, "", columns[i].heading, columns[i].width, counts->of[columns[i].count]);
-	}
-}
-
-void c2c_put_line(const struct c2c_sheet *sheet, enum c2c_part part, const struct c2c_line *line,
-                  struct strbuf *text)
-{
-	static const char *const metrics[] = {"Tot", "Lcl", "Rmt", "Peer"};
-	static const struct c2c_line no_line;
-	const struct c2c *c2c = sheet->c2c;
-	AUTO(pen_free) struct pen pen = {sheet, part, text, .start = text->size};
-	enum c2c_display display = c2c->options.display;
-	bool peer = display == DISPLAY_PEER;
-	number(&pen, "", "Index", 5, line ? line - c2c->lines.items : 0);
-	line = line ? line : &no_line;
-	const struct c2c_counts *counts = &line->group.counts;
-	span_address(&pen, c2c->options.double_lines ? "Double-Cacheline" : "Cacheline",
-	             sheet->line_node_width);
-	address(&pen, "Address", line->address);
-	memory_columns(&pen, &line->group, sheet->line_node_width);
-	share(&pen, metrics[display], peer ? "Snoop" : "Hitm", counts, &c2c->all, c2c_metric(display));
-	span(&pen, peer ? "------- Load Peer -------" : "------- Load Hitm -------", 3);
-	number(&pen, "", "Total", COUNT_WIDTH, c2c_sum(counts, peer ? C2C_PEER : C2C_HITM));
-	number(&pen, "", peer ? "Local" : "LclHitm", COUNT_WIDTH,
-	       counts->of[peer ? C2C_LOCAL_PEER : C2C_LOCAL_HITM]);
-	number(&pen, "", peer ? "Remote" : "RmtHitm", COUNT_WIDTH,
-	       counts->of[peer ? C2C_REMOTE_PEER : C2C_REMOTE_HITM]);
-	count_columns(&pen, counts);
-}
-
-static void put_thread(const struct c2c *c2c, const struct c2c_row *row, struct strbuf *text)
-{
-	strbuf_printf(text, "%7d:", row->key.tid);
-	strbuf_puts_visible(text, task_name(c2c->session->timeline, row->key.comm, row->key.tid));
-}
-
-static void put_symbol(const struct c2c *c2c, const struct c2c_row *row, struct strbuf *text)
-{
-	(void)c2c;
-	strbuf_printf(text, "[%c] ", mode_letter(row->code.mode));
-	if (row->code.symbol)
-		strbuf_puts_visible(text, image_symbol_name(row->code.image, row->code.symbol));
-	else
-		strbuf_printf(text, "%#.16" PRIx64, row->code.offset);
-}
-
-static void put_binary(const struct c2c *c2c, const struct c2c_row *row, struct strbuf *text)
-{
-	(void)c2c;
-	strbuf_puts_visible(text, row->code.image ? image_short_name(row->code.image) : "[unknown]");
-}
-
-static void put_source(const struct c2c *c2c, const struct c2c_row *row, struct strbuf *text)
-{
-	const struct location *code = &row->code;
-	struct source_position position =
-	    code->image ? image_line_at(code->image, code->address) : (struct source_position){0};
-	if (position.file) {
-		strbuf_puts_visible(text, path_base_name(position.file->path));
-		strbuf_printf(text, ":%u", position.line);
-	} else if (code->image) {
-		put_binary(c2c, row, text);
-		strbuf_printf(text, "[%" PRIx64 "]", code->address);
-	} else {
-		strbuf_puts(text, "??:0");
-	}
-}
-
-typedef void row_text(const struct c2c *c2c, const struct c2c_row *row, struct strbuf *text);
-
-static void text_column(struct pen *pen, const char *upper, const char *heading, int width,
-                        row_text *put, const struct c2c_row *row)
-{
-	if (column(pen, upper, heading, width)) {
-		put(pen->sheet->c2c, row, &pen->cell);
-		put_cell(pen, width, false);
-	}
 }
 
 /* Without a topology, every CPU is on node 0. */
@@ -246,7 +66,7 @@ static void put_node_shares(const struct c2c *c2c, const struct c2c_row *row, ui
 	for (size_t i = 0; i < ARRAY_COUNT(sets); i++) {
 		uint64_t total = c2c_sum(&row->group.counts, sets[i]);
 		if (total)
-			strbuf_printf(text, " %5.1f%%", 100.0 * c2c_sum(&counts, sets[i]) / total);
+			strbuf_printf(text, " %5.1f%%", percent_of(c2c_sum(&counts, sets[i]), total));
 		else
 			strbuf_puts(text, "    n/a");
 	}
@@ -281,129 +101,214 @@ static void put_nodes(const struct c2c_sheet *sheet, const struct c2c_row *row, 
 	}
 }
 
-static void code_columns(struct pen *pen, const struct c2c_row *row)
+/* The columns that lines and rows have in common. A share is of `whole`. */
+static struct cell group_cell(const struct cell_request *request, const struct c2c_group *group,
+                              const struct c2c_counts *whole)
 {
-	const struct c2c_sheet *sheet = pen->sheet;
-	unsigned by = sheet->c2c->options.coalesce;
-	if (by & BY_CODE && !sheet->in_browser)
-		text_column(pen, "", "Symbol", sheet->symbol_width, put_symbol, row);
-	if (by & (BY_CODE | BY_BINARY))
-		text_column(pen, "Shared", "Object", sheet->binary_width, put_binary, row);
-	if (by & BY_CODE && !sheet->no_source)
-		text_column(pen, "", "Source:Line", sheet->source_width, put_source, row);
+	const struct table_column *column = request->column;
+	uint64_t sum = c2c_sum(&group->counts, column->index);
+	if (column->field == SUM)
+		return cell_count(sum);
+	if (column->field == SHARE)
+		return cell_percent(percent_of(sum, c2c_sum(whole, column->index)), 2);
+	if (column->field == PHYSICAL_ADDRESSES)
+		return cell_count(group->physical_addresses);
+	put_list(group->memory_nodes.items, group->memory_nodes.count, request->scratch);
+	return cell_text(strbuf_string(request->scratch));
 }
 
-static void figure_columns(struct pen *pen, const struct c2c_row *row, bool peer)
+static struct cell line_cell(const struct cell_request *request)
 {
-	const char *const headings[] = {peer ? "rmt peer" : "rmt hitm", peer ? "lcl peer" : "lcl hitm",
-	                                "load"};
-	span(pen, "---------- cycles ----------", LATENCY_COUNT);
-	for (size_t i = 0; i < LATENCY_COUNT; i++) {
-		struct counts latency = row->latencies[i];
-		if (column(pen, "", headings[i], 8))
-			strbuf_printf(pen->text, "%8.0f",
-			              latency.samples ? (double)latency.period / latency.samples : 0);
-	}
-	number(pen, "Total", "records", COUNT_WIDTH, c2c_sum(&row->group.counts, C2C_RECORDS));
-	number(pen, "cpu", "cnt", 8, row->cpus.count);
+	const struct c2c *c2c = ((const struct c2c_sheet *)request->model)->c2c;
+	const struct c2c_line *line = &c2c->lines.items[request->row];
+	if (request->column->field == INDEX)
+		return cell_count(request->row);
+	return request->column->field == ADDRESS ? cell_address(line->address)
+	                                         : group_cell(request, &line->group, &c2c->all);
 }
 
-static void share_columns(struct pen *pen, const struct c2c_counts *own,
-                          const struct c2c_counts *whole, bool peer)
+static void put_source(const struct location *code, struct strbuf *text)
 {
-	span(pen, peer ? "-- Peer Snoop --" : "----- HITM -----", 2);
-	share(pen, "", peer ? "Rmt" : "RmtHitm", own, whole,
-	      BIT(peer ? C2C_REMOTE_PEER : C2C_REMOTE_HITM));
-	share(pen, "", peer ? "Lcl" : "LclHitm", own, whole,
-	      BIT(peer ? C2C_LOCAL_PEER : C2C_LOCAL_HITM));
-	span(pen, "------- Store Refs ------", 3);
-	share(pen, "", "L1 Hit", own, whole, BIT(C2C_STORE_L1_HIT));
-	share(pen, "", "L1 Miss", own, whole, BIT(C2C_STORE_L1_MISS));
-	share(pen, "", "N/A", own, whole, BIT(C2C_STORE_NO_LEVEL));
+	struct source_position position =
+	    code->image ? image_line_at(code->image, code->address) : (struct source_position){0};
+	if (position.file)
+		strbuf_printf(text, "%s:%u", path_base_name(position.file->path), position.line);
+	else if (code->image)
+		strbuf_printf(text, "%s[%" PRIx64 "]", image_short_name(code->image), code->address);
+	else
+		strbuf_puts(text, "??:0");
 }
 
-void c2c_put_row(const struct c2c_sheet *sheet, enum c2c_part part, const struct c2c_line *line,
-                 const struct c2c_row *row, struct strbuf *text)
+static struct cell row_cell(const struct cell_request *request)
 {
-	static const struct c2c_row no_row;
-	AUTO(pen_free) struct pen pen = {sheet, part, text, .start = text->size};
-	unsigned by = sheet->c2c->options.coalesce;
-	bool peer = sheet->c2c->options.display == DISPLAY_PEER;
-	row = row ? row : &no_row;
-	/* A screen is narrow, so there the names come first. */
-	if (sheet->in_browser) {
-		if (column(&pen, "", "Data", sheet->data_width)) {
-			strbuf_puts_visible(&pen.cell,
-			                    c2c_field_at(line, row->key.offset)->name ?: "(unknown)");
-			put_cell(&pen, sheet->data_width, false);
-		}
-		if (by & BY_CODE)
-			text_column(&pen, "", "Symbol", sheet->symbol_width, put_symbol, row);
-	} else if (column(&pen, "", "Num", 5)) {
-		put_cell(&pen, 5, true);
-	}
-	share_columns(&pen, &row->group.counts, line ? &line->group.counts : NULL, peer);
-	span_address(&pen, "Data address", sheet->row_node_width);
-	address(&pen, "Offset", row->key.offset);
-	memory_columns(&pen, &row->group, sheet->row_node_width);
-	if (by & BY_PID && column(&pen, "", "Pid", COUNT_WIDTH))
-		strbuf_printf(text, "%*d", COUNT_WIDTH, row->key.pid);
-	if (by & BY_TID)
-		text_column(&pen, "", "Tid", sheet->thread_width, put_thread, row);
-	if (by & BY_CODE)
-		address(&pen, "Code address", row->key.ip);
-	figure_columns(&pen, row, peer);
-	code_columns(&pen, row);
-	const char *const headings[] = {
-	    "Node", peer ? "Node{cpus %peers %stores}" : "Node{cpus %hitms %stores}", "Node{cpu list}"};
-	if (column(&pen, "", headings[sheet->node_detail], 4))
-		put_nodes(sheet, row, text);
-}
-
-static int widest(const struct c2c_sheet *sheet, row_text *put, size_t least, size_t limit)
-{
-	AUTO(strbuf_free) struct strbuf text = {0};
-	vec_each (row, &sheet->c2c->rows) {
-		text.size = 0;
-		put(sheet->c2c, row, &text);
+	const struct c2c_sheet *sheet = request->model;
+	const struct c2c_row *row = &sheet->c2c->rows.items[request->row];
+	const struct location *code = &row->code;
+	struct strbuf *text = request->scratch;
+	switch ((enum field)request->column->field) {
+	case INDEX:
+		return (struct cell){0};
+	case ADDRESS:
+		return cell_address(row->key.offset);
+	case DATA:
+		return cell_text(c2c_field_name(c2c_field_at(row->line, row->key.offset)));
+	case PID:
+		return cell_integer(row->key.pid);
+	case CODE_ADDRESS:
+		return cell_address(row->key.ip);
+	case LATENCY:
+		return cell_real(c2c_mean_latency(row, request->column->index), 0);
+	case CPU_COUNT:
+		return cell_count(row->cpus.count);
+	case BINARY:
 		/* perf leaves room for an address beside one that has no symbol. */
-		least = MAX(least, put == put_binary && !row->code.symbol ? MAX(text.size, 16) : text.size);
+		return (struct cell){CELL_TEXT, .least_width = code->symbol ? 0 : UNNAMED_BINARY_WIDTH,
+		                     .text = code->image ? image_short_name(code->image) : "[unknown]"};
+	case THREAD:
+		strbuf_printf(text, "%7d:%s", row->key.tid,
+		              task_name(sheet->c2c->session->timeline, row->key.comm, row->key.tid));
+		break;
+	case SYMBOL:
+		strbuf_printf(text, "[%c] ", mode_letter(code->mode));
+		if (code->symbol)
+			strbuf_puts(text, image_symbol_name(code->image, code->symbol));
+		else
+			strbuf_printf(text, "%#.16" PRIx64, code->offset);
+		break;
+	case SOURCE:
+		put_source(code, text);
+		break;
+	case CPU_NODES:
+		put_nodes(sheet, row, text);
+		break;
+	default:
+		return group_cell(request, &row->group, &row->line->group.counts);
 	}
-	return sheet->full_symbols ? least : MIN(least, limit);
+	return cell_text(strbuf_string(text));
 }
 
-static void fit_nodes(int *width, const struct c2c_group *group)
+/* An upper title that starts with a dash gets the odd one on its left, as in perf. */
+#define UNDER(title) .upper = (title)
+#define AND .flags = COLUMN_CONTINUES
+#define COUNT(title, count, width, ...) \
+	{NULL, title, SUM, width, .index = BIT(C2C_##count), __VA_ARGS__}
+#define SHARE_OF(title, set, ...) {NULL, title, SHARE, COUNT_WIDTH, .index = (set), __VA_ARGS__}
+#define MEMORY_COLUMNS                                                     \
+	{NULL, "Node", MEMORY_NODES, .flags = COLUMN_CONTINUES | COLUMN_FITS}, \
+	{                                                                      \
+		NULL, "PA cnt", PHYSICAL_ADDRESSES, AND                            \
+	}
+
+static void add_line_columns(struct table *table, const struct c2c_options *options)
 {
-	AUTO(strbuf_free) struct strbuf text = {0};
-	put_list(group->memory_nodes.items, group->memory_nodes.count, &text);
-	*width = MAX(*width, (int)text.size);
+	static const char *const metrics[] = {"Tot", "Lcl", "Rmt", "Peer"};
+	bool peer = options->display == DISPLAY_PEER;
+	const struct table_column columns[] = {
+	    {NULL, "Index", .field = INDEX},
+	    {NULL, "Address", ADDRESS, ADDRESS_WIDTH,
+	     UNDER(options->double_lines ? "- Double-Cacheline " : "- Cacheline ")},
+	    MEMORY_COLUMNS,
+	    SHARE_OF(peer ? "Snoop" : "Hitm", c2c_metric(options->display),
+	             UNDER(metrics[options->display])),
+	    {NULL, "Total", SUM, COUNT_WIDTH, .index = peer ? C2C_PEER : C2C_HITM,
+	     UNDER(peer ? " Load Peer " : " Load Hitm ")},
+	    {NULL, peer ? "Local" : "LclHitm", SUM, COUNT_WIDTH, AND,
+	     .index = BIT(peer ? C2C_LOCAL_PEER : C2C_LOCAL_HITM)},
+	    {NULL, peer ? "Remote" : "RmtHitm", SUM, COUNT_WIDTH, AND,
+	     .index = BIT(peer ? C2C_REMOTE_PEER : C2C_REMOTE_HITM)},
+	    {NULL, "records", SUM, UNDER("Total"), .index = C2C_RECORDS},
+	    {NULL, "Loads", SUM, COUNT_WIDTH, UNDER("Total"), .index = C2C_SERVED_LOADS},
+	    COUNT("Stores", STORES, 7, UNDER("Total")),
+	    COUNT("L1Hit", STORE_L1_HIT, 7, UNDER("- Stores ")),
+	    COUNT("L1Miss", STORE_L1_MISS, 7, AND),
+	    COUNT("N/A", STORE_NO_LEVEL, 7, AND),
+	    COUNT("FB", FILL_BUFFER, 7, UNDER(" Core Load Hit ")),
+	    COUNT("L1", L1, 7, AND),
+	    COUNT("L2", L2, 7, AND),
+	    COUNT("LclHit", LLC, 8, UNDER(" LLC Load Hit ")),
+	    COUNT("LclHitm", LOCAL_HITM, 7, AND),
+	    COUNT("RmtHit", REMOTE_HIT, 8, UNDER(" RMT Load Hit ")),
+	    COUNT("RmtHitm", REMOTE_HITM, 7, AND),
+	    COUNT("Lcl", LOCAL_RAM, 8, UNDER(" Load Dram ")),
+	    COUNT("Rmt", REMOTE_RAM, 8, AND),
+	};
+	table_add_columns(table, columns, ARRAY_COUNT(columns));
+}
+
+/* The names of all fields count, so that the column is as wide for every line. */
+static int data_width(const struct c2c *c2c, int limit)
+{
+	size_t width = strlen("(unknown)");
+	vec_each (line, &c2c->lines)
+		vec_each (field, &line->fields)
+			width = MAX(width, strlen(c2c_field_name(field)));
+	return limit ? MIN((int)width, limit) : (int)width;
+}
+
+/* A column that is not wanted has no title. A screen is narrow, so there the names come first. */
+static void add_row_columns(struct c2c_sheet *sheet)
+{
+	const uint32_t name = COLUMN_LEFT | COLUMN_FITS | COLUMN_CLIPS;
+	unsigned by = sheet->c2c->options.coalesce;
+	bool peer = sheet->c2c->options.display == DISPLAY_PEER, screen = sheet->in_browser,
+	     code = by & BY_CODE;
+	int limit = sheet->full_symbols ? 0 : NAME_LIMIT;
+	const struct table_column columns[] = {
+	    {NULL, screen ? NULL : "Num", INDEX, .width = 5},
+	    {NULL, screen ? "Data" : NULL, DATA, data_width(sheet->c2c, limit),
+	     .flags = COLUMN_LEFT | COLUMN_CLIPS},
+	    {NULL, screen && code ? "Symbol" : NULL, SYMBOL, 6, name, .most_width = limit},
+	    SHARE_OF(peer ? "Rmt" : "RmtHitm", BIT(peer ? C2C_REMOTE_PEER : C2C_REMOTE_HITM),
+	             UNDER(peer ? " Peer Snoop " : " HITM ")),
+	    SHARE_OF(peer ? "Lcl" : "LclHitm", BIT(peer ? C2C_LOCAL_PEER : C2C_LOCAL_HITM), AND),
+	    SHARE_OF("L1 Hit", BIT(C2C_STORE_L1_HIT), UNDER("- Store Refs ")),
+	    SHARE_OF("L1 Miss", BIT(C2C_STORE_L1_MISS), AND),
+	    SHARE_OF("N/A", BIT(C2C_STORE_NO_LEVEL), AND),
+	    {NULL, "Offset", ADDRESS, ADDRESS_WIDTH, UNDER("- Data address ")},
+	    MEMORY_COLUMNS,
+	    {NULL, by & BY_PID ? "Pid" : NULL, PID, .width = COUNT_WIDTH},
+	    {NULL, by & BY_TID ? "Tid" : NULL, THREAD, 8, .flags = name},
+	    {NULL, code ? "Code address" : NULL, CODE_ADDRESS, .width = ADDRESS_WIDTH},
+	    {NULL, peer ? "rmt peer" : "rmt hitm", LATENCY, UNDER(" cycles "), .index = LATENCY_REMOTE},
+	    {NULL, peer ? "lcl peer" : "lcl hitm", LATENCY, AND, .index = LATENCY_LOCAL},
+	    {NULL, "load", LATENCY, 8, AND, .index = LATENCY_OTHER},
+	    {NULL, "records", SUM, UNDER("Total"), .index = C2C_RECORDS},
+	    {NULL, "cnt", CPU_COUNT, 8, UNDER("cpu")},
+	    {NULL, code && !screen ? "Symbol" : NULL, SYMBOL, 6, name, .most_width = limit},
+	    {NULL, by & (BY_CODE | BY_BINARY) ? "Object" : NULL, BINARY, 6, name, UNDER("Shared")},
+	    {NULL, code && !sheet->no_source ? "Source:Line" : NULL, SOURCE, 11, name,
+	     .most_width = limit},
+	};
+	table_add_columns(&sheet->rows, columns, ARRAY_COUNT(columns));
+}
+
+void c2c_sheet_show_nodes(struct c2c_sheet *sheet, enum node_detail detail)
+{
+	bool peer = sheet->c2c->options.display == DISPLAY_PEER;
+	const char *const titles[] = {
+	    "Node", peer ? "Node{cpus %peers %stores}" : "Node{cpus %hitms %stores}", "Node{cpu list}"};
+	sheet->node_detail = detail;
+	vec_last(&sheet->rows.columns)->title = titles[detail];
 }
 
 void c2c_sheet_fit(struct c2c_sheet *sheet)
 {
 	const struct c2c *c2c = sheet->c2c;
-	bool has_source = c2c->options.coalesce & BY_CODE && !sheet->no_source;
-	sheet->thread_width = widest(sheet, put_thread, 8, SIZE_MAX);
-	sheet->symbol_width = widest(sheet, put_symbol, strlen("Symbol"), NAME_LIMIT);
-	sheet->binary_width = widest(sheet, put_binary, strlen("Object"), SIZE_MAX);
-	sheet->source_width =
-	    has_source ? widest(sheet, put_source, strlen("Source:Line"), NAME_LIMIT) : 0;
-	sheet->line_node_width = sheet->row_node_width = strlen("Node");
-	size_t data_width = strlen("(unknown)");
-	vec_each (line, &c2c->lines) {
-		fit_nodes(&sheet->line_node_width, &line->group);
-		vec_each (field, &line->fields)
-			data_width = MAX(data_width, field->name ? strlen(field->name) : 0);
-	}
-	sheet->data_width = sheet->full_symbols ? data_width : MIN(data_width, NAME_LIMIT);
-	vec_each (row, &c2c->rows)
-		fit_nodes(&sheet->row_node_width, &row->group);
+	c2c_sheet_free(sheet);
+	sheet->lines = (struct table){sheet, line_cell, .row_count = c2c->lines.count};
+	sheet->rows = (struct table){sheet, row_cell, .row_count = c2c->rows.count};
+	add_line_columns(&sheet->lines, &c2c->options);
+	add_row_columns(sheet);
+	table_fit(&sheet->lines);
+	table_fit(&sheet->rows);
+	vec_push(&sheet->rows.columns,
+	         (struct table_column){.field = CPU_NODES, .width = 4, .flags = COLUMN_LEFT});
+	c2c_sheet_show_nodes(sheet, MIN(sheet->node_detail, NODES_WITH_CPUS));
 	AUTO_VEC u32_vec nodes = {0};
 	vec_push(&nodes, 0);
 	vec_each (cpus, &c2c->numa.cpus)
 		vec_push(&nodes, cpus->node);
 	vec_sort(&nodes, compare_u32);
-	sheet->nodes.count = 0;
 	vec_each (node, &nodes)
 		if (node == nodes.items || node[-1] != *node)
 			vec_push(&sheet->nodes, *node);
@@ -411,5 +316,7 @@ void c2c_sheet_fit(struct c2c_sheet *sheet)
 
 void c2c_sheet_free(struct c2c_sheet *sheet)
 {
+	table_free(&sheet->lines);
+	table_free(&sheet->rows);
 	vec_free(&sheet->nodes);
 }

@@ -60,18 +60,13 @@ void c2c_put_object(const struct c2c *c2c, const struct c2c_object *object, stru
 	strbuf_printf(text, ", %" PRIu64 " bytes)\n", type->size);
 }
 
-static const char *field_name(const struct c2c_field *field)
-{
-	return field->name ? field->name : "(unknown)";
-}
-
 /* `name_width` is 0 to put the name last. */
 static void put_field(const struct c2c_field *field, int name_width, struct strbuf *text)
 {
 	static const char *const sharings[] = {"", "true", "false", "both"};
 	if (name_width) {
 		size_t start = text->size;
-		strbuf_puts_visible(text, field_name(field));
+		strbuf_puts_visible(text, c2c_field_name(field));
 		strbuf_repeat(text, ' ', name_width - (ptrdiff_t)(text->size - start));
 	}
 	strbuf_printf(text, " %-8s  0x%02x  ", name_width ? sharings[field->sharing] : "",
@@ -81,7 +76,7 @@ static void put_field(const struct c2c_field *field, int name_width, struct strb
 	              field->stores, field->contended, field->threads, field->writers);
 	if (!name_width) {
 		strbuf_printf(text, "  %-7s  ", sharings[field->sharing]);
-		strbuf_puts_visible(text, field_name(field));
+		strbuf_puts_visible(text, c2c_field_name(field));
 	}
 	strbuf_puts(text, field->type ? "  // " : "");
 	strbuf_puts_visible(text, field->type ? field->type : "");
@@ -94,7 +89,7 @@ void c2c_put_layout(const struct c2c *c2c, const struct c2c_line *line, bool nam
 	uint32_t half = c2c->options.double_lines ? c2c->line_size / 2 : UINT32_MAX;
 	int indent = names_first ? 0 : LAYOUT_INDENT, width = (int)strlen("Data");
 	vec_each (field, &line->fields)
-		width = MAX(width, (int)strlen(field_name(field)));
+		width = MAX(width, (int)strlen(c2c_field_name(field)));
 	vec_each (object, &line->objects) {
 		strbuf_repeat(text, ' ', indent);
 		c2c_put_object(c2c, object, text);
@@ -119,92 +114,73 @@ void c2c_put_chains(const struct c2c *c2c, const struct c2c_row *row, struct str
 		                 text);
 }
 
-static void put_summary(const struct c2c_sheet *sheet, const struct c2c_line *line,
-                        struct strbuf *text)
-{
-	c2c_put_line(sheet, PART_CELLS, line, text);
-	strbuf_putc(text, '\n');
-}
-
-static void put_rows(const struct c2c_sheet *sheet, const struct c2c_line *line,
-                     struct strbuf *text)
+static void put_rows(struct table_text *writer, size_t index)
 {
 	static const char rule[] =
 	    "  ----------------------------------------------------------------------\n";
-	const struct c2c *c2c = sheet->c2c;
+	const struct c2c *c2c = ((const struct c2c_sheet *)writer->table->model)->c2c;
+	const struct c2c_line *line = &c2c->lines.items[index];
+	struct strbuf *text = writer->out;
 	bool peer = c2c->options.display == DISPLAY_PEER;
 	const enum c2c_count counts[] = {peer ? C2C_REMOTE_PEER : C2C_REMOTE_HITM,
 	                                 peer ? C2C_LOCAL_PEER : C2C_LOCAL_HITM, C2C_STORE_L1_HIT,
 	                                 C2C_STORE_L1_MISS, C2C_STORE_NO_LEVEL};
-	strbuf_printf(text, "%s%s%7td", line == c2c->lines.items ? "" : "\n", rule,
-	              line - c2c->lines.items);
+	strbuf_printf(text, "%s%s%7zu", index ? "\n" : "", rule, index);
 	for (size_t i = 0; i < ARRAY_COUNT(counts); i++)
 		strbuf_printf(text, "  %7" PRIu64, line->group.counts.of[counts[i]]);
 	strbuf_printf(text, "  %#18" PRIx64 "\n%s", line->address, rule);
-	for (uint32_t i = 0; i < line->rows.count; i++) {
-		const struct c2c_row *row = &c2c->rows.items[line->rows.first + i];
-		c2c_put_row(sheet, PART_CELLS, line, row, text);
-		strbuf_putc(text, '\n');
-		c2c_put_chains(c2c, row, text);
+	for (uint32_t row = line->rows.first; row < line->rows.first + line->rows.count; row++) {
+		table_put_row(writer, row);
+		c2c_put_chains(c2c, &c2c->rows.items[row], text);
 	}
 }
 
-static void put_sharing(const struct c2c_sheet *sheet, const struct c2c_line *line,
-                        struct strbuf *text)
+static void put_sharing(struct table_text *writer, size_t index)
 {
-	strbuf_printf(text, "\n%7td  %#" PRIx64 "  ", line - sheet->c2c->lines.items, line->address);
-	c2c_put_verdict(line, text);
-	strbuf_putc(text, '\n');
-	c2c_put_layout(sheet->c2c, line, false, text);
+	const struct c2c *c2c = ((const struct c2c_sheet *)writer->table->model)->c2c;
+	const struct c2c_line *line = &c2c->lines.items[index];
+	strbuf_printf(writer->out, "\n%7zu  %#" PRIx64 "  ", index, line->address);
+	c2c_put_verdict(line, writer->out);
+	strbuf_putc(writer->out, '\n');
+	c2c_put_layout(c2c, line, false, writer->out);
 }
 
+/* Each section has a piece of text for every line. */
 struct section {
-	const struct c2c_sheet *sheet;
 	const char *title;
-	void (*put)(const struct c2c_sheet *sheet, const struct c2c_line *line, struct strbuf *text);
+	void (*put)(struct table_text *writer, size_t index);
+	const struct table *table;
+	bool has_heading;
 };
 
 static struct error *put_batch(void *context, unsigned worker, size_t batch, struct strbuf *text)
 {
 	(void)worker;
 	const struct section *section = context;
-	const struct c2c *c2c = section->sheet->c2c;
+	const struct c2c *c2c = ((const struct c2c_sheet *)section->table->model)->c2c;
+	AUTO(table_text_free) struct table_text writer = {section->table, .out = text};
 	for (size_t i = batch * LINE_BATCH; i < MIN((batch + 1) * LINE_BATCH, c2c->lines.count); i++)
-		section->put(section->sheet, &c2c->lines.items[i], text);
+		section->put(&writer, i);
 	return NULL;
-}
-
-static void put_headings(const struct section *section, struct strbuf *text)
-{
-	if (section->put == put_sharing ||
-	    (section->put == put_rows && !section->sheet->c2c->lines.count))
-		return;
-	strbuf_puts(text, "#\n");
-	for (enum c2c_part part = 0; part < PART_CELLS; part++) {
-		strbuf_puts(text, "# ");
-		if (section->put == put_summary)
-			c2c_put_line(section->sheet, part, NULL, text);
-		else
-			c2c_put_row(section->sheet, part, NULL, NULL, text);
-		strbuf_putc(text, '\n');
-	}
-	strbuf_puts(text, "#\n");
 }
 
 struct error *c2c_print(const struct c2c_sheet *sheet, struct output *output)
 {
 	const struct c2c *c2c = sheet->c2c;
 	struct section sections[] = {
-	    {sheet, "           Shared Data Cache Line Table", put_summary},
-	    {sheet, "      Shared Cache Line Distribution Pareto", put_rows},
-	    {sheet, "          Shared Cache Line Verdicts", put_sharing},
+	    {"           Shared Data Cache Line Table", table_put_row, &sheet->lines, true},
+	    {"      Shared Cache Line Distribution Pareto", put_rows, &sheet->rows, c2c->lines.count},
+	    {"          Shared Cache Line Verdicts", put_sharing, &sheet->lines, false},
 	};
 	AUTO(strbuf_free) struct strbuf text = {0};
 	c2c_put_totals(sheet, &text);
 	for (size_t i = 0; i < ARRAY_COUNT(sections) && !c2c->options.totals_only; i++) {
 		strbuf_putc(&text, '\n');
 		c2c_put_banner(sections[i].title, &text);
-		put_headings(&sections[i], &text);
+		if (sections[i].has_heading) {
+			strbuf_puts(&text, "#\n");
+			table_put_heading(&(struct table_text){sections[i].table, .out = &text});
+		}
 		TRY(output_write(output, &text));
 		TRY(parallel_print(c2c->session->runtime->threads,
 		                   (c2c->lines.count + LINE_BATCH - 1) / LINE_BATCH, put_batch,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/output.h"
+#include "table/table.h"
 #include "view/c2c.h"
 
 enum node_detail {
@@ -11,7 +12,7 @@ enum node_detail {
 	NODE_DETAILS,
 };
 
-/* How the tables are laid out. Set the first part, then call c2c_sheet_fit. */
+/* How the tables are laid out. Set the first part, then call c2c_sheet_fit; it must not move. */
 struct c2c_sheet {
 	const struct c2c *c2c;
 	const char *coalesce; /* as typed */
@@ -19,26 +20,13 @@ struct c2c_sheet {
 	bool full_symbols, no_source;
 	bool in_browser; /* rows are not numbered, and name their data */
 
-	int line_node_width, row_node_width, thread_width, symbol_width, binary_width, source_width,
-	    data_width;
-	u32_vec nodes; /* that have CPUs, in order */
+	struct table lines, rows; /* like c2c.lines and c2c.rows */
+	u32_vec nodes;            /* that have CPUs, in order */
 };
 
 void c2c_sheet_fit(struct c2c_sheet *sheet);
+void c2c_sheet_show_nodes(struct c2c_sheet *sheet, enum node_detail detail);
 void c2c_sheet_free(struct c2c_sheet *sheet);
-
-enum c2c_part {
-	PART_UPPER_HEADING,
-	PART_HEADING,
-	PART_RULE,
-	PART_CELLS,
-};
-
-/* Each appends one line of text with no newline. Only PART_CELLS needs `line` and `row`. */
-void c2c_put_line(const struct c2c_sheet *sheet, enum c2c_part part, const struct c2c_line *line,
-                  struct strbuf *text);
-void c2c_put_row(const struct c2c_sheet *sheet, enum c2c_part part, const struct c2c_line *line,
-                 const struct c2c_row *row, struct strbuf *text);
 
 /* "Total HITMs" */
 const char *c2c_display_name(enum c2c_display display);

@@ -82,8 +82,7 @@ static void put_list(const struct total *total, const struct c2c_counts *counts,
 	for (; total->label; total++) {
 		uint64_t sum = c2c_sum(counts, total->set);
 		if (total->is_share_of_misses)
-			strbuf_printf(text, "  %-34s: %10.1f%%\n", total->label,
-			              misses ? 100.0 * sum / misses : 0);
+			strbuf_printf(text, "  %-34s: %10.1f%%\n", total->label, percent_of(sum, misses));
 		else
 			strbuf_printf(text, "  %-34s: %10" PRIu64 "\n", total->label, sum);
 	}

@@ -76,15 +76,10 @@ static void put_frame_line(struct graph *graph, const struct call_node *node, si
 	strbuf_putc(graph->text, '\n');
 }
 
-static void put_value(struct graph *graph, struct counts counts, uint64_t whole)
+/* As in perf, only percentages are coloured. */
+static void put_value(struct graph *graph, struct cell value)
 {
-	if (graph->options->value == GRAPH_PERCENT)
-		put_percent(graph->text, whole ? counts.period * 100.0 / whole : 0, "", 0,
-		            graph->style->color);
-	else
-		strbuf_decimal(graph->text,
-		               graph->options->value == GRAPH_PERIOD ? counts.period : counts.samples, 0,
-		               ' ');
+	cell_put(value, 0, graph->style->color && value.type == CELL_PERCENT, graph->text);
 }
 
 static void put_prefix(struct graph *graph, char rail)
@@ -93,11 +88,11 @@ static void put_prefix(struct graph *graph, char rail)
 	strbuf_putc(graph->text, rail);
 }
 
-static void put_fork(struct graph *graph, char rail, struct counts counts, uint64_t whole)
+static void put_fork(struct graph *graph, char rail, struct cell value)
 {
 	put_prefix(graph, rail);
 	strbuf_puts(graph->text, "--");
-	put_value(graph, counts, whole);
+	put_value(graph, value);
 	strbuf_puts(graph->text, "--");
 }
 
@@ -105,12 +100,12 @@ static void put_fork(struct graph *graph, char rail, struct counts counts, uint6
 struct fork {
 	const struct call_node *node;
 	uint32_t printed;
-	struct counts whole, left;
+	struct counts left; /* of a fractal level */
 };
 
-static struct fork fork_at(const struct call_node *node, struct counts whole)
+static struct fork fork_at(const struct call_node *node, uint64_t samples)
 {
-	return (struct fork){node, 0, whole, whole};
+	return (struct fork){node, 0, {samples, node->level_period}};
 }
 
 static const struct call_node *put_next_child(struct graph *graph, struct fork *fork)
@@ -125,7 +120,7 @@ static const struct call_node *put_next_child(struct graph *graph, struct fork *
 	put_prefix(graph, '|');
 	strbuf_repeat(graph->text, ' ', STEP - 1);
 	strbuf_putc(graph->text, '\n');
-	put_fork(graph, rail, child->total, fork->whole.period);
+	put_fork(graph, rail, report_node_cell(graph->report, &graph->tree, child));
 	strbuf_putc(&graph->prefix, rail);
 	strbuf_repeat(&graph->prefix, ' ', STEP - 1);
 	for (size_t frame = 0; frame < child->frames.count; frame++) {
@@ -137,23 +132,22 @@ static const struct call_node *put_next_child(struct graph *graph, struct fork *
 }
 
 /* Not recursive, since a stack may fork at each of thousands of frames. */
-static void put_children(struct graph *graph, const struct call_node *top, struct counts whole)
+static void put_children(struct graph *graph, const struct call_node *top)
 {
 	bool fractal = graph->options->layout == GRAPH_FRACTAL;
 	AUTO_VEC VEC(struct fork) forks = {0};
-	vec_push(&forks, fork_at(top, whole));
+	vec_push(&forks, fork_at(top, graph->tree.nodes.items->total.samples));
 	while (forks.count) {
 		struct fork *fork = vec_last(&forks);
 		uint64_t limit = graph->options->print_limit;
 		if (fork->printed < fork->node->children.count && (!limit || fork->printed < limit)) {
 			const struct call_node *child = put_next_child(graph, fork);
-			struct counts below = {child->total.samples - child->own.samples,
-			                       child->total.period - child->own.period};
-			vec_push(&forks, fork_at(child, fractal ? below : whole));
+			vec_push(&forks, fork_at(child, child->total.samples - child->own.samples));
 			continue;
 		}
 		if (fractal && fork->left.period && fork->printed) {
-			put_fork(graph, ' ', fork->left, fork->whole.period);
+			double share = percent_of(fork->left.period, fork->node->level_period);
+			put_fork(graph, ' ', report_graph_cell(graph->report, fork->left, share));
 			strbuf_puts(graph->text, "[...]\n");
 		}
 		if (--forks.count)
@@ -184,18 +178,14 @@ static void put_trunk(struct graph *graph, const struct call_node *trunk)
 	}
 }
 
-static void put_tree(struct graph *graph, uint64_t row_period, uint64_t total_period)
+static void put_tree(struct graph *graph)
 {
-	const struct call_node *top = graph->tree.nodes.items;
-	struct counts whole = {top->total.samples,
-	                       graph->options->layout == GRAPH_FRACTAL ? row_period : total_period};
+	const struct call_node *top = graph->tree.nodes.items + graph->tree.has_trunk;
 	size_t start = graph->text->size;
 	strbuf_repeat(&graph->prefix, ' ', MARGIN);
-	if (top->children.count == 1 && top[top->children.first].total.period == row_period) {
-		top += top->children.first;
+	if (graph->tree.has_trunk)
 		put_trunk(graph, top);
-	}
-	put_children(graph, top, whole);
+	put_children(graph, top);
 	if (graph->text->size > start)
 		strbuf_putc(graph->text, '\n');
 }
@@ -218,7 +208,7 @@ static void put_chain(struct graph *graph, uint32_t end, const char *before, con
 	}
 }
 
-static void put_chains(struct graph *graph, uint64_t total_period)
+static void put_chains(struct graph *graph)
 {
 	uint64_t least = graph->tree.threshold.period, limit = graph->options->print_limit;
 	AUTO_VEC VEC(struct sort_pair) ends = {0};
@@ -230,7 +220,8 @@ static void put_chains(struct graph *graph, uint64_t total_period)
 	const char *line = "\n                ", *separator = graph->style->separator;
 	for (size_t i = 0; i < ends.count && (!limit || i < limit); i++) {
 		strbuf_repeat(graph->text, ' ', flat ? STEP : 0);
-		put_value(graph, graph->tree.nodes.items[ends.items[i].value].own, total_period);
+		put_value(graph, report_node_cell(graph->report, &graph->tree,
+		                                  &graph->tree.nodes.items[ends.items[i].value]));
 		put_chain(graph, ends.items[i].value, flat ? line : " ",
 		          flat        ? line
 		          : separator ? separator
@@ -249,11 +240,10 @@ void report_put_graph(const struct report *report, const struct report_row *row,
 	                      .text = text,
 	                      .own_class = data->place_class};
 	report_call_tree(report, row, &graph.tree);
-	uint64_t total = report->tables.items[data->table].totals[SUM_PERIOD];
 	if (graph.options->layout == GRAPH_FLAT || graph.options->layout == GRAPH_FOLDED)
-		put_chains(&graph, total);
+		put_chains(&graph);
 	else
-		put_tree(&graph, data->sums[SUM_CHILDREN], total);
+		put_tree(&graph);
 	call_tree_free(&graph.tree);
 	strbuf_free(&graph.prefix);
 	strbuf_free(&graph.label);

@@ -3,7 +3,11 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
-#include "render/colors.h"
+#include "table/text.h"
+#include "view/block_report.h"
+#include "view/report_cells.h"
+
+#include <inttypes.h>
 
 enum {
 	ROW_BATCH = 512,
@@ -12,32 +16,15 @@ enum {
 	ADDRESS_WIDTH = 16,
 };
 
-struct laid_column {
-	const struct column *column;
-	int width;
-	int cell_width; /* of a measure: of each event's figure */
-	bool clips;
-};
-
 struct sheet {
 	const struct report *report;
-	const struct report_table *table;
+	const struct report_table *events;
 	const struct report_style *style;
-	const char *gap;
-	VEC(struct laid_column) columns;
-	pthread_mutex_t widths_lock;
+	struct table table;
+	struct arena arena;
 	u32_vec rows;         /* in the order of printing */
 	u32_vec batch_starts; /* in `rows`, and their count */
 };
-
-void put_percent(struct strbuf *text, double percent, const char *margin, int width, bool color)
-{
-	const char *escape = color ? percent_color(percent) : NULL;
-	strbuf_puts(text, escape ? escape : "");
-	strbuf_puts(text, margin);
-	strbuf_two_decimals(text, percent, width);
-	strbuf_puts(text, escape ? "%\033[m" : "%");
-}
 
 /* Sorted rows lie all over memory, so what the next ones point to is fetched ahead in two steps. */
 static void fetch_ahead(const struct report *report, size_t id)
@@ -51,42 +38,48 @@ static void fetch_ahead(const struct report *report, size_t id)
 	__builtin_prefetch(report_row_data(report, near)->sums);
 }
 
-/* Every row widens the columns, as in perf, also one that is not shown. */
-static void widen_for(const struct sheet *sheet, struct id_range range, int *widths,
-                      struct strbuf *scratch)
+static struct cell without_indent(struct cell cell)
 {
-	for (uint32_t id = range.first; id < range.first + range.count; id++) {
-		const struct report_row *row = &sheet->report->rows.items[id];
-		fetch_ahead(sheet->report, id);
-		for (size_t i = 0; i < sheet->columns.count; i++) {
-			const struct column *column = sheet->columns.items[i].column;
-			const char *cell = column->key ? row->texts[column->key_index] : NULL;
-			if (!cell || column->key->traits & KEY_FIXED_WIDTH)
-				continue;
-			scratch->size = 0;
-			strbuf_puts_visible(scratch, cell);
-			widths[i] = MAX(widths[i], (int)scratch->size);
-			if (column->key->traits & KEY_ROOM_FOR_OFFSET && cell[4] != '0')
-				widths[i] =
-				    MAX(widths[i], (int)(strcspn(cell + 4, "+") + column->key->least_width));
-		}
-		widen_for(sheet, row->children, widths, scratch);
-	}
+	size_t indent = strspn(cell.text, " ");
+	cell.least_width = indent ? strlen(cell.text) : 0;
+	cell.text += indent;
+	return cell;
 }
 
-static void widen_for_batch(void *context, unsigned worker, size_t batch)
+static uint16_t room_for_offset(const struct report *report, size_t id, const struct sort_key *key)
 {
-	(void)worker;
-	struct sheet *sheet = context;
-	struct id_range rows = sheet->table->rows;
-	uint32_t skipped = batch * ROW_BATCH;
-	AUTO_FREE int *widths = NEW_ARRAY(int, sheet->columns.count);
-	AUTO(strbuf_free) struct strbuf scratch = {0};
-	widen_for(sheet, (struct id_range){rows.first + skipped, MIN(rows.count - skipped, ROW_BATCH)},
-	          widths, &scratch);
-	LOCK_SCOPE(&sheet->widths_lock);
-	for (size_t i = 0; i < sheet->columns.count; i++)
-		sheet->columns.items[i].width = MAX(sheet->columns.items[i].width, widths[i]);
+	const struct report_row *row = &report->rows.items[id];
+	struct subject subject = report_row_subject(report, row);
+	uint64_t address;
+	struct location named =
+	    key->type == KEY_TYPE_DATA
+	        ? key_data(&report->keys, key, subject, &address)
+	        : *place_location(&report->places, key_place(&report->keys, key, subject));
+	size_t name = named.symbol ? strlen(image_symbol_name(named.image, named.symbol)) : 0;
+	return MIN(name + key->least_width, UINT16_MAX);
+}
+
+/* perf's text has its own precision for some figures, and leaves room for any offset in a name. */
+static struct cell text_cell(const struct cell_request *request)
+{
+	const struct report *report = request->model;
+	const struct column *column = report_column_of(request->column);
+	struct cell cell = report_cell(request);
+	if (column->key) {
+		if (!column->key_index)
+			fetch_ahead(report, request->row);
+		if (cell.text && report->options.hierarchy)
+			cell = without_indent(cell);
+		if (cell.text && column->key->traits & KEY_ROOM_FOR_OFFSET)
+			cell.least_width = room_for_offset(report, request->row, column->key);
+	} else if (cell.type == CELL_UNKNOWN) {
+		cell.look = LOOK_PLAIN;
+	} else if (column->measure->family) {
+		cell = cell_percent(cell.real, 1);
+	} else if (column->measure->like_key && cell.type == CELL_REAL) {
+		cell = cell_count((uint64_t)cell.real);
+	}
+	return cell;
 }
 
 static void list_shown_rows(struct sheet *sheet, struct id_range range)
@@ -110,159 +103,105 @@ static bool leaves_room_for_address(const struct sheet *sheet, const struct sort
 	const struct row_set *leaves = vec_last(&sheet->report->levels);
 	vec_each (row, &leaves->rows) {
 		uint32_t place = key_place(&sheet->report->keys, key, row_subject(leaves, row));
-		if (&sheet->report->tables.items[row->table] == sheet->table &&
+		if (&sheet->report->tables.items[row->table] == sheet->events &&
 		    !place_location(&sheet->report->places, place)->symbol)
 			return true;
 	}
 	return false;
 }
 
+static bool is_figure(const struct table_column *column)
+{
+	return column->flags & COLUMN_SPACED;
+}
+
+static void lay_out_key(const struct sheet *sheet, struct table_column *column)
+{
+	const struct sort_key *key = report_column_of(column)->key;
+	column->width = leaves_room_for_address(sheet, key) ? ADDRESS_WIDTH : key->least_width;
+	if (key->dimension == DIM_TIME && sheet->report->options.keys.nanoseconds)
+		column->width += 4;
+	if (key->traits & KEY_FIXED_WIDTH)
+		column->flags &= ~COLUMN_FITS;
+	if (key->field)
+		column->flags &= ~COLUMN_TITLE_LEFT;
+	if (!(key->traits & (KEY_RAGGED | KEY_RIGHT_ALIGNED)))
+		column->flags |= COLUMN_PADS_LINE;
+	if (sheet->report->options.hierarchy)
+		column->flags |= COLUMN_LEFT;
+}
+
+static void lay_out_measure(struct sheet *sheet, struct table_column *column)
+{
+	const struct measure *measure = report_column_of(column)->measure;
+	column->width = measure->width;
+	column->flags =
+	    measure->like_key ? COLUMN_LEFT | COLUMN_TITLE_LEFT | COLUMN_PADS_LINE : COLUMN_SPACED;
+	if (!measure->family)
+		return;
+	const struct measure *before =
+	    column == sheet->table.columns.items ? NULL : report_column_of(column - 1)->measure;
+	column->upper = measure->family;
+	if (sheet->style->separator || !before || !before->family ||
+	    !text_equal(before->family, measure->family))
+		return;
+	column->flags |= COLUMN_CONTINUES | COLUMN_NO_GAP;
+	column[-1].upper = arena_printf(&sheet->arena, " %s ", measure->family);
+}
+
+static void apply_given_width(const struct sheet *sheet, struct table_column *column)
+{
+	const struct report *report = sheet->report;
+	const struct measure *measure = report_column_of(column)->measure;
+	size_t index = report_column_of(column) - report->columns.items;
+	int given = index < sheet->style->widths.count ? sheet->style->widths.items[index] : 0;
+	if (given)
+		column->width = measure ? MAX(given, (int)strlen(column->title)) : given;
+	if (given && !measure)
+		column->flags |= COLUMN_CLIPS;
+	if (!is_figure(column))
+		return;
+	column->part_width = sheet->style->separator ? 0 : column->width;
+	if (report->options.grouping != GROUPS_NONE)
+		column->width = MAX(column->width, column->parts * (int)measure->width);
+}
+
 static void lay_out(struct sheet *sheet)
 {
 	const struct report *report = sheet->report;
-	vec_each (column, &report->columns) {
-		if (column->elided || !report_table_has(sheet->table, column))
-			continue;
-		int least = column->key ? column->key->least_width : column->measure->width;
-		if (column->key && leaves_room_for_address(sheet, column->key))
-			least = ADDRESS_WIDTH;
-		if (column->key && column->key->dimension == DIM_TIME && report->options.keys.nanoseconds)
-			least += 4;
-		int width = MAX(least, (int)strlen(column->header));
-		vec_push(&sheet->columns, (struct laid_column){column, width, width, false});
-	}
-	parallel_each(report->session->runtime->threads,
-	              (sheet->table->rows.count + ROW_BATCH - 1) / ROW_BATCH, widen_for_batch, sheet);
-	list_shown_rows(sheet, sheet->table->rows);
-	vec_each (laid, &sheet->columns) {
-		size_t index = laid->column - report->columns.items;
-		int given = index < sheet->style->widths.count ? sheet->style->widths.items[index] : 0;
-		const struct measure *measure = laid->column->measure;
-		laid->clips = given;
-		if (given)
-			laid->width = laid->cell_width =
-			    measure ? MAX(given, (int)strlen(laid->column->header)) : given;
-		if (measure && !measure->like_key && report->options.grouping != GROUPS_NONE)
-			laid->width = MAX(laid->width, (int)(sheet->table->events.count * measure->width));
-	}
-}
-
-static bool is_figure(const struct laid_column *laid)
-{
-	return laid->column->measure && !laid->column->measure->like_key;
-}
-
-static const char *family_of(const struct laid_column *laid)
-{
-	return laid->column->measure ? laid->column->measure->family : NULL;
-}
-
-/* The columns of one family have no gaps between them. */
-static bool continues_family(const struct sheet *sheet, const struct laid_column *laid)
-{
-	return !sheet->style->separator && laid != sheet->columns.items && family_of(laid) &&
-	       family_of(laid - 1) && text_equal(family_of(laid), family_of(laid - 1));
-}
-
-static const char *gap_before(const struct sheet *sheet, const struct laid_column *laid)
-{
-	return laid == sheet->columns.items || continues_family(sheet, laid) ? "" : sheet->gap;
-}
-
-static void put_aligned(struct strbuf *text, const char *cell, int width, bool right)
-{
-	strbuf_printf(text, right ? "%*.*s" : "%-*.*s", width, width, cell);
-}
-
-static void put_figures(const struct sheet *sheet, const struct laid_column *laid,
-                        const struct report_row *row, struct strbuf *text)
-{
-	const struct report *report = sheet->report;
-	const struct measure *measure = laid->column->measure;
-	int width = sheet->style->separator ? 0 : laid->cell_width - 1;
-	size_t start = text->size, escapes = 0;
-	for (size_t member = 0; member < sheet->table->events.count; member++) {
-		double value = report_measure(report, row, measure, member);
-		if ((measure->sum == SUM_CHILDREN || measure->sum == SUM_LATENCY_CHILDREN) &&
-		    !report->options.children) {
-			strbuf_printf(text, " %*s", width, "N/A");
-		} else if (measure->family) {
-			strbuf_printf(text, " %*.1f%%", MAX(width - 1, 0), value);
-		} else if (measure->kind == MEASURE_SHARE) {
-			put_percent(text, value, " ", width - 1, sheet->style->color);
-			escapes += sheet->style->color && percent_color(value)
-			               ? strlen(percent_color(value)) + strlen("\033[m")
-			               : 0;
-		} else if (measure->kind == MEASURE_COUNT) {
-			strbuf_putc(text, ' ');
-			strbuf_decimal(
-			    text, report_row_sums(report, row, member)[report->plan.sums.word[measure->sum]],
-			    width, ' ');
-		} else {
-			strbuf_printf(text, " %*.1f", width, value);
-		}
-	}
-	if (laid != vec_last(&sheet->columns))
-		strbuf_repeat(text, ' ', laid->width - (ptrdiff_t)(text->size - start - escapes));
-}
-
-static void put_key_text(const struct sheet *sheet, const struct laid_column *laid,
-                         const char *cell, struct strbuf *text)
-{
-	size_t start = text->size;
-	strbuf_puts_visible(text, cell);
-	if (laid->clips && text->size - start > (size_t)laid->width) {
-		text->size = start + laid->width;
-		while (text->size > start && (text->data[text->size] & 0xc0) == 0x80)
-			text->size--;
-	}
-	strbuf_hide_separator(text, start, sheet->style->separator);
-}
-
-static void put_key(const struct sheet *sheet, const struct laid_column *laid,
-                    const struct report_row *row, bool last, struct strbuf *text)
-{
-	const struct column *column = laid->column;
-	size_t start = text->size;
-	if (column->measure) {
-		double value = report_measure(sheet->report, row, column->measure, 0);
-		if (column->measure->kind == MEASURE_RATE)
-			strbuf_printf(text, "%.1f%%", value);
+	struct table *table = &sheet->table;
+	*table = report_columns_table(report, sheet->events);
+	table->get = text_cell;
+	size_t kept = 0;
+	vec_each (column, &table->columns)
+		if (!report_column_of(column)->elided)
+			table->columns.items[kept++] = *column;
+	table->columns.count = kept;
+	vec_each (column, &table->columns) {
+		if (column->field == REPORT_KEY)
+			lay_out_key(sheet, column);
 		else
-			strbuf_decimal(text, (uint64_t)value, 0, ' ');
-	} else {
-		const char *cell = row->texts[column->key_index];
-		if (sheet->report->options.hierarchy)
-			cell += strspn(cell, " ");
-		else if (column->key->traits & KEY_RIGHT_ALIGNED)
-			strbuf_repeat(text, ' ', laid->width - (ptrdiff_t)strlen(cell));
-		put_key_text(sheet, laid, cell, text);
+			lay_out_measure(sheet, column);
 	}
-	bool ragged = column->key && column->key->traits & (KEY_RAGGED | KEY_RIGHT_ALIGNED);
-	if (!last || !ragged)
-		strbuf_repeat(text, ' ', laid->width - (ptrdiff_t)(text->size - start));
+	/* Every row widens the columns, as in perf, also one that is not shown. */
+	for (size_t first = sheet->events->rows.first, end = first + sheet->events->rows.count;;) {
+		table_fit_rows(table, first, end, report->session->runtime->threads, NULL);
+		if (first == end || !report->rows.items[first].children.count)
+			break;
+		struct id_range last = report->rows.items[end - 1].children;
+		first = report->rows.items[first].children.first;
+		end = last.first + last.count;
+	}
+	vec_each (column, &table->columns)
+		apply_given_width(sheet, column);
+	list_shown_rows(sheet, sheet->events->rows);
 }
 
-static void put_flat_row(const struct sheet *sheet, const struct report_row *row,
-                         struct strbuf *text)
+static bool in_level(const struct table_column *column, const struct sheet *sheet, size_t level)
 {
-	vec_each (laid, &sheet->columns) {
-		if ((laid != sheet->columns.items || !sheet->style->separator) &&
-		    !continues_family(sheet, laid))
-			strbuf_puts(text, sheet->gap);
-		if (is_figure(laid))
-			put_figures(sheet, laid, row, text);
-		else
-			put_key(sheet, laid, row, laid == vec_last(&sheet->columns), text);
-	}
-	strbuf_putc(text, '\n');
-}
-
-static bool in_level(const struct laid_column *laid, const struct sheet *sheet, size_t level)
-{
-	if (is_figure(laid))
-		return false;
-	return level == (laid->column->key ? laid->column->level : sheet->report->levels.count - 1);
+	if (column->field == REPORT_KEY)
+		return level == report_column_of(column)->level;
+	return !is_figure(column) && level == sheet->report->levels.count - 1;
 }
 
 static int hierarchy_indent(const struct sheet *sheet)
@@ -270,23 +209,24 @@ static int hierarchy_indent(const struct sheet *sheet)
 	return sheet->style->separator ? 0 : (sheet->report->levels.count - 1) * HIERARCHY_STEP;
 }
 
-static void put_nested_row(const struct sheet *sheet, const struct report_row *row,
-                           struct strbuf *text)
+static void put_nested_row(const struct sheet *sheet, struct table_text *writer, size_t id)
 {
+	const struct report_row *row = &sheet->report->rows.items[id];
+	struct strbuf *text = writer->out;
 	int figures_width = 2;
 	strbuf_repeat(text, ' ', (ptrdiff_t)row->level * HIERARCHY_STEP);
-	vec_each (laid, &sheet->columns) {
-		if (!is_figure(laid))
+	vec_each (column, &sheet->table.columns) {
+		if (!is_figure(column))
 			continue;
-		strbuf_puts(text, figures_width > 2 || !sheet->style->separator ? sheet->gap : "");
-		put_figures(sheet, laid, row, text);
-		figures_width += laid->width + 2;
+		strbuf_puts(text, figures_width > 2 || !writer->separator ? table_gap(writer) : "");
+		table_put_cell(writer, column, id, column == vec_last(&sheet->table.columns));
+		figures_width += column->width + 2;
 	}
 	strbuf_repeat(text, ' ', hierarchy_indent(sheet));
-	vec_each (laid, &sheet->columns) {
-		if (in_level(laid, sheet, row->level)) {
-			strbuf_puts(text, sheet->gap);
-			put_key(sheet, laid, row, true, text);
+	vec_each (column, &sheet->table.columns) {
+		if (in_level(column, sheet, row->level)) {
+			strbuf_puts(text, table_gap(writer));
+			table_put_cell(writer, column, id, true);
 		}
 	}
 	strbuf_putc(text, '\n');
@@ -303,77 +243,34 @@ static void put_nested_row(const struct sheet *sheet, const struct report_row *r
 	}
 }
 
-static void put_family_headings(const struct sheet *sheet, struct strbuf *text)
-{
-	size_t start = text->size;
-	bool any = false;
-	strbuf_puts(text, "# ");
-	vec_each (laid, &sheet->columns) {
-		const char *name = family_of(laid) ? family_of(laid) : "";
-		int width = laid->width, parts = 1;
-		strbuf_puts(text, gap_before(sheet, laid));
-		for (; laid != vec_last(&sheet->columns) && continues_family(sheet, laid + 1); parts++)
-			width += (++laid)->width;
-		int dashes = parts > 1 ? width - (int)strlen(name) - 2 : 0;
-		strbuf_repeat(text, '-', dashes / 2);
-		strbuf_printf(text, parts > 1 ? " %*s " : "%*s", parts > 1 ? 0 : width, name);
-		strbuf_repeat(text, '-', dashes - dashes / 2);
-		any |= name[0];
-	}
-	strbuf_putc(text, '\n');
-	text->size = any ? text->size : start;
-}
-
-static void put_flat_headings(const struct sheet *sheet, struct strbuf *text)
-{
-	put_family_headings(sheet, text);
-	strbuf_puts(text, "# ");
-	vec_each (laid, &sheet->columns) {
-		strbuf_puts(text, gap_before(sheet, laid));
-		put_aligned(text, laid->column->header, laid->width,
-		            is_figure(laid) || (laid->column->key && laid->column->key->field));
-	}
-	strbuf_putc(text, '\n');
-	if (sheet->style->separator)
-		return;
-	strbuf_puts(text, "# ");
-	vec_each (laid, &sheet->columns) {
-		strbuf_puts(text, gap_before(sheet, laid));
-		strbuf_repeat(text, '.', laid->width);
-	}
-	strbuf_puts(text, "\n#\n");
-}
-
-static void put_nested_headings(const struct sheet *sheet, struct strbuf *text)
+static void put_nested_headings(const struct sheet *sheet, const char *gap, struct strbuf *text)
 {
 	AUTO(strbuf_free) struct strbuf rule = {0};
 	strbuf_printf(text, "# %*s", hierarchy_indent(sheet), "");
 	strbuf_repeat(&rule, '.', hierarchy_indent(sheet));
 	const char *joint = "";
-	vec_each (laid, &sheet->columns) {
-		if (!is_figure(laid))
+	vec_each (column, &sheet->table.columns) {
+		if (!is_figure(column))
 			continue;
-		put_aligned(text, laid->column->header, laid->width, true);
-		strbuf_puts(text, sheet->gap);
+		strbuf_printf(text, "%*s%s", column->width, column->title, gap);
 		strbuf_puts(&rule, joint);
-		strbuf_repeat(&rule, '.', laid->width);
-		joint = sheet->style->separator ? sheet->gap : "..";
+		strbuf_repeat(&rule, '.', column->width);
+		joint = sheet->style->separator ? gap : "..";
 	}
 	size_t start = text->size, widest = 0;
 	for (size_t level = 0; level < sheet->report->levels.count; level++) {
 		size_t width = level * HIERARCHY_STEP;
 		joint = level ? " / " : "";
-		vec_each (laid, &sheet->columns) {
-			if (!in_level(laid, sheet, level))
+		vec_each (column, &sheet->table.columns) {
+			if (!in_level(column, sheet, level))
 				continue;
-			strbuf_printf(text, "%s%s", joint,
-			              laid->column->header + strspn(laid->column->header, " "));
-			width += laid->width + (*joint == '+');
+			strbuf_printf(text, "%s%s", joint, column->title + strspn(column->title, " "));
+			width += column->width + (*joint == '+');
 			joint = "+";
 		}
 		widest = MAX(widest, width);
 	}
-	strbuf_puts(&rule, sheet->gap);
+	strbuf_puts(&rule, gap);
 	strbuf_repeat(&rule, '.', MAX(widest, text->size - start));
 	strbuf_printf(text, "\n# %s\n#\n", strbuf_string(&rule));
 }
@@ -383,11 +280,15 @@ static struct error *put_batch(void *context, unsigned worker, size_t batch, str
 	(void)worker;
 	const struct sheet *sheet = context;
 	const struct report *report = sheet->report;
+	AUTO(table_text_free) struct table_text writer =
+	    report_writer(&sheet->table, sheet->style, text);
 	for (size_t i = sheet->batch_starts.items[batch]; i < sheet->batch_starts.items[batch + 1];
 	     i++) {
 		const struct report_row *row = &report->rows.items[sheet->rows.items[i]];
-		fetch_ahead(report, sheet->rows.items[i]);
-		(report->options.hierarchy ? put_nested_row : put_flat_row)(sheet, row, text);
+		if (report->options.hierarchy)
+			put_nested_row(sheet, &writer, sheet->rows.items[i]);
+		else
+			table_put_row(&writer, sheet->rows.items[i]);
 		if (report_row_has_tree(report, row))
 			report_put_graph(report, row, sheet->style, text);
 	}
@@ -396,7 +297,8 @@ static struct error *put_batch(void *context, unsigned worker, size_t batch, str
 
 static void sheet_free(struct sheet *sheet)
 {
-	vec_free(&sheet->columns);
+	table_free(&sheet->table);
+	arena_free(&sheet->arena);
 	vec_free(&sheet->rows);
 	vec_free(&sheet->batch_starts);
 }
@@ -405,14 +307,15 @@ static struct error *print_table(const struct report *report, const struct repor
                                  const struct report_style *style, struct strbuf *text,
                                  struct output *output)
 {
-	AUTO(sheet_free) struct sheet sheet = {.report = report,
-	                                       .table = table,
-	                                       .style = style,
-	                                       .gap = style->separator ? style->separator : "  "};
+	AUTO(sheet_free) struct sheet sheet = {report, table, .style = style};
+	struct table_text writer = report_writer(&sheet.table, style, text);
 	lay_out(&sheet);
 	if (!style->quiet) {
 		report_put_title(report, table, style, text);
-		(report->options.hierarchy ? put_nested_headings : put_flat_headings)(&sheet, text);
+		if (report->options.hierarchy)
+			put_nested_headings(&sheet, table_gap(&writer), text);
+		else
+			table_put_heading(&writer);
 	}
 	TRY(output_write(output, text));
 	/* A row with a call tree is work enough for a batch of its own. */
@@ -447,5 +350,42 @@ struct error *report_print(const struct report *report, const struct report_styl
 	TRY(output_write(output, &text));
 	TRY(report_print_tables(report, style, output));
 	report_put_closing(report, style, &text);
+	return output_write(output, &text);
+}
+
+struct error *report_print_blocks(const struct report *report, const struct report_style *style,
+                                  struct output *output)
+{
+	AUTO(strbuf_free) struct strbuf text = {0};
+	report_put_opening(report, style, &text);
+	vec_each (table, &report->tables) {
+		AUTO(block_table_free) struct block_table blocks;
+		block_table_build(&blocks, report, table);
+		AUTO(table_text_free) struct table_text writer = report_writer(&blocks.table, style, &text);
+		if (!style->quiet) {
+			report_put_title(report, table, style, &text);
+			table_put_heading(&writer);
+		}
+		table_put_rows(&writer);
+	}
+	report_put_closing(report, style, &text);
+	return output_write(output, &text);
+}
+
+struct error *exact_report_print(const struct exact_report *report,
+                                 const struct report_style *style, struct output *output)
+{
+	AUTO(strbuf_free) struct strbuf text = {0};
+	AUTO(table_free) struct table table = exact_report_table(report);
+	AUTO(table_text_free) struct table_text writer = {&table, &text, style->separator, style->color,
+	                                                  .colors_only_values = true};
+	if (!style->separator)
+		table_fit(&table);
+	if (!style->quiet) {
+		strbuf_printf(&text, "# Instructions: %" PRIu64 " (exact)\n#\n# ", report->instructions);
+		table_put_titles(&writer, TITLES_MAIN);
+		strbuf_puts(&text, "\n#\n");
+	}
+	table_put_rows(&writer);
 	return output_write(output, &text);
 }

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/output.h"
-#include "view/report.h"
+#include "table/text.h"
+#include "view/exact_report.h"
 
 #define HEADER_HINT \
 	"# To display the perf.data header info, please use --header/--header-only options.\n#\n"
@@ -21,6 +22,10 @@ struct error *report_print(const struct report *report, const struct report_styl
 /* In place of its rows, for a report with total_cycles. */
 struct error *report_print_blocks(const struct report *report, const struct report_style *style,
                                   struct output *output) MUST_CHECK;
+
+struct error *exact_report_print(const struct exact_report *report,
+                                 const struct report_style *style, struct output *output)
+    MUST_CHECK;
 
 /* Without the comments before and after them. */
 struct error *report_print_tables(const struct report *report, const struct report_style *style,
@@ -49,5 +54,9 @@ void report_put_graph(const struct report *report, const struct report_row *row,
 void put_branch_stats(const struct branch_stats *stats, const struct arch *arch,
                       struct strbuf *text);
 
-/* "12.34%", right-aligned with the sign in one more column, and coloured by its size if asked. */
-void put_percent(struct strbuf *text, double percent, const char *margin, int width, bool color);
+static inline struct table_text report_writer(const struct table *table,
+                                              const struct report_style *style, struct strbuf *text)
+{
+	return (struct table_text){table, text, style->separator, style->color,
+	                           .pads_last_title = true};
+}

@@ -1,6 +1,7 @@
 /* The blocks of a report on branches, by the cycles that they took: report --total-cycles. */
 #pragma once
 
+#include "table/table.h"
 #include "view/report.h"
 
 struct block_row {
@@ -10,12 +11,14 @@ struct block_row {
 };
 
 struct block_table {
-	VEC(struct block_row) rows; /* most cycles first */
+	VEC(struct block_row) rows; /* those that reach the limit, most cycles first */
 	uint64_t cycles;            /* of every branch, in a known function or not */
-	uint64_t average_cycles;    /* the sum of each row's average */
+	uint64_t average_cycles;    /* the sum of each block's average */
+	bool full_paths;
+	struct table table;
 };
 
-/* For the table's first event. The report must have been built with total_cycles. */
+/* For the table's first event. The report must have total_cycles, and `blocks` must not move. */
 void block_table_build(struct block_table *blocks, const struct report *report,
                        const struct report_table *table);
 void block_table_free(struct block_table *blocks);

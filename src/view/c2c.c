@@ -214,6 +214,9 @@ struct error *c2c_build(struct c2c *c2c, struct session *session, const struct c
 	vec_each (line, &c2c->lines)
 		fill_line(c2c, line);
 	vec_sort_with(&c2c->lines, compare_lines, c2c);
+	vec_each (line, &c2c->lines)
+		for (uint32_t i = 0; i < line->rows.count; i++)
+			c2c->rows.items[line->rows.first + i].line = line;
 	vec_each (row, &c2c->rows) {
 		uint64_t words[ROW_KEY_WORDS];
 		c2c_row_key(c2c, &row->key, words);

@@ -119,11 +119,18 @@ struct c2c_group {
 
 struct c2c_row {
 	struct c2c_group group;
+	const struct c2c_line *line;
 	struct c2c_key key; /* of one access */
 	struct location code;
 	struct counts latencies[LATENCY_COUNT]; /* the period is the sum of the weights */
 	u32_vec cpus;                           /* in order */
 };
+
+/* 0 if the row has no load of that kind. */
+static inline double c2c_mean_latency(const struct c2c_row *row, enum c2c_latency kind)
+{
+	return (double)row->latencies[kind].period / (double)MAX(row->latencies[kind].samples, 1);
+}
 
 enum sharing {
 	SHARING_TRUE = 1 << 0,  /* bytes that one thread writes are used by another */
@@ -138,6 +145,11 @@ struct c2c_field {
 	uint32_t threads, writers;
 	unsigned sharing;
 };
+
+static inline const char *c2c_field_name(const struct c2c_field *field)
+{
+	return field->name ?: "(unknown)";
+}
 
 /* A variable or heap object that lies at least partly on a line. */
 struct c2c_object {

@@ -58,8 +58,8 @@ static void select_rows(struct exact_report *report, const struct report_options
 	}
 	report->rows.count = kept;
 	vec_sort(&report->rows, compare_rows);
-	while (report->rows.count &&
-	       exact_row_share(report, vec_last(&report->rows)) < options->percent_limit)
+	while (report->rows.count && percent_of(vec_last(&report->rows)->instructions,
+	                                        report->instructions) < options->percent_limit)
 		report->rows.count--;
 }
 
@@ -87,4 +87,52 @@ struct error *exact_report_build(struct exact_report *report, struct session *se
 void exact_report_free(struct exact_report *report)
 {
 	vec_free(&report->rows);
+}
+
+enum field {
+	NAME,
+	BINARY,
+	INSTRUCTIONS,
+	SHARE,
+	CALLS,
+	PER_CALL,
+};
+
+static struct cell exact_cell(const struct cell_request *request)
+{
+	const struct exact_report *report = request->model;
+	const struct exact_row *row = &report->rows.items[request->row];
+	switch ((enum field)request->column->field) {
+	case NAME:
+		return row->symbol ? cell_text(row->name) : cell_unknown(row->name);
+	case BINARY:
+		return cell_text(image_short_name(row->image));
+	case INSTRUCTIONS:
+		return cell_count(row->instructions);
+	case SHARE:
+		return cell_share(percent_of(row->instructions, report->instructions));
+	case CALLS:
+		return cell_count(row->calls);
+	default:
+		return row->calls ? cell_real((double)row->instructions / (double)row->calls, 1)
+		                  : cell_unknown("-");
+	}
+}
+
+struct table exact_report_table(const struct exact_report *report)
+{
+	static const struct table_column columns[] = {
+	    {"name", .field = NAME},
+	    {"binary", .field = BINARY},
+	    {NULL, "Overhead", SHARE, .flags = COLUMN_FITS},
+	    {"instructions", "Instructions", INSTRUCTIONS, .flags = COLUMN_FITS},
+	    {"percent", .field = SHARE},
+	    {"calls", "Calls", CALLS, .flags = COLUMN_FITS},
+	    {NULL, "Per Call", PER_CALL, .flags = COLUMN_FITS},
+	    {NULL, "Shared Object", BINARY, .flags = COLUMN_WORDS},
+	    {NULL, "Symbol", NAME, .flags = COLUMN_WORDS},
+	};
+	struct table table = {report, exact_cell, .row_count = report->rows.count};
+	table_add_columns(&table, columns, ARRAY_COUNT(columns));
+	return table;
 }

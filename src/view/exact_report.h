@@ -2,6 +2,7 @@
 #pragma once
 
 #include "query/exact.h"
+#include "table/table.h"
 #include "view/report.h"
 
 struct exact_row {
@@ -22,8 +23,4 @@ struct error *exact_report_build(struct exact_report *report, struct session *se
                                  const struct report_options *options) MUST_CHECK;
 void exact_report_free(struct exact_report *report);
 
-static inline double exact_row_share(const struct exact_report *report, const struct exact_row *row)
-{
-	return report->instructions ? 100.0 * (double)row->instructions / (double)report->instructions
-	                            : 0;
-}
+struct table exact_report_table(const struct exact_report *report);

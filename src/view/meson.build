@@ -22,6 +22,7 @@ sources += files(
   'page_limits.c',
   'page_match.c',
   'report.c',
+  'report_cells.c',
   'report_columns.c',
   'report_order.c',
   'report_rows.c',

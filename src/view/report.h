@@ -2,6 +2,7 @@
 #pragma once
 
 #include "query/call_tree.h"
+#include "table/cell.h"
 
 enum graph_layout {
 	GRAPH_ABSOLUTE,
@@ -143,6 +144,12 @@ static inline const struct row *report_row_data(const struct report *report,
 	return &report->levels.items[row->level].rows.items[row->row];
 }
 
+static inline struct subject report_row_subject(const struct report *report,
+                                                const struct report_row *row)
+{
+	return row_subject(&report->levels.items[row->level], report_row_data(report, row));
+}
+
 static inline const struct report_table *report_row_table(const struct report *report,
                                                           const struct report_row *row)
 {
@@ -188,6 +195,13 @@ bool report_row_has_tree(const struct report *report, const struct report_row *r
 /* Of a row of the last level, for its table's first event. Thread-safe. */
 void report_call_tree(const struct report *report, const struct report_row *row,
                       struct call_tree *tree);
+
+/* The figure of these samples of a call tree, in the form that the graph's options ask for. */
+struct cell report_graph_cell(const struct report *report, struct counts counts, double share);
+
+/* The figure beside a node: in the flat layouts, that of the paths which end there. */
+struct cell report_node_cell(const struct report *report, const struct call_tree *tree,
+                             const struct call_node *node);
 
 /* Whether a filter leaves the key only one value. */
 bool report_key_is_elided(const struct filter *filter, const struct sort_key *key);

@@ -251,7 +251,7 @@ struct error *report_choose_columns(struct report *report)
 		add_measure(&report->columns, "period", options->show_period);
 	}
 	static const struct sort_key tag = {"tag", "Tag", DIM_TAG, .value = word_value,
-	                                    .format = format_number};
+	                                    NUMBER_KEY(key_word, format_number)};
 	if (options->tagger.tag)
 		add_once(&report->order, (struct column){.key = &tag, .header = tag.header});
 	TRY(error_wrap(add_list(report, &report->order, sort, false), "--sort"));

@@ -76,7 +76,7 @@ static void add_key(struct sorter *sorter, const struct column *column,
 	}
 	if (column->key->traits & KEY_MODE_AND_NAME) {
 		/* By name whatever the mode, and addresses last. */
-		text = strchr(text, ']') + 2;
+		text += key_name_offset(&report->keys);
 		strbuf_putc(&sorter->bytes, (char)(*text == '0'));
 	}
 	strbuf_add(&sorter->bytes, text, strlen(text) + 1);

@@ -134,4 +134,31 @@ void report_call_tree(const struct report *report, const struct report_row *row,
 	const struct report_table *table = report_row_table(report, row);
 	call_tree_build(tree, vec_last(&report->levels), &report->keys, row->row,
 	                table->events.items[0], threshold_of(report, table));
+	uint64_t row_period = report_row_sums(report, row, 0)[SUM_CHILDREN];
+	tree->event_period = table->totals[SUM_PERIOD];
+	vec_each (node, &tree->nodes)
+		node->level_period = node->total.period - node->own.period;
+	/* As in perf, the frames that all of the row's samples share are no level of their own. */
+	struct call_node *root = tree->nodes.items;
+	tree->has_trunk = root->children.count == 1 && root[1].total.period == row_period;
+	root[tree->has_trunk].level_period = root->level_period = row_period;
+}
+
+struct cell report_graph_cell(const struct report *report, struct counts counts, double share)
+{
+	enum graph_value value = report->options.graph.value;
+	if (value == GRAPH_PERCENT)
+		return cell_share(share);
+	return cell_with_look(cell_count(value == GRAPH_PERIOD ? counts.period : counts.samples),
+	                      look_of_share(share));
+}
+
+struct cell report_node_cell(const struct report *report, const struct call_tree *tree,
+                             const struct call_node *node)
+{
+	enum graph_layout layout = report->options.graph.layout;
+	struct counts counts = layout == GRAPH_FLAT || layout == GRAPH_FOLDED ? node->own : node->total;
+	return report_graph_cell(report, counts,
+	                         layout == GRAPH_FRACTAL ? call_node_fractal_share(tree, node)
+	                                                 : call_tree_share(tree, counts));
 }

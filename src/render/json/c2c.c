@@ -117,8 +117,7 @@ static void put_row(const struct c2c_writer *writer, struct json *json, uint32_t
 	put_numbers(json, "cpus", &row->cpus);
 	json_object(json, "mean_load_cycles");
 	for (size_t i = 0; i < LATENCY_COUNT; i++)
-		json_if_known(json, latencies[i],
-		              (double)row->latencies[i].period / (double)MAX(row->latencies[i].samples, 1));
+		json_if_known(json, latencies[i], c2c_mean_latency(row, i));
 	json_end_object(json);
 	if (c2c->first_chain.count) {
 		json_array(json, "call_graphs");

@@ -5,7 +5,6 @@ struct graph {
 	struct json *json;
 	const struct report *report;
 	struct call_tree tree;
-	uint64_t row_period, event_period;
 };
 
 static void put_branch_counts(struct json *json, const struct branch_stats *stats)
@@ -40,28 +39,17 @@ static void put_frame(const struct graph *graph, const struct call_node *node, s
 	json_end_object(json);
 }
 
-/* As in the text, the frames that all of the row's samples share are no level of their own. */
-static uint64_t fractal_whole(const struct graph *graph, const struct call_node *node)
-{
-	const struct call_node *root = graph->tree.nodes.items, *parent = root + node->parent;
-	bool is_trunk =
-	    !parent->parent && root->children.count == 1 && parent->total.period == graph->row_period;
-	return parent == root || is_trunk ? graph->row_period
-	                                  : parent->total.period - parent->own.period;
-}
-
 static void put_node(const struct graph *graph, const struct call_node *node, uint32_t parent)
 {
 	struct json *json = graph->json;
 	json_new_line(json);
 	json_object(json, NULL);
 	json_index(json, "parent", parent);
-	json_counts(json, node->total, percent_of(node->total.period, graph->event_period));
+	json_counts(json, node->total, call_tree_share(&graph->tree, node->total));
 	if (graph->report->options.graph.layout == GRAPH_FRACTAL)
-		json_percent(json, "fractal_percent",
-		             percent_of(node->total.period, fractal_whole(graph, node)));
+		json_percent(json, "fractal_percent", call_node_fractal_share(&graph->tree, node));
 	json_object(json, "self");
-	json_counts(json, node->own, percent_of(node->own.period, graph->event_period));
+	json_counts(json, node->own, call_tree_share(&graph->tree, node->own));
 	json_end_object(json);
 	json_array(json, "frames");
 	for (size_t frame = 0; frame < node->frames.count; frame++)
@@ -73,11 +61,7 @@ static void put_node(const struct graph *graph, const struct call_node *node, ui
 void json_call_graph(struct json *json, const char *name, const struct report *report,
                      const struct report_row *row)
 {
-	const struct row *data = report_row_data(report, row);
-	struct graph graph = {.json = json,
-	                      .report = report,
-	                      .row_period = data->sums[SUM_CHILDREN],
-	                      .event_period = report->tables.items[data->table].totals[SUM_PERIOD]};
+	struct graph graph = {.json = json, .report = report};
 	report_call_tree(report, row, &graph.tree);
 	uint64_t limit = report->options.graph.print_limit ?: UINT32_MAX;
 	struct waiting {

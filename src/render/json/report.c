@@ -1,7 +1,9 @@
 #include "render/json/report.h"
 
 #include "base/text.h"
+#include "table/json.h"
 #include "view/block_report.h"
+#include "view/report_cells.h"
 
 enum {
 	FLAT_BATCH = 512,
@@ -12,66 +14,36 @@ struct table_writer {
 	const struct report *report;
 	const struct report_table *table;
 	u32_vec rows; /* those of the top level that are shown */
+	struct table values;
 };
 
-/* These are written for every row, whatever the columns are. */
-static bool is_basic(const struct measure *measure)
+/* The basic figures are written for every row, whatever the columns are. */
+static struct table values_table(const struct report *report, const struct report_table *events,
+                                 struct arena *arena)
 {
-	return measure->sum == SUM_SAMPLES || measure->sum == SUM_PERIOD ||
-	       measure->sum == SUM_CHILDREN;
-}
-
-static void put_measure(struct json *json, const struct measure *measure, double value)
-{
-	bool is_percent = measure->kind == MEASURE_SHARE || measure->kind == MEASURE_RATE;
-	AUTO_FREE char *name = xasprintf("%s%s", measure->name, is_percent ? "_percent" : "");
-	json_rounded(json, name, value, 6);
-}
-
-/* Returns the last column of the family. */
-static const struct column *put_family(const struct table_writer *writer, struct json *json,
-                                       const struct report_row *row, size_t member,
-                                       const struct column *column)
-{
-	const struct report *report = writer->report;
-	const char *family = column->measure->name;
-	AUTO_FREE char *name = xasprintf("%s_percent", family);
-	json_object(json, name);
-	for (; column <= vec_last(&report->columns) && column->measure && column->measure->family &&
-	       text_equal(column->measure->name, family);
-	     column++)
-		if (report_table_has(writer->table, column))
-			json_percent(json, column->measure->header,
-			             report_measure(report, row, column->measure, member));
-	json_end_object(json);
-	return column - 1;
-}
-
-static void put_values(const struct table_writer *writer, struct json *json,
-                       const struct report_row *row, size_t member)
-{
-	const struct report *report = writer->report;
-	const uint64_t *sums = report_row_sums(report, row, member);
-	uint64_t whole = writer->table->totals[member * report->plan.sums.words + SUM_PERIOD];
-	json_object(json, NULL);
-	json_counts(json, (struct counts){sums[SUM_SAMPLES], sums[SUM_PERIOD]},
-	            percent_of(sums[SUM_PERIOD], whole));
-	if (report->options.children) {
-		json_unsigned(json, "children_period", sums[SUM_CHILDREN]);
-		json_percent(json, "children_percent", percent_of(sums[SUM_CHILDREN], whole));
-	}
-	for (size_t i = 0; i < report->columns.count; i++) {
-		const struct column *column = &report->columns.items[i];
+	static const struct table_column basic[] = {
+	    {"samples", .field = REPORT_SUM, .index = SUM_SAMPLES},
+	    {"period", .field = REPORT_SUM, .index = SUM_PERIOD},
+	    {"percent", .field = REPORT_SHARE, .index = SUM_PERIOD},
+	    {"children_period", .field = REPORT_SUM, .index = SUM_CHILDREN},
+	    {"children_percent", .field = REPORT_SHARE, .index = SUM_CHILDREN},
+	};
+	struct table table = {report, report_cell, .row_count = report->rows.count};
+	table_add_columns(&table, basic, ARRAY_COUNT(basic) - (report->options.children ? 0 : 2));
+	vec_each (column, &report->columns) {
 		const struct measure *measure = column->measure;
-		if (!measure || is_basic(measure) ||
-		    (measure->sum == SUM_LATENCY_CHILDREN && !report->options.children))
+		if (!measure || measure->sum <= SUM_CHILDREN ||
+		    (measure_needs_children(measure) && !report->options.children))
 			continue;
-		if (measure->family)
-			i = put_family(writer, json, row, member, column) - report->columns.items;
-		else
-			put_measure(json, measure, report_measure(report, row, measure, member));
+		bool is_percent = measure->kind == MEASURE_SHARE || measure->kind == MEASURE_RATE;
+		const char *name = arena_printf(arena, "%s%s", measure->name, is_percent ? "_percent" : "");
+		vec_push(&table.columns,
+		         (struct table_column){measure->family ? measure->header : name,
+		                               .field = report_table_has(events, column) ? REPORT_MEASURE
+		                                                                         : REPORT_NOTHING,
+		                               .group = measure->family ? name : NULL, .data = column});
 	}
-	json_end_object(json);
+	return table;
 }
 
 static void put_row(const struct table_writer *writer, struct json *json,
@@ -81,8 +53,11 @@ static void put_row(const struct table_writer *writer, struct json *json,
 	json_object(json, NULL);
 	json_row_keys(json, report, writer->table, row);
 	json_array(json, "values");
-	for (size_t member = 0; member < writer->table->events.count; member++)
-		put_values(writer, json, row, member);
+	for (size_t member = 0; member < writer->table->events.count; member++) {
+		json_object(json, NULL);
+		json_table_row(json, &writer->values, row - report->rows.items, member);
+		json_end_object(json);
+	}
 	json_end_array(json);
 	if (report_row_has_tree(report, row))
 		json_call_graph(json, "call_graph", report, row);
@@ -116,7 +91,9 @@ static struct error *print_rows(struct json *json, const struct report *report,
 	for (uint32_t id = table->rows.first; id < table->rows.first + table->rows.count; id++)
 		if (report_row_reaches_limit(report, &report->rows.items[id]))
 			vec_push(&rows, id);
-	struct table_writer writer = {report, table, rows};
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO(table_free) struct table values = values_table(report, table, &arena);
+	struct table_writer writer = {report, table, rows, values};
 	size_t batch = report_has_graphs(report) || report->options.hierarchy ? TREE_BATCH : FLAT_BATCH;
 	json_array(json, "rows");
 	TRY(json_print_items(json, (struct json_items){rows.count, batch, put_top_row, &writer},
@@ -142,10 +119,6 @@ static void put_blocks(struct json *json, const struct report *report,
 	json_unsigned(json, "cycles", blocks.cycles);
 	json_array(json, "blocks");
 	vec_each (row, &blocks.rows) {
-		double percent = percent_of(row->block.cycles, blocks.cycles);
-		uint64_t average = row->block.cycles / row->block.count;
-		if (percent < report->options.percent_limit)
-			continue;
 		json_new_line(json);
 		json_object(json, NULL);
 		json_string(json, "function", image_symbol_name(row->image, row->symbol));
@@ -153,10 +126,7 @@ static void put_blocks(struct json *json, const struct report *report,
 		if (row->block.has_start)
 			put_block_end(json, "start", row->image, row->block.start);
 		put_block_end(json, "end", row->image, row->block.end);
-		json_unsigned(json, "cycles", row->block.cycles);
-		json_percent(json, "percent", percent);
-		json_unsigned(json, "average_cycles", average);
-		json_percent(json, "average_percent", percent_of(average, blocks.average_cycles));
+		json_table_row(json, &blocks.table, row - blocks.rows.items, 0);
 		json_end_object(json);
 	}
 	json_end_array(json);
@@ -213,17 +183,7 @@ struct error *print_exact_report_json(const struct exact_report *report,
 	json_document_begin(&json, "exact");
 	json_recordings(&json, session);
 	json_unsigned(&json, "instructions", report->instructions);
-	json_array(&json, "functions");
-	vec_each (row, &report->rows) {
-		json_new_line(&json);
-		json_object(&json, NULL);
-		json_string(&json, "name", row->symbol ? row->name : NULL);
-		json_string(&json, "binary", image_short_name(row->image));
-		json_unsigned(&json, "instructions", row->instructions);
-		json_percent(&json, "percent", exact_row_share(report, row));
-		json_unsigned(&json, "calls", row->calls);
-		json_end_object(&json);
-	}
-	json_end_array(&json);
+	AUTO(table_free) struct table table = exact_report_table(report);
+	json_table(&json, "functions", &table);
 	return json_finish(&json, session, session->runtime, output);
 }

@@ -29,11 +29,6 @@ void json_index(struct json *json, const char *name, uint32_t index);
 /* For figures that are 0 when they are not known: that is written as null. */
 void json_if_known(struct json *json, const char *name, double value);
 
-static inline double percent_of(uint64_t part, uint64_t whole)
-{
-	return whole ? 100.0 * (double)part / (double)whole : 0;
-}
-
 /* Writes `count` items of an open array, formatted on all threads, each on its own line. */
 struct json_items {
 	size_t count, batch_size;

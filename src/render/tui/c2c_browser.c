@@ -1,6 +1,7 @@
 #include "render/tui/c2c_browser.h"
 
 #include "render/access_words.h"
+#include "render/tui/table_lines.h"
 
 /* A row of the line, or a line of text under it. */
 struct entry {
@@ -65,11 +66,13 @@ static void put_entry(struct tui_view *view, size_t index, struct line *line)
 {
 	const struct line_view *self = (struct line_view *)view;
 	struct entry entry = self->entries.items[index];
+	const struct c2c_sheet *sheet = self->table->sheet;
+	if (entry.text == NO_ID) {
+		line_put_indented_row(line, &sheet->rows, entry.row - sheet->c2c->rows.items);
+		return;
+	}
 	AUTO(strbuf_free) struct strbuf text = {0};
-	if (entry.text == NO_ID)
-		c2c_put_row(self->table->sheet, PART_CELLS, self->line, entry.row, &text);
-	else
-		line_to_text(&self->chains.items[entry.text], &text);
+	line_to_text(&self->chains.items[entry.text], &text);
 	line_puts(line, LOOK_PLAIN, strbuf_string(&text));
 }
 
@@ -80,12 +83,7 @@ static void put_line_head(struct tui_view *view, line_vec *lines)
 	line_printf(vec_add(lines), LOOK_PLAIN, "Cacheline %#" PRIx64, self->line->address);
 	c2c_put_verdict(self->line, &text);
 	lines_add_text(lines, LOOK_STRUCTURE, strbuf_string(&text), screen_whole().width);
-	for (enum c2c_part part = 0; part < PART_RULE; part++) {
-		text.size = 0;
-		strbuf_puts(&text, "  ");
-		c2c_put_row(self->table->sheet, part, NULL, NULL, &text);
-		line_puts(lines_add_headings(lines), LOOK_STRONG, strbuf_string(&text));
-	}
+	lines_add_titles(lines, &self->table->sheet->rows);
 }
 
 static bool has_rows(const struct tui_view *view)
@@ -160,7 +158,7 @@ static struct error *cycle_nodes(struct tui_view *view)
 	struct c2c_sheet *sheet = ((struct line_view *)view)->table->sheet;
 	static const char *const words[NODE_DETAILS] = {"the nodes", "each node's shares",
 	                                                "each node's CPUs"};
-	sheet->node_detail = (sheet->node_detail + 1) % NODE_DETAILS;
+	c2c_sheet_show_nodes(sheet, (sheet->node_detail + 1) % NODE_DETAILS);
 	tui_say(view->tui, "Last column (Shift-Right): %s", words[sheet->node_detail]);
 	return NULL;
 }
@@ -230,10 +228,7 @@ static struct error *show_totals(struct tui_view *view)
 
 static void put_table_row(struct tui_view *view, size_t index, struct line *line)
 {
-	const struct c2c_sheet *sheet = ((struct table_view *)view)->sheet;
-	AUTO(strbuf_free) struct strbuf text = {0};
-	c2c_put_line(sheet, PART_CELLS, &sheet->c2c->lines.items[index], &text);
-	line_puts(line, LOOK_PLAIN, strbuf_string(&text));
+	line_put_indented_row(line, &((struct table_view *)view)->sheet->lines, index);
 }
 
 static void put_table_head(struct tui_view *view, line_vec *lines)
@@ -242,11 +237,7 @@ static void put_table_head(struct tui_view *view, line_vec *lines)
 	line_printf(vec_add(lines), LOOK_PLAIN,
 	            "Shared Data Cache Line Table  (%zu entries, sorted on %s)", view->row_count,
 	            c2c_display_name(sheet->c2c->options.display));
-	for (enum c2c_part part = 0; part < PART_RULE; part++) {
-		AUTO(strbuf_free) struct strbuf text = {0};
-		c2c_put_line(sheet, part, NULL, &text);
-		line_printf(lines_add_headings(lines), LOOK_STRONG, "  %s", strbuf_string(&text));
-	}
+	lines_add_titles(lines, &sheet->lines);
 }
 
 static void put_table_foot(struct tui_view *view, line_vec *lines)

@@ -1,7 +1,6 @@
 #include "render/tui/line.h"
 
 #include "base/text.h"
-#include "render/colors.h"
 
 enum {
 	TAB_STOP = 8
@@ -120,9 +119,4 @@ void lines_add_text(line_vec *lines, enum look look, const char *text, int width
 		line_puts(vec_add(lines), look, piece);
 		text += size + (text[size] != 0);
 	}
-}
-
-enum look look_of_share(double percent)
-{
-	return percent >= HOT_PERCENT ? LOOK_HOT : percent > NOTABLE_PERCENT ? LOOK_WARM : LOOK_PLAIN;
 }

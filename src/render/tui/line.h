@@ -4,21 +4,10 @@
  */
 #pragma once
 
-#include "base/strbuf.h"
 #include "base/vec.h"
+#include "table/cell.h"
 
 #include <wchar.h>
-
-enum look {
-	LOOK_PLAIN,
-	LOOK_STRONG,
-	LOOK_FAINT,
-	LOOK_HOT,
-	LOOK_WARM,
-	LOOK_ADDRESS,
-	LOOK_STRUCTURE,
-	LOOK_COUNT,
-};
 
 struct glyph {
 	wchar_t character;
@@ -56,5 +45,3 @@ void lines_free(line_vec *lines);
 
 /* Appends a line for each of the text's, broken at spaces to fit `width` unless that is 0. */
 void lines_add_text(line_vec *lines, enum look look, const char *text, int width);
-
-enum look look_of_share(double percent);

@@ -40,7 +40,7 @@ static double share_of(const struct pane *pane, struct counts counts)
 {
 	const struct profile *profile = &pane->owner->report->profile;
 	uint64_t total = profile->totals[shown_table(pane->owner)->events.items[0]].all.period;
-	return total ? 100.0 * counts.period / total : 0;
+	return percent_of(counts.period, total);
 }
 
 static void put_name(const struct pane *pane, uint32_t place, enum look look, struct line *line)
@@ -73,8 +73,7 @@ static void put_row(struct tui_view *view, size_t index, struct line *line)
 	                                         : "callee");
 	line_printf(line, look_of_share(share), "%6.2f%%  ", share);
 	line_printf(line, LOOK_PLAIN, "%6.2f%%  %s",
-	            100.0 * neighbour.counts.period / MAX(all->total.period, 1),
-	            is_subject ? "" : "  ");
+	            percent_of(neighbour.counts.period, all->total.period), is_subject ? "" : "  ");
 	put_name(pane, neighbour.place, is_subject ? LOOK_STRONG : LOOK_PLAIN, line);
 	if (is_subject)
 		line_printf(line, LOOK_PLAIN, ", itself %.2f%%", share_of(pane, all->own));

@@ -420,7 +420,7 @@ static void report_view_free(struct report_view *self)
 {
 	shown_samples_free(&self->samples);
 	outline_free(&self->outline);
-	vec_free(&self->widths);
+	table_free(&self->table);
 	vec_free(&self->zooms);
 	filter_free(&self->zoomed);
 	arena_free(&self->arena);

@@ -2,6 +2,8 @@
 #include "base/text.h"
 #include "render/report_text.h"
 #include "render/tui/report_view.h"
+#include "render/tui/table_lines.h"
+#include "view/report_cells.h"
 
 #include <inttypes.h>
 
@@ -13,35 +15,22 @@ enum {
 	PERCENT_WIDTH = 7,
 };
 
-static int figure_width(const struct measure *measure)
-{
-	return measure->kind == MEASURE_SHARE ? PERCENT_WIDTH : (int)measure->width;
-}
-
-static size_t figure_count(const struct report_table *table, const struct measure *measure)
-{
-	return measure->like_key ? 1 : table->events.count;
-}
-
 void measure_columns(struct report_view *self)
 {
-	const struct report *report = self->report;
-	const struct report_table *table = shown_table(self);
-	self->widths.count = 0;
-	vec_each (column, &report->columns) {
-		int width = strlen(column->header);
-		if (table && column->measure)
-			width = MAX(width, (int)figure_count(table, column->measure) *
-			                           (figure_width(column->measure) + 1) -
-			                       1);
-		for (size_t i = 0; table && column->key && i < MIN(table->rows.count, MEASURED_ROWS); i++) {
-			const char *text = report->rows.items[table->rows.first + i].texts[column->key_index];
-			AUTO(line_free) struct line cell = {0};
-			line_puts(&cell, LOOK_PLAIN, text ? text : "");
-			width = MAX(width, cell.width);
-		}
-		vec_push(&self->widths, width);
+	const struct report_table *events = shown_table(self);
+	table_free(&self->table);
+	if (!events)
+		return;
+	self->table = report_columns_table(self->report, events);
+	vec_each (column, &self->table.columns) {
+		const struct measure *measure = report_column_of(column)->measure;
+		if (!measure)
+			continue;
+		column->part_width = measure->kind == MEASURE_SHARE ? PERCENT_WIDTH : (int)measure->width;
+		column->width = column->parts * (column->part_width + 1) - 1;
 	}
+	table_fit_rows(&self->table, events->rows.first,
+	               events->rows.first + MIN(events->rows.count, MEASURED_ROWS), 1, screen_width);
 }
 
 static void put_title(const struct report_view *self, const struct report_table *table,
@@ -126,23 +115,18 @@ static void put_state(const struct report_view *self, line_vec *lines)
 		line_printf(vec_add(lines), LOOK_STRUCTURE, "Showing%s", strbuf_string(&text) + 1);
 }
 
-static void put_headers(const struct report_view *self, const struct report_table *table,
-                        struct line *line)
+/* The keys of a hierarchy share one column. */
+static void put_headers(const struct report_view *self, struct line *line)
 {
-	const struct report *report = self->report;
 	const char *joint = "";
 	line_pad(line, GAP);
-	vec_each (column, &report->columns) {
-		int width = self->widths.items[column - report->columns.items];
-		if (!report_table_has(table, column))
-			continue;
-		if (column->key && report->options.hierarchy) {
+	vec_each (column, &self->table.columns) {
+		if (column->field == REPORT_KEY && self->report->options.hierarchy) {
 			line_printf(line, LOOK_STRONG, "%s%s", joint,
-			            column->header + strspn(column->header, " "));
+			            column->title + strspn(column->title, " "));
 			joint = " / ";
 		} else {
-			line_printf(line, LOOK_STRONG, "%*s%*s", column->key ? -width : width, column->header,
-			            GAP, "");
+			line_put_title(line, column);
 		}
 	}
 }
@@ -159,70 +143,7 @@ void put_report_head(struct tui_view *view, line_vec *lines)
 		self->live->describe(self->live->context, vec_add(lines));
 	put_state(self, lines);
 	if (table && !self->hides_headers)
-		put_headers(self, table, lines_add_headings(lines));
-}
-
-static void put_figure(const struct report *report, const struct report_row *row,
-                       const struct measure *measure, size_t member, struct line *line)
-{
-	double value = report_measure(report, row, measure, member);
-	int width = figure_width(measure);
-	if ((measure->sum == SUM_CHILDREN || measure->sum == SUM_LATENCY_CHILDREN) &&
-	    !report->options.children)
-		line_printf(line, LOOK_FAINT, "%*s", width, "N/A");
-	else if (measure->kind == MEASURE_SHARE)
-		line_printf(line, look_of_share(value), "%*.2f%%", width - 1, value);
-	else if (measure->kind == MEASURE_COUNT)
-		line_printf(line, LOOK_PLAIN, "%*" PRIu64, width,
-		            report_row_sums(report, row, member)[report->plan.sums.word[measure->sum]]);
-	else if (measure->kind == MEASURE_RATE)
-		line_printf(line, LOOK_PLAIN, "%*.1f%%", width - 1, value);
-	else
-		line_printf(line, LOOK_PLAIN, "%*.1f", width, value);
-}
-
-static void put_row(const struct report_view *self, const struct report_row *row, struct line *line)
-{
-	const struct report *report = self->report;
-	const struct report_table *table = shown_table(self);
-	vec_each (column, &report->columns) {
-		const char *text = column->key ? row->texts[column->key_index] : "";
-		if (!text || !report_table_has(table, column))
-			continue;
-		int end = line->width + self->widths.items[column - report->columns.items];
-		if (column->measure) {
-			size_t count = figure_count(table, column->measure);
-			int step = figure_width(column->measure) + 1;
-			for (size_t member = 0; member < count; member++) {
-				line_pad(line, end + 1 - (int)(count - member) * step);
-				put_figure(report, row, column->measure, member, line);
-			}
-		} else if (column->key) {
-			if (column->key->traits & KEY_RIGHT_ALIGNED)
-				line_pad(line, end - (int)strlen(text));
-			line_puts(line, LOOK_PLAIN, text);
-		}
-		line_pad(line, MAX(end, line->width) + GAP);
-	}
-}
-
-static void put_frame_value(const struct report_view *self, const struct outline_item *item,
-                            const struct call_tree *tree, struct line *line)
-{
-	const struct graph_options *graph = &self->report->options.graph;
-	const struct call_node *node = &tree->nodes.items[item->node],
-	                       *parent = &tree->nodes.items[node->parent];
-	bool is_chain = graph->layout == GRAPH_FLAT || graph->layout == GRAPH_FOLDED;
-	struct counts counts = is_chain ? node->own : node->total;
-	uint64_t whole = shown_table(self)->totals[SUM_PERIOD];
-	if (graph->layout == GRAPH_FRACTAL)
-		whole = parent->total.period - parent->own.period;
-	double percent = whole ? 100.0 * counts.period / whole : 0;
-	if (graph->value == GRAPH_PERCENT)
-		line_printf(line, look_of_share(percent), "%.2f%% ", percent);
-	else
-		line_printf(line, look_of_share(percent), "%" PRIu64 " ",
-		            graph->value == GRAPH_PERIOD ? counts.period : counts.samples);
+		put_headers(self, lines_add_headings(lines));
 }
 
 static void put_frame(const struct report_view *self, const struct outline_item *item,
@@ -233,8 +154,11 @@ static void put_frame(const struct report_view *self, const struct outline_item 
 	const struct call_tree *tree = &self->outline.trees.items[item->row];
 	AUTO(strbuf_free) struct strbuf text = {0};
 	AUTO_VEC u32_vec places = {0};
-	if (!item->frame)
-		put_frame_value(self, item, tree, line);
+	if (!item->frame) {
+		struct cell figure = report_node_cell(report, tree, &tree->nodes.items[item->node]);
+		line_put_cell(line, figure, 0);
+		line_puts(line, figure.look, " ");
+	}
 	if (graph->layout == GRAPH_FOLDED)
 		call_chain_places(tree, item->node, &places);
 	else
@@ -260,7 +184,7 @@ void put_report_item(struct tui_view *view, size_t index, struct line *line)
 	line_pad(line, (int)item->depth * INDENT);
 	line_printf(line, LOOK_PLAIN, "%c ", item->sign);
 	if (item->node == NO_ID)
-		put_row(self, &self->report->rows.items[item->row], line);
+		line_put_row(line, &self->table, item->row);
 	else
 		put_frame(self, item, line);
 }

@@ -3,6 +3,7 @@
 
 #include "render/tui/browser.h"
 #include "render/tui/outline.h"
+#include "table/table.h"
 
 enum zoom_kind {
 	ZOOM_IMAGE,
@@ -40,8 +41,8 @@ struct report_view {
 	enum report_stage stage;
 	struct shown_samples samples; /* kept from one annotation to the next */
 	struct outline outline;
-	uint32_t leader; /* the event whose table is shown */
-	u32_vec widths;  /* by column */
+	uint32_t leader;    /* the event whose table is shown */
+	struct table table; /* of that event */
 	bool hides_headers, names_binaries;
 
 	VEC(struct zoom) zooms; /* in the order in which they were made */

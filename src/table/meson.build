@@ -1,0 +1,6 @@
+sources += files(
+  'cell.c',
+  'json.c',
+  'table.c',
+  'text.c',
+)
