@@ -49,7 +49,8 @@ def generation_of(path):
 
 def code_pages(program):
     text = run("readelf", "-lW", program).stdout
-    offset, size = (int(n, 16) for n in re.search(r"LOAD +(\w+) \w+ \w+ (\w+) \w+ R E", text).groups())
+    found = re.search(r"LOAD +(\w+) \w+ \w+ (\w+) \w+ R E", text)
+    offset, size = (int(n, 16) for n in found.groups())
     return offset // PAGE * PAGE, -(-(offset + size) // PAGE) * PAGE - offset // PAGE * PAGE
 
 
@@ -61,7 +62,8 @@ def sampled(program, *features, form=(), more_pages=0, **fields):
     return make_recording(program.with_name("data"), "\n".join([
         *features, f"feature id=29 words=1,1,{words(time.time_ns())},{words(time.monotonic_ns())}",
         f"mmap start={BASE} offset={offset} size={size + more_pages * PAGE} path={program} "
-        + " ".join(f"{name}={value}" for name, value in fields.items()), f"sample ip={ip}\n"]), *form)
+        + " ".join(f"{name}={value}" for name, value in fields.items()),
+        f"sample ip={ip}\n"]), *form)
 
 
 def words(number):
@@ -98,7 +100,8 @@ def test_another_inode_or_generation(program):
 
 
 def test_only_the_later_of_two_files_with_one_inode_number_is_named(tmp_path, program):
-    generation, ip = generation_of(program), BASE + offset_of(program, address_of(program, "hidden"))
+    generation = generation_of(program)
+    ip = BASE + offset_of(program, address_of(program, "hidden"))
     data = recording(tmp_path, HOST, *(line for pid in (1, 2) for line in (
         f"mmap pid={pid} start={BASE} size={ip - BASE + 1} path={program} time=0 "
         f"inode={program.stat().st_ino} generation={generation ^ (2 - pid)}",
@@ -118,7 +121,7 @@ def test_a_link_into_perfs_cache_is_no_change(tmp_path, program):
 
 @pytest.mark.parametrize("recorder", ["perf", "hotlens", "pipe"])
 @pytest.mark.parametrize("change", ["replace", "overwrite", "overwrite with an old time"])
-def test_a_copy_of_a_recording_does_not_make_a_new_build_pass(tmp_path, perf_events, recorder, change):
+def test_a_copied_recording_lets_no_new_build_pass(tmp_path, perf_events, recorder, change):
     (tmp_path / "spin.c").write_text(SPINNER)
     app, other = (build("spin.c", tmp_path / name, f"-DNAME={name}_ran", "-Wl,--build-id=none")
                   for name in ("app", "new"))
@@ -145,7 +148,8 @@ def test_a_file_that_overlayfs_has_copied_up_keeps_its_names(tmp_path, perf_even
     if run(need("unshare"), "-m", "sh", "-c", mount, status=None).returncode:
         pytest.skip("overlayfs cannot be mounted here")
     once = '"$0" record -o data -e cpu-clock:u merged/app && "$0" report -i data --stdio'
-    done = run("unshare", "-m", "sh", "-c", f"{mount} && {once} && touch merged/app && {once}", HOTLENS)
+    done = run("unshare", "-m", "sh", "-c", f"{mount} && {once} && touch merged/app && {once}",
+               HOTLENS)
     assert done.stdout.count("[.] ran") == 2
 
 
@@ -179,7 +183,8 @@ def test_more_binaries_than_file_descriptors(tmp_path, perf_events, options):
     """All are deleted before the recording ends, so their names must come from the cache."""
     count, limit = 60, 32 + 2 * os.cpu_count()
     (tmp_path / "spin.c").write_text(SPINNER.replace("(40)", "(3)"))
-    content = build("spin.c", "model", "-DNAME=work_000", f"-Wl,--build-id=0x{'ab' * 20}").read_bytes()
+    content = build("spin.c", "model", "-DNAME=work_000",
+                    f"-Wl,--build-id=0x{'ab' * 20}").read_bytes()
     (tmp_path / "many").mkdir()
     for number in range(count):
         path = tmp_path / f"many/{number}"
@@ -203,7 +208,8 @@ def test_more_binaries_than_file_descriptors(tmp_path, perf_events, options):
 
 @pytest.mark.parametrize("mode, shown", [(1, "/lib/modules/9/kvm.ko"), (2, "[kvm]")])
 def test_script_prints_a_modules_path_only_if_it_is_listed_as_kernel_code(tmp_path, mode, shown):
-    data = recording(tmp_path, f"binary path=/lib/modules/9/kvm.ko mode={mode} build_id={'01' * 20}",
+    data = recording(tmp_path,
+                     f"binary path=/lib/modules/9/kvm.ko mode={mode} build_id={'01' * 20}",
                      f"mmap pid=-1 mode=1 start={MODULE_BASE} size=8192 path=/lib/modules/9/kvm.ko",
                      f"sample mode=1 ip={MODULE_BASE}")
     assert f"({shown})" in hotlens("script", "-i", data, "-F", "ip,dso").stdout

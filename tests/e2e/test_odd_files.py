@@ -9,8 +9,8 @@ import time
 
 import pytest
 from caps import capped, is_sanitized, objcopy, samples_in, small_program
-from harness import DATA, HOTLENS, build, hotlens, make_recording, run, shapes
-from recording_support import TOOLS, started, wait_until
+from harness import DATA, HOTLENS, hotlens, make_recording, shapes
+from recording_support import started, wait_until
 from toy import TIMED, sample, toy
 
 KINDS = ["fifo", "device", "folder", "link to itself", "huge"]
