@@ -235,7 +235,7 @@ def test_folded_stacks_are_those_of_perf_script(tmp_path, inlined):
 def test_lines(tmp_path, inlined):
     for format in "folded", "svg":
         path = export(tmp_path, format, "-i", inlined[1], "--lines")
-        assert re.search(r"work\(std::[^;]*\) \(templates.cpp:26\)", path.read_text())
+        assert re.search(r"work\(std::vector.*?\) \(templates.cpp:26\)", path.read_text())
 
 
 @pytest.mark.parametrize("format", FORMATS)
