@@ -115,7 +115,7 @@ def test_report_shows_overloads_by_names_that_annotate_takes(templates):
     names = re.findall(r"\[\.\] (.*\S)", hotlens("report", "--stdio", *templates).stdout)
     totals = [re.findall(r"\((\d+) samples", annotate(*templates, name).stdout) for name in names]
     assert totals == [["7"], ["3"]] and names[1] == "work(double)"
-    assert "work(" not in hotlens("report", "--stdio", "-t", ",", *templates).stdout
+    assert "work(double)" in hotlens("report", "--stdio", "-t", ",", *templates).stdout
 
 
 def test_a_cold_stripped_library_is_not_blamed_for_a_typo(switch):
