@@ -14,9 +14,12 @@ struct archive_key image_archive_key(const struct image *image, enum archive_rol
 const char *image_map_archived(struct image *image, enum archive_role role, const char *asked,
                                struct mapped_file *file)
 {
-	struct build_id_text storage;
-	struct archive_key key = image_archive_key(image, role, asked, &storage);
-	const struct manifest_line *line = profile_archive_map(image->set->options.archive, &key, file);
+	const struct manifest_line *line;
+	do {
+		struct build_id_text storage;
+		struct archive_key key = image_archive_key(image, role, asked, &storage);
+		line = profile_archive_map(image->set->options.archive, &key, file);
+	} while (!line && (image = image->twin));
 	return line ? line->origin : NULL;
 }
 
@@ -40,7 +43,10 @@ bool is_archived_as_data(const struct image *image)
 
 bool image_trusts_host(const struct image *image)
 {
-	return !image->set->options.archive || image->set->is_vouched_for;
+	for (; image; image = image->twin)
+		if (!image->set->options.archive || image->set->is_vouched_for)
+			return true;
+	return false;
 }
 
 bool image_trusts_paths(const struct image *image)

@@ -13,6 +13,7 @@ struct wanted {
 	const struct build_id *build_id;
 	bool has_checksum;
 	uint32_t checksum;
+	bool is_named; /* by a path that the binary gives */
 };
 
 static bool wants_id(const struct wanted *wanted)
@@ -47,7 +48,13 @@ static struct elf_file *open_matching(struct image *image, const char *path,
 		                  error);
 		return NULL;
 	}
-	if (needs_checksum(file, wanted) && (uint64_t)file->bytes.size >> 30 >= LARGEST_CHECKSUMMED_GIB)
+	if (wanted->is_named && !image_owners_can_read(image, path, &file->mapping.status, NULL))
+		runtime_say(image_runtime(image), SEVERITY_WARNING,
+		            "%s is not used: %s names it as a debug file, but nothing shows that the owner "
+		            "of that binary may read it",
+		            path, image->identity.name);
+	else if (needs_checksum(file, wanted) &&
+	         (uint64_t)file->bytes.size >> 30 >= LARGEST_CHECKSUMMED_GIB)
 		runtime_say(image_runtime(image), SEVERITY_WARNING,
 		            "%s is not used: with no build id to check it by, a debug file must be below "
 		            "the limit of %d GiB",
@@ -106,7 +113,7 @@ static bool try_debuglink(struct image *image)
 	struct cursor cursor = elf_cursor(binary, link);
 	const char *name = cursor_string(&cursor);
 	cursor_take(&cursor, -(strlen(name) + 1) % 4);
-	struct wanted wanted = {&image->build_id, true, cursor_u32(&cursor)};
+	struct wanted wanted = {&image->build_id, true, cursor_u32(&cursor), true};
 	if (cursor.overrun) {
 		image_say_damage(image,
 		                 error_at(binary->path, section->offset, ".gnu_debuglink is cut short"));
@@ -241,11 +248,11 @@ static struct elf_file *find_related_on_host(struct image *image, const char *pa
 	if (has_id || image_trusts_paths(image))
 		list_related_paths(image, path, &arena, &paths);
 	AUTO_FREE char *packaged = has_id ? locate_in_debug_folder(image, build_id, ".debug") : NULL;
-	vec_push(&paths, packaged);
-	struct wanted wanted = {.build_id = build_id};
+	struct wanted wanted = {.build_id = build_id}, named = {.build_id = build_id, .is_named = true};
 	struct elf_file *file = NULL;
 	for (size_t i = 0; i < paths.count && !file; i++)
-		file = open_matching(image, paths.items[i], &wanted);
+		file = open_matching(image, paths.items[i], &named);
+	file = file ?: open_matching(image, packaged, &wanted);
 	if (!file && has_id) {
 		AUTO_FREE char *fetched =
 		    debuginfod_fetch(&image->set->debuginfod, FETCH_DEBUG_FILE, build_id, NULL);

@@ -264,9 +264,11 @@ struct error *elf_open_mapped(const char *path, struct mapped_file mapping, stru
 		                      file);
 	struct bytes content = {0};
 	struct error *error = inflate_all(compression, mapping.bytes, &content);
+	struct elf_file opened = {
+	    .bytes = content, .allocation = (void *)content.data, .mapping.status = mapping.status};
 	file_unmap(&mapping);
 	return error ? error_wrap(error, "%s: at offset 0x0", path)
-	             : elf_open_memory(path, content, file);
+	             : finish_opening(path, opened, file);
 }
 
 void elf_close(struct elf_file *file)

@@ -90,6 +90,17 @@ static struct image *better_image(struct image *known, struct image *image)
 	return is_better ? image : known;
 }
 
+/* The one that stands in keeps the other, whose bundle may have files that its own lacks. */
+static struct image *join(struct image *known, struct image *image)
+{
+	struct image *better = better_image(known, image), *last = better;
+	while (last->twin)
+		last = last->twin;
+	if (known->identity.build_id.size && image->identity.build_id.size)
+		last->twin = better == known ? image : known;
+	return better;
+}
+
 static uint32_t add_image(struct uniter *uniter, struct image *image)
 {
 	struct image_set *united = uniter->united;
@@ -108,7 +119,7 @@ static uint32_t add_image(struct uniter *uniter, struct image *image)
 		id = united->count++;
 		vec_push(&united->borrowed, image);
 	} else {
-		united->borrowed.items[id] = better_image(united->borrowed.items[id], image);
+		united->borrowed.items[id] = join(united->borrowed.items[id], image);
 	}
 	while (uniter->id_of_key.count < uniter->keys.entries.count)
 		vec_push(&uniter->id_of_key, id);

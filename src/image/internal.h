@@ -32,6 +32,7 @@ struct image {
 	struct image_identity identity;
 	const char *short_name;
 	bool is_named_by_user;
+	struct image *twin;     /* the same build in the next of several merged recordings */
 	struct jit_source *jit; /* NULL unless it is JIT code */
 
 	/* Written while loading, then read-only. */

@@ -30,6 +30,17 @@ static void say_if_damaged(struct image_set *set, struct error *error)
 		runtime_say_error(set->runtime, error->errnum ? SEVERITY_DETAIL : SEVERITY_DAMAGE, error);
 }
 
+/* The kernel's own list is open to all, but shows addresses only to some. */
+static struct error *read_kallsyms(struct image_set *set, struct kallsyms *kallsyms,
+                                   const char *path)
+{
+	struct error *error = kallsyms_read(kallsyms, path);
+	if (kallsyms->kernel.count || kallsyms->modules.count)
+		inputs_add(&set->runtime->inputs, path, NULL,
+		           text_equal(path, "/proc/kallsyms") ? INPUT_SECRET : INPUT_CONTENT);
+	return error;
+}
+
 static char *path_in_kcore_dir(const struct image_set *set, const char *name)
 {
 	const char *recording = set->options.recording_path;
@@ -47,7 +58,7 @@ static void read_recorded_symbols(void *argument)
 	struct image_set *set = argument;
 	AUTO_FREE char *path = path_in_kcore_dir(set, "kallsyms");
 	if (path)
-		say_if_damaged(set, kallsyms_read(&set->recorded_kernel.symbols, path));
+		say_if_damaged(set, read_kallsyms(set, &set->recorded_kernel.symbols, path));
 }
 
 static const char *reference_symbol(const struct image_identity *kernel)
@@ -75,7 +86,7 @@ static void read_running_symbols_if_in_place(struct image_set *set)
 	    !kernel || kernel->build_id.size || !kernel->load_address || set->is_other_arch)
 		return;
 	struct kallsyms running = {0};
-	say_if_damaged(set, kallsyms_read(&running, "/proc/kallsyms"));
+	say_if_damaged(set, read_kallsyms(set, &running, "/proc/kallsyms"));
 	if (!has_text_as_recorded(&running, kernel)) {
 		kallsyms_free(&running);
 		return;
@@ -87,7 +98,7 @@ static void read_running_symbols(void *argument)
 {
 	struct image_set *set = argument;
 	if (runs_recorded_kernel(set))
-		say_if_damaged(set, kallsyms_read(&set->running_kernel.symbols, "/proc/kallsyms"));
+		say_if_damaged(set, read_kallsyms(set, &set->running_kernel.symbols, "/proc/kallsyms"));
 	else
 		read_running_symbols_if_in_place(set);
 }
@@ -122,7 +133,7 @@ static void read_cached_kallsyms(struct image_set *set)
 	AUTO_FREE char *linked = locate_in_cache(set, &kernel->build_id, "kallsyms");
 	const char *paths[] = {inside, linked};
 	for (size_t i = 0; i < ARRAY_COUNT(paths) && !set->stored_kallsyms.path; i++)
-		error_free(kallsyms_read(&set->stored_kallsyms, paths[i]));
+		error_free(read_kallsyms(set, &set->stored_kallsyms, paths[i]));
 }
 
 static bool read_archived_kallsyms(struct image_set *set, enum archive_role role)
@@ -153,7 +164,7 @@ static void choose_kallsyms(void *argument)
 	struct image_set *set = argument;
 	set->kallsyms = &set->stored_kallsyms;
 	if (set->options.kallsyms) {
-		say_if_damaged(set, kallsyms_read(&set->stored_kallsyms, set->options.kallsyms));
+		say_if_damaged(set, read_kallsyms(set, &set->stored_kallsyms, set->options.kallsyms));
 	} else if (read_archived_kallsyms(set, prefers_kallsyms(set) ? ROLE_GIVEN_KALLSYMS
 	                                                             : ROLE_KALLSYMS)) {
 		return;
@@ -392,6 +403,7 @@ static void open_recorded_memory(void *argument)
 {
 	struct image_set *set = argument;
 	AUTO_FREE char *path = path_in_kcore_dir(set, "kcore");
+	inputs_add(&set->runtime->inputs, path, NULL, INPUT_CONTENT);
 	if (path)
 		say_if_damaged(set, kcore_open(path, &set->recorded_kernel.memory));
 	struct mapped_file copy;
@@ -418,6 +430,8 @@ static void open_running_memory(void *argument)
 	struct image_set *set = argument;
 	if (runs_recorded_kernel(set))
 		say_if_damaged(set, kcore_open("/proc/kcore", &set->running_kernel.memory));
+	if (set->running_kernel.memory)
+		inputs_add(&set->runtime->inputs, "/proc/kcore", NULL, INPUT_SECRET);
 }
 
 bool read_running_kernel_memory(struct image *image, uint64_t address, struct bytes *bytes)

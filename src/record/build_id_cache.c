@@ -27,12 +27,12 @@ bool cache_has(const struct cache_entry *entry, off_t size)
 	return stat(path, &status) == 0 && status.st_size >= size;
 }
 
-/* A failure shows when the file is made. */
+/* The names tell what ran, which is as private as the recording. A failure shows later. */
 static void make_parents(char *path)
 {
 	for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
 		*slash = 0;
-		mkdir(path, 0755);
+		mkdir(path, 0700);
 	}
 }
 
@@ -71,7 +71,7 @@ struct error *cache_add_file(const struct cache_entry *entry, int fd)
 	if (cache_has(entry, status.st_size))
 		return NULL;
 	AUTO(pending_file_close) struct pending_file file = {0};
-	TRY(begin(entry, (status.st_mode & 0755) | 0600, &file));
+	TRY(begin(entry, (status.st_mode & 0700) | 0600, &file));
 	for (off_t done = ioctl(file.fd, FICLONE, fd) == 0 ? status.st_size : 0;
 	     done < status.st_size;) {
 		ssize_t copied = sendfile(file.fd, fd, &done, status.st_size - done);

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import hotlens, make_recording, need, run
+from terminal import Terminal
 from test_symbols import BASE, KERNEL_BASE, address_of, build_id, mapped, offset_of
 
 STRANGER = 65534
@@ -166,6 +167,17 @@ def test_a_bundle_keeps_the_one_before():
     assert (Path("out.old").read_bytes(), Path("out").read_bytes()) == (first, second)
 
 
+def test_the_browser_finds_a_free_name_and_keeps_it_private():
+    make_program()
+    os.chmod("perf.data", 0o600)
+    Path("work.annotation").write_text("earlier")
+    os.symlink("elsewhere", "work.annotation.1")
+    with Terminal("annotate", "work") as terminal:
+        terminal.press(see="ret")
+        terminal.press("P", see="Wrote work.annotation.2")
+    assert Path("work.annotation").read_text() == "earlier" and mode("work.annotation.2") == 0o600
+
+
 def unpacked(bundle):
     return subprocess.run([need("zstd"), "-dc", bundle], capture_output=True, check=True).stdout
 
@@ -257,3 +269,42 @@ def test_stray_spaces_change_nothing(save):
     saved = hotlens(*words, env={"PERF_CONFIG": "config"})
     assert "inner" in clean.stdout and "Command" not in clean.stdout
     assert (saved.stdout, saved.stderr) == (clean.stdout, clean.stderr)
+
+
+def test_kallsyms_is_an_input():
+    write_kernel_recording()
+    os.chmod("kallsyms", 0o600)
+    words = "export", "--format", "folded", "--kallsyms", "kallsyms", "-o"
+    hotlens(*words, "out")
+    assert mode("out") == 0o600
+    assert "is the input" in hotlens(*words, "kallsyms", status=1).stderr
+
+
+def test_the_cache_is_private(perf_events, here):
+    hotlens("record", "-e", "cpu-clock", "--buildid-all", "true", env={"HOME": str(here)})
+    made = [path for path in here.rglob("*") if not path.is_symlink()]
+    assert any(path.name == "elf" for path in made)
+    assert {mode(path) & 0o077 for path in made} == {0}
+
+
+@as_root
+@pytest.mark.parametrize("named", ["src/work.dwo", "bin/work.debug"])
+def test_a_debug_file_must_be_readable_by_the_owner_of_the_binary(named):
+    make_program("-gsplit-dwarf")
+    run(need("objcopy"), "--only-keep-debug", "bin/work", "bin/work.debug")
+    run("objcopy", "--strip-debug", "--add-gnu-debuglink=bin/work.debug", "bin/work")
+    os.chown("bin/work", STRANGER, STRANGER)
+    content = Path(named).read_bytes()
+    hotlens("bundle", "-o", "public")
+    os.chmod(named, 0o600)
+    assert f"{named} is not used" in hotlens("bundle", "-o", "private").stderr
+    assert content in unpacked("public") and content not in unpacked("private")
+
+
+@pytest.mark.parametrize("names", [("bare", "full"), ("full", "bare"), ("bare", "bare", "full")])
+def test_merged_bundles_share_their_sources(names):
+    make_program()
+    hotlens("bundle", "--no-source", "-o", "bare")
+    hotlens("bundle", "-o", "full")
+    shutil.rmtree("src")
+    assert NOTE in hotlens("annotate", "--stdio", *(f"--input={name}" for name in names)).stdout
