@@ -296,8 +296,8 @@ def test_the_hosts_source_stands_in_only_by_checksum(tmp_path, compiler, has_che
     source.write_text(PROGRAM % 1)
     binary = build(source, tmp_path / "program", "-gdwarf-5", compiler=compiler)
     path = bundle(tmp_path, "-i", sampled(binary, "hidden"), "--no-source")
-    assert ("n * n + 1" in source_of(path, "hidden")) == has_checksums
-    assert "n * n + 1" in source_of(path, "hidden", "--prefix", "/")
+    assert ("n * n + 1" in hotlens("annotate", "-i", path, "hidden").stdout) == has_checksums
+    assert "n * n + 1" in hotlens("annotate", "-i", path, "hidden", "--prefix", "/").stdout
     source.write_text(PROGRAM % 2)
     assert not source_of(path, "hidden").strip()
 

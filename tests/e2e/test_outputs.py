@@ -167,12 +167,12 @@ def test_a_bundle_keeps_the_one_before():
     assert (Path("out.old").read_bytes(), Path("out").read_bytes()) == (first, second)
 
 
-def test_the_browser_finds_a_free_name_and_keeps_it_private():
+def test_the_browser_finds_a_free_name_and_keeps_it_private(here):
     make_program()
     os.chmod("perf.data", 0o600)
     Path("work.annotation").write_text("earlier")
     os.symlink("elsewhere", "work.annotation.1")
-    with Terminal("annotate", "work") as terminal:
+    with Terminal("annotate", "work", cwd=here) as terminal:
         terminal.press(see="ret")
         terminal.press("P", see="Wrote work.annotation.2")
     assert Path("work.annotation").read_text() == "earlier" and mode("work.annotation.2") == 0o600
