@@ -2,6 +2,7 @@ sources += files(
   'data_places.c',
   'exact.c',
   'folded_calls.c',
+  'function_name.c',
   'namesakes.c',
   'branch_stats.c',
   'bundles.c',

@@ -1,7 +1,7 @@
 #include "view/callee.h"
 
 #include "base/text.h"
-#include "view/function_name.h"
+#include "query/function_name.h"
 
 #include <elf.h>
 

@@ -1,7 +1,7 @@
 #include "view/evidence.h"
 
+#include "query/function_name.h"
 #include "trace/decoder.h"
-#include "view/function_name.h"
 
 enum {
 	LOADED_STACKS = 1 << 0,

@@ -3,8 +3,8 @@
 #include "base/parallel.h"
 #include "code/function.h"
 #include "image/lines.h"
+#include "query/function_name.h"
 #include "timeline/task_name.h"
-#include "view/function_name.h"
 
 enum {
 	KEY_IMAGE,

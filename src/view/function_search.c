@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "image/lines.h"
+#include "query/function_name.h"
 #include "query/namesakes.h"
-#include "view/function_name.h"
 
 #include <elf.h>
 

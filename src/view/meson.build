@@ -31,7 +31,6 @@ sources += files(
   'annotation_plan.c',
   'exact_report.c',
   'focused_scan.c',
-  'function_name.c',
   'function_search.c',
   'sampled.c',
   'stack_frames.c',

@@ -1,4 +1,4 @@
-#include "view/function_name.h"
+#include "query/function_name.h"
 
 #include "base/text.h"
 #include "image/demangle.h"
