@@ -24,19 +24,19 @@ enum column {
 };
 
 enum {
-	LINE_LIMIT = 5 * ARCHIVE_MEMBER_LIMIT
+	LINE_LIMIT = 5 * BUNDLE_MEMBER_LIMIT
 };
 
 /* Copies of a stack that hardly changes shrink several hundred times; zeros shrink 30,000 times. */
-uint64_t archive_size_limit(uint64_t packed_size)
+uint64_t bundle_size_limit(uint64_t packed_size)
 {
 	return MIN(BIT(30) + 4000 * MIN(packed_size, BIT(38)), BIT(38));
 }
 
-const char *archive_role_name(enum archive_role role)
+const char *bundle_role_name(enum bundle_role role)
 {
 	static const char *const names[ROLE_COUNT] = {
-	    [ROLE_RECORDING] = "recording", [ROLE_RECORDING_PART] = "recording-part",
+	    [ROLE_RECORDING] = "recording", [ROLE_RECORDING_SHARD] = "recording-part",
 	    [ROLE_KALLSYMS] = "kallsyms",   [ROLE_GIVEN_KALLSYMS] = "given-kallsyms",
 	    [ROLE_KCORE] = "kcore",         [ROLE_BINARY] = "binary",
 	    [ROLE_DEBUG] = "debug",         [ROLE_RELATED] = "debug-part",
@@ -59,7 +59,7 @@ static void put_field(struct strbuf *text, const char *field)
 	}
 }
 
-static void put_subject(struct strbuf *text, const struct archive_key *key)
+static void put_subject(struct strbuf *text, const struct bundle_key *key)
 {
 	put_field(text, key->binary);
 	put_field(text, key->build_id);
@@ -67,10 +67,10 @@ static void put_subject(struct strbuf *text, const struct archive_key *key)
 	put_field(text, key->asked);
 }
 
-static struct strbuf spell_key(const struct archive_key *key)
+static struct strbuf spell_key(const struct bundle_key *key)
 {
 	struct strbuf text = {0};
-	strbuf_puts(&text, archive_role_name(key->role));
+	strbuf_puts(&text, bundle_role_name(key->role));
 	put_subject(&text, key);
 	return text;
 }
@@ -89,7 +89,7 @@ void manifest_add(struct manifest *manifest, const struct manifest_line *line)
 }
 
 const struct manifest_line *manifest_find(const struct manifest *manifest,
-                                          const struct archive_key *key)
+                                          const struct bundle_key *key)
 {
 	AUTO(strbuf_free) struct strbuf text = spell_key(key);
 	uint32_t id = interner_find(&manifest->keys, text.data, text.size);
@@ -99,11 +99,11 @@ const struct manifest_line *manifest_find(const struct manifest *manifest,
 void manifest_format(const struct manifest *manifest, struct strbuf *text)
 {
 	size_t start = text->size;
-	strbuf_printf(text, FIRST_WORD "%d\n", ARCHIVE_LAYOUT);
+	strbuf_printf(text, FIRST_WORD "%d\n", BUNDLE_LAYOUT);
 	strbuf_puts(text,
 	            "# role\tmember\tsize\tcrc32\tbinary\tbuild id\tinode\tasked for as\tfound at\n");
 	vec_each (line, &manifest->lines) {
-		strbuf_puts(text, archive_role_name(line->key.role));
+		strbuf_puts(text, bundle_role_name(line->key.role));
 		put_field(text, line->member);
 		strbuf_printf(text, "\t%" PRIu64 "\t%08" PRIx32, line->size, line->crc);
 		put_subject(text, &line->key);
@@ -138,8 +138,8 @@ static bool unescape(char *field)
 static const char *parse_line(struct manifest *manifest, char *text)
 {
 	char *fields[COLUMN_COUNT] = {strsep(&text, "\t")};
-	enum archive_role role = 0;
-	while (role < ROLE_COUNT && !text_equal(fields[COLUMN_ROLE], archive_role_name(role)))
+	enum bundle_role role = 0;
+	while (role < ROLE_COUNT && !text_equal(fields[COLUMN_ROLE], bundle_role_name(role)))
 		role++;
 	if (role == ROLE_COUNT)
 		return NULL; /* a comment, or a later release's */
@@ -180,10 +180,10 @@ static struct error *check_layout(const char *line)
 	if (!text_starts_with(line, FIRST_WORD) ||
 	    !text_to_u64(line + strlen(FIRST_WORD), 10, &layout) || !layout)
 		return error_new(MANIFEST_NAME ": line 1: not \"" FIRST_WORD "VERSION\"");
-	if (layout > ARCHIVE_LAYOUT)
+	if (layout > BUNDLE_LAYOUT)
 		return error_new("this bundle has layout %" PRIu64 ", and hotlens " HOTLENS_VERSION
 		                 " reads layouts up to %d; a newer hotlens is needed",
-		                 layout, ARCHIVE_LAYOUT);
+		                 layout, BUNDLE_LAYOUT);
 	return NULL;
 }
 

@@ -1,5 +1,5 @@
 /*
- * What an archive holds and lacks. An archive is what `hotlens bundle` writes: a recording with
+ * What a bundle holds and lacks. A bundle is what `hotlens bundle` writes: a recording with
  * the files that it needs. docs/bundle.md gives the layout, which every later release must read.
  */
 #pragma once
@@ -9,21 +9,21 @@
 #include "base/strbuf.h"
 
 /* Raised only for a change that an older reader would misread; it skips unknown roles. */
-#define ARCHIVE_LAYOUT 1
-#define ARCHIVE_FOLDER "hotlens-bundle"
+#define BUNDLE_LAYOUT 1
+#define BUNDLE_FOLDER "hotlens-bundle"
 #define MANIFEST_NAME "manifest.tsv"
 
 enum {
-	ARCHIVE_MEMBER_LIMIT = 200000,
+	BUNDLE_MEMBER_LIMIT = 200000,
 	MANIFEST_SIZE_LIMIT = 128 << 20,
 };
 
 /* How much a file of that size may unpack to. */
-uint64_t archive_size_limit(uint64_t packed_size);
+uint64_t bundle_size_limit(uint64_t packed_size);
 
-enum archive_role {
+enum bundle_role {
 	ROLE_RECORDING,
-	ROLE_RECORDING_PART, /* data.N of a folder; N is what is asked for */
+	ROLE_RECORDING_SHARD, /* data.N of a folder; N is what is asked for */
 	ROLE_KALLSYMS,
 	ROLE_GIVEN_KALLSYMS, /* named with --kallsyms, so it comes before the vmlinux's symbols */
 	ROLE_KCORE,
@@ -38,11 +38,11 @@ enum archive_role {
 	ROLE_COUNT,
 };
 
-const char *archive_role_name(enum archive_role role);
+const char *bundle_role_name(enum bundle_role role);
 
 /* What a file is needed as. Texts that do not apply are NULL or empty. */
-struct archive_key {
-	enum archive_role role;
+struct bundle_key {
+	enum bundle_role role;
 	const char *binary; /* the image, as the recording names it */
 	const char *build_id;
 	uint64_t inode;
@@ -50,8 +50,8 @@ struct archive_key {
 };
 
 struct manifest_line {
-	struct archive_key key;
-	const char *member; /* inside ARCHIVE_FOLDER; empty if the file was not found */
+	struct bundle_key key;
+	const char *member; /* inside BUNDLE_FOLDER; empty if the file was not found */
 	const char *origin; /* where it was found */
 	uint64_t size;
 	uint32_t crc;
@@ -69,10 +69,10 @@ void manifest_add(struct manifest *manifest, const struct manifest_line *line);
 
 /* NULL if there is none. Thread-safe. */
 const struct manifest_line *manifest_find(const struct manifest *manifest,
-                                          const struct archive_key *key);
+                                          const struct bundle_key *key);
 
 void manifest_format(const struct manifest *manifest, struct strbuf *text);
 
-/* Fills an empty one. Errors do not name the archive. */
+/* Fills an empty one. Errors do not name the bundle. */
 struct error *manifest_parse(struct manifest *manifest, struct bytes text) MUST_CHECK;
 void manifest_free(struct manifest *manifest);

@@ -1,4 +1,4 @@
-/* Names for the members of a new archive, such that any tar unpacks them all, and in one folder. */
+/* Names for the members of a new bundle, such that any tar unpacks them all, and in one folder. */
 #pragma once
 
 #include "base/interner.h"

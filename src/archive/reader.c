@@ -22,7 +22,7 @@ struct stored_member {
 	uint32_t crc;
 };
 
-struct profile_archive {
+struct bundle_reader {
 	const char *path;
 	struct runtime *runtime;
 	int fd;
@@ -33,7 +33,7 @@ struct profile_archive {
 
 /* One pass over the tar stream. */
 struct unpacker {
-	struct profile_archive *archive;
+	struct bundle_reader *bundle;
 	struct bytes packed;
 	struct tar *tar;
 	uint8_t *piece;
@@ -53,7 +53,7 @@ static void unpacker_free(struct unpacker *unpacker)
 
 static struct error *not_a_bundle(void)
 {
-	return error_new("compressed with zstd, but not a bundle: it has no " ARCHIVE_FOLDER
+	return error_new("compressed with zstd, but not a bundle: it has no " BUNDLE_FOLDER
 	                 "/" MANIFEST_NAME ". If it is a recording, unpack it with 'zstd -d'");
 }
 
@@ -70,7 +70,7 @@ static const char *inner_name(const char *name)
 {
 	while (text_starts_with(name, "./"))
 		name += 2;
-	return text_starts_with(name, ARCHIVE_FOLDER "/") ? name + strlen(ARCHIVE_FOLDER "/") : NULL;
+	return text_starts_with(name, BUNDLE_FOLDER "/") ? name + strlen(BUNDLE_FOLDER "/") : NULL;
 }
 
 /* None of these could harm hotlens, but they could harm someone who goes on to use tar. */
@@ -84,30 +84,30 @@ static struct error *check_name(const struct unpacker *unpacker, const struct ta
 	if (member->kind == TAR_FOLDER)
 		return NULL;
 	if (!inner_name(name))
-		return unpacker->has_manifest || unpacker->archive->members.count
-		           ? error_new("the member '%s' lies outside the folder " ARCHIVE_FOLDER, name)
+		return unpacker->has_manifest || unpacker->bundle->members.count
+		           ? error_new("the member '%s' lies outside the folder " BUNDLE_FOLDER, name)
 		           : not_a_bundle();
 	if (member->kind != TAR_FILE)
 		return error_new("the member '%s' is a link or a device; a bundle holds only files", name);
 	name = inner_name(name);
-	if (interner_find(&unpacker->archive->names, name, strlen(name)) != NO_ID)
+	if (interner_find(&unpacker->bundle->names, name, strlen(name)) != NO_ID)
 		return error_new("the member '%s' is there twice", member->name);
 	return NULL;
 }
 
 static struct error *check_limits(struct unpacker *unpacker, const struct tar_member *member)
 {
-	uint64_t limit = archive_size_limit(unpacker->packed.size);
+	uint64_t limit = bundle_size_limit(unpacker->packed.size);
 	uint64_t before = MAX(tar_position(unpacker->tar), unpacker->declared);
-	if (++unpacker->seen > ARCHIVE_MEMBER_LIMIT)
-		return error_new("more than the limit of %d members", ARCHIVE_MEMBER_LIMIT);
+	if (++unpacker->seen > BUNDLE_MEMBER_LIMIT)
+		return error_new("more than the limit of %d members", BUNDLE_MEMBER_LIMIT);
 	if (member->size > limit || before + member->size > limit)
 		return error_new("with the member '%s' it unpacks to more than %" PRIu64
 		                 " MiB, the limit for a bundle of its size",
 		                 member->name, limit >> 20);
 	unpacker->declared = before + member->size;
 	struct statvfs disk;
-	if (member->size > PIECE_SIZE && fstatvfs(unpacker->archive->fd, &disk) == 0 && disk.f_blocks &&
+	if (member->size > PIECE_SIZE && fstatvfs(unpacker->bundle->fd, &disk) == 0 && disk.f_blocks &&
 	    member->size > (uint64_t)disk.f_bavail * disk.f_frsize)
 		return error_errno(ENOSPC, "cannot write to " SPOOL_NAME);
 	return NULL;
@@ -125,10 +125,10 @@ static void release_packed(struct unpacker *unpacker)
 
 static struct error *store(struct unpacker *unpacker, const struct tar_member *member)
 {
-	struct profile_archive *archive = unpacker->archive;
+	struct bundle_reader *bundle = unpacker->bundle;
 	struct stored_member stored = {align_up(unpacker->end, sysconf(_SC_PAGESIZE)), member->size,
 	                               member->time, 0};
-	if (lseek(archive->fd, (off_t)stored.offset, SEEK_SET) < 0)
+	if (lseek(bundle->fd, (off_t)stored.offset, SEEK_SET) < 0)
 		return error_errno(errno, SPOOL_NAME);
 	for (uint64_t left = member->size; left;) {
 		size_t size = MIN(left, PIECE_SIZE);
@@ -137,29 +137,29 @@ static struct error *store(struct unpacker *unpacker, const struct tar_member *m
 		if (unpacker->damage)
 			return NULL;
 		stored.crc = libdeflate_crc32(stored.crc, unpacker->piece, size);
-		TRY(write_all(archive->fd, SPOOL_NAME, unpacker->piece, size));
+		TRY(write_all(bundle->fd, SPOOL_NAME, unpacker->piece, size));
 		release_packed(unpacker);
-		progress_advance(archive->runtime, size);
+		progress_advance(bundle->runtime, size);
 		left -= size;
 	}
 	unpacker->end = stored.offset + stored.size;
-	interner_add_string(&archive->names, inner_name(member->name));
-	vec_push(&archive->members, stored);
+	interner_add_string(&bundle->names, inner_name(member->name));
+	vec_push(&bundle->members, stored);
 	return NULL;
 }
 
-static struct error *map_member(const struct profile_archive *archive,
+static struct error *map_member(const struct bundle_reader *bundle,
                                 const struct stored_member *member, struct mapped_file *file)
 {
 	*file = (struct mapped_file){.status = {.st_mode = S_IFREG,
 	                                        .st_size = (off_t)member->size,
 	                                        .st_mtim.tv_sec = member->time}};
-	return file_map_range(archive->fd, SPOOL_NAME, member->offset, member->size, &file->bytes);
+	return file_map_range(bundle->fd, SPOOL_NAME, member->offset, member->size, &file->bytes);
 }
 
 static struct error *take_manifest(struct unpacker *unpacker, const struct tar_member *member)
 {
-	struct profile_archive *archive = unpacker->archive;
+	struct bundle_reader *bundle = unpacker->bundle;
 	if (member->size > MANIFEST_SIZE_LIMIT)
 		return error_new(MANIFEST_NAME ": larger than the limit of %d MiB",
 		                 MANIFEST_SIZE_LIMIT >> 20);
@@ -167,12 +167,12 @@ static struct error *take_manifest(struct unpacker *unpacker, const struct tar_m
 	if (unpacker->damage)
 		return NULL;
 	AUTO(file_unmap) struct mapped_file file = {0};
-	TRY(map_member(archive, vec_last(&archive->members), &file));
-	TRY(manifest_parse(&archive->manifest, file.bytes));
+	TRY(map_member(bundle, vec_last(&bundle->members), &file));
+	TRY(manifest_parse(&bundle->manifest, file.bytes));
 	uint64_t total = 0;
-	vec_each (line, &archive->manifest.lines)
+	vec_each (line, &bundle->manifest.lines)
 		total += line->size;
-	progress_begin(archive->runtime, "Unpacking", total);
+	progress_begin(bundle->runtime, "Unpacking", total);
 	unpacker->has_manifest = true;
 	return NULL;
 }
@@ -195,11 +195,11 @@ static struct error *unpack(struct unpacker *unpacker)
 	return NULL;
 }
 
-static const struct stored_member *member_of(const struct profile_archive *archive,
+static const struct stored_member *member_of(const struct bundle_reader *bundle,
                                              const struct manifest_line *line)
 {
-	uint32_t id = interner_find(&archive->names, line->member, strlen(line->member));
-	return *line->member && id != NO_ID ? &archive->members.items[id] : NULL;
+	uint32_t id = interner_find(&bundle->names, line->member, strlen(line->member));
+	return *line->member && id != NO_ID ? &bundle->members.items[id] : NULL;
 }
 
 static bool is_whole(const struct stored_member *member, const struct manifest_line *line)
@@ -207,29 +207,29 @@ static bool is_whole(const struct stored_member *member, const struct manifest_l
 	return member && member->size == line->size && member->crc == line->crc;
 }
 
-static void say_lost_members(const struct profile_archive *archive)
+static void say_lost_members(const struct bundle_reader *bundle)
 {
 	size_t lost = 0;
-	vec_each (line, &archive->manifest.lines) {
-		const struct stored_member *member = member_of(archive, line);
+	vec_each (line, &bundle->manifest.lines) {
+		const struct stored_member *member = member_of(bundle, line);
 		if (*line->member && !is_whole(member, line))
-			runtime_say(archive->runtime, ++lost <= MOST_NAMED ? SEVERITY_DAMAGE : SEVERITY_DETAIL,
-			            "%s: the member '%s' %s", archive->path, line->member,
+			runtime_say(bundle->runtime, ++lost <= MOST_NAMED ? SEVERITY_DAMAGE : SEVERITY_DETAIL,
+			            "%s: the member '%s' %s", bundle->path, line->member,
 			            member ? "does not have the checksum in the manifest, so it is not used"
 			                   : "is in the manifest, but not in the bundle");
 	}
 	if (lost > MOST_NAMED)
-		runtime_say(archive->runtime, SEVERITY_DAMAGE,
+		runtime_say(bundle->runtime, SEVERITY_DAMAGE,
 		            "%s: there are %zu more members that cannot be used (-v lists them)",
-		            archive->path, lost - MOST_NAMED);
+		            bundle->path, lost - MOST_NAMED);
 }
 
-static struct error *read_archive(struct profile_archive *archive, struct bytes packed)
+static struct error *read_bundle(struct bundle_reader *bundle, struct bytes packed)
 {
 	AUTO(unpacker_free) struct unpacker unpacker = {
-	    .archive = archive, .packed = packed, .piece = xmalloc(PIECE_SIZE)};
+	    .bundle = bundle, .packed = packed, .piece = xmalloc(PIECE_SIZE)};
 	TRY(tar_check_library());
-	TRY(file_open_temporary(&archive->fd));
+	TRY(file_open_temporary(&bundle->fd));
 	unpacker.damage = tar_open_input(packed, &unpacker.tar);
 	if (unpacker.damage)
 		return error_new(
@@ -238,54 +238,53 @@ static struct error *read_archive(struct profile_archive *archive, struct bytes 
 		    unpacker.damage->message);
 	TRY(unpack(&unpacker));
 	if (unpacker.damage)
-		runtime_say(archive->runtime, SEVERITY_DAMAGE, "%s: damaged or cut short %s", archive->path,
+		runtime_say(bundle->runtime, SEVERITY_DAMAGE, "%s: damaged or cut short %s", bundle->path,
 		            unpacker.damage->message);
 	if (!unpacker.has_manifest)
 		return unpacker.damage ? error_new("its manifest cannot be read") : not_a_bundle();
-	say_lost_members(archive);
+	say_lost_members(bundle);
 	return NULL;
 }
 
-struct error *profile_archive_open(const char *path, struct bytes packed, struct runtime *runtime,
-                                   struct profile_archive **archive)
+struct error *bundle_open(const char *path, struct bytes packed, struct runtime *runtime,
+                          struct bundle_reader **bundle)
 {
-	*archive = NEW(struct profile_archive);
-	**archive = (struct profile_archive){.path = path, .runtime = runtime, .fd = -1};
-	return error_wrap(read_archive(*archive, packed), "%s", path);
+	*bundle = NEW(struct bundle_reader);
+	**bundle = (struct bundle_reader){.path = path, .runtime = runtime, .fd = -1};
+	return error_wrap(read_bundle(*bundle, packed), "%s", path);
 }
 
-void profile_archive_close(struct profile_archive *archive)
+void bundle_close(struct bundle_reader *bundle)
 {
-	if (!archive)
+	if (!bundle)
 		return;
-	close_fd(&archive->fd);
-	manifest_free(&archive->manifest);
-	interner_free(&archive->names);
-	vec_free(&archive->members);
-	free(archive);
+	close_fd(&bundle->fd);
+	manifest_free(&bundle->manifest);
+	interner_free(&bundle->names);
+	vec_free(&bundle->members);
+	free(bundle);
 }
 
-const struct manifest *profile_archive_manifest(const struct profile_archive *archive)
+const struct manifest *bundle_manifest(const struct bundle_reader *bundle)
 {
-	return &archive->manifest;
+	return &bundle->manifest;
 }
 
-const struct manifest_line *profile_archive_map(const struct profile_archive *archive,
-                                                const struct archive_key *key,
-                                                struct mapped_file *file)
+const struct manifest_line *bundle_map(const struct bundle_reader *bundle,
+                                       const struct bundle_key *key, struct mapped_file *file)
 {
 	*file = (struct mapped_file){0};
-	const struct manifest_line *line = archive ? manifest_find(&archive->manifest, key) : NULL;
-	if (!line || !is_whole(member_of(archive, line), line))
+	const struct manifest_line *line = bundle ? manifest_find(&bundle->manifest, key) : NULL;
+	if (!line || !is_whole(member_of(bundle, line), line))
 		return NULL;
-	struct error *error = map_member(archive, member_of(archive, line), file);
+	struct error *error = map_member(bundle, member_of(bundle, line), file);
 	if (!error)
 		return line;
-	runtime_say_error(archive->runtime, SEVERITY_DAMAGE, error);
+	runtime_say_error(bundle->runtime, SEVERITY_DAMAGE, error);
 	return NULL;
 }
 
-bool profile_archive_lists(const struct profile_archive *archive, const struct archive_key *key)
+bool bundle_lists(const struct bundle_reader *bundle, const struct bundle_key *key)
 {
-	return archive && manifest_find(&archive->manifest, key);
+	return bundle && manifest_find(&bundle->manifest, key);
 }

@@ -32,7 +32,7 @@ static bool same_bytes(struct bytes a, struct bytes b)
 	return a.size == b.size && (!a.size || a.data == b.data || memcmp(a.data, b.data, a.size) == 0);
 }
 
-static const char *member_for(struct archive_draft *draft, const struct packed_file *file,
+static const char *member_for(struct bundle_draft *draft, const struct packed_file *file,
                               uint32_t crc)
 {
 	for (size_t collisions = 0;; collisions++) {
@@ -54,7 +54,7 @@ static const char *member_for(struct archive_draft *draft, const struct packed_f
 	return member.name;
 }
 
-void archive_draft_add(struct archive_draft *draft, const struct packed_file *file)
+void bundle_draft_add(struct bundle_draft *draft, const struct packed_file *file)
 {
 	if (manifest_find(&draft->manifest, &file->key))
 		return;
@@ -63,7 +63,7 @@ void archive_draft_add(struct archive_draft *draft, const struct packed_file *fi
 	                                                       file->origin, file->content.size, crc});
 }
 
-void archive_draft_add_missing(struct archive_draft *draft, const struct archive_key *key)
+void bundle_draft_add_missing(struct bundle_draft *draft, const struct bundle_key *key)
 {
 	manifest_add(&draft->manifest, &(struct manifest_line){.key = *key});
 }
@@ -71,7 +71,7 @@ void archive_draft_add_missing(struct archive_draft *draft, const struct archive
 static struct error *write_member(struct tar *tar, const struct drafted_member *member,
                                   int64_t time, struct runtime *runtime)
 {
-	AUTO_FREE char *name = xasprintf(ARCHIVE_FOLDER "/%s", member->name);
+	AUTO_FREE char *name = xasprintf(BUNDLE_FOLDER "/%s", member->name);
 	TRY(tar_begin_file(tar, &(struct tar_member){TAR_FILE, name, member->content.size, time}));
 	for (size_t offset = 0; offset < member->content.size; offset += PIECE_SIZE) {
 		struct bytes piece = piece_at(member->content, offset);
@@ -90,17 +90,17 @@ static struct error *too_large(uint64_t size)
 	                 size >> 20);
 }
 
-struct error *archive_draft_write(const struct archive_draft *draft, int fd, int64_t time,
-                                  struct runtime *runtime, struct archive_sizes *sizes)
+struct error *bundle_draft_write(const struct bundle_draft *draft, int fd, int64_t time,
+                                 struct runtime *runtime, struct bundle_sizes *sizes)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};
 	manifest_format(&draft->manifest, &text);
-	if (draft->members.count >= ARCHIVE_MEMBER_LIMIT || text.size > MANIFEST_SIZE_LIMIT)
+	if (draft->members.count >= BUNDLE_MEMBER_LIMIT || text.size > MANIFEST_SIZE_LIMIT)
 		return error_new("a bundle cannot hold %zu files; try --no-source", draft->members.count);
 	uint64_t total = text.size;
 	vec_each (member, &draft->members)
 		total += member->content.size;
-	if (total > archive_size_limit(total))
+	if (total > bundle_size_limit(total))
 		return too_large(total);
 	progress_begin(runtime, "Packing", total);
 
@@ -111,11 +111,11 @@ struct error *archive_draft_write(const struct archive_draft *draft, int fd, int
 	vec_each (member, &draft->members)
 		TRY(write_member(tar, member, time, runtime));
 	TRY(tar_finish(tar));
-	*sizes = (struct archive_sizes){tar_position(tar), tar_packed_position(tar)};
-	return sizes->unpacked > archive_size_limit(sizes->packed) ? too_large(total) : NULL;
+	*sizes = (struct bundle_sizes){tar_position(tar), tar_packed_position(tar)};
+	return sizes->unpacked > bundle_size_limit(sizes->packed) ? too_large(total) : NULL;
 }
 
-void archive_draft_free(struct archive_draft *draft)
+void bundle_draft_free(struct bundle_draft *draft)
 {
 	manifest_free(&draft->manifest);
 	vec_free(&draft->members);

@@ -1,4 +1,4 @@
-/* Gathers the files of a new archive, and writes it. */
+/* Gathers the files of a new bundle, and writes it. */
 #pragma once
 
 #include "archive/manifest.h"
@@ -12,7 +12,7 @@ enum content_life {
 };
 
 struct packed_file {
-	struct archive_key key;
+	struct bundle_key key;
 	const char *origin; /* where it was found */
 	const char *member; /* a fixed name; or NULL, to put it at `place` in the folder "files" */
 	const char *place;
@@ -21,7 +21,7 @@ struct packed_file {
 };
 
 /* A zeroed one is empty. */
-struct archive_draft {
+struct bundle_draft {
 	struct manifest manifest;
 	VEC(struct drafted_member {
 		const char *name;
@@ -34,14 +34,14 @@ struct archive_draft {
 };
 
 /* Both do nothing if the key is there already. One file may serve under several keys. */
-void archive_draft_add(struct archive_draft *draft, const struct packed_file *file);
-void archive_draft_add_missing(struct archive_draft *draft, const struct archive_key *key);
+void bundle_draft_add(struct bundle_draft *draft, const struct packed_file *file);
+void bundle_draft_add_missing(struct bundle_draft *draft, const struct bundle_key *key);
 
-struct archive_sizes {
+struct bundle_sizes {
 	uint64_t unpacked, packed;
 };
 
 /* Each member gets `time`. Fails rather than write more than a reader takes. */
-struct error *archive_draft_write(const struct archive_draft *draft, int fd, int64_t time,
-                                  struct runtime *runtime, struct archive_sizes *sizes) MUST_CHECK;
-void archive_draft_free(struct archive_draft *draft);
+struct error *bundle_draft_write(const struct bundle_draft *draft, int fd, int64_t time,
+                                 struct runtime *runtime, struct bundle_sizes *sizes) MUST_CHECK;
+void bundle_draft_free(struct bundle_draft *draft);

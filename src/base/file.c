@@ -116,8 +116,8 @@ struct error *file_read(const char *path, size_t limit, struct strbuf *content)
 	return file_read_through(path, limit, content, NULL, NULL);
 }
 
-struct error *write_with_patience(int fd, const char *name, struct bytes bytes,
-                                  struct patience patience)
+struct error *write_with_timeout(int fd, const char *name, struct bytes bytes,
+                                 struct write_timeout timeout)
 {
 	const int stall_milliseconds = 2000;
 	for (size_t done = 0; done < bytes.size;) {
@@ -126,7 +126,7 @@ struct error *write_with_patience(int fd, const char *name, struct bytes bytes,
 			return error_errno(errno, "cannot write to %s", name);
 		if (written < 0 &&
 		    !poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, stall_milliseconds) &&
-		    patience.is_spent && patience.is_spent(patience.context))
+		    timeout.has_expired && timeout.has_expired(timeout.context))
 			return error_new("cannot write to %s: its reader has stopped reading", name);
 		done += MAX(written, 0);
 	}
@@ -135,7 +135,7 @@ struct error *write_with_patience(int fd, const char *name, struct bytes bytes,
 
 struct error *write_all(int fd, const char *name, const void *data, size_t size)
 {
-	return write_with_patience(fd, name, (struct bytes){data, size}, (struct patience){0});
+	return write_with_timeout(fd, name, (struct bytes){data, size}, (struct write_timeout){0});
 }
 
 struct error *file_open_temporary(int *fd)

@@ -57,13 +57,13 @@ struct error *file_read_through(const char *path, size_t limit, struct strbuf *c
 struct error *write_all(int fd, const char *name, const void *data, size_t size) MUST_CHECK;
 
 /* Asked whenever a non-blocking descriptor has taken nothing for two seconds. */
-struct patience {
-	bool (*is_spent)(const void *context); /* NULL waits for ever */
+struct write_timeout {
+	bool (*has_expired)(const void *context); /* NULL waits for ever */
 	const void *context;
 };
 
-struct error *write_with_patience(int fd, const char *name, struct bytes bytes,
-                                  struct patience patience) MUST_CHECK;
+struct error *write_with_timeout(int fd, const char *name, struct bytes bytes,
+                                 struct write_timeout timeout) MUST_CHECK;
 
 /* An unlinked file in $TMPDIR, or in /var/tmp since /tmp is often memory. */
 struct error *file_open_temporary(int *fd) MUST_CHECK;

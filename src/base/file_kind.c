@@ -5,7 +5,7 @@
 #include <elf.h>
 #include <string.h>
 
-bool may_be_archive(struct bytes file)
+bool may_be_bundle(struct bytes file)
 {
 	return file.size >= 4 && memcmp(file.data, "\x28\xb5\x2f\xfd", 4) == 0;
 }
@@ -20,7 +20,7 @@ enum file_kind file_kind_of(const char *path)
 		return FILE_KIND_OTHER;
 	if (!memcmp(magic, "PERFILE2", sizeof magic) || !memcmp(magic, "2ELIFREP", sizeof magic))
 		return FILE_KIND_RECORDING;
-	if (may_be_archive((struct bytes){magic, sizeof magic}))
+	if (may_be_bundle((struct bytes){magic, sizeof magic}))
 		return FILE_KIND_BUNDLE;
 	return memcmp(magic, ELFMAG, SELFMAG) ? FILE_KIND_OTHER : FILE_KIND_PROGRAM;
 }

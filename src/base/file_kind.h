@@ -13,4 +13,4 @@ enum file_kind {
 enum file_kind file_kind_of(const char *path);
 
 /* Whether a file starts as a bundle does. */
-bool may_be_archive(struct bytes file);
+bool may_be_bundle(struct bytes file);

@@ -35,7 +35,7 @@ static const struct option_spec options[] = {
 struct bundle_run {
 	struct session session;
 	struct source_cache *sources;
-	struct archive_draft draft;
+	struct bundle_draft draft;
 	struct output_file file;
 	struct strbuf listing;
 };
@@ -44,7 +44,7 @@ static void bundle_run_free(struct bundle_run *run)
 {
 	strbuf_free(&run->listing);
 	output_file_close(&run->file);
-	archive_draft_free(&run->draft);
+	bundle_draft_free(&run->draft);
 	source_cache_free(run->sources);
 	session_close(&run->session);
 }
@@ -81,7 +81,7 @@ static struct error *open_output(struct invocation *invocation,
 static void name_private_files(struct runtime *runtime, const struct manifest *manifest)
 {
 	vec_each (line, &manifest->lines)
-		if (line->key.role != ROLE_RECORDING && line->key.role != ROLE_RECORDING_PART &&
+		if (line->key.role != ROLE_RECORDING && line->key.role != ROLE_RECORDING_SHARD &&
 		    inputs_is_private(&runtime->inputs, line->origin))
 			note_private_file(runtime, line->origin);
 }
@@ -91,9 +91,9 @@ static struct error *write_bundle(struct invocation *invocation, const char *pat
 {
 	const struct recording *recording = &run->session.recording;
 	bool is_piped = run->file.output == invocation->output;
-	struct archive_sizes sizes;
-	TRY(error_wrap(archive_draft_write(&run->draft, run->file.output->fd,
-	                                   recording->status.st_mtime, invocation->runtime, &sizes),
+	struct bundle_sizes sizes;
+	TRY(error_wrap(bundle_draft_write(&run->draft, run->file.output->fd, recording->status.st_mtime,
+	                                  invocation->runtime, &sizes),
 	               "%s", path));
 	TRY(output_file_commit(&run->file));
 	path = is_piped ? "the bundle" : path;
@@ -129,9 +129,9 @@ static struct error *run_bundle(struct invocation *invocation, void *untyped_set
 	AUTO(bundle_run_free) struct bundle_run run = {0};
 	TRY(settle(settings));
 	TRY(input_open(invocation, &settings->input, &run.session));
-	const struct profile_archive *archive = run.session.recording.archive;
+	const struct bundle_reader *archive = run.session.recording.bundle;
 	if (settings->lists && archive && !changes_contents(settings)) {
-		put_archive_listing(profile_archive_manifest(archive), invocation->verbosity, &run.listing);
+		put_archive_listing(bundle_manifest(archive), invocation->verbosity, &run.listing);
 		return output_write(invocation->output, &run.listing);
 	}
 	if (!settings->lists)

@@ -111,7 +111,7 @@ static void describe_kernel_files(struct host *host, const char *release, struct
 	add_finding(text, "the kernel's code", "/proc/kcore", kcore_open("/proc/kcore", &memory));
 	kcore_close(memory);
 
-	AUTO_VEC string_vec places = vmlinux_places(release, true, &host->arena);
+	AUTO_VEC string_vec places = vmlinux_paths(release, true, &host->arena);
 	AUTO(strbuf_free) struct strbuf tried = {0};
 	vec_each (place, &places) {
 		const char *path = arena_printf(&host->arena, "%s%s", **place == '/' ? "" : "./", *place);

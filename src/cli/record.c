@@ -147,7 +147,7 @@ static void destination_heed_signals(struct destination *destination,
                                      const struct workload *workload)
 {
 	struct record_output *output = &destination->output;
-	output->patience = (struct patience){workload_is_asked_to_stop, workload};
+	output->timeout = (struct write_timeout){workload_is_asked_to_stop, workload};
 	destination->former_flags = fcntl(output->fd, F_GETFL);
 	fcntl(output->fd, F_SETFL, destination->former_flags | O_NONBLOCK);
 }

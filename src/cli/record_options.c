@@ -165,7 +165,7 @@ static struct error *parse_clock(void *field, const char *value, bool negated)
 static struct error *parse_wish(void *field, const char *value, bool negated)
 {
 	(void)value;
-	*(enum wish *)field = negated ? WISH_OFF : WISH_ON;
+	*(enum tristate *)field = negated ? TRISTATE_OFF : TRISTATE_ON;
 	return NULL;
 }
 

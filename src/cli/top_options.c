@@ -114,11 +114,11 @@ const struct command top_command = {
     .options = top_options,
     .bindings = top_bindings,
     .settings_size = sizeof(S),
-    .defaults =
-        &(const S){.report = REPORT_DEFAULTS,
-                   .record = {.sampling = {.cpus = true, .times = WISH_ON}, .no_build_ids = true},
-                   .delay = 2,
-                   .window = 20},
+    .defaults = &(
+        const S){.report = REPORT_DEFAULTS,
+                 .record = {.sampling = {.cpus = true, .times = TRISTATE_ON}, .no_build_ids = true},
+                 .delay = 2,
+                 .window = 20},
     .run = run_top,
     .release = release_top,
 };

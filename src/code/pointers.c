@@ -20,7 +20,7 @@ struct search {
 	/* Of all differences to later offsets, the greatest divisor: a loop moves the pointer by it. */
 	uint64_t stride;
 	bool is_indexed; /* an unknown amount is added on some path */
-	struct data_place answer;
+	struct field_ref answer;
 };
 
 /* A cold part that is not joined to the function may jump back to anywhere. */
@@ -71,23 +71,23 @@ const struct data_flow *pointer_map_flow(const struct pointer_map *map, uint64_t
 	return index == NO_ID ? NULL : &map->flows[index];
 }
 
-struct data_place variable_place(struct image *image, uint64_t address)
+struct field_ref variable_field_ref(struct image *image, uint64_t address)
 {
 	AUTO_VEC data_variable_vec variables = {0};
 	image_variables_in(image, address, address + 1, &variables);
 	if (!variables.count)
-		return (struct data_place){0};
+		return (struct field_ref){0};
 	const struct data_variable *variable = variables.items;
-	return (struct data_place){variable->type, variable->name,
-	                           .offset = address - variable->address};
+	return (struct field_ref){variable->type, variable->name,
+	                          .offset = address - variable->address};
 }
 
-static struct data_place follow(const struct pointer_map *map, struct question question,
-                                unsigned loads, unsigned *steps);
+static struct field_ref follow(const struct pointer_map *map, struct question question,
+                               unsigned loads, unsigned *steps);
 
 /* The place `further` past an instruction's operand, leaving out any index. */
-static struct data_place operand_place(const struct pointer_map *map, uint32_t index,
-                                       uint64_t further, unsigned loads, unsigned *steps)
+static struct field_ref operand_place(const struct pointer_map *map, uint32_t index,
+                                      uint64_t further, unsigned loads, unsigned *steps)
 {
 	const struct instruction *instruction = &map->function.instructions.items[index];
 	const struct data_flow *flow = &map->flows[index];
@@ -97,13 +97,13 @@ static struct data_place operand_place(const struct pointer_map *map, uint32_t i
 		              loads, steps);
 	if ((reference != REFERENCE_DATA && reference != REFERENCE_PAGE) ||
 	    instruction->target.is_unlinked)
-		return (struct data_place){0};
-	return variable_place(map->function.image, instruction->decoded.target + further);
+		return (struct field_ref){0};
+	return variable_field_ref(map->function.image, instruction->decoded.target + further);
 }
 
-static bool agrees(struct search *search, struct data_place place)
+static bool agrees(struct search *search, struct field_ref place)
 {
-	struct data_place *answer = &search->answer;
+	struct field_ref *answer = &search->answer;
 	if (!place.type)
 		return false;
 	if (!answer->type)
@@ -114,22 +114,22 @@ static bool agrees(struct search *search, struct data_place place)
 	       data_type_identity(answer->type) == data_type_identity(place.type);
 }
 
-static struct data_place loaded_place(const struct search *search, uint32_t index, uint64_t offset)
+static struct field_ref loaded_place(const struct search *search, uint32_t index, uint64_t offset)
 {
 	if (search->loads == LOAD_LIMIT)
-		return (struct data_place){0};
-	struct data_place pointer =
+		return (struct field_ref){0};
+	struct field_ref pointer =
 	    operand_place(search->map, index, 0, search->loads + 1, search->steps);
 	/* With an index, only an array of pointers is sure to give a pointer of the same type. */
 	if (pointer.type && (pointer.offset_unknown || search->map->flows[index].indexed)) {
 		const struct data_type *element = pointer.type->element ?: pointer.type;
 		if (element->kind != TYPE_POINTER)
-			return (struct data_place){0};
+			return (struct field_ref){0};
 	}
 	const struct data_type *type =
 	    pointer.type ? data_type_pointee_at(pointer.type, pointer.offset) : NULL;
-	return type && offset < type->size ? (struct data_place){type, .offset = offset}
-	                                   : (struct data_place){0};
+	return type && offset < type->size ? (struct field_ref){type, .offset = offset}
+	                                   : (struct field_ref){0};
 }
 
 static void ask(struct search *search, struct question question)
@@ -175,9 +175,9 @@ static bool answer(struct search *search, struct question question)
 	struct data_object object;
 	if (image_object_at(map->function.image, instruction->address,
 	                    (struct register_offset){question.base, (int64_t)question.offset}, &object))
-		return agrees(search, (struct data_place){object.type,
-		                                          object.is_pointed_to ? NULL : object.variable,
-		                                          .offset = object.offset});
+		return agrees(search,
+		              (struct field_ref){object.type, object.is_pointed_to ? NULL : object.variable,
+		                                 .offset = object.offset});
 	if (!question.index || map->has_unknown_jumps || ++*search->steps > STEP_LIMIT)
 		return false;
 	bool falls_here =
@@ -198,30 +198,30 @@ static bool has_parts(const struct data_type *type)
 }
 
 /* A constant that was folded into the index may have led into the variable next to the array. */
-static struct data_place with_index(struct data_place place)
+static struct field_ref with_index(struct field_ref place)
 {
 	if (!place.type || (place.variable && !has_parts(place.type)))
-		return (struct data_place){0};
+		return (struct field_ref){0};
 	place.offset_unknown = has_parts(place.type);
 	return place;
 }
 
 /* Steps of whole objects keep the field; others must begin in an array, and lose the place in it.
  */
-static struct data_place after_steps(const struct search *search)
+static struct field_ref after_steps(const struct search *search)
 {
-	struct data_place place = search->answer;
+	struct field_ref place = search->answer;
 	if (!place.type)
 		return place;
 	bool keeps_field = !search->stride || (!place.variable && place.type->size &&
 	                                       search->stride % place.type->size == 0);
 	if (!keeps_field && !data_type_has_array_at(place.type, place.offset))
-		return (struct data_place){0};
+		return (struct field_ref){0};
 	return !keeps_field || search->is_indexed ? with_index(place) : place;
 }
 
-static struct data_place follow(const struct pointer_map *map, struct question question,
-                                unsigned loads, unsigned *steps)
+static struct field_ref follow(const struct pointer_map *map, struct question question,
+                               unsigned loads, unsigned *steps)
 {
 	struct search search = {map, loads, steps, .asked = KEY_TABLE(2, 1)};
 	ask(&search, question);
@@ -232,20 +232,20 @@ static struct data_place follow(const struct pointer_map *map, struct question q
 		              (struct question){key[0], key[1], *key_table_values(&search.asked, id)});
 	}
 	key_table_free(&search.asked);
-	return sure ? after_steps(&search) : (struct data_place){0};
+	return sure ? after_steps(&search) : (struct field_ref){0};
 }
 
-struct data_place pointer_map_access(const struct pointer_map *map, uint64_t address)
+struct field_ref pointer_map_access(const struct pointer_map *map, uint64_t address)
 {
 	const struct data_flow *flow = pointer_map_flow(map, address);
 	if (!flow)
-		return (struct data_place){0};
+		return (struct field_ref){0};
 	unsigned steps = 0;
-	struct data_place place = {0};
+	struct field_ref place = {0};
 	if (flow->accesses)
 		place = operand_place(map, flow - map->flows, 0, 0, &steps);
 	if (!place.type)
-		return (struct data_place){.is_stack_operation = flow->is_stack_operation};
+		return (struct field_ref){.is_stack_operation = flow->is_stack_operation};
 	place = flow->indexed ? with_index(place) : place;
 	if (flow->indexed || place.offset_unknown)
 		place.offset = 0;
@@ -264,7 +264,7 @@ static uint32_t only_predecessor(const struct pointer_map *map, uint32_t index)
 	                                                                               : index - 1;
 }
 
-struct data_place pointer_map_access_before(const struct pointer_map *map, uint64_t address)
+struct field_ref pointer_map_access_before(const struct pointer_map *map, uint64_t address)
 {
 	const struct data_flow *flow = pointer_map_flow(map, address);
 	const struct instruction *instructions = map->function.instructions.items;
@@ -275,6 +275,6 @@ struct data_place pointer_map_access_before(const struct pointer_map *map, uint6
 		index = only_predecessor(map, index);
 		index = index != NO_ID && map->flows[index].changed ? NO_ID : index;
 	}
-	return index == NO_ID ? (struct data_place){0}
+	return index == NO_ID ? (struct field_ref){0}
 	                      : pointer_map_access(map, instructions[index].address);
 }

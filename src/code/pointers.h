@@ -10,7 +10,7 @@
 #include "image/variables.h"
 
 /* A byte of an object. Zeroed if nothing is known. */
-struct data_place {
+struct field_ref {
 	const struct data_type *type;
 	const char *variable; /* if the object is a variable, and not just pointed to */
 	uint64_t offset;
@@ -31,10 +31,10 @@ void pointer_map_free(struct pointer_map *map);
 /* NULL if the instruction is not known. */
 const struct data_flow *pointer_map_flow(const struct pointer_map *map, uint64_t address);
 
-struct data_place pointer_map_access(const struct pointer_map *map, uint64_t address);
+struct field_ref pointer_map_access(const struct pointer_map *map, uint64_t address);
 
 /* The access of the instruction that ran just before that one; nothing if several may have. */
-struct data_place pointer_map_access_before(const struct pointer_map *map, uint64_t address);
+struct field_ref pointer_map_access_before(const struct pointer_map *map, uint64_t address);
 
 /* The global or static variable that holds an address of the image. */
-struct data_place variable_place(struct image *image, uint64_t address);
+struct field_ref variable_field_ref(struct image *image, uint64_t address);

@@ -146,9 +146,9 @@ static bool try_by_build_id(struct image *image)
 	       try_debug_file(image, xasprintf("%s/usr/lib/debug%s", root, short_path), &wanted);
 }
 
-static void take_archived(struct image *image)
+static void take_bundled(struct image *image)
 {
-	struct elf_file *file = open_archived_elf(image, ROLE_DEBUG, NULL);
+	struct elf_file *file = open_bundled_elf(image, ROLE_DEBUG, NULL);
 	if (file &&
 	    (!file->build_id.size || matches(file, &(struct wanted){.build_id = &image->build_id})))
 		image->debug_file = image_keep_file(image, file);
@@ -162,7 +162,7 @@ static void seek_on_disk(void *argument)
 	if (has_dwarf(image->runtime_file))
 		image->debug_file = image->runtime_file;
 	if (!image->debug_file)
-		take_archived(image);
+		take_bundled(image);
 	if (!has_dwarf(image->debug_file) && !(image->build_id.size && try_by_build_id(image)))
 		try_debuglink(image);
 }
@@ -207,7 +207,7 @@ static struct error *open_packed_elf(const struct elf_file *binary, struct elf_s
 	TRY(elf_section_bytes(binary, section, &packed));
 	AUTO_FREE char *name = xasprintf("%s: at offset 0x%llx: %s", binary->path,
 	                                 (unsigned long long)section->offset, section->name);
-	TRY(error_wrap(inflate_all(COMPRESSION_XZ, packed, &content), "%s", name));
+	TRY(error_wrap(decompress_all(COMPRESSION_XZ, packed, &content), "%s", name));
 	return elf_open_memory(name, content, file);
 }
 
@@ -265,7 +265,7 @@ const struct elf_file *image_find_related_file(struct image *image, const char *
                                                const struct build_id *build_id)
 {
 	struct elf_file *file =
-	    open_archived_elf(image, ROLE_RELATED, path) ?: find_related_on_host(image, path, build_id);
+	    open_bundled_elf(image, ROLE_RELATED, path) ?: find_related_on_host(image, path, build_id);
 	if (file)
 		image_keep_file(image, file);
 	LOCK_SCOPE(&image->lock);

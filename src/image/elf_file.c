@@ -263,7 +263,7 @@ struct error *elf_open_mapped(const char *path, struct mapped_file mapping, stru
 		return finish_opening(path, (struct elf_file){.bytes = mapping.bytes, .mapping = mapping},
 		                      file);
 	struct bytes content = {0};
-	struct error *error = inflate_all(compression, mapping.bytes, &content);
+	struct error *error = decompress_all(compression, mapping.bytes, &content);
 	struct elf_file opened = {
 	    .bytes = content, .allocation = (void *)content.data, .mapping.status = mapping.status};
 	file_unmap(&mapping);
@@ -329,8 +329,9 @@ const struct elf_segment *elf_segment_of_type(const struct elf_file *file, uint3
 	return NULL;
 }
 
-static struct error *inflate_section(const struct elf_file *file, const struct elf_section *section,
-                                     struct bytes stored, struct bytes *content)
+static struct error *decompress_section(const struct elf_file *file,
+                                        const struct elf_section *section, struct bytes stored,
+                                        struct bytes *content)
 {
 	struct cursor cursor = elf_cursor(file, stored);
 	uint32_t method = ELFCOMPRESS_ZLIB;
@@ -347,10 +348,10 @@ static struct error *inflate_section(const struct elf_file *file, const struct e
 	}
 	if (cursor.overrun || (method != ELFCOMPRESS_ZLIB && method != COMPRESS_ZSTD))
 		return error_at(file->path, section->offset, "%s: unknown compression", section->name);
-	return error_wrap(inflate_exactly(method == COMPRESS_ZSTD ? COMPRESSION_ZSTD : COMPRESSION_ZLIB,
-	                                  cursor_bytes(&cursor, cursor_left(&cursor)), size, content),
-	                  "%s: at offset 0x%llx: %s", file->path, (unsigned long long)section->offset,
-	                  section->name);
+	return error_wrap(
+	    decompress_exactly(method == COMPRESS_ZSTD ? COMPRESSION_ZSTD : COMPRESSION_ZLIB,
+	                       cursor_bytes(&cursor, cursor_left(&cursor)), size, content),
+	    "%s: at offset 0x%llx: %s", file->path, (unsigned long long)section->offset, section->name);
 }
 
 static bool is_compressed(const struct elf_section *section)
@@ -370,7 +371,7 @@ static struct error *decode_section(const struct elf_file *file, struct elf_sect
 {
 	struct bytes content = {0};
 	if (is_compressed(section))
-		TRY(inflate_section(file, section, stored, &content));
+		TRY(decompress_section(file, section, stored, &content));
 	else
 		content =
 		    (struct bytes){memcpy(xmalloc(stored.size + 1), stored.data, stored.size), stored.size};

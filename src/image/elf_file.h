@@ -1,6 +1,6 @@
 /*
  * An ELF file of any class and byte order, mapped and read in place. Opening reads only the
- * headers; a compressed section is inflated when it is first asked for. Thread-safe once open.
+ * headers; a compressed section is decompressed when it is first asked for. Thread-safe once open.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ struct elf_section {
 	uint32_t type, link, info;
 	uint64_t flags;
 	uint64_t address;      /* in a kernel module: as the kernel lays it out, with the text at 0 */
-	uint64_t offset, size; /* in the file, so before inflating */
+	uint64_t offset, size; /* in the file, so before decompressing */
 	uint64_t entry_size, alignment;
 
 	/* Private: the content, where it differs from the bytes in the file. */
@@ -72,9 +72,9 @@ struct elf_section *elf_section_of_type(const struct elf_file *file, uint32_t ty
 struct elf_section *elf_section_at(const struct elf_file *file, uint64_t address);
 
 /*
- * The content, valid until the file is closed: inflated (zlib, zstd, .zdebug) and, for the debug
- * sections of a kernel module, relocated. Empty if `section` is NULL. Different sections can be
- * inflated by different threads at once.
+ * The content, valid until the file is closed: decompressed (zlib, zstd, .zdebug) and, for the
+ * debug sections of a kernel module, relocated. Empty if `section` is NULL. Different sections can
+ * be decompressed by different threads at once.
  */
 struct error *elf_section_bytes(const struct elf_file *file, struct elf_section *section,
                                 struct bytes *bytes) MUST_CHECK;

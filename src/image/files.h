@@ -33,15 +33,15 @@ char *image_fetch_source(struct image *image, const char *path);
 const char *image_root(struct image *image);
 
 /*
- * Maps one of the image's files from the recording's archive, and returns where it was found when
- * it was packed. NULL if there is no such file, or no archive.
+ * Maps one of the image's files from the recording's bundle, and returns where it was found when
+ * it was packed. NULL if there is no such file, or no bundle.
  */
-const char *image_map_archived(struct image *image, enum archive_role role, const char *asked,
-                               struct mapped_file *file);
+const char *image_map_bundled(struct image *image, enum bundle_role role, const char *asked,
+                              struct mapped_file *file);
 
 /*
  * Whether a file may be used for no better reason than its path: one of this machine, and one under
- * the image's root. An archive is from another machine or time, so with one only --symfs allows it.
+ * the image's root. A bundle is from another machine or time, so with one only --symfs allows it.
  */
 bool image_trusts_host(const struct image *image);
 bool image_trusts_paths(const struct image *image);

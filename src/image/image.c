@@ -68,7 +68,7 @@ bool image_adopt_files(struct image *image)
 
 static void load_binary(struct image *image, void (*locate)(struct image *image))
 {
-	if (!locate_in_archive(image))
+	if (!locate_in_bundle(image))
 		locate(image);
 	if (image_adopt_files(image))
 		load_elf_symbols(image);

@@ -64,10 +64,10 @@ struct image_options {
 	int32_t clock;
 	const struct arch *arch; /* NULL if unknown */
 	bool is_big_endian;
-	const char *kernel_release;            /* NULL if unknown */
-	const char *host_name;                 /* NULL if unknown */
-	const struct profile_archive *archive; /* that the recording came in; or NULL */
-	struct bytes embedded_kallsyms;        /* simpleperf stores the kernel's in the recording */
+	const char *kernel_release;         /* NULL if unknown */
+	const char *host_name;              /* NULL if unknown */
+	const struct bundle_reader *bundle; /* that the recording came in; or NULL */
+	struct bytes embedded_kallsyms;     /* simpleperf stores the kernel's in the recording */
 };
 
 enum symbol_origin {

@@ -20,7 +20,7 @@ static void compare_with_host(struct image_set *set)
 {
 	const struct image_options *options = &set->options;
 	struct utsname host;
-	if (options->symfs || options->archive || uname(&host) != 0)
+	if (options->symfs || options->bundle || uname(&host) != 0)
 		return;
 	set->is_other_arch = options->arch && options->arch != arch_from_uname(host.machine);
 	set->is_this_machine = !options->host_name || text_equal(options->host_name, host.nodename);
@@ -245,7 +245,7 @@ static void say_missing(struct image_set *set)
 	runtime_say(set->runtime, SEVERITY_WARNING,
 	            "not %s, so shown without names: %s. Copy the recorded files under %s%s, or set "
 	            "DEBUGINFOD_URLS",
-	            set->options.archive ? "in the bundle" : "found", strbuf_string(&list),
+	            set->options.bundle ? "in the bundle" : "found", strbuf_string(&list),
 	            set->options.symfs ? "" : "a folder and give that to --symfs",
 	            set->options.symfs ? set->options.symfs : "");
 }

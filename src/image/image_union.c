@@ -19,7 +19,7 @@ struct uniter {
 static bool is_unchanged_file(const struct image *image)
 {
 	const struct image_set *set = image->set;
-	if (image->identity.kind != IMAGE_FILE || set->options.archive)
+	if (image->identity.kind != IMAGE_FILE || set->options.bundle)
 		return false;
 	if (set->options.symfs || set->is_vouched_for)
 		return true;
@@ -70,10 +70,10 @@ static bool has_names(struct image *image)
 	return image_symbols(image, &symbols);
 }
 
-static bool is_archived(struct image *image)
+static bool is_bundled(struct image *image)
 {
 	AUTO(file_unmap) struct mapped_file file = {0};
-	return image_map_archived(image, ROLE_BINARY, NULL, &file);
+	return image_map_bundled(image, ROLE_BINARY, NULL, &file);
 }
 
 /* A binary may be gone from where one recording saw it, and still be where another did. */
@@ -81,8 +81,8 @@ static struct image *better_image(struct image *known, struct image *image)
 {
 	if (!known->identity.build_id.size || !image->identity.build_id.size)
 		return image->identity.build_id.size ? image : known;
-	if (known->set->options.archive || image->set->options.archive)
-		return is_archived(image) && !is_archived(known) ? image : known;
+	if (known->set->options.bundle || image->set->options.bundle)
+		return is_bundled(image) && !is_bundled(known) ? image : known;
 	if (text_equal(known->identity.name, image->identity.name) || has_names(known))
 		return known;
 	bool is_better = has_names(image);

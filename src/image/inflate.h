@@ -15,9 +15,9 @@ enum compression {
 enum compression compression_of(struct bytes bytes);
 
 /* For content that must come to exactly `size` bytes. */
-struct error *inflate_exactly(enum compression compression, struct bytes packed, uint64_t size,
-                              struct bytes *content) MUST_CHECK;
+struct error *decompress_exactly(enum compression compression, struct bytes packed, uint64_t size,
+                                 struct bytes *content) MUST_CHECK;
 
 /* For content of unknown size. */
-struct error *inflate_all(enum compression compression, struct bytes packed, struct bytes *content)
-    MUST_CHECK;
+struct error *decompress_all(enum compression compression, struct bytes packed,
+                             struct bytes *content) MUST_CHECK;

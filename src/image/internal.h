@@ -123,14 +123,14 @@ const struct elf_file *image_keep_file(struct image *image, struct elf_file *fil
 bool image_adopt_files(struct image *image);
 
 /* archived.c. The key points into the storage. */
-struct archive_key image_archive_key(const struct image *image, enum archive_role role,
-                                     const char *asked, struct build_id_text *storage);
-struct elf_file *open_archived_elf(struct image *image, enum archive_role role, const char *asked);
-bool is_archived_as_data(const struct image *image);
+struct bundle_key image_bundle_key(const struct image *image, enum bundle_role role,
+                                   const char *asked, struct build_id_text *storage);
+struct elf_file *open_bundled_elf(struct image *image, enum bundle_role role, const char *asked);
+bool is_bundled_as_data(const struct image *image);
 
 /* locate.c: each of these sets runtime_file, or notes a problem. */
 bool locate_try_binary(struct image *image, const char *path);
-bool locate_in_archive(struct image *image);
+bool locate_in_bundle(struct image *image);
 bool locate_by_build_id(struct image *image);
 void locate_program(struct image *image);
 void locate_vdso(struct image *image);

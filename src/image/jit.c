@@ -53,10 +53,10 @@ static bool try_map(struct image *image, const char *root, long pid)
 	return false;
 }
 
-static bool read_archived_map(struct image *image)
+static bool read_bundled_map(struct image *image)
 {
 	AUTO(file_unmap) struct mapped_file file;
-	const char *origin = image_map_archived(image, ROLE_JIT_MAP, NULL, &file);
+	const char *origin = image_map_bundled(image, ROLE_JIT_MAP, NULL, &file);
 	if (!origin)
 		return false;
 	strbuf_add(&image->perf_map, file.bytes.data, file.bytes.size);
@@ -66,7 +66,7 @@ static bool read_archived_map(struct image *image)
 
 static bool read_map(struct image *image, const char *container)
 {
-	if (read_archived_map(image))
+	if (read_bundled_map(image))
 		return true;
 	int32_t pid = image->identity.pid;
 	long inner = image->set->is_this_machine ? inner_pid(pid) : 0;
@@ -85,10 +85,10 @@ static void open_dump(struct image *image, const char *container)
 {
 	const char *recorded = image->jit->process.dump_path;
 	AUTO_FREE char *inside = xasprintf("%s%s", *container ? container : image->root, recorded);
-	struct mapped_file archived;
+	struct mapped_file bundled;
 	struct error *error;
-	if (image_map_archived(image, ROLE_JIT_DUMP, NULL, &archived))
-		error = jit_dump_open_mapped(recorded, archived, &image->jit_dump);
+	if (image_map_bundled(image, ROLE_JIT_DUMP, NULL, &bundled))
+		error = jit_dump_open_mapped(recorded, bundled, &image->jit_dump);
 	else if ((*container || *image->root) && image_trusts_paths(image) && access(inside, F_OK) == 0)
 		error = open_dump_file(image, inside);
 	else if (image_trusts_host(image) &&

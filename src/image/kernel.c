@@ -82,7 +82,7 @@ static void read_running_symbols_if_in_place(struct image_set *set)
 {
 	const struct image_options *options = &set->options;
 	const struct image_identity *kernel = recorded_kernel(set);
-	if (options->symfs || options->archive || options->host_name || options->kernel_release ||
+	if (options->symfs || options->bundle || options->host_name || options->kernel_release ||
 	    !kernel || kernel->build_id.size || !kernel->load_address || set->is_other_arch)
 		return;
 	struct kallsyms running = {0};
@@ -136,11 +136,11 @@ static void read_cached_kallsyms(struct image_set *set)
 		error_free(read_kallsyms(set, &set->stored_kallsyms, paths[i]));
 }
 
-static bool read_archived_kallsyms(struct image_set *set, enum archive_role role)
+static bool read_bundled_kallsyms(struct image_set *set, enum bundle_role role)
 {
 	AUTO(file_unmap) struct mapped_file file;
 	const struct manifest_line *line =
-	    profile_archive_map(set->options.archive, &(struct archive_key){.role = role}, &file);
+	    bundle_map(set->options.bundle, &(struct bundle_key){.role = role}, &file);
 	if (!line)
 		return false;
 	struct strbuf text = {0};
@@ -153,8 +153,7 @@ static bool read_archived_kallsyms(struct image_set *set, enum archive_role role
 bool prefers_kallsyms(const struct image_set *set)
 {
 	return set->options.kallsyms ||
-	       profile_archive_lists(set->options.archive,
-	                             &(struct archive_key){.role = ROLE_GIVEN_KALLSYMS});
+	       bundle_lists(set->options.bundle, &(struct bundle_key){.role = ROLE_GIVEN_KALLSYMS});
 }
 
 /* The cached copy comes before /proc/kallsyms, which the kernel takes ten times as long to print.
@@ -165,8 +164,8 @@ static void choose_kallsyms(void *argument)
 	set->kallsyms = &set->stored_kallsyms;
 	if (set->options.kallsyms) {
 		say_if_damaged(set, read_kallsyms(set, &set->stored_kallsyms, set->options.kallsyms));
-	} else if (read_archived_kallsyms(set, prefers_kallsyms(set) ? ROLE_GIVEN_KALLSYMS
-	                                                             : ROLE_KALLSYMS)) {
+	} else if (read_bundled_kallsyms(set,
+	                                 prefers_kallsyms(set) ? ROLE_GIVEN_KALLSYMS : ROLE_KALLSYMS)) {
 		return;
 	} else if (recorded_symbols(set)->kernel.count) {
 		set->kallsyms = recorded_symbols(set);
@@ -193,7 +192,7 @@ static bool try_standard_paths(struct image *image)
 	const char *root = image->root;
 	AUTO(arena_free) struct arena arena = {0};
 	AUTO_VEC string_vec places =
-	    vmlinux_places(image->set->options.kernel_release, image->build_id.size || *root, &arena);
+	    vmlinux_paths(image->set->options.kernel_release, image->build_id.size || *root, &arena);
 	vec_each (place, &places) {
 		const char *joint = *root && **place != '/' ? "/" : "";
 		if (locate_try_binary(image, arena_printf(&arena, "%s%s%s", root, joint, *place)))
@@ -214,7 +213,7 @@ static void locate_vmlinux(struct image *image)
 		image->problem = PROBLEM_NONE;
 		return;
 	}
-	if (locate_in_archive(image))
+	if (locate_in_bundle(image))
 		return;
 	AUTO_FREE char *recorded = xasprintf("%s%s", image->root, image->path);
 	if (!(*image->path == '/' && locate_try_binary(image, recorded)) && !locate_by_build_id(image))
@@ -408,7 +407,7 @@ static void open_recorded_memory(void *argument)
 		say_if_damaged(set, kcore_open(path, &set->recorded_kernel.memory));
 	struct mapped_file copy;
 	const struct manifest_line *line =
-	    profile_archive_map(set->options.archive, &(struct archive_key){.role = ROLE_KCORE}, &copy);
+	    bundle_map(set->options.bundle, &(struct bundle_key){.role = ROLE_KCORE}, &copy);
 	if (line)
 		say_if_damaged(set, kcore_open_mapped(line->origin, copy, &set->recorded_kernel.memory));
 }

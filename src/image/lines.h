@@ -62,7 +62,7 @@ typedef VEC(const struct symbol *) inliner_vec;
  */
 void image_find_inliners(struct image *image, const char *name, inliner_vec *holders);
 
-/* Whether a file with DWARF was found. Cheap: nothing is inflated. */
+/* Whether a file with DWARF was found. Cheap: nothing is decompressed. */
 bool image_has_debug_info(struct image *image);
 
 /* Whether a unit of DWARF describes any of the addresses from `start` up to `end`. */

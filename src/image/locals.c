@@ -27,7 +27,7 @@ struct frame {
 struct frame_reader {
 	VEC(struct binding) bindings;
 	located_vec locations;
-	span_vec spans; /* of the open blocks, one after the other */
+	address_range_vec spans; /* of the open blocks, one after the other */
 	VEC(struct open_block {
 		int depth;
 		size_t first_span;

@@ -67,7 +67,7 @@ static bool lacks_code(const struct elf_file *file)
 static bool is_vouched_for(const struct image *image)
 {
 	const struct image_options *options = &image->set->options;
-	return options->symfs || image->set->is_vouched_for || options->archive ||
+	return options->symfs || image->set->is_vouched_for || options->bundle ||
 	       !options->recording_path || image->identity.kind == IMAGE_VDSO ||
 	       (image->identity.kind == IMAGE_KERNEL && options->vmlinux);
 }
@@ -127,11 +127,11 @@ static bool take_if_recorded(struct image *image, struct elf_file *file)
 	return image->runtime_file;
 }
 
-bool locate_in_archive(struct image *image)
+bool locate_in_bundle(struct image *image)
 {
 	struct elf_file *file =
-	    open_archived_elf(image, ROLE_BINARY, NULL) ?: open_archived_elf(image, ROLE_DEBUG, NULL);
-	return file ? take_if_recorded(image, file) : is_archived_as_data(image);
+	    open_bundled_elf(image, ROLE_BINARY, NULL) ?: open_bundled_elf(image, ROLE_DEBUG, NULL);
+	return file ? take_if_recorded(image, file) : is_bundled_as_data(image);
 }
 
 bool locate_try_binary(struct image *image, const char *path)
@@ -205,7 +205,7 @@ static void locate_elsewhere(struct image *image)
 		image_note_problem(image, PROBLEM_MISSING, "%s", image->identity.name);
 }
 
-/* Programs also map fonts, archives and shared memory. Those have no symbols, and that is no fault.
+/* Programs also map fonts, bundles and shared memory. Those have no symbols, and that is no fault.
  */
 static bool is_plain_data(const struct image *image)
 {

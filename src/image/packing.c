@@ -1,4 +1,4 @@
-/* Files go where --symfs would look for them, so that an unpacked archive serves perf as well. */
+/* Files go where --symfs would look for them, so that an unpacked bundle serves perf as well. */
 #include "image/packing.h"
 
 #include "image/dwarf/companions.h"
@@ -24,22 +24,22 @@ void image_find_debug_files(struct image *image)
 }
 
 /* The key of `file` needs only its role, and what is asked for. */
-static void pack(struct archive_draft *draft, struct image *image, struct packed_file file)
+static void pack(struct bundle_draft *draft, struct image *image, struct packed_file file)
 {
 	struct build_id_text storage;
-	file.key = image_archive_key(image, file.key.role, file.key.asked, &storage);
+	file.key = image_bundle_key(image, file.key.role, file.key.asked, &storage);
 	if (file.origin)
-		archive_draft_add(draft, &file);
+		bundle_draft_add(draft, &file);
 	else
-		archive_draft_add_missing(draft, &file.key);
+		bundle_draft_add_missing(draft, &file.key);
 }
 
-static void note_missing(struct archive_draft *draft, struct image *image, enum archive_role role)
+static void note_missing(struct bundle_draft *draft, struct image *image, enum bundle_role role)
 {
 	pack(draft, image, (struct packed_file){.key.role = role});
 }
 
-static void pack_elf(struct archive_draft *draft, struct image *image, struct archive_key key,
+static void pack_elf(struct bundle_draft *draft, struct image *image, struct bundle_key key,
                      const struct elf_file *file, const char *place)
 {
 	pack(draft, image,
@@ -69,22 +69,22 @@ static bool was_a_guess(const struct image *image, const struct related_file *re
 	        text_ends_with(related->asked, related[1].asked));
 }
 
-static void pack_elf_files(struct archive_draft *draft, struct image *image)
+static void pack_elf_files(struct bundle_draft *draft, struct image *image)
 {
 	const struct elf_file *binary = image->runtime_file, *debug = image->debug_file;
 	const char *place = image->identity.kind == IMAGE_KERNEL ? "vmlinux" : image->path;
 	if (binary)
-		pack_elf(draft, image, (struct archive_key){.role = ROLE_BINARY}, binary, place);
+		pack_elf(draft, image, (struct bundle_key){.role = ROLE_BINARY}, binary, place);
 	else if (!has_own_code(image))
 		note_missing(draft, image, ROLE_BINARY);
 	if (debug && debug != binary) {
 		AUTO_FREE char *debug_place = place_of_debug_file(&debug->build_id, place);
-		pack_elf(draft, image, (struct archive_key){.role = ROLE_DEBUG}, debug, debug_place);
+		pack_elf(draft, image, (struct bundle_key){.role = ROLE_DEBUG}, debug, debug_place);
 	} else if (binary && image->identity.kind != IMAGE_VDSO && !image_has_debug_info(image)) {
 		note_missing(draft, image, ROLE_DEBUG);
 	}
 	vec_each (related, &image->related_files) {
-		struct archive_key key = {.role = ROLE_RELATED, .asked = related->asked};
+		struct bundle_key key = {.role = ROLE_RELATED, .asked = related->asked};
 		if (related->file)
 			pack_elf(draft, image, key, related->file, related->asked);
 		else if (!was_a_guess(image, related))
@@ -92,7 +92,7 @@ static void pack_elf_files(struct archive_draft *draft, struct image *image)
 	}
 }
 
-static void pack_jit_dump(struct archive_draft *draft, struct image *image)
+static void pack_jit_dump(struct bundle_draft *draft, struct image *image)
 {
 	const char *path = image->jit->process.dump_path;
 	if (image->jit_dump)
@@ -106,7 +106,7 @@ static void pack_jit_dump(struct archive_draft *draft, struct image *image)
 		note_missing(draft, image, ROLE_JIT_DUMP);
 }
 
-static void pack_jit_map(struct archive_draft *draft, struct image *image)
+static void pack_jit_map(struct bundle_draft *draft, struct image *image)
 {
 	if (!image->perf_map.size) {
 		const struct image *dump = image->jit->process.dump;
@@ -128,7 +128,7 @@ static void pack_jit_map(struct archive_draft *draft, struct image *image)
 	                          .life = CONTENT_PASSING});
 }
 
-void pack_image(struct archive_draft *draft, struct image *image)
+void pack_image(struct bundle_draft *draft, struct image *image)
 {
 	enum image_kind kind = image->identity.kind;
 	if (kind == IMAGE_KERNEL || kind == IMAGE_MODULE || kind == IMAGE_KSYMBOL)
@@ -152,7 +152,7 @@ static void put_kallsyms(struct strbuf *text, const struct kallsyms *kallsyms,
 }
 
 /* The kernel's own list and a module's may be from two files, so one is made from both. */
-static void pack_kallsyms(struct archive_draft *draft, struct image_set *set)
+static void pack_kallsyms(struct bundle_draft *draft, struct image_set *set)
 {
 	const struct kallsyms *best = best_kallsyms(set);
 	const char *origin = best->path;
@@ -172,16 +172,16 @@ static void pack_kallsyms(struct archive_draft *draft, struct image_set *set)
 			origin = origin ?: from->path;
 		}
 	}
-	struct archive_key key = {.role = prefers_kallsyms(set) ? ROLE_GIVEN_KALLSYMS : ROLE_KALLSYMS};
+	struct bundle_key key = {.role = prefers_kallsyms(set) ? ROLE_GIVEN_KALLSYMS : ROLE_KALLSYMS};
 	if (text.size)
-		archive_draft_add(draft, &(struct packed_file){key, origin, "kallsyms",
-		                                               .content = {(uint8_t *)text.data, text.size},
-		                                               .life = CONTENT_PASSING});
+		bundle_draft_add(draft, &(struct packed_file){key, origin, "kallsyms",
+		                                              .content = {(uint8_t *)text.data, text.size},
+		                                              .life = CONTENT_PASSING});
 	else if (is_needed)
-		archive_draft_add_missing(draft, &key);
+		bundle_draft_add_missing(draft, &key);
 }
 
-void pack_kernel(struct archive_draft *draft, struct image_set *set)
+void pack_kernel(struct bundle_draft *draft, struct image_set *set)
 {
 	bool has_samples = false;
 	for (uint32_t id = 0; id < set->count; id++) {
@@ -197,13 +197,13 @@ void pack_kernel(struct archive_draft *draft, struct image_set *set)
 		return;
 	struct error *error = kcore_content(memory, &file.origin, &file.content);
 	if (error)
-		archive_draft_add_missing(draft, &file.key);
+		bundle_draft_add_missing(draft, &file.key);
 	else
-		archive_draft_add(draft, &file);
+		bundle_draft_add(draft, &file);
 	runtime_say_error(set->runtime, SEVERITY_WARNING, error);
 }
 
-void pack_source(struct archive_draft *draft, struct source_cache *cache, struct image *image,
+void pack_source(struct bundle_draft *draft, struct source_cache *cache, struct image *image,
                  const struct source_file *file)
 {
 	const struct source_text *text = source_cache_get(cache, image, file);
@@ -213,9 +213,9 @@ void pack_source(struct archive_draft *draft, struct source_cache *cache, struct
 	    .life = CONTENT_PASSING};
 	/* The text has lost its line endings, and its checksum is of the bytes. */
 	AUTO(file_unmap) struct mapped_file bytes = {0};
-	if (text && text->is_archived) {
-		packed.origin = image_map_archived(image, packed.key.role, file->path, &bytes);
-		packed.origin = packed.origin ?: image_map_archived(image, ROLE_SOURCE, file->path, &bytes);
+	if (text && text->is_bundled) {
+		packed.origin = image_map_bundled(image, packed.key.role, file->path, &bytes);
+		packed.origin = packed.origin ?: image_map_bundled(image, ROLE_SOURCE, file->path, &bytes);
 	} else if (text) {
 		struct error *error = file_map(text->path, &bytes);
 		if (!error && !is_same_inode(&bytes.status, &text->status))

@@ -1,4 +1,4 @@
-/* Putting the files that were found for an image into a new archive. Not thread-safe. */
+/* Putting the files that were found for an image into a new bundle. Not thread-safe. */
 #pragma once
 
 #include "archive/writer.h"
@@ -11,10 +11,10 @@ bool image_is_loaded(const struct image *image);
 void image_find_debug_files(struct image *image);
 
 /* Adds what was found, and what was not. The draft must not outlive the image set. */
-void pack_image(struct archive_draft *draft, struct image *image);
+void pack_image(struct bundle_draft *draft, struct image *image);
 
 /* After the images: the symbol list and memory of the kernel, as far as those need them. */
-void pack_kernel(struct archive_draft *draft, struct image_set *set);
+void pack_kernel(struct bundle_draft *draft, struct image_set *set);
 
-void pack_source(struct archive_draft *draft, struct source_cache *cache, struct image *image,
+void pack_source(struct bundle_draft *draft, struct source_cache *cache, struct image *image,
                  const struct source_file *file);

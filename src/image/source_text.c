@@ -27,7 +27,7 @@ struct request {
 	struct image *image;
 	const struct source_file *file;
 	struct once loaded;
-	bool is_from_server, is_from_archive, is_from_checkout; /* so its time says nothing */
+	bool is_from_server, is_from_bundle, is_from_checkout; /* so its time says nothing */
 	bool needs_proof;        /* only a file with the right checksum will do */
 	struct source_text text; /* its path is NULL until a file is found */
 };
@@ -137,7 +137,7 @@ static bool is_stale(const struct request *request, const struct mapped_file *so
 		return !has_checksum(source->bytes.data, source->bytes.size, file) &&
 		       !has_checksum_with_ending(source->bytes, "\n", file) &&
 		       !has_checksum_with_ending(source->bytes, "\r\n", file);
-	if (request->is_from_server || request->is_from_archive || request->is_from_checkout ||
+	if (request->is_from_server || request->is_from_bundle || request->is_from_checkout ||
 	    is_system_header(file->path))
 		return false;
 	const struct elf_file *binary = image_debug_file(request->image);
@@ -160,7 +160,7 @@ static bool take_file(struct request *request, const char *path, const struct ma
 	request->text.path = xstrdup(path);
 	request->text.status = source->status;
 	request->text.is_stale = stale;
-	request->text.is_archived = request->is_from_archive;
+	request->text.is_bundled = request->is_from_bundle;
 	split_lines(source->bytes, &request->text);
 	return !stale || !request->file->has_md5;
 }
@@ -193,14 +193,14 @@ static bool try_path(struct request *request, const char *folder, const char *re
 	       take_file(request, path, &source, is_stale(request, &source));
 }
 
-static bool try_archive(struct request *request, enum archive_role role)
+static bool try_bundle(struct request *request, enum bundle_role role)
 {
 	AUTO(file_unmap) struct mapped_file source;
-	const char *origin = image_map_archived(request->image, role, request->file->path, &source);
-	request->is_from_archive = true;
+	const char *origin = image_map_bundled(request->image, role, request->file->path, &source);
+	request->is_from_bundle = true;
 	bool is_over = origin && take_file(request, origin, &source,
 	                                   role == ROLE_STALE_SOURCE || is_stale(request, &source));
-	request->is_from_archive = false;
+	request->is_from_bundle = false;
 	return is_over;
 }
 
@@ -243,7 +243,7 @@ static bool try_local_paths(struct request *request)
 		return true;
 	if (cache->prefix && try_path(request, cache->prefix, strip_folders(path, cache->prefix_strip)))
 		return true;
-	if (try_archive(request, ROLE_SOURCE) || try_archive(request, ROLE_STALE_SOURCE))
+	if (try_bundle(request, ROLE_SOURCE) || try_bundle(request, ROLE_STALE_SOURCE))
 		return true;
 	if (cache->prefix && is_absolute)
 		return false;

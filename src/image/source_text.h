@@ -10,7 +10,7 @@
 struct source_text {
 	char *path; /* where it was found */
 	struct stat status;
-	bool is_stale, is_archived;
+	bool is_stale, is_bundled;
 	uint32_t line_count;
 	struct strbuf content; /* private: each line ending in NUL */
 	u32_vec line_starts;   /* private */

@@ -1,6 +1,6 @@
 #include "image/vmlinux_places.h"
 
-string_vec vmlinux_places(const char *release, bool can_verify, struct arena *arena)
+string_vec vmlinux_paths(const char *release, bool can_verify, struct arena *arena)
 {
 	static const char *const around_release[][2] = {
 	    {"/boot/vmlinux-", ""},

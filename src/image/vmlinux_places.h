@@ -8,4 +8,4 @@
  * `release` may be NULL. A name without it could be any kernel's, so those are listed only if the
  * caller `can_verify` what it finds.
  */
-string_vec vmlinux_places(const char *release, bool can_verify, struct arena *arena);
+string_vec vmlinux_paths(const char *release, bool can_verify, struct arena *arena);

@@ -17,7 +17,7 @@ void index_report_stop(const struct record_run *run, uint64_t offset, enum frami
                        struct runtime *runtime)
 {
 	uint64_t place = run->file_offset + offset, left = run->bytes.size - offset;
-	const char *where = run->inflated ? " of the decompressed records" : "";
+	const char *where = run->decompressed ? " of the decompressed records" : "";
 	if (framing == FRAMING_CUT && run->ending == RUN_KNOWN_SHORT)
 		return;
 	if (framing == FRAMING_CUT && run->ending == RUN_STREAM) {
@@ -154,7 +154,7 @@ struct error *index_run(struct recording *recording, const struct record_run *ru
 	                            .bytes = run->bytes,
 	                            .position = number << POSITION_OFFSET_BITS | run->file_offset,
 	                            .file_offset = run->file_offset,
-	                            .inflated = run->inflated};
+	                            .decompressed = run->decompressed};
 	size_t end = run->bytes.size;
 	struct indexer indexer = {.recording = recording,
 	                          .segment = segment,
@@ -164,7 +164,7 @@ struct error *index_run(struct recording *recording, const struct record_run *ru
 	size_t offset = indexer.offset;
 	enum framing framing = indexer.framing;
 	segment->bytes.size = offset;
-	if (framing != FRAMING_WHOLE || (offset < end && run->inflated)) {
+	if (framing != FRAMING_WHOLE || (offset < end && run->decompressed)) {
 		recording->is_cut = true;
 		index_report_stop(run, offset, framing == FRAMING_WHOLE ? FRAMING_GARBAGE : framing,
 		                  runtime);
@@ -172,9 +172,9 @@ struct error *index_run(struct recording *recording, const struct record_run *ru
 	}
 	if (offset == end)
 		return NULL;
-	struct record_run rest = *run, inflated;
+	struct record_run rest = *run, decompressed;
 	rest.bytes = (struct bytes){run->bytes.data + offset, end - offset};
 	rest.file_offset += offset;
-	TRY(inflate_run(recording, &rest, runtime, &inflated));
-	return index_run(recording, &inflated, runtime);
+	TRY(decompress_run(recording, &rest, runtime, &decompressed));
+	return index_run(recording, &decompressed, runtime);
 }

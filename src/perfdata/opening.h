@@ -73,7 +73,7 @@ struct record_run {
 		RUN_STREAM,     /* it ends where the input does */
 		RUN_KNOWN_SHORT /* the user has been told that it is cut or unfinished */
 	} ending;
-	bool inflated;
+	bool decompressed;
 };
 
 /* header.c: the byte order, a file's events and feature sections, and where the records are. */
@@ -94,8 +94,8 @@ void index_report_stop(const struct record_run *run, uint64_t offset, enum frami
                        struct runtime *runtime);
 
 /* inflate.c: the run with its compressed records replaced by their content, in a temporary file. */
-struct error *inflate_run(struct recording *recording, const struct record_run *run,
-                          struct runtime *runtime, struct record_run *inflated) MUST_CHECK;
+struct error *decompress_run(struct recording *recording, const struct record_run *run,
+                             struct runtime *runtime, struct record_run *decompressed) MUST_CHECK;
 
 /* describe.c: events, names, groups, binaries and losses, from features and side records. */
 struct error *describe_recording(struct recording *recording, struct runtime *runtime) MUST_CHECK;

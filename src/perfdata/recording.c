@@ -74,18 +74,18 @@ static struct error *map_input(struct recording *recording, const char *path,
 	return error_wrap(error, "%s is a folder, but not a recording", path);
 }
 
-static int is_data_part(const struct dirent *entry)
+static int is_data_shard(const struct dirent *entry)
 {
 	uint64_t number;
 	return text_starts_with(entry->d_name, "data.") && text_to_u64(entry->d_name + 5, 10, &number);
 }
 
 /* `record --threads` writes the records of each thread to data.N, with no header. */
-static struct error *index_parts(struct recording *recording, const char *folder,
-                                 struct runtime *runtime)
+static struct error *index_shards(struct recording *recording, const char *folder,
+                                  struct runtime *runtime)
 {
 	struct dirent **entries;
-	int count = scandir(folder, &entries, is_data_part, versionsort);
+	int count = scandir(folder, &entries, is_data_shard, versionsort);
 	if (count < 0)
 		return error_errno(errno, "%s", folder);
 	struct error *error = NULL;
@@ -98,7 +98,7 @@ static struct error *index_parts(struct recording *recording, const char *folder
 		error = error ? error : file_map(run.path, file);
 		inputs_add(&runtime->inputs, run.path, &file->status, INPUT_CONTENT);
 		run.bytes = file->bytes;
-		vec_push(&recording->parts, run.bytes);
+		vec_push(&recording->shards, run.bytes);
 		error = error ? error : index_run(recording, &run, runtime);
 	}
 	free(entries);
@@ -108,41 +108,41 @@ static struct error *index_parts(struct recording *recording, const char *folder
 	return error;
 }
 
-/* Puts the archive's recording in place of the archive itself, and names it for messages. */
-static struct error *unpack_archive(struct recording *recording, struct runtime *runtime,
-                                    const char **path)
+/* Puts the bundle's recording in place of the bundle itself, and names it for messages. */
+static struct error *unpack_bundle(struct recording *recording, struct runtime *runtime,
+                                   const char **path)
 {
 	struct mapped_file *file = recording->files.items;
 	AUTO(file_unmap) struct mapped_file packed = *file;
 	*file = (struct mapped_file){0};
-	TRY(profile_archive_open(recording->path, packed.bytes, runtime, &recording->archive));
-	const struct manifest_line *line = profile_archive_map(
-	    recording->archive, &(struct archive_key){.role = ROLE_RECORDING}, file);
+	TRY(bundle_open(recording->path, packed.bytes, runtime, &recording->bundle));
+	const struct manifest_line *line =
+	    bundle_map(recording->bundle, &(struct bundle_key){.role = ROLE_RECORDING}, file);
 	if (!line)
 		return error_new("%s: the bundle holds no whole recording", recording->path);
 	*path = arena_printf(&recording->arena, "%s(%s)", recording->path, line->member);
 	recording->status.st_mtim = file->status.st_mtim;
-	recording->is_folder = profile_archive_lists(
-	    recording->archive, &(struct archive_key){.role = ROLE_RECORDING_PART, .asked = "0"});
+	recording->is_folder = bundle_lists(
+	    recording->bundle, &(struct bundle_key){.role = ROLE_RECORDING_SHARD, .asked = "0"});
 	return NULL;
 }
 
-static struct error *index_archived_parts(struct recording *recording, struct runtime *runtime)
+static struct error *index_bundled_shards(struct recording *recording, struct runtime *runtime)
 {
 	for (size_t number = 0;; number++) {
-		struct archive_key key = {.role = ROLE_RECORDING_PART,
-		                          .asked = arena_printf(&recording->arena, "%zu", number)};
-		if (!profile_archive_lists(recording->archive, &key))
+		struct bundle_key key = {.role = ROLE_RECORDING_SHARD,
+		                         .asked = arena_printf(&recording->arena, "%zu", number)};
+		if (!bundle_lists(recording->bundle, &key))
 			return NULL;
 		struct mapped_file *file = vec_add(&recording->files);
-		const struct manifest_line *line = profile_archive_map(recording->archive, &key, file);
+		const struct manifest_line *line = bundle_map(recording->bundle, &key, file);
 		if (!line)
 			continue;
 		struct record_run run = {
 		    .path = arena_printf(&recording->arena, "%s(%s)", recording->path, line->member),
 		    .bytes = file->bytes,
 		    .ending = RUN_STREAM};
-		vec_push(&recording->parts, run.bytes);
+		vec_push(&recording->shards, run.bytes);
 		TRY(index_run(recording, &run, runtime));
 	}
 }
@@ -157,8 +157,8 @@ struct error *recording_open(struct recording *recording, const char *path, stru
 	struct record_run run;
 	const char *header_path =
 	    recording->is_folder ? arena_printf(&recording->arena, "%s/data", path) : recording->path;
-	if (!recording->is_folder && may_be_archive(recording->files.items[0].bytes))
-		TRY(unpack_archive(recording, runtime, &header_path));
+	if (!recording->is_folder && may_be_bundle(recording->files.items[0].bytes))
+		TRY(unpack_bundle(recording, runtime, &header_path));
 	TRY(header_read(recording, header_path, recording->files.items[0].bytes, runtime, &run));
 	if (!recording->is_folder && recording->features[FEATURE_DIR_FORMAT].data)
 		return error_new(
@@ -166,8 +166,8 @@ struct error *recording_open(struct recording *recording, const char *path, stru
 		    recording->path);
 	TRY(index_run(recording, &run, runtime));
 	if (recording->is_folder)
-		TRY(recording->archive ? index_archived_parts(recording, runtime)
-		                       : index_parts(recording, path, runtime));
+		TRY(recording->bundle ? index_bundled_shards(recording, runtime)
+		                      : index_shards(recording, path, runtime));
 	TRY(describe_recording(recording, runtime));
 	if (recording_samples(recording, SAMPLE_READ))
 		counters_carry(recording);
@@ -200,8 +200,8 @@ void recording_close(struct recording *recording)
 		file_unmap(file);
 	vec_free(&recording->events);
 	vec_free(&recording->files);
-	vec_free(&recording->parts);
-	profile_archive_close(recording->archive);
+	vec_free(&recording->shards);
+	bundle_close(recording->bundle);
 	vec_free(&recording->binaries);
 	vec_free(&recording->segments);
 	vec_free(&recording->chunks);
@@ -294,7 +294,7 @@ struct error *recording_error(const struct recording *recording, uint64_t positi
 	STRBUF_PRINT_ARGUMENTS(&cause, format);
 	return error_new("%s: at offset 0x%" PRIx64 "%s: %s", segment->path,
 	                 bit_field(position, 0, POSITION_OFFSET_BITS),
-	                 segment->inflated ? " of the decompressed records" : "",
+	                 segment->decompressed ? " of the decompressed records" : "",
 	                 strbuf_string(&cause));
 }
 

@@ -1,5 +1,5 @@
 /*
- * An open recording. Whatever form it came in (file, pipe, folder, compressed, archive), its
+ * An open recording. Whatever form it came in (file, pipe, folder, compressed, bundle), its
  * records lie in mapped segments and each has a position by which it can be read again. Opening
  * makes the one pass over the record headers; afterwards a recording is read-only.
  */
@@ -23,8 +23,8 @@ struct segment {
 	const char *path;
 	struct bytes bytes;
 	uint64_t position;    /* of its first byte; in a plain file, positions are file offsets */
-	uint64_t file_offset; /* of its first byte, unless inflated */
-	bool inflated;
+	uint64_t file_offset; /* of its first byte, unless decompressed */
+	bool decompressed;
 };
 
 struct record {
@@ -66,8 +66,8 @@ struct recording {
 	bool swap;   /* written in the other byte order */
 	struct stat status;
 	struct file_layout layout;
-	struct profile_archive *archive; /* that it came in, or NULL */
-	VEC(struct bytes) parts;         /* a folder's data.N */
+	struct bundle_reader *bundle; /* that it came in, or NULL */
+	VEC(struct bytes) shards;     /* a folder's data.N */
 
 	VEC(struct event) events;
 	/* Raw sections by enum feature, from the header or a pipe; data is NULL for an absent one. */

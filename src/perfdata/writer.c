@@ -9,7 +9,7 @@
 
 enum {
 	COMPRESSED_PIECE_SIZE = RECORD_MAX_SIZE - 31,
-	/* perf inflates each record into a buffer whose size the header gives. */
+	/* perf decompresses each record into a buffer whose size the header gives. */
 	COMPRESSOR_INPUT_SIZE = 1 << 19,
 	COMPRESSION_ZSTD = 1,
 };
@@ -169,7 +169,7 @@ static void encode_file_start(struct writer *writer, struct encoder *out)
 
 static struct error *write_bytes(const struct writer *writer, struct bytes bytes)
 {
-	return write_with_patience(writer->fd, writer->name, bytes, writer->options.patience);
+	return write_with_timeout(writer->fd, writer->name, bytes, writer->options.timeout);
 }
 
 struct error *writer_begin(struct writer *writer, const struct event *events, size_t count)

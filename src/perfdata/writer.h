@@ -49,7 +49,7 @@ struct writer_options {
 	bool pipe, swap;
 	int compression_level; /* 0 for none */
 	bool old_compression;  /* RECORD_COMPRESSED, which perf 6.1 reads, for RECORD_COMPRESSED2 */
-	struct patience patience;
+	struct write_timeout timeout;
 };
 
 struct writer {

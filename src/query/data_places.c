@@ -10,7 +10,7 @@ struct data_places {
 	pthread_mutex_t lock;
 	struct key_table functions, instructions; /* symbol; symbol, address and is_late */
 	VEC(struct pointer_map) maps;
-	VEC(struct data_place) operands;
+	VEC(struct field_ref) operands;
 };
 
 struct sampled_access site_access(const struct profile *profile, size_t site)
@@ -70,17 +70,17 @@ static const struct pointer_map *map_of(struct data_places *places, const struct
 	return &places->maps.items[id];
 }
 
-struct data_place data_places_find(struct data_places *places, const struct sampled_access *access)
+struct field_ref data_places_find(struct data_places *places, const struct sampled_access *access)
 {
 	struct location data = access_data_location(access);
 	const struct location *code = &access->code;
 	if (data.symbol) {
-		struct data_place global = variable_place(data.image, data.address);
+		struct field_ref global = variable_field_ref(data.image, data.address);
 		if (global.type)
 			return global;
 	}
 	if (!code->symbol || !image_has_debug_info(code->image))
-		return (struct data_place){0};
+		return (struct field_ref){0};
 	LOCK_SCOPE(&places->lock);
 	uint32_t id =
 	    key_table_add(&places->instructions,
@@ -102,14 +102,14 @@ unsigned data_places_access_size(struct data_places *places, const struct locati
 	return flow && flow->accesses ? flow->size : 0;
 }
 
-const char *data_place_type_name(const struct data_place *place)
+const char *data_place_type_name(const struct field_ref *place)
 {
 	return place->type                 ? place->type->name
 	       : place->is_stack_operation ? "(stack operation)"
 	                                   : "(unknown)";
 }
 
-void data_place_describe(const struct data_place *place, struct strbuf *text)
+void data_place_describe(const struct field_ref *place, struct strbuf *text)
 {
 	strbuf_puts(text, data_place_type_name(place));
 	if (place->offset_unknown)
@@ -123,7 +123,7 @@ void data_place_describe(const struct data_place *place, struct strbuf *text)
 	strbuf_printf(text, " +%#" PRIx64 " (%s)", place->offset, name + (name[0] == '.'));
 }
 
-void data_place_name(const struct data_place *place, struct strbuf *text)
+void data_place_name(const struct field_ref *place, struct strbuf *text)
 {
 	struct data_field field;
 	strbuf_printf(text, place->variable ? "%s" : "(%s)", place->variable ?: place->type->name);

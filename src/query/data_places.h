@@ -33,16 +33,16 @@ struct data_places *data_places_new(void);
 /* NULL is ignored. */
 void data_places_free(struct data_places *places);
 
-struct data_place data_places_find(struct data_places *places, const struct sampled_access *access);
+struct field_ref data_places_find(struct data_places *places, const struct sampled_access *access);
 
 /* How many bytes the instruction accesses; 0 if that is not known. */
 unsigned data_places_access_size(struct data_places *places, const struct location *code);
 
 /* "struct board", "(stack operation)" or "(unknown)". */
-const char *data_place_type_name(const struct data_place *place);
+const char *data_place_type_name(const struct field_ref *place);
 
 /* Appends "struct board +0x8 (consumed)", as perf writes it. */
-void data_place_describe(const struct data_place *place, struct strbuf *text);
+void data_place_describe(const struct field_ref *place, struct strbuf *text);
 
 /* Appends "table[3].lock", or "(struct queue).head" for an object with no name. Needs a type. */
-void data_place_name(const struct data_place *place, struct strbuf *text);
+void data_place_name(const struct field_ref *place, struct strbuf *text);

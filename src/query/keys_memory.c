@@ -93,7 +93,7 @@ static struct key_value physical_value(KEY_VALUE_PARAMETERS)
 	                          key_word(context, key, subject)};
 }
 
-static struct data_place place_of(const struct key_context *context, struct subject subject)
+static struct field_ref place_of(const struct key_context *context, struct subject subject)
 {
 	struct sampled_access access = site_access(context->profile, subject.site);
 	return data_places_find(context->data_places, &access);
@@ -106,7 +106,7 @@ static uint64_t name_hash(const struct data_type *type)
 
 static struct key_value type_value(KEY_VALUE_PARAMETERS)
 {
-	struct data_place place = place_of(context, subject);
+	struct field_ref place = place_of(context, subject);
 	if (!place.type)
 		return (struct key_value){.high = place.is_stack_operation};
 	uint64_t *sizes = key_table_at(&context->type_sizes, &(uint64_t){name_hash(place.type)});
@@ -133,14 +133,14 @@ static struct key_value whole_type_value(KEY_VALUE_PARAMETERS)
 static void format_type(KEY_FORMAT_PARAMETERS)
 {
 	(void)key;
-	struct data_place place = place_of(context, subject);
+	struct field_ref place = place_of(context, subject);
 	strbuf_puts(text, data_place_type_name(&place));
 	add_size_of_namesake(context, place.type, text);
 }
 
 static void format_type_offset(KEY_FORMAT_PARAMETERS)
 {
-	struct data_place place = place_of(context, subject);
+	struct field_ref place = place_of(context, subject);
 	if (key->traits & KEY_WHOLE_LINE && place.type && !place.offset_unknown)
 		strbuf_printf(text, "%s: cache-line %" PRIu64, place.type->name,
 		              place.offset / context->line_size);

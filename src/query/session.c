@@ -47,7 +47,7 @@ struct error *session_open_timeline(struct session *session, const struct sessio
 	struct image_options images = options->images;
 	images.recording_path = options->path;
 	describe_times(recording, &images);
-	images.archive = recording->archive;
+	images.bundle = recording->bundle;
 	images.arch = recording->arch;
 	images.is_big_endian = recording->swap != HOST_IS_BIG_ENDIAN;
 	images.kernel_release = recording_feature_string(recording, FEATURE_OSRELEASE);

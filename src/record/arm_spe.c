@@ -27,8 +27,8 @@ static struct error *configure(struct sampling_plan *plan, struct selector *even
 	if (!plan->target->cpus.count)
 		return NULL;
 	selector_default_field(event, plan->host, "ts_enable", 1);
-	if (plan->options.switches != WISH_OFF)
-		plan->options.switches = WISH_ON;
+	if (plan->options.switches != TRISTATE_OFF)
+		plan->options.switches = TRISTATE_ON;
 	return NULL;
 }
 

@@ -87,11 +87,11 @@ static struct error *configure(struct sampling_plan *plan, struct selector *even
 {
 	bool per_cpu = plan->target->cpus.count;
 	event->attr.sample_type |= SAMPLE_CPU;
-	if (plan->options.switches != WISH_OFF)
-		plan->options.switches = WISH_ON;
+	if (plan->options.switches != TRISTATE_OFF)
+		plan->options.switches = TRISTATE_ON;
 	if (event->overrides.sink)
 		TRY(choose_sink(event, plan->host));
-	if (per_cpu || plan->options.times == WISH_ON)
+	if (per_cpu || plan->options.times == TRISTATE_ON)
 		selector_default_field(event, plan->host, "timestamp", 1);
 	if (per_cpu)
 		selector_default_field(event, plan->host, "contextid", 1);

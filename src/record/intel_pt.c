@@ -72,15 +72,15 @@ static struct error *configure(struct sampling_plan *plan, struct selector *even
 	    MIN(plan->options.aux_pages * sysconf(_SC_PAGESIZE) / 4, UINT32_MAX);
 	if (!selector_field(event, host, "tsc"))
 		return NULL;
-	if (plan->target->cpus.count && plan->options.switches != WISH_OFF)
-		plan->options.switches = WISH_ON;
+	if (plan->target->cpus.count && plan->options.switches != TRISTATE_OFF)
+		plan->options.switches = TRISTATE_ON;
 	plan->text_pokes = !attr_has(&event->attr, ATTR_EXCLUDE_KERNEL) && host_permits(host, 0);
 	return NULL;
 }
 
 static void configure_tracker(const struct sampling_plan *plan, struct selector *tracker)
 {
-	tracker->is_immediate = plan->options.switches == WISH_ON;
+	tracker->is_immediate = plan->options.switches == TRISTATE_ON;
 }
 
 /* The time stamp counter's rate over that of the crystal, which MTC packets count. */
@@ -106,7 +106,7 @@ static void describe(struct sampling_plan *plan, const struct time_conversion *t
 	size_t filter_size = event->filter ? strlen(event->filter) : 0;
 	ENCODE_WORDS(out, pmu->type, time->shift, time->multiplier, time->zero, time->is_known);
 	ENCODE_WORDS(out, pmu_field_mask(host, pmu, "tsc"), pmu_field_mask(host, pmu, "noretcomp"));
-	ENCODE_WORDS(out, per_cpu && plan->options.switches == WISH_ON ? switches : 0,
+	ENCODE_WORDS(out, per_cpu && plan->options.switches == TRISTATE_ON ? switches : 0,
 	             false /* snapshots */, per_cpu);
 	ENCODE_WORDS(out, pmu_field_mask(host, pmu, "mtc"), pmu_field_mask(host, pmu, "mtc_period"),
 	             numerator, denominator, pmu_field_mask(host, pmu, "cyc"),

@@ -56,7 +56,7 @@ struct record_output {
 	int fd; /* stays the caller's */
 	const char *name;
 	bool is_stream;
-	struct patience patience;
+	struct write_timeout timeout;
 };
 
 /* Writes the header and what already exists, and starts the events. NULL makes it live. */

@@ -30,7 +30,7 @@ struct error *recorder_plan(struct recorder **result, const struct record_option
 	    .host = host, .target = &recorder->target, .options = options->sampling};
 	plan->options.is_delayed = options->switch_times.count;
 	if (options->target.tids && !plan->options.inherit)
-		plan->options.inherit = WISH_OFF;
+		plan->options.inherit = TRISTATE_OFF;
 	TRY(target_resolve(&recorder->target, host, &options->target, command));
 	if (options->target.any_cpu && target_is_cpus(&recorder->target))
 		return error_new("--per-thread needs a command, -p, -t or -u, and cannot watch CPUs");
@@ -216,7 +216,7 @@ struct error *recorder_begin(struct recorder *recorder, const struct record_outp
 	    &(struct writer_options){.pipe = output && output->is_stream,
 	                             .compression_level = options->compression_level,
 	                             .old_compression = true,
-	                             .patience = output ? output->patience : (struct patience){0}});
+	                             .timeout = output ? output->timeout : (struct write_timeout){0}});
 	binaries_init(&recorder->binaries, &recorder->host,
 	              options->no_build_ids ? NULL : options->cache_folder, choose_binaries(recorder));
 	TRY(describe_setting(recorder));

@@ -16,9 +16,9 @@ enum {
 	INTEL_SLOTS = 0x400,
 };
 
-static bool wished(enum wish wish, bool fallback)
+static bool is_enabled(enum tristate tristate, bool fallback)
 {
-	return wish == WISH_NONE ? fallback : wish == WISH_ON;
+	return tristate == TRISTATE_DEFAULT ? fallback : tristate == TRISTATE_ON;
 }
 
 static bool is_cycles(const struct selector *event)
@@ -211,7 +211,7 @@ static uint64_t plain_fields(const struct sampling_plan *plan, const struct sele
 		uint64_t fields;
 	} choices[] = {
 	    {true, SAMPLE_IP | SAMPLE_TID},
-	    {wished(options->times, plan->target->cpus.count), SAMPLE_TIME},
+	    {is_enabled(options->times, plan->target->cpus.count), SAMPLE_TIME},
 	    {options->cpus || target_is_cpus(plan->target), SAMPLE_CPU},
 	    {raw, SAMPLE_RAW | SAMPLE_TIME | SAMPLE_CPU},
 	    {event->attr.type == EVENT_TRACEPOINT, SAMPLE_PERIOD},
@@ -235,12 +235,12 @@ static void set_tracking(const struct sampling_plan *plan, struct event_attr *at
 	const struct sampling_options *options = &plan->options;
 	attr->flags |= BIT(ATTR_MMAP) | BIT(ATTR_MMAP2) | BIT(ATTR_COMM) | BIT(ATTR_COMM_EXEC);
 	attr_set(attr, ATTR_MMAP_DATA,
-	         wished(options->data_mappings,
-	                options->addresses || options->stacks.method == STACKS_DWARF));
-	attr_set(attr, ATTR_BUILD_ID, wished(options->mmap_build_ids, true));
+	         is_enabled(options->data_mappings,
+	                    options->addresses || options->stacks.method == STACKS_DWARF));
+	attr_set(attr, ATTR_BUILD_ID, is_enabled(options->mmap_build_ids, true));
 	attr_set(attr, ATTR_KSYMBOL, !plan->text_pokes);
 	attr_set(attr, ATTR_BPF_EVENT, !options->no_bpf_events);
-	attr_set(attr, ATTR_CONTEXT_SWITCH, options->switches == WISH_ON);
+	attr_set(attr, ATTR_CONTEXT_SWITCH, options->switches == TRISTATE_ON);
 }
 
 static void set_flags(const struct sampling_plan *plan, struct selector *event)
@@ -252,7 +252,7 @@ static void set_flags(const struct sampling_plan *plan, struct selector *event)
 	attr_set(attr, ATTR_SAMPLE_ID_ALL, true);
 	attr_set(attr, ATTR_INHERIT,
 	         target->cpus.count && !target_is_cpus(target) &&
-	             (inherit ? !text_equal(inherit, "0") : wished(options->inherit, true)));
+	             (inherit ? !text_equal(inherit, "0") : is_enabled(options->inherit, true)));
 	attr_set(attr, ATTR_INHERIT_STAT, options->thread_counts);
 	attr_set(attr, ATTR_USE_CLOCKID, options->has_clock);
 	attr->clockid = options->clock;
@@ -296,7 +296,7 @@ static struct error *configure_event(struct sampling_plan *plan, struct selector
 	if (event->overrides.time)
 		force_field(attr, SAMPLE_TIME, !text_equal(event->overrides.time, "0"));
 	if (options->periods)
-		force_field(attr, SAMPLE_PERIOD, options->periods == WISH_ON);
+		force_field(attr, SAMPLE_PERIOD, options->periods == TRISTATE_ON);
 	return NULL;
 }
 

@@ -6,10 +6,10 @@
 #include "record/target.h"
 
 /* For what is on or off by default depending on the other options. */
-enum wish {
-	WISH_NONE,
-	WISH_ON,
-	WISH_OFF,
+enum tristate {
+	TRISTATE_DEFAULT,
+	TRISTATE_ON,
+	TRISTATE_OFF,
 };
 
 #define FREQUENCY_HIGHEST UINT64_MAX
@@ -23,7 +23,7 @@ struct sampling_options {
 	int clock;
 	bool keeps_kernel_clock; /* by --no-clockid */
 	bool has_clock, is_delayed, strict_frequency;
-	enum wish inherit, times, periods, switches, data_mappings, mmap_build_ids;
+	enum tristate inherit, times, periods, switches, data_mappings, mmap_build_ids;
 	bool addresses, data_sources, weights, physical_addresses, data_page_sizes, code_page_sizes;
 	bool cpus, identifiers, transactions, raw, running_time, thread_counts;
 	bool all_user, all_kernel, user_stacks_only, kernel_stacks_only;

@@ -44,7 +44,7 @@ static void put_samples(const struct instruction_accesses *instruction, struct s
 static void put_type(const struct access_profile *accesses, const struct function *function,
                      uint64_t address, const char *lead, struct strbuf *text)
 {
-	struct data_place place = access_profile_operand(accesses, function->image, address);
+	struct field_ref place = access_profile_operand(accesses, function->image, address);
 	if (!place.type)
 		return;
 	AUTO(strbuf_free) struct strbuf raw = {0};

@@ -34,7 +34,7 @@ static void put_members(const struct manifest *manifest, struct strbuf *text,
 		if (!*line->member || !is_first(&seen, line->member))
 			continue;
 		strbuf_printf(text, "%s  %-*s", tally->files++ ? "" : "Packed:\n", ROLE_COLUMN,
-		              archive_role_name(line->key.role));
+		              bundle_role_name(line->key.role));
 		put_file_size(text, line->size, SIZE_COLUMN);
 		strbuf_puts(text, "  ");
 		strbuf_puts_visible(text, line->origin);
@@ -44,9 +44,9 @@ static void put_members(const struct manifest *manifest, struct strbuf *text,
 	}
 }
 
-static void describe_missing(const struct archive_key *key, struct strbuf *text)
+static void describe_missing(const struct bundle_key *key, struct strbuf *text)
 {
-	strbuf_printf(text, "  %-*s  ", ROLE_COLUMN, archive_role_name(key->role));
+	strbuf_printf(text, "  %-*s  ", ROLE_COLUMN, bundle_role_name(key->role));
 	strbuf_puts(text, key->role == ROLE_DEBUG ? "for " : "");
 	strbuf_puts_visible(text, *key->asked    ? key->asked
 	                          : *key->binary ? key->binary
@@ -60,7 +60,7 @@ static void describe_missing(const struct archive_key *key, struct strbuf *text)
 
 /* Neighbouring lines of one role and binary. */
 struct missing_run {
-	const struct archive_key *first;
+	const struct bundle_key *first;
 	size_t count, limit;
 };
 
@@ -79,7 +79,7 @@ static size_t put_missing(const struct manifest *manifest, size_t limit, struct 
 	AUTO(strbuf_free) struct strbuf row = {0};
 	struct missing_run run = {.limit = limit};
 	vec_each (line, &manifest->lines) {
-		const struct archive_key *key = &line->key;
+		const struct bundle_key *key = &line->key;
 		row.size = 0;
 		describe_missing(key, &row);
 		if (*line->member || key->role == ROLE_DATA || !is_first(&seen, strbuf_string(&row)))

@@ -51,7 +51,7 @@ static uint32_t add_run(struct stack_walker *walker, uint32_t at, enum cpu_mode 
 		if (UNLIKELY(address >= CONTEXT_LOWEST))
 			break;
 		if (address - start >= size) {
-			const struct mapped_span *span = timeline_find_span(timeline, space, address);
+			const struct mapped_range *span = timeline_find_range(timeline, space, address);
 			start = span->start;
 			size = span->last - start;
 			mapping = span->mapping;

@@ -72,8 +72,8 @@ void timeline_reader_fill(struct timeline_reader *reader, struct cached_task *sl
 	*slot = (struct cached_task){valid.from, valid.until, pid, state};
 }
 
-struct mapped_span timeline_span_at(const struct timeline *timeline, uint32_t space,
-                                    uint64_t address)
+struct mapped_range timeline_range_at(const struct timeline *timeline, uint32_t space,
+                                      uint64_t address)
 {
 	uint32_t overlay;
 	space = spaces_layers(&timeline->spaces, space, &overlay);
@@ -85,9 +85,9 @@ struct mapped_span timeline_span_at(const struct timeline *timeline, uint32_t sp
 		piece.last = MIN(piece.last, code.last);
 		piece.mapping = code.mapping == NO_ID ? piece.mapping : code.mapping;
 	}
-	return (struct mapped_span){piece.start, piece.last,
-	                            piece.mapping == NO_ID ? NULL
-	                                                   : &timeline->mappings.items[piece.mapping]};
+	return (struct mapped_range){piece.start, piece.last,
+	                             piece.mapping == NO_ID ? NULL
+	                                                    : &timeline->mappings.items[piece.mapping]};
 }
 
 void timeline_renumber_images(struct timeline *timeline, const uint32_t *new_ids,

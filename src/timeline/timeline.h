@@ -83,13 +83,13 @@ typedef VEC(struct task_summary) task_summary_vec;
 void timeline_list_tasks(const struct timeline *timeline, task_summary_vec *tasks);
 
 /* A part of an address space that one mapping covers, or a gap if `mapping` is NULL. */
-struct mapped_span {
+struct mapped_range {
 	uint64_t start, last;
 	const struct mapping *mapping;
 };
 
-struct mapped_span timeline_span_at(const struct timeline *timeline, uint32_t space,
-                                    uint64_t address);
+struct mapped_range timeline_range_at(const struct timeline *timeline, uint32_t space,
+                                      uint64_t address);
 
 enum {
 	TASK_CACHE_SIZE = 64,
@@ -107,7 +107,7 @@ struct timeline_reader {
 	} tasks[TASK_CACHE_SIZE];
 	struct cached_span {
 		uint32_t space;
-		struct mapped_span span;
+		struct mapped_range span;
 	} spans[SPAN_CACHE_SIZE];
 };
 
@@ -128,12 +128,12 @@ static inline const struct task_state *timeline_task(struct timeline_reader *rea
 }
 
 /* Valid until the reader's next look-up. */
-static inline const struct mapped_span *timeline_find_span(struct timeline_reader *reader,
-                                                           uint32_t space, uint64_t address)
+static inline const struct mapped_range *timeline_find_range(struct timeline_reader *reader,
+                                                             uint32_t space, uint64_t address)
 {
 	struct cached_span *slot = &reader->spans[hash_step(space, address >> 18) % SPAN_CACHE_SIZE];
 	if (UNLIKELY(slot->space != space || address < slot->span.start || address > slot->span.last))
-		*slot = (struct cached_span){space, timeline_span_at(reader->timeline, space, address)};
+		*slot = (struct cached_span){space, timeline_range_at(reader->timeline, space, address)};
 	return &slot->span;
 }
 
@@ -141,7 +141,7 @@ static inline const struct mapped_span *timeline_find_span(struct timeline_reade
 static inline const struct mapping *timeline_find(struct timeline_reader *reader, uint32_t space,
                                                   uint64_t address)
 {
-	return timeline_find_span(reader, space, address)->mapping;
+	return timeline_find_range(reader, space, address)->mapping;
 }
 
 /* The mapping that a task saw at a run-time address in the given mode, or NULL. */

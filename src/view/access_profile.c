@@ -20,7 +20,7 @@ void access_profile_free(struct access_profile *accesses)
 static void add_name(struct access_profile *accesses, struct sampled_access access,
                      string_vec *names)
 {
-	struct data_place place = data_places_find(accesses->places, &access);
+	struct field_ref place = data_places_find(accesses->places, &access);
 	if (!place.type)
 		return;
 	AUTO(strbuf_free) struct strbuf text = {0};

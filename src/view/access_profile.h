@@ -34,8 +34,8 @@ const struct instruction_accesses *access_profile_at(const struct access_profile
                                                      struct image *image, uint64_t address);
 
 /* The type and field that the instruction's operand is known to be. */
-static inline struct data_place access_profile_operand(const struct access_profile *accesses,
-                                                       struct image *image, uint64_t address)
+static inline struct field_ref access_profile_operand(const struct access_profile *accesses,
+                                                      struct image *image, uint64_t address)
 {
 	struct sampled_access access = {
 	    .code = {image, image_symbol_at(image, address), .address = address}};

@@ -121,29 +121,29 @@ static void examine_image(void *context, unsigned worker, size_t id)
 	vec_sort(&needs->sources, compare_sources);
 }
 
-static void pack_recording(struct archive_draft *draft, const struct recording *recording)
+static void pack_recording(struct bundle_draft *draft, const struct recording *recording)
 {
 	const struct manifest_line *earlier =
-	    recording->archive ? manifest_find(profile_archive_manifest(recording->archive),
-	                                       &(struct archive_key){.role = ROLE_RECORDING})
-	                       : NULL;
+	    recording->bundle ? manifest_find(bundle_manifest(recording->bundle),
+	                                      &(struct bundle_key){.role = ROLE_RECORDING})
+	                      : NULL;
 	struct packed_file file = {{.role = ROLE_RECORDING},
 	                           earlier ? earlier->origin : recording->path,
-	                           recording->parts.count ? "perf.data/data" : "perf.data",
+	                           recording->shards.count ? "perf.data/data" : "perf.data",
 	                           .content = recording->files.items[0].bytes,
 	                           .life = CONTENT_MAPPED};
-	archive_draft_add(draft, &file);
-	for (size_t i = 0; i < recording->parts.count; i++) {
+	bundle_draft_add(draft, &file);
+	for (size_t i = 0; i < recording->shards.count; i++) {
 		AUTO_FREE char *member = xasprintf("perf.data/data.%zu", i);
 		file.key =
-		    (struct archive_key){.role = ROLE_RECORDING_PART, .asked = strrchr(member, '.') + 1};
+		    (struct bundle_key){.role = ROLE_RECORDING_SHARD, .asked = strrchr(member, '.') + 1};
 		file.member = member;
-		file.content = recording->parts.items[i];
-		archive_draft_add(draft, &file);
+		file.content = recording->shards.items[i];
+		bundle_draft_add(draft, &file);
 	}
 }
 
-struct error *archive_plan_build(struct archive_draft *draft, struct session *session,
+struct error *archive_plan_build(struct bundle_draft *draft, struct session *session,
                                  struct source_cache *sources)
 {
 	uint32_t count = image_set_count(session->images);

@@ -153,8 +153,8 @@ static inline const char *c2c_field_name(const struct c2c_field *field)
 
 /* A variable or heap object that lies at least partly on a line. */
 struct c2c_object {
-	struct data_place place; /* its offset is 0 */
-	int64_t start;           /* from the start of the line */
+	struct field_ref place; /* its offset is 0 */
+	int64_t start;          /* from the start of the line */
 };
 
 struct c2c_line {

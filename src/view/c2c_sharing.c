@@ -31,7 +31,7 @@ const struct c2c_field *c2c_field_at(const struct c2c_line *line, uint32_t offse
 	return NULL;
 }
 
-static void add_object(struct c2c_line *line, struct data_place place, uint32_t offset)
+static void add_object(struct c2c_line *line, struct field_ref place, uint32_t offset)
 {
 	int64_t start = (int64_t)offset - (int64_t)place.offset;
 	if (place.offset_unknown || !(place.variable || place.type->member_count))
@@ -45,7 +45,7 @@ static void add_object(struct c2c_line *line, struct data_place place, uint32_t 
 		vec_push(&line->objects, (struct c2c_object){place, start});
 }
 
-static void name_field(struct judge *judge, struct c2c_field *field, const struct data_place *place)
+static void name_field(struct judge *judge, struct c2c_field *field, const struct field_ref *place)
 {
 	AUTO(strbuf_free) struct strbuf name = {0};
 	struct data_field part;
@@ -57,7 +57,7 @@ static void name_field(struct judge *judge, struct c2c_field *field, const struc
 }
 
 /* Code that knows only a pointer to the field says less than code that knows what holds it. */
-static bool says_more(const struct data_place *place, const struct data_place *known)
+static bool says_more(const struct field_ref *place, const struct field_ref *known)
 {
 	if (!place->type || !known->type)
 		return place->type;
@@ -71,7 +71,7 @@ static void add_field(struct judge *judge, const struct c2c_access *access,
 {
 	struct c2c *c2c = judge->c2c;
 	struct c2c_field *field = vec_add(&judge->line->fields);
-	struct data_place best = {0};
+	struct field_ref best = {0};
 	struct location data = {0};
 	unsigned size = 0;
 	field->offset = access->key.offset;
@@ -82,7 +82,7 @@ static void add_field(struct judge *judge, const struct c2c_access *access,
 			    c2c_locate(c2c, key->code_image, key->code_offset, key->mode),
 			    c2c_locate(c2c, key->data_image, key->data_offset, key->mode), key->ip,
 			    .address = key->address};
-			struct data_place place = data_places_find(c2c->places, &sampled);
+			struct field_ref place = data_places_find(c2c->places, &sampled);
 			best = says_more(&place, &best) ? place : best;
 			data = data.symbol ? data : access_data_location(&sampled);
 			size = data_places_access_size(c2c->places, &sampled.code);
@@ -158,7 +158,7 @@ static bool is_touched(const struct c2c_line *line, int64_t start, int64_t end)
 /* Elements of arrays are left out: they would bury the rest. */
 static void add_untouched(struct judge *judge, const struct c2c_object *object)
 {
-	struct data_place place = object->place;
+	struct field_ref place = object->place;
 	uint64_t end = MIN(place.type->size, (uint64_t)(judge->c2c->line_size - object->start));
 	for (place.offset = MAX(-object->start, 0); place.offset < end; place.offset++) {
 		struct data_field part;

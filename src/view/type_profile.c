@@ -13,7 +13,7 @@ static bool has_name(const struct data_type *type, const char *name)
 	return !name || text_equal(type->name, name) || (tag && text_equal(tag + 1, name));
 }
 
-static void add_hit(struct gatherer *gatherer, const struct data_place *place, struct image *image,
+static void add_hit(struct gatherer *gatherer, const struct field_ref *place, struct image *image,
                     struct type_hit hit)
 {
 	struct type_profile *types = gatherer->types;
@@ -50,7 +50,7 @@ static void gather(struct type_profile *types, const struct profile *profile,
 	struct data_places *places = data_places_new();
 	for (size_t site = 0; site < profile->site_count; site++) {
 		struct sampled_access access = site_access(profile, site);
-		struct data_place place = data_places_find(places, &access);
+		struct field_ref place = data_places_find(places, &access);
 		struct type_hit hit = {place.offset_unknown ? UINT64_MAX : place.offset,
 		                       columns[site_get(profile, site, DIM_EVENT)],
 		                       site_counts(profile, site)};

@@ -151,7 +151,7 @@ void run_on_bundle(const char *command, struct bytes input)
 {
 	AUTO(strbuf_free) struct strbuf tar = {0};
 	AUTO_FREE uint8_t *packed = NULL;
-	if (input.size && !may_be_archive(input)) {
+	if (input.size && !may_be_bundle(input)) {
 		strbuf_add(&tar, input.data, input.size);
 		mend_tar_checksums((uint8_t *)tar.data, tar.size);
 		size_t room = ZSTD_compressBound(tar.size);

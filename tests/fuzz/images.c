@@ -88,7 +88,7 @@ static void use_debug_info(struct image *image, uint64_t address)
 		fuzz_use_text(function.name);
 		use_position(function.declared);
 	}
-	struct data_place variable = variable_place(image, address);
+	struct field_ref variable = variable_field_ref(image, address);
 	fuzz_use_text(variable.variable);
 	use_type(variable.type, variable.offset);
 	for (unsigned number = 4; number < 8; number++) {

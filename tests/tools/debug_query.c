@@ -78,7 +78,7 @@ static void print_source(struct questions *questions, const char *words, struct 
 
 static void print_data(struct questions *questions, const char *words, struct strbuf *text)
 {
-	struct data_place place = variable_place(questions->image, strtoull(words, NULL, 0));
+	struct field_ref place = variable_field_ref(questions->image, strtoull(words, NULL, 0));
 	struct data_field field;
 	if (!place.type || !data_type_field_at(place.type, place.offset, &field, NULL))
 		return;

@@ -51,7 +51,7 @@ struct unit_mapping {
 	struct dwarf_file *file;
 	struct unit_addresses {
 		bool known;
-		span_vec spans;
+		address_range_vec spans;
 	} *by_unit;
 };
 
@@ -81,7 +81,7 @@ static const char *read_address_set(struct unit_mapping *mapping, struct cursor 
 	while (cursor_left(&set) >= 2 * size) {
 		uint64_t address = dwarf_number(&set, size), end = address + dwarf_number(&set, size);
 		if (debug_is_live(file->owner, address, end))
-			vec_push(&mapping->by_unit[index].spans, (struct span){address, end, index});
+			vec_push(&mapping->by_unit[index].spans, (struct address_range){address, end, index});
 	}
 	return NULL;
 }
@@ -131,7 +131,7 @@ static void map_units(void *argument)
 	}
 	free(mapping.by_unit);
 	/* Of the copies of an inline function, the linker keeps the first; all may claim its place. */
-	spans_flatten(&info->unit_spans, FIRST_SPAN_WINS);
+	ranges_flatten(&info->unit_spans, FIRST_RANGE_WINS);
 }
 
 struct dwarf_unit *debug_unit_at(struct debug_info *info, uint64_t address)
@@ -139,7 +139,7 @@ struct dwarf_unit *debug_unit_at(struct debug_info *info, uint64_t address)
 	if (!info->main)
 		return NULL;
 	once_run(&info->units_mapped, map_units, info);
-	uint32_t index = spans_owner_at(&info->unit_spans, address);
+	uint32_t index = ranges_owner_at(&info->unit_spans, address);
 	return index == NO_ID ? NULL : &info->main->units.items[index];
 }
 

@@ -13,7 +13,7 @@ struct debug_info {
 	uint64_t code_start, code_limit; /* see debug_is_discarded */
 
 	struct once units_mapped;
-	span_vec unit_spans;
+	address_range_vec unit_spans;
 
 	struct once functions_read; /* of all units */
 

@@ -1,6 +1,6 @@
 /*
  * The debug sections of one ELF file: an image's own, the file that dwz shares between binaries, a
- * .dwo or a .dwp. Sections are inflated and relocated when first asked for. Everything in this
+ * .dwo or a .dwp. Sections are decompressed and relocated when first asked for. Everything in this
  * folder is built once under a `struct once` and read-only after that, so all threads share it.
  */
 #pragma once
@@ -76,7 +76,7 @@ static inline struct cursor dwarf_cursor(struct dwarf_file *file, enum dwarf_sec
 	return cursor;
 }
 
-/* Inflates the sections that every question needs, side by side. */
+/* Decompresses the sections that every question needs, side by side. */
 void dwarf_file_prefetch(struct dwarf_file *file);
 
 void dwarf_damaged(struct dwarf_file *file, enum dwarf_section id, uint64_t offset,

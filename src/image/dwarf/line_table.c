@@ -33,7 +33,7 @@ struct row {
 struct line_rows {
 	VEC(struct row) rows;
 	u32_vec sequence_starts; /* and the end of the last */
-	span_vec sequences;
+	address_range_vec sequences;
 };
 
 static void read_old_entries(struct cursor *cursor, bool are_files, file_entry_vec *entries)
@@ -210,7 +210,8 @@ static void end_sequence(struct machine *machine)
 	                     ? table->rows.items[machine->first_row].address
 	                     : end;
 	if (debug_is_live(machine->unit->file->owner, start, end)) {
-		vec_push(&table->sequences, (struct span){start, end, table->sequence_starts.count - 1});
+		vec_push(&table->sequences,
+		         (struct address_range){start, end, table->sequence_starts.count - 1});
 		vec_push(&table->sequence_starts, table->rows.count);
 		machine->first_row = table->rows.count;
 	}
@@ -296,14 +297,14 @@ static void read_rows(void *argument)
 	if (machine.cursor.overrun || unit->rows->rows.count > machine.first_row)
 		dwarf_damaged(unit->file, DEBUG_LINE, unit->line_offset,
 		              "the line table ends in the middle of a sequence");
-	spans_flatten(&unit->rows->sequences, FIRST_SPAN_WINS);
+	ranges_flatten(&unit->rows->sequences, FIRST_RANGE_WINS);
 }
 
 struct source_position unit_line_at(struct dwarf_unit *unit, uint64_t address)
 {
 	once_run(&unit->rows_read, read_rows, unit);
 	const struct line_rows *table = unit->rows;
-	uint32_t sequence = table ? spans_owner_at(&table->sequences, address) : NO_ID;
+	uint32_t sequence = table ? ranges_owner_at(&table->sequences, address) : NO_ID;
 	if (sequence == NO_ID)
 		return (struct source_position){0};
 	const uint32_t *bounds = &table->sequence_starts.items[sequence];

@@ -173,7 +173,7 @@ static bool list_next(struct list *list)
 	}
 }
 
-bool entry_add_spans(const struct entry *entry, uint32_t owner, span_vec *spans)
+bool entry_add_spans(const struct entry *entry, uint32_t owner, address_range_vec *spans)
 {
 	const struct attribute *high = entry_attribute(entry, DW_AT_high_pc);
 	uint64_t start, end;
@@ -181,7 +181,7 @@ bool entry_add_spans(const struct entry *entry, uint32_t owner, span_vec *spans)
 		if (!entry_address(entry, DW_AT_high_pc, &end))
 			end = start + high->number;
 		if (debug_is_live(entry->unit->file->owner, start, end))
-			vec_push(spans, (struct span){start, end, owner});
+			vec_push(spans, (struct address_range){start, end, owner});
 		return true;
 	}
 	const struct attribute *ranges = entry_attribute(entry, DW_AT_ranges);
@@ -192,13 +192,14 @@ bool entry_add_spans(const struct entry *entry, uint32_t owner, span_vec *spans)
 			unit_damaged(entry->unit, "more address ranges than the limit for its size");
 			break;
 		}
-		vec_push(spans, (struct span){list.start, list.end, owner});
+		vec_push(spans, (struct address_range){list.start, list.end, owner});
 	}
 	return true;
 }
 
-void entry_add_locations(const struct entry *entry, unsigned name, const struct span *scope,
-                         size_t scope_count, located_vec *locations)
+void entry_add_locations(const struct entry *entry, unsigned name,
+                         const struct address_range *scope, size_t scope_count,
+                         located_vec *locations)
 {
 	const struct attribute *attribute = entry_attribute(entry, name);
 	if (!attribute)

@@ -16,7 +16,7 @@ struct containers {
 		int depth;
 		uint64_t offset;
 	}) list;
-	span_vec innermost;
+	address_range_vec innermost;
 };
 
 static bool is_c(unsigned language)
@@ -44,9 +44,9 @@ static void read_containers(void *argument)
 		name = !name && is_namespace ? "(anonymous namespace)" : name;
 		vec_push(&containers->list, (struct container){name, open, walk.depth, walk.offset});
 		open = containers->list.count - 1;
-		vec_push(&containers->innermost, (struct span){walk.offset + 1, UINT64_MAX, open});
+		vec_push(&containers->innermost, (struct address_range){walk.offset + 1, UINT64_MAX, open});
 	}
-	spans_flatten(&containers->innermost, LAST_SPAN_WINS);
+	ranges_flatten(&containers->innermost, LAST_RANGE_WINS);
 }
 
 void unit_free_containers(struct dwarf_unit *unit)
@@ -72,7 +72,7 @@ static void add_containers(struct strbuf *name, const struct containers *contain
 static uint32_t container_of_entry(struct entry_place place)
 {
 	once_run(&place.unit->containers_read, read_containers, place.unit);
-	return spans_owner_at(&place.unit->containers->innermost, place.offset);
+	return ranges_owner_at(&place.unit->containers->innermost, place.offset);
 }
 
 struct entry_place entry_container(struct entry_place place)

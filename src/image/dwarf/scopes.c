@@ -100,7 +100,7 @@ static void read_scopes(void *argument)
 		struct open_scope opened = {walk.depth, add_scope(&builder, &entry, caller)};
 		vec_push(&builder.open, opened);
 	}
-	spans_flatten(&scopes->innermost, LAST_SPAN_WINS);
+	ranges_flatten(&scopes->innermost, LAST_RANGE_WINS);
 	vec_free(&builder.open);
 	key_table_free(&builder.functions);
 }

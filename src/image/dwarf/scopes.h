@@ -24,7 +24,7 @@ struct scope {
 struct scopes {
 	struct dwarf_unit *unit; /* that has the entries: the split unit, if there is one */
 	VEC(struct scope *) list;
-	span_vec innermost;
+	address_range_vec innermost;
 	struct arena storage;
 };
 
@@ -33,7 +33,7 @@ const struct scopes *unit_scopes(struct dwarf_unit *unit);
 /* The innermost scope that holds the address, or NULL. */
 static inline const struct scope *scopes_at(const struct scopes *scopes, uint64_t address)
 {
-	uint32_t index = spans_owner_at(&scopes->innermost, address);
+	uint32_t index = ranges_owner_at(&scopes->innermost, address);
 	return index == NO_ID ? NULL : scopes->list.items[index];
 }
 

@@ -17,7 +17,8 @@ static uint32_t first_free_piece(struct piece *pieces, uint32_t at)
 }
 
 /* Fills in the pieces, and for each end of each span the piece that starts there. */
-static uint32_t cut_pieces(const span_vec *spans, struct piece *pieces, uint32_t *piece_of_end)
+static uint32_t cut_pieces(const address_range_vec *spans, struct piece *pieces,
+                           uint32_t *piece_of_end)
 {
 	AUTO_FREE struct sort_pair *ends = NEW_ARRAY(struct sort_pair, 2 * spans->count);
 	for (size_t i = 0; i < spans->count; i++) {
@@ -36,7 +37,7 @@ static uint32_t cut_pieces(const span_vec *spans, struct piece *pieces, uint32_t
 	return count;
 }
 
-void spans_flatten(span_vec *spans, enum span_priority priority)
+void ranges_flatten(address_range_vec *spans, enum range_priority priority)
 {
 	if (!spans->count)
 		return;
@@ -45,7 +46,7 @@ void spans_flatten(span_vec *spans, enum span_priority priority)
 	uint32_t piece_count = cut_pieces(spans, pieces, piece_of_end);
 
 	for (size_t rank = 0; rank < spans->count; rank++) {
-		size_t i = priority == FIRST_SPAN_WINS ? rank : spans->count - 1 - rank;
+		size_t i = priority == FIRST_RANGE_WINS ? rank : spans->count - 1 - rank;
 		uint32_t at = piece_of_end[2 * i];
 		while ((at = first_free_piece(pieces, at)) < piece_of_end[2 * i + 1]) {
 			pieces[at].owner = spans->items[i].owner;
@@ -60,7 +61,7 @@ void spans_flatten(span_vec *spans, enum span_priority priority)
 		if (at && pieces[at - 1].owner == pieces[at].owner)
 			vec_last(spans)->end = pieces[at + 1].start;
 		else
-			vec_push(spans,
-			         (struct span){pieces[at].start, pieces[at + 1].start, pieces[at].owner});
+			vec_push(spans, (struct address_range){pieces[at].start, pieces[at + 1].start,
+			                                       pieces[at].owner});
 	}
 }

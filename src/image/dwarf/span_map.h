@@ -4,24 +4,24 @@
 #include "base/sort.h"
 #include "base/vec.h"
 
-struct span {
+struct address_range {
 	uint64_t start, end;
 	uint32_t owner;
 };
 
-typedef VEC(struct span) span_vec;
+typedef VEC(struct address_range) address_range_vec;
 
-enum span_priority {
-	FIRST_SPAN_WINS,
-	LAST_SPAN_WINS,
+enum range_priority {
+	FIRST_RANGE_WINS,
+	LAST_RANGE_WINS,
 };
 
 /* Replaces the spans by sorted ones that do not overlap. */
-void spans_flatten(span_vec *spans, enum span_priority priority);
+void ranges_flatten(address_range_vec *spans, enum range_priority priority);
 
 /* NO_ID if none of the flattened spans holds the address. */
-static inline uint32_t spans_owner_at(const span_vec *spans, uint64_t address)
+static inline uint32_t ranges_owner_at(const address_range_vec *spans, uint64_t address)
 {
-	size_t after = count_at_most(spans->items, spans->count, sizeof(struct span), address);
+	size_t after = count_at_most(spans->items, spans->count, sizeof(struct address_range), address);
 	return after && address < spans->items[after - 1].end ? spans->items[after - 1].owner : NO_ID;
 }

@@ -66,7 +66,7 @@ static uint64_t offset_of(const struct recording *recording, uint64_t position, 
 		segment--;
 	*path = recording->is_pipe ? "pipe" : segment->path;
 	uint64_t offset = segment->file_offset + (position - segment->position);
-	return recording->is_pipe && !segment->inflated ? offset - PIPE_HEADER_SIZE : offset;
+	return recording->is_pipe && !segment->decompressed ? offset - PIPE_HEADER_SIZE : offset;
 }
 
 static void add_bytes(struct bytes bytes, struct strbuf *text)

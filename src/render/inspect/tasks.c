@@ -60,9 +60,9 @@ static bool records_inodes(const struct recording *recording)
 static void add_mappings(const struct session *session, uint32_t space, size_t indent,
                          struct strbuf *text)
 {
-	struct mapped_span span = {.last = UINT64_MAX};
+	struct mapped_range span = {.last = UINT64_MAX};
 	do {
-		span = timeline_span_at(session->timeline, space, span.last + 1);
+		span = timeline_range_at(session->timeline, space, span.last + 1);
 		const struct mapping *mapping = span.mapping;
 		if (!mapping)
 			continue;

@@ -188,7 +188,7 @@ static void put_memory(struct writer *writer, uint64_t address)
 		put_accesses(writer->json, accesses);
 	if (!writer->style->operand_types)
 		return;
-	struct data_place place = access_profile_operand(profile, image, address);
+	struct field_ref place = access_profile_operand(profile, image, address);
 	if (place.type) {
 		data_place_describe(&place, &writer->words);
 		put_words(writer, "data_type");

@@ -8,7 +8,7 @@ enum {
 	SIGNATURE_SIZE = 32,
 };
 
-typedef VEC(struct ipt_span) span_vec;
+typedef VEC(struct ipt_span) address_range_vec;
 
 /* The payload before a PSB may end as a PSB begins, so it is the last of the pattern that counts.
  */
@@ -71,7 +71,8 @@ static void join(const struct trace *trace, const struct aux_buffer *buffer, str
 }
 
 static void add_buffer(const struct trace *trace, const struct aux_queue *queue,
-                       const struct aux_buffer *buffer, size_t *next_fragment, span_vec *spans)
+                       const struct aux_buffer *buffer, size_t *next_fragment,
+                       address_range_vec *spans)
 {
 	const struct ipt *ipt = trace->state;
 	struct ipt_span span = {
@@ -128,7 +129,7 @@ struct error *ipt_plan(struct trace_pass *pass)
 	const struct trace *trace = pass->trace;
 	for (uint32_t number = 0; number < trace->aux.queues.count; number++) {
 		const struct aux_queue *queue = &trace->aux.queues.items[number];
-		AUTO_VEC span_vec spans = {0};
+		AUTO_VEC address_range_vec spans = {0};
 		size_t next_fragment = 0;
 		vec_each (buffer, &queue->buffers)
 			add_buffer(trace, queue, buffer, &next_fragment, &spans);
