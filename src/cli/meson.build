@@ -33,9 +33,6 @@ cli_sources = files(
   'stack_input.c',
   'stat.c',
   'top.c',
-  'top_feed.c',
-  'top_options.c',
-  'workload.c',
   'terminal.c',
 )
 

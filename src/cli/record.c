@@ -1,15 +1,11 @@
 /* The commands record, mem record and c2c record. */
-#include "base/file.h"
 #include "cli/config.h"
 #include "cli/record_options.h"
 #include "cli/terminal.h"
-#include "cli/workload.h"
+#include "record/run.h"
 #include "render/inspect/attr_text.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <stdio.h>
 
 enum {
@@ -19,7 +15,7 @@ enum {
 struct record_settings {
 	struct record_options record;
 	const char *output;
-	uint64_t compression, priority;
+	uint64_t compression;
 	unsigned verbosity;
 	bool quiet, no_cache, dry_run;
 	char own_filter[32];
@@ -102,7 +98,8 @@ static const struct option_spec record_options[] = {
     CALLBACK(0, "synth", "WHAT", RECORD, record.synthesis, parse_synthesis,
              "which records to make for running tasks: all, mmap, task or no",
              .words = "all mmap task no"),
-    INTEGER('r', "realtime", "N", RECORD, priority, "run the recorder at this SCHED_FIFO priority"),
+    INTEGER('r', "realtime", "N", RECORD, record.priority,
+            "run the recorder at this SCHED_FIFO priority"),
     FLAG(0, "dry-run", RECORD, dry_run, "check the options and events, and record nothing"),
     COUNT('v', "verbose", RECORD, verbosity, "show the attributes of the events"),
     FLAG('q', "quiet", RECORD, quiet, "print only warnings and errors"),
@@ -134,79 +131,6 @@ static const struct option_spec record_options[] = {
     OPTIONS_END,
 };
 
-/* A file keeps a temporary name, and an older one its place, until the recording has begun. */
-struct destination {
-	struct record_output output;
-	struct pending_file file;
-	int device_fd;
-	int former_flags; /* of a stream, which others may share; -1 while they are unchanged */
-};
-
-/* Signals are blocked, so none would end a write that waits for a stalled reader. */
-static void destination_heed_signals(struct destination *destination,
-                                     const struct workload *workload)
-{
-	struct record_output *output = &destination->output;
-	output->timeout = (struct write_timeout){workload_is_asked_to_stop, workload};
-	destination->former_flags = fcntl(output->fd, F_GETFL);
-	fcntl(output->fd, F_SETFL, destination->former_flags | O_NONBLOCK);
-}
-
-static void destination_close(struct destination *destination)
-{
-	if (destination->former_flags >= 0)
-		fcntl(destination->output.fd, F_SETFL, destination->former_flags);
-	pending_file_close(&destination->file);
-	close_fd(&destination->device_fd);
-}
-
-static bool goes_to_stdout(const char *path)
-{
-	struct stat status;
-	return path ? text_equal(path, "-")
-	            : fstat(STDOUT_FILENO, &status) == 0 && S_ISFIFO(status.st_mode);
-}
-
-/* To open a FIFO waits for its reader, so Ctrl-C must still work at this point. */
-static struct error *destination_open_stream(struct destination *destination, const char *path)
-{
-	if (goes_to_stdout(path)) {
-		destination->output =
-		    (struct record_output){STDOUT_FILENO, "standard output", .is_stream = true};
-		return isatty(STDOUT_FILENO) ? error_new("a recording cannot go to a terminal") : NULL;
-	}
-	path = path ? path : "perf.data";
-	destination->output.name = path;
-	struct stat status;
-	if (stat(path, &status) != 0 || S_ISREG(status.st_mode))
-		return NULL;
-	destination->device_fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-	destination->output = (struct record_output){destination->device_fd, path, .is_stream = true};
-	return destination->device_fd < 0 ? error_errno(errno, "cannot write to %s", path) : NULL;
-}
-
-/*
- * /dev/stdout and the like are links to a file, and must stay so. Any other link is replaced, and
- * its target left alone: in a shared folder, someone else may have chosen it.
- */
-static struct error *destination_open_file(struct destination *destination)
-{
-	const char *path = destination->output.name;
-	bool is_descriptor = text_starts_with(path, "/dev/std") || text_starts_with(path, "/dev/fd/") ||
-	                     text_starts_with(path, "/proc/self/fd/");
-	AUTO_FREE char *real = is_descriptor ? realpath(path, NULL) : NULL;
-	if (is_descriptor && !real)
-		return error_errno(errno, "cannot write to %s", path);
-	TRY(pending_file_open_named(&destination->file, real ? real : path, 0600));
-	destination->output.fd = destination->file.fd;
-	return NULL;
-}
-
-static struct error *destination_commit(struct destination *destination)
-{
-	return destination->file.path ? pending_file_commit_keeping_old(&destination->file) : NULL;
-}
-
 static void show_attributes(const struct recorder *recorder)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};
@@ -235,57 +159,6 @@ static void show_totals(const struct record_totals *totals, const struct record_
 	fprintf(stderr, "%s) ]\n", strbuf_string(&text));
 }
 
-static struct error *record_until_over(struct recorder *recorder, struct workload *workload,
-                                       struct runtime *runtime, enum recorder_stop *stop)
-{
-	do
-		TRY(recorder_run(recorder, workload->signal_fd, stop));
-	while (*stop == STOP_ASKED && !workload_is_over(workload));
-	if (*stop == STOP_SIZE_REACHED)
-		runtime_say(runtime, SEVERITY_NOTE,
-		            "the recording stopped at the size that --max-size gives");
-	return NULL;
-}
-
-static struct error *make_recording(struct invocation *invocation,
-                                    const struct record_settings *settings,
-                                    struct recorder *recorder, struct workload *workload,
-                                    struct destination *destination)
-{
-	if (destination->output.is_stream)
-		destination_heed_signals(destination, workload);
-	else
-		TRY(destination_open_file(destination));
-	if (settings->priority &&
-	    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){MIN(settings->priority, 100)}) != 0)
-		return error_errno(errno, "cannot take the real-time priority of -r");
-	TRY(recorder_begin(recorder, &destination->output));
-	terminal_print_messages(invocation);
-	TRY(workload_start(workload));
-	TRY(destination_commit(destination));
-
-	enum recorder_stop stop = STOP_ASKED;
-	struct record_totals totals;
-	struct error *error = record_until_over(recorder, workload, invocation->runtime, &stop);
-	struct error *later = recorder_finish(recorder, &totals);
-	if (error)
-		error_free(later);
-	error = error ? error : later;
-	if (error && !destination->output.is_stream)
-		return error_wrap(error, "the recording stopped early, and what was written can be read");
-	TRY(error);
-	const struct target_options *target = &settings->record.target;
-	if (stop == STOP_TASKS_ENDED && !target->pids && !target->tids && !target->user)
-		workload_wait(workload);
-	bool is_cut_short = stop != STOP_ASKED && workload->pid;
-	workload_say_if_killed(workload, invocation->runtime);
-	workload_end(workload);
-	workload->status = is_cut_short && !workload->stop_signal ? 0 : workload->status;
-	if (!settings->quiet)
-		show_totals(&totals, settings, destination->output.name);
-	return NULL;
-}
-
 static struct error *apply_configuration(const struct config *config,
                                          struct record_settings *settings)
 {
@@ -296,28 +169,23 @@ static struct error *apply_configuration(const struct config *config,
 }
 
 static struct error *record_with(struct invocation *invocation, struct record_settings *settings,
-                                 struct workload *workload)
+                                 struct record_run *run)
 {
 	if (settings->compression > HIGHEST_COMPRESSION)
 		return error_new("the highest level of -z is %d", HIGHEST_COMPRESSION);
 	settings->record.compression_level = settings->compression;
-	AUTO(destination_close) struct destination destination = {.device_fd = -1, .former_flags = -1};
-	if (!settings->dry_run)
-		TRY(destination_open_stream(&destination, settings->output));
-	TRY(workload_catch_signals(workload));
-	TRY(workload_prepare(workload, &invocation->arguments, goes_to_stdout(settings->output)));
-	AUTO(recorder_close) struct recorder *recorder = NULL;
-	TRY(recorder_plan(&recorder, &settings->record, workload->pid, invocation->runtime));
-	struct error *error = settings->dry_run ? NULL : recorder_open(recorder);
+	TRY(record_run_plan(run, &invocation->arguments));
+	struct error *error = run->is_dry ? NULL : record_run_begin(run);
 	if (settings->verbosity)
-		show_attributes(recorder);
-	const struct target_options *target = &settings->record.target;
-	if (error && error->errnum == EACCES && !workload->name && !target->all_cpus && !target->cpus &&
-	    !target->cgroups && !target->pids && !target->tids && !target->user)
-		return error_wrap(error, "give a command or -p PID, or else the whole machine is recorded");
-	if (error || settings->dry_run)
+		show_attributes(run->recorder);
+	if (error || run->is_dry)
 		return error;
-	return make_recording(invocation, settings, recorder, workload, &destination);
+	terminal_print_messages(invocation);
+	struct record_totals totals;
+	TRY(record_run_finish(run, &totals));
+	if (!settings->quiet)
+		show_totals(&totals, settings, run->output.name);
+	return NULL;
 }
 
 static struct error *run_record(struct invocation *invocation, void *context)
@@ -330,10 +198,12 @@ static struct error *run_record(struct invocation *invocation, void *context)
 	AUTO_FREE char *cache = settings->no_cache ? NULL : build_id_cache_folder(invocation);
 	settings->record.cache_folder = cache;
 	settings->record.argv = invocation->argv;
-	struct workload workload = WORKLOAD_INIT;
-	error = error ?: record_with(invocation, settings, &workload);
-	workload_close(&workload);
-	invocation->exit_status = workload.status;
+	struct record_run run =
+	    RECORD_RUN_INIT(.options = &settings->record, .runtime = invocation->runtime,
+	                    .path = settings->output, .is_dry = settings->dry_run);
+	error = error ?: record_with(invocation, settings, &run);
+	record_run_close(&run);
+	invocation->exit_status = run.workload.status;
 	return error;
 }
 

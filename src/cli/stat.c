@@ -2,8 +2,6 @@
 #include "base/output_file.h"
 #include "cli/record_options.h"
 #include "cli/terminal.h"
-#include "cli/workload.h"
-#include "record/counters.h"
 #include "record/counting.h"
 #include "render/counts_text.h"
 
@@ -13,16 +11,14 @@
 #include <locale.h>
 
 enum {
-	MILLISECOND = 1000000,
-	TASK_CHECK_MILLISECONDS = 100,
 	INTERVALS_FOR_A_HEADING = 25,
 };
 
 struct stat_settings {
 	struct counting_options counting;
-	uint64_t repeats, interval, interval_limit, timeout, delay, log_fd;
+	uint64_t log_fd;
 	const char *separator, *output;
-	bool appends, groups_digits, syncs, quiet;
+	bool appends, groups_digits, quiet;
 };
 
 #define STAT struct stat_settings
@@ -40,13 +36,14 @@ static const struct option_spec stat_options[] = {
     FLAG(0, "scale", STAT, counting.is_scaled,
          "make up for the time that an event had no counter (default; see --no-scale)"),
     FLAG('A', "no-aggr", STAT, counting.per_cpu, "show each CPU by itself"),
-    INTEGER('r', "repeat", "N", STAT, repeats,
+    INTEGER('r', "repeat", "N", STAT, counting.repeats,
             "run N times, 0 for ever, and show means and errors"),
-    FLAG('S', "sync", STAT, syncs, "flush the disks before each run"),
-    INTEGER('D', "delay", "MS", STAT, delay, "start counting late"),
-    INTEGER(0, "timeout", "MS", STAT, timeout, "stop after this time"),
-    INTEGER('I', "interval-print", "MS", STAT, interval, "print the counts of each interval"),
-    INTEGER(0, "interval-count", "N", STAT, interval_limit, "stop after N intervals"),
+    FLAG('S', "sync", STAT, counting.syncs, "flush the disks before each run"),
+    INTEGER('D', "delay", "MS", STAT, counting.delay, "start counting late"),
+    INTEGER(0, "timeout", "MS", STAT, counting.timeout, "stop after this time"),
+    INTEGER('I', "interval-print", "MS", STAT, counting.interval,
+            "print the counts of each interval"),
+    INTEGER(0, "interval-count", "N", STAT, counting.interval_limit, "stop after N intervals"),
     STRING('x', "field-separator", "TEXT", STAT, separator, "print fields with this between them"),
     FLAG('B', "big-num", STAT, groups_digits,
          "group digits as the locale does (default; see --no-big-num)"),
@@ -92,159 +89,39 @@ static const struct option_spec stat_options[] = {
     OPTIONS_END,
 };
 
-struct stat_run {
-	const struct stat_settings *settings;
-	struct invocation *invocation;
-	struct counting counting;
-	struct workload workload;
+struct stat_printer {
 	struct output output;
 	struct count_style style;
-	struct count_table table;
-	uint64_t start, last_measured, intervals;
+	uint64_t intervals;
+	bool is_quiet;
 };
 
-static struct error *print_counts(struct stat_run *run)
+static struct error *print_counts(void *context, const struct count_table *table)
 {
+	struct stat_printer *printer = context;
 	AUTO(strbuf_free) struct strbuf text = {0};
-	counting_take(&run->counting, &run->table);
-	if (run->style.is_interval) {
-		run->table.seconds = (run->last_measured - run->start) / 1e9;
-		if (run->intervals++ % INTERVALS_FOR_A_HEADING == 0)
-			counts_interval_heading(&run->table, &run->style, &text);
-	}
-	counts_text(&run->table, &run->style, &text);
-	return run->settings->quiet ? NULL : output_write(&run->output, &text);
-}
-
-static uint64_t usage_nanoseconds(struct timeval time)
-{
-	return nanoseconds_of((struct timespec){time.tv_sec, time.tv_usec * 1000});
-}
-
-static void measure(struct stat_run *run)
-{
-	const struct workload *workload = &run->workload;
-	struct count_table *table = &run->table;
-	uint64_t now = monotonic_now();
-	table->has_usage = run->counting.target.is_command && !workload->pid && !run->style.is_interval;
-	uint64_t user = usage_nanoseconds(workload->usage.ru_utime);
-	uint64_t system = usage_nanoseconds(workload->usage.ru_stime);
-	table->user_seconds = user / 1e9;
-	table->system_seconds = system / 1e9;
-	counting_measure(&run->counting,
-	                 (uint64_t[]){[TOOL_DURATION] = now - run->last_measured,
-	                              [TOOL_USER_TIME] = table->has_usage ? user : UINT64_MAX,
-	                              [TOOL_SYSTEM_TIME] = table->has_usage ? system : UINT64_MAX});
-	run->last_measured = now;
-}
-
-/* False if the measurement is over before the deadline, which is 0 for none. */
-static bool sleep_until(struct stat_run *run, uint64_t deadline)
-{
-	bool watches_tasks = !run->counting.target.is_command && run->counting.target.threads.count;
-	while (!workload_is_over(&run->workload) &&
-	       (!watches_tasks || counting_has_tasks(&run->counting))) {
-		uint64_t now = monotonic_now();
-		if (deadline && now >= deadline)
-			return true;
-		uint64_t left = deadline ? (deadline - now + MILLISECOND - 1) / MILLISECOND : INT32_MAX;
-		workload_await_signal(&run->workload,
-		                      MIN(left, watches_tasks ? TASK_CHECK_MILLISECONDS : INT32_MAX));
-	}
-	return false;
-}
-
-static struct error *count_until_over(struct stat_run *run)
-{
-	const struct stat_settings *settings = run->settings;
-	uint64_t end = settings->timeout ? run->start + settings->timeout * MILLISECOND : 0;
-	for (uint64_t number = 1; settings->interval; number++) {
-		uint64_t next = run->start + number * settings->interval * MILLISECOND;
-		if (end && end <= next)
-			break;
-		if (!sleep_until(run, next) || number == settings->interval_limit)
-			return NULL;
-		measure(run);
-		TRY(print_counts(run));
-	}
-	sleep_until(run, end);
-	return NULL;
-}
-
-static struct error *run_once(struct stat_run *run)
-{
-	const struct stat_settings *settings = run->settings;
-	struct workload *workload = &run->workload;
-	if (settings->syncs)
-		sync();
-	TRY(workload_prepare(workload, &run->invocation->arguments, false));
-	TRY(counting_open(&run->counting, workload->pid));
-	if (!run->counting.target.is_command && !settings->delay)
-		counters_switch(&run->counting.events, true);
-	run->start = run->last_measured = monotonic_now();
-	TRY(workload_start(workload));
-	if (settings->delay) {
-		sleep_until(run, run->start + settings->delay * MILLISECOND);
-		counters_switch(&run->counting.events, true);
-		run->start = run->last_measured = monotonic_now();
-	}
-	TRY(count_until_over(run));
-	counters_switch(&run->counting.events, false);
-	measure(run);
-	bool is_cut_short = workload->pid && !workload->stop_signal;
-	workload_say_if_killed(workload, run->invocation->runtime);
-	workload_end(workload);
-	workload->status = is_cut_short ? 0 : workload->status;
-	return NULL;
-}
-
-static const char *describe_subject(struct stat_run *run)
-{
-	const struct target_options *target = &run->settings->counting.target;
-	struct arena *arena = &run->counting.host.arena;
-	if (target->pids || target->tids)
-		return arena_printf(arena, "%s id '%s'", target->pids ? "process" : "thread",
-		                    target->pids ?: target->tids);
-	if (target->cpus)
-		return arena_printf(arena, "'CPU(s) %s'", target->cpus);
-	if (target->all_cpus || target->cgroups || !run->invocation->arguments.count)
-		return "'system wide'";
-	AUTO(strbuf_free) struct strbuf words = {0};
-	vec_each (word, &run->invocation->arguments)
-		strbuf_printf(&words, " %s", *word);
-	return arena_printf(arena, "'%s'", strbuf_string(&words) + 1);
-}
-
-static struct error *run_all(struct stat_run *run)
-{
-	const struct stat_settings *settings = run->settings;
-	run->table.subject = describe_subject(run);
-	TRY(workload_catch_signals(&run->workload));
-	for (uint64_t done = 1;; done++) {
-		TRY(run_once(run));
-		bool is_last = done == settings->repeats || run->workload.stop_signal;
-		if (is_last || !settings->repeats)
-			TRY(print_counts(run));
-		if (is_last)
-			return NULL;
-	}
+	if (printer->style.is_interval && printer->intervals++ % INTERVALS_FOR_A_HEADING == 0)
+		counts_interval_heading(table, &printer->style, &text);
+	counts_text(table, &printer->style, &text);
+	return printer->is_quiet ? NULL : output_write(&printer->output, &text);
 }
 
 static struct error *check_settings(const struct stat_settings *settings, const string_vec *words)
 {
+	const struct counting_options *counting = &settings->counting;
 	if (words->count &&
 	    (text_equal(words->items[0], "record") || text_equal(words->items[0], "report")))
 		return error_new("'stat %s' is not supported; keep the counts with -x and -o",
 		                 words->items[0]);
-	if (settings->repeats != 1 && settings->interval)
+	if (counting->repeats != 1 && counting->interval)
 		return error_new("-r and -I cannot be combined");
-	if (settings->repeats != 1 && !words->count && !settings->timeout)
+	if (counting->repeats != 1 && !words->count && !counting->timeout)
 		return error_new("-r needs a command to repeat");
 	if (settings->appends && !settings->output)
 		return error_new("--append needs -o");
-	if (settings->interval_limit && !settings->interval)
+	if (counting->interval_limit && !counting->interval)
 		return error_new("--interval-count needs -I");
-	if (MAX(settings->interval, MAX(settings->timeout, settings->delay)) > INT32_MAX)
+	if (MAX(counting->interval, MAX(counting->timeout, counting->delay)) > INT32_MAX)
 		return error_new("a time can be at most %d milliseconds", INT32_MAX);
 	if (settings->log_fd > INT32_MAX || fcntl(settings->log_fd, F_GETFD) < 0)
 		return error_new("the descriptor of --log-fd is not open");
@@ -264,8 +141,10 @@ static struct error *open_output(struct invocation *invocation,
 	return write_all(file->own.fd, settings->output, line, strlen(line));
 }
 
-static struct error *stat_with(struct invocation *invocation, struct stat_settings *settings)
+static struct error *run_stat(struct invocation *invocation, void *context)
 {
+	const struct stat_settings *settings = context;
+	terminal_release(invocation->output);
 	TRY(check_settings(settings, &invocation->arguments));
 	AUTO(output_file_close) struct output_file file = {0};
 	if (settings->output)
@@ -274,32 +153,19 @@ static struct error *stat_with(struct invocation *invocation, struct stat_settin
 	locale_t locale = settings->groups_digits ? newlocale(LC_NUMERIC_MASK, "", NULL) : NULL;
 	/* The decimal point stays a point, so a point cannot also group digits. */
 	const char *thousands = locale ? nl_langinfo_l(THOUSEP, locale) : "";
-	struct stat_run run = {
-	    .settings = settings,
-	    .invocation = invocation,
-	    .workload = WORKLOAD_INIT,
+	struct stat_printer printer = {
+	    .is_quiet = settings->quiet,
 	    .output = {.fd = settings->output ? file.own.fd : (int)settings->log_fd,
 	               .name = settings->output ?: "the log"},
 	    .style = {.separator = separator && text_equal(separator, "\\t") ? "\t" : separator,
-	              .is_interval = settings->interval,
+	              .is_interval = settings->counting.interval,
 	              .thousands = text_equal(thousands, ".") ? "," : thousands}};
-	settings->counting.is_delayed = settings->delay;
-	counting_init(&run.counting, &settings->counting, invocation->runtime);
-	struct error *error = run_all(&run);
-	workload_close(&run.workload);
-	invocation->exit_status = run.workload.status;
-	counting_free(&run.counting);
-	vec_free(&run.table.rows);
+	struct error *error =
+	    counting_run(&settings->counting, &invocation->arguments, invocation->runtime,
+	                 (struct count_sink){print_counts, &printer}, &invocation->exit_status);
 	if (locale)
 		freelocale(locale);
 	return error;
-}
-
-static struct error *run_stat(struct invocation *invocation, void *context)
-{
-	struct stat_settings *settings = context;
-	terminal_release(invocation->output);
-	return stat_with(invocation, settings);
 }
 
 static void release_stat(void *context)
@@ -317,10 +183,10 @@ const struct command stat_command = {
     .options = stat_options,
     .settings_size = sizeof(struct stat_settings),
     .defaults =
-        &(const struct stat_settings){.counting = {.target.any_cpu = true, .is_scaled = true},
-                                      .repeats = 1,
-                                      .log_fd = STDERR_FILENO,
-                                      .groups_digits = true},
+        &(const struct stat_settings){
+            .counting = {.target.any_cpu = true, .is_scaled = true, .repeats = 1},
+            .log_fd = STDERR_FILENO,
+            .groups_digits = true},
     .max_arguments = SIZE_MAX,
     .takes_command = true,
     .run = run_stat,

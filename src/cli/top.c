@@ -1,11 +1,11 @@
 /* `top`: a report of the latest samples, built again and again, in the browser or as text. */
-#include "cli/top.h"
-
 #include "base/text.h"
+#include "cli/record_options.h"
+#include "cli/report.h"
 #include "cli/terminal.h"
-#include "cli/workload.h"
+#include "record/feed.h"
+#include "record/workload.h"
 
-#include <inttypes.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -15,6 +15,14 @@
 enum {
 	SAMPLE_MEMORY = 64 << 20,
 	FIRST_WAIT_MS = 300, /* enough for a first impression */
+};
+
+struct top_settings {
+	struct report_settings report;
+	struct record_options record;
+	double delay, window; /* seconds */
+	uint64_t entries, iterations;
+	bool zero;
 };
 
 struct top {
@@ -32,42 +40,6 @@ static void top_free(struct top *top)
 	report_run_free(&top->run);
 	live_feed_close(&top->feed);
 	free(top->sort);
-}
-
-static void describe_target(const struct target_options *target, struct strbuf *text)
-{
-	const char *const parts[][2] = {{"process", target->pids},
-	                                {"thread", target->tids},
-	                                {"user", target->user},
-	                                {"CPU", target->cpus},
-	                                {"cgroup", target->cgroups}};
-	size_t start = text->size;
-	for (size_t i = 0; i < ARRAY_COUNT(parts); i++) {
-		if (!parts[i][1])
-			continue;
-		strbuf_printf(text, "%s%s ", text->size > start ? ", " : "", parts[i][0]);
-		strbuf_puts_visible(text, parts[i][1]);
-	}
-	if (text->size == start)
-		strbuf_puts(text, "all CPUs");
-}
-
-/* "Last 20.0 s of process 12, 3990 samples/s, lost: 0" */
-static void describe_feed(const struct top *top, struct strbuf *text)
-{
-	const struct live_feed *feed = &top->feed;
-	const struct record_totals *totals = &feed->totals;
-	double seconds = (totals->read_at - MIN(feed->since, totals->read_at)) / 1e9;
-	uint64_t samples = feed->session.recording.record_counts[RECORD_SAMPLE];
-	strbuf_printf(text, "Last %.1f s of ", seconds);
-	describe_target(&top->settings->record.target, text);
-	strbuf_printf(text, ", %.0f samples/s, lost: %" PRIu64, seconds ? samples / seconds : 0,
-	              totals->lost);
-	if (totals->lost)
-		strbuf_printf(text, " (%.1f%%; see -m, -F)",
-		              100.0 * totals->lost / (totals->lost + totals->samples));
-	if (totals->throttles)
-		strbuf_printf(text, ", throttled: %" PRIu64, totals->throttles);
 }
 
 static struct error *advance(struct top *top)
@@ -110,7 +82,7 @@ static void describe(void *context, struct line *line)
 {
 	const struct top *top = context;
 	AUTO(strbuf_free) struct strbuf text = {0};
-	describe_feed(top, &text);
+	live_feed_describe(&top->feed, &text);
 	line_puts(line, LOOK_STRONG, top->is_frozen ? "[frozen: f goes on] " : "");
 	line_puts(line, LOOK_STRONG, top->settings->zero ? "[z] " : "");
 	line_puts(line, top->feed.totals.lost ? LOOK_HOT : LOOK_PLAIN, strbuf_string(&text));
@@ -174,7 +146,7 @@ static void fit_to_screen(struct strbuf *text, struct winsize screen)
 	}
 }
 
-static struct error *print_page(struct top *top)
+static struct error *print_screen(struct top *top)
 {
 	struct output *output = top->invocation->output;
 	struct report_style style = top->run.style;
@@ -185,26 +157,26 @@ static struct error *print_page(struct top *top)
 	TRY(advance(top));
 	TRY(build(top, &top->run.options, !redraws));
 	terminal_print_messages(top->invocation);
-	AUTO(strbuf_free) struct strbuf page = {0}, text = {0};
-	strbuf_puts(&page, "# ");
-	describe_feed(top, &page);
-	strbuf_puts(&page, top->run.report.tables.count ? "\n" : "\n# No samples\n\n");
-	TRY(report_print_tables(&top->run.report, &style, &(struct output){.capture = &page}));
+	AUTO(strbuf_free) struct strbuf shown = {0}, text = {0};
+	strbuf_puts(&shown, "# ");
+	live_feed_describe(&top->feed, &shown);
+	strbuf_puts(&shown, top->run.report.tables.count ? "\n" : "\n# No samples\n\n");
+	TRY(report_print_tables(&top->run.report, &style, &(struct output){.capture = &shown}));
 	if (redraws && !top->settings->entries)
-		fit_to_screen(&page, screen);
+		fit_to_screen(&shown, screen);
 	strbuf_puts(&text, redraws ? CLEAR_SCREEN : "");
-	strbuf_add(&text, page.data, page.size);
+	strbuf_add(&text, shown.data, shown.size);
 	return output_write(output, &text);
 }
 
-static struct error *print_pages(struct top *top, struct workload *signals)
+static struct error *print_screens(struct top *top, struct workload *signals)
 {
-	for (uint64_t pages = 1;; pages++) {
+	for (uint64_t screens = 1;; screens++) {
 		top->has_ended = live_feed_wait(&top->feed, signals->signal_fd, top->delay_ms);
 		if (workload_is_over(signals))
 			return NULL;
-		TRY(print_page(top));
-		if (top->has_ended || pages == top->settings->iterations)
+		TRY(print_screen(top));
+		if (top->has_ended || screens == top->settings->iterations)
 			return NULL;
 	}
 }
@@ -263,19 +235,141 @@ static struct error *watch(struct top *top, struct workload *signals)
 	TRY(report_prepare(invocation, "top", report, &top->run, &browses));
 	if (!browses)
 		TRY(workload_catch_signals(signals));
-	TRY(live_feed_open(&top->feed, settings, invocation->runtime));
+	TRY(live_feed_open(&top->feed, &settings->record, &report->input.session, invocation->runtime));
 	TRY(settle_report(top, browses));
-	TRY(browses ? browse(top) : print_pages(top, signals));
+	TRY(browses ? browse(top) : print_screens(top, signals));
 	TRY(live_feed_stop(&top->feed));
 	if (top->has_ended)
 		runtime_say(invocation->runtime, SEVERITY_NOTE, "the watched tasks have ended");
 	return NULL;
 }
 
-struct error *run_top(struct invocation *invocation, void *settings)
+static struct error *run_top(struct invocation *invocation, void *settings)
 {
 	terminal_release(invocation->output);
 	AUTO(workload_close) struct workload signals = WORKLOAD_INIT;
 	AUTO(top_free) struct top top = {invocation, settings, .feed = LIVE_FEED_INIT};
 	return watch(&top, &signals);
 }
+
+static struct error *imply_stacks(void *field, const char *value, bool negated)
+{
+	(void)value;
+	struct stack_request *stacks = field;
+	if (negated || !stacks->method)
+		*stacks = (struct stack_request){.method = negated ? 0 : STACKS_FP, .is_implied = !negated};
+	return NULL;
+}
+
+/* How stacks are recorded, perhaps with a size, among the words that say how they are shown. */
+static struct error *parse_stacks(void *field, const char *value, bool negated)
+{
+	struct top_settings *settings = field;
+	struct stack_request *stacks = &settings->record.sampling.stacks;
+	TRY(imply_stacks(stacks, NULL, negated));
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC string_vec words = {0};
+	AUTO(strbuf_free) struct strbuf rest = {0};
+	text_split(negated ? "" : value, ",", &arena, &words);
+	for (size_t i = 0; i < words.count; i++) {
+		const char *word = words.items[i];
+		enum stack_source source;
+		if (text_equal(word, "branch")) {
+			settings->report.branch_history = true;
+		} else if (stack_source_parse(word, &source) || text_equal(word, "no")) {
+			if (i + 1 < words.count && text_to_u64(words.items[i + 1], 0, &(uint64_t){0}))
+				word = arena_printf(&arena, "%s,%s", word, words.items[++i]);
+			TRY(stack_request_parse(word, stacks));
+		} else {
+			strbuf_printf(&rest, "%s%s", rest.size ? "," : "", word);
+		}
+	}
+	return parse_call_graph_words(&settings->report.call_graph, strbuf_string(&rest), false);
+}
+
+#define S struct top_settings
+#define NO_SWITCHING "record the events, and select the span with 'report --time'"
+
+static const struct option_spec top_options[] = {
+    PICK(report_options, S, report,
+         "stdio tui sort fields show-nr-samples show-total-period hierarchy group group-sort-idx "
+         "percent-limit percentage children max-stack inline stitch-lbr ignore-callees "
+         "branch-history comms dsos symbols vmlinux kallsyms ignore-vmlinux demangle "
+         "demangle-kernel column-widths raw-trace percent-type source prefix prefix-strip asm-raw "
+         "disassembler-style verbose jobs objdump addr2line"),
+    NUMBER('d', "delay", "SECONDS", S, delay, "the time between refreshes (default 2)"),
+    NUMBER(0, "window", "SECONDS", S, window,
+           "samples count in full for this long (default 20) and then fall out; sooner if they "
+           "take over 64 MB",
+           .ours = true),
+    FLAG('z', "zero", S, zero, "count only the samples since the last refresh"),
+    INTEGER('E', "entries", "N", S, entries, "print text, with at most N rows for each event"),
+    INTEGER(0, "iterations", "N", S, iterations, "print text N times, and stop", .ours = true),
+
+    INCLUDE(event_options, S, record.events),
+    INCLUDE(target_option_table, S, record.target),
+    STRING('u', "uid", "USER", S, record.target.user, "watch the processes of a user"),
+    PICK(sampling_option_table, S, record.sampling,
+         "freq count branch-any branch-filter no-inherit mmap-screens no-bpf-event"),
+    FLAG('K', "hide_kernel_symbols", S, record.sampling.all_user, "sample only user space"),
+    FLAG('U', "hide_user_symbols", S, record.sampling.all_kernel, "sample only the kernel"),
+    CALLBACK('g', NULL, NULL, S, record.sampling.stacks, imply_stacks,
+             "record stacks and show call graphs"),
+    OPTION(OPTION_CALLBACK, 0, "call-graph", "LIST", 0,
+           "the same, by fp[,DEPTH], dwarf[,BYTES] or lbr, and with any words of --graph-style",
+           .parse = parse_stacks, .words = CALL_GRAPH_WORDS),
+    CALLBACK(0, "graph-style", "LIST", S, report.call_graph, parse_call_graph_words,
+             "how call graphs look, in the words of report's -g", .ours = true,
+             .words = CALL_GRAPH_WORDS),
+    INTEGER('r', "realtime", "N", S, record.priority,
+            "read the samples at this SCHED_FIFO priority"),
+
+    REFUSED('f', "count-filter", "hide small rows with --percent-limit or -E"),
+    REFUSED(0, "sym-annotate", "press a on the function in the browser"),
+    REFUSED('D', "dump-symtab", "symbol tables are not printed; use nm"),
+    REFUSED(0, "force", "top reads no recording whose owner could matter"),
+    REFUSED(0, "overwrite", "buffers are read all the time, never overwritten"),
+    REFUSED(0, "namespaces", "namespace records are not read"),
+    REFUSED(0, "all-cgroups", "cgroup records are not read; -G watches one cgroup"),
+    REFUSED(0, "num-thread-synthesize", "one thread lists the running tasks"),
+    REFUSED(0, "proc-map-timeout", "a process's mappings are always read to the end"),
+    REFUSED(0, "switch-on", NO_SWITCHING),
+    REFUSED(0, "switch-off", NO_SWITCHING),
+    REFUSED(0, "show-on-off-events", NO_SWITCHING),
+    OPTIONS_END,
+};
+
+static const struct config_binding top_bindings[] = {
+    {"annotate.disassembler_style", "disassembler-style"},
+    {"top.children", "children"},
+    {"hist.percentage", "percentage"},
+    {"call-graph.print-type", "graph-style"},
+    {"call-graph.order", "graph-style"},
+    {"call-graph.sort-key", "graph-style"},
+    {"call-graph.threshold", "graph-style"},
+    {0},
+};
+
+static void release_top(void *context)
+{
+	struct top_settings *settings = context;
+	vec_free(&settings->record.events);
+}
+
+const struct command top_command = {
+    .name = "top",
+    .summary = "show where the machine or a process spends its time now",
+    .examples = "  hotlens top\n"
+                "  hotlens top -g -p PID\n"
+                "  hotlens top --stdio -d 5 -z -E 20 -s comm,dso\n",
+    .options = top_options,
+    .bindings = top_bindings,
+    .settings_size = sizeof(S),
+    .defaults = &(
+        const S){.report = REPORT_DEFAULTS,
+                 .record = {.sampling = {.cpus = true, .times = TRISTATE_ON}, .no_build_ids = true},
+                 .delay = 2,
+                 .window = 20},
+    .run = run_top,
+    .release = release_top,
+};

@@ -1,8 +1,20 @@
 #include "record/abilities.h"
 
+#include "archive/tar.h"
+#include "base/library.h"
+#include "code/disassembler.h"
+#include "image/cache_folder.h"
+#include "image/debuginfod.h"
+#include "image/kallsyms.h"
+#include "image/kcore.h"
+#include "image/vmlinux_places.h"
 #include "record/recorder.h"
 #include "record/traces.h"
+#include "record/vendor_events.h"
+#include "trace/etm/packets.h"
+#include "trace/pt/packets.h"
 
+#include <errno.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -67,6 +79,12 @@ static struct error *try_probe(const struct probe *probe)
 	return probe->is_precise ? check_precision() : NULL;
 }
 
+static void add_ability(ability_vec *abilities, const char *what, const char *how,
+                        struct error *obstacle)
+{
+	vec_push(abilities, (struct ability){what, how, obstacle});
+}
+
 ability_vec abilities_probe(struct host *host)
 {
 	ability_vec abilities = {0};
@@ -74,7 +92,7 @@ ability_vec abilities_probe(struct host *host)
 		bool is_hopeless = abilities.count && abilities.items[probe->needs].obstacle;
 		struct error *obstacle =
 		    is_hopeless ? error_new("see '%s'", probes[probe->needs].what) : try_probe(probe);
-		vec_push(&abilities, (struct ability){probe->what, probe->how, obstacle});
+		add_ability(&abilities, probe->what, probe->how, obstacle);
 	}
 	const struct trace_kind *last_kind = NULL;
 	vec_each (pmu, &host->pmus) {
@@ -84,11 +102,105 @@ ability_vec abilities_probe(struct host *host)
 		last_kind = kind;
 		struct probe probe = {.event = arena_printf(&host->arena, "%s//u", pmu->name)};
 		const char *how = arena_printf(&host->arena, "record -e %s", probe.event);
-		vec_push(&abilities, (struct ability){"a hardware trace", how, try_probe(&probe)});
+		add_ability(&abilities, "a hardware trace", how, try_probe(&probe));
 	}
 	if (!last_kind)
-		vec_push(&abilities, (struct ability){"a hardware trace", NULL,
-		                                      error_new("the kernel offers none of Intel PT, Arm "
-		                                                "SPE and CoreSight on this machine")});
+		add_ability(&abilities, "a hardware trace", NULL,
+		            error_new("the kernel offers none of Intel PT, Arm "
+		                      "SPE and CoreSight on this machine"));
 	return abilities;
+}
+
+static struct error *check_opencsd(void)
+{
+	struct opencsd *library = NULL;
+	struct error *error = opencsd_load(&library);
+	opencsd_free(library);
+	return error;
+}
+
+static struct error *check_libipt(void)
+{
+	AUTO_FREE struct libipt *library = NULL;
+	return libipt_load(&library);
+}
+
+static struct error *check_traceevent(void)
+{
+#ifdef HAVE_LIBTRACEEVENT
+	return NULL;
+#else
+	return error_new(
+	    "this hotlens was built without it; install libtraceevent-dev and build again");
+#endif
+}
+
+ability_vec abilities_of_libraries(void)
+{
+	static const struct {
+		const char *job, *file_prefix;
+		struct error *(*check)(void);
+	} libraries[] = {
+	    {"disassembly", "libLLVM", disassembler_check},
+	    {"bundles", "libarchive", tar_check_library},
+	    {"fields of tracepoints", "libtraceevent", check_traceevent},
+	    {"debuginfod", "libdebuginfod", debuginfod_check},
+	    {"CPU vendors' event names", "libpfm", vendor_events_check},
+	    {"CoreSight traces", "libopencsd_c_api", check_opencsd},
+	    {"Intel PT traces", "libipt", check_libipt},
+	};
+	ability_vec found = {0};
+	for (size_t i = 0; i < ARRAY_COUNT(libraries); i++) {
+		struct error *obstacle = libraries[i].check();
+		add_ability(&found, libraries[i].job, library_path(libraries[i].file_prefix) ?: "linked in",
+		            obstacle);
+	}
+	return found;
+}
+
+static struct error *check_folder(const char *path)
+{
+	return access(path, R_OK | X_OK) == 0 ? NULL : error_errno(errno, "%s", path);
+}
+
+ability_vec abilities_of_kernel(struct host *host, const char *release)
+{
+	ability_vec found = {0};
+	AUTO(kallsyms_free) struct kallsyms names = {0};
+	struct error *obstacle = kallsyms_read(&names, "/proc/kallsyms");
+	if (!obstacle && !names.kernel.count)
+		obstacle = error_new("/proc/kallsyms hides its addresses from this user; run as root, or "
+		                     "set kernel.kptr_restrict to 0 and perf_event_paranoid to 1 or less");
+	add_ability(&found, "the kernel's names", "/proc/kallsyms", obstacle);
+
+	struct kcore *memory = NULL;
+	add_ability(&found, "the kernel's code", "/proc/kcore", kcore_open("/proc/kcore", &memory));
+	kcore_close(memory);
+
+	AUTO_VEC string_vec paths = vmlinux_paths(release, true, &host->arena);
+	AUTO(strbuf_free) struct strbuf tried = {0};
+	vec_each (known, &paths) {
+		const char *path = arena_printf(&host->arena, "%s%s", **known == '/' ? "" : "./", *known);
+		if (access(path, R_OK) == 0) {
+			add_ability(&found, "the kernel's binary", path, NULL);
+			return found;
+		}
+		strbuf_printf(&tried, " %s", path);
+	}
+	add_ability(&found, "the kernel's binary", NULL,
+	            error_new("name one with -k; there is none at%s", strbuf_string(&tried)));
+	return found;
+}
+
+ability_vec abilities_of_symbols(struct host *host, const char *cache_setting)
+{
+	ability_vec found = {0};
+	AUTO_FREE char *cache = cache_folder_find(cache_setting);
+	add_ability(&found, "the build-id cache", arena_strdup(&host->arena, cache ?: ""),
+	            cache ? check_folder(cache) : error_new("it is /dev/null, or HOME is not set"));
+	add_ability(&found, "debug packages", "/usr/lib/debug", check_folder("/usr/lib/debug"));
+	const char *servers = debuginfod_servers();
+	add_ability(&found, "debuginfod servers", servers,
+	            servers ? debuginfod_check() : error_new("DEBUGINFOD_URLS names none"));
+	return found;
 }

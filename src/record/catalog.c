@@ -8,6 +8,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fnmatch.h>
 
 static bool can_count(const struct host *host, uint32_t type, uint64_t config)
 {
@@ -94,7 +95,7 @@ static void add_tracepoints(catalog *entries, struct host *host, bool is_asked_f
 		                                         .pmu = "tracepoint"});
 }
 
-void catalog_collect(catalog *entries, struct host *host, uint64_t kinds)
+static void catalog_collect(catalog *entries, struct host *host, uint64_t kinds)
 {
 	if (kinds & BIT(KIND_HARDWARE))
 		add_generic(entries, host, KIND_HARDWARE);
@@ -117,4 +118,64 @@ void catalog_collect(catalog *entries, struct host *host, uint64_t kinds)
 	if (kinds & (BIT(KIND_HARDWARE) | BIT(KIND_CACHE)) && !host->core_count)
 		runtime_say(host->runtime, SEVERITY_NOTE,
 		            "this machine has no hardware counters, as is usual in a virtual machine");
+}
+
+static const struct {
+	const char *word, *long_word, *label;
+} kind_names[KIND_COUNT] = {
+    [KIND_HARDWARE] = {"hw", "hardware", "Hardware event"},
+    [KIND_CACHE] = {"cache", "hwcache", "Hardware cache event"},
+    [KIND_SOFTWARE] = {"sw", "software", "Software event"},
+    [KIND_TOOL] = {"tool", "tool", "Tool event"},
+    [KIND_PMU] = {"pmu", "pmu", "Kernel PMU event"},
+    [KIND_VENDOR] = {"pfm", "vendor", "Vendor event"},
+    [KIND_TRACEPOINT] = {"tracepoint", "tracepoint", "Tracepoint event"},
+};
+
+/* 0 for a word that is a pattern. */
+static uint64_t kind_of_word(const char *word)
+{
+	for (size_t kind = 0; kind < KIND_COUNT; kind++)
+		if (text_equal(word, kind_names[kind].word) || text_equal(word, kind_names[kind].long_word))
+			return BIT(kind);
+	return 0;
+}
+
+static bool is_wanted(const struct catalog_entry *entry, const char *wanted_pmu,
+                      const string_vec *words)
+{
+	const char *pmu = entry->pmu, *kind_of_core = text_starts_with(pmu, "cpu_") ? pmu + 4 : pmu;
+	if (wanted_pmu && !text_equal(pmu, wanted_pmu) && !text_equal(kind_of_core, wanted_pmu))
+		return false;
+	vec_each (word, words) {
+		AUTO_FREE char *pattern = xasprintf(strpbrk(*word, "*?") ? "%s" : "*%s*", *word);
+		if (kind_of_word(*word) ? kind_of_word(*word) == BIT(entry->kind)
+		                        : fnmatch(pattern, entry->name, FNM_CASEFOLD) == 0 ||
+		                              fnmatch(pattern, entry->other_name ?: "", FNM_CASEFOLD) == 0)
+			return true;
+	}
+	return !words->count;
+}
+
+const char *event_kind_label(enum event_kind kind)
+{
+	return kind_names[kind].label;
+}
+
+struct error *catalog_find(catalog *entries, struct host *host, const string_vec *words,
+                           const char *pmu)
+{
+	uint64_t wanted = words->count ? 0 : UINT64_MAX;
+	vec_each (word, words) {
+		if (text_starts_with(*word, "metric") || text_equal(*word, "sdt"))
+			return error_new(
+			    "'%s' is not supported: hotlens has neither vendor metrics nor SDT events", *word);
+		wanted |= kind_of_word(*word) ?: strchr(*word, ':') ? BIT(KIND_TRACEPOINT) : UINT64_MAX;
+	}
+	AUTO_VEC catalog all = {0};
+	catalog_collect(&all, host, wanted);
+	vec_each (entry, &all)
+		if (is_wanted(entry, pmu, words))
+			vec_push(entries, *entry);
+	return NULL;
 }

@@ -22,5 +22,8 @@ struct catalog_entry {
 
 typedef VEC(struct catalog_entry) catalog;
 
-/* `kinds` has a bit for each enum event_kind. Texts live as long as the host. */
-void catalog_collect(catalog *entries, struct host *host, uint64_t kinds);
+const char *event_kind_label(enum event_kind kind);
+
+/* Each word is a kind or a pattern, and `pmu` may be NULL. Texts live as long as the host. */
+struct error *catalog_find(catalog *entries, struct host *host, const string_vec *words,
+                           const char *pmu) MUST_CHECK;

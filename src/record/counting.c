@@ -2,9 +2,16 @@
 
 #include "base/file.h"
 #include "record/attach.h"
+#include "record/counters.h"
+#include "record/workload.h"
 
 #include <math.h>
 #include <unistd.h>
+
+enum {
+	MILLISECOND = 1000000,
+	TASK_CHECK_MILLISECONDS = 100,
+};
 
 static const char *const usual_events[] = {
     ("context-switches,cpu-migrations,page-faults,task-clock,branch-misses,branches,cpu-cycles,"
@@ -35,21 +42,31 @@ static const struct {
     {"iTLB-load-misses", "iTLB-loads", 100, "%", "itlb_miss_rate"},
 };
 
-void counting_init(struct counting *counting, const struct counting_options *options,
-                   struct runtime *runtime)
-{
-	*counting = (struct counting){.options = options};
-	host_open(&counting->host, runtime);
-}
+struct reading {
+	uint64_t value, enabled, running;
+};
 
-void counting_free(struct counting *counting)
-{
-	selection_free(&counting->events);
-	target_free(&counting->target);
-	vec_free(&counting->previous);
-	vec_free(&counting->tallies);
-	host_close(&counting->host);
-}
+/* A row's measurements so far. */
+struct running_mean {
+	struct count_row row; /* its value is their mean */
+	size_t runs;
+	double squares; /* of their distances from it */
+};
+
+struct counting {
+	const struct counting_options *options;
+	const string_vec *command;
+	struct count_sink sink;
+	struct workload workload;
+	struct host host;
+	struct target target;
+	selection events;
+	VEC(struct reading) previous; /* of each counter, in the order of the events */
+	VEC(struct running_mean) means;
+	struct running_mean elapsed;
+	struct count_table table;
+	uint64_t start, last_measured;
+};
 
 static struct error *select_events(struct counting *counting)
 {
@@ -75,7 +92,7 @@ static struct error *select_events(struct counting *counting)
 	return cgroups ? selection_assign_cgroups(events, &counting->host, cgroups) : NULL;
 }
 
-struct error *counting_open(struct counting *counting, int command)
+static struct error *counting_open(struct counting *counting, int command)
 {
 	const struct counting_options *options = counting->options;
 	struct target *target = &counting->target;
@@ -98,7 +115,7 @@ struct error *counting_open(struct counting *counting, int command)
 		attr_set(attr, ATTR_INHERIT, !options->no_inherit && !target_is_cpus(target));
 		attr_set(attr, ATTR_DISABLED, !event->is_member);
 		attr_set(attr, ATTR_ENABLE_ON_EXEC,
-		         !event->is_member && target->is_command && !options->is_delayed);
+		         !event->is_member && target->is_command && !options->delay);
 		if (options->all_user || options->all_kernel) {
 			attr_set(attr, ATTR_EXCLUDE_KERNEL, options->all_user);
 			attr_set(attr, ATTR_EXCLUDE_USER, options->all_kernel);
@@ -119,7 +136,7 @@ static bool is_alive(const struct thread_id *thread, bool as_process)
 	       (!strstr(status, "\nState:\tZ") || (as_process && !strstr(status, "\nThreads:\t1\n")));
 }
 
-bool counting_has_tasks(const struct counting *counting)
+static bool counting_has_tasks(const struct counting *counting)
 {
 	const struct target *target = &counting->target;
 	vec_each (thread, &target->threads)
@@ -128,17 +145,17 @@ bool counting_has_tasks(const struct counting *counting)
 	return target_is_cpus(target);
 }
 
-static void tally_add(struct tally *tally, struct count_row row)
+static void mean_add(struct running_mean *mean, struct count_row row)
 {
-	double before = tally->row.value, value = row.value;
-	if (tally->runs && row.state != COUNT_MEASURED)
+	double before = mean->row.value, value = row.value;
+	if (mean->runs && row.state != COUNT_MEASURED)
 		return;
-	row.enabled += tally->row.enabled;
-	row.running += tally->row.running;
-	tally->runs += row.state == COUNT_MEASURED;
-	row.value = before + (value - before) / MAX(tally->runs, 1);
-	tally->squares += (value - before) * (value - row.value);
-	tally->row = row;
+	row.enabled += mean->row.enabled;
+	row.running += mean->row.running;
+	mean->runs += row.state == COUNT_MEASURED;
+	row.value = before + (value - before) / MAX(mean->runs, 1);
+	mean->squares += (value - before) * (value - row.value);
+	mean->row = row;
 }
 
 /* Adds a counter's change to the row. Each is scaled by itself, since CPUs differ in load. */
@@ -163,17 +180,19 @@ static void add_reading(const struct counting *counting, const struct selector *
 	*before = now;
 }
 
-static struct tally *tally_at(struct counting *counting, size_t index)
+static struct running_mean *mean_at(struct counting *counting, size_t index)
 {
-	if (index == counting->tallies.count)
-		return vec_add(&counting->tallies);
-	return &counting->tallies.items[index];
+	if (index == counting->means.count)
+		return vec_add(&counting->means);
+	return &counting->means.items[index];
 }
 
-void counting_measure(struct counting *counting, const uint64_t *times)
+/* Adds what was counted since the last call. `times` are by enum tool_event; all ones if unknown.
+ */
+static void counting_measure(struct counting *counting, const uint64_t *times)
 {
-	size_t next_tally = 0, next_counter = 0;
-	tally_add(&counting->elapsed, (struct count_row){.value = times[TOOL_DURATION] / 1e9});
+	size_t next_mean = 0, next_counter = 0;
+	mean_add(&counting->elapsed, (struct count_row){.value = times[TOOL_DURATION] / 1e9});
 	vec_each (event, &counting->events) {
 		struct count_row empty = {.event = event->name,
 		                          .unit = event->unit,
@@ -194,11 +213,11 @@ void counting_measure(struct counting *counting, const uint64_t *times)
 			if (!counting->options->per_cpu)
 				continue;
 			row.cpu = counter->cpu;
-			tally_add(tally_at(counting, next_tally++), row);
+			mean_add(mean_at(counting, next_mean++), row);
 			row = empty;
 		}
 		if (!counting->options->per_cpu || !event->counters.count)
-			tally_add(tally_at(counting, next_tally++), row);
+			mean_add(mean_at(counting, next_mean++), row);
 	}
 }
 
@@ -249,29 +268,163 @@ static void add_ratio(const struct count_table *table, struct count_row *row)
 	}
 }
 
-static struct count_row tally_result(const struct tally *tally)
+static struct count_row mean_result(const struct running_mean *mean)
 {
-	struct count_row row = tally->row;
-	if (tally->runs > 1) {
-		row.error = sqrt(tally->squares / (tally->runs - 1) / tally->runs);
-		row.enabled /= tally->runs;
-		row.running /= tally->runs;
+	struct count_row row = mean->row;
+	if (mean->runs > 1) {
+		row.error = sqrt(mean->squares / (mean->runs - 1) / mean->runs);
+		row.enabled /= mean->runs;
+		row.running /= mean->runs;
 	}
 	return row;
 }
 
-void counting_take(struct counting *counting, struct count_table *table)
+/* Gives the sink the means of the measurements so far, and starts afresh. */
+static struct error *hand_over(struct counting *counting)
 {
-	struct count_row elapsed = tally_result(&counting->elapsed);
+	struct count_table *table = &counting->table;
+	struct count_row elapsed = mean_result(&counting->elapsed);
 	table->runs = counting->elapsed.runs;
 	table->seconds = elapsed.value;
 	table->seconds_error = elapsed.error;
 	table->rows.count = 0;
-	vec_each (tally, &counting->tallies)
-		vec_push(&table->rows, tally_result(tally));
+	vec_each (mean, &counting->means)
+		vec_push(&table->rows, mean_result(mean));
 	if (!counting->options->events.count || counting->options->detail)
 		vec_each (row, &table->rows)
 			add_ratio(table, row);
-	counting->tallies.count = 0;
-	counting->elapsed = (struct tally){0};
+	counting->means.count = 0;
+	counting->elapsed = (struct running_mean){0};
+	if (counting->options->interval)
+		table->seconds = (counting->last_measured - counting->start) / 1e9;
+	return counting->sink.take(counting->sink.context, table);
+}
+
+static uint64_t usage_nanoseconds(struct timeval time)
+{
+	return nanoseconds_of((struct timespec){time.tv_sec, time.tv_usec * 1000});
+}
+
+static void measure(struct counting *counting)
+{
+	const struct workload *workload = &counting->workload;
+	struct count_table *table = &counting->table;
+	uint64_t now = monotonic_now();
+	table->has_usage =
+	    counting->target.is_command && !workload->pid && !counting->options->interval;
+	uint64_t user = usage_nanoseconds(workload->usage.ru_utime);
+	uint64_t system = usage_nanoseconds(workload->usage.ru_stime);
+	table->user_seconds = user / 1e9;
+	table->system_seconds = system / 1e9;
+	counting_measure(counting,
+	                 (uint64_t[]){[TOOL_DURATION] = now - counting->last_measured,
+	                              [TOOL_USER_TIME] = table->has_usage ? user : UINT64_MAX,
+	                              [TOOL_SYSTEM_TIME] = table->has_usage ? system : UINT64_MAX});
+	counting->last_measured = now;
+}
+
+/* False if the measurement is over before the deadline, which is 0 for none. */
+static bool sleep_until(struct counting *counting, uint64_t deadline)
+{
+	bool watches_tasks = !counting->target.is_command && counting->target.threads.count;
+	while (!workload_is_over(&counting->workload) &&
+	       (!watches_tasks || counting_has_tasks(counting))) {
+		uint64_t now = monotonic_now();
+		if (deadline && now >= deadline)
+			return true;
+		uint64_t left = deadline ? (deadline - now + MILLISECOND - 1) / MILLISECOND : INT32_MAX;
+		workload_await_signal(&counting->workload,
+		                      MIN(left, watches_tasks ? TASK_CHECK_MILLISECONDS : INT32_MAX));
+	}
+	return false;
+}
+
+static struct error *count_until_over(struct counting *counting)
+{
+	const struct counting_options *options = counting->options;
+	uint64_t end = options->timeout ? counting->start + options->timeout * MILLISECOND : 0;
+	for (uint64_t number = 1; options->interval; number++) {
+		uint64_t next = counting->start + number * options->interval * MILLISECOND;
+		if (end && end <= next)
+			break;
+		if (!sleep_until(counting, next) || number == options->interval_limit)
+			return NULL;
+		measure(counting);
+		TRY(hand_over(counting));
+	}
+	sleep_until(counting, end);
+	return NULL;
+}
+
+static struct error *run_once(struct counting *counting)
+{
+	const struct counting_options *options = counting->options;
+	struct workload *workload = &counting->workload;
+	if (options->syncs)
+		sync();
+	TRY(workload_prepare(workload, counting->command, false));
+	TRY(counting_open(counting, workload->pid));
+	if (!counting->target.is_command && !options->delay)
+		counters_switch(&counting->events, true);
+	counting->start = counting->last_measured = monotonic_now();
+	TRY(workload_start(workload));
+	if (options->delay) {
+		sleep_until(counting, counting->start + options->delay * MILLISECOND);
+		counters_switch(&counting->events, true);
+		counting->start = counting->last_measured = monotonic_now();
+	}
+	TRY(count_until_over(counting));
+	counters_switch(&counting->events, false);
+	measure(counting);
+	workload_finish(workload, counting->host.runtime);
+	return NULL;
+}
+
+static const char *describe_subject(struct counting *counting)
+{
+	const struct target_options *target = &counting->options->target;
+	struct arena *arena = &counting->host.arena;
+	if (target->pids || target->tids)
+		return arena_printf(arena, "%s id '%s'", target->pids ? "process" : "thread",
+		                    target->pids ?: target->tids);
+	if (target->cpus)
+		return arena_printf(arena, "'CPU(s) %s'", target->cpus);
+	if (target->all_cpus || target->cgroups || !counting->command->count)
+		return "'system wide'";
+	AUTO(strbuf_free) struct strbuf words = {0};
+	vec_each (word, counting->command)
+		strbuf_printf(&words, " %s", *word);
+	return arena_printf(arena, "'%s'", strbuf_string(&words) + 1);
+}
+
+static struct error *run_all(struct counting *counting)
+{
+	const struct counting_options *options = counting->options;
+	counting->table.subject = describe_subject(counting);
+	TRY(workload_catch_signals(&counting->workload));
+	for (uint64_t done = 1;; done++) {
+		TRY(run_once(counting));
+		bool is_last = done == options->repeats || counting->workload.stop_signal;
+		if (is_last || !options->repeats)
+			TRY(hand_over(counting));
+		if (is_last)
+			return NULL;
+	}
+}
+
+struct error *counting_run(const struct counting_options *options, const string_vec *command,
+                           struct runtime *runtime, struct count_sink sink, int *exit_status)
+{
+	struct counting counting = {options, command, sink, .workload = WORKLOAD_INIT};
+	host_open(&counting.host, runtime);
+	struct error *error = run_all(&counting);
+	workload_close(&counting.workload);
+	*exit_status = counting.workload.status;
+	selection_free(&counting.events);
+	target_free(&counting.target);
+	vec_free(&counting.previous);
+	vec_free(&counting.means);
+	vec_free(&counting.table.rows);
+	host_close(&counting.host);
+	return error;
 }

@@ -9,45 +9,19 @@ struct counting_options {
 	event_words events; /* none for the usual ones, with their ratios */
 	struct target_options target;
 	unsigned detail; /* 1 to 3 add cache events */
-	bool no_events, no_inherit, all_user, all_kernel, is_delayed;
-	bool per_cpu, is_scaled;
+	bool no_events, no_inherit, all_user, all_kernel;
+	bool per_cpu, is_scaled, syncs;
+	uint64_t repeats, interval_limit;  /* 0 for no end */
+	uint64_t interval, timeout, delay; /* in milliseconds; 0 for none */
 };
 
-struct reading {
-	uint64_t value, enabled, running;
+/* Gets the counts of each interval, or of all runs together. */
+struct count_sink {
+	struct error *(*take)(void *context, const struct count_table *table);
+	void *context;
 };
 
-/* A row's measurements so far. */
-struct tally {
-	struct count_row row; /* its value is their mean */
-	size_t runs;
-	double squares; /* of their distances from it */
-};
-
-struct counting {
-	const struct counting_options *options;
-	struct host host;
-	struct target target;
-	selection events;
-	VEC(struct reading) previous; /* of each counter, in the order of the events */
-	VEC(struct tally) tallies;
-	struct tally elapsed;
-};
-
-/* `options` must outlive it. */
-void counting_init(struct counting *counting, const struct counting_options *options,
-                   struct runtime *runtime);
-void counting_free(struct counting *counting);
-
-/* Opens the events for one run. `command` is as for target_resolve. */
-struct error *counting_open(struct counting *counting, int command) MUST_CHECK;
-
-/* Whether any of the watched threads still exists. */
-bool counting_has_tasks(const struct counting *counting);
-
-/* Adds what was counted since the last call as one measurement. `times` are by enum tool_event,
- * and all ones where unknown. */
-void counting_measure(struct counting *counting, const uint64_t *times);
-
-/* Fills the table's rows, runs and seconds, and starts afresh. The caller frees the rows. */
-void counting_take(struct counting *counting, struct count_table *table);
+/* Counts until the command, which may be empty, or the watched tasks end. No thread may exist. */
+struct error *counting_run(const struct counting_options *options, const string_vec *command,
+                           struct runtime *runtime, struct count_sink sink, int *exit_status)
+    MUST_CHECK;

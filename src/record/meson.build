@@ -16,6 +16,7 @@ sources += files(
   'existing_bpf.c',
   'existing_kernel.c',
   'existing_tasks.c',
+  'feed.c',
   'generic_events.c',
   'host.c',
   'intel_pt.c',
@@ -27,6 +28,7 @@ sources += files(
   'refusal.c',
   'resolve.c',
   'ring.c',
+  'run.c',
   'sample_words.c',
   'sampling.c',
   'syntax.c',
@@ -36,4 +38,5 @@ sources += files(
   'tracefs.c',
   'traces.c',
   'vendor_events.c',
+  'workload.c',
 )

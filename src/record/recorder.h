@@ -29,6 +29,7 @@ struct record_options {
 	struct sampling_options sampling;
 	u64_vec switch_times; /* in ms: events start off, and go on and off at these; none for on */
 	int compression_level;
+	uint64_t priority; /* the SCHED_FIFO priority of the reading thread; 0 for none */
 	uint64_t max_size; /* in bytes; 0 for no limit */
 	struct live_limits live;
 	enum synthesis synthesis;

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "query/tracepoints.h"
 #include "render/inspect/attr_text.h"
-#include "render/inspect/feature_text.h"
+#include "render/inspect/header.h"
 #include "render/inspect/inspect.h"
 
 #include <inttypes.h>

@@ -13,7 +13,7 @@ enum {
 	KINDS
 };
 
-struct tally {
+struct worker_counts {
 	const struct session *session;
 	uint64_t *counts; /* by worker, event and kind */
 };
@@ -27,14 +27,13 @@ static struct error *count_sample(void *context, const struct sample *sample)
 
 static struct error *count_chunk(void *context, unsigned worker, size_t index)
 {
-	const struct tally *tally = context;
-	const struct recording *recording = &tally->session->recording;
+	const struct worker_counts *all = context;
+	const struct recording *recording = &all->session->recording;
 	AUTO(sample_reader_free) struct sample_reader reader;
 	sample_reader_init(&reader, recording);
 	reader.keep_deferred = true;
-	TRY(sample_reader_visit(&reader, &recording->chunks.items[index], tally->session->runtime,
-	                        count_sample,
-	                        tally->counts + worker * recording->events.count * KINDS));
+	TRY(sample_reader_visit(&reader, &recording->chunks.items[index], all->session->runtime,
+	                        count_sample, all->counts + worker * recording->events.count * KINDS));
 	recording_release(recording, &recording->chunks.items[index]);
 	return NULL;
 }
@@ -99,7 +98,7 @@ struct error *inspect_stats(const struct session *session, bool skip_empty, stru
 	size_t row = recording->events.count * KINDS, threads = session->runtime->threads;
 	AUTO_FREE uint64_t *counts = NEW_ARRAY(uint64_t, threads *row);
 	TRY(parallel_for(threads, recording->chunks.count, count_chunk,
-	                 &(struct tally){session, counts}));
+	                 &(struct worker_counts){session, counts}));
 	for (size_t i = row; i < threads * row; i++)
 		counts[i % row] += counts[i];
 	count_losses(session, counts);

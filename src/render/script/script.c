@@ -416,7 +416,7 @@ struct error *script_print(struct session *session, const struct script_options 
 	start_workers(&run, all_fields);
 	struct order_options order = run.shown = order_for(&options->shown);
 	if (options->dump) {
-		TRY(dump_new(session, &options->stack, true, &run.dump));
+		run.dump = dump_new(session, &options->stack, true);
 		order = dump_order(options->unsorted || order.by_arrival);
 	} else {
 		order.trace = session->trace;

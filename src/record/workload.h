@@ -32,7 +32,7 @@ struct error *workload_catch_signals(struct workload *workload) MUST_CHECK;
 struct error *workload_prepare(struct workload *workload, const string_vec *words,
                                bool spare_stdout) MUST_CHECK;
 
-/* Lets it exec, and fails if that does. */
+/* Lets the command exec, and fails if that does. */
 struct error *workload_start(struct workload *workload) MUST_CHECK;
 
 /* Reads the signals that have come. True if the command has ended or the user wants to stop. */
@@ -47,11 +47,11 @@ bool workload_await_signal(const struct workload *workload, int milliseconds);
 /* Waits for the command to end by itself, or for a signal to stop. */
 void workload_wait(struct workload *workload);
 
-/* Before workload_end: names the signal that ended the command, unless the user asked to stop. */
-void workload_say_if_killed(const struct workload *workload, struct runtime *runtime);
+/*
+ * Ends a measurement: names the signal that killed the command, or ends the command if it still
+ * runs. One that we end although the user did not ask for that gets the status 0.
+ */
+void workload_finish(struct workload *workload, struct runtime *runtime);
 
-/* Ends the command if it still runs, and waits for it. */
-void workload_end(struct workload *workload);
-
-/* The same, and stops catching signals. */
+/* Ends the command if it still runs, and stops catching signals. */
 void workload_close(struct workload *workload);

@@ -1,22 +1,13 @@
-/* The settings of `top`, and the samples that it shows. */
+/* The samples that `top` shows: from a running recorder to one session after another. */
 #pragma once
 
 #include "base/parallel.h"
-#include "cli/record_options.h"
-#include "cli/report.h"
-
-struct top_settings {
-	struct report_settings report;
-	struct record_options record;
-	double delay, window; /* seconds */
-	uint64_t entries, iterations, priority;
-	bool zero;
-};
-
-struct error *run_top(struct invocation *invocation, void *settings) MUST_CHECK;
+#include "query/session.h"
+#include "record/recorder.h"
 
 /* A recorder on a thread of its own, and the latest snapshot of it. */
 struct live_feed {
+	const struct record_options *record;
 	struct recorder *recorder;
 	struct job job;
 	int stop_fd, ended_fd; /* the latter can be read once the recorder has stopped */
@@ -40,8 +31,9 @@ struct live_feed {
 #define LIVE_FEED_INIT {.stop_fd = -1, .ended_fd = -1}
 
 /* Close the feed even after an error. It must not move. */
-struct error *live_feed_open(struct live_feed *feed, const struct top_settings *settings,
-                             struct runtime *runtime) MUST_CHECK;
+struct error *live_feed_open(struct live_feed *feed, const struct record_options *record,
+                             const struct session_options *reading, struct runtime *runtime)
+    MUST_CHECK;
 void live_feed_close(struct live_feed *feed);
 
 /* Waits until the tasks end, `other_fd` (or -1) can be read or time is up; true for the first. */
@@ -61,3 +53,6 @@ struct error *live_feed_advance(struct live_feed *feed, bool only_new) MUST_CHEC
  * and keeps the first of each kind until it is called with `says`.
  */
 void live_feed_sift_messages(struct live_feed *feed, bool says);
+
+/* Appends "Last 20.0 s of process 12, 3990 samples/s, lost: 0". */
+void live_feed_describe(const struct live_feed *feed, struct strbuf *text);

@@ -1,10 +1,12 @@
-/* From a running recorder to one session after another. */
+#include "record/feed.h"
+
 #include "base/file.h"
-#include "cli/top.h"
+#include "base/text.h"
 #include "image/jit.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
@@ -15,29 +17,30 @@ enum {
 	MOST_MESSAGES = 100,
 };
 
-static void record(void *context)
+static void run_recorder(void *context)
 {
 	struct live_feed *feed = context;
 	feed->failure = recorder_run(feed->recorder, feed->stop_fd, &(enum recorder_stop){STOP_ASKED});
 	eventfd_write(feed->ended_fd, 1);
 }
 
-struct error *live_feed_open(struct live_feed *feed, const struct top_settings *settings,
-                             struct runtime *runtime)
+struct error *live_feed_open(struct live_feed *feed, const struct record_options *record,
+                             const struct session_options *reading, struct runtime *runtime)
 {
 	feed->runtime = runtime;
-	feed->options = settings->report.input.session;
-	TRY(recorder_plan(&feed->recorder, &settings->record, 0, runtime));
+	feed->options = *reading;
+	feed->record = record;
+	TRY(recorder_plan(&feed->recorder, record, 0, runtime));
 	if ((feed->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0 ||
 	    (feed->ended_fd = eventfd(0, EFD_CLOEXEC)) < 0)
 		return error_errno(errno, "cannot wait for samples");
 	TRY(recorder_open(feed->recorder));
 	TRY(recorder_begin(feed->recorder, NULL));
-	if (!job_try_start(&feed->job, record, feed))
+	if (!job_try_start(&feed->job, run_recorder, feed))
 		return error_new("cannot start a thread to read the samples (see 'ulimit -u')");
-	struct sched_param priority = {MIN(settings->priority, 100)};
+	struct sched_param priority = {MIN(record->priority, 100)};
 	int refusal =
-	    settings->priority ? pthread_setschedparam(feed->job.thread, SCHED_FIFO, &priority) : 0;
+	    record->priority ? pthread_setschedparam(feed->job.thread, SCHED_FIFO, &priority) : 0;
 	return refusal ? error_errno(refusal, "cannot take the real-time priority of -r") : NULL;
 }
 
@@ -128,4 +131,38 @@ void live_feed_close(struct live_feed *feed)
 	recorder_close(&feed->recorder);
 	close_fd(&feed->stop_fd);
 	close_fd(&feed->ended_fd);
+}
+
+static void describe_target(const struct target_options *target, struct strbuf *text)
+{
+	const char *const parts[][2] = {{"process", target->pids},
+	                                {"thread", target->tids},
+	                                {"user", target->user},
+	                                {"CPU", target->cpus},
+	                                {"cgroup", target->cgroups}};
+	size_t start = text->size;
+	for (size_t i = 0; i < ARRAY_COUNT(parts); i++) {
+		if (!parts[i][1])
+			continue;
+		strbuf_printf(text, "%s%s ", text->size > start ? ", " : "", parts[i][0]);
+		strbuf_puts_visible(text, parts[i][1]);
+	}
+	if (text->size == start)
+		strbuf_puts(text, "all CPUs");
+}
+
+void live_feed_describe(const struct live_feed *feed, struct strbuf *text)
+{
+	const struct record_totals *totals = &feed->totals;
+	double seconds = (totals->read_at - MIN(feed->since, totals->read_at)) / 1e9;
+	uint64_t samples = feed->session.recording.record_counts[RECORD_SAMPLE];
+	strbuf_printf(text, "Last %.1f s of ", seconds);
+	describe_target(&feed->record->target, text);
+	strbuf_printf(text, ", %.0f samples/s, lost: %" PRIu64, seconds ? samples / seconds : 0,
+	              totals->lost);
+	if (totals->lost)
+		strbuf_printf(text, " (%.1f%%; see -m, -F)",
+		              100.0 * totals->lost / (totals->lost + totals->samples));
+	if (totals->throttles)
+		strbuf_printf(text, ", throttled: %" PRIu64, totals->throttles);
 }

@@ -1,4 +1,4 @@
-#include "cli/workload.h"
+#include "record/workload.h"
 
 #include "base/file.h"
 
@@ -147,14 +147,7 @@ static void give_grace(struct workload *workload)
 			return;
 }
 
-void workload_say_if_killed(const struct workload *workload, struct runtime *runtime)
-{
-	if (!workload->pid && workload->fatal_signal && !workload->stop_signal)
-		runtime_say(runtime, SEVERITY_WARNING, "'%s' was killed by signal %d (%s)", workload->name,
-		            workload->fatal_signal, strsignal(workload->fatal_signal));
-}
-
-void workload_end(struct workload *workload)
+static void workload_end(struct workload *workload)
 {
 	if (workload->gate_fd >= 0) {
 		close_fd(&workload->gate_fd);
@@ -168,6 +161,16 @@ void workload_end(struct workload *workload)
 		while (workload->pid && !(workload_await_signal(workload, -1) && read_signals(workload)))
 			continue;
 	}
+}
+
+void workload_finish(struct workload *workload, struct runtime *runtime)
+{
+	bool is_cut_short = workload->pid && !workload->stop_signal;
+	if (!workload->pid && workload->fatal_signal && !workload->stop_signal)
+		runtime_say(runtime, SEVERITY_WARNING, "'%s' was killed by signal %d (%s)", workload->name,
+		            workload->fatal_signal, strsignal(workload->fatal_signal));
+	workload_end(workload);
+	workload->status = is_cut_short ? 0 : workload->status;
 }
 
 void workload_close(struct workload *workload)
