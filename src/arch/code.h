@@ -67,6 +67,21 @@ struct llvm_target {
 	const char *thumb_triple;
 };
 
+/* The point from which a relocated operand counts its distance. */
+enum relocation_base {
+	RELOCATION_FROM_OPERAND,
+	RELOCATION_FROM_INSTRUCTION,
+	RELOCATION_FROM_NEXT_INSTRUCTION,
+};
+
+/* The way in which compilers jump through a table; code/table_idioms.h recognises each. */
+enum table_idiom {
+	TABLE_IDIOM_NONE,
+	TABLE_IDIOM_X86,
+	TABLE_IDIOM_AARCH64,
+	TABLE_IDIOM_THUMB,
+};
+
 struct arch_code {
 	/*
 	 * False if the bytes are too few or cannot begin an instruction. Not every undefined encoding
@@ -80,7 +95,14 @@ struct arch_code {
 	 */
 	void (*follow)(struct address_parts *parts, const struct decoder *decoder, uint64_t address,
 	               struct decoded *decoded);
-	uint8_t alignment; /* of the shortest instruction */
+	/* Takes one whole instruction. It is NULL where pointers cannot be followed. */
+	struct data_flow (*data_flow)(struct bytes code);
+
+	uint8_t alignment;           /* of the shortest instruction */
+	uint8_t local_entry_offset;  /* how much of a function a call within its binary skips */
+	bool fuses_compare_and_jump; /* the two retire as one, so no sample falls between them */
+	enum relocation_base relocation_base;
+	enum table_idiom table_idiom;
 	struct llvm_target llvm;
 };
 

@@ -1,5 +1,6 @@
 /* AArch64 encodings. Instructions are little-endian whatever the data's order. */
 #include "arch/code.h"
+#include "arch/data_flow.h"
 
 enum {
 	PRESERVED_BY_CALLS = 0x3ff80000, /* x19 to x29 */
@@ -112,6 +113,8 @@ static void follow(struct address_parts *parts, const struct decoder *decoder, u
 const struct arch_code aarch64_code = {
     .decode = decode,
     .follow = follow,
+    .data_flow = aarch64_data_flow,
+    .table_idiom = TABLE_IDIOM_AARCH64,
     .alignment = 4,
     .llvm = {.backend = "AArch64",
              .triples = {"aarch64-linux-gnu", "aarch64-linux-gnu"},

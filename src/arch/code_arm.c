@@ -229,6 +229,7 @@ static void follow(struct address_parts *parts, const struct decoder *decoder, u
 const struct arch_code arm_code = {
     .decode = decode,
     .follow = follow,
+    .table_idiom = TABLE_IDIOM_THUMB,
     .alignment = 2,
     .llvm = {.backend = "ARM",
              .triples = {"armv8a-linux-gnueabihf", "armv8a-linux-gnueabihf"},

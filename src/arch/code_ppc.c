@@ -126,6 +126,7 @@ static void follow_toc(struct address_parts *parts, const struct decoder *decode
 const struct arch_code ppc64_code = {
     .decode = decode,
     .follow = follow_toc,
+    .local_entry_offset = 8, /* two instructions that set up r2 */
     .alignment = 4,
     .llvm = {.backend = "PowerPC",
              .triples = {"powerpc64le-linux-gnu", "powerpc64-linux-gnu"},

@@ -147,6 +147,7 @@ static bool decode(struct decoder *decoder, struct bytes code, uint64_t address,
 
 const struct arch_code s390x_code = {
     .decode = decode,
+    .relocation_base = RELOCATION_FROM_INSTRUCTION,
     .alignment = 2,
     .llvm = {.backend = "SystemZ",
              .triples = {"s390x-linux-gnu", "s390x-linux-gnu"},

@@ -1,5 +1,6 @@
 /* x86-64 and i386 encodings, with VEX, XOP, EVEX and REX2. */
 #include "arch/code.h"
+#include "arch/data_flow.h"
 
 /*
  * What follows each opcode:
@@ -356,6 +357,10 @@ static bool decode_i386(struct decoder *decoder, struct bytes code, uint64_t add
 
 const struct arch_code x86_64_code = {
     .decode = decode_x86_64,
+    .data_flow = x86_64_data_flow,
+    .fuses_compare_and_jump = true,
+    .relocation_base = RELOCATION_FROM_NEXT_INSTRUCTION,
+    .table_idiom = TABLE_IDIOM_X86,
     .alignment = 1,
     .llvm = {.backend = "X86",
              .triples = {"x86_64-linux-gnu", "x86_64-linux-gnu"},
@@ -365,6 +370,8 @@ const struct arch_code x86_64_code = {
 
 const struct arch_code i386_code = {
     .decode = decode_i386,
+    .relocation_base = RELOCATION_FROM_NEXT_INSTRUCTION,
+    .table_idiom = TABLE_IDIOM_X86,
     .alignment = 1,
     .llvm = {.backend = "X86",
              .triples = {"i386-linux-gnu", "i386-linux-gnu"},

@@ -10,4 +10,5 @@ sources += files(
   'data_flow_x86.c',
   'plt.c',
   'registers.c',
+  'spelling.c',
 )

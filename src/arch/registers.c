@@ -1,7 +1,5 @@
 #include "arch/registers.h"
 
-#include <elf.h>
-
 #define NAMES(array) .names = (array), .name_count = ARRAY_COUNT(array)
 #define PERF_NUMBERS(array) .perf_numbers = (array), .slot_count = ARRAY_COUNT(array)
 #define CODE(text) .code = (text), .code_size = sizeof(text) - 1
@@ -48,6 +46,7 @@ static const struct signal_trampoline x86_64_trampolines[] = {
 const struct arch_registers x86_64_registers = {
     NAMES(x86_names),
     PERF_NUMBERS(x86_64_numbers),
+    .sampled_mask = 0xff0fff, /* without ds, es, fs and gs */
     .perf_pc = 8,
     .stack_slot = 7,
     .frame_slot = 6,
@@ -70,6 +69,7 @@ static const struct signal_trampoline i386_trampolines[] = {
 const struct arch_registers i386_registers = {
     NAMES(x86_names),
     PERF_NUMBERS(i386_numbers),
+    .sampled_mask = BIT(16) - 1,
     .perf_pc = 8,
     .stack_slot = 4,
     .frame_slot = 5,
@@ -87,6 +87,8 @@ static const struct signal_trampoline aarch64_trampolines[] = {
 
 const struct arch_registers aarch64_registers = {
     NAMES(aarch64_names),
+    .sampled_mask = BIT(33) - 1,
+    .extra_hwcap = 1 << 22, /* SVE */
     .slot_count = 32,
     .perf_pc = 32,
     .perf_extra = 46,
@@ -117,12 +119,14 @@ static const struct signal_trampoline arm_trampolines[] = {
 
 const struct arch_registers arm_registers = {
     NAMES(arm_names),
+    .sampled_mask = BIT(16) - 1,
     .slot_count = 16,
     .perf_pc = 15,
     .stack_slot = 13,
     .frame_slot = 11,
     .link_slot = 14,
     .has_mode_bit = true,
+    .has_exidx = true,
     /* GCC's Arm code, clang's Arm code and clang's Thumb code. GCC's Thumb code has no records. */
     .records = {{11, -1, 0, 1}, {11, 0, 1, 2}, {7, 0, 1, 2}},
     .record_count = 3,
@@ -140,9 +144,10 @@ static const struct signal_trampoline riscv32_trampolines[] = {
     {0},
 };
 
-#define RISCV_REGISTERS                                                                   \
-	NAMES(riscv_names), .slot_count = 32, .perf_pc = 0, .stack_slot = 2, .frame_slot = 8, \
-	    .link_slot = 1, .records = {{8, -2, -1, 0}}, .record_count = 1
+#define RISCV_REGISTERS                                                                \
+	NAMES(riscv_names), .sampled_mask = BIT(32) - 1, .slot_count = 32, .perf_pc = 0,   \
+	    .stack_slot = 2, .frame_slot = 8, .link_slot = 1, .records = {{8, -2, -1, 0}}, \
+	    .record_count = 1
 
 const struct arch_registers riscv64_registers = {RISCV_REGISTERS,
                                                  .trampolines = riscv64_trampolines};
@@ -150,9 +155,10 @@ const struct arch_registers riscv32_registers = {RISCV_REGISTERS,
                                                  .trampolines = riscv32_trampolines};
 
 /* The link register is 65 in .eh_frame and 108 in GCC's .debug_frame. */
-#define PPC_REGISTERS                                                                              \
-	NAMES(ppc_names), .slot_count = 32, .perf_pc = 32, .perf_extra = 36, .dwarf_extra = {65, 108}, \
-	    .stack_slot = 1, .frame_slot = 1, .link_slot = SLOT_EXTRA, .chain_link = LINK_ALWAYS_PUT
+#define PPC_REGISTERS                                                                 \
+	NAMES(ppc_names), .sampled_mask = BIT(43) - 1, .slot_count = 32, .perf_pc = 32,   \
+	    .perf_extra = 36, .dwarf_extra = {65, 108}, .stack_slot = 1, .frame_slot = 1, \
+	    .link_slot = SLOT_EXTRA, .chain_link = LINK_ALWAYS_PUT
 
 const struct arch_registers ppc64_registers = {PPC_REGISTERS, .back_chain_return = 2};
 const struct arch_registers ppc32_registers = {PPC_REGISTERS, .back_chain_return = 1};
@@ -166,11 +172,17 @@ static const struct signal_trampoline s390x_trampolines[] = {
 
 /* The floating-point registers are left out, because the kernel samples stale values of them. */
 const struct arch_registers s390x_registers = {
-    NAMES(s390_names),       .slot_count = 16,
-    .saves_in_floats = true, .perf_pc = 33,
-    .stack_slot = 15,        .frame_slot = 11,
-    .link_slot = 14,         .cfa_bias = 160,
-    .back_chain_return = 14, .trampolines = s390x_trampolines,
+    NAMES(s390_names),
+    .sampled_mask = BIT(34) - 1,
+    .slot_count = 16,
+    .saves_in_floats = true,
+    .perf_pc = 33,
+    .stack_slot = 15,
+    .frame_slot = 11,
+    .link_slot = 14,
+    .cfa_bias = 160,
+    .back_chain_return = 14,
+    .trampolines = s390x_trampolines,
 };
 
 const char *arch_register_name(const struct arch *arch, unsigned perf_number)
@@ -191,12 +203,7 @@ uint8_t arch_register_slot(const struct arch_registers *registers, uint64_t dwar
 
 const struct arch *arch_of_process(const struct arch *arch, bool is_64_bit)
 {
-	static const uint16_t other_machine[] = {
-	    [ARCH_X86_64] = EM_386,  [ARCH_I386] = EM_X86_64,   [ARCH_AARCH64] = EM_ARM,
-	    [ARCH_ARM] = EM_AARCH64, [ARCH_RISCV64] = EM_RISCV, [ARCH_RISCV32] = EM_RISCV,
-	    [ARCH_PPC64] = EM_PPC,   [ARCH_PPC32] = EM_PPC64,   [ARCH_S390X] = EM_S390,
-	};
 	if (!arch || (arch->word_size == 8) == is_64_bit)
 		return arch;
-	return arch_from_elf(other_machine[arch->id], is_64_bit);
+	return arch_from_elf(arch->other_elf_machine, is_64_bit);
 }

@@ -39,6 +39,8 @@ enum chain_link {
 struct arch_registers {
 	const char *const *names; /* by perf's number */
 	uint8_t name_count;
+	uint64_t sampled_mask; /* the registers that every kernel can sample, by perf's number */
+	uint32_t extra_hwcap;  /* the bit of AT_HWCAP with which `perf_extra` can be sampled too */
 
 	const uint8_t *perf_numbers; /* by slot; NULL if they are the slots */
 	uint8_t slot_count;          /* how many, from 0, are recorded */
@@ -49,6 +51,7 @@ struct arch_registers {
 	uint8_t link_slot; /* NO_SLOT where a call pushes the return address */
 	uint8_t cfa_bias;  /* the call-frame address less the caller's stack pointer */
 	bool signs_return_addresses, has_mode_bit;
+	bool has_exidx;       /* call-frame rules may be in .ARM.exidx */
 	bool saves_in_floats; /* leaf functions keep general registers in floating-point ones */
 	bool record_is_loose; /* a frame record says nothing of the stack pointer */
 	enum chain_link chain_link;

@@ -1,29 +1,14 @@
 /* Instruction text from LLVM, which is loaded at run time. Each worker has contexts of its own. */
 #pragma once
 
-#include "arch/code.h"
+#include "arch/spelling.h"
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/key_table.h"
 #include "base/vec.h"
 
-enum syntax {
-	SYNTAX_ATT,
-	SYNTAX_INTEL, /* only x86 has a second syntax */
-};
-
 enum {
 	LLVM_TEXT_SIZE = 192
-};
-
-/* The text, written as objdump does. It does not depend on the instruction's address. */
-struct instruction_text {
-	const char *mnemonic; /* with any prefixes: "lock cmpxchg" */
-	const char *operands;
-	/* The target is one more operand, which `operands` leaves out. Otherwise it is a remark. */
-	bool ends_with_target;
-	/* The part of `operands` that the target's name can stand for, as 0x2f5(%rip); may be empty. */
-	uint8_t reference_start, reference_end;
 };
 
 struct disassembler;

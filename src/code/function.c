@@ -30,9 +30,10 @@ static int64_t relocation_bias(const struct function *function,
 {
 	if (instruction->decoded.reference == REFERENCE_NONE)
 		return 0;
-	if (arch_is_x86(function->arch))
+	enum relocation_base base = function->arch->code->relocation_base;
+	if (base == RELOCATION_FROM_NEXT_INSTRUCTION)
 		return (int64_t)(instruction->address + instruction->decoded.size - place);
-	return function->arch->id == ARCH_S390X ? (int64_t)(instruction->address - place) : 0;
+	return base == RELOCATION_FROM_INSTRUCTION ? (int64_t)(instruction->address - place) : 0;
 }
 
 /* A kernel module's instructions hold zeros where its relocations say what is meant. */

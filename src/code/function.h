@@ -112,8 +112,3 @@ static inline struct bytes instruction_bytes(const struct function *function,
 	return (struct bytes){part + instruction_offset(function, instruction),
 	                      instruction->decoded.size};
 }
-
-static inline bool arch_is_x86(const struct arch *arch)
-{
-	return arch->id == ARCH_X86_64 || arch->id == ARCH_I386;
-}

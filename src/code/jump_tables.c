@@ -94,11 +94,13 @@ static bool match_table(struct tracer *tracer, uint32_t jump, struct table_shape
 	const struct function *function = tracer->function;
 	*shape = (struct table_shape){.default_case = NO_ID};
 	tracer->has_guessed = false;
-	if (arch_is_x86(function->arch))
+	enum table_idiom idiom = function->arch->code->table_idiom;
+	if (idiom == TABLE_IDIOM_X86)
 		return match_x86_table(tracer, jump, shape);
-	if (function->arch->id == ARCH_AARCH64)
+	if (idiom == TABLE_IDIOM_AARCH64)
 		return match_aarch64_table(tracer, jump, shape);
-	return function->instructions.items[jump].is_thumb && match_thumb_table(tracer, jump, shape);
+	return idiom == TABLE_IDIOM_THUMB && function->instructions.items[jump].is_thumb &&
+	       match_thumb_table(tracer, jump, shape);
 }
 
 static uint32_t read_entry(const struct function *function, const struct table_shape *shape,

@@ -38,8 +38,7 @@ void pointer_map_build(struct pointer_map *map, struct image *image, const struc
 	struct function *function = &map->function;
 	const struct symbol *warm = symbol_warm_part(image, symbol) ?: symbol;
 	struct error *missing = function_locate(function, image, warm);
-	bool usable =
-	    !missing && (function->arch->id == ARCH_X86_64 || function->arch->id == ARCH_AARCH64);
+	bool usable = !missing && function->arch->code->data_flow;
 	error_free(missing);
 	if (!usable)
 		return;
@@ -54,7 +53,7 @@ void pointer_map_build(struct pointer_map *map, struct image *image, const struc
 		const struct instruction *instruction = &function->instructions.items[i];
 		struct bytes code = instruction->is_data ? (struct bytes){function->bytes.data, 0}
 		                                         : instruction_bytes(function, instruction);
-		map->flows[i] = (arch_is_x86(function->arch) ? x86_64_data_flow : aarch64_data_flow)(code);
+		map->flows[i] = function->arch->code->data_flow(code);
 		map->has_unknown_jumps |= leads_out_of_sight(instruction);
 	}
 }
@@ -269,8 +268,7 @@ struct field_ref pointer_map_access_before(const struct pointer_map *map, uint64
 	const struct data_flow *flow = pointer_map_flow(map, address);
 	const struct instruction *instructions = map->function.instructions.items;
 	uint32_t index = flow ? only_predecessor(map, flow - map->flows) : NO_ID;
-	/* x86 retires a comparison and its jump as one, so no sample falls between them. */
-	if (index != NO_ID && arch_is_x86(map->function.arch) &&
+	if (index != NO_ID && map->function.arch->code->fuses_compare_and_jump &&
 	    is_conditional_branch(&instructions[index])) {
 		index = only_predecessor(map, index);
 		index = index != NO_ID && map->flows[index].changed ? NO_ID : index;

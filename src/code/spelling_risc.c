@@ -1,6 +1,6 @@
 /* AArch64, Arm, RISC-V, PowerPC and s390x as objdump writes them. */
+#include "arch/spelling.h"
 #include "base/text.h"
-#include "code/spelling.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -31,7 +31,7 @@ static bool has_hex_immediates(uint32_t word)
 	       (word & 0x1fe00000) == 0x1a400000 || word >> 24 == 0xd4;
 }
 
-void spell_aarch64(struct spelling *spelling)
+static void spell_aarch64(struct spelling *spelling)
 {
 	char *operands = spelling->operands;
 	if (names_target_directly(spelling))
@@ -50,7 +50,7 @@ void spell_aarch64(struct spelling *spelling)
 			operands_make_hex(spelling, at + 1, *operands == 'w' ? 32 : 64);
 }
 
-void spell_arm(struct spelling *spelling)
+static void spell_arm(struct spelling *spelling)
 {
 	static const char *const names[] = {"sl", "fp", "ip"};
 	char *mnemonic = spelling->mnemonic;
@@ -67,7 +67,7 @@ void spell_arm(struct spelling *spelling)
 			operands_replace(spelling, at, 3, names[at[2] - '0']);
 }
 
-void spell_riscv(struct spelling *spelling)
+static void spell_riscv(struct spelling *spelling)
 {
 	const char *mnemonic = spelling->mnemonic;
 	operands_tighten(spelling);
@@ -101,7 +101,7 @@ static void spell_ppc_condition(struct spelling *spelling)
 		snprintf(spelling->operands, OPERANDS_SIZE, "cr%u%s", field, is_direct ? "," : "");
 }
 
-void spell_ppc(struct spelling *spelling)
+static void spell_ppc(struct spelling *spelling)
 {
 	const struct decoded *decoded = spelling->decoded;
 	operands_tighten(spelling);
@@ -111,9 +111,20 @@ void spell_ppc(struct spelling *spelling)
 		spell_ppc_condition(spelling);
 }
 
-void spell_s390x(struct spelling *spelling)
+static void spell_s390x(struct spelling *spelling)
 {
 	operands_tighten(spelling);
 	if (names_target_directly(spelling))
 		operands_drop_target(spelling);
 }
+
+const struct arch_dialect aarch64_dialect = {
+    spell_aarch64, ".word", ".inst", "  // ", .encoding_unit = 4, .encoding_width = 16};
+const struct arch_dialect arm_dialect = {
+    spell_arm, ".word", ".inst", "  @ ", .encoding_unit = 4, .encoding_width = 16};
+const struct arch_dialect riscv_dialect = {
+    spell_riscv, ".word", ".insn", " # ", .encoding_unit = 4, .encoding_width = 24};
+const struct arch_dialect ppc_dialect = {spell_ppc, ".long", ".long", "  # ",
+                                         7,         1,       16,      .has_file_byte_order = true};
+const struct arch_dialect s390x_dialect = {
+    spell_s390x, ".long", ".byte", "  # ", .encoding_unit = 1, .encoding_width = 24};

@@ -1,6 +1,7 @@
 /* x86 as objdump writes it, in AT&T and Intel syntax. */
+#include "arch/arch.h"
+#include "arch/spelling.h"
 #include "base/text.h"
-#include "code/spelling.h"
 
 #include <ctype.h>
 
@@ -56,7 +57,7 @@ static bool suffix_is_redundant(const struct spelling *spelling, const char *mne
 	static const char *const on_stack[] = {"push", "pop", "leave", "call", "jmp", "ret", NULL};
 	static const char *const fixed[] = {"set", "movs", "movz", "f", NULL};
 	static const char *const shifts[] = {"sh", "sa", "ro", "rc", NULL};
-	if (suffix == (spelling->arch->id == ARCH_X86_64 ? 'q' : 'l') &&
+	if (suffix == (spelling->arch->word_size == 8 ? 'q' : 'l') &&
 	    starts_with_any(mnemonic, on_stack) && mnemonic[3] != 'c')
 		return true;
 	if (starts_with_any(mnemonic, fixed))
@@ -162,7 +163,7 @@ static void move_code_segment(struct spelling *spelling)
 	memcpy(spelling->mnemonic, "cs ", strlen("cs "));
 }
 
-void spell_x86(struct spelling *spelling)
+static void spell_x86(struct spelling *spelling)
 {
 	if (spelling->decoded->is_padding && spelling->code.size == 2 && *spelling->code.data == 0x66) {
 		memcpy(spelling->mnemonic, "xchg", sizeof "xchg");
@@ -179,3 +180,33 @@ void spell_x86(struct spelling *spelling)
 	else if (spelling->decoded->flow != FLOW_JUMP)
 		spell_att(spelling);
 }
+
+static bool is_x86_prefix(const char *word, size_t size)
+{
+	static const char prefixes[][sizeof "xacquire"] = {
+	    "lock", "rep", "repne", "notrack", "data16", "data32", "addr16", "addr32",   "rex64",
+	    "cs",   "ds",  "es",    "fs",      "gs",     "ss",     "wait",   "xacquire", "xrelease"};
+	if (*word == '{')
+		return true;
+	for (size_t i = 0; i < ARRAY_COUNT(prefixes) && size < sizeof *prefixes; i++)
+		if (*word == *prefixes[i] && !prefixes[i][size] && memcmp(word, prefixes[i], size) == 0)
+			return true;
+	return false;
+}
+
+static size_t distance_size(struct bytes code)
+{
+	if (code.size == 2)
+		return 1;
+	return *code.data == 0xe8 || *code.data == 0xe9 || *code.data == 0x0f ? 4 : 0;
+}
+
+const struct arch_dialect x86_dialect = {spell_x86,
+                                         ".long",
+                                         ".byte",
+                                         "        # ",
+                                         6,
+                                         1,
+                                         24,
+                                         .is_prefix = is_x86_prefix,
+                                         .distance_size = distance_size};

@@ -68,7 +68,8 @@ static void look_up_content(struct sweep *sweep, size_t offset)
 	bool ends_inside = end > start + offset && end - start < function->bytes.size;
 	sweep->content_end = ends_inside ? end - start : function->bytes.size;
 	if (sweep->content == CONTENT_CODE || sweep->content == CONTENT_THUMB)
-		sweep->decoder.thumb = sweep->content == CONTENT_THUMB && function->arch->id == ARCH_ARM;
+		sweep->decoder.thumb =
+		    sweep->content == CONTENT_THUMB && function->arch->code->llvm.thumb_triple;
 }
 
 /* How many bytes from the offset are all code or all data, up to the longest instruction. */
@@ -135,7 +136,7 @@ void function_sweep(struct function *function)
 	    .function = function,
 	    .code = function->arch->code,
 	    .decoder = {.big_endian = function->big_endian,
-	                .thumb = symbol->is_thumb && function->arch->id == ARCH_ARM},
+	                .thumb = symbol->is_thumb && function->arch->code->llvm.thumb_triple},
 	    .parts = {.function = function->bytes, .start = symbol->start},
 	};
 	vec_reserve(&function->instructions, function->bytes.size / 4 + 8);

@@ -53,7 +53,7 @@ static struct operands read_operands(const struct function *function,
 	uint8_t byte = cursor_u8(&code), rex = 0;
 	for (; byte == 0x2e || byte == 0x3e || byte == 0x66 || byte == 0xf2; byte = cursor_u8(&code))
 		operands.is_16_bit |= byte == 0x66;
-	if (function->arch->id == ARCH_X86_64 && byte >> 4 == 4) {
+	if (function->arch->word_size == 8 && byte >> 4 == 4) {
 		rex = byte;
 		byte = cursor_u8(&code);
 	}

@@ -93,5 +93,5 @@ bool image_frame_rules(struct image *image, uint64_t address, struct frame_rules
 	struct frame_tables *tables = image_slot(image, IMAGE_SLOT_FRAMES, make_tables, free_tables);
 	return table_rules(&tables->eh_frame, arch->registers, address, rules) ||
 	       table_rules(&tables->debug_frame, arch->registers, address, rules) ||
-	       (arch->id == ARCH_ARM && exidx_rules_at(file, address, rules));
+	       (arch->registers->has_exidx && exidx_rules_at(file, address, rules));
 }

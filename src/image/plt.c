@@ -109,9 +109,9 @@ void add_plt_symbols(struct image *image)
 	if (!image->arch)
 		return;
 	AUTO_VEC symbol_vec stubs = {0};
-	if (image->arch->id == ARCH_PPC64)
+	if (image->arch->plt_layout == PLT_AFTER_GLINK)
 		add_ppc64_stubs(image, &stubs);
-	else if (image->arch->id == ARCH_PPC32)
+	else if (image->arch->plt_layout == PLT_BEFORE_SLOT_TARGET)
 		add_ppc32_stubs(image, &stubs);
 	else
 		add_section_stubs(image, &stubs);

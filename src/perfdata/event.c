@@ -81,7 +81,7 @@ void attr_encode(const struct event_attr *attr, bool swap, struct strbuf *out)
 
 bool arch_heeds_precision(const struct arch *arch)
 {
-	return !arch || arch->id == ARCH_X86_64 || arch->id == ARCH_I386 || arch->id == ARCH_PPC64;
+	return !arch || arch->heeds_precision;
 }
 
 /* A tracepoint, a fault and AMD's op sampling all name the very instruction. */

@@ -25,7 +25,7 @@ const char *branch_type_name(uint64_t flags, const struct arch *arch)
 	unsigned type = BRANCH_NEW_TYPE(flags);
 	if (type >= ARRAY_COUNT(extended))
 		return "";
-	return arch && arch->id == ARCH_AARCH64 && aarch64[type] ? aarch64[type] : extended[type];
+	return arch && arch->has_arm_branch_types && aarch64[type] ? aarch64[type] : extended[type];
 }
 
 const char *branch_speculation_name(uint64_t flags)

@@ -20,8 +20,7 @@ uint32_t recording_line_size(const struct recording *recording)
 	size = cursor_u32(&caches);
 	if (is_line_size(size))
 		return size;
-	const struct arch *arch = recording->arch;
-	return arch && arch->id == ARCH_S390X ? 256 : arch && arch->id == ARCH_PPC64 ? 128 : 64;
+	return recording->arch ? recording->arch->cache_line_size : 64;
 }
 
 static void add_cpus(struct numa_map *map, uint32_t node, const char *list)

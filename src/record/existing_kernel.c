@@ -42,7 +42,7 @@ static struct text_bounds read_bounds(const char *path, bool with_end)
 static uint64_t size_in_iomem(struct host *host)
 {
 	const struct arch *arch = host_arch();
-	if (!arch || (arch->id != ARCH_X86_64 && arch->id != ARCH_I386))
+	if (!arch || !arch->iomem_has_kernel_text)
 		return 0;
 	const char *text = host_text(host, "/proc/iomem");
 	const char *at = text ? strstr(text, " : Kernel code") : NULL;

@@ -8,8 +8,6 @@
 
 enum {
 	LARGEST_STACK_COPY = 65528,
-	AARCH64_VECTOR_LENGTH = 46,
-	AARCH64_HAS_SVE = 1 << 22,
 };
 
 struct error *stack_request_parse(const char *text, struct stack_request *request)
@@ -74,23 +72,9 @@ const struct arch *host_arch(void)
 /* Those that every kernel of the architecture can sample. */
 static uint64_t all_registers(const struct arch *arch)
 {
-	switch (arch->id) {
-	case ARCH_X86_64:
-		return 0xff0fff; /* without ds, es, fs and gs */
-	case ARCH_I386:
-	case ARCH_ARM:
-		return BIT(16) - 1;
-	case ARCH_AARCH64:
-		return (BIT(33) - 1) |
-		       (getauxval(AT_HWCAP) & AARCH64_HAS_SVE ? BIT(AARCH64_VECTOR_LENGTH) : 0);
-	case ARCH_PPC64:
-	case ARCH_PPC32:
-		return BIT(43) - 1;
-	case ARCH_S390X:
-		return BIT(34) - 1;
-	default:
-		return BIT(32) - 1;
-	}
+	const struct arch_registers *registers = arch->registers;
+	bool has_extra = getauxval(AT_HWCAP) & registers->extra_hwcap;
+	return registers->sampled_mask | (has_extra ? BIT(registers->perf_extra) : 0);
 }
 
 struct error *register_list_parse(const char *text, uint64_t *mask)

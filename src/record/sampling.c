@@ -1,5 +1,6 @@
 #include "record/sampling.h"
 
+#include "arch/registers.h"
 #include "record/counters.h"
 #include "record/generic_events.h"
 #include "record/terms.h"
@@ -11,7 +12,6 @@
 enum {
 	DEFAULT_FREQUENCY = 4000,
 	DEFAULT_STACK_COPY = 8192,
-	AARCH64_LINK_REGISTER = 30,
 	INTEL_LOADS_HELPER = 0x8203, /* mem-loads-aux, which must lead a group and never samples */
 	INTEL_SLOTS = 0x400,
 };
@@ -172,10 +172,10 @@ static struct error *set_stacks(struct sampling_plan *plan, struct selector *eve
 		attr->branch_sample_type = BRANCH_SAMPLE_USER | BRANCH_SAMPLE_CALL_STACK |
 		                           BRANCH_SAMPLE_NO_CYCLES | BRANCH_SAMPLE_NO_FLAGS |
 		                           BRANCH_SAMPLE_HW_INDEX;
-	} else if (host_arch() && host_arch()->id == ARCH_AARCH64) {
+	} else if (host_arch() && host_arch()->registers->chain_link == LINK_LEFT_OUT) {
 		/* The caller of a leaf function is nowhere else. */
 		attr->sample_type |= SAMPLE_REGS_USER;
-		attr->sample_regs_user |= BIT(AARCH64_LINK_REGISTER);
+		attr->sample_regs_user |= BIT(host_arch()->registers->link_slot);
 	}
 	return NULL;
 }
@@ -203,8 +203,7 @@ static uint64_t plain_fields(const struct sampling_plan *plan, const struct sele
 {
 	const struct sampling_options *options = &plan->options;
 	const struct arch *arch = host_arch();
-	bool has_weight_struct =
-	    arch && (arch->id == ARCH_X86_64 || arch->id == ARCH_I386 || arch->id == ARCH_PPC64);
+	bool has_weight_struct = arch && arch->has_weight_struct;
 	bool raw = event->attr.type == EVENT_TRACEPOINT || (options->raw && !event->is_bare);
 	const struct {
 		bool wanted;

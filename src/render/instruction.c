@@ -2,21 +2,6 @@
 
 #include "base/text.h"
 
-/* objdump's habits for one instruction set. */
-struct layout {
-	const char *remark;
-	uint8_t mnemonic_width; /* 0: up to the next tab stop */
-	uint8_t encoding_unit, encoding_width;
-};
-
-static const struct layout layouts[] = {
-    [ARCH_X86_64] = {"        # ", 6, 1, 24}, [ARCH_I386] = {"        # ", 6, 1, 24},
-    [ARCH_AARCH64] = {"  // ", 0, 4, 16},     [ARCH_ARM] = {"  @ ", 0, 4, 16},
-    [ARCH_RISCV64] = {" # ", 0, 4, 24},       [ARCH_RISCV32] = {" # ", 0, 4, 24},
-    [ARCH_PPC64] = {"  # ", 7, 1, 16},        [ARCH_PPC32] = {"  # ", 7, 1, 16},
-    [ARCH_S390X] = {"  # ", 0, 1, 24},
-};
-
 static void put_name(struct strbuf *text, const struct target_name *target)
 {
 	strbuf_puts_visible(text, target->name);
@@ -64,7 +49,7 @@ static void put_long_form(struct strbuf *text, const struct function *function,
 		return;
 	strbuf_puts(text, instruction->text.operands);
 	if (has_remark(instruction))
-		strbuf_puts(text, layouts[function->arch->id].remark);
+		strbuf_puts(text, function->arch->dialect->remark);
 	if (has_remark(instruction) || instruction->text.ends_with_target)
 		put_address_and_name(text, instruction);
 }
@@ -72,13 +57,13 @@ static void put_long_form(struct strbuf *text, const struct function *function,
 void render_instruction(struct strbuf *text, const struct function *function,
                         const struct instruction *instruction)
 {
-	put_long_form(text, function, instruction, layouts[function->arch->id].mnemonic_width);
+	put_long_form(text, function, instruction, function->arch->dialect->mnemonic_width);
 }
 
 void render_encoding(struct strbuf *text, const struct function *function,
                      const struct instruction *instruction)
 {
-	const struct layout *layout = &layouts[function->arch->id];
+	const struct arch_dialect *layout = function->arch->dialect;
 	struct bytes code = instruction_bytes(function, instruction);
 	size_t unit = instruction->is_thumb && !instruction->is_data ? 2 : layout->encoding_unit;
 	while (code.size % unit)
@@ -115,8 +100,9 @@ int mnemonic_width(const struct function *function)
 /* A PowerPC call within one binary skips the two instructions that set up r2. */
 static bool is_local_entry(const struct function *function, const struct instruction *instruction)
 {
-	return function->arch->id == ARCH_PPC64 && instruction->decoded.reference == REFERENCE_BRANCH &&
-	       instruction->target.symbol && instruction->target.offset == 8;
+	int64_t skipped = function->arch->code->local_entry_offset;
+	return skipped && instruction->decoded.reference == REFERENCE_BRANCH &&
+	       instruction->target.symbol && instruction->target.offset == skipped;
 }
 
 static void put_short_target(struct strbuf *text, const struct function *function,
@@ -154,7 +140,7 @@ void render_compact_instruction(struct strbuf *text, const struct function *func
 	} else {
 		strbuf_puts(text, words->operands);
 		if (has_remark(instruction))
-			strbuf_puts(text, layouts[function->arch->id].remark);
+			strbuf_puts(text, function->arch->dialect->remark);
 		if (has_remark(instruction) || words->ends_with_target)
 			put_short_target(text, function, instruction);
 	}

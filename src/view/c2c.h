@@ -68,7 +68,7 @@ enum c2c_display {
 /* Arm cores tell of peers, and never of HITM. `arch` may be NULL. */
 static inline enum c2c_display c2c_default_display(const struct arch *arch)
 {
-	return arch && arch->id == ARCH_AARCH64 ? DISPLAY_PEER : DISPLAY_TOTAL;
+	return arch && arch->reports_peers ? DISPLAY_PEER : DISPLAY_TOTAL;
 }
 
 /* The counts that lines are chosen and ordered by. */

@@ -124,9 +124,11 @@ const char *report_memory_keys(const struct report_options *options)
 /* Only two architectures have a third weight. */
 static const char *default_memory_keys(const struct arch *arch)
 {
-	if (arch && arch->id == ARCH_PPC64)
+	if (arch && arch->third_weight == THIRD_WEIGHT_STAGE_CYCLES)
 		return MEMORY_KEYS ",local_p_stage_cyc";
-	return !arch || arch->id == ARCH_X86_64 ? MEMORY_KEYS ",local_retire_lat" : MEMORY_KEYS;
+	return !arch || arch->third_weight == THIRD_WEIGHT_RETIRE_LATENCY ? MEMORY_KEYS
+	           ",local_retire_lat"
+	                                                                  : MEMORY_KEYS;
 }
 
 static const char *default_keys(const struct report *report)

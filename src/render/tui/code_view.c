@@ -225,7 +225,8 @@ static struct error *spell_more(struct code_browser *browser, struct code_page *
 {
 	struct function *function = &page->annotation.function;
 	size_t first = page->spelled, count = function->instructions.count;
-	page->spelled = function->arch->id == ARCH_ARM ? count : MIN(first + SPELLED_AT_ONCE, count);
+	page->spelled =
+	    function->arch->code->llvm.thumb_triple ? count : MIN(first + SPELLED_AT_ONCE, count);
 	return function_disassemble_part(function, browser_disassembler(browser), 0, first,
 	                                 page->spelled);
 }
