@@ -41,6 +41,12 @@ static inline double percent_of(uint64_t part, uint64_t whole)
 	return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
+/* Rounds down. The value must not be negative. */
+static inline uint64_t saturated_u64(double value)
+{
+	return value < 0x1p64 ? (uint64_t)value : UINT64_MAX;
+}
+
 /* The `width` bits of `value` that start at bit `low`; width is 1 to 64. */
 static inline uint64_t bit_field(uint64_t value, unsigned low, unsigned width)
 {

@@ -42,12 +42,13 @@ static struct error *read_samples(struct report_run *run, const struct stack_sha
 	return NULL;
 }
 
-static struct error *read_current(struct html_run *run)
+static struct error *read_current(struct html_run *run, bool compares)
 {
 	struct report_run *current = &run->current;
 	html_page_init(&run->page, &current->session);
 	TRY(page_cache_build(&run->page.cache, &current->session));
-	current->options.tagger = page_cache_tagger(&run->page.cache);
+	current->options.tagger = page_cache_tagger(
+	    &run->page.cache, compares ? period_tagger(&current->session) : (struct scan_tagger){0});
 	struct stack_shape shape = page_shape(&current->session, &current->filter);
 	AUTO(stack_profile_free) struct stack_profile profile = {0};
 	TRY(read_samples(current, &shape, &profile));
@@ -59,6 +60,7 @@ static struct error *read_baseline(struct html_run *run)
 {
 	struct stack_shape shape = {.frames = FRAMES_BY_FUNCTION, .merge_unnamed = true};
 	AUTO(stack_profile_free) struct stack_profile profile = {0};
+	run->baseline.options.tagger = period_tagger(&run->baseline.session);
 	TRY(read_samples(&run->baseline, &shape, &profile));
 	run->options.baseline = &run->baseline.session;
 	return page_add_baseline(&run->page, &profile);
@@ -119,7 +121,7 @@ static struct error *run_html(struct invocation *invocation, void *untyped_setti
 	                                   : source_cache_for_document(source_cache_new(
 	                                         code->prefix, MIN(code->prefix_strip, UINT32_MAX))),
 	    .argv = invocation->argv};
-	TRY(read_current(&run));
+	TRY(read_current(&run, settings->baseline));
 	if (settings->baseline)
 		TRY(read_baseline(&run));
 	struct html_summary summary;

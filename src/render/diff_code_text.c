@@ -203,7 +203,7 @@ static void put_heading(struct printer *printer)
 	put_version(printer, 0);
 	put_version(printer, 1);
 	strbuf_puts(text, "# ");
-	strbuf_puts_visible(text, code->name);
+	strbuf_puts_visible(text, code->wanted.name);
 	strbuf_puts(text, ": ");
 	put_change(text, &code->change, code->event->cost);
 	strbuf_printf(text, "\n#\n#%*s  %*s  Verdict  %*s  %*s   %*s\n#\n", CHANGE_WIDTH - 1, "Change",

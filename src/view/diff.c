@@ -35,7 +35,7 @@ static struct error *add_key(struct diff *diff, const char *name)
 struct error *diff_init(struct diff *diff, struct diff_inputs *inputs,
                         const struct diff_options *options)
 {
-	*diff = (struct diff){inputs, *options, .mapped = KEY_TABLE(2, 0)};
+	*diff = (struct diff){inputs, .options = *options};
 	const char *sort = options->sort ?: "+";
 	AUTO_VEC string_vec names = {0};
 	text_split(*sort == '+' ? "dso,symbol" : "", ",", &diff->arena, &names);
@@ -52,9 +52,8 @@ void diff_free(struct diff *diff)
 	vec_free(&diff->tables);
 	vec_free(&diff->keys);
 	vec_free(&diff->entries);
-	interner_free(&diff->names);
+	matcher_free(&diff->matcher);
 	interner_free(&diff->tuples);
-	key_table_free(&diff->mapped);
 	arena_free(&diff->arena);
 }
 
@@ -109,9 +108,9 @@ static void name_row(struct diff *diff, const struct diff_entry *entry, struct d
 	for (size_t i = 0; i < diff->keys.count; i++) {
 		const struct sort_key *key = diff->keys.items[i].key;
 		if (key_is_binary(key)) {
-			row->texts[i] = interner_string(&diff->names, entry->binary);
+			row->texts[i] = matcher_name(&diff->matcher, diff_entry_code(diff, entry)->binary);
 		} else if (key_is_function(key)) {
-			row->texts[i] = interner_string(&diff->names, entry->function);
+			row->texts[i] = matcher_name(&diff->matcher, diff_entry_code(diff, entry)->name);
 			row->mode = entry->mode;
 		} else {
 			row->texts[i] = other;
@@ -128,15 +127,26 @@ static void gather_rows(struct diff *diff, const uint32_t *table_of_event)
 		by_binary |= key_is_binary(column->key);
 		by_function |= key_is_function(column->key);
 	}
+	/* A name that one build has selects the same code in the others. */
+	AUTO(key_table_free) struct key_table listed = KEY_TABLE(2, 0);
+	vec_each (entry, &diff->entries) {
+		const struct matched_function *code = diff_entry_code(diff, entry);
+		if (entry->binary_is_listed)
+			key_table_add_pair(&listed, code->binary, NO_ID);
+		if (entry->function_is_listed)
+			key_table_add_pair(&listed, code->binary, code->name);
+	}
 	AUTO(key_table_free) struct key_table ids = KEY_TABLE(4, 1);
 	vec_each (entry, &diff->entries) {
-		if (table_of_event[entry->event] == NO_ID || !entry->binary_is_listed ||
-		    !entry->function_is_listed)
+		const struct matched_function *code = diff_entry_code(diff, entry);
+		if (table_of_event[entry->event] == NO_ID ||
+		    key_table_find_pair(&listed, code->binary, NO_ID) == NO_ID ||
+		    key_table_find_pair(&listed, code->binary, code->name) == NO_ID)
 			continue;
 		struct diff_table *table = &diff->tables.items[table_of_event[entry->event]];
-		uint64_t function = (uint64_t)entry->function << 8 | entry->mode;
+		uint64_t function = (uint64_t)code->name << 8 | entry->mode;
 		uint64_t *row_plus_one = key_table_at(&ids, (uint64_t[]){entry->event, entry->others,
-		                                                         by_binary ? entry->binary : 0,
+		                                                         by_binary ? code->binary : 0,
 		                                                         by_function ? function : 0});
 		if (!*row_plus_one) {
 			vec_push(&table->rows, new_row(diff));
@@ -275,10 +285,7 @@ static struct error *check_samples(const struct diff *diff)
 
 struct error *diff_finish(struct diff *diff)
 {
-	if (diff->entries.count && diff->entries.items[0].binary != NO_ID) {
-		diff_match_binaries(diff);
-		diff_match_functions(diff);
-	}
+	matcher_settle(&diff->matcher, diff->inputs->runtime);
 	AUTO_VEC u32_vec table_of_event = {0};
 	vec_each (event, &diff->inputs->events)
 		vec_push(&table_of_event, add_table(diff, event));

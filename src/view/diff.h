@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "match/matcher.h"
 #include "query/keys.h"
 #include "view/diff_inputs.h"
 
@@ -42,15 +43,11 @@ struct diff_options {
 	double judged_share; /* percent: the gate passes over smaller rows */
 };
 
-/* One row of one recording's report. Names are ids in diff.names, or NO_ID. */
+/* One row of one recording's report. Its code is the matcher's function at the same index. */
 struct diff_entry {
 	uint32_t recording, event;
-	uint32_t binary, build;
-	uint32_t function;    /* its common name, or else its address */
-	uint32_t distinction; /* from namesakes: its parameters, or its source file */
-	uint32_t others;      /* in diff.tuples: the texts of the remaining keys */
-	uint8_t mode;         /* enum cpu_mode */
-	bool is_named, is_cold, has_cold_part;
+	uint32_t others; /* in diff.tuples: the texts of the keys other than binary and function */
+	uint8_t mode;    /* enum cpu_mode */
 	bool binary_is_listed, function_is_listed; /* by the filters */
 	struct tally tally;
 };
@@ -97,8 +94,8 @@ struct diff {
 	struct diff_options options;
 	VEC(struct diff_key) keys;
 	VEC(struct diff_entry) entries; /* by recording */
-	struct interner names, tuples;
-	struct key_table mapped; /* binary, recording: sampled or not */
+	struct matcher matcher;
+	struct interner tuples;
 	VEC(struct diff_table) tables;
 	size_t judged, failed, undecided; /* by the gate */
 	struct arena arena;
@@ -144,8 +141,12 @@ bool diff_row_is_on(const struct diff *diff, const struct diff_table *table,
 double diff_computed(const struct diff *diff, const struct diff_table *table,
                      const struct diff_row *row, size_t side);
 
-/* The steps of diff_finish, for this folder. Matching rewrites the entries' names. */
-void diff_match_binaries(struct diff *diff);
-void diff_match_functions(struct diff *diff);
+static inline const struct matched_function *diff_entry_code(const struct diff *diff,
+                                                             const struct diff_entry *entry)
+{
+	return &diff->matcher.functions.items[entry - diff->entries.items];
+}
+
+/* The steps of diff_finish, for this folder. */
 void diff_measure_speed(struct diff *diff, struct diff_table *table);
 void diff_judge(struct diff *diff);

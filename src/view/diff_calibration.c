@@ -43,17 +43,18 @@ static candidate_vec list_candidates(const struct diff *diff, const struct diff_
 	vec_each (entry, &diff->entries) {
 		if (&diff->inputs->events.items[entry->event] != event)
 			continue;
-		uint32_t id = key_table_add_pair(&ids, entry->binary, entry->function);
+		const struct matched_function *code = diff_entry_code(diff, entry);
+		uint32_t id = key_table_add_pair(&ids, code->binary, code->name);
 		if (id >= all.count)
-			vec_push(&all,
-			         (struct candidate){ARENA_ARRAY(arena, struct tally, runs), .is_alike = true});
+			vec_push(&all, (struct candidate){.tallies = ARENA_ARRAY(arena, struct tally, runs)});
 		tally_add(&all.items[id].tallies[entry->recording], entry->tally);
 	}
-	vec_each (candidate, &all) {
-		candidate->mean = runs_mean((struct runs){candidate->tallies, .count = runs});
+	vec_each (candidate, &all)
 		if (is_well_sampled(candidate->tallies, runs))
-			all.items[kept++] = *candidate;
-	}
+			all.items[kept++] = (struct candidate){
+			    candidate->tallies,
+			    .mean = runs_mean((struct runs){candidate->tallies, .count = runs}),
+			    .is_alike = true};
 	all.count = kept;
 	return all;
 }

@@ -38,25 +38,6 @@ static int compare_heat(const void *left, const void *right, void *context)
 	return order ? order : COMPARE(a->symbol->start, b->symbol->start);
 }
 
-/* Only that of a C function: the files of Rust's symbols are named anew in each build. */
-static const char *file_of(const struct symbol *symbol, const char *name)
-{
-	bool has_file = symbol->file && *symbol->file && text_starts_with(symbol->name, name);
-	return has_file ? path_base_name(symbol->file) : NULL;
-}
-
-/* 0 for another function, 1 for one of the same name, and more the more else it shares. */
-static int closeness(const struct diff_code *code, const struct symbol *symbol)
-{
-	AUTO_FREE char *name = common_function_name(symbol->name, NULL);
-	if (!text_equal(name, code->name))
-		return 0;
-	AUTO_FREE char *signature = common_function_signature(symbol->name);
-	const char *file = file_of(symbol, name);
-	return 1 + text_equal(signature, code->signature) +
-	       (!file || !code->file || text_equal(file, code->file));
-}
-
 static void resolve_name(struct reading *reading)
 {
 	struct diff_code *code = reading->code;
@@ -73,25 +54,22 @@ static void resolve_name(struct reading *reading)
 	if (!found.count)
 		return;
 	vec_sort_with(&found, compare_heat, reading);
-	const struct symbol *symbol = found.items[0].symbol;
-	code->name = common_function_name(symbol->name, NULL);
-	code->signature = common_function_signature(symbol->name);
-	const char *file = file_of(symbol, code->name);
-	code->file = file ? xstrdup(file) : NULL;
+	code->wanted = function_identity_of(found.items[0].symbol);
+	const char *file = code->wanted.file;
 	vec_each (other, &found)
-		if (closeness(code, other->symbol) < closeness(code, symbol))
+		if (function_closeness(&code->wanted, other->symbol) < CLOSENESS_FULL)
 			runtime_say(code->inputs->runtime, SEVERITY_NOTE,
 			            "'%s' means several functions; this is the hottest, %s%s%s",
-			            code->typed_name, code->signature, file ? " in " : "", file ?: "");
+			            code->typed_name, code->wanted.signature, file ? " in " : "", file ?: "");
 }
 
 /* Appends the closest of the candidates, hottest first. Returns how close they are. */
-static int keep_closest(struct reading *reading, const sampled_function_vec *candidates,
-                        sampled_function_vec *parts)
+static enum closeness keep_closest(struct reading *reading, const sampled_function_vec *candidates,
+                                   sampled_function_vec *parts)
 {
-	int best = 1;
+	enum closeness best = CLOSENESS_NAME;
 	vec_each (candidate, candidates) {
-		int value = closeness(reading->code, candidate->symbol);
+		enum closeness value = function_closeness(&reading->code->wanted, candidate->symbol);
 		if (value > best)
 			parts->count = 0;
 		if (value >= best)
@@ -105,15 +83,12 @@ static int keep_closest(struct reading *reading, const sampled_function_vec *can
 /* An overload with samples must not stand in for the function, when that merely has none. */
 static void find_parts(struct reading *reading, sampled_function_vec *parts)
 {
-	enum {
-		CLOSEST = 3
-	};
-	if (keep_closest(reading, &reading->sampled.all, parts) == CLOSEST)
+	if (keep_closest(reading, &reading->sampled.all, parts) == CLOSENESS_FULL)
 		return;
 	struct runtime silent;
 	runtime_init(&silent, 1);
 	AUTO_VEC sampled_function_vec candidates = {0};
-	error_free(search(reading, reading->code->signature, &silent, &candidates));
+	error_free(search(reading, reading->code->wanted.signature, &silent, &candidates));
 	runtime_free(&silent);
 	vec_each (part, parts)
 		if (part->hits.count)
@@ -158,7 +133,7 @@ static struct error *add_parts(struct reading *reading, const sampled_function_v
 			return error_new("--annotate: the runs of one side must be of one build, but %s and %s "
 			                 "have different builds of %s",
 			                 version->session->recording.path, reading->session->recording.path,
-			                 code->name);
+			                 code->wanted.name);
 		add_symbol(version, symbol);
 		vec_each (hit, &part->hits)
 			if (hit->event == reading->event)
@@ -201,10 +176,10 @@ struct error *diff_code_add_recording(struct diff_code *code, size_t recording,
 	TRY(profile_build(&reading.profile, session, &query));
 	TRY(choose_event(&reading, &matches));
 	sampled_functions_collect(&reading.sampled, &reading.profile);
-	if (!code->name)
+	if (!code->wanted.name)
 		resolve_name(&reading);
 	AUTO_VEC sampled_function_vec parts = {0};
-	if (code->name)
+	if (code->wanted.name)
 		find_parts(&reading, &parts);
 	return add_parts(&reading, &parts);
 }
@@ -327,7 +302,7 @@ static void count_hits(struct code_version *version, struct tally *totals)
 
 struct error *diff_code_finish(struct diff_code *code)
 {
-	if (!code->name) {
+	if (!code->wanted.name) {
 		struct error *error = code->search_error;
 		code->search_error = NULL;
 		return error;
@@ -338,7 +313,7 @@ struct error *diff_code_finish(struct diff_code *code)
 		if (!version->session) {
 			runtime_say(code->inputs->runtime, SEVERITY_WARNING,
 			            "the %s version has no function %s; it may be inlined or renamed there",
-			            side ? "new" : "old", code->name);
+			            side ? "new" : "old", code->wanted.name);
 			continue;
 		}
 		TRY(read_functions(code, version));
@@ -348,7 +323,7 @@ struct error *diff_code_finish(struct diff_code *code)
 		if (!version->declared.file)
 			runtime_say(code->inputs->runtime, SEVERITY_NOTE,
 			            "%s has no source lines for %s to align it by; build with -g",
-			            image_long_name(version->image), code->name);
+			            image_long_name(version->image), code->wanted.name);
 	}
 	code->change = diff_change(code->inputs, code->event, totals, 1);
 	diff_code_align(code);
@@ -368,9 +343,7 @@ void diff_code_free(struct diff_code *code)
 		source_cache_free(version->sources);
 	}
 	disassembler_free(code->disassembler);
-	free(code->name);
-	free(code->signature);
-	free(code->file);
+	function_identity_free(&code->wanted);
 	error_free(code->search_error);
 	vec_free(&code->rows);
 	vec_free(&code->pairs);

@@ -4,6 +4,7 @@
 #include "base/alignment.h"
 #include "code/function.h"
 #include "image/source_text.h"
+#include "match/matcher.h"
 #include "view/diff_inputs.h"
 
 enum {
@@ -62,8 +63,8 @@ struct diff_code {
 	struct disassembler *disassembler;
 	double percent_limit; /* lines below this share of the function in both versions are left out */
 
-	char *name, *signature, *file; /* what the typed name was found to mean */
-	struct error *search_error;    /* of the first recording, while none has the function */
+	struct function_identity wanted; /* what the typed name was found to mean */
+	struct error *search_error;      /* of the first recording, while none has the function */
 	const struct diff_event *event;
 	struct code_version versions[2];
 	struct change change;

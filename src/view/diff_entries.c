@@ -1,11 +1,7 @@
 /* From one recording to entries, by way of its report. */
 #include "base/text.h"
-#include "code/function.h"
-#include "image/common_name.h"
 #include "view/diff.h"
 #include "view/report.h"
-
-#include <inttypes.h>
 
 struct collector {
 	struct diff *diff;
@@ -14,7 +10,6 @@ struct collector {
 	struct report report;
 	u32_vec matches;    /* by event */
 	u32_vec other_keys; /* in the report's plan */
-	u32_vec builds;     /* by image */
 	bool needs_code;
 };
 
@@ -23,74 +18,26 @@ static void collector_free(struct collector *collector)
 	report_free(&collector->report);
 	vec_free(&collector->matches);
 	vec_free(&collector->other_keys);
-	vec_free(&collector->builds);
 }
 
-static uint32_t add_name(struct diff *diff, const char *name)
+static void add_code(struct collector *collector, const struct location *location,
+                     struct diff_entry *entry)
 {
-	return interner_add_string(&diff->names, name);
-}
-
-static uint32_t binary_name(struct diff *diff, struct image *image)
-{
-	if (!image || image_identity(image)->kind != IMAGE_JIT)
-		return add_name(diff, image ? image_short_name(image) : "[unknown]");
-	AUTO_FREE char *name = common_binary_name(image_short_name(image));
-	return add_name(diff, name);
-}
-
-static void list_binaries(struct collector *collector, const struct image_set *images)
-{
-	struct diff *diff = collector->diff;
-	for (uint32_t id = 0; id < image_set_count(images); id++) {
-		struct image *image = image_set_get(images, id);
-		const struct image_identity *identity = image_identity(image);
-		key_table_add(&diff->mapped, (uint64_t[]){binary_name(diff, image), collector->recording});
-		AUTO_FREE char *build = xasprintf("%s %" PRIx64, build_id_format(&identity->build_id).text,
-		                                  identity->load_address);
-		vec_push(&collector->builds, identity->build_id.size ? add_name(diff, build) : NO_ID);
-	}
-}
-
-static void name_function(struct collector *collector, const struct location *location,
-                          struct diff_entry *entry)
-{
-	struct diff *diff = collector->diff;
-	const struct symbol *symbol = location->symbol;
-	AUTO_FREE char *name = common_function_name(symbol->name, &entry->is_cold);
-	entry->function = add_name(diff, name);
-	entry->has_cold_part = entry->is_cold || symbol_cold_part(location->image, symbol);
-	if (!text_starts_with(symbol->name, name)) {
-		AUTO_FREE char *signature = common_function_signature(symbol->name);
-		entry->distinction = add_name(diff, signature);
-	} else if (symbol->file && *symbol->file) {
-		AUTO_FREE char *with_file = xasprintf("%s (%s)", name, path_base_name(symbol->file));
-		entry->distinction = add_name(diff, with_file);
-	}
-	const struct interner *listed = &collector->functions.symbols;
-	if (listed->entries.count) {
-		AUTO_FREE char *shown = xasprintf("%s%s", name, entry->is_cold ? ".cold" : "");
-		entry->function_is_listed |= interner_find(listed, shown, strlen(shown)) != NO_ID;
-	}
-}
-
-static void name_code(struct collector *collector, const struct location *location,
-                      struct diff_entry *entry)
-{
-	const struct symbol *symbol = location->symbol;
-	entry->binary = binary_name(collector->diff, location->image);
-	entry->build = location->image ? collector->builds.items[location->image_id] : NO_ID;
+	struct matcher *matcher = &collector->diff->matcher;
+	const struct matched_function *code = matcher_add_function(
+	    matcher,
+	    (struct function_source){location->image, location->symbol, .offset = location->offset},
+	    entry->tally.counts.samples);
 	entry->mode = location->mode;
 	entry->binary_is_listed = filter_shows_image(&collector->binaries, location->image);
-	entry->function_is_listed =
-	    filter_shows_code(&collector->functions, location->image, symbol, location->offset);
-	entry->is_named = symbol && symbol->origin != SYMBOL_UNNAMED;
-	if (entry->is_named) {
-		name_function(collector, location, entry);
-		return;
+	entry->function_is_listed = filter_shows_code(&collector->functions, location->image,
+	                                              location->symbol, location->offset);
+	const struct interner *listed = &collector->functions.symbols;
+	if (code->is_named && listed->entries.count) {
+		AUTO_FREE char *shown =
+		    xasprintf("%s%s", matcher_name(matcher, code->name), code->is_cold ? ".cold" : "");
+		entry->function_is_listed |= interner_find(listed, shown, strlen(shown)) != NO_ID;
 	}
-	AUTO_FREE char *address = xasprintf("%#018" PRIx64, location->offset);
-	entry->function = add_name(collector->diff, symbol ? symbol->name : address);
 }
 
 static void add_entry(struct collector *collector, uint32_t event, const struct report_row *row)
@@ -101,17 +48,13 @@ static void add_entry(struct collector *collector, uint32_t event, const struct 
 	struct diff_entry entry = {
 	    .recording = collector->recording,
 	    .event = event,
-	    .binary = NO_ID,
-	    .build = NO_ID,
-	    .function = NO_ID,
-	    .distinction = NO_ID,
-	    .binary_is_listed = true,
-	    .function_is_listed = true,
 	    .tally = tally_of((struct counts){sums[SUM_SAMPLES], sums[SUM_PERIOD]}),
 	};
 	if (collector->needs_code) {
 		struct subject subject = row_subject(report->levels.items, report_row_data(report, row));
-		name_code(collector, place_location(&report->places, subject.place), &entry);
+		add_code(collector, place_location(&report->places, subject.place), &entry);
+	} else {
+		add_code(collector, &(struct location){0}, &entry);
 	}
 	AUTO(strbuf_free) struct strbuf others = {0};
 	vec_each (key, &collector->other_keys)
@@ -190,7 +133,7 @@ struct error *diff_add_recording(struct diff *diff, size_t recording, struct ses
 	};
 	TRY(report_build(&collector.report, session, &options));
 	find_other_keys(&collector);
-	list_binaries(&collector, session->images);
+	matcher_add_recording(&diff->matcher, session, diff_side_of(diff->inputs, recording));
 	vec_each (table, &collector.report.tables)
 		add_table(&collector, session, table);
 	return NULL;

@@ -108,30 +108,3 @@ struct error *diff_match_events(struct diff_inputs *inputs, const struct session
 	}
 	return any ? NULL : no_common_event(inputs, session);
 }
-
-/* The period's length and its three leading bits. */
-static uint32_t tag_period(void *context, struct timeline_reader *timeline,
-                           const struct task_state *task, const struct sample *sample)
-{
-	(void)context, (void)timeline, (void)task;
-	unsigned dropped = 61 - __builtin_clzll(sample->period | 4);
-	return dropped << 3 | sample->period >> dropped;
-}
-
-struct scan_tagger period_tagger(const struct session *session)
-{
-	vec_each (event, &session->recording.events)
-		if (!event_is_dummy(event) && cost_of(event) != COST_NANOSECONDS)
-			return (struct scan_tagger){.tag = tag_period};
-	return (struct scan_tagger){0};
-}
-
-struct tally whole_tally(const struct session *session, struct counts all)
-{
-	const struct recording *recording = &session->recording;
-	uint64_t kept = recording->record_counts[RECORD_SAMPLE];
-	struct tally whole = tally_of(all);
-	if (kept)
-		whole.lost = (double)all.period * (double)recording_lost(recording) / (double)kept;
-	return whole;
-}

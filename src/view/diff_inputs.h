@@ -1,8 +1,8 @@
 /* The recordings that are compared, and the events that they share. */
 #pragma once
 
+#include "match/change.h"
 #include "query/places.h"
-#include "view/change.h"
 
 enum cost_kind {
 	COST_COUNT,
@@ -36,15 +36,6 @@ void diff_inputs_free(struct diff_inputs *inputs);
  */
 struct error *diff_match_events(struct diff_inputs *inputs, const struct session *session,
                                 u32_vec *matches) MUST_CHECK;
-
-/*
- * For a scan that must tell how unequal periods are: the samples of one tag have about the same.
- * It has no function if the session's periods are steady.
- */
-struct scan_tagger period_tagger(const struct session *session);
-
-/* For diff_event.wholes. Lost samples are taken to be of each event as the kept ones are. */
-struct tally whole_tally(const struct session *session, struct counts all);
 
 /* `tallies` is by recording. */
 static inline struct runs diff_runs(const struct diff_inputs *inputs,

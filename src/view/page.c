@@ -95,7 +95,7 @@ struct adder {
 	uint32_t *function_ids, *event_ids; /* by those of the profile */
 };
 
-static uint32_t add_function(struct html_page *page, struct page_function function)
+uint32_t page_add_function(struct html_page *page, struct page_function function)
 {
 	function.name = arena_strdup(&page->arena, function.name);
 	function.whole = function.match = page->functions.count;
@@ -118,7 +118,7 @@ static uint32_t add_real_function(struct html_page *page, struct page_function f
 		error_free(error);
 	}
 	*known = page->functions.count + 1;
-	return add_function(page, function);
+	return page_add_function(page, function);
 }
 
 uint32_t page_function_of(const struct html_page *page, struct image *image,
@@ -140,7 +140,7 @@ static void join_cold_part(struct html_page *page, uint32_t id, uint32_t binary)
 		return;
 	part.symbol = warm;
 	part.name = image_symbol_name(part.image, warm);
-	part.linkage_name = warm->name;
+	part.source.symbol = warm;
 	uint32_t whole = add_real_function(page, part, binary);
 	page->functions.items[id].whole = whole;
 }
@@ -155,20 +155,18 @@ static void add_functions(struct adder *adder)
 		    given->binary == NO_ID ? "[unknown]" : profile->binaries.items[given->binary].name;
 		struct page_function function = {
 		    .name = given->name,
-		    .linkage_name = arena_strdup(&page->arena, given->linkage_name ?: ""),
 		    .kind = given->is_inlined ? PAGE_INLINED
 		            : given->symbol   ? PAGE_REAL
 		                              : PAGE_UNKNOWN,
 		    .binary = interner_add_string(&page->binaries, binary),
 		    .problem = NO_ID,
-		    .has_name = given->symbol && given->symbol->origin != SYMBOL_UNNAMED};
-		if (given->binary != NO_ID)
-			function.build = profile->binaries.items[given->binary].build_id;
+		    .source = {given->image, given->symbol,
+		               .inlined_name = given->is_inlined ? given->linkage_name : NULL}};
 		if (function.kind != PAGE_REAL || adder->is_baseline) {
 			if (function.kind == PAGE_REAL)
 				function.problem =
 				    interner_add_string(&page->problems, "only the baseline has this function");
-			adder->function_ids[id] = add_function(page, function);
+			adder->function_ids[id] = page_add_function(page, function);
 			continue;
 		}
 		function.image = given->image;
@@ -235,7 +233,8 @@ static void add_stacks(struct adder *adder)
 		    .event = adder->event_ids[weight->event],
 		    .thread = adder->is_baseline ? 0 : weight->thread,
 		    .slice = is_timed ? (weight->time - page->time.start) / page->time.slice : 0,
-		    .access = weight->tag - 1,
+		    .access = (weight->tag >> PERIOD_CLASS_BITS) - 1,
+		    .period_class = bit_field(weight->tag, 0, PERIOD_CLASS_BITS),
 		    .counts = weight->counts};
 		vec_push(&page->rows, row);
 	}
@@ -250,8 +249,11 @@ static void add_samples(struct html_page *page, const struct stack_profile *prof
 	for (uint32_t id = 0; id < event_count; id++) {
 		event_ids[id] = page->events.count;
 		if (profile->totals[id].shown.samples)
-			vec_push(&page->events, (struct page_event){session_event(profile->session, id),
-			                                            is_baseline, NO_ID, profile->totals[id]});
+			vec_push(
+			    &page->events,
+			    (struct page_event){session_event(profile->session, id), is_baseline, NO_ID,
+			                        profile->totals[id],
+			                        whole_tally(profile->session, profile->totals[id].all).lost});
 	}
 	struct adder adder = {page, profile, is_baseline, function_ids, event_ids};
 	add_functions(&adder);
@@ -272,7 +274,8 @@ struct error *page_add_baseline(struct html_page *page, const struct stack_profi
 {
 	size_t own = page->events.count, own_functions = page->functions.count;
 	add_samples(page, profile, true);
-	page_match_functions(page, own_functions);
+	page->has_baseline = true;
+	page_compare(page, profile->session, own_functions);
 	bool has_common = false;
 	for (struct page_event *event = page->events.items; event < page->events.items + own; event++) {
 		for (size_t other = page->events.count; other-- > own;)
@@ -287,10 +290,16 @@ struct error *page_add_baseline(struct html_page *page, const struct stack_profi
 	                 page->session->recording.path);
 }
 
-/* The least significant word first. */
+enum {
+	SORTED_WORDS = 3
+};
+
+/* The least significant word comes first. */
 static uint64_t row_key(const struct page_row *row, unsigned word)
 {
-	return word ? (uint64_t)row->node << 32 | row->event : (uint64_t)row->thread << 32 | row->slice;
+	return word == 0   ? (uint64_t)row->period_class << 32 | row->access
+	       : word == 1 ? (uint64_t)row->thread << 32 | row->slice
+	                   : (uint64_t)row->node << 32 | row->event;
 }
 
 void page_merge_rows(struct html_page *page)
@@ -298,23 +307,25 @@ void page_merge_rows(struct html_page *page)
 	size_t count = page->rows.count;
 	AUTO_FREE struct page_row *given = page->rows.items;
 	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, count);
-	for (size_t i = 0; i < count; i++)
-		order[i] = (struct sort_pair){given[i].access, i};
-	for (unsigned word = 0; word < 2; word++) {
-		if (word || page->cache.listed.count)
+	for (unsigned word = 0; word < SORTED_WORDS; word++) {
+		bool varies = false;
+		for (size_t i = 0; i < count; i++) {
+			size_t id = word ? order[i].value : i;
+			order[i] = (struct sort_pair){row_key(&given[id], word), id};
+			varies |= order[i].key != order[0].key;
+		}
+		if (varies)
 			sort_pairs(order, count);
-		for (size_t i = 0; i < count; i++)
-			order[i].key = row_key(&given[order[i].value], word);
 	}
-	sort_pairs(order, count);
 	memset(&page->rows, 0, sizeof page->rows);
 	for (size_t i = 0; i < count; i++) {
 		const struct page_row *row = &given[order[i].value];
 		struct page_row *last = i ? vec_last(&page->rows) : NULL;
-		if (last && order[i].key == order[i - 1].key && row_key(last, 0) == row_key(row, 0) &&
-		    last->access == row->access)
+		if (last && !memcmp(last, row, offsetof(struct page_row, counts))) {
 			counts_add(&last->counts, row->counts);
-		else
+			last->squares += row->squares;
+		} else {
 			vec_push(&page->rows, *row);
+		}
 	}
 }

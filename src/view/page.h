@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include "match/change.h"
+#include "match/matcher.h"
 #include "view/c2c.h"
 #include "view/stack_profile.h"
 
@@ -17,7 +19,7 @@ enum page_function_kind {
 };
 
 struct page_function {
-	const char *name, *linkage_name;
+	const char *name;
 	struct image *image; /* with `symbol`, only for a real function whose code can be read */
 	const struct symbol *symbol;
 	enum page_function_kind kind;
@@ -25,8 +27,7 @@ struct page_function {
 	uint32_t whole;   /* the function that a cold part belongs to; else itself */
 	uint32_t match;   /* one for all that are the same across builds; itself without a baseline */
 	uint32_t problem; /* why it has no code, in page.problems; or NO_ID */
-	struct build_id build;
-	bool has_name; /* and not only an address */
+	struct function_source source; /* for the matcher, also where `symbol` is NULL */
 };
 
 struct page_event {
@@ -34,6 +35,7 @@ struct page_event {
 	bool is_baseline;
 	uint32_t baseline; /* the event to compare it with, or NO_ID */
 	struct event_totals totals;
+	double lost; /* the period of the samples that its recording lost */
 };
 
 /* The rows of the three key tables of a page. */
@@ -53,8 +55,10 @@ struct page_node {
 
 struct page_row {
 	uint32_t node, event, thread, slice;
-	uint32_t access; /* see page_cache_tagger; NO_ID for any other sample */
+	uint32_t access;       /* see page_cache_tagger; NO_ID for any other sample */
+	uint32_t period_class; /* only until page_add_baseline has worked out `squares` */
 	struct counts counts;
+	double squares; /* as in a tally; 0 without a baseline */
 };
 
 /* In nanoseconds. There are no slices if the samples have no times. */
@@ -67,6 +71,7 @@ struct page_time {
 struct page_cache {
 	struct c2c c2c;
 	struct key_table listed; /* line_identity: place in c2c.lines */
+	bool tags_periods;
 };
 
 struct html_page {
@@ -84,7 +89,7 @@ struct html_page {
 	VEC(struct page_row) rows; /* distinct, by node */
 	uint32_t left_out_frame;   /* NO_ID until page_shrink needs it */
 	uint64_t rare_below;       /* paths of fewer samples have lost callers; 0 if none has */
-	bool has_coarser_time;
+	bool has_coarser_time, has_baseline;
 	struct arena arena;
 };
 
@@ -97,7 +102,7 @@ struct stack_shape page_shape(const struct session *session, const struct filter
 /* The profile must have samples. */
 void page_add_profile(struct html_page *page, const struct stack_profile *profile);
 
-/* After that. Fails if they have no event in common. */
+/* Call it after that, with a profile tagged by period_tagger. It fails if no event is in both. */
 struct error *page_add_baseline(struct html_page *page, const struct stack_profile *profile)
     MUST_CHECK;
 
@@ -124,13 +129,15 @@ struct error *page_cache_build(struct page_cache *cache, struct session *session
 /*
  * Tags an access to a listed line with 1 + 3 * its byte among all those lines + its kind: a load,
  * a contended load or a store. Other contended loads are put on a line after the last, so
- * that shares are of them all. The rest get 0.
+ * that shares are of them all. The rest get 0. That number stands above PERIOD_CLASS_BITS, which
+ * hold the tag of `periods`: period_tagger's for a comparison, and else a zeroed tagger.
  */
-struct scan_tagger page_cache_tagger(struct page_cache *cache);
+struct scan_tagger page_cache_tagger(struct page_cache *cache, struct scan_tagger periods);
 
 /* For the files of the page's model. */
 void page_merge_rows(struct html_page *page);
-void page_match_functions(struct html_page *page, size_t first_of_baseline);
+uint32_t page_add_function(struct html_page *page, struct page_function function);
+void page_compare(struct html_page *page, const struct session *baseline, size_t first_of_baseline);
 
 static inline struct page_node page_node_at(const struct key_table *nodes, uint32_t id)
 {

@@ -32,10 +32,9 @@ struct error *page_cache_build(struct page_cache *cache, struct session *session
 	return NULL;
 }
 
-static uint32_t tag_access(void *context, struct timeline_reader *timeline,
-                           const struct task_state *task, const struct sample *sample)
+static uint32_t access_of(const struct page_cache *cache, struct timeline_reader *timeline,
+                          const struct task_state *task, const struct sample *sample)
 {
-	const struct page_cache *cache = context;
 	const struct c2c *c2c = &cache->c2c;
 	if (!sample->addr || !event_has_accesses(session_event(c2c->session, sample->event)))
 		return 0;
@@ -52,7 +51,16 @@ static uint32_t tag_access(void *context, struct timeline_reader *timeline,
 	return 1 + TAG_KINDS * (line * c2c->line_size + (sample->addr & (c2c->line_size - 1))) + kind;
 }
 
-struct scan_tagger page_cache_tagger(struct page_cache *cache)
+static uint32_t tag_access(void *context, struct timeline_reader *timeline,
+                           const struct task_state *task, const struct sample *sample)
 {
-	return (struct scan_tagger){cache->listed.count ? tag_access : NULL, cache};
+	const struct page_cache *cache = context;
+	return access_of(cache, timeline, task, sample) << PERIOD_CLASS_BITS |
+	       (cache->tags_periods ? period_class(sample->period) : 0);
+}
+
+struct scan_tagger page_cache_tagger(struct page_cache *cache, struct scan_tagger periods)
+{
+	cache->tags_periods = periods.tag;
+	return cache->listed.count ? (struct scan_tagger){tag_access, cache} : periods;
 }

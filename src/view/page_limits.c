@@ -44,14 +44,11 @@ static uint64_t *samples_by_path(const struct html_page *page)
 static uint32_t left_out_frame(struct html_page *page)
 {
 	if (page->left_out_frame == NO_ID) {
-		uint32_t id = page->functions.count;
-		struct page_function function = {.name = "[rare callers]",
+		uint32_t id = page_add_function(
+		    page, (struct page_function){.name = "[rare callers]",
 		                                 .kind = PAGE_LEFT_OUT,
 		                                 .binary = interner_add_string(&page->binaries, ""),
-		                                 .whole = id,
-		                                 .match = id,
-		                                 .problem = NO_ID};
-		vec_push(&page->functions, function);
+		                                 .problem = NO_ID});
 		page->left_out_frame = page_add_frame(page, (struct page_frame){id, NO_ID, NO_ID});
 	}
 	return page->left_out_frame;

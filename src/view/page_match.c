@@ -1,153 +1,123 @@
-/* Which functions of a page's recording and of its baseline are the same code, by diff's rules. */
-#include "base/text.h"
-#include "image/common_name.h"
-#include "view/change.h"
+/* Compares a page's recording with its baseline, by the matcher and the margin of diff. */
 #include "view/page.h"
 
-/* Of the binaries that have one name across builds. */
-struct binary_facts {
-	struct build_id build;
-	bool has_many_builds;
-	uint64_t samples[2][2]; /* the recording's and the baseline's; without names and with */
-	uint32_t stand_in;      /* the function for what cannot be matched, plus one */
+/* Returns what the matcher made of each function of the page. */
+static const struct matched_function **match_functions(const struct html_page *page,
+                                                       const struct session *baseline,
+                                                       size_t first_of_baseline,
+                                                       struct matcher *matcher)
+{
+	size_t count = page->functions.count;
+	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, count);
+	vec_each (row, &page->rows)
+		samples[page_node_function(page, row->node) - page->functions.items] += row->counts.samples;
+	matcher_add_recording(matcher, baseline, 0);
+	for (size_t id = first_of_baseline; id < count; id++)
+		matcher_add_function(matcher, page->functions.items[id].source, samples[id]);
+	matcher_add_recording(matcher, page->session, 1);
+	for (size_t id = 0; id < first_of_baseline; id++)
+		matcher_add_function(matcher, page->functions.items[id].source, samples[id]);
+	matcher_settle(matcher, page->session->runtime);
+	const struct matched_function **matched = NEW_ARRAY(const struct matched_function *, count);
+	for (size_t id = 0; id < count; id++)
+		matched[id] = &matcher->functions.items[(id + count - first_of_baseline) % count];
+	return matched;
+}
+
+/* Adds the function that stands for the code of a binary that cannot be matched. */
+static uint32_t add_stand_in(struct html_page *page, uint32_t binary)
+{
+	const char *name = interner_string(&page->binaries, binary);
+	AUTO_FREE char *bracketed = xasprintf(*name == '[' ? "%s" : "[%s]", name);
+	const char *problem = "this stands for the functions that have no names to match them by";
+	return page_add_function(
+	    page, (struct page_function){.name = bracketed,
+	                                 .kind = PAGE_UNKNOWN,
+	                                 .binary = binary,
+	                                 .problem = interner_add_string(&page->problems, problem)});
+}
+
+/* Of the functions that match, the one of the lowest rank stands for all. */
+enum rank {
+	RANK_UNKNOWN,
+	RANK_FUNCTION,
+	RANK_COLD,
+	RANK_INLINED,
+	RANK_COUNT,
 };
 
-struct matcher {
-	struct html_page *page;
-	size_t count, first_of_baseline;
-	uint32_t *binary_of; /* by function, in `binaries` */
-	struct binary_facts *binaries;
-};
-
-static void learn_binaries(struct matcher *matcher)
+static enum rank rank_of(const struct page_function *function, const struct matched_function *code)
 {
-	const struct html_page *page = matcher->page;
-	AUTO(interner_free) struct interner names = {0};
-	for (size_t id = 0; id < matcher->count; id++) {
-		const struct page_function *function = &page->functions.items[id];
-		AUTO_FREE char *name =
-		    common_binary_name(interner_string(&page->binaries, function->binary));
-		matcher->binary_of[id] = interner_add_string(&names, name);
-		struct binary_facts *binary = &matcher->binaries[matcher->binary_of[id]];
-		binary->build = binary->build.size ? binary->build : function->build;
-		binary->has_many_builds |=
-		    !function->build.size || !build_id_equal(&binary->build, &function->build);
-		if (function->kind == PAGE_UNKNOWN && !binary->stand_in)
-			binary->stand_in = id + 1;
+	return function->kind == PAGE_UNKNOWN ? RANK_UNKNOWN
+	       : code->is_inlined             ? RANK_INLINED
+	       : code->is_cold                ? RANK_COLD
+	                                      : RANK_FUNCTION;
+}
+
+/*
+ * A function that moved to another binary is still one, or all its callees would seem to be new.
+ * So the binary counts only for unnamed code, and for a name that one recording has in several.
+ */
+static void group_functions(struct html_page *page, const struct matcher *matcher,
+                            const struct matched_function **matched)
+{
+	size_t count = page->functions.count;
+	AUTO_FREE bool *needs_binary = NEW_ARRAY(bool, matcher->names.entries.count);
+	AUTO(key_table_free) struct key_table binaries = KEY_TABLE(2, 1), groups = KEY_TABLE(2, 1);
+	vec_each (code, &matcher->functions) {
+		uint64_t *first = key_table_at(&binaries, (uint64_t[]){code->name, code->recording});
+		*first = *first ?: code->binary + 1;
+		needs_binary[code->name] |= !code->is_named || *first != code->binary + 1;
 	}
-	vec_each (row, &page->rows) {
-		uint32_t id = page_frame_at(page, page_node_at(&page->nodes, row->node).frame).function;
-		matcher->binaries[matcher->binary_of[id]]
-		    .samples[id >= matcher->first_of_baseline][page->functions.items[id].has_name] +=
-		    row->counts.samples;
-	}
-}
-
-/* With names on only one side, each function would seem to be new or gone. */
-static bool is_named_on_one_side(const struct binary_facts *binary)
-{
-	const uint64_t *own = binary->samples[0], *other = binary->samples[1];
-	return (samples_have_names(own) && samples_lack_names(other)) ||
-	       (samples_have_names(other) && samples_lack_names(own));
-}
-
-/* An address means the same only in one build. */
-static bool can_be_matched(const struct matcher *matcher, size_t id)
-{
-	const struct page_function *function = &matcher->page->functions.items[id];
-	const struct binary_facts *binary = &matcher->binaries[matcher->binary_of[id]];
-	return function->kind != PAGE_UNKNOWN && !is_named_on_one_side(binary) &&
-	       (function->has_name || !binary->has_many_builds);
-}
-
-static uint32_t stand_in_for(struct matcher *matcher, size_t id)
-{
-	struct html_page *page = matcher->page;
-	uint32_t *stand_in = &matcher->binaries[matcher->binary_of[id]].stand_in;
-	if (!*stand_in) {
-		uint32_t binary = page->functions.items[id].binary, added = page->functions.count;
-		const char *name = interner_string(&page->binaries, binary);
-		uint32_t problem = interner_add_string(
-		    &page->problems, "this stands for the functions that have no names to match them by");
-		vec_push(&page->functions,
-		         (struct page_function){
-		             .name = arena_printf(&page->arena, *name == '[' ? "%s" : "[%s]", name),
-		             .linkage_name = "",
-		             .kind = PAGE_UNKNOWN,
-		             .binary = binary,
-		             .whole = added,
-		             .match = added,
-		             .problem = problem});
-		*stand_in = added + 1;
-	}
-	return *stand_in - 1;
-}
-
-/* In the order in which they stand for all that match them. */
-enum guise {
-	GUISE_FUNCTION,
-	GUISE_COLD,
-	GUISE_INLINED,
-	GUISE_COUNT,
-};
-
-struct name_group {
-	uint32_t first, first_cold; /* plus one */
-	bool is_cold_in[2];         /* the recording, and the baseline */
-};
-
-static char *name_across_builds(const struct matcher *matcher, size_t id, enum guise *guise)
-{
-	const struct page_function *function = &matcher->page->functions.items[id];
-	bool is_cold = false;
-	AUTO_FREE char *name = common_function_name(function->linkage_name, &is_cold);
-	*guise = function->kind == PAGE_INLINED ? GUISE_INLINED : is_cold ? GUISE_COLD : GUISE_FUNCTION;
-	return xasprintf("%u %s", function->has_name ? NO_ID : matcher->binary_of[id], name);
-}
-
-/* A cold part stays apart if both builds have one. An inlined call matches a real function. */
-static void match_by_name(const struct matcher *matcher)
-{
-	size_t count = matcher->count;
-	AUTO(interner_free) struct interner names = {0};
-	AUTO_FREE struct name_group *groups = NEW_ARRAY(struct name_group, count);
-	AUTO_FREE uint32_t *group_of = NEW_ARRAY(uint32_t, count);
-	AUTO_FREE enum guise *guises = NEW_ARRAY(enum guise, count);
-	for (size_t id = 0; id < count; id++) {
-		guises[id] = GUISE_COUNT;
-		if (!can_be_matched(matcher, id))
-			continue;
-		AUTO_FREE char *name = name_across_builds(matcher, id, &guises[id]);
-		group_of[id] = interner_add_string(&names, name);
-		groups[group_of[id]].is_cold_in[id >= matcher->first_of_baseline] |=
-		    guises[id] == GUISE_COLD;
-	}
-	for (enum guise guise = 0; guise < GUISE_COUNT; guise++) {
+	for (enum rank rank = 0; rank < RANK_COUNT; rank++) {
 		for (size_t id = 0; id < count; id++) {
-			if (guises[id] != guise)
+			const struct matched_function *code = matched[id];
+			if (rank_of(&page->functions.items[id], code) != rank)
 				continue;
-			struct name_group *group = &groups[group_of[id]];
-			bool is_apart = guise == GUISE_COLD && group->is_cold_in[0] && group->is_cold_in[1];
-			uint32_t *first = is_apart ? &group->first_cold : &group->first;
-			*first = *first ?: id + 1;
-			matcher->page->functions.items[id].match = *first - 1;
+			bool is_pooled = code->is_pooled || rank == RANK_UNKNOWN;
+			uint64_t *first = key_table_at(
+			    &groups,
+			    (uint64_t[]){is_pooled ? NO_ID : code->name,
+			                 is_pooled || needs_binary[code->name] ? code->binary : NO_ID});
+			if (!*first)
+				*first = 1 + (code->is_pooled && rank != RANK_UNKNOWN
+				                  ? add_stand_in(page, page->functions.items[id].binary)
+				                  : id);
+			page->functions.items[id].match = *first - 1;
 		}
 	}
 }
 
-void page_match_functions(struct html_page *page, size_t first_of_baseline)
+/*
+ * diff squares the mean period of each function's samples of one class. Each row gets its part of
+ * that, so that the script's sums are diff's however stacks, threads and time divide the samples.
+ */
+static void share_out_squares(struct html_page *page)
 {
-	size_t count = page->functions.count;
-	AUTO_FREE uint32_t *binary_of = NEW_ARRAY(uint32_t, count);
-	AUTO_FREE struct binary_facts *binaries =
-	    NEW_ARRAY(struct binary_facts, page->binaries.entries.count);
-	struct matcher matcher = {page, count, first_of_baseline, binary_of, binaries};
-	learn_binaries(&matcher);
-	match_by_name(&matcher);
-	for (size_t id = 0; id < count; id++) {
-		if (can_be_matched(&matcher, id))
-			continue;
-		uint32_t stand_in = stand_in_for(&matcher, id);
-		page->functions.items[id].match = stand_in;
+	AUTO(key_table_free) struct key_table classes = KEY_TABLE(3, 2);
+	for (int pass = 0; pass < 2; pass++) {
+		vec_each (row, &page->rows) {
+			uint64_t key[] = {row->event,
+			                  page_node_function(page, row->node) - page->functions.items,
+			                  row->period_class};
+			struct counts *class = (struct counts *)key_table_at(&classes, key);
+			if (!pass)
+				counts_add(class, row->counts);
+			else
+				row->squares =
+				    (double)row->counts.period * (double)class->period / (double)class->samples;
+		}
 	}
+	vec_each (row, &page->rows)
+		row->period_class = 0;
+	page_merge_rows(page);
+}
+
+void page_compare(struct html_page *page, const struct session *baseline, size_t first_of_baseline)
+{
+	AUTO(matcher_free) struct matcher matcher = {0};
+	AUTO_FREE const struct matched_function **matched =
+	    match_functions(page, baseline, first_of_baseline, &matcher);
+	group_functions(page, &matcher, matched);
+	share_out_squares(page);
 }

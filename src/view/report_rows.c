@@ -118,7 +118,7 @@ static struct call_threshold threshold_of(const struct report *report,
 	if (graph->layout == GRAPH_FRACTAL)
 		return (struct call_threshold){.share = graph->threshold / 100};
 	double period = table->totals[SUM_PERIOD] * (graph->threshold / 100);
-	return (struct call_threshold){.period = period < 0x1p64 ? (uint64_t)period : UINT64_MAX};
+	return (struct call_threshold){.period = saturated_u64(period)};
 }
 
 bool report_row_has_tree(const struct report *report, const struct report_row *row)

@@ -1,6 +1,7 @@
 """Making HTML pages, reading their blocks, and random recordings to make them of."""
 import base64
 import json
+import random
 import re
 import zlib
 from collections import Counter
@@ -49,3 +50,15 @@ def random_recording(folder, chance, count, depth=6):
         sample(*one["stack"], **{name: one[name] for name in ("event", "tid", "period", "time")})
         for one in samples)
     return toy(folder, records, events=STACKED + f"event name=misses fields={CHAINED}\n"), samples
+
+
+def varying_periods(folder, seed, lost=""):
+    """Two recordings in which a sample weighs from 1 to a million. Returns diff's arguments."""
+    chance = random.Random(seed)
+    for name in "old", "new":
+        toy(folder, "".join(
+            sample(*chance.choices(NAMES[:6], k=chance.randint(1, 4)), tid=chance.randint(1, 3),
+                   period=int(10**chance.uniform(0, 6)), time=SECOND + step * 10**7)
+            for step in range(400)) + lost * (name == "old"), events=STACKED)
+        (folder / "perf.data").rename(folder / name)
+    return [folder / "old", folder / "new", "--symfs", folder]

@@ -6,11 +6,11 @@ from collections import Counter
 from urllib.parse import quote_from_bytes
 
 import pytest
-from diff_support import sampled, symbols as addresses
+from diff_support import made_up, sampled, symbols as addresses
 from harness import (
     DATA, ROOT, build, corpus, hotlens, make_recording, need, record, run, shapes, timed_shapes)
 from harness import tool
-from html_support import ARM, SECOND, STACKED, make_page, random_recording
+from html_support import ARM, SECOND, STACKED, make_page, random_recording, varying_periods
 from toy import BASE, USER, cells, sample, toy
 
 chromium = pytest.importorskip("chromium", reason="python3-selenium is not installed")
@@ -406,10 +406,28 @@ def test_only_what_changed_is_coloured_against_a_baseline(browser, tmp_path):
     assert browser.click("#tab-flame").text("#total").startswith("1,910 samples")
 
 
+@pytest.mark.parametrize("lost", ["", "record type=2 words=100,9\n"])
+def test_the_margins_are_diffs_where_periods_vary(browser, tmp_path, lost):
+    old, new, *words = varying_periods(tmp_path, 1, lost)
+    browser.open(make_page(tmp_path, "--baseline", old, "-i", new, *words))
+    compared = json.loads(hotlens("diff", "--json", old, new, *words).stdout)["tables"][0]["rows"]
+    changes = {row["keys"]["symbol"]: row["changes"][0] for row in compared}
+    rows = browser.rows("table")
+    assert len(rows) == len(changes) == 6
+    for row in rows:
+        change = changes[row["function"]]
+        assert row["change"].endswith("~") == (change["verdict"] == "noise")
+        for column, figure in [("margin", change["high"] - change["change"]),
+                               ("before", change["before"]), ("after", change["after"])]:
+            number, unit = re.fullmatch(r"([\d.]+)\s([kM])", row[column]).groups()
+            assert float(number) * (1e6 if unit == "M" else 1e3) == pytest.approx(figure, rel=0.005)
+
+
 def test_a_cold_part_of_one_build_counts_with_its_function(browser, tmp_path):
-    page = against_baseline(tmp_path, ["split", "split.cold"], {"split": 600, "split.cold": 400},
-                            {"split": 1000})
-    assert colours(browser.open(page)) == {"all": "noise", "main": "noise", "split": "noise"}
+    old = made_up(tmp_path / "old", {"split": 600, "split.cold": 400})
+    new = made_up(tmp_path / "new", {"split": 1000}, pid=2)
+    page = make_page(tmp_path, "-i", new, "--baseline", old, "--symfs", tmp_path)
+    assert colours(browser.open(page)) == {"all": "noise", "split": "noise"}
 
 
 @pytest.mark.parametrize("stripped, rebuilt, rows", [

@@ -1,4 +1,4 @@
-#include "view/change.h"
+#include "match/change.h"
 
 #include "base/alignment.h"
 #include "base/statistics.h"

@@ -14,6 +14,13 @@ static void put_events(const struct html_page *page, struct json *json)
 		json_bool(json, "isPresampled", event->is_presampled);
 		json_bool(json, "isBaseline", entry->is_baseline);
 		json_id(json, "baseline", entry->baseline);
+		if (page->has_baseline) {
+			json_object(json, "whole");
+			json_unsigned(json, "samples", entry->totals.all.samples);
+			json_unsigned(json, "period", entry->totals.all.period);
+			json_double(json, "lost", entry->lost);
+			json_end_object(json);
+		}
 		json_end_object(json);
 	}
 	json_end_array(json);
@@ -85,6 +92,8 @@ static void put_rows(const struct html_page *page, struct json *json)
 	            json_id(json, NULL, rows[i].access));
 	JSON_COLUMN(json, "samples", count, json_unsigned(json, NULL, rows[i].counts.samples));
 	JSON_COLUMN(json, "period", count, json_unsigned(json, NULL, rows[i].counts.period));
+	if (page->has_baseline)
+		JSON_COLUMN(json, "squares", count, json_rounded(json, NULL, rows[i].squares, 2));
 	json_end_object(json);
 }
 

@@ -212,7 +212,7 @@ struct error *print_diff_code_json(const struct diff_code *code, struct output *
 	struct json json = {.out = &text};
 	begin(&json, "diff-annotate", code->inputs);
 	put_event(&json, code->event);
-	json_string(&json, "function", code->name);
+	json_string(&json, "function", code->wanted.name);
 	json_array(&json, "versions");
 	put_version(&json, &code->versions[0]);
 	put_version(&json, &code->versions[1]);

@@ -5,7 +5,8 @@
 
 /**
  * @typedef {object} Samples The block "samples".
- * @property {{name: string, isTime: boolean, isImprecise: boolean, isPresampled: boolean, isBaseline: boolean, baseline: number}[]} events
+ * @property {{name: string, isTime: boolean, isImprecise: boolean, isPresampled: boolean, isBaseline: boolean, baseline: number,
+ *   whole: {samples: number, period: number, lost: number}}[]} events `whole` is there only with a baseline, and ignores filters.
  * @property {{tid: number, name: string}[]} threads One for each name of a thread.
  * @property {{start: number, slice: number, count: number}} time In seconds; no slices if untimed.
  * @property {string[]} binaries
@@ -15,8 +16,8 @@
  * @property {{function: number[], offset: number[], inline: number[]}} frames
  * @property {{back: number[], frame: number[]}} nodes Every stack, as a tree: a parent is so many nodes back.
  * @property {{step: number[], event: number[], thread: number[], slice: number[], access: number[],
- *   samples: number[], period: number[]}} rows `step` leads from the node of the row before; `access` is
- *   empty without cache lines.
+ *   samples: number[], period: number[], squares?: number[]}} rows `step` leads from the node of the row before; `access` is
+ *   empty without cache lines. `squares`, the sum of the squared periods, is there only with a baseline.
  * @property {{lineSize: number, contention: string, lines: CacheLine[]}} cache
  */
 

@@ -8,21 +8,35 @@ import { amount, share } from "./format.js";
 import { nameColumns } from "./functions_view.js";
 import { Selection, wholeEvent } from "./selection.js";
 import { Table } from "./table.js";
-import { sumBy } from "./tree.js";
+import { sumBy, weightAt } from "./tree.js";
 
 /** @typedef {import("./flame_boxes.js").Weight} Weight */
 
-const DEVIATIONS = 1.96;
+const DEVIATIONS = 1.959964;
 
 /**
- * With the margin that hotlens diff gives one recording on each side.
- * @param {Weight[]} wholes They tell what a sample weighs on a side that has none. @param {Weight} before @param {Weight} after
+ * One side's cost with its share of the lost samples, the least and most that those could make it, and what a sample weighs.
+ * @param {Selection} selection @param {Weight} weight
  */
-function changeOf(wholes, before, after) {
-	const [a, b] = [before, after].map((weight, side) => share(weight.period, weight.samples) || share(wholes[side].period, wholes[side].samples));
-	const variance = Math.max(a * (before.period + a) + b * (after.period + b), before.period * b + after.period * a);
-	const size = after.period - before.period, margin = DEVIATIONS * Math.sqrt(variance);
-	return { size, margin, verdict: Math.abs(size) <= margin ? "noise" : size > 0 ? "more" : "less" };
+function summarise({ event: { whole } }, { period, squares }) {
+	return {
+		mean: period + period * share(whole.lost, whole.period),
+		least: period + (period < whole.period ? 0 : whole.lost),
+		most: period + whole.lost,
+		step: share(squares, period) || share(whole.period, whole.samples),
+	};
+}
+
+/**
+ * This is change_estimate of hotlens diff, for one recording on each side.
+ * @param {Selection[]} selections @param {Weight} before @param {Weight} after
+ */
+function changeOf(selections, before, after) {
+	const a = summarise(selections[0], before), b = summarise(selections[1], after);
+	const variance = Math.max(a.step * (a.mean + a.step) + b.step * (b.mean + b.step), a.mean * b.step + b.mean * a.step);
+	const size = b.mean - a.mean, [lower, higher] = size > 0 ? [a, b] : [b, a];
+	const margin = DEVIATIONS * Math.sqrt(variance) + (higher.mean - higher.least) + (lower.most - lower.mean);
+	return { from: a.mean, to: b.mean, size, margin, verdict: Math.abs(size) <= margin ? "noise" : size > 0 ? "more" : "less" };
 }
 
 /** @param {{isTime: boolean}} event @param {number} size */
@@ -32,9 +46,9 @@ function signed(event, size) {
 
 /** @param {Selection[]} selections @param {Weight} before @param {Weight} after */
 function describeChange(selections, before, after) {
-	const { event } = selections[1], { size, margin, verdict } = changeOf(selections, before, after);
-	const ratio = before.period ? `${size < 0 ? "−" : "+"}${Math.abs(100 * size / before.period).toFixed(1)}%` : "new";
-	return `${amount(event, before.period)} → ${amount(event, after.period)} · ${signed(event, size)} ± ${amount(event, margin)} · ` +
+	const { event } = selections[1], { from, to, size, margin, verdict } = changeOf(selections, before, after);
+	const ratio = from ? `${size < 0 ? "−" : "+"}${Math.abs(100 * size / from).toFixed(1)}%` : "new";
+	return `${amount(event, from)} → ${amount(event, to)} · ${signed(event, size)} ± ${amount(event, margin)} · ` +
 		(verdict === "noise" ? "within noise" : ratio);
 }
 
@@ -43,7 +57,7 @@ function changeTable(app, selections) {
 	const { profile } = app, { event } = selections[1];
 	const [before, after] = selections.map((selection) => {
 		const sums = sumBy(selection.byFunction().self, profile.count, (id) => profile.functions.match[id]);
-		return (/** @type {number} */ id) => ({ period: sums.period[id], samples: sums.samples[id] });
+		return (/** @type {number} */ id) => weightAt(sums, id);
 	});
 	/** @param {number} id */
 	const change = (id) => changeOf(selections, before(id), after(id));
@@ -54,8 +68,8 @@ function changeTable(app, selections) {
 			cell: (id) => span(change(id).verdict, signed(event, change(id).size), change(id).verdict === "noise" && " ~"),
 		},
 		{ name: "margin", title: "±", value: (id) => change(id).margin, cell: (id) => amount(event, change(id).margin) },
-		{ name: "before", title: "Before", value: (id) => before(id).period, cell: (id) => amount(event, before(id).period) },
-		{ name: "after", title: "After", value: (id) => after(id).period, cell: (id) => amount(event, after(id).period) },
+		{ name: "before", title: "Before", value: (id) => change(id).from, cell: (id) => amount(event, change(id).from) },
+		{ name: "after", title: "After", value: (id) => change(id).to, cell: (id) => amount(event, change(id).to) },
 		...nameColumns(app),
 	], ids, { moved: () => {}, opened: (id) => app.go(toFunction(profile, id)) });
 }

@@ -1,7 +1,8 @@
 /* The boxes of a flame graph, made only as far as they are looked at. */
+import { weightAt } from "./tree.js";
 
 /** @typedef {import("./selection.js").WeighedTree} WeighedTree */
-/** @typedef {{period: number, samples: number}} Weight */
+/** @typedef {{period: number, samples: number, squares: number}} Weight */
 /**
  * @typedef {object} Box
  * @property {number} id Its function; -1 for the root.
@@ -22,7 +23,7 @@ export class Boxes {
 		/** @type {Box} */
 		this.root = {
 			id: -1, parent: null, depth: 0, nodes: [0], origins: [],
-			weights: sides.map(({ total }) => ({ period: total.period[0], samples: total.samples[0] })),
+			weights: sides.map(({ total }) => weightAt(total, 0)),
 		};
 	}
 
@@ -42,7 +43,7 @@ export class Boxes {
 			const id = tree.key[node];
 			let child = children.get(id);
 			if (!child) {
-				const weights = sides.map(() => ({ period: 0, samples: 0 }));
+				const weights = sides.map(() => ({ period: 0, samples: 0, squares: 0 }));
 				children.set(id, (child = { id, parent: box, depth: box.depth + 1, weights, nodes: [], origins: [] }));
 			}
 			child.nodes.push(node);
@@ -51,6 +52,7 @@ export class Boxes {
 				const weights = isInverted ? sides[side].self : sides[side].total;
 				child.weights[side].period += weights.period[origin];
 				child.weights[side].samples += weights.samples[origin];
+				child.weights[side].squares += weights.squares[origin];
 			}
 		};
 		if (!isInverted) {

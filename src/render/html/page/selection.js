@@ -41,6 +41,7 @@ export class Selection {
 		eachRow(profile, scope, (row) => {
 			this.self.period[profile.rowNodes[row]] += profile.data.rows.period[row];
 			this.self.samples[profile.rowNodes[row]] += profile.data.rows.samples[row];
+			this.self.squares[profile.rowNodes[row]] += profile.data.rows.squares?.[row] ?? 0;
 		});
 		this.total = totalsOf(profile.stacks, this.self);
 		this.period = this.total.period[0];

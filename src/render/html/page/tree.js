@@ -1,7 +1,7 @@
 /* Trees in preorder, as flat arrays: the nodes under a node are those from it up to its `end`. */
 
 /** @typedef {{parent: Int32Array, end: Int32Array, key: Int32Array}} Tree */
-/** @typedef {{period: Float64Array, samples: Float64Array}} Weights By node, or by some key. */
+/** @typedef {{period: Float64Array, samples: Float64Array, squares: Float64Array}} Weights By node, or by some key. */
 
 /**
  * From nodes in any order that has parents first. `place` gives each one's new number.
@@ -27,17 +27,23 @@ export function treeFromParents(parents, keys) {
 
 /** @param {number} count @returns {Weights} */
 export function noWeights(count) {
-	return { period: new Float64Array(count), samples: new Float64Array(count) };
+	return { period: new Float64Array(count), samples: new Float64Array(count), squares: new Float64Array(count) };
+}
+
+/** @param {Weights} weights @param {number} index */
+export function weightAt({ period, samples, squares }, index) {
+	return { period: period[index], samples: samples[index], squares: squares[index] };
 }
 
 /** Each node's weight with all that is under it. @param {Tree} tree @param {Weights} self */
 export function totalsOf({ parent }, self) {
-	const period = self.period.slice(), samples = self.samples.slice();
+	const period = self.period.slice(), samples = self.samples.slice(), squares = self.squares.slice();
 	for (let node = parent.length - 1; node > 0; node--) {
 		period[parent[node]] += period[node];
 		samples[parent[node]] += samples[node];
+		squares[parent[node]] += squares[node];
 	}
-	return { period, samples };
+	return { period, samples, squares };
 }
 
 /**
@@ -51,6 +57,7 @@ export function sumBy(weights, count, keyOf) {
 		if (key < 0) continue;
 		sums.period[key] += weights.period[index];
 		sums.samples[key] += weights.samples[index];
+		sums.squares[key] += weights.squares[index];
 	}
 	return sums;
 }

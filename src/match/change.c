@@ -1,10 +1,35 @@
-#include "view/change.h"
+#include "match/change.h"
 
 #include "base/statistics.h"
 
 #include <math.h>
 
 #define NORMAL_QUANTILE 1.959963984540054 /* of half of CHANGE_RISK */
+
+static uint32_t tag_period(void *context, struct timeline_reader *timeline,
+                           const struct task_state *task, const struct sample *sample)
+{
+	(void)context, (void)timeline, (void)task;
+	return period_class(sample->period);
+}
+
+struct scan_tagger period_tagger(const struct session *session)
+{
+	vec_each (event, &session->recording.events)
+		if (!event_is_dummy(event) && !event_is_clock(event))
+			return (struct scan_tagger){.tag = tag_period};
+	return (struct scan_tagger){0};
+}
+
+struct tally whole_tally(const struct session *session, struct counts all)
+{
+	const struct recording *recording = &session->recording;
+	uint64_t kept = recording->record_counts[RECORD_SAMPLE];
+	struct tally whole = tally_of(all);
+	if (kept)
+		whole.lost = (double)all.period * (double)recording_lost(recording) / (double)kept;
+	return whole;
+}
 
 struct tally runs_sum(struct runs runs)
 {
@@ -29,8 +54,7 @@ double runs_cost(struct runs runs, size_t run)
 
 void tally_scale(struct tally *tally, double factor)
 {
-	double period = ceil((double)tally->counts.period * factor);
-	tally->counts.period = period < 0x1p64 ? (uint64_t)period : UINT64_MAX;
+	tally->counts.period = saturated_u64(ceil((double)tally->counts.period * factor));
 	tally->squares *= factor * factor;
 	tally->lost *= factor;
 }

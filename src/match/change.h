@@ -16,7 +16,7 @@ struct tally {
 	double lost;    /* only of a whole run: the period of the samples that its recording lost */
 };
 
-/* Of samples whose periods are about equal. */
+/* The samples must be of one period_class. */
 static inline struct tally tally_of(struct counts counts)
 {
 	double period = (double)counts.period;
@@ -29,6 +29,23 @@ static inline void tally_add(struct tally *sum, struct tally more)
 	counts_add(&sum->counts, more.counts);
 	sum->squares += more.squares;
 }
+
+enum {
+	PERIOD_CLASS_BITS = 9
+};
+
+/* The periods of one class are about equal: they share their length and three leading bits. */
+static inline uint32_t period_class(uint64_t period)
+{
+	unsigned dropped = 61 - __builtin_clzll(period | 4);
+	return dropped << 3 | period >> dropped;
+}
+
+/* Tags each sample with its period's class. It has no function if the periods are steady. */
+struct scan_tagger period_tagger(const struct session *session);
+
+/* All of an event in one run. Lost samples are taken to be of each event as the kept ones are. */
+struct tally whole_tally(const struct session *session, struct counts all);
 
 /* One thing in each run of one version. */
 struct runs {
@@ -67,7 +84,10 @@ struct change {
 	enum verdict verdict;
 };
 
-/* The verdict is that of a change which is the only one looked at. */
+/*
+ * The verdict is that of a change which is the only one looked at. The HTML page's script does the
+ * same for one run a side, in difference_view.js.
+ */
 struct change change_estimate(struct runs before, struct runs after);
 
 static inline double change_amount(const struct change *change)
@@ -91,18 +111,3 @@ double change_test_rise(struct runs before, struct runs after, double percent);
 
 /* The same of the claim that it rose by less, or fell, with the noise of change_estimate. */
 double change_test_below(struct runs before, struct runs after, double percent);
-
-enum {
-	ENOUGH_TO_TELL_NAMES = 10
-};
-
-/* From a binary's samples in one recording, without names and with. Too few give neither. */
-static inline bool samples_have_names(const uint64_t samples[2])
-{
-	return samples[true] >= ENOUGH_TO_TELL_NAMES && samples[true] > samples[false];
-}
-
-static inline bool samples_lack_names(const uint64_t samples[2])
-{
-	return samples[false] / ENOUGH_TO_TELL_NAMES > samples[true] * 2;
-}

@@ -1,0 +1,4 @@
+sources += files(
+  'change.c',
+  'matcher.c',
+)
