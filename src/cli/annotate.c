@@ -5,14 +5,14 @@
 #include "cli/browse.h"
 #include "cli/explain.h"
 #include "cli/input.h"
-#include "query/filter.h"
-#include "view/focused_scan.h"
+#include "query/selection.h"
+
 #include "view/function_search.h"
 
 struct annotate_settings {
 	struct explain_settings explain;
 	struct input_settings input;
-	struct filter_options filter;
+	struct selection_options selection;
 	struct plan_options plan;
 	struct code_settings code;
 	struct memory_settings memory;
@@ -32,12 +32,7 @@ static const struct option_spec options[] = {
     STRING(0, "binary", "FILE", S, binary, "read the function from this binary, with no recording",
            .ours = true),
 
-    STRING('d', "dsos", "LIST", S, filter.dsos, "only functions of these binaries"),
-    STRING('C', "cpu", "LIST", S, filter.cpus, "only samples from these CPUs"),
-    STRING(0, "comms", "LIST", S, filter.comms, "only samples of these commands", .ours = true),
-    STRING(0, "pid", "LIST", S, filter.pids, "only samples of these processes", .ours = true),
-    STRING(0, "tid", "LIST", S, filter.tids, "only samples of these threads", .ours = true),
-    STRING(0, "time", "SPANS", S, filter.time, "only samples in these spans of time", .ours = true),
+    EXTEND(filter_options, S, selection, "dsos cpu"),
     NUMBER(0, "percent-limit", "PERCENT", S, plan.percent_limit,
            "leave out functions below this share of every event"),
     FLAG(0, "skip-missing", S, skip_missing, "pass over functions whose code cannot be read"),
@@ -91,7 +86,7 @@ struct annotate_run {
 	struct annotate_settings *settings;
 	struct annotate_printer printer;
 	struct session session;
-	struct filter filter;
+	struct selection selection;
 	struct evidence evidence;
 	struct profile profile;
 	struct sampled_functions sampled;
@@ -108,7 +103,7 @@ static void annotate_run_free(struct annotate_run *run)
 	sampled_functions_free(&run->sampled);
 	profile_free(&run->profile);
 	evidence_free(&run->evidence);
-	filter_free(&run->filter);
+	selection_free(&run->selection);
 	source_cache_free(run->printer.sources);
 	disassembler_free(run->printer.disassembler);
 	session_close(&run->session);
@@ -134,7 +129,7 @@ static struct error *check_data_type(const struct annotate_settings *settings)
 	    {code->source != CHOICE_UNSET, "--source"},
 	    {code->syntax != settings->configured_syntax, "-M (--disassembler-style)"},
 	    {settings->group != CHOICE_UNSET, "--group"},
-	    {settings->explain.caller != NULL, "--caller"},
+
 	    {explain_is_asked(&settings->explain), "an explanation"},
 	};
 	for (size_t i = 0; i < ARRAY_COUNT(unusable); i++)
@@ -146,17 +141,16 @@ static struct error *check_data_type(const struct annotate_settings *settings)
 
 static struct error *settle(const struct invocation *invocation, struct annotate_settings *settings)
 {
-	const struct filter_options *filter = &settings->filter;
+
 	if (invocation->arguments.count)
 		settings->symbol = invocation->arguments.items[0];
 	TRY(code_settings_settle(&settings->code));
-	TRY(memory_settings_settle(&settings->memory, settings->binary, &settings->filter,
+	TRY(memory_settings_settle(&settings->memory, settings->binary, &settings->selection,
 	                           &settings->input.session));
 	if (settings->binary && !settings->symbol)
 		return error_new("--binary needs the name of a function");
 	if (settings->binary &&
-	    (settings->input.session.path || settings->explain.caller || filter->dsos || filter->cpus ||
-	     filter->comms || filter->pids || filter->tids || filter->time))
+	    (settings->input.session.path || selection_options_filter(&settings->selection)))
 		return error_new("--binary reads no recording, so it takes neither -i nor a filter");
 
 	struct annotate_style *style = &settings->code.style;
@@ -164,9 +158,6 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	style->color = choice_or(settings->color, invocation->output->color);
 	if (settings->memory.data_type)
 		TRY(check_data_type(settings));
-	if (settings->memory.accesses && settings->explain.caller)
-		return error_new("--memory and --cacheline count the accesses under every caller, so they "
-		                 "cannot be used with --caller");
 	if (explain_is_asked(&settings->explain))
 		style->form = FORM_COMPACT;
 	if (settings->json && (settings->stdio2 || settings->color == CHOICE_ON))
@@ -179,73 +170,58 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	    style->form != FORM_DEFAULT || style->line_summary || settings->memory.data_type;
 	TRY(browser_wanted(invocation, "annotate", settings->tui, wants_text, &settings->browses));
 	if (settings->group != CHOICE_UNSET)
-		settings->plan.grouping = settings->group == CHOICE_ON ? GROUP_ALL : GROUP_NONE;
+		settings->selection.grouping = settings->group == CHOICE_ON ? GROUPS_ALL : GROUPS_NONE;
 	return NULL;
 }
 
 static bool is_listed_binary(void *context, struct image *image)
 {
-	const struct filter *filter = context;
-	const char *names[] = {image_short_name(image), image_long_name(image)};
-	for (size_t i = 0; i < ARRAY_COUNT(names); i++)
-		if (interner_find(&filter->dsos, names[i], strlen(names[i])) != NO_ID)
-			return true;
-	return !filter->dsos.entries.count;
+	return selection_shows_image(context, image);
 }
 
 static struct error *prepare_explanations(struct annotate_run *run)
 {
 	struct annotate_settings *settings = run->settings;
 	run->evidence = (struct evidence){.session = settings->binary ? NULL : &run->session,
-	                                  .filter = &run->filter,
-	                                  .caller = settings->explain.caller,
+	                                  .selection = &run->selection,
+
 	                                  .sources = run->printer.sources};
 	run->printer.evidence = &run->evidence;
 	run->printer.functions = &run->sampled;
 	uint32_t parts = settings->code.style.parts =
 	    explain_parts(&settings->explain, &run->evidence) |
 	    (settings->json ? JSON_EXPLANATIONS : 0);
+	settings->plan.selection = &run->selection;
 	settings->plan.counts_calls = parts & EXPLAIN_CALLS;
 	return explanation_prepare(&run->evidence, parts);
 }
 
-/* A name with no samples needs the full profile, to tell where it is inlined or what was meant. */
 static struct error *read_recording(struct annotate_run *run)
 {
 	const struct annotate_settings *settings = run->settings;
 	const struct session_options *input = &settings->input.session;
 	const struct annotate_style *style = &settings->code.style;
 	TRY(session_open(&run->session, input, run->printer.runtime));
-	TRY(filter_parse(&run->filter, &settings->filter, &run->session));
-	session_warn_of_losses(&run->session);
+	TRY(selection_parse(&run->selection, &settings->selection, &run->session));
+
 	TRY(prepare_explanations(run));
 	if (style->parts & EXPLAIN_EXACT)
-		return count_exactly(&run->evidence, &run->profile, &run->sampled);
+		return sampled_functions_take_exact(&run->sampled, &run->profile, &run->evidence.exact,
+		                                    &run->selection);
 	session_note_trace_period(&run->session);
-	struct query query = {.dimensions = BIT(DIM_LOCATION),
-	                      .filter = &run->filter,
-	                      .wants_image = is_listed_binary,
-	                      .wants_image_context = &run->filter};
-	if (!settings->browses && settings->symbol && !settings->explain.caller) {
-		struct focus focus = {
-		    .name = settings->symbol,
-		    .includes_kernel =
-		        settings->filter.dsos || input->images.vmlinux || input->images.kallsyms,
-		    .joins_cold = style->parts,
-		    .needs_lines = style->line_summary || style->parts ||
-		                   (settings->stdio2 ? style->compact_source : style->long_source),
-		};
-		TRY(scan_focused(&run->profile, &run->sampled, &run->session, &query, &focus));
-		if (run->sampled.all.count)
-			return NULL;
-		sampled_functions_free(&run->sampled);
-		profile_free(&run->profile);
-	}
-	TRY(evidence_scan(&run->evidence, query, &run->profile));
-	if (settings->explain.caller && !run->profile.site_count)
+	struct focus focus = {
+	    .name = settings->browses ? NULL : settings->symbol,
+	    .includes_kernel =
+	        settings->selection.dsos || input->images.vmlinux || input->images.kallsyms,
+	    .joins_cold = style->parts,
+	    .needs_lines = style->line_summary || style->parts ||
+	                   (settings->stdio2 ? style->compact_source : style->long_source),
+	};
+	TRY(sampled_functions_scan(&run->sampled, &run->profile, &run->session, &run->selection,
+	                           &focus));
+	if (run->selection.caller && !run->profile.site_count)
 		return error_new("--caller: no sample is under a function called '%s'",
-		                 settings->explain.caller);
-	sampled_functions_collect(&run->sampled, &run->profile);
+		                 run->selection.caller);
 	return NULL;
 }
 
@@ -264,7 +240,7 @@ static struct error *choose_functions(struct annotate_run *run)
 	                                 .sampled = &run->sampled,
 	                                 .images = run->session.images,
 	                                 .wants_image = is_listed_binary,
-	                                 .wants_image_context = &run->filter,
+	                                 .wants_image_context = &run->selection,
 	                                 .runtime = run->printer.runtime};
 	if (search.name)
 		return find_functions(&search, &run->chosen);
@@ -275,7 +251,8 @@ static struct error *choose_functions(struct annotate_run *run)
 	if (run->sampled.unresolved)
 		return error_new("%s: no sample is in a known function", path);
 	return error_new("%s: there are no samples%s", path,
-	                 run->session.recording.record_counts[RECORD_SAMPLE] || run->filter.data.count
+	                 run->session.recording.record_counts[RECORD_SAMPLE] ||
+	                         run->selection.data.count
 	                     ? " that pass the filters"
 	                     : "");
 }
@@ -319,13 +296,13 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 	if (settings->json)
 		source_cache_for_document(run.printer.sources);
 	if (settings->memory.data_type)
-		return annotate_types(invocation, &settings->input.session, &settings->filter,
+		return annotate_types(invocation, &settings->input.session, &settings->selection,
 		                      settings->symbol, settings->memory.data_type, &settings->code.style);
 	TRY(settings->binary ? open_binary(&run) : read_recording(&run));
-	TRY(memory_remarks_build(&run.remarks, &settings->memory, &run.session, &run.filter,
-	                         settings->explain.caller, &settings->code.style));
-	if (run.filter.data.count && !run.profile.site_count)
-		return untouched_line(run.session.recording.path, &run.filter);
+	TRY(memory_remarks_build(&run.remarks, &settings->memory, &run.session, &run.selection,
+	                         &settings->code.style));
+	if (run.selection.data.count && !run.profile.site_count)
+		return untouched_line(run.session.recording.path, &run.selection);
 	TRY(choose_functions(&run));
 	if (settings->code.style.parts)
 		sampled_functions_join_cold(&run.sampled, &run.chosen);
@@ -342,8 +319,7 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 	if (settings->browses) {
 		struct code_scope scope = {.session = &run.session,
 		                           .profile = settings->binary ? NULL : &run.profile,
-		                           .filter = &run.filter,
-		                           .caller = settings->explain.caller};
+		                           .selection = &run.selection};
 		return browse_plan(invocation, &settings->code, &run.printer, &run.plan, scope);
 	}
 	return (settings->json ? print_annotations_json : print_annotations)(&run.printer, &run.plan,

@@ -2,7 +2,7 @@
 
 #include "render/access_words.h"
 #include "render/json/annotate.h"
-#include "render/tui/browser.h"
+
 #include "render/type_text.h"
 
 #include <inttypes.h>
@@ -22,12 +22,13 @@ const struct option_spec memory_options[] = {
 };
 
 struct error *memory_settings_settle(struct memory_settings *settings, bool has_no_recording,
-                                     struct filter_options *filter, struct session_options *session)
+                                     struct selection_options *selection,
+                                     struct session_options *session)
 {
 	if (settings->data_type && (settings->accesses || settings->operand_types))
 		return error_new(
 		    "--data-type shows no code, so it takes neither --memory nor --code-with-type");
-	filter->cache_line = settings->cache_line;
+	selection->cache_line = settings->cache_line;
 	settings->accesses |= settings->cache_line != NULL;
 	if (!settings->accesses && !settings->data_type)
 		return NULL;
@@ -38,38 +39,37 @@ struct error *memory_settings_settle(struct memory_settings *settings, bool has_
 }
 
 /* Leaves out the filters that perf has, under which the heading stays perf's. */
-static char *narrowing_of(const struct filter *filter, const char *caller)
+static char *narrowing_of(const struct selection *selection)
 {
-	struct filter ours = {
-	    .comms = filter->comms, .pids = filter->pids, .tids = filter->tids, .times = filter->times};
+	struct selection ours = *selection;
+	ours.dsos = (struct interner){0};
+	ours.cpus = ours.data = (range_vec){0};
 	AUTO(strbuf_free) struct strbuf text = {0};
-	describe_scope(&(struct code_scope){.filter = &ours, .caller = caller}, &text);
-	if (filter->data.count)
-		strbuf_printf(&text, "%s" LINE_NARROWING, text.size ? ", " : "", filter->data.items->first);
+	selection_describe(&ours, &text);
+	if (selection->data.count)
+		strbuf_printf(&text, "%s" LINE_NARROWING, text.size ? ", " : "",
+		              selection->data.items->first);
 	return text.size ? xasprintf("%s", strbuf_string(&text)) : NULL;
 }
 
-struct error *untouched_line(const char *path, const struct filter *filter)
+struct error *untouched_line(const char *path, const struct selection *selection)
 {
 	return error_new("%s: no sample that passes the filters is in cache line %#" PRIx64
 	                 "; 'hotlens c2c report' lists the shared lines",
-	                 path, filter->data.items->first);
+	                 path, selection->data.items->first);
 }
 
 struct error *memory_remarks_build(struct memory_remarks *remarks,
                                    const struct memory_settings *settings, struct session *session,
-                                   const struct filter *filter, const char *caller,
-                                   struct annotate_style *style)
+                                   const struct selection *selection, struct annotate_style *style)
 {
-	style->narrowing = remarks->narrowing = narrowing_of(filter, caller);
+	style->narrowing = remarks->narrowing = narrowing_of(selection);
 	if (!settings->accesses && !settings->operand_types)
 		return NULL;
 	access_profile_init(&remarks->accesses);
 	style->accesses = &remarks->accesses;
 	style->operand_types = settings->operand_types;
-	return settings->accesses
-	           ? access_profile_scan(&remarks->accesses, session, &(struct query){.filter = filter})
-	           : NULL;
+	return settings->accesses ? access_profile_scan(&remarks->accesses, session, selection) : NULL;
 }
 
 void memory_remarks_free(struct memory_remarks *remarks)
@@ -80,21 +80,25 @@ void memory_remarks_free(struct memory_remarks *remarks)
 
 struct error *annotate_types(const struct invocation *invocation,
                              const struct session_options *input,
-                             const struct filter_options *filter_options, const char *function,
+                             const struct selection_options *typed, const char *function,
                              const char *type, const struct annotate_style *style)
 {
 	AUTO(session_close) struct session session = {0};
-	AUTO(filter_free) struct filter filter = {0};
+	AUTO(selection_free) struct selection selection = {0};
 	AUTO(type_profile_free) struct type_profile types = {0};
 	TRY(session_open(&session, input, invocation->runtime));
-	TRY(filter_parse(&filter, filter_options, &session));
-	if (function)
-		interner_add_string(&filter.symbols, function);
-	session_warn_of_losses(&session);
-	TRY(type_profile_build(&types, &session, &(struct query){.filter = &filter},
-	                       *type ? type : NULL));
-	if (!types.events.count && filter.data.count)
-		return untouched_line(session.recording.path, &filter);
+	TRY(selection_parse(&selection, typed, &session));
+	AUTO_FREE char *narrowing = narrowing_of(&selection);
+	if (function && selection.symbols.entries.count &&
+	    interner_find(&selection.symbols, function, strlen(function)) == NO_ID)
+		return error_new("%s is not among the functions of --symbols", function);
+	if (function) {
+		interner_free(&selection.symbols);
+		interner_add_string(&selection.symbols, function);
+	}
+	TRY(type_profile_build(&types, &session, &selection, *type ? type : NULL));
+	if (!types.events.count && selection.data.count)
+		return untouched_line(session.recording.path, &selection);
 	if (!types.events.count)
 		return error_new("%s: there are no samples that pass the filters", session.recording.path);
 	if (!types.types.count && *type)
@@ -105,7 +109,7 @@ struct error *annotate_types(const struct invocation *invocation,
 		    "%s: the type of the data is known for none of %" PRIu64
 		    " samples; that needs debug information, and data addresses or x86-64 or AArch64 code",
 		    session.recording.path, types.untyped + types.stack_operations);
-	AUTO_FREE char *narrowing = narrowing_of(&filter, NULL);
+
 	if (style->form == FORM_JSON)
 		return print_types_json(&types, narrowing, invocation->output);
 	struct annotate_style own = *style;

@@ -14,8 +14,8 @@ struct memory_settings {
 extern const struct option_spec memory_options[];
 
 struct error *memory_settings_settle(struct memory_settings *settings, bool has_no_recording,
-                                     struct filter_options *filter, struct session_options *session)
-    MUST_CHECK;
+                                     struct selection_options *selection,
+                                     struct session_options *session) MUST_CHECK;
 
 /* A zeroed one may be freed. */
 struct memory_remarks {
@@ -26,15 +26,15 @@ struct memory_remarks {
 /* Reads what the settings ask for, and points the style at it and at what narrows the samples. */
 struct error *memory_remarks_build(struct memory_remarks *remarks,
                                    const struct memory_settings *settings, struct session *session,
-                                   const struct filter *filter, const char *caller,
-                                   struct annotate_style *style) MUST_CHECK;
+                                   const struct selection *selection, struct annotate_style *style)
+    MUST_CHECK;
 void memory_remarks_free(struct memory_remarks *remarks);
 
 /* The error for a filter on a cache line that leaves no sample. */
-struct error *untouched_line(const char *path, const struct filter *filter) MUST_CHECK;
+struct error *untouched_line(const char *path, const struct selection *selection) MUST_CHECK;
 
 /* All of --data-type. `function` may be NULL. */
 struct error *annotate_types(const struct invocation *invocation,
                              const struct session_options *input,
-                             const struct filter_options *filter_options, const char *function,
+                             const struct selection_options *typed, const char *function,
                              const char *type, const struct annotate_style *style) MUST_CHECK;

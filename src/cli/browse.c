@@ -173,7 +173,7 @@ struct error *browse_plan(const struct invocation *invocation, const struct code
 	if (!plan->functions.count)
 		return NULL;
 	AUTO(strbuf_free) struct strbuf heading = {0};
-	describe_scope(&scope, &heading);
+	selection_describe(scope.selection, &heading);
 	scope.heading = heading.size ? strbuf_string(&heading) : NULL;
 	AUTO(arena_free) struct arena arena = {0};
 	/* The last set is that of no events. */

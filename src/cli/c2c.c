@@ -8,6 +8,7 @@
 
 struct c2c_settings {
 	struct input_settings input;
+	struct selection_options selection;
 	struct c2c_options c2c;
 	struct c2c_sheet sheet;
 	struct call_graph_settings call_graph;
@@ -19,6 +20,7 @@ struct c2c_settings {
 
 struct c2c_run {
 	struct session session;
+	struct selection selection;
 	struct c2c c2c;
 	struct c2c_sheet sheet;
 };
@@ -27,6 +29,7 @@ static void c2c_run_free(struct c2c_run *run)
 {
 	c2c_sheet_free(&run->sheet);
 	c2c_free(&run->c2c);
+	selection_free(&run->selection);
 	session_close(&run->session);
 }
 
@@ -64,10 +67,7 @@ static struct error *find_chains(const struct c2c_settings *settings, struct c2c
 	if (wanted->graph.layout == GRAPH_NONE || !c2c->rows.count)
 		return NULL;
 	if (stack_sources_present(recording) & STACK_CALL_SOURCES)
-		return c2c_find_chains(c2c, &wanted->graph,
-		                       &(struct stack_options){.source = wanted->source,
-		                                               .max_depth = DEFAULT_MAX_STACK,
-		                                               .stitch_lbr = settings->stitch_lbr});
+		return c2c_find_chains(c2c, &wanted->graph, &c2c->options.selection->stacks);
 	if (wanted->given || settings->stitch_lbr)
 		runtime_say(c2c->session->runtime, SEVERITY_NOTE,
 		            "%s has no call stacks, so there are no call graphs; record with -g",
@@ -103,12 +103,20 @@ static struct error *run_c2c(struct invocation *invocation, void *untyped_settin
 	TRY(input_open(invocation, &settings->input, &run.session));
 	const struct recording *recording = &run.session.recording;
 	TRY(parse_display(settings->display, recording->arch, &settings->c2c.display));
+	TRY(selection_parse(&run.selection, &settings->selection, &run.session));
+	run.selection.stacks = (struct stack_options){.source = settings->call_graph.source,
+	                                              .max_depth = DEFAULT_MAX_STACK,
+	                                              .stitch_lbr = settings->stitch_lbr};
+	settings->c2c.selection = &run.selection;
 	TRY(c2c_build(&run.c2c, &run.session, &settings->c2c));
 	if (!c2c_sum(&run.c2c.all, BIT(C2C_LOADS) | BIT(C2C_STORES)))
-		return error_new("%s has no sample of a load or store; record with 'hotlens c2c record'",
-		                 recording->path);
+		return error_new(
+		    selection_options_filter(&settings->selection)
+		        ? "%s: no load or store passes the filters"
+		        : "%s has no sample of a load or store; record with 'hotlens c2c record'",
+		    recording->path);
 	TRY(find_chains(settings, &run.c2c));
-	session_warn_of_losses(&run.session);
+
 	explain_emptiness(&run.c2c);
 	if (settings->json)
 		return print_c2c_json(&run.c2c, !run.sheet.no_source, invocation->output);
@@ -152,6 +160,7 @@ static const struct option_spec options[] = {
            .ours = true),
     INTEGER(0, "prefix-strip", "N", S, code.prefix_strip, "drop N folders from source paths first",
             .ours = true),
+    EXTEND(filter_options, S, selection, ""),
     INCLUDE(symbol_options, S, input),
     INCLUDE(trace_options, S, input),
     REFUSED(0, "objdump", "hotlens disassembles by itself"),

@@ -121,7 +121,7 @@ static struct error *check_paths(const struct diff_run *run)
 
 static struct error *split_times(struct diff_run *run)
 {
-	const char *list = run->settings->report.filter.time;
+	const char *list = run->settings->report.selection.time;
 	char *rest = list ? arena_strdup(&run->inputs.arena, list) : NULL;
 	for (const char *span; (span = strsep(&rest, ":"));)
 		vec_push(&run->times, *span ? span : NULL);
@@ -161,7 +161,7 @@ static struct error *check_combination(const struct diff_run *run)
 	    {settings->sort != NULL, "--sort"},
 	    {settings->baseline_only, "--baseline-only"},
 	    {settings->periods, "--period"},
-	    {report->filter.symbols != NULL, "--symbols"},
+
 	    {report->report.relative != settings->configured_relative, "--percentage"},
 	};
 	const struct given_option of_code[] = {
@@ -214,15 +214,15 @@ static struct error *read_recording(struct diff_run *run, size_t index)
 	options.path = run->inputs.paths.items[index];
 	TRY(session_open(session, &options, run->invocation->runtime));
 	TRY(check_whole(run, &session->recording));
-	struct filter_options typed = run->settings->report.filter;
+	struct selection_options typed = run->settings->report.selection;
 	if (run->times.count)
 		typed.time = run->times.items[run->times.count > 1 ? index : 0];
-	AUTO(filter_free) struct filter filter = {0};
-	TRY(filter_parse(&filter, &typed, session));
-	session_warn_of_losses(session);
+	AUTO(selection_free) struct selection selection = {0};
+	TRY(selection_parse(&selection, &typed, session));
+
 	session_note_trace_period(session);
-	TRY(run->settings->annotate ? diff_code_add_recording(&run->code, index, session, &filter)
-	                            : diff_add_recording(&run->diff, index, session, &filter));
+	TRY(run->settings->annotate ? diff_code_add_recording(&run->code, index, session, &selection)
+	                            : diff_add_recording(&run->diff, index, session, &selection));
 	if (session != run->code.versions[0].session && session != run->code.versions[1].session)
 		session_close(session);
 	return NULL;

@@ -104,10 +104,11 @@ static const struct option_spec options[] = {
     FLAG('p', "period", S, periods, "add columns of periods"),
     FLAG('F', "formula", S, formulas, "show how each figure is computed"),
     PICK(report_options, S, report,
-         "force verbose jobs percentage itrace dsos symbols pid tid cpu symfs vmlinux kallsyms "
+         "force verbose jobs percentage itrace symfs vmlinux kallsyms "
          "ignore-vmlinux modules field-separator stdio-color quiet"),
-    STRING('C', "comms", "LIST", S, report.filter.comms, "only these commands"),
-    STRING(0, "time", "SPANS", S, report.filter.time,
+    EXTEND(filter_options, S, report.selection, "dsos symbols pid tid cpu"),
+    STRING('C', "comms", "LIST", S, report.selection.comms, "only these commands"),
+    STRING(0, "time", "SPANS", S, report.selection.time,
            "only these times: 10%/2, 0%-25% or START,END; colons separate those of each recording"),
     PICK(code_options, S, report.code, "prefix prefix-strip disassembler-style"),
     STRING(0, "old-prefix", "DIR", S, old_prefix, "a checkout of the old version's source files",

@@ -15,7 +15,6 @@ const struct option_spec explain_options[] = {
          .ours = true),
     FLAG(0, "exact", S, exact, "how often each instruction ran, from an instruction trace",
          .ours = true),
-    STRING(0, "caller", "NAME", S, caller, "only samples taken under this function", .ours = true),
     OPTIONS_END,
 };
 
@@ -38,22 +37,4 @@ uint32_t explain_parts(const struct explain_settings *settings, const struct evi
 	if (settings->all)
 		parts |= explanation_parts_available(evidence);
 	return parts ? parts | EXPLAIN_CASES : 0;
-}
-
-struct error *count_exactly(const struct evidence *evidence, struct profile *profile,
-                            struct sampled_functions *functions)
-{
-	struct session *session = evidence->session;
-	*profile = (struct profile){
-	    .session = session, .totals = NEW_ARRAY(struct event_totals, session_event_count(session))};
-	for (uint32_t id = 0; id < session_event_count(session); id++) {
-		const struct event *event = session_event(session, id);
-		if (event->synthesized && event->attr.type == EVENT_HARDWARE &&
-		    event->attr.config == HARDWARE_INSTRUCTIONS) {
-			sampled_functions_collect_exact(functions, profile, &evidence->exact, evidence->filter,
-			                                id);
-			return NULL;
-		}
-	}
-	return error_new("exact counts are of instructions, so --itrace must have the letter i");
 }

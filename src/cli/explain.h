@@ -6,7 +6,6 @@
 
 struct explain_settings {
 	bool all, cases, loops, inlines, lines, calls, branches, exact;
-	const char *caller;
 };
 
 extern const struct option_spec explain_options[];
@@ -15,7 +14,3 @@ bool explain_is_asked(const struct explain_settings *settings);
 
 /* enum explanation_part; 0 for perf's layouts. */
 uint32_t explain_parts(const struct explain_settings *settings, const struct evidence *evidence);
-
-/* In place of a scan: the trace's counts, which must be loaded, and a profile with their totals. */
-struct error *count_exactly(const struct evidence *evidence, struct profile *profile,
-                            struct sampled_functions *functions) MUST_CHECK;

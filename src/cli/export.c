@@ -230,7 +230,7 @@ static struct error *gather(struct export_run *run)
 	                        ?: session->parts ? session->recording.path
 	                                          : path_base_name(session->recording.path);
 	if (run->format >= FORMAT_PPROF)
-		run->export.times = export_times(session, &run->report.filter);
+		run->export.times = export_times(session, &run->report.selection);
 	return NULL;
 }
 

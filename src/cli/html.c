@@ -46,10 +46,10 @@ static struct error *read_current(struct html_run *run, bool compares)
 {
 	struct report_run *current = &run->current;
 	html_page_init(&run->page, &current->session);
-	TRY(page_cache_build(&run->page.cache, &current->session));
+	TRY(page_cache_build(&run->page.cache, &current->session, &current->selection));
 	current->options.tagger = page_cache_tagger(
 	    &run->page.cache, compares ? period_tagger(&current->session) : (struct scan_tagger){0});
-	struct stack_shape shape = page_shape(&current->session, &current->filter);
+	struct stack_shape shape = page_shape(&current->session, &current->selection);
 	AUTO(stack_profile_free) struct stack_profile profile = {0};
 	TRY(read_samples(current, &shape, &profile));
 	page_add_profile(&run->page, &profile);
@@ -115,7 +115,7 @@ static struct error *run_html(struct invocation *invocation, void *untyped_setti
 	run.options = (struct html_options){
 	    .size_limit = (uint64_t)(settings->megabytes * MEGABYTE),
 	    .percent_limit = settings->percent_limit,
-	    .filter = &run.current.filter,
+	    .selection = &run.current.selection,
 	    .disassembler = disassembler_new(invocation->runtime->threads, code->syntax),
 	    .sources = settings->no_source ? NULL
 	                                   : source_cache_for_document(source_cache_new(

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cli/config.h"
+#include "query/stack_patterns.h"
 
 enum {
 	JOB_LIMIT = 1024
@@ -63,6 +64,38 @@ const struct option_spec trace_options[] = {
     CALLBACK(0, "itrace", "LETTERS", INPUT, session.itrace, itrace_parse,
              "which samples to make from a hardware trace, such as i1000i or M", .implied = "",
              .attached_only = true),
+    OPTIONS_END,
+};
+
+struct error *parse_pattern(void *field, const char *value, bool negated)
+{
+	*(const char **)field = value;
+	return negated ? NULL : pattern_check(value);
+}
+
+#define FILTERS struct selection_options
+
+const struct option_spec filter_options[] = {
+    STRING('c', "comms", "LIST", FILTERS, comms, "only these commands; any list takes file://PATH"),
+    STRING('d', "dsos", "LIST", FILTERS, dsos, "only these binaries"),
+    STRING('S', "symbols", "LIST", FILTERS, symbols, "only these functions, or these addresses"),
+    STRING(0, "symbol-filter", "TEXT", FILTERS, symbol_text,
+           "only functions whose names hold this"),
+    STRING(0, "pid", "LIST", FILTERS, pids, "only these processes"),
+    STRING(0, "tid", "LIST", FILTERS, tids, "only these threads"),
+    STRING('C', "cpu", "LIST", FILTERS, cpus, "only these CPUs, as in 0,2-5"),
+    STRING(0, "socket-filter", "N", FILTERS, sockets, "only this socket"),
+    STRING(0, "parallelism", "LIST", FILTERS, parallelism, "only while this many threads ran"),
+    STRING(0, "time", "SPANS", FILTERS, time,
+           "only these times: START,END in seconds, 10%/2 or 0%-25%"),
+    STRING(0, "cacheline", "ADDRESS", FILTERS, cache_line,
+           "only accesses to the cache line at this address", .ours = true),
+    STRING(0, "caller", "NAME", FILTERS, caller, "only samples taken under this function",
+           .ours = true),
+    CALLBACK('p', "parent", "REGEX", FILTERS, parent, parse_pattern,
+             "with --exclude-other, what a function of the stack must match"),
+    FLAG('x', "exclude-other", FILTERS, exclude_other, "leave out samples with no such parent"),
+    FLAG('U', "hide-unresolved", FILTERS, hide_unresolved, "leave out samples with no symbol"),
     OPTIONS_END,
 };
 

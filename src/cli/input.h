@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "query/session.h"
+#include "query/selection.h"
 
 /* -i, -f, -v and --jobs; a command that has -q points it at `quiet`. */
 struct input_settings {
@@ -28,6 +28,12 @@ extern const struct option_spec symbol_options[];
 
 /* --itrace, for the same settings. */
 extern const struct option_spec trace_options[];
+
+/* Every filter, for a struct selection_options. */
+extern const struct option_spec filter_options[];
+
+/* An option callback for a regular expression. */
+struct error *parse_pattern(void *field, const char *value, bool negated) MUST_CHECK;
 
 /* For --stdio-color, on an enum choice. */
 struct error *parse_color(void *field, const char *value, bool negated) MUST_CHECK;

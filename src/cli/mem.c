@@ -45,13 +45,14 @@ static char *choose_keys(const struct mem_settings *settings)
 static struct error *dump_samples(struct invocation *invocation, struct mem_settings *settings)
 {
 	AUTO(session_close) struct session session = {0};
-	AUTO(filter_free) struct filter filter = {0};
+	AUTO(selection_free) struct selection selection = {0};
 	settings->report.input.session.reads_last_only = true;
 	TRY(input_open(invocation, &settings->report.input, &session));
-	TRY(filter_parse(&filter, &settings->report.filter, &session));
-	settings->dump.filter = &filter;
+	if (invocation->arguments.count)
+		settings->report.selection.symbol_text = invocation->arguments.items[0];
+	TRY(selection_parse(&selection, &settings->report.selection, &session));
+	settings->dump.selection = &selection;
 	settings->dump.separator = settings->report.separator;
-	settings->dump.hide_unresolved = settings->report.report.hide_unresolved;
 	return mem_dump(&session, &settings->dump, invocation->output);
 }
 

@@ -12,12 +12,17 @@ static bool is_picked(const struct option_spec *option, const char *picked)
 	return strstr(picked, word);
 }
 
-/* A later option takes the letter of an included one. */
+/* A later option takes the letter of an included one, and replaces one of its name. */
 static void add_option(const struct option_spec *option, size_t offset, option_vec *options)
 {
-	vec_each (earlier, options)
+	size_t kept = 0;
+	vec_each (earlier, options) {
 		if (earlier->letter == option->letter)
 			earlier->letter = 0;
+		if (!option->name || !earlier->name || !text_equal(earlier->name, option->name))
+			options->items[kept++] = *earlier;
+	}
+	options->count = kept;
 	vec_push(options, *option);
 	vec_last(options)->offset += offset;
 }
@@ -31,9 +36,14 @@ void options_flatten(const struct option_spec *table, size_t offset, option_vec 
 		}
 		AUTO_VEC option_vec included = {0};
 		options_flatten(table->included, table->offset, &included);
-		vec_each (option, &included)
+		vec_each (option, &included) {
+			if (!is_picked(option, table->in_perf)) {
+				option->ours = true;
+				option->letter = 0;
+			}
 			if (is_picked(option, table->picked))
 				add_option(option, offset, options);
+		}
 	}
 }
 

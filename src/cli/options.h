@@ -49,6 +49,9 @@ struct option_spec {
 	const struct option_spec *included;
 	/* The only long names to include, between spaces; or NULL. A unit test finds stale ones. */
 	const char *picked;
+	/* If set, perf has only these of the included options; the rest are ours, and have no letter.
+	 */
+	const char *in_perf;
 	const char *words; /* values for shells to complete, with spaces between; may be NULL */
 };
 
@@ -90,6 +93,11 @@ struct option_spec {
 	 .included = (table),                   \
 	 .offset = offsetof(settings, field),   \
 	 .picked = " " names " "}
+#define EXTEND(table, settings, field, names) \
+	{.kind = OPTION_INCLUDE,                  \
+	 .included = (table),                     \
+	 .offset = offsetof(settings, field),     \
+	 .in_perf = " " names " "}
 #define OPTIONS_END {.kind = OPTION_END}
 
 typedef VEC(struct option_spec) option_vec;

@@ -18,9 +18,8 @@ void report_run_free(struct report_run *run)
 	report_stages_free(&run->stages);
 	report_free(&run->report);
 	vec_free(&run->style.widths);
-	vec_free(&run->options.sockets);
-	vec_free(&run->options.parallelism);
-	filter_free(&run->filter);
+
+	selection_free(&run->selection);
 	session_close(&run->session);
 }
 
@@ -68,7 +67,7 @@ static struct error *settle_style(const struct invocation *invocation,
 {
 	*style = (struct report_style){
 	    .separator = settings->separator,
-	    .time_slices = settings->filter.time,
+	    .time_slices = settings->selection.time,
 	    .quiet = settings->input.quiet,
 	    .has_header = settings->header,
 	    .color = choice_or(settings->color, invocation->output->color && !settings->separator)};
@@ -159,17 +158,20 @@ struct error *report_settle_options(const struct invocation *invocation,
 	struct report_options *options = &run->options;
 	*options = settings->report;
 	options->unit = settings->mem_mode ? UNIT_WEIGHTED : options->unit;
-	options->filter = &run->filter;
+	options->selection = &run->selection;
 	options->keys.verbose = settings->input.verbosity;
 	options->plain_names = settings->separator && !settings->input.session.images.demangle;
-	options->grouping = settings->group == CHOICE_UNSET ? GROUPS_RECORDED
-	                    : settings->group == CHOICE_ON  ? GROUPS_FORCED
-	                                                    : GROUPS_NONE;
+	struct selection_options typed = settings->selection;
+	typed.grouping = settings->group == CHOICE_UNSET ? GROUPS_RECORDED
+	                 : settings->group == CHOICE_ON  ? GROUPS_FORCED
+	                                                 : GROUPS_NONE;
 	if (invocation->arguments.count)
-		options->symbol_text = invocation->arguments.items[0];
-	TRY(filter_parse(&run->filter, &settings->filter, session));
-	TRY(error_wrap(ranges_parse(settings->sockets, &options->sockets), "--socket-filter"));
-	TRY(error_wrap(ranges_parse(settings->parallelism, &options->parallelism), "--parallelism"));
+		typed.symbol_text = invocation->arguments.items[0];
+	/* In a report a parent is a key, and a filter only with -x. */
+	options->parent = typed.parent ?: typed.exclude_other ? DEFAULT_PARENT : NULL;
+	typed.parent = typed.exclude_other ? typed.parent : NULL;
+	TRY(selection_parse(&run->selection, &typed, session));
+	run->selection.stacks = stack_options_of(settings);
 	return settle_stacks(invocation, settings, session, options);
 }
 
@@ -185,11 +187,8 @@ struct error *report_check_group_index(const struct report *report)
 
 static bool has_filters(const struct report_options *options)
 {
-	const struct filter *filter = options->filter;
-	return filter_on_tasks(filter) || filter_on_code(filter) || filter->cpus.count ||
-	       filter->times.count || filter->data.count || options->sockets.count ||
-	       options->parallelism.count || options->symbol_text || options->hide_unresolved ||
-	       options->parent || options->exclude_other || options->percent_limit > 0;
+	return selection_dimensions(options->selection) || selection_on_samples(options->selection) ||
+	       options->parent || options->percent_limit > 0;
 }
 
 /* Follows the recording's name. */
@@ -284,7 +283,7 @@ static struct error *browse_in_stages(const struct invocation *invocation,
 	if (!*was_shown)
 		return NULL;
 	TRY(report_check_group_index(first));
-	session_warn_of_losses(&run->session);
+
 	TRY(browser_open(&run->browser, invocation, &settings->code));
 	return browse_report_stages(&run->browser.code, &run->stages);
 }
@@ -317,7 +316,7 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 		return NULL;
 	TRY(report_build(&run.report, &run.session, &run.options));
 	TRY(check_result(&run.report));
-	session_warn_of_losses(&run.session);
+
 	if (run.report.rows.count)
 		session_note_trace_period(&run.session);
 	if (settings->json)

@@ -8,12 +8,12 @@
 
 struct report_settings {
 	struct input_settings input;
-	struct filter_options filter;
+	struct selection_options selection;
 	struct report_options report; /* the part that needs no recording to settle */
 	struct call_graph_settings call_graph;
 	struct code_settings code;
 	enum choice tui, children, group, branch_stack, color;
-	const char *separator, *widths, *sockets, *parallelism;
+	const char *separator, *widths;
 	uint64_t max_stack;
 	bool mem_mode, inverted, branch_history, exact, stdio, json;
 	bool header, header_only, full_header, stats, tasks, mappings, dump, unsorted;
@@ -29,16 +29,13 @@ struct report_settings {
 extern const struct option_spec report_options[];
 extern const struct config_binding report_bindings[];
 
-/* An option callback for a regular expression. */
-struct error *parse_pattern(void *field, const char *value, bool negated) MUST_CHECK;
-
 struct error *run_report(struct invocation *invocation, void *settings) MUST_CHECK;
 
 /* The steps of run_report, for a command that has its own sessions. */
 
 struct report_run {
 	struct session session;
-	struct filter filter;
+	struct selection selection;
 	struct report_options options;
 	struct report_style style;
 	struct report report;

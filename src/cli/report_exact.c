@@ -18,7 +18,7 @@ static struct error *check_options(const struct report_settings *settings)
 	    {options->show_period, "--show-total-period"},
 	    {options->show_modes, "--show-cpu-utilization"},
 	    {options->latency_first, "--latency"},
-	    {options->parent || options->exclude_other, "--parent"},
+	    {settings->selection.parent && !settings->selection.exclude_other, "--parent without -x"},
 	    {options->ignore_callees, "--ignore-callees"},
 	    {options->unit == UNIT_WEIGHTED, "--mem-mode"},
 	    {settings->call_graph.given && settings->call_graph.graph.layout != GRAPH_NONE,
@@ -26,8 +26,7 @@ static struct error *check_options(const struct report_settings *settings)
 	    {settings->branch_stack == CHOICE_ON, "--branch-stack"},
 	    {settings->branch_history, "--branch-history"},
 	    {settings->widths, "--column-widths"},
-	    {settings->sockets, "--socket-filter"},
-	    {settings->parallelism, "--parallelism"},
+
 	};
 	for (size_t i = 0; i < ARRAY_COUNT(others); i++)
 		if (others[i].given)

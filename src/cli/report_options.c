@@ -1,13 +1,6 @@
 /* The options of `report`. */
 #include "base/text.h"
 #include "cli/report.h"
-#include "query/stack_patterns.h"
-
-struct error *parse_pattern(void *field, const char *value, bool negated)
-{
-	*(const char **)field = value;
-	return negated ? NULL : pattern_check(value);
-}
 
 static struct error *parse_percentage(void *field, const char *value, bool negated)
 {
@@ -90,9 +83,6 @@ const struct option_spec report_options[] = {
     FLAG(0, "inline", S, report.inlines, "show inlined calls in stacks (default; see --no-inline)"),
     FLAG(0, "stitch-lbr", S, report.stacks.stitch_lbr,
          "extend full LBR call stacks with earlier ones"),
-    CALLBACK('p', "parent", "REGEX", S, report.parent, parse_pattern,
-             "add a key: the caller that matches"),
-    FLAG('x', "exclude-other", S, report.exclude_other, "leave out samples with no such caller"),
     CALLBACK(0, "ignore-callees", "REGEX", S, report.ignore_callees, parse_pattern,
              "count the callees of these functions as the functions themselves"),
     CHOICE('b', "branch-stack", S, branch_stack,
@@ -105,23 +95,9 @@ const struct option_spec report_options[] = {
     INCLUDE(trace_options, S, input),
     FLAG(0, "exact", S, exact, "count each function's instructions and calls in a trace"),
 
-    STRING('c', "comms", "LIST", S, filter.comms,
-           "only these commands; any list takes file://PATH"),
-    STRING('d', "dsos", "LIST", S, filter.dsos, "only these binaries"),
-    STRING('S', "symbols", "LIST", S, filter.symbols, "only these functions"),
-    STRING(0, "symbol-filter", "TEXT", S, report.symbol_text,
-           "only functions whose names hold this"),
-    STRING(0, "pid", "LIST", S, filter.pids, "only these processes"),
-    STRING(0, "tid", "LIST", S, filter.tids, "only these threads"),
-    STRING('C', "cpu", "LIST", S, filter.cpus, "only these CPUs, as in 0,2-5"),
-    STRING(0, "socket-filter", "N", S, sockets, "only this socket"),
-    STRING(0, "parallelism", "LIST", S, parallelism, "only while this many threads ran"),
-    STRING(0, "time", "SPANS", S, filter.time,
-           "only these times: START,END in seconds, 10%/2 or 0%-25%"),
-    STRING(0, "cacheline", "ADDRESS", S, filter.cache_line,
-           "only accesses to the cache line at this address", .ours = true),
-    FLAG('U', "hide-unresolved", S, report.hide_unresolved,
-         "leave out samples and frames with no symbol"),
+    INCLUDE(filter_options, S, selection),
+    CALLBACK('p', "parent", "REGEX", S, selection.parent, parse_pattern,
+             "add a key: the caller that matches"),
 
     INCLUDE(symbol_options, S, input),
     FLAG('m', "modules", S, input.session.images.modules,

@@ -73,16 +73,9 @@ static const struct option_spec options[] = {
     FLAG(0, "merge-callchains", S, merge_chains,
          "join deferred user chains to their samples (always done)"),
 
-    STRING('c', "comms", "LIST", S, script.filter.comms, "only tasks with these names"),
-    STRING(0, "pid", "LIST", S, script.filter.pids, "only these processes"),
-    STRING(0, "tid", "LIST", S, script.filter.tids, "only these threads"),
-    STRING('C', "cpu", "LIST", S, script.filter.cpus, "only these CPUs, such as 0,2-5"),
-    STRING(0, "dsos", "LIST", S, script.filter.dsos, "only samples in these binaries"),
-    STRING('S', "symbols", "LIST", S, script.filter.symbols,
-           "only samples in these functions or at these addresses"),
+    EXTEND(filter_options, S, script.selection, "comms pid tid cpu dsos symbols time"),
     INTEGER(0, "addr-range", "BYTES", S, script.address_range,
             "how far each address of -S reaches"),
-    STRING(0, "time", "SPAN", S, script.filter.time, "only START,END in seconds, 10%/2 or 0%-10%"),
     STRING(0, "switch-on", "EVENT", S, script.switch_on, "start printing at each such event"),
     STRING(0, "switch-off", "EVENT", S, script.switch_off, "stop printing at each such event"),
     FLAG(0, "show-on-off-events", S, script.show_switching, "print the events that switch too"),
@@ -183,7 +176,7 @@ static struct error *run(struct invocation *invocation, void *context)
 	if (recording->record_counts[RECORD_STAT] && !settings->script.dump)
 		return error_new("%s holds the counts of 'perf stat record', and no samples",
 		                 recording->path);
-	session_warn_of_losses(&session);
+
 	settings->script.plain_names = !settings->input.session.images.demangle;
 	return script_print(&session, &settings->script, invocation->output);
 }

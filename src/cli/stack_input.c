@@ -13,11 +13,8 @@ static struct error *parse_source(void *field, const char *value, bool negated)
 
 const struct option_spec stack_input_options[] = {
     INCLUDE(merged_input_options, S, input),
-    PICK(report_options, S, input,
-         "max-stack inline stitch-lbr exclude-other ignore-callees itrace comms dsos symbols "
-         "symbol-filter pid tid cpu socket-filter parallelism time cacheline hide-unresolved"),
-    CALLBACK('p', "parent", "REGEX", S, report.parent, parse_pattern,
-             "with -x, the caller that a sample must have"),
+    PICK(report_options, S, input, "max-stack inline stitch-lbr ignore-callees itrace"),
+    INCLUDE(filter_options, S, selection),
     CALLBACK('g', "call-graph", "SOURCE", S, call_graph.source, parse_source,
              "which stacks to use if there are several kinds: fp, dwarf or lbr",
              .words = "fp dwarf lbr"),
@@ -32,7 +29,7 @@ struct error *stack_input_open(struct invocation *invocation, struct report_sett
 {
 	if (settings->max_stack > UINT32_MAX)
 		return error_new("--max-stack: the limit is %u", UINT32_MAX);
-	if (settings->report.parent && !settings->report.exclude_other)
+	if (settings->selection.parent && !settings->selection.exclude_other)
 		return error_new("--parent: there are no columns here; add -x to keep only its callees");
 	settings->branch_stack = CHOICE_OFF;
 	TRY(input_open(invocation, &settings->input, &run->session));
@@ -43,7 +40,7 @@ struct error *stack_input_build(struct report_run *run, const struct stack_shape
                                 struct stack_profile *profile)
 {
 	TRY(stack_profile_build(profile, &run->session, &run->options, shape));
-	session_warn_of_losses(&run->session);
+
 	if (profile->weights.count)
 		session_note_trace_period(&run->session);
 	else

@@ -290,13 +290,21 @@ static struct error *parse_stacks(void *field, const char *value, bool negated)
 #define S struct top_settings
 #define NO_SWITCHING "record the events, and select the span with 'report --time'"
 
+static const struct option_spec top_filters[] = {
+    {.kind = OPTION_INCLUDE, .included = filter_options, .in_perf = " comms dsos symbols "},
+    OPTIONS_END,
+};
+
 static const struct option_spec top_options[] = {
     PICK(report_options, S, report,
          "stdio tui sort fields show-nr-samples show-total-period hierarchy group group-sort-idx "
          "percent-limit percentage children max-stack inline stitch-lbr ignore-callees "
-         "branch-history comms dsos symbols vmlinux kallsyms ignore-vmlinux demangle "
+         "branch-history  vmlinux kallsyms ignore-vmlinux demangle "
          "demangle-kernel column-widths raw-trace percent-type source prefix prefix-strip asm-raw "
          "disassembler-style verbose jobs objdump addr2line"),
+    PICK(top_filters, S, report.selection,
+         "comms dsos symbols symbol-filter socket-filter caller parent exclude-other "
+         "hide-unresolved"),
     NUMBER('d', "delay", "SECONDS", S, delay, "the time between refreshes (default 2)"),
     NUMBER(0, "window", "SECONDS", S, window,
            "samples count in full for this long (default 20) and then fall out; sooner if they "

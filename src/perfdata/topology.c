@@ -2,6 +2,7 @@
 
 #include "base/sort.h"
 #include "base/text.h"
+#include "perfdata/features.h"
 
 static bool is_line_size(uint32_t size)
 {
@@ -89,4 +90,18 @@ uint32_t numa_node_of_cpu(const struct numa_map *map, uint32_t cpu)
 uint32_t numa_node_of_memory(const struct numa_map *map, uint64_t physical_address)
 {
 	return node_at(map->memory.items, map->memory.count, physical_address);
+}
+
+/* The feature lists the siblings of cores and threads, then each CPU's core and socket. */
+void recording_read_sockets(const struct recording *recording, u32_vec *sockets)
+{
+	struct cursor counts = recording_feature(recording, FEATURE_NRCPUS);
+	struct cursor topology = recording_feature(recording, FEATURE_CPU_TOPOLOGY);
+	for (int list = 0; list < 2; list++)
+		for (uint32_t left = cursor_u32(&topology); left && !topology.overrun; left--)
+			cursor_feature_string(&topology);
+	for (uint32_t left = cursor_u32(&counts); left && cursor_left(&topology) >= 8; left--) {
+		cursor_u32(&topology);
+		vec_push(sockets, cursor_u32(&topology));
+	}
 }

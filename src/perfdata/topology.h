@@ -6,6 +6,9 @@
 /* A power of two: as the header or its list of caches says, else the architecture's usual one. */
 uint32_t recording_line_size(const struct recording *recording);
 
+/* Appends the socket of each CPU, if the header lists them. */
+void recording_read_sockets(const struct recording *recording, u32_vec *sockets);
+
 struct node_span {
 	uint64_t first, last;
 	uint32_t node;

@@ -21,7 +21,7 @@ static void look_at_chunk(const struct session *session, const struct query *que
 	for (struct record_walk walk = recording_walk(&session->recording, &start);
 	     record_walk_next(&walk, &record);) {
 		if (!sample_parse_quietly(&reader, &record) || sample->counter_count ||
-		    (query->filter && !filter_admits(query->filter, sample)))
+		    !selection_admits(query->selection, sample))
 			continue;
 		const struct task_state *task =
 		    timeline_task(&timeline, sample->pid, sample->tid, sample_moment(sample));

@@ -23,7 +23,7 @@ enum {
 };
 
 struct census {
-	const struct filter *filter;
+	const struct selection *selection;
 	struct session *session;
 	uint64_t line_size;
 	const struct line_identity *only; /* NULL for any line */
@@ -42,7 +42,7 @@ static void count_use(void *context, unsigned worker, struct timeline_reader *ti
 	                                 (uint64_t[]){line.owner, line.offset, (uint32_t)sample->pid,
 	                                              sample->addr & -census->line_size});
 	const char *comm = task->comm == NO_ID ? "" : timeline_name(timeline->timeline, task->comm);
-	figures[IS_WANTED] |= filter_shows_task(census->filter, task->pid, task->tid, comm);
+	figures[IS_WANTED] |= selection_shows_task(census->selection, task->pid, task->tid, comm);
 	figures[CONTENDED] += origin_is_contended(access_decode(sample->data_source).origin);
 	figures[SAMPLES]++;
 }
@@ -65,10 +65,10 @@ static struct error *take_census(struct census census, struct key_table *uses)
 	AUTO_FREE struct key_table *by_worker = census.uses = NEW_ARRAY(struct key_table, threads);
 	for (unsigned i = 0; i < threads; i++)
 		by_worker[i] = KEY_TABLE(USE_KEY_WORDS, FIGURE_COUNT);
-	struct filter admitted = {.times = census.filter->times, .cpus = census.filter->cpus};
+	struct selection admitted = {.times = census.selection->times, .cpus = census.selection->cpus};
 	if (!census.only)
-		admitted.data = census.filter->data;
-	struct query query = {.filter = &admitted,
+		admitted.data = census.selection->data;
+	struct query query = {.selection = &admitted,
 	                      .observer = {.observe = count_use,
 	                                   .context = &census,
 	                                   .trace_needs = TRACE_NEEDS_DATA,
@@ -106,9 +106,18 @@ static struct line_identity best_line(const struct key_table *uses, size_t *want
 	return (struct line_identity){key[USE_OWNER], key[USE_OFFSET]};
 }
 
-struct error *filter_choose_line(struct filter *filter, struct session *session)
+void selection_add_line_use(struct selection *selection, uint32_t pid, uint64_t address,
+                            uint64_t line_size)
 {
-	struct census census = {filter, session, .line_size = recording_line_size(&session->recording)};
+	key_table_add(&selection->line_users, (uint64_t[]){pid, address});
+	if (!selection->data.count || !ranges_allow(&selection->data, address))
+		vec_push(&selection->data, (struct range){address, address + line_size - 1});
+}
+
+struct error *selection_choose_line(struct selection *selection, struct session *session)
+{
+	struct census census = {selection, session,
+	                        .line_size = recording_line_size(&session->recording)};
 	AUTO(key_table_free) struct key_table uses = KEY_TABLE(USE_KEY_WORDS, FIGURE_COUNT);
 	TRY(take_census(census, &uses));
 	if (!uses.count)
@@ -123,16 +132,13 @@ struct error *filter_choose_line(struct filter *filter, struct session *session)
 		const uint64_t *use = key_table_key(&uses, row);
 		if (use[USE_OWNER] != line.owner || use[USE_OFFSET] != line.offset)
 			continue;
-		uint64_t address = use[USE_ADDRESS];
-		key_table_add(&filter->line_users, (uint64_t[]){use[USE_PID], address});
+		selection_add_line_use(selection, use[USE_PID], use[USE_ADDRESS], census.line_size);
 		lowest_pid = MIN(lowest_pid, use[USE_PID]);
-		if (!ranges_allow(&filter->data, address))
-			vec_push(&filter->data, (struct range){address, address + census.line_size - 1});
 	}
 	if (wanted > 1)
 		runtime_say(session->runtime, SEVERITY_WARNING,
 		            "--cacheline: processes have %zu different lines at %#" PRIx64
 		            "; only that of process %" PRId32 " is shown, and --pid picks another",
-		            wanted, filter->data.items->first, (int32_t)lowest_pid);
+		            wanted, selection->data.items->first, (int32_t)lowest_pid);
 	return NULL;
 }

@@ -1,7 +1,7 @@
 /* Which cache line an access touches. An address alone does not say: each process has its own. */
 #pragma once
 
-#include "query/filter.h"
+#include "query/selection.h"
 
 #include <sys/mman.h>
 
@@ -38,4 +38,9 @@ line_touched(struct timeline_reader *timeline, const struct task_state *task,
  * Narrows a filter with one range of data to one cache line: of those that its tasks have at that
  * address, the most contended. A shared line is followed into every process, at any address.
  */
-struct error *filter_choose_line(struct filter *filter, struct session *session) MUST_CHECK;
+struct error *selection_choose_line(struct selection *selection, struct session *session)
+    MUST_CHECK;
+
+/* Adds the line at this address, as that process sees it, to the selected data. */
+void selection_add_line_use(struct selection *selection, uint32_t pid, uint64_t address,
+                            uint64_t line_size);

@@ -1,94 +1,6 @@
 #include "query/exact.h"
 
-#include "base/parallel.h"
 #include "base/sort.h"
-#include "timeline/task_name.h"
-#include "trace/decoder.h"
-
-/* Key words of the tables. An instruction has only the first two. */
-enum {
-	FROM_IMAGE,
-	FROM_OFFSET,
-	TO_IMAGE,
-	TO_OFFSET,
-	EDGE_WORDS,
-	INSTRUCTION_WORDS = TO_IMAGE,
-};
-
-enum {
-	VALUE_COUNT,
-	VALUE_TAKEN = 1, /* of an instruction */
-	VALUE_KIND = 1,  /* of an edge */
-};
-
-struct counter {
-	const struct filter *filter;
-	struct trace_reader *reader;
-	struct timeline_reader timeline;
-	struct key_table instructions, edges;
-};
-
-struct counting {
-	struct trace_pass *pass;
-	struct counter *counters; /* by worker */
-};
-
-static bool passes(const struct counter *counter, const struct sample *sample,
-                   const struct task_state *task)
-{
-	const struct filter *filter = counter->filter;
-	if (!filter || !filter_on_tasks(filter))
-		return !filter || filter_admits(filter, sample);
-	const char *comm = task_name(counter->timeline.timeline, task->comm, task->tid);
-	return filter_admits(filter, sample) && filter_shows_task(filter, task->pid, task->tid, comm);
-}
-
-static void count_sample(void *context, const struct sample *sample)
-{
-	struct counter *counter = context;
-	const struct task_state *task =
-	    timeline_task(&counter->timeline, sample->pid, sample->tid, sample_moment(sample));
-	const struct mapping *from =
-	    timeline_mapping(&counter->timeline, task, sample->mode, sample->ip);
-	if (!from || !passes(counter, sample, task))
-		return;
-	uint64_t key[EDGE_WORDS] = {from->image, sample->ip - from->bias, NO_ID, sample->addr};
-	uint64_t *counts = key_table_at(&counter->instructions, key);
-	counts[sample->event == EXACT_BRANCH ? VALUE_TAKEN : VALUE_COUNT] += sample->repeats + 1;
-	if (sample->event != EXACT_BRANCH)
-		return;
-	enum cpu_mode mode;
-	const struct mapping *to = timeline_mapping_any(&counter->timeline, task, sample->addr, &mode);
-	if (to) {
-		key[TO_IMAGE] = to->image;
-		key[TO_OFFSET] -= to->bias;
-	}
-	counts = key_table_at(&counter->edges, key);
-	counts[VALUE_COUNT] += sample->repeats + 1;
-	counts[VALUE_KIND] |= sample->branch_kind & ~(uint32_t)KIND_TRACE_END;
-}
-
-static struct error *count_piece(void *context, unsigned worker, size_t piece)
-{
-	struct counting *counting = context;
-	struct counter *counter = &counting->counters[worker];
-	if (!counter->reader)
-		counter->reader = trace_reader_new(
-		    counting->pass, (struct trace_sink){.sample = count_sample, .context = counter});
-	progress_advance(counting->pass->trace->runtime, 1);
-	return trace_reader_decode(counter->reader, piece);
-}
-
-static void merge_table(struct key_table *sum, struct key_table *more, bool second_is_mask)
-{
-	for (uint32_t row = 0; row < more->count; row++) {
-		const uint64_t *values = key_table_values(more, row);
-		uint64_t *sums = key_table_at(sum, key_table_key(more, row));
-		sums[0] += values[0];
-		sums[1] = second_is_mask ? sums[1] | values[1] : sums[1] + values[1];
-	}
-	key_table_free(more);
-}
 
 static int compare_edges(const void *left, const void *right)
 {
@@ -101,87 +13,92 @@ static int compare_edges(const void *left, const void *right)
 	              b->to_image ? image_long_name(b->to_image) : "");
 }
 
-static void list_counts(struct exact_counts *counts, const struct counter *sum)
+/* False if the code's binary is missing. */
+static bool find_address(const struct location *location, uint64_t *address)
 {
-	for (uint32_t row = 0; row < sum->instructions.count; row++) {
-		const uint64_t *key = key_table_key(&sum->instructions, row);
-		const uint64_t *values = key + INSTRUCTION_WORDS;
-		struct exact_image *image = &counts->images.items[key[FROM_IMAGE]];
-		struct exact_instruction instruction = {0, values[VALUE_COUNT], values[VALUE_TAKEN]};
-		if (!image_offset_to_address(image->image, key[FROM_OFFSET], &instruction.address))
-			continue;
-		vec_push(&image->instructions, instruction);
-		counts->instructions += instruction.executions;
+	return location->image && image_offset_to_address(location->image, location->offset, address);
+}
+
+static void add_edge(struct exact_image *image, struct key_table *known, struct exact_edge edge,
+                     const struct location *target)
+{
+	edge.to = target->image ? 0 : target->offset;
+	edge.to_image = find_address(target, &edge.to) ? target->image : NULL;
+	uint64_t *index_plus_one = key_table_at(
+	    known, (uint64_t[]){(uintptr_t)image, edge.from, target->image_id, target->offset});
+	if (*index_plus_one) {
+		image->edges.items[*index_plus_one - 1].count += edge.count;
+		image->edges.items[*index_plus_one - 1].kind |= edge.kind;
+	} else {
+		vec_push(&image->edges, edge);
+		*index_plus_one = image->edges.count;
 	}
-	for (uint32_t row = 0; row < sum->edges.count; row++) {
-		const uint64_t *key = key_table_key(&sum->edges, row), *values = key + EDGE_WORDS;
-		struct exact_image *image = &counts->images.items[key[FROM_IMAGE]];
-		struct exact_edge edge = {
-		    .to = key[TO_OFFSET], .count = values[VALUE_COUNT], .kind = values[VALUE_KIND]};
-		if (key[TO_IMAGE] != NO_ID)
-			edge.to_image = counts->images.items[key[TO_IMAGE]].image;
-		if (edge.to_image && !image_offset_to_address(edge.to_image, key[TO_OFFSET], &edge.to)) {
-			edge.to_image = NULL;
-			edge.to = 0;
+}
+
+/* Sorts the instructions, and adds up those of one address. */
+static void merge_instructions(struct exact_image *image)
+{
+	vec_sort(&image->instructions, compare_u64);
+	struct exact_instruction *items = image->instructions.items;
+	size_t kept = 0;
+	vec_each (next, &image->instructions) {
+		if (kept && items[kept - 1].address == next->address) {
+			items[kept - 1].executions += next->executions;
+			items[kept - 1].taken += next->taken;
+		} else {
+			items[kept++] = *next;
 		}
-		if (image_offset_to_address(image->image, key[FROM_OFFSET], &edge.from))
-			vec_push(&image->edges, edge);
 	}
+	image->instructions.count = kept;
+}
+
+static void list_counts(struct exact_counts *counts, struct profile *profile)
+{
+	AUTO(key_table_free) struct key_table edges = KEY_TABLE(4, 1);
+	AUTO_FREE bool *is_no_execution = NEW_ARRAY(bool, profile->site_count);
+	for (size_t site = 0; site < profile->site_count; site++) {
+		const struct location *from = site_location(profile, site, DIM_LOCATION);
+		uint64_t flags = site_get(profile, site, DIM_BRANCH_FLAGS),
+		         count = site_counts(profile, site).samples, address;
+		bool is_known = find_address(from, &address), is_branch = flags & BIT(BRANCH_TAKEN);
+		is_no_execution[site] = !is_known || is_branch;
+		if (!is_known)
+			continue;
+		struct exact_image *image = &counts->images.items[from->image_id];
+		vec_push(&image->instructions,
+		         (struct exact_instruction){address, is_branch ? 0 : count, is_branch ? count : 0});
+		if (is_branch)
+			add_edge(image, &edges,
+			         (struct exact_edge){.from = address,
+			                             .count = count,
+			                             .kind = flags & ~(uint32_t)KIND_TRACE_END},
+			         site_location(profile, site, DIM_BRANCH_TO));
+		else
+			counts->instructions += count;
+	}
+	profile_hide(profile, is_no_execution);
 	vec_each (image, &counts->images) {
-		vec_sort(&image->instructions, compare_u64);
+		merge_instructions(image);
 		vec_sort(&image->edges, compare_edges);
 	}
 }
 
-static struct error *count_trace(const struct session *session, const struct filter *filter,
-                                 struct counter *counters)
-{
-	if (!session->trace || !session->trace->decoder->follows_execution)
-		return error_new(
-		    "--exact: %s holds no instruction trace; record one with hotlens record -e "
-		    "cs_etm//u or -e intel_pt//u",
-		    session->recording.path);
-	uint32_t needs = TRACE_NEEDS_EXACT | (filter && filter->times.count ? TRACE_NEEDS_TIME : 0) |
-	                 (filter && filter->cpus.count ? TRACE_NEEDS_CPU : 0);
-	AUTO(trace_pass_end) struct trace_pass pass = {0};
-	TRY(trace_pass_begin(&pass, session->trace, needs));
-	unsigned threads = session->runtime->threads;
-	for (struct counter *counter = counters; counter < counters + threads; counter++) {
-		*counter = (struct counter){
-		    .filter = filter, .instructions = counter->instructions, .edges = counter->edges};
-		timeline_reader_init(&counter->timeline, session->timeline);
-	}
-	progress_begin(session->runtime, "Decoding the trace", pass.pieces.count);
-	struct error *error =
-	    parallel_for(threads, pass.pieces.count, count_piece, &(struct counting){&pass, counters});
-	for (unsigned worker = 0; worker < threads; worker++)
-		trace_reader_finish(counters[worker].reader);
-	return error;
-}
-
 struct error *exact_counts_build(struct exact_counts *counts, struct session *session,
-                                 const struct filter *filter)
+                                 const struct selection *selection)
 {
 	*counts = (struct exact_counts){0};
-	unsigned threads = session->runtime->threads;
-	AUTO_FREE struct counter *counters = NEW_ARRAY(struct counter, threads);
-	for (struct counter *counter = counters; counter < counters + threads; counter++) {
-		counter->instructions = KEY_TABLE(INSTRUCTION_WORDS, 2);
-		counter->edges = KEY_TABLE(EDGE_WORDS, 2);
-	}
-	struct error *error = NULL;
-	for (size_t i = 0; !error && i < session_part_count(session); i++)
-		error = count_trace(session_part(session, i), filter, counters);
-	for (unsigned worker = 1; worker < threads; worker++) {
-		merge_table(&counters->instructions, &counters[worker].instructions, false);
-		merge_table(&counters->edges, &counters[worker].edges, true);
-	}
+	struct selection any_code =
+	    selection ? selection_of_any_code(selection) : (struct selection){0};
+	any_code.hide_unresolved = false;
+	TRY(profile_build(&counts->executions, session,
+	                  &(struct query){.dimensions = BIT(DIM_LOCATION) | BIT(DIM_BRANCH_TO) |
+	                                                BIT(DIM_BRANCH_FLAGS),
+	                                  .unit = UNIT_EXACT,
+	                                  .selection = &any_code}));
 	for (uint32_t id = 0; id < image_set_count(session->images); id++)
 		vec_add(&counts->images)->image = image_set_get(session->images, id);
-	list_counts(counts, counters);
-	key_table_free(&counters->instructions);
-	key_table_free(&counters->edges);
-	return error;
+	list_counts(counts, &counts->executions);
+	return NULL;
 }
 
 void exact_counts_free(struct exact_counts *counts)
@@ -191,6 +108,7 @@ void exact_counts_free(struct exact_counts *counts)
 		vec_free(&image->edges);
 	}
 	vec_free(&counts->images);
+	profile_free(&counts->executions);
 }
 
 const struct exact_image *exact_counts_of(const struct exact_counts *counts,

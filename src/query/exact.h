@@ -1,7 +1,7 @@
 /* How often each instruction of an instruction trace ran, and where each branch went. */
 #pragma once
 
-#include "query/filter.h"
+#include "query/profile.h"
 
 /* Addresses are the binary's. A conditional branch was not taken `executions - taken` times. */
 struct exact_instruction {
@@ -26,14 +26,15 @@ struct exact_image {
 struct exact_counts {
 	VEC(struct exact_image) images; /* by image id; those where nothing ran are empty */
 	uint64_t instructions;
+	struct profile executions; /* the same instructions by DIM_LOCATION, without the branches */
 };
 
 /*
- * Decodes the whole trace, whatever --itrace says. The filter, which may be NULL, applies but for
- * its images and symbols. Fails if the recording has no instruction trace. Free the counts even so.
+ * Runs a query of UNIT_EXACT. The selection may be NULL. Its filters on code do not apply, since
+ * calls come from anywhere. Free the counts even after an error.
  */
 struct error *exact_counts_build(struct exact_counts *counts, struct session *session,
-                                 const struct filter *filter) MUST_CHECK;
+                                 const struct selection *selection) MUST_CHECK;
 void exact_counts_free(struct exact_counts *counts);
 
 /* NULL if the image is not one of the session's. */

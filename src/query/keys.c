@@ -48,20 +48,6 @@ void format_number(KEY_FORMAT_PARAMETERS)
 		strbuf_decimal(text, number, 0, ' ');
 }
 
-/* The feature lists the siblings of cores and threads, then each CPU's core and socket. */
-static void read_sockets(const struct recording *recording, u32_vec *sockets)
-{
-	struct cursor counts = recording_feature(recording, FEATURE_NRCPUS);
-	struct cursor topology = recording_feature(recording, FEATURE_CPU_TOPOLOGY);
-	for (int list = 0; list < 2; list++)
-		for (uint32_t left = cursor_u32(&topology); left && !topology.overrun; left--)
-			cursor_feature_string(&topology);
-	for (uint32_t left = cursor_u32(&counts); left && cursor_left(&topology) >= 8; left--) {
-		cursor_u32(&topology);
-		vec_push(sockets, cursor_u32(&topology));
-	}
-}
-
 void key_context_init(struct key_context *context, const struct places *places,
                       const struct key_options *options)
 {
@@ -74,7 +60,7 @@ void key_context_init(struct key_context *context, const struct places *places,
 	context->line_size = recording_line_size(&profile->session->recording);
 	context->images = NEW_ARRAY(struct image_ids, image_set_count(profile->session->images));
 	if (profile->dimensions & BIT(DIM_CPU))
-		read_sockets(&profile->session->recording, &context->sockets);
+		recording_read_sockets(&profile->session->recording, &context->sockets);
 	for (uint64_t part = 0;
 	     profile->dimensions & BIT(DIM_THREAD) && part < session_part_count(profile->session);
 	     part++) {

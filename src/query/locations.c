@@ -82,10 +82,14 @@ static struct image *image_to_name(const struct sorter *sorter, const struct she
 {
 	if (shelf->image == NO_ID)
 		return NULL;
-	const struct query *query = sorter->query;
 	struct image *image = image_set_get(sorter->profile->session->images, shelf->image);
-	return !query->wants_image || query->wants_image(query->wants_image_context, image) ? image
-	                                                                                    : NULL;
+	/* A binary that is not selected needs no symbols, unless its code is a caller or a target. */
+	uint64_t others =
+	    BIT(DIM_STACK) | BIT(DIM_DATA_LOCATION) | BIT(DIM_BRANCH_FROM) | BIT(DIM_BRANCH_TO);
+	const struct selection *selection = sorter->query->selection;
+	bool names_all = sorter->profile->dimensions & others ||
+	                 sorter->query->grain != GRAIN_ADDRESS || selection->hide_unresolved;
+	return names_all || selection_shows_image(selection, image) ? image : NULL;
 }
 
 /* In a branch history the details are not compared, so a location may stand twice. */

@@ -16,53 +16,26 @@ enum {
 	JUDGING_BATCH = 4096
 };
 
-enum verdict {
-	SHOWN,
-	HIDDEN,  /* counts in the absolute totals only */
-	DROPPED, /* counts nowhere */
-};
-
 struct merger {
 	struct profile *profile;
 	const struct query *query;
 	tally_vec tallies;
 	uint32_t **location_ids; /* by tally and its own id */
-	uint8_t *verdicts;       /* by location */
-	struct key_table comms;  /* the scan's value: id in profile.comms */
+
+	struct key_table comms; /* the scan's value: id in profile.comms */
 };
 
 static void lay_out_key(struct profile *profile, const struct query *query)
 {
-	const struct filter *filter = query->filter;
-	uint64_t dimensions = query->dimensions | BIT(DIM_EVENT);
-	if (filter && filter->comms.entries.count)
-		dimensions |= BIT(DIM_COMM);
-	if (filter && (filter->pids.count || filter->tids.count))
-		dimensions |= BIT(DIM_THREAD);
-	if (query->hide_unresolved || (filter && filter_on_code(filter)))
-		dimensions |= BIT(DIM_LOCATION) | (query->unit == UNIT_BRANCH ? BIT(DIM_BRANCH_FROM) : 0);
+	uint64_t needed = selection_dimensions(query->selection);
+	uint64_t dimensions = query->dimensions | needed | BIT(DIM_EVENT);
+	if (needed & BIT(DIM_LOCATION) && query->unit == UNIT_BRANCH)
+		dimensions |= BIT(DIM_BRANCH_FROM);
 	unsigned words = 0;
 	for (unsigned dimension = 0; dimension < DIM_COUNT; dimension++)
 		profile->word[dimension] = dimensions & BIT(dimension) ? words++ : DIM_COUNT;
 	profile->dimensions = dimensions;
 	profile->site_words = words + 2;
-}
-
-static void judge_locations(void *context, unsigned worker, size_t batch)
-{
-	(void)worker;
-	struct merger *merger = context;
-	const struct query *query = merger->query;
-	const struct profile *profile = merger->profile;
-	size_t end = MIN((batch + 1) * JUDGING_BATCH, profile->locations.count);
-	for (size_t id = batch * JUDGING_BATCH; id < end; id++) {
-		const struct location *location = &profile->locations.items[id];
-		if (query->hide_unresolved && !location->symbol)
-			merger->verdicts[id] = DROPPED;
-		else if (query->filter && !filter_shows_code(query->filter, location->image,
-		                                             location->symbol, location->offset))
-			merger->verdicts[id] = HIDDEN;
-	}
 }
 
 static void renumber_stacks(void *context, unsigned worker, size_t index)
@@ -109,32 +82,11 @@ static void renumber_site(struct merger *merger, size_t tally, uint64_t *site)
 	}
 }
 
-bool site_task_is_shown(const struct profile *profile, const struct filter *filter, size_t site)
+static bool is_unresolved(const struct profile *profile, size_t site)
 {
-	if (!filter_on_tasks(filter))
-		return true;
-	uint64_t thread =
-	    profile->dimensions & BIT(DIM_THREAD) ? site_get(profile, site, DIM_THREAD) : 0;
-	const char *comm = profile->dimensions & BIT(DIM_COMM)
-	                       ? profile_comm(profile, site_get(profile, site, DIM_COMM))
-	                       : "";
-	return filter_shows_task(filter, thread >> 32, (int32_t)thread, comm);
-}
-
-static enum verdict judge(const struct merger *merger, size_t site)
-{
-	const struct profile *profile = merger->profile;
-	const struct filter *filter = merger->query->filter;
-	enum verdict verdict = SHOWN;
-	if (profile->dimensions & BIT(DIM_LOCATION))
-		verdict = merger->verdicts[site_get(profile, site, DIM_LOCATION)];
-	if (profile->dimensions & BIT(DIM_BRANCH_FROM)) {
-		/* A branch is shown if either end is, and dropped if either is. */
-		enum verdict source = merger->verdicts[site_get(profile, site, DIM_BRANCH_FROM)];
-		verdict = source == DROPPED || verdict == DROPPED ? DROPPED : MIN(verdict, source);
-	}
-	return verdict == SHOWN && filter && !site_task_is_shown(profile, filter, site) ? HIDDEN
-	                                                                                : verdict;
+	return !site_location(profile, site, DIM_LOCATION)->symbol ||
+	       (profile->dimensions & BIT(DIM_BRANCH_FROM) &&
+	        !site_location(profile, site, DIM_BRANCH_FROM)->symbol);
 }
 
 static void take_sites(struct merger *merger, size_t index)
@@ -146,14 +98,12 @@ static void take_sites(struct merger *merger, size_t index)
 		uint64_t *words = profile->sites + site * profile->site_words;
 		memcpy(words, key_table_key(&tally->sites, id), profile->site_words * sizeof *words);
 		renumber_site(merger, index, words);
-		enum verdict verdict = judge(merger, site);
+		if (merger->query->selection->hide_unresolved && is_unresolved(profile, site))
+			continue;
 		struct event_totals *totals = &profile->totals[site_get(profile, site, DIM_EVENT)];
-		if (verdict != DROPPED)
-			counts_add(&totals->all, site_counts(profile, site));
-		if (verdict == SHOWN) {
-			counts_add(&totals->shown, site_counts(profile, site));
-			profile->site_count++;
-		}
+		counts_add(&totals->all, site_counts(profile, site));
+		totals->shown = totals->all;
+		profile->site_count++;
 	}
 	key_table_free(&tally->sites);
 	vec_each (stack, &tally->stacks.entries)
@@ -167,13 +117,72 @@ static void merger_free(struct merger *merger)
 	for (size_t i = 0; merger->location_ids && i < merger->tallies.count; i++)
 		free(merger->location_ids[i]);
 	free(merger->location_ids);
-	free(merger->verdicts);
+
 	key_table_free(&merger->comms);
 	tallies_free(&merger->tallies);
 }
 
-struct error *profile_build(struct profile *profile, struct session *session,
-                            const struct query *query)
+void profile_hide(struct profile *profile, const bool *hidden)
+{
+	size_t kept = 0, words = profile->site_words;
+	for (size_t event = 0; event < session_event_count(profile->session); event++)
+		profile->totals[event].shown = (struct counts){0};
+	for (size_t site = 0; site < profile->site_count; site++) {
+		if (hidden[site])
+			continue;
+		counts_add(&profile->totals[site_get(profile, site, DIM_EVENT)].shown,
+		           site_counts(profile, site));
+		memmove(profile->sites + kept++ * words, profile->sites + site * words,
+		        words * sizeof *profile->sites);
+	}
+	profile->site_count = kept;
+}
+
+struct code_verdicts {
+	const struct profile *profile;
+	const struct selection *selection;
+	bool *shown; /* by location */
+};
+
+static void judge_locations(void *context, unsigned worker, size_t batch)
+{
+	(void)worker;
+	const struct code_verdicts *verdicts = context;
+	size_t end = MIN((batch + 1) * JUDGING_BATCH, verdicts->profile->locations.count);
+	for (size_t id = batch * JUDGING_BATCH; id < end; id++) {
+		const struct location *location = &verdicts->profile->locations.items[id];
+		verdicts->shown[id] = selection_shows_code(verdicts->selection, location->image,
+		                                           location->symbol, location->offset);
+	}
+}
+
+/* A branch is shown if either end is. */
+static void hide_code(const struct profile *profile, const struct selection *selection,
+                      bool *hidden)
+{
+	AUTO_FREE bool *shown = NEW_ARRAY(bool, profile->locations.count);
+	parallel_each(profile->session->runtime->threads,
+	              (profile->locations.count + JUDGING_BATCH - 1) / JUDGING_BATCH, judge_locations,
+	              &(struct code_verdicts){profile, selection, shown});
+	for (size_t site = 0; site < profile->site_count; site++) {
+		uint64_t own = site_get(profile, site, DIM_LOCATION);
+		hidden[site] |= !shown[own] && !shown[site_get_or(profile, site, DIM_BRANCH_FROM, own)];
+	}
+}
+
+void profile_narrow(struct profile *profile, const struct selection *selection)
+{
+	AUTO_FREE bool *hidden = selection_hidden_keys(selection, profile);
+	if (selection_on_code(selection)) {
+		hidden = hidden ?: NEW_ARRAY(bool, profile->site_count);
+		hide_code(profile, selection, hidden);
+	}
+	if (hidden)
+		profile_hide(profile, hidden);
+}
+
+static struct error *count_sites(struct profile *profile, struct session *session,
+                                 const struct query *query)
 {
 	*profile = (struct profile){.session = session};
 	profile->totals = NEW_ARRAY(struct event_totals, session_event_count(session));
@@ -184,11 +193,6 @@ struct error *profile_build(struct profile *profile, struct session *session,
 
 	struct runtime *runtime = session->runtime;
 	merger.location_ids = locations_merge(profile, query, &merger.tallies);
-	merger.verdicts = NEW_ARRAY(uint8_t, profile->locations.count);
-	if (query->hide_unresolved || (query->filter && filter_on_code(query->filter)))
-		parallel_each(runtime->threads,
-		              (profile->locations.count + JUDGING_BATCH - 1) / JUDGING_BATCH,
-		              judge_locations, &merger);
 	if (profile->dimensions & BIT(DIM_STACK))
 		parallel_each(runtime->threads, merger.tallies.count, renumber_stacks, &merger);
 
@@ -198,6 +202,19 @@ struct error *profile_build(struct profile *profile, struct session *session,
 	profile->sites = xmalloc_filled_soon(sites, profile->site_words * sizeof *profile->sites);
 	for (size_t i = 0; i < merger.tallies.count; i++)
 		take_sites(&merger, i);
+	return NULL;
+}
+
+struct error *profile_build(struct profile *profile, struct session *session,
+                            const struct query *query)
+{
+	static const struct selection all;
+	struct query own = *query;
+	own.selection = query->selection ?: &all;
+	if (selection_on_stacks(own.selection) && !(query->dimensions & BIT(DIM_STACK)))
+		own.stacks = selection_stacks(own.selection);
+	TRY(count_sites(profile, session, &own));
+	profile_narrow(profile, own.selection);
 	return NULL;
 }
 

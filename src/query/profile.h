@@ -5,8 +5,7 @@
  */
 #pragma once
 
-#include "query/filter.h"
-#include "stack/stack.h"
+#include "query/selection.h"
 
 /* What can tell two sites apart. Each is one word of a site's key. */
 enum dimension {
@@ -48,17 +47,22 @@ enum unit {
 	UNIT_SAMPLE,
 	UNIT_WEIGHTED, /* a sample, whose period is its weight, or 1 if it has none */
 	UNIT_BRANCH,   /* an entry of a branch stack, with period 1; DIM_LOCATION is its target */
+	/*
+	 * Each instruction that a trace ran, whatever --itrace says, with period 1. A taken branch
+	 * counts again with DIM_BRANCH_TO, and with BRANCH_TAKEN and its kind in DIM_BRANCH_FLAGS.
+	 */
+	UNIT_EXACT,
 };
 
-/* Work that a view does in the scan itself, on every sample that passes the time and CPU filters.
- */
+/* Work that a model does in the scan itself, on every sample that selection_admits. */
 struct scan_observer {
 	void (*observe)(void *context, unsigned worker, struct timeline_reader *timeline,
 	                const struct task_state *task, const struct sample *sample);
 	void *context;
 	/* enum trace_need; 0 for all. Without TRACE_NEEDS_EACH it must heed a sample's `repeats`. */
 	uint32_t trace_needs;
-	bool is_all_that_counts; /* the profile is left empty */
+	bool is_all_that_counts; /* it sees only samples that pass every filter; the profile is left
+	                            empty */
 };
 
 /* How finely DIM_LOCATION and stacks tell places apart. The coarser, the smaller every table. */
@@ -75,19 +79,22 @@ struct scan_tagger {
 	void *context;
 };
 
+/* Tells apart only the addresses that it holds. All others get one location, with no image. */
+struct scan_focus {
+	bool (*holds)(void *context, const struct mapping *mapping, uint64_t address);
+	void *context;
+};
+
 struct query {
 	uint64_t dimensions; /* BIT(DIM_...) */
 	enum unit unit;
 	enum grain grain;
-	const struct filter *filter; /* may be NULL */
-	struct stack_options stacks; /* with DIM_STACK */
-	uint64_t time_quantum;       /* with DIM_TIME, in nanoseconds */
-	bool hide_unresolved;        /* samples with no symbol are not part of any total */
+	const struct selection *selection; /* NULL selects all */
+	struct stack_options stacks;       /* with DIM_STACK */
+	uint64_t time_quantum;             /* with DIM_TIME, in nanoseconds */
 	bool merges_unnamed; /* unless by address, an image's addresses without a symbol may be one */
 	bool is_preliminary; /* another pass follows, which says how the stacks were found */
-	/* If set, only images whose name it accepts are loaded; the rest have no symbols. */
-	bool (*wants_image)(void *context, struct image *image);
-	void *wants_image_context;
+	struct scan_focus focus;       /* optional */
 	struct scan_observer observer; /* optional */
 	struct scan_tagger tagger;     /* with DIM_TAG */
 };
@@ -111,7 +118,8 @@ struct location {
 
 /* Bits that the scan adds to a branch's flags, from its run-time addresses. */
 enum branch_geometry {
-	BRANCH_FORWARD = 60,
+	BRANCH_TAKEN = 59, /* with UNIT_EXACT */
+	BRANCH_FORWARD,
 	BRANCH_CROSSES_4K,
 	BRANCH_CROSSES_2M,
 	BRANCH_UNTIMED, /* with DIM_BLOCK_START: the sample's newest entry has no cycles */
@@ -157,6 +165,12 @@ struct error *profile_build(struct profile *profile, struct session *session,
                             const struct query *query) MUST_CHECK;
 void profile_free(struct profile *profile);
 
+/* Takes out the sites that a selection hides. The profile must have its dimensions. */
+void profile_narrow(struct profile *profile, const struct selection *selection);
+
+/* Takes out the sites that are `hidden`, and their part of the shown totals. */
+void profile_hide(struct profile *profile, const bool *hidden);
+
 static inline uint64_t site_get(const struct profile *profile, size_t site,
                                 enum dimension dimension)
 {
@@ -169,8 +183,11 @@ static inline struct counts site_counts(const struct profile *profile, size_t si
 	return (struct counts){end[-2], end[-1]};
 }
 
-/* The profile must have the dimensions that the filter's lists of tasks need. */
-bool site_task_is_shown(const struct profile *profile, const struct filter *filter, size_t site);
+static inline uint64_t site_get_or(const struct profile *profile, size_t site,
+                                   enum dimension dimension, uint64_t fallback)
+{
+	return profile->dimensions & BIT(dimension) ? site_get(profile, site, dimension) : fallback;
+}
 
 /* For the dimensions that hold a location. */
 static inline const struct location *site_location(const struct profile *profile, size_t site,

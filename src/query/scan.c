@@ -30,10 +30,13 @@ struct scanner {
 	struct sample_reader samples;
 	struct timeline_reader timeline;
 	struct stack_walker *walker;
+	VEC(struct frame) traced;
 	struct locator locator;
 	struct batch batch;
 	struct trace_reader *trace;
-	const struct filter *filter; /* NULL if it admits every sample */
+	const struct selection *selection; /* NULL if it admits every sample */
+	struct sample_judge *judge;        /* for an observer that is all that counts; may be NULL */
+	uint32_t exact_event;
 	uint64_t dimensions;
 	uint8_t word[DIM_COUNT];
 	uint64_t *key; /* the next in the batch */
@@ -43,6 +46,7 @@ struct scan {
 	const struct profile *profile;
 	const struct query *query;
 	struct stack_plan *stacks;
+	struct sample_judge *judge;
 	struct trace_pass *trace;
 	u32_vec busy_images;
 	struct scanner **scanners;
@@ -72,12 +76,33 @@ static uint32_t locate_branch_end(struct scanner *scanner, const struct task_sta
 	return locate(scanner, mapping, address, mapping ? mode : MODE_UNKNOWN);
 }
 
+/* With UNIT_EXACT no event describes the chains, and they need no repair. */
+static struct stack traced_stack(struct scanner *scanner, const struct task_state *task,
+                                 const struct sample *sample)
+{
+	scanner->traced.count = 0;
+	for (size_t i = 0; i < sample->chain_count; i++) {
+		if (sample->chain[i] >= CONTEXT_LOWEST)
+			continue;
+		enum cpu_mode mode = MODE_UNKNOWN;
+		struct frame frame = {
+		    sample->chain[i],
+		    timeline_mapping_any(&scanner->timeline, task, sample->chain[i], &mode),
+		    .flags = scanner->traced.count ? FRAME_RETURN_ADDRESS : 0};
+		frame.mode = mode;
+		vec_push(&scanner->traced, frame);
+	}
+	return (struct stack){.frames = scanner->traced.items, .count = scanner->traced.count};
+}
+
 static __attribute__((noinline)) void
 take_stack(struct scanner *scanner, const struct task_state *task, const struct sample *sample)
 {
 	struct batch *batch = &scanner->batch;
 	locator_expect(&scanner->locator, batch->spots[batch->count]);
-	struct stack stack = stack_walk(scanner->walker, &scanner->timeline, task, sample);
+	struct stack stack = UNLIKELY(!scanner->walker)
+	                         ? traced_stack(scanner, task, sample)
+	                         : stack_walk(scanner->walker, &scanner->timeline, task, sample);
 	size_t count = stack.count + stack.caller_count;
 	vec_reserve(&batch->frames, batch->frames.count + count + 1);
 	uint32_t *ids = batch->frames.items + batch->frames.count;
@@ -208,15 +233,29 @@ count_branches(struct scanner *scanner, const struct task_state *task, const str
 	}
 }
 
+static __attribute__((noinline)) void
+count_exactly(struct scanner *scanner, const struct task_state *task, const struct sample *sample)
+{
+	bool is_branch = sample->event == EXACT_BRANCH;
+	set(scanner, DIM_EVENT, scanner->exact_event);
+	set(scanner, DIM_BRANCH_FLAGS, is_branch ? BIT(BRANCH_TAKEN) | sample->branch_kind : 0);
+	/* An instruction has no target; the first location stands in for it. */
+	set(scanner, DIM_BRANCH_TO, is_branch ? locate_branch_end(scanner, task, sample->addr) : 0);
+	count(scanner, sample, 1);
+}
+
 static struct error *count_sample(void *context, const struct sample *sample)
 {
 	struct scanner *scanner = context;
 	const struct query *query = scanner->query;
-	if (UNLIKELY(scanner->filter) && !filter_admits(scanner->filter, sample))
+	if (UNLIKELY(scanner->selection) && !selection_admits(scanner->selection, sample))
 		return NULL;
 	const struct task_state *task =
 	    timeline_task(&scanner->timeline, sample->pid, sample->tid, sample_moment(sample));
 	if (query->observer.observe) {
+		if (scanner->judge &&
+		    !sample_judge_shows(scanner->judge, scanner->worker, &scanner->timeline, task, sample))
+			return NULL;
 		query->observer.observe(query->observer.context, scanner->worker, &scanner->timeline, task,
 		                        sample);
 		if (query->observer.is_all_that_counts)
@@ -234,17 +273,22 @@ static struct error *count_sample(void *context, const struct sample *sample)
 	if (scanner->batch.has_spots) {
 		const struct mapping *mapping =
 		    timeline_mapping(&scanner->timeline, task, sample->mode, sample->ip);
-		scanner->batch.spots[scanner->batch.count] = spot_at(mapping, sample->ip, sample->mode, 0);
+		bool is_outside = UNLIKELY(query->focus.holds) &&
+		                  !query->focus.holds(query->focus.context, mapping, sample->ip);
+		scanner->batch.spots[scanner->batch.count] =
+		    is_outside ? spot_at(NULL, 0, MODE_UNKNOWN, 0)
+		               : spot_at(mapping, sample->ip, sample->mode, 0);
 	}
 	if (wants(scanner, DIM_STACK))
 		take_stack(scanner, task, sample);
 	if (UNLIKELY(scanner->dimensions & ~(COMMON_DIMENSIONS | BRANCH_DIMENSIONS)))
 		set_rare_dimensions(scanner, task, sample);
-	if (UNLIKELY(query->unit == UNIT_BRANCH)) {
-		count_branches(scanner, task, sample);
-		return NULL;
-	}
-	count(scanner, sample, query->unit == UNIT_WEIGHTED ? MAX(sample->weight, 1) : sample->period);
+	if (LIKELY(query->unit == UNIT_SAMPLE))
+		count(scanner, sample, sample->period);
+	else if (query->unit == UNIT_WEIGHTED)
+		count(scanner, sample, MAX(sample->weight, 1));
+	else
+		(query->unit == UNIT_BRANCH ? count_branches : count_exactly)(scanner, task, sample);
 	return NULL;
 }
 
@@ -262,9 +306,12 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	scanner->worker = worker;
 	scanner->tally.sites = KEY_TABLE(profile->site_words - 2, 2);
 	locator_init(&scanner->locator, profile->session->images, scan->query);
-	const struct filter *filter = scan->query->filter;
-	if (filter && (filter->times.count || filter->cpus.count || filter->data.count))
-		scanner->filter = filter;
+	if (selection_on_samples(scan->query->selection))
+		scanner->selection = scan->query->selection;
+	scanner->judge = scan->judge;
+	uint32_t instructions =
+	    scan->query->unit == UNIT_EXACT ? session_instruction_event(profile->session) : NO_ID;
+	scanner->exact_event = instructions == NO_ID ? 0 : instructions;
 	scanner->dimensions = profile->dimensions;
 	for (unsigned dimension = 0; dimension < DIM_COUNT; dimension++)
 		scanner->word[dimension] = MIN(profile->word[dimension], scanner->tally.sites.key_words);
@@ -291,6 +338,7 @@ static struct tally scanner_finish(struct scanner *scanner)
 	sample_reader_free(&scanner->samples);
 	if (scanner->walker)
 		stack_walker_free(scanner->walker);
+	vec_free(&scanner->traced);
 	vec_free(&scanner->batch.frames);
 	free(scanner->batch.keys);
 	free(scanner);
@@ -336,20 +384,19 @@ static uint32_t trace_needs(const struct profile *profile, const struct query *q
 	const uint64_t plain =
 	    COMMON_DIMENSIONS | BRANCH_DIMENSIONS | BIT(DIM_IP) | BIT(DIM_CPU) | timed;
 	uint64_t dimensions = profile->dimensions;
-	uint32_t needs = 0;
+	uint32_t needs = query->unit == UNIT_EXACT ? TRACE_NEEDS_EXACT : 0;
 	if (query->observer.observe)
 		needs |= query->observer.trace_needs ? query->observer.trace_needs : TRACE_NEEDS_ALL;
-	if (dimensions & timed || (query->filter && query->filter->times.count))
+	if (dimensions & timed || query->selection->times.count)
 		needs |= TRACE_NEEDS_TIME;
-	if (dimensions & BIT(DIM_CPU) || (query->filter && query->filter->cpus.count))
+	if (dimensions & BIT(DIM_CPU) || query->selection->cpus.count)
 		needs |= TRACE_NEEDS_CPU;
 	if (dimensions & BIT(DIM_STACK))
 		needs |=
 		    TRACE_NEEDS_CHAIN | (query->stacks.source == STACK_BEST ? 0 : TRACE_NEEDS_BRANCHES);
 	if (query->unit == UNIT_BRANCH)
 		needs |= TRACE_NEEDS_BRANCHES;
-	if (dimensions & ~plain || query->unit == UNIT_WEIGHTED ||
-	    (query->filter && query->filter->data.count))
+	if (dimensions & ~plain || query->unit == UNIT_WEIGHTED || query->selection->data.count)
 		needs |= TRACE_NEEDS_DATA;
 	return needs;
 }
@@ -363,21 +410,42 @@ static void finish_worker(void *context, unsigned worker, size_t index)
 		trace_reader_finish(scanner->trace);
 }
 
+static struct error *check_needs(const struct session *session, const struct query *query)
+{
+	if (query->unit != UNIT_EXACT)
+		return selection_on_stacks(query->selection) ? session_check_stacks(session) : NULL;
+	if (!session_has_instruction_trace(session))
+		return error_new(
+		    "--exact: %s holds no instruction trace; record one with hotlens record -e "
+		    "cs_etm//u or -e intel_pt//u",
+		    session->recording.path);
+	if (query->selection->data.count)
+		return error_new("--exact: an instruction trace has no data addresses for --cacheline to "
+		                 "select; leave out --exact to see the sampled accesses");
+	return NULL;
+}
+
 struct error *scan_samples(const struct profile *profile, const struct query *query,
                            tally_vec *tallies)
 {
 	struct session *session = profile->session;
 	struct runtime *runtime = session->runtime;
+	TRY(check_needs(session, query));
 	AUTO_FREE struct scanner **scanners = NEW_ARRAY(struct scanner *, runtime->threads);
 	AUTO(trace_pass_end) struct trace_pass trace = {0};
 	if (session->trace)
 		TRY(trace_pass_begin(&trace, session->trace, trace_needs(profile, query)));
-	struct scan scan = {.profile = profile, .query = query, .trace = &trace, .scanners = scanners};
+	AUTO(sample_judge_free) struct sample_judge *judge = NULL;
+	if (query->observer.is_all_that_counts)
+		TRY(sample_judge_new(&judge, query->selection, session));
+	struct scan scan = {
+	    .profile = profile, .judge = judge, .query = query, .trace = &trace, .scanners = scanners};
 	struct stack_options stacks = query->stacks;
 	stacks.leaves_callers = stacks.source != STACK_BRANCH;
-	if (profile->dimensions & BIT(DIM_STACK))
+	bool is_exact = query->unit == UNIT_EXACT;
+	if (profile->dimensions & BIT(DIM_STACK) && !is_exact && !judge)
 		scan.stacks = stack_plan_new(&session->recording, session->images, &stacks, runtime);
-	size_t parts = trace.pieces.count + session->recording.chunks.count;
+	size_t parts = trace.pieces.count + (is_exact ? 0 : session->recording.chunks.count);
 	progress_begin(runtime, "Counting samples", parts);
 	scan.busy_images = busy_images_find(session, query);
 	struct error *error =

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "perfdata/features.h"
 #include "query/merge.h"
+#include "stack/stack.h"
 #include "trace/decoder.h"
 
 #include <errno.h>
@@ -134,6 +135,40 @@ void session_warn_of_losses(const struct session *session)
 		warn_of_losses(session_part(session, i));
 }
 
+struct error *session_check_stacks(const struct session *session)
+{
+	if (stack_sources_present(&session->recording) & STACK_CALL_SOURCES)
+		return NULL;
+	return error_new("%s has no call stacks; %s", session->recording.path,
+	                 session_has_instruction_trace(session)
+	                     ? "add g to --itrace, as in --itrace=i1000ig"
+	                     : "record with -g");
+}
+
+struct error *session_check_switches(const struct session *session)
+{
+	vec_each (event, &session->recording.events)
+		if (attr_has(&event->attr, ATTR_CONTEXT_SWITCH))
+			return NULL;
+	return error_new("%s does not say when threads ran, which latency and parallelism need; "
+	                 "record with --switch-events",
+	                 session->recording.path);
+}
+
+bool session_has_instruction_trace(const struct session *session)
+{
+	return session->trace && session->trace->decoder->follows_execution;
+}
+
+uint32_t session_instruction_event(const struct session *session)
+{
+	vec_each (event, &session->recording.events)
+		if (event->synthesized && event->attr.type == EVENT_HARDWARE &&
+		    event->attr.config == HARDWARE_INSTRUCTIONS)
+			return event - session->recording.events.items;
+	return NO_ID;
+}
+
 bool session_trace_lacks(const struct session *session, uint64_t field)
 {
 	const struct recording *recording = &session->recording;
@@ -149,10 +184,9 @@ bool session_trace_lacks(const struct session *session, uint64_t field)
 
 void session_note_trace_period(const struct session *session)
 {
-	const struct trace *trace = session->trace;
-	if (!trace || !trace->decoder->follows_execution)
+	if (!session_has_instruction_trace(session))
 		return;
-	const struct itrace_options *options = &trace->options;
+	const struct itrace_options *options = &session->trace->options;
 	if (itrace_has(options, 'i') && options->period && options->unit != PERIOD_INSTRUCTIONS)
 		runtime_say(
 		    session->runtime, SEVERITY_NOTE,

@@ -59,8 +59,18 @@ static inline const struct event *session_event(const struct session *session, u
 	return &session->recording.events.items[event];
 }
 
-/* Tells the runtime of lost samples and skipped records. For commands that show numbers. */
+/* Tells the runtime of lost samples and skipped records. Only selection_parse calls it. */
 void session_warn_of_losses(const struct session *session);
+
+/* Each fails if the recording lacks these, and says how to record them. */
+struct error *session_check_stacks(const struct session *session) MUST_CHECK;
+struct error *session_check_switches(const struct session *session) MUST_CHECK;
+
+/* Whether a trace tells of every instruction that ran. */
+bool session_has_instruction_trace(const struct session *session);
+
+/* The event that is made of such a trace's instructions; NO_ID if --itrace asks for none. */
+uint32_t session_instruction_event(const struct session *session);
 
 /* Whether there is a trace, and no event that may have samples has this SAMPLE_ field. */
 bool session_trace_lacks(const struct session *session, uint64_t field);

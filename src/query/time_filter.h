@@ -1,7 +1,7 @@
 /* The value of --time: "START,END" in seconds, "10%/2" for the second tenth, or "0%-10%". */
 #pragma once
 
-#include "query/filter.h"
+#include "query/selection.h"
 
 struct error *time_filter_parse(const char *text, const struct session *session, range_vec *ranges)
     MUST_CHECK;

@@ -34,12 +34,12 @@ struct attempt {
 };
 
 struct attacher {
-	selection *events;
+	selector_vec *events;
 	struct host *host;
 	struct target *target;
 	const bool *is_wanted; /* by event: whether it is opened for each thread */
 	uint64_t deadline;
-	selection ring_owners;
+	selector_vec ring_owners;
 	ring_vec rings;
 	VEC(struct attempt) attempts;
 	struct key_table markers;   /* id: attempt, and whether it is a last marker */
@@ -69,7 +69,7 @@ static void close_all(u32_vec *descriptors)
  * The kernel lets a thread trade its events for an heir's equal copies, and then refuses new
  * members of its groups. An event that is not inherited keeps the two sets unequal.
  */
-static void hold_groups(const selection *events, int tid, u32_vec *descriptors)
+static void hold_groups(const selector_vec *events, int tid, u32_vec *descriptors)
 {
 	bool has_groups = false;
 	vec_each (event, events)
@@ -93,7 +93,7 @@ static void attacher_free(struct attacher *attacher)
 		close_all(&attempt->markers);
 	vec_free(&attacher->attempts);
 	rings_free(&attacher->rings);
-	selection_free(&attacher->ring_owners);
+	selectors_free(&attacher->ring_owners);
 	key_table_free(&attacher->markers);
 	key_table_free(&attacher->sightings);
 	key_table_free(&attacher->covered);
@@ -265,7 +265,7 @@ static struct error *attach_round(struct attacher *attacher, bool *is_clean)
 	return NULL;
 }
 
-static struct error *attach_with_markers(selection *events, struct host *host,
+static struct error *attach_with_markers(selector_vec *events, struct host *host,
                                          struct target *target, uint64_t deadline)
 {
 	AUTO_FREE bool *is_wanted = NEW_ARRAY(bool, events->count);
@@ -307,7 +307,7 @@ static bool has_new_threads(struct target *target, struct host *host)
 }
 
 /* All listed threads may have ended, and others have taken over. */
-static struct error *open_on_listed(selection *events, struct host *host, struct target *target,
+static struct error *open_on_listed(selector_vec *events, struct host *host, struct target *target,
                                     bool skip_unsupported, uint64_t deadline)
 {
 	for (;;) {
@@ -324,7 +324,7 @@ static struct error *open_on_listed(selection *events, struct host *host, struct
 	}
 }
 
-struct error *attach_counters(selection *events, struct host *host, struct target *target,
+struct error *attach_counters(selector_vec *events, struct host *host, struct target *target,
                               bool skip_unsupported)
 {
 	bool inherits = false;

@@ -5,5 +5,5 @@
 #include "record/target.h"
 
 /* As counters_open, with the threads that start meanwhile. It renews the target's list. */
-struct error *attach_counters(selection *events, struct host *host, struct target *target,
+struct error *attach_counters(selector_vec *events, struct host *host, struct target *target,
                               bool skip_unsupported) MUST_CHECK;

@@ -49,7 +49,7 @@ bool is_absent_event(int reason)
 struct opening {
 	struct host *host;
 	const struct target *target;
-	selection *events;
+	selector_vec *events;
 	size_t index;
 	int cgroup_fd;
 	int refused_tid;
@@ -162,7 +162,7 @@ static bool kernel_knows(uint64_t flags, uint64_t read_format, uint64_t sample_t
 }
 
 /* Takes from all events what this kernel is too old for and a recording can do without. */
-static bool drop_newer_features(selection *events, const struct event_attr *refused)
+static bool drop_newer_features(selector_vec *events, const struct event_attr *refused)
 {
 	static const enum attr_flag optional[] = {ATTR_BUILD_ID, ATTR_TEXT_POKE, ATTR_BPF_EVENT,
 	                                          ATTR_KSYMBOL};
@@ -263,14 +263,14 @@ static int set_filter(const struct selector *event, size_t first)
 }
 
 /* Makes a leader of each member of a weak group, and returns the index of the first. */
-static size_t dissolve_group(selection *events, size_t member)
+static size_t dissolve_group(selector_vec *events, size_t member)
 {
 	size_t leader = member;
 	while (events->items[leader].is_member)
 		leader--;
 	uint64_t start =
 	    events->items[leader].attr.flags & (BIT(ATTR_DISABLED) | BIT(ATTR_ENABLE_ON_EXEC));
-	for (size_t i = leader, end = selection_group_end(events, leader); i < end; i++) {
+	for (size_t i = leader, end = selectors_group_end(events, leader); i < end; i++) {
 		selector_close(&events->items[i]);
 		events->items[i].is_member = false;
 		events->items[i].attr.flags |= start;
@@ -278,7 +278,7 @@ static size_t dissolve_group(selection *events, size_t member)
 	return leader;
 }
 
-struct error *counters_open(selection *events, struct host *host, const struct target *target,
+struct error *counters_open(selector_vec *events, struct host *host, const struct target *target,
                             bool skip_unsupported)
 {
 	for (size_t index = 0; index < events->count;) {
@@ -312,7 +312,7 @@ struct error *counters_open(selection *events, struct host *host, const struct t
 	return NULL;
 }
 
-int counters_open_thread(selection *events, const bool *is_wanted, struct host *host,
+int counters_open_thread(selector_vec *events, const bool *is_wanted, struct host *host,
                          const struct target *target, int tid)
 {
 	struct target one = *target;
@@ -327,7 +327,7 @@ int counters_open_thread(selection *events, const bool *is_wanted, struct host *
 	return reason;
 }
 
-void counters_close_thread(selection *events, int tid)
+void counters_close_thread(selector_vec *events, int tid)
 {
 	vec_each (event, events) {
 		size_t kept = 0;
@@ -340,7 +340,7 @@ void counters_close_thread(selection *events, int tid)
 	}
 }
 
-void counters_switch(const selection *events, bool on)
+void counters_switch(const selector_vec *events, bool on)
 {
 	vec_each (event, events) {
 		if (event->is_member || event->is_immediate)

@@ -8,22 +8,22 @@
  * Opens each event for each CPU and thread that it applies to. With `skip_unsupported`, an event
  * that the machine lacks is left without counters, and is no error.
  */
-struct error *counters_open(selection *events, struct host *host, const struct target *target,
+struct error *counters_open(selector_vec *events, struct host *host, const struct target *target,
                             bool skip_unsupported) MUST_CHECK;
 
 /*
  * After counters_open has settled the attributes: opens the wanted events on one more thread.
  * Returns the reason for a refusal, or 0.
  */
-int counters_open_thread(selection *events, const bool *is_wanted, struct host *host,
+int counters_open_thread(selector_vec *events, const bool *is_wanted, struct host *host,
                          const struct target *target, int tid);
-void counters_close_thread(selection *events, int tid);
+void counters_close_thread(selector_vec *events, int tid);
 
 /* Opens the attribute for the counter's CPU and thread. Returns the reason for a refusal, or 0. */
 int counter_open(const struct event_attr *attr, struct counter *counter);
 
 /* Starts or stops the events, apart from those that always run. */
-void counters_switch(const selection *events, bool on);
+void counters_switch(const selector_vec *events, bool on);
 
 /* 0 if this process can open the attribute on itself, or else the reason. */
 int counter_probe(const struct event_attr *attr);

@@ -60,7 +60,7 @@ struct counting {
 	struct workload workload;
 	struct host host;
 	struct target target;
-	selection events;
+	selector_vec events;
 	VEC(struct reading) previous; /* of each counter, in the order of the events */
 	VEC(struct running_mean) means;
 	struct running_mean elapsed;
@@ -71,14 +71,14 @@ struct counting {
 static struct error *select_events(struct counting *counting)
 {
 	const struct counting_options *options = counting->options;
-	selection *events = &counting->events;
+	selector_vec *events = &counting->events;
 	if (options->no_events)
 		return options->events.count || options->detail
 		           ? error_new("-n counts nothing, so it cannot be combined with -e or -d")
 		           : NULL;
-	TRY(selection_parse_words(events, &counting->host, &options->events));
+	TRY(selectors_parse_words(events, &counting->host, &options->events));
 	for (size_t level = options->events.count != 0; level <= MIN(options->detail, 3); level++)
-		TRY(selection_parse(events, &counting->host, usual_events[level]));
+		TRY(selectors_parse(events, &counting->host, usual_events[level]));
 	vec_each (event, events) {
 		if (!options->events.count && target_is_cpus(&counting->target) &&
 		    text_equal(event->name, "task-clock")) {
@@ -89,14 +89,14 @@ static struct error *select_events(struct counting *counting)
 			return error_new("'%s' is a trace, which 'hotlens record' records", event->name);
 	}
 	const char *cgroups = options->target.cgroups;
-	return cgroups ? selection_assign_cgroups(events, &counting->host, cgroups) : NULL;
+	return cgroups ? selectors_assign_cgroups(events, &counting->host, cgroups) : NULL;
 }
 
 static struct error *counting_open(struct counting *counting, int command)
 {
 	const struct counting_options *options = counting->options;
 	struct target *target = &counting->target;
-	selection_free(&counting->events);
+	selectors_free(&counting->events);
 	target_free(target);
 	counting->previous.count = 0;
 	TRY(target_resolve(target, &counting->host, &options->target, command));
@@ -420,7 +420,7 @@ struct error *counting_run(const struct counting_options *options, const string_
 	struct error *error = run_all(&counting);
 	workload_close(&counting.workload);
 	*exit_status = counting.workload.status;
-	selection_free(&counting.events);
+	selectors_free(&counting.events);
 	target_free(&counting.target);
 	vec_free(&counting.previous);
 	vec_free(&counting.means);

@@ -48,7 +48,7 @@ static struct error *add_amd(struct strbuf *text, struct host *host, const struc
 	return NULL;
 }
 
-struct error *memory_events_select(selection *events, struct host *host,
+struct error *memory_events_select(selector_vec *events, struct host *host,
                                    const struct memory_request *request, bool filters_level)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};
@@ -65,5 +65,5 @@ struct error *memory_events_select(selection *events, struct host *host,
 		    "this machine cannot sample memory accesses, which takes Intel PEBS, AMD "
 		    "IBS or Arm SPE (the module arm_spe_pmu); virtual machines seldom have "
 		    "them. 'hotlens record -d -e page-faults' shows where memory is first used");
-	return selection_parse(events, host, strbuf_string(&text) + 1);
+	return selectors_parse(events, host, strbuf_string(&text) + 1);
 }

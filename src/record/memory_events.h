@@ -10,6 +10,6 @@ struct memory_request {
 };
 
 /* Appends them, for each kind of core. AMD needs to know of --all-user or --all-kernel. */
-struct error *memory_events_select(selection *events, struct host *host,
+struct error *memory_events_select(selector_vec *events, struct host *host,
                                    const struct memory_request *request, bool filters_level)
     MUST_CHECK;

@@ -223,7 +223,7 @@ void recorder_close(struct recorder **handle)
 		vec_free(&event->ids);
 	vec_free(&recorder->events);
 	rings_free(&recorder->rings);
-	selection_free(&recorder->plan.events);
+	selectors_free(&recorder->plan.events);
 	target_free(&recorder->target);
 	host_close(&recorder->host);
 	pthread_mutex_destroy(&recorder->lock);

@@ -48,7 +48,7 @@ struct error *recorder_plan(struct recorder **recorder, const struct record_opti
                             int command, struct runtime *runtime) MUST_CHECK;
 
 /* As the kernel gets them; after recorder_open, as it took them. */
-const selection *recorder_events(const struct recorder *recorder);
+const selector_vec *recorder_events(const struct recorder *recorder);
 
 /* Opens the events and maps their buffers. */
 struct error *recorder_open(struct recorder *recorder) MUST_CHECK;

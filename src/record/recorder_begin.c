@@ -37,23 +37,23 @@ struct error *recorder_plan(struct recorder **result, const struct record_option
 	if (options->memory.loads || options->memory.stores)
 		TRY(memory_events_select(&plan->events, host, &options->memory,
 		                         plan->options.all_user || plan->options.all_kernel));
-	TRY(selection_parse_words(&plan->events, host, &options->events));
+	TRY(selectors_parse_words(&plan->events, host, &options->events));
 	if (!plan->events.count)
-		TRY(selection_parse(&plan->events, host, "cycles:P"));
+		TRY(selectors_parse(&plan->events, host, "cycles:P"));
 	sampling_replace_absent_cycles(plan);
 	if (options->target.cgroups)
-		TRY(selection_assign_cgroups(&plan->events, host, options->target.cgroups));
+		TRY(selectors_assign_cgroups(&plan->events, host, options->target.cgroups));
 	return sampling_configure(plan);
 }
 
-const selection *recorder_events(const struct recorder *recorder)
+const selector_vec *recorder_events(const struct recorder *recorder)
 {
 	return &recorder->plan.events;
 }
 
 static void list_events(struct recorder *recorder)
 {
-	const selection *events = &recorder->plan.events;
+	const selector_vec *events = &recorder->plan.events;
 	uint32_t size = PORTABLE_ATTR_SIZE, leader = 0;
 	vec_each (event, events)
 		size = event->attr.config3 || event->attr.config4 ? sizeof event->attr : size;
@@ -64,7 +64,7 @@ static void list_events(struct recorder *recorder)
 		*event = (struct event){.attr = chosen->attr,
 		                        .name = chosen->name,
 		                        .leader = leader,
-		                        .group_size = leader == i ? selection_group_end(events, i) - i : 1,
+		                        .group_size = leader == i ? selectors_group_end(events, i) - i : 1,
 		                        .group_name = chosen->group_name};
 		event->attr.size = size;
 		vec_each (counter, &chosen->counters)

@@ -26,14 +26,14 @@ static bool pmu_matches(const struct pmu *pmu, const char *pattern)
 	return !rest[strspn(rest, "0123456789")];
 }
 
-static struct error *add_for_pmu(selection *events, struct host *host, const struct pmu *pmu,
+static struct error *add_for_pmu(selector_vec *events, struct host *host, const struct pmu *pmu,
                                  const char *terms)
 {
 	vec_push(events, selector_of_pmu(host, pmu));
 	return terms_apply(vec_last(events), host, terms);
 }
 
-static struct error *add_by_pmu_name(selection *events, struct host *host,
+static struct error *add_by_pmu_name(selector_vec *events, struct host *host,
                                      const struct event_text *text)
 {
 	const struct pmu *exact = host_pmu(host, text->name);
@@ -46,7 +46,7 @@ static struct error *add_by_pmu_name(selection *events, struct host *host,
 }
 
 /* Each PMU that knows the name gets the event; its own alias comes before a generic meaning. */
-static struct error *add_by_event_name(selection *events, struct host *host, const char *name,
+static struct error *add_by_event_name(selector_vec *events, struct host *host, const char *name,
                                        const char *terms)
 {
 	uint32_t type;
@@ -74,7 +74,7 @@ static const struct pmu *pmu_of_type(const struct host *host, uint32_t type)
 	return NULL;
 }
 
-static struct selector *add_attr(selection *events, struct host *host, struct event_attr attr)
+static struct selector *add_attr(selector_vec *events, struct host *host, struct event_attr attr)
 {
 	vec_push(events,
 	         (struct selector){.attr = attr, .pmu = pmu_of_type(host, attr.type), .scale = 1});
@@ -82,7 +82,7 @@ static struct selector *add_attr(selection *events, struct host *host, struct ev
 }
 
 /* mem:ADDRESS[/LENGTH][:rwx] */
-static struct error *add_breakpoint(selection *events, struct host *host, const char *text)
+static struct error *add_breakpoint(selector_vec *events, struct host *host, const char *text)
 {
 	struct event_attr attr = {.type = EVENT_BREAKPOINT, .sample_period = 1};
 	char *end;
@@ -108,7 +108,7 @@ static struct error *add_breakpoint(selection *events, struct host *host, const 
 	return NULL;
 }
 
-static struct error *add_tracepoints(selection *events, struct host *host,
+static struct error *add_tracepoints(selector_vec *events, struct host *host,
                                      const struct event_text *text)
 {
 	AUTO_VEC tracepoint_vec found = {0};
@@ -160,7 +160,7 @@ static struct error *unknown_event(struct host *host, const struct event_text *t
 }
 
 /* Those that need no table of names. */
-static bool add_literal(selection *events, struct host *host, const char *name)
+static bool add_literal(selector_vec *events, struct host *host, const char *name)
 {
 	struct event_attr attr = {.type = EVENT_RAW};
 	for (enum tool_event tool = TOOL_DURATION; tool <= TOOL_SYSTEM_TIME; tool++) {
@@ -172,7 +172,8 @@ static bool add_literal(selection *events, struct host *host, const char *name)
 	return raw_code_parse(name, &attr.config) && add_attr(events, host, attr);
 }
 
-static struct error *add_events(selection *events, struct host *host, const struct event_text *text)
+static struct error *add_events(selector_vec *events, struct host *host,
+                                const struct event_text *text)
 {
 	const char *name = text->name, *terms = text->terms ? text->terms : "";
 	size_t first = events->count;
@@ -206,7 +207,7 @@ static struct error *add_events(selection *events, struct host *host, const stru
 	return terms_apply(add_attr(events, host, attr), host, terms);
 }
 
-struct error *resolve_event(selection *events, struct host *host, const struct event_text *text)
+struct error *resolve_event(selector_vec *events, struct host *host, const struct event_text *text)
 {
 	size_t first = events->count;
 	TRY(add_events(events, host, text));

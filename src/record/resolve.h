@@ -12,5 +12,5 @@ struct event_text {
 };
 
 /* Appends at least one event, named, with its terms but not its modifiers applied. */
-struct error *resolve_event(selection *events, struct host *host, const struct event_text *text)
+struct error *resolve_event(selector_vec *events, struct host *host, const struct event_text *text)
     MUST_CHECK;

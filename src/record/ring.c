@@ -149,7 +149,7 @@ static int map_all(ring_vec *rings, uint64_t data_size)
 	return reason;
 }
 
-static uint64_t suitable_size(const selection *events, size_t ring_count)
+static uint64_t suitable_size(const selector_vec *events, size_t ring_count)
 {
 	uint64_t bytes_a_second = 0, size = USUAL_RING;
 	vec_each (event, events) {
@@ -197,7 +197,7 @@ static struct error *redirect(const ring_vec *rings, const struct selector *even
 	return NULL;
 }
 
-struct error *rings_map(ring_vec *rings, struct host *host, const selection *events,
+struct error *rings_map(ring_vec *rings, struct host *host, const selector_vec *events,
                         uint64_t data_pages, uint64_t aux_pages)
 {
 	size_t page_size = sysconf(_SC_PAGESIZE);

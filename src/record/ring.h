@@ -42,7 +42,7 @@ typedef VEC(struct ring) ring_vec;
  * Maps a ring for each CPU, or for each thread if counters follow threads, and points all counters
  * to theirs. With 0 `data_pages`, takes as many as suit the events and the lock limit.
  */
-struct error *rings_map(ring_vec *rings, struct host *host, const selection *events,
+struct error *rings_map(ring_vec *rings, struct host *host, const selector_vec *events,
                         uint64_t data_pages, uint64_t aux_pages) MUST_CHECK;
 void rings_free(ring_vec *rings);
 

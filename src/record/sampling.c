@@ -349,7 +349,7 @@ static void choose_clock(struct sampling_plan *plan)
 struct error *sampling_configure(struct sampling_plan *plan)
 {
 	const struct sampling_options *options = &plan->options;
-	selection *events = &plan->events;
+	selector_vec *events = &plan->events;
 	if (options->frequency && options->period)
 		return error_new("-F gives a frequency and -c a period; use only one");
 	if (options->all_user && options->all_kernel)
@@ -370,7 +370,7 @@ struct error *sampling_configure(struct sampling_plan *plan)
 	vec_each (event, events)
 		TRY(error_wrap(configure_event(plan, event), "event '%s'", event->name));
 	for (size_t leader = 0, end; leader < events->count; leader = end) {
-		end = selection_group_end(events, leader);
+		end = selectors_group_end(events, leader);
 		configure_group_reading(events->items + leader, events->items + end);
 	}
 	add_ids(plan);

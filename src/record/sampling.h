@@ -35,7 +35,7 @@ struct sampling_plan {
 	struct host *host;
 	const struct target *target;
 	struct sampling_options options;
-	selection events;
+	selector_vec events;
 	const struct trace_kind *trace; /* NULL without a hardware trace */
 	bool text_pokes;                /* a trace needs the kernel's changes to its own code */
 };

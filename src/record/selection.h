@@ -74,13 +74,13 @@ struct selector {
 	VEC(struct counter) counters;
 };
 
-typedef VEC(struct selector) selection;
+typedef VEC(struct selector) selector_vec;
 
 /* Appends the events of one -e option. */
-struct error *selection_parse(selection *events, struct host *host, const char *text) MUST_CHECK;
+struct error *selectors_parse(selector_vec *events, struct host *host, const char *text) MUST_CHECK;
 
 /* Closes the counters too. */
-void selection_free(selection *events);
+void selectors_free(selector_vec *events);
 void selector_close(struct selector *event);
 
 /* One -e or --filter option; a filter belongs to the events of the -e before it. */
@@ -91,15 +91,15 @@ struct event_word {
 
 typedef VEC(struct event_word) event_words;
 
-struct error *selection_parse_words(selection *events, struct host *host, const event_words *words)
-    MUST_CHECK;
+struct error *selectors_parse_words(selector_vec *events, struct host *host,
+                                    const event_words *words) MUST_CHECK;
 
 /* Gives the events the cgroups of a -G list: one each, or the only one to all. */
-struct error *selection_assign_cgroups(selection *events, struct host *host, const char *list)
+struct error *selectors_assign_cgroups(selector_vec *events, struct host *host, const char *list)
     MUST_CHECK;
 
 /* The index after the last member of the group that `leader` leads. */
-size_t selection_group_end(const selection *events, size_t leader);
+size_t selectors_group_end(const selector_vec *events, size_t leader);
 
 static inline void attr_set(struct event_attr *attr, enum attr_flag flag, bool on)
 {

@@ -123,7 +123,7 @@ static struct error *split_event(struct host *host, const char *text, struct eve
 	return *parts->name ? NULL : error_new("an event's name is missing");
 }
 
-static struct error *parse_event(selection *events, struct host *host, const char *text)
+static struct error *parse_event(selector_vec *events, struct host *host, const char *text)
 {
 	struct event_text parts;
 	size_t first = events->count;
@@ -135,7 +135,7 @@ static struct error *parse_event(selection *events, struct host *host, const cha
 }
 
 /* A group cannot span PMUs, so copies form a group for each. Other members join the first. */
-static void form_groups(selection *events, const selection *members, const char *name)
+static void form_groups(selector_vec *events, const selector_vec *members, const char *name)
 {
 	AUTO_FREE bool *placed = NEW_ARRAY(bool, members->count);
 	for (size_t done = 0; done < members->count;) {
@@ -156,10 +156,10 @@ static void form_groups(selection *events, const selection *members, const char 
 	}
 }
 
-static struct error *parse_list(selection *events, struct host *host, const char *text,
+static struct error *parse_list(selector_vec *events, struct host *host, const char *text,
                                 bool in_group);
 
-static struct error *parse_group(selection *events, struct host *host, const char *text,
+static struct error *parse_group(selector_vec *events, struct host *host, const char *text,
                                  const char *open)
 {
 	const char *close = find_outside(open + 1, "}");
@@ -167,7 +167,7 @@ static struct error *parse_group(selection *events, struct host *host, const cha
 		return error_new("the brace that ends the group is missing");
 	if (close[1] && close[1] != ':')
 		return error_new("only a colon and modifiers can follow a group");
-	AUTO(selection_free) selection members = {0};
+	AUTO(selectors_free) selector_vec members = {0};
 	TRY(parse_list(&members, host, trimmed(host, open + 1, close), true));
 	size_t first = events->count;
 	form_groups(events, &members, trimmed(host, text, open));
@@ -176,7 +176,7 @@ static struct error *parse_group(selection *events, struct host *host, const cha
 	return NULL;
 }
 
-static struct error *parse_list(selection *events, struct host *host, const char *text,
+static struct error *parse_list(selector_vec *events, struct host *host, const char *text,
                                 bool in_group)
 {
 	for (const char *at = text;; at++) {
@@ -194,18 +194,19 @@ static struct error *parse_list(selection *events, struct host *host, const char
 	}
 }
 
-struct error *selection_parse(selection *events, struct host *host, const char *text)
+struct error *selectors_parse(selector_vec *events, struct host *host, const char *text)
 {
 	return parse_list(events, host, text, false);
 }
 
-struct error *selection_parse_words(selection *events, struct host *host, const event_words *words)
+struct error *selectors_parse_words(selector_vec *events, struct host *host,
+                                    const event_words *words)
 {
 	size_t first = events->count;
 	vec_each (word, words) {
 		if (!word->is_filter) {
 			first = events->count;
-			TRY(selection_parse(events, host, word->text));
+			TRY(selectors_parse(events, host, word->text));
 			continue;
 		}
 		bool used = false;
@@ -224,7 +225,7 @@ struct error *selection_parse_words(selection *events, struct host *host, const 
 	return NULL;
 }
 
-struct error *selection_assign_cgroups(selection *events, struct host *host, const char *list)
+struct error *selectors_assign_cgroups(selector_vec *events, struct host *host, const char *list)
 {
 	const char *at = list;
 	bool is_single = !strchr(list, ',');
@@ -237,7 +238,7 @@ struct error *selection_assign_cgroups(selection *events, struct host *host, con
 	return is_single || !*at ? NULL : error_new("-G names more cgroups than there are events");
 }
 
-size_t selection_group_end(const selection *events, size_t leader)
+size_t selectors_group_end(const selector_vec *events, size_t leader)
 {
 	size_t end = leader + 1;
 	while (end < events->count && events->items[end].is_member)
@@ -252,7 +253,7 @@ void selector_close(struct selector *event)
 	vec_free(&event->counters);
 }
 
-void selection_free(selection *events)
+void selectors_free(selector_vec *events)
 {
 	vec_each (event, events)
 		selector_close(event);

@@ -75,7 +75,7 @@ static void add_content(struct encoder *out, const char *text, bool long_size)
 		strbuf_printf(&out->bytes, "%s\n", text);
 }
 
-static bool is_selected(const selection *events, uint64_t id)
+static bool is_selected(const selector_vec *events, uint64_t id)
 {
 	vec_each (event, events)
 		if (event->attr.type == EVENT_TRACEPOINT && event->attr.config == id)
@@ -84,7 +84,7 @@ static bool is_selected(const selection *events, uint64_t id)
 }
 
 /* The formats of the selected tracepoints of one system; the caller frees the vector. */
-static string_vec read_formats(struct host *host, const char *root, const selection *events,
+static string_vec read_formats(struct host *host, const char *root, const selector_vec *events,
                                const char *system)
 {
 	string_vec formats = {0};
@@ -98,7 +98,7 @@ static string_vec read_formats(struct host *host, const char *root, const select
 }
 
 static void add_formats(struct encoder *out, struct host *host, const char *root,
-                        const selection *events, const char *system)
+                        const selector_vec *events, const char *system)
 {
 	AUTO_VEC string_vec formats = read_formats(host, root, events, system);
 	encode_u32(out, formats.count);
@@ -106,7 +106,7 @@ static void add_formats(struct encoder *out, struct host *host, const char *root
 		add_content(out, *format, true);
 }
 
-struct error *tracefs_describe(struct host *host, const selection *events, struct writer *writer)
+struct error *tracefs_describe(struct host *host, const selector_vec *events, struct writer *writer)
 {
 	AUTO_VEC string_vec systems = {0};
 	bool any = false;

@@ -16,5 +16,5 @@ struct error *tracefs_find(struct host *host, const char *pattern, tracepoint_ve
     MUST_CHECK;
 
 /* Adds FEATURE_TRACING_DATA if there are tracepoints among the events. */
-struct error *tracefs_describe(struct host *host, const selection *events, struct writer *writer)
+struct error *tracefs_describe(struct host *host, const selector_vec *events, struct writer *writer)
     MUST_CHECK;

@@ -17,9 +17,9 @@ const struct trace_kind *trace_kind_of(const struct pmu *pmu)
 	return NULL;
 }
 
-static void move_traces_first(selection *events)
+static void move_traces_first(selector_vec *events)
 {
-	selection sorted = {0};
+	selector_vec sorted = {0};
 	for (int traces = 1; traces >= 0; traces--) {
 		bool in_trace_group = false;
 		vec_each (event, events) {

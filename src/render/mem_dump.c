@@ -10,6 +10,8 @@
 struct dumper {
 	struct session *session;
 	const struct mem_dump_options *options;
+	struct sample_judge *judge;
+	unsigned worker;
 	struct sample_reader samples;
 	struct timeline_reader timeline;
 };
@@ -19,21 +21,19 @@ static void put_sample(struct dumper *dumper, const struct sample *sample, struc
 	const struct mem_dump_options *options = dumper->options;
 	const struct session *session = dumper->session;
 	if (!event_has_accesses(session_event(session, sample->event)) ||
-	    !filter_admits(options->filter, sample))
+	    !selection_admits(options->selection, sample))
 		return;
 	const struct task_state *task =
 	    timeline_task(&dumper->timeline, sample->pid, sample->tid, sample_moment(sample));
+	if (dumper->judge &&
+	    !sample_judge_shows(dumper->judge, dumper->worker, &dumper->timeline, task, sample))
+		return;
 	const struct mapping *mapping =
 	    timeline_mapping(&dumper->timeline, task, sample->mode, sample->ip);
 	struct image *image = mapping ? image_set_get(session->images, mapping->image) : NULL;
 	uint64_t offset = sample->ip - (mapping ? mapping->bias : 0);
 	const struct symbol *symbol = image ? image_symbol_at_offset(image, offset) : NULL;
-	const char *comm = task->comm == NO_ID ? "" : timeline_name(session->timeline, task->comm),
-	           *gap = options->separator ?: " ";
-	if ((options->hide_unresolved && !symbol) ||
-	    !filter_shows_task(options->filter, task->pid, task->tid, comm) ||
-	    !filter_shows_code(options->filter, image, symbol, offset))
-		return;
+	const char *gap = options->separator ?: " ";
 	strbuf_printf(text, "%d%s%d%s0x%" PRIx64 "%s0x%" PRIx64 "%s", sample->pid, gap, sample->tid,
 	              gap, sample->ip, gap, sample->addr, gap);
 	if (options->physical_addresses)
@@ -70,6 +70,8 @@ struct error *mem_dump(struct session *session, const struct mem_dump_options *o
                        struct output *output)
 {
 	TRY(recording_check_accesses(&session->recording));
+	AUTO(sample_judge_free) struct sample_judge *judge = NULL;
+	TRY(sample_judge_new(&judge, options->selection, session));
 	AUTO(strbuf_free) struct strbuf heading = {0};
 	strbuf_printf(&heading, "# PID, TID, IP, ADDR, %s%sLOCAL WEIGHT, DSRC, SYMBOL\n",
 	              options->physical_addresses ? "PHYS ADDR, " : "",
@@ -80,6 +82,8 @@ struct error *mem_dump(struct session *session, const struct mem_dump_options *o
 	for (struct dumper *dumper = dumpers; dumper < dumpers + threads; dumper++) {
 		dumper->session = session;
 		dumper->options = options;
+		dumper->judge = judge;
+		dumper->worker = dumper - dumpers;
 		sample_reader_init(&dumper->samples, &session->recording);
 		timeline_reader_init(&dumper->timeline, session->timeline);
 	}

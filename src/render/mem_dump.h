@@ -2,12 +2,12 @@
 #pragma once
 
 #include "base/output.h"
-#include "query/filter.h"
+#include "query/selection.h"
 
 struct mem_dump_options {
-	const struct filter *filter;
+	const struct selection *selection;
 	const char *separator; /* NULL for a space, which names may then hold */
-	bool physical_addresses, page_sizes, hide_unresolved;
+	bool physical_addresses, page_sizes;
 };
 
 struct error *mem_dump(struct session *session, const struct mem_dump_options *options,

@@ -9,8 +9,8 @@ void report_put_event_names(const struct report *report, const struct report_tab
                             struct strbuf *text)
 {
 	const struct event *leader = session_event(report->session, table->leader);
-	bool braces =
-	    !table->is_forced && leader->group_size > 1 && report->options.grouping != GROUPS_NONE;
+	bool braces = !table->is_forced && leader->group_size > 1 &&
+	              report->options.selection->grouping != GROUPS_NONE;
 	if (braces) {
 		strbuf_puts_visible(text, leader->group_name ? leader->group_name : "anon group");
 		strbuf_puts(text, " { ");
@@ -47,9 +47,9 @@ void report_put_title(const struct report *report, const struct report_table *ta
 		                                                                             : "");
 	else
 		strbuf_printf(text, "\n# Event count (approx.): %" PRIu64 "\n", period);
-	if (report->options.sockets.count)
+	if (report->options.selection->sockets.count)
 		strbuf_printf(text, "# Processor Socket: %" PRIu64 "\n",
-		              report->options.sockets.items[0].first);
+		              report->options.selection->sockets.items[0].first);
 	strbuf_puts(text, "#\n");
 }
 
@@ -65,18 +65,18 @@ static void put_only_value(const char *what, const struct interner *list, struct
 void report_put_opening(const struct report *report, const struct report_style *style,
                         struct strbuf *text)
 {
-	const struct filter *filter = report->options.filter;
+	const struct selection *selection = report->options.selection;
 	if (!style->quiet && !style->has_header)
 		strbuf_puts(text, HEADER_HINT);
 	vec_each (column, &report->columns) {
 		if (!column->key)
 			continue;
 		if (column->key->dimension == DIM_COMM)
-			put_only_value("comm", &filter->comms, text);
+			put_only_value("comm", &selection->comms, text);
 		else if (key_sorts_frames(column->key, KEY_BY_IMAGE))
-			put_only_value("dso", &filter->dsos, text);
+			put_only_value("dso", &selection->dsos, text);
 		else if (key_sorts_frames(column->key, KEY_BY_FUNCTION))
-			put_only_value("symbol", &filter->symbols, text);
+			put_only_value("symbol", &selection->symbols, text);
 	}
 	if (!style->quiet)
 		strbuf_printf(text, "#\n# Total Lost Samples: %" PRIu64 "\n#\n",

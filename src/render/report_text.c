@@ -98,7 +98,7 @@ static void list_shown_rows(struct sheet *sheet, struct id_range range)
 static bool leaves_room_for_address(const struct sheet *sheet, const struct sort_key *key)
 {
 	if (!(key->traits & KEY_BY_IMAGE) || sheet->style->separator || sheet->style->widths.count ||
-	    sheet->report->options.filter->dsos.entries.count)
+	    sheet->report->options.selection->dsos.entries.count)
 		return false;
 	const struct row_set *leaves = vec_last(&sheet->report->levels);
 	vec_each (row, &leaves->rows) {
@@ -162,7 +162,7 @@ static void apply_given_width(const struct sheet *sheet, struct table_column *co
 	if (!is_figure(column))
 		return;
 	column->part_width = sheet->style->separator ? 0 : column->width;
-	if (report->options.grouping != GROUPS_NONE)
+	if (report->options.selection->grouping != GROUPS_NONE)
 		column->width = MAX(column->width, column->parts * (int)measure->width);
 }
 

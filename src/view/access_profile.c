@@ -58,13 +58,12 @@ static void add_site(struct access_profile *accesses, const struct profile *prof
 }
 
 struct error *access_profile_scan(struct access_profile *accesses, struct session *session,
-                                  const struct query *query)
+                                  const struct selection *selection)
 {
 	TRY(recording_check_accesses(&session->recording));
-	bool is_narrowed = query->tagger.tag || (query->filter && query->filter->data.count);
-	struct query own = *query;
-	own.dimensions = BIT(DIM_LOCATION) | BIT(DIM_DATA_SOURCE) | BIT(DIM_WEIGHT) |
-	                 (is_narrowed ? ACCESS_DIMENSIONS : 0);
+	struct query own = {BIT(DIM_LOCATION) | BIT(DIM_DATA_SOURCE) | BIT(DIM_WEIGHT) |
+	                        (selection->data.count ? ACCESS_DIMENSIONS : 0),
+	                    .selection = selection};
 	AUTO(profile_free) struct profile profile = {0};
 	TRY(profile_build(&profile, session, &own));
 	for (size_t site = 0; site < profile.site_count; site++)

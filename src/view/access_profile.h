@@ -25,9 +25,9 @@ struct access_profile {
 void access_profile_init(struct access_profile *accesses);
 void access_profile_free(struct access_profile *accesses);
 
-/* Adds the samples that the query's filter, tagger and wants_image let through. */
+/* Adds the samples that the selection lets through. */
 struct error *access_profile_scan(struct access_profile *accesses, struct session *session,
-                                  const struct query *query) MUST_CHECK;
+                                  const struct selection *selection) MUST_CHECK;
 
 /* NULL if the instruction has no such samples. */
 const struct instruction_accesses *access_profile_at(const struct access_profile *accesses,

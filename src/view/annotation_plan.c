@@ -107,15 +107,11 @@ static void plan_functions(const struct planner *planner, const struct event_set
 static uint32_t set_size(const struct planner *planner, uint32_t first)
 {
 	const struct session *session = planner->profile->session;
-	uint32_t left = session_event_count(session) - first;
-	switch (planner->options->grouping) {
-	case GROUP_ALL:
-		return left;
-	case GROUP_NONE:
-		return 1;
-	default:
-		return MIN(MAX(session_event(session, first)->group_size, 1U), left);
-	}
+	uint32_t end = first + 1;
+	while (end < session_event_count(session) &&
+	       selection_leader(planner->options->selection, session, end) == first)
+		end++;
+	return end - first;
 }
 
 /* How many of the functions have that one's name and image. */

@@ -3,14 +3,8 @@
 
 #include "view/annotation.h"
 
-enum grouping {
-	GROUP_AS_RECORDED,
-	GROUP_ALL,
-	GROUP_NONE,
-};
-
 struct plan_options {
-	enum grouping grouping;
+	const struct selection *selection;
 	bool skip_empty;      /* leave out events that have no samples in the functions */
 	bool counts_calls;    /* a function that was asked for has columns even without samples */
 	double percent_limit; /* leave out functions below this share of every event */

@@ -87,10 +87,8 @@ static int compare_rows(const void *left, const void *right)
 
 static bool is_shown(const struct report_options *options, const struct function_runs *function)
 {
-	return filter_shows_code(options->filter, function->image, function->symbol,
-	                         function->symbol->start) &&
-	       (!options->symbol_text ||
-	        strstr(image_symbol_name(function->image, function->symbol), options->symbol_text));
+	return selection_shows_code(options->selection, function->image, function->symbol,
+	                            function->symbol->start);
 }
 
 void block_table_build(struct block_table *blocks, const struct report *report,

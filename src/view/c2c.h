@@ -5,6 +5,7 @@
 #include "perfdata/topology.h"
 #include "query/cache_line.h"
 #include "query/data_places.h"
+#include "view/access_profile.h"
 #include "view/report.h"
 
 /* Each counts samples. A load adds to one level only; the peer counts come on top of that. */
@@ -83,6 +84,7 @@ enum c2c_coalesce {
 };
 
 struct c2c_options {
+	const struct selection *selection;
 	enum c2c_display display;
 	unsigned coalesce;
 	bool double_lines, show_all, totals_only;
@@ -183,7 +185,7 @@ struct c2c {
 	struct data_places *places;
 	struct arena arena;
 	struct report chains; /* after c2c_find_chains */
-	struct filter no_filter;
+	struct selection chain_selection;
 	u32_vec first_chain, next_chain; /* lists of chains.rows by row, one for each event */
 };
 
@@ -196,15 +198,20 @@ void c2c_free(struct c2c *c2c);
 struct error *c2c_find_chains(struct c2c *c2c, const struct graph_options *graph,
                               const struct stack_options *stacks) MUST_CHECK;
 
-/* Lets only the accesses to one line into a query. Both must outlive the tagger. */
-struct c2c_selection {
-	const struct c2c *c2c;
-	const struct c2c_line *line;
+/* The selected accesses by instruction. A zeroed one has not been read, and may be freed. */
+struct c2c_samples {
+	struct selection of_line, selection; /* the second borrows from the first */
+	struct profile profile;
+	struct access_profile accesses;
+	u32_vec events; /* those that sample accesses */
 };
 
-struct scan_tagger c2c_select(struct c2c_selection *selection);
+/* Reads the accesses to one line, or with NULL to all. */
+struct error *c2c_samples_read(struct c2c_samples *samples, const struct c2c *c2c,
+                               const struct c2c_line *line) MUST_CHECK;
+void c2c_samples_free(struct c2c_samples *samples);
 
-/* For other taggers: the line that a sample touches, and the counts that its data source adds to.
+/* For taggers: the line that a sample touches, and the counts that its data source adds to.
  */
 struct line_identity c2c_line_of(const struct c2c *c2c, struct timeline_reader *timeline,
                                  const struct task_state *task, const struct sample *sample);

@@ -234,7 +234,9 @@ static struct error *run_pass(struct scan *scan, struct scan_observer observer,
 	observer.is_all_that_counts = true;
 	observer.trace_needs = TRACE_NEEDS_EACH | TRACE_NEEDS_CPU | TRACE_NEEDS_DATA;
 	AUTO(profile_free) struct profile totals = {0};
-	struct error *error = profile_build(&totals, session, &(struct query){.observer = observer});
+	struct error *error = profile_build(
+	    &totals, session,
+	    &(struct query){.selection = scan->c2c->options.selection, .observer = observer});
 	for (unsigned i = 0; i < session->runtime->threads; i++)
 		take_worker(scan->c2c, &scan->workers[i], counts);
 	return error;
@@ -282,18 +284,35 @@ uint64_t c2c_kinds_of(uint64_t data_source)
 	return kinds_of(data_source, true, true);
 }
 
-static uint32_t tag_line(void *context, struct timeline_reader *timeline,
-                         const struct task_state *task, const struct sample *sample)
+void c2c_samples_free(struct c2c_samples *samples)
 {
-	const struct c2c_selection *selection = context;
-	struct line_identity line = touch_of(selection->c2c, timeline, task, sample).line,
-	                     wanted = selection->line->identity;
-	return line.owner == wanted.owner && line.offset == wanted.offset ? 0 : NO_ID;
+	selection_free(&samples->of_line);
+	profile_free(&samples->profile);
+	access_profile_free(&samples->accesses);
+	vec_free(&samples->events);
+	*samples = (struct c2c_samples){0};
 }
 
-struct scan_tagger c2c_select(struct c2c_selection *selection)
+struct error *c2c_samples_read(struct c2c_samples *samples, const struct c2c *c2c,
+                               const struct c2c_line *line)
 {
-	return (struct scan_tagger){tag_line, selection};
+	struct session *session = c2c->session;
+	c2c_samples_free(samples);
+	samples->of_line.line_users = KEY_TABLE(2, 0);
+	for (uint32_t i = 0; line && i < line->group.accesses.count; i++) {
+		const struct c2c_key *key = &c2c->accesses.items[line->group.accesses.first + i].key;
+		selection_add_line_use(&samples->of_line, key->pid, key->address - key->offset,
+		                       c2c->line_size);
+	}
+	samples->selection = selection_narrowed(c2c->options.selection, &samples->of_line);
+	for (uint32_t event = 0; event < session_event_count(session); event++)
+		if (event_has_accesses(session_event(session, event)) &&
+		    !event_is_dummy(session_event(session, event)))
+			vec_push(&samples->events, event);
+	access_profile_init(&samples->accesses);
+	TRY(profile_build(&samples->profile, session,
+	                  &(struct query){BIT(DIM_LOCATION), .selection = &samples->selection}));
+	return access_profile_scan(&samples->accesses, session, &samples->selection);
 }
 
 static uint32_t tag_row(void *context, struct timeline_reader *timeline,
@@ -314,11 +333,12 @@ static uint32_t tag_row(void *context, struct timeline_reader *timeline,
 struct error *c2c_find_chains(struct c2c *c2c, const struct graph_options *graph,
                               const struct stack_options *stacks)
 {
+	c2c->chain_selection = *c2c->options.selection;
+	c2c->chain_selection.grouping = GROUPS_NONE;
 	struct report_options options = {.sort = "",
-	                                 .grouping = GROUPS_NONE,
 	                                 .skip_empty = true,
 	                                 .inlines = true,
-	                                 .filter = &c2c->no_filter,
+	                                 .selection = &c2c->chain_selection,
 	                                 .graph = *graph,
 	                                 .stacks = *stacks,
 	                                 .tagger = {tag_row, c2c}};

@@ -108,7 +108,7 @@ void diff_free(struct diff *diff);
 
 /* For each of the inputs, in order. */
 struct error *diff_add_recording(struct diff *diff, size_t recording, struct session *session,
-                                 const struct filter *filter) MUST_CHECK;
+                                 const struct selection *selection) MUST_CHECK;
 
 struct error *diff_finish(struct diff *diff) MUST_CHECK;
 

@@ -166,16 +166,16 @@ static struct error *choose_event(struct reading *reading, const u32_vec *matche
 }
 
 struct error *diff_code_add_recording(struct diff_code *code, size_t recording,
-                                      struct session *session, const struct filter *filter)
+                                      struct session *session, const struct selection *selection)
 {
 	AUTO(reading_free) struct reading reading = {code, session, .recording = recording};
 	AUTO_VEC u32_vec matches = {0};
 	TRY(diff_match_events(code->inputs, session, &matches));
-	struct query query = {.filter = filter, .tagger = period_tagger(session)};
+	struct query query = {.selection = selection, .tagger = period_tagger(session)};
 	query.dimensions = BIT(DIM_LOCATION) | (query.tagger.tag ? BIT(DIM_TAG) : 0);
 	TRY(profile_build(&reading.profile, session, &query));
 	TRY(choose_event(&reading, &matches));
-	sampled_functions_collect(&reading.sampled, &reading.profile);
+	sampled_functions_collect(&reading.sampled, &reading.profile, NULL);
 	if (!code->wanted.name)
 		resolve_name(&reading);
 	AUTO_VEC sampled_function_vec parts = {0};

@@ -75,7 +75,7 @@ struct diff_code {
 
 /* For each input. A session that becomes a version's must stay open; any other may be closed. */
 struct error *diff_code_add_recording(struct diff_code *code, size_t recording,
-                                      struct session *session, const struct filter *filter)
+                                      struct session *session, const struct selection *selection)
     MUST_CHECK;
 
 struct error *diff_code_finish(struct diff_code *code) MUST_CHECK;

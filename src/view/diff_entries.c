@@ -6,7 +6,7 @@
 struct collector {
 	struct diff *diff;
 	uint32_t recording;
-	struct filter binaries, functions; /* each borrows one list */
+	struct selection binaries, functions; /* each borrows one list */
 	struct report report;
 	u32_vec matches;    /* by event */
 	u32_vec other_keys; /* in the report's plan */
@@ -29,14 +29,16 @@ static void add_code(struct collector *collector, const struct location *locatio
 	    (struct function_source){location->image, location->symbol, .offset = location->offset},
 	    entry->tally.counts.samples);
 	entry->mode = location->mode;
-	entry->binary_is_listed = filter_shows_image(&collector->binaries, location->image);
-	entry->function_is_listed = filter_shows_code(&collector->functions, location->image,
-	                                              location->symbol, location->offset);
+	entry->binary_is_listed = selection_shows_image(&collector->binaries, location->image);
+	entry->function_is_listed = selection_shows_code(&collector->functions, location->image,
+	                                                 location->symbol, location->offset);
 	const struct interner *listed = &collector->functions.symbols;
 	if (code->is_named && listed->entries.count) {
 		AUTO_FREE char *shown =
 		    xasprintf("%s%s", matcher_name(matcher, code->name), code->is_cold ? ".cold" : "");
-		entry->function_is_listed |= interner_find(listed, shown, strlen(shown)) != NO_ID;
+		const char *text = collector->functions.symbol_text;
+		entry->function_is_listed |=
+		    interner_find(listed, shown, strlen(shown)) != NO_ID && (!text || strstr(shown, text));
 	}
 }
 
@@ -76,15 +78,15 @@ static void add_table(struct collector *collector, const struct session *session
 }
 
 /* Matching needs both the binary and the function, if either is shown or otherwise used. */
-static void settle_keys(struct collector *collector, const struct filter *filter,
+static void settle_keys(struct collector *collector, const struct selection *selection,
                         struct strbuf *sort)
 {
 	bool all_elided = true;
-	collector->needs_code = filter_on_code(filter) || collector->diff->options.calibrates ||
+	collector->needs_code = selection_on_code(selection) || collector->diff->options.calibrates ||
 	                        collector->diff->options.has_gate;
 	vec_each (column, &collector->diff->keys) {
 		const struct sort_key *key = column->key;
-		column->elided = report_key_is_elided(filter, key);
+		column->elided = report_key_is_elided(selection, key);
 		all_elided &= column->elided;
 		collector->needs_code |= key_is_binary(key) || key_is_function(key);
 		strbuf_printf(sort, "%s,", key->name);
@@ -105,30 +107,31 @@ static void find_other_keys(struct collector *collector)
 }
 
 struct error *diff_add_recording(struct diff *diff, size_t recording, struct session *session,
-                                 const struct filter *filter)
+                                 const struct selection *selection)
 {
 	/* Code is filtered after matching, so that a name of one build selects it in the others. */
-	struct filter tasks = *filter;
-	tasks.dsos = tasks.symbols = (struct interner){0};
-	tasks.symbol_addresses = (u64_vec){0};
+	struct selection tasks = selection_of_any_code(selection);
+	tasks.grouping = GROUPS_NONE;
 	AUTO(collector_free) struct collector collector = {
 	    diff,
 	    recording,
-	    .binaries = {.dsos = filter->dsos},
-	    .functions = {.symbols = filter->symbols, .symbol_addresses = filter->symbol_addresses},
+	    .binaries = {.dsos = selection->dsos},
+	    .functions = {.symbols = selection->symbols,
+	                  .symbol_addresses = selection->symbol_addresses,
+	                  .symbol_text = selection->symbol_text},
 	};
 	TRY(diff_match_events(diff->inputs, session, &collector.matches));
 	AUTO(strbuf_free) struct strbuf sort = {0};
-	settle_keys(&collector, filter, &sort);
+	settle_keys(&collector, selection, &sort);
 	struct report_options options = {
 	    .sort = strbuf_string(&sort),
-	    .grouping = GROUPS_NONE,
+
 	    .skip_empty = true,
 	    .time_quantum = 100000000,
-	    .filter = &tasks,
+	    .selection = &tasks,
 	    .graph.layout = GRAPH_NONE,
 	    .stacks.max_depth = DEFAULT_MAX_STACK,
-	    .only_rows = !filter->symbol_addresses.count,
+	    .only_rows = !selection->symbol_addresses.count,
 	    .tagger = period_tagger(session),
 	};
 	TRY(report_build(&collector.report, session, &options));

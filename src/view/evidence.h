@@ -7,25 +7,19 @@
 
 /* Set the first fields and zero the rest. Other filters need another one. */
 struct evidence {
-	struct session *session;     /* NULL if there is no recording */
-	const struct filter *filter; /* may be NULL */
-	const char *caller;          /* only samples under the function of this name; may be NULL */
-	struct stack_options stacks;
+	struct session *session; /* NULL if there is no recording */
+	const struct selection *selection;
 	struct source_cache *sources;
 
 	uint32_t loaded;
 	struct profile stack_profile;
-	bool has_lent_stacks; /* they are not indexed, and `hidden_sites` do not count */
-	const bool *hidden_sites;
+	bool has_lent_stacks; /* they are not indexed, and hold samples that are not selected */
+	bool *hidden_sites;   /* those samples; may be NULL */
 	struct key_table stack_functions; /* symbol: place in `stack_sites` */
 	VEC(u32_vec) stack_sites;         /* the sites whose stacks hold the function */
 	struct block_profile blocks;
 	struct exact_counts exact;
 };
-
-/* Builds a profile with the evidence's caller, stack options and, by default, filter. */
-struct error *evidence_scan(const struct evidence *evidence, struct query query,
-                            struct profile *profile) MUST_CHECK;
 
 /* Each reads the recording once; the error says how to record what is missing. */
 struct error *evidence_load_stacks(struct evidence *evidence) MUST_CHECK;
@@ -34,10 +28,9 @@ struct error *evidence_load_trace(struct evidence *evidence) MUST_CHECK;
 
 /*
  * Instead of evidence_load_stacks, for few functions: uses a profile that has DIM_STACK and
- * outlives the evidence. `hidden_sites` may be NULL.
+ * outlives the evidence.
  */
-void evidence_lend_stacks(struct evidence *evidence, const struct profile *profile,
-                          const bool *hidden_sites);
+void evidence_lend_stacks(struct evidence *evidence, const struct profile *profile);
 
 void evidence_free(struct evidence *evidence);
 
@@ -47,6 +40,3 @@ bool evidence_has_trace(const struct evidence *evidence);
 
 /* The sites of indexed stacks that hold the function; NULL if there are none. */
 const u32_vec *evidence_sites_with(const struct evidence *evidence, const struct symbol *symbol);
-
-/* By site: whether it is not under a function of that name. Needs DIM_STACK. Free it. */
-bool *profile_sites_not_under(const struct profile *profile, const char *caller);

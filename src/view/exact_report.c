@@ -32,10 +32,8 @@ static bool passes_filters(const struct report_options *options, const struct ex
 	uint64_t offset = 0;
 	if (row->symbol && !image_address_to_offset(row->image, row->symbol->start, &offset))
 		offset = 0;
-	if (options->symbol_text && !(row->symbol && strstr(row->name, options->symbol_text)))
-		return false;
-	return (row->symbol || !options->hide_unresolved) &&
-	       filter_shows_code(options->filter, row->image, row->symbol, offset);
+	return (row->symbol || !options->selection->hide_unresolved) &&
+	       selection_shows_code(options->selection, row->image, row->symbol, offset);
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -68,7 +66,7 @@ struct error *exact_report_build(struct exact_report *report, struct session *se
 {
 	*report = (struct exact_report){0};
 	AUTO(exact_counts_free) struct exact_counts counts = {0};
-	TRY(exact_counts_build(&counts, session, options->filter));
+	TRY(exact_counts_build(&counts, session, options->selection));
 	struct builder builder = {report, options, KEY_TABLE(2, 0)};
 	vec_each (image, &counts.images) {
 		vec_each (instruction, &image->instructions)

@@ -182,7 +182,7 @@ uint32_t explanation_parts_available(const struct evidence *evidence)
 	return EXPLAIN_CASES | EXPLAIN_LOOPS | EXPLAIN_INLINES | EXPLAIN_LINES |
 	       (evidence_has_stacks(evidence) ? EXPLAIN_CALLS : 0) |
 	       (evidence_has_branches(evidence) ? EXPLAIN_BRANCHES : 0) |
-	       (evidence_has_trace(evidence) && !evidence->caller ? EXPLAIN_EXACT : 0);
+	       (evidence_has_trace(evidence) ? EXPLAIN_EXACT : 0);
 }
 
 struct error *explanation_prepare(struct evidence *evidence, uint32_t parts)

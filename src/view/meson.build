@@ -27,7 +27,6 @@ sources += files(
   'annotation.c',
   'annotation_plan.c',
   'exact_report.c',
-  'focused_scan.c',
   'function_search.c',
   'sampled.c',
   'stack_frames.c',

@@ -69,7 +69,7 @@ void neighbours_find(struct neighbours *neighbours, const struct report *report,
 	    side_new(caller_first ? &neighbours->callers : &neighbours->callees, places);
 	AUTO(side_free) struct side after =
 	    side_new(caller_first ? &neighbours->callees : &neighbours->callers, places);
-	AUTO_FREE bool *hidden = report_hidden_sites(report);
+	AUTO_FREE bool *hidden = selection_hidden_keys(report->options.selection, &report->profile);
 	const uint32_t *examples = report->bundles.site_classes.examples.items;
 	vec_each (bundle, &report->bundles.items) {
 		if (bundle->event != event || (hidden && hidden[examples[bundle->site_class]]))

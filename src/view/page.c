@@ -44,12 +44,12 @@ void html_page_free(struct html_page *page)
 }
 
 /* 1, 2 or 5 times a power of ten. */
-static uint64_t choose_slice(const struct session *session, const struct filter *filter)
+static uint64_t choose_slice(const struct session *session, const struct selection *selection)
 {
 	struct range span = session_time_span(session), wanted = {UINT64_MAX, 0};
-	vec_each (range, &filter->times)
+	vec_each (range, &selection->times)
 		wanted = (struct range){MIN(wanted.first, range->first), MAX(wanted.last, range->last)};
-	if (filter->times.count)
+	if (selection->times.count)
 		span = (struct range){MAX(span.first, wanted.first), MIN(span.last, wanted.last)};
 	uint64_t least = span.first < span.last ? (span.last - span.first) / (SLICE_LIMIT - 2) : 0;
 	uint64_t slice = LEAST_SLICE;
@@ -58,13 +58,13 @@ static uint64_t choose_slice(const struct session *session, const struct filter 
 	return slice;
 }
 
-struct stack_shape page_shape(const struct session *session, const struct filter *filter)
+struct stack_shape page_shape(const struct session *session, const struct selection *selection)
 {
 	bool is_timed = recording_samples(&session->recording, SAMPLE_TIME) &&
 	                !session_trace_lacks(session, SAMPLE_TIME);
 	return (struct stack_shape){.frames = FRAMES_BY_ADDRESS,
 	                            .threads = THREADS_BY_TID,
-	                            .time_quantum = is_timed ? choose_slice(session, filter) : 0,
+	                            .time_quantum = is_timed ? choose_slice(session, selection) : 0,
 	                            .merge_unnamed = true};
 }
 

@@ -97,7 +97,7 @@ void html_page_init(struct html_page *page, struct session *session);
 void html_page_free(struct html_page *page);
 
 /* For the stack profiles that a page takes. */
-struct stack_shape page_shape(const struct session *session, const struct filter *filter);
+struct stack_shape page_shape(const struct session *session, const struct selection *selection);
 
 /* The profile must have samples. */
 void page_add_profile(struct html_page *page, const struct stack_profile *profile);
@@ -124,7 +124,8 @@ double page_left_out_share(const struct html_page *page);
 size_t page_rank_functions(const struct html_page *page, double least_percent, u32_vec *ranked);
 
 /* Finds the lines, if the session is of one recording and that has memory samples. */
-struct error *page_cache_build(struct page_cache *cache, struct session *session) MUST_CHECK;
+struct error *page_cache_build(struct page_cache *cache, struct session *session,
+                               const struct selection *selection) MUST_CHECK;
 
 /*
  * Tags an access to a listed line with 1 + 3 * its byte among all those lines + its kind: a load,

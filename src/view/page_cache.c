@@ -14,14 +14,16 @@ enum {
 	TAG_KINDS
 };
 
-struct error *page_cache_build(struct page_cache *cache, struct session *session)
+struct error *page_cache_build(struct page_cache *cache, struct session *session,
+                               const struct selection *selection)
 {
 	struct error *no_accesses = recording_check_accesses(&session->recording);
 	if (no_accesses || session->parts) {
 		error_free(no_accesses);
 		return NULL;
 	}
-	struct c2c_options options = {.display = c2c_default_display(session->recording.arch),
+	struct c2c_options options = {.selection = selection,
+	                              .display = c2c_default_display(session->recording.arch),
 	                              .coalesce = BY_CODE};
 	TRY(c2c_build(&cache->c2c, session, &options));
 	cache->listed = KEY_TABLE(2, 0);

@@ -5,8 +5,6 @@
 #include "query/stack_patterns.h"
 #include "query/tracepoints.h"
 
-#define DEFAULT_PARENT "^sys_|^do_page_fault"
-
 static bool has_stacks(const struct report *report)
 {
 	const struct report_options *options = &report->options;
@@ -19,8 +17,7 @@ static bool has_stacks(const struct report *report)
 static uint64_t needed_dimensions(struct report *report, bool *lines)
 {
 	const struct report_options *options = &report->options;
-	const struct filter *filter = options->filter;
-	uint64_t dimensions = options->more_dimensions;
+	uint64_t dimensions = options->more_dimensions | selection_dimensions(options->selection);
 	uint64_t sums = 0;
 	vec_each (column, &report->columns) {
 		if (column->key) {
@@ -38,11 +35,6 @@ static uint64_t needed_dimensions(struct report *report, bool *lines)
 	if (report->plan.paths ||
 	    (has_stacks(report) && (options->ignore_callees || options->stacks.source == STACK_BRANCH)))
 		dimensions |= BIT(DIM_STACK) | BIT(DIM_LOCATION);
-	dimensions |= filter->comms.entries.count ? BIT(DIM_COMM) : 0;
-	dimensions |= filter->pids.count || filter->tids.count ? BIT(DIM_THREAD) : 0;
-	dimensions |= filter_on_code(filter) || options->symbol_text ? BIT(DIM_LOCATION) : 0;
-	dimensions |= options->sockets.count ? BIT(DIM_CPU) : 0;
-	dimensions |= options->parallelism.count ? BIT(DIM_PARALLELISM) : 0;
 	dimensions |= options->total_cycles ? BLOCK_DIMENSIONS : 0;
 	return dimensions | (options->unit == UNIT_BRANCH ? BIT(DIM_BRANCH_FLAGS) : 0);
 }
@@ -56,7 +48,7 @@ static enum grain needed_grain(const struct report *report, bool lines)
 {
 	const struct report_options *options = &report->options;
 	if (!options->only_rows || lines || options->unit == UNIT_BRANCH ||
-	    options->stacks.source == STACK_BRANCH || options->filter->symbol_addresses.count)
+	    options->stacks.source == STACK_BRANCH || options->selection->symbol_addresses.count)
 		return GRAIN_ADDRESS;
 	vec_each (key, &report->plan.keys)
 		if ((BIT((*key)->dimension) | (*key)->more_dimensions) & BIT(DIM_LOCATION) &&
@@ -89,24 +81,23 @@ struct error *report_scan(struct report *report, struct session *session,
 {
 	*report = (struct report){.session = session, .options = *options};
 	TRY(report_choose_columns(report));
-	/* The other filters act when grouping, so that a caller can be shown for samples that are not.
-	 */
-	struct filter early = {.times = options->filter->times,
-	                       .cpus = options->filter->cpus,
-	                       .data = options->filter->data,
-	                       .line_users = options->filter->line_users};
+	/* The other filters act when grouping, so a caller can be shown for samples that are not. */
+	struct selection early = selection_of_totals(options->selection);
+	if (selection_on_stacks(options->selection))
+		TRY(session_check_stacks(session));
 	bool lines = false;
 	struct query query = {.dimensions = needed_dimensions(report, &lines),
 	                      .unit = options->unit,
-	                      .filter = &early,
+	                      .selection = &early,
 	                      .tagger = options->tagger,
 	                      .stacks = options->stacks,
 	                      .time_quantum = options->time_quantum,
-	                      .merges_unnamed = options->merges_unnamed,
-	                      .hide_unresolved = options->hide_unresolved};
+	                      .merges_unnamed = options->merges_unnamed};
 	query.grain = needed_grain(report, lines);
 	if (options->unit == UNIT_BRANCH) {
-		query.filter = options->filter;
+		/* A branch passes the lists if either end does, but only its target can hold the text. */
+		early = *options->selection;
+		early.symbol_text = NULL;
 		report->branch_samples =
 		    ARENA_ARRAY(&report->arena, uint64_t, session_event_count(session));
 		query.observer = (struct scan_observer){.observe = count_branch_sample, .context = report};
@@ -128,8 +119,7 @@ struct error *report_scan(struct report *report, struct session *session,
 	vec_each (key, &report->plan.keys)
 		if ((*key)->dimension == DIM_STACK && !report->parents)
 			report->keys.parents = report->parents = profile_find_parents(
-			    &report->profile, options->parent ? options->parent : DEFAULT_PARENT,
-			    options->graph.caller_first);
+			    &report->profile, options->parent ?: DEFAULT_PARENT, options->graph.caller_first);
 	return NULL;
 }
 
@@ -141,24 +131,42 @@ struct error *report_build(struct report *report, struct session *session,
 	return NULL;
 }
 
-static bool shows_place(const struct report *report, uint32_t place)
+struct error *report_rebuild(struct report *report, const struct report_options *options)
+{
+	struct session *session = report->session;
+	report_free(report);
+	struct error *error = report_build(report, session, options);
+	image_set_say_problems(session->images);
+	return error;
+}
+
+bool report_locates_samples(const struct report *report)
 {
 	const struct report_options *options = &report->options;
-	const struct location *location = place_location(&report->places, place);
-	if (options->symbol_text) {
-		const char *name = place_name(&report->places, place, NAME_IN_BINARY);
-		if (!name || !strstr(name, options->symbol_text))
-			return false;
-	}
-	if (options->unit == UNIT_BRANCH)
-		return true;
-	return filter_shows_function(options->filter, &report->places.namesakes,
-	                             place_function(&report->places, place), location->offset);
+	return options->unit != UNIT_BRANCH && !options->ignore_callees &&
+	       options->stacks.source != STACK_BRANCH;
+}
+
+struct error *report_scan_locations(const struct report *report, const struct selection *selection,
+                                    struct profile *profile)
+{
+	enum unit unit = report->options.unit == UNIT_BRANCH ? UNIT_SAMPLE : report->options.unit;
+	return profile_build(profile, report->session,
+	                     &(struct query){BIT(DIM_LOCATION), unit, .selection = selection});
+}
+
+static bool shows_place(const struct report *report, uint32_t place)
+{
+	const struct selection *selection = report->options.selection;
+	const struct selection only_text = {.symbol_text = selection->symbol_text};
+	return selection_shows_function(
+	    report->options.unit == UNIT_BRANCH ? &only_text : selection, &report->places.namesakes,
+	    place_function(&report->places, place), place_location(&report->places, place)->offset);
 }
 
 bool *report_hidden_places(const struct report *report)
 {
-	if (!report->options.symbol_text && !filter_on_code(report->options.filter))
+	if (!selection_on_code(report->options.selection))
 		return NULL;
 	bool *hidden = NEW_ARRAY(bool, report->places.count);
 	for (uint32_t place = 0; place < report->places.count; place++)
@@ -166,55 +174,36 @@ bool *report_hidden_places(const struct report *report)
 	return hidden;
 }
 
-static bool shows_site(const struct report *report, size_t site)
+static int compare_threads(const void *left, const void *right)
 {
-	const struct report_options *options = &report->options;
+	const struct thread_share *a = left, *b = right;
+	return COMPARE(b->percent, a->percent) ?: COMPARE((uint32_t)a->tid, (uint32_t)b->tid);
+}
+
+void report_list_threads(const struct report *report, const struct selection *selection,
+                         uint32_t event, thread_share_vec *threads)
+{
 	const struct profile *profile = &report->profile;
-	if (options->exclude_other && report->parents[site_get(profile, site, DIM_STACK)] == NO_ID)
-		return false;
-	if (options->parallelism.count &&
-	    !ranges_allow(&options->parallelism, site_get(profile, site, DIM_PARALLELISM)))
-		return false;
-	if (options->sockets.count) {
-		uint64_t cpu = site_get(profile, site, DIM_CPU);
-		if (cpu >= report->keys.sockets.count ||
-		    !ranges_allow(&options->sockets, report->keys.sockets.items[cpu]))
-			return false;
-	}
-	return site_task_is_shown(profile, options->filter, site);
-}
-
-bool *report_hidden_sites(const struct report *report)
-{
-	const struct report_options *options = &report->options;
-	if (!filter_on_tasks(options->filter) && !options->exclude_other &&
-	    !options->parallelism.count && !options->sockets.count)
-		return NULL;
-	bool *hidden = NEW_ARRAY(bool, report->profile.site_count);
-	for (size_t site = 0; site < report->profile.site_count; site++)
-		hidden[site] = !shows_site(report, site);
-	return hidden;
-}
-
-static bool forces_one_table(const struct report *report)
-{
-	const struct recording *recording = &report->session->recording;
-	vec_each (event, &recording->events)
-		if (recording->events.items[event->leader].group_size == 1 && !event_is_dummy(event))
-			return report->options.grouping == GROUPS_FORCED && recording->events.count > 1;
-	return false;
+	AUTO_FREE bool *hidden = selection_hidden_keys(selection, profile);
+	AUTO(key_table_free) struct key_table periods = KEY_TABLE(1, 1);
+	for (size_t site = 0; site < profile->site_count; site++)
+		if (site_get(profile, site, DIM_EVENT) == event && !(hidden && hidden[site]))
+			*key_table_at(&periods, &(uint64_t){(uint32_t)site_get(profile, site, DIM_THREAD)}) +=
+			    site_counts(profile, site).period;
+	for (uint32_t id = 0; id < periods.count; id++)
+		vec_push(threads, (struct thread_share){(int32_t)*key_table_key(&periods, id),
+		                                        percent_of(*key_table_values(&periods, id),
+		                                                   profile->totals[event].all.period)});
+	vec_sort(threads, compare_threads);
 }
 
 static void make_tables(struct report *report, uint32_t *table_of_event)
 {
 	const struct report_options *options = &report->options;
 	size_t events = session_event_count(report->session);
-	bool forced = forces_one_table(report);
+	bool forced = options->selection->grouping == GROUPS_ALL;
 	for (uint32_t event = 0; event < events; event++) {
-		uint32_t leader = forced ? 0
-		                  : options->grouping == GROUPS_NONE
-		                      ? event
-		                      : session_event(report->session, event)->leader;
+		uint32_t leader = selection_leader(options->selection, report->session, event);
 		if (options->skip_empty && !report->profile.totals[event].all.samples)
 			continue;
 		if (!report->tables.count || vec_last(&report->tables)->leader != leader)
@@ -279,8 +268,9 @@ bool *report_sift(struct report *report)
 		for (uint32_t id = table->rows.first; id < table->rows.first + table->rows.count; id++) {
 			const struct row *row = report_row_data(report, &report->rows.items[id]);
 			struct subject subject = row_subject(report->levels.items, row);
-			hidden[id] = !shows_site(report, subject.site) ||
-			             (subject.place != NO_ID && !shows_place(report, subject.place));
+			hidden[id] =
+			    !selection_shows_key(report->options.selection, &report->profile, subject.site) ||
+			    (subject.place != NO_ID && !shows_place(report, subject.place));
 			for (size_t i = 0; relative && !hidden[id] && i < table->events.count * words; i++)
 				table->totals[i] += row->sums[i];
 		}
@@ -319,13 +309,13 @@ void report_group(struct report *report)
 	uint32_t *table_of_event = NEW_ARRAY(uint32_t, session_event_count(report->session));
 	make_tables(report, table_of_event);
 	AUTO_FREE bool *place_hidden = report_hidden_places(report),
-	               *site_hidden = report_hidden_sites(report);
+	               *site_hidden = selection_hidden_keys(options->selection, &report->profile);
 	plan->table_of_event = table_of_event;
 	plan->place_hidden = place_hidden;
 	plan->site_hidden = site_hidden;
 	plan->caller_first = options->graph.caller_first;
 	plan->node_kind = options->graph.node_kind;
-	plan->hide_unresolved = options->hide_unresolved;
+	plan->hide_unresolved = options->selection->hide_unresolved;
 	bundles_build(&report->bundles, plan, &report->keys);
 	plan->place_hidden = plan->site_hidden = NULL;
 	add_up_totals(report);

@@ -28,30 +28,22 @@ struct graph_options {
 	uint64_t print_limit; /* 0 for none */
 };
 
-enum event_grouping {
-	GROUPS_RECORDED,
-	GROUPS_NONE,
-	GROUPS_FORCED, /* all events side by side, unless each is in a recorded group */
-};
-
 /* Nothing here is left to a default that depends on the recording, except the keys. */
 struct report_options {
 	const char *sort, *fields; /* NULL for the unit's default; a leading '+' adds to it */
 	enum unit unit;
-	enum event_grouping grouping;
+
 	uint64_t group_sort_index;
-	bool children, hierarchy, skip_empty, hide_unresolved, inlines, raw_trace;
+	bool children, hierarchy, skip_empty, inlines, raw_trace;
 	bool show_samples, show_period, show_modes, latency_first;
 	bool total_cycles; /* with UNIT_BRANCH: also gathers `blocks` */
 	bool relative;     /* shares are of what passes the filters */
-	bool plain_names; /* rows do not tell namesakes apart */
+	bool plain_names;  /* rows do not tell namesakes apart */
 	double percent_limit;
 	uint64_t time_quantum;
-	const char *parent, *ignore_callees; /* regular expressions, already checked; or NULL */
-	bool exclude_other;
-	const char *symbol_text; /* only symbols whose names hold this; or NULL */
-	const struct filter *filter;
-	range_vec sockets, parallelism; /* more filters */
+	/* Regular expressions that have been checked, or NULL. `parent` adds its key. */
+	const char *parent, *ignore_callees;
+	const struct selection *selection;
 	struct key_options keys;
 	struct graph_options graph;
 	struct stack_options stacks;
@@ -121,13 +113,24 @@ struct error *report_build(struct report *report, struct session *session,
                            const struct report_options *options) MUST_CHECK;
 void report_free(struct report *report);
 
+/* Frees the report, and builds it again in place from the same session. */
+struct error *report_rebuild(struct report *report, const struct report_options *options)
+    MUST_CHECK;
+
+/* Whether the locations of the report's profile are where the samples were taken. */
+bool report_locates_samples(const struct report *report);
+
+/* Where they are not, this reads a profile of the selected samples by address. */
+struct error *report_scan_locations(const struct report *report, const struct selection *selection,
+                                    struct profile *profile) MUST_CHECK;
+
 /* report_build without the grouping, for a view that reads the profile and its places itself. */
 struct error *report_scan(struct report *report, struct session *session,
                           const struct report_options *options) MUST_CHECK;
 
 /*
  * Groups the profile again after a change of report->options that needs nothing new from the
- * samples: the filters on what the profile has, `relative`, `symbol_text` or the graph's order.
+ * samples: the filters on what the profile has, `relative` or the graph's order.
  */
 void report_group(struct report *report);
 
@@ -175,11 +178,19 @@ double report_measure(const struct report *report, const struct report_row *row,
 double report_row_share(const struct report *report, const struct report_row *row);
 bool report_row_reaches_limit(const struct report *report, const struct report_row *row);
 
-/* By site: whether a filter other than those on code hides it; NULL if none does. Free it. */
-bool *report_hidden_sites(const struct report *report);
-
-/* The same by place, for the filters on code. */
+/* Says for each place whether a filter on code hides it. NULL if none can; else free it. */
 bool *report_hidden_places(const struct report *report);
+
+struct thread_share {
+	int32_t tid;
+	double percent;
+};
+
+typedef VEC(struct thread_share) thread_share_vec;
+
+/* Lists the selected threads by their share of the event. The profile must have DIM_THREAD. */
+void report_list_threads(const struct report *report, const struct selection *selection,
+                         uint32_t event, thread_share_vec *threads);
 
 /* False for the field of another event's tracepoint, and for a kind of access that it lacks. */
 bool report_table_has(const struct report_table *table, const struct column *column);
@@ -204,7 +215,7 @@ struct cell report_node_cell(const struct report *report, const struct call_tree
                              const struct call_node *node);
 
 /* Whether a filter leaves the key only one value. */
-bool report_key_is_elided(const struct filter *filter, const struct sort_key *key);
+bool report_key_is_elided(const struct selection *selection, const struct sort_key *key);
 
 /* The keys as perf's heading of a memory report lists them. */
 const char *report_memory_keys(const struct report_options *options);

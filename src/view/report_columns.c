@@ -161,14 +161,6 @@ static const char *sort_list(struct report *report)
 	return sort;
 }
 
-static bool has_switches(const struct recording *recording)
-{
-	vec_each (event, &recording->events)
-		if (attr_has(&event->attr, ATTR_CONTEXT_SWITCH))
-			return true;
-	return false;
-}
-
 static void add_shares(const struct report *report, column_vec *columns)
 {
 	const struct report_options *options = &report->options;
@@ -178,11 +170,11 @@ static void add_shares(const struct report *report, column_vec *columns)
 	add_measure(columns, "overhead", true);
 }
 
-bool report_key_is_elided(const struct filter *filter, const struct sort_key *key)
+bool report_key_is_elided(const struct selection *selection, const struct sort_key *key)
 {
-	const struct interner *list = key_sorts_frames(key, KEY_BY_IMAGE)      ? &filter->dsos
-	                              : key_sorts_frames(key, KEY_BY_FUNCTION) ? &filter->symbols
-	                              : key->dimension == DIM_COMM             ? &filter->comms
+	const struct interner *list = key_sorts_frames(key, KEY_BY_IMAGE)      ? &selection->dsos
+	                              : key_sorts_frames(key, KEY_BY_FUNCTION) ? &selection->symbols
+	                              : key->dimension == DIM_COMM             ? &selection->comms
 	                                                                       : NULL;
 	return list && list->entries.count == 1;
 }
@@ -200,7 +192,8 @@ static void finish_columns(struct report *report)
 		level = column->level;
 		column->level = report->level_ends.count - 1;
 		column->key_index = report->plan.keys.count;
-		column->elided = report_key_is_elided(options->filter, column->key) && !options->hierarchy;
+		column->elided =
+		    report_key_is_elided(options->selection, column->key) && !options->hierarchy;
 		all_elided &= column->elided;
 		vec_push(&report->plan.keys, column->key);
 		*vec_last(&report->level_ends) = report->plan.keys.count;
@@ -222,13 +215,11 @@ static void finish_columns(struct report *report)
 static struct error *check_needs(struct report *report)
 {
 	const struct recording *recording = &report->session->recording;
-	uint64_t dimensions = report->options.parallelism.count ? BIT(DIM_PARALLELISM) : 0;
+	uint64_t dimensions = 0;
 	vec_each (column, &report->columns)
 		dimensions |= column->key ? BIT(column->key->dimension) : column->measure->dimensions;
-	if (dimensions & BIT(DIM_PARALLELISM) && !has_switches(recording))
-		return error_new("%s does not say when threads ran, which latency and parallelism need; "
-		                 "record with --switch-events",
-		                 recording->path);
+	if (dimensions & BIT(DIM_PARALLELISM))
+		TRY(session_check_switches(report->session));
 	if (dimensions & BIT(DIM_STACK) && !stack_sources_present(recording))
 		return error_new("%s has no call stacks to find a parent in; record with -g",
 		                 recording->path);
@@ -257,7 +248,7 @@ struct error *report_choose_columns(struct report *report)
 	if (options->tagger.tag)
 		add_once(&report->order, (struct column){.key = &tag, .header = tag.header});
 	TRY(error_wrap(add_list(report, &report->order, sort, false), "--sort"));
-	if (options->parent || options->exclude_other)
+	if (options->parent)
 		TRY(add_named(report, &report->order, "parent", NO_ID - 1, false));
 	if (options->fields)
 		TRY(error_wrap(

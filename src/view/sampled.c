@@ -1,10 +1,14 @@
 #include "view/sampled.h"
 
+#include "base/parallel.h"
 #include "code/function.h"
+#include "image/lines.h"
+#include "query/function_name.h"
 
 void sampled_functions_init(struct sampled_functions *functions, size_t event_count)
 {
 	*functions = (struct sampled_functions){.index = KEY_TABLE(1, 0), .event_count = event_count};
+	functions->totals = ARENA_ARRAY(&functions->arena, struct counts, event_count);
 }
 
 void sampled_functions_add(struct sampled_functions *functions, struct image *image,
@@ -23,38 +27,138 @@ void sampled_functions_add(struct sampled_functions *functions, struct image *im
 	counts_add(&function->totals[hit.event], hit.counts);
 }
 
-void sampled_functions_collect(struct sampled_functions *functions, const struct profile *profile)
+static void add_hit(struct sampled_functions *functions, const struct location *location,
+                    struct hit hit)
+{
+	counts_add(&functions->totals[hit.event], hit.counts);
+	hit.address = location->address;
+	if (!location->symbol)
+		functions->unresolved += hit.counts.samples;
+	else if (hit.counts.samples)
+		sampled_functions_add(functions, location->image, location->symbol, hit);
+}
+
+void sampled_functions_collect(struct sampled_functions *functions, const struct profile *profile,
+                               const struct selection *selection)
 {
 	sampled_functions_init(functions, session_event_count(profile->session));
+	AUTO_FREE bool *hidden = selection ? selection_hidden_keys(selection, profile) : NULL;
+	/* With stacks there are many sites to a location, so they are added up there first. */
+	AUTO_FREE struct hit *sums = NEW_ARRAY(struct hit, profile->locations.count);
 	for (size_t site = 0; site < profile->site_count; site++) {
-		const struct location *location = site_location(profile, site, DIM_LOCATION);
-		struct hit hit = {location->address, site_counts(profile, site),
-		                  site_get(profile, site, DIM_EVENT)};
-		if (location->symbol)
-			sampled_functions_add(functions, location->image, location->symbol, hit);
-		else
-			functions->unresolved += hit.counts.samples;
+		if (hidden && hidden[site])
+			continue;
+		uint32_t id = site_get(profile, site, DIM_LOCATION),
+		         event = site_get(profile, site, DIM_EVENT);
+		if (sums[id].event != event) {
+			add_hit(functions, &profile->locations.items[id], sums[id]);
+			sums[id] = (struct hit){.event = event};
+		}
+		counts_add(&sums[id].counts, site_counts(profile, site));
+	}
+	for (size_t id = 0; id < profile->locations.count; id++)
+		add_hit(functions, &profile->locations.items[id], sums[id]);
+}
+
+struct focused_image {
+	const struct focused_scan *scan;
+	struct image *image;
+	struct once searched;
+	range_vec offsets; /* of the functions */
+	atomic_bool has_hits;
+};
+
+struct focused_scan {
+	const struct selection *selection;
+	const struct focus *focus;
+	struct function_name name;
+	struct focused_image *images; /* by id */
+	bool keeps_all;               /* a filter must see the code of every sample */
+};
+
+static void add_function(struct focused_image *focused, const struct symbol *symbol)
+{
+	uint64_t first;
+	if (!symbol)
+		return;
+	if (!image_address_to_offset(focused->image, symbol->start, &first))
+		first = symbol->start;
+	vec_push(&focused->offsets, (struct range){first, first + (symbol->end - symbol->start) - 1});
+}
+
+static void search_image(void *argument)
+{
+	struct focused_image *focused = argument;
+	const struct focused_scan *scan = focused->scan;
+	enum image_kind kind = image_identity(focused->image)->kind;
+	if ((!scan->focus->includes_kernel && (kind == IMAGE_KERNEL || kind == IMAGE_MODULE)) ||
+	    !selection_shows_image(scan->selection, focused->image))
+		return;
+	const struct symbol *symbols;
+	size_t count = image_symbols(focused->image, &symbols);
+	for (size_t i = 0; i < count; i++) {
+		if (!function_name_matches(&scan->name, focused->image, &symbols[i], false))
+			continue;
+		add_function(focused, &symbols[i]);
+		if (scan->focus->joins_cold) {
+			add_function(focused, symbol_cold_part(focused->image, &symbols[i]));
+			add_function(focused, symbol_warm_part(focused->image, &symbols[i]));
+		}
 	}
 }
 
-void sampled_functions_collect_exact(struct sampled_functions *functions, struct profile *profile,
-                                     const struct exact_counts *counts, const struct filter *filter,
-                                     uint32_t event)
+static bool is_in_focus(void *context, const struct mapping *mapping, uint64_t address)
 {
-	sampled_functions_init(functions, session_event_count(profile->session));
-	vec_each (image, &counts->images) {
-		if (!image->instructions.count || !filter_shows_image(filter, image->image))
-			continue;
-		vec_each (ran, &image->instructions) {
-			const struct symbol *symbol = image_symbol_at(image->image, ran->address);
-			struct hit hit = {ran->address, {ran->executions, ran->executions}, event};
-			counts_add(&profile->totals[event].shown, hit.counts);
-			if (symbol)
-				sampled_functions_add(functions, image->image, symbol, hit);
-			else
-				functions->unresolved += ran->executions;
-		}
+	struct focused_scan *scan = context;
+	if (!mapping)
+		return scan->keeps_all;
+	struct focused_image *focused = &scan->images[mapping->image];
+	once_run(&focused->searched, search_image, focused);
+	if (!focused->offsets.count || !ranges_allow(&focused->offsets, address - mapping->bias))
+		return scan->keeps_all;
+	if (scan->focus->needs_lines && !focused->has_hits &&
+	    !atomic_exchange(&focused->has_hits, true))
+		image_prepare_lines(focused->image);
+	return true;
+}
+
+struct error *sampled_functions_scan(struct sampled_functions *functions, struct profile *profile,
+                                     struct session *session, const struct selection *selection,
+                                     const struct focus *focus)
+{
+	uint32_t image_count = image_set_count(session->images);
+	AUTO_FREE struct focused_image *images = NEW_ARRAY(struct focused_image, image_count);
+	struct focused_scan scan = {selection, focus, function_name_from(focus->name ?: ""), images,
+	                            selection_dimensions(selection) & BIT(DIM_LOCATION)};
+	for (uint32_t id = 0; id < image_count; id++) {
+		images[id].scan = &scan;
+		images[id].image = image_set_get(session->images, id);
 	}
+	struct query query = {BIT(DIM_LOCATION), .selection = selection,
+	                      .focus = {focus->name ? is_in_focus : NULL, &scan}};
+	struct error *error = profile_build(profile, session, &query);
+	for (uint32_t id = 0; id < image_count; id++)
+		vec_free(&images[id].offsets);
+	TRY(error);
+	sampled_functions_collect(functions, profile, NULL);
+	if (functions->all.count || !focus->name || scan.keeps_all)
+		return NULL;
+	sampled_functions_free(functions);
+	profile_free(profile);
+	return sampled_functions_scan(functions, profile, session, selection, &(struct focus){0});
+}
+
+struct error *sampled_functions_take_exact(struct sampled_functions *functions,
+                                           struct profile *profile, struct exact_counts *counts,
+                                           const struct selection *selection)
+{
+	if (session_instruction_event(counts->executions.session) == NO_ID)
+		return error_new("exact counts are of instructions, so --itrace must have the letter i");
+	*profile = counts->executions;
+	counts->executions = (struct profile){0};
+	profile_narrow(profile, selection);
+	sampled_functions_collect(functions, profile, NULL);
+	return NULL;
 }
 
 static void move_hits(struct sampled_functions *functions, size_t from, const struct symbol *to)

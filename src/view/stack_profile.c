@@ -48,18 +48,12 @@ static uint32_t add_thread(struct builder *builder, size_t site)
 	return key_table_add(&builder->threads, key);
 }
 
-static uint64_t site_get_or(const struct profile *sites, size_t site, enum dimension dimension,
-                            uint64_t fallback)
-{
-	return sites->dimensions & BIT(dimension) ? site_get(sites, site, dimension) : fallback;
-}
-
 /* The weights' stacks and threads are ids in the builder's tables, until those are sorted. */
 static void take_sites(struct builder *builder)
 {
 	struct stack_profile *profile = builder->profile;
 	const struct profile *sites = &builder->report->profile;
-	AUTO_FREE bool *hidden_sites = report_hidden_sites(builder->report);
+	AUTO_FREE bool *hidden_sites = selection_hidden_keys(builder->report->options.selection, sites);
 	AUTO_FREE bool *hidden_places = report_hidden_places(builder->report);
 	for (size_t event = 0; event < session_event_count(profile->session); event++)
 		profile->totals[event].all = sites->totals[event].all;
@@ -116,8 +110,8 @@ static void mark_used_locations(struct builder *builder)
 		for (size_t i = 0; i < chain.callers.count; i++)
 			used[chain.callers.ids[i]] = true;
 	}
-	for (size_t id = 0; report->options.hide_unresolved && id < report->profile.locations.count;
-	     id++)
+	for (size_t id = 0;
+	     report->options.selection->hide_unresolved && id < report->profile.locations.count; id++)
 		used[id] &= report->profile.locations.items[id].symbol != NULL;
 }
 

@@ -67,13 +67,13 @@ static void gather(struct type_profile *types, const struct profile *profile,
 }
 
 struct error *type_profile_build(struct type_profile *types, struct session *session,
-                                 const struct query *query, const char *name)
+                                 const struct selection *selection, const char *name)
 {
 	*types = (struct type_profile){.session = session};
-	struct query own = *query;
-	own.dimensions = ACCESS_DIMENSIONS;
+
 	AUTO(profile_free) struct profile profile = {0};
-	TRY(profile_build(&profile, session, &own));
+	TRY(profile_build(&profile, session,
+	                  &(struct query){ACCESS_DIMENSIONS, .selection = selection}));
 	AUTO_FREE uint32_t *columns = NEW_ARRAY(uint32_t, session_event_count(session));
 	for (uint32_t event = 0; event < session_event_count(session); event++) {
 		columns[event] = types->events.count;

@@ -26,7 +26,7 @@ struct type_profile {
 
 /* `name`, if not NULL, selects one type, with or without "struct", "class" or "union". */
 struct error *type_profile_build(struct type_profile *types, struct session *session,
-                                 const struct query *query, const char *name) MUST_CHECK;
+                                 const struct selection *selection, const char *name) MUST_CHECK;
 void type_profile_free(struct type_profile *types);
 
 /* The samples at the `size` bytes from `offset`. */

@@ -8,11 +8,11 @@ static void read_as_events(const char *text, struct runtime *runtime)
 {
 	struct host host;
 	host_open(&host, runtime);
-	selection events = {0};
-	error_free(selection_parse(&events, &host, text));
+	selector_vec events = {0};
+	error_free(selectors_parse(&events, &host, text));
 	vec_each (event, &events)
 		fuzz_use_text(event->name);
-	selection_free(&events);
+	selectors_free(&events);
 	host_close(&host);
 }
 

@@ -68,13 +68,13 @@ static struct range narrow(struct range span, const range_vec *allowed)
 
 /* Without a clock reference, the file was last written just after its last sample. */
 static struct export_times recording_times(const struct session *session,
-                                           const struct filter *filter)
+                                           const struct selection *selection)
 {
 	const struct recording *recording = &session->recording;
 	bool is_timed =
 	    recording_samples(recording, SAMPLE_TIME) && !session_trace_lacks(session, SAMPLE_TIME);
 	struct range whole = is_timed ? session_time_span(session) : (struct range){0};
-	struct range span = narrow(whole, &filter->times);
+	struct range span = narrow(whole, &selection->times);
 	struct export_times times = {.first = span.first, .duration = span.last - span.first};
 	struct clock_reference reference;
 	if (!recording_clock_reference(recording, &reference) || !is_timed)
@@ -86,11 +86,11 @@ static struct export_times recording_times(const struct session *session,
 	return times;
 }
 
-struct export_times export_times(const struct session *session, const struct filter *filter)
+struct export_times export_times(const struct session *session, const struct selection *selection)
 {
 	struct export_times sum = {0};
 	for (size_t i = 0; i < session_part_count(session); i++) {
-		struct export_times times = recording_times(session_part(session, i), filter);
+		struct export_times times = recording_times(session_part(session, i), selection);
 		sum.first = i ? MIN(sum.first, times.first) : times.first;
 		sum.date = i ? MIN(sum.date, times.date) : times.date;
 		sum.duration += times.duration;

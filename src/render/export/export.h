@@ -11,7 +11,7 @@ struct export_times {
 };
 
 /* Within the span of the filter's times. The durations of several recordings add up. */
-struct export_times export_times(const struct session *session, const struct filter *filter);
+struct export_times export_times(const struct session *session, const struct selection *selection);
 
 struct export
 {

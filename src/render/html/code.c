@@ -38,7 +38,7 @@ struct error *html_coder_init(struct html_coder *coder, const struct html_page *
 	*coder = (struct html_coder){.page = page,
 	                             .options = options,
 	                             .evidence = {.session = page->session,
-	                                          .filter = options->filter,
+	                                          .selection = options->selection,
 	                                          .sources = options->sources}};
 	coder->parts = explanation_parts_available(&coder->evidence) & ~(EXPLAIN_CALLS | EXPLAIN_EXACT);
 	gather_samples(coder);
@@ -46,8 +46,7 @@ struct error *html_coder_init(struct html_coder *coder, const struct html_page *
 	access_profile_init(&coder->accesses);
 	if (!page->cache.c2c.session)
 		return NULL;
-	return access_profile_scan(&coder->accesses, page->session,
-	                           &(struct query){.filter = options->filter});
+	return access_profile_scan(&coder->accesses, page->session, options->selection);
 }
 
 void html_coder_free(struct html_coder *coder)

@@ -9,7 +9,7 @@
 struct html_options {
 	uint64_t size_limit;  /* of the file, in bytes */
 	double percent_limit; /* functions below it have no code */
-	const struct filter *filter;
+	const struct selection *selection;
 	struct disassembler *disassembler;
 	struct source_cache *sources;   /* NULL to leave the source out */
 	const struct session *baseline; /* may be NULL */

@@ -4,8 +4,8 @@
 
 static void add_functions(struct script *script, struct query query)
 {
-	struct filter early = {.times = script->filter.times, .cpus = script->filter.cpus};
-	query.filter = &early;
+	struct selection early = {.times = script->selection.times, .cpus = script->selection.cpus};
+	query.selection = &early;
 	query.merges_unnamed = query.is_preliminary = true;
 	bool inlines = query.grain == GRAIN_INLINES;
 	AUTO(profile_free) struct profile profile = {0};

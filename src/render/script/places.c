@@ -126,9 +126,9 @@ struct function_at {
 
 static bool ends_stack(const struct script *script, struct function_ref function)
 {
-	const struct filter stops = {.symbols = script->stop_symbols};
+	const struct selection stops = {.symbols = script->stop_symbols};
 	return stops.symbols.entries.count &&
-	       filter_shows_function(&stops, &script->namesakes, function, 0);
+	       selection_shows_function(&stops, &script->namesakes, function, 0);
 }
 
 /* Returns whether a stack ends with it. */

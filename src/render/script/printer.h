@@ -20,7 +20,8 @@ struct script {
 	struct session *session;
 	const struct script_options *options;
 	struct script_event *events;
-	struct filter filter;
+	struct selection selection;
+	struct sample_judge *judge; /* for all filters but those on code; may be NULL */
 	struct interner stop_symbols;
 	struct namesakes namesakes;
 	uint32_t switch_on, switch_off; /* events, or NO_ID */

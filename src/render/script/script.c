@@ -7,7 +7,6 @@
 #include "render/inspect/dump.h"
 #include "render/inspect/record_text.h"
 #include "render/script/printer.h"
-#include "timeline/task_name.h"
 
 #include <inttypes.h>
 
@@ -33,28 +32,31 @@ struct run {
 	struct event_file *files; /* by event; NULL without --per-event-dump */
 };
 
-static bool shows_task(const struct printer *printer)
+/* A task is selected by the name that its line shows. */
+static bool shows_sample(struct printer *printer)
 {
-	const struct task_state *task = &printer->task;
-	return filter_shows_task(
-	    &printer->script->filter, task->pid, task->tid,
-	    task_name(printer->script->session->timeline, task->comm_known, task->tid));
+	struct task_state task = printer->task;
+	task.comm = task.comm_known;
+	return sample_judge_shows(printer->script->judge, printer->worker, &printer->timeline, &task,
+	                          printer->sample);
 }
 
 static bool shows_code(struct printer *printer)
 {
-	const struct filter *filter = &printer->script->filter;
+	const struct selection *selection = &printer->script->selection;
 	struct mapped_address place = place_of_sample(printer);
 	struct located at = locate(printer, place);
 	struct function_ref own = {.image = at.image, .symbol = at.symbol};
-	if (filter_shows_function(filter, &printer->script->namesakes, own, at.offset))
+	if (selection_shows_function(selection, &printer->script->namesakes, own, at.offset))
 		return true;
 	/* A number among the symbols is a run-time address, of the sample or of its function. */
 	uint64_t range = MAX(printer->script->options->address_range, 1);
 	uint64_t function = place.address - (at.symbol ? at.address - at.symbol->start : 0);
-	vec_each (address, &filter->symbol_addresses)
+	vec_each (address, &selection->symbol_addresses)
 		if (at.image && (place.address - *address < range || function == *address))
-			return filter_shows_image(filter, at.image);
+			return selection_shows_code(
+			    &(struct selection){.dsos = selection->dsos, .symbol_text = selection->symbol_text},
+			    at.image, at.symbol, at.offset);
 	return false;
 }
 
@@ -71,15 +73,15 @@ static bool passes_switch(struct printer *printer)
 /* Makes the sample the one in hand, unless it is not to be printed. */
 static bool take_sample(struct printer *printer, const struct sample *sample)
 {
-	const struct filter *filter = &printer->script->filter;
-	if (!filter_admits(filter, sample))
+	const struct selection *selection = &printer->script->selection;
+	if (!selection_admits(selection, sample))
 		return false;
 	printer->sample = sample;
 	printer->task =
 	    *timeline_task(&printer->timeline, sample->pid, sample->tid, sample_moment(sample));
 	printer->fields = printer->script->events[sample->event].fields;
-	return (!filter_on_tasks(filter) || shows_task(printer)) &&
-	       (!filter_on_code(filter) || shows_code(printer)) && passes_switch(printer) &&
+	return (!printer->script->judge || shows_sample(printer)) &&
+	       (!selection_on_code(selection) || shows_code(printer)) && passes_switch(printer) &&
 	       printer->fields;
 }
 
@@ -129,7 +131,7 @@ static struct error *print_record(struct printer *printer, const struct record *
 		struct sample header;
 		TRY(record_decode(&script->session->recording, record, &decoded));
 		take_record(printer, record, &decoded, &header);
-		if (header.cpu >= 0 && !ranges_allow(&script->filter.cpus, header.cpu))
+		if (header.cpu >= 0 && !ranges_allow(&script->selection.cpus, header.cpu))
 			return NULL;
 		print_line_start(printer, record->type);
 	}
@@ -240,10 +242,14 @@ static struct error *find_event(const struct session *session, const char *optio
 static struct error *prepare_filters(struct script *script)
 {
 	const struct script_options *options = script->options;
-	TRY(filter_parse(&script->filter, &options->filter, script->session));
-	if (options->relative_time && options->filter.time && !strchr(options->filter.time, '%')) {
+	TRY(selection_parse(&script->selection, &options->selection, script->session));
+	script->selection.stacks = options->stack;
+	struct selection any_code = selection_of_any_code(&script->selection);
+	TRY(sample_judge_new(&script->judge, &any_code, script->session));
+	if (options->relative_time && options->selection.time &&
+	    !strchr(options->selection.time, '%')) {
 		uint64_t first = session_time_span(script->session).first;
-		vec_each (range, &script->filter.times) {
+		vec_each (range, &script->selection.times) {
 			range->first += MIN(first, UINT64_MAX - range->first);
 			range->last += MIN(first, UINT64_MAX - range->last);
 		}
@@ -372,7 +378,8 @@ static void finish(struct run *run)
 	tracepoints_close(script->tracepoints);
 	interner_free(&script->stop_symbols);
 	namesakes_free(&script->namesakes);
-	filter_free(&script->filter);
+	sample_judge_free(&script->judge);
+	selection_free(&script->selection);
 }
 
 static struct order_options order_for(const struct shown_records *shown)

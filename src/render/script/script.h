@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/output.h"
-#include "query/filter.h"
+#include "query/selection.h"
 #include "render/script/fields.h"
 #include "stack/stack.h"
 
@@ -26,7 +26,7 @@ struct script_options {
 	bool file_per_event;
 	bool dump, unsorted; /* each record as inspect_dump prints it; and in the file's order */
 
-	struct filter_options filter;
+	struct selection_options selection;
 	uint64_t address_range;             /* how far each address in the symbol filter reaches */
 	const char *switch_on, *switch_off; /* events that start and stop the output */
 	bool show_switching;

@@ -193,7 +193,7 @@ void print_synth(struct printer *printer)
 void print_gap(struct printer *printer, const struct trace_gap *gap)
 {
 	struct strbuf *text = printer->text;
-	if (gap->time && !ranges_allow(&printer->script->filter.times, gap->time))
+	if (gap->time && !ranges_allow(&printer->script->selection.times, gap->time))
 		return;
 	strbuf_puts(text, " instruction trace error type 1 time ");
 	if (gap->time)

@@ -27,34 +27,21 @@ struct code_place {
 	uint64_t address; /* of the instruction to start on; 0 for the hottest */
 };
 
-/* The call stacks of a scope's samples, while another thread is still reading them. */
-struct late_stacks {
-	struct report_stages *stages;
-	const struct filter *filter; /* instead of the report's */
-	bool *hidden_sites;          /* the annotation sets it; the owner frees it */
-};
-
 /* The samples that an annotation counts, in every function that is reached from it. */
 struct code_scope {
-	const char *heading;           /* what narrows them, as "only thread 7"; or NULL */
-	struct session *session;       /* with no recording, only its images */
-	const struct profile *profile; /* has DIM_LOCATION; NULL with no recording */
-	const bool *hidden_sites;      /* by site of the profile; NULL if all count */
-	/* Selects the same samples from the recording; NULL if none can, and no more is read from it.
-	 */
-	const struct filter *filter;
-	const char *caller;              /* as in struct evidence; or NULL */
-	struct stack_options stacks;     /* zeroed for the defaults */
-	struct late_stacks *late_stacks; /* or NULL */
-	const uint32_t *events;          /* a column for each */
+	const char *heading;               /* what narrows them, as "only thread 7"; or NULL */
+	struct session *session;           /* with no recording, only its images */
+	const struct profile *profile;     /* has DIM_LOCATION; NULL with no recording */
+	const struct selection *selection; /* which of the profile's samples count */
+	struct report_stages *late_stacks; /* while another thread reads the call stacks; or NULL */
+	const uint32_t *events;            /* a column for each */
 	size_t event_count;
 	const struct access_profile *accesses; /* of the same samples; NULL for the style's */
 	const struct code_scope *wider;        /* what the w key switches to and from; or NULL */
 	const struct code_scope *next_events;  /* for the e key; or NULL */
 	const struct code_place *tour; /* for < and >; if there is none, all with samples, by heat */
 	size_t tour_length;
-	bool is_of_cache_line;    /* the profile has only the accesses to one */
-	bool opens_with_accesses; /* as after the M key; needs a filter and no caller */
+	bool opens_with_accesses; /* as after the M key */
 };
 
 /* What has been gathered and read for some scopes, which must not change while it lives. */
@@ -93,6 +80,3 @@ struct error *browse_report(struct code_browser *browser, struct report *report,
 /* The same from the first stage on, which is built: each replaces the last when it is ready. */
 struct error *browse_report_stages(struct code_browser *browser, struct report_stages *stages)
     MUST_CHECK;
-
-/* Appends a heading such as "only thread 7", unless nothing narrows the scope. */
-void describe_scope(const struct code_scope *scope, struct strbuf *text);

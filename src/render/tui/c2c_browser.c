@@ -12,9 +12,7 @@ struct entry {
 /* An annotation's samples. A zeroed one has not been read. */
 struct samples {
 	struct code_scope scope;
-	struct profile profile;
-	struct access_profile accesses;
-	u32_vec events;
+	struct c2c_samples read;
 };
 
 struct table_view {
@@ -105,34 +103,20 @@ static struct error *toggle_chains(struct tui_view *view)
 	return NULL;
 }
 
-static void samples_free(struct samples *samples)
+static struct error *read_samples(struct samples *samples, const struct c2c *c2c,
+                                  const struct c2c_line *line, const char *heading)
 {
-	profile_free(&samples->profile);
-	access_profile_free(&samples->accesses);
-	vec_free(&samples->events);
-	*samples = (struct samples){0};
-}
-
-static struct error *read_samples(struct samples *samples, struct session *session,
-                                  struct scan_tagger tagger, const char *heading)
-{
+	struct c2c_samples *read = &samples->read;
 	if (samples->scope.session)
 		return NULL;
-	struct query query = {.dimensions = BIT(DIM_LOCATION) | BIT(DIM_TAG), .tagger = tagger};
-	samples_free(samples);
-	access_profile_init(&samples->accesses);
-	TRY(profile_build(&samples->profile, session, &query));
-	TRY(access_profile_scan(&samples->accesses, session, &query));
-	for (uint32_t event = 0; event < session_event_count(session); event++)
-		if (event_has_accesses(session_event(session, event)) &&
-		    !event_is_dummy(session_event(session, event)))
-			vec_push(&samples->events, event);
+	TRY(c2c_samples_read(read, c2c, line));
 	samples->scope = (struct code_scope){.heading = heading,
-	                                     .session = session,
-	                                     .profile = &samples->profile,
-	                                     .accesses = &samples->accesses,
-	                                     .events = samples->events.items,
-	                                     .event_count = samples->events.count};
+	                                     .session = c2c->session,
+	                                     .profile = &read->profile,
+	                                     .selection = &read->selection,
+	                                     .accesses = &read->accesses,
+	                                     .events = read->events.items,
+	                                     .event_count = read->events.count};
 	return NULL;
 }
 
@@ -143,11 +127,11 @@ static struct error *annotate_row(struct tui_view *view)
 	const struct location *code = &self->entries.items[view->cursor].row->code;
 	if (!code->symbol)
 		return error_new("this access is in no known function");
-	struct c2c_selection selection = {c2c, self->line};
+
 	tui_busy(view->tui, view, "Reading the accesses");
-	TRY(read_samples(&self->narrow, c2c->session, c2c_select(&selection), self->heading));
-	TRY(read_samples(&self->table->wide, c2c->session, (struct scan_tagger){0}, "all accesses"));
-	self->narrow.scope.is_of_cache_line = true;
+	TRY(read_samples(&self->narrow, c2c, self->line, self->heading));
+	TRY(read_samples(&self->table->wide, c2c, NULL, "all accesses"));
+
 	self->narrow.scope.wider = &self->table->wide.scope;
 	return browse_code(&self->visit, &self->narrow.scope,
 	                   (struct code_place){code->image, code->symbol, code->address});
@@ -210,7 +194,7 @@ static struct error *open_line(struct tui_view *view)
 	list_entries(&self);
 	struct error *error = tui_run(view->tui, &self.view);
 	code_visit_free(&self.visit);
-	samples_free(&self.narrow);
+	c2c_samples_free(&self.narrow.read);
 	lines_free(&self.chains);
 	vec_free(&self.entries);
 	return error;
@@ -260,6 +244,6 @@ struct error *browse_c2c(struct code_browser *browser, struct c2c_sheet *sheet)
 	struct table_view self = {
 	    {&operations, .row_count = sheet->c2c->lines.count}, browser, .sheet = sheet};
 	struct error *error = tui_run(browser->tui, &self.view);
-	samples_free(&self.wide);
+	c2c_samples_free(&self.wide.read);
 	return error;
 }

@@ -233,8 +233,7 @@ static struct error *toggle_part(struct tui_view *view)
 static bool can_read_accesses(const struct tui_view *view)
 {
 	const struct code_scope *scope = scope_of(view);
-	return scope->profile && scope->filter && !scope->caller && !scope->accesses &&
-	       !browser_of(view)->style.accesses;
+	return scope->profile && !scope->accesses && !browser_of(view)->style.accesses;
 }
 
 static struct error *toggle_accesses(struct tui_view *view)

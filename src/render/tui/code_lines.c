@@ -60,7 +60,7 @@ static void put_totals(const struct code_view *self, struct line *line)
 {
 	const struct annotation *annotation = &self->page->annotation;
 	const struct code_scope *scope = self->page->samples->scope;
-	bool is_of_line = scope->is_of_cache_line || (scope->filter && scope->filter->data.count);
+	bool is_of_line = scope->selection->data.count;
 	for (size_t column = 0; column < annotation->column_count; column++) {
 		line_puts(line, LOOK_PLAIN, column ? ", " : "Samples: ");
 		if (annotation->column_count > 1)

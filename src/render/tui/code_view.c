@@ -9,38 +9,6 @@ enum {
 	STACKS_TICK_MS = 50,
 };
 
-static void gather(struct code_samples *samples)
-{
-	const struct code_scope *scope = samples->scope;
-	const struct profile *profile = scope->profile;
-	size_t events = profile ? session_event_count(scope->session) : 0;
-	sampled_functions_init(&samples->functions, events);
-	AUTO_FREE struct counts *totals = NEW_ARRAY(struct counts, events);
-	/* Sites are many times more than locations, once they have stacks. */
-	size_t cells = profile ? profile->locations.count * scope->event_count : 0;
-	AUTO_FREE struct counts *sums = NEW_ARRAY(struct counts, cells);
-	AUTO_FREE uint32_t *column_of = NEW_ARRAY(uint32_t, events); /* plus one */
-	for (size_t i = 0; i < scope->event_count; i++)
-		column_of[scope->events[i]] = i + 1;
-	for (size_t site = 0; cells && site < profile->site_count; site++) {
-		uint32_t column = column_of[site_get(profile, site, DIM_EVENT)];
-		if (column && !(scope->hidden_sites && scope->hidden_sites[site]))
-			counts_add(
-			    &sums[site_get(profile, site, DIM_LOCATION) * scope->event_count + column - 1],
-			    site_counts(profile, site));
-	}
-	for (size_t cell = 0; cell < cells; cell++) {
-		const struct location *location = &profile->locations.items[cell / scope->event_count];
-		struct hit hit = {location->address, sums[cell], scope->events[cell % scope->event_count]};
-		counts_add(&totals[hit.event], hit.counts);
-		if (hit.counts.samples && location->symbol)
-			sampled_functions_add(&samples->functions, location->image, location->symbol, hit);
-	}
-	for (size_t i = 0; i < scope->event_count; i++)
-		vec_push(&samples->columns,
-		         (struct event_column){scope->events[i], totals[scope->events[i]]});
-}
-
 static struct code_samples *samples_of(struct code_visit *visit, const struct code_scope *scope)
 {
 	vec_each (known, &visit->samples)
@@ -49,13 +17,16 @@ static struct code_samples *samples_of(struct code_visit *visit, const struct co
 	struct code_samples *samples = NEW(struct code_samples);
 	samples->scope = scope;
 	samples->evidence = (struct evidence){.session = scope->profile ? scope->session : NULL,
-	                                      .filter = scope->filter,
-	                                      .caller = scope->caller,
-	                                      .stacks = scope->stacks,
+	                                      .selection = scope->selection,
 	                                      .sources = visit->browser->sources};
-	if (scope->stacks.source == STACK_BRANCH)
-		samples->evidence.stacks.source = STACK_BEST;
-	gather(samples);
+	if (scope->profile)
+		sampled_functions_collect(&samples->functions, scope->profile, scope->selection);
+	else
+		sampled_functions_init(&samples->functions, 0);
+	for (size_t i = 0; i < scope->event_count; i++)
+		vec_push(
+		    &samples->columns,
+		    (struct event_column){scope->events[i], samples->functions.totals[scope->events[i]]});
 	vec_push(&visit->samples, samples);
 	return samples;
 }
@@ -154,34 +125,31 @@ void rank_instructions(const struct code_view *self, u32_vec *ranked)
 static uint32_t parts_at_hand(const struct code_scope *scope)
 {
 	bool has_stacks = scope->profile && scope->profile->dimensions & BIT(DIM_STACK) &&
-	                  scope->stacks.source != STACK_BRANCH;
+	                  !scope->profile->branch_details;
 	return ~(EXPLAIN_BRANCHES | EXPLAIN_EXACT |
 	         (has_stacks || scope->late_stacks ? 0 : EXPLAIN_CALLS));
 }
 
 static bool stacks_are_late(const struct code_scope *scope)
 {
-	return scope->late_stacks && !report_stage_is_built(scope->late_stacks->stages, STAGE_STACKS);
+	return scope->late_stacks && !report_stage_is_built(scope->late_stacks, STAGE_STACKS);
 }
 
 static struct error *borrow_stacks(struct tui *tui, struct code_samples *samples)
 {
 	const struct code_scope *scope = samples->scope;
-	struct late_stacks *late = scope->late_stacks;
+	struct report_stages *late = scope->late_stacks;
 	if (samples->evidence.has_lent_stacks)
 		return NULL;
 	if (!late) {
-		evidence_lend_stacks(&samples->evidence, scope->profile, scope->hidden_sites);
+		evidence_lend_stacks(&samples->evidence, scope->profile);
 		return NULL;
 	}
 	if (stacks_are_late(scope))
 		tui_busy(tui, NULL, "Waiting for the call stacks");
 	struct report *report;
-	TRY(report_stages_get(late->stages, STAGE_STACKS, &report));
-	struct report narrowed = *report;
-	narrowed.options.filter = late->filter;
-	late->hidden_sites = report_hidden_sites(&narrowed);
-	evidence_lend_stacks(&samples->evidence, &report->profile, late->hidden_sites);
+	TRY(report_stages_get(late, STAGE_STACKS, &report));
+	evidence_lend_stacks(&samples->evidence, &report->profile);
 	return NULL;
 }
 
@@ -192,8 +160,6 @@ static struct error *add_parts(struct tui *tui, struct code_page *page, uint32_t
 	if (parts & parts_at_hand(scope) & EXPLAIN_CALLS)
 		TRY(borrow_stacks(tui, page->samples));
 	if (parts & ~parts_at_hand(scope) & ~page->samples->parts_read) {
-		if (!scope->filter)
-			return error_new("That needs the whole recording, and this view has only a part of it");
 		tui_busy(tui, NULL, "Reading the recording");
 		TRY(explanation_prepare(evidence, parts));
 		page->samples->parts_read |= parts;
@@ -212,7 +178,7 @@ struct error *read_accesses(struct tui *tui, struct code_samples *samples)
 	access_profile_free(&samples->accesses);
 	access_profile_init(&samples->accesses);
 	return access_profile_scan(&samples->accesses, samples->scope->session,
-	                           &(struct query){.filter = samples->scope->filter});
+	                           samples->scope->selection);
 }
 
 struct error *explain_page(struct code_view *self, uint32_t parts)
@@ -247,8 +213,7 @@ static struct error *fill_page(struct code_browser *browser, struct code_page *p
 	TRY(annotation_build_whole(&page->annotation, &samples->functions, place.image, place.symbol,
 	                           &samples->columns));
 	uint32_t parts = browser->parts & explanation_parts_available(&samples->evidence);
-	if (!samples->scope->filter)
-		parts &= parts_at_hand(samples->scope);
+
 	if (stacks_are_late(samples->scope))
 		parts &= ~EXPLAIN_CALLS;
 	TRY(add_parts(browser->tui, page, EXPLAIN_CASES | parts));

@@ -121,7 +121,7 @@ static struct error *filter_symbols(struct tui_view *view)
 	if (!tui_ask(view->tui, "Show symbols with (nothing for all):", &text))
 		return NULL;
 	if (!text.size)
-		report_view_of(view)->given_symbol_text = NULL;
+		report_view_of(view)->given.symbol_text = NULL;
 	return set_zoom(report_view_of(view),
 	                (struct zoom){ZOOM_SYMBOL, .name = text.size ? strbuf_string(&text) : NULL});
 }
@@ -403,10 +403,9 @@ static void report_view_init(struct report_view *self, struct code_browser *brow
 	*self = (struct report_view){.view.operations = &operations,
 	                             .browser = browser,
 	                             .report = report,
-	                             .given = *report->options.filter,
-	                             .filter = *report->options.filter,
-	                             .has_grouped_zooms = report->options.symbol_text,
-	                             .given_symbol_text = report->options.symbol_text};
+	                             .given = *report->options.selection,
+	                             .selection = *report->options.selection,
+	                             .has_grouped_zooms = report->options.selection->symbol_text};
 	outline_init(&self->outline, report);
 	vec_each (table, &report->tables) {
 		self->leader = table->leader;
@@ -422,7 +421,7 @@ static void report_view_free(struct report_view *self)
 	outline_free(&self->outline);
 	table_free(&self->table);
 	vec_free(&self->zooms);
-	filter_free(&self->zoomed);
+	selection_free(&self->zoomed);
 	arena_free(&self->arena);
 }
 

@@ -52,46 +52,6 @@ static void put_title(const struct report_view *self, const struct report_table 
 	            table->samples, table->events.count > 1 ? "s" : "", strbuf_string(&text), period);
 }
 
-static void describe_list(const char *what, const struct interner *names, struct strbuf *text)
-{
-	for (uint32_t i = 0; i < names->entries.count; i++)
-		strbuf_printf(text, "%s%s", i ? "," : what, interner_string(names, i));
-}
-
-static void describe_ranges(const char *what, const range_vec *ranges, struct strbuf *text)
-{
-	vec_each (range, ranges) {
-		strbuf_printf(text, "%s%" PRIu64, range == ranges->items ? what : ",", range->first);
-		if (range->last != range->first)
-			strbuf_printf(text, "-%" PRIu64, range->last);
-	}
-}
-
-static void describe_filter(const struct filter *filter, struct strbuf *text)
-{
-	describe_list(", only command ", &filter->comms, text);
-	describe_ranges(", only process ", &filter->pids, text);
-	describe_ranges(", only thread ", &filter->tids, text);
-	describe_ranges(", only CPU ", &filter->cpus, text);
-	describe_list(", only binary ", &filter->dsos, text);
-	describe_list(", only function ", &filter->symbols, text);
-	vec_each (range, &filter->data)
-		strbuf_printf(text, ", only accesses to %#" PRIx64 "-%#" PRIx64, range->first, range->last);
-	strbuf_puts(text, filter->times.count ? ", only the times given" : "");
-}
-
-void describe_scope(const struct code_scope *scope, struct strbuf *text)
-{
-	AUTO(strbuf_free) struct strbuf list = {0};
-	if (scope->filter)
-		describe_filter(scope->filter, &list);
-	else
-		strbuf_puts(&list, ", only the samples that the filters pass");
-	if (scope->caller)
-		strbuf_printf(&list, ", only under %s", scope->caller);
-	strbuf_puts(text, list.size ? strbuf_string(&list) + strlen(", ") : "");
-}
-
 static void put_state(const struct report_view *self, line_vec *lines)
 {
 	const struct report_options *options = &self->report->options;
@@ -100,9 +60,12 @@ static void put_state(const struct report_view *self, line_vec *lines)
 		strbuf_puts(&text, ", only ");
 		describe_zoom(zoom, &text);
 	}
-	describe_filter(&self->given, &text);
-	if (self->given_symbol_text && !find_zoom(self, ZOOM_SYMBOL))
-		strbuf_printf(&text, ", only symbols with '%s'", self->given_symbol_text);
+	struct selection given = self->given;
+	given.symbol_text = find_zoom(self, ZOOM_SYMBOL) ? NULL : given.symbol_text;
+	AUTO(strbuf_free) struct strbuf filters = {0};
+	selection_describe(&given, &filters);
+	if (filters.size)
+		strbuf_printf(&text, ", %s", strbuf_string(&filters));
 	if (options->relative)
 		strbuf_puts(&text, ", shares of what is shown");
 	if (options->percent_limit > 0)

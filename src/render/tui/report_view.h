@@ -23,11 +23,9 @@ struct zoom {
 struct shown_samples {
 	struct code_scope scope;
 	struct code_visit visit;
-	struct filter filter;
+	struct selection selection;
 	struct strbuf heading;
 	struct profile profile; /* where the report's own will not do */
-	bool *hidden_sites;
-	struct late_stacks late_stacks;
 };
 
 void shown_samples_free(struct shown_samples *shown);
@@ -45,12 +43,11 @@ struct report_view {
 	struct table table; /* of that event */
 	bool hides_headers, names_binaries;
 
-	VEC(struct zoom) zooms; /* in the order in which they were made */
-	bool has_grouped_zooms; /* rows are missing from the report itself, and not only hidden */
-	struct filter given;    /* the caller's, borrowed */
-	const char *given_symbol_text;
-	struct filter zoomed; /* only the zooms' lists */
-	struct filter filter; /* borrows each list from one of those two */
+	VEC(struct zoom) zooms;     /* in the order in which they were made */
+	bool has_grouped_zooms;     /* rows are missing from the report itself, and not only hidden */
+	struct selection given;     /* the caller's, borrowed */
+	struct selection zoomed;    /* only the zooms */
+	struct selection selection; /* the first, narrowed by the second */
 	struct arena arena;
 	struct error *failure; /* to build the report again, which ends the view */
 };

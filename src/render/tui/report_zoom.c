@@ -1,5 +1,5 @@
 /* Narrowing a report, and keeping the cursor when its rows change. */
-#include "base/sort.h"
+
 #include "render/tui/report_view.h"
 
 const struct report_table *shown_table(const struct report_view *self)
@@ -62,40 +62,23 @@ void relist(struct report_view *self)
 
 static void apply_zooms(struct report_view *self, struct report_options *options)
 {
-	struct filter *own = &self->zoomed, *filter = &self->filter;
-	filter_free(own);
-	*own = (struct filter){0};
-	*filter = self->given;
-	options->filter = filter;
-	options->symbol_text = self->given_symbol_text;
+	struct selection *zoomed = &self->zoomed;
+	selection_free(zoomed);
+	*zoomed = (struct selection){0};
 	vec_each (zoom, &self->zooms) {
-		if (zoom->kind == ZOOM_IMAGE) {
-			interner_add_string(&own->dsos, zoom->name);
-			filter->dsos = own->dsos;
-		} else if (zoom->kind == ZOOM_COMMAND) {
-			interner_add_string(&own->comms, zoom->name);
-			filter->comms = own->comms;
-		} else if (zoom->kind == ZOOM_PROCESS) {
-			vec_push(&own->pids, (struct range){zoom->id, zoom->id});
-			filter->pids = own->pids;
-		} else if (zoom->kind == ZOOM_THREAD) {
-			vec_push(&own->tids, (struct range){zoom->id, zoom->id});
-			filter->tids = own->tids;
-		} else {
-			options->symbol_text = zoom->name;
-		}
+		if (zoom->kind == ZOOM_SYMBOL)
+			zoomed->symbol_text = zoom->name;
+		else if (zoom->kind == ZOOM_IMAGE || zoom->kind == ZOOM_COMMAND)
+			interner_add_string(zoom->kind == ZOOM_IMAGE ? &zoomed->dsos : &zoomed->comms,
+			                    zoom->name);
+		else if (zoom->kind == ZOOM_PROCESS)
+			vec_push(&zoomed->pids, (struct range){zoom->id, zoom->id});
+		else
+			vec_push(&zoomed->tids, (struct range){zoom->id, zoom->id});
 	}
-}
-
-static struct error *rebuild(struct report_view *self, const struct report_options *options)
-{
-	if (self->live)
-		return self->live->refresh(self->live->context, self->report, options);
-	struct session *session = self->report->session;
-	report_free(self->report);
-	struct error *error = report_build(self->report, session, options);
-	image_set_say_problems(session->images);
-	return error;
+	self->selection = selection_narrowed(&self->given, zoomed);
+	self->selection.stacks = options->stacks;
+	options->selection = &self->selection;
 }
 
 static bool key_decides(const struct sort_key *key, enum zoom_kind kind)
@@ -138,13 +121,15 @@ static void regroup_and_find(struct report_view *self, struct report_options opt
 	shown_samples_free(&self->samples);
 	self->view.row_count = 0;
 	apply_zooms(self, &options);
-	self->has_grouped_zooms = !sifts && (self->zooms.count || options.symbol_text);
+	self->has_grouped_zooms = !sifts && (self->zooms.count || options.selection->symbol_text);
 	if (sifts) {
 		self->report->options = options;
 		self->outline.hidden_rows = report_sift(self->report);
 	} else if (rescan) {
 		/* There is no report to go on with after a failure. */
-		self->failure = rebuild(self, &options);
+		self->failure = self->live
+		                    ? self->live->refresh(self->live->context, self->report, &options)
+		                    : report_rebuild(self->report, &options);
 		self->view.is_done = self->failure;
 	} else {
 		self->report->options = options;
@@ -178,7 +163,8 @@ struct error *reach_stage(struct report_view *self, enum report_stage stage)
 	struct report_options options = next->options;
 	options.relative = chosen->relative;
 	options.group_sort_index = chosen->group_sort_index;
-	bool is_changed = self->zooms.count || options.symbol_text != self->given_symbol_text ||
+	bool is_changed = self->zooms.count ||
+	                  options.selection->symbol_text != self->given.symbol_text ||
 	                  options.relative != next->options.relative ||
 	                  options.group_sort_index != next->options.group_sort_index;
 	outline_forget_trees(&self->outline);
@@ -186,7 +172,7 @@ struct error *reach_stage(struct report_view *self, enum report_stage stage)
 	self->outline.report = self->report = next;
 	self->stage = stage;
 	self->stages = stage == STAGE_STACKS ? NULL : self->stages;
-	self->has_grouped_zooms = options.symbol_text;
+	self->has_grouped_zooms = options.selection->symbol_text;
 	self->view.row_count = 0;
 	measure_columns(self);
 	image_set_say_problems(next->session->images);
@@ -278,7 +264,7 @@ struct zoom image_zoom(struct report_view *self)
 	if (place == NO_ID)
 		return (struct zoom){.kind = ZOOM_IMAGE};
 	struct image *image = place_location(&self->report->places, place)->image;
-	if (!filter_shows_image(&self->given, image))
+	if (!selection_shows_image(&self->given, image))
 		return (struct zoom){.kind = ZOOM_IMAGE};
 	return (struct zoom){ZOOM_IMAGE, .name = image ? image_short_name(image) : "[unknown]"};
 }
@@ -287,23 +273,27 @@ struct zoom kernel_zoom(struct report_view *self)
 {
 	vec_each (location, &self->report->profile.locations)
 		if (location->image && image_identity(location->image)->kind == IMAGE_KERNEL &&
-		    filter_shows_image(&self->given, location->image))
+		    selection_shows_image(&self->given, location->image))
 			return (struct zoom){ZOOM_IMAGE, .name = image_short_name(location->image)};
 	return (struct zoom){.kind = ZOOM_IMAGE};
 }
 
+static struct zoom zoom_by_id(struct report_view *self, enum zoom_kind kind, uint32_t id)
+{
+	struct name_room room;
+	const char *name = key_task_name(&self->report->keys, (int32_t)id, &room);
+	return (struct zoom){kind, arena_strdup(&self->arena, name), id};
+}
+
 static struct zoom zoom_by_key(struct report_view *self, const struct sort_key *key, uint32_t site)
 {
-	const struct report *report = self->report;
-	AUTO(strbuf_free) struct strbuf text = {0};
-	key->format(&report->keys, key, (struct subject){.site = site}, &text);
-	const char *name = arena_strdup(&self->arena, strbuf_string(&text));
+	const struct profile *profile = &self->report->profile;
+	uint64_t word = site_get(profile, site, key->dimension);
 	if (key->dimension == DIM_COMM)
-		return (struct zoom){ZOOM_COMMAND, .name = name};
-	uint64_t thread = site_get(&report->profile, site, DIM_THREAD);
-	name = strchr(name, ':') + 1;
-	return key->traits & KEY_BY_PROCESS ? (struct zoom){ZOOM_PROCESS, name, thread >> 32}
-	                                    : (struct zoom){ZOOM_THREAD, name, (uint32_t)thread};
+		return (struct zoom){ZOOM_COMMAND,
+		                     .name = arena_strdup(&self->arena, profile_comm(profile, word))};
+	return key->traits & KEY_BY_PROCESS ? zoom_by_id(self, ZOOM_PROCESS, word >> 32)
+	                                    : zoom_by_id(self, ZOOM_THREAD, word);
 }
 
 struct zoom task_zoom(struct report_view *self)
@@ -319,10 +309,7 @@ struct zoom task_zoom(struct report_view *self)
 
 struct error *choose_thread(struct tui_view *view)
 {
-	enum {
-		SITE,
-		PERIOD
-	};
+
 	struct report_view *self = report_view_of(view);
 	TRY(reach_stage(self, STAGE_ADDRESSES));
 	if (!(self->report->profile.dimensions & BIT(DIM_THREAD)))
@@ -334,33 +321,15 @@ struct error *choose_thread(struct tui_view *view)
 		TRY(regroup(self, options, true));
 	if (self->failure || !shown_table(self))
 		return NULL;
-	AUTO(key_table_free) struct key_table threads = KEY_TABLE(1, 2);
-	uint32_t event = shown_table(self)->events.items[0];
-	for (size_t site = 0; site < profile->site_count; site++) {
-		if (site_get(profile, site, DIM_EVENT) != event ||
-		    !site_task_is_shown(profile, &self->given, site))
-			continue;
-		uint64_t *values =
-		    key_table_at(&threads, &(uint64_t){(uint32_t)site_get(profile, site, DIM_THREAD)});
-		values[SITE] = site;
-		values[PERIOD] += site_counts(profile, site).period;
-	}
-	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, threads.count);
-	for (uint32_t id = 0; id < threads.count; id++)
-		order[id] = (struct sort_pair){*key_table_key(&threads, id), id};
-	sort_pairs(order, threads.count);
-	for (uint32_t i = 0; i < threads.count; i++)
-		order[i].key = ~key_table_values(&threads, order[i].value)[PERIOD];
-	sort_pairs(order, threads.count);
+	AUTO_VEC thread_share_vec threads = {0};
+	report_list_threads(self->report, &self->given, shown_table(self)->events.items[0], &threads);
 	AUTO(lines_free) line_vec choices = {0};
-	AUTO_VEC VEC(struct zoom) zooms = {0};
-	for (uint32_t i = 0; i < threads.count; i++) {
-		const uint64_t *values = key_table_values(&threads, order[i].value);
-		double share = 100.0 * values[PERIOD] / MAX(profile->totals[event].all.period, 1);
-		vec_push(&zooms, zoom_by_key(self, sort_key_find("tid"), values[SITE]));
-		line_printf(vec_add(&choices), look_of_share(share), "%6.2f%% %7d  %s", share,
-		            (int32_t)vec_last(&zooms)->id, vec_last(&zooms)->name);
-	}
+	vec_each (thread, &threads)
+		line_printf(vec_add(&choices), look_of_share(thread->percent), "%6.2f%% %7d  %s",
+		            thread->percent, thread->tid,
+		            key_task_name(&self->report->keys, thread->tid, &(struct name_room){0}));
 	uint32_t chosen = tui_choose(view->tui, "Zoom into a thread", &choices, 0);
-	return chosen < zooms.count ? set_zoom(self, zooms.items[chosen]) : NULL;
+	return chosen < threads.count
+	           ? set_zoom(self, zoom_by_id(self, ZOOM_THREAD, threads.items[chosen].tid))
+	           : NULL;
 }

@@ -79,7 +79,8 @@ static uint64_t period_of(const struct trace_pass *pass)
 
 static bool makes_chains(const struct trace_pass *pass)
 {
-	return asks_for(pass, 'g') && pass->needs & TRACE_NEEDS_CHAIN;
+	return (asks_for(pass, 'g') || pass->needs & TRACE_NEEDS_EXACT) &&
+	       pass->needs & TRACE_NEEDS_CHAIN;
 }
 
 static bool keeps_calls(const struct trace_pass *pass)

@@ -36,7 +36,9 @@ static struct sample block_sample(const struct execution *execution, uint32_t ev
 static void add_chain(struct execution_state *state, struct sample *sample)
 {
 	const call_step_vec *calls = &state->calls.steps;
-	size_t frames = MIN(calls->count + 1, state->reader->trace->options.chain_depth);
+	size_t frames = calls->count + 1;
+	if (!state->is_exact)
+		frames = MIN(frames, state->reader->trace->options.chain_depth);
 	uint64_t last_context = 0;
 	state->chain.count = 0;
 	for (size_t i = 0; i < frames; i++) {
@@ -206,12 +208,17 @@ static void note_branch(struct execution *execution, const struct block *block, 
 		state->held.branch_kind = kind;
 	}
 	release_held_sample(execution);
-	track(execution, block->last, to, kind, block->end);
-	if (!is_summed && wants_kind(state, kind)) {
-		struct sample sample = block_sample(execution, state->branch_event, block, block->last,
-		                                    block->end - block->last);
-		emit_branch(execution, &sample, to, kind);
+	if (is_summed || !wants_kind(state, kind)) {
+		track(execution, block->last, to, kind, block->end);
+		return;
 	}
+	struct sample sample =
+	    block_sample(execution, state->branch_event, block, block->last, block->end - block->last);
+	/* An exact branch has the callers of its instruction, so that both are selected alike. */
+	if (state->is_exact && state->makes_chains)
+		add_chain(state, &sample);
+	track(execution, block->last, to, kind, block->end);
+	emit_branch(execution, &sample, to, kind);
 }
 
 void execution_watch_branch(struct execution *execution, const struct block *block, uint64_t to)
