@@ -52,13 +52,17 @@ def random_recording(folder, chance, count, depth=6):
     return toy(folder, records, events=STACKED + f"event name=misses fields={CHAINED}\n"), samples
 
 
-def varying_periods(folder, seed, lost=""):
-    """Two recordings in which a sample weighs from 1 to a million. Returns diff's arguments."""
+def varying_periods(folder, seed, lost="", kind=0):
+    """Two recordings in which a sample weighs from 1 to a million. Returns diff's arguments.
+
+    The kind of event is 0 for cycles and 1 for a clock, whose periods diff takes to be steady.
+    """
     chance = random.Random(seed)
     for name in "old", "new":
         toy(folder, "".join(
             sample(*chance.choices(NAMES[:6], k=chance.randint(1, 4)), tid=chance.randint(1, 3),
                    period=int(10**chance.uniform(0, 6)), time=SECOND + step * 10**7)
-            for step in range(400)) + lost * (name == "old"), events=STACKED)
+            for step in range(400)) + lost * (name == "old"),
+            events=f"event name=ticks type={kind} config=0 fields={CHAINED}\n")
         (folder / "perf.data").rename(folder / name)
     return [folder / "old", folder / "new", "--symfs", folder]

@@ -27,7 +27,7 @@ def own_sums(page, column):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_page_holds_the_squares_that_give_diffs_margin(tmp_path, seed):
-    words = varying_periods(tmp_path, seed)
+    words = varying_periods(tmp_path, seed, kind=seed % 2)
     page = page_of(tmp_path, *words)
     periods, squares = own_sums(page, "period"), own_sums(page, "squares")
     found = {}
