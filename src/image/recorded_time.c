@@ -1,22 +1,10 @@
 /* When, by the calendar, something in a recording of this machine happened. */
+#include "base/clock.h"
 #include "image/internal.h"
 
 #include <linux/perf_event.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <time.h>
-
-static double seconds(struct timespec time)
-{
-	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
-static double now(clockid_t clock)
-{
-	struct timespec time = {0};
-	clock_gettime(clock, &time);
-	return seconds(time);
-}
 
 /* No system call reads the events' own clock, but mapping a ring puts a timed record into it. */
 static uint64_t read_event_clock(void)
@@ -45,14 +33,14 @@ static void measure_event_clock(void *argument)
 {
 	struct image_set *set = argument;
 	set->event_clock.time = read_event_clock();
-	set->event_clock.time_of_day = (uint64_t)(now(CLOCK_REALTIME) * 1e9);
+	set->event_clock.time_of_day = clock_now(CLOCK_REALTIME);
 }
 
 /* The latest time of day that `time` can stand for. Clocks drift by under a thousandth. */
 static double latest_time_of_day(struct clock_pair reference, uint64_t time)
 {
-	double since = ((double)time - (double)reference.time) / 1e9;
-	return (double)reference.time_of_day / 1e9 + since + MAX(since, -since) / 1000;
+	double since = (double)time - (double)reference.time;
+	return (double)reference.time_of_day + since + MAX(since, -since) / 1000;
 }
 
 /*
@@ -65,13 +53,13 @@ static bool is_after_event_time(struct image_set *set, double moment, uint64_t t
 	if (options->clock_reference.time_of_day)
 		return moment > latest_time_of_day(options->clock_reference, time);
 	clockid_t clock = options->has_clock ? options->clock : CLOCK_MONOTONIC;
-	double uptime = now(clock), today = now(CLOCK_REALTIME);
-	double latest = latest_time_of_day(
-	    (struct clock_pair){(uint64_t)(today * 1e9), (uint64_t)(uptime * 1e9)}, time);
+	int64_t uptime = clock_now(clock);
+	double latest =
+	    latest_time_of_day((struct clock_pair){clock_now(CLOCK_REALTIME), uptime}, time);
 	if (options->has_clock)
 		return moment > latest;
 	/* The events' own clock is near the monotonic one, and takes milliseconds to read. */
-	double margin = 1 + uptime / 1000;
+	double margin = SECOND + (double)uptime / 1000;
 	if (moment < latest - margin)
 		return false;
 	once_run(&set->event_clock_read, measure_event_clock, set);
@@ -84,9 +72,9 @@ bool is_after_mapping(const struct image *image, struct timespec moment)
 	struct image_set *set = image->set;
 	uint64_t time = image->identity.mapped_at ?: set->options.first_sample_time;
 	/* A file from a server whose clock is ahead would seem changed for ever. */
-	if (seconds(moment) > now(CLOCK_REALTIME))
+	if (nanoseconds(moment) > clock_now(CLOCK_REALTIME))
 		return false;
 	return (set->options.recorded_at.tv_sec &&
-	        seconds(moment) > seconds(set->options.recorded_at)) ||
-	       (time && is_after_event_time(set, seconds(moment), time));
+	        nanoseconds(moment) > nanoseconds(set->options.recorded_at)) ||
+	       (time && is_after_event_time(set, (double)nanoseconds(moment), time));
 }

@@ -4,15 +4,13 @@
  */
 #include "timeline/jit_code.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "perfdata/features.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <time.h>
-
-#define SECOND INT64_C(1000000000)
 
 /* Of one process. Ids of images and mappings are stored plus one. */
 struct jit_state {
@@ -241,11 +239,6 @@ struct calendar {
 	int64_t written; /* when the recording was */
 };
 
-static int64_t nanoseconds(struct timespec time)
-{
-	return (int64_t)((uint64_t)time.tv_sec * SECOND + time.tv_nsec);
-}
-
 /* Without a reference, the clock counts roughly from the boot, and ends before the file's time. */
 static struct calendar find_calendar(const struct recording *recording, uint64_t last_time)
 {
@@ -257,10 +250,7 @@ static struct calendar find_calendar(const struct recording *recording, uint64_t
 		/* The calendar's own clock is off by nothing, which must not read as unknown. */
 		calendar.earliest = calendar.latest = (int64_t)(reference.time_of_day - reference.time) | 1;
 	} else if (calendar.written) {
-		struct timespec today, uptime;
-		clock_gettime(CLOCK_REALTIME, &today);
-		clock_gettime(CLOCK_BOOTTIME, &uptime);
-		int64_t boot = nanoseconds(today) - nanoseconds(uptime);
+		int64_t boot = clock_origin(CLOCK_BOOTTIME);
 		int64_t drift = SECOND + (int64_t)(last_time / 1000), time_to_finish = 600 * SECOND;
 		calendar.latest = (int64_t)(calendar.written - last_time);
 		calendar.earliest = boot - drift <= calendar.latest
