@@ -1,6 +1,7 @@
 #include "image/unnamed.h"
 
 #include <dwarf.h>
+#include <inttypes.h>
 
 enum {
 	TABLE_ENTRY_SIZE = 8,   /* where a function starts, and where its FDE is */
@@ -116,6 +117,15 @@ static bool looks_like_thumb(const struct elf_file *file, const struct symbol *f
 	return always * 2 <= words;
 }
 
+/* Linkers merge neighbours in .ARM.exidx that unwind alike, so an entry may span many functions. */
+static const char *make_name(struct unnamed_functions *functions, uint64_t start, uint64_t end)
+{
+	const struct elf_file *file = functions->file;
+	if (file->machine == EM_ARM && elf_section_of_type(file, SHT_ARM_EXIDX))
+		return arena_printf(&functions->arena, "0x%" PRIx64 "-0x%" PRIx64, start, end);
+	return arena_printf(&functions->arena, "0x%" PRIx64, start);
+}
+
 /* It ends before whatever is next, and is empty if it starts in a named symbol. */
 static const struct symbol *make_function(struct unnamed_functions *functions, size_t index)
 {
@@ -134,7 +144,7 @@ static const struct symbol *make_function(struct unnamed_functions *functions, s
 	*function = (struct symbol){
 	    .start = start,
 	    .end = MAX(end, start),
-	    .name = arena_printf(&functions->arena, "0x%llx", (unsigned long long)start),
+	    .name = make_name(functions, start, end),
 	    .origin = SYMBOL_UNNAMED,
 	    .type = STT_FUNC,
 	};

@@ -142,6 +142,7 @@ def test_stripped_arm_functions_come_from_exidx(tmp_path, mode, content):
     assert len(local) == 2
     for start, size in local.items():
         assert 0 <= unnamed[start][0] - start - size < 16 and unnamed[start][1] == content
+        assert unnamed[start][-1] == f"{start:#x}-{unnamed[start][0]:#x}"
 
 
 def test_static_functions_of_one_name_know_their_files(tmp_path):
