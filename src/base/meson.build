@@ -18,6 +18,7 @@ sources += files(
   'output_file.c',
   'parallel.c',
   'permissions.c',
+  'proc.c',
   'risky_call.c',
   'runtime.c',
   'sort.c',

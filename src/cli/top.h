@@ -4,6 +4,7 @@
 #include "base/parallel.h"
 #include "cli/record_options.h"
 #include "cli/report.h"
+#include "image/held_files.h"
 
 struct top_settings {
 	struct report_settings report;
@@ -28,6 +29,7 @@ struct live_feed {
 	/* Owns the images, so that a refresh need not read symbols again. */
 	struct session library;
 	uint64_t library_time;
+	struct held_files held;
 
 	struct session session;
 	struct record_totals totals;

@@ -87,6 +87,7 @@ struct error *live_feed_advance(struct live_feed *feed, bool only_new)
 		feed->library_time = now;
 	}
 	TRY(open_snapshot(feed, since, false));
+	held_files_update(&feed->held, feed->library.images);
 	feed->since = MAX(since, feed->totals.kept_since);
 	return NULL;
 }
@@ -125,6 +126,7 @@ void live_feed_close(struct live_feed *feed)
 	interner_free(&feed->said);
 	session_close(&feed->session);
 	session_close(&feed->library);
+	held_files_free(&feed->held);
 	recorder_close(&feed->recorder);
 	close_fd(&feed->stop_fd);
 	close_fd(&feed->ended_fd);

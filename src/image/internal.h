@@ -32,8 +32,9 @@ struct image {
 	struct image_identity identity;
 	const char *short_name;
 	bool is_named_by_user;
-	struct image *twin;     /* the same build in the next of several merged recordings */
-	struct jit_source *jit; /* NULL unless it is JIT code */
+	struct image *twin;               /* the same build in the next of several merged recordings */
+	struct jit_source *jit;           /* NULL unless it is JIT code */
+	const struct elf_file *held_file; /* see held_files.h; may be NULL */
 
 	/* Written while loading, then read-only. */
 	struct once loaded;
@@ -96,7 +97,8 @@ struct image_set {
 	bool is_this_machine;     /* the recording was made here, and no --symfs says otherwise */
 	bool is_other_arch;
 	bool is_this_release; /* and under the release of the kernel that runs now */
-	struct once event_clock_read;
+	struct once proc_depth_read, event_clock_read;
+	int proc_depth;
 	struct clock_pair event_clock; /* its time is 0 if it cannot be read */
 	struct arena arena;
 	struct interner identities;
@@ -145,6 +147,13 @@ char *locate_in_debug_folder(const struct image *image, const struct build_id *i
 
 /* The path of a file in the build-id cache's entry for the id, to be freed; or NULL. */
 char *locate_in_cache(const struct image_set *set, const struct build_id *id, const char *name);
+
+/* The number of the folder in /proc of the process that now has the image's pid; see base/proc.h.
+ */
+int locate_process(struct image *image);
+
+/* The recorded file, if its path or a running process still leads to it; else NULL. */
+struct elf_file *locate_mapped_file(struct image *image);
 
 /* "/proc/PID/root" if the process still runs and has a file system of its own; else "". */
 const char *locate_container_root(struct image *image);

@@ -1,4 +1,5 @@
 /* Names for code that a process compiled while it ran, from its perf-PID.map and its jitdump. */
+#include "base/proc.h"
 #include "image/internal.h"
 #include "image/jit_dump.h"
 
@@ -7,17 +8,6 @@
 enum {
 	LARGEST_MAP = INT32_MAX
 };
-
-/* The pid that the process has inside its container, or 0. */
-static long inner_pid(int32_t pid)
-{
-	AUTO_FREE char *path = xasprintf("/proc/%d/status", pid);
-	AUTO(strbuf_free) struct strbuf status = {0};
-	error_free(file_read(path, 1 << 20, &status));
-	const char *line = strstr(strbuf_string(&status), "\nNSpid:");
-	const char *last = line ? memrchr(line, '\t', strchrnul(line + 1, '\n') - line) : NULL;
-	return last ? strtol(last, NULL, 10) : 0;
-}
 
 /* Called before the file is read, so that what is written meanwhile counts as a change. */
 static bool watch_file(struct image *image, const char *path)
@@ -69,7 +59,7 @@ static bool read_map(struct image *image, const char *container)
 	if (read_archived_map(image))
 		return true;
 	int32_t pid = image->identity.pid;
-	long inner = image->set->is_this_machine ? inner_pid(pid) : 0;
+	long inner = image->set->is_this_machine ? proc_innermost_pid(locate_process(image)) : 0;
 	return (inner && (*container || inner != pid) && try_map(image, container, inner)) ||
 	       (*image->root && try_map(image, image->root, pid)) ||
 	       (image_trusts_host(image) && try_map(image, "", pid));

@@ -1,10 +1,8 @@
 /* Whether a map that bears a process's pid is that process's. Pids repeat, and /tmp is shared. */
+#include "base/clock.h"
 #include "image/internal.h"
 
 #include <sys/utsname.h>
-#include <time.h>
-
-#define SECOND INT64_C(1000000000)
 
 static bool refuse(struct image *image, const char *path, const char *reason)
 {
@@ -24,31 +22,19 @@ bool jit_is_of_this_host(struct image *image, const char *path)
 	       refuse(image, path, "is this host's, and the recording was made on another");
 }
 
-static int64_t nanoseconds(struct timespec time)
-{
-	return MIN(MAX(time.tv_sec, 0), INT64_MAX / SECOND / 2) * SECOND + time.tv_nsec;
-}
-
-static int64_t boot_time(void)
-{
-	struct timespec today, uptime;
-	clock_gettime(CLOCK_REALTIME, &today);
-	clock_gettime(CLOCK_BOOTTIME, &uptime);
-	return nanoseconds(today) - nanoseconds(uptime);
-}
-
 /* The process that has a pid now. */
 struct holder {
 	int64_t started; /* 0 if there is none */
 	uid_t user;
 };
 
-static struct holder find_holder(int32_t pid)
+static struct holder find_holder(struct image *image, int64_t boot)
 {
 	enum {
 		FIELDS_FROM_NAME_TO_START = 20
 	};
-	AUTO_FREE char *folder = xasprintf("/proc/%d", pid), *path = xasprintf("%s/stat", folder);
+	AUTO_FREE char *folder = xasprintf("/proc/%d", locate_process(image));
+	AUTO_FREE char *path = xasprintf("%s/stat", folder);
 	AUTO(strbuf_free) struct strbuf text = {0};
 	struct stat status;
 	if (stat(folder, &status) != 0)
@@ -59,7 +45,7 @@ static struct holder find_holder(int32_t pid)
 		field = strchr(field + 1, ' ');
 	if (!field)
 		return (struct holder){0};
-	return (struct holder){boot_time() + strtoll(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK)),
+	return (struct holder){boot + strtoll(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK)),
 	                       status.st_uid};
 }
 
@@ -78,7 +64,8 @@ bool jit_map_is_of_process(struct image *image, const char *path, const struct s
 	/* Files are stamped by a coarse clock, and some file systems keep only seconds. */
 	int64_t written = nanoseconds(status->st_mtim);
 	int64_t slack = status->st_mtim.tv_nsec ? SECOND / 20 : 2 * SECOND;
-	struct holder holder = find_holder(image->identity.pid);
+	int64_t boot = clock_origin(CLOCK_BOOTTIME);
+	struct holder holder = find_holder(image, boot);
 	int64_t last_seen = process->ended_before ?: process->recorded_before;
 	bool is_successor = last_seen && holder.started - slack > last_seen;
 	bool still_runs = holder.started && !is_successor;
@@ -86,8 +73,8 @@ bool jit_map_is_of_process(struct image *image, const char *path, const struct s
 		return refuse(image, path, "belongs to another user");
 
 	int64_t started = process->started_after ?: still_runs ? holder.started : 0;
-	if (!started && process->recorded_before > boot_time())
-		started = boot_time();
+	if (!started && process->recorded_before > boot)
+		started = boot;
 	if (written + slack < started)
 		return refuse(image, path, "is older than the recorded process");
 	bool has_ended = process->ended_before && !still_runs;

@@ -1,6 +1,9 @@
 /* Finding the binary that was recorded, and refusing any that is not shown to be it. */
+#include "base/proc.h"
 #include "image/internal.h"
 
+#include <dirent.h>
+#include <limits.h>
 #include <link.h>
 #include <sys/auxv.h>
 
@@ -42,16 +45,29 @@ char *locate_given_vmlinux(const struct image_set *set)
 	                                                                     : options->vmlinux);
 }
 
+static void read_proc_depth(void *argument)
+{
+	struct image_set *set = argument;
+	set->proc_depth = proc_depth();
+}
+
+int locate_process(struct image *image)
+{
+	once_run(&image->set->proc_depth_read, read_proc_depth, image->set);
+	return proc_folder(image->set->proc_depth, image->identity.pid);
+}
+
 const char *locate_container_root(struct image *image)
 {
 	if (!image->set->is_this_machine || image->identity.pid <= 0)
 		return "";
-	AUTO_FREE char *namespace = xasprintf("/proc/%d/ns/mnt", image->identity.pid);
+	int folder = locate_process(image);
+	AUTO_FREE char *namespace = xasprintf("/proc/%d/ns/mnt", folder);
 	struct stat theirs, ours;
 	if (stat(namespace, &theirs) != 0 || stat("/proc/self/ns/mnt", &ours) != 0 ||
 	    theirs.st_ino == ours.st_ino)
 		return "";
-	return arena_printf(&image->arena, "/proc/%d/root", image->identity.pid);
+	return arena_printf(&image->arena, "/proc/%d/root", folder);
 }
 
 /* A separate debug file has its binary's sections, but not their bytes. */
@@ -177,27 +193,82 @@ bool locate_by_build_id(struct image *image)
 	return locate_try_binary(image, cached) || locate_try_binary(image, packaged);
 }
 
-/* A program that still runs keeps its file, even if that has been deleted or built again. */
+static struct elf_file *open_if_mapped(const struct image *image, const char *path)
+{
+	const struct image_identity *identity = &image->identity;
+	struct elf_file *file;
+	struct error *error = elf_open(path, &file);
+	if (!error && (identity->build_id.size ? build_id_equal(&identity->build_id, &file->build_id)
+	                                       : file->mapping.status.st_ino == identity->inode &&
+	                                             !doubt_about_file(image, file)))
+		return file;
+	if (!error)
+		elf_close(file);
+	error_free(error);
+	return NULL;
+}
+
+/* Only a privileged user can open the files in map_files. */
+static struct elf_file *open_among_mappings(const struct image *image, int process)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/map_files", process);
+	DIR *folder = opendir(path);
+	if (!folder)
+		return NULL;
+	struct elf_file *file = NULL;
+	for (const struct dirent *entry; !file && (entry = readdir(folder));) {
+		char target[PATH_MAX] = "";
+		AUTO_FREE char *link = xasprintf("%s/%s", path, entry->d_name);
+		if (readlink(link, target, sizeof target - 1) > 0 &&
+		    text_starts_with(target, image->identity.name))
+			file = open_if_mapped(image, link);
+	}
+	closedir(folder);
+	return file;
+}
+
+/* A process that still runs keeps its files, even if they have been deleted or built again. */
+static struct elf_file *open_through_process(const struct image *image, int process)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/exe", process);
+	return open_if_mapped(image, path) ?: open_among_mappings(image, process);
+}
+
+struct elf_file *locate_mapped_file(struct image *image)
+{
+	if (!image->set->is_this_machine)
+		return NULL;
+	int process = locate_process(image);
+	AUTO_FREE char *inside = xasprintf("/proc/%d/root%s", process, image->identity.name);
+	return open_if_mapped(image, image->identity.name)
+	           ?: open_if_mapped(image, inside) ?: open_through_process(image, process);
+}
+
 static bool try_running_program(struct image *image)
 {
 	if (!image->set->is_this_machine || image->identity.kind != IMAGE_FILE)
 		return false;
-	AUTO_FREE char *path = xasprintf("/proc/%d/exe", image->identity.pid);
-	struct elf_file *file;
-	struct error *error = elf_open(path, &file);
-	if (!error && (image->build_id.size ? build_id_equal(&image->build_id, &file->build_id)
-	                                    : file->mapping.status.st_ino == image->identity.inode &&
-	                                          !doubt_about_file(image, file)))
-		return take_if_recorded(image, file);
-	if (!error)
-		elf_close(file);
-	error_free(error);
-	return false;
+	struct elf_file *file = open_through_process(image, locate_process(image));
+	return file && take_if_recorded(image, file);
+}
+
+static bool try_held_file(struct image *image)
+{
+	const struct elf_file *file = image->held_file;
+	struct stat now;
+	/* The same file that is no longer the recorded one has been written over. */
+	if (!file || (stat(file->path, &now) == 0 && is_same_inode(&now, &file->mapping.status) &&
+	              memcmp(&now.st_mtim, &file->mapping.status.st_mtim, sizeof now.st_mtim) != 0))
+		return false;
+	inputs_add(&image->set->runtime->inputs, file->path, &file->mapping.status, INPUT_CONTENT);
+	image->build_id = file->build_id;
+	image->runtime_file = file;
+	return true;
 }
 
 static void locate_elsewhere(struct image *image)
 {
-	if (locate_by_build_id(image) || try_running_program(image))
+	if (locate_by_build_id(image) || try_held_file(image) || try_running_program(image))
 		return;
 	AUTO_FREE char *fetched =
 	    debuginfod_fetch(&image->set->debuginfod, FETCH_BINARY, &image->build_id, NULL);

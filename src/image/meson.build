@@ -29,6 +29,7 @@ sources += files(
   'exidx.c',
   'folded_code.c',
   'frame_rules.c',
+  'held_files.c',
   'image.c',
   'image_set.c',
   'image_union.c',
@@ -59,6 +60,5 @@ sources += files(
   'unnamed.c',
   'vmlinux_places.c',
   'locals.c',
-  'source_text.c',
   'types.c',
 )

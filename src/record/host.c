@@ -1,6 +1,7 @@
 #include "record/host.h"
 
 #include "base/file.h"
+#include "base/proc.h"
 #include "base/sort.h"
 #include "perfdata/abi.h"
 
@@ -129,10 +130,7 @@ void host_open(struct host *host, struct runtime *runtime)
 {
 	const char *sysfs = getenv("SYSFS_PATH");
 	*host = (struct host){.runtime = runtime, .sysfs = sysfs && *sysfs ? sysfs : "/sys"};
-	const char *status = host_text(host, "/proc/self/status");
-	host->proc_depth = status ? 0 : -1;
-	for (const char *at = host_field(host, status, "NSpid"); at && *at; at++)
-		host->proc_depth += *at == '\t';
+	host->proc_depth = proc_depth();
 	if (!cpu_list_parse(host_text(host, "%s/devices/system/cpu/online", host->sysfs),
 	                    &host->online))
 		for (long cpu = 0, count = sysconf(_SC_NPROCESSORS_ONLN); cpu < count; cpu++)

@@ -1,20 +1,12 @@
 #include "record/tasks.h"
 
-#include "base/file.h"
+#include "base/proc.h"
 
 #include <dirent.h>
-#include <sys/syscall.h>
 
 int process_folder(const struct host *host, int pid)
 {
-	if (host->proc_depth <= 0)
-		return host->proc_depth ? 0 : pid;
-	AUTO(close_fd) int fd = syscall(SYS_pidfd_open, pid, 0);
-	AUTO_FREE char *path = xasprintf("/proc/self/fdinfo/%d", fd);
-	AUTO(strbuf_free) struct strbuf text = {0};
-	error_free(file_read(path, 1 << 16, &text));
-	const char *line = strstr(strbuf_string(&text), "\nPid:");
-	return line ? number_or(line + strlen("\nPid:"), 10, 0) : 0;
+	return proc_folder(host->proc_depth, pid);
 }
 
 const char *thread_text(struct host *host, struct thread_id thread, const char *name)

@@ -63,6 +63,18 @@ def test_a_pid_namespace_with_an_outer_proc(split, target):
     assert re.search(r"three_to_one +\[\.\] heavy", rows)
 
 
+def test_a_reader_finds_a_process_behind_an_outer_proc(split):
+    if run(need("unshare"), "-pf", "true", status=None).returncode:
+        pytest.skip("this needs the right to make a pid namespace")
+    done = run("unshare", "-pf", "sh", "-c", f"""mkfifo in out; cp {split} mine
+        ./mine 60000 thread <>in >out &
+        read tid <out
+        {HOTLENS} record -N -o data -e cpu-clock:u --max-size 30K -p $!
+        kill -STOP $!; rm mine
+        {HOTLENS} report -i data --stdio""")
+    assert "[.] heavy" in done.stdout
+
+
 def test_bpf_programs_that_were_loaded_before(tmp_path):
     need_root()
     with started(build(TOOLS / "run_bpf.c", tmp_path / "run_bpf")) as process:

@@ -123,6 +123,28 @@ def test_a_rebuilt_program_keeps_its_names(split):
             assert_three_to_one(counts(page_with(top, has_enough)))
 
 
+@pytest.mark.parametrize("flags", ["--build-id", "--build-id=none"])
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_replaced_library_keeps_its_names(when, flags):
+    Path("lib.c").write_text("void in_library(void) { for (;;) __asm__ volatile(\"\"); }")
+    Path("app.c").write_text("""#include <stdio.h>
+        void in_library(void);
+        int main(void) { puts("ready"); fflush(stdout); getchar(); in_library(); }""")
+    library = build("lib.c", Path("lib.so").resolve(), "-shared", "-fPIC", f"-Wl,{flags}")
+    with started(build("app.c", "app", library).resolve()) as process:
+        process.stdout.readline()
+        if when == "before":
+            if not any(map(os.path.exists, Path(f"/proc/{process.pid}/map_files").iterdir())):
+                pytest.skip("this needs the right to open a process's mapped files")
+            os.rename(shutil.copy("/bin/true", "new"), library)
+        with text_top(*EVENT, "-p", process.pid, "-F", 200) as top:
+            page_with(top, bool)
+            if when == "after":
+                os.rename(shutil.copy("/bin/true", "new"), library)
+            print(file=process.stdin, flush=True)
+            assert "in_library" in page_with(top, lambda page: "lib.so" in page)
+
+
 @pytest.mark.slow
 def test_a_child_keeps_the_name_and_mappings_of_a_parent_that_is_long_gone():
     script = """import os, sys

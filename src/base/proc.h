@@ -1,0 +1,14 @@
+/*
+ * In a pid namespace that has an outer one's /proc, a process's folder there has another number
+ * than the one that users, system calls and records give it.
+ */
+#pragma once
+
+/* How many pid namespaces this process is inside that of /proc; -1 if it is outside. */
+int proc_depth(void);
+
+/* The number of a process's folder; 0 or one without a folder if /proc does not show it. */
+int proc_folder(int depth, int pid);
+
+/* The pid that the folder's process has in its own namespace, or 0. */
+int proc_innermost_pid(int folder);
