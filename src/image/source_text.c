@@ -1,9 +1,12 @@
 #include "image/source_text.h"
 
+#include "base/clock.h"
 #include "base/key_table.h"
 #include "base/text.h"
 #include "base/text_file.h"
-#include "image/files.h"
+#include "image/internal.h"
+
+#include <fcntl.h>
 
 /* From libiberty, whose md5.h distributions do not install. */
 void *md5_buffer(const char *buffer, size_t size, void *digest);
@@ -11,7 +14,7 @@ void *md5_buffer(const char *buffer, size_t size, void *digest);
 enum {
 	LARGEST_SOURCE = 128 << 20,
 	/* A checkout or a copy writes a binary and its source in any order, within a moment. */
-	SAME_MOMENT_MS = 250,
+	SAME_MOMENT = SECOND / 4,
 };
 
 struct source_cache {
@@ -28,6 +31,8 @@ struct request {
 	const struct source_file *file;
 	struct once loaded;
 	bool is_from_server, is_from_archive, is_from_checkout; /* so its time says nothing */
+	bool is_from_prefix;                                    /* the user vouches for it */
+	char *edited;            /* the first file that was refused as edited; may be NULL */
 	bool needs_proof;        /* only a file with the right checksum will do */
 	struct source_text text; /* its path is NULL until a file is found */
 };
@@ -72,6 +77,7 @@ void source_cache_clear(struct source_cache *cache)
 	for (uint32_t id = 0; id < cache->requests.count; id++) {
 		struct request *request = (void *)(uintptr_t)*key_table_values(&cache->requests, id);
 		clear_text(&request->text);
+		free(request->edited);
 		free(request);
 	}
 	key_table_free(&cache->requests);
@@ -117,9 +123,13 @@ static bool has_checksum_with_ending(struct bytes bytes, const char *ending,
 	return has_checksum(text.data, text.size, file);
 }
 
-static int64_t modified_ms(const struct stat *status)
+/* When the code was made, at the latest; 0 if that is unknown. */
+static int64_t build_time(struct image *image)
 {
-	return (int64_t)((uint64_t)status->st_mtim.tv_sec * 1000 + status->st_mtim.tv_nsec / 1000000);
+	if (image->jit)
+		return image->jit->file ? nanoseconds(image->jit->status.st_mtim) : 0;
+	const struct elf_file *binary = image_debug_file(image);
+	return binary ? nanoseconds(binary->mapping.status.st_mtim) : 0;
 }
 
 /* Each upgrade of their package gives these a new time, and seldom new lines. */
@@ -140,12 +150,30 @@ static bool is_stale(const struct request *request, const struct mapped_file *so
 	if (request->is_from_server || request->is_from_archive || request->is_from_checkout ||
 	    is_system_header(file->path))
 		return false;
-	const struct elf_file *binary = image_debug_file(request->image);
-	int64_t built = binary ? modified_ms(&binary->mapping.status) : 0;
-	return built > 0 && modified_ms(&source->status) - SAME_MOMENT_MS > built;
+	int64_t built = build_time(request->image);
+	return built > 0 && nanoseconds(source->status.st_mtim) - SAME_MOMENT > built;
 }
 
-/* Takes the file, unless it is stale and another was found before. True once the search is over. */
+/* A fresh checkout is newer than the binary too, but there so are the folders. */
+static bool is_in_folder_older_than_build(const struct request *request, const char *path)
+{
+	AUTO_FREE char *folder = xasprintf("%.*s.", (int)(path_base_name(path) - path), path);
+	struct statx status;
+	return statx(AT_FDCWD, folder, 0, STATX_BTIME, &status) == 0 && status.stx_mask & STATX_BTIME &&
+	       nanoseconds((struct timespec){status.stx_btime.tv_sec, status.stx_btime.tv_nsec}) <=
+	           build_time(request->image);
+}
+
+/* Whether a stale file is so surely not what was compiled that its text would mislead. */
+static bool is_edited(const struct request *request, const char *path)
+{
+	if (request->is_from_prefix || (request->is_from_archive && request->cache->prefix))
+		return false;
+	return request->file->has_md5 ||
+	       (!request->is_from_archive && is_in_folder_older_than_build(request, path));
+}
+
+/* A stale file is taken only for want of another. True once the search is over. */
 static bool take_file(struct request *request, const char *path, const struct mapped_file *source,
                       bool stale)
 {
@@ -156,6 +184,10 @@ static bool take_file(struct request *request, const char *path, const struct ma
 	}
 	if (stale && (request->text.path || request->needs_proof))
 		return false;
+	if (stale && is_edited(request, path)) {
+		request->edited = request->edited ?: xstrdup(path);
+		return false;
+	}
 	clear_text(&request->text);
 	request->text.path = xstrdup(path);
 	request->text.status = source->status;
@@ -234,6 +266,16 @@ static bool try_checkout(struct request *request)
 	return is_over;
 }
 
+static bool try_prefix(struct request *request)
+{
+	const struct source_cache *cache = request->cache;
+	request->is_from_prefix = true;
+	bool is_over =
+	    try_path(request, cache->prefix, strip_folders(request->file->path, cache->prefix_strip));
+	request->is_from_prefix = false;
+	return is_over;
+}
+
 static bool try_local_paths(struct request *request)
 {
 	const struct source_cache *cache = request->cache;
@@ -241,7 +283,7 @@ static bool try_local_paths(struct request *request)
 	bool is_absolute = path[0] == '/';
 	if (cache->checkout && try_checkout(request))
 		return true;
-	if (cache->prefix && try_path(request, cache->prefix, strip_folders(path, cache->prefix_strip)))
+	if (cache->prefix && try_prefix(request))
 		return true;
 	if (try_archive(request, ROLE_SOURCE) || try_archive(request, ROLE_STALE_SOURCE))
 		return true;
@@ -273,6 +315,14 @@ static void load(void *argument)
 	if (request->cache->is_for_document && text->path &&
 	    inputs_is_private(&runtime->inputs, text->path))
 		note_private_file(runtime, text->path);
+	if (!text->path && request->edited)
+		runtime_say(runtime, SEVERITY_WARNING,
+		            "%s was %s after %s was built%s, so its text is not shown. Build and record "
+		            "again, or give --prefix the folder of the sources that were compiled "
+		            "(--prefix / shows this file)",
+		            request->edited, request->file->has_md5 ? "edited" : "written",
+		            request->image->jit ? "its JIT code" : image_long_name(request->image),
+		            request->file->has_md5 ? " (its checksum differs)" : "");
 	if (request->text.is_stale)
 		runtime_say(runtime, SEVERITY_WARNING,
 		            request->file->has_md5

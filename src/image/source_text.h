@@ -1,6 +1,7 @@
 /*
  * The text of source files, each found and read once. Thread-safe; results live as long as the
- * cache. A file that was edited after the build is warned of, through the image's runtime.
+ * cache. A file that was edited after the build is left out, and one that may have been is marked
+ * stale; the image's runtime warns of both.
  */
 #pragma once
 

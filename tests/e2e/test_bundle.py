@@ -315,7 +315,7 @@ def test_a_shared_debug_file_is_packed(tmp_path):
 
 def test_an_edited_source_stays_known_as_such(tmp_path):
     binary = compile_text(PROGRAM % 1, tmp_path / "program")
-    os.utime(tmp_path / "program.c", (2**31, 2**31))
+    os.utime(binary, (1e9, 1e9))
     path = bundle(tmp_path, "-i", sampled(binary, "hidden"))
     assert "program.c is newer than" in hotlens("annotate", "--stdio", "-i", path).stderr
 

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 import pytest
 
 from debug_info import address_of, answer, ask, compile_in
+from harness import run
 from test_symbols import need_debuginfod_client
 
 TEXT = "/* Größe */\n\nint main(void)\n{\n\treturn 0;\n}\n"
@@ -51,16 +52,29 @@ def test_checksum_finds_an_edit(tmp_path):
     source.write_text(TEXT.replace("0", "1"))
     os.utime(source, (1, 1))
     answers, done = ask(binary, [question] * 200)
-    assert answers[-1][4] == "5 \treturn 1;"
+    assert answers[-1] == []
     assert done.stderr.startswith(f"{source} was edited after {binary} was built")
     assert done.stderr.count("\n") == 1
+    answers, done = ask(binary, [question], "/", 0)
+    assert answers[0][4] == "5 \treturn 1;" and "checksum differs" in done.stderr
 
 
 def test_times_stand_in_for_a_checksum(tmp_path):
     source, binary, question = build_main(tmp_path, "gcc")
     assert answer(binary, question) == LINES
+    if run("stat", "-c%W", tmp_path).stdout.strip() == "0":
+        pytest.skip("this file system keeps no times of birth")
     make_newer(source, binary)
-    assert ask(binary, [question])[1].stderr.startswith(f"{source} is newer than {binary}")
+    answers, done = ask(binary, [question])
+    assert answers == [[]] and done.stderr.startswith(f"{source} was written after {binary}")
+    assert ask(binary, [question], "/", 0)[0] == [LINES]
+
+
+def test_a_fresh_checkout_is_shown(tmp_path):
+    source, binary, question = build_main(tmp_path, "gcc")
+    os.utime(binary, (1e9, 1e9))
+    answers, done = ask(binary, [question])
+    assert answers == [LINES] and done.stderr.startswith(f"{source} is newer than {binary}")
 
 
 def test_times_of_system_headers_say_nothing(tmp_path):
