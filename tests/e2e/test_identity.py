@@ -183,12 +183,12 @@ def test_more_binaries_than_file_descriptors(tmp_path, perf_events, options):
     """All are deleted before the recording ends, so their names must come from the cache."""
     count, limit = 60, 32 + 2 * os.cpu_count()
     (tmp_path / "spin.c").write_text(SPINNER.replace("(40)", "(3)"))
-    content = build("spin.c", "model", "-DNAME=work_000",
+    content = build("spin.c", "model", "-DNAME=work_999",
                     f"-Wl,--build-id=0x{'ab' * 20}").read_bytes()
     (tmp_path / "many").mkdir()
     for number in range(count):
         path = tmp_path / f"many/{number}"
-        path.write_bytes(content.replace(b"work_000", b"work_%03d" % number)
+        path.write_bytes(content.replace(b"work_999", b"work_%03d" % number)
                          .replace(b"\xab" * 20, bytes([number + 1]) * 20))
         path.chmod(0o755)
 
