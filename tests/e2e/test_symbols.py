@@ -149,8 +149,34 @@ def test_aliases_and_sizes_follow_perf(tmp_path):
                      *(f"sample ip={first + at}" for at in range(0, 16 * len(pairs), 4)))
     expected = rows_of(run(newest_perf(), *REPORT, "-i", data).stdout)
     assert len(expected) > len(pairs)
+    for number, (one, other, spelling) in enumerate(pairs):
+        # So gcc leaves a static function that it has folded into another.
+        if one[1:] == other[1:] == ("function", 8) and "__long" not in spelling and \
+                {one[0], other[0]} in ({"local"}, {"local", "globl"}):
+            names = sorted(f"{stem}_{number}" for stem in spelling)
+            expected[" or ".join(names)] = sum(expected.pop(name, 0) for name in names)
     assert ({name: count for name, count in report(data)[0].items() if not name.startswith("0x")} ==
             {name: count for name, count in expected.items() if not name.startswith("0x")})
+
+
+def test_stripped_arm_functions_that_unwind_alike_are_named_as_a_range(tmp_path):
+    need("ld.lld")
+    (tmp_path / "two.c").write_text("""void other(int *);
+        static __attribute__((noinline)) int one(int n) { other(&n); return n; }
+        static __attribute__((noinline)) int two(int n) { other(&n); return n + 2; }
+        int both(int n) { return one(n) * two(n); }""")
+    binary = build(tmp_path / "two.c", tmp_path / "two.so", "--target=armv7-linux-gnueabihf",
+                   "-funwind-tables", "-ffunction-sections", "-shared", "-fPIC", "-nostdlib",
+                   "-fuse-ld=lld", "-Wl,--build-id", compiler=need("clang-19", "clang"))
+    data = sampled(binary, "two")
+    one, two = address_of(binary, "one"), address_of(binary, "two")
+    run(need("llvm-objcopy-19", "llvm-objcopy"), "--strip-all", binary)
+    name, = report(data)[0]
+    start, end = (int(bound, 16) for bound in name.split("-"))
+    assert start == one < two < end
+    for asked in name, hex(start):
+        assert "100.00" in hotlens("annotate", "-i", data, asked).stdout
+    assert report(data, "-S", name)[0] == {name: 1}
 
 
 def test_a_rebuilt_program_is_refused_with_both_ids(program):
