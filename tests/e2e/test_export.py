@@ -101,8 +101,8 @@ def test_odd_names_stay_whole_and_stay_text(tmp_path, format):
     if format == "svg":
         tags = Counter(
             node.tag.removeprefix(SVG) for node in ElementTree.parse(tmp_path / format).iter())
-        assert set(tags) <= {"svg", "g", "rect", "text", "title", "script", "style"
-                             } and tags["script"] <= 1
+        assert set(tags) <= {"svg", "g", "rect", "text", "title", "script", "style", "metadata"}
+        assert tags["script"] <= 1 and tags["metadata"] <= 1
     if format == "firefox":
         with firefox_profiler(tmp_path / format) as ask:
             assert {unescape(thread["name"])

@@ -164,7 +164,7 @@ def test_the_kernel_is_mapped_where_perf_maps_it():
     kernel_text()
     record("-N", "-e", "cpu-clock", "true")
     run(perfs()[0], "record", "-o", "theirs", "-N", "--no-bpf-event", "-e", "cpu-clock", "true")
-    ours, theirs = (re.findall(r"\[0x.*kernel.kallsyms.*", run(
+    ours, theirs = (re.findall(r"(\[0x\S* @ \w+).*(\[kernel.kallsyms.*)", run(
         perfs()[0], "script", "--show-mmap-events", "-i", path).stdout)
         for path in ("data", "theirs"))
     assert theirs and ours == theirs
