@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/parallel.h"
+#include "image/held_files.h"
 #include "query/session.h"
 #include "record/recorder.h"
 
@@ -19,6 +20,7 @@ struct live_feed {
 	/* Owns the images, so that a refresh need not read symbols again. */
 	struct session library;
 	uint64_t library_time;
+	struct held_files held;
 
 	struct session session;
 	struct record_totals totals;
