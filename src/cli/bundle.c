@@ -77,17 +77,8 @@ static struct error *open_output(struct invocation *invocation,
 	return NULL;
 }
 
-/* A recording is private as a rule, and is what the user means to pass on. */
-static void name_private_files(struct runtime *runtime, const struct manifest *manifest)
-{
-	vec_each (line, &manifest->lines)
-		if (line->key.role != ROLE_RECORDING && line->key.role != ROLE_RECORDING_SHARD &&
-		    inputs_is_private(&runtime->inputs, line->origin))
-			note_private_file(runtime, line->origin);
-}
-
 static struct error *write_bundle(struct invocation *invocation, const char *path,
-                                  struct bundle_run *run, struct archive_tally tally)
+                                  struct bundle_run *run, struct bundle_totals totals)
 {
 	const struct recording *recording = &run->session.recording;
 	bool is_piped = run->file.output == invocation->output;
@@ -97,22 +88,16 @@ static struct error *write_bundle(struct invocation *invocation, const char *pat
 	               "%s", path));
 	TRY(output_file_commit(&run->file));
 	path = is_piped ? "the bundle" : path;
-	if (tally.sources)
+	if (totals.sources)
 		runtime_say(invocation->runtime, SEVERITY_NOTE,
 		            "%s holds source code (%zu file%s); --no-source leaves it out", path,
-		            tally.sources, tally.sources == 1 ? "" : "s");
-	if (is_piped && tally.missing)
+		            totals.sources, totals.sources == 1 ? "" : "s");
+	if (is_piped && totals.missing)
 		runtime_say(invocation->runtime, SEVERITY_NOTE,
-		            "files not found: %zu; 'hotlens bundle --list' names them", tally.missing);
+		            "files not found: %zu; 'hotlens bundle --list' names them", totals.missing);
 	if (is_piped || invocation->quiet)
 		return NULL;
-	strbuf_puts(&run->listing, "Wrote ");
-	strbuf_puts_visible(&run->listing, path);
-	strbuf_printf(&run->listing, ": %zu file%s, ", tally.files, tally.files == 1 ? "" : "s");
-	put_file_size(&run->listing, tally.size, 0);
-	strbuf_puts(&run->listing, " packed into ");
-	put_file_size(&run->listing, sizes.packed, 0);
-	strbuf_putc(&run->listing, '\n');
+	put_bundle_written(path, totals, sizes.packed, &run->listing);
 	return output_write(invocation->output, &run->listing);
 }
 
@@ -140,11 +125,10 @@ static struct error *run_bundle(struct invocation *invocation, void *untyped_set
 		run.sources = source_cache_for_document(
 		    source_cache_new(settings->prefix, MIN(settings->prefix_strip, UINT32_MAX)));
 	TRY(archive_plan_build(&run.draft, &run.session, run.sources));
-	name_private_files(invocation->runtime, &run.draft.manifest);
-	struct archive_tally tally =
+	struct bundle_totals totals =
 	    put_archive_listing(&run.draft.manifest, invocation->verbosity, &run.listing);
 	return settings->lists ? output_write(invocation->output, &run.listing)
-	                       : write_bundle(invocation, settings->output, &run, tally);
+	                       : write_bundle(invocation, settings->output, &run, totals);
 }
 
 const struct command bundle_command = {

@@ -33,39 +33,6 @@ static void html_run_free(struct html_run *run)
 	report_run_free(&run->current);
 }
 
-static struct error *read_samples(struct report_run *run, const struct stack_shape *shape,
-                                  struct stack_profile *profile)
-{
-	TRY(stack_input_build(run, shape, profile));
-	if (!profile->weights.count)
-		return error_new("%s: there is nothing to make a page of", run->session.recording.path);
-	return NULL;
-}
-
-static struct error *read_current(struct html_run *run, bool compares)
-{
-	struct report_run *current = &run->current;
-	html_page_init(&run->page, &current->session);
-	TRY(page_cache_build(&run->page.cache, &current->session, &current->selection));
-	current->options.tagger = page_cache_tagger(
-	    &run->page.cache, compares ? period_tagger(&current->session) : (struct scan_tagger){0});
-	struct stack_shape shape = page_shape(&current->session, &current->selection);
-	AUTO(stack_profile_free) struct stack_profile profile = {0};
-	TRY(read_samples(current, &shape, &profile));
-	page_add_profile(&run->page, &profile);
-	return NULL;
-}
-
-static struct error *read_baseline(struct html_run *run)
-{
-	struct stack_shape shape = {.frames = FRAMES_BY_FUNCTION, .merge_unnamed = true};
-	AUTO(stack_profile_free) struct stack_profile profile = {0};
-	run->baseline.options.tagger = period_tagger(&run->baseline.session);
-	TRY(read_samples(&run->baseline, &shape, &profile));
-	run->options.baseline = &run->baseline.session;
-	return page_add_baseline(&run->page, &profile);
-}
-
 static struct error *open_baseline(struct invocation *invocation,
                                    const struct html_settings *settings, struct report_run *run)
 {
@@ -120,10 +87,11 @@ static struct error *run_html(struct invocation *invocation, void *untyped_setti
 	    .sources = settings->no_source ? NULL
 	                                   : source_cache_for_document(source_cache_new(
 	                                         code->prefix, MIN(code->prefix_strip, UINT32_MAX))),
+	    .baseline = settings->baseline ? &run.baseline.session : NULL,
 	    .argv = invocation->argv};
-	TRY(read_current(&run, settings->baseline));
+	TRY(html_page_build(&run.page, &run.current.session, run.current.options, settings->baseline));
 	if (settings->baseline)
-		TRY(read_baseline(&run));
+		TRY(page_add_baseline(&run.page, &run.baseline.session, run.baseline.options));
 	struct html_summary summary;
 	TRY(html_write(&run.page, &run.options, run.file.output, &summary));
 	TRY(output_file_commit(&run.file));

@@ -55,9 +55,6 @@ struct error *report_settle_options(const struct invocation *invocation,
                                     const struct report_settings *settings, struct session *session,
                                     struct report_run *run) MUST_CHECK;
 
-/* Warns that there is nothing to show, and why. */
-void report_say_empty(const struct session *session, const struct report_options *options);
-
 /* Of --field-separator, which may be NULL. */
 struct error *check_separator(const char *separator) MUST_CHECK;
 

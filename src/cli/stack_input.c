@@ -35,15 +35,3 @@ struct error *stack_input_open(struct invocation *invocation, struct report_sett
 	TRY(input_open(invocation, &settings->input, &run->session));
 	return report_settle_options(invocation, settings, &run->session, run);
 }
-
-struct error *stack_input_build(struct report_run *run, const struct stack_shape *shape,
-                                struct stack_profile *profile)
-{
-	TRY(stack_profile_build(profile, &run->session, &run->options, shape));
-
-	if (profile->weights.count)
-		session_note_trace_period(&run->session);
-	else
-		report_say_empty(&run->session, &run->options);
-	return NULL;
-}

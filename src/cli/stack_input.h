@@ -10,7 +10,3 @@ extern const struct option_spec stack_input_options[];
 /* Opens run->session, and sets run->filter and run->options. */
 struct error *stack_input_open(struct invocation *invocation, struct report_settings *settings,
                                struct report_run *run) MUST_CHECK;
-
-/* stack_profile_build, and the messages that a report would give. */
-struct error *stack_input_build(struct report_run *run, const struct stack_shape *shape,
-                                struct stack_profile *profile) MUST_CHECK;

@@ -247,7 +247,7 @@ static double find_divisor(const struct count_table *table, const struct count_r
                            const char *name)
 {
 	if (!name)
-		return table->seconds;
+		return table->elapsed.value;
 	vec_each (other, &table->rows)
 		if (is_event(other, name) && other->cpu == row->cpu &&
 		    (text_equal(name, "clock") || text_equal(qualifiers(other), qualifiers(row))) &&
@@ -276,6 +276,8 @@ static struct count_row mean_result(const struct running_mean *mean)
 		row.enabled /= mean->runs;
 		row.running /= mean->runs;
 	}
+	row.error_percent = row.value ? 100 * row.error / row.value : 0;
+	row.running_percent = row.running == row.enabled ? 100 : percent_of(row.running, row.enabled);
 	return row;
 }
 
@@ -283,10 +285,8 @@ static struct count_row mean_result(const struct running_mean *mean)
 static struct error *hand_over(struct counting *counting)
 {
 	struct count_table *table = &counting->table;
-	struct count_row elapsed = mean_result(&counting->elapsed);
+	table->elapsed = mean_result(&counting->elapsed);
 	table->runs = counting->elapsed.runs;
-	table->seconds = elapsed.value;
-	table->seconds_error = elapsed.error;
 	table->rows.count = 0;
 	vec_each (mean, &counting->means)
 		vec_push(&table->rows, mean_result(mean));
@@ -296,7 +296,7 @@ static struct error *hand_over(struct counting *counting)
 	counting->means.count = 0;
 	counting->elapsed = (struct running_mean){0};
 	if (counting->options->interval)
-		table->seconds = (counting->last_measured - counting->start) / 1e9;
+		table->elapsed.value = (counting->last_measured - counting->start) / 1e9;
 	return counting->sink.take(counting->sink.context, table);
 }
 

@@ -8,7 +8,7 @@ enum {
 	MOST_MISSING = 5, /* a system library lacks hundreds of sources */
 };
 
-void put_file_size(struct strbuf *text, uint64_t size, int width)
+static void put_file_size(struct strbuf *text, uint64_t size, int width)
 {
 	const char *unit = " KMG";
 	double scaled = (double)size;
@@ -27,20 +27,20 @@ static bool is_first(struct interner *seen, const char *text)
 }
 
 static void put_members(const struct manifest *manifest, struct strbuf *text,
-                        struct archive_tally *tally)
+                        struct bundle_totals *totals)
 {
 	AUTO(interner_free) struct interner seen = {0};
 	vec_each (line, &manifest->lines) {
 		if (!*line->member || !is_first(&seen, line->member))
 			continue;
-		strbuf_printf(text, "%s  %-*s", tally->files++ ? "" : "Packed:\n", ROLE_COLUMN,
+		strbuf_printf(text, "%s  %-*s", totals->files++ ? "" : "Packed:\n", ROLE_COLUMN,
 		              bundle_role_name(line->key.role));
 		put_file_size(text, line->size, SIZE_COLUMN);
 		strbuf_puts(text, "  ");
 		strbuf_puts_visible(text, line->origin);
 		strbuf_putc(text, '\n');
-		tally->sources += line->key.role == ROLE_SOURCE || line->key.role == ROLE_STALE_SOURCE;
-		tally->size += line->size;
+		totals->sources += line->key.role == ROLE_SOURCE || line->key.role == ROLE_STALE_SOURCE;
+		totals->size += line->size;
 	}
 }
 
@@ -97,11 +97,23 @@ static size_t put_missing(const struct manifest *manifest, size_t limit, struct 
 	return seen.entries.count;
 }
 
-struct archive_tally put_archive_listing(const struct manifest *manifest, bool verbose,
+struct bundle_totals put_archive_listing(const struct manifest *manifest, bool verbose,
                                          struct strbuf *text)
 {
-	struct archive_tally tally = {0};
-	put_members(manifest, text, &tally);
-	tally.missing = put_missing(manifest, verbose ? SIZE_MAX : MOST_MISSING, text);
-	return tally;
+	struct bundle_totals totals = {0};
+	put_members(manifest, text, &totals);
+	totals.missing = put_missing(manifest, verbose ? SIZE_MAX : MOST_MISSING, text);
+	return totals;
+}
+
+void put_bundle_written(const char *path, struct bundle_totals totals, uint64_t packed_size,
+                        struct strbuf *text)
+{
+	strbuf_puts(text, "Wrote ");
+	strbuf_puts_visible(text, path);
+	strbuf_printf(text, ": %zu file%s, ", totals.files, totals.files == 1 ? "" : "s");
+	put_file_size(text, totals.size, 0);
+	strbuf_puts(text, " packed into ");
+	put_file_size(text, packed_size, 0);
+	strbuf_putc(text, '\n');
 }

@@ -3,14 +3,15 @@
 
 #include "archive/manifest.h"
 
-struct archive_tally {
+struct bundle_totals {
 	size_t files, sources, missing;
 	uint64_t size;
 };
 
 /* Appends a line for each member, then the files that were not found: all if `verbose`. */
-struct archive_tally put_archive_listing(const struct manifest *manifest, bool verbose,
+struct bundle_totals put_archive_listing(const struct manifest *manifest, bool verbose,
                                          struct strbuf *text);
 
-/* "512 B", "12.3 MiB" */
-void put_file_size(struct strbuf *text, uint64_t size, int width);
+/* Appends "Wrote NAME: 3 files, 12.3 MiB packed into 512 B". */
+void put_bundle_written(const char *path, struct bundle_totals totals, uint64_t packed_size,
+                        struct strbuf *text);

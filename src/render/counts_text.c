@@ -25,16 +25,6 @@ static void add_count(const struct count_row *row, const char *thousands, struct
 	}
 }
 
-static double running_percent(const struct count_row *row)
-{
-	return row->running == row->enabled ? 100 : 100.0 * row->running / row->enabled;
-}
-
-static double error_percent(double error, double mean)
-{
-	return mean ? 100 * error / mean : 0;
-}
-
 static void add_padded(struct strbuf *text, const char *word, int width)
 {
 	size_t start = text->size;
@@ -46,7 +36,7 @@ static void add_columns(const struct count_table *table, const struct count_row 
                         const struct count_style *style, struct strbuf *text)
 {
 	if (style->is_interval)
-		strbuf_printf(text, "%16.9f ", table->seconds);
+		strbuf_printf(text, "%16.9f ", table->elapsed.value);
 	if (row->cpu >= 0)
 		strbuf_printf(text, "CPU%-4d", row->cpu);
 	AUTO(strbuf_free) struct strbuf count = {0};
@@ -66,9 +56,9 @@ static void add_columns(const struct count_table *table, const struct count_row 
 		strbuf_printf(text, " # %8.1f %s  %s", row->ratio.value, row->ratio.unit, row->ratio.name);
 	strbuf_repeat(text, ' ', RATIO_WIDTH - (ptrdiff_t)(text->size - start));
 	if (table->runs > 1 && row->error)
-		strbuf_printf(text, "  ( +-%6.2f%% )", error_percent(row->error, row->value));
+		strbuf_printf(text, "  ( +-%6.2f%% )", row->error_percent);
 	if (row->running != row->enabled)
-		strbuf_printf(text, "  (%.2f%%)", running_percent(row));
+		strbuf_printf(text, "  (%.2f%%)", row->running_percent);
 }
 
 static void add_name(const char *name, const char *separator, struct strbuf *text)
@@ -84,7 +74,7 @@ static void add_separated(const struct count_table *table, const struct count_ro
 {
 	const char *comma = style->separator;
 	if (style->is_interval)
-		strbuf_printf(text, "%.9f%s", table->seconds, comma);
+		strbuf_printf(text, "%.9f%s", table->elapsed.value, comma);
 	if (row->cpu >= 0)
 		strbuf_printf(text, "CPU%d%s", row->cpu, comma);
 	add_count(row, "", text);
@@ -93,8 +83,8 @@ static void add_separated(const struct count_table *table, const struct count_ro
 	if (row->cgroup)
 		add_name(row->cgroup, comma, text);
 	if (table->runs > 1)
-		strbuf_printf(text, "%s%.2f%%", comma, error_percent(row->error, row->value));
-	strbuf_printf(text, "%s%" PRIu64 "%s%.2f%s", comma, row->running, comma, running_percent(row),
+		strbuf_printf(text, "%s%.2f%%", comma, row->error_percent);
+	strbuf_printf(text, "%s%" PRIu64 "%s%.2f%s", comma, row->running, comma, row->running_percent,
 	              comma);
 	if (row->ratio.name)
 		strbuf_printf(text, "%.1f%s%s  %s", row->ratio.value, comma, row->ratio.unit,
@@ -116,10 +106,9 @@ static void add_times(const struct count_table *table, struct strbuf *text)
 {
 	if (table->runs > 1)
 		strbuf_printf(text, "\n %17.9f +- %.9f seconds time elapsed  ( +-%6.2f%% )\n\n",
-		              table->seconds, table->seconds_error,
-		              error_percent(table->seconds_error, table->seconds));
+		              table->elapsed.value, table->elapsed.error, table->elapsed.error_percent);
 	else
-		strbuf_printf(text, "\n %17.9f seconds time elapsed\n\n", table->seconds);
+		strbuf_printf(text, "\n %17.9f seconds time elapsed\n\n", table->elapsed.value);
 	if (table->runs == 1 && table->has_usage)
 		strbuf_printf(text, " %17.9f seconds user\n %17.9f seconds sys\n\n\n", table->user_seconds,
 		              table->system_seconds);

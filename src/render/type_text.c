@@ -2,14 +2,12 @@
 
 #include "base/text.h"
 #include "perfdata/topology.h"
-#include "render/colors.h"
+#include "table/cell.h"
 
 #include <inttypes.h>
 
 enum {
-	INDENT = 4,
-	DEPTH_LIMIT = 32,
-	ROW_LIMIT = 20000, /* nested unions can have exponentially many fields */
+	INDENT = 4
 };
 
 struct layout {
@@ -17,67 +15,57 @@ struct layout {
 	const struct annotate_style *style;
 	const struct sampled_type *sampled;
 	int width;
-	uint64_t line_size, line, rows;
+	uint64_t line_size, line;
 	struct strbuf *text;
 };
 
-/* An offset of UINT64_MAX stands for the samples whose place in the type is not known. */
-static void put_figures(const struct layout *layout, uint64_t offset, uint64_t size, bool is_whole)
+static void put_figures(const struct layout *layout, const struct type_field *field)
 {
+	const struct annotate_style *style = layout->style;
 	for (size_t column = 0; column < layout->types->events.count; column++) {
-		struct counts total = sampled_type_counts(layout->sampled, column, 0, UINT64_MAX);
-		counts_add(&total, sampled_type_counts(layout->sampled, column, UINT64_MAX, 1));
-		struct counts counts =
-		    is_whole ? total : sampled_type_counts(layout->sampled, column, offset, size);
-		double percent = total.period ? 100.0 * counts.period / total.period : 0;
-		const char *color = layout->style->color ? percent_color(percent) : NULL;
-		strbuf_printf(layout->text, "%s ", color ? color : "");
-		if (layout->style->measure == SHOW_PERCENT)
-			strbuf_two_decimals(layout->text, percent, layout->width);
-		else
-			strbuf_decimal(layout->text,
-			               layout->style->measure == SHOW_PERIOD ? counts.period : counts.samples,
-			               layout->width, ' ');
-		strbuf_puts(layout->text, color ? "\033[m" : "");
+		double percent;
+		struct counts counts = type_field_counts(layout->sampled, field, column, &percent);
+		struct cell cell =
+		    style->measure == SHOW_PERCENT
+		        ? cell_real(percent, 2)
+		        : cell_count(style->measure == SHOW_PERIOD ? counts.period : counts.samples);
+		const char *escape = style->color ? look_escape(look_of_share(percent)) : NULL;
+		strbuf_printf(layout->text, "%s ", escape ?: "");
+		cell_put(cell, layout->width, false, layout->text);
+		strbuf_puts(layout->text, escape ? LOOK_END : "");
 	}
 }
 
-static void put_margin(const struct layout *layout, int depth)
+static void put_margin(const struct layout *layout, uint32_t depth)
 {
 	strbuf_repeat(layout->text, ' ',
 	              (ptrdiff_t)(layout->width + 1) * layout->types->events.count + 24 +
 	                  (ptrdiff_t)depth * INDENT);
 }
 
-static void put_member(struct layout *layout, const struct data_member *member, uint64_t offset,
-                       int depth)
+/* `next_depth` is that of the field after it, and tells how many braces to close. */
+static void put_field(struct layout *layout, const struct type_field *field, uint32_t next_depth)
 {
 	struct strbuf *text = layout->text;
-	const struct data_type *type = member->type;
-	if (offset / layout->line_size != layout->line) {
-		layout->line = offset / layout->line_size;
-		put_margin(layout, depth);
+	if (field->offset / layout->line_size != layout->line) {
+		layout->line = field->offset / layout->line_size;
+		put_margin(layout, field->depth);
 		strbuf_printf(text, "/* --- cache line %" PRIu64 ", from %#" PRIx64 " --- */\n",
 		              layout->line, layout->line * layout->line_size);
 	}
-	put_figures(layout, offset, member->size, !depth);
-	strbuf_printf(text, " %#10" PRIx64 " %#10" PRIx64 "  %*s", offset, member->size, depth * INDENT,
-	              "");
-	strbuf_puts_visible(text, type->name);
+	put_figures(layout, field);
+	strbuf_printf(text, " %#10" PRIx64 " %#10" PRIx64 "  %*s", field->offset, field->size,
+	              (int)field->depth * INDENT, "");
+	strbuf_puts_visible(text, field->type->name);
 	strbuf_putc(text, '\t');
-	strbuf_puts_visible(text, member->name ? member->name : "");
-	if (member->bit_size)
-		strbuf_printf(text, ":%u", member->bit_size);
-	if (type->member_count && depth < DEPTH_LIMIT && layout->rows < ROW_LIMIT) {
-		layout->rows += type->member_count;
-		strbuf_puts(text, " {\n");
-		for (const struct data_member *inner = type->members;
-		     inner < type->members + type->member_count; inner++)
-			put_member(layout, inner, offset + inner->offset, depth + 1);
-		put_margin(layout, depth);
-		strbuf_putc(text, '}');
+	strbuf_puts_visible(text, field->name ?: "");
+	if (field->bit_size)
+		strbuf_printf(text, ":%u", field->bit_size);
+	strbuf_puts(text, field->is_expanded ? " {\n" : ";\n");
+	for (uint32_t depth = field->depth; depth > next_depth; depth--) {
+		put_margin(layout, depth - 1);
+		strbuf_puts(text, "};\n");
 	}
-	strbuf_puts(text, ";\n");
 }
 
 static void put_type(struct layout *layout)
@@ -99,13 +87,11 @@ static void put_type(struct layout *layout)
 	strbuf_repeat(text, '=', 76);
 	strbuf_printf(text, "\n%*s %10s %10s  field\n", (layout->width + 1) * (int)events->count,
 	              measure_title(layout->style->measure), "offset", "size");
-	put_member(layout, &(struct data_member){.type = sampled->type, .size = sampled->type->size}, 0,
-	           0);
-	bool is_placed = true;
-	vec_each (hit, &sampled->hits)
-		is_placed &= hit->offset != UINT64_MAX;
-	if (!is_placed) {
-		put_figures(layout, UINT64_MAX, 1, false);
+	AUTO_VEC type_field_vec fields = sampled_type_fields(sampled);
+	vec_each (field, &fields)
+		put_field(layout, field, field == vec_last(&fields) ? 0 : field[1].depth);
+	if (sampled->has_unknown_offsets) {
+		put_figures(layout, &FIELD_AT_UNKNOWN_OFFSET);
 		strbuf_printf(text, " %10s %10s  (at an offset that the code computes)\n", "?", "?");
 	}
 	strbuf_putc(text, '\n');

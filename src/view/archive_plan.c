@@ -143,6 +143,15 @@ static void pack_recording(struct bundle_draft *draft, const struct recording *r
 	}
 }
 
+/* A recording is private as a rule, and is what the user means to pass on. */
+static void name_private_files(struct runtime *runtime, const struct manifest *manifest)
+{
+	vec_each (line, &manifest->lines)
+		if (line->key.role != ROLE_RECORDING && line->key.role != ROLE_RECORDING_SHARD &&
+		    inputs_is_private(&runtime->inputs, line->origin))
+			note_private_file(runtime, line->origin);
+}
+
 struct error *archive_plan_build(struct bundle_draft *draft, struct session *session,
                                  struct source_cache *sources)
 {
@@ -163,5 +172,6 @@ struct error *archive_plan_build(struct bundle_draft *draft, struct session *ses
 	for (uint32_t id = 0; id < count; id++)
 		vec_each (file, &planner.needs[id].sources)
 			pack_source(draft, sources, image_set_get(session->images, id), *file);
+	name_private_files(session->runtime, &draft->manifest);
 	return NULL;
 }

@@ -21,8 +21,9 @@ struct count_row {
 	enum count_state state;
 	double value; /* scaled up for the time that it was not counted */
 	bool is_fraction;
-	double error;              /* the standard error of the mean, with several runs */
-	uint64_t enabled, running; /* nanoseconds */
+	double error, error_percent; /* the standard error of the mean, with several runs */
+	uint64_t enabled, running;   /* nanoseconds */
+	double running_percent;
 	struct count_ratio ratio;
 };
 
@@ -30,7 +31,7 @@ struct count_table {
 	VEC(struct count_row) rows;
 	const char *subject; /* as in "process id '123'" */
 	size_t runs;
-	double seconds, seconds_error; /* for an interval, the time since the start */
+	struct count_row elapsed; /* in seconds; for an interval, the time since the start */
 	bool has_usage;
 	double user_seconds, system_seconds;
 };

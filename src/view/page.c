@@ -1,28 +1,78 @@
-/* From stack profiles to the tables of a page. */
+/* The model of the HTML page: its scans, its cache lines, and its tables of stacks and samples. */
 #include "view/page.h"
 
 #include "base/sort.h"
 #include "base/text.h"
 #include "code/function.h"
+#include "perfdata/access.h"
 #include "query/time_filter.h"
 
 enum {
+	LINE_LIMIT = 100,
 	SLICE_LIMIT = 500,
 	FEW_SLICES = 25,
 	LEAST_SLICE = 1000,    /* nanoseconds */
 	SAMPLES_PER_SLICE = 8, /* with fewer, a time line shows mostly chance */
 };
 
-void html_page_init(struct html_page *page, struct session *session)
+/* The script's ACCESS_KIND. */
+enum {
+	TAG_LOAD,
+	TAG_CONTENDED,
+	TAG_STORE,
+	TAG_KINDS
+};
+
+/* Finds the lines, if the session is of one recording and that has memory samples. */
+static struct error *find_cache_lines(struct page_cache *cache, struct session *session,
+                                      const struct selection *selection)
 {
-	*page = (struct html_page){.session = session,
-	                           .symbols = KEY_TABLE(2, 1),
-	                           .images = KEY_TABLE(1, 1),
-	                           .inlines = KEY_TABLE(1, 0),
-	                           .frames = KEY_TABLE(2, 0),
-	                           .nodes = KEY_TABLE(1, 0),
-	                           .left_out_frame = NO_ID};
-	page_add_node(&page->nodes, NO_ID, NO_ID);
+	struct error *no_accesses = recording_check_accesses(&session->recording);
+	if (no_accesses || session->parts) {
+		error_free(no_accesses);
+		return NULL;
+	}
+	struct c2c_options options = {.selection = selection,
+	                              .display = c2c_default_display(session->recording.arch),
+	                              .coalesce = BY_CODE};
+	TRY(c2c_build(&cache->c2c, session, &options));
+	cache->listed = KEY_TABLE(2, 0);
+	for (size_t i = 0; i < MIN(cache->c2c.lines.count, (size_t)LINE_LIMIT); i++) {
+		struct line_identity line = cache->c2c.lines.items[i].identity;
+		key_table_add(&cache->listed, (uint64_t[]){line.owner, line.offset});
+	}
+	return NULL;
+}
+
+/*
+ * Numbers an access to a listed line: 1 + 3 * its byte among all those lines + its kind. Other
+ * contended loads are put on a line after the last, so that shares are of them all. The rest get 0.
+ */
+static uint32_t access_of(const struct page_cache *cache, struct timeline_reader *timeline,
+                          const struct task_state *task, const struct sample *sample)
+{
+	const struct c2c *c2c = &cache->c2c;
+	if (!sample->addr || !event_has_accesses(session_event(c2c->session, sample->event)))
+		return 0;
+	struct line_identity identity = c2c_line_of(c2c, timeline, task, sample);
+	uint32_t line = key_table_find(&cache->listed, (uint64_t[]){identity.owner, identity.offset});
+	uint64_t kinds = c2c_kinds_of(sample->data_source);
+	uint32_t kind = kinds & BIT(C2C_STORES)                    ? TAG_STORE
+	                : kinds & c2c_metric(c2c->options.display) ? TAG_CONTENDED
+	                                                           : TAG_LOAD;
+	if (line == NO_ID && kind == TAG_CONTENDED)
+		return 1 + TAG_KINDS * cache->listed.count * c2c->line_size + kind;
+	if (line == NO_ID || !(kinds & (BIT(C2C_LOADS) | BIT(C2C_STORES))))
+		return 0;
+	return 1 + TAG_KINDS * (line * c2c->line_size + (sample->addr & (c2c->line_size - 1))) + kind;
+}
+
+static uint32_t tag_access(void *context, struct timeline_reader *timeline,
+                           const struct task_state *task, const struct sample *sample)
+{
+	const struct html_page *page = context;
+	return access_of(&page->cache, timeline, task, sample) << PERIOD_CLASS_BITS |
+	       (page->tags_periods ? period_class(sample->period) : 0);
 }
 
 void html_page_free(struct html_page *page)
@@ -56,16 +106,6 @@ static uint64_t choose_slice(const struct session *session, const struct selecti
 	for (unsigned step = 0; slice <= least; step++)
 		slice = step % 3 == 1 ? slice / 2 * 5 : slice * 2;
 	return slice;
-}
-
-struct stack_shape page_shape(const struct session *session, const struct selection *selection)
-{
-	bool is_timed = recording_samples(&session->recording, SAMPLE_TIME) &&
-	                !session_trace_lacks(session, SAMPLE_TIME);
-	return (struct stack_shape){.frames = FRAMES_BY_ADDRESS,
-	                            .threads = THREADS_BY_TID,
-	                            .time_quantum = is_timed ? choose_slice(session, selection) : 0,
-	                            .merge_unnamed = true};
 }
 
 /* A header's span may be wrong, so the slices are fitted to the samples again. */
@@ -261,21 +301,57 @@ static void add_samples(struct html_page *page, const struct stack_profile *prof
 	page_merge_rows(page);
 }
 
-void page_add_profile(struct html_page *page, const struct stack_profile *profile)
+static struct error *count_stacks(struct stack_profile *profile, struct session *session,
+                                  const struct report_options *options, struct stack_shape shape)
 {
-	page->time = fit_time(profile);
-	vec_each (thread, &profile->threads)
-		vec_push(&page->threads, (struct stack_thread){thread->pid, thread->tid,
-		                                               arena_strdup(&page->arena, thread->comm)});
-	add_samples(page, profile, false);
+	TRY(stack_profile_build(profile, session, options, &shape));
+	return profile->weights.count
+	           ? NULL
+	           : error_new("%s: there is nothing to make a page of", session->recording.path);
 }
 
-struct error *page_add_baseline(struct html_page *page, const struct stack_profile *profile)
+struct error *html_page_build(struct html_page *page, struct session *session,
+                              struct report_options options, bool has_baseline)
 {
+	*page = (struct html_page){.session = session,
+	                           .symbols = KEY_TABLE(2, 1),
+	                           .images = KEY_TABLE(1, 1),
+	                           .inlines = KEY_TABLE(1, 0),
+	                           .frames = KEY_TABLE(2, 0),
+	                           .nodes = KEY_TABLE(1, 0),
+	                           .left_out_frame = NO_ID};
+	page_add_node(&page->nodes, NO_ID, NO_ID);
+	TRY(find_cache_lines(&page->cache, session, options.selection));
+	options.tagger = has_baseline ? period_tagger(session) : (struct scan_tagger){0};
+	page->tags_periods = options.tagger.tag;
+	if (page->cache.listed.count)
+		options.tagger = (struct scan_tagger){tag_access, page};
+	bool is_timed = recording_samples(&session->recording, SAMPLE_TIME) &&
+	                !session_trace_lacks(session, SAMPLE_TIME);
+	struct stack_shape shape = {FRAMES_BY_ADDRESS, THREADS_BY_TID,
+	                            is_timed ? choose_slice(session, options.selection) : 0,
+	                            .merge_unnamed = true};
+	AUTO(stack_profile_free) struct stack_profile profile = {0};
+	TRY(count_stacks(&profile, session, &options, shape));
+	page->time = fit_time(&profile);
+	vec_each (thread, &profile.threads)
+		vec_push(&page->threads, (struct stack_thread){thread->pid, thread->tid,
+		                                               arena_strdup(&page->arena, thread->comm)});
+	add_samples(page, &profile, false);
+	return NULL;
+}
+
+struct error *page_add_baseline(struct html_page *page, struct session *session,
+                                struct report_options options)
+{
+	AUTO(stack_profile_free) struct stack_profile profile = {0};
+	options.tagger = period_tagger(session);
+	TRY(count_stacks(&profile, session, &options,
+	                 (struct stack_shape){FRAMES_BY_FUNCTION, .merge_unnamed = true}));
 	size_t own = page->events.count, own_functions = page->functions.count;
-	add_samples(page, profile, true);
+	add_samples(page, &profile, true);
 	page->has_baseline = true;
-	page_compare(page, profile->session, own_functions);
+	page_compare(page, session, own_functions);
 	bool has_common = false;
 	for (struct page_event *event = page->events.items; event < page->events.items + own; event++) {
 		for (size_t other = page->events.count; other-- > own;)
@@ -286,7 +362,7 @@ struct error *page_add_baseline(struct html_page *page, const struct stack_profi
 	if (has_common)
 		return NULL;
 	return error_new("--baseline: %s has no samples of %s, nor of any other event of %s",
-	                 profile->session->recording.path, page->events.items->event->name,
+	                 session->recording.path, page->events.items->event->name,
 	                 page->session->recording.path);
 }
 
@@ -328,4 +404,30 @@ void page_merge_rows(struct html_page *page)
 			vec_push(&page->rows, *row);
 		}
 	}
+}
+
+/* A worker's name seldom says what the program is. */
+static const char *process_name(const struct html_page *page, const struct stack_thread *thread)
+{
+	const char *name = thread->comm;
+	for (size_t i = 0; thread->tid != thread->pid && i < page->threads.count; i++)
+		if (page->threads.items[i].tid == thread->pid)
+			name = page->threads.items[i].comm;
+	return name;
+}
+
+const char *page_busiest_process(const struct html_page *page)
+{
+	AUTO(interner_free) struct interner names = {0};
+	AUTO_FREE uint32_t *name_of = NEW_ARRAY(uint32_t, page->threads.count);
+	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, page->threads.count);
+	for (size_t thread = 0; thread < page->threads.count; thread++)
+		name_of[thread] = interner_add_string(&names, page->threads.items[thread].comm);
+	vec_each (row, &page->rows)
+		if (!page->events.items[row->event].is_baseline)
+			samples[name_of[row->thread]] += row->counts.samples;
+	size_t busiest = 0;
+	for (size_t thread = 0; thread < page->threads.count; thread++)
+		busiest = samples[name_of[thread]] > samples[name_of[busiest]] ? thread : busiest;
+	return process_name(page, &page->threads.items[busiest]);
 }

@@ -55,13 +55,13 @@ struct page_node {
 
 struct page_row {
 	uint32_t node, event, thread, slice;
-	uint32_t access;       /* see page_cache_tagger; NO_ID for any other sample */
+	uint32_t access;       /* access_of's number less one; NO_ID for any other sample */
 	uint32_t period_class; /* only until page_add_baseline has worked out `squares` */
 	struct counts counts;
 	double squares; /* as in a tally; 0 without a baseline */
 };
 
-/* In nanoseconds. There are no slices if the samples have no times. */
+/* The time line, in nanoseconds. There are no slices if the samples have no times. */
 struct page_time {
 	uint64_t start, slice;
 	uint32_t count;
@@ -70,8 +70,7 @@ struct page_time {
 /* The worst of the shared cache lines. A zeroed one has none; it must not move. */
 struct page_cache {
 	struct c2c c2c;
-	struct key_table listed; /* line_identity: place in c2c.lines */
-	bool tags_periods;
+	struct key_table listed; /* line_identity: index in c2c.lines */
 };
 
 struct html_page {
@@ -89,24 +88,23 @@ struct html_page {
 	VEC(struct page_row) rows; /* distinct, by node */
 	uint32_t left_out_frame;   /* NO_ID until page_shrink needs it */
 	uint64_t rare_below;       /* paths of fewer samples have lost callers; 0 if none has */
-	bool has_coarser_time, has_baseline;
+	bool has_coarser_time, has_baseline, tags_periods;
 	struct arena arena;
 };
 
-void html_page_init(struct html_page *page, struct session *session);
+/* Scans the selected samples, and fails if there are none. Free the page even after an error. */
+struct error *html_page_build(struct html_page *page, struct session *session,
+                              struct report_options options, bool has_baseline) MUST_CHECK;
 void html_page_free(struct html_page *page);
 
-/* For the stack profiles that a page takes. */
-struct stack_shape page_shape(const struct session *session, const struct selection *selection);
+/* Scans the recording to compare with. It fails if no event is in both. */
+struct error *page_add_baseline(struct html_page *page, struct session *session,
+                                struct report_options options) MUST_CHECK;
 
-/* The profile must have samples. */
-void page_add_profile(struct html_page *page, const struct stack_profile *profile);
+/* Names the process whose threads have the most samples. */
+const char *page_busiest_process(const struct html_page *page);
 
-/* Call it after that, with a profile tagged by period_tagger. It fails if no event is in both. */
-struct error *page_add_baseline(struct html_page *page, const struct stack_profile *profile)
-    MUST_CHECK;
-
-/* NO_ID if it is on no stack. */
+/* Finds the id of a real function; NO_ID if it is on no stack. */
 uint32_t page_function_of(const struct html_page *page, struct image *image,
                           const struct symbol *symbol);
 
@@ -114,7 +112,7 @@ uint32_t page_function_of(const struct html_page *page, struct image *image,
  * end. */
 bool page_shrink(struct html_page *page);
 
-/* Of the samples that have lost callers, in percent. */
+/* Gives the percentage of samples that have lost callers. */
 double page_left_out_share(const struct html_page *page);
 
 /*
@@ -123,19 +121,7 @@ double page_left_out_share(const struct html_page *page);
  */
 size_t page_rank_functions(const struct html_page *page, double least_percent, u32_vec *ranked);
 
-/* Finds the lines, if the session is of one recording and that has memory samples. */
-struct error *page_cache_build(struct page_cache *cache, struct session *session,
-                               const struct selection *selection) MUST_CHECK;
-
-/*
- * Tags an access to a listed line with 1 + 3 * its byte among all those lines + its kind: a load,
- * a contended load or a store. Other contended loads are put on a line after the last, so
- * that shares are of them all. The rest get 0. That number stands above PERIOD_CLASS_BITS, which
- * hold the tag of `periods`: period_tagger's for a comparison, and else a zeroed tagger.
- */
-struct scan_tagger page_cache_tagger(struct page_cache *cache, struct scan_tagger periods);
-
-/* For the files of the page's model. */
+/* These are for the files of the page's model. */
 void page_merge_rows(struct html_page *page);
 uint32_t page_add_function(struct html_page *page, struct page_function function);
 void page_compare(struct html_page *page, const struct session *baseline, size_t first_of_baseline);

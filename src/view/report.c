@@ -4,6 +4,7 @@
 #include "query/folded_calls.h"
 #include "query/stack_patterns.h"
 #include "query/tracepoints.h"
+#include "trace/decoder.h"
 
 static bool has_stacks(const struct report *report)
 {
@@ -341,4 +342,33 @@ void report_free(struct report *report)
 		tracepoints_close(report->tracepoints);
 	arena_free(&report->arena);
 	*report = (struct report){0};
+}
+
+static bool has_filters(const struct report_options *options)
+{
+	return selection_dimensions(options->selection) || selection_on_samples(options->selection) ||
+	       options->parent || options->percent_limit > 0;
+}
+
+/* Follows the recording's name. */
+static const char *why_empty(const struct session *session, const struct report_options *options)
+{
+	const struct trace *trace = session->trace;
+	if (!trace && !session->recording.record_counts[RECORD_SAMPLE])
+		return " has no samples";
+	if (has_filters(options))
+		return ": no sample is left to show; check the filters";
+	if (!trace)
+		return " has no samples of the kind that this report shows";
+	if (trace->decoder->follows_execution && !itrace_has(&trace->options, 'i') &&
+	    !itrace_has(&trace->options, 'b'))
+		return ": --itrace asks for neither instructions nor branches; add i or b, as in "
+		       "--itrace=i1000ig";
+	return ": its trace gave no samples";
+}
+
+void report_say_empty(const struct session *session, const struct report_options *options)
+{
+	runtime_say(session->runtime, SEVERITY_WARNING, "%s%s", session->recording.path,
+	            why_empty(session, options));
 }

@@ -113,6 +113,9 @@ struct error *report_build(struct report *report, struct session *session,
                            const struct report_options *options) MUST_CHECK;
 void report_free(struct report *report);
 
+/* Warns that there is nothing to show, and why. */
+void report_say_empty(const struct session *session, const struct report_options *options);
+
 /* Frees the report, and builds it again in place from the same session. */
 struct error *report_rebuild(struct report *report, const struct report_options *options)
     MUST_CHECK;

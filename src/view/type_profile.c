@@ -2,6 +2,11 @@
 
 #include "base/text.h"
 
+enum {
+	DEPTH_LIMIT = 32,
+	FIELD_LIMIT = 20000, /* nested unions can have exponentially many fields */
+};
+
 struct gatherer {
 	struct type_profile *types;
 	struct key_table ids, hits; /* identity, image; type, offset, column */
@@ -25,6 +30,7 @@ static void add_hit(struct gatherer *gatherer, const struct field_ref *place, st
 	uint64_t *index_plus_one =
 	    key_table_at(&gatherer->hits, (uint64_t[]){id, hit.offset, hit.column});
 	sampled->samples += hit.counts.samples;
+	sampled->has_unknown_offsets |= hit.offset == UINT64_MAX;
 	if (*index_plus_one) {
 		counts_add(&sampled->hits.items[*index_plus_one - 1].counts, hit.counts);
 	} else {
@@ -36,11 +42,7 @@ static void add_hit(struct gatherer *gatherer, const struct field_ref *place, st
 static int compare_types(const void *left, const void *right)
 {
 	const struct sampled_type *a = left, *b = right;
-	int order = COMPARE(b->samples, a->samples);
-	order = order ? order : strcmp(a->type->name, b->type->name);
-	order = order ? order : COMPARE(a->type->size, b->type->size);
-	order = order ? order : COMPARE(a->type->members_hash, b->type->members_hash);
-	return order ? order : strcmp(image_long_name(a->image), image_long_name(b->image));
+	return COMPARE(b->samples, a->samples) ?: strcmp(a->type->name, b->type->name) ?: COMPARE(a->type->size, b->type->size) ?: COMPARE(a->type->members_hash, b->type->members_hash) ?: strcmp(image_long_name(a->image), image_long_name(b->image));
 }
 
 static void gather(struct type_profile *types, const struct profile *profile,
@@ -93,12 +95,45 @@ void type_profile_free(struct type_profile *types)
 	vec_free(&types->events);
 }
 
-struct counts sampled_type_counts(const struct sampled_type *sampled, size_t column,
-                                  uint64_t offset, uint64_t size)
+/* `promised` counts the members of the fields that are expanded so far. */
+static void add_field(type_field_vec *fields, struct type_field field, size_t *promised)
 {
-	struct counts counts = {0};
-	vec_each (hit, &sampled->hits)
-		if (hit->column == column && hit->offset >= offset && hit->offset - offset < size)
-			counts_add(&counts, hit->counts);
-	return counts;
+	const struct data_type *type = field.type;
+	uint32_t index = fields->count;
+	field.is_expanded = type->member_count && field.depth < DEPTH_LIMIT && *promised < FIELD_LIMIT;
+	vec_push(fields, field);
+	if (!field.is_expanded)
+		return;
+	*promised += type->member_count;
+	for (const struct data_member *member = type->members;
+	     member < type->members + type->member_count; member++)
+		add_field(fields,
+		          (struct type_field){member->type, member->name, field.offset + member->offset,
+		                              member->size, member->bit_size, field.depth + 1,
+		                              .parent = index},
+		          promised);
+}
+
+type_field_vec sampled_type_fields(const struct sampled_type *sampled)
+{
+	type_field_vec fields = {0};
+	add_field(&fields, (struct type_field){sampled->type, .size = sampled->type->size},
+	          &(size_t){0});
+	return fields;
+}
+
+struct counts type_field_counts(const struct sampled_type *sampled, const struct type_field *field,
+                                size_t column, double *percent)
+{
+	struct counts part = {0}, whole = {0};
+	vec_each (hit, &sampled->hits) {
+		if (hit->column != column)
+			continue;
+		counts_add(&whole, hit->counts);
+		if (!field->depth ||
+		    (hit->offset >= field->offset && hit->offset - field->offset < field->size))
+			counts_add(&part, hit->counts);
+	}
+	*percent = percent_of(part.period, whole.period);
+	return part;
 }

@@ -1,4 +1,4 @@
-/* Samples by the type of the data that they touched, and by the place in it. */
+/* Samples by the type of the data that they touched, and by the offset in it. */
 #pragma once
 
 #include "query/data_places.h"
@@ -14,6 +14,7 @@ struct sampled_type {
 	struct image *image;
 	uint64_t samples;
 	VEC(struct type_hit) hits;
+	bool has_unknown_offsets;
 };
 
 /* A zeroed one may be freed. */
@@ -29,6 +30,24 @@ struct error *type_profile_build(struct type_profile *types, struct session *ses
                                  const struct selection *selection, const char *name) MUST_CHECK;
 void type_profile_free(struct type_profile *types);
 
-/* The samples at the `size` bytes from `offset`. */
-struct counts sampled_type_counts(const struct sampled_type *sampled, size_t column,
-                                  uint64_t offset, uint64_t size);
+/* A type itself, or a member at any depth in it. */
+struct type_field {
+	const struct data_type *type;
+	const char *name; /* may be NULL */
+	uint64_t offset, size;
+	uint32_t bit_size, depth;
+	uint32_t parent;  /* the index of the field that holds it */
+	bool is_expanded; /* its members follow it */
+};
+
+typedef VEC(struct type_field) type_field_vec;
+
+/* Stands for the samples whose offset in the type is not known. */
+#define FIELD_AT_UNKNOWN_OFFSET ((struct type_field){.offset = UINT64_MAX, .size = 1, .depth = 1})
+
+/* The type, then its members in the order of their declarations. The caller frees the list. */
+type_field_vec sampled_type_fields(const struct sampled_type *sampled);
+
+/* Gives a field's samples of one event, and their share of the type's. */
+struct counts type_field_counts(const struct sampled_type *sampled, const struct type_field *field,
+                                size_t column, double *percent);

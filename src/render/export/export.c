@@ -1,9 +1,16 @@
-/* What the formats share. */
+/* The model of an export: its events, stacks and times, and the labels that the formats share. */
 #include "render/export/export.h"
 
 #include "base/text.h"
 #include "perfdata/features.h"
 #include "query/time_filter.h"
+
+#include <libdeflate.h>
+
+enum {
+	GZIP_LEVEL = 3,
+	MOST_EVENTS = 256, /* each pprof sample has values for every event */
+};
 
 static size_t count_before_event(const struct stack_profile *profile, uint32_t event)
 {
@@ -30,10 +37,10 @@ void add_function_label(const struct stack_profile *profile, const struct stack_
 
 void add_frame_label(const struct stack_profile *profile, uint32_t frame, struct strbuf *text)
 {
-	const struct stack_frame *place = &profile->frames.items[frame];
+	const struct stack_frame *entry = &profile->frames.items[frame];
 	add_function_label(profile, frame_function(profile, frame), text);
-	if (place->file)
-		strbuf_printf(text, " (%s:%u)", path_base_name(place->file), place->line);
+	if (entry->file)
+		strbuf_printf(text, " (%s:%u)", path_base_name(entry->file), entry->line);
 }
 
 void add_thread_label(const struct stack_profile *profile, uint32_t thread, struct strbuf *text)
@@ -86,7 +93,9 @@ static struct export_times recording_times(const struct session *session,
 	return times;
 }
 
-struct export_times export_times(const struct session *session, const struct selection *selection)
+/* The durations of several recordings add up. */
+static struct export_times export_times(const struct session *session,
+                                        const struct selection *selection)
 {
 	struct export_times sum = {0};
 	for (size_t i = 0; i < session_part_count(session); i++) {
@@ -96,4 +105,108 @@ struct export_times export_times(const struct session *session, const struct sel
 		sum.duration += times.duration;
 	}
 	return sum;
+}
+
+/* An event is found by its whole name, else by what comes before its modifiers, else by its number
+ * from 1. */
+static struct error *find_event(const struct session *session, const char *name, uint32_t *found)
+{
+	size_t count = session_event_count(session);
+	AUTO(strbuf_free) struct strbuf names = {0};
+	uint32_t short_match = NO_ID;
+	for (*found = 0; *found < count; ++*found) {
+		const char *known = session_event(session, *found)->name;
+		if (text_equal(known, name))
+			return NULL;
+		if (short_match == NO_ID && event_name_is(known, name))
+			short_match = *found;
+		strbuf_printf(&names, "%s%s", *found ? ", " : "", known);
+	}
+	uint64_t number;
+	*found = text_to_u64(name, 10, &number) && number - 1 < count ? number - 1 : short_match;
+	if (*found != NO_ID)
+		return NULL;
+	return error_new("--event: %s has no '%s'; it has %s", session->recording.path, name,
+	                 strbuf_string(&names));
+}
+
+/* Weights of different events cannot be added, so most formats take the first. */
+static void choose_events(struct export *export)
+{
+	const struct session *session = export->session;
+	u32_vec *events = &export->events;
+	AUTO(strbuf_free) struct strbuf others = {0};
+	for (uint32_t event = 0; event < session_event_count(session); event++) {
+		if (!export->stacks.totals[event].shown.samples)
+			continue;
+		if (!events->count || export->options->format->takes_all_events)
+			vec_push(events, event);
+		else
+			strbuf_printf(&others, "%s%s", others.size ? ", " : "",
+			              session_event(session, event)->name);
+	}
+	if (others.size)
+		runtime_say(session->runtime, SEVERITY_NOTE, "exported %s; --event chooses another: %s",
+		            session_event(session, events->items[0])->name, strbuf_string(&others));
+	if (!events->count)
+		vec_push(events, 0);
+}
+
+struct error *export_count_stacks(struct export *export, const struct report_options *report)
+{
+	struct session *session = export->session;
+	const struct stack_profile *stacks = &export->stacks;
+	TRY(stack_profile_build(&export->stacks, session, report, &export->options->shape));
+	if (!export->options->event)
+		choose_events(export);
+	else if (stacks->weights.count && !stacks->totals[export->events.items[0]].shown.samples)
+		runtime_say(session->runtime, SEVERITY_WARNING, "%s: there is no sample of %s to export",
+		            session->recording.path, export->options->event);
+	if (stacks->weights.count && !(stack_sources_present(&session->recording) & STACK_CALL_SOURCES))
+		runtime_say(session->runtime, SEVERITY_NOTE,
+		            "%s has no call stacks, so there are no callers; %s", session->recording.path,
+		            session->trace ? "add g to --itrace" : "record with -g");
+	if (export->events.count > MOST_EVENTS)
+		return error_new("%s: a %s file takes at most %d events; choose one with --event",
+		                 session->recording.path, export->options->format->name, MOST_EVENTS);
+	if (export->options->format->has_times)
+		export->times = export_times(session, report->selection);
+	return NULL;
+}
+
+static struct error *write_compressed(const struct export *export, struct output *output)
+{
+	AUTO(strbuf_free) struct strbuf plain = {0}, packed = {0};
+	TRY(export->options->format->write(export, &(struct output){.capture = &plain}));
+	struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(GZIP_LEVEL);
+	if (!compressor)
+		out_of_memory();
+	size_t room = libdeflate_gzip_compress_bound(compressor, plain.size);
+	char *start = strbuf_extend(&packed, room);
+	packed.size =
+	    libdeflate_gzip_compress(compressor, strbuf_string(&plain), plain.size, start, room);
+	libdeflate_free_compressor(compressor);
+	return output_write(output, &packed);
+}
+
+static void export_free(struct export *export)
+{
+	vec_free(&export->events);
+	stack_profile_free(&export->stacks);
+}
+
+struct error *export_write(const struct export_options *options, struct session *session,
+                           const struct report_options *report, struct output *output)
+{
+	const char *path = session->recording.path;
+	AUTO(export_free) struct export export = {options, session,
+	                                          .title = options->title
+	                                                       ?: session->parts
+	                                                          ? path
+	                                                          : path_base_name(path)};
+	if (options->event)
+		TRY(find_event(session, options->event, vec_add(&export.events)));
+	TRY(options->format->count(&export, report));
+	progress_begin(session->runtime, "Writing", 0);
+	return (options->compresses ? write_compressed : options->format->write)(&export, output);
 }

@@ -1,8 +1,36 @@
-/* A stack profile in the formats of other tools. */
+/* A recording in the formats of other tools. */
 #pragma once
 
 #include "base/output.h"
 #include "view/stack_profile.h"
+
+struct export;
+
+/* Each format defines one of these in its own file, and the command lists them. */
+struct export_format {
+	const char *name, *endings[2];
+	/* `count` runs the format's query and keeps the result in the export, for `write`. */
+	struct error *(*count)(struct export *export, const struct report_options *report);
+	struct error *(*write)(const struct export *export, struct output *output);
+	struct stack_shape shape; /* for export_count_stacks */
+	bool takes_all_events, prefers_samples, is_compressed, has_times, has_title, has_width;
+	/* Why an option does not apply, after "the NAME format"; NULL if it does. */
+	const char *refuses_lines, *refuses_weight, *refuses_split;
+};
+
+struct export_options {
+	const struct export_format *format;
+	struct stack_shape shape;
+	const char *event, *title; /* NULL for the default */
+	uint64_t width;            /* of a flame graph, in pixels */
+	bool by_samples;           /* and not by periods; pprof has both */
+	bool compresses;
+};
+
+struct error *export_write(const struct export_options *options, struct session *session,
+                           const struct report_options *report, struct output *output) MUST_CHECK;
+
+/* The rest is for the formats. */
 
 /* When the samples were taken, in nanoseconds. */
 struct export_times {
@@ -10,28 +38,19 @@ struct export_times {
 	uint64_t date;            /* of the first, since 1970; 0 if unknown */
 };
 
-/* Within the span of the filter's times. The durations of several recordings add up. */
-struct export_times export_times(const struct session *session, const struct selection *selection);
-
 struct export
 {
-	const struct stack_profile *profile;
-	u32_vec events;  /* only pprof takes more than one */
-	bool by_samples; /* and not by periods; pprof has both */
+	const struct export_options *options;
+	struct session *session;
 	const char *title;
-	uint32_t width;            /* of a flame graph, in pixels */
-	struct export_times times; /* for pprof and firefox */
+	u32_vec events; /* only one, unless the format takes all */
+	struct stack_profile stacks;
+	struct export_times times;
 };
 
-/* Each needs the shape that cli/export.c gives it. */
-struct error *export_folded(const struct export *export, struct output *output) MUST_CHECK;
-struct error *export_svg(const struct export *export, struct output *output) MUST_CHECK;
-struct error *export_firefox(const struct export *export, struct output *output) MUST_CHECK;
-
-/* Not yet compressed, as its readers expect it to be. */
-struct error *export_pprof(const struct export *export, struct output *output) MUST_CHECK;
-
-/* The rest is for the formats. */
+/* The query of every format that shows call stacks. */
+struct error *export_count_stacks(struct export *export, const struct report_options *report)
+    MUST_CHECK;
 
 struct weight_list {
 	const struct stack_weight *items;
@@ -42,7 +61,7 @@ struct weight_list event_weights(const struct stack_profile *profile, uint32_t e
 
 static inline uint64_t export_value(const struct export *export, struct counts counts)
 {
-	return export->by_samples ? counts.samples : counts.period;
+	return export->options->by_samples ? counts.samples : counts.period;
 }
 
 /* These append raw text: "name" or "libc.so.6+0x1f40"; then " (file.c:12)"; "comm-PID/TID". */

@@ -441,12 +441,12 @@ static void writer_free(struct writer *writer)
 	stack_tree_free(&writer->tree);
 }
 
-struct error *export_firefox(const struct export *export, struct output *output)
+static struct error *write_firefox(const struct export *export, struct output *output)
 {
-	AUTO(writer_free) struct writer writer = {export, export->profile, .output = output};
+	AUTO(writer_free) struct writer writer = {export, &export->stacks, .output = output};
 	writer.json.out = &writer.text;
 	writer.interval = mean_interval(&writer);
-	stack_tree_build(&writer.tree, export->profile);
+	stack_tree_build(&writer.tree, &export->stacks);
 	json_object(&writer.json, NULL);
 	add_meta(&writer);
 	add_libraries(&writer);
@@ -456,3 +456,16 @@ struct error *export_firefox(const struct export *export, struct output *output)
 	strbuf_putc(&writer.text, '\n');
 	return output_write(output, &writer.text);
 }
+
+const struct export_format firefox_format = {
+    .name = "firefox",
+    .endings = {".json"},
+    .count = export_count_stacks,
+    .write = write_firefox,
+    .shape = {FRAMES_BY_ADDRESS, THREADS_BY_TID, .time_quantum = 1},
+    .prefers_samples = true,
+    .has_times = true,
+    .has_title = true,
+    .refuses_lines = "always has them",
+    .refuses_split = "has a track for each thread",
+};

@@ -53,7 +53,7 @@ static struct error *print_lines(void *context, unsigned worker, size_t batch, s
 {
 	(void)worker;
 	const struct folder *folder = context;
-	const struct stack_profile *profile = folder->export->profile;
+	const struct stack_profile *profile = &folder->export->stacks;
 	for (size_t i = batch * LINE_BATCH; i < MIN((batch + 1) * LINE_BATCH, folder->weights.count);
 	     i++) {
 		const struct stack_weight *weight = &folder->weights.items[i];
@@ -69,9 +69,9 @@ static struct error *print_lines(void *context, unsigned worker, size_t batch, s
 	return NULL;
 }
 
-struct error *export_folded(const struct export *export, struct output *output)
+static struct error *write_folded(const struct export *export, struct output *output)
 {
-	const struct stack_profile *profile = export->profile;
+	const struct stack_profile *profile = &export->stacks;
 	struct folder folder = {export, .weights = event_weights(profile, export->events.items[0])};
 	AUTO(strbuf_free) struct strbuf label = {0};
 	vec_push(&folder.starts, 0);
@@ -90,3 +90,11 @@ struct error *export_folded(const struct export *export, struct output *output)
 	vec_free(&folder.starts);
 	return error;
 }
+
+const struct export_format folded_format = {
+    .name = "folded",
+    .endings = {".folded", ".txt"},
+    .count = export_count_stacks,
+    .write = write_folded,
+    .shape = {FRAMES_BY_NAME, THREADS_BY_COMM, .merge_unnamed = true},
+};

@@ -2,7 +2,6 @@
 #include "base/text.h"
 #include "image/files.h"
 #include "render/export/export.h"
-#include "render/export/protobuf.h"
 
 #include <ctype.h>
 #include <elf.h>
@@ -25,6 +24,37 @@ enum {
 /* clang-format on */
 
 #define PAGE_MASK UINT64_C(4095)
+
+/* This is the little of Protocol Buffers' wire format that pprof needs. */
+static void protobuf_varint(struct strbuf *out, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		strbuf_putc(out, (char)(value | 0x80));
+	strbuf_putc(out, (char)value);
+}
+
+/* Zero is every field's default, and so is not written. */
+static void protobuf_number(struct strbuf *out, unsigned field, uint64_t value)
+{
+	if (!value)
+		return;
+	protobuf_varint(out, field << 3);
+	protobuf_varint(out, value);
+}
+
+static void protobuf_bytes(struct strbuf *out, unsigned field, const void *data, size_t size)
+{
+	protobuf_varint(out, field << 3 | 2);
+	protobuf_varint(out, size);
+	strbuf_add(out, data, size);
+}
+
+/* Writes a message or a packed list, and empties it. */
+static void protobuf_nested(struct strbuf *out, unsigned field, struct strbuf *content)
+{
+	protobuf_bytes(out, field, content->data, content->size);
+	content->size = 0;
+}
 
 struct code_range {
 	uint32_t binary;
@@ -308,9 +338,9 @@ static void writer_free(struct writer *writer)
 	free(writer->location_of_frame);
 }
 
-struct error *export_pprof(const struct export *export, struct output *output)
+static struct error *write_pprof(const struct export *export, struct output *output)
 {
-	const struct stack_profile *profile = export->profile;
+	const struct stack_profile *profile = &export->stacks;
 	AUTO(writer_free) struct writer writer = {
 	    export, profile, .functions = KEY_TABLE(3, 0), .range_ids = KEY_TABLE(2, 0),
 	    .location_of_frame = NEW_ARRAY(uint32_t, profile->frames.count)};
@@ -325,3 +355,16 @@ struct error *export_pprof(const struct export *export, struct output *output)
 	add_tables(&writer);
 	return output_write(output, &writer.out);
 }
+
+const struct export_format pprof_format = {
+    .name = "pprof",
+    .endings = {".pb", ".pprof"},
+    .count = export_count_stacks,
+    .write = write_pprof,
+    .shape = {FRAMES_BY_ADDRESS, .threads = THREADS_BY_COMM},
+    .takes_all_events = true,
+    .is_compressed = true,
+    .has_times = true,
+    .refuses_lines = "always has them",
+    .refuses_weight = "has both; choose with pprof's -sample_index",
+};

@@ -48,7 +48,7 @@ struct graph {
 	struct counts total, done;
 	double scale; /* pixels for one unit of weight */
 	box_vec open, boxes;
-	uint32_t rows;
+	uint32_t width, rows;
 	struct narrow_boxes narrow;
 	struct strbuf label, visible;
 };
@@ -91,7 +91,7 @@ static void close_boxes(struct graph *graph, size_t kept)
 
 static void lay_out(struct graph *graph)
 {
-	const struct stack_profile *profile = graph->export->profile;
+	const struct stack_profile *profile = &graph->export->stacks;
 	struct weight_list weights = event_weights(profile, graph->export->events.items[0]);
 	bool has_threads = profile->shape.threads != THREADS_TOGETHER;
 	struct path last = {0};
@@ -146,7 +146,7 @@ static void add_colour(const struct graph *graph, const struct box *box, struct 
 	const uint8_t *colour = darkest[CODE_OTHER];
 	unsigned shade = 24;
 	if (box->kind == BOX_FRAME) {
-		const struct stack_function *function = frame_function(graph->export->profile, box->id);
+		const struct stack_function *function = frame_function(&graph->export->stacks, box->id);
 		colour = function->is_inlined ? inlined : darkest[function_kind(function)];
 		for (const char *at = function->name; *at; at++)
 			shade = (shade * 5 + (uint8_t)*at) % 36;
@@ -156,13 +156,13 @@ static void add_colour(const struct graph *graph, const struct box *box, struct 
 
 static void add_tooltip(struct graph *graph, const struct box *box, struct strbuf *svg)
 {
-	const struct stack_profile *profile = graph->export->profile;
+	const struct stack_profile *profile = &graph->export->stacks;
 	uint64_t whole = export_value(graph->export, graph->total);
 	strbuf_puts(svg, "<title>");
 	add_text(graph, strbuf_string(&graph->label), SIZE_MAX, svg);
 	strbuf_printf(svg, "\n%.2f%%, %" PRIu64 " sample%s, period %" PRIu64,
-	              whole ? 100.0 * export_value(graph->export, box->counts) / whole : 0,
-	              box->counts.samples, box->counts.samples == 1 ? "" : "s", box->counts.period);
+	              percent_of(export_value(graph->export, box->counts), whole), box->counts.samples,
+	              box->counts.samples == 1 ? "" : "s", box->counts.period);
 	const struct stack_function *function =
 	    box->kind == BOX_FRAME ? frame_function(profile, box->id) : NULL;
 	if (function && function->binary != NO_ID) {
@@ -179,7 +179,7 @@ static void set_label(struct graph *graph, const struct box *box)
 	if (box->kind == BOX_ALL)
 		strbuf_puts(&graph->label, "all");
 	else
-		(box->kind == BOX_THREAD ? add_thread_label : add_frame_label)(export->profile, box->id,
+		(box->kind == BOX_THREAD ? add_thread_label : add_frame_label)(&export->stacks, box->id,
 		                                                               &graph->label);
 }
 
@@ -189,7 +189,7 @@ static void add_box(struct graph *graph, const struct box *box, struct strbuf *s
 	set_label(graph, box);
 	double x = MARGIN + export_value(export, box->before) * graph->scale;
 	double width =
-	    box->depth ? export_value(export, box->counts) * graph->scale : export->width - 2 * MARGIN;
+	    box->depth ? export_value(export, box->counts) * graph->scale : graph->width - 2 * MARGIN;
 	unsigned y = HEAD + (graph->rows - 1 - box->depth) * ROW;
 	strbuf_puts(svg, "<g>");
 	add_tooltip(graph, box, svg);
@@ -227,7 +227,7 @@ static void add_narrow_boxes(struct graph *graph, struct strbuf *svg)
 static void add_head(struct graph *graph, struct strbuf *svg)
 {
 	const struct export *export = graph->export;
-	const struct session *session = export->profile->session;
+	const struct session *session = export->stacks.session;
 	unsigned height = HEAD + graph->rows * ROW + MARGIN;
 	strbuf_printf(svg,
 	              "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
@@ -235,14 +235,14 @@ static void add_head(struct graph *graph, struct strbuf *svg)
 	              "viewBox=\"0 0 %u %u\" font-family=\"monospace\" font-size=\"11\">\n"
 	              "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
 	              "<text id=\"title\" x=\"%d\" y=\"22\" font-size=\"16\">",
-	              export->width, height, export->width, height, MARGIN);
+	              graph->width, height, graph->width, height, MARGIN);
 	add_text(graph, export->title, SIZE_MAX, svg);
 	strbuf_printf(svg,
 	              "</text>\n<text id=\"summary\" x=\"%d\" y=\"40\" fill=\"#555\">%" PRIu64
 	              " samples of ",
 	              MARGIN, graph->total.samples);
 	add_text(graph, session_event(session, export->events.items[0])->name, SIZE_MAX, svg);
-	strbuf_printf(svg, "; widths by %s", export->by_samples ? "samples" : "period");
+	strbuf_printf(svg, "; widths by %s", export->options->by_samples ? "samples" : "period");
 	if (graph->narrow.count)
 		strbuf_printf(svg, "; %zu boxes are too narrow to draw", graph->narrow.count);
 	strbuf_printf(
@@ -250,13 +250,14 @@ static void add_head(struct graph *graph, struct strbuf *svg)
 	    "</text>\n<text id=\"search\" x=\"%u\" y=\"22\" text-anchor=\"end\"/>\n"
 	    "<style>g, #search { cursor: pointer } g:hover rect { stroke: #000; stroke-width: 0.5 } "
 	    ".found rect { fill: #e8e }</style>\n",
-	    export->width - MARGIN);
+	    graph->width - MARGIN);
 }
 
-struct error *export_svg(const struct export *export, struct output *output)
+static struct error *write_svg(const struct export *export, struct output *output)
 {
-	struct graph graph = {export, .total = export->profile->totals[export->events.items[0]].shown};
-	graph.scale = (export->width - 2.0 * MARGIN) / MAX(export_value(export, graph.total), 1);
+	struct graph graph = {export, .width = export->options->width,
+	                      .total = export->stacks.totals[export->events.items[0]].shown};
+	graph.scale = (graph.width - 2.0 * MARGIN) / MAX(export_value(export, graph.total), 1);
 	graph.narrow.labels = KEY_TABLE(1, 0);
 	lay_out(&graph);
 	AUTO(strbuf_free) struct strbuf svg = {0};
@@ -273,3 +274,13 @@ struct error *export_svg(const struct export *export, struct output *output)
 	strbuf_free(&graph.visible);
 	return output_write(output, &svg);
 }
+
+const struct export_format svg_format = {
+    .name = "svg",
+    .endings = {".svg"},
+    .count = export_count_stacks,
+    .write = write_svg,
+    .shape = {FRAMES_BY_FUNCTION, THREADS_BY_COMM, .merge_unnamed = true},
+    .has_title = true,
+    .has_width = true,
+};

@@ -4,36 +4,6 @@
 
 #include <inttypes.h>
 
-/* A worker's name seldom says what the program is. */
-static const char *process_name(const struct html_page *page, const struct stack_thread *thread)
-{
-	const char *name = thread->comm;
-	for (size_t i = 0; thread->tid != thread->pid && i < page->threads.count; i++)
-		if (page->threads.items[i].tid == thread->pid)
-			name = page->threads.items[i].comm;
-	return name;
-}
-
-/* The name of the process whose threads have the most samples, and of the file. */
-static void put_title(const struct html_page *page, struct json *json)
-{
-	AUTO(interner_free) struct interner names = {0};
-	AUTO_FREE uint32_t *name_of = NEW_ARRAY(uint32_t, page->threads.count);
-	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, page->threads.count);
-	for (size_t thread = 0; thread < page->threads.count; thread++)
-		name_of[thread] = interner_add_string(&names, page->threads.items[thread].comm);
-	vec_each (row, &page->rows)
-		if (!page->events.items[row->event].is_baseline)
-			samples[name_of[row->thread]] += row->counts.samples;
-	size_t busiest = 0;
-	for (size_t thread = 0; thread < page->threads.count; thread++)
-		busiest = samples[name_of[thread]] > samples[name_of[busiest]] ? thread : busiest;
-	AUTO_FREE char *title =
-	    xasprintf("%s (%s)", process_name(page, &page->threads.items[busiest]),
-	              page->session->parts ? "merged" : path_base_name(page->session->recording.path));
-	json_string(json, "title", title);
-}
-
 static void put_fact(struct json *json, const char *label, const char *text)
 {
 	if (!text || !*text)
@@ -149,7 +119,10 @@ void html_put_about(const struct html_page *page, const struct html_options *opt
                     const struct html_summary *summary, struct json *json)
 {
 	json_object(json, NULL);
-	put_title(page, json);
+	AUTO_FREE char *title =
+	    xasprintf("%s (%s)", page_busiest_process(page),
+	              page->session->parts ? "merged" : path_base_name(page->session->recording.path));
+	json_string(json, "title", title);
 	put_facts(page->session, options, json);
 	put_omissions(page, options, summary, json);
 	put_warnings(page, options, json);

@@ -10,7 +10,7 @@ enum {
 	JUMP_COLUMN = 30,
 };
 
-/* Its size is 0 if it cannot be read. */
+/* An instruction, whose size is 0 if it cannot be read. */
 struct fetched {
 	struct located at;
 	const uint8_t *bytes;
@@ -18,9 +18,9 @@ struct fetched {
 	bool is_thumb;
 };
 
-static struct fetched fetch(const struct printer *printer, struct mapped_address place)
+static struct fetched fetch(const struct printer *printer, struct mapped_address mapped)
 {
-	struct fetched fetched = {.at = locate(printer, place)};
+	struct fetched fetched = {.at = locate(printer, mapped)};
 	struct image *image = fetched.at.image;
 	if (!fetched.at.has_address || !image_arch(image))
 		return fetched;
@@ -30,7 +30,7 @@ static struct fetched fetch(const struct printer *printer, struct mapped_address
 	struct decoder decoder = {.big_endian = image_is_big_endian(image),
 	                          .thumb = symbol && symbol->is_thumb};
 	fetched.is_thumb = decoder.thumb;
-	if (!error && image_arch(image)->code->decode(&decoder, code, place.address, &fetched.decoded))
+	if (!error && image_arch(image)->code->decode(&decoder, code, mapped.address, &fetched.decoded))
 		fetched.bytes = code.data;
 	else
 		fetched.decoded.size = 0;
@@ -47,7 +47,8 @@ static void add_bytes(struct strbuf *text, const struct fetched *fetched)
 	}
 }
 
-/* As the only instruction of a function. With an error, the text is a question mark. */
+/* Disassembles an instruction as the only one of a function. With an error, the text is a question
+ * mark. */
 static struct instruction_text spell(const struct printer *printer, const struct fetched *fetched)
 {
 	struct image *image = fetched->at.image;
@@ -82,9 +83,9 @@ static void print_disassembly(struct printer *printer, const struct fetched *fet
 	strbuf_puts(text, spelling->operands);
 	if (!spelling->ends_with_target)
 		return;
-	struct mapped_address target = place_at(printer, fetched->decoded.target);
+	struct mapped_address target = map_address(printer, fetched->decoded.target);
 	if (locate(printer, target).symbol) {
-		print_bare_place(printer, target, FIELD(SYMOFF));
+		print_bare_location(printer, target, FIELD(SYMOFF));
 	} else {
 		strbuf_puts(text, "0x");
 		strbuf_hex(text, target.address, 0, ' ');
@@ -93,7 +94,7 @@ static void print_disassembly(struct printer *printer, const struct fetched *fet
 
 void print_instruction(struct printer *printer)
 {
-	struct fetched fetched = fetch(printer, place_of_sample(printer));
+	struct fetched fetched = fetch(printer, sample_address(printer));
 	if (printer->fields & FIELD(INSNLEN)) {
 		strbuf_puts(printer->text, " ilen: ");
 		strbuf_decimal(printer->text, fetched.decoded.size, 0, ' ');
@@ -106,9 +107,9 @@ void print_instruction(struct printer *printer)
 		print_disassembly(printer, &fetched);
 }
 
-void print_source_code(struct printer *printer, struct mapped_address place)
+void print_source_code(struct printer *printer, struct mapped_address mapped)
 {
-	struct located at = locate(printer, place);
+	struct located at = locate(printer, mapped);
 	struct source_position position = located_position(&at, at.address);
 	uint64_t *last = key_table_at(&printer->history.source_lines, &(uint64_t){printer->task.tid});
 	if (!position.file || (last[0] == (uintptr_t)position.file && last[1] == position.line))
@@ -132,7 +133,7 @@ struct walk {
 	uint64_t cycles;
 };
 
-static void name_symbol(struct walk *walk, struct mapped_address place, const struct located *at)
+static void name_symbol(struct walk *walk, struct mapped_address mapped, const struct located *at)
 {
 	struct strbuf *text = walk->printer->text;
 	if (!at->symbol || at->symbol == walk->symbol)
@@ -149,7 +150,7 @@ static void name_symbol(struct walk *walk, struct mapped_address place, const st
 	}
 	strbuf_putc(text, ':');
 	if (walk->printer->fields & FIELD(SRCLINE))
-		print_source_position(walk->printer, place, "\t");
+		print_source_position(walk->printer, mapped, "\t");
 	strbuf_putc(text, '\n');
 }
 
@@ -189,9 +190,9 @@ static struct decoded print_step(struct walk *walk, uint64_t address,
 {
 	struct printer *printer = walk->printer;
 	struct strbuf *text = printer->text;
-	struct mapped_address place = place_at(printer, address);
-	struct fetched fetched = fetch(printer, place);
-	name_symbol(walk, place, &fetched.at);
+	struct mapped_address mapped = map_address(printer, address);
+	struct fetched fetched = fetch(printer, mapped);
+	name_symbol(walk, mapped, &fetched.at);
 	strbuf_putc(text, '\t');
 	strbuf_hex(text, address, 16, '0');
 	strbuf_putc(text, '\t');
@@ -208,21 +209,21 @@ static struct decoded print_step(struct walk *walk, uint64_t address,
 	if (branch) {
 		strbuf_putc(text, '\t');
 		if (printer->fields & FIELD(SRCLINE)) {
-			print_source_position(printer, place, " srcline: ");
+			print_source_position(printer, mapped, " srcline: ");
 			strbuf_putc(text, '\t');
 		}
 		add_branch_notes(walk, branch->flags, instructions);
 	}
 	strbuf_putc(text, '\n');
 	if (printer->fields & FIELD(SRCCODE))
-		print_source_code(printer, place);
+		print_source_code(printer, mapped);
 	return fetched.decoded;
 }
 
 static bool can_print(struct walk *walk, uint64_t start, uint64_t end)
 {
 	return end - start <= BLOCK_LIMIT &&
-	       fetch(walk->printer, place_at(walk->printer, start)).decoded.size;
+	       fetch(walk->printer, map_address(walk->printer, start)).decoded.size;
 }
 
 static void print_block(struct walk *walk, uint64_t start, const struct branch_entry *branch)
@@ -244,9 +245,9 @@ static void print_last_block(struct walk *walk, uint64_t start, uint64_t ip)
 {
 	uint64_t length = ip < start ? SEARCH_DISTANCE : ip - start;
 	if (!can_print(walk, start, start + length)) {
-		struct mapped_address place = place_at(walk->printer, start);
-		struct located at = locate(walk->printer, place);
-		name_symbol(walk, place, &at);
+		struct mapped_address mapped = map_address(walk->printer, start);
+		struct located at = locate(walk->printer, mapped);
+		name_symbol(walk, mapped, &at);
 		if (can_print(walk, ip, ip))
 			print_step(walk, ip, NULL, 0);
 		return;

@@ -4,6 +4,9 @@
 #include "perfdata/names.h"
 #include "render/inspect/record_text.h"
 #include "render/script/printer.h"
+#include "trace/pt/synth.h"
+
+#include <inttypes.h>
 
 enum {
 	COMM_WIDTH = 16,
@@ -12,21 +15,20 @@ enum {
 	MISC_WIDTH = 6,
 	NUMBER_WIDTH = 16,
 	DATA_SOURCE_LIMIT = 99,
+	KIND_WIDTH = 21,
+	SYNTH_WIDTH = 34,
+	CALL_INDENT = 4,
+	/* The column after the calls moves in steps, and back only when much room is unused. */
+	CALL_WIDTH_STEP = 32,
+	CALL_WIDTH_SLACK = 52,
+	OUTCOMES = KIND_MISPREDICTED | KIND_NOT_TAKEN,
+	STATES = KIND_IN_TX | KIND_INTERRUPTS_OFF | KIND_INTERRUPTS_TOGGLE,
+	EDGES = KIND_TRACE_BEGIN | KIND_TRACE_END,
 };
 
 static void pad_after(struct strbuf *text, size_t start, size_t width)
 {
 	strbuf_repeat(text, ' ', (ptrdiff_t)width - (ptrdiff_t)(text->size - start));
-}
-
-static void pad_before(struct strbuf *text, size_t start, size_t width)
-{
-	size_t size = text->size - start;
-	if (size >= width)
-		return;
-	strbuf_extend(text, width - size);
-	memmove(text->data + start + width - size, text->data + start, size);
-	memset(text->data + start, ' ', width - size);
 }
 
 static void add_signed(struct strbuf *text, int32_t value, int width)
@@ -35,7 +37,256 @@ static void add_signed(struct strbuf *text, int32_t value, int width)
 	if (value < 0)
 		strbuf_putc(text, '-');
 	strbuf_decimal(text, llabs(value), 0, ' ');
-	pad_before(text, start, width);
+	strbuf_align_right(text, start, width);
+}
+
+static void add_flags(struct strbuf *text, uint64_t flags, const struct arch *arch)
+{
+	strbuf_putc(text, '/');
+	if (flags & BRANCH_FLAG_PREDICTED)
+		strbuf_putc(text, 'P');
+	else
+		strbuf_putc(text,
+		            (flags & BRANCH_FLAG_MISPREDICTED) || BRANCH_NOT_TAKEN(flags) ? 'M' : '-');
+	if (BRANCH_NOT_TAKEN(flags))
+		strbuf_putc(text, 'N');
+	strbuf_puts(text, flags & BRANCH_FLAG_IN_TRANSACTION ? "/X" : "/-");
+	strbuf_puts(text, flags & BRANCH_FLAG_ABORT ? "/A/" : "/-/");
+	strbuf_decimal(text, BRANCH_CYCLES(flags), 0, ' ');
+	strbuf_putc(text, '/');
+	strbuf_puts(text, branch_type_name(flags, arch));
+	strbuf_putc(text, '/');
+	strbuf_puts(text, branch_speculation_name(flags) ?: "-");
+	strbuf_putc(text, ' ');
+}
+
+/* Code that runs at the addresses that it was linked for keeps them. */
+static uint64_t offset_to_show(const struct printer *printer, struct mapped_address mapped)
+{
+	uint64_t address;
+	if (!mapped.mapping ||
+	    (image_offset_to_address(mapped_image(printer, mapped), mapped_offset(mapped), &address) &&
+	     address == mapped.address))
+		return mapped.address;
+	return mapped_offset(mapped);
+}
+
+static void print_end(struct printer *printer, uint64_t address, enum script_field form)
+{
+	uint64_t image_fields = printer->fields & (FIELD(DSO) | FIELD(DSOFF));
+	struct mapped_address mapped = {.address = address};
+	if (image_fields || form != FIELD_BRSTACK)
+		mapped = map_address(printer, address);
+	if (form == FIELD_BRSTACKSYM) {
+		print_bare_location(printer, mapped, image_fields | FIELD(SYMOFF));
+		return;
+	}
+	strbuf_puts(printer->text, "0x");
+	strbuf_hex(printer->text, form == FIELD_BRSTACK ? address : offset_to_show(printer, mapped), 0,
+	           ' ');
+	print_location(printer, mapped, image_fields);
+}
+
+static void print_branches(struct printer *printer)
+{
+	uint64_t forms = printer->fields & (FIELD(BRSTACK) | FIELD(BRSTACKSYM) | FIELD(BRSTACKOFF));
+	if (!forms)
+		return;
+	enum script_field form = __builtin_ctzll(forms);
+	for (uint32_t i = 0; i < printer->sample->branch_count; i++) {
+		struct branch_entry branch = printer->sample->branches[i];
+		if (form != FIELD_BRSTACKSYM)
+			strbuf_putc(printer->text, ' ');
+		print_end(printer, branch.from, form);
+		strbuf_putc(printer->text, '/');
+		print_end(printer, branch.to, form);
+		add_flags(printer->text, branch.flags, printer->script->session->recording.arch);
+	}
+}
+
+/* The name of a kind of branch, or NULL if the combination has none. */
+static const char *kind_name(uint32_t kind)
+{
+	static const struct {
+		uint32_t kind;
+		const char *name;
+	} names[] = {
+	    {0, "jmp"},
+	    {KIND_CONDITIONAL, "jcc"},
+	    {KIND_CALL, "call"},
+	    {KIND_RETURN, "return"},
+	    {KIND_CALL | KIND_SYSCALL, "syscall"},
+	    {KIND_RETURN | KIND_SYSCALL, "sysret"},
+	    {KIND_CALL | KIND_INTERRUPT, "int"},
+	    {KIND_CALL | KIND_INTERRUPT | KIND_ASYNC, "hw int"},
+	    {KIND_RETURN | KIND_INTERRUPT, "iret"},
+	    {KIND_ASYNC, "async"},
+	    {KIND_TX_ABORT, "tx abrt"},
+	    {KIND_CALL | KIND_VM_ENTRY, "vmentry"},
+	    {KIND_CALL | KIND_VM_EXIT, "vmexit"},
+	};
+	for (size_t i = 0; i < ARRAY_COUNT(names); i++)
+		if ((kind & ~(OUTCOMES | STATES | EDGES)) == (KIND_BRANCH | names[i].kind))
+			return names[i].name;
+	return NULL;
+}
+
+static void add_letters(struct strbuf *text, uint32_t kind)
+{
+	for (; kind; kind &= kind - 1)
+		strbuf_putc(text, "bcrosyiABExghDtmn"[__builtin_ctz(kind)]);
+}
+
+static void add_kind(struct strbuf *text, uint32_t kind)
+{
+	static const char *const outcomes[] = {"", "/miss/", "/not_taken/", "/miss,not_taken/"};
+	const char *name = kind_name(kind);
+	size_t start = text->size;
+	if (!name && !(kind & (OUTCOMES | STATES | EDGES)))
+		return add_letters(text, kind);
+	if (kind & EDGES)
+		strbuf_puts(text, kind & KIND_TRACE_BEGIN ? "tr strt " : "tr end  ");
+	strbuf_puts(text, name ?: "");
+	strbuf_puts(text, outcomes[(kind & OUTCOMES) / KIND_MISPREDICTED]);
+	if (!(kind & STATES))
+		return;
+	ptrdiff_t used = (ptrdiff_t)(text->size - start) + __builtin_popcount(kind & STATES) + 2;
+	strbuf_repeat(text, ' ', MAX(KIND_WIDTH - used, 1));
+	strbuf_putc(text, '(');
+	add_letters(text, kind & STATES);
+	strbuf_putc(text, ')');
+}
+
+static void print_branch_kind(struct printer *printer)
+{
+	struct strbuf *text = printer->text;
+	strbuf_puts(text, "  ");
+	size_t start = text->size;
+	add_kind(text, printer->sample->branch_kind);
+	strbuf_repeat(text, ' ', MAX(KIND_WIDTH - (ptrdiff_t)(text->size - start), 0) + 1);
+}
+
+static void print_binary_column(struct printer *printer)
+{
+	struct strbuf *text = printer->text;
+	size_t width = printer->script->options->binary_width, start = text->size;
+	struct image *image = mapped_image(printer, sample_address(printer));
+	strbuf_putc(text, '(');
+	strbuf_puts_visible(text, image ? image_long_name(image) : "[unknown]");
+	if (width) {
+		text->size = MIN(text->size, start + width);
+		strbuf_repeat(text, ' ', (ptrdiff_t)(start + 1 + width - text->size));
+	}
+	strbuf_puts(text, ")\t");
+}
+
+/* The function that is entered or left. */
+static void print_callee(struct printer *printer)
+{
+	const struct sample *sample = printer->sample;
+	bool enters = sample->branch_kind & (KIND_CALL | KIND_TRACE_BEGIN);
+	struct mapped_address mapped =
+	    enters ? map_address(printer, sample->addr) : sample_address(printer);
+	if (!mapped.address || !(enters || sample->branch_kind & (KIND_RETURN | KIND_TRACE_END)))
+		return;
+	strbuf_repeat(printer->text, ' ', (ptrdiff_t)sample->call_depth * CALL_INDENT);
+	if (locate(printer, mapped).symbol)
+		print_bare_location(printer, mapped, FIELD(SYM));
+	else
+		strbuf_hex(printer->text, mapped.address, NUMBER_WIDTH, ' ');
+}
+
+static void print_call_indent(struct printer *printer)
+{
+	if ((printer->fields & (FIELD(DSO) | FIELD(IP) | FIELD(ADDR))) == FIELD(DSO))
+		print_binary_column(printer);
+	size_t start = printer->text->size, *width = &printer->history.call_width;
+	print_callee(printer);
+	size_t size = printer->text->size - start;
+	if (size > *width || (size && size + CALL_WIDTH_SLACK < *width))
+		*width = align_up(size + CALL_INDENT, CALL_WIDTH_STEP);
+	strbuf_repeat(printer->text, ' ', (ptrdiff_t)(*width - size));
+}
+
+static void print_ipc(struct printer *printer)
+{
+	uint64_t instructions = printer->sample->instruction_count;
+	uint64_t cycles = printer->sample->cycle_count;
+	if (instructions && cycles)
+		strbuf_printf(
+		    printer->text, " \t IPC: %" PRIu64 ".%02" PRIu64 " (%" PRIu64 "/%" PRIu64 ") ",
+		    instructions / cycles, instructions * 100 / cycles % 100, instructions, cycles);
+}
+
+static void add_ptwrite(struct strbuf *text, struct synth_value value)
+{
+	strbuf_printf(text, " IP: %u payload: %#" PRIx64 " ", value.has_exact_position, value.payload);
+	size_t start = text->size;
+	uint64_t rest = value.payload;
+	for (; (uint8_t)rest >= ' ' && (uint8_t)rest <= '~'; rest >>= 8)
+		strbuf_putc(text, (char)rest);
+	if (rest)
+		text->size = start;
+	strbuf_putc(text, ' ');
+}
+
+static void add_frequency(struct strbuf *text, struct synth_value value)
+{
+	unsigned ratio = value.payload;
+	strbuf_printf(text, " cbr: %2u freq: %4u MHz ", ratio, (value.khz + 500) / 1000);
+	if (value.nominal_ratio)
+		strbuf_printf(text, "(%3u%%) ", (1000 * ratio / value.nominal_ratio + 5) / 10);
+}
+
+static void add_synth(struct strbuf *text, enum synth_kind kind, struct synth_value value)
+{
+	uint32_t low = value.payload;
+	switch (kind) {
+	case SYNTH_PTWRITE:
+		return add_ptwrite(text, value);
+	case SYNTH_MWAIT:
+		return strbuf_printf(text, " hints: %#x extensions: %#" PRIx64 " ", low & 0xff,
+		                     bit_field(value.payload, 32, 2));
+	case SYNTH_PWRE:
+		return strbuf_printf(text, " hw: %u cstate: %u sub-cstate: %u ", low >> 7 & 1,
+		                     low >> 12 & 15, low >> 8 & 15);
+	case SYNTH_EXSTOP:
+		return strbuf_printf(text, " IP: %u ", value.has_exact_position);
+	case SYNTH_PWRX:
+		return strbuf_printf(text, " deepest cstate: %u last cstate: %u wake reason: %#x ",
+		                     low & 15, low >> 4 & 15, low >> 8 & 15);
+	case SYNTH_CBR:
+		return add_frequency(text, value);
+	default:
+		return strbuf_printf(text, " psb offs: %#" PRIx64, value.payload);
+	}
+}
+
+static void print_synth(struct printer *printer)
+{
+	const struct event *event = session_event(printer->script->session, printer->sample->event);
+	if (event->attr.type != EVENT_SYNTH || !event->synthesized)
+		return;
+	struct strbuf *text = printer->text;
+	struct synth_value value;
+	memcpy(&value, printer->sample->raw.data, sizeof value);
+	size_t start = text->size;
+	add_synth(text, event->attr.config, value);
+	pad_after(text, start, SYNTH_WIDTH);
+}
+
+void print_gap(struct printer *printer, const struct trace_gap *gap)
+{
+	struct strbuf *text = printer->text;
+	if (gap->time && !ranges_allow(&printer->script->selection.times, gap->time))
+		return;
+	strbuf_puts(text, " instruction trace error type 1 time ");
+	if (gap->time)
+		strbuf_seconds(text, gap->time, 0, true);
+	else
+		strbuf_putc(text, '0');
+	strbuf_printf(text, " cpu %d pid %d tid %d ip %#" PRIx64 " code %d: %s\n", gap->cpu, gap->pid,
+	              gap->tid, gap->ip, gap->code, gap->text);
 }
 
 static void print_comm(struct printer *printer)
@@ -52,9 +303,9 @@ static void print_comm(struct printer *printer)
 		    text, name, script->options->narrow ? strnlen(name, NARROW_COMM_WIDTH) : strlen(name));
 	}
 	if (script->options->narrow)
-		pad_before(text, start, NARROW_COMM_WIDTH);
+		strbuf_align_right(text, start, NARROW_COMM_WIDTH);
 	else if (!script->events[printer->sample->event].has_stack)
-		pad_before(text, start, COMM_WIDTH);
+		strbuf_align_right(text, start, COMM_WIDTH);
 	strbuf_putc(text, ' ');
 }
 
@@ -141,8 +392,8 @@ static void print_addr(struct printer *printer)
 {
 	strbuf_hex(printer->text, printer->sample->addr, NUMBER_WIDTH, ' ');
 	if (printer->script->events[printer->sample->event].names_addr)
-		print_place(printer, place_at(printer, printer->sample->addr),
-		            printer->fields & ~FIELD(SRCLINE));
+		print_location(printer, map_address(printer, printer->sample->addr),
+		               printer->fields & ~FIELD(SRCLINE));
 }
 
 static void print_data_source(struct printer *printer)
@@ -193,7 +444,7 @@ static void print_data_fields(struct printer *printer)
 	}
 }
 
-/* The stack, or else the sample's own place with the given fields. */
+/* The stack, or else the sample's own address with the given fields. */
 static void print_ip(struct printer *printer, uint64_t fields)
 {
 	const struct sample *sample = printer->sample;
@@ -205,7 +456,7 @@ static void print_ip(struct printer *printer, uint64_t fields)
 	}
 	strbuf_putc(printer->text, ' ');
 	strbuf_hex(printer->text, sample->ip, NUMBER_WIDTH, ' ');
-	print_place(printer, place_of_sample(printer), fields);
+	print_location(printer, sample_address(printer), fields);
 }
 
 static void print_registers(struct printer *printer, const struct sample_registers *registers)
@@ -221,7 +472,7 @@ static void print_registers(struct printer *printer, const struct sample_registe
 		size_t start = text->size;
 		strbuf_puts(text,
 		            register_text(&printer->script->session->recording, __builtin_ctzll(rest)));
-		pad_before(text, start, 5);
+		strbuf_align_right(text, start, 5);
 		strbuf_puts(text, ":0x");
 		strbuf_hex(text, *value++, 0, ' ');
 		strbuf_putc(text, ' ');
@@ -269,7 +520,7 @@ static void print_taken_branch(struct printer *printer)
 	if (printer->fields & FIELD(IPC))
 		print_ipc(printer);
 	if (!printer->script->events[printer->sample->event].has_stack)
-		print_place(printer, place_of_sample(printer), printer->fields & FIELD(SRCLINE));
+		print_location(printer, sample_address(printer), printer->fields & FIELD(SRCLINE));
 	print_code(printer);
 }
 
@@ -322,5 +573,5 @@ void print_sample(struct printer *printer)
 		print_measurement(printer);
 	strbuf_putc(text, '\n');
 	if (printer->fields & FIELD(SRCCODE))
-		print_source_code(printer, place_of_sample(printer));
+		print_source_code(printer, sample_address(printer));
 }

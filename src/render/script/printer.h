@@ -55,14 +55,14 @@ struct printer {
 	struct timeline_reader timeline;
 	struct stack_walker *walker;
 	struct script_history history;
-	struct key_table places; /* offset, image and style: where its text is in place_texts */
-	struct strbuf place_texts;
-	struct key_table spelled; /* where an instruction's bytes are: its place in spellings */
+	struct key_table cache; /* offset, image and style: where its text is in cached_texts */
+	struct strbuf cached_texts;
+	struct key_table spelled; /* where an instruction's bytes are: its index in spellings */
 	VEC(struct instruction_text) spellings;
 	VEC(struct printed_frame) printed; /* the last stack, from its last line back */
 	struct strbuf stack_text;          /* which ends with that stack's text */
 
-	/* Of the line in hand. */
+	/* These describe the line in hand. */
 	struct strbuf *text;
 	const struct sample *sample;
 	struct task_state task;
@@ -75,33 +75,34 @@ struct mapped_address {
 	const struct mapping *mapping;
 };
 
-static inline struct image *place_image(const struct printer *printer, struct mapped_address place)
+static inline struct image *mapped_image(const struct printer *printer,
+                                         struct mapped_address mapped)
 {
-	return place.mapping ? image_set_get(printer->script->session->images, place.mapping->image)
-	                     : NULL;
+	return mapped.mapping ? image_set_get(printer->script->session->images, mapped.mapping->image)
+	                      : NULL;
 }
 
-static inline uint64_t place_offset(struct mapped_address place)
+static inline uint64_t mapped_offset(struct mapped_address mapped)
 {
-	return place.mapping ? place.address - place.mapping->bias : 0;
+	return mapped.mapping ? mapped.address - mapped.mapping->bias : 0;
 }
 
-static inline struct mapped_address place_of_sample(struct printer *printer)
+static inline struct mapped_address sample_address(struct printer *printer)
 {
 	const struct sample *sample = printer->sample;
 	return (struct mapped_address){
 	    sample->ip, timeline_mapping(&printer->timeline, &printer->task, sample->mode, sample->ip)};
 }
 
-/* For an address that may be in the kernel or in user space. */
-static inline struct mapped_address place_at(struct printer *printer, uint64_t address)
+/* Maps an address that may be in the kernel or in user space. */
+static inline struct mapped_address map_address(struct printer *printer, uint64_t address)
 {
 	enum cpu_mode mode;
 	return (struct mapped_address){
 	    address, timeline_mapping_any(&printer->timeline, &printer->task, address, &mode)};
 }
 
-/* What an image says of a place. */
+/* What an image says of an address. */
 struct located {
 	struct image *image; /* NULL if nothing is mapped there */
 	uint64_t offset, address;
@@ -112,34 +113,25 @@ struct located {
 /* names.c */
 void find_namesakes(struct script *script, uint64_t fields);
 
-/* places.c */
-struct located locate(const struct printer *printer, struct mapped_address place);
+/* addresses.c */
+struct located locate(const struct printer *printer, struct mapped_address mapped);
 struct source_position located_position(const struct located *at, uint64_t address);
-/* Those of " symbol+0x1f (dso+0x2f)\n  file:line" that are among the fields. */
-void print_place(struct printer *printer, struct mapped_address place, uint64_t fields);
-/* The same without the first space. */
-void print_bare_place(struct printer *printer, struct mapped_address place, uint64_t fields);
-/* `prefix` and "file:line"; nothing if no image is there. */
-void print_source_position(struct printer *printer, struct mapped_address place,
+/* Appends those of " symbol+0x1f (dso+0x2f)\n  file:line" that are among the fields. */
+void print_location(struct printer *printer, struct mapped_address mapped, uint64_t fields);
+/* Appends what print_location does, without the first space. */
+void print_bare_location(struct printer *printer, struct mapped_address mapped, uint64_t fields);
+/* Appends `prefix` and "file:line"; nothing if no image is there. */
+void print_source_position(struct printer *printer, struct mapped_address mapped,
                            const char *prefix);
 void print_stack(struct printer *printer, struct stack stack);
-
-/* branches.c */
-void print_branches(struct printer *printer);
 
 /* code.c */
 void print_instruction(struct printer *printer);
 void print_branch_instructions(struct printer *printer);
-void print_source_code(struct printer *printer, struct mapped_address place);
+void print_source_code(struct printer *printer, struct mapped_address mapped);
 
 /* line.c */
-/* From the task's name to the time, for a record of the given type. */
+/* Appends the fields from the task's name to the time, for a record of the given type. */
 void print_line_start(struct printer *printer, uint32_t type);
 void print_sample(struct printer *printer);
-
-/* traced.c */
-void print_branch_kind(struct printer *printer);
-void print_call_indent(struct printer *printer);
-void print_ipc(struct printer *printer);
-void print_synth(struct printer *printer);
 void print_gap(struct printer *printer, const struct trace_gap *gap);

@@ -10,7 +10,7 @@
 
 #include <inttypes.h>
 
-/* With --per-event-dump. */
+/* The file that --per-event-dump writes for one event. */
 struct event_file {
 	struct output_file file;
 	char *path;
@@ -44,16 +44,16 @@ static bool shows_sample(struct printer *printer)
 static bool shows_code(struct printer *printer)
 {
 	const struct selection *selection = &printer->script->selection;
-	struct mapped_address place = place_of_sample(printer);
-	struct located at = locate(printer, place);
+	struct mapped_address mapped = sample_address(printer);
+	struct located at = locate(printer, mapped);
 	struct function_ref own = {.image = at.image, .symbol = at.symbol};
 	if (selection_shows_function(selection, &printer->script->namesakes, own, at.offset))
 		return true;
 	/* A number among the symbols is a run-time address, of the sample or of its function. */
 	uint64_t range = MAX(printer->script->options->address_range, 1);
-	uint64_t function = place.address - (at.symbol ? at.address - at.symbol->start : 0);
+	uint64_t function = mapped.address - (at.symbol ? at.address - at.symbol->start : 0);
 	vec_each (address, &selection->symbol_addresses)
-		if (at.image && (place.address - *address < range || function == *address))
+		if (at.image && (mapped.address - *address < range || function == *address))
 			return selection_shows_code(
 			    &(struct selection){.dsos = selection->dsos, .symbol_text = selection->symbol_text},
 			    at.image, at.symbol, at.offset);
@@ -333,7 +333,7 @@ static void start_workers(struct run *run, uint64_t all_fields)
 		printer->script = script;
 		printer->worker = i;
 		printer->walker = script->stacks ? stack_walker_new(script->stacks) : NULL;
-		printer->places = KEY_TABLE(2, 1);
+		printer->cache = KEY_TABLE(2, 1);
 		printer->spelled = KEY_TABLE(1, 0);
 		printer->history.switched_off = options->switch_on;
 		printer->history.source_lines = KEY_TABLE(1, 2);
@@ -348,9 +348,9 @@ static void finish(struct run *run)
 	for (struct worker *worker = run->workers; run->threads--; worker++) {
 		if (worker->printer.walker)
 			stack_walker_free(worker->printer.walker);
-		key_table_free(&worker->printer.places);
+		key_table_free(&worker->printer.cache);
 		key_table_free(&worker->printer.history.source_lines);
-		strbuf_free(&worker->printer.place_texts);
+		strbuf_free(&worker->printer.cached_texts);
 		strbuf_free(&worker->printer.stack_text);
 		vec_free(&worker->printer.printed);
 		key_table_free(&worker->printer.spelled);

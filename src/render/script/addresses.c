@@ -1,26 +1,26 @@
-/* The text of addresses. It is worked out once for each distinct place of an image. */
+/* The text of addresses. It is worked out once for each distinct offset of an image. */
 #include "base/text.h"
 #include "image/files.h"
 #include "image/folded_code.h"
 #include "render/script/printer.h"
 
-#define PLACE_FIELDS (FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO) | FIELD(DSOFF) | FIELD(SRCLINE))
+#define LOCATION_FIELDS (FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO) | FIELD(DSOFF) | FIELD(SRCLINE))
 
 enum {
-	/* A style is some of PLACE_FIELDS, and these. */
+	/* A style is some of LOCATION_FIELDS, and these. */
 	STYLE_FRAME = 1 << 0, /* whole lines of a stack, each but the last ended by a NUL byte */
 	STYLE_RETURN_ADDRESS = 1 << 1,
 
 	CACHE_LIMIT = 1 << 20,  /* bytes of text for each worker */
-	RELEASE_INTERVAL = 128, /* new places */
+	RELEASE_INTERVAL = 128, /* new addresses */
 	FRAME_PREFIX = 17,      /* a tab and the address */
 	INLINE_LIMIT = 255,
 	FOLDED_AS_SHIFT = 48, /* in the key of a frame, above its offset in a file */
 };
 
-_Static_assert(PLACE_FIELDS <= UINT32_MAX && !(PLACE_FIELDS & 3), "a style is one half-word");
+_Static_assert(LOCATION_FIELDS <= UINT32_MAX && !(LOCATION_FIELDS & 3), "a style is one half-word");
 
-/* Fills the value of a row of printer.places. */
+/* Fills the value of a row of printer.cache. */
 struct __attribute__((may_alias)) cached_text {
 	uint64_t start : 27, size : 27;
 	uint64_t is_folded : 1;
@@ -28,9 +28,9 @@ struct __attribute__((may_alias)) cached_text {
 	uint64_t ends_stack : 1;
 };
 
-struct located locate(const struct printer *printer, struct mapped_address place)
+struct located locate(const struct printer *printer, struct mapped_address mapped)
 {
-	struct located at = {.image = place_image(printer, place), .offset = place_offset(place)};
+	struct located at = {.image = mapped_image(printer, mapped), .offset = mapped_offset(mapped)};
 	at.has_address = at.image && image_offset_to_address(at.image, at.offset, &at.address);
 	if (at.has_address)
 		at.symbol = image_symbol_at(at.image, at.address);
@@ -109,9 +109,10 @@ struct source_position located_position(const struct located *at, uint64_t addre
 	return at->has_address ? image_line_at(at->image, address) : (struct source_position){0};
 }
 
-void print_source_position(struct printer *printer, struct mapped_address place, const char *prefix)
+void print_source_position(struct printer *printer, struct mapped_address mapped,
+                           const char *prefix)
 {
-	struct located at = locate(printer, place);
+	struct located at = locate(printer, mapped);
 	if (!at.image)
 		return;
 	strbuf_puts(printer->text, prefix);
@@ -131,7 +132,7 @@ static bool ends_stack(const struct script *script, struct function_ref function
 	       selection_shows_function(&stops, &script->namesakes, function, 0);
 }
 
-/* Returns whether a stack ends with it. */
+/* Returns whether a stack ends with this function. */
 static bool add_function(const struct script *script, const struct located *at,
                          struct function_at function, uint64_t style, struct strbuf *text)
 {
@@ -154,11 +155,11 @@ static bool add_function(const struct script *script, const struct located *at,
 	return name && ends_stack(script, ref);
 }
 
-static struct cached_text describe(struct printer *printer, struct mapped_address place,
+static struct cached_text describe(struct printer *printer, struct mapped_address mapped,
                                    uint64_t style, uint32_t folded_as)
 {
 	const struct script *script = printer->script;
-	struct located at = locate(printer, place);
+	struct located at = locate(printer, mapped);
 	uint64_t inside = at.address - !!(style & STYLE_RETURN_ADDRESS);
 	struct function_at function = {0};
 	if (style & FIELD(SRCLINE))
@@ -173,7 +174,7 @@ static struct cached_text describe(struct printer *printer, struct mapped_addres
 
 	vec_last(&functions)->folded_as = folded_as;
 
-	struct strbuf *text = &printer->place_texts;
+	struct strbuf *text = &printer->cached_texts;
 	struct cached_text cached = {
 	    .start = text->size, .is_folded = at.symbol && image_folded_name(at.image, at.symbol, 0)};
 	for (size_t i = 0; i < functions.count && !cached.ends_stack; i++) {
@@ -188,53 +189,53 @@ static struct cached_text describe(struct printer *printer, struct mapped_addres
 }
 
 static __attribute__((noinline)) struct cached_text
-remember(struct printer *printer, struct mapped_address place, uint64_t style, const uint64_t *key)
+remember(struct printer *printer, struct mapped_address mapped, uint64_t style, const uint64_t *key)
 {
-	if (printer->place_texts.size > CACHE_LIMIT) {
-		key_table_free(&printer->places);
-		printer->place_texts.size = 0;
+	if (printer->cached_texts.size > CACHE_LIMIT) {
+		key_table_free(&printer->cache);
+		printer->cached_texts.size = 0;
 	}
-	/* Names and code are read once for each place, so a binary's pages need not stay. */
-	if (printer->places.count % RELEASE_INTERVAL == RELEASE_INTERVAL - 1 && place.mapping) {
-		const struct elf_file *file = image_runtime_file(place_image(printer, place));
+	/* Names and code are read once for each address, so a binary's pages need not stay. */
+	if (printer->cache.count % RELEASE_INTERVAL == RELEASE_INTERVAL - 1 && mapped.mapping) {
+		const struct elf_file *file = image_runtime_file(mapped_image(printer, mapped));
 		if (file)
 			file_release_pages(file->mapping.bytes);
 	}
-	strbuf_extend(&printer->place_texts, 0); /* so that even an empty text has an address */
+	strbuf_extend(&printer->cached_texts, 0); /* so that even an empty text has an address */
 	struct cached_text cached =
-	    describe(printer, place, style, (key[0] ^ place_offset(place)) >> FOLDED_AS_SHIFT);
-	*(struct cached_text *)key_table_at(&printer->places, key) = cached;
+	    describe(printer, mapped, style, (key[0] ^ mapped_offset(mapped)) >> FOLDED_AS_SHIFT);
+	*(struct cached_text *)key_table_at(&printer->cache, key) = cached;
 	return cached;
 }
 
-static inline struct cached_text text_of(struct printer *printer, struct mapped_address place,
+static inline struct cached_text text_of(struct printer *printer, struct mapped_address mapped,
                                          uint64_t style, uint64_t folded_as)
 {
-	uint64_t key[2] = {place_offset(place) ^ folded_as << FOLDED_AS_SHIFT,
-	                   style << 32 | (place.mapping ? place.mapping->image : NO_ID)};
-	uint32_t id = key_table_find_pair(&printer->places, key[0], key[1]);
+	uint64_t key[2] = {mapped_offset(mapped) ^ folded_as << FOLDED_AS_SHIFT,
+	                   style << 32 | (mapped.mapping ? mapped.mapping->image : NO_ID)};
+	uint32_t id = key_table_find_pair(&printer->cache, key[0], key[1]);
 	if (UNLIKELY(id == NO_ID))
-		return remember(printer, place, style, key);
-	return *(const struct cached_text *)key_table_values(&printer->places, id);
+		return remember(printer, mapped, style, key);
+	return *(const struct cached_text *)key_table_values(&printer->cache, id);
 }
 
-static void print_from(struct printer *printer, struct mapped_address place, uint64_t fields,
+static void print_from(struct printer *printer, struct mapped_address mapped, uint64_t fields,
                        size_t skip)
 {
-	if (!(fields & PLACE_FIELDS))
+	if (!(fields & LOCATION_FIELDS))
 		return;
-	struct cached_text cached = text_of(printer, place, fields & PLACE_FIELDS, 0);
-	strbuf_add(printer->text, printer->place_texts.data + cached.start + skip, cached.size - skip);
+	struct cached_text cached = text_of(printer, mapped, fields & LOCATION_FIELDS, 0);
+	strbuf_add(printer->text, printer->cached_texts.data + cached.start + skip, cached.size - skip);
 }
 
-void print_place(struct printer *printer, struct mapped_address place, uint64_t fields)
+void print_location(struct printer *printer, struct mapped_address mapped, uint64_t fields)
 {
-	print_from(printer, place, fields, 0);
+	print_from(printer, mapped, fields, 0);
 }
 
-void print_bare_place(struct printer *printer, struct mapped_address place, uint64_t fields)
+void print_bare_location(struct printer *printer, struct mapped_address mapped, uint64_t fields)
 {
-	print_from(printer, place, fields | FIELD(SYM), 1);
+	print_from(printer, mapped, fields | FIELD(SYM), 1);
 }
 
 /* Eight hexadecimal digits, all at once; the first `blanks` of them are zeros to show as spaces. */
@@ -273,10 +274,10 @@ static char *room_before_end(struct strbuf *buffer, size_t used, size_t size)
 }
 
 static __attribute__((noinline)) uint16_t called_as(const struct printer *printer,
-                                                    struct mapped_address place,
+                                                    struct mapped_address mapped,
                                                     const struct frame *caller)
 {
-	struct located at = locate(printer, place);
+	struct located at = locate(printer, mapped);
 	struct located from =
 	    locate(printer, (struct mapped_address){caller->address, caller->mapping});
 	if (!from.has_address)
@@ -292,14 +293,14 @@ static struct printed_frame prepend_frame(struct printer *printer, const struct 
                                           bool has_caller, uint64_t style,
                                           struct printed_frame next)
 {
-	struct mapped_address place = {frame->address, frame->mapping};
-	struct cached_text cached = text_of(printer, place, style, 0);
+	struct mapped_address mapped = {frame->address, frame->mapping};
+	struct cached_text cached = text_of(printer, mapped, style, 0);
 	if (UNLIKELY(cached.is_folded)) {
 		if (has_caller)
-			cached = text_of(printer, place, style, called_as(printer, place, frame + 1));
+			cached = text_of(printer, mapped, style, called_as(printer, mapped, frame + 1));
 		style = 0; /* its text depends on its caller, so the next stack must not reuse it */
 	}
-	const char *line = printer->place_texts.data + cached.start, *end = line + cached.size;
+	const char *line = printer->cached_texts.data + cached.start, *end = line + cached.size;
 	size_t size = next.from_end + cached.size + FRAME_PREFIX + cached.breaks * (FRAME_PREFIX - 1);
 	char *at = room_before_end(&printer->stack_text, next.from_end, size);
 	for (unsigned i = 0; i < cached.breaks; i++) {
@@ -312,10 +313,10 @@ static struct printed_frame prepend_frame(struct printer *printer, const struct 
 	                              cached.ends_stack ? next.from_end : next.hidden};
 }
 
-/* Neighbouring samples mostly share their callers, whose text is then still in place. */
+/* Neighbouring samples mostly share their callers, whose text is then still there. */
 void print_stack(struct printer *printer, struct stack stack)
 {
-	uint64_t plain_style = (printer->fields & PLACE_FIELDS) | STYLE_FRAME;
+	uint64_t plain_style = (printer->fields & LOCATION_FIELDS) | STYLE_FRAME;
 	bool callers_first = printer->script->options->callers_first;
 	size_t reusable = printer->printed.count;
 	vec_reserve(&printer->printed, stack.count);
