@@ -189,11 +189,10 @@ static struct error *prepare_explanations(struct annotate_run *run)
 	run->printer.evidence = &run->evidence;
 	run->printer.functions = &run->sampled;
 	uint32_t parts = settings->code.style.parts =
-	    explain_parts(&settings->explain, &run->evidence) |
-	    (settings->json ? JSON_EXPLANATIONS : 0);
+	    explain_parts(&settings->explain, &run->evidence) | (settings->json ? JSON_PARTS : 0);
 	settings->plan.selection = &run->selection;
-	settings->plan.counts_calls = parts & EXPLAIN_CALLS;
-	return explanation_prepare(&run->evidence, parts);
+	settings->plan.counts_calls = parts & ANALYZE_CALLS;
+	return analysis_prepare(&run->evidence, parts);
 }
 
 static struct error *read_recording(struct annotate_run *run)
@@ -205,7 +204,7 @@ static struct error *read_recording(struct annotate_run *run)
 	TRY(selection_parse(&run->selection, &settings->selection, &run->session));
 
 	TRY(prepare_explanations(run));
-	if (style->parts & EXPLAIN_EXACT)
+	if (style->parts & ANALYZE_EXACT)
 		return sampled_functions_take_exact(&run->sampled, &run->profile, &run->evidence.exact,
 		                                    &run->selection);
 	session_note_trace_period(&run->session);

@@ -1,6 +1,6 @@
 #include "cli/annotate_memory.h"
 
-#include "render/access_words.h"
+#include "listing/words.h"
 #include "render/json/annotate.h"
 
 #include "render/type_text.h"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/command.h"
+#include "listing/access_profile.h"
 #include "render/annotate_text.h"
-#include "view/access_profile.h"
 
 struct memory_settings {
 	const char *cache_line;

@@ -136,8 +136,8 @@ struct error *browser_open(struct browser *browser, const struct invocation *inv
 	    .tui = &browser->tui,
 	    .style = settings->style,
 	    .syntax = settings->syntax,
-	    .sources = source_cache_new(settings->prefix, MIN(settings->prefix_strip, UINT32_MAX)),
-	    .parts = EXPLAIN_LOOPS | EXPLAIN_CALLS | EXPLAIN_BRANCHES};
+	    .sources = source_cache_new(settings->prefix, MIN(settings->prefix_strip, UINT32_MAX))};
+	browser->code.style.parts = ANALYZE_LOOPS | ANALYZE_CALLS | ANALYZE_BRANCHES;
 	return tui_open(&browser->tui, invocation->runtime, least_severity(invocation));
 }
 
@@ -150,20 +150,20 @@ void browser_close(struct browser *browser)
 	browser->code = (struct code_browser){0};
 }
 
-/* The functions that have no samples belong to the tour of every set of events. */
+/* The functions that have no samples belong to every set of events. */
 static void plan_scope(const struct annotation_plan *plan, const struct event_set *set,
                        struct arena *arena, struct code_scope *scope)
 {
 	uint32_t *events = ARENA_ARRAY(arena, uint32_t, set->columns.count);
-	struct code_place *tour = ARENA_ARRAY(arena, struct code_place, plan->functions.count);
+	struct code_target *targets = ARENA_ARRAY(arena, struct code_target, plan->functions.count);
 	scope->events = events;
-	scope->tour = tour;
+	scope->targets = targets;
 	vec_each (column, &set->columns)
 		events[scope->event_count++] = column->event;
 	vec_each (planned, &plan->functions)
 		if (planned->events == set || !planned->events->columns.count)
-			tour[scope->tour_length++] =
-			    (struct code_place){planned->sampled.image, planned->sampled.symbol, 0};
+			targets[scope->target_count++] =
+			    (struct code_target){planned->sampled.image, planned->sampled.symbol, 0};
 }
 
 struct error *browse_plan(const struct invocation *invocation, const struct code_settings *settings,
@@ -192,5 +192,5 @@ struct error *browse_plan(const struct invocation *invocation, const struct code
 	browser.code.disassembler = printer->disassembler;
 	printer->disassembler = NULL;
 	AUTO(code_visit_free) struct code_visit visit = {.browser = &browser.code};
-	return browse_code(&visit, &scopes[first], scopes[first].tour[0]);
+	return browse_code(&visit, &scopes[first], scopes[first].targets[0]);
 }

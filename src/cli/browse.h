@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "render/annotate_text.h"
 #include "render/tui/browser.h"
 
 struct code_settings {
@@ -59,7 +60,7 @@ void browser_close(struct browser *browser);
 
 /*
  * Opens the browser on a plan's first function, with the printer's disassembler. The scope needs no
- * heading, events or tour.
+ * heading, events or targets.
  */
 struct error *browse_plan(const struct invocation *invocation, const struct code_settings *settings,
                           struct annotate_printer *printer, const struct annotation_plan *plan,

@@ -20,10 +20,10 @@ const struct option_spec explain_options[] = {
 
 static uint32_t named_parts(const struct explain_settings *settings)
 {
-	return (settings->cases ? EXPLAIN_CASES : 0) | (settings->loops ? EXPLAIN_LOOPS : 0) |
-	       (settings->inlines ? EXPLAIN_INLINES : 0) | (settings->lines ? EXPLAIN_LINES : 0) |
-	       (settings->calls ? EXPLAIN_CALLS : 0) | (settings->branches ? EXPLAIN_BRANCHES : 0) |
-	       (settings->exact ? EXPLAIN_EXACT | EXPLAIN_LOOPS : 0);
+	return (settings->cases ? ANALYZE_CASES : 0) | (settings->loops ? ANALYZE_LOOPS : 0) |
+	       (settings->inlines ? ANALYZE_INLINES : 0) | (settings->lines ? ANALYZE_LINES : 0) |
+	       (settings->calls ? ANALYZE_CALLS : 0) | (settings->branches ? ANALYZE_BRANCHES : 0) |
+	       (settings->exact ? ANALYZE_EXACT | ANALYZE_LOOPS : 0);
 }
 
 bool explain_is_asked(const struct explain_settings *settings)
@@ -35,6 +35,6 @@ uint32_t explain_parts(const struct explain_settings *settings, const struct evi
 {
 	uint32_t parts = named_parts(settings);
 	if (settings->all)
-		parts |= explanation_parts_available(evidence);
-	return parts ? parts | EXPLAIN_CASES : 0;
+		parts |= analysis_parts_available(evidence);
+	return parts ? parts | ANALYZE_CASES : 0;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "view/explanation.h"
+#include "listing/listing.h"
 
 struct explain_settings {
 	bool all, cases, loops, inlines, lines, calls, branches, exact;
@@ -12,5 +12,5 @@ extern const struct option_spec explain_options[];
 
 bool explain_is_asked(const struct explain_settings *settings);
 
-/* enum explanation_part; 0 for perf's layouts. */
+/* enum analysis_part; 0 for perf's layouts. */
 uint32_t explain_parts(const struct explain_settings *settings, const struct evidence *evidence);

@@ -1,9 +1,9 @@
 /* Two versions of a function side by side, with sdiff's marks between them. */
 #include "base/text.h"
+#include "listing/instruction.h"
 #include "render/change_words.h"
 #include "render/colors.h"
 #include "render/diff_text.h"
-#include "render/instruction.h"
 
 #include <ctype.h>
 

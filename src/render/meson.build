@@ -1,5 +1,4 @@
 sources += files(
-  'access_words.c',
   'archive_text.c',
   'c2c_columns.c',
   'c2c_text.c',
@@ -21,9 +20,6 @@ sources += files(
   'report_frame.c',
   'report_graph.c',
   'report_text.c',
-  'annotate_compact.c',
-  'annotate_long.c',
-  'annotate_page.c',
   'annotate_text.c',
   'inspect/attr_text.c',
   'inspect/build_ids.c',
@@ -33,10 +29,8 @@ sources += files(
   'inspect/record_text.c',
   'inspect/stats.c',
   'inspect/tasks.c',
-  'instruction.c',
   'tui/c2c_browser.c',
   'tui/code_actions.c',
-  'tui/code_figures.c',
   'tui/code_lines.c',
   'tui/code_panes.c',
   'tui/code_view.c',
@@ -58,10 +52,7 @@ sources += files(
   'script/names.c',
   'script/addresses.c',
   'script/script.c',
-  'explanation_words.c',
   'type_text.c',
-  'annotate_explained.c',
-  'annotate_tables.c',
 )
 subdir('html')
 subdir('export')

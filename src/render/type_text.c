@@ -1,6 +1,7 @@
 #include "render/type_text.h"
 
 #include "base/text.h"
+#include "listing/words.h"
 #include "perfdata/topology.h"
 #include "table/cell.h"
 

@@ -32,6 +32,7 @@ enum cell_type {
 	CELL_BLANK,   /* JSON leaves the member out */
 	CELL_UNKNOWN, /* null in JSON */
 	CELL_TEXT,
+	CELL_BOOL, /* only JSON shows it */
 	CELL_COUNT,
 	CELL_INTEGER,
 	CELL_ADDRESS,
@@ -62,6 +63,11 @@ static inline struct cell cell_unknown(const char *placeholder)
 static inline struct cell cell_text(const char *text)
 {
 	return (struct cell){text ? CELL_TEXT : CELL_UNKNOWN, .text = text};
+}
+
+static inline struct cell cell_bool(bool value)
+{
+	return (struct cell){CELL_BOOL, .count = value};
 }
 
 static inline struct cell cell_count(uint64_t count)

@@ -12,6 +12,8 @@ void json_cell(struct json *json, const char *name, struct cell cell)
 		json_null(json, name);
 	else if (cell.type == CELL_TEXT)
 		json_string(json, name, cell.text);
+	else if (cell.type == CELL_BOOL)
+		json_bool(json, name, cell.count);
 	else if (cell.type == CELL_COUNT)
 		json_unsigned(json, name, cell.count);
 	else if (cell.type == CELL_INTEGER)

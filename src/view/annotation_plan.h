@@ -1,7 +1,7 @@
 /* Which functions the annotate command shows, in which order and with which events side by side. */
 #pragma once
 
-#include "view/annotation.h"
+#include "listing/listing.h"
 
 struct plan_options {
 	const struct selection *selection;

@@ -1,10 +1,8 @@
 sources += files(
-  'access_profile.c',
   'archive_plan.c',
   'c2c.c',
   'c2c_scan.c',
   'c2c_sharing.c',
-  'call_patterns.c',
   'callee.c',
   'diff.c',
   'diff_calibration.c',
@@ -23,7 +21,6 @@ sources += files(
   'report_order.c',
   'report_rows.c',
   'report_stages.c',
-  'annotation.c',
   'annotation_plan.c',
   'exact_report.c',
   'function_search.c',
@@ -31,8 +28,5 @@ sources += files(
   'stack_profile.c',
   'block_report.c',
   'evidence.c',
-  'explanation.c',
-  'explanation_flow.c',
-  'explanation_source.c',
   'type_profile.c',
 )

@@ -2,7 +2,7 @@
  * list_code BINARY: every named function of a binary, for comparison with objdump. A line for each
  * function, then for each instruction its address, size, kind, target and text, between tabs.
  */
-#include "render/instruction.h"
+#include "listing/instruction.h"
 
 #include <elf.h>
 #include <inttypes.h>

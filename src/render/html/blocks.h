@@ -2,9 +2,8 @@
 #pragma once
 
 #include "base/json.h"
+#include "listing/listing.h"
 #include "render/html/html.h"
-#include "view/access_profile.h"
-#include "view/explanation.h"
 
 /* All that comes before the blocks: the policy, the style and the script. Made by embed.py. */
 extern const char html_head[];
@@ -40,7 +39,7 @@ struct html_coder {
 	const struct html_page *page;
 	const struct html_options *options;
 	struct evidence evidence;
-	uint32_t parts;
+	struct annotate_style style;
 	struct sampled_functions sampled;
 	event_column_vec columns;
 	struct access_profile accesses;

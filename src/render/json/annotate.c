@@ -1,21 +1,19 @@
 #include "render/json/annotate.h"
 
-#include "render/instruction.h"
-#include "view/access_profile.h"
+#include "listing/columns.h"
+#include "listing/instruction.h"
+#include "table/json.h"
 
 /* One function on its way to JSON. */
 struct writer {
 	struct json *json;
-	const struct annotate_style *style;
-	struct annotation annotation;
-	struct explanation explanation;
+	struct listing listing;
 	struct strbuf words;
 };
 
 static void writer_free(struct writer *writer)
 {
-	explanation_free(&writer->explanation);
-	annotation_free(&writer->annotation);
+	listing_free(&writer->listing);
 	strbuf_free(&writer->words);
 }
 
@@ -26,20 +24,15 @@ static void put_words(struct writer *writer, const char *name)
 	writer->words.size = 0;
 }
 
-/* One item for each event. Without counts, each is zero. */
+/* Writes one item for each event. */
 static void put_shares(const struct writer *writer, const char *name, const struct counts *counts,
                        bool includes_calls)
 {
-	const struct annotation *annotation = &writer->annotation;
-	enum percent_type type = writer->style->percent_type;
 	json_array(writer->json, name);
-	for (size_t column = 0; column < annotation->column_count; column++) {
-		struct counts own = counts ? counts[column] : (struct counts){0};
+	for (size_t event = 0; event < writer->listing.event_count; event++) {
 		json_object(writer->json, NULL);
-		json_counts(writer->json, own,
-		            includes_calls ? explanation_call_percent(&writer->explanation, annotation,
-		                                                      column, own, type)
-		                           : annotation_percent(annotation, column, own, type));
+		json_counts(writer->json, counts[event],
+		            listing_share(&writer->listing, counts, event, includes_calls));
 		json_end_object(writer->json);
 	}
 	json_end_array(writer->json);
@@ -97,7 +90,7 @@ static void put_code(struct writer *writer, const struct instruction *instructio
 	static const char *const arrows[] = {
 	    [ARROW_UP] = "up", [ARROW_DOWN] = "down", [ARROW_OUT] = "out", [ARROW_RETURN] = "return"};
 	struct json *json = writer->json;
-	const struct function *function = &writer->annotation.function;
+	const struct function *function = &writer->listing.function;
 	const struct decoded *decoded = &instruction->decoded;
 	json_address(json, "address", instruction->address);
 	render_label(&writer->words, function, instruction);
@@ -134,39 +127,8 @@ static void put_cases(struct json *json, const struct jump_tables *tables,
 	json_end_array(json);
 }
 
-static void put_branches(const struct writer *writer, const struct branch_cost *cost)
-{
-	struct json *json = writer->json;
-	json_object(json, "branches");
-	json_unsigned(json, "passes", cost->passes);
-	json_unsigned(json, "exits", cost->exits);
-	json_unsigned(json, "predicted", cost->predicted);
-	json_unsigned(json, "mispredicted", cost->mispredicted);
-	json_if_known(json, "ipc", cost->ipc);
-	json_bool(json, "ipc_is_impossible", cost->is_ipc_impossible);
-	json_if_known(json, "average_cycles", cost->average_cycles);
-	json_if_known(json, "least_cycles", cost->least_cycles);
-	json_if_known(json, "most_cycles", cost->most_cycles);
-	put_destinations(writer, "targets", &cost->targets);
-	json_end_object(json);
-}
-
-static void put_executions(const struct writer *writer, const struct execution_count *count)
-{
-	json_object(writer->json, "exact");
-	json_unsigned(writer->json, "runs", count->executions);
-	json_unsigned(writer->json, "taken", count->taken);
-	put_destinations(writer, "targets", &count->targets);
-	json_end_object(writer->json);
-}
-
 static void put_accesses(struct json *json, const struct instruction_accesses *accesses)
 {
-	json_object(json, "accesses");
-	json_unsigned(json, "loads", accesses->loads);
-	json_unsigned(json, "stores", accesses->stores);
-	json_if_known(json, "mean_load_cycles",
-	              (double)accesses->load_latency / (double)MAX(accesses->loads, 1));
 	json_object(json, "served_by");
 	for (enum origin origin = 0; origin < ORIGIN_COUNT; origin++)
 		if (accesses->origins[origin])
@@ -176,50 +138,55 @@ static void put_accesses(struct json *json, const struct instruction_accesses *a
 	vec_each (name, &accesses->data)
 		json_string(json, NULL, *name);
 	json_end_array(json);
-	json_end_object(json);
 }
 
-static void put_memory(struct writer *writer, uint64_t address)
+/* Counts are a member of the instruction; cells are gathered in an object. */
+static void put_provided(struct writer *writer, const struct column_provider *provider,
+                         uint32_t index)
 {
-	const struct access_profile *profile = writer->style->accesses;
-	struct image *image = writer->annotation.function.image;
-	const struct instruction_accesses *accesses = access_profile_at(profile, image, address);
-	if (accesses)
-		put_accesses(writer->json, accesses);
-	if (!writer->style->operand_types)
+	const struct listing *listing = &writer->listing;
+	const struct counts *counts = provider->counts ? provider->counts(listing, index) : NULL;
+	if (counts)
+		put_shares(writer, provider->columns->name, counts, provider->includes_calls);
+	if (counts && provider->destinations)
+		put_destinations(writer, "callees", provider->destinations(listing, index));
+	if (!provider->cell || (provider->knows && !provider->knows(listing, index)))
 		return;
-	struct field_ref place = access_profile_operand(profile, image, address);
-	if (place.type) {
-		data_place_describe(&place, &writer->words);
-		put_words(writer, "data_type");
+	json_object(writer->json, provider->group);
+	for (size_t i = 0; i < provider->column_count; i++) {
+		const struct listing_column *column = &provider->columns[i];
+		if (column->name)
+			json_cell(writer->json, column->name,
+			          provider->cell(listing, index, column->field, &writer->words));
+		writer->words.size = 0;
 	}
+	if (provider->destinations)
+		put_destinations(writer, "targets", provider->destinations(listing, index));
+	if (provider->part == ANALYZE_MEMORY)
+		put_accesses(writer->json, listing_accesses(listing, index));
+	json_end_object(writer->json);
 }
 
 static void put_instruction(struct writer *writer, uint32_t index)
 {
 	struct json *json = writer->json;
-	const struct annotation *annotation = &writer->annotation;
-	const struct explanation *explanation = &writer->explanation;
-	const struct instruction *instruction = &annotation->function.instructions.items[index];
+	const struct listing *listing = &writer->listing;
+	const struct analysis *analysis = &writer->listing.analysis;
+	const struct instruction *instruction = &listing->function.instructions.items[index];
 	json_new_line(json);
 	json_object(json, NULL);
 	put_code(writer, instruction);
-	put_shares(writer, "cost", annotation_counts(annotation, index), false);
-	json_position(json, "position", annotation->positions[index]);
-	json_index(json, "loop", explanation->loops.innermost[index]);
-	json_unsigned(json, "inline", explanation->inline_of[index]);
-	if (explanation->cases[index].ranges.count)
-		put_cases(json, &explanation->tables, &explanation->cases[index]);
-	if (explanation->calls && explanation->calls[index].counts) {
-		put_shares(writer, "calls", explanation->calls[index].counts, true);
-		put_destinations(writer, "callees", &explanation->calls[index].callees);
-	}
-	if (explanation->branches)
-		put_branches(writer, &explanation->branches[index]);
-	if (explanation->exact)
-		put_executions(writer, &explanation->exact[index]);
-	if (writer->style->accesses)
-		put_memory(writer, instruction->address);
+	put_shares(writer, "cost", listing_counts(listing, index), false);
+	json_position(json, "position", listing->positions[index]);
+	json_index(json, "loop", analysis->loops.innermost[index]);
+	json_unsigned(json, "inline", analysis->inline_of[index]);
+	if (analysis->cases[index].ranges.count)
+		put_cases(json, &analysis->tables, &analysis->cases[index]);
+	for (size_t id = 1; id < column_provider_count; id++)
+		if (listing_shows(listing, column_providers[id].part))
+			put_provided(writer, &column_providers[id], index);
+	if (listing_describe_operand(listing, index, &writer->words))
+		put_words(writer, "data_type");
 	json_end_object(json);
 }
 
@@ -229,11 +196,10 @@ static void put_loops(const struct writer *writer)
 	                                    [LOOP_DISPATCH] = "dispatch",
 	                                    [LOOP_IRREDUCIBLE] = "irreducible"};
 	struct json *json = writer->json;
-	const struct explanation *explanation = &writer->explanation;
+	const struct analysis *analysis = &writer->listing.analysis;
 	json_array(json, "loops");
-	vec_each (loop, &explanation->loops.all) {
-		const struct loop_cost *cost =
-		    &explanation->loop_costs[loop - explanation->loops.all.items];
+	vec_each (loop, &analysis->loops.all) {
+		const struct loop_cost *cost = &analysis->loop_costs[loop - analysis->loops.all.items];
 		json_new_line(json);
 		json_object(json, NULL);
 		json_string(json, "kind", kinds[loop->kind]);
@@ -244,9 +210,9 @@ static void put_loops(const struct writer *writer)
 		json_unsigned(json, "last", loop->last);
 		json_position(json, "position", cost->position);
 		put_cost(writer, &cost->cost);
-		if (explanation->calls)
+		if (analysis->calls)
 			put_shares(writer, "with_calls", cost->with_calls, true);
-		if (explanation->exact) {
+		if (analysis->exact) {
 			json_unsigned(json, "entries", cost->entries);
 			json_unsigned(json, "trips", cost->trips);
 		}
@@ -259,7 +225,7 @@ static void put_inlines(const struct writer *writer)
 {
 	struct json *json = writer->json;
 	json_array(json, "inlines");
-	vec_each (node, &writer->explanation.inlines) {
+	vec_each (node, &writer->listing.analysis.inlines) {
 		json_new_line(json);
 		json_object(json, NULL);
 		json_string(json, "name", node->name);
@@ -276,19 +242,19 @@ static void put_inlines(const struct writer *writer)
 static size_t put_source_file(const struct writer *writer, size_t first)
 {
 	struct json *json = writer->json;
-	const struct source_row *rows = writer->explanation.source.items;
+	const struct source_row *rows = writer->listing.analysis.source.items;
 	json_object(json, NULL);
 	json_string(json, "file", rows[first].file ? rows[first].file->path : NULL);
 	put_shares(writer, "cost", rows[first].counts, false);
 	json_array(json, "lines");
 	size_t next = first + 1;
-	for (; next < writer->explanation.source.count && rows[next].kind != SOURCE_FILE; next++) {
+	for (; next < writer->listing.analysis.source.count && rows[next].kind != SOURCE_FILE; next++) {
 		if (rows[next].kind == SOURCE_GAP)
 			continue;
 		json_new_line(json);
 		json_object(json, NULL);
 		json_unsigned(json, "line", rows[next].line);
-		json_string(json, "text", writer->style->long_source ? rows[next].text : NULL);
+		json_string(json, "text", writer->listing.style->long_source ? rows[next].text : NULL);
 		if (rows[next].counts)
 			put_shares(writer, "cost", rows[next].counts, false);
 		json_end_object(json);
@@ -322,13 +288,13 @@ static void put_identity(struct json *json, const struct function *function)
 static void put_events(const struct writer *writer, const struct session *session)
 {
 	struct json *json = writer->json;
-	const struct annotation *annotation = &writer->annotation;
+	const struct listing *listing = &writer->listing;
 	json_array(json, "events");
-	for (size_t i = 0; i < annotation->column_count; i++) {
-		struct counts counts = annotation->totals[i];
+	for (size_t i = 0; i < listing->event_count; i++) {
+		struct counts counts = listing->totals[i];
 		json_object(json, NULL);
-		json_string(json, "name", session_event(session, annotation->columns[i].event)->name);
-		json_counts(json, counts, annotation_percent(annotation, i, counts, PERCENT_GLOBAL_PERIOD));
+		json_string(json, "name", session_event(session, listing->events[i].event)->name);
+		json_counts(json, counts, listing_global_share(listing, listing->totals, i));
 		json_end_object(json);
 	}
 	json_end_array(json);
@@ -337,41 +303,39 @@ static void put_events(const struct writer *writer, const struct session *sessio
 static void put_summary(const struct writer *writer)
 {
 	struct json *json = writer->json;
-	const struct explanation *explanation = &writer->explanation;
-	bool is_sampled = !explanation->exact;
-	json_bool(json, "too_few_samples", is_sampled && explanation->caveats.has_too_few);
-	json_bool(json, "imprecise", is_sampled && explanation->caveats.is_imprecise);
-	if (explanation->calls)
-		put_shares(writer, "with_calls", explanation->with_calls, true);
-	if (explanation->branches) {
-		json_if_known(json, "ipc", explanation->ipc.ipc);
-		json_percent(json, "ipc_coverage_percent", explanation->ipc.coverage);
+	const struct analysis *analysis = &writer->listing.analysis;
+	bool is_sampled = !analysis->exact;
+	json_bool(json, "too_few_samples", is_sampled && analysis->caveats.has_too_few);
+	json_bool(json, "imprecise", is_sampled && analysis->caveats.is_imprecise);
+	if (analysis->calls)
+		put_shares(writer, "with_calls", analysis->with_calls, true);
+	if (analysis->branches) {
+		json_if_known(json, "ipc", analysis->ipc.ipc);
+		json_percent(json, "ipc_coverage_percent", analysis->ipc.coverage);
 	}
 }
 
-struct error *json_annotated_function(struct json *json, const struct annotate_printer *printer,
-                                      const struct planned_function *planned, unsigned worker)
+static struct error *put_function(struct json *json, const struct annotate_printer *printer,
+                                  const struct planned_function *planned, unsigned worker)
 {
-	AUTO(writer_free) struct writer writer = {.json = json, .style = printer->style};
-	struct annotation *annotation = &writer.annotation;
-	TRY(annotation_build_whole(annotation, printer->functions, planned->sampled.image,
-	                           planned->sampled.symbol, &planned->events->columns));
-	TRY(explain(&writer.explanation, annotation, printer->evidence, printer->style->parts));
-	annotation_find_positions(annotation);
-	TRY(function_disassemble(&annotation->function, printer->disassembler, worker));
+	AUTO(writer_free) struct writer writer = {.json = json};
+	struct listing *listing = &writer.listing;
+	TRY(printer_build_listing(printer, planned, listing));
+	listing_find_positions(listing);
+	TRY(function_disassemble(&listing->function, printer->disassembler, worker));
 
 	json_object(json, NULL);
-	put_identity(json, &annotation->function);
+	put_identity(json, &listing->function);
 	put_events(&writer, printer->evidence->session);
 	put_summary(&writer);
 	json_array(json, "instructions");
-	for (uint32_t index = 0; index < annotation->function.instructions.count; index++)
+	for (uint32_t index = 0; index < listing->function.instructions.count; index++)
 		put_instruction(&writer, index);
 	json_end_array(json);
 	put_loops(&writer);
 	put_inlines(&writer);
 	json_array(json, "sources");
-	for (size_t row = 0; row < writer.explanation.source.count;)
+	for (size_t row = 0; row < writer.listing.analysis.source.count;)
 		row = put_source_file(&writer, row);
 	json_end_array(json);
 	json_end_object(json);
@@ -388,7 +352,7 @@ static struct error *put_planned(const void *context, unsigned worker, size_t in
 {
 	const struct job_of_functions *job = context;
 	progress_advance(job->printer->runtime, 1);
-	return json_annotated_function(json, job->printer, &job->plan->functions.items[index], worker);
+	return put_function(json, job->printer, &job->plan->functions.items[index], worker);
 }
 
 struct error *print_annotations_json(const struct annotate_printer *printer,

@@ -1,27 +1,25 @@
 /* The report and annotation browsers, as commands and other views open them. */
 #pragma once
 
-#include "render/annotate_text.h"
+#include "listing/listing.h"
 #include "render/tui/tui.h"
-#include "view/explanation.h"
 #include "view/report_stages.h"
 
 /* What all annotations of one run share. Keys change the style, and the change lasts. */
 struct code_browser {
 	struct tui *tui;
-	struct annotate_style style;
+	struct annotate_style style; /* its parts are shown where the recording has them */
 	enum syntax syntax;
 	struct source_cache *sources;
 	struct disassembler *disassembler; /* made when first needed, if NULL; the owner frees it */
 	struct strbuf search;              /* the owner frees it */
-	uint32_t parts; /* enum explanation_part: those shown, where the recording has them */
 	bool hides_jumps, shows_addresses, shows_locations, shows_cycle_range, searches_back;
 };
 
 /* Starts loading it, the first time. */
 struct disassembler *browser_disassembler(struct code_browser *browser);
 
-struct code_place {
+struct code_target {
 	struct image *image;
 	const struct symbol *symbol;
 	uint64_t address; /* of the instruction to start on; 0 for the hottest */
@@ -39,8 +37,9 @@ struct code_scope {
 	const struct access_profile *accesses; /* of the same samples; NULL for the style's */
 	const struct code_scope *wider;        /* what the w key switches to and from; or NULL */
 	const struct code_scope *next_events;  /* for the e key; or NULL */
-	const struct code_place *tour; /* for < and >; if there is none, all with samples, by heat */
-	size_t tour_length;
+	/* The functions for < and >; if there are none, all with samples, by heat. */
+	const struct code_target *targets;
+	size_t target_count;
 	bool opens_with_accesses; /* as after the M key */
 };
 
@@ -54,7 +53,7 @@ void code_visit_free(struct code_visit *visit);
 
 /* Shows a function until the user leaves it; fails if its code cannot be read. */
 struct error *browse_code(struct code_visit *visit, const struct code_scope *scope,
-                          struct code_place place) MUST_CHECK;
+                          struct code_target target) MUST_CHECK;
 
 /* A report of samples that keep coming. */
 struct live_report {

@@ -1,6 +1,6 @@
 #include "render/tui/c2c_browser.h"
 
-#include "render/access_words.h"
+#include "listing/words.h"
 #include "render/tui/table_lines.h"
 
 /* A row of the line, or a line of text under it. */
@@ -134,7 +134,7 @@ static struct error *annotate_row(struct tui_view *view)
 
 	self->narrow.scope.wider = &self->table->wide.scope;
 	return browse_code(&self->visit, &self->narrow.scope,
-	                   (struct code_place){code->image, code->symbol, code->address});
+	                   (struct code_target){code->image, code->symbol, code->address});
 }
 
 static struct error *cycle_nodes(struct tui_view *view)

@@ -1,5 +1,4 @@
 /* The keys of the annotation browser. */
-#include "render/instruction.h"
 #include "render/tui/code_view.h"
 #include "view/callee.h"
 
@@ -16,7 +15,7 @@ static struct code_browser *browser_of(const struct tui_view *view)
 
 static const struct code_scope *scope_of(const struct tui_view *view)
 {
-	return code_view_of(view)->page->samples->scope;
+	return code_view_of(view)->samples->scope;
 }
 
 static struct error *jump_to(struct code_view *self, uint32_t index)
@@ -27,25 +26,25 @@ static struct error *jump_to(struct code_view *self, uint32_t index)
 	return NULL;
 }
 
-static struct error *call(struct code_view *self, struct code_place place)
+static struct error *call(struct code_view *self, struct code_target target)
 {
-	if (place.symbol->type == STT_GNU_IFUNC)
+	if (target.symbol->type == STT_GNU_IFUNC)
 		tui_say(self->view.tui, "This code only chooses the function, when the program is loaded");
-	return visit_function(self->visit, scope_of(&self->view), self->narrow, place);
+	return visit_function(self->visit, scope_of(&self->view), self->narrow, target);
 }
 
 static struct error *choose_case(struct code_view *self, const struct jump_table *table)
 {
-	const struct function *function = &self->page->annotation.function;
+	const struct function *function = &self->listing->function;
 	AUTO(lines_free) line_vec choices = {0};
 	AUTO(key_table_free) struct key_table targets = KEY_TABLE(1, 0);
 	vec_each (target, &table->targets) {
 		if (*target == NO_ID || key_table_add(&targets, &(uint64_t){*target}) < choices.count)
 			continue;
 		AUTO(strbuf_free) struct strbuf text = {0};
-		render_case_labels(&text, function, &self->page->explanation, *target);
+		listing_put_cases(&text, self->listing, *target);
 		strbuf_puts(&text, ": ");
-		render_label(&text, function, instruction_at(self, *target));
+		render_label(&text, function, listing_instruction(self->listing, *target));
 		line_puts(vec_add(&choices), LOOK_PLAIN, strbuf_string(&text));
 	}
 	uint32_t chosen = tui_choose(self->view.tui, "The cases of this jump", &choices, 0);
@@ -66,17 +65,16 @@ static struct error *choose_destination(struct code_view *self, const destinatio
 		return jump_to(self, destination->instruction);
 	if (!destination->symbol)
 		return error_new("No function is known there");
-	return call(self, (struct code_place){destination->image, destination->symbol, 0});
+	return call(self, (struct code_target){destination->image, destination->symbol, 0});
 }
 
 static struct error *follow(struct tui_view *view)
 {
 	struct code_view *self = code_view_of(view);
-	const struct code_page *page = self->page;
 	uint32_t index = cursor_index(self);
-	const struct instruction *instruction = instruction_at(self, index);
-	const struct jump_tables *tables = &page->explanation.tables;
-	const destination_vec *seen = destinations_of(self, index);
+	const struct instruction *instruction = listing_instruction(self->listing, index);
+	const struct jump_tables *tables = &self->listing->analysis.tables;
+	const destination_vec *seen = listing_destinations(self->listing, index);
 	enum arrow arrow = instruction_arrow(instruction);
 	view->is_done = arrow == ARROW_RETURN && view->parent;
 	if (view->is_done)
@@ -88,16 +86,16 @@ static struct error *follow(struct tui_view *view)
 	struct callee callee = {0};
 	screen_allow_interrupt();
 	if (arrow == ARROW_OUT)
-		callee = callee_of(&page->annotation.function, instruction, scope_of(view)->session->images,
-		                   &page->samples->functions);
+		callee = callee_of(&self->listing->function, instruction, scope_of(view)->session->images,
+		                   &self->samples->functions);
 	if (seen && (!callee.symbol || callee.symbol->type == STT_GNU_IFUNC))
 		return choose_destination(self, seen);
 	if (callee.symbol)
-		return call(self, (struct code_place){callee.image, callee.symbol,
-		                                      flow_is_call(instruction->decoded.flow) ||
-		                                              callee.address == callee.symbol->start
-		                                          ? 0
-		                                          : callee.address});
+		return call(self, (struct code_target){callee.image, callee.symbol,
+		                                       flow_is_call(instruction->decoded.flow) ||
+		                                               callee.address == callee.symbol->start
+		                                           ? 0
+		                                           : callee.address});
 	return error_new(arrow == ARROW_OUT ? "Where this leads is not known"
 	                                    : "Enter follows jumps and calls");
 }
@@ -116,7 +114,7 @@ static struct error *go_to_hot(struct tui_view *view)
 {
 	struct code_view *self = code_view_of(view);
 	AUTO_VEC u32_vec ranked = {0};
-	rank_instructions(self, &ranked);
+	listing_rank_instructions(self->listing, &ranked);
 	if (!ranked.count)
 		return error_new("This function has no samples");
 	size_t at = 0;
@@ -129,7 +127,7 @@ static struct error *go_to_hot(struct tui_view *view)
 
 static struct error *next_function(struct tui_view *view)
 {
-	return take_tour(code_view_of(view), tui_pressed(view, ">"));
+	return show_next_function(code_view_of(view), tui_pressed(view, ">"));
 }
 
 static struct error *search_again(struct tui_view *view)
@@ -143,7 +141,7 @@ static struct error *search_again(struct tui_view *view)
 	for (size_t tried = 0, at = view->cursor; tried < count; tried++) {
 		at = (at + step) % count;
 		text.size = 0;
-		code_row_text(self, &self->page->rows.items[at], &text);
+		code_row_text(self, &self->listing->rows.items[at], &text);
 		if (strstr(strbuf_string(&text), strbuf_string(&browser->search))) {
 			tui_go_to(view, at);
 			return NULL;
@@ -216,15 +214,15 @@ static struct error *switch_percent(struct tui_view *view)
 static struct error *toggle_part(struct tui_view *view)
 {
 	struct code_view *self = code_view_of(view);
-	enum explanation_part part = tui_pressed(view, "C")   ? EXPLAIN_CALLS
-	                             : tui_pressed(view, "B") ? EXPLAIN_BRANCHES
-	                             : tui_pressed(view, "x") ? EXPLAIN_EXACT
-	                                                      : EXPLAIN_LOOPS;
-	if (shows_part(self, part)) {
-		self->browser->parts &= ~part;
+	enum analysis_part part = tui_pressed(view, "C")   ? ANALYZE_CALLS
+	                          : tui_pressed(view, "B") ? ANALYZE_BRANCHES
+	                          : tui_pressed(view, "x") ? ANALYZE_EXACT
+	                                                   : ANALYZE_LOOPS;
+	if (listing_shows(self->listing, part)) {
+		self->browser->style.parts &= ~part;
 	} else {
-		TRY(explain_page(self, part));
-		self->browser->parts |= part;
+		TRY(analyze_code(self, part));
+		self->browser->style.parts |= part;
 	}
 	list_code(self);
 	return NULL;
@@ -238,7 +236,7 @@ static bool can_read_accesses(const struct tui_view *view)
 
 static struct error *toggle_accesses(struct tui_view *view)
 {
-	struct code_samples *samples = code_view_of(view)->page->samples;
+	struct code_samples *samples = code_view_of(view)->samples;
 	TRY(read_accesses(view->tui, samples));
 	samples->shows_accesses ^= true;
 	return NULL;
@@ -246,10 +244,11 @@ static struct error *toggle_accesses(struct tui_view *view)
 
 static struct error *switch_scope(struct code_view *self, const struct code_scope *scope)
 {
-	const struct function *function = &self->page->annotation.function;
-	return turn_page(self, scope,
-	                 (struct code_place){function->image, function->symbol,
-	                                     instruction_at(self, cursor_index(self))->address});
+	const struct function *function = &self->listing->function;
+	return show_function(
+	    self, scope,
+	    (struct code_target){function->image, function->symbol,
+	                         listing_instruction(self->listing, cursor_index(self))->address});
 }
 
 static bool can_widen(const struct tui_view *view)
@@ -279,7 +278,7 @@ static struct error *next_events(struct tui_view *view)
 /* The name comes from a binary, so it must not choose the folder. */
 static struct error *save(struct tui_view *view)
 {
-	const struct function *function = &code_view_of(view)->page->annotation.function;
+	const struct function *function = &code_view_of(view)->listing->function;
 	AUTO_FREE char *path = xasprintf("%.*s.annotation", FILE_STEM_LIMIT,
 	                                 image_symbol_name(function->image, function->symbol));
 	for (char *at = path; *at; at++)

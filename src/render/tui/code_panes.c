@@ -1,5 +1,4 @@
 /* The annotation browser's other ways to see a function: by loop, by inlined call and by line. */
-#include "base/text.h"
 #include "render/tui/code_view.h"
 
 enum {
@@ -19,9 +18,9 @@ static struct code_view *code_of(const struct tui_view *view)
 	return ((const struct part_list *)view)->code;
 }
 
-static const struct explanation *explanation_of(const struct tui_view *view)
+static const struct analysis *analysis_of(const struct tui_view *view)
 {
-	return &code_of(view)->page->explanation;
+	return &code_of(view)->listing->analysis;
 }
 
 static void put_cost_headers(struct tui_view *view, const char *title, line_vec *lines)
@@ -34,8 +33,8 @@ static void put_cost_headers(struct tui_view *view, const char *title, line_vec 
 static void put_cost(struct tui_view *view, const struct cost *cost, uint32_t depth,
                      struct line *line)
 {
-	put_counts(code_of(view), cost->total, line);
-	put_counts(code_of(view), cost->self, line);
+	put_counts(code_of(view), cost->total, false, line);
+	put_counts(code_of(view), cost->self, false, line);
 	line_pad(line, line->width + 1 + (int)depth * INDENT);
 }
 
@@ -71,7 +70,7 @@ static void go_to_part(struct code_view *code, const uint32_t *part_of, uint32_t
                        const struct cost *cost)
 {
 	AUTO_VEC u32_vec ranked = {0};
-	rank_instructions(code, &ranked);
+	listing_rank_instructions(code->listing, &ranked);
 	size_t at = 0;
 	while (at < ranked.count && part_of[ranked.items[at]] != part)
 		at++;
@@ -85,10 +84,10 @@ static void put_loops_head(struct tui_view *view, line_vec *lines)
 
 static void put_loop_row(struct tui_view *view, size_t index, struct line *line)
 {
-	const struct explanation *explanation = explanation_of(view);
-	uint32_t id = explanation->hottest_loops[index];
-	const struct loop *loop = &explanation->loops.all.items[id];
-	put_cost(view, &explanation->loop_costs[id].cost, 0, line);
+	const struct analysis *analysis = analysis_of(view);
+	uint32_t id = analysis->hottest_loops[index];
+	const struct loop *loop = &analysis->loops.all.items[id];
+	put_cost(view, &analysis->loop_costs[id].cost, 0, line);
 	put_loop_name(code_of(view), id, LOOK_PLAIN, line);
 	line_printf(line, LOOK_FAINT, ", %u instruction%s", loop->size, loop->size == 1 ? "" : "s");
 	if (loop->parent != NO_ID) {
@@ -99,10 +98,9 @@ static void put_loop_row(struct tui_view *view, size_t index, struct line *line)
 
 static void follow_loop(struct tui_view *view)
 {
-	const struct explanation *explanation = explanation_of(view);
-	uint32_t loop = explanation->hottest_loops[view->cursor];
-	go_to_part(code_of(view), explanation->loops.innermost, loop,
-	           &explanation->loop_costs[loop].cost);
+	const struct analysis *analysis = analysis_of(view);
+	uint32_t loop = analysis->hottest_loops[view->cursor];
+	go_to_part(code_of(view), analysis->loops.innermost, loop, &analysis->loop_costs[loop].cost);
 }
 
 struct error *choose_loop(struct tui_view *view)
@@ -110,8 +108,8 @@ struct error *choose_loop(struct tui_view *view)
 	static const struct tui_operations operations = {list_actions, PLACE_LOWER, .row = put_loop_row,
 	                                                 .head = put_loops_head, .moved = follow_loop};
 	struct code_view *code = code_view_of(view);
-	TRY(explain_page(code, EXPLAIN_LOOPS));
-	size_t count = code->page->explanation.loops.all.count;
+	TRY(analyze_code(code, ANALYZE_LOOPS));
+	size_t count = code->listing->analysis.loops.all.count;
 	return count ? run_list(code, &operations, count, 0) : error_new("This function has no loop");
 }
 
@@ -122,7 +120,7 @@ static void put_inlines_head(struct tui_view *view, line_vec *lines)
 
 static void put_inline_row(struct tui_view *view, size_t index, struct line *line)
 {
-	const struct inline_node *node = &explanation_of(view)->inlines.items[index];
+	const struct inline_node *node = &analysis_of(view)->inlines.items[index];
 	put_cost(view, &node->cost, node->depth, line);
 	line_printf(line, LOOK_PLAIN, "%s  ", node->name);
 	if (node->call)
@@ -131,17 +129,17 @@ static void put_inline_row(struct tui_view *view, size_t index, struct line *lin
 
 static void follow_inline(struct tui_view *view)
 {
-	const struct explanation *explanation = explanation_of(view);
-	go_to_part(code_of(view), explanation->inline_of, view->cursor,
-	           &explanation->inlines.items[view->cursor].cost);
+	const struct analysis *analysis = analysis_of(view);
+	go_to_part(code_of(view), analysis->inline_of, view->cursor,
+	           &analysis->inlines.items[view->cursor].cost);
 }
 
 static struct error *need_debug_info(struct code_view *code, uint32_t part)
 {
-	struct image *image = code->page->annotation.function.image;
+	struct image *image = code->listing->function.image;
 	if (!image_has_debug_info(image))
 		return error_new("%s has no debug information; build it with -g", image_short_name(image));
-	return explain_page(code, part);
+	return analyze_code(code, part);
 }
 
 struct error *choose_inline(struct tui_view *view)
@@ -150,25 +148,23 @@ struct error *choose_inline(struct tui_view *view)
 	    list_actions, PLACE_LOWER, .row = put_inline_row, .head = put_inlines_head,
 	    .moved = follow_inline};
 	struct code_view *code = code_view_of(view);
-	const struct explanation *explanation = &code->page->explanation;
-	TRY(need_debug_info(code, EXPLAIN_INLINES));
-	if (explanation->inlines.count < 2)
+	const struct analysis *analysis = &code->listing->analysis;
+	TRY(need_debug_info(code, ANALYZE_INLINES));
+	if (analysis->inlines.count < 2)
 		return error_new("Nothing is inlined into this function");
-	return run_list(code, &operations, explanation->inlines.count,
-	                explanation->inline_of[cursor_index(code)]);
+	return run_list(code, &operations, analysis->inlines.count,
+	                analysis->inline_of[cursor_index(code)]);
 }
 
 static void put_source_row(const struct code_view *code, size_t index, struct line *line)
 {
-	const struct source_row *row = &code->page->explanation.source.items[index];
-	put_counts(code, row->counts, line);
+	const struct source_row *row = &code->listing->analysis.source.items[index];
+	put_counts(code, row->counts, false, line);
 	if (row->kind == SOURCE_GAP) {
 		line_puts(line, LOOK_FAINT, " ...");
 	} else if (row->kind == SOURCE_FILE) {
 		line_puts(line, LOOK_STRUCTURE,
-		          !row->file                        ? "(no known line)"
-		          : code->browser->style.full_paths ? row->file->path
-		                                            : path_base_name(row->file->path));
+		          row->file ? listing_path(code->listing, row->file->path) : "(no known line)");
 	} else {
 		line_printf(line, LOOK_ADDRESS, "%4u ", row->line);
 		const char *text = row->text ? row->text : "";
@@ -187,11 +183,10 @@ static size_t top_around(size_t row, size_t count, size_t height)
 void put_source_pane(struct tui_view *view, int height, line_vec *lines)
 {
 	const struct code_view *code = code_view_of(view);
-	const struct explanation *explanation = &code->page->explanation;
-	if (!shows_part(code, EXPLAIN_LINES))
+	const struct analysis *analysis = &code->listing->analysis;
+	if (!listing_shows(code->listing, ANALYZE_LINES))
 		return;
-	size_t linked = explanation->source_row_of[cursor_index(code)],
-	       count = explanation->source.count;
+	size_t linked = analysis->source_row_of[cursor_index(code)], count = analysis->source.count;
 	for (size_t i = top_around(linked, count, height); i < count && (int)lines->count < height;
 	     i++) {
 		struct line *line = vec_add(lines);
@@ -232,22 +227,22 @@ static void put_code_pane(struct tui_view *view, int height, line_vec *lines)
 
 static void follow_line(struct tui_view *view)
 {
-	const struct explanation *explanation = explanation_of(view);
+	const struct analysis *analysis = analysis_of(view);
 	struct code_view *code = code_of(view);
-	uint32_t hottest = explanation->source.items[view->cursor].hottest;
-	if (hottest != NO_ID && explanation->source_row_of[cursor_index(code)] != view->cursor)
+	uint32_t hottest = analysis->source.items[view->cursor].hottest;
+	if (hottest != NO_ID && analysis->source_row_of[cursor_index(code)] != view->cursor)
 		go_to_instruction(code, hottest);
 }
 
 struct error *toggle_source_pane(struct tui_view *view)
 {
 	struct code_view *code = code_view_of(view);
-	if (shows_part(code, EXPLAIN_LINES)) {
-		code->browser->parts &= ~EXPLAIN_LINES;
+	if (listing_shows(code->listing, ANALYZE_LINES)) {
+		code->browser->style.parts &= ~ANALYZE_LINES;
 		return NULL;
 	}
-	TRY(need_debug_info(code, EXPLAIN_LINES));
-	code->browser->parts |= EXPLAIN_LINES;
+	TRY(need_debug_info(code, ANALYZE_LINES));
+	code->browser->style.parts |= ANALYZE_LINES;
 	tui_say(view->tui, "v moves the cursor to the source and back");
 	return NULL;
 }
@@ -267,9 +262,9 @@ struct error *browse_source(struct tui_view *view)
 	                                                 .side = put_code_pane,
 	                                                 .moved = follow_line};
 	struct code_view *code = code_view_of(view);
-	const struct explanation *explanation = &code->page->explanation;
-	TRY(need_debug_info(code, EXPLAIN_LINES));
-	code->browser->parts |= EXPLAIN_LINES;
-	return run_list(code, &operations, explanation->source.count,
-	                explanation->source_row_of[cursor_index(code)]);
+	const struct analysis *analysis = &code->listing->analysis;
+	TRY(need_debug_info(code, ANALYZE_LINES));
+	code->browser->style.parts |= ANALYZE_LINES;
+	return run_list(code, &operations, analysis->source.count,
+	                analysis->source_row_of[cursor_index(code)]);
 }

@@ -1,8 +1,6 @@
 /* The annotation browser: from a scope and a function to the rows of a view. */
 #include "render/tui/code_view.h"
 
-#include "render/instruction.h"
-
 enum {
 	SPELLED_AT_ONCE = 2048,
 	SPELLING_TICK_MS = 1,
@@ -38,87 +36,35 @@ void code_visit_free(struct code_visit *visit)
 		access_profile_free(&(*samples)->accesses);
 		evidence_free(&(*samples)->evidence);
 		vec_free(&(*samples)->columns);
-		vec_free(&(*samples)->tour);
+		vec_free(&(*samples)->order);
 		free(*samples);
 	}
 	vec_free(&visit->samples);
 }
 
-static void page_free(struct code_page **page)
+static void delete_listing(struct listing **listing)
 {
-	if (!*page)
-		return;
-	explanation_free(&(*page)->explanation);
-	annotation_free(&(*page)->annotation);
-	vec_free(&(*page)->rows);
-	free((*page)->row_of);
-	free(*page);
-}
-
-static void add_headings(struct code_view *self, uint32_t index, uint32_t *next_loop)
-{
-	struct code_page *page = self->page;
-	const struct explanation *explanation = &page->explanation;
-	const struct loops *loops = &explanation->loops;
-	if (index == page->annotation.function.warm_count)
-		vec_push(&page->rows, (struct code_row){CODE_COLD, .instruction = index});
-	if (explanation->cases && explanation->cases[index].ranges.count)
-		vec_push(&page->rows, (struct code_row){CODE_CASES, .instruction = index});
-	for (; shows_part(self, EXPLAIN_LOOPS) && *next_loop < loops->all.count &&
-	       loops->all.items[*next_loop].first <= index;
-	     ++*next_loop)
-		vec_push(&page->rows, (struct code_row){CODE_LOOP, index, .number = *next_loop});
+	if (*listing)
+		listing_free(*listing);
+	free(*listing);
 }
 
 void list_code(struct code_view *self)
 {
-	struct code_page *page = self->page;
+	struct listing *listing = self->listing;
 	struct tui_view *view = &self->view;
-	uint32_t cursor = page->rows.count ? cursor_index(self) : 0, next = 0, next_loop = 0;
+	uint32_t cursor = listing->rows.count ? cursor_index(self) : 0;
 	size_t below_top = view->cursor - MIN(view->top, view->cursor);
-	AUTO_VEC listing_row_vec listed = {0};
-	annotation_list(&page->annotation,
-	                self->browser->style.compact_source ? self->browser->sources : NULL, &listed);
-	page->rows.count = 0;
-	vec_each (row, &listed) {
-		if (row->instruction == next)
-			add_headings(self, next++, &next_loop);
-		if (row->kind == ROW_INSTRUCTION)
-			page->row_of[row->instruction] = page->rows.count;
-		else if (!row->text[strspn(row->text, " \t\f\v")])
-			continue;
-		vec_push(&page->rows, (struct code_row){row->kind == ROW_INSTRUCTION ? CODE_INSTRUCTION
-		                                        : row->kind == ROW_SOURCE    ? CODE_SOURCE
-		                                                                     : CODE_FILE,
-		                                        row->instruction, row->line, row->text});
-	}
-	view->row_count = page->rows.count;
-	view->cursor = page->row_of[cursor];
+	listing_lay_out(listing, listing->style->compact_source ? self->browser->sources : NULL,
+	                BIT(ROW_BLANK));
+	view->row_count = listing->rows.count;
+	view->cursor = listing->row_of[cursor];
 	view->top = view->cursor - MIN(below_top, view->cursor);
 }
 
 void go_to_instruction(struct code_view *self, uint32_t index)
 {
-	tui_go_to(&self->view, self->page->row_of[index]);
-}
-
-static int compare_peaks(const void *left, const void *right, void *context)
-{
-	const struct annotation *annotation = context;
-	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-	int order = COMPARE(
-	    annotation_peak(annotation, annotation_counts(annotation, b), PERCENT_LOCAL_PERIOD),
-	    annotation_peak(annotation, annotation_counts(annotation, a), PERCENT_LOCAL_PERIOD));
-	return order ? order : COMPARE(a, b);
-}
-
-void rank_instructions(const struct code_view *self, u32_vec *ranked)
-{
-	struct annotation *annotation = &self->page->annotation;
-	for (uint32_t i = 0; i < annotation->function.instructions.count; i++)
-		if (annotation_peak(annotation, annotation_counts(annotation, i), PERCENT_LOCAL_HITS) > 0)
-			vec_push(ranked, i);
-	vec_sort_with(ranked, compare_peaks, annotation);
+	tui_go_to(&self->view, self->listing->row_of[index]);
 }
 
 /* The parts that need no more of the recording than the scope's own profile. */
@@ -126,8 +72,8 @@ static uint32_t parts_at_hand(const struct code_scope *scope)
 {
 	bool has_stacks = scope->profile && scope->profile->dimensions & BIT(DIM_STACK) &&
 	                  !scope->profile->branch_details;
-	return ~(EXPLAIN_BRANCHES | EXPLAIN_EXACT |
-	         (has_stacks || scope->late_stacks ? 0 : EXPLAIN_CALLS));
+	return ~(ANALYZE_BRANCHES | ANALYZE_EXACT |
+	         (has_stacks || scope->late_stacks ? 0 : ANALYZE_CALLS));
 }
 
 static bool stacks_are_late(const struct code_scope *scope)
@@ -153,20 +99,17 @@ static struct error *borrow_stacks(struct tui *tui, struct code_samples *samples
 	return NULL;
 }
 
-static struct error *add_parts(struct tui *tui, struct code_page *page, uint32_t parts)
+static struct error *read_parts(struct tui *tui, struct code_samples *samples, uint32_t parts)
 {
-	struct evidence *evidence = &page->samples->evidence;
-	const struct code_scope *scope = page->samples->scope;
-	if (parts & parts_at_hand(scope) & EXPLAIN_CALLS)
-		TRY(borrow_stacks(tui, page->samples));
-	if (parts & ~parts_at_hand(scope) & ~page->samples->parts_read) {
+	struct evidence *evidence = &samples->evidence;
+	const struct code_scope *scope = samples->scope;
+	if (parts & parts_at_hand(scope) & ANALYZE_CALLS)
+		TRY(borrow_stacks(tui, samples));
+	if (parts & ~parts_at_hand(scope) & ~samples->parts_read) {
 		tui_busy(tui, NULL, "Reading the recording");
-		TRY(explanation_prepare(evidence, parts));
-		page->samples->parts_read |= parts;
+		TRY(analysis_prepare(evidence, parts));
+		samples->parts_read |= parts;
 	}
-	TRY(explain(&page->explanation, &page->annotation, evidence, parts));
-	for (size_t i = 0; parts & EXPLAIN_CALLS && i < page->explanation.instruction_count; i++)
-		page->has_calls |= has_time_under(page, i);
 	return NULL;
 }
 
@@ -181,99 +124,102 @@ struct error *read_accesses(struct tui *tui, struct code_samples *samples)
 	                           samples->scope->selection);
 }
 
-struct error *explain_page(struct code_view *self, uint32_t parts)
+struct error *analyze_code(struct code_view *self, uint32_t parts)
 {
-	return add_parts(self->browser->tui, self->page, parts);
+	TRY(read_parts(self->browser->tui, self->samples, parts));
+	return listing_analyze(self->listing, parts);
 }
 
 /* Most of the time for a huge function would go to text that is far from the screen. */
-static struct error *spell_more(struct code_browser *browser, struct code_page *page)
+static struct error *spell_more(struct code_view *self)
 {
-	struct function *function = &page->annotation.function;
-	size_t first = page->spelled, count = function->instructions.count;
-	page->spelled =
+	struct function *function = &self->listing->function;
+	size_t first = self->spelled, count = function->instructions.count;
+	self->spelled =
 	    function->arch->code->llvm.thumb_triple ? count : MIN(first + SPELLED_AT_ONCE, count);
-	return function_disassemble_part(function, browser_disassembler(browser), 0, first,
-	                                 page->spelled);
+	return function_disassemble_part(function, browser_disassembler(self->browser), 0, first,
+	                                 self->spelled);
 }
 
 void spell_instruction_at(const struct code_view *self, uint32_t index)
 {
 	/* Only opening the disassembler can fail, and that is done. */
-	if (!instruction_at(self, index)->text.mnemonic)
-		error_free(function_disassemble_part(&self->page->annotation.function,
-		                                     self->browser->disassembler, 0, index, index + 1));
+	if (!listing_instruction(self->listing, index)->text.mnemonic)
+		error_free(function_disassemble_part(&self->listing->function, self->browser->disassembler,
+		                                     0, index, index + 1));
 }
 
-static struct error *fill_page(struct code_browser *browser, struct code_page *page,
-                               struct code_place place)
+static struct error *build_listing(struct code_view *self, struct code_target target)
 {
-	struct code_samples *samples = page->samples;
-	struct function *function = &page->annotation.function;
-	TRY(annotation_build_whole(&page->annotation, &samples->functions, place.image, place.symbol,
-	                           &samples->columns));
-	uint32_t parts = browser->parts & explanation_parts_available(&samples->evidence);
-
+	struct code_samples *samples = self->samples;
+	*self->listing = (struct listing){&self->browser->style, .evidence = &samples->evidence};
+	TRY(listing_build_whole(self->listing, &samples->functions, target.image, target.symbol,
+	                        &samples->columns));
+	uint32_t parts = self->browser->style.parts & analysis_parts_available(&samples->evidence);
 	if (stacks_are_late(samples->scope))
-		parts &= ~EXPLAIN_CALLS;
-	TRY(add_parts(browser->tui, page, EXPLAIN_CASES | parts));
-	TRY(spell_more(browser, page));
-	page->mnemonic_width = mnemonic_width(function);
-	page->row_of = NEW_ARRAY(uint32_t, function->instructions.count);
+		parts &= ~ANALYZE_CALLS;
+	TRY(analyze_code(self, ANALYZE_CASES | parts));
+	self->spelled = 0;
+	TRY(spell_more(self));
+	self->mnemonic_width = mnemonic_width(&self->listing->function);
 	return NULL;
 }
 
 static bool lacks_calls(const struct code_view *self)
 {
-	return self->page->samples->scope->late_stacks &&
-	       self->browser->parts & ~self->page->explanation.parts & EXPLAIN_CALLS;
+	return self->samples->scope->late_stacks &&
+	       self->browser->style.parts & ~self->listing->analysis.parts & ANALYZE_CALLS;
 }
 
-static void plan_idle_work(struct tui_view *view)
+/* The M key may have been pressed in another view of the same samples. */
+static void prepare(struct tui_view *view)
 {
 	const struct code_view *self = code_view_of(view);
-	bool lacks_text = self->page->spelled < self->page->annotation.function.instructions.count;
+	const struct code_samples *samples = self->samples;
+	self->listing->accesses = samples->shows_accesses ? &samples->accesses : samples->scope->accesses ?: self->browser->style.accesses;
+	bool lacks_text = self->spelled < self->listing->function.instructions.count;
 	view->tick_ms = lacks_text ? SPELLING_TICK_MS : lacks_calls(self) ? STACKS_TICK_MS : 0;
 }
 
 static struct error *do_idle_work(struct tui_view *view)
 {
 	struct code_view *self = code_view_of(view);
-	if (lacks_calls(self) && !stacks_are_late(self->page->samples->scope))
-		TRY(explain_page(self, EXPLAIN_CALLS));
-	return spell_more(self->browser, self->page);
+	if (lacks_calls(self) && !stacks_are_late(self->samples->scope))
+		TRY(analyze_code(self, ANALYZE_CALLS));
+	return spell_more(self);
 }
 
-struct error *turn_page(struct code_view *self, const struct code_scope *scope,
-                        struct code_place place)
+struct error *show_function(struct code_view *self, const struct code_scope *scope,
+                            struct code_target target)
 {
-	AUTO(page_free) struct code_page *page = NEW(struct code_page);
+	AUTO(delete_listing) struct listing *listing = NEW(struct listing);
 	screen_allow_interrupt();
-	page->samples = samples_of(self->visit, scope);
-	TRY(fill_page(self->browser, page, place));
-	struct code_page *old = self->page;
-	self->page = page;
-	page = old; /* NOLINT(clang-analyzer-deadcode.DeadStores): its cleanup frees it */
-	bool is_same = old && old->annotation.function.symbol == self->page->annotation.function.symbol;
+	struct code_view next = *self;
+	next.samples = samples_of(self->visit, scope);
+	next.listing = listing;
+	TRY(build_listing(&next, target));
+	listing = self->listing;
+	*self = next;
+	bool is_same = listing && listing->function.symbol == self->listing->function.symbol;
 	size_t top = self->view.top;
 	list_code(self);
 	self->view.top = is_same ? top : 0;
 	self->jumps.count = is_same ? self->jumps.count : 0;
 	AUTO_VEC u32_vec ranked = {0};
 	uint32_t start =
-	    place.address ? function_index_at(&self->page->annotation.function, place.address) : NO_ID;
+	    target.address ? function_index_at(&self->listing->function, target.address) : NO_ID;
 	if (start == NO_ID)
-		rank_instructions(self, &ranked);
+		listing_rank_instructions(self->listing, &ranked);
 	if (!is_same)
 		self->view.top = SIZE_MAX / 2;
 	go_to_instruction(self, start != NO_ID ? start : ranked.count ? ranked.items[0] : 0);
 	return NULL;
 }
 
-static int compare_stops(const void *left, const void *right, void *context)
+static int compare_targets(const void *left, const void *right, void *context)
 {
 	const struct code_samples *samples = context;
-	const struct code_place *a = left, *b = right;
+	const struct code_target *a = left, *b = right;
 	struct sampled_function first = sampled_functions_get(&samples->functions, a->image, a->symbol),
 	                        second =
 	                            sampled_functions_get(&samples->functions, b->image, b->symbol);
@@ -286,46 +232,46 @@ static int compare_stops(const void *left, const void *right, void *context)
 	return order ? order : COMPARE(a->symbol->start, b->symbol->start);
 }
 
-static void plan_tour(struct code_samples *samples)
+static void order_functions(struct code_samples *samples)
 {
 	const struct code_scope *scope = samples->scope;
-	for (size_t i = 0; i < scope->tour_length; i++)
-		vec_push(&samples->tour, scope->tour[i]);
-	if (scope->tour_length)
+	for (size_t i = 0; i < scope->target_count; i++)
+		vec_push(&samples->order, scope->targets[i]);
+	if (scope->target_count)
 		return;
 	vec_each (function, &samples->functions.all) {
 		uint64_t count = 0;
 		vec_each (column, &samples->columns)
 			count += sampled_total(function, column->event).samples;
 		if (count)
-			vec_push(&samples->tour, (struct code_place){function->image, function->symbol, 0});
+			vec_push(&samples->order, (struct code_target){function->image, function->symbol, 0});
 	}
-	vec_sort_with(&samples->tour, compare_stops, samples);
+	vec_sort_with(&samples->order, compare_targets, samples);
 }
 
 static bool is_shown(const struct code_view *self, const struct symbol *symbol)
 {
-	const struct function *function = &self->page->annotation.function;
+	const struct function *function = &self->listing->function;
 	return symbol == function->symbol || symbol == function->cold;
 }
 
-struct error *take_tour(struct code_view *self, bool forward)
+struct error *show_next_function(struct code_view *self, bool forward)
 {
-	struct code_samples *samples = self->page->samples;
-	if (!samples->tour.count)
-		plan_tour(samples);
-	/* A function and its cold part are two stops that show the same. */
-	size_t count = samples->tour.count, at = self->stop;
-	if (at >= count || !is_shown(self, samples->tour.items[at].symbol))
-		for (at = 0; at < count && !is_shown(self, samples->tour.items[at].symbol);)
+	struct code_samples *samples = self->samples;
+	if (!samples->order.count)
+		order_functions(samples);
+	/* A function and its cold part are two targets that show the same. */
+	size_t count = samples->order.count, at = self->rank;
+	if (at >= count || !is_shown(self, samples->order.items[at].symbol))
+		for (at = 0; at < count && !is_shown(self, samples->order.items[at].symbol);)
 			at++;
 	at = at < count ? at : SIZE_MAX;
 	while ((at += forward ? 1 : -1) < count) {
-		if (is_shown(self, samples->tour.items[at].symbol))
+		if (is_shown(self, samples->order.items[at].symbol))
 			continue;
-		struct error *error = turn_page(self, samples->scope, samples->tour.items[at]);
+		struct error *error = show_function(self, samples->scope, samples->order.items[at]);
 		if (!error) {
-			self->stop = at;
+			self->rank = at;
 			tui_say(self->view.tui, "Function %zu of %zu", at + 1, count);
 			return NULL;
 		}
@@ -335,26 +281,26 @@ struct error *take_tour(struct code_view *self, bool forward)
 }
 
 struct error *visit_function(struct code_visit *visit, const struct code_scope *scope,
-                             const struct code_scope *narrow, struct code_place place)
+                             const struct code_scope *narrow, struct code_target target)
 {
 	static const struct tui_operations operations = {
 	    code_actions,          .row = put_code_row,     .head = put_code_head,
-	    .foot = put_code_foot, .side = put_source_pane, .prepare = plan_idle_work,
+	    .foot = put_code_foot, .side = put_source_pane, .prepare = prepare,
 	    .tick = do_idle_work,
 	};
 	struct code_view self = {.view.operations = &operations,
 	                         .visit = visit,
 	                         .browser = visit->browser,
 	                         .narrow = narrow};
-	TRY(turn_page(&self, scope, place));
+	TRY(show_function(&self, scope, target));
 	struct error *error = tui_run(visit->browser->tui, &self.view);
-	page_free(&self.page);
+	delete_listing(&self.listing);
 	vec_free(&self.jumps);
 	return error;
 }
 
 struct error *browse_code(struct code_visit *visit, const struct code_scope *scope,
-                          struct code_place place)
+                          struct code_target target)
 {
 	if (scope->opens_with_accesses) {
 		struct tui *tui = visit->browser->tui;
@@ -363,7 +309,7 @@ struct error *browse_code(struct code_visit *visit, const struct code_scope *sco
 		samples->shows_accesses = !error;
 		runtime_say_error(tui->runtime, SEVERITY_WARNING, error);
 	}
-	return visit_function(visit, scope, NULL, place);
+	return visit_function(visit, scope, NULL, target);
 }
 
 struct disassembler *browser_disassembler(struct code_browser *browser)

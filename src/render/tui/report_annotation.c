@@ -54,6 +54,6 @@ struct error *annotate_place(struct report_view *self, uint32_t place, const cha
 	vec_each (key, &report->plan.keys)
 		has_own_address |= !!((*key)->traits & (KEY_BY_ADDRESS | KEY_BY_LINE));
 	return browse_code(&shown->visit, &shown->scope,
-	                   (struct code_place){location->image, location->symbol,
-	                                       has_own_address ? location->address : 0});
+	                   (struct code_target){location->image, location->symbol,
+	                                        has_own_address ? location->address : 0});
 }

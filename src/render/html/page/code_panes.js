@@ -39,7 +39,8 @@ export class CodePanes {
 		const listing = html("div", {
 			class: "pane listing", "--arrows": `${arrows.width}px`, "--label": `${longestLabel}ch`,
 			"--levels": code.levels, "--figures": this.rows.hasCalls ? 2 : 1,
-		}, this.rows.heading("Instructions"), html("div", { class: "with-map" }, this.instructions.element, this.heatMap()));
+			"--columns": `${this.rows.columns.reduce((sum, { width }) => sum + width, 0)}px`,
+		}, this.rows.heading("Instructions", true), html("div", { class: "with-map" }, this.instructions.element, this.heatMap()));
 		const lastLine = code.source.line.reduce((last, line) => Math.max(last, line), 0);
 		const hasText = code.source.text.some((text, row) => text !== null && code.source.line[row]);
 		const sourceTitle = hasText ? "Source" : app.profile.about.hasSource ? "Source not found" : "Source left out";

@@ -8,6 +8,7 @@ import { sumBy } from "./tree.js";
 /** @typedef {import("./tree.js").Weights} Weights */
 
 const ARROW_SIGNS = ["", "↑", "↓", "→", "←"];
+const CHARACTER_WIDTH = 7.5, COLUMN_GAP = 10;
 const BRACKETS = ["", "open", "inside", "close", "open close", "gap"];
 
 /** @param {string} name @param {Weights} sums @param {number} key @param {number} all */
@@ -24,6 +25,9 @@ export class CodeRows {
 		this.app = app;
 		this.costs = costs;
 		this.hasCalls = costs.calls.samples.some(Boolean);
+		/** These are of the whole recording, so a selection hides them. Widths are in pixels. */
+		this.columns = code.columns.filter(({ cells }) => !app.selection.isNarrowed && cells.some(Boolean)).map(({ title, cells }) => ({
+			title, cells, width: cells.reduce((most, cell) => Math.max(most, cell.length), title.length) * CHARACTER_WIDTH + COLUMN_GAP }));
 		this.targets = new Set(code.jump);
 		this.loops = costs.nested(code.loops, code.loop);
 		/** @type {number[]} For each source row, the heading of its file. */
@@ -37,11 +41,17 @@ export class CodeRows {
 		this.linesWithCode = new Set(code.sourceRow);
 	}
 
-	/** @param {string} title */
-	heading(title) {
+	/** @param {(column: {title: string, cells: string[]}) => string} textOf */
+	cells(textOf) {
+		return this.columns.map((column) => html("span", { class: "figure", "--width": `${column.width}px` }, textOf(column)));
+	}
+
+	/** @param {string} title @param {boolean} [hasColumns] */
+	heading(title, hasColumns) {
 		return html("div", { class: "row heading" },
 			html("span", { class: "cost", title: "Share of the function's own samples" }, "Self %"),
 			this.hasCalls && html("span", { class: "calls", title: "Under the call, as a share of the function with all that it calls" }, "Calls %"),
+			hasColumns && this.cells((column) => column.title),
 			span("title", title));
 	}
 
@@ -55,7 +65,8 @@ export class CodeRows {
 		const { code, period } = this.costs;
 		const remarks = [];
 		for (let id = code.loop[index]; code.loops[id]?.first === index; id = code.loops[id].parent)
-			remarks.unshift(span("remark loop", code.loops[id].name, period > 0 && `: ${percent(this.loops.period[id], period)}`));
+			remarks.unshift(span("remark loop", code.loops[id].name, period > 0 && `: ${percent(this.loops.period[id], period)}`,
+				!this.app.selection.isNarrowed && code.loops[id].findings));
 		return [
 			code.cases[index] && span("remark case", code.cases[index]),
 			...remarks,
@@ -72,6 +83,7 @@ export class CodeRows {
 		const isLinked = code.sourceRow[index] === code.sourceRow[cursor] && code.source.line[code.sourceRow[index]] > 0;
 		return html("div", { class: `row${isLinked ? " linked" : ""}${index === code.parts[1]?.first ? " part" : ""}` },
 			this.figures(this.costs, index),
+			this.cells((column) => column.cells[index]),
 			brackets.map((bracket) => span(`bracket ${BRACKETS[Number(bracket)]}`)),
 			span(this.targets.has(index) ? "label target" : "label", labelOf(code, index)),
 			span("sign", ARROW_SIGNS[code.arrow[index]]),

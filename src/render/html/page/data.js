@@ -55,9 +55,11 @@
  * @property {number[]} sourceRow
  * @property {string[]} cases
  * @property {string[]} remarks Of the whole recording.
+ * @property {{title: string, cells: string[]}[]} columns Figures of the whole recording, with a cell for each instruction.
+ * @property {string} note What a reader must know about those, or "".
  * @property {number} levels
  * @property {string} brackets A digit for each instruction and level.
- * @property {{name: string, first: number, parent: number, depth: number}[]} loops
+ * @property {{name: string, findings: string, first: number, parent: number, depth: number}[]} loops
  * @property {{name: string, site: string, parent: number, depth: number}[]} inlines
  * @property {{kind: number[], line: number[], text: (string | null)[]}} source
  */

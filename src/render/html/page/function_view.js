@@ -42,7 +42,7 @@ function caveats({ selection }, { code, samples, period }) {
 			`Only ${counted(samples, "sample")}: a share may be off by ${Math.min(100, 98 / Math.sqrt(samples)).toFixed(0)} points.`,
 		samples > 0 && selection.event.isImprecise && "The event is not precise: cost may lie an instruction late.",
 		code.parts.length > 1 && "The function and its cold part are listed, and their shares counted, together.",
-		selection.isNarrowed && code.remarks.some(Boolean) && "Remarks on branches and memory are of the whole recording, and hidden.",
+		selection.isNarrowed ? code.columns.length > 0 && "The figures of branches, traces and memory are of the whole recording, and hidden." : code.note.trim(),
 	].filter(Boolean);
 	return notes.length > 0 && html("p", { class: "faint note", id: "caveats" }, notes.join(" "));
 }

@@ -32,6 +32,12 @@ int mnemonic_width(const struct function *function);
 void render_compact_instruction(struct strbuf *text, const struct function *function,
                                 const struct instruction *instruction, int width, bool absolute);
 
+/* The number of hexadecimal digits. */
+static inline int hex_width(uint64_t value)
+{
+	return (67 - __builtin_clzll(value | 1)) / 4;
+}
+
 #define COLD_LABEL_PREFIX "cold+"
 
 /* What a jump to it says in the compact form: "43", or "cold+1a". */

@@ -1,54 +1,54 @@
 /* The parts that say where control went: from call stacks, branch stacks and traces. */
-#include "view/explanation_parts.h"
+#include "listing/analysis_parts.h"
 
 #include "code/flow_graph.h"
-#include "view/call_patterns.h"
+#include "listing/call_patterns.h"
 
-/* Finds each instruction's entry for a place in constant time. */
+/* Finds each instruction's entry for a destination in constant time. */
 struct destination_index {
 	const struct function *function;
-	struct key_table places; /* instruction, what tells places apart: entry + 1, a stamp */
+	struct key_table entries; /* instruction, what tells destinations apart: entry + 1, a stamp */
 };
 
 #define DESTINATION_INDEX(function) {function, KEY_TABLE(3, 2)}
 
 static void destination_index_free(struct destination_index *index)
 {
-	key_table_free(&index->places);
+	key_table_free(&index->entries);
 }
 
 static uint64_t *find_destination(struct destination_index *index, uint32_t from,
-                                  destination_vec *list, struct destination place)
+                                  destination_vec *list, struct destination destination)
 {
-	uint64_t key[] = {(uint64_t)from << 32 | place.instruction, (uintptr_t)place.image,
-	                  (uintptr_t)place.symbol};
-	uint64_t *values = key_table_at(&index->places, key);
+	uint64_t key[] = {(uint64_t)from << 32 | destination.instruction, (uintptr_t)destination.image,
+	                  (uintptr_t)destination.symbol};
+	uint64_t *values = key_table_at(&index->entries, key);
 	if (!values[0]) {
-		vec_push(list, place);
+		vec_push(list, destination);
 		values[0] = list->count;
 	}
 	return values;
 }
 
 static void count_target(struct destination_index *index, uint32_t from, destination_vec *list,
-                         struct destination place, uint64_t address)
+                         struct destination destination, uint64_t address)
 {
 	const struct function *function = index->function;
 	enum flow flow = function->instructions.items[from].decoded.flow;
 	if (flow != FLOW_INDIRECT_JUMP && flow != FLOW_INDIRECT_CALL)
 		return;
-	uint64_t count = place.count;
-	bool stays = flow == FLOW_INDIRECT_JUMP && place.image == function->image;
-	place.instruction = stays ? function_index_at(function, address) : NO_ID;
-	place.count = 0;
-	uint64_t entry = *find_destination(index, from, list, place) - 1;
+	uint64_t count = destination.count;
+	bool stays = flow == FLOW_INDIRECT_JUMP && destination.image == function->image;
+	destination.instruction = stays ? function_index_at(function, address) : NO_ID;
+	destination.count = 0;
+	uint64_t entry = *find_destination(index, from, list, destination) - 1;
 	list->items[entry].count += count;
 }
 
-static int compare_destinations(const void *left, const void *right, void *annotation)
+static int compare_destinations(const void *left, const void *right, void *listing)
 {
 	const struct destination *a = left, *b = right;
-	int order = a->counts ? compare_heat(annotation, a->counts, b->counts) : 0;
+	int order = a->counts ? compare_heat(listing, a->counts, b->counts) : 0;
 	if (!order)
 		order = COMPARE(b->count, a->count);
 	if (!order)
@@ -62,7 +62,7 @@ static int compare_destinations(const void *left, const void *right, void *annot
 }
 
 struct call_counter {
-	const struct explainer *explainer;
+	struct listing *listing;
 	struct destination_index callees;
 	/* The last pattern, plus one, that was counted for each: recursion must not count it again. */
 	uint32_t *instruction_stamps, *loop_stamps;
@@ -73,9 +73,10 @@ struct call_counter {
 
 static void count_call(struct call_counter *counter, uint32_t index, const struct location *callee)
 {
-	struct call_cost *call = &counter->explainer->explanation->calls[index];
+	struct call_cost *call = &counter->listing->analysis.calls[index];
+	counter->listing->analysis.has_calls = true;
 	if (!call->counts)
-		call->counts = new_counts(counter->explainer);
+		call->counts = new_counts(counter->listing);
 	if (counter->instruction_stamps[index] != counter->stamp)
 		counts_add(&call->counts[counter->column], counter->counts);
 	counter->instruction_stamps[index] = counter->stamp;
@@ -86,7 +87,7 @@ static void count_call(struct call_counter *counter, uint32_t index, const struc
 	                                                         .instruction = NO_ID});
 	struct destination *destination = &call->callees.items[values[0] - 1];
 	if (!destination->counts)
-		destination->counts = new_counts(counter->explainer);
+		destination->counts = new_counts(counter->listing);
 	if (values[1] != counter->stamp) {
 		counts_add(&destination->counts[counter->column], counter->counts);
 		destination->count += counter->counts.samples;
@@ -96,25 +97,25 @@ static void count_call(struct call_counter *counter, uint32_t index, const struc
 
 static void count_loops(struct call_counter *counter, uint32_t index)
 {
-	const struct explanation *explanation = counter->explainer->explanation;
-	for (uint32_t loop = explanation->loops.innermost[index];
+	const struct analysis *analysis = &counter->listing->analysis;
+	for (uint32_t loop = analysis->loops.innermost[index];
 	     loop != NO_ID && counter->loop_stamps[loop] != counter->stamp;
-	     loop = explanation->loops.all.items[loop].parent) {
+	     loop = analysis->loops.all.items[loop].parent) {
 		counter->loop_stamps[loop] = counter->stamp;
-		struct loop_cost *cost = &explanation->loop_costs[loop];
+		struct loop_cost *cost = &analysis->loop_costs[loop];
 		counts_add(&cost->with_calls[counter->column], counter->counts);
-		if (loop == explanation->loops.innermost[index])
+		if (loop == analysis->loops.innermost[index])
 			counts_add(&cost->own_with_calls[counter->column], counter->counts);
 	}
 }
 
 static void count_pattern(struct call_counter *counter, const struct call_pattern *pattern)
 {
-	const struct location *locations = counter->explainer->evidence->stack_profile.locations.items;
+	const struct location *locations = counter->listing->evidence->stack_profile.locations.items;
 	counter->stamp++;
 	counter->column = pattern->column;
 	counter->counts = pattern->counts;
-	counts_add(&counter->explainer->explanation->with_calls[pattern->column], pattern->counts);
+	counts_add(&counter->listing->analysis.with_calls[pattern->column], pattern->counts);
 	for (const struct call_step *step = pattern->steps; step < pattern->steps + pattern->step_count;
 	     step++) {
 		count_loops(counter, step->instruction);
@@ -123,35 +124,36 @@ static void count_pattern(struct call_counter *counter, const struct call_patter
 	}
 }
 
-void explain_calls(const struct explainer *explainer)
+void analyze_calls(struct listing *listing)
 {
-	struct explanation *explanation = explainer->explanation;
-	const struct function *function = explainer->function;
-	explanation->calls = NEW_ARRAY(struct call_cost, explanation->instruction_count);
-	explanation->with_calls = new_counts(explainer);
-	for (size_t loop = 0; loop < explanation->loops.all.count; loop++) {
-		explanation->loop_costs[loop].with_calls = new_counts(explainer);
-		explanation->loop_costs[loop].own_with_calls = new_counts(explainer);
+	struct analysis *analysis = &listing->analysis;
+	const struct function *function = &listing->function;
+	analysis->calls = NEW_ARRAY(struct call_cost, listing->function.instructions.count);
+	analysis->with_calls = new_counts(listing);
+	for (size_t loop = 0; loop < analysis->loops.all.count; loop++) {
+		analysis->loop_costs[loop].with_calls = new_counts(listing);
+		analysis->loop_costs[loop].own_with_calls = new_counts(listing);
 	}
-	AUTO_FREE uint32_t *instruction_stamps = NEW_ARRAY(uint32_t, explanation->instruction_count);
-	AUTO_FREE uint32_t *loop_stamps = NEW_ARRAY(uint32_t, explanation->loops.all.count);
-	struct call_counter counter = {explainer, DESTINATION_INDEX(function), instruction_stamps,
+	AUTO_FREE uint32_t *instruction_stamps =
+	    NEW_ARRAY(uint32_t, listing->function.instructions.count);
+	AUTO_FREE uint32_t *loop_stamps = NEW_ARRAY(uint32_t, analysis->loops.all.count);
+	struct call_counter counter = {listing, DESTINATION_INDEX(function), instruction_stamps,
 	                               loop_stamps, .stamp = 0};
 	AUTO(call_patterns_free) struct call_patterns patterns;
-	call_patterns_find(&patterns, explainer->annotation, explainer->evidence);
+	call_patterns_find(&patterns, listing);
 	vec_each (pattern, &patterns.all)
 		count_pattern(&counter, pattern);
 	destination_index_free(&counter.callees);
-	for (size_t i = 0; i < explanation->instruction_count; i++)
-		vec_sort_with(&explanation->calls[i].callees, compare_destinations, explainer->annotation);
+	for (size_t i = 0; i < listing->function.instructions.count; i++)
+		vec_sort_with(&analysis->calls[i].callees, compare_destinations, listing);
 }
 
 /* Passes are first noted as differences from the instruction before. */
-static void count_run(const struct explainer *explainer, struct destination_index *targets,
+static void count_run(struct listing *listing, struct destination_index *targets,
                       const uint32_t *straight_starts, const struct branch_run *run)
 {
-	struct branch_cost *costs = explainer->explanation->branches;
-	uint32_t last = function_index_at(explainer->function, run->end);
+	struct branch_cost *costs = listing->analysis.branches;
+	uint32_t last = function_index_at(&listing->function, run->end);
 	if (last == NO_ID)
 		return;
 	struct branch_cost *cost = &costs[last];
@@ -165,7 +167,7 @@ static void count_run(const struct explainer *explainer, struct destination_inde
 		                 .image = run->to_image, .symbol = run->to_symbol, .count = run->count},
 		             run->to);
 	}
-	uint32_t first = run->has_start ? function_index_at(explainer->function, run->start) : NO_ID;
+	uint32_t first = run->has_start ? function_index_at(&listing->function, run->start) : NO_ID;
 	if (first == NO_ID || first < straight_starts[last])
 		return;
 	cost->exits += is_taken ? run->count : 0;
@@ -173,23 +175,23 @@ static void count_run(const struct explainer *explainer, struct destination_inde
 	costs[last + 1].passes -= run->count;
 }
 
-void explain_branches(const struct explainer *explainer)
+void analyze_branches(struct listing *listing)
 {
-	struct explanation *explanation = explainer->explanation;
-	const struct function *function = explainer->function;
-	size_t count = explanation->instruction_count;
-	struct branch_cost *costs = explanation->branches = NEW_ARRAY(struct branch_cost, count + 1);
+	struct analysis *analysis = &listing->analysis;
+	const struct function *function = &listing->function;
+	size_t count = listing->function.instructions.count;
+	struct branch_cost *costs = analysis->branches = NEW_ARRAY(struct branch_cost, count + 1);
 	AUTO(destination_index_free) struct destination_index targets = DESTINATION_INDEX(function);
 	AUTO_FREE uint32_t *straight_starts = find_straight_starts(function);
 	AUTO_VEC timed_block_vec blocks = {0};
 	const struct symbol *parts[] = {function->symbol, function->cold};
 	for (size_t part = 0; part < ARRAY_COUNT(parts); part++) {
 		const struct function_runs *runs =
-		    block_profile_find(&explainer->evidence->blocks, parts[part]);
+		    block_profile_find(&listing->evidence->blocks, parts[part]);
 		if (!runs)
 			continue;
 		vec_each (run, &runs->runs)
-			count_run(explainer, &targets, straight_starts, run);
+			count_run(listing, &targets, straight_starts, run);
 		timed_blocks_list(runs, NO_ID, &blocks);
 	}
 	vec_each (block, &blocks) {
@@ -204,75 +206,76 @@ void explain_branches(const struct explainer *explainer)
 		    block->longest_count &&
 		    function_index_at(function, block->start) < straight_starts[last];
 	}
-	explanation->has_cycles = blocks.count;
+	analysis->has_cycles = blocks.count;
 	AUTO_FREE double *ipc = NEW_ARRAY(double, count);
-	explanation->ipc = timed_blocks_ipc(&blocks, function, ipc);
+	analysis->ipc = timed_blocks_ipc(&blocks, function, ipc);
 	for (size_t i = 0; i < count; i++) {
 		costs[i].ipc = ipc[i];
 		costs[i].is_ipc_impossible |= ipc[i] > MOST_IPC;
-		explanation->has_impossible_ipc |= costs[i].is_ipc_impossible;
+		analysis->has_impossible_ipc |= costs[i].is_ipc_impossible;
 		costs[i + 1].passes += costs[i].passes;
-		vec_sort_with(&costs[i].targets, compare_destinations, explainer->annotation);
+		vec_sort_with(&costs[i].targets, compare_destinations, listing);
 	}
 }
 
-void explain_exact(const struct explainer *explainer)
+void analyze_exact(struct listing *listing)
 {
-	struct explanation *explanation = explainer->explanation;
-	const struct function *function = explainer->function;
-	explanation->exact = NEW_ARRAY(struct execution_count, explanation->instruction_count);
-	const struct exact_image *image = exact_counts_of(&explainer->evidence->exact, function->image);
+	struct analysis *analysis = &listing->analysis;
+	const struct function *function = &listing->function;
+	analysis->exact = NEW_ARRAY(struct execution_count, listing->function.instructions.count);
+	const struct exact_image *image = exact_counts_of(&listing->evidence->exact, function->image);
 	AUTO(destination_index_free) struct destination_index targets = DESTINATION_INDEX(function);
-	for (uint32_t i = 0; image && i < explanation->instruction_count; i++) {
+	for (uint32_t i = 0; image && i < listing->function.instructions.count; i++) {
 		uint64_t address = function->instructions.items[i].address;
 		struct exact_instruction ran = exact_instruction_at(image, address);
-		struct execution_count *count = &explanation->exact[i];
+		struct execution_count *count = &analysis->exact[i];
 		*count = (struct execution_count){ran.executions, ran.taken, {0}};
 		const struct exact_edge *edges;
 		size_t edge_count = ran.taken ? exact_edges_from(image, address, &edges) : 0;
 		for (size_t edge = 0; edge < edge_count; edge++) {
-			struct destination place = {.image = edges[edge].to_image, .count = edges[edge].count};
-			place.symbol = place.image ? image_symbol_at(place.image, edges[edge].to) : NULL;
-			count_target(&targets, i, &count->targets, place, edges[edge].to);
+			struct destination destination = {.image = edges[edge].to_image,
+			                                  .count = edges[edge].count};
+			destination.symbol =
+			    destination.image ? image_symbol_at(destination.image, edges[edge].to) : NULL;
+			count_target(&targets, i, &count->targets, destination, edges[edge].to);
 		}
-		vec_sort_with(&count->targets, compare_destinations, explainer->annotation);
+		vec_sort_with(&count->targets, compare_destinations, listing);
 	}
 }
 
 /* `from` is NO_ID for the function's callers. */
-static void count_entries(const struct explanation *explanation, uint32_t from, uint32_t to,
+static void count_entries(const struct analysis *analysis, uint32_t from, uint32_t to,
                           uint64_t count)
 {
-	const struct loops *loops = &explanation->loops;
+	const struct loops *loops = &analysis->loops;
 	for (uint32_t loop = loops->innermost[to];
 	     loop != NO_ID && (from == NO_ID || !loop_holds(loops, loop, from));
 	     loop = loops->all.items[loop].parent)
-		explanation->loop_costs[loop].entries += count;
+		analysis->loop_costs[loop].entries += count;
 }
 
-void explain_trips(const struct explainer *explainer)
+void analyze_trips(struct listing *listing)
 {
-	const struct explanation *explanation = explainer->explanation;
-	const struct execution_count *counts = explanation->exact;
+	const struct analysis *analysis = &listing->analysis;
+	const struct execution_count *counts = analysis->exact;
 	uint64_t calls = counts[0].executions;
-	for (uint32_t i = 0; i < explanation->instruction_count; i++) {
-		const struct instruction *instruction = &explainer->function->instructions.items[i];
+	for (uint32_t i = 0; i < listing->function.instructions.count; i++) {
+		const struct instruction *instruction = &listing->function.instructions.items[i];
 		enum flow flow = instruction->decoded.flow;
 		bool comes_back = flow_is_call(flow) || flow == FLOW_SYSCALL;
 		uint64_t onward = counts[i].executions - (comes_back ? 0 : counts[i].taken);
-		if (is_fallen_into(explainer->function, i + 1))
-			count_entries(explanation, i, i + 1, MIN(onward, counts[i + 1].executions));
+		if (is_fallen_into(&listing->function, i + 1))
+			count_entries(analysis, i, i + 1, MIN(onward, counts[i + 1].executions));
 		if (instruction->jump_index != NO_ID)
-			count_entries(explanation, i, instruction->jump_index, counts[i].taken);
+			count_entries(analysis, i, instruction->jump_index, counts[i].taken);
 		if (!instruction->jump_index)
 			calls -= MIN(calls, counts[i].taken);
 		vec_each (target, &counts[i].targets)
 			if (target->instruction != NO_ID)
-				count_entries(explanation, i, target->instruction, target->count);
+				count_entries(analysis, i, target->instruction, target->count);
 	}
-	count_entries(explanation, NO_ID, 0, calls);
-	for (size_t id = 0; id < explanation->loops.all.count; id++)
-		if (explanation->loops.all.items[id].kind == LOOP_NATURAL)
-			explanation->loop_costs[id].trips =
-			    counts[explanation->loops.all.items[id].head].executions;
+	count_entries(analysis, NO_ID, 0, calls);
+	for (size_t id = 0; id < analysis->loops.all.count; id++)
+		if (analysis->loops.all.items[id].kind == LOOP_NATURAL)
+			analysis->loop_costs[id].trips = counts[analysis->loops.all.items[id].head].executions;
 }

@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "view/annotation.h"
-#include "view/evidence.h"
+#include "listing/listing.h"
 
 /* A frame of the function. One that repeats in a stack may be left out. */
 struct call_step {
@@ -25,7 +24,6 @@ struct call_patterns {
 	VEC(struct interner) storage;
 };
 
-/* The evidence must have its stacks. Lent ones are gone through on all threads. */
-void call_patterns_find(struct call_patterns *patterns, const struct annotation *annotation,
-                        const struct evidence *evidence);
+/* The listing's evidence must have its stacks. Lent ones are gone through on all threads. */
+void call_patterns_find(struct call_patterns *patterns, const struct listing *listing);
 void call_patterns_free(struct call_patterns *patterns);

@@ -1,4 +1,4 @@
-#include "view/access_profile.h"
+#include "listing/access_profile.h"
 
 #include "base/sort.h"
 

@@ -1,4 +1,4 @@
-#include "render/instruction.h"
+#include "listing/instruction.h"
 
 #include "base/text.h"
 

@@ -1,9 +1,13 @@
-/* For annotations: what each instruction's sampled accesses cost, what served them and what they
- * touched. */
+/* What each instruction's sampled accesses cost, what served them and what they touched. */
 #pragma once
 
 #include "perfdata/access.h"
 #include "query/data_places.h"
+
+#include <inttypes.h>
+
+/* For the heading of a listing; takes the address. */
+#define LINE_NARROWING "only accesses to cache line %#" PRIx64
 
 struct instruction_accesses {
 	uint64_t loads, stores;
@@ -32,12 +36,3 @@ struct error *access_profile_scan(struct access_profile *accesses, struct sessio
 /* NULL if the instruction has no such samples. */
 const struct instruction_accesses *access_profile_at(const struct access_profile *accesses,
                                                      struct image *image, uint64_t address);
-
-/* The type and field that the instruction's operand is known to be. */
-static inline struct field_ref access_profile_operand(const struct access_profile *accesses,
-                                                      struct image *image, uint64_t address)
-{
-	struct sampled_access access = {
-	    .code = {image, image_symbol_at(image, address), .address = address}};
-	return data_places_find(accesses->places, &access);
-}

@@ -1,23 +1,23 @@
 /*
- * What can be said of an annotated function beyond each instruction's samples. Each part is worked
- * out when it is first asked for. Instructions are given by their index in the annotation, and a
- * `struct counts *` has one item for each of its columns.
+ * What can be said of a function beyond each instruction's samples. listing_analyze works out each
+ * part when it is first asked for. Instructions are given by their index in the function, and a
+ * `struct counts *` has one item for each event of the listing.
  */
 #pragma once
 
 #include "code/loops.h"
-#include "view/annotation.h"
 #include "view/evidence.h"
 
-enum explanation_part {
-	EXPLAIN_CASES = 1 << 0,
-	EXPLAIN_LOOPS = 1 << 1,
-	EXPLAIN_INLINES = 1 << 2,
-	EXPLAIN_LINES = 1 << 3,
+enum analysis_part {
+	ANALYZE_CASES = 1 << 0,
+	ANALYZE_LOOPS = 1 << 1,
+	ANALYZE_INLINES = 1 << 2,
+	ANALYZE_LINES = 1 << 3,
 	/* These read the recording once more, the first time that any function needs them. */
-	EXPLAIN_CALLS = 1 << 4,
-	EXPLAIN_BRANCHES = 1 << 5,
-	EXPLAIN_EXACT = 1 << 6,
+	ANALYZE_CALLS = 1 << 4,
+	ANALYZE_BRANCHES = 1 << 5,
+	ANALYZE_EXACT = 1 << 6,
+	ANALYZE_MEMORY = 1 << 7, /* a listing has it if it is given accesses */
 };
 
 /* Values from `first` to `last` that a jump table sends to one instruction. */
@@ -35,9 +35,9 @@ struct cost {
 struct loop_cost {
 	struct cost cost;
 	struct source_position position; /* of the test that ends or repeats it */
-	struct counts *with_calls;       /* EXPLAIN_CALLS: see explanation_call_percent */
-	struct counts *own_with_calls;   /* the same without inner loops, for the ranking */
-	uint64_t entries, trips;         /* EXPLAIN_EXACT; `trips` are in all, and 0 unless natural */
+	struct counts *with_calls;       /* ANALYZE_CALLS: see listing_share */
+	struct counts *own_with_calls;   /* leaves out inner loops, for the ranking */
+	uint64_t entries, trips;         /* ANALYZE_EXACT; `trips` are in all, and 0 unless natural */
 };
 
 struct inline_node {
@@ -68,8 +68,8 @@ struct destination {
 	struct image *image;         /* NULL if unknown */
 	const struct symbol *symbol; /* NULL if unknown */
 	uint32_t instruction;        /* of a jump within the function; else NO_ID */
-	uint64_t count;              /* times taken; for EXPLAIN_CALLS, samples of all columns */
-	struct counts *counts;       /* only for EXPLAIN_CALLS */
+	uint64_t count;              /* times taken; for ANALYZE_CALLS, samples of all columns */
+	struct counts *counts;       /* only for ANALYZE_CALLS */
 };
 
 typedef VEC(struct destination) destination_vec;
@@ -104,54 +104,41 @@ struct caveats {
 	bool is_imprecise; /* cost may lie an instruction or more after its cause */
 };
 
-/* A zeroed one is empty. Arrays without a count are by instruction, and NULL until explained. */
-struct explanation {
-	uint32_t parts; /* enum explanation_part: what has been worked out */
+/* A zeroed one is empty. Arrays without a count are by instruction, and NULL until analyzed. */
+struct analysis {
+	uint32_t parts; /* enum analysis_part: what has been worked out */
 	struct caveats caveats;
 
-	struct jump_tables tables; /* EXPLAIN_CASES */
+	struct jump_tables tables; /* ANALYZE_CASES */
 	struct case_labels {
 		VEC(struct case_range) ranges;
 	} *cases;
 
-	struct loops loops;           /* EXPLAIN_LOOPS */
+	struct loops loops;           /* ANALYZE_LOOPS */
 	struct loop_cost *loop_costs; /* like loops.all */
-	uint32_t *hottest_loops;      /* places in loops.all, by their own cost */
+	uint32_t *hottest_loops;      /* indices in loops.all, by their own cost */
 
-	VEC(struct inline_node) inlines; /* EXPLAIN_INLINES: each before its children, hottest first */
+	VEC(struct inline_node) inlines; /* ANALYZE_INLINES: each before its children, hottest first */
 	uint32_t *inline_of;             /* the innermost node; its parents are the inline stack */
 
-	VEC(struct source_row) source; /* EXPLAIN_LINES */
+	VEC(struct source_row) source; /* ANALYZE_LINES */
 	uint32_t *source_row_of;
 
-	struct call_cost *calls;   /* EXPLAIN_CALLS */
+	struct call_cost *calls;   /* ANALYZE_CALLS */
 	struct counts *with_calls; /* every sample that has the function on its stack */
+	bool has_calls;            /* some instruction has time under it */
 
-	struct branch_cost *branches; /* EXPLAIN_BRANCHES */
+	struct branch_cost *branches; /* ANALYZE_BRANCHES */
 	struct ipc_summary ipc;
 	bool has_cycles, has_impossible_ipc;
 
-	struct execution_count *exact; /* EXPLAIN_EXACT */
-
-	size_t instruction_count;
-	struct arena arena;
+	struct execution_count *exact; /* ANALYZE_EXACT */
 };
 
 /* The parts that can be had. */
-uint32_t explanation_parts_available(const struct evidence *evidence);
+uint32_t analysis_parts_available(const struct evidence *evidence);
 
-/* Reads from the recording what the parts need. Only after that may several threads explain. */
-struct error *explanation_prepare(struct evidence *evidence, uint32_t parts) MUST_CHECK;
+/* Reads from the recording what the parts need. Only after that may several threads analyze. */
+struct error *analysis_prepare(struct evidence *evidence, uint32_t parts) MUST_CHECK;
 
-/*
- * Adds the parts that it lacks, and the caveats; always give it the same annotation and evidence.
- * The error for a part that is not available says how to record it.
- */
-struct error *explain(struct explanation *explanation, struct annotation *annotation,
-                      struct evidence *evidence, uint32_t parts) MUST_CHECK;
-void explanation_free(struct explanation *explanation);
-
-/* As annotation_percent, but a local share is of the function with all that it calls. */
-double explanation_call_percent(const struct explanation *explanation,
-                                const struct annotation *annotation, size_t column,
-                                struct counts counts, enum percent_type type);
+void analysis_free(struct analysis *analysis, size_t instruction_count);

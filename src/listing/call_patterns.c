@@ -1,4 +1,4 @@
-#include "view/call_patterns.h"
+#include "listing/call_patterns.h"
 
 #include "base/parallel.h"
 
@@ -8,7 +8,7 @@ enum {
 };
 
 struct finder {
-	const struct annotation *annotation;
+	const struct listing *listing;
 	const struct evidence *evidence;
 	uint32_t *instruction_of; /* by location: 0 until it is known, then the index plus 2 */
 	struct last_step {
@@ -37,7 +37,7 @@ static void list_steps(struct finder *finder, uint32_t site)
 		if (LIKELY(*known == NO_ID + 2))
 			continue;
 		if (!*known)
-			*known = frame_instruction(&finder->annotation->function,
+			*known = frame_instruction(&finder->listing->function,
 			                           &profile->locations.items[stack.ids[frame]]) +
 			         2;
 		struct call_step step = {*known - 2, frame ? stack.ids[frame - 1] : NO_ID};
@@ -53,15 +53,15 @@ static void list_steps(struct finder *finder, uint32_t site)
 static void add_site(struct finder *finder, uint32_t site)
 {
 	const struct profile *profile = &finder->evidence->stack_profile;
-	const struct annotation *annotation = finder->annotation;
+	const struct listing *listing = finder->listing;
 	uint32_t event = site_get(profile, site, DIM_EVENT), column = 0;
-	while (column < annotation->column_count && annotation->columns[column].event != event)
+	while (column < listing->event_count && listing->events[column].event != event)
 		column++;
-	if (column == annotation->column_count)
+	if (column == listing->event_count)
 		return;
 	if (!finder->instruction_of) {
 		finder->instruction_of = NEW_ARRAY(uint32_t, profile->locations.count);
-		finder->last_steps = NEW_ARRAY(struct last_step, annotation->function.instructions.count);
+		finder->last_steps = NEW_ARRAY(struct last_step, listing->function.instructions.count);
 	}
 	finder->steps.count = 0;
 	vec_push(&finder->steps, (struct call_step){column, 0});
@@ -91,9 +91,8 @@ static void add_lent_batch(void *finders, unsigned worker, size_t batch)
 
 static void add_indexed_sites(struct finder *finder)
 {
-	const u32_vec *warm =
-	    evidence_sites_with(finder->evidence, finder->annotation->function.symbol);
-	const u32_vec *cold = evidence_sites_with(finder->evidence, finder->annotation->function.cold);
+	const u32_vec *warm = evidence_sites_with(finder->evidence, finder->listing->function.symbol);
+	const u32_vec *cold = evidence_sites_with(finder->evidence, finder->listing->function.cold);
 	for (size_t i = 0; warm && i < warm->count; i++)
 		add_site(finder, warm->items[i]);
 	for (size_t i = 0; cold && i < cold->count; i++)
@@ -118,14 +117,14 @@ static void take_patterns(struct call_patterns *patterns, struct finder *finder)
 	vec_free(&finder->counts);
 }
 
-void call_patterns_find(struct call_patterns *patterns, const struct annotation *annotation,
-                        const struct evidence *evidence)
+void call_patterns_find(struct call_patterns *patterns, const struct listing *listing)
 {
 	*patterns = (struct call_patterns){0};
+	const struct evidence *evidence = listing->evidence;
 	unsigned threads = evidence->has_lent_stacks ? evidence->session->runtime->threads : 1;
 	AUTO_FREE struct finder *finders = NEW_ARRAY(struct finder, threads);
 	for (unsigned worker = 0; worker < threads; worker++)
-		finders[worker] = (struct finder){.annotation = annotation, .evidence = evidence};
+		finders[worker] = (struct finder){.listing = listing, .evidence = evidence};
 	if (evidence->has_lent_stacks)
 		parallel_each(threads, (evidence->stack_profile.site_count + SITE_BATCH - 1) / SITE_BATCH,
 		              add_lent_batch, finders);
