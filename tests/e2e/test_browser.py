@@ -301,7 +301,7 @@ def test_a_jump_table_and_a_cold_part(tmp_path):
     with Terminal("annotate", "--binary", binary, "interp") as terminal:
         menu = terminal.press("/", "*%r", "Enter", "Enter", see="The cases of this jump")
         assert re.search(r"case 1: [0-9a-f]+", menu)
-        terminal.press("Enter", see="case 0", lose="The cases")
+        terminal.press("Enter", see="case 0:", lose="The cases")
     with Terminal("annotate", "--binary", binary, "split") as terminal:
         terminal.press("/", "cold+", "Enter", "Enter", see="split.cold:")
 
@@ -324,10 +324,12 @@ def test_exact_counts_are_those_of_the_text():
     folder = corpus("synthetic/etm")
     with Terminal("annotate", "-i", folder / "perf.data", "--symfs", folder / "symfs",
                   size=(120, 200)) as terminal:
-        name = terminal.press("x", see="Executed").split()[0]
+        name = terminal.press("x", see="Not taken").split()[0]
         text = hotlens("annotate", "-i", folder / "perf.data", "--symfs", folder / "symfs",
                        "--exact", name).stdout
         assert re.findall(r"[\d.]+ trips", terminal.screen())[0] in text
+        tests = r"(\d+) +(\d+) +(\d+) [^\d\n]*(?:[0-9a-f]+:)?\W*[↑↓]"
+        assert re.findall(tests, terminal.screen()) == re.findall(tests, text) != []
 
 
 def test_memory_samples_give_latencies():
@@ -383,8 +385,8 @@ def test_stacks_say_what_ran_under_a_call_but_not_beside_narrow_source(x86):
         terminal.press("S", lose="Calls")
 
 
-@pytest.mark.parametrize("interrupts, shown", [(1, False), (2, True)])
-def test_interrupts_are_shown_from_one_percent(tmp_path, interrupts, shown):
+@pytest.mark.parametrize("interrupts", [1, 20])
+def test_the_time_under_an_interrupt_is_that_of_the_text(tmp_path, interrupts):
     at = symbols(X86_SHAPES)
     kernel = 0xffffffff81000000
     path = make_recording(tmp_path / "perf.data", f"""arch value=x86_64
@@ -394,11 +396,10 @@ def test_interrupts_are_shown_from_one_percent(tmp_path, interrupts, shown):
         sample ip={kernel} chain={2**64 - 128},{kernel},{2**64 - 512},{at["leaf"]} \
 count={interrupts}
         """)
-    with Terminal("report", "-i", path, "--symfs", DATA / "x86_64/symfs") as terminal:
-        screen = terminal.press("Home", "a", see="Enter follow")
-        assert ("interrupted by" in screen) == ("Calls" in screen) == shown
-        if not shown:
-            terminal.press("Enter", see="Enter follows jumps and calls")
+    words = ["-i", path, "--symfs", DATA / "x86_64/symfs"]
+    remark = re.search("// under .*%", hotlens("annotate", *words, "--calls", "leaf").stdout)[0]
+    with Terminal("report", *words) as terminal:
+        assert "Calls" in terminal.press("Home", "a", see=remark)
 
 
 def test_a_branch_within_a_function_offers_it_once(tmp_path):

@@ -363,11 +363,34 @@ def test_a_lines_share_is_of_all_lines_and_not_only_the_listed(browser, tmp_path
     assert [tuple(row[:2]) for row in browser.cells("#lines tbody tr")] == reported[:100]
 
 
-def test_branch_stacks_give_rates_and_cycles(browser, tmp_path):
+def columns_of(browser):
+    """The cells that are not blank in the columns of the whole recording, by their titles."""
+    titles, cells = browser.texts(".heading .figure"), browser.texts("#instructions .figure")
+    return {title.strip(): [cell.strip() for cell in cells[at::len(titles)] if cell]
+            for at, title in enumerate(titles)}
+
+
+def test_branch_stacks_give_the_columns_of_the_text(browser, tmp_path):
     words = ["-f", "-i", corpus("public/lbr-cycles-4.13.data"), "--symfs", corpus("public/symfs")]
-    browser.open(make_page(tmp_path, *words), view="function")
-    remarks = " ".join(row.get("remark", "") for row in browser.rows("instructions"))
-    assert re.search(r"taken [\d.]+%, missed [\d.]+%, IPC [\d.]+, \d+ cycles", remarks)
+    browser.open(make_page(tmp_path, *words), (1400, 4000), view="function", function="main")
+    columns = columns_of(browser)
+    assert list(columns) == ["Taken%", "Miss%", "IPC", "Cycles", "Min", "Max"]
+    text = hotlens("annotate", *words, "--branches", "main").stdout
+    cycles = re.findall(r" (\d+) +(\d+) +(\d+) ", text)
+    assert list(zip(columns["Cycles"], columns["Min"], columns["Max"])) == cycles != []
+
+
+@pytest.mark.parametrize("name, option, title, group, member", [
+    ("etm", "--exact", "Runs", "exact", "runs"), ("c2c", "--memory", "Loads", "accesses", "loads")])
+def test_columns_are_those_of_json(browser, tmp_path, name, option, title, group, member):
+    folder = corpus(f"synthetic/{name}")
+    words = ["-i", folder / "perf.data", "--symfs", folder / "symfs"]
+    function = json.loads(hotlens("annotate", *words, "--json", option).stdout)["functions"][0]
+    browser.open(make_page(tmp_path, *words), (1400, 4000), view="function",
+                 function=function["name"])
+    figures = [row[group][member] for row in function["instructions"] if group in row]
+    shown = [int(cell) for cell in columns_of(browser)[title] if cell != "-"]
+    assert shown == [figure for figure in figures if figure] != []
 
 
 def against_baseline(folder, symbols, old, new):
