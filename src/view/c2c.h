@@ -2,10 +2,10 @@
  */
 #pragma once
 
+#include "listing/access_profile.h"
 #include "perfdata/topology.h"
 #include "query/cache_line.h"
 #include "query/data_places.h"
-#include "view/access_profile.h"
 #include "view/report.h"
 
 /* Each counts samples. A load adds to one level only; the peer counts come on top of that. */
