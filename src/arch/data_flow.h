@@ -30,7 +30,3 @@ struct data_flow {
 	int64_t displacement;
 	int16_t write_back; /* what the access adds to the base register itself */
 };
-
-/* `code` is one whole instruction. */
-struct data_flow x86_64_data_flow(struct bytes code);
-struct data_flow aarch64_data_flow(struct bytes code);

@@ -6,8 +6,6 @@ sources += files(
   'code_riscv.c',
   'code_s390x.c',
   'code_x86.c',
-  'data_flow_aarch64.c',
-  'data_flow_x86.c',
   'plt.c',
   'registers.c',
   'spelling.c',

@@ -1,6 +1,5 @@
 sources += files(
   'manifest.c',
-  'member_names.c',
   'reader.c',
   'tar.c',
   'writer.c',

@@ -2,8 +2,14 @@
 #pragma once
 
 #include "archive/manifest.h"
-#include "archive/member_names.h"
+#include "base/interner.h"
 #include "base/runtime.h"
+
+/* A zeroed one has given no name. */
+struct member_names {
+	struct interner files, folders;
+	size_t clashes;
+};
 
 enum content_life {
 	CONTENT_MAPPED,  /* a mapped file that outlives the draft; its pages are given back once read */

@@ -1,5 +1,7 @@
 #include "base/alloc.h"
 
+#include "base/vec.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -61,4 +63,11 @@ char *xasprintf(const char *format, ...)
 	int length = vasprintf(&text, format, arguments);
 	va_end(arguments);
 	return checked(length < 0 ? NULL : text);
+}
+
+void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
+{
+	size_t doubled = MAX(*capacity * 2, 8);
+	*capacity = MAX(needed, doubled);
+	return xreallocarray(items, *capacity, item_size);
 }

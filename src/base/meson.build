@@ -8,7 +8,6 @@ sources += files(
   'error.c',
   'file.c',
   'file_kind.c',
-  'id_index.c',
   'inputs.c',
   'interner.c',
   'json.c',
@@ -26,5 +25,4 @@ sources += files(
   'strbuf.c',
   'text.c',
   'text_file.c',
-  'vec.c',
 )

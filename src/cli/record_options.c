@@ -1,7 +1,7 @@
 #include "cli/record_options.h"
 
 #include "cli/config.h"
-#include "image/cache_folder.h"
+#include "image/image.h"
 
 #include <strings.h>
 #include <unistd.h>

@@ -1,12 +1,9 @@
 sources += files(
-  'cold_parts.c',
   'disassembler.c',
   'function.c',
   'pointers.c',
-  'spelling.c',
   'spelling_risc.c',
   'spelling_x86.c',
-  'sweep.c',
   'flow_graph.c',
   'jump_tables.c',
   'loops.c',

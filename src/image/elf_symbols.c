@@ -1,6 +1,248 @@
-/* An image's symbols from ELF symbol tables, by perf's rules; and its mapping symbols. */
+/*
+ * Reads an image's symbols from ELF symbol tables by perf's rules, with its mapping symbols, and
+ * names what the loader fills in: GOT slots, a kernel module's operands, and PLT stubs, which are
+ * named after their slots as objdump does.
+ */
+#include "arch/plt.h"
 #include "base/sort.h"
 #include "image/internal.h"
+
+static int compare_places(const void *left, const void *right)
+{
+	const struct elf_relocation *a = left, *b = right;
+	return a->place != b->place ? COMPARE(a->place, b->place) : COMPARE(a->type, b->type);
+}
+
+/* The addresses from the first to the last of the sections that hold slots. */
+static struct load_range slot_range(const struct elf_file *file)
+{
+	uint64_t start = UINT64_MAX, end = 0;
+	for (size_t i = 0; i < file->section_count; i++) {
+		const struct elf_section *section = &file->sections[i];
+		bool is_powerpc_table = section->flags & SHF_WRITE && text_ends_with(section->name, "plt");
+		if (text_starts_with(section->name, ".got") || is_powerpc_table) {
+			start = MIN(start, section->address);
+			end = MAX(end, section->address + section->size);
+		}
+	}
+	return (struct load_range){.address = start, .size = start < end ? end - start : 0};
+}
+
+/* Relative relocations come first and name nothing. A large library has megabytes of them. */
+static uint64_t count_relative(const struct elf_file *file, const struct elf_section *section)
+{
+	bool has_addends = section->type == SHT_RELA;
+	return section->address == elf_dynamic_value(file, has_addends ? DT_RELA : DT_REL)
+	           ? elf_dynamic_value(file, has_addends ? DT_RELACOUNT : DT_RELCOUNT)
+	           : 0;
+}
+
+/* Tables that share their bytes would let a small file fill the memory. */
+static struct elf_relocations open_relocations(struct image *image, struct elf_section *section,
+                                               uint64_t *bytes_read)
+{
+	const struct elf_file *file = image->runtime_file;
+	struct elf_relocations table;
+	image_say_damage(image, elf_relocations_open(file, section, &table));
+	*bytes_read += table.entries.size;
+	if (*bytes_read > file->bytes.size) {
+		image_say_damage(image, error_at(file->path, section->offset, "relocation tables overlap"));
+		table.count = 0;
+	}
+	return table;
+}
+
+static void read_got_slots(struct image *image)
+{
+	const struct elf_file *file = image->runtime_file;
+	struct load_range slots = slot_range(file);
+	uint64_t bytes_read = 0;
+	for (size_t i = 0; i < file->section_count; i++) {
+		struct elf_section *section = &file->sections[i];
+		if (!elf_holds_relocations(section) || !(section->flags & SHF_ALLOC))
+			continue;
+		struct elf_relocations table = open_relocations(image, section, &bytes_read);
+		for (uint64_t entry = count_relative(file, section); entry < table.count; entry++)
+			if (elf_relocation_place(&table, entry) - slots.address < slots.size)
+				vec_push(&image->got_slots, elf_relocation_get(&table, entry));
+	}
+	vec_sort(&image->got_slots, compare_places);
+}
+
+static const struct elf_relocation *find_got_slot(const struct image *image, uint64_t address)
+{
+	const struct elf_relocation *slots = image->got_slots.items;
+	size_t count = count_at_most(slots, image->got_slots.count, sizeof *slots, address);
+	return count && slots[count - 1].place == address ? &slots[count - 1] : NULL;
+}
+
+const char *image_got_slot_name(struct image *image, uint64_t address)
+{
+	image_load(image);
+	const struct elf_relocation *slot = find_got_slot(image, address);
+	return slot && *slot->symbol.name ? slot->symbol.name : NULL;
+}
+
+static void read_code_relocations(void *argument)
+{
+	struct image *image = argument;
+	const struct elf_file *file = image->runtime_file;
+	uint64_t bytes_read = 0;
+	for (size_t i = 0; i < file->section_count; i++) {
+		struct elf_section *section = &file->sections[i];
+		if (!elf_holds_relocations(section) || section->info >= file->section_count ||
+		    !(file->sections[section->info].flags & SHF_EXECINSTR))
+			continue;
+		struct elf_relocations table = open_relocations(image, section, &bytes_read);
+		for (size_t entry = 0; entry < table.count; entry++) {
+			struct elf_relocation relocation = elf_relocation_get(&table, entry);
+			relocation.place += file->sections[section->info].address;
+			/* Those of no symbol are hints to the linker, such as RISC-V's R_RISCV_RELAX. */
+			if (*relocation.symbol.name || relocation.symbol.section)
+				vec_push(&image->code_relocations, relocation);
+		}
+	}
+	vec_sort(&image->code_relocations, compare_places);
+}
+
+bool image_relocation_in(struct image *image, uint64_t address, uint64_t size,
+                         struct code_relocation *relocation)
+{
+	const struct elf_file *file = image_runtime_file(image);
+	if (!file || file->type != ET_REL)
+		return false;
+	once_run(&image->code_relocations_read, read_code_relocations, image);
+	const struct elf_relocation *all = image->code_relocations.items;
+	size_t count = image->code_relocations.count;
+	size_t first = address ? count_at_most(all, count, sizeof *all, address - 1) : 0;
+	if (first == count || all[first].place - address >= size)
+		return false;
+	*relocation = (struct code_relocation){
+	    .place = all[first].place,
+	    .name = all[first].symbol.name,
+	    .addend = all[first].addend,
+	    .is_defined = all[first].symbol.section != SHN_UNDEF,
+	    .symbol_address = all[first].symbol.value,
+	};
+	return true;
+}
+
+static void add_stub(symbol_vec *stubs, uint64_t start, uint64_t size, const char *name)
+{
+	vec_push(stubs, (struct symbol){.start = start,
+	                                .end = start + size,
+	                                .name = name,
+	                                .origin = SYMBOL_PLT,
+	                                .binding = STB_GLOBAL,
+	                                .type = STT_FUNC});
+}
+
+static const char *stub_name(struct image *image, const struct elf_relocation *slot)
+{
+	/* A slot that an ifunc resolver fills has no symbol, only the resolver's address. */
+	const char *name = *slot->symbol.name ? slot->symbol.name : "*ABS*";
+	/* Names are copied, so stubs that all share one huge name must not be let through. */
+	image->stub_name_bytes += strlen(name);
+	if (image->stub_name_bytes > image->runtime_file->bytes.size)
+		return "@plt";
+	if (slot->addend)
+		return arena_printf(&image->arena, "%s+0x%llx@plt", name, (unsigned long long)slot->addend);
+	char *text = arena_alloc(&image->arena, strlen(name) + sizeof "@plt");
+	memcpy(stpcpy(text, name), "@plt", sizeof "@plt");
+	return text;
+}
+
+/* What precedes the first stub is the code that calls the dynamic linker; it gets `header_name`. */
+static void scan(struct image *image, uint64_t start, uint64_t size, const char *header_name,
+                 symbol_vec *stubs)
+{
+	const struct elf_file *file = image->runtime_file;
+	const struct arch_plt *layout = image->arch->plt;
+	struct bytes code;
+	if (!elf_bytes_at(file, start, &code) || size > code.size)
+		return;
+	uint64_t got = elf_dynamic_value(file, DT_PLTGOT), header_size = size;
+	for (uint64_t at = 0; at < size;) {
+		struct plt_stub stub = {.address = start + at, .got = got};
+		struct cursor cursor = elf_cursor(file, (struct bytes){code.data + at, size - at});
+		const struct elf_relocation *slot =
+		    layout->decode(cursor, &stub) ? find_got_slot(image, stub.slot) : NULL;
+		if (slot) {
+			header_size = MIN(header_size, at);
+			add_stub(stubs, stub.address, stub.size, stub_name(image, slot));
+			vec_last(stubs)->is_thumb = stub.is_thumb;
+		}
+		at += slot ? stub.size : layout->alignment;
+	}
+	if (header_size && header_name)
+		add_stub(stubs, start, header_size, header_name);
+}
+
+static struct elf_relocations plt_relocations(struct image *image)
+{
+	struct elf_relocations table = {0};
+	struct elf_section *section = elf_section_named(image->runtime_file, ".rela.plt");
+	if (section)
+		image_say_damage(image, elf_relocations_open(image->runtime_file, section, &table));
+	return table;
+}
+
+/* 64-bit PowerPC's entries hold no slot: they lie in the order of the relocations. */
+static void add_ppc64_stubs(struct image *image, symbol_vec *stubs)
+{
+	uint64_t glink = elf_dynamic_value(image->runtime_file, DT_PPC64_GLINK);
+	struct elf_relocations table = plt_relocations(image);
+	bool is_elf_v2 = (image->runtime_file->flags & EF_PPC64_ABI) == 2;
+	uint64_t address = glink + 32;
+	for (size_t i = 0; glink && i < table.count; i++) {
+		struct elf_relocation slot = elf_relocation_get(&table, i);
+		uint64_t long_size = i < 0x8000 ? 8 : 12, size = is_elf_v2 ? 4 : long_size;
+		add_stub(stubs, address, size, stub_name(image, &slot));
+		address += size;
+	}
+}
+
+/* 32-bit PowerPC's stubs end where the first slot points before it is bound. */
+static void add_ppc32_stubs(struct image *image, symbol_vec *stubs)
+{
+	const struct elf_file *file = image->runtime_file;
+	uint64_t size = plt_relocations(image).count * (uint64_t)image->arch->plt->alignment;
+	struct bytes slots;
+	if (elf_bytes_at(file, elf_dynamic_value(file, DT_PLTGOT), &slots) && slots.size >= 4)
+		scan(image, load_u32(slots.data, file->swap) - size, size, NULL, stubs);
+}
+
+static void add_section_stubs(struct image *image, symbol_vec *stubs)
+{
+	static const char *const names[] = {".plt", ".plt.sec", ".plt.got", ".plt.bnd"};
+	for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
+		const struct elf_section *section = elf_section_named(image->runtime_file, names[i]);
+		if (section && section->flags & SHF_EXECINSTR)
+			scan(image, section->address, section->size, names[i], stubs);
+	}
+}
+
+static int compare_stubs(const void *left, const void *right)
+{
+	const struct symbol *a = left, *b = right;
+	return a->start != b->start ? COMPARE(a->start, b->start) : strcmp(a->name, b->name);
+}
+
+static void add_plt_symbols(struct image *image)
+{
+	read_got_slots(image);
+	if (!image->arch)
+		return;
+	AUTO_VEC symbol_vec stubs = {0};
+	if (image->arch->plt_layout == PLT_AFTER_GLINK)
+		add_ppc64_stubs(image, &stubs);
+	else if (image->arch->plt_layout == PLT_BEFORE_SLOT_TARGET)
+		add_ppc32_stubs(image, &stubs);
+	else
+		add_section_stubs(image, &stubs);
+	vec_sort(&stubs, compare_stubs);
+	symbol_table_merge(&image->symbols, &stubs);
+}
 
 enum {
 	MAX_TABLES = 2,

@@ -11,8 +11,10 @@
 #pragma once
 
 #include "arch/arch.h"
+#include "base/arena.h"
 #include "base/build_id.h"
 #include "base/runtime.h"
+#include "base/vec.h"
 
 #include <time.h>
 
@@ -200,3 +202,26 @@ struct code_relocation {
 
 bool image_relocation_in(struct image *image, uint64_t address, uint64_t size,
                          struct code_relocation *relocation);
+
+/*
+ * A set that borrows its images from `sets`, and must be freed before them. Nothing can be added to
+ * it. `ids[N]` is filled with the new id of each image of set N.
+ *
+ * Images are one binary if their build ids are equal. One without is another's twin only if both
+ * are the same file of one machine, and that has not changed since either was recorded.
+ */
+struct image_set *image_set_unite(struct image_set *const *sets, size_t count, u32_vec *ids);
+
+/* What to take from an offset in `image` to get the same place in its stand-in: KASLR's part. */
+uint64_t image_offset_shift(const struct image *image, const struct image *stand_in);
+
+/* Where the build-id cache is, for those that read it and those that add to it. */
+
+/* `chosen` may be NULL. Returns NULL if there is no cache, and otherwise a path to free. */
+char *cache_folder_find(const char *chosen);
+
+/*
+ * `release` may be NULL. A name without it could be any kernel's, so those are listed only if the
+ * caller `can_verify` what it finds.
+ */
+string_vec vmlinux_paths(const char *release, bool can_verify, struct arena *arena);

@@ -125,8 +125,6 @@ const struct elf_file *image_keep_file(struct image *image, struct elf_file *fil
 bool image_adopt_files(struct image *image);
 
 /* archived.c. The key points into the storage. */
-struct bundle_key image_bundle_key(const struct image *image, enum bundle_role role,
-                                   const char *asked, struct build_id_text *storage);
 struct elf_file *open_bundled_elf(struct image *image, enum bundle_role role, const char *asked);
 bool is_bundled_as_data(const struct image *image);
 
@@ -170,9 +168,6 @@ const struct elf_file *open_mini_debug_info(struct image *image);
 
 /* elf_symbols.c, plt.c, relocations.c */
 void load_elf_symbols(struct image *image);
-void add_plt_symbols(struct image *image);
-void read_got_slots(struct image *image);
-const struct elf_relocation *find_got_slot(const struct image *image, uint64_t address);
 
 /* kernel.c */
 void load_kernel(struct image *image);

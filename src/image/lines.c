@@ -1,5 +1,6 @@
 #include "image/lines.h"
 
+#include "base/text.h"
 #include "image/dwarf/debug_info.h"
 #include "image/dwarf/line_table.h"
 #include "image/dwarf/names.h"
@@ -87,4 +88,102 @@ bool image_function_at(struct image *image, uint64_t address, struct source_func
 	function->name = declaration.name;
 	function->declared = declared_at(declaration);
 	return true;
+}
+
+struct search {
+	struct debug_info *info;
+	const char *wanted;
+	u64_vec *addresses; /* for each worker */
+};
+
+/* Whether `wanted` is the name, less some outer scopes and the last template arguments. */
+static bool abbreviates(const char *wanted, const char *name)
+{
+	size_t size = strlen(wanted);
+	for (const char *at = name; at; at = strstr(at, "::")) {
+		at += text_starts_with(at, "::") ? 2 : 0;
+		if (strncmp(at, wanted, size) == 0 &&
+		    (!at[size] || (at[size] == '<' && text_ends_with(at, ">"))))
+			return true;
+		if (!*at++)
+			break;
+	}
+	return false;
+}
+
+static bool has_name(const struct search *search, const struct inlined_call *call)
+{
+	const char *wanted = search->wanted;
+	if (abbreviates(wanted, call->name))
+		return true;
+	if (!call->linkage_name)
+		return false;
+	if (text_equal(wanted, call->linkage_name))
+		return true;
+	/* Demangle only what has a chance. */
+	if (!memmem(wanted, strlen(wanted), call->name, strcspn(call->name, "<")))
+		return false;
+	if (abbreviates(wanted, image_inlined_name(search->info->image, call)))
+		return true;
+	AUTO_FREE char *full_name = symbol_full_name(&(struct symbol){.name = call->linkage_name});
+	return abbreviates(wanted, full_name);
+}
+
+enum verdict {
+	NOT_YET_COMPARED,
+	OTHER_NAME,
+	SAME_NAME,
+};
+
+static bool is_inside_wanted(const struct search *search, const struct scope *scope,
+                             struct key_table *verdicts)
+{
+	for (; scope && scope->function; scope = (const struct scope *)scope->call.caller) {
+		uint64_t *verdict = key_table_at(verdicts, (uint64_t[]){(uintptr_t)scope->function});
+		if (*verdict == NOT_YET_COMPARED)
+			*verdict = has_name(search, &scope->call) ? SAME_NAME : OTHER_NAME;
+		if (*verdict == SAME_NAME)
+			return true;
+	}
+	return false;
+}
+
+static void search_unit(void *context, unsigned worker, size_t index)
+{
+	struct search *search = context;
+	struct dwarf_unit *unit = &search->info->main->units.items[index];
+	if (unit_is_type_unit(unit) || unit->type == DW_UT_partial)
+		return;
+	const struct scopes *scopes = unit_scopes(unit);
+	AUTO(key_table_free) struct key_table verdicts = KEY_TABLE(1, 1);
+	vec_each (span, &scopes->innermost)
+		if (is_inside_wanted(search, scopes->list.items[span->owner], &verdicts) &&
+		    debug_unit_at(search->info, span->start) == unit)
+			vec_push(&search->addresses[worker], span->start);
+}
+
+void image_find_inliners(struct image *image, const char *name, inliner_vec *holders)
+{
+	struct debug_info *info = image_debug_info(image);
+	if (!info->main)
+		return;
+	image_prepare_lines(image);
+	unsigned threads = info->runtime->threads;
+	struct search search = {info, name, NEW_ARRAY(u64_vec, threads)};
+	parallel_each(threads, info->main->info_unit_count, search_unit, &search);
+
+	AUTO_VEC u64_vec addresses = {0};
+	for (unsigned worker = 0; worker < threads; worker++) {
+		vec_each (address, &search.addresses[worker])
+			vec_push(&addresses, *address);
+		vec_free(&search.addresses[worker]);
+	}
+	free(search.addresses);
+	vec_sort(&addresses, compare_u64);
+	const struct symbol *last = NULL;
+	vec_each (address, &addresses) {
+		const struct symbol *symbol = image_symbol_at(image, *address);
+		if (symbol && symbol != last)
+			vec_push(holders, last = symbol);
+	}
 }

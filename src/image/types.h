@@ -45,9 +45,6 @@ struct data_type {
 /* Equal for types of one name, size and layout. */
 uint64_t data_type_identity(const struct data_type *type);
 
-/* NULL unless the type is a pointer to a known type. */
-const struct data_type *data_type_pointee(const struct data_type *type);
-
 /* The struct, class or union with that tag; NULL if there is none, or several that differ. */
 const struct data_type *image_type_named(struct image *image, const char *name);
 

@@ -77,25 +77,12 @@ struct record_run {
 };
 
 /* header.c: the byte order, a file's events and feature sections, and where the records are. */
-struct error *header_read(struct recording *recording, const char *path, struct bytes file,
-                          struct runtime *runtime, struct record_run *run) MUST_CHECK;
 struct error *header_add_event(struct recording *recording, const struct event_attr *attr,
                                struct bytes ids) MUST_CHECK;
-
-/* other_formats.c: a further sentence for the message that a file is no recording, or "". */
-const char *other_format_advice(struct bytes file);
 
 /* index.c: adds a run's segments, chunks and side records. */
 struct error *index_run(struct recording *recording, const struct record_run *run,
                         struct runtime *runtime) MUST_CHECK;
-
-/* Reports why no more records can be read at `offset` of the run. */
-void index_report_stop(const struct record_run *run, uint64_t offset, enum framing framing,
-                       struct runtime *runtime);
-
-/* inflate.c: the run with its compressed records replaced by their content, in a temporary file. */
-struct error *decompress_run(struct recording *recording, const struct record_run *run,
-                             struct runtime *runtime, struct record_run *decompressed) MUST_CHECK;
 
 /* describe.c: events, names, groups, binaries and losses, from features and side records. */
 struct error *describe_recording(struct recording *recording, struct runtime *runtime) MUST_CHECK;

@@ -10,7 +10,6 @@ struct encoder {
 	bool swap;
 };
 
-void encode_u16(struct encoder *encoder, uint16_t value);
 void encode_u32(struct encoder *encoder, uint32_t value);
 void encode_u64(struct encoder *encoder, uint64_t value);
 

@@ -1,7 +1,7 @@
 #include "query/merge.h"
 
 #include "base/text.h"
-#include "image/image_union.h"
+#include "image/image.h"
 #include "perfdata/access.h"
 #include "stack/stack.h"
 

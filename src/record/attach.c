@@ -6,7 +6,6 @@
  * first marker has none. For one in between, the parent's counters are closed, which takes them
  * from all its heirs, and are opened anew.
  */
-#include "record/attach.h"
 
 #include "base/key_table.h"
 #include "record/counters.h"

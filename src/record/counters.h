@@ -34,6 +34,6 @@ bool raise_file_limit(void);
 /* Whether the reason is that the machine has no such event. */
 bool is_absent_event(int reason);
 
-/* The cause and the cure. `tid` is -1 for a whole CPU. */
-struct error *refusal_explain(struct host *host, const struct selector *event, int tid, int reason)
-    MUST_CHECK;
+/* As counters_open, with the threads that start meanwhile. It renews the target's list. */
+struct error *attach_counters(selector_vec *events, struct host *host, struct target *target,
+                              bool skip_unsupported) MUST_CHECK;

@@ -1,7 +1,6 @@
 #include "record/counting.h"
 
 #include "base/file.h"
-#include "record/attach.h"
 #include "record/counters.h"
 #include "record/workload.h"
 

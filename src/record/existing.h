@@ -15,7 +15,5 @@ struct existing {
 /* The kernel and, if it `is_sampled`, its modules and BPF programs. */
 void existing_add_kernel(const struct existing *existing, bool is_sampled);
 
-void existing_add_bpf(const struct existing *existing);
-
 /* The threads and mappings of the target's processes, or of all. */
 void existing_add_tasks(const struct existing *existing, const struct target *target);

@@ -1,11 +1,39 @@
-/* What the sources of stacks share. Only this folder includes it. */
+/*
+ * The sources of stacks share a walker, to which each appends frames. Only this folder includes it.
+ */
 #pragma once
 
+#include "base/key_table.h"
+#include "perfdata/recording.h"
+#include "stack/machine.h"
 #include "stack/sites.h"
 #include "stack/stack.h"
-#include "stack/stitch.h"
 
 #include <sys/mman.h>
+
+/*
+ * The calls that fell out of a full LBR, recovered from the thread's earlier samples. Found in one
+ * pass beforehand, so that stacks can then be walked in any order.
+ */
+
+struct stitches {
+	struct key_table calls;       /* address, the next outer call or NO_ID */
+	struct key_table by_position; /* of a sample: its first recovered call */
+};
+
+/* How many entries the recording machine's LBR has; 0 if the recording does not say. */
+uint32_t recording_lbr_depth(const struct recording *recording);
+
+void stitches_find(struct stitches *stitches, const struct recording *recording, uint32_t depth);
+void stitches_free(struct stitches *stitches);
+
+/* Gives the address of `*call` and moves to its caller. */
+static inline uint64_t stitches_next(const struct stitches *stitches, uint32_t *call)
+{
+	const uint64_t *row = key_table_key(&stitches->calls, *call);
+	*call = row[1];
+	return row[0];
+}
 
 enum {
 	SKID_FRAMES = 8 /* how many calls may lie between a sample and its interrupt */
@@ -134,10 +162,12 @@ enum stack_end walk_chain(struct stack_walker *walker);
 enum stack_end walk_dwarf(struct stack_walker *walker);
 enum stack_end walk_lbr(struct stack_walker *walker);
 
-/* Whether the walker's first frame is in another function than the sample, whose frame is `own`. */
-bool stack_has_skidded(struct stack_walker *walker, struct frame *own);
-/* Makes `own` the first frame, and drops the calls that began after it. */
-void undo_skid(struct stack_walker *walker, const struct frame *own);
-
 /* Puts the branch history before the frames that the walker has. */
 void prepend_branch_history(struct stack_walker *walker);
+
+/*
+ * Nearly every caller's frame is plain: its CFA is a register plus an offset, and what it saved
+ * lies in words beside that. A run of such frames is unwound by one look-up each.
+ */
+
+struct plain_step *plain_steps_new(void);

@@ -2,7 +2,6 @@ sources += files(
   'build.c',
   'jit_code.c',
   'mappings.c',
-  'namespaces.c',
   'spaces.c',
   'timeline.c',
 )

@@ -1,7 +1,10 @@
-/* Finding the decoder of a recording's trace, and the events that it makes. */
+/* Finds the decoder of a recording's trace, and runs passes over it with their readers and gaps. */
+#include "base/parallel.h"
+#include "base/sort.h"
+#include "base/text.h"
 #include "trace/decoder.h"
 
-#include "base/sort.h"
+#include <inttypes.h>
 
 static const struct trace_decoder *const decoders[] = {
     &spe_decoder,
@@ -128,4 +131,191 @@ void trace_dump(const struct trace *trace, const struct record *record, struct s
 		if (past && queue->buffers.items[past - 1].position == record->position)
 			trace->decoder->dump(trace, queue, &queue->buffers.items[past - 1], text);
 	}
+}
+
+enum {
+	GAP_COUNT,
+	GAP_FIRST_POSITION,
+	GAP_BYTES
+};
+
+struct error *trace_pass_begin(struct trace_pass *pass, const struct trace *trace, uint32_t needs)
+{
+	*pass = (struct trace_pass){
+	    .trace = trace, .needs = needs, .lock = PTHREAD_MUTEX_INITIALIZER, .gaps = KEY_TABLE(2, 3)};
+	return trace->decoder->plan(pass);
+}
+
+static void tell_gaps(const struct trace *trace, const uint64_t *key, const uint64_t *values)
+{
+	static const char *const causes[GAP_CAUSE_COUNT] = {
+	    [GAP_DAMAGE] = "its bytes are damaged",
+	    [GAP_OVERFLOW] = "the hardware's own buffer overflowed",
+	    [GAP_NO_MAPPING] = "code ran at an address where the recording maps nothing",
+	    [GAP_NO_CODE] = "decoding needs the code of ",
+	    [GAP_MISMATCH] = "it does not fit the code of ",
+	};
+	AUTO(strbuf_free) struct strbuf cause = {0};
+	strbuf_puts(&cause, causes[key[0]]);
+	if (key[0] == GAP_NO_CODE || key[0] == GAP_MISMATCH)
+		strbuf_puts_visible(&cause, key[1] == NO_ID
+		                                ? "a binary"
+		                                : image_long_name(image_set_get(trace->images, key[1])));
+	if (key[0] == GAP_NO_CODE)
+		strbuf_puts(&cause, " (see --symfs)");
+	if (values[GAP_BYTES])
+		strbuf_printf(&cause, "; %" PRIu64 " of its %" PRIu64 " bytes are skipped",
+		              values[GAP_BYTES], trace->aux.size);
+	bool is_one = values[GAP_COUNT] == 1;
+	runtime_say_error(trace->runtime, SEVERITY_WARNING,
+	                  recording_error(trace->recording, values[GAP_FIRST_POSITION],
+	                                  "the %s trace has %" PRIu64 " %s, because %s",
+	                                  trace->decoder->name, values[GAP_COUNT],
+	                                  is_one ? "gap" : "gaps from here on", strbuf_string(&cause)));
+}
+
+static void tell_losses(const struct trace *trace)
+{
+	const struct aux_data *aux = &trace->aux;
+	const char *path = trace->recording->path;
+	uint64_t total = trace->recording->record_counts[RECORD_AUX];
+	if (aux->truncations)
+		runtime_say(trace->runtime, SEVERITY_WARNING,
+		            "%s: trace data was lost %" PRIu64 " times out of %" PRIu64
+		            " because the buffer was full; record with a larger one (-m,SIZE)",
+		            path, aux->truncations, total);
+	if (aux->partials)
+		runtime_say(trace->runtime, SEVERITY_WARNING,
+		            "%s: trace data had holes %" PRIu64 " times out of %" PRIu64, path,
+		            aux->partials, total);
+	if (aux->collisions)
+		runtime_say(trace->runtime, SEVERITY_NOTE,
+		            "%s: the hardware dropped samples that collided %" PRIu64
+		            " times out of %" PRIu64 "; record with a longer period (-c)",
+		            path, aux->collisions, total);
+}
+
+void trace_pass_end(struct trace_pass *pass)
+{
+	if (!pass->trace)
+		return;
+	for (uint32_t row = 0; row < pass->gaps.count; row++)
+		tell_gaps(pass->trace, key_table_key(&pass->gaps, row), key_table_values(&pass->gaps, row));
+	tell_losses(pass->trace);
+	key_table_free(&pass->gaps);
+	vec_free(&pass->pieces);
+	arena_free(&pass->arena);
+	*pass = (struct trace_pass){0};
+}
+
+static void count_gap(struct trace_pass *pass, const struct trace_gap *gap)
+{
+	bool names_image = gap->mapping && (gap->cause == GAP_NO_CODE || gap->cause == GAP_MISMATCH);
+	LOCK_SCOPE(&pass->lock);
+	uint64_t *values = key_table_at(
+	    &pass->gaps, (uint64_t[]){gap->cause, names_image ? gap->mapping->image : NO_ID});
+	values[GAP_BYTES] += gap->skipped;
+	if (!values[GAP_COUNT]++ || gap->position < values[GAP_FIRST_POSITION])
+		values[GAP_FIRST_POSITION] = gap->position;
+}
+
+void trace_report_gap(struct trace_reader *reader, const struct trace_gap *gap)
+{
+	const struct itrace_options *options = &reader->trace->options;
+	if (reader->measuring)
+		return;
+	if (gap->cause != GAP_LOST_DATA)
+		count_gap(reader->pass, gap);
+	bool hidden = (gap->cause == GAP_OVERFLOW && options->hides_overflow) ||
+	              (gap->cause == GAP_LOST_DATA && options->hides_lost_data);
+	if (reader->sink.gap && itrace_has(options, 'e') && !hidden)
+		reader->sink.gap(reader->sink.context, gap);
+}
+
+struct trace_reader *trace_reader_new(struct trace_pass *pass, struct trace_sink sink)
+{
+	struct trace_reader *reader = NEW(struct trace_reader);
+	reader->pass = pass;
+	reader->trace = pass->trace;
+	reader->sink = sink;
+	timeline_reader_init(&reader->timeline, pass->trace->timeline);
+	return reader;
+}
+
+struct error *trace_reader_decode(struct trace_reader *reader, size_t piece)
+{
+	const struct trace_decoder *decoder = reader->trace->decoder;
+	TRY(decoder->begin(reader, &reader->pass->pieces.items[piece]));
+	while (decoder->step(reader))
+		;
+	return NULL;
+}
+
+void trace_reader_finish(struct trace_reader *reader)
+{
+	if (reader && reader->state)
+		reader->trace->decoder->finish(reader);
+	free(reader);
+}
+
+struct measuring {
+	struct trace_pass *pass;
+	struct trace_reader **readers; /* by worker */
+	uint64_t *units;               /* by piece */
+};
+
+static void drop_sample(void *context, const struct sample *sample)
+{
+	(void)context;
+	(void)sample;
+}
+
+static struct error *measure_piece(void *context, unsigned worker, size_t piece)
+{
+	struct measuring *measuring = context;
+	struct trace_reader **reader = &measuring->readers[worker];
+	if (!*reader)
+		*reader = trace_reader_new(measuring->pass, (struct trace_sink){.sample = drop_sample});
+	(*reader)->measuring = true;
+	(*reader)->units = 0;
+	TRY(trace_reader_decode(*reader, piece));
+	measuring->units[piece] = (*reader)->units;
+	progress_advance(measuring->pass->trace->runtime, 1);
+	return NULL;
+}
+
+struct error *trace_pass_measure(struct trace_pass *pass)
+{
+	struct runtime *runtime = pass->trace->runtime;
+	size_t count = pass->pieces.count;
+	AUTO_FREE struct trace_reader **readers = NEW_ARRAY(struct trace_reader *, runtime->threads);
+	AUTO_FREE uint64_t *units = NEW_ARRAY(uint64_t, count);
+	progress_begin(runtime, "Measuring the trace", count);
+	struct error *error = parallel_for(runtime->threads, count, measure_piece,
+	                                   &(struct measuring){pass, readers, units});
+	for (unsigned worker = 0; worker < runtime->threads; worker++)
+		trace_reader_finish(readers[worker]);
+	for (size_t i = 1; i < count; i++) {
+		struct trace_piece *piece = &pass->pieces.items[i];
+		if (trace_same_stream(piece, piece - 1))
+			piece->units_before = piece[-1].units_before + units[i - 1];
+	}
+	return error;
+}
+
+struct bytes trace_code_at(struct trace_reader *reader, const struct task_state *task,
+                           enum cpu_mode mode, uint64_t address, const struct mapping **mapping)
+{
+	struct bytes code = {0};
+	*mapping = timeline_mapping(&reader->timeline, task, mode, address);
+	if (!*mapping)
+		return code;
+	struct image *image = image_set_get(reader->trace->images, (*mapping)->image);
+	uint64_t place;
+	if (!image_offset_to_address(image, address - (*mapping)->bias, &place))
+		return code;
+	struct error *error = image_read(image, place, &code);
+	code.size = error ? 0 : MIN(code.size, (*mapping)->end - address);
+	error_free(error);
+	return code;
 }

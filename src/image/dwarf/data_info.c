@@ -1,7 +1,7 @@
 #include "image/dwarf/data_info.h"
 
-#include "image/dwarf/companions.h"
 #include "image/dwarf/names.h"
+#include "image/dwarf/unit.h"
 
 struct definition {
 	struct entry_place place;

@@ -1,6 +1,6 @@
 #include "image/dwarf/entry.h"
 
-#include "image/dwarf/companions.h"
+#include "image/dwarf/unit.h"
 
 enum {
 	LONGEST_ORIGIN_CHAIN = 16

@@ -1,8 +1,8 @@
 #include "image/dwarf/functions.h"
 
 #include "base/key_table.h"
-#include "image/dwarf/companions.h"
 #include "image/dwarf/entry.h"
+#include "image/dwarf/unit.h"
 
 struct unit_functions {
 	struct key_table definitions; /* from the hash of a name to an enum definition */

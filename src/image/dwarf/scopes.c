@@ -1,8 +1,8 @@
 #include "image/dwarf/scopes.h"
 
-#include "image/dwarf/companions.h"
 #include "image/dwarf/line_table.h"
 #include "image/dwarf/lists.h"
+#include "image/dwarf/unit.h"
 
 enum {
 	AT_GNU_DISCRIMINATOR = 0x2136, /* not in every dwarf.h */

@@ -1,9 +1,91 @@
+/*
+ * Reads the headers and root entries of units, and finds the other files that their entries may lie
+ * in. The indexes of a .dwp file say where each unit's part of each section is.
+ */
 #include "image/dwarf/unit.h"
 
 #include "base/sort.h"
-#include "image/dwarf/companions.h"
+#include "image/dwarf/debug_info.h"
 #include "image/dwarf/entry.h"
-#include "image/dwarf/package.h"
+#include "image/dwarf/file.h"
+
+/* The columns of GNU's index (version 2) and DWARF 5's, where they matter here. */
+enum column {
+	COLUMN_INFO = 1,
+	COLUMN_TYPES = 2,
+	COLUMN_ABBREV = 3,
+	COLUMN_LOCATIONS = 5,
+	COLUMN_STR_OFFSETS = 6,
+	COLUMN_RNGLISTS = 8,
+	COLUMN_LIMIT
+};
+
+static bool place_unit(struct dwarf_file *file, uint64_t id, const uint64_t *offsets, bool in_types)
+{
+	size_t first = in_types ? file->info_unit_count : 0;
+	size_t count = in_types ? file->units.count - first : file->info_unit_count;
+	if (!count)
+		return false;
+	struct dwarf_unit *units = file->units.items + first;
+	uint64_t offset = offsets[in_types ? COLUMN_TYPES : COLUMN_INFO];
+	size_t after = count_at_most(units, count, sizeof *units, offset);
+	if (!after || units[after - 1].offset != offset)
+		return false;
+	struct dwarf_unit *unit = &units[after - 1];
+	unit->id = id;
+	unit->abbrev_base += offsets[COLUMN_ABBREV];
+	unit->str_offsets_base += offsets[COLUMN_STR_OFFSETS];
+	unit->loclists_base += offsets[COLUMN_LOCATIONS];
+	unit->loc_base = offsets[COLUMN_LOCATIONS];
+	unit->rnglists_base += offsets[COLUMN_RNGLISTS];
+	return true;
+}
+
+/* Returns the cause of a fault, or NULL. */
+static const char *apply_index(struct dwarf_file *file, struct cursor cursor)
+{
+	cursor_u32(&cursor); /* the version */
+	uint32_t columns = cursor_u32(&cursor), rows = cursor_u32(&cursor), slots = cursor_u32(&cursor);
+	if (columns > COLUMN_LIMIT)
+		return "the index has too many columns";
+	const uint8_t *ids = cursor_take_array(&cursor, slots, 8);
+	const uint8_t *row_numbers = cursor_take_array(&cursor, slots, 4);
+	/* Row 0 names the columns. */
+	const uint8_t *table = cursor_take_array(&cursor, (rows + UINT64_C(1)) * columns, 4);
+	if (cursor.overrun)
+		return "the index runs past the end of the section";
+
+	for (size_t slot = 0; slot < slots; slot++) {
+		size_t row = load_u32(row_numbers + 4 * slot, file->swap);
+		if (!row)
+			continue;
+		if (row > rows)
+			return "the index names a row that it does not have";
+		uint64_t offsets[COLUMN_LIMIT] = {0};
+		bool in_types = false;
+		for (size_t i = 0; i < columns; i++) {
+			uint32_t column = load_u32(table + 4 * i, file->swap);
+			in_types |= column == COLUMN_TYPES;
+			if (column < COLUMN_LIMIT)
+				offsets[column] = load_u32(table + 4 * (row * columns + i), file->swap);
+		}
+		if (!place_unit(file, load_u64(ids + 8 * slot, file->swap), offsets, in_types))
+			return "the index names an offset where no unit starts";
+	}
+	return NULL;
+}
+
+/* Gives the listed units their ids and section bases. False if the file is no package. */
+static bool package_apply_indexes(struct dwarf_file *file)
+{
+	for (enum dwarf_section id = DEBUG_CU_INDEX; id <= DEBUG_TU_INDEX; id++) {
+		struct cursor cursor = dwarf_cursor(file, id, 0);
+		const char *fault = cursor_left(&cursor) ? apply_index(file, cursor) : NULL;
+		if (fault)
+			dwarf_damaged(file, id, 0, "%s", fault);
+	}
+	return dwarf_section(file, DEBUG_CU_INDEX).size;
+}
 
 /* Returns the cause of a fault, or NULL. */
 static const char *read_header(struct cursor *cursor, struct dwarf_unit *unit)
@@ -206,4 +288,112 @@ const char *unit_string(struct dwarf_unit *unit, const struct attribute *attribu
 	default:
 		return NULL;
 	}
+}
+
+bool dwarf_names_alt_file(const struct dwarf_file *file)
+{
+	return elf_section_named(file->elf, ".gnu_debugaltlink") ||
+	       elf_section_named(file->elf, ".debug_sup");
+}
+
+/* GNU's link ends in a build id; DWARF 5's has a checksum of no stated kind. */
+static const char *read_alt_link(struct dwarf_file *file, struct build_id *id)
+{
+	struct elf_section *gnu = elf_section_named(file->elf, ".gnu_debugaltlink");
+	struct bytes bytes = {0};
+	runtime_say_error(
+	    file->owner->runtime, SEVERITY_DAMAGE,
+	    elf_section_bytes(file->elf, gnu ?: elf_section_named(file->elf, ".debug_sup"), &bytes));
+	struct cursor cursor = cursor_over(bytes, file->swap);
+	if (!gnu)
+		cursor_take(&cursor, 3); /* the version, and whether this is the supplement */
+	const char *path = cursor_string(&cursor);
+	if (gnu)
+		*id = build_id_from(cursor_bytes(&cursor, cursor_left(&cursor)));
+	return cursor.overrun ? NULL : path;
+}
+
+static void open_alt(void *argument)
+{
+	struct dwarf_file *file = argument;
+	struct debug_info *info = file->owner;
+	struct build_id id = {0};
+	const char *path = file == info->main ? read_alt_link(file, &id) : NULL;
+	if (!path) {
+		dwarf_damaged(file, DEBUG_INFO, 0, "entries refer to a shared file, but none is named");
+		return;
+	}
+	const struct elf_file *elf = image_find_related_file(info->image, path, id.size ? &id : NULL);
+	if (elf)
+		file->alt = dwarf_file_new(info, elf, false);
+	else
+		runtime_say(info->runtime, SEVERITY_WARNING,
+		            "%s: its shared debug file %s is missing or of another build, so some inlined "
+		            "functions and types have no names; install the whole debug package",
+		            file->elf->path, path);
+}
+
+struct dwarf_file *dwarf_alt_file(struct dwarf_file *file)
+{
+	once_run(&file->alt_opened, open_alt, file);
+	return file->alt;
+}
+
+static struct dwarf_file *open_split_file(struct debug_info *info, const char *path)
+{
+	const struct elf_file *elf = image_find_related_file(info->image, path, NULL);
+	return elf ? dwarf_file_new(info, elf, true) : NULL;
+}
+
+static void open_package(void *argument)
+{
+	struct debug_info *info = argument;
+	const char *binaries[] = {image_identity(info->image)->name, info->main->elf->path};
+	for (size_t i = 0; i < ARRAY_COUNT(binaries) && !info->package; i++) {
+		AUTO_FREE char *path = xasprintf("%s.dwp", binaries[i]);
+		info->package = open_split_file(info, path);
+	}
+}
+
+static struct dwarf_unit *find_in_dwo(const struct dwarf_unit *skeleton)
+{
+	struct debug_info *info = skeleton->file->owner;
+	bool is_relative = skeleton->folder && skeleton->dwo_name[0] != '/';
+	AUTO_FREE char *path = is_relative ? xasprintf("%s/%s", skeleton->folder, skeleton->dwo_name)
+	                                   : xstrdup(skeleton->dwo_name);
+	struct dwarf_file *file = open_split_file(info, path);
+	if (!file && is_relative)
+		file = open_split_file(info, skeleton->dwo_name);
+	struct dwarf_unit *split = file ? dwarf_unit_by_id(file, false, skeleton->id) : NULL;
+	if (split)
+		return split;
+	runtime_say(info->runtime, SEVERITY_DETAIL, "%s: %s", path,
+	            file ? "is of another build" : "not found");
+	runtime_say(
+	    info->runtime, SEVERITY_WARNING,
+	    "%s: some of its .dwo files are missing or of another build, so their inlined calls "
+	    "and types are unknown; put them or a .dwp beside it (-v lists them)",
+	    skeleton->file->elf->path);
+	return NULL;
+}
+
+static void find_split(void *argument)
+{
+	struct dwarf_unit *skeleton = argument, *split = NULL, *unclaimed = NULL;
+	struct debug_info *info = skeleton->file->owner;
+	once_run(&info->package_opened, open_package, info);
+	if (info->package)
+		split = dwarf_unit_by_id(info->package, false, skeleton->id);
+	split = split ?: find_in_dwo(skeleton);
+	if (split && atomic_compare_exchange_strong(&split->skeleton, &unclaimed, skeleton))
+		skeleton->split = split;
+}
+
+struct dwarf_unit *unit_with_entries(struct dwarf_unit *unit)
+{
+	unit_open(unit);
+	if (!unit->dwo_name)
+		return unit;
+	once_run(&unit->split_found, find_split, unit);
+	return unit->split ?: unit;
 }

@@ -74,3 +74,11 @@ uint64_t unit_address(struct dwarf_unit *unit, uint64_t index);
 
 /* NULL if the attribute is no string or cannot be read. */
 const char *unit_string(struct dwarf_unit *unit, const struct attribute *attribute);
+
+bool dwarf_names_alt_file(const struct dwarf_file *file);
+
+/* The file that holds what dwz found to be common to several binaries, or NULL. */
+struct dwarf_file *dwarf_alt_file(struct dwarf_file *file);
+
+/* The unit of a .dwo or .dwp that a skeleton stands for; else the unit itself. */
+struct dwarf_unit *unit_with_entries(struct dwarf_unit *unit);

@@ -54,9 +54,6 @@ struct etm {
 	struct opencsd *library;
 };
 
-struct error *etm_read_metadata(const struct trace *trace, struct etm *etm) MUST_CHECK;
-void etm_dump_metadata(const struct trace *trace, struct strbuf *text);
-
 /* Trace of one unit with no break in it, or a part of that between two cuts. */
 struct etm_span {
 	struct bytes bytes;                  /* to the break, which may lie past the cut */
@@ -73,14 +70,8 @@ struct etm_span {
 
 typedef VEC(struct etm_span) etm_span_vec;
 
-/* Appends a queue's spans in order; those of one buffer only, if that is given. */
-void etm_list_spans(const struct trace *trace, const struct aux_queue *queue,
-                    const struct aux_buffer *only, bool cuts, struct arena *arena,
-                    etm_span_vec *spans);
-
-/* A piece's `detail` is its first span, and its `size` is their count. */
-struct error *etm_plan(struct trace_pass *pass) MUST_CHECK;
-
 struct error *etm_begin(struct trace_reader *reader, const struct trace_piece *piece) MUST_CHECK;
+bool etm_ends_block(const struct decoded *decoded, const uint8_t *bytes, unsigned set,
+                    uint32_t *kind);
 bool etm_step(struct trace_reader *reader);
 void etm_finish(struct trace_reader *reader);

@@ -54,9 +54,6 @@ struct ipt_span {
 	const struct aux_fragment *loss; /* says that what came next is lost; or NULL */
 };
 
-/* A piece's `detail` is its first span. It begins at a PSB unless it is its queue's first. */
-struct error *ipt_plan(struct trace_pass *pass) MUST_CHECK;
-
 /* The offset of the first PSB, or the size of the bytes if there is none. */
 size_t ipt_find_psb(struct bytes bytes);
 

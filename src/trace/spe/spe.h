@@ -49,16 +49,7 @@ static inline uint32_t spe_cpu_model(const struct spe_cpu *cpu)
 	return bit_field(cpu->midr, 24, 8) << 12 | bit_field(cpu->midr, 4, 12);
 }
 
-/* sources.c: what a core's own numbers for data sources mean; NULL if that is not known. */
-const struct spe_sources *spe_sources_of(const struct spe_cpu *cpu);
-uint64_t spe_data_source(const struct spe_record *record, const struct spe_cpu *cpu,
-                         const struct spe_sources *sources);
-
 /* samples.c */
 struct error *spe_begin(struct trace_reader *reader, const struct trace_piece *piece) MUST_CHECK;
 bool spe_step(struct trace_reader *reader);
 void spe_finish(struct trace_reader *reader);
-
-/* dump.c */
-void spe_dump(const struct trace *trace, const struct aux_queue *queue,
-              const struct aux_buffer *buffer, struct strbuf *text);

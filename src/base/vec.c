@@ -1,8 +1,0 @@
-#include "base/vec.h"
-
-void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
-{
-	size_t doubled = MAX(*capacity * 2, 8);
-	*capacity = MAX(needed, doubled);
-	return xreallocarray(items, *capacity, item_size);
-}
