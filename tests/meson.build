@@ -16,6 +16,7 @@ unit_tests = [
   'base',
   'json',
   'perfdata',
+  'query',
   'spaces',
   'table',
   'change',

@@ -240,6 +240,24 @@ def test_traces_of_several_recordings_add_up(tmp_path, execution):
     assert sum(int(line.split()[-1]) for line in folded.splitlines()) == 3 * ran.total()
 
 
+@pytest.mark.parametrize("name", ["per thread", "raw"])
+def test_exact_counts_under_a_caller(trace, execution, name):
+    caller = next(a.function for a, b in taken_branches(execution.steps) if b.function == "draw")
+    stack, ran, calls = [], Counter(), Counter()
+    for step, following in zip(execution.steps, [*execution.steps[1:], None]):
+        if caller in stack:
+            ran[step.function] += SETUPS[name].threads
+            if "call" in step.kind or ("jump" in step.kind and step.function != following.function):
+                calls[following.function] += SETUPS[name].threads
+        if step.kind in ("call", "indirect call"):
+            stack.append(step.function)
+        elif step.kind == "return":
+            stack.pop()
+    assert 0 < ran.total() < len(execution.steps) * SETUPS[name].threads
+    assert exact_rows(trace(SETUPS[name]), "--caller", caller, "--pid", PID) == {
+        function: (count, calls[function]) for function, count in ran.items()}
+
+
 def test_exact_report(trace, execution):
     ran = Counter(step.function for step in execution.steps)
     calls = Counter(b.function for a, b in taken_branches(execution.steps)

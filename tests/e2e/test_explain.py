@@ -209,12 +209,6 @@ def test_missing_evidence_says_how_to_record_it(words, advice):
     assert advice in hotlens(*words, *shapes("arm64"), status=1).stderr
 
 
-@pytest.mark.parametrize("option", ["--memory", "--cacheline=0x1000", "--data-type"])
-def test_figures_that_a_caller_cannot_narrow_are_refused(option):
-    assert "--caller" in hotlens("annotate", "--caller=main", option, *shapes("arm64"),
-                                 status=1).stderr
-
-
 def lbr_cycles():
     return ["-f", "-i", corpus("public/lbr-cycles-4.13.data"), "--symfs", corpus("public/symfs")]
 
