@@ -318,7 +318,7 @@ static const struct option_spec top_options[] = {
     INCLUDE(target_option_table, S, record.target),
     STRING('u', "uid", "USER", S, record.target.user, "watch the processes of a user"),
     PICK(sampling_option_table, S, record.sampling,
-         "freq count branch-any branch-filter no-inherit mmap-screens no-bpf-event"),
+         "freq count branch-any branch-filter no-inherit mmap-pages no-bpf-event"),
     FLAG('K', "hide_kernel_symbols", S, record.sampling.all_user, "sample only user space"),
     FLAG('U', "hide_user_symbols", S, record.sampling.all_kernel, "sample only the kernel"),
     CALLBACK('g', NULL, NULL, S, record.sampling.stacks, imply_stacks,

@@ -79,6 +79,10 @@ static void list_counts(struct exact_counts *counts, struct profile *profile)
 	profile_hide(profile, is_no_execution);
 	vec_each (image, &counts->images) {
 		merge_instructions(image);
+		/* The calls of a selected caller count, although its own instructions do not. */
+		if (profile->dimensions & BIT(DIM_STACK))
+			vec_each (ran, &image->instructions)
+				ran->taken = MIN(ran->taken, ran->executions);
 		vec_sort(&image->edges, compare_edges);
 	}
 }

@@ -49,7 +49,7 @@ static void select_rows(struct exact_report *report, const struct report_options
 {
 	size_t kept = 0;
 	vec_each (row, &report->rows) {
-		if (passes_filters(options, row))
+		if ((row->instructions || row->calls) && passes_filters(options, row))
 			report->rows.items[kept++] = *row;
 		else if (options->relative)
 			report->instructions -= row->instructions;

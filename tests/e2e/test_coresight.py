@@ -245,17 +245,18 @@ def test_exact_counts_under_a_caller(trace, execution, name):
     caller = next(a.function for a, b in taken_branches(execution.steps) if b.function == "draw")
     stack, ran, calls = [], Counter(), Counter()
     for step, following in zip(execution.steps, [*execution.steps[1:], None]):
-        if caller in stack:
-            ran[step.function] += SETUPS[name].threads
-            if "call" in step.kind or ("jump" in step.kind and step.function != following.function):
-                calls[following.function] += SETUPS[name].threads
-        if step.kind in ("call", "indirect call"):
+        ran[step.function] += SETUPS[name].threads * (caller in stack)
+        is_call = step.kind in ("call", "indirect call")
+        if is_call:
             stack.append(step.function)
         elif step.kind == "return":
             stack.pop()
+        if caller in stack and (is_call or "jump" in step.kind
+                                and step.function != following.function):
+            calls[following.function] += SETUPS[name].threads
     assert 0 < ran.total() < len(execution.steps) * SETUPS[name].threads
     assert exact_rows(trace(SETUPS[name]), "--caller", caller, "--pid", PID) == {
-        function: (count, calls[function]) for function, count in ran.items()}
+        function: (count, calls[function]) for function, count in (+ran).items()}
 
 
 def test_exact_report(trace, execution):

@@ -468,10 +468,13 @@ static void note_branch(struct execution *execution, const struct block *block, 
 	}
 	struct sample sample =
 	    block_sample(execution, state->branch_event, block, block->last, block->end - block->last);
-	/* An exact branch has the callers of its instruction, so that both are selected alike. */
-	if (state->is_exact && state->makes_chains)
+	/* A call and its return both count as under the function that made the call. */
+	bool has_chain = state->is_exact && state->makes_chains;
+	if (has_chain && !(kind & KIND_CALL))
 		add_chain(state, &sample);
 	track(execution, block->last, to, kind, block->end);
+	if (has_chain && kind & KIND_CALL)
+		add_chain(state, &sample);
 	emit_branch(execution, &sample, to, kind);
 }
 
@@ -859,7 +862,7 @@ struct execution *execution_new(struct trace_reader *reader, const struct execut
 	bool each = pass->needs & (TRACE_NEEDS_EACH | TRACE_NEEDS_TIME) || asks_for(pass, 's');
 	bool has_instructions = state->instruction_event != NO_ID;
 	bool shows_targets = has_instructions && !state->is_exact && pass->needs & TRACE_NEEDS_DATA;
-	state->sums_branches = !each;
+	state->sums_branches = !each && !(state->is_exact && state->makes_chains);
 	state->sums_instructions = has_instructions && !each && !shows_targets && state->period == 1 &&
 	                           !state->samples_by_time && !state->keeps_calls &&
 	                           !state->keeps_branches;
