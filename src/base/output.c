@@ -4,6 +4,8 @@
 
 struct error *output_write(struct output *output, struct strbuf *text)
 {
+	if (output->rewrite)
+		output->rewrite(output->rewrite_context, text);
 	size_t size = text->size;
 	text->size = 0;
 	if (!size)

@@ -9,6 +9,9 @@ struct output {
 	const char *name;
 	bool color;
 	struct strbuf *capture; /* if set, text is appended here instead */
+	/* May change each text just before it is written, and so sees all texts in order. */
+	void (*rewrite)(void *context, struct strbuf *text);
+	void *rewrite_context;
 	/* Called before the first write, to end the progress line and start a pager. May be NULL. */
 	void (*before_first_write)(struct output *output);
 };

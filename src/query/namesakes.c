@@ -159,14 +159,12 @@ static int compare_members(const void *left, const void *right)
 }
 
 /* The compiler's clones of a function, "f(int) [clone .cold]", have its source. */
-static uint32_t source_id(struct member *member, struct interner *sources, bool with_parameters,
-                          struct arena *arena)
+static const char *source_of(struct member *member, bool with_parameters, struct arena *arena)
 {
 	const char *path = declared_path(member, arena), *clone = strstr(member->parameters, " [clone");
 	size_t size = clone ? (size_t)(clone - member->parameters) : strlen(member->parameters);
-	return interner_add_string(sources,
-	                           arena_printf(arena, "%s:%u %.*s", path, member->line,
-	                                        with_parameters ? (int)size : 0, member->parameters));
+	return arena_printf(arena, "%s:%u %.*s", path, member->line, with_parameters ? (int)size : 0,
+	                    member->parameters);
 }
 
 /* An inlined copy is the same function as the real one that has its declaration. */
@@ -183,8 +181,8 @@ static void find_originals(struct group group)
 	for (struct member *member = members; member < end; member++) {
 		if (member->original)
 			continue;
-		uint32_t exact = source_id(member, &sources, true, group.scratch);
-		uint32_t rough = source_id(member, &sources, false, group.scratch);
+		uint32_t exact = interner_add_string(&sources, source_of(member, true, group.scratch));
+		uint32_t rough = interner_add_string(&sources, source_of(member, false, group.scratch));
 		if (member->function.inlined)
 			member->original = firsts[exact];
 		firsts[exact] = firsts[exact] ?: member;
@@ -226,6 +224,14 @@ static const char *detail_of(struct member *member, enum detail detail, struct a
 	                    member->line);
 }
 
+static const char *spell(struct member *member, const char *name, bool is_overloaded,
+                         enum detail detail, struct arena *arena)
+{
+	const char *text = detail_of(member, detail, arena);
+	return arena_printf(arena, *text ? "%s%s (%s)" : "%s%s%s", name,
+	                    is_overloaded ? member->parameters : "", text);
+}
+
 static void name_at_detail(struct group group, bool is_overloaded, enum detail detail)
 {
 	AUTO(interner_free) struct interner names = {0};
@@ -236,10 +242,8 @@ static void name_at_detail(struct group group, bool is_overloaded, enum detail d
 		ids[i] = NO_ID;
 		if (member->name || member->original)
 			continue;
-		const char *text = detail_of(member, detail, group.scratch);
 		ids[i] = interner_add_string(
-		    &names, arena_printf(group.scratch, *text ? "%s%s (%s)" : "%s%s%s", group.name,
-		                         is_overloaded ? member->parameters : "", text));
+		    &names, spell(member, group.name, is_overloaded, detail, group.scratch));
 		uses[ids[i]]++;
 	}
 	for (size_t i = 0; i < group.count; i++)
@@ -288,7 +292,7 @@ static bool differ_across_binaries(struct group group)
 	}
 	AUTO(interner_free) struct interner sources = {0};
 	for (struct member *member = group.members; is_spread && member < end; member++)
-		source_id(member, &sources, false, group.scratch);
+		interner_add_string(&sources, source_of(member, false, group.scratch));
 	return sources.entries.count > 1;
 }
 
@@ -420,4 +424,150 @@ void namesakes_free(struct namesakes *namesakes)
 	key_table_free(&namesakes->known);
 	key_table_free(&namesakes->qualified);
 	arena_free(&namesakes->text);
+}
+
+bool function_may_be_called(struct function_ref function, const char *name)
+{
+	if (!may_have_namesakes(function) || !text_starts_with(name, plain_name(function)))
+		return false;
+	AUTO(arena_free) struct arena scratch = {0};
+	struct group group = {plain_name(function), .scratch = &scratch};
+	struct member member = describe(function, &group);
+	for (enum detail detail = DETAIL_NONE; detail <= DETAIL_ALL; detail++) {
+		for (int is_overloaded = 0; is_overloaded < 2; is_overloaded++) {
+			const char *own = spell(&member, group.name, is_overloaded, detail, &scratch);
+			if (text_equal(name, own) ||
+			    text_equal(name, arena_printf(&scratch, "%s (%s)", own, binary_of(&member))))
+				return true;
+		}
+	}
+	return false;
+}
+
+struct streamed_function {
+	struct member member; /* only `function` is set until a namesake appears */
+	const char *names[2]; /* by scope, after NAME_PLAIN; NULL until settled */
+	bool has_real_copy;
+};
+
+void name_stream_init(struct name_stream *stream)
+{
+	*stream = (struct name_stream){.lock = PTHREAD_MUTEX_INITIALIZER, .known = KEY_TABLE(2, 0)};
+}
+
+void name_stream_free(struct name_stream *stream)
+{
+	key_table_free(&stream->known);
+	vec_free(&stream->functions);
+	interner_free(&stream->claims);
+	vec_free(&stream->holders);
+	arena_free(&stream->text);
+}
+
+/* Returns the first function that claimed this text. Texts of different `kind` are unrelated. */
+static struct streamed_function *claim(struct name_stream *stream,
+                                       struct streamed_function *function, const char *kind,
+                                       const char *text)
+{
+	AUTO_FREE char *key = xasprintf("%s\n%s", kind, text);
+	uint32_t id = interner_add_string(&stream->claims, key);
+	if (id == stream->holders.count)
+		vec_push(&stream->holders, function);
+	return stream->holders.items[id];
+}
+
+/* Returns the earlier function that this is a copy of, or else the function itself. */
+static struct streamed_function *earlier_copy(struct name_stream *stream,
+                                              struct streamed_function *function, const char *plain,
+                                              struct arena *scratch)
+{
+	struct member *member = &function->member;
+	const char *kind = arena_printf(scratch, "%s %s", member->binary, plain);
+	struct streamed_function *exact =
+	    claim(stream, function, kind, source_of(member, true, &stream->text));
+	struct streamed_function *rough =
+	    claim(stream, function, kind, source_of(member, false, &stream->text));
+	if (member->function.inlined)
+		return exact;
+	struct streamed_function *twin = claim(
+	    stream, function, kind, arena_printf(scratch, "%" PRIx64, member->function.symbol->start));
+	struct streamed_function *inlined = *rough->member.parameters ? exact : rough;
+	if (twin != function || !inlined->member.function.inlined || inlined->has_real_copy ||
+	    strstr(member->parameters, " [clone"))
+		return twin;
+	inlined->has_real_copy = true;
+	return inlined;
+}
+
+/* A name grows until it is free in its binary, and could not mean the holder of the plain name. */
+static const char *free_name(struct name_stream *stream, struct streamed_function *function,
+                             const char *plain)
+{
+	struct member *member = &function->member,
+	              *first = &claim(stream, function, member->binary, plain)->member;
+	bool is_overloaded = !text_equal(member->parameters, first->parameters);
+	const char *name = plain;
+	for (enum detail detail = DETAIL_NONE; first != member && detail <= DETAIL_ALL; detail++) {
+		name = spell(member, plain, is_overloaded, detail, &stream->text);
+		if (!text_equal(name, spell(first, plain, is_overloaded, detail, &stream->text)) &&
+		    claim(stream, function, member->binary, name) == function)
+			break;
+	}
+	return name;
+}
+
+static void name_namesake(struct name_stream *stream, struct streamed_function *function,
+                          const char *plain)
+{
+	AUTO(arena_free) struct arena scratch = {0};
+	struct member *member = &function->member;
+	*member = describe(member->function, &(struct group){plain, .scratch = &stream->text});
+	const struct streamed_function *original = earlier_copy(stream, function, plain, &scratch);
+	if (original != function) {
+		memcpy(function->names, original->names, sizeof function->names);
+		return;
+	}
+	const char *name = function->names[0] = function->names[1] = free_name(stream, function, plain);
+	const struct member *other = &claim(stream, function, "anywhere", name)->member;
+	bool is_shared_source = (member->function.inlined || other->function.inlined) &&
+	                        text_equal(member->path, other->path) && member->line == other->line;
+	if (!is_shared_source && !text_equal(binary_of(member), binary_of(other)))
+		function->names[1] = arena_printf(&stream->text, "%s (%s)", name, binary_of(member));
+}
+
+const char *name_stream_find(struct name_stream *stream, struct function_ref function,
+                             enum name_scope scope, uint32_t *ticket)
+{
+	const char *plain = plain_name(function); /* so that demangling needs no lock */
+	*ticket = NO_ID;
+	if (scope == NAME_PLAIN || !may_have_namesakes(function))
+		return plain;
+	LOCK_SCOPE(&stream->lock);
+	uint32_t id = key_table_add(&stream->known, KEY_OF(function));
+	if (id == stream->functions.count)
+		vec_push(&stream->functions,
+		         arena_copy(&stream->text, &(struct streamed_function){.member.function = function},
+		                    sizeof(struct streamed_function)));
+	const char *name = stream->functions.items[id]->names[scope - NAME_IN_BINARY];
+	*ticket = name ? NO_ID : 2 * id + scope - NAME_IN_BINARY;
+	return name ?: plain;
+}
+
+const char *name_stream_settle(struct name_stream *stream, uint64_t ticket)
+{
+	LOCK_SCOPE(&stream->lock);
+	if (ticket / 2 >= stream->functions.count)
+		return NULL;
+	struct streamed_function *function = stream->functions.items[ticket / 2];
+	if (!function->names[0]) {
+		const char *plain = function->names[0] = function->names[1] =
+		    plain_name(function->member.function);
+		struct streamed_function *first = claim(stream, function, "plain", plain);
+		if (first != function && !first->member.binary)
+			name_namesake(stream, first, plain);
+		if (first != function)
+			name_namesake(stream, function, plain);
+		stream->settled++;
+	}
+	return function->names[ticket % 2];
 }

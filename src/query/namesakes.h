@@ -6,7 +6,9 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/interner.h"
 #include "base/key_table.h"
+#include "base/parallel.h"
 #include "base/vec.h"
 #include "image/lines.h"
 
@@ -46,3 +48,32 @@ const char *namesakes_name(const struct namesakes *namesakes, struct function_re
                            enum name_scope scope);
 
 void namesakes_free(struct namesakes *namesakes);
+
+/* Whether the function's name could grow to this one, whichever namesakes it has. */
+bool function_may_be_called(struct function_ref function, const char *name);
+
+/*
+ * A name stream applies the rule to text that is written before all functions are known. A name
+ * that has been written cannot grow, so the first function to be settled keeps the plain name.
+ */
+struct name_stream {
+	pthread_mutex_t lock;
+	struct key_table known; /* gives the index in `functions` */
+	VEC(struct streamed_function *) functions, holders;
+	struct interner claims; /* names and identities; each has its first claimant in `holders` */
+	struct arena text;
+	atomic_uint settled; /* how many functions are */
+};
+
+void name_stream_init(struct name_stream *stream);
+void name_stream_free(struct name_stream *stream);
+
+/*
+ * Returns a function's name, on any thread; NULL if there is no symbol. If the name is not settled
+ * yet, this is the plain one, and the ticket is not NO_ID.
+ */
+const char *name_stream_find(struct name_stream *stream, struct function_ref function,
+                             enum name_scope scope, uint32_t *ticket);
+
+/* Returns the final name, or NULL for a false ticket. Call it in the order of the text. */
+const char *name_stream_settle(struct name_stream *stream, uint64_t ticket);

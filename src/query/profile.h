@@ -93,7 +93,6 @@ struct query {
 	struct stack_options stacks;       /* with DIM_STACK */
 	uint64_t time_quantum;             /* with DIM_TIME, in nanoseconds */
 	bool merges_unnamed; /* unless by address, an image's addresses without a symbol may be one */
-	bool is_preliminary; /* another pass follows, which says how the stacks were found */
 	struct scan_focus focus;       /* optional */
 	struct scan_observer observer; /* optional */
 	struct scan_tagger tagger;     /* with DIM_TAG */

@@ -457,8 +457,7 @@ struct error *scan_samples(const struct profile *profile, const struct query *qu
 		if (scanners[worker])
 			vec_push(tallies, scanner_finish(scanners[worker]));
 	if (scan.stacks) {
-		if (!query->is_preliminary)
-			stack_plan_summarize(scan.stacks, runtime);
+		stack_plan_summarize(scan.stacks, runtime);
 		stack_plan_free(scan.stacks);
 	}
 	return error;

@@ -59,9 +59,21 @@ def rows(data, *words, keys="sym"):
                   for count, name in re.findall(r"^ *(\d+) *\|.*\[\.\] (.*)$", text, re.M))
 
 
+def check_script(data, stacks, *words):
+    """Script has one name for each function, which grows only once another has been printed."""
+    found = scripted(data, *words)
+    by_count = {count: stack.split(";") for stack, count in stacks.items()}
+    assert sorted(found.values()) == sorted(by_count)
+    pairs = {pair for stack, count in found.items()
+             for pair in zip(stack.split(";"), by_count[count], strict=True)}
+    assert len(pairs) == len({own for own, _ in pairs}) == len({full for _, full in pairs})
+    assert all(own == full or full.startswith(own) or own == f"{full} (app)" for own, full in pairs)
+
+
 def check_everywhere(folder, data, stacks):
     assert folded(data) == stacks
-    assert scripted(data) == stacks
+    check_script(data, stacks)
+    check_script(data, stacks, "--reltime")
     names = {name for stack in stacks for name in stack.split(";")}
     report = json.loads(hotlens("report", "--json", "-s", "sym", *data).stdout)
     keys = [row["keys"]["symbol"] for row in report["tables"][0]["rows"]]
@@ -90,7 +102,21 @@ def test_overloads_get_parameters_only_if_both_are_met(tmp_path):
     data = recording(tmp_path, [app], [one, two], [one, only])
     check_everywhere(tmp_path, data, {"work(int);work(long)": 1, "work(int);only": 2})
     for name in "work(long)", "work":
-        assert folded(data, "-S", name) == scripted(data, "-S", name) == {"work(int);work(long)": 1}
+        assert folded(data, "-S", name) == {"work(int);work(long)": 1}
+        assert scripted(data, "-S", name) == {"work(int);work": 1}
+    assert scripted(data, "--stop-bt", "work(long)") == {"work": 1, "work(int);only": 2}
+
+
+def test_script_names_do_not_depend_on_threads(tmp_path):
+    count = 40
+    sources = {f"f{n}.c": f"static {KEEP} long helper(long n) {BODY % (2 * n + 3)}"
+               for n in range(count)}
+    app = link(tmp_path, "app", {**sources, "main.c": "int main() {}"}, "-O0")
+    frames = [(0, start + 1) for start in symbols(app)["helper"]]
+    data = recording(tmp_path, [app], *zip(frames, frames[1:]))
+    texts = {hotlens("script", "--jobs", jobs, *data).stdout for jobs in "1248"}
+    assert len(texts) == 1
+    assert len(set(re.findall(r"helper[^+]*", texts.pop()))) == count
 
 
 @pytest.mark.parametrize("files, flags, details", [

@@ -20,9 +20,10 @@ enum {
 
 _Static_assert(LOCATION_FIELDS <= UINT32_MAX && !(LOCATION_FIELDS & 3), "a style is one half-word");
 
-/* Fills the value of a row of printer.cache. */
+/* A row of printer.cache holds this, and then how many names were settled when it was made. */
 struct __attribute__((may_alias)) cached_text {
-	uint64_t start : 27, size : 27;
+	uint64_t start : 26, size : 27;
+	uint64_t has_ticket : 1;
 	uint64_t is_folded : 1;
 	uint64_t breaks : 8; /* NUL bytes between its lines */
 	uint64_t ends_stack : 1;
@@ -39,17 +40,6 @@ struct located locate(const struct printer *printer, struct mapped_address mappe
 	if (at.symbol && at.symbol->origin == SYMBOL_UNNAMED)
 		at.symbol = NULL;
 	return at;
-}
-
-static void add_symbol(const struct located *at, const char *name, uint64_t style,
-                       struct strbuf *text)
-{
-	strbuf_putc(text, ' ');
-	strbuf_puts_visible(text, name ?: "[unknown]");
-	if (name && (style & FIELD(SYMOFF))) {
-		strbuf_puts(text, "+0x");
-		strbuf_hex(text, at->address - at->symbol->start, 0, ' ');
-	}
 }
 
 /* perf knows a module by its path only if the build-id table lists that. */
@@ -128,20 +118,24 @@ struct function_at {
 static bool ends_stack(const struct script *script, struct function_ref function)
 {
 	const struct selection stops = {.symbols = script->stop_symbols};
-	return stops.symbols.entries.count &&
-	       selection_shows_function(&stops, &script->namesakes, function, 0);
+	return stops.symbols.entries.count && selects_function(&stops, function, 0);
 }
 
-/* Returns whether a stack ends with this function. */
-static bool add_function(const struct script *script, const struct located *at,
-                         struct function_at function, uint64_t style, struct strbuf *text)
+static void add_function(const struct script *script, const struct located *at,
+                         struct function_at function, uint64_t style, struct strbuf *text,
+                         struct cached_text *cached)
 {
 	const struct inlined_call *call = function.call;
 	struct function_ref ref = {at->image, at->symbol, call, function.folded_as};
-	const char *name = namesakes_name(&script->namesakes, ref,
-	                                  style & FIELD(DSO) ? NAME_IN_BINARY : NAME_ANYWHERE);
-	if (style & FIELD(SYM))
-		add_symbol(at, name, style, text);
+	if (style & FIELD(SYM)) {
+		strbuf_putc(text, ' ');
+		cached->has_ticket |= !add_function_name(
+		    script, ref, style & FIELD(DSO) ? NAME_IN_BINARY : NAME_ANYWHERE, text);
+		if (at->symbol && (style & FIELD(SYMOFF))) {
+			strbuf_puts(text, "+0x");
+			strbuf_hex(text, at->address - at->symbol->start, 0, ' ');
+		}
+	}
 	if ((style & FIELD(DSO)) && !call)
 		add_image(script, at->image, at->offset, style, text);
 	if ((style & FIELD(SRCLINE)) && at->image) {
@@ -152,7 +146,7 @@ static bool add_function(const struct script *script, const struct located *at,
 		strbuf_puts(text, " (inlined)");
 	if (style & STYLE_FRAME)
 		strbuf_putc(text, '\n');
-	return name && ends_stack(script, ref);
+	cached->ends_stack = at->symbol && ends_stack(script, ref);
 }
 
 static struct cached_text describe(struct printer *printer, struct mapped_address mapped,
@@ -182,7 +176,7 @@ static struct cached_text describe(struct printer *printer, struct mapped_addres
 			strbuf_putc(text, '\0');
 		cached.breaks = i;
 		function = functions.items[script->options->callers_first ? functions.count - 1 - i : i];
-		cached.ends_stack = add_function(script, &at, function, style, text);
+		add_function(script, &at, function, style, text, &cached);
 	}
 	cached.size = text->size - cached.start;
 	return cached;
@@ -201,10 +195,13 @@ remember(struct printer *printer, struct mapped_address mapped, uint64_t style, 
 		if (file)
 			file_release_pages(file->mapping.bytes);
 	}
+	unsigned settled = printer->script->names->settled;
 	strbuf_extend(&printer->cached_texts, 0); /* so that even an empty text has an address */
 	struct cached_text cached =
 	    describe(printer, mapped, style, (key[0] ^ mapped_offset(mapped)) >> FOLDED_AS_SHIFT);
-	*(struct cached_text *)key_table_at(&printer->cache, key) = cached;
+	uint64_t *row = key_table_at(&printer->cache, key);
+	*(struct cached_text *)row = cached;
+	row[1] = settled;
 	return cached;
 }
 
@@ -216,7 +213,11 @@ static inline struct cached_text text_of(struct printer *printer, struct mapped_
 	uint32_t id = key_table_find_pair(&printer->cache, key[0], key[1]);
 	if (UNLIKELY(id == NO_ID))
 		return remember(printer, mapped, style, key);
-	return *(const struct cached_text *)key_table_values(&printer->cache, id);
+	const uint64_t *row = key_table_values(&printer->cache, id);
+	struct cached_text cached = *(const struct cached_text *)row;
+	if (UNLIKELY(cached.has_ticket) && row[1] != printer->script->names->settled)
+		return remember(printer, mapped, style, key);
+	return cached;
 }
 
 static void print_from(struct printer *printer, struct mapped_address mapped, uint64_t fields,
@@ -300,6 +301,8 @@ static struct printed_frame prepend_frame(struct printer *printer, const struct 
 			cached = text_of(printer, mapped, style, called_as(printer, mapped, frame + 1));
 		style = 0; /* its text depends on its caller, so the next stack must not reuse it */
 	}
+	if (UNLIKELY(cached.has_ticket))
+		style = 0; /* a later stack can have the name itself */
 	const char *line = printer->cached_texts.data + cached.start, *end = line + cached.size;
 	size_t size = next.from_end + cached.size + FRAME_PREFIX + cached.breaks * (FRAME_PREFIX - 1);
 	char *at = room_before_end(&printer->stack_text, next.from_end, size);

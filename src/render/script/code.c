@@ -140,10 +140,9 @@ static void name_symbol(struct walk *walk, struct mapped_address mapped, const s
 		return;
 	walk->symbol = at->symbol;
 	strbuf_putc(text, '\t');
-	strbuf_puts_visible(
-	    text, namesakes_name(&walk->printer->script->namesakes,
-	                         (struct function_ref){.image = at->image, .symbol = at->symbol},
-	                         NAME_ANYWHERE));
+	add_function_name(walk->printer->script,
+	                  (struct function_ref){.image = at->image, .symbol = at->symbol},
+	                  NAME_ANYWHERE, text);
 	if (at->address != at->symbol->start) {
 		strbuf_putc(text, '+');
 		strbuf_decimal(text, at->address - at->symbol->start, 0, ' ');

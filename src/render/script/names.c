@@ -1,47 +1,60 @@
-/* Lines are printed as they come, so a quick scan first finds the functions that share a name. */
-#include "query/folded_calls.h"
+/*
+ * Function names in lines that are formatted in parallel. Whether a name grows depends on the lines
+ * before it, so a worker leaves a ticket for a new function, which is replaced as it is written.
+ */
+#include "base/text.h"
 #include "render/script/printer.h"
 
-static void add_functions(struct script *script, struct query query)
+#define TICKET_MARK '\1' /* stands before and after a ticket's number */
+
+bool add_function_name(const struct script *script, struct function_ref function,
+                       enum name_scope scope, struct strbuf *text)
 {
-	struct selection early = {.times = script->selection.times, .cpus = script->selection.cpus};
-	query.selection = &early;
-	query.merges_unnamed = query.is_preliminary = true;
-	bool inlines = query.grain == GRAIN_INLINES;
-	AUTO(profile_free) struct profile profile = {0};
-	/* Printing meets the same fault, after the samples that come before it. */
-	error_free(profile_build_naming_folded(&profile, script->session, &query));
-	vec_each (location, &profile.locations) {
-		struct function_ref function = {location->image, location->symbol, NULL,
-		                                location->folded_as};
-		namesakes_add(&script->namesakes, function);
-		if (!location->symbol || location->flags & LOCATION_IS_FUNCTION || !inlines)
-			continue;
-		uint64_t inside = location->address - !!(location->flags & FRAME_RETURN_ADDRESS);
-		for (function.inlined = image_inlined_at(location->image, inside); function.inlined;
-		     function.inlined = function.inlined->caller)
-			namesakes_add(&script->namesakes, function);
+	uint32_t ticket;
+	const char *name = name_stream_find(script->names, function,
+	                                    script->options->plain_names ? NAME_PLAIN : scope, &ticket);
+	if (ticket != NO_ID && !script->is_serial) {
+		strbuf_putc(text, TICKET_MARK);
+		strbuf_decimal(text, ticket, 0, ' ');
+		strbuf_putc(text, TICKET_MARK);
+		return false;
 	}
+	strbuf_puts_visible(text, ticket != NO_ID ? name_stream_settle(script->names, ticket) : name ?: "[unknown]");
+	return true;
 }
 
-void find_namesakes(struct script *script, uint64_t fields)
+void replace_tickets(void *names, struct strbuf *text)
 {
-	const struct script_options *options = script->options;
-	if (options->plain_names)
-		return;
-	struct query query = {.dimensions = BIT(DIM_LOCATION), .grain = GRAIN_FUNCTION};
-	if (fields & FIELD(BRSTACKSYM))
-		add_functions(script, (struct query){.dimensions = BIT(DIM_LOCATION) | BIT(DIM_BRANCH_FROM),
-		                                     .unit = UNIT_BRANCH});
-	bool has_stacks = false;
-	for (size_t i = 0; i < session_event_count(script->session); i++)
-		has_stacks |= script->events[i].has_stack;
-	if (has_stacks) {
-		query.dimensions |= BIT(DIM_STACK);
-		query.stacks = options->stack;
-		query.grain = options->inlines ? GRAIN_INLINES : GRAIN_FUNCTION;
+	const char *done = strbuf_string(text), *end = done + text->size;
+	AUTO(strbuf_free) struct strbuf whole = {0};
+	for (const char *mark = done; (mark = memchr(mark, TICKET_MARK, end - mark)); mark++) {
+		char *after;
+		uint64_t ticket = strtoull(mark + 1, &after, 10);
+		const char *name =
+		    after > mark + 1 && *after == TICKET_MARK ? name_stream_settle(names, ticket) : NULL;
+		if (!name)
+			continue;
+		strbuf_add(&whole, done, mark - done);
+		strbuf_puts_visible(&whole, name);
+		mark = after;
+		done = after + 1;
 	}
-	if (fields & FIELD(SYM))
-		add_functions(script, query);
-	namesakes_settle(&script->namesakes, script->session->runtime->threads);
+	if (done == text->data)
+		return;
+	strbuf_add(&whole, done, end - done);
+	text->size = 0;
+	strbuf_add(text, whole.data, whole.size);
+}
+
+bool selects_function(const struct selection *selection, struct function_ref function,
+                      uint64_t offset)
+{
+	if (selection_shows_function(selection, &(struct namesakes){0}, function, offset))
+		return true;
+	for (uint32_t i = 0; i < selection->symbols.entries.count; i++) {
+		const char *name = interner_string(&selection->symbols, i);
+		if (strchr(name, '(') && function_may_be_called(function, name))
+			return selection_shows_image(selection, function.image);
+	}
+	return false;
 }

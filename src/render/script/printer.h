@@ -23,7 +23,8 @@ struct script {
 	struct selection selection;
 	struct sample_judge *judge; /* for all filters but those on code; may be NULL */
 	struct interner stop_symbols;
-	struct namesakes namesakes;
+	struct name_stream *names;
+	bool is_serial; /* a line depends on those before it, so there is only one printer */
 	uint32_t switch_on, switch_off; /* events, or NO_ID */
 	struct clock_reference clock;
 	struct stack_plan *stacks; /* NULL if none is printed */
@@ -111,7 +112,13 @@ struct located {
 };
 
 /* names.c */
-void find_namesakes(struct script *script, uint64_t fields);
+/* Appends a function's name. Returns false if it left a ticket, for replace_tickets. */
+bool add_function_name(const struct script *script, struct function_ref function,
+                       enum name_scope scope, struct strbuf *text);
+void replace_tickets(void *names, struct strbuf *text);
+/* Judges a function by every name that it may have among namesakes. */
+bool selects_function(const struct selection *selection, struct function_ref function,
+                      uint64_t offset);
 
 /* addresses.c */
 struct located locate(const struct printer *printer, struct mapped_address mapped);

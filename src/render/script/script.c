@@ -25,6 +25,7 @@ struct worker {
 
 struct run {
 	struct script script;
+	struct name_stream names;
 	unsigned threads;
 	struct worker *workers;
 	struct order_options shown;
@@ -47,7 +48,7 @@ static bool shows_code(struct printer *printer)
 	struct mapped_address mapped = sample_address(printer);
 	struct located at = locate(printer, mapped);
 	struct function_ref own = {.image = at.image, .symbol = at.symbol};
-	if (selection_shows_function(selection, &printer->script->namesakes, own, at.offset))
+	if (selects_function(selection, own, at.offset))
 		return true;
 	/* A number among the symbols is a run-time address, of the sample or of its function. */
 	uint64_t range = MAX(printer->script->options->address_range, 1);
@@ -326,14 +327,15 @@ static void start_workers(struct run *run, uint64_t all_fields)
 	bool uses_history = options->relative_time || options->delta_time || options->switch_on ||
 	                    options->switch_off ||
 	                    (all_fields & (FIELD(DATA_SRC) | FIELD(SRCCODE) | FIELD(CALLINDENT)));
-	run->threads = uses_history || run->files ? 1 : script->session->runtime->threads;
+	script->is_serial = uses_history || run->files;
+	run->threads = script->is_serial ? 1 : script->session->runtime->threads;
 	run->workers = NEW_ARRAY(struct worker, run->threads);
 	for (unsigned i = 0; i < run->threads; i++) {
 		struct printer *printer = &run->workers[i].printer;
 		printer->script = script;
 		printer->worker = i;
 		printer->walker = script->stacks ? stack_walker_new(script->stacks) : NULL;
-		printer->cache = KEY_TABLE(2, 1);
+		printer->cache = KEY_TABLE(2, 2);
 		printer->spelled = KEY_TABLE(1, 0);
 		printer->history.switched_off = options->switch_on;
 		printer->history.source_lines = KEY_TABLE(1, 2);
@@ -377,7 +379,7 @@ static void finish(struct run *run)
 	dump_free(run->dump);
 	tracepoints_close(script->tracepoints);
 	interner_free(&script->stop_symbols);
-	namesakes_free(&script->namesakes);
+	name_stream_free(&run->names);
 	sample_judge_free(&script->judge);
 	selection_free(&script->selection);
 }
@@ -419,7 +421,7 @@ struct error *script_print(struct session *session, const struct script_options 
 	TRY(prepare_events(&run.script, &all_fields));
 	if (options->file_per_event)
 		TRY(open_files(&run));
-	find_namesakes(&run.script, all_fields);
+	name_stream_init(run.script.names = &run.names);
 	start_workers(&run, all_fields);
 	struct order_options order = run.shown = order_for(&options->shown);
 	if (options->dump) {
@@ -431,7 +433,11 @@ struct error *script_print(struct session *session, const struct script_options 
 		                    (all_fields & FIELD(CALLINDENT) ? TRACE_NEEDS_DEPTH : 0) |
 		                    (all_fields & FIELD(IPC) ? TRACE_NEEDS_CYCLES : 0);
 	}
-	TRY(order_print(&session->recording, session->runtime, &order, run.threads, print_item, &run,
-	                output));
+	output->rewrite = replace_tickets;
+	output->rewrite_context = &run.names;
+	struct error *error = order_print(&session->recording, session->runtime, &order, run.threads,
+	                                  print_item, &run, output);
+	output->rewrite = NULL;
+	TRY(error);
 	return run.files ? commit_files(&run, output) : NULL;
 }
