@@ -6,7 +6,6 @@
 #include "cli/explain.h"
 #include "cli/input.h"
 #include "query/selection.h"
-
 #include "view/function_search.h"
 
 struct annotate_settings {
@@ -129,7 +128,6 @@ static struct error *check_data_type(const struct annotate_settings *settings)
 	    {code->source != CHOICE_UNSET, "--source"},
 	    {code->syntax != settings->configured_syntax, "-M (--disassembler-style)"},
 	    {settings->group != CHOICE_UNSET, "--group"},
-
 	    {explain_is_asked(&settings->explain), "an explanation"},
 	};
 	for (size_t i = 0; i < ARRAY_COUNT(unusable); i++)
@@ -141,7 +139,6 @@ static struct error *check_data_type(const struct annotate_settings *settings)
 
 static struct error *settle(const struct invocation *invocation, struct annotate_settings *settings)
 {
-
 	if (invocation->arguments.count)
 		settings->symbol = invocation->arguments.items[0];
 	TRY(code_settings_settle(&settings->code));
@@ -174,17 +171,11 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	return NULL;
 }
 
-static bool is_listed_binary(void *context, struct image *image)
-{
-	return selection_shows_image(context, image);
-}
-
 static struct error *prepare_explanations(struct annotate_run *run)
 {
 	struct annotate_settings *settings = run->settings;
 	run->evidence = (struct evidence){.session = settings->binary ? NULL : &run->session,
 	                                  .selection = &run->selection,
-
 	                                  .sources = run->printer.sources};
 	run->printer.evidence = &run->evidence;
 	run->printer.functions = &run->sampled;
@@ -202,7 +193,6 @@ static struct error *read_recording(struct annotate_run *run)
 	const struct annotate_style *style = &settings->code.style;
 	TRY(session_open(&run->session, input, run->printer.runtime));
 	TRY(selection_parse(&run->selection, &settings->selection, &run->session));
-
 	TRY(prepare_explanations(run));
 	if (style->parts & ANALYZE_EXACT)
 		return sampled_functions_take_exact(&run->sampled, &run->profile, &run->evidence.exact,
@@ -238,8 +228,7 @@ static struct error *choose_functions(struct annotate_run *run)
 	struct function_search search = {.name = run->settings->symbol,
 	                                 .sampled = &run->sampled,
 	                                 .images = run->session.images,
-	                                 .wants_image = is_listed_binary,
-	                                 .wants_image_context = &run->selection,
+	                                 .selection = &run->selection,
 	                                 .runtime = run->printer.runtime};
 	if (search.name)
 		return find_functions(&search, &run->chosen);

@@ -2,7 +2,6 @@
 
 #include "listing/words.h"
 #include "render/json/annotate.h"
-
 #include "render/type_text.h"
 
 #include <inttypes.h>
@@ -109,7 +108,6 @@ struct error *annotate_types(const struct invocation *invocation,
 		    "%s: the type of the data is known for none of %" PRIu64
 		    " samples; that needs debug information, and data addresses or x86-64 or AArch64 code",
 		    session.recording.path, types.untyped + types.stack_operations);
-
 	if (style->form == FORM_JSON)
 		return print_types_json(&types, narrowing, invocation->output);
 	struct annotate_style own = *style;

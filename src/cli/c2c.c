@@ -116,7 +116,6 @@ static struct error *run_c2c(struct invocation *invocation, void *untyped_settin
 		        : "%s has no sample of a load or store; record with 'hotlens c2c record'",
 		    recording->path);
 	TRY(find_chains(settings, &run.c2c));
-
 	explain_emptiness(&run.c2c);
 	if (settings->json)
 		return print_c2c_json(&run.c2c, !run.sheet.no_source, invocation->output);

@@ -161,7 +161,6 @@ static struct error *check_combination(const struct diff_run *run)
 	    {settings->sort != NULL, "--sort"},
 	    {settings->baseline_only, "--baseline-only"},
 	    {settings->periods, "--period"},
-
 	    {report->report.relative != settings->configured_relative, "--percentage"},
 	};
 	const struct given_option of_code[] = {
@@ -219,7 +218,6 @@ static struct error *read_recording(struct diff_run *run, size_t index)
 		typed.time = run->times.items[run->times.count > 1 ? index : 0];
 	AUTO(selection_free) struct selection selection = {0};
 	TRY(selection_parse(&selection, &typed, session));
-
 	session_note_trace_period(session);
 	TRY(run->settings->annotate ? diff_code_add_recording(&run->code, index, session, &selection)
 	                            : diff_add_recording(&run->diff, index, session, &selection));

@@ -5,7 +5,6 @@ cli_sources = files(
   'call_graph.c',
   'mem.c',
   'report.c',
-  'report_exact.c',
   'report_options.c',
   'annotate.c',
   'browse.c',

@@ -5,6 +5,7 @@
 #include "cli/config.h"
 #include "render/inspect/inspect.h"
 #include "render/json/report.h"
+#include "render/report_text.h"
 #include "trace/decoder.h"
 #include "view/block_report.h"
 
@@ -18,7 +19,6 @@ void report_run_free(struct report_run *run)
 	report_stages_free(&run->stages);
 	report_free(&run->report);
 	vec_free(&run->style.widths);
-
 	selection_free(&run->selection);
 	session_close(&run->session);
 }
@@ -211,6 +211,52 @@ static struct error *inspect(const struct report_settings *settings, const struc
 	return inspect_stats(session, settings->report.skip_empty, output);
 }
 
+/* --exact has fixed columns, and so takes few of the options that shape a report. */
+static struct error *check_exact(const struct report_settings *settings)
+{
+	const struct report_options *options = &settings->report;
+	const struct {
+		bool given;
+		const char *name;
+	} others[] = {
+	    {options->sort, "--sort"},
+	    {options->fields, "--fields"},
+	    {options->hierarchy, "--hierarchy"},
+	    {options->show_samples, "--show-nr-samples"},
+	    {options->show_period, "--show-total-period"},
+	    {options->show_modes, "--show-cpu-utilization"},
+	    {options->latency_first, "--latency"},
+	    {settings->selection.parent && !settings->selection.exclude_other, "--parent without -x"},
+	    {options->ignore_callees, "--ignore-callees"},
+	    {options->unit == UNIT_WEIGHTED, "--mem-mode"},
+	    {settings->call_graph.given && settings->call_graph.graph.layout != GRAPH_NONE,
+	     "--call-graph"},
+	    {settings->branch_stack == CHOICE_ON, "--branch-stack"},
+	    {settings->branch_history, "--branch-history"},
+	    {settings->widths, "--column-widths"},
+	};
+	for (size_t i = 0; i < ARRAY_COUNT(others); i++)
+		if (others[i].given)
+			return error_new("--exact has its own columns, and cannot be used with %s",
+			                 others[i].name);
+	return NULL;
+}
+
+static struct error *run_exact_report(const struct report_settings *settings,
+                                      struct session *session, const struct report_options *options,
+                                      const struct report_style *style, struct output *output)
+{
+	TRY(check_exact(settings));
+	AUTO(exact_report_free) struct exact_report report = {0};
+	TRY(exact_report_build(&report, session, options));
+	if (!report.rows.count)
+		runtime_say(session->runtime, SEVERITY_WARNING, "%s: no instruction is left to show",
+		            session->recording.path);
+	if (settings->json)
+		return print_exact_report_json(&report, session, output);
+	return exact_report_print(&report, style, output);
+}
+
 static struct error *choose_interface(const struct invocation *invocation, const char *command,
                                       struct report_settings *settings, bool *browses)
 {
@@ -254,7 +300,6 @@ static struct error *browse_in_stages(const struct invocation *invocation,
 	if (!*was_shown)
 		return NULL;
 	TRY(report_check_group_index(first));
-
 	TRY(browser_open(&run->browser, invocation, &settings->code));
 	return browse_report_stages(&run->browser.code, &run->stages);
 }
@@ -287,7 +332,6 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 		return NULL;
 	TRY(report_build(&run.report, &run.session, &run.options));
 	TRY(check_result(&run.report));
-
 	if (run.report.rows.count)
 		session_note_trace_period(&run.session);
 	if (settings->json)

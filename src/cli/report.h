@@ -59,7 +59,3 @@ struct error *report_settle_options(const struct invocation *invocation,
 struct error *check_separator(const char *separator) MUST_CHECK;
 
 struct error *report_check_group_index(const struct report *report) MUST_CHECK;
-
-struct error *run_exact_report(const struct report_settings *settings, struct session *session,
-                               const struct report_options *options,
-                               const struct report_style *style, struct output *output) MUST_CHECK;

@@ -176,7 +176,6 @@ static struct error *run(struct invocation *invocation, void *context)
 	if (recording->record_counts[RECORD_STAT] && !settings->script.dump)
 		return error_new("%s holds the counts of 'perf stat record', and no samples",
 		                 recording->path);
-
 	settings->script.plain_names = !settings->input.session.images.demangle;
 	return script_print(&session, &settings->script, invocation->output);
 }

@@ -16,7 +16,7 @@ enum fineness {
 	EXACT
 };
 
-/* Offsets that are one place. */
+/* Offsets that are one location. */
 struct known_stretch {
 	uint64_t word, first;
 	uint32_t size, id;
@@ -38,13 +38,13 @@ void locator_init(struct locator *locator, struct image_set *images, const struc
 {
 	bool has_details = query->stacks.source == STACK_BRANCH;
 	*locator = (struct locator){
-	    .places = KEY_TABLE(has_details ? PLACE_WORDS_WITH_DETAIL : PLACE_WORDS, 0),
+	    .locations = KEY_TABLE(has_details ? LOCATION_WORDS_WITH_DETAIL : LOCATION_WORDS, 0),
 	    .images = images,
 	    .grain = query->grain,
 	    .merges_unnamed = query->merges_unnamed && query->grain != GRAIN_ADDRESS,
 	    .stretches = NEW_ARRAY(struct known_stretch, BIT(STRETCH_BITS)),
 	    .callers = NEW_ARRAY(struct known_caller, BIT(CALLER_BITS)),
-	    .inlined_places = KEY_TABLE(3, 1)};
+	    .inlined_locations = KEY_TABLE(3, 1)};
 }
 
 struct key_table locator_finish(struct locator *locator)
@@ -52,23 +52,23 @@ struct key_table locator_finish(struct locator *locator)
 	free(locator->stretches);
 	free(locator->callers);
 	free(locator->frames);
-	key_table_free(&locator->inlined_places);
-	return locator->places;
+	key_table_free(&locator->inlined_locations);
+	return locator->locations;
 }
 
 uint32_t locate_exactly(struct locator *locator, struct spot spot)
 {
-	if (LIKELY(locator->places.key_words == PLACE_WORDS))
-		return key_table_add_pair(&locator->places, spot.word, spot.offset);
-	uint64_t key[PLACE_WORDS_WITH_DETAIL] = {
-	    [PLACE_IMAGE_MODE_FLAGS] = spot.word, [PLACE_OFFSET] = spot.offset};
-	return key_table_add(&locator->places, key);
+	if (LIKELY(locator->locations.key_words == LOCATION_WORDS))
+		return key_table_add_pair(&locator->locations, spot.word, spot.offset);
+	uint64_t key[LOCATION_WORDS_WITH_DETAIL] = {
+	    [LOCATION_IMAGE_MODE_FLAGS] = spot.word, [LOCATION_OFFSET] = spot.offset};
+	return key_table_add(&locator->locations, key);
 }
 
 static uint32_t locate_function(struct locator *locator, struct spot spot,
                                 const struct symbol *symbol)
 {
-	uint64_t word = place_word(spot.word >> 16, spot.word >> 8, LOCATION_IS_FUNCTION);
+	uint64_t word = location_word(spot.word >> 16, spot.word >> 8, LOCATION_IS_FUNCTION);
 	return locate_exactly(locator, (struct spot){word, (uintptr_t)symbol});
 }
 
@@ -76,7 +76,7 @@ static uint32_t locate_function(struct locator *locator, struct spot spot,
 static uint32_t locate_first(struct locator *locator, struct spot spot,
                              const struct inlined_call *call, const struct symbol *symbol)
 {
-	uint64_t *first = key_table_at(&locator->inlined_places,
+	uint64_t *first = key_table_at(&locator->inlined_locations,
 	                               (uint64_t[]){(uintptr_t)call, (uintptr_t)symbol, spot.word});
 	if (!*first)
 		*first = locate_exactly(locator, spot) + 1;
@@ -113,7 +113,7 @@ static struct known_stretch find_stretch(struct locator *locator, struct spot sp
 	struct image *image = image_set_get(locator->images, image_id);
 	uint8_t flags = spot.word;
 	struct offset_run run = {spot.offset, 1};
-	const struct symbol *symbol = flags ? place_symbol(image, spot.offset, spot.word >> 8, flags)
+	const struct symbol *symbol = flags ? frame_symbol(image, spot.offset, spot.word >> 8, flags)
 	                                    : image_symbol_around(image, spot.offset, &run);
 	if (!symbol)
 		single.id = locate_unnamed(locator, spot);
@@ -179,8 +179,9 @@ void locator_expect(const struct locator *locator, struct spot spot)
 
 void locate_batch(struct locator *locator, const struct spot *spots, size_t count, uint32_t *ids)
 {
-	if (locator->grain == GRAIN_ADDRESS && locator->places.key_words == PLACE_WORDS) {
-		key_table_add_batch(&locator->places, (const uint64_t *)spots, PLACE_WORDS, count, ids);
+	if (locator->grain == GRAIN_ADDRESS && locator->locations.key_words == LOCATION_WORDS) {
+		key_table_add_batch(&locator->locations, (const uint64_t *)spots, LOCATION_WORDS, count,
+		                    ids);
 		return;
 	}
 	uint8_t missed[KEY_BATCH];
@@ -266,9 +267,9 @@ void locate_history(struct locator *locator, struct stack stack, uint32_t *ids)
 		else if (frame->flags & FRAME_BRANCH_TO && i + 1 < stack.count)
 			detail.flags = frame->branch_flags | branch_geometry(frame[1].address, frame->address);
 		struct spot spot = spot_at(frame->mapping, frame->address, frame->mode, frame->flags);
-		uint64_t key[PLACE_WORDS_WITH_DETAIL] = {
-		    [PLACE_IMAGE_MODE_FLAGS] = spot.word, [PLACE_OFFSET] = spot.offset};
-		memcpy(key + PLACE_WORDS, &detail, sizeof detail);
-		ids[i] = key_table_add(&locator->places, key);
+		uint64_t key[LOCATION_WORDS_WITH_DETAIL] = {
+		    [LOCATION_IMAGE_MODE_FLAGS] = spot.word, [LOCATION_OFFSET] = spot.offset};
+		memcpy(key + LOCATION_WORDS, &detail, sizeof detail);
+		ids[i] = key_table_add(&locator->locations, key);
 	}
 }

@@ -1,12 +1,12 @@
 /*
- * One worker's way from run-time addresses to the ids of its places, at the query's grain. It is
+ * One worker's way from run-time addresses to the ids of its locations, at the query's grain. It is
  * all caches: a recording meets the same few thousand functions and callers over and over.
  */
 #pragma once
 
 #include "query/scan.h"
 
-/* A place's key before it is made coarse. */
+/* A location's key before it is made coarse. */
 struct spot {
 	uint64_t word, offset;
 };
@@ -14,18 +14,18 @@ struct spot {
 static inline struct spot spot_at(const struct mapping *mapping, uint64_t address, uint8_t mode,
                                   uint8_t flags)
 {
-	return (struct spot){place_word(mapping ? mapping->image : NO_ID, mode, flags),
+	return (struct spot){location_word(mapping ? mapping->image : NO_ID, mode, flags),
 	                     mapping ? address - mapping->bias : address};
 }
 
 struct locator {
-	struct key_table places;
+	struct key_table locations;
 	struct image_set *images;
 	enum grain grain;
 	bool merges_unnamed;
 	struct known_stretch *stretches;
 	struct known_caller *callers;
-	struct key_table inlined_places; /* inlined call, symbol, word: the first such place */
+	struct key_table inlined_locations; /* inlined call, symbol, word: the first such location */
 	/* The last stack, at the end of its array; the next one mostly has the same outer frames. */
 	struct known_frame *frames;
 	size_t frame_count, frame_capacity;
@@ -33,7 +33,7 @@ struct locator {
 
 void locator_init(struct locator *locator, struct image_set *images, const struct query *query);
 
-/* Returns the table of places, which the caller frees. */
+/* Returns the table of locations, which the caller frees. */
 struct key_table locator_finish(struct locator *locator);
 
 /* Keeps the address, whatever the grain. */

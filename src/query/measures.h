@@ -65,12 +65,6 @@ static inline bool measure_needs_children(const struct measure *measure)
 	return measure->sum == SUM_CHILDREN || measure->sum == SUM_LATENCY_CHILDREN;
 }
 
-/* Ends with a NULL name. */
-extern const struct measure memory_measures[];
-
-/* BIT(SUM_...) of the parts that an access with this data source belongs to. */
-uint64_t memory_sums_of(uint64_t source);
-
 /* The measure with this name, or else the first that starts with it; or NULL. */
 const struct measure *measure_find(const char *name);
 void measure_list(struct strbuf *names);

@@ -1,8 +1,10 @@
 #include "query/scan.h"
 
 #include "base/parallel.h"
-#include "query/busy_images.h"
+#include "base/sort.h"
+#include "image/lines.h"
 #include "query/locator.h"
+#include "query/merge.h"
 
 #define COMMON_DIMENSIONS \
 	(BIT(DIM_EVENT) | BIT(DIM_COMM) | BIT(DIM_THREAD) | BIT(DIM_LOCATION) | BIT(DIM_STACK))
@@ -23,10 +25,10 @@ struct batch {
 };
 
 struct scanner {
-	const struct profile *profile;
+	const uint32_t *whole_events; /* by event, if the recording is one of several */
 	const struct query *query;
 	unsigned worker;
-	struct tally tally;
+	struct worker_counts counted;
 	struct sample_reader samples;
 	struct timeline_reader timeline;
 	struct stack_walker *walker;
@@ -44,6 +46,7 @@ struct scanner {
 
 struct scan {
 	const struct profile *profile;
+	const uint32_t *whole_events;
 	const struct query *query;
 	struct stack_plan *stacks;
 	struct sample_judge *judge;
@@ -113,7 +116,7 @@ take_stack(struct scanner *scanner, const struct task_state *task, const struct 
 	if (batch->has_stacks)
 		batch->stack_ends[batch->count] = batch->frames.count += count;
 	else
-		set(scanner, DIM_STACK, interner_add(&scanner->tally.stacks, ids, count * sizeof *ids));
+		set(scanner, DIM_STACK, interner_add(&scanner->counted.stacks, ids, count * sizeof *ids));
 }
 
 static __attribute__((noinline)) void set_rare_dimensions(struct scanner *scanner,
@@ -144,7 +147,7 @@ static __attribute__((noinline)) void set_rare_dimensions(struct scanner *scanne
 		set(scanner, DIM_TIME, sample->time - sample->time % scanner->query->time_quantum);
 	if (wants(scanner, DIM_RAW))
 		set(scanner, DIM_RAW,
-		    interner_add(&scanner->tally.payloads, sample->raw.data, sample->raw.size));
+		    interner_add(&scanner->counted.payloads, sample->raw.data, sample->raw.size));
 	if (wants(scanner, DIM_DATA_LOCATION)) {
 		const struct mapping *mapping =
 		    timeline_mapping(&scanner->timeline, task, sample->mode, sample->addr);
@@ -166,14 +169,14 @@ static void intern_stacks(struct scanner *scanner, uint32_t *ids)
 	for (size_t i = 0, start = 0; i < batch->count; start = batch->stack_ends[i++])
 		stacks[i] = (struct bytes){(const uint8_t *)(batch->frames.items + start),
 		                           (batch->stack_ends[i] - start) * sizeof *batch->frames.items};
-	interner_add_batch(&scanner->tally.stacks, stacks, batch->count, ids);
+	interner_add_batch(&scanner->counted.stacks, stacks, batch->count, ids);
 	batch->frames.count = 0;
 }
 
 static void count_batch(struct scanner *scanner)
 {
 	struct batch *batch = &scanner->batch;
-	struct key_table *sites = &scanner->tally.sites;
+	struct key_table *sites = &scanner->counted.sites;
 	uint32_t ids[KEY_BATCH];
 	if (batch->has_spots) {
 		locate_batch(&scanner->locator, batch->spots, batch->count, ids);
@@ -244,6 +247,33 @@ count_exactly(struct scanner *scanner, const struct task_state *task, const stru
 	count(scanner, sample, 1);
 }
 
+/* Calls the observer and the tagger, and returns whether the sample is still to be counted. */
+static inline bool ask_model(struct scanner *scanner, const struct task_state *task,
+                             const struct sample *sample)
+{
+	const struct query *query = scanner->query;
+	if (scanner->judge &&
+	    !sample_judge_shows(scanner->judge, scanner->worker, &scanner->timeline, task, sample))
+		return false;
+	/* Models know only the events of the whole session. */
+	struct sample in_whole;
+	if (UNLIKELY(scanner->whole_events)) {
+		in_whole = *sample;
+		in_whole.event = scanner->whole_events[sample->event];
+		sample = &in_whole;
+	}
+	if (query->observer.observe)
+		query->observer.observe(query->observer.context, scanner->worker, &scanner->timeline, task,
+		                        sample);
+	if (query->observer.is_all_that_counts)
+		return false;
+	uint32_t tag = query->tagger.tag
+	                   ? query->tagger.tag(query->tagger.context, &scanner->timeline, task, sample)
+	                   : 0;
+	set(scanner, DIM_TAG, tag);
+	return tag != NO_ID;
+}
+
 static struct error *count_sample(void *context, const struct sample *sample)
 {
 	struct scanner *scanner = context;
@@ -252,21 +282,8 @@ static struct error *count_sample(void *context, const struct sample *sample)
 		return NULL;
 	const struct task_state *task =
 	    timeline_task(&scanner->timeline, sample->pid, sample->tid, sample_moment(sample));
-	if (query->observer.observe) {
-		if (scanner->judge &&
-		    !sample_judge_shows(scanner->judge, scanner->worker, &scanner->timeline, task, sample))
-			return NULL;
-		query->observer.observe(query->observer.context, scanner->worker, &scanner->timeline, task,
-		                        sample);
-		if (query->observer.is_all_that_counts)
-			return NULL;
-	}
-	if (UNLIKELY(query->tagger.tag)) {
-		uint32_t tag = query->tagger.tag(query->tagger.context, &scanner->timeline, task, sample);
-		if (tag == NO_ID)
-			return NULL;
-		set(scanner, DIM_TAG, tag);
-	}
+	if (UNLIKELY(query->observer.observe || query->tagger.tag) && !ask_model(scanner, task, sample))
+		return NULL;
 	set(scanner, DIM_EVENT, sample->event);
 	set(scanner, DIM_COMM, task->comm == NO_ID ? COMM_UNNAMED | (uint32_t)task->tid : task->comm);
 	set(scanner, DIM_THREAD, (uint64_t)task->pid << 32 | (uint32_t)task->tid);
@@ -301,10 +318,10 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 {
 	const struct profile *profile = scan->profile;
 	struct scanner *scanner = NEW(struct scanner);
-	scanner->profile = profile;
+	scanner->whole_events = scan->whole_events;
 	scanner->query = scan->query;
 	scanner->worker = worker;
-	scanner->tally.sites = KEY_TABLE(profile->site_words - 2, 2);
+	scanner->counted.sites = KEY_TABLE(profile->site_words - 2, 2);
 	locator_init(&scanner->locator, profile->session->images, scan->query);
 	if (selection_on_samples(scan->query->selection))
 		scanner->selection = scan->query->selection;
@@ -314,8 +331,8 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	scanner->exact_event = instructions == NO_ID ? 0 : instructions;
 	scanner->dimensions = profile->dimensions;
 	for (unsigned dimension = 0; dimension < DIM_COUNT; dimension++)
-		scanner->word[dimension] = MIN(profile->word[dimension], scanner->tally.sites.key_words);
-	scanner->batch.key_stride = scanner->tally.sites.key_words + 1;
+		scanner->word[dimension] = MIN(profile->word[dimension], scanner->counted.sites.key_words);
+	scanner->batch.key_stride = scanner->counted.sites.key_words + 1;
 	scanner->key = scanner->batch.keys = NEW_ARRAY(uint64_t, KEY_BATCH * scanner->batch.key_stride);
 	scanner->batch.has_spots = wants(scanner, DIM_LOCATION) && scan->query->unit != UNIT_BRANCH;
 	scanner->batch.has_stacks = wants(scanner, DIM_STACK) && scan->query->unit != UNIT_BRANCH;
@@ -329,12 +346,12 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	return scanner;
 }
 
-static struct tally scanner_finish(struct scanner *scanner)
+static struct worker_counts scanner_finish(struct scanner *scanner)
 {
 	count_batch(scanner);
-	struct tally tally = scanner->tally;
-	tally.places = locator_finish(&scanner->locator);
-	tally.unknown_ids = scanner->samples.unknown_ids;
+	struct worker_counts counted = scanner->counted;
+	counted.locations = locator_finish(&scanner->locator);
+
 	sample_reader_free(&scanner->samples);
 	if (scanner->walker)
 		stack_walker_free(scanner->walker);
@@ -342,7 +359,59 @@ static struct tally scanner_finish(struct scanner *scanner)
 	vec_free(&scanner->batch.frames);
 	free(scanner->batch.keys);
 	free(scanner);
-	return tally;
+	return counted;
+}
+
+enum {
+	CHUNKS_LOOKED_AT = 8,
+	BYTES_LOOKED_AT = 48 << 10, /* of each; about what one page fault brings */
+};
+
+static void look_at_chunk(const struct session *session, const struct query *query,
+                          const struct chunk *whole, struct key_table *hits)
+{
+	struct chunk start = {.position = whole->position, .size = MIN(whole->size, BYTES_LOOKED_AT)};
+	AUTO(sample_reader_free) struct sample_reader reader;
+	sample_reader_init(&reader, &session->recording);
+	struct timeline_reader timeline;
+	timeline_reader_init(&timeline, session->timeline);
+	const struct sample *sample = &reader.sample;
+	struct record record;
+	for (struct record_walk walk = recording_walk(&session->recording, &start);
+	     record_walk_next(&walk, &record);) {
+		if (!sample_parse_quietly(&reader, &record) || sample->counter_count ||
+		    !selection_admits(query->selection, sample))
+			continue;
+		const struct task_state *task =
+		    timeline_task(&timeline, sample->pid, sample->tid, sample_moment(sample));
+		const struct mapping *mapping = timeline_mapping(&timeline, task, sample->mode, sample->ip);
+		if (mapping)
+			++*key_table_at(hits, &(uint64_t){mapping->image});
+	}
+	recording_release_around(&session->recording, whole->position, whole->size);
+}
+
+/*
+ * Finds the images that the scan will soon wait for, busiest first, from a look at a few samples.
+ * Loaded first and side by side, they do not hold up all the workers one after the other.
+ */
+static u32_vec busy_images_find(const struct session *session, const struct query *query)
+{
+	u32_vec images = {0};
+	if (query->grain == GRAIN_ADDRESS || query->tagger.tag || query->unit == UNIT_BRANCH ||
+	    !(query->dimensions & BIT(DIM_LOCATION)) || session->runtime->threads == 1)
+		return images;
+	AUTO(key_table_free) struct key_table hits = KEY_TABLE(1, 1);
+	size_t chunks = session->recording.chunks.count, step = chunks / CHUNKS_LOOKED_AT + 1;
+	for (size_t i = step / 2; i < chunks; i += step)
+		look_at_chunk(session, query, &session->recording.chunks.items[i], &hits);
+	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, hits.count);
+	for (uint32_t id = 0; id < hits.count; id++)
+		order[id] = (struct sort_pair){~*key_table_values(&hits, id), *key_table_key(&hits, id)};
+	sort_pairs(order, hits.count);
+	for (uint32_t i = 0; i < hits.count; i++)
+		vec_push(&images, order[i].value);
+	return images;
 }
 
 static struct error *scan_piece(struct scan *scan, struct scanner *scanner, size_t piece)
@@ -359,7 +428,10 @@ static struct error *scan_part(void *context, unsigned worker, size_t index)
 	struct scan *scan = context;
 	struct session *session = scan->profile->session;
 	if (index < scan->busy_images.count) {
-		busy_image_load(session, scan->query, scan->busy_images.items[index]);
+		struct image *image = image_set_get(session->images, scan->busy_images.items[index]);
+		image_load(image);
+		if (scan->query->grain == GRAIN_INLINES)
+			image_prepare_lines(image);
 		return NULL;
 	}
 	index -= scan->busy_images.count;
@@ -410,10 +482,8 @@ static void finish_worker(void *context, unsigned worker, size_t index)
 		trace_reader_finish(scanner->trace);
 }
 
-static struct error *check_needs(const struct session *session, const struct query *query)
+static struct error *check_exact(const struct session *session, const struct query *query)
 {
-	if (query->unit != UNIT_EXACT)
-		return selection_on_stacks(query->selection) ? session_check_stacks(session) : NULL;
 	if (!session_has_instruction_trace(session))
 		return error_new(
 		    "--exact: %s holds no instruction trace; record one with hotlens record -e "
@@ -425,25 +495,31 @@ static struct error *check_needs(const struct session *session, const struct que
 	return NULL;
 }
 
-struct error *scan_samples(const struct profile *profile, const struct query *query,
-                           tally_vec *tallies)
+static struct error *scan_recording(const struct profile *whole, const struct query *query,
+                                    uint32_t part, worker_counts_vec *workers)
 {
-	struct session *session = profile->session;
+	struct session_part *merged = whole->session->parts ? &whole->session->parts[part] : NULL;
+	struct profile profile = *whole;
+	struct session *session = profile.session = merged ? &merged->session : whole->session;
 	struct runtime *runtime = session->runtime;
-	TRY(check_needs(session, query));
+
 	AUTO_FREE struct scanner **scanners = NEW_ARRAY(struct scanner *, runtime->threads);
 	AUTO(trace_pass_end) struct trace_pass trace = {0};
 	if (session->trace)
-		TRY(trace_pass_begin(&trace, session->trace, trace_needs(profile, query)));
+		TRY(trace_pass_begin(&trace, session->trace, trace_needs(&profile, query)));
 	AUTO(sample_judge_free) struct sample_judge *judge = NULL;
 	if (query->observer.is_all_that_counts)
 		TRY(sample_judge_new(&judge, query->selection, session));
-	struct scan scan = {
-	    .profile = profile, .judge = judge, .query = query, .trace = &trace, .scanners = scanners};
+	struct scan scan = {.profile = &profile,
+	                    .whole_events = merged ? merged->events.items : NULL,
+	                    .judge = judge,
+	                    .query = query,
+	                    .trace = &trace,
+	                    .scanners = scanners};
 	struct stack_options stacks = query->stacks;
 	stacks.leaves_callers = stacks.source != STACK_BRANCH;
 	bool is_exact = query->unit == UNIT_EXACT;
-	if (profile->dimensions & BIT(DIM_STACK) && !is_exact && !judge)
+	if (profile.dimensions & BIT(DIM_STACK) && !is_exact && !judge)
 		scan.stacks = stack_plan_new(&session->recording, session->images, &stacks, runtime);
 	size_t parts = trace.pieces.count + (is_exact ? 0 : session->recording.chunks.count);
 	progress_begin(runtime, "Counting samples", parts);
@@ -453,9 +529,15 @@ struct error *scan_samples(const struct profile *profile, const struct query *qu
 	vec_free(&scan.busy_images);
 	if (session->trace)
 		parallel_each(runtime->threads, runtime->threads, finish_worker, &scan);
-	for (unsigned worker = 0; worker < runtime->threads; worker++)
-		if (scanners[worker])
-			vec_push(tallies, scanner_finish(scanners[worker]));
+	uint64_t unknown_ids = 0;
+	for (unsigned worker = 0; worker < runtime->threads; worker++) {
+		if (!scanners[worker])
+			continue;
+		unknown_ids += scanners[worker]->samples.unknown_ids;
+		vec_push(workers, scanner_finish(scanners[worker]));
+		vec_last(workers)->part = part;
+	}
+	samples_say_strays(&session->recording, unknown_ids, runtime);
 	if (scan.stacks) {
 		stack_plan_summarize(scan.stacks, runtime);
 		stack_plan_free(scan.stacks);
@@ -463,13 +545,37 @@ struct error *scan_samples(const struct profile *profile, const struct query *qu
 	return error;
 }
 
-void tallies_free(tally_vec *tallies)
+struct error *scan_samples(const struct profile *profile, const struct query *query,
+                           worker_counts_vec *workers)
 {
-	vec_each (tally, tallies) {
-		key_table_free(&tally->sites);
-		key_table_free(&tally->places);
-		interner_free(&tally->stacks);
-		interner_free(&tally->payloads);
+	const struct session *session = profile->session;
+	if (session->spans_machines && profile->dimensions & (BIT(DIM_CGROUP) | BIT(DIM_RAW)))
+		return error_new(
+		    "%s: %s differ between machines and boots, so they cannot be merged; sort by "
+		    "other keys, as in -s comm,dso,symbol",
+		    session->recording.path,
+		    profile->dimensions & BIT(DIM_RAW) ? "the fields of tracepoints"
+		                                       : "the ids of cgroups");
+	if (query->unit != UNIT_EXACT && selection_on_stacks(query->selection))
+		TRY(session_check_stacks(session));
+	for (size_t index = 0; index < session_part_count(session); index++) {
+		if (query->unit == UNIT_EXACT)
+			TRY(check_exact(session_part(session, index), query));
+		TRY(scan_recording(profile, query, index, workers));
 	}
-	vec_free(tallies);
+	if (workers->count > UINT16_MAX)
+		return error_new("%s: too many recordings for so many threads; lower --jobs",
+		                 session->recording.path);
+	return NULL;
+}
+
+void worker_counts_free(worker_counts_vec *workers)
+{
+	vec_each (counted, workers) {
+		key_table_free(&counted->sites);
+		key_table_free(&counted->locations);
+		interner_free(&counted->stacks);
+		interner_free(&counted->payloads);
+	}
+	vec_free(workers);
 }

@@ -6,9 +6,7 @@
 #include "perfdata/access.h"
 #include "perfdata/topology.h"
 #include "query/cache_line.h"
-
 #include "query/stack_patterns.h"
-#include "query/time_filter.h"
 #include "timeline/task_name.h"
 
 #include <ctype.h>

@@ -36,6 +36,13 @@ struct range {
 
 typedef VEC(struct range) range_vec;
 
+/* Parses --time: "START,END" in seconds, "10%/2" for the second tenth, or "0%-10%". */
+struct error *time_filter_parse(const char *text, const struct session *session, range_vec *ranges)
+    MUST_CHECK;
+
+/* The times of the first and last samples; from the header if it has them, else by a scan. */
+struct range session_time_span(const struct session *session);
+
 /*
  * An empty list lets everything pass, and so a zeroed selection selects all. A copy borrows the
  * lists of the original, and is not freed.

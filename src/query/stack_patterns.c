@@ -51,7 +51,7 @@ bool stack_matches(struct stack stack, struct image_set *images, struct frame_pa
 		const struct frame *frame = &stack.frames[i];
 		struct image *image = frame->mapping ? image_set_get(images, frame->mapping->image) : NULL;
 		if (image && matches_symbol(pattern, image,
-		                            place_symbol(image, frame->address - frame->mapping->bias,
+		                            frame_symbol(image, frame->address - frame->mapping->bias,
 		                                         frame->mode, frame->flags)))
 			return true;
 	}

@@ -1,4 +1,5 @@
-#include "query/time_filter.h"
+/* The span of a recording, and the parts of it that --time selects. */
+#include "query/selection.h"
 
 #include "base/text.h"
 

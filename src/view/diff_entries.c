@@ -125,7 +125,6 @@ struct error *diff_add_recording(struct diff *diff, size_t recording, struct ses
 	settle_keys(&collector, selection, &sort);
 	struct report_options options = {
 	    .sort = strbuf_string(&sort),
-
 	    .skip_empty = true,
 	    .time_quantum = 100000000,
 	    .selection = &tasks,

@@ -48,7 +48,7 @@ static void sort_out_images(struct searcher *searcher)
 		if (key_table_find(&hot, &(uint64_t){(uintptr_t)image}) != NO_ID)
 			vec_push(&searcher->hot, image);
 		else if ((kind == IMAGE_FILE || kind == IMAGE_KERNEL) &&
-		         (!search->wants_image || search->wants_image(search->wants_image_context, image)))
+		         (!search->selection || selection_shows_image(search->selection, image)))
 			vec_push(&searcher->unsampled, image);
 	}
 }

@@ -7,9 +7,7 @@ struct function_search {
 	const char *name; /* as shown, mangled, with parameters, or an alias */
 	const struct sampled_functions *sampled;
 	const struct image_set *images;
-	/* If set, only the images that it accepts are searched. */
-	bool (*wants_image)(void *context, struct image *image);
-	void *wants_image_context;
+	const struct selection *selection; /* if set, only its binaries are searched */
 	struct runtime *runtime;
 };
 

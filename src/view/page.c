@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "code/function.h"
 #include "perfdata/access.h"
-#include "query/time_filter.h"
+#include "query/selection.h"
 
 enum {
 	LINE_LIMIT = 100,

@@ -32,7 +32,6 @@ struct graph_options {
 struct report_options {
 	const char *sort, *fields; /* NULL for the unit's default; a leading '+' adds to it */
 	enum unit unit;
-
 	uint64_t group_sort_index;
 	bool children, hierarchy, skip_empty, inlines, raw_trace;
 	bool show_samples, show_period, show_modes, latency_first;

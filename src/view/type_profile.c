@@ -72,7 +72,6 @@ struct error *type_profile_build(struct type_profile *types, struct session *ses
                                  const struct selection *selection, const char *name)
 {
 	*types = (struct type_profile){.session = session};
-
 	AUTO(profile_free) struct profile profile = {0};
 	TRY(profile_build(&profile, session,
 	                  &(struct query){ACCESS_DIMENSIONS, .selection = selection}));

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "perfdata/features.h"
-#include "query/time_filter.h"
+#include "query/selection.h"
 
 #include <libdeflate.h>
 

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "perfdata/records.h"
 #include "query/order.h"
-#include "query/time_filter.h"
+#include "query/selection.h"
 #include "render/inspect/dump.h"
 #include "render/inspect/record_text.h"
 #include "render/script/printer.h"

@@ -127,11 +127,9 @@ static struct error *annotate_row(struct tui_view *view)
 	const struct location *code = &self->entries.items[view->cursor].row->code;
 	if (!code->symbol)
 		return error_new("this access is in no known function");
-
 	tui_busy(view->tui, view, "Reading the accesses");
 	TRY(read_samples(&self->narrow, c2c, self->line, self->heading));
 	TRY(read_samples(&self->table->wide, c2c, NULL, "all accesses"));
-
 	self->narrow.scope.wider = &self->table->wide.scope;
 	return browse_code(&self->visit, &self->narrow.scope,
 	                   (struct code_target){code->image, code->symbol, code->address});

@@ -14,7 +14,6 @@ static struct error *gather_shown(struct shown_samples *shown, struct report_vie
                                   const char *caller)
 {
 	const struct report *report = self->report;
-
 	shown_samples_free(shown);
 	shown->visit.browser = self->browser;
 	/* Calls lead out of the binaries and functions that the report shows. */

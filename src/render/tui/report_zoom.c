@@ -309,7 +309,6 @@ struct zoom task_zoom(struct report_view *self)
 
 struct error *choose_thread(struct tui_view *view)
 {
-
 	struct report_view *self = report_view_of(view);
 	TRY(reach_stage(self, STAGE_ADDRESSES));
 	if (!(self->report->profile.dimensions & BIT(DIM_THREAD)))
