@@ -84,7 +84,7 @@ struct error *annotate_types(const struct invocation *invocation,
 {
 	AUTO(session_close) struct session session = {0};
 	AUTO(selection_free) struct selection selection = {0};
-	AUTO(type_profile_free) struct type_profile types = {0};
+	AUTO(type_counts_free) struct type_counts types = {0};
 	TRY(session_open(&session, input, invocation->runtime));
 	TRY(selection_parse(&selection, typed, &session));
 	AUTO_FREE char *narrowing = narrowing_of(&selection);
@@ -95,7 +95,7 @@ struct error *annotate_types(const struct invocation *invocation,
 		interner_free(&selection.symbols);
 		interner_add_string(&selection.symbols, function);
 	}
-	TRY(type_profile_build(&types, &session, &selection, *type ? type : NULL));
+	TRY(type_counts_build(&types, &session, &selection, *type ? type : NULL));
 	if (!types.events.count && selection.data.count)
 		return untouched_line(session.recording.path, &selection);
 	if (!types.events.count)

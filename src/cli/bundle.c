@@ -2,8 +2,8 @@
 #include "base/output_file.h"
 #include "base/text.h"
 #include "cli/input.h"
-#include "render/archive_text.h"
-#include "view/archive_plan.h"
+#include "render/bundle_text.h"
+#include "view/bundle_plan.h"
 
 struct bundle_settings {
 	struct input_settings input;
@@ -116,7 +116,7 @@ static struct error *run_bundle(struct invocation *invocation, void *untyped_set
 	TRY(input_open(invocation, &settings->input, &run.session));
 	const struct bundle_reader *archive = run.session.recording.bundle;
 	if (settings->lists && archive && !changes_contents(settings)) {
-		put_archive_listing(bundle_manifest(archive), invocation->verbosity, &run.listing);
+		put_bundle_listing(bundle_manifest(archive), invocation->verbosity, &run.listing);
 		return output_write(invocation->output, &run.listing);
 	}
 	if (!settings->lists)
@@ -124,9 +124,9 @@ static struct error *run_bundle(struct invocation *invocation, void *untyped_set
 	if (settings->source)
 		run.sources = source_cache_for_document(
 		    source_cache_new(settings->prefix, MIN(settings->prefix_strip, UINT32_MAX)));
-	TRY(archive_plan_build(&run.draft, &run.session, run.sources));
+	TRY(bundle_plan_build(&run.draft, &run.session, run.sources));
 	struct bundle_totals totals =
-	    put_archive_listing(&run.draft.manifest, invocation->verbosity, &run.listing);
+	    put_bundle_listing(&run.draft.manifest, invocation->verbosity, &run.listing);
 	return settings->lists ? output_write(invocation->output, &run.listing)
 	                       : write_bundle(invocation, settings->output, &run, totals);
 }

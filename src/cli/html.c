@@ -91,7 +91,7 @@ static struct error *run_html(struct invocation *invocation, void *untyped_setti
 	    .argv = invocation->argv};
 	TRY(html_page_build(&run.page, &run.current.session, run.current.options, settings->baseline));
 	if (settings->baseline)
-		TRY(page_add_baseline(&run.page, &run.baseline.session, run.baseline.options));
+		TRY(html_add_baseline(&run.page, &run.baseline.session, run.baseline.options));
 	struct html_summary summary;
 	TRY(html_write(&run.page, &run.options, run.file.output, &summary));
 	TRY(output_file_commit(&run.file));

@@ -1,8 +1,8 @@
-/* From a command line to a stack profile, for the commands that write one out. */
+/* From a command line to a stack table, for the commands that write one out. */
 #pragma once
 
 #include "cli/report.h"
-#include "view/stack_profile.h"
+#include "view/stack_table.h"
 
 /* Report's options for input, symbols, filters and stacks, for a struct report_settings. */
 extern const struct option_spec stack_input_options[];

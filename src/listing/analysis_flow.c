@@ -111,7 +111,7 @@ static void count_loops(struct call_counter *counter, uint32_t index)
 
 static void count_pattern(struct call_counter *counter, const struct call_pattern *pattern)
 {
-	const struct location *locations = counter->listing->evidence->stack_profile.locations.items;
+	const struct location *locations = counter->listing->evidence->stack_table.locations.items;
 	counter->stamp++;
 	counter->column = pattern->column;
 	counter->counts = pattern->counts;

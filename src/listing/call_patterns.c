@@ -29,7 +29,7 @@ static uint32_t frame_instruction(const struct function *function, const struct 
 
 static void list_steps(struct finder *finder, uint32_t site)
 {
-	const struct profile *profile = &finder->evidence->stack_profile;
+	const struct profile *profile = &finder->evidence->stack_table;
 	struct location_list stack = profile_stack(profile, site_get(profile, site, DIM_STACK));
 	uint32_t *instruction_of = finder->instruction_of;
 	for (size_t frame = 0; frame < stack.count; frame++) {
@@ -52,7 +52,7 @@ static void list_steps(struct finder *finder, uint32_t site)
 
 static void add_site(struct finder *finder, uint32_t site)
 {
-	const struct profile *profile = &finder->evidence->stack_profile;
+	const struct profile *profile = &finder->evidence->stack_table;
 	const struct listing *listing = finder->listing;
 	uint32_t event = site_get(profile, site, DIM_EVENT), column = 0;
 	while (column < listing->event_count && listing->events[column].event != event)
@@ -77,7 +77,7 @@ static void add_site(struct finder *finder, uint32_t site)
 static void add_lent_batch(void *finders, unsigned worker, size_t batch)
 {
 	struct finder *finder = (struct finder *)finders + worker;
-	const struct profile *profile = &finder->evidence->stack_profile;
+	const struct profile *profile = &finder->evidence->stack_table;
 	const bool *hidden = finder->evidence->hidden_sites;
 	size_t end = MIN((batch + 1) * SITE_BATCH, profile->site_count);
 	for (size_t site = batch * SITE_BATCH; site < end; site++) {
@@ -126,7 +126,7 @@ void call_patterns_find(struct call_patterns *patterns, const struct listing *li
 	for (unsigned worker = 0; worker < threads; worker++)
 		finders[worker] = (struct finder){.listing = listing, .evidence = evidence};
 	if (evidence->has_lent_stacks)
-		parallel_each(threads, (evidence->stack_profile.site_count + SITE_BATCH - 1) / SITE_BATCH,
+		parallel_each(threads, (evidence->stack_table.site_count + SITE_BATCH - 1) / SITE_BATCH,
 		              add_lent_batch, finders);
 	else
 		add_indexed_sites(finders);

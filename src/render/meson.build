@@ -1,5 +1,5 @@
 sources += files(
-  'archive_text.c',
+  'bundle_text.c',
   'c2c_columns.c',
   'c2c_text.c',
   'c2c_totals.c',
@@ -34,8 +34,6 @@ sources += files(
   'tui/code_lines.c',
   'tui/code_panes.c',
   'tui/code_view.c',
-  'tui/dialogue.c',
-  'tui/draw.c',
   'tui/line.c',
   'tui/neighbours_pane.c',
   'tui/outline.c',

@@ -12,7 +12,7 @@ enum {
 };
 
 struct layout {
-	const struct type_profile *types;
+	const struct type_counts *types;
 	const struct annotate_style *style;
 	const struct sampled_type *sampled;
 	int width;
@@ -98,7 +98,7 @@ static void put_type(struct layout *layout)
 	strbuf_putc(text, '\n');
 }
 
-struct error *print_types(const struct type_profile *types, const struct annotate_style *style,
+struct error *print_types(const struct type_counts *types, const struct annotate_style *style,
                           struct output *output)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "render/annotate_text.h"
-#include "view/type_profile.h"
+#include "view/type_counts.h"
 
-struct error *print_types(const struct type_profile *types, const struct annotate_style *style,
+struct error *print_types(const struct type_counts *types, const struct annotate_style *style,
                           struct output *output) MUST_CHECK;

@@ -38,7 +38,7 @@ static struct error *lacks(const struct evidence *evidence, const char *what, co
 
 static void index_stacks(struct evidence *evidence)
 {
-	const struct profile *profile = &evidence->stack_profile;
+	const struct profile *profile = &evidence->stack_table;
 	evidence->stack_functions = KEY_TABLE(1, 0);
 	AUTO_FREE uint32_t *functions = NEW_ARRAY(uint32_t, profile->locations.count);
 	for (size_t id = 0; id < profile->locations.count; id++)
@@ -62,10 +62,10 @@ struct error *evidence_load_stacks(struct evidence *evidence)
 	if (!evidence->session)
 		return lacks(evidence, "call stacks", "-g");
 	TRY(session_check_stacks(evidence->session));
-	profile_free(&evidence->stack_profile);
+	profile_free(&evidence->stack_table);
 	/* A call counts whichever binary or function it leads to. */
 	struct selection any_code = selection_of_any_code(evidence->selection);
-	TRY(profile_build(&evidence->stack_profile, evidence->session,
+	TRY(profile_build(&evidence->stack_table, evidence->session,
 	                  &(struct query){BIT(DIM_STACK), .selection = &any_code,
 	                                  .stacks = selection_stacks(&any_code)}));
 	index_stacks(evidence);
@@ -76,7 +76,7 @@ struct error *evidence_load_stacks(struct evidence *evidence)
 void evidence_lend_stacks(struct evidence *evidence, const struct profile *profile)
 {
 	evidence->has_lent_stacks = true;
-	evidence->stack_profile = *profile;
+	evidence->stack_table = *profile;
 	evidence->hidden_sites = selection_hidden_keys(evidence->selection, profile);
 	evidence->loaded |= LOADED_STACKS;
 }
@@ -117,7 +117,7 @@ struct error *evidence_load_trace(struct evidence *evidence)
 void evidence_free(struct evidence *evidence)
 {
 	if (!evidence->has_lent_stacks)
-		profile_free(&evidence->stack_profile);
+		profile_free(&evidence->stack_table);
 	free(evidence->hidden_sites);
 	key_table_free(&evidence->stack_functions);
 	vec_each (sites, &evidence->stack_sites)

@@ -12,7 +12,7 @@ struct evidence {
 	struct source_cache *sources;
 
 	uint32_t loaded;
-	struct profile stack_profile;
+	struct profile stack_table;
 	bool has_lent_stacks; /* they are not indexed, and hold samples that are not selected */
 	bool *hidden_sites;   /* those samples; may be NULL */
 	struct key_table stack_functions; /* symbol: place in `stack_sites` */

@@ -57,6 +57,14 @@ static int compare_neighbours(const void *left, const void *right, void *places)
 	return order ? order : places_compare(places, a->place, b->place, false, false);
 }
 
+static void set_shares(struct neighbour *neighbours, size_t count, uint64_t all, uint64_t total)
+{
+	for (size_t i = 0; i < count; i++) {
+		neighbours[i].percent = percent_of(neighbours[i].counts.period, all);
+		neighbours[i].percent_of_subject = percent_of(neighbours[i].counts.period, total);
+	}
+}
+
 void neighbours_find(struct neighbours *neighbours, const struct report *report, uint32_t place,
                      uint32_t event)
 {
@@ -70,6 +78,7 @@ void neighbours_find(struct neighbours *neighbours, const struct report *report,
 	AUTO(side_free) struct side after =
 	    side_new(caller_first ? &neighbours->callees : &neighbours->callers, places);
 	AUTO_FREE bool *hidden = selection_hidden_keys(report->options.selection, &report->profile);
+	struct counts own = {0};
 	const uint32_t *examples = report->bundles.site_classes.examples.items;
 	vec_each (bundle, &report->bundles.items) {
 		if (bundle->event != event || (hidden && hidden[examples[bundle->site_class]]))
@@ -86,12 +95,20 @@ void neighbours_find(struct neighbours *neighbours, const struct report *report,
 			if (i + 1 < path.count)
 				count_neighbour(&after, places, path.places[i + 1], bundle, counts);
 			if (i == (caller_first ? path.count - 1 : 0))
-				counts_add(&neighbours->own, counts);
+				counts_add(&own, counts);
 		}
-		counts_add(&neighbours->total, counts);
+		counts_add(&neighbours->subject.counts, counts);
 	}
-	vec_sort_with(&neighbours->callers, compare_neighbours, (void *)places);
-	vec_sort_with(&neighbours->callees, compare_neighbours, (void *)places);
+	uint64_t all = report->profile.totals[event].all.period,
+	         total = neighbours->subject.counts.period;
+	neighbours->subject.place = place;
+	neighbours->own_percent = percent_of(own.period, all);
+	set_shares(&neighbours->subject, 1, all, total);
+	for (int is_callees = 0; is_callees < 2; is_callees++) {
+		neighbour_vec *found = is_callees ? &neighbours->callees : &neighbours->callers;
+		set_shares(found->items, found->count, all, total);
+		vec_sort_with(found, compare_neighbours, (void *)places);
+	}
 }
 
 void neighbours_free(struct neighbours *neighbours)

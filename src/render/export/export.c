@@ -12,44 +12,44 @@ enum {
 	MOST_EVENTS = 256, /* each pprof sample has values for every event */
 };
 
-static size_t count_before_event(const struct stack_profile *profile, uint32_t event)
+static size_t count_before_event(const struct stack_table *table, uint32_t event)
 {
 	size_t count = 0;
-	while (count < profile->weights.count && profile->weights.items[count].event < event)
+	while (count < table->weights.count && table->weights.items[count].event < event)
 		count++;
 	return count;
 }
 
-struct weight_list event_weights(const struct stack_profile *profile, uint32_t event)
+struct weight_list event_weights(const struct stack_table *table, uint32_t event)
 {
-	size_t first = count_before_event(profile, event);
-	return (struct weight_list){profile->weights.items + first,
-	                            count_before_event(profile, event + 1) - first};
+	size_t first = count_before_event(table, event);
+	return (struct weight_list){table->weights.items + first,
+	                            count_before_event(table, event + 1) - first};
 }
 
-void add_function_label(const struct stack_profile *profile, const struct stack_function *function,
+void add_function_label(const struct stack_table *table, const struct stack_function *function,
                         struct strbuf *text)
 {
 	if (function_is_stripped(function))
-		strbuf_printf(text, "%s+", profile->binaries.items[function->binary].name);
+		strbuf_printf(text, "%s+", table->binaries.items[function->binary].name);
 	strbuf_puts(text, function->name);
 }
 
-void add_frame_label(const struct stack_profile *profile, uint32_t frame, struct strbuf *text)
+void add_frame_label(const struct stack_table *table, uint32_t frame, struct strbuf *text)
 {
-	const struct stack_frame *entry = &profile->frames.items[frame];
-	add_function_label(profile, frame_function(profile, frame), text);
+	const struct stack_frame *entry = &table->frames.items[frame];
+	add_function_label(table, frame_function(table, frame), text);
 	if (entry->file)
 		strbuf_printf(text, " (%s:%u)", path_base_name(entry->file), entry->line);
 }
 
-void add_thread_label(const struct stack_profile *profile, uint32_t thread, struct strbuf *text)
+void add_thread_label(const struct stack_table *table, uint32_t thread, struct strbuf *text)
 {
-	const struct stack_thread *task = &profile->threads.items[thread];
+	const struct stack_thread *task = &table->threads.items[thread];
 	strbuf_puts(text, *task->comm ? task->comm : "[unnamed]");
-	if (profile->shape.threads >= THREADS_BY_PID)
+	if (table->shape.threads >= THREADS_BY_PID)
 		strbuf_printf(text, "-%d", task->pid);
-	if (profile->shape.threads >= THREADS_BY_TID)
+	if (table->shape.threads >= THREADS_BY_TID)
 		strbuf_printf(text, "/%d", task->tid);
 }
 
@@ -155,8 +155,8 @@ static void choose_events(struct export *export)
 struct error *export_count_stacks(struct export *export, const struct report_options *report)
 {
 	struct session *session = export->session;
-	const struct stack_profile *stacks = &export->stacks;
-	TRY(stack_profile_build(&export->stacks, session, report, &export->options->shape));
+	const struct stack_table *stacks = &export->stacks;
+	TRY(stack_table_build(&export->stacks, session, report, &export->options->shape));
 	if (!export->options->event)
 		choose_events(export);
 	else if (stacks->weights.count && !stacks->totals[export->events.items[0]].shown.samples)
@@ -192,7 +192,7 @@ static struct error *write_compressed(const struct export *export, struct output
 static void export_free(struct export *export)
 {
 	vec_free(&export->events);
-	stack_profile_free(&export->stacks);
+	stack_table_free(&export->stacks);
 }
 
 struct error *export_write(const struct export_options *options, struct session *session,

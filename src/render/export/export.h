@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/output.h"
-#include "view/stack_profile.h"
+#include "view/stack_table.h"
 
 struct export;
 
@@ -44,7 +44,7 @@ struct export
 	struct session *session;
 	const char *title;
 	u32_vec events; /* only one, unless the format takes all */
-	struct stack_profile stacks;
+	struct stack_table stacks;
 	struct export_times times;
 };
 
@@ -57,7 +57,7 @@ struct weight_list {
 	size_t count;
 };
 
-struct weight_list event_weights(const struct stack_profile *profile, uint32_t event);
+struct weight_list event_weights(const struct stack_table *table, uint32_t event);
 
 static inline uint64_t export_value(const struct export *export, struct counts counts)
 {
@@ -65,10 +65,10 @@ static inline uint64_t export_value(const struct export *export, struct counts c
 }
 
 /* These append raw text: "name" or "libc.so.6+0x1f40"; then " (file.c:12)"; "comm-PID/TID". */
-void add_function_label(const struct stack_profile *profile, const struct stack_function *function,
+void add_function_label(const struct stack_table *table, const struct stack_function *function,
                         struct strbuf *text);
-void add_frame_label(const struct stack_profile *profile, uint32_t frame, struct strbuf *text);
-void add_thread_label(const struct stack_profile *profile, uint32_t thread, struct strbuf *text);
+void add_frame_label(const struct stack_table *table, uint32_t frame, struct strbuf *text);
+void add_thread_label(const struct stack_table *table, uint32_t thread, struct strbuf *text);
 
 enum code_kind {
 	CODE_OTHER,

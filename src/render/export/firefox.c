@@ -20,7 +20,7 @@ typedef VEC(int64_t) number_vec;
 
 struct writer {
 	const struct export *export;
-	const struct stack_profile *profile;
+	const struct stack_table *table;
 	struct output *output;
 	struct strbuf text;
 	struct json json;
@@ -93,13 +93,13 @@ static void add_categories(struct json *json)
 
 static const struct event *event_of(const struct writer *writer)
 {
-	return session_event(writer->profile->session, writer->export->events.items[0]);
+	return session_event(writer->table->session, writer->export->events.items[0]);
 }
 
 static double mean_interval(const struct writer *writer)
 {
 	const struct event *event = event_of(writer);
-	struct counts total = writer->profile->totals[writer->export->events.items[0]].all;
+	struct counts total = writer->table->totals[writer->export->events.items[0]].all;
 	if (event_is_clock(event) && total.period)
 		return total.period / MILLISECOND / total.samples;
 	return attr_has(&event->attr, ATTR_FREQ) && event->attr.sample_period
@@ -148,7 +148,7 @@ static void add_libraries(struct writer *writer)
 {
 	struct json *json = &writer->json;
 	json_array(json, "libs");
-	vec_each (binary, &writer->profile->binaries) {
+	vec_each (binary, &writer->table->binaries) {
 		const struct arch *arch = image_arch(binary->image);
 		json_object(json, NULL);
 		json_string(json, "arch", arch ? arch->name : "");
@@ -208,11 +208,11 @@ static int64_t symbol_id(struct writer *writer, struct code_tables *tables,
 }
 
 /* A function has one file here: that of the first of its frames that has any. */
-static const char *file_of_function(const struct stack_profile *profile, size_t first_frame)
+static const char *file_of_function(const struct stack_table *table, size_t first_frame)
 {
-	const struct stack_frame *first = &profile->frames.items[first_frame];
+	const struct stack_frame *first = &table->frames.items[first_frame];
 	for (const struct stack_frame *frame = first;
-	     frame <= vec_last(&profile->frames) && frame->function == first->function; frame++)
+	     frame <= vec_last(&table->frames) && frame->function == first->function; frame++)
 		if (frame->file)
 			return frame->file;
 	return NULL;
@@ -222,7 +222,7 @@ static const char *file_of_function(const struct stack_profile *profile, size_t 
 static uint32_t function_id(struct writer *writer, struct code_tables *tables, uint32_t id,
                             const char *file)
 {
-	const struct stack_function *function = &writer->profile->functions.items[id];
+	const struct stack_function *function = &writer->table->functions.items[id];
 	uint64_t name = interner_add_string(&writer->strings, function->name);
 	int64_t source = source_id(writer, tables, file);
 	size_t known = tables->function_ids.count;
@@ -238,13 +238,13 @@ static uint32_t function_id(struct writer *writer, struct code_tables *tables, u
 
 static void fill_code_tables(struct writer *writer, struct code_tables *tables)
 {
-	const struct stack_profile *profile = writer->profile;
+	const struct stack_table *table = writer->table;
 	const char *file = NULL;
 	int64_t owner = 0, symbol = NONE;
-	vec_each (frame, &profile->frames) {
-		const struct stack_function *function = &profile->functions.items[frame->function];
-		if (frame == profile->frames.items || frame->function != frame[-1].function) {
-			file = file_of_function(profile, frame - profile->frames.items);
+	vec_each (frame, &table->frames) {
+		const struct stack_function *function = &table->functions.items[frame->function];
+		if (frame == table->frames.items || frame->function != frame[-1].function) {
+			file = file_of_function(table, frame - table->frames.items);
 			owner = function_id(writer, tables, frame->function, file);
 			symbol = symbol_id(writer, tables, function);
 		}
@@ -272,8 +272,8 @@ static void add_code_tables(struct writer *writer)
 	add_table(json, "nativeSymbols", "libIndex address name functionSize", &tables.symbols);
 	add_table(json, "sources", "id filename startLine startColumn sourceMapURL", &tables.sources);
 	AUTO_VEC number_vec resources = {0};
-	vec_each (binary, &writer->profile->binaries)
-		ADD_ROW(&resources, binary - writer->profile->binaries.items,
+	vec_each (binary, &writer->table->binaries)
+		ADD_ROW(&resources, binary - writer->table->binaries.items,
 		        interner_add_string(&writer->strings, binary->name), NONE, RESOURCE_LIBRARY);
 	add_table(json, "resourceTable", "lib name host type", &resources);
 	vec_free(&tables.frames);
@@ -368,11 +368,11 @@ typedef VEC(struct track) track_vec;
 
 static track_vec list_tracks(const struct writer *writer)
 {
-	struct weight_list weights = event_weights(writer->profile, writer->export->events.items[0]);
+	struct weight_list weights = event_weights(writer->table, writer->export->events.items[0]);
 	AUTO(key_table_free) struct key_table repeats = KEY_TABLE(1, 1);
 	track_vec tracks = {0};
 	vec_each (weight, &weights) {
-		const struct stack_thread *thread = &writer->profile->threads.items[weight->thread];
+		const struct stack_thread *thread = &writer->table->threads.items[weight->thread];
 		if (!tracks.count || vec_last(&tracks)->thread != thread)
 			vec_push(&tracks,
 			         (struct track){thread,

@@ -53,13 +53,13 @@ static struct error *print_lines(void *context, unsigned worker, size_t batch, s
 {
 	(void)worker;
 	const struct folder *folder = context;
-	const struct stack_profile *profile = &folder->export->stacks;
+	const struct stack_table *table = &folder->export->stacks;
 	for (size_t i = batch * LINE_BATCH; i < MIN((batch + 1) * LINE_BATCH, folder->weights.count);
 	     i++) {
 		const struct stack_weight *weight = &folder->weights.items[i];
-		struct path path = profile->stacks.items[weight->stack].path;
-		if (profile->shape.threads != THREADS_TOGETHER)
-			copy_word(folder, profile->frames.count + weight->thread, text);
+		struct path path = table->stacks.items[weight->stack].path;
+		if (table->shape.threads != THREADS_TOGETHER)
+			copy_word(folder, table->frames.count + weight->thread, text);
 		for (size_t depth = 0; depth < path.count; depth++)
 			copy_word(folder, path.places[depth], text);
 		text->data[text->size - 1] = ' ';
@@ -71,19 +71,19 @@ static struct error *print_lines(void *context, unsigned worker, size_t batch, s
 
 static struct error *write_folded(const struct export *export, struct output *output)
 {
-	const struct stack_profile *profile = &export->stacks;
-	struct folder folder = {export, .weights = event_weights(profile, export->events.items[0])};
+	const struct stack_table *table = &export->stacks;
+	struct folder folder = {export, .weights = event_weights(table, export->events.items[0])};
 	AUTO(strbuf_free) struct strbuf label = {0};
 	vec_push(&folder.starts, 0);
-	for (uint32_t frame = 0; frame < profile->frames.count; frame++) {
-		add_frame_label(profile, frame, &label);
+	for (uint32_t frame = 0; frame < table->frames.count; frame++) {
+		add_frame_label(table, frame, &label);
 		add_word(&folder, &label);
 	}
-	for (uint32_t thread = 0; thread < profile->threads.count; thread++) {
-		add_thread_label(profile, thread, &label);
+	for (uint32_t thread = 0; thread < table->threads.count; thread++) {
+		add_thread_label(table, thread, &label);
 		add_word(&folder, &label);
 	}
-	struct error *error = parallel_print(profile->session->runtime->threads,
+	struct error *error = parallel_print(table->session->runtime->threads,
 	                                     (folder.weights.count + LINE_BATCH - 1) / LINE_BATCH,
 	                                     print_lines, &folder, output);
 	strbuf_free(&folder.words);

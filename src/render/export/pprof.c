@@ -65,7 +65,7 @@ struct code_range {
 
 struct writer {
 	const struct export *export;
-	const struct stack_profile *profile;
+	const struct stack_table *table;
 	struct strbuf out, message, part, text;
 	struct interner strings;
 	struct key_table functions; /* name, system name, file */
@@ -85,12 +85,12 @@ static uint32_t string_id(struct writer *writer, const char *raw)
 
 static uint32_t function_id(struct writer *writer, uint32_t frame)
 {
-	const struct stack_function *function = frame_function(writer->profile, frame);
+	const struct stack_function *function = frame_function(writer->table, frame);
 	AUTO(strbuf_free) struct strbuf label = {0};
-	add_function_label(writer->profile, function, &label);
+	add_function_label(writer->table, function, &label);
 	uint64_t key[3] = {string_id(writer, strbuf_string(&label))};
 	key[1] = function_is_stripped(function) ? key[0] : string_id(writer, function->linkage_name);
-	key[2] = string_id(writer, writer->profile->frames.items[frame].file);
+	key[2] = string_id(writer, writer->table->frames.items[frame].file);
 	return key_table_add(&writer->functions, key) + 1;
 }
 
@@ -112,8 +112,8 @@ static void widen_to_segment(struct code_range *range, struct image *image)
 /* NULL if nothing was mapped. Valid until the next call. */
 static struct code_range *range_of(struct writer *writer, uint32_t id)
 {
-	const struct stack_frame *frame = &writer->profile->frames.items[id];
-	const struct stack_function *function = frame_function(writer->profile, id);
+	const struct stack_frame *frame = &writer->table->frames.items[id];
+	const struct stack_function *function = frame_function(writer->table, id);
 	if (function->binary == NO_ID)
 		return NULL;
 	uint64_t bias = frame->address - frame->offset;
@@ -144,24 +144,24 @@ static int compare_ranges(const void *left, const void *right, void *binaries)
 
 static void find_ranges(struct writer *writer)
 {
-	const struct stack_profile *profile = writer->profile;
-	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, profile->frames.count);
-	vec_each (weight, &profile->weights) {
-		struct path path = profile->stacks.items[weight->stack].path;
+	const struct stack_table *table = writer->table;
+	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, table->frames.count);
+	vec_each (weight, &table->weights) {
+		struct path path = table->stacks.items[weight->stack].path;
 		samples[path.places[path.count - 1]] += weight->counts.samples;
 	}
-	for (uint32_t id = 0; id < profile->frames.count; id++) {
-		const struct stack_frame *frame = &profile->frames.items[id];
+	for (uint32_t id = 0; id < table->frames.count; id++) {
+		const struct stack_frame *frame = &table->frames.items[id];
 		struct code_range *range = range_of(writer, id);
 		if (!range)
 			continue;
 		range->start = MIN(range->start, frame->address);
 		range->last = MAX(range->last, frame->address);
 		range->samples += samples[id];
-		range->has_functions |= frame_function(profile, id)->symbol != NULL;
+		range->has_functions |= frame_function(table, id)->symbol != NULL;
 		range->has_lines |= frame->file != NULL;
 	}
-	vec_sort_with(&writer->ranges, compare_ranges, profile->binaries.items);
+	vec_sort_with(&writer->ranges, compare_ranges, table->binaries.items);
 	key_table_free(&writer->range_ids);
 	vec_each (range, &writer->ranges)
 		key_table_add(&writer->range_ids, (uint64_t[]){range->binary, range->bias});
@@ -171,7 +171,7 @@ static void add_mappings(struct writer *writer)
 {
 	struct strbuf *message = &writer->message;
 	vec_each (range, &writer->ranges) {
-		const struct stack_binary *binary = &writer->profile->binaries.items[range->binary];
+		const struct stack_binary *binary = &writer->table->binaries.items[range->binary];
 		uint64_t start = range->start - MIN(range->start & PAGE_MASK, range->start - range->bias);
 		enum image_kind kind = image_identity(binary->image)->kind;
 		bool is_file = kind == IMAGE_FILE || kind == IMAGE_VDSO;
@@ -192,17 +192,17 @@ static void add_mappings(struct writer *writer)
 /* Of a real function's frame and those inlined into it. One with no symbol is left to be named. */
 static uint32_t add_location(struct writer *writer, struct path frames)
 {
-	const struct stack_profile *profile = writer->profile;
+	const struct stack_table *table = writer->table;
 	struct strbuf *message = &writer->message;
 	const struct code_range *range = range_of(writer, frames.places[0]);
 	protobuf_number(message, LOCATION_ID, ++writer->location_count);
 	protobuf_number(message, LOCATION_MAPPING, range ? range - writer->ranges.items + 1 : 0);
-	protobuf_number(message, LOCATION_ADDRESS, profile->frames.items[frames.places[0]].address);
-	for (size_t left = frames.count; left && frame_function(profile, frames.places[0])->symbol;
+	protobuf_number(message, LOCATION_ADDRESS, table->frames.items[frames.places[0]].address);
+	for (size_t left = frames.count; left && frame_function(table, frames.places[0])->symbol;
 	     left--) {
 		uint32_t frame = frames.places[left - 1];
 		protobuf_number(&writer->part, LINE_FUNCTION, function_id(writer, frame));
-		protobuf_number(&writer->part, LINE_NUMBER, profile->frames.items[frame].line);
+		protobuf_number(&writer->part, LINE_NUMBER, table->frames.items[frame].line);
 		protobuf_nested(message, LOCATION_LINE, &writer->part);
 	}
 	protobuf_nested(&writer->out, PROFILE_LOCATION, message);
@@ -214,7 +214,7 @@ static void list_locations(struct writer *writer, struct path path, struct strbu
 {
 	for (size_t end = path.count; end;) {
 		uint32_t innermost = path.places[end - 1];
-		size_t count = writer->profile->frames.items[innermost].inline_depth + 1;
+		size_t count = writer->table->frames.items[innermost].inline_depth + 1;
 		end -= count;
 		if (!writer->location_of_frame[innermost])
 			writer->location_of_frame[innermost] =
@@ -234,8 +234,8 @@ static void add_label(struct writer *writer, const char *key, const char *text,
 /* Ids are text too, since stores keep no numeric labels. */
 static void list_labels(struct writer *writer, uint32_t id, struct strbuf *labels)
 {
-	const struct stack_thread *thread = &writer->profile->threads.items[id];
-	enum thread_detail detail = writer->profile->shape.threads;
+	const struct stack_thread *thread = &writer->table->threads.items[id];
+	enum thread_detail detail = writer->table->shape.threads;
 	AUTO_FREE char *pid = xasprintf("%d", thread->pid), *tid = xasprintf("%d", thread->tid);
 	labels->size = 0;
 	if (*thread->comm)
@@ -249,13 +249,13 @@ static void list_labels(struct writer *writer, uint32_t id, struct strbuf *label
 static void add_samples(struct writer *writer, size_t column)
 {
 	const u32_vec *events = &writer->export->events;
-	struct weight_list weights = event_weights(writer->profile, events->items[column]);
+	struct weight_list weights = event_weights(writer->table, events->items[column]);
 	AUTO(strbuf_free) struct strbuf ids = {0};
 	AUTO(strbuf_free) struct strbuf labels = {0};
 	vec_each (weight, &weights) {
 		if (weight == weights.items || weight->thread != weight[-1].thread)
 			list_labels(writer, weight->thread, &labels);
-		list_locations(writer, writer->profile->stacks.items[weight->stack].path, &ids);
+		list_locations(writer, writer->table->stacks.items[weight->stack].path, &ids);
 		protobuf_nested(&writer->message, ENTRY_LOCATIONS, &ids);
 		strbuf_repeat(&writer->part, 0, 2 * column);
 		protobuf_varint(&writer->part, weight->counts.samples);
@@ -294,7 +294,7 @@ static void add_types(struct writer *writer)
 	const u32_vec *events = &writer->export->events;
 	AUTO(interner_free) struct interner taken = {0};
 	for (size_t column = 0; column < events->count; column++) {
-		const struct event *event = session_event(writer->profile->session, events->items[column]);
+		const struct event *event = session_event(writer->table->session, events->items[column]);
 		const char *unit = event_is_clock(event) ? "nanoseconds" : "count";
 		AUTO_FREE char *name = type_name(event, column, &taken);
 		AUTO_FREE char *counted =
@@ -305,7 +305,7 @@ static void add_types(struct writer *writer)
 		protobuf_number(&writer->out, PROFILE_COMMENT, string_id(writer, comment));
 		if (column)
 			continue;
-		struct counts total = writer->profile->totals[events->items[0]].all;
+		struct counts total = writer->table->totals[events->items[0]].all;
 		add_type(writer, PROFILE_PERIOD_TYPE, name, unit);
 		protobuf_number(&writer->out, PROFILE_PERIOD, total.period / MAX(total.samples, 1));
 		protobuf_number(&writer->out, PROFILE_DEFAULT_TYPE, string_id(writer, name));
@@ -340,10 +340,10 @@ static void writer_free(struct writer *writer)
 
 static struct error *write_pprof(const struct export *export, struct output *output)
 {
-	const struct stack_profile *profile = &export->stacks;
+	const struct stack_table *table = &export->stacks;
 	AUTO(writer_free) struct writer writer = {
-	    export, profile, .functions = KEY_TABLE(3, 0), .range_ids = KEY_TABLE(2, 0),
-	    .location_of_frame = NEW_ARRAY(uint32_t, profile->frames.count)};
+	    export, table, .functions = KEY_TABLE(3, 0), .range_ids = KEY_TABLE(2, 0),
+	    .location_of_frame = NEW_ARRAY(uint32_t, table->frames.count)};
 	string_id(&writer, "");
 	add_types(&writer);
 	protobuf_number(&writer.out, PROFILE_TIME, export->times.date);

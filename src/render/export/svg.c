@@ -91,9 +91,9 @@ static void close_boxes(struct graph *graph, size_t kept)
 
 static void lay_out(struct graph *graph)
 {
-	const struct stack_profile *profile = &graph->export->stacks;
-	struct weight_list weights = event_weights(profile, graph->export->events.items[0]);
-	bool has_threads = profile->shape.threads != THREADS_TOGETHER;
+	const struct stack_table *table = &graph->export->stacks;
+	struct weight_list weights = event_weights(table, graph->export->events.items[0]);
+	bool has_threads = table->shape.threads != THREADS_TOGETHER;
 	struct path last = {0};
 	open_box(graph, BOX_ALL, 0);
 	vec_each (weight, &weights) {
@@ -102,7 +102,7 @@ static void lay_out(struct graph *graph)
 			open_box(graph, BOX_THREAD, weight->thread);
 			last.count = 0;
 		}
-		struct path path = profile->stacks.items[weight->stack].path;
+		struct path path = table->stacks.items[weight->stack].path;
 		size_t shared = paths_shared(last, path, 0);
 		close_boxes(graph, 1 + has_threads + shared);
 		for (size_t depth = shared; depth < path.count; depth++)
@@ -156,7 +156,7 @@ static void add_colour(const struct graph *graph, const struct box *box, struct 
 
 static void add_tooltip(struct graph *graph, const struct box *box, struct strbuf *svg)
 {
-	const struct stack_profile *profile = &graph->export->stacks;
+	const struct stack_table *table = &graph->export->stacks;
 	uint64_t whole = export_value(graph->export, graph->total);
 	strbuf_puts(svg, "<title>");
 	add_text(graph, strbuf_string(&graph->label), SIZE_MAX, svg);
@@ -164,10 +164,10 @@ static void add_tooltip(struct graph *graph, const struct box *box, struct strbu
 	              percent_of(export_value(graph->export, box->counts), whole), box->counts.samples,
 	              box->counts.samples == 1 ? "" : "s", box->counts.period);
 	const struct stack_function *function =
-	    box->kind == BOX_FRAME ? frame_function(profile, box->id) : NULL;
+	    box->kind == BOX_FRAME ? frame_function(table, box->id) : NULL;
 	if (function && function->binary != NO_ID) {
 		strbuf_puts(svg, function->is_inlined ? "\ninlined, in " : "\nin ");
-		add_text(graph, profile->binaries.items[function->binary].name, SIZE_MAX, svg);
+		add_text(graph, table->binaries.items[function->binary].name, SIZE_MAX, svg);
 	}
 	strbuf_puts(svg, "</title>");
 }

@@ -73,7 +73,7 @@ static void put_omissions(const struct html_page *page, const struct html_option
 		    "To keep the page small, %.2f%% of the samples have [rare callers] in place of "
 		    "call paths with fewer than %" PRIu64 " samples. Self figures are exact; the "
 		    "totals of those callers are too low. See --max-size.",
-		    page_left_out_share(page), page->rare_below);
+		    html_left_out_share(page), page->rare_below);
 	if (page->has_coarser_time)
 		put_sentence(json,
 		             "To keep the page small, the time line has steps of %g ms. See --max-size.",
@@ -120,7 +120,7 @@ void html_put_about(const struct html_page *page, const struct html_options *opt
 {
 	json_object(json, NULL);
 	AUTO_FREE char *title =
-	    xasprintf("%s (%s)", page_busiest_process(page),
+	    xasprintf("%s (%s)", html_busiest_process(page),
 	              page->session->parts ? "merged" : path_base_name(page->session->recording.path));
 	json_string(json, "title", title);
 	put_facts(page->session, options, json);

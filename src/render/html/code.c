@@ -14,11 +14,11 @@ static void gather_samples(struct html_coder *coder)
 	const struct html_page *page = coder->page;
 	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, page->frames.count);
 	vec_each (row, &page->rows)
-		samples[page_node_at(&page->nodes, row->node).frame] += row->counts.samples;
+		samples[html_node_at(&page->nodes, row->node).frame] += row->counts.samples;
 	sampled_functions_init(&coder->sampled, 1);
 	for (uint32_t id = 0; id < page->frames.count; id++) {
-		struct page_frame frame = page_frame_at(page, id);
-		const struct page_function *function = &page->functions.items[frame.function];
+		struct html_frame frame = html_frame_at(page, id);
+		const struct html_function *function = &page->functions.items[frame.function];
 		if (function->symbol && samples[id])
 			sampled_functions_add(&coder->sampled, function->image, function->symbol,
 			                      (struct hit){function->symbol->start + frame.offset,
@@ -71,7 +71,7 @@ static void put_part(const struct writer *writer, const struct symbol *symbol, u
 	struct json *json = writer->json;
 	json_object(json, NULL);
 	json_id(json, "function",
-	        page_function_of(writer->coder->page, writer->listing.function.image, symbol));
+	        html_function_of(writer->coder->page, writer->listing.function.image, symbol));
 	json_address(json, "address", symbol->start);
 	json_id(json, "first", first);
 	json_end_object(json);
@@ -82,7 +82,7 @@ static uint32_t direct_callee(const struct writer *writer, const struct instruct
 	if (instruction_arrow(instruction) != ARROW_OUT ||
 	    instruction->decoded.reference != REFERENCE_BRANCH)
 		return NO_ID;
-	return page_function_of(writer->coder->page, writer->listing.function.image,
+	return html_function_of(writer->coder->page, writer->listing.function.image,
 	                        instruction->target.symbol);
 }
 
@@ -219,7 +219,7 @@ static void put_source(struct writer *writer, string_vec *quoted)
 struct error *html_put_code(struct html_coder *coder, unsigned worker, uint32_t id,
                             struct json *json, string_vec *quoted)
 {
-	const struct page_function *wanted = &coder->page->functions.items[id];
+	const struct html_function *wanted = &coder->page->functions.items[id];
 	AUTO(writer_free) struct writer writer = {
 	    coder, json,
 	    .listing = {&coder->style, &coder->evidence,

@@ -42,7 +42,7 @@ static void put_block(struct strbuf *out, const char *id, const struct strbuf *j
 
 static void put_fitting_samples(struct html_page *page, uint64_t room, struct strbuf *out)
 {
-	while (page->rows.count + page->nodes.count > ITEM_LIMIT && page_shrink(page))
+	while (page->rows.count + page->nodes.count > ITEM_LIMIT && html_shrink(page))
 		continue;
 	size_t start = out->size;
 	do {
@@ -50,7 +50,7 @@ static void put_fitting_samples(struct html_page *page, uint64_t room, struct st
 		html_put_samples(page, &(struct json){.out = &text});
 		out->size = start;
 		put_block(out, "samples", &text);
-	} while (out->size - start > room && page_shrink(page));
+	} while (out->size - start > room && html_shrink(page));
 }
 
 struct wave {
@@ -93,7 +93,7 @@ static struct error *put_fitting_code(struct html_page *page, const struct html_
 {
 	struct runtime *runtime = page->session->runtime;
 	AUTO_VEC u32_vec ranked = {0};
-	summary->below_limit = page_rank_functions(page, options->percent_limit, &ranked);
+	summary->below_limit = html_rank_functions(page, options->percent_limit, &ranked);
 	summary->without_room = ranked.count;
 	AUTO(html_coder_free) struct html_coder coder = {0};
 	AUTO(interner_free) struct interner files = {0};

@@ -4,7 +4,7 @@
 #include "base/output.h"
 #include "code/disassembler.h"
 #include "image/source_text.h"
-#include "view/page.h"
+#include "view/html_page.h"
 
 struct html_options {
 	uint64_t size_limit;  /* of the file, in bytes */

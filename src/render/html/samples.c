@@ -45,7 +45,7 @@ static void put_threads_and_time(const struct html_page *page, struct json *json
 
 static void put_functions(const struct html_page *page, struct json *json)
 {
-	const struct page_function *functions = page->functions.items;
+	const struct html_function *functions = page->functions.items;
 	size_t count = page->functions.count;
 	JSON_COLUMN(json, "binaries", page->binaries.entries.count,
 	            json_string(json, NULL, interner_string(&page->binaries, i)));
@@ -62,25 +62,25 @@ static void put_stacks(const struct html_page *page, struct json *json)
 {
 	size_t count = page->inlines.count;
 	json_object(json, "inlines");
-	JSON_COLUMN(json, "function", count, json_id(json, NULL, page_inline_at(page, i).function));
-	JSON_COLUMN(json, "parent", count, json_id(json, NULL, page_inline_at(page, i).parent));
+	JSON_COLUMN(json, "function", count, json_id(json, NULL, html_inline_at(page, i).function));
+	JSON_COLUMN(json, "parent", count, json_id(json, NULL, html_inline_at(page, i).parent));
 	json_end_object(json);
 	count = page->frames.count;
 	json_object(json, "frames");
-	JSON_COLUMN(json, "function", count, json_id(json, NULL, page_frame_at(page, i).function));
-	JSON_COLUMN(json, "offset", count, json_id(json, NULL, page_frame_at(page, i).offset));
-	JSON_COLUMN(json, "inline", count, json_id(json, NULL, page_frame_at(page, i).call));
+	JSON_COLUMN(json, "function", count, json_id(json, NULL, html_frame_at(page, i).function));
+	JSON_COLUMN(json, "offset", count, json_id(json, NULL, html_frame_at(page, i).offset));
+	JSON_COLUMN(json, "inline", count, json_id(json, NULL, html_frame_at(page, i).call));
 	json_end_object(json);
 	const struct key_table *nodes = &page->nodes;
 	json_object(json, "nodes");
-	JSON_COLUMN(json, "back", nodes->count, json_id(json, NULL, i - page_node_at(nodes, i).parent));
-	JSON_COLUMN(json, "frame", nodes->count, json_id(json, NULL, page_node_at(nodes, i).frame));
+	JSON_COLUMN(json, "back", nodes->count, json_id(json, NULL, i - html_node_at(nodes, i).parent));
+	JSON_COLUMN(json, "frame", nodes->count, json_id(json, NULL, html_node_at(nodes, i).frame));
 	json_end_object(json);
 }
 
 static void put_rows(const struct html_page *page, struct json *json)
 {
-	const struct page_row *rows = page->rows.items;
+	const struct html_row *rows = page->rows.items;
 	size_t count = page->rows.count;
 	json_object(json, "rows");
 	JSON_COLUMN(json, "step", count,
@@ -117,7 +117,7 @@ static void put_latency(const struct html_page *page, const struct c2c_row *row,
 		return;
 	json_object(json, NULL);
 	json_unsigned(json, "offset", row->key.offset);
-	json_id(json, "function", page_function_of(page, row->code.image, row->code.symbol));
+	json_id(json, "function", html_function_of(page, row->code.image, row->code.symbol));
 	json_unsigned(json, "at", row->code.address - row->code.symbol->start);
 	json_rounded(json, "cycles", (double)loads.period / (double)loads.samples, 0);
 	json_end_object(json);

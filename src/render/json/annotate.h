@@ -3,7 +3,7 @@
 
 #include "render/annotate_text.h"
 #include "render/json/values.h"
-#include "view/type_profile.h"
+#include "view/type_counts.h"
 
 /* What every function of the document has; style.parts must hold these. */
 #define JSON_PARTS (ANALYZE_CASES | ANALYZE_LOOPS | ANALYZE_INLINES | ANALYZE_LINES)
@@ -14,5 +14,5 @@ struct error *print_annotations_json(const struct annotate_printer *printer,
     MUST_CHECK;
 
 /* For --data-type. `narrowing` may be NULL. */
-struct error *print_types_json(const struct type_profile *types, const char *narrowing,
+struct error *print_types_json(const struct type_counts *types, const char *narrowing,
                                struct output *output) MUST_CHECK;

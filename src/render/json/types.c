@@ -1,7 +1,7 @@
 /* `annotate --data-type --json` */
 #include "render/json/annotate.h"
 
-static void put_cost(struct json *json, const char *name, const struct type_profile *types,
+static void put_cost(struct json *json, const char *name, const struct type_counts *types,
                      const struct sampled_type *sampled, const struct type_field *field)
 {
 	json_array(json, name);
@@ -15,7 +15,7 @@ static void put_cost(struct json *json, const char *name, const struct type_prof
 	json_end_array(json);
 }
 
-static void put_type(struct json *json, const struct type_profile *types,
+static void put_type(struct json *json, const struct type_counts *types,
                      const struct sampled_type *sampled)
 {
 	AUTO_VEC type_field_vec fields = sampled_type_fields(sampled);
@@ -43,7 +43,7 @@ static void put_type(struct json *json, const struct type_profile *types,
 	json_end_object(json);
 }
 
-struct error *print_types_json(const struct type_profile *types, const char *narrowing,
+struct error *print_types_json(const struct type_counts *types, const char *narrowing,
                                struct output *output)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};

@@ -105,8 +105,9 @@ static void follow_loop(struct tui_view *view)
 
 struct error *choose_loop(struct tui_view *view)
 {
-	static const struct tui_operations operations = {list_actions, PLACE_LOWER, .row = put_loop_row,
-	                                                 .head = put_loops_head, .moved = follow_loop};
+	static const struct tui_operations operations = {list_actions, PLACEMENT_LOWER,
+	                                                 .row = put_loop_row, .head = put_loops_head,
+	                                                 .moved = follow_loop};
 	struct code_view *code = code_view_of(view);
 	TRY(analyze_code(code, ANALYZE_LOOPS));
 	size_t count = code->listing->analysis.loops.all.count;
@@ -145,7 +146,7 @@ static struct error *need_debug_info(struct code_view *code, uint32_t part)
 struct error *choose_inline(struct tui_view *view)
 {
 	static const struct tui_operations operations = {
-	    list_actions, PLACE_LOWER, .row = put_inline_row, .head = put_inlines_head,
+	    list_actions, PLACEMENT_LOWER, .row = put_inline_row, .head = put_inlines_head,
 	    .moved = follow_inline};
 	struct code_view *code = code_view_of(view);
 	const struct analysis *analysis = &code->listing->analysis;

@@ -23,7 +23,7 @@ static struct neighbour neighbour_at(const struct pane *pane, size_t index)
 		return all->callers.items[all->callers.count - 1 - index];
 	if (index > all->callers.count)
 		return all->callees.items[index - all->callers.count - 1];
-	return (struct neighbour){*vec_last(&pane->trail), all->total};
+	return all->subject;
 }
 
 static void centre(struct pane *pane)
@@ -34,13 +34,6 @@ static void centre(struct pane *pane)
 	pane->view.row_count = pane->neighbours.callers.count + 1 + pane->neighbours.callees.count;
 	pane->view.top = SIZE_MAX / 2;
 	tui_go_to(&pane->view, pane->neighbours.callers.count);
-}
-
-static double share_of(const struct pane *pane, struct counts counts)
-{
-	const struct profile *profile = &pane->owner->report->profile;
-	uint64_t total = profile->totals[shown_table(pane->owner)->events.items[0]].all.period;
-	return percent_of(counts.period, total);
 }
 
 static void put_name(const struct pane *pane, uint32_t place, enum look look, struct line *line)
@@ -66,17 +59,16 @@ static void put_row(struct tui_view *view, size_t index, struct line *line)
 	struct neighbour neighbour = neighbour_at(pane, index);
 	struct image *image = place_location(&pane->owner->report->places, neighbour.place)->image;
 	bool is_subject = index == all->callers.count;
-	double share = share_of(pane, neighbour.counts);
 	line_printf(line, LOOK_FAINT, "%-8s",
 	            is_subject                   ? ""
 	            : index < all->callers.count ? "caller"
 	                                         : "callee");
-	line_printf(line, look_of_share(share), "%6.2f%%  ", share);
-	line_printf(line, LOOK_PLAIN, "%6.2f%%  %s",
-	            percent_of(neighbour.counts.period, all->total.period), is_subject ? "" : "  ");
+	line_printf(line, look_of_share(neighbour.percent), "%6.2f%%  ", neighbour.percent);
+	line_printf(line, LOOK_PLAIN, "%6.2f%%  %s", neighbour.percent_of_subject,
+	            is_subject ? "" : "  ");
 	put_name(pane, neighbour.place, is_subject ? LOOK_STRONG : LOOK_PLAIN, line);
 	if (is_subject)
-		line_printf(line, LOOK_PLAIN, ", itself %.2f%%", share_of(pane, all->own));
+		line_printf(line, LOOK_PLAIN, ", itself %.2f%%", all->own_percent);
 	line_printf(line, LOOK_FAINT, "  %s", image ? image_short_name(image) : "");
 }
 
@@ -128,7 +120,7 @@ struct error *browse_neighbours(struct report_view *self, uint32_t place)
 	     .hint = "A annotate this call"},
 	    {0},
 	};
-	static const struct tui_operations operations = {actions, PLACE_LOWER, .row = put_row,
+	static const struct tui_operations operations = {actions, PLACEMENT_LOWER, .row = put_row,
 	                                                 .head = put_head};
 	struct pane pane = {.view.operations = &operations, .owner = self};
 	vec_push(&pane.trail, place);

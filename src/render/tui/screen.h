@@ -21,10 +21,11 @@ struct tui_screen;
 struct error *screen_open(struct tui_screen **screen) MUST_CHECK;
 void screen_close(struct tui_screen *screen);
 
-/* For a program that is about to die. Does nothing unless a screen is open. */
+/* Restores the terminal for a program that is about to die. It does nothing unless a screen is
+ * open. */
 void screen_restore_terminal(void);
 
-/* The same, then raises the signal again. Its handler must have been reset. */
+/* Restores the terminal, then raises the signal again. Its handler must have been reset. */
 void screen_end_by_signal(int number);
 
 struct screen_area screen_whole(void);

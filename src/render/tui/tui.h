@@ -20,9 +20,9 @@ struct tui_action {
 };
 
 enum tui_placement {
-	PLACE_WHOLE,
-	PLACE_LOWER, /* a pane over the lower part of the view that opened it */
-	PLACE_BOX,   /* in the middle of that view, as large as its rows need */
+	PLACEMENT_WHOLE,
+	PLACEMENT_LOWER, /* a pane over the lower part of the view that opened it */
+	PLACEMENT_BOX,   /* in the middle of that view, as large as its rows need */
 };
 
 /* Only `row` is required. */
@@ -107,8 +107,3 @@ void tui_show_text(struct tui *tui, const char *title, const line_vec *lines);
 
 /* Appends what the user types; false if they give up. */
 bool tui_ask(struct tui *tui, const char *question, struct strbuf *answer);
-
-/* For this folder. */
-
-/* Draws the current view, with `last_line` under it. */
-void tui_draw(struct tui *tui, const struct line *last_line);

@@ -1,5 +1,5 @@
 /* Compares a page's recording with its baseline, by the matcher and the margin of diff. */
-#include "view/page.h"
+#include "view/html_page.h"
 
 /* Returns what the matcher made of each function of the page. */
 static const struct matched_function **match_functions(const struct html_page *page,
@@ -10,7 +10,7 @@ static const struct matched_function **match_functions(const struct html_page *p
 	size_t count = page->functions.count;
 	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, count);
 	vec_each (row, &page->rows)
-		samples[page_node_function(page, row->node) - page->functions.items] += row->counts.samples;
+		samples[html_node_function(page, row->node) - page->functions.items] += row->counts.samples;
 	matcher_add_recording(matcher, baseline, 0);
 	for (size_t id = first_of_baseline; id < count; id++)
 		matcher_add_function(matcher, page->functions.items[id].source, samples[id]);
@@ -30,9 +30,9 @@ static uint32_t add_stand_in(struct html_page *page, uint32_t binary)
 	const char *name = interner_string(&page->binaries, binary);
 	AUTO_FREE char *bracketed = xasprintf(*name == '[' ? "%s" : "[%s]", name);
 	const char *problem = "this stands for the functions that have no names to match them by";
-	return page_add_function(
-	    page, (struct page_function){.name = bracketed,
-	                                 .kind = PAGE_UNKNOWN,
+	return html_add_function(
+	    page, (struct html_function){.name = bracketed,
+	                                 .kind = HTML_UNKNOWN,
 	                                 .binary = binary,
 	                                 .problem = interner_add_string(&page->problems, problem)});
 }
@@ -46,9 +46,9 @@ enum rank {
 	RANK_COUNT,
 };
 
-static enum rank rank_of(const struct page_function *function, const struct matched_function *code)
+static enum rank rank_of(const struct html_function *function, const struct matched_function *code)
 {
-	return function->kind == PAGE_UNKNOWN ? RANK_UNKNOWN
+	return function->kind == HTML_UNKNOWN ? RANK_UNKNOWN
 	       : code->is_inlined             ? RANK_INLINED
 	       : code->is_cold                ? RANK_COLD
 	                                      : RANK_FUNCTION;
@@ -98,7 +98,7 @@ static void share_out_squares(struct html_page *page)
 	for (int pass = 0; pass < 2; pass++) {
 		vec_each (row, &page->rows) {
 			uint64_t key[] = {row->event,
-			                  page_node_function(page, row->node) - page->functions.items,
+			                  html_node_function(page, row->node) - page->functions.items,
 			                  row->period_class};
 			struct counts *class = (struct counts *)key_table_at(&classes, key);
 			if (!pass)
@@ -110,10 +110,10 @@ static void share_out_squares(struct html_page *page)
 	}
 	vec_each (row, &page->rows)
 		row->period_class = 0;
-	page_merge_rows(page);
+	html_merge_rows(page);
 }
 
-void page_compare(struct html_page *page, const struct session *baseline, size_t first_of_baseline)
+void html_compare(struct html_page *page, const struct session *baseline, size_t first_of_baseline)
 {
 	AUTO(matcher_free) struct matcher matcher = {0};
 	AUTO_FREE const struct matched_function **matched =

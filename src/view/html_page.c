@@ -1,5 +1,5 @@
 /* The model of the HTML page: its scans, its cache lines, and its tables of stacks and samples. */
-#include "view/page.h"
+#include "view/html_page.h"
 
 #include "base/sort.h"
 #include "base/text.h"
@@ -24,7 +24,7 @@ enum {
 };
 
 /* Finds the lines, if the session is of one recording and that has memory samples. */
-static struct error *find_cache_lines(struct page_cache *cache, struct session *session,
+static struct error *find_cache_lines(struct html_cache *cache, struct session *session,
                                       const struct selection *selection)
 {
 	struct error *no_accesses = recording_check_accesses(&session->recording);
@@ -48,7 +48,7 @@ static struct error *find_cache_lines(struct page_cache *cache, struct session *
  * Numbers an access to a listed line: 1 + 3 * its byte among all those lines + its kind. Other
  * contended loads are put on a line after the last, so that shares are of them all. The rest get 0.
  */
-static uint32_t access_of(const struct page_cache *cache, struct timeline_reader *timeline,
+static uint32_t access_of(const struct html_cache *cache, struct timeline_reader *timeline,
                           const struct task_state *task, const struct sample *sample)
 {
 	const struct c2c *c2c = &cache->c2c;
@@ -109,33 +109,33 @@ static uint64_t choose_slice(const struct session *session, const struct selecti
 }
 
 /* A header's span may be wrong, so the slices are fitted to the samples again. */
-static struct page_time fit_time(const struct stack_profile *profile)
+static struct html_time fit_time(const struct stack_table *table)
 {
 	struct range span = {UINT64_MAX, 0};
 	uint64_t samples = 0;
-	vec_each (weight, &profile->weights) {
-		if (!event_samples(session_event(profile->session, weight->event), SAMPLE_TIME))
-			return (struct page_time){0};
+	vec_each (weight, &table->weights) {
+		if (!event_samples(session_event(table->session, weight->event), SAMPLE_TIME))
+			return (struct html_time){0};
 		span = (struct range){MIN(span.first, weight->time), MAX(span.last, weight->time)};
 		samples += weight->counts.samples;
 	}
 	if (span.first == span.last)
-		return (struct page_time){0};
-	uint64_t slice = profile->shape.time_quantum;
+		return (struct html_time){0};
+	uint64_t slice = table->shape.time_quantum;
 	uint64_t limit = MIN(MAX(samples / SAMPLES_PER_SLICE, FEW_SLICES), SLICE_LIMIT);
 	while ((span.last - span.first) / slice >= limit)
 		slice *= 2;
-	return (struct page_time){span.first, slice, (span.last - span.first) / slice + 1};
+	return (struct html_time){span.first, slice, (span.last - span.first) / slice + 1};
 }
 
 struct adder {
 	struct html_page *page;
-	const struct stack_profile *profile;
+	const struct stack_table *table;
 	bool is_baseline;
-	uint32_t *function_ids, *event_ids; /* by those of the profile */
+	uint32_t *function_ids, *event_ids; /* by those of the table */
 };
 
-uint32_t page_add_function(struct html_page *page, struct page_function function)
+uint32_t html_add_function(struct html_page *page, struct html_function function)
 {
 	function.name = arena_strdup(&page->arena, function.name);
 	function.whole = function.match = page->functions.count;
@@ -143,7 +143,7 @@ uint32_t page_add_function(struct html_page *page, struct page_function function
 	return function.whole;
 }
 
-static uint32_t add_real_function(struct html_page *page, struct page_function function,
+static uint32_t add_real_function(struct html_page *page, struct html_function function,
                                   uint32_t binary)
 {
 	uint64_t *known = key_table_at(&page->symbols, (uint64_t[]){binary, function.symbol->start});
@@ -158,10 +158,10 @@ static uint32_t add_real_function(struct html_page *page, struct page_function f
 		error_free(error);
 	}
 	*known = page->functions.count + 1;
-	return page_add_function(page, function);
+	return html_add_function(page, function);
 }
 
-uint32_t page_function_of(const struct html_page *page, struct image *image,
+uint32_t html_function_of(const struct html_page *page, struct image *image,
                           const struct symbol *symbol)
 {
 	uint32_t known = key_table_find(&page->images, &(uint64_t){(uintptr_t)image});
@@ -174,7 +174,7 @@ uint32_t page_function_of(const struct html_page *page, struct image *image,
 /* A cold part is shown inside its function, which may itself be on no stack. */
 static void join_cold_part(struct html_page *page, uint32_t id, uint32_t binary)
 {
-	struct page_function part = page->functions.items[id];
+	struct html_function part = page->functions.items[id];
 	const struct symbol *warm = part.symbol ? symbol_warm_part(part.image, part.symbol) : NULL;
 	if (!warm)
 		return;
@@ -188,25 +188,25 @@ static void join_cold_part(struct html_page *page, uint32_t id, uint32_t binary)
 static void add_functions(struct adder *adder)
 {
 	struct html_page *page = adder->page;
-	const struct stack_profile *profile = adder->profile;
-	for (size_t id = 0; id < profile->functions.count; id++) {
-		const struct stack_function *given = &profile->functions.items[id];
+	const struct stack_table *table = adder->table;
+	for (size_t id = 0; id < table->functions.count; id++) {
+		const struct stack_function *given = &table->functions.items[id];
 		const char *binary =
-		    given->binary == NO_ID ? "[unknown]" : profile->binaries.items[given->binary].name;
-		struct page_function function = {
+		    given->binary == NO_ID ? "[unknown]" : table->binaries.items[given->binary].name;
+		struct html_function function = {
 		    .name = given->name,
-		    .kind = given->is_inlined ? PAGE_INLINED
-		            : given->symbol   ? PAGE_REAL
-		                              : PAGE_UNKNOWN,
+		    .kind = given->is_inlined ? HTML_INLINED
+		            : given->symbol   ? HTML_REAL
+		                              : HTML_UNKNOWN,
 		    .binary = interner_add_string(&page->binaries, binary),
 		    .problem = NO_ID,
 		    .source = {given->image, given->symbol,
 		               .inlined_name = given->is_inlined ? given->linkage_name : NULL}};
-		if (function.kind != PAGE_REAL || adder->is_baseline) {
-			if (function.kind == PAGE_REAL)
+		if (function.kind != HTML_REAL || adder->is_baseline) {
+			if (function.kind == HTML_REAL)
 				function.problem =
 				    interner_add_string(&page->problems, "only the baseline has this function");
-			adder->function_ids[id] = page_add_function(page, function);
+			adder->function_ids[id] = html_add_function(page, function);
 			continue;
 		}
 		function.image = given->image;
@@ -216,24 +216,24 @@ static void add_functions(struct adder *adder)
 	}
 }
 
-/* The profile has a node for each inlined call; the page has one for each real frame. */
+/* The table has a node for each inlined call; the page has one for each real frame. */
 struct open_frame {
 	uint32_t parent; /* in page.nodes */
-	struct page_frame frame;
+	struct html_frame frame;
 	uint32_t node; /* NO_ID until a stack ends here or calls on from here */
 };
 
 static uint32_t close_frame(struct html_page *page, struct open_frame *open)
 {
 	if (open->node == NO_ID)
-		open->node = page_add_node(&page->nodes, open->parent, page_add_frame(page, open->frame));
+		open->node = html_add_node(&page->nodes, open->parent, html_add_frame(page, open->frame));
 	return open->node;
 }
 
 static uint32_t useful_offset(const struct adder *adder, const struct stack_frame *frame)
 {
 	const struct html_page *page = adder->page;
-	const struct symbol *symbol = adder->profile->functions.items[frame->function].symbol;
+	const struct symbol *symbol = adder->table->functions.items[frame->function].symbol;
 	bool has_code = page->functions.items[adder->function_ids[frame->function]].symbol;
 	if (!symbol || adder->is_baseline || !(has_code || page->cache.listed.count))
 		return NO_ID;
@@ -244,31 +244,31 @@ static uint32_t useful_offset(const struct adder *adder, const struct stack_fram
 static void add_stacks(struct adder *adder)
 {
 	struct html_page *page = adder->page;
-	const struct stack_profile *profile = adder->profile;
+	const struct stack_table *table = adder->table;
 	AUTO(stack_tree_free) struct stack_tree tree;
-	stack_tree_build(&tree, profile);
+	stack_tree_build(&tree, table);
 	AUTO_FREE struct open_frame *open = NEW_ARRAY(struct open_frame, tree.nodes.count);
 	for (size_t id = 0; id < tree.nodes.count; id++) {
 		struct stack_node node = tree.nodes.items[id];
-		const struct stack_frame *frame = &profile->frames.items[node.frame];
+		const struct stack_frame *frame = &table->frames.items[node.frame];
 		uint64_t function = adder->function_ids[frame->function];
-		if (page->functions.items[function].kind == PAGE_INLINED) {
+		if (page->functions.items[function].kind == HTML_INLINED) {
 			open[id] = open[node.parent];
 			open[id].frame.call =
 			    key_table_add(&page->inlines, &(uint64_t){function << 32 | open[id].frame.call});
-		} else if (page->functions.items[function].kind == PAGE_UNKNOWN && node.parent != NO_ID &&
+		} else if (page->functions.items[function].kind == HTML_UNKNOWN && node.parent != NO_ID &&
 		           open[node.parent].frame.function == function) {
 			/* Frames that nothing tells apart would only make the graph tall. */
 			open[id] = open[node.parent];
 		} else {
 			open[id].parent = node.parent == NO_ID ? 0 : close_frame(page, &open[node.parent]);
-			open[id].frame = (struct page_frame){function, NO_ID, useful_offset(adder, frame)};
+			open[id].frame = (struct html_frame){function, NO_ID, useful_offset(adder, frame)};
 		}
 		open[id].node = NO_ID;
 	}
 	bool is_timed = page->time.count && !adder->is_baseline;
-	vec_each (weight, &profile->weights) {
-		struct page_row row = {
+	vec_each (weight, &table->weights) {
+		struct html_row row = {
 		    .node = close_frame(page, &open[tree.node_of_stack.items[weight->stack]]),
 		    .event = adder->event_ids[weight->event],
 		    .thread = adder->is_baseline ? 0 : weight->thread,
@@ -280,32 +280,30 @@ static void add_stacks(struct adder *adder)
 	}
 }
 
-static void add_samples(struct html_page *page, const struct stack_profile *profile,
-                        bool is_baseline)
+static void add_samples(struct html_page *page, const struct stack_table *table, bool is_baseline)
 {
-	size_t event_count = session_event_count(profile->session);
-	AUTO_FREE uint32_t *function_ids = NEW_ARRAY(uint32_t, profile->functions.count);
+	size_t event_count = session_event_count(table->session);
+	AUTO_FREE uint32_t *function_ids = NEW_ARRAY(uint32_t, table->functions.count);
 	AUTO_FREE uint32_t *event_ids = NEW_ARRAY(uint32_t, event_count);
 	for (uint32_t id = 0; id < event_count; id++) {
 		event_ids[id] = page->events.count;
-		if (profile->totals[id].shown.samples)
-			vec_push(
-			    &page->events,
-			    (struct page_event){session_event(profile->session, id), is_baseline, NO_ID,
-			                        profile->totals[id],
-			                        whole_tally(profile->session, profile->totals[id].all).lost});
+		if (table->totals[id].shown.samples)
+			vec_push(&page->events,
+			         (struct html_event){session_event(table->session, id), is_baseline, NO_ID,
+			                             table->totals[id],
+			                             whole_tally(table->session, table->totals[id].all).lost});
 	}
-	struct adder adder = {page, profile, is_baseline, function_ids, event_ids};
+	struct adder adder = {page, table, is_baseline, function_ids, event_ids};
 	add_functions(&adder);
 	add_stacks(&adder);
-	page_merge_rows(page);
+	html_merge_rows(page);
 }
 
-static struct error *count_stacks(struct stack_profile *profile, struct session *session,
+static struct error *count_stacks(struct stack_table *table, struct session *session,
                                   const struct report_options *options, struct stack_shape shape)
 {
-	TRY(stack_profile_build(profile, session, options, &shape));
-	return profile->weights.count
+	TRY(stack_table_build(table, session, options, &shape));
+	return table->weights.count
 	           ? NULL
 	           : error_new("%s: there is nothing to make a page of", session->recording.path);
 }
@@ -320,7 +318,7 @@ struct error *html_page_build(struct html_page *page, struct session *session,
 	                           .frames = KEY_TABLE(2, 0),
 	                           .nodes = KEY_TABLE(1, 0),
 	                           .left_out_frame = NO_ID};
-	page_add_node(&page->nodes, NO_ID, NO_ID);
+	html_add_node(&page->nodes, NO_ID, NO_ID);
 	TRY(find_cache_lines(&page->cache, session, options.selection));
 	options.tagger = has_baseline ? period_tagger(session) : (struct scan_tagger){0};
 	page->tags_periods = options.tagger.tag;
@@ -331,29 +329,29 @@ struct error *html_page_build(struct html_page *page, struct session *session,
 	struct stack_shape shape = {FRAMES_BY_ADDRESS, THREADS_BY_TID,
 	                            is_timed ? choose_slice(session, options.selection) : 0,
 	                            .merge_unnamed = true};
-	AUTO(stack_profile_free) struct stack_profile profile = {0};
-	TRY(count_stacks(&profile, session, &options, shape));
-	page->time = fit_time(&profile);
-	vec_each (thread, &profile.threads)
+	AUTO(stack_table_free) struct stack_table table = {0};
+	TRY(count_stacks(&table, session, &options, shape));
+	page->time = fit_time(&table);
+	vec_each (thread, &table.threads)
 		vec_push(&page->threads, (struct stack_thread){thread->pid, thread->tid,
 		                                               arena_strdup(&page->arena, thread->comm)});
-	add_samples(page, &profile, false);
+	add_samples(page, &table, false);
 	return NULL;
 }
 
-struct error *page_add_baseline(struct html_page *page, struct session *session,
+struct error *html_add_baseline(struct html_page *page, struct session *session,
                                 struct report_options options)
 {
-	AUTO(stack_profile_free) struct stack_profile profile = {0};
+	AUTO(stack_table_free) struct stack_table table = {0};
 	options.tagger = period_tagger(session);
-	TRY(count_stacks(&profile, session, &options,
+	TRY(count_stacks(&table, session, &options,
 	                 (struct stack_shape){FRAMES_BY_FUNCTION, .merge_unnamed = true}));
 	size_t own = page->events.count, own_functions = page->functions.count;
-	add_samples(page, &profile, true);
+	add_samples(page, &table, true);
 	page->has_baseline = true;
-	page_compare(page, session, own_functions);
+	html_compare(page, session, own_functions);
 	bool has_common = false;
-	for (struct page_event *event = page->events.items; event < page->events.items + own; event++) {
+	for (struct html_event *event = page->events.items; event < page->events.items + own; event++) {
 		for (size_t other = page->events.count; other-- > own;)
 			if (text_equal(event->event->name, page->events.items[other].event->name))
 				event->baseline = other;
@@ -371,17 +369,17 @@ enum {
 };
 
 /* The least significant word comes first. */
-static uint64_t row_key(const struct page_row *row, unsigned word)
+static uint64_t row_key(const struct html_row *row, unsigned word)
 {
 	return word == 0   ? (uint64_t)row->period_class << 32 | row->access
 	       : word == 1 ? (uint64_t)row->thread << 32 | row->slice
 	                   : (uint64_t)row->node << 32 | row->event;
 }
 
-void page_merge_rows(struct html_page *page)
+void html_merge_rows(struct html_page *page)
 {
 	size_t count = page->rows.count;
-	AUTO_FREE struct page_row *given = page->rows.items;
+	AUTO_FREE struct html_row *given = page->rows.items;
 	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, count);
 	for (unsigned word = 0; word < SORTED_WORDS; word++) {
 		bool varies = false;
@@ -395,9 +393,9 @@ void page_merge_rows(struct html_page *page)
 	}
 	memset(&page->rows, 0, sizeof page->rows);
 	for (size_t i = 0; i < count; i++) {
-		const struct page_row *row = &given[order[i].value];
-		struct page_row *last = i ? vec_last(&page->rows) : NULL;
-		if (last && !memcmp(last, row, offsetof(struct page_row, counts))) {
+		const struct html_row *row = &given[order[i].value];
+		struct html_row *last = i ? vec_last(&page->rows) : NULL;
+		if (last && !memcmp(last, row, offsetof(struct html_row, counts))) {
 			counts_add(&last->counts, row->counts);
 			last->squares += row->squares;
 		} else {
@@ -416,7 +414,7 @@ static const char *process_name(const struct html_page *page, const struct stack
 	return name;
 }
 
-const char *page_busiest_process(const struct html_page *page)
+const char *html_busiest_process(const struct html_page *page)
 {
 	AUTO(interner_free) struct interner names = {0};
 	AUTO_FREE uint32_t *name_of = NEW_ARRAY(uint32_t, page->threads.count);

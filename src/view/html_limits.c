@@ -1,5 +1,5 @@
 /* What a page gives up to stay small: detail of time, the callers of rare stacks, cold code. */
-#include "view/page.h"
+#include "view/html_page.h"
 
 enum {
 	USEFUL_SLICES = 50,
@@ -26,14 +26,14 @@ static uint64_t *samples_by_path(const struct html_page *page)
 	uint32_t count = page->nodes.count;
 	AUTO(key_table_free) struct key_table paths = KEY_TABLE(1, 1);
 	AUTO_FREE uint32_t *path_of = NEW_ARRAY(uint32_t, count);
-	page_add_node(&paths, NO_ID, NO_ID);
+	html_add_node(&paths, NO_ID, NO_ID);
 	for (uint32_t node = 1; node < count; node++)
-		path_of[node] = page_add_node(&paths, path_of[page_node_at(&page->nodes, node).parent],
-		                              page_node_function(page, node)->match);
+		path_of[node] = html_add_node(&paths, path_of[html_node_at(&page->nodes, node).parent],
+		                              html_node_function(page, node)->match);
 	vec_each (row, &page->rows)
 		*key_table_values(&paths, path_of[row->node]) += row->counts.samples;
 	for (uint32_t path = paths.count - 1; path; path--)
-		*key_table_values(&paths, page_node_at(&paths, path).parent) +=
+		*key_table_values(&paths, html_node_at(&paths, path).parent) +=
 		    *key_table_values(&paths, path);
 	uint64_t *samples = NEW_ARRAY(uint64_t, count);
 	for (uint32_t node = 0; node < count; node++)
@@ -44,12 +44,12 @@ static uint64_t *samples_by_path(const struct html_page *page)
 static uint32_t left_out_frame(struct html_page *page)
 {
 	if (page->left_out_frame == NO_ID) {
-		uint32_t id = page_add_function(
-		    page, (struct page_function){.name = "[rare callers]",
-		                                 .kind = PAGE_LEFT_OUT,
+		uint32_t id = html_add_function(
+		    page, (struct html_function){.name = "[rare callers]",
+		                                 .kind = HTML_LEFT_OUT,
 		                                 .binary = interner_add_string(&page->binaries, ""),
 		                                 .problem = NO_ID});
-		page->left_out_frame = page_add_frame(page, (struct page_frame){id, NO_ID, NO_ID});
+		page->left_out_frame = html_add_frame(page, (struct html_frame){id, NO_ID, NO_ID});
 	}
 	return page->left_out_frame;
 }
@@ -65,25 +65,25 @@ static void fold_rare_stacks(struct html_page *page)
 	uint64_t least = page->rare_below = next_rarity(page);
 	AUTO(key_table_free) struct key_table old = page->nodes;
 	page->nodes = KEY_TABLE(1, 0);
-	page_add_node(&page->nodes, NO_ID, NO_ID);
+	html_add_node(&page->nodes, NO_ID, NO_ID);
 	/* The new id of each node, or of its nearest ancestor that is kept. */
 	AUTO_FREE uint32_t *kept = NEW_ARRAY(uint32_t, old.count);
 	for (uint32_t id = 1; id < old.count; id++) {
-		struct page_node node = page_node_at(&old, id);
+		struct html_node node = html_node_at(&old, id);
 		kept[id] = samples[id] < least ? kept[node.parent]
-		                               : page_add_node(&page->nodes, kept[node.parent], node.frame);
+		                               : html_add_node(&page->nodes, kept[node.parent], node.frame);
 	}
 	vec_each (row, &page->rows) {
-		struct page_node node = page_node_at(&old, row->node);
+		struct html_node node = html_node_at(&old, row->node);
 		uint32_t caller = kept[node.parent];
 		if (node.parent && samples[node.parent] < least)
-			caller = page_add_node(&page->nodes, caller, left_out_frame(page));
-		row->node = page_add_node(&page->nodes, caller, node.frame);
+			caller = html_add_node(&page->nodes, caller, left_out_frame(page));
+		row->node = html_add_node(&page->nodes, caller, node.frame);
 	}
 }
 
 /* What is least missed goes first: fine steps of time, boxes too narrow to see, time, the rest. */
-bool page_shrink(struct html_page *page)
+bool html_shrink(struct html_page *page)
 {
 	uint64_t samples = 0;
 	vec_each (event, &page->events)
@@ -97,17 +97,17 @@ bool page_shrink(struct html_page *page)
 		fold_rare_stacks(page);
 	else
 		return false;
-	page_merge_rows(page);
+	html_merge_rows(page);
 	return true;
 }
 
-double page_left_out_share(const struct html_page *page)
+double html_left_out_share(const struct html_page *page)
 {
 	double lost = 0, all = 0;
 	vec_each (row, &page->rows) {
-		uint32_t caller = page_node_at(&page->nodes, row->node).parent;
+		uint32_t caller = html_node_at(&page->nodes, row->node).parent;
 		all += (double)row->counts.samples;
-		if (caller && page_node_at(&page->nodes, caller).frame == page->left_out_frame)
+		if (caller && html_node_at(&page->nodes, caller).frame == page->left_out_frame)
 			lost += (double)row->counts.samples;
 	}
 	return 100 * lost / all;
@@ -123,9 +123,9 @@ static uint32_t *outermost_functions(const struct html_page *page, const uint32_
 {
 	uint32_t *outermost = NEW_ARRAY(uint32_t, page->nodes.count);
 	for (uint32_t node = 1; node < page->nodes.count; node++) {
-		uint32_t above = page_node_at(&page->nodes, node).parent;
+		uint32_t above = html_node_at(&page->nodes, node).parent;
 		while (above && function_of[above] != function_of[node])
-			above = page_node_at(&page->nodes, above).parent;
+			above = html_node_at(&page->nodes, above).parent;
 		outermost[node] = above ? NO_ID : function_of[node];
 	}
 	return outermost;
@@ -137,7 +137,7 @@ static struct worth *weigh_functions(const struct html_page *page)
 	struct worth *worths = NEW_ARRAY(struct worth, page->functions.count);
 	AUTO_FREE uint32_t *function_of = NEW_ARRAY(uint32_t, count);
 	for (uint32_t node = 1; node < count; node++)
-		function_of[node] = page_node_function(page, node)->whole;
+		function_of[node] = html_node_function(page, node)->whole;
 	AUTO_FREE uint32_t *outermost = outermost_functions(page, function_of);
 	for (uint32_t event = 0; event < page->events.count; event++) {
 		if (page->events.items[event].is_baseline)
@@ -149,7 +149,7 @@ static struct worth *weigh_functions(const struct html_page *page)
 			worths[function_of[row->node]].own += period;
 		}
 		for (uint32_t node = count - 1; node; node--) {
-			totals[page_node_at(&page->nodes, node).parent] += totals[node];
+			totals[html_node_at(&page->nodes, node).parent] += totals[node];
 			if (outermost[node] != NO_ID)
 				worths[outermost[node]].total += totals[node];
 		}
@@ -170,12 +170,12 @@ static int compare_worths(const void *left, const void *right, void *context)
 	return COMPARE(worths[b].score, worths[a].score) ?: COMPARE(a, b);
 }
 
-size_t page_rank_functions(const struct html_page *page, double least_percent, u32_vec *ranked)
+size_t html_rank_functions(const struct html_page *page, double least_percent, u32_vec *ranked)
 {
 	AUTO_FREE struct worth *worths = weigh_functions(page);
 	size_t others = 0;
 	for (uint32_t id = 0; id < page->functions.count; id++) {
-		const struct page_function *function = &page->functions.items[id];
+		const struct html_function *function = &page->functions.items[id];
 		if (!function->symbol || function->whole != id)
 			continue;
 		if (worths[id].share >= least_percent)

@@ -8,21 +8,21 @@
 #include "match/change.h"
 #include "match/matcher.h"
 #include "view/c2c.h"
-#include "view/stack_profile.h"
+#include "view/stack_table.h"
 
 /* The script's FUNCTION_KIND. */
-enum page_function_kind {
-	PAGE_REAL,
-	PAGE_INLINED,
-	PAGE_UNKNOWN,  /* all addresses of a binary that have no symbol */
-	PAGE_LEFT_OUT, /* callers that page_shrink dropped */
+enum html_function_kind {
+	HTML_REAL,
+	HTML_INLINED,
+	HTML_UNKNOWN,  /* all addresses of a binary that have no symbol */
+	HTML_LEFT_OUT, /* callers that html_shrink dropped */
 };
 
-struct page_function {
+struct html_function {
 	const char *name;
 	struct image *image; /* with `symbol`, only for a real function whose code can be read */
 	const struct symbol *symbol;
-	enum page_function_kind kind;
+	enum html_function_kind kind;
 	uint32_t binary;
 	uint32_t whole;   /* the function that a cold part belongs to; else itself */
 	uint32_t match;   /* one for all that are the same across builds; itself without a baseline */
@@ -30,7 +30,7 @@ struct page_function {
 	struct function_source source; /* for the matcher, also where `symbol` is NULL */
 };
 
-struct page_event {
+struct html_event {
 	const struct event *event;
 	bool is_baseline;
 	uint32_t baseline; /* the event to compare it with, or NO_ID */
@@ -39,54 +39,54 @@ struct page_event {
 };
 
 /* The rows of the three key tables of a page. */
-struct page_inline {
+struct html_inline {
 	uint32_t function, parent;
 };
 
-struct page_frame {
+struct html_frame {
 	uint32_t function;
 	uint32_t call;   /* the innermost in page.inlines, or NO_ID */
 	uint32_t offset; /* from the function's start; NO_ID where it is of no use */
 };
 
-struct page_node {
+struct html_node {
 	uint32_t parent, frame;
 };
 
-struct page_row {
+struct html_row {
 	uint32_t node, event, thread, slice;
 	uint32_t access;       /* access_of's number less one; NO_ID for any other sample */
-	uint32_t period_class; /* only until page_add_baseline has worked out `squares` */
+	uint32_t period_class; /* only until html_add_baseline has worked out `squares` */
 	struct counts counts;
 	double squares; /* as in a tally; 0 without a baseline */
 };
 
 /* The time line, in nanoseconds. There are no slices if the samples have no times. */
-struct page_time {
+struct html_time {
 	uint64_t start, slice;
 	uint32_t count;
 };
 
 /* The worst of the shared cache lines. A zeroed one has none; it must not move. */
-struct page_cache {
+struct html_cache {
 	struct c2c c2c;
 	struct key_table listed; /* line_identity: index in c2c.lines */
 };
 
 struct html_page {
 	struct session *session;
-	struct page_cache cache;
-	VEC(struct page_event) events; /* those with samples */
+	struct html_cache cache;
+	VEC(struct html_event) events; /* those with samples */
 	VEC(struct stack_thread) threads;
-	struct page_time time;
+	struct html_time time;
 	struct interner binaries, problems;
-	VEC(struct page_function) functions;
+	VEC(struct html_function) functions;
 	struct key_table symbols; /* image's binary, start: real function + 1; not of the baseline */
-	struct key_table images;  /* image: binary of the profile */
+	struct key_table images;  /* image: binary of the table */
 	struct key_table inlines, frames;
 	struct key_table nodes;    /* parents come first, and the root before all */
-	VEC(struct page_row) rows; /* distinct, by node */
-	uint32_t left_out_frame;   /* NO_ID until page_shrink needs it */
+	VEC(struct html_row) rows; /* distinct, by node */
+	uint32_t left_out_frame;   /* NO_ID until html_shrink needs it */
 	uint64_t rare_below;       /* paths of fewer samples have lost callers; 0 if none has */
 	bool has_coarser_time, has_baseline, tags_periods;
 	struct arena arena;
@@ -98,67 +98,67 @@ struct error *html_page_build(struct html_page *page, struct session *session,
 void html_page_free(struct html_page *page);
 
 /* Scans the recording to compare with. It fails if no event is in both. */
-struct error *page_add_baseline(struct html_page *page, struct session *session,
+struct error *html_add_baseline(struct html_page *page, struct session *session,
                                 struct report_options options) MUST_CHECK;
 
 /* Names the process whose threads have the most samples. */
-const char *page_busiest_process(const struct html_page *page);
+const char *html_busiest_process(const struct html_page *page);
 
 /* Finds the id of a real function; NO_ID if it is on no stack. */
-uint32_t page_function_of(const struct html_page *page, struct image *image,
+uint32_t html_function_of(const struct html_page *page, struct image *image,
                           const struct symbol *symbol);
 
 /* Gives up detail of time or of rare stacks; every function keeps its own samples. False at the
  * end. */
-bool page_shrink(struct html_page *page);
+bool html_shrink(struct html_page *page);
 
 /* Gives the percentage of samples that have lost callers. */
-double page_left_out_share(const struct html_page *page);
+double html_left_out_share(const struct html_page *page);
 
 /*
  * Appends the functions that have code and, with all that they call, at least this share of some
  * event; the most useful first. Returns how many others have code.
  */
-size_t page_rank_functions(const struct html_page *page, double least_percent, u32_vec *ranked);
+size_t html_rank_functions(const struct html_page *page, double least_percent, u32_vec *ranked);
 
 /* These are for the files of the page's model. */
-void page_merge_rows(struct html_page *page);
-uint32_t page_add_function(struct html_page *page, struct page_function function);
-void page_compare(struct html_page *page, const struct session *baseline, size_t first_of_baseline);
+void html_merge_rows(struct html_page *page);
+uint32_t html_add_function(struct html_page *page, struct html_function function);
+void html_compare(struct html_page *page, const struct session *baseline, size_t first_of_baseline);
 
-static inline struct page_node page_node_at(const struct key_table *nodes, uint32_t id)
+static inline struct html_node html_node_at(const struct key_table *nodes, uint32_t id)
 {
 	uint64_t key = *key_table_key(nodes, id);
-	return (struct page_node){key >> 32, (uint32_t)key};
+	return (struct html_node){key >> 32, (uint32_t)key};
 }
 
-static inline uint32_t page_add_node(struct key_table *nodes, uint32_t parent, uint32_t frame)
+static inline uint32_t html_add_node(struct key_table *nodes, uint32_t parent, uint32_t frame)
 {
 	return key_table_add(nodes, &(uint64_t){(uint64_t)parent << 32 | frame});
 }
 
-static inline struct page_frame page_frame_at(const struct html_page *page, uint32_t id)
+static inline struct html_frame html_frame_at(const struct html_page *page, uint32_t id)
 {
 	const uint64_t *key = key_table_key(&page->frames, id);
-	return (struct page_frame){key[0] >> 32, (uint32_t)key[0], key[1]};
+	return (struct html_frame){key[0] >> 32, (uint32_t)key[0], key[1]};
 }
 
-static inline uint32_t page_add_frame(struct html_page *page, struct page_frame frame)
+static inline uint32_t html_add_frame(struct html_page *page, struct html_frame frame)
 {
 	return key_table_add(&page->frames,
 	                     (uint64_t[]){(uint64_t)frame.function << 32 | frame.call, frame.offset});
 }
 
-static inline struct page_inline page_inline_at(const struct html_page *page, uint32_t id)
+static inline struct html_inline html_inline_at(const struct html_page *page, uint32_t id)
 {
 	uint64_t key = *key_table_key(&page->inlines, id);
-	return (struct page_inline){key >> 32, (uint32_t)key};
+	return (struct html_inline){key >> 32, (uint32_t)key};
 }
 
 /* The node must not be the root. */
-static inline const struct page_function *page_node_function(const struct html_page *page,
+static inline const struct html_function *html_node_function(const struct html_page *page,
                                                              uint32_t node)
 {
 	return &page->functions
-	            .items[page_frame_at(page, page_node_at(&page->nodes, node).frame).function];
+	            .items[html_frame_at(page, html_node_at(&page->nodes, node).frame).function];
 }

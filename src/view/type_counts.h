@@ -18,7 +18,7 @@ struct sampled_type {
 };
 
 /* A zeroed one may be freed. */
-struct type_profile {
+struct type_counts {
 	struct session *session;
 	u32_vec events;                 /* those with samples: a column for each */
 	VEC(struct sampled_type) types; /* the most sampled first */
@@ -26,9 +26,9 @@ struct type_profile {
 };
 
 /* `name`, if not NULL, selects one type, with or without "struct", "class" or "union". */
-struct error *type_profile_build(struct type_profile *types, struct session *session,
-                                 const struct selection *selection, const char *name) MUST_CHECK;
-void type_profile_free(struct type_profile *types);
+struct error *type_counts_build(struct type_counts *types, struct session *session,
+                                const struct selection *selection, const char *name) MUST_CHECK;
+void type_counts_free(struct type_counts *types);
 
 /* A type itself, or a member at any depth in it. */
 struct type_field {

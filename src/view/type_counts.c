@@ -1,4 +1,4 @@
-#include "view/type_profile.h"
+#include "view/type_counts.h"
 
 #include "base/text.h"
 
@@ -8,7 +8,7 @@ enum {
 };
 
 struct gatherer {
-	struct type_profile *types;
+	struct type_counts *types;
 	struct key_table ids, hits; /* identity, image; type, offset, column */
 };
 
@@ -21,7 +21,7 @@ static bool has_name(const struct data_type *type, const char *name)
 static void add_hit(struct gatherer *gatherer, const struct field_ref *place, struct image *image,
                     struct type_hit hit)
 {
-	struct type_profile *types = gatherer->types;
+	struct type_counts *types = gatherer->types;
 	uint32_t id = key_table_add(&gatherer->ids,
 	                            (uint64_t[]){data_type_identity(place->type), (uintptr_t)image});
 	if (id == types->types.count)
@@ -45,7 +45,7 @@ static int compare_types(const void *left, const void *right)
 	return COMPARE(b->samples, a->samples) ?: strcmp(a->type->name, b->type->name) ?: COMPARE(a->type->size, b->type->size) ?: COMPARE(a->type->members_hash, b->type->members_hash) ?: strcmp(image_long_name(a->image), image_long_name(b->image));
 }
 
-static void gather(struct type_profile *types, const struct profile *profile,
+static void gather(struct type_counts *types, const struct profile *profile,
                    const uint32_t *columns, const char *name)
 {
 	struct gatherer gatherer = {types, .ids = KEY_TABLE(2, 0), .hits = KEY_TABLE(3, 1)};
@@ -68,10 +68,11 @@ static void gather(struct type_profile *types, const struct profile *profile,
 	key_table_free(&gatherer.hits);
 }
 
-struct error *type_profile_build(struct type_profile *types, struct session *session,
-                                 const struct selection *selection, const char *name)
+struct error *type_counts_build(struct type_counts *types, struct session *session,
+                                const struct selection *selection, const char *name)
 {
-	*types = (struct type_profile){.session = session};
+	*types = (struct type_counts){.session = session};
+
 	AUTO(profile_free) struct profile profile = {0};
 	TRY(profile_build(&profile, session,
 	                  &(struct query){ACCESS_DIMENSIONS, .selection = selection}));
@@ -86,7 +87,7 @@ struct error *type_profile_build(struct type_profile *types, struct session *ses
 	return NULL;
 }
 
-void type_profile_free(struct type_profile *types)
+void type_counts_free(struct type_counts *types)
 {
 	vec_each (sampled, &types->types)
 		vec_free(&sampled->hits);

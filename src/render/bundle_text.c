@@ -1,4 +1,4 @@
-#include "render/archive_text.h"
+#include "render/bundle_text.h"
 
 #include "base/text.h"
 
@@ -97,8 +97,8 @@ static size_t put_missing(const struct manifest *manifest, size_t limit, struct 
 	return seen.entries.count;
 }
 
-struct bundle_totals put_archive_listing(const struct manifest *manifest, bool verbose,
-                                         struct strbuf *text)
+struct bundle_totals put_bundle_listing(const struct manifest *manifest, bool verbose,
+                                        struct strbuf *text)
 {
 	struct bundle_totals totals = {0};
 	put_members(manifest, text, &totals);

@@ -1,5 +1,5 @@
-/* From a report's sites to distinct stacks of frames, threads and weights. */
-#include "view/stack_profile.h"
+/* Turns a scan's buckets into tables of named frames, distinct stacks, threads and weights. */
+#include "view/stack_table.h"
 
 #include "base/parallel.h"
 #include "base/sort.h"
@@ -25,7 +25,7 @@ struct draft {
 typedef VEC(struct draft) draft_vec;
 
 struct namer {
-	struct stack_profile *profile;
+	struct stack_table *table;
 	const struct places *places;
 	u32_vec used; /* places */
 	uint32_t *binary_of_image, *id_of_place;
@@ -57,9 +57,9 @@ static struct build_id build_id_of(struct image *image)
 /* One binary is several images if it was mapped from several paths or mounts. */
 static void list_binaries(struct namer *namer)
 {
-	struct stack_profile *profile = namer->profile;
+	struct stack_table *table = namer->table;
 	AUTO_FREE struct stack_binary *of_image =
-	    NEW_ARRAY(struct stack_binary, image_set_count(profile->session->images));
+	    NEW_ARRAY(struct stack_binary, image_set_count(table->session->images));
 	AUTO_VEC u32_vec images = {0};
 	vec_each (place, &namer->used) {
 		const struct location *location = place_location(namer->places, *place);
@@ -72,10 +72,10 @@ static void list_binaries(struct namer *namer)
 	}
 	vec_sort_with(&images, compare_images, of_image);
 	vec_each (image, &images) {
-		if (!profile->binaries.count ||
-		    compare_binaries(vec_last(&profile->binaries), &of_image[*image]))
-			vec_push(&profile->binaries, of_image[*image]);
-		namer->binary_of_image[*image] = profile->binaries.count - 1;
+		if (!table->binaries.count ||
+		    compare_binaries(vec_last(&table->binaries), &of_image[*image]))
+			vec_push(&table->binaries, of_image[*image]);
+		namer->binary_of_image[*image] = table->binaries.count - 1;
 	}
 }
 
@@ -92,9 +92,9 @@ static void draft_functions(struct namer *namer)
 		    .binary = location->image ? namer->binary_of_image[location->image_id] : NO_ID,
 		    .mode = location->mode,
 		    .is_inlined = place_detail(places, *place).inlined};
-		uint64_t start = location->symbol                      ? location->symbol->start
-		                 : namer->profile->shape.merge_unnamed ? 0
-		                                                       : location->offset;
+		uint64_t start = location->symbol                    ? location->symbol->start
+		                 : namer->table->shape.merge_unnamed ? 0
+		                                                     : location->offset;
 		const char *inner = place_inner_name(places, *place);
 		uint64_t key[] = {(uint64_t)function.binary << 16 | function.mode << 2 |
 		                      function.is_inlined << 1 | !function.symbol,
@@ -107,16 +107,16 @@ static void draft_functions(struct namer *namer)
 	}
 }
 
-static const char *unnamed_name(const struct stack_profile *profile, const struct draft *draft,
+static const char *unnamed_name(const struct stack_table *table, const struct draft *draft,
                                 struct arena *arena)
 {
-	if (!profile->shape.merge_unnamed)
+	if (!table->shape.merge_unnamed)
 		return arena_printf(arena, "0x%" PRIx64, draft->start);
 	if (draft->function.binary == NO_ID)
 		return "[unknown]";
 	if (image_identity(draft->function.image)->kind == IMAGE_JIT)
 		return "[JIT]";
-	const char *name = profile->binaries.items[draft->function.binary].name;
+	const char *name = table->binaries.items[draft->function.binary].name;
 	return name[0] == '[' ? name : arena_printf(arena, "[%s]", name);
 }
 
@@ -128,10 +128,10 @@ static void name_functions(void *context, unsigned worker, size_t batch)
 		struct draft *draft = &namer->drafts.items[i];
 		struct stack_function *function = &draft->function;
 		const char *name = place_function_name(namer->places, draft->place);
-		struct arena *arena = &namer->profile->storage.items[worker];
+		struct arena *arena = &namer->table->storage.items[worker];
 		/* A name that tells namesakes apart goes with the places. */
 		bool is_plain = name == place_name(namer->places, draft->place, NAME_PLAIN);
-		function->name = !name      ? unnamed_name(namer->profile, draft, arena)
+		function->name = !name      ? unnamed_name(namer->table, draft, arena)
 		                 : is_plain ? name
 		                            : arena_strdup(arena, name);
 		function->linkage_name = function_linkage_name(place_function(namer->places, draft->place));
@@ -164,17 +164,17 @@ static bool is_namesake(const struct stack_function *a, const struct stack_funct
 
 static void list_functions(struct namer *namer)
 {
-	struct stack_profile *profile = namer->profile;
+	struct stack_table *table = namer->table;
 	draft_functions(namer);
-	parallel_each(profile->session->runtime->threads,
+	parallel_each(table->session->runtime->threads,
 	              (namer->drafts.count + NAMING_BATCH - 1) / NAMING_BATCH, name_functions, namer);
 	vec_sort(&namer->drafts, compare_functions);
 	AUTO_FREE uint32_t *new_ids = NEW_ARRAY(uint32_t, namer->drafts.count);
 	vec_each (draft, &namer->drafts) {
-		if (profile->shape.frames != FRAMES_BY_NAME || !profile->functions.count ||
-		    !is_namesake(vec_last(&profile->functions), &draft->function))
-			vec_push(&profile->functions, draft->function);
-		new_ids[draft->id] = profile->functions.count - 1;
+		if (table->shape.frames != FRAMES_BY_NAME || !table->functions.count ||
+		    !is_namesake(vec_last(&table->functions), &draft->function))
+			vec_push(&table->functions, draft->function);
+		new_ids[draft->id] = table->functions.count - 1;
 	}
 	renumber_places(namer, new_ids);
 }
@@ -185,7 +185,7 @@ static struct draft draft_frame(const struct namer *namer, uint32_t place)
 	struct draft draft = {.frame = {.function = namer->id_of_place[place],
 	                                .line = position.file ? position.line : 0,
 	                                .file = position.file ? position.file->path : NULL}};
-	if (namer->profile->shape.frames == FRAMES_BY_ADDRESS) {
+	if (namer->table->shape.frames == FRAMES_BY_ADDRESS) {
 		const struct location *location = place_location(namer->places, place);
 		bool follows_call = location->flags & FRAME_RETURN_ADDRESS && location->offset;
 		draft.frame.address = location->address - follows_call;
@@ -209,10 +209,10 @@ static int compare_frames(const void *left, const void *right)
 
 static void list_frames(struct namer *namer)
 {
-	struct stack_profile *profile = namer->profile;
-	if (profile->shape.frames < FRAMES_BY_LINE) {
-		for (uint32_t function = 0; function < profile->functions.count; function++)
-			vec_push(&profile->frames, (struct stack_frame){.function = function});
+	struct stack_table *table = namer->table;
+	if (table->shape.frames < FRAMES_BY_LINE) {
+		for (uint32_t function = 0; function < table->functions.count; function++)
+			vec_push(&table->frames, (struct stack_frame){.function = function});
 		return;
 	}
 	AUTO(key_table_free) struct key_table known = KEY_TABLE(4, 0);
@@ -228,24 +228,24 @@ static void list_frames(struct namer *namer)
 	vec_sort(&namer->drafts, compare_frames);
 	AUTO_FREE uint32_t *new_ids = NEW_ARRAY(uint32_t, namer->drafts.count);
 	vec_each (draft, &namer->drafts) {
-		if (!profile->frames.count || compare_frames(draft - 1, draft))
-			vec_push(&profile->frames, draft->frame);
-		new_ids[draft->id] = profile->frames.count - 1;
+		if (!table->frames.count || compare_frames(draft - 1, draft))
+			vec_push(&table->frames, draft->frame);
+		new_ids[draft->id] = table->frames.count - 1;
 	}
 	renumber_places(namer, new_ids);
 }
 
 /*
- * Fills the profile's binaries, functions and frames from the locations that are `used`. Returns
+ * Fills the table's binaries, functions and frames from the locations that are `used`. Returns
  * the frame of each of their places, for the caller to free.
  */
-static uint32_t *name_frames(struct stack_profile *profile, const struct places *places,
+static uint32_t *name_frames(struct stack_table *table, const struct places *places,
                              const bool *used)
 {
-	struct namer namer = {.profile = profile,
+	struct namer namer = {.table = table,
 	                      .places = places,
 	                      .binary_of_image =
-	                          NEW_ARRAY(uint32_t, image_set_count(profile->session->images)),
+	                          NEW_ARRAY(uint32_t, image_set_count(table->session->images)),
 	                      .id_of_place = NEW_ARRAY(uint32_t, places->count)};
 	for (uint32_t location = 0; location < places->profile->locations.count; location++) {
 		struct id_range range = location_frames(places, location);
@@ -262,7 +262,7 @@ static uint32_t *name_frames(struct stack_profile *profile, const struct places 
 }
 
 struct builder {
-	struct stack_profile *profile;
+	struct stack_table *table;
 	const struct report *report;
 	struct key_table chains;  /* a sample's own location << 32 | its recorded stack, or NO_ID */
 	struct key_table threads; /* DIM_THREAD, DIM_COMM */
@@ -291,7 +291,7 @@ static struct report_options scan_options(const struct report_options *given,
 static uint32_t add_thread(struct builder *builder, size_t site)
 {
 	const struct profile *sites = &builder->report->profile;
-	enum thread_detail detail = builder->profile->shape.threads;
+	enum thread_detail detail = builder->table->shape.threads;
 	uint64_t key[] = {UINT64_MAX, NO_ID};
 	if (detail >= THREADS_BY_PID)
 		key[0] = site_get(sites, site, DIM_THREAD) | (detail == THREADS_BY_PID ? UINT32_MAX : 0);
@@ -303,13 +303,13 @@ static uint32_t add_thread(struct builder *builder, size_t site)
 /* The weights' stacks and threads are ids in the builder's tables, until those are sorted. */
 static void take_sites(struct builder *builder)
 {
-	struct stack_profile *profile = builder->profile;
+	struct stack_table *table = builder->table;
 	const struct profile *sites = &builder->report->profile;
 	AUTO_FREE bool *hidden_sites = selection_hidden_keys(builder->report->options.selection, sites);
 	AUTO_FREE bool *hidden_places = report_hidden_places(builder->report);
-	for (size_t event = 0; event < session_event_count(profile->session); event++)
-		profile->totals[event].all = sites->totals[event].all;
-	vec_reserve(&profile->weights, sites->site_count);
+	for (size_t event = 0; event < session_event_count(table->session); event++)
+		table->totals[event].all = sites->totals[event].all;
+	vec_reserve(&table->weights, sites->site_count);
 	for (size_t site = 0; site < sites->site_count; site++) {
 		uint64_t own = site_get(sites, site, DIM_LOCATION);
 		if ((hidden_sites && hidden_sites[site]) || (hidden_places && hidden_places[own]))
@@ -321,8 +321,8 @@ static void take_sites(struct builder *builder)
 		                              .tag = site_get_or(sites, site, DIM_TAG, 0),
 		                              .time = site_get_or(sites, site, DIM_TIME, 0),
 		                              .counts = site_counts(sites, site)};
-		counts_add(&profile->totals[weight.event].shown, weight.counts);
-		vec_push(&profile->weights, weight);
+		counts_add(&table->totals[weight.event].shown, weight.counts);
+		vec_push(&table->weights, weight);
 	}
 	key_table_seal(&builder->chains);
 }
@@ -377,7 +377,7 @@ static inline void add_frames(const struct builder *builder, uint32_t location, 
 static void spell_out_chains(void *context, unsigned worker, size_t batch)
 {
 	const struct builder *builder = context;
-	struct stack_profile *profile = builder->profile;
+	struct stack_table *table = builder->table;
 	AUTO_VEC u32_vec frames = {0};
 	for (size_t id = batch * CHAIN_BATCH;
 	     id < MIN((batch + 1) * CHAIN_BATCH, builder->chains.count); id++) {
@@ -386,33 +386,33 @@ static void spell_out_chains(void *context, unsigned worker, size_t batch)
 		for (size_t left = chain.callers.count; left; left--)
 			add_frames(builder, chain.callers.ids[left - 1], &frames);
 		add_frames(builder, chain.own, &frames);
-		const uint32_t *copy = arena_copy(&profile->storage.items[worker], frames.items,
+		const uint32_t *copy = arena_copy(&table->storage.items[worker], frames.items,
 		                                  frames.count * sizeof *frames.items);
-		profile->stacks.items[id] = (struct sorted_path){{copy, frames.count}, id, 0};
+		table->stacks.items[id] = (struct sorted_path){{copy, frames.count}, id, 0};
 	}
 }
 
 static void list_stacks(struct builder *builder)
 {
-	struct stack_profile *profile = builder->profile;
-	unsigned threads = profile->session->runtime->threads;
+	struct stack_table *table = builder->table;
+	unsigned threads = table->session->runtime->threads;
 	size_t count = builder->chains.count;
-	vec_resize(&profile->stacks, count);
+	vec_resize(&table->stacks, count);
 	parallel_each(threads, (count + CHAIN_BATCH - 1) / CHAIN_BATCH, spell_out_chains, builder);
-	paths_sort(profile->stacks.items, count, threads);
+	paths_sort(table->stacks.items, count, threads);
 	AUTO_FREE uint32_t *stack_of_chain = NEW_ARRAY(uint32_t, count);
 	size_t distinct = 0;
 	for (size_t i = 0; i < count; i++) {
-		struct sorted_path stack = profile->stacks.items[i];
+		struct sorted_path stack = table->stacks.items[i];
 		if (stack.shared < stack.path.count) {
-			profile->stacks.items[distinct] =
+			table->stacks.items[distinct] =
 			    (struct sorted_path){stack.path, distinct, stack.shared};
 			distinct++;
 		}
 		stack_of_chain[stack.id] = distinct - 1;
 	}
-	profile->stacks.count = distinct;
-	vec_each (weight, &profile->weights)
+	table->stacks.count = distinct;
+	vec_each (weight, &table->weights)
 		weight->stack = stack_of_chain[weight->stack];
 }
 
@@ -433,7 +433,7 @@ static int compare_threads(const void *left, const void *right, void *builder)
 
 static void list_threads(struct builder *builder)
 {
-	struct stack_profile *profile = builder->profile;
+	struct stack_table *table = builder->table;
 	AUTO_VEC u32_vec order = {0};
 	for (uint32_t id = 0; id < builder->threads.count; id++)
 		vec_push(&order, id);
@@ -441,11 +441,11 @@ static void list_threads(struct builder *builder)
 	AUTO_FREE uint32_t *new_ids = NEW_ARRAY(uint32_t, order.count);
 	vec_each (id, &order) {
 		struct stack_thread thread = thread_at(builder, *id);
-		thread.comm = arena_strdup(profile->storage.items, thread.comm);
-		new_ids[*id] = profile->threads.count;
-		vec_push(&profile->threads, thread);
+		thread.comm = arena_strdup(table->storage.items, thread.comm);
+		new_ids[*id] = table->threads.count;
+		vec_push(&table->threads, thread);
 	}
-	vec_each (weight, &profile->weights)
+	vec_each (weight, &table->weights)
 		weight->thread = new_ids[weight->thread];
 }
 
@@ -457,13 +457,13 @@ static uint64_t weight_key(const struct stack_weight *weight, unsigned word)
 	                   : (uint64_t)weight->event << 32 | weight->thread;
 }
 
-static void merge_weights(struct stack_profile *profile)
+static void merge_weights(struct stack_table *table)
 {
-	size_t count = profile->weights.count;
-	AUTO_FREE struct stack_weight *unsorted = profile->weights.items;
+	size_t count = table->weights.count;
+	AUTO_FREE struct stack_weight *unsorted = table->weights.items;
 	AUTO_FREE struct sort_pair *order = xmalloc_filled_soon(count, sizeof *order);
 	for (unsigned word = 0; word < WEIGHT_KEY_WORDS; word++) {
-		if (word == 1 && !profile->shape.time_quantum)
+		if (word == 1 && !table->shape.time_quantum)
 			continue;
 		for (size_t i = 0; i < count; i++) {
 			size_t id = word ? order[i].value : i;
@@ -481,29 +481,27 @@ static void merge_weights(struct stack_profile *profile)
 		else
 			merged[distinct++] = *weight;
 	}
-	profile->weights.items = merged;
-	profile->weights.count = distinct;
-	profile->weights.capacity = count;
+	table->weights.items = merged;
+	table->weights.count = distinct;
+	table->weights.capacity = count;
 }
 
-struct error *stack_profile_build(struct stack_profile *profile, struct session *session,
-                                  const struct report_options *options,
-                                  const struct stack_shape *shape)
+struct error *stack_table_build(struct stack_table *table, struct session *session,
+                                const struct report_options *options,
+                                const struct stack_shape *shape)
 {
-	*profile = (struct stack_profile){.session = session, .shape = *shape};
-	profile->totals = NEW_ARRAY(struct event_totals, session_event_count(session));
-	vec_resize(&profile->storage, session->runtime->threads);
+	*table = (struct stack_table){.session = session, .shape = *shape};
+	table->totals = NEW_ARRAY(struct event_totals, session_event_count(session));
+	vec_resize(&table->storage, session->runtime->threads);
 	struct report_options own = scan_options(options, shape);
 	AUTO(report_free) struct report report = {0};
 	TRY(report_scan(&report, session, &own));
 	progress_begin(session->runtime, "Grouping", 0);
-	struct builder builder = {.profile = profile,
-	                          .report = &report,
-	                          .chains = KEY_TABLE(1, 0),
-	                          .threads = KEY_TABLE(2, 0)};
+	struct builder builder = {
+	    .table = table, .report = &report, .chains = KEY_TABLE(1, 0), .threads = KEY_TABLE(2, 0)};
 	take_sites(&builder);
 	mark_used_locations(&builder);
-	builder.frame_of_place = name_frames(profile, &report.places, builder.used);
+	builder.frame_of_place = name_frames(table, &report.places, builder.used);
 	list_stacks(&builder);
 	list_threads(&builder);
 	key_table_free(&builder.chains);
@@ -511,34 +509,34 @@ struct error *stack_profile_build(struct stack_profile *profile, struct session 
 	free(builder.used);
 	free(builder.frame_of_place);
 	report_free(&report);
-	merge_weights(profile);
-	if (profile->weights.count)
+	merge_weights(table);
+	if (table->weights.count)
 		session_note_trace_period(session);
 	else
 		report_say_empty(session, options);
 	return NULL;
 }
 
-void stack_profile_free(struct stack_profile *profile)
+void stack_table_free(struct stack_table *table)
 {
-	vec_free(&profile->binaries);
-	vec_free(&profile->functions);
-	vec_free(&profile->frames);
-	vec_free(&profile->threads);
-	vec_free(&profile->stacks);
-	vec_free(&profile->weights);
-	free(profile->totals);
-	vec_each (arena, &profile->storage)
+	vec_free(&table->binaries);
+	vec_free(&table->functions);
+	vec_free(&table->frames);
+	vec_free(&table->threads);
+	vec_free(&table->stacks);
+	vec_free(&table->weights);
+	free(table->totals);
+	vec_each (arena, &table->storage)
 		arena_free(arena);
-	vec_free(&profile->storage);
-	*profile = (struct stack_profile){0};
+	vec_free(&table->storage);
+	*table = (struct stack_table){0};
 }
 
-void stack_tree_build(struct stack_tree *tree, const struct stack_profile *profile)
+void stack_tree_build(struct stack_tree *tree, const struct stack_table *table)
 {
 	*tree = (struct stack_tree){0};
 	AUTO_VEC u32_vec open = {0}; /* the nodes of the last stack */
-	vec_each (stack, &profile->stacks) {
+	vec_each (stack, &table->stacks) {
 		vec_resize(&open, stack->path.count);
 		for (size_t depth = stack->shared; depth < stack->path.count; depth++) {
 			open.items[depth] = tree->nodes.count;

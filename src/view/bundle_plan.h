@@ -9,5 +9,5 @@
  * branch or a trace touches. With `sources`, also the source files of the functions that they
  * touch. The draft must not outlive the session.
  */
-struct error *archive_plan_build(struct bundle_draft *draft, struct session *session,
-                                 struct source_cache *sources) MUST_CHECK;
+struct error *bundle_plan_build(struct bundle_draft *draft, struct session *session,
+                                struct source_cache *sources) MUST_CHECK;

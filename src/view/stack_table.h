@@ -48,10 +48,10 @@ struct stack_function {
 struct stack_frame {
 	uint32_t function;
 	uint32_t line;    /* from FRAMES_BY_LINE on; 0 if unknown. In a caller, that of the call */
-	const char *file; /* the same; NULL if unknown */
+	const char *file; /* from FRAMES_BY_LINE on; NULL if unknown */
 	/* With FRAMES_BY_ADDRESS; see image/image.h. In a caller they lie inside the call. */
 	uint64_t address, offset;
-	uint32_t inline_depth; /* the same: how many frames before it have this address */
+	uint32_t inline_depth; /* with FRAMES_BY_ADDRESS: how many frames before it have this address */
 };
 
 struct stack_thread {
@@ -66,7 +66,7 @@ struct stack_weight {
 	struct counts counts;
 };
 
-struct stack_profile {
+struct stack_table {
 	struct session *session;
 	struct stack_shape shape;
 	VEC(struct stack_binary) binaries;    /* by name */
@@ -84,21 +84,21 @@ struct stack_profile {
 };
 
 /*
- * Of the options it heeds the filters, `stacks`, `inlines`, `ignore_callees` and `tagger`. Free the
- * profile even after an error. A zeroed one may be freed.
+ * The build heeds the options' `selection`, `stacks`, `inlines`, `ignore_callees` and `tagger`.
+ * Free the table even after an error. A zeroed one may be freed.
  */
-struct error *stack_profile_build(struct stack_profile *profile, struct session *session,
-                                  const struct report_options *options,
-                                  const struct stack_shape *shape) MUST_CHECK;
-void stack_profile_free(struct stack_profile *profile);
+struct error *stack_table_build(struct stack_table *table, struct session *session,
+                                const struct report_options *options,
+                                const struct stack_shape *shape) MUST_CHECK;
+void stack_table_free(struct stack_table *table);
 
-static inline const struct stack_function *frame_function(const struct stack_profile *profile,
+static inline const struct stack_function *frame_function(const struct stack_table *table,
                                                           uint32_t frame)
 {
-	return &profile->functions.items[profile->frames.items[frame].function];
+	return &table->functions.items[table->frames.items[frame].function];
 }
 
-/* Known only by its unwind entry, and so called "0x1f40". */
+/* A stripped function is known only by its unwind entry, and so is called "0x1f40". */
 static inline bool function_is_stripped(const struct stack_function *function)
 {
 	return function->symbol && function->symbol->origin == SYMBOL_UNNAMED && !function->is_inlined;
@@ -113,5 +113,5 @@ struct stack_tree {
 	u32_vec node_of_stack;
 };
 
-void stack_tree_build(struct stack_tree *tree, const struct stack_profile *profile);
+void stack_tree_build(struct stack_tree *tree, const struct stack_table *table);
 void stack_tree_free(struct stack_tree *tree);

@@ -1,4 +1,4 @@
-#include "view/archive_plan.h"
+#include "view/bundle_plan.h"
 
 #include "base/parallel.h"
 #include "code/function.h"
@@ -152,8 +152,8 @@ static void name_private_files(struct runtime *runtime, const struct manifest *m
 			note_private_file(runtime, line->origin);
 }
 
-struct error *archive_plan_build(struct bundle_draft *draft, struct session *session,
-                                 struct source_cache *sources)
+struct error *bundle_plan_build(struct bundle_draft *draft, struct session *session,
+                                struct source_cache *sources)
 {
 	uint32_t count = image_set_count(session->images);
 	AUTO(planner_free) struct planner planner = {session, sources,
