@@ -86,24 +86,22 @@ struct annotate_run {
 	struct annotate_printer printer;
 	struct session session;
 	struct selection selection;
-	struct evidence evidence;
+	struct analysis_inputs inputs;
 	struct profile profile;
-	struct sampled_functions sampled;
 	sampled_function_vec chosen;
 	struct annotation_plan plan;
-	struct memory_remarks remarks;
+	char *narrowing;
 };
 
 static void annotate_run_free(struct annotate_run *run)
 {
-	memory_remarks_free(&run->remarks);
+	free(run->narrowing);
 	annotation_plan_free(&run->plan);
 	vec_free(&run->chosen);
-	sampled_functions_free(&run->sampled);
 	profile_free(&run->profile);
-	evidence_free(&run->evidence);
+	analysis_inputs_free(&run->inputs);
 	selection_free(&run->selection);
-	source_cache_free(run->printer.sources);
+	source_cache_free(run->inputs.sources);
 	disassembler_free(run->printer.disassembler);
 	session_close(&run->session);
 }
@@ -162,6 +160,8 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 		                 settings->stdio2 ? "--stdio2" : "--stdio-color");
 	if (settings->json)
 		style->form = FORM_JSON;
+	style->memory = settings->memory.accesses;
+	style->operand_types = settings->memory.operand_types;
 	style->hit_list = settings->input.verbosity;
 	bool wants_text =
 	    style->form != FORM_DEFAULT || style->line_summary || settings->memory.data_type;
@@ -171,19 +171,15 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	return NULL;
 }
 
-static struct error *prepare_explanations(struct annotate_run *run)
+static struct error *prepare_analysis(struct annotate_run *run)
 {
 	struct annotate_settings *settings = run->settings;
-	run->evidence = (struct evidence){.session = settings->binary ? NULL : &run->session,
-	                                  .selection = &run->selection,
-	                                  .sources = run->printer.sources};
-	run->printer.evidence = &run->evidence;
-	run->printer.functions = &run->sampled;
+	run->inputs.session = settings->binary ? NULL : &run->session;
 	uint32_t parts = settings->code.style.parts =
-	    explain_parts(&settings->explain, &run->evidence) | (settings->json ? JSON_PARTS : 0);
+	    explain_parts(&settings->explain, &run->inputs) | (settings->json ? JSON_PARTS : 0);
 	settings->plan.selection = &run->selection;
 	settings->plan.counts_calls = parts & ANALYZE_CALLS;
-	return analysis_prepare(&run->evidence, parts);
+	return analysis_prepare(&run->inputs, parts);
 }
 
 static struct error *read_recording(struct annotate_run *run)
@@ -193,10 +189,10 @@ static struct error *read_recording(struct annotate_run *run)
 	const struct annotate_style *style = &settings->code.style;
 	TRY(session_open(&run->session, input, run->printer.runtime));
 	TRY(selection_parse(&run->selection, &settings->selection, &run->session));
-	TRY(prepare_explanations(run));
+	TRY(prepare_analysis(run));
 	if (style->parts & ANALYZE_EXACT)
-		return sampled_functions_take_exact(&run->sampled, &run->profile, &run->evidence.exact,
-		                                    &run->selection);
+		return sampled_functions_take_exact(&run->inputs.functions, &run->profile,
+		                                    &run->inputs.exact, &run->selection);
 	session_note_trace_period(&run->session);
 	struct focus focus = {
 	    .name = settings->browses ? NULL : settings->symbol,
@@ -206,8 +202,8 @@ static struct error *read_recording(struct annotate_run *run)
 	    .needs_lines = style->line_summary || style->parts ||
 	                   (settings->stdio2 ? style->compact_source : style->long_source),
 	};
-	TRY(sampled_functions_scan(&run->sampled, &run->profile, &run->session, &run->selection,
-	                           &focus));
+	TRY(sampled_functions_scan(&run->inputs.functions, &run->profile, &run->session,
+	                           &run->selection, &focus));
 	if (run->selection.caller && !run->profile.site_count)
 		return error_new("--caller: no sample is under a function called '%s'",
 		                 run->selection.caller);
@@ -218,7 +214,7 @@ static struct error *open_binary(struct annotate_run *run)
 {
 	uint32_t id;
 	run->session.images = image_set_new(&run->settings->input.session.images, run->printer.runtime);
-	TRY(prepare_explanations(run));
+	TRY(prepare_analysis(run));
 	return image_set_open(run->session.images, run->settings->binary, &id);
 }
 
@@ -226,17 +222,17 @@ static struct error *choose_functions(struct annotate_run *run)
 {
 	const char *path = run->session.recording.path;
 	struct function_search search = {.name = run->settings->symbol,
-	                                 .sampled = &run->sampled,
+	                                 .sampled = &run->inputs.functions,
 	                                 .images = run->session.images,
 	                                 .selection = &run->selection,
 	                                 .runtime = run->printer.runtime};
 	if (search.name)
 		return find_functions(&search, &run->chosen);
-	vec_each (function, &run->sampled.all)
+	vec_each (function, &run->inputs.functions.all)
 		vec_push(&run->chosen, *function);
-	if (run->chosen.count || (run->sampled.unresolved && run->settings->skip_missing))
+	if (run->chosen.count || (run->inputs.functions.unresolved && run->settings->skip_missing))
 		return NULL;
-	if (run->sampled.unresolved)
+	if (run->inputs.functions.unresolved)
 		return error_new("%s: no sample is in a known function", path);
 	return error_new("%s: there are no samples%s", path,
 	                 run->session.recording.record_counts[RECORD_SAMPLE] ||
@@ -275,25 +271,29 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 	TRY(input_prepare(invocation, &settings->input));
 	AUTO(annotate_run_free) struct annotate_run run = {
 	    .settings = settings,
-	    .printer = {.style = &settings->code.style,
-	                .disassembler = disassembler_new(runtime->threads, settings->code.syntax),
-	                .sources = source_cache_new(settings->code.prefix,
-	                                            MIN(settings->code.prefix_strip, UINT32_MAX)),
-	                .runtime = runtime},
+	    .printer = {&settings->code.style,
+	                disassembler_new(runtime->threads, settings->code.syntax), runtime, &run.inputs,
+	                &run.plan},
+	    .inputs = {.selection = &run.selection,
+	               .sources = source_cache_new(settings->code.prefix,
+	                                           MIN(settings->code.prefix_strip, UINT32_MAX))},
 	};
 	if (settings->json)
-		source_cache_for_document(run.printer.sources);
+		source_cache_for_document(run.inputs.sources);
 	if (settings->memory.data_type)
 		return annotate_types(invocation, &settings->input.session, &settings->selection,
 		                      settings->symbol, settings->memory.data_type, &settings->code.style);
 	TRY(settings->binary ? open_binary(&run) : read_recording(&run));
-	TRY(memory_remarks_build(&run.remarks, &settings->memory, &run.session, &run.selection,
-	                         &settings->code.style));
+	settings->code.style.narrowing = run.narrowing = narrowing_of(&run.selection);
+	/* The browser reads the accesses itself. */
+	if (settings->memory.accesses)
+		TRY(settings->browses ? recording_check_accesses(&run.session.recording)
+		                      : analysis_prepare(&run.inputs, ANALYZE_MEMORY));
 	if (run.selection.data.count && !run.profile.site_count)
 		return untouched_line(run.session.recording.path, &run.selection);
 	TRY(choose_functions(&run));
 	if (settings->code.style.parts)
-		sampled_functions_join_cold(&run.sampled, &run.chosen);
+		sampled_functions_join_cold(&run.inputs.functions, &run.chosen);
 	annotation_plan_build(&run.plan, settings->binary ? NULL : &run.profile, &run.chosen,
 	                      settings->symbol, &settings->plan);
 	if (run.chosen.count && !run.plan.functions.count)
@@ -307,10 +307,11 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 	if (settings->browses) {
 		struct code_scope scope = {.session = &run.session,
 		                           .profile = settings->binary ? NULL : &run.profile,
-		                           .selection = &run.selection};
-		return browse_plan(invocation, &settings->code, &run.printer, &run.plan, scope);
+		                           .selection = &run.selection,
+		                           .opens_with_accesses = settings->memory.accesses};
+		return browse_plan(invocation, &settings->code, &run.printer, scope);
 	}
-	return (settings->json ? print_annotations_json : print_annotations)(&run.printer, &run.plan,
+	return (settings->json ? print_annotations_json : print_annotations)(&run.printer,
 	                                                                     invocation->output);
 }
 

@@ -38,7 +38,7 @@ struct error *memory_settings_settle(struct memory_settings *settings, bool has_
 }
 
 /* Leaves out the filters that perf has, under which the heading stays perf's. */
-static char *narrowing_of(const struct selection *selection)
+char *narrowing_of(const struct selection *selection)
 {
 	struct selection ours = *selection;
 	ours.dsos = (struct interner){0};
@@ -56,25 +56,6 @@ struct error *untouched_line(const char *path, const struct selection *selection
 	return error_new("%s: no sample that passes the filters is in cache line %#" PRIx64
 	                 "; 'hotlens c2c report' lists the shared lines",
 	                 path, selection->data.items->first);
-}
-
-struct error *memory_remarks_build(struct memory_remarks *remarks,
-                                   const struct memory_settings *settings, struct session *session,
-                                   const struct selection *selection, struct annotate_style *style)
-{
-	style->narrowing = remarks->narrowing = narrowing_of(selection);
-	if (!settings->accesses && !settings->operand_types)
-		return NULL;
-	access_profile_init(&remarks->accesses);
-	style->accesses = &remarks->accesses;
-	style->operand_types = settings->operand_types;
-	return settings->accesses ? access_profile_scan(&remarks->accesses, session, selection) : NULL;
-}
-
-void memory_remarks_free(struct memory_remarks *remarks)
-{
-	access_profile_free(&remarks->accesses);
-	free(remarks->narrowing);
 }
 
 struct error *annotate_types(const struct invocation *invocation,

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cli/command.h"
-#include "listing/access_profile.h"
 #include "render/annotate_text.h"
 
 struct memory_settings {
@@ -17,18 +16,8 @@ struct error *memory_settings_settle(struct memory_settings *settings, bool has_
                                      struct selection_options *selection,
                                      struct session_options *session) MUST_CHECK;
 
-/* A zeroed one may be freed. */
-struct memory_remarks {
-	struct access_profile accesses;
-	char *narrowing;
-};
-
-/* Reads what the settings ask for, and points the style at it and at what narrows the samples. */
-struct error *memory_remarks_build(struct memory_remarks *remarks,
-                                   const struct memory_settings *settings, struct session *session,
-                                   const struct selection *selection, struct annotate_style *style)
-    MUST_CHECK;
-void memory_remarks_free(struct memory_remarks *remarks);
+/* What narrows the samples, for a heading; or NULL. Free it. */
+char *narrowing_of(const struct selection *selection);
 
 /* The error for a filter on a cache line that leaves no sample. */
 struct error *untouched_line(const char *path, const struct selection *selection) MUST_CHECK;

@@ -167,9 +167,9 @@ static void plan_scope(const struct annotation_plan *plan, const struct event_se
 }
 
 struct error *browse_plan(const struct invocation *invocation, const struct code_settings *settings,
-                          struct annotate_printer *printer, const struct annotation_plan *plan,
-                          struct code_scope scope)
+                          struct annotate_printer *printer, struct code_scope scope)
 {
+	const struct annotation_plan *plan = printer->plan;
 	if (!plan->functions.count)
 		return NULL;
 	AUTO(strbuf_free) struct strbuf heading = {0};

@@ -59,9 +59,8 @@ struct error *browser_open(struct browser *browser, const struct invocation *inv
 void browser_close(struct browser *browser);
 
 /*
- * Opens the browser on a plan's first function, with the printer's disassembler. The scope needs no
- * heading, events or targets.
+ * Opens the browser on the first function of the printer's plan, with its disassembler. The scope
+ * needs no heading, events or targets.
  */
 struct error *browse_plan(const struct invocation *invocation, const struct code_settings *settings,
-                          struct annotate_printer *printer, const struct annotation_plan *plan,
-                          struct code_scope scope) MUST_CHECK;
+                          struct annotate_printer *printer, struct code_scope scope) MUST_CHECK;

@@ -31,10 +31,11 @@ bool explain_is_asked(const struct explain_settings *settings)
 	return settings->all || named_parts(settings);
 }
 
-uint32_t explain_parts(const struct explain_settings *settings, const struct evidence *evidence)
+uint32_t explain_parts(const struct explain_settings *settings,
+                       const struct analysis_inputs *inputs)
 {
 	uint32_t parts = named_parts(settings);
 	if (settings->all)
-		parts |= analysis_parts_available(evidence);
+		parts |= analysis_parts_available(inputs);
 	return parts ? parts | ANALYZE_CASES : 0;
 }

@@ -13,4 +13,5 @@ extern const struct option_spec explain_options[];
 bool explain_is_asked(const struct explain_settings *settings);
 
 /* enum analysis_part; 0 for perf's layouts. */
-uint32_t explain_parts(const struct explain_settings *settings, const struct evidence *evidence);
+uint32_t explain_parts(const struct explain_settings *settings,
+                       const struct analysis_inputs *inputs);

@@ -2,29 +2,23 @@
 
 #include "base/sort.h"
 
-void access_profile_init(struct access_profile *accesses)
-{
-	*accesses = (struct access_profile){.ids = KEY_TABLE(2, 0), .places = data_places_new()};
-}
-
 void access_profile_free(struct access_profile *accesses)
 {
 	vec_each (instruction, &accesses->instructions)
 		vec_free(&instruction->data);
 	vec_free(&accesses->instructions);
 	key_table_free(&accesses->ids);
-	data_places_free(accesses->places);
 	interner_free(&accesses->names);
 }
 
-static void add_name(struct access_profile *accesses, struct sampled_access access,
-                     string_vec *names)
+static void add_name(struct access_profile *accesses, struct data_places *types,
+                     struct sampled_access access, string_vec *names)
 {
-	struct field_ref place = data_places_find(accesses->places, &access);
-	if (!place.type)
+	struct field_ref field = data_places_find(types, &access);
+	if (!field.type)
 		return;
 	AUTO(strbuf_free) struct strbuf text = {0};
-	data_place_name(&place, &text);
+	data_place_name(&field, &text);
 	const char *name =
 	    interner_string(&accesses->names, interner_add(&accesses->names, text.data, text.size));
 	vec_each (known, names)
@@ -34,27 +28,28 @@ static void add_name(struct access_profile *accesses, struct sampled_access acce
 	vec_sort(names, compare_strings);
 }
 
-static void add_site(struct access_profile *accesses, const struct profile *profile, size_t site)
+static void add_bucket(struct access_profile *accesses, struct data_places *types,
+                       const struct profile *profile, size_t bucket)
 {
-	const struct location *code = site_location(profile, site, DIM_LOCATION);
-	struct access access = access_decode(site_get(profile, site, DIM_DATA_SOURCE));
+	const struct location *code = site_location(profile, bucket, DIM_LOCATION);
+	struct access access = access_decode(site_get(profile, bucket, DIM_DATA_SOURCE));
 	if (!code->symbol || !(access.operation & (ACCESS_LOAD | ACCESS_STORE)) ||
-	    !event_has_accesses(session_event(profile->session, site_get(profile, site, DIM_EVENT))))
+	    !event_has_accesses(session_event(profile->session, site_get(profile, bucket, DIM_EVENT))))
 		return;
 	uint32_t id =
 	    key_table_add(&accesses->ids, (uint64_t[]){(uintptr_t)code->image, code->address});
 	vec_resize(&accesses->instructions, accesses->ids.count);
 	struct instruction_accesses *instruction = &accesses->instructions.items[id];
-	uint64_t samples = site_counts(profile, site).samples;
+	uint64_t samples = site_counts(profile, bucket).samples;
 	if (access.operation & ACCESS_LOAD) {
 		instruction->loads += samples;
 		instruction->origins[access.origin] += samples;
-		instruction->load_latency += samples * site_get(profile, site, DIM_WEIGHT);
+		instruction->load_latency += samples * site_get(profile, bucket, DIM_WEIGHT);
 	} else {
 		instruction->stores += samples;
 	}
 	if (profile->dimensions & BIT(DIM_DATA_ADDRESS))
-		add_name(accesses, site_access(profile, site), &instruction->data);
+		add_name(accesses, types, site_access(profile, bucket), &instruction->data);
 }
 
 struct error *access_profile_scan(struct access_profile *accesses, struct session *session,
@@ -66,8 +61,11 @@ struct error *access_profile_scan(struct access_profile *accesses, struct sessio
 	                    .selection = selection};
 	AUTO(profile_free) struct profile profile = {0};
 	TRY(profile_build(&profile, session, &own));
-	for (size_t site = 0; site < profile.site_count; site++)
-		add_site(accesses, &profile, site);
+	accesses->ids = KEY_TABLE(2, 0);
+	struct data_places *types = data_places_new();
+	for (size_t bucket = 0; bucket < profile.site_count; bucket++)
+		add_bucket(accesses, types, &profile, bucket);
+	data_places_free(types);
 	return NULL;
 }
 

@@ -21,15 +21,12 @@ struct instruction_accesses {
 struct access_profile {
 	struct key_table ids; /* image, address */
 	VEC(struct instruction_accesses) instructions;
-	struct data_places *places;
 	struct interner names;
 };
 
-/* Knows the code's types, and no samples yet. */
-void access_profile_init(struct access_profile *accesses);
 void access_profile_free(struct access_profile *accesses);
 
-/* Adds the samples that the selection lets through. */
+/* Fills a zeroed profile with the selected samples; it is still zeroed after an error. */
 struct error *access_profile_scan(struct access_profile *accesses, struct session *session,
                                   const struct selection *selection) MUST_CHECK;
 

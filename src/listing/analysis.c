@@ -307,9 +307,9 @@ static bool list_file(struct listing *listing, struct file_lines *file)
 {
 	struct analysis *analysis = &listing->analysis;
 	struct file_lister lister = {analysis, file->heading.file, NULL, 0};
-	if (lister.file && listing->evidence->sources)
+	if (lister.file && listing->inputs->sources)
 		lister.text =
-		    source_cache_get(listing->evidence->sources, listing->function.image, lister.file);
+		    source_cache_get(listing->inputs->sources, listing->function.image, lister.file);
 	vec_push(&analysis->source, file->heading);
 	sort_pairs(file->lines.items, file->lines.count);
 	vec_each (pair, &file->lines) {
@@ -347,7 +347,7 @@ static void analyze_lines(struct listing *listing)
 		has_text |= list_file(listing, file);
 		vec_free(&file->lines);
 	}
-	if (has_file && !has_text && listing->evidence->sources)
+	if (has_file && !has_text && listing->inputs->sources)
 		note_missing_sources(listing->function.image);
 }
 
@@ -369,23 +369,6 @@ static struct caveats find_caveats(const struct listing *listing, const struct s
 	return caveats;
 }
 
-uint32_t analysis_parts_available(const struct evidence *evidence)
-{
-	return ANALYZE_CASES | ANALYZE_LOOPS | ANALYZE_INLINES | ANALYZE_LINES |
-	       (evidence_has_stacks(evidence) ? ANALYZE_CALLS : 0) |
-	       (evidence_has_branches(evidence) ? ANALYZE_BRANCHES : 0) |
-	       (evidence_has_trace(evidence) ? ANALYZE_EXACT : 0);
-}
-
-struct error *analysis_prepare(struct evidence *evidence, uint32_t parts)
-{
-	if (parts & ANALYZE_CALLS)
-		TRY(evidence_load_stacks(evidence));
-	if (parts & ANALYZE_BRANCHES)
-		TRY(evidence_load_branches(evidence));
-	return parts & ANALYZE_EXACT ? evidence_load_trace(evidence) : NULL;
-}
-
 struct error *listing_analyze(struct listing *listing, uint32_t parts)
 {
 	struct analysis *analysis = &listing->analysis;
@@ -402,8 +385,8 @@ struct error *listing_analyze(struct listing *listing, uint32_t parts)
 	if (parts & (ANALYZE_LOOPS | ANALYZE_CALLS | ANALYZE_EXACT))
 		parts |= ANALYZE_CASES | ANALYZE_LOOPS;
 	parts &= ~analysis->parts;
-	TRY(analysis_prepare(listing->evidence, parts));
-	analysis->caveats = find_caveats(listing, listing->evidence->session);
+	TRY(analysis_prepare(listing->inputs, parts));
+	analysis->caveats = find_caveats(listing, listing->inputs->session);
 	for (size_t i = 0; i < ARRAY_COUNT(steps); i++)
 		if (parts & steps[i].part)
 			steps[i].work_out(listing);

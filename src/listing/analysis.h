@@ -6,19 +6,7 @@
 #pragma once
 
 #include "code/loops.h"
-#include "view/evidence.h"
-
-enum analysis_part {
-	ANALYZE_CASES = 1 << 0,
-	ANALYZE_LOOPS = 1 << 1,
-	ANALYZE_INLINES = 1 << 2,
-	ANALYZE_LINES = 1 << 3,
-	/* These read the recording once more, the first time that any function needs them. */
-	ANALYZE_CALLS = 1 << 4,
-	ANALYZE_BRANCHES = 1 << 5,
-	ANALYZE_EXACT = 1 << 6,
-	ANALYZE_MEMORY = 1 << 7, /* a listing has it if it is given accesses */
-};
+#include "listing/inputs.h"
 
 /* Values from `first` to `last` that a jump table sends to one instruction. */
 struct case_range {
@@ -134,11 +122,5 @@ struct analysis {
 
 	struct execution_count *exact; /* ANALYZE_EXACT */
 };
-
-/* The parts that can be had. */
-uint32_t analysis_parts_available(const struct evidence *evidence);
-
-/* Reads from the recording what the parts need. Only after that may several threads analyze. */
-struct error *analysis_prepare(struct evidence *evidence, uint32_t parts) MUST_CHECK;
 
 void analysis_free(struct analysis *analysis, size_t instruction_count);

@@ -1,8 +1,8 @@
 /* The parts that say where control went: from call stacks, branch stacks and traces. */
 #include "listing/analysis_parts.h"
 
+#include "base/parallel.h"
 #include "code/flow_graph.h"
-#include "listing/call_patterns.h"
 
 /* Finds each instruction's entry for a destination in constant time. */
 struct destination_index {
@@ -61,6 +61,124 @@ static int compare_destinations(const void *left, const void *right, void *listi
 	return order;
 }
 
+enum {
+	BUCKET_BATCH = 4096,
+	PREFETCH_DISTANCE = 8,
+};
+
+/* A frame of the function. One that repeats in a stack may be left out. */
+struct call_step {
+	uint32_t instruction;
+	uint32_t callee; /* the location of the frame under it; NO_ID for the sample's own */
+};
+
+/*
+ * A finder reduces stacks to patterns: how they pass through one function. Most of a stack lies
+ * elsewhere, so few patterns are left of many stacks.
+ */
+struct finder {
+	const struct listing *listing;
+	const struct analysis_inputs *inputs;
+	uint32_t *instruction_of; /* by location: 0 until it is known, then the index plus 2 */
+	struct last_step {
+		uint32_t bucket_plus_one, callee;
+	} *last_steps;               /* by instruction */
+	VEC(struct call_step) steps; /* of the bucket in hand; the first holds its column instead */
+	struct interner patterns;
+	VEC(struct counts) counts; /* by pattern */
+	char gap[64];              /* keeps each worker's fields on cache lines of its own */
+};
+
+static uint32_t frame_instruction(const struct function *function, const struct location *frame)
+{
+	if (!frame->symbol || (frame->symbol != function->symbol && frame->symbol != function->cold))
+		return NO_ID;
+	return function_index_at(function, frame->address - !!(frame->flags & FRAME_RETURN_ADDRESS));
+}
+
+static void list_steps(struct finder *finder, uint32_t bucket)
+{
+	const struct profile *profile = &finder->inputs->stack_profile;
+	struct location_list stack = profile_stack(profile, site_get(profile, bucket, DIM_STACK));
+	uint32_t *instruction_of = finder->instruction_of;
+	for (size_t frame = 0; frame < stack.count; frame++) {
+		uint32_t *known = &instruction_of[stack.ids[frame]];
+		if (LIKELY(*known == NO_ID + 2))
+			continue;
+		if (!*known)
+			*known = frame_instruction(&finder->listing->function,
+			                           &profile->locations.items[stack.ids[frame]]) +
+			         2;
+		struct call_step step = {*known - 2, frame ? stack.ids[frame - 1] : NO_ID};
+		if (step.instruction == NO_ID)
+			continue;
+		struct last_step *last = &finder->last_steps[step.instruction];
+		if (last->bucket_plus_one != bucket + 1 || last->callee != step.callee)
+			vec_push(&finder->steps, step);
+		*last = (struct last_step){bucket + 1, step.callee};
+	}
+}
+
+static void add_bucket(struct finder *finder, uint32_t bucket)
+{
+	const struct profile *profile = &finder->inputs->stack_profile;
+	const struct listing *listing = finder->listing;
+	uint32_t event = site_get(profile, bucket, DIM_EVENT), column = 0;
+	while (column < listing->event_count && listing->events[column].event != event)
+		column++;
+	if (column == listing->event_count)
+		return;
+	if (!finder->instruction_of) {
+		finder->instruction_of = NEW_ARRAY(uint32_t, profile->locations.count);
+		finder->last_steps = NEW_ARRAY(struct last_step, listing->function.instructions.count);
+	}
+	finder->steps.count = 0;
+	vec_push(&finder->steps, (struct call_step){column, 0});
+	list_steps(finder, bucket);
+	if (finder->steps.count == 1)
+		return;
+	uint32_t id = interner_add(&finder->patterns, finder->steps.items,
+	                           finder->steps.count * sizeof(struct call_step));
+	vec_resize(&finder->counts, finder->patterns.entries.count);
+	counts_add(&finder->counts.items[id], site_counts(profile, bucket));
+}
+
+static void add_lent_batch(void *finders, unsigned worker, size_t batch)
+{
+	struct finder *finder = (struct finder *)finders + worker;
+	const struct profile *profile = &finder->inputs->stack_profile;
+	const bool *hidden = finder->inputs->hidden_buckets;
+	size_t end = MIN((batch + 1) * BUCKET_BATCH, profile->site_count);
+	for (size_t bucket = batch * BUCKET_BATCH; bucket < end; bucket++) {
+		if (bucket + PREFETCH_DISTANCE < end)
+			__builtin_prefetch(
+			    profile_stack(profile, site_get(profile, bucket + PREFETCH_DISTANCE, DIM_STACK))
+			        .ids);
+		if (!hidden || !hidden[bucket])
+			add_bucket(finder, bucket);
+	}
+}
+
+/* The buckets whose stacks hold the function; NULL if there are none. */
+static const u32_vec *buckets_with(const struct analysis_inputs *inputs,
+                                   const struct symbol *symbol)
+{
+	uint32_t id = key_table_find(&inputs->stack_functions, &(uint64_t){(uintptr_t)symbol});
+	return id == NO_ID || !symbol ? NULL : &inputs->stack_buckets.items[id];
+}
+
+static void add_indexed_buckets(struct finder *finder)
+{
+	const u32_vec *warm = buckets_with(finder->inputs, finder->listing->function.symbol);
+	const u32_vec *cold = buckets_with(finder->inputs, finder->listing->function.cold);
+	for (size_t i = 0; warm && i < warm->count; i++)
+		add_bucket(finder, warm->items[i]);
+	for (size_t i = 0; cold && i < cold->count; i++)
+		if (!warm || !warm->count ||
+		    !bsearch(&cold->items[i], warm->items, warm->count, sizeof(uint32_t), compare_u32))
+			add_bucket(finder, cold->items[i]);
+}
+
 struct call_counter {
 	struct listing *listing;
 	struct destination_index callees;
@@ -109,19 +227,45 @@ static void count_loops(struct call_counter *counter, uint32_t index)
 	}
 }
 
-static void count_pattern(struct call_counter *counter, const struct call_pattern *pattern)
+/* Counts what the finder has found, and frees it. */
+static void count_patterns(struct call_counter *counter, struct finder *finder)
 {
-	const struct location *locations = counter->listing->evidence->stack_table.locations.items;
-	counter->stamp++;
-	counter->column = pattern->column;
-	counter->counts = pattern->counts;
-	counts_add(&counter->listing->analysis.with_calls[pattern->column], pattern->counts);
-	for (const struct call_step *step = pattern->steps; step < pattern->steps + pattern->step_count;
-	     step++) {
-		count_loops(counter, step->instruction);
-		if (step->callee != NO_ID)
-			count_call(counter, step->instruction, &locations[step->callee]);
+	const struct location *locations = finder->inputs->stack_profile.locations.items;
+	for (size_t id = 0; id < finder->counts.count; id++) {
+		struct bytes pattern = finder->patterns.entries.items[id];
+		const struct call_step *steps = (const struct call_step *)pattern.data;
+		counter->stamp++;
+		counter->column = steps->instruction;
+		counter->counts = finder->counts.items[id];
+		counts_add(&counter->listing->analysis.with_calls[counter->column], counter->counts);
+		for (size_t i = 1; i < pattern.size / sizeof *steps; i++) {
+			count_loops(counter, steps[i].instruction);
+			if (steps[i].callee != NO_ID)
+				count_call(counter, steps[i].instruction, &locations[steps[i].callee]);
+		}
 	}
+	interner_free(&finder->patterns);
+	free(finder->instruction_of);
+	free(finder->last_steps);
+	vec_free(&finder->steps);
+	vec_free(&finder->counts);
+}
+
+/* Lent stacks have no index, so all threads go through all of them. */
+static void count_stacks(struct call_counter *counter)
+{
+	const struct analysis_inputs *inputs = counter->listing->inputs;
+	unsigned threads = inputs->lent_stacks ? inputs->session->runtime->threads : 1;
+	AUTO_FREE struct finder *finders = NEW_ARRAY(struct finder, threads);
+	for (unsigned worker = 0; worker < threads; worker++)
+		finders[worker] = (struct finder){.listing = counter->listing, .inputs = inputs};
+	if (inputs->lent_stacks)
+		parallel_each(threads, (inputs->stack_profile.site_count + BUCKET_BATCH - 1) / BUCKET_BATCH,
+		              add_lent_batch, finders);
+	else
+		add_indexed_buckets(finders);
+	for (unsigned worker = 0; worker < threads; worker++)
+		count_patterns(counter, &finders[worker]);
 }
 
 void analyze_calls(struct listing *listing)
@@ -139,10 +283,7 @@ void analyze_calls(struct listing *listing)
 	AUTO_FREE uint32_t *loop_stamps = NEW_ARRAY(uint32_t, analysis->loops.all.count);
 	struct call_counter counter = {listing, DESTINATION_INDEX(function), instruction_stamps,
 	                               loop_stamps, .stamp = 0};
-	AUTO(call_patterns_free) struct call_patterns patterns;
-	call_patterns_find(&patterns, listing);
-	vec_each (pattern, &patterns.all)
-		count_pattern(&counter, pattern);
+	count_stacks(&counter);
 	destination_index_free(&counter.callees);
 	for (size_t i = 0; i < listing->function.instructions.count; i++)
 		vec_sort_with(&analysis->calls[i].callees, compare_destinations, listing);
@@ -187,7 +328,7 @@ void analyze_branches(struct listing *listing)
 	const struct symbol *parts[] = {function->symbol, function->cold};
 	for (size_t part = 0; part < ARRAY_COUNT(parts); part++) {
 		const struct function_runs *runs =
-		    block_profile_find(&listing->evidence->blocks, parts[part]);
+		    block_profile_find(&listing->inputs->blocks, parts[part]);
 		if (!runs)
 			continue;
 		vec_each (run, &runs->runs)
@@ -223,7 +364,7 @@ void analyze_exact(struct listing *listing)
 	struct analysis *analysis = &listing->analysis;
 	const struct function *function = &listing->function;
 	analysis->exact = NEW_ARRAY(struct execution_count, listing->function.instructions.count);
-	const struct exact_image *image = exact_counts_of(&listing->evidence->exact, function->image);
+	const struct exact_image *image = exact_counts_of(&listing->inputs->exact, function->image);
 	AUTO(destination_index_free) struct destination_index targets = DESTINATION_INDEX(function);
 	for (uint32_t i = 0; image && i < listing->function.instructions.count; i++) {
 		uint64_t address = function->instructions.items[i].address;

@@ -31,6 +31,7 @@ static struct error *build(struct listing *listing, const struct sampled_functio
 	if (cold)
 		function_join_cold(function, cold->symbol);
 	function_decode(function);
+	listing->operand_types = listing->style->operand_types ? data_places_new() : NULL;
 	listing->counts = NEW_ARRAY(struct counts, function->instructions.count * listing->event_count);
 	listing->totals = NEW_ARRAY(struct counts, listing->event_count);
 	count_hits(listing, sampled);
@@ -47,8 +48,7 @@ struct error *listing_build(struct listing *listing, const struct sampled_functi
 	return build(listing, sampled, NULL);
 }
 
-struct error *listing_build_whole(struct listing *listing,
-                                  const struct sampled_functions *functions, struct image *image,
+struct error *listing_build_whole(struct listing *listing, struct image *image,
                                   const struct symbol *symbol, const event_column_vec *events)
 {
 	listing->events = events->items;
@@ -56,8 +56,8 @@ struct error *listing_build_whole(struct listing *listing,
 	const struct symbol *warm = symbol_warm_part(image, symbol);
 	const struct symbol *cold = warm ? symbol : symbol_cold_part(image, symbol);
 	struct sampled_function parts[] = {
-	    sampled_functions_get(functions, image, warm ? warm : symbol),
-	    sampled_functions_get(functions, image, cold),
+	    sampled_functions_get(&listing->inputs->functions, image, warm ? warm : symbol),
+	    sampled_functions_get(&listing->inputs->functions, image, cold),
 	};
 	return build(listing, &parts[0], cold ? &parts[1] : NULL);
 }
@@ -67,6 +67,7 @@ void listing_free(struct listing *listing)
 	analysis_free(&listing->analysis, listing->function.instructions.count);
 	vec_free(&listing->rows);
 	free(listing->row_of);
+	data_places_free(listing->operand_types);
 	function_free(&listing->function);
 	free(listing->counts);
 	free(listing->totals);
@@ -212,13 +213,13 @@ double listing_destination_share(const struct listing *listing, const destinatio
 
 bool listing_describe_operand(const struct listing *listing, uint32_t index, struct strbuf *text)
 {
-	if (!listing->style->operand_types)
+	if (!listing->operand_types)
 		return false;
 	struct image *image = listing->function.image;
 	uint64_t address = listing_instruction(listing, index)->address;
 	struct sampled_access access = {
 	    .code = {image, image_symbol_at(image, address), .address = address}};
-	struct field_ref field = data_places_find(listing->accesses->places, &access);
+	struct field_ref field = data_places_find(listing->operand_types, &access);
 	if (field.type)
 		data_place_describe(&field, text);
 	return field.type;

@@ -5,9 +5,7 @@
  */
 #pragma once
 
-#include "listing/access_profile.h"
 #include "listing/analysis.h"
-#include "view/sampled.h"
 
 enum percent_type {
 	PERCENT_LOCAL_PERIOD,
@@ -15,14 +13,6 @@ enum percent_type {
 	PERCENT_LOCAL_HITS,
 	PERCENT_GLOBAL_HITS,
 };
-
-/* One event's column. */
-struct event_column {
-	uint32_t event;
-	struct counts total; /* what a global percentage is of */
-};
-
-typedef VEC(struct event_column) event_column_vec;
 
 enum annotate_form {
 	FORM_DEFAULT, /* long; compact for a function with no samples */
@@ -54,9 +44,8 @@ struct annotate_style {
 	bool line_summary;
 	bool full_paths;
 	bool hit_list;
-	const struct access_profile *accesses; /* for remarks about memory; or NULL */
-	bool operand_types;                    /* with `accesses` */
-	const char *narrowing; /* what the samples are limited to, for the heading; or NULL */
+	bool memory, operand_types; /* remarks on sampled accesses, and on the types of operands */
+	const char *narrowing;      /* what the samples are limited to, for the heading; or NULL */
 
 	/* For the compact form: */
 	bool offsets; /* rather than addresses */
@@ -82,11 +71,11 @@ struct listing_row {
 	const char *text;     /* the source line without its indentation, or the path; untrusted */
 };
 
-/* Set the first three members, which must outlive it, and zero the rest. */
+/* Set the first three members and zero the rest. The style and the inputs must outlive it. */
 struct listing {
 	const struct annotate_style *style;
-	struct evidence *evidence;             /* only listing_analyze needs it */
-	const struct access_profile *accesses; /* NULL to say nothing of memory */
+	struct analysis_inputs *inputs;
+	bool shows_accesses; /* the inputs must then be prepared for ANALYZE_MEMORY */
 
 	struct function function;
 	const struct event_column *events;
@@ -95,8 +84,9 @@ struct listing {
 	struct counts *totals;             /* of the function, by event */
 	struct source_position *positions; /* by instruction; NULL until listing_find_positions */
 	struct analysis analysis;
-	VEC(struct listing_row) rows; /* empty until listing_lay_out */
-	uint32_t *row_of;             /* by instruction */
+	VEC(struct listing_row) rows;      /* empty until listing_lay_out */
+	uint32_t *row_of;                  /* by instruction */
+	struct data_places *operand_types; /* NULL unless the style asks for them */
 	struct arena arena;
 };
 
@@ -111,8 +101,7 @@ struct error *listing_build(struct listing *listing, const struct sampled_functi
  * Builds the listing of a function together with its cold part, whichever of the two `symbol` is.
  * It keeps its events even without samples, since its calls may have some.
  */
-struct error *listing_build_whole(struct listing *listing,
-                                  const struct sampled_functions *functions, struct image *image,
+struct error *listing_build_whole(struct listing *listing, struct image *image,
                                   const struct symbol *symbol, const event_column_vec *events)
     MUST_CHECK;
 void listing_free(struct listing *listing);
@@ -131,7 +120,7 @@ void listing_lay_out(struct listing *listing, struct source_cache *sources, uint
 /* Whether one of the parts has been worked out, and the style shows it. */
 static inline bool listing_shows(const struct listing *listing, uint32_t parts)
 {
-	uint32_t memory = listing->accesses ? ANALYZE_MEMORY : 0;
+	uint32_t memory = listing->shows_accesses || listing->operand_types ? ANALYZE_MEMORY : 0;
 	return ((listing->style->parts & listing->analysis.parts) | memory) & parts;
 }
 
@@ -197,11 +186,13 @@ const destination_vec *listing_destinations(const struct listing *listing, uint3
 double listing_destination_share(const struct listing *listing, const destination_vec *all,
                                  size_t index);
 
-/* An instruction's sampled accesses, or NULL. The listing must have accesses. */
+/* An instruction's sampled accesses; NULL if it has none, or they are not shown. */
 static inline const struct instruction_accesses *listing_accesses(const struct listing *listing,
                                                                   uint32_t index)
 {
-	return access_profile_at(listing->accesses, listing->function.image,
+	if (!listing->shows_accesses)
+		return NULL;
+	return access_profile_at(&listing->inputs->accesses, listing->function.image,
 	                         listing_instruction(listing, index)->address);
 }
 

@@ -23,6 +23,7 @@ sources += files(
   'selection.c',
   'order.c',
   'profile.c',
+  'sampled.c',
   'scan.c',
   'merge.c',
   'selection.c',

@@ -664,36 +664,31 @@ static void print_compact_form(struct writer *writer)
 		print_compact_row(writer, row);
 }
 
-struct error *printer_build_listing(const struct annotate_printer *printer,
-                                    const struct planned_function *planned, struct listing *listing)
+struct error *printer_build_listing(const struct annotate_printer *printer, size_t index,
+                                    struct listing *listing)
 {
+	const struct planned_function *planned = &printer->plan->functions.items[index];
 	const struct annotate_style *style = printer->style;
-	*listing = (struct listing){style, printer->evidence, .accesses = style->accesses};
+	*listing = (struct listing){style, printer->inputs, .shows_accesses = style->memory};
 	if (!style->parts)
 		return listing_build(listing, &planned->sampled, &planned->events->columns);
-	TRY(listing_build_whole(listing, printer->functions, planned->sampled.image,
-	                        planned->sampled.symbol, &planned->events->columns));
+	TRY(listing_build_whole(listing, planned->sampled.image, planned->sampled.symbol,
+	                        &planned->events->columns));
 	return listing_analyze(listing, style->parts);
 }
-
-struct print_job {
-	const struct annotate_printer *printer;
-	const struct annotation_plan *plan;
-};
 
 static struct error *print_function(void *context, unsigned worker, size_t index,
                                     struct strbuf *text)
 {
-	const struct print_job *job = context;
-	const struct annotate_printer *printer = job->printer;
+	const struct annotate_printer *printer = context;
 	const struct annotate_style *style = printer->style;
-	const struct planned_function *planned = &job->plan->functions.items[index];
+	const struct planned_function *planned = &printer->plan->functions.items[index];
 	AUTO(writer_free) struct writer writer = {style, planned, .text = text};
-	TRY(printer_build_listing(printer, planned, &writer.listing));
+	TRY(printer_build_listing(printer, index, &writer.listing));
 	bool has_samples = writer.listing.event_count;
 	bool is_compact = style->form == FORM_COMPACT || (style->form == FORM_DEFAULT && !has_samples);
 	bool has_source = is_compact ? style->compact_source : style->long_source;
-	listing_lay_out(&writer.listing, has_source ? printer->sources : NULL, BIT(ROW_LOOP));
+	listing_lay_out(&writer.listing, has_source ? printer->inputs->sources : NULL, BIT(ROW_LOOP));
 	if (style->line_summary && has_samples)
 		print_line_summary(&writer);
 	/* Last, so that LLVM has had the longest time to load. */
@@ -706,11 +701,9 @@ static struct error *print_function(void *context, unsigned worker, size_t index
 	return NULL;
 }
 
-struct error *print_annotations(const struct annotate_printer *printer,
-                                const struct annotation_plan *plan, struct output *output)
+struct error *print_annotations(const struct annotate_printer *printer, struct output *output)
 {
-	struct print_job job = {printer, plan};
-	progress_begin(printer->runtime, "annotating", plan->functions.count);
-	return parallel_print(printer->runtime->threads, plan->functions.count, print_function, &job,
-	                      output);
+	progress_begin(printer->runtime, "annotating", printer->plan->functions.count);
+	return parallel_print(printer->runtime->threads, printer->plan->functions.count, print_function,
+	                      (void *)printer, output);
 }

@@ -72,23 +72,8 @@ static bool is_shown(const struct planner *planner, const struct sampled_functio
 
 static int compare_functions(const void *left, const void *right)
 {
-	const struct planned_function *first = left, *second = right;
-	const struct sampled_function *a = &first->sampled, *b = &second->sampled;
-	vec_each (column, &first->events->columns) {
-		uint64_t own = sampled_total(a, column->event).period;
-		uint64_t other = sampled_total(b, column->event).period;
-		if (own != other)
-			return COMPARE(other, own);
-	}
-	int order = strcmp(image_long_name(a->image), image_long_name(b->image));
-	if (!order)
-		order = COMPARE(a->symbol->start, b->symbol->start);
-	if (!order)
-		order = strcmp(a->symbol->name, b->symbol->name);
-	const struct image_identity *own = image_identity(a->image), *other = image_identity(b->image);
-	if (!order)
-		order = memcmp(&own->build_id, &other->build_id, sizeof own->build_id);
-	return order ? order : COMPARE(own->inode, other->inode);
+	const struct planned_function *a = left, *b = right;
+	return compare_sampled_functions(&a->sampled, &b->sampled, &a->events->columns);
 }
 
 /* A set with no columns takes the functions with no samples. */

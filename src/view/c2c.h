@@ -2,7 +2,6 @@
  */
 #pragma once
 
-#include "listing/access_profile.h"
 #include "perfdata/topology.h"
 #include "query/cache_line.h"
 #include "query/data_places.h"
@@ -202,7 +201,6 @@ struct error *c2c_find_chains(struct c2c *c2c, const struct graph_options *graph
 struct c2c_samples {
 	struct selection of_line, selection; /* the second borrows from the first */
 	struct profile profile;
-	struct access_profile accesses;
 	u32_vec events; /* those that sample accesses */
 };
 

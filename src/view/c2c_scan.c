@@ -288,7 +288,6 @@ void c2c_samples_free(struct c2c_samples *samples)
 {
 	selection_free(&samples->of_line);
 	profile_free(&samples->profile);
-	access_profile_free(&samples->accesses);
 	vec_free(&samples->events);
 	*samples = (struct c2c_samples){0};
 }
@@ -309,10 +308,8 @@ struct error *c2c_samples_read(struct c2c_samples *samples, const struct c2c *c2
 		if (event_has_accesses(session_event(session, event)) &&
 		    !event_is_dummy(session_event(session, event)))
 			vec_push(&samples->events, event);
-	access_profile_init(&samples->accesses);
-	TRY(profile_build(&samples->profile, session,
-	                  &(struct query){BIT(DIM_LOCATION), .selection = &samples->selection}));
-	return access_profile_scan(&samples->accesses, session, &samples->selection);
+	return profile_build(&samples->profile, session,
+	                     &(struct query){BIT(DIM_LOCATION), .selection = &samples->selection});
 }
 
 static uint32_t tag_row(void *context, struct timeline_reader *timeline,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "code/function.h"
-#include "view/sampled.h"
+#include "query/sampled.h"
 
 struct callee {
 	struct image *image;

@@ -1,7 +1,7 @@
 /* From a name that the user typed to the functions that it means. */
 #pragma once
 
-#include "view/sampled.h"
+#include "query/sampled.h"
 
 struct function_search {
 	const char *name; /* as shown, mangled, with parameters, or an alias */

@@ -429,3 +429,27 @@ const char *html_busiest_process(const struct html_page *page)
 		busiest = samples[name_of[thread]] > samples[name_of[busiest]] ? thread : busiest;
 	return process_name(page, &page->threads.items[busiest]);
 }
+
+struct error *html_prepare_listings(const struct html_page *page, struct analysis_inputs *inputs,
+                                    struct annotate_style *style)
+{
+	/* All events count as one, since the samples only put the source files in order. */
+	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, page->frames.count);
+	vec_each (row, &page->rows)
+		samples[html_node_at(&page->nodes, row->node).frame] += row->counts.samples;
+	sampled_functions_init(&inputs->functions, 1);
+	for (uint32_t id = 0; id < page->frames.count; id++) {
+		struct html_frame frame = html_frame_at(page, id);
+		const struct html_function *function = &page->functions.items[frame.function];
+		if (function->symbol && samples[id])
+			sampled_functions_add(&inputs->functions, function->image, function->symbol,
+			                      (struct hit){function->symbol->start + frame.offset,
+			                                   {samples[id], samples[id]},
+			                                   0});
+	}
+	vec_add(&inputs->events);
+	/* The script works out the time under calls, for the samples that the reader selects. */
+	style->parts = analysis_parts_available(inputs) & ~ANALYZE_CALLS;
+	style->memory = page->cache.c2c.session;
+	return analysis_prepare(inputs, style->parts | (style->memory ? ANALYZE_MEMORY : 0));
+}

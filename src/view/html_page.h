@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "listing/listing.h"
 #include "match/change.h"
 #include "match/matcher.h"
 #include "view/c2c.h"
@@ -162,3 +163,7 @@ static inline const struct html_function *html_node_function(const struct html_p
 	return &page->functions
 	            .items[html_frame_at(page, html_node_at(&page->nodes, node).frame).function];
 }
+
+/* Fills the inputs of the functions' listings, and sets what their style shows. */
+struct error *html_prepare_listings(const struct html_page *page, struct analysis_inputs *inputs,
+                                    struct annotate_style *style) MUST_CHECK;

@@ -24,9 +24,7 @@ sources += files(
   'annotation_plan.c',
   'exact_report.c',
   'function_search.c',
-  'sampled.c',
   'stack_table.c',
   'block_report.c',
-  'evidence.c',
   'type_counts.c',
 )

@@ -323,7 +323,7 @@ def test_a_call_is_followed_into_another_library(tmp_path):
 def test_exact_counts_are_those_of_the_text():
     folder = corpus("synthetic/etm")
     with Terminal("annotate", "-i", folder / "perf.data", "--symfs", folder / "symfs",
-                  size=(120, 200)) as terminal:
+                  size=(160, 200)) as terminal:
         name = terminal.press("x", see="Not taken").split()[0]
         text = hotlens("annotate", "-i", folder / "perf.data", "--symfs", folder / "symfs",
                        "--exact", name).stdout

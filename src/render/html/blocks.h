@@ -34,20 +34,13 @@ void html_put_samples(const struct html_page *page, struct json *json);
 void html_put_about(const struct html_page *page, const struct html_options *options,
                     const struct html_summary *summary, struct json *json);
 
-/* What the blocks of code share. A zeroed one may be freed. */
+/* What the blocks of code share. */
 struct html_coder {
 	const struct html_page *page;
 	const struct html_options *options;
-	struct evidence evidence;
 	struct annotate_style style;
-	struct sampled_functions sampled;
-	event_column_vec columns;
-	struct access_profile accesses;
+	struct analysis_inputs *inputs; /* prepared for the style */
 };
-
-struct error *html_coder_init(struct html_coder *coder, const struct html_page *page,
-                              const struct html_options *options) MUST_CHECK;
-void html_coder_free(struct html_coder *coder);
 
 /* Thread-safe. Appends the paths of the files whose text it holds. */
 struct error *html_put_code(struct html_coder *coder, unsigned worker, uint32_t function,

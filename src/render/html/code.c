@@ -8,51 +8,6 @@ enum {
 	LINE_LIMIT = 1000, /* bytes of a source line; a longer one is generated or data */
 };
 
-/* Every event as one, since the samples only put the source files in order. */
-static void gather_samples(struct html_coder *coder)
-{
-	const struct html_page *page = coder->page;
-	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, page->frames.count);
-	vec_each (row, &page->rows)
-		samples[html_node_at(&page->nodes, row->node).frame] += row->counts.samples;
-	sampled_functions_init(&coder->sampled, 1);
-	for (uint32_t id = 0; id < page->frames.count; id++) {
-		struct html_frame frame = html_frame_at(page, id);
-		const struct html_function *function = &page->functions.items[frame.function];
-		if (function->symbol && samples[id])
-			sampled_functions_add(&coder->sampled, function->image, function->symbol,
-			                      (struct hit){function->symbol->start + frame.offset,
-			                                   {samples[id], samples[id]},
-			                                   0});
-	}
-	vec_add(&coder->columns);
-}
-
-struct error *html_coder_init(struct html_coder *coder, const struct html_page *page,
-                              const struct html_options *options)
-{
-	*coder = (struct html_coder){.page = page,
-	                             .options = options,
-	                             .evidence = {.session = page->session,
-	                                          .selection = options->selection,
-	                                          .sources = options->sources}};
-	coder->style.parts = analysis_parts_available(&coder->evidence) & ~ANALYZE_CALLS;
-	gather_samples(coder);
-	TRY(analysis_prepare(&coder->evidence, coder->style.parts));
-	access_profile_init(&coder->accesses);
-	if (!page->cache.c2c.session)
-		return NULL;
-	return access_profile_scan(&coder->accesses, page->session, options->selection);
-}
-
-void html_coder_free(struct html_coder *coder)
-{
-	evidence_free(&coder->evidence);
-	sampled_functions_free(&coder->sampled);
-	vec_free(&coder->columns);
-	access_profile_free(&coder->accesses);
-}
-
 struct writer {
 	const struct html_coder *coder;
 	struct json *json;
@@ -222,11 +177,10 @@ struct error *html_put_code(struct html_coder *coder, unsigned worker, uint32_t 
 	const struct html_function *wanted = &coder->page->functions.items[id];
 	AUTO(writer_free) struct writer writer = {
 	    coder, json,
-	    .listing = {&coder->style, &coder->evidence,
-	                coder->accesses.instructions.count ? &coder->accesses : NULL}};
+	    .listing = {&coder->style, coder->inputs, .shows_accesses = coder->style.memory}};
 	struct function *function = &writer.listing.function;
-	TRY(listing_build_whole(&writer.listing, &coder->sampled, wanted->image, wanted->symbol,
-	                        &coder->columns));
+	TRY(listing_build_whole(&writer.listing, wanted->image, wanted->symbol,
+	                        &coder->inputs->events));
 	TRY(function_disassemble(function, coder->options->disassembler, worker));
 	TRY(listing_analyze(&writer.listing, coder->style.parts));
 	json_object(json, NULL);

@@ -95,9 +95,11 @@ static struct error *put_fitting_code(struct html_page *page, const struct html_
 	AUTO_VEC u32_vec ranked = {0};
 	summary->below_limit = html_rank_functions(page, options->percent_limit, &ranked);
 	summary->without_room = ranked.count;
-	AUTO(html_coder_free) struct html_coder coder = {0};
+	AUTO(analysis_inputs_free) struct analysis_inputs inputs = {page->session, options->selection,
+	                                                            .sources = options->sources};
+	struct html_coder coder = {page, options, .inputs = &inputs};
 	AUTO(interner_free) struct interner files = {0};
-	TRY(html_coder_init(&coder, page, options));
+	TRY(html_prepare_listings(page, &inputs, &coder.style));
 	progress_begin(runtime, "annotating", ranked.count);
 	for (size_t first = 0; first < ranked.count && first + summary->without_room == ranked.count;
 	     first += WAVE) {

@@ -315,22 +315,24 @@ static void put_summary(const struct writer *writer)
 	}
 }
 
-static struct error *put_function(struct json *json, const struct annotate_printer *printer,
-                                  const struct planned_function *planned, unsigned worker)
+static struct error *put_function(const void *context, unsigned worker, size_t index,
+                                  struct json *json)
 {
+	const struct annotate_printer *printer = context;
+	progress_advance(printer->runtime, 1);
 	AUTO(writer_free) struct writer writer = {.json = json};
 	struct listing *listing = &writer.listing;
-	TRY(printer_build_listing(printer, planned, listing));
+	TRY(printer_build_listing(printer, index, listing));
 	listing_find_positions(listing);
 	TRY(function_disassemble(&listing->function, printer->disassembler, worker));
 
 	json_object(json, NULL);
 	put_identity(json, &listing->function);
-	put_events(&writer, printer->evidence->session);
+	put_events(&writer, printer->inputs->session);
 	put_summary(&writer);
 	json_array(json, "instructions");
-	for (uint32_t index = 0; index < listing->function.instructions.count; index++)
-		put_instruction(&writer, index);
+	for (uint32_t i = 0; i < listing->function.instructions.count; i++)
+		put_instruction(&writer, i);
 	json_end_array(json);
 	put_loops(&writer);
 	put_inlines(&writer);
@@ -342,27 +344,13 @@ static struct error *put_function(struct json *json, const struct annotate_print
 	return NULL;
 }
 
-struct job_of_functions {
-	const struct annotate_printer *printer;
-	const struct annotation_plan *plan;
-};
-
-static struct error *put_planned(const void *context, unsigned worker, size_t index,
-                                 struct json *json)
-{
-	const struct job_of_functions *job = context;
-	progress_advance(job->printer->runtime, 1);
-	return put_function(json, job->printer, &job->plan->functions.items[index], worker);
-}
-
-struct error *print_annotations_json(const struct annotate_printer *printer,
-                                     const struct annotation_plan *plan, struct output *output)
+struct error *print_annotations_json(const struct annotate_printer *printer, struct output *output)
 {
 	static const char *const percent_types[] = {[PERCENT_LOCAL_PERIOD] = "local-period",
 	                                            [PERCENT_GLOBAL_PERIOD] = "global-period",
 	                                            [PERCENT_LOCAL_HITS] = "local-hits",
 	                                            [PERCENT_GLOBAL_HITS] = "global-hits"};
-	const struct session *session = printer->evidence->session;
+	const struct session *session = printer->inputs->session;
 	AUTO(strbuf_free) struct strbuf text = {0};
 	struct json json = {.out = &text};
 	json_document_begin(&json, "annotate");
@@ -370,10 +358,10 @@ struct error *print_annotations_json(const struct annotate_printer *printer,
 	json_string(&json, "percent_type", percent_types[printer->style->percent_type]);
 	json_string(&json, "narrowed_to", printer->style->narrowing);
 	json_array(&json, "functions");
-	progress_begin(printer->runtime, "annotating", plan->functions.count);
-	struct job_of_functions job = {printer, plan};
-	TRY(json_print_items(&json, (struct json_items){plan->functions.count, 1, put_planned, &job},
-	                     printer->runtime->threads, output));
+	progress_begin(printer->runtime, "annotating", printer->plan->functions.count);
+	TRY(json_print_items(
+	    &json, (struct json_items){printer->plan->functions.count, 1, put_function, printer},
+	    printer->runtime->threads, output));
 	json_end_array(&json);
 	return json_finish(&json, session, printer->runtime, output);
 }

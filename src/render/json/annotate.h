@@ -8,9 +8,8 @@
 /* What every function of the document has; style.parts must hold these. */
 #define JSON_PARTS (ANALYZE_CASES | ANALYZE_LOOPS | ANALYZE_INLINES | ANALYZE_LINES)
 
-/* Heeds the style's percent type, parts, accesses, narrowing and long_source. */
-struct error *print_annotations_json(const struct annotate_printer *printer,
-                                     const struct annotation_plan *plan, struct output *output)
+/* Heeds the style's percent type, parts, memory, operand_types, narrowing and long_source. */
+struct error *print_annotations_json(const struct annotate_printer *printer, struct output *output)
     MUST_CHECK;
 
 /* For --data-type. `narrowing` may be NULL. */

@@ -19,12 +19,6 @@ struct code_browser {
 /* Starts loading it, the first time. */
 struct disassembler *browser_disassembler(struct code_browser *browser);
 
-struct code_target {
-	struct image *image;
-	const struct symbol *symbol;
-	uint64_t address; /* of the instruction to start on; 0 for the hottest */
-};
-
 /* The samples that an annotation counts, in every function that is reached from it. */
 struct code_scope {
 	const char *heading;               /* what narrows them, as "only thread 7"; or NULL */
@@ -34,9 +28,8 @@ struct code_scope {
 	struct report_stages *late_stacks; /* while another thread reads the call stacks; or NULL */
 	const uint32_t *events;            /* a column for each */
 	size_t event_count;
-	const struct access_profile *accesses; /* of the same samples; NULL for the style's */
-	const struct code_scope *wider;        /* what the w key switches to and from; or NULL */
-	const struct code_scope *next_events;  /* for the e key; or NULL */
+	const struct code_scope *wider;       /* what the w key switches to and from; or NULL */
+	const struct code_scope *next_events; /* for the e key; or NULL */
 	/* The functions for < and >; if there are none, all with samples, by heat. */
 	const struct code_target *targets;
 	size_t target_count;

@@ -114,7 +114,7 @@ static struct error *read_samples(struct samples *samples, const struct c2c *c2c
 	                                     .session = c2c->session,
 	                                     .profile = &read->profile,
 	                                     .selection = &read->selection,
-	                                     .accesses = &read->accesses,
+	                                     .opens_with_accesses = true,
 	                                     .events = read->events.items,
 	                                     .event_count = read->events.count};
 	return NULL;

@@ -87,7 +87,7 @@ static struct error *follow(struct tui_view *view)
 	screen_allow_interrupt();
 	if (arrow == ARROW_OUT)
 		callee = callee_of(&self->listing->function, instruction, scope_of(view)->session->images,
-		                   &self->samples->functions);
+		                   &self->samples->inputs.functions);
 	if (seen && (!callee.symbol || callee.symbol->type == STT_GNU_IFUNC))
 		return choose_destination(self, seen);
 	if (callee.symbol)
@@ -230,14 +230,13 @@ static struct error *toggle_part(struct tui_view *view)
 
 static bool can_read_accesses(const struct tui_view *view)
 {
-	const struct code_scope *scope = scope_of(view);
-	return scope->profile && !scope->accesses && !browser_of(view)->style.accesses;
+	return scope_of(view)->profile;
 }
 
 static struct error *toggle_accesses(struct tui_view *view)
 {
 	struct code_samples *samples = code_view_of(view)->samples;
-	TRY(read_accesses(view->tui, samples));
+	TRY(read_parts(view->tui, samples, ANALYZE_MEMORY));
 	samples->shows_accesses ^= true;
 	return NULL;
 }

@@ -7,6 +7,26 @@ enum {
 	STACKS_TICK_MS = 50,
 };
 
+static bool stacks_are_late(const struct code_scope *scope)
+{
+	return scope->late_stacks && !report_stage_is_built(scope->late_stacks, STAGE_STACKS);
+}
+
+struct error *read_parts(struct tui *tui, struct code_samples *samples, uint32_t parts)
+{
+	struct analysis_inputs *inputs = &samples->inputs;
+	if (parts & ~inputs->loaded & ANALYZE_CALLS && samples->scope->late_stacks) {
+		if (stacks_are_late(samples->scope))
+			tui_busy(tui, NULL, "Waiting for the call stacks");
+		struct report *report;
+		TRY(report_stages_get(samples->scope->late_stacks, STAGE_STACKS, &report));
+		inputs->lent_stacks = &report->profile;
+	}
+	if (analysis_needs_scan(inputs, parts))
+		tui_busy(tui, NULL, "Reading the recording");
+	return analysis_prepare(inputs, parts);
+}
+
 static struct code_samples *samples_of(struct code_visit *visit, const struct code_scope *scope)
 {
 	vec_each (known, &visit->samples)
@@ -14,17 +34,19 @@ static struct code_samples *samples_of(struct code_visit *visit, const struct co
 			return *known;
 	struct code_samples *samples = NEW(struct code_samples);
 	samples->scope = scope;
-	samples->evidence = (struct evidence){.session = scope->profile ? scope->session : NULL,
-	                                      .selection = scope->selection,
-	                                      .sources = visit->browser->sources};
+	samples->inputs =
+	    (struct analysis_inputs){scope->profile ? scope->session : NULL, scope->selection,
+	                             .sources = visit->browser->sources};
 	if (scope->profile)
-		sampled_functions_collect(&samples->functions, scope->profile, scope->selection);
-	else
-		sampled_functions_init(&samples->functions, 0);
-	for (size_t i = 0; i < scope->event_count; i++)
-		vec_push(
-		    &samples->columns,
-		    (struct event_column){scope->events[i], samples->functions.totals[scope->events[i]]});
+		analysis_inputs_collect(&samples->inputs, scope->profile, scope->events,
+		                        scope->event_count);
+	for (size_t i = 0; i < scope->target_count; i++)
+		vec_push(&samples->order, scope->targets[i]);
+	if (scope->opens_with_accesses) {
+		struct error *error = read_parts(visit->browser->tui, samples, ANALYZE_MEMORY);
+		samples->shows_accesses = !error;
+		runtime_say_error(visit->browser->tui->runtime, SEVERITY_WARNING, error);
+	}
 	vec_push(&visit->samples, samples);
 	return samples;
 }
@@ -32,10 +54,7 @@ static struct code_samples *samples_of(struct code_visit *visit, const struct co
 void code_visit_free(struct code_visit *visit)
 {
 	vec_each (samples, &visit->samples) {
-		sampled_functions_free(&(*samples)->functions);
-		access_profile_free(&(*samples)->accesses);
-		evidence_free(&(*samples)->evidence);
-		vec_free(&(*samples)->columns);
+		analysis_inputs_free(&(*samples)->inputs);
 		vec_free(&(*samples)->order);
 		free(*samples);
 	}
@@ -67,63 +86,6 @@ void go_to_instruction(struct code_view *self, uint32_t index)
 	tui_go_to(&self->view, self->listing->row_of[index]);
 }
 
-/* The parts that need no more of the recording than the scope's own profile. */
-static uint32_t parts_at_hand(const struct code_scope *scope)
-{
-	bool has_stacks = scope->profile && scope->profile->dimensions & BIT(DIM_STACK) &&
-	                  !scope->profile->branch_details;
-	return ~(ANALYZE_BRANCHES | ANALYZE_EXACT |
-	         (has_stacks || scope->late_stacks ? 0 : ANALYZE_CALLS));
-}
-
-static bool stacks_are_late(const struct code_scope *scope)
-{
-	return scope->late_stacks && !report_stage_is_built(scope->late_stacks, STAGE_STACKS);
-}
-
-static struct error *borrow_stacks(struct tui *tui, struct code_samples *samples)
-{
-	const struct code_scope *scope = samples->scope;
-	struct report_stages *late = scope->late_stacks;
-	if (samples->evidence.has_lent_stacks)
-		return NULL;
-	if (!late) {
-		evidence_lend_stacks(&samples->evidence, scope->profile);
-		return NULL;
-	}
-	if (stacks_are_late(scope))
-		tui_busy(tui, NULL, "Waiting for the call stacks");
-	struct report *report;
-	TRY(report_stages_get(late, STAGE_STACKS, &report));
-	evidence_lend_stacks(&samples->evidence, &report->profile);
-	return NULL;
-}
-
-static struct error *read_parts(struct tui *tui, struct code_samples *samples, uint32_t parts)
-{
-	struct evidence *evidence = &samples->evidence;
-	const struct code_scope *scope = samples->scope;
-	if (parts & parts_at_hand(scope) & ANALYZE_CALLS)
-		TRY(borrow_stacks(tui, samples));
-	if (parts & ~parts_at_hand(scope) & ~samples->parts_read) {
-		tui_busy(tui, NULL, "Reading the recording");
-		TRY(analysis_prepare(evidence, parts));
-		samples->parts_read |= parts;
-	}
-	return NULL;
-}
-
-struct error *read_accesses(struct tui *tui, struct code_samples *samples)
-{
-	if (samples->accesses.instructions.count)
-		return NULL;
-	tui_busy(tui, NULL, "Reading the recording");
-	access_profile_free(&samples->accesses);
-	access_profile_init(&samples->accesses);
-	return access_profile_scan(&samples->accesses, samples->scope->session,
-	                           samples->scope->selection);
-}
-
 struct error *analyze_code(struct code_view *self, uint32_t parts)
 {
 	TRY(read_parts(self->browser->tui, self->samples, parts));
@@ -152,10 +114,9 @@ void spell_instruction_at(const struct code_view *self, uint32_t index)
 static struct error *build_listing(struct code_view *self, struct code_target target)
 {
 	struct code_samples *samples = self->samples;
-	*self->listing = (struct listing){&self->browser->style, .evidence = &samples->evidence};
-	TRY(listing_build_whole(self->listing, &samples->functions, target.image, target.symbol,
-	                        &samples->columns));
-	uint32_t parts = self->browser->style.parts & analysis_parts_available(&samples->evidence);
+	*self->listing = (struct listing){&self->browser->style, .inputs = &samples->inputs};
+	TRY(listing_build_whole(self->listing, target.image, target.symbol, &samples->inputs.events));
+	uint32_t parts = self->browser->style.parts & analysis_parts_available(&samples->inputs);
 	if (stacks_are_late(samples->scope))
 		parts &= ~ANALYZE_CALLS;
 	TRY(analyze_code(self, ANALYZE_CASES | parts));
@@ -175,8 +136,7 @@ static bool lacks_calls(const struct code_view *self)
 static void prepare(struct tui_view *view)
 {
 	const struct code_view *self = code_view_of(view);
-	const struct code_samples *samples = self->samples;
-	self->listing->accesses = samples->shows_accesses ? &samples->accesses : samples->scope->accesses ?: self->browser->style.accesses;
+	self->listing->shows_accesses = self->samples->shows_accesses;
 	bool lacks_text = self->spelled < self->listing->function.instructions.count;
 	view->tick_ms = lacks_text ? SPELLING_TICK_MS : lacks_calls(self) ? STACKS_TICK_MS : 0;
 }
@@ -216,39 +176,6 @@ struct error *show_function(struct code_view *self, const struct code_scope *sco
 	return NULL;
 }
 
-static int compare_targets(const void *left, const void *right, void *context)
-{
-	const struct code_samples *samples = context;
-	const struct code_target *a = left, *b = right;
-	struct sampled_function first = sampled_functions_get(&samples->functions, a->image, a->symbol),
-	                        second =
-	                            sampled_functions_get(&samples->functions, b->image, b->symbol);
-	int order = 0;
-	vec_each (column, &samples->columns)
-		order = order ? order
-		              : COMPARE(sampled_total(&second, column->event).period,
-		                        sampled_total(&first, column->event).period);
-	order = order ? order : strcmp(image_long_name(a->image), image_long_name(b->image));
-	return order ? order : COMPARE(a->symbol->start, b->symbol->start);
-}
-
-static void order_functions(struct code_samples *samples)
-{
-	const struct code_scope *scope = samples->scope;
-	for (size_t i = 0; i < scope->target_count; i++)
-		vec_push(&samples->order, scope->targets[i]);
-	if (scope->target_count)
-		return;
-	vec_each (function, &samples->functions.all) {
-		uint64_t count = 0;
-		vec_each (column, &samples->columns)
-			count += sampled_total(function, column->event).samples;
-		if (count)
-			vec_push(&samples->order, (struct code_target){function->image, function->symbol, 0});
-	}
-	vec_sort_with(&samples->order, compare_targets, samples);
-}
-
 static bool is_shown(const struct code_view *self, const struct symbol *symbol)
 {
 	const struct function *function = &self->listing->function;
@@ -259,7 +186,7 @@ struct error *show_next_function(struct code_view *self, bool forward)
 {
 	struct code_samples *samples = self->samples;
 	if (!samples->order.count)
-		order_functions(samples);
+		analysis_inputs_rank(&samples->inputs, &samples->order);
 	/* A function and its cold part are two targets that show the same. */
 	size_t count = samples->order.count, at = self->rank;
 	if (at >= count || !is_shown(self, samples->order.items[at].symbol))
@@ -302,13 +229,6 @@ struct error *visit_function(struct code_visit *visit, const struct code_scope *
 struct error *browse_code(struct code_visit *visit, const struct code_scope *scope,
                           struct code_target target)
 {
-	if (scope->opens_with_accesses) {
-		struct tui *tui = visit->browser->tui;
-		struct code_samples *samples = samples_of(visit, scope);
-		struct error *error = read_accesses(tui, samples);
-		samples->shows_accesses = !error;
-		runtime_say_error(tui->runtime, SEVERITY_WARNING, error);
-	}
 	return visit_function(visit, scope, NULL, target);
 }
 

@@ -8,13 +8,9 @@
 /* A scope's samples, gathered once for all the functions that are visited. */
 struct code_samples {
 	const struct code_scope *scope;
-	struct sampled_functions functions;
-	event_column_vec columns;
-	struct evidence evidence;
-	struct access_profile accesses; /* read when a key asks, unless the scope has them */
+	struct analysis_inputs inputs;
 	bool shows_accesses;
-	uint32_t parts_read;           /* those that need no more reading of the recording */
-	VEC(struct code_target) order; /* what < and > go through; empty until needed */
+	code_target_vec order; /* what < and > go through; empty until needed */
 };
 
 struct code_view {
@@ -52,7 +48,8 @@ struct error *show_function(struct code_view *self, const struct code_scope *sco
                             struct code_target target) MUST_CHECK;
 struct error *show_next_function(struct code_view *self, bool forward) MUST_CHECK;
 
-struct error *read_accesses(struct tui *tui, struct code_samples *samples) MUST_CHECK;
+/* Has the model read what the parts need, and tells the user if that takes a while. */
+struct error *read_parts(struct tui *tui, struct code_samples *samples, uint32_t parts) MUST_CHECK;
 
 /* Gives the instruction its text, if it has none yet. */
 void spell_instruction_at(const struct code_view *self, uint32_t index);

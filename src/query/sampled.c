@@ -1,4 +1,4 @@
-#include "view/sampled.h"
+#include "query/sampled.h"
 
 #include "base/parallel.h"
 #include "code/function.h"
