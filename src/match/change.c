@@ -44,6 +44,12 @@ double runs_mean(struct runs runs)
 	return (double)runs_sum(runs).counts.period / (double)runs.count;
 }
 
+uint64_t runs_mean_period(struct runs runs)
+{
+	uint64_t sum = runs_sum(runs).counts.period;
+	return sum / runs.count + (sum % runs.count * 2 >= runs.count);
+}
+
 double runs_cost(struct runs runs, size_t run)
 {
 	const struct tally *whole = &runs.wholes[run];

@@ -59,6 +59,9 @@ struct tally runs_sum(struct runs runs);
 /* The period of an average run. */
 double runs_mean(struct runs runs);
 
+/* The mean as a whole number, which is exact for a single run however large it is. */
+uint64_t runs_mean_period(struct runs runs);
+
 /* The period of one run, with its share of the run's lost samples. */
 double runs_cost(struct runs runs, size_t run);
 

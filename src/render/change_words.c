@@ -38,11 +38,9 @@ const char *verdict_word(const struct change *change, enum cost_kind cost)
 	return words[cost == COST_COUNT][change_amount(change) > 0][change->verdict == VERDICT_FIRM];
 }
 
-const char *verdict_color(const struct change *change)
+enum look verdict_look(const struct change *change)
 {
-	if (change->verdict != VERDICT_FIRM)
-		return NULL;
-	return change_amount(change) > 0 ? "\033[31m" : "\033[32m";
+	return change->verdict != VERDICT_FIRM ? LOOK_PLAIN : change_amount(change) > 0 ? LOOK_HOT : LOOK_WARM;
 }
 
 void put_change(struct strbuf *text, const struct change *change, enum cost_kind cost)

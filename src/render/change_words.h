@@ -1,6 +1,7 @@
 /* A change and its verdict in words, for both forms of diff. */
 #pragma once
 
+#include "table/cell.h"
 #include "view/diff_inputs.h"
 
 /* "39.5ms" or "1.25G": three figures, or four from 100 on. With `sign`, also a plus. */
@@ -12,8 +13,8 @@ void put_relative_change(struct strbuf *text, const struct change *change);
 /* "slower", "faster?", "more", "~ noise" and so on. */
 const char *verdict_word(const struct change *change, enum cost_kind cost);
 
-/* NULL for a change that should not stand out. */
-const char *verdict_color(const struct change *change);
+/* Only a firm change stands out. */
+enum look verdict_look(const struct change *change);
 
 /* "228ms -> 99.5ms, -129ms +-17.8ms (-56.4%), faster" */
 void put_change(struct strbuf *text, const struct change *change, enum cost_kind cost);

@@ -2,73 +2,35 @@
 
 #include "base/text.h"
 #include "render/change_words.h"
-#include "render/colors.h"
+#include "table/text.h"
+#include "view/diff_cells.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-enum field {
-	FIELD_BASELINE,
-	FIELD_BASE_PERIOD,
-	FIELD_COMPUTED,
-	FIELD_FORMULA,
-	FIELD_PERIOD,
-	FIELD_BEFORE,
-	FIELD_CHANGE,
-	FIELD_MARGIN,
-	FIELD_RELATIVE,
-	FIELD_VERDICT,
-	FIELD_KEY,
-};
-
-struct title {
-	const char *text;
-	int width;
-};
-
-static const struct title field_titles[FIELD_KEY] = {
-    [FIELD_BASELINE] = {"Baseline", 0}, [FIELD_BASE_PERIOD] = {"Base period", 14},
-    [FIELD_FORMULA] = {"Formula", 70},  [FIELD_PERIOD] = {"Period", 14},
-    [FIELD_BEFORE] = {"Before", 7},     [FIELD_CHANGE] = {"Change", 8},
-    [FIELD_MARGIN] = {"+-95%", 7},      [FIELD_RELATIVE] = {"Relative", 0},
-    [FIELD_VERDICT] = {"Verdict", 0},
-};
-
-static const struct title method_titles[] = {
-    [METHOD_DELTA_ABS] = {"Delta Abs", 7},
-    [METHOD_DELTA] = {"Delta", 7},
-    [METHOD_RATIO] = {"Ratio", 14},
-    [METHOD_WEIGHTED] = {"Weighted diff", 14},
-};
-
-struct diff_column {
-	enum field field;
-	size_t index; /* of the side, or of the key */
+static const struct {
 	const char *title;
-	int width;
+	int width, decimals;
+} methods[] = {
+    [METHOD_DELTA_ABS] = {"Delta Abs", 7, 2},
+    [METHOD_DELTA] = {"Delta", 7, 2},
+    [METHOD_RATIO] = {"Ratio", 14, 6},
+    [METHOD_WEIGHTED] = {"Weighted diff", 14, 0},
 };
 
+/* The text of one event. A column's index is that of a side, or of a key. */
 struct sheet {
 	const struct diff *diff;
 	const struct diff_table *table;
 	const struct diff_style *style;
-	VEC(struct diff_column) columns;
+	struct table layout;
 	struct arena arena;
-	struct strbuf cell;
 };
 
 static void sheet_free(struct sheet *sheet)
 {
-	vec_free(&sheet->columns);
+	table_free(&sheet->layout);
 	arena_free(&sheet->arena);
-	strbuf_free(&sheet->cell);
-}
-
-/* Exact for a single run. */
-static uint64_t mean_period(struct runs runs)
-{
-	uint64_t sum = runs_sum(runs).counts.period;
-	return sum / runs.count + (sum % runs.count * 2 >= runs.count);
 }
 
 static void put_formula(const struct sheet *sheet, const struct diff_row *row, size_t side,
@@ -76,8 +38,8 @@ static void put_formula(const struct sheet *sheet, const struct diff_row *row, s
 {
 	const struct diff *diff = sheet->diff;
 	const struct diff_compute *compute = &diff->options.compute;
-	uint64_t before = mean_period(diff_row_runs(diff, sheet->table, row, 0)),
-	         after = mean_period(diff_row_runs(diff, sheet->table, row, side));
+	uint64_t before = runs_mean_period(diff_row_runs(diff, sheet->table, row, 0)),
+	         after = runs_mean_period(diff_row_runs(diff, sheet->table, row, side));
 	if (compute->method == METHOD_RATIO)
 		strbuf_printf(cell, "%" PRIu64 " / %" PRIu64, after, before);
 	else if (compute->method == METHOD_WEIGHTED)
@@ -85,24 +47,18 @@ static void put_formula(const struct sheet *sheet, const struct diff_row *row, s
 		              compute->weights[1], before, compute->weights[0]);
 	else
 		strbuf_printf(cell, "(%" PRIu64 " * 100 / %" PRIu64 ") - (%" PRIu64 " * 100 / %" PRIu64 ")",
-		              after, mean_period(diff_whole(diff, sheet->table, side)), before,
-		              mean_period(diff_whole(diff, sheet->table, 0)));
+		              after, runs_mean_period(diff_whole(diff, sheet->table, side)), before,
+		              runs_mean_period(diff_whole(diff, sheet->table, 0)));
 }
 
-static void put_computed(const struct sheet *sheet, const struct diff_row *row, size_t side,
-                         struct strbuf *cell)
+static void put_computed(enum diff_method method, double value, struct strbuf *cell)
 {
-	enum diff_method method = sheet->diff->options.compute.method;
-	double value = diff_computed(sheet->diff, sheet->table, row, side);
-	int width = method_titles[method].width;
 	if (isnan(value))
 		strbuf_puts(cell, "N/A");
-	else if (method == METHOD_RATIO)
-		strbuf_printf(cell, "%*.6f", width, value);
-	else if (method == METHOD_WEIGHTED)
-		strbuf_printf(cell, "%*.0f", width, value);
+	else if (method == METHOD_RATIO || method == METHOD_WEIGHTED)
+		strbuf_printf(cell, "%*.*f", methods[method].width, methods[method].decimals, value);
 	else
-		strbuf_printf(cell, "%+.2f%%", value);
+		strbuf_printf(cell, "%+.*f%%", methods[method].decimals, value);
 }
 
 static void put_key(const struct diff *diff, const struct diff_row *row, size_t key,
@@ -113,150 +69,82 @@ static void put_key(const struct diff *diff, const struct diff_row *row, size_t 
 	strbuf_puts_visible(cell, row->texts[key]);
 }
 
-/* Programs get plain numbers. */
-static void put_amount(struct sheet *sheet, double amount, bool sign)
+/* With a separator, figures are plain numbers, which programs can read. */
+static struct cell get_cell(const struct cell_request *request)
 {
-	if (sheet->style->separator)
-		strbuf_printf(&sheet->cell, "%.0f", amount);
-	else
-		put_cost(&sheet->cell, amount, sheet->table->event->cost, sign);
-}
-
-/* Returns the cell's colour, or NULL. */
-static const char *fill_cell(struct sheet *sheet, const struct diff_column *column,
-                             const struct diff_row *row)
-{
+	const struct sheet *sheet = request->model;
 	const struct diff *diff = sheet->diff;
-	struct strbuf *cell = &sheet->cell;
-	cell->size = 0;
-	if (column->field == FIELD_KEY) {
-		put_key(diff, row, column->index, cell);
-		return NULL;
+	const struct diff_row *row = &sheet->table->rows.items[request->row];
+	enum diff_field field = request->column->field;
+	size_t side = request->column->index;
+	struct strbuf *text = request->scratch;
+	if (field < DIFF_MARGIN && field != DIFF_BASE_PERIOD && !diff_row_is_on(diff, sheet->table, row, side))
+		return (struct cell){0};
+	if (field == DIFF_KEY || field == DIFF_FORMULA) {
+		if (field == DIFF_KEY)
+			put_key(diff, row, request->column->index, text);
+		else
+			put_formula(sheet, row, side, text);
+		/* The type keeps a separator out of a key, and leaves a formula whole. */
+		return cell_reading_as((struct cell){.type = field == DIFF_KEY ? CELL_TEXT : CELL_REAL}, text);
 	}
-	size_t side = column->index;
+	struct cell cell = diff_cell(diff, sheet->table, row, side, field);
 	const struct change *change = &row->comparisons[side].change;
-	struct runs runs = diff_row_runs(diff, sheet->table, row, side);
-	if (column->field < FIELD_BEFORE && column->field != FIELD_BASE_PERIOD &&
-	    !diff_row_is_on(diff, sheet->table, row, side))
-		return NULL;
-	switch (column->field) {
-	case FIELD_BASELINE:
-		strbuf_two_decimals(cell, diff_share(diff, sheet->table, row, 0), 0);
-		strbuf_puts(cell, sheet->style->separator ? "" : "%");
-		return sheet->style->intervals ? NULL
-		                               : percent_color(diff_share(diff, sheet->table, row, 0));
-	case FIELD_COMPUTED:
-		put_computed(sheet, row, side, cell);
-		return sheet->style->intervals ? COLOR_FAINT : NULL;
-	case FIELD_FORMULA:
-		put_formula(sheet, row, side, cell);
-		return NULL;
-	case FIELD_BEFORE:
-		put_amount(sheet, row->comparisons[1].change.before, false);
-		return NULL;
-	case FIELD_CHANGE:
-		put_amount(sheet, change_amount(change), true);
-		return verdict_color(change);
-	case FIELD_MARGIN:
-		put_amount(sheet, change->margin, false);
-		return NULL;
-	case FIELD_RELATIVE:
-		put_relative_change(cell, change);
-		return verdict_color(change);
-	case FIELD_VERDICT:
-		strbuf_puts(cell, verdict_word(change, sheet->table->event->cost));
-		return verdict_color(change);
-	default:
-		strbuf_decimal(cell, mean_period(runs), 0, ' ');
-		return NULL;
-	}
+	if (field >= DIFF_CHANGE)
+		cell.look = verdict_look(change);
+	else if (sheet->style->intervals)
+		cell.look = field == DIFF_COMPUTED ? LOOK_FAINT : LOOK_PLAIN;
+	if (field == DIFF_COMPUTED)
+		put_computed(diff->options.compute.method, cell.real, text);
+	else if (field == DIFF_RELATIVE)
+		put_relative_change(text, change);
+	else if (field == DIFF_VERDICT)
+		strbuf_puts(text, verdict_word(change, sheet->table->event->cost));
+	else if (field >= DIFF_MARGIN && !sheet->style->separator)
+		put_cost(text, cell.real, sheet->table->event->cost, field == DIFF_CHANGE);
+	else if (field == DIFF_SHARE && sheet->style->separator)
+		cell.type = CELL_REAL;
+	return text->size ? cell_reading_as(cell, text) : cell;
 }
 
-static void add_column(struct sheet *sheet, enum field field, size_t side, bool wanted)
+static void add_column(struct sheet *sheet, enum diff_field field, size_t side, bool wanted)
 {
-	struct title title = field == FIELD_COMPUTED
-	                         ? method_titles[sheet->diff->options.compute.method]
-	                         : field_titles[field];
+	struct table_column column = diff_columns[field];
+	column.field = field;
+	column.index = side;
+	column.flags |= sheet->style->separator ? COLUMN_LEFT : 0;
+	if (field == DIFF_COMPUTED) {
+		column.title = methods[sheet->diff->options.compute.method].title;
+		column.width = methods[sheet->diff->options.compute.method].width;
+	}
 	if (sheet->diff->inputs->sides.count > 2)
-		title.text = arena_printf(&sheet->arena, "%s/%zu", title.text, side);
+		column.title = arena_printf(&sheet->arena, "%s/%zu", column.title, side);
 	if (wanted)
-		vec_push(&sheet->columns, (struct diff_column){field, side, title.text,
-		                                               MAX(title.width, (int)strlen(title.text))});
-}
-
-static void add_key_column(struct sheet *sheet, size_t index)
-{
-	const struct sort_key *key = sheet->diff->keys.items[index].key;
-	struct diff_column column = {FIELD_KEY, index, key->header, (int)strlen(key->header)};
-	vec_each (row, &sheet->table->rows) {
-		fill_cell(sheet, &column, row);
-		column.width = MAX(column.width, (int)sheet->cell.size);
-	}
-	vec_push(&sheet->columns, column);
+		vec_push(&sheet->layout.columns, column);
 }
 
 static void lay_out(struct sheet *sheet)
 {
+	static const enum diff_field of_change[] = {DIFF_CHANGE, DIFF_MARGIN, DIFF_RELATIVE, DIFF_VERDICT};
 	const struct diff *diff = sheet->diff;
 	const struct diff_style *style = sheet->style;
-	add_column(sheet, FIELD_BASELINE, 0, true);
-	add_column(sheet, FIELD_BASE_PERIOD, 0, style->periods);
+	sheet->layout = (struct table){sheet, get_cell, .row_count = sheet->table->rows.count};
+	add_column(sheet, DIFF_SHARE, 0, true);
+	add_column(sheet, DIFF_BASE_PERIOD, 0, style->periods);
 	for (size_t side = 1; side < diff->inputs->sides.count; side++) {
-		add_column(sheet, FIELD_COMPUTED, side, true);
-		add_column(sheet, FIELD_FORMULA, side, style->formulas);
-		add_column(sheet, FIELD_PERIOD, side, style->periods);
+		add_column(sheet, DIFF_COMPUTED, side, true);
+		add_column(sheet, DIFF_FORMULA, side, style->formulas);
+		add_column(sheet, DIFF_PERIOD, side, style->periods);
 	}
-	add_column(sheet, FIELD_BEFORE, 0, style->intervals);
+	add_column(sheet, DIFF_BEFORE, 0, style->intervals);
 	for (size_t side = 1; side < diff->inputs->sides.count; side++)
-		for (enum field field = FIELD_CHANGE; field <= FIELD_VERDICT; field++)
-			add_column(sheet, field, side, style->intervals);
+		for (size_t i = 0; i < ARRAY_COUNT(of_change); i++)
+			add_column(sheet, of_change[i], side, style->intervals);
 	for (size_t key = 0; key < diff->keys.count; key++)
 		if (!diff->keys.items[key].elided)
-			add_key_column(sheet, key);
-}
-
-static bool is_text(const struct diff_column *column)
-{
-	return column->field >= FIELD_VERDICT;
-}
-
-static void put_row(struct sheet *sheet, const struct diff_row *row, struct strbuf *text)
-{
-	const char *separator = sheet->style->separator;
-	struct strbuf *cell = &sheet->cell;
-	vec_each (column, &sheet->columns) {
-		const char *color = fill_cell(sheet, column, row);
-		color = sheet->style->color && cell->size ? color : NULL;
-		if (column->field == FIELD_KEY)
-			strbuf_hide_separator(cell, 0, separator);
-		ptrdiff_t room = column->width - (ptrdiff_t)cell->size;
-		bool to_left = separator || is_text(column);
-		strbuf_puts(text, !separator ? "  " : column == sheet->columns.items ? "" : separator);
-		strbuf_repeat(text, ' ', to_left ? 0 : room);
-		strbuf_puts(text, color ?: "");
-		strbuf_add(text, cell->data, cell->size);
-		strbuf_puts(text, color ? "\033[m" : "");
-		strbuf_repeat(text, ' ', to_left && column != vec_last(&sheet->columns) ? room : 0);
-	}
-	strbuf_putc(text, '\n');
-}
-
-static void put_titles(const struct sheet *sheet, struct strbuf *text)
-{
-	const char *gap = sheet->style->separator ?: "  ";
-	vec_each (column, &sheet->columns) {
-		int width = column == vec_last(&sheet->columns) ? 0 : column->width;
-		strbuf_printf(text, "%s%*s", column == sheet->columns.items ? "# " : gap,
-		              is_text(column) ? -width : width, column->title);
-	}
-	strbuf_putc(text, '\n');
-	if (sheet->style->separator)
-		return;
-	vec_each (column, &sheet->columns) {
-		strbuf_puts(text, column == sheet->columns.items ? "# " : gap);
-		strbuf_repeat(text, '.', column->width);
-	}
-	strbuf_puts(text, "\n#\n");
+			vec_push(&sheet->layout.columns,
+			         (struct table_column){.title = diff->keys.items[key].key->header, DIFF_KEY, .flags = COLUMN_WORDS, .index = key});
+	table_fit(&sheet->layout);
 }
 
 static void put_heading(const struct sheet *sheet, struct strbuf *text)
@@ -285,7 +173,6 @@ static void put_heading(const struct sheet *sheet, struct strbuf *text)
 		put_change(text, &table->total.comparisons[side].change, table->event->cost);
 		strbuf_puts(text, side + 1 < inputs->sides.count ? "\n" : "\n#\n");
 	}
-	put_titles(sheet, text);
 }
 
 struct error *diff_print(const struct diff *diff, const struct diff_style *style,
@@ -295,10 +182,13 @@ struct error *diff_print(const struct diff *diff, const struct diff_style *style
 	vec_each (table, &diff->tables) {
 		AUTO(sheet_free) struct sheet sheet = {diff, table, .style = style};
 		lay_out(&sheet);
-		if (!style->quiet)
+		AUTO(table_text_free) struct table_text writer = {&sheet.layout, &text, style->separator, style->color, .colors_only_values = true};
+		if (!style->quiet) {
 			put_heading(&sheet, &text);
-		vec_each (row, &table->rows) {
-			put_row(&sheet, row, &text);
+			table_put_heading(&writer);
+		}
+		for (size_t row = 0; row < table->rows.count; row++) {
+			table_put_row(&writer, row);
 			TRY(output_drain(output, &text));
 		}
 	}

@@ -6,6 +6,7 @@ sources += files(
   'callee.c',
   'diff.c',
   'diff_calibration.c',
+  'diff_cells.c',
   'diff_code.c',
   'diff_code_rows.c',
   'diff_entries.c',

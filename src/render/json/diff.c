@@ -2,6 +2,8 @@
 
 #include "render/diff_text.h"
 #include "render/json/values.h"
+#include "table/json.h"
+#include "view/diff_cells.h"
 
 static void begin(struct json *json, const char *kind, const struct diff_inputs *inputs)
 {
@@ -29,16 +31,8 @@ static void put_event(struct json *json, const struct diff_event *event)
 
 static void put_change(struct json *json, const struct change *change)
 {
-	static const char *const verdicts[] = {
-	    [VERDICT_NOISE] = "noise", [VERDICT_DOUBTFUL] = "doubtful", [VERDICT_FIRM] = "firm"};
-	json_rounded(json, "before", change->before, 3);
-	json_rounded(json, "after", change->after, 3);
-	json_rounded(json, "change", change_amount(change), 3);
-	json_rounded(json, "low", change_amount(change) - change->margin, 3);
-	json_rounded(json, "high", change_amount(change) + change->margin, 3);
-	json_percent(json, "change_percent", change_percent(change));
-	json_double(json, "p_value", change->p_value);
-	json_string(json, "verdict", verdicts[change->verdict]);
+	for (enum diff_field field = DIFF_BEFORE; field <= DIFF_VERDICT; field++)
+		json_cell(json, diff_columns[field].name, change_cell(change, field));
 }
 
 static void put_runs(struct json *json, struct runs runs)
@@ -63,7 +57,7 @@ static void put_figures(struct json *json, const struct diff *diff, const struct
 	json_array(json, "sides");
 	for (size_t side = 0; side < diff->inputs->sides.count; side++) {
 		json_object(json, NULL);
-		json_percent(json, "percent", diff_share(diff, table, row, side));
+		json_cell(json, diff_columns[DIFF_SHARE].name, diff_cell(diff, table, row, side, DIFF_SHARE));
 		put_runs(json, diff_row_runs(diff, table, row, side));
 		json_end_object(json);
 	}
@@ -72,7 +66,7 @@ static void put_figures(struct json *json, const struct diff *diff, const struct
 	for (size_t side = 1; side < diff->inputs->sides.count; side++) {
 		json_object(json, NULL);
 		put_change(json, &row->comparisons[side].change);
-		json_double(json, "computed", diff_computed(diff, table, row, side));
+		json_cell(json, diff_columns[DIFF_COMPUTED].name, diff_cell(diff, table, row, side, DIFF_COMPUTED));
 		json_string(json, "gate", results[row->comparisons[side].gate]);
 		if (row->comparisons[side].against_others) {
 			json_object(json, "against_others");
