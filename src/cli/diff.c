@@ -1,8 +1,8 @@
-/* `diff`: sorts the recordings into sides, reads them one by one, and prints. */
-#include "cli/diff.h"
-
-#include "base/text.h"
+/* hotlens diff */
 #include "render/json/diff.h"
+#include "base/text.h"
+#include "cli/report.h"
+#include "render/diff_text.h"
 
 #include <errno.h>
 
@@ -11,29 +11,28 @@ enum {
 	RECORDING_LIMIT = 1000,
 };
 
-#define DEFAULT_JUDGED_SHARE 1.0
-
-struct diff_run {
-	struct invocation *invocation;
-	struct diff_settings *settings;
-	struct diff_inputs inputs;
-	string_vec times; /* by recording, or one for all, or none */
-	struct diff_style style;
-	struct diff diff;
-	struct diff_code code;
-	struct session *sessions; /* by recording; most are closed once they are read */
+/* What makes the table perf's own, once it is typed; the configuration only sets the defaults. */
+struct compute_setting {
+	struct diff_compute compute;
+	bool is_typed;
 };
 
-static void diff_run_free(struct diff_run *run)
-{
-	diff_code_free(&run->code);
-	diff_free(&run->diff);
-	for (size_t i = 0; run->sessions && i < run->inputs.paths.count; i++)
-		session_close(&run->sessions[i]);
-	free(run->sessions);
-	vec_free(&run->times);
-	diff_inputs_free(&run->inputs);
-}
+struct order_setting {
+	uint64_t side;
+	bool is_typed;
+};
+
+struct diff_settings {
+	struct report_settings report; /* for the options that the two share */
+	struct compute_setting compute;
+	struct order_setting order;
+	const char *sort, *event, *annotate, *old_prefix;
+	double percent_limit, fail_above; /* negative if not given */
+	unsigned dividers;                /* how many times --vs is given */
+	enum choice intervals;
+	bool calibrate, baseline_only, periods, formulas, json;
+	bool configured_relative;
+};
 
 static void add_side(struct diff_inputs *inputs)
 {
@@ -48,13 +47,14 @@ static void add_path(struct diff_inputs *inputs, const char *path, bool is_alone
 	vec_last(&inputs->sides)->count++;
 }
 
-/* The parser drops options from among the arguments, so their places come from the command line. */
-static struct error *divide_sides(struct diff_run *run)
+/* The parser drops options from among the arguments, so their positions come from the command line.
+ */
+static struct error *divide_sides(const struct invocation *invocation, unsigned dividers,
+                                  struct diff_inputs *inputs)
 {
-	struct diff_inputs *inputs = &run->inputs;
-	const string_vec *arguments = &run->invocation->arguments;
+	const string_vec *arguments = &invocation->arguments;
 	add_side(inputs);
-	for (char *const *word = run->invocation->argv; *word; word++) {
+	for (char *const *word = invocation->argv; *word; word++) {
 		if (inputs->paths.count < arguments->count &&
 		    *word == arguments->items[inputs->paths.count])
 			add_path(inputs, *word, false);
@@ -62,72 +62,25 @@ static struct error *divide_sides(struct diff_run *run)
 			add_side(inputs);
 	}
 	vec_each (side, &inputs->sides)
-		if (!side->count || inputs->sides.count != run->settings->dividers + 1)
+		if (!side->count || inputs->sides.count != dividers + 1)
 			return error_new("--vs needs recordings before it and after it");
 	return NULL;
 }
 
-static struct error *list_sides(struct diff_run *run)
+static struct error *list_sides(const struct invocation *invocation, unsigned dividers,
+                                struct diff_inputs *inputs)
 {
-	struct diff_inputs *inputs = &run->inputs;
-	const string_vec *arguments = &run->invocation->arguments;
+	const string_vec *arguments = &invocation->arguments;
 	if (arguments->count > RECORDING_LIMIT)
 		return error_new("at most %d recordings can be compared", RECORDING_LIMIT);
-	if (run->settings->dividers)
-		return divide_sides(run);
+	if (dividers)
+		return divide_sides(invocation, dividers, inputs);
 	if (arguments->count < 2)
 		add_path(inputs, "perf.data.old", true);
 	if (!arguments->count)
 		add_path(inputs, "perf.data", true);
 	vec_each (argument, arguments)
 		add_path(inputs, *argument, true);
-	return NULL;
-}
-
-static struct error *explain_missing(const struct diff_run *run, const char *path)
-{
-	struct error *error = error_errno(errno, "%s", path);
-	const string_vec *given = &run->invocation->arguments;
-	if (given->count > 1 || (given->count && path == given->items[0]))
-		return error;
-	return error_wrap(error, "%s, so diff takes %s",
-	                  given->count ? "only one recording is named" : "no recording is named",
-	                  given->count ? "perf.data.old as the old one"
-	                               : "perf.data.old and perf.data");
-}
-
-/* A run that is counted twice would hide the noise between runs, or on two sides the change. */
-static struct error *check_paths(const struct diff_run *run)
-{
-	const struct diff_inputs *inputs = &run->inputs;
-	AUTO(key_table_free) struct key_table last_sides = KEY_TABLE(2, 1);
-	for (size_t i = 0; i < inputs->paths.count; i++) {
-		const char *path = inputs->paths.items[i];
-		bool is_piped = text_equal(path, "-");
-		struct stat status = {0};
-		if (!is_piped && stat(path, &status) != 0)
-			return explain_missing(run, path);
-		uint64_t side = is_piped ? 1 : diff_side_of(inputs, i) + 1;
-		uint64_t *last = key_table_at(&last_sides, (uint64_t[]){status.st_dev, status.st_ino});
-		if (*last == side)
-			return error_new("%s is given twice; each run needs a recording of its own", path);
-		if (*last && run->settings->dividers)
-			runtime_say(inputs->runtime, SEVERITY_WARNING,
-			            "%s is on two sides of --vs, which makes them look alike", path);
-		*last = side;
-	}
-	return NULL;
-}
-
-static struct error *split_times(struct diff_run *run)
-{
-	const char *list = run->settings->report.selection.time;
-	char *rest = list ? arena_strdup(&run->inputs.arena, list) : NULL;
-	for (const char *span; (span = strsep(&rest, ":"));)
-		vec_push(&run->times, *span ? span : NULL);
-	if (run->times.count > 1 && run->times.count != run->inputs.paths.count)
-		return error_new("--time: %zu spans are given for %zu recordings", run->times.count,
-		                 run->inputs.paths.count);
 	return NULL;
 }
 
@@ -144,9 +97,9 @@ static struct error *refuse(const char *reason, const struct given_option *optio
 	return NULL;
 }
 
-static struct error *check_combination(const struct diff_run *run)
+static struct error *check_combination(const struct diff_settings *settings,
+                                       const struct diff_inputs *inputs)
 {
-	const struct diff_settings *settings = run->settings;
 	const struct report_settings *report = &settings->report;
 	const struct given_option of_text[] = {
 	    {report->separator != NULL, "--field-separator"},
@@ -178,150 +131,239 @@ static struct error *check_combination(const struct diff_run *run)
 	        : refuse("needs --annotate", of_code, ARRAY_COUNT(of_code)));
 	if (report->code.prefix_strip && !report->code.prefix && !settings->old_prefix)
 		return error_new("--prefix-strip needs --prefix or --old-prefix");
-	size_t sides = run->inputs.sides.count;
+	size_t sides = inputs->sides.count;
 	if (settings->annotate && sides != 2)
 		return error_new("--annotate shows two versions; put --vs between their runs");
-	vec_each (side, &run->inputs.sides)
-		if (settings->calibrate && side->count < FEWEST_RUNS_TO_CALIBRATE)
-			return error_new(
-			    "--calibrate needs %d or more runs a side, given as OLD... --vs NEW...",
-			    FEWEST_RUNS_TO_CALIBRATE);
+	if (settings->calibrate)
+		TRY(diff_check_calibration(inputs));
 	if (settings->order.side >= sides)
 		return error_new("--order: the last side is number %zu", sides - 1);
 	return check_separator(report->separator);
 }
 
-/* The samples that it lacks would count as a gain, and could hide any regression. */
-static struct error *check_whole(const struct diff_run *run, const struct recording *recording)
+static struct error *compare_code(struct invocation *invocation,
+                                  const struct diff_settings *settings, struct diff_inputs *inputs,
+                                  const struct diff_style *style)
 {
-	if (!recording->is_cut)
-		return NULL;
-	if (run->settings->fail_above >= 0)
-		return error_new("--fail-above: %s is not a whole run, so it cannot be judged",
-		                 recording->path);
-	runtime_say(run->inputs.runtime, SEVERITY_WARNING,
-	            "%s is not a whole run, so its costs are too low: trust only the shares, and no "
-	            "verdict",
-	            recording->path);
-	return NULL;
-}
-
-static struct error *read_recording(struct diff_run *run, size_t index)
-{
-	struct session *session = &run->sessions[index];
-	struct session_options options = run->settings->report.input.session;
-	options.path = run->inputs.paths.items[index];
-	TRY(session_open(session, &options, run->invocation->runtime));
-	TRY(check_whole(run, &session->recording));
-	struct selection_options typed = run->settings->report.selection;
-	if (run->times.count)
-		typed.time = run->times.items[run->times.count > 1 ? index : 0];
-	AUTO(selection_free) struct selection selection = {0};
-	TRY(selection_parse(&selection, &typed, session));
-	session_note_trace_period(session);
-	TRY(run->settings->annotate ? diff_code_add_recording(&run->code, index, session, &selection)
-	                            : diff_add_recording(&run->diff, index, session, &selection));
-	if (session != run->code.versions[0].session && session != run->code.versions[1].session)
-		session_close(session);
-	return NULL;
-}
-
-static void note_single_runs(const struct diff_run *run)
-{
-	const struct diff_inputs *inputs = &run->inputs;
-	for (size_t side = 1; side < inputs->sides.count; side++) {
-		uint32_t before = inputs->sides.items[0].count, after = inputs->sides.items[side].count;
-		if (before == 1 && after == 1)
-			runtime_say(
-			    inputs->runtime, run->settings->fail_above >= 0 ? SEVERITY_WARNING : SEVERITY_NOTE,
-			    "with one recording a side, the intervals hold the noise of sampling but "
-			    "not that between runs; record several, and give them as OLD... --vs NEW...");
-		else if (before == 1 || after == 1)
-			runtime_say(inputs->runtime, SEVERITY_NOTE,
-			            "one side has only one recording, so its runs are taken to vary as much as "
-			            "the other's");
-	}
-}
-
-static struct error *compare_code(struct diff_run *run)
-{
-	const struct diff_settings *settings = run->settings;
 	const struct code_settings *code = &settings->report.code;
 	unsigned strip = MIN(code->prefix_strip, UINT32_MAX);
 	if (settings->old_prefix && access(settings->old_prefix, X_OK) != 0)
 		return error_errno(errno, "--old-prefix: %s", settings->old_prefix);
-	run->code = (struct diff_code){
-	    &run->inputs, settings->annotate, disassembler_new(1, code->syntax),
-	    settings->percent_limit,
+	AUTO(diff_code_free) struct diff_code diff = {
+	    inputs, settings->annotate, disassembler_new(1, code->syntax), settings->percent_limit,
 	    .versions = {{.sources = settings->old_prefix
 	                                 ? source_cache_of_checkout(settings->old_prefix, strip)
 	                                 : source_cache_new(code->prefix, strip)},
 	                 {.sources = source_cache_new(code->prefix, code->prefix ? strip : 0)}}};
-	for (size_t i = 0; settings->json && i < ARRAY_COUNT(run->code.versions); i++)
-		source_cache_for_document(run->code.versions[i].sources);
-	/* The name is first looked for in the new version, which is the one that the user has in mind.
-	 */
-	for (size_t index = run->inputs.paths.count; index--;)
-		TRY(read_recording(run, index));
-	TRY(diff_code_finish(&run->code));
-	note_single_runs(run);
-	return settings->json ? print_diff_code_json(&run->code, run->invocation->output)
-	                      : diff_code_print(&run->code, &run->style, run->invocation->output);
+	for (size_t i = 0; settings->json && i < ARRAY_COUNT(diff.versions); i++)
+		source_cache_for_document(diff.versions[i].sources);
+	TRY(diff_code_build(&diff));
+	diff_note_single_runs(inputs);
+	return settings->json ? print_diff_code_json(&diff, invocation->output)
+	                      : diff_code_print(&diff, style, invocation->output);
 }
 
-static struct error *compare_tables(struct diff_run *run)
+static struct error *compare_tables(struct invocation *invocation,
+                                    const struct diff_settings *settings,
+                                    struct diff_inputs *inputs, const struct diff_style *style)
 {
-	const struct diff_settings *settings = run->settings;
-	bool has_limit = settings->percent_limit >= 0;
 	struct diff_options options = {
 	    .sort = settings->sort,
 	    .compute = settings->compute.compute,
 	    .order = settings->order.side,
 	    .order_by_change =
-	        run->style.intervals && !settings->compute.is_typed && !settings->order.is_typed,
+	        style->intervals && !settings->compute.is_typed && !settings->order.is_typed,
 	    .baseline_only = settings->baseline_only,
 	    .relative = settings->report.report.relative,
-	    .percent_limit = has_limit ? settings->percent_limit : 0,
+	    .percent_limit = settings->percent_limit,
 	    .calibrates = settings->calibrate,
-	    .has_gate = settings->fail_above >= 0,
 	    .fail_above = settings->fail_above,
-	    .judged_share = has_limit ? settings->percent_limit : DEFAULT_JUDGED_SHARE,
 	};
-	TRY(diff_init(&run->diff, &run->inputs, &options));
-	for (size_t index = 0; index < run->inputs.paths.count; index++)
-		TRY(read_recording(run, index));
-	TRY(diff_finish(&run->diff));
-	if (run->style.intervals || options.has_gate || settings->json)
-		note_single_runs(run);
-	diff_say_gate(&run->diff);
-	run->invocation->exit_status = run->diff.failed ? EXIT_REGRESSION : 0;
-	return settings->json ? print_diff_json(&run->diff, run->invocation->output)
-	                      : diff_print(&run->diff, &run->style, run->invocation->output);
+	AUTO(diff_free) struct diff diff = {0};
+	TRY(diff_build(&diff, inputs, &options));
+	if (style->intervals || inputs->has_gate || settings->json)
+		diff_note_single_runs(inputs);
+	diff_say_gate(&diff);
+	invocation->exit_status = diff.failed ? EXIT_REGRESSION : 0;
+	return settings->json ? print_diff_json(&diff, invocation->output)
+	                      : diff_print(&diff, style, invocation->output);
 }
 
-struct error *run_diff(struct invocation *invocation, void *untyped_settings)
+static struct error *run_diff(struct invocation *invocation, void *untyped_settings)
 {
 	struct diff_settings *settings = untyped_settings;
 	struct report_settings *report = &settings->report;
-	AUTO(diff_run_free) struct diff_run run = {
-	    invocation,
-	    settings,
-	    .inputs = {.runtime = invocation->runtime, .only_event = settings->event},
-	    .style = {.separator = report->separator,
-	              .intervals = choice_or(settings->intervals,
-	                                     !settings->compute.is_typed && !report->separator),
-	              .periods = settings->periods,
-	              .formulas = settings->formulas,
-	              .quiet = report->input.quiet,
-	              .lists_files = report->input.verbosity,
-	              .color =
-	                  choice_or(report->color, invocation->output->color && !report->separator)},
-	};
-	TRY(list_sides(&run));
-	TRY(check_combination(&run));
-	TRY(split_times(&run));
+	AUTO(diff_inputs_free) struct diff_inputs inputs = {.runtime = invocation->runtime,
+	                                                    .named = invocation->arguments.count,
+	                                                    .has_dividers = settings->dividers,
+	                                                    .has_gate = settings->fail_above >= 0,
+	                                                    .only_event = settings->event,
+	                                                    .selection = report->selection};
+	struct diff_style style = {
+	    .separator = report->separator,
+	    .intervals =
+	        choice_or(settings->intervals, !settings->compute.is_typed && !report->separator),
+	    .periods = settings->periods,
+	    .formulas = settings->formulas,
+	    .quiet = report->input.quiet,
+	    .lists_files = report->input.verbosity,
+	    .color = choice_or(report->color, invocation->output->color && !report->separator)};
+	TRY(list_sides(invocation, settings->dividers, &inputs));
+	TRY(check_combination(settings, &inputs));
 	TRY(input_prepare(invocation, &report->input));
-	TRY(check_paths(&run));
-	run.sessions = NEW_ARRAY(struct session, run.inputs.paths.count);
-	return settings->annotate ? compare_code(&run) : compare_tables(&run);
+	inputs.session = report->input.session;
+	TRY(diff_inputs_check(&inputs));
+	return (settings->annotate ? compare_code : compare_tables)(invocation, settings, &inputs,
+	                                                            &style);
 }
+
+static bool parse_weight(const char *text, int64_t *weight)
+{
+	uint64_t size;
+	if (!text_to_u64(text + (*text == '-'), 10, &size) || !size || size > INT64_MAX)
+		return false;
+	*weight = *text == '-' ? -(int64_t)size : (int64_t)size;
+	return true;
+}
+
+static struct error *parse_weights(const char *list, int64_t weights[2])
+{
+	AUTO_FREE char *first = xstrdup(list);
+	char *second = first;
+	strsep(&second, ",");
+	if (!second || !parse_weight(first, &weights[0]) || !parse_weight(second, &weights[1]))
+		return error_new("wdiff needs two whole weights that are not 0, as in wdiff:1,2");
+	return NULL;
+}
+
+static struct error *parse_compute(void *field, const char *value, bool negated)
+{
+	struct compute_setting *setting = field;
+	*setting = (struct compute_setting){.is_typed = !negated};
+	if (negated)
+		return NULL;
+	if (text_equal(value, "cycles"))
+		return error_new("cycles is not supported: blocks are not paired; "
+		                 "use --annotate, or 'hotlens report --total-cycles'");
+	for (enum diff_method method = 0; method <= METHOD_WEIGHTED; method++) {
+		const char *name = diff_method_name(method);
+		setting->compute.method = method;
+		if (method == METHOD_WEIGHTED && text_starts_with(value, name)) {
+			const char *rest = value + strlen(name);
+			return parse_weights(*rest == ':' ? rest + 1 : "", setting->compute.weights);
+		}
+		if (text_equal(value, name))
+			return NULL;
+	}
+	return error_new("'%s' is not delta, delta-abs, ratio or wdiff:W1,W2", value);
+}
+
+static struct error *parse_order(void *field, const char *value, bool negated)
+{
+	struct order_setting *setting = field;
+	*setting = (struct order_setting){1, !negated};
+	if (!negated && !text_to_u64(value, 10, &setting->side))
+		return error_new("'%s' is not a whole number", value);
+	return NULL;
+}
+
+/* "5" or "5%". */
+static struct error *parse_limit(void *field, const char *value, bool negated)
+{
+	double *limit = field;
+	*limit = -1;
+	if (negated)
+		return NULL;
+	AUTO_FREE char *number = xstrndup(value, strlen(value) - text_ends_with(value, "%"));
+	if (!text_to_double(number, limit) || *limit < 0 || *limit > 1e9)
+		return error_new("'%s' is not a percentage", value);
+	return NULL;
+}
+
+#define S struct diff_settings
+
+static const struct option_spec options[] = {
+    COUNT(0, "vs", S, dividers,
+          "the recordings before this are runs of one version, and those after it of the next",
+          .ours = true),
+    CALLBACK(0, "fail-above", "PERCENT", S, fail_above, parse_limit,
+             "exit with 2 if a function or the total grew by more than this, and with 1 if the "
+             "runs cannot tell",
+             .ours = true),
+    FLAG(0, "calibrate", S, calibrate,
+         "scale three or more runs a side to one machine speed; assumes that most functions are "
+         "unchanged",
+         .ours = true),
+    STRING(0, "annotate", "FUNCTION", S, annotate,
+           "show its two versions side by side, aligned by source line", .ours = true),
+    FLAG(0, "json", S, json, "print JSON", .ours = true),
+    CHOICE(0, "intervals", S, intervals,
+           "add each absolute change, its interval and a verdict (default without -c and -t)",
+           .ours = true),
+    STRING('e', "event", "NAME", S, event, "compare only this event", .ours = true),
+    CALLBACK(
+        0, "percent-limit", "PERCENT", S, percent_limit, parse_limit,
+        "leave out rows, or lines, with a smaller share on every side (--fail-above judges from 1)",
+        .ours = true),
+
+    CALLBACK('c', "compute", "METHOD", S, compute, parse_compute,
+             "delta-abs (default), delta, ratio or wdiff:W1,W2; not cycles",
+             .words = "delta-abs delta ratio"),
+    CALLBACK('o', "order", "N", S, order, parse_order,
+             "order by the computed column of side N, or with 0 by the baseline"),
+    STRING('s', "sort", "KEYS", S, sort,
+           "what makes a row: comm, pid, cpu, dso, symbol, parent, srcline, srcfile and more "
+           "(default dso,symbol)"),
+    FLAG('b', "baseline-only", S, baseline_only,
+         "only rows that the baseline and another side have"),
+    FLAG('p', "period", S, periods, "add columns of periods"),
+    FLAG('F', "formula", S, formulas, "show how each figure is computed"),
+    PICK(report_options, S, report,
+         "force verbose jobs percentage itrace symfs vmlinux kallsyms "
+         "ignore-vmlinux modules field-separator stdio-color quiet"),
+    EXTEND(filter_options, S, report.selection, "dsos symbols pid tid cpu"),
+    STRING('C', "comms", "LIST", S, report.selection.comms, "only these commands"),
+    STRING(0, "time", "SPANS", S, report.selection.time,
+           "only these times: 10%/2, 0%-25% or START,END; colons separate those of each recording"),
+    PICK(code_options, S, report.code, "prefix prefix-strip disassembler-style"),
+    STRING(0, "old-prefix", "DIR", S, old_prefix, "a checkout of the old version's source files",
+           .ours = true),
+
+    REFUSED('D', "dump-raw-trace", "use 'hotlens report -D' on each recording"),
+    REFUSED(0, "cycles-hist", "it belongs to -c cycles; see 'hotlens report --total-cycles'"),
+    REFUSED(0, "stream",
+            "chains of branches are not paired; see 'hotlens report --branch-history'"),
+    OPTIONS_END,
+};
+
+static const struct config_binding bindings[] = {
+    {"diff.compute", "compute"},
+    {"diff.order", "order"},
+    {"hist.percentage", "percentage"},
+    {0},
+};
+
+static void forget_typing(void *context)
+{
+	struct diff_settings *settings = context;
+	settings->compute.is_typed = settings->order.is_typed = false;
+	settings->configured_relative = settings->report.report.relative;
+}
+
+const struct command diff_command = {
+    .name = "diff",
+    .summary = "compare recordings, and tell a change from noise",
+    .arguments = "[OLD [NEW...]] | OLD... --vs NEW...",
+    .examples = "  hotlens diff old.data new.data\n"
+                "  hotlens diff --fail-above 5 old-*.data --vs new-*.data\n"
+                "  hotlens diff --annotate parse_line old.data new.data\n"
+                "  hotlens diff -c ratio -s dso base.data first.data second.data\n",
+    .options = options,
+    .bindings = bindings,
+    .configured = forget_typing,
+    .settings_size = sizeof(S),
+    .defaults = &(
+        const S){.report = REPORT_DEFAULTS, .order.side = 1, .percent_limit = -1, .fail_above = -1},
+    .max_arguments = SIZE_MAX,
+    .run = run_diff,
+};

@@ -14,7 +14,6 @@ cli_sources = files(
   'commands.c',
   'config.c',
   'diff.c',
-  'diff_options.c',
   'doctor.c',
   'evlist.c',
   'explain.c',

@@ -40,7 +40,9 @@ const char *verdict_word(const struct change *change, enum cost_kind cost)
 
 enum look verdict_look(const struct change *change)
 {
-	return change->verdict != VERDICT_FIRM ? LOOK_PLAIN : change_amount(change) > 0 ? LOOK_HOT : LOOK_WARM;
+	return change->verdict != VERDICT_FIRM ? LOOK_PLAIN
+	       : change_amount(change) > 0     ? LOOK_HOT
+	                                       : LOOK_WARM;
 }
 
 void put_change(struct strbuf *text, const struct change *change, enum cost_kind cost)

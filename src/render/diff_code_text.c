@@ -94,7 +94,7 @@ static void put_line(struct printer *printer, const struct code_row *row)
 {
 	const struct change *change = &row->change;
 	bool has_samples = change->before + change->after > 0;
-	const char *color = printer->style->color ? verdict_color(change) : NULL;
+	const char *color = printer->style->color ? look_escape(verdict_look(change)) : NULL;
 	strbuf_puts(&printer->text, color ?: "");
 	put_figure(printer, change_amount(change), true, CHANGE_WIDTH);
 	put_figure(printer, has_samples ? change->margin : 0, false, 2 + COST_WIDTH);

@@ -78,7 +78,8 @@ static struct cell get_cell(const struct cell_request *request)
 	enum diff_field field = request->column->field;
 	size_t side = request->column->index;
 	struct strbuf *text = request->scratch;
-	if (field < DIFF_MARGIN && field != DIFF_BASE_PERIOD && !diff_row_is_on(diff, sheet->table, row, side))
+	if (field < DIFF_MARGIN && field != DIFF_BASE_PERIOD &&
+	    !diff_row_is_on(diff, sheet->table, row, side))
 		return (struct cell){0};
 	if (field == DIFF_KEY || field == DIFF_FORMULA) {
 		if (field == DIFF_KEY)
@@ -86,7 +87,8 @@ static struct cell get_cell(const struct cell_request *request)
 		else
 			put_formula(sheet, row, side, text);
 		/* The type keeps a separator out of a key, and leaves a formula whole. */
-		return cell_reading_as((struct cell){.type = field == DIFF_KEY ? CELL_TEXT : CELL_REAL}, text);
+		return cell_reading_as((struct cell){.type = field == DIFF_KEY ? CELL_TEXT : CELL_REAL},
+		                       text);
 	}
 	struct cell cell = diff_cell(diff, sheet->table, row, side, field);
 	const struct change *change = &row->comparisons[side].change;
@@ -125,7 +127,8 @@ static void add_column(struct sheet *sheet, enum diff_field field, size_t side, 
 
 static void lay_out(struct sheet *sheet)
 {
-	static const enum diff_field of_change[] = {DIFF_CHANGE, DIFF_MARGIN, DIFF_RELATIVE, DIFF_VERDICT};
+	static const enum diff_field of_change[] = {DIFF_CHANGE, DIFF_MARGIN, DIFF_RELATIVE,
+	                                            DIFF_VERDICT};
 	const struct diff *diff = sheet->diff;
 	const struct diff_style *style = sheet->style;
 	sheet->layout = (struct table){sheet, get_cell, .row_count = sheet->table->rows.count};
@@ -143,7 +146,10 @@ static void lay_out(struct sheet *sheet)
 	for (size_t key = 0; key < diff->keys.count; key++)
 		if (!diff->keys.items[key].elided)
 			vec_push(&sheet->layout.columns,
-			         (struct table_column){.title = diff->keys.items[key].key->header, DIFF_KEY, .flags = COLUMN_WORDS, .index = key});
+			         (struct table_column){.title = diff->keys.items[key].key->header,
+			                               DIFF_KEY,
+			                               .flags = COLUMN_WORDS,
+			                               .index = key});
 	table_fit(&sheet->layout);
 }
 
@@ -182,7 +188,8 @@ struct error *diff_print(const struct diff *diff, const struct diff_style *style
 	vec_each (table, &diff->tables) {
 		AUTO(sheet_free) struct sheet sheet = {diff, table, .style = style};
 		lay_out(&sheet);
-		AUTO(table_text_free) struct table_text writer = {&sheet.layout, &text, style->separator, style->color, .colors_only_values = true};
+		AUTO(table_text_free) struct table_text writer = {&sheet.layout, &text, style->separator,
+		                                                  style->color, .colors_only_values = true};
 		if (!style->quiet) {
 			put_heading(&sheet, &text);
 			table_put_heading(&writer);

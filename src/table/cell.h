@@ -40,11 +40,16 @@ enum cell_type {
 	CELL_PERCENT, /* from 0 to 100 */
 };
 
+enum {
+	ALL_DECIMALS = UINT8_MAX
+};
+
 /* A zeroed cell is blank. */
 struct cell {
 	uint8_t type, look;
-	uint8_t decimals;     /* that text shows of a real number or a percentage */
-	uint16_t least_width; /* of a column that is fitted to this cell */
+	uint8_t decimals;      /* that text shows of a real number or a percentage */
+	uint8_t json_decimals; /* that JSON shows at most: 0 for the usual six, or ALL_DECIMALS */
+	uint16_t least_width;  /* of a column that is fitted to this cell */
 	union {
 		uint64_t count, address;
 		int64_t integer;

@@ -20,8 +20,10 @@ void json_cell(struct json *json, const char *name, struct cell cell)
 		json_signed(json, name, cell.integer);
 	else if (cell.type == CELL_ADDRESS)
 		json_address(json, name, cell.address);
+	else if (cell.json_decimals == ALL_DECIMALS)
+		json_double(json, name, cell.real);
 	else if (cell.type != CELL_BLANK)
-		json_rounded(json, name, cell.real, DECIMALS);
+		json_rounded(json, name, cell.real, cell.json_decimals ?: DECIMALS);
 }
 
 void json_table_row(struct json *json, const struct table *table, size_t row, size_t part)

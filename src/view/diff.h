@@ -1,16 +1,12 @@
 /*
  * Recordings compared row by row. Each is read in turn and leaves only entries, which hold no
- * pointer into its session; diff_finish matches them across builds.
+ * pointer into its session; they are then matched across builds.
  */
 #pragma once
 
 #include "match/matcher.h"
 #include "query/keys.h"
 #include "view/diff_inputs.h"
-
-enum {
-	FEWEST_RUNS_TO_CALIBRATE = 3 /* on each side */
-};
 
 /* A pass needs runs that rule out so many times the limit in the total. */
 #define GATE_RULED_OUT_LIMITS 4
@@ -37,10 +33,9 @@ struct diff_options {
 	uint64_t order;       /* the side that orders the rows */
 	bool order_by_change; /* of that side, in place of its computed figure */
 	bool baseline_only, relative;
-	double percent_limit; /* rows below this share on every side are left out */
-	bool calibrates, has_gate;
-	double fail_above;   /* percent */
-	double judged_share; /* percent: the gate passes over smaller rows */
+	double percent_limit; /* rows below this share on every side are left out; negative if none */
+	bool calibrates;
+	double fail_above; /* percent, with inputs->has_gate */
 };
 
 /* One row of one recording's report. Its code is the matcher's function at the same index. */
@@ -101,16 +96,13 @@ struct diff {
 	struct arena arena;
 };
 
-/* Free the diff even after an error. */
-struct error *diff_init(struct diff *diff, struct diff_inputs *inputs,
-                        const struct diff_options *options) MUST_CHECK;
+/* Reads all the inputs. Free the diff even after an error. */
+struct error *diff_build(struct diff *diff, struct diff_inputs *inputs,
+                         const struct diff_options *options) MUST_CHECK;
 void diff_free(struct diff *diff);
 
-/* For each of the inputs, in order. */
-struct error *diff_add_recording(struct diff *diff, size_t recording, struct session *session,
-                                 const struct selection *selection) MUST_CHECK;
-
-struct error *diff_finish(struct diff *diff) MUST_CHECK;
+/* Fails unless each side has enough runs for --calibrate. */
+struct error *diff_check_calibration(const struct diff_inputs *inputs) MUST_CHECK;
 
 static inline bool key_is_binary(const struct sort_key *key)
 {
@@ -128,7 +120,7 @@ static inline struct runs diff_row_runs(const struct diff *diff, const struct di
 	return diff_runs(diff->inputs, table->event, row->tallies, side);
 }
 
-/* What shares are of. */
+/* Returns the runs that shares are taken of. */
 struct runs diff_whole(const struct diff *diff, const struct diff_table *table, size_t side);
 
 double diff_share(const struct diff *diff, const struct diff_table *table,
@@ -147,6 +139,6 @@ static inline const struct matched_function *diff_entry_code(const struct diff *
 	return &diff->matcher.functions.items[entry - diff->entries.items];
 }
 
-/* The steps of diff_finish, for this folder. */
+/* The steps of diff_build, for this folder. */
 void diff_measure_speed(struct diff *diff, struct diff_table *table);
 void diff_judge(struct diff *diff);

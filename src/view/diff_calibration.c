@@ -7,6 +7,7 @@
 #include <math.h>
 
 enum {
+	FEWEST_RUNS = 3, /* on each side */
 	FEWEST_FUNCTIONS = 3,
 	FEWEST_SAMPLES = 30, /* of a function, in every run */
 };
@@ -189,13 +190,26 @@ static double spread_of(struct runs runs)
 	return most / least - 1;
 }
 
+static bool has_enough_runs(const struct diff_inputs *inputs)
+{
+	vec_each (side, &inputs->sides)
+		if (side->count < FEWEST_RUNS)
+			return false;
+	return true;
+}
+
+struct error *diff_check_calibration(const struct diff_inputs *inputs)
+{
+	return has_enough_runs(inputs)
+	           ? NULL
+	           : error_new("--calibrate needs %d or more runs a side, given as OLD... --vs NEW...",
+	                       FEWEST_RUNS);
+}
+
 void diff_measure_speed(struct diff *diff, struct diff_table *table)
 {
 	const struct diff_inputs *inputs = diff->inputs;
-	bool can_calibrate = true;
-	vec_each (side, &inputs->sides)
-		can_calibrate &= side->count >= FEWEST_RUNS_TO_CALIBRATE;
-	if (!can_calibrate && !diff->options.has_gate)
+	if (!has_enough_runs(inputs) && !inputs->has_gate)
 		return;
 	struct tally *tallies = ARENA_ARRAY(&diff->arena, struct tally, inputs->paths.count);
 	struct runs yardstick = {tallies, table->event->wholes, inputs->paths.count};
@@ -209,7 +223,7 @@ void diff_measure_speed(struct diff *diff, struct diff_table *table)
 		say_scale(inputs, table->event, tallies);
 		scale_runs(table, yardstick);
 		table->yardstick = NULL;
-	} else if (!obstacle && !diff->options.has_gate && spread_of(yardstick) > NOTABLE_SPREAD) {
+	} else if (!obstacle && !inputs->has_gate && spread_of(yardstick) > NOTABLE_SPREAD) {
 		runtime_say(inputs->runtime, SEVERITY_NOTE,
 		            "%s: the runs differ by up to %.0f%%, which widens every interval; if that is "
 		            "the machine's speed, --calibrate takes it out",

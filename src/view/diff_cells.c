@@ -22,9 +22,10 @@ struct cell change_cell(const struct change *change, enum diff_field field)
 	static const char *const verdicts[] = {
 	    [VERDICT_NOISE] = "noise", [VERDICT_DOUBTFUL] = "doubtful", [VERDICT_FIRM] = "firm"};
 	double amount = change_amount(change);
-	const double costs[] = {[DIFF_MARGIN] = change->margin,       [DIFF_BEFORE] = change->before,
-	                        [DIFF_AFTER] = change->after,         [DIFF_CHANGE] = amount,
-	                        [DIFF_LOW] = amount - change->margin, [DIFF_HIGH] = amount + change->margin};
+	const double costs[] = {
+	    [DIFF_MARGIN] = change->margin,       [DIFF_BEFORE] = change->before,
+	    [DIFF_AFTER] = change->after,         [DIFF_CHANGE] = amount,
+	    [DIFF_LOW] = amount - change->margin, [DIFF_HIGH] = amount + change->margin};
 	if (field == DIFF_VERDICT)
 		return cell_text(verdicts[change->verdict]);
 	if (field == DIFF_RELATIVE)
@@ -42,7 +43,8 @@ struct cell diff_cell(const struct diff *diff, const struct diff_table *table,
 	if (field == DIFF_BASE_PERIOD || field == DIFF_PERIOD)
 		return cell_count(runs_mean_period(diff_row_runs(diff, table, row, side)));
 	if (field == DIFF_COMPUTED)
-		return (struct cell){CELL_REAL, .json_decimals = ALL_DECIMALS, .real = diff_computed(diff, table, row, side)};
+		return (struct cell){CELL_REAL, .json_decimals = ALL_DECIMALS,
+		                     .real = diff_computed(diff, table, row, side)};
 	/* Every side's change has the same cost before it. */
 	return change_cell(&row->comparisons[side ?: 1].change, field);
 }

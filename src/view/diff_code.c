@@ -165,13 +165,15 @@ static struct error *choose_event(struct reading *reading, const u32_vec *matche
 	return error_new("%s has no samples of %s; --event chooses another", path, code->event->name);
 }
 
-struct error *diff_code_add_recording(struct diff_code *code, size_t recording,
-                                      struct session *session, const struct selection *selection)
+static struct error *add_recording(struct diff_code *code, size_t recording,
+                                   struct session *session)
 {
+	AUTO(selection_free) struct selection selection = {0};
+	TRY(diff_inputs_open(code->inputs, recording, &selection));
 	AUTO(reading_free) struct reading reading = {code, session, .recording = recording};
 	AUTO_VEC u32_vec matches = {0};
 	TRY(diff_match_events(code->inputs, session, &matches));
-	struct query query = {.selection = selection, .tagger = period_tagger(session)};
+	struct query query = {.selection = &selection, .tagger = period_tagger(session)};
 	query.dimensions = BIT(DIM_LOCATION) | (query.tagger.tag ? BIT(DIM_TAG) : 0);
 	TRY(profile_build(&reading.profile, session, &query));
 	TRY(choose_event(&reading, &matches));
@@ -300,8 +302,15 @@ static void count_hits(struct code_version *version, struct tally *totals)
 	}
 }
 
-struct error *diff_code_finish(struct diff_code *code)
+struct error *diff_code_build(struct diff_code *code)
 {
+	/* The name is first looked for in the new version, which the user has in mind. */
+	for (size_t recording = code->inputs->paths.count; recording--;) {
+		struct session *session = &code->inputs->sessions[recording];
+		TRY(add_recording(code, recording, session));
+		if (session != code->versions[0].session && session != code->versions[1].session)
+			session_close(session);
+	}
 	if (!code->wanted.name) {
 		struct error *error = code->search_error;
 		code->search_error = NULL;

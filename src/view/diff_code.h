@@ -42,7 +42,7 @@ struct code_version {
 	VEC(const struct symbol *) symbols; /* the function first, then its copies; no cold parts */
 	VEC(struct version_hit) hits;
 
-	/* From diff_code_finish: */
+	/* From diff_code_build: */
 	VEC(struct function) functions;
 	struct source_position declared;
 	VEC(struct version_instruction) instructions; /* by line */
@@ -73,12 +73,8 @@ struct diff_code {
 	struct arena arena;
 };
 
-/* For each input. A session that becomes a version's must stay open; any other may be closed. */
-struct error *diff_code_add_recording(struct diff_code *code, size_t recording,
-                                      struct session *session, const struct selection *selection)
-    MUST_CHECK;
-
-struct error *diff_code_finish(struct diff_code *code) MUST_CHECK;
+/* Reads all the inputs. The sessions that have the two versions stay open. */
+struct error *diff_code_build(struct diff_code *code) MUST_CHECK;
 
 /* Also frees the sources and the disassembler. */
 void diff_code_free(struct diff_code *code);
@@ -86,5 +82,5 @@ void diff_code_free(struct diff_code *code);
 /* Whether both have text, and more than spaces differ. */
 bool lines_differ(const struct version_line *a, const struct version_line *b);
 
-/* The step of diff_code_finish that makes the rows, for this folder. */
+/* The step of diff_code_build that makes the rows, for this folder. */
 void diff_code_align(struct diff_code *code);

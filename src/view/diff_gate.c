@@ -12,12 +12,14 @@
 #define GAIN_RISK 0.01
 /* A run that lost this share of its samples may have lost a whole row that the gate judges. */
 #define TOLERATED_LOSS 0.01
+/* Percent: the gate passes over smaller rows, unless --percent-limit moves this bound. */
+#define JUDGED_SHARE 1.0
 
 static bool is_judged(const struct diff *diff, const struct diff_table *table,
                       const struct diff_row *row, size_t side)
 {
-	return diff_share(diff, table, row, 0) >= diff->options.judged_share ||
-	       diff_share(diff, table, row, side) >= diff->options.judged_share;
+	double least = diff->options.percent_limit >= 0 ? diff->options.percent_limit : JUDGED_SHARE;
+	return diff_share(diff, table, row, 0) >= least || diff_share(diff, table, row, side) >= least;
 }
 
 /* Whether the row's rise against the yardstick is more than a gain of the yardstick explains. */

@@ -2,12 +2,18 @@
 
 #include "base/text.h"
 
+#include <errno.h>
+
 enum {
 	COMPARED_EVENT_LIMIT = 4096
 };
 
 void diff_inputs_free(struct diff_inputs *inputs)
 {
+	for (size_t i = 0; inputs->sessions && i < inputs->paths.count; i++)
+		session_close(&inputs->sessions[i]);
+	free(inputs->sessions);
+	vec_free(&inputs->times);
 	vec_free(&inputs->paths);
 	vec_free(&inputs->sides);
 	vec_free(&inputs->events);
@@ -20,6 +26,106 @@ size_t diff_side_of(const struct diff_inputs *inputs, size_t recording)
 	while (recording < inputs->sides.items[side].first)
 		side--;
 	return side;
+}
+
+static struct error *explain_missing(const struct diff_inputs *inputs, size_t recording)
+{
+	struct error *error = error_errno(errno, "%s", inputs->paths.items[recording]);
+	if (recording + inputs->named >= inputs->paths.count)
+		return error;
+	return error_wrap(
+	    error, "%s",
+	    inputs->named ? "only one recording is named, so diff takes perf.data.old as the old one"
+	                  : "no recording is named, so diff takes perf.data.old and perf.data");
+}
+
+/* A run that is counted twice would hide the noise between runs, or on two sides the change. */
+static struct error *check_paths(const struct diff_inputs *inputs)
+{
+	AUTO(key_table_free) struct key_table last_sides = KEY_TABLE(2, 1);
+	for (size_t i = 0; i < inputs->paths.count; i++) {
+		const char *path = inputs->paths.items[i];
+		bool is_piped = text_equal(path, "-");
+		struct stat status = {0};
+		if (!is_piped && stat(path, &status) != 0)
+			return explain_missing(inputs, i);
+		uint64_t side = is_piped ? 1 : diff_side_of(inputs, i) + 1;
+		uint64_t *last = key_table_at(&last_sides, (uint64_t[]){status.st_dev, status.st_ino});
+		if (*last == side)
+			return error_new("%s is given twice; each run needs a recording of its own", path);
+		if (*last && inputs->has_dividers)
+			runtime_say(inputs->runtime, SEVERITY_WARNING,
+			            "%s is on two sides of --vs, which makes them look alike", path);
+		*last = side;
+	}
+	return NULL;
+}
+
+static struct error *split_times(struct diff_inputs *inputs)
+{
+	const char *list = inputs->selection.time;
+	char *rest = list ? arena_strdup(&inputs->arena, list) : NULL;
+	for (const char *span; (span = strsep(&rest, ":"));)
+		vec_push(&inputs->times, *span ? span : NULL);
+	if (inputs->times.count > 1 && inputs->times.count != inputs->paths.count)
+		return error_new("--time: %zu spans are given for %zu recordings", inputs->times.count,
+		                 inputs->paths.count);
+	return NULL;
+}
+
+struct error *diff_inputs_check(struct diff_inputs *inputs)
+{
+	inputs->sessions = NEW_ARRAY(struct session, inputs->paths.count);
+	TRY(split_times(inputs));
+	return check_paths(inputs);
+}
+
+/* The samples that it lacks would count as a gain, and could hide any regression. */
+static struct error *check_whole(const struct diff_inputs *inputs,
+                                 const struct recording *recording)
+{
+	if (!recording->is_cut)
+		return NULL;
+	if (inputs->has_gate)
+		return error_new("--fail-above: %s is not a whole run, so it cannot be judged",
+		                 recording->path);
+	runtime_say(inputs->runtime, SEVERITY_WARNING,
+	            "%s is not a whole run, so its costs are too low: trust only the shares, and no "
+	            "verdict",
+	            recording->path);
+	return NULL;
+}
+
+struct error *diff_inputs_open(struct diff_inputs *inputs, size_t recording,
+                               struct selection *selection)
+{
+	struct session *session = &inputs->sessions[recording];
+	struct session_options options = inputs->session;
+	options.path = inputs->paths.items[recording];
+	TRY(session_open(session, &options, inputs->runtime));
+	TRY(check_whole(inputs, &session->recording));
+	struct selection_options typed = inputs->selection;
+	if (inputs->times.count)
+		typed.time = inputs->times.items[inputs->times.count > 1 ? recording : 0];
+	TRY(selection_parse(selection, &typed, session));
+	session_note_trace_period(session);
+	return NULL;
+}
+
+void diff_note_single_runs(const struct diff_inputs *inputs)
+{
+	for (size_t side = 1; side < inputs->sides.count; side++) {
+		uint32_t before = inputs->sides.items[0].count, after = inputs->sides.items[side].count;
+		if (before == 1 && after == 1)
+			runtime_say(
+			    inputs->runtime, inputs->has_gate ? SEVERITY_WARNING : SEVERITY_NOTE,
+			    "with one recording a side, the intervals hold the noise of sampling but "
+			    "not that between runs; record several, and give them as OLD... --vs NEW...");
+		else if (before == 1 || after == 1)
+			runtime_say(inputs->runtime, SEVERITY_NOTE,
+			            "one side has only one recording, so its runs are taken to vary as much as "
+			            "the other's");
+	}
 }
 
 static enum cost_kind cost_of(const struct event *event)

@@ -3,6 +3,7 @@
 
 #include "match/change.h"
 #include "query/places.h"
+#include "query/selection.h"
 
 enum cost_kind {
 	COST_COUNT,
@@ -18,21 +19,38 @@ struct diff_event {
 	struct tally *wholes;     /* by recording: all its samples, whether shown or not */
 };
 
+/* Set the members down to `selection`, and zero the rest. */
 struct diff_inputs {
 	struct runtime *runtime;
 	string_vec paths;
 	VEC(struct id_range) sides; /* of `paths`: the runs of each version, the baseline first */
-	const char *only_event;     /* or NULL */
+	size_t named; /* how many of the paths the user named; the first ones may be defaults */
+	bool has_dividers, has_gate; /* --vs, --fail-above */
+	const char *only_event;      /* or NULL */
+	struct session_options session;
+	struct selection_options selection; /* colons divide its time among the recordings */
+
+	string_vec times;         /* by recording, or one for all, or none */
+	struct session *sessions; /* by recording; most are closed once they are read */
 	VEC(struct diff_event) events;
 	size_t seen; /* how many recordings have been matched */
 	struct arena arena;
 };
 
+/* Call it once, before any recording is opened. */
+struct error *diff_inputs_check(struct diff_inputs *inputs) MUST_CHECK;
 void diff_inputs_free(struct diff_inputs *inputs);
 
+/* Opens one of `sessions`. Free the selection even after an error. */
+struct error *diff_inputs_open(struct diff_inputs *inputs, size_t recording,
+                               struct selection *selection) MUST_CHECK;
+
+/* Says what the intervals leave out if a side has only one run. */
+void diff_note_single_runs(const struct diff_inputs *inputs);
+
 /*
- * Sets `matches`, by event of the session, to a place in inputs->events or NO_ID. The first session
- * decides which events there are. Fails if it leaves none that every recording has.
+ * Sets `matches`, by event of the session, to an index in inputs->events or NO_ID. The first
+ * session decides which events there are. Fails if it leaves none that every recording has.
  */
 struct error *diff_match_events(struct diff_inputs *inputs, const struct session *session,
                                 u32_vec *matches) MUST_CHECK;

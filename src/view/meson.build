@@ -9,7 +9,6 @@ sources += files(
   'diff_cells.c',
   'diff_code.c',
   'diff_code_rows.c',
-  'diff_entries.c',
   'diff_gate.c',
   'diff_inputs.c',
   'neighbours.c',

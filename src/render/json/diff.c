@@ -57,7 +57,8 @@ static void put_figures(struct json *json, const struct diff *diff, const struct
 	json_array(json, "sides");
 	for (size_t side = 0; side < diff->inputs->sides.count; side++) {
 		json_object(json, NULL);
-		json_cell(json, diff_columns[DIFF_SHARE].name, diff_cell(diff, table, row, side, DIFF_SHARE));
+		json_cell(json, diff_columns[DIFF_SHARE].name,
+		          diff_cell(diff, table, row, side, DIFF_SHARE));
 		put_runs(json, diff_row_runs(diff, table, row, side));
 		json_end_object(json);
 	}
@@ -66,7 +67,8 @@ static void put_figures(struct json *json, const struct diff *diff, const struct
 	for (size_t side = 1; side < diff->inputs->sides.count; side++) {
 		json_object(json, NULL);
 		put_change(json, &row->comparisons[side].change);
-		json_cell(json, diff_columns[DIFF_COMPUTED].name, diff_cell(diff, table, row, side, DIFF_COMPUTED));
+		json_cell(json, diff_columns[DIFF_COMPUTED].name,
+		          diff_cell(diff, table, row, side, DIFF_COMPUTED));
 		json_string(json, "gate", results[row->comparisons[side].gate]);
 		if (row->comparisons[side].against_others) {
 			json_object(json, "against_others");
@@ -95,7 +97,7 @@ static void put_row(struct json *json, const struct diff *diff, const struct dif
 
 static void put_gate(struct json *json, const struct diff *diff)
 {
-	if (!diff->options.has_gate) {
+	if (!diff->inputs->has_gate) {
 		json_null(json, "gate");
 		return;
 	}
