@@ -19,6 +19,7 @@ unit_tests = [
   'query',
   'spaces',
   'table',
+  'listing',
   'change',
   'code',
   'common_name',

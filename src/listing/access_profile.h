@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-/* For the heading of a listing; takes the address. */
+/* This format takes the line's address, and gives a listing's heading. */
 #define LINE_NARROWING "only accesses to cache line %#" PRIx64
 
 struct instruction_accesses {

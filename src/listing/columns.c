@@ -320,7 +320,7 @@ static void remark_on_memory(struct strbuf *text, const struct listing *listing,
 #define COLUMNS(all) .columns = (all), .column_count = ARRAY_COUNT(all)
 
 const struct column_provider column_providers[] = {
-    {0, COLUMNS(sample_columns), .counts = own_counts},
+    {ANALYZE_SAMPLES, COLUMNS(sample_columns), .counts = own_counts},
     {ANALYZE_LOOPS, .remark = remark_on_loops},
     {ANALYZE_INLINES, .remark = remark_on_inlines},
     {ANALYZE_CALLS, COLUMNS(call_columns), .counts = call_counts, .includes_calls = true,
@@ -340,7 +340,7 @@ void listing_columns(const struct listing *listing, enum front_end front_end, ui
 {
 	for (size_t id = 0; id < column_provider_count; id++) {
 		const struct column_provider *provider = &column_providers[id];
-		if (provider->part && !listing_shows(listing, provider->part & ~omitted))
+		if (!listing_shows(listing, provider->part & ~omitted))
 			continue;
 		for (size_t i = 0; i < provider->column_count; i++) {
 			struct listing_column column = provider->columns[i];
@@ -358,7 +358,7 @@ bool listing_put_remarks(struct strbuf *text, const struct listing *listing, uin
                          uint32_t parts, const char *lead)
 {
 	size_t start = text->size;
-	for (size_t id = 0; listing_shows(listing, parts) && id < column_provider_count; id++) {
+	for (size_t id = 0; id < column_provider_count; id++) {
 		const struct column_provider *provider = &column_providers[id];
 		if (!provider->remark || !listing_shows(listing, provider->part & parts))
 			continue;

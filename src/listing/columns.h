@@ -26,24 +26,25 @@ struct listing_column {
 	const struct column_provider *provider; /* listing_columns sets it */
 };
 
-/* One source of figures. Any of its functions may be NULL. */
+/* One source of figures. It has `counts` or `cell` if it has columns; the rest may be NULL. */
 struct column_provider {
-	uint32_t part; /* enum analysis_part: what must be shown; 0 for nothing */
+	uint32_t part; /* enum analysis_part: the provider applies while that is shown */
 	const struct listing_column *columns;
 	size_t column_count;
-	/* Its only column has these counts, by event; or each column has a cell, in JSON's `group`. */
+	/* The counts of its only column, by event, or NULL. They are shown in the style's measure. */
 	const struct counts *(*counts)(const struct listing *listing, uint32_t index);
-	bool includes_calls; /* the counts do; see listing_share */
+	bool includes_calls; /* see listing_share */
+	/* The cell of one column. JSON gathers an instruction's cells in an object named `group`. */
 	struct cell (*cell)(const struct listing *listing, uint32_t index, int field,
 	                    struct strbuf *scratch);
 	const char *group;
-	/* JSON leaves out an instruction of which this says no. */
+	/* JSON leaves that object out where this returns false. */
 	bool (*knows)(const struct listing *listing, uint32_t index);
 	const destination_vec *(*destinations)(const struct listing *listing, uint32_t index);
 	void (*remark)(struct strbuf *text, const struct listing *listing, uint32_t index);
 };
 
-/* The first gives the samples themselves. */
+/* In the order of the columns. The first gives the samples themselves. */
 extern const struct column_provider column_providers[];
 extern const size_t column_provider_count;
 

@@ -18,7 +18,8 @@ enum analysis_part {
 	ANALYZE_CALLS = 1 << 4,
 	ANALYZE_BRANCHES = 1 << 5,
 	ANALYZE_EXACT = 1 << 6,
-	ANALYZE_MEMORY = 1 << 7, /* of the inputs only; see listing.shows_accesses */
+	ANALYZE_MEMORY = 1 << 7,  /* of the inputs only; see listing.shows_accesses */
+	ANALYZE_SAMPLES = 1 << 8, /* every listing shows it */
 };
 
 /* One event's column. */
@@ -70,7 +71,7 @@ void analysis_inputs_rank(const struct analysis_inputs *inputs, code_target_vec 
 int compare_sampled_functions(const struct sampled_function *a, const struct sampled_function *b,
                               const event_column_vec *events);
 
-/* The parts that can be had, but for ANALYZE_MEMORY. */
+/* The parts that can be had, but for memory and the samples. */
 uint32_t analysis_parts_available(const struct analysis_inputs *inputs);
 
 /* Whether analysis_prepare would read the recording. */

@@ -121,7 +121,7 @@ void listing_lay_out(struct listing *listing, struct source_cache *sources, uint
 static inline bool listing_shows(const struct listing *listing, uint32_t parts)
 {
 	uint32_t memory = listing->shows_accesses || listing->operand_types ? ANALYZE_MEMORY : 0;
-	return ((listing->style->parts & listing->analysis.parts) | memory) & parts;
+	return ((listing->style->parts & listing->analysis.parts) | memory | ANALYZE_SAMPLES) & parts;
 }
 
 static inline const struct instruction *listing_instruction(const struct listing *listing,

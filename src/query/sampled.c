@@ -182,8 +182,8 @@ void sampled_functions_join_cold(struct sampled_functions *functions, sampled_fu
 	vec_each (function, chosen) {
 		const struct symbol *warm = symbol_warm_part(function->image, function->symbol);
 		const struct symbol *symbol = warm ? warm : function->symbol;
-		uint32_t place = key_table_add(&kept, &(uint64_t){(uintptr_t)symbol});
-		chosen->items[place] = sampled_functions_get(functions, function->image, symbol);
+		uint32_t index = key_table_add(&kept, &(uint64_t){(uintptr_t)symbol});
+		chosen->items[index] = sampled_functions_get(functions, function->image, symbol);
 	}
 	chosen->count = kept.count;
 }

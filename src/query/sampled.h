@@ -24,7 +24,7 @@ typedef VEC(struct sampled_function) sampled_function_vec;
 /* A zeroed one is empty. */
 struct sampled_functions {
 	sampled_function_vec all; /* in no order */
-	struct key_table index;   /* symbol: place in `all` */
+	struct key_table index;   /* symbol: index in `all` */
 	struct arena arena;
 	size_t event_count;
 	struct counts *totals; /* by event, of all that were collected */

@@ -328,7 +328,7 @@ def test_exact_counts_are_those_of_the_text():
         text = hotlens("annotate", "-i", folder / "perf.data", "--symfs", folder / "symfs",
                        "--exact", name).stdout
         assert re.findall(r"[\d.]+ trips", terminal.screen())[0] in text
-        tests = r"(\d+) +(\d+) +(\d+) [^\d\n]*(?:[0-9a-f]+:)?\W*[↑↓]"
+        tests = r" (\d+) +(\d+) +(\d+) "
         assert re.findall(tests, terminal.screen()) == re.findall(tests, text) != []
 
 

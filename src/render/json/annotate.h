@@ -12,6 +12,6 @@
 struct error *print_annotations_json(const struct annotate_printer *printer, struct output *output)
     MUST_CHECK;
 
-/* For --data-type. `narrowing` may be NULL. */
+/* Prints the document of --data-type. `narrowing` may be NULL. */
 struct error *print_types_json(const struct type_counts *types, const char *narrowing,
                                struct output *output) MUST_CHECK;

@@ -140,7 +140,7 @@ static void put_totals(const struct code_view *self, struct line *line)
 		line_printf(line, LOOK_PLAIN, ", IPC %.2f over %.1f%% of the code", ipc.ipc, ipc.coverage);
 }
 
-/* By the figure that ranks them: each loop without those inside it, but with what it calls. */
+/* Each loop has the figure that ranks it: without the loops inside, but with what it calls. */
 static void put_hottest_loops(const struct code_view *self, line_vec *lines)
 {
 	const struct analysis *analysis = &self->listing->analysis;

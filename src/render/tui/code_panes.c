@@ -65,7 +65,7 @@ static struct error *run_list(struct code_view *code, const struct tui_operation
 	return tui_run(code->view.tui, &list.view);
 }
 
-/* To the hottest of the instructions that are the part's own, if any of those has samples. */
+/* Moves to the hottest of the part's own instructions, if any of those has samples. */
 static void go_to_part(struct code_view *code, const uint32_t *part_of, uint32_t part,
                        const struct cost *cost)
 {

@@ -158,7 +158,7 @@ struct error *show_function(struct code_view *self, const struct code_scope *sco
 	next.samples = samples_of(self->visit, scope);
 	next.listing = listing;
 	TRY(build_listing(&next, target));
-	listing = self->listing;
+	listing = self->listing; /* the cleanup now frees the old one */
 	*self = next;
 	bool is_same = listing && listing->function.symbol == self->listing->function.symbol;
 	size_t top = self->view.top;
