@@ -133,6 +133,15 @@ static inline double c2c_mean_latency(const struct c2c_row *row, enum c2c_latenc
 	return (double)row->latencies[kind].period / (double)MAX(row->latencies[kind].samples, 1);
 }
 
+/* Gives the mean over the loads of all kinds; 0 if there are none. */
+static inline double c2c_mean_load_latency(const struct c2c_row *row)
+{
+	struct counts loads = {0};
+	for (size_t kind = 0; kind < LATENCY_COUNT; kind++)
+		counts_add(&loads, row->latencies[kind]);
+	return (double)loads.period / (double)MAX(loads.samples, 1);
+}
+
 enum sharing {
 	SHARING_TRUE = 1 << 0,  /* bytes that one thread writes are used by another */
 	SHARING_FALSE = 1 << 1, /* a thread suffers from writes to bytes that it does not use */

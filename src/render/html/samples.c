@@ -110,16 +110,14 @@ static void put_field(const struct c2c_field *field, struct json *json)
 
 static void put_latency(const struct html_page *page, const struct c2c_row *row, struct json *json)
 {
-	struct counts loads = {0};
-	for (size_t kind = 0; kind < LATENCY_COUNT; kind++)
-		counts_add(&loads, row->latencies[kind]);
-	if (!loads.period || !row->code.symbol)
+	double cycles = c2c_mean_load_latency(row);
+	if (!cycles || !row->code.symbol)
 		return;
 	json_object(json, NULL);
 	json_unsigned(json, "offset", row->key.offset);
 	json_id(json, "function", html_function_of(page, row->code.image, row->code.symbol));
 	json_unsigned(json, "at", row->code.address - row->code.symbol->start);
-	json_rounded(json, "cycles", (double)loads.period / (double)loads.samples, 0);
+	json_rounded(json, "cycles", cycles, 0);
 	json_end_object(json);
 }
 
