@@ -5,8 +5,8 @@
 #include "cli/browse.h"
 #include "cli/explain.h"
 #include "cli/input.h"
+#include "match/function_search.h"
 #include "query/selection.h"
-#include "view/function_search.h"
 
 struct annotate_settings {
 	struct explain_settings explain;

@@ -26,12 +26,11 @@ struct diff_settings {
 	struct report_settings report; /* for the options that the two share */
 	struct compute_setting compute;
 	struct order_setting order;
-	const char *sort, *event, *annotate, *old_prefix;
-	double percent_limit, fail_above; /* negative if not given */
-	unsigned dividers;                /* how many times --vs is given */
+	struct diff_options table; /* but for what the two settings above and `report` hold */
+	const char *event, *annotate, *old_prefix;
+	unsigned dividers; /* how many times --vs is given */
 	enum choice intervals;
-	bool calibrate, baseline_only, periods, formulas, json;
-	bool configured_relative;
+	bool periods, formulas, json, configured_relative;
 };
 
 static void add_side(struct diff_inputs *inputs)
@@ -107,12 +106,12 @@ static struct error *check_combination(const struct diff_settings *settings,
 	    {settings->intervals == CHOICE_OFF, "--no-intervals"},
 	};
 	const struct given_option of_table[] = {
-	    {settings->fail_above >= 0, "--fail-above"},
-	    {settings->calibrate, "--calibrate"},
+	    {settings->table.fail_above >= 0, "--fail-above"},
+	    {settings->table.calibrates, "--calibrate"},
 	    {settings->compute.is_typed, "--compute"},
 	    {settings->order.is_typed, "--order"},
-	    {settings->sort != NULL, "--sort"},
-	    {settings->baseline_only, "--baseline-only"},
+	    {settings->table.sort != NULL, "--sort"},
+	    {settings->table.baseline_only, "--baseline-only"},
 	    {settings->periods, "--period"},
 	    {report->report.relative != settings->configured_relative, "--percentage"},
 	};
@@ -134,7 +133,7 @@ static struct error *check_combination(const struct diff_settings *settings,
 	size_t sides = inputs->sides.count;
 	if (settings->annotate && sides != 2)
 		return error_new("--annotate shows two versions; put --vs between their runs");
-	if (settings->calibrate)
+	if (settings->table.calibrates)
 		TRY(diff_check_calibration(inputs));
 	if (settings->order.side >= sides)
 		return error_new("--order: the last side is number %zu", sides - 1);
@@ -150,7 +149,8 @@ static struct error *compare_code(struct invocation *invocation,
 	if (settings->old_prefix && access(settings->old_prefix, X_OK) != 0)
 		return error_errno(errno, "--old-prefix: %s", settings->old_prefix);
 	AUTO(diff_code_free) struct diff_code diff = {
-	    inputs, settings->annotate, disassembler_new(1, code->syntax), settings->percent_limit,
+	    inputs, settings->annotate, disassembler_new(1, code->syntax),
+	    settings->table.percent_limit,
 	    .versions = {{.sources = settings->old_prefix
 	                                 ? source_cache_of_checkout(settings->old_prefix, strip)
 	                                 : source_cache_new(code->prefix, strip)},
@@ -167,18 +167,12 @@ static struct error *compare_tables(struct invocation *invocation,
                                     const struct diff_settings *settings,
                                     struct diff_inputs *inputs, const struct diff_style *style)
 {
-	struct diff_options options = {
-	    .sort = settings->sort,
-	    .compute = settings->compute.compute,
-	    .order = settings->order.side,
-	    .order_by_change =
-	        style->intervals && !settings->compute.is_typed && !settings->order.is_typed,
-	    .baseline_only = settings->baseline_only,
-	    .relative = settings->report.report.relative,
-	    .percent_limit = settings->percent_limit,
-	    .calibrates = settings->calibrate,
-	    .fail_above = settings->fail_above,
-	};
+	struct diff_options options = settings->table;
+	options.compute = settings->compute.compute;
+	options.order = settings->order.side;
+	options.order_by_change =
+	    style->intervals && !settings->compute.is_typed && !settings->order.is_typed;
+	options.relative = settings->report.report.relative;
 	AUTO(diff_free) struct diff diff = {0};
 	TRY(diff_build(&diff, inputs, &options));
 	if (style->intervals || inputs->has_gate || settings->json)
@@ -196,7 +190,7 @@ static struct error *run_diff(struct invocation *invocation, void *untyped_setti
 	AUTO(diff_inputs_free) struct diff_inputs inputs = {.runtime = invocation->runtime,
 	                                                    .named = invocation->arguments.count,
 	                                                    .has_dividers = settings->dividers,
-	                                                    .has_gate = settings->fail_above >= 0,
+	                                                    .has_gate = settings->table.fail_above >= 0,
 	                                                    .only_event = settings->event,
 	                                                    .selection = report->selection};
 	struct diff_style style = {
@@ -286,11 +280,11 @@ static const struct option_spec options[] = {
     COUNT(0, "vs", S, dividers,
           "the recordings before this are runs of one version, and those after it of the next",
           .ours = true),
-    CALLBACK(0, "fail-above", "PERCENT", S, fail_above, parse_limit,
+    CALLBACK(0, "fail-above", "PERCENT", S, table.fail_above, parse_limit,
              "exit with 2 if a function or the total grew by more than this, and with 1 if the "
              "runs cannot tell",
              .ours = true),
-    FLAG(0, "calibrate", S, calibrate,
+    FLAG(0, "calibrate", S, table.calibrates,
          "scale three or more runs a side to one machine speed; assumes that most functions are "
          "unchanged",
          .ours = true),
@@ -302,7 +296,7 @@ static const struct option_spec options[] = {
            .ours = true),
     STRING('e', "event", "NAME", S, event, "compare only this event", .ours = true),
     CALLBACK(
-        0, "percent-limit", "PERCENT", S, percent_limit, parse_limit,
+        0, "percent-limit", "PERCENT", S, table.percent_limit, parse_limit,
         "leave out rows, or lines, with a smaller share on every side (--fail-above judges from 1)",
         .ours = true),
 
@@ -311,10 +305,10 @@ static const struct option_spec options[] = {
              .words = "delta-abs delta ratio"),
     CALLBACK('o', "order", "N", S, order, parse_order,
              "order by the computed column of side N, or with 0 by the baseline"),
-    STRING('s', "sort", "KEYS", S, sort,
+    STRING('s', "sort", "KEYS", S, table.sort,
            "what makes a row: comm, pid, cpu, dso, symbol, parent, srcline, srcfile and more "
            "(default dso,symbol)"),
-    FLAG('b', "baseline-only", S, baseline_only,
+    FLAG('b', "baseline-only", S, table.baseline_only,
          "only rows that the baseline and another side have"),
     FLAG('p', "period", S, periods, "add columns of periods"),
     FLAG('F', "formula", S, formulas, "show how each figure is computed"),
@@ -362,8 +356,10 @@ const struct command diff_command = {
     .bindings = bindings,
     .configured = forget_typing,
     .settings_size = sizeof(S),
-    .defaults = &(
-        const S){.report = REPORT_DEFAULTS, .order.side = 1, .percent_limit = -1, .fail_above = -1},
+    .defaults = &(const S){.report = REPORT_DEFAULTS,
+                           .order.side = 1,
+                           .table.percent_limit = -1,
+                           .table.fail_above = -1},
     .max_arguments = SIZE_MAX,
     .run = run_diff,
 };

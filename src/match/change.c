@@ -21,21 +21,21 @@ struct scan_tagger period_tagger(const struct session *session)
 	return (struct scan_tagger){0};
 }
 
-struct tally whole_tally(const struct session *session, struct counts all)
+struct run_cost whole_run_cost(const struct session *session, struct counts all)
 {
 	const struct recording *recording = &session->recording;
 	uint64_t kept = recording->record_counts[RECORD_SAMPLE];
-	struct tally whole = tally_of(all);
+	struct run_cost whole = run_cost_of(all);
 	if (kept)
 		whole.lost = (double)all.period * (double)recording_lost(recording) / (double)kept;
 	return whole;
 }
 
-struct tally runs_sum(struct runs runs)
+struct run_cost runs_sum(struct runs runs)
 {
-	struct tally sum = {0};
+	struct run_cost sum = {0};
 	for (size_t run = 0; run < runs.count; run++)
-		tally_add(&sum, runs.tallies[run]);
+		run_cost_add(&sum, runs.costs[run]);
 	return sum;
 }
 
@@ -52,33 +52,33 @@ uint64_t runs_mean_period(struct runs runs)
 
 double runs_cost(struct runs runs, size_t run)
 {
-	const struct tally *whole = &runs.wholes[run];
-	double period = (double)runs.tallies[run].counts.period;
+	const struct run_cost *whole = &runs.wholes[run];
+	double period = (double)runs.costs[run].counts.period;
 	return whole->counts.period ? period + period * whole->lost / (double)whole->counts.period
 	                            : period;
 }
 
-void tally_scale(struct tally *tally, double factor)
+void run_cost_scale(struct run_cost *cost, double factor)
 {
-	tally->counts.period = saturated_u64(ceil((double)tally->counts.period * factor));
-	tally->squares *= factor * factor;
-	tally->lost *= factor;
+	cost->counts.period = saturated_u64(ceil((double)cost->counts.period * factor));
+	cost->squares *= factor * factor;
+	cost->lost *= factor;
 }
 
-struct runs runs_against(struct runs runs, const struct tally *yardstick, double unit,
-                         struct tally *tallies, struct tally *wholes)
+struct runs runs_against(struct runs runs, const struct run_cost *yardstick, double unit,
+                         struct run_cost *costs, struct run_cost *wholes)
 {
 	struct runs measure = {yardstick, runs.wholes, runs.count};
 	for (size_t run = 0; run < runs.count; run++) {
-		tallies[run] = runs.tallies[run];
+		costs[run] = runs.costs[run];
 		wholes[run] = runs.wholes[run];
 		/* The yardstick is sampled too, and its noise adds to that of the ratio. */
-		double ratio = (double)tallies[run].counts.period / (double)yardstick[run].counts.period;
-		tallies[run].squares += ratio * ratio * yardstick[run].squares;
-		tally_scale(&tallies[run], unit / runs_cost(measure, run));
-		tally_scale(&wholes[run], unit / runs_cost(measure, run));
+		double ratio = (double)costs[run].counts.period / (double)yardstick[run].counts.period;
+		costs[run].squares += ratio * ratio * yardstick[run].squares;
+		run_cost_scale(&costs[run], unit / runs_cost(measure, run));
+		run_cost_scale(&wholes[run], unit / runs_cost(measure, run));
 	}
-	return (struct runs){tallies, wholes, runs.count};
+	return (struct runs){costs, wholes, runs.count};
 }
 
 struct summary {
@@ -92,7 +92,7 @@ static struct summary summarise(struct runs runs, double scale)
 {
 	struct summary summary = {.count = (double)runs.count};
 	for (size_t run = 0; run < runs.count; run++) {
-		uint64_t period = runs.tallies[run].counts.period;
+		uint64_t period = runs.costs[run].counts.period;
 		double lost = runs.wholes[run].lost;
 		summary.mean += runs_cost(runs, run);
 		summary.least += (double)period + (period < runs.wholes[run].counts.period ? 0 : lost);
@@ -105,7 +105,7 @@ static struct summary summarise(struct runs runs, double scale)
 		double distance = scale * runs_cost(runs, run) - summary.mean;
 		summary.variance += distance * distance / (summary.count - 1);
 	}
-	struct tally sum = runs_sum(runs);
+	struct run_cost sum = runs_sum(runs);
 	if (!sum.counts.period)
 		sum = runs_sum((struct runs){runs.wholes, .count = runs.count});
 	if (sum.counts.period)

@@ -10,21 +10,21 @@
 #define CHANGE_RISK 0.05
 
 /* What one thing cost in one run. */
-struct tally {
+struct run_cost {
 	struct counts counts;
 	double squares; /* the sum of each sample's squared period */
 	double lost;    /* only of a whole run: the period of the samples that its recording lost */
 };
 
 /* The samples must be of one period_class. */
-static inline struct tally tally_of(struct counts counts)
+static inline struct run_cost run_cost_of(struct counts counts)
 {
 	double period = (double)counts.period;
-	return (struct tally){counts,
-	                      .squares = counts.samples ? period * period / (double)counts.samples : 0};
+	return (struct run_cost){
+	    counts, .squares = counts.samples ? period * period / (double)counts.samples : 0};
 }
 
-static inline void tally_add(struct tally *sum, struct tally more)
+static inline void run_cost_add(struct run_cost *sum, struct run_cost more)
 {
 	counts_add(&sum->counts, more.counts);
 	sum->squares += more.squares;
@@ -45,16 +45,16 @@ static inline uint32_t period_class(uint64_t period)
 struct scan_tagger period_tagger(const struct session *session);
 
 /* All of an event in one run. Lost samples are taken to be of each event as the kept ones are. */
-struct tally whole_tally(const struct session *session, struct counts all);
+struct run_cost whole_run_cost(const struct session *session, struct counts all);
 
 /* One thing in each run of one version. */
 struct runs {
-	const struct tally *tallies;
-	const struct tally *wholes; /* of each run: they tell what a sample weighs if it has none */
-	size_t count;               /* at least 1 */
+	const struct run_cost *costs;
+	const struct run_cost *wholes; /* of each run: they tell what a sample weighs if it has none */
+	size_t count;                  /* at least 1 */
 };
 
-struct tally runs_sum(struct runs runs);
+struct run_cost runs_sum(struct runs runs);
 
 /* The period of an average run. */
 double runs_mean(struct runs runs);
@@ -67,12 +67,12 @@ double runs_cost(struct runs runs, size_t run);
 
 /*
  * Each run's cost as a multiple of its yardstick, times `unit`, so that whatever slowed the whole
- * run cancels. `tallies` and `wholes` have room for the result.
+ * run cancels. `costs` and `wholes` have room for the result.
  */
-struct runs runs_against(struct runs runs, const struct tally *yardstick, double unit,
-                         struct tally *tallies, struct tally *wholes);
+struct runs runs_against(struct runs runs, const struct run_cost *yardstick, double unit,
+                         struct run_cost *costs, struct run_cost *wholes);
 
-void tally_scale(struct tally *tally, double factor);
+void run_cost_scale(struct run_cost *cost, double factor);
 
 enum verdict {
 	VERDICT_NOISE,

@@ -1,4 +1,5 @@
 sources += files(
   'change.c',
+  'function_search.c',
   'matcher.c',
 )

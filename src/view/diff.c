@@ -68,7 +68,7 @@ static void add_code(struct collector *collector, const struct location *locatio
 	const struct matched_function *code = matcher_add_function(
 	    matcher,
 	    (struct function_source){location->image, location->symbol, .offset = location->offset},
-	    entry->tally.counts.samples);
+	    entry->cost.counts.samples);
 	entry->mode = location->mode;
 	entry->binary_is_listed = selection_shows_image(&collector->binaries, location->image);
 	entry->function_is_listed = selection_shows_code(&collector->functions, location->image,
@@ -91,7 +91,7 @@ static void add_entry(struct collector *collector, uint32_t event, const struct 
 	struct diff_entry entry = {
 	    .recording = collector->recording,
 	    .event = event,
-	    .tally = tally_of((struct counts){sums[SUM_SAMPLES], sums[SUM_PERIOD]}),
+	    .cost = run_cost_of((struct counts){sums[SUM_SAMPLES], sums[SUM_PERIOD]}),
 	};
 	if (collector->needs_code) {
 		struct subject subject = row_subject(report->levels.items, report_row_data(report, row));
@@ -113,7 +113,7 @@ static void add_entries(struct collector *collector, const struct session *sessi
 	if (event == NO_ID)
 		return;
 	collector->diff->inputs->events.items[event].wholes[collector->recording] =
-	    whole_tally(session, collector->report.profile.totals[table->leader].all);
+	    whole_run_cost(session, collector->report.profile.totals[table->leader].all);
 	for (uint32_t i = 0; i < table->rows.count; i++)
 		add_entry(collector, event, &collector->report.rows.items[table->rows.first + i]);
 }
@@ -197,7 +197,7 @@ void diff_free(struct diff *diff)
 struct runs diff_whole(const struct diff *diff, const struct diff_table *table, size_t side)
 {
 	return diff_runs(diff->inputs, table->event,
-	                 diff->options.relative ? table->total.tallies : table->event->wholes, side);
+	                 diff->options.relative ? table->total.costs : table->event->wholes, side);
 }
 
 double diff_share(const struct diff *diff, const struct diff_table *table,
@@ -234,7 +234,7 @@ static struct diff_row new_row(struct diff *diff)
 {
 	const struct diff_inputs *inputs = diff->inputs;
 	return (struct diff_row){
-	    .tallies = ARENA_ARRAY(&diff->arena, struct tally, inputs->paths.count),
+	    .costs = ARENA_ARRAY(&diff->arena, struct run_cost, inputs->paths.count),
 	    .comparisons = ARENA_ARRAY(&diff->arena, struct diff_comparison, inputs->sides.count)};
 }
 
@@ -290,8 +290,8 @@ static void gather_rows(struct diff *diff, const uint32_t *table_of_event)
 			name_row(diff, entry, vec_last(&table->rows));
 			*row_plus_one = table->rows.count;
 		}
-		tally_add(&table->rows.items[*row_plus_one - 1].tallies[entry->recording], entry->tally);
-		tally_add(&table->total.tallies[entry->recording], entry->tally);
+		run_cost_add(&table->rows.items[*row_plus_one - 1].costs[entry->recording], entry->cost);
+		run_cost_add(&table->total.costs[entry->recording], entry->cost);
 	}
 }
 
@@ -320,11 +320,11 @@ static void estimate(const struct diff *diff, struct diff_table *table, size_t s
 {
 	const struct diff_inputs *inputs = diff->inputs;
 	table->total.comparisons[side].change =
-	    diff_change(inputs, table->event, table->total.tallies, side);
+	    diff_change(inputs, table->event, table->total.costs, side);
 	AUTO_VEC change_list telling = {0};
 	vec_each (row, &table->rows) {
 		struct change *change = &row->comparisons[side].change;
-		*change = diff_change(inputs, table->event, row->tallies, side);
+		*change = diff_change(inputs, table->event, row->costs, side);
 		uint64_t samples = runs_sum(diff_row_runs(diff, table, row, 0)).counts.samples +
 		                   runs_sum(diff_row_runs(diff, table, row, side)).counts.samples;
 		if (samples >= TELLING_SAMPLES || change->verdict != VERDICT_NOISE)
@@ -378,9 +378,9 @@ static void sort_rows(struct diff *diff, struct diff_table *table)
 		table->rows.items[i] = ranked.items[i].row;
 }
 
-static bool has_samples(const struct tally *tallies, size_t count)
+static bool has_samples(const struct run_cost *costs, size_t count)
 {
-	return runs_sum((struct runs){tallies, .count = count}).counts.samples;
+	return runs_sum((struct runs){costs, .count = count}).counts.samples;
 }
 
 /* Returns its index, or NO_ID if the event gets none. */
@@ -407,7 +407,7 @@ static struct error *check_samples(const struct diff *diff)
 		bool any = false;
 		vec_each (table, &diff->tables) {
 			any |= table->event->wholes[recording].counts.samples > 0;
-			any_shown |= table->total.tallies[recording].counts.samples > 0;
+			any_shown |= table->total.costs[recording].counts.samples > 0;
 		}
 		if (!any)
 			return error_new("%s has no samples to compare", inputs->paths.items[recording]);

@@ -35,7 +35,7 @@ struct diff_options {
 	bool baseline_only, relative;
 	double percent_limit; /* rows below this share on every side are left out; negative if none */
 	bool calibrates;
-	double fail_above; /* percent, with inputs->has_gate */
+	double fail_above; /* percent; negative without a gate */
 };
 
 /* One row of one recording's report. Its code is the matcher's function at the same index. */
@@ -44,7 +44,7 @@ struct diff_entry {
 	uint32_t others; /* in diff.tuples: the texts of the keys other than binary and function */
 	uint8_t mode;    /* enum cpu_mode */
 	bool binary_is_listed, function_is_listed; /* by the filters */
-	struct tally tally;
+	struct run_cost cost;
 };
 
 enum gate_result {
@@ -65,7 +65,7 @@ struct diff_comparison {
 struct diff_row {
 	const char **texts;                  /* by key; raw. NULL for a table's total */
 	uint8_t mode;                        /* enum cpu_mode, if the function is a key; else unknown */
-	struct tally *tallies;               /* by recording */
+	struct run_cost *costs;              /* by recording */
 	struct diff_comparison *comparisons; /* by side; the baseline's is unused */
 };
 
@@ -74,7 +74,7 @@ struct diff_table {
 	struct diff_row total; /* of all that passes the filters */
 	VEC(struct diff_row) rows;
 	/* By recording: the functions that changed alike. NULL where they tell nothing of speed. */
-	struct tally *yardstick;
+	struct run_cost *yardstick;
 	const char *lossy_path; /* of a run that lost too many samples to pass the gate; or NULL */
 	bool is_calibrated;     /* each run's periods are scaled to one speed of the machine */
 };
@@ -117,7 +117,7 @@ static inline bool key_is_function(const struct sort_key *key)
 static inline struct runs diff_row_runs(const struct diff *diff, const struct diff_table *table,
                                         const struct diff_row *row, size_t side)
 {
-	return diff_runs(diff->inputs, table->event, row->tallies, side);
+	return diff_runs(diff->inputs, table->event, row->costs, side);
 }
 
 /* Returns the runs that shares are taken of. */

@@ -18,18 +18,18 @@ enum {
 #define NOTABLE_SPREAD 0.1
 
 struct candidate {
-	struct tally *tallies; /* by recording */
-	double shift;          /* from the baseline to the side in hand, as a logarithm */
-	double mean;           /* of all runs */
+	struct run_cost *costs; /* by recording */
+	double shift;           /* from the baseline to the side in hand, as a logarithm */
+	double mean;            /* of all runs */
 	bool is_alike;
 };
 
 typedef VEC(struct candidate) candidate_vec;
 
-static bool is_well_sampled(const struct tally *tallies, size_t runs)
+static bool is_well_sampled(const struct run_cost *costs, size_t runs)
 {
 	for (size_t run = 0; run < runs; run++)
-		if (tallies[run].counts.samples < FEWEST_SAMPLES || !tallies[run].counts.period)
+		if (costs[run].counts.samples < FEWEST_SAMPLES || !costs[run].counts.period)
 			return false;
 	return true;
 }
@@ -47,14 +47,13 @@ static candidate_vec list_candidates(const struct diff *diff, const struct diff_
 		const struct matched_function *code = diff_entry_code(diff, entry);
 		uint32_t id = key_table_add_pair(&ids, code->binary, code->name);
 		if (id >= all.count)
-			vec_push(&all, (struct candidate){.tallies = ARENA_ARRAY(arena, struct tally, runs)});
-		tally_add(&all.items[id].tallies[entry->recording], entry->tally);
+			vec_push(&all, (struct candidate){.costs = ARENA_ARRAY(arena, struct run_cost, runs)});
+		run_cost_add(&all.items[id].costs[entry->recording], entry->cost);
 	}
 	vec_each (candidate, &all)
-		if (is_well_sampled(candidate->tallies, runs))
+		if (is_well_sampled(candidate->costs, runs))
 			all.items[kept++] = (struct candidate){
-			    candidate->tallies,
-			    .mean = runs_mean((struct runs){candidate->tallies, .count = runs}),
+			    candidate->costs, .mean = runs_mean((struct runs){candidate->costs, .count = runs}),
 			    .is_alike = true};
 	all.count = kept;
 	return all;
@@ -69,13 +68,13 @@ static void keep_those_alike(const struct diff_inputs *inputs, const struct diff
                              size_t side, candidate_vec *candidates)
 {
 	vec_each (candidate, candidates)
-		candidate->shift = log(runs_mean(diff_runs(inputs, event, candidate->tallies, side)) /
-		                       runs_mean(diff_runs(inputs, event, candidate->tallies, 0)));
+		candidate->shift = log(runs_mean(diff_runs(inputs, event, candidate->costs, side)) /
+		                       runs_mean(diff_runs(inputs, event, candidate->costs, 0)));
 	vec_sort(candidates, compare_shifts);
 	double median = candidates->items[candidates->count / 2].shift;
 	vec_each (candidate, candidates) {
-		struct tally before = runs_sum(diff_runs(inputs, event, candidate->tallies, 0)),
-		             after = runs_sum(diff_runs(inputs, event, candidate->tallies, side));
+		struct run_cost before = runs_sum(diff_runs(inputs, event, candidate->costs, 0)),
+		                after = runs_sum(diff_runs(inputs, event, candidate->costs, side));
 		double error = sqrt(1 / (double)before.counts.samples + 1 / (double)after.counts.samples);
 		candidate->is_alike &=
 		    fabs(candidate->shift - median) <= ALIKE_DEVIATIONS * error + ALIKE_SLACK;
@@ -90,29 +89,29 @@ static int compare_means(const void *a, const void *b)
 
 /* None weighs more than the third heaviest, or a large function would be measured against itself.
  */
-static void add_up(candidate_vec *candidates, size_t alike, size_t runs, struct tally *yardstick)
+static void add_up(candidate_vec *candidates, size_t alike, size_t runs, struct run_cost *yardstick)
 {
 	vec_sort(candidates, compare_means);
 	double heaviest = candidates->items[MIN(alike, FEWEST_FUNCTIONS) - 1].mean;
 	for (size_t i = 0; i < alike; i++) {
 		for (size_t run = 0; run < runs; run++) {
-			struct tally tally = candidates->items[i].tallies[run];
-			tally_scale(&tally, fmin(heaviest / candidates->items[i].mean, 1));
-			tally_add(&yardstick[run], tally);
+			struct run_cost cost = candidates->items[i].costs[run];
+			run_cost_scale(&cost, fmin(heaviest / candidates->items[i].mean, 1));
+			run_cost_add(&yardstick[run], cost);
 		}
 	}
 }
 
 /* Otherwise scaling would only add the yardstick's own noise to every row. */
 static bool varies_beyond_sampling(const struct diff_inputs *inputs, const struct diff_event *event,
-                                   const struct tally *yardstick)
+                                   const struct run_cost *yardstick)
 {
 	double seen = 0, expected = 0;
 	for (size_t side = 0; side < inputs->sides.count; side++) {
 		struct runs runs = diff_runs(inputs, event, yardstick, side);
 		double mean = runs_mean(runs);
 		for (size_t run = 0; run < runs.count; run++)
-			seen += pow((double)runs.tallies[run].counts.period - mean, 2);
+			seen += pow((double)runs.costs[run].counts.period - mean, 2);
 		expected += runs_sum(runs).squares * (1 - 1 / (double)runs.count);
 	}
 	return seen > CLEAR_VARIANCE_RATIO * expected;
@@ -121,7 +120,7 @@ static bool varies_beyond_sampling(const struct diff_inputs *inputs, const struc
 /* Adds up, by run, the functions that changed as most did. Returns why that is no measure, or NULL.
  */
 static const char *find_yardstick(const struct diff *diff, const struct diff_event *event,
-                                  struct tally *yardstick)
+                                  struct run_cost *yardstick)
 {
 	const struct diff_inputs *inputs = diff->inputs;
 	if (event->cost == COST_COUNT)
@@ -145,7 +144,7 @@ static const char *find_yardstick(const struct diff *diff, const struct diff_eve
 }
 
 static const char *check_unchanged(const struct diff_inputs *inputs, const struct diff_event *event,
-                                   const struct tally *yardstick)
+                                   const struct run_cost *yardstick)
 {
 	for (size_t side = 1; side < inputs->sides.count; side++)
 		if (diff_change(inputs, event, yardstick, side).verdict != VERDICT_NOISE)
@@ -155,7 +154,7 @@ static const char *check_unchanged(const struct diff_inputs *inputs, const struc
 }
 
 static void say_scale(const struct diff_inputs *inputs, const struct diff_event *event,
-                      const struct tally *yardstick)
+                      const struct run_cost *yardstick)
 {
 	for (size_t side = 1; side < inputs->sides.count; side++) {
 		struct change change = diff_change(inputs, event, yardstick, side);
@@ -172,9 +171,9 @@ static void scale_runs(struct diff_table *table, struct runs yardstick)
 	for (size_t run = 0; run < yardstick.count; run++) {
 		double factor = usual / runs_cost(yardstick, run);
 		vec_each (row, &table->rows)
-			tally_scale(&row->tallies[run], factor);
-		tally_scale(&table->total.tallies[run], factor);
-		tally_scale(&table->event->wholes[run], factor);
+			run_cost_scale(&row->costs[run], factor);
+		run_cost_scale(&table->total.costs[run], factor);
+		run_cost_scale(&table->event->wholes[run], factor);
 	}
 	table->is_calibrated = true;
 }
@@ -184,8 +183,8 @@ static double spread_of(struct runs runs)
 {
 	double least = INFINITY, most = 0;
 	for (size_t run = 0; run < runs.count; run++) {
-		least = fmin(least, (double)runs.tallies[run].counts.period);
-		most = fmax(most, (double)runs.tallies[run].counts.period);
+		least = fmin(least, (double)runs.costs[run].counts.period);
+		most = fmax(most, (double)runs.costs[run].counts.period);
 	}
 	return most / least - 1;
 }
@@ -211,16 +210,16 @@ void diff_measure_speed(struct diff *diff, struct diff_table *table)
 	const struct diff_inputs *inputs = diff->inputs;
 	if (!has_enough_runs(inputs) && !inputs->has_gate)
 		return;
-	struct tally *tallies = ARENA_ARRAY(&diff->arena, struct tally, inputs->paths.count);
-	struct runs yardstick = {tallies, table->event->wholes, inputs->paths.count};
-	const char *obstacle = find_yardstick(diff, table->event, tallies);
-	table->yardstick = obstacle ? NULL : tallies;
-	obstacle = obstacle ?: check_unchanged(inputs, table->event, tallies);
+	struct run_cost *costs = ARENA_ARRAY(&diff->arena, struct run_cost, inputs->paths.count);
+	struct runs yardstick = {costs, table->event->wholes, inputs->paths.count};
+	const char *obstacle = find_yardstick(diff, table->event, costs);
+	table->yardstick = obstacle ? NULL : costs;
+	obstacle = obstacle ?: check_unchanged(inputs, table->event, costs);
 	if (diff->options.calibrates && obstacle) {
 		runtime_say(inputs->runtime, SEVERITY_WARNING,
 		            "%s is compared as it is, not calibrated: %s", table->event->name, obstacle);
 	} else if (diff->options.calibrates) {
-		say_scale(inputs, table->event, tallies);
+		say_scale(inputs, table->event, costs);
 		scale_runs(table, yardstick);
 		table->yardstick = NULL;
 	} else if (!obstacle && !inputs->has_gate && spread_of(yardstick) > NOTABLE_SPREAD) {

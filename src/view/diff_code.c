@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "image/common_name.h"
-#include "view/function_search.h"
+#include "match/function_search.h"
 
 struct reading {
 	struct diff_code *code;
@@ -138,7 +138,7 @@ static struct error *add_parts(struct reading *reading, const sampled_function_v
 		vec_each (hit, &part->hits)
 			if (hit->event == reading->event)
 				vec_push(&version->hits, (struct version_hit){hit->address, reading->recording,
-				                                              tally_of(hit->counts)});
+				                                              run_cost_of(hit->counts)});
 	}
 	return NULL;
 }
@@ -157,7 +157,7 @@ static struct error *choose_event(struct reading *reading, const u32_vec *matche
 			continue;
 		code->event = event;
 		reading->event = id;
-		event->wholes[reading->recording] = whole_tally(reading->session, all);
+		event->wholes[reading->recording] = whole_run_cost(reading->session, all);
 		return NULL;
 	}
 	if (!code->event)
@@ -246,7 +246,7 @@ static void add_line(struct diff_code *code, struct code_version *version, uint3
 	struct version_line *line = vec_add(&version->lines);
 	line->position = version->instructions.items[first].position;
 	line->instructions.first = first;
-	line->tallies = ARENA_ARRAY(&code->arena, struct tally, code->inputs->paths.count);
+	line->costs = ARENA_ARRAY(&code->arena, struct run_cost, code->inputs->paths.count);
 	if (!line->position.file)
 		return;
 	const struct source_text *text =
@@ -278,25 +278,25 @@ static void list_lines(struct diff_code *code, struct code_version *version)
 static int compare_hits(const void *left, const void *right)
 {
 	const struct version_hit *a = left, *b = right;
-	return COMPARE(a->tally.squares, b->tally.squares);
+	return COMPARE(a->cost.squares, b->cost.squares);
 }
 
-static void count_hits(struct code_version *version, struct tally *totals)
+static void count_hits(struct code_version *version, struct run_cost *totals)
 {
 	AUTO(key_table_free) struct key_table places = KEY_TABLE(1, 1);
 	vec_each (item, &version->instructions)
 		*key_table_at(&places, &item->instruction->address) = item - version->instructions.items;
 	vec_sort(&version->hits, compare_hits);
 	vec_each (hit, &version->hits) {
-		tally_add(&totals[hit->recording], hit->tally);
+		run_cost_add(&totals[hit->recording], hit->cost);
 		vec_each (function, &version->functions) {
 			uint32_t index = function_index_at(function, hit->address);
 			if (index == NO_ID)
 				continue;
 			uint64_t place = *key_table_at(&places, &function->instructions.items[index].address);
 			struct version_instruction *item = &version->instructions.items[place];
-			counts_add(&item->counts, hit->tally.counts);
-			tally_add(&version->lines.items[item->line].tallies[hit->recording], hit->tally);
+			counts_add(&item->counts, hit->cost.counts);
+			run_cost_add(&version->lines.items[item->line].costs[hit->recording], hit->cost);
 			break;
 		}
 	}
@@ -316,7 +316,7 @@ struct error *diff_code_build(struct diff_code *code)
 		code->search_error = NULL;
 		return error;
 	}
-	AUTO_FREE struct tally *totals = NEW_ARRAY(struct tally, code->inputs->paths.count);
+	AUTO_FREE struct run_cost *totals = NEW_ARRAY(struct run_cost, code->inputs->paths.count);
 	for (size_t side = 0; side < 2; side++) {
 		struct code_version *version = &code->versions[side];
 		if (!version->session) {

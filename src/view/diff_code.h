@@ -14,7 +14,7 @@ enum {
 struct version_hit {
 	uint64_t address;
 	uint32_t recording;
-	struct tally tally;
+	struct run_cost cost;
 };
 
 struct version_instruction {
@@ -31,7 +31,7 @@ struct version_line {
 	const char *path;                /* where the text was found */
 	bool is_stale;                   /* the text may not be what was compiled */
 	struct id_range instructions;
-	struct tally *tallies;             /* by recording */
+	struct run_cost *costs;            /* by recording */
 	uint32_t mnemonics[MNEMONIC_BINS]; /* how many of each hash */
 };
 

@@ -103,16 +103,16 @@ static void add_row(struct diff_code *code, struct aligned_pair lines, bool open
 	struct code_row row = {.opens_file = opens_file, .instructions.first = code->pairs.count};
 	struct sides sides = {.versions = code->versions};
 	size_t recordings = code->inputs->paths.count;
-	AUTO_FREE struct tally *tallies = NEW_ARRAY(struct tally, recordings);
+	AUTO_FREE struct run_cost *costs = NEW_ARRAY(struct run_cost, recordings);
 	for (size_t side = 0; side < 2; side++) {
 		if (lines.at[side] == NO_ID)
 			continue;
 		row.lines[side] = &code->versions[side].lines.items[lines.at[side]];
 		sides.ranges[side] = row.lines[side]->instructions;
 		for (size_t recording = 0; recording < recordings; recording++)
-			tally_add(&tallies[recording], row.lines[side]->tallies[recording]);
+			run_cost_add(&costs[recording], row.lines[side]->costs[recording]);
 	}
-	row.change = diff_change(code->inputs, code->event, tallies, 1);
+	row.change = diff_change(code->inputs, code->event, costs, 1);
 	if (!reaches_limit(row.change.before, code->change.before, code->percent_limit) &&
 	    !reaches_limit(row.change.after, code->change.after, code->percent_limit))
 		return;

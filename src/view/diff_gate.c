@@ -42,14 +42,14 @@ static void judge_against_others(struct diff *diff, const struct diff_table *tab
 {
 	const struct diff_inputs *inputs = diff->inputs;
 	struct diff_comparison *comparison = &row->comparisons[side];
-	AUTO_FREE struct tally *tallies = NEW_ARRAY(struct tally, inputs->paths.count);
-	AUTO_FREE struct tally *wholes = NEW_ARRAY(struct tally, inputs->paths.count);
+	AUTO_FREE struct run_cost *costs = NEW_ARRAY(struct run_cost, inputs->paths.count);
+	AUTO_FREE struct run_cost *wholes = NEW_ARRAY(struct run_cost, inputs->paths.count);
 	double unit = runs_mean(diff_runs(inputs, table->event, table->yardstick, 0));
 	struct runs against[2];
 	for (size_t i = 0; i < 2; i++) {
 		uint32_t first = inputs->sides.items[i * side].first;
 		against[i] = runs_against(diff_row_runs(diff, table, row, i * side),
-		                          table->yardstick + first, unit, tallies + first, wholes + first);
+		                          table->yardstick + first, unit, costs + first, wholes + first);
 	}
 	comparison->against_others = ARENA_ARRAY(&diff->arena, struct change, 1);
 	*comparison->against_others = change_estimate(against[0], against[1]);
@@ -109,7 +109,7 @@ static void judge_row(struct diff *diff, const struct diff_table *table, struct 
 static const char *find_lossy_run(const struct diff_inputs *inputs, const struct diff_event *event)
 {
 	for (size_t run = 0; run < inputs->paths.count; run++) {
-		const struct tally *whole = &event->wholes[run];
+		const struct run_cost *whole = &event->wholes[run];
 		if (whole->lost > TOLERATED_LOSS * (whole->lost + (double)whole->counts.period))
 			return inputs->paths.items[run];
 	}

@@ -146,7 +146,7 @@ static void list_events(struct diff_inputs *inputs, const struct session *sessio
 		vec_push(&inputs->events,
 		         (struct diff_event){
 		             arena_strdup(&inputs->arena, event->name), event->attr, cost_of(event),
-		             .wholes = ARENA_ARRAY(&inputs->arena, struct tally, inputs->paths.count)});
+		             .wholes = ARENA_ARRAY(&inputs->arena, struct run_cost, inputs->paths.count)});
 	}
 }
 

@@ -16,7 +16,7 @@ struct diff_event {
 	struct event_attr attr;
 	enum cost_kind cost;
 	const char *missing_from; /* the path of a recording that lacks it; or NULL */
-	struct tally *wholes;     /* by recording: all its samples, whether shown or not */
+	struct run_cost *wholes;  /* by recording: all its samples, whether shown or not */
 };
 
 /* Set the members down to `selection`, and zero the rest. */
@@ -55,22 +55,22 @@ void diff_note_single_runs(const struct diff_inputs *inputs);
 struct error *diff_match_events(struct diff_inputs *inputs, const struct session *session,
                                 u32_vec *matches) MUST_CHECK;
 
-/* `tallies` is by recording. */
+/* `costs` is by recording. */
 static inline struct runs diff_runs(const struct diff_inputs *inputs,
-                                    const struct diff_event *event, const struct tally *tallies,
+                                    const struct diff_event *event, const struct run_cost *costs,
                                     size_t side)
 {
 	struct id_range range = inputs->sides.items[side];
-	return (struct runs){tallies + range.first, event->wholes + range.first, range.count};
+	return (struct runs){costs + range.first, event->wholes + range.first, range.count};
 }
 
 /* From the baseline to another side. */
 static inline struct change diff_change(const struct diff_inputs *inputs,
-                                        const struct diff_event *event, const struct tally *tallies,
-                                        size_t side)
+                                        const struct diff_event *event,
+                                        const struct run_cost *costs, size_t side)
 {
-	return change_estimate(diff_runs(inputs, event, tallies, 0),
-	                       diff_runs(inputs, event, tallies, side));
+	return change_estimate(diff_runs(inputs, event, costs, 0),
+	                       diff_runs(inputs, event, costs, side));
 }
 
 size_t diff_side_of(const struct diff_inputs *inputs, size_t recording);

@@ -289,9 +289,9 @@ static void add_samples(struct html_page *page, const struct stack_table *table,
 		event_ids[id] = page->events.count;
 		if (table->totals[id].shown.samples)
 			vec_push(&page->events,
-			         (struct html_event){session_event(table->session, id), is_baseline, NO_ID,
-			                             table->totals[id],
-			                             whole_tally(table->session, table->totals[id].all).lost});
+			         (struct html_event){
+			             session_event(table->session, id), is_baseline, NO_ID, table->totals[id],
+			             whole_run_cost(table->session, table->totals[id].all).lost});
 	}
 	struct adder adder = {page, table, is_baseline, function_ids, event_ids};
 	add_functions(&adder);

@@ -59,7 +59,7 @@ struct html_row {
 	uint32_t access;       /* access_of's number less one; NO_ID for any other sample */
 	uint32_t period_class; /* only until html_add_baseline has worked out `squares` */
 	struct counts counts;
-	double squares; /* as in a tally; 0 without a baseline */
+	double squares; /* as in a run_cost; 0 without a baseline */
 };
 
 /* The time line, in nanoseconds. There are no slices if the samples have no times. */

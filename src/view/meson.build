@@ -23,7 +23,6 @@ sources += files(
   'report_stages.c',
   'annotation_plan.c',
   'exact_report.c',
-  'function_search.c',
   'stack_table.c',
   'block_report.c',
   'type_counts.c',

@@ -38,19 +38,19 @@ static void quantiles_are_those_of_the_printed_table(void **state)
 }
 
 struct side {
-	struct tally tallies[MOST_RUNS], wholes[MOST_RUNS];
+	struct run_cost costs[MOST_RUNS], wholes[MOST_RUNS];
 	size_t count;
 };
 
 static void add_run(struct side *side, uint64_t samples, uint64_t period)
 {
-	side->wholes[side->count] = tally_of((struct counts){1, period});
-	side->tallies[side->count++] = tally_of((struct counts){samples, samples * period});
+	side->wholes[side->count] = run_cost_of((struct counts){1, period});
+	side->costs[side->count++] = run_cost_of((struct counts){samples, samples * period});
 }
 
 static struct runs runs_of(const struct side *side)
 {
-	return (struct runs){side->tallies, side->wholes, side->count};
+	return (struct runs){side->costs, side->wholes, side->count};
 }
 
 /* R's t.test(extra ~ group, data = sleep), on Student's data of 1908. */
@@ -164,8 +164,8 @@ static void a_yardstick_takes_out_the_speed_of_each_run(void **state)
 				add_run(&sides[side], poisson(&generator, speed * (side ? 2400 : 2000)), 1000);
 				add_run(&yardsticks[side], poisson(&generator, speed * 2000), 1000);
 			}
-			against[side] = runs_against(runs_of(&sides[side]), yardsticks[side].tallies, 1e6,
-			                             results[side].tallies, results[side].wholes);
+			against[side] = runs_against(runs_of(&sides[side]), yardsticks[side].costs, 1e6,
+			                             results[side].costs, results[side].wholes);
 		}
 		struct change change = change_estimate(against[0], against[1]);
 		misses += fabs(change_amount(&change) - 0.2e6) > change.margin;
@@ -197,8 +197,8 @@ static void the_interval_holds_wherever_lost_samples_belong(void **state)
 		struct side whole = {0}, lossy = {0};
 		add_run(&whole, 5000, 1);
 		add_run(&lossy, 5000 - own, 1);
-		whole.wholes[0] = tally_of((struct counts){20000, 20000});
-		lossy.wholes[0] = tally_of((struct counts){16000, 16000});
+		whole.wholes[0] = run_cost_of((struct counts){20000, 20000});
+		lossy.wholes[0] = run_cost_of((struct counts){16000, 16000});
 		lossy.wholes[0].lost = 4000;
 		struct change changes[] = {change_estimate(runs_of(&whole), runs_of(&lossy)),
 		                           change_estimate(runs_of(&lossy), runs_of(&whole))};

@@ -40,8 +40,8 @@ static void put_runs(struct json *json, struct runs runs)
 	json_array(json, "runs");
 	for (size_t run = 0; run < runs.count; run++) {
 		json_object(json, NULL);
-		json_unsigned(json, "samples", runs.tallies[run].counts.samples);
-		json_unsigned(json, "period", runs.tallies[run].counts.period);
+		json_unsigned(json, "samples", runs.costs[run].counts.samples);
+		json_unsigned(json, "period", runs.costs[run].counts.period);
 		json_end_object(json);
 	}
 	json_end_array(json);

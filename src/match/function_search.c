@@ -1,4 +1,4 @@
-#include "view/function_search.h"
+#include "match/function_search.h"
 
 #include "base/text.h"
 #include "image/lines.h"
