@@ -1,5 +1,6 @@
 """A program in a terminal of a private tmux server, for tests that look at its screen."""
 import os
+import re
 import shlex
 import tempfile
 import time
