@@ -8,6 +8,7 @@ import pytest
 
 from harness import build, hotlens, make_recording
 from html_support import make_page, stacks
+from terminal import Terminal
 from test_annotate import addresses
 from toy import USER, counts
 
@@ -123,6 +124,23 @@ def test_one_function_is_narrowed_like_all(recording):
     for name, passes in FILTERS.items():
         assert annotated(path, "parse", *name.split()) == sum(
             passes(one) and one.stack[0] == "parse" for one in samples), name
+
+
+def test_the_browser_takes_filters_and_zooms_to_an_annotation(recording):
+    path, samples = recording
+    chosen = ["--socket-filter=0", "--parallelism=2", "--exclude-other --parent=_",
+              "--caller=draw", "--symbols=parse,draw"]
+    shown = [one for one in samples if all(FILTERS[name](one) for name in chosen)]
+    command = max(COMMANDS.values(), key=lambda name: sum(COMMANDS[s.tid] == name for s in shown))
+    shown = [one for one in shown if COMMANDS[one.tid] == command]
+    with Terminal("report", "-i", path, "--no-children", "-s", "comm,sym",
+                  *" ".join(chosen).split(), size=(200, 30)) as terminal:
+        terminal.press(see="only under draw")
+        terminal.press("t", see=f"only command {command}")
+        screen = terminal.press("a", see=f"Counting only command {command}, only socket 0")
+        count = sum(one.stack[0] == screen.split()[0] for one in shown)
+        assert count and f"Samples: {count} of" in screen
+        terminal.press("M", see=f"{count} loads")
 
 
 COMMAND_WORDS = ["report", "annotate", "script", "mem report -D", "c2c report", "export"]
