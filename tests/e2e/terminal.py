@@ -8,6 +8,7 @@ import time
 from harness import HOTLENS, need, run
 
 PATIENCE = 60
+BUSY = re.compile(r"\A\s*\Z|^(Grouping|Reading|Waiting)\b.*\.\.\.\s*\Z", re.M)
 
 
 class Terminal:
@@ -67,7 +68,11 @@ class Terminal:
             self.tmux("send-keys", "--", key)
             if key == "Escape":
                 time.sleep(0.1)  # or it would begin an escape sequence
-        return self.until(lambda screen: see in screen and (not lose or lose not in screen))
+
+        def has_changed(screen):
+            # A text is also gone from a screen that has not been drawn yet.
+            return see in screen and not (lose and (lose in screen or BUSY.search(screen)))
+        return self.until(has_changed)
 
     def cursor_on(self, text):
         """Waits until the highlighted row, not counting the title and last line, holds the text."""

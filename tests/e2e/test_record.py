@@ -238,8 +238,8 @@ def test_full_disk_leaves_a_readable_file(split):
 
 def test_the_records_that_fit_are_kept(split):
     record("-N", "-g", "-e", "cpu-clock:u", "-F", 10000, split, 300, status=1, preexec_fn=lambda:
-           resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192)))
-    assert 7900 < os.path.getsize("data") <= 8192
+           resource.setrlimit(resource.RLIMIT_FSIZE, (65536, 65536)))
+    assert 65000 < os.path.getsize("data") <= 65536
     assert "unfinished" in hotlens("report", "-i", "data", "--stdio").stderr
     for reader in [HOTLENS, *perfs()]:
         assert symbol_counts(reader, quiet=False)
