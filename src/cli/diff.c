@@ -151,12 +151,12 @@ static struct error *compare_code(struct invocation *invocation,
 	AUTO(diff_code_free) struct diff_code diff = {
 	    inputs, settings->annotate, disassembler_new(1, code->syntax),
 	    settings->table.percent_limit,
-	    .versions = {{.sources = settings->old_prefix
-	                                 ? source_cache_of_checkout(settings->old_prefix, strip)
-	                                 : source_cache_new(code->prefix, strip)},
-	                 {.sources = source_cache_new(code->prefix, code->prefix ? strip : 0)}}};
+	    .versions = {{.inputs.sources = settings->old_prefix
+	                                        ? source_cache_of_checkout(settings->old_prefix, strip)
+	                                        : source_cache_new(code->prefix, strip)},
+	                 {.inputs.sources = source_cache_new(code->prefix, code->prefix ? strip : 0)}}};
 	for (size_t i = 0; settings->json && i < ARRAY_COUNT(diff.versions); i++)
-		source_cache_for_document(diff.versions[i].sources);
+		source_cache_for_document(diff.versions[i].inputs.sources);
 	TRY(diff_code_build(&diff));
 	diff_note_single_runs(inputs);
 	return settings->json ? print_diff_code_json(&diff, invocation->output)

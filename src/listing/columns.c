@@ -358,7 +358,7 @@ bool listing_put_remarks(struct strbuf *text, const struct listing *listing, uin
                          uint32_t parts, const char *lead)
 {
 	size_t start = text->size;
-	for (size_t id = 0; id < column_provider_count; id++) {
+	for (size_t id = 0; listing_shows(listing, parts) && id < column_provider_count; id++) {
 		const struct column_provider *provider = &column_providers[id];
 		if (!provider->remark || !listing_shows(listing, provider->part & parts))
 			continue;

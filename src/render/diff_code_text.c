@@ -29,7 +29,8 @@ static void printer_free(struct printer *printer)
 
 void put_version_instruction(struct strbuf *text, const struct version_instruction *item)
 {
-	render_compact_instruction(text, item->function, item->instruction, MNEMONIC_WIDTH, false);
+	render_compact_instruction(text, &item->listing->function, item->instruction, MNEMONIC_WIDTH,
+	                           false);
 }
 
 static void put_figure(struct printer *printer, double amount, bool sign, int width)
@@ -117,9 +118,9 @@ static void fill_instruction(struct strbuf *cell, const struct code_version *ver
                              const struct version_instruction *item)
 {
 	AUTO(strbuf_free) struct strbuf label = {0};
-	if (item->function != version->functions.items)
-		strbuf_printf(&label, "[%td]", item->function - version->functions.items + 1);
-	render_label(&label, item->function, item->instruction);
+	if (item->listing != version->listings.items)
+		strbuf_printf(&label, "[%td]", item->listing - version->listings.items + 1);
+	render_label(&label, &item->listing->function, item->instruction);
 	strbuf_printf(cell, "  %8s  ", strbuf_string(&label));
 	put_version_instruction(cell, item);
 }
@@ -181,14 +182,14 @@ static void put_version(struct printer *printer, size_t side)
 	put_side(text, printer->code->inputs, side);
 	strbuf_puts(text, version->image ? ", " : ", without the function");
 	strbuf_puts_visible(text, version->image ? image_long_name(version->image) : "");
-	vec_each (function, &version->functions) {
-		if (function == version->functions.items)
+	vec_each (listing, &version->listings) {
+		if (listing == version->listings.items)
 			strbuf_puts(text, ": ");
 		else
-			strbuf_printf(text, ", [%td] ", function - version->functions.items + 1);
-		AUTO_FREE char *name = symbol_full_name(function->symbol);
+			strbuf_printf(text, ", [%td] ", listing - version->listings.items + 1);
+		AUTO_FREE char *name = symbol_full_name(listing->function.symbol);
 		strbuf_puts_visible(text, name);
-		strbuf_puts(text, function->cold ? " and its cold part" : "");
+		strbuf_puts(text, listing->function.cold ? " and its cold part" : "");
 	}
 	strbuf_putc(text, '\n');
 }

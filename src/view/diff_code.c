@@ -186,16 +186,15 @@ static struct error *add_recording(struct diff_code *code, size_t recording,
 	return add_parts(&reading, &parts);
 }
 
-static struct error *read_functions(struct diff_code *code, struct code_version *version)
+static struct error *build_listings(struct diff_code *code, struct code_version *version)
 {
+	static const struct annotate_style style;
 	vec_each (symbol, &version->symbols) {
-		struct function *function = vec_add(&version->functions);
-		TRY(function_locate(function, version->image, *symbol));
-		const struct symbol *cold = symbol_cold_part(version->image, *symbol);
-		if (cold)
-			function_join_cold(function, cold);
-		function_decode(function);
-		TRY(function_disassemble(function, code->disassembler, 0));
+		struct listing *listing = vec_add(&version->listings);
+		*listing = (struct listing){&style, .inputs = &version->inputs};
+		TRY(listing_build_whole(listing, version->image, *symbol, &version->inputs.events));
+		TRY(function_disassemble(&listing->function, code->disassembler, 0));
+		listing_find_positions(listing);
 	}
 	return NULL;
 }
@@ -218,19 +217,20 @@ static int compare_instructions(const void *left, const void *right, void *conte
 	const struct version_instruction *a = left, *b = right;
 	int order = compare_files(context, a->position.file, b->position.file);
 	order = order ? order : COMPARE(a->position.line, b->position.line);
-	order = order ? order : COMPARE(a->function, b->function);
+	order = order ? order : COMPARE(a->listing, b->listing);
 	return order ? order : COMPARE(a->instruction, b->instruction);
 }
 
 static void list_instructions(struct code_version *version)
 {
-	vec_each (function, &version->functions) {
-		vec_each (instruction, &function->instructions) {
-			struct source_position position = image_line_at(version->image, instruction->address);
+	vec_each (listing, &version->listings) {
+		for (uint32_t i = 0; i < listing->function.instructions.count; i++) {
+			struct source_position position = listing->positions[i];
 			if (!position.file || !position.line)
 				position = (struct source_position){0};
 			vec_push(&version->instructions,
-			         (struct version_instruction){function, instruction, .position = position});
+			         (struct version_instruction){listing, listing_instruction(listing, i),
+			                                      .position = position});
 		}
 	}
 	struct source_function source;
@@ -250,7 +250,7 @@ static void add_line(struct diff_code *code, struct code_version *version, uint3
 	if (!line->position.file)
 		return;
 	const struct source_text *text =
-	    source_cache_get(version->sources, version->image, line->position.file);
+	    source_cache_get(version->inputs.sources, version->image, line->position.file);
 	/* A file that was edited after the old build is most likely the new version. */
 	if (text && !(text->is_stale && version == &code->versions[0])) {
 		line->text = source_text_line(text, line->position.line);
@@ -283,18 +283,18 @@ static int compare_hits(const void *left, const void *right)
 
 static void count_hits(struct code_version *version, struct run_cost *totals)
 {
-	AUTO(key_table_free) struct key_table places = KEY_TABLE(1, 1);
+	AUTO(key_table_free) struct key_table indices = KEY_TABLE(1, 1);
 	vec_each (item, &version->instructions)
-		*key_table_at(&places, &item->instruction->address) = item - version->instructions.items;
+		*key_table_at(&indices, &item->instruction->address) = item - version->instructions.items;
 	vec_sort(&version->hits, compare_hits);
 	vec_each (hit, &version->hits) {
 		run_cost_add(&totals[hit->recording], hit->cost);
-		vec_each (function, &version->functions) {
-			uint32_t index = function_index_at(function, hit->address);
+		vec_each (listing, &version->listings) {
+			uint32_t index = function_index_at(&listing->function, hit->address);
 			if (index == NO_ID)
 				continue;
-			uint64_t place = *key_table_at(&places, &function->instructions.items[index].address);
-			struct version_instruction *item = &version->instructions.items[place];
+			uint64_t at = *key_table_at(&indices, &listing_instruction(listing, index)->address);
+			struct version_instruction *item = &version->instructions.items[at];
 			counts_add(&item->counts, hit->cost.counts);
 			run_cost_add(&version->lines.items[item->line].costs[hit->recording], hit->cost);
 			break;
@@ -325,7 +325,7 @@ struct error *diff_code_build(struct diff_code *code)
 			            side ? "new" : "old", code->wanted.name);
 			continue;
 		}
-		TRY(read_functions(code, version));
+		TRY(build_listings(code, version));
 		list_instructions(version);
 		list_lines(code, version);
 		count_hits(version, totals);
@@ -342,14 +342,14 @@ struct error *diff_code_build(struct diff_code *code)
 void diff_code_free(struct diff_code *code)
 {
 	for (struct code_version *version = code->versions; version < code->versions + 2; version++) {
-		vec_each (function, &version->functions)
-			function_free(function);
-		vec_free(&version->functions);
+		vec_each (listing, &version->listings)
+			listing_free(listing);
+		vec_free(&version->listings);
 		vec_free(&version->symbols);
 		vec_free(&version->hits);
 		vec_free(&version->instructions);
 		vec_free(&version->lines);
-		source_cache_free(version->sources);
+		source_cache_free(version->inputs.sources);
 	}
 	disassembler_free(code->disassembler);
 	function_identity_free(&code->wanted);

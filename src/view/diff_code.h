@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/alignment.h"
-#include "code/function.h"
-#include "image/source_text.h"
+#include "listing/listing.h"
 #include "match/matcher.h"
 #include "view/diff_inputs.h"
 
@@ -18,7 +17,7 @@ struct version_hit {
 };
 
 struct version_instruction {
-	const struct function *function;
+	const struct listing *listing;
 	const struct instruction *instruction;
 	struct source_position position;
 	struct counts counts; /* of all runs */
@@ -36,14 +35,14 @@ struct version_line {
 };
 
 struct code_version {
-	struct source_cache *sources;
+	struct analysis_inputs inputs; /* has only the sources */
 	const struct session *session; /* the one that has the code; NULL if none has */
 	struct image *image;
 	VEC(const struct symbol *) symbols; /* the function first, then its copies; no cold parts */
 	VEC(struct version_hit) hits;
 
 	/* From diff_code_build: */
-	VEC(struct function) functions;
+	VEC(struct listing) listings; /* one for each symbol; the hits are counted here instead */
 	struct source_position declared;
 	VEC(struct version_instruction) instructions; /* by line */
 	VEC(struct version_line) lines;               /* by file, the function's own first */
@@ -69,7 +68,7 @@ struct diff_code {
 	struct code_version versions[2];
 	struct change change;
 	VEC(struct code_row) rows;
-	aligned_pair_vec pairs; /* of places in the versions' instructions */
+	aligned_pair_vec pairs; /* of indices in the versions' instructions */
 	struct arena arena;
 };
 

@@ -6,7 +6,7 @@
 
 /* Beside these, two lines with the same instructions have a likeness of 1. */
 #define SAME_TEXT 4.0F
-#define SAME_PLACE 0.4F
+#define SAME_OFFSET 0.4F
 #define ANY_LINE 0.01F
 
 typedef VEC(struct id_range) file_vec;
@@ -40,7 +40,7 @@ bool lines_differ(const struct version_line *a, const struct version_line *b)
 }
 
 /* In the function's own file, from its first line: edits above it then make no difference. */
-static uint32_t place_of(const struct code_version *version, const struct version_line *line)
+static uint32_t line_offset(const struct code_version *version, const struct version_line *line)
 {
 	return line->position.line -
 	       (line->position.file == version->declared.file ? version->declared.line : 0);
@@ -64,8 +64,8 @@ static float line_likeness(const void *context, uint32_t left, uint32_t right)
 	for (size_t bin = 0; bin < MNEMONIC_BINS; bin++)
 		shared += MIN(a->mnemonics[bin], b->mnemonics[bin]);
 	float share = 2 * (float)shared / (float)(a->instructions.count + b->instructions.count);
-	bool same_place = place_of(&sides->versions[0], a) == place_of(&sides->versions[1], b);
-	return ANY_LINE + share * share + (same_place ? SAME_PLACE : 0) +
+	bool same_offset = line_offset(&sides->versions[0], a) == line_offset(&sides->versions[1], b);
+	return ANY_LINE + share * share + (same_offset ? SAME_OFFSET : 0) +
 	       (have_text && !lines_differ(a, b) ? SAME_TEXT : 0);
 }
 
@@ -81,7 +81,7 @@ static float instruction_likeness(const void *context, uint32_t left, uint32_t r
 	return text_equal(a->operands, b->operands) ? 2 : 1;
 }
 
-/* Appends places in the whole lists. */
+/* Appends indices in the whole lists. */
 static void align_ranges(const struct sides *sides, likeness_function *likeness,
                          aligned_pair_vec *pairs)
 {

@@ -141,10 +141,10 @@ static void put_version(struct json *json, const struct code_version *version)
 	json_object(json, NULL);
 	json_binary(json, "binary", version->image);
 	json_array(json, "symbols");
-	vec_each (function, &version->functions) {
-		json_string(json, NULL, function->symbol->name);
-		if (function->cold)
-			json_string(json, NULL, function->cold->name);
+	vec_each (listing, &version->listings) {
+		json_string(json, NULL, listing->function.symbol->name);
+		if (listing->function.cold)
+			json_string(json, NULL, listing->function.cold->name);
 	}
 	json_end_array(json);
 	json_end_object(json);
