@@ -45,9 +45,11 @@ def test_the_page_matches_what_diff_matches(tmp_path):
     for name in "one", "two":
         (tmp_path / f"{name}.c").write_text(
             f"static int __attribute__((noipa)) work(void) {{ return {len(name) + ord(name[0])}; }}"
-            f"int {name}(void) {{ return work() + 1; }}\n" + "int main(void) {}\n" * (name == "one"))
+            f"int {name}(void) {{ return work() + 1; }}\n" +
+            "int main(void) {}\n" * (name == "one"))
     for side, counts in ("old", (100, 200)), ("new", (100, 900)):
-        app = build(tmp_path / "one.c", tmp_path / f"{side}-app", tmp_path / "two.c", "-pie", "-fPIE")
+        app = build(tmp_path / "one.c", tmp_path / f"{side}-app", tmp_path / "two.c",
+                    "-pie", "-fPIE")
         sampled(tmp_path / side, (app, dict(zip(symbols(app)["work"], counts))))
     before, after = own_sums(page_of(tmp_path, tmp_path / "old", tmp_path / "new"), "samples")
     rows = document(tmp_path / "old", tmp_path / "new")["tables"][0]["rows"]

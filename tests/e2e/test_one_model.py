@@ -79,8 +79,9 @@ def true_rows(case, event, error):
     """By command and function: the share with callees if shown, own share, samples and period."""
     sums = defaultdict(lambda: [0, 0, 0])
     for one in case.shown:
-        for name in set(one.stack if case.has_children else one.stack[:1]) if \
-                one.event == event else ():
+        if one.event != event:
+            continue
+        for name in set(one.stack if case.has_children else one.stack[:1]):
             row, is_own = sums[COMMS[one.tid], name], name == one.stack[0]
             row[:] = row[0] + one.period, row[1] + is_own, row[2] + is_own * one.period
     total = sum(one.period for one in case.whole if one.event == event)
@@ -93,7 +94,8 @@ def true_stacks(case, event, weight):
     stacks = Counter()
     for one in case.shown:
         if one.event == event:
-            stacks[(COMMS[one.tid], *reversed(one.stack))] += one.period if weight == "period" else 1
+            stack = (COMMS[one.tid], *reversed(one.stack))
+            stacks[stack] += one.period if weight == "period" else 1
     return stacks
 
 
