@@ -1,20 +1,19 @@
 /* hotlens annotate */
 #include "render/json/annotate.h"
 #include "base/text.h"
-#include "cli/annotate_memory.h"
 #include "cli/browse.h"
-#include "cli/explain.h"
 #include "cli/input.h"
 #include "match/function_search.h"
 #include "query/selection.h"
+#include "render/type_text.h"
 
 struct annotate_settings {
-	struct explain_settings explain;
 	struct input_settings input;
 	struct selection_options selection;
 	struct plan_options plan;
 	struct code_settings code;
-	struct memory_settings memory;
+	bool explain, cases, loops, inlines, lines, calls, branches, exact;
+	const char *data_type; /* "" for all */
 	const char *symbol, *binary;
 	enum choice color, group, tui;
 	enum syntax configured_syntax;
@@ -50,7 +49,18 @@ static const struct option_spec options[] = {
     INCLUDE(code_options, S, code),
     INCLUDE(listing_options, S, code),
 
-    INCLUDE(explain_options, S, explain),
+    FLAG(0, "explain", S, explain, "all of the next seven that the recording allows", .ours = true),
+    FLAG(0, "cases", S, cases, "label the cases of jump tables, and show a .cold part too",
+         .ours = true),
+    FLAG(0, "loops", S, loops, "bracket the loops and list the hottest", .ours = true),
+    FLAG(0, "inlines", S, inlines, "the cost of each inlined call, as a tree", .ours = true),
+    FLAG(0, "lines", S, lines, "the source of every file that has cost, line by line",
+         .ours = true),
+    FLAG(0, "calls", S, calls, "the time under each call, from call stacks", .ours = true),
+    FLAG(0, "branches", S, branches, "taken and missed rates, cycles and IPC, from branch stacks",
+         .ours = true),
+    FLAG(0, "exact", S, exact, "how often each instruction ran, from an instruction trace",
+         .ours = true),
 
     INCLUDE(symbol_options, S, input),
     FLAG('m', "modules", S, input.session.images.modules,
@@ -61,7 +71,14 @@ static const struct option_spec options[] = {
     REFUSED(0, "objdump", "hotlens disassembles by itself"),
     REFUSED(0, "addr2line", "hotlens reads source lines by itself"),
     INCLUDE(trace_options, S, input),
-    INCLUDE(memory_options, S, memory),
+    STRING(0, "cacheline", "ADDRESS", S, selection.cache_line,
+           "only accesses to the cache line at this address; implies --memory", .ours = true),
+    FLAG(0, "memory", S, code.style.memory,
+         "show each instruction's mean load latency and what served its loads", .ours = true),
+    FLAG(0, "code-with-type", S, code.style.operand_types,
+         "show the type and field that each instruction accesses"),
+    STRING(0, "data-type", "NAME", S, data_type,
+           "show the fields of the sampled types, or of this one, in place of code", .implied = ""),
     REFUSED(0, "type-stat", "it counts the steps of perf's own search for data types"),
     REFUSED(0, "insn-stat", "it counts the steps of perf's own search for data types"),
     OPTIONS_END,
@@ -112,6 +129,14 @@ static void note_configuration(void *opaque_settings)
 	settings->configured_syntax = settings->code.syntax;
 }
 
+static uint32_t named_parts(const struct annotate_settings *settings)
+{
+	return (settings->cases ? ANALYZE_CASES : 0) | (settings->loops ? ANALYZE_LOOPS : 0) |
+	       (settings->inlines ? ANALYZE_INLINES : 0) | (settings->lines ? ANALYZE_LINES : 0) |
+	       (settings->calls ? ANALYZE_CALLS : 0) | (settings->branches ? ANALYZE_BRANCHES : 0) |
+	       (settings->exact ? ANALYZE_EXACT | ANALYZE_LOOPS : 0);
+}
+
 static struct error *check_data_type(const struct annotate_settings *settings)
 {
 	const struct code_settings *code = &settings->code;
@@ -126,7 +151,7 @@ static struct error *check_data_type(const struct annotate_settings *settings)
 	    {code->source != CHOICE_UNSET, "--source"},
 	    {code->syntax != settings->configured_syntax, "-M (--disassembler-style)"},
 	    {settings->group != CHOICE_UNSET, "--group"},
-	    {explain_is_asked(&settings->explain), "an explanation"},
+	    {settings->explain || named_parts(settings), "an explanation"},
 	};
 	for (size_t i = 0; i < ARRAY_COUNT(unusable); i++)
 		if (unusable[i].is_given)
@@ -135,13 +160,27 @@ static struct error *check_data_type(const struct annotate_settings *settings)
 	return NULL;
 }
 
+static struct error *settle_memory(struct annotate_settings *settings)
+{
+	struct annotate_style *style = &settings->code.style;
+	if (settings->data_type && (style->memory || style->operand_types))
+		return error_new(
+		    "--data-type shows no code, so it takes neither --memory nor --code-with-type");
+	style->memory |= settings->selection.cache_line != NULL;
+	if (!style->memory && !settings->data_type)
+		return NULL;
+	settings->input.session.itrace.purpose = ITRACE_FOR_MEMORY;
+	return settings->binary ? error_new("--binary reads no recording, which --cacheline, --memory "
+	                                    "and --data-type need")
+	                        : NULL;
+}
+
 static struct error *settle(const struct invocation *invocation, struct annotate_settings *settings)
 {
 	if (invocation->arguments.count)
 		settings->symbol = invocation->arguments.items[0];
 	TRY(code_settings_settle(&settings->code));
-	TRY(memory_settings_settle(&settings->memory, settings->binary, &settings->selection,
-	                           &settings->input.session));
+	TRY(settle_memory(settings));
 	if (settings->binary && !settings->symbol)
 		return error_new("--binary needs the name of a function");
 	if (settings->binary &&
@@ -151,20 +190,17 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	struct annotate_style *style = &settings->code.style;
 	style->form = settings->stdio2 ? FORM_COMPACT : settings->stdio ? FORM_LONG : FORM_DEFAULT;
 	style->color = choice_or(settings->color, invocation->output->color);
-	if (settings->memory.data_type)
+	if (settings->data_type)
 		TRY(check_data_type(settings));
-	if (explain_is_asked(&settings->explain))
+	if (settings->explain || named_parts(settings))
 		style->form = FORM_COMPACT;
 	if (settings->json && (settings->stdio2 || settings->color == CHOICE_ON))
 		return error_new("--json cannot be used with %s, which lays out text",
 		                 settings->stdio2 ? "--stdio2" : "--stdio-color");
 	if (settings->json)
 		style->form = FORM_JSON;
-	style->memory = settings->memory.accesses;
-	style->operand_types = settings->memory.operand_types;
 	style->hit_list = settings->input.verbosity;
-	bool wants_text =
-	    style->form != FORM_DEFAULT || style->line_summary || settings->memory.data_type;
+	bool wants_text = style->form != FORM_DEFAULT || style->line_summary || settings->data_type;
 	TRY(browser_wanted(invocation, "annotate", settings->tui, wants_text, &settings->browses));
 	if (settings->group != CHOICE_UNSET)
 		settings->selection.grouping = settings->group == CHOICE_ON ? GROUPS_ALL : GROUPS_NONE;
@@ -175,8 +211,9 @@ static struct error *prepare_analysis(struct annotate_run *run)
 {
 	struct annotate_settings *settings = run->settings;
 	run->inputs.session = settings->binary ? NULL : &run->session;
-	uint32_t parts = settings->code.style.parts =
-	    explain_parts(&settings->explain, &run->inputs) | (settings->json ? JSON_PARTS : 0);
+	uint32_t parts = named_parts(settings) | (settings->json ? JSON_PARTS : 0) |
+	                 (settings->explain ? analysis_parts_available(&run->inputs) : 0);
+	parts = settings->code.style.parts = parts ? parts | ANALYZE_CASES : 0;
 	settings->plan.selection = &run->selection;
 	settings->plan.counts_calls = parts & ANALYZE_CALLS;
 	return analysis_prepare(&run->inputs, parts);
@@ -187,8 +224,6 @@ static struct error *read_recording(struct annotate_run *run)
 	const struct annotate_settings *settings = run->settings;
 	const struct session_options *input = &settings->input.session;
 	const struct annotate_style *style = &settings->code.style;
-	TRY(session_open(&run->session, input, run->printer.runtime));
-	TRY(selection_parse(&run->selection, &settings->selection, &run->session));
 	TRY(prepare_analysis(run));
 	if (style->parts & ANALYZE_EXACT)
 		return sampled_functions_take_exact(&run->inputs.functions, &run->profile,
@@ -263,6 +298,58 @@ static struct error *drop_unreadable(struct annotate_run *run)
 	return NULL;
 }
 
+/* Leaves out the filters that perf has, under which the heading stays perf's. */
+static char *narrowing_of(const struct selection *selection)
+{
+	struct selection ours = *selection;
+	ours.dsos = (struct interner){0};
+	ours.cpus = ours.data = (range_vec){0};
+	AUTO(strbuf_free) struct strbuf text = {0};
+	selection_describe(&ours, &text);
+	if (selection->data.count)
+		strbuf_printf(&text, "%s" LINE_NARROWING, text.size ? ", " : "",
+		              selection->data.items->first);
+	return text.size ? xasprintf("%s", strbuf_string(&text)) : NULL;
+}
+
+static struct error *untouched_line(const struct annotate_run *run)
+{
+	return error_new("%s: no sample that passes the filters is in cache line %#" PRIx64
+	                 "; 'hotlens c2c report' lists the shared lines",
+	                 run->session.recording.path, run->selection.data.items->first);
+}
+
+static struct error *annotate_types(struct annotate_run *run, struct output *output)
+{
+	const struct annotate_style *style = &run->settings->code.style;
+	const char *function = run->settings->symbol, *type = run->settings->data_type;
+	struct selection *selection = &run->selection;
+	AUTO(type_counts_free) struct type_counts types = {0};
+	if (function && selection->symbols.entries.count &&
+	    interner_find(&selection->symbols, function, strlen(function)) == NO_ID)
+		return error_new("%s is not among the functions of --symbols", function);
+	if (function) {
+		interner_free(&selection->symbols);
+		interner_add_string(&selection->symbols, function);
+	}
+	TRY(type_counts_build(&types, &run->session, selection, *type ? type : NULL));
+	if (!types.events.count && selection->data.count)
+		return untouched_line(run);
+	if (!types.events.count)
+		return error_new("%s: there are no samples that pass the filters",
+		                 run->session.recording.path);
+	if (!types.types.count && *type)
+		return error_new(
+		    "no sample is known to touch the type '%s'; plain --data-type lists the types", type);
+	if (!types.types.count)
+		return error_new(
+		    "%s: the type of the data is known for none of %" PRIu64
+		    " samples; that needs debug information, and data addresses or x86-64 or AArch64 code",
+		    run->session.recording.path, types.untyped + types.stack_operations);
+	if (style->form == FORM_JSON)
+		return print_types_json(&types, style->narrowing, output);
+	return print_types(&types, style, output);
+}
 static struct error *annotate(struct invocation *invocation, void *opaque_settings)
 {
 	struct annotate_settings *settings = opaque_settings;
@@ -280,17 +367,20 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 	};
 	if (settings->json)
 		source_cache_for_document(run.inputs.sources);
-	if (settings->memory.data_type)
-		return annotate_types(invocation, &settings->input.session, &settings->selection,
-		                      settings->symbol, settings->memory.data_type, &settings->code.style);
+	if (!settings->binary) {
+		TRY(session_open(&run.session, &settings->input.session, runtime));
+		TRY(selection_parse(&run.selection, &settings->selection, &run.session));
+		settings->code.style.narrowing = run.narrowing = narrowing_of(&run.selection);
+	}
+	if (settings->data_type)
+		return annotate_types(&run, invocation->output);
 	TRY(settings->binary ? open_binary(&run) : read_recording(&run));
-	settings->code.style.narrowing = run.narrowing = narrowing_of(&run.selection);
 	/* The browser reads the accesses itself. */
-	if (settings->memory.accesses)
+	if (settings->code.style.memory)
 		TRY(settings->browses ? recording_check_accesses(&run.session.recording)
 		                      : analysis_prepare(&run.inputs, ANALYZE_MEMORY));
 	if (run.selection.data.count && !run.profile.site_count)
-		return untouched_line(run.session.recording.path, &run.selection);
+		return untouched_line(&run);
 	TRY(choose_functions(&run));
 	if (settings->code.style.parts)
 		sampled_functions_join_cold(&run.inputs.functions, &run.chosen);
@@ -308,7 +398,7 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 		struct code_scope scope = {.session = &run.session,
 		                           .profile = settings->binary ? NULL : &run.profile,
 		                           .selection = &run.selection,
-		                           .opens_with_accesses = settings->memory.accesses};
+		                           .opens_with_accesses = settings->code.style.memory};
 		return browse_plan(invocation, &settings->code, &run.printer, scope);
 	}
 	return (settings->json ? print_annotations_json : print_annotations)(&run.printer,

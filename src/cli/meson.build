@@ -1,5 +1,4 @@
 cli_sources = files(
-  'annotate_memory.c',
   'bundle.c',
   'c2c.c',
   'call_graph.c',
@@ -16,7 +15,6 @@ cli_sources = files(
   'diff.c',
   'doctor.c',
   'evlist.c',
-  'explain.c',
   'faults.c',
   'export.c',
   'help.c',

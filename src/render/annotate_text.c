@@ -231,7 +231,8 @@ static void print_hit_list(struct writer *writer)
 
 static void print_blank_line(struct writer *writer)
 {
-	strbuf_printf(writer->text, "%*s:\n", figures_width(writer) + 1, "");
+	strbuf_repeat(writer->text, ' ', figures_width(writer) + 1);
+	strbuf_puts(writer->text, ":\n");
 }
 
 /* `line` is 0 for text that is not a source line. */
@@ -602,6 +603,8 @@ static void put_compact_instruction(struct writer *writer, uint32_t index)
 	                           !writer->style->offsets);
 	listing_put_remarks(text, listing, index, ANALYZE_MEMORY, "  // ");
 	end_look(writer, look);
+	if (!writer->style->parts)
+		return;
 	size_t start = text->size;
 	begin_look(writer, LOOK_FAINT);
 	if (listing_put_remarks(text, listing, index, ~ANALYZE_MEMORY, "  // "))
