@@ -159,9 +159,6 @@ const char *locate_container_root(struct image *image);
 /* mapped_identity.c: why the file may not be the one that ran, build ids aside; or NULL. */
 const char *doubt_about_file(const struct image *image, const struct elf_file *file);
 
-/* recorded_time.c: whether the time of day is known to be after the image was first mapped. */
-bool is_after_mapping(const struct image *image, struct timespec moment);
-
 /* debug_file.c. For use while loading; image_debug_file is for afterwards. */
 const struct elf_file *find_debug_file_for_symbols(struct image *image);
 const struct elf_file *open_mini_debug_info(struct image *image);
@@ -189,10 +186,3 @@ struct jit_source {
 	const char *file; /* NULL if none was read */
 	struct stat status;
 };
-
-/* jit_map.c: makes symbols of image->perf_map, except where the dump (or NULL) has code. */
-void add_map_symbols(struct image *image, const struct jit_dump *dump);
-
-/* jit_origin.c: false, with a problem noted, if this machine's file is not the process's. */
-bool jit_is_of_this_host(struct image *image, const char *path);
-bool jit_map_is_of_process(struct image *image, const char *path, const struct stat *status);

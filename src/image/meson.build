@@ -1,5 +1,4 @@
 sources += files(
-  'cfi.c',
   'common_name.c',
   'debug_file.c',
   'debuginfod.c',
@@ -31,9 +30,6 @@ sources += files(
   'inflate.c',
   'jit.c',
   'jit_dump.c',
-  'jit_map.c',
-  'jit_origin.c',
-  'jit_places.c',
   'kallsyms.c',
   'kcore.c',
   'kernel.c',
@@ -43,7 +39,6 @@ sources += files(
   'mapped_inode.c',
   'ownership.c',
   'packing.c',
-  'recorded_time.c',
   'source_text.c',
   'symbol_table.c',
   'types.c',

@@ -6,7 +6,7 @@
 #include "image/mapped_inode.h"
 #include "record/build_id_cache.h"
 #include "record/sampling.h"
-#include "record/tasks.h"
+#include "record/target.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -25,7 +25,6 @@ sources += files(
   'sampling.c',
   'syntax.c',
   'target.c',
-  'tasks.c',
   'terms.c',
   'tracefs.c',
   'traces.c',

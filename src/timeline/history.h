@@ -66,13 +66,3 @@ struct image_finder {
 	struct interner listed_paths;
 	u32_vec listed_binaries; /* by path: index in recording.binaries */
 };
-
-void image_finder_init(struct image_finder *finder, const struct recording *recording,
-                       struct image_set *images);
-void image_finder_free(struct image_finder *finder);
-
-/* False if the record maps nothing that samples can be in. */
-bool mapping_from_mmap(struct image_finder *finder, const struct mmap_record *mmap,
-                       enum cpu_mode mode, uint64_t time, struct mapping *mapping);
-struct mapping mapping_from_ksymbol(struct image_finder *finder,
-                                    const struct ksymbol_record *ksymbol);

@@ -1,7 +1,5 @@
 sources += files(
   'build.c',
-  'jit_code.c',
-  'mappings.c',
   'spaces.c',
   'timeline.c',
 )
