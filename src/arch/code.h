@@ -1,6 +1,7 @@
 /*
- * What an instruction's encoding tells: its length, where control goes next and which address it
- * names. Nothing here allocates or needs LLVM, so trace decoders can call it for every instruction.
+ * The decoders tell what an instruction's encoding tells: its length, where control goes next and
+ * which address it names. Nothing here allocates or needs LLVM, so trace decoders can call it for
+ * every instruction.
  */
 #pragma once
 
@@ -44,7 +45,7 @@ struct decoded {
 	bool is_far;           /* changes privilege or segment, as traces tell apart */
 };
 
-/* What one instruction passes on to the next. Zero it, but for the modes, after a branch. */
+/* This is the state between instructions. After a branch, zero all of it but the modes. */
 struct decoder {
 	bool big_endian; /* the binary's byte order */
 	bool thumb;
@@ -119,7 +120,7 @@ static inline bool flow_is_call(enum flow flow)
 	return flow == FLOW_CALL || flow == FLOW_INDIRECT_CALL;
 }
 
-/* Whether the instruction after this one in memory can be reached from it. */
+/* Tells whether the instruction after this one in memory can be reached from it. */
 static inline bool decoded_falls_through(const struct decoded *decoded)
 {
 	return decoded->conditional || !(flow_is_jump(decoded->flow) || decoded->flow == FLOW_RETURN ||

@@ -1,7 +1,6 @@
 /*
- * What an instruction does with memory and with the general registers, as far as is needed to
- * follow a pointer. Registers have their DWARF numbers. What is not understood changes every
- * register.
+ * A data flow says what an instruction does with memory and the general registers, enough to follow
+ * a pointer. Registers have DWARF numbers. An unknown instruction changes them all.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 #include "arch/plt.h"
 
-/* For instruction sets whose code is little-endian whatever the data is. */
+/* Serves instruction sets whose code is little-endian whatever the data is. */
 static struct cursor little_endian(struct cursor code)
 {
 	code.swap = HOST_IS_BIG_ENDIAN;

@@ -1,4 +1,4 @@
-/* How each instruction set's PLT stubs find the GOT slot that they jump through. */
+/* These tables say how each instruction set's PLT stubs find their GOT slots. */
 #pragma once
 
 #include "arch/arch.h"

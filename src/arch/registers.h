@@ -1,6 +1,6 @@
 /*
- * What unwinding must know of an instruction set: its registers as perf and DWARF number them, and
- * the frames that can be read without call-frame rules.
+ * These tables hold what unwinding must know of an instruction set: its registers as perf and DWARF
+ * number them, and the frames that can be read without call-frame rules.
  */
 #pragma once
 
@@ -29,7 +29,7 @@ struct signal_trampoline {
 	const uint8_t *slots; /* of each saved register; NULL if they are in order */
 };
 
-/* What the kernel's frame-pointer walk does about a caller that is only in the link register. */
+/* This says what the kernel's frame-pointer walk does with a caller in the link register. */
 enum chain_link {
 	LINK_NEEDS_NOTHING,
 	LINK_LEFT_OUT,   /* it can be had from the sample's registers */

@@ -1,6 +1,6 @@
 /*
- * What a bundle holds and lacks. A bundle is what `hotlens bundle` writes: a recording with
- * the files that it needs. docs/bundle.md gives the layout, which every later release must read.
+ * A manifest lists what a bundle holds and lacks. A bundle is a recording with the files that it
+ * needs. docs/bundle.md gives the layout, which every later release must read.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ enum {
 	MANIFEST_SIZE_LIMIT = 128 << 20,
 };
 
-/* How much a file of that size may unpack to. */
+/* Returns how much a file of that size may unpack to. */
 uint64_t bundle_size_limit(uint64_t packed_size);
 
 enum bundle_role {
@@ -40,7 +40,7 @@ enum bundle_role {
 
 const char *bundle_role_name(enum bundle_role role);
 
-/* What a file is needed as. Texts that do not apply are NULL or empty. */
+/* A key says what a file is needed as. Texts that do not apply are NULL or empty. */
 struct bundle_key {
 	enum bundle_role role;
 	const char *binary; /* the image, as the recording names it */
@@ -67,7 +67,7 @@ struct manifest {
 /* Copies the line, unless there is one with its key. */
 void manifest_add(struct manifest *manifest, const struct manifest_line *line);
 
-/* NULL if there is none. Thread-safe. */
+/* Returns NULL if no line has the key. It is thread-safe. */
 const struct manifest_line *manifest_find(const struct manifest *manifest,
                                           const struct bundle_key *key);
 

@@ -20,17 +20,17 @@ struct bundle_reader;
 struct error *bundle_open(const char *path, struct bytes packed, struct runtime *runtime,
                           struct bundle_reader **bundle) MUST_CHECK;
 
-/* NULL is ignored. Files that were mapped stay valid. */
+/* A NULL bundle is ignored. Files that were mapped stay valid. */
 void bundle_close(struct bundle_reader *bundle);
 
 const struct manifest *bundle_manifest(const struct bundle_reader *bundle);
 
 /*
- * NULL unless the file is there and whole; also if `bundle` is NULL. Else the file is mapped, with
- * the member's time in its status.
+ * Maps the file, with the member's time in its status. Returns NULL if the file is absent or
+ * damaged, or if `bundle` is NULL.
  */
 const struct manifest_line *bundle_map(const struct bundle_reader *bundle,
                                        const struct bundle_key *key, struct mapped_file *file);
 
-/* Whether the manifest has such a line; false if `bundle` is NULL. */
+/* Tells whether the manifest has such a line; false if `bundle` is NULL. */
 bool bundle_lists(const struct bundle_reader *bundle, const struct bundle_key *key);

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-/* Only loads the library. */
+/* Loads the library, only to tell whether that works. */
 struct error *tar_check_library(void) MUST_CHECK;
 
 enum tar_kind {
@@ -29,7 +29,7 @@ struct error *tar_next(struct tar *tar, struct tar_member *member) MUST_CHECK;
 /* Exactly the next `size` bytes of the current member. */
 struct error *tar_read(struct tar *tar, void *data, size_t size) MUST_CHECK;
 
-/* How much has been read, before and after decompression. */
+/* These return how much has been read, before and after decompression. */
 uint64_t tar_packed_position(const struct tar *tar);
 uint64_t tar_position(const struct tar *tar);
 
@@ -39,5 +39,5 @@ struct error *tar_begin_file(struct tar *tar, const struct tar_member *member) M
 struct error *tar_write(struct tar *tar, struct bytes content) MUST_CHECK;
 struct error *tar_finish(struct tar *tar) MUST_CHECK;
 
-/* For AUTO; NULL is ignored. */
+/* Closes the stream, and suits AUTO. A NULL stream is ignored. */
 void tar_close(struct tar **tar);

@@ -13,7 +13,7 @@ enum {
 	PIECE_SIZE = 4 << 20,
 };
 
-/* 0 for a control character, a backslash or a byte that is not UTF-8. */
+/* Returns 0 for a control character, a backslash or a byte that is not UTF-8. */
 static size_t tame_character_size(const char *text)
 {
 	uint8_t byte = text[0];
@@ -110,7 +110,7 @@ static const char *member_for(struct bundle_draft *draft, const struct packed_fi
 {
 	for (size_t collisions = 0;; collisions++) {
 		AUTO_FREE char *key = xasprintf("%zu %" PRIx32 " %zu %s", file->content.size, crc,
-		                                collisions, file->member ?: file->place);
+		                                collisions, file->member ?: file->path);
 		uint32_t id = interner_add_string(&draft->contents, key);
 		if (id == draft->members.count)
 			break;
@@ -119,7 +119,7 @@ static const char *member_for(struct bundle_draft *draft, const struct packed_fi
 	}
 	struct drafted_member member = {file->member
 	                                    ? arena_strdup(&draft->arena, file->member)
-	                                    : member_names_give(&draft->names, "files", file->place),
+	                                    : member_names_give(&draft->names, "files", file->path),
 	                                file->content, file->life == CONTENT_MAPPED};
 	if (file->life == CONTENT_PASSING)
 		member.content.data = arena_copy(&draft->arena, file->content.data, file->content.size);

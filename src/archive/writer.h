@@ -20,8 +20,8 @@ enum content_life {
 struct packed_file {
 	struct bundle_key key;
 	const char *origin; /* where it was found */
-	const char *member; /* a fixed name; or NULL, to put it at `place` in the folder "files" */
-	const char *place;
+	const char *member; /* a fixed name; or NULL, to put it at `path` in the folder "files" */
+	const char *path;
 	struct bytes content;
 	enum content_life life;
 };

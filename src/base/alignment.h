@@ -3,14 +3,14 @@
 
 #include "base/vec.h"
 
-/* Places in the two lists; NO_ID for an item that has no partner. */
+/* A pair holds indexes in the two lists, or NO_ID for an item that has no partner. */
 struct aligned_pair {
 	uint32_t at[2];
 };
 
 typedef VEC(struct aligned_pair) aligned_pair_vec;
 
-/* How well two items go together; 0 if they must not be paired. */
+/* Returns how well two items go together; 0 if they must not be paired. */
 typedef float likeness_function(const void *context, uint32_t left, uint32_t right);
 
 /*

@@ -8,14 +8,14 @@
 
 #include <stdlib.h>
 
-/* Defined by the program that links this library; it reports the failure and ends the program. */
+/* The program that links this library defines this, to report the failure and exit. */
 _Noreturn void out_of_memory(void);
 
 void *xmalloc(size_t size) __attribute__((malloc, returns_nonnull));
 void *xcalloc(size_t count, size_t size) __attribute__((malloc, returns_nonnull));
 void *xreallocarray(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
 
-/* For an array that is about to be written from end to end: a large one gets huge pages. */
+/* Allocates an array that will be written from end to end. A large one gets huge pages. */
 void *xmalloc_filled_soon(size_t count, size_t size) __attribute__((malloc, returns_nonnull));
 
 char *xstrdup(const char *text) __attribute__((returns_nonnull));

@@ -8,7 +8,7 @@ struct arena {
 	size_t used, capacity; /* of the newest block */
 };
 
-/* Zeroed and aligned to 8 bytes. */
+/* Returns zeroed memory that is aligned to 8 bytes. */
 void *arena_alloc(struct arena *arena, size_t size) __attribute__((returns_nonnull));
 
 /* A copy with a NUL byte after it. */

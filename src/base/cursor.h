@@ -65,7 +65,7 @@ static inline const uint8_t *cursor_take(struct cursor *cursor, uint64_t size)
 	return cursor->at - size;
 }
 
-/* The same for `count` items of a small, non-zero size, safe from overflow. */
+/* Steps over `count` items of a small, non-zero size, safe from overflow. */
 static inline const uint8_t *cursor_take_array(struct cursor *cursor, uint64_t count, size_t size)
 {
 	return cursor_take(cursor, count > cursor_left(cursor) ? UINT64_MAX : count * size);

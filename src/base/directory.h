@@ -1,5 +1,4 @@
-/* Narrows a binary search over sorted addresses to a few neighbours, which spares its cache misses.
- */
+/* Narrows a binary search over sorted addresses to a few neighbours, to spare cache misses. */
 #pragma once
 
 #include "base/basics.h"

@@ -32,7 +32,7 @@ void file_unmap(struct mapped_file *file);
 /* Many tools give a copy its whole size first, so one that was stopped ends in zeros. */
 #define HALF_COPIED "zeros, as a file does that was only partly copied"
 
-/* Whether there are bytes, and up to 256 of the first are all 0. */
+/* Tells whether there are bytes, and up to 256 of the first are all 0. */
 bool starts_with_zeros(struct bytes bytes);
 
 /*
@@ -49,14 +49,14 @@ void file_release_pages(struct bytes range);
 /* Appends a regular file, also one in /proc or /sys. More than `limit` bytes is an error. */
 struct error *file_read(const char *path, size_t limit, struct strbuf *content) MUST_CHECK;
 
-/* The same, but after each piece `drain` may take text out, so that little is held at once. */
+/* Reads as file_read does, but `drain` may take text out after each piece to bound the memory. */
 struct error *file_read_through(const char *path, size_t limit, struct strbuf *content,
                                 void (*drain)(void *context, size_t added), void *context)
     MUST_CHECK;
 
 struct error *write_all(int fd, const char *name, const void *data, size_t size) MUST_CHECK;
 
-/* Asked whenever a non-blocking descriptor has taken nothing for two seconds. */
+/* A writer asks this whenever a non-blocking descriptor has taken nothing for two seconds. */
 struct write_timeout {
 	bool (*has_expired)(const void *context); /* NULL waits for ever */
 	const void *context;
@@ -74,14 +74,14 @@ struct pending_file {
 	char *path, *temporary_path;
 };
 
-/* Until then it has none, where the file system allows, so a signal leaves nothing behind. */
+/* The file has no name yet, where the file system allows, so a signal leaves nothing behind. */
 struct error *pending_file_open(struct pending_file *file, const char *path, mode_t mode)
     MUST_CHECK;
 struct error *pending_file_open_named(struct pending_file *file, const char *path, mode_t mode)
     MUST_CHECK;
 struct error *pending_file_commit(struct pending_file *file) MUST_CHECK;
 
-/* The same, but a file of that name that is not empty becomes NAME.old. */
+/* Commits the file. An earlier one of that name that is not empty becomes NAME.old. */
 struct error *pending_file_commit_keeping_old(struct pending_file *file) MUST_CHECK;
 
 /* Removes the file unless it was committed. Safe on a zeroed one. */

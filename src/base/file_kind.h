@@ -1,4 +1,4 @@
-/* What a file named on the command line seems to be, to catch one in the wrong place. */
+/* Guesses the kind of a file named on the command line, to catch one given by mistake. */
 #pragma once
 
 #include "base/basics.h"
@@ -12,5 +12,5 @@ enum file_kind {
 
 enum file_kind file_kind_of(const char *path);
 
-/* Whether a file starts as a bundle does. */
+/* Tells whether a file starts as a bundle does. */
 bool may_be_bundle(struct bytes file);

@@ -31,11 +31,11 @@ void inputs_add(struct inputs *inputs, const char *path, const struct stat *stat
                 enum input_use use);
 void inputs_free(struct inputs *inputs);
 
-/* Under any name. */
+/* Tells whether the file was read, under any name. */
 bool inputs_include(struct inputs *inputs, const struct stat *status);
 
-/* Whether content was read from that path which not every user can read. */
+/* Tells whether content was read from that path which not every user can read. */
 bool inputs_is_private(struct inputs *inputs, const char *path);
 
-/* Those who can read all the content, given that they can pass the folders of `passed`. */
+/* Returns who can read all the content, given that they can pass the folders of `passed`. */
 struct readers inputs_readers(struct inputs *inputs, const path_steps *passed);

@@ -21,7 +21,7 @@ uint32_t interner_add(struct interner *interner, const void *data, size_t size);
 void interner_add_batch(struct interner *interner, const struct bytes *strings, size_t count,
                         uint32_t *ids);
 
-/* NO_ID if absent. */
+/* Returns the id of the string, or NO_ID if it is absent. */
 uint32_t interner_find(const struct interner *interner, const void *data, size_t size);
 
 void interner_free(struct interner *interner);

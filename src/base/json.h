@@ -25,7 +25,7 @@ void json_end_array(struct json *json);
 /* Names the next value, which then takes NULL, for a name that comes from input. */
 void json_name(struct json *json, const char *untrusted);
 
-/* NULL is written as null. */
+/* A NULL text is written as null. */
 void json_string(struct json *json, const char *name, const char *text);
 void json_bytes(struct json *json, const char *name, const char *data, size_t size);
 
@@ -34,13 +34,13 @@ void json_signed(struct json *json, const char *name, int64_t value);
 void json_bool(struct json *json, const char *name, bool value);
 void json_null(struct json *json, const char *name);
 
-/* As the string "0x1f", since many readers round numbers above 2^53. */
+/* Writes a string such as "0x1f", since many readers round numbers above 2^53. */
 void json_address(struct json *json, const char *name, uint64_t value);
 
 /* Reads back as the same double. Infinity and NaN are written as null. */
 void json_double(struct json *json, const char *name, double value);
 
-/* Rounded to at most `decimals` (0 to 9) places, which is shorter and much quicker. */
+/* Rounds to at most `decimals` (0 to 9) digits, which is shorter and much quicker. */
 void json_rounded(struct json *json, const char *name, double value, unsigned decimals);
 
 /* Puts the next value, which must follow, on a line of its own. */

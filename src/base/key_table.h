@@ -82,7 +82,7 @@ static inline uint64_t *key_table_at(struct key_table *table, const uint64_t *ke
 	return key_table_values(table, id);
 }
 
-/* NO_ID if absent. */
+/* Returns the id of the key, or NO_ID if it is absent. */
 static inline uint32_t key_table_find(const struct key_table *table, const uint64_t *key)
 {
 	if (!table->count)
@@ -90,7 +90,7 @@ static inline uint32_t key_table_find(const struct key_table *table, const uint6
 	return key_table_probe(table, key, hash_words(key, table->key_words))->id_plus_one - 1;
 }
 
-/* For hot paths, of a table whose keys have two words, which then stay in registers. */
+/* Finds a key of two words. They stay in registers, which suits hot paths. */
 static inline uint32_t key_table_find_pair(const struct key_table *table, uint64_t first,
                                            uint64_t second)
 {

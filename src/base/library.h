@@ -1,9 +1,9 @@
-/* Shared libraries that are loaded only when a command needs them. */
+/* Loads shared libraries only when a command needs them. */
 #pragma once
 
 #include "base/error.h"
 
-/* One function of a library, and the offset of its pointer in the caller's table. */
+/* This names a library's function, and the offset of its pointer in the caller's table. */
 struct library_function {
 	const char *name;
 	size_t offset;
@@ -19,5 +19,5 @@ struct error *library_load(const char *const *file_names, const char *package,
                            const struct library_function *functions, size_t function_count,
                            void *table, void **handle) MUST_CHECK;
 
-/* The path of a loaded library whose file name starts with `prefix`, or NULL. */
+/* Returns the path of a loaded library whose file name starts with `prefix`, or NULL. */
 const char *library_path(const char *prefix);

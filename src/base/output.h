@@ -1,4 +1,4 @@
-/* Where a command's text goes. Text is built in a strbuf and written in large pieces. */
+/* An output takes a command's text, which is built in a strbuf and written in large pieces. */
 #pragma once
 
 #include "base/error.h"
@@ -19,7 +19,7 @@ struct output {
 /* Writes the text and empties it. A closed pipe gives an error whose errnum is EPIPE. */
 struct error *output_write(struct output *output, struct strbuf *text) MUST_CHECK;
 
-/* The same, but only once there is enough text to be worth a system call. */
+/* Writes the text only once there is enough of it to be worth a system call. */
 static inline MUST_CHECK struct error *output_drain(struct output *output, struct strbuf *text)
 {
 	return text->size >= 1 << 16 ? output_write(output, text) : NULL;

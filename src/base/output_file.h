@@ -19,7 +19,7 @@ struct output_file {
 	bool is_direct; /* a device, a FIFO or a log, which a rename would replace */
 };
 
-/* With `standard`, which may be NULL, a NULL path and "-" mean that output. */
+/* If `standard` is not NULL, a NULL path and "-" stand for that output. */
 struct error *output_file_open(struct output_file *file, struct inputs *inputs, const char *path,
                                struct output *standard) MUST_CHECK;
 

@@ -17,7 +17,7 @@ typedef struct error *parallel_task(void *context, unsigned worker, size_t index
 struct error *parallel_for(unsigned threads, size_t count, parallel_task *task, void *context)
     MUST_CHECK;
 
-/* The same for work that cannot fail. */
+/* Runs a task that cannot fail for each index, as parallel_for does. */
 void parallel_each(unsigned threads, size_t count,
                    void (*task)(void *context, unsigned worker, size_t index), void *context);
 
@@ -25,11 +25,11 @@ struct output;
 typedef struct error *parallel_printer(void *context, unsigned worker, size_t index,
                                        struct strbuf *text);
 
-/* As parallel_for, and writes each index's text in order, holding only a few texts at a time. */
+/* Runs like parallel_for and writes each index's text in order, holding only a few at a time. */
 struct error *parallel_print(unsigned threads, size_t count, parallel_printer *printer,
                              void *context, struct output *output) MUST_CHECK;
 
-/* One function running beside its starter. A zeroed job counts as finished. */
+/* A job is a function that runs beside its starter. A zeroed job counts as finished. */
 struct job {
 	pthread_t thread;
 	bool running;
@@ -40,7 +40,7 @@ struct job {
 /* Runs the function at once if no thread can be had. The job must not move until waited for. */
 void job_start(struct job *job, void (*function)(void *argument), void *argument);
 
-/* False, and nothing runs, if no thread can be had. */
+/* Returns false, and runs nothing, if no thread can be had. */
 bool job_try_start(struct job *job, void (*function)(void *argument), void *argument);
 void job_wait(struct job *job);
 

@@ -13,7 +13,7 @@ static inline bool is_same_inode(const struct stat *a, const struct stat *b)
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-/* Those who can read something besides its owner. A zeroed one is everybody. */
+/* This says who can read something besides its owner. A zeroed one means everybody. */
 struct readers {
 	enum {
 		READERS_ALL,
@@ -40,8 +40,8 @@ bool path_steps_admit(const path_steps *steps, uid_t user);
 /* Takes out those whom the step keeps out. */
 void readers_narrow(struct readers *readers, const struct path_step *step);
 
-/* Whether every user can read the file. */
+/* Tells whether every user can read the file. */
 bool file_is_public(const char *path, const struct stat *status);
 
-/* Whether an access control list may let in more users than the mode names. */
+/* Tells whether an access control list may let in more users than the mode names. */
 bool file_has_access_list(int fd);

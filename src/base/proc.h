@@ -10,5 +10,5 @@ int proc_depth(void);
 /* The number of a process's folder; 0 or one without a folder if /proc does not show it. */
 int proc_folder(int depth, int pid);
 
-/* The pid that the folder's process has in its own namespace, or 0. */
+/* Returns the pid that the folder's process has in its own namespace, or 0. */
 int proc_innermost_pid(int folder);

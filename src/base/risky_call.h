@@ -1,5 +1,5 @@
 /*
- * For a library that can be crashed by the untrusted bytes that it must be given. While such a call
+ * Some libraries can be crashed by the untrusted bytes that they must be given. While such a call
  * runs, the program's handler of crashes can learn which input to blame.
  */
 #pragma once
@@ -15,5 +15,5 @@ struct risky_call {
 void risky_call_begin(struct risky_call *call, const char *blame);
 void risky_call_end(struct risky_call *call);
 
-/* Of the call that this thread is in, or NULL. For a signal handler. */
+/* Returns the input of the call that this thread is in, or NULL. A signal handler may ask. */
 const char *risky_call_blame(void);

@@ -1,6 +1,6 @@
 /*
- * What every layer shares during one command: the thread count, the messages for the user, the
- * files that were read and the state of the progress line. All of it is thread-safe.
+ * The runtime is what every layer shares during one command: the thread count, the messages for the
+ * user, the files that were read and the progress line. All of it is thread-safe.
  */
 #pragma once
 
@@ -36,7 +36,7 @@ struct runtime {
 	struct inputs inputs;
 };
 
-/* With 0 threads, as many as there are cores to run on. */
+/* A thread count of 0 means as many as there are cores to run on. */
 void runtime_init(struct runtime *runtime, unsigned threads);
 void runtime_free(struct runtime *runtime);
 

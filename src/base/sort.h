@@ -7,17 +7,17 @@ struct sort_pair {
 	uint64_t key, value;
 };
 
-/* Ascending by key; equal keys keep their order. */
+/* Sorts by ascending key. Equal keys keep their order. */
 void sort_pairs(struct sort_pair *pairs, size_t count);
 
-/* For qsort. */
+/* These are comparisons for qsort. */
 int compare_u32(const void *a, const void *b);
 int compare_u64(const void *a, const void *b);
 int compare_strings(const void *a, const void *b);
 
 /*
- * How many of `count` sorted items have a key of at most `value`. Items are `stride` bytes long and
- * begin with their uint64_t key, so the one that may cover `value` is at the result minus one.
+ * Counts the sorted items whose key is at most `value`. Items are `stride` bytes long and begin
+ * with their uint64_t key, so the one that may cover `value` is at the result minus one.
  */
 static inline size_t count_at_most(const void *items, size_t count, size_t stride, uint64_t value)
 {

@@ -38,7 +38,7 @@ static inline void strbuf_putc(struct strbuf *buffer, char byte)
 	*strbuf_extend(buffer, 1) = byte;
 }
 
-/* Nothing if `count` is negative. */
+/* Appends nothing if `count` is negative. */
 static inline void strbuf_repeat(struct strbuf *buffer, char byte, ptrdiff_t count)
 {
 	if (count > 0)
@@ -55,7 +55,7 @@ void strbuf_printf(struct strbuf *buffer, const char *format, ...) PRINTF_LIKE(2
 void strbuf_vprintf(struct strbuf *buffer, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
 
-/* Inside a printf-like function: appends its formatted arguments. */
+/* Appends the formatted arguments of the printf-like function that it stands in. */
 #define STRBUF_PRINT_ARGUMENTS(buffer, format)            \
 	do {                                                  \
 		va_list format_arguments;                         \
@@ -68,7 +68,7 @@ void strbuf_vprintf(struct strbuf *buffer, const char *format, va_list arguments
 void strbuf_decimal(struct strbuf *buffer, uint64_t value, int width, char fill);
 void strbuf_hex(struct strbuf *buffer, uint64_t value, int width, char fill);
 
-/* As "%*.2f". */
+/* Appends the value as "%*.2f" would. */
 void strbuf_two_decimals(struct strbuf *buffer, double value, int width);
 
 /* The content as a C string, valid until the next change. */

@@ -87,7 +87,7 @@ static unsigned harmless_size(const char *data, size_t size)
 	return c1_control ? 0 : length;
 }
 
-/* Whether each of eight bytes is from ' ' to '~'. */
+/* Tells whether each of eight bytes is from ' ' to '~'. */
 static bool all_printable(uint64_t bytes)
 {
 	const uint64_t ones = UINT64_MAX / 255;

@@ -17,7 +17,7 @@ static inline bool text_starts_with(const char *text, const char *prefix)
 
 bool text_ends_with(const char *text, const char *suffix);
 
-/* What follows the last slash. */
+/* Returns what follows the last slash. */
 const char *path_base_name(const char *path);
 
 /* Appends the non-empty pieces between any of the `separators`. */
@@ -47,8 +47,8 @@ void strbuf_hide_separator(struct strbuf *buffer, size_t start, const char *sepa
 /* Takes the last UTF-8 character off, if there is one. */
 void strbuf_drop_character(struct strbuf *buffer);
 
-/* The length of the well-formed UTF-8 character at `data`, or 0. */
+/* Returns the length of the well-formed UTF-8 character at `data`, or 0. */
 unsigned utf8_character_size(const char *data, size_t size);
 
-/* How many characters must be added, dropped, replaced or swapped, for "did you mean". */
+/* Counts the characters that must be added, dropped, replaced or swapped, for "did you mean". */
 size_t edit_distance(const char *a, const char *b);

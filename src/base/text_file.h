@@ -4,7 +4,7 @@
 #include "base/cursor.h"
 #include "base/file.h"
 
-/* Without the byte-order mark of UTF-8, if it starts with one. */
+/* Returns the text without the byte-order mark of UTF-8, if it starts with one. */
 struct bytes skip_byte_order_mark(struct bytes text);
 
 /* Takes a line and its ending off `rest`. As for compilers, that is LF, CRLF or a lone CR. */
@@ -26,6 +26,6 @@ typedef void text_line_taker(void *context, struct text_line line);
 struct error *text_file_read(const char *path, size_t limit, text_line_taker *take, void *context)
     MUST_CHECK;
 
-/* The same for text in memory, which it takes over. */
+/* Reads text from memory as text_file_read does, and takes it over. */
 struct error *text_read(const char *path, struct strbuf text, text_line_taker *take, void *context)
     MUST_CHECK;

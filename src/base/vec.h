@@ -61,5 +61,5 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 
 #define vec_free(vec) (free((vec)->items), (void)memset((vec), 0, sizeof *(vec)))
 
-/* For a local vector: `AUTO_VEC u32_vec ids = {0};`. The items pointer is the first member. */
+/* Frees a local vector, as in `AUTO_VEC u32_vec ids = {0};`, since `items` comes first. */
 #define AUTO_VEC AUTO(free_pointee)

@@ -19,10 +19,10 @@ struct disassembler *disassembler_new(unsigned workers, enum syntax syntax);
 /* Loads the library, only to tell whether that works. */
 struct error *disassembler_check(void) MUST_CHECK;
 
-/* NULL is ignored. */
+/* A NULL disassembler is ignored. */
 void disassembler_free(struct disassembler *disassembler);
 
-/* For one worker, one instruction set and one mode. Valid as long as its disassembler. */
+/* A context serves one worker, instruction set and mode. It lasts as long as its disassembler. */
 struct llvm_context {
 	void *handle;
 	size_t (*disassemble)(void *handle, const uint8_t *code, uint64_t size, uint64_t address,
@@ -31,7 +31,7 @@ struct llvm_context {
 	const char *triple;
 
 	/* Programs repeat their instructions, so each encoding is spelled once. */
-	struct key_table encodings; /* two words: place in `texts` */
+	struct key_table encodings; /* two words: index in `texts` */
 	VEC(struct instruction_text) texts;
 	struct arena strings;
 };

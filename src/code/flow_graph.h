@@ -24,9 +24,11 @@ void flow_graph_build(struct flow_graph *graph, const struct function *function,
                       const struct jump_tables *tables);
 void flow_graph_free(struct flow_graph *graph);
 
-/* Whether the instruction before falls through to this one. A call that never returns does not, and
- * only jumps enter a cold part. */
+/*
+ * Tells whether the instruction before falls through to this one. A call that never returns does
+ * not, and only jumps enter a cold part.
+ */
 bool is_fallen_into(const struct function *function, uint32_t index);
 
-/* The same, but for padding after a jump, which falls through and never runs. */
+/* Answers as is_fallen_into does, but no for padding after a jump, which never runs. */
 bool is_reached_from_above(const struct function *function, uint32_t index);

@@ -272,7 +272,7 @@ static bool is_blank(char character)
 	return character == ' ' || character == '\t' || character == '\n';
 }
 
-/* Into the mnemonic with its prefixes, and the operands; blanks become single spaces. */
+/* Splits the text into the mnemonic with its prefixes, and the operands. Blanks become a space. */
 static void split(struct spelling *spelling, const char *text)
 {
 	const struct arch_dialect *dialect = spelling->arch->dialect;
@@ -409,14 +409,14 @@ struct error *function_locate(struct function *function, struct image *image,
 
 /* What must be added to a relocation's symbol and addend to give the place that is meant. */
 static int64_t relocation_bias(const struct function *function,
-                               const struct instruction *instruction, uint64_t place)
+                               const struct instruction *instruction, uint64_t location)
 {
 	if (instruction->decoded.reference == REFERENCE_NONE)
 		return 0;
 	enum relocation_base base = function->arch->code->relocation_base;
 	if (base == RELOCATION_FROM_NEXT_INSTRUCTION)
-		return (int64_t)(instruction->address + instruction->decoded.size - place);
-	return base == RELOCATION_FROM_INSTRUCTION ? (int64_t)(instruction->address - place) : 0;
+		return (int64_t)(instruction->address + instruction->decoded.size - location);
+	return base == RELOCATION_FROM_INSTRUCTION ? (int64_t)(instruction->address - location) : 0;
 }
 
 /* A kernel module's instructions hold zeros where its relocations say what is meant. */
@@ -427,7 +427,7 @@ static void apply_relocation(const struct function *function, struct instruction
 	if (!image_relocation_in(function->image, instruction->address, decoded->size, &relocation))
 		return;
 	uint64_t offset =
-	    (uint64_t)relocation.addend + relocation_bias(function, instruction, relocation.place);
+	    (uint64_t)relocation.addend + relocation_bias(function, instruction, relocation.location);
 	if (decoded->reference == REFERENCE_NONE) {
 		decoded->reference = REFERENCE_DATA;
 		decoded->is_paired = true;

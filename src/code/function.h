@@ -1,6 +1,6 @@
 /*
- * One function as a list of instructions that covers all its bytes. Decoding needs no LLVM and
- * gives the structure; disassembling adds the text.
+ * A function is a list of instructions that covers all its bytes. Decoding needs no LLVM and gives
+ * the structure; disassembling adds the text.
  */
 #pragma once
 
@@ -43,8 +43,7 @@ struct function {
 	bool big_endian;
 	struct bytes bytes; /* from symbol->start */
 	VEC(struct instruction) instructions;
-	/* With function_join_cold: the part that the compiler moved away. Its instructions come last.
-	 */
+	/* function_join_cold adds the part that the compiler moved. Its instructions come last. */
 	const struct symbol *cold;
 	struct bytes cold_bytes;
 	uint32_t warm_count; /* of the instructions before the cold part; of all if there is none */
@@ -54,14 +53,13 @@ struct function {
 struct error *function_locate(struct function *function, struct image *image,
                               const struct symbol *symbol) MUST_CHECK;
 
-/* The cold part of a function (name.cold), and the function of a cold part; NULL if there is none.
- */
+/* These return a function's cold part (name.cold) and a cold part's function, or NULL. */
 const struct symbol *symbol_cold_part(struct image *image, const struct symbol *symbol);
 const struct symbol *symbol_warm_part(struct image *image, const struct symbol *cold);
 
 bool symbol_is_named_cold(const struct symbol *symbol);
 
-/* Between locating and decoding. A part that cannot be read is left out. */
+/* Call it between locating and decoding. A cold part that cannot be read is left out. */
 void function_join_cold(struct function *function, const struct symbol *cold);
 
 /* Fills in the instructions of a located function, all but their text. */
@@ -71,14 +69,14 @@ void function_decode(struct function *function);
 struct error *function_disassemble(struct function *function, struct disassembler *disassembler,
                                    unsigned worker) MUST_CHECK;
 
-/* The same for the instructions from `first` up to `end`; not for Thumb, whose text has state. */
+/* Disassembles from `first` up to `end`. It does not suit Thumb, whose text has state. */
 struct error *function_disassemble_part(struct function *function,
                                         struct disassembler *disassembler, unsigned worker,
                                         size_t first, size_t end) MUST_CHECK;
 
 void function_free(struct function *function);
 
-/* The index of the instruction that covers the address, or NO_ID. */
+/* Returns the index of the instruction that covers the address, or NO_ID. */
 static inline uint32_t function_index_at(const struct function *function, uint64_t address)
 {
 	uint32_t first = 0, count = function->warm_count;
@@ -98,7 +96,7 @@ static inline bool is_conditional_branch(const struct instruction *instruction)
 	return instruction->decoded.conditional && instruction->decoded.flow != FLOW_NEXT;
 }
 
-/* From the start of its part. */
+/* Returns the distance from the start of the function or of its cold part. */
 static inline uint64_t instruction_offset(const struct function *function,
                                           const struct instruction *instruction)
 {

@@ -1,4 +1,4 @@
-/* Where a function's indirect jumps go, as far as tables in the binary say. */
+/* Finds where a function's indirect jumps go, as far as tables in the binary say. */
 #pragma once
 
 #include "code/function.h"
@@ -15,7 +15,7 @@ struct jump_table {
 /* A zeroed one may be freed. */
 struct jump_tables {
 	VEC(struct jump_table) all;
-	uint32_t *of_jump; /* by instruction: its place in `all`, or NO_ID */
+	uint32_t *of_jump; /* by instruction: its index in `all`, or NO_ID */
 };
 
 void jump_tables_find(struct jump_tables *tables, const struct function *function);

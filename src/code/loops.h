@@ -26,8 +26,7 @@ struct loop {
 	uint32_t parent; /* NO_ID for an outermost loop */
 	uint32_t depth;  /* 0 for an outermost loop */
 	enum loop_kind kind;
-	bool
-	    is_guessed; /* takes a jump with unknown targets to reach the code that nothing else does */
+	bool is_guessed; /* it assumes that an unknown jump leads to the code that no other reaches */
 };
 
 enum bracket {
@@ -42,7 +41,7 @@ enum bracket {
 /* A zeroed one may be freed. */
 struct loops {
 	VEC(struct loop) all; /* by first instruction; each after the one around it */
-	uint32_t *innermost;  /* by instruction: a place in `all`, or NO_ID */
+	uint32_t *innermost;  /* by instruction: an index in `all`, or NO_ID */
 	uint32_t levels;      /* of brackets; 0 if there are no loops */
 	uint8_t *brackets;
 };
@@ -51,7 +50,7 @@ void loops_find(struct loops *loops, const struct function *function,
                 const struct jump_tables *tables);
 void loops_free(struct loops *loops);
 
-/* What the gutter shows beside an instruction, for a level below `levels`. */
+/* Returns what the gutter shows beside an instruction, for a level below `levels`. */
 static inline enum bracket loop_bracket(const struct loops *loops, uint32_t instruction,
                                         uint32_t level)
 {

@@ -85,8 +85,8 @@ static struct field_ref follow(const struct pointer_map *map, struct question qu
                                unsigned loads, unsigned *steps);
 
 /* The place `further` past an instruction's operand, leaving out any index. */
-static struct field_ref operand_place(const struct pointer_map *map, uint32_t index,
-                                      uint64_t further, unsigned loads, unsigned *steps)
+static struct field_ref operand_ref(const struct pointer_map *map, uint32_t index, uint64_t further,
+                                    unsigned loads, unsigned *steps)
 {
 	const struct instruction *instruction = &map->function.instructions.items[index];
 	const struct data_flow *flow = &map->flows[index];
@@ -100,25 +100,24 @@ static struct field_ref operand_place(const struct pointer_map *map, uint32_t in
 	return variable_field_ref(map->function.image, instruction->decoded.target + further);
 }
 
-static bool agrees(struct search *search, struct field_ref place)
+static bool agrees(struct search *search, struct field_ref ref)
 {
 	struct field_ref *answer = &search->answer;
-	if (!place.type)
+	if (!ref.type)
 		return false;
 	if (!answer->type)
-		*answer = place;
-	if (!place.variable || (answer->variable && !text_equal(answer->variable, place.variable)))
+		*answer = ref;
+	if (!ref.variable || (answer->variable && !text_equal(answer->variable, ref.variable)))
 		answer->variable = NULL;
-	return answer->offset == place.offset &&
-	       data_type_identity(answer->type) == data_type_identity(place.type);
+	return answer->offset == ref.offset &&
+	       data_type_identity(answer->type) == data_type_identity(ref.type);
 }
 
-static struct field_ref loaded_place(const struct search *search, uint32_t index, uint64_t offset)
+static struct field_ref loaded_ref(const struct search *search, uint32_t index, uint64_t offset)
 {
 	if (search->loads == LOAD_LIMIT)
 		return (struct field_ref){0};
-	struct field_ref pointer =
-	    operand_place(search->map, index, 0, search->loads + 1, search->steps);
+	struct field_ref pointer = operand_ref(search->map, index, 0, search->loads + 1, search->steps);
 	/* With an index, only an array of pointers is sure to give a pointer of the same type. */
 	if (pointer.type && (pointer.offset_unknown || search->map->flows[index].indexed)) {
 		const struct data_type *element = pointer.type->element ?: pointer.type;
@@ -155,11 +154,10 @@ static bool step_back(struct search *search, struct question question, uint32_t 
 		if (flow->assignment == ASSIGNS_NOTHING || flow->target != question.base)
 			return false;
 		if (flow->assignment == ASSIGNS_LOADED)
-			return agrees(search, loaded_place(search, index, question.offset));
+			return agrees(search, loaded_ref(search, index, question.offset));
 		if (flow->base == NO_REGISTER)
-			return !flow->indexed &&
-			       agrees(search, operand_place(search->map, index, question.offset, search->loads,
-			                                    search->steps));
+			return !flow->indexed && agrees(search, operand_ref(search->map, index, question.offset,
+			                                                    search->loads, search->steps));
 		search->is_indexed |= flow->indexed;
 		question = (struct question){index, flow->base, question.offset + flow->displacement};
 	}
@@ -197,26 +195,25 @@ static bool has_parts(const struct data_type *type)
 }
 
 /* A constant that was folded into the index may have led into the variable next to the array. */
-static struct field_ref with_index(struct field_ref place)
+static struct field_ref with_index(struct field_ref ref)
 {
-	if (!place.type || (place.variable && !has_parts(place.type)))
+	if (!ref.type || (ref.variable && !has_parts(ref.type)))
 		return (struct field_ref){0};
-	place.offset_unknown = has_parts(place.type);
-	return place;
+	ref.offset_unknown = has_parts(ref.type);
+	return ref;
 }
 
-/* Steps of whole objects keep the field; others must begin in an array, and lose the place in it.
- */
+/* Steps of whole objects keep the field; others must begin in an array, and lose the offset. */
 static struct field_ref after_steps(const struct search *search)
 {
-	struct field_ref place = search->answer;
-	if (!place.type)
-		return place;
-	bool keeps_field = !search->stride || (!place.variable && place.type->size &&
-	                                       search->stride % place.type->size == 0);
-	if (!keeps_field && !data_type_has_array_at(place.type, place.offset))
+	struct field_ref ref = search->answer;
+	if (!ref.type)
+		return ref;
+	bool keeps_field = !search->stride ||
+	                   (!ref.variable && ref.type->size && search->stride % ref.type->size == 0);
+	if (!keeps_field && !data_type_has_array_at(ref.type, ref.offset))
 		return (struct field_ref){0};
-	return !keeps_field || search->is_indexed ? with_index(place) : place;
+	return !keeps_field || search->is_indexed ? with_index(ref) : ref;
 }
 
 static struct field_ref follow(const struct pointer_map *map, struct question question,
@@ -240,15 +237,15 @@ struct field_ref pointer_map_access(const struct pointer_map *map, uint64_t addr
 	if (!flow)
 		return (struct field_ref){0};
 	unsigned steps = 0;
-	struct field_ref place = {0};
+	struct field_ref ref = {0};
 	if (flow->accesses)
-		place = operand_place(map, flow - map->flows, 0, 0, &steps);
-	if (!place.type)
+		ref = operand_ref(map, flow - map->flows, 0, 0, &steps);
+	if (!ref.type)
 		return (struct field_ref){.is_stack_operation = flow->is_stack_operation};
-	place = flow->indexed ? with_index(place) : place;
-	if (flow->indexed || place.offset_unknown)
-		place.offset = 0;
-	return place;
+	ref = flow->indexed ? with_index(ref) : ref;
+	if (flow->indexed || ref.offset_unknown)
+		ref.offset = 0;
+	return ref;
 }
 
 /* The only instruction that can have run just before this one, or NO_ID. */

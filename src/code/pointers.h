@@ -28,7 +28,7 @@ struct pointer_map {
 void pointer_map_build(struct pointer_map *map, struct image *image, const struct symbol *symbol);
 void pointer_map_free(struct pointer_map *map);
 
-/* NULL if the instruction is not known. */
+/* Returns NULL if the instruction is not known. */
 const struct data_flow *pointer_map_flow(const struct pointer_map *map, uint64_t address);
 
 struct field_ref pointer_map_access(const struct pointer_map *map, uint64_t address);

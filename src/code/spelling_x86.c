@@ -25,7 +25,7 @@ static char register_suffix(const char *name, size_t size)
 	return *name == 'e' ? 'l' : last == 'l' || last == 'h' ? 'b' : 'w';
 }
 
-/* Whether a register operand tells the size, and no vector register makes the letter a name's. */
+/* Tells whether a register operand gives the size, with no vector one to claim the letter. */
 static bool register_tells_size(const char *operands, char suffix)
 {
 	bool tells = false;
@@ -107,7 +107,7 @@ static void spell_att(struct spelling *spelling)
 	spell_att_memory(spelling);
 }
 
-/* From "[rax + 4*rcx - 0x8]" to "[rax+rcx*4-0x8]". */
+/* Rewrites "[rax + 4*rcx - 0x8]" as "[rax+rcx*4-0x8]". */
 static void spell_intel_address(struct spelling *spelling, char *open)
 {
 	for (char *space; (space = strpbrk(open, " ]")) && *space == ' ';)
@@ -127,7 +127,7 @@ static void spell_intel_address(struct spelling *spelling, char *open)
 	}
 }
 
-/* Of the first operand; 0 if it is neither a general register nor an integer in memory. */
+/* Returns the first operand's width; 0 unless it is a general register or an integer in memory. */
 static unsigned intel_operand_bits(const char *operands)
 {
 	static const char *const sizes[] = {"BYTE ", "WORD ", "DWORD ", "QWORD "};

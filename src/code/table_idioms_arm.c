@@ -5,7 +5,7 @@ enum {
 	CONDITION_HIGHER = 8,
 };
 
-/* 0, which is no instruction, for a piece of data. */
+/* Returns 0, which is no instruction, for a piece of data. */
 static uint32_t word_of(const struct function *function, const struct instruction *instruction)
 {
 	return instruction->is_data ? 0 : load_le32(instruction_bytes(function, instruction).data);
@@ -107,7 +107,7 @@ bool match_aarch64_table(struct tracer *tracer, uint32_t jump, struct table_shap
 	return match_load(tracer, jump, target, shape) && shape->stride == 8;
 }
 
-/* 0 for an instruction that is not one halfword long. */
+/* Returns 0 for an instruction that is not one halfword long. */
 static uint16_t short_at(const struct tracer *tracer, uint32_t index)
 {
 	const struct function *function = tracer->function;

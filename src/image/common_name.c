@@ -13,7 +13,7 @@ enum {
 	SHORTEST_HASH = 7, /* git's */
 };
 
-/* Those that need a number are also words that a Go or Java name may end with. */
+/* Suffixes that need a number are also words that a Go or Java name may end with. */
 static const struct suffix {
 	const char *word;
 	bool needs_number;

@@ -1,4 +1,4 @@
-/* What stays of the name of a function or a binary from one build to the next. */
+/* Finds what stays of the name of a function or a binary from one build to the next. */
 #pragma once
 
 #include "base/basics.h"
@@ -10,7 +10,7 @@
  */
 char *common_function_name(const char *name, bool *is_cold) __attribute__((returns_nonnull));
 
-/* The same with a C++ function's parameters, which tell overloads apart. */
+/* Returns the common name with a C++ function's parameters, which tell overloads apart. */
 char *common_function_signature(const char *name) __attribute__((returns_nonnull));
 
 /*

@@ -1,5 +1,6 @@
 #include "image/debuginfod.h"
 
+#include "base/clock.h"
 #include "base/library.h"
 #include "base/parallel.h"
 #include "base/text.h"
@@ -36,13 +37,6 @@ struct debuginfod_session {
 	bool timed_out;
 };
 
-static double seconds_now(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 static int on_progress(struct client *client, long received, long total)
 {
 	/* The callback gets only the client, so the function that leads from it is looked up anew. */
@@ -55,7 +49,7 @@ static int on_progress(struct client *client, long received, long total)
 		return 1;
 	}
 	struct debuginfod_session *session = get_session(client);
-	double now = seconds_now();
+	double now = (double)clock_now(CLOCK_MONOTONIC) / SECOND;
 	/* Until the size is known, the first number counts the library's polls and not bytes. */
 	if (total > 0 && received != session->received) {
 		session->received = received;
@@ -124,7 +118,7 @@ static struct error *request(struct debuginfod *debuginfod, enum fetch_kind kind
 	const char *stage = runtime->stage;
 	uint64_t done = runtime->done, total = runtime->total;
 	progress_begin(runtime, "Downloading from debuginfod", 0);
-	session->started = session->last_heard = seconds_now();
+	session->started = session->last_heard = (double)clock_now(CLOCK_MONOTONIC) / SECOND;
 	session->received = 0;
 	int result = find(session, kind, id, source_path, path);
 	progress_begin(runtime, stage, total);

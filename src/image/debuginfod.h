@@ -4,7 +4,7 @@
 #include "base/build_id.h"
 #include "base/runtime.h"
 
-/* Zeroed, with `runtime` set, it is ready. Thread-safe: requests take turns. */
+/* It is ready when zeroed, with `runtime` set. It is thread-safe: requests take turns. */
 struct debuginfod {
 	struct runtime *runtime;
 	pthread_mutex_t lock;
@@ -18,7 +18,7 @@ enum fetch_kind {
 	FETCH_SOURCE,
 };
 
-/* The path of the file in the client's cache, for the caller to free; or NULL. */
+/* Returns the path of the file in the client's cache, for the caller to free; or NULL. */
 char *debuginfod_fetch(struct debuginfod *debuginfod, enum fetch_kind kind,
                        const struct build_id *id, const char *source_path);
 

@@ -10,5 +10,5 @@ static inline bool may_be_mangled(const char *name)
 	                      : name[0] == 'c' && name[1] == 'a' && name[2] == 'm';
 }
 
-/* For the caller to free; NULL if the name is not mangled. A suffix such as "@plt" is kept. */
+/* The caller frees the result, which is NULL for a plain name. A suffix such as "@plt" is kept. */
 char *demangle_name(const char *name, bool with_parameters);

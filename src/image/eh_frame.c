@@ -67,10 +67,10 @@ uint64_t frame_section_pointer(const struct frame_section *section, struct curso
 {
 	if (encoding == DW_EH_PE_omit)
 		return 0;
-	uint64_t place = section->address + (cursor->at - section->bytes.data);
+	uint64_t location = section->address + (cursor->at - section->bytes.data);
 	uint64_t value = read_number(section->file, cursor, encoding);
 	if ((encoding & 0x70) == DW_EH_PE_pcrel)
-		value += place;
+		value += location;
 	return section->file->is_64_bit ? value : (uint32_t)value;
 }
 

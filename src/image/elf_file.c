@@ -170,8 +170,7 @@ static void lay_out_module(struct elf_file *file)
 			section->address = align_up(next, MAX(section->alignment, 1));
 			next = section->address + section->size;
 		}
-		/* Far from the code, so that no sample is taken to be in a section whose place is a guess.
-		 */
+		/* It lies far from the code, so that no sample falls into a guessed section. */
 		next = MAX(next, BIT(28));
 	}
 }

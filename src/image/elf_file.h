@@ -46,13 +46,13 @@ struct elf_file {
 	void *allocation;
 };
 
-/* Whether the bytes begin as an ELF file does. */
+/* Tells whether the bytes begin as an ELF file does. */
 bool is_elf(struct bytes bytes);
 
-/* Also reads a file that is compressed as a whole with gzip, xz or zstd, as kernel modules are. */
+/* Opens the file, also one compressed as a whole with gzip, xz or zstd, as kernel modules are. */
 struct error *elf_open(const char *path, struct elf_file **file) MUST_CHECK;
 
-/* The same; takes over the mapping, even on failure. `path` is for messages. */
+/* Opens a mapped file, and takes over the mapping even on failure. `path` is for messages. */
 struct error *elf_open_mapped(const char *path, struct mapped_file mapping, struct elf_file **file)
     MUST_CHECK;
 
@@ -60,7 +60,7 @@ struct error *elf_open_mapped(const char *path, struct mapped_file mapping, stru
 struct error *elf_open_memory(const char *path, struct bytes content, struct elf_file **file)
     MUST_CHECK;
 
-/* NULL is ignored. */
+/* A NULL file is ignored. */
 void elf_close(struct elf_file *file);
 
 /* The first section of that name or type with bytes in the file, or NULL. ".debug_x" finds
@@ -68,7 +68,7 @@ void elf_close(struct elf_file *file);
 struct elf_section *elf_section_named(const struct elf_file *file, const char *name);
 struct elf_section *elf_section_of_type(const struct elf_file *file, uint32_t type);
 
-/* The allocated section that holds the address, or NULL. */
+/* Returns the allocated section that holds the address, or NULL. */
 struct elf_section *elf_section_at(const struct elf_file *file, uint64_t address);
 
 /*
@@ -79,7 +79,7 @@ struct elf_section *elf_section_at(const struct elf_file *file, uint64_t address
 struct error *elf_section_bytes(const struct elf_file *file, struct elf_section *section,
                                 struct bytes *bytes) MUST_CHECK;
 
-/* The first segment of that type, or NULL. */
+/* Returns the first segment of that type, or NULL. */
 const struct elf_segment *elf_segment_of_type(const struct elf_file *file, uint32_t type);
 
 /* The bytes from `address` to the end of its section, or else of its segment. */
@@ -88,7 +88,7 @@ bool elf_bytes_at(const struct elf_file *file, uint64_t address, struct bytes *b
 /* The build id among ELF notes; its size is 0 if there is none. */
 struct build_id elf_notes_build_id(struct bytes notes, bool swap);
 
-/* The same from a file of the running kernel's notes, or a module's, in sysfs. */
+/* Reads the build id from the notes of the running kernel, or of a module, in sysfs. */
 struct build_id elf_read_notes_build_id(const char *path);
 
 static inline struct cursor elf_cursor(const struct elf_file *file, struct bytes bytes)

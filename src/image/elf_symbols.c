@@ -7,10 +7,11 @@
 #include "base/sort.h"
 #include "image/internal.h"
 
-static int compare_places(const void *left, const void *right)
+static int compare_locations(const void *left, const void *right)
 {
 	const struct elf_relocation *a = left, *b = right;
-	return a->place != b->place ? COMPARE(a->place, b->place) : COMPARE(a->type, b->type);
+	return a->location != b->location ? COMPARE(a->location, b->location)
+	                                  : COMPARE(a->type, b->type);
 }
 
 /* The addresses from the first to the last of the sections that hold slots. */
@@ -63,17 +64,17 @@ static void read_got_slots(struct image *image)
 			continue;
 		struct elf_relocations table = open_relocations(image, section, &bytes_read);
 		for (uint64_t entry = count_relative(file, section); entry < table.count; entry++)
-			if (elf_relocation_place(&table, entry) - slots.address < slots.size)
+			if (elf_relocation_location(&table, entry) - slots.address < slots.size)
 				vec_push(&image->got_slots, elf_relocation_get(&table, entry));
 	}
-	vec_sort(&image->got_slots, compare_places);
+	vec_sort(&image->got_slots, compare_locations);
 }
 
 static const struct elf_relocation *find_got_slot(const struct image *image, uint64_t address)
 {
 	const struct elf_relocation *slots = image->got_slots.items;
 	size_t count = count_at_most(slots, image->got_slots.count, sizeof *slots, address);
-	return count && slots[count - 1].place == address ? &slots[count - 1] : NULL;
+	return count && slots[count - 1].location == address ? &slots[count - 1] : NULL;
 }
 
 const char *image_got_slot_name(struct image *image, uint64_t address)
@@ -96,13 +97,13 @@ static void read_code_relocations(void *argument)
 		struct elf_relocations table = open_relocations(image, section, &bytes_read);
 		for (size_t entry = 0; entry < table.count; entry++) {
 			struct elf_relocation relocation = elf_relocation_get(&table, entry);
-			relocation.place += file->sections[section->info].address;
+			relocation.location += file->sections[section->info].address;
 			/* Those of no symbol are hints to the linker, such as RISC-V's R_RISCV_RELAX. */
 			if (*relocation.symbol.name || relocation.symbol.section)
 				vec_push(&image->code_relocations, relocation);
 		}
 	}
-	vec_sort(&image->code_relocations, compare_places);
+	vec_sort(&image->code_relocations, compare_locations);
 }
 
 bool image_relocation_in(struct image *image, uint64_t address, uint64_t size,
@@ -115,10 +116,10 @@ bool image_relocation_in(struct image *image, uint64_t address, uint64_t size,
 	const struct elf_relocation *all = image->code_relocations.items;
 	size_t count = image->code_relocations.count;
 	size_t first = address ? count_at_most(all, count, sizeof *all, address - 1) : 0;
-	if (first == count || all[first].place - address >= size)
+	if (first == count || all[first].location - address >= size)
 		return false;
 	*relocation = (struct code_relocation){
-	    .place = all[first].place,
+	    .location = all[first].location,
 	    .name = all[first].symbol.name,
 	    .addend = all[first].addend,
 	    .is_defined = all[first].symbol.section != SHN_UNDEF,
@@ -352,8 +353,8 @@ static struct error *collect(struct loader *loader, uint64_t table_number)
 			continue;
 		bool is_local = symbol.binding == STB_LOCAL;
 		loader->has_local_functions |= is_local && is_function(&symbol);
-		uint64_t place = (table_number << INDEX_BITS | (is_local ? source_file : 0)) << INDEX_BITS;
-		vec_push(&loader->entries, (struct sort_pair){start, place | i});
+		uint64_t origin = (table_number << INDEX_BITS | (is_local ? source_file : 0)) << INDEX_BITS;
+		vec_push(&loader->entries, (struct sort_pair){start, origin | i});
 	}
 	return NULL;
 }

@@ -47,7 +47,7 @@ struct error *elf_relocations_open(const struct elf_file *file, struct elf_secti
 	return NULL;
 }
 
-uint64_t elf_relocation_place(const struct elf_relocations *relocations, size_t index)
+uint64_t elf_relocation_location(const struct elf_relocations *relocations, size_t index)
 {
 	const struct elf_file *file = relocations->symbols.file;
 	const uint8_t *at = relocations->entries.data + index * relocations->entry_size;
@@ -59,7 +59,7 @@ struct elf_relocation elf_relocation_get(const struct elf_relocations *relocatio
 	const struct elf_file *file = relocations->symbols.file;
 	struct cursor cursor = elf_cursor(file, relocations->entries);
 	cursor_take(&cursor, index * relocations->entry_size);
-	struct elf_relocation relocation = {.place = elf_word(file, &cursor)};
+	struct elf_relocation relocation = {.location = elf_word(file, &cursor)};
 	uint64_t info = elf_word(file, &cursor);
 	if (relocations->has_addends)
 		relocation.addend = sign_extend(elf_word(file, &cursor), file->is_64_bit ? 64 : 32);
@@ -134,17 +134,17 @@ static const struct debug_relocation *find_debug_relocation(uint16_t machine, ui
 }
 
 static void patch(const struct debug_relocation *kind, uint64_t value, bool is_big_endian,
-                  uint8_t *place)
+                  uint8_t *location)
 {
 	unsigned size = (kind->bits + 7) / 8;
 	uint64_t old = 0, mask = bit_field(UINT64_MAX, 0, kind->bits);
 	for (unsigned i = 0; i < size; i++)
-		old |= (uint64_t)place[is_big_endian ? size - 1 - i : i] << 8 * i;
+		old |= (uint64_t)location[is_big_endian ? size - 1 - i : i] << 8 * i;
 	if (kind->action != SET)
 		value = kind->action == ADD ? old + value : old - value;
 	value = (old & ~mask) | (value & mask);
 	for (unsigned i = 0; i < size; i++)
-		place[is_big_endian ? size - 1 - i : i] = value >> 8 * i;
+		location[is_big_endian ? size - 1 - i : i] = value >> 8 * i;
 }
 
 struct error *elf_relocate_debug_section(const struct elf_file *file,
@@ -162,11 +162,11 @@ struct error *elf_relocate_debug_section(const struct elf_file *file,
 			const struct debug_relocation *kind = find_debug_relocation(file->machine, entry.type);
 			if (!kind)
 				continue;
-			if (entry.place > size || (kind->bits + 7U) / 8 > size - entry.place)
+			if (entry.location > size || (kind->bits + 7U) / 8 > size - entry.location)
 				return error_at(file->path, table->offset + i * relocations.entry_size,
 				                "a relocation lies outside %s", section->name);
 			patch(kind, entry.symbol.value + entry.addend, file->is_big_endian,
-			      content + entry.place);
+			      content + entry.location);
 		}
 	}
 	return NULL;

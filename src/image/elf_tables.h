@@ -13,8 +13,7 @@ struct elf_symbol {
 struct elf_symbol_table {
 	const struct elf_file *file;
 	struct bytes entries, names;
-	struct bytes
-	    wide_sections; /* for each symbol, its section's index if that is too large for it */
+	struct bytes wide_sections; /* each symbol's section, where the index is too large for it */
 	size_t count;
 	uint64_t file_offset;
 };
@@ -56,7 +55,8 @@ static inline struct elf_symbol elf_symbol_get(const struct elf_symbol_table *ta
 }
 
 struct elf_relocation {
-	uint64_t place; /* an address; in a kernel module, an offset in the section that it changes */
+	uint64_t
+	    location; /* an address; in a kernel module, an offset in the section that it changes */
 	int64_t addend;
 	uint32_t type;
 	struct elf_symbol symbol; /* named "" if there is none */
@@ -72,7 +72,7 @@ struct elf_relocations {
 /* `section` is of type SHT_REL or SHT_RELA. */
 struct error *elf_relocations_open(const struct elf_file *file, struct elf_section *section,
                                    struct elf_relocations *relocations) MUST_CHECK;
-uint64_t elf_relocation_place(const struct elf_relocations *relocations, size_t index);
+uint64_t elf_relocation_location(const struct elf_relocations *relocations, size_t index);
 struct elf_relocation elf_relocation_get(const struct elf_relocations *relocations, size_t index);
 
 static inline bool elf_holds_relocations(const struct elf_section *section)
@@ -80,7 +80,7 @@ static inline bool elf_holds_relocations(const struct elf_section *section)
 	return section->type == SHT_RELA || section->type == SHT_REL;
 }
 
-/* The value of a DT_* entry, or 0. */
+/* Returns the value of a DT_* entry, or 0. */
 uint64_t elf_dynamic_value(const struct elf_file *file, uint64_t tag);
 
 /* Applies the absolute relocations of a kernel module's debug section to a copy of its bytes. */

@@ -84,9 +84,9 @@ bool exidx_run(struct bytes opcodes, struct frame_rules *rules)
 	return !code.overrun;
 }
 
-static uint32_t place_relative(uint64_t place, uint32_t word)
+static uint32_t relative_address(uint64_t location, uint32_t word)
 {
-	return place + sign_extend(word, 31);
+	return location + sign_extend(word, 31);
 }
 
 /* `words` begins with the personality: a compact model's number, or a routine's address. */
@@ -123,7 +123,8 @@ bool exidx_rules_at(const struct elf_file *file, uint64_t address, struct frame_
 	size_t low = 0, high = index.size / INDEX_ENTRY_SIZE;
 	while (low < high) {
 		size_t middle = (low + high) / 2, at = middle * INDEX_ENTRY_SIZE;
-		if (place_relative(segment->address + at, load_u32(index.data + at, file->swap)) <= address)
+		if (relative_address(segment->address + at, load_u32(index.data + at, file->swap)) <=
+		    address)
 			low = middle + 1;
 		else
 			high = middle;
@@ -136,7 +137,7 @@ bool exidx_rules_at(const struct elf_file *file, uint64_t address, struct frame_
 	if (word == CANNOT_UNWIND)
 		return false;
 	if (!(word >> 31) &&
-	    !elf_bytes_at(file, place_relative(segment->address + at, word), &description))
+	    !elf_bytes_at(file, relative_address(segment->address + at, word), &description))
 		return false;
 	return run_description(elf_cursor(file, description), rules);
 }

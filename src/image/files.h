@@ -26,10 +26,10 @@ const struct elf_file *image_debug_file(struct image *image);
 const struct elf_file *image_find_related_file(struct image *image, const char *path,
                                                const struct build_id *build_id);
 
-/* A local copy of a source file from debuginfod, for the caller to free; or NULL. */
+/* Returns a local copy of a source file from debuginfod, for the caller to free; or NULL. */
 char *image_fetch_source(struct image *image, const char *path);
 
-/* What goes before the recorded machine's paths: --symfs or a container's root; else NULL. */
+/* Returns the prefix of the recorded machine's paths: --symfs, a container's root or NULL. */
 const char *image_root(struct image *image);
 
 /*
@@ -40,15 +40,15 @@ const char *image_map_bundled(struct image *image, enum bundle_role role, const 
                               struct mapped_file *file);
 
 /*
- * Whether a file may be used for no better reason than its path: one of this machine, and one under
- * the image's root. A bundle is from another machine or time, so with one only --symfs allows it.
+ * These tell whether a file may be used for its path alone: one of this machine, and one under the
+ * image's root. A bundle is from another machine or time, so with one only --symfs allows it.
  */
 bool image_trusts_host(const struct image *image);
 bool image_trusts_paths(const struct image *image);
 
 /*
- * Whether the owners of the image's files could read a file that those name. Where no owner is
- * known, as in a bundle, it must be public, or under --symfs or `given_folder` (may be NULL).
+ * Tells whether the owners of the image's files could read a file that those name. Where no owner
+ * is known, as in a bundle, it must be public, or under --symfs or `given_folder` (may be NULL).
  */
 bool image_owners_can_read(struct image *image, const char *path, const struct stat *status,
                            const char *given_folder);
@@ -65,8 +65,8 @@ enum image_slot {
 };
 
 /*
- * What `make` returned for this image; it is called once, on first use. Unless that was NULL,
- * `release` gets it when the set is freed, before any file is closed.
+ * Returns what `make` returned for this image; it is called once, on first use. Unless that was
+ * NULL, `release` gets it when the set is freed, before any file is closed.
  */
 void *image_slot(struct image *image, enum image_slot slot, void *(*make)(struct image *image),
                  void (*release)(void *state));

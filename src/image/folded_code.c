@@ -164,7 +164,7 @@ static struct folding *folding_of(struct image *image)
 	return image_slot(image, IMAGE_SLOT_FOLDING, make_folding, free_folding);
 }
 
-/* NULL unless it is several functions. */
+/* Returns NULL unless it is several functions. */
 static const struct folded_code *folded_code_of(struct image *image, const struct symbol *symbol)
 {
 	if (!symbol->has_twin || image->identity.kind != IMAGE_FILE)

@@ -16,8 +16,8 @@ struct calling_code {
 };
 
 /*
- * Which of the folded functions is called by an instruction that ends in the code, as the debug
- * information says: its index plus one, or 0 if that is not known.
+ * Returns which of the folded functions is called by an instruction that ends in the code, as the
+ * debug information says: its index plus one, or 0 if that is not known.
  */
 uint32_t image_folded_callee(struct image *image, const struct symbol *symbol,
                              struct calling_code caller);

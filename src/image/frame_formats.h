@@ -9,8 +9,8 @@ bool cfi_rules_at(const struct frame_section *section, const struct frame_entry 
                   const struct arch_registers *registers, uint64_t address,
                   struct frame_rules *rules);
 
-/* From the file's .ARM.exidx and .ARM.extab; false also for code marked as not unwindable. */
+/* Reads the file's .ARM.exidx and .ARM.extab. Code marked as not unwindable gives false too. */
 bool exidx_rules_at(const struct elf_file *file, uint64_t address, struct frame_rules *rules);
 
-/* The same for the unwinding opcodes of one function. */
+/* Runs the unwinding opcodes of one function. */
 bool exidx_run(struct bytes opcodes, struct frame_rules *rules);

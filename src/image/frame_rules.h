@@ -1,7 +1,7 @@
 /*
- * How to find the caller's registers at one instruction, from .eh_frame, .debug_frame or
- * .ARM.exidx. Registers are known by their slots. Finding rules is slow next to using them, so
- * callers keep what they found. Thread-safe.
+ * Frame rules say how to find the caller's registers at one instruction. They come from .eh_frame,
+ * .debug_frame or .ARM.exidx, and know registers by their slots. Finding rules is slow next to
+ * using them, so callers keep what they found. All of it is thread-safe.
  */
 #pragma once
 
@@ -52,12 +52,11 @@ static inline size_t frame_rules_size(const struct frame_rules *rules)
 	return offsetof(struct frame_rules, changed) + rules->count * sizeof rules->changed[0];
 }
 
-/* NULL if the register is unchanged. */
+/* Returns NULL if the register is unchanged. */
 const struct register_rule *frame_rules_find(const struct frame_rules *rules, uint8_t slot);
 
 /* Replaces the rule for rule.slot, or adds it. */
 void frame_rules_set(struct frame_rules *rules, struct register_rule rule);
 
-/* False if the image has no usable rules for the address. Damaged tables are told to the runtime.
- */
+/* Returns false if no usable rules cover the address. Damage is told to the runtime. */
 bool image_frame_rules(struct image *image, uint64_t address, struct frame_rules *rules);

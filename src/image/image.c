@@ -381,7 +381,7 @@ const char *image_demangle(struct image *image, const char *name)
 	return shown;
 }
 
-/* For the caller to free; NULL if the code is not folded. */
+/* The caller frees the result, which is NULL if the code is not folded. */
 static char *join_folded_names(struct image *image, const struct symbol *symbol)
 {
 	AUTO(interner_free) struct interner names = {0};

@@ -5,8 +5,8 @@
  *
  * Three kinds of number are kept apart:
  *   run-time address  where the code was in the process or kernel; only the timeline sees these
- *   offset            a place in an image, the same in every process: see enum image_kind
- *   address           the same place as the binary's symbols and debug information call it
+ *   offset            a byte of an image, the same in every process: see enum image_kind
+ *   address           the same byte as the binary's symbols and debug information call it
  */
 #pragma once
 
@@ -28,7 +28,7 @@ enum image_kind {
 	IMAGE_MEMORY,  /* [heap], [stack], //anon and the like, no symbols; offset: run-time address */
 };
 
-/* What the recording says of an image. */
+/* An identity is what the recording says of an image. */
 struct image_identity {
 	enum image_kind kind;
 	/* As recorded, but "[kernel.kallsyms]" without its reference symbol, "/tmp/perf-PID.map" for
@@ -45,12 +45,12 @@ struct image_identity {
 	uint64_t size;         /* KERNEL, MODULE, KSYMBOL */
 };
 
-/* One moment by the calendar and by the clock of the events, in nanoseconds. */
+/* This is one moment by the calendar and by the clock of the events, in nanoseconds. */
 struct clock_pair {
 	uint64_t time_of_day, time;
 };
 
-/* Where to look, from the command line; and what the recording says of its machine. */
+/* The options say where to look for files, and what the recording says of its machine. */
 struct image_options {
 	const char *symfs, *vmlinux, *kallsyms, *build_id_dir; /* NULL if not given */
 	bool ignore_vmlinux;
@@ -134,15 +134,15 @@ const struct image_identity *image_identity(const struct image *image);
 const char *image_short_name(struct image *image);
 const char *image_long_name(struct image *image);
 
-/* Of the binary if it was found, else of the recording; may be NULL. */
+/* Returns the binary's architecture if it was found, else the recording's, or NULL. */
 const struct arch *image_arch(struct image *image);
 bool image_is_big_endian(struct image *image);
 
-/* False if there is no binary to tell, or none of its segments holds the place. */
+/* These return false if there is no binary to tell, or none of its segments holds the byte. */
 bool image_offset_to_address(struct image *image, uint64_t offset, uint64_t *address);
 bool image_address_to_offset(struct image *image, uint64_t address, uint64_t *offset);
 
-/* The symbol that covers the place, or NULL. */
+/* Returns the symbol that covers the byte, or NULL. */
 const struct symbol *image_symbol_at(struct image *image, uint64_t address);
 const struct symbol *image_symbol_at_offset(struct image *image, uint64_t offset);
 
@@ -182,18 +182,18 @@ enum content_kind {
 	CONTENT_DATA,
 };
 
-/* What Arm, AArch64 and RISC-V mapping symbols say of an address, and where that ends. */
+/* Returns what Arm, AArch64 and RISC-V mapping symbols say of an address, and where that ends. */
 enum content_kind image_content_at(struct image *image, uint64_t address, uint64_t *end);
 
 /* The name of what the loader puts in the GOT slot at the address, not demangled; or NULL. */
 const char *image_got_slot_name(struct image *image, uint64_t address);
 
 /*
- * In a kernel module, whose code is not linked yet: the symbol and addend of the first relocation
- * in the `size` bytes at the address. A target in the module itself also has an address.
+ * A kernel module's code is not linked yet. This gives the symbol and addend of the first
+ * relocation in `size` bytes at an address. A target in the module itself also has an address.
  */
 struct code_relocation {
-	uint64_t place;
+	uint64_t location;
 	const char *name; /* not demangled; "" for a place in a section */
 	int64_t addend;
 	bool is_defined;
@@ -212,16 +212,14 @@ bool image_relocation_in(struct image *image, uint64_t address, uint64_t size,
  */
 struct image_set *image_set_unite(struct image_set *const *sets, size_t count, u32_vec *ids);
 
-/* What to take from an offset in `image` to get the same place in its stand-in: KASLR's part. */
+/* Returns what to subtract from an offset in `image` to get its stand-in's: KASLR's shift. */
 uint64_t image_offset_shift(const struct image *image, const struct image *stand_in);
 
-/* Where the build-id cache is, for those that read it and those that add to it. */
-
-/* `chosen` may be NULL. Returns NULL if there is no cache, and otherwise a path to free. */
+/* Returns the build-id cache's path, to be freed, or NULL for none. `chosen` may be NULL. */
 char *cache_folder_find(const char *chosen);
 
 /*
- * `release` may be NULL. A name without it could be any kernel's, so those are listed only if the
- * caller `can_verify` what it finds.
+ * Lists where distributions and kernel builds leave the kernel's binary. `release` may be NULL. A
+ * name without it could be any kernel's, and is listed only if the caller `can_verify` it.
  */
 string_vec vmlinux_paths(const char *release, bool can_verify, struct arena *arena);

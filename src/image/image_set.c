@@ -328,8 +328,7 @@ static struct strbuf make_key(const struct image *image, enum likeness likeness)
 	return key;
 }
 
-/* Copies of a binary that one recording has under several names stay apart, as in its own report.
- */
+/* Copies of a binary under several names in one recording stay apart, as in its own report. */
 static bool may_stand_for(const struct image *known, const struct image *image,
                           enum likeness likeness)
 {

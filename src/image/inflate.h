@@ -11,13 +11,13 @@ enum compression {
 	COMPRESSION_ZSTD,
 };
 
-/* Of a whole file, by its first bytes. */
+/* Tells the compression of a whole file by its first bytes. */
 enum compression compression_of(struct bytes bytes);
 
-/* For content that must come to exactly `size` bytes. */
+/* Decompresses content that must come to exactly `size` bytes. */
 struct error *decompress_exactly(enum compression compression, struct bytes packed, uint64_t size,
                                  struct bytes *content) MUST_CHECK;
 
-/* For content of unknown size. */
+/* Decompresses content of unknown size. */
 struct error *decompress_all(enum compression compression, struct bytes packed,
                              struct bytes *content) MUST_CHECK;

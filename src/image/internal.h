@@ -1,4 +1,4 @@
-/* What the files that implement image.h and files.h share. Nothing else includes this. */
+/* The files that implement image.h and files.h share this. Nothing else includes it. */
 #pragma once
 
 #include "base/interner.h"
@@ -13,7 +13,7 @@
 #include "image/kcore.h"
 #include "image/unnamed.h"
 
-/* Why an image has no names. The worst one found is kept. */
+/* A problem says why an image has no names. The worst one found is kept. */
 enum problem {
 	PROBLEM_NONE,
 	PROBLEM_MISSING,   /* the text is only the name: these are told together */
@@ -54,7 +54,7 @@ struct image {
 	VEC(struct load_range) ranges;
 	struct symbol_table symbols;
 	_Atomic(const char *) *shown_names;   /* one for each symbol; NULL until asked for */
-	VEC(struct elf_relocation) got_slots; /* by place */
+	VEC(struct elf_relocation) got_slots; /* by location */
 	size_t stub_name_bytes;
 	struct strbuf perf_map;
 	struct jit_dump *jit_dump;
@@ -64,7 +64,7 @@ struct image {
 	const struct elf_file *debug_file;
 	struct unnamed_functions unnamed;
 	VEC(struct sort_pair) marks;                 /* from an address to an enum content_kind */
-	VEC(struct elf_relocation) code_relocations; /* by place, which is made an address */
+	VEC(struct elf_relocation) code_relocations; /* by location, which is made an address */
 	struct slot {
 		struct once made;
 		void *state;
@@ -124,7 +124,7 @@ const struct elf_file *image_keep_file(struct image *image, struct elf_file *fil
 /* Takes the layout from the binary, or else from its debug file. False if neither is found. */
 bool image_adopt_files(struct image *image);
 
-/* archived.c. The key points into the storage. */
+/* packing.c */
 struct elf_file *open_bundled_elf(struct image *image, enum bundle_role role, const char *asked);
 bool is_bundled_as_data(const struct image *image);
 
@@ -136,18 +136,13 @@ void locate_program(struct image *image);
 void locate_vdso(struct image *image);
 void locate_module(struct image *image);
 
-/* The path of the -k option's file, to be freed; NULL if there is no such option. */
+/* Returns the path of the -k option's file, to be freed; NULL if there is no such option. */
 char *locate_given_vmlinux(const struct image_set *set);
 
-/* The path of a file in a debug package's .build-id folder, to be freed. */
-char *locate_in_debug_folder(const struct image *image, const struct build_id *id,
-                             const char *suffix);
-
-/* The path of a file in the build-id cache's entry for the id, to be freed; or NULL. */
+/* Returns the path of a file in the build-id cache's entry for the id, to be freed; or NULL. */
 char *locate_in_cache(const struct image_set *set, const struct build_id *id, const char *name);
 
-/* The number of the folder in /proc of the process that now has the image's pid; see base/proc.h.
- */
+/* Returns the number in /proc of the process that now has the image's pid; see base/proc.h. */
 int locate_process(struct image *image);
 
 /* The recorded file, if its path or a running process still leads to it; else NULL. */
@@ -159,11 +154,11 @@ const char *locate_container_root(struct image *image);
 /* mapped_identity.c: why the file may not be the one that ran, build ids aside; or NULL. */
 const char *doubt_about_file(const struct image *image, const struct elf_file *file);
 
-/* debug_file.c. For use while loading; image_debug_file is for afterwards. */
+/* These are for use while loading; image_debug_file is for afterwards. */
 const struct elf_file *find_debug_file_for_symbols(struct image *image);
 const struct elf_file *open_mini_debug_info(struct image *image);
 
-/* elf_symbols.c, plt.c, relocations.c */
+/* elf_symbols.c */
 void load_elf_symbols(struct image *image);
 
 /* kernel.c */
@@ -179,7 +174,7 @@ bool read_running_kernel_memory(struct image *image, uint64_t address, struct by
 /* jit.c */
 void load_jit(struct image *image);
 
-/* What is known of a JIT image before it is loaded, and of the file that it then read. */
+/* This is what is known of a JIT image before it is loaded, and of the file that it then read. */
 struct jit_source {
 	struct jit_process process;
 	bool was_sought;

@@ -1,5 +1,5 @@
 /*
- * What the timeline and the images tell each other about JIT code. A process has two images of one
+ * The timeline and the images tell each other of JIT code here. A process has two images of one
  * name. One is its executable anonymous memory, which its perf map names. The other holds all the
  * functions of its jitdump side by side, and the timeline lays each over that memory in its time.
  */
@@ -8,14 +8,14 @@
 #include "image/image.h"
 #include "perfdata/time_conversion.h"
 
-/* From the clocks that a jitdump may use to that of the samples. */
+/* These convert from the clocks that a jitdump may use to that of the samples. */
 struct jit_clocks {
 	bool knows_monotonic, knows_time_of_day;
 	uint64_t from_monotonic, from_time_of_day; /* to be added */
 	struct aux_clock counter;
 };
 
-/* What a recording says of a process with JIT code. */
+/* This is what a recording says of a process with JIT code. */
 struct jit_process {
 	/* Nanoseconds of the calendar, each 0 if unknown. */
 	int64_t started_after, ended_before, recorded_before;
@@ -39,7 +39,7 @@ struct jit_placement {
 /* Must come before a JIT image is loaded. Copies the path. Not thread-safe. */
 void image_describe_jit(struct image *image, const struct jit_process *process);
 
-/* Of a jitdump's image, in order of time; returns their count. */
+/* Gives the placements of a jitdump's image in order of time, and returns their count. */
 size_t image_jit_placements(struct image *image, const struct jit_placement **placements);
 
 /*

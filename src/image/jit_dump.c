@@ -223,7 +223,7 @@ const struct jit_line *jit_dump_line_at(const struct jit_dump *dump, uint64_t ad
 /* A runtime maps its dump when it opens it, so no code is this much older by the same clock. */
 #define MOST_TIME_BEFORE_MAPPING UINT64_C(60000000000)
 
-/* 0 if the time cannot be told by the samples' clock. */
+/* Returns 0 if the time cannot be told by the samples' clock. */
 static uint64_t sample_time(const struct jit_dump *dump, const struct jit_clocks *clocks,
                             uint64_t time)
 {

@@ -48,17 +48,17 @@ struct jit_dump {
 /* With an error, `*dump` holds what came before the fault, or is NULL. */
 struct error *jit_dump_open(const char *path, struct jit_dump **dump) MUST_CHECK;
 
-/* The same; takes over the mapping. */
+/* Opens a mapped jitdump, and takes over the mapping. */
 struct error *jit_dump_open_mapped(const char *path, struct mapped_file file,
                                    struct jit_dump **dump) MUST_CHECK;
 
-/* NULL is ignored. */
+/* A NULL dump is ignored. */
 void jit_dump_close(struct jit_dump *dump);
 
 /* Gives every function addresses of its own, and the placements the times of the recording. */
 void jit_dump_arrange(struct jit_dump *dump, const struct jit_process *process);
 
-/* The last extent that overlaps the run-time addresses, or NULL. */
+/* Returns the last extent that overlaps the run-time addresses, or NULL. */
 const struct jit_extent *jit_dump_extent_in(const struct jit_dump *dump, uint64_t start,
                                             uint64_t end);
 

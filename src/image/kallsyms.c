@@ -204,8 +204,7 @@ void kallsyms_fill_table(const struct kallsyms *kallsyms, const kallsym_vec *sym
 	bool most_wrap = symbols->count && symbols->items[symbols->count / 2].address + shift < shift;
 	for (size_t i = 0; i < symbols->count; i++) {
 		const struct kallsym *listed = &symbols->items[i];
-		/* x86's per-CPU symbols are small offsets. Any that wrap unlike the rest break the order.
-		 */
+		/* x86's per-CPU symbols are small offsets. Any that wrap differently break the order. */
 		if ((listed->address < LOWEST_ADDRESS && shift) ||
 		    (listed->address + shift < shift) != most_wrap)
 			continue;

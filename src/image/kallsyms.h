@@ -10,7 +10,7 @@ struct kallsym {
 	char letter;
 };
 
-/* Sorted by address, with aliases. */
+/* The symbols are sorted by address, and include aliases. */
 typedef VEC(struct kallsym) kallsym_vec;
 
 struct kallsyms_module {
@@ -32,13 +32,13 @@ struct error *kallsyms_parse(struct kallsyms *kallsyms, const char *path, struct
 struct error *kallsyms_read(struct kallsyms *kallsyms, const char *path) MUST_CHECK;
 void kallsyms_free(struct kallsyms *kallsyms);
 
-/* The address of a symbol of the kernel itself, or 0. */
+/* Returns the address of a symbol of the kernel itself, or 0. */
 uint64_t kallsyms_address_of(const struct kallsyms *kallsyms, const char *name);
 
-/* The symbols of the module with that name in brackets, or NULL. */
+/* Returns the symbols of the module with that name in brackets, or NULL. */
 const kallsym_vec *kallsyms_of_module(const struct kallsyms *kallsyms, const char *name);
 
-/* Whether a symbol of that name, in the kernel or any module, starts at the address. */
+/* Tells whether a symbol of that name, in the kernel or any module, starts at the address. */
 bool kallsyms_has(const struct kallsyms *kallsyms, const char *name, uint64_t address);
 
 /* Fills an empty table with the symbols, moved by `shift`, each reaching to the next. */

@@ -7,7 +7,7 @@ struct kcore;
 
 struct error *kcore_open(const char *path, struct kcore **kcore) MUST_CHECK;
 
-/* For a copy; takes over the mapping, even on failure. */
+/* Opens a copy, and takes over the mapping even on failure. */
 struct error *kcore_open_mapped(const char *path, struct mapped_file copy, struct kcore **kcore)
     MUST_CHECK;
 
@@ -15,7 +15,7 @@ struct error *kcore_open_mapped(const char *path, struct mapped_file copy, struc
 struct error *kcore_content(struct kcore *kcore, const char **path, struct bytes *content)
     MUST_CHECK;
 
-/* NULL is ignored. */
+/* A NULL file is ignored. */
 void kcore_close(struct kcore *kcore);
 
 /* Bytes from the address on, more than any function has; they last until the file is closed. */

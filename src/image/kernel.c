@@ -11,15 +11,15 @@ string_vec vmlinux_paths(const char *release, bool can_verify, struct arena *are
 	    {"/usr/lib/debug/lib/modules/", "/vmlinux"},
 	    {"/usr/lib/debug/boot/vmlinux-", ".debug"},
 	};
-	string_vec places = {0};
+	string_vec candidates = {0};
 	if (can_verify) {
-		vec_push(&places, "vmlinux");
-		vec_push(&places, "/boot/vmlinux");
+		vec_push(&candidates, "vmlinux");
+		vec_push(&candidates, "/boot/vmlinux");
 	}
 	for (size_t i = 0; release && i < ARRAY_COUNT(around_release); i++)
-		vec_push(&places, arena_printf(arena, "%s%s%s", around_release[i][0], release,
-		                               around_release[i][1]));
-	return places;
+		vec_push(&candidates, arena_printf(arena, "%s%s%s", around_release[i][0], release,
+		                                   around_release[i][1]));
+	return candidates;
 }
 
 static const struct image_identity *recorded_kernel(const struct image_set *set)
@@ -96,8 +96,7 @@ static bool has_text_as_recorded(const struct kallsyms *kallsyms,
 	       align_up(kallsyms_address_of(kallsyms, "_etext"), page) == align_up(end, page);
 }
 
-/* An unfinished recording may have no build id, host or release: only where the kernel's text was.
- */
+/* An unfinished recording may tell only where the kernel was, and no build id, host or release. */
 static void read_running_symbols_if_in_place(struct image_set *set)
 {
 	const struct image_options *options = &set->options;
@@ -176,8 +175,7 @@ bool prefers_kallsyms(const struct image_set *set)
 	       bundle_lists(set->options.bundle, &(struct bundle_key){.role = ROLE_GIVEN_KALLSYMS});
 }
 
-/* The cached copy comes before /proc/kallsyms, which the kernel takes ten times as long to print.
- */
+/* The cached copy comes before /proc/kallsyms, which takes the kernel ten times as long. */
 static void choose_kallsyms(void *argument)
 {
 	struct image_set *set = argument;
@@ -211,11 +209,11 @@ static bool try_standard_paths(struct image *image)
 {
 	const char *root = image->root;
 	AUTO(arena_free) struct arena arena = {0};
-	AUTO_VEC string_vec places =
+	AUTO_VEC string_vec candidates =
 	    vmlinux_paths(image->set->options.kernel_release, image->build_id.size || *root, &arena);
-	vec_each (place, &places) {
-		const char *joint = *root && **place != '/' ? "/" : "";
-		if (locate_try_binary(image, arena_printf(&arena, "%s%s%s", root, joint, *place)))
+	vec_each (candidate, &candidates) {
+		const char *joint = *root && **candidate != '/' ? "/" : "";
+		if (locate_try_binary(image, arena_printf(&arena, "%s%s%s", root, joint, *candidate)))
 			return true;
 	}
 	return false;
@@ -240,7 +238,7 @@ static void locate_vmlinux(struct image *image)
 		try_standard_paths(image);
 }
 
-/* 0 if the file has no such symbol. */
+/* Returns 0 if the file has no such symbol. */
 static uint64_t address_in_file(const struct elf_file *file, const char *name)
 {
 	struct elf_symbol_table table = {0};

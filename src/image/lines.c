@@ -84,7 +84,7 @@ bool image_function_at(struct image *image, uint64_t address, struct source_func
 	if (!scope)
 		return false;
 	struct declaration declaration =
-	    entry_declaration((struct entry_place){scopes->unit, scope->real->offset});
+	    entry_declaration((struct entry_ref){scopes->unit, scope->real->offset});
 	function->name = declaration.name;
 	function->declared = declared_at(declaration);
 	return true;
@@ -96,7 +96,7 @@ struct search {
 	u64_vec *addresses; /* for each worker */
 };
 
-/* Whether `wanted` is the name, less some outer scopes and the last template arguments. */
+/* Tells whether `wanted` is the name, less some outer scopes and the last template arguments. */
 static bool abbreviates(const char *wanted, const char *name)
 {
 	size_t size = strlen(wanted);
@@ -156,10 +156,10 @@ static void search_unit(void *context, unsigned worker, size_t index)
 		return;
 	const struct scopes *scopes = unit_scopes(unit);
 	AUTO(key_table_free) struct key_table verdicts = KEY_TABLE(1, 1);
-	vec_each (span, &scopes->innermost)
-		if (is_inside_wanted(search, scopes->list.items[span->owner], &verdicts) &&
-		    debug_unit_at(search->info, span->start) == unit)
-			vec_push(&search->addresses[worker], span->start);
+	vec_each (range, &scopes->innermost)
+		if (is_inside_wanted(search, scopes->list.items[range->owner], &verdicts) &&
+		    debug_unit_at(search->info, range->start) == unit)
+			vec_push(&search->addresses[worker], range->start);
 }
 
 void image_find_inliners(struct image *image, const char *name, inliner_vec *holders)

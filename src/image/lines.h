@@ -20,7 +20,7 @@ struct source_position {
 	uint32_t discriminator;
 };
 
-/* One inlined copy of a function. There is one of these for each copy. */
+/* This describes one inlined copy of a function. Each copy has its own. */
 struct inlined_call {
 	const char *name;                  /* without scope or parameters */
 	const char *linkage_name;          /* mangled; usually NULL in C */
@@ -28,29 +28,28 @@ struct inlined_call {
 	const struct inlined_call *caller; /* NULL if called by the real function */
 };
 
-/* Of the innermost code at the address. */
+/* Returns the position of the innermost code at the address. */
 struct source_position image_line_at(struct image *image, uint64_t address);
 
-/* The innermost inlined call that holds the address, or NULL. */
+/* Returns the innermost inlined call that holds the address, or NULL. */
 const struct inlined_call *image_inlined_at(struct image *image, uint64_t address);
 
 /* The name to show: demangled as perf does it, unless the options say not to. Cached. */
 const char *image_inlined_name(struct image *image, const struct inlined_call *call);
 
-/* The same for all copies of one function in one unit. */
+/* Returns what all copies of one function in one unit share. */
 const struct inlined_function *inlined_function(const struct inlined_call *call);
 
-/* Where the function is declared. */
+/* Returns where the function is declared. */
 struct source_position inlined_declaration(const struct inlined_call *call);
 
-/* What the debug information says of a real function. */
+/* This is what the debug information says of a real function. */
 struct source_function {
 	const char *name; /* without scope or parameters; may be NULL */
 	struct source_position declared;
 };
 
-/* Of the real function that holds the address, whatever is inlined there. False if none is known.
- */
+/* Describes the real function that holds the address, or returns false if none is known. */
 bool image_function_at(struct image *image, uint64_t address, struct source_function *function);
 
 typedef VEC(const struct symbol *) inliner_vec;
@@ -62,10 +61,10 @@ typedef VEC(const struct symbol *) inliner_vec;
  */
 void image_find_inliners(struct image *image, const char *name, inliner_vec *holders);
 
-/* Whether a file with DWARF was found. Cheap: nothing is decompressed. */
+/* Tells whether a file with DWARF was found. It is cheap, as nothing is decompressed. */
 bool image_has_debug_info(struct image *image);
 
-/* Whether a unit of DWARF describes any of the addresses from `start` up to `end`. */
+/* Tells whether a unit of DWARF describes any of the addresses from `start` up to `end`. */
 bool image_has_debug_info_in(struct image *image, uint64_t start, uint64_t end);
 
 /* Does the work that the first question would wait for, so that it can run beside other work. */

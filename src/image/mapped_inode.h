@@ -1,4 +1,4 @@
-/* Whether a file is the one that a mapping record names by its inode. */
+/* Tells whether a file is the one that a mapping record names by its inode. */
 #pragma once
 
 #include "base/basics.h"

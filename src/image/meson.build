@@ -1,9 +1,7 @@
 sources += files(
   'common_name.c',
-  'debug_file.c',
   'debuginfod.c',
   'demangle.c',
-  'dwarf/abbreviations.c',
   'dwarf/data_info.c',
   'dwarf/debug_info.c',
   'dwarf/entry.c',
@@ -36,8 +34,6 @@ sources += files(
   'lines.c',
   'locate.c',
   'mapped_identity.c',
-  'mapped_inode.c',
-  'ownership.c',
   'packing.c',
   'source_text.c',
   'symbol_table.c',

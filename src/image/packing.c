@@ -96,14 +96,14 @@ static void note_missing(struct bundle_draft *draft, struct image *image, enum b
 }
 
 static void pack_elf(struct bundle_draft *draft, struct image *image, struct bundle_key key,
-                     const struct elf_file *file, const char *place)
+                     const struct elf_file *file, const char *member_path)
 {
 	pack(draft, image,
-	     (struct packed_file){key, file->path, .place = place, .content = file->bytes,
+	     (struct packed_file){key, file->path, .path = member_path, .content = file->bytes,
 	                          .life = file->mapping.bytes.size ? CONTENT_MAPPED : CONTENT_LASTING});
 }
 
-static char *place_of_debug_file(const struct build_id *id, const char *path)
+static char *path_of_debug_file(const struct build_id *id, const char *path)
 {
 	struct build_id_text hex = build_id_format(id);
 	return id->size ? xasprintf("/usr/lib/debug/.build-id/%.2s/%s.debug", hex.text, hex.text + 2)
@@ -128,14 +128,14 @@ static bool was_a_guess(const struct image *image, const struct related_file *re
 static void pack_elf_files(struct bundle_draft *draft, struct image *image)
 {
 	const struct elf_file *binary = image->runtime_file, *debug = image->debug_file;
-	const char *place = image->identity.kind == IMAGE_KERNEL ? "vmlinux" : image->path;
+	const char *member_path = image->identity.kind == IMAGE_KERNEL ? "vmlinux" : image->path;
 	if (binary)
-		pack_elf(draft, image, (struct bundle_key){.role = ROLE_BINARY}, binary, place);
+		pack_elf(draft, image, (struct bundle_key){.role = ROLE_BINARY}, binary, member_path);
 	else if (!has_own_code(image))
 		note_missing(draft, image, ROLE_BINARY);
 	if (debug && debug != binary) {
-		AUTO_FREE char *debug_place = place_of_debug_file(&debug->build_id, place);
-		pack_elf(draft, image, (struct bundle_key){.role = ROLE_DEBUG}, debug, debug_place);
+		AUTO_FREE char *debug_path = path_of_debug_file(&debug->build_id, member_path);
+		pack_elf(draft, image, (struct bundle_key){.role = ROLE_DEBUG}, debug, debug_path);
 	} else if (binary && image->identity.kind != IMAGE_VDSO && !image_has_debug_info(image)) {
 		note_missing(draft, image, ROLE_DEBUG);
 	}
@@ -155,7 +155,7 @@ static void pack_jit_dump(struct bundle_draft *draft, struct image *image)
 		pack(draft, image,
 		     (struct packed_file){{.role = ROLE_JIT_DUMP},
 		                          path,
-		                          .place = path,
+		                          .path = path,
 		                          .content = image->jit_dump->file.bytes,
 		                          .life = CONTENT_MAPPED});
 	else
@@ -170,8 +170,7 @@ static void pack_jit_map(struct bundle_draft *draft, struct image *image)
 			note_missing(draft, image, ROLE_JIT_MAP);
 		return;
 	}
-	/* Parsing added a last line ending, and made them all NULs. The process may have written more.
-	 */
+	/* Parsing added a last line ending and made all NULs. The process may have written more. */
 	AUTO(strbuf_free) struct strbuf text = {0};
 	strbuf_add(&text, image->perf_map.data, image->perf_map.size - 1);
 	for (size_t i = 0; i < text.size; i++)
@@ -179,7 +178,7 @@ static void pack_jit_map(struct bundle_draft *draft, struct image *image)
 	pack(draft, image,
 	     (struct packed_file){{.role = ROLE_JIT_MAP},
 	                          image->path,
-	                          .place = image->identity.name,
+	                          .path = image->identity.name,
 	                          .content = {(uint8_t *)text.data, text.size},
 	                          .life = CONTENT_PASSING});
 }
@@ -265,7 +264,7 @@ void pack_source(struct bundle_draft *draft, struct source_cache *cache, struct 
 	const struct source_text *text = source_cache_get(cache, image, file);
 	struct packed_file packed = {
 	    {text && text->is_stale ? ROLE_STALE_SOURCE : ROLE_SOURCE, .asked = file->path},
-	    .place = file->path,
+	    .path = file->path,
 	    .life = CONTENT_PASSING};
 	/* The text has lost its line endings, and its checksum is of the bytes. */
 	AUTO(file_unmap) struct mapped_file bytes = {0};

@@ -8,7 +8,7 @@
 
 #include <fcntl.h>
 
-/* From libiberty, whose md5.h distributions do not install. */
+/* This is libiberty's, whose md5.h distributions do not install. */
 void *md5_buffer(const char *buffer, size_t size, void *digest);
 
 enum {
@@ -31,7 +31,7 @@ struct request {
 	const struct source_file *file;
 	struct once loaded;
 	bool is_from_server, is_from_bundle, is_from_checkout; /* so its time says nothing */
-	bool is_from_prefix;                                    /* the user vouches for it */
+	bool is_from_prefix;                                   /* the user vouches for it */
 	char *edited;            /* the first file that was refused as edited; may be NULL */
 	bool needs_proof;        /* only a file with the right checksum will do */
 	struct source_text text; /* its path is NULL until a file is found */

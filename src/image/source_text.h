@@ -26,34 +26,34 @@ struct source_cache;
 struct source_cache *source_cache_new(const char *prefix, unsigned prefix_strip);
 
 /*
- * For a folder that the user says has the sources of the build, so that their times do not count.
+ * Reads a folder that the user says has the sources of the build, so their times do not count.
  * Paths lose as many more folders as it takes; what it lacks is looked for as usual.
  */
 struct source_cache *source_cache_of_checkout(const char *folder, unsigned least_strip);
 
 /*
- * For text that goes into a page, a bundle or JSON, which may be passed on: it then takes only
- * files that the binary's owner could read too. Returns the cache.
+ * Makes the cache take only files that the binary's owner could read too, as text that goes into a
+ * page, a bundle or JSON may be passed on. Returns the cache.
  */
 struct source_cache *source_cache_for_document(struct source_cache *cache);
 
 /* Says that a document holds a file which other users cannot read. */
 void note_private_file(struct runtime *runtime, const char *path);
 
-/* NULL is ignored. */
+/* A NULL cache is ignored. */
 void source_cache_free(struct source_cache *cache);
 
 /* Forgets all texts, so that their images may be freed. No other thread may be using the cache. */
 void source_cache_clear(struct source_cache *cache);
 
-/* NULL if the file cannot be read; -v shows why. */
+/* Returns NULL if the file cannot be read; -v shows why. */
 const struct source_text *source_cache_get(struct source_cache *cache, struct image *image,
                                            const struct source_file *file);
 
-/* For a function of which no source file could be read. */
+/* Call it for a function of which no source file could be read. */
 void note_missing_sources(struct image *image);
 
-/* Untrusted bytes, without the line ending; NULL unless `line` is 1 to line_count. */
+/* Returns untrusted bytes without the line ending, or NULL unless `line` is 1 to line_count. */
 static inline const char *source_text_line(const struct source_text *text, uint32_t line)
 {
 	return line - 1 < text->line_count ? text->content.data + text->line_starts.items[line - 1]

@@ -44,16 +44,16 @@ void symbol_table_merge(struct symbol_table *table, const symbol_vec *more);
 /* Makes the table ready for lookups. */
 void symbol_table_finish(struct symbol_table *table);
 
-/* Of the symbols that cover the address, the one that starts last; or NULL. */
+/* Returns the last to start of the symbols that cover the address, or NULL. */
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t address);
 
-/* One of the names that lost to the symbol; NULL once `index` is past the last. */
+/* Returns one of the names that lost to the symbol; NULL once `index` is past the last. */
 const struct symbol_alias *symbol_table_alias(const struct symbol_table *table,
                                               const struct symbol *symbol, size_t index);
 
 void symbol_table_free(struct symbol_table *table);
 
-/* Where a symbol without a size ends if nothing follows it. */
+/* Returns where a symbol without a size ends if nothing follows it. */
 static inline uint64_t symbol_end_without_successor(uint64_t start)
 {
 	return align_up(start, 4096) + 4096;

@@ -16,14 +16,14 @@ enum {
 struct known_type {
 	struct data_type type; /* first, so that it leads back here */
 	struct data_info *data;
-	struct entry_place pointee; /* read only when asked for, since pointers lead everywhere */
+	struct entry_ref pointee; /* read only when asked for, since pointers lead everywhere */
 };
 
 typedef VEC(struct data_member) member_vec;
 
 static const struct known_type unknown_type = {.type = {.kind = TYPE_UNKNOWN, .name = "?"}};
 
-static const struct known_type *read_type(struct data_info *data, struct entry_place place,
+static const struct known_type *read_type(struct data_info *data, struct entry_ref ref,
                                           unsigned depth);
 
 static const struct known_type *read_type_of(struct data_info *data, const struct entry *entry,
@@ -36,7 +36,7 @@ static void name_type(struct known_type *known, const struct entry *entry,
                       unsigned outer_dimensions)
 {
 	AUTO(strbuf_free) struct strbuf name = {0};
-	add_type_name(&name, entry_place(entry), outer_dimensions);
+	add_type_name(&name, entry_ref(entry), outer_dimensions);
 	known->type.name = arena_strdup(&known->data->storage, strbuf_string(&name));
 }
 
@@ -90,7 +90,7 @@ static const struct known_type *read_array(struct data_info *data, const struct 
 	return element;
 }
 
-/* False for a virtual base. */
+/* Returns false for a virtual base. */
 static bool read_member_offset(const struct entry *entry, uint64_t *offset)
 {
 	const struct attribute *location = entry_attribute(entry, DW_AT_data_member_location);
@@ -159,8 +159,8 @@ static const struct known_type *read_declared(struct data_info *data, const stru
                                               unsigned depth)
 {
 	AUTO(strbuf_free) struct strbuf name = {0};
-	struct entry_place definition = {0};
-	if (add_qualified_name(&name, entry_place(entry)))
+	struct entry_ref definition = {0};
+	if (add_qualified_name(&name, entry_ref(entry)))
 		definition = data_find_definition(data, strbuf_string(&name));
 	return definition.unit ? read_type(data, definition, depth + 1)
 	                       : new_type(data, entry, TYPE_UNKNOWN, 0);
@@ -175,7 +175,7 @@ static const struct known_type *read_aggregate(struct data_info *data, const str
 	    new_type(data, entry, entry->tag == DW_TAG_union_type ? TYPE_UNION : TYPE_STRUCT, 0);
 	AUTO_VEC member_vec members = {0};
 	struct entry child;
-	for (struct walk walk = walk_from(entry_place(entry)); walk_next_child(&walk, &child);) {
+	for (struct walk walk = walk_from(entry_ref(entry)); walk_next_child(&walk, &child);) {
 		if (child.tag == DW_TAG_member || child.tag == DW_TAG_inheritance)
 			add_member(data, &child, depth, &members);
 		if (child.tag == DW_TAG_variant_part) { /* a Rust enum: its fields depend on its value */
@@ -222,7 +222,7 @@ static const struct known_type *read_simple(struct data_info *data, const struct
 static const struct known_type *read_new_type(struct data_info *data, const struct entry *entry,
                                               unsigned depth)
 {
-	struct entry_place in_type_unit = entry_reference(entry, DW_AT_signature);
+	struct entry_ref in_type_unit = entry_reference(entry, DW_AT_signature);
 	if (in_type_unit.unit)
 		return read_type(data, in_type_unit, depth + 1);
 	if (tag_is_qualifier(entry->tag))
@@ -237,15 +237,15 @@ static const struct known_type *read_new_type(struct data_info *data, const stru
 }
 
 /* Called with the lock. */
-static const struct known_type *read_type(struct data_info *data, struct entry_place place,
+static const struct known_type *read_type(struct data_info *data, struct entry_ref ref,
                                           unsigned depth)
 {
-	if (!place.unit)
+	if (!ref.unit)
 		return &unknown_type;
-	uint64_t key[] = {(uintptr_t)place.unit, place.offset};
+	uint64_t key[] = {(uintptr_t)ref.unit, ref.offset};
 	uint64_t *slot = key_table_at(&data->types, key);
 	if (*slot == BEING_READ || (!*slot && depth > DEEPEST_TYPE)) {
-		unit_damaged(place.unit, "a type that holds itself or is nested too deeply");
+		unit_damaged(ref.unit, "a type that holds itself or is nested too deeply");
 		return &unknown_type;
 	}
 	if (*slot)
@@ -253,15 +253,15 @@ static const struct known_type *read_type(struct data_info *data, struct entry_p
 	*slot = BEING_READ;
 	struct entry entry;
 	const struct known_type *known =
-	    entry_read_at(place, &entry) ? read_new_type(data, &entry, depth) : &unknown_type;
+	    entry_read_at(ref, &entry) ? read_new_type(data, &entry, depth) : &unknown_type;
 	*key_table_at(&data->types, key) = (uintptr_t)known;
 	return known;
 }
 
-const struct data_type *data_type_at(struct data_info *data, struct entry_place place)
+const struct data_type *data_type_at(struct data_info *data, struct entry_ref ref)
 {
 	LOCK_SCOPE(&data->lock);
-	return &read_type(data, place, 0)->type;
+	return &read_type(data, ref, 0)->type;
 }
 
 static const struct data_type *known_or_null(const struct data_type *type)
@@ -275,7 +275,7 @@ uint64_t data_type_identity(const struct data_type *type)
 	                 type->members_hash);
 }
 
-/* NULL unless the type is a pointer to a known type. */
+/* Returns NULL unless the type is a pointer to a known type. */
 static const struct data_type *data_type_pointee(const struct data_type *type)
 {
 	const struct known_type *known = (const struct known_type *)type;

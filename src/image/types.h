@@ -42,7 +42,7 @@ struct data_type {
 	size_t member_count;
 };
 
-/* Equal for types of one name, size and layout. */
+/* The result is equal for types of one name, size and layout. */
 uint64_t data_type_identity(const struct data_type *type);
 
 /* The struct, class or union with that tag; NULL if there is none, or several that differ. */
@@ -64,9 +64,8 @@ struct data_field {
 bool data_type_field_at(const struct data_type *type, uint64_t offset, struct data_field *field,
                         struct strbuf *path);
 
-/* Whether the byte at `offset` is in an array: the object itself, or a member at any depth. */
+/* Tells whether the byte at `offset` is in an array: the object, or a member at any depth. */
 bool data_type_has_array_at(const struct data_type *type, uint64_t offset);
 
-/* What the pointer that starts at `offset` in the type points to; NULL if there is no such pointer.
- */
+/* Returns the target type of the pointer at `offset` in the type, or NULL if none starts there. */
 const struct data_type *data_type_pointee_at(const struct data_type *type, uint64_t offset);

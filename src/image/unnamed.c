@@ -90,7 +90,7 @@ static void make_index(void *argument)
 	directory_build(&functions->directory, functions->count, start_of, functions);
 }
 
-/* 0 if the entry is malformed. */
+/* Returns 0 if the entry is malformed. */
 static uint64_t end_of(const struct unnamed_functions *functions, size_t index)
 {
 	if (!functions->table.size)

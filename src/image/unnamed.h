@@ -10,7 +10,7 @@
 #include "image/eh_frame.h"
 #include "image/symbol_table.h"
 
-/* Zeroed, with the first three members set, it is ready. Thread-safe. */
+/* It is ready when zeroed, with the first three members set. It is thread-safe. */
 struct unnamed_functions {
 	const struct elf_file *file; /* NULL if there are none */
 	const struct symbol_table *named;
@@ -29,7 +29,7 @@ struct unnamed_functions {
 	struct arena arena;
 };
 
-/* For an address that no named symbol covers. NULL if no unwind entry does either. */
+/* Takes an address that no named symbol covers. Returns NULL if no unwind entry does either. */
 const struct symbol *unnamed_function_at(struct unnamed_functions *functions, uint64_t address);
 
 void unnamed_functions_free(struct unnamed_functions *functions);

@@ -14,7 +14,7 @@
 struct global {
 	uint64_t address;
 	size_t rank; /* of its unit */
-	struct entry_place place;
+	struct entry_ref ref;
 	_Atomic(const char *) name;
 };
 
@@ -52,7 +52,7 @@ static void find_globals(void *context, unsigned worker, size_t rank)
 			continue;
 		LOCK_SCOPE(&search->lock);
 		vec_push(&search->data->globals,
-		         (struct global){.address = address, .rank = rank, .place = entry_place(&entry)});
+		         (struct global){.address = address, .rank = rank, .ref = entry_ref(&entry)});
 	}
 }
 
@@ -60,7 +60,7 @@ static int compare_globals(const void *left, const void *right)
 {
 	const struct global *a = left, *b = right;
 	return COMPARE(a->address, b->address)
-	           ?: COMPARE(a->rank, b->rank) ?: COMPARE(a->place.offset, b->place.offset);
+	           ?: COMPARE(a->rank, b->rank) ?: COMPARE(a->ref.offset, b->ref.offset);
 }
 
 static void read_globals(void *argument)
@@ -70,12 +70,12 @@ static void read_globals(void *argument)
 	vec_sort(&search.data->globals, compare_globals);
 }
 
-/* NULL for a string literal, which clang describes as a variable. */
+/* Returns NULL for a string literal, which clang describes as a variable. */
 static const char *name_of(struct data_info *data, struct global *global)
 {
 	const char *kept = atomic_load_explicit(&global->name, memory_order_acquire);
 	AUTO(strbuf_free) struct strbuf name = {0};
-	if (kept || !add_qualified_name(&name, global->place))
+	if (kept || !add_qualified_name(&name, global->ref))
 		return kept;
 	LOCK_SCOPE(&data->lock);
 	kept = arena_strdup(&data->storage, strbuf_string(&name));
@@ -100,7 +100,7 @@ void image_variables_in(struct image *image, uint64_t start, uint64_t end,
 			break;
 		if (covered > start && global->address < covered)
 			continue;
-		const struct data_type *type = data_type_at(data, entry_declaration(global->place).type);
+		const struct data_type *type = data_type_at(data, entry_declaration(global->ref).type);
 		const char *name = name_of(data, global);
 		if (name && type->size && global->address + type->size > covered) {
 			vec_push(variables, (struct data_variable){name, global->address, type});
@@ -122,7 +122,7 @@ struct binding {
 
 struct frame {
 	struct data_info *data;
-	struct entry_place function;
+	struct entry_ref function;
 	const struct binding *bindings;
 	size_t count;
 };
@@ -130,18 +130,18 @@ struct frame {
 struct frame_reader {
 	VEC(struct binding) bindings;
 	located_vec locations;
-	address_range_vec spans; /* of the open blocks, one after the other */
+	address_range_vec ranges; /* of the open blocks, one after the other */
 	VEC(struct open_block {
 		int depth;
-		size_t first_span;
+		size_t first_range;
 	}) blocks;
 };
 
 static void add_bindings(struct frame_reader *reader, const struct entry *entry, unsigned name)
 {
-	size_t first = vec_last(&reader->blocks)->first_span;
+	size_t first = vec_last(&reader->blocks)->first_range;
 	reader->locations.count = 0;
-	entry_add_locations(entry, name, reader->spans.items + first, reader->spans.count - first,
+	entry_add_locations(entry, name, reader->ranges.items + first, reader->ranges.count - first,
 	                    &reader->locations);
 	vec_each (item, &reader->locations) {
 		struct cursor expression = cursor_over(item->expression, entry->unit->file->swap);
@@ -153,25 +153,25 @@ static void add_bindings(struct frame_reader *reader, const struct entry *entry,
 	}
 }
 
-static void read_bindings(struct frame_reader *reader, struct entry_place function)
+static void read_bindings(struct frame_reader *reader, struct entry_ref function)
 {
 	struct entry entry;
 	int nested_function_depth = 0;
-	vec_reserve(&reader->spans, 1);
+	vec_reserve(&reader->ranges, 1);
 	for (struct walk walk = walk_from(function); walk_next(&walk);) {
 		if (nested_function_depth && walk.depth > nested_function_depth)
 			continue;
 		nested_function_depth = walk.tag == DW_TAG_subprogram ? walk.depth : 0;
 		while (reader->blocks.count && vec_last(&reader->blocks)->depth >= walk.depth)
-			reader->spans.count = reader->blocks.items[--reader->blocks.count].first_span;
+			reader->ranges.count = reader->blocks.items[--reader->blocks.count].first_range;
 		bool is_block = !walk.depth || walk.tag == DW_TAG_lexical_block ||
 		                walk.tag == DW_TAG_inlined_subroutine;
 		bool is_variable = walk.tag == DW_TAG_variable || walk.tag == DW_TAG_formal_parameter;
 		if (!(is_block || is_variable) || !walk_read(&walk, &entry))
 			continue;
 		if (is_block) {
-			vec_push(&reader->blocks, (struct open_block){walk.depth, reader->spans.count});
-			entry_add_spans(&entry, 0, &reader->spans);
+			vec_push(&reader->blocks, (struct open_block){walk.depth, reader->ranges.count});
+			entry_add_ranges(&entry, 0, &reader->ranges);
 		}
 		add_bindings(reader, &entry, walk.depth ? DW_AT_location : DW_AT_frame_base);
 		if (reader->bindings.count > BINDING_LIMIT) {
@@ -188,7 +188,7 @@ static struct frame frame_at(struct image *image, uint64_t address)
 	const struct scope *scope = unit ? scopes_at(unit_scopes(unit), address) : NULL;
 	if (!scope)
 		return (struct frame){0};
-	struct entry_place function = {unit_scopes(unit)->unit, scope->real->offset};
+	struct entry_ref function = {unit_scopes(unit)->unit, scope->real->offset};
 	LOCK_SCOPE(&data->lock);
 	uint64_t *kept = key_table_at(&data->frames, (uint64_t[]){(uintptr_t)scope->real});
 	if (!kept[0]) {
@@ -199,7 +199,7 @@ static struct frame frame_at(struct image *image, uint64_t address)
 		kept[1] = reader.bindings.count;
 		vec_free(&reader.bindings);
 		vec_free(&reader.locations);
-		vec_free(&reader.spans);
+		vec_free(&reader.ranges);
 		vec_free(&reader.blocks);
 	}
 	return (struct frame){data, function, (const struct binding *)(uintptr_t)kept[0], kept[1]};
@@ -226,7 +226,7 @@ static bool object_of(const struct frame *frame, const struct binding *binding, 
 {
 	const struct location *location = &binding->location;
 	struct declaration declaration =
-	    entry_declaration((struct entry_place){frame->function.unit, binding->variable});
+	    entry_declaration((struct entry_ref){frame->function.unit, binding->variable});
 	const struct data_type *type = data_type_at(frame->data, declaration.type);
 	*object = (struct data_object){declaration.name, location->is_value, type, distance};
 	if (!location->is_value) {

@@ -1,7 +1,7 @@
 /*
- * Which variable or object a memory access touches, by its data address or by the base register of
- * its instruction. Only what the debug information states is given. Thread-safe; results live as
- * long as the image set.
+ * Finds which variable or object a memory access touches, by its data address or by the base
+ * register of its instruction. Only what the debug information states is given. Thread-safe;
+ * results live as long as the image set.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
- * What a memory sample's data source word says happened, whether it comes as the old level mask or
- * as a level number. Unlike the word's bits, each answer here excludes the others.
+ * Decodes a memory sample's data source word, whether it comes as the old level mask or as a level
+ * number. Unlike the word's bits, each answer here excludes the others.
  */
 #pragma once
 
@@ -32,7 +32,7 @@ enum access_level {
 	LEVEL_UNKNOWN,
 };
 
-/* Where a load's data came from. */
+/* An origin says where a load's data came from. */
 enum origin {
 	FROM_L1,
 	FROM_FILL_BUFFER,
@@ -62,8 +62,7 @@ struct access {
 
 struct access access_decode(uint64_t source);
 
-/* The word's level number, corrected where the rest of the word contradicts it; 0 if it has none.
- */
+/* Returns the word's level number, corrected where its other bits contradict it; 0 if none. */
 unsigned access_level_number(uint64_t source);
 
 /* Another core had the line. */
@@ -76,7 +75,7 @@ static inline bool origin_is_contended(enum origin origin)
 /* "local HITM" */
 const char *origin_name(enum origin origin);
 
-/* Whether the event has one sample for each sampled access; a trace's other classes repeat them. */
+/* Tells whether the event has one sample for each access; a trace's other classes repeat them. */
 bool event_has_accesses(const struct event *event);
 
 /* Fails, saying how to record them, unless an event has accesses with their data addresses. */

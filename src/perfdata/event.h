@@ -1,4 +1,4 @@
-/* One event of a recording: what was counted, and what each of its samples holds. */
+/* An event of a recording says what was counted, and what each of its samples holds. */
 #pragma once
 
 #include "arch/arch.h"
@@ -36,7 +36,7 @@ static inline unsigned attr_precision(const struct event_attr *attr)
 	return bit_field(attr->flags, ATTR_PRECISE_IP, 2);
 }
 
-/* From an attribute of any length: what is missing is zero, what is newer is dropped. */
+/* Decodes an attribute of any length. What is missing is zero, and what is newer is dropped. */
 struct event_attr attr_decode(struct bytes bytes, bool swap);
 
 /* Appends attr->size bytes. Without `swap` they are what perf_event_open takes. */
@@ -57,10 +57,10 @@ struct event {
 	bool has_skid;          /* a sample's address lies after the instruction that caused it */
 };
 
-/* Whether the PMUs of an architecture act on precise_ip. The others accept it and ignore it. */
+/* Tells whether the PMUs act on precise_ip. An unknown (NULL) architecture's are taken to. */
 bool arch_heeds_precision(const struct arch *arch);
 
-/* For `has_skid` of a recorded event. `arch` may be NULL. */
+/* Works out `has_skid` for a recorded event. `arch` may be NULL. */
 bool event_skids_on(const struct event *event, const struct arch *arch);
 
 static inline bool event_samples(const struct event *event, uint64_t fields)

@@ -6,13 +6,13 @@
 /* "CPU_TOPOLOGY"; NULL for one that hotlens does not know. */
 const char *feature_name(uint64_t feature);
 
-/* The recorded machine's name for an attribute type, such as "cpu_core"; or NULL. */
+/* Returns the recorded machine's name for an attribute type, such as "cpu_core"; or NULL. */
 const char *recording_pmu_name(const struct recording *recording, uint32_t type);
 
 /* A capability of the PMU called "cpu" or, failing that, of the first that has it; or NULL. */
 const char *recording_pmu_capability(const struct recording *recording, const char *name);
 
-/* One moment by the clock of the samples and by the calendar, in nanoseconds. */
+/* This is one moment by the clock of the samples and by the calendar, in nanoseconds. */
 struct clock_reference {
 	uint32_t clock;
 	uint64_t time_of_day, time;

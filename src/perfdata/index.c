@@ -44,7 +44,7 @@ enum {
 	PREFETCH_DISTANCE = 1024,
 };
 
-struct course {
+struct lane_set {
 	struct bytes records;
 	size_t first;
 	bool swap;
@@ -52,12 +52,12 @@ struct course {
 	struct runtime *runtime;
 };
 
-static inline bool looks_like_records(const struct course *course, size_t at)
+static inline bool looks_like_records(const struct lane_set *lane_set, size_t at)
 {
-	for (int i = 0; i < CONVINCING_RECORDS && at + RECORD_HEADER_SIZE <= course->records.size;
+	for (int i = 0; i < CONVINCING_RECORDS && at + RECORD_HEADER_SIZE <= lane_set->records.size;
 	     i++) {
-		uint32_t type = load_u32(course->records.data + at, course->swap);
-		uint16_t size = load_u16(course->records.data + at + 6, course->swap);
+		uint32_t type = load_u32(lane_set->records.data + at, lane_set->swap);
+		uint16_t size = load_u16(lane_set->records.data + at + 6, lane_set->swap);
 		if (LIKELY(type - 1 >= RECORD_TOOL_END || !size || size % 8))
 			return false;
 		at += size;
@@ -65,15 +65,15 @@ static inline bool looks_like_records(const struct course *course, size_t at)
 	return true;
 }
 
-static void guess_start(const struct course *course, struct lane *lane)
+static void guess_start(const struct lane_set *lane_set, struct lane *lane)
 {
 	size_t at = lane->start, limit = MIN(lane->goal, at + RECORD_MAX_SIZE);
-	while (at != course->first && at < limit && !looks_like_records(course, at))
+	while (at != lane_set->first && at < limit && !looks_like_records(lane_set, at))
 		at += 8;
 	lane->start = lane->end = at < limit ? at : lane->goal;
 }
 
-/* False once the lane has ended. */
+/* Returns false once the lane has ended. */
 static inline bool hop(struct bytes records, bool swap, struct lane *lane)
 {
 	struct record record;
@@ -93,46 +93,47 @@ static inline bool hop(struct bytes records, bool swap, struct lane *lane)
 }
 
 /* The unused end of a stack's copy may hold the remains of older records, which lead nowhere. */
-static bool guess_again(const struct course *course, struct lane *lane)
+static bool guess_again(const struct lane_set *lane_set, struct lane *lane)
 {
 	if (lane->end >= lane->goal)
 		return false;
 	lane->start = (lane->end + 8) & ~(size_t)7;
 	lane->samples = lane->others.count = 0;
-	guess_start(course, lane);
+	guess_start(lane_set, lane);
 	return true;
 }
 
 static void hop_abreast(void *context, unsigned worker, size_t index)
 {
 	(void)worker;
-	const struct course *course = context;
-	const struct bytes records = course->records;
-	const bool swap = course->swap;
-	struct lane *lanes = course->lanes.items + index * LANES_ABREAST, *running[LANES_ABREAST];
-	size_t count = MIN(course->lanes.count - index * LANES_ABREAST, LANES_ABREAST);
+	const struct lane_set *lane_set = context;
+	const struct bytes records = lane_set->records;
+	const bool swap = lane_set->swap;
+	struct lane *lanes = lane_set->lanes.items + index * LANES_ABREAST, *running[LANES_ABREAST];
+	size_t count = MIN(lane_set->lanes.count - index * LANES_ABREAST, LANES_ABREAST);
 	struct bytes own = {records.data + lanes->start, lanes[count - 1].goal - lanes->start};
 	for (size_t i = 0; i < count; i++)
-		guess_start(course, running[i] = &lanes[i]);
+		guess_start(lane_set, running[i] = &lanes[i]);
 	while (count)
 		for (size_t i = 0; i < count; i++)
-			if (UNLIKELY(!hop(records, swap, running[i])) && !guess_again(course, running[i]))
+			if (UNLIKELY(!hop(records, swap, running[i])) && !guess_again(lane_set, running[i]))
 				running[i] = running[--count];
 	file_release_pages(own);
-	progress_advance(course->runtime, own.size);
+	progress_advance(lane_set->runtime, own.size);
 }
 
 /* Cuts the bytes from `first` on, where a record starts, into lanes of `width` bytes. */
 static lane_vec lanes_hop(struct bytes records, size_t first, size_t width, bool swap,
                           struct runtime *runtime)
 {
-	struct course course = {records, first, swap, {0}, runtime};
+	struct lane_set lane_set = {records, first, swap, {0}, runtime};
 	for (size_t start = first; start < records.size; start += width)
-		vec_push(&course.lanes,
+		vec_push(&lane_set.lanes,
 		         (struct lane){.start = start, .goal = MIN(start + width, records.size)});
 	parallel_each(MIN(runtime->threads, MOST_THREADS),
-	              (course.lanes.count + LANES_ABREAST - 1) / LANES_ABREAST, hop_abreast, &course);
-	return course.lanes;
+	              (lane_set.lanes.count + LANES_ABREAST - 1) / LANES_ABREAST, hop_abreast,
+	              &lane_set);
+	return lane_set.lanes;
 }
 
 static void lanes_free(lane_vec *lanes)
@@ -238,7 +239,7 @@ static struct error *decompress_record(struct decompressor *decompressor,
 static void index_report_stop(const struct record_run *run, uint64_t offset, enum framing framing,
                               struct runtime *runtime)
 {
-	uint64_t place = run->file_offset + offset, left = run->bytes.size - offset;
+	uint64_t file_offset = run->file_offset + offset, left = run->bytes.size - offset;
 	const char *where = run->decompressed ? " of the decompressed records" : "";
 	if (framing == FRAMING_CUT && run->ending == RUN_KNOWN_SHORT)
 		return;
@@ -246,7 +247,7 @@ static void index_report_stop(const struct record_run *run, uint64_t offset, enu
 		runtime_say(runtime, SEVERITY_WARNING,
 		            "%s is truncated: it ends inside the record at offset 0x%" PRIx64
 		            "%s. Every whole record is used",
-		            run->path, place, where);
+		            run->path, file_offset, where);
 		return;
 	}
 	const char *cause = framing == FRAMING_CUT ? "a record runs past the end of the data"
@@ -256,7 +257,7 @@ static void index_report_stop(const struct record_run *run, uint64_t offset, enu
 	runtime_say(runtime, SEVERITY_DAMAGE,
 	            "%s: at offset 0x%" PRIx64 "%s: %s; the %" PRIu64
 	            " bytes from there on are not used",
-	            run->path, place, where, cause, left);
+	            run->path, file_offset, where, cause, left);
 }
 
 static struct error *copy_records(struct decompressor *decompressor, struct recording *recording)

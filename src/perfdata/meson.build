@@ -1,7 +1,6 @@
 sources += files(
   'access.c',
   'data_source.c',
-  'describe.c',
   'event.c',
   'features.c',
   'index.c',

@@ -76,16 +76,16 @@ struct record_run {
 	bool decompressed;
 };
 
-/* header.c: the byte order, a file's events and feature sections, and where the records are. */
+/* Adds an event from a file's header or from a pipe's record. */
 struct error *header_add_event(struct recording *recording, const struct event_attr *attr,
                                struct bytes ids) MUST_CHECK;
 
-/* index.c: adds a run's segments, chunks and side records. */
+/* Adds a run's segments, chunks and side records. */
 struct error *index_run(struct recording *recording, const struct record_run *run,
                         struct runtime *runtime) MUST_CHECK;
 
-/* describe.c: events, names, groups, binaries and losses, from features and side records. */
+/* Reads events, names, groups, binaries and losses, from features and side records. */
 struct error *describe_recording(struct recording *recording, struct runtime *runtime) MUST_CHECK;
 
-/* visit.c: what each chunk needs from before it, for leader sampling. */
+/* Finds what each chunk needs from before it, for leader sampling. */
 void counters_carry(struct recording *recording);

@@ -118,7 +118,7 @@ struct record recording_record_at(const struct recording *recording, uint64_t po
 struct error *recording_error(const struct recording *recording, uint64_t position,
                               const char *format, ...) PRINTF_LIKE(3) MUST_CHECK;
 
-/* The same for a feature section that is malformed, by its first byte. */
+/* Returns the error for a malformed feature section, which is given by its first byte. */
 struct error *recording_section_error(const struct recording *recording, const uint8_t *section,
                                       const char *name) MUST_CHECK;
 
@@ -136,13 +136,13 @@ bool record_walk_next(struct record_walk *walk, struct record *record);
 void recording_release(const struct recording *recording, const struct chunk *chunk);
 
 /*
- * The same for workers that take the chunks in order, at most `lag` at a time. A fault maps the
- * pages beside it too, so those of earlier chunks have come back.
+ * Releases a chunk for workers that take the chunks in order, at most `lag` at a time. A fault maps
+ * the pages beside it too, so those of earlier chunks have come back.
  */
 void recording_release_behind(const struct recording *recording, const struct chunk *chunk,
                               size_t lag);
 
-/* The same for any bytes at a position, with the pages that the kernel maps in beside them. */
+/* Releases any bytes at a position, with the pages that the kernel maps in beside them. */
 void recording_release_around(const struct recording *recording, uint64_t position, uint64_t size);
 
 /*
@@ -152,10 +152,10 @@ void recording_release_around(const struct recording *recording, uint64_t positi
 struct record recording_record_onward(const struct recording *recording, uint64_t position,
                                       const struct chunk **chunk);
 
-/* The event that an id belongs to, or NO_ID. */
+/* Returns the event that an id belongs to, or NO_ID. */
 uint32_t recording_event_of_id(const struct recording *recording, uint64_t id);
 
-/* Whether any event's samples hold any of the fields. */
+/* Tells whether any event's samples hold any of the fields. */
 bool recording_samples(const struct recording *recording, uint64_t fields);
 
 /* A cursor over a feature's section, which is empty if the feature is absent. */
@@ -168,5 +168,5 @@ static inline struct cursor recording_feature(const struct recording *recording,
 /* Reads a feature's length-prefixed string; "" and an overrun if it is malformed. */
 const char *cursor_feature_string(struct cursor *cursor);
 
-/* A feature that is one string, such as FEATURE_HOSTNAME; NULL if absent. */
+/* Returns a feature that is one string, such as FEATURE_HOSTNAME; NULL if absent. */
 const char *recording_feature_string(const struct recording *recording, enum feature feature);

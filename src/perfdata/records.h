@@ -3,7 +3,7 @@
 
 #include "perfdata/recording.h"
 
-/* What follows a kernel record when events have sample_id_all. Absent fields are as in a sample. */
+/* A trailer follows a kernel record with sample_id_all. Absent fields are as in a sample. */
 struct record_trailer {
 	uint32_t event; /* NO_ID if the id is unknown */
 	int32_t pid, tid, cpu;
@@ -63,7 +63,7 @@ struct decoded_record {
 	};
 };
 
-/* For any kernel record but a sample; types with no member above give only their trailer. */
+/* Decodes any kernel record but a sample. Types with no member above give only their trailer. */
 struct error *record_decode(const struct recording *recording, const struct record *record,
                             struct decoded_record *decoded) MUST_CHECK;
 

@@ -110,7 +110,7 @@ static void join_deferred(struct sample_reader *reader)
 	sample->chain_count = reader->chain.count;
 }
 
-/* False if the fields after the chain cannot be found. */
+/* Returns false if the fields after the chain cannot be found. */
 static inline bool parse_chain(struct sample_reader *reader, struct cursor *cursor, uint64_t type)
 {
 	struct sample *sample = &reader->sample;
@@ -325,7 +325,7 @@ enum {
 	LAST_WORDS,
 };
 
-/* False if a counter's last reading in the file is of a later time. */
+/* Returns false if a counter's last reading in the file is of a later time. */
 static bool carry_sample(struct recording *recording, struct key_table *last,
                          const struct sample *sample, size_t chunk_number)
 {
@@ -430,7 +430,7 @@ static struct error *visit_counters(struct sample_reader *reader, sample_visitor
 	return NULL;
 }
 
-/* Of a record that is too long to be read whole, such as one with a stack, only its two ends. */
+/* Prefetches only the two ends of a record too long to be read whole, such as one with a stack. */
 static inline void prefetch_ahead(const struct record_walk *walk, size_t last_size)
 {
 	const uint8_t *ahead = walk->at + (last_size < PREFETCH_DISTANCE ? PREFETCH_DISTANCE : 0);

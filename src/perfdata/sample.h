@@ -118,13 +118,12 @@ struct sample {
 	uint64_t lookup_time; /* if not 0, the time whose names and mappings apply */
 	uint32_t branch_kind; /* enum branch_kind, of the instruction at `ip`; its target is `addr` */
 	uint8_t simd;         /* enum simd_flag */
-	uint16_t
-	    call_depth; /* of a branch: the calls in progress, with the one that it makes or ends */
+	uint16_t call_depth;  /* the calls in progress, with one that a branch makes or ends */
 	struct bytes instruction;
 	uint64_t instruction_count, cycle_count; /* since the last sample that had them, for IPC */
 };
 
-/* One worker's parsing state. A sample's arrays last until the reader's next call. */
+/* A reader is one worker's parsing state. A sample's arrays last until its next call. */
 struct sample_reader {
 	const struct recording *recording;
 	struct sample sample;
@@ -148,7 +147,7 @@ void sample_reader_free(struct sample_reader *reader);
 /* Parses a RECORD_SAMPLE into reader->sample. Its event is NO_ID if its id is unknown. */
 struct error *sample_parse(struct sample_reader *reader, const struct record *record) MUST_CHECK;
 
-/* For a pass before the one that reports damage: false unless it is a sound sample of an event. */
+/* Reports no damage, as a later pass will. Returns false unless the sample is sound and known. */
 bool sample_parse_quietly(struct sample_reader *reader, const struct record *record);
 
 typedef struct error *sample_visitor(void *context, const struct sample *sample);

@@ -9,7 +9,7 @@ struct aux_clock {
 	uint64_t shift, multiplier, zero, cycles, mask;
 };
 
-/* From the hardware's counter to the time of the other records. */
+/* Converts from the hardware's counter to the time of the other records. */
 static inline uint64_t aux_clock_time(const struct aux_clock *clock, uint64_t ticks)
 {
 	if (clock->is_short)

@@ -29,7 +29,7 @@ static void add_cpus(struct numa_map *map, uint32_t node, const char *list)
 	for (char *end; *list >= '0' && *list <= '9'; list = end + (*end == ',')) {
 		uint64_t first = strtoull(list, &end, 10);
 		uint64_t last = *end == '-' ? strtoull(end + 1, &end, 10) : first;
-		vec_push(&map->cpus, (struct node_span){first, last, node});
+		vec_push(&map->cpus, (struct node_range){first, last, node});
 	}
 }
 
@@ -40,11 +40,11 @@ static void add_blocks(struct numa_map *map, uint32_t node, uint64_t block_size,
 	for (uint64_t base = 0; base < bits && !cursor->overrun; base += 64) {
 		for (uint64_t word = cursor_u64(cursor); word; word &= word - 1) {
 			uint64_t start = (base + __builtin_ctzll(word)) * block_size;
-			struct node_span *last = map->memory.count ? vec_last(&map->memory) : NULL;
+			struct node_range *last = map->memory.count ? vec_last(&map->memory) : NULL;
 			if (last && last->node == node && last->last + 1 == start)
 				last->last += block_size;
 			else
-				vec_push(&map->memory, (struct node_span){start, start + block_size - 1, node});
+				vec_push(&map->memory, (struct node_range){start, start + block_size - 1, node});
 		}
 	}
 }
@@ -76,10 +76,10 @@ void numa_map_free(struct numa_map *map)
 	vec_free(&map->memory);
 }
 
-static uint32_t node_at(const struct node_span *spans, size_t count, uint64_t value)
+static uint32_t node_at(const struct node_range *ranges, size_t count, uint64_t value)
 {
-	size_t reached = count_at_most(spans, count, sizeof *spans, value);
-	return reached && value <= spans[reached - 1].last ? spans[reached - 1].node : NO_ID;
+	size_t reached = count_at_most(ranges, count, sizeof *ranges, value);
+	return reached && value <= ranges[reached - 1].last ? ranges[reached - 1].node : NO_ID;
 }
 
 uint32_t numa_node_of_cpu(const struct numa_map *map, uint32_t cpu)

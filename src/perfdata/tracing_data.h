@@ -17,7 +17,7 @@ struct tracing_data {
 	VEC(struct tracing_format) formats;
 };
 
-/* False if the section is malformed; what precedes the fault is kept. */
+/* Returns false if the section is malformed; what precedes the fault is kept. */
 bool tracing_data_read(struct tracing_data *data, struct bytes section);
 void tracing_data_free(struct tracing_data *data);
 

@@ -34,7 +34,7 @@ static void encode_padded(struct encoder *encoder, struct bytes bytes, size_t si
 	strbuf_repeat(&encoder->bytes, 0, size - bytes.size);
 }
 
-static void encode_string(struct encoder *encoder, const char *text)
+void encode_string(struct encoder *encoder, const char *text)
 {
 	strbuf_add(&encoder->bytes, text, strlen(text) + 1);
 }
@@ -522,7 +522,7 @@ struct error *writer_checkpoint(struct writer *writer)
 	return writer->options.pipe ? NULL : rewrite_header(writer, false);
 }
 
-/* With an AUXTRACE's payload. 0 if the header cannot be read. */
+/* The size includes an AUXTRACE's payload. It is 0 if the header cannot be read. */
 static uint64_t size_of_written_record(const struct writer *writer, uint64_t offset)
 {
 	uint8_t start[RECORD_HEADER_SIZE + 8] = {0};

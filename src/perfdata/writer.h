@@ -12,8 +12,9 @@ struct encoder {
 
 void encode_u32(struct encoder *encoder, uint32_t value);
 void encode_u64(struct encoder *encoder, uint64_t value);
+void encode_string(struct encoder *encoder, const char *text); /* with its NUL */
 
-/* Zeros if `words` is NULL. */
+/* Appends zeros if `words` is NULL. */
 void encode_words(struct encoder *encoder, const unaligned_u64 *words, size_t count);
 
 #define ENCODE_WORDS(encoder, ...)                         \
@@ -32,7 +33,7 @@ void encode_feature_string(struct encoder *encoder, const char *text);
 size_t encode_record_begin(struct encoder *encoder, uint32_t type, uint16_t misc);
 void encode_record_end(struct encoder *encoder, size_t begin);
 
-/* Nothing unless the event has sample_id_all. Pads the fields before it. */
+/* Pads the fields and appends the trailer, if the event has sample_id_all. */
 void encode_trailer(struct encoder *encoder, size_t begin, const struct event_attr *attr,
                     const struct record_trailer *trailer);
 
@@ -87,7 +88,7 @@ struct error *writer_begin(struct writer *writer, const struct event *events, si
 /* Writes writer->records, compressed if the options say so, and empties it. */
 struct error *writer_flush(struct writer *writer) MUST_CHECK;
 
-/* The same for records held elsewhere; one may continue in the next call. */
+/* Writes records that are held elsewhere. One may continue in the next call. */
 struct error *writer_add(struct writer *writer, struct bytes records) MUST_CHECK;
 
 /* Writes bytes that are never compressed: tool records, and AUXTRACE with its payload. */
@@ -102,7 +103,7 @@ struct error *writer_finish(struct writer *writer) MUST_CHECK;
  */
 struct error *writer_checkpoint(struct writer *writer) MUST_CHECK;
 
-/* After a failed write: cuts a file back to its last whole record, and leaves it unfinished. */
+/* Cuts a file back to its last whole record after a failed write, and leaves it unfinished. */
 struct error *writer_cut_short(struct writer *writer) MUST_CHECK;
 
 /* A recording that has only events, with which to parse records on their way to a writer. */

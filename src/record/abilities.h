@@ -1,4 +1,4 @@
-/* What works on this machine, for `doctor`. The caller frees each list and its obstacles. */
+/* Finds what works on this machine, for `doctor`. The caller frees each list and its obstacles. */
 #pragma once
 
 #include "record/host.h"
@@ -10,7 +10,7 @@ struct ability {
 
 typedef VEC(struct ability) ability_vec;
 
-/* What this user can record. The events are opened as `record` would, but never started. */
+/* Finds what this user can record. The events are opened as `record` would, but never started. */
 ability_vec abilities_probe(struct host *host);
 
 ability_vec abilities_of_libraries(void);

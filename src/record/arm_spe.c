@@ -40,8 +40,7 @@ static const struct pmu *pmu_on_cpu(const struct sampling_plan *plan, uint32_t c
 	return NULL;
 }
 
-static void describe(struct sampling_plan *plan, const struct time_conversion *time,
-                     struct encoder *out)
+static void describe(struct sampling_plan *plan, const struct aux_clock *time, struct encoder *out)
 {
 	(void)time;
 	struct host *host = plan->host;

@@ -80,8 +80,7 @@ static struct build_id build_id_of_fd(int fd)
 	                     &file);
 }
 
-/* Frees the path. Without a build id, the file's inode must match the mapping's at least so well.
- */
+/* Frees the path. Without a build id, the inode must match the mapping's at least so well. */
 static bool try_file(struct binary_set *set, struct binary *binary, char *path,
                      const struct mmap_record *mapping, enum inode_match least)
 {
@@ -242,8 +241,7 @@ static struct error *cache_kallsyms(const struct cache_entry *entry)
 	return cache_add_bytes(entry, (struct bytes){(const uint8_t *)text.data, text.size});
 }
 
-/* The file at the path is copied if it is still the one, since a file system may share its blocks.
- */
+/* Copies the file at the path if it is still the one, as a file system may share its blocks. */
 static struct error *cache_file(const struct binary *binary, const struct cache_entry *entry)
 {
 	AUTO(close_fd) int fd = -1;

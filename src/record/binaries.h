@@ -56,5 +56,5 @@ void binaries_note_sample(struct binary_set *set, const struct sample *sample);
 /* Lists those that are needed so far in the writer, and caches them. May be called again. */
 void binaries_store(struct binary_set *set, struct writer *writer);
 
-/* For a stream, whose header comes first: lists the kernel and all its modules. */
+/* Lists the kernel and all its modules, for a stream, whose header comes first. */
 void binaries_list_kernel(const struct binary_set *set, struct writer *writer);

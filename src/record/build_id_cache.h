@@ -16,7 +16,7 @@ struct cache_entry {
 /* The path through .build-id, for the caller to free. */
 char *cache_entry_path(const struct cache_entry *entry);
 
-/* Whether the entry is there with at least that size: a stripped copy gives way to a whole one. */
+/* Tells whether the entry has at least that size, as a stripped copy gives way to a whole one. */
 bool cache_has(const struct cache_entry *entry, off_t size);
 
 /* Copies the open file, unless the cache has it. A larger one replaces a stripped one. */

@@ -132,7 +132,7 @@ static const struct {
     [KIND_TRACEPOINT] = {"tracepoint", "tracepoint", "Tracepoint event"},
 };
 
-/* 0 for a word that is a pattern. */
+/* Returns 0 for a word that is a pattern. */
 static uint64_t kind_of_word(const char *word)
 {
 	for (size_t kind = 0; kind < KIND_COUNT; kind++)

@@ -146,8 +146,7 @@ static void describe_tracer(struct sampling_plan *plan, uint32_t cpu, struct enc
 		encode_u64(out, number_or(tracer_text(plan, cpu, "ts_source"), 10, -1));
 }
 
-static void describe(struct sampling_plan *plan, const struct time_conversion *time,
-                     struct encoder *out)
+static void describe(struct sampling_plan *plan, const struct aux_clock *time, struct encoder *out)
 {
 	(void)time;
 	const u32_vec *cpus = traced_cpus(plan);

@@ -186,8 +186,7 @@ static struct running_mean *mean_at(struct counting *counting, size_t index)
 	return &counting->means.items[index];
 }
 
-/* Adds what was counted since the last call. `times` are by enum tool_event; all ones if unknown.
- */
+/* Adds the counts since the last call. `times` are by enum tool_event; all ones if unknown. */
 static void counting_measure(struct counting *counting, const uint64_t *times)
 {
 	size_t next_mean = 0, next_counter = 0;
@@ -301,7 +300,7 @@ static struct error *hand_over(struct counting *counting)
 
 static uint64_t usage_nanoseconds(struct timeval time)
 {
-	return nanoseconds_of((struct timespec){time.tv_sec, time.tv_usec * 1000});
+	return nanoseconds((struct timespec){time.tv_sec, time.tv_usec * 1000});
 }
 
 static void measure(struct counting *counting)
@@ -322,7 +321,7 @@ static void measure(struct counting *counting)
 	counting->last_measured = now;
 }
 
-/* False if the measurement is over before the deadline, which is 0 for none. */
+/* Returns false if the measurement is over before the deadline, which is 0 for none. */
 static bool sleep_until(struct counting *counting, uint64_t deadline)
 {
 	bool watches_tasks = !counting->target.is_command && counting->target.threads.count;

@@ -168,8 +168,7 @@ static uint64_t text_size(const struct existing *existing, const struct build_id
 	return bounds.end > bounds.start ? bounds.end - bounds.start : 0;
 }
 
-/* modules.dep has a line "PATH.ko[.xz]: ..." for each; a file's name may have - where this has _.
- */
+/* modules.dep has a line "PATH.ko[.xz]: ..." for each. A file's name may have - for _. */
 static const char *module_path(struct host *host, const char *folder, const string_vec *lines,
                                const char *name)
 {
@@ -225,8 +224,7 @@ static int compare_starts(const void *left, const void *right)
 	return COMPARE(a->mmap.start, b->mmap.start);
 }
 
-/* A recording that is never finished has no table of build ids, so they go into these records too.
- */
+/* An unfinished recording has no table of build ids, so they go into these records too. */
 static void add_mapping(const struct existing *existing, const struct decoded_record *record)
 {
 	bool has_id = existing->build_ids && record->mmap.build_id.size;
@@ -325,7 +323,7 @@ static bool parse_mapping(char *line, struct mmap_record *mapping)
 	return strlen(mapping->path) < PATH_MAX;
 }
 
-/* False if the thread ended before they were read. */
+/* Returns false if the thread ended before they were read. */
 static bool add_mappings(const struct existing *existing, struct thread_id thread)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/maps", thread.proc_pid, thread.proc_tid);

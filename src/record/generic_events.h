@@ -10,7 +10,7 @@ struct generic_event {
 	const char *description;
 };
 
-/* Ended by a NULL name. Cache events are not among them. */
+/* The list ends with a NULL name. Cache events are not in it. */
 extern const struct generic_event generic_events[];
 
 bool generic_event_find(const char *name, uint32_t *type, uint64_t *config);
@@ -18,7 +18,7 @@ bool generic_event_find(const char *name, uint32_t *type, uint64_t *config);
 /* Makes the event the one of that name, if there is one that its PMU can count. */
 bool generic_event_apply(struct selector *event, const struct host *host, const char *name);
 
-/* Whether a config of EVENT_HW_CACHE names an operation that its cache has. */
+/* Tells whether a config of EVENT_HW_CACHE names an operation that its cache has. */
 bool cache_event_is_valid(uint64_t config);
 
 /* Reads "r1a8" or "r0x1a8". */

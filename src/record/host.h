@@ -1,13 +1,12 @@
 /*
- * What the running machine says of itself in /sys and /proc. $SYSFS_PATH stands for /sys, as it
- * does for perf. Texts live as long as the host. A file that cannot be read counts as absent.
+ * Reads what the running machine says of itself in /sys and /proc. $SYSFS_PATH stands for /sys, as
+ * it does for perf. Texts live as long as the host. A file that cannot be read counts as absent.
  */
 #pragma once
 
+#include "base/clock.h"
 #include "base/runtime.h"
 #include "base/text.h"
-
-#include <time.h>
 
 /* A source of events that the kernel offers. */
 struct pmu {
@@ -32,7 +31,7 @@ struct host {
 void host_open(struct host *host, struct runtime *runtime);
 void host_close(struct host *host);
 
-/* The file that the format names, without its last newline; NULL if absent. */
+/* Returns the file that the format names, without its last newline; NULL if absent. */
 const char *host_text(struct host *host, const char *format, ...) PRINTF_LIKE(2);
 
 /* The number that a text starts with, or `fallback` if it is NULL or starts with none. */
@@ -47,7 +46,7 @@ const char *host_field(struct host *host, const char *text, const char *key);
 /* A setting in /proc/sys/kernel. */
 int64_t host_setting(struct host *host, const char *name, int64_t fallback);
 
-/* Whether perf_event_paranoid is at most `level`, or a capability lifts it. */
+/* Tells whether perf_event_paranoid is at most `level`, or a capability lifts it. */
 bool host_permits(struct host *host, int level);
 
 const struct pmu *host_pmu(const struct host *host, const char *name);
@@ -62,14 +61,7 @@ bool cpu_list_has(const u32_vec *cpus, uint32_t cpu);
 /* The text of an Arm core's MIDR register; NULL on another architecture. */
 const char *host_arm_model(struct host *host, uint32_t cpu);
 
-static inline uint64_t nanoseconds_of(struct timespec time)
-{
-	return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
-}
-
 static inline uint64_t monotonic_now(void)
 {
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return nanoseconds_of(now);
+	return clock_now(CLOCK_MONOTONIC);
 }

@@ -93,8 +93,7 @@ static void read_clock_ratio(unsigned *numerator, unsigned *denominator)
 #endif
 }
 
-static void describe(struct sampling_plan *plan, const struct time_conversion *time,
-                     struct encoder *out)
+static void describe(struct sampling_plan *plan, const struct aux_clock *time, struct encoder *out)
 {
 	struct host *host = plan->host;
 	const struct selector *event = plan->events.items;
@@ -104,7 +103,7 @@ static void describe(struct sampling_plan *plan, const struct time_conversion *t
 	unsigned numerator, denominator;
 	read_clock_ratio(&numerator, &denominator);
 	size_t filter_size = event->filter ? strlen(event->filter) : 0;
-	ENCODE_WORDS(out, pmu->type, time->shift, time->multiplier, time->zero, time->is_known);
+	ENCODE_WORDS(out, pmu->type, time->shift, time->multiplier, time->zero, time->known);
 	ENCODE_WORDS(out, pmu_field_mask(host, pmu, "tsc"), pmu_field_mask(host, pmu, "noretcomp"));
 	ENCODE_WORDS(out, per_cpu && plan->options.switches == TRISTATE_ON ? switches : 0,
 	             false /* snapshots */, per_cpu);

@@ -165,7 +165,7 @@ static void describe_nodes(struct host *host, struct writer *writer)
 		add_memory_blocks(host, *node, out);
 }
 
-/* False, and nothing is added, if the PMU has none. */
+/* Returns false, and adds nothing, if the PMU has no capabilities. */
 static bool add_capabilities(struct host *host, const struct pmu *pmu, struct encoder *out)
 {
 	AUTO_VEC string_vec names = host_list(host, "%s/caps", pmu->folder);
@@ -246,12 +246,12 @@ void machine_describe_clock(int clock, struct writer *writer)
 	if (clock_getres(clock, &resolution) != 0 || clock_gettime(CLOCK_REALTIME, &day) != 0 ||
 	    clock_gettime(clock, &own) != 0 || clock_gettime(CLOCK_MONOTONIC, &monotonic) != 0)
 		return;
-	encode_u64(writer_feature(writer, FEATURE_CLOCKID), nanoseconds_of(resolution));
+	encode_u64(writer_feature(writer, FEATURE_CLOCKID), nanoseconds(resolution));
 	struct encoder *out = writer_feature(writer, FEATURE_CLOCK_DATA);
 	encode_u32(out, 1); /* the version */
 	encode_u32(out, clock);
-	ENCODE_WORDS(out, nanoseconds_of(day), nanoseconds_of(own));
+	ENCODE_WORDS(out, nanoseconds(day), nanoseconds(own));
 	/* perf reads no further. This ties a jitdump's clock to those that tick at its rate. */
 	if (clock != CLOCK_MONOTONIC && clock != CLOCK_MONOTONIC_RAW)
-		encode_u64(out, nanoseconds_of(monotonic));
+		encode_u64(out, nanoseconds(monotonic));
 }

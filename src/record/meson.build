@@ -5,7 +5,6 @@ endif
 sources += files(
   'abilities.c',
   'arm_spe.c',
-  'attach.c',
   'binaries.c',
   'build_id_cache.c',
   'catalog.c',

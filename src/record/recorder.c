@@ -201,7 +201,7 @@ static uint64_t find_horizon(const struct recorder *recorder)
 	return horizon;
 }
 
-/* Of a whole record in this machine's byte order. */
+/* Takes a whole record in this machine's byte order. */
 static struct record record_in_memory(struct bytes whole)
 {
 	return (struct record){
@@ -210,7 +210,7 @@ static struct record record_in_memory(struct bytes whole)
 	    .body = {whole.data + RECORD_HEADER_SIZE, whole.size - RECORD_HEADER_SIZE}};
 }
 
-/* Whether samples of any later time may need the record. */
+/* Tells whether samples of any later time may need the record. */
 static bool record_is_lasting(uint32_t type)
 {
 	return type == RECORD_MMAP || type == RECORD_MMAP2 || type == RECORD_COMM ||
@@ -591,8 +591,7 @@ static struct error *watch_counters(struct recorder *recorder)
 		return error_errno(errno, "cannot wait for samples (see 'ulimit -n')");
 	vec_each (event, &recorder->plan.events) {
 		vec_each (counter, &event->counters) {
-			/* Any counter of a ring tells that it is filling; a thread's tells that it has ended.
-			 */
+			/* A ring's counters tell that it is filling; a thread's, that the thread has ended. */
 			const struct ring *ring = &recorder->rings.items[rings_find(&recorder->rings, counter)];
 			if (ring->owner.fd != counter->fd &&
 			    (counter->tid < 0 || !attr_has(&event->attr, ATTR_TASK)))
@@ -637,11 +636,11 @@ static void add_id_index(const struct recorder *recorder, struct encoder *out)
 
 static void add_trace_records(struct recorder *recorder, struct encoder *out)
 {
-	struct time_conversion time = ring_time_conversion(recorder->rings.items);
-	if (time.is_known) {
+	struct aux_clock time = ring_time_conversion(recorder->rings.items);
+	if (time.known) {
 		size_t begin = encode_record_begin(out, RECORD_TIME_CONV, 0);
 		ENCODE_WORDS(out, time.shift, time.multiplier, time.zero, time.cycles, time.mask);
-		strbuf_add(&out->bytes, (uint8_t[]){time.is_known, time.is_short}, 2);
+		strbuf_add(&out->bytes, (uint8_t[]){time.known, time.is_short}, 2);
 		encode_record_end(out, begin);
 	}
 	add_id_index(recorder, out);
@@ -805,26 +804,25 @@ struct error *recorder_run(struct recorder *recorder, int stop_fd, enum recorder
 }
 
 static uint64_t read_lost_count(const struct selector *event, const struct counter *counter,
-                                size_t place_in_group)
+                                size_t member)
 {
 	uint64_t format = event->attr.read_format, words[512];
 	size_t times = __builtin_popcountll(format & (READ_TIME_ENABLED | READ_TIME_RUNNING));
-	size_t index = format & READ_GROUP ? 3 + times + 3 * place_in_group : 2 + times;
+	size_t index = format & READ_GROUP ? 3 + times + 3 * member : 2 + times;
 	ssize_t size = format & READ_LOST ? read(counter->fd, words, sizeof words) : 0;
 	return size > (ssize_t)(8 * index) ? words[index] : 0;
 }
 
-/* The kernel tells of a loss with the next record that fits, so the last is only in its counters.
- */
+/* The kernel reports a loss with the next record that fits, so only counters hold the last. */
 static void add_lost_counts(struct recorder *recorder)
 {
 	struct encoder *out = &recorder->writer.records;
 	uint64_t total = 0;
-	size_t place = 0;
+	size_t member = 0;
 	vec_each (event, &recorder->plan.events) {
-		place = event->is_member ? place + 1 : 0;
+		member = event->is_member ? member + 1 : 0;
 		vec_each (counter, &event->counters) {
-			uint64_t lost = read_lost_count(event, counter, place);
+			uint64_t lost = read_lost_count(event, counter, member);
 			if (!lost)
 				continue;
 			total += lost;

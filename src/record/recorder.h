@@ -16,7 +16,7 @@ enum synthesis {
 	SYNTHESIZE_NOTHING,
 };
 
-/* What a live recorder keeps of its samples, and of the tasks and mappings that have ended. */
+/* These limit what a live recorder keeps of samples, and of tasks and mappings that have ended. */
 struct live_limits {
 	uint64_t span; /* in nanoseconds; 0 keeps everything */
 	uint64_t size; /* in bytes */
@@ -47,7 +47,7 @@ struct recorder;
 struct error *recorder_plan(struct recorder **recorder, const struct record_options *options,
                             int command, struct runtime *runtime) MUST_CHECK;
 
-/* As the kernel gets them; after recorder_open, as it took them. */
+/* Returns the events as the kernel gets them or, after recorder_open, as it took them. */
 const selector_vec *recorder_events(const struct recorder *recorder);
 
 /* Opens the events and maps their buffers. */
@@ -80,8 +80,7 @@ struct record_totals {
 	uint64_t kept_since, read_at; /* what a live recorder holds, as two monotonic_now() */
 };
 
-/* Stops the events, completes the file, also after a failed run, and tells the runtime of losses.
- */
+/* Stops the events, completes the file (also after a failed run) and reports losses. */
 struct error *recorder_finish(struct recorder *recorder, struct record_totals *totals) MUST_CHECK;
 
 /*

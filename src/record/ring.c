@@ -72,22 +72,22 @@ struct bytes ring_next_record(const struct ring_content *content, uint64_t *offs
 	return (struct bytes){(const uint8_t *)scratch->data, size};
 }
 
-struct time_conversion ring_time_conversion(const struct ring *ring)
+struct aux_clock ring_time_conversion(const struct ring *ring)
 {
 	const volatile struct perf_event_mmap_page *page = ring->control;
-	struct time_conversion time;
+	struct aux_clock time;
 	uint32_t version;
 	do {
 		version = __atomic_load_n(&page->lock, __ATOMIC_ACQUIRE);
-		time = (struct time_conversion){.is_known = page->cap_user_time_zero,
-		                                .is_short = page->cap_user_time_short,
-		                                .shift = page->time_shift,
-		                                .multiplier = page->time_mult,
-		                                .zero = page->time_zero,
-		                                .cycles = page->time_cycles,
-		                                .mask = page->time_mask};
+		time = (struct aux_clock){.known = page->cap_user_time_zero,
+		                          .is_short = page->cap_user_time_short,
+		                          .shift = page->time_shift,
+		                          .multiplier = page->time_mult,
+		                          .zero = page->time_zero,
+		                          .cycles = page->time_cycles,
+		                          .mask = page->time_mask};
 	} while (__atomic_load_n(&page->lock, __ATOMIC_ACQUIRE) != version);
-	return time.is_known ? time : (struct time_conversion){0};
+	return time.known ? time : (struct aux_clock){0};
 }
 
 size_t rings_find(const ring_vec *rings, const struct counter *counter)

@@ -1,6 +1,7 @@
 /* The buffers that the kernel fills: one of records, and beside it perhaps one of a trace. */
 #pragma once
 
+#include "perfdata/time_conversion.h"
 #include "record/selection.h"
 
 struct ring {
@@ -10,7 +11,7 @@ struct ring {
 	struct counter owner;
 };
 
-/* What has been written and not yet released. The second piece is what wrapped around. */
+/* This is what has been written and not yet released. The second piece wrapped around. */
 struct ring_content {
 	struct bytes pieces[2];
 	uint64_t start, size; /* `start` counts all bytes ever written before */
@@ -28,13 +29,8 @@ void ring_release_aux(struct ring *ring, const struct ring_content *content);
 struct bytes ring_next_record(const struct ring_content *content, uint64_t *offset,
                               struct strbuf *scratch);
 
-/* From the CPU's counter to the time of samples. */
-struct time_conversion {
-	bool is_known, is_short;
-	uint64_t shift, multiplier, zero, cycles, mask;
-};
-
-struct time_conversion ring_time_conversion(const struct ring *ring);
+/* Returns the conversion from the CPU's counter to the time of samples. */
+struct aux_clock ring_time_conversion(const struct ring *ring);
 
 typedef VEC(struct ring) ring_vec;
 

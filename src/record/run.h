@@ -1,4 +1,4 @@
-/* One run of `record`: a workload, a recorder, and the file or stream that it writes. */
+/* A run of `record` has a workload, a recorder, and the file or stream that it writes. */
 #pragma once
 
 #include "record/recorder.h"

@@ -80,7 +80,7 @@ const struct arch *host_arch(void)
 	return uname(&system) == 0 ? arch_from_uname(system.machine) : NULL;
 }
 
-/* Those that every kernel of the architecture can sample. */
+/* Returns the registers that this kernel can sample. */
 static uint64_t all_registers(const struct arch *arch)
 {
 	const struct arch_registers *registers = arch->registers;

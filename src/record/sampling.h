@@ -1,11 +1,11 @@
-/* What each sample holds and how often one is taken: from record's options to attributes. */
+/* Turns record's options into attributes: what each sample holds and how often one is taken. */
 #pragma once
 
 #include "arch/arch.h"
 #include "record/selection.h"
 #include "record/target.h"
 
-/* For what is on or off by default depending on the other options. */
+/* This is a setting whose default depends on the other options. */
 enum tristate {
 	TRISTATE_DEFAULT,
 	TRISTATE_ON,
@@ -49,7 +49,7 @@ struct error *sampling_configure(struct sampling_plan *plan) MUST_CHECK;
 /* Adds an event that samples nothing. It carries the task and mapping records if `tracks`. */
 struct selector *sampling_add_dummy(struct sampling_plan *plan, bool tracks);
 
-/* NULL if hotlens does not know this machine's instruction set. */
+/* Returns NULL if hotlens does not know this machine's instruction set. */
 const struct arch *host_arch(void);
 
 /* Reads a list of this machine's registers; "" means all. */

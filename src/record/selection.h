@@ -30,7 +30,7 @@ struct event_overrides {
 	const char *call_graph, *branch_type, *time, *inherit, *sink;
 };
 
-/* What the command itself measures for `stat`. */
+/* The command itself measures these for `stat`. */
 enum tool_event {
 	TOOL_NONE,
 	TOOL_DURATION,
@@ -38,7 +38,7 @@ enum tool_event {
 	TOOL_SYSTEM_TIME,
 };
 
-/* One event opened for one CPU and thread, either of which may be -1. */
+/* A counter is an event opened for one CPU and thread, either of which may be -1. */
 struct counter {
 	int fd, cpu, tid;
 	uint64_t id;
@@ -83,7 +83,7 @@ struct error *selectors_parse(selector_vec *events, struct host *host, const cha
 void selectors_free(selector_vec *events);
 void selector_close(struct selector *event);
 
-/* One -e or --filter option; a filter belongs to the events of the -e before it. */
+/* A word is one -e or --filter option. A filter belongs to the events of the -e before it. */
 struct event_word {
 	const char *text;
 	bool is_filter;

@@ -170,7 +170,7 @@ static struct error *unknown_event(struct host *host, const struct event_text *t
 	return error_new("this machine has no such event; 'hotlens list' shows what it has%s", hint);
 }
 
-/* Those that need no table of names. */
+/* Adds the events that need no table of names. */
 static bool add_literal(selector_vec *events, struct host *host, const char *name)
 {
 	struct event_attr attr = {.type = EVENT_RAW};

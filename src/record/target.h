@@ -1,4 +1,4 @@
-/* What is watched: which threads, on which CPUs. */
+/* A target says which threads are watched, on which CPUs. */
 #pragma once
 
 #include "record/host.h"
@@ -24,7 +24,7 @@ void processes_list(struct host *host, thread_vec *processes);
 /* Appends a process's threads, the oldest first. */
 void threads_list(struct host *host, struct thread_id process, thread_vec *threads);
 
-/* The number in this namespace of the process with that folder; 0 if it has none. */
+/* Returns the number in this namespace of the process with that folder; 0 if it has none. */
 int process_of_folder(struct host *host, int folder);
 
 /* A file in the thread's folder, as from host_text. */
@@ -53,7 +53,7 @@ void target_free(struct target *target);
 /* Renews `threads`, unless all have ended, which is the error. */
 struct error *target_list_threads(struct target *target, struct host *host) MUST_CHECK;
 
-/* Whether the threads that start are as much a part of it as those that are listed. */
+/* Tells whether the threads that start are as much a part of it as those that are listed. */
 static inline bool target_is_processes(const struct target *target)
 {
 	return target->processes.count || target->user >= 0;

@@ -61,9 +61,9 @@ uint64_t pmu_field_mask(struct host *host, const struct pmu *pmu, const char *na
 uint64_t selector_field(struct selector *event, struct host *host, const char *name)
 {
 	struct field field = find_field(host, event->pmu, name);
-	uint64_t word = *config_word(&event->attr, field.word), value = 0, place = 1;
-	for (uint64_t left = field.mask; left; left &= left - 1, place <<= 1)
-		value |= word & left & -left ? place : 0;
+	uint64_t word = *config_word(&event->attr, field.word), value = 0, bit = 1;
+	for (uint64_t left = field.mask; left; left &= left - 1, bit <<= 1)
+		value |= word & left & -left ? bit : 0;
 	return value;
 }
 
@@ -141,8 +141,7 @@ static struct error *set_field(struct selector *event, struct field field, struc
 	TRY(term_number(term, &value));
 	if (value > largest)
 		return error_new("'%s' can be at most %#" PRIx64, term.name, largest);
-	/* perf keeps the bits of the alias's ldlat=3, and the two tools should sample the same loads.
-	 */
+	/* perf keeps the bits of the alias's ldlat=3, and both tools should sample the same loads. */
 	uint64_t *word = config_word(&event->attr, field.word);
 	uint64_t kept = text_equal(term.name, "ldlat") ? *word & field.mask : 0;
 	store_field(&event->attr, field, value);
@@ -178,12 +177,12 @@ static struct error *apply_general(struct selector *event, struct term term, boo
 	if (text_equal(term.name, "no-inherit"))
 		term = (struct term){"inherit", text_equal(term.value, "0") ? "1" : "0", true};
 	for (size_t i = 0; i < ARRAY_COUNT(override_terms); i++) {
-		void *place = (char *)&event->overrides + override_terms[i].offset;
+		void *member = (char *)&event->overrides + override_terms[i].offset;
 		if (!text_equal(term.name, override_terms[i].name))
 			continue;
 		if (!override_terms[i].is_text)
-			return term_number(term, place);
-		*(const char **)place = term.value;
+			return term_number(term, member);
+		*(const char **)member = term.value;
 		return NULL;
 	}
 	unsigned word;

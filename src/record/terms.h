@@ -13,13 +13,13 @@ struct error *terms_apply(struct selector *event, struct host *host, const char 
 const char *pmu_alias(struct host *host, const struct pmu *pmu, const char *name,
                       const char **exact_name);
 
-/* Whether a file in a PMU's events folder is an alias, and not a note on one. */
+/* Tells whether a file in a PMU's events folder is an alias, and not a note on one. */
 bool is_alias_name(const char *name);
 
-/* The bits of a PMU's field in its config word; 0 if there is no such field. */
+/* Returns the bits of a PMU's field in its config word; 0 if there is no such field. */
 uint64_t pmu_field_mask(struct host *host, const struct pmu *pmu, const char *name);
 
-/* The value of a field of the event's PMU; 0 if there is no such field. */
+/* Returns the value of a field of the event's PMU; 0 if there is no such field. */
 uint64_t selector_field(struct selector *event, struct host *host, const char *name);
 
 /* Sets a field, unless the user has or the PMU lacks it. */

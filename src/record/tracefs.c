@@ -6,24 +6,24 @@
 
 static struct error *find_root(struct host *host, const char **root)
 {
-	AUTO_VEC string_vec places = {0};
+	AUTO_VEC string_vec candidates = {0};
 	if (getenv("TRACEFS_PATH"))
-		vec_push(&places, getenv("TRACEFS_PATH"));
-	vec_push(&places, "/sys/kernel/tracing");
+		vec_push(&candidates, getenv("TRACEFS_PATH"));
+	vec_push(&candidates, "/sys/kernel/tracing");
 	FILE *mounts = setmntent("/proc/mounts", "re");
 	for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
 		if (text_equal(mount->mnt_type, "tracefs") || text_equal(mount->mnt_type, "debugfs"))
-			vec_push(&places, arena_printf(&host->arena, "%s%s", mount->mnt_dir,
-			                               mount->mnt_type[0] == 'd' ? "/tracing" : ""));
+			vec_push(&candidates, arena_printf(&host->arena, "%s%s", mount->mnt_dir,
+			                                   mount->mnt_type[0] == 'd' ? "/tracing" : ""));
 	}
 	if (mounts)
 		endmntent(mounts);
 	const char *denied = NULL;
-	vec_each (place, &places) {
-		*root = *place;
-		if (access(arena_printf(&host->arena, "%s/events/header_page", *place), R_OK) == 0)
+	vec_each (candidate, &candidates) {
+		*root = *candidate;
+		if (access(arena_printf(&host->arena, "%s/events/header_page", *candidate), R_OK) == 0)
 			return NULL;
-		denied = errno == EACCES && !denied ? *place : denied;
+		denied = errno == EACCES && !denied ? *candidate : denied;
 	}
 	if (denied)
 		return error_new("tracepoints are listed in %s, which this user cannot read; run as root, "
@@ -56,11 +56,6 @@ struct error *tracefs_find(struct host *host, const char *pattern, tracepoint_ve
 	if (!found->count)
 		return error_new("%s has no such tracepoint; 'hotlens list tracepoint' shows them", root);
 	return NULL;
-}
-
-static void add_string(struct encoder *out, const char *text)
-{
-	strbuf_add(&out->bytes, text, strlen(text) + 1);
 }
 
 /* The content of a file after its size, which takes 8 bytes or else 4. */
@@ -123,18 +118,18 @@ struct error *tracefs_describe(struct host *host, const selector_vec *events, st
 	const char *root;
 	TRY(find_root(host, &root));
 	struct encoder *out = writer_feature(writer, FEATURE_TRACING_DATA);
-	add_string(out, "\027\010Dtracing0.6");
+	encode_string(out, "\027\010Dtracing0.6");
 	strbuf_add(&out->bytes, (uint8_t[]){HOST_IS_BIG_ENDIAN, sizeof(long)}, 2);
 	encode_u32(out, sysconf(_SC_PAGESIZE));
 	static const char *const headers[] = {"header_page", "header_event"};
 	for (size_t i = 0; i < ARRAY_COUNT(headers); i++) {
-		add_string(out, headers[i]);
+		encode_string(out, headers[i]);
 		add_content(out, host_text(host, "%s/events/%s", root, headers[i]), true);
 	}
 	add_formats(out, host, root, events, "ftrace");
 	encode_u32(out, systems.count);
 	vec_each (system, &systems) {
-		add_string(out, *system);
+		encode_string(out, *system);
 		add_formats(out, host, root, events, *system);
 	}
 	add_content(out, NULL, false); /* kallsyms, which readers take from elsewhere */

@@ -11,7 +11,7 @@ struct tracepoint_name {
 
 typedef VEC(struct tracepoint_name) tracepoint_vec;
 
-/* Those that match "SYSTEM:NAME", in which both parts may have wildcards. None is an error. */
+/* Finds the tracepoints that match "SYSTEM:NAME", with wildcards in either. None is an error. */
 struct error *tracefs_find(struct host *host, const char *pattern, tracepoint_vec *found)
     MUST_CHECK;
 

@@ -15,17 +15,15 @@ struct trace_kind {
 	/* Completes the event that carries the task and mapping records. May be NULL. */
 	void (*configure_tracker)(const struct sampling_plan *plan, struct selector *tracker);
 	/* Appends the words of RECORD_AUXTRACE_INFO. */
-	void (*describe)(struct sampling_plan *plan, const struct time_conversion *time,
-	                 struct encoder *out);
+	void (*describe)(struct sampling_plan *plan, const struct aux_clock *time, struct encoder *out);
 };
 
 extern const struct trace_kind intel_pt_recording, arm_spe_recording, coresight_recording;
 
-/* NULL for a PMU that writes no trace. */
+/* Returns NULL for a PMU that writes no trace. */
 const struct trace_kind *trace_kind_of(const struct pmu *pmu);
 
-/* If there is a trace among the events: puts it first, where it owns the buffers, and sets it up.
- */
+/* Puts a trace, if the events have one, first, where it owns the buffers, and sets it up. */
 struct error *traces_configure(struct sampling_plan *plan) MUST_CHECK;
 
 /* The CPUs that a trace can come from. */

@@ -38,10 +38,10 @@ struct error *workload_start(struct workload *workload) MUST_CHECK;
 /* Reads the signals that have come. True if the command has ended or the user wants to stop. */
 bool workload_is_over(struct workload *workload);
 
-/* Whether the user wants to stop. Takes no signal, so `signal_fd` stays readable. */
+/* Tells whether the user wants to stop. Takes no signal, so `signal_fd` stays readable. */
 bool workload_is_asked_to_stop(const void *workload);
 
-/* False if the time ran out first; -1 waits for ever. */
+/* Returns false if the time ran out first; -1 waits for ever. */
 bool workload_await_signal(const struct workload *workload, int milliseconds);
 
 /* Waits for the command to end by itself, or for a signal to stop. */

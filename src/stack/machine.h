@@ -35,7 +35,7 @@ static inline void machine_set(struct machine *machine, uint8_t slot, uint64_t v
 	machine->values[slot] = machine_word(machine, value);
 }
 
-/* NULL unless all `size` bytes were recorded. */
+/* Returns NULL unless all `size` bytes were recorded. */
 static inline const uint8_t *machine_bytes(struct machine *machine, uint64_t address, size_t size)
 {
 	struct bytes part;

@@ -1,6 +1,4 @@
 sources += files(
-  'branches.c',
-  'chain.c',
   'expression.c',
   'sites.c',
   'stack.c',

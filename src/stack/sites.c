@@ -8,17 +8,17 @@ enum {
 	ENTRY_CODE_SIZE = 64, /* start-up code calls its first function within this many bytes */
 };
 
-void site_cache_init(struct site_cache *cache, struct image_set *images)
+void unwind_cache_init(struct unwind_cache *cache, struct image_set *images)
 {
 	memset(cache, 0, sizeof *cache);
 	cache->images = images;
 	cache->ids = KEY_TABLE(2, 0);
 }
 
-void site_cache_free(struct site_cache *cache)
+void unwind_cache_free(struct unwind_cache *cache)
 {
 	key_table_free(&cache->ids);
-	vec_free(&cache->sites);
+	vec_free(&cache->points);
 	interner_free(&cache->rules);
 }
 
@@ -58,7 +58,7 @@ static bool trampoline_rules(const struct arch *arch, struct bytes code, struct 
 	return true;
 }
 
-/* Of a function that has pushed `words` since it was called, and done nothing else. */
+/* Returns the rules of a function that has pushed `words` since its call, and done no more. */
 static struct frame_rules entry_rules(const struct arch *arch, int64_t words)
 {
 	bool is_pushed = arch->registers->link_slot == NO_SLOT;
@@ -89,7 +89,7 @@ static int words_pushed(const struct arch *arch, const struct symbol *symbol, ui
 	return code_is(code, "\x48\x89\xe5", 3) || code_is(code, "\x89\xe5", 2) ? 1 : -1;
 }
 
-static bool find_rules(struct image *image, const struct code_site *site, uint64_t address,
+static bool find_rules(struct image *image, const struct unwind_point *point, uint64_t address,
                        bool is_return_address, struct frame_rules *rules)
 {
 	const struct elf_file *file = image_runtime_file(image);
@@ -97,18 +97,18 @@ static bool find_rules(struct image *image, const struct code_site *site, uint64
 	if (file && !elf_bytes_at(file, address, &code))
 		code.size = 0;
 	/* Before the binary's rules, because those of several kernels' trampolines restore nothing. */
-	if (trampoline_rules(site->arch, code, rules))
+	if (trampoline_rules(point->arch, code, rules))
 		return true;
 	bool found = image_frame_rules(image, address - is_return_address, rules);
 	if (is_return_address || (found && rules->origin != RULES_EXIDX))
 		return found;
-	int words = words_pushed(site->arch, site->symbol, address, code);
+	int words = words_pushed(point->arch, point->symbol, address, code);
 	if (words >= 0)
-		*rules = entry_rules(site->arch, words);
+		*rules = entry_rules(point->arch, words);
 	return found || words >= 0;
 }
 
-static bool is_outermost(struct image *image, const struct code_site *site, uint64_t address)
+static bool is_outermost(struct image *image, const struct unwind_point *point, uint64_t address)
 {
 	static const char *const names[] = {
 	    "_start",
@@ -124,16 +124,16 @@ static bool is_outermost(struct image *image, const struct code_site *site, uint
 	    "__libc_start_call_main",
 	};
 	const struct register_rule *rule =
-	    site->rules ? frame_rules_find(site->rules, site->rules->return_slot) : NULL;
+	    point->rules ? frame_rules_find(point->rules, point->rules->return_slot) : NULL;
 	if (rule && rule->kind == RULE_UNDEFINED)
 		return true;
-	for (size_t i = 0; site->symbol && i < ARRAY_COUNT(names); i++)
-		if (text_equal(site->symbol->name, names[i]))
+	for (size_t i = 0; point->symbol && i < ARRAY_COUNT(names); i++)
+		if (text_equal(point->symbol->name, names[i]))
 			return true;
 	const struct elf_file *file = image_runtime_file(image);
 	uint64_t entry = file ? file->entry & ~UINT64_C(1) : 0;
 	return entry && address - entry < ENTRY_CODE_SIZE &&
-	       (!site->symbol || site->symbol->start <= entry);
+	       (!point->symbol || point->symbol->start <= entry);
 }
 
 static bool is_call_of_size(const struct arch *arch, const struct elf_file *file, uint64_t end,
@@ -166,9 +166,9 @@ static bool is_c_library(const char *path)
 	return false;
 }
 
-static void find_saved_area(struct code_site *site)
+static void find_saved_area(struct unwind_point *point)
 {
-	const struct frame_rules *rules = site->rules;
+	const struct frame_rules *rules = point->rules;
 	int64_t low = INT16_MAX, high = INT16_MIN;
 	if (rules->is_signal_frame || !frame_rules_find(rules, rules->return_slot))
 		return;
@@ -180,54 +180,54 @@ static void find_saved_area(struct code_site *site)
 		low = MIN(low, rule->offset);
 		high = MAX(high, rule->offset);
 	}
-	site->saved_at = (int16_t)low;
-	site->saved_size = high - low + site->arch->word_size;
+	point->saved_at = (int16_t)low;
+	point->saved_size = high - low + point->arch->word_size;
 }
 
-static struct code_site describe(struct site_cache *cache, struct image *image, uint64_t offset,
-                                 bool is_return_address)
+static struct unwind_point describe(struct unwind_cache *cache, struct image *image,
+                                    uint64_t offset, bool is_return_address)
 {
 	const struct image_identity *identity = image_identity(image);
-	struct code_site site = {.arch = image_arch(image),
-	                         .is_in_c_library = is_c_library(identity->name)};
-	site.symbol = image_symbol_at_offset(image, offset - is_return_address);
+	struct unwind_point point = {.arch = image_arch(image),
+	                             .is_in_c_library = is_c_library(identity->name)};
+	point.symbol = image_symbol_at_offset(image, offset - is_return_address);
 	if (identity->kind != IMAGE_FILE && identity->kind != IMAGE_VDSO)
-		return site;
-	site.binary_is_missing = !image_runtime_file(image);
+		return point;
+	point.binary_is_missing = !image_runtime_file(image);
 	uint64_t address;
-	if (!site.arch)
-		return site;
+	if (!point.arch)
+		return point;
 	/* A call may end a segment, and a trampoline may begin one. */
 	if (!image_offset_to_address(image, offset - is_return_address, &address)) {
 		if (!image_offset_to_address(image, offset, &address))
-			return site;
+			return point;
 		address -= is_return_address;
 	}
 	struct frame_rules rules;
-	if (find_rules(image, &site, address + is_return_address, is_return_address, &rules)) {
+	if (find_rules(image, &point, address + is_return_address, is_return_address, &rules)) {
 		uint32_t id = interner_add(&cache->rules, &rules, frame_rules_size(&rules));
-		site.rules = (const struct frame_rules *)cache->rules.entries.items[id].data;
-		find_saved_area(&site);
+		point.rules = (const struct frame_rules *)cache->rules.entries.items[id].data;
+		find_saved_area(&point);
 	}
-	site.is_outermost = is_outermost(image, &site, address);
+	point.is_outermost = is_outermost(image, &point, address);
 	/* Runtimes plant the addresses of trampolines and thread starts. */
-	bool is_planted = site.is_outermost || (site.rules && site.rules->is_signal_frame);
-	site.follows_no_call = is_return_address && !is_planted && !site.binary_is_missing &&
-	                       !follows_call(site.arch, image_runtime_file(image), address + 1);
-	return site;
+	bool is_planted = point.is_outermost || (point.rules && point.rules->is_signal_frame);
+	point.follows_no_call = is_return_address && !is_planted && !point.binary_is_missing &&
+	                        !follows_call(point.arch, image_runtime_file(image), address + 1);
+	return point;
 }
 
-struct code_site site_find(struct site_cache *cache, const struct mapping *mapping,
-                           uint64_t address, bool is_return_address)
+struct unwind_point unwind_point_find(struct unwind_cache *cache, const struct mapping *mapping,
+                                      uint64_t address, bool is_return_address)
 {
 	if (!mapping)
-		return (struct code_site){0};
+		return (struct unwind_point){0};
 	uint64_t key[] = {(uint64_t)mapping->image << 1 | is_return_address, address - mapping->bias};
 	uint32_t id = key_table_add_pair(&cache->ids, key[0], key[1]);
-	if (UNLIKELY(id == cache->sites.count)) {
-		struct code_site site = describe(cache, image_set_get(cache->images, mapping->image),
-		                                 key[1], is_return_address);
-		vec_push(&cache->sites, site);
+	if (UNLIKELY(id == cache->points.count)) {
+		struct unwind_point point = describe(cache, image_set_get(cache->images, mapping->image),
+		                                     key[1], is_return_address);
+		vec_push(&cache->points, point);
 	}
-	return cache->sites.items[id];
+	return cache->points.items[id];
 }

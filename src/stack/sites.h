@@ -1,6 +1,6 @@
 /*
- * What is known of the frame at a place in the code, worked out once by each worker: the binary's
- * call-frame rules, or those that the calling convention implies where the binary has none.
+ * An unwind point is what is known of the frame at an address. Each worker finds it once: from the
+ * binary's call-frame rules, or from the calling convention where the binary has none.
  */
 #pragma once
 
@@ -11,10 +11,10 @@
 
 enum {
 	LONGEST_CALL = 8, /* in bytes */
-	RECENT_SITE_BITS = 11,
+	RECENT_POINT_BITS = 11,
 };
 
-struct code_site {
+struct unwind_point {
 	const struct frame_rules *rules; /* NULL if there are none; only the used bytes exist */
 	const struct symbol *symbol;     /* may be NULL */
 	const struct arch *arch;         /* may be NULL */
@@ -27,36 +27,36 @@ struct code_site {
 	bool follows_no_call; /* the code shows that nothing returns to this address */
 };
 
-struct site_cache {
+struct unwind_cache {
 	struct image_set *images;
 	struct key_table ids; /* image and kind of address, offset */
-	VEC(struct code_site) sites;
+	VEC(struct unwind_point) points;
 	struct interner rules;
-	struct recent_site {
+	struct recent_point {
 		const struct mapping *mapping;
-		uint64_t place; /* the address, shifted left for its kind */
-		struct code_site site;
-	} recent[1 << RECENT_SITE_BITS];
+		uint64_t key; /* the address, shifted left for its kind */
+		struct unwind_point point;
+	} recent[1 << RECENT_POINT_BITS];
 };
 
-void site_cache_init(struct site_cache *cache, struct image_set *images);
-void site_cache_free(struct site_cache *cache);
+void unwind_cache_init(struct unwind_cache *cache, struct image_set *images);
+void unwind_cache_free(struct unwind_cache *cache);
 
-struct code_site site_find(struct site_cache *cache, const struct mapping *mapping,
-                           uint64_t address, bool is_return_address);
+struct unwind_point unwind_point_find(struct unwind_cache *cache, const struct mapping *mapping,
+                                      uint64_t address, bool is_return_address);
 
 /*
- * The site of an instruction, or of the call before a return address; valid until the next call.
- * `mapping` may be NULL.
+ * The unwind point of an instruction, or of the call before a return address; valid until the next
+ * call. `mapping` may be NULL.
  */
-static inline const struct code_site *site_at(struct site_cache *cache,
-                                              const struct mapping *mapping, uint64_t address,
-                                              bool is_return_address)
+static inline const struct unwind_point *unwind_point_at(struct unwind_cache *cache,
+                                                         const struct mapping *mapping,
+                                                         uint64_t address, bool is_return_address)
 {
-	uint64_t place = address << 1 | is_return_address;
-	struct recent_site *recent = &cache->recent[hash_step(0, place) >> (64 - RECENT_SITE_BITS)];
-	if (UNLIKELY(recent->place != place || recent->mapping != mapping))
-		*recent = (struct recent_site){mapping, place,
-		                               site_find(cache, mapping, address, is_return_address)};
-	return &recent->site;
+	uint64_t key = address << 1 | is_return_address;
+	struct recent_point *recent = &cache->recent[hash_step(0, key) >> (64 - RECENT_POINT_BITS)];
+	if (UNLIKELY(recent->key != key || recent->mapping != mapping))
+		*recent = (struct recent_point){
+		    mapping, key, unwind_point_find(cache, mapping, address, is_return_address)};
+	return &recent->point;
 }

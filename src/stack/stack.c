@@ -1,10 +1,558 @@
-/* Chooses each event's source of stacks, walks them, and sums up those that are cut or doubtful. */
+/*
+ * Chooses each event's source of stacks, and walks those that a sample holds: the chain that the
+ * kernel made from frame pointers, the LBR call stack and the branch history. It also sums up the
+ * stacks that are cut or doubtful.
+ */
 #include "arch/code.h"
+#include "base/sort.h"
 #include "base/text.h"
 #include "image/files.h"
+#include "perfdata/features.h"
+#include "perfdata/sample.h"
 #include "stack/walker.h"
 
 #include <inttypes.h>
+
+static enum cpu_mode mode_of_marker(uint64_t marker)
+{
+	switch (marker) {
+	case CONTEXT_USER:
+		return MODE_USER;
+	case CONTEXT_KERNEL:
+		return MODE_KERNEL;
+	case CONTEXT_HYPERVISOR:
+		return MODE_HYPERVISOR;
+	case CONTEXT_GUEST:
+	case CONTEXT_GUEST_KERNEL:
+		return MODE_GUEST_KERNEL;
+	case CONTEXT_GUEST_USER:
+		return MODE_GUEST_USER;
+	default:
+		return MODE_UNKNOWN;
+	}
+}
+
+uint64_t walker_remove_signature(struct stack_walker *walker, uint64_t address)
+{
+	/* A recording does not say how wide its addresses are, and the signature takes the rest. */
+	static const uint8_t address_widths[] = {52, 48, 47, 42, 39};
+	for (size_t i = 0; i < ARRAY_COUNT(address_widths); i++) {
+		uint64_t bare = bit_field(address, 0, address_widths[i]);
+		if (mapping_is_code(walker_user_mapping(walker, bare)))
+			return bare;
+	}
+	return address;
+}
+
+/* Adds the entries from `at` up to the next marker, and returns that marker's index. */
+static uint32_t add_run(struct stack_walker *walker, uint32_t at, enum cpu_mode mode)
+{
+	const unaligned_u64 *chain = walker->sample->chain;
+	struct timeline_reader *timeline = walker->timeline;
+	uint32_t space = mode == MODE_USER ? walker->task->space : walker->task->kernel_space;
+	bool is_host = mode == MODE_USER || mode == MODE_KERNEL;
+	uint32_t end = MIN(walker->sample->chain_count - walker->caller_count,
+	                   at + (walker->room - walker->count));
+	struct frame *frame = walker->frames + walker->count;
+	/* Callers mostly lie in their callees' range. A guest's frames have one without mapping. */
+	uint64_t start = 0, size = is_host ? 0 : UINT64_MAX;
+	const struct mapping *mapping = NULL;
+	for (uint8_t flags = 0; at < end; at++, flags = FRAME_RETURN_ADDRESS) {
+		uint64_t address = chain[at];
+		if (UNLIKELY(address >= CONTEXT_LOWEST))
+			break;
+		if (address - start >= size) {
+			const struct mapped_range *range = timeline_find_range(timeline, space, address);
+			start = range->start;
+			size = range->last - start;
+			mapping = range->mapping;
+		}
+		frame_set(frame++, address, mapping, mode, flags);
+	}
+	walker->count = frame - walker->frames;
+	return at;
+}
+
+static bool same_function(struct stack_walker *walker, const struct frame *a, const struct frame *b)
+{
+	const struct symbol *symbol = walker_point(walker, a).symbol;
+	return symbol && symbol == walker_point(walker, b).symbol;
+}
+
+static bool return_address_is_saved(const struct frame_rules *rules)
+{
+	const struct register_rule *rule = frame_rules_find(rules, rules->return_slot);
+	return rule && rule->kind != RULE_IS_REGISTER;
+}
+
+static void drop_frame(struct stack_walker *walker, struct frame *frame)
+{
+	struct frame *end = walker->frames + --walker->count;
+	memmove(frame, frame + 1, (end - frame) * sizeof *frame);
+}
+
+/*
+ * On PowerPC the leaf is followed by the link register, then by the return address that lies in the
+ * next frame of the back chain. Which of them are callers depends on how far the leaf has come.
+ */
+static void drop_false_caller(struct stack_walker *walker, struct frame *leaf, size_t count)
+{
+	if (count < 2)
+		return;
+	struct unwind_point point = walker_point(walker, leaf);
+	bool link_is_stale = same_function(walker, leaf, leaf + 1);
+	if (!point.rules || !point.arch) {
+		if (link_is_stale || (count > 2 && leaf[1].address == leaf[2].address))
+			drop_frame(walker, leaf + 1);
+		return;
+	}
+	const struct register_rule *cfa = &point.rules->cfa;
+	bool has_frame = cfa->kind != RULE_IS_REGISTER || cfa->offset ||
+	                 cfa->base != point.arch->registers->stack_slot;
+	if (return_address_is_saved(point.rules)) {
+		if (has_frame || link_is_stale)
+			drop_frame(walker, leaf + 1);
+	} else if (has_frame && count > 2) {
+		drop_frame(walker, leaf + 2);
+	}
+}
+
+/* On AArch64 a function that has not saved the link register has no frame record of its own. */
+static void insert_link_register(struct stack_walker *walker,
+                                 const struct arch_registers *registers, struct frame *leaf,
+                                 size_t count)
+{
+	const struct sample_registers *recorded = &walker->sample->user_registers;
+	uint64_t link;
+	if (recorded->abi != REGISTERS_64 || !sample_register(recorded, registers->link_slot, &link))
+		return;
+	const struct frame_rules *rules = walker_point(walker, leaf).rules;
+	if (!rules || rules->return_slot != registers->link_slot ||
+	    frame_rules_find(rules, rules->return_slot))
+		return;
+	struct frame caller = walker_return_frame(walker, registers, link);
+	/* Some compilers give rules only after the whole prologue, when the record is in place. */
+	bool is_repeat =
+	    count > 1 && leaf[1].address == caller.address && !same_function(walker, leaf, &caller);
+	if (!caller.mapping || is_repeat)
+		return;
+	if (walker_is_full(walker)) {
+		if (count == 1)
+			return;
+		walker->count--;
+		count--;
+	}
+	memmove(leaf + 2, leaf + 1, (count - 1) * sizeof *leaf);
+	leaf[1] = caller;
+	walker->count++;
+}
+
+/* The kernel's mapping ends with its text, but start-up code past it called the idle tasks. */
+static void find_init_text(struct stack_walker *walker, struct frame *leaf, size_t count)
+{
+	for (struct frame *frame = leaf + 1; frame < leaf + count; frame++) {
+		const struct mapping *callee = frame[-1].mapping;
+		if (frame->mapping || !callee || frame->address < callee->end ||
+		    image_identity(image_set_get(walker->plan->images, callee->image))->kind !=
+		        IMAGE_KERNEL)
+			continue;
+		if (unwind_point_at(&walker->points, callee, frame->address, true)->symbol)
+			frame->mapping = callee;
+	}
+}
+
+/* Corrects the frames from `first` on, which are of one mode. */
+static void mend_run(struct stack_walker *walker, size_t first)
+{
+	const struct arch *arch = walker->plan->recording->arch;
+	struct frame *leaf = walker->frames + first;
+	size_t count = walker->count - first;
+	if (!arch || !count || walker->plan->recording->events.items[walker->sample->event].synthesized)
+		return;
+	const struct arch_registers *registers = arch->registers;
+	if (leaf->mode == MODE_KERNEL)
+		find_init_text(walker, leaf, count);
+	if (leaf->mode == MODE_USER && (registers->signs_return_addresses || registers->has_mode_bit))
+		for (struct frame *frame = leaf + 1; frame < leaf + count; frame++)
+			if (!frame->mapping || registers->has_mode_bit)
+				*frame = walker_return_frame(walker, registers, frame->address);
+	if (registers->chain_link == LINK_ALWAYS_PUT)
+		drop_false_caller(walker, leaf, count);
+	else if (registers->chain_link == LINK_LEFT_OUT && leaf->mode == MODE_USER)
+		insert_link_register(walker, registers, leaf, count);
+}
+
+/* Adds runs from `at` on; unless `with_user`, stops at a user one. Returns where it stopped. */
+static uint32_t add_runs(struct stack_walker *walker, uint32_t at, bool with_user)
+{
+	const struct sample *sample = walker->sample;
+	enum cpu_mode mode = MODE_USER;
+	while (at < sample->chain_count && !walker_is_full(walker)) {
+		uint64_t entry = sample->chain[at];
+		if (entry == CONTEXT_USER_DEFERRED) /* what follows is a cookie */
+			break;
+		if (entry >= CONTEXT_LOWEST) {
+			mode = mode_of_marker(entry);
+			at++;
+			continue;
+		}
+		if (mode == MODE_USER && !with_user)
+			return at;
+		size_t first = walker->count;
+		at = add_run(walker, at, mode);
+		mend_run(walker, first);
+	}
+	return sample->chain_count;
+}
+
+uint32_t walk_kernel_chain(struct stack_walker *walker)
+{
+	return add_runs(walker, 0, false);
+}
+
+void walk_user_chain(struct stack_walker *walker, uint32_t user_at)
+{
+	add_runs(walker, user_at, true);
+}
+
+/* How many entries at the chain's end are plain callers, which nothing would cut off or change. */
+static size_t count_plain_callers(const struct stack_walker *walker, uint32_t user_at)
+{
+	const struct stack_plan *plan = walker->plan;
+	const struct sample *sample = walker->sample;
+	const struct arch *arch = plan->recording->arch;
+	if (!walker->leaves_callers || !arch ||
+	    plan->recording->events.items[sample->event].synthesized)
+		return 0;
+	/* How many frames mend_run looks at together. */
+	size_t mended = arch->registers->link_slot == NO_SLOT ? 1 : 3;
+	if (sample->chain_count <= user_at + mended || sample->chain_count >= plan->options.max_depth)
+		return 0;
+	uint64_t bits = 0;
+#pragma GCC unroll 4
+	for (uint32_t at = user_at; at < sample->chain_count; at++)
+		bits |= sample->chain[at];
+	return bits >= CONTEXT_LOWEST ? 0 : sample->chain_count - user_at - mended;
+}
+
+/* The outermost frame in code, if it is among the plain callers, goes just past the others. */
+static const struct frame *last_frame(struct stack_walker *walker)
+{
+	struct frame *past = walker->frames + walker->count;
+	for (size_t left = 0; left < walker->caller_count; left++) {
+		*past = stack_caller_frame(walker,
+		                           walker->sample->chain[walker->sample->chain_count - 1 - left]);
+		if (mapping_is_code(past->mapping))
+			return past;
+	}
+	return past - 1;
+}
+
+/* Only .eh_frame is believed: Go's .debug_frame omits the frame pointer that Go keeps. */
+static bool lacks_frame_record(const struct unwind_point *point)
+{
+	const struct frame_rules *rules = point->rules;
+	if (!rules || rules->origin != RULES_EH_FRAME || rules->cfa.kind != RULE_IS_REGISTER)
+		return false;
+	const struct arch_registers *registers = point->arch->registers;
+	if (!registers->record_count || rules->cfa.base != registers->stack_slot)
+		return false;
+	const struct register_rule *pointer = frame_rules_find(rules, registers->frame_slot);
+	const struct register_rule *link = frame_rules_find(rules, rules->return_slot);
+	return !(registers->record_is_loose && pointer && link && link->offset - 8 == pointer->offset);
+}
+
+/*
+ * Looks only at the two ends of the user frames. A chain that comes back into the C library counts
+ * as whole, since that is where chains end on systems whose libraries have no frame pointers.
+ */
+static bool misses_callers(struct stack_walker *walker, const struct frame *leaf,
+                           const struct frame *last)
+{
+	struct unwind_point point = walker_point(walker, leaf);
+	/* With more than a return address and one push on the stack, an x86 prologue is over. */
+	if (lacks_frame_record(&point) && point.arch->registers->link_slot == NO_SLOT &&
+	    point.rules->cfa.offset > 2 * (int64_t)point.arch->word_size && !point.is_outermost)
+		return true;
+	while (last > leaf && !mapping_is_code(last->mapping))
+		last--;
+	point = walker_point(walker, last);
+	if (point.is_outermost || (point.is_in_c_library && last > leaf))
+		return false;
+	return lacks_frame_record(&point);
+}
+
+static bool reached_kernel_limit(const struct sample *sample, uint32_t limit)
+{
+	if (sample->chain_count < limit)
+		return false;
+	uint32_t frames = 0;
+	for (uint32_t i = 0; i < sample->chain_count; i++)
+		frames += sample->chain[i] < CONTEXT_LOWEST;
+	return frames == limit;
+}
+
+static enum stack_end walk_chain(struct stack_walker *walker)
+{
+	const struct sample *sample = walker->sample;
+	const struct event_sources *event = &walker->plan->events[sample->event];
+	uint32_t user_at = walk_kernel_chain(walker);
+	size_t first_user = walker->count;
+	walker->caller_count = count_plain_callers(walker, user_at);
+	if (walker->caller_count) {
+		add_run(walker, user_at, MODE_USER);
+		mend_run(walker, first_user);
+	} else {
+		walk_user_chain(walker, user_at);
+	}
+	if (sample->chain_unjoined)
+		return END_UNJOINED;
+	if (!event->has_user_chain)
+		return END_WHOLE;
+	if (reached_kernel_limit(sample, event->chain_limit))
+		return END_KERNEL_LIMIT;
+	if (walker_is_full(walker))
+		return END_WHOLE;
+	if (first_user == walker->count)
+		return sample->mode == MODE_USER ? END_NO_USER_FRAMES : END_WHOLE;
+	bool doubtful = misses_callers(walker, walker->frames + first_user, last_frame(walker));
+	return doubtful ? END_NO_FRAME_POINTER : END_WHOLE;
+}
+
+enum {
+	LBR_DEPTH_LIMIT = 1024,
+	HISTORY_LIMIT = 256, /* more entries than any processor records */
+	/* One to tell a cut by, and those that mending a chain may drop. */
+	SPARE_FRAMES = 3 + SKID_FRAMES,
+	KERNEL_CHAIN_LIMIT = 127, /* unless the event says otherwise */
+	LARGEST_DUMP = 65528,
+	FEW_STACKS = 5,
+};
+
+struct last_sample {
+	VEC(struct branch_entry) branches;
+	uint64_t hw_index;
+	uint32_t first_call;
+};
+
+struct stitcher {
+	struct stitches *stitches;
+	uint32_t depth;
+	struct key_table threads; /* tid; its id is an index in `last` */
+	VEC(struct last_sample) last;
+};
+
+/* Returns how many entries the recording machine's LBR has; 0 if the recording does not say. */
+static uint32_t recording_lbr_depth(const struct recording *recording)
+{
+	const char *text = recording_pmu_capability(recording, "branches");
+	uint64_t depth;
+	return text && text_to_u64(text, 10, &depth) && depth <= LBR_DEPTH_LIMIT ? depth : 0;
+}
+
+/* The LBR is a ring: if the oldest entry is still in its slot, so were those before it. */
+static uint32_t recover(struct stitcher *stitcher, const struct last_sample *last,
+                        const struct sample *sample)
+{
+	if (!sample->branch_count || sample->branch_count > stitcher->depth)
+		return NO_ID;
+	uint64_t depth = stitcher->depth, oldest = sample->branch_count - 1;
+	uint64_t slot = (sample->branch_hw_index % depth + depth - oldest) % depth;
+	size_t same = (last->hw_index % depth + depth - slot) % depth;
+	if (same >= last->branches.count ||
+	    memcmp(&last->branches.items[same], &sample->branches[oldest],
+	           sizeof(struct branch_entry)) != 0)
+		return NO_ID;
+	uint32_t call = last->first_call;
+	for (size_t i = last->branches.count - 1; i > same; i--)
+		call = key_table_add(&stitcher->stitches->calls,
+		                     (uint64_t[]){last->branches.items[i].from, call});
+	return call;
+}
+
+static void stitch(struct stitcher *stitcher, const struct sample *sample)
+{
+	uint32_t thread = key_table_add(&stitcher->threads, (uint64_t[]){(uint32_t)sample->tid});
+	if (thread == stitcher->last.count)
+		vec_push(&stitcher->last, (struct last_sample){.first_call = NO_ID});
+	struct last_sample *last = &stitcher->last.items[thread];
+	last->first_call = recover(stitcher, last, sample);
+	if (last->first_call != NO_ID)
+		*key_table_at(&stitcher->stitches->by_position, &sample->position) = last->first_call;
+	last->hw_index = sample->branch_hw_index;
+	last->branches.count = 0;
+	for (uint32_t i = 0; i < MIN(sample->branch_count, stitcher->depth); i++)
+		vec_push(&last->branches, sample->branches[i]);
+}
+
+static bool parse_lbr_sample(struct sample_reader *reader, const struct record *record)
+{
+	const struct sample *sample = &reader->sample;
+	return sample_parse_quietly(reader, record) && sample->branch_hw_index != UINT64_MAX &&
+	       reader->recording->events.items[sample->event].attr.branch_sample_type &
+	           BRANCH_SAMPLE_CALL_STACK;
+}
+
+static void stitches_find(struct stitches *stitches, const struct recording *recording,
+                          uint32_t depth)
+{
+	*stitches = (struct stitches){.calls = KEY_TABLE(2, 0), .by_position = KEY_TABLE(1, 1)};
+	struct sample_reader reader;
+	sample_reader_init(&reader, recording);
+	AUTO_VEC VEC(struct sort_pair) order = {0};
+	vec_each (chunk, &recording->chunks) {
+		struct record record;
+		for (struct record_walk walk = recording_walk(recording, chunk);
+		     record_walk_next(&walk, &record);)
+			if (parse_lbr_sample(&reader, &record))
+				vec_push(&order, (struct sort_pair){reader.sample.time, record.position});
+	}
+	sort_pairs(order.items, order.count);
+
+	struct stitcher stitcher = {.stitches = stitches, .depth = depth, .threads = KEY_TABLE(1, 0)};
+	vec_each (pair, &order) {
+		struct record record = recording_record_at(recording, pair->value);
+		if (parse_lbr_sample(&reader, &record))
+			stitch(&stitcher, &reader.sample);
+	}
+	vec_each (last, &stitcher.last)
+		vec_free(&last->branches);
+	vec_free(&stitcher.last);
+	key_table_free(&stitcher.threads);
+	sample_reader_free(&reader);
+}
+
+static void stitches_free(struct stitches *stitches)
+{
+	key_table_free(&stitches->calls);
+	key_table_free(&stitches->by_position);
+}
+
+/* Returns NO_ID if nothing was recovered for the sample, as with a zeroed `stitches`. */
+static uint32_t stitches_first_call(const struct stitches *stitches, uint64_t position)
+{
+	uint32_t id = key_table_find(&stitches->by_position, &position);
+	return id == NO_ID ? NO_ID : *key_table_values(&stitches->by_position, id);
+}
+
+/* Gives the address of `*call` and moves to its caller. */
+static uint64_t stitches_next(const struct stitches *stitches, uint32_t *call)
+{
+	const uint64_t *row = key_table_key(&stitches->calls, *call);
+	*call = row[1];
+	return row[0];
+}
+
+static void add_user_frame(struct stack_walker *walker, uint64_t address)
+{
+	walker_add(walker, (struct frame){.address = address,
+	                                  .mapping = walker_user_mapping(walker, address),
+	                                  .mode = MODE_USER});
+}
+
+static enum stack_end walk_lbr(struct stack_walker *walker)
+{
+	const struct sample *sample = walker->sample;
+	const struct stack_plan *plan = walker->plan;
+	uint32_t user_at = walk_kernel_chain(walker);
+	if (sample->mode == MODE_USER && sample->ip)
+		add_user_frame(walker, sample->ip);
+	else if (user_at < sample->chain_count)
+		add_user_frame(walker, sample->chain[user_at]);
+	else if (sample->branch_count &&
+	         (!sample->chain_count || !plan->events[sample->event].has_user_chain))
+		add_user_frame(walker, sample->branches[0].to);
+	else /* a kernel thread, beside what some other task left in the LBR */
+		return END_WHOLE;
+	for (uint32_t i = 0; i < sample->branch_count; i++)
+		add_user_frame(walker, sample->branches[i].from);
+	uint32_t call = stitches_first_call(&plan->stitches, sample->position);
+	if (call == NO_ID && (!plan->lbr_depth || sample->branch_count < plan->lbr_depth))
+		return END_WHOLE;
+	bool is_stitched = call != NO_ID;
+	while (call != NO_ID && !walker_is_full(walker))
+		add_user_frame(walker, stitches_next(&plan->stitches, &call));
+	return is_stitched || walker_point(walker, &walker->frames[walker->count - 1]).is_outermost
+	           ? END_WHOLE
+	           : END_LBR_FULL;
+}
+
+struct history_entry {
+	const struct branch_entry *branch;
+	uint32_t loop_iterations;
+	uint64_t loop_cycles;
+};
+
+/* If `branches` begin by repeating the last of the kept ones: how many. Else 0. */
+static size_t repeat_length(const struct history_entry *kept, size_t kept_count,
+                            const struct branch_entry *branches, size_t count)
+{
+	size_t length = 1;
+	while (length <= kept_count && kept[kept_count - length].branch->from != branches->from)
+		length++;
+	if (length > kept_count || length > count)
+		return 0;
+	for (size_t i = 0; i < length; i++)
+		if (kept[kept_count - length + i].branch->from != branches[i].from)
+			return 0;
+	return length;
+}
+
+/* Keeps one round of each loop, and counts the other rounds on its newest branch. */
+static size_t fold_loops(const struct branch_entry *branches, size_t count,
+                         struct history_entry *kept)
+{
+	size_t kept_count = 0;
+	for (size_t at = 0; at < count;) {
+		size_t length = repeat_length(kept, kept_count, branches + at, count - at);
+		if (!length) {
+			kept[kept_count++] = (struct history_entry){.branch = &branches[at++]};
+			continue;
+		}
+		struct history_entry *loop = &kept[kept_count - length];
+		loop->loop_iterations++;
+		for (; length; length--)
+			loop->loop_cycles += BRANCH_CYCLES(branches[at++].flags);
+	}
+	return kept_count;
+}
+
+static struct frame branch_frame(struct stack_walker *walker, const struct history_entry *entry,
+                                 enum frame_flag end)
+{
+	struct frame frame = {.flags = end, .branch_flags = entry->branch->flags};
+	frame.address = end == FRAME_BRANCH_TO ? entry->branch->to : entry->branch->from;
+	enum cpu_mode mode;
+	frame.mapping = timeline_mapping_any(walker->timeline, walker->task, frame.address, &mode);
+	frame.mode = mode;
+	if (end == FRAME_BRANCH_FROM) {
+		frame.loop_iterations = entry->loop_iterations;
+		frame.loop_cycles = entry->loop_cycles;
+	}
+	return frame;
+}
+
+/* Puts the branch history before the frames that the walker has. */
+static void prepend_branch_history(struct stack_walker *walker)
+{
+	const struct sample *sample = walker->sample;
+	struct history_entry kept[HISTORY_LIMIT];
+	size_t count = MIN(sample->branch_count, HISTORY_LIMIT), shown_already = 0;
+	/* A frame that lies just after a branch is that branch's call. */
+	for (size_t i = 0; i < count && shown_already < walker->count; i++)
+		if (walker->frames[shown_already].address - sample->branches[i].from - 1 < LONGEST_CALL)
+			shown_already++;
+	count = fold_loops(sample->branches, count, kept);
+
+	size_t history = MIN(2 * count, walker->room);
+	size_t calls = MIN(walker->count - shown_already, walker->room - history);
+	memmove(walker->frames + history, walker->frames + shown_already,
+	        calls * sizeof *walker->frames);
+	for (size_t i = 0; i < history; i++)
+		walker->frames[i] =
+		    branch_frame(walker, &kept[i / 2], i % 2 ? FRAME_BRANCH_FROM : FRAME_BRANCH_TO);
+	walker->count = history + calls;
+}
 
 /*
  * PEBS and IBS note a sample's address at the event, but the kernel takes the stack at the
@@ -12,7 +560,7 @@
  */
 
 /* What a function's code says of whether it calls another; the higher, the likelier. */
-enum call_evidence {
+enum call_likelihood {
 	CALLS_NOTHING,
 	CALLS_OTHERS, /* one of which may have jumped there */
 	CALLS_UNKNOWN,
@@ -20,13 +568,13 @@ enum call_evidence {
 };
 
 enum {
-	CALL_EVIDENCE,
+	CALL_LIKELIHOOD,
 	CALL_END, /* with CALLS_IT: the return address, from the caller's start */
 };
 
 static const struct symbol *symbol_of(struct stack_walker *walker, const struct frame *frame)
 {
-	return walker_site(walker, frame).symbol;
+	return walker_point(walker, frame).symbol;
 }
 
 static void find_call(struct image *image, const struct symbol *caller, const struct symbol *callee,
@@ -40,7 +588,7 @@ static void find_call(struct image *image, const struct symbol *caller, const st
 	const struct elf_file *file = image_runtime_file(image);
 	struct bytes code;
 	if (!arch || !file || !elf_bytes_at(file, caller->start, &code)) {
-		call[CALL_EVIDENCE] = CALLS_UNKNOWN;
+		call[CALL_LIKELIHOOD] = CALLS_UNKNOWN;
 		return;
 	}
 	struct decoder decoder = {.big_endian = file->is_big_endian, .thumb = caller->is_thumb};
@@ -58,11 +606,11 @@ static void find_call(struct image *image, const struct symbol *caller, const st
 		bool is_known = is_same_image && decoded.flow == FLOW_CALL;
 		if (is_known && decoded.target - callee->start <= LOCAL_ENTRY &&
 		    decoded.target < callee->end) {
-			call[CALL_EVIDENCE] = CALLS_IT;
+			call[CALL_LIKELIHOOD] = CALLS_IT;
 			call[CALL_END] = at;
 			return;
 		}
-		call[CALL_EVIDENCE] = MAX(call[CALL_EVIDENCE], is_known ? CALLS_OTHERS : CALLS_UNKNOWN);
+		call[CALL_LIKELIHOOD] = MAX(call[CALL_LIKELIHOOD], is_known ? CALLS_OTHERS : CALLS_UNKNOWN);
 	}
 }
 
@@ -70,7 +618,7 @@ static void find_call(struct image *image, const struct symbol *caller, const st
 static const uint64_t *call_between(struct stack_walker *walker, const struct frame *frame,
                                     const struct frame *own)
 {
-	static const uint64_t unknown[] = {[CALL_EVIDENCE] = CALLS_UNKNOWN, [CALL_END] = 0};
+	static const uint64_t unknown[] = {[CALL_LIKELIHOOD] = CALLS_UNKNOWN, [CALL_END] = 0};
 	const struct symbol *caller = symbol_of(walker, frame), *callee = symbol_of(walker, own);
 	if (!caller || frame->mode != MODE_USER)
 		return unknown;
@@ -88,19 +636,19 @@ static size_t find_caller(struct stack_walker *walker, const struct frame *own, 
                           size_t end)
 {
 	size_t best = first;
-	uint64_t evidence = CALLS_NOTHING, call_end = 0;
-	for (size_t i = first; i < end && evidence != CALLS_IT; i++) {
+	uint64_t likelihood = CALLS_NOTHING, call_end = 0;
+	for (size_t i = first; i < end && likelihood != CALLS_IT; i++) {
 		const uint64_t *call = call_between(walker, &walker->frames[i], own);
-		if (call[CALL_EVIDENCE] > evidence) {
+		if (call[CALL_LIKELIHOOD] > likelihood) {
 			best = i;
-			evidence = call[CALL_EVIDENCE];
+			likelihood = call[CALL_LIKELIHOOD];
 			call_end = call[CALL_END];
 		}
 	}
 	/* The caller has moved on since, perhaps into another inlined function. */
 	struct frame *frame = &walker->frames[best];
 	uint64_t address;
-	if (evidence == CALLS_IT &&
+	if (likelihood == CALLS_IT &&
 	    image_offset_to_address(image_set_get(walker->plan->images, frame->mapping->image),
 	                            frame->address - frame->mapping->bias, &address)) {
 		frame->address += symbol_of(walker, frame)->start + call_end - address;
@@ -109,7 +657,7 @@ static size_t find_caller(struct stack_walker *walker, const struct frame *own, 
 	return best;
 }
 
-/* Whether the walker's first frame is in another function than the sample, whose frame is `own`. */
+/* Tells whether the walker's first frame is in another function than the sample's, `own`. */
 static bool stack_has_skidded(struct stack_walker *walker, struct frame *own)
 {
 	const struct sample *sample = walker->sample;
@@ -144,14 +692,6 @@ static void undo_skid(struct stack_walker *walker, const struct frame *own)
 	frames[0] = *own;
 	walker->count = count + 1;
 }
-
-enum {
-	/* One to tell a cut by, and those that mending a chain may drop. */
-	SPARE_FRAMES = 3 + SKID_FRAMES,
-	KERNEL_CHAIN_LIMIT = 127, /* unless the event says otherwise */
-	LARGEST_DUMP = 65528,
-	FEW_STACKS = 5,
-};
 
 static const struct {
 	const char *word, *description;
@@ -307,7 +847,7 @@ struct stack_walker *stack_walker_new(struct stack_plan *plan)
 	walker->frames = NEW_ARRAY(struct frame, walker->room);
 	walker->calls = KEY_TABLE(2, 2);
 	walker->plain_steps = plain_steps_new();
-	site_cache_init(&walker->sites, plan->images);
+	unwind_cache_init(&walker->points, plan->images);
 	return walker;
 }
 
@@ -317,7 +857,7 @@ void stack_walker_free(struct stack_walker *walker)
 		return;
 	for (int end = 0; end < END_COUNT; end++)
 		walker->plan->ends[end] += walker->ends[end];
-	site_cache_free(&walker->sites);
+	unwind_cache_free(&walker->points);
 	key_table_free(&walker->calls);
 	free(walker->plain_steps);
 	free(walker->frames);

@@ -1,4 +1,4 @@
-/* One sample's call stack, from whichever source the recording has and the user chose. */
+/* Walks one sample's call stack, from whichever source the recording has and the user chose. */
 #pragma once
 
 #include "timeline/timeline.h"
@@ -14,7 +14,7 @@ enum stack_source {
 /* The sources that hold callers, and so are used without being asked for. */
 #define STACK_CALL_SOURCES (BIT(STACK_FP) | BIT(STACK_DWARF) | BIT(STACK_LBR))
 
-/* From "fp", "dwarf", "lbr" or "branch"; false for any other word. */
+/* Takes "fp", "dwarf", "lbr" or "branch". Returns false for any other word. */
 bool stack_source_parse(const char *word, enum stack_source *source);
 const char *stack_source_word(enum stack_source source);
 
@@ -47,7 +47,7 @@ struct frame {
 	uint64_t loop_cycles, branch_flags;
 };
 
-/* Innermost first. */
+/* The innermost frame comes first. */
 struct stack {
 	const struct frame *frames;
 	size_t count;
@@ -56,7 +56,7 @@ struct stack {
 	size_t caller_count;
 };
 
-/* What is shared by the workers of one pass: the source of each event, and the tally. */
+/* The workers of one pass share a plan: the source of each event, and the counts of cut stacks. */
 struct stack_plan;
 struct stack_walker;
 
@@ -71,16 +71,16 @@ uint32_t stack_sources_present(const struct recording *recording);
 /* The source used for an event; STACK_BEST if it has no stacks. */
 enum stack_source stack_plan_source(const struct stack_plan *plan, uint32_t event);
 
-/* One for each worker. Freeing it adds its counts of cut stacks to the plan. */
+/* Each worker has its own walker. Freeing it adds its counts of cut stacks to the plan. */
 struct stack_walker *stack_walker_new(struct stack_plan *plan);
 void stack_walker_free(struct stack_walker *walker);
 
-/* Valid until the walker's next call. Samples may come in any order. */
+/* The stack is valid until the walker's next call. Samples may come in any order. */
 struct stack stack_walk(struct stack_walker *walker, struct timeline_reader *timeline,
                         const struct task_state *task, const struct sample *sample);
 
 /* The frame of one of the last stack's `callers`. It depends only on that and the task's space. */
 struct frame stack_caller_frame(struct stack_walker *walker, uint64_t address);
 
-/* After the walkers are freed: one line on cut or doubtful stacks, if there were any. */
+/* Says in one line how many stacks were cut or doubtful, if any. Free the walkers first. */
 void stack_plan_summarize(const struct stack_plan *plan, struct runtime *runtime);

@@ -31,18 +31,18 @@ struct plain_step *plain_steps_new(void)
 	return NEW_ARRAY(struct plain_step, BIT(STEP_BITS));
 }
 
-static void describe_step(const struct code_site *site, const struct arch_registers *registers,
+static void describe_step(const struct unwind_point *point, const struct arch_registers *registers,
                           struct plain_step *step)
 {
-	const struct frame_rules *rules = site->rules;
-	if (!site->saved_size || site->saved_size > WORD * UINT8_MAX || site->is_outermost ||
-	    site->arch->registers != registers || rules->count > MOST_SAVED ||
+	const struct frame_rules *rules = point->rules;
+	if (!point->saved_size || point->saved_size > WORD * UINT8_MAX || point->is_outermost ||
+	    point->arch->registers != registers || rules->count > MOST_SAVED ||
 	    rules->cfa.kind != RULE_IS_REGISTER || rules->cfa.base >= SLOT_COUNT ||
 	    rules->cfa.offset != (int32_t)rules->cfa.offset)
 		return;
 	for (uint32_t i = 0; i < rules->count; i++) {
 		const struct register_rule *rule = &rules->changed[i];
-		int64_t distance = rule->offset - site->saved_at;
+		int64_t distance = rule->offset - point->saved_at;
 		if (distance % WORD || rule->slot == registers->stack_slot)
 			return;
 		step->saved[i].slot = rule->slot;
@@ -54,8 +54,8 @@ static void describe_step(const struct code_site *site, const struct arch_regist
 	step->saved_count = rules->count;
 	step->cfa_base = rules->cfa.base;
 	step->cfa_offset = (int32_t)rules->cfa.offset;
-	step->saved_at = site->saved_at;
-	step->saved_size = site->saved_size;
+	step->saved_at = point->saved_at;
+	step->saved_size = point->saved_size;
 }
 
 static __attribute__((noinline)) void learn_step(struct stack_walker *walker,
@@ -68,7 +68,8 @@ static __attribute__((noinline)) void learn_step(struct stack_walker *walker,
 	                            .space_plus_one = walker->task->space + 1,
 	                            .is_code = address && mapping_is_code(mapping)};
 	if (step->is_code)
-		describe_step(site_at(&walker->sites, mapping, address, true), machine->registers, step);
+		describe_step(unwind_point_at(&walker->points, mapping, address, true), machine->registers,
+		              step);
 }
 
 static inline const struct plain_step *step_at(struct stack_walker *walker,
@@ -83,11 +84,11 @@ static inline const struct plain_step *step_at(struct stack_walker *walker,
 
 /*
  * Adds frames from `caller` on for as long as they are plain and all is well with them, and leaves
- * `caller` and the machine at the first that is not. Returns the site of the last that it added, or
- * NULL.
+ * `caller` and the machine at the first that is not. Returns the unwind point of the last that it
+ * added, or NULL.
  */
-static const struct code_site *take_plain_steps(struct stack_walker *walker,
-                                                struct machine *machine, struct frame *caller)
+static const struct unwind_point *take_plain_steps(struct stack_walker *walker,
+                                                   struct machine *machine, struct frame *caller)
 {
 	const struct arch_registers *registers = machine->registers;
 	if (machine->word_size != WORD || machine->swap || registers->has_mode_bit)
@@ -120,14 +121,14 @@ static const struct code_site *take_plain_steps(struct stack_walker *walker,
 		return NULL;
 	walker->count = frame - walker->frames;
 	frame_set(caller, step.address, step.mapping, MODE_USER, FRAME_RETURN_ADDRESS);
-	return site_at(&walker->sites, frame[-1].mapping, frame[-1].address + 1, true);
+	return unwind_point_at(&walker->points, frame[-1].mapping, frame[-1].address + 1, true);
 }
 
 struct unwinder {
 	struct stack_walker *walker;
 	struct machine machine;
 	struct frame frame; /* the current one */
-	struct code_site site;
+	struct unwind_point point;
 	unsigned stalls;
 	bool is_on_guess; /* some step had no rules, so later callers are checked against the code */
 	bool stack_is_guessed; /* the stack pointer is only a lower bound */
@@ -226,7 +227,7 @@ static bool find_cfa(struct unwinder *unwinder, const struct frame_rules *rules,
 	return apply_rule(machine, &rule, NULL, cfa);
 }
 
-/* For a register of an interrupted function whose saved copy cannot be read. */
+/* Asks about a register of an interrupted function whose saved copy cannot be read. */
 static bool is_still_live(const struct machine *machine, const struct register_rule *rule,
                           uint64_t cfa)
 {
@@ -238,16 +239,17 @@ static bool is_still_live(const struct machine *machine, const struct register_r
 }
 
 /* Most frames only save registers side by side, which takes one check of bounds. */
-static bool restore_saved_area(struct machine *machine, const struct code_site *site, uint64_t cfa)
+static bool restore_saved_area(struct machine *machine, const struct unwind_point *point,
+                               uint64_t cfa)
 {
-	const struct frame_rules *rules = site->rules;
+	const struct frame_rules *rules = point->rules;
 	const uint8_t *area =
-	    site->saved_size ? machine_bytes(machine, cfa + site->saved_at, site->saved_size) : NULL;
+	    point->saved_size ? machine_bytes(machine, cfa + point->saved_at, point->saved_size) : NULL;
 	if (!area)
 		return false;
 	uint64_t known = machine->known;
 	bool is_wide = machine->word_size == 8, swap = machine->swap;
-	int64_t first = site->saved_at;
+	int64_t first = point->saved_at;
 	machine_set(machine, machine->registers->stack_slot, cfa - machine->registers->cfa_bias);
 	for (const struct register_rule *rule = rules->changed, *end = rule + rules->count; rule < end;
 	     rule++) {
@@ -282,7 +284,8 @@ static void restore_registers(struct unwinder *unwinder, const struct frame_rule
 
 static bool may_be_caller(struct unwinder *unwinder, const struct frame *frame)
 {
-	return mapping_is_code(frame->mapping) && !walker_site(unwinder->walker, frame).follows_no_call;
+	return mapping_is_code(frame->mapping) &&
+	       !walker_point(unwinder->walker, frame).follows_no_call;
 }
 
 static bool enter_caller(struct unwinder *unwinder, uint64_t address, bool is_return_address)
@@ -295,14 +298,14 @@ static bool enter_caller(struct unwinder *unwinder, uint64_t address, bool is_re
 	    (is_return_address && unwinder->is_on_guess && !may_be_caller(unwinder, caller)))
 		return stop(unwinder, END_NO_RULES);
 	caller->flags = is_return_address ? FRAME_RETURN_ADDRESS : 0;
-	unwinder->came_from_program = !unwinder->site.is_in_c_library;
+	unwinder->came_from_program = !unwinder->point.is_in_c_library;
 	return true;
 }
 
 static bool step_by_rules(struct unwinder *unwinder, const struct frame_rules *rules)
 {
 	struct machine *machine = &unwinder->machine;
-	if (!unwinder->site.saved_size) {
+	if (!unwinder->point.saved_size) {
 		const struct register_rule *return_rule = frame_rules_find(rules, rules->return_slot);
 		if (return_rule && return_rule->kind == RULE_UNDEFINED)
 			return stop(unwinder, END_WHOLE);
@@ -315,7 +318,7 @@ static bool step_by_rules(struct unwinder *unwinder, const struct frame_rules *r
 	machine->missed = false;
 	if (!find_cfa(unwinder, rules, &cfa))
 		return stop(unwinder, end_of_failed_rule(unwinder));
-	if (!restore_saved_area(machine, &unwinder->site, cfa))
+	if (!restore_saved_area(machine, &unwinder->point, cfa))
 		restore_registers(unwinder, rules, cfa);
 	if (!machine_get(machine, rules->return_slot, &address))
 		return stop(unwinder, end_of_failed_rule(unwinder));
@@ -392,9 +395,9 @@ static bool link_is_caller(struct unwinder *unwinder, const struct caller *recor
 	    (recorded &&
 	     walker_return_frame(walker, registers, recorded->address).address == caller.address))
 		return false;
-	const struct symbol *symbol = unwinder->site.symbol;
-	struct code_site site = walker_site(walker, &caller);
-	return caller.mapping != unwinder->frame.mapping || site.symbol != symbol;
+	const struct symbol *symbol = unwinder->point.symbol;
+	struct unwind_point point = walker_point(walker, &caller);
+	return caller.mapping != unwinder->frame.mapping || point.symbol != symbol;
 }
 
 static bool step_without_rules(struct unwinder *unwinder)
@@ -425,9 +428,9 @@ static bool step_without_rules(struct unwinder *unwinder)
 	    end_of_failed_rule(unwinder) == END_DUMP_TOO_SMALL)
 		return stop(unwinder, end_of_failed_rule(unwinder));
 	/* Where the C library has no rules, as on Arm, stacks end where it called the program. */
-	if (unwinder->site.is_in_c_library && unwinder->came_from_program)
+	if (unwinder->point.is_in_c_library && unwinder->came_from_program)
 		return stop(unwinder, END_WHOLE);
-	return stop(unwinder, unwinder->site.binary_is_missing ? END_NO_BINARY : END_NO_RULES);
+	return stop(unwinder, unwinder->point.binary_is_missing ? END_NO_BINARY : END_NO_RULES);
 }
 
 static bool load_registers(struct unwinder *unwinder, const struct arch *arch)
@@ -463,9 +466,9 @@ static bool load_registers(struct unwinder *unwinder, const struct arch *arch)
 /* Adds the current frame and moves to its caller. */
 static bool step(struct unwinder *unwinder)
 {
-	unwinder->site = walker_site(unwinder->walker, &unwinder->frame);
-	const struct frame_rules *rules = unwinder->site.rules;
-	if (rules && unwinder->site.arch->registers != unwinder->machine.registers)
+	unwinder->point = walker_point(unwinder->walker, &unwinder->frame);
+	const struct frame_rules *rules = unwinder->point.rules;
+	if (rules && unwinder->point.arch->registers != unwinder->machine.registers)
 		rules = NULL;
 	/* As in perf, a caller's address is that of its call's last byte. No call leads to a
 	 * trampoline. */
@@ -475,17 +478,17 @@ static bool step(struct unwinder *unwinder)
 	                                            .mode = MODE_USER});
 	if (rules)
 		return step_by_rules(unwinder, rules);
-	return unwinder->site.is_outermost ? stop(unwinder, END_WHOLE) : step_without_rules(unwinder);
+	return unwinder->point.is_outermost ? stop(unwinder, END_WHOLE) : step_without_rules(unwinder);
 }
 
 static void pass_plain_frames(struct unwinder *unwinder)
 {
 	if (unwinder->is_on_guess || is_interrupted(unwinder))
 		return;
-	const struct code_site *last =
+	const struct unwind_point *last =
 	    take_plain_steps(unwinder->walker, &unwinder->machine, &unwinder->frame);
 	if (last) {
-		unwinder->site = *last;
+		unwinder->point = *last;
 		unwinder->came_from_program = !last->is_in_c_library;
 	}
 }
@@ -515,6 +518,6 @@ enum stack_end walk_dwarf(struct stack_walker *walker)
 		return END_WHOLE;
 	while (!walker_is_full(walker) && step(&unwinder))
 		pass_plain_frames(&unwinder);
-	return unwinder.site.is_outermost && unwinder.end != END_DUMP_TOO_SMALL ? END_WHOLE
-	                                                                        : unwinder.end;
+	return unwinder.point.is_outermost && unwinder.end != END_DUMP_TOO_SMALL ? END_WHOLE
+	                                                                         : unwinder.end;
 }

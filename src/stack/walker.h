@@ -21,25 +21,11 @@ struct stitches {
 	struct key_table by_position; /* of a sample: its first recovered call */
 };
 
-/* How many entries the recording machine's LBR has; 0 if the recording does not say. */
-uint32_t recording_lbr_depth(const struct recording *recording);
-
-void stitches_find(struct stitches *stitches, const struct recording *recording, uint32_t depth);
-void stitches_free(struct stitches *stitches);
-
-/* Gives the address of `*call` and moves to its caller. */
-static inline uint64_t stitches_next(const struct stitches *stitches, uint32_t *call)
-{
-	const uint64_t *row = key_table_key(&stitches->calls, *call);
-	*call = row[1];
-	return row[0];
-}
-
 enum {
 	SKID_FRAMES = 8 /* how many calls may lie between a sample and its interrupt */
 };
 
-/* Why a stack stops where it does. */
+/* This says why a stack stops where it does. */
 enum stack_end {
 	END_WHOLE,
 	END_DUMP_TOO_SMALL,
@@ -78,9 +64,9 @@ struct stack_plan {
 
 struct stack_walker {
 	struct stack_plan *plan;
-	struct site_cache sites;
+	struct unwind_cache points;
 	struct plain_step *plain_steps;
-	struct key_table calls; /* the symbols of a caller and a callee: see skid.c */
+	struct key_table calls; /* the symbols of a caller and a callee: see stack_has_skidded */
 	uint64_t ends[END_COUNT];
 	/* A source may add `room` frames, a few more than are kept, so that a cut can be told. */
 	struct frame *frames;
@@ -129,13 +115,14 @@ static inline const struct mapping *walker_user_mapping(struct stack_walker *wal
 	return timeline_find(walker->timeline, walker->task->space, address);
 }
 
-static inline struct code_site walker_site(struct stack_walker *walker, const struct frame *frame)
+static inline struct unwind_point walker_point(struct stack_walker *walker,
+                                               const struct frame *frame)
 {
-	return *site_at(&walker->sites, frame->mapping, frame->address,
-	                frame->flags & FRAME_RETURN_ADDRESS);
+	return *unwind_point_at(&walker->points, frame->mapping, frame->address,
+	                        frame->flags & FRAME_RETURN_ADDRESS);
 }
 
-/* The same address if no way of removing one leads to code. */
+/* Returns the address without its signature, or as it is if no way of removing one finds code. */
 uint64_t walker_remove_signature(struct stack_walker *walker, uint64_t address);
 
 /* A user return address without its signature or Thumb bit, and with its mapping. */
@@ -153,17 +140,10 @@ static inline struct frame walker_return_frame(struct stack_walker *walker,
 	    .address = address, .mapping = mapping, .mode = MODE_USER, .flags = FRAME_RETURN_ADDRESS};
 }
 
-/* Each of these appends frames. */
-
-/* Gives the chain's index of the first user frame, which is past the end if there is none. */
+/* These append frames. The first returns the chain's index of the user frames, or its end. */
 uint32_t walk_kernel_chain(struct stack_walker *walker);
 void walk_user_chain(struct stack_walker *walker, uint32_t user_at);
-enum stack_end walk_chain(struct stack_walker *walker);
 enum stack_end walk_dwarf(struct stack_walker *walker);
-enum stack_end walk_lbr(struct stack_walker *walker);
-
-/* Puts the branch history before the frames that the walker has. */
-void prepend_branch_history(struct stack_walker *walker);
 
 /*
  * Nearly every caller's frame is plain: its CFA is a register plus an offset, and what it saved

@@ -13,6 +13,15 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+/* Turns mapping records into images. */
+struct image_finder {
+	const struct recording *recording;
+	struct image_set *images;
+	uint32_t kernel_image;
+	struct interner listed_paths;
+	u32_vec listed_binaries; /* by path: index in recording.binaries */
+};
+
 struct jit_replay {
 	struct timeline *timeline;
 	const struct image_finder *finder;
@@ -117,7 +126,7 @@ static bool is_anonymous(const struct mmap_record *mmap)
 	return mmap->flags & RECORDED_MAP_HUGETLB;
 }
 
-/* False if the record maps nothing that samples can be in. */
+/* Returns false if the record maps nothing that samples can be in. */
 static bool mapping_from_mmap(struct image_finder *finder, const struct mmap_record *mmap,
                               enum cpu_mode mode, uint64_t time, struct mapping *mapping)
 {
@@ -195,7 +204,7 @@ static struct mapping mapping_from_ksymbol(struct image_finder *finder,
  * records of a runtime that keeps changing the protection of its code, and never hide a file.
  */
 
-/* Of one process. Ids of images and mappings are stored plus one. */
+/* This is the state of one process. Ids of images and mappings are stored plus one. */
 struct jit_state {
 	uint64_t started, ended; /* 0 if not recorded */
 	bool has_mappings;
@@ -305,8 +314,8 @@ static uint32_t mapping_for(struct jit_replay *replay, struct jit_state *state,
 	return state->unmoved - 1;
 }
 
-static void place(struct jit_replay *replay, struct jit_state *state,
-                  const struct jit_placement *code)
+static void add_placement(struct jit_replay *replay, struct jit_state *state,
+                          const struct jit_placement *code)
 {
 	struct timeline *timeline = replay->timeline;
 	if (code->moved_from) {
@@ -330,7 +339,7 @@ static uint32_t jit_replay_until(struct jit_replay *replay, uint32_t process, st
 	while (state->placed < state->placement_count &&
 	       state->placements[state->placed].time <= now.time) {
 		const struct jit_placement *code = &state->placements[state->placed++];
-		place(replay, state, code);
+		add_placement(replay, state, code);
 		if (code->time > state->changed.time)
 			state->changed = (struct moment){code->time, 0};
 		if (state->placed < state->placement_count && code[1].time <= state->changed.time)
@@ -643,7 +652,7 @@ static uint32_t add_mapping(struct timeline *timeline, const struct mapping *map
 	return timeline->mappings.count - 1;
 }
 
-/* False if the record leaves nothing to replay. */
+/* Returns false if the record leaves nothing to replay. */
 static bool make_step(struct builder *builder, const struct record *record,
                       const struct decoded_record *decoded, struct step *step)
 {

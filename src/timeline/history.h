@@ -17,7 +17,7 @@ struct history {
 	u32_vec first; /* by owner, and one more */
 };
 
-/* One life of a thread id. */
+/* This is one life of a thread id. */
 struct life {
 	int32_t pid, tid, parent_pid, parent_tid;
 	uint32_t process; /* the owner of its address space */
@@ -57,12 +57,3 @@ struct timeline {
 
 void timeline_read_namespaces(struct timeline *timeline, const struct recording *recording,
                               struct runtime *runtime);
-
-/* Turns mapping records into images. */
-struct image_finder {
-	const struct recording *recording;
-	struct image_set *images;
-	uint32_t kernel_image;
-	struct interner listed_paths;
-	u32_vec listed_binaries; /* by path: index in recording.binaries */
-};

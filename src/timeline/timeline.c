@@ -44,8 +44,8 @@ static const struct named_life *life_at(const struct timeline *timeline, int32_t
 void timeline_reader_init(struct timeline_reader *reader, const struct timeline *timeline)
 {
 	*reader = (struct timeline_reader){.timeline = timeline, .time_mask = timeline->time_mask};
-	for (size_t i = 0; i < SPAN_CACHE_SIZE; i++)
-		reader->spans[i].space = NO_ID;
+	for (size_t i = 0; i < RANGE_CACHE_SIZE; i++)
+		reader->ranges[i].space = NO_ID;
 }
 
 void timeline_reader_fill(struct timeline_reader *reader, struct cached_task *slot, int32_t pid,

@@ -24,7 +24,7 @@ static inline struct moment sample_moment(const struct sample *sample)
 	                       sample->position};
 }
 
-/* As it was made; later mappings may hide parts of it. */
+/* A mapping is kept as it was made, though later ones may hide parts of it. */
 struct mapping {
 	uint64_t start, end;
 	uint64_t bias; /* run-time address - bias = offset in the image */
@@ -51,13 +51,13 @@ struct timeline *timeline_build(const struct recording *recording, struct image_
                                 struct runtime *runtime);
 void timeline_free(struct timeline *timeline);
 
-/* Before any use: gives each image a new id, and takes its shift from every offset in it. */
+/* Gives each image a new id, and takes its shift from every offset in it. Call it before use. */
 void timeline_renumber_images(struct timeline *timeline, const uint32_t *new_ids,
                               const uint64_t *shifts);
 
 const char *timeline_name(const struct timeline *timeline, uint32_t comm);
 
-/* The path of a sample's cgroup id, or NULL. */
+/* Returns the path of a sample's cgroup id, or NULL. */
 const char *timeline_cgroup(const struct timeline *timeline, uint64_t id);
 
 /* Its device in the high word and its inode in the low; 0 if no record tells. */
@@ -70,10 +70,10 @@ size_t timeline_mappings(const struct timeline *timeline, const struct mapping *
 /* The process that a thread belonged to at a moment, or -1. For traces, which know only the tid. */
 int32_t timeline_pid_of(const struct timeline *timeline, int32_t tid, struct moment moment);
 
-/* How many threads were running, as switch records tell; at least 1. */
+/* Returns how many threads were running, as switch records tell; at least 1. */
 uint32_t timeline_parallelism(const struct timeline *timeline, struct moment moment);
 
-/* One life of a thread id, with its last name and address space. */
+/* This is one life of a thread id, with its last name and address space. */
 struct task_summary {
 	struct task_state state;
 	int32_t parent_pid, parent_tid; /* -1 if unknown */
@@ -93,10 +93,10 @@ struct mapped_range timeline_range_at(const struct timeline *timeline, uint32_t 
 
 enum {
 	TASK_CACHE_SIZE = 64,
-	SPAN_CACHE_SIZE = 256
+	RANGE_CACHE_SIZE = 256
 };
 
-/* One worker's view of the timeline, which remembers its recent answers. */
+/* A reader is one worker's view of the timeline, which remembers its recent answers. */
 struct timeline_reader {
 	const struct timeline *timeline;
 	uint64_t time_mask;
@@ -105,17 +105,17 @@ struct timeline_reader {
 		int32_t asked_pid;
 		struct task_state state;
 	} tasks[TASK_CACHE_SIZE];
-	struct cached_span {
+	struct cached_range {
 		uint32_t space;
-		struct mapped_range span;
-	} spans[SPAN_CACHE_SIZE];
+		struct mapped_range range;
+	} ranges[RANGE_CACHE_SIZE];
 };
 
 void timeline_reader_init(struct timeline_reader *reader, const struct timeline *timeline);
 void timeline_reader_fill(struct timeline_reader *reader, struct cached_task *slot, int32_t pid,
                           int32_t tid, struct moment moment);
 
-/* Valid until the reader's next timeline_task. */
+/* The result is valid until the reader's next timeline_task. */
 static inline const struct task_state *timeline_task(struct timeline_reader *reader, int32_t pid,
                                                      int32_t tid, struct moment moment)
 {
@@ -127,24 +127,24 @@ static inline const struct task_state *timeline_task(struct timeline_reader *rea
 	return &slot->state;
 }
 
-/* Valid until the reader's next look-up. */
+/* The result is valid until the reader's next look-up. */
 static inline const struct mapped_range *timeline_find_range(struct timeline_reader *reader,
                                                              uint32_t space, uint64_t address)
 {
-	struct cached_span *slot = &reader->spans[hash_step(space, address >> 18) % SPAN_CACHE_SIZE];
-	if (UNLIKELY(slot->space != space || address < slot->span.start || address > slot->span.last))
-		*slot = (struct cached_span){space, timeline_range_at(reader->timeline, space, address)};
-	return &slot->span;
+	struct cached_range *slot = &reader->ranges[hash_step(space, address >> 18) % RANGE_CACHE_SIZE];
+	if (UNLIKELY(slot->space != space || address < slot->range.start || address > slot->range.last))
+		*slot = (struct cached_range){space, timeline_range_at(reader->timeline, space, address)};
+	return &slot->range;
 }
 
-/* The mapping at a run-time address in one version of a space, or NULL. */
+/* Returns the mapping at a run-time address in one version of a space, or NULL. */
 static inline const struct mapping *timeline_find(struct timeline_reader *reader, uint32_t space,
                                                   uint64_t address)
 {
 	return timeline_find_range(reader, space, address)->mapping;
 }
 
-/* The mapping that a task saw at a run-time address in the given mode, or NULL. */
+/* Returns the mapping that a task saw at a run-time address in the given mode, or NULL. */
 static inline const struct mapping *timeline_mapping(struct timeline_reader *reader,
                                                      const struct task_state *task,
                                                      enum cpu_mode mode, uint64_t address)
@@ -154,7 +154,7 @@ static inline const struct mapping *timeline_mapping(struct timeline_reader *rea
 	return mode == MODE_KERNEL ? timeline_find(reader, task->kernel_space, address) : NULL;
 }
 
-/* For branch addresses, which carry no mode: tries user space, then the kernel. */
+/* Tries user space and then the kernel, for branch addresses, which carry no mode. */
 static inline const struct mapping *timeline_mapping_any(struct timeline_reader *reader,
                                                          const struct task_state *task,
                                                          uint64_t address, enum cpu_mode *mode)

@@ -1,4 +1,4 @@
-/* What a recording holds of a hardware trace, whatever its kind. Read once, then read-only. */
+/* Reads what a recording holds of a hardware trace of any kind. The result is read-only. */
 #pragma once
 
 #include "perfdata/recording.h"
@@ -21,7 +21,7 @@ enum aux_flag {
 	AUX_CORESIGHT_RAW = 1 << 8,
 };
 
-/* One AUX record: the kernel's word that a stretch of the queue is complete. */
+/* A fragment is an AUX record: the kernel's word that a stretch of the queue is complete. */
 struct aux_fragment {
 	uint64_t offset, size;
 	uint64_t reach; /* the highest offset of this and the earlier ones of its queue */
@@ -69,13 +69,12 @@ struct aux_data {
 
 /* Malformed records are told to the runtime and left out. */
 void aux_read(struct aux_data *aux, const struct recording *recording, struct runtime *runtime);
-/* Makes buffers of the trace data inside samples, if there is no other. The clock is used if known.
- */
+/* Makes buffers of the trace data inside samples, if there is no other. It uses a known clock. */
 struct error *aux_read_samples(struct aux_data *aux, const struct recording *recording,
                                struct runtime *runtime) MUST_CHECK;
 void aux_free(struct aux_data *aux);
 
-/* Holds for times in [from, until). Keep one, and ask again when a time falls outside it. */
+/* The answer holds for times in [from, until). Keep it, and ask again for a time outside. */
 struct running_thread {
 	uint64_t from, until;
 	int32_t pid, tid; /* -1 if unknown */

@@ -1,6 +1,6 @@
 /*
- * What a kind of trace implements, and what this folder does for it. A decoder is one const table,
- * listed in trace.c. Readers run on many threads at once, and share only what is read-only.
+ * This is what a kind of trace implements, and what this folder does for it. A decoder is a const
+ * table, listed in trace.c. Readers run on many threads, and share only what is read-only.
  */
 #pragma once
 
@@ -29,8 +29,7 @@ struct trace_decoder {
 	/* Emits what was summed up over the reader's pieces, and frees reader->state, which is set. */
 	void (*finish)(struct trace_reader *reader);
 
-	/* For -D. `queue` and `buffer` are NULL for the AUXTRACE_INFO record. Any thread may call it.
-	 */
+	/* Prints for -D, on any thread. `queue` and `buffer` are NULL for AUXTRACE_INFO. */
 	void (*dump)(const struct trace *trace, const struct aux_queue *queue,
 	             const struct aux_buffer *buffer, struct strbuf *text);
 };
@@ -40,7 +39,7 @@ extern const struct trace_decoder spe_decoder, etm_decoder, ipt_decoder;
 /* A sample's lookup_time where the trace has no times: names and mappings as they last were. */
 #define TRACE_END_TIME (UINT64_MAX - 1)
 
-/* The recorded event of a PMU, or NULL. Valid until an event is added. */
+/* Returns the recorded event of a PMU, or NULL. Valid until an event is added. */
 const struct event *trace_recorded_event(const struct trace *trace, uint32_t pmu_type);
 
 /*
@@ -51,8 +50,8 @@ uint32_t trace_add_event(struct trace *trace, uint32_t pmu_type, const char *nam
                          struct event_attr attr);
 
 /*
- * For periods and skips that run on across pieces: decodes every piece on all cores with
- * reader->measuring set, and fills each piece's units_before. Call it last in `plan`.
+ * Decodes every piece on all cores with reader->measuring set, and fills each piece's units_before,
+ * for periods and skips that run on across pieces. Call it last in `plan`.
  */
 struct error *trace_pass_measure(struct trace_pass *pass) MUST_CHECK;
 

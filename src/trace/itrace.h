@@ -1,10 +1,9 @@
-/* The --itrace option: which samples to make from a hardware trace. Letters and units are perf's.
- */
+/* --itrace says which samples to make from a hardware trace. Letters and units are perf's. */
 #pragma once
 
 #include "base/error.h"
 
-/* What a command wants when no letters are given. */
+/* A purpose says what a command wants when no letters are given. */
 enum itrace_purpose {
 	ITRACE_FOR_PROFILE, /* report, annotate, diff */
 	ITRACE_FOR_SCRIPT,

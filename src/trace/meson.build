@@ -1,17 +1,14 @@
 sources += files(
   'aux.c',
   'etm/etm.c',
-  'etm/frames.c',
   'etm/reader.c',
   'flow/execution.c',
   'itrace.c',
   'merge.c',
-  'pt/dump.c',
   'pt/pt.c',
   'pt/reader.c',
   'spe/packets.c',
   'spe/samples.c',
-  'spe/shapes.c',
   'spe/spe.c',
   'trace.c',
 )

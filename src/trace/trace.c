@@ -311,10 +311,10 @@ struct bytes trace_code_at(struct trace_reader *reader, const struct task_state 
 	if (!*mapping)
 		return code;
 	struct image *image = image_set_get(reader->trace->images, (*mapping)->image);
-	uint64_t place;
-	if (!image_offset_to_address(image, address - (*mapping)->bias, &place))
+	uint64_t image_address;
+	if (!image_offset_to_address(image, address - (*mapping)->bias, &image_address))
 		return code;
-	struct error *error = image_read(image, place, &code);
+	struct error *error = image_read(image, image_address, &code);
 	code.size = error ? 0 : MIN(code.size, (*mapping)->end - address);
 	error_free(error);
 	return code;

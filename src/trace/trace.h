@@ -26,7 +26,7 @@ struct trace {
 struct error *trace_open(const struct trace *wanted, struct trace **trace) MUST_CHECK;
 void trace_free(struct trace *trace);
 
-/* What the samples of a pass must hold, beyond event, thread, mode, IP and period. */
+/* These say what the samples of a pass must hold, beyond event, thread, mode, IP and period. */
 enum trace_need {
 	/* Each sample by itself and in its queue's order. Without this, `repeats` may be used. */
 	TRACE_NEEDS_EACH = 1 << 0,
@@ -75,8 +75,7 @@ struct trace_pass {
 	struct key_table gaps; /* cause, image: count, first position, bytes */
 };
 
-/* End the pass even after an error; that tells the runtime of the gaps. A zeroed one may be ended.
- */
+/* End the pass even after an error, to tell the runtime of gaps. A zeroed one may be ended. */
 struct error *trace_pass_begin(struct trace_pass *pass, const struct trace *trace, uint32_t needs)
     MUST_CHECK;
 void trace_pass_end(struct trace_pass *pass);
@@ -105,14 +104,14 @@ struct trace_gap {
 	bool is_shown_once; /* only the first such gap of the binary gets a line */
 };
 
-/* Where a reader's results go. What they point to lasts only for the call. */
+/* A sink takes a reader's results. What they point to lasts only for the call. */
 struct trace_sink {
 	void (*sample)(void *context, const struct sample *sample);
 	void (*gap)(void *context, const struct trace_gap *gap); /* may be NULL */
 	void *context;
 };
 
-/* One worker's decoding state. */
+/* A reader is one worker's decoding state. */
 struct trace_reader {
 	struct trace_pass *pass;
 	const struct trace *trace;
@@ -132,5 +131,5 @@ struct error *trace_reader_decode(struct trace_reader *reader, size_t piece) MUS
 /* Delivers the samples that the decoder still holds back, and frees the reader. NULL is ignored. */
 void trace_reader_finish(struct trace_reader *reader);
 
-/* For -D: appends what perf prints after an record that describes or holds a trace. */
+/* Appends what perf's -D prints after a record that describes or holds a trace. */
 void trace_dump(const struct trace *trace, const struct record *record, struct strbuf *text);

@@ -1,7 +1,7 @@
 #include "support/support.h"
 #include "trace/aux.h"
 #include "trace/itrace.h"
-#include "trace/spe/shapes.h"
+#include "trace/spe/packets.h"
 
 static struct itrace_options settled(const char *text, enum itrace_purpose purpose)
 {

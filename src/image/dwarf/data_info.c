@@ -4,7 +4,7 @@
 #include "image/dwarf/unit.h"
 
 struct definition {
-	struct entry_place place;
+	struct entry_ref ref;
 	size_t rank;
 	uint64_t size, line;
 	bool is_ambiguous;
@@ -104,9 +104,9 @@ static void find_definitions(void *context, unsigned worker, size_t rank)
 		    entry_attribute(&entry, DW_AT_declaration) || !entry_attribute(&entry, DW_AT_byte_size))
 			continue;
 		name.size = 0;
-		if (add_qualified_name(&name, entry_place(&entry)))
+		if (add_qualified_name(&name, entry_ref(&entry)))
 			add_definition(search, &name,
-			               (struct definition){.place = entry_place(&entry),
+			               (struct definition){.ref = entry_ref(&entry),
 			                                   .rank = rank,
 			                                   .size = entry_number(&entry, DW_AT_byte_size, 0),
 			                                   .line = entry_number(&entry, DW_AT_decl_line, 0)});
@@ -119,11 +119,11 @@ static void read_definitions(void *argument)
 	data_each_unit(search.data, find_definitions, &search);
 }
 
-struct entry_place data_find_definition(struct data_info *data, const char *qualified_name)
+struct entry_ref data_find_definition(struct data_info *data, const char *qualified_name)
 {
 	once_run(&data->definitions_read, read_definitions, data);
 	uint32_t id = interner_find(&data->definition_names, qualified_name, strlen(qualified_name));
 	if (id == NO_ID || data->definitions.items[id].is_ambiguous)
-		return (struct entry_place){0};
-	return data->definitions.items[id].place;
+		return (struct entry_ref){0};
+	return data->definitions.items[id].ref;
 }

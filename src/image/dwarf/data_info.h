@@ -1,4 +1,4 @@
-/* What is kept of an image's types and variables. Only memory analysis makes any of it. */
+/* This caches an image's types and variables. Only memory analysis makes any of it. */
 #pragma once
 
 #include "image/dwarf/debug_info.h"
@@ -34,10 +34,10 @@ void data_each_unit(struct data_info *data,
                     void (*visit)(void *context, unsigned worker, size_t rank), void *context);
 
 /* The one definition of a struct, class or union; nowhere if there is none or several differ. */
-struct entry_place data_find_definition(struct data_info *data, const char *qualified_name);
+struct entry_ref data_find_definition(struct data_info *data, const char *qualified_name);
 
-/* Of kind TYPE_UNKNOWN for nowhere. */
-const struct data_type *data_type_at(struct data_info *data, struct entry_place place);
+/* Returns a type of kind TYPE_UNKNOWN for an empty reference. */
+const struct data_type *data_type_at(struct data_info *data, struct entry_ref ref);
 
 static inline bool tag_is_aggregate(unsigned tag)
 {

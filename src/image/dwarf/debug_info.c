@@ -35,7 +35,7 @@ static void free_debug_info(void *state)
 	vec_each (file, &info->files)
 		dwarf_file_free(*file);
 	vec_free(&info->files);
-	vec_free(&info->unit_spans);
+	vec_free(&info->unit_ranges);
 	interner_free(&info->source_keys);
 	vec_free(&info->sources);
 	arena_free(&info->storage);
@@ -51,7 +51,7 @@ struct unit_mapping {
 	struct dwarf_file *file;
 	struct unit_addresses {
 		bool known;
-		address_range_vec spans;
+		address_range_vec ranges;
 	} *by_unit;
 };
 
@@ -81,7 +81,7 @@ static const char *read_address_set(struct unit_mapping *mapping, struct cursor 
 	while (cursor_left(&set) >= 2 * size) {
 		uint64_t address = dwarf_number(&set, size), end = address + dwarf_number(&set, size);
 		if (debug_is_live(file->owner, address, end))
-			vec_push(&mapping->by_unit[index].spans, (struct address_range){address, end, index});
+			vec_push(&mapping->by_unit[index].ranges, (struct address_range){address, end, index});
 	}
 	return NULL;
 }
@@ -108,7 +108,7 @@ static void read_root_addresses(void *context, unsigned worker, size_t index)
 	struct entry root;
 	if (!mapping->by_unit[index].known && !unit_is_type_unit(unit) && unit->type != DW_UT_partial &&
 	    entry_read(unit, unit->header_size, &root))
-		entry_add_spans(&root, index, &mapping->by_unit[index].spans);
+		entry_add_ranges(&root, index, &mapping->by_unit[index].ranges);
 }
 
 static void map_units(void *argument)
@@ -125,13 +125,13 @@ static void map_units(void *argument)
 	parallel_each(MIN(info->runtime->threads, 1 + unknown / UNITS_PER_THREAD), count,
 	              read_root_addresses, &mapping);
 	for (size_t i = 0; i < count; i++) {
-		vec_each (span, &mapping.by_unit[i].spans)
-			vec_push(&info->unit_spans, *span);
-		vec_free(&mapping.by_unit[i].spans);
+		vec_each (range, &mapping.by_unit[i].ranges)
+			vec_push(&info->unit_ranges, *range);
+		vec_free(&mapping.by_unit[i].ranges);
 	}
 	free(mapping.by_unit);
 	/* Of the copies of an inline function, the linker keeps the first; all may claim its place. */
-	ranges_flatten(&info->unit_spans, FIRST_RANGE_WINS);
+	ranges_flatten(&info->unit_ranges, FIRST_RANGE_WINS);
 }
 
 struct dwarf_unit *debug_unit_at(struct debug_info *info, uint64_t address)
@@ -139,7 +139,7 @@ struct dwarf_unit *debug_unit_at(struct debug_info *info, uint64_t address)
 	if (!info->main)
 		return NULL;
 	once_run(&info->units_mapped, map_units, info);
-	uint32_t index = ranges_owner_at(&info->unit_spans, address);
+	uint32_t index = ranges_owner_at(&info->unit_ranges, address);
 	return index == NO_ID ? NULL : &info->main->units.items[index];
 }
 
@@ -148,9 +148,9 @@ bool debug_units_cover_any(struct debug_info *info, uint64_t start, uint64_t end
 	if (!info->main)
 		return false;
 	once_run(&info->units_mapped, map_units, info);
-	size_t begun = count_at_most(info->unit_spans.items, info->unit_spans.count,
-	                             sizeof *info->unit_spans.items, end - 1);
-	return begun && info->unit_spans.items[begun - 1].end > start;
+	size_t begun = count_at_most(info->unit_ranges.items, info->unit_ranges.count,
+	                             sizeof *info->unit_ranges.items, end - 1);
+	return begun && info->unit_ranges.items[begun - 1].end > start;
 }
 
 const struct source_file *debug_source_file(struct debug_info *info, const char *path,

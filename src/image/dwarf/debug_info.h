@@ -13,7 +13,7 @@ struct debug_info {
 	uint64_t code_start, code_limit; /* see debug_is_discarded */
 
 	struct once units_mapped;
-	address_range_vec unit_spans;
+	address_range_vec unit_ranges;
 
 	struct once functions_read; /* of all units */
 
@@ -43,7 +43,7 @@ static inline bool debug_is_live(const struct debug_info *info, uint64_t start, 
 	return start < end && !debug_is_discarded(info, start);
 }
 
-/* The unit whose code holds the address, or NULL. */
+/* Returns the unit whose code holds the address, or NULL. */
 struct dwarf_unit *debug_unit_at(struct debug_info *info, uint64_t address);
 bool debug_units_cover_any(struct debug_info *info, uint64_t start, uint64_t end);
 

@@ -13,15 +13,15 @@ static struct walk start_walk(struct dwarf_unit *unit, uint64_t offset)
 	return walk;
 }
 
-struct walk walk_from(struct entry_place place)
+struct walk walk_from(struct entry_ref ref)
 {
-	unit_open(place.unit);
-	return start_walk(place.unit, place.offset);
+	unit_open(ref.unit);
+	return start_walk(ref.unit, ref.offset);
 }
 
 struct walk walk_unit(struct dwarf_unit *unit)
 {
-	return walk_from((struct entry_place){unit, unit->header_size});
+	return walk_from((struct entry_ref){unit, unit->header_size});
 }
 
 static bool walk_failed(struct walk *walk, const char *fault)
@@ -137,22 +137,22 @@ bool entry_address(const struct entry *entry, unsigned name, uint64_t *address)
 	}
 }
 
-static struct entry_place place_in_file(struct dwarf_unit *from, struct dwarf_file *file,
-                                        uint64_t offset)
+static struct entry_ref ref_in_file(struct dwarf_unit *from, struct dwarf_file *file,
+                                    uint64_t offset)
 {
 	struct dwarf_unit *unit = file ? dwarf_unit_at(file, offset) : NULL;
 	if (file && !unit)
 		unit_damaged(from, "a reference outside all units");
-	return (struct entry_place){unit, unit ? offset - unit->offset : 0};
+	return (struct entry_ref){unit, unit ? offset - unit->offset : 0};
 }
 
-static struct entry_place place_of_signature(const struct dwarf_unit *from, uint64_t signature)
+static struct entry_ref ref_of_signature(const struct dwarf_unit *from, uint64_t signature)
 {
 	struct dwarf_unit *unit = dwarf_unit_by_id(from->file, true, signature);
-	return (struct entry_place){unit, unit ? unit->type_offset : 0};
+	return (struct entry_ref){unit, unit ? unit->type_offset : 0};
 }
 
-struct entry_place entry_reference(const struct entry *entry, unsigned name)
+struct entry_ref entry_reference(const struct entry *entry, unsigned name)
 {
 	const struct attribute *attribute = entry_attribute(entry, name);
 	struct dwarf_unit *unit = entry->unit;
@@ -162,23 +162,23 @@ struct entry_place entry_reference(const struct entry *entry, unsigned name)
 	case DW_FORM_ref4:
 	case DW_FORM_ref8:
 	case DW_FORM_ref_udata:
-		return (struct entry_place){unit, attribute->number};
+		return (struct entry_ref){unit, attribute->number};
 	case DW_FORM_ref_addr:
-		return place_in_file(unit, unit->file, attribute->number);
+		return ref_in_file(unit, unit->file, attribute->number);
 	case DW_FORM_ref_sup4:
 	case DW_FORM_ref_sup8:
 	case DW_FORM_GNU_ref_alt:
-		return place_in_file(unit, dwarf_alt_file(unit->file), attribute->number);
+		return ref_in_file(unit, dwarf_alt_file(unit->file), attribute->number);
 	case DW_FORM_ref_sig8:
-		return place_of_signature(unit, attribute->number);
+		return ref_of_signature(unit, attribute->number);
 	default:
-		return (struct entry_place){0};
+		return (struct entry_ref){0};
 	}
 }
 
 static void fill_declaration(struct declaration *declaration, const struct entry *entry)
 {
-	declaration->first = entry_place(entry);
+	declaration->first = entry_ref(entry);
 	declaration->name = declaration->name ?: entry_string(entry, DW_AT_name);
 	if (!declaration->linkage_name)
 		declaration->linkage_name =
@@ -192,21 +192,21 @@ static void fill_declaration(struct declaration *declaration, const struct entry
 	declaration->line = declaration->line ?: entry_number(entry, DW_AT_decl_line, 0);
 }
 
-struct declaration entry_declaration(struct entry_place place)
+struct declaration entry_declaration(struct entry_ref ref)
 {
 	struct declaration declaration = {0};
 	struct entry entry;
-	for (unsigned step = 0; entry_read_at(place, &entry); step++) {
+	for (unsigned step = 0; entry_read_at(ref, &entry); step++) {
 		if (step == LONGEST_ORIGIN_CHAIN) {
 			unit_damaged(entry.unit, "entries that are each other's origin");
 			break;
 		}
 		fill_declaration(&declaration, &entry);
-		place = entry_reference(&entry, DW_AT_abstract_origin);
-		if (!place.unit)
-			place = entry_reference(&entry, DW_AT_specification);
-		if (!place.unit)
-			place = entry_reference(&entry, DW_AT_signature);
+		ref = entry_reference(&entry, DW_AT_abstract_origin);
+		if (!ref.unit)
+			ref = entry_reference(&entry, DW_AT_specification);
+		if (!ref.unit)
+			ref = entry_reference(&entry, DW_AT_signature);
 	}
 	return declaration;
 }

@@ -11,13 +11,13 @@ struct entry {
 	struct attribute attributes[MAX_ATTRIBUTES];
 };
 
-/* False if no entry can be read there, which is reported. */
+/* Returns false if no entry can be read there, which is reported. */
 bool entry_read(struct dwarf_unit *unit, uint64_t offset, struct entry *entry);
 
-/* The same for a unit that has its abbreviations already. */
+/* Reads an entry of a unit that has its abbreviations already. */
 bool entry_read_opened(struct dwarf_unit *unit, uint64_t offset, struct entry *entry);
 
-/* NULL if the entry has none of that name. */
+/* Returns NULL if the entry has no attribute of that name. */
 static inline const struct attribute *entry_attribute(const struct entry *entry, unsigned name)
 {
 	for (unsigned i = 0; i < entry->count; i++)
@@ -38,40 +38,40 @@ static inline const char *entry_string(const struct entry *entry, unsigned name)
 	return attribute ? unit_string(entry->unit, attribute) : NULL;
 }
 
-/* False if the attribute is absent or is no address. */
+/* Returns false if the attribute is absent or is no address. */
 bool entry_address(const struct entry *entry, unsigned name, uint64_t *address);
 
-/* Where an entry is. */
-struct entry_place {
+/* A reference says where an entry is. */
+struct entry_ref {
 	struct dwarf_unit *unit; /* NULL for nowhere */
 	uint64_t offset;
 };
 
-static inline struct entry_place entry_place(const struct entry *entry)
+static inline struct entry_ref entry_ref(const struct entry *entry)
 {
-	return (struct entry_place){entry->unit, entry->offset};
+	return (struct entry_ref){entry->unit, entry->offset};
 }
 
-/* Where a reference leads: in this unit, another one, a type unit or the alt file. */
-struct entry_place entry_reference(const struct entry *entry, unsigned name);
+/* Follows a reference into this unit, another one, a type unit or the alt file. */
+struct entry_ref entry_reference(const struct entry *entry, unsigned name);
 
-/* False for nowhere. */
-static inline bool entry_read_at(struct entry_place place, struct entry *entry)
+/* Returns false for an empty reference. */
+static inline bool entry_read_at(struct entry_ref ref, struct entry *entry)
 {
-	return place.unit && entry_read(place.unit, place.offset, entry);
+	return ref.unit && entry_read(ref.unit, ref.offset, entry);
 }
 
-/* What an entry says of itself or takes from its abstract origin or its declaration. */
+/* This is what an entry says of itself or takes from its abstract origin or declaration. */
 struct declaration {
 	const char *name, *linkage_name; /* may be NULL */
-	struct entry_place type;
-	struct entry_place first;     /* the end of the chain, which stands in its namespace or class */
+	struct entry_ref type;
+	struct entry_ref first;       /* the end of the chain, which stands in its namespace or class */
 	struct dwarf_unit *file_unit; /* whose file table `file` is an index of; NULL if not known */
 	uint64_t file;
 	uint32_t line;
 };
 
-struct declaration entry_declaration(struct entry_place place);
+struct declaration entry_declaration(struct entry_ref ref);
 
 /* Visits an entry and all below it in order, reading only the attributes that are asked for. */
 struct walk {
@@ -84,10 +84,10 @@ struct walk {
 	bool values_read;
 };
 
-struct walk walk_from(struct entry_place place);
+struct walk walk_from(struct entry_ref ref);
 struct walk walk_unit(struct dwarf_unit *unit);
 
-/* False at the end of the tree, and at damage, which is reported. */
+/* Returns false at the end of the tree, and at damage, which is reported. */
 bool walk_next(struct walk *walk);
 
 /* Reads the entry that the walk is at, at most once. False at damage. */

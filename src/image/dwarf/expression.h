@@ -11,7 +11,7 @@ enum {
 	BASE_UNKNOWN = -4,
 };
 
-/* Where a variable, or one piece of it, is. */
+/* A location says where a variable, or one piece of it, is. */
 struct location {
 	int32_t base;
 	bool is_value; /* base plus offset is what it holds, not where it lies */
@@ -23,5 +23,5 @@ struct location {
 bool expression_next_piece(struct dwarf_unit *unit, struct cursor *expression,
                            struct location *location);
 
-/* False unless the expression only adds a constant to the object's address. */
+/* Returns false unless the expression only adds a constant to the object's address. */
 bool expression_member_offset(struct dwarf_unit *unit, struct bytes expression, uint64_t *offset);

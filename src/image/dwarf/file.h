@@ -60,14 +60,14 @@ void dwarf_file_free(struct dwarf_file *file);
 
 void dwarf_section_load(void *lazy_section);
 
-/* Empty if the file has none. */
+/* The bytes are empty if the file has no such section. */
 static inline struct bytes dwarf_section(struct dwarf_file *file, enum dwarf_section id)
 {
 	once_run(&file->sections[id].loaded, dwarf_section_load, &file->sections[id]);
 	return file->sections[id].bytes;
 }
 
-/* From `offset` to the end of the section; overrun if the offset is outside. */
+/* The cursor runs from `offset` to the section's end. It has overrun if that is outside. */
 static inline struct cursor dwarf_cursor(struct dwarf_file *file, enum dwarf_section id,
                                          uint64_t offset)
 {

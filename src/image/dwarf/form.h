@@ -5,7 +5,7 @@
 
 #include <dwarf.h>
 
-/* What the sizes of values depend on. */
+/* The sizes of values depend on these. */
 struct dwarf_format {
 	uint16_t version;
 	uint8_t address_size, offset_size;
@@ -35,7 +35,7 @@ enum {
 	FORM_UNKNOWN = -2
 };
 
-/* In bytes, or one of the two values above. */
+/* Returns a size in bytes, or one of the two values above. */
 int form_size(uint64_t form, struct dwarf_format format);
 
 /* Reads a value in `attribute->form`. An unknown form fails the cursor. */

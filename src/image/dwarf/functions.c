@@ -20,16 +20,16 @@ bool is_symbol_of(const char *symbol, const char *function)
 	return strncmp(symbol, function, size) == 0 && (!symbol[size] || symbol[size] == '.');
 }
 
-static const char *symbol_name_at(struct entry_place place)
+static const char *symbol_name_at(struct entry_ref ref)
 {
-	struct declaration declaration = entry_declaration(place);
+	struct declaration declaration = entry_declaration(ref);
 	return declaration.linkage_name ?: declaration.name;
 }
 
 static void add_definition(struct key_table *definitions, const struct entry *entry)
 {
 	const char *name =
-	    entry_attribute(entry, DW_AT_declaration) ? NULL : symbol_name_at(entry_place(entry));
+	    entry_attribute(entry, DW_AT_declaration) ? NULL : symbol_name_at(entry_ref(entry));
 	if (!name)
 		return;
 	bool has_code = entry_attribute(entry, DW_AT_low_pc) || entry_attribute(entry, DW_AT_ranges);

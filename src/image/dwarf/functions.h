@@ -1,4 +1,4 @@
-/* Which functions the debug information defines, and which one each call instruction calls. */
+/* Tells which functions the debug information defines, and which one each call calls. */
 #pragma once
 
 #include "image/dwarf/debug_info.h"
@@ -9,7 +9,7 @@ enum definition {
 	DEFINED,
 };
 
-/* Of the function with this symbol name, in the unit that holds the address. */
+/* Looks for the function with this symbol name in the unit that holds the address. */
 enum definition debug_definition_near(struct image *image, uint64_t address, const char *name);
 
 /* The first call reads every unit, on all threads. */
@@ -24,7 +24,7 @@ struct call_site {
 size_t debug_call_sites(struct image *image, uint64_t start, uint64_t end,
                         const struct call_site **sites);
 
-/* Whether the symbol is that of the function, or of a clone of it such as "name.isra.0". */
+/* Tells whether the symbol is that of the function, or of a clone of it such as "name.isra.0". */
 bool is_symbol_of(const char *symbol, const char *function);
 
 void unit_free_functions(struct dwarf_unit *unit);

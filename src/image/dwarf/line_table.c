@@ -138,7 +138,7 @@ static void read_files(void *argument)
 	}
 }
 
-/* Also a Windows path, which a cross compiler may have written. */
+/* A Windows path counts too, as a cross compiler may have written one. */
 static bool is_absolute(const char *path)
 {
 	return path[0] == '/' || text_starts_with(path, "\\\\") ||

@@ -4,7 +4,7 @@
 #include "image/dwarf/unit.h"
 #include "image/lines.h"
 
-/* The file that the unit's entries and rows call by this number; NULL if there is none. */
+/* Returns the file that the unit's entries and rows call by this number; NULL if there is none. */
 const struct source_file *unit_source_file(struct dwarf_unit *unit, uint64_t number);
 
 struct source_position unit_line_at(struct dwarf_unit *unit, uint64_t address);

@@ -4,8 +4,8 @@
 
 enum {
 	/* Entries may share a list, so a small unit could ask for any number. */
-	SPAN_ALLOWANCE = 2 << 20,
-	SPANS_PER_BYTE = 4,
+	RANGE_ALLOWANCE = 2 << 20,
+	RANGES_PER_BYTE = 4,
 };
 
 struct list {
@@ -173,7 +173,7 @@ static bool list_next(struct list *list)
 	}
 }
 
-bool entry_add_spans(const struct entry *entry, uint32_t owner, address_range_vec *spans)
+bool entry_add_ranges(const struct entry *entry, uint32_t owner, address_range_vec *ranges)
 {
 	const struct attribute *high = entry_attribute(entry, DW_AT_high_pc);
 	uint64_t start, end;
@@ -181,18 +181,18 @@ bool entry_add_spans(const struct entry *entry, uint32_t owner, address_range_ve
 		if (!entry_address(entry, DW_AT_high_pc, &end))
 			end = start + high->number;
 		if (debug_is_live(entry->unit->file->owner, start, end))
-			vec_push(spans, (struct address_range){start, end, owner});
+			vec_push(ranges, (struct address_range){start, end, owner});
 		return true;
 	}
-	const struct attribute *ranges = entry_attribute(entry, DW_AT_ranges);
-	if (!ranges)
+	const struct attribute *attribute = entry_attribute(entry, DW_AT_ranges);
+	if (!attribute)
 		return false;
-	for (struct list list = open_list(entry->unit, ranges, false); list_next(&list);) {
-		if (spans->count >= SPAN_ALLOWANCE + SPANS_PER_BYTE * entry->unit->bytes.size) {
+	for (struct list list = open_list(entry->unit, attribute, false); list_next(&list);) {
+		if (ranges->count >= RANGE_ALLOWANCE + RANGES_PER_BYTE * entry->unit->bytes.size) {
 			unit_damaged(entry->unit, "more address ranges than the limit for its size");
 			break;
 		}
-		vec_push(spans, (struct address_range){list.start, list.end, owner});
+		vec_push(ranges, (struct address_range){list.start, list.end, owner});
 	}
 	return true;
 }

@@ -40,7 +40,7 @@ static void read_containers(void *argument)
 		if (!walk.abbreviation->has_children || !(is_namespace || tag_is_aggregate(walk.tag)) ||
 		    !walk_read(&walk, &entry))
 			continue;
-		const char *name = entry_declaration(entry_place(&entry)).name;
+		const char *name = entry_declaration(entry_ref(&entry)).name;
 		name = !name && is_namespace ? "(anonymous namespace)" : name;
 		vec_push(&containers->list, (struct container){name, open, walk.depth, walk.offset});
 		open = containers->list.count - 1;
@@ -69,23 +69,23 @@ static void add_containers(struct strbuf *name, const struct containers *contain
 		strbuf_printf(name, "%s::", container->name);
 }
 
-static uint32_t container_of_entry(struct entry_place place)
+static uint32_t container_of_entry(struct entry_ref ref)
 {
-	once_run(&place.unit->containers_read, read_containers, place.unit);
-	return ranges_owner_at(&place.unit->containers->innermost, place.offset);
+	once_run(&ref.unit->containers_read, read_containers, ref.unit);
+	return ranges_owner_at(&ref.unit->containers->innermost, ref.offset);
 }
 
-struct entry_place entry_container(struct entry_place place)
+struct entry_ref entry_container(struct entry_ref ref)
 {
-	uint32_t index = container_of_entry(place);
+	uint32_t index = container_of_entry(ref);
 	return index == NO_ID
-	           ? (struct entry_place){0}
-	           : (struct entry_place){place.unit, place.unit->containers->list.items[index].offset};
+	           ? (struct entry_ref){0}
+	           : (struct entry_ref){ref.unit, ref.unit->containers->list.items[index].offset};
 }
 
-bool add_qualified_name(struct strbuf *name, struct entry_place place)
+bool add_qualified_name(struct strbuf *name, struct entry_ref ref)
 {
-	struct declaration declaration = entry_declaration(place);
+	struct declaration declaration = entry_declaration(ref);
 	if (!declaration.name)
 		return false;
 	uint32_t container = container_of_entry(declaration.first);
@@ -110,7 +110,7 @@ struct dimensions array_dimensions(const struct entry *array)
 {
 	struct dimensions dimensions = {0};
 	struct entry child;
-	struct walk walk = walk_from(entry_place(array));
+	struct walk walk = walk_from(entry_ref(array));
 	while (dimensions.count < MAX_DIMENSIONS && walk_next_child(&walk, &child))
 		if (child.tag == DW_TAG_subrange_type)
 			dimensions.lengths[dimensions.count++] = subrange_length(&child);
@@ -134,7 +134,7 @@ static bool is_indirect(struct strbuf *declarator)
 	return declarator->size && strchr("*&", declarator->data[0]);
 }
 
-/* False if the entry is a type with a name of its own, not one that is made from another. */
+/* Returns false if the entry is a type with its own name, and not made from another. */
 static bool extend_declarator(struct strbuf *declarator, const struct entry *entry,
                               unsigned outer_dimensions)
 {
@@ -179,22 +179,22 @@ static const char *keyword_of(unsigned tag)
 	                                        : "";
 }
 
-void add_type_name(struct strbuf *name, struct entry_place place, unsigned outer_dimensions)
+void add_type_name(struct strbuf *name, struct entry_ref ref, unsigned outer_dimensions)
 {
 	AUTO(strbuf_free) struct strbuf declarator = {0};
 	struct entry entry;
 	bool readable;
-	for (unsigned depth = 0; (readable = depth < DEEPEST_NAME && entry_read_at(place, &entry)) &&
+	for (unsigned depth = 0; (readable = depth < DEEPEST_NAME && entry_read_at(ref, &entry)) &&
 	                         extend_declarator(&declarator, &entry, depth ? 0 : outer_dimensions);
 	     depth++)
-		place = entry_reference(&entry, DW_AT_type);
+		ref = entry_reference(&entry, DW_AT_type);
 
 	if (readable) {
 		strbuf_puts(name, keyword_of(entry.tag));
-		if (!add_qualified_name(name, place))
+		if (!add_qualified_name(name, ref))
 			strbuf_puts(name, "{...}");
 	} else {
-		strbuf_puts(name, place.unit ? "?" : "void");
+		strbuf_puts(name, ref.unit ? "?" : "void");
 	}
 	if (declarator.size)
 		strbuf_printf(name, "%s%s", declarator.data[0] == '[' ? "" : " ",

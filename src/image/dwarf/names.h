@@ -16,13 +16,13 @@ struct dimensions {
 struct dimensions array_dimensions(const struct entry *array);
 
 /* The innermost namespace or class around the entry, or nowhere. */
-struct entry_place entry_container(struct entry_place place);
+struct entry_ref entry_container(struct entry_ref ref);
 
-/* With namespaces and classes before it. False, with nothing appended, if it has no name. */
-bool add_qualified_name(struct strbuf *name, struct entry_place place);
+/* Appends the name with its namespaces and classes. Returns false if the entry has no name. */
+bool add_qualified_name(struct strbuf *name, struct entry_ref ref);
 
-/* In C's notation. Of an array, the first `outer_dimensions` are left out. */
-void add_type_name(struct strbuf *name, struct entry_place place, unsigned outer_dimensions);
+/* Appends the name in C's notation, without the first `outer_dimensions` of an array. */
+void add_type_name(struct strbuf *name, struct entry_ref ref, unsigned outer_dimensions);
 
 bool tag_is_qualifier(unsigned tag);
 

@@ -22,9 +22,9 @@ struct builder {
 
 static struct inlined_function *function_of(struct builder *builder, const struct entry *entry)
 {
-	struct entry_place origin = entry_reference(entry, DW_AT_abstract_origin);
+	struct entry_ref origin = entry_reference(entry, DW_AT_abstract_origin);
 	if (!origin.unit)
-		origin = entry_place(entry);
+		origin = entry_ref(entry);
 	uint64_t *slot =
 	    key_table_at(&builder->functions, (uint64_t[]){(uintptr_t)origin.unit, origin.offset});
 	if (!*slot) {
@@ -61,9 +61,9 @@ static struct scope *add_scope(struct builder *builder, const struct entry *entr
                                const struct scope *caller)
 {
 	struct scopes *scopes = builder->scopes;
-	size_t first_span = scopes->innermost.count;
-	entry_add_spans(entry, scopes->list.count, &scopes->innermost);
-	bool has_code = scopes->innermost.count > first_span;
+	size_t first_range = scopes->innermost.count;
+	entry_add_ranges(entry, scopes->list.count, &scopes->innermost);
+	bool has_code = scopes->innermost.count > first_range;
 	if (!has_code && !caller)
 		return NULL;
 	struct scope *scope = ARENA_NEW(&scopes->storage, struct scope);

@@ -6,10 +6,10 @@
 #include "image/dwarf/span_map.h"
 #include "image/lines.h"
 
-/* What the inlined copies of one function in one unit share. */
+/* The inlined copies of one function in one unit share this. */
 struct inlined_function {
 	const char *name, *linkage_name;
-	struct entry_place origin;
+	struct entry_ref origin;
 	_Atomic(const char *) shown_name;
 };
 
@@ -30,7 +30,7 @@ struct scopes {
 
 const struct scopes *unit_scopes(struct dwarf_unit *unit);
 
-/* The innermost scope that holds the address, or NULL. */
+/* Returns the innermost scope that holds the address, or NULL. */
 static inline const struct scope *scopes_at(const struct scopes *scopes, uint64_t address)
 {
 	uint32_t index = ranges_owner_at(&scopes->innermost, address);

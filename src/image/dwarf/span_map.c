@@ -1,6 +1,6 @@
 #include "image/dwarf/span_map.h"
 
-/* From one end of a span to the next end of any span. */
+/* A piece reaches from one end of a range to the next end of any range. */
 struct piece {
 	uint64_t start;
 	uint32_t owner;
@@ -16,18 +16,18 @@ static uint32_t first_free_piece(struct piece *pieces, uint32_t at)
 	return at;
 }
 
-/* Fills in the pieces, and for each end of each span the piece that starts there. */
-static uint32_t cut_pieces(const address_range_vec *spans, struct piece *pieces,
+/* Fills in the pieces, and for each end of each range the piece that starts there. */
+static uint32_t cut_pieces(const address_range_vec *ranges, struct piece *pieces,
                            uint32_t *piece_of_end)
 {
-	AUTO_FREE struct sort_pair *ends = NEW_ARRAY(struct sort_pair, 2 * spans->count);
-	for (size_t i = 0; i < spans->count; i++) {
-		ends[2 * i] = (struct sort_pair){spans->items[i].start, 2 * i};
-		ends[2 * i + 1] = (struct sort_pair){spans->items[i].end, 2 * i + 1};
+	AUTO_FREE struct sort_pair *ends = NEW_ARRAY(struct sort_pair, 2 * ranges->count);
+	for (size_t i = 0; i < ranges->count; i++) {
+		ends[2 * i] = (struct sort_pair){ranges->items[i].start, 2 * i};
+		ends[2 * i + 1] = (struct sort_pair){ranges->items[i].end, 2 * i + 1};
 	}
-	sort_pairs(ends, 2 * spans->count);
+	sort_pairs(ends, 2 * ranges->count);
 	uint32_t count = 0;
-	for (size_t i = 0; i < 2 * spans->count; i++) {
+	for (size_t i = 0; i < 2 * ranges->count; i++) {
 		if (!count || pieces[count - 1].start != ends[i].key) {
 			pieces[count] = (struct piece){ends[i].key, NO_ID, count};
 			count++;
@@ -37,31 +37,31 @@ static uint32_t cut_pieces(const address_range_vec *spans, struct piece *pieces,
 	return count;
 }
 
-void ranges_flatten(address_range_vec *spans, enum range_priority priority)
+void ranges_flatten(address_range_vec *ranges, enum range_priority priority)
 {
-	if (!spans->count)
+	if (!ranges->count)
 		return;
-	AUTO_FREE struct piece *pieces = NEW_ARRAY(struct piece, 2 * spans->count);
-	AUTO_FREE uint32_t *piece_of_end = NEW_ARRAY(uint32_t, 2 * spans->count);
-	uint32_t piece_count = cut_pieces(spans, pieces, piece_of_end);
+	AUTO_FREE struct piece *pieces = NEW_ARRAY(struct piece, 2 * ranges->count);
+	AUTO_FREE uint32_t *piece_of_end = NEW_ARRAY(uint32_t, 2 * ranges->count);
+	uint32_t piece_count = cut_pieces(ranges, pieces, piece_of_end);
 
-	for (size_t rank = 0; rank < spans->count; rank++) {
-		size_t i = priority == FIRST_RANGE_WINS ? rank : spans->count - 1 - rank;
+	for (size_t rank = 0; rank < ranges->count; rank++) {
+		size_t i = priority == FIRST_RANGE_WINS ? rank : ranges->count - 1 - rank;
 		uint32_t at = piece_of_end[2 * i];
 		while ((at = first_free_piece(pieces, at)) < piece_of_end[2 * i + 1]) {
-			pieces[at].owner = spans->items[i].owner;
+			pieces[at].owner = ranges->items[i].owner;
 			pieces[at].next_free = at + 1;
 		}
 	}
 
-	spans->count = 0;
+	ranges->count = 0;
 	for (uint32_t at = 0; at + 1 < piece_count; at++) {
 		if (pieces[at].owner == NO_ID)
 			continue;
 		if (at && pieces[at - 1].owner == pieces[at].owner)
-			vec_last(spans)->end = pieces[at + 1].start;
+			vec_last(ranges)->end = pieces[at + 1].start;
 		else
-			vec_push(spans, (struct address_range){pieces[at].start, pieces[at + 1].start,
-			                                       pieces[at].owner});
+			vec_push(ranges, (struct address_range){pieces[at].start, pieces[at + 1].start,
+			                                        pieces[at].owner});
 	}
 }

@@ -16,12 +16,13 @@ enum range_priority {
 	LAST_RANGE_WINS,
 };
 
-/* Replaces the spans by sorted ones that do not overlap. */
-void ranges_flatten(address_range_vec *spans, enum range_priority priority);
+/* Replaces the ranges by sorted ones that do not overlap. */
+void ranges_flatten(address_range_vec *ranges, enum range_priority priority);
 
-/* NO_ID if none of the flattened spans holds the address. */
-static inline uint32_t ranges_owner_at(const address_range_vec *spans, uint64_t address)
+/* Returns NO_ID if none of the flattened ranges holds the address. */
+static inline uint32_t ranges_owner_at(const address_range_vec *ranges, uint64_t address)
 {
-	size_t after = count_at_most(spans->items, spans->count, sizeof(struct address_range), address);
-	return after && address < spans->items[after - 1].end ? spans->items[after - 1].owner : NO_ID;
+	size_t after =
+	    count_at_most(ranges->items, ranges->count, sizeof(struct address_range), address);
+	return after && address < ranges->items[after - 1].end ? ranges->items[after - 1].owner : NO_ID;
 }

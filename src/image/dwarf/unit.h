@@ -1,7 +1,45 @@
-/* The units of a file: their headers, what their root entries say, and their lazy tables. */
+/*
+ * The units of a file have headers, abbreviations that give the tags and forms of their entries,
+ * what their root entries say, and lazy tables. A file that a unit needs and lacks is warned of.
+ */
 #pragma once
 
-#include "image/dwarf/abbreviations.h"
+#include "image/dwarf/file.h"
+
+enum {
+	MAX_ATTRIBUTES = 48 /* of one entry; compilers give up to about 20 */
+};
+
+struct abbreviation {
+	uint64_t code;
+	const uint8_t *specifications; /* checked pairs of name and form */
+	uint32_t tag;
+	int16_t size; /* of all the values, or FORM_SIZE_VARIES */
+	uint8_t attribute_count;
+	bool has_children;
+};
+
+struct abbreviations {
+	struct dwarf_file *file;
+	uint64_t offset;
+	struct dwarf_format format;
+	struct once parsed;
+	const uint8_t *section_end;
+	VEC(struct abbreviation) by_code;
+};
+
+void abbreviations_free_all(struct dwarf_file *file);
+
+const struct abbreviation *abbreviations_search(const struct abbreviations *table, uint64_t code);
+
+/* Returns NULL if the table has no such code. */
+static inline const struct abbreviation *abbreviations_find(const struct abbreviations *table,
+                                                            uint64_t code)
+{
+	if (LIKELY(code - 1 < table->by_code.count && table->by_code.items[code - 1].code == code))
+		return &table->by_code.items[code - 1];
+	return abbreviations_search(table, code);
+}
 
 struct dwarf_unit {
 	uint64_t offset; /* of the header, in its section */
@@ -48,7 +86,7 @@ void dwarf_list_units(struct dwarf_file *file);
 /* The unit of .debug_info that holds the offset, or NULL. */
 struct dwarf_unit *dwarf_unit_at(struct dwarf_file *file, uint64_t offset);
 
-/* The type unit with that signature or the split unit with that DWO id, or NULL. */
+/* Returns the type unit with that signature or the split unit with that DWO id, or NULL. */
 struct dwarf_unit *dwarf_unit_by_id(struct dwarf_file *file, bool is_type_unit, uint64_t id);
 
 static inline bool unit_is_type_unit(const struct dwarf_unit *unit)
@@ -72,12 +110,12 @@ void unit_damaged(struct dwarf_unit *unit, const char *fault);
 /* An entry of the unit's table of addresses; UINT64_MAX, which is no code's, if there is none. */
 uint64_t unit_address(struct dwarf_unit *unit, uint64_t index);
 
-/* NULL if the attribute is no string or cannot be read. */
+/* Returns NULL if the attribute is no string or cannot be read. */
 const char *unit_string(struct dwarf_unit *unit, const struct attribute *attribute);
 
 bool dwarf_names_alt_file(const struct dwarf_file *file);
 
-/* The file that holds what dwz found to be common to several binaries, or NULL. */
+/* Returns the file that holds what dwz found to be common to several binaries, or NULL. */
 struct dwarf_file *dwarf_alt_file(struct dwarf_file *file);
 
 /* The unit of a .dwo or .dwp that a skeleton stands for; else the unit itself. */

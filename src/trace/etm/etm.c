@@ -6,16 +6,12 @@
 
 #include "base/sort.h"
 #include "perfdata/records.h"
-#include "trace/etm/frames.h"
 #include "trace/etm/packets.h"
 
 #include <inttypes.h>
 
-#define MAGIC_ETM3 UINT64_C(0x3030303030303030)
-#define MAGIC_ETM4 UINT64_C(0x4040404040404040)
-#define MAGIC_ETE UINT64_C(0x5050505050505050)
-
 enum {
+	FIRST_RESERVED_ID = 0x70,
 	NEWEST_VERSION = 2,
 	VERSION_0_PARAMETERS = 7,
 	TRACE_ID_MASK = 0x7f,
@@ -25,6 +21,63 @@ enum {
 	TIMESTAMPS_ARE_VIRTUAL = 1,
 	EDGE_KINDS = KIND_TRACE_BEGIN | KIND_TRACE_END,
 };
+
+/* An even byte is an id or seven bits of data; the last byte holds a further bit for each. */
+static uint8_t *read_mixed_frame(struct segment_reader *reader, const uint8_t *frame, uint8_t *out)
+{
+	const struct etm_segment *segment = reader->segment;
+	uint8_t own = segment->unit->trace_id;
+	for (unsigned at = 0; at < FRAME_SIZE; at += 2) {
+		uint8_t extra = frame[FRAME_SIZE - 1] >> at / 2 & 1, next_id = reader->id;
+		if (frame[at] & 1) {
+			uint8_t id = frame[at] >> 1;
+			reader->met_unknown_id |=
+			    reader->id == own && id && id < FIRST_RESERVED_ID && !segment->sources[id];
+			next_id = extra ? reader->id : id;
+			reader->id = id;
+		} else if (reader->id == own && !reader->met_unknown_id) {
+			*out++ = frame[at] | extra;
+		}
+		if (at + 2 < FRAME_SIZE && next_id == own && !reader->met_unknown_id)
+			*out++ = frame[at + 1];
+	}
+	return out;
+}
+
+static uint8_t *read_plain_frame(const uint8_t *frame, uint8_t *out)
+{
+	unsigned extras = frame[FRAME_SIZE - 1];
+	for (unsigned at = 0; at < FRAME_SIZE; at += 2, extras >>= 1) {
+		out[at] = frame[at] | (extras & 1);
+		out[at + 1] = frame[at + 1];
+	}
+	return out + FRAME_SIZE - 1;
+}
+
+size_t segment_read(struct segment_reader *reader, size_t until, uint8_t *out)
+{
+	const struct etm_segment *segment = reader->segment;
+	reader->met_unknown_id = false;
+	if (!segment->sources) {
+		size_t size = until - reader->offset;
+		memcpy(out, segment->bytes.data + reader->offset, size);
+		reader->offset = until;
+		return size;
+	}
+	uint8_t *at = out;
+	for (; reader->offset < until && !reader->met_unknown_id; reader->offset += FRAME_SIZE) {
+		const uint8_t *frame = segment->bytes.data + reader->offset;
+		if (frame_changes_id(frame))
+			at = read_mixed_frame(reader, frame, at);
+		else if (reader->id == segment->unit->trace_id)
+			at = read_plain_frame(frame, at);
+	}
+	return at - out;
+}
+
+#define MAGIC_ETM3 UINT64_C(0x3030303030303030)
+#define MAGIC_ETM4 UINT64_C(0x4040404040404040)
+#define MAGIC_ETE UINT64_C(0x5050505050505050)
 
 static enum etm_register register_at(bool is_ete, uint64_t index)
 {
@@ -155,7 +208,7 @@ struct lister {
 	const struct aux_queue *queue;
 	const struct etm_unit **sources; /* by trace id */
 	bool cuts;
-	etm_span_vec *spans;
+	etm_segment_vec *segments;
 	uint64_t covered; /* the AUX offset that was reached, since snapshots overlap */
 };
 
@@ -178,43 +231,43 @@ static void name_sources(struct lister *lister)
 		lister->sources[own->trace_id] = own;
 }
 
-static struct etm_span span_from(struct etm_span span, size_t offset)
+static struct etm_segment segment_from(struct etm_segment segment, size_t offset)
 {
-	span.bytes = (struct bytes){span.bytes.data + offset, span.bytes.size - offset};
-	span.position += offset;
-	span.aux_offset += offset;
-	return span;
+	segment.bytes = (struct bytes){segment.bytes.data + offset, segment.bytes.size - offset};
+	segment.position += offset;
+	segment.aux_offset += offset;
+	return segment;
 }
 
 /* `ids` has the trace id in force at each cut. */
-static void add_cut_spans(struct lister *lister, struct etm_span whole, const u32_vec *ids)
+static void add_cut_segments(struct lister *lister, struct etm_segment whole, const u32_vec *ids)
 {
 	bool speculates = whole.unit->registers[TRCIDR8];
 	size_t stride = lister->cuts && !speculates ? CUT_SIZE : whole.bytes.size;
 	for (size_t offset = 0; offset < whole.bytes.size; offset += stride) {
-		struct etm_span span = span_from(whole, offset);
-		span.size = MIN(stride, span.bytes.size);
-		span.follows_cut = offset;
-		span.first_id = ids ? ids->items[offset / CUT_SIZE] : 0;
-		span.ends_in_loss &= span.size == span.bytes.size;
-		vec_push(lister->spans, span);
+		struct etm_segment segment = segment_from(whole, offset);
+		segment.size = MIN(stride, segment.bytes.size);
+		segment.follows_cut = offset;
+		segment.first_id = ids ? ids->items[offset / CUT_SIZE] : 0;
+		segment.ends_in_loss &= segment.size == segment.bytes.size;
+		vec_push(lister->segments, segment);
 	}
 }
 
 /* Takes the frames before the first barrier, and returns their size. */
-static size_t add_frames(struct lister *lister, struct etm_span span)
+static size_t add_frames(struct lister *lister, struct etm_segment segment)
 {
 	AUTO_VEC u32_vec ids_at_cuts = {0};
 	AUTO_VEC u32_vec present = {0};
 	bool is_present[TRACE_ID_COUNT] = {0};
 	uint8_t id = 0;
 	size_t size = 0;
-	for (; size < span.bytes.size; size += FRAME_SIZE) {
-		const uint8_t *frame = span.bytes.data + size;
+	for (; size < segment.bytes.size; size += FRAME_SIZE) {
+		const uint8_t *frame = segment.bytes.data + size;
 		if (size % CUT_SIZE == 0) {
 			vec_push(&ids_at_cuts, id);
-			recording_release_around(lister->recording, span.position + size,
-			                         MIN(span.bytes.size - size, CUT_SIZE));
+			recording_release_around(lister->recording, segment.position + size,
+			                         MIN(segment.bytes.size - size, CUT_SIZE));
 		}
 		if (!frame_changes_id(frame))
 			continue;
@@ -229,12 +282,12 @@ static size_t add_frames(struct lister *lister, struct etm_span span)
 			is_present[id] = true;
 		}
 	}
-	span.ends_in_loss |= size < span.bytes.size;
-	span.bytes.size = size;
-	span.sources = lister->sources;
+	segment.ends_in_loss |= size < segment.bytes.size;
+	segment.bytes.size = size;
+	segment.sources = lister->sources;
 	vec_each (source, &present) {
-		span.unit = lister->sources[*source];
-		add_cut_spans(lister, span, &ids_at_cuts);
+		segment.unit = lister->sources[*source];
+		add_cut_segments(lister, segment, &ids_at_cuts);
 	}
 	return size;
 }
@@ -255,21 +308,21 @@ static void add_stretch(struct lister *lister, const struct aux_buffer *buffer, 
 		return;
 	size_t start = from - buffer->offset, size = MIN(to - from, buffer->bytes.size - start);
 	lister->covered = from + size;
-	struct etm_span span = {.bytes = {buffer->bytes.data + start, size},
-	                        .position = buffer->data_position + start,
-	                        .aux_offset = from,
-	                        .fragment = fragment,
-	                        .ends_in_loss = fragment && fragment->flags & AUX_TRUNCATED};
+	struct etm_segment segment = {.bytes = {buffer->bytes.data + start, size},
+	                              .position = buffer->data_position + start,
+	                              .aux_offset = from,
+	                              .fragment = fragment,
+	                              .ends_in_loss = fragment && fragment->flags & AUX_TRUNCATED};
 	if (is_raw(lister, fragment)) {
 		int32_t cpu = lister->queue->cpu;
-		span.unit = unit_of_cpu(lister->etm, cpu < 0 && fragment ? fragment->cpu : cpu);
-		add_cut_spans(lister, span, NULL);
+		segment.unit = unit_of_cpu(lister->etm, cpu < 0 && fragment ? fragment->cpu : cpu);
+		add_cut_segments(lister, segment, NULL);
 		return;
 	}
-	span.bytes.size -= size % FRAME_SIZE;
-	while (span.bytes.size) {
-		size_t taken = add_frames(lister, span) + FRAME_SIZE;
-		span = span_from(span, MIN(taken, span.bytes.size));
+	segment.bytes.size -= size % FRAME_SIZE;
+	while (segment.bytes.size) {
+		size_t taken = add_frames(lister, segment) + FRAME_SIZE;
+		segment = segment_from(segment, MIN(taken, segment.bytes.size));
 	}
 }
 
@@ -306,16 +359,16 @@ static void add_buffer(struct lister *lister, const struct aux_buffer *buffer, s
 	add_unclaimed(lister, buffer, end);
 }
 
-/* Appends a queue's spans in order; those of one buffer only, if that is given. */
-static void etm_list_spans(const struct trace *trace, const struct aux_queue *queue,
-                           const struct aux_buffer *only, bool cuts, struct arena *arena,
-                           etm_span_vec *spans)
+/* Appends a queue's segments in order; those of one buffer only, if that is given. */
+static void etm_list_segments(const struct trace *trace, const struct aux_queue *queue,
+                              const struct aux_buffer *only, bool cuts, struct arena *arena,
+                              etm_segment_vec *segments)
 {
 	struct lister lister = {.recording = trace->recording,
 	                        .etm = trace->state,
 	                        .queue = queue,
 	                        .cuts = cuts,
-	                        .spans = spans};
+	                        .segments = segments};
 	lister.sources = ARENA_ARRAY(arena, const struct etm_unit *, TRACE_ID_COUNT);
 	name_sources(&lister);
 	size_t next_fragment = 0;
@@ -334,7 +387,7 @@ static void etm_list_spans(const struct trace *trace, const struct aux_queue *qu
 }
 
 /* A thread's trace is one stream on whichever CPU it ran. */
-static void add_pieces(struct trace_pass *pass, uint32_t number, const etm_span_vec *listed,
+static void add_pieces(struct trace_pass *pass, uint32_t number, const etm_segment_vec *listed,
                        bool cuts)
 {
 	bool is_of_thread = pass->trace->aux.queues.items[number].cpu < 0;
@@ -342,30 +395,31 @@ static void add_pieces(struct trace_pass *pass, uint32_t number, const etm_span_
 	for (size_t i = 0; i < listed->count; i++)
 		order[i] = (struct sort_pair){is_of_thread ? 0 : (uint32_t)listed->items[i].unit->cpu, i};
 	sort_pairs(order, listed->count);
-	struct etm_span *spans = ARENA_ARRAY(&pass->arena, struct etm_span, listed->count);
+	struct etm_segment *segments = ARENA_ARRAY(&pass->arena, struct etm_segment, listed->count);
 	size_t piece_bytes = 0;
 	for (size_t i = 0; i < listed->count; i++) {
-		spans[i] = listed->items[order[i].value];
+		segments[i] = listed->items[order[i].value];
 		if (!i || order[i].key != order[i - 1].key || (cuts && piece_bytes >= CUT_SIZE)) {
-			vec_push(
-			    &pass->pieces,
-			    (struct trace_piece){.queue = number, .stream = order[i].key, .detail = &spans[i]});
+			vec_push(&pass->pieces, (struct trace_piece){.queue = number,
+			                                             .stream = order[i].key,
+			                                             .detail = &segments[i]});
 			piece_bytes = 0;
 		}
 		vec_last(&pass->pieces)->size++;
-		piece_bytes += spans[i].size;
+		piece_bytes += segments[i].size;
 	}
 }
 
-/* A piece's `detail` is its first span, and its `size` is their count. */
+/* A piece's `detail` is its first segment, and its `size` is their count. */
 static struct error *etm_plan(struct trace_pass *pass)
 {
 	const struct trace *trace = pass->trace;
 	bool cuts = execution_allows_cuts(pass);
 	for (uint32_t number = 0; number < trace->aux.queues.count; number++) {
-		AUTO_VEC etm_span_vec spans = {0};
-		etm_list_spans(trace, &trace->aux.queues.items[number], NULL, cuts, &pass->arena, &spans);
-		add_pieces(pass, number, &spans, cuts);
+		AUTO_VEC etm_segment_vec segments = {0};
+		etm_list_segments(trace, &trace->aux.queues.items[number], NULL, cuts, &pass->arena,
+		                  &segments);
+		add_pieces(pass, number, &segments, cuts);
 	}
 	if (trace->aux.size && !pass->pieces.count)
 		runtime_say(trace->runtime, SEVERITY_WARNING,
@@ -430,22 +484,23 @@ static void etm_close(void *state)
 	free(etm);
 }
 
-static void dump_span(const struct etm *etm, const struct etm_span *span, struct strbuf *text)
+static void dump_segment(const struct etm *etm, const struct etm_segment *segment,
+                         struct strbuf *text)
 {
 	strbuf_printf(text, "\n. ... CoreSight %s Trace data: size 0x%zx bytes\n",
-	              span->unit->is_ete ? "ETE" : "ETMV4I", span->size);
+	              segment->unit->is_ete ? "ETE" : "ETMV4I", segment->size);
 	struct packet_parser *parser;
 	struct error *error =
-	    packet_parser_new(etm->library, span->unit, (struct packet_sink){.text = text}, &parser);
+	    packet_parser_new(etm->library, segment->unit, (struct packet_sink){.text = text}, &parser);
 	if (error) {
 		strbuf_printf(text, "\t%s\n", error->message);
 		error_free(error);
 		return;
 	}
-	for (struct span_reader reader = {.span = span}; reader.offset < span->size;) {
+	for (struct segment_reader reader = {.segment = segment}; reader.offset < segment->size;) {
 		uint8_t bytes[FRAME_SIZE];
-		uint64_t index = span->aux_offset + reader.offset;
-		size_t size = span_read(&reader, MIN(reader.offset + FRAME_SIZE, span->size), bytes);
+		uint64_t index = segment->aux_offset + reader.offset;
+		size_t size = segment_read(&reader, MIN(reader.offset + FRAME_SIZE, segment->size), bytes);
 		packet_parser_feed(parser, (struct bytes){bytes, size}, index);
 	}
 	packet_parser_free(parser);
@@ -459,10 +514,10 @@ static void etm_dump(const struct trace *trace, const struct aux_queue *queue,
 		return;
 	}
 	AUTO(arena_free) struct arena arena = {0};
-	AUTO_VEC etm_span_vec spans = {0};
-	etm_list_spans(trace, queue, buffer, false, &arena, &spans);
-	vec_each (span, &spans)
-		dump_span(trace->state, span, text);
+	AUTO_VEC etm_segment_vec segments = {0};
+	etm_list_segments(trace, queue, buffer, false, &arena, &segments);
+	vec_each (segment, &segments)
+		dump_segment(trace->state, segment, text);
 }
 
 const struct trace_decoder etm_decoder = {

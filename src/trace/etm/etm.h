@@ -1,7 +1,7 @@
 /*
- * Arm CoreSight ETMv4 and ETE. The AUX data is sorted into spans, each of one trace unit
- * (spans.c); a span's bytes (frames.c) become elements through OpenCSD's packet processor
- * (packets.c); and those steer a walk through cached blocks of code (follow.c).
+ * Arm CoreSight ETMv4 and ETE. The AUX data is sorted into segments, each of one trace unit
+ * (etm.c); a segment's bytes become elements through OpenCSD's packet processor
+ * (packets.c); and those steer a walk through cached blocks of code (reader.c).
  */
 #pragma once
 
@@ -55,7 +55,7 @@ struct etm {
 };
 
 /* Trace of one unit with no break in it, or a part of that between two cuts. */
-struct etm_span {
+struct etm_segment {
 	struct bytes bytes;                  /* to the break, which may lie past the cut */
 	size_t size;                         /* to the cut */
 	uint64_t position;                   /* of its first byte */
@@ -68,10 +68,39 @@ struct etm_span {
 	bool ends_in_loss;
 };
 
-typedef VEC(struct etm_span) etm_span_vec;
+typedef VEC(struct etm_segment) etm_segment_vec;
 
 struct error *etm_begin(struct trace_reader *reader, const struct trace_piece *piece) MUST_CHECK;
 bool etm_ends_block(const struct decoded *decoded, const uint8_t *bytes, unsigned set,
                     uint32_t *kind);
 bool etm_step(struct trace_reader *reader);
 void etm_finish(struct trace_reader *reader);
+
+enum {
+	FRAME_SIZE = 16,
+	TRACE_ID_COUNT = 128,
+};
+
+/* The kernel writes one where a buffer wrapped. */
+static inline bool frame_is_barrier(const uint8_t *frame)
+{
+	return load_le32(frame) == 0x7fffffff;
+}
+
+static inline bool frame_changes_id(const uint8_t *frame)
+{
+	uint64_t halves = load_u64(frame, HOST_IS_BIG_ENDIAN) | load_u64(frame + 8, HOST_IS_BIG_ENDIAN);
+	return halves & UINT64_C(0x0001000100010001);
+}
+
+/* Gives the bytes of a segment's own unit. */
+struct segment_reader {
+	const struct etm_segment *segment;
+	size_t offset;
+	uint8_t id;
+	bool met_unknown_id; /* the last read ended at a trace id that nothing has, so bytes may be lost
+	                      */
+};
+
+/* Reads on to `until`, a multiple of the frame size or the end. `out` needs room for that much. */
+size_t segment_read(struct segment_reader *reader, size_t until, uint8_t *out);

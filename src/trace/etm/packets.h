@@ -39,7 +39,7 @@ typedef void element_taker(void *context, const struct element *element);
 struct error *opencsd_load(struct opencsd **library) MUST_CHECK;
 void opencsd_free(struct opencsd *library);
 
-/* Where a parser's packets go: to `take`, or if `text` is set, into that as -D shows them. */
+/* A parser's packets go to `take` or, if `text` is set, into that as -D shows them. */
 struct packet_sink {
 	element_taker *take;
 	void *context;

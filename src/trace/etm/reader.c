@@ -1,17 +1,17 @@
 /*
- * One worker's way through the spans of a piece. A cut lies at any byte. The worker before it reads
- * on, past the next A-sync packet, to the first address that comes with a context; the worker after
- * it finds the same address, and starts there.
+ * One worker's way through the segments of a piece. A cut lies at any byte. The worker before it
+ * reads on, past the next A-sync packet, to the first address that comes with a context; the worker
+ * after it finds the same address, and starts there.
  */
-#include "trace/etm/frames.h"
+#include "trace/etm/etm.h"
 #include "trace/etm/packets.h"
 
-enum course {
-	COURSE_UNKNOWN,     /* until the next address */
-	COURSE_STARTING,    /* at `address`, where nothing has run yet */
-	COURSE_RUNNING,     /* at `address` */
-	COURSE_JUMPING,     /* `block` ended in an indirect branch whose target is still to come */
-	COURSE_INTERRUPTED, /* at `address`, by an exception whose handler is still to come */
+enum follow_state {
+	FOLLOW_UNKNOWN,     /* until the next address */
+	FOLLOW_STARTING,    /* at `address`, where nothing has run yet */
+	FOLLOW_RUNNING,     /* at `address` */
+	FOLLOW_JUMPING,     /* `block` ended in an indirect branch whose target is still to come */
+	FOLLOW_INTERRUPTED, /* at `address`, by an exception whose handler is still to come */
 };
 
 enum {
@@ -26,10 +26,10 @@ enum {
 struct follower {
 	struct execution *execution;
 	const struct trace *trace;
-	const struct etm_span *span;
-	enum course course;
+	const struct etm_segment *segment;
+	enum follow_state state;
 	bool is_ready; /* running, with `block` at the address, and the execution knows task and time */
-	struct block *block;
+	struct basic_block *block;
 	uint64_t address;
 	uint8_t set;
 	uint64_t last; /* the instruction before `address`; 0 if a branch led there */
@@ -218,8 +218,8 @@ bool etm_ends_block(const struct decoded *decoded, const uint8_t *bytes, unsigne
 	return is_wait(word, set) || is_barrier(word, set);
 }
 
-/* Whether the block's last instruction uses up an atom. */
-static bool has_atom(const struct follower *follower, const struct block *block)
+/* Tells whether the block's last instruction uses up an atom. */
+static bool has_atom(const struct follower *follower, const struct basic_block *block)
 {
 	if (block->kind || block->is_open)
 		return block->kind;
@@ -228,13 +228,13 @@ static bool has_atom(const struct follower *follower, const struct block *block)
 	return follower->waits_are_traced || !is_wait(word, block->set);
 }
 
-static void follower_begin(struct follower *follower, const struct etm_span *span, int32_t tid,
-                           uint64_t time)
+static void follower_begin(struct follower *follower, const struct etm_segment *segment,
+                           int32_t tid, uint64_t time)
 {
-	const uint64_t *registers = span->unit->registers;
+	const uint64_t *registers = segment->unit->registers;
 	*follower = (struct follower){.execution = follower->execution,
 	                              .trace = follower->trace,
-	                              .span = span,
+	                              .segment = segment,
 	                              .has_moved = true,
 	                              .tid = tid,
 	                              .time = time,
@@ -248,7 +248,7 @@ static void locate(struct follower *follower)
 {
 	if (!follower->has_moved)
 		return;
-	execution_locate(follower->execution, -1, follower->tid, follower->span->unit->cpu,
+	execution_locate(follower->execution, -1, follower->tid, follower->segment->unit->cpu,
 	                 follower->time, follower->time ? 0 : TRACE_END_TIME);
 	follower->has_moved = false;
 }
@@ -273,14 +273,14 @@ static void follower_pause(struct follower *follower)
 {
 	struct execution *execution = follower->execution;
 	unready(follower);
-	if (follower->course == COURSE_JUMPING)
+	if (follower->state == FOLLOW_JUMPING)
 		execution_leave(execution, follower->block, 0, KIND_TRACE_END);
-	if (follower->course == COURSE_RUNNING || follower->course == COURSE_INTERRUPTED) {
-		uint32_t kind = follower->course == COURSE_RUNNING ? KIND_BRANCH : follower->exception_kind;
+	if (follower->state == FOLLOW_RUNNING || follower->state == FOLLOW_INTERRUPTED) {
+		uint32_t kind = follower->state == FOLLOW_RUNNING ? KIND_BRANCH : follower->exception_kind;
 		execution_transfer(execution, interrupted_at(follower), 0, kind | KIND_TRACE_END,
 		                   follower->address);
 	}
-	follower->course = COURSE_UNKNOWN;
+	follower->state = FOLLOW_UNKNOWN;
 	follower->return_count = 0;
 	follower->awaits_exception_address = false;
 }
@@ -319,14 +319,14 @@ static void follower_lose(struct follower *follower, enum gap_cause cause)
 }
 
 /* The block has no code, or the trace says what its code cannot do. */
-static void stumble(struct follower *follower, const struct block *block)
+static void stumble(struct follower *follower, const struct basic_block *block)
 {
 	report_gap(follower, (struct trace_gap){.cause = block->count ? GAP_MISMATCH : block->cause,
 	                                        .mapping = block->mapping,
 	                                        .ip = block->start});
 }
 
-static void push_return(struct follower *follower, const struct block *call)
+static void push_return(struct follower *follower, const struct basic_block *call)
 {
 	follower->return_top = (follower->return_top + 1) % RETURN_STACK_SIZE;
 	follower->return_count = MIN(follower->return_count + 1, RETURN_STACK_SIZE);
@@ -336,11 +336,11 @@ static void push_return(struct follower *follower, const struct block *call)
 
 static inline void land(struct follower *follower, uint64_t address, unsigned set)
 {
-	const struct block *from = follower->block;
+	const struct basic_block *from = follower->block;
 	if (UNLIKELY(follower->has_return_stack) && from->kind & KIND_CALL)
 		push_return(follower, from);
 	follower->block = execution_jump(follower->execution, from, address, set);
-	follower->course = COURSE_RUNNING;
+	follower->state = FOLLOW_RUNNING;
 	follower->address = address;
 	follower->set = set;
 	follower->last = 0;
@@ -368,21 +368,21 @@ static void announce_start(struct follower *follower)
 {
 	execution_transfer(follower->execution, 0, follower->address, KIND_BRANCH | KIND_TRACE_BEGIN,
 	                   0);
-	follower->course = COURSE_RUNNING;
+	follower->state = FOLLOW_RUNNING;
 }
 
 /* Before instructions run. False if it is not known which. */
 static bool get_ready(struct follower *follower)
 {
-	if (follower->course == COURSE_JUMPING)
+	if (follower->state == FOLLOW_JUMPING)
 		land_by_return_stack(follower);
 	if (follower->is_ready)
 		return true;
-	if (follower->course == COURSE_INTERRUPTED)
+	if (follower->state == FOLLOW_INTERRUPTED)
 		follower_lose(follower, GAP_DAMAGE);
 	if (!follower->has_context)
-		follower->course = COURSE_UNKNOWN;
-	if (follower->course == COURSE_UNKNOWN)
+		follower->state = FOLLOW_UNKNOWN;
+	if (follower->state == FOLLOW_UNKNOWN)
 		return false;
 	if (follower->is_guest) {
 		follower_lose(follower, GAP_NO_MAPPING);
@@ -392,24 +392,24 @@ static bool get_ready(struct follower *follower)
 	if (follower->set != SET_T32)
 		follower->set = follower->is_64_bit ? SET_A64 : SET_A32;
 	follower->block = execution_block_at(follower->execution, follower->address, follower->set);
-	if (follower->course == COURSE_STARTING && follower->block->count)
+	if (follower->state == FOLLOW_STARTING && follower->block->count)
 		announce_start(follower);
 	follower->is_ready = true;
 	return true;
 }
 
-static inline void pass_block(struct follower *follower, struct block *block)
+static inline void pass_block(struct follower *follower, struct basic_block *block)
 {
 	execution_run(follower->execution, block);
 	follower->last = block->last;
 	follower->block = execution_pass(follower->execution, block);
 }
 
-static inline void take_branch(struct follower *follower, struct block *block)
+static inline void take_branch(struct follower *follower, struct basic_block *block)
 {
 	execution_run(follower->execution, block);
 	if (!block->is_direct) {
-		follower->course = COURSE_JUMPING;
+		follower->state = FOLLOW_JUMPING;
 		follower->is_ready = false;
 		return;
 	}
@@ -423,7 +423,7 @@ static inline void take_branch(struct follower *follower, struct block *block)
 static bool reach_branch(struct follower *follower)
 {
 	while (!follower->block->kind) {
-		struct block *block = follower->block;
+		struct basic_block *block = follower->block;
 		if (!block->count) {
 			stumble(follower, block);
 			return false;
@@ -442,7 +442,7 @@ static void follower_atoms(struct follower *follower, uint32_t atoms, uint32_t c
 			return;
 		if (UNLIKELY(!follower->block->kind) && !reach_branch(follower))
 			continue;
-		struct block *block = follower->block;
+		struct basic_block *block = follower->block;
 		if (atoms & 1)
 			take_branch(follower, block);
 		else if (LIKELY(block->conditional) || block->set == SET_T32) /* it may be amid an IT */
@@ -456,9 +456,10 @@ static void follower_atoms(struct follower *follower, uint32_t atoms, uint32_t c
  * The block that holds `address`, if the code leads there with no branch taken, and unless
  * `passes_branches` with no atom. Else the way is lost, and nothing has run.
  */
-static struct block *run_towards(struct follower *follower, uint64_t address, bool passes_branches)
+static struct basic_block *run_towards(struct follower *follower, uint64_t address,
+                                       bool passes_branches)
 {
-	struct block *goal = follower->block;
+	struct basic_block *goal = follower->block;
 	while (goal->count && address >= goal->end &&
 	       (!has_atom(follower, goal) || (passes_branches && (goal->conditional || !goal->kind))))
 		goal = execution_pass(follower->execution, goal);
@@ -473,7 +474,7 @@ static struct block *run_towards(struct follower *follower, uint64_t address, bo
 
 static void take_source_address(struct follower *follower, uint64_t address)
 {
-	struct block *block = get_ready(follower) ? run_towards(follower, address, true) : NULL;
+	struct basic_block *block = get_ready(follower) ? run_towards(follower, address, true) : NULL;
 	if (block && block->last == address && block->count && has_atom(follower, block))
 		follower_atoms(follower, 1, 1);
 	else if (block)
@@ -487,22 +488,22 @@ static unsigned set_of(const struct follower *follower, const struct element *ad
 
 static inline void take_target(struct follower *follower, uint64_t address, unsigned set)
 {
-	if (LIKELY(follower->course == COURSE_JUMPING)) {
+	if (LIKELY(follower->state == FOLLOW_JUMPING)) {
 		land(follower, address, set);
 		return;
 	}
 	if (follower->is_ready && follower->block->start == address)
 		return;
 	unready(follower);
-	if (follower->course == COURSE_RUNNING && follower->address != address && get_ready(follower))
+	if (follower->state == FOLLOW_RUNNING && follower->address != address && get_ready(follower))
 		stumble(follower, follower->block);
-	if (follower->course == COURSE_INTERRUPTED)
+	if (follower->state == FOLLOW_INTERRUPTED)
 		execution_transfer(follower->execution, interrupted_at(follower), address,
 		                   follower->exception_kind, follower->address);
-	if (follower->course != COURSE_RUNNING)
+	if (follower->state != FOLLOW_RUNNING)
 		follower->last = 0;
-	bool starts = follower->course == COURSE_UNKNOWN || follower->course == COURSE_STARTING;
-	follower->course = starts ? COURSE_STARTING : COURSE_RUNNING;
+	bool starts = follower->state == FOLLOW_UNKNOWN || follower->state == FOLLOW_STARTING;
+	follower->state = starts ? FOLLOW_STARTING : FOLLOW_RUNNING;
 	follower->address = address;
 	follower->set = set;
 }
@@ -511,11 +512,11 @@ static inline void take_target(struct follower *follower, uint64_t address, unsi
 static void take_exception(struct follower *follower, uint64_t resume, unsigned set)
 {
 	follower->awaits_exception_address = false;
-	if (follower->exception.is_target || follower->course == COURSE_INTERRUPTED)
+	if (follower->exception.is_target || follower->state == FOLLOW_INTERRUPTED)
 		take_target(follower, resume, set);
-	struct block *block = get_ready(follower) ? run_towards(follower, resume, false) : NULL;
+	struct basic_block *block = get_ready(follower) ? run_towards(follower, resume, false) : NULL;
 	if (block && block->start != resume) {
-		struct block *part = execution_block_before(follower->execution, block, resume);
+		struct basic_block *part = execution_block_before(follower->execution, block, resume);
 		if (!part) {
 			stumble(follower, block);
 			return;
@@ -524,8 +525,8 @@ static void take_exception(struct follower *follower, uint64_t resume, unsigned 
 		follower->last = part->last;
 	}
 	unready(follower);
-	if (follower->course != COURSE_RUNNING) {
-		follower->course = COURSE_UNKNOWN;
+	if (follower->state != FOLLOW_RUNNING) {
+		follower->state = FOLLOW_UNKNOWN;
 		return;
 	}
 	uint64_t type = follower->exception.value;
@@ -533,19 +534,18 @@ static void take_exception(struct follower *follower, uint64_t resume, unsigned 
 	follower->exception_kind = KIND_BRANCH | KIND_CALL |
 	                           (type == EXCEPTION_CALL ? KIND_SYSCALL : KIND_INTERRUPT) |
 	                           (is_asynchronous ? KIND_ASYNC : 0);
-	follower->course = COURSE_INTERRUPTED;
+	follower->state = FOLLOW_INTERRUPTED;
 	follower->address = resume;
 }
 
-/* Where the thread id is in the VMID, the kernel runs at EL2 and whatever is at EL1 is a guest's.
- */
+/* If the VMID holds the thread id, the kernel runs at EL2 and whatever is at EL1 is a guest's. */
 static void take_context(struct follower *follower, const struct element *context)
 {
 	unready(follower);
 	follower->has_context = true;
 	follower->is_64_bit = context->is_64_bit;
 	follower->is_guest =
-	    context->level == 1 && follower->span->unit->registers[TRCCONFIGR] & CONFIG_VMID;
+	    context->level == 1 && follower->segment->unit->registers[TRCCONFIGR] & CONFIG_VMID;
 	if (context->has_thread && (int32_t)context->value != follower->tid) {
 		follower->tid = (int32_t)context->value;
 		follower->has_moved = true;
@@ -598,13 +598,13 @@ static void follower_take(struct follower *follower, const struct element *eleme
 /* Where one worker hands the trace to the next, at an address element that both have taken. */
 static void follower_hand_over(struct follower *follower)
 {
-	if (follower->course == COURSE_STARTING)
+	if (follower->state == FOLLOW_STARTING)
 		get_ready(follower);
 }
 
 static void follower_take_over(struct follower *follower)
 {
-	follower->course = COURSE_RUNNING;
+	follower->state = FOLLOW_RUNNING;
 }
 
 enum stage {
@@ -619,8 +619,8 @@ enum stage {
 struct etm_reader {
 	struct trace_reader *reader;
 	const struct aux_queue *queue;
-	const struct etm_span *span, *last_span;
-	struct packet_parser **parsers, *parser; /* by unit; the span's */
+	const struct etm_segment *segment, *last_segment;
+	struct packet_parser **parsers, *parser; /* by unit; the segment's */
 	struct follower follower;
 	struct speculation speculation;
 
@@ -629,7 +629,7 @@ struct etm_reader {
 	bool has_context; /* since the last A-sync */
 	bool has_synchronised, is_past_cut;
 
-	struct span_reader bytes;
+	struct segment_reader bytes;
 	/* Among the unit's own bytes: of the window's first, and of the first after the cut. */
 	uint64_t window_offset, cut_offset;
 	size_t kept; /* zeros that may begin an A-sync */
@@ -749,77 +749,78 @@ static void parse(struct etm_reader *etm, const uint8_t *from, const uint8_t *to
 static void read_window(struct etm_reader *etm, size_t size)
 {
 	static const uint8_t sync[SYNC_SIZE] = {[SYNC_SIZE - 1] = 0x80};
-	const struct etm_span *span = etm->span;
+	const struct etm_segment *segment = etm->segment;
 	size_t offset = etm->bytes.offset;
-	if (offset == span->size) {
+	if (offset == segment->size) {
 		etm->is_past_cut = true;
 		etm->cut_offset = etm->window_offset + etm->kept;
 	}
-	etm->follower.execution->position = span->position + offset;
-	size_t until = MIN(offset + size, offset < span->size ? span->size : span->bytes.size);
+	etm->follower.execution->position = segment->position + offset;
+	size_t until = MIN(offset + size, offset < segment->size ? segment->size : segment->bytes.size);
 	const uint8_t *at = etm->window, *unparsed = at;
-	const uint8_t *end = at + etm->kept + span_read(&etm->bytes, until, etm->window + etm->kept);
+	const uint8_t *end = at + etm->kept + segment_read(&etm->bytes, until, etm->window + etm->kept);
 	for (; (at = memmem(at, end - at, sync, SYNC_SIZE)); at += SYNC_SIZE) {
 		parse(etm, unparsed, at);
 		meet_sync(etm, etm->window_offset + (at - etm->window));
 		unparsed = at;
 	}
-	bool is_last = etm->bytes.offset == span->bytes.size;
+	bool is_last = etm->bytes.offset == segment->bytes.size;
 	for (etm->kept = 0; !is_last && etm->kept < SYNC_SIZE - 1 && end > unparsed && !end[-1]; end--)
 		etm->kept++;
 	parse(etm, unparsed, end);
 	etm->window_offset += end - etm->window;
 	memset(etm->window, 0, etm->kept);
-	recording_release_around(etm->reader->trace->recording, span->position + offset,
+	recording_release_around(etm->reader->trace->recording, segment->position + offset,
 	                         until - offset);
-	if (etm->bytes.met_stranger)
+	if (etm->bytes.met_unknown_id)
 		take_damage(etm);
 }
 
-static void rewind_span(struct etm_reader *etm, enum stage stage)
+static void rewind_segment(struct etm_reader *etm, enum stage stage)
 {
 	set_stage(etm, STAGE_DONE);
 	packet_parser_reset(etm->parser);
-	etm->bytes = (struct span_reader){.span = etm->span, .id = etm->span->first_id};
+	etm->bytes = (struct segment_reader){.segment = etm->segment, .id = etm->segment->first_id};
 	etm->window_offset = etm->kept = 0;
 	etm->has_synchronised = etm->is_past_cut = false;
-	etm->stage_after_sync = etm->span->follows_cut ? STAGE_TAKING_OVER : STAGE_FOLLOWING;
+	etm->stage_after_sync = etm->segment->follows_cut ? STAGE_TAKING_OVER : STAGE_FOLLOWING;
 	set_stage(etm, stage);
 }
 
 /* Whose trace it is until a context says. */
 static int32_t first_thread(const struct etm_reader *etm, uint64_t time)
 {
-	const struct etm_span *span = etm->span;
+	const struct etm_segment *segment = etm->segment;
 	const struct aux_queue *queue = etm->queue;
 	if (queue->cpu < 0)
 		return queue->tid;
-	if (span->fragment && span->unit->cpu == queue->cpu)
-		return span->fragment->tid;
-	return aux_running_thread(&etm->reader->trace->aux, span->unit->cpu, time).tid;
+	if (segment->fragment && segment->unit->cpu == queue->cpu)
+		return segment->fragment->tid;
+	return aux_running_thread(&etm->reader->trace->aux, segment->unit->cpu, time).tid;
 }
 
-static void begin_span(struct etm_reader *etm)
+static void begin_segment(struct etm_reader *etm)
 {
 	const struct etm *shared = etm->reader->trace->state;
-	const struct etm_span *span = etm->span;
-	uint64_t time = span->fragment ? span->fragment->time : 0;
-	etm->parser = etm->parsers[span->unit - shared->units.items];
-	etm->speculation.limit = span->unit->registers[TRCIDR8];
+	const struct etm_segment *segment = etm->segment;
+	uint64_t time = segment->fragment ? segment->fragment->time : 0;
+	etm->parser = etm->parsers[segment->unit - shared->units.items];
+	etm->speculation.limit = segment->unit->registers[TRCIDR8];
 	speculation_discard(&etm->speculation);
-	follower_begin(&etm->follower, span, first_thread(etm, time), time);
+	follower_begin(&etm->follower, segment, first_thread(etm, time), time);
 	if (shared->has_kernel_time) {
-		rewind_span(etm, STAGE_SEEKING_TIME);
-		while (etm->stage != STAGE_DONE && etm->bytes.offset < MIN(span->bytes.size, SEARCH_LIMIT))
+		rewind_segment(etm, STAGE_SEEKING_TIME);
+		while (etm->stage != STAGE_DONE &&
+		       etm->bytes.offset < MIN(segment->bytes.size, SEARCH_LIMIT))
 			read_window(etm, (size_t)4 * SMALL_WINDOW_SIZE);
 	}
-	rewind_span(etm, STAGE_UNSYNCHRONISED);
+	rewind_segment(etm, STAGE_UNSYNCHRONISED);
 }
 
-static bool span_is_over(struct etm_reader *etm)
+static bool segment_is_over(struct etm_reader *etm)
 {
-	const struct etm_span *span = etm->span;
-	if (etm->stage == STAGE_DONE || etm->bytes.offset == span->bytes.size)
+	const struct etm_segment *segment = etm->segment;
+	if (etm->stage == STAGE_DONE || etm->bytes.offset == segment->bytes.size)
 		return true;
 	uint64_t past_cut = etm->is_past_cut ? etm->window_offset + etm->kept - etm->cut_offset : 0;
 	if (!etm->has_synchronised)
@@ -827,11 +828,11 @@ static bool span_is_over(struct etm_reader *etm)
 	return etm->stage == STAGE_HANDING_OVER && past_cut > SEARCH_LIMIT;
 }
 
-static void end_span(struct etm_reader *etm)
+static void end_segment(struct etm_reader *etm)
 {
 	if (etm->stage != STAGE_DONE)
 		follower_pause(&etm->follower);
-	if (etm->span->ends_in_loss)
+	if (etm->segment->ends_in_loss)
 		follower_lose(&etm->follower, GAP_LOST_DATA);
 }
 
@@ -848,17 +849,18 @@ struct error *etm_begin(struct trace_reader *reader, const struct trace_piece *p
 		etm->speculation = (struct speculation){.take = take_certain, .context = etm};
 	}
 	etm->queue = &reader->trace->aux.queues.items[piece->queue];
-	etm->span = piece->detail;
-	etm->last_span = etm->span + piece->size - 1;
-	for (const struct etm_span *span = etm->span; span <= etm->last_span; span++) {
-		struct packet_parser **parser = &etm->parsers[span->unit - shared->units.items];
+	etm->segment = piece->detail;
+	etm->last_segment = etm->segment + piece->size - 1;
+	for (const struct etm_segment *segment = etm->segment; segment <= etm->last_segment;
+	     segment++) {
+		struct packet_parser **parser = &etm->parsers[segment->unit - shared->units.items];
 		if (!*parser)
-			TRY(packet_parser_new(shared->library, span->unit,
+			TRY(packet_parser_new(shared->library, segment->unit,
 			                      (struct packet_sink){.take = take_element, .context = etm},
 			                      parser));
 	}
 	execution_begin(etm->follower.execution, piece);
-	begin_span(etm);
+	begin_segment(etm);
 	return NULL;
 }
 
@@ -866,15 +868,15 @@ bool etm_step(struct trace_reader *reader)
 {
 	struct etm_reader *etm = reader->state;
 	read_window(etm, reader->pass->needs & TRACE_NEEDS_EACH ? SMALL_WINDOW_SIZE : WINDOW_SIZE);
-	if (!span_is_over(etm))
+	if (!segment_is_over(etm))
 		return true;
-	end_span(etm);
-	if (etm->span == etm->last_span) {
+	end_segment(etm);
+	if (etm->segment == etm->last_segment) {
 		execution_end(etm->follower.execution);
 		return false;
 	}
-	etm->span++;
-	begin_span(etm);
+	etm->segment++;
+	begin_segment(etm);
 	return true;
 }
 

@@ -54,9 +54,9 @@ struct execution_state {
 	struct task_state task;
 	uint32_t task_id;
 	struct key_table tasks;
-	struct key_table blocks;    /* start, end or 0, task and set: struct block * */
-	struct key_table edges;     /* struct block *, address, set: struct edge * */
-	struct block *newest_block; /* all are listed from here */
+	struct key_table blocks;          /* start, end or 0, task and set: struct basic_block * */
+	struct key_table edges;           /* struct basic_block *, address, set: struct edge * */
+	struct basic_block *newest_block; /* all are listed from here */
 	struct arena arena;
 
 	/* At the last sample that had a cycle count: of instructions, and of branches. */
@@ -89,7 +89,7 @@ static bool wants_kind(const struct execution_state *state, uint32_t kind)
 
 /* Steps through the instructions of a block. */
 struct block_walk {
-	const struct block *block;
+	const struct basic_block *block;
 	const struct arch_code *code;
 	struct decoder decoder;
 	uint64_t address;
@@ -258,7 +258,7 @@ static struct sample bare_sample(const struct execution *execution, uint32_t eve
 }
 
 static struct sample block_sample(const struct execution *execution, uint32_t event,
-                                  const struct block *block, uint64_t ip, size_t size)
+                                  const struct basic_block *block, uint64_t ip, size_t size)
 {
 	struct sample sample = bare_sample(execution, event, ip, block->mode);
 	if (block->moment.time == TRACE_END_TIME)
@@ -349,14 +349,15 @@ static uint64_t sample_of_period(const struct execution_state *state, uint64_t i
 	return (index + 1) * state->period - early;
 }
 
-/* With a period in instructions: the number of the first sampled one after `number`. */
+/* Returns the number of the first instruction after `number` that such a period samples. */
 static uint64_t sample_after(const struct execution_state *state, uint64_t number)
 {
 	uint64_t index = number / state->period, next = sample_of_period(state, index);
 	return next > number ? next : sample_of_period(state, index + 1);
 }
 
-static struct block_walk block_walk(const struct execution_state *state, const struct block *block)
+static struct block_walk block_walk(const struct execution_state *state,
+                                    const struct basic_block *block)
 {
 	const struct instruction_set *set = &state->rules->sets[block->set];
 	return (struct block_walk){
@@ -375,7 +376,7 @@ static bool block_walk_next(struct block_walk *walk)
 	return true;
 }
 
-void execution_sample_block(struct execution *execution, const struct block *block)
+void execution_sample_block(struct execution *execution, const struct basic_block *block)
 {
 	struct execution_state *state = execution->state;
 	uint64_t number = execution->instructions - block->count;
@@ -453,7 +454,7 @@ static void emit_branch(struct execution *execution, struct sample *sample, uint
 	emit(execution->state, sample);
 }
 
-static void note_branch(struct execution *execution, const struct block *block, uint64_t to,
+static void note_branch(struct execution *execution, const struct basic_block *block, uint64_t to,
                         uint32_t kind, bool is_summed)
 {
 	struct execution_state *state = execution->state;
@@ -478,13 +479,14 @@ static void note_branch(struct execution *execution, const struct block *block, 
 	emit_branch(execution, &sample, to, kind);
 }
 
-void execution_watch_branch(struct execution *execution, const struct block *block, uint64_t to)
+void execution_watch_branch(struct execution *execution, const struct basic_block *block,
+                            uint64_t to)
 {
 	if (block->kind)
 		note_branch(execution, block, to, block->kind, execution->state->sums_branches);
 }
 
-void execution_leave(struct execution *execution, struct block *block, uint64_t to,
+void execution_leave(struct execution *execution, struct basic_block *block, uint64_t to,
                      uint32_t more_kinds)
 {
 	note_branch(execution, block, to, block->kind | more_kinds, false);
@@ -546,7 +548,7 @@ static uint8_t exchanged_set(const struct execution_rules *rules, uint8_t set)
 	return set;
 }
 
-static void decode_block(const struct execution_rules *rules, struct block *block,
+static void decode_block(const struct execution_rules *rules, struct basic_block *block,
                          struct bytes code)
 {
 	const struct instruction_set *set = &rules->sets[block->set];
@@ -574,7 +576,7 @@ static void decode_block(const struct execution_rules *rules, struct block *bloc
 }
 
 /* A trace's times are coarse, so code may seem to run just before it was mapped. */
-static struct bytes find_code(struct execution *execution, struct block *block)
+static struct bytes find_code(struct execution *execution, struct basic_block *block)
 {
 	struct trace_reader *reader = execution->state->reader;
 	const struct task_state *task = &execution->state->task;
@@ -592,53 +594,53 @@ static struct bytes find_code(struct execution *execution, struct block *block)
 	return trace_code_at(reader, task, mode, block->start, &block->mapping);
 }
 
-static struct block *add_block(struct execution_state *state, struct block block)
+static struct basic_block *add_block(struct execution_state *state, struct basic_block block)
 {
 	block.is_open = true;
 	block.task = state->task_id;
 	block.next_made = state->newest_block;
-	state->newest_block = ARENA_NEW(&state->arena, struct block);
+	state->newest_block = ARENA_NEW(&state->arena, struct basic_block);
 	*state->newest_block = block;
 	return state->newest_block;
 }
 
-static struct block **block_slot(struct execution_state *state, uint64_t start, uint64_t end,
-                                 unsigned set)
+static struct basic_block **block_slot(struct execution_state *state, uint64_t start, uint64_t end,
+                                       unsigned set)
 {
 	uint64_t key[] = {start, end, (uint64_t)state->task_id << 8 | set};
-	return (struct block **)key_table_at(&state->blocks, key);
+	return (struct basic_block **)key_table_at(&state->blocks, key);
 }
 
-struct block *execution_block_at(struct execution *execution, uint64_t address, unsigned set)
+struct basic_block *execution_block_at(struct execution *execution, uint64_t address, unsigned set)
 {
 	struct execution_state *state = execution->state;
-	struct block **slot = block_slot(state, address, 0, set);
+	struct basic_block **slot = block_slot(state, address, 0, set);
 	if (*slot)
 		return *slot;
-	struct block *block = *slot = add_block(
-	    state, (struct block){.start = address, .last = address, .end = address, .set = set});
+	struct basic_block *block = *slot = add_block(
+	    state, (struct basic_block){.start = address, .last = address, .end = address, .set = set});
 	struct bytes code = find_code(execution, block);
 	block->cause = !block->mapping ? GAP_NO_MAPPING : !code.size ? GAP_NO_CODE : GAP_MISMATCH;
 	decode_block(state->rules, block, code);
 	return block;
 }
 
-struct block *execution_block_before(struct execution *execution, const struct block *block,
-                                     uint64_t address)
+struct basic_block *execution_block_before(struct execution *execution,
+                                           const struct basic_block *block, uint64_t address)
 {
 	struct execution_state *state = execution->state;
 	if (address <= block->start || address > block->last)
 		return NULL;
-	struct block **slot = block_slot(state, block->start, address, block->set);
+	struct basic_block **slot = block_slot(state, block->start, address, block->set);
 	if (*slot)
 		return *slot;
-	struct block part = {.start = block->start,
-	                     .end = address,
-	                     .set = block->set,
-	                     .mode = block->mode,
-	                     .code = block->code,
-	                     .mapping = block->mapping,
-	                     .moment = block->moment};
+	struct basic_block part = {.start = block->start,
+	                           .end = address,
+	                           .set = block->set,
+	                           .mode = block->mode,
+	                           .code = block->code,
+	                           .mapping = block->mapping,
+	                           .moment = block->moment};
 	struct block_walk walk = block_walk(state, block);
 	for (; block_walk_next(&walk) && walk.address < address; part.count++)
 		part.last = walk.address;
@@ -647,7 +649,7 @@ struct block *execution_block_before(struct execution *execution, const struct b
 	return *slot;
 }
 
-struct edge *execution_find_edge(struct execution *execution, const struct block *block,
+struct edge *execution_find_edge(struct execution *execution, const struct basic_block *block,
                                  uint64_t address, unsigned set)
 {
 	struct execution_state *state = execution->state;
@@ -660,8 +662,8 @@ struct edge *execution_find_edge(struct execution *execution, const struct block
 	return *slot;
 }
 
-static struct sample summed_sample(const struct execution_state *state, const struct block *block,
-                                   uint32_t event, uint64_t count)
+static struct sample summed_sample(const struct execution_state *state,
+                                   const struct basic_block *block, uint32_t event, uint64_t count)
 {
 	const uint64_t *task = key_table_key(&state->tasks, block->task);
 	return (struct sample){.event = event,
@@ -675,7 +677,7 @@ static struct sample summed_sample(const struct execution_state *state, const st
 	                       .repeats = count - 1};
 }
 
-static void emit_instructions(struct execution_state *state, const struct block *block)
+static void emit_instructions(struct execution_state *state, const struct basic_block *block)
 {
 	struct sample sample = summed_sample(state, block, state->instruction_event, block->runs);
 	for (struct block_walk walk = block_walk(state, block); block_walk_next(&walk);) {
@@ -685,7 +687,7 @@ static void emit_instructions(struct execution_state *state, const struct block 
 	}
 }
 
-static void emit_summed_branch(struct execution_state *state, const struct block *block,
+static void emit_summed_branch(struct execution_state *state, const struct basic_block *block,
                                uint64_t to, uint64_t count)
 {
 	if (!state->sums_branches || !count || !wants_kind(state, block->kind))
@@ -703,7 +705,7 @@ static void emit_summed_branch(struct execution_state *state, const struct block
 static void blocks_flush(struct execution *execution)
 {
 	struct execution_state *state = execution->state;
-	for (const struct block *block = state->newest_block; block; block = block->next_made) {
+	for (const struct basic_block *block = state->newest_block; block; block = block->next_made) {
 		if (state->sums_instructions && block->runs && block->count)
 			emit_instructions(state, block);
 		emit_summed_branch(state, block, block->target, block->taken);

@@ -1,5 +1,5 @@
 /*
- * From what a program executed to samples, for every trace that records branches. A decoder walks
+ * Turns what a program executed into samples, for any trace that records branches. A decoder walks
  * cached blocks of code and says what ran and where each branch went:
  *
  *   block = execution_block_at(execution, address, set);
@@ -25,17 +25,15 @@ struct instruction_set {
 	bool thumb;
 };
 
-/* What a decoder settles when it opens. */
+/* A decoder settles these when it opens. */
 struct execution_rules {
 	struct instruction_set sets[INSTRUCTION_SET_LIMIT];
-	/* Whether the trace has a say after this instruction. `kind` comes filled and may be changed.
-	 */
+	/* Tells whether the trace decides what follows. It may change `kind`, which comes filled. */
 	bool (*ends_block)(const struct decoded *decoded, const uint8_t *bytes, unsigned set,
 	                   uint32_t *kind);
 	uint32_t call_kinds, return_kinds; /* the branches that c and r ask for */
-	bool
-	    stacks_span_pauses; /* a trace's ends and starts are entries of branch stacks, not resets */
-	uint64_t branch_flags;  /* of every entry of a branch stack */
+	bool stacks_span_pauses; /* the trace's ends and starts enter branch stacks, not reset them */
+	uint64_t branch_flags;   /* of every entry of a branch stack */
 	uint32_t branch_event, instruction_event; /* from execution_add_events; NO_ID if not wanted */
 };
 
@@ -52,16 +50,16 @@ void execution_settle_profile(struct trace *trace);
 void execution_add_events(struct trace *trace, uint32_t pmu_type, uint64_t absent_fields,
                           struct execution_rules *rules);
 
-/* For `plan`: false if each stream must be one piece. */
+/* Returns false if `plan` must make each stream one piece. */
 bool execution_allows_cuts(const struct trace_pass *pass);
 
-/* Last in `plan`: decodes the pieces once if periods or call chains run on across them. */
+/* Decodes the pieces once if periods or call chains run on across them. Call it last in `plan`. */
 struct error *execution_plan(struct trace_pass *pass) MUST_CHECK;
 
 /* Instructions that run one after the other, as one task saw them. */
-struct block {
+struct basic_block {
 	uint64_t runs, taken;
-	struct block *fall_through, *destination; /* once known; the latter of a direct branch */
+	struct basic_block *fall_through, *destination; /* once known; the latter of a direct branch */
 	uint32_t count;   /* of instructions; with none, there is no code here */
 	uint8_t flow;     /* enum flow, of the last */
 	bool conditional; /* the last */
@@ -77,14 +75,14 @@ struct block {
 	const struct mapping *mapping;
 	struct moment moment; /* at which the task had that mapping */
 	uint32_t task;
-	struct block *next_made;
+	struct basic_block *next_made;
 };
 
-/* One way that an indirect branch went. */
+/* An edge is one way that an indirect branch went. */
 struct edge {
-	const struct block *from;
+	const struct basic_block *from;
 	uint64_t address, count;
-	struct block *to;
+	struct basic_block *to;
 };
 
 enum {
@@ -98,8 +96,7 @@ struct execution {
 	/* The decoder may read these, and keeps `position` near the bytes that it is at. */
 	int32_t pid, tid, cpu;
 	uint64_t time, position;
-	/* If the decoder knows: a number, not 0, that changes when the thread may have run elsewhere.
-	 */
+	/* The decoder may set this, not to 0, and change it when the thread may have run elsewhere. */
 	uint64_t turn;
 	uint64_t cycles; /* the decoder adds to it, if its trace counts them */
 	struct execution_state *state;
@@ -110,7 +107,7 @@ struct execution *execution_new(struct trace_reader *reader, const struct execut
 /* Emits what was counted. */
 void execution_finish(struct execution *execution);
 
-/* Around each piece. Blocks from before it are no longer valid. */
+/* Call these around each piece. Blocks from before it are no longer valid. */
 void execution_begin(struct execution *execution, const struct trace_piece *piece);
 void execution_end(struct execution *execution);
 
@@ -122,13 +119,12 @@ void execution_end(struct execution *execution);
 bool execution_locate(struct execution *execution, int32_t pid, int32_t tid, int32_t cpu,
                       uint64_t time, uint64_t lookup_time);
 
-/* Never NULL. `set` is an index in the rules' sets. */
-struct block *execution_block_at(struct execution *execution, uint64_t address, unsigned set);
+/* Never returns NULL. `set` is an index in the rules' sets. */
+struct basic_block *execution_block_at(struct execution *execution, uint64_t address, unsigned set);
 
-/* The open block of the instructions before `address`; NULL unless one but the first starts there.
- */
-struct block *execution_block_before(struct execution *execution, const struct block *block,
-                                     uint64_t address);
+/* Returns the open block before `address`; NULL unless a later instruction starts there. */
+struct basic_block *execution_block_before(struct execution *execution,
+                                           const struct basic_block *block, uint64_t address);
 
 /*
  * A change of flow that is no taken branch of a block: an interrupt, a start (from 0) or an end (to
@@ -138,7 +134,7 @@ void execution_transfer(struct execution *execution, uint64_t from, uint64_t to,
                         uint64_t resume);
 
 /* The block's branch was taken to `to` (0 if unknown), where the trace does not follow it. */
-void execution_leave(struct execution *execution, struct block *block, uint64_t to,
+void execution_leave(struct execution *execution, struct basic_block *block, uint64_t to,
                      uint32_t more_kinds);
 
 /* The trace goes on at a later point, so the calls and branches so far no longer count. */
@@ -147,20 +143,21 @@ void execution_forget(struct execution *execution);
 /* Reports a gap, with the task, time and position filled in, and forgets the calls and branches. */
 void execution_gap(struct execution *execution, struct trace_gap gap);
 
-/* For a decoder's own events: a sample of the running task at `ip`, with its chain and branches. */
+/* Makes a sample of the running task, with chain and branches, for a decoder's own events. */
 struct sample execution_sample(struct execution *execution, uint32_t event, uint64_t ip);
 
 /* Emits it, unless it is skipped or the pass wants no samples. */
 void execution_emit(struct execution *execution, const struct sample *sample);
 
 /* The slow halves of what follows. */
-void execution_sample_block(struct execution *execution, const struct block *block);
-void execution_watch_branch(struct execution *execution, const struct block *block, uint64_t to);
-struct edge *execution_find_edge(struct execution *execution, const struct block *block,
+void execution_sample_block(struct execution *execution, const struct basic_block *block);
+void execution_watch_branch(struct execution *execution, const struct basic_block *block,
+                            uint64_t to);
+struct edge *execution_find_edge(struct execution *execution, const struct basic_block *block,
                                  uint64_t address, unsigned set);
 
 /* All of the block's instructions ran. */
-static inline void execution_run(struct execution *execution, struct block *block)
+static inline void execution_run(struct execution *execution, struct basic_block *block)
 {
 	block->runs++;
 	execution->instructions += block->count;
@@ -169,7 +166,8 @@ static inline void execution_run(struct execution *execution, struct block *bloc
 }
 
 /* The block after one that is open, or whose branch was not taken. */
-static inline struct block *execution_pass(struct execution *execution, struct block *block)
+static inline struct basic_block *execution_pass(struct execution *execution,
+                                                 struct basic_block *block)
 {
 	if (UNLIKELY(!block->fall_through))
 		block->fall_through = execution_block_at(execution, block->end, block->set);
@@ -177,7 +175,8 @@ static inline struct block *execution_pass(struct execution *execution, struct b
 }
 
 /* The block's direct branch was taken. */
-static inline struct block *execution_take(struct execution *execution, struct block *block)
+static inline struct basic_block *execution_take(struct execution *execution,
+                                                 struct basic_block *block)
 {
 	block->taken++;
 	if (UNLIKELY(execution->watches_branches))
@@ -187,11 +186,12 @@ static inline struct block *execution_take(struct execution *execution, struct b
 	return block->destination;
 }
 
-/* Either of those two, with no branch of the host's on an outcome that it cannot predict. */
-static inline struct block *execution_choose(struct execution *execution, struct block *block,
-                                             bool is_taken)
+/* Takes or passes the branch, with no branch of the host's on an outcome it cannot predict. */
+static inline struct basic_block *execution_choose(struct execution *execution,
+                                                   struct basic_block *block, bool is_taken)
 {
-	struct block *next = (struct block *[]){block->fall_through, block->destination}[is_taken];
+	struct basic_block *next =
+	    (struct basic_block *[]){block->fall_through, block->destination}[is_taken];
 	if (UNLIKELY(!next || execution->watches_branches))
 		return is_taken ? execution_take(execution, block) : execution_pass(execution, block);
 	block->taken += is_taken;
@@ -199,8 +199,9 @@ static inline struct block *execution_choose(struct execution *execution, struct
 }
 
 /* The block's branch was taken to an address that the trace gave. */
-static inline struct block *execution_jump(struct execution *execution, const struct block *block,
-                                           uint64_t address, unsigned set)
+static inline struct basic_block *execution_jump(struct execution *execution,
+                                                 const struct basic_block *block, uint64_t address,
+                                                 unsigned set)
 {
 	struct edge **edge =
 	    &execution

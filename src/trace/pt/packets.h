@@ -64,7 +64,7 @@ struct libipt;
 /* The error names the package. */
 struct error *libipt_load(struct libipt **library) MUST_CHECK;
 
-/* One thread's parser. */
+/* Each thread has its own parser. */
 struct ipt_parser {
 	const struct libipt *library;
 	struct pt_packet_decoder *decoder;

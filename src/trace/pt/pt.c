@@ -1,11 +1,15 @@
 /*
  * Opens an Intel PT trace, lays each queue's buffers end to end and cuts them into pieces at PSBs.
+ * For -D it shows the metadata and the packets in perf's layout.
  */
 #include "trace/pt/pt.h"
+
+#include "base/text.h"
 
 #include <inttypes.h>
 
 enum {
+	PADDED_SIZE = 8, /* up to which a packet's row takes in the PAD bytes after it */
 	CUT_SIZE = 256 << 10,
 	PADDING_LIMIT = 7,
 	/* A PSB and the timestamp after it, which make the bytes unlike any others. */
@@ -19,10 +23,147 @@ enum {
 	CONFIG_NO_TNT = 55,
 };
 
-typedef VEC(struct ipt_span) address_range_vec;
+static void dump_info(const struct trace *trace, struct strbuf *text)
+{
+	static const char *const labels[INFO_COUNT] = {"PMU Type",          "Time Shift",
+	                                               "Time Multiplier",   "Time Zero",
+	                                               "Cap Time Zero",     "TSC bit",
+	                                               "NoRETComp bit",     "Have sched_switch",
+	                                               "Snapshot mode",     "Per-cpu maps",
+	                                               "MTC bit",           "MTC freq bits",
+	                                               "TSC:CTC numerator", "TSC:CTC denominator",
+	                                               "CYC bit",           "Max non-turbo ratio",
+	                                               "Filter string len."};
+	struct cursor words = cursor_over(trace->aux.info, trace->recording->swap);
+	uint64_t value = 0;
+	for (unsigned i = 0; i < INFO_COUNT; i++) {
+		value = cursor_u64(&words);
+		if (words.overrun)
+			return;
+		strbuf_printf(text,
+		              strstr(labels[i], " bit") ? "  %-20s%#" PRIx64 "\n" : "  %-20s%" PRIu64 "\n",
+		              labels[i], value);
+	}
+	struct bytes filter = cursor_bytes(&words, value ? align_up(value + 1, sizeof value) : 0);
+	strbuf_printf(text, "  %-20s", "Filter string");
+	strbuf_add_visible(text, (const char *)filter.data,
+	                   strnlen((const char *)filter.data, filter.size));
+	strbuf_putc(text, '\n');
+	if (cursor_left(&words))
+		strbuf_printf(text, "  %-20s%d\n", "Cap Event Trace", cursor_u64(&words) != 0);
+}
 
-/* The payload before a PSB may end as a PSB begins, so it is the last of the pattern that counts.
- */
+static void add_power_fields(struct packet packet, struct strbuf *text)
+{
+	uint32_t low = packet.payload;
+	strbuf_printf(text, " 0x%" PRIx64, packet.payload);
+	if (packet.type == PACKET_MWAIT)
+		strbuf_printf(text, " Hints 0x%x Extensions 0x%" PRIx64, low & 0xff,
+		              bit_field(packet.payload, 32, 2));
+	else if (packet.type == PACKET_PWRE)
+		strbuf_printf(text, " HW:%u CState:%u Sub-CState:%u", low >> 7 & 1, low >> 12 & 15,
+		              low >> 8 & 15);
+	else
+		strbuf_printf(text, " Last CState:%u Deepest CState:%u Wake Reason 0x%x", low >> 4 & 15,
+		              low & 15, low >> 8 & 15);
+}
+
+static void add_fields(struct packet packet, struct strbuf *text)
+{
+	uint64_t payload = packet.payload;
+	switch (packet.type) {
+	case PACKET_TNT:
+		strbuf_putc(text, ' ');
+		for (unsigned i = packet.count; i--;)
+			strbuf_putc(text, payload >> i & 1 ? 'T' : 'N');
+		return strbuf_printf(text, " (%u)", packet.count);
+	case PACKET_TIP ... PACKET_FUP:
+		return packet.count ? strbuf_printf(text, " 0x%" PRIx64, payload)
+		                    : strbuf_puts(text, " no ip");
+	case PACKET_PAD:
+	case PACKET_PSB ... PACKET_STOP:
+		return;
+	case PACKET_MODE_EXEC:
+		return strbuf_printf(text, " IF:%d %d", !!(payload & EXEC_INTERRUPTIBLE),
+		                     payload & EXEC_64_BITS   ? 64
+		                     : payload & EXEC_32_BITS ? 32
+		                                              : 16);
+	case PACKET_MODE_TSX:
+		return strbuf_printf(text, " TXAbort:%d InTX:%d", !!(payload & TSX_ABORT),
+		                     !!(payload & TSX_INSIDE));
+	case PACKET_PIP:
+		return strbuf_printf(text, " 0x%" PRIx64 " (NR=%d)", payload >> 1, (int)(payload & 1));
+	case PACKET_TMA:
+		return strbuf_printf(text, " CTC 0x%" PRIx64 " FC 0x%" PRIx64, bit_field(payload, 0, 16),
+		                     bit_field(payload, 24, 9));
+	case PACKET_PTWRITE:
+		return strbuf_printf(text, " 0x%" PRIx64 " IP:%d", payload, packet.has_fup);
+	case PACKET_EXSTOP:
+	case PACKET_BEP:
+		return strbuf_printf(text, " IP:%d", packet.has_fup);
+	case PACKET_MWAIT ... PACKET_PWRX:
+		return add_power_fields(packet, text);
+	case PACKET_BBP:
+		return strbuf_printf(text, " SZ %d-byte Type 0x%" PRIx64, packet.count ? 4 : 8, payload);
+	case PACKET_BIP:
+		return strbuf_printf(text, " ID 0x%02x Value 0x%" PRIx64, packet.count, payload);
+	case PACKET_CFE:
+		return strbuf_printf(text, " IP:%d Type 0x%02x Vector 0x%" PRIx64, packet.has_fup,
+		                     packet.count, payload);
+	case PACKET_EVD:
+		return strbuf_printf(text, " Type 0x%02x Payload 0x%" PRIx64, packet.count, payload);
+	default:
+		return strbuf_printf(text, " 0x%" PRIx64, payload);
+	}
+}
+
+static size_t dump_packet(struct ipt_parser *parser, struct bytes bytes, size_t offset,
+                          struct strbuf *text)
+{
+	static const char *const names[PACKET_TYPE_COUNT] = {
+	    "Bad packet!", "PAD",  "TNT",       "TIP",       "TIP.PGE",  "TIP.PGD", "FUP",    "PSB",
+	    "PSBEND",      "OVF",  "TraceSTOP", "MODE.Exec", "MODE.TSX", "PIP",     "VMCS",   "MNT",
+	    "TSC",         "TMA",  "MTC",       "CYC",       "CBR",      "PTWRITE", "EXSTOP", "MWAIT",
+	    "PWRE",        "PWRX", "BBP",       "BIP",       "BEP",      "CFE",     "EVD"};
+	struct packet packet = ipt_parse(parser, bytes);
+	if (packet.size > bytes.size)
+		packet = (struct packet){.type = PACKET_BAD, .size = 1};
+	size_t size = packet.size;
+	while (packet.type != PACKET_BAD && size < MIN(bytes.size, PADDED_SIZE) && !bytes.data[size])
+		size++;
+	strbuf_puts(text, ".  ");
+	strbuf_hex(text, offset, 8, '0');
+	strbuf_puts(text, ": ");
+	for (size_t i = 0; i < size; i++) {
+		strbuf_putc(text, ' ');
+		strbuf_hex(text, bytes.data[i], 2, '0');
+	}
+	strbuf_repeat(text, ' ', 3 * (ptrdiff_t)(PACKET_SIZE_LIMIT - size) + 1);
+	strbuf_puts(text, names[packet.type]);
+	if (packet.type != PACKET_BAD)
+		add_fields(packet, text);
+	strbuf_putc(text, '\n');
+	return size;
+}
+
+static void ipt_dump(const struct trace *trace, const struct aux_queue *queue,
+                     const struct aux_buffer *buffer, struct strbuf *text)
+{
+	const struct ipt *ipt = trace->state;
+	if (!queue)
+		return dump_info(trace, text);
+	struct bytes bytes = buffer->bytes;
+	strbuf_printf(text, ".\n. ... Intel Processor Trace data: size %zu bytes\n", bytes.size);
+	AUTO(ipt_parser_free) struct ipt_parser parser;
+	struct error *error = ipt_parser_init(&parser, ipt->library);
+	for (size_t at = 0; !error && at < bytes.size;)
+		at += dump_packet(&parser, (struct bytes){bytes.data + at, bytes.size - at}, at, text);
+	runtime_say_error(trace->runtime, SEVERITY_DAMAGE, error);
+}
+
+typedef VEC(struct ipt_segment) address_range_vec;
+
+/* The payload before a PSB may end as a PSB begins, so the last of the pattern counts. */
 size_t ipt_find_psb(struct bytes bytes)
 {
 	static const char pattern[] = "\2\202\2\202\2\202\2\202\2\202\2\202\2\202\2\202";
@@ -62,34 +203,34 @@ static size_t overlap_of(struct bytes earlier, struct bytes later, size_t *paddi
 	return end;
 }
 
-/* Says whether the span goes on from the last, whose padding it then takes off. */
-static void join(const struct trace *trace, const struct aux_buffer *buffer, struct ipt_span *last,
-                 struct ipt_span *span)
+/* Says whether the segment goes on from the last, whose padding it then takes off. */
+static void join(const struct trace *trace, const struct aux_buffer *buffer,
+                 struct ipt_segment *last, struct ipt_segment *segment)
 {
 	const struct ipt *ipt = trace->state;
 	size_t padding = buffer[-1].offset + buffer[-1].bytes.size - buffer->offset;
 	if (ipt->overlaps) {
 		size_t overlap = overlap_of(buffer[-1].bytes, buffer->bytes, &padding);
 		recording_release_around(trace->recording, buffer[-1].data_position, buffer[-1].bytes.size);
-		span->bytes = bytes_from(span->bytes, overlap);
-		span->position += overlap;
-		span->continues = overlap;
+		segment->bytes = bytes_from(segment->bytes, overlap);
+		segment->position += overlap;
+		segment->continues = overlap;
 	} else {
-		span->continues = padding <= PADDING_LIMIT && !last->loss;
+		segment->continues = padding <= PADDING_LIMIT && !last->loss;
 	}
-	if (span->continues)
+	if (segment->continues)
 		last->bytes.size -= MIN(padding, last->bytes.size);
 }
 
 static void add_buffer(const struct trace *trace, const struct aux_queue *queue,
                        const struct aux_buffer *buffer, size_t *next_fragment,
-                       address_range_vec *spans)
+                       address_range_vec *segments)
 {
 	const struct ipt *ipt = trace->state;
-	struct ipt_span span = {
+	struct ipt_segment segment = {
 	    .bytes = buffer->bytes, .position = buffer->data_position, .reference = buffer->reference};
-	if (spans->count)
-		join(trace, buffer, vec_last(spans), &span);
+	if (segments->count)
+		join(trace, buffer, vec_last(segments), &segment);
 	uint64_t start = buffer->offset, end = start + buffer->bytes.size;
 	for (; !ipt->overlaps && *next_fragment < queue->fragments.count; ++*next_fragment) {
 		const struct aux_fragment *fragment = &queue->fragments.items[*next_fragment];
@@ -98,58 +239,59 @@ static void add_buffer(const struct trace *trace, const struct aux_queue *queue,
 			break;
 		if (!(fragment->flags & AUX_TRUNCATED) || fragment_end < start)
 			continue;
-		struct ipt_span part = span;
-		part.bytes.size = MIN(fragment_end - start, span.bytes.size);
+		struct ipt_segment part = segment;
+		part.bytes.size = MIN(fragment_end - start, segment.bytes.size);
 		part.loss = fragment;
-		vec_push(spans, part);
-		span.bytes = bytes_from(span.bytes, part.bytes.size);
-		span.position += part.bytes.size;
-		span.continues = false;
+		vec_push(segments, part);
+		segment.bytes = bytes_from(segment.bytes, part.bytes.size);
+		segment.position += part.bytes.size;
+		segment.continues = false;
 		start = fragment_end;
 	}
-	vec_push(spans, span);
+	vec_push(segments, segment);
 }
 
-static void add_pieces(struct trace_pass *pass, uint32_t queue, struct ipt_span *span)
+static void add_pieces(struct trace_pass *pass, uint32_t queue, struct ipt_segment *segment)
 {
 	bool cuts = execution_allows_cuts(pass);
 	uint64_t start = 0, next_cut = CUT_SIZE;
-	vec_push(&pass->pieces, (struct trace_piece){.queue = queue, .detail = span});
-	for (;; span++) {
-		while (cuts && next_cut < span->offset + span->bytes.size) {
-			size_t from = next_cut - MIN(next_cut, span->offset);
-			size_t at = from + ipt_find_psb(bytes_from(span->bytes, from));
-			if (at + PSB_SIZE >= span->bytes.size)
+	vec_push(&pass->pieces, (struct trace_piece){.queue = queue, .detail = segment});
+	for (;; segment++) {
+		while (cuts && next_cut < segment->offset + segment->bytes.size) {
+			size_t from = next_cut - MIN(next_cut, segment->offset);
+			size_t at = from + ipt_find_psb(bytes_from(segment->bytes, from));
+			if (at + PSB_SIZE >= segment->bytes.size)
 				break;
-			vec_last(&pass->pieces)->size = span->offset + at - start;
+			vec_last(&pass->pieces)->size = segment->offset + at - start;
 			vec_push(&pass->pieces,
-			         (struct trace_piece){.queue = queue, .start = at, .detail = span});
-			start = span->offset + at;
+			         (struct trace_piece){.queue = queue, .start = at, .detail = segment});
+			start = segment->offset + at;
 			next_cut = start + CUT_SIZE;
-			recording_release_around(pass->trace->recording, span->position + from, at - from);
+			recording_release_around(pass->trace->recording, segment->position + from, at - from);
 		}
-		if (span->is_last)
+		if (segment->is_last)
 			break;
-		span[1].offset = span->offset + span->bytes.size;
+		segment[1].offset = segment->offset + segment->bytes.size;
 	}
-	vec_last(&pass->pieces)->size = span->offset + span->bytes.size - start;
+	vec_last(&pass->pieces)->size = segment->offset + segment->bytes.size - start;
 }
 
-/* A piece's `detail` is its first span. It begins at a PSB unless it is its queue's first. */
+/* A piece's `detail` is its first segment. It begins at a PSB unless it is its queue's first. */
 static struct error *ipt_plan(struct trace_pass *pass)
 {
 	const struct trace *trace = pass->trace;
 	for (uint32_t number = 0; number < trace->aux.queues.count; number++) {
 		const struct aux_queue *queue = &trace->aux.queues.items[number];
-		AUTO_VEC address_range_vec spans = {0};
+		AUTO_VEC address_range_vec segments = {0};
 		size_t next_fragment = 0;
 		vec_each (buffer, &queue->buffers)
-			add_buffer(trace, queue, buffer, &next_fragment, &spans);
-		if (!spans.count)
+			add_buffer(trace, queue, buffer, &next_fragment, &segments);
+		if (!segments.count)
 			continue;
-		vec_last(&spans)->is_last = true;
-		add_pieces(pass, number,
-		           arena_copy(&pass->arena, spans.items, spans.count * sizeof *spans.items));
+		vec_last(&segments)->is_last = true;
+		add_pieces(
+		    pass, number,
+		    arena_copy(&pass->arena, segments.items, segments.count * sizeof *segments.items));
 	}
 	return execution_plan(pass);
 }

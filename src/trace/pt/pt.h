@@ -44,12 +44,12 @@ struct ipt {
 	struct execution_rules rules;
 };
 
-/* Bytes of a queue that lie together in the recording, and that no earlier span holds. */
-struct ipt_span {
+/* Bytes of a queue that lie together in the recording, and that no earlier segment holds. */
+struct ipt_segment {
 	struct bytes bytes;
-	uint64_t offset; /* the size of the queue's earlier spans */
+	uint64_t offset; /* the size of the queue's earlier segments */
 	uint64_t position, reference;
-	bool continues;                  /* the span before it, so a packet may lie in both */
+	bool continues;                  /* the segment before it, so a packet may lie in both */
 	bool is_last;                    /* of its queue */
 	const struct aux_fragment *loss; /* says that what came next is lost; or NULL */
 };
@@ -63,6 +63,3 @@ void ipt_finish(struct trace_reader *owner);
 
 bool ipt_ends_block(const struct decoded *decoded, const uint8_t *bytes, unsigned set,
                     uint32_t *kind);
-
-void ipt_dump(const struct trace *trace, const struct aux_queue *queue,
-              const struct aux_buffer *buffer, struct strbuf *text);

@@ -63,7 +63,7 @@ struct follower {
 	const struct aux_queue *queue;
 	struct execution *execution;
 	enum follow_state state;
-	struct block *block;
+	struct basic_block *block;
 	uint8_t set; /* of the next address that a packet gives */
 
 	/* Outcomes of branches that wait behind an indirect one, the oldest in the highest bit. */
@@ -86,7 +86,7 @@ static inline bool follow_has_block(const struct follower *follower)
 	return follower->state == FOLLOW_RUNNING || follower->state == FOLLOW_INTERRUPTED;
 }
 
-/* 0 if it is not known. */
+/* Returns 0 if the address is not known. */
 static inline uint64_t follow_address(const struct follower *follower)
 {
 	return follow_has_block(follower) ? follower->block->start : 0;
@@ -138,7 +138,7 @@ static void take_mtc(struct ipt_clock *clock, const struct ipt *ipt, uint32_t mt
 	reach(clock, clock->crystal_start + crystal_to_tsc(ipt, clock->crystal_ticks));
 }
 
-/* For TSC, TMA, MTC, CYC and CBR. `reference` is a whole TSC value from about that time, or 0. */
+/* Takes TSC, TMA, MTC, CYC and CBR. `reference` is a whole TSC value of about that time, or 0. */
 static void ipt_clock_update(struct ipt_clock *clock, const struct ipt *ipt, struct packet packet,
                              uint64_t reference)
 {
@@ -270,7 +270,7 @@ static void follow_gap(struct follower *follower, enum gap_cause cause, enum gap
 	enter_gap(follower, gap);
 }
 
-static void fail_at(struct follower *follower, struct block *block)
+static void fail_at(struct follower *follower, struct basic_block *block)
 {
 	follower->block = block;
 	follow_gap(follower, block->count ? GAP_MISMATCH : block->cause,
@@ -287,7 +287,7 @@ static void follow_start(struct follower *follower, uint64_t address, uint32_t k
 		return;
 	if (follower->set == SET_16_BITS)
 		return follow_gap(follower, GAP_MISMATCH, CODE_NO_INSTRUCTION);
-	struct block *block = execution_block_at(follower->execution, address, follower->set);
+	struct basic_block *block = execution_block_at(follower->execution, address, follower->set);
 	if (follower->is_in_gap && !block->count && block->cause == follower->gap.cause &&
 	    block->mapping == follower->gap.mapping)
 		return;
@@ -298,12 +298,12 @@ static void follow_start(struct follower *follower, uint64_t address, uint32_t k
 		execution_transfer(follower->execution, 0, address, kind, 0);
 }
 
-static inline bool is_near(const struct block *block, uint32_t kind)
+static inline bool is_near(const struct basic_block *block, uint32_t kind)
 {
 	return (block->kind & (kind | FAR_KINDS)) == kind;
 }
 
-static inline void push_return(struct follower *follower, const struct block *block)
+static inline void push_return(struct follower *follower, const struct basic_block *block)
 {
 	follower->returns[++follower->return_top % RETURN_STACK_SIZE] = block->end;
 	follower->return_count += follower->return_count < RETURN_STACK_SIZE;
@@ -317,13 +317,14 @@ static inline uint64_t pop_return(struct follower *follower)
 	return follower->returns[follower->return_top-- % RETURN_STACK_SIZE];
 }
 
-/* Whether the code alone says what comes after the block. */
-static inline bool needs_no_packet(const struct block *block)
+/* Tells whether the code alone says what comes after the block. */
+static inline bool needs_no_packet(const struct basic_block *block)
 {
 	return !block->conditional && (block->is_direct || (block->is_open && block->count));
 }
 
-static inline struct block *run_plain_block(struct follower *follower, struct block *block)
+static inline struct basic_block *run_plain_block(struct follower *follower,
+                                                  struct basic_block *block)
 {
 	execution_run(follower->execution, block);
 	if (block->is_open)
@@ -333,15 +334,16 @@ static inline struct block *run_plain_block(struct follower *follower, struct bl
 	return execution_take(follower->execution, block);
 }
 
-static bool holds(const struct block *block, uint64_t address)
+static bool holds(const struct basic_block *block, uint64_t address)
 {
 	return address >= block->start && address <= block->last;
 }
 
 /* Looks ahead to the first block that holds the address or needs a packet; NULL if none does. */
-static struct block *look_ahead(struct follower *follower, struct block *block, uint64_t address)
+static struct basic_block *look_ahead(struct follower *follower, struct basic_block *block,
+                                      uint64_t address)
 {
-	const struct block *mark = block;
+	const struct basic_block *mark = block;
 	for (uint64_t steps = 1; !holds(block, address) && needs_no_packet(block); steps++) {
 		block = execution_block_at(follower->execution, block->is_open ? block->end : block->target,
 		                           block->set);
@@ -354,7 +356,7 @@ static struct block *look_ahead(struct follower *follower, struct block *block, 
 }
 
 /* Runs up to the block that the next packet speaks of. NULL after a gap. */
-static inline struct block *reach_branch(struct follower *follower, struct block *block)
+static inline struct basic_block *reach_branch(struct follower *follower, struct basic_block *block)
 {
 	for (unsigned steps = 0; needs_no_packet(block); steps++) {
 		if (UNLIKELY(steps == SUSPICIOUS_RUN) && !look_ahead(follower, block, 0)) {
@@ -371,9 +373,9 @@ static inline struct block *reach_branch(struct follower *follower, struct block
 }
 
 /* The time of a timing packet is that of the branch after it, and not of what leads there. */
-static inline struct block *reach_timed_branch(struct follower *follower)
+static inline struct basic_block *reach_timed_branch(struct follower *follower)
 {
-	struct block *block = follower->block;
+	struct basic_block *block = follower->block;
 	if (!block->conditional)
 		block = reach_branch(follower, block);
 	if (LIKELY(!follower->is_behind_clock) || !block)
@@ -384,7 +386,7 @@ static inline struct block *reach_timed_branch(struct follower *follower)
 }
 
 /* A return to a call that a gap hid is one more gap with the same cause. */
-static void lose_return(struct follower *follower, struct block *block, bool is_taken)
+static void lose_return(struct follower *follower, struct basic_block *block, bool is_taken)
 {
 	struct trace_gap gap = follower->gap;
 	if (!is_taken || (gap.cause != GAP_NO_CODE && gap.cause != GAP_NO_MAPPING))
@@ -399,7 +401,7 @@ static void use_outcomes(struct follower *follower)
 	struct execution *execution = follower->execution;
 	uint64_t outcomes = follower->outcomes;
 	unsigned count = follower->outcome_count;
-	struct block *block = reach_timed_branch(follower);
+	struct basic_block *block = reach_timed_branch(follower);
 	while (block) {
 		bool is_taken = outcomes >> (count - 1) & 1;
 		if (LIKELY(block->conditional)) {
@@ -440,7 +442,7 @@ static void follow_outcomes(struct follower *follower, uint64_t outcomes, unsign
 	use_outcomes(follower);
 }
 
-static void run_indirect_block(struct follower *follower, struct block *block)
+static void run_indirect_block(struct follower *follower, struct basic_block *block)
 {
 	execution_run(follower->execution, block);
 	if (is_near(block, KIND_CALL))
@@ -462,7 +464,8 @@ static void follow_jump(struct follower *follower, uint64_t address, bool is_abo
 		interrupt(follower, address, is_abort ? KIND_BRANCH | KIND_TX_ABORT : INTERRUPT_KIND);
 		return follow_start(follower, address, 0);
 	}
-	struct block *block = follower->state == FOLLOW_RUNNING ? reach_timed_branch(follower) : NULL;
+	struct basic_block *block =
+	    follower->state == FOLLOW_RUNNING ? reach_timed_branch(follower) : NULL;
 	if (UNLIKELY(!block)) {
 		if (follower->state != FOLLOW_BROKEN)
 			follow_start(follower, address, START_KIND);
@@ -479,8 +482,9 @@ static void follow_jump(struct follower *follower, uint64_t address, bool is_abo
 /* With an address filter, a direct branch out of the range ends the trace too. */
 static void leave(struct follower *follower, uint64_t address)
 {
-	const struct block *exit = address ? look_ahead(follower, follower->block, address) : NULL;
-	struct block *block = follower->block;
+	const struct basic_block *exit =
+	    address ? look_ahead(follower, follower->block, address) : NULL;
+	struct basic_block *block = follower->block;
 	if (exit && exit != block && exit->start == address) {
 		while (needs_no_packet(block) && (block->is_open ? block->end : block->target) != address)
 			block = run_plain_block(follower, block);
@@ -514,10 +518,10 @@ static void follow_stop(struct follower *follower, uint64_t address)
 static void follow_to(struct follower *follower, uint64_t address)
 {
 	struct execution *execution = follower->execution;
-	struct block *block = follower->block, *last = look_ahead(follower, block, address);
+	struct basic_block *block = follower->block, *last = look_ahead(follower, block, address);
 	if (!last)
 		return follow_gap(follower, GAP_MISMATCH, CODE_ENDLESS_LOOP);
-	struct block *part = execution_block_before(execution, last, address);
+	struct basic_block *part = execution_block_before(execution, last, address);
 	bool arrives = part || last->start == address;
 	if (follower->outcome_count || (!arrives && last->count))
 		return fail_at(follower, block);
@@ -531,8 +535,8 @@ static void follow_to(struct follower *follower, uint64_t address)
 struct ipt_reader {
 	struct follower follower;
 	struct ipt_parser parser;
-	const struct ipt_span *span;
-	size_t at, released; /* in the span */
+	const struct ipt_segment *segment;
+	size_t at, released; /* in the segment */
 	uint64_t end;        /* of the piece, as an offset in the queue */
 	bool is_done, follows_cut;
 	uint64_t last_address;
@@ -550,57 +554,57 @@ struct ipt_reader {
 
 static uint64_t offset_of(const struct ipt_reader *reader)
 {
-	return reader->span->offset + reader->at;
+	return reader->segment->offset + reader->at;
 }
 
-static struct bytes rest_of_span(const struct ipt_reader *reader)
+static struct bytes rest_of_segment(const struct ipt_reader *reader)
 {
-	return (struct bytes){reader->span->bytes.data + reader->at,
-	                      reader->span->bytes.size - reader->at};
+	return (struct bytes){reader->segment->bytes.data + reader->at,
+	                      reader->segment->bytes.size - reader->at};
 }
 
 static void release(struct ipt_reader *reader)
 {
-	size_t end = MIN(reader->at, reader->span->bytes.size);
+	size_t end = MIN(reader->at, reader->segment->bytes.size);
 	recording_release_around(reader->follower.trace->recording,
-	                         reader->span->position + reader->released, end - reader->released);
+	                         reader->segment->position + reader->released, end - reader->released);
 	reader->released = end;
 }
 
-static void next_span(struct ipt_reader *reader)
+static void next_segment(struct ipt_reader *reader)
 {
 	release(reader);
-	reader->at -= reader->span->bytes.size;
+	reader->at -= reader->segment->bytes.size;
 	reader->released = 0;
-	reader->span++;
+	reader->segment++;
 }
 
-static bool is_continued(const struct ipt_span *span)
+static bool is_continued(const struct ipt_segment *segment)
 {
-	return !span->is_last && span[1].continues;
+	return !segment->is_last && segment[1].continues;
 }
 
-/* False at the end of the bytes that belong together. */
+/* Returns false at the end of the bytes that belong together. */
 static bool read_packet(struct ipt_reader *reader, struct packet *packet)
 {
-	while (reader->at >= reader->span->bytes.size && is_continued(reader->span))
-		next_span(reader);
-	struct bytes bytes = rest_of_span(reader);
+	while (reader->at >= reader->segment->bytes.size && is_continued(reader->segment))
+		next_segment(reader);
+	struct bytes bytes = rest_of_segment(reader);
 	uint8_t joined[PACKET_SIZE_LIMIT];
 	if (UNLIKELY(bytes.size < sizeof joined)) {
 		memcpy(joined, bytes.data, bytes.size);
 		bytes.data = joined;
-		for (const struct ipt_span *span = reader->span;
-		     bytes.size < sizeof joined && is_continued(span); span++) {
-			size_t size = MIN(span[1].bytes.size, sizeof joined - bytes.size);
-			memcpy(joined + bytes.size, span[1].bytes.data, size);
+		for (const struct ipt_segment *segment = reader->segment;
+		     bytes.size < sizeof joined && is_continued(segment); segment++) {
+			size_t size = MIN(segment[1].bytes.size, sizeof joined - bytes.size);
+			memcpy(joined + bytes.size, segment[1].bytes.data, size);
 			bytes.size += size;
 		}
 	}
 	*packet = ipt_parse(&reader->parser, bytes);
 	if (packet->size > bytes.size || (packet->type == PACKET_BAD && bytes.size < sizeof joined))
 		return false;
-	reader->follower.execution->position = reader->span->position + reader->at;
+	reader->follower.execution->position = reader->segment->position + reader->at;
 	reader->at += packet->size;
 	return true;
 }
@@ -609,16 +613,16 @@ static bool read_packet(struct ipt_reader *reader, struct packet *packet)
 static uint64_t seek_psb(struct ipt_reader *reader)
 {
 	uint64_t start = offset_of(reader);
-	for (;; next_span(reader)) {
-		if (reader->at < reader->span->bytes.size)
-			reader->at += ipt_find_psb(rest_of_span(reader));
-		if (reader->at < reader->span->bytes.size || !is_continued(reader->span))
+	for (;; next_segment(reader)) {
+		if (reader->at < reader->segment->bytes.size)
+			reader->at += ipt_find_psb(rest_of_segment(reader));
+		if (reader->at < reader->segment->bytes.size || !is_continued(reader->segment))
 			break;
 	}
 	reader->follower.state = FOLLOW_LOST;
 	reader->parser.item_size = 0;
 	reader->is_in_psb = false;
-	bool is_found = reader->at < reader->span->bytes.size;
+	bool is_found = reader->at < reader->segment->bytes.size;
 	reader->is_done = offset_of(reader) + is_found > reader->end;
 	return offset_of(reader) - start;
 }
@@ -634,7 +638,7 @@ static void recover(struct ipt_reader *reader)
 static void synchronize(struct ipt_reader *reader)
 {
 	struct follower *follower = &reader->follower;
-	follower->execution->position = reader->span->position + reader->at;
+	follower->execution->position = reader->segment->position + reader->at;
 	uint64_t skipped = seek_psb(reader);
 	if (skipped < PSB_SIZE || follower->ipt->overlaps)
 		return;
@@ -647,19 +651,19 @@ static void synchronize(struct ipt_reader *reader)
 static void cross_break(struct ipt_reader *reader)
 {
 	struct follower *follower = &reader->follower;
-	while (is_continued(reader->span)) {
-		reader->at = reader->span->bytes.size;
-		next_span(reader);
+	while (is_continued(reader->segment)) {
+		reader->at = reader->segment->bytes.size;
+		next_segment(reader);
 	}
-	if (reader->span->loss) {
+	if (reader->segment->loss) {
 		follower->state = FOLLOW_LOST;
 		follow_gap(follower, GAP_LOST_DATA, CODE_LOST_DATA);
 	}
-	reader->is_done = reader->span->is_last;
+	reader->is_done = reader->segment->is_last;
 	if (reader->is_done)
 		return;
-	reader->at = reader->span->bytes.size;
-	next_span(reader);
+	reader->at = reader->segment->bytes.size;
+	next_segment(reader);
 	execution_forget(follower->execution);
 	synchronize(reader);
 }
@@ -805,7 +809,7 @@ static void take_time(struct ipt_reader *reader, struct packet packet)
 	const struct ipt *ipt = follower->ipt;
 	struct ipt_clock *clock = &follower->clock;
 	uint64_t before = clock->ticks;
-	ipt_clock_update(clock, ipt, packet, reader->span->reference);
+	ipt_clock_update(clock, ipt, packet, reader->segment->reference);
 	follower->is_behind_clock |= clock->ticks != before;
 	if (packet.type == PACKET_CBR && !reader->is_in_psb)
 		show_ratio(reader);
@@ -886,7 +890,8 @@ static void advance(struct ipt_reader *reader)
 {
 	struct follower *follower = &reader->follower;
 	struct packet packet;
-	uint8_t byte = reader->at < reader->span->bytes.size ? reader->span->bytes.data[reader->at] : 1;
+	uint8_t byte =
+	    reader->at < reader->segment->bytes.size ? reader->segment->bytes.data[reader->at] : 1;
 	if (UNLIKELY(offset_of(reader) > reader->end && !reader->is_in_psb)) {
 		follow_gap(follower, GAP_DAMAGE, CODE_BAD_PACKET);
 	} else if (is_short_tnt(&reader->parser, byte) && !reader->is_in_psb) {
@@ -908,7 +913,7 @@ struct error *ipt_begin(struct trace_reader *owner, const struct trace_piece *pi
 	const struct trace *trace = owner->trace;
 	const struct ipt *ipt = trace->state;
 	const struct aux_queue *queue = &trace->aux.queues.items[piece->queue];
-	const struct ipt_span *span = piece->detail;
+	const struct ipt_segment *segment = piece->detail;
 	if (!owner->state) {
 		struct ipt_reader *made = owner->state = NEW(struct ipt_reader);
 		made->follower.execution = execution_new(owner, &ipt->rules);
@@ -921,11 +926,11 @@ struct error *ipt_begin(struct trace_reader *owner, const struct trace_piece *pi
 	                                           .queue = queue,
 	                                           .execution = execution,
 	                                           .thread = {.pid = -1, .tid = queue->tid}},
-	                              .span = span,
+	                              .segment = segment,
 	                              .at = piece->start,
 	                              .released = piece->start,
-	                              .end = span->offset + piece->start + piece->size,
-	                              .follows_cut = span->offset + piece->start};
+	                              .end = segment->offset + piece->start + piece->size,
+	                              .follows_cut = segment->offset + piece->start};
 	TRY(ipt_parser_init(&reader->parser, ipt->library));
 	execution_begin(execution, piece);
 	synchronize(reader);

@@ -3,7 +3,7 @@
 
 #include "base/cursor.h"
 
-/* What a packet holds. A record has at most one of each that it has a use for. */
+/* A field says what a packet holds. A record has at most one of each that it has a use for. */
 enum spe_field {
 	SPE_INVALID,
 	SPE_PADDING,
@@ -94,7 +94,7 @@ struct spe_packet {
 /* The packet at an offset inside a buffer. Padding is one byte, or one alignment packet. */
 struct spe_packet spe_read_packet(struct bytes buffer, size_t offset);
 
-/* One sampled operation. */
+/* A record describes one sampled operation. */
 struct spe_record {
 	uint32_t present;  /* BIT(field) */
 	size_t start, end; /* offsets in the buffer */
@@ -106,7 +106,7 @@ static inline bool spe_has(const struct spe_record *record, enum spe_field field
 	return record->present & BIT(field);
 }
 
-/* 0 if absent. */
+/* Returns 0 if the field is absent. */
 static inline uint64_t spe_get(const struct spe_record *record, enum spe_field field)
 {
 	return spe_has(record, field) ? record->values[field] : 0;
@@ -125,3 +125,31 @@ enum spe_reading spe_read_record(struct bytes buffer, size_t offset, struct spe_
  * at which a whole record reads well. The buffer's size if there is none.
  */
 size_t spe_find_record(struct bytes buffer, size_t offset);
+
+/*
+ * A core writes records in a few shapes: the same packets at the same places. A record that has a
+ * known shape is read without going from packet to packet.
+ */
+
+enum {
+	SPE_SHAPE_WORDS = 8,
+	SPE_SHAPE_FIELDS = 12,
+	SPE_SHAPES = 12,
+};
+
+struct spe_shape {
+	uint64_t mask[SPE_SHAPE_WORDS], headers[SPE_SHAPE_WORDS]; /* of the bytes but payloads */
+	uint64_t payload_masks[SPE_SHAPE_FIELDS];
+	uint8_t fields[SPE_SHAPE_FIELDS], payload_offsets[SPE_SHAPE_FIELDS];
+	uint32_t present, size;
+};
+
+/* A zeroed one knows none. */
+struct spe_shapes {
+	struct spe_shape known[SPE_SHAPES];
+	size_t count, learned;
+};
+
+/* spe_read_record, which also learns the record's shape. */
+enum spe_reading spe_read_shaped(struct spe_shapes *shapes, struct bytes buffer, size_t offset,
+                                 struct spe_record *record);

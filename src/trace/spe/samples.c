@@ -1,11 +1,11 @@
 /* Turns SPE records into samples, with their classes, thread, time and data source word. */
 #include "base/sort.h"
-#include "trace/spe/shapes.h"
+#include "trace/spe/packets.h"
 #include "trace/spe/spe.h"
 
 #include <linux/perf_event.h>
 
-/* Those that old system headers lack. */
+/* Old system headers lack these. */
 #define LEVEL_NUMBER_IO (UINT64_C(10) << PERF_MEM_LVLNUM_SHIFT)
 #define PEER (UINT64_C(2) << 38)
 
@@ -241,9 +241,10 @@ struct error *spe_begin(struct trace_reader *reader, const struct trace_piece *p
 static const struct aux_fragment *fragment_at(const struct spe_reader *state, size_t offset)
 {
 	const struct aux_fragment *fragments = state->queue->fragments.items;
-	uint64_t place = state->buffer->offset + offset;
-	size_t past = count_at_most(fragments, state->queue->fragments.count, sizeof *fragments, place);
-	return past && place - fragments[past - 1].offset < fragments[past - 1].size
+	uint64_t aux_offset = state->buffer->offset + offset;
+	size_t past =
+	    count_at_most(fragments, state->queue->fragments.count, sizeof *fragments, aux_offset);
+	return past && aux_offset - fragments[past - 1].offset < fragments[past - 1].size
 	           ? &fragments[past - 1]
 	           : NULL;
 }
@@ -533,7 +534,7 @@ static void skip_damage(struct trace_reader *reader, size_t start)
 	state->offset = end;
 }
 
-/* False at the end of the piece. */
+/* Returns false at the end of the piece. */
 static bool read_records(struct trace_reader *reader)
 {
 	struct spe_reader *state = reader->state;

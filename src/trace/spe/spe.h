@@ -20,7 +20,7 @@ enum spe_class {
 	CLASS_COUNT,
 };
 
-/* What the recording says of one CPU; 0 for what it does not. */
+/* This is what the recording says of one CPU; 0 for what it does not. */
 struct spe_cpu {
 	uint64_t number, midr;
 	uint64_t known_events; /* those that the core can filter by, and so reports */
