@@ -39,6 +39,12 @@ struct scanner {
 	const struct selection *selection; /* NULL if it admits every sample */
 	struct sample_judge *judge;        /* for an observer that is all that counts; may be NULL */
 	uint32_t exact_event;
+	/*
+	 * Where the key has nothing else, two common cases skip the hash table: samples outside a focus
+	 * are added up by event, and the instructions of UNIT_EXACT by location.
+	 */
+	bool has_plain_key;
+	VEC(struct counts) plain_sums;
 	uint64_t dimensions;
 	uint8_t word[DIM_COUNT];
 	uint64_t *key; /* the next in the batch */
@@ -274,6 +280,31 @@ static inline bool ask_model(struct scanner *scanner, const struct task_state *t
 	return tag != NO_ID;
 }
 
+static inline void add_plainly(struct scanner *scanner, uint32_t index, const struct sample *sample)
+{
+	if (UNLIKELY(index >= scanner->plain_sums.count))
+		vec_resize(&scanner->plain_sums, index + 1);
+	counts_add(&scanner->plain_sums.items[index],
+	           (struct counts){sample->repeats + 1, (sample->repeats + 1) * sample->period});
+}
+
+static void count_plain_sums(struct scanner *scanner)
+{
+	bool is_exact = scanner->query->unit == UNIT_EXACT;
+	memset(scanner->key, 0, scanner->batch.key_stride * sizeof *scanner->key);
+	for (uint32_t index = 0; index < scanner->plain_sums.count; index++) {
+		struct counts sum = scanner->plain_sums.items[index];
+		if (!sum.samples)
+			continue;
+		set(scanner, DIM_EVENT, is_exact ? scanner->exact_event : index);
+		set(scanner, DIM_LOCATION, is_exact ? index : locate(scanner, NULL, 0, MODE_UNKNOWN));
+		uint64_t *counts = key_table_at(&scanner->counted.sites, scanner->key);
+		counts[0] += sum.samples;
+		counts[1] += is_exact ? sum.samples : sum.period;
+	}
+	vec_free(&scanner->plain_sums);
+}
+
 static struct error *count_sample(void *context, const struct sample *sample)
 {
 	struct scanner *scanner = context;
@@ -292,6 +323,10 @@ static struct error *count_sample(void *context, const struct sample *sample)
 		    timeline_mapping(&scanner->timeline, task, sample->mode, sample->ip);
 		bool is_outside = UNLIKELY(query->focus.holds) &&
 		                  !query->focus.holds(query->focus.context, mapping, sample->ip);
+		if (is_outside && scanner->has_plain_key) {
+			add_plainly(scanner, sample->event, sample);
+			return NULL;
+		}
 		scanner->batch.spots[scanner->batch.count] =
 		    is_outside ? spot_at(NULL, 0, MODE_UNKNOWN, 0)
 		               : spot_at(mapping, sample->ip, sample->mode, 0);
@@ -311,7 +346,17 @@ static struct error *count_sample(void *context, const struct sample *sample)
 
 static void count_traced_sample(void *context, const struct sample *sample)
 {
-	error_free(count_sample(context, sample));
+	struct scanner *scanner = context;
+	if (scanner->query->unit != UNIT_EXACT || !scanner->has_plain_key ||
+	    sample->event == EXACT_BRANCH) {
+		error_free(count_sample(scanner, sample));
+	} else if (!scanner->selection || selection_admits(scanner->selection, sample)) {
+		const struct task_state *task =
+		    timeline_task(&scanner->timeline, sample->pid, sample->tid, sample_moment(sample));
+		const struct mapping *mapping =
+		    timeline_mapping(&scanner->timeline, task, sample->mode, sample->ip);
+		add_plainly(scanner, locate(scanner, mapping, sample->ip, sample->mode), sample);
+	}
 }
 
 static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
@@ -330,6 +375,8 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	    scan->query->unit == UNIT_EXACT ? session_instruction_event(profile->session) : NO_ID;
 	scanner->exact_event = instructions == NO_ID ? 0 : instructions;
 	scanner->dimensions = profile->dimensions;
+	scanner->has_plain_key =
+	    !(profile->dimensions & ~(BIT(DIM_EVENT) | BIT(DIM_LOCATION) | BRANCH_DIMENSIONS));
 	for (unsigned dimension = 0; dimension < DIM_COUNT; dimension++)
 		scanner->word[dimension] = MIN(profile->word[dimension], scanner->counted.sites.key_words);
 	scanner->batch.key_stride = scanner->counted.sites.key_words + 1;
@@ -349,6 +396,7 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 static struct worker_counts scanner_finish(struct scanner *scanner)
 {
 	count_batch(scanner);
+	count_plain_sums(scanner);
 	struct worker_counts counted = scanner->counted;
 	counted.locations = locator_finish(&scanner->locator);
 
