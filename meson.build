@@ -46,7 +46,7 @@ endif
 # Each folder adds its files to `sources`, and includes only the folders before it.
 sources = []
 subdir('src/base')
-subdir('src/archive')
+subdir('src/bundle')
 subdir('src/arch')
 subdir('src/perfdata')
 subdir('src/image')
@@ -58,8 +58,7 @@ subdir('src/query')
 subdir('src/match')
 subdir('src/table')
 subdir('src/listing')
-subdir('src/view')
-subdir('src/render')
+subdir('src/tui')
 subdir('src/record')
 
 includes = include_directories('src')
@@ -75,6 +74,7 @@ core = declare_dependency(
 )
 
 subdir('src/cli')
+subdir('src/commands')
 hotlens = executable('hotlens', 'src/cli/main.c', dependencies: [cli, core], install: true)
 subdir('tools/manuals')
 

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/risky_call.h"
-#include "render/tui/screen.h"
+#include "tui/screen.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -3,8 +3,8 @@
 
 #include "base/interner.h"
 #include "base/text.h"
-#include "image/files.h"
-#include "image/jit.h"
+#include "image/jit/jit.h"
+#include "image/search/files.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 #include "image/demangle.h"
 #include "image/folded_code.h"
 #include "image/internal.h"
-#include "image/jit_dump.h"
+#include "image/jit/jit_dump.h"
 
 void image_note_problem(struct image *image, enum problem problem, const char *format, ...)
 {

@@ -39,7 +39,7 @@ struct image_identity {
 	uint64_t code_offset, code_size; /* FILE: of its first mapping of code, if it has one */
 	int32_t pid;                     /* the first process that mapped it */
 	bool is_32_bit;                  /* VDSO: mapped below 4 GiB */
-	bool is_jit_dump;                /* JIT: the functions of its jitdump; see image/jit.h */
+	bool is_jit_dump;                /* JIT: the functions of its jitdump; see image/jit/jit.h */
 	const char *reference_symbol;    /* KERNEL: such as "_text"; may be NULL */
 	uint64_t load_address; /* KERNEL: of that symbol, 0 if hidden. MODULE, KSYMBOL: start */
 	uint64_t size;         /* KERNEL, MODULE, KSYMBOL */

@@ -5,13 +5,13 @@
 #include "base/key_table.h"
 #include "base/sort.h"
 #include "base/text.h"
-#include "image/debuginfod.h"
-#include "image/elf_tables.h"
-#include "image/files.h"
-#include "image/jit.h"
-#include "image/kallsyms.h"
-#include "image/kcore.h"
-#include "image/unnamed.h"
+#include "image/elf/elf_tables.h"
+#include "image/elf/unnamed.h"
+#include "image/jit/jit.h"
+#include "image/kernel/kallsyms.h"
+#include "image/kernel/kcore.h"
+#include "image/search/debuginfod.h"
+#include "image/search/files.h"
 
 /* A problem says why an image has no names. The worst one found is kept. */
 enum problem {

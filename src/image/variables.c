@@ -9,7 +9,7 @@
 #include "image/dwarf/lists.h"
 #include "image/dwarf/names.h"
 #include "image/dwarf/scopes.h"
-#include "image/frame_rules.h"
+#include "image/unwind/frame_rules.h"
 
 struct global {
 	uint64_t address;

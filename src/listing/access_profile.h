@@ -2,7 +2,7 @@
 #pragma once
 
 #include "perfdata/access.h"
-#include "query/data_places.h"
+#include "query/field_refs.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 #include "listing/listing.h"
 
-#include "image/files.h"
+#include "image/search/files.h"
 
 #include <math.h>
 

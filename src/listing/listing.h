@@ -18,7 +18,7 @@ enum annotate_form {
 	FORM_DEFAULT, /* long; compact for a function with no samples */
 	FORM_LONG,
 	FORM_COMPACT,
-	FORM_JSON, /* see render/json/annotate.h */
+	FORM_JSON, /* see commands/annotate/json.h */
 };
 
 enum annotate_measure {

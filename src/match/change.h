@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "query/profile.h"
+#include "query/scan/profile.h"
 
 /* The chance that is accepted of taking noise for a change. */
 #define CHANGE_RISK 0.05

@@ -6,12 +6,12 @@
 #pragma once
 
 #include "arch/arch.h"
-#include "archive/reader.h"
 #include "base/arena.h"
 #include "base/build_id.h"
 #include "base/file.h"
 #include "base/key_table.h"
 #include "base/runtime.h"
+#include "bundle/reader.h"
 #include "perfdata/event.h"
 
 enum {

@@ -1,7 +1,7 @@
 #include "query/blocks.h"
 
 #include "base/parallel.h"
-#include "image/files.h"
+#include "image/search/files.h"
 
 static struct function_runs *function_of(struct block_profile *blocks,
                                          const struct location *location)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "code/function.h"
-#include "query/profile.h"
+#include "query/scan/profile.h"
 
 #define BLOCK_DIMENSIONS                                                                          \
 	(BIT(DIM_BRANCH_FROM) | BIT(DIM_BRANCH_TO) | BIT(DIM_BRANCH_FLAGS) | BIT(DIM_BRANCH_CYCLES) | \

@@ -2,7 +2,7 @@
 
 #include "perfdata/access.h"
 #include "perfdata/topology.h"
-#include "query/profile.h"
+#include "query/scan/profile.h"
 
 #include <inttypes.h>
 

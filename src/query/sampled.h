@@ -1,8 +1,8 @@
 /* A profile's samples, gathered by function. */
 #pragma once
 
-#include "query/exact.h"
-#include "query/profile.h"
+#include "query/scan/exact.h"
+#include "query/scan/profile.h"
 
 /* Samples of one event at one address. Several hits may share both. */
 struct hit {

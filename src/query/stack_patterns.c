@@ -1,6 +1,6 @@
 #include "query/stack_patterns.h"
 
-#include "query/scan.h"
+#include "query/scan/scan.h"
 
 struct error *pattern_check(const char *pattern)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "query/function_name.h"
-#include "query/profile.h"
+#include "query/scan/profile.h"
 
 #include <regex.h>
 

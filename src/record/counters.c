@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/key_table.h"
-#include "record/ring.h"
+#include "record/recorder/ring.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* Opening events: asking for less where the kernel offers less, and explaining its refusals. */
 #pragma once
 
-#include "record/selection.h"
+#include "record/events/selector.h"
 #include "record/target.h"
 
 /* Starts or stops the events, apart from those that always run. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/cursor.h"
-#include "image/frame_rules.h"
+#include "image/unwind/frame_rules.h"
 
 struct machine {
 	const struct arch_registers *registers;

@@ -1,6 +1,6 @@
 sources += files(
   'expression.c',
-  'sites.c',
   'stack.c',
   'unwind.c',
+  'unwind_points.c',
 )

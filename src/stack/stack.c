@@ -6,7 +6,7 @@
 #include "arch/code.h"
 #include "base/sort.h"
 #include "base/text.h"
-#include "image/files.h"
+#include "image/search/files.h"
 #include "perfdata/features.h"
 #include "perfdata/sample.h"
 #include "stack/walker.h"

@@ -6,8 +6,8 @@
 #include "base/key_table.h"
 #include "perfdata/recording.h"
 #include "stack/machine.h"
-#include "stack/sites.h"
 #include "stack/stack.h"
+#include "stack/unwind_points.h"
 
 #include <sys/mman.h>
 

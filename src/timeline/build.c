@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/sort.h"
 #include "base/text.h"
-#include "image/jit.h"
+#include "image/jit/jit.h"
 #include "perfdata/features.h"
 #include "timeline/history.h"
 

@@ -1,6 +1,6 @@
 /* Targets that run whole commands. */
-#include "archive/reader.h"
 #include "base/text.h"
+#include "bundle/reader.h"
 #include "cli/command_line.h"
 #include "cli/config.h"
 #include "fuzz/fuzz.h"

@@ -1,10 +1,10 @@
 /* Targets for the files that give an image its names, lines, types and call-frame rules. */
 #include "code/pointers.h"
 #include "fuzz/fuzz.h"
-#include "image/files.h"
-#include "image/frame_rules.h"
-#include "image/jit.h"
+#include "image/jit/jit.h"
 #include "image/lines.h"
+#include "image/search/files.h"
+#include "image/unwind/frame_rules.h"
 #include "image/variables.h"
 
 enum {

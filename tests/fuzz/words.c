@@ -1,7 +1,7 @@
 /* The target for event strings and the other small languages of options. No event is opened. */
 #include "cli/config.h"
 #include "fuzz/fuzz.h"
-#include "record/selection.h"
+#include "record/events/selector.h"
 #include "trace/itrace.h"
 
 static void read_as_events(const char *text, struct runtime *runtime)

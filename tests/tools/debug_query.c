@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "image/source_text.h"
 #include "image/variables.h"
-#include "query/data_places.h"
+#include "query/field_refs.h"
 
 #include <inttypes.h>
 #include <stdio.h>

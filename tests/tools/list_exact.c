@@ -3,7 +3,7 @@
  *
  * Prints the exact counts of a trace: "ADDRESS EXECUTIONS TAKEN", then "FROM>TO COUNT".
  */
-#include "query/exact.h"
+#include "query/scan/exact.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
  *
  * Prints a line for each symbol: start, end, origin, content, source file and shown name.
  */
-#include "image/files.h"
+#include "image/search/files.h"
 
 #include <inttypes.h>
 #include <stdio.h>

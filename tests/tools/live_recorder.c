@@ -5,7 +5,7 @@
  */
 #include "base/file.h"
 #include "base/parallel.h"
-#include "record/recorder.h"
+#include "record/recorder/recorder.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

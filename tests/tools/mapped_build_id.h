@@ -1,7 +1,7 @@
 /* For the tools that write recordings: the build id that the kernel would put in a mapping. */
 #pragma once
 
-#include "image/elf_file.h"
+#include "image/elf/elf_file.h"
 
 /* Its size is 0 if the file is missing or has none. */
 static inline struct build_id build_id_of_file(const char *path)

@@ -1,5 +1,5 @@
 /* Call-frame rules and expressions: against libdw, against worked examples, and on random bytes. */
-#include "image/frame_formats.h"
+#include "image/unwind/frame_formats.h"
 #include "stack/machine.h"
 #include "support/support.h"
 

@@ -1,6 +1,6 @@
 /* Symbol lookup against a plain search, and damaged binaries against every reader of symbols. */
 #include "base/text.h"
-#include "image/files.h"
+#include "image/search/files.h"
 #include "image/symbol_table.h"
 #include "support/support.h"
 

@@ -1,7 +1,7 @@
 /* A scan counts what its selection says, on seeded recordings and for any number of threads. */
 #include "base/file.h"
 #include "perfdata/writer.h"
-#include "query/profile.h"
+#include "query/scan/profile.h"
 #include "support/support.h"
 
 #include <stdio.h>

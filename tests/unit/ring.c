@@ -1,5 +1,5 @@
 /* The ring buffers, against a producer that writes as the kernel does. */
-#include "record/ring.h"
+#include "record/recorder/ring.h"
 
 #include "base/hash.h"
 #include "base/parallel.h"

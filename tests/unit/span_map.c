@@ -1,4 +1,4 @@
-#include "image/dwarf/span_map.h"
+#include "image/dwarf/range_map.h"
 #include "support/support.h"
 
 enum {

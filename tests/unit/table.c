@@ -1,8 +1,8 @@
 #include "base/text.h"
-#include "render/tui/table_lines.h"
 #include "support/support.h"
 #include "table/json.h"
 #include "table/text.h"
+#include "tui/table_lines.h"
 
 enum field {
 	SHARE,

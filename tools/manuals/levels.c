@@ -2,8 +2,8 @@
 #include "manuals.h"
 
 #include "cli/command_line.h"
-#include "query/keys.h"
-#include "query/measures.h"
+#include "query/keys/keys.h"
+#include "query/keys/measures.h"
 
 #include <ctype.h>
 

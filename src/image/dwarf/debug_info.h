@@ -3,7 +3,7 @@
 
 #include "base/interner.h"
 #include "image/dwarf/file.h"
-#include "image/dwarf/span_map.h"
+#include "image/dwarf/range_map.h"
 #include "image/lines.h"
 
 struct debug_info {

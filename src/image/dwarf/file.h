@@ -8,7 +8,7 @@
 #include "base/key_table.h"
 #include "base/parallel.h"
 #include "image/dwarf/form.h"
-#include "image/files.h"
+#include "image/search/files.h"
 
 enum dwarf_section {
 	DEBUG_INFO,

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "image/dwarf/debug_info.h"
-#include "image/dwarf/span_map.h"
+#include "image/dwarf/range_map.h"
 
 #include <ctype.h>
 

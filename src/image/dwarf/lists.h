@@ -2,7 +2,7 @@
 #pragma once
 
 #include "image/dwarf/entry.h"
-#include "image/dwarf/span_map.h"
+#include "image/dwarf/range_map.h"
 
 /*
  * Appends the addresses of an entry, leaving out code that the linker discarded. False if the entry

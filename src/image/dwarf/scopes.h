@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 #include "image/dwarf/entry.h"
-#include "image/dwarf/span_map.h"
+#include "image/dwarf/range_map.h"
 #include "image/lines.h"
 
 /* The inlined copies of one function in one unit share this. */

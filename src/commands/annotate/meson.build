@@ -1,0 +1,15 @@
+cli_sources += files(
+  'browser.c',
+  'browser_actions.c',
+  'browser_lines.c',
+  'browser_panes.c',
+  'callee.c',
+  'code_options.c',
+  'command.c',
+  'json.c',
+  'plan.c',
+  'text.c',
+  'type_counts.c',
+  'type_json.c',
+  'type_text.c',
+)

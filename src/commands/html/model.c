@@ -1,0 +1,455 @@
+/* The model of the HTML page: its scans, its cache lines, and its tables of stacks and samples. */
+#include "commands/html/model.h"
+
+#include "base/sort.h"
+#include "base/text.h"
+#include "code/function.h"
+#include "perfdata/access.h"
+#include "query/selection.h"
+
+enum {
+	LINE_LIMIT = 100,
+	SLICE_LIMIT = 500,
+	FEW_SLICES = 25,
+	LEAST_SLICE = 1000,    /* nanoseconds */
+	SAMPLES_PER_SLICE = 8, /* with fewer, a time line shows mostly chance */
+};
+
+/* The script's ACCESS_KIND. */
+enum {
+	TAG_LOAD,
+	TAG_CONTENDED,
+	TAG_STORE,
+	TAG_KINDS
+};
+
+/* Finds the lines, if the session is of one recording and that has memory samples. */
+static struct error *find_cache_lines(struct html_cache *cache, struct session *session,
+                                      const struct selection *selection)
+{
+	struct error *no_accesses = recording_check_accesses(&session->recording);
+	if (no_accesses || session->parts) {
+		error_free(no_accesses);
+		return NULL;
+	}
+	struct c2c_options options = {.selection = selection,
+	                              .display = c2c_default_display(session->recording.arch),
+	                              .coalesce = BY_CODE};
+	TRY(c2c_build(&cache->c2c, session, &options));
+	cache->listed = KEY_TABLE(2, 0);
+	for (size_t i = 0; i < MIN(cache->c2c.lines.count, (size_t)LINE_LIMIT); i++) {
+		struct line_identity line = cache->c2c.lines.items[i].identity;
+		key_table_add(&cache->listed, (uint64_t[]){line.owner, line.offset});
+	}
+	return NULL;
+}
+
+/*
+ * Numbers an access to a listed line: 1 + 3 * its byte among all those lines + its kind. Other
+ * contended loads are put on a line after the last, so that shares are of them all. The rest get 0.
+ */
+static uint32_t access_of(const struct html_cache *cache, struct timeline_reader *timeline,
+                          const struct task_state *task, const struct sample *sample)
+{
+	const struct c2c *c2c = &cache->c2c;
+	if (!sample->addr || !event_has_accesses(session_event(c2c->session, sample->event)))
+		return 0;
+	struct line_identity identity = c2c_line_of(c2c, timeline, task, sample);
+	uint32_t line = key_table_find(&cache->listed, (uint64_t[]){identity.owner, identity.offset});
+	uint64_t kinds = c2c_kinds_of(sample->data_source);
+	uint32_t kind = kinds & BIT(C2C_STORES)                    ? TAG_STORE
+	                : kinds & c2c_metric(c2c->options.display) ? TAG_CONTENDED
+	                                                           : TAG_LOAD;
+	if (line == NO_ID && kind == TAG_CONTENDED)
+		return 1 + TAG_KINDS * cache->listed.count * c2c->line_size + kind;
+	if (line == NO_ID || !(kinds & (BIT(C2C_LOADS) | BIT(C2C_STORES))))
+		return 0;
+	return 1 + TAG_KINDS * (line * c2c->line_size + (sample->addr & (c2c->line_size - 1))) + kind;
+}
+
+static uint32_t tag_access(void *context, struct timeline_reader *timeline,
+                           const struct task_state *task, const struct sample *sample)
+{
+	const struct html_page *page = context;
+	return access_of(&page->cache, timeline, task, sample) << PERIOD_CLASS_BITS |
+	       (page->tags_periods ? period_class(sample->period) : 0);
+}
+
+void html_page_free(struct html_page *page)
+{
+	c2c_free(&page->cache.c2c);
+	key_table_free(&page->cache.listed);
+	vec_free(&page->events);
+	vec_free(&page->threads);
+	interner_free(&page->binaries);
+	interner_free(&page->problems);
+	vec_free(&page->functions);
+	key_table_free(&page->symbols);
+	key_table_free(&page->images);
+	key_table_free(&page->inlines);
+	key_table_free(&page->frames);
+	key_table_free(&page->nodes);
+	vec_free(&page->rows);
+	arena_free(&page->arena);
+}
+
+/* 1, 2 or 5 times a power of ten. */
+static uint64_t choose_slice(const struct session *session, const struct selection *selection)
+{
+	struct range span = session_time_span(session), wanted = {UINT64_MAX, 0};
+	vec_each (range, &selection->times)
+		wanted = (struct range){MIN(wanted.first, range->first), MAX(wanted.last, range->last)};
+	if (selection->times.count)
+		span = (struct range){MAX(span.first, wanted.first), MIN(span.last, wanted.last)};
+	uint64_t least = span.first < span.last ? (span.last - span.first) / (SLICE_LIMIT - 2) : 0;
+	uint64_t slice = LEAST_SLICE;
+	for (unsigned step = 0; slice <= least; step++)
+		slice = step % 3 == 1 ? slice / 2 * 5 : slice * 2;
+	return slice;
+}
+
+/* A header's span may be wrong, so the slices are fitted to the samples again. */
+static struct html_time fit_time(const struct stack_table *table)
+{
+	struct range span = {UINT64_MAX, 0};
+	uint64_t samples = 0;
+	vec_each (weight, &table->weights) {
+		if (!event_samples(session_event(table->session, weight->event), SAMPLE_TIME))
+			return (struct html_time){0};
+		span = (struct range){MIN(span.first, weight->time), MAX(span.last, weight->time)};
+		samples += weight->counts.samples;
+	}
+	if (span.first == span.last)
+		return (struct html_time){0};
+	uint64_t slice = table->shape.time_quantum;
+	uint64_t limit = MIN(MAX(samples / SAMPLES_PER_SLICE, FEW_SLICES), SLICE_LIMIT);
+	while ((span.last - span.first) / slice >= limit)
+		slice *= 2;
+	return (struct html_time){span.first, slice, (span.last - span.first) / slice + 1};
+}
+
+struct adder {
+	struct html_page *page;
+	const struct stack_table *table;
+	bool is_baseline;
+	uint32_t *function_ids, *event_ids; /* by those of the table */
+};
+
+uint32_t html_add_function(struct html_page *page, struct html_function function)
+{
+	function.name = arena_strdup(&page->arena, function.name);
+	function.whole = function.match = page->functions.count;
+	vec_push(&page->functions, function);
+	return function.whole;
+}
+
+static uint32_t add_real_function(struct html_page *page, struct html_function function,
+                                  uint32_t binary)
+{
+	uint64_t *known = key_table_at(&page->symbols, (uint64_t[]){binary, function.symbol->start});
+	*key_table_at(&page->images, &(uint64_t){(uintptr_t)function.image}) = binary;
+	if (*known)
+		return *known - 1;
+	struct function code;
+	struct error *error = function_locate(&code, function.image, function.symbol);
+	if (error) {
+		function.problem = interner_add_string(&page->problems, error->message);
+		function.symbol = NULL;
+		error_free(error);
+	}
+	*known = page->functions.count + 1;
+	return html_add_function(page, function);
+}
+
+uint32_t html_function_of(const struct html_page *page, struct image *image,
+                          const struct symbol *symbol)
+{
+	uint32_t known = key_table_find(&page->images, &(uint64_t){(uintptr_t)image});
+	if (known != NO_ID && symbol)
+		known = key_table_find(
+		    &page->symbols, (uint64_t[]){*key_table_values(&page->images, known), symbol->start});
+	return known == NO_ID || !symbol ? NO_ID : *key_table_values(&page->symbols, known) - 1;
+}
+
+/* A cold part is shown inside its function, which may itself be on no stack. */
+static void join_cold_part(struct html_page *page, uint32_t id, uint32_t binary)
+{
+	struct html_function part = page->functions.items[id];
+	const struct symbol *warm = part.symbol ? symbol_warm_part(part.image, part.symbol) : NULL;
+	if (!warm)
+		return;
+	part.symbol = warm;
+	part.name = image_symbol_name(part.image, warm);
+	part.source.symbol = warm;
+	uint32_t whole = add_real_function(page, part, binary);
+	page->functions.items[id].whole = whole;
+}
+
+static void add_functions(struct adder *adder)
+{
+	struct html_page *page = adder->page;
+	const struct stack_table *table = adder->table;
+	for (size_t id = 0; id < table->functions.count; id++) {
+		const struct stack_function *given = &table->functions.items[id];
+		const char *binary =
+		    given->binary == NO_ID ? "[unknown]" : table->binaries.items[given->binary].name;
+		struct html_function function = {
+		    .name = given->name,
+		    .kind = given->is_inlined ? HTML_INLINED
+		            : given->symbol   ? HTML_REAL
+		                              : HTML_UNKNOWN,
+		    .binary = interner_add_string(&page->binaries, binary),
+		    .problem = NO_ID,
+		    .source = {given->image, given->symbol,
+		               .inlined_name = given->is_inlined ? given->linkage_name : NULL}};
+		if (function.kind != HTML_REAL || adder->is_baseline) {
+			if (function.kind == HTML_REAL)
+				function.problem =
+				    interner_add_string(&page->problems, "only the baseline has this function");
+			adder->function_ids[id] = html_add_function(page, function);
+			continue;
+		}
+		function.image = given->image;
+		function.symbol = given->symbol;
+		adder->function_ids[id] = add_real_function(page, function, given->binary);
+		join_cold_part(page, adder->function_ids[id], given->binary);
+	}
+}
+
+/* The table has a node for each inlined call; the page has one for each real frame. */
+struct open_frame {
+	uint32_t parent; /* in page.nodes */
+	struct html_frame frame;
+	uint32_t node; /* NO_ID until a stack ends here or calls on from here */
+};
+
+static uint32_t close_frame(struct html_page *page, struct open_frame *open)
+{
+	if (open->node == NO_ID)
+		open->node = html_add_node(&page->nodes, open->parent, html_add_frame(page, open->frame));
+	return open->node;
+}
+
+static uint32_t useful_offset(const struct adder *adder, const struct stack_frame *frame)
+{
+	const struct html_page *page = adder->page;
+	const struct symbol *symbol = adder->table->functions.items[frame->function].symbol;
+	bool has_code = page->functions.items[adder->function_ids[frame->function]].symbol;
+	if (!symbol || adder->is_baseline || !(has_code || page->cache.listed.count))
+		return NO_ID;
+	/* A kernel's chains hold interrupted instructions, which may be a function's first. */
+	return frame->address < symbol->start ? 0 : MIN(frame->address - symbol->start, NO_ID);
+}
+
+static void add_stacks(struct adder *adder)
+{
+	struct html_page *page = adder->page;
+	const struct stack_table *table = adder->table;
+	AUTO(stack_tree_free) struct stack_tree tree;
+	stack_tree_build(&tree, table);
+	AUTO_FREE struct open_frame *open = NEW_ARRAY(struct open_frame, tree.nodes.count);
+	for (size_t id = 0; id < tree.nodes.count; id++) {
+		struct stack_node node = tree.nodes.items[id];
+		const struct stack_frame *frame = &table->frames.items[node.frame];
+		uint64_t function = adder->function_ids[frame->function];
+		if (page->functions.items[function].kind == HTML_INLINED) {
+			open[id] = open[node.parent];
+			open[id].frame.call =
+			    key_table_add(&page->inlines, &(uint64_t){function << 32 | open[id].frame.call});
+		} else if (page->functions.items[function].kind == HTML_UNKNOWN && node.parent != NO_ID &&
+		           open[node.parent].frame.function == function) {
+			/* Frames that nothing tells apart would only make the graph tall. */
+			open[id] = open[node.parent];
+		} else {
+			open[id].parent = node.parent == NO_ID ? 0 : close_frame(page, &open[node.parent]);
+			open[id].frame = (struct html_frame){function, NO_ID, useful_offset(adder, frame)};
+		}
+		open[id].node = NO_ID;
+	}
+	bool is_timed = page->time.count && !adder->is_baseline;
+	vec_each (weight, &table->weights) {
+		struct html_row row = {
+		    .node = close_frame(page, &open[tree.node_of_stack.items[weight->stack]]),
+		    .event = adder->event_ids[weight->event],
+		    .thread = adder->is_baseline ? 0 : weight->thread,
+		    .slice = is_timed ? (weight->time - page->time.start) / page->time.slice : 0,
+		    .access = (weight->tag >> PERIOD_CLASS_BITS) - 1,
+		    .period_class = bit_field(weight->tag, 0, PERIOD_CLASS_BITS),
+		    .counts = weight->counts};
+		vec_push(&page->rows, row);
+	}
+}
+
+static void add_samples(struct html_page *page, const struct stack_table *table, bool is_baseline)
+{
+	size_t event_count = session_event_count(table->session);
+	AUTO_FREE uint32_t *function_ids = NEW_ARRAY(uint32_t, table->functions.count);
+	AUTO_FREE uint32_t *event_ids = NEW_ARRAY(uint32_t, event_count);
+	for (uint32_t id = 0; id < event_count; id++) {
+		event_ids[id] = page->events.count;
+		if (table->totals[id].shown.samples)
+			vec_push(&page->events,
+			         (struct html_event){
+			             session_event(table->session, id), is_baseline, NO_ID, table->totals[id],
+			             whole_run_cost(table->session, table->totals[id].all).lost});
+	}
+	struct adder adder = {page, table, is_baseline, function_ids, event_ids};
+	add_functions(&adder);
+	add_stacks(&adder);
+	html_merge_rows(page);
+}
+
+static struct error *count_stacks(struct stack_table *table, struct session *session,
+                                  const struct report_options *options, struct stack_shape shape)
+{
+	TRY(stack_table_build(table, session, options, &shape));
+	return table->weights.count
+	           ? NULL
+	           : error_new("%s: there is nothing to make a page of", session->recording.path);
+}
+
+struct error *html_page_build(struct html_page *page, struct session *session,
+                              struct report_options options, bool has_baseline)
+{
+	*page = (struct html_page){.session = session,
+	                           .symbols = KEY_TABLE(2, 1),
+	                           .images = KEY_TABLE(1, 1),
+	                           .inlines = KEY_TABLE(1, 0),
+	                           .frames = KEY_TABLE(2, 0),
+	                           .nodes = KEY_TABLE(1, 0),
+	                           .left_out_frame = NO_ID};
+	html_add_node(&page->nodes, NO_ID, NO_ID);
+	TRY(find_cache_lines(&page->cache, session, options.selection));
+	options.tagger = has_baseline ? period_tagger(session) : (struct scan_tagger){0};
+	page->tags_periods = options.tagger.tag;
+	if (page->cache.listed.count)
+		options.tagger = (struct scan_tagger){tag_access, page};
+	bool is_timed = recording_samples(&session->recording, SAMPLE_TIME) &&
+	                !session_trace_lacks(session, SAMPLE_TIME);
+	struct stack_shape shape = {FRAMES_BY_ADDRESS, THREADS_BY_TID,
+	                            is_timed ? choose_slice(session, options.selection) : 0,
+	                            .merge_unnamed = true};
+	AUTO(stack_table_free) struct stack_table table = {0};
+	TRY(count_stacks(&table, session, &options, shape));
+	page->time = fit_time(&table);
+	vec_each (thread, &table.threads)
+		vec_push(&page->threads, (struct stack_thread){thread->pid, thread->tid,
+		                                               arena_strdup(&page->arena, thread->comm)});
+	add_samples(page, &table, false);
+	return NULL;
+}
+
+struct error *html_add_baseline(struct html_page *page, struct session *session,
+                                struct report_options options)
+{
+	AUTO(stack_table_free) struct stack_table table = {0};
+	options.tagger = period_tagger(session);
+	TRY(count_stacks(&table, session, &options,
+	                 (struct stack_shape){FRAMES_BY_FUNCTION, .merge_unnamed = true}));
+	size_t own = page->events.count, own_functions = page->functions.count;
+	add_samples(page, &table, true);
+	page->has_baseline = true;
+	html_compare(page, session, own_functions);
+	bool has_common = false;
+	for (struct html_event *event = page->events.items; event < page->events.items + own; event++) {
+		for (size_t other = page->events.count; other-- > own;)
+			if (text_equal(event->event->name, page->events.items[other].event->name))
+				event->baseline = other;
+		has_common |= event->baseline != NO_ID;
+	}
+	if (has_common)
+		return NULL;
+	return error_new("--baseline: %s has no samples of %s, nor of any other event of %s",
+	                 session->recording.path, page->events.items->event->name,
+	                 page->session->recording.path);
+}
+
+enum {
+	SORTED_WORDS = 3
+};
+
+/* The least significant word comes first. */
+static uint64_t row_key(const struct html_row *row, unsigned word)
+{
+	return word == 0   ? (uint64_t)row->period_class << 32 | row->access
+	       : word == 1 ? (uint64_t)row->thread << 32 | row->slice
+	                   : (uint64_t)row->node << 32 | row->event;
+}
+
+void html_merge_rows(struct html_page *page)
+{
+	size_t count = page->rows.count;
+	AUTO_FREE struct html_row *given = page->rows.items;
+	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, count);
+	for (unsigned word = 0; word < SORTED_WORDS; word++) {
+		bool varies = false;
+		for (size_t i = 0; i < count; i++) {
+			size_t id = word ? order[i].value : i;
+			order[i] = (struct sort_pair){row_key(&given[id], word), id};
+			varies |= order[i].key != order[0].key;
+		}
+		if (varies)
+			sort_pairs(order, count);
+	}
+	memset(&page->rows, 0, sizeof page->rows);
+	for (size_t i = 0; i < count; i++) {
+		const struct html_row *row = &given[order[i].value];
+		struct html_row *last = i ? vec_last(&page->rows) : NULL;
+		if (last && !memcmp(last, row, offsetof(struct html_row, counts))) {
+			counts_add(&last->counts, row->counts);
+			last->squares += row->squares;
+		} else {
+			vec_push(&page->rows, *row);
+		}
+	}
+}
+
+/* A worker's name seldom says what the program is. */
+static const char *process_name(const struct html_page *page, const struct stack_thread *thread)
+{
+	const char *name = thread->comm;
+	for (size_t i = 0; thread->tid != thread->pid && i < page->threads.count; i++)
+		if (page->threads.items[i].tid == thread->pid)
+			name = page->threads.items[i].comm;
+	return name;
+}
+
+const char *html_busiest_process(const struct html_page *page)
+{
+	AUTO(interner_free) struct interner names = {0};
+	AUTO_FREE uint32_t *name_of = NEW_ARRAY(uint32_t, page->threads.count);
+	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, page->threads.count);
+	for (size_t thread = 0; thread < page->threads.count; thread++)
+		name_of[thread] = interner_add_string(&names, page->threads.items[thread].comm);
+	vec_each (row, &page->rows)
+		if (!page->events.items[row->event].is_baseline)
+			samples[name_of[row->thread]] += row->counts.samples;
+	size_t busiest = 0;
+	for (size_t thread = 0; thread < page->threads.count; thread++)
+		busiest = samples[name_of[thread]] > samples[name_of[busiest]] ? thread : busiest;
+	return process_name(page, &page->threads.items[busiest]);
+}
+
+struct error *html_prepare_listings(const struct html_page *page, struct analysis_inputs *inputs,
+                                    struct annotate_style *style)
+{
+	/* All events count as one, since the samples only put the source files in order. */
+	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, page->frames.count);
+	vec_each (row, &page->rows)
+		samples[html_node_at(&page->nodes, row->node).frame] += row->counts.samples;
+	sampled_functions_init(&inputs->functions, 1);
+	for (uint32_t id = 0; id < page->frames.count; id++) {
+		struct html_frame frame = html_frame_at(page, id);
+		const struct html_function *function = &page->functions.items[frame.function];
+		if (function->symbol && samples[id])
+			sampled_functions_add(&inputs->functions, function->image, function->symbol,
+			                      (struct hit){function->symbol->start + frame.offset,
+			                                   {samples[id], samples[id]},
+			                                   0});
+	}
+	vec_add(&inputs->events);
+	/* The script works out the time under calls, for the samples that the reader selects. */
+	style->parts = analysis_parts_available(inputs) & ~ANALYZE_CALLS;
+	style->memory = page->cache.c2c.session;
+	return analysis_prepare(inputs, style->parts | (style->memory ? ANALYZE_MEMORY : 0));
+}

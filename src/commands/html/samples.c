@@ -1,0 +1,157 @@
+/* The block "samples": the tables of a page, by column. */
+#include "commands/html/blocks.h"
+#include "commands/memory/c2c_text.h"
+
+static void put_events(const struct html_page *page, struct json *json)
+{
+	json_array(json, "events");
+	vec_each (entry, &page->events) {
+		const struct event *event = entry->event;
+		json_object(json, NULL);
+		json_string(json, "name", event->name);
+		json_bool(json, "isTime", event_is_clock(event));
+		json_bool(json, "isImprecise", event->has_skid);
+		json_bool(json, "isPresampled", event->is_presampled);
+		json_bool(json, "isBaseline", entry->is_baseline);
+		json_id(json, "baseline", entry->baseline);
+		if (page->has_baseline) {
+			json_object(json, "whole");
+			json_unsigned(json, "samples", entry->totals.all.samples);
+			json_unsigned(json, "period", entry->totals.all.period);
+			json_double(json, "lost", entry->lost);
+			json_end_object(json);
+		}
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
+static void put_threads_and_time(const struct html_page *page, struct json *json)
+{
+	json_array(json, "threads");
+	vec_each (thread, &page->threads) {
+		json_object(json, NULL);
+		json_signed(json, "tid", thread->tid);
+		json_string(json, "name", thread->comm);
+		json_end_object(json);
+	}
+	json_end_array(json);
+	json_object(json, "time");
+	json_double(json, "start", (double)page->time.start / 1e9);
+	json_double(json, "slice", (double)page->time.slice / 1e9);
+	json_unsigned(json, "count", page->time.count);
+	json_end_object(json);
+}
+
+static void put_functions(const struct html_page *page, struct json *json)
+{
+	const struct html_function *functions = page->functions.items;
+	size_t count = page->functions.count;
+	JSON_COLUMN(json, "binaries", page->binaries.entries.count,
+	            json_string(json, NULL, interner_string(&page->binaries, i)));
+	json_object(json, "functions");
+	JSON_COLUMN(json, "name", count, json_string(json, NULL, functions[i].name));
+	JSON_COLUMN(json, "binary", count, json_id(json, NULL, functions[i].binary));
+	JSON_COLUMN(json, "kind", count, json_id(json, NULL, functions[i].kind));
+	JSON_COLUMN(json, "whole", count, json_id(json, NULL, functions[i].whole));
+	JSON_COLUMN(json, "match", count, json_id(json, NULL, functions[i].match));
+	json_end_object(json);
+}
+
+static void put_stacks(const struct html_page *page, struct json *json)
+{
+	size_t count = page->inlines.count;
+	json_object(json, "inlines");
+	JSON_COLUMN(json, "function", count, json_id(json, NULL, html_inline_at(page, i).function));
+	JSON_COLUMN(json, "parent", count, json_id(json, NULL, html_inline_at(page, i).parent));
+	json_end_object(json);
+	count = page->frames.count;
+	json_object(json, "frames");
+	JSON_COLUMN(json, "function", count, json_id(json, NULL, html_frame_at(page, i).function));
+	JSON_COLUMN(json, "offset", count, json_id(json, NULL, html_frame_at(page, i).offset));
+	JSON_COLUMN(json, "inline", count, json_id(json, NULL, html_frame_at(page, i).call));
+	json_end_object(json);
+	const struct key_table *nodes = &page->nodes;
+	json_object(json, "nodes");
+	JSON_COLUMN(json, "back", nodes->count, json_id(json, NULL, i - html_node_at(nodes, i).parent));
+	JSON_COLUMN(json, "frame", nodes->count, json_id(json, NULL, html_node_at(nodes, i).frame));
+	json_end_object(json);
+}
+
+static void put_rows(const struct html_page *page, struct json *json)
+{
+	const struct html_row *rows = page->rows.items;
+	size_t count = page->rows.count;
+	json_object(json, "rows");
+	JSON_COLUMN(json, "step", count,
+	            json_id(json, NULL, rows[i].node - (i ? rows[i - 1].node : 0)));
+	JSON_COLUMN(json, "event", count, json_id(json, NULL, rows[i].event));
+	JSON_COLUMN(json, "thread", count, json_id(json, NULL, rows[i].thread));
+	JSON_COLUMN(json, "slice", count, json_id(json, NULL, rows[i].slice));
+	JSON_COLUMN(json, "access", page->cache.listed.count ? count : 0,
+	            json_id(json, NULL, rows[i].access));
+	JSON_COLUMN(json, "samples", count, json_unsigned(json, NULL, rows[i].counts.samples));
+	JSON_COLUMN(json, "period", count, json_unsigned(json, NULL, rows[i].counts.period));
+	if (page->has_baseline)
+		JSON_COLUMN(json, "squares", count, json_rounded(json, NULL, rows[i].squares, 2));
+	json_end_object(json);
+}
+
+static void put_field(const struct c2c_field *field, struct json *json)
+{
+	json_object(json, NULL);
+	json_unsigned(json, "offset", field->offset);
+	json_unsigned(json, "size", field->size);
+	json_string(json, "name", field->name);
+	json_string(json, "type", field->type);
+	json_unsigned(json, "sharing", field->sharing);
+	json_end_object(json);
+}
+
+static void put_latency(const struct html_page *page, const struct c2c_row *row, struct json *json)
+{
+	double cycles = c2c_mean_load_latency(row);
+	if (!cycles || !row->code.symbol)
+		return;
+	json_object(json, NULL);
+	json_unsigned(json, "offset", row->key.offset);
+	json_id(json, "function", html_function_of(page, row->code.image, row->code.symbol));
+	json_unsigned(json, "at", row->code.address - row->code.symbol->start);
+	json_rounded(json, "cycles", cycles, 0);
+	json_end_object(json);
+}
+
+static void put_line(const struct html_page *page, const struct c2c_line *line, struct json *json)
+{
+	const struct c2c *c2c = &page->cache.c2c;
+	AUTO(strbuf_free) struct strbuf text = {0};
+	json_object(json, NULL);
+	json_address(json, "address", line->address);
+	c2c_put_verdict(line, &text);
+	json_take(json, "verdict", &text);
+	vec_each (object, &line->objects)
+		c2c_put_object(c2c, object, &text);
+	json_take(json, "objects", &text);
+	JSON_COLUMN(json, "fields", line->fields.count, put_field(&line->fields.items[i], json));
+	JSON_COLUMN(json, "latencies", line->rows.count,
+	            put_latency(page, &c2c->rows.items[line->rows.first + i], json));
+	json_end_object(json);
+}
+
+void html_put_samples(const struct html_page *page, struct json *json)
+{
+	const struct c2c *c2c = &page->cache.c2c;
+	json_object(json, NULL);
+	put_events(page, json);
+	put_threads_and_time(page, json);
+	put_functions(page, json);
+	put_stacks(page, json);
+	put_rows(page, json);
+	json_object(json, "cache");
+	json_unsigned(json, "lineSize", c2c->line_size);
+	json_string(json, "contention", c2c->options.display == DISPLAY_PEER ? "Peer" : "HITM");
+	JSON_COLUMN(json, "lines", page->cache.listed.count,
+	            put_line(page, &c2c->lines.items[i], json));
+	json_end_object(json);
+	json_end_object(json);
+}

@@ -1,0 +1,12 @@
+subdir('annotate')
+subdir('bundle')
+subdir('diff')
+subdir('export')
+subdir('html')
+subdir('inspect')
+subdir('memory')
+subdir('record')
+subdir('report')
+subdir('script')
+
+cli = declare_dependency(link_with: static_library('cli', cli_sources, dependencies: core))

@@ -1,0 +1,342 @@
+/* The commands record, mem record and c2c record. */
+#include "cli/config.h"
+#include "cli/terminal.h"
+#include "commands/inspect/attr_text.h"
+#include "commands/record/options.h"
+#include "record/recorder/run.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+	HIGHEST_COMPRESSION = 22
+};
+
+struct record_settings {
+	struct record_options record;
+	const char *output;
+	uint64_t compression;
+	unsigned verbosity;
+	bool quiet, no_cache, dry_run;
+	char own_filter[32];
+};
+
+static struct error *parse_max_size(void *field, const char *value, bool negated)
+{
+	return parse_size(negated ? "0" : value, 1, field);
+}
+
+/* "MS", or "FROM-TO,FROM-TO" */
+static struct error *parse_delay(void *field, const char *value, bool negated)
+{
+	u64_vec *times = field;
+	times->count = 0;
+	if (negated || text_equal(value, "0"))
+		return NULL;
+	for (const char *at = value; *at >= '0' && *at <= '9'; at++) {
+		char *end;
+		uint64_t time = strtoull(at, &end, 10);
+		if (times->count && time <= *vec_last(times))
+			break;
+		vec_push(times, time);
+		at = end;
+		if (!*at && (times->count == 1 || times->count % 2 == 0))
+			return NULL;
+		if (*at != (times->count % 2 ? '-' : ','))
+			break;
+	}
+	return error_new("'%s' is neither milliseconds nor rising ranges such as 10-20,50-80", value);
+}
+
+static struct error *parse_synthesis(void *field, const char *value, bool negated)
+{
+	enum synthesis *synthesis = field;
+	if (negated || text_equal(value, "no"))
+		*synthesis = SYNTHESIZE_NOTHING;
+	else if (text_equal(value, "task"))
+		*synthesis = SYNTHESIZE_TASKS;
+	else if (text_equal(value, "all") || text_equal(value, "mmap"))
+		*synthesis = SYNTHESIZE_ALL;
+	else
+		return error_new("'%s' is not all, mmap, task or no", value);
+	return NULL;
+}
+
+static struct error *exclude_recorder(void *field, const char *value, bool negated)
+{
+	(void)value;
+	struct record_settings *settings = field;
+	snprintf(settings->own_filter, sizeof settings->own_filter, "common_pid != %d", (int)getpid());
+	if (!negated)
+		vec_push(&settings->record.events, (struct event_word){settings->own_filter, true});
+	return NULL;
+}
+
+#define RECORD struct record_settings
+
+static const struct option_spec record_options[] = {
+    INCLUDE(event_options, RECORD, record.events),
+    OPTION(OPTION_CALLBACK, 0, "exclude-perf", NULL, 0,
+           "leave the recorder out of the tracepoints before it", .parse = exclude_recorder),
+    INCLUDE(target_option_table, RECORD, record.target),
+    STRING('u', "uid", "USER", RECORD, record.target.user, "watch the processes of a user"),
+    FLAG(0, "per-thread", RECORD, record.target.any_cpu,
+         "use a buffer for each thread, and follow no new ones"),
+    INCLUDE(sampling_option_table, RECORD, record.sampling),
+    CALLBACK('D', "delay", "MS", RECORD, record.switch_times, parse_delay,
+             "start late, or sample only in ranges such as 10-20,50-80"),
+    STRING('o', "output", "FILE", RECORD, output,
+           "the recording, or - (default: perf.data, or standard output if that is a pipe)"),
+    INTEGER('z', "compression-level", "N", RECORD, compression,
+            "compress with zstd, at level 1 to 22", .implied = "1", .attached_only = true),
+    CALLBACK(0, "max-size", "SIZE", RECORD, record.max_size, parse_max_size,
+             "stop when the recording has this size, as in 100M"),
+    FLAG('N', "no-buildid-cache", RECORD, no_cache, "do not copy binaries to the build-id cache"),
+    FLAG('B', "no-buildid", RECORD, record.no_build_ids, "neither copy nor list binaries"),
+    FLAG(0, "buildid-all", RECORD, record.all_build_ids,
+         "copy and list binaries without samples too"),
+    CALLBACK(0, "synth", "WHAT", RECORD, record.synthesis, parse_synthesis,
+             "which records to make for running tasks: all, mmap, task or no",
+             .words = "all mmap task no"),
+    INTEGER('r', "realtime", "N", RECORD, record.priority,
+            "run the recorder at this SCHED_FIFO priority"),
+    FLAG(0, "dry-run", RECORD, dry_run, "check the options and events, and record nothing"),
+    COUNT('v', "verbose", RECORD, verbosity, "show the attributes of the events"),
+    FLAG('q', "quiet", RECORD, quiet, "print only warnings and errors"),
+    REFUSED(0, "timestamp-boundary", "the first and last sample's times are always recorded"),
+    REFUSED(0, "latency", "use --switch-events, which records the same"),
+    REFUSED(0, "overwrite", "buffers are always written out, never overwritten"),
+    REFUSED(0, "tail-synthesize", "it serves --overwrite"),
+    REFUSED('S', "snapshot", "traces are recorded whole; see -D and --max-size"),
+    REFUSED(0, "aux-sample", "traces are recorded whole, not inside samples"),
+    REFUSED(0, "switch-output", "one run writes one file"),
+    REFUSED(0, "switch-output-event", "one run writes one file"),
+    REFUSED(0, "switch-max-files", "one run writes one file"),
+    REFUSED(0, "timestamp-filename", "name the file with -o"),
+    REFUSED(0, "control", "there is no control channel; see -D"),
+    REFUSED(0, "threads", "one thread reads all buffers; see -m"),
+    REFUSED(0, "aio", "buffers are written directly"),
+    REFUSED(0, "affinity", "the recorder stays where the scheduler puts it; use taskset"),
+    REFUSED(0, "mmap-flush", "a buffer is written when half full, and ten times a second"),
+    REFUSED(0, "num-thread-synthesize", "one thread lists the running tasks"),
+    REFUSED(0, "proc-map-timeout", "a process's mappings are always read to the end"),
+    REFUSED(0, "namespaces", "namespace records are not written"),
+    REFUSED(0, "all-cgroups", "cgroup records are not written; -G watches one cgroup"),
+    REFUSED(0, "kcore", "the running kernel's code is not copied"),
+    REFUSED(0, "vmlinux", "recording needs no vmlinux; give it to the command that reads"),
+    REFUSED(0, "debuginfod", "debug files are fetched by the command that reads"),
+    REFUSED(0, "off-cpu", "it needs BPF; see --switch-events"),
+    REFUSED(0, "off-cpu-thresh", "it needs BPF; see --switch-events"),
+    REFUSED(0, "setup-filter", "it needs BPF"),
+    OPTIONS_END,
+};
+
+static void show_attributes(const struct recorder *recorder)
+{
+	AUTO(strbuf_free) struct strbuf text = {0};
+	vec_each (event, recorder_events(recorder)) {
+		strbuf_puts_visible(&text, event->name);
+		strbuf_puts(&text, ": ");
+		attr_text(&(struct recording){0}, &event->attr, event->name, ": ", &text);
+		strbuf_putc(&text, '\n');
+	}
+	fputs(strbuf_string(&text), stderr);
+}
+
+static void show_totals(const struct record_totals *totals, const struct record_settings *settings,
+                        const char *name)
+{
+	AUTO(strbuf_free) struct strbuf text = {0};
+	strbuf_printf(&text, "[ hotlens record: Captured and wrote %.3f MB ",
+	              totals->bytes / 1048576.0);
+	strbuf_puts_visible(&text, name);
+	strbuf_printf(&text, " (%" PRIu64 " samples", totals->samples);
+	if (totals->trace_bytes)
+		strbuf_printf(&text, ", %.3f MB of trace", totals->trace_bytes / 1048576.0);
+	if (settings->compression)
+		strbuf_printf(&text, ", %.3f MB before compression",
+		              totals->uncompressed_bytes / 1048576.0);
+	fprintf(stderr, "%s) ]\n", strbuf_string(&text));
+}
+
+static struct error *apply_configuration(const struct config *config,
+                                         struct record_settings *settings)
+{
+	const char *build_ids = config_get(config, "record.build-id") ?: "";
+	settings->no_cache |= text_equal(build_ids, "no-cache");
+	settings->record.no_build_ids |= text_equal(build_ids, "skip");
+	return stack_request_configure(config, "record.call-graph", &settings->record.sampling.stacks);
+}
+
+static struct error *record_with(struct invocation *invocation, struct record_settings *settings,
+                                 struct record_run *run)
+{
+	if (settings->compression > HIGHEST_COMPRESSION)
+		return error_new("the highest level of -z is %d", HIGHEST_COMPRESSION);
+	settings->record.compression_level = settings->compression;
+	TRY(record_run_plan(run, &invocation->arguments));
+	struct error *error = run->is_dry ? NULL : record_run_begin(run);
+	if (settings->verbosity)
+		show_attributes(run->recorder);
+	if (error || run->is_dry)
+		return error;
+	terminal_print_messages(invocation);
+	struct record_totals totals;
+	TRY(record_run_finish(run, &totals));
+	if (!settings->quiet)
+		show_totals(&totals, settings, run->output.name);
+	return NULL;
+}
+
+static struct error *run_record(struct invocation *invocation, void *context)
+{
+	struct record_settings *settings = context;
+	terminal_release(invocation->output);
+	invocation->quiet = settings->quiet;
+	invocation->verbosity = settings->verbosity;
+	struct error *error = apply_configuration(invocation->config, settings);
+	AUTO_FREE char *cache = settings->no_cache ? NULL : build_id_cache_folder(invocation);
+	settings->record.cache_folder = cache;
+	settings->record.argv = invocation->argv;
+	struct record_run run =
+	    RECORD_RUN_INIT(.options = &settings->record, .runtime = invocation->runtime,
+	                    .path = settings->output, .is_dry = settings->dry_run);
+	error = error ?: record_with(invocation, settings, &run);
+	record_run_close(&run);
+	invocation->exit_status = run.workload.status;
+	return error;
+}
+
+static void release_record(void *context)
+{
+	struct record_settings *settings = context;
+	vec_free(&settings->record.events);
+	vec_free(&settings->record.switch_times);
+}
+
+const struct command record_command = {
+    .name = "record",
+    .summary = "sample a command, running processes or the whole machine into perf.data",
+    .arguments = "[[--] COMMAND...]",
+    .examples = "hotlens record -g ./program\n"
+                "hotlens record --call-graph dwarf -p PID\n"
+                "hotlens record -a -e sched:sched_switch sleep 1\n",
+    .options = record_options,
+    .settings_size = sizeof(struct record_settings),
+    .max_arguments = SIZE_MAX,
+    .takes_command = true,
+    .run = run_record,
+    .release = release_record,
+};
+
+/* "load,store", or perf's names for the memory events. */
+static struct error *parse_accesses(void *field, const char *value, bool negated)
+{
+	struct memory_request *request = field;
+	if (!negated && text_equal(value, "list")) {
+		request->wants_list = true;
+		return NULL;
+	}
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC string_vec words = {0};
+	text_split(negated ? "" : value, ",", &arena, &words);
+	vec_each (word, &words) {
+		bool both = text_equal(*word, "mem-ldst") || text_equal(*word, "spe-ldst");
+		bool loads = text_equal(*word, "load") || text_equal(*word, "ldlat-loads") ||
+		             text_equal(*word, "spe-load");
+		bool stores = text_equal(*word, "store") || text_equal(*word, "ldlat-stores") ||
+		              text_equal(*word, "spe-store");
+		if (!both && !loads && !stores)
+			return error_new(
+			    "'%s' is not load, store, ldlat-loads, ldlat-stores, mem-ldst, spe-load, "
+			    "spe-store or spe-ldst",
+			    *word);
+		request->loads |= loads || both;
+		request->stores |= stores || both;
+	}
+	return NULL;
+}
+
+static struct error *list_accesses(struct output *output)
+{
+	AUTO(strbuf_free) struct strbuf text = {0};
+	strbuf_puts(&text, "ldlat-loads   loads, with Intel PEBS\n"
+	                   "ldlat-stores  stores, with Intel PEBS\n"
+	                   "mem-ldst      loads and stores, with AMD IBS\n"
+	                   "spe-load      loads, with Arm SPE\n"
+	                   "spe-store     stores, with Arm SPE\n"
+	                   "spe-ldst      loads and stores, with Arm SPE\n");
+	return output_write(output, &text);
+}
+
+static struct error *run_memory_record(struct invocation *invocation, void *context)
+{
+	struct record_settings *settings = context;
+	struct memory_request *memory = &settings->record.memory;
+	if (!memory->loads && !memory->stores)
+		memory->loads = memory->stores = true;
+	if (memory->wants_list)
+		return list_accesses(invocation->output);
+	if (memory->latency && !memory->loads)
+		return error_new("--ldlat applies to loads, and only stores are sampled");
+	settings->record.sampling.addresses = true;
+	settings->record.sampling.weights |= memory->loads;
+	return run_record(invocation, settings);
+}
+
+/* Options that come later in a table take the letters of record's. */
+static const struct option_spec mem_record_options[] = {
+    {.kind = OPTION_INCLUDE, .included = record_options},
+    CALLBACK('t', "type", "load,store", RECORD, record.memory, parse_accesses,
+             "which accesses to sample (default: both)", .words = "load store"),
+    CALLBACK('e', NULL, "NAME,...", RECORD, record.memory, parse_accesses,
+             "the same by perf's names, such as ldlat-loads; list shows them"),
+    STRING(0, "ldlat", "CYCLES", RECORD, record.memory.latency,
+           "sample only loads that take this long (default: 30)"),
+    FLAG('U', NULL, RECORD, record.sampling.all_user, "the same as --all-user"),
+    FLAG('K', NULL, RECORD, record.sampling.all_kernel, "the same as --all-kernel"),
+    FLAG('p', NULL, RECORD, record.sampling.physical_addresses,
+         "the same as --phys-data; a process is named with --pid"),
+    OPTIONS_END,
+};
+
+const struct command mem_record_command = {
+    .name = "mem record",
+    .summary = "sample loads and stores, with their addresses and latencies",
+    .arguments = "[[--] COMMAND...]",
+    .examples = "hotlens mem record ./program\n"
+                "hotlens mem record -t load --ldlat 100 --pid PID\n",
+    .options = mem_record_options,
+    .settings_size = sizeof(struct record_settings),
+    .max_arguments = SIZE_MAX,
+    .takes_command = true,
+    .run = run_memory_record,
+    .release = release_record,
+};
+
+static const struct option_spec c2c_record_options[] = {
+    {.kind = OPTION_INCLUDE, .included = record_options},
+    CALLBACK('e', NULL, "NAME,...", RECORD, record.memory, parse_accesses,
+             "which accesses to sample, such as ldlat-loads; list shows them (default: all)"),
+    STRING('l', "ldlat", "CYCLES", RECORD, record.memory.latency,
+           "sample only loads that take this long (default: 30)"),
+    FLAG('u', NULL, RECORD, record.sampling.all_user, "the same as --all-user"),
+    FLAG('k', NULL, RECORD, record.sampling.all_kernel, "the same as --all-kernel"),
+    OPTIONS_END,
+};
+
+const struct command c2c_record_command = {
+    .name = "c2c record",
+    .summary = "sample loads and stores, to find cache lines that cores fight over",
+    .arguments = "[[--] COMMAND...]",
+    .examples = "hotlens c2c record ./program\n"
+                "hotlens c2c record -u -a sleep 5\n",
+    .options = c2c_record_options,
+    .settings_size = sizeof(struct record_settings),
+    .defaults =
+        &(struct record_settings){.record.sampling = {.physical_addresses = true, .cpus = true}},
+    .max_arguments = SIZE_MAX,
+    .takes_command = true,
+    .run = run_memory_record,
+    .release = release_record,
+};

@@ -1,0 +1,153 @@
+/* The lines of the report browser. */
+#include "base/text.h"
+#include "commands/report/browser.h"
+#include "commands/report/cells.h"
+#include "commands/report/text.h"
+#include "tui/table_lines.h"
+
+#include <inttypes.h>
+
+enum {
+	INDENT = 3,
+	GAP = 2,
+	/* A long name far down the list would take room from all those above it. */
+	MEASURED_ROWS = 200,
+	PERCENT_WIDTH = 7,
+};
+
+void measure_columns(struct report_view *self)
+{
+	const struct report_table *events = shown_table(self);
+	table_free(&self->table);
+	if (!events)
+		return;
+	self->table = report_columns_table(self->report, events);
+	vec_each (column, &self->table.columns) {
+		const struct measure *measure = report_column_of(column)->measure;
+		if (!measure)
+			continue;
+		column->part_width = measure->kind == MEASURE_SHARE ? PERCENT_WIDTH : (int)measure->width;
+		column->width = column->parts * (column->part_width + 1) - 1;
+	}
+	table_fit_rows(&self->table, events->rows.first,
+	               events->rows.first + MIN(events->rows.count, MEASURED_ROWS), 1, screen_width);
+}
+
+static void put_title(const struct report_view *self, const struct report_table *table,
+                      struct line *line)
+{
+	const struct report *report = self->report;
+	AUTO(strbuf_free) struct strbuf text = {0};
+	uint64_t period = 0;
+	for (size_t member = 0; member < table->events.count; member++)
+		period += table->totals[member * report->plan.sums.words + SUM_PERIOD];
+	report_put_event_names(report, table, &text);
+	if (self->stages)
+		line_puts(line, LOOK_PLAIN, "(reading call stacks...) ");
+	if (report->tables.count > 1)
+		line_printf(line, LOOK_PLAIN, "[%td/%zu] ", table - report->tables.items + 1,
+		            report->tables.count);
+	line_printf(line, LOOK_PLAIN,
+	            "Samples: %" PRIu64 " of event%s '%s', Event count (approx.): %" PRIu64,
+	            table->samples, table->events.count > 1 ? "s" : "", strbuf_string(&text), period);
+}
+
+static void put_state(const struct report_view *self, line_vec *lines)
+{
+	const struct report_options *options = &self->report->options;
+	AUTO(strbuf_free) struct strbuf text = {0};
+	vec_each (zoom, &self->zooms) {
+		strbuf_puts(&text, ", only ");
+		describe_zoom(zoom, &text);
+	}
+	struct selection given = self->given;
+	given.symbol_text = find_zoom(self, ZOOM_SYMBOL) ? NULL : given.symbol_text;
+	AUTO(strbuf_free) struct strbuf filters = {0};
+	selection_describe(&given, &filters);
+	if (filters.size)
+		strbuf_printf(&text, ", %s", strbuf_string(&filters));
+	if (options->relative)
+		strbuf_puts(&text, ", shares of what is shown");
+	if (options->percent_limit > 0)
+		strbuf_printf(&text, ", from %g%% up", options->percent_limit);
+	if (options->group_sort_index)
+		strbuf_printf(&text, ", by event %" PRIu64, options->group_sort_index);
+	if (options->stacks.source != STACK_BEST)
+		strbuf_printf(&text, ", %s stacks", stack_source_word(options->stacks.source));
+	if (text.size)
+		line_printf(vec_add(lines), LOOK_STRUCTURE, "Showing%s", strbuf_string(&text) + 1);
+}
+
+/* The keys of a hierarchy share one column. */
+static void put_headers(const struct report_view *self, struct line *line)
+{
+	const char *joint = "";
+	line_pad(line, GAP);
+	vec_each (column, &self->table.columns) {
+		if (column->field == REPORT_KEY && self->report->options.hierarchy) {
+			line_printf(line, LOOK_STRONG, "%s%s", joint,
+			            column->title + strspn(column->title, " "));
+			joint = " / ";
+		} else {
+			line_put_title(line, column);
+		}
+	}
+}
+
+void put_report_head(struct tui_view *view, line_vec *lines)
+{
+	const struct report_view *self = report_view_of(view);
+	const struct report_table *table = shown_table(self);
+	if (table)
+		put_title(self, table, vec_add(lines));
+	else
+		line_puts(vec_add(lines), LOOK_PLAIN, "No samples");
+	if (self->live && self->live->describe)
+		self->live->describe(self->live->context, vec_add(lines));
+	put_state(self, lines);
+	if (table && !self->hides_headers)
+		put_headers(self, lines_add_headings(lines));
+}
+
+static void put_frame(const struct report_view *self, const struct outline_item *item,
+                      struct line *line)
+{
+	const struct report *report = self->report;
+	const struct graph_options *graph = &report->options.graph;
+	const struct call_tree *tree = &self->outline.trees.items[item->row];
+	AUTO(strbuf_free) struct strbuf text = {0};
+	AUTO_VEC u32_vec places = {0};
+	if (!item->frame) {
+		struct cell figure = report_node_cell(report, tree, &tree->nodes.items[item->node]);
+		line_put_cell(line, figure, 0);
+		line_puts(line, figure.look, " ");
+	}
+	if (graph->layout == GRAPH_FOLDED)
+		call_chain_places(tree, item->node, &places);
+	else
+		vec_push(&places, item->place);
+	vec_each (place, &places) {
+		struct image *image = place_location(&report->places, *place)->image;
+		strbuf_puts(&text, place == places.items ? "" : ";");
+		call_frame_label(&report->keys, graph->node_kind, *place, &text);
+		if (self->names_binaries && image)
+			strbuf_printf(&text, " (%s)", image_short_name(image));
+	}
+	if (graph->branch_counts && tree->stats.count && graph->layout <= GRAPH_FRACTAL)
+		put_branch_stats(
+		    &tree->stats.items[tree->nodes.items[item->node].first_stats + item->frame],
+		    report->session->recording.arch, &text);
+	line_puts(line, LOOK_PLAIN, strbuf_string(&text));
+}
+
+void put_report_item(struct tui_view *view, size_t index, struct line *line)
+{
+	const struct report_view *self = report_view_of(view);
+	const struct outline_item *item = &self->outline.items.items[index];
+	line_pad(line, (int)item->depth * INDENT);
+	line_printf(line, LOOK_PLAIN, "%c ", item->sign);
+	if (item->node == NO_ID)
+		line_put_row(line, &self->table, item->row);
+	else
+		put_frame(self, item, line);
+}

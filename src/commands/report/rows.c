@@ -1,0 +1,164 @@
+/* A report's rows: their texts, their figures and their call trees. */
+#include "base/parallel.h"
+#include "base/text.h"
+#include "commands/report/report.h"
+
+enum {
+	TEXT_BATCH = 256
+};
+
+double report_measure(const struct report *report, const struct report_row *row,
+                      const struct measure *measure, size_t member)
+{
+	const struct sum_layout *layout = &report->plan.sums;
+	return measure_value(measure, layout, report_row_sums(report, row, member),
+	                     report_row_table(report, row)->totals + member * layout->words);
+}
+
+double report_row_share(const struct report *report, const struct report_row *row)
+{
+	const struct measure share = {.sum = report->options.children ? SUM_CHILDREN : SUM_PERIOD,
+	                              .whole = SUM_PERIOD};
+	double largest = 0;
+	for (size_t member = 0; member < report_row_table(report, row)->events.count; member++) {
+		double percent = report_measure(report, row, &share, member);
+		largest = MAX(largest, percent);
+	}
+	return largest;
+}
+
+bool report_row_reaches_limit(const struct report *report, const struct report_row *row)
+{
+	/* perf compares in single precision, which matters to a row right at the limit. */
+	double limit = report->options.percent_limit;
+	return limit == 0 || (float)report_row_share(report, row) >= (float)limit;
+}
+
+bool report_table_has(const struct report_table *table, const struct column *column)
+{
+	if (column->measure)
+		return !(table->unused_parts & BIT(column->measure->sum));
+	if (!column->key->field)
+		return true;
+	vec_each (event, &table->events)
+		if (*event == column->key->event)
+			return true;
+	return false;
+}
+
+static void write_texts(void *context, unsigned worker, size_t batch)
+{
+	struct report *report = context;
+	struct arena *arena = &report->row_storage.items[worker];
+	AUTO(strbuf_free) struct strbuf text = {0};
+	for (size_t i = batch * TEXT_BATCH; i < MIN((batch + 1) * TEXT_BATCH, report->rows.count);
+	     i++) {
+		struct report_row *row = &report->rows.items[i];
+		struct subject subject =
+		    row_subject(&report->levels.items[row->level], report_row_data(report, row));
+		row->texts = ARENA_ARRAY(arena, const char *, report->plan.keys.count);
+		for (size_t k = report_first_key(report, row->level);
+		     k < report->level_ends.items[row->level]; k++) {
+			const struct sort_key *key = report->plan.keys.items[k];
+			text.size = 0;
+			key->format(&report->keys, key, subject, &text);
+			/* Neighbours mostly have one binary and one command. */
+			const char *above = i % TEXT_BATCH ? row[-1].texts[k] : NULL;
+			row->texts[k] = above && text_equal(above, strbuf_string(&text))
+			                    ? above
+			                    : arena_copy(arena, text.data, text.size);
+		}
+	}
+}
+
+static void link_level(struct report *report, struct id_range above, struct id_range level)
+{
+	struct report_row *rows = report->rows.items;
+	AUTO_FREE uint32_t *positions = NEW_ARRAY(uint32_t, above.count);
+	for (uint32_t i = above.first; i < above.first + above.count; i++)
+		positions[rows[i].row] = i;
+	for (struct report_row *row = rows + level.first; row < rows + level.first + level.count;
+	     row++) {
+		const struct row *data = report_row_data(report, row);
+		row->parent = row->level
+		                  ? positions[row_set_row_of(&report->levels.items[row->level - 1], data)]
+		                  : data->table;
+	}
+	report_sort_level(report, level);
+	for (uint32_t i = level.first; i < level.first + level.count; i++) {
+		struct id_range *siblings = rows[i].level ? &rows[rows[i].parent].children
+		                                          : &report->tables.items[rows[i].parent].rows;
+		siblings->first = siblings->count++ ? siblings->first : i;
+	}
+}
+
+void report_make_rows(struct report *report)
+{
+	unsigned threads = report->session->runtime->threads;
+	vec_reserve(&report->rows, 1);
+	for (uint32_t level = 0; level < report->levels.count; level++)
+		for (uint32_t row = 0; row < report->levels.items[level].rows.count; row++)
+			vec_push(&report->rows, (struct report_row){.level = level, .row = row});
+	vec_resize(&report->row_storage, threads);
+	parallel_each(threads, (report->rows.count + TEXT_BATCH - 1) / TEXT_BATCH, write_texts, report);
+	for (uint32_t id = 0; id < image_set_count(report->session->images); id++)
+		image_release_pages(image_set_get(report->session->images, id));
+	struct id_range above = {0};
+	vec_each (grouping, &report->levels) {
+		struct id_range level = {above.first + above.count, grouping->rows.count};
+		link_level(report, above, level);
+		above = level;
+	}
+}
+
+static struct call_threshold threshold_of(const struct report *report,
+                                          const struct report_table *table)
+{
+	const struct graph_options *graph = &report->options.graph;
+	if (graph->layout == GRAPH_FRACTAL)
+		return (struct call_threshold){.share = graph->threshold / 100};
+	double period = table->totals[SUM_PERIOD] * (graph->threshold / 100);
+	return (struct call_threshold){.period = saturated_u64(period)};
+}
+
+bool report_row_has_tree(const struct report *report, const struct report_row *row)
+{
+	return report_has_graphs(report) && row->level == report->levels.count - 1 &&
+	       report_row_sums(report, row, 0)[SUM_CHILDREN] >=
+	           threshold_of(report, report_row_table(report, row)).period;
+}
+
+void report_call_tree(const struct report *report, const struct report_row *row,
+                      struct call_tree *tree)
+{
+	const struct report_table *table = report_row_table(report, row);
+	call_tree_build(tree, vec_last(&report->levels), &report->keys, row->row,
+	                table->events.items[0], threshold_of(report, table));
+	uint64_t row_period = report_row_sums(report, row, 0)[SUM_CHILDREN];
+	tree->event_period = table->totals[SUM_PERIOD];
+	vec_each (node, &tree->nodes)
+		node->level_period = node->total.period - node->own.period;
+	/* As in perf, the frames that all of the row's samples share are no level of their own. */
+	struct call_node *root = tree->nodes.items;
+	tree->has_trunk = root->children.count == 1 && root[1].total.period == row_period;
+	root[tree->has_trunk].level_period = root->level_period = row_period;
+}
+
+struct cell report_graph_cell(const struct report *report, struct counts counts, double share)
+{
+	enum graph_value value = report->options.graph.value;
+	if (value == GRAPH_PERCENT)
+		return cell_share(share);
+	return cell_with_look(cell_count(value == GRAPH_PERIOD ? counts.period : counts.samples),
+	                      look_of_share(share));
+}
+
+struct cell report_node_cell(const struct report *report, const struct call_tree *tree,
+                             const struct call_node *node)
+{
+	enum graph_layout layout = report->options.graph.layout;
+	struct counts counts = layout == GRAPH_FLAT || layout == GRAPH_FOLDED ? node->own : node->total;
+	return report_graph_cell(report, counts,
+	                         layout == GRAPH_FRACTAL ? call_node_fractal_share(tree, node)
+	                                                 : call_tree_share(tree, counts));
+}

@@ -1,0 +1,9 @@
+cli_sources += files(
+  'addresses.c',
+  'code.c',
+  'command.c',
+  'fields.c',
+  'line.c',
+  'names.c',
+  'script.c',
+)

@@ -1,0 +1,470 @@
+/*
+ * Names the code that a process compiled while it ran, from its perf-PID.map and its jitdump. A map
+ * has no times, so where its lines overlap the last one wins. Pids repeat and /tmp is shared, so a
+ * map that bears a process's pid is first checked to be that process's.
+ */
+#include "base/clock.h"
+#include "base/proc.h"
+#include "image/internal.h"
+#include "image/jit/jit_dump.h"
+
+#include <errno.h>
+#include <sys/utsname.h>
+
+static bool refuse(struct image *image, const char *path, const char *reason)
+{
+	image_note_problem(image, PROBLEM_EXPLAINED,
+	                   "%s %s, so JIT code is shown without its names. If it is the right file, "
+	                   "give --symfs /",
+	                   path, reason);
+	return false;
+}
+
+/* False, with a problem noted, if this machine's file is not the process's. */
+static bool jit_is_of_this_host(struct image *image, const char *path)
+{
+	const char *recorded = image->set->options.host_name;
+	struct utsname host;
+	return image->set->is_vouched_for || !recorded ||
+	       (uname(&host) == 0 && text_equal(recorded, host.nodename)) ||
+	       refuse(image, path, "is this host's, and the recording was made on another");
+}
+
+/* The process that has a pid now. */
+struct holder {
+	int64_t started; /* 0 if there is none */
+	uid_t user;
+};
+
+static struct holder find_holder(struct image *image, int64_t boot)
+{
+	enum {
+		FIELDS_FROM_NAME_TO_START = 20
+	};
+	AUTO_FREE char *folder = xasprintf("/proc/%d", locate_process(image));
+	AUTO_FREE char *path = xasprintf("%s/stat", folder);
+	AUTO(strbuf_free) struct strbuf text = {0};
+	struct stat status;
+	if (stat(folder, &status) != 0)
+		return (struct holder){0};
+	error_free(file_read(path, 1 << 16, &text));
+	const char *field = strrchr(strbuf_string(&text), ')');
+	for (int i = 0; field && i < FIELDS_FROM_NAME_TO_START; i++)
+		field = strchr(field + 1, ' ');
+	if (!field)
+		return (struct holder){0};
+	return (struct holder){boot + strtoll(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK)),
+	                       status.st_uid};
+}
+
+/* A recording does not say whose a process was. These are the users who can be believed. */
+static bool is_known_user(uid_t user, const struct jit_process *process)
+{
+	const char *sudo = getenv("SUDO_UID");
+	uint64_t sudo_user;
+	return !user || user == geteuid() || user == process->recording_owner ||
+	       (sudo && text_to_u64(sudo, 10, &sudo_user) && user == sudo_user);
+}
+
+static bool jit_map_is_of_process(struct image *image, const char *path, const struct stat *status)
+{
+	const struct jit_process *process = &image->jit->process;
+	/* Files are stamped by a coarse clock, and some file systems keep only seconds. */
+	int64_t written = nanoseconds(status->st_mtim);
+	int64_t slack = status->st_mtim.tv_nsec ? SECOND / 20 : 2 * SECOND;
+	int64_t boot = clock_origin(CLOCK_BOOTTIME);
+	struct holder holder = find_holder(image, boot);
+	int64_t last_seen = process->ended_before ?: process->recorded_before;
+	bool is_successor = last_seen && holder.started - slack > last_seen;
+	bool still_runs = holder.started && !is_successor;
+	if (!is_known_user(status->st_uid, process) && !(still_runs && status->st_uid == holder.user))
+		return refuse(image, path, "belongs to another user");
+
+	int64_t started = process->started_after ?: still_runs ? holder.started : 0;
+	if (!started && process->recorded_before > boot)
+		started = boot;
+	if (written + slack < started)
+		return refuse(image, path, "is older than the recorded process");
+	bool has_ended = process->ended_before && !still_runs;
+	if ((has_ended && written - slack > process->ended_before) ||
+	    (is_successor && written + slack >= holder.started))
+		return refuse(image, path, "was written after the recorded process had ended");
+	return true;
+}
+
+enum {
+	FETCH_AHEAD = 8,
+	LARGEST_MAP = INT32_MAX,
+};
+
+/* A line that the sweep has reached. Names lie in the file's order, so the higher is the newer. */
+struct open_line {
+	const char *name;
+	uint64_t end;
+	uint32_t symbol; /* NO_ID while newer lines have hidden all of it */
+};
+
+typedef VEC(struct open_line) line_heap;
+typedef VEC(struct sort_pair) start_vec; /* a line's start, and the offset of its size */
+
+/* Returns what follows the number, or NULL. strtoull would take most of the time of a large map. */
+static inline const char *read_hex(const char *text, uint64_t *number)
+{
+	static const uint8_t value_plus_one[256] = {
+	    ['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['a'] = 11,
+	    12,        13, 14, 15, 16, ['A'] = 11, 12, 13, 14, 15, 16};
+	while (*text == ' ' || *text == '\t')
+		text++;
+	if (text[0] == '0' && (text[1] | 0x20) == 'x')
+		text += 2;
+	const char *first = text;
+	uint64_t sum = 0;
+	for (unsigned digit; (digit = value_plus_one[(uint8_t)*text]); text++)
+		sum = sum << 4 | (digit - 1);
+	*number = sum;
+	return text == first ? NULL : text;
+}
+
+/* A line is "START SIZE NAME", with the numbers in hex and the name reaching to its end. */
+static void list_lines(struct image *image, start_vec *starts)
+{
+	struct strbuf *text = &image->perf_map;
+	strbuf_putc(text, '\n');
+	size_t bad_lines = 0, first_bad = 0;
+	for (char *line = text->data, *next; line < text->data + text->size; line = next) {
+		char *end = rawmemchr(line, '\n');
+		next = end + 1;
+		end -= end > line && end[-1] == '\r';
+		*end = 0;
+		uint64_t start, size;
+		const char *size_text = read_hex(line, &start);
+		const char *name = size_text ? read_hex(size_text, &size) : NULL;
+		if (name && (*name == ' ' || *name == '\t') && start != UINT64_MAX)
+			vec_push(starts, (struct sort_pair){start, size_text - text->data});
+		else if (*line && !bad_lines++)
+			first_bad = line - text->data;
+	}
+	/* Not damage: runtimes write names with line breaks in them, and may be cut off mid-line. */
+	if (bad_lines)
+		runtime_say_error(image_runtime(image), SEVERITY_WARNING,
+		                  error_at(image->path, first_bad,
+		                           "a line is not START SIZE NAME; %zu such lines are skipped",
+		                           bad_lines));
+}
+
+static struct open_line open_line(const char *text, struct sort_pair start)
+{
+	uint64_t size;
+	const char *name = read_hex(text + start.value, &size) + 1;
+	return (struct open_line){name, start.key + MIN(MAX(size, 1), UINT64_MAX - start.key), NO_ID};
+}
+
+static void push_line(line_heap *heap, struct open_line line)
+{
+	size_t at = heap->count;
+	vec_push(heap, line);
+	for (; at && heap->items[(at - 1) / 2].name < line.name; at = (at - 1) / 2)
+		heap->items[at] = heap->items[(at - 1) / 2];
+	heap->items[at] = line;
+}
+
+static void pop_newest(line_heap *heap)
+{
+	struct open_line *lines = heap->items, last = lines[--heap->count];
+	size_t at = 0;
+	for (size_t child; (child = 2 * at + 1) < heap->count; at = child) {
+		child += child + 1 < heap->count && lines[child + 1].name > lines[child].name;
+		if (lines[child].name < last.name)
+			break;
+		lines[at] = lines[child];
+	}
+	lines[at] = last;
+}
+
+/*
+ * A line's symbol reaches from the first to the last address at which it is the newest. What lies
+ * between is then inside it, and a look-up prefers that. Returns how many lines met another name.
+ */
+static size_t sweep(const char *text, const start_vec *starts, symbol_vec *symbols)
+{
+	AUTO_VEC line_heap heap = {0};
+	const struct sort_pair *lines = starts->items;
+	size_t overlaps = 0, next = 0;
+	for (uint64_t at = 0; next < starts->count || heap.count;) {
+		at = heap.count ? at : lines[next].key;
+		for (; next < starts->count && lines[next].key == at; next++) {
+			if (next + FETCH_AHEAD < starts->count)
+				__builtin_prefetch(text + lines[next + FETCH_AHEAD].value);
+			struct open_line line = open_line(text, lines[next]);
+			overlaps += heap.count && !text_equal(heap.items->name, line.name);
+			push_line(&heap, line);
+		}
+		struct open_line *newest = heap.items;
+		if (newest->symbol == NO_ID) {
+			newest->symbol = symbols->count;
+			vec_push(symbols, (struct symbol){.start = at,
+			                                  .name = newest->name,
+			                                  .binding = STB_GLOBAL,
+			                                  .type = STT_FUNC});
+		}
+		at = next < starts->count ? MIN(newest->end, lines[next].key) : newest->end;
+		symbols->items[newest->symbol].end = at;
+		while (heap.count && heap.items->end <= at)
+			pop_newest(&heap);
+	}
+	return overlaps;
+}
+
+/* Makes symbols of image->perf_map, except where the dump (or NULL) has code. */
+static void add_map_symbols(struct image *image, const struct jit_dump *dump)
+{
+	AUTO_VEC start_vec starts = {0};
+	list_lines(image, &starts);
+	const char *text = image->perf_map.data;
+	if (dump) {
+		size_t kept = 0;
+		vec_each (start, &starts)
+			if (!jit_dump_extent_in(dump, start->key, open_line(text, *start).end))
+				starts.items[kept++] = *start;
+		starts.count = kept;
+	}
+	sort_pairs(starts.items, starts.count);
+	symbol_table_reserve(&image->symbols, starts.count);
+	size_t overlaps = sweep(text, &starts, &image->symbols.list);
+	if (overlaps)
+		runtime_say(image_runtime(image), SEVERITY_NOTE,
+		            "process %d compiled new code over %zu of its functions. A perf map has no "
+		            "times, so the newest name is shown; a jitdump (node --perf-prof) has them",
+		            image->identity.pid, overlaps);
+}
+
+/* Called before the file is read, so that what is written meanwhile counts as a change. */
+static bool watch_file(struct image *image, const char *path)
+{
+	if (stat(path, &image->jit->status) != 0)
+		return false;
+	image->jit->file = arena_strdup(&image->arena, path);
+	inputs_add(&image->set->runtime->inputs, path, &image->jit->status, INPUT_CONTENT);
+	return true;
+}
+
+static bool try_map(struct image *image, const char *root, long pid)
+{
+	AUTO_FREE char *path = xasprintf("%s/tmp/perf-%ld.map", root, pid);
+	bool is_vouched_for = image->set->is_vouched_for || (*root && image->set->options.symfs);
+	bool is_there = watch_file(image, path);
+	if (!is_there && errno == ENOENT)
+		return false;
+	if (is_there && !is_vouched_for && S_ISREG(image->jit->status.st_mode) &&
+	    !(jit_is_of_this_host(image, path) &&
+	      jit_map_is_of_process(image, path, &image->jit->status)))
+		return false;
+	struct error *error = file_read(path, LARGEST_MAP, &image->perf_map);
+	if (!error) {
+		image->path = arena_strdup(&image->arena, path);
+		return true;
+	}
+	image->perf_map.size = 0;
+	if (error->errnum != ENOENT)
+		image_note_problem(image, PROBLEM_EXPLAINED, "%s, so JIT code is shown without names",
+		                   error->message);
+	error_free(error);
+	return false;
+}
+
+static bool read_bundled_map(struct image *image)
+{
+	AUTO(file_unmap) struct mapped_file file;
+	const char *origin = image_map_bundled(image, ROLE_JIT_MAP, NULL, &file);
+	if (!origin)
+		return false;
+	strbuf_add(&image->perf_map, file.bytes.data, file.bytes.size);
+	image->path = origin;
+	return true;
+}
+
+static bool read_map(struct image *image, const char *container)
+{
+	if (read_bundled_map(image))
+		return true;
+	int32_t pid = image->identity.pid;
+	long inner = image->set->is_this_machine ? proc_innermost_pid(locate_process(image)) : 0;
+	return (inner && (*container || inner != pid) && try_map(image, container, inner)) ||
+	       (*image->root && try_map(image, image->root, pid)) ||
+	       (image_trusts_host(image) && try_map(image, "", pid));
+}
+
+static struct error *open_dump_file(struct image *image, const char *path)
+{
+	watch_file(image, path);
+	return jit_dump_open(path, &image->jit_dump);
+}
+
+static void open_dump(struct image *image, const char *container)
+{
+	const char *recorded = image->jit->process.dump_path;
+	AUTO_FREE char *inside = xasprintf("%s%s", *container ? container : image->root, recorded);
+	struct mapped_file bundled;
+	struct error *error;
+	if (image_map_bundled(image, ROLE_JIT_DUMP, NULL, &bundled))
+		error = jit_dump_open_mapped(recorded, bundled, &image->jit_dump);
+	else if ((*container || *image->root) && image_trusts_paths(image) && access(inside, F_OK) == 0)
+		error = open_dump_file(image, inside);
+	else if (image_trusts_host(image) &&
+	         (access(recorded, F_OK) != 0 || jit_is_of_this_host(image, recorded)))
+		error = open_dump_file(image, recorded);
+	else
+		error = error_errno(ENOENT, "%s", recorded);
+	if (error && error->errnum) {
+		image_note_problem(image, PROBLEM_MISSING, "%s", recorded);
+		error_free(error);
+	} else {
+		image_say_damage(image, error);
+	}
+}
+
+static void add_dump_symbols(struct image *image)
+{
+	const struct jit_dump *dump = image->jit_dump;
+	const struct arch *arch =
+	    arch_from_elf(dump->elf_machine, !image->arch || image->arch->word_size == 8);
+	arch = arch ? arch : arch_from_elf(dump->elf_machine, false);
+	image->arch = arch ? arch : image->arch;
+	image->is_big_endian = dump->is_big_endian;
+	vec_each (function, &dump->functions)
+		vec_push(&image->symbols.list, (struct symbol){.start = function->start,
+		                                               .end = function->start + function->size,
+		                                               .name = function->name,
+		                                               .binding = STB_GLOBAL,
+		                                               .type = STT_FUNC});
+}
+
+static void load_dump(struct image *image)
+{
+	open_dump(image, locate_container_root(image));
+	/* Without a dump the samples fall in the process's other image, which then says why. */
+	image->is_problem_said = true;
+	if (!image->jit_dump)
+		return;
+	jit_dump_arrange(image->jit_dump, &image->jit->process);
+	add_dump_symbols(image);
+	if (image->jit_dump->undecided)
+		runtime_say(image_runtime(image), SEVERITY_WARNING,
+		            "%s: several functions held one address in turn, and the recording's clock "
+		            "cannot be tied to this file's, so their samples are named 'A or B'. Record "
+		            "with %s",
+		            image->jit->process.dump_path,
+		            image->jit_dump->counts_cycles ? "--no-clockid"
+		                                           : "-k monotonic, which is hotlens's default");
+}
+
+static void load_map(struct image *image)
+{
+	struct image *other = image->jit->process.dump;
+	const struct jit_dump *dump = other ? other->jit_dump : NULL;
+	image->demangles = false; /* a map's names are meant to be shown as they are */
+	if (read_map(image, locate_container_root(image)))
+		add_map_symbols(image, dump);
+	if (image->symbols.list.count)
+		image->problem = PROBLEM_NONE;
+	else if (other && other->problem && !image->problem)
+		image_note_problem(image, other->problem, "%s", other->problem_text);
+	else if (!dump || !dump->functions.count)
+		image_note_problem(image, PROBLEM_EXPLAINED,
+		                   "%s is missing or empty, so JIT code is shown without names. Have the "
+		                   "program write it (node --perf-basic-prof, python -X perf)",
+		                   image->identity.name);
+}
+
+void load_jit(struct image *image)
+{
+	image->is_linear = true;
+	image->jit->was_sought = true;
+	if (image->identity.is_jit_dump)
+		load_dump(image);
+	else
+		load_map(image);
+}
+
+void image_describe_jit(struct image *image, const struct jit_process *process)
+{
+	struct arena *arena = &image->set->arena;
+	const char *path = image->jit->process.dump_path;
+	if (process->dump_path && !(path && text_equal(path, process->dump_path)))
+		path = arena_strdup(arena, process->dump_path);
+	image->jit->process = *process;
+	image->jit->process.dump_path = path;
+}
+
+size_t image_jit_placements(struct image *image, const struct jit_placement **placements)
+{
+	image_load(image);
+	*placements = image->jit_dump ? image->jit_dump->placements.items : NULL;
+	return image->jit_dump ? image->jit_dump->placements.count : 0;
+}
+
+/* A file that has gone, as a container's does when it ends, keeps its names. */
+static bool is_outdated(const struct image *image)
+{
+	const struct jit_source *source = image->jit;
+	struct stat now;
+	if (!source || !source->was_sought)
+		return false;
+	return !source->file ||
+	       (stat(source->file, &now) == 0 &&
+	        (now.st_size != source->status.st_size ||
+	         memcmp(&now.st_mtim, &source->status.st_mtim, sizeof now.st_mtim) != 0));
+}
+
+static void forget(struct image *image)
+{
+	image_release(image);
+	*image->jit = (struct jit_source){.process = image->jit->process};
+	*image = (struct image){.set = image->set,
+	                        .identity = image->identity,
+	                        .short_name = image->short_name,
+	                        .jit = image->jit,
+	                        .demangled = KEY_TABLE(1, 1)};
+}
+
+void image_set_refresh_jit(struct image_set *set)
+{
+	for (uint32_t id = 0; id < set->count; id++)
+		if (is_outdated(image_set_get(set, id)))
+			forget(image_set_get(set, id));
+}
+
+bool image_jit_target(struct image *image, const struct symbol *symbol, uint64_t *target)
+{
+	const struct jit_dump *dump = image->jit_dump;
+	const struct jit_function *function = dump ? jit_dump_function_at(dump, symbol->start) : NULL;
+	if (!function)
+		return true;
+	uint64_t shift = function->start - function->compiled_at;
+	if (*target >= JIT_SPARE_ADDRESSES / 2)
+		*target -= shift;
+	if (*target - function->compiled_at < function->size) {
+		*target += shift;
+		return true;
+	}
+	const struct jit_extent *extent = jit_dump_extent_in(dump, *target, *target + 1);
+	return !extent || !extent->was_reused;
+}
+
+bool image_has_jit_lines(struct image *image)
+{
+	image_load(image);
+	return image->jit_dump && image->jit_dump->lines.count;
+}
+
+bool image_jit_line(struct image *image, uint64_t address, const char **path, uint32_t *line)
+{
+	image_load(image);
+	const struct jit_line *found =
+	    image->jit_dump ? jit_dump_line_at(image->jit_dump, address) : NULL;
+	if (!found)
+		return false;
+	*path = found->path;
+	*line = found->line;
+	return true;
+}

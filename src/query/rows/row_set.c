@@ -1,0 +1,233 @@
+#include "query/rows/row_set.h"
+
+enum {
+	PREFETCH_DISTANCE = 16
+};
+
+/* Classes that agree in their first words form a group. */
+static uint32_t *group_classes(const struct classes *classes, uint32_t words)
+{
+	AUTO(key_table_free) struct key_table prefixes = KEY_TABLE(words, 0);
+	uint32_t *groups = NEW_ARRAY(uint32_t, classes->table.count);
+	for (uint32_t id = 0; id < classes->table.count; id++)
+		groups[id] = words == classes->table.key_words
+		                 ? id
+		                 : key_table_add(&prefixes, key_table_key(&classes->table, id));
+	return groups;
+}
+
+static uint64_t row_key(const struct row_set *set, uint32_t site_class, uint32_t place_class)
+{
+	return (uint64_t)set->site_groups[site_class] << 32 | set->place_groups[place_class];
+}
+
+/* The last row that a class of places led to, which the next bundle nearly always shares. */
+struct recent_row {
+	uint32_t site_class_plus_one, row;
+};
+
+/* A frame of the paths being walked. Only the outermost frame of a row counts for it. */
+struct open_frame {
+	uint32_t row; /* NO_ID if it does not count */
+	uint32_t end; /* of the bundles that have it */
+	uint32_t longest;
+	uint64_t period, latency; /* so far */
+};
+
+/*
+ * Bundles are sorted by path, so going through them walks the tree of all paths, and a frame that
+ * many share is met once. The walk goes backwards, so that lists come out in rising order.
+ */
+struct walk {
+	struct row_set *set;
+	const struct event_member *members;
+	struct recent_row *recent;
+	VEC(struct open_frame) frames;
+};
+
+static uint32_t find_or_add_row(struct walk *walk, const struct bundle *bundle,
+                                uint32_t place_class)
+{
+	struct row_set *set = walk->set;
+	const struct bundle_plan *plan = set->bundles->plan;
+	uint32_t id =
+	    key_table_add(&set->row_ids, &(uint64_t){row_key(set, bundle->site_class, place_class)});
+	if (id == set->rows.count) {
+		size_t words = (size_t)walk->members[bundle->event].member_count * plan->sums.words;
+		vec_push(&set->rows,
+		         (struct row){plan->table_of_event[bundle->event], bundle->site_class, place_class,
+		                      NO_ID, NO_ID, false, ARENA_ARRAY(&set->storage, uint64_t, words)});
+	}
+	return id;
+}
+
+/* NO_ID for a hidden place. */
+static inline uint32_t row_of(struct walk *walk, const struct bundle *bundle, uint32_t place_class)
+{
+	if (place_class == NO_ID)
+		return NO_ID;
+	struct recent_row *recent = &walk->recent[place_class];
+	if (UNLIKELY(recent->site_class_plus_one != bundle->site_class + 1))
+		*recent =
+		    (struct recent_row){bundle->site_class + 1, find_or_add_row(walk, bundle, place_class)};
+	return recent->row;
+}
+
+static uint64_t *member_sums(const struct walk *walk, const struct row *row,
+                             const struct bundle *bundle)
+{
+	return row->sums +
+	       (size_t)walk->members[bundle->event].member * walk->set->bundles->plan->sums.words;
+}
+
+static void add_children(const struct sum_layout *layout, uint64_t *sums,
+                         const struct open_frame *under, size_t depth)
+{
+	sums[SUM_CHILDREN] += under->period;
+	sums[SUM_DEPTH] = MAX(sums[SUM_DEPTH], under->longest - depth);
+	if (layout->wanted & BIT(SUM_LATENCY_CHILDREN))
+		sums[layout->word[SUM_LATENCY_CHILDREN]] += under->latency;
+}
+
+static void pass_up(struct walk *walk, const struct open_frame *inner)
+{
+	if (!walk->frames.count)
+		return;
+	struct open_frame *outer = vec_last(&walk->frames);
+	outer->period += inner->period;
+	outer->latency += inner->latency;
+	outer->longest = MAX(outer->longest, inner->longest);
+}
+
+static void open_frames(struct walk *walk, uint32_t id)
+{
+	const struct bundles *bundles = walk->set->bundles;
+	const struct bundle *bundle = &bundles->items.items[id];
+	while (walk->frames.count < bundle->path.count) {
+		uint32_t row =
+		    row_of(walk, bundle, bundles->class_of_place[bundle->path.places[walk->frames.count]]);
+		if (row != NO_ID && walk->set->rows.items[row].entered)
+			row = NO_ID;
+		if (row != NO_ID)
+			walk->set->rows.items[row].entered = true;
+		vec_push(&walk->frames, (struct open_frame){.row = row, .end = id + 1});
+	}
+}
+
+/* Closes those that the bundle before this one does not have. */
+static void close_frames(struct walk *walk, uint32_t id)
+{
+	struct row_set *set = walk->set;
+	const struct bundle *bundle = &set->bundles->items.items[id];
+	while (walk->frames.count > bundle->shared) {
+		const struct open_frame *frame = &walk->frames.items[--walk->frames.count];
+		pass_up(walk, frame);
+		if (frame->row == NO_ID)
+			continue;
+		struct row *row = &set->rows.items[frame->row];
+		row->entered = false;
+		add_children(&set->bundles->plan->sums, member_sums(walk, row, bundle), frame,
+		             walk->frames.count);
+		vec_push(&set->passages,
+		         (struct passage){id, frame->end, walk->frames.count, row->first_passage});
+		row->first_passage = set->passages.count - 1;
+	}
+}
+
+static void add_bundle(struct walk *walk, uint32_t id)
+{
+	struct row_set *set = walk->set;
+	const struct bundle *bundle = &set->bundles->items.items[id];
+	const struct sum_layout *layout = &set->bundles->plan->sums;
+	const uint64_t *own = bundle_sums(set->bundles, bundle);
+	struct open_frame weight = {.longest = bundle->path.count,
+	                            .period = own[SUM_PERIOD],
+	                            .latency = own[layout->word[SUM_LATENCY]]};
+	pass_up(walk, &weight);
+	uint32_t own_row = row_of(walk, bundle, bundle->own_class);
+	if (own_row == NO_ID)
+		return;
+	struct row *row = &set->rows.items[own_row];
+	uint64_t *sums = member_sums(walk, row, bundle);
+	for (size_t word = 0; word < layout->words; word++)
+		sums[word] += own[word];
+	/* If the row is in the path, closing that frame adds this. */
+	if (row->entered)
+		weight.period = weight.latency = 0;
+	add_children(layout, sums, &weight, 0);
+	set->next_own[id] = row->first_own;
+	row->first_own = id;
+}
+
+static size_t count_frame_keys(const struct bundle_plan *plan, size_t key_count)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < key_count; i++)
+		count += !!(plan->keys.items[i]->traits & KEY_OF_FRAMES);
+	return count;
+}
+
+void row_set_build(struct row_set *set, const struct bundles *bundles, size_t key_count,
+                   const struct event_member *members, bool children)
+{
+	size_t frame_keys = count_frame_keys(bundles->plan, key_count);
+	*set = (struct row_set){
+	    .bundles = bundles,
+
+	    .site_groups = group_classes(&bundles->site_classes, 1 + 2 * (key_count - frame_keys)),
+	    .place_groups = group_classes(&bundles->place_classes, 2 * frame_keys),
+	    .row_ids = KEY_TABLE(1, 0),
+	    .next_own = NEW_ARRAY(uint32_t, bundles->items.count)};
+	struct walk walk = {.set = set,
+	                    .members = members,
+	                    .recent = NEW_ARRAY(struct recent_row, bundles->place_classes.table.count)};
+	for (uint32_t id = bundles->items.count; id--;) {
+		const struct bundle *soon = &bundles->items.items[id - MIN(id, PREFETCH_DISTANCE)];
+		__builtin_prefetch(bundle_sums(bundles, soon));
+		if (children && soon->path.count)
+			__builtin_prefetch(soon->path.places + soon->path.count - 1);
+		if (children)
+			open_frames(&walk, id);
+		add_bundle(&walk, id);
+		close_frames(&walk, id);
+	}
+	free(walk.recent);
+	vec_free(&walk.frames);
+}
+
+void row_set_free(struct row_set *set)
+{
+	vec_free(&set->rows);
+	vec_free(&set->passages);
+	free(set->next_own);
+	free(set->site_groups);
+	free(set->place_groups);
+	key_table_free(&set->row_ids);
+	arena_free(&set->storage);
+}
+
+uint32_t row_set_row_of(const struct row_set *set, const struct row *finer)
+{
+	return key_table_find(&set->row_ids,
+	                      &(uint64_t){row_key(set, finer->site_class, finer->place_class)});
+}
+
+struct subject row_subject(const struct row_set *set, const struct row *row)
+{
+	const struct bundles *bundles = set->bundles;
+	return (struct subject){bundles->site_classes.examples.items[row->site_class],
+	                        bundles->place_classes.examples.items[row->place_class],
+	                        row->sums[SUM_SAMPLES]};
+}
+
+struct key_value row_key_value(const struct row_set *set, const struct row *row, size_t index)
+{
+	const struct bundles *bundles = set->bundles;
+	size_t frame_keys = count_frame_keys(bundles->plan, index);
+	const uint64_t *words =
+	    bundles->plan->keys.items[index]->traits & KEY_OF_FRAMES
+	        ? key_table_key(&bundles->place_classes.table, row->place_class) + 2 * frame_keys
+	        : key_table_key(&bundles->site_classes.table, row->site_class) + 1 +
+	              2 * (index - frame_keys);
+	return (struct key_value){words[0], words[1]};
+}

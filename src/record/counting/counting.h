@@ -1,0 +1,27 @@
+/* Counting events without sampling them, for `stat`. */
+#pragma once
+
+#include "record/counting/counts.h"
+#include "record/events/selector.h"
+#include "record/target.h"
+
+struct counting_options {
+	event_words events; /* none for the usual ones, with their ratios */
+	struct target_options target;
+	unsigned detail; /* 1 to 3 add cache events */
+	bool no_events, no_inherit, all_user, all_kernel;
+	bool per_cpu, is_scaled, syncs;
+	uint64_t repeats, interval_limit;  /* 0 for no end */
+	uint64_t interval, timeout, delay; /* in milliseconds; 0 for none */
+};
+
+/* Gets the counts of each interval, or of all runs together. */
+struct count_sink {
+	struct error *(*take)(void *context, const struct count_table *table);
+	void *context;
+};
+
+/* Counts until the command, which may be empty, or the watched tasks end. No thread may exist. */
+struct error *counting_run(const struct counting_options *options, const string_vec *command,
+                           struct runtime *runtime, struct count_sink sink, int *exit_status)
+    MUST_CHECK;

@@ -1,0 +1,966 @@
+/*
+ * The recorder: it opens the events, drains their rings into a file or into memory, and finishes
+ * the recording. Records are written from where they lie in a ring. A live recorder keeps its
+ * memory bounded by dropping old samples and folding old records into a state.
+ */
+#include "record/recorder/recorder.h"
+
+#include "base/parallel.h"
+#include "base/sort.h"
+#include "record/counters.h"
+#include "record/events/tracefs.h"
+#include "record/events/traces.h"
+#include "record/recorder/binaries.h"
+#include "record/recorder/existing.h"
+#include "record/recorder/machine.h"
+#include "record/recorder/ring.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/perf_event.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+/* The samples of one round of a live recorder. */
+struct batch {
+	uint64_t time;              /* a monotonic_now() */
+	uint64_t first_sample_time; /* by the events' clock; UINT64_MAX without samples */
+	struct strbuf records;
+};
+
+struct recorder {
+	const struct record_options *options;
+	struct host host;
+	struct target target;
+	struct sampling_plan plan;
+	ring_vec rings;
+	VEC(struct event) events; /* as the file lists them */
+
+	int poll_fd;
+	size_t living; /* polled counters whose tasks have not ended */
+	uint64_t start_time;
+	size_t switches_done;
+	bool is_on, is_live, has_failed;
+
+	pthread_mutex_t lock; /* over what follows, and the host and the rings */
+	struct writer writer; /* a live recorder's holds its task and mapping records, unwritten */
+	VEC(struct batch) batches;
+	struct {
+		uint64_t folded_at, last_record_time;
+		struct key_table missing; /* tid: when it was first found gone, with no record of its end */
+	} live;
+	struct binary_set binaries;
+	struct recording layout; /* for parsing */
+	struct sample_reader reader;
+	struct strbuf scratch;
+	u64_vec trace_offsets; /* of each RECORD_AUXTRACE in the file */
+	uint64_t first_sample_time, last_sample_time;
+	struct record_totals totals;
+	bool was_full; /* some ring may have had no room for a record */
+};
+
+enum {
+	/* No record waits this long in its ring, in nanoseconds. */
+	SETTLING_TIME = 1000000000,
+	FOLDS_IN_A_SPAN = 4,
+	AUXTRACE_RECORD_SIZE = 48,
+	/* The longest that perf 6.1 reads. */
+	PORTABLE_ATTR_SIZE = offsetof(struct event_attr, config3),
+	IDS_IN_A_RECORD = 2000,
+	/* At most so much is lost to kill -9, and a binary must last so long to be opened. */
+	DRAIN_MILLISECONDS = 100,
+	MILLISECOND = 1000000,
+};
+
+struct old_record {
+	uint32_t type;
+	uint16_t misc;
+	uint64_t start, end; /* of a mapping or a kernel symbol */
+	struct decoded_record fields;
+};
+
+enum {
+	THREAD_PID,
+	THREAD_NAME, /* a record's index plus one, or 0 */
+	THREAD_LIVES,
+	THREAD_WORDS,
+};
+
+/* The tasks and mappings that a run of records leaves behind. */
+struct state {
+	VEC(struct old_record) records;
+	struct key_table threads;
+	struct key_table processes; /* pid: whether a thread lives; numbered as `mappings` */
+	VEC(u32_vec) mappings;      /* indexes of records, the oldest first */
+};
+
+static void state_free(struct state *state)
+{
+	vec_each (list, &state->mappings)
+		vec_free(list);
+	vec_free(&state->mappings);
+	vec_free(&state->records);
+	key_table_free(&state->threads);
+	key_table_free(&state->processes);
+}
+
+static uint32_t process_of(struct state *state, int32_t pid)
+{
+	uint32_t id = key_table_add(&state->processes, &(uint64_t){(uint32_t)pid});
+	if (id == state->mappings.count)
+		vec_add(&state->mappings);
+	return id;
+}
+
+static uint64_t *thread_of(struct state *state, int32_t tid)
+{
+	return key_table_at(&state->threads, &(uint64_t){(uint32_t)tid});
+}
+
+static uint64_t *living_thread(struct state *state, int32_t pid, int32_t tid)
+{
+	uint64_t *thread = thread_of(state, tid);
+	thread[THREAD_PID] = (uint32_t)pid;
+	thread[THREAD_LIVES] = true;
+	return thread;
+}
+
+static void replay_fork(struct state *state, const struct old_record *record)
+{
+	const struct task_record *task = &record->fields.task;
+	uint64_t name = thread_of(state, task->parent_tid)[THREAD_NAME];
+	living_thread(state, task->pid, task->tid)[THREAD_NAME] = name;
+	if (task->pid == task->parent_pid)
+		return;
+	uint32_t parent = process_of(state, task->parent_pid), child = process_of(state, task->pid);
+	u32_vec *lists = state->mappings.items;
+	lists[child].count = 0;
+	if (!(record->misc & MISC_FORK_EXEC))
+		vec_each (index, &lists[parent])
+			vec_push(&lists[child], *index);
+}
+
+/* Records without a time are the state of an earlier moment, and cover nothing. */
+static void replay_mapping(struct state *state, int32_t pid, uint32_t index, bool removes)
+{
+	const struct old_record *records = state->records.items, *record = &records[index];
+	uint32_t process = process_of(state, pid);
+	u32_vec *list = &state->mappings.items[process];
+	if (record->fields.trailer.time) {
+		size_t kept = 0;
+		vec_each (other, list)
+			if (records[*other].start < record->start || records[*other].end > record->end)
+				list->items[kept++] = *other;
+		list->count = kept;
+	}
+	if (!removes)
+		vec_push(list, index);
+}
+
+static void replay(struct state *state, uint32_t index)
+{
+	struct old_record *record = &state->records.items[index];
+	const struct decoded_record *fields = &record->fields;
+	switch (record->type) {
+	case RECORD_FORK:
+		replay_fork(state, record);
+		break;
+	case RECORD_EXIT:
+		thread_of(state, fields->task.tid)[THREAD_LIVES] = false;
+		break;
+	case RECORD_COMM:
+		living_thread(state, fields->comm.pid, fields->comm.tid)[THREAD_NAME] = index + 1;
+		if (record->misc & MISC_COMM_EXEC) {
+			uint32_t process = process_of(state, fields->comm.pid);
+			state->mappings.items[process].count = 0;
+		}
+		break;
+	case RECORD_KSYMBOL:
+		record->start = fields->ksymbol.address;
+		record->end = record->start + fields->ksymbol.size;
+		replay_mapping(state, KERNEL_PID, index, fields->ksymbol.flags & KSYMBOL_UNREGISTER);
+		break;
+	default:
+		record->start = fields->mmap.start;
+		record->end = record->start + fields->mmap.size;
+		replay_mapping(state, fields->mmap.pid, index, false);
+		if (fields->mmap.pid != KERNEL_PID)
+			living_thread(state, fields->mmap.pid, fields->mmap.tid);
+	}
+}
+
+/* The time of the oldest sample that is kept or may still come. */
+static uint64_t find_horizon(const struct recorder *recorder)
+{
+	uint64_t newest = MAX(recorder->last_sample_time, recorder->live.last_record_time);
+	uint64_t horizon = newest - MIN(newest, SETTLING_TIME);
+	vec_each (batch, &recorder->batches)
+		horizon = MIN(horizon, batch->first_sample_time);
+	return horizon;
+}
+
+/* Takes a whole record in this machine's byte order. */
+static struct record record_in_memory(struct bytes whole)
+{
+	return (struct record){
+	    .type = load_u32(whole.data, false),
+	    .misc = load_u16(whole.data + 4, false),
+	    .body = {whole.data + RECORD_HEADER_SIZE, whole.size - RECORD_HEADER_SIZE}};
+}
+
+/* Tells whether samples of any later time may need the record. */
+static bool record_is_lasting(uint32_t type)
+{
+	return type == RECORD_MMAP || type == RECORD_MMAP2 || type == RECORD_COMM ||
+	       type == RECORD_FORK || type == RECORD_EXIT || type == RECORD_KSYMBOL;
+}
+
+/* Replays the records up to the horizon, and copies the others. */
+static void replay_old_records(struct recorder *recorder, struct state *state, struct strbuf *rest)
+{
+	uint64_t horizon = find_horizon(recorder);
+	AUTO_VEC VEC(struct sort_pair) order = {0};
+	struct bytes all = encoded(&recorder->writer.records);
+	for (size_t at = 0, size; at < all.size; at += size) {
+		size = load_u16(all.data + at + 6, false);
+		struct record record = record_in_memory((struct bytes){all.data + at, size});
+		struct old_record old = {.type = record.type, .misc = record.misc};
+		bool is_lasting = record_is_lasting(record.type);
+		struct error *error =
+		    is_lasting ? record_decode(&recorder->layout, &record, &old.fields) : NULL;
+		uint64_t time = old.fields.trailer.time;
+		if (error) {
+			runtime_say_error(recorder->host.runtime, SEVERITY_WARNING, error);
+		} else if (is_lasting && time <= horizon) {
+			vec_push(&order, (struct sort_pair){time, state->records.count});
+			vec_push(&state->records, old);
+		} else {
+			strbuf_add(rest, all.data + at, size);
+			recorder->live.last_record_time = MAX(recorder->live.last_record_time, time);
+		}
+	}
+	sort_pairs(order.items, order.count);
+	vec_each (next, &order)
+		replay(state, next->value);
+}
+
+/* Not every end has a record: some are lost, and tasks that are not followed have none. */
+static void end_missing_threads(struct recorder *recorder, struct state *state, uint64_t now)
+{
+	struct key_table *before = &recorder->live.missing, missing = KEY_TABLE(1, 1);
+	for (uint32_t id = 0; id < state->threads.count; id++) {
+		uint64_t *tid = key_table_key(&state->threads, id);
+		uint64_t *thread = key_table_values(&state->threads, id);
+		if (!thread[THREAD_LIVES] || (int32_t)*tid <= 0 || kill(*tid, 0) == 0 || errno != ESRCH)
+			continue;
+		uint32_t row = key_table_find(before, tid);
+		uint64_t since = row == NO_ID ? now : *key_table_values(before, row);
+		if (since + SETTLING_TIME < recorder->totals.kept_since)
+			thread[THREAD_LIVES] = false;
+		else
+			*key_table_at(&missing, tid) = since;
+	}
+	key_table_free(before);
+	*before = missing;
+}
+
+static void write_state(struct state *state, const struct event_attr *attr, struct encoder *out)
+{
+	for (uint32_t id = 0; id < state->threads.count; id++) {
+		const uint64_t *thread = key_table_values(&state->threads, id);
+		if (!thread[THREAD_LIVES])
+			continue;
+		uint32_t process = process_of(state, thread[THREAD_PID]);
+		*key_table_values(&state->processes, process) = true;
+		if (!thread[THREAD_NAME])
+			continue;
+		struct comm_record comm = {thread[THREAD_PID], *key_table_key(&state->threads, id),
+		                           state->records.items[thread[THREAD_NAME] - 1].fields.comm.name};
+		encode_record(out, attr, RECORD_COMM, 0, &(struct decoded_record){.comm = comm});
+	}
+	for (uint32_t id = 0; id < state->processes.count; id++) {
+		if (!*key_table_values(&state->processes, id))
+			continue;
+		vec_each (index, &state->mappings.items[id]) {
+			struct old_record record = state->records.items[*index];
+			record.fields.trailer = (struct record_trailer){0};
+			if (record.type != RECORD_KSYMBOL)
+				record.fields.mmap.pid = record.fields.mmap.tid =
+				    *key_table_key(&state->processes, id);
+			encode_record(out, attr, record.type, record.misc, &record.fields);
+		}
+	}
+}
+
+static void fold_records(struct recorder *recorder, uint64_t now)
+{
+	AUTO(state_free) struct state state = {.threads = KEY_TABLE(1, THREAD_WORDS),
+	                                       .processes = KEY_TABLE(1, 1)};
+	AUTO(strbuf_free) struct strbuf rest = {0};
+	uint32_t kernel = process_of(&state, KERNEL_PID);
+	*key_table_values(&state.processes, kernel) = true;
+	replay_old_records(recorder, &state, &rest);
+	end_missing_threads(recorder, &state, now);
+	struct encoder folded = {0};
+	write_state(&state, &recorder->events.items->attr, &folded);
+	strbuf_add(&folded.bytes, rest.data, rest.size);
+	strbuf_free(&recorder->writer.records.bytes);
+	recorder->writer.records = folded;
+}
+
+/* Frees the samples that were read before that time. The caller holds the lock. */
+static void live_forget(struct recorder *recorder, uint64_t before)
+{
+	size_t kept = 0;
+	vec_each (batch, &recorder->batches) {
+		if (batch->time < before)
+			strbuf_free(&batch->records);
+		else
+			recorder->batches.items[kept++] = *batch;
+	}
+	recorder->batches.count = kept;
+	recorder->totals.kept_since = MAX(recorder->totals.kept_since, before);
+}
+
+/* Forgets and folds what lies beyond the options' limits. The caller holds the lock. */
+static void live_trim(struct recorder *recorder)
+{
+	const struct live_limits *limits = &recorder->options->live;
+	uint64_t now = recorder->totals.read_at, before = now - MIN(now, limits->span), size = 0;
+	if (!limits->span)
+		return;
+	for (size_t i = recorder->batches.count; i-- > 1;) {
+		const struct batch *batch = &recorder->batches.items[i];
+		size += batch->records.size;
+		if (size + batch[-1].records.size > limits->size) {
+			before = MAX(before, batch[-1].time + 1);
+			break;
+		}
+	}
+	live_forget(recorder, before);
+	if (now - recorder->live.folded_at < limits->span / FOLDS_IN_A_SPAN)
+		return;
+	fold_records(recorder, now);
+	recorder->live.folded_at = now;
+}
+
+static struct error *observe_sample(struct recorder *recorder, const struct record *record)
+{
+	const struct sample *sample = &recorder->reader.sample;
+	recorder->totals.samples++;
+	TRY(sample_parse(&recorder->reader, record));
+	if (sample->event == NO_ID)
+		return NULL;
+	if (!recorder->first_sample_time || sample->time < recorder->first_sample_time)
+		recorder->first_sample_time = sample->time;
+	recorder->last_sample_time = MAX(recorder->last_sample_time, sample->time);
+	struct batch *batch = recorder->is_live ? vec_last(&recorder->batches) : NULL;
+	if (batch)
+		batch->first_sample_time = MIN(batch->first_sample_time, sample->time);
+	else
+		binaries_note_sample(&recorder->binaries, sample);
+	return NULL;
+}
+
+static struct error *observe(struct recorder *recorder, const struct record *record)
+{
+	struct record_totals *totals = &recorder->totals;
+	struct cursor fields = cursor_over(record->body, false);
+	struct decoded_record decoded;
+	/* Nothing is cached for a live recorder, whose lists of binaries would only grow. */
+	if (recorder->is_live && record_is_lasting(record->type))
+		return NULL;
+	switch (record->type) {
+	case RECORD_SAMPLE:
+		return observe_sample(recorder, record);
+	case RECORD_MMAP2:
+		TRY(record_decode(&recorder->layout, record, &decoded));
+		if (decoded.mmap.prot & PROT_EXEC)
+			binaries_note_mapping(&recorder->binaries, &decoded.mmap);
+		break;
+	case RECORD_FORK:
+		TRY(record_decode(&recorder->layout, record, &decoded));
+		binaries_note_fork(&recorder->binaries, &decoded.task);
+		break;
+	case RECORD_LOST:
+		recorder->was_full = true;
+		cursor_u64(&fields); /* the id */
+		totals->lost += cursor_u64(&fields);
+		break;
+	case RECORD_LOST_SAMPLES:
+		totals->lost += cursor_u64(&fields);
+		break;
+	case RECORD_THROTTLE:
+		totals->throttles++;
+		break;
+	case RECORD_AUX:
+		cursor_take(&fields, 16); /* the offset and size */
+		totals->cut_traces += (cursor_u64(&fields) & PERF_AUX_FLAG_TRUNCATED) != 0;
+		break;
+	}
+	return NULL;
+}
+
+static struct error *drain_records(struct recorder *recorder, struct ring *ring)
+{
+	struct ring_content content = ring_peek(ring);
+	recorder->was_full |= content.size + RECORD_MAX_SIZE > ring->data_size;
+	for (uint64_t offset = 0; offset < content.size;) {
+		struct bytes whole = ring_next_record(&content, &offset, &recorder->scratch);
+		if (!whole.size)
+			return error_new("the kernel's buffer holds something that is not a record");
+		struct record record = record_in_memory(whole);
+		runtime_say_error(recorder->host.runtime, SEVERITY_WARNING, observe(recorder, &record));
+		if (recorder->is_live)
+			strbuf_add(record_is_lasting(record.type) ? &recorder->writer.records.bytes
+			                                          : &vec_last(&recorder->batches)->records,
+			           whole.data, whole.size);
+	}
+	for (size_t i = 0; !recorder->is_live && i < ARRAY_COUNT(content.pieces); i++)
+		TRY(writer_add(&recorder->writer, content.pieces[i]));
+	recorder->totals.uncompressed_bytes += content.size;
+	ring_release(ring, &content);
+	return NULL;
+}
+
+/* A trace that found its buffer full has been stopped by the kernel. */
+static void resume_trace(const struct recorder *recorder, size_t ring)
+{
+	vec_each (event, &recorder->plan.events) {
+		if (!event->is_trace)
+			continue;
+		vec_each (counter, &event->counters)
+			if (rings_find(&recorder->rings, counter) == ring)
+				ioctl(counter->fd, PERF_EVENT_IOC_ENABLE, 0);
+	}
+}
+
+/* Intel PT's decoder takes the high bits of its time stamps from this; the others ignore it. */
+static uint64_t trace_reference(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+	return __builtin_ia32_rdtsc();
+#else
+	return monotonic_now();
+#endif
+}
+
+static struct error *drain_trace(struct recorder *recorder, struct ring *ring)
+{
+	struct ring_content content = ring_peek_aux(ring);
+	if (!content.size)
+		return NULL;
+	struct writer *writer = &recorder->writer;
+	size_t index = ring - recorder->rings.items;
+	struct encoder *header = &writer->records;
+	size_t begin = encode_record_begin(header, RECORD_AUXTRACE, 0);
+	ENCODE_WORDS(header, align_up(content.size, 8), content.start, trace_reference());
+	encode_u32(header, index);
+	encode_u32(header, ring->owner.tid);
+	encode_u32(header, ring->owner.cpu);
+	encode_record_end(header, begin);
+	vec_push(&recorder->trace_offsets, writer->data_offset + writer->data_size);
+	struct bytes parts[] = {encoded(header),
+	                        content.pieces[0],
+	                        content.pieces[1],
+	                        {(const uint8_t[8]){0}, -content.size % 8}};
+	header->bytes.size = 0;
+	for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
+		TRY(writer_add_plain(writer, parts[i]));
+	recorder->totals.trace_bytes += content.size;
+	ring_release_aux(ring, &content);
+	if (recorder->is_on)
+		resume_trace(recorder, index);
+	return NULL;
+}
+
+/* Writes writer.records, which are of the kinds that must not be compressed. */
+static struct error *recorder_flush_plain(struct recorder *recorder)
+{
+	struct bytes records = encoded(&recorder->writer.records);
+	recorder->writer.records.bytes.size = 0;
+	return writer_add_plain(&recorder->writer, records);
+}
+
+/* Empties all rings into the file or a new batch. The caller holds the lock. */
+static struct error *recorder_drain(struct recorder *recorder)
+{
+	struct writer *writer = &recorder->writer;
+	if (recorder->is_live) {
+		recorder->totals.read_at = monotonic_now();
+		vec_push(&recorder->batches,
+		         (struct batch){.time = recorder->totals.read_at, .first_sample_time = UINT64_MAX});
+	}
+	vec_each (ring, &recorder->rings) {
+		TRY(drain_records(recorder, ring));
+		if (ring->aux)
+			TRY(drain_trace(recorder, ring));
+	}
+	if (recorder->is_live) {
+		recorder->batches.count -= !vec_last(&recorder->batches)->records.size;
+		live_trim(recorder);
+	}
+	if (writer->data_size == writer->checkpoint_size)
+		return NULL;
+	encode_record_end(&writer->records,
+	                  encode_record_begin(&writer->records, RECORD_FINISHED_ROUND, 0));
+	TRY(recorder_flush_plain(recorder));
+	return writer_checkpoint(writer);
+}
+
+/* Adds the features that depend on what was recorded. */
+static void recorder_describe_content(struct recorder *recorder, struct writer *writer)
+{
+	if (!recorder->options->no_build_ids)
+		binaries_store(&recorder->binaries, writer);
+	if (recorder->last_sample_time && !recorder->is_live)
+		ENCODE_WORDS(writer_feature(writer, FEATURE_SAMPLE_TIME), recorder->first_sample_time,
+		             recorder->last_sample_time);
+	if (!recorder->plan.trace)
+		return;
+	u64_vec *offsets = &recorder->trace_offsets;
+	while (offsets->count && *vec_last(offsets) >= writer->data_offset + writer->data_size)
+		offsets->count--;
+	struct encoder *index = writer_feature(writer, FEATURE_AUXTRACE);
+	encode_u64(index, offsets->count);
+	vec_each (offset, offsets)
+		ENCODE_WORDS(index, *offset, AUXTRACE_RECORD_SIZE);
+}
+
+struct error *recorder_plan(struct recorder **result, const struct record_options *options,
+                            int command, struct runtime *runtime)
+{
+	struct recorder *recorder = *result = NEW(struct recorder);
+	struct host *host = &recorder->host;
+	struct sampling_plan *plan = &recorder->plan;
+	recorder->options = options;
+	recorder->poll_fd = -1;
+	pthread_mutex_init(&recorder->lock, NULL);
+	host_open(host, runtime);
+	*plan = (struct sampling_plan){
+	    .host = host, .target = &recorder->target, .options = options->sampling};
+	plan->options.is_delayed = options->switch_times.count;
+	if (options->target.tids && !plan->options.inherit)
+		plan->options.inherit = TRISTATE_OFF;
+	TRY(target_resolve(&recorder->target, host, &options->target, command));
+	if (options->target.any_cpu && target_is_cpus(&recorder->target))
+		return error_new("--per-thread needs a command, -p, -t or -u, and cannot watch CPUs");
+	if (options->memory.loads || options->memory.stores)
+		TRY(memory_events_select(&plan->events, host, &options->memory,
+		                         plan->options.all_user || plan->options.all_kernel));
+	TRY(selectors_parse_words(&plan->events, host, &options->events));
+	if (!plan->events.count)
+		TRY(selectors_parse(&plan->events, host, "cycles:P"));
+	sampling_replace_absent_cycles(plan);
+	if (options->target.cgroups)
+		TRY(selectors_assign_cgroups(&plan->events, host, options->target.cgroups));
+	return sampling_configure(plan);
+}
+
+const selector_vec *recorder_events(const struct recorder *recorder)
+{
+	return &recorder->plan.events;
+}
+
+static void list_events(struct recorder *recorder)
+{
+	const selector_vec *events = &recorder->plan.events;
+	uint32_t size = PORTABLE_ATTR_SIZE, leader = 0;
+	vec_each (event, events)
+		size = event->attr.config3 || event->attr.config4 ? sizeof event->attr : size;
+	for (size_t i = 0; i < events->count; i++) {
+		const struct selector *chosen = &events->items[i];
+		struct event *event = vec_add(&recorder->events);
+		leader = chosen->is_member ? leader : i;
+		*event = (struct event){.attr = chosen->attr,
+		                        .name = chosen->name,
+		                        .leader = leader,
+		                        .group_size = leader == i ? selectors_group_end(events, i) - i : 1,
+		                        .group_name = chosen->group_name};
+		event->attr.size = size;
+		vec_each (counter, &chosen->counters)
+			vec_push(&event->ids, counter->id);
+	}
+}
+
+static struct error *watch_counters(struct recorder *recorder)
+{
+	if ((recorder->poll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0)
+		return error_errno(errno, "cannot wait for samples (see 'ulimit -n')");
+	vec_each (event, &recorder->plan.events) {
+		vec_each (counter, &event->counters) {
+			/* A ring's counters tell that it is filling; a thread's, that the thread has ended. */
+			const struct ring *ring = &recorder->rings.items[rings_find(&recorder->rings, counter)];
+			if (ring->owner.fd != counter->fd &&
+			    (counter->tid < 0 || !attr_has(&event->attr, ATTR_TASK)))
+				continue;
+			struct epoll_event interest = {.events = EPOLLIN, .data.fd = counter->fd};
+			if (epoll_ctl(recorder->poll_fd, EPOLL_CTL_ADD, counter->fd, &interest) != 0)
+				return error_errno(errno, "cannot wait for samples");
+			recorder->living += counter->tid >= 0;
+		}
+	}
+	return NULL;
+}
+
+struct error *recorder_open(struct recorder *recorder)
+{
+	struct sampling_plan *plan = &recorder->plan;
+	raise_file_limit();
+	TRY(attach_counters(&plan->events, &recorder->host, &recorder->target, false));
+	TRY(rings_map(&recorder->rings, &recorder->host, &plan->events, plan->options.data_pages,
+	              plan->options.aux_pages));
+	list_events(recorder);
+	return watch_counters(recorder);
+}
+
+/* Which ring, CPU and thread each id belongs to. Trace decoders need it. */
+static void add_id_index(const struct recorder *recorder, struct encoder *out)
+{
+	vec_each (event, &recorder->plan.events) {
+		for (size_t first = 0; first < event->counters.count; first += IDS_IN_A_RECORD) {
+			size_t count = MIN(event->counters.count - first, IDS_IN_A_RECORD);
+			size_t begin = encode_record_begin(out, RECORD_ID_INDEX, 0);
+			encode_u64(out, count);
+			for (size_t i = first; i < first + count; i++) {
+				const struct counter *counter = &event->counters.items[i];
+				ENCODE_WORDS(out, counter->id, rings_find(&recorder->rings, counter), counter->cpu,
+				             counter->tid);
+			}
+			encode_record_end(out, begin);
+		}
+	}
+}
+
+static void add_trace_records(struct recorder *recorder, struct encoder *out)
+{
+	struct aux_clock time = ring_time_conversion(recorder->rings.items);
+	if (time.known) {
+		size_t begin = encode_record_begin(out, RECORD_TIME_CONV, 0);
+		ENCODE_WORDS(out, time.shift, time.multiplier, time.zero, time.cycles, time.mask);
+		strbuf_add(&out->bytes, (uint8_t[]){time.known, time.is_short}, 2);
+		encode_record_end(out, begin);
+	}
+	add_id_index(recorder, out);
+	if (!recorder->plan.trace)
+		return;
+	size_t begin = encode_record_begin(out, RECORD_AUXTRACE_INFO, 0);
+	encode_u32(out, recorder->plan.trace->info_type);
+	encode_u32(out, 0);
+	recorder->plan.trace->describe(&recorder->plan, &time, out);
+	encode_record_end(out, begin);
+}
+
+static enum binary_choice choose_binaries(const struct recorder *recorder)
+{
+	if (recorder->options->all_build_ids || recorder->plan.trace)
+		return BINARIES_ALL;
+	vec_each (event, &recorder->events)
+		if (event_samples(event, SAMPLE_STACK_USER))
+			return BINARIES_OF_SAMPLED_PROCESSES;
+	return BINARIES_SAMPLED;
+}
+
+static void add_existing(struct recorder *recorder)
+{
+	const struct record_options *options = recorder->options;
+	struct existing existing = {.host = &recorder->host,
+	                            .binaries = &recorder->binaries,
+	                            .out = &recorder->writer.records,
+	                            .attr = &recorder->events.items->attr,
+	                            .mappings = options->synthesis == SYNTHESIZE_ALL};
+	existing.bpf = !options->sampling.no_bpf_events;
+	bool sees_kernel = false;
+	vec_each (event, &recorder->events) {
+		existing.data_mappings |= attr_has(&event->attr, ATTR_MMAP_DATA);
+		existing.build_ids |= attr_has(&event->attr, ATTR_BUILD_ID);
+		sees_kernel |= !attr_has(&event->attr, ATTR_EXCLUDE_KERNEL) ||
+		               event->attr.branch_sample_type & BRANCH_SAMPLE_KERNEL;
+	}
+	existing_add_kernel(&existing, sees_kernel);
+	if (options->synthesis != SYNTHESIZE_NOTHING)
+		existing_add_tasks(&existing, &recorder->target);
+}
+
+static struct error *describe_setting(struct recorder *recorder)
+{
+	struct writer *writer = &recorder->writer;
+	machine_describe(&recorder->host, recorder->options->argv, writer);
+	if (recorder->plan.options.has_clock)
+		machine_describe_clock(recorder->plan.options.clock, writer);
+	vec_each (event, &recorder->events)
+		if (event_samples(event, SAMPLE_BRANCH_STACK) &&
+		    !(event->attr.branch_sample_type & BRANCH_SAMPLE_CALL_STACK))
+			writer_feature(writer, FEATURE_BRANCH_STACK);
+	return tracefs_describe(&recorder->host, &recorder->plan.events, writer);
+}
+
+static struct error *write_start(struct recorder *recorder)
+{
+	struct writer *writer = &recorder->writer;
+	if (writer->options.pipe && !recorder->options->no_build_ids)
+		binaries_list_kernel(&recorder->binaries, writer);
+	TRY(writer_begin(writer, recorder->events.items, recorder->events.count));
+	encode_record_end(&writer->records,
+	                  encode_record_begin(&writer->records, RECORD_FINISHED_INIT, 0));
+	TRY(recorder_flush_plain(recorder));
+	return writer_checkpoint(writer);
+}
+
+static void start_events(struct recorder *recorder)
+{
+	recorder->is_on = !recorder->plan.options.is_delayed;
+	if (recorder->is_on && !recorder->target.is_command)
+		counters_switch(&recorder->plan.events, true);
+}
+
+struct error *recorder_begin(struct recorder *recorder, const struct record_output *output)
+{
+	const struct record_options *options = recorder->options;
+	struct writer *writer = &recorder->writer;
+	recorder->is_live = !output;
+	if (recorder->is_live && recorder->plan.trace)
+		return error_new("a hardware trace cannot be watched live; record it instead");
+	writer_init(
+	    writer, output ? output->fd : -1, output ? output->name : "the live recording",
+	    &(struct writer_options){.pipe = output && output->is_stream,
+	                             .compression_level = options->compression_level,
+	                             .old_compression = true,
+	                             .timeout = output ? output->timeout : (struct write_timeout){0}});
+	binaries_init(&recorder->binaries, &recorder->host,
+	              options->no_build_ids ? NULL : options->cache_folder, choose_binaries(recorder));
+	TRY(describe_setting(recorder));
+	TRY(recording_of_events(&recorder->layout, writer->name, recorder->events.items,
+	                        recorder->events.count, recorder->host.runtime));
+	sample_reader_init(&recorder->reader, &recorder->layout);
+	add_trace_records(recorder, &writer->records);
+	/* No mapping may fall between the list and the first record. For CPUs, a dummy sees to that. */
+	if (!target_is_cpus(&recorder->target))
+		start_events(recorder);
+	add_existing(recorder);
+	if (output)
+		TRY(write_start(recorder));
+	if (target_is_cpus(&recorder->target))
+		start_events(recorder);
+	recorder->start_time = recorder->totals.kept_since = recorder->live.folded_at = monotonic_now();
+	return NULL;
+}
+
+/* Switches the events if it is time, and returns how many milliseconds may pass before the next. */
+static int follow_schedule(struct recorder *recorder)
+{
+	const u64_vec *times = &recorder->options->switch_times;
+	uint64_t now = (monotonic_now() - recorder->start_time) / MILLISECOND;
+	for (; recorder->switches_done < times->count; recorder->switches_done++) {
+		uint64_t next = times->items[recorder->switches_done];
+		if (next > now)
+			return MIN(next - now, DRAIN_MILLISECONDS);
+		recorder->is_on = !recorder->is_on;
+		counters_switch(&recorder->plan.events, recorder->is_on);
+	}
+	return DRAIN_MILLISECONDS;
+}
+
+/* Returns whether `stop_fd` can be read. */
+static bool wait_for_records(struct recorder *recorder, int milliseconds, int stop_fd)
+{
+	struct epoll_event ready[64];
+	int count = epoll_wait(recorder->poll_fd, ready, ARRAY_COUNT(ready), milliseconds);
+	bool asked = false;
+	for (int i = 0; i < count; i++) {
+		if (ready[i].data.fd == stop_fd) {
+			asked = true;
+		} else if (ready[i].events & (EPOLLHUP | EPOLLERR)) {
+			epoll_ctl(recorder->poll_fd, EPOLL_CTL_DEL, ready[i].data.fd, NULL);
+			recorder->living--;
+		}
+	}
+	return asked;
+}
+
+struct error *recorder_run(struct recorder *recorder, int stop_fd, enum recorder_stop *stop)
+{
+	struct epoll_event interest = {.events = EPOLLIN, .data.fd = stop_fd};
+	if (epoll_ctl(recorder->poll_fd, EPOLL_CTL_ADD, stop_fd, &interest) != 0 && errno != EEXIST)
+		return error_errno(errno, "cannot wait for samples");
+	for (uint64_t limit = recorder->options->max_size;;) {
+		bool asked = wait_for_records(recorder, follow_schedule(recorder), stop_fd);
+		LOCK_SCOPE(&recorder->lock);
+		struct error *error = recorder_drain(recorder);
+		recorder->has_failed = error;
+		TRY(error);
+		if (limit && recorder->writer.data_size >= limit)
+			*stop = STOP_SIZE_REACHED;
+		else if (asked)
+			*stop = STOP_ASKED;
+		else if (!recorder->living && !target_is_cpus(&recorder->target))
+			*stop = STOP_TASKS_ENDED;
+		else
+			continue;
+		return NULL;
+	}
+}
+
+static uint64_t read_lost_count(const struct selector *event, const struct counter *counter,
+                                size_t member)
+{
+	uint64_t format = event->attr.read_format, words[512];
+	size_t times = __builtin_popcountll(format & (READ_TIME_ENABLED | READ_TIME_RUNNING));
+	size_t index = format & READ_GROUP ? 3 + times + 3 * member : 2 + times;
+	ssize_t size = format & READ_LOST ? read(counter->fd, words, sizeof words) : 0;
+	return size > (ssize_t)(8 * index) ? words[index] : 0;
+}
+
+/* The kernel reports a loss with the next record that fits, so only counters hold the last. */
+static void add_lost_counts(struct recorder *recorder)
+{
+	struct encoder *out = &recorder->writer.records;
+	uint64_t total = 0;
+	size_t member = 0;
+	vec_each (event, &recorder->plan.events) {
+		member = event->is_member ? member + 1 : 0;
+		vec_each (counter, &event->counters) {
+			uint64_t lost = read_lost_count(event, counter, member);
+			if (!lost)
+				continue;
+			total += lost;
+			size_t begin = encode_record_begin(out, RECORD_LOST_SAMPLES, 0);
+			encode_u64(out, lost);
+			encode_trailer(out, begin, &event->attr, &(struct record_trailer){.id = counter->id});
+			encode_record_end(out, begin);
+		}
+	}
+	recorder->totals.lost = MAX(recorder->totals.lost, total);
+}
+
+static void warn_of_losses(struct recorder *recorder)
+{
+	const struct record_totals *totals = &recorder->totals;
+	const struct ring *ring = recorder->rings.items;
+	struct runtime *runtime = recorder->host.runtime;
+	if (totals->lost && !recorder->was_full)
+		runtime_say(
+		    runtime, totals->lost > totals->samples / 100 ? SEVERITY_WARNING : SEVERITY_NOTE,
+		    "the kernel or the CPU dropped %" PRIu64 " records although the buffers had room; "
+		    "fewer samples (-F, -c) may help",
+		    totals->lost);
+	else if (totals->lost)
+		runtime_say(runtime, SEVERITY_WARNING,
+		            "%" PRIu64 " records were lost (%.1f%%) because a buffer was full; use larger "
+		            "buffers (-m %" PRIu64 "K) or fewer samples (-F, -c)%s",
+		            totals->lost, 100.0 * totals->lost / (totals->lost + totals->samples),
+		            ring->data_size * 4 >> 10,
+		            recording_samples(&recorder->layout, SAMPLE_STACK_USER)
+		                ? ", or copy less of the stack (--call-graph dwarf,SIZE)"
+		                : "");
+	if (totals->throttles)
+		runtime_say(
+		    runtime, SEVERITY_WARNING,
+		    "the kernel throttled sampling %" PRIu64 " times, so busy stretches have too few "
+		    "samples; take fewer (-F, -c), or raise the sysctl "
+		    "kernel.perf_event_max_sample_rate (it is %d)",
+		    totals->throttles, (int)host_setting(&recorder->host, "perf_event_max_sample_rate", 0));
+	if (totals->cut_traces)
+		runtime_say(runtime, SEVERITY_WARNING,
+		            "the trace has %" PRIu64 " gaps because its buffer was full; use a larger one "
+		            "(-m ,%" PRIu64 "K) or trace less",
+		            totals->cut_traces, ring->aux_size * 4 >> 10);
+}
+
+static struct error *write_last_records(struct recorder *recorder)
+{
+	TRY(recorder_drain(recorder));
+	add_lost_counts(recorder);
+	TRY(recorder_flush_plain(recorder));
+	return writer_checkpoint(&recorder->writer);
+}
+
+struct error *recorder_finish(struct recorder *recorder, struct record_totals *totals)
+{
+	struct writer *writer = &recorder->writer;
+	LOCK_SCOPE(&recorder->lock);
+	recorder->is_on = false;
+	counters_switch(&recorder->plan.events, false);
+	struct error *error = NULL;
+	if (!recorder->is_live) {
+		error = recorder->has_failed ? NULL : write_last_records(recorder);
+		recorder_describe_content(recorder, writer);
+		if (!error && !recorder->has_failed)
+			error = writer_finish(writer);
+		if (error || recorder->has_failed)
+			error_free(writer_cut_short(writer));
+	}
+	warn_of_losses(recorder);
+	recorder->totals.bytes = writer->data_offset + writer->data_size;
+	*totals = recorder->totals;
+	return error;
+}
+
+static struct error *write_snapshot(struct recorder *recorder, uint64_t since,
+                                    struct writer *writer)
+{
+	for (size_t feature = 0; feature < FEATURE_LIMIT; feature++) {
+		struct bytes content = encoded(&recorder->writer.features[feature]);
+		if (recorder->writer.has_feature[feature])
+			strbuf_add(&writer_feature(writer, feature)->bytes, content.data, content.size);
+	}
+	TRY(writer_begin(writer, recorder->events.items, recorder->events.count));
+	TRY(writer_add(writer, encoded(&recorder->writer.records)));
+	vec_each (batch, &recorder->batches)
+		if (batch->time > since)
+			TRY(writer_add(
+			    writer, (struct bytes){(const uint8_t *)batch->records.data, batch->records.size}));
+	recorder_describe_content(recorder, writer);
+	return writer_finish(writer);
+}
+
+struct error *recorder_snapshot(struct recorder *recorder, uint64_t since, int *fd,
+                                struct record_totals *totals)
+{
+	LOCK_SCOPE(&recorder->lock);
+	TRY(recorder_drain(recorder));
+	*totals = recorder->totals;
+	if ((*fd = memfd_create("hotlens-snapshot", MFD_CLOEXEC)) < 0)
+		return error_errno(errno, "cannot make a file in memory");
+	AUTO(writer_free) struct writer writer;
+	writer_init(&writer, *fd, recorder->writer.name, &(struct writer_options){0});
+	struct error *error = write_snapshot(recorder, since, &writer);
+	if (error)
+		close_fd(fd);
+	return error;
+}
+
+void recorder_forget(struct recorder *recorder, uint64_t before)
+{
+	LOCK_SCOPE(&recorder->lock);
+	live_forget(recorder, before);
+}
+
+void recorder_close(struct recorder **handle)
+{
+	struct recorder *recorder = *handle;
+	if (!recorder)
+		return;
+	recorder_forget(recorder, UINT64_MAX);
+	vec_free(&recorder->batches);
+	key_table_free(&recorder->live.missing);
+	vec_free(&recorder->trace_offsets);
+	strbuf_free(&recorder->scratch);
+	sample_reader_free(&recorder->reader);
+	recording_close(&recorder->layout);
+	binaries_free(&recorder->binaries);
+	writer_free(&recorder->writer);
+	close_fd(&recorder->poll_fd);
+	vec_each (event, &recorder->events)
+		vec_free(&event->ids);
+	vec_free(&recorder->events);
+	rings_free(&recorder->rings);
+	selectors_free(&recorder->plan.events);
+	target_free(&recorder->target);
+	host_close(&recorder->host);
+	pthread_mutex_destroy(&recorder->lock);
+	free(recorder);
+	*handle = NULL;
+}

@@ -1,9 +1,0 @@
-/* diff --json; see docs/schema/diff.schema.json and diff-annotate.schema.json. */
-#pragma once
-
-#include "base/output.h"
-#include "view/diff.h"
-#include "view/diff_code.h"
-
-struct error *print_diff_json(const struct diff *diff, struct output *output) MUST_CHECK;
-struct error *print_diff_code_json(const struct diff_code *code, struct output *output) MUST_CHECK;

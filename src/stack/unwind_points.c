@@ -1,0 +1,233 @@
+#include "stack/unwind_points.h"
+
+#include "arch/code.h"
+#include "base/text.h"
+#include "image/search/files.h"
+
+enum {
+	ENTRY_CODE_SIZE = 64, /* start-up code calls its first function within this many bytes */
+};
+
+void unwind_cache_init(struct unwind_cache *cache, struct image_set *images)
+{
+	memset(cache, 0, sizeof *cache);
+	cache->images = images;
+	cache->ids = KEY_TABLE(2, 0);
+}
+
+void unwind_cache_free(struct unwind_cache *cache)
+{
+	key_table_free(&cache->ids);
+	vec_free(&cache->points);
+	interner_free(&cache->rules);
+}
+
+static bool code_is(struct bytes code, const char *expected, size_t size)
+{
+	return code.data && code.size >= size && memcmp(code.data, expected, size) == 0;
+}
+
+static struct frame_rules stack_relative_rules(const struct arch *arch, int64_t offset)
+{
+	return (struct frame_rules){
+	    .cfa = {.kind = RULE_IS_REGISTER, .base = arch->registers->stack_slot, .offset = offset},
+	    .origin = RULES_CONVENTION,
+	    .return_slot = SLOT_RETURN,
+	};
+}
+
+static void save_at(struct frame_rules *rules, uint8_t slot, int64_t offset)
+{
+	frame_rules_set(rules,
+	                (struct register_rule){.kind = RULE_AT_OFFSET, .slot = slot, .offset = offset});
+}
+
+static bool trampoline_rules(const struct arch *arch, struct bytes code, struct frame_rules *rules)
+{
+	const struct signal_trampoline *known = arch->registers->trampolines;
+	while (known && known->code && !code_is(code, known->code, known->code_size))
+		known++;
+	if (!known || !known->code)
+		return false;
+	*rules = stack_relative_rules(arch, 0);
+	rules->is_signal_frame = true;
+	save_at(rules, SLOT_RETURN, known->pc_at);
+	for (uint8_t i = 0; i < known->register_count; i++)
+		save_at(rules, known->slots ? known->slots[i] : i,
+		        known->registers_at + i * arch->word_size);
+	return true;
+}
+
+/* Returns the rules of a function that has pushed `words` since its call, and done no more. */
+static struct frame_rules entry_rules(const struct arch *arch, int64_t words)
+{
+	bool is_pushed = arch->registers->link_slot == NO_SLOT;
+	struct frame_rules rules = stack_relative_rules(
+	    arch, arch->registers->cfa_bias + (words + is_pushed) * arch->word_size);
+	if (is_pushed)
+		save_at(&rules, SLOT_RETURN, -(int64_t)arch->word_size);
+	else
+		rules.return_slot = arch->registers->link_slot;
+	return rules;
+}
+
+/* How many words lie above the return address, where the code shows that; else -1. */
+static int words_pushed(const struct arch *arch, const struct symbol *symbol, uint64_t address,
+                        struct bytes code)
+{
+	bool is_x86 = arch->registers->link_slot == NO_SLOT;
+	if (symbol && symbol->origin == SYMBOL_PLT) /* a lazy stub pushes an index, then jumps */
+		return is_x86 && (code_is(code, "\xe9", 1) || code_is(code, "\xf2\xe9", 2));
+	if (symbol && symbol->origin == SYMBOL_NAMED && symbol->start == address)
+		return 0;
+	if (!is_x86)
+		return -1;
+	/* ret; push %rbp before mov %rsp,%rbp; and that move */
+	if (code_is(code, "\xc3", 1) || code_is(code, "\x55\x48\x89\xe5", 4) ||
+	    code_is(code, "\x55\x89\xe5", 3))
+		return 0;
+	return code_is(code, "\x48\x89\xe5", 3) || code_is(code, "\x89\xe5", 2) ? 1 : -1;
+}
+
+static bool find_rules(struct image *image, const struct unwind_point *point, uint64_t address,
+                       bool is_return_address, struct frame_rules *rules)
+{
+	const struct elf_file *file = image_runtime_file(image);
+	struct bytes code = {0};
+	if (file && !elf_bytes_at(file, address, &code))
+		code.size = 0;
+	/* Before the binary's rules, because those of several kernels' trampolines restore nothing. */
+	if (trampoline_rules(point->arch, code, rules))
+		return true;
+	bool found = image_frame_rules(image, address - is_return_address, rules);
+	if (is_return_address || (found && rules->origin != RULES_EXIDX))
+		return found;
+	int words = words_pushed(point->arch, point->symbol, address, code);
+	if (words >= 0)
+		*rules = entry_rules(point->arch, words);
+	return found || words >= 0;
+}
+
+static bool is_outermost(struct image *image, const struct unwind_point *point, uint64_t address)
+{
+	static const char *const names[] = {
+	    "_start",
+	    "_dl_start_user",
+	    "clone",
+	    "__clone",
+	    "clone3",
+	    "__clone3",
+	    "thread_start",
+	    "__thread_start",
+	    "start_thread",
+	    "__libc_start_main",
+	    "__libc_start_call_main",
+	};
+	const struct register_rule *rule =
+	    point->rules ? frame_rules_find(point->rules, point->rules->return_slot) : NULL;
+	if (rule && rule->kind == RULE_UNDEFINED)
+		return true;
+	for (size_t i = 0; point->symbol && i < ARRAY_COUNT(names); i++)
+		if (text_equal(point->symbol->name, names[i]))
+			return true;
+	const struct elf_file *file = image_runtime_file(image);
+	uint64_t entry = file ? file->entry & ~UINT64_C(1) : 0;
+	return entry && address - entry < ENTRY_CODE_SIZE &&
+	       (!point->symbol || point->symbol->start <= entry);
+}
+
+static bool is_call_of_size(const struct arch *arch, const struct elf_file *file, uint64_t end,
+                            size_t size, bool thumb)
+{
+	struct decoder decoder = {.big_endian = file->is_big_endian, .thumb = thumb};
+	struct decoded decoded;
+	struct bytes code;
+	return elf_bytes_at(file, end - size, &code) &&
+	       arch->code->decode(&decoder, code, end - size, &decoded) && decoded.size == size &&
+	       flow_is_call(decoded.flow);
+}
+
+static bool follows_call(const struct arch *arch, const struct elf_file *file, uint64_t address)
+{
+	size_t step = arch->code->alignment;
+	for (size_t size = step; size <= LONGEST_CALL; size += step)
+		if (is_call_of_size(arch, file, address, size, false) ||
+		    (arch->registers->has_mode_bit && is_call_of_size(arch, file, address, size, true)))
+			return true;
+	return false;
+}
+
+static bool is_c_library(const char *path)
+{
+	static const char *const prefixes[] = {"libc.", "libc-", "libpthread", "ld-", "ld64."};
+	for (size_t i = 0; i < ARRAY_COUNT(prefixes); i++)
+		if (text_starts_with(path_base_name(path), prefixes[i]))
+			return true;
+	return false;
+}
+
+static void find_saved_area(struct unwind_point *point)
+{
+	const struct frame_rules *rules = point->rules;
+	int64_t low = INT16_MAX, high = INT16_MIN;
+	if (rules->is_signal_frame || !frame_rules_find(rules, rules->return_slot))
+		return;
+	for (const struct register_rule *rule = rules->changed; rule < rules->changed + rules->count;
+	     rule++) {
+		if (rule->kind != RULE_AT_OFFSET || rule->offset < INT16_MIN / 2 ||
+		    rule->offset > INT16_MAX / 2)
+			return;
+		low = MIN(low, rule->offset);
+		high = MAX(high, rule->offset);
+	}
+	point->saved_at = (int16_t)low;
+	point->saved_size = high - low + point->arch->word_size;
+}
+
+static struct unwind_point describe(struct unwind_cache *cache, struct image *image,
+                                    uint64_t offset, bool is_return_address)
+{
+	const struct image_identity *identity = image_identity(image);
+	struct unwind_point point = {.arch = image_arch(image),
+	                             .is_in_c_library = is_c_library(identity->name)};
+	point.symbol = image_symbol_at_offset(image, offset - is_return_address);
+	if (identity->kind != IMAGE_FILE && identity->kind != IMAGE_VDSO)
+		return point;
+	point.binary_is_missing = !image_runtime_file(image);
+	uint64_t address;
+	if (!point.arch)
+		return point;
+	/* A call may end a segment, and a trampoline may begin one. */
+	if (!image_offset_to_address(image, offset - is_return_address, &address)) {
+		if (!image_offset_to_address(image, offset, &address))
+			return point;
+		address -= is_return_address;
+	}
+	struct frame_rules rules;
+	if (find_rules(image, &point, address + is_return_address, is_return_address, &rules)) {
+		uint32_t id = interner_add(&cache->rules, &rules, frame_rules_size(&rules));
+		point.rules = (const struct frame_rules *)cache->rules.entries.items[id].data;
+		find_saved_area(&point);
+	}
+	point.is_outermost = is_outermost(image, &point, address);
+	/* Runtimes plant the addresses of trampolines and thread starts. */
+	bool is_planted = point.is_outermost || (point.rules && point.rules->is_signal_frame);
+	point.follows_no_call = is_return_address && !is_planted && !point.binary_is_missing &&
+	                        !follows_call(point.arch, image_runtime_file(image), address + 1);
+	return point;
+}
+
+struct unwind_point unwind_point_find(struct unwind_cache *cache, const struct mapping *mapping,
+                                      uint64_t address, bool is_return_address)
+{
+	if (!mapping)
+		return (struct unwind_point){0};
+	uint64_t key[] = {(uint64_t)mapping->image << 1 | is_return_address, address - mapping->bias};
+	uint32_t id = key_table_add_pair(&cache->ids, key[0], key[1]);
+	if (UNLIKELY(id == cache->points.count)) {
+		struct unwind_point point = describe(cache, image_set_get(cache->images, mapping->image),
+		                                     key[1], is_return_address);
+		vec_push(&cache->points, point);
+	}
+	return cache->points.items[id];
+}

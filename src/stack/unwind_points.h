@@ -1,0 +1,62 @@
+/*
+ * An unwind point is what is known of the frame at an address. Each worker finds it once: from the
+ * binary's call-frame rules, or from the calling convention where the binary has none.
+ */
+#pragma once
+
+#include "base/interner.h"
+#include "base/key_table.h"
+#include "image/unwind/frame_rules.h"
+#include "timeline/timeline.h"
+
+enum {
+	LONGEST_CALL = 8, /* in bytes */
+	RECENT_POINT_BITS = 11,
+};
+
+struct unwind_point {
+	const struct frame_rules *rules; /* NULL if there are none; only the used bytes exist */
+	const struct symbol *symbol;     /* may be NULL */
+	const struct arch *arch;         /* may be NULL */
+	/* If the rules only save registers, the return address among them: where, from the CFA. */
+	int16_t saved_at;
+	uint16_t saved_size; /* else 0 */
+	bool binary_is_missing;
+	bool is_outermost; /* where a process or thread begins */
+	bool is_in_c_library;
+	bool follows_no_call; /* the code shows that nothing returns to this address */
+};
+
+struct unwind_cache {
+	struct image_set *images;
+	struct key_table ids; /* image and kind of address, offset */
+	VEC(struct unwind_point) points;
+	struct interner rules;
+	struct recent_point {
+		const struct mapping *mapping;
+		uint64_t key; /* the address, shifted left for its kind */
+		struct unwind_point point;
+	} recent[1 << RECENT_POINT_BITS];
+};
+
+void unwind_cache_init(struct unwind_cache *cache, struct image_set *images);
+void unwind_cache_free(struct unwind_cache *cache);
+
+struct unwind_point unwind_point_find(struct unwind_cache *cache, const struct mapping *mapping,
+                                      uint64_t address, bool is_return_address);
+
+/*
+ * The unwind point of an instruction, or of the call before a return address; valid until the next
+ * call. `mapping` may be NULL.
+ */
+static inline const struct unwind_point *unwind_point_at(struct unwind_cache *cache,
+                                                         const struct mapping *mapping,
+                                                         uint64_t address, bool is_return_address)
+{
+	uint64_t key = address << 1 | is_return_address;
+	struct recent_point *recent = &cache->recent[hash_step(0, key) >> (64 - RECENT_POINT_BITS)];
+	if (UNLIKELY(recent->key != key || recent->mapping != mapping))
+		*recent = (struct recent_point){
+		    mapping, key, unwind_point_find(cache, mapping, address, is_return_address)};
+	return &recent->point;
+}

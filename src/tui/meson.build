@@ -1,0 +1,6 @@
+sources += files(
+  'line.c',
+  'screen.c',
+  'table_lines.c',
+  'tui.c',
+)
