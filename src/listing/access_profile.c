@@ -11,14 +11,14 @@ void access_profile_free(struct access_profile *accesses)
 	interner_free(&accesses->names);
 }
 
-static void add_name(struct access_profile *accesses, struct data_places *types,
+static void add_name(struct access_profile *accesses, struct field_refs *types,
                      struct sampled_access access, string_vec *names)
 {
-	struct field_ref field = data_places_find(types, &access);
+	struct field_ref field = field_refs_find(types, &access);
 	if (!field.type)
 		return;
 	AUTO(strbuf_free) struct strbuf text = {0};
-	data_place_name(&field, &text);
+	field_ref_name(&field, &text);
 	const char *name =
 	    interner_string(&accesses->names, interner_add(&accesses->names, text.data, text.size));
 	vec_each (known, names)
@@ -28,28 +28,29 @@ static void add_name(struct access_profile *accesses, struct data_places *types,
 	vec_sort(names, compare_strings);
 }
 
-static void add_bucket(struct access_profile *accesses, struct data_places *types,
+static void add_bucket(struct access_profile *accesses, struct field_refs *types,
                        const struct profile *profile, size_t bucket)
 {
-	const struct location *code = site_location(profile, bucket, DIM_LOCATION);
-	struct access access = access_decode(site_get(profile, bucket, DIM_DATA_SOURCE));
+	const struct location *code = bucket_location(profile, bucket, DIM_LOCATION);
+	struct access access = access_decode(bucket_get(profile, bucket, DIM_DATA_SOURCE));
 	if (!code->symbol || !(access.operation & (ACCESS_LOAD | ACCESS_STORE)) ||
-	    !event_has_accesses(session_event(profile->session, site_get(profile, bucket, DIM_EVENT))))
+	    !event_has_accesses(
+	        session_event(profile->session, bucket_get(profile, bucket, DIM_EVENT))))
 		return;
 	uint32_t id =
 	    key_table_add(&accesses->ids, (uint64_t[]){(uintptr_t)code->image, code->address});
 	vec_resize(&accesses->instructions, accesses->ids.count);
 	struct instruction_accesses *instruction = &accesses->instructions.items[id];
-	uint64_t samples = site_counts(profile, bucket).samples;
+	uint64_t samples = bucket_counts(profile, bucket).samples;
 	if (access.operation & ACCESS_LOAD) {
 		instruction->loads += samples;
 		instruction->origins[access.origin] += samples;
-		instruction->load_latency += samples * site_get(profile, bucket, DIM_WEIGHT);
+		instruction->load_latency += samples * bucket_get(profile, bucket, DIM_WEIGHT);
 	} else {
 		instruction->stores += samples;
 	}
 	if (profile->dimensions & BIT(DIM_DATA_ADDRESS))
-		add_name(accesses, types, site_access(profile, bucket), &instruction->data);
+		add_name(accesses, types, bucket_access(profile, bucket), &instruction->data);
 }
 
 struct error *access_profile_scan(struct access_profile *accesses, struct session *session,
@@ -62,10 +63,10 @@ struct error *access_profile_scan(struct access_profile *accesses, struct sessio
 	AUTO(profile_free) struct profile profile = {0};
 	TRY(profile_build(&profile, session, &own));
 	accesses->ids = KEY_TABLE(2, 0);
-	struct data_places *types = data_places_new();
-	for (size_t bucket = 0; bucket < profile.site_count; bucket++)
+	struct field_refs *types = field_refs_new();
+	for (size_t bucket = 0; bucket < profile.bucket_count; bucket++)
 		add_bucket(accesses, types, &profile, bucket);
-	data_places_free(types);
+	field_refs_free(types);
 	return NULL;
 }
 

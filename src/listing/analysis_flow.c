@@ -99,7 +99,7 @@ static uint32_t frame_instruction(const struct function *function, const struct 
 static void list_steps(struct finder *finder, uint32_t bucket)
 {
 	const struct profile *profile = &finder->inputs->stack_profile;
-	struct location_list stack = profile_stack(profile, site_get(profile, bucket, DIM_STACK));
+	struct location_list stack = profile_stack(profile, bucket_get(profile, bucket, DIM_STACK));
 	uint32_t *instruction_of = finder->instruction_of;
 	for (size_t frame = 0; frame < stack.count; frame++) {
 		uint32_t *known = &instruction_of[stack.ids[frame]];
@@ -123,7 +123,7 @@ static void add_bucket(struct finder *finder, uint32_t bucket)
 {
 	const struct profile *profile = &finder->inputs->stack_profile;
 	const struct listing *listing = finder->listing;
-	uint32_t event = site_get(profile, bucket, DIM_EVENT), column = 0;
+	uint32_t event = bucket_get(profile, bucket, DIM_EVENT), column = 0;
 	while (column < listing->event_count && listing->events[column].event != event)
 		column++;
 	if (column == listing->event_count)
@@ -140,7 +140,7 @@ static void add_bucket(struct finder *finder, uint32_t bucket)
 	uint32_t id = interner_add(&finder->patterns, finder->steps.items,
 	                           finder->steps.count * sizeof(struct call_step));
 	vec_resize(&finder->counts, finder->patterns.entries.count);
-	counts_add(&finder->counts.items[id], site_counts(profile, bucket));
+	counts_add(&finder->counts.items[id], bucket_counts(profile, bucket));
 }
 
 static void add_lent_batch(void *finders, unsigned worker, size_t batch)
@@ -148,11 +148,11 @@ static void add_lent_batch(void *finders, unsigned worker, size_t batch)
 	struct finder *finder = (struct finder *)finders + worker;
 	const struct profile *profile = &finder->inputs->stack_profile;
 	const bool *hidden = finder->inputs->hidden_buckets;
-	size_t end = MIN((batch + 1) * BUCKET_BATCH, profile->site_count);
+	size_t end = MIN((batch + 1) * BUCKET_BATCH, profile->bucket_count);
 	for (size_t bucket = batch * BUCKET_BATCH; bucket < end; bucket++) {
 		if (bucket + PREFETCH_DISTANCE < end)
 			__builtin_prefetch(
-			    profile_stack(profile, site_get(profile, bucket + PREFETCH_DISTANCE, DIM_STACK))
+			    profile_stack(profile, bucket_get(profile, bucket + PREFETCH_DISTANCE, DIM_STACK))
 			        .ids);
 		if (!hidden || !hidden[bucket])
 			add_bucket(finder, bucket);
@@ -260,7 +260,8 @@ static void count_stacks(struct call_counter *counter)
 	for (unsigned worker = 0; worker < threads; worker++)
 		finders[worker] = (struct finder){.listing = counter->listing, .inputs = inputs};
 	if (inputs->lent_stacks)
-		parallel_each(threads, (inputs->stack_profile.site_count + BUCKET_BATCH - 1) / BUCKET_BATCH,
+		parallel_each(threads,
+		              (inputs->stack_profile.bucket_count + BUCKET_BATCH - 1) / BUCKET_BATCH,
 		              add_lent_batch, finders);
 	else
 		add_indexed_buckets(finders);

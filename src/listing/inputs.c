@@ -75,8 +75,8 @@ static void index_stacks(struct analysis_inputs *inputs)
 		functions[id] = key_table_add(&inputs->stack_functions,
 		                              &(uint64_t){(uintptr_t)profile->locations.items[id].symbol});
 	vec_resize(&inputs->stack_buckets, inputs->stack_functions.count);
-	for (uint32_t bucket = 0; bucket < profile->site_count; bucket++) {
-		struct location_list stack = profile_stack(profile, site_get(profile, bucket, DIM_STACK));
+	for (uint32_t bucket = 0; bucket < profile->bucket_count; bucket++) {
+		struct location_list stack = profile_stack(profile, bucket_get(profile, bucket, DIM_STACK));
 		for (size_t frame = 0; frame < stack.count; frame++) {
 			u32_vec *buckets = &inputs->stack_buckets.items[functions[stack.ids[frame]]];
 			if (!buckets->count || *vec_last(buckets) != bucket)

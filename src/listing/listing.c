@@ -31,7 +31,7 @@ static struct error *build(struct listing *listing, const struct sampled_functio
 	if (cold)
 		function_join_cold(function, cold->symbol);
 	function_decode(function);
-	listing->operand_types = listing->style->operand_types ? data_places_new() : NULL;
+	listing->operand_types = listing->style->operand_types ? field_refs_new() : NULL;
 	listing->counts = NEW_ARRAY(struct counts, function->instructions.count * listing->event_count);
 	listing->totals = NEW_ARRAY(struct counts, listing->event_count);
 	count_hits(listing, sampled);
@@ -67,7 +67,7 @@ void listing_free(struct listing *listing)
 	analysis_free(&listing->analysis, listing->function.instructions.count);
 	vec_free(&listing->rows);
 	free(listing->row_of);
-	data_places_free(listing->operand_types);
+	field_refs_free(listing->operand_types);
 	function_free(&listing->function);
 	free(listing->counts);
 	free(listing->totals);
@@ -219,9 +219,9 @@ bool listing_describe_operand(const struct listing *listing, uint32_t index, str
 	uint64_t address = listing_instruction(listing, index)->address;
 	struct sampled_access access = {
 	    .code = {image, image_symbol_at(image, address), .address = address}};
-	struct field_ref field = data_places_find(listing->operand_types, &access);
+	struct field_ref field = field_refs_find(listing->operand_types, &access);
 	if (field.type)
-		data_place_describe(&field, text);
+		field_ref_describe(&field, text);
 	return field.type;
 }
 

@@ -84,9 +84,9 @@ struct listing {
 	struct counts *totals;             /* of the function, by event */
 	struct source_position *positions; /* by instruction; NULL until listing_find_positions */
 	struct analysis analysis;
-	VEC(struct listing_row) rows;      /* empty until listing_lay_out */
-	uint32_t *row_of;                  /* by instruction */
-	struct data_places *operand_types; /* NULL unless the style asks for them */
+	VEC(struct listing_row) rows;     /* empty until listing_lay_out */
+	uint32_t *row_of;                 /* by instruction */
+	struct field_refs *operand_types; /* NULL unless the style asks for them */
 	struct arena arena;
 };
 

@@ -22,11 +22,11 @@ static bool records_every_branch(const struct event *event)
 void block_profile_collect(struct block_profile *blocks, const struct profile *profile)
 {
 	*blocks = (struct block_profile){.index = KEY_TABLE(1, 0)};
-	for (size_t site = 0; site < profile->site_count; site++) {
-		const struct location *from = site_location(profile, site, DIM_BRANCH_FROM);
-		const struct location *to = site_location(profile, site, DIM_BRANCH_TO);
-		const struct location *start = site_location(profile, site, DIM_BLOCK_START);
-		uint32_t event = site_get(profile, site, DIM_EVENT);
+	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++) {
+		const struct location *from = bucket_location(profile, bucket, DIM_BRANCH_FROM);
+		const struct location *to = bucket_location(profile, bucket, DIM_BRANCH_TO);
+		const struct location *start = bucket_location(profile, bucket, DIM_BLOCK_START);
+		uint32_t event = bucket_get(profile, bucket, DIM_EVENT);
 		if (!from->symbol)
 			continue;
 		struct branch_run run = {
@@ -35,9 +35,9 @@ void block_profile_collect(struct block_profile *blocks, const struct profile *p
 		    .to_image = to->image,
 		    .to_symbol = to->symbol,
 		    .to = to->address,
-		    .flags = site_get(profile, site, DIM_BRANCH_FLAGS),
-		    .count = site_counts(profile, site).samples,
-		    .cycles = site_block_cycles(profile, site),
+		    .flags = bucket_get(profile, bucket, DIM_BRANCH_FLAGS),
+		    .count = bucket_counts(profile, bucket).samples,
+		    .cycles = bucket_block_cycles(profile, bucket),
 		    .event = event,
 		    .has_start = start->symbol == from->symbol && start->address <= from->address &&
 		                 records_every_branch(session_event(profile->session, event)),

@@ -12,10 +12,10 @@
 	 BIT(DIM_BLOCK_START))
 
 /* As in perf, a sample whose newest entry has no cycles is taken to have none. */
-static inline uint32_t site_block_cycles(const struct profile *profile, size_t site)
+static inline uint32_t bucket_block_cycles(const struct profile *profile, size_t bucket)
 {
-	bool is_untimed = site_get(profile, site, DIM_BRANCH_FLAGS) & BIT(BRANCH_UNTIMED);
-	return is_untimed ? 0 : site_get(profile, site, DIM_BRANCH_CYCLES);
+	bool is_untimed = bucket_get(profile, bucket, DIM_BRANCH_FLAGS) & BIT(BRANCH_UNTIMED);
+	return is_untimed ? 0 : bucket_get(profile, bucket, DIM_BRANCH_CYCLES);
 }
 
 /* Equal entries of branch stacks. Addresses are the binary's. */

@@ -6,23 +6,23 @@
 #include <elf.h>
 #include <inttypes.h>
 
-struct data_places {
+struct field_refs {
 	pthread_mutex_t lock;
 	struct key_table functions, instructions; /* symbol; symbol, address and is_late */
 	VEC(struct pointer_map) maps;
 	VEC(struct field_ref) operands;
 };
 
-struct sampled_access site_access(const struct profile *profile, size_t site)
+struct sampled_access bucket_access(const struct profile *profile, size_t bucket)
 {
-	struct sampled_access access = {.code = *site_location(profile, site, DIM_LOCATION),
-	                                .ip = site_get(profile, site, DIM_IP),
-	                                .address = site_get(profile, site, DIM_DATA_ADDRESS)};
+	struct sampled_access access = {.code = *bucket_location(profile, bucket, DIM_LOCATION),
+	                                .ip = bucket_get(profile, bucket, DIM_IP),
+	                                .address = bucket_get(profile, bucket, DIM_DATA_ADDRESS)};
 	if (access.address)
-		access.data = *site_location(profile, site, DIM_DATA_LOCATION);
+		access.data = *bucket_location(profile, bucket, DIM_DATA_LOCATION);
 	else
 		access.is_late =
-		    session_event(profile->session, site_get(profile, site, DIM_EVENT))->has_skid;
+		    session_event(profile->session, bucket_get(profile, bucket, DIM_EVENT))->has_skid;
 	return access;
 }
 
@@ -39,38 +39,38 @@ struct location access_data_location(const struct sampled_access *access)
 	return beside.symbol && beside.symbol->type == STT_OBJECT ? beside : access->data;
 }
 
-struct data_places *data_places_new(void)
+struct field_refs *field_refs_new(void)
 {
-	struct data_places *places = NEW(struct data_places);
-	pthread_mutex_init(&places->lock, NULL);
-	places->functions = KEY_TABLE(1, 0);
-	places->instructions = KEY_TABLE(3, 0);
-	return places;
+	struct field_refs *refs = NEW(struct field_refs);
+	pthread_mutex_init(&refs->lock, NULL);
+	refs->functions = KEY_TABLE(1, 0);
+	refs->instructions = KEY_TABLE(3, 0);
+	return refs;
 }
 
-void data_places_free(struct data_places *places)
+void field_refs_free(struct field_refs *refs)
 {
-	if (!places)
+	if (!refs)
 		return;
-	vec_each (map, &places->maps)
+	vec_each (map, &refs->maps)
 		pointer_map_free(map);
-	vec_free(&places->maps);
-	vec_free(&places->operands);
-	key_table_free(&places->functions);
-	key_table_free(&places->instructions);
-	pthread_mutex_destroy(&places->lock);
-	free(places);
+	vec_free(&refs->maps);
+	vec_free(&refs->operands);
+	key_table_free(&refs->functions);
+	key_table_free(&refs->instructions);
+	pthread_mutex_destroy(&refs->lock);
+	free(refs);
 }
 
-static const struct pointer_map *map_of(struct data_places *places, const struct location *code)
+static const struct pointer_map *map_of(struct field_refs *refs, const struct location *code)
 {
-	uint32_t id = key_table_add(&places->functions, (uint64_t[]){(uintptr_t)code->symbol});
-	if (id == places->maps.count)
-		pointer_map_build(vec_add(&places->maps), code->image, code->symbol);
-	return &places->maps.items[id];
+	uint32_t id = key_table_add(&refs->functions, (uint64_t[]){(uintptr_t)code->symbol});
+	if (id == refs->maps.count)
+		pointer_map_build(vec_add(&refs->maps), code->image, code->symbol);
+	return &refs->maps.items[id];
 }
 
-struct field_ref data_places_find(struct data_places *places, const struct sampled_access *access)
+struct field_ref field_refs_find(struct field_refs *refs, const struct sampled_access *access)
 {
 	struct location data = access_data_location(access);
 	const struct location *code = &access->code;
@@ -81,54 +81,53 @@ struct field_ref data_places_find(struct data_places *places, const struct sampl
 	}
 	if (!code->symbol || !image_has_debug_info(code->image))
 		return (struct field_ref){0};
-	LOCK_SCOPE(&places->lock);
-	uint32_t id =
-	    key_table_add(&places->instructions,
-	                  (uint64_t[]){(uintptr_t)code->symbol, code->address, access->is_late});
-	if (id == places->operands.count) {
-		const struct pointer_map *map = map_of(places, code);
-		vec_push(&places->operands, access->is_late ? pointer_map_access_before(map, code->address)
-		                                            : pointer_map_access(map, code->address));
+	LOCK_SCOPE(&refs->lock);
+	uint32_t id = key_table_add(
+	    &refs->instructions, (uint64_t[]){(uintptr_t)code->symbol, code->address, access->is_late});
+	if (id == refs->operands.count) {
+		const struct pointer_map *map = map_of(refs, code);
+		vec_push(&refs->operands, access->is_late ? pointer_map_access_before(map, code->address)
+		                                          : pointer_map_access(map, code->address));
 	}
-	return places->operands.items[id];
+	return refs->operands.items[id];
 }
 
-unsigned data_places_access_size(struct data_places *places, const struct location *code)
+unsigned field_refs_access_size(struct field_refs *refs, const struct location *code)
 {
 	if (!code->symbol)
 		return 0;
-	LOCK_SCOPE(&places->lock);
-	const struct data_flow *flow = pointer_map_flow(map_of(places, code), code->address);
+	LOCK_SCOPE(&refs->lock);
+	const struct data_flow *flow = pointer_map_flow(map_of(refs, code), code->address);
 	return flow && flow->accesses ? flow->size : 0;
 }
 
-const char *data_place_type_name(const struct field_ref *place)
+const char *field_ref_type_name(const struct field_ref *ref)
 {
-	return place->type                 ? place->type->name
-	       : place->is_stack_operation ? "(stack operation)"
-	                                   : "(unknown)";
+	return ref->type                 ? ref->type->name
+	       : ref->is_stack_operation ? "(stack operation)"
+	                                 : "(unknown)";
 }
 
-void data_place_describe(const struct field_ref *place, struct strbuf *text)
+void field_ref_describe(const struct field_ref *ref, struct strbuf *text)
 {
-	strbuf_puts(text, data_place_type_name(place));
-	if (place->offset_unknown)
+	strbuf_puts(text, field_ref_type_name(ref));
+	if (ref->offset_unknown)
 		strbuf_puts(text, " (unknown offset)");
-	if (!place->type || place->offset_unknown)
+	if (!ref->type || ref->offset_unknown)
 		return;
 	AUTO(strbuf_free) struct strbuf path = {0};
 	struct data_field field;
-	data_type_field_at(place->type, place->offset, &field, &path);
+	data_type_field_at(ref->type, ref->offset, &field, &path);
 	const char *name = path.size ? strbuf_string(&path) : "no field";
-	strbuf_printf(text, " +%#" PRIx64 " (%s)", place->offset, name + (name[0] == '.'));
+	strbuf_printf(text, " +%#" PRIx64 " (%s)", ref->offset, name + (name[0] == '.'));
 }
 
-void data_place_name(const struct field_ref *place, struct strbuf *text)
+void field_ref_name(const struct field_ref *ref, struct strbuf *text)
 {
 	struct data_field field;
-	strbuf_printf(text, place->variable ? "%s" : "(%s)", place->variable ?: place->type->name);
-	if (place->offset_unknown)
+	strbuf_printf(text, ref->variable ? "%s" : "(%s)", ref->variable ?: ref->type->name);
+	if (ref->offset_unknown)
 		strbuf_puts(text, " at an unknown offset");
-	else if (!data_type_field_at(place->type, place->offset, &field, text))
-		strbuf_printf(text, "+%#" PRIx64, place->offset);
+	else if (!data_type_field_at(ref->type, ref->offset, &field, text))
+		strbuf_printf(text, "+%#" PRIx64, ref->offset);
 }

@@ -17,7 +17,7 @@ struct sampled_access {
 	(BIT(DIM_LOCATION) | BIT(DIM_IP) | BIT(DIM_DATA_LOCATION) | BIT(DIM_DATA_ADDRESS))
 
 /* The profile must have ACCESS_DIMENSIONS. */
-struct sampled_access site_access(const struct profile *profile, size_t site);
+struct sampled_access bucket_access(const struct profile *profile, size_t bucket);
 
 /*
  * The data address as a place in a binary. A recording maps neither .bss nor the kernel's data to
@@ -26,23 +26,23 @@ struct sampled_access site_access(const struct profile *profile, size_t site);
 struct location access_data_location(const struct sampled_access *access);
 
 /* Remembers what it has worked out about code. Thread-safe. */
-struct data_places;
+struct field_refs;
 
-struct data_places *data_places_new(void);
+struct field_refs *field_refs_new(void);
 
 /* NULL is ignored. */
-void data_places_free(struct data_places *places);
+void field_refs_free(struct field_refs *refs);
 
-struct field_ref data_places_find(struct data_places *places, const struct sampled_access *access);
+struct field_ref field_refs_find(struct field_refs *refs, const struct sampled_access *access);
 
 /* How many bytes the instruction accesses; 0 if that is not known. */
-unsigned data_places_access_size(struct data_places *places, const struct location *code);
+unsigned field_refs_access_size(struct field_refs *refs, const struct location *code);
 
 /* "struct board", "(stack operation)" or "(unknown)". */
-const char *data_place_type_name(const struct field_ref *place);
+const char *field_ref_type_name(const struct field_ref *ref);
 
 /* Appends "struct board +0x8 (consumed)", as perf writes it. */
-void data_place_describe(const struct field_ref *place, struct strbuf *text);
+void field_ref_describe(const struct field_ref *ref, struct strbuf *text);
 
 /* Appends "table[3].lock", or "(struct queue).head" for an object with no name. Needs a type. */
-void data_place_name(const struct field_ref *place, struct strbuf *text);
+void field_ref_name(const struct field_ref *ref, struct strbuf *text);

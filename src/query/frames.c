@@ -9,7 +9,7 @@ enum {
 };
 
 struct lookup {
-	struct places *places;
+	struct logical_frames *logical_frames;
 	struct sort_pair *order;
 	size_t count;
 	bool lines, inlines;
@@ -19,11 +19,11 @@ static void look_up(void *context, unsigned worker, size_t batch)
 {
 	(void)worker;
 	struct lookup *lookup = context;
-	const struct profile *profile = lookup->places->profile;
+	const struct profile *profile = lookup->logical_frames->profile;
 	for (size_t i = batch * BATCH; i < MIN((batch + 1) * BATCH, lookup->count); i++) {
 		uint32_t id = lookup->order[i].value;
 		const struct location *location = &profile->locations.items[id];
-		struct place_detail *detail = &lookup->places->details[id];
+		struct logical_frame *detail = &lookup->logical_frames->details[id];
 		uint64_t address = location->address - !!(location->flags & FRAME_RETURN_ADDRESS);
 		if (lookup->lines)
 			detail->position = image_line_at(location->image, address);
@@ -34,12 +34,12 @@ static void look_up(void *context, unsigned worker, size_t batch)
 }
 
 /* In order of address, so that workers mostly read different units. */
-static void look_up_all(struct places *places, bool lines, bool inlines)
+static void look_up_all(struct logical_frames *logical_frames, bool lines, bool inlines)
 {
-	const struct profile *profile = places->profile;
+	const struct profile *profile = logical_frames->profile;
 	struct runtime *runtime = profile->session->runtime;
 	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, profile->locations.count);
-	struct lookup lookup = {places, order, 0, lines, inlines};
+	struct lookup lookup = {logical_frames, order, 0, lines, inlines};
 	vec_each (location, &profile->locations)
 		if (location->image && !(location->flags & LOCATION_IS_FUNCTION) &&
 		    image_has_debug_info(location->image))
@@ -51,60 +51,63 @@ static void look_up_all(struct places *places, bool lines, bool inlines)
 	parallel_each(runtime->threads, (lookup.count + BATCH - 1) / BATCH, look_up, &lookup);
 }
 
-static void spell_out_inlines(struct places *places)
+static void spell_out_inlines(struct logical_frames *logical_frames)
 {
-	size_t locations = places->count, total = locations;
+	size_t locations = logical_frames->count, total = locations;
 	for (size_t id = 0; id < locations; id++)
-		for (const struct inlined_call *call = places->details[id].inlined; call;
+		for (const struct inlined_call *call = logical_frames->details[id].inlined; call;
 		     call = call->caller)
 			total += call->caller ? 1 : 2;
 	if (total == locations)
 		return;
-	places->details = xreallocarray(places->details, total, sizeof *places->details);
-	places->frames = NEW_ARRAY(struct id_range, locations);
+	logical_frames->details =
+	    xreallocarray(logical_frames->details, total, sizeof *logical_frames->details);
+	logical_frames->frames = NEW_ARRAY(struct id_range, locations);
 	for (uint32_t id = 0; id < locations; id++) {
-		struct place_detail frame = places->details[id];
-		places->frames[id] = (struct id_range){id, 1};
+		struct logical_frame frame = logical_frames->details[id];
+		logical_frames->frames[id] = (struct id_range){id, 1};
 		if (!frame.inlined)
 			continue;
-		places->details[id].inlined = NULL;
-		uint32_t first = places->count;
-		for (;; frame = (struct place_detail){frame.inlined->caller, frame.inlined->call_site}) {
-			places->details[places->count++] = frame;
-			vec_push(&places->extra_locations, id);
+		logical_frames->details[id].inlined = NULL;
+		uint32_t first = logical_frames->count;
+		for (;; frame = (struct logical_frame){frame.inlined->caller, frame.inlined->call_site}) {
+			logical_frames->details[logical_frames->count++] = frame;
+			vec_push(&logical_frames->extra_locations, id);
 			if (!frame.inlined)
 				break;
 		}
-		places->frames[id] = (struct id_range){first, places->count - first};
+		logical_frames->frames[id] = (struct id_range){first, logical_frames->count - first};
 	}
 }
 
-void places_build(struct places *places, const struct profile *profile, bool lines, bool inlines)
+void logical_frames_build(struct logical_frames *logical_frames, const struct profile *profile,
+                          bool lines, bool inlines)
 {
-	*places = (struct places){.profile = profile, .count = profile->locations.count};
+	*logical_frames =
+	    (struct logical_frames){.profile = profile, .count = profile->locations.count};
 	if (lines || inlines) {
-		places->details = NEW_ARRAY(struct place_detail, places->count);
-		look_up_all(places, lines, inlines);
-		spell_out_inlines(places);
+		logical_frames->details = NEW_ARRAY(struct logical_frame, logical_frames->count);
+		look_up_all(logical_frames, lines, inlines);
+		spell_out_inlines(logical_frames);
 	}
-	for (uint32_t place = 0; place < places->count; place++)
-		namesakes_add(&places->namesakes, place_function(places, place));
-	namesakes_settle(&places->namesakes, profile->session->runtime->threads);
+	for (uint32_t frame_id = 0; frame_id < logical_frames->count; frame_id++)
+		namesakes_add(&logical_frames->namesakes, logical_frame_function(logical_frames, frame_id));
+	namesakes_settle(&logical_frames->namesakes, profile->session->runtime->threads);
 }
 
-void places_free(struct places *places)
+void logical_frames_free(struct logical_frames *logical_frames)
 {
-	free(places->details);
-	free(places->frames);
-	namesakes_free(&places->namesakes);
-	vec_free(&places->extra_locations);
-	*places = (struct places){0};
+	free(logical_frames->details);
+	free(logical_frames->frames);
+	namesakes_free(&logical_frames->namesakes);
+	vec_free(&logical_frames->extra_locations);
+	*logical_frames = (struct logical_frames){0};
 }
 
-bool place_add_line(const struct places *places, uint32_t place, bool full_path,
+bool frame_add_line(const struct logical_frames *logical_frames, uint32_t frame_id, bool full_path,
                     struct strbuf *text)
 {
-	struct source_position position = place_detail(places, place).position;
+	struct source_position position = logical_frame(logical_frames, frame_id).position;
 	if (!position.file)
 		return false;
 	strbuf_puts(text, full_path ? position.file->path : path_base_name(position.file->path));
@@ -135,21 +138,24 @@ static int compare_binaries(struct image *a, struct image *b)
 	                      BUILD_ID_MAX);
 }
 
-int places_compare(const struct places *places, uint32_t a, uint32_t b, bool by_line,
-                   bool by_address)
+int logical_frames_compare(const struct logical_frames *logical_frames, uint32_t a, uint32_t b,
+                           bool by_line, bool by_address)
 {
-	const struct location *left = place_location(places, a), *right = place_location(places, b);
-	int order =
-	    compare_names(place_name(places, a, NAME_IN_BINARY), place_name(places, b, NAME_IN_BINARY));
+	const struct location *left = frame_location(logical_frames, a),
+	                      *right = frame_location(logical_frames, b);
+	int order = compare_names(logical_frame_name(logical_frames, a, NAME_IN_BINARY),
+	                          logical_frame_name(logical_frames, b, NAME_IN_BINARY));
 	if (!order)
 		order = compare_binaries(left->image, right->image);
 	if (!order && left->symbol && right->symbol)
 		order = COMPARE(left->symbol->start, right->symbol->start);
 	if (!order && by_line)
-		order = compare_lines(place_detail(places, a).position, place_detail(places, b).position);
+		order = compare_lines(logical_frame(logical_frames, a).position,
+		                      logical_frame(logical_frames, b).position);
 	if (!order && (by_address || !left->symbol))
 		order = COMPARE(left->offset, right->offset);
 	if (!order)
-		order = COMPARE(!place_detail(places, a).inlined, !place_detail(places, b).inlined);
+		order = COMPARE(!logical_frame(logical_frames, a).inlined,
+		                !logical_frame(logical_frames, b).inlined);
 	return order ? order : COMPARE(left->mode, right->mode);
 }

@@ -43,18 +43,18 @@ void sampled_functions_collect(struct sampled_functions *functions, const struct
 {
 	sampled_functions_init(functions, session_event_count(profile->session));
 	AUTO_FREE bool *hidden = selection ? selection_hidden_keys(selection, profile) : NULL;
-	/* With stacks there are many sites to a location, so they are added up there first. */
+	/* With stacks there are many buckets to a location, so they are added up there first. */
 	AUTO_FREE struct hit *sums = NEW_ARRAY(struct hit, profile->locations.count);
-	for (size_t site = 0; site < profile->site_count; site++) {
-		if (hidden && hidden[site])
+	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++) {
+		if (hidden && hidden[bucket])
 			continue;
-		uint32_t id = site_get(profile, site, DIM_LOCATION),
-		         event = site_get(profile, site, DIM_EVENT);
+		uint32_t id = bucket_get(profile, bucket, DIM_LOCATION),
+		         event = bucket_get(profile, bucket, DIM_EVENT);
 		if (sums[id].event != event) {
 			add_hit(functions, &profile->locations.items[id], sums[id]);
 			sums[id] = (struct hit){.event = event};
 		}
-		counts_add(&sums[id].counts, site_counts(profile, site));
+		counts_add(&sums[id].counts, bucket_counts(profile, bucket));
 	}
 	for (size_t id = 0; id < profile->locations.count; id++)
 		add_hit(functions, &profile->locations.items[id], sums[id]);

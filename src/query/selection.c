@@ -395,15 +395,16 @@ static bool shows_socket(const struct selection *selection, uint64_t cpu)
 }
 
 bool selection_shows_key(const struct selection *selection, const struct profile *profile,
-                         size_t site)
+                         size_t bucket)
 {
-	uint64_t thread = site_get_or(profile, site, DIM_THREAD, 0);
+	uint64_t thread = bucket_get_or(profile, bucket, DIM_THREAD, 0);
 	const char *comm = profile->dimensions & BIT(DIM_COMM)
-	                       ? profile_comm(profile, site_get(profile, site, DIM_COMM))
+	                       ? profile_comm(profile, bucket_get(profile, bucket, DIM_COMM))
 	                       : "";
 	return selection_shows_task(selection, thread >> 32, (int32_t)thread, comm) &&
-	       shows_socket(selection, site_get_or(profile, site, DIM_CPU, NO_ID)) &&
-	       ranges_allow(&selection->parallelism, site_get_or(profile, site, DIM_PARALLELISM, 0));
+	       shows_socket(selection, bucket_get_or(profile, bucket, DIM_CPU, NO_ID)) &&
+	       ranges_allow(&selection->parallelism,
+	                    bucket_get_or(profile, bucket, DIM_PARALLELISM, 0));
 }
 
 /* Returns how many patterns each stack must match. The caller frees them. */
@@ -424,9 +425,9 @@ bool *selection_hidden_keys(const struct selection *selection, const struct prof
 {
 	if (!(selection_dimensions(selection) & ~BIT(DIM_LOCATION)))
 		return NULL;
-	bool *hidden = NEW_ARRAY(bool, profile->site_count);
-	for (size_t site = 0; site < profile->site_count; site++)
-		hidden[site] = !selection_shows_key(selection, profile, site);
+	bool *hidden = NEW_ARRAY(bool, profile->bucket_count);
+	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++)
+		hidden[bucket] = !selection_shows_key(selection, profile, bucket);
 	struct frame_pattern patterns[STACK_FILTERS];
 	for (size_t i = make_patterns(selection, patterns); i--;) {
 		profile_hide_unmatched(profile, &patterns[i], hidden);

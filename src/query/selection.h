@@ -163,7 +163,7 @@ struct profile;
 
 /* Judges a counted key by its task, socket and parallelism. */
 bool selection_shows_key(const struct selection *selection, const struct profile *profile,
-                         size_t site);
+                         size_t bucket);
 
 /* Says for each counted key whether those or its stack hide it. NULL if none can; else free it. */
 bool *selection_hidden_keys(const struct selection *selection, const struct profile *profile);

@@ -81,12 +81,12 @@ void profile_hide_unmatched(const struct profile *profile, struct frame_pattern 
                             bool *hidden)
 {
 	AUTO_FREE bool *matches = match_locations(profile, pattern);
-	for (size_t site = 0; site < profile->site_count; site++) {
-		struct location_list stack = profile_stack(profile, site_get(profile, site, DIM_STACK));
+	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++) {
+		struct location_list stack = profile_stack(profile, bucket_get(profile, bucket, DIM_STACK));
 		size_t frame = pattern->kind == PATTERN_CALLER;
 		while (frame < stack.count && !matches[stack.ids[frame]])
 			frame++;
-		hidden[site] |= frame >= stack.count;
+		hidden[bucket] |= frame >= stack.count;
 	}
 }
 
@@ -104,8 +104,8 @@ static size_t find_frame(struct location_list stack, const bool *matches, bool o
 void profile_ignore_callees(struct profile *profile, const char *pattern)
 {
 	AUTO_FREE bool *matches = match_regex(profile, pattern);
-	for (size_t site = 0; site < profile->site_count; site++) {
-		uint64_t *words = profile->sites + site * profile->site_words;
+	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++) {
+		uint64_t *words = profile->buckets + bucket * profile->bucket_words;
 		uint32_t id = words[profile->word[DIM_STACK]];
 		struct location_list stack = profile_stack(profile, id);
 		size_t cut = find_frame(stack, matches, true);

@@ -82,7 +82,7 @@ static void print_data(struct questions *questions, const char *words, struct st
 	struct data_field field;
 	if (!place.type || !data_type_field_at(place.type, place.offset, &field, NULL))
 		return;
-	data_place_name(&place, text);
+	field_ref_name(&place, text);
 	strbuf_printf(text, "\t%s\t%" PRIu64 "\t%" PRIu64 "\n", field.type ? field.type->name : "",
 	              field.offset, field.size);
 }

@@ -119,8 +119,8 @@ static void check_selection(struct trial *trial, struct generator *random)
 	struct scan_observer observer = {count_observed, observed, .is_all_that_counts = true};
 	assert_ok(profile_build(&empty, &trial->session,
 	                        &(struct query){.selection = &selection, .observer = observer}));
-	for (size_t site = 0; site < early.site_count; site++)
-		counted[site_get(&early, site, DIM_EVENT)] += site_counts(&early, site).period;
+	for (size_t bucket = 0; bucket < early.bucket_count; bucket++)
+		counted[bucket_get(&early, bucket, DIM_EVENT)] += bucket_counts(&early, bucket).period;
 	for (size_t event = 0; event < EVENTS; event++) {
 		assert_int_equal(observed[event], expected[event].shown.period);
 		assert_int_equal(counted[event], expected[event].shown.period);

@@ -239,7 +239,7 @@ static struct error *read_recording(struct annotate_run *run)
 	};
 	TRY(sampled_functions_scan(&run->inputs.functions, &run->profile, &run->session,
 	                           &run->selection, &focus));
-	if (run->selection.caller && !run->profile.site_count)
+	if (run->selection.caller && !run->profile.bucket_count)
 		return error_new("--caller: no sample is under a function called '%s'",
 		                 run->selection.caller);
 	return NULL;
@@ -379,7 +379,7 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 	if (settings->code.style.memory)
 		TRY(settings->browses ? recording_check_accesses(&run.session.recording)
 		                      : analysis_prepare(&run.inputs, ANALYZE_MEMORY));
-	if (run.selection.data.count && !run.profile.site_count)
+	if (run.selection.data.count && !run.profile.bucket_count)
 		return untouched_line(&run);
 	TRY(choose_functions(&run));
 	if (settings->code.style.parts)

@@ -18,14 +18,14 @@ static bool has_name(const struct data_type *type, const char *name)
 	return !name || text_equal(type->name, name) || (tag && text_equal(tag + 1, name));
 }
 
-static void add_hit(struct gatherer *gatherer, const struct field_ref *place, struct image *image,
+static void add_hit(struct gatherer *gatherer, const struct field_ref *ref, struct image *image,
                     struct type_hit hit)
 {
 	struct type_counts *types = gatherer->types;
 	uint32_t id = key_table_add(&gatherer->ids,
-	                            (uint64_t[]){data_type_identity(place->type), (uintptr_t)image});
+	                            (uint64_t[]){data_type_identity(ref->type), (uintptr_t)image});
 	if (id == types->types.count)
-		vec_push(&types->types, (struct sampled_type){place->type, .image = image});
+		vec_push(&types->types, (struct sampled_type){ref->type, .image = image});
 	struct sampled_type *sampled = &types->types.items[id];
 	uint64_t *index_plus_one =
 	    key_table_at(&gatherer->hits, (uint64_t[]){id, hit.offset, hit.column});
@@ -49,21 +49,21 @@ static void gather(struct type_counts *types, const struct profile *profile,
                    const uint32_t *columns, const char *name)
 {
 	struct gatherer gatherer = {types, .ids = KEY_TABLE(2, 0), .hits = KEY_TABLE(3, 1)};
-	struct data_places *places = data_places_new();
-	for (size_t site = 0; site < profile->site_count; site++) {
-		struct sampled_access access = site_access(profile, site);
-		struct field_ref place = data_places_find(places, &access);
-		struct type_hit hit = {place.offset_unknown ? UINT64_MAX : place.offset,
-		                       columns[site_get(profile, site, DIM_EVENT)],
-		                       site_counts(profile, site)};
-		if (!place.type)
-			*(place.is_stack_operation ? &types->stack_operations : &types->untyped) +=
+	struct field_refs *refs = field_refs_new();
+	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++) {
+		struct sampled_access access = bucket_access(profile, bucket);
+		struct field_ref ref = field_refs_find(refs, &access);
+		struct type_hit hit = {ref.offset_unknown ? UINT64_MAX : ref.offset,
+		                       columns[bucket_get(profile, bucket, DIM_EVENT)],
+		                       bucket_counts(profile, bucket)};
+		if (!ref.type)
+			*(ref.is_stack_operation ? &types->stack_operations : &types->untyped) +=
 			    hit.counts.samples;
-		else if (has_name(place.type, name))
-			add_hit(&gatherer, &place, access.code.image ? access.code.image : access.data.image,
+		else if (has_name(ref.type, name))
+			add_hit(&gatherer, &ref, access.code.image ? access.code.image : access.data.image,
 			        hit);
 	}
-	data_places_free(places);
+	field_refs_free(refs);
 	key_table_free(&gatherer.ids);
 	key_table_free(&gatherer.hits);
 }

@@ -95,7 +95,7 @@ static void add_entry(struct collector *collector, uint32_t event, const struct 
 	};
 	if (collector->needs_code) {
 		struct subject subject = row_subject(report->levels.items, report_row_data(report, row));
-		add_code(collector, place_location(&report->places, subject.place), &entry);
+		add_code(collector, frame_location(&report->logical_frames, subject.frame_id), &entry);
 	} else {
 		add_code(collector, &(struct location){0}, &entry);
 	}

@@ -61,7 +61,7 @@ static struct error *print_lines(void *context, unsigned worker, size_t batch, s
 		if (table->shape.threads != THREADS_TOGETHER)
 			copy_word(folder, table->frames.count + weight->thread, text);
 		for (size_t depth = 0; depth < path.count; depth++)
-			copy_word(folder, path.places[depth], text);
+			copy_word(folder, path.ids[depth], text);
 		text->data[text->size - 1] = ' ';
 		strbuf_decimal(text, export_value(folder->export, weight->counts), 0, ' ');
 		strbuf_putc(text, '\n');

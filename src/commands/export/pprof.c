@@ -148,7 +148,7 @@ static void find_ranges(struct writer *writer)
 	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, table->frames.count);
 	vec_each (weight, &table->weights) {
 		struct path path = table->stacks.items[weight->stack].path;
-		samples[path.places[path.count - 1]] += weight->counts.samples;
+		samples[path.ids[path.count - 1]] += weight->counts.samples;
 	}
 	for (uint32_t id = 0; id < table->frames.count; id++) {
 		const struct stack_frame *frame = &table->frames.items[id];
@@ -194,13 +194,12 @@ static uint32_t add_location(struct writer *writer, struct path frames)
 {
 	const struct stack_table *table = writer->table;
 	struct strbuf *message = &writer->message;
-	const struct code_range *range = range_of(writer, frames.places[0]);
+	const struct code_range *range = range_of(writer, frames.ids[0]);
 	protobuf_number(message, LOCATION_ID, ++writer->location_count);
 	protobuf_number(message, LOCATION_MAPPING, range ? range - writer->ranges.items + 1 : 0);
-	protobuf_number(message, LOCATION_ADDRESS, table->frames.items[frames.places[0]].address);
-	for (size_t left = frames.count; left && frame_function(table, frames.places[0])->symbol;
-	     left--) {
-		uint32_t frame = frames.places[left - 1];
+	protobuf_number(message, LOCATION_ADDRESS, table->frames.items[frames.ids[0]].address);
+	for (size_t left = frames.count; left && frame_function(table, frames.ids[0])->symbol; left--) {
+		uint32_t frame = frames.ids[left - 1];
 		protobuf_number(&writer->part, LINE_FUNCTION, function_id(writer, frame));
 		protobuf_number(&writer->part, LINE_NUMBER, table->frames.items[frame].line);
 		protobuf_nested(message, LOCATION_LINE, &writer->part);
@@ -213,12 +212,12 @@ static uint32_t add_location(struct writer *writer, struct path frames)
 static void list_locations(struct writer *writer, struct path path, struct strbuf *ids)
 {
 	for (size_t end = path.count; end;) {
-		uint32_t innermost = path.places[end - 1];
+		uint32_t innermost = path.ids[end - 1];
 		size_t count = writer->table->frames.items[innermost].inline_depth + 1;
 		end -= count;
 		if (!writer->location_of_frame[innermost])
 			writer->location_of_frame[innermost] =
-			    add_location(writer, (struct path){path.places + end, count});
+			    add_location(writer, (struct path){path.ids + end, count});
 		protobuf_varint(ids, writer->location_of_frame[innermost]);
 	}
 }

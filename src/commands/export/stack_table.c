@@ -14,21 +14,21 @@ enum {
 	WEIGHT_KEY_WORDS = 3,
 };
 
-/* A function or a frame before the sorting, with the id that its places have meanwhile. */
+/* A function or a frame before the sorting, with the id that its frames have meanwhile. */
 struct draft {
 	struct stack_function function;
 	struct stack_frame frame;
 	uint64_t start; /* of a function */
-	uint32_t place, id;
+	uint32_t frame_id, id;
 };
 
 typedef VEC(struct draft) draft_vec;
 
 struct namer {
 	struct stack_table *table;
-	const struct places *places;
-	u32_vec used; /* places */
-	uint32_t *binary_of_image, *id_of_place;
+	const struct logical_frames *logical_frames;
+	u32_vec used; /* frames */
+	uint32_t *binary_of_image, *id_of_frame;
 	draft_vec drafts;
 };
 
@@ -61,8 +61,8 @@ static void list_binaries(struct namer *namer)
 	AUTO_FREE struct stack_binary *of_image =
 	    NEW_ARRAY(struct stack_binary, image_set_count(table->session->images));
 	AUTO_VEC u32_vec images = {0};
-	vec_each (place, &namer->used) {
-		const struct location *location = place_location(namer->places, *place);
+	vec_each (frame_id, &namer->used) {
+		const struct location *location = frame_location(namer->logical_frames, *frame_id);
 		struct image *image = location->image;
 		if (!image || of_image[location->image_id].image)
 			continue;
@@ -81,29 +81,29 @@ static void list_binaries(struct namer *namer)
 
 static void draft_functions(struct namer *namer)
 {
-	const struct places *places = namer->places;
+	const struct logical_frames *logical_frames = namer->logical_frames;
 	AUTO(key_table_free) struct key_table known = KEY_TABLE(3, 0);
 	AUTO(interner_free) struct interner inner_names = {0};
-	vec_each (place, &namer->used) {
-		const struct location *location = place_location(places, *place);
+	vec_each (frame_id, &namer->used) {
+		const struct location *location = frame_location(logical_frames, *frame_id);
 		struct stack_function function = {
 		    .image = location->image,
 		    .symbol = location->symbol,
 		    .binary = location->image ? namer->binary_of_image[location->image_id] : NO_ID,
 		    .mode = location->mode,
-		    .is_inlined = place_detail(places, *place).inlined};
+		    .is_inlined = logical_frame(logical_frames, *frame_id).inlined};
 		uint64_t start = location->symbol                    ? location->symbol->start
 		                 : namer->table->shape.merge_unnamed ? 0
 		                                                     : location->offset;
-		const char *inner = place_inner_name(places, *place);
+		const char *inner = frame_inner_name(logical_frames, *frame_id);
 		uint64_t key[] = {(uint64_t)function.binary << 16 | function.mode << 2 |
 		                      function.is_inlined << 1 | !function.symbol,
 		                  start, inner ? interner_add_string(&inner_names, inner) : NO_ID};
-		uint32_t id = namer->id_of_place[*place] = key_table_add(&known, key);
+		uint32_t id = namer->id_of_frame[*frame_id] = key_table_add(&known, key);
 		if (id == namer->drafts.count)
-			vec_push(
-			    &namer->drafts,
-			    (struct draft){.function = function, .start = start, .place = *place, .id = id});
+			vec_push(&namer->drafts,
+			         (struct draft){
+			             .function = function, .start = start, .frame_id = *frame_id, .id = id});
 	}
 }
 
@@ -127,14 +127,16 @@ static void name_functions(void *context, unsigned worker, size_t batch)
 	     i++) {
 		struct draft *draft = &namer->drafts.items[i];
 		struct stack_function *function = &draft->function;
-		const char *name = place_function_name(namer->places, draft->place);
+		const char *name = frame_function_name(namer->logical_frames, draft->frame_id);
 		struct arena *arena = &namer->table->storage.items[worker];
-		/* A name that tells namesakes apart goes with the places. */
-		bool is_plain = name == place_name(namer->places, draft->place, NAME_PLAIN);
+		/* A name that tells namesakes apart goes with the frames. */
+		bool is_plain =
+		    name == logical_frame_name(namer->logical_frames, draft->frame_id, NAME_PLAIN);
 		function->name = !name      ? unnamed_name(namer->table, draft, arena)
 		                 : is_plain ? name
 		                            : arena_strdup(arena, name);
-		function->linkage_name = function_linkage_name(place_function(namer->places, draft->place));
+		function->linkage_name =
+		    function_linkage_name(logical_frame_function(namer->logical_frames, draft->frame_id));
 	}
 }
 
@@ -149,10 +151,10 @@ static int compare_functions(const void *left, const void *right)
 	           ?: COMPARE(!a->function.symbol, !b->function.symbol);
 }
 
-static void renumber_places(struct namer *namer, const uint32_t *new_ids)
+static void renumber_frames(struct namer *namer, const uint32_t *new_ids)
 {
-	vec_each (place, &namer->used)
-		namer->id_of_place[*place] = new_ids[namer->id_of_place[*place]];
+	vec_each (frame_id, &namer->used)
+		namer->id_of_frame[*frame_id] = new_ids[namer->id_of_frame[*frame_id]];
 	namer->drafts.count = 0;
 }
 
@@ -176,23 +178,23 @@ static void list_functions(struct namer *namer)
 			vec_push(&table->functions, draft->function);
 		new_ids[draft->id] = table->functions.count - 1;
 	}
-	renumber_places(namer, new_ids);
+	renumber_frames(namer, new_ids);
 }
 
-static struct draft draft_frame(const struct namer *namer, uint32_t place)
+static struct draft draft_frame(const struct namer *namer, uint32_t frame_id)
 {
-	struct source_position position = place_detail(namer->places, place).position;
-	struct draft draft = {.frame = {.function = namer->id_of_place[place],
+	struct source_position position = logical_frame(namer->logical_frames, frame_id).position;
+	struct draft draft = {.frame = {.function = namer->id_of_frame[frame_id],
 	                                .line = position.file ? position.line : 0,
 	                                .file = position.file ? position.file->path : NULL}};
 	if (namer->table->shape.frames == FRAMES_BY_ADDRESS) {
-		const struct location *location = place_location(namer->places, place);
+		const struct location *location = frame_location(namer->logical_frames, frame_id);
 		bool follows_call = location->flags & FRAME_RETURN_ADDRESS && location->offset;
 		draft.frame.address = location->address - follows_call;
 		draft.frame.offset = location->offset - follows_call;
-		struct id_range frames =
-		    location_frames(namer->places, place_location_id(namer->places, place));
-		draft.frame.inline_depth = frames.first + frames.count - 1 - place;
+		struct id_range frames = location_frames(
+		    namer->logical_frames, frame_location_id(namer->logical_frames, frame_id));
+		draft.frame.inline_depth = frames.first + frames.count - 1 - frame_id;
 	}
 	return draft;
 }
@@ -216,12 +218,12 @@ static void list_frames(struct namer *namer)
 		return;
 	}
 	AUTO(key_table_free) struct key_table known = KEY_TABLE(4, 0);
-	vec_each (place, &namer->used) {
-		struct draft draft = draft_frame(namer, *place);
+	vec_each (frame_id, &namer->used) {
+		struct draft draft = draft_frame(namer, *frame_id);
 		uint64_t key[] = {(uint64_t)draft.frame.function << 32 | draft.frame.line,
 		                  (uintptr_t)draft.frame.file, draft.frame.offset,
 		                  draft.frame.inline_depth};
-		draft.id = namer->id_of_place[*place] = key_table_add(&known, key);
+		draft.id = namer->id_of_frame[*frame_id] = key_table_add(&known, key);
 		if (draft.id == namer->drafts.count)
 			vec_push(&namer->drafts, draft);
 	}
@@ -232,23 +234,23 @@ static void list_frames(struct namer *namer)
 			vec_push(&table->frames, draft->frame);
 		new_ids[draft->id] = table->frames.count - 1;
 	}
-	renumber_places(namer, new_ids);
+	renumber_frames(namer, new_ids);
 }
 
 /*
  * Fills the table's binaries, functions and frames from the locations that are `used`. Returns
- * the frame of each of their places, for the caller to free.
+ * the frame of each of their frames, for the caller to free.
  */
-static uint32_t *name_frames(struct stack_table *table, const struct places *places,
+static uint32_t *name_frames(struct stack_table *table, const struct logical_frames *logical_frames,
                              const bool *used)
 {
 	struct namer namer = {.table = table,
-	                      .places = places,
+	                      .logical_frames = logical_frames,
 	                      .binary_of_image =
 	                          NEW_ARRAY(uint32_t, image_set_count(table->session->images)),
-	                      .id_of_place = NEW_ARRAY(uint32_t, places->count)};
-	for (uint32_t location = 0; location < places->profile->locations.count; location++) {
-		struct id_range range = location_frames(places, location);
+	                      .id_of_frame = NEW_ARRAY(uint32_t, logical_frames->count)};
+	for (uint32_t location = 0; location < logical_frames->profile->locations.count; location++) {
+		struct id_range range = location_frames(logical_frames, location);
 		for (uint32_t i = 0; used[location] && i < range.count; i++)
 			vec_push(&namer.used, range.first + i);
 	}
@@ -258,7 +260,7 @@ static uint32_t *name_frames(struct stack_table *table, const struct places *pla
 	vec_free(&namer.used);
 	vec_free(&namer.drafts);
 	free(namer.binary_of_image);
-	return namer.id_of_place;
+	return namer.id_of_frame;
 }
 
 struct builder {
@@ -267,7 +269,7 @@ struct builder {
 	struct key_table chains;  /* a sample's own location << 32 | its recorded stack, or NO_ID */
 	struct key_table threads; /* DIM_THREAD, DIM_COMM */
 	bool *used;               /* by location */
-	uint32_t *frame_of_place;
+	uint32_t *frame_of_id;
 };
 
 static struct report_options scan_options(const struct report_options *given,
@@ -288,39 +290,41 @@ static struct report_options scan_options(const struct report_options *given,
 	return options;
 }
 
-static uint32_t add_thread(struct builder *builder, size_t site)
+static uint32_t add_thread(struct builder *builder, size_t bucket)
 {
-	const struct profile *sites = &builder->report->profile;
+	const struct profile *buckets = &builder->report->profile;
 	enum thread_detail detail = builder->table->shape.threads;
 	uint64_t key[] = {UINT64_MAX, NO_ID};
 	if (detail >= THREADS_BY_PID)
-		key[0] = site_get(sites, site, DIM_THREAD) | (detail == THREADS_BY_PID ? UINT32_MAX : 0);
+		key[0] =
+		    bucket_get(buckets, bucket, DIM_THREAD) | (detail == THREADS_BY_PID ? UINT32_MAX : 0);
 	if (detail >= THREADS_BY_COMM)
-		key[1] = site_get(sites, site, DIM_COMM);
+		key[1] = bucket_get(buckets, bucket, DIM_COMM);
 	return key_table_add(&builder->threads, key);
 }
 
 /* The weights' stacks and threads are ids in the builder's tables, until those are sorted. */
-static void take_sites(struct builder *builder)
+static void take_buckets(struct builder *builder)
 {
 	struct stack_table *table = builder->table;
-	const struct profile *sites = &builder->report->profile;
-	AUTO_FREE bool *hidden_sites = selection_hidden_keys(builder->report->options.selection, sites);
-	AUTO_FREE bool *hidden_places = report_hidden_places(builder->report);
+	const struct profile *buckets = &builder->report->profile;
+	AUTO_FREE bool *hidden_buckets =
+	    selection_hidden_keys(builder->report->options.selection, buckets);
+	AUTO_FREE bool *hidden_frames = report_hidden_frames(builder->report);
 	for (size_t event = 0; event < session_event_count(table->session); event++)
-		table->totals[event].all = sites->totals[event].all;
-	vec_reserve(&table->weights, sites->site_count);
-	for (size_t site = 0; site < sites->site_count; site++) {
-		uint64_t own = site_get(sites, site, DIM_LOCATION);
-		if ((hidden_sites && hidden_sites[site]) || (hidden_places && hidden_places[own]))
+		table->totals[event].all = buckets->totals[event].all;
+	vec_reserve(&table->weights, buckets->bucket_count);
+	for (size_t bucket = 0; bucket < buckets->bucket_count; bucket++) {
+		uint64_t own = bucket_get(buckets, bucket, DIM_LOCATION);
+		if ((hidden_buckets && hidden_buckets[bucket]) || (hidden_frames && hidden_frames[own]))
 			continue;
-		uint64_t chain = own << 32 | site_get_or(sites, site, DIM_STACK, NO_ID);
-		struct stack_weight weight = {.event = site_get(sites, site, DIM_EVENT),
-		                              .thread = add_thread(builder, site),
+		uint64_t chain = own << 32 | bucket_get_or(buckets, bucket, DIM_STACK, NO_ID);
+		struct stack_weight weight = {.event = bucket_get(buckets, bucket, DIM_EVENT),
+		                              .thread = add_thread(builder, bucket),
 		                              .stack = key_table_add(&builder->chains, &chain),
-		                              .tag = site_get_or(sites, site, DIM_TAG, 0),
-		                              .time = site_get_or(sites, site, DIM_TIME, 0),
-		                              .counts = site_counts(sites, site)};
+		                              .tag = bucket_get_or(buckets, bucket, DIM_TAG, 0),
+		                              .time = bucket_get_or(buckets, bucket, DIM_TIME, 0),
+		                              .counts = bucket_counts(buckets, bucket)};
 		counts_add(&table->totals[weight.event].shown, weight.counts);
 		vec_push(&table->weights, weight);
 	}
@@ -338,15 +342,15 @@ struct chain {
  */
 static struct chain chain_at(const struct builder *builder, uint32_t id)
 {
-	const struct profile *sites = &builder->report->profile;
+	const struct profile *buckets = &builder->report->profile;
 	uint64_t word = *key_table_key(&builder->chains, id);
 	struct chain chain = {.own = word >> 32};
 	if ((uint32_t)word != NO_ID)
-		chain.callers = profile_stack(sites, word);
+		chain.callers = profile_stack(buckets, word);
 	if (!chain.callers.count)
 		return chain;
-	const struct location *own = &sites->locations.items[chain.own];
-	const struct location *first = &sites->locations.items[chain.callers.ids[0]];
+	const struct location *own = &buckets->locations.items[chain.own];
+	const struct location *first = &buckets->locations.items[chain.callers.ids[0]];
 	if (own->image == first->image && own->symbol == first->symbol)
 		chain.callers = (struct location_list){chain.callers.ids + 1, chain.callers.count - 1};
 	return chain;
@@ -369,9 +373,9 @@ static void mark_used_locations(struct builder *builder)
 
 static inline void add_frames(const struct builder *builder, uint32_t location, u32_vec *frames)
 {
-	struct id_range range = location_frames(&builder->report->places, location);
+	struct id_range range = location_frames(&builder->report->logical_frames, location);
 	for (uint32_t left = builder->used[location] ? range.count : 0; left; left--)
-		vec_push(frames, builder->frame_of_place[range.first + left - 1]);
+		vec_push(frames, builder->frame_of_id[range.first + left - 1]);
 }
 
 static void spell_out_chains(void *context, unsigned worker, size_t batch)
@@ -499,15 +503,15 @@ struct error *stack_table_build(struct stack_table *table, struct session *sessi
 	progress_begin(session->runtime, "Grouping", 0);
 	struct builder builder = {
 	    .table = table, .report = &report, .chains = KEY_TABLE(1, 0), .threads = KEY_TABLE(2, 0)};
-	take_sites(&builder);
+	take_buckets(&builder);
 	mark_used_locations(&builder);
-	builder.frame_of_place = name_frames(table, &report.places, builder.used);
+	builder.frame_of_id = name_frames(table, &report.logical_frames, builder.used);
 	list_stacks(&builder);
 	list_threads(&builder);
 	key_table_free(&builder.chains);
 	key_table_free(&builder.threads);
 	free(builder.used);
-	free(builder.frame_of_place);
+	free(builder.frame_of_id);
 	report_free(&report);
 	merge_weights(table);
 	if (table->weights.count)
@@ -541,7 +545,7 @@ void stack_tree_build(struct stack_tree *tree, const struct stack_table *table)
 		for (size_t depth = stack->shared; depth < stack->path.count; depth++) {
 			open.items[depth] = tree->nodes.count;
 			vec_push(&tree->nodes, (struct stack_node){depth ? open.items[depth - 1] : NO_ID,
-			                                           stack->path.places[depth]});
+			                                           stack->path.ids[depth]});
 		}
 		vec_push(&tree->node_of_stack, *vec_last(&open));
 	}

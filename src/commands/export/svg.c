@@ -1,4 +1,4 @@
-/* A flame graph. It is whole without its script, which sites that show pictures do not run. */
+/* A flame graph. It is whole without its script, which buckets that show pictures do not run. */
 #include "base/text.h"
 #include "commands/export/export.h"
 #include "commands/export/zoom_script.h"
@@ -106,7 +106,7 @@ static void lay_out(struct graph *graph)
 		size_t shared = paths_shared(last, path, 0);
 		close_boxes(graph, 1 + has_threads + shared);
 		for (size_t depth = shared; depth < path.count; depth++)
-			open_box(graph, BOX_FRAME, path.places[depth]);
+			open_box(graph, BOX_FRAME, path.ids[depth]);
 		counts_add(&graph->done, weight->counts);
 		last = path;
 	}

@@ -199,7 +199,7 @@ struct error *c2c_build(struct c2c *c2c, struct session *session, const struct c
 	                 .options = *options,
 	                 .line_size = recording_line_size(&session->recording) << options->double_lines,
 	                 .row_ids = KEY_TABLE(ROW_KEY_WORDS, 0),
-	                 .places = data_places_new()};
+	                 .refs = field_refs_new()};
 	if (session->parts)
 		return error_new("%s: the cache lines of different recordings cannot be merged",
 		                 session->recording.path);
@@ -245,6 +245,6 @@ void c2c_free(struct c2c *c2c)
 	key_table_free(&c2c->line_ids);
 	key_table_free(&c2c->row_ids);
 	numa_map_free(&c2c->numa);
-	data_places_free(c2c->places);
+	field_refs_free(c2c->refs);
 	arena_free(&c2c->arena);
 }

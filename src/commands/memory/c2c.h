@@ -163,8 +163,8 @@ static inline const char *c2c_field_name(const struct c2c_field *field)
 
 /* A variable or heap object that lies at least partly on a line. */
 struct c2c_object {
-	struct field_ref place; /* its offset is 0 */
-	int64_t start;          /* from the start of the line */
+	struct field_ref ref; /* its offset is 0 */
+	int64_t start;        /* from the start of the line */
 };
 
 struct c2c_line {
@@ -190,7 +190,7 @@ struct c2c {
 	VEC(struct c2c_row) rows;   /* with a store or a load that the display counts */
 	VEC(struct c2c_access) accesses;
 	struct key_table line_ids, row_ids;
-	struct data_places *places;
+	struct field_refs *refs;
 	struct arena arena;
 	struct report chains; /* after c2c_find_chains */
 	struct selection chain_selection;

@@ -134,9 +134,9 @@ static void put_data(struct json *json, const struct c2c_line *line)
 	json_array(json, "objects");
 	vec_each (object, &line->objects) {
 		json_object(json, NULL);
-		json_string(json, "variable", object->place.variable);
-		json_string(json, "type", object->place.type->name);
-		json_unsigned(json, "size", object->place.type->size);
+		json_string(json, "variable", object->ref.variable);
+		json_string(json, "type", object->ref.type->name);
+		json_unsigned(json, "size", object->ref.type->size);
 		json_signed(json, "start", object->start);
 		json_end_object(json);
 	}

@@ -31,39 +31,38 @@ const struct c2c_field *c2c_field_at(const struct c2c_line *line, uint32_t offse
 	return NULL;
 }
 
-static void add_object(struct c2c_line *line, struct field_ref place, uint32_t offset)
+static void add_object(struct c2c_line *line, struct field_ref ref, uint32_t offset)
 {
-	int64_t start = (int64_t)offset - (int64_t)place.offset;
-	if (place.offset_unknown || !(place.variable || place.type->member_count))
+	int64_t start = (int64_t)offset - (int64_t)ref.offset;
+	if (ref.offset_unknown || !(ref.variable || ref.type->member_count))
 		return;
 	vec_each (object, &line->objects)
 		if (object->start == start &&
-		    data_type_identity(object->place.type) == data_type_identity(place.type))
+		    data_type_identity(object->ref.type) == data_type_identity(ref.type))
 			return;
-	place.offset = 0;
+	ref.offset = 0;
 	if (line->objects.count < OBJECT_LIMIT)
-		vec_push(&line->objects, (struct c2c_object){place, start});
+		vec_push(&line->objects, (struct c2c_object){ref, start});
 }
 
-static void name_field(struct judge *judge, struct c2c_field *field, const struct field_ref *place)
+static void name_field(struct judge *judge, struct c2c_field *field, const struct field_ref *ref)
 {
 	AUTO(strbuf_free) struct strbuf name = {0};
 	struct data_field part;
-	data_place_name(place, &name);
+	field_ref_name(ref, &name);
 	field->name = arena_copy(&judge->c2c->arena, name.data, name.size);
-	bool has_part =
-	    !place->offset_unknown && data_type_field_at(place->type, place->offset, &part, NULL);
+	bool has_part = !ref->offset_unknown && data_type_field_at(ref->type, ref->offset, &part, NULL);
 	field->type = has_part && part.type ? part.type->name : NULL;
 }
 
 /* Code that knows only a pointer to the field says less than code that knows what holds it. */
-static bool says_more(const struct field_ref *place, const struct field_ref *known)
+static bool says_more(const struct field_ref *ref, const struct field_ref *known)
 {
-	if (!place->type || !known->type)
-		return place->type;
-	if (place->offset_unknown != known->offset_unknown)
+	if (!ref->type || !known->type)
+		return ref->type;
+	if (ref->offset_unknown != known->offset_unknown)
 		return known->offset_unknown;
-	return place->type->size > known->type->size;
+	return ref->type->size > known->type->size;
 }
 
 static void add_field(struct judge *judge, const struct c2c_access *access,
@@ -82,10 +81,10 @@ static void add_field(struct judge *judge, const struct c2c_access *access,
 			    c2c_locate(c2c, key->code_image, key->code_offset, key->mode),
 			    c2c_locate(c2c, key->data_image, key->data_offset, key->mode), key->ip,
 			    .address = key->address};
-			struct field_ref place = data_places_find(c2c->places, &sampled);
-			best = says_more(&place, &best) ? place : best;
+			struct field_ref ref = field_refs_find(c2c->refs, &sampled);
+			best = says_more(&ref, &best) ? ref : best;
 			data = data.symbol ? data : access_data_location(&sampled);
-			size = data_places_access_size(c2c->places, &sampled.code);
+			size = field_refs_access_size(c2c->refs, &sampled.code);
 			field->size = MAX(field->size, size);
 		}
 		field->loads += key->kinds & BIT(C2C_LOADS) ? access->samples : 0;
@@ -158,19 +157,19 @@ static bool is_touched(const struct c2c_line *line, int64_t start, int64_t end)
 /* Elements of arrays are left out: they would bury the rest. */
 static void add_untouched(struct judge *judge, const struct c2c_object *object)
 {
-	struct field_ref place = object->place;
-	uint64_t end = MIN(place.type->size, (uint64_t)(judge->c2c->line_size - object->start));
-	for (place.offset = MAX(-object->start, 0); place.offset < end; place.offset++) {
+	struct field_ref ref = object->ref;
+	uint64_t end = MIN(ref.type->size, (uint64_t)(judge->c2c->line_size - object->start));
+	for (ref.offset = MAX(-object->start, 0); ref.offset < end; ref.offset++) {
 		struct data_field part;
-		if (!data_type_field_at(place.type, place.offset, &part, NULL))
+		if (!data_type_field_at(ref.type, ref.offset, &part, NULL))
 			continue;
-		struct c2c_field field = {.offset = object->start + place.offset,
-		                          .size = MIN(part.offset + part.size, end) - place.offset};
-		name_field(judge, &field, &place);
+		struct c2c_field field = {.offset = object->start + ref.offset,
+		                          .size = MIN(part.offset + part.size, end) - ref.offset};
+		name_field(judge, &field, &ref);
 		if (!is_touched(judge->line, field.offset, field.offset + field.size) &&
 		    !text_ends_with(field.name, "]"))
 			vec_push(&judge->line->fields, field);
-		place.offset += MAX(field.size, 1) - 1;
+		ref.offset += MAX(field.size, 1) - 1;
 	}
 }
 

@@ -48,13 +48,13 @@ void c2c_put_verdict(const struct c2c_line *line, struct strbuf *text)
 
 void c2c_put_object(const struct c2c *c2c, const struct c2c_object *object, struct strbuf *text)
 {
-	const struct data_type *type = object->place.type;
+	const struct data_type *type = object->ref.type;
 	uint64_t first = MAX(-object->start, 0),
 	         end = MIN(type->size, (uint64_t)(c2c->line_size - object->start));
 	strbuf_puts(text, "holds ");
 	if (first || end < type->size)
 		strbuf_printf(text, "bytes %" PRIu64 "-%" PRIu64 " of ", first, end - 1);
-	strbuf_puts_visible(text, object->place.variable ? object->place.variable : "an object");
+	strbuf_puts_visible(text, object->ref.variable ? object->ref.variable : "an object");
 	strbuf_puts(text, " (");
 	strbuf_puts_visible(text, type->name);
 	strbuf_printf(text, ", %" PRIu64 " bytes)\n", type->size);

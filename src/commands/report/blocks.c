@@ -96,9 +96,10 @@ void block_table_build(struct block_table *blocks, const struct report *report,
 {
 	*blocks = (struct block_table){.full_paths = report->options.keys.full_source_path};
 	const struct profile *profile = &report->profile;
-	for (size_t site = 0; site < profile->site_count; site++)
-		if (site_get(profile, site, DIM_EVENT) == table->leader)
-			blocks->cycles += site_block_cycles(profile, site) * site_counts(profile, site).samples;
+	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++)
+		if (bucket_get(profile, bucket, DIM_EVENT) == table->leader)
+			blocks->cycles +=
+			    bucket_block_cycles(profile, bucket) * bucket_counts(profile, bucket).samples;
 	vec_each (function, &report->blocks.functions) {
 		AUTO_VEC timed_block_vec timed = {0};
 		if (is_shown(&report->options, function))
@@ -123,10 +124,10 @@ void block_table_free(struct block_table *blocks)
 
 struct error *block_report_check(const struct report *report)
 {
-	for (size_t site = 0; site < report->profile.site_count; site++)
-		if (site_block_cycles(&report->profile, site))
+	for (size_t bucket = 0; bucket < report->profile.bucket_count; bucket++)
+		if (bucket_block_cycles(&report->profile, bucket))
 			return NULL;
-	return report->profile.site_count
+	return report->profile.bucket_count
 	           ? error_new("--total-cycles: the branch stacks of %s hold no cycle counts",
 	                       report->session->recording.path)
 	           : NULL;

@@ -14,7 +14,7 @@ static const struct report *report_of(const struct tui_view *view)
 	return report_view_of(view)->report;
 }
 
-static bool has_places(const struct tui_view *view)
+static bool has_frames(const struct tui_view *view)
 {
 	return report_of(view)->profile.dimensions &
 	       (BIT(DIM_LOCATION) | BIT(DIM_BRANCH_FROM) | BIT(DIM_BRANCH_TO));
@@ -54,19 +54,19 @@ static struct error *annotate(struct tui_view *view)
 {
 	struct report_view *self = report_view_of(view);
 	TRY(reach_stage(self, STAGE_ADDRESSES));
-	uint32_t place = cursor_function(self, DIM_LOCATION);
-	if (place == NO_ID)
-		place = cursor_function(self, DIM_BRANCH_FROM);
-	return annotate_place(self, place == NO_ID ? cursor_function(self, DIM_BRANCH_TO) : place,
+	uint32_t frame_id = cursor_function(self, DIM_LOCATION);
+	if (frame_id == NO_ID)
+		frame_id = cursor_function(self, DIM_BRANCH_FROM);
+	return annotate_frame(self, frame_id == NO_ID ? cursor_function(self, DIM_BRANCH_TO) : frame_id,
 	                      NULL);
 }
 
 static struct error *show_neighbours(struct tui_view *view)
 {
 	TRY(reach_stage(report_view_of(view), STAGE_STACKS));
-	uint32_t place = cursor_function(report_view_of(view), DIM_LOCATION);
-	return place == NO_ID ? error_new("There is no function here")
-	                      : browse_neighbours(report_view_of(view), place);
+	uint32_t frame_id = cursor_function(report_view_of(view), DIM_LOCATION);
+	return frame_id == NO_ID ? error_new("There is no function here")
+	                         : browse_neighbours(report_view_of(view), frame_id);
 }
 
 static struct error *toggle_zoom(struct report_view *self, struct zoom zoom, const char *lack)
@@ -265,8 +265,8 @@ static struct error *save(struct tui_view *view)
 struct menu {
 	line_vec lines;
 	VEC(struct menu_entry {
-		struct error *(*run)(struct tui_view *view); /* NULL to annotate the place */
-		uint32_t place;
+		struct error *(*run)(struct tui_view *view); /* NULL to annotate the frame */
+		uint32_t frame_id;
 	}) entries;
 };
 
@@ -299,18 +299,19 @@ static struct error *show_menu(struct tui_view *view)
 	static const enum dimension ends[] = {DIM_LOCATION, DIM_BRANCH_FROM, DIM_BRANCH_TO};
 	struct report_view *self = report_view_of(view);
 	TRY(reach_stage(self, STAGE_ADDRESSES));
-	const struct places *places = &self->report->places;
+	const struct logical_frames *logical_frames = &self->report->logical_frames;
 	AUTO(menu_free) struct menu menu = {0};
 	const struct symbol *offered[ARRAY_COUNT(ends)] = {0};
 	for (size_t i = 0; i < ARRAY_COUNT(ends); i++) {
-		uint32_t place = cursor_function(self, ends[i]);
-		const struct location *location = place == NO_ID ? NULL : place_location(places, place);
+		uint32_t frame_id = cursor_function(self, ends[i]);
+		const struct location *location =
+		    frame_id == NO_ID ? NULL : frame_location(logical_frames, frame_id);
 		offered[i] = location ? location->symbol : NULL;
 		bool is_new = offered[i];
 		for (size_t earlier = 0; earlier < i; earlier++)
 			is_new &= offered[earlier] != offered[i];
 		if (is_new)
-			offer(&menu, (struct menu_entry){.place = place}, "Annotate ",
+			offer(&menu, (struct menu_entry){.frame_id = frame_id}, "Annotate ",
 			      image_symbol_name(location->image, location->symbol));
 	}
 	offer_zoom(&menu, self, task_zoom(self), zoom_task);
@@ -325,7 +326,7 @@ static struct error *show_menu(struct tui_view *view)
 	if (chosen == NO_ID)
 		return NULL;
 	struct menu_entry entry = menu.entries.items[chosen];
-	return entry.run ? entry.run(view) : annotate_place(self, entry.place, NULL);
+	return entry.run ? entry.run(view) : annotate_frame(self, entry.frame_id, NULL);
 }
 
 static struct error *enter(struct tui_view *view)
@@ -337,17 +338,17 @@ static struct error *enter(struct tui_view *view)
 }
 
 static const struct tui_action actions[] = {
-    {"a", "annotate: which instructions and loops are hot", annotate, has_places, "a annotate"},
+    {"a", "annotate: which instructions and loops are hot", annotate, has_frames, "a annotate"},
     {"Enter", "unfold or fold the row; if it has no fold, the menu", enter, can_fold,
      "Enter unfold"},
     {"c", "callers and callees of this function", show_neighbours, has_paths, "c callers"},
     {"m Enter", "the menu for this row", .run = show_menu, .hint = "m menu"},
-    {"d", "zoom into this binary, or out of it", zoom_image, has_places, .hint = "d binary"},
-    {"k", "zoom into the kernel, or out of it", zoom_kernel, .applies = has_places},
+    {"d", "zoom into this binary, or out of it", zoom_image, has_frames, .hint = "d binary"},
+    {"k", "zoom into the kernel, or out of it", zoom_kernel, .applies = has_frames},
     {"t", "zoom into this row's command or thread, or out of it", .run = zoom_task,
      .hint = "t thread"},
     {"T", "choose a thread to zoom into", .run = choose_thread},
-    {"/", "show only the symbols that hold a text", filter_symbols, has_places, .hint = "/ filter"},
+    {"/", "show only the symbols that hold a text", filter_symbols, has_frames, .hint = "/ filter"},
     {"Esc", "zoom out", zoom_out, is_zoomed, "Esc zoom out"},
     {"Esc", "leave the report", .run = confirm_leaving},
     {"+", "unfold or fold one level", fold_level, .applies = can_fold},
@@ -428,7 +429,7 @@ static void report_view_free(struct report_view *self)
 static struct error *run_view(struct report_view *self)
 {
 	/* So that it has loaded by the time a key asks for code. */
-	if (has_places(&self->view))
+	if (has_frames(&self->view))
 		browser_disassembler(self->browser);
 	image_set_say_problems(self->report->session->images);
 	TRY(tui_run(self->browser->tui, &self->view));

@@ -91,9 +91,9 @@ void put_report_head(struct tui_view *view, line_vec *lines);
 void put_report_item(struct tui_view *view, size_t index, struct line *line);
 
 /* With `caller`, it counts only the samples under the function of that name. */
-struct error *annotate_place(struct report_view *self, uint32_t place, const char *caller)
+struct error *annotate_frame(struct report_view *self, uint32_t frame_id, const char *caller)
     MUST_CHECK;
-struct error *browse_neighbours(struct report_view *self, uint32_t place) MUST_CHECK;
+struct error *browse_neighbours(struct report_view *self, uint32_t frame_id) MUST_CHECK;
 
 /* The function that the cursor is on, or NO_ID. `end` tells the ends of a branch apart. */
 uint32_t cursor_function(const struct report_view *self, enum dimension end);

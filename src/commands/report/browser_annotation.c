@@ -37,19 +37,19 @@ static struct error *gather_shown(struct shown_samples *shown, struct report_vie
 	return NULL;
 }
 
-struct error *annotate_place(struct report_view *self, uint32_t place, const char *caller)
+struct error *annotate_frame(struct report_view *self, uint32_t frame_id, const char *caller)
 {
 	const struct report *report = self->report;
-	if (place == NO_ID)
+	if (frame_id == NO_ID)
 		return error_new("There is no function here; the rows need 'symbol' among their keys");
-	const struct location *location = place_location(&report->places, place);
+	const struct location *location = frame_location(&report->logical_frames, frame_id);
 	if (!location->symbol)
 		return error_new("No function is known at this address");
 	AUTO(shown_samples_free) struct shown_samples under_caller = {0};
 	struct shown_samples *shown = caller ? &under_caller : &self->samples;
 	if (!shown->scope.profile || shown->scope.events != shown_table(self)->events.items)
 		TRY(gather_shown(shown, self, caller));
-	bool has_own_address = place_detail(&report->places, place).inlined;
+	bool has_own_address = logical_frame(&report->logical_frames, frame_id).inlined;
 	vec_each (key, &report->plan.keys)
 		has_own_address |= !!((*key)->traits & (KEY_BY_ADDRESS | KEY_BY_LINE));
 	return browse_code(&shown->visit, &shown->scope,

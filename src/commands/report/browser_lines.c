@@ -116,20 +116,20 @@ static void put_frame(const struct report_view *self, const struct outline_item 
 	const struct graph_options *graph = &report->options.graph;
 	const struct call_tree *tree = &self->outline.trees.items[item->row];
 	AUTO(strbuf_free) struct strbuf text = {0};
-	AUTO_VEC u32_vec places = {0};
+	AUTO_VEC u32_vec logical_frames = {0};
 	if (!item->frame) {
 		struct cell figure = report_node_cell(report, tree, &tree->nodes.items[item->node]);
 		line_put_cell(line, figure, 0);
 		line_puts(line, figure.look, " ");
 	}
 	if (graph->layout == GRAPH_FOLDED)
-		call_chain_places(tree, item->node, &places);
+		call_chain_frames(tree, item->node, &logical_frames);
 	else
-		vec_push(&places, item->place);
-	vec_each (place, &places) {
-		struct image *image = place_location(&report->places, *place)->image;
-		strbuf_puts(&text, place == places.items ? "" : ";");
-		call_frame_label(&report->keys, graph->node_kind, *place, &text);
+		vec_push(&logical_frames, item->frame_id);
+	vec_each (frame_id, &logical_frames) {
+		struct image *image = frame_location(&report->logical_frames, *frame_id)->image;
+		strbuf_puts(&text, frame_id == logical_frames.items ? "" : ";");
+		call_frame_label(&report->keys, graph->node_kind, *frame_id, &text);
 		if (self->names_binaries && image)
 			strbuf_printf(&text, " (%s)", image_short_name(image));
 	}

@@ -5,7 +5,7 @@
 struct pane {
 	struct tui_view view;
 	struct report_view *owner;
-	u32_vec trail; /* the places gone through; the last is the subject */
+	u32_vec trail; /* the frames gone through; the last is the subject */
 	struct neighbours neighbours;
 };
 
@@ -36,11 +36,11 @@ static void centre(struct pane *pane)
 	tui_go_to(&pane->view, pane->neighbours.callers.count);
 }
 
-static void put_name(const struct pane *pane, uint32_t place, enum look look, struct line *line)
+static void put_name(const struct pane *pane, uint32_t frame_id, enum look look, struct line *line)
 {
 	const struct report *report = pane->owner->report;
 	AUTO(strbuf_free) struct strbuf name = {0};
-	call_frame_label(&report->keys, NODE_FUNCTION, place, &name);
+	call_frame_label(&report->keys, NODE_FUNCTION, frame_id, &name);
 	line_puts(line, look, strbuf_string(&name));
 }
 
@@ -57,7 +57,8 @@ static void put_row(struct tui_view *view, size_t index, struct line *line)
 	const struct pane *pane = pane_of(view);
 	const struct neighbours *all = &pane->neighbours;
 	struct neighbour neighbour = neighbour_at(pane, index);
-	struct image *image = place_location(&pane->owner->report->places, neighbour.place)->image;
+	struct image *image =
+	    frame_location(&pane->owner->report->logical_frames, neighbour.frame_id)->image;
 	bool is_subject = index == all->callers.count;
 	line_printf(line, LOOK_FAINT, "%-8s",
 	            is_subject                   ? ""
@@ -66,7 +67,7 @@ static void put_row(struct tui_view *view, size_t index, struct line *line)
 	line_printf(line, look_of_share(neighbour.percent), "%6.2f%%  ", neighbour.percent);
 	line_printf(line, LOOK_PLAIN, "%6.2f%%  %s", neighbour.percent_of_subject,
 	            is_subject ? "" : "  ");
-	put_name(pane, neighbour.place, is_subject ? LOOK_STRONG : LOOK_PLAIN, line);
+	put_name(pane, neighbour.frame_id, is_subject ? LOOK_STRONG : LOOK_PLAIN, line);
 	if (is_subject)
 		line_printf(line, LOOK_PLAIN, ", itself %.2f%%", all->own_percent);
 	line_printf(line, LOOK_FAINT, "  %s", image ? image_short_name(image) : "");
@@ -75,9 +76,9 @@ static void put_row(struct tui_view *view, size_t index, struct line *line)
 static struct error *move_on(struct tui_view *view)
 {
 	struct pane *pane = pane_of(view);
-	uint32_t place = neighbour_at(pane, view->cursor).place;
-	if (place != *vec_last(&pane->trail))
-		vec_push(&pane->trail, place);
+	uint32_t frame_id = neighbour_at(pane, view->cursor).frame_id;
+	if (frame_id != *vec_last(&pane->trail))
+		vec_push(&pane->trail, frame_id);
 	centre(pane);
 	return NULL;
 }
@@ -94,23 +95,23 @@ static struct error *move_back(struct tui_view *view)
 static struct error *annotate(struct tui_view *view)
 {
 	struct pane *pane = pane_of(view);
-	return annotate_place(pane->owner, neighbour_at(pane, view->cursor).place, NULL);
+	return annotate_frame(pane->owner, neighbour_at(pane, view->cursor).frame_id, NULL);
 }
 
 static struct error *annotate_call(struct tui_view *view)
 {
 	struct pane *pane = pane_of(view);
-	const struct places *places = &pane->owner->report->places;
+	const struct logical_frames *logical_frames = &pane->owner->report->logical_frames;
 	size_t middle = pane->neighbours.callers.count;
 	const struct location *caller =
-	    place_location(places, neighbour_at(pane, MIN(view->cursor, middle)).place);
+	    frame_location(logical_frames, neighbour_at(pane, MIN(view->cursor, middle)).frame_id);
 	if (view->cursor == middle || !caller->symbol)
 		return error_new("Move to a caller or callee that has a name");
-	return annotate_place(pane->owner, neighbour_at(pane, MAX(view->cursor, middle)).place,
+	return annotate_frame(pane->owner, neighbour_at(pane, MAX(view->cursor, middle)).frame_id,
 	                      image_symbol_name(caller->image, caller->symbol));
 }
 
-struct error *browse_neighbours(struct report_view *self, uint32_t place)
+struct error *browse_neighbours(struct report_view *self, uint32_t frame_id)
 {
 	static const struct tui_action actions[] = {
 	    {"Enter", "the callers and callees of this one", .run = move_on, .hint = "Enter go there"},
@@ -123,7 +124,7 @@ struct error *browse_neighbours(struct report_view *self, uint32_t place)
 	static const struct tui_operations operations = {actions, PLACEMENT_LOWER, .row = put_row,
 	                                                 .head = put_head};
 	struct pane pane = {.view.operations = &operations, .owner = self};
-	vec_push(&pane.trail, place);
+	vec_push(&pane.trail, frame_id);
 	centre(&pane);
 	struct error *error = tui_run(self->view.tui, &pane.view);
 	neighbours_free(&pane.neighbours);

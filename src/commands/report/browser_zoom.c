@@ -236,34 +236,34 @@ static size_t cursor_key_count(const struct report_view *self)
 	return item ? report->level_ends.items[report->rows.items[item->row].level] : 0;
 }
 
-/* A row's place is only an example, so it says no more than the row's keys do. */
-static uint32_t cursor_place(const struct report_view *self, enum dimension end, bool image_will_do)
+/* A row's frame is only an example, so it says no more than the row's keys do. */
+static uint32_t cursor_frame(const struct report_view *self, enum dimension end, bool image_will_do)
 {
 	const struct outline_item *item = cursor_item(self);
 	if (item && item->node != NO_ID)
-		return end == DIM_LOCATION ? item->place : NO_ID;
+		return end == DIM_LOCATION ? item->frame_id : NO_ID;
 	for (size_t i = 0; i < cursor_key_count(self); i++) {
 		const struct sort_key *key = self->report->plan.keys.items[i];
 		if (key->dimension == end && key->traits & (KEY_BY_FUNCTION | KEY_BY_ADDRESS | KEY_BY_LINE |
 		                                            (image_will_do ? KEY_BY_IMAGE : 0)))
-			return key_place(&self->report->keys, key, cursor_subject(self));
+			return key_frame(&self->report->keys, key, cursor_subject(self));
 	}
 	return NO_ID;
 }
 
 uint32_t cursor_function(const struct report_view *self, enum dimension end)
 {
-	return cursor_place(self, end, false);
+	return cursor_frame(self, end, false);
 }
 
 struct zoom image_zoom(struct report_view *self)
 {
-	uint32_t place = cursor_place(self, DIM_LOCATION, true);
-	if (place == NO_ID)
-		place = cursor_place(self, DIM_BRANCH_TO, true);
-	if (place == NO_ID)
+	uint32_t frame_id = cursor_frame(self, DIM_LOCATION, true);
+	if (frame_id == NO_ID)
+		frame_id = cursor_frame(self, DIM_BRANCH_TO, true);
+	if (frame_id == NO_ID)
 		return (struct zoom){.kind = ZOOM_IMAGE};
-	struct image *image = place_location(&self->report->places, place)->image;
+	struct image *image = frame_location(&self->report->logical_frames, frame_id)->image;
 	if (!selection_shows_image(&self->given, image))
 		return (struct zoom){.kind = ZOOM_IMAGE};
 	return (struct zoom){ZOOM_IMAGE, .name = image ? image_short_name(image) : "[unknown]"};
@@ -285,10 +285,11 @@ static struct zoom zoom_by_id(struct report_view *self, enum zoom_kind kind, uin
 	return (struct zoom){kind, arena_strdup(&self->arena, name), id};
 }
 
-static struct zoom zoom_by_key(struct report_view *self, const struct sort_key *key, uint32_t site)
+static struct zoom zoom_by_key(struct report_view *self, const struct sort_key *key,
+                               uint32_t bucket)
 {
 	const struct profile *profile = &self->report->profile;
-	uint64_t word = site_get(profile, site, key->dimension);
+	uint64_t word = bucket_get(profile, bucket, key->dimension);
 	if (key->dimension == DIM_COMM)
 		return (struct zoom){ZOOM_COMMAND,
 		                     .name = arena_strdup(&self->arena, profile_comm(profile, word))};
@@ -303,7 +304,7 @@ struct zoom task_zoom(struct report_view *self)
 		for (size_t i = 0; i < cursor_key_count(self); i++)
 			if (self->report->plan.keys.items[i]->traits & finest_first[by])
 				return zoom_by_key(self, self->report->plan.keys.items[i],
-				                   cursor_subject(self).site);
+				                   cursor_subject(self).bucket);
 	return (struct zoom){.kind = ZOOM_COMMAND};
 }
 

@@ -24,11 +24,11 @@ static void put_frame(const struct graph *graph, const struct call_node *node, s
 {
 	struct json *json = graph->json;
 	const struct graph_options *options = &graph->report->options.graph;
-	uint32_t place = node->frames.places[frame];
-	const struct location *location = place_location(&graph->report->places, place);
-	struct place_detail detail = place_detail(&graph->report->places, place);
+	uint32_t frame_id = node->frames.ids[frame];
+	const struct location *location = frame_location(&graph->report->logical_frames, frame_id);
+	struct logical_frame detail = logical_frame(&graph->report->logical_frames, frame_id);
 	json_object(json, NULL);
-	json_function(json, location, place_function_name(&graph->report->places, place),
+	json_function(json, location, frame_function_name(&graph->report->logical_frames, frame_id),
 	              detail.inlined);
 	if (options->node_kind == NODE_ADDRESS && location->symbol)
 		json_unsigned(json, "offset", location->address - location->symbol->start);
@@ -75,9 +75,9 @@ void json_call_graph(struct json *json, const char *name, const struct report *r
 		const struct call_node *node = &graph.tree.nodes.items[next.node];
 		if (next.node)
 			put_node(&graph, node, next.parent);
-		uint32_t own_place = next.node ? written++ : NO_ID;
+		uint32_t own_frame = next.node ? written++ : NO_ID;
 		for (uint32_t child = MIN(node->children.count, limit); child--;)
-			vec_push(&stack, (struct waiting){node->children.first + child, own_place});
+			vec_push(&stack, (struct waiting){node->children.first + child, own_frame});
 	}
 	json_end_array(json);
 	call_tree_free(&graph.tree);

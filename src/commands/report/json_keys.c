@@ -13,9 +13,9 @@ struct key_cell {
 	const char *text;
 };
 
-static uint32_t place_of(const struct key_cell *cell)
+static uint32_t key_frame_of(const struct key_cell *cell)
 {
-	return key_place(cell->context, cell->key, cell->subject);
+	return key_frame(cell->context, cell->key, cell->subject);
 }
 
 static void put_text(const struct key_cell *cell)
@@ -48,11 +48,12 @@ static void put_task(const struct key_cell *cell)
 
 static void put_function(const struct key_cell *cell)
 {
-	const struct places *places = cell->context->places;
-	const struct location *location = place_location(places, place_of(cell));
+	const struct logical_frames *logical_frames = cell->context->logical_frames;
+	const struct location *location = frame_location(logical_frames, key_frame_of(cell));
 	json_object(cell->json, NULL);
-	json_function(cell->json, location, place_name(places, place_of(cell), places->row_scope),
-	              place_detail(places, place_of(cell)).inlined);
+	json_function(cell->json, location,
+	              logical_frame_name(logical_frames, key_frame_of(cell), logical_frames->row_scope),
+	              logical_frame(logical_frames, key_frame_of(cell)).inlined);
 	if (cell->key->traits & KEY_BY_ADDRESS && location->symbol)
 		json_unsigned(cell->json, "offset", location->address - location->symbol->start);
 	json_end_object(cell->json);
@@ -63,14 +64,14 @@ static void put_line(const struct key_cell *cell)
 	json_object(cell->json, NULL);
 	json_string(cell->json, "text", cell->text);
 	json_position(cell->json, "position",
-	              place_detail(cell->context->places, place_of(cell)).position);
+	              logical_frame(cell->context->logical_frames, key_frame_of(cell)).position);
 	json_end_object(cell->json);
 }
 
 static void put_file(const struct key_cell *cell)
 {
 	const struct source_file *file =
-	    place_detail(cell->context->places, place_of(cell)).position.file;
+	    logical_frame(cell->context->logical_frames, key_frame_of(cell)).position.file;
 	json_string(cell->json, NULL, file ? file->path : NULL);
 }
 
@@ -90,7 +91,8 @@ static void put_data(const struct key_cell *cell)
 
 static void put_ipc(const struct key_cell *cell)
 {
-	const struct symbol *symbol = place_location(cell->context->places, place_of(cell))->symbol;
+	const struct symbol *symbol =
+	    frame_location(cell->context->logical_frames, key_frame_of(cell))->symbol;
 	const struct function_runs *function = block_profile_find(cell->context->blocks, symbol);
 	struct ipc_summary summary = function ? function->ipc : (struct ipc_summary){0};
 	json_object(cell->json, NULL);

@@ -4,7 +4,7 @@
 #include "commands/report/report.h"
 
 struct neighbour {
-	uint32_t place;
+	uint32_t frame_id;
 	struct counts counts; /* of the samples with that call on their stack, each counted once */
 	double percent, percent_of_subject;
 };
@@ -19,6 +19,6 @@ struct neighbours {
 };
 
 /* Finds a function's neighbours, whatever row its samples are in. The report must have paths. */
-void neighbours_find(struct neighbours *neighbours, const struct report *report, uint32_t place,
+void neighbours_find(struct neighbours *neighbours, const struct report *report, uint32_t frame_id,
                      uint32_t event);
 void neighbours_free(struct neighbours *neighbours);

@@ -86,7 +86,8 @@ static const char *source_path(const struct report *report, const struct sort_ke
                                struct subject subject)
 {
 	const struct source_file *file =
-	    place_detail(&report->places, key_place(&report->keys, key, subject)).position.file;
+	    logical_frame(&report->logical_frames, key_frame(&report->keys, key, subject))
+	        .position.file;
 	return file ? file->path : "";
 }
 
@@ -105,9 +106,9 @@ static int compare_hidden(const struct report *report, const struct report_row *
 		if (!order && key->traits & KEY_NEEDS_LINES)
 			order = strcmp(source_path(report, key, left), source_path(report, key, right));
 		if (!order && key->traits & (KEY_BY_FUNCTION | KEY_BY_ADDRESS))
-			order = places_compare(&report->places, key_place(&report->keys, key, left),
-			                       key_place(&report->keys, key, right), false,
-			                       key->traits & KEY_BY_ADDRESS);
+			order = logical_frames_compare(
+			    &report->logical_frames, key_frame(&report->keys, key, left),
+			    key_frame(&report->keys, key, right), false, key->traits & KEY_BY_ADDRESS);
 	}
 	size_t words = report_row_table(report, a)->events.count * report->plan.sums.words;
 	return order ? order

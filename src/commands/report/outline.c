@@ -68,26 +68,26 @@ static bool add_item(struct outline *outline, struct outline_item item, bool can
 	return item.sign == FOLD_OPEN;
 }
 
-static uint64_t place_identity(const struct report *report, uint64_t above, uint32_t place,
+static uint64_t frame_identity(const struct report *report, uint64_t above, uint32_t frame_id,
                                enum node_kind kind)
 {
-	const struct location *location = place_location(&report->places, place);
-	const char *name = place_function_name(&report->places, place);
+	const struct location *location = frame_location(&report->logical_frames, frame_id);
+	const char *name = frame_function_name(&report->logical_frames, frame_id);
 	uint64_t address =
 	    location->symbol && kind == NODE_FUNCTION ? location->symbol->start : location->offset;
 	return hash_step(hash_step(above, address), name ? hash_bytes(name, strlen(name)) : 1);
 }
 
 static struct outline_item frame_item(const struct report *report, struct outline_item above,
-                                      uint32_t node, uint32_t frame, uint32_t place)
+                                      uint32_t node, uint32_t frame, uint32_t frame_id)
 {
-	return (struct outline_item){
-	    .identity = place_identity(report, above.identity, place, report->options.graph.node_kind),
-	    .row = above.row,
-	    .node = node,
-	    .place = place,
-	    .frame = frame,
-	    .depth = above.depth + 1};
+	return (struct outline_item){.identity = frame_identity(report, above.identity, frame_id,
+	                                                        report->options.graph.node_kind),
+	                             .row = above.row,
+	                             .node = node,
+	                             .frame_id = frame_id,
+	                             .frame = frame,
+	                             .depth = above.depth + 1};
 }
 
 /* The frames after the first stand under it, all at one depth. Returns the last. */
@@ -96,7 +96,7 @@ static struct outline_item add_other_frames(struct outline *outline, struct outl
 {
 	uint32_t depth = item.depth;
 	for (uint32_t frame = 1; frame < frames.count; frame++) {
-		item = frame_item(outline->report, item, item.node, frame, frames.places[frame]);
+		item = frame_item(outline->report, item, item.node, frame, frames.ids[frame]);
 		item.depth = depth + 1;
 		item.sign = FOLD_NONE;
 		vec_push(&outline->items, item);
@@ -117,10 +117,9 @@ static void list_tree(struct outline *outline, const struct call_tree *tree, str
 	for (const struct call_node *node = tree->nodes.items;;) {
 		for (size_t i = node ? within_limit(outline->report, node->children.count) : 0; i--;) {
 			uint32_t child = node->children.first + i;
-			vec_push(&waiting,
-			         (struct pending){frame_item(outline->report, at.item, child, 0,
-			                                     tree->nodes.items[child].frames.places[0]),
-			                          at.inherited});
+			vec_push(&waiting, (struct pending){frame_item(outline->report, at.item, child, 0,
+			                                               tree->nodes.items[child].frames.ids[0]),
+			                                    at.inherited});
 		}
 		if (!waiting.count)
 			return;
@@ -134,16 +133,16 @@ static void list_tree(struct outline *outline, const struct call_tree *tree, str
 	}
 }
 
-void call_chain_places(const struct call_tree *tree, uint32_t node, u32_vec *places)
+void call_chain_frames(const struct call_tree *tree, uint32_t node, u32_vec *logical_frames)
 {
-	size_t end = places->count;
+	size_t end = logical_frames->count;
 	for (uint32_t at = node; at; at = tree->nodes.items[at].parent)
 		end += tree->nodes.items[at].frames.count;
-	vec_resize(places, end);
+	vec_resize(logical_frames, end);
 	for (uint32_t at = node; at; at = tree->nodes.items[at].parent) {
 		struct path frames = tree->nodes.items[at].frames;
 		end -= frames.count;
-		memcpy(places->items + end, frames.places, frames.count * sizeof *frames.places);
+		memcpy(logical_frames->items + end, frames.ids, frames.count * sizeof *frames.ids);
 	}
 }
 
@@ -158,28 +157,30 @@ static void list_chains(struct outline *outline, const struct call_tree *tree, s
 	}
 	sort_pairs(ends.items, ends.count);
 	for (size_t i = 0; i < ends.count && i < within_limit(report, ends.count); i++) {
-		AUTO_VEC u32_vec places = {0};
-		call_chain_places(tree, ends.items[i].value, &places);
+		AUTO_VEC u32_vec logical_frames = {0};
+		call_chain_frames(tree, ends.items[i].value, &logical_frames);
 		struct outline_item item =
-		    frame_item(report, row.item, ends.items[i].value, 0, places.items[0]);
-		vec_each (place, &places)
+		    frame_item(report, row.item, ends.items[i].value, 0, logical_frames.items[0]);
+		vec_each (frame_id, &logical_frames)
 			item.identity =
-			    place_identity(report, item.identity, *place, report->options.graph.node_kind);
+			    frame_identity(report, item.identity, *frame_id, report->options.graph.node_kind);
 		struct fold inherited = row.inherited;
-		if (add_item(outline, item, report->options.graph.layout == GRAPH_FLAT && places.count > 1,
+		if (add_item(outline, item,
+		             report->options.graph.layout == GRAPH_FLAT && logical_frames.count > 1,
 		             &inherited))
-			add_other_frames(outline, item, (struct path){places.items, places.count});
+			add_other_frames(outline, item,
+			                 (struct path){logical_frames.items, logical_frames.count});
 	}
 }
 
-/* NO_ID if the row's keys do not tell places apart. */
-static uint32_t report_row_place(const struct report *report, const struct report_row *row)
+/* NO_ID if the row's keys do not tell frames apart. */
+static uint32_t report_row_frame(const struct report *report, const struct report_row *row)
 {
 	for (size_t key = 0; key < report->level_ends.items[row->level]; key++) {
 		const struct sort_key *sort = report->plan.keys.items[key];
 		if (sort->traits & KEY_OF_FRAMES)
 			return row_subject(&report->levels.items[row->level], report_row_data(report, row))
-			    .place;
+			    .frame_id;
 	}
 	return NO_ID;
 }
@@ -194,7 +195,7 @@ static uint64_t row_identity(const struct report *report, const struct report_ro
 		/* Overloads read alike. */
 		if (key_sorts_frames(report->plan.keys.items[key], KEY_BY_FUNCTION)) {
 			const struct symbol *symbol =
-			    place_location(&report->places, report_row_place(report, row))->symbol;
+			    frame_location(&report->logical_frames, report_row_frame(report, row))->symbol;
 			identity = hash_step(identity, symbol ? symbol->start : 0);
 		}
 	}

@@ -14,9 +14,9 @@ enum fold_sign {
 
 struct outline_item {
 	uint64_t identity;
-	uint32_t row;   /* in report.rows */
-	uint32_t node;  /* in the row's tree; NO_ID for the row itself */
-	uint32_t place; /* of a frame */
+	uint32_t row;      /* in report.rows */
+	uint32_t node;     /* in the row's tree; NO_ID for the row itself */
+	uint32_t frame_id; /* of a frame */
 	uint32_t frame; /* its number in the node; in the flat layouts, in the chain that ends there */
 	uint32_t depth;
 	enum fold_sign sign;
@@ -53,5 +53,5 @@ void outline_grow(struct outline *outline, const struct report_table *table, siz
 /* With `deep`, all that is under the item too. A NULL item stands for all. List again after it. */
 void outline_fold(struct outline *outline, const struct outline_item *item, bool open, bool deep);
 
-/* Appends the places from the root of a tree to the end of a node. */
-void call_chain_places(const struct call_tree *tree, uint32_t node, u32_vec *places);
+/* Appends the frames from the root of a tree to the end of a node. */
+void call_chain_frames(const struct call_tree *tree, uint32_t node, u32_vec *logical_frames);

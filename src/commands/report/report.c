@@ -108,9 +108,9 @@ struct error *report_scan(struct report *report, struct session *session,
 	sum_layout_fit(&report->plan.sums, &report->profile);
 	if (query.dimensions & BIT(DIM_STACK) && options->ignore_callees)
 		profile_ignore_callees(&report->profile, options->ignore_callees);
-	places_build(&report->places, &report->profile, lines, needs_inlines(report));
-	report->places.row_scope = row_scope(report);
-	key_context_init(&report->keys, &report->places, &options->keys);
+	logical_frames_build(&report->logical_frames, &report->profile, lines, needs_inlines(report));
+	report->logical_frames.row_scope = row_scope(report);
+	key_context_init(&report->keys, &report->logical_frames, &options->keys);
 	report->keys.tracepoints = report->tracepoints;
 	report->keys.blocks = &report->blocks;
 	if (query.dimensions & BIT(DIM_BLOCK_START))
@@ -156,22 +156,23 @@ struct error *report_scan_locations(const struct report *report, const struct se
 	                     &(struct query){BIT(DIM_LOCATION), unit, .selection = selection});
 }
 
-static bool shows_place(const struct report *report, uint32_t place)
+static bool shows_frame(const struct report *report, uint32_t frame_id)
 {
 	const struct selection *selection = report->options.selection;
 	const struct selection only_text = {.symbol_text = selection->symbol_text};
-	return selection_shows_function(
-	    report->options.unit == UNIT_BRANCH ? &only_text : selection, &report->places.namesakes,
-	    place_function(&report->places, place), place_location(&report->places, place)->offset);
+	return selection_shows_function(report->options.unit == UNIT_BRANCH ? &only_text : selection,
+	                                &report->logical_frames.namesakes,
+	                                logical_frame_function(&report->logical_frames, frame_id),
+	                                frame_location(&report->logical_frames, frame_id)->offset);
 }
 
-bool *report_hidden_places(const struct report *report)
+bool *report_hidden_frames(const struct report *report)
 {
 	if (!selection_on_code(report->options.selection))
 		return NULL;
-	bool *hidden = NEW_ARRAY(bool, report->places.count);
-	for (uint32_t place = 0; place < report->places.count; place++)
-		hidden[place] = !shows_place(report, place);
+	bool *hidden = NEW_ARRAY(bool, report->logical_frames.count);
+	for (uint32_t frame_id = 0; frame_id < report->logical_frames.count; frame_id++)
+		hidden[frame_id] = !shows_frame(report, frame_id);
 	return hidden;
 }
 
@@ -187,10 +188,11 @@ void report_list_threads(const struct report *report, const struct selection *se
 	const struct profile *profile = &report->profile;
 	AUTO_FREE bool *hidden = selection_hidden_keys(selection, profile);
 	AUTO(key_table_free) struct key_table periods = KEY_TABLE(1, 1);
-	for (size_t site = 0; site < profile->site_count; site++)
-		if (site_get(profile, site, DIM_EVENT) == event && !(hidden && hidden[site]))
-			*key_table_at(&periods, &(uint64_t){(uint32_t)site_get(profile, site, DIM_THREAD)}) +=
-			    site_counts(profile, site).period;
+	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++)
+		if (bucket_get(profile, bucket, DIM_EVENT) == event && !(hidden && hidden[bucket]))
+			*key_table_at(&periods,
+			              &(uint64_t){(uint32_t)bucket_get(profile, bucket, DIM_THREAD)}) +=
+			    bucket_counts(profile, bucket).period;
 	for (uint32_t id = 0; id < periods.count; id++)
 		vec_push(threads, (struct thread_share){(int32_t)*key_table_key(&periods, id),
 		                                        percent_of(*key_table_values(&periods, id),
@@ -230,18 +232,21 @@ static uint64_t *totals_of(const struct report *report, uint32_t event)
 static void add_up_totals(struct report *report)
 {
 	const struct profile *profile = &report->profile;
-	const struct bundles *bundles = &report->bundles;
+	const struct stack_groups *stack_groups = &report->stack_groups;
 	const struct sum_layout *layout = &report->plan.sums;
 	bool relative = report->options.relative;
-	for (uint32_t id = 0; relative && id < bundles->items.count; id++) {
-		const struct bundle *bundle = &bundles->items.items[id];
-		for (size_t word = 0; bundle->own_class != NO_ID && word < layout->words; word++)
-			totals_of(report, bundle->event)[word] += bundle_sums(bundles, bundle)[word];
+	for (uint32_t id = 0; relative && id < stack_groups->items.count; id++) {
+		const struct stack_group *stack_group = &stack_groups->items.items[id];
+		for (size_t word = 0; stack_group->own_class != NO_ID && word < layout->words; word++)
+			totals_of(report, stack_group->event)[word] +=
+			    stack_group_sums(stack_groups, stack_group)[word];
 	}
-	for (size_t site = 0; !relative && layout->wanted & (BIT(SUM_LATENCY) | -BIT(SUM_FIRST_PART)) &&
-	                      site < profile->site_count;
-	     site++)
-		sums_add_site(layout, profile, site, totals_of(report, site_get(profile, site, DIM_EVENT)));
+	for (size_t bucket = 0;
+	     !relative && layout->wanted & (BIT(SUM_LATENCY) | -BIT(SUM_FIRST_PART)) &&
+	     bucket < profile->bucket_count;
+	     bucket++)
+		sums_add_bucket(layout, profile, bucket,
+		                totals_of(report, bucket_get(profile, bucket, DIM_EVENT)));
 	vec_each (table, &report->tables) {
 		table->unused_parts = layout->wanted & -BIT(SUM_FIRST_PART);
 		vec_each (event, &table->events) {
@@ -270,8 +275,8 @@ bool *report_sift(struct report *report)
 			const struct row *row = report_row_data(report, &report->rows.items[id]);
 			struct subject subject = row_subject(report->levels.items, row);
 			hidden[id] =
-			    !selection_shows_key(report->options.selection, &report->profile, subject.site) ||
-			    (subject.place != NO_ID && !shows_place(report, subject.place));
+			    !selection_shows_key(report->options.selection, &report->profile, subject.bucket) ||
+			    (subject.frame_id != NO_ID && !shows_frame(report, subject.frame_id));
 			for (size_t i = 0; relative && !hidden[id] && i < table->events.count * words; i++)
 				table->totals[i] += row->sums[i];
 		}
@@ -293,7 +298,7 @@ static void forget_grouping(struct report *report)
 	}
 	vec_each (storage, &report->row_storage)
 		arena_free(storage);
-	bundles_free(&report->bundles);
+	stack_groups_free(&report->stack_groups);
 	vec_free(&report->levels);
 	vec_free(&report->tables);
 	vec_free(&report->rows);
@@ -305,23 +310,23 @@ static void forget_grouping(struct report *report)
 void report_group(struct report *report)
 {
 	const struct report_options *options = &report->options;
-	struct bundle_plan *plan = &report->plan;
+	struct stack_group_plan *plan = &report->plan;
 	forget_grouping(report);
 	uint32_t *table_of_event = NEW_ARRAY(uint32_t, session_event_count(report->session));
 	make_tables(report, table_of_event);
-	AUTO_FREE bool *place_hidden = report_hidden_places(report),
-	               *site_hidden = selection_hidden_keys(options->selection, &report->profile);
+	AUTO_FREE bool *frame_hidden = report_hidden_frames(report),
+	               *bucket_hidden = selection_hidden_keys(options->selection, &report->profile);
 	plan->table_of_event = table_of_event;
-	plan->place_hidden = place_hidden;
-	plan->site_hidden = site_hidden;
+	plan->frame_hidden = frame_hidden;
+	plan->bucket_hidden = bucket_hidden;
 	plan->caller_first = options->graph.caller_first;
 	plan->node_kind = options->graph.node_kind;
 	plan->hide_unresolved = options->selection->hide_unresolved;
-	bundles_build(&report->bundles, plan, &report->keys);
-	plan->place_hidden = plan->site_hidden = NULL;
+	stack_groups_build(&report->stack_groups, plan, &report->keys);
+	plan->frame_hidden = plan->bucket_hidden = NULL;
 	add_up_totals(report);
 	vec_each (end, &report->level_ends)
-		row_set_build(vec_add(&report->levels), &report->bundles, *end, report->event_members,
+		row_set_build(vec_add(&report->levels), &report->stack_groups, *end, report->event_members,
 		              options->children);
 	report_make_rows(report);
 }
@@ -335,7 +340,7 @@ void report_free(struct report *report)
 	vec_free(&report->level_ends);
 	free(report->parents);
 	key_context_free(&report->keys);
-	places_free(&report->places);
+	logical_frames_free(&report->logical_frames);
 	block_profile_free(&report->blocks);
 	profile_free(&report->profile);
 	if (report->tracepoints)

@@ -93,13 +93,13 @@ struct report {
 	struct profile profile;
 	uint64_t *branch_samples;    /* by event, with UNIT_BRANCH */
 	struct block_profile blocks; /* with total_cycles or the key ipc_lbr */
-	struct places places;
+	struct logical_frames logical_frames;
 	struct key_context keys;
 	uint32_t *parents;
 
 	/* The rest is made anew by report_group. */
-	struct bundle_plan plan;
-	struct bundles bundles;
+	struct stack_group_plan plan;
+	struct stack_groups stack_groups;
 	VEC(struct row_set) levels;
 	VEC(struct report_table) tables;
 	struct event_member *event_members;
@@ -126,7 +126,7 @@ bool report_locates_samples(const struct report *report);
 struct error *report_scan_locations(const struct report *report, const struct selection *selection,
                                     struct profile *profile) MUST_CHECK;
 
-/* report_build without the grouping, for a view that reads the profile and its places itself. */
+/* report_build without the grouping, for a view that reads the profile and its frames itself. */
 struct error *report_scan(struct report *report, struct session *session,
                           const struct report_options *options) MUST_CHECK;
 
@@ -180,8 +180,8 @@ double report_measure(const struct report *report, const struct report_row *row,
 double report_row_share(const struct report *report, const struct report_row *row);
 bool report_row_reaches_limit(const struct report *report, const struct report_row *row);
 
-/* Says for each place whether a filter on code hides it. NULL if none can; else free it. */
-bool *report_hidden_places(const struct report *report);
+/* Says for each frame whether a filter on code hides it. NULL if none can; else free it. */
+bool *report_hidden_frames(const struct report *report);
 
 struct thread_share {
 	int32_t tid;

@@ -2,7 +2,7 @@
 
 enum {
 	LEAST_SIZE = 16 << 20,
-	/* Telling threads apart spares a later scan, but may give every sample a site of its own. */
+	/* Telling threads apart spares a later scan, but may give every sample a bucket of its own. */
 	MOST_SAMPLES_BY_THREAD = 2000000,
 };
 

@@ -54,7 +54,7 @@ static uint16_t room_for_offset(const struct report *report, size_t id, const st
 	struct location named =
 	    key->type == KEY_TYPE_DATA
 	        ? key_data(&report->keys, key, subject, &address)
-	        : *place_location(&report->places, key_place(&report->keys, key, subject));
+	        : *frame_location(&report->logical_frames, key_frame(&report->keys, key, subject));
 	size_t name = named.symbol ? strlen(image_symbol_name(named.image, named.symbol)) : 0;
 	return MIN(name + key->least_width, UINT16_MAX);
 }
@@ -102,9 +102,9 @@ static bool leaves_room_for_address(const struct sheet *sheet, const struct sort
 		return false;
 	const struct row_set *leaves = vec_last(&sheet->report->levels);
 	vec_each (row, &leaves->rows) {
-		uint32_t place = key_place(&sheet->report->keys, key, row_subject(leaves, row));
+		uint32_t frame_id = key_frame(&sheet->report->keys, key, row_subject(leaves, row));
 		if (&sheet->report->tables.items[row->table] == sheet->events &&
-		    !place_location(&sheet->report->places, place)->symbol)
+		    !frame_location(&sheet->report->logical_frames, frame_id)->symbol)
 			return true;
 	}
 	return false;

@@ -93,9 +93,9 @@ static void put_branch_statistics(const struct report *report, struct strbuf *te
 {
 	const struct profile *profile = &report->profile;
 	struct branch_stats stats = {0};
-	for (size_t site = 0; site < profile->site_count; site++)
-		branch_stats_add(&stats, site_get(profile, site, DIM_BRANCH_FLAGS),
-		                 site_counts(profile, site).samples);
+	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++)
+		branch_stats_add(&stats, bucket_get(profile, bucket, DIM_BRANCH_FLAGS),
+		                 bucket_counts(profile, bucket).samples);
 	if (!stats.typed)
 		return;
 	strbuf_puts(text, "\n#\n# Branch Statistics:\n#");

@@ -16,7 +16,7 @@ struct graph {
 	const struct graph_options *options;
 	const struct report_style *style;
 	struct call_tree tree;
-	uint32_t own_class; /* of the row's own places */
+	uint32_t own_class; /* of the row's own frames */
 	struct strbuf *text;
 	struct strbuf prefix; /* the margin, and the rails of the levels above */
 	struct strbuf label;
@@ -62,7 +62,7 @@ void put_branch_stats(const struct branch_stats *stats, const struct arch *arch,
 static void put_label(struct graph *graph, const struct call_node *node, size_t frame)
 {
 	graph->label.size = 0;
-	call_frame_label(&graph->report->keys, graph->options->node_kind, node->frames.places[frame],
+	call_frame_label(&graph->report->keys, graph->options->node_kind, node->frames.ids[frame],
 	                 &graph->label);
 	strbuf_add_visible(graph->text, graph->label.data, graph->label.size);
 }
@@ -161,7 +161,7 @@ static void put_trunk(struct graph *graph, const struct call_node *trunk)
 	const struct report_options *options = &graph->report->options;
 	size_t first =
 	    !options->fields && options->sort && text_starts_with(options->sort, "sym") &&
-	    graph->report->bundles.class_of_place[trunk->frames.places[0]] == graph->own_class;
+	    graph->report->stack_groups.class_of_frame[trunk->frames.ids[0]] == graph->own_class;
 	for (size_t frame = first; frame < trunk->frames.count; frame++) {
 		if (graph->options->print_limit && frame - first == graph->options->print_limit)
 			break;
@@ -238,7 +238,7 @@ void report_put_graph(const struct report *report, const struct report_row *row,
 	                      .options = &report->options.graph,
 	                      .style = style,
 	                      .text = text,
-	                      .own_class = data->place_class};
+	                      .own_class = data->frame_class};
 	report_call_tree(report, row, &graph.tree);
 	if (graph.options->layout == GRAPH_FLAT || graph.options->layout == GRAPH_FOLDED)
 		put_chains(&graph);

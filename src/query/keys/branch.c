@@ -27,7 +27,7 @@ static uint64_t block_cycles(KEY_NUMBER_PARAMETERS)
 static void format_ipc(KEY_FORMAT_PARAMETERS)
 {
 	const struct symbol *symbol =
-	    place_location(context->places, key_place(context, key, subject))->symbol;
+	    frame_location(context->logical_frames, key_frame(context, key, subject))->symbol;
 	const struct function_runs *function = block_profile_find(context->blocks, symbol);
 	struct ipc_summary summary = function ? function->ipc : (struct ipc_summary){0};
 	if (symbol)

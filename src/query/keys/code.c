@@ -39,48 +39,49 @@ static struct image_ids ids_of(struct key_context *context, const struct locatio
 struct key_value image_value(KEY_VALUE_PARAMETERS)
 {
 	const struct location *location =
-	    place_location(context->places, key_place(context, key, subject));
+	    frame_location(context->logical_frames, key_frame(context, key, subject));
 	return (struct key_value){.high = ids_of(context, location).name};
 }
 
 void format_image(KEY_FORMAT_PARAMETERS)
 {
 	const struct location *location =
-	    place_location(context->places, key_place(context, key, subject));
+	    frame_location(context->logical_frames, key_frame(context, key, subject));
 	strbuf_puts(text, image_name(context, location->image));
 }
 
 /* Which binary, inlined function and mode; the low word is left for a place in them. */
-static uint64_t code_identity(struct key_context *context, uint32_t place)
+static uint64_t code_identity(struct key_context *context, uint32_t frame_id)
 {
-	const struct location *location = place_location(context->places, place);
-	const char *name = place_inner_name(context->places, place);
+	const struct location *location = frame_location(context->logical_frames, frame_id);
+	const char *name = frame_inner_name(context->logical_frames, frame_id);
 	uint64_t inner = name ? interner_add_string(&context->texts, name) + 1 : 0;
-	bool is_inlined = place_detail(context->places, place).inlined;
+	bool is_inlined = logical_frame(context->logical_frames, frame_id).inlined;
 	return (uint64_t)ids_of(context, location).binary << 34 | inner << 5 | is_inlined << 4 |
 	       location->mode << 1 | !location->symbol;
 }
 
 struct key_value function_value(KEY_VALUE_PARAMETERS)
 {
-	uint32_t place = key_place(context, key, subject);
-	const struct location *location = place_location(context->places, place);
-	return (struct key_value){code_identity(context, place),
+	uint32_t frame_id = key_frame(context, key, subject);
+	const struct location *location = frame_location(context->logical_frames, frame_id);
+	return (struct key_value){code_identity(context, frame_id),
 	                          location->symbol ? location->symbol->start : location->offset};
 }
 
 struct key_value address_value(KEY_VALUE_PARAMETERS)
 {
-	uint32_t place = key_place(context, key, subject);
-	return (struct key_value){code_identity(context, place),
-	                          place_location(context->places, place)->offset};
+	uint32_t frame_id = key_frame(context, key, subject);
+	return (struct key_value){code_identity(context, frame_id),
+	                          frame_location(context->logical_frames, frame_id)->offset};
 }
 
 /* Appends the mode and the function's name, or else the offset; says whether there was a name. */
-static bool add_function(const struct key_context *context, uint32_t place, struct strbuf *text)
+static bool add_function(const struct key_context *context, uint32_t frame_id, struct strbuf *text)
 {
-	const struct location *location = place_location(context->places, place);
-	const char *name = place_name(context->places, place, context->places->row_scope);
+	const struct location *location = frame_location(context->logical_frames, frame_id);
+	const char *name =
+	    logical_frame_name(context->logical_frames, frame_id, context->logical_frames->row_scope);
 	strbuf_add(text, (char[]){'[', mode_letter(location->mode), ']', ' '}, 4);
 	strbuf_puts(text, name ? name : location->offset ? "0x" : "");
 	if (!name)
@@ -103,22 +104,22 @@ size_t key_name_offset(const struct key_context *context)
 
 void format_function(KEY_FORMAT_PARAMETERS)
 {
-	uint32_t place = key_place(context, key, subject);
-	const struct location *location = place_location(context->places, place);
+	uint32_t frame_id = key_frame(context, key, subject);
+	const struct location *location = frame_location(context->logical_frames, frame_id);
 	if (context->options.verbose)
 		strbuf_printf(text, "%-#18" PRIx64 " %c ",
 		              location->symbol ? location->symbol->start : location->offset,
 		              origin_letter(location));
-	add_function(context, place, text);
-	if (place_detail(context->places, place).inlined)
+	add_function(context, frame_id, text);
+	if (logical_frame(context->logical_frames, frame_id).inlined)
 		strbuf_puts(text, " (inlined)");
 }
 
 void format_address(KEY_FORMAT_PARAMETERS)
 {
-	uint32_t place = key_place(context, key, subject);
-	const struct location *location = place_location(context->places, place);
-	if (!add_function(context, place, text))
+	uint32_t frame_id = key_frame(context, key, subject);
+	const struct location *location = frame_location(context->logical_frames, frame_id);
+	if (!add_function(context, frame_id, text))
 		return;
 	uint64_t distance = location->address - location->symbol->start;
 	if (distance || key->traits & KEY_OF_FRAMES)
@@ -133,25 +134,27 @@ static const char *file_name(const struct key_context *context, const struct sou
 /* By the whole path, since two files may share a base name. */
 struct key_value line_value(KEY_VALUE_PARAMETERS)
 {
-	uint32_t place = key_place(context, key, subject);
-	struct source_position position = place_detail(context->places, place).position;
+	uint32_t frame_id = key_frame(context, key, subject);
+	struct source_position position = logical_frame(context->logical_frames, frame_id).position;
 	if (position.file)
 		return (struct key_value){
 		    interner_add_string(&context->texts, position.file->path) | BIT(63), position.line};
-	return place_location(context->places, place)->image ? address_value(context, key, subject)
-	                                                     : (struct key_value){0};
+	return frame_location(context->logical_frames, frame_id)->image
+	           ? address_value(context, key, subject)
+	           : (struct key_value){0};
 }
 
 void format_line(KEY_FORMAT_PARAMETERS)
 {
-	uint32_t place = key_place(context, key, subject);
-	const struct location *location = place_location(context->places, place);
-	if (place_add_line(context->places, place, context->options.full_source_path, text))
+	uint32_t frame_id = key_frame(context, key, subject);
+	const struct location *location = frame_location(context->logical_frames, frame_id);
+	if (frame_add_line(context->logical_frames, frame_id, context->options.full_source_path, text))
 		return;
 	if (location->symbol)
 		strbuf_printf(text, "%s+%" PRIu64,
-		              place_name(context->places, place_location_id(context->places, place),
-		                         context->places->row_scope),
+		              logical_frame_name(context->logical_frames,
+		                                 frame_location_id(context->logical_frames, frame_id),
+		                                 context->logical_frames->row_scope),
 		              location->address - location->symbol->start);
 	else if (location->image)
 		strbuf_printf(text, "%s[%" PRIx64 "]", image_short_name(location->image),
@@ -163,21 +166,23 @@ void format_line(KEY_FORMAT_PARAMETERS)
 static struct key_value file_value(KEY_VALUE_PARAMETERS)
 {
 	(void)key;
-	const struct source_file *file = place_detail(context->places, subject.place).position.file;
+	const struct source_file *file =
+	    logical_frame(context->logical_frames, subject.frame_id).position.file;
 	return (struct key_value){.high = interner_add_string(&context->texts, file ? file->path : "")};
 }
 
 static void format_file(KEY_FORMAT_PARAMETERS)
 {
 	(void)key;
-	strbuf_puts(text,
-	            file_name(context, place_detail(context->places, subject.place).position.file));
+	strbuf_puts(
+	    text,
+	    file_name(context, logical_frame(context->logical_frames, subject.frame_id).position.file));
 }
 
 static uint64_t symbol_size(KEY_NUMBER_PARAMETERS)
 {
 	(void)key;
-	const struct symbol *symbol = place_location(context->places, subject.place)->symbol;
+	const struct symbol *symbol = frame_location(context->logical_frames, subject.frame_id)->symbol;
 	return symbol ? symbol->end - symbol->start : UNKNOWN_NUMBER;
 }
 
@@ -234,20 +239,22 @@ static struct key_value mapping_size_value(KEY_VALUE_PARAMETERS)
 	if (!context->mapping_sizes)
 		context->mapping_sizes = profile_mapping_sizes(context->profile);
 	return (struct key_value){
-	    .low = context->mapping_sizes[place_location_id(context->places, subject.place)]};
+	    .low =
+	        context->mapping_sizes[frame_location_id(context->logical_frames, subject.frame_id)]};
 }
 
 static uint64_t mapping_size(KEY_NUMBER_PARAMETERS)
 {
 	(void)key;
-	return context->mapping_sizes[place_location_id(context->places, subject.place)]
+	return context->mapping_sizes[frame_location_id(context->logical_frames, subject.frame_id)]
 	           ?: UNKNOWN_NUMBER;
 }
 
 static void format_parent(KEY_FORMAT_PARAMETERS)
 {
 	uint32_t parent = context->parents[key_word(context, key, subject)];
-	strbuf_puts(text, parent == NO_ID ? "[other]" : place_function_name(context->places, parent));
+	strbuf_puts(text,
+	            parent == NO_ID ? "[other]" : frame_function_name(context->logical_frames, parent));
 }
 
 static void format_ip(KEY_FORMAT_PARAMETERS)

@@ -48,15 +48,17 @@ void format_number(KEY_FORMAT_PARAMETERS)
 		strbuf_decimal(text, number, 0, ' ');
 }
 
-void key_context_init(struct key_context *context, const struct places *places,
+void key_context_init(struct key_context *context, const struct logical_frames *logical_frames,
                       const struct key_options *options)
 {
-	const struct profile *profile = places->profile;
-	*context = (struct key_context){
-	    .profile = profile, .places = places, .options = *options, .thread_names = KEY_TABLE(1, 1)};
+	const struct profile *profile = logical_frames->profile;
+	*context = (struct key_context){.profile = profile,
+	                                .logical_frames = logical_frames,
+	                                .options = *options,
+	                                .thread_names = KEY_TABLE(1, 1)};
 	context->source_texts = KEY_TABLE(2, 1);
 	context->type_sizes = KEY_TABLE(1, 2);
-	context->data_places = data_places_new();
+	context->field_refs = field_refs_new();
 	context->line_size = recording_line_size(&profile->session->recording);
 	context->images = NEW_ARRAY(struct image_ids, image_set_count(profile->session->images));
 	if (profile->dimensions & BIT(DIM_CPU))
@@ -79,7 +81,7 @@ void key_context_free(struct key_context *context)
 	key_table_free(&context->thread_names);
 	key_table_free(&context->source_texts);
 	key_table_free(&context->type_sizes);
-	data_places_free(context->data_places);
+	field_refs_free(context->field_refs);
 	vec_free(&context->sockets);
 	free(context->mapping_sizes);
 	free(context->images);

@@ -5,9 +5,9 @@
 #include "query/frames.h"
 #include "timeline/task_name.h"
 
-/* What a row is about: any one of its sites and any one of its places. */
+/* What a row is about: any one of its buckets and any one of its frames. */
 struct subject {
-	uint32_t site, place;
+	uint32_t bucket, frame_id;
 	uint64_t samples; /* of the whole row */
 };
 
@@ -18,7 +18,7 @@ struct key_options {
 /* What keys need to tell subjects apart and to name them. */
 struct key_context {
 	const struct profile *profile;
-	const struct places *places;
+	const struct logical_frames *logical_frames;
 	struct key_options options;
 	struct tracepoints *tracepoints;    /* NULL unless a key needs it */
 	const struct block_profile *blocks; /* measured; for ipc_lbr */
@@ -33,11 +33,11 @@ struct key_context {
 	struct key_table source_texts; /* key, data source: id in `texts`, plus one */
 	struct key_table type_sizes;   /* hash of a name: the first size, whether there is another */
 	uint64_t *mapping_sizes;       /* by location; NULL until a key needs them */
-	struct data_places *data_places;
+	struct field_refs *field_refs;
 	uint32_t line_size;
 };
 
-void key_context_init(struct key_context *context, const struct places *places,
+void key_context_init(struct key_context *context, const struct logical_frames *logical_frames,
                       const struct key_options *options);
 void key_context_free(struct key_context *context);
 
@@ -47,7 +47,7 @@ struct key_value {
 };
 
 enum key_trait {
-	KEY_OF_FRAMES = 1 << 0, /* depends on the place alone, so callers have their own */
+	KEY_OF_FRAMES = 1 << 0, /* depends on the frame alone, so callers have their own */
 	KEY_NEEDS_LINES = 1 << 1,
 	KEY_BRANCH_MODE = 1 << 2, /* only with UNIT_BRANCH */
 	KEY_MEMORY_MODE = 1 << 3, /* only with UNIT_WEIGHTED */
@@ -59,7 +59,7 @@ enum key_trait {
 	KEY_WHOLE_LINE = 1 << 9,       /* is about the cache line of the data */
 	KEY_ROOM_FOR_OFFSET = 1 << 10, /* least_width is in addition to the longest name */
 	KEY_MODE_AND_NAME = 1 << 11,   /* its text is "[k] name", and the name gives the order */
-	/* What all the samples of a row share: of the key's place, */
+	/* What all the samples of a row share: of the key's frame, */
 	KEY_BY_IMAGE = 1 << 12,
 	KEY_BY_FUNCTION = 1 << 13,
 	KEY_BY_ADDRESS = 1 << 14,
@@ -149,14 +149,14 @@ struct key_value sort_key_value(struct key_context *context, const struct sort_k
 static inline uint64_t key_word(const struct key_context *context, const struct sort_key *key,
                                 struct subject subject)
 {
-	return site_get(context->profile, subject.site, key->dimension);
+	return bucket_get(context->profile, subject.bucket, key->dimension);
 }
 
-/* The place that a key is about: a frame, an end of a branch or a data address. */
-static inline uint32_t key_place(const struct key_context *context, const struct sort_key *key,
+/* The frame that a key is about: a frame, an end of a branch or a data address. */
+static inline uint32_t key_frame(const struct key_context *context, const struct sort_key *key,
                                  struct subject subject)
 {
-	return key->traits & KEY_OF_FRAMES ? subject.place : key_word(context, key, subject);
+	return key->traits & KEY_OF_FRAMES ? subject.frame_id : key_word(context, key, subject);
 }
 
 struct key_value word_value(KEY_VALUE_PARAMETERS);
@@ -174,7 +174,7 @@ void format_line(KEY_FORMAT_PARAMETERS);
 #define NUMBER_KEY(number_, format_) \
 	.type = KEY_TYPE_NUMBER, .number = (number_), .format = (format_)
 
-/* The traits, value and format of a key for some place. */
+/* The traits, value and format of a key for some frame. */
 #define IMAGE_KEY(more) \
 	.traits = KEY_BY_IMAGE | (more), .value = image_value, .format = format_image
 #define FUNCTION_KEY(more)                                                                        \

@@ -214,11 +214,11 @@ void sum_layout_fit(struct sum_layout *layout, const struct profile *profile)
 }
 
 /* The source of a branch has its cycles, and its target the rest, so each counts once. */
-static uint64_t branch_history_sum(const struct profile *profile, size_t site, enum sum sum)
+static uint64_t branch_history_sum(const struct profile *profile, size_t bucket, enum sum sum)
 {
 	if (!profile->branch_details || !(profile->dimensions & BIT(DIM_STACK)))
 		return 0;
-	struct location_list stack = profile_stack(profile, site_get(profile, site, DIM_STACK));
+	struct location_list stack = profile_stack(profile, bucket_get(profile, bucket, DIM_STACK));
 	uint64_t total = 0;
 	for (size_t i = 0; i < stack.count; i++) {
 		if (!(profile->locations.items[stack.ids[i]].flags & FRAME_BRANCH_FROM))
@@ -233,31 +233,33 @@ static uint64_t branch_history_sum(const struct profile *profile, size_t site, e
 }
 
 static uint64_t rare_sum(const struct sum_layout *layout, const struct profile *profile,
-                         size_t site, enum sum sum)
+                         size_t bucket, enum sum sum)
 {
 	static const uint8_t modes[] = {MODE_KERNEL, MODE_USER, MODE_GUEST_KERNEL, MODE_GUEST_USER};
-	struct counts counts = site_counts(profile, site);
+	struct counts counts = bucket_counts(profile, bucket);
 	if (sum >= SUM_FIRST_PART)
-		return memory_sums_of(site_get(profile, site, DIM_DATA_SOURCE)) & BIT(sum) ? counts.period
-		                                                                           : 0;
+		return memory_sums_of(bucket_get(profile, bucket, DIM_DATA_SOURCE)) & BIT(sum)
+		           ? counts.period
+		           : 0;
 	if (sum == SUM_LATENCY)
-		return counts.period * (layout->latency_scale / site_get(profile, site, DIM_PARALLELISM));
+		return counts.period *
+		       (layout->latency_scale / bucket_get(profile, bucket, DIM_PARALLELISM));
 	if (sum >= SUM_KERNEL && sum <= SUM_GUEST_USER)
-		return site_location(profile, site, DIM_LOCATION)->mode == modes[sum - SUM_KERNEL]
+		return bucket_location(profile, bucket, DIM_LOCATION)->mode == modes[sum - SUM_KERNEL]
 		           ? counts.period
 		           : 0;
 	if (sum >= SUM_WEIGHT && sum <= SUM_WEIGHT3)
-		return counts.samples * site_get(profile, site, DIM_WEIGHT + (sum - SUM_WEIGHT));
-	return sum >= SUM_BRANCHES ? counts.samples * branch_history_sum(profile, site, sum) : 0;
+		return counts.samples * bucket_get(profile, bucket, DIM_WEIGHT + (sum - SUM_WEIGHT));
+	return sum >= SUM_BRANCHES ? counts.samples * branch_history_sum(profile, bucket, sum) : 0;
 }
 
-void sums_add_site(const struct sum_layout *layout, const struct profile *profile, size_t site,
-                   uint64_t *sums)
+void sums_add_bucket(const struct sum_layout *layout, const struct profile *profile, size_t bucket,
+                     uint64_t *sums)
 {
-	struct counts counts = site_counts(profile, site);
+	struct counts counts = bucket_counts(profile, bucket);
 	sums[SUM_SAMPLES] += counts.samples;
 	sums[SUM_PERIOD] += counts.period;
 	for (uint64_t left = layout->wanted & -BIT(SUM_DEPTH + 1); left; left &= left - 1)
 		sums[layout->word[__builtin_ctzll(left)]] +=
-		    rare_sum(layout, profile, site, __builtin_ctzll(left));
+		    rare_sum(layout, profile, bucket, __builtin_ctzll(left));
 }

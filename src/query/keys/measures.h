@@ -39,9 +39,9 @@ struct sum_layout sum_layout_new(uint64_t wanted);
 /* Scales latency as finely as the profile's periods allow. */
 void sum_layout_fit(struct sum_layout *layout, const struct profile *profile);
 
-/* Adds what a site contributes to the row of its own place. */
-void sums_add_site(const struct sum_layout *layout, const struct profile *profile, size_t site,
-                   uint64_t *sums);
+/* Adds what a bucket contributes to the row of its own frame. */
+void sums_add_bucket(const struct sum_layout *layout, const struct profile *profile, size_t bucket,
+                     uint64_t *sums);
 
 enum measure_kind {
 	MEASURE_SHARE, /* a percentage of `whole` in the event's totals */

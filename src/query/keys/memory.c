@@ -50,7 +50,7 @@ static void add_address(char mode, uint64_t address, struct strbuf *text)
 struct location key_data(const struct key_context *context, const struct sort_key *key,
                          struct subject subject, uint64_t *address)
 {
-	struct sampled_access access = site_access(context->profile, subject.site);
+	struct sampled_access access = bucket_access(context->profile, subject.bucket);
 	struct location data = access_data_location(&access);
 	uint64_t into_line = key->traits & KEY_WHOLE_LINE ? access.address % context->line_size : 0;
 	*address = access.address - into_line;
@@ -83,20 +83,20 @@ static void format_data(KEY_FORMAT_PARAMETERS)
 
 static void format_physical(KEY_FORMAT_PARAMETERS)
 {
-	add_address(mode_letter(site_location(context->profile, subject.site, DIM_LOCATION)->mode),
+	add_address(mode_letter(bucket_location(context->profile, subject.bucket, DIM_LOCATION)->mode),
 	            key_word(context, key, subject), text);
 }
 
 static struct key_value physical_value(KEY_VALUE_PARAMETERS)
 {
-	return (struct key_value){site_location(context->profile, subject.site, DIM_LOCATION)->mode,
+	return (struct key_value){bucket_location(context->profile, subject.bucket, DIM_LOCATION)->mode,
 	                          key_word(context, key, subject)};
 }
 
-static struct field_ref place_of(const struct key_context *context, struct subject subject)
+static struct field_ref ref_of(const struct key_context *context, struct subject subject)
 {
-	struct sampled_access access = site_access(context->profile, subject.site);
-	return data_places_find(context->data_places, &access);
+	struct sampled_access access = bucket_access(context->profile, subject.bucket);
+	return field_refs_find(context->field_refs, &access);
 }
 
 static uint64_t name_hash(const struct data_type *type)
@@ -106,15 +106,14 @@ static uint64_t name_hash(const struct data_type *type)
 
 static struct key_value type_value(KEY_VALUE_PARAMETERS)
 {
-	struct field_ref place = place_of(context, subject);
-	if (!place.type)
-		return (struct key_value){.high = place.is_stack_operation};
-	uint64_t *sizes = key_table_at(&context->type_sizes, &(uint64_t){name_hash(place.type)});
-	sizes[FIRST_SIZE_PLUS_ONE] = sizes[FIRST_SIZE_PLUS_ONE] ?: place.type->size + 1;
-	sizes[HAS_OTHER_SIZE] |= sizes[FIRST_SIZE_PLUS_ONE] != place.type->size + 1;
-	uint64_t part = key->traits & KEY_WHOLE_LINE ? place.offset / context->line_size : place.offset;
-	return (struct key_value){data_type_identity(place.type),
-	                          place.offset_unknown ? UINT64_MAX : part};
+	struct field_ref ref = ref_of(context, subject);
+	if (!ref.type)
+		return (struct key_value){.high = ref.is_stack_operation};
+	uint64_t *sizes = key_table_at(&context->type_sizes, &(uint64_t){name_hash(ref.type)});
+	sizes[FIRST_SIZE_PLUS_ONE] = sizes[FIRST_SIZE_PLUS_ONE] ?: ref.type->size + 1;
+	sizes[HAS_OTHER_SIZE] |= sizes[FIRST_SIZE_PLUS_ONE] != ref.type->size + 1;
+	uint64_t part = key->traits & KEY_WHOLE_LINE ? ref.offset / context->line_size : ref.offset;
+	return (struct key_value){data_type_identity(ref.type), ref.offset_unknown ? UINT64_MAX : part};
 }
 
 static void add_size_of_namesake(const struct key_context *context, const struct data_type *type,
@@ -133,20 +132,20 @@ static struct key_value whole_type_value(KEY_VALUE_PARAMETERS)
 static void format_type(KEY_FORMAT_PARAMETERS)
 {
 	(void)key;
-	struct field_ref place = place_of(context, subject);
-	strbuf_puts(text, data_place_type_name(&place));
-	add_size_of_namesake(context, place.type, text);
+	struct field_ref ref = ref_of(context, subject);
+	strbuf_puts(text, field_ref_type_name(&ref));
+	add_size_of_namesake(context, ref.type, text);
 }
 
 static void format_type_offset(KEY_FORMAT_PARAMETERS)
 {
-	struct field_ref place = place_of(context, subject);
-	if (key->traits & KEY_WHOLE_LINE && place.type && !place.offset_unknown)
-		strbuf_printf(text, "%s: cache-line %" PRIu64, place.type->name,
-		              place.offset / context->line_size);
+	struct field_ref ref = ref_of(context, subject);
+	if (key->traits & KEY_WHOLE_LINE && ref.type && !ref.offset_unknown)
+		strbuf_printf(text, "%s: cache-line %" PRIu64, ref.type->name,
+		              ref.offset / context->line_size);
 	else
-		data_place_describe(&place, text);
-	add_size_of_namesake(context, place.type, text);
+		field_ref_describe(&ref, text);
+	add_size_of_namesake(context, ref.type, text);
 }
 
 #define SOURCE_KEY(name, header, width, aspect) \

@@ -62,13 +62,13 @@ static void format_no_ipc(KEY_FORMAT_PARAMETERS)
 static struct bytes payload_of(const struct key_context *context, struct subject subject)
 {
 	const struct profile *profile = context->profile;
-	return profile->payloads.entries.items[site_get(profile, subject.site, DIM_RAW)];
+	return profile->payloads.entries.items[bucket_get(profile, subject.bucket, DIM_RAW)];
 }
 
 static void format_trace(KEY_FORMAT_PARAMETERS)
 {
 	(void)key;
-	uint32_t event = site_get(context->profile, subject.site, DIM_EVENT);
+	uint32_t event = bucket_get(context->profile, subject.bucket, DIM_EVENT);
 	if (tracepoint_of(context->tracepoints, event))
 		tracepoint_print(context->tracepoints, event, payload_of(context, subject), text);
 	else
@@ -78,7 +78,7 @@ static void format_trace(KEY_FORMAT_PARAMETERS)
 /* A number is shown as the event's format spells it, if that has "name=value". */
 static void format_field(KEY_FORMAT_PARAMETERS)
 {
-	if (site_get(context->profile, subject.site, DIM_EVENT) != key->event)
+	if (bucket_get(context->profile, subject.bucket, DIM_EVENT) != key->event)
 		return;
 	struct bytes payload = payload_of(context, subject);
 	if (!key->raw && !key->field->is_text) {

@@ -5,7 +5,7 @@
 
 static const char *comm_of(const struct key_context *context, struct subject subject)
 {
-	return profile_comm(context->profile, site_get(context->profile, subject.site, DIM_COMM));
+	return profile_comm(context->profile, bucket_get(context->profile, subject.bucket, DIM_COMM));
 }
 
 static void format_comm(KEY_FORMAT_PARAMETERS)

@@ -40,9 +40,9 @@ static bool tracepoint_field_data(const struct tracepoints *tracepoints,
 	if (!field->is_dynamic)
 		return true;
 	struct cursor cursor = cursor_over(*data, tracepoints->swap);
-	uint32_t place = cursor_u32(&cursor);
+	uint32_t frame_id = cursor_u32(&cursor);
 	uint64_t base = field->is_relative ? field->offset + field->size : 0;
-	return !cursor.overrun && bytes_slice(raw, base + (place & 0xffff), place >> 16, data);
+	return !cursor.overrun && bytes_slice(raw, base + (frame_id & 0xffff), frame_id >> 16, data);
 }
 
 static bool read_number(struct bytes data, bool swap, uint64_t *value)
@@ -83,7 +83,7 @@ void tracepoint_print_field(const struct tracepoints *tracepoints,
 #ifdef HAVE_LIBTRACEEVENT
 
 enum {
-	/* The library trusts a payload's 16-bit places and lengths, so it gets a roomy copy. */
+	/* The library trusts a payload's 16-bit frames and lengths, so it gets a roomy copy. */
 	PAYLOAD_ROOM = 4 << 16,
 	WIDTH_DIGITS = 5,
 };
@@ -98,13 +98,13 @@ static char *name_kernel_address(void *context, unsigned long long *address, cha
 	if (!mapping)
 		return NULL;
 	struct image *image = image_set_get(tracepoints->session->images, mapping->image);
-	uint64_t place;
-	if (!image_offset_to_address(image, *address - mapping->bias, &place))
+	uint64_t frame_id;
+	if (!image_offset_to_address(image, *address - mapping->bias, &frame_id))
 		return NULL;
-	const struct symbol *symbol = image_symbol_at(image, place);
+	const struct symbol *symbol = image_symbol_at(image, frame_id);
 	if (!symbol)
 		return NULL;
-	*address -= place - symbol->start;
+	*address -= frame_id - symbol->start;
 	*module = image_identity(image)->kind == IMAGE_MODULE ? (char *)image_short_name(image) : NULL;
 	return (char *)image_symbol_name(image, symbol);
 }

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* Neighbouring bundles whose paths are the same up to `depth` and at it. */
+/* Neighbouring stack groups whose paths are the same up to `depth` and at it. */
 struct strand {
 	uint32_t first, end, depth;
 };
@@ -15,7 +15,7 @@ typedef VEC(struct strand) strand_vec;
 struct planter {
 	struct call_tree *tree;
 	const struct key_context *context;
-	const struct bundles *bundles;
+	const struct stack_groups *stack_groups;
 	/* Of the nodes of one level of the tree, and of the next. Each starts a child of its node. */
 	strand_vec strands, next_strands;
 	VEC(struct id_range) strands_of_node;
@@ -23,12 +23,12 @@ struct planter {
 	strand_vec sorted;
 };
 
-void call_frame_label(const struct key_context *context, enum node_kind kind, uint32_t place,
+void call_frame_label(const struct key_context *context, enum node_kind kind, uint32_t frame_id,
                       struct strbuf *text)
 {
-	const struct places *places = context->places;
-	const struct location *location = place_location(places, place);
-	const char *name = place_function_name(places, place);
+	const struct logical_frames *logical_frames = context->logical_frames;
+	const struct location *location = frame_location(logical_frames, frame_id);
+	const char *name = frame_function_name(logical_frames, frame_id);
 	if (!name) {
 		strbuf_printf(text, "%#" PRIx64, location->offset);
 		return;
@@ -36,34 +36,36 @@ void call_frame_label(const struct key_context *context, enum node_kind kind, ui
 	strbuf_puts(text, name);
 	if (kind != NODE_FUNCTION) {
 		strbuf_putc(text, ' ');
-		bool known = place_add_line(places, place, context->options.full_source_path, text);
+		bool known =
+		    frame_add_line(logical_frames, frame_id, context->options.full_source_path, text);
 		if (!known && kind == NODE_ADDRESS)
 			strbuf_printf(text, "+%" PRIu64, location->address - location->symbol->start);
 		else if (!known)
 			strbuf_puts(text, "??:0");
 	}
-	if (place_detail(places, place).inlined)
+	if (logical_frame(logical_frames, frame_id).inlined)
 		strbuf_puts(text, " (inlined)");
 }
 
-static struct path path_of(const struct planter *planter, uint32_t bundle)
+static struct path path_of(const struct planter *planter, uint32_t stack_group)
 {
-	return planter->bundles->items.items[bundle].path;
+	return planter->stack_groups->items.items[stack_group].path;
 }
 
 static const uint32_t *frames_of(const struct planter *planter, const struct strand *strand)
 {
-	return path_of(planter, strand->first).places + strand->depth;
+	return path_of(planter, strand->first).ids + strand->depth;
 }
 
 static struct counts weigh(const struct planter *planter, uint32_t first, uint32_t end)
 {
-	const struct counts *before = planter->bundles->before;
+	const struct counts *before = planter->stack_groups->before;
 	return (struct counts){before[end].samples - before[first].samples,
 	                       before[end].period - before[first].period};
 }
 
-/* Cuts bundles that are the same before `depth` into strands, and weighs those that end there. */
+/* Cuts stack groups that are the same before `depth` into strands, and weighs those that end there.
+ */
 static struct counts add_strands(struct planter *planter, uint32_t first, uint32_t end,
                                  uint32_t depth)
 {
@@ -73,8 +75,7 @@ static struct counts add_strands(struct planter *planter, uint32_t first, uint32
 		uint32_t alike = first + 1, unlike = end;
 		for (uint32_t probe = end - 1; alike < unlike; probe = alike + (unlike - alike) / 2) {
 			struct path other = path_of(planter, probe);
-			if (other.count == depth ||
-			    (path.count > depth && other.places[depth] == path.places[depth]))
+			if (other.count == depth || (path.count > depth && other.ids[depth] == path.ids[depth]))
 				alike = probe + 1;
 			else
 				unlike = probe;
@@ -88,23 +89,24 @@ static struct counts add_strands(struct planter *planter, uint32_t first, uint32
 	return ended;
 }
 
-/* The row's own bundles count from the start of their paths, so they are cut out of passages. */
+/* The row's own stack groups count from the start of their paths, so they are cut out of passages.
+ */
 static void collect_strands(struct planter *planter, const struct row_set *set,
                             const struct row *row, uint32_t event)
 {
-	const struct bundle *bundles = planter->bundles->items.items;
+	const struct stack_group *stack_groups = planter->stack_groups->items.items;
 	for (uint32_t own = row->first_own; own != NO_ID; own = set->next_own[own]) {
 		uint32_t first = own;
-		while (set->next_own[own] == own + 1 && bundles[own + 1].shared)
+		while (set->next_own[own] == own + 1 && stack_groups[own + 1].shared)
 			own++;
-		if (bundles[own].event == event)
+		if (stack_groups[own].event == event)
 			add_strands(planter, first, own + 1, 0);
 	}
 	uint32_t own = row->first_own;
 	for (uint32_t id = row->first_passage; id != NO_ID; id = set->passages.items[id].next) {
 		struct passage passage = set->passages.items[id];
 		for (uint32_t first = passage.first;
-		     bundles[passage.first].event == event && first < passage.end;) {
+		     stack_groups[passage.first].event == event && first < passage.end;) {
 			while (own < first)
 				own = set->next_own[own];
 			uint32_t end = MIN(own, passage.end);
@@ -119,13 +121,14 @@ static void collect_strands(struct planter *planter, const struct row_set *set,
 static size_t shared_length(const struct planter *planter, const struct strand *strands,
                             size_t count)
 {
-	const uint32_t *nodes = planter->bundles->node_of_place, *model = frames_of(planter, strands);
+	const uint32_t *nodes = planter->stack_groups->node_of_frame,
+	               *model = frames_of(planter, strands);
 	size_t length = SIZE_MAX;
 	for (size_t i = 0; i < count && length > 1; i++) {
 		struct path first = path_of(planter, strands[i].first),
 		            last = path_of(planter, strands[i].end - 1);
 		size_t limit = paths_shared(first, last, strands[i].depth) - strands[i].depth;
-		const uint32_t *frames = first.places + strands[i].depth;
+		const uint32_t *frames = first.ids + strands[i].depth;
 		limit = MIN(limit, length);
 		for (length = 1; length < limit && nodes[frames[length]] == nodes[model[length]];)
 			length++;
@@ -133,21 +136,21 @@ static size_t shared_length(const struct planter *planter, const struct strand *
 	return length;
 }
 
-static void add_branch_stats(struct planter *planter, struct branch_stats *stats, uint32_t place,
+static void add_branch_stats(struct planter *planter, struct branch_stats *stats, uint32_t frame_id,
                              uint64_t samples)
 {
-	const struct places *places = planter->context->places;
-	uint32_t location = place_location_id(places, place);
+	const struct logical_frames *logical_frames = planter->context->logical_frames;
+	uint32_t location = frame_location_id(logical_frames, frame_id);
 	/* Of the frames of one address, the innermost has the branch. */
-	if (place == location_frames(places, location).first)
-		branch_stats_add_frame(stats, places->profile->locations.items[location].flags,
-		                       &places->profile->branch_details[location], samples);
+	if (frame_id == location_frames(logical_frames, location).first)
+		branch_stats_add_frame(stats, logical_frames->profile->locations.items[location].flags,
+		                       &logical_frames->profile->branch_details[location], samples);
 }
 
-/* The places that strands go on with may differ and still be one node. */
+/* The frames that strands go on with may differ and still be one node. */
 static bool continue_alike(const struct planter *planter, size_t first)
 {
-	const uint32_t *nodes = planter->bundles->node_of_place;
+	const uint32_t *nodes = planter->stack_groups->node_of_frame;
 	const struct strand *strands = planter->next_strands.items;
 	for (size_t i = first + 1; i < planter->next_strands.count; i++)
 		if (nodes[*frames_of(planter, &strands[i])] != nodes[*frames_of(planter, &strands[first])])
@@ -168,7 +171,7 @@ static void advance(struct planter *planter, struct call_node *node, const struc
 			                 weigh(planter, strands[i].first, strands[i].end).samples);
 	}
 	/* The strands agree on the node's earlier frames too, so any of them has them all. */
-	node->frames.places = frames_of(planter, strands) - node->frames.count;
+	node->frames.ids = frames_of(planter, strands) - node->frames.count;
 	node->frames.count += length;
 	for (size_t i = 0; i < count; i++)
 		counts_add(&node->own, add_strands(planter, strands[i].first, strands[i].end,
@@ -201,7 +204,7 @@ static void sort_by_node(struct planter *planter, struct id_range range)
 	vec_reserve(&planter->sorted, range.count);
 	for (size_t i = 0; i < range.count; i++)
 		planter->order.items[i] = (struct sort_pair){
-		    planter->bundles->node_of_place[*frames_of(planter, &strands[i])], i};
+		    planter->stack_groups->node_of_frame[*frames_of(planter, &strands[i])], i};
 	sort_pairs(planter->order.items, range.count);
 	for (size_t i = 0; i < range.count; i++)
 		planter->sorted.items[i] = strands[planter->order.items[i].value];
@@ -218,11 +221,11 @@ static int compare_branch_offs(const void *left, const void *right, void *contex
 	const struct branch_off *a = left, *b = right;
 	if (a->total.period != b->total.period)
 		return COMPARE(b->total.period, a->total.period);
-	enum node_kind kind = planter->bundles->plan->node_kind;
-	return places_compare(planter->context->places,
-	                      *frames_of(planter, &planter->sorted.items[a->strands.first]),
-	                      *frames_of(planter, &planter->sorted.items[b->strands.first]),
-	                      kind != NODE_FUNCTION, kind == NODE_ADDRESS);
+	enum node_kind kind = planter->stack_groups->plan->node_kind;
+	return logical_frames_compare(planter->context->logical_frames,
+	                              *frames_of(planter, &planter->sorted.items[a->strands.first]),
+	                              *frames_of(planter, &planter->sorted.items[b->strands.first]),
+	                              kind != NODE_FUNCTION, kind == NODE_ADDRESS);
 }
 
 static void add_children(struct planter *planter, uint32_t parent)
@@ -259,7 +262,7 @@ void call_tree_build(struct call_tree *tree, const struct row_set *set,
                      struct call_threshold threshold)
 {
 	*tree = (struct call_tree){.threshold = threshold};
-	struct planter planter = {.tree = tree, .context = context, .bundles = set->bundles};
+	struct planter planter = {.tree = tree, .context = context, .stack_groups = set->stack_groups};
 	collect_strands(&planter, set, &set->rows.items[row], event);
 	struct call_node root = {.parent = NO_ID};
 	vec_each (strand, &planter.next_strands)

@@ -48,5 +48,5 @@ static inline double call_node_fractal_share(const struct call_tree *tree,
 }
 
 /* Appends a frame's name, as raw text. */
-void call_frame_label(const struct key_context *context, enum node_kind kind, uint32_t place,
+void call_frame_label(const struct key_context *context, enum node_kind kind, uint32_t frame_id,
                       struct strbuf *text);

@@ -1,4 +1,4 @@
-/* A merge sort that remembers common prefixes, so that no place is compared twice. */
+/* A merge sort that remembers common prefixes, so that no frame is compared twice. */
 #include "query/rows/paths.h"
 
 #include "base/alloc.h"
@@ -11,14 +11,14 @@ enum {
 
 static bool comes_first(struct path a, struct path b, uint32_t shared)
 {
-	return shared == a.count || (shared < b.count && a.places[shared] < b.places[shared]);
+	return shared == a.count || (shared < b.count && a.ids[shared] < b.ids[shared]);
 }
 
 /* A path is compared from about where it parts from the one before it. */
 static inline void fetch_ahead(const struct sorted_path *next, const struct sorted_path *end)
 {
 	if (end - next > PREFETCH_DISTANCE)
-		__builtin_prefetch(next[PREFETCH_DISTANCE].path.places + next[PREFETCH_DISTANCE].shared);
+		__builtin_prefetch(next[PREFETCH_DISTANCE].path.ids + next[PREFETCH_DISTANCE].shared);
 }
 
 /* The `shared` of each run's next path is kept relative to the last path put out. */

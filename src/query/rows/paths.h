@@ -1,18 +1,18 @@
-/* Paths of places, and an order in which those that begin alike lie together. */
+/* Paths of frames, and an order in which those that begin alike lie together. */
 #pragma once
 
 #include "base/basics.h"
 
 struct path {
-	const uint32_t *places;
+	const uint32_t *ids;
 	size_t count;
 };
 
-/* How many places two paths begin with, given that they share `known`. */
+/* How many frames two paths begin with, given that they share `known`. */
 static inline uint32_t paths_shared(struct path a, struct path b, uint32_t known)
 {
 	size_t limit = MIN(a.count, b.count);
-	while (known < limit && a.places[known] == b.places[known])
+	while (known < limit && a.ids[known] == b.ids[known])
 		known++;
 	return known;
 }

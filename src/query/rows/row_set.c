@@ -16,27 +16,27 @@ static uint32_t *group_classes(const struct classes *classes, uint32_t words)
 	return groups;
 }
 
-static uint64_t row_key(const struct row_set *set, uint32_t site_class, uint32_t place_class)
+static uint64_t row_key(const struct row_set *set, uint32_t bucket_class, uint32_t frame_class)
 {
-	return (uint64_t)set->site_groups[site_class] << 32 | set->place_groups[place_class];
+	return (uint64_t)set->bucket_groups[bucket_class] << 32 | set->frame_groups[frame_class];
 }
 
-/* The last row that a class of places led to, which the next bundle nearly always shares. */
+/* The last row that a class of frames led to, which the next stack group nearly always shares. */
 struct recent_row {
-	uint32_t site_class_plus_one, row;
+	uint32_t bucket_class_plus_one, row;
 };
 
 /* A frame of the paths being walked. Only the outermost frame of a row counts for it. */
 struct open_frame {
 	uint32_t row; /* NO_ID if it does not count */
-	uint32_t end; /* of the bundles that have it */
+	uint32_t end; /* of the stack groups that have it */
 	uint32_t longest;
 	uint64_t period, latency; /* so far */
 };
 
 /*
- * Bundles are sorted by path, so going through them walks the tree of all paths, and a frame that
- * many share is met once. The walk goes backwards, so that lists come out in rising order.
+ * Stack groups are sorted by path, so going through them walks the tree of all paths, and a frame
+ * that many share is met once. The walk goes backwards, so that lists come out in rising order.
  */
 struct walk {
 	struct row_set *set;
@@ -45,39 +45,40 @@ struct walk {
 	VEC(struct open_frame) frames;
 };
 
-static uint32_t find_or_add_row(struct walk *walk, const struct bundle *bundle,
-                                uint32_t place_class)
+static uint32_t find_or_add_row(struct walk *walk, const struct stack_group *stack_group,
+                                uint32_t frame_class)
 {
 	struct row_set *set = walk->set;
-	const struct bundle_plan *plan = set->bundles->plan;
-	uint32_t id =
-	    key_table_add(&set->row_ids, &(uint64_t){row_key(set, bundle->site_class, place_class)});
+	const struct stack_group_plan *plan = set->stack_groups->plan;
+	uint32_t id = key_table_add(&set->row_ids,
+	                            &(uint64_t){row_key(set, stack_group->bucket_class, frame_class)});
 	if (id == set->rows.count) {
-		size_t words = (size_t)walk->members[bundle->event].member_count * plan->sums.words;
-		vec_push(&set->rows,
-		         (struct row){plan->table_of_event[bundle->event], bundle->site_class, place_class,
-		                      NO_ID, NO_ID, false, ARENA_ARRAY(&set->storage, uint64_t, words)});
+		size_t words = (size_t)walk->members[stack_group->event].member_count * plan->sums.words;
+		vec_push(&set->rows, (struct row){plan->table_of_event[stack_group->event],
+		                                  stack_group->bucket_class, frame_class, NO_ID, NO_ID,
+		                                  false, ARENA_ARRAY(&set->storage, uint64_t, words)});
 	}
 	return id;
 }
 
-/* NO_ID for a hidden place. */
-static inline uint32_t row_of(struct walk *walk, const struct bundle *bundle, uint32_t place_class)
+/* NO_ID for a hidden frame. */
+static inline uint32_t row_of(struct walk *walk, const struct stack_group *stack_group,
+                              uint32_t frame_class)
 {
-	if (place_class == NO_ID)
+	if (frame_class == NO_ID)
 		return NO_ID;
-	struct recent_row *recent = &walk->recent[place_class];
-	if (UNLIKELY(recent->site_class_plus_one != bundle->site_class + 1))
-		*recent =
-		    (struct recent_row){bundle->site_class + 1, find_or_add_row(walk, bundle, place_class)};
+	struct recent_row *recent = &walk->recent[frame_class];
+	if (UNLIKELY(recent->bucket_class_plus_one != stack_group->bucket_class + 1))
+		*recent = (struct recent_row){stack_group->bucket_class + 1,
+		                              find_or_add_row(walk, stack_group, frame_class)};
 	return recent->row;
 }
 
 static uint64_t *member_sums(const struct walk *walk, const struct row *row,
-                             const struct bundle *bundle)
+                             const struct stack_group *stack_group)
 {
-	return row->sums +
-	       (size_t)walk->members[bundle->event].member * walk->set->bundles->plan->sums.words;
+	return row->sums + (size_t)walk->members[stack_group->event].member *
+	                       walk->set->stack_groups->plan->sums.words;
 }
 
 static void add_children(const struct sum_layout *layout, uint64_t *sums,
@@ -101,11 +102,12 @@ static void pass_up(struct walk *walk, const struct open_frame *inner)
 
 static void open_frames(struct walk *walk, uint32_t id)
 {
-	const struct bundles *bundles = walk->set->bundles;
-	const struct bundle *bundle = &bundles->items.items[id];
-	while (walk->frames.count < bundle->path.count) {
+	const struct stack_groups *stack_groups = walk->set->stack_groups;
+	const struct stack_group *stack_group = &stack_groups->items.items[id];
+	while (walk->frames.count < stack_group->path.count) {
 		uint32_t row =
-		    row_of(walk, bundle, bundles->class_of_place[bundle->path.places[walk->frames.count]]);
+		    row_of(walk, stack_group,
+		           stack_groups->class_of_frame[stack_group->path.ids[walk->frames.count]]);
 		if (row != NO_ID && walk->set->rows.items[row].entered)
 			row = NO_ID;
 		if (row != NO_ID)
@@ -114,19 +116,19 @@ static void open_frames(struct walk *walk, uint32_t id)
 	}
 }
 
-/* Closes those that the bundle before this one does not have. */
+/* Closes those that the stack group before this one does not have. */
 static void close_frames(struct walk *walk, uint32_t id)
 {
 	struct row_set *set = walk->set;
-	const struct bundle *bundle = &set->bundles->items.items[id];
-	while (walk->frames.count > bundle->shared) {
+	const struct stack_group *stack_group = &set->stack_groups->items.items[id];
+	while (walk->frames.count > stack_group->shared) {
 		const struct open_frame *frame = &walk->frames.items[--walk->frames.count];
 		pass_up(walk, frame);
 		if (frame->row == NO_ID)
 			continue;
 		struct row *row = &set->rows.items[frame->row];
 		row->entered = false;
-		add_children(&set->bundles->plan->sums, member_sums(walk, row, bundle), frame,
+		add_children(&set->stack_groups->plan->sums, member_sums(walk, row, stack_group), frame,
 		             walk->frames.count);
 		vec_push(&set->passages,
 		         (struct passage){id, frame->end, walk->frames.count, row->first_passage});
@@ -134,21 +136,21 @@ static void close_frames(struct walk *walk, uint32_t id)
 	}
 }
 
-static void add_bundle(struct walk *walk, uint32_t id)
+static void add_stack_group(struct walk *walk, uint32_t id)
 {
 	struct row_set *set = walk->set;
-	const struct bundle *bundle = &set->bundles->items.items[id];
-	const struct sum_layout *layout = &set->bundles->plan->sums;
-	const uint64_t *own = bundle_sums(set->bundles, bundle);
-	struct open_frame weight = {.longest = bundle->path.count,
+	const struct stack_group *stack_group = &set->stack_groups->items.items[id];
+	const struct sum_layout *layout = &set->stack_groups->plan->sums;
+	const uint64_t *own = stack_group_sums(set->stack_groups, stack_group);
+	struct open_frame weight = {.longest = stack_group->path.count,
 	                            .period = own[SUM_PERIOD],
 	                            .latency = own[layout->word[SUM_LATENCY]]};
 	pass_up(walk, &weight);
-	uint32_t own_row = row_of(walk, bundle, bundle->own_class);
+	uint32_t own_row = row_of(walk, stack_group, stack_group->own_class);
 	if (own_row == NO_ID)
 		return;
 	struct row *row = &set->rows.items[own_row];
-	uint64_t *sums = member_sums(walk, row, bundle);
+	uint64_t *sums = member_sums(walk, row, stack_group);
 	for (size_t word = 0; word < layout->words; word++)
 		sums[word] += own[word];
 	/* If the row is in the path, closing that frame adds this. */
@@ -159,7 +161,7 @@ static void add_bundle(struct walk *walk, uint32_t id)
 	row->first_own = id;
 }
 
-static size_t count_frame_keys(const struct bundle_plan *plan, size_t key_count)
+static size_t count_frame_keys(const struct stack_group_plan *plan, size_t key_count)
 {
 	size_t count = 0;
 	for (size_t i = 0; i < key_count; i++)
@@ -167,28 +169,31 @@ static size_t count_frame_keys(const struct bundle_plan *plan, size_t key_count)
 	return count;
 }
 
-void row_set_build(struct row_set *set, const struct bundles *bundles, size_t key_count,
+void row_set_build(struct row_set *set, const struct stack_groups *stack_groups, size_t key_count,
                    const struct event_member *members, bool children)
 {
-	size_t frame_keys = count_frame_keys(bundles->plan, key_count);
+	size_t frame_keys = count_frame_keys(stack_groups->plan, key_count);
 	*set = (struct row_set){
-	    .bundles = bundles,
+	    .stack_groups = stack_groups,
 
-	    .site_groups = group_classes(&bundles->site_classes, 1 + 2 * (key_count - frame_keys)),
-	    .place_groups = group_classes(&bundles->place_classes, 2 * frame_keys),
+	    .bucket_groups =
+	        group_classes(&stack_groups->bucket_classes, 1 + 2 * (key_count - frame_keys)),
+	    .frame_groups = group_classes(&stack_groups->frame_classes, 2 * frame_keys),
 	    .row_ids = KEY_TABLE(1, 0),
-	    .next_own = NEW_ARRAY(uint32_t, bundles->items.count)};
+	    .next_own = NEW_ARRAY(uint32_t, stack_groups->items.count)};
 	struct walk walk = {.set = set,
 	                    .members = members,
-	                    .recent = NEW_ARRAY(struct recent_row, bundles->place_classes.table.count)};
-	for (uint32_t id = bundles->items.count; id--;) {
-		const struct bundle *soon = &bundles->items.items[id - MIN(id, PREFETCH_DISTANCE)];
-		__builtin_prefetch(bundle_sums(bundles, soon));
+	                    .recent =
+	                        NEW_ARRAY(struct recent_row, stack_groups->frame_classes.table.count)};
+	for (uint32_t id = stack_groups->items.count; id--;) {
+		const struct stack_group *soon =
+		    &stack_groups->items.items[id - MIN(id, PREFETCH_DISTANCE)];
+		__builtin_prefetch(stack_group_sums(stack_groups, soon));
 		if (children && soon->path.count)
-			__builtin_prefetch(soon->path.places + soon->path.count - 1);
+			__builtin_prefetch(soon->path.ids + soon->path.count - 1);
 		if (children)
 			open_frames(&walk, id);
-		add_bundle(&walk, id);
+		add_stack_group(&walk, id);
 		close_frames(&walk, id);
 	}
 	free(walk.recent);
@@ -200,8 +205,8 @@ void row_set_free(struct row_set *set)
 	vec_free(&set->rows);
 	vec_free(&set->passages);
 	free(set->next_own);
-	free(set->site_groups);
-	free(set->place_groups);
+	free(set->bucket_groups);
+	free(set->frame_groups);
 	key_table_free(&set->row_ids);
 	arena_free(&set->storage);
 }
@@ -209,25 +214,25 @@ void row_set_free(struct row_set *set)
 uint32_t row_set_row_of(const struct row_set *set, const struct row *finer)
 {
 	return key_table_find(&set->row_ids,
-	                      &(uint64_t){row_key(set, finer->site_class, finer->place_class)});
+	                      &(uint64_t){row_key(set, finer->bucket_class, finer->frame_class)});
 }
 
 struct subject row_subject(const struct row_set *set, const struct row *row)
 {
-	const struct bundles *bundles = set->bundles;
-	return (struct subject){bundles->site_classes.examples.items[row->site_class],
-	                        bundles->place_classes.examples.items[row->place_class],
+	const struct stack_groups *stack_groups = set->stack_groups;
+	return (struct subject){stack_groups->bucket_classes.examples.items[row->bucket_class],
+	                        stack_groups->frame_classes.examples.items[row->frame_class],
 	                        row->sums[SUM_SAMPLES]};
 }
 
 struct key_value row_key_value(const struct row_set *set, const struct row *row, size_t index)
 {
-	const struct bundles *bundles = set->bundles;
-	size_t frame_keys = count_frame_keys(bundles->plan, index);
+	const struct stack_groups *stack_groups = set->stack_groups;
+	size_t frame_keys = count_frame_keys(stack_groups->plan, index);
 	const uint64_t *words =
-	    bundles->plan->keys.items[index]->traits & KEY_OF_FRAMES
-	        ? key_table_key(&bundles->place_classes.table, row->place_class) + 2 * frame_keys
-	        : key_table_key(&bundles->site_classes.table, row->site_class) + 1 +
+	    stack_groups->plan->keys.items[index]->traits & KEY_OF_FRAMES
+	        ? key_table_key(&stack_groups->frame_classes.table, row->frame_class) + 2 * frame_keys
+	        : key_table_key(&stack_groups->bucket_classes.table, row->bucket_class) + 1 +
 	              2 * (index - frame_keys);
 	return (struct key_value){words[0], words[1]};
 }

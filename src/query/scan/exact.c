@@ -55,13 +55,13 @@ static void merge_instructions(struct exact_image *image)
 static void list_counts(struct exact_counts *counts, struct profile *profile)
 {
 	AUTO(key_table_free) struct key_table edges = KEY_TABLE(4, 1);
-	AUTO_FREE bool *is_no_execution = NEW_ARRAY(bool, profile->site_count);
-	for (size_t site = 0; site < profile->site_count; site++) {
-		const struct location *from = site_location(profile, site, DIM_LOCATION);
-		uint64_t flags = site_get(profile, site, DIM_BRANCH_FLAGS),
-		         count = site_counts(profile, site).samples, address;
+	AUTO_FREE bool *is_no_execution = NEW_ARRAY(bool, profile->bucket_count);
+	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++) {
+		const struct location *from = bucket_location(profile, bucket, DIM_LOCATION);
+		uint64_t flags = bucket_get(profile, bucket, DIM_BRANCH_FLAGS),
+		         count = bucket_counts(profile, bucket).samples, address;
 		bool is_known = find_address(from, &address), is_branch = flags & BIT(BRANCH_TAKEN);
-		is_no_execution[site] = !is_known || is_branch;
+		is_no_execution[bucket] = !is_known || is_branch;
 		if (!is_known)
 			continue;
 		struct exact_image *image = &counts->images.items[from->image_id];
@@ -72,7 +72,7 @@ static void list_counts(struct exact_counts *counts, struct profile *profile)
 			         (struct exact_edge){.from = address,
 			                             .count = count,
 			                             .kind = flags & ~(uint32_t)KIND_TRACE_END},
-			         site_location(profile, site, DIM_BRANCH_TO));
+			         bucket_location(profile, bucket, DIM_BRANCH_TO));
 		else
 			counts->instructions += count;
 	}

@@ -71,10 +71,10 @@ static uint32_t called_as(const struct profile *profile, const uint32_t *ids)
 }
 
 /* A sample's own location follows the first frame of its stack. */
-static void rename_sites(struct profile *profile, struct key_table *made)
+static void rename_buckets(struct profile *profile, struct key_table *made)
 {
-	for (size_t site = 0; site < profile->site_count; site++) {
-		uint64_t *words = profile->sites + site * profile->site_words;
+	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++) {
+		uint64_t *words = profile->buckets + bucket * profile->bucket_words;
 		struct location_list stack = profile_stack(profile, words[profile->word[DIM_STACK]]);
 		uint64_t *own = &words[profile->word[DIM_LOCATION]];
 		const struct location *locations = profile->locations.items;
@@ -103,7 +103,7 @@ static void name_folded_calls(struct profile *profile)
 		}
 	}
 	if (profile->dimensions & BIT(DIM_LOCATION))
-		rename_sites(profile, &made);
+		rename_buckets(profile, &made);
 }
 
 struct error *profile_build_naming_folded(struct profile *profile, struct session *session,

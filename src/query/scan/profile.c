@@ -257,7 +257,7 @@ static void lay_out_key(struct profile *profile, const struct query *query)
 	for (unsigned dimension = 0; dimension < DIM_COUNT; dimension++)
 		profile->word[dimension] = dimensions & BIT(dimension) ? words++ : DIM_COUNT;
 	profile->dimensions = dimensions;
-	profile->site_words = words + 2;
+	profile->bucket_words = words + 2;
 }
 
 static void renumber_stacks(void *context, unsigned worker, size_t index)
@@ -284,51 +284,52 @@ static uint32_t comm_id(struct merger *merger, uint64_t part, uint64_t scanned)
 	return *id_plus_one - 1;
 }
 
-static void renumber_site(struct merger *merger, size_t worker, uint64_t *site)
+static void renumber_bucket(struct merger *merger, size_t worker, uint64_t *bucket)
 {
 	struct profile *profile = merger->profile;
 	const uint8_t *word = profile->word;
 	const uint32_t *new_ids = merger->location_ids[worker];
 	for (uint64_t left = profile->dimensions & LOCATION_DIMENSIONS; left; left &= left - 1)
-		site[word[__builtin_ctzll(left)]] = new_ids[site[word[__builtin_ctzll(left)]]];
+		bucket[word[__builtin_ctzll(left)]] = new_ids[bucket[word[__builtin_ctzll(left)]]];
 	uint32_t part = merger->workers.items[worker].part;
 	if (profile->session->parts)
-		site[word[DIM_EVENT]] = profile->session->parts[part].events.items[site[word[DIM_EVENT]]];
+		bucket[word[DIM_EVENT]] =
+		    profile->session->parts[part].events.items[bucket[word[DIM_EVENT]]];
 	if (profile->dimensions & BIT(DIM_COMM))
-		site[word[DIM_COMM]] = comm_id(merger, part, site[word[DIM_COMM]]);
+		bucket[word[DIM_COMM]] = comm_id(merger, part, bucket[word[DIM_COMM]]);
 	if (profile->dimensions & BIT(DIM_STACK))
-		site[word[DIM_STACK]] += profile->stacks.count;
+		bucket[word[DIM_STACK]] += profile->stacks.count;
 	if (profile->dimensions & BIT(DIM_RAW)) {
 		struct bytes raw =
-		    merger->workers.items[worker].payloads.entries.items[site[word[DIM_RAW]]];
-		site[word[DIM_RAW]] = interner_add(&profile->payloads, raw.data, raw.size);
+		    merger->workers.items[worker].payloads.entries.items[bucket[word[DIM_RAW]]];
+		bucket[word[DIM_RAW]] = interner_add(&profile->payloads, raw.data, raw.size);
 	}
 }
 
-static bool is_unresolved(const struct profile *profile, size_t site)
+static bool is_unresolved(const struct profile *profile, size_t bucket)
 {
-	return !site_location(profile, site, DIM_LOCATION)->symbol ||
+	return !bucket_location(profile, bucket, DIM_LOCATION)->symbol ||
 	       (profile->dimensions & BIT(DIM_BRANCH_FROM) &&
-	        !site_location(profile, site, DIM_BRANCH_FROM)->symbol);
+	        !bucket_location(profile, bucket, DIM_BRANCH_FROM)->symbol);
 }
 
-static void take_sites(struct merger *merger, size_t index)
+static void take_buckets(struct merger *merger, size_t index)
 {
 	struct profile *profile = merger->profile;
 	struct worker_counts *counted = &merger->workers.items[index];
-	for (uint32_t id = 0; id < counted->sites.count; id++) {
-		size_t site = profile->site_count;
-		uint64_t *words = profile->sites + site * profile->site_words;
-		memcpy(words, key_table_key(&counted->sites, id), profile->site_words * sizeof *words);
-		renumber_site(merger, index, words);
-		if (merger->query->selection->hide_unresolved && is_unresolved(profile, site))
+	for (uint32_t id = 0; id < counted->buckets.count; id++) {
+		size_t bucket = profile->bucket_count;
+		uint64_t *words = profile->buckets + bucket * profile->bucket_words;
+		memcpy(words, key_table_key(&counted->buckets, id), profile->bucket_words * sizeof *words);
+		renumber_bucket(merger, index, words);
+		if (merger->query->selection->hide_unresolved && is_unresolved(profile, bucket))
 			continue;
-		struct event_totals *totals = &profile->totals[site_get(profile, site, DIM_EVENT)];
-		counts_add(&totals->all, site_counts(profile, site));
+		struct event_totals *totals = &profile->totals[bucket_get(profile, bucket, DIM_EVENT)];
+		counts_add(&totals->all, bucket_counts(profile, bucket));
 		totals->shown = totals->all;
-		profile->site_count++;
+		profile->bucket_count++;
 	}
-	key_table_free(&counted->sites);
+	key_table_free(&counted->buckets);
 	vec_each (stack, &counted->stacks.entries)
 		vec_push(&profile->stacks, *stack);
 	vec_push(&profile->stack_storage, counted->stacks.storage);
@@ -346,18 +347,18 @@ static void merger_free(struct merger *merger)
 
 void profile_hide(struct profile *profile, const bool *hidden)
 {
-	size_t kept = 0, words = profile->site_words;
+	size_t kept = 0, words = profile->bucket_words;
 	for (size_t event = 0; event < session_event_count(profile->session); event++)
 		profile->totals[event].shown = (struct counts){0};
-	for (size_t site = 0; site < profile->site_count; site++) {
-		if (hidden[site])
+	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++) {
+		if (hidden[bucket])
 			continue;
-		counts_add(&profile->totals[site_get(profile, site, DIM_EVENT)].shown,
-		           site_counts(profile, site));
-		memmove(profile->sites + kept++ * words, profile->sites + site * words,
-		        words * sizeof *profile->sites);
+		counts_add(&profile->totals[bucket_get(profile, bucket, DIM_EVENT)].shown,
+		           bucket_counts(profile, bucket));
+		memmove(profile->buckets + kept++ * words, profile->buckets + bucket * words,
+		        words * sizeof *profile->buckets);
 	}
-	profile->site_count = kept;
+	profile->bucket_count = kept;
 }
 
 struct code_verdicts {
@@ -386,9 +387,10 @@ static void hide_code(const struct profile *profile, const struct selection *sel
 	parallel_each(profile->session->runtime->threads,
 	              (profile->locations.count + JUDGING_BATCH - 1) / JUDGING_BATCH, judge_locations,
 	              &(struct code_verdicts){profile, selection, shown});
-	for (size_t site = 0; site < profile->site_count; site++) {
-		uint64_t own = site_get(profile, site, DIM_LOCATION);
-		hidden[site] |= !shown[own] && !shown[site_get_or(profile, site, DIM_BRANCH_FROM, own)];
+	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++) {
+		uint64_t own = bucket_get(profile, bucket, DIM_LOCATION);
+		hidden[bucket] |=
+		    !shown[own] && !shown[bucket_get_or(profile, bucket, DIM_BRANCH_FROM, own)];
 	}
 }
 
@@ -396,15 +398,15 @@ void profile_narrow(struct profile *profile, const struct selection *selection)
 {
 	AUTO_FREE bool *hidden = selection_hidden_keys(selection, profile);
 	if (selection_on_code(selection)) {
-		hidden = hidden ?: NEW_ARRAY(bool, profile->site_count);
+		hidden = hidden ?: NEW_ARRAY(bool, profile->bucket_count);
 		hide_code(profile, selection, hidden);
 	}
 	if (hidden)
 		profile_hide(profile, hidden);
 }
 
-static struct error *count_sites(struct profile *profile, struct session *session,
-                                 const struct query *query)
+static struct error *count_buckets(struct profile *profile, struct session *session,
+                                   const struct query *query)
 {
 	*profile = (struct profile){.session = session};
 	profile->totals = NEW_ARRAY(struct event_totals, session_event_count(session));
@@ -418,12 +420,13 @@ static struct error *count_sites(struct profile *profile, struct session *sessio
 	if (profile->dimensions & BIT(DIM_STACK))
 		parallel_each(runtime->threads, merger.workers.count, renumber_stacks, &merger);
 
-	uint64_t sites = 0;
+	uint64_t buckets = 0;
 	vec_each (counted, &merger.workers)
-		sites += counted->sites.count;
-	profile->sites = xmalloc_filled_soon(sites, profile->site_words * sizeof *profile->sites);
+		buckets += counted->buckets.count;
+	profile->buckets =
+	    xmalloc_filled_soon(buckets, profile->bucket_words * sizeof *profile->buckets);
 	for (size_t i = 0; i < merger.workers.count; i++)
-		take_sites(&merger, i);
+		take_buckets(&merger, i);
 	return NULL;
 }
 
@@ -435,14 +438,14 @@ struct error *profile_build(struct profile *profile, struct session *session,
 	own.selection = query->selection ?: &all;
 	if (selection_on_stacks(own.selection) && !(query->dimensions & BIT(DIM_STACK)))
 		own.stacks = selection_stacks(own.selection);
-	TRY(count_sites(profile, session, &own));
+	TRY(count_buckets(profile, session, &own));
 	profile_narrow(profile, own.selection);
 	return NULL;
 }
 
 void profile_free(struct profile *profile)
 {
-	free(profile->sites);
+	free(profile->buckets);
 	free(profile->totals);
 	free(profile->branch_details);
 	vec_free(&profile->locations);

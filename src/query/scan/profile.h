@@ -7,7 +7,7 @@
 
 #include "query/selection.h"
 
-/* What can tell two sites apart. Each is one word of a site's key. */
+/* What can tell two buckets apart. Each is one word of a bucket's key. */
 enum dimension {
 	DIM_EVENT,    /* always present */
 	DIM_COMM,     /* id for profile_comm */
@@ -65,7 +65,7 @@ struct scan_observer {
 	                            empty */
 };
 
-/* How finely DIM_LOCATION and stacks tell places apart. The coarser, the smaller every table. */
+/* How finely DIM_LOCATION and stacks tell frames apart. The coarser, the smaller every table. */
 enum grain {
 	GRAIN_ADDRESS,
 	GRAIN_INLINES,  /* by function, and by one address of each inlined copy */
@@ -141,16 +141,16 @@ static inline void counts_add(struct counts *sum, struct counts more)
 
 struct event_totals {
 	struct counts all;   /* after the time and CPU filters */
-	struct counts shown; /* after every filter: the sum of the event's sites */
+	struct counts shown; /* after every filter: the sum of the event's buckets */
 };
 
 struct profile {
 	struct session *session;
 	uint64_t dimensions;     /* those asked for, and those that the filter needed */
-	uint8_t word[DIM_COUNT]; /* the place of each in a site's key */
+	uint8_t word[DIM_COUNT]; /* the place of each in a bucket's key */
 	/* Rows of key words, then struct counts. Only those that pass the filter; keys may repeat. */
-	uint64_t *sites;
-	size_t site_count, site_words;
+	uint64_t *buckets;
+	size_t bucket_count, bucket_words;
 	VEC(struct location) locations;       /* those of one image lie together, unless `folded_as` */
 	struct branch_detail *branch_details; /* by location; NULL without STACK_BRANCH */
 	VEC(struct bytes) stacks;
@@ -164,35 +164,35 @@ struct error *profile_build(struct profile *profile, struct session *session,
                             const struct query *query) MUST_CHECK;
 void profile_free(struct profile *profile);
 
-/* Takes out the sites that a selection hides. The profile must have its dimensions. */
+/* Takes out the buckets that a selection hides. The profile must have its dimensions. */
 void profile_narrow(struct profile *profile, const struct selection *selection);
 
-/* Takes out the sites that are `hidden`, and their part of the shown totals. */
+/* Takes out the buckets that are `hidden`, and their part of the shown totals. */
 void profile_hide(struct profile *profile, const bool *hidden);
 
-static inline uint64_t site_get(const struct profile *profile, size_t site,
-                                enum dimension dimension)
+static inline uint64_t bucket_get(const struct profile *profile, size_t bucket,
+                                  enum dimension dimension)
 {
-	return profile->sites[site * profile->site_words + profile->word[dimension]];
+	return profile->buckets[bucket * profile->bucket_words + profile->word[dimension]];
 }
 
-static inline struct counts site_counts(const struct profile *profile, size_t site)
+static inline struct counts bucket_counts(const struct profile *profile, size_t bucket)
 {
-	const uint64_t *end = profile->sites + (site + 1) * profile->site_words;
+	const uint64_t *end = profile->buckets + (bucket + 1) * profile->bucket_words;
 	return (struct counts){end[-2], end[-1]};
 }
 
-static inline uint64_t site_get_or(const struct profile *profile, size_t site,
-                                   enum dimension dimension, uint64_t fallback)
+static inline uint64_t bucket_get_or(const struct profile *profile, size_t bucket,
+                                     enum dimension dimension, uint64_t fallback)
 {
-	return profile->dimensions & BIT(dimension) ? site_get(profile, site, dimension) : fallback;
+	return profile->dimensions & BIT(dimension) ? bucket_get(profile, bucket, dimension) : fallback;
 }
 
 /* For the dimensions that hold a location. */
-static inline const struct location *site_location(const struct profile *profile, size_t site,
-                                                   enum dimension dimension)
+static inline const struct location *bucket_location(const struct profile *profile, size_t bucket,
+                                                     enum dimension dimension)
 {
-	return &profile->locations.items[site_get(profile, site, dimension)];
+	return &profile->locations.items[bucket_get(profile, bucket, dimension)];
 }
 
 static inline const char *profile_comm(const struct profile *profile, uint32_t comm)

@@ -182,7 +182,7 @@ static void intern_stacks(struct scanner *scanner, uint32_t *ids)
 static void count_batch(struct scanner *scanner)
 {
 	struct batch *batch = &scanner->batch;
-	struct key_table *sites = &scanner->counted.sites;
+	struct key_table *buckets = &scanner->counted.buckets;
 	uint32_t ids[KEY_BATCH];
 	if (batch->has_spots) {
 		locate_batch(&scanner->locator, batch->spots, batch->count, ids);
@@ -192,9 +192,9 @@ static void count_batch(struct scanner *scanner)
 		intern_stacks(scanner, ids);
 		set_in_batch(scanner, DIM_STACK, ids);
 	}
-	key_table_add_batch(sites, batch->keys, batch->key_stride, batch->count, ids);
+	key_table_add_batch(buckets, batch->keys, batch->key_stride, batch->count, ids);
 	for (size_t i = 0; i < batch->count; i++) {
-		uint64_t *counts = key_table_values(sites, ids[i]);
+		uint64_t *counts = key_table_values(buckets, ids[i]);
 		counts[0] += batch->counts[i].samples;
 		counts[1] += batch->counts[i].period;
 	}
@@ -298,7 +298,7 @@ static void count_plain_sums(struct scanner *scanner)
 			continue;
 		set(scanner, DIM_EVENT, is_exact ? scanner->exact_event : index);
 		set(scanner, DIM_LOCATION, is_exact ? index : locate(scanner, NULL, 0, MODE_UNKNOWN));
-		uint64_t *counts = key_table_at(&scanner->counted.sites, scanner->key);
+		uint64_t *counts = key_table_at(&scanner->counted.buckets, scanner->key);
 		counts[0] += sum.samples;
 		counts[1] += is_exact ? sum.samples : sum.period;
 	}
@@ -366,7 +366,7 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	scanner->whole_events = scan->whole_events;
 	scanner->query = scan->query;
 	scanner->worker = worker;
-	scanner->counted.sites = KEY_TABLE(profile->site_words - 2, 2);
+	scanner->counted.buckets = KEY_TABLE(profile->bucket_words - 2, 2);
 	locator_init(&scanner->locator, profile->session->images, scan->query);
 	if (selection_on_samples(scan->query->selection))
 		scanner->selection = scan->query->selection;
@@ -378,8 +378,9 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	scanner->has_plain_key =
 	    !(profile->dimensions & ~(BIT(DIM_EVENT) | BIT(DIM_LOCATION) | BRANCH_DIMENSIONS));
 	for (unsigned dimension = 0; dimension < DIM_COUNT; dimension++)
-		scanner->word[dimension] = MIN(profile->word[dimension], scanner->counted.sites.key_words);
-	scanner->batch.key_stride = scanner->counted.sites.key_words + 1;
+		scanner->word[dimension] =
+		    MIN(profile->word[dimension], scanner->counted.buckets.key_words);
+	scanner->batch.key_stride = scanner->counted.buckets.key_words + 1;
 	scanner->key = scanner->batch.keys = NEW_ARRAY(uint64_t, KEY_BATCH * scanner->batch.key_stride);
 	scanner->batch.has_spots = wants(scanner, DIM_LOCATION) && scan->query->unit != UNIT_BRANCH;
 	scanner->batch.has_stacks = wants(scanner, DIM_STACK) && scan->query->unit != UNIT_BRANCH;
@@ -620,7 +621,7 @@ struct error *scan_samples(const struct profile *profile, const struct query *qu
 void worker_counts_free(worker_counts_vec *workers)
 {
 	vec_each (counted, workers) {
-		key_table_free(&counted->sites);
+		key_table_free(&counted->buckets);
 		key_table_free(&counted->locations);
 		interner_free(&counted->stacks);
 		interner_free(&counted->payloads);

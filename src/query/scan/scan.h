@@ -26,7 +26,7 @@ const struct symbol *frame_symbol(struct image *image, uint64_t offset, uint8_t 
 
 /* What one worker counted. Its ids are its own. */
 struct worker_counts {
-	struct key_table sites, locations;
+	struct key_table buckets, locations;
 	struct interner stacks, payloads;
 
 	uint32_t part; /* of the session */
