@@ -25,8 +25,9 @@ static bool never_returns(const char *name)
 	    "__assert_fail",  "__chk_fail",  "__fortify_fail", "__stack_chk_fail",
 	    "_Unwind_Resume", "__cxa_throw", "__cxa_rethrow",  "std::terminate",
 	};
-	static const char *const beginnings[] = {"std::__throw_", "core::panicking::", "_ZSt9terminate",
-	                                         "_ZN4core9panicking"};
+	static const char *const beginnings[] = {
+	    "std::__throw_",   "core::panicking::",  "_ZSt9terminate",     "_ZN4core9panicking",
+	    "runtime.gopanic", "runtime.panicIndex", "runtime.panicSlice", "runtime.panicBounds"};
 	size_t size = strcspn(name, "@");
 	for (size_t i = 0; i < ARRAY_COUNT(names); i++)
 		if (strncmp(name, names[i], size) == 0 && !names[i][size])
@@ -95,6 +96,18 @@ static void cut_blocks(struct builder *builder)
 	}
 }
 
+/* After Go has grown the stack it starts the function again, which repeats none of its work. */
+static bool grows_stack(const struct function *function, const struct flow_node *block)
+{
+	for (uint32_t i = block->first; i < block->first + block->count; i++) {
+		const struct instruction *instruction = &function->instructions.items[i];
+		if (flow_is_call(instruction->decoded.flow) && instruction->target.name &&
+		    text_starts_with(instruction->target.name, "runtime.morestack"))
+			return true;
+	}
+	return false;
+}
+
 static void link_block(struct builder *builder, const struct flow_node *block, uint32_t first_hub)
 {
 	struct flow_graph *graph = builder->graph;
@@ -102,6 +115,8 @@ static void link_block(struct builder *builder, const struct flow_node *block, u
 	const struct instruction *instruction = &builder->function->instructions.items[last];
 	if (!block->is_filler && runs_on(builder->function, last))
 		vec_push(&graph->edges, builder->node_of[last + 1]);
+	if (instruction->jump_index == 0 && grows_stack(builder->function, block))
+		return;
 	if (instruction->jump_index != NO_ID)
 		vec_push(&graph->edges, builder->node_of[instruction->jump_index]);
 	else if (table != NO_ID)

@@ -28,6 +28,7 @@ sources += files(
   'kernel/kcore.c',
   'kernel/kernel.c',
   'lines.c',
+  'own_code.c',
   'search/debuginfod.c',
   'search/held_files.c',
   'search/locate.c',

@@ -1,5 +1,6 @@
 /* The parts of an analysis that come from the binary: cases, loops, inlined calls and lines. */
 #include "base/text.h"
+#include "image/own_code.h"
 #include "listing/analysis_parts.h"
 
 #include <math.h>
@@ -104,6 +105,23 @@ static void rank_loops(struct listing *listing)
 	        compare_loops, (void *)listing);
 }
 
+/* Where a library's loop only has the user's code in its body, that body's first line names it. */
+static struct source_position loop_position(const struct listing *listing, uint32_t id,
+                                            uint32_t test)
+{
+	const struct loops *loops = &listing->analysis.loops;
+	struct image *image = listing->function.image;
+	struct source_position of_test, in_body;
+	if (image_own_line_at(image, listing_instruction(listing, test)->address, &of_test) ||
+	    !of_test.file)
+		return of_test;
+	for (uint32_t i = loops->all.items[id].first; i <= loops->all.items[id].last; i++)
+		if (loops->innermost[i] == id &&
+		    image_own_line_at(image, listing_instruction(listing, i)->address, &in_body))
+			return in_body;
+	return of_test;
+}
+
 /* The test that repeats a loop is at its `for` or `while`, where its head may be anywhere. */
 static void locate_loops(struct listing *listing)
 {
@@ -129,8 +147,7 @@ static void locate_loops(struct listing *listing)
 	}
 	for (uint32_t id = 0; id < loops->all.count; id++)
 		listing->analysis.loop_costs[id].position =
-		    image_line_at(listing->function.image,
-		                  instructions[ranks[id] ? tests[id] : loops->all.items[id].head].address);
+		    loop_position(listing, id, ranks[id] ? tests[id] : loops->all.items[id].head);
 }
 
 static void analyze_loops(struct listing *listing)
