@@ -110,6 +110,10 @@ class Chromium:
             self.settle()
         return self
 
+    def reload(self):
+        self.driver.refresh()
+        return self.settle()
+
     def back(self):
         self.driver.back()
         return self.settle()

@@ -369,6 +369,12 @@ def test_svg_zooms_and_searches_in_a_browser(tmp_path):
         assert browser.complaints() == []
 
 
+def test_svg_starts_with_a_title_without_which_chromium_takes_quadratic_time(tmp_path):
+    path = export(tmp_path, "svg", *toy(tmp_path, sample("f1")), "--title", "a <b>")
+    first = ElementTree.parse(path).getroot()[0]
+    assert (first.tag, first.text) == (SVG + "title", "a <b>")
+
+
 def test_svg_says_what_is_too_narrow(tmp_path):
     words = toy(tmp_path,
                 sample("f1", "f0", period=10**6) + sample("f3", "f2", "f0", period=1),

@@ -11,7 +11,7 @@ from harness import (
     DATA, ROOT, build, corpus, hotlens, make_recording, need, record, run, shapes, timed_shapes)
 from harness import tool
 from html_support import ARM, SECOND, STACKED, make_page, random_recording, varying_periods
-from toy import BASE, USER, cells, sample, toy
+from toy import BASE, NAMES, USER, cells, sample, toy
 
 chromium = pytest.importorskip("chromium", reason="python3-selenium is not installed")
 pytestmark = pytest.mark.slow
@@ -237,6 +237,143 @@ def test_the_table_sorts(browser, arm_page):
     names = [row["function"] for row in browser.click("#sort-function").rows("table")]
     assert names == sorted(names) and len(names) > 10
     assert [row["function"] for row in browser.click("#sort-function").rows("table")] == names[::-1]
+
+
+def test_the_address_holds_a_span_that_keys_moved(browser, arm_page):
+    moved = narrowing_of(browser.open(arm_page).press("t", "RIGHT", "RIGHT", "SHIFT+RIGHT"))
+    span = browser.text("#clear-time").removesuffix(" s ×").replace(" – ", ",")
+    browser.state(time=span)
+    assert narrowing_of(browser.reload()) == moved
+
+
+@pytest.mark.parametrize("flag, has_stacks", [("-fplt", False), ("-fplt", True),
+                                              ("-fno-plt", False)])
+def test_enter_follows_calls_past_stubs_and_never_an_interrupt(browser, tmp_path, flag, has_stacks):
+    (tmp_path / "lib.c").write_text("int work(int x) { return x * x; }\n")
+    (tmp_path / "app.c").write_text(
+        "int work(int); int (*hook)(int); int main(int n) { return work(n) + hook(n) + 1; }\n")
+    library = build(tmp_path / "lib.c", tmp_path / "libwork.so", "-shared", "-fPIC")
+    app = build(tmp_path / "app.c", tmp_path / "app", "-pie", "-fPIE", flag, library)
+    listed = json.loads(hotlens("annotate", "--json", "--binary", app, "main").stdout)
+    code = listed["functions"][0]["instructions"]
+    ips = [(1 << 24) + int(one["address"], 16) for one in code]
+    named, indirect = (at for at, one in enumerate(code)
+                       if re.match(r"call|blr?\b", one["mnemonic"]))
+    kernel, more = 0xffffffff81000000, ""
+    stubs = re.findall(r"^0*(\w+) <work@plt>:", run(need("objdump"), "-d", app).stdout, re.M)
+    if has_stacks:
+        more = f"ksymbol start={kernel} size=0x100 name=handler\n"
+        more += f"mmap pid=-1 mode=1 start={kernel} size=0x1000 path=[kernel.kallsyms]_text\n"
+        more += "".join(f"sample mode=1 ip={kernel} chain={2**64 - 128},{kernel},{USER},{ip}\n"
+                        for ip in ips)
+        stub = (1 << 24) + int(stubs[0], 16)
+        more += f"sample ip={stub} chain={USER},{stub},{ips[named + 1]} count=50 period=9999999\n"
+    data = sampled(tmp_path / "perf.data", (app, {"main": 5, **{int(at, 16): 9 for at in stubs}}),
+                   (library, {"work": 5}), events=STACKED, more=more)
+    page = make_page(tmp_path, "-i", data, "--percent-limit", "0")
+    for at, expected in (named, "work"), (indirect, "main"), (indirect + 1, "main"):
+        browser.open(page, view="function", function="main", at=code[at]["label"])
+        assert ("under" in browser.text("#instruction-status")) == has_stacks
+        assert browser.press("ENTER").text("main h2") == expected
+
+
+def test_the_search_in_code_finds_marks_and_counts(browser, arm_page):
+    def find(text):
+        return browser.press("/", text, "ENTER").text("#found")
+
+    browser.open(arm_page, (1400, 2000), view="function", function="inlined", at="0")
+    assert find("/^mix$/").startswith("1 of ")
+    assert "in mix, inlined at" in browser.text("#instruction-status")
+    assert find("/^30$/") == "1 of 1" and browser.text(f"#instructions {CURSOR} .label") == "30"
+    assert browser.texts("[data-found] .label") == ["30"]
+    line = next(text for text in browser.texts("#source .faint .text") if len(text) > 12)
+    assert find(line.strip()) == "1 of 1"
+    assert browser.texts(f"#source {CURSOR}[data-found] .text") == [line]
+    count = int(find("/^(add|eor) /").split()[-1])
+    assert count == len(browser.texts("[data-found]")) > 2
+    seen = {browser.press("n").text("#found") for _ in range(count)}
+    assert seen == {f"{place + 1} of {count}" for place in range(count)}
+    here = browser.text("#found")
+    assert browser.press("N").text("#found") != here == browser.press("n").text("#found")
+    assert find("nowhere") == "no match" and not browser.texts("[data-found]")
+
+
+def test_sorting_starts_at_the_top_unless_a_function_was_chosen(browser, arm_page):
+    browser.open(arm_page, (1280, 500), view="functions").click("#sort-self")
+    assert browser.find(f"#table {CURSOR}").get_attribute("id") == "table-0"
+    assert browser.script("return document.getElementById('table').scrollTop") == 0
+    chosen = browser.click("#table-2 .samples").text("aside h2")
+    assert browser.click("#sort-function").text(f"#table {CURSOR} .function") == chosen
+
+
+def test_the_code_tab_keeps_its_place_and_follows_a_zoom(browser, arm_page):
+    browser.open(arm_page, view="function", function="inlined").press("END", "UP")
+    place = browser.text("#instruction-status")
+    assert browser.press("2", "3").text("#instruction-status") == place
+    assert browser.press("1").click(BOXES, "jump_table").press("3").text("main h2") == "jump_table"
+    browser.open(arm_page, zoom=browser.state()["zoom"])
+    assert browser.press("3").text("main h2") == "jump_table"
+
+
+def test_a_filler_stands_for_narrow_boxes(browser, tmp_path):
+    words = toy(tmp_path, sample("f1", "f0", count=9000) + "".join(
+        sample(name, "f0", count=5 + place) for place, name in enumerate(NAMES[2:])),
+        events=STACKED)
+    browser.open(make_page(tmp_path, *words), (1000, 600))
+    wide, filler = browser.find(BOXES, "f1").rect, browser.find("#flame .filler").rect
+    assert filler["x"] + filler["width"] == pytest.approx(
+        wide["x"] + browser.find(BOXES, "f0").rect["width"], abs=1)
+    browser.press("DOWN", "DOWN", "RIGHT")
+    assert browser.texts("#flame-status span")[:2] == ["10 narrow functions", "f11, f10, f9, …"]
+    assert "95 samples" in browser.text("#flame-status .figures")
+    assert browser.press("a").text("aside h2") == "f0"
+
+
+def test_the_thread_menu_has_the_shares_of_the_span(browser, tmp_path):
+    words, samples = random_recording(tmp_path, random.Random(3), 300)
+    first, end = narrowing_of(browser.open(make_page(tmp_path, *words), time="2,4", thread=2))
+    periods = Counter()
+    for one in samples:
+        periods[one["tid"]] += one["period"] * (first <= one["time"] < end and not one["event"])
+    shown = [re.search(r"\((\d)\) (.*)%", text).groups()
+             for text in browser.texts("#thread [label=Threads] option")]
+    assert [(int(tid), float(share)) for tid, share in shown] == \
+        [(tid, near(100 * period / periods.total())) for tid, period in periods.most_common()]
+
+
+def test_cache_lines_open_by_click_and_keys(browser, tmp_path):
+    run(tool("make_accesses"), tmp_path / "perf.data", DATA / "x86_64/symfs/opt/shapes/shapes",
+        "3000")
+    browser.open(make_page(tmp_path, "-i", tmp_path / "perf.data"), view="cache")
+    lines = browser.texts("#lines a")
+    sharings = {row[4] for row in browser.cells("#line-fields tbody tr")} - {""}
+    assert sharings and all(text.endswith(" sharing") for text in sharings)
+    assert browser.click("#lines tr:nth-child(3) .count").text("main h2").endswith(lines[2])
+    assert browser.press("UP", "ENTER").text("main h2").endswith(lines[1])
+    last = browser.texts("#line-code a")[-1]
+    assert browser.press("ENTER", "END", "ENTER").text("main h2") == last.split("+")[0]
+
+
+def test_on_a_phone_a_caller_opens_with_its_name_and_hot_line_in_sight(browser, live):
+    browser.open(live[1], chromium.PHONE, view="function", function="nested_loop")
+    browser.script("scrollTo(0, 9999)")
+    assert browser.script("return scrollY") > 300
+    assert browser.click("[aria-label=Callers] a").text("main h2") != "nested_loop"
+    for selector in "main h2", f"#instructions {CURSOR}":
+        box = browser.script("return document.querySelector(arguments[0]).getBoundingClientRect()",
+                             selector)
+        assert 0 <= box["top"] < box["bottom"] <= chromium.PHONE[1], selector
+
+
+def test_keys_go_on_after_a_search_and_after_more_of_a_card(browser, tmp_path):
+    words = toy(tmp_path, "".join(sample(name, "f0") for name in NAMES[1:]), events=STACKED)
+    browser.open(make_page(tmp_path, *words), view="functions", function="f0")
+    browser.click(".card .more:not([hidden])")
+    assert len(card(browser, "Callees")) == 11
+    assert browser.press("HOME", "DOWN").find(f"#table {CURSOR}").get_attribute("id") == "table-1"
+    browser.press("/", "f1", "ESCAPE", "END")
+    assert browser.find(f"#table {CURSOR}").get_attribute("id") == "table-11"
+    assert browser.press("/", "ESCAPE", "1").texts(BOXES)
 
 
 @pytest.mark.parametrize("name, shown", [

@@ -232,10 +232,14 @@ static void add_head(struct graph *graph, struct strbuf *svg)
 	strbuf_printf(svg,
 	              "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 	              "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%u\" height=\"%u\" "
-	              "viewBox=\"0 0 %u %u\" font-family=\"monospace\" font-size=\"11\">\n"
-	              "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
+	              "viewBox=\"0 0 %u %u\" font-family=\"monospace\" font-size=\"11\">\n<title>",
+	              graph->width, height, graph->width, height);
+	/* Without a title of the document, Chromium looks for one again at each box's title. */
+	add_text(graph, export->title, SIZE_MAX, svg);
+	strbuf_printf(svg,
+	              "</title>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
 	              "<text id=\"title\" x=\"%d\" y=\"22\" font-size=\"16\">",
-	              graph->width, height, graph->width, height, MARGIN);
+	              MARGIN);
 	add_text(graph, export->title, SIZE_MAX, svg);
 	strbuf_printf(svg,
 	              "</text>\n<text id=\"summary\" x=\"%d\" y=\"40\" fill=\"#555\">%" PRIu64

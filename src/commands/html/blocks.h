@@ -40,7 +40,13 @@ struct html_coder {
 	const struct html_options *options;
 	struct annotate_style style;
 	struct analysis_inputs *inputs; /* prepared for the style */
+	struct interner exported;       /* the names by which a PLT stub can lead to a function */
+	u32_vec exporters;              /* by name: that function, or NO_ID if several have it */
 };
+
+/* Notes the names that shared libraries give these functions. */
+void html_list_exports(struct html_coder *coder, const u32_vec *functions);
+void html_coder_free(struct html_coder *coder);
 
 /* Thread-safe. Appends the paths of the files whose text it holds. */
 struct error *html_put_code(struct html_coder *coder, unsigned worker, uint32_t function,

@@ -4,6 +4,8 @@
 #include "listing/columns.h"
 #include "listing/words.h"
 
+#include <elf.h>
+
 enum {
 	LINE_LIMIT = 1000, /* bytes of a source line; a longer one is generated or data */
 };
@@ -32,13 +34,69 @@ static void put_part(const struct writer *writer, const struct symbol *symbol, u
 	json_end_object(json);
 }
 
-static uint32_t direct_callee(const struct writer *writer, const struct instruction *instruction)
+/* The script's EXIT. */
+enum exit {
+	EXIT_NONE,
+	EXIT_DIRECT,
+	EXIT_INDIRECT, /* also through the PLT */
+	EXIT_TO_KERNEL,
+};
+
+static enum exit exit_of(const struct instruction *instruction)
 {
-	if (instruction_arrow(instruction) != ARROW_OUT ||
-	    instruction->decoded.reference != REFERENCE_BRANCH)
-		return NO_ID;
-	return html_function_of(writer->coder->page, writer->listing.function.image,
-	                        instruction->target.symbol);
+	enum flow flow = instruction->decoded.flow;
+	const struct symbol *target = instruction->target.symbol;
+	if (flow == FLOW_SYSCALL)
+		return EXIT_TO_KERNEL;
+	if (!flow_is_call(flow) && !(flow_is_jump(flow) && instruction->jump_index == NO_ID))
+		return EXIT_NONE;
+	return instruction->decoded.reference == REFERENCE_BRANCH && target &&
+	               target->origin != SYMBOL_PLT
+	           ? EXIT_DIRECT
+	           : EXIT_INDIRECT;
+}
+
+static uint32_t named_callee(const struct writer *writer, const struct instruction *instruction)
+{
+	const struct html_coder *coder = writer->coder;
+	const struct target_name *target = &instruction->target;
+	enum exit exit = exit_of(instruction);
+	if (exit == EXIT_INDIRECT && target->name &&
+	    (!target->symbol || target->symbol->origin == SYMBOL_PLT)) {
+		uint32_t name = interner_find(&coder->exported, target->name, strcspn(target->name, "@"));
+		if (name != NO_ID && coder->exporters.items[name] != NO_ID)
+			return coder->exporters.items[name];
+	}
+	return exit != EXIT_NONE && instruction->decoded.reference == REFERENCE_BRANCH
+	           ? html_function_of(coder->page, writer->listing.function.image, target->symbol)
+	           : NO_ID;
+}
+
+void html_list_exports(struct html_coder *coder, const u32_vec *functions)
+{
+	vec_each (id, functions) {
+		const struct html_function *function = &coder->page->functions.items[*id];
+		const struct symbol *symbol = function->symbol;
+		const struct image_identity *identity = image_identity(function->image);
+		if (symbol->origin != SYMBOL_NAMED || symbol->binding == STB_LOCAL ||
+		    identity->kind != IMAGE_FILE || !strstr(path_base_name(identity->name), ".so"))
+			continue;
+		const char *name = symbol->name;
+		for (size_t i = 0; name; name = image_symbol_alias(function->image, symbol, i++)) {
+			const char *shown = image_demangle(function->image, name);
+			uint32_t known = interner_add(&coder->exported, shown, strcspn(shown, "@"));
+			if (known == coder->exporters.count)
+				vec_push(&coder->exporters, *id);
+			else if (coder->exporters.items[known] != *id)
+				coder->exporters.items[known] = NO_ID;
+		}
+	}
+}
+
+void html_coder_free(struct html_coder *coder)
+{
+	interner_free(&coder->exported);
+	vec_free(&coder->exporters);
 }
 
 static void put_instructions(struct writer *writer)
@@ -58,7 +116,8 @@ static void put_instructions(struct writer *writer)
 	json_end_array(json);
 	JSON_COLUMN(json, "arrow", count, json_id(json, NULL, instruction_arrow(&all[i])));
 	JSON_COLUMN(json, "jump", count, json_id(json, NULL, all[i].jump_index));
-	JSON_COLUMN(json, "callee", count, json_id(json, NULL, direct_callee(writer, &all[i])));
+	JSON_COLUMN(json, "exit", count, json_id(json, NULL, exit_of(&all[i])));
+	JSON_COLUMN(json, "callee", count, json_id(json, NULL, named_callee(writer, &all[i])));
 	JSON_COLUMN(json, "loop", count, json_id(json, NULL, analysis->loops.innermost[i]));
 	JSON_COLUMN(json, "inline", count, json_id(json, NULL, analysis->inline_of[i]));
 	JSON_COLUMN(json, "sourceRow", count, json_id(json, NULL, analysis->source_row_of[i]));

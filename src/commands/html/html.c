@@ -97,7 +97,8 @@ static struct error *put_fitting_code(struct html_page *page, const struct html_
 	summary->without_room = ranked.count;
 	AUTO(analysis_inputs_free) struct analysis_inputs inputs = {page->session, options->selection,
 	                                                            .sources = options->sources};
-	struct html_coder coder = {page, options, .inputs = &inputs};
+	AUTO(html_coder_free) struct html_coder coder = {page, options, .inputs = &inputs};
+	html_list_exports(&coder, &ranked);
 	AUTO(interner_free) struct interner files = {0};
 	TRY(html_prepare_listings(page, &inputs, &coder.style));
 	progress_begin(runtime, "annotating", ranked.count);

@@ -43,6 +43,14 @@ static void put_threads_and_time(const struct html_page *page, struct json *json
 	json_end_object(json);
 }
 
+static bool is_in_kernel(const struct html_function *function)
+{
+	if (!function->source.image)
+		return false;
+	enum image_kind kind = image_identity(function->source.image)->kind;
+	return kind == IMAGE_KERNEL || kind == IMAGE_MODULE || kind == IMAGE_KSYMBOL;
+}
+
 static void put_functions(const struct html_page *page, struct json *json)
 {
 	const struct html_function *functions = page->functions.items;
@@ -55,6 +63,7 @@ static void put_functions(const struct html_page *page, struct json *json)
 	JSON_COLUMN(json, "kind", count, json_id(json, NULL, functions[i].kind));
 	JSON_COLUMN(json, "whole", count, json_id(json, NULL, functions[i].whole));
 	JSON_COLUMN(json, "match", count, json_id(json, NULL, functions[i].match));
+	JSON_COLUMN(json, "inKernel", count, json_id(json, NULL, is_in_kernel(&functions[i])));
 	json_end_object(json);
 }
 

@@ -23,12 +23,12 @@ export class App {
 		this.state = readAddress();
 		this.selection = new Selection(profile, scopeOf(profile, this.state));
 		this.timer = 0;
+		this.rememberedAt = -Infinity;
 		window.addEventListener("popstate", () => this.enter(readAddress()));
 	}
 
 	/** @param {import("./address.js").State} state */
 	enter(state) {
-		window.clearTimeout(this.timer);
 		this.state = state;
 		const scope = scopeOf(this.profile, state);
 		if (JSON.stringify(scope) !== JSON.stringify(this.selection.scope))
@@ -47,8 +47,11 @@ export class App {
 	/** A small change that the view has already shown. @param {Changes} changes */
 	remember(changes) {
 		Object.assign(this.state, changes);
+		const write = () => history.replaceState(null, "", addressOf(this.state));
 		window.clearTimeout(this.timer);
-		this.timer = window.setTimeout(() => history.replaceState(null, "", addressOf(this.state)), ADDRESS_DELAY);
+		if (performance.now() - this.rememberedAt > ADDRESS_DELAY) write();
+		else this.timer = window.setTimeout(write, ADDRESS_DELAY);
+		this.rememberedAt = performance.now();
 	}
 
 	/** @param {Changes} changes @param {import("./dom.js").Attributes} attributes @param {Child[]} children */
@@ -79,11 +82,19 @@ export class App {
 		const field = html("input", { id: "search", type: "search", placeholder, "aria-label": placeholder, spellcheck: "false" });
 		field.value = this.state[name];
 		field.onfocus = () => field.select();
-		field.oninput = () => {
+		const typed = () => {
 			this.remember({ [name]: field.value });
 			changed();
 		};
-		onKeys(field, { Enter: () => entered() && focusPrimary() });
+		field.oninput = typed;
+		onKeys(field, {
+			Enter: () => entered() && focusPrimary(),
+			Escape: () => {
+				field.value = "";
+				typed();
+				focusPrimary();
+			},
+		});
 		return field;
 	}
 }

@@ -1,8 +1,9 @@
 /* The cache lines that cores fight over, and the fields and instructions behind one of them. */
 import { toFunction } from "./address.js";
+import { focusPrimary } from "./app.js";
 import { card } from "./cards.js";
 import { ACCESS_KIND, splitAccess } from "./data.js";
-import { html, span } from "./dom.js";
+import { clamp, html, onKeys, span } from "./dom.js";
 import { heat, hex, percent, whole } from "./format.js";
 import { eachRow } from "./selection.js";
 import { heaviest, noWeights } from "./tree.js";
@@ -11,7 +12,7 @@ import { heaviest, noWeights } from "./tree.js";
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {{line: number, offset: number, kind: number, event: number, frame: number, tid: number, samples: number}} Access */
 
-const SHARINGS = ["", "true", "false", "both"];
+const SHARINGS = ["", "true sharing", "false sharing", "true and false sharing"];
 
 /** Of every event, since loads and stores are often two. @param {App} app */
 function selectedAccesses({ profile, selection }) {
@@ -59,6 +60,36 @@ function table(id, before, contention, after, rows) {
 	return html("div", { id: `${id}-box`, class: "scrolls", "data-keeps-scroll": id === "lines" }, html("table", { id }, html("thead", {}, html("tr", {}, titles)), html("tbody", {}, rows)));
 }
 
+/**
+ * Gives a table a cursor. A click on a row, or Enter, follows the row's link.
+ * @param {HTMLElement} box @param {number} cursor
+ */
+function walkable(box, cursor) {
+	const rows = /** @type {HTMLElement[]} */ ([...box.querySelectorAll("tbody tr")]);
+	/** @param {number} index */
+	const move = (index) => {
+		rows[cursor]?.classList.remove("cursor");
+		cursor = clamp(index, 0, rows.length - 1);
+		rows[cursor]?.classList.add("cursor");
+		rows[cursor]?.scrollIntoView({ block: "nearest" });
+	};
+	/** @param {number} index */
+	const open = (index) => rows[index]?.querySelector("a")?.click();
+	rows.forEach((row, index) => (row.onclick = () => getSelection()?.isCollapsed !== false && open(index)));
+	box.tabIndex = 0;
+	box.classList.add("walkable");
+	onKeys(box, {
+		ArrowDown: () => move(cursor + 1),
+		ArrowUp: () => move(cursor - 1),
+		Home: () => move(0),
+		End: () => move(Infinity),
+		Enter: () => rows[cursor]?.ariaCurrent ? document.getElementById("line-code-box")?.focus() : open(cursor),
+		Escape: focusPrimary,
+	});
+	move(cursor);
+	return box;
+}
+
 /** The chosen event if it has any of the accesses, else one that has. @param {App} app @param {Access[]} accesses */
 function eventFor({ selection: { scope } }, accesses) {
 	return String((accesses.find(({ event }) => event === scope.event) ?? accesses[0] ?? scope).event || "");
@@ -99,7 +130,7 @@ function detail(app, index, accesses) {
 		table("line-fields", ["Offset", "Size", "Field", "Type", "Sharing"], cache.contention, [], fields.map(({ offset, size, name, type, sharing, counts }) =>
 			html("tr", {}, [`0x${hex(offset)}`, String(size || "?"), name ?? "(unknown)", type, SHARINGS[sharing]].map((text) => html("td", {}, text)), countCells(counts)))),
 		html("h3", {}, "Code ", span("faint", "a link counts only the accesses to this line")),
-		codeTable(app, index, accesses),
+		walkable(codeTable(app, index, accesses), 0),
 		app.profile.hasStacks && html("p", {}, app.link({ view: "flame", line: String(index), event: eventFor(app, accesses), zoom: "" }, {}, "The flame graph of these accesses")));
 }
 
@@ -111,10 +142,11 @@ export function cacheView(app) {
 	const lines = table("lines", ["Line", "Share"], cache.contention, ["Verdict, from the whole recording"], cache.lines.map(({ address, verdict }, index) => {
 		const counts = tally(byLine.get(index));
 		return html("tr", { "aria-current": index === chosen },
-			html("td", {}, app.link({ line: String(index) }, { id: `line-${index}`, class: "name" }, address)),
+			html("td", {}, app.link({ line: String(index) }, { class: "name", tabindex: -1 }, address)),
 			html("td", {}, percent(counts.contended, all)), countCells(counts), html("td", {}, verdict));
 	}));
-	return [html("div", { class: "pane prose" }, lines, detail(app, chosen, byLine.get(chosen) ?? []))];
+	lines.classList.add("primary");
+	return [html("div", { class: "pane prose" }, walkable(lines, chosen), detail(app, chosen, byLine.get(chosen) ?? []))];
 }
 
 /** The listed lines that a function touches. @param {App} app @param {number} id */

@@ -1,4 +1,5 @@
 /* Short lists of shares, for the side of a view. */
+import { focusPrimary } from "./app.js";
 import { button, html, span } from "./dom.js";
 import { counted, percent, share } from "./format.js";
 import { heaviest } from "./tree.js";
@@ -13,7 +14,10 @@ const FIRST_ITEMS = 6, MORE_ITEMS = 200;
  */
 export function card(title, hint, keys, sums, all, label) {
 	const items = html("ul");
-	const more = button({ class: "more" }, "", () => add(MORE_ITEMS));
+	const more = button({ class: "more" }, "", () => {
+		add(MORE_ITEMS);
+		focusPrimary();
+	});
 	/** @param {number} count */
 	function add(count) {
 		for (const key of keys.slice(items.childElementCount, items.childElementCount + count)) {

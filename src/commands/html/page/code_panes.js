@@ -3,10 +3,11 @@ import { toFunction } from "./address.js";
 import { Arrows } from "./arrows.js";
 import { labelOf } from "./code_costs.js";
 import { CodeRows } from "./code_rows.js";
+import { CodeSearch } from "./code_search.js";
+import { EXIT, FUNCTION_KIND } from "./data.js";
 import { html, onKeys, setChildren, span, svg } from "./dom.js";
 import { amount, counted, heat, percent } from "./format.js";
 import { List } from "./list.js";
-import { matcher } from "./profile.js";
 import { heaviest } from "./tree.js";
 
 const LISTED_CALLEES = 3, LEAST_CALLEE = 0.001, MARK_LIMIT = 200;
@@ -34,6 +35,7 @@ export class CodePanes {
 			moved: (row) => this.moveToLine(row),
 			opened: () => this.instructions.element.focus(),
 		});
+		this.found = html("output", { id: "found" });
 		this.status = html("div", { class: "status", id: "instruction-status" });
 		const longestLabel = Math.max(...code.parts.map((_, part) => labelOf(code, (code.parts[part + 1]?.first ?? costs.count) - 1).length));
 		const listing = html("div", {
@@ -78,6 +80,7 @@ export class CodePanes {
 		this.instructions.show(index);
 		this.source.show(row);
 		setChildren(this.status, this.describe(index));
+		this.count();
 	}
 
 	/** @param {number} index @param {number} [row] */
@@ -91,6 +94,7 @@ export class CodePanes {
 		const { sourceRow } = this.costs.code;
 		const index = this.costs.hottest((other) => sourceRow[other] === row || this.rows.fileOf[sourceRow[other]] === row);
 		if (index >= 0) this.moveTo(index, row);
+		else this.count();
 	}
 
 	/** To the next colder or hotter instruction. @param {number} direction */
@@ -99,24 +103,48 @@ export class CodePanes {
 		this.moveTo(this.ranked.at(rank < 0 ? 0 : (rank + direction) % this.ranked.length) ?? 0);
 	}
 
-	/** To the next instruction that matches the search, itself or by its source line. @param {number} direction */
+	/** Marks and counts what the state's search finds. */
+	search() {
+		this.rows.search = new CodeSearch(this.costs.code, this.app.state.find);
+		this.instructions.draw();
+		this.source.draw();
+		this.count();
+	}
+
+	cursors() {
+		return { index: this.instructions.cursor, row: this.source.cursor };
+	}
+
+	count() {
+		this.found.hidden = !this.app.state.find;
+		this.found.value = this.rows.search.describe(this.cursors());
+	}
+
+	/** To the next match; false if there is none. @param {number} direction */
 	find(direction) {
-		const { code, count } = this.costs, search = this.app.state.find, matches = matcher(search);
-		for (let step = 1; search && step <= count; step++) {
-			const index = (this.instructions.cursor + count + step * direction) % count, row = code.sourceRow[index];
-			const beginsLine = row !== code.sourceRow[index - 1] && code.source.line[row];
-			if (matches(code.text[index]) || (beginsLine && matches(code.source.text[row] ?? ""))) {
-				this.moveTo(index);
-				return true;
-			}
-		}
-		return false;
+		const match = this.rows.search.next(this.cursors(), direction);
+		if (match) this.moveTo(match.index < 0 ? this.instructions.cursor : match.index, match.row);
+		return Boolean(match);
+	}
+
+	/**
+	 * The function that an instruction leads to, or -1. Samples tell that of an indirect call or of one through the PLT,
+	 * but the stubs among them are only on the way, and an interrupt's handler may lie under any instruction.
+	 * @param {number} index
+	 */
+	destination(index) {
+		const { code } = this.costs, { name, inKernel, kind } = this.app.profile.functions, exit = code.exit[index];
+		if (exit === EXIT.none || exit === EXIT.direct) return code.callee[index];
+		const entersKernel = exit === EXIT.toKernel || Boolean(inKernel[code.parts[0].function]);
+		const sampled = heaviest(this.costs.calleesOf(index))
+			.filter((id) => Boolean(inKernel[id]) === entersKernel && !name[id].endsWith("@plt"));
+		const named = code.callee[index], isDefined = named >= 0 && !name[named].endsWith("@plt");
+		return isDefined ? named : sampled.find((id) => kind[id] === FUNCTION_KIND.real) ?? sampled[0] ?? named;
 	}
 
 	/** @param {number} index */
 	follow(index) {
-		const { code } = this.costs;
-		const callee = code.callee[index] >= 0 ? code.callee[index] : heaviest(this.costs.calleesOf(index))[0];
+		const { code } = this.costs, callee = this.destination(index);
 		this.app.remember({ at: labelOf(code, index) });
 		if (code.jump[index] >= 0) this.app.go({ at: labelOf(code, code.jump[index]) });
 		else if (callee >= 0) this.app.go(toFunction(this.app.profile, callee));

@@ -1,5 +1,6 @@
 /* The rows of a function's two listings: instructions and source lines. */
 import { labelOf } from "./code_costs.js";
+import { CodeSearch } from "./code_search.js";
 import { SOURCE_KIND } from "./data.js";
 import { html, span } from "./dom.js";
 import { counted, heat, percent } from "./format.js";
@@ -29,6 +30,7 @@ export class CodeRows {
 		this.columns = code.columns.filter(({ cells }) => !app.selection.isNarrowed && cells.some(Boolean)).map(({ title, cells }) => ({
 			title, cells, width: cells.reduce((most, cell) => Math.max(most, cell.length), title.length) * CHARACTER_WIDTH + COLUMN_GAP }));
 		this.targets = new Set(code.jump);
+		this.search = new CodeSearch(code, app.state.find);
 		this.loops = costs.nested(code.loops, code.loop);
 		/** @type {number[]} For each source row, the heading of its file. */
 		this.fileOf = [];
@@ -81,7 +83,7 @@ export class CodeRows {
 		const [, mnemonic, operands] = /** @type {string[]} */ (/^(\S*)(.*)$/s.exec(code.text[index]));
 		const brackets = [...code.brackets.slice(index * code.levels, (index + 1) * code.levels)];
 		const isLinked = code.sourceRow[index] === code.sourceRow[cursor] && code.source.line[code.sourceRow[index]] > 0;
-		return html("div", { class: `row${isLinked ? " linked" : ""}${index === code.parts[1]?.first ? " part" : ""}` },
+		return html("div", { class: `row${isLinked ? " linked" : ""}${index === code.parts[1]?.first ? " part" : ""}`, "data-found": this.search.instructions[index] },
 			this.figures(this.costs, index),
 			this.cells((column) => column.cells[index]),
 			brackets.map((bracket) => span(`bracket ${BRACKETS[Number(bracket)]}`)),
@@ -96,9 +98,9 @@ export class CodeRows {
 		const { kind, line, text } = this.costs.code.source;
 		if (kind[row] === SOURCE_KIND.file) {
 			const path = text[row] ?? "(no line is known)", name = path.slice(path.lastIndexOf("/") + 1);
-			return html("div", { class: "row file", title: path }, this.figures(this.files, row), span("title", name), span("remark", path.slice(0, -name.length)));
+			return html("div", { class: "row file", title: path, "data-found": this.search.rows[row] }, this.figures(this.files, row), span("title", name), span("remark", path.slice(0, -name.length)));
 		}
-		return html("div", { class: this.linesWithCode.has(row) ? "row" : "row faint" },
+		return html("div", { class: this.linesWithCode.has(row) ? "row" : "row faint", "data-found": this.search.rows[row] },
 			this.figures(this.lines, row), span("number", kind[row] === SOURCE_KIND.gap ? "⋮" : String(line[row] || "?")), span("text", text[row]));
 	}
 

@@ -10,7 +10,7 @@
  * @property {{tid: number, name: string}[]} threads One for each name of a thread.
  * @property {{start: number, slice: number, count: number}} time In seconds; no slices if untimed.
  * @property {string[]} binaries
- * @property {{name: string[], binary: number[], kind: number[], whole: number[], match: number[]}} functions
+ * @property {{name: string[], binary: number[], kind: number[], whole: number[], match: number[], inKernel: number[]}} functions
  *   `whole` is the function that a cold part belongs to; `match` is shared across builds.
  * @property {{function: number[], parent: number[]}} inlines
  * @property {{function: number[], offset: number[], inline: number[]}} frames
@@ -49,7 +49,8 @@
  * @property {string[]} text
  * @property {number[]} arrow
  * @property {number[]} jump The instruction that it leads to.
- * @property {number[]} callee
+ * @property {number[]} exit How it leaves the function; see EXIT.
+ * @property {number[]} callee The function that it names; past a PLT stub, if the page has that.
  * @property {number[]} loop
  * @property {number[]} inline
  * @property {number[]} sourceRow
@@ -65,6 +66,7 @@
  */
 
 export const FUNCTION_KIND = { real: 0, inlined: 1, unknown: 2, leftOut: 3 };
+export const EXIT = { none: 0, direct: 1, indirect: 2, toKernel: 3 };
 export const SOURCE_KIND = { file: 0, line: 1, gap: 2 };
 export const ACCESS_KIND = { load: 0, contended: 1, store: 2 };
 

@@ -71,7 +71,7 @@ function changeTable(app, selections) {
 		{ name: "before", title: "Before", value: (id) => change(id).from, cell: (id) => amount(event, change(id).from) },
 		{ name: "after", title: "After", value: (id) => change(id).to, cell: (id) => amount(event, change(id).to) },
 		...nameColumns(app),
-	], ids, { moved: () => {}, opened: (id) => app.go(toFunction(profile, id)) });
+	], ids, { opened: (id) => app.go(toFunction(profile, id)) });
 }
 
 /** @param {import("./app.js").App} app */

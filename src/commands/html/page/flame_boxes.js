@@ -12,7 +12,15 @@ import { weightAt } from "./tree.js";
  * @property {number[]} nodes Those of the tree that it stands for.
  * @property {number[]} origins Inverted: the node that each of those stacks ends in.
  * @property {Box[]} [children]
+ * @property {Box[]} [narrow] Only of a filler: the boxes that it stands for.
  */
+
+/** @param {Weight} sum @param {Weight} weight */
+function addWeight(sum, { period, samples, squares }) {
+	sum.period += period;
+	sum.samples += samples;
+	sum.squares += squares;
+}
 
 export class Boxes {
 	/** The sides share one tree; the first gives the widths. @param {WeighedTree[]} sides @param {boolean} isInverted */
@@ -48,12 +56,8 @@ export class Boxes {
 			}
 			child.nodes.push(node);
 			child.origins.push(origin);
-			for (let side = 0; side < sides.length; side++) {
-				const weights = isInverted ? sides[side].self : sides[side].total;
-				child.weights[side].period += weights.period[origin];
-				child.weights[side].samples += weights.samples[origin];
-				child.weights[side].squares += weights.squares[origin];
-			}
+			for (let side = 0; side < sides.length; side++)
+				addWeight(child.weights[side], weightAt(isInverted ? sides[side].self : sides[side].total, origin));
 		};
 		if (!isInverted) {
 			for (let node = box.nodes[0] + 1; node < tree.end[box.nodes[0]]; node = tree.end[node]) add(node, node);
@@ -76,6 +80,16 @@ export class Boxes {
 		}
 		return box;
 	}
+}
+
+/** One box in the place of siblings that are too narrow to draw. @param {Box[]} narrow @returns {Box} */
+export function fillerOf(narrow) {
+	const weights = narrow[0].weights.map((_, side) => {
+		const sum = { period: 0, samples: 0, squares: 0 };
+		for (const box of narrow) addWeight(sum, box.weights[side]);
+		return sum;
+	});
+	return { id: -1, parent: narrow[0].parent, depth: narrow[0].depth, weights, nodes: [], origins: [], children: [], narrow };
 }
 
 /** From the root down. @param {Box} box */

@@ -2,8 +2,8 @@
 import { toFunction } from "./address.js";
 import { FUNCTION_KIND } from "./data.js";
 import { button, clamp, html, onKeys, setChildren, span } from "./dom.js";
-import { lineage, pathTo } from "./flame_boxes.js";
-import { splitScope } from "./format.js";
+import { fillerOf, lineage, pathTo } from "./flame_boxes.js";
+import { counted, splitScope } from "./format.js";
 
 /** @typedef {import("./flame_boxes.js").Box} Box */
 /**
@@ -15,6 +15,7 @@ import { splitScope } from "./format.js";
 const LEVEL_HEIGHT = 20, LEAST_WIDTH = 2, LEAST_NAMED_WIDTH = 24, LETTER_WIDTH = 6.5;
 /* A box that has this much of the zoomed one is still part of the stem. */
 const STEM_SHARE = 0.9;
+const NAMED_IN_FILLER = 3;
 
 export class FlameGraph {
 	/** @param {import("./app.js").App} app @param {import("./flame_boxes.js").Boxes} boxes @param {Style} style */
@@ -23,6 +24,7 @@ export class FlameGraph {
 		this.boxes = boxes;
 		this.style = style;
 		this.zoomed = this.cursor = boxes.follow(app.state.zoom);
+		if (!app.state.function && this.zoomed.parent) app.remember(this.choice(this.zoomed));
 		/** @type {Map<Box, HTMLElement>} */
 		this.elements = new Map();
 		/** @type {WeakMap<EventTarget, Box>} */
@@ -53,7 +55,7 @@ export class FlameGraph {
 		this.graph.onpointerleave = () => (this.tip.hidden = true);
 		onKeys(this.graph, {
 			ArrowUp: () => this.select(this.cursor.parent),
-			ArrowDown: () => this.select(this.boxes.childrenOf(this.cursor).find((box) => this.elements.has(box))),
+			ArrowDown: () => this.select([...this.elements.keys()].find(({ parent }) => parent === this.cursor)),
 			ArrowLeft: () => this.step(-1),
 			ArrowRight: () => this.step(1),
 			Enter: () => this.cursor === this.zoomed ? this.open(this.cursor) : this.zoom(this.cursor),
@@ -62,13 +64,24 @@ export class FlameGraph {
 		});
 	}
 
-	/** @param {Box} box */
+	/** A filler widens with its parent; if that is as wide as it gets, a list shows what it holds. @param {Box} box */
 	zoom(box) {
-		this.app.go({ zoom: pathTo(box) });
+		if (!box.narrow) this.app.go({ ...this.choice(box), zoom: pathTo(box) });
+		else if (box.parent && box.parent !== this.zoomed) this.zoom(box.parent);
+		else this.open(box);
 	}
 
-	/** An inlined call opens inside the function that holds it. @param {Box} box */
+	/** Makes a box's function that of the other tabs. @param {Box} box */
+	choice(box) {
+		return box.parent ? { ...this.destination(box), view: this.app.state.view } : {};
+	}
+
+	/**
+	 * An inlined call opens inside the function that holds it, and a filler among the callers and callees of its parent.
+	 * @param {Box} box @returns {import("./address.js").Changes}
+	 */
 	destination(box) {
+		if (box.narrow) return { ...box.parent && this.choice(box.parent), view: "functions" };
 		const { profile } = this.app, { tree } = this.boxes;
 		let node = box.nodes[0];
 		while (profile.functions.kind[tree.key[node]] === FUNCTION_KIND.inlined) node = tree.parent[node];
@@ -88,6 +101,7 @@ export class FlameGraph {
 
 	/** @param {Box} box */
 	nameOf(box) {
+		if (box.narrow) return counted(box.narrow.length, "narrow function");
 		return box.parent ? this.app.profile.functions.name[box.id] : "all";
 	}
 
@@ -111,7 +125,8 @@ export class FlameGraph {
 	describe(box) {
 		const { profile } = this.app;
 		const isInlined = profile.functions.kind[box.id] === FUNCTION_KIND.inlined;
-		const place = box.parent && `${isInlined ? "inlined, " : ""}${profile.binaryOf(box.id)}`;
+		const held = box.narrow?.slice(0, NAMED_IN_FILLER + 1).map((other, rank) => rank < NAMED_IN_FILLER ? this.nameOf(other) : "…");
+		const place = held?.join(", ") ?? (box.parent && `${isInlined ? "inlined, " : ""}${profile.binaryOf(box.id)}`);
 		return [span("name", this.nameOf(box)), place && span("faint", place), span("figures", this.style.figures(box))];
 	}
 
@@ -128,7 +143,7 @@ export class FlameGraph {
 		setChildren(this.status, [
 			...this.describe(box),
 			span("faint hint", !this.zoomed.parent && "Click to zoom; double-click to open"),
-			box.parent && this.app.link(this.destination(box), { id: "open", class: "button" }, "Open function"),
+			box.parent && this.app.link(this.destination(box), { id: "open", class: "button" }, box.narrow ? "List them" : "Open function"),
 			this.zoomed.parent && button({ id: "zoom-out" }, "Zoom out", () => this.zoom(this.boxes.root)),
 		]);
 	}
@@ -155,8 +170,8 @@ export class FlameGraph {
 		const place = (box, left, width) => {
 			const element = html("div", {
 				id: `box-${this.elements.size}`, role: "treeitem", "aria-level": box.depth + 1,
-				"data-match": matches && box.parent ? matches[box.id] : undefined,
-				"data-above": box.depth < this.zoomed.depth, ...this.style.paint(box),
+				"data-match": matches && box.parent ? Number((box.narrow ?? [box]).some(({ id }) => matches[id])) : undefined,
+				"data-above": box.depth < this.zoomed.depth, ...box.narrow ? { class: "filler" } : this.style.paint(box),
 			}, this.labelOf(box, width));
 			element.style.left = `${left}px`;
 			element.style.top = `${box.depth * LEVEL_HEIGHT}px`;
@@ -168,9 +183,14 @@ export class FlameGraph {
 		for (const box of lineage(this.zoomed)) place(box, 0, this.width);
 		const queue = [{ box: this.zoomed, left: 0 }];
 		for (let { box, left } of queue) {
-			for (const child of this.boxes.childrenOf(box)) {
+			const children = this.boxes.childrenOf(box);
+			for (const [rank, child] of children.entries()) {
 				const width = child.weights[0].period * scale;
-				if (width < LEAST_WIDTH) break;
+				if (width < LEAST_WIDTH) {
+					const filler = fillerOf(children.slice(rank)), room = filler.weights[0].period * scale;
+					if (room >= LEAST_WIDTH) place(filler, left, room);
+					break;
+				}
 				place(child, left, width);
 				queue.push({ box: child, left });
 				left += width;

@@ -106,10 +106,13 @@ export async function functionView(app) {
 	const costs = new CodeCosts(app.selection, code);
 	const panes = new CodePanes(app, costs, firstInstruction(app, costs, id));
 	/** @type {HTMLInputElement} */
-	const search = app.searchField("find", "Find in the code", () => (search.ariaInvalid = null), () => {
+	const search = app.searchField("find", "Find in the code", () => {
+		search.ariaInvalid = null;
+		panes.search();
+	}, () => {
 		search.ariaInvalid = panes.find(1) ? null : "true";
 		return !search.ariaInvalid;
 	});
 	const side = html("aside", {}, structureCards(costs, panes), cards());
-	return [heading(app, id, search), html("div", { class: "panes function" }, side.hasChildNodes() && side, panes.element), caveats(app, costs)];
+	return [heading(app, id, search, panes.found), html("div", { class: "panes function" }, side.hasChildNodes() && side, panes.element), caveats(app, costs)];
 }

@@ -36,18 +36,22 @@ export function functionsView(app) {
 	const side = html("aside", { hidden: !profile.hasStacks });
 	const count = span("faint");
 	const table = new Table(app, columns, heaviest(total), {
-		moved(id) {
+		shown(id) {
 			count.textContent = counted(table.shown.length, "function");
 			setChildren(side, id < 0 ? [] : [html("h2", {}, app.functionLink(id)), ...neighbourCards(app, id)]);
-			if (id >= 0) app.remember({ ...toFunction(profile, id), view: app.state.view });
 		},
+		chosen: (id) => id >= 0 && id !== functionOf(profile, app.state) && app.remember({ ...toFunction(profile, id), view: app.state.view }),
 		opened: (id) => app.go(toFunction(profile, id)),
 	});
 	table.refresh(functionOf(profile, app.state));
 	table.list.element.classList.add("primary");
 	onKeys(table.list.element, { a: () => table.shown.length && table.actions.opened(table.shown[table.list.cursor]) });
+	const filter = app.searchField("search", "Filter, or /pattern/", () => {
+		table.refresh(app.state.search ? -1 : functionOf(profile, app.state));
+		if (app.state.search) table.actions.chosen?.(table.shown[0] ?? -1);
+	});
 	return [
-		html("div", { class: "toolbar" }, app.searchField("search", "Filter, or /pattern/", () => table.refresh()), count),
+		html("div", { class: "toolbar" }, filter, count),
 		html("div", { class: "panes" }, table.element, side),
 	];
 }

@@ -71,6 +71,13 @@ function footer(app) {
 	return warnings.length + omissions.length > 0 && html("footer", {}, first(omissions, "omission"), first(warnings, "warning"));
 }
 
+/** On a small screen the whole page scrolls. A new place opens at the top, or as near to that as shows its main part. */
+function scrollToStart() {
+	const [main, primary] = ["main", ".primary"].map((selector) => document.querySelector(selector)?.getBoundingClientRect());
+	const wanted = document.body.dataset.view === "function" && main && primary ? primary.bottom - innerHeight : -scrollY;
+	scrollTo(0, scrollY + Math.min(wanted, main?.top ?? 0));
+}
+
 /** The focus stays where it was within a view, and otherwise goes to the view's main part. @param {App} app */
 async function render(app) {
 	const { state } = app, { body } = document;
@@ -89,7 +96,10 @@ async function render(app) {
 	const target = focused && document.getElementById(focused);
 	if (target) target.focus({ preventScroll: true });
 	else focusPrimary();
-	body.dataset.view = view.name;
+	const place = view.name === "function" ? `${view.name} ${state.function} ${state.namesake}` : view.name;
+	const hasMoved = body.dataset.place !== undefined && body.dataset.place !== place;
+	Object.assign(body.dataset, { view: view.name, place });
+	if (hasMoved) scrollToStart();
 	// Lists and graphs fill themselves in the frame that gives them a size.
 	requestAnimationFrame(() => setTimeout(() => state === app.state && (body.ariaBusy = "false")));
 }

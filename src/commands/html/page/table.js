@@ -14,7 +14,8 @@ import { List } from "./list.js";
 export class Table {
 	/**
 	 * @param {import("./app.js").App} app @param {Column[]} columns @param {number[]} ids
-	 * @param {{moved: (id: number) => void, opened: (id: number) => void}} actions
+	 * @param {{shown?: (id: number) => void, chosen?: (id: number) => void, opened: (id: number) => void}} actions
+	 *   The function under the cursor is `shown`, and also `chosen` if the user put it there.
 	 */
 	constructor(app, columns, ids, actions) {
 		this.app = app;
@@ -27,7 +28,10 @@ export class Table {
 			id: "table", label: "Functions", count: 0,
 			row: (index) => html("div", { class: "row" }, columns.map(({ name, cell, bar }) =>
 				html("span", { class: name + (bar ? " bar" : ""), "--bar": bar?.(this.shown[index]) ?? 0 }, cell(this.shown[index])))),
-			moved: (index) => actions.moved(this.shown[index]),
+			moved: (index) => {
+				actions.shown?.(this.shown[index]);
+				actions.chosen?.(this.shown[index]);
+			},
 			opened: (index) => actions.opened(this.shown[index]),
 		});
 		this.element = html("div", { class: "pane table" }, this.heading, this.list.element);
@@ -49,6 +53,6 @@ export class Table {
 			() => this.app.go({ sort: (other === column && !isReversed ? "-" : "") + other.name }))));
 		this.list.options.count = this.shown.length;
 		this.list.show(Math.max(0, this.shown.indexOf(wanted)));
-		this.actions.moved(this.shown[this.list.cursor] ?? -1);
+		this.actions.shown?.(this.shown[this.list.cursor] ?? -1);
 	}
 }

@@ -90,13 +90,13 @@ function listenToKeys(app, track) {
 	});
 }
 
-/** The threads with samples of the event, busiest first. @param {App} app */
+/** The threads with samples of the event, busiest first. `selected` is the period in the span and cache line. @param {App} app */
 function threadsOf({ profile, selection }) {
 	const { threads, rows, time } = profile.data;
-	/** @type {Map<number, {tid: number, names: Set<string>, period: number, periods: Float64Array}>} */
+	/** @type {Map<number, {tid: number, names: Set<string>, period: number, selected: number, periods: Float64Array}>} */
 	const byTid = new Map();
 	const entries = threads.map(({ tid, name }) => {
-		const entry = byTid.get(tid) ?? { tid, names: new Set(), period: 0, periods: new Float64Array(time.count) };
+		const entry = byTid.get(tid) ?? { tid, names: new Set(), period: 0, selected: 0, periods: new Float64Array(time.count) };
 		byTid.set(tid, entry);
 		entry.names.add(name);
 		return entry;
@@ -105,18 +105,19 @@ function threadsOf({ profile, selection }) {
 		entries[rows.thread[row]].period += rows.period[row];
 		entries[rows.thread[row]].periods[rows.slice[row]] += rows.period[row];
 	});
+	eachRow(profile, { ...selection.scope, threads: null }, (row) => (entries[rows.thread[row]].selected += rows.period[row]));
 	return [...byTid.values()].filter(({ period }) => period).sort((a, b) => b.period - a.period)
 		.map((entry) => ({ ...entry, label: `${[...entry.names].join(", ")} (${entry.tid})` }));
 }
 
 /** @param {App} app @param {ReturnType<typeof threadsOf>} threads */
 function threadMenu(app, threads) {
-	const { state } = app, all = threads.reduce((sum, { period }) => sum + period, 0);
+	const { state } = app, all = threads.reduce((sum, { selected }) => sum + selected, 0);
 	const commands = [...new Set(threads.flatMap(({ names }) => [...names]))];
 	const menu = html("select", { id: "thread", "aria-label": "Thread" },
 		html("option", {}, threads.length > 1 ? `All ${counted(threads.length, "thread")}` : "All threads"),
-		html("optgroup", { label: "Threads" }, threads.map(({ tid, label, period }) =>
-			html("option", { selected: String(tid) === state.thread }, `${label} ${percent(period, all)}`))),
+		html("optgroup", { label: "Threads" }, threads.map(({ tid, label, selected }) =>
+			html("option", { selected: String(tid) === state.thread }, `${label} ${percent(selected, all)}`))),
 		commands.length > 1 && html("optgroup", { label: "Commands" }, commands.map((name) =>
 			html("option", { selected: !state.thread && name === state.command }, name))));
 	menu.onchange = () => app.go({
@@ -153,7 +154,7 @@ export function timeline(app, id) {
 	const { selection, state } = app, { time } = app.profile.data;
 	const threads = threadsOf(app);
 	const controls = [
-		threadMenu(app, threads),
+		threadMenu(app, threads.toSorted((a, b) => b.selected - a.selected)),
 		time.count > 0 && threads.length > 1 && toggle("lanes", "Lanes", !!state.lanes, (isOn) => app.go({ lanes: isOn ? "1" : "" })),
 		...narrowings(app),
 	];
