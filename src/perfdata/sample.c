@@ -179,6 +179,20 @@ static void parse_user_stack(struct sample *sample, struct cursor *cursor)
 		sample->user_stack.size = filled;
 }
 
+static void parse_tail(struct sample *sample, struct cursor cursor)
+{
+	sample->chain_cut = CUT_NONE;
+	sample->user_stack = (struct bytes){0};
+	sample->user_stack_space = 0;
+	uint64_t word = cursor_left(&cursor) ? cursor_u64(&cursor) : 0;
+	if (LIKELY(word >> 8 != SAMPLE_TAIL_MARK >> 8))
+		return;
+	sample->chain_cut = word & UINT8_MAX;
+	parse_user_stack(sample, &cursor);
+	if (cursor.overrun)
+		sample->user_stack = (struct bytes){0};
+}
+
 static void parse_later_fields(struct sample_reader *reader, struct cursor *cursor,
                                const struct event_attr *attr)
 {
@@ -215,6 +229,8 @@ static void parse_later_fields(struct sample_reader *reader, struct cursor *curs
 		sample->code_page_size = cursor_u64(cursor);
 	if (type & SAMPLE_AUX)
 		sample->aux = cursor_bytes(cursor, cursor_u64(cursor));
+	if (attr_is_unwound(attr))
+		parse_tail(sample, *cursor);
 }
 
 static inline uint64_t next_word(const uint8_t **at, bool swap)

@@ -81,6 +81,41 @@ struct counter_value {
 	uint64_t value, id, lost;
 };
 
+/*
+ * A recorder that unwinds writes the result as the chain, and leaves the copy of the stack out. It
+ * says so by a size of that copy without the field, and by the highest limit of frames.
+ */
+static inline void attr_mark_unwound(struct event_attr *attr)
+{
+	attr->sample_type &= ~(uint64_t)SAMPLE_STACK_USER;
+	attr->sample_max_stack = UINT16_MAX;
+}
+
+static inline bool attr_is_unwound(const struct event_attr *attr)
+{
+	return attr->sample_max_stack == UINT16_MAX && attr->sample_stack_user &&
+	       (attr->sample_type & (SAMPLE_REGS_USER | SAMPLE_STACK_USER)) == SAMPLE_REGS_USER;
+}
+
+/*
+ * Such a sample may have a tail after its last field, which other readers skip: a word that is
+ * SAMPLE_TAIL_MARK plus one of these, then a copy of the stack as SAMPLE_STACK_USER has it.
+ */
+enum chain_cut {
+	CUT_NONE,
+	CUT_NO_RULES,
+	CUT_TOO_DEEP,
+	CUT_NOT_COPIED,
+	CUT_NO_BINARY,
+	CUT_OUTSIDE,
+	CUT_LOOP,
+	CUT_NO_FRAME_POINTER,
+	CUT_KERNEL_LIMIT,
+	CUT_COUNT,
+};
+
+#define SAMPLE_TAIL_MARK UINT64_C(0x6c69617400000000)
+
 /* Fields that the event does not sample are 0, but pid, tid and cpu are -1. */
 struct sample {
 	uint32_t event;
@@ -95,6 +130,7 @@ struct sample {
 	uint32_t chain_count;
 	bool chain_overran;  /* it claimed more than its record holds, and later fields are lost */
 	bool chain_unjoined; /* its deferred user part never came */
+	uint8_t chain_cut;   /* enum chain_cut */
 
 	uint32_t branch_count;
 	const struct branch_entry *branches; /* newest first */

@@ -190,6 +190,14 @@ static void encode_registers(struct encoder *encoder, uint64_t mask,
 		encode_words(encoder, registers->values, __builtin_popcountll(mask));
 }
 
+static void encode_stack(struct encoder *encoder, struct bytes stack, size_t space)
+{
+	space = align_up(MAX(space, stack.size), 8);
+	encode_u64(encoder, space);
+	encode_padded(encoder, stack, space);
+	encode_word_if(encoder, space, stack.size);
+}
+
 static void encode_later_fields(struct encoder *encoder, const struct event_attr *attr,
                                 const struct sample *sample)
 {
@@ -203,12 +211,8 @@ static void encode_later_fields(struct encoder *encoder, const struct event_attr
 		encode_branches(encoder, attr->branch_sample_type, sample);
 	if (type & SAMPLE_REGS_USER)
 		encode_registers(encoder, attr->sample_regs_user, &sample->user_registers);
-	if (type & SAMPLE_STACK_USER) {
-		size_t space = align_up(MAX(sample->user_stack_space, sample->user_stack.size), 8);
-		encode_u64(encoder, space);
-		encode_padded(encoder, sample->user_stack, space);
-		encode_word_if(encoder, space, sample->user_stack.size);
-	}
+	if (type & SAMPLE_STACK_USER)
+		encode_stack(encoder, sample->user_stack, sample->user_stack_space);
 	encode_word_if(encoder, type & (SAMPLE_WEIGHT | SAMPLE_WEIGHT_STRUCT),
 	               sample->weight | (uint64_t)sample->weight2 << 32 |
 	                   (uint64_t)sample->weight3 << 48);
@@ -223,6 +227,10 @@ static void encode_later_fields(struct encoder *encoder, const struct event_attr
 	if (type & SAMPLE_AUX) {
 		encode_u64(encoder, align_up(sample->aux.size, 8));
 		encode_padded(encoder, sample->aux, align_up(sample->aux.size, 8));
+	}
+	if (attr_is_unwound(attr) && (sample->chain_cut || sample->user_stack.size)) {
+		encode_u64(encoder, SAMPLE_TAIL_MARK + sample->chain_cut);
+		encode_stack(encoder, sample->user_stack, 0);
 	}
 }
 

@@ -3,8 +3,10 @@
  */
 #include "record/counters.h"
 
+#include "arch/registers.h"
 #include "base/file.h"
 #include "base/key_table.h"
+#include "record/events/sampling.h"
 #include "record/recorder/ring.h"
 
 #include <errno.h>
@@ -335,6 +337,13 @@ static bool ask_for_less(struct opening *opening, struct selector *event, int re
 		return true;
 	if (reason != EINVAL && !is_absent_event(reason))
 		return false;
+	/* Not every PMU can give AArch64's vector length, which few stacks need. */
+	const struct arch *arch = host_arch();
+	if (arch && attr->sample_type & SAMPLE_STACK_USER &&
+	    attr->sample_regs_user & ~arch->registers->sampled_mask) {
+		attr->sample_regs_user &= arch->registers->sampled_mask;
+		return true;
+	}
 	/* Some PMUs, such as Apple's and AMD's precise one, insist on it. */
 	if (reason == EOPNOTSUPP &&
 	    !(attr->flags & (BIT(ATTR_EXCLUDE_GUEST) | BIT(ATTR_EXCLUDE_HOST)))) {
@@ -586,7 +595,8 @@ static struct error *map_rings(struct attacher *attacher)
 			return error_errno(reason, "cannot follow new threads");
 		vec_push(&owner->counters, counter);
 	}
-	return rings_map(&attacher->rings, attacher->host, &attacher->ring_owners, 0, 0);
+	struct sampling_plan plan = {.host = attacher->host, .events = attacher->ring_owners};
+	return rings_map(&attacher->rings, &plan);
 }
 
 static void read_markers(struct attacher *attacher)

@@ -13,6 +13,7 @@ sources += files(
   'events/intel_pt.c',
   'events/memory_events.c',
   'events/sampling.c',
+  'events/stack_copies.c',
   'events/syntax.c',
   'events/terms.c',
   'events/tracefs.c',
@@ -26,7 +27,9 @@ sources += files(
   'recorder/machine.c',
   'recorder/recorder.c',
   'recorder/ring.c',
+  'recorder/ring_queue.c',
   'recorder/run.c',
+  'recorder/unwinder.c',
   'target.c',
   'workload.c',
 )

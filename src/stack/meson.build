@@ -1,4 +1,5 @@
 sources += files(
+  'chain_maker.c',
   'expression.c',
   'stack.c',
   'unwind.c',

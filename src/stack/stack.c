@@ -172,6 +172,8 @@ static void mend_run(struct stack_walker *walker, size_t first)
 	const struct arch_registers *registers = arch->registers;
 	if (leaf->mode == MODE_KERNEL)
 		find_init_text(walker, leaf, count);
+	if (leaf->mode == MODE_USER && walker->plan->events[walker->sample->event].is_unwound)
+		return;
 	if (leaf->mode == MODE_USER && (registers->signs_return_addresses || registers->has_mode_bit))
 		for (struct frame *frame = leaf + 1; frame < leaf + count; frame++)
 			if (!frame->mapping || registers->has_mode_bit)
@@ -249,7 +251,7 @@ static const struct frame *last_frame(struct stack_walker *walker)
 }
 
 /* Only .eh_frame is believed: Go's .debug_frame omits the frame pointer that Go keeps. */
-static bool lacks_frame_record(const struct unwind_point *point)
+bool lacks_frame_record(const struct unwind_point *point)
 {
 	const struct frame_rules *rules = point->rules;
 	if (!rules || rules->origin != RULES_EH_FRAME || rules->cfa.kind != RULE_IS_REGISTER)
@@ -282,7 +284,7 @@ static bool misses_callers(struct stack_walker *walker, const struct frame *leaf
 	return lacks_frame_record(&point);
 }
 
-static bool reached_kernel_limit(const struct sample *sample, uint32_t limit)
+bool reached_kernel_limit(const struct sample *sample, uint32_t limit)
 {
 	if (sample->chain_count < limit)
 		return false;
@@ -296,6 +298,9 @@ static enum stack_end walk_chain(struct stack_walker *walker)
 {
 	const struct sample *sample = walker->sample;
 	const struct event_sources *event = &walker->plan->events[sample->event];
+	enum stack_end recorded_end = END_WHOLE;
+	if (UNLIKELY(sample->chain_cut) && event->is_unwound && walk_kept_stack(walker, &recorded_end))
+		return recorded_end;
 	uint32_t user_at = walk_kernel_chain(walker);
 	size_t first_user = walker->count;
 	walker->caller_count = count_plain_callers(walker, user_at);
@@ -307,8 +312,8 @@ static enum stack_end walk_chain(struct stack_walker *walker)
 	}
 	if (sample->chain_unjoined)
 		return END_UNJOINED;
-	if (!event->has_user_chain)
-		return END_WHOLE;
+	if (!event->has_user_chain || event->is_unwound)
+		return recorded_end;
 	if (reached_kernel_limit(sample, event->chain_limit))
 		return END_KERNEL_LIMIT;
 	if (walker_is_full(walker))
@@ -761,6 +766,7 @@ static struct event_sources choose(const struct event *event, enum stack_source 
 	        event->attr.sample_max_stack ? event->attr.sample_max_stack : KERNEL_CHAIN_LIMIT,
 	    .has_user_chain =
 	        !event->synthesized && !attr_has(&event->attr, ATTR_EXCLUDE_CALLCHAIN_USER),
+	    .is_unwound = attr_is_unwound(&event->attr),
 	};
 	chosen.calls = chosen.chosen == STACK_BRANCH ? best_call_source(present) : chosen.chosen;
 	return chosen;
@@ -928,6 +934,8 @@ static const struct {
     [END_DUMP_TOO_SMALL] = {"outgrow the recorded copy of the stack", NULL, 0},
     [END_LARGE_FRAME] = {"outgrow the recorded copy of the stack in a frame with untouched pages",
                          NULL, 0},
+    [END_TOO_DEEP] = {"are deeper than the recorder could copy",
+                      "build with -fno-omit-frame-pointer", 1},
     [END_NOT_COPIED] = {"have no copy of the stack", "record with --call-graph fp or lbr", 2},
     [END_NO_BINARY] = {"stop in a binary that was not found", "give --symfs or --buildid-dir", 2},
     [END_NO_RULES] = {"stop in code without usable unwind rules",

@@ -476,6 +476,9 @@ static bool step(struct unwinder *unwinder)
 	walker_add(unwinder->walker, (struct frame){.address = unwinder->frame.address - is_call,
 	                                            .mapping = unwinder->frame.mapping,
 	                                            .mode = MODE_USER});
+	if (!machine_get(&unwinder->machine, unwinder->machine.registers->frame_slot,
+	                 &unwinder->walker->last_frame_pointer))
+		unwinder->walker->last_frame_pointer = 0;
 	if (rules)
 		return step_by_rules(unwinder, rules);
 	return unwinder->point.is_outermost ? stop(unwinder, END_WHOLE) : step_without_rules(unwinder);

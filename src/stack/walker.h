@@ -30,6 +30,7 @@ enum stack_end {
 	END_WHOLE,
 	END_DUMP_TOO_SMALL,
 	END_LARGE_FRAME,
+	END_TOO_DEEP, /* for the copy that the recorder unwound */
 	END_NOT_COPIED,
 	END_NO_BINARY,
 	END_NO_RULES,
@@ -50,6 +51,7 @@ struct event_sources {
 	enum stack_source calls; /* the same, but for STACK_BRANCH what follows the history */
 	uint32_t chain_limit;    /* how many frames the kernel records at most */
 	bool has_user_chain;     /* made by the kernel from frame pointers */
+	bool is_unwound;         /* by the recorder, so that its chain needs no mending */
 };
 
 struct stack_plan {
@@ -73,6 +75,7 @@ struct stack_walker {
 	size_t count, room;
 	size_t caller_count; /* at the end of the chain, and left for struct stack */
 	bool leaves_callers;
+	uint64_t last_frame_pointer; /* that of the frame where walk_dwarf stopped; 0 if unknown */
 
 	/* Of the sample being walked. */
 	struct timeline_reader *timeline;
@@ -144,6 +147,15 @@ static inline struct frame walker_return_frame(struct stack_walker *walker,
 uint32_t walk_kernel_chain(struct stack_walker *walker);
 void walk_user_chain(struct stack_walker *walker, uint32_t user_at);
 enum stack_end walk_dwarf(struct stack_walker *walker);
+
+/*
+ * Gives the end of a chain that the recorder unwound. Returns true if it has added the frames,
+ * because the sample's copy of the stack now leads further.
+ */
+bool walk_kept_stack(struct stack_walker *walker, enum stack_end *end);
+
+bool lacks_frame_record(const struct unwind_point *point);
+bool reached_kernel_limit(const struct sample *sample, uint32_t limit);
 
 /*
  * Nearly every caller's frame is plain: its CFA is a register plus an offset, and what it saved

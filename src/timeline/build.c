@@ -185,6 +185,14 @@ static bool mapping_from_mmap(struct image_finder *finder, const struct mmap_rec
 	return true;
 }
 
+bool timeline_user_mapping(const struct recording *recording, struct image_set *images,
+                           const struct decoded_record *record, struct mapping *mapping)
+{
+	AUTO(image_finder_free) struct image_finder finder;
+	image_finder_init(&finder, recording, images);
+	return mapping_from_mmap(&finder, &record->mmap, MODE_USER, record->trailer.time, mapping);
+}
+
 static struct mapping mapping_from_ksymbol(struct image_finder *finder,
                                            const struct ksymbol_record *ksymbol)
 {

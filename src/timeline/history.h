@@ -55,5 +55,9 @@ struct timeline {
 	VEC(struct namespace_change) namespaces; /* by thread and time */
 };
 
+/* Adds the image of a mapping of user space. False if samples cannot be in it. */
+bool timeline_user_mapping(const struct recording *recording, struct image_set *images,
+                           const struct decoded_record *record, struct mapping *mapping);
+
 void timeline_read_namespaces(struct timeline *timeline, const struct recording *recording,
                               struct runtime *runtime);

@@ -1,5 +1,6 @@
 sources += files(
   'build.c',
+  'live.c',
   'spaces.c',
   'timeline.c',
 )

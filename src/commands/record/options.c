@@ -113,7 +113,7 @@ static struct error *enable_call_graph(void *field, const char *value, bool nega
 	(void)value, (void)negated;
 	struct stack_request *stacks = field;
 	if (!stacks->method)
-		*stacks = (struct stack_request){.method = STACKS_FP, .is_implied = true};
+		*stacks = (struct stack_request){.method = STACKS_AUTO, .is_implied = true};
 	return NULL;
 }
 
@@ -184,9 +184,12 @@ const struct option_spec sampling_option_table[] = {
     FLAG(0, "strict-freq", SAMPLING, strict_frequency, "fail if the kernel allows fewer"),
     CALLBACK('c', "count", "N", SAMPLING, period, parse_period, "sample every Nth event"),
     CALLBACK('g', NULL, NULL, SAMPLING, stacks, enable_call_graph,
-             "record stacks, by frame pointers unless --call-graph says otherwise"),
+             "record stacks; they need no frame pointers"),
     CALLBACK(0, "call-graph", "HOW", SAMPLING, stacks, parse_call_graph,
-             "record stacks: fp[,DEPTH], dwarf[,BYTES] or lbr", .words = "fp dwarf lbr"),
+             "record stacks: auto[,BYTES] as -g does, fp[,DEPTH], dwarf[,BYTES] or lbr",
+             .words = "auto fp dwarf lbr"),
+    FLAG(0, "keep-stack-copies", SAMPLING, keeps_stack_copies,
+         "with -g, also keep the bytes that each stack was unwound from"),
     FLAG(0, "kernel-callchains", SAMPLING, kernel_stacks_only, "only the kernel's part of stacks"),
     FLAG(0, "user-callchains", SAMPLING, user_stacks_only, "only the user part of stacks"),
     CALLBACK('b', "branch-any", NULL, SAMPLING, branches, parse_branches,

@@ -257,7 +257,8 @@ static struct error *imply_stacks(void *field, const char *value, bool negated)
 	(void)value;
 	struct stack_request *stacks = field;
 	if (negated || !stacks->method)
-		*stacks = (struct stack_request){.method = negated ? 0 : STACKS_FP, .is_implied = !negated};
+		*stacks =
+		    (struct stack_request){.method = negated ? 0 : STACKS_AUTO, .is_implied = !negated};
 	return NULL;
 }
 
@@ -276,7 +277,8 @@ static struct error *parse_stacks(void *field, const char *value, bool negated)
 		enum stack_source source;
 		if (text_equal(word, "branch")) {
 			settings->report.branch_history = true;
-		} else if (stack_source_parse(word, &source) || text_equal(word, "no")) {
+		} else if (stack_source_parse(word, &source) || text_equal(word, "no") ||
+		           text_equal(word, "auto")) {
 			if (i + 1 < words.count && text_to_u64(words.items[i + 1], 0, &(uint64_t){0}))
 				word = arena_printf(&arena, "%s,%s", word, words.items[++i]);
 			TRY(stack_request_parse(word, stacks));

@@ -18,4 +18,10 @@ struct held_files {
  */
 void held_files_update(struct held_files *held, struct image_set *set);
 
+/* Opens the binary of one image that has not been loaded yet. */
+void held_files_add(struct held_files *held, struct image *image);
+
+/* A set for the binaries of this machine's processes, which never waits for a server. */
+struct image_set *image_set_of_running_programs(const struct arch *arch, struct runtime *runtime);
+
 void held_files_free(struct held_files *held);

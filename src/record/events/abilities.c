@@ -36,7 +36,8 @@ struct probe {
 static const struct probe probes[] = {
     [EVENTS] = {"your own programs", "record", .event = "cpu-clock:u"},
     [COUNTERS] = {"hardware counters", "record -e " HARDWARE, .event = HARDWARE},
-    {"stacks by frame pointers", "record -g", "cpu-clock:u",
+    {"stacks", "record -g", "cpu-clock:u", .options.sampling.stacks.method = STACKS_AUTO},
+    {"stacks by frame pointers", "record --call-graph fp", "cpu-clock:u",
      .options.sampling.stacks.method = STACKS_FP},
     {"stacks by DWARF", "record --call-graph dwarf", "cpu-clock:u",
      .options.sampling.stacks.method = STACKS_DWARF},

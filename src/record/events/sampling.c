@@ -4,6 +4,7 @@
 #include "arch/registers.h"
 #include "record/counters.h"
 #include "record/events/generic_events.h"
+#include "record/events/stack_copies.h"
 #include "record/events/terms.h"
 #include "record/events/traces.h"
 
@@ -14,7 +15,6 @@
 #include <time.h>
 
 enum {
-	LARGEST_STACK_COPY = 65528,
 	DEFAULT_FREQUENCY = 4000,
 	DEFAULT_STACK_COPY = 8192,
 	INTEL_LOADS_HELPER = 0x8203, /* mem-loads-aux, which must lead a group and never samples */
@@ -23,24 +23,27 @@ enum {
 
 struct error *stack_request_parse(const char *text, struct stack_request *request)
 {
-	static const char *const methods[] = {
-	    [STACKS_NONE] = "no", [STACKS_FP] = "fp", [STACKS_DWARF] = "dwarf", [STACKS_LBR] = "lbr"};
+	static const char *const methods[] = {[STACKS_NONE] = "no",
+	                                      [STACKS_FP] = "fp",
+	                                      [STACKS_DWARF] = "dwarf",
+	                                      [STACKS_LBR] = "lbr",
+	                                      [STACKS_AUTO] = "auto"};
 	const char *comma = strchr(text, ',');
 	AUTO_FREE char *word = xstrndup(text, strcspn(text, ","));
 	size_t method = 0;
 	while (method < ARRAY_COUNT(methods) && !text_equal(word, methods[method]))
 		method++;
 	if (method == ARRAY_COUNT(methods))
-		return error_new("'%s' is not fp, dwarf or lbr", word);
+		return error_new("'%s' is not auto, fp, dwarf or lbr", word);
 	*request = (struct stack_request){.method = method};
 	if (!comma)
 		return NULL;
-	if (method != STACKS_FP && method != STACKS_DWARF)
+	if (method == STACKS_NONE || method == STACKS_LBR)
 		return error_new("%s takes no size", word);
 	uint64_t number;
 	if (!text_to_u64(comma + 1, 0, &number) || !number || number > LARGEST_STACK_COPY)
 		return error_new("'%s' is not a number from 1 to %d", comma + 1, LARGEST_STACK_COPY);
-	if (method == STACKS_DWARF)
+	if (method != STACKS_FP)
 		request->size = align_up(number, 8);
 	else
 		request->depth = number;
@@ -259,8 +262,11 @@ static struct error *set_stacks(struct sampling_plan *plan, struct selector *eve
 	attr_set(attr, ATTR_EXCLUDE_CALLCHAIN_KERNEL, plan->options.user_stacks_only);
 	attr_set(attr, ATTR_EXCLUDE_CALLCHAIN_USER,
 	         plan->options.kernel_stacks_only || stacks.method == STACKS_DWARF);
+	uint64_t size = own->stack_size ? align_up(own->stack_size, 8) : stacks.size;
+	event->is_unwound = stacks.method == STACKS_AUTO;
+	if (event->is_unwound)
+		attr->sample_stack_user = MIN(size, LARGEST_STACK_COPY);
 	if (stacks.method == STACKS_DWARF) {
-		uint64_t size = own->stack_size ? align_up(own->stack_size, 8) : stacks.size;
 		attr->sample_type |= SAMPLE_REGS_USER | SAMPLE_STACK_USER;
 		attr->sample_stack_user = size ? MIN(size, UINT32_MAX) : DEFAULT_STACK_COPY;
 		return register_list_parse("", &attr->sample_regs_user);
@@ -469,6 +475,7 @@ struct error *sampling_configure(struct sampling_plan *plan)
 	}
 	vec_each (event, events)
 		TRY(error_wrap(configure_event(plan, event), "event '%s'", event->name));
+	TRY(stack_copies_plan(plan));
 	for (size_t leader = 0, end; leader < events->count; leader = end) {
 		end = selectors_group_end(events, leader);
 		configure_group_reading(events->items + leader, events->items + end);

@@ -28,6 +28,7 @@ struct sampling_options {
 	bool cpus, identifiers, transactions, raw, running_time, thread_counts;
 	bool all_user, all_kernel, user_stacks_only, kernel_stacks_only;
 	bool no_samples, no_buffering, no_bpf_events;
+	bool keeps_stack_copies; /* beside the chains that the recorder made of them */
 };
 
 /* The events on their way to the kernel. A hardware trace changes the options to suit itself. */
@@ -37,6 +38,7 @@ struct sampling_plan {
 	struct sampling_options options;
 	selector_vec events;
 	const struct trace_kind *trace; /* NULL without a hardware trace */
+	uint64_t ring_size;             /* that the copies of stacks were fitted to; else 0 */
 	bool text_pokes;                /* a trace needs the kernel's changes to its own code */
 };
 

@@ -9,16 +9,17 @@ enum stack_method {
 	STACKS_FP,
 	STACKS_DWARF,
 	STACKS_LBR,
+	STACKS_AUTO, /* unwound by the recorder */
 };
 
 struct stack_request {
 	enum stack_method method;
-	uint32_t size;   /* bytes copied for DWARF; 0 for the default */
+	uint32_t size;   /* bytes of stack to copy; 0 for the default */
 	bool is_implied; /* by -g alone, so that the configuration may choose */
 	uint16_t depth;  /* 0 for the kernel's limit */
 };
 
-/* Reads "fp[,DEPTH]", "dwarf[,SIZE]", "lbr" or "no". */
+/* Reads "auto[,SIZE]", "fp[,DEPTH]", "dwarf[,SIZE]", "lbr" or "no". */
 struct error *stack_request_parse(const char *text, struct stack_request *request) MUST_CHECK;
 
 /* Adds a list such as "any_call,u" to enum branch_sampling bits. */
@@ -68,6 +69,7 @@ struct selector {
 	bool best_precision; /* :P */
 	bool is_trace;       /* writes to an AUX buffer */
 	bool is_bare;        /* takes no stacks, registers or branches */
+	bool is_unwound;     /* the recorder turns its copies of the stack into chains */
 	bool is_immediate;   /* never switched: runs once opened, or from the exec if it says so */
 	bool is_everywhere;  /* on all CPUs and for all tasks, whatever the target */
 

@@ -14,6 +14,7 @@
 #include "record/recorder/existing.h"
 #include "record/recorder/machine.h"
 #include "record/recorder/ring.h"
+#include "record/recorder/unwinder.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -37,6 +38,7 @@ struct recorder {
 	struct sampling_plan plan;
 	ring_vec rings;
 	VEC(struct event) events; /* as the file lists them */
+	struct ring_queue *queue; /* NULL unless stacks are unwound, as is `unwinder` */
 
 	int poll_fd;
 	size_t living; /* polled counters whose tasks have not ended */
@@ -52,6 +54,7 @@ struct recorder {
 		struct key_table missing; /* tid: when it was first found gone, with no record of its end */
 	} live;
 	struct binary_set binaries;
+	struct recorder_unwinder *unwinder;
 	struct recording layout; /* for parsing */
 	struct sample_reader reader;
 	struct strbuf scratch;
@@ -199,15 +202,6 @@ static uint64_t find_horizon(const struct recorder *recorder)
 	vec_each (batch, &recorder->batches)
 		horizon = MIN(horizon, batch->first_sample_time);
 	return horizon;
-}
-
-/* Takes a whole record in this machine's byte order. */
-static struct record record_in_memory(struct bytes whole)
-{
-	return (struct record){
-	    .type = load_u32(whole.data, false),
-	    .misc = load_u16(whole.data + 4, false),
-	    .body = {whole.data + RECORD_HEADER_SIZE, whole.size - RECORD_HEADER_SIZE}};
 }
 
 /* Tells whether samples of any later time may need the record. */
@@ -403,14 +397,14 @@ static struct error *observe(struct recorder *recorder, const struct record *rec
 	return NULL;
 }
 
-static struct error *drain_records(struct recorder *recorder, struct ring *ring)
+#define NOT_A_RECORD "the kernel's buffer holds something that is not a record"
+
+static struct error *store_records(struct recorder *recorder, struct ring_content content)
 {
-	struct ring_content content = ring_peek(ring);
-	recorder->was_full |= content.size + RECORD_MAX_SIZE > ring->data_size;
 	for (uint64_t offset = 0; offset < content.size;) {
 		struct bytes whole = ring_next_record(&content, &offset, &recorder->scratch);
 		if (!whole.size)
-			return error_new("the kernel's buffer holds something that is not a record");
+			return error_new(NOT_A_RECORD);
 		struct record record = record_in_memory(whole);
 		runtime_say_error(recorder->host.runtime, SEVERITY_WARNING, observe(recorder, &record));
 		if (recorder->is_live)
@@ -421,8 +415,26 @@ static struct error *drain_records(struct recorder *recorder, struct ring *ring)
 	for (size_t i = 0; !recorder->is_live && i < ARRAY_COUNT(content.pieces); i++)
 		TRY(writer_add(&recorder->writer, content.pieces[i]));
 	recorder->totals.uncompressed_bytes += content.size;
+	return NULL;
+}
+
+static struct error *drain_records(struct recorder *recorder, struct ring *ring)
+{
+	struct ring_content content = ring_peek(ring);
+	recorder->was_full |= content.size + RECORD_MAX_SIZE > ring->data_size;
+	TRY(store_records(recorder, content));
 	ring_release(ring, &content);
 	return NULL;
+}
+
+static struct error *drain_queue(struct recorder *recorder)
+{
+	const struct queued_records *queued = ring_queue_take(recorder->queue);
+	struct bytes records = unwinder_convert(recorder->unwinder, queued);
+	recorder->was_full |= queued->was_full;
+	recorder->totals.shortened_stacks += queued->shortened;
+	TRY(store_records(recorder, (struct ring_content){.pieces = {records}, .size = records.size}));
+	return queued->is_damaged ? error_new(NOT_A_RECORD) : NULL;
 }
 
 /* A trace that found its buffer full has been stopped by the kernel. */
@@ -493,8 +505,11 @@ static struct error *recorder_drain(struct recorder *recorder)
 		vec_push(&recorder->batches,
 		         (struct batch){.time = recorder->totals.read_at, .first_sample_time = UINT64_MAX});
 	}
+	if (recorder->queue)
+		TRY(drain_queue(recorder));
 	vec_each (ring, &recorder->rings) {
-		TRY(drain_records(recorder, ring));
+		if (!recorder->queue)
+			TRY(drain_records(recorder, ring));
 		if (ring->aux)
 			TRY(drain_trace(recorder, ring));
 	}
@@ -585,10 +600,30 @@ static void list_events(struct recorder *recorder)
 	}
 }
 
+static struct error *start_unwinding(struct recorder *recorder)
+{
+	const struct sampling_plan *plan = &recorder->plan;
+	TRY(unwinder_open(&recorder->unwinder, &plan->events, recorder->events.items,
+	                  plan->options.keeps_stack_copies));
+	for (size_t i = 0; i < plan->events.count; i++)
+		if (plan->events.items[i].is_unwound)
+			attr_mark_unwound(&recorder->events.items[i].attr);
+	return ring_queue_open(&recorder->queue, &recorder->rings,
+	                       unwinder_kernel_layout(recorder->unwinder), recorder->options->priority);
+}
+
 static struct error *watch_counters(struct recorder *recorder)
 {
 	if ((recorder->poll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0)
 		return error_errno(errno, "cannot wait for samples (see 'ulimit -n')");
+	int poll_fd = recorder->poll_fd;
+	if (recorder->queue) {
+		struct epoll_event news = {.events = EPOLLIN,
+		                           .data.fd = ring_queue_news_fd(recorder->queue)};
+		if (epoll_ctl(poll_fd, EPOLL_CTL_ADD, news.data.fd, &news) != 0)
+			return error_errno(errno, "cannot wait for samples");
+		poll_fd = ring_queue_poll_fd(recorder->queue);
+	}
 	vec_each (event, &recorder->plan.events) {
 		vec_each (counter, &event->counters) {
 			/* A ring's counters tell that it is filling; a thread's, that the thread has ended. */
@@ -597,7 +632,7 @@ static struct error *watch_counters(struct recorder *recorder)
 			    (counter->tid < 0 || !attr_has(&event->attr, ATTR_TASK)))
 				continue;
 			struct epoll_event interest = {.events = EPOLLIN, .data.fd = counter->fd};
-			if (epoll_ctl(recorder->poll_fd, EPOLL_CTL_ADD, counter->fd, &interest) != 0)
+			if (epoll_ctl(poll_fd, EPOLL_CTL_ADD, counter->fd, &interest) != 0)
 				return error_errno(errno, "cannot wait for samples");
 			recorder->living += counter->tid >= 0;
 		}
@@ -610,9 +645,10 @@ struct error *recorder_open(struct recorder *recorder)
 	struct sampling_plan *plan = &recorder->plan;
 	raise_file_limit();
 	TRY(attach_counters(&plan->events, &recorder->host, &recorder->target, false));
-	TRY(rings_map(&recorder->rings, &recorder->host, &plan->events, plan->options.data_pages,
-	              plan->options.aux_pages));
+	TRY(rings_map(&recorder->rings, plan));
 	list_events(recorder);
+	if (plan->ring_size)
+		TRY(start_unwinding(recorder));
 	return watch_counters(recorder);
 }
 
@@ -740,6 +776,8 @@ struct error *recorder_begin(struct recorder *recorder, const struct record_outp
 	if (!target_is_cpus(&recorder->target))
 		start_events(recorder);
 	add_existing(recorder);
+	if (recorder->unwinder)
+		unwinder_follow(recorder->unwinder, encoded(&writer->records));
 	if (output)
 		TRY(write_start(recorder));
 	if (target_is_cpus(&recorder->target))
@@ -772,6 +810,8 @@ static bool wait_for_records(struct recorder *recorder, int milliseconds, int st
 	for (int i = 0; i < count; i++) {
 		if (ready[i].data.fd == stop_fd) {
 			asked = true;
+		} else if (recorder->queue && ready[i].data.fd == ring_queue_news_fd(recorder->queue)) {
+			recorder->living -= ring_queue_take_news(recorder->queue);
 		} else if (ready[i].events & (EPOLLHUP | EPOLLERR)) {
 			epoll_ctl(recorder->poll_fd, EPOLL_CTL_DEL, ready[i].data.fd, NULL);
 			recorder->living--;
@@ -855,6 +895,11 @@ static void warn_of_losses(struct recorder *recorder)
 		            recording_samples(&recorder->layout, SAMPLE_STACK_USER)
 		                ? ", or copy less of the stack (--call-graph dwarf,SIZE)"
 		                : "");
+	if (totals->shortened_stacks)
+		runtime_say(runtime, SEVERITY_NOTE,
+		            "unwinding fell behind, so %" PRIu64 " copies of stacks were shortened to lose "
+		            "no samples; fewer samples (-F, -c) avoid that",
+		            totals->shortened_stacks);
 	if (totals->throttles)
 		runtime_say(
 		    runtime, SEVERITY_WARNING,
@@ -943,6 +988,8 @@ void recorder_close(struct recorder **handle)
 	struct recorder *recorder = *handle;
 	if (!recorder)
 		return;
+	ring_queue_close(&recorder->queue);
+	unwinder_close(&recorder->unwinder);
 	recorder_forget(recorder, UINT64_MAX);
 	vec_free(&recorder->batches);
 	key_table_free(&recorder->live.missing);

@@ -75,7 +75,7 @@ struct error *recorder_run(struct recorder *recorder, int stop_fd, enum recorder
     MUST_CHECK;
 
 struct record_totals {
-	uint64_t samples, lost, throttles, cut_traces, trace_bytes;
+	uint64_t samples, lost, throttles, cut_traces, trace_bytes, shortened_stacks;
 	uint64_t bytes, uncompressed_bytes;
 	uint64_t kept_since, read_at; /* what a live recorder holds, as two monotonic_now() */
 };

@@ -197,9 +197,10 @@ static struct error *redirect(const ring_vec *rings, const struct selector *even
 	return NULL;
 }
 
-struct error *rings_map(ring_vec *rings, struct host *host, const selector_vec *events,
-                        uint64_t data_pages, uint64_t aux_pages)
+struct error *rings_map(ring_vec *rings, const struct sampling_plan *plan)
 {
+	const selector_vec *events = &plan->events;
+	uint64_t data_pages = plan->options.data_pages, aux_pages = plan->options.aux_pages;
 	size_t page_size = sysconf(_SC_PAGESIZE);
 	vec_each (event, events)
 		vec_each (counter, &event->counters)
@@ -209,10 +210,10 @@ struct error *rings_map(ring_vec *rings, struct host *host, const selector_vec *
 				                       .aux_size = event->is_trace ? aux_pages * page_size : 0});
 	if (!rings->count)
 		return error_new("none of the events exists on the chosen CPUs");
-	uint64_t size = data_pages ? data_pages * page_size : suitable_size(events, rings->count);
+	uint64_t size = data_pages ? data_pages * page_size : plan->ring_size ?: suitable_size(events, rings->count);
 	for (int reason; (reason = map_all(rings, size)); size /= 2)
 		if (data_pages || size <= SMALLEST_RING || (reason != EPERM && reason != ENOMEM))
-			return explain_failure(host, rings, size, reason);
+			return explain_failure(plan->host, rings, size, reason);
 	vec_each (event, events)
 		TRY(redirect(rings, event));
 	return NULL;

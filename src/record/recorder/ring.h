@@ -1,8 +1,9 @@
 /* The buffers that the kernel fills: one of records, and beside it perhaps one of a trace. */
 #pragma once
 
+#include "perfdata/recording.h"
 #include "perfdata/time_conversion.h"
-#include "record/events/selector.h"
+#include "record/events/sampling.h"
 
 struct ring {
 	struct perf_event_mmap_page *control;
@@ -29,6 +30,15 @@ void ring_release_aux(struct ring *ring, const struct ring_content *content);
 struct bytes ring_next_record(const struct ring_content *content, uint64_t *offset,
                               struct strbuf *scratch);
 
+/* Takes a whole record in this machine's byte order. */
+static inline struct record record_in_memory(struct bytes whole)
+{
+	return (struct record){
+	    .type = load_u32(whole.data, false),
+	    .misc = load_u16(whole.data + 4, false),
+	    .body = {whole.data + RECORD_HEADER_SIZE, whole.size - RECORD_HEADER_SIZE}};
+}
+
 /* Returns the conversion from the CPU's counter to the time of samples. */
 struct aux_clock ring_time_conversion(const struct ring *ring);
 
@@ -36,10 +46,9 @@ typedef VEC(struct ring) ring_vec;
 
 /*
  * Maps a ring for each CPU, or for each thread if counters follow threads, and points all counters
- * to theirs. With 0 `data_pages`, takes as many as suit the events and the lock limit.
+ * to theirs. Unless the options give a size, takes what suits the events and the lock limit.
  */
-struct error *rings_map(ring_vec *rings, struct host *host, const selector_vec *events,
-                        uint64_t data_pages, uint64_t aux_pages) MUST_CHECK;
+struct error *rings_map(ring_vec *rings, const struct sampling_plan *plan) MUST_CHECK;
 void rings_free(ring_vec *rings);
 
 /* The ring that a counter writes to; the count if there is none. */

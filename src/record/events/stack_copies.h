@@ -1,0 +1,16 @@
+/* Chooses how much of the stack `--call-graph auto` has the kernel copy for the recorder. */
+#pragma once
+
+#include "record/events/sampling.h"
+
+enum {
+	LARGEST_STACK_COPY = 65528,
+	/* This much finds the caller of a leaf; frame pointers must give the rest. */
+	SHORT_STACK_COPY = 512,
+};
+
+/*
+ * Adds registers and a copy to the events that are marked `is_unwound`, or unmarks those that must
+ * make do with frame pointers. Sets the plan's `ring_size`.
+ */
+struct error *stack_copies_plan(struct sampling_plan *plan) MUST_CHECK;

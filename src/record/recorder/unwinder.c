@@ -1,0 +1,182 @@
+#include "record/recorder/unwinder.h"
+
+#include "image/search/held_files.h"
+#include "record/events/stack_copies.h"
+#include "stack/chain_maker.h"
+#include "timeline/live.h"
+
+enum {
+	/* Copies that a reader may do better with take this much, and a tenth of the rest. */
+	KEPT_AT_FIRST = 8 << 20,
+	KEPT_SHARE = 10,
+	TAIL_WORDS = 4, /* the mark, two sizes and padding */
+};
+
+struct recorder_unwinder {
+	const selector_vec *selectors;
+	bool keeps_all_copies;
+	struct runtime quiet; /* what is wrong with a binary is for the reader to say */
+	struct recording layout;
+	struct sample_reader reader;
+	struct image_set *images;
+	struct held_files held;
+	struct live_spaces *spaces;
+	struct stack_plan *plan;
+	struct stack_walker *walker;
+	u64_vec chain;
+	struct encoder out;
+	uint64_t written_bytes, kept_bytes;
+};
+
+struct error *unwinder_open(struct recorder_unwinder **result, const selector_vec *selectors,
+                            const struct event *events, bool keeps_all_copies)
+{
+	struct recorder_unwinder *unwinder = *result = NEW(struct recorder_unwinder);
+	struct recording *layout = &unwinder->layout;
+	unwinder->selectors = selectors;
+	unwinder->keeps_all_copies = keeps_all_copies;
+	runtime_init(&unwinder->quiet, 1);
+	TRY(recording_of_events(layout, "the kernel's buffer", events, selectors->count,
+	                        &unwinder->quiet));
+	layout->arch = host_arch();
+	sample_reader_init(&unwinder->reader, layout);
+	unwinder->images = image_set_of_running_programs(layout->arch, &unwinder->quiet);
+	unwinder->spaces = live_spaces_new(layout, unwinder->images);
+	struct stack_options options = {.max_depth = DEFAULT_MAX_STACK};
+	unwinder->plan = stack_plan_new(layout, unwinder->images, &options, &unwinder->quiet);
+	unwinder->walker = stack_walker_new(unwinder->plan);
+	return NULL;
+}
+
+void unwinder_close(struct recorder_unwinder **handle)
+{
+	struct recorder_unwinder *unwinder = *handle;
+	if (!unwinder)
+		return;
+	stack_walker_free(unwinder->walker);
+	stack_plan_free(unwinder->plan);
+	live_spaces_free(unwinder->spaces);
+	image_set_free(unwinder->images);
+	held_files_free(&unwinder->held);
+	sample_reader_free(&unwinder->reader);
+	recording_close(&unwinder->layout);
+	runtime_free(&unwinder->quiet);
+	vec_free(&unwinder->chain);
+	strbuf_free(&unwinder->out.bytes);
+	free(unwinder);
+	*handle = NULL;
+}
+
+const struct recording *unwinder_kernel_layout(const struct recorder_unwinder *unwinder)
+{
+	return &unwinder->layout;
+}
+
+static void follow(struct recorder_unwinder *unwinder, const struct record *record)
+{
+	uint32_t known = image_set_count(unwinder->images);
+	if (live_spaces_follow(unwinder->spaces, record)) {
+		stack_walker_free(unwinder->walker);
+		unwinder->walker = stack_walker_new(unwinder->plan);
+	}
+	for (; known < image_set_count(unwinder->images); known++)
+		held_files_add(&unwinder->held, image_set_get(unwinder->images, known));
+}
+
+static struct bytes record_at(const uint8_t *start)
+{
+	return (struct bytes){start, load_u16(start + 6, false)};
+}
+
+void unwinder_follow(struct recorder_unwinder *unwinder, struct bytes records)
+{
+	for (size_t at = 0; at < records.size; at += record_at(records.data + at).size) {
+		struct record record = record_in_memory(record_at(records.data + at));
+		follow(unwinder, &record);
+	}
+}
+
+static struct made_chain add_user_part(struct recorder_unwinder *unwinder,
+                                       const struct sample *sample, bool is_short, u64_vec *chain)
+{
+	struct task_state task = {.pid = sample->pid,
+	                          .tid = sample->tid,
+	                          .space = live_spaces_of(unwinder->spaces, sample->pid)};
+	vec_push(chain, CONTEXT_USER);
+	size_t first = chain->count;
+	struct made_chain made = stack_make_chain(
+	    unwinder->walker, live_spaces_reader(unwinder->spaces), &task, sample, is_short, chain);
+	chain->count -= chain->count == first;
+	return made;
+}
+
+enum chain_cut unwinder_unwind(struct recorder_unwinder *unwinder, const struct sample *thread,
+                               u64_vec *chain)
+{
+	struct sample sample = {.pid = thread->pid,
+	                        .tid = thread->tid,
+	                        .mode = MODE_USER,
+	                        .user_registers = thread->user_registers,
+	                        .user_stack = thread->user_stack,
+	                        .user_stack_space = thread->user_stack_space};
+	return add_user_part(unwinder, &sample, false, chain).cut;
+}
+
+static bool keeps_copy(struct recorder_unwinder *unwinder, const struct sample *sample,
+                       struct made_chain made)
+{
+	uint64_t total = unwinder->kept_bytes + sample->user_stack.size;
+	if (!unwinder->keeps_all_copies &&
+	    (!made.may_improve || total > KEPT_AT_FIRST + unwinder->written_bytes / KEPT_SHARE))
+		return false;
+	unwinder->kept_bytes = total;
+	return true;
+}
+
+static void convert_sample(struct recorder_unwinder *unwinder, size_t record_size)
+{
+	struct sample sample = unwinder->reader.sample;
+	struct event_attr attr = unwinder->layout.events.items[sample.event].attr;
+	u64_vec *chain = &unwinder->chain;
+	size_t other_fields = record_size - sample.user_stack_space - 8 * (size_t)sample.chain_count;
+	size_t room = (RECORD_MAX_SIZE - other_fields) / 8 - TAIL_WORDS;
+	if (sample.user_stack.size < sample.user_stack_space)
+		sample.user_stack_space = attr.sample_stack_user;
+	chain->count = 0;
+	for (uint32_t i = 0; i < sample.chain_count && sample.chain[i] != CONTEXT_USER; i++)
+		vec_push(chain, sample.chain[i]);
+	struct made_chain made =
+	    add_user_part(unwinder, &sample, attr.sample_stack_user <= SHORT_STACK_COPY, chain);
+	if (chain->count > room) {
+		chain->count = room;
+		made.cut = CUT_TOO_DEEP;
+	}
+	sample.chain = chain->items;
+	sample.chain_count = chain->count;
+	sample.chain_cut = made.cut;
+	sample.user_stack.size = MIN(sample.user_stack.size, 8 * (room - chain->count));
+	if (!keeps_copy(unwinder, &sample, made))
+		sample.user_stack.size = 0;
+	attr_mark_unwound(&attr);
+	size_t begin = unwinder->out.bytes.size;
+	encode_sample(&unwinder->out, &attr, &sample);
+	unwinder->written_bytes += unwinder->out.bytes.size - begin - sample.user_stack.size;
+}
+
+struct bytes unwinder_convert(struct recorder_unwinder *unwinder,
+                              const struct queued_records *queued)
+{
+	unwinder->out.bytes.size = 0;
+	vec_each (next, &queued->order) {
+		struct bytes whole = record_at((const uint8_t *)queued->bytes.data + next->value);
+		struct record record = record_in_memory(whole);
+		if (sample_parse_quietly(&unwinder->reader, &record) &&
+		    unwinder->selectors->items[unwinder->reader.sample.event].is_unwound) {
+			convert_sample(unwinder, whole.size);
+		} else {
+			follow(unwinder, &record);
+			strbuf_add(&unwinder->out.bytes, whole.data, whole.size);
+		}
+	}
+	return encoded(&unwinder->out);
+}

@@ -1,0 +1,24 @@
+/*
+ * The address spaces of running processes, for a recorder. Unlike a timeline it knows only the
+ * present, and takes records one by one, in order of time.
+ */
+#pragma once
+
+#include "perfdata/records.h"
+#include "timeline/timeline.h"
+
+struct live_spaces;
+
+/* `recording` has the events only. Binaries are added to `images` as they are mapped. */
+struct live_spaces *live_spaces_new(const struct recording *recording, struct image_set *images);
+void live_spaces_free(struct live_spaces *live);
+
+/*
+ * Follows a record of a mapping, a fork or an exit, and ignores others. Returns true if the
+ * mappings have moved, so that all pointers to them and all versions of spaces are void.
+ */
+bool live_spaces_follow(struct live_spaces *live, const struct record *record);
+
+/* The process's present version, for timeline_find. */
+uint32_t live_spaces_of(const struct live_spaces *live, int32_t pid);
+struct timeline_reader *live_spaces_reader(struct live_spaces *live);
