@@ -18,11 +18,13 @@ static void put_name(const struct option_spec *option, struct strbuf *text)
 		strbuf_printf(text, "`--%s`", option->name);
 }
 
-static void put_working(const option_vec *options, bool ours, const char *lead, struct strbuf *text)
+static void put_working(const option_vec *options, bool ours, bool is_ignored, const char *lead,
+                        struct strbuf *text)
 {
 	const char *joint = lead;
 	vec_each (option, options) {
-		if (option->kind != OPTION_REFUSED && option->ours == ours) {
+		if (option->kind != OPTION_REFUSED && option->ours == ours &&
+		    (option->kind == OPTION_IGNORED) == is_ignored) {
 			strbuf_puts(text, joint);
 			put_name(option, text);
 			joint = ", ";
@@ -66,8 +68,9 @@ int main(void)
 		if (!options.count)
 			continue;
 		strbuf_printf(&text, "\n### %s\n", (*command)->name);
-		put_working(&options, false, "\nThese work: ", &text);
-		put_working(&options, true, "\nOnly in hotlens: ", &text);
+		put_working(&options, false, false, "\nThese work: ", &text);
+		put_working(&options, false, true, "\nAccepted without effect: ", &text);
+		put_working(&options, true, false, "\nOnly in hotlens: ", &text);
 		put_refused(&options, &text);
 	}
 	return fputs(strbuf_string(&text), stdout) < 0;

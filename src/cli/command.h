@@ -6,6 +6,8 @@
 #include "base/runtime.h"
 #include "cli/options.h"
 
+#define VERSION_LINE "hotlens version " HOTLENS_VERSION "\n"
+
 struct invocation {
 	struct runtime *runtime;
 	struct output *output; /* standard output, through a pager on a terminal */
@@ -14,7 +16,8 @@ struct invocation {
 	const struct config *config;
 	unsigned verbosity;
 	bool quiet;
-	int exit_status; /* for a command that passes on a child's */
+	bool reads_stdin; /* a recording comes from there, and so cannot be read again */
+	int exit_status;  /* for a command that passes on a child's */
 };
 
 /* A key of ~/.perfconfig that gives the default of an option. */

@@ -135,8 +135,7 @@ struct error *command_line_read(struct command_line *line, char *const *words)
 	TRY(error);
 	line->wants_help = parsed.wants_help;
 	const char *first = *line->words;
-	if (first && (text_equal(first, "help") || text_equal(first, "version"))) {
-		line->wants_version = text_equal(first, "version");
+	if (first && text_equal(first, "help")) {
 		line->wants_help = true;
 		line->words++;
 	}

@@ -144,6 +144,8 @@ struct error *input_prepare(struct invocation *invocation, struct input_settings
 		settings->session.path = piped ? "-" : "perf.data";
 		settings->session.paths[settings->session.path_count++] = settings->session.path;
 	}
+	for (size_t i = 0; i < settings->session.path_count; i++)
+		invocation->reads_stdin |= text_equal(settings->session.paths[i], "-");
 	return NULL;
 }
 

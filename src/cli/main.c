@@ -1,4 +1,5 @@
 /* From the command line to a command, and from its result to an exit status. */
+#include "base/refusal.h"
 #include "base/text.h"
 #include "cli/command_line.h"
 #include "cli/config.h"
@@ -25,6 +26,8 @@ void out_of_memory(void)
 }
 
 struct program {
+	char **argv;
+	sighandler_t on_pipe, on_file_size; /* as they were at the start */
 	struct command_line line;
 	struct config config;
 	struct terminal terminal;
@@ -35,7 +38,7 @@ static struct error *print_help(struct program *program)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};
 	if (program->line.wants_version)
-		strbuf_puts(&text, "hotlens version " HOTLENS_VERSION "\n");
+		strbuf_puts(&text, VERSION_LINE);
 	else if (program->line.command)
 		help_for_command(program->line.command, &text);
 	else
@@ -75,15 +78,23 @@ static struct error *run(struct program *program)
 	return error;
 }
 
-/* Does not return if another perf takes the line. */
-static struct error *read_command_line(struct command_line *line, char **argv)
+/* Returns the error with which to end, unless another perf takes the line. */
+static struct error *hand_on(struct program *program, struct error *error)
 {
-	struct error *error = command_line_read(line, argv + (*argv != NULL));
-	if (!line->is_lacking || !*argv || !text_equal(path_base_name(*argv), "perf"))
+	struct command_line *line = &program->line;
+	char **argv = program->argv;
+	bool is_refused = (line->is_misuse || is_refusal(error)) && !program->invocation.reads_stdin;
+	if (!(line->is_lacking || is_refused) || !*argv || !text_equal(path_base_name(*argv), "perf"))
 		return error;
-	struct error *failure = next_perf_run(argv, line->all_words.items);
+	/* The other perf would inherit ignored signals. */
+	sighandler_t on_pipe = signal(SIGPIPE, program->on_pipe);
+	sighandler_t on_file_size = signal(SIGXFSZ, program->on_file_size);
+	struct error *failure =
+	    next_perf_run(argv, line->all_words.items, line->is_lacking ? NULL : error->message);
+	signal(SIGPIPE, on_pipe);
+	signal(SIGXFSZ, on_file_size);
 	if (!failure)
-		return error_wrap(error, "no other perf is on PATH");
+		return line->is_lacking ? error_wrap(error, "no other perf is on PATH") : error;
 	error_free(error);
 	line->is_misuse = false;
 	return failure;
@@ -92,11 +103,12 @@ static struct error *read_command_line(struct command_line *line, char **argv)
 int main(int argc, char **argv)
 {
 	(void)argc;
-	struct program program = {0};
-	/* This comes first, since another perf would inherit ignored signals. */
-	struct error *error = read_command_line(&program.line, argv);
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
+	struct program program = {.argv = argv,
+	                          .on_pipe = signal(SIGPIPE, SIG_IGN),
+	                          .on_file_size = signal(SIGXFSZ, SIG_IGN)};
+	struct error *error = command_line_read(&program.line, argv + (*argv != NULL));
+	if (program.line.is_lacking)
+		error = hand_on(&program, error);
 	faults_catch();
 	/* Large tables are outgrown and freed; this way their memory goes back to the system. */
 	mallopt(M_MMAP_THRESHOLD, 512 << 10);
@@ -109,6 +121,8 @@ int main(int argc, char **argv)
 	                                         .config = &program.config};
 	error = error ?: run(&program);
 	terminal_close(&program.terminal);
+	if (error && !program.line.is_lacking)
+		error = hand_on(&program, error);
 
 	int status = program.invocation.exit_status;
 	if (terminal_print_messages(&program.invocation))

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "cli/terminal.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -42,7 +43,7 @@ char *next_perf_find(size_t *entry)
 	return NULL;
 }
 
-struct error *next_perf_run(char **argv, const char *const *request)
+struct error *next_perf_run(char **argv, const char *const *request, const char *reason)
 {
 	uint64_t hash = 0;
 	for (; *request; request++)
@@ -54,6 +55,11 @@ struct error *next_perf_run(char **argv, const char *const *request)
 	AUTO_FREE char *path = next_perf_find(&entry);
 	if (!path)
 		return NULL;
+	if (reason) {
+		AUTO_FREE char *line =
+		    xasprintf("%s takes over: %.*s", path, (int)strcspn(reason, "\n"), reason);
+		terminal_print_error("", line);
+	}
 	AUTO_FREE char *progress = xasprintf("%s%zu", mark, entry);
 	if (setenv(PROGRESS_VARIABLE, progress, true) == 0)
 		execv(path, argv);

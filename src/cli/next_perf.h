@@ -1,4 +1,4 @@
-/* Linked under the name perf, hotlens leaves the commands that it lacks to another perf. */
+/* Linked under the name perf, hotlens leaves what it lacks or refuses to another perf. */
 #pragma once
 
 #include "base/error.h"
@@ -9,5 +9,8 @@
  */
 char *next_perf_find(size_t *entry);
 
-/* Becomes that perf; returns NULL if there is none. `request` names what is asked of it. */
-struct error *next_perf_run(char **argv, const char *const *request) MUST_CHECK;
+/*
+ * Becomes that perf; returns NULL if there is none. `request` names what is asked of it. A `reason`
+ * is first printed, as one line.
+ */
+struct error *next_perf_run(char **argv, const char *const *request, const char *reason) MUST_CHECK;

@@ -87,6 +87,8 @@ static struct error *store(const struct option_spec *option, void *field, const 
 		return NULL;
 	case OPTION_CALLBACK:
 		return option->parse(field, value, negated);
+	case OPTION_IGNORED:
+		return NULL;
 	default:
 		return error_new("not supported: %s", option->help);
 	}
@@ -190,6 +192,15 @@ static struct error *parse_long(struct parser *parser, const char *word)
 	return found ? apply(parser, found, value, found_negated) : unknown_name(parser, typed);
 }
 
+/* Programs write "-z=3", and "-F 99" as one word. In a text, both characters may be meant. */
+static const char *value_after_letter(const struct option_spec *option, const char *rest)
+{
+	if (!*rest)
+		return NULL;
+	size_t lead = *rest == '=' ? 1 : strspn(rest, " ");
+	return option->kind != OPTION_STRING && rest[lead] ? rest + lead : rest;
+}
+
 static struct error *parse_letters(struct parser *parser, const char *letters, bool *wants_help)
 {
 	for (const char *at = letters; *at; at++) {
@@ -204,7 +215,7 @@ static struct error *parse_letters(struct parser *parser, const char *letters, b
 		if (!found)
 			return error_new("unknown option -%c; --help lists the options", *at);
 		if (found->value)
-			return apply(parser, found, at[1] ? at + 1 : NULL, false);
+			return apply(parser, found, value_after_letter(found, at + 1), false);
 		TRY(apply(parser, found, NULL, false));
 	}
 	return NULL;

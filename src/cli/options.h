@@ -30,6 +30,7 @@ enum option_kind {
 	OPTION_NUMBER,   /* double, not negative */
 	OPTION_CALLBACK, /* anything */
 	OPTION_REFUSED,  /* perf has it and hotlens does not; the help text says why */
+	OPTION_IGNORED,  /* it only picks how perf works inside, and cannot change our result */
 	OPTION_INCLUDE,  /* another table, for a structure inside the settings */
 };
 
@@ -86,6 +87,8 @@ struct option_spec {
 	OPTION(OPTION_CALLBACK, letter, name, value, offsetof(settings, field), __VA_ARGS__, \
 	       .parse = (function))
 #define REFUSED(letter, name, reason) OPTION(OPTION_REFUSED, letter, name, NULL, 0, reason)
+#define IGNORED(letter, name, value, ...) \
+	OPTION(OPTION_IGNORED, letter, name, value, 0, "has no effect: " __VA_ARGS__)
 #define INCLUDE(table, settings, field) \
 	{.kind = OPTION_INCLUDE, .included = (table), .offset = offsetof(settings, field)}
 #define PICK(table, settings, field, names) \

@@ -492,6 +492,29 @@ static void read_features(struct recording *recording, const char *path, struct 
 		            path, file.size, lost);
 }
 
+/* From a stream to a file, `perf inject` writes the events and their ids over the features. */
+static void drop_overwritten_features(struct recording *recording, struct bytes file,
+                                      struct section attrs, struct runtime *runtime)
+{
+	if (attrs.offset < recording->layout.data_offset + recording->layout.data_size)
+		return;
+	uint64_t start = attrs.offset;
+	vec_each (event, &recording->events)
+		start -= MIN(start, 8 * event->ids.count);
+	for (size_t feature = 0; feature < FEATURE_LIMIT; feature++) {
+		struct bytes *section = &recording->features[feature];
+		uint64_t offset = section->data ? section->data - file.data : 0;
+		if (!section->size || offset + section->size <= start ||
+		    offset >= attrs.offset + attrs.size)
+			continue;
+		*section = (struct bytes){0};
+		runtime_say(runtime, SEVERITY_NOTE,
+		            "%s: the header's %s section is not used, since 'perf inject' wrote the events "
+		            "over it",
+		            recording->path, feature_name(feature) ?: "unknown");
+	}
+}
+
 static struct error *read_file_header(struct recording *recording, struct cursor *cursor,
                                       uint64_t header_size, struct runtime *runtime,
                                       struct record_run *run)
@@ -515,6 +538,7 @@ static struct error *read_file_header(struct recording *recording, struct cursor
 	run->file_offset = data.offset;
 	if (data.size && bytes_slice(file, data.offset, data.size, &run->bytes)) {
 		read_features(recording, path, file, feature_bits, runtime);
+		drop_overwritten_features(recording, file, attrs, runtime);
 		return NULL;
 	}
 	run->bytes = (struct bytes){file.data + data.offset, file.size - data.offset};

@@ -60,12 +60,17 @@ static void pad_record(struct encoder *encoder, size_t begin)
 	strbuf_repeat(&encoder->bytes, 0, (begin - encoder->bytes.size) % 8);
 }
 
-void encode_record_end(struct encoder *encoder, size_t begin)
+static void set_record_size(struct encoder *encoder, size_t begin)
 {
-	pad_record(encoder, begin);
 	uint16_t size = encoder->bytes.size - begin;
 	size = load_u16(&size, encoder->swap);
 	memcpy(encoder->bytes.data + begin + 6, &size, sizeof size);
+}
+
+void encode_record_end(struct encoder *encoder, size_t begin)
+{
+	pad_record(encoder, begin);
+	set_record_size(encoder, begin);
 }
 
 static void encode_word_if(struct encoder *encoder, bool present, uint64_t value)
@@ -300,8 +305,11 @@ void writer_list_binary(struct writer *writer, const struct listed_binary *binar
 	encode_u32(encoder, binary->pid);
 	strbuf_add(&encoder->bytes, binary->build_id.bytes, BUILD_ID_MAX);
 	strbuf_add(&encoder->bytes, (uint8_t[]){binary->build_id.size, 0, 0, 0}, 4);
-	strbuf_add(&encoder->bytes, binary->path, strlen(binary->path) + 1);
-	encode_record_end(encoder, begin);
+	/* pprof's converter wants the name itself padded. Among other records, the whole must be. */
+	size_t name_begin = encoder->bytes.size;
+	encode_string(encoder, binary->path);
+	pad_record(encoder, writer->options.pipe ? begin : name_begin);
+	set_record_size(encoder, begin);
 }
 
 static void encode_ids(struct encoder *encoder, const struct event *event)

@@ -3,8 +3,10 @@ if cc.has_header('perfmon/pfmlib_perf_event.h')
 endif
 
 sources += files(
+  'control.c',
   'counters.c',
   'counting/counting.c',
+  'counting/parts.c',
   'events/abilities.c',
   'events/arm_spe.c',
   'events/catalog.c',

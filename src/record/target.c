@@ -2,6 +2,7 @@
 
 #include "base/key_table.h"
 #include "base/proc.h"
+#include "base/refusal.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -99,7 +100,7 @@ static struct error *find_tasks(struct host *host, const char *list, const char 
                                 thread_vec *tasks)
 {
 	AUTO_VEC string_vec words = {0};
-	text_split(list, ",", &host->arena, &words);
+	text_split(list, ", ", &host->arena, &words);
 	vec_each (word, &words) {
 		uint64_t id;
 		if (!text_to_u64(*word, 10, &id) || id > INT_MAX)
@@ -177,10 +178,13 @@ struct error *target_resolve(struct target *target, struct host *host,
 {
 	*target = (struct target){.user = -1, .is_some_cpus = options->cpus};
 	bool has_tasks = options->pids || options->tids || options->user;
-	bool has_cpus = options->all_cpus || options->cpus || options->cgroups;
+	bool has_cpus = (options->all_cpus && !has_tasks) || options->cpus || options->cgroups;
 	if (has_tasks && has_cpus)
-		return error_new(
-		    "-p, -t and -u watch tasks, and -a, -C and -G watch CPUs; choose one kind");
+		return refusal(
+		    error_new("-p, -t and -u watch tasks, and -C and -G watch CPUs; choose one kind"));
+	if (has_tasks && options->all_cpus)
+		runtime_say(host->runtime, SEVERITY_WARNING,
+		            "-a is dropped: only the tasks of -p, -t or -u are watched");
 	if (has_tasks)
 		TRY(find_threads(target, host, options));
 	if (command && !has_tasks && !has_cpus) {

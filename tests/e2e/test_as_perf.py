@@ -33,8 +33,8 @@ def other(tmp_path):
 
 @pytest.mark.parametrize("words", [
     ["report", "--stdio", *shapes("arm64")], ["annotate", "nested_loop", *shapes("arm64")],
-    ["--version"], ["mem", "-h"], ["report", "--gtk"], ["report", "-i", "absent"],
-    ["script", "-i", "record"], ["stat", "--bogus", "true", "report"],
+    ["--version"], ["mem", "-h"], ["report", "-i", "absent"],
+    ["script", "-i", "record"], ["version"],
 ], ids=lambda words: " ".join(words[:2]))
 def test_its_own_commands_are_the_same(link, other, words):
     ours, linked = hotlens(*words, status=None), perf([link, other], *words, status=None)
@@ -51,6 +51,40 @@ def test_its_own_commands_are_the_same(link, other, words):
 def test_what_it_lacks_goes_to_the_next_perf(link, other, words):
     assert perf([link, other], *words, status=7).stdout == "".join(f"<{w}>" for w in words)
     assert hotlens(*words, env={"PATH": str(other)}, status=None).returncode in (1, 129)
+
+
+REFUSED = [
+    ["report", "--gtk"], ["stat", "--bogus", "true", "report"], ["script", "-s", "x.py"],
+    ["record", "-e", "unheard.of", "touch", "ran"], ["stat", "-e", "unheard.of", "touch", "ran"],
+    ["stat", "--pre", "touch ran", "--per-thread", "true"], ["script", "-F", "+metric"],
+    ["report", "-s", "unheard_of", *map(str, shapes("arm64"))], ["list", "metric"],
+    ["diff", "-c", "cycles"], ["script", "x.py"],
+]
+
+
+@pytest.mark.parametrize("words", REFUSED, ids=lambda words: " ".join(words[:3]))
+def test_a_refused_line_goes_whole_to_the_next_perf(link, other, words, tmp_path):
+    work = tmp_path / "work"
+    work.mkdir()
+    done = perf([link, other], *words, status=7, cwd=work)
+    assert done.stdout == "".join(f"<{word}>" for word in words)
+    assert done.stderr.startswith(f"hotlens: {other}/perf takes over: ")
+    assert done.stderr.count("\n") == 1 and not list(work.iterdir())
+    ours = hotlens(*words, env={"PATH": str(other)}, status=None, cwd=work)
+    alone = perf([link], *words, status=ours.returncode, cwd=work)
+    assert ours.returncode in (1, 129) and alone.stderr == ours.stderr
+
+
+def test_a_line_stays_once_its_standard_input_is_read(link, other):
+    with open(shapes("arm64")[1], "rb") as recording:
+        done = perf([link, other], "report", "-i", "-", "-s", "unheard", stdin=recording, status=1)
+    assert "is not a key" in done.stderr
+
+
+def test_a_wrapper_that_calls_perf_again_reaches_the_next_perf(link, tmp_path):
+    wrapping = place(tmp_path / "wrapping",
+                     'if [ "$2" = report ]; then perf script -s "$3.py"; else echo "$3"; fi')
+    assert perf([link, wrapping], "script", "report", "name").stdout == "name.py\n"
 
 
 def test_real_perf_takes_over(link):
@@ -83,7 +117,8 @@ def test_a_child_of_the_next_perf_reaches_it_too(link, tmp_path):
 
 def test_the_next_perf_inherits_no_ignored_signal(link, tmp_path):
     showing = place(tmp_path / "showing", "trap -p PIPE XFSZ; echo done")
-    assert perf([link, showing], "sched").stdout == "done\n"
+    for words in ["sched"], ["report", "--gtk"]:
+        assert perf([link, showing], *words).stdout == "done\n"
 
 
 def test_a_perf_that_cannot_be_run_is_named(link, other):

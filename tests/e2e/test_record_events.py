@@ -203,7 +203,7 @@ def test_list(machine):
     ("intel", "-e intel_pt/mtc_period=1/", "0 3 6 9"), ("intel", "-e intel_pt// -k mono", "-k"),
     ("intel", "-e intel_pt//,intel_pt//", "second hardware trace"),
     ("intel", "-e cycles --filter x", "must follow"), ("intel", "-F 1 -c 1", "only one"),
-    ("intel", "-C 60000", "not online"), ("intel", "-a -p 1", "choose one"),
+    ("intel", "-C 60000", "not online"), ("intel", "-C 0 -p 1", "choose one"),
     ("intel", "-p 2000000000", "no process"), ("intel", "--call-graph lbr -b", "LBR"),
     ("arm", "-e arm_spe// -F 99", "period"), ("arm", "-e cs_etm/@etf/", "@tmc_etr0"),
     ("arm", "-e cs_etm/contextid2/", "contextid2=0"), ("arm", "-e cs_etm//,arm_spe//", "one kind"),

@@ -208,7 +208,7 @@ def test_inlined_functions_are_frames_under_their_own_names(tmp_path, flags):
     ("-b", 1, "record with -b"),
     ("-g sideways", 129, "not a layout"), ("--sor", 129, "needs a value"), ("--s", 129, "could be"),
     ("--childern", 129, "did you mean --children"),
-    ("--objdump x", 129, "--objdump: not supported"),
+    ("--gtk", 129, "--gtk: not supported"),
     ("-p (", 129, "not a regular expression"), ("-p main", 1, "record with -g"),
     ("-C 1", 1, "--sample-cpu"), ("--time x", 1, "not a span"), ("--latency", 1, "--switch-events"),
     ("--itrace=i1", 1, "trace"), ("--max-stack -1", 129, "not a whole number"),

@@ -68,8 +68,8 @@ static const struct option_spec options[] = {
 
     REFUSED(0, "gtk", "there is no GTK interface; use --stdio or --stdio2"),
     REFUSED('D', "dump-raw-trace", "use 'hotlens report -D'"),
-    REFUSED(0, "objdump", "hotlens disassembles by itself"),
-    REFUSED(0, "addr2line", "hotlens reads source lines by itself"),
+    IGNORED(0, "objdump", "PATH", "hotlens disassembles by itself"),
+    IGNORED(0, "addr2line", "PATH", "hotlens reads source lines by itself"),
     INCLUDE(trace_options, S, input),
     STRING(0, "cacheline", "ADDRESS", S, selection.cache_line,
            "only accesses to the cache line at this address; implies --memory", .ours = true),

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "commands/inspect/attr_text.h"
 #include "commands/inspect/header.h"
+#include "commands/inspect/ibs_text.h"
 #include "commands/inspect/inspect.h"
 #include "commands/inspect/record_text.h"
 #include "perfdata/features.h"
@@ -512,8 +513,10 @@ static void add_bytes(struct bytes bytes, struct strbuf *text)
 	strbuf_putc(text, '\n');
 }
 
-static void add_heading(const struct dump *dump, const struct record *record, int32_t cpu,
-                        uint64_t time, struct strbuf *text)
+/* `sample` is NULL unless the record is one that could be read. */
+static void add_heading(const struct dump *dump, const struct record *record,
+                        const struct sample *sample, int32_t cpu, uint64_t time,
+                        struct strbuf *text)
 {
 	const struct recording *recording = &dump->session->recording;
 	struct bytes whole = {record->body.data - RECORD_HEADER_SIZE,
@@ -523,6 +526,8 @@ static void add_heading(const struct dump *dump, const struct record *record, in
 	strbuf_printf(text, "\n%#" PRIx64 "@%s [%#zx]: event: %u\n", offset, path, whole.size,
 	              record->type);
 	add_bytes(whole, text);
+	if (sample)
+		ibs_text(recording, session_event(dump->session, sample->event), sample->raw, text);
 	/* Before a pipe's first event, nothing says what records end with. */
 	bool is_first = recording->is_pipe && record->position == PIPE_HEADER_SIZE;
 	if (record->type != RECORD_SAMPLE && (!dump->has_trailers || is_first)) {
@@ -574,7 +579,7 @@ static struct error *add_kernel_record(const struct dump *dump, struct dump_work
 	struct cursor fields;
 	struct record_trailer trailer = {0};
 	struct error *error = record_split(&session->recording, record, &fields, &trailer);
-	add_heading(dump, record, trailer.cpu, trailer.time, text);
+	add_heading(dump, record, NULL, trailer.cpu, trailer.time, text);
 	TRY(error);
 	switch (record->type) {
 	case RECORD_LOST:
@@ -610,7 +615,8 @@ static void add_sample(const struct dump *dump, struct dump_worker *worker,
 	struct error *error = sample_parse(&worker->reader, record);
 	worker->reader.keep_deferred = false;
 	bool known = !error && sample->event != NO_ID;
-	add_heading(dump, record, known ? sample->cpu : -1, known ? sample->time : 0, text);
+	add_heading(dump, record, known ? sample : NULL, known ? sample->cpu : -1,
+	            known ? sample->time : 0, text);
 	if (known)
 		dump_sample(dump, worker, record, text);
 	else
@@ -658,7 +664,7 @@ struct error *dump_item(void *context, unsigned worker_number, const struct orde
 	} else if (record.type < RECORD_KERNEL_END) {
 		damage = add_kernel_record(dump, worker, &record, text);
 	} else {
-		add_heading(dump, &record, 0, 0, text);
+		add_heading(dump, &record, NULL, 0, 0, text);
 		if (!dump_tool_record(dump, worker, &record, text))
 			damage = record_too_short(recording, &record);
 	}

@@ -6,6 +6,7 @@ cli_sources += files(
   'events.c',
   'evlist_command.c',
   'header.c',
+  'ibs_text.c',
   'record_text.c',
   'stats.c',
   'tasks.c',

@@ -162,7 +162,7 @@ static const struct option_spec options[] = {
     EXTEND(filter_options, S, selection, ""),
     INCLUDE(symbol_options, S, input),
     INCLUDE(trace_options, S, input),
-    REFUSED(0, "objdump", "hotlens disassembles by itself"),
+    IGNORED(0, "objdump", "PATH", "hotlens disassembles by itself"),
     OPTIONS_END,
 };
 

@@ -1,4 +1,6 @@
 /* The command list. */
+#include "base/json.h"
+#include "base/output_file.h"
 #include "cli/command.h"
 #include "record/events/catalog.h"
 
@@ -7,8 +9,8 @@ enum {
 };
 
 struct list_settings {
-	bool describes, details, names_only;
-	const char *pmu;
+	bool describes, details, names_only, is_json;
+	const char *pmu, *output;
 };
 
 #define LIST struct list_settings
@@ -21,9 +23,9 @@ static const struct option_spec list_options[] = {
     STRING(0, "unit", "PMU", LIST, pmu, "only the events of this PMU"),
     STRING(0, "cputype", "PMU", LIST, pmu,
            "the same; core and atom stand for cpu_core and cpu_atom"),
-    REFUSED('j', "json", "use --raw-dump for a list that programs can read"),
-    REFUSED('o', "output", "redirect standard output instead"),
-    REFUSED(0, "deprecated", "no event is marked as deprecated"),
+    FLAG('j', "json", LIST, is_json, "print a JSON array with perf's members"),
+    STRING('o', "output", "FILE", LIST, output, "write here instead of to standard output"),
+    IGNORED(0, "deprecated", NULL, "no event is marked as deprecated"),
     REFUSED(0, "debug", "there is no debugging output"),
     OPTIONS_END,
 };
@@ -55,6 +57,28 @@ static void add_entry(struct strbuf *text, const struct catalog_entry *entry,
 	add_remark(text, settings->details ? entry->encoding : NULL);
 }
 
+static void add_json(struct strbuf *text, const catalog *entries)
+{
+	struct json json = {.out = text};
+	json_array(&json, NULL);
+	vec_each (entry, entries) {
+		const char *members[][2] = {{"Unit", entry->pmu},
+		                            {"EventName", entry->name},
+		                            {"EventAlias", entry->other_name},
+		                            {"EventType", event_kind_label(entry->kind)},
+		                            {"BriefDescription", entry->description},
+		                            {"Encoding", entry->encoding}};
+		json_new_line(&json);
+		json_object(&json, NULL);
+		for (size_t i = 0; i < ARRAY_COUNT(members); i++)
+			if (members[i][1])
+				json_string(&json, members[i][0], members[i][1]);
+		json_end_object(&json);
+	}
+	json_end_array(&json);
+	strbuf_putc(text, '\n');
+}
+
 static struct error *run_list(struct invocation *invocation, void *context)
 {
 	const struct list_settings *settings = context;
@@ -63,13 +87,20 @@ static struct error *run_list(struct invocation *invocation, void *context)
 	AUTO_VEC catalog entries = {0};
 	TRY(catalog_find(&entries, &host, &invocation->arguments, settings->pmu));
 	AUTO(strbuf_free) struct strbuf text = {0};
-	vec_each (entry, &entries)
-		add_entry(&text, entry, settings);
-	if (!text.size)
+	if (settings->is_json)
+		add_json(&text, &entries);
+	else
+		vec_each (entry, &entries)
+			add_entry(&text, entry, settings);
+	if (!entries.count)
 		runtime_say(invocation->runtime, SEVERITY_NOTE, "no event of this machine matches");
 	else if (settings->names_only)
 		text.data[text.size - 1] = '\n';
-	return output_write(invocation->output, &text);
+	AUTO(output_file_close) struct output_file file = {0};
+	TRY(output_file_open(&file, &invocation->runtime->inputs, settings->output,
+	                     invocation->output));
+	TRY(output_write(file.output, &text));
+	return output_file_commit(&file);
 }
 
 const struct command list_command = {

@@ -1,4 +1,5 @@
 cli_sources += files(
+  'buildid_cache_command.c',
   'doctor_command.c',
   'list_command.c',
   'options.c',
@@ -6,4 +7,5 @@ cli_sources += files(
   'stat_command.c',
   'stat_text.c',
   'top_command.c',
+  'version_command.c',
 )

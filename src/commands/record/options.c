@@ -1,8 +1,10 @@
 #include "commands/record/options.h"
 
 #include "cli/config.h"
+#include "commands/inspect/attr_text.h"
 #include "image/image.h"
 
+#include <stdio.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -243,6 +245,20 @@ struct error *stack_request_configure(const struct config *config, const char *k
 	    text_equal(mode, "dwarf") ? config_get(config, "call-graph.dump-size") : NULL;
 	AUTO_FREE char *text = xasprintf("%s%s%s", mode, size ? "," : "", size ?: "");
 	return error_wrap(stack_request_parse(text, stacks), "the configured call-graph.record-mode");
+}
+
+void events_show(const selector_vec *events, bool with_attributes)
+{
+	AUTO(strbuf_free) struct strbuf text = {0};
+	vec_each (event, events) {
+		strbuf_puts_visible(&text, event->name);
+		if (with_attributes) {
+			strbuf_puts(&text, ": ");
+			attr_text(&(struct recording){0}, &event->attr, event->name, ": ", &text);
+		}
+		strbuf_putc(&text, '\n');
+	}
+	fputs(strbuf_string(&text), stderr);
 }
 
 char *build_id_cache_folder(const struct invocation *invocation)

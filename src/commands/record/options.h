@@ -13,6 +13,11 @@ extern const struct option_spec target_option_table[];
 /* For a struct sampling_options: the rate, what a sample holds, and the buffers. */
 extern const struct option_spec sampling_option_table[];
 
+#define CONTROL_HELP "take commands such as enable and disable from fifo:PATH[,ACK] or fd:N[,ACK]"
+
+/* Prints each event's name on standard error. */
+void events_show(const selector_vec *events, bool with_attributes);
+
 /* Appends to an event_words. */
 struct error *parse_event_word(void *words, const char *value, bool negated) MUST_CHECK;
 

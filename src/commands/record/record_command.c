@@ -1,7 +1,6 @@
 /* The commands record, mem record and c2c record. */
 #include "cli/config.h"
 #include "cli/terminal.h"
-#include "commands/inspect/attr_text.h"
 #include "commands/record/options.h"
 #include "record/recorder/run.h"
 
@@ -103,7 +102,7 @@ static const struct option_spec record_options[] = {
     FLAG(0, "dry-run", RECORD, dry_run, "check the options and events, and record nothing"),
     COUNT('v', "verbose", RECORD, verbosity, "show the attributes of the events"),
     FLAG('q', "quiet", RECORD, quiet, "print only warnings and errors"),
-    REFUSED(0, "timestamp-boundary", "the first and last sample's times are always recorded"),
+    IGNORED(0, "timestamp-boundary", NULL, "the first and last sample's times are always recorded"),
     REFUSED(0, "latency", "use --switch-events, which records the same"),
     REFUSED(0, "overwrite", "buffers are always written out, never overwritten"),
     REFUSED(0, "tail-synthesize", "it serves --overwrite"),
@@ -114,34 +113,25 @@ static const struct option_spec record_options[] = {
     REFUSED(0, "switch-max-files", "one run writes one file"),
     REFUSED(0, "timestamp-filename", "name the file with -o"),
     REFUSED(0, "control", "there is no control channel; see -D"),
-    REFUSED(0, "threads", "one thread reads all buffers; see -m"),
-    REFUSED(0, "aio", "buffers are written directly"),
-    REFUSED(0, "affinity", "the recorder stays where the scheduler puts it; use taskset"),
-    REFUSED(0, "mmap-flush", "a buffer is written when half full, and ten times a second"),
-    REFUSED(0, "num-thread-synthesize", "one thread lists the running tasks"),
-    REFUSED(0, "proc-map-timeout", "a process's mappings are always read to the end"),
+    IGNORED(0, "threads", "SPEC", "one thread reads all buffers; see -m", .implied = "",
+            .attached_only = true),
+    IGNORED(0, "aio", "N", "buffers are written directly", .implied = "", .attached_only = true),
+    IGNORED(0, "affinity", "node|cpu",
+            "the recorder stays where the scheduler puts it; use taskset"),
+    IGNORED(0, "mmap-flush", "SIZE", "a buffer is written when half full, and ten times a second"),
+    IGNORED(0, "num-thread-synthesize", "N", "one thread lists the running tasks"),
+    IGNORED(0, "proc-map-timeout", "MS", "a process's mappings are always read to the end"),
     REFUSED(0, "namespaces", "namespace records are not written"),
     REFUSED(0, "all-cgroups", "cgroup records are not written; -G watches one cgroup"),
     REFUSED(0, "kcore", "the running kernel's code is not copied"),
-    REFUSED(0, "vmlinux", "recording needs no vmlinux; give it to the command that reads"),
-    REFUSED(0, "debuginfod", "debug files are fetched by the command that reads"),
+    IGNORED(0, "vmlinux", "FILE", "recording needs no vmlinux; give it to the command that reads"),
+    IGNORED(0, "debuginfod", "URLS", "debug files are fetched by the command that reads",
+            .implied = "", .attached_only = true),
     REFUSED(0, "off-cpu", "it needs BPF; see --switch-events"),
     REFUSED(0, "off-cpu-thresh", "it needs BPF; see --switch-events"),
     REFUSED(0, "setup-filter", "it needs BPF"),
     OPTIONS_END,
 };
-
-static void show_attributes(const struct recorder *recorder)
-{
-	AUTO(strbuf_free) struct strbuf text = {0};
-	vec_each (event, recorder_events(recorder)) {
-		strbuf_puts_visible(&text, event->name);
-		strbuf_puts(&text, ": ");
-		attr_text(&(struct recording){0}, &event->attr, event->name, ": ", &text);
-		strbuf_putc(&text, '\n');
-	}
-	fputs(strbuf_string(&text), stderr);
-}
 
 static void show_totals(const struct record_totals *totals, const struct record_settings *settings,
                         const char *name)
@@ -177,7 +167,7 @@ static struct error *record_with(struct invocation *invocation, struct record_se
 	TRY(record_run_plan(run, &invocation->arguments));
 	struct error *error = run->is_dry ? NULL : record_run_begin(run);
 	if (settings->verbosity)
-		show_attributes(run->recorder);
+		events_show(recorder_events(run->recorder), true);
 	if (error || run->is_dry)
 		return error;
 	terminal_print_messages(invocation);

@@ -1,5 +1,6 @@
 /* The command stat. */
 #include "base/output_file.h"
+#include "base/refusal.h"
 #include "cli/terminal.h"
 #include "commands/record/options.h"
 #include "commands/record/stat_text.h"
@@ -7,8 +8,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <langinfo.h>
 #include <locale.h>
+#include <stdio.h>
 
 enum {
 	INTERVALS_FOR_A_HEADING = 25,
@@ -16,14 +19,42 @@ enum {
 
 struct stat_settings {
 	struct counting_options counting;
+	struct count_style style;
+	unsigned verbosity;
 	uint64_t log_fd;
 	const char *separator, *output;
 	bool appends, groups_digits, quiet;
 };
 
+#define SPLIT_PARSER(name, split)                                           \
+	static struct error *name(void *field, const char *value, bool negated) \
+	{                                                                       \
+		(void)value;                                                        \
+		*(enum count_split *)field = negated ? SPLIT_NONE : (split);        \
+		return NULL;                                                        \
+	}
+
+SPLIT_PARSER(split_by_thread, SPLIT_THREAD)
+SPLIT_PARSER(split_by_cpu, SPLIT_CPU)
+SPLIT_PARSER(split_by_core, SPLIT_CORE)
+SPLIT_PARSER(split_by_cluster, SPLIT_CLUSTER)
+SPLIT_PARSER(split_by_die, SPLIT_DIE)
+SPLIT_PARSER(split_by_socket, SPLIT_SOCKET)
+SPLIT_PARSER(split_by_node, SPLIT_NODE)
+
+static struct error *parse_delay(void *field, const char *value, bool negated)
+{
+	struct counting_options *options = field;
+	options->delay = 0;
+	options->starts_off = !negated && text_equal(value, "-1");
+	if (!negated && !options->starts_off && !text_to_u64(value, 10, &options->delay))
+		return error_new("'%s' is neither a whole number nor -1", value);
+	return NULL;
+}
+
 #define STAT struct stat_settings
 #define NO_METRICS "vendor metrics are not supported; count their events with -e"
-#define NO_SUMS "counts are summed over all CPUs, or shown for each with -A"
+#define NO_SUMS "see -A, --per-core and --per-die"
 
 static const struct option_spec stat_options[] = {
     INCLUDE(event_options, STAT, counting.events),
@@ -35,11 +66,12 @@ static const struct option_spec stat_options[] = {
     FLAG(0, "all-kernel", STAT, counting.all_kernel, "count only in the kernel"),
     FLAG(0, "scale", STAT, counting.is_scaled,
          "make up for the time that an event had no counter (default; see --no-scale)"),
-    FLAG('A', "no-aggr", STAT, counting.per_cpu, "show each CPU by itself"),
+    CALLBACK('A', "no-aggr", NULL, STAT, counting.split, split_by_cpu, "show each CPU by itself"),
     INTEGER('r', "repeat", "N", STAT, counting.repeats,
             "run N times, 0 for ever, and show means and errors"),
     FLAG('S', "sync", STAT, counting.syncs, "flush the disks before each run"),
-    INTEGER('D', "delay", "MS", STAT, counting.delay, "start counting late"),
+    CALLBACK('D', "delay", "MS", STAT, counting, parse_delay,
+             "start counting late; with -1, when --control says so"),
     INTEGER(0, "timeout", "MS", STAT, counting.timeout, "stop after this time"),
     INTEGER('I', "interval-print", "MS", STAT, counting.interval,
             "print the counts of each interval"),
@@ -63,29 +95,35 @@ static const struct option_spec stat_options[] = {
     REFUSED(0, "iostat", NO_METRICS),
     REFUSED(0, "record-tpebs", NO_METRICS),
     REFUSED(0, "tpebs-mode", NO_METRICS),
-    REFUSED(0, "per-socket", NO_SUMS),
-    REFUSED(0, "per-die", NO_SUMS),
-    REFUSED(0, "per-cluster", NO_SUMS),
+    CALLBACK(0, "per-socket", NULL, STAT, counting.split, split_by_socket,
+             "show each socket by itself"),
+    CALLBACK(0, "per-die", NULL, STAT, counting.split, split_by_die, "show each die by itself"),
+    CALLBACK(0, "per-cluster", NULL, STAT, counting.split, split_by_cluster,
+             "show each cluster of cores by itself"),
     REFUSED(0, "per-cache", NO_SUMS),
-    REFUSED(0, "per-core", NO_SUMS),
-    REFUSED(0, "per-node", NO_SUMS),
+    CALLBACK(0, "per-core", NULL, STAT, counting.split, split_by_core, "show each core by itself"),
+    CALLBACK(0, "per-node", NULL, STAT, counting.split, split_by_node,
+             "show each NUMA node by itself"),
     REFUSED(0, "percore-show-thread", NO_SUMS),
-    REFUSED(0, "per-thread", "counts are summed over all threads; -t counts one"),
-    REFUSED(0, "no-merge", "each PMU's count is always shown by itself"),
+    CALLBACK(0, "per-thread", NULL, STAT, counting.split, split_by_thread,
+             "show each thread of -p or -t by itself"),
+    IGNORED(0, "no-merge", NULL, "each PMU's count is always shown by itself"),
     REFUSED(0, "hybrid-merge", "each PMU's count is always shown by itself"),
     REFUSED(0, "cputype", "name the PMU in the event, as in cpu_core/cycles/"),
     REFUSED(0, "pmu-filter", "name the PMU in the event, as in cpu_core/cycles/"),
     REFUSED(0, "for-each-cgroup", "repeat the event, and name a cgroup for each with -G"),
-    REFUSED('j', "json-output", "use -x for output that programs can read"),
-    REFUSED('v', "verbose", "'record --dry-run -v' shows an event's attributes"),
-    REFUSED(0, "table", "only the mean and its error are shown"),
-    REFUSED(0, "pre", "only the measured command is run"),
-    REFUSED(0, "post", "only the measured command is run"),
+    FLAG('j', "json-output", STAT, style.is_json, "print a JSON object for each count"),
+    COUNT('v', "verbose", STAT, verbosity,
+          "show each counter's reading; twice, the attributes too"),
+    FLAG(0, "table", STAT, style.lists_runs, "with -r, list the time of each run"),
+    STRING(0, "pre", "COMMAND", STAT, counting.before, "run this shell command before each run"),
+    STRING(0, "post", "COMMAND", STAT, counting.after, "run this shell command after each run"),
     REFUSED(0, "interval-clear", "intervals are printed one below the other"),
-    REFUSED(0, "summary", "intervals are not summed up"),
-    REFUSED(0, "no-csv-summary", "intervals are not summed up"),
-    REFUSED(0, "affinity", "counters are read from wherever hotlens runs"),
-    REFUSED(0, "control", "there is no control channel; see -D and --timeout"),
+    FLAG(0, "summary", STAT, counting.sums_intervals, "with -I, end with the sum of the intervals"),
+    FLAG(0, "no-csv-summary", STAT, style.hides_summary_word,
+         "with -x, do not start its lines with 'summary'"),
+    IGNORED(0, "affinity", NULL, "counters are read from wherever hotlens runs"),
+    STRING(0, "control", "CHANNEL", STAT, counting.control, CONTROL_HELP),
     OPTIONS_END,
 };
 
@@ -93,14 +131,33 @@ struct stat_printer {
 	struct output output;
 	struct count_style style;
 	uint64_t intervals;
+	unsigned verbosity;
 	bool is_quiet;
 };
+
+static void describe_events(void *context, const selector_vec *events, bool is_asked)
+{
+	const struct stat_printer *printer = context;
+	if (is_asked || printer->verbosity > 1)
+		events_show(events, printer->verbosity > 1);
+}
+
+static void note_reading(void *context, const struct selector *event, const struct reading *reading)
+{
+	const struct stat_printer *printer = context;
+	if (!printer->verbosity)
+		return;
+	AUTO(strbuf_free) struct strbuf name = {0};
+	strbuf_puts_visible(&name, event->name);
+	fprintf(stderr, "%s: %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", strbuf_string(&name),
+	        reading->value, reading->enabled, reading->running);
+}
 
 static struct error *print_counts(void *context, const struct count_table *table)
 {
 	struct stat_printer *printer = context;
 	AUTO(strbuf_free) struct strbuf text = {0};
-	if (printer->style.is_interval && printer->intervals++ % INTERVALS_FOR_A_HEADING == 0)
+	if (table->is_interval && printer->intervals++ % INTERVALS_FOR_A_HEADING == 0)
 		counts_interval_heading(table, &printer->style, &text);
 	counts_text(table, &printer->style, &text);
 	return printer->is_quiet ? NULL : output_write(&printer->output, &text);
@@ -117,6 +174,14 @@ static struct error *check_settings(const struct stat_settings *settings, const 
 		return error_new("-r and -I cannot be combined");
 	if (counting->repeats != 1 && !words->count && !counting->timeout)
 		return error_new("-r needs a command to repeat");
+	if (counting->repeats != 1 && counting->split == SPLIT_THREAD)
+		return error_new("-r and --per-thread cannot be combined");
+	if (settings->style.lists_runs && counting->repeats < 2)
+		return error_new("--table needs -r with 2 or more runs");
+	if (settings->style.is_json && settings->separator)
+		return error_new("-j and -x cannot be combined");
+	if (counting->starts_off && !counting->control)
+		return error_new("-D -1 needs --control, or nothing would be counted");
 	if (settings->appends && !settings->output)
 		return error_new("--append needs -o");
 	if (counting->interval_limit && !counting->interval)
@@ -136,6 +201,8 @@ static struct error *open_output(struct invocation *invocation,
 	if (words->count && strchr(words->items[0], '/'))
 		inputs_add(inputs, words->items[0], NULL, INPUT_SETTING);
 	TRY(output_file_open_log(file, inputs, settings->output, settings->appends));
+	if (settings->style.is_json)
+		return NULL;
 	char date[32];
 	AUTO_FREE char *line = xasprintf("# started on %s\n", ctime_r(&(time_t){time(NULL)}, date));
 	return write_all(file->own.fd, settings->output, line, strlen(line));
@@ -145,7 +212,8 @@ static struct error *run_stat(struct invocation *invocation, void *context)
 {
 	const struct stat_settings *settings = context;
 	terminal_release(invocation->output);
-	TRY(check_settings(settings, &invocation->arguments));
+	invocation->verbosity = settings->verbosity;
+	TRY(refusal(check_settings(settings, &invocation->arguments)));
 	AUTO(output_file_close) struct output_file file = {0};
 	if (settings->output)
 		TRY(open_output(invocation, settings, &file));
@@ -157,12 +225,14 @@ static struct error *run_stat(struct invocation *invocation, void *context)
 	    .is_quiet = settings->quiet,
 	    .output = {.fd = settings->output ? file.own.fd : (int)settings->log_fd,
 	               .name = settings->output ?: "the log"},
-	    .style = {.separator = separator && text_equal(separator, "\\t") ? "\t" : separator,
-	              .is_interval = settings->counting.interval,
-	              .thousands = text_equal(thousands, ".") ? "," : thousands}};
+	    .verbosity = settings->verbosity,
+	    .style = settings->style};
+	printer.style.separator = separator && text_equal(separator, "\\t") ? "\t" : separator;
+	printer.style.thousands = text_equal(thousands, ".") ? "," : thousands;
 	struct error *error =
 	    counting_run(&settings->counting, &invocation->arguments, invocation->runtime,
-	                 (struct count_sink){print_counts, &printer}, &invocation->exit_status);
+	                 (struct count_sink){print_counts, describe_events, note_reading, &printer},
+	                 &invocation->exit_status);
 	if (locale)
 		freelocale(locale);
 	return error;

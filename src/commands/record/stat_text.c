@@ -1,19 +1,41 @@
 #include "commands/record/stat_text.h"
 
+#include "base/json.h"
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum {
 	COUNT_WIDTH = 18,
 	NAME_WIDTH = 32,
 	RATIO_WIDTH = 38,
+	LONGEST_BAR = 40,
 };
+
+static const struct {
+	const char *name, *prefix; /* the prefix stands before a part in text */
+	int width;                 /* negative to align left */
+} splits[] = {
+    [SPLIT_NONE] = {"", "", 0},
+    [SPLIT_THREAD] = {"thread", "", 24},
+    [SPLIT_CPU] = {"cpu", "CPU", -7},
+    [SPLIT_CORE] = {"core", "", -18},
+    [SPLIT_CLUSTER] = {"cluster", "", -18},
+    [SPLIT_DIE] = {"die", "", -12},
+    [SPLIT_SOCKET] = {"socket", "", -6},
+    [SPLIT_NODE] = {"node", "", -6},
+};
+
+static const char *absence(const struct count_row *row)
+{
+	return row->state == COUNT_NOT_COUNTED ? "<not counted>" : "<not supported>";
+}
 
 static void add_count(const struct count_row *row, const char *thousands, struct strbuf *text)
 {
 	if (row->state != COUNT_MEASURED) {
-		strbuf_puts(text, row->state == COUNT_NOT_COUNTED ? "<not counted>" : "<not supported>");
+		strbuf_puts(text, absence(row));
 		return;
 	}
 	AUTO_FREE char *digits = xasprintf("%.*f", row->is_fraction ? 2 : 0, row->value);
@@ -35,10 +57,16 @@ static void add_padded(struct strbuf *text, const char *word, int width)
 static void add_columns(const struct count_table *table, const struct count_row *row,
                         const struct count_style *style, struct strbuf *text)
 {
-	if (style->is_interval)
+	if (table->is_interval)
 		strbuf_printf(text, "%16.9f ", table->elapsed.value);
-	if (row->cpu >= 0)
-		strbuf_printf(text, "CPU%-4d", row->cpu);
+	AUTO(strbuf_free) struct strbuf part = {0};
+	strbuf_puts(&part, *row->part ? splits[table->split].prefix : "");
+	strbuf_puts_visible(&part, row->part);
+	strbuf_printf(text, "%*s", splits[table->split].width, strbuf_string(&part));
+	if (table->split >= SPLIT_CORE)
+		strbuf_printf(text, " %4u ", row->counters);
+	else if (table->split == SPLIT_THREAD)
+		strbuf_putc(text, ' ');
 	AUTO(strbuf_free) struct strbuf count = {0};
 	add_count(row, style->thousands, &count);
 	strbuf_printf(text, "%*s ", COUNT_WIDTH, strbuf_string(&count));
@@ -73,10 +101,19 @@ static void add_separated(const struct count_table *table, const struct count_ro
                           const struct count_style *style, struct strbuf *text)
 {
 	const char *comma = style->separator;
-	if (style->is_interval)
+	if (table->is_interval)
 		strbuf_printf(text, "%.9f%s", table->elapsed.value, comma);
-	if (row->cpu >= 0)
-		strbuf_printf(text, "CPU%d%s", row->cpu, comma);
+	if (table->is_summary && !style->hides_summary_word)
+		strbuf_printf(text, "summary%s", comma);
+	if (table->split) {
+		strbuf_puts(text, *row->part ? splits[table->split].prefix : "");
+		size_t start = text->size;
+		strbuf_puts_visible(text, row->part);
+		strbuf_hide_separator(text, start, comma);
+		strbuf_puts(text, comma);
+	}
+	if (table->split >= SPLIT_CORE)
+		strbuf_printf(text, "%u%s", row->counters, comma);
 	add_count(row, "", text);
 	add_name(row->unit ?: "", comma, text);
 	add_name(row->event, comma, text);
@@ -93,13 +130,57 @@ static void add_separated(const struct count_table *table, const struct count_ro
 		strbuf_puts(text, comma);
 }
 
+/* perf gives counts and ratios as strings. */
+static void add_json(const struct count_table *table, const struct count_row *row,
+                     struct strbuf *text)
+{
+	struct json json = {.out = text};
+	json_object(&json, NULL);
+	if (table->is_interval)
+		json_rounded(&json, "interval", table->elapsed.value, 9);
+	if (*row->part)
+		json_string(&json, splits[table->split].name, row->part);
+	if (*row->part && table->split >= SPLIT_CORE)
+		json_unsigned(&json, "counters", row->counters);
+	AUTO_FREE char *count = xasprintf("%f", row->value);
+	json_string(&json, "counter-value", row->state == COUNT_MEASURED ? count : absence(row));
+	json_string(&json, "unit", row->unit ?: "");
+	json_string(&json, "event", row->event);
+	if (row->cgroup)
+		json_string(&json, "cgroup", row->cgroup);
+	if (table->runs > 1)
+		json_rounded(&json, "variance", row->error_percent, 2);
+	json_unsigned(&json, "event-runtime", row->running);
+	json_rounded(&json, "pcnt-running", row->running_percent, 2);
+	if (row->ratio.name) {
+		AUTO_FREE char *value = xasprintf("%f", row->ratio.value);
+		AUTO_FREE char *unit = xasprintf("%s  %s", row->ratio.unit, row->ratio.name);
+		json_string(&json, "metric-value", value);
+		json_string(&json, "metric-unit", unit);
+	}
+	json_end_object(&json);
+}
+
 void counts_interval_heading(const struct count_table *table, const struct count_style *style,
                              struct strbuf *text)
 {
-	bool per_cpu = table->rows.count && table->rows.items->cpu >= 0;
-	if (!style->separator)
-		strbuf_printf(text, "#           time %s%*s unit events\n", per_cpu ? "cpu    " : "",
+	if (!style->separator && !style->is_json)
+		strbuf_printf(text, "#           time %*s%s%*s unit events\n", splits[table->split].width,
+		              splits[table->split].name, table->split >= SPLIT_CORE ? " ctrs " : "",
 		              COUNT_WIDTH, "counts");
+}
+
+/* A bar grows by a mark for each 5% that its run is off the mean. */
+static void add_runs(const struct count_table *table, struct strbuf *text)
+{
+	double mean = table->elapsed.value;
+	strbuf_puts(text, "\n       # Table of individual measurements:\n");
+	vec_each (seconds, &table->run_seconds) {
+		strbuf_printf(text, " %17.9f (%+.9f) ", *seconds, *seconds - mean);
+		strbuf_repeat(text, '#', 1 + (int)MIN(20 * fabs(*seconds - mean) / mean, LONGEST_BAR));
+		strbuf_putc(text, '\n');
+	}
+	strbuf_puts(text, "\n       # Final result:");
 }
 
 static void add_times(const struct count_table *table, struct strbuf *text)
@@ -117,7 +198,7 @@ static void add_times(const struct count_table *table, struct strbuf *text)
 void counts_text(const struct count_table *table, const struct count_style *style,
                  struct strbuf *text)
 {
-	bool is_framed = !style->separator && !style->is_interval;
+	bool is_framed = !style->separator && !style->is_json && !table->is_interval;
 	if (is_framed) {
 		strbuf_puts(text, "\n Performance counter stats for ");
 		strbuf_puts_visible(text, table->subject);
@@ -126,9 +207,14 @@ void counts_text(const struct count_table *table, const struct count_style *styl
 		strbuf_puts(text, table->rows.count ? ":\n\n" : ":\n");
 	}
 	vec_each (row, &table->rows) {
-		(style->separator ? add_separated : add_columns)(table, row, style, text);
+		if (style->is_json)
+			add_json(table, row, text);
+		else
+			(style->separator ? add_separated : add_columns)(table, row, style, text);
 		strbuf_putc(text, '\n');
 	}
+	if (is_framed && style->lists_runs)
+		add_runs(table, text);
 	if (is_framed)
 		add_times(table, text);
 }

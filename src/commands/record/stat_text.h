@@ -6,7 +6,7 @@
 
 struct count_style {
 	const char *separator; /* NULL for columns */
-	bool is_interval;
+	bool is_json, lists_runs, hides_summary_word;
 	const char *thousands; /* between groups of digits; may be empty */
 };
 

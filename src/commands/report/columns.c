@@ -1,4 +1,5 @@
 /* From --sort, --fields and the other options to the columns of a report and its order. */
+#include "base/refusal.h"
 #include "base/text.h"
 #include "commands/report/report.h"
 #include "perfdata/access.h"
@@ -57,9 +58,10 @@ static struct error *unknown_name(const char *name)
 	AUTO(strbuf_free) struct strbuf known = {0};
 	sort_key_list(&known);
 	measure_list(&known);
-	return error_new("'%s' is not a key that hotlens has, nor a field of a recorded tracepoint.\n"
-	                 "The keys are:%s",
-	                 name, strbuf_string(&known));
+	return refusal(
+	    error_new("'%s' is not a key that hotlens has, nor a field of a recorded tracepoint.\n"
+	              "The keys are:%s",
+	              name, strbuf_string(&known)));
 }
 
 /* A name that fits both is a measure among the fields, and a key among the sort keys. */

@@ -1,4 +1,5 @@
 /* `hotlens script` */
+#include "base/refusal.h"
 #include "commands/script/script.h"
 
 #include "base/text.h"
@@ -108,8 +109,8 @@ static const struct option_spec options[] = {
     REFUSED('d', "debug-mode", "-D shows the time of each record"),
     REFUSED(0, "graph-function", "--call-trace shows the calls of all functions"),
     REFUSED(0, "xed", "hotlens runs no outside disassembler; use --insn-trace=disasm"),
-    REFUSED(0, "addr2line", "hotlens reads line tables itself"),
-    REFUSED(0, "unwind-style", "hotlens has one unwinder, its own"),
+    IGNORED(0, "addr2line", "PATH", "hotlens reads line tables itself"),
+    IGNORED(0, "unwind-style", "STYLE", "hotlens has one unwinder, its own"),
     REFUSED(0, "guestmount", NO_GUESTS),
     REFUSED(0, "guestvmlinux", NO_GUESTS),
     REFUSED(0, "guestkallsyms", NO_GUESTS),
@@ -158,7 +159,7 @@ static struct error *expand_trace_options(struct settings *settings)
 static struct error *run(struct invocation *invocation, void *context)
 {
 	struct settings *settings = context;
-	TRY(check(invocation, settings));
+	TRY(refusal(check(invocation, settings)));
 	TRY(expand_trace_options(settings));
 	settings->script.stack.max_depth = MIN(settings->max_stack, UINT32_MAX);
 	settings->script.stack.source = settings->call_graph.source;

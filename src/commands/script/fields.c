@@ -190,6 +190,18 @@ static unsigned class_of(const struct recording *recording, const struct event *
 	                                                                    : FIELD_CLASS_OTHER;
 }
 
+static struct error *missing_field(const struct event *event, unsigned field)
+{
+	const struct field_spec *spec = &specs[field];
+	/* perf2bolt always asks for addresses, and goes on without them only after these words. */
+	if (field == FIELD_ADDR)
+		return error_new("-F: Samples for '%s' event do not have ADDR attribute set. Cannot print "
+		                 "'addr' field. Record with %s",
+		                 event->name, spec->remedy);
+	return error_new("-F: the samples of %s do not hold '%s'%s%s", event->name, spec->name,
+	                 spec->remedy ? "; record with " : "", spec->remedy ?: "");
+}
+
 /* Drops the default fields that the event does not sample. */
 static struct error *fit_to_samples(const struct recording *recording, const struct event *event,
                                     uint64_t required, uint64_t *fields)
@@ -201,8 +213,7 @@ static struct error *fit_to_samples(const struct recording *recording, const str
 		if (!(required & BIT(field)))
 			*fields &= ~BIT(field);
 		else if (!spec->from_traces || !recording->record_counts[RECORD_AUXTRACE_INFO])
-			return error_new("-F: the samples of %s do not hold '%s'%s%s", event->name, spec->name,
-			                 spec->remedy ? "; record with " : "", spec->remedy ?: "");
+			return missing_field(event, field);
 	}
 	return NULL;
 }

@@ -1,10 +1,15 @@
 #include "record/counting/counting.h"
 
 #include "base/file.h"
+#include "base/interner.h"
+#include "base/refusal.h"
+#include "record/control.h"
 #include "record/counters.h"
+#include "record/counting/parts.h"
 #include "record/workload.h"
 
 #include <math.h>
+#include <poll.h>
 #include <unistd.h>
 
 enum {
@@ -41,9 +46,7 @@ static const struct {
     {"iTLB-load-misses", "iTLB-loads", 100, "%", "itlb_miss_rate"},
 };
 
-struct reading {
-	uint64_t value, enabled, running;
-};
+typedef VEC(struct count_row) row_vec;
 
 /* A row's measurements so far. */
 struct running_mean {
@@ -57,6 +60,8 @@ struct counting {
 	const string_vec *command;
 	struct count_sink sink;
 	struct workload workload;
+	struct control control;
+	struct parts parts;
 	struct host host;
 	struct target target;
 	selector_vec events;
@@ -65,6 +70,7 @@ struct counting {
 	struct running_mean elapsed;
 	struct count_table table;
 	uint64_t start, last_measured;
+	bool is_stopped; /* by the control channel */
 };
 
 static struct error *select_events(struct counting *counting)
@@ -99,8 +105,11 @@ static struct error *counting_open(struct counting *counting, int command)
 	target_free(target);
 	counting->previous.count = 0;
 	TRY(target_resolve(target, &counting->host, &options->target, command));
-	if (options->per_cpu && !target_is_cpus(target))
-		return error_new("-A shows each CPU, and needs -a or -C");
+	if (options->split >= SPLIT_CPU && !target_is_cpus(target))
+		return refusal(
+		    error_new("-A shows each CPU, and needs -a or -C, as --per-core and its like do"));
+	if (options->split == SPLIT_THREAD && (target_is_cpus(target) || target->is_command))
+		return refusal(error_new("--per-thread needs -p or -t"));
 	if (options->all_user && options->all_kernel)
 		return error_new("--all-user and --all-kernel together leave nothing to count");
 	TRY(select_events(counting));
@@ -114,13 +123,17 @@ static struct error *counting_open(struct counting *counting, int command)
 		attr_set(attr, ATTR_INHERIT, !options->no_inherit && !target_is_cpus(target));
 		attr_set(attr, ATTR_DISABLED, !event->is_member);
 		attr_set(attr, ATTR_ENABLE_ON_EXEC,
-		         !event->is_member && target->is_command && !options->delay);
+		         !event->is_member && target->is_command && !options->delay &&
+		             !options->starts_off);
 		if (options->all_user || options->all_kernel) {
 			attr_set(attr, ATTR_EXCLUDE_KERNEL, options->all_user);
 			attr_set(attr, ATTR_EXCLUDE_USER, options->all_kernel);
 		}
 	}
-	return attach_counters(&counting->events, &counting->host, target, true);
+	TRY(attach_counters(&counting->events, &counting->host, target, true));
+	parts_find(&counting->parts, &counting->host, target);
+	counting->sink.describe(counting->sink.context, &counting->events, false);
+	return NULL;
 }
 
 /* A process lives while any of its threads does, be it one that started later. */
@@ -165,6 +178,7 @@ static void add_reading(const struct counting *counting, const struct selector *
 	struct reading now;
 	if (read(counter->fd, &now, sizeof now) != sizeof now)
 		return;
+	counting->sink.note_reading(counting->sink.context, event, &now);
 	uint64_t enabled = now.enabled - before->enabled, running = now.running - before->running;
 	/* On a hybrid CPU, a task's counter also rests while the task is on the other kind of core. */
 	bool rests_by_design =
@@ -191,31 +205,36 @@ static void counting_measure(struct counting *counting, const uint64_t *times)
 {
 	size_t next_mean = 0, next_counter = 0;
 	mean_add(&counting->elapsed, (struct count_row){.value = times[TOOL_DURATION] / 1e9});
+	vec_push(&counting->table.run_seconds, times[TOOL_DURATION] / 1e9);
 	vec_each (event, &counting->events) {
 		struct count_row empty = {.event = event->name,
 		                          .unit = event->unit,
 		                          .cgroup = event->cgroup,
-		                          .cpu = -1,
+		                          .part = "",
 		                          .is_fraction = event->scale != floor(event->scale),
 		                          .state = event->counters.count ? COUNT_NOT_COUNTED
 		                                                         : COUNT_NOT_SUPPORTED};
-		struct count_row row = empty;
-		if (event->tool && times[event->tool] != UINT64_MAX) {
-			row.state = COUNT_MEASURED;
-			row.value = row.enabled = row.running = times[event->tool];
-		}
+		AUTO(interner_free) struct interner parts = {0};
+		AUTO_VEC row_vec rows = {0};
 		vec_each (counter, &event->counters) {
 			if (next_counter == counting->previous.count)
 				vec_push(&counting->previous, (struct reading){0});
-			add_reading(counting, event, counter, &counting->previous.items[next_counter++], &row);
-			if (!counting->options->per_cpu)
-				continue;
-			row.cpu = counter->cpu;
-			mean_add(mean_at(counting, next_mean++), row);
-			row = empty;
+			empty.part = parts_name(&counting->parts, &counting->host, counter);
+			uint32_t index = interner_add_string(&parts, empty.part);
+			if (index == rows.count)
+				vec_push(&rows, empty);
+			rows.items[index].counters++;
+			add_reading(counting, event, counter, &counting->previous.items[next_counter++],
+			            &rows.items[index]);
 		}
-		if (!counting->options->per_cpu || !event->counters.count)
-			mean_add(mean_at(counting, next_mean++), row);
+		if (event->tool && times[event->tool] != UINT64_MAX) {
+			empty.state = COUNT_MEASURED;
+			empty.value = empty.enabled = empty.running = times[event->tool];
+		}
+		if (!rows.count)
+			vec_push(&rows, empty);
+		vec_each (row, &rows)
+			mean_add(mean_at(counting, next_mean++), *row);
 	}
 }
 
@@ -247,7 +266,7 @@ static double find_divisor(const struct count_table *table, const struct count_r
 	if (!name)
 		return table->elapsed.value;
 	vec_each (other, &table->rows)
-		if (is_event(other, name) && other->cpu == row->cpu &&
+		if (is_event(other, name) && text_equal(other->part, row->part) &&
 		    (text_equal(name, "clock") || text_equal(qualifiers(other), qualifiers(row))) &&
 		    text_equal(other->cgroup ?: "", row->cgroup ?: "") &&
 		    strncmp(other->event, row->event, prefix_size(other->event)) == 0)
@@ -279,6 +298,27 @@ static struct count_row mean_result(const struct running_mean *mean)
 	return row;
 }
 
+static int compare_parts(const void *a, const void *b, void *rows)
+{
+	uint32_t first = *(const uint32_t *)a, second = *(const uint32_t *)b;
+	const struct count_row *row = rows;
+	return strverscmp(row[first].part, row[second].part) ?: (first > second) - (first < second);
+}
+
+/* Brings the events of each core or socket together. */
+static void order_by_part(struct count_table *table)
+{
+	AUTO_VEC u32_vec order = {0};
+	AUTO_VEC row_vec rows = {0};
+	vec_each (row, &table->rows) {
+		vec_push(&order, row - table->rows.items);
+		vec_push(&rows, *row);
+	}
+	vec_sort_with(&order, compare_parts, rows.items);
+	for (size_t i = 0; i < order.count; i++)
+		table->rows.items[i] = rows.items[order.items[i]];
+}
+
 /* Gives the sink the means of the measurements so far, and starts afresh. */
 static struct error *hand_over(struct counting *counting)
 {
@@ -291,11 +331,15 @@ static struct error *hand_over(struct counting *counting)
 	if (!counting->options->events.count || counting->options->detail)
 		vec_each (row, &table->rows)
 			add_ratio(table, row);
+	if (table->split >= SPLIT_CORE)
+		order_by_part(table);
 	counting->means.count = 0;
 	counting->elapsed = (struct running_mean){0};
-	if (counting->options->interval)
+	if (table->is_interval)
 		table->elapsed.value = (counting->last_measured - counting->start) / 1e9;
-	return counting->sink.take(counting->sink.context, table);
+	struct error *error = counting->sink.take(counting->sink.context, table);
+	table->run_seconds.count = 0;
+	return error;
 }
 
 static uint64_t usage_nanoseconds(struct timeval time)
@@ -303,13 +347,11 @@ static uint64_t usage_nanoseconds(struct timeval time)
 	return nanoseconds((struct timespec){time.tv_sec, time.tv_usec * 1000});
 }
 
-static void measure(struct counting *counting)
+static void measure(struct counting *counting, uint64_t now)
 {
 	const struct workload *workload = &counting->workload;
 	struct count_table *table = &counting->table;
-	uint64_t now = monotonic_now();
-	table->has_usage =
-	    counting->target.is_command && !workload->pid && !counting->options->interval;
+	table->has_usage = counting->target.is_command && !workload->pid && !table->is_interval;
 	uint64_t user = usage_nanoseconds(workload->usage.ru_utime);
 	uint64_t system = usage_nanoseconds(workload->usage.ru_stime);
 	table->user_seconds = user / 1e9;
@@ -321,18 +363,33 @@ static void measure(struct counting *counting)
 	counting->last_measured = now;
 }
 
+/* Returns false if the control channel says to stop. */
+static bool obey_control(struct counting *counting)
+{
+	struct runtime *runtime = counting->host.runtime;
+	enum control_command command = control_next(&counting->control, &counting->events, runtime);
+	if (command == CONTROL_EVLIST)
+		counting->sink.describe(counting->sink.context, &counting->events, true);
+	if (command)
+		control_acknowledge(&counting->control, runtime);
+	counting->is_stopped |= command == CONTROL_STOP;
+	return !counting->is_stopped;
+}
+
 /* Returns false if the measurement is over before the deadline, which is 0 for none. */
 static bool sleep_until(struct counting *counting, uint64_t deadline)
 {
 	bool watches_tasks = !counting->target.is_command && counting->target.threads.count;
-	while (!workload_is_over(&counting->workload) &&
+	while (!workload_is_over(&counting->workload) && obey_control(counting) &&
 	       (!watches_tasks || counting_has_tasks(counting))) {
 		uint64_t now = monotonic_now();
 		if (deadline && now >= deadline)
 			return true;
 		uint64_t left = deadline ? (deadline - now + MILLISECOND - 1) / MILLISECOND : INT32_MAX;
-		workload_await_signal(&counting->workload,
-		                      MIN(left, watches_tasks ? TASK_CHECK_MILLISECONDS : INT32_MAX));
+		struct pollfd sources[] = {{.fd = counting->workload.signal_fd, .events = POLLIN},
+		                           {.fd = counting->control.fd, .events = POLLIN}};
+		poll(sources, ARRAY_COUNT(sources),
+		     MIN(left, watches_tasks ? TASK_CHECK_MILLISECONDS : INT32_MAX));
 	}
 	return false;
 }
@@ -347,22 +404,43 @@ static struct error *count_until_over(struct counting *counting)
 			break;
 		if (!sleep_until(counting, next) || number == options->interval_limit)
 			return NULL;
-		measure(counting);
+		measure(counting, monotonic_now());
 		TRY(hand_over(counting));
 	}
 	sleep_until(counting, end);
 	return NULL;
 }
 
+/* Runs the command of --pre or --post, which may be NULL, under the workload's signal handling. */
+static struct error *run_hook(struct counting *counting, const char *option, const char *command)
+{
+	struct workload *workload = &counting->workload;
+	if (!command || workload->stop_signal)
+		return NULL;
+	struct workload shell = *workload;
+	shell.pid = 0;
+	shell.gate_fd = -1;
+	const char *words[] = {"/bin/sh", "-c", command};
+	TRY(workload_prepare(&shell, &(string_vec){.items = words, .count = ARRAY_COUNT(words)},
+	                     false));
+	TRY(workload_start(&shell));
+	workload_wait(&shell);
+	workload_finish(&shell, counting->host.runtime);
+	return shell.status || shell.stop_signal
+	           ? error_new("the command of %s ended with status %d", option, shell.status)
+	           : NULL;
+}
+
 static struct error *run_once(struct counting *counting)
 {
 	const struct counting_options *options = counting->options;
 	struct workload *workload = &counting->workload;
-	if (options->syncs)
-		sync();
 	TRY(workload_prepare(workload, counting->command, false));
 	TRY(counting_open(counting, workload->pid));
-	if (!counting->target.is_command && !options->delay)
+	TRY(run_hook(counting, "--pre", options->before));
+	if (options->syncs)
+		sync();
+	if (!counting->target.is_command && !options->delay && !options->starts_off)
 		counters_switch(&counting->events, true);
 	counting->start = counting->last_measured = monotonic_now();
 	TRY(workload_start(workload));
@@ -373,9 +451,21 @@ static struct error *run_once(struct counting *counting)
 	}
 	TRY(count_until_over(counting));
 	counters_switch(&counting->events, false);
-	measure(counting);
+	measure(counting, monotonic_now());
 	workload_finish(workload, counting->host.runtime);
 	return NULL;
+}
+
+/* Reads the stopped counters once more, against their start. */
+static struct error *sum_intervals(struct counting *counting)
+{
+	uint64_t end = counting->last_measured;
+	counting->previous.count = 0;
+	counting->last_measured = counting->start;
+	counting->table.is_interval = false;
+	counting->table.is_summary = true;
+	measure(counting, end);
+	return hand_over(counting);
 }
 
 static const char *describe_subject(struct counting *counting)
@@ -399,21 +489,29 @@ static struct error *run_all(struct counting *counting)
 {
 	const struct counting_options *options = counting->options;
 	counting->table.subject = describe_subject(counting);
+	counting->table.split = counting->parts.split = options->split;
+	counting->table.is_interval = options->interval;
+	TRY(control_open(&counting->control, options->control));
 	TRY(workload_catch_signals(&counting->workload));
 	for (uint64_t done = 1;; done++) {
 		TRY(run_once(counting));
-		bool is_last = done == options->repeats || counting->workload.stop_signal;
+		bool is_last =
+		    done == options->repeats || counting->workload.stop_signal || counting->is_stopped;
+		struct error *failure = run_hook(counting, "--post", options->after);
+		is_last |= failure != NULL;
+		runtime_say_error(counting->host.runtime, SEVERITY_DAMAGE, failure);
 		if (is_last || !options->repeats)
 			TRY(hand_over(counting));
 		if (is_last)
-			return NULL;
+			return options->interval && options->sums_intervals ? sum_intervals(counting) : NULL;
 	}
 }
 
 struct error *counting_run(const struct counting_options *options, const string_vec *command,
                            struct runtime *runtime, struct count_sink sink, int *exit_status)
 {
-	struct counting counting = {options, command, sink, .workload = WORKLOAD_INIT};
+	struct counting counting = {options, command, sink, .workload = WORKLOAD_INIT,
+	                            .control = CONTROL_INIT};
 	host_open(&counting.host, runtime);
 	struct error *error = run_all(&counting);
 	workload_close(&counting.workload);
@@ -423,6 +521,9 @@ struct error *counting_run(const struct counting_options *options, const string_
 	vec_free(&counting.previous);
 	vec_free(&counting.means);
 	vec_free(&counting.table.rows);
+	vec_free(&counting.table.run_seconds);
+	parts_free(&counting.parts);
+	control_close(&counting.control);
 	host_close(&counting.host);
 	return error;
 }

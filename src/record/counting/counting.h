@@ -10,14 +10,26 @@ struct counting_options {
 	struct target_options target;
 	unsigned detail; /* 1 to 3 add cache events */
 	bool no_events, no_inherit, all_user, all_kernel;
-	bool per_cpu, is_scaled, syncs;
+	enum count_split split;
+	bool is_scaled, syncs, sums_intervals;
+	bool starts_off;                   /* until the control channel enables the events */
+	const char *control;               /* as control_open takes it */
+	const char *before, *after;        /* shell commands around each run; may be NULL */
 	uint64_t repeats, interval_limit;  /* 0 for no end */
 	uint64_t interval, timeout, delay; /* in milliseconds; 0 for none */
+};
+
+struct reading {
+	uint64_t value, enabled, running;
 };
 
 /* Gets the counts of each interval, or of all runs together. */
 struct count_sink {
 	struct error *(*take)(void *context, const struct count_table *table);
+	/* Gets the open events, also when the control channel asks. */
+	void (*describe)(void *context, const selector_vec *events, bool is_asked);
+	void (*note_reading)(void *context, const struct selector *event,
+	                     const struct reading *reading);
 	void *context;
 };
 

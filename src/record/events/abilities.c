@@ -82,7 +82,7 @@ static struct error *try_probe(const struct probe *probe)
 static void add_ability(ability_vec *abilities, const char *what, const char *how,
                         struct error *obstacle)
 {
-	vec_push(abilities, (struct ability){what, how, obstacle});
+	vec_push(abilities, (struct ability){.what = what, .how = how, .obstacle = obstacle});
 }
 
 ability_vec abilities_probe(struct host *host)
@@ -138,22 +138,23 @@ static struct error *check_traceevent(void)
 ability_vec abilities_of_libraries(void)
 {
 	static const struct {
-		const char *job, *file_prefix;
+		const char *job, *file_prefix, *feature;
 		struct error *(*check)(void);
 	} libraries[] = {
-	    {"disassembly", "libLLVM", disassembler_check},
-	    {"bundles", "libarchive", tar_check_library},
-	    {"fields of tracepoints", "libtraceevent", check_traceevent},
-	    {"debuginfod", "libdebuginfod", debuginfod_check},
-	    {"CPU vendors' event names", "libpfm", vendor_events_check},
-	    {"CoreSight traces", "libopencsd_c_api", check_opencsd},
-	    {"Intel PT traces", "libipt", check_libipt},
+	    {"disassembly", "libLLVM", "libLLVM", disassembler_check},
+	    {"bundles", "libarchive", "libarchive", tar_check_library},
+	    {"fields of tracepoints", "libtraceevent", "libtraceevent", check_traceevent},
+	    {"debuginfod", "libdebuginfod", "debuginfod", debuginfod_check},
+	    {"CPU vendors' event names", "libpfm", "libpfm4", vendor_events_check},
+	    {"CoreSight traces", "libopencsd_c_api", "libopencsd", check_opencsd},
+	    {"Intel PT traces", "libipt", "libipt", check_libipt},
 	};
 	ability_vec found = {0};
 	for (size_t i = 0; i < ARRAY_COUNT(libraries); i++) {
 		struct error *obstacle = libraries[i].check();
 		add_ability(&found, libraries[i].job, library_path(libraries[i].file_prefix) ?: "linked in",
 		            obstacle);
+		vec_last(&found)->feature = libraries[i].feature;
 	}
 	return found;
 }

@@ -6,6 +6,7 @@
 struct ability {
 	const char *what, *how; /* `how` is the command line or the file for it */
 	struct error *obstacle; /* NULL if it works */
+	const char *feature;    /* for a library, its name in `version --build-options` */
 };
 
 typedef VEC(struct ability) ability_vec;

@@ -1,5 +1,6 @@
 #include "record/events/catalog.h"
 
+#include "base/refusal.h"
 #include "record/counters.h"
 #include "record/events/generic_events.h"
 #include "record/events/terms.h"
@@ -168,8 +169,8 @@ struct error *catalog_find(catalog *entries, struct host *host, const string_vec
 	uint64_t wanted = words->count ? 0 : UINT64_MAX;
 	vec_each (word, words) {
 		if (text_starts_with(*word, "metric") || text_equal(*word, "sdt"))
-			return error_new(
-			    "'%s' is not supported: hotlens has neither vendor metrics nor SDT events", *word);
+			return refusal(error_new(
+			    "'%s' is not supported: hotlens has neither vendor metrics nor SDT events", *word));
 		wanted |= kind_of_word(*word) ?: strchr(*word, ':') ? BIT(KIND_TRACEPOINT) : UINT64_MAX;
 	}
 	AUTO_VEC catalog all = {0};

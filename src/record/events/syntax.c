@@ -1,4 +1,5 @@
 /* Parses the grammar of -e (lists, groups and modifiers), and resolves each name to its events. */
+#include "base/refusal.h"
 #include "perfdata/recording.h"
 #include "record/events/generic_events.h"
 #include "record/events/selector.h"
@@ -439,7 +440,7 @@ struct error *selectors_parse_words(selector_vec *events, struct host *host,
 	vec_each (word, words) {
 		if (!word->is_filter) {
 			first = events->count;
-			TRY(selectors_parse(events, host, word->text));
+			TRY(refusal(selectors_parse(events, host, word->text)));
 			continue;
 		}
 		bool used = false;
@@ -453,7 +454,8 @@ struct error *selectors_parse_words(selector_vec *events, struct host *host,
 			used = true;
 		}
 		if (!used)
-			return error_new("a filter must follow an -e with a tracepoint or a hardware trace");
+			return refusal(
+			    error_new("a filter must follow an -e with a tracepoint or a hardware trace"));
 	}
 	return NULL;
 }

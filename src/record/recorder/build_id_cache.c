@@ -2,9 +2,13 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/text.h"
 
 #include <errno.h>
+#include <glob.h>
+#include <limits.h>
 #include <linux/fs.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 
@@ -63,13 +67,11 @@ static struct error *commit(const struct cache_entry *entry, struct pending_file
 }
 
 /* A copy and not a hard link, which writing over the original would change. */
-struct error *cache_add_file(const struct cache_entry *entry, int fd)
+struct error *cache_replace_file(const struct cache_entry *entry, int fd)
 {
 	struct stat status;
 	if (fstat(fd, &status) != 0)
 		return error_errno(errno, "%s", entry->name);
-	if (cache_has(entry, status.st_size))
-		return NULL;
 	AUTO(pending_file_close) struct pending_file file = {0};
 	TRY(begin(entry, (status.st_mode & 0700) | 0600, &file));
 	for (off_t done = ioctl(file.fd, FICLONE, fd) == 0 ? status.st_size : 0;
@@ -82,6 +84,14 @@ struct error *cache_add_file(const struct cache_entry *entry, int fd)
 	return commit(entry, &file);
 }
 
+struct error *cache_add_file(const struct cache_entry *entry, int fd)
+{
+	struct stat status;
+	return fstat(fd, &status) == 0 && cache_has(entry, status.st_size)
+	           ? NULL
+	           : cache_replace_file(entry, fd);
+}
+
 struct error *cache_add_bytes(const struct cache_entry *entry, struct bytes content)
 {
 	if (cache_has(entry, 1))
@@ -90,4 +100,73 @@ struct error *cache_add_bytes(const struct cache_entry *entry, struct bytes cont
 	TRY(begin(entry, 0600, &file));
 	TRY(write_all(file.fd, file.path, content.data, content.size));
 	return commit(entry, &file);
+}
+
+static bool parse_build_id(const char *hex, struct build_id *id)
+{
+	size_t length = strlen(hex);
+	*id = (struct build_id){0};
+	if (!length || length % 2 || length > 2 * (size_t)BUILD_ID_MAX ||
+	    strspn(hex, "0123456789abcdef") != length)
+		return false;
+	for (; *hex; hex += 2)
+		id->bytes[id->size++] = strtoul((char[]){hex[0], hex[1], 0}, NULL, 16);
+	return true;
+}
+
+/* Reads the name and build id from a link. One that could lead out of the cache is no entry. */
+static bool read_link(const char *link, struct arena *arena, struct cache_entry *entry)
+{
+	char target[PATH_MAX] = {0};
+	if (readlink(link, target, sizeof target - 1) < 0 || !text_starts_with(target, "../../"))
+		return false;
+	char *name = target + strlen("../.."), *id = strrchr(name, '/');
+	if (id == name || strstr(name, "/../") || !parse_build_id(id + 1, &entry->build_id))
+		return false;
+	*id = 0;
+	entry->name = arena_strdup(arena, name + (name[1] == '[' || name[1] == '/'));
+	return true;
+}
+
+cache_entries cache_list(const char *folder, struct arena *arena)
+{
+	AUTO(strbuf_free) struct strbuf pattern = {0};
+	for (const char *at = folder; *at; at++)
+		strbuf_printf(&pattern, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
+	strbuf_puts(&pattern, "/.build-id/*/*");
+	glob_t links = {0};
+	glob(strbuf_string(&pattern), 0, NULL, &links);
+	cache_entries entries = {0};
+	for (size_t i = 0; i < links.gl_pathc; i++) {
+		struct cache_entry entry = {.folder = folder};
+		if (read_link(links.gl_pathv[i], arena, &entry))
+			vec_push(&entries, entry);
+	}
+	globfree(&links);
+	return entries;
+}
+
+const char *cache_name_of(const struct cache_entry *entry, struct arena *arena)
+{
+	AUTO_FREE char *link = link_path(entry);
+	struct cache_entry stored;
+	return read_link(link, arena, &stored) ? stored.name : NULL;
+}
+
+struct error *cache_remove(const struct cache_entry *entry)
+{
+	static const char *const files[] = {"elf", "debug", "vdso", "kallsyms", "probes"};
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_FREE char *link = link_path(entry);
+	struct cache_entry stored = *entry;
+	stored.name = cache_name_of(entry, &arena);
+	if (!stored.name)
+		return NULL;
+	AUTO_FREE char *folder = entry_folder(&stored, stored.folder);
+	for (size_t i = 0; i < ARRAY_COUNT(files); i++)
+		unlink(arena_printf(&arena, "%s/%s", folder, files[i]));
+	/* In the cache of an old perf, that is the binary itself. */
+	if (remove(folder) != 0 && errno != ENOENT)
+		return error_errno(errno, "cannot remove %s", folder);
+	return unlink(link) == 0 ? NULL : error_errno(errno, "cannot remove %s", link);
 }

@@ -234,9 +234,12 @@ void machine_describe(struct host *host, char *const *argv, struct writer *write
 	describe_caches(host, writer);
 	describe_nodes(host, writer);
 	describe_pmus(host, writer);
-	/* perf 6.1 passes over a feature that it does not know in a file, but not in a stream. */
+	/*
+	 * perf 6.1 does not know this feature. It refuses a stream that has it, and its `inject` writes
+	 * a broken file. So the size is left out if it is the one that readers assume.
+	 */
 	const char *line_size = cache_text(host, host->online.items[0], 0, "coherency_line_size");
-	if (*line_size && !writer->options.pipe)
+	if (*line_size && !text_equal(line_size, "64") && !writer->options.pipe)
 		encode_u32(writer_feature(writer, FEATURE_CACHE_LINE_SIZE), number_or(line_size, 10, 0));
 }
 
