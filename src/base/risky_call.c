@@ -4,6 +4,8 @@
 
 /* NOLINTNEXTLINE(*-non-const-global-variables): a signal handler has no other way to be told */
 static _Thread_local const char *volatile current_blame;
+/* NOLINTNEXTLINE(*-non-const-global-variables): the same */
+static _Thread_local volatile bool tolerates_lost_pages;
 
 void risky_call_begin(struct risky_call *call, const char *blame)
 {
@@ -21,4 +23,14 @@ void risky_call_end(struct risky_call *call)
 const char *risky_call_blame(void)
 {
 	return current_blame;
+}
+
+void lost_pages_tolerate(bool on)
+{
+	tolerates_lost_pages = on;
+}
+
+bool lost_pages_are_tolerated(void)
+{
+	return tolerates_lost_pages;
 }

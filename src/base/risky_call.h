@@ -5,6 +5,7 @@
 #pragma once
 
 #include <signal.h>
+#include <stdbool.h>
 
 /* Lives on the caller's stack. */
 struct risky_call {
@@ -17,3 +18,10 @@ void risky_call_end(struct risky_call *call);
 
 /* Returns the input of the call that this thread is in, or NULL. A signal handler may ask. */
 const char *risky_call_blame(void);
+
+/*
+ * A mapped file that shrinks raises SIGBUS, which ends the program. While a thread that must go on
+ * has switched this on, the handler gives it zeros for the missing pages instead.
+ */
+void lost_pages_tolerate(bool on);
+bool lost_pages_are_tolerated(void);

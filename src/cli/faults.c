@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/uio.h>
 #include <time.h>
 
@@ -87,6 +88,11 @@ static const char *file_changed_since_start(char *line, size_t size)
 static void on_bus_error(int number, siginfo_t *fault, void *context)
 {
 	(void)number, (void)context;
+	size_t size = getpagesize();
+	char *page = (char *)fault->si_addr - (uintptr_t)fault->si_addr % size;
+	if (lost_pages_are_tolerated() &&
+	    mmap(page, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == page)
+		return;
 	char line[PATH_MAX];
 	die_with(file_mapped_at((uintptr_t)fault->si_addr, line, sizeof line) ?: "an input file",
 	         " shrank or became unreadable while it was being read");

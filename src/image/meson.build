@@ -40,5 +40,6 @@ sources += files(
   'unwind/eh_frame.c',
   'unwind/exidx.c',
   'unwind/frame_rules.c',
+  'unwind/sframe.c',
   'variables.c',
 )

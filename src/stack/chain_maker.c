@@ -113,6 +113,8 @@ struct made_chain stack_make_chain(struct stack_walker *walker, struct timeline_
 	walker->count = walker->caller_count = 0;
 	enum stack_end end = walk_dwarf(walker);
 	walker->sample = sample;
+	if (!trusts_frame_pointers)
+		end = complete_from_previous(walker, end);
 	if (end != END_WHOLE && walker->count)
 		end = follow_frame_pointers(walker, sample, trusts_frame_pointers, end);
 	/* A reader takes each caller for a return address, and looks at the byte before it. */

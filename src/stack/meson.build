@@ -1,5 +1,6 @@
 sources += files(
   'chain_maker.c',
+  'completion.c',
   'expression.c',
   'stack.c',
   'unwind.c',

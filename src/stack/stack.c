@@ -250,11 +250,12 @@ static const struct frame *last_frame(struct stack_walker *walker)
 	return past - 1;
 }
 
-/* Only .eh_frame is believed: Go's .debug_frame omits the frame pointer that Go keeps. */
+/* Go's .debug_frame is not believed, as it omits the frame pointer that Go keeps. */
 bool lacks_frame_record(const struct unwind_point *point)
 {
 	const struct frame_rules *rules = point->rules;
-	if (!rules || rules->origin != RULES_EH_FRAME || rules->cfa.kind != RULE_IS_REGISTER)
+	if (!rules || (rules->origin != RULES_EH_FRAME && rules->origin != RULES_SFRAME) ||
+	    rules->cfa.kind != RULE_IS_REGISTER)
 		return false;
 	const struct arch_registers *registers = point->arch->registers;
 	if (!registers->record_count || rules->cfa.base != registers->stack_slot)
@@ -851,6 +852,7 @@ struct stack_walker *stack_walker_new(struct stack_plan *plan)
 	walker->plan = plan;
 	walker->room = plan->options.max_depth + SPARE_FRAMES;
 	walker->frames = NEW_ARRAY(struct frame, walker->room);
+	walker->stack_pointers = NEW_ARRAY(uint64_t, walker->room + 1);
 	walker->calls = KEY_TABLE(2, 2);
 	walker->plain_steps = plain_steps_new();
 	unwind_cache_init(&walker->points, plan->images);
@@ -867,6 +869,8 @@ void stack_walker_free(struct stack_walker *walker)
 	key_table_free(&walker->calls);
 	free(walker->plain_steps);
 	free(walker->frames);
+	free(walker->stack_pointers);
+	completer_free(walker->completer);
 	free(walker);
 }
 

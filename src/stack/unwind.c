@@ -113,6 +113,7 @@ static const struct unwind_point *take_plain_steps(struct stack_walker *walker,
 		for (unsigned i = 0; i < step.saved_count; i++)
 			machine->values[step.saved[i].slot] = words[step.saved[i].word];
 		machine->known |= step.saved_slots;
+		walker->stack_pointers[frame - walker->frames] = *stack_pointer;
 		*stack_pointer = cfa - registers->cfa_bias;
 		frame_set(frame, step.address - 1, step.mapping, MODE_USER, 0);
 		step = *next;
@@ -473,6 +474,7 @@ static bool step(struct unwinder *unwinder)
 	/* As in perf, a caller's address is that of its call's last byte. No call leads to a
 	 * trampoline. */
 	bool is_call = !is_interrupted(unwinder) && !(rules && rules->is_signal_frame);
+	unwinder->walker->stack_pointers[unwinder->walker->count] = stack_pointer(&unwinder->machine);
 	walker_add(unwinder->walker, (struct frame){.address = unwinder->frame.address - is_call,
 	                                            .mapping = unwinder->frame.mapping,
 	                                            .mode = MODE_USER});

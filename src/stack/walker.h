@@ -75,6 +75,8 @@ struct stack_walker {
 	size_t count, room;
 	size_t caller_count; /* at the end of the chain, and left for struct stack */
 	bool leaves_callers;
+	uint64_t *stack_pointers;    /* of each frame that walk_dwarf added */
+	struct completer *completer; /* NULL until a recorder needs it */
 	uint64_t last_frame_pointer; /* that of the frame where walk_dwarf stopped; 0 if unknown */
 
 	/* Of the sample being walked. */
@@ -153,6 +155,13 @@ enum stack_end walk_dwarf(struct stack_walker *walker);
  * because the sample's copy of the stack now leads further.
  */
 bool walk_kept_stack(struct stack_walker *walker, enum stack_end *end);
+
+/*
+ * Takes each of a thread's samples in turn, just after walk_dwarf, and returns the new end. The
+ * frames that it adds have no mappings.
+ */
+enum stack_end complete_from_previous(struct stack_walker *walker, enum stack_end end);
+void completer_free(struct completer *completer);
 
 bool lacks_frame_record(const struct unwind_point *point);
 bool reached_kernel_limit(const struct sample *sample, uint32_t limit);

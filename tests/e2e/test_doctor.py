@@ -18,7 +18,8 @@ def findings(text):
 
 RECORDINGS = {
     "your own programs": "record",
-    "stacks by frame pointers": "record -g",
+    "stacks": "record -g",
+    "stacks by frame pointers": "record --call-graph fp",
     "stacks by DWARF": "record --call-graph dwarf",
     "the kernel": "record -e cpu-clock:k",
     "the whole machine": "record -a",

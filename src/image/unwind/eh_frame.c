@@ -33,6 +33,7 @@ struct error *frame_section_open(const struct elf_file *file, bool is_debug_fram
 		return NULL;
 	section->address = found->address;
 	section->file_offset = found->offset;
+	section->has_known_size = true;
 	return elf_section_bytes(file, found, &section->bytes);
 }
 
@@ -164,9 +165,11 @@ bool frame_section_next(struct frame_section *section, uint64_t *offset, struct 
                         struct error **error)
 {
 	*error = NULL;
-	while (*offset < section->bytes.size) {
+	/* A tool that rewrites a binary may append entries after the terminator, or anything else. */
+	for (bool has_ended = false; *offset < section->bytes.size;) {
 		struct record record = read_record(section, *offset);
-		if (record.is_empty && !section->is_debug_frame)
+		has_ended |= record.is_empty && !section->is_debug_frame;
+		if (has_ended && !section->has_known_size)
 			return false;
 		entry->offset = *offset;
 		*offset = record.end;
@@ -175,9 +178,66 @@ bool frame_section_next(struct frame_section *section, uint64_t *offset, struct 
 		if (read_fde(section, &record, entry))
 			return true;
 		*offset = section->bytes.size;
+		if (has_ended)
+			return false;
 		*error = error_at(section->file->path, section->file_offset + entry->offset,
 		                  "a malformed entry in %s",
 		                  section->is_debug_frame ? ".debug_frame" : ".eh_frame");
 	}
 	return false;
+}
+
+/* An FDE finds its CIE by a distance, so any bytes around both will do for their section. */
+static bool open_segment_around(const struct elf_file *file, uint64_t address,
+                                struct frame_section *section)
+{
+	for (size_t i = 0; i < file->segment_count; i++) {
+		const struct elf_segment *segment = &file->segments[i];
+		if (segment->type != PT_LOAD || address - segment->address >= segment->file_size)
+			continue;
+		*section = (struct frame_section){
+		    .file = file, .address = segment->address, .file_offset = segment->offset};
+		return bytes_slice(file->bytes, segment->offset, segment->file_size, &section->bytes);
+	}
+	return false;
+}
+
+/* The table has two words for each function: its start and its FDE, both from the header's. */
+static uint64_t table_word(const struct frame_section *header, const uint8_t *table, size_t index)
+{
+	struct cursor word = elf_cursor(header->file, (struct bytes){table + 4 * index, 4});
+	uint64_t value = header->address + (int32_t)cursor_u32(&word);
+	return header->file->is_64_bit ? value : (uint32_t)value;
+}
+
+bool frame_header_find(const struct elf_file *file, uint64_t address, struct frame_section *section,
+                       struct frame_entry *entry)
+{
+	const struct elf_segment *segment = elf_segment_of_type(file, PT_GNU_EH_FRAME);
+	struct frame_section header = {.file = file, .address = segment ? segment->address : 0};
+	if (!segment || !bytes_slice(file->bytes, segment->offset, segment->file_size, &header.bytes))
+		return false;
+	struct cursor cursor = elf_cursor(file, header.bytes);
+	uint8_t version = cursor_u8(&cursor), section_encoding = cursor_u8(&cursor);
+	uint8_t count_encoding = cursor_u8(&cursor), table_encoding = cursor_u8(&cursor);
+	frame_section_pointer(&header, &cursor, section_encoding);
+	uint64_t low = 0, high = frame_section_pointer(&header, &cursor, count_encoding);
+	const uint8_t *table = cursor_take_array(&cursor, high, 8);
+	if (!table || cursor.overrun || version != 1 ||
+	    table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
+		return false;
+	while (low < high) {
+		uint64_t middle = low + (high - low) / 2;
+		if (table_word(&header, table, 2 * middle) <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	uint64_t place = low ? table_word(&header, table, 2 * low - 1) : 0;
+	if (!place || !open_segment_around(file, place, section))
+		return false;
+	entry->offset = place - section->address;
+	struct record record = read_record(section, entry->offset);
+	return !record.is_empty && !record.is_cie && read_fde(section, &record, entry) &&
+	       entry->start <= address && address < entry->end;
 }

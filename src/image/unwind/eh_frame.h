@@ -10,6 +10,7 @@ struct frame_section {
 	uint64_t address;
 	uint64_t file_offset; /* for messages */
 	bool is_debug_frame;
+	bool has_known_size; /* else only its terminator tells where it ends */
 	struct frame_cie {
 		uint64_t offset_plus_one;
 		uint64_t code_alignment;
@@ -39,6 +40,10 @@ struct error *frame_section_open(const struct elf_file *file, bool is_debug_fram
  */
 bool frame_section_next(struct frame_section *section, uint64_t *offset, struct frame_entry *entry,
                         struct error **error);
+
+/* Finds the FDE that covers an address by the sorted table in .eh_frame_hdr, if there is one. */
+bool frame_header_find(const struct elf_file *file, uint64_t address, struct frame_section *section,
+                       struct frame_entry *entry);
 
 /* Reads a DW_EH_PE_* pointer from a cursor that is inside the section, as for DW_CFA_set_loc. */
 uint64_t frame_section_pointer(const struct frame_section *section, struct cursor *cursor,

@@ -1,4 +1,4 @@
-/* The two languages in which binaries write call-frame rules. Both give false for nonsense. */
+/* The languages in which binaries write call-frame rules. All give false for nonsense. */
 #pragma once
 
 #include "image/unwind/eh_frame.h"
@@ -8,6 +8,9 @@
 bool cfi_rules_at(const struct frame_section *section, const struct frame_entry *entry,
                   const struct arch_registers *registers, uint64_t address,
                   struct frame_rules *rules);
+
+bool sframe_rules_at(const struct elf_file *file, const struct arch_registers *registers,
+                     uint64_t address, struct frame_rules *rules);
 
 /* Reads the file's .ARM.exidx and .ARM.extab. Code marked as not unwindable gives false too. */
 bool exidx_rules_at(const struct elf_file *file, uint64_t address, struct frame_rules *rules);

@@ -279,6 +279,16 @@ static bool table_rules(struct frame_table *table, const struct arch_registers *
 	       cfi_rules_at(&section, &entry, registers, address, rules);
 }
 
+/* The linker's table spares an index, and knows where a later tool has moved the entries. */
+static bool listed_rules(const struct elf_file *file, const struct arch_registers *registers,
+                         uint64_t address, struct frame_rules *rules)
+{
+	struct frame_section section;
+	struct frame_entry entry;
+	return frame_header_find(file, address, &section, &entry) &&
+	       cfi_rules_at(&section, &entry, registers, address, rules);
+}
+
 static void *make_tables(struct image *image)
 {
 	struct frame_tables *tables = NEW(struct frame_tables);
@@ -302,7 +312,9 @@ bool image_frame_rules(struct image *image, uint64_t address, struct frame_rules
 	if (!file || !arch)
 		return false;
 	struct frame_tables *tables = image_slot(image, IMAGE_SLOT_FRAMES, make_tables, free_tables);
-	return table_rules(&tables->eh_frame, arch->registers, address, rules) ||
+	return listed_rules(file, arch->registers, address, rules) ||
+	       table_rules(&tables->eh_frame, arch->registers, address, rules) ||
+	       sframe_rules_at(file, arch->registers, address, rules) ||
 	       table_rules(&tables->debug_frame, arch->registers, address, rules) ||
 	       (arch->registers->has_exidx && exidx_rules_at(file, address, rules));
 }

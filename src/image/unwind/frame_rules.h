@@ -1,7 +1,7 @@
 /*
  * Frame rules say how to find the caller's registers at one instruction. They come from .eh_frame,
- * .debug_frame or .ARM.exidx, and know registers by their slots. Finding rules is slow next to
- * using them, so callers keep what they found. All of it is thread-safe.
+ * .sframe, .debug_frame or .ARM.exidx, and know registers by their slots. Finding rules is slow
+ * next to using them, so callers keep what they found. All of it is thread-safe.
  */
 #pragma once
 
@@ -33,6 +33,7 @@ struct register_rule {
 enum rules_origin {
 	RULES_EH_FRAME,
 	RULES_DEBUG_FRAME,
+	RULES_SFRAME,
 	RULES_EXIDX, /* true only in a function's body, not in its prologue or epilogue */
 	RULES_CONVENTION,
 };

@@ -1,5 +1,6 @@
 #include "record/recorder/unwinder.h"
 
+#include "base/risky_call.h"
 #include "image/search/held_files.h"
 #include "record/events/stack_copies.h"
 #include "stack/chain_maker.h"
@@ -79,8 +80,10 @@ static void follow(struct recorder_unwinder *unwinder, const struct record *reco
 		stack_walker_free(unwinder->walker);
 		unwinder->walker = stack_walker_new(unwinder->plan);
 	}
+	lost_pages_tolerate(true);
 	for (; known < image_set_count(unwinder->images); known++)
 		held_files_add(&unwinder->held, image_set_get(unwinder->images, known));
+	lost_pages_tolerate(false);
 }
 
 static struct bytes record_at(const uint8_t *start)
@@ -104,8 +107,10 @@ static struct made_chain add_user_part(struct recorder_unwinder *unwinder,
 	                          .space = live_spaces_of(unwinder->spaces, sample->pid)};
 	vec_push(chain, CONTEXT_USER);
 	size_t first = chain->count;
+	lost_pages_tolerate(true);
 	struct made_chain made = stack_make_chain(
 	    unwinder->walker, live_spaces_reader(unwinder->spaces), &task, sample, is_short, chain);
+	lost_pages_tolerate(false);
 	chain->count -= chain->count == first;
 	return made;
 }
