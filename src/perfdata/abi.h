@@ -80,6 +80,10 @@ enum record_type {
 	RECORD_SIMPLEPERF_END = 32800,
 };
 
+/* Kinds of RECORD_EVENT_UPDATE that are hotlens's own. */
+#define EVENT_UPDATE_RUN_TIMES UINT64_C(0x4e55524c48) /* "HLRUN" */
+#define EVENT_UPDATE_CPU_SPANS UINT64_C(0x5550434c48) /* "HLCPU" */
+
 enum cpu_mode {
 	MODE_UNKNOWN,
 	MODE_KERNEL,
@@ -192,6 +196,7 @@ enum hardware_event {
 enum software_event {
 	SOFTWARE_CPU_CLOCK = 0,
 	SOFTWARE_TASK_CLOCK = 1,
+	SOFTWARE_CONTEXT_SWITCHES = 3,
 	SOFTWARE_DUMMY = 9,
 	SOFTWARE_BPF_OUTPUT = 10,
 };

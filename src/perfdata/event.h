@@ -81,6 +81,21 @@ static inline bool event_is_clock(const struct event *event)
 	       (event->attr.config == SOFTWARE_CPU_CLOCK || event->attr.config == SOFTWARE_TASK_CLOCK);
 }
 
+/* Each sample is a wait, whose period is its length in nanoseconds. */
+static inline bool event_is_off_cpu(const struct event *event)
+{
+	return event->attr.type == EVENT_SOFTWARE && event->attr.config == SOFTWARE_BPF_OUTPUT &&
+	       event->name && event_name_is(event->name, "offcpu-time");
+}
+
+/* It takes its samples when a thread leaves the CPU. */
+static inline bool event_is_switch(const struct event *event)
+{
+	if (event->attr.type == EVENT_TRACEPOINT)
+		return event->name && event_name_is(event->name, "sched:sched_switch");
+	return event->attr.type == EVENT_SOFTWARE && event->attr.config == SOFTWARE_CONTEXT_SWITCHES;
+}
+
 static inline bool event_is_dummy(const struct event *event)
 {
 	return event->attr.type == EVENT_SOFTWARE && event->attr.config == SOFTWARE_DUMMY;

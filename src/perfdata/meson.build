@@ -7,6 +7,7 @@ sources += files(
   'names.c',
   'recording.c',
   'records.c',
+  'run_times.c',
   'sample.c',
   'topology.c',
   'tracing_data.c',

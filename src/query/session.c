@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "perfdata/features.h"
+#include "perfdata/run_times.h"
 #include "query/merge.h"
 #include "stack/stack.h"
 #include "trace/decoder.h"
@@ -123,6 +124,9 @@ static void warn_of_losses(const struct session *session)
 		            " times, which leaves gaps; record "
 		            "with a lower frequency (-F)",
 		            recording->path, recording->record_counts[RECORD_THROTTLE]);
+	struct run_times times;
+	if (recording_run_times(recording, &times))
+		run_say_missed(recording, &times, session->runtime);
 	if (recording->unknown_records)
 		runtime_say(session->runtime, SEVERITY_WARNING,
 		            "%s: skipped %" PRIu64 " records of a type that is newer than this hotlens",

@@ -59,7 +59,7 @@ static inline const struct event *session_event(const struct session *session, u
 	return &session->recording.events.items[event];
 }
 
-/* Tells the runtime of lost samples and skipped records. Only selection_parse calls it. */
+/* Tells the runtime of what the samples miss. Only selection_parse calls it. */
 void session_warn_of_losses(const struct session *session);
 
 /* Each fails if the recording lacks these, and says how to record them. */

@@ -32,6 +32,7 @@ sources += files(
   'recorder/ring_queue.c',
   'recorder/run.c',
   'recorder/unwinder.c',
+  'recorder/stopwatch.c',
   'target.c',
   'workload.c',
 )

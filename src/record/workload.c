@@ -1,9 +1,13 @@
 #include "record/workload.h"
 
+#include "base/clock.h"
 #include "base/file.h"
+#include "base/proc.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -71,11 +75,26 @@ struct error *workload_prepare(struct workload *workload, const string_vec *word
 	return NULL;
 }
 
+static uint64_t time_runnable(pid_t pid)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/schedstat", proc_folder(proc_depth(), pid));
+	AUTO(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char text[80] = "";
+	const char *second = read(fd, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
+	return second ? strtoull(second, NULL, 10) : 0;
+}
+
+/* The command's folder in /proc lasts only until it is reaped. */
 static void reap(struct workload *workload, int options)
 {
-	int status;
-	if (!workload->pid || wait4(workload->pid, &status, options, &workload->usage) <= 0)
+	siginfo_t ended = {0};
+	if (!workload->pid || waitid(P_PID, workload->pid, &ended, WEXITED | WNOWAIT | options) != 0 ||
+	    !ended.si_pid)
 		return;
+	workload->ended_at = clock_now(CLOCK_MONOTONIC);
+	workload->runnable = time_runnable(workload->pid);
+	int status = 0;
+	wait4(workload->pid, &status, 0, &workload->usage);
 	workload->status =
 	    WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNALLED + WTERMSIG(status);
 	workload->fatal_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;

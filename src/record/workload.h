@@ -21,6 +21,8 @@ struct workload {
 	int status;       /* as a shell gives it */
 	int fatal_signal; /* 0 if it exited */
 	struct rusage usage;
+	uint64_t ended_at; /* by CLOCK_MONOTONIC */
+	uint64_t runnable; /* the nanoseconds for which its first thread waited for a CPU */
 };
 
 #define WORKLOAD_INIT ((struct workload){.signal_fd = -1, .gate_fd = -1})

@@ -91,7 +91,7 @@ def test_the_table_gives_the_absolute_change_first(here):
         "79.55% -38.52% 175.0ms -135.0ms 14.4ms -77.1% faster [JIT] [.] split.cold".split(),
         "4.55% +15.97% 10.0ms +10.0ms 5.41ms +100.0% slower [JIT] [.] other".split(),
         "15.91% +22.55% 35.0ms +2.50ms 8.37ms +7.1% ~ noise [JIT] [.] split".split()]
-    assert "# Total: 220.0ms -> 97.5ms, -122.5ms +-17.5ms (-55.7%), faster" in done.stdout
+    assert "# Total CPU time: 220.0ms -> 97.5ms, -122.5ms +-17.5ms (-55.7%), faster" in done.stdout
     assert "one recording a side" in done.stderr
     assert diff("perf.data").stdout == done.stdout
     assert "Verdict" not in diff("-c", "delta").stdout + diff("-t", ",").stdout

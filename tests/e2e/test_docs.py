@@ -79,7 +79,7 @@ def test_the_walkthrough_goes_as_it_is_told(tmp_path):
     text = (tmp_path / "out").read_text()
     for finding in [r"[6-9]\d\.\d\d% +words +words +\[\.\] count_word",
                     r"[6-9]\d\.\d\d +loop \S+ at words.c:27",
-                    r"Total of an average run: .*, faster", r"faster .* 27: while", "status 2",
+                    r"CPU time of an average run: .*, faster", r"faster .* 27: while", "status 2",
                     r"[1-9]\d?\.\d\d +27 +while .*\n$"]:
         assert re.search(finding, text), finding
     assert "count_word" in (tmp_path / "flame.svg").read_text()

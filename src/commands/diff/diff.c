@@ -3,11 +3,13 @@
 
 #include "base/text.h"
 #include "commands/report/report.h"
+#include "perfdata/run_times.h"
 
 #include <math.h>
 
 enum {
-	TELLING_SAMPLES = 6 /* a row with fewer is within noise however they fall */
+	ELAPSED_GRAIN = 250000, /* ns: an elapsed time is as noisy as if it were sampled so often */
+	TELLING_SAMPLES = 6     /* a row with fewer is within noise however they fall */
 };
 
 const char *diff_method_name(enum diff_method method)
@@ -420,6 +422,27 @@ static struct error *check_samples(const struct diff *diff)
 	return NULL;
 }
 
+static void add_elapsed(struct diff *diff, size_t recording)
+{
+	const struct diff_inputs *inputs = diff->inputs;
+	struct diff_elapsed *elapsed = &diff->elapsed;
+	struct run_times times;
+	if (!recording)
+		elapsed->costs = ARENA_ARRAY(&diff->arena, struct run_cost, inputs->paths.count);
+	if (selection_options_filter(&inputs->selection) || inputs->only_event ||
+	    !recording_run_times(&inputs->sessions[recording].recording, &times) ||
+	    times.scope != RUN_OF_COMMAND)
+		return;
+	elapsed->costs[recording] =
+	    run_cost_of((struct counts){times.elapsed / ELAPSED_GRAIN + 1, times.elapsed});
+	if (++elapsed->known < inputs->paths.count)
+		return;
+	elapsed->comparisons = ARENA_ARRAY(&diff->arena, struct diff_comparison, inputs->sides.count);
+	for (size_t side = 1; side < inputs->sides.count; side++)
+		elapsed->comparisons[side].change =
+		    change_estimate(diff_elapsed_runs(diff, 0), diff_elapsed_runs(diff, side));
+}
+
 struct error *diff_build(struct diff *diff, struct diff_inputs *inputs,
                          const struct diff_options *options)
 {
@@ -429,6 +452,7 @@ struct error *diff_build(struct diff *diff, struct diff_inputs *inputs,
 		AUTO(selection_free) struct selection selection = {0};
 		TRY(diff_inputs_open(inputs, recording, &selection));
 		TRY(add_recording(diff, recording, &inputs->sessions[recording], &selection));
+		add_elapsed(diff, recording);
 		session_close(&inputs->sessions[recording]);
 	}
 	matcher_settle(&diff->matcher, diff->inputs->runtime);

@@ -79,6 +79,14 @@ struct diff_table {
 	bool is_calibrated;     /* each run's periods are scaled to one speed of the machine */
 };
 
+/* The elapsed time of whole commands. It is known if each recording holds it, and none is filtered.
+ */
+struct diff_elapsed {
+	size_t known;                        /* in how many recordings */
+	struct run_cost *costs;              /* by recording */
+	struct diff_comparison *comparisons; /* by side; NULL unless it is known */
+};
+
 struct diff_key {
 	const struct sort_key *key;
 	bool elided; /* a filter leaves it only one value */
@@ -92,6 +100,7 @@ struct diff {
 	struct matcher matcher;
 	struct interner tuples;
 	VEC(struct diff_table) tables;
+	struct diff_elapsed elapsed;
 	size_t judged, failed, undecided; /* by the gate */
 	struct arena arena;
 };
@@ -118,6 +127,13 @@ static inline struct runs diff_row_runs(const struct diff *diff, const struct di
                                         const struct diff_row *row, size_t side)
 {
 	return diff_runs(diff->inputs, table->event, row->costs, side);
+}
+
+static inline struct runs diff_elapsed_runs(const struct diff *diff, size_t side)
+{
+	struct id_range range = diff->inputs->sides.items[side];
+	const struct run_cost *costs = diff->elapsed.costs + range.first;
+	return (struct runs){costs, costs, range.count};
 }
 
 /* Returns the runs that shares are taken of. */

@@ -66,6 +66,19 @@ static void judge_against_others(struct diff *diff, const struct diff_table *tab
 	comparison->rests_on_others = comparison->gate != GATE_PASSED;
 }
 
+static enum gate_result judge_rise(const struct diff *diff, struct runs before, struct runs after,
+                                   const struct change *change, enum cost_kind cost, double risk)
+{
+	double limit = diff->options.fail_above;
+	if (change_test_rise(before, after, limit) >= risk)
+		return change_percent(change) > limit ? GATE_UNSURE : GATE_PASSED;
+	if (before.count + after.count > 2 || cost == COST_COUNT)
+		return GATE_FAILED;
+	return change_test_rise(before, after, (100 + limit) * UNSEEN_DRIFT - 100) < risk
+	           ? GATE_FAILED
+	           : GATE_UNDECIDED;
+}
+
 static enum gate_result judge_cost(const struct diff *diff, const struct diff_table *table,
                                    const struct diff_row *row, size_t side)
 {
@@ -74,14 +87,19 @@ static enum gate_result judge_cost(const struct diff *diff, const struct diff_ta
 	/* Bonferroni's rule. The totals stand apart, so that many rows do not hide a general rise. */
 	size_t totals = diff->tables.count * (diff->inputs->sides.count - 1);
 	double risk = CHANGE_RISK / (double)(row->texts ? diff->judged : 2 * totals);
-	double limit = diff->options.fail_above;
-	if (change_test_rise(before, after, limit) >= risk)
-		return change_percent(&row->comparisons[side].change) > limit ? GATE_UNSURE : GATE_PASSED;
-	if (before.count + after.count > 2 || table->event->cost == COST_COUNT)
-		return GATE_FAILED;
-	return change_test_rise(before, after, (100 + limit) * UNSEEN_DRIFT - 100) < risk
-	           ? GATE_FAILED
-	           : GATE_UNDECIDED;
+	return judge_rise(diff, before, after, &row->comparisons[side].change, table->event->cost,
+	                  risk);
+}
+
+static void judge_elapsed(struct diff *diff, size_t side)
+{
+	struct diff_comparison *comparison = &diff->elapsed.comparisons[side];
+	comparison->gate = judge_rise(diff, diff_elapsed_runs(diff, 0), diff_elapsed_runs(diff, side),
+	                              &comparison->change, COST_NANOSECONDS,
+	                              CHANGE_RISK / (2 * (double)(diff->inputs->sides.count - 1)));
+	diff->judged++;
+	diff->failed += comparison->gate == GATE_FAILED;
+	diff->undecided += comparison->gate == GATE_UNDECIDED;
 }
 
 /* A limit of 0 asks for any proven rise, and names no size to rule out. */
@@ -134,4 +152,8 @@ void diff_judge(struct diff *diff)
 					judge_row(diff, table, row, side);
 		}
 	}
+	/* Calibration is for machines of several speeds, and elapsed time cannot be scaled. */
+	for (size_t side = 1; diff->elapsed.comparisons && !diff->options.calibrates && side < sides;
+	     side++)
+		judge_elapsed(diff, side);
 }

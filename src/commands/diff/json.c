@@ -47,13 +47,18 @@ static void put_runs(struct json *json, struct runs runs)
 	json_end_array(json);
 }
 
-static void put_figures(struct json *json, const struct diff *diff, const struct diff_table *table,
-                        const struct diff_row *row)
+static void put_result(struct json *json, enum gate_result gate)
 {
 	static const char *const results[] = {[GATE_PASSED] = "passed",
 	                                      [GATE_UNSURE] = "unsure",
 	                                      [GATE_UNDECIDED] = "unsure",
 	                                      [GATE_FAILED] = "failed"};
+	json_string(json, "gate", results[gate]);
+}
+
+static void put_figures(struct json *json, const struct diff *diff, const struct diff_table *table,
+                        const struct diff_row *row)
+{
 	json_array(json, "sides");
 	for (size_t side = 0; side < diff->inputs->sides.count; side++) {
 		json_object(json, NULL);
@@ -69,7 +74,7 @@ static void put_figures(struct json *json, const struct diff *diff, const struct
 		put_change(json, &row->comparisons[side].change);
 		json_cell(json, diff_columns[DIFF_COMPUTED].name,
 		          diff_cell(diff, table, row, side, DIFF_COMPUTED));
-		json_string(json, "gate", results[row->comparisons[side].gate]);
+		put_result(json, row->comparisons[side].gate);
 		if (row->comparisons[side].against_others) {
 			json_object(json, "against_others");
 			put_change(json, row->comparisons[side].against_others);
@@ -109,6 +114,18 @@ static void put_gate(struct json *json, const struct diff *diff)
 	json_end_object(json);
 }
 
+static void put_elapsed(struct json *json, const struct diff *diff)
+{
+	json_array(json, "elapsed");
+	for (size_t side = 1; diff->elapsed.comparisons && side < diff->inputs->sides.count; side++) {
+		json_object(json, NULL);
+		put_change(json, &diff->elapsed.comparisons[side].change);
+		put_result(json, diff->elapsed.comparisons[side].gate);
+		json_end_object(json);
+	}
+	json_end_array(json);
+}
+
 struct error *print_diff_json(const struct diff *diff, struct output *output)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};
@@ -116,6 +133,7 @@ struct error *print_diff_json(const struct diff *diff, struct output *output)
 	begin(&json, "diff", diff->inputs);
 	json_string(&json, "compute", diff_method_name(diff->options.compute.method));
 	put_gate(&json, diff);
+	put_elapsed(&json, diff);
 	json_array(&json, "tables");
 	vec_each (table, &diff->tables) {
 		json_object(&json, NULL);

@@ -153,6 +153,17 @@ static void lay_out(struct sheet *sheet)
 	table_fit(&sheet->layout);
 }
 
+static void put_total(struct strbuf *text, const struct diff_inputs *inputs, const char *name,
+                      size_t side, const struct change *change, enum cost_kind cost)
+{
+	strbuf_printf(text, "# %s", name);
+	if (inputs->sides.count > 2)
+		strbuf_printf(text, "/%zu", side);
+	strbuf_puts(text, inputs->paths.count > inputs->sides.count ? " of an average run: " : ": ");
+	put_change(text, change, cost);
+	strbuf_putc(text, '\n');
+}
+
 static void put_heading(const struct sheet *sheet, struct strbuf *text)
 {
 	const struct diff_inputs *inputs = sheet->diff->inputs;
@@ -171,13 +182,13 @@ static void put_heading(const struct sheet *sheet, struct strbuf *text)
 		strbuf_puts(text, "#\n");
 	}
 	for (size_t side = 1; sheet->style->intervals && side < inputs->sides.count; side++) {
-		strbuf_puts(text, "# Total");
-		if (inputs->sides.count > 2)
-			strbuf_printf(text, "/%zu", side);
-		strbuf_puts(text,
-		            inputs->paths.count > inputs->sides.count ? " of an average run: " : ": ");
-		put_change(text, &table->total.comparisons[side].change, table->event->cost);
-		strbuf_puts(text, side + 1 < inputs->sides.count ? "\n" : "\n#\n");
+		const struct diff_comparison *elapsed = sheet->diff->elapsed.comparisons;
+		bool is_cpu_time = event_is_clock(&(struct event){.attr = table->event->attr});
+		put_total(text, inputs, is_cpu_time ? "Total CPU time" : "Total", side,
+		          &table->total.comparisons[side].change, table->event->cost);
+		if (elapsed && table == sheet->diff->tables.items)
+			put_total(text, inputs, "Elapsed time", side, &elapsed[side].change, COST_NANOSECONDS);
+		strbuf_puts(text, side + 1 < inputs->sides.count ? "" : "#\n");
 	}
 }
 
@@ -219,7 +230,7 @@ static void say_undecided(const struct diff *diff, const struct diff_table *tabl
                           const char *figures)
 {
 	const struct diff_inputs *inputs = diff->inputs;
-	if (table->lossy_path)
+	if (table && table->lossy_path)
 		runtime_say(inputs->runtime, SEVERITY_DAMAGE,
 		            "--fail-above: %s lost too many samples to be judged, since they could hide a "
 		            "regression",
@@ -234,6 +245,19 @@ static void say_undecided(const struct diff *diff, const struct diff_table *tabl
 		            "--fail-above: the runs cannot even rule out a rise of %g%%; record more or "
 		            "longer runs: %s",
 		            GATE_RULED_OUT_LIMITS * diff->options.fail_above, figures);
+}
+
+static void say_regression(const struct diff *diff, const char *figures)
+{
+	runtime_say(diff->inputs->runtime, SEVERITY_WARNING, "a regression of more than %g%%: %s",
+	            diff->options.fail_above, figures);
+}
+
+static void say_unsure(const struct diff *diff, const char *figures)
+{
+	runtime_say(diff->inputs->runtime, SEVERITY_NOTE,
+	            "above %g%%, but not surely so; more runs would tell: %s", diff->options.fail_above,
+	            figures);
 }
 
 static void say_result(const struct diff *diff, const struct diff_table *table,
@@ -260,18 +284,34 @@ static void say_result(const struct diff *diff, const struct diff_table *table,
 	if (comparison->gate == GATE_UNDECIDED && !is_covered)
 		say_undecided(diff, table, side, strbuf_string(&text));
 	else if (comparison->gate == GATE_FAILED)
-		runtime_say(diff->inputs->runtime, SEVERITY_WARNING, "a regression of more than %g%%: %s",
-		            diff->options.fail_above, strbuf_string(&text));
+		say_regression(diff, strbuf_string(&text));
 	else if (comparison->rests_on_others ||
 	         (change_percent(&comparison->change) > diff->options.fail_above &&
 	          (comparison->change.verdict != VERDICT_NOISE || !row->texts)))
-		runtime_say(diff->inputs->runtime, SEVERITY_NOTE,
-		            "above %g%%, but not surely so; more runs would tell: %s",
-		            diff->options.fail_above, strbuf_string(&text));
+		say_unsure(diff, strbuf_string(&text));
+}
+
+static void say_elapsed(const struct diff *diff, size_t side)
+{
+	const struct diff_comparison *comparison = &diff->elapsed.comparisons[side];
+	AUTO(strbuf_free) struct strbuf text = {0};
+	strbuf_puts(&text, "the elapsed time");
+	if (diff->inputs->sides.count > 2)
+		strbuf_printf(&text, " ([%zu])", side);
+	strbuf_puts(&text, ": ");
+	put_change(&text, &comparison->change, COST_NANOSECONDS);
+	if (comparison->gate == GATE_FAILED)
+		say_regression(diff, strbuf_string(&text));
+	else if (comparison->gate == GATE_UNDECIDED && !diff->failed)
+		say_undecided(diff, NULL, side, strbuf_string(&text));
+	else if (comparison->gate >= GATE_UNSURE)
+		say_unsure(diff, strbuf_string(&text));
 }
 
 void diff_say_gate(const struct diff *diff)
 {
+	for (size_t side = 1; diff->elapsed.comparisons && side < diff->inputs->sides.count; side++)
+		say_elapsed(diff, side);
 	vec_each (table, &diff->tables) {
 		for (size_t side = 1; side < diff->inputs->sides.count; side++) {
 			say_result(diff, table, &table->total, side);

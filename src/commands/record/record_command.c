@@ -146,7 +146,9 @@ static void show_totals(const struct record_totals *totals, const struct record_
 	if (settings->compression)
 		strbuf_printf(&text, ", %.3f MB before compression",
 		              totals->uncompressed_bytes / 1048576.0);
-	fprintf(stderr, "%s) ]\n", strbuf_string(&text));
+	strbuf_puts(&text, "); ");
+	run_times_describe(&totals->times, &text);
+	fprintf(stderr, "%s ]\n", strbuf_string(&text));
 }
 
 static struct error *apply_configuration(const struct config *config,
@@ -173,6 +175,7 @@ static struct error *record_with(struct invocation *invocation, struct record_se
 	terminal_print_messages(invocation);
 	struct record_totals totals;
 	TRY(record_run_finish(run, &totals));
+	terminal_print_messages(invocation);
 	if (!settings->quiet)
 		show_totals(&totals, settings, run->output.name);
 	return NULL;

@@ -14,6 +14,7 @@
 #include "record/recorder/existing.h"
 #include "record/recorder/machine.h"
 #include "record/recorder/ring.h"
+#include "record/recorder/stopwatch.h"
 #include "record/recorder/unwinder.h"
 
 #include <errno.h>
@@ -843,6 +844,13 @@ struct error *recorder_run(struct recorder *recorder, int stop_fd, enum recorder
 	}
 }
 
+void recorder_read_stopwatch(struct recorder *recorder, const struct workload *workload)
+{
+	struct run_times *times = &recorder->totals.times;
+	struct run_times now = stopwatch_read(&recorder->host, &recorder->target, workload);
+	*times = times->elapsed ? stopwatch_between(*times, now) : now;
+}
+
 static uint64_t read_lost_count(const struct selector *event, const struct counter *counter,
                                 size_t member)
 {
@@ -918,6 +926,7 @@ static struct error *write_last_records(struct recorder *recorder)
 {
 	TRY(recorder_drain(recorder));
 	add_lost_counts(recorder);
+	encode_run_times(&recorder->writer.records, recorder->events.items, &recorder->totals.times);
 	TRY(recorder_flush_plain(recorder));
 	return writer_checkpoint(&recorder->writer);
 }
@@ -938,6 +947,7 @@ struct error *recorder_finish(struct recorder *recorder, struct record_totals *t
 			error_free(writer_cut_short(writer));
 	}
 	warn_of_losses(recorder);
+	run_say_missed(&recorder->layout, &recorder->totals.times, recorder->host.runtime);
 	recorder->totals.bytes = writer->data_offset + writer->data_size;
 	*totals = recorder->totals;
 	return error;

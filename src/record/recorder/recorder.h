@@ -7,8 +7,10 @@
 #pragma once
 
 #include "base/file.h"
+#include "perfdata/run_times.h"
 #include "record/events/memory_events.h"
 #include "record/events/sampling.h"
+#include "record/workload.h"
 
 enum synthesis {
 	SYNTHESIZE_ALL,
@@ -74,8 +76,12 @@ enum recorder_stop {
 struct error *recorder_run(struct recorder *recorder, int stop_fd, enum recorder_stop *stop)
     MUST_CHECK;
 
+/* Call it just before the command starts, and again when the run is over. */
+void recorder_read_stopwatch(struct recorder *recorder, const struct workload *workload);
+
 struct record_totals {
 	uint64_t samples, lost, throttles, cut_traces, trace_bytes, shortened_stacks;
+	struct run_times times;
 	uint64_t bytes, uncompressed_bytes;
 	uint64_t kept_since, read_at; /* what a live recorder holds, as two monotonic_now() */
 };

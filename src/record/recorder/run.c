@@ -97,11 +97,15 @@ static struct error *record_until_over(struct record_run *run, enum recorder_sto
 
 struct error *record_run_finish(struct record_run *run, struct record_totals *totals)
 {
+	recorder_read_stopwatch(run->recorder, &run->workload);
 	TRY(workload_start(&run->workload));
 	if (run->file.path)
 		TRY(pending_file_commit_keeping_old(&run->file));
 	enum recorder_stop stop = STOP_ASKED;
 	struct error *error = record_until_over(run, &stop);
+	if (!error && stop == STOP_TASKS_ENDED && !names_tasks(&run->options->target))
+		workload_wait(&run->workload);
+	recorder_read_stopwatch(run->recorder, &run->workload);
 	struct error *later = recorder_finish(run->recorder, totals);
 	if (error)
 		error_free(later);
@@ -109,8 +113,6 @@ struct error *record_run_finish(struct record_run *run, struct record_totals *to
 	if (error && !run->output.is_stream)
 		return error_wrap(error, "the recording stopped early, and what was written can be read");
 	TRY(error);
-	if (stop == STOP_TASKS_ENDED && !names_tasks(&run->options->target))
-		workload_wait(&run->workload);
 	workload_finish(&run->workload, run->runtime);
 	return NULL;
 }
