@@ -83,6 +83,10 @@ enum table_idiom {
 	TABLE_IDIOM_THUMB,
 };
 
+struct operands;
+typedef struct error *operand_reader(const struct bytes *code, size_t count,
+                                     struct operands *operands);
+
 struct arch_code {
 	/*
 	 * False if the bytes are too few or cannot begin an instruction. Not every undefined encoding
@@ -98,6 +102,7 @@ struct arch_code {
 	               struct decoded *decoded);
 	/* Takes one whole instruction. It is NULL where pointers cannot be followed. */
 	struct data_flow (*data_flow)(struct bytes code);
+	operand_reader *read_operands; /* see arch/operands.h; may be NULL */
 
 	uint8_t alignment;           /* of the shortest instruction */
 	uint8_t local_entry_offset;  /* how much of a function a call within its binary skips */

@@ -3,7 +3,7 @@
  * order.
  */
 #include "arch/code.h"
-#include "arch/data_flow.h"
+#include "arch/operands.h"
 
 enum {
 	PRESERVED_BY_CALLS = 0x3ff80000, /* x19 to x29 */
@@ -240,6 +240,7 @@ const struct arch_code aarch64_code = {
     .decode = decode,
     .follow = follow,
     .data_flow = aarch64_data_flow,
+    .read_operands = aarch64_read_operands,
     .table_idiom = TABLE_IDIOM_AARCH64,
     .alignment = 4,
     .llvm = {.backend = "AArch64",

@@ -1,6 +1,6 @@
 /* Decodes x86-64 and i386, with VEX, XOP, EVEX and REX2, and finds the data flow of x86-64. */
 #include "arch/code.h"
-#include "arch/data_flow.h"
+#include "arch/operands.h"
 
 /*
  * What follows each opcode:
@@ -606,6 +606,7 @@ static struct data_flow x86_64_data_flow(struct bytes code)
 const struct arch_code x86_64_code = {
     .decode = decode_x86_64,
     .data_flow = x86_64_data_flow,
+    .read_operands = x86_64_read_operands,
     .fuses_compare_and_jump = true,
     .relocation_base = RELOCATION_FROM_NEXT_INSTRUCTION,
     .table_idiom = TABLE_IDIOM_X86,

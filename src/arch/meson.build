@@ -6,6 +6,8 @@ sources += files(
   'code_riscv.c',
   'code_s390x.c',
   'code_x86.c',
+  'operands_aarch64.c',
+  'operands_x86.c',
   'plt.c',
   'registers.c',
   'spelling.c',

@@ -3,6 +3,7 @@
 
 extern const struct command annotate_command;
 extern const struct command report_command;
+extern const struct command why_command;
 extern const struct command script_command;
 extern const struct command diff_command;
 extern const struct command html_command;
@@ -23,11 +24,15 @@ extern const struct command doctor_command;
 extern const struct command version_command;
 
 const struct command *const commands[] = {
-    &report_command,     &annotate_command,     &script_command,
-    &diff_command,       &html_command,         &export_command,
-    &mem_report_command, &c2c_report_command,   &bundle_command,
-    &evlist_command,     &buildid_list_command, &buildid_cache_command,
-    &record_command,     &mem_record_command,   &c2c_record_command,
-    &top_command,        &stat_command,         &list_command,
-    &doctor_command,     &version_command,      NULL, /* ends the list */
+    &report_command,        &annotate_command,
+    &why_command,           &script_command,
+    &diff_command,          &html_command,
+    &export_command,        &mem_report_command,
+    &c2c_report_command,    &bundle_command,
+    &evlist_command,        &buildid_list_command,
+    &buildid_cache_command, &record_command,
+    &mem_record_command,    &c2c_record_command,
+    &top_command,           &stat_command,
+    &list_command,          &doctor_command,
+    &version_command,       NULL, /* ends the list */
 };

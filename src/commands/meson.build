@@ -8,5 +8,6 @@ subdir('memory')
 subdir('record')
 subdir('report')
 subdir('script')
+subdir('why')
 
 cli = declare_dependency(link_with: static_library('cli', cli_sources, dependencies: core))

@@ -1,5 +1,6 @@
 sources += files(
   'common_name.c',
+  'compilation.c',
   'demangle.c',
   'dwarf/data_info.c',
   'dwarf/debug_info.c',

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "image/own_code.h"
 #include "listing/analysis_parts.h"
+#include "listing/causes/evidence.h"
 
 #include <math.h>
 
@@ -397,9 +398,9 @@ struct error *listing_analyze(struct listing *listing, uint32_t parts)
 	    {ANALYZE_INLINES, analyze_inlines}, {ANALYZE_LINES, analyze_lines},
 	    {ANALYZE_CALLS, analyze_calls},     {ANALYZE_BRANCHES, analyze_branches},
 	    {ANALYZE_EXACT, analyze_exact},     {ANALYZE_EXACT, analyze_trips},
-	    {ANALYZE_CALLS, rank_loops},
+	    {ANALYZE_CALLS, rank_loops},        {ANALYZE_CAUSES, analyze_causes},
 	};
-	if (parts & (ANALYZE_LOOPS | ANALYZE_CALLS | ANALYZE_EXACT))
+	if (parts & (ANALYZE_LOOPS | ANALYZE_CALLS | ANALYZE_EXACT | ANALYZE_CAUSES))
 		parts |= ANALYZE_CASES | ANALYZE_LOOPS;
 	parts &= ~analysis->parts;
 	TRY(analysis_prepare(listing->inputs, parts));
@@ -435,4 +436,5 @@ void analysis_free(struct analysis *analysis, size_t instruction_count)
 	free(analysis->calls);
 	free(analysis->branches);
 	free(analysis->exact);
+	vec_free(&analysis->findings);
 }

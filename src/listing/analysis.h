@@ -6,6 +6,7 @@
 #pragma once
 
 #include "code/loops.h"
+#include "listing/causes/finding.h"
 #include "listing/inputs.h"
 
 /* Values from `first` to `last` that a jump table sends to one instruction. */
@@ -121,6 +122,8 @@ struct analysis {
 	bool has_cycles, has_impossible_ipc;
 
 	struct execution_count *exact; /* ANALYZE_EXACT */
+
+	finding_vec findings; /* ANALYZE_CAUSES: of the hot loops in order, then of the rest */
 };
 
 void analysis_free(struct analysis *analysis, size_t instruction_count);

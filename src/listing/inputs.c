@@ -1,5 +1,7 @@
 #include "listing/inputs.h"
 
+#include "listing/causes/registers.h"
+
 void analysis_inputs_collect(struct analysis_inputs *inputs, const struct profile *profile,
                              const uint32_t *events, size_t event_count)
 {
@@ -127,6 +129,13 @@ static struct error *load_accesses(struct analysis_inputs *inputs)
 	return access_profile_scan(&inputs->accesses, inputs->session, inputs->selection);
 }
 
+static struct error *load_registers(struct analysis_inputs *inputs)
+{
+	register_samples_delete(inputs->registers);
+	inputs->registers = NEW(struct register_samples);
+	return register_samples_scan(inputs->registers, inputs->session, inputs->selection);
+}
+
 static const struct {
 	uint32_t part;
 	const char *name;
@@ -136,11 +145,12 @@ static const struct {
     {ANALYZE_BRANCHES, "branch stacks", load_branches},
     {ANALYZE_EXACT, "instruction trace", load_trace},
     {ANALYZE_MEMORY, "memory samples", load_accesses},
+    {ANALYZE_CAUSES, "samples", load_registers},
 };
 
 bool analysis_needs_scan(const struct analysis_inputs *inputs, uint32_t parts)
 {
-	uint32_t scanned = ANALYZE_BRANCHES | ANALYZE_EXACT | ANALYZE_MEMORY;
+	uint32_t scanned = ANALYZE_BRANCHES | ANALYZE_EXACT | ANALYZE_MEMORY | ANALYZE_CAUSES;
 	return parts & ~inputs->loaded & (inputs->lent_stacks ? scanned : scanned | ANALYZE_CALLS);
 }
 
@@ -169,6 +179,7 @@ void analysis_inputs_free(struct analysis_inputs *inputs)
 	block_profile_free(&inputs->blocks);
 	exact_counts_free(&inputs->exact);
 	access_profile_free(&inputs->accesses);
+	register_samples_delete(inputs->registers);
 	sampled_functions_free(&inputs->functions);
 	vec_free(&inputs->events);
 }

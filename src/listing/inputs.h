@@ -20,6 +20,7 @@ enum analysis_part {
 	ANALYZE_EXACT = 1 << 6,
 	ANALYZE_MEMORY = 1 << 7,  /* of the inputs only; see listing.shows_accesses */
 	ANALYZE_SAMPLES = 1 << 8, /* every listing shows it */
+	ANALYZE_CAUSES = 1 << 9,  /* reads the recording's registers */
 };
 
 /* One event's column. */
@@ -57,6 +58,7 @@ struct analysis_inputs {
 	struct block_profile blocks;
 	struct exact_counts exact;
 	struct access_profile accesses;
+	struct register_samples *registers;
 };
 
 /* Takes the selected samples, and any stacks, from a profile that outlives the inputs. */

@@ -69,6 +69,7 @@ const char *const unwind_commands[] = {
     "annotate --stdio" RESOLVING,
     "annotate --json" RESOLVING,
     "annotate --stdio2 --explain" RESOLVING,
+    "why" RESOLVING,
     NULL,
 };
 

@@ -1,0 +1,7 @@
+cli_sources += files(
+  'calls.c',
+  'command.c',
+  'json.c',
+  'text.c',
+  'why.c',
+)
