@@ -14,11 +14,12 @@ enum {
 	SMALLEST_FULL_COPY = 4096,
 	SAMPLE_WITHOUT_COPY = 512, /* roughly */
 	/* A ring must last while the recorder waits for a CPU, and should last much longer. */
-	LEAST_RING_MILLISECONDS = 15,
+	LEAST_RING_MILLISECONDS = 4,
 	AMPLE_RING_MILLISECONDS = 60,
 	SMALLEST_RING = 512 << 10,
 	LARGEST_TOTAL = 256 << 20,
-	WAKEUPS_IN_A_RING = 8,
+	WAKEUPS_IN_A_RING = 4,
+	MOST_BEFORE_WAKEUP = 512 << 10,
 	BYTES_A_SECOND = 1 << 30, /* what one thread can take from the rings */
 	BURST_RATE = 50000,       /* of events that come as the program pleases */
 };
@@ -165,7 +166,7 @@ struct error *stack_copies_plan(struct sampling_plan *plan)
 		if (plan->options.no_buffering)
 			break;
 		attr_set(&event->attr, ATTR_WATERMARK, true);
-		event->attr.wakeup_events = ring / WAKEUPS_IN_A_RING;
+		event->attr.wakeup_events = MIN(ring / WAKEUPS_IN_A_RING, MOST_BEFORE_WAKEUP);
 	}
 	return NULL;
 }

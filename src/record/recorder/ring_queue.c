@@ -1,11 +1,12 @@
 #include "record/recorder/ring_queue.h"
 
 #include "base/file.h"
-#include "base/parallel.h"
 #include "perfdata/records.h"
 #include "perfdata/sample.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/epoll.h>
@@ -22,18 +23,21 @@ enum {
 	HALVING_STEP = 8 << 20,
 	SHORTEST_COPY = 256,
 	MOST_PEEKS = 4,
-	SHORTEST_SLICE = 100000, /* in nanoseconds */
+	SHORT_SLICE = 500000, /* in nanoseconds */
 };
 
+/* There is no lock, since a thread that waits for a CPU while holding it would stop the other. */
 struct ring_queue {
 	ring_vec *rings;
-	int poll_fd, news_fd, stop_fd;
+	int poll_fd, news_fd, request_fd, answer_fd;
 	pthread_t thread;
 	bool is_running;
+	_Atomic bool must_stop;
 	_Atomic size_t hangups;
+	_Atomic uint64_t handovers; /* orders the uses of `taken` */
 	struct queued_records taken;
 
-	pthread_mutex_t lock; /* over what follows, and the rings */
+	/* Only the thread uses these, and the rings. */
 	struct queued_records filling;
 	struct ring_content *contents; /* by ring */
 	struct sample_reader reader;
@@ -99,7 +103,6 @@ static void peek_at_once(struct ring_queue *queue)
 	}
 }
 
-/* The caller holds the lock. */
 static void empty_rings(struct ring_queue *queue)
 {
 	peek_at_once(queue);
@@ -126,9 +129,22 @@ static void ask_for_quick_wakeups(void)
 		int32_t nice;
 		uint32_t priority;
 		uint64_t runtime, deadline, period;
-	} attr = {.size = sizeof attr, .nice = getpriority(PRIO_PROCESS, 0), .runtime = SHORTEST_SLICE};
-	if (sched_getscheduler(0) == SCHED_OTHER)
-		syscall(SYS_sched_setattr, 0, &attr, 0);
+	} attr = {.size = sizeof attr, .nice = getpriority(PRIO_PROCESS, 0), .runtime = SHORT_SLICE};
+	if (sched_getscheduler(0) != SCHED_OTHER)
+		return;
+	syscall(SYS_sched_setattr, 0, &attr, 0);
+	setpriority(PRIO_PROCESS, 0, -NZERO); /* only a privileged user gets it */
+}
+
+static void hand_over(struct ring_queue *queue)
+{
+	eventfd_read(queue->request_fd, &(eventfd_t){0});
+	queue->handovers++;
+	struct queued_records empty = queue->taken;
+	queue->taken = queue->filling;
+	queue->filling = empty;
+	queue->handovers++;
+	eventfd_write(queue->answer_fd, 1);
 }
 
 static void *keep_rings_empty(void *argument)
@@ -138,22 +154,22 @@ static void *keep_rings_empty(void *argument)
 	for (;;) {
 		struct epoll_event ready[64];
 		int count = epoll_wait(queue->poll_fd, ready, ARRAY_COUNT(ready), -1);
-		bool has_news = false;
+		bool has_news = false, is_asked = false;
 		for (int i = 0; i < count; i++) {
-			if (ready[i].data.fd == queue->stop_fd)
-				return NULL;
+			is_asked |= ready[i].data.fd == queue->request_fd;
 			if (ready[i].events & (EPOLLHUP | EPOLLERR)) {
 				epoll_ctl(queue->poll_fd, EPOLL_CTL_DEL, ready[i].data.fd, NULL);
 				queue->hangups++;
 				has_news = true;
 			}
 		}
-		pthread_mutex_lock(&queue->lock);
-		if (queue->filling.bytes.size < FULL_QUEUE)
+		if (queue->must_stop)
+			return NULL;
+		if (is_asked || queue->filling.bytes.size < FULL_QUEUE)
 			empty_rings(queue);
-		has_news |= queue->filling.bytes.size >= WORTH_TAKING;
-		pthread_mutex_unlock(&queue->lock);
-		if (has_news)
+		if (is_asked)
+			hand_over(queue);
+		if (has_news || queue->filling.bytes.size >= WORTH_TAKING)
 			eventfd_write(queue->news_fd, 1);
 	}
 }
@@ -164,14 +180,14 @@ struct error *ring_queue_open(struct ring_queue **result, ring_vec *rings,
 	struct ring_queue *queue = *result = NEW(struct ring_queue);
 	queue->rings = rings;
 	queue->contents = NEW_ARRAY(struct ring_content, rings->count);
-	pthread_mutex_init(&queue->lock, NULL);
 	sample_reader_init(&queue->reader, layout);
 	queue->poll_fd = epoll_create1(EPOLL_CLOEXEC);
 	queue->news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	queue->stop_fd = eventfd(0, EFD_CLOEXEC);
-	struct epoll_event interest = {.events = EPOLLIN, .data.fd = queue->stop_fd};
-	if (queue->poll_fd < 0 || queue->news_fd < 0 || queue->stop_fd < 0 ||
-	    epoll_ctl(queue->poll_fd, EPOLL_CTL_ADD, queue->stop_fd, &interest) != 0)
+	queue->request_fd = eventfd(0, EFD_CLOEXEC);
+	queue->answer_fd = eventfd(0, EFD_CLOEXEC);
+	struct epoll_event interest = {.events = EPOLLIN, .data.fd = queue->request_fd};
+	if (queue->poll_fd < 0 || queue->news_fd < 0 || queue->request_fd < 0 || queue->answer_fd < 0 ||
+	    epoll_ctl(queue->poll_fd, EPOLL_CTL_ADD, queue->request_fd, &interest) != 0)
 		return error_errno(errno, "cannot wait for samples (see 'ulimit -n')");
 	/* Signals are for the thread that runs the command. */
 	sigset_t all, former;
@@ -200,17 +216,18 @@ void ring_queue_close(struct ring_queue **handle)
 	if (!queue)
 		return;
 	if (queue->is_running) {
-		eventfd_write(queue->stop_fd, 1);
+		queue->must_stop = true;
+		eventfd_write(queue->request_fd, 1);
 		pthread_join(queue->thread, NULL);
 	}
 	close_fd(&queue->poll_fd);
 	close_fd(&queue->news_fd);
-	close_fd(&queue->stop_fd);
+	close_fd(&queue->request_fd);
+	close_fd(&queue->answer_fd);
 	queued_records_free(&queue->taken);
 	queued_records_free(&queue->filling);
 	sample_reader_free(&queue->reader);
 	strbuf_free(&queue->scratch);
-	pthread_mutex_destroy(&queue->lock);
 	free(queue->contents);
 	free(queue);
 	*handle = NULL;
@@ -237,13 +254,13 @@ const struct queued_records *ring_queue_take(struct ring_queue *queue)
 	struct queued_records *taken = &queue->taken;
 	if (taken->bytes.size > KEPT_CAPACITY)
 		queued_records_free(taken);
-	struct queued_records empty = {.bytes = taken->bytes, .order = taken->order};
-	empty.bytes.size = empty.order.count = 0;
-	pthread_mutex_lock(&queue->lock);
-	empty_rings(queue);
-	*taken = queue->filling;
-	queue->filling = empty;
-	pthread_mutex_unlock(&queue->lock);
+	*taken = (struct queued_records){.bytes = taken->bytes, .order = taken->order};
+	taken->bytes.size = taken->order.count = 0;
+	queue->handovers++;
+	eventfd_write(queue->request_fd, 1);
+	while (eventfd_read(queue->answer_fd, &(eventfd_t){0}) != 0)
+		continue; /* a signal came */
+	queue->handovers++;
 	sort_pairs(taken->order.items, taken->order.count);
 	return taken;
 }
