@@ -85,6 +85,7 @@ bench:
 		$(PYTHON) bench/run.py --build $(BUILD) $(BENCH)
 	$(if $(BENCH),,NEWEST_PERF=$${NEWEST_PERF:-$$(scripts/find-newest-perf)} \
 		$(PYTHON) bench/recorder.py --build $(BUILD))
+	$(if $(BENCH),,$(PYTHON) bench/unwinding.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/scaling.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/browser.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/page.py --build $(BUILD))

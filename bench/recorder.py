@@ -18,7 +18,7 @@ from run import print_row
 
 RUNS = 3
 WORKLOAD = ["python3-dbg", str(ROOT / "bench/workloads/interpreter.py"), "1000"]
-MODES = ["-F 20000 -g", "--call-graph dwarf", "-F 20000 --call-graph dwarf"]
+MODES = ["-F 20000 --call-graph fp", "--call-graph dwarf", "-F 20000 --call-graph dwarf"]
 
 
 def measure(recorder: str, hotlens: str, mode: str, seconds: str, path: str) -> tuple[float, int]:

@@ -4,7 +4,8 @@
  * Equal return addresses at equal places prove little: the same calls may have been made again, by
  * another caller. So the two stacks must be shown to share the very same calls. These must have
  * saved the same registers, with many different pointers to data among them; they must never have
- * been seen under other or unknown callers; and the outer frames must have been seen a moment ago.
+ * been seen under other or unknown callers; they must have been made too slowly to be made again
+ * between two samples; and the outer frames must have been seen a moment ago.
  */
 #include "stack/walker.h"
 
@@ -21,6 +22,7 @@ enum {
 struct known_frame {
 	uint64_t address, stack_pointer;
 	uint64_t saved; /* a hash of the registers that it saved for its caller; 0 if unknown */
+	bool was_whole_twice; /* two whole stacks in a row had it */
 };
 
 struct known_stack {
@@ -74,7 +76,7 @@ static void describe_frames(struct stack_walker *walker, struct completer *compl
 		for (size_t at = 0; at < area.size; at += 8)
 			saved = hash_step(saved, load_u64(area.data + at, false));
 		completer->frames.items[i] =
-		    (struct known_frame){walker->frames[i].address, walker->stack_pointers[i], saved};
+		    (struct known_frame){walker->frames[i].address, walker->stack_pointers[i], saved, false};
 	}
 }
 
@@ -130,7 +132,7 @@ static size_t find_overlap(struct stack_walker *walker, const struct known_stack
 	uint64_t callers = 0, pointers[LEAST_POINTERS];
 	while (joint-- && !is_same_place(&theirs[joint], &ours[last]))
 		callers = add_caller(callers, &theirs[joint]);
-	if (joint >= previous->frames.count)
+	if (joint >= previous->frames.count || !theirs[joint].was_whole_twice)
 		return 0;
 	size_t count = 0;
 	bool is_novel = false;
@@ -165,6 +167,17 @@ static void note_sightings(struct stack_walker *walker, size_t unwound, bool is_
 	}
 }
 
+/* Marks the outer frames that both stacks have. Those of a completed one inherit the mark. */
+static void note_lasting_frames(struct completer *completer, const struct known_stack *previous,
+                                bool is_whole)
+{
+	size_t ours = completer->frames.count, theirs = previous->frames.count;
+	while (ours-- && theirs-- &&
+	       is_same_place(&completer->frames.items[ours], &previous->frames.items[theirs]))
+		completer->frames.items[ours].was_whole_twice =
+		    is_whole || previous->frames.items[theirs].was_whole_twice;
+}
+
 static bool complete(struct stack_walker *walker, const struct known_stack *previous)
 {
 	struct completer *completer = walker->completer;
@@ -191,10 +204,11 @@ enum stack_end complete_from_previous(struct stack_walker *walker, enum stack_en
 		return end;
 	struct completer *completer = walker->completer = walker->completer ?: NEW(struct completer);
 	struct known_stack *previous = &completer->threads[(uint32_t)sample->tid % THREAD_SLOTS];
-	bool is_too_deep = end == END_DUMP_TOO_SMALL || end == END_LARGE_FRAME;
-	if (previous->tid != sample->tid || previous->space != walker->task->space || !is_too_deep)
+	bool is_usable =
+	    walker->count && (end == END_WHOLE || end == END_DUMP_TOO_SMALL || end == END_LARGE_FRAME);
+	if (previous->tid != sample->tid || previous->space != walker->task->space || !is_usable)
 		previous->frames.count = 0;
-	if (!walker->count || (end != END_WHOLE && !is_too_deep))
+	if (!is_usable)
 		return end;
 	describe_frames(walker, completer);
 	if (end == END_WHOLE) {
@@ -203,6 +217,7 @@ enum stack_end complete_from_previous(struct stack_walker *walker, enum stack_en
 		previous->frames.count = 0;
 		return end;
 	}
+	note_lasting_frames(completer, previous, end == END_WHOLE);
 	previous->tid = sample->tid;
 	previous->space = walker->task->space;
 	vec_reserve(&previous->frames, completer->frames.count);

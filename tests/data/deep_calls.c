@@ -3,8 +3,8 @@
  *
  *   plain   main > first > 41 times descend > work, which is 40 kB; a third of it in a signal handler
  *   alike   first and second take turns over 100 equal frames, which only first also works in
- *   pieces  the same over the same linked nodes, whose addresses the frames hold
- *   fresh   the same over new nodes each time; the function at the bottom names the outer one
+ *   pieces  they take turns over the same linked nodes, whose addresses the frames hold
+ *   fresh   both work their way through new nodes each time; the function at the bottom names the outer one
  *   loaded  calls library_work in FILE, and then empties that file
  */
 #include "cpu_time.h"

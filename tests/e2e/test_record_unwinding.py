@@ -106,7 +106,8 @@ def test_samply_shows_whole_stacks(program):
     samply = shutil.which("samply") or pytest.skip("samply is not installed")
     record(*CLOCK, "-g", program, "plain", 40)
     run(samply, "import", "--save-only", "-o", "profile.json", "data")
-    thread, = json.loads(Path("profile.json").read_text())["threads"]
+    thread, = (thread for thread in json.loads(Path("profile.json").read_text())["threads"]
+               if thread["samples"]["stack"])
     depths = []
     for stack in thread["samples"]["stack"]:
         depths.append(0)
@@ -117,7 +118,7 @@ def test_samply_shows_whole_stacks(program):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mode", ["alike", "fresh"])
+@pytest.mark.parametrize("mode", ["alike", "pieces", "fresh"])
 def test_completed_stacks_have_the_true_outer_frames(program, mode):
     record(*CLOCK, "-g", program, mode, 250)
     deep = [names for names in our_names() if names[1:2] in (["under_first"], ["under_second"])]
@@ -145,7 +146,7 @@ def test_it_needs_no_privileges(program, limit, rate):
     need_root()
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
-        run(shutil.copy(HOTLENS, folder), "record", *CLOCK, "-g", "-F", rate,
+        run(shutil.copy(HOTLENS, folder), "record", *CLOCK, "-g", "-F", rate, "-o", "perf.data",
             shutil.copy(program, folder), "plain", 100, user="nobody", cwd=folder,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit)))
         assert_plain(our_names(f"{folder}/perf.data"))
