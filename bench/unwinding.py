@@ -19,6 +19,8 @@ from model import ROOT
 from run import print_heading, print_row
 
 WORKLOADS = ROOT / "bench/workloads"
+PYTHON_WORK = ("import argparse, ast, inspect; text = inspect.getsource(argparse); "
+               "[ast.unparse(ast.parse(text)) for _ in range(20)]")
 LOCK_LIMIT = 8 << 20
 LEAST_WHOLE, MOST_BYTES, MOST_MICROSECONDS, MOST_POINTS = 99, 800, 15, 2
 
@@ -61,9 +63,8 @@ def count_stacks(folder: Path) -> tuple[int, int]:
 
 def prepare_programs(folder: Path) -> dict[str, str]:
     """The command of each program whose compiler is installed."""
-    for name in "unit.cpp", "interpreter.py":
-        shutil.copy(WORKLOADS / name, folder)
-    commands = {"CPython": "/usr/bin/python3 interpreter.py 1"}
+    shutil.copy(WORKLOADS / "unit.cpp", folder)
+    commands = {"CPython": f"/usr/bin/python3 -c '{PYTHON_WORK}'"}
     if clang := shutil.which("clang++-19") or shutil.which("clang++"):
         commands["clang++ -O2"] = f"{clang} -O2 -c unit.cpp -o /dev/null"
     for name, words in (("Rust", ["rustc", "-O", "-o", "Rust", str(WORKLOADS / "sorting.rs")]),

@@ -31,7 +31,8 @@ def program(tmp_path_factory):
 
 
 def names_of(stacks):
-    return [[frame.name for frame in stack.frames if frame.binary != "[kernel.kallsyms]"]
+    return [[frame.name.split(" (")[0] for frame in stack.frames
+             if frame.binary != "[kernel.kallsyms]"]
             for stack in stacks]
 
 
