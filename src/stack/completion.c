@@ -4,15 +4,16 @@
  * Equal return addresses at equal places prove little: the same calls may have been made again, by
  * another caller. So the two stacks must be shown to share the very same calls. These must have
  * saved the same registers, with many different pointers to data among them; they must never have
- * been seen under other or unknown callers; they must have been made too slowly to be made again
- * between two samples; and the outer frames must have been seen a moment ago.
+ * been seen under other or unknown callers; and the outer frames must have been seen a moment ago.
+ * A plain recursion over the same data is easily repeated between two samples, so one with few call
+ * sites must also have been seen to take longer than that.
  */
 #include "stack/walker.h"
 
 enum {
 	THREAD_SLOTS = 256,
 	SIGHTING_BITS = 15,
-	LEAST_POINTERS = 8,
+	ENOUGH_EVIDENCE = 8,
 	LOWEST_POINTER = 1 << 20,
 	NEAR_STACK = 16 << 20,
 	LONGEST_UNSEEN = 10000000, /* in nanoseconds */
@@ -21,7 +22,7 @@ enum {
 
 struct known_frame {
 	uint64_t address, stack_pointer;
-	uint64_t saved; /* a hash of the registers that it saved for its caller; 0 if unknown */
+	uint64_t saved;       /* a hash of the registers that it saved for its caller; 0 if unknown */
 	bool was_whole_twice; /* two whole stacks in a row had it */
 };
 
@@ -75,8 +76,8 @@ static void describe_frames(struct stack_walker *walker, struct completer *compl
 		uint64_t saved = 0;
 		for (size_t at = 0; at < area.size; at += 8)
 			saved = hash_step(saved, load_u64(area.data + at, false));
-		completer->frames.items[i] =
-		    (struct known_frame){walker->frames[i].address, walker->stack_pointers[i], saved, false};
+		completer->frames.items[i] = (struct known_frame){walker->frames[i].address,
+		                                                  walker->stack_pointers[i], saved, false};
 	}
 }
 
@@ -85,21 +86,31 @@ static bool is_same_place(const struct known_frame *a, const struct known_frame 
 	return a->address == b->address && a->stack_pointer == b->stack_pointer;
 }
 
-/* Adds the pointers to data that the frame saved to a set of at most LEAST_POINTERS. */
-static size_t add_pointers(struct stack_walker *walker, size_t index, uint64_t *set, size_t count)
+/* Different words, as many as count for proof. */
+struct evidence {
+	uint64_t words[ENOUGH_EVIDENCE];
+	size_t count;
+};
+
+static void add_evidence(struct evidence *evidence, uint64_t word)
+{
+	size_t same = 0;
+	while (same < evidence->count && evidence->words[same] != word)
+		same++;
+	if (same == evidence->count && same < ENOUGH_EVIDENCE)
+		evidence->words[evidence->count++] = word;
+}
+
+static void add_saved_pointers(struct stack_walker *walker, size_t index, struct evidence *pointers)
 {
 	struct bytes area = saved_area(walker, index);
-	for (size_t at = 0; at < area.size && count < LEAST_POINTERS; at += 8) {
+	for (size_t at = 0; at < area.size; at += 8) {
 		uint64_t word = load_u64(area.data + at, false);
-		size_t same = 0;
-		while (same < count && set[same] != word)
-			same++;
-		if (same == count && word >= LOWEST_POINTER && !(word >> 56) &&
+		if (word >= LOWEST_POINTER && !(word >> 56) &&
 		    word - *walker->stack_pointers + NEAR_STACK > 2 * (uint64_t)NEAR_STACK &&
 		    !walker_user_mapping(walker, word))
-			set[count++] = word;
+			add_evidence(pointers, word);
 	}
-	return count;
 }
 
 /* A frame is known by its place and by what it saved. */
@@ -129,12 +140,12 @@ static size_t find_overlap(struct stack_walker *walker, const struct known_stack
 	struct completer *completer = walker->completer;
 	const struct known_frame *ours = completer->frames.items, *theirs = previous->frames.items;
 	size_t last = walker->count - 1, joint = previous->frames.count;
-	uint64_t callers = 0, pointers[LEAST_POINTERS];
+	uint64_t callers = 0;
 	while (joint-- && !is_same_place(&theirs[joint], &ours[last]))
 		callers = add_caller(callers, &theirs[joint]);
-	if (joint >= previous->frames.count || !theirs[joint].was_whole_twice)
+	if (joint >= previous->frames.count)
 		return 0;
-	size_t count = 0;
+	struct evidence pointers = {0}, sites = {0};
 	bool is_novel = false;
 	for (size_t inward = 1; inward < MIN(last, joint); inward++) {
 		const struct known_frame *frame = &ours[last - inward], *twin = &theirs[joint - inward];
@@ -145,8 +156,10 @@ static size_t find_overlap(struct stack_walker *walker, const struct known_stack
 		const struct sighting *seen = sighting_of(completer, identity);
 		is_novel |= seen->frame != identity || seen->callers == callers;
 		if (twin->saved)
-			count = add_pointers(walker, last - inward, pointers, count);
-		if (count == LEAST_POINTERS && is_novel)
+			add_saved_pointers(walker, last - inward, &pointers);
+		add_evidence(&sites, frame->address);
+		if (pointers.count == ENOUGH_EVIDENCE && is_novel &&
+		    (sites.count == ENOUGH_EVIDENCE || theirs[joint].was_whole_twice))
 			return joint;
 	}
 	return 0;
