@@ -66,7 +66,7 @@ def prepare_programs(folder: Path) -> dict[str, str]:
     shutil.copy(WORKLOADS / "unit.cpp", folder)
     commands = {"CPython": f"/usr/bin/python3 -c '{PYTHON_WORK}'"}
     if clang := shutil.which("clang++-19") or shutil.which("clang++"):
-        commands["clang++ -O2"] = f"{clang} -O2 -c unit.cpp -o /dev/null"
+        commands["clang++ -O2"] = f"{clang} -O2 -DWITH_LIBRARY -c unit.cpp -o /dev/null"
     for name, words in (("Rust", ["rustc", "-O", "-o", "Rust", str(WORKLOADS / "sorting.rs")]),
                         ("Go", ["go", "build", "-o", "Go", str(WORKLOADS / "sorting.go")])):
         if shutil.which(words[0]):

@@ -43,13 +43,20 @@ APART static void under_second(void)
 }
 
 static void (*volatile at_bottom)(void);
-static volatile int on_the_way;
+static volatile int on_the_way; /* microseconds in each frame */
+
+APART static void linger(void)
+{
+	for (double end = on_the_way ? thread_milliseconds() + on_the_way / 1e3 : 0;
+	     end && thread_milliseconds() < end;)
+		work(3000);
+}
 
 APART static void descend(int depth)
 {
 	volatile char room[1000];
 	room[0] = room[999] = 1;
-	work(on_the_way);
+	linger();
 	if (depth)
 		descend(depth - 1);
 	else
@@ -61,7 +68,7 @@ APART static void visit(const struct node *node)
 {
 	volatile char room[1000];
 	room[0] = room[999] = 1;
-	work(on_the_way);
+	linger();
 	if (node->next)
 		visit(node->next);
 	else
@@ -127,9 +134,9 @@ int main(int count, char **words)
 		int is_fresh = strcmp(mode, "fresh") == 0;
 		struct node *nodes = strcmp(mode, "alike") == 0 ? NULL : new_nodes();
 		FOR_CPU_MILLISECONDS (milliseconds) {
-			on_the_way = is_fresh ? 5000 : nodes ? 0 : 2000;
+			on_the_way = is_fresh ? 40 : nodes ? 0 : 10;
 			first(is_fresh ? new_nodes() : nodes, 100);
-			on_the_way = is_fresh ? 5000 : 0;
+			on_the_way = is_fresh ? 40 : 0;
 			second(is_fresh ? new_nodes() : nodes, 100);
 		}
 	}

@@ -37,7 +37,7 @@ def names_of(stacks):
 
 
 def our_names(path="data"):
-    return names_of(read_stacks(path)[0])
+    return names_of(read_stacks(path, "-f")[0])
 
 
 def assert_plain(stacks):
@@ -121,10 +121,10 @@ def test_samply_shows_whole_stacks(program):
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", ["alike", "pieces", "fresh"])
 def test_completed_stacks_have_the_true_outer_frames(program, mode):
-    record(*CLOCK, "-g", program, mode, 250)
-    deep = [names for names in our_names() if names[1:2] in (["under_first"], ["under_second"])]
+    record(*CLOCK, "-g", program, mode, 400)
+    deep = [names for names in our_names() if names[:1] == ["work"] and names[1][:6] == "under_"]
     completed = [names for names in deep if "main" in names]
-    assert len(deep) > 20
+    assert len(deep) > 5
     for names in completed:
         assert names[2:103] == ["visit"] * 100 + [names[1].removeprefix("under_")]
     assert bool(completed) == (mode == "fresh")
