@@ -1,5 +1,6 @@
 #include "cli/input.h"
 
+#include "base/refusal.h"
 #include "base/text.h"
 #include "cli/config.h"
 #include "query/stack_patterns.h"
@@ -154,4 +155,22 @@ struct error *input_open(struct invocation *invocation, struct input_settings *s
 {
 	TRY(input_prepare(invocation, settings));
 	return session_open(session, &settings->session, invocation->runtime);
+}
+
+struct error *input_refuse(struct invocation *invocation, const struct session *session,
+                           struct error *error)
+{
+	int ends[2];
+	if (!invocation->reads_stdin || pipe(ends) != 0)
+		return refusal(error);
+	struct bytes whole = session->recording.files.items->bytes;
+	pid_t writer = fork();
+	if (!writer) {
+		close(ends[0]);
+		_exit(write(ends[1], whole.data, whole.size) < 0);
+	}
+	invocation->reads_stdin = writer < 0 || dup2(ends[0], STDIN_FILENO) < 0;
+	close(ends[0]);
+	close(ends[1]);
+	return refusal(error);
 }

@@ -45,3 +45,7 @@ struct error *input_prepare(struct invocation *invocation, struct input_settings
 /* input_prepare, then session_open. */
 struct error *input_open(struct invocation *invocation, struct input_settings *settings,
                          struct session *session) MUST_CHECK;
+
+/* Makes the error a refusal. A recording from standard input is put back there for another perf. */
+struct error *input_refuse(struct invocation *invocation, const struct session *session,
+                           struct error *error) MUST_CHECK;

@@ -201,7 +201,7 @@ struct error *target_resolve(struct target *target, struct host *host,
 		return error_new("'%s' is not a list of CPUs such as 0-3,8", options->cpus);
 	vec_each (cpu, &target->cpus)
 		if (!cpu_list_has(&host->online, *cpu))
-			return error_new("CPU %u is not online", *cpu);
+			return refusal(error_new("CPU %u is not online", *cpu));
 	return NULL;
 }
 
@@ -214,7 +214,7 @@ void target_free(struct target *target)
 }
 
 /* A first-version hierarchy with the perf_event controller takes it away from the unified one. */
-static const char *find_cgroup_root(struct host *host)
+const char *cgroup_root(struct host *host)
 {
 	const char *root = NULL;
 	FILE *mounts = setmntent("/proc/mounts", "re");
@@ -230,7 +230,7 @@ static const char *find_cgroup_root(struct host *host)
 
 struct error *cgroup_open(struct host *host, const char *name, int *fd)
 {
-	const char *root = find_cgroup_root(host);
+	const char *root = cgroup_root(host);
 	if (!root)
 		return error_new("-G needs a cgroup file system, and none is mounted");
 	*fd = open(arena_printf(&host->arena, "%s/%s", root, name), O_RDONLY | O_DIRECTORY | O_CLOEXEC);

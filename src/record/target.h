@@ -64,5 +64,8 @@ static inline bool target_is_cpus(const struct target *target)
 	return !target->threads.count;
 }
 
+/* Where the cgroups that events follow are mounted; or NULL. */
+const char *cgroup_root(struct host *host);
+
 /* A descriptor of the folder of a cgroup, as perf_event_open takes it. */
 struct error *cgroup_open(struct host *host, const char *name, int *fd) MUST_CHECK;

@@ -24,6 +24,8 @@ struct error *workload_catch_signals(struct workload *workload)
 	sigaddset(&caught, SIGINT);
 	sigaddset(&caught, SIGTERM);
 	sigaddset(&caught, SIGCHLD);
+	if (workload->takes_requests)
+		sigaddset(&caught, SIGUSR2);
 	struct sigaction hangup;
 	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as under nohup */
 		sigaddset(&caught, SIGHUP);
@@ -118,7 +120,8 @@ static bool read_signals(struct workload *workload)
 {
 	bool stop = false;
 	for (struct signalfd_siginfo info; read(workload->signal_fd, &info, sizeof info) > 0;) {
-		if (info.ssi_signo == SIGCHLD)
+		workload->is_requested |= info.ssi_signo == SIGUSR2;
+		if (info.ssi_signo == SIGCHLD || info.ssi_signo == SIGUSR2)
 			continue;
 		workload->stop_signal = info.ssi_signo;
 		workload->from_terminal = info.ssi_code == SI_KERNEL;

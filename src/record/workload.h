@@ -13,6 +13,8 @@ struct workload {
 	sigset_t former_mask;
 	struct rlimit former_file_limit; /* opening counters may raise it */
 	int stop_signal;                 /* 0 until one has come */
+	bool takes_requests;             /* set first: SIGUSR2 is caught too */
+	bool is_requested;               /* it has come; the caller clears this */
 	bool from_terminal;              /* the command has then had it too */
 
 	const char *name;

@@ -3,7 +3,7 @@ import os
 import shutil
 
 import pytest
-from harness import HOTLENS, hotlens, need, run, shapes
+from harness import HOTLENS, hotlens, make_recording, need, run, shapes
 
 
 def place(folder, script=None):
@@ -79,6 +79,15 @@ def test_a_line_stays_once_its_standard_input_is_read(link, other):
     with open(shapes("arm64")[1], "rb") as recording:
         done = perf([link, other], "report", "-i", "-", "-s", "unheard", stdin=recording, status=1)
     assert "is not a key" in done.stderr
+
+
+def test_a_stream_of_counts_reaches_the_next_perf_whole(link, tmp_path):
+    copying = place(tmp_path / "copying", f"exec {need('cat')} >{tmp_path}/copy")
+    counts = make_recording(tmp_path / "counts", "event name=e\nrecord type=76 words=0,0,0,0,0\n",
+                            "pipe")
+    with open(counts, "rb") as stream:
+        perf([link, copying], "script", "-i", "-", stdin=stream)
+    assert (tmp_path / "copy").read_bytes() == counts.read_bytes()
 
 
 def test_a_wrapper_that_calls_perf_again_reaches_the_next_perf(link, tmp_path):

@@ -49,7 +49,7 @@ def test_the_choice_of_perfs_helpers_changes_nothing(command, more):
 def test_features_are_listed_as_hotspot_reads_them():
     text = hotlens("version", "--build-options").stdout
     assert text.startswith(hotlens("--version").stdout)
-    assert "zstd: [ on  ]" in text and "libpython: [ OFF ]" in text
+    assert "zstd: [ on  ]" in text and "aio: [ on  ]" in text
 
 
 def test_the_list_in_json_has_the_events_of_the_plain_one():

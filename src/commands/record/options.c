@@ -31,6 +31,8 @@ static struct error *parse_filter(void *words, const char *value, bool negated)
 const struct option_spec event_options[] = {
     OPTION(OPTION_CALLBACK, 'e', "event", "EVENTS", 0, "the events; 'hotlens list' shows them",
            .parse = parse_event_word),
+    OPTION(OPTION_CALLBACK, 0, "pfm-events", "EVENTS", 0,
+           "the same, since -e takes libpfm4's names too", .parse = parse_event_word),
     OPTION(OPTION_CALLBACK, 0, "filter", "FILTER", 0,
            "the kernel's filter for the tracepoints or the trace before it", .parse = parse_filter),
     OPTIONS_END,
@@ -219,6 +221,8 @@ const struct option_spec sampling_option_table[] = {
     FLAG('s', "stat", SAMPLING, thread_counts, "record each thread's counts when it ends"),
     FLAG('n', "no-samples", SAMPLING, no_samples, "take no samples"),
     WISH(0, "switch-events", switches, "record context switches"),
+    FLAG(0, "namespaces", SAMPLING, namespaces, "record each task's namespaces"),
+    FLAG(0, "all-cgroups", SAMPLING, cgroups, "record each sample's cgroup"),
     WISH(0, "buildid-mmap", mmap_build_ids, "put build ids into mapping records (default)"),
     FLAG(0, "no-bpf-event", SAMPLING, no_bpf_events, "do not record BPF programs"),
     FLAG(0, "all-user", SAMPLING, all_user, "sample only user space"),

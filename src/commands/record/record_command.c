@@ -16,7 +16,7 @@ struct record_settings {
 	const char *output;
 	uint64_t compression;
 	unsigned verbosity;
-	bool quiet, no_cache, dry_run;
+	bool quiet, no_cache, dry_run, for_latency;
 	char own_filter[32];
 };
 
@@ -25,12 +25,14 @@ static struct error *parse_max_size(void *field, const char *value, bool negated
 	return parse_size(negated ? "0" : value, 1, field);
 }
 
-/* "MS", or "FROM-TO,FROM-TO" */
+/* "-1", "MS", or "FROM-TO,FROM-TO" */
 static struct error *parse_delay(void *field, const char *value, bool negated)
 {
-	u64_vec *times = field;
+	struct record_options *options = field;
+	u64_vec *times = &options->switch_times;
+	options->starts_off = !negated && text_equal(value, "-1");
 	times->count = 0;
-	if (negated || text_equal(value, "0"))
+	if (negated || options->starts_off || text_equal(value, "0"))
 		return NULL;
 	for (const char *at = value; *at >= '0' && *at <= '9'; at++) {
 		char *end;
@@ -52,13 +54,53 @@ static struct error *parse_synthesis(void *field, const char *value, bool negate
 	enum synthesis *synthesis = field;
 	if (negated || text_equal(value, "no"))
 		*synthesis = SYNTHESIZE_NOTHING;
+	else if (text_equal(value, "cgroup"))
+		*synthesis = SYNTHESIZE_CGROUPS;
 	else if (text_equal(value, "task"))
 		*synthesis = SYNTHESIZE_TASKS;
 	else if (text_equal(value, "all") || text_equal(value, "mmap"))
 		*synthesis = SYNTHESIZE_ALL;
 	else
-		return error_new("'%s' is not all, mmap, task or no", value);
+		return error_new("'%s' is not all, mmap, task, cgroup or no", value);
 	return NULL;
+}
+
+/* Small letters are units of time, and capitals of size. */
+static bool parse_limit(const char *text, struct rotation *rotation)
+{
+	static const char letters[] = "smhdBKMG";
+	static const uint64_t units[] = {SECOND, 60 * SECOND, 3600 * SECOND, 86400 * SECOND,
+	                                 1,      1 << 10,     1 << 20,       1 << 30};
+	char *end;
+	uint64_t number = strtoull(text, &end, 10);
+	const char *letter = *end && !end[1] ? strchr(letters, *end) : NULL;
+	return letter && number && *text != '-' &&
+	       !__builtin_mul_overflow(number, units[letter - letters],
+	                               *end >= 'a' ? &rotation->span : &rotation->size);
+}
+
+static struct error *parse_rotation(void *field, const char *value, bool negated)
+{
+	struct rotation *rotation = field;
+	*rotation = (struct rotation){.is_wanted = !negated, .most_files = rotation->most_files};
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC string_vec words = {0};
+	text_split(value ?: "", ",", &arena, &words);
+	vec_each (word, &words)
+		if (!text_equal(*word, "signal") && !parse_limit(*word, rotation))
+			return error_new("'%s' is not signal, a size such as 100M or a time such as 30s",
+			                 *word);
+	return NULL;
+}
+
+static struct error *parse_snapshot(void *field, const char *value, bool negated)
+{
+	struct snapshot_request *request = field;
+	*request =
+	    (struct snapshot_request){.is_wanted = !negated, .at_exit = !negated && *value == 'e'};
+	return negated || !value[request->at_exit]
+	           ? NULL
+	           : parse_size(value + request->at_exit, 1, &request->size);
 }
 
 static struct error *exclude_recorder(void *field, const char *value, bool negated)
@@ -82,8 +124,8 @@ static const struct option_spec record_options[] = {
     FLAG(0, "per-thread", RECORD, record.target.any_cpu,
          "use a buffer for each thread, and follow no new ones"),
     INCLUDE(sampling_option_table, RECORD, record.sampling),
-    CALLBACK('D', "delay", "MS", RECORD, record.switch_times, parse_delay,
-             "start late, or sample only in ranges such as 10-20,50-80"),
+    CALLBACK('D', "delay", "MS", RECORD, record, parse_delay,
+             "start late, only in ranges such as 10-20,50-80, or with -1 when --control says so"),
     STRING('o', "output", "FILE", RECORD, output,
            "the recording, or - (default: perf.data, or standard output if that is a pipe)"),
     INTEGER('z', "compression-level", "N", RECORD, compression,
@@ -95,24 +137,34 @@ static const struct option_spec record_options[] = {
     FLAG(0, "buildid-all", RECORD, record.all_build_ids,
          "copy and list binaries without samples too"),
     CALLBACK(0, "synth", "WHAT", RECORD, record.synthesis, parse_synthesis,
-             "which records to make for running tasks: all, mmap, task or no",
-             .words = "all mmap task no"),
+             "which records to make for running tasks: all, mmap, task, cgroup or no",
+             .words = "all mmap task cgroup no"),
     INTEGER('r', "realtime", "N", RECORD, record.priority,
             "run the recorder at this SCHED_FIFO priority"),
     FLAG(0, "dry-run", RECORD, dry_run, "check the options and events, and record nothing"),
     COUNT('v', "verbose", RECORD, verbosity, "show the attributes of the events"),
     FLAG('q', "quiet", RECORD, quiet, "print only warnings and errors"),
     IGNORED(0, "timestamp-boundary", NULL, "the first and last sample's times are always recorded"),
-    REFUSED(0, "latency", "use --switch-events, which records the same"),
-    REFUSED(0, "overwrite", "buffers are always written out, never overwritten"),
-    REFUSED(0, "tail-synthesize", "it serves --overwrite"),
-    REFUSED('S', "snapshot", "traces are recorded whole; see -D and --max-size"),
+    FLAG(0, "latency", RECORD, for_latency,
+         "record the context switches that 'report --latency' needs"),
+    FLAG(0, "overwrite", RECORD, record.overwrites,
+         "keep only the newest samples, as many as -m holds, and write them at the end or on "
+         "SIGUSR2"),
+    IGNORED(0, "tail-synthesize", NULL, "every file has the tasks and mappings of its samples"),
+    CALLBACK('S', "snapshot", "[e][SIZE]", RECORD, record.snapshot, parse_snapshot,
+             "write only the newest part of a trace: on SIGUSR2, and with e at the end",
+             .implied = "", .attached_only = true),
     REFUSED(0, "aux-sample", "traces are recorded whole, not inside samples"),
-    REFUSED(0, "switch-output", "one run writes one file"),
-    REFUSED(0, "switch-output-event", "one run writes one file"),
-    REFUSED(0, "switch-max-files", "one run writes one file"),
-    REFUSED(0, "timestamp-filename", "name the file with -o"),
-    REFUSED(0, "control", "there is no control channel; see -D"),
+    CALLBACK(0, "switch-output", "WHEN", RECORD, record.rotation, parse_rotation,
+             "start a new file on SIGUSR2, or after a size or time such as 100M or 30s",
+             .implied = "signal", .attached_only = true),
+    REFUSED(0, "switch-output-event",
+            "a new file starts on a signal, a size, a time or a command of --control"),
+    INTEGER(0, "switch-max-files", "N", RECORD, record.rotation.most_files,
+            "keep only the newest N of those files"),
+    FLAG(0, "timestamp-filename", RECORD, record.stamps_name,
+         "add the time of day to the name of the file"),
+    STRING(0, "control", "CHANNEL", RECORD, record.control, CONTROL_HELP),
     IGNORED(0, "threads", "SPEC", "one thread reads all buffers; see -m", .implied = "",
             .attached_only = true),
     IGNORED(0, "aio", "N", "buffers are written directly", .implied = "", .attached_only = true),
@@ -121,9 +173,8 @@ static const struct option_spec record_options[] = {
     IGNORED(0, "mmap-flush", "SIZE", "a buffer is written when half full, and ten times a second"),
     IGNORED(0, "num-thread-synthesize", "N", "one thread lists the running tasks"),
     IGNORED(0, "proc-map-timeout", "MS", "a process's mappings are always read to the end"),
-    REFUSED(0, "namespaces", "namespace records are not written"),
-    REFUSED(0, "all-cgroups", "cgroup records are not written; -G watches one cgroup"),
-    REFUSED(0, "kcore", "the running kernel's code is not copied"),
+    FLAG(0, "kcore", RECORD, record.copies_kcore,
+         "make the recording a folder, with a copy of the kernel's code"),
     IGNORED(0, "vmlinux", "FILE", "recording needs no vmlinux; give it to the command that reads"),
     IGNORED(0, "debuginfod", "URLS", "debug files are fetched by the command that reads",
             .implied = "", .attached_only = true),
@@ -132,6 +183,18 @@ static const struct option_spec record_options[] = {
     REFUSED(0, "setup-filter", "it needs BPF"),
     OPTIONS_END,
 };
+
+static void show_piece(const char *name)
+{
+	AUTO(strbuf_free) struct strbuf text = {0};
+	strbuf_puts_visible(&text, name);
+	fprintf(stderr, "[ hotlens record: Dump %s ]\n", strbuf_string(&text));
+}
+
+static void list_events(const selector_vec *events)
+{
+	events_show(events, false);
+}
 
 static void show_totals(const struct record_totals *totals, const struct record_settings *settings,
                         const char *name)
@@ -166,6 +229,9 @@ static struct error *record_with(struct invocation *invocation, struct record_se
 	if (settings->compression > HIGHEST_COMPRESSION)
 		return error_new("the highest level of -z is %d", HIGHEST_COMPRESSION);
 	settings->record.compression_level = settings->compression;
+	settings->record.stamps_name |= settings->record.rotation.is_wanted;
+	if (settings->for_latency)
+		settings->record.sampling.switches = TRISTATE_ON;
 	TRY(record_run_plan(run, &invocation->arguments));
 	struct error *error = run->is_dry ? NULL : record_run_begin(run);
 	if (settings->verbosity)
@@ -193,7 +259,9 @@ static struct error *run_record(struct invocation *invocation, void *context)
 	settings->record.argv = invocation->argv;
 	struct record_run run =
 	    RECORD_RUN_INIT(.options = &settings->record, .runtime = invocation->runtime,
-	                    .path = settings->output, .is_dry = settings->dry_run);
+	                    .path = settings->output, .is_dry = settings->dry_run,
+	                    .piece_written = settings->quiet ? NULL : show_piece,
+	                    .list_events = list_events);
 	error = error ?: record_with(invocation, settings, &run);
 	record_run_close(&run);
 	invocation->exit_status = run.workload.status;

@@ -12,25 +12,22 @@ static void add_feature(struct strbuf *text, const char *name, bool is_on, const
 	strbuf_printf(text, "%22s: [ %-3s ]  # %s\n", name, is_on ? "on" : "OFF", meaning);
 }
 
+/* What hotlens lacks is left out, since the next perf may have it. */
 static void add_features(struct strbuf *text)
 {
 	static const struct {
 		const char *name;
-		bool is_on;
 		const char *meaning;
 	} fixed[] = {
-	    {"aio", true, "record accepts --aio"},
-	    {"dwarf", true, "source lines, inlined calls and types"},
-	    {"dwarf-unwind", true, "stacks from --call-graph dwarf"},
-	    {"lzma", true, "compressed modules and MiniDebugInfo"},
-	    {"zlib", true, "compressed debug sections"},
-	    {"zstd", true, "record -z, and compressed debug sections"},
-	    {"bpf", false, "BPF filters and counters"},
-	    {"libperl", false, "Perl scripts"},
-	    {"libpython", false, "Python scripts"},
+	    {"aio", "record accepts --aio"},
+	    {"dwarf", "source lines, inlined calls and types"},
+	    {"dwarf-unwind", "stacks from --call-graph dwarf"},
+	    {"lzma", "compressed modules and MiniDebugInfo"},
+	    {"zlib", "compressed debug sections"},
+	    {"zstd", "record -z, and compressed debug sections"},
 	};
 	for (size_t i = 0; i < ARRAY_COUNT(fixed); i++)
-		add_feature(text, fixed[i].name, fixed[i].is_on, fixed[i].meaning);
+		add_feature(text, fixed[i].name, true, fixed[i].meaning);
 	AUTO_VEC ability_vec libraries = abilities_of_libraries();
 	vec_each (library, &libraries) {
 		add_feature(text, library->feature, !library->obstacle, library->what);

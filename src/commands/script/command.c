@@ -175,8 +175,9 @@ static struct error *run(struct invocation *invocation, void *context)
 		return NULL;
 	const struct recording *recording = &session.recording;
 	if (recording->record_counts[RECORD_STAT] && !settings->script.dump)
-		return error_new("%s holds the counts of 'perf stat record', and no samples",
-		                 recording->path);
+		return input_refuse(invocation, &session,
+		                    error_new("%s holds the counts of 'perf stat record', and no samples",
+		                              recording->path));
 	settings->script.plain_names = !settings->input.session.images.demangle;
 	return script_print(&session, &settings->script, invocation->output);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/vec.h"
 
 struct kcore;
 
@@ -20,3 +21,13 @@ void kcore_close(struct kcore *kcore);
 
 /* Bytes from the address on, more than any function has; they last until the file is closed. */
 bool kcore_read(struct kcore *kcore, uint64_t address, struct bytes *bytes);
+
+struct kcore_range {
+	uint64_t start, end;
+};
+
+typedef VEC(struct kcore_range) kcore_ranges;
+
+/* Writes a core file with those ranges of this machine's kernel. They are sorted and joined. */
+struct error *kcore_copy(struct kcore *kcore, kcore_ranges *ranges, int fd, const char *name)
+    MUST_CHECK;

@@ -151,7 +151,7 @@ static void describe(struct sampling_plan *plan, const struct aux_clock *time, s
 	(void)time;
 	const u32_vec *cpus = traced_cpus(plan);
 	ENCODE_WORDS(out, INFO_VERSION, (uint64_t)plan->events.items->pmu->type << 32 | cpus->count,
-	             false /* snapshots */);
+	             plan->options.is_snapshot);
 	vec_each (cpu, cpus)
 		describe_tracer(plan, *cpu, out);
 }

@@ -106,7 +106,7 @@ static void describe(struct sampling_plan *plan, const struct aux_clock *time, s
 	ENCODE_WORDS(out, pmu->type, time->shift, time->multiplier, time->zero, time->known);
 	ENCODE_WORDS(out, pmu_field_mask(host, pmu, "tsc"), pmu_field_mask(host, pmu, "noretcomp"));
 	ENCODE_WORDS(out, per_cpu && plan->options.switches == TRISTATE_ON ? switches : 0,
-	             false /* snapshots */, per_cpu);
+	             plan->options.is_snapshot, per_cpu);
 	ENCODE_WORDS(out, pmu_field_mask(host, pmu, "mtc"), pmu_field_mask(host, pmu, "mtc_period"),
 	             numerator, denominator, pmu_field_mask(host, pmu, "cyc"),
 	             number_or(pmu_text(host, pmu, "max_nonturbo_ratio"), 10, 0), filter_size);

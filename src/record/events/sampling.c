@@ -328,6 +328,7 @@ static uint64_t plain_fields(const struct sampling_plan *plan, const struct sele
 	    {options->data_page_sizes, SAMPLE_DATA_PAGE_SIZE},
 	    {options->code_page_sizes, SAMPLE_CODE_PAGE_SIZE},
 	    {options->transactions, SAMPLE_TRANSACTION},
+	    {options->cgroups, SAMPLE_CGROUP},
 	};
 	uint64_t fields = 0;
 	for (size_t i = 0; i < ARRAY_COUNT(choices); i++)
@@ -345,6 +346,8 @@ static void set_tracking(const struct sampling_plan *plan, struct event_attr *at
 	attr_set(attr, ATTR_BUILD_ID, is_enabled(options->mmap_build_ids, true));
 	attr_set(attr, ATTR_KSYMBOL, !plan->text_pokes);
 	attr_set(attr, ATTR_BPF_EVENT, !options->no_bpf_events);
+	attr_set(attr, ATTR_NAMESPACES, options->namespaces);
+	attr_set(attr, ATTR_CGROUP, options->cgroups);
 	attr_set(attr, ATTR_CONTEXT_SWITCH, options->switches == TRISTATE_ON);
 }
 

@@ -27,6 +27,8 @@ struct sampling_options {
 	bool addresses, data_sources, weights, physical_addresses, data_page_sizes, code_page_sizes;
 	bool cpus, identifiers, transactions, raw, running_time, thread_counts;
 	bool all_user, all_kernel, user_stacks_only, kernel_stacks_only;
+	bool namespaces, cgroups;
+	bool is_snapshot; /* only the newest part of a trace is written, on request */
 	bool no_samples, no_buffering, no_bpf_events;
 	bool keeps_stack_copies; /* beside the chains that the recorder made of them */
 };

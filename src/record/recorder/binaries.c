@@ -200,6 +200,23 @@ void binaries_note_sample(struct binary_set *set, const struct sample *sample)
 		note_address(set, sample->pid, user_pc);
 }
 
+void binaries_forget_processes(struct binary_set *set)
+{
+	struct key_table kept = KEY_TABLE(4, 0);
+	for (uint32_t row = 0; row < set->mappings.count; row++)
+		if ((int32_t)*key_table_key(&set->mappings, row) == KERNEL_PID)
+			key_table_add(&kept, key_table_key(&set->mappings, row));
+	key_table_free(&set->mappings);
+	key_table_free(&set->parents);
+	key_table_free(&set->sampled);
+	set->mappings = kept;
+	set->parents = KEY_TABLE(1, 1);
+	set->sampled = KEY_TABLE(2, 0);
+	memset(set->recent, 0, sizeof set->recent);
+	vec_each (binary, &set->binaries)
+		binary->is_needed = false;
+}
+
 /* Says whether the page is in a mapping of the process. `by_pid` holds all mappings' rows. */
 static bool mark_in_process(struct binary_set *set, const struct sort_pair *by_pid, uint64_t pid,
                             uint64_t page)

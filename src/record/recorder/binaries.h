@@ -53,6 +53,9 @@ struct build_id binaries_note_mapping(struct binary_set *set, const struct mmap_
 void binaries_note_fork(struct binary_set *set, const struct task_record *task);
 void binaries_note_sample(struct binary_set *set, const struct sample *sample);
 
+/* Starts on the next file: forgets the samples, and the mappings apart from the kernel's. */
+void binaries_forget_processes(struct binary_set *set);
+
 /* Lists those that are needed so far in the writer, and caches them. May be called again. */
 void binaries_store(struct binary_set *set, struct writer *writer);
 

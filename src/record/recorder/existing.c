@@ -1,4 +1,5 @@
-/* Makes records for the BPF programs, kernel code, threads and mappings that already exist. */
+/* Makes records for the BPF programs, kernel code, threads, mappings and cgroups that already
+ * exist. */
 #include "record/recorder/existing.h"
 
 #include "base/file.h"
@@ -9,6 +10,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <limits.h>
 #include <linux/bpf.h>
 #include <linux/perf_event.h>
@@ -281,6 +283,26 @@ enum {
 	MOST_LISTINGS = 100 /* of a process whose threads end before their mappings are read */
 };
 
+static void add_namespaces(const struct existing *existing, struct thread_id thread)
+{
+	/* In the order of the kernel's records. */
+	static const char *const kinds[] = {"net", "uts", "ipc", "pid", "user", "mnt", "cgroup"};
+	struct encoder *out = existing->out;
+	size_t begin = encode_record_begin(out, RECORD_NAMESPACES, 0);
+	encode_u32(out, thread.pid);
+	encode_u32(out, thread.tid);
+	encode_u64(out, ARRAY_COUNT(kinds));
+	for (size_t i = 0; i < ARRAY_COUNT(kinds); i++) {
+		AUTO_FREE char *path =
+		    xasprintf("/proc/%d/task/%d/ns/%s", thread.proc_pid, thread.proc_tid, kinds[i]);
+		struct stat status;
+		bool is_known = stat(path, &status) == 0;
+		ENCODE_WORDS(out, is_known ? status.st_dev : 0, is_known ? status.st_ino : 0);
+	}
+	encode_trailer(out, begin, existing->attr, &(struct record_trailer){0});
+	encode_record_end(out, begin);
+}
+
 static void add_thread(const struct existing *existing, struct thread_id thread, int parent)
 {
 	int pid = thread.pid, tid = thread.tid;
@@ -297,6 +319,8 @@ static void add_thread(const struct existing *existing, struct thread_id thread,
 	encode_record(existing->out, existing->attr, RECORD_FORK, MISC_FORK_EXEC, &fork);
 	encode_record(existing->out, existing->attr, RECORD_COMM, 0,
 	              &(struct decoded_record){.comm = {pid, tid, name}});
+	if (existing->namespaces)
+		add_namespaces(existing, thread);
 }
 
 /* "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH" */
@@ -384,6 +408,8 @@ void existing_add_tasks(const struct existing *existing, const struct target *ta
 		int pid = target->threads.items->pid;
 		encode_record(existing->out, existing->attr, RECORD_COMM, 0,
 		              &(struct decoded_record){.comm = {pid, pid, "hotlens-exec"}});
+		if (existing->namespaces)
+			add_namespaces(existing, *target->threads.items);
 		return;
 	}
 	AUTO_VEC thread_vec everything = {0};
@@ -395,4 +421,35 @@ void existing_add_tasks(const struct existing *existing, const struct target *ta
 		if (key_table_add(&described, &(uint64_t){thread->pid}) == count)
 			add_process(existing, *thread);
 	}
+}
+
+/* The id that samples give a cgroup is the file handle of its folder. */
+static bool find_cgroup_id(const char *path, uint64_t *id)
+{
+	AUTO_FREE struct file_handle *handle = xmalloc(sizeof *handle + sizeof *id);
+	handle->handle_bytes = sizeof *id;
+	if (name_to_handle_at(AT_FDCWD, path, handle, &(int){0}, 0) != 0)
+		return false;
+	memcpy(id, handle->f_handle, sizeof *id);
+	return true;
+}
+
+void existing_add_cgroups(const struct existing *existing)
+{
+	const char *root = cgroup_root(existing->host);
+	FTS *tree = root ? fts_open((char *[]){(char *)root, NULL},
+	                            FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL)
+	                 : NULL;
+	if (!tree) {
+		runtime_say(existing->host->runtime, SEVERITY_WARNING,
+		            "no cgroup file system is mounted, so the present cgroups get no names");
+		return;
+	}
+	for (const FTSENT *entry; (entry = fts_read(tree));) {
+		struct decoded_record record = {
+		    .cgroup.path = entry->fts_level ? entry->fts_path + strlen(root) : "/"};
+		if (entry->fts_info == FTS_D && find_cgroup_id(entry->fts_path, &record.cgroup.id))
+			encode_record(existing->out, existing->attr, RECORD_CGROUP, 0, &record);
+	}
+	fts_close(tree);
 }

@@ -9,7 +9,7 @@ struct existing {
 	struct binary_set *binaries;
 	struct encoder *out;
 	const struct event_attr *attr; /* of the first event, whose trailer the records get */
-	bool mappings, data_mappings, build_ids, bpf;
+	bool mappings, data_mappings, build_ids, bpf, namespaces;
 };
 
 /* The kernel and, if it `is_sampled`, its modules and BPF programs. */
@@ -17,3 +17,6 @@ void existing_add_kernel(const struct existing *existing, bool is_sampled);
 
 /* The threads and mappings of the target's processes, or of all. */
 void existing_add_tasks(const struct existing *existing, const struct target *target);
+
+/* The path of each cgroup, by its id. */
+void existing_add_cgroups(const struct existing *existing);

@@ -1,17 +1,19 @@
 /*
  * The recorder: it opens the events, drains their rings into a file or into memory, and finishes
  * the recording. Records are written from where they lie in a ring. A live recorder keeps its
- * memory bounded by dropping old samples and folding old records into a state.
+ * memory bounded by dropping old samples and folding its history.
  */
 #include "record/recorder/recorder.h"
 
 #include "base/parallel.h"
-#include "base/sort.h"
+#include "base/refusal.h"
 #include "record/counters.h"
 #include "record/events/tracefs.h"
 #include "record/events/traces.h"
 #include "record/recorder/binaries.h"
 #include "record/recorder/existing.h"
+#include "record/recorder/held_trace.h"
+#include "record/recorder/history.h"
 #include "record/recorder/machine.h"
 #include "record/recorder/ring.h"
 #include "record/recorder/stopwatch.h"
@@ -20,7 +22,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/perf_event.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -29,6 +30,7 @@
 struct batch {
 	uint64_t time;              /* a monotonic_now() */
 	uint64_t first_sample_time; /* by the events' clock; UINT64_MAX without samples */
+	uint64_t samples;
 	struct strbuf records;
 };
 
@@ -38,8 +40,9 @@ struct recorder {
 	struct target target;
 	struct sampling_plan plan;
 	ring_vec rings;
-	VEC(struct event) events; /* as the file lists them */
-	struct ring_queue *queue; /* NULL unless stacks are unwound, as is `unwinder` */
+	VEC(struct event) events;      /* as the file lists them */
+	struct ring_queue *queue;      /* NULL unless stacks are unwound or several files are written */
+	struct recording queue_layout; /* the queue's, where there is no unwinder */
 
 	int poll_fd;
 	size_t living; /* polled counters whose tasks have not ended */
@@ -48,12 +51,15 @@ struct recorder {
 	bool is_on, is_live, has_failed;
 
 	pthread_mutex_t lock; /* over what follows, and the host and the rings */
-	struct writer writer; /* a live recorder's holds its task and mapping records, unwritten */
+	struct writer writer; /* a live recorder's holds only features */
 	VEC(struct batch) batches;
-	struct {
-		uint64_t folded_at, last_record_time;
-		struct key_table missing; /* tid: when it was first found gone, with no record of its end */
-	} live;
+	struct live_limits limits;
+	struct history history; /* kept if it is live or rotates */
+	uint64_t folded_at, piece_start;
+	uint64_t written_samples;      /* of those that --overwrite kept */
+	uint64_t start_size;           /* of the records with which the piece began */
+	u64_vec lost_before;           /* by counter: what earlier pieces have told of */
+	VEC(struct held_trace) traces; /* by ring, for -S */
 	struct binary_set binaries;
 	struct recorder_unwinder *unwinder;
 	struct recording layout; /* for parsing */
@@ -66,8 +72,7 @@ struct recorder {
 };
 
 enum {
-	/* No record waits this long in its ring, in nanoseconds. */
-	SETTLING_TIME = 1000000000,
+	LONGEST_FOLD_SECONDS = 10,
 	FOLDS_IN_A_SPAN = 4,
 	AUXTRACE_RECORD_SIZE = 48,
 	/* The longest that perf 6.1 reads. */
@@ -78,231 +83,60 @@ enum {
 	MILLISECOND = 1000000,
 };
 
-struct old_record {
-	uint32_t type;
-	uint16_t misc;
-	uint64_t start, end; /* of a mapping or a kernel symbol */
-	struct decoded_record fields;
-};
-
-enum {
-	THREAD_PID,
-	THREAD_NAME, /* a record's index plus one, or 0 */
-	THREAD_LIVES,
-	THREAD_WORDS,
-};
-
-/* The tasks and mappings that a run of records leaves behind. */
-struct state {
-	VEC(struct old_record) records;
-	struct key_table threads;
-	struct key_table processes; /* pid: whether a thread lives; numbered as `mappings` */
-	VEC(u32_vec) mappings;      /* indexes of records, the oldest first */
-};
-
-static void state_free(struct state *state)
-{
-	vec_each (list, &state->mappings)
-		vec_free(list);
-	vec_free(&state->mappings);
-	vec_free(&state->records);
-	key_table_free(&state->threads);
-	key_table_free(&state->processes);
-}
-
-static uint32_t process_of(struct state *state, int32_t pid)
-{
-	uint32_t id = key_table_add(&state->processes, &(uint64_t){(uint32_t)pid});
-	if (id == state->mappings.count)
-		vec_add(&state->mappings);
-	return id;
-}
-
-static uint64_t *thread_of(struct state *state, int32_t tid)
-{
-	return key_table_at(&state->threads, &(uint64_t){(uint32_t)tid});
-}
-
-static uint64_t *living_thread(struct state *state, int32_t pid, int32_t tid)
-{
-	uint64_t *thread = thread_of(state, tid);
-	thread[THREAD_PID] = (uint32_t)pid;
-	thread[THREAD_LIVES] = true;
-	return thread;
-}
-
-static void replay_fork(struct state *state, const struct old_record *record)
-{
-	const struct task_record *task = &record->fields.task;
-	uint64_t name = thread_of(state, task->parent_tid)[THREAD_NAME];
-	living_thread(state, task->pid, task->tid)[THREAD_NAME] = name;
-	if (task->pid == task->parent_pid)
-		return;
-	uint32_t parent = process_of(state, task->parent_pid), child = process_of(state, task->pid);
-	u32_vec *lists = state->mappings.items;
-	lists[child].count = 0;
-	if (!(record->misc & MISC_FORK_EXEC))
-		vec_each (index, &lists[parent])
-			vec_push(&lists[child], *index);
-}
-
-/* Records without a time are the state of an earlier moment, and cover nothing. */
-static void replay_mapping(struct state *state, int32_t pid, uint32_t index, bool removes)
-{
-	const struct old_record *records = state->records.items, *record = &records[index];
-	uint32_t process = process_of(state, pid);
-	u32_vec *list = &state->mappings.items[process];
-	if (record->fields.trailer.time) {
-		size_t kept = 0;
-		vec_each (other, list)
-			if (records[*other].start < record->start || records[*other].end > record->end)
-				list->items[kept++] = *other;
-		list->count = kept;
-	}
-	if (!removes)
-		vec_push(list, index);
-}
-
-static void replay(struct state *state, uint32_t index)
-{
-	struct old_record *record = &state->records.items[index];
-	const struct decoded_record *fields = &record->fields;
-	switch (record->type) {
-	case RECORD_FORK:
-		replay_fork(state, record);
-		break;
-	case RECORD_EXIT:
-		thread_of(state, fields->task.tid)[THREAD_LIVES] = false;
-		break;
-	case RECORD_COMM:
-		living_thread(state, fields->comm.pid, fields->comm.tid)[THREAD_NAME] = index + 1;
-		if (record->misc & MISC_COMM_EXEC) {
-			uint32_t process = process_of(state, fields->comm.pid);
-			state->mappings.items[process].count = 0;
-		}
-		break;
-	case RECORD_KSYMBOL:
-		record->start = fields->ksymbol.address;
-		record->end = record->start + fields->ksymbol.size;
-		replay_mapping(state, KERNEL_PID, index, fields->ksymbol.flags & KSYMBOL_UNREGISTER);
-		break;
-	default:
-		record->start = fields->mmap.start;
-		record->end = record->start + fields->mmap.size;
-		replay_mapping(state, fields->mmap.pid, index, false);
-		if (fields->mmap.pid != KERNEL_PID)
-			living_thread(state, fields->mmap.pid, fields->mmap.tid);
-	}
-}
-
 /* The time of the oldest sample that is kept or may still come. */
 static uint64_t find_horizon(const struct recorder *recorder)
 {
-	uint64_t newest = MAX(recorder->last_sample_time, recorder->live.last_record_time);
+	uint64_t newest = MAX(recorder->last_sample_time, recorder->history.last_record_time);
 	uint64_t horizon = newest - MIN(newest, SETTLING_TIME);
 	vec_each (batch, &recorder->batches)
 		horizon = MIN(horizon, batch->first_sample_time);
 	return horizon;
 }
 
-/* Tells whether samples of any later time may need the record. */
-static bool record_is_lasting(uint32_t type)
+static struct record record_at(struct bytes records, size_t *offset)
 {
-	return type == RECORD_MMAP || type == RECORD_MMAP2 || type == RECORD_COMM ||
-	       type == RECORD_FORK || type == RECORD_EXIT || type == RECORD_KSYMBOL;
+	const uint8_t *start = records.data + *offset;
+	size_t size = load_u16(start + 6, false);
+	*offset += size;
+	return record_in_memory((struct bytes){start, size});
 }
 
-/* Replays the records up to the horizon, and copies the others. */
-static void replay_old_records(struct recorder *recorder, struct state *state, struct strbuf *rest)
+/* Tells the set of binaries what a record maps, forks or samples. */
+static struct error *note_binaries(struct recorder *recorder, const struct record *record)
 {
-	uint64_t horizon = find_horizon(recorder);
-	AUTO_VEC VEC(struct sort_pair) order = {0};
-	struct bytes all = encoded(&recorder->writer.records);
-	for (size_t at = 0, size; at < all.size; at += size) {
-		size = load_u16(all.data + at + 6, false);
-		struct record record = record_in_memory((struct bytes){all.data + at, size});
-		struct old_record old = {.type = record.type, .misc = record.misc};
-		bool is_lasting = record_is_lasting(record.type);
-		struct error *error =
-		    is_lasting ? record_decode(&recorder->layout, &record, &old.fields) : NULL;
-		uint64_t time = old.fields.trailer.time;
-		if (error) {
-			runtime_say_error(recorder->host.runtime, SEVERITY_WARNING, error);
-		} else if (is_lasting && time <= horizon) {
-			vec_push(&order, (struct sort_pair){time, state->records.count});
-			vec_push(&state->records, old);
-		} else {
-			strbuf_add(rest, all.data + at, size);
-			recorder->live.last_record_time = MAX(recorder->live.last_record_time, time);
-		}
-	}
-	sort_pairs(order.items, order.count);
-	vec_each (next, &order)
-		replay(state, next->value);
+	struct decoded_record decoded;
+	if (record->type == RECORD_SAMPLE && sample_parse_quietly(&recorder->reader, record))
+		binaries_note_sample(&recorder->binaries, &recorder->reader.sample);
+	if (record->type != RECORD_MMAP2 && record->type != RECORD_FORK)
+		return NULL;
+	TRY(record_decode(&recorder->layout, record, &decoded));
+	if (record->type == RECORD_FORK)
+		binaries_note_fork(&recorder->binaries, &decoded.task);
+	else if (decoded.mmap.prot & PROT_EXEC && decoded.mmap.pid != KERNEL_PID)
+		binaries_note_mapping(&recorder->binaries, &decoded.mmap);
+	return NULL;
 }
 
-/* Not every end has a record: some are lost, and tasks that are not followed have none. */
-static void end_missing_threads(struct recorder *recorder, struct state *state, uint64_t now)
+static void note_all_binaries(struct recorder *recorder, struct bytes records)
 {
-	struct key_table *before = &recorder->live.missing, missing = KEY_TABLE(1, 1);
-	for (uint32_t id = 0; id < state->threads.count; id++) {
-		uint64_t *tid = key_table_key(&state->threads, id);
-		uint64_t *thread = key_table_values(&state->threads, id);
-		if (!thread[THREAD_LIVES] || (int32_t)*tid <= 0 || kill(*tid, 0) == 0 || errno != ESRCH)
-			continue;
-		uint32_t row = key_table_find(before, tid);
-		uint64_t since = row == NO_ID ? now : *key_table_values(before, row);
-		if (since + SETTLING_TIME < recorder->totals.kept_since)
-			thread[THREAD_LIVES] = false;
-		else
-			*key_table_at(&missing, tid) = since;
-	}
-	key_table_free(before);
-	*before = missing;
-}
-
-static void write_state(struct state *state, const struct event_attr *attr, struct encoder *out)
-{
-	for (uint32_t id = 0; id < state->threads.count; id++) {
-		const uint64_t *thread = key_table_values(&state->threads, id);
-		if (!thread[THREAD_LIVES])
-			continue;
-		uint32_t process = process_of(state, thread[THREAD_PID]);
-		*key_table_values(&state->processes, process) = true;
-		if (!thread[THREAD_NAME])
-			continue;
-		struct comm_record comm = {thread[THREAD_PID], *key_table_key(&state->threads, id),
-		                           state->records.items[thread[THREAD_NAME] - 1].fields.comm.name};
-		encode_record(out, attr, RECORD_COMM, 0, &(struct decoded_record){.comm = comm});
-	}
-	for (uint32_t id = 0; id < state->processes.count; id++) {
-		if (!*key_table_values(&state->processes, id))
-			continue;
-		vec_each (index, &state->mappings.items[id]) {
-			struct old_record record = state->records.items[*index];
-			record.fields.trailer = (struct record_trailer){0};
-			if (record.type != RECORD_KSYMBOL)
-				record.fields.mmap.pid = record.fields.mmap.tid =
-				    *key_table_key(&state->processes, id);
-			encode_record(out, attr, record.type, record.misc, &record.fields);
-		}
+	for (size_t offset = 0; offset < records.size;) {
+		struct record record = record_at(records, &offset);
+		error_free(note_binaries(recorder, &record));
 	}
 }
 
-static void fold_records(struct recorder *recorder, uint64_t now)
+static void fold_history(struct recorder *recorder)
 {
-	AUTO(state_free) struct state state = {.threads = KEY_TABLE(1, THREAD_WORDS),
-	                                       .processes = KEY_TABLE(1, 1)};
-	AUTO(strbuf_free) struct strbuf rest = {0};
-	uint32_t kernel = process_of(&state, KERNEL_PID);
-	*key_table_values(&state.processes, kernel) = true;
-	replay_old_records(recorder, &state, &rest);
-	end_missing_threads(recorder, &state, now);
-	struct encoder folded = {0};
-	write_state(&state, &recorder->events.items->attr, &folded);
-	strbuf_add(&folded.bytes, rest.data, rest.size);
-	strbuf_free(&recorder->writer.records.bytes);
-	recorder->writer.records = folded;
+	recorder->folded_at = monotonic_now();
+	history_fold(&recorder->history, find_horizon(recorder),
+	             recorder->is_live ? recorder->totals.kept_since : recorder->folded_at);
+}
+
+/* Leaves the set of binaries with only the processes that the history still has. */
+static void renew_binaries(struct recorder *recorder)
+{
+	binaries_forget_processes(&recorder->binaries);
+	note_all_binaries(recorder, encoded(&recorder->history.records));
 }
 
 /* Frees the samples that were read before that time. The caller holds the lock. */
@@ -322,23 +156,26 @@ static void live_forget(struct recorder *recorder, uint64_t before)
 /* Forgets and folds what lies beyond the options' limits. The caller holds the lock. */
 static void live_trim(struct recorder *recorder)
 {
-	const struct live_limits *limits = &recorder->options->live;
+	const struct live_limits *limits = &recorder->limits;
 	uint64_t now = recorder->totals.read_at, before = now - MIN(now, limits->span), size = 0;
 	if (!limits->span)
 		return;
 	for (size_t i = recorder->batches.count; i-- > 1;) {
 		const struct batch *batch = &recorder->batches.items[i];
 		size += batch->records.size;
-		if (size + batch[-1].records.size > limits->size) {
+		/* For `top` the size is the most that is kept, and for --overwrite the least. */
+		if (size + (recorder->options->overwrites ? 0 : batch[-1].records.size) > limits->size) {
 			before = MAX(before, batch[-1].time + 1);
 			break;
 		}
 	}
 	live_forget(recorder, before);
-	if (now - recorder->live.folded_at < limits->span / FOLDS_IN_A_SPAN)
+	if (now - recorder->folded_at <
+	    MIN(limits->span / FOLDS_IN_A_SPAN, LONGEST_FOLD_SECONDS * SECOND))
 		return;
-	fold_records(recorder, now);
-	recorder->live.folded_at = now;
+	fold_history(recorder);
+	if (recorder->options->overwrites)
+		renew_binaries(recorder);
 }
 
 static struct error *observe_sample(struct recorder *recorder, const struct record *record)
@@ -352,10 +189,12 @@ static struct error *observe_sample(struct recorder *recorder, const struct reco
 		recorder->first_sample_time = sample->time;
 	recorder->last_sample_time = MAX(recorder->last_sample_time, sample->time);
 	struct batch *batch = recorder->is_live ? vec_last(&recorder->batches) : NULL;
-	if (batch)
-		batch->first_sample_time = MIN(batch->first_sample_time, sample->time);
-	else
+	if (!batch) {
 		binaries_note_sample(&recorder->binaries, sample);
+		return NULL;
+	}
+	batch->first_sample_time = MIN(batch->first_sample_time, sample->time);
+	batch->samples++;
 	return NULL;
 }
 
@@ -363,22 +202,15 @@ static struct error *observe(struct recorder *recorder, const struct record *rec
 {
 	struct record_totals *totals = &recorder->totals;
 	struct cursor fields = cursor_over(record->body, false);
-	struct decoded_record decoded;
-	/* Nothing is cached for a live recorder, whose lists of binaries would only grow. */
-	if (recorder->is_live && record_is_lasting(record->type))
+	/* Nothing is cached for `top`, whose lists of binaries would only grow. */
+	if (recorder->is_live && !recorder->options->overwrites && record_is_lasting(record->type))
 		return NULL;
 	switch (record->type) {
 	case RECORD_SAMPLE:
 		return observe_sample(recorder, record);
 	case RECORD_MMAP2:
-		TRY(record_decode(&recorder->layout, record, &decoded));
-		if (decoded.mmap.prot & PROT_EXEC)
-			binaries_note_mapping(&recorder->binaries, &decoded.mmap);
-		break;
 	case RECORD_FORK:
-		TRY(record_decode(&recorder->layout, record, &decoded));
-		binaries_note_fork(&recorder->binaries, &decoded.task);
-		break;
+		return note_binaries(recorder, record);
 	case RECORD_LOST:
 		recorder->was_full = true;
 		cursor_u64(&fields); /* the id */
@@ -408,10 +240,11 @@ static struct error *store_records(struct recorder *recorder, struct ring_conten
 			return error_new(NOT_A_RECORD);
 		struct record record = record_in_memory(whole);
 		runtime_say_error(recorder->host.runtime, SEVERITY_WARNING, observe(recorder, &record));
-		if (recorder->is_live)
-			strbuf_add(record_is_lasting(record.type) ? &recorder->writer.records.bytes
-			                                          : &vec_last(&recorder->batches)->records,
-			           whole.data, whole.size);
+		if (recorder->history.layout &&
+		    (record_is_lasting(record.type) || record.type == RECORD_CGROUP))
+			strbuf_add(&recorder->history.records.bytes, whole.data, whole.size);
+		else if (recorder->is_live)
+			strbuf_add(&vec_last(&recorder->batches)->records, whole.data, whole.size);
 	}
 	for (size_t i = 0; !recorder->is_live && i < ARRAY_COUNT(content.pieces); i++)
 		TRY(writer_add(&recorder->writer, content.pieces[i]));
@@ -431,7 +264,9 @@ static struct error *drain_records(struct recorder *recorder, struct ring *ring)
 static struct error *drain_queue(struct recorder *recorder)
 {
 	const struct queued_records *queued = ring_queue_take(recorder->queue);
-	struct bytes records = unwinder_convert(recorder->unwinder, queued);
+	struct bytes records = recorder->unwinder ? unwinder_convert(recorder->unwinder, queued)
+	                                          : (struct bytes){(const uint8_t *)queued->bytes.data,
+	                                                           queued->bytes.size};
 	recorder->was_full |= queued->was_full;
 	recorder->totals.shortened_stacks += queued->shortened;
 	TRY(store_records(recorder, (struct ring_content){.pieces = {records}, .size = records.size}));
@@ -460,9 +295,9 @@ static uint64_t trace_reference(void)
 #endif
 }
 
-static struct error *drain_trace(struct recorder *recorder, struct ring *ring)
+static struct error *write_trace(struct recorder *recorder, const struct ring *ring,
+                                 struct ring_content content)
 {
-	struct ring_content content = ring_peek_aux(ring);
 	if (!content.size)
 		return NULL;
 	struct writer *writer = &recorder->writer;
@@ -483,6 +318,20 @@ static struct error *drain_trace(struct recorder *recorder, struct ring *ring)
 	for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
 		TRY(writer_add_plain(writer, parts[i]));
 	recorder->totals.trace_bytes += content.size;
+	return NULL;
+}
+
+static struct error *drain_trace(struct recorder *recorder, struct ring *ring)
+{
+	struct ring_content content = ring_peek_aux(ring);
+	size_t index = ring - recorder->rings.items;
+	if (!content.size)
+		return NULL;
+	if (recorder->traces.count)
+		held_trace_add(&recorder->traces.items[index], &content,
+		               recorder->options->snapshot.size ?: ring->aux_size);
+	else
+		TRY(write_trace(recorder, ring, content));
 	ring_release_aux(ring, &content);
 	if (recorder->is_on)
 		resume_trace(recorder, index);
@@ -517,6 +366,9 @@ static struct error *recorder_drain(struct recorder *recorder)
 	if (recorder->is_live) {
 		recorder->batches.count -= !vec_last(&recorder->batches)->records.size;
 		live_trim(recorder);
+	} else if (recorder->history.layout &&
+	           monotonic_now() - recorder->folded_at > LONGEST_FOLD_SECONDS * SECOND) {
+		fold_history(recorder);
 	}
 	if (writer->data_size == writer->checkpoint_size)
 		return NULL;
@@ -531,7 +383,7 @@ static void recorder_describe_content(struct recorder *recorder, struct writer *
 {
 	if (!recorder->options->no_build_ids)
 		binaries_store(&recorder->binaries, writer);
-	if (recorder->last_sample_time && !recorder->is_live)
+	if (recorder->first_sample_time && !recorder->is_live)
 		ENCODE_WORDS(writer_feature(writer, FEATURE_SAMPLE_TIME), recorder->first_sample_time,
 		             recorder->last_sample_time);
 	if (!recorder->plan.trace)
@@ -557,7 +409,8 @@ struct error *recorder_plan(struct recorder **result, const struct record_option
 	host_open(host, runtime);
 	*plan = (struct sampling_plan){
 	    .host = host, .target = &recorder->target, .options = options->sampling};
-	plan->options.is_delayed = options->switch_times.count;
+	plan->options.is_delayed = options->switch_times.count || options->starts_off;
+	plan->options.is_snapshot = options->snapshot.is_wanted;
 	if (options->target.tids && !plan->options.inherit)
 		plan->options.inherit = TRISTATE_OFF;
 	TRY(target_resolve(&recorder->target, host, &options->target, command));
@@ -572,7 +425,13 @@ struct error *recorder_plan(struct recorder **result, const struct record_option
 	sampling_replace_absent_cycles(plan);
 	if (options->target.cgroups)
 		TRY(selectors_assign_cgroups(&plan->events, host, options->target.cgroups));
-	return sampling_configure(plan);
+	TRY(sampling_configure(plan));
+	if (plan->trace && (options->overwrites || options->rotation.is_wanted))
+		return refusal(error_new("a hardware trace goes into one file; -S keeps its newest part"));
+	if (!plan->trace && options->snapshot.is_wanted)
+		return refusal(
+		    error_new("-S is for hardware traces; --overwrite keeps the newest samples"));
+	return NULL;
 }
 
 const selector_vec *recorder_events(const struct recorder *recorder)
@@ -613,6 +472,15 @@ static struct error *start_unwinding(struct recorder *recorder)
 	                       unwinder_kernel_layout(recorder->unwinder), recorder->options->priority);
 }
 
+/* To finish a file may take longer than a ring lasts, since binaries are copied then. */
+static struct error *start_queue(struct recorder *recorder)
+{
+	TRY(recording_of_events(&recorder->queue_layout, "the recording", recorder->events.items,
+	                        recorder->events.count, recorder->host.runtime));
+	return ring_queue_open(&recorder->queue, &recorder->rings, &recorder->queue_layout,
+	                       recorder->options->priority);
+}
+
 static struct error *watch_counters(struct recorder *recorder)
 {
 	if ((recorder->poll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0)
@@ -650,6 +518,10 @@ struct error *recorder_open(struct recorder *recorder)
 	list_events(recorder);
 	if (plan->ring_size)
 		TRY(start_unwinding(recorder));
+	else if (recorder->options->rotation.is_wanted || recorder->options->overwrites)
+		TRY(start_queue(recorder));
+	if (plan->options.is_snapshot)
+		vec_resize(&recorder->traces, recorder->rings.count);
 	return watch_counters(recorder);
 }
 
@@ -709,6 +581,7 @@ static void add_existing(struct recorder *recorder)
 	                            .attr = &recorder->events.items->attr,
 	                            .mappings = options->synthesis == SYNTHESIZE_ALL};
 	existing.bpf = !options->sampling.no_bpf_events;
+	existing.namespaces = options->sampling.namespaces;
 	bool sees_kernel = false;
 	vec_each (event, &recorder->events) {
 		existing.data_mappings |= attr_has(&event->attr, ATTR_MMAP_DATA);
@@ -717,8 +590,11 @@ static void add_existing(struct recorder *recorder)
 		               event->attr.branch_sample_type & BRANCH_SAMPLE_KERNEL;
 	}
 	existing_add_kernel(&existing, sees_kernel);
-	if (options->synthesis != SYNTHESIZE_NOTHING)
-		existing_add_tasks(&existing, &recorder->target);
+	if (options->sampling.cgroups && options->synthesis != SYNTHESIZE_NOTHING)
+		existing_add_cgroups(&existing);
+	if (options->synthesis >= SYNTHESIZE_CGROUPS)
+		return;
+	existing_add_tasks(&existing, &recorder->target);
 }
 
 static struct error *describe_setting(struct recorder *recorder)
@@ -743,6 +619,7 @@ static struct error *write_start(struct recorder *recorder)
 	encode_record_end(&writer->records,
 	                  encode_record_begin(&writer->records, RECORD_FINISHED_INIT, 0));
 	TRY(recorder_flush_plain(recorder));
+	recorder->start_size = writer->data_size;
 	return writer_checkpoint(writer);
 }
 
@@ -753,6 +630,26 @@ static void start_events(struct recorder *recorder)
 		counters_switch(&recorder->plan.events, true);
 }
 
+static void open_writer(const struct recorder *recorder, struct writer *writer,
+                        const struct record_output *output)
+{
+	writer_init(writer, output->fd, output->name,
+	            &(struct writer_options){.pipe = output->is_stream,
+	                                     .compression_level = recorder->options->compression_level,
+	                                     .old_compression = true,
+	                                     .timeout = output->timeout});
+}
+
+static void start_history(struct recorder *recorder)
+{
+	struct strbuf *first = &recorder->writer.records.bytes;
+	recorder->history =
+	    (struct history){.layout = &recorder->layout, .runtime = recorder->host.runtime};
+	strbuf_add(&recorder->history.records.bytes, first->data, first->size);
+	if (recorder->is_live)
+		strbuf_free(first);
+}
+
 struct error *recorder_begin(struct recorder *recorder, const struct record_output *output)
 {
 	const struct record_options *options = recorder->options;
@@ -760,12 +657,12 @@ struct error *recorder_begin(struct recorder *recorder, const struct record_outp
 	recorder->is_live = !output;
 	if (recorder->is_live && recorder->plan.trace)
 		return error_new("a hardware trace cannot be watched live; record it instead");
-	writer_init(
-	    writer, output ? output->fd : -1, output ? output->name : "the live recording",
-	    &(struct writer_options){.pipe = output && output->is_stream,
-	                             .compression_level = options->compression_level,
-	                             .old_compression = true,
-	                             .timeout = output ? output->timeout : (struct write_timeout){0}});
+	recorder->limits = options->live;
+	if (options->overwrites)
+		recorder->limits = (struct live_limits){UINT64_MAX, recorder->rings.count *
+		                                                        recorder->rings.items->data_size};
+	open_writer(recorder, writer,
+	            output ?: &(struct record_output){.fd = -1, .name = "the live recording"});
 	binaries_init(&recorder->binaries, &recorder->host,
 	              options->no_build_ids ? NULL : options->cache_folder, choose_binaries(recorder));
 	TRY(describe_setting(recorder));
@@ -779,12 +676,20 @@ struct error *recorder_begin(struct recorder *recorder, const struct record_outp
 	add_existing(recorder);
 	if (recorder->unwinder)
 		unwinder_follow(recorder->unwinder, encoded(&writer->records));
+	if (recorder->is_live || options->rotation.is_wanted)
+		start_history(recorder);
 	if (output)
 		TRY(write_start(recorder));
 	if (target_is_cpus(&recorder->target))
 		start_events(recorder);
-	recorder->start_time = recorder->totals.kept_since = recorder->live.folded_at = monotonic_now();
+	recorder->start_time = recorder->totals.kept_since = recorder->folded_at =
+	    recorder->piece_start = monotonic_now();
 	return NULL;
+}
+
+void recorder_note_switch(struct recorder *recorder, bool on)
+{
+	recorder->is_on = on;
 }
 
 /* Switches the events if it is time, and returns how many milliseconds may pass before the next. */
@@ -821,6 +726,14 @@ static bool wait_for_records(struct recorder *recorder, int milliseconds, int st
 	return asked;
 }
 
+static bool is_piece_due(const struct recorder *recorder)
+{
+	const struct rotation *rotation = &recorder->options->rotation;
+	return (rotation->size &&
+	        recorder->writer.data_size - recorder->start_size >= rotation->size) ||
+	       (rotation->span && monotonic_now() - recorder->piece_start >= rotation->span);
+}
+
 struct error *recorder_run(struct recorder *recorder, int stop_fd, enum recorder_stop *stop)
 {
 	struct epoll_event interest = {.events = EPOLLIN, .data.fd = stop_fd};
@@ -832,8 +745,10 @@ struct error *recorder_run(struct recorder *recorder, int stop_fd, enum recorder
 		struct error *error = recorder_drain(recorder);
 		recorder->has_failed = error;
 		TRY(error);
-		if (limit && recorder->writer.data_size >= limit)
+		if (limit && recorder->totals.bytes + recorder->writer.data_size >= limit)
 			*stop = STOP_SIZE_REACHED;
+		else if (is_piece_due(recorder))
+			*stop = STOP_PIECE_DUE;
 		else if (asked)
 			*stop = STOP_ASKED;
 		else if (!recorder->living && !target_is_cpus(&recorder->target))
@@ -866,14 +781,19 @@ static void add_lost_counts(struct recorder *recorder)
 {
 	struct encoder *out = &recorder->writer.records;
 	uint64_t total = 0;
-	size_t member = 0;
+	size_t member = 0, index = 0;
 	vec_each (event, &recorder->plan.events) {
 		member = event->is_member ? member + 1 : 0;
 		vec_each (counter, &event->counters) {
-			uint64_t lost = read_lost_count(event, counter, member);
+			uint64_t *before = index < recorder->lost_before.count
+			                       ? &recorder->lost_before.items[index]
+			                       : vec_add(&recorder->lost_before);
+			uint64_t now = read_lost_count(event, counter, member), lost = now - MIN(now, *before);
+			index++;
+			*before += lost;
+			total += *before;
 			if (!lost)
 				continue;
-			total += lost;
 			size_t begin = encode_record_begin(out, RECORD_LOST_SAMPLES, 0);
 			encode_u64(out, lost);
 			encode_trailer(out, begin, &event->attr, &(struct record_trailer){.id = counter->id});
@@ -922,13 +842,77 @@ static void warn_of_losses(struct recorder *recorder)
 		            totals->cut_traces, ring->aux_size * 4 >> 10);
 }
 
+/* The times of the run say nothing of a file that has only a part of it. */
+static bool has_whole_run(const struct recorder *recorder)
+{
+	const struct record_options *options = recorder->options;
+	return !options->rotation.is_wanted && !options->overwrites && !options->control;
+}
+
 static struct error *write_last_records(struct recorder *recorder)
 {
 	TRY(recorder_drain(recorder));
 	add_lost_counts(recorder);
-	encode_run_times(&recorder->writer.records, recorder->events.items, &recorder->totals.times);
+	if (has_whole_run(recorder))
+		encode_run_times(&recorder->writer.records, recorder->events.items,
+		                 &recorder->totals.times);
 	TRY(recorder_flush_plain(recorder));
 	return writer_checkpoint(&recorder->writer);
+}
+
+struct error *recorder_write_traces(struct recorder *recorder)
+{
+	LOCK_SCOPE(&recorder->lock);
+	/* Only a trace that is stopped hands over all that it has. */
+	vec_each (event, &recorder->plan.events)
+		if (event->is_trace)
+			counters_switch(&(selector_vec){.items = event, .count = 1}, false);
+	struct error *error = recorder_drain(recorder);
+	for (size_t i = 0; i < recorder->traces.count; i++) {
+		if (recorder->is_on)
+			resume_trace(recorder, i);
+		error = error
+		            ?: write_trace(recorder, &recorder->rings.items[i],
+		                           held_trace_take(&recorder->traces.items[i]));
+	}
+	recorder->has_failed = error;
+	return error;
+}
+
+static struct error *finish_piece(struct recorder *recorder)
+{
+	struct writer *writer = &recorder->writer;
+	TRY(write_last_records(recorder));
+	recorder_describe_content(recorder, writer);
+	TRY(writer_finish(writer));
+	recorder->totals.bytes += writer->data_offset + writer->data_size;
+	return NULL;
+}
+
+static struct error *begin_piece(struct recorder *recorder, const struct record_output *output)
+{
+	struct writer *writer = &recorder->writer;
+	writer_free(writer);
+	open_writer(recorder, writer, output);
+	fold_history(recorder);
+	renew_binaries(recorder);
+	recorder->first_sample_time = 0;
+	recorder->piece_start = monotonic_now();
+	const struct strbuf *history = &recorder->history.records.bytes;
+	strbuf_add(&writer->records.bytes, history->data, history->size);
+	TRY(describe_setting(recorder));
+	return write_start(recorder);
+}
+
+struct error *recorder_rotate(struct recorder *recorder, const struct record_output *output,
+                              bool *has_switched)
+{
+	LOCK_SCOPE(&recorder->lock);
+	struct error *error = finish_piece(recorder);
+	*has_switched = !error;
+	error = error ?: begin_piece(recorder, output);
+	recorder->has_failed = error;
+	return error;
 }
 
 struct error *recorder_finish(struct recorder *recorder, struct record_totals *totals)
@@ -947,9 +931,12 @@ struct error *recorder_finish(struct recorder *recorder, struct record_totals *t
 			error_free(writer_cut_short(writer));
 	}
 	warn_of_losses(recorder);
-	run_say_missed(&recorder->layout, &recorder->totals.times, recorder->host.runtime);
-	recorder->totals.bytes = writer->data_offset + writer->data_size;
+	if (has_whole_run(recorder))
+		run_say_missed(&recorder->layout, &recorder->totals.times, recorder->host.runtime);
+	recorder->totals.bytes += writer->data_offset + writer->data_size;
 	*totals = recorder->totals;
+	if (recorder->options->overwrites)
+		totals->samples = recorder->written_samples;
 	return error;
 }
 
@@ -961,14 +948,34 @@ static struct error *write_snapshot(struct recorder *recorder, uint64_t since,
 		if (recorder->writer.has_feature[feature])
 			strbuf_add(&writer_feature(writer, feature)->bytes, content.data, content.size);
 	}
+	recorder_describe_content(recorder, writer);
 	TRY(writer_begin(writer, recorder->events.items, recorder->events.count));
-	TRY(writer_add(writer, encoded(&recorder->writer.records)));
+	TRY(writer_add_plain(writer, encoded(&recorder->history.records)));
 	vec_each (batch, &recorder->batches)
 		if (batch->time > since)
 			TRY(writer_add(
 			    writer, (struct bytes){(const uint8_t *)batch->records.data, batch->records.size}));
-	recorder_describe_content(recorder, writer);
 	return writer_finish(writer);
+}
+
+struct error *recorder_write_kept(struct recorder *recorder, const struct record_output *output)
+{
+	LOCK_SCOPE(&recorder->lock);
+	TRY(recorder_drain(recorder));
+	fold_history(recorder);
+	renew_binaries(recorder);
+	vec_each (batch, &recorder->batches) {
+		note_all_binaries(
+		    recorder, (struct bytes){(const uint8_t *)batch->records.data, batch->records.size});
+		recorder->written_samples += batch->samples;
+	}
+	AUTO(writer_free) struct writer writer;
+	open_writer(recorder, &writer, output);
+	TRY(write_snapshot(recorder, 0, &writer));
+	recorder->totals.bytes += writer.data_offset + writer.data_size;
+	live_forget(recorder, recorder->totals.read_at + 1);
+	recorder->piece_start = monotonic_now();
+	return NULL;
 }
 
 struct error *recorder_snapshot(struct recorder *recorder, uint64_t since, int *fd,
@@ -1002,7 +1009,12 @@ void recorder_close(struct recorder **handle)
 	unwinder_close(&recorder->unwinder);
 	recorder_forget(recorder, UINT64_MAX);
 	vec_free(&recorder->batches);
-	key_table_free(&recorder->live.missing);
+	history_free(&recorder->history);
+	vec_free(&recorder->lost_before);
+	vec_each (trace, &recorder->traces)
+		held_trace_free(trace);
+	vec_free(&recorder->traces);
+	recording_close(&recorder->queue_layout);
 	vec_free(&recorder->trace_offsets);
 	strbuf_free(&recorder->scratch);
 	sample_reader_free(&recorder->reader);

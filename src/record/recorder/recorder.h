@@ -15,6 +15,7 @@
 enum synthesis {
 	SYNTHESIZE_ALL,
 	SYNTHESIZE_TASKS, /* without their mappings */
+	SYNTHESIZE_CGROUPS,
 	SYNTHESIZE_NOTHING,
 };
 
@@ -24,12 +25,31 @@ struct live_limits {
 	uint64_t size; /* in bytes */
 };
 
+/* When the next file begins. A signal or the control channel can always ask for it. */
+struct rotation {
+	bool is_wanted;
+	uint64_t size, span; /* in bytes and nanoseconds; 0 for no limit */
+	uint64_t most_files; /* 0 keeps all */
+};
+
+/* With -S, a trace is held in memory, and its newest part is written on request. */
+struct snapshot_request {
+	bool is_wanted, at_exit;
+	uint64_t size; /* 0 for that of the trace's buffer */
+};
+
 struct record_options {
 	event_words events; /* none for the best that the machine has */
 	struct memory_request memory;
 	struct target_options target;
 	struct sampling_options sampling;
 	u64_vec switch_times; /* in ms: events start off, and go on and off at these; none for on */
+	bool starts_off;      /* until the control channel enables the events */
+	const char *control;  /* as control_open takes it */
+	struct rotation rotation;
+	struct snapshot_request snapshot;
+	bool overwrites; /* it is live, and keeps as much as its rings hold */
+	bool stamps_name, copies_kcore;
 	int compression_level;
 	uint64_t priority; /* the SCHED_FIFO priority of the reading thread; 0 for none */
 	uint64_t max_size; /* in bytes; 0 for no limit */
@@ -66,8 +86,12 @@ struct record_output {
 struct error *recorder_begin(struct recorder *recorder, const struct record_output *output)
     MUST_CHECK;
 
+/* Tells it that someone else has turned its events on or off. */
+void recorder_note_switch(struct recorder *recorder, bool on);
+
 enum recorder_stop {
-	STOP_ASKED, /* recorder_run may be called again */
+	STOP_ASKED,     /* recorder_run may be called again */
+	STOP_PIECE_DUE, /* the same, after recorder_rotate or recorder_write_kept */
 	STOP_TASKS_ENDED,
 	STOP_SIZE_REACHED,
 };
@@ -78,6 +102,20 @@ struct error *recorder_run(struct recorder *recorder, int stop_fd, enum recorder
 
 /* Call it just before the command starts, and again when the run is over. */
 void recorder_read_stopwatch(struct recorder *recorder, const struct workload *workload);
+
+/*
+ * Finishes the file and goes on in another, which begins with the tasks and mappings so far. The
+ * events keep running. `has_switched` says whether the first file is whole and no longer in use.
+ */
+struct error *recorder_rotate(struct recorder *recorder, const struct record_output *output,
+                              bool *has_switched) MUST_CHECK;
+
+/* Writes what a live recorder has kept as a whole recording, and forgets those samples. */
+struct error *recorder_write_kept(struct recorder *recorder, const struct record_output *output)
+    MUST_CHECK;
+
+/* Writes the parts of the trace that -S holds. */
+struct error *recorder_write_traces(struct recorder *recorder) MUST_CHECK;
 
 struct record_totals {
 	uint64_t samples, lost, throttles, cut_traces, trace_bytes, shortened_stacks;
