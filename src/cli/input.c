@@ -61,6 +61,12 @@ const struct option_spec symbol_options[] = {
     OPTIONS_END,
 };
 
+const struct option_spec wall_options[] = {
+    FLAG(0, "wall", INPUT, session.wall,
+         "weigh by wall time, on and off the CPU; see 'record --off-cpu'", .ours = true),
+    OPTIONS_END,
+};
+
 const struct option_spec trace_options[] = {
     CALLBACK(0, "itrace", "LETTERS", INPUT, session.itrace, itrace_parse,
              "which samples to make from a hardware trace, such as i1000i or M", .implied = "",

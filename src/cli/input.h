@@ -26,8 +26,8 @@ extern const struct option_spec input_options[], merged_input_options[];
  */
 extern const struct option_spec symbol_options[];
 
-/* --itrace, for the same settings. */
-extern const struct option_spec trace_options[];
+/* --itrace and --wall, for the same settings. */
+extern const struct option_spec trace_options[], wall_options[];
 
 /* Every filter, for a struct selection_options. */
 extern const struct option_spec filter_options[];

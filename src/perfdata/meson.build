@@ -11,5 +11,6 @@ sources += files(
   'sample.c',
   'topology.c',
   'tracing_data.c',
+  'waits.c',
   'writer.c',
 )

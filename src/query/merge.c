@@ -110,6 +110,7 @@ static void add_recording(struct session *whole, const struct session *part)
 	sum->is_pipe |= recording->is_pipe;
 	sum->is_simpleperf |= recording->is_simpleperf;
 	whole->trace = whole->trace ?: part->trace;
+	whole->wall = whole->wall ?: part->wall;
 }
 
 /* A bit for each of the phrases in warn_of_gaps. */

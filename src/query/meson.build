@@ -30,4 +30,5 @@ sources += files(
   'session.c',
   'stack_patterns.c',
   'time_filter.c',
+  'wall.c',
 )

@@ -4,6 +4,7 @@
 #include "perfdata/features.h"
 #include "perfdata/run_times.h"
 #include "query/merge.h"
+#include "query/wall.h"
 #include "stack/stack.h"
 #include "trace/decoder.h"
 
@@ -58,18 +59,21 @@ struct error *session_open_timeline(struct session *session, const struct sessio
 	session->borrows_images = options->lent_images;
 	session->images = options->lent_images ?: image_set_new(&images, runtime);
 	TRY(image_set_check_options(session->images));
+	if (options->wall)
+		wall_add_images(session->images);
 	session->timeline = timeline_build(recording, session->images, runtime);
 	return NULL;
 }
 
 struct error *session_open_trace(struct session *session, const struct session_options *options)
 {
-	return trace_open(&(struct trace){.recording = &session->recording,
-	                                  .timeline = session->timeline,
-	                                  .images = session->images,
-	                                  .runtime = session->runtime,
-	                                  .options = options->itrace},
-	                  &session->trace);
+	TRY(trace_open(&(struct trace){.recording = &session->recording,
+	                               .timeline = session->timeline,
+	                               .images = session->images,
+	                               .runtime = session->runtime,
+	                               .options = options->itrace},
+	               &session->trace));
+	return options->wall ? wall_open(session) : NULL;
 }
 
 struct error *session_open(struct session *session, const struct session_options *options,
@@ -97,6 +101,7 @@ void session_close(struct session *session)
 		merge_close(session);
 		return;
 	}
+	wall_free(session->wall);
 	trace_free(session->trace);
 	timeline_free(session->timeline);
 	if (!session->borrows_images)
@@ -125,7 +130,7 @@ static void warn_of_losses(const struct session *session)
 		            "with a lower frequency (-F)",
 		            recording->path, recording->record_counts[RECORD_THROTTLE]);
 	struct run_times times;
-	if (recording_run_times(recording, &times))
+	if (!session->wall && recording_run_times(recording, &times))
 		run_say_missed(recording, &times, session->runtime);
 	if (recording->unknown_records)
 		runtime_say(session->runtime, SEVERITY_WARNING,

@@ -15,6 +15,7 @@ struct session_options {
 	bool force;                  /* read a file that belongs to another user */
 	struct image_options images; /* the part that comes from the command line */
 	struct itrace_options itrace;
+	bool wall; /* weigh samples by wall time */
 	struct image_set
 	    *lent_images; /* those of a session of the same machine that outlives this one */
 };
@@ -26,6 +27,7 @@ struct session {
 	bool borrows_images;
 	struct timeline *timeline;
 	struct trace *trace; /* NULL if there is no hardware trace to decode */
+	struct wall *wall;   /* NULL without --wall; of several recordings, the first's */
 	/*
 	 * Of several recordings merged. `recording` then has their events and sums but no records, and
 	 * `timeline` and `trace` are only the first; profile_build reads them all.

@@ -2,6 +2,7 @@ sources += files(
   'chain_maker.c',
   'completion.c',
   'expression.c',
+  'lost_frame_pointer.c',
   'stack.c',
   'unwind.c',
   'unwind_points.c',

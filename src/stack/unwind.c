@@ -225,6 +225,10 @@ static bool find_cfa(struct unwinder *unwinder, const struct frame_rules *rules,
 	if (registers->saves_in_floats && rule.base == registers->frame_slot &&
 	    !machine_get(machine, rule.base, cfa))
 		rule.base = registers->stack_slot;
+	/* Of a blocked thread, only the stack pointer and the program counter can be had. */
+	if (rule.base == registers->frame_slot && !machine_get(machine, rule.base, cfa) &&
+	    __builtin_popcountll(unwinder->walker->sample->user_registers.mask) == 2)
+		recover_frame_pointer(unwinder->walker, machine, &unwinder->frame, &unwinder->point);
 	return apply_rule(machine, &rule, NULL, cfa);
 }
 

@@ -163,6 +163,10 @@ bool walk_kept_stack(struct stack_walker *walker, enum stack_end *end);
 enum stack_end complete_from_previous(struct stack_walker *walker, enum stack_end end);
 void completer_free(struct completer *completer);
 
+/* Sets the machine's frame pointer, if the stack shows where the frame's record is. */
+void recover_frame_pointer(struct stack_walker *walker, struct machine *machine,
+                           const struct frame *frame, const struct unwind_point *point);
+
 bool lacks_frame_record(const struct unwind_point *point);
 bool reached_kernel_limit(const struct sample *sample, uint32_t limit);
 

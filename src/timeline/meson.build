@@ -2,5 +2,6 @@ sources += files(
   'build.c',
   'live.c',
   'spaces.c',
+  'thread_states.c',
   'timeline.c',
 )

@@ -71,6 +71,7 @@ static const struct option_spec options[] = {
     IGNORED(0, "objdump", "PATH", "hotlens disassembles by itself"),
     IGNORED(0, "addr2line", "PATH", "hotlens reads source lines by itself"),
     INCLUDE(trace_options, S, input),
+    INCLUDE(wall_options, S, input),
     STRING(0, "cacheline", "ADDRESS", S, selection.cache_line,
            "only accesses to the cache line at this address; implies --memory", .ours = true),
     FLAG(0, "memory", S, code.style.memory,

@@ -319,6 +319,7 @@ static const struct option_spec options[] = {
     STRING('C', "comms", "LIST", S, report.selection.comms, "only these commands"),
     STRING(0, "time", "SPANS", S, report.selection.time,
            "only these times: 10%/2, 0%-25% or START,END; colons separate those of each recording"),
+    INCLUDE(wall_options, S, report.input),
     PICK(code_options, S, report.code, "prefix prefix-strip disassembler-style"),
     STRING(0, "old-prefix", "DIR", S, old_prefix, "a checkout of the old version's source files",
            .ours = true),

@@ -13,7 +13,7 @@ static struct error *parse_source(void *field, const char *value, bool negated)
 
 const struct option_spec stack_input_options[] = {
     INCLUDE(merged_input_options, S, input),
-    PICK(report_options, S, input, "max-stack inline stitch-lbr ignore-callees itrace"),
+    PICK(report_options, S, input, "max-stack inline stitch-lbr ignore-callees itrace wall"),
     INCLUDE(filter_options, S, selection),
     CALLBACK('g', "call-graph", "SOURCE", S, call_graph.source, parse_source,
              "which stacks to use if there are several kinds: fp, dwarf or lbr",

@@ -178,8 +178,6 @@ static const struct option_spec record_options[] = {
     IGNORED(0, "vmlinux", "FILE", "recording needs no vmlinux; give it to the command that reads"),
     IGNORED(0, "debuginfod", "URLS", "debug files are fetched by the command that reads",
             .implied = "", .attached_only = true),
-    REFUSED(0, "off-cpu", "it needs BPF; see --switch-events"),
-    REFUSED(0, "off-cpu-thresh", "it needs BPF; see --switch-events"),
     REFUSED(0, "setup-filter", "it needs BPF"),
     OPTIONS_END,
 };

@@ -198,6 +198,7 @@ static struct error *settle_recording(struct top *top)
 		return error_new("-K and -U together would hide every sample");
 	top->delay_ms = (int)(settings->delay * 1000);
 	settings->record.live = (struct live_limits){(uint64_t)(settings->window * 1e9), SAMPLE_MEMORY};
+	settings->report.input.session.wall = sampling->off_cpu;
 	settings->record.argv = top->invocation->argv;
 	if (settings->report.branch_history && !sampling->branches)
 		sampling->branches = BRANCH_SAMPLE_ANY;
@@ -320,7 +321,8 @@ static const struct option_spec top_options[] = {
     INCLUDE(target_option_table, S, record.target),
     STRING('u', "uid", "USER", S, record.target.user, "watch the processes of a user"),
     PICK(sampling_option_table, S, record.sampling,
-         "freq count branch-any branch-filter no-inherit mmap-pages no-bpf-event"),
+         "off-cpu off-cpu-thresh freq count branch-any branch-filter no-inherit mmap-pages "
+         "no-bpf-event"),
     FLAG('K', "hide_kernel_symbols", S, record.sampling.all_user, "sample only user space"),
     FLAG('U', "hide_user_symbols", S, record.sampling.all_kernel, "sample only the kernel"),
     CALLBACK('g', NULL, NULL, S, record.sampling.stacks, imply_stacks,

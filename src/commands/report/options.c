@@ -94,6 +94,7 @@ const struct option_spec report_options[] = {
          "weigh memory samples by latency, with the keys mem, snoop, tlb, locked, blocked, "
          "symbol_daddr, dso_daddr, dcacheline, phys_daddr and data_page_size"),
     INCLUDE(trace_options, S, input),
+    INCLUDE(wall_options, S, input),
     FLAG(0, "exact", S, exact, "count each function's instructions and calls in a trace"),
 
     INCLUDE(filter_options, S, selection),

@@ -1,6 +1,8 @@
 /* Keys for who ran, and where. */
 #include "query/keys/keys.h"
 
+#include "perfdata/waits.h"
+
 #include <ctype.h>
 
 static const char *comm_of(const struct key_context *context, struct subject subject)
@@ -83,6 +85,11 @@ static void format_cgroup_namespace(KEY_FORMAT_PARAMETERS)
 	strbuf_printf(text, "%u/0x%x", (unsigned)(id >> 32), (unsigned)id);
 }
 
+static void format_wait(KEY_FORMAT_PARAMETERS)
+{
+	strbuf_puts(text, wait_kind_name(key_word(context, key, subject)));
+}
+
 #define TASK_KEY(by)                                                            \
 	.traits = KEY_ASCENDING | (by), .value = task_value, .format = format_task, \
 	.type = KEY_TYPE_TASK, .number = task_id
@@ -101,5 +108,6 @@ const struct sort_key task_keys[] = {
     {"cgroup", "Cgroup", DIM_CGROUP, .traits = KEY_RAGGED, .format = format_cgroup},
     {"cgroup_id", "cgroup id (dev/inode)", DIM_CGROUP_NAMESPACE,
      .traits = KEY_DESCENDING | KEY_RAGGED, .value = word_value, .format = format_cgroup_namespace},
+    {"wait", "Wait", DIM_WAIT, .value = word_value, .format = format_wait},
     {0},
 };

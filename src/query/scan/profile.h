@@ -32,6 +32,7 @@ enum dimension {
 	DIM_DATA_PAGE_SIZE,
 	DIM_PHYSICAL_ADDRESS,
 	DIM_SIMD, /* enum simd_flag */
+	DIM_WAIT, /* enum wait_kind */
 	DIM_TAG,  /* from query.tagger */
 	/* With UNIT_BRANCH: */
 	DIM_BRANCH_FROM,  /* id in profile.locations */

@@ -5,6 +5,7 @@
 #include "image/lines.h"
 #include "query/merge.h"
 #include "query/scan/locator.h"
+#include "query/wall.h"
 
 #define COMMON_DIMENSIONS \
 	(BIT(DIM_EVENT) | BIT(DIM_COMM) | BIT(DIM_THREAD) | BIT(DIM_LOCATION) | BIT(DIM_STACK))
@@ -39,6 +40,8 @@ struct scanner {
 	const struct selection *selection; /* NULL if it admits every sample */
 	struct sample_judge *judge;        /* for an observer that is all that counts; may be NULL */
 	uint32_t exact_event;
+	const struct wall *wall;     /* NULL without --wall */
+	struct key_table wait_kinds; /* for wall_weigh */
 	/*
 	 * Where the key has nothing else, two common cases skip the hash table: samples outside a focus
 	 * are added up by event, and the instructions of UNIT_EXACT by location.
@@ -305,6 +308,12 @@ static void count_plain_sums(struct scanner *scanner)
 	vec_free(&scanner->plain_sums);
 }
 
+static inline void set_task(struct scanner *scanner, const struct task_state *task)
+{
+	set(scanner, DIM_COMM, task->comm == NO_ID ? COMM_UNNAMED | (uint32_t)task->tid : task->comm);
+	set(scanner, DIM_THREAD, (uint64_t)task->pid << 32 | (uint32_t)task->tid);
+}
+
 static struct error *count_sample(void *context, const struct sample *sample)
 {
 	struct scanner *scanner = context;
@@ -316,8 +325,7 @@ static struct error *count_sample(void *context, const struct sample *sample)
 	if (UNLIKELY(query->observer.observe || query->tagger.tag) && !ask_model(scanner, task, sample))
 		return NULL;
 	set(scanner, DIM_EVENT, sample->event);
-	set(scanner, DIM_COMM, task->comm == NO_ID ? COMM_UNNAMED | (uint32_t)task->tid : task->comm);
-	set(scanner, DIM_THREAD, (uint64_t)task->pid << 32 | (uint32_t)task->tid);
+	set_task(scanner, task);
 	if (scanner->batch.has_spots) {
 		const struct mapping *mapping =
 		    timeline_mapping(&scanner->timeline, task, sample->mode, sample->ip);
@@ -342,6 +350,73 @@ static struct error *count_sample(void *context, const struct sample *sample)
 	else
 		(query->unit == UNIT_BRANCH ? count_branches : count_exactly)(scanner, task, sample);
 	return NULL;
+}
+
+/* Counts a part of the wall time. `recorded` has its stack, unless its event is NO_ID. */
+static void count_wall_part(struct scanner *scanner, const struct sample *recorded,
+                            struct wall_part part)
+{
+	const struct query *query = scanner->query;
+	struct batch *batch = &scanner->batch;
+	struct sample sample = *recorded;
+	sample.event = scanner->wall->event;
+	sample.lookup_time = sample.time;
+	sample.time = part.time;
+	sample.period = part.length;
+	sample.stream_id = wall_part_kind(part);
+	if (scanner->selection && !selection_admits(scanner->selection, &sample))
+		return;
+	const struct task_state *task =
+	    timeline_task(&scanner->timeline, sample.pid, sample.tid, sample_moment(&sample));
+	if ((query->observer.observe || query->tagger.tag) && !ask_model(scanner, task, &sample))
+		return;
+	set(scanner, DIM_EVENT, sample.event);
+	set(scanner, DIM_WAIT, sample.stream_id);
+	set_task(scanner, task);
+	const struct mapping *mapping =
+	    part.frame ? &scanner->wall->frames[part.frame]
+	               : timeline_mapping(&scanner->timeline, task, sample.mode, sample.ip);
+	uint64_t address = part.frame ? 0 : sample.ip;
+	struct spot spot = spot_at(mapping, address, part.frame ? MODE_KERNEL : sample.mode, 0);
+	bool is_outside =
+	    query->focus.holds && !query->focus.holds(query->focus.context, mapping, address);
+	batch->spots[batch->count] = is_outside ? spot_at(NULL, 0, MODE_UNKNOWN, 0) : spot;
+	if (batch->has_stacks) {
+		if (part.frame) {
+			uint32_t id;
+			locate_batch(&scanner->locator, &spot, 1, &id);
+			vec_push(&batch->frames, id);
+		}
+		vec_reserve(&batch->frames, batch->frames.count + 1);
+		batch->stack_ends[batch->count] = batch->frames.count;
+		if (recorded->event != NO_ID && recorded->ip)
+			take_stack(scanner, task, recorded);
+	}
+	if (scanner->dimensions & ~(COMMON_DIMENSIONS | BIT(DIM_WAIT)))
+		set_rare_dimensions(scanner, task, &sample);
+	count(scanner, &sample, part.length);
+}
+
+static struct error *count_wall_sample(void *context, const struct sample *sample)
+{
+	struct scanner *scanner = context;
+	struct wall_part parts[MOST_WALL_PARTS];
+	size_t count =
+	    wall_weigh(scanner->wall, &scanner->wait_kinds, &scanner->timeline, sample, parts);
+	for (size_t i = 0; i < count; i++)
+		count_wall_part(scanner, sample, parts[i]);
+	return NULL;
+}
+
+static void count_loose_time(struct scanner *scanner)
+{
+	struct sample sample = {.event = NO_ID, .cpu = -1};
+	vec_each (loose, &scanner->wall->loose) {
+		sample.pid = loose->pid;
+		sample.tid = loose->tid;
+		sample.time = loose->part.time;
+		count_wall_part(scanner, &sample, loose->part);
+	}
 }
 
 static void count_traced_sample(void *context, const struct sample *sample)
@@ -371,6 +446,8 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	if (selection_on_samples(scan->query->selection))
 		scanner->selection = scan->query->selection;
 	scanner->judge = scan->judge;
+	scanner->wall = profile->session->wall;
+	scanner->wait_kinds = KEY_TABLE(1, 1);
 	uint32_t instructions =
 	    scan->query->unit == UNIT_EXACT ? session_instruction_event(profile->session) : NO_ID;
 	scanner->exact_event = instructions == NO_ID ? 0 : instructions;
@@ -387,7 +464,7 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	sample_reader_init(&scanner->samples, &profile->session->recording);
 	scanner->samples.needs_only_first_fields = !(profile->dimensions & ~COMMON_DIMENSIONS) &&
 	                                           scan->query->unit == UNIT_SAMPLE &&
-	                                           !scan->query->observer.observe;
+	                                           !scan->query->observer.observe && !scanner->wall;
 	timeline_reader_init(&scanner->timeline, profile->session->timeline);
 	if (scan->stacks)
 		scanner->walker = stack_walker_new(scan->stacks);
@@ -405,6 +482,7 @@ static struct worker_counts scanner_finish(struct scanner *scanner)
 	if (scanner->walker)
 		stack_walker_free(scanner->walker);
 	vec_free(&scanner->traced);
+	key_table_free(&scanner->wait_kinds);
 	vec_free(&scanner->batch.frames);
 	free(scanner->batch.keys);
 	free(scanner);
@@ -492,7 +570,8 @@ static struct error *scan_part(void *context, unsigned worker, size_t index)
 		TRY(scan_piece(scan, scanner, index));
 	} else {
 		const struct chunk *chunk = &session->recording.chunks.items[index - pieces];
-		TRY(sample_reader_visit(&scanner->samples, chunk, session->runtime, count_sample, scanner));
+		TRY(sample_reader_visit(&scanner->samples, chunk, session->runtime,
+		                        scanner->wall ? count_wall_sample : count_sample, scanner));
 		recording_release_behind(&session->recording, chunk, session->runtime->threads);
 	}
 	progress_advance(session->runtime, 1);
@@ -576,6 +655,10 @@ static struct error *scan_recording(const struct profile *whole, const struct qu
 	struct error *error =
 	    parallel_for(runtime->threads, scan.busy_images.count + parts, scan_part, &scan);
 	vec_free(&scan.busy_images);
+	if (session->wall) {
+		scanners[0] = scanners[0] ?: scanner_new(&scan, 0);
+		count_loose_time(scanners[0]);
+	}
 	if (session->trace)
 		parallel_each(runtime->threads, runtime->threads, finish_worker, &scan);
 	uint64_t unknown_ids = 0;
@@ -605,6 +688,10 @@ struct error *scan_samples(const struct profile *profile, const struct query *qu
 		    session->recording.path,
 		    profile->dimensions & BIT(DIM_RAW) ? "the fields of tracepoints"
 		                                       : "the ids of cgroups");
+	if (session->wall && (query->unit != UNIT_SAMPLE || query->stacks.source == STACK_BRANCH))
+		return error_new("--wall weighs samples, not branches, accesses or instructions");
+	if (!session->wall && profile->dimensions & BIT(DIM_WAIT))
+		return error_new("the kind of a wait is known only with --wall");
 	if (query->unit != UNIT_EXACT && selection_on_stacks(query->selection))
 		TRY(session_check_stacks(session));
 	for (size_t index = 0; index < session_part_count(session); index++) {

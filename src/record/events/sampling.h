@@ -29,6 +29,8 @@ struct sampling_options {
 	bool all_user, all_kernel, user_stacks_only, kernel_stacks_only;
 	bool namespaces, cgroups;
 	bool is_snapshot; /* only the newest part of a trace is written, on request */
+	bool off_cpu;
+	uint64_t off_cpu_threshold; /* in milliseconds; 0 if not given */
 	bool no_samples, no_buffering, no_bpf_events;
 	bool keeps_stack_copies; /* beside the chains that the recorder made of them */
 };

@@ -45,7 +45,7 @@ static uint64_t largest_ring(const struct sampling_plan *plan)
 	getrlimit(RLIMIT_MEMLOCK, &limit);
 	uint64_t shared = (host_setting(host, "perf_event_mlock_kb", 0) << 10) * host->online.count;
 	if (!may_lock_any_amount(host))
-		total = MIN(total, MIN(limit.rlim_cur, total) + shared);
+		total = MIN(total, MIN(limit.rlim_cur, total) + (plan->options.off_cpu ? 0 : shared));
 	size_t rings = MAX(plan->target->cpus.count ?: plan->target->threads.count, 1);
 	while ((2 * size + page) * rings <= total)
 		size *= 2;

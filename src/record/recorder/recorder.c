@@ -10,6 +10,7 @@
 #include "record/counters.h"
 #include "record/events/tracefs.h"
 #include "record/events/traces.h"
+#include "record/off_cpu/off_cpu.h"
 #include "record/recorder/binaries.h"
 #include "record/recorder/existing.h"
 #include "record/recorder/held_trace.h"
@@ -62,6 +63,7 @@ struct recorder {
 	VEC(struct held_trace) traces; /* by ring, for -S */
 	struct binary_set binaries;
 	struct recorder_unwinder *unwinder;
+	struct off_cpu *off_cpu; /* NULL without --off-cpu */
 	struct recording layout; /* for parsing */
 	struct sample_reader reader;
 	struct strbuf scratch;
@@ -264,9 +266,12 @@ static struct error *drain_records(struct recorder *recorder, struct ring *ring)
 static struct error *drain_queue(struct recorder *recorder)
 {
 	const struct queued_records *queued = ring_queue_take(recorder->queue);
-	struct bytes records = recorder->unwinder ? unwinder_convert(recorder->unwinder, queued)
-	                                          : (struct bytes){(const uint8_t *)queued->bytes.data,
-	                                                           queued->bytes.size};
+	struct bytes records =
+	    recorder->off_cpu
+	        ? off_cpu_convert(recorder->off_cpu, recorder->unwinder, queued, recorder->is_live)
+	    : recorder->unwinder
+	        ? unwinder_convert(recorder->unwinder, queued)
+	        : (struct bytes){(const uint8_t *)queued->bytes.data, queued->bytes.size};
 	recorder->was_full |= queued->was_full;
 	recorder->totals.shortened_stacks += queued->shortened;
 	TRY(store_records(recorder, (struct ring_content){.pieces = {records}, .size = records.size}));
@@ -425,6 +430,9 @@ struct error *recorder_plan(struct recorder **result, const struct record_option
 	sampling_replace_absent_cycles(plan);
 	if (options->target.cgroups)
 		TRY(selectors_assign_cgroups(&plan->events, host, options->target.cgroups));
+	if (plan->options.off_cpu && (options->overwrites || options->rotation.is_wanted))
+		return error_new("--off-cpu cannot be used with --overwrite or --switch-output");
+	TRY(off_cpu_prepare(plan, &options->target));
 	TRY(sampling_configure(plan));
 	if (plan->trace && (options->overwrites || options->rotation.is_wanted))
 		return refusal(error_new("a hardware trace goes into one file; -S keeps its newest part"));
@@ -458,6 +466,10 @@ static void list_events(struct recorder *recorder)
 		vec_each (counter, &chosen->counters)
 			vec_push(&event->ids, counter->id);
 	}
+	if (!recorder->off_cpu)
+		return;
+	struct event waits = off_cpu_event(recorder->off_cpu, recorder->events.items, events->count);
+	vec_push(&recorder->events, waits);
 }
 
 static struct error *start_unwinding(struct recorder *recorder)
@@ -514,9 +526,11 @@ struct error *recorder_open(struct recorder *recorder)
 	struct sampling_plan *plan = &recorder->plan;
 	raise_file_limit();
 	TRY(attach_counters(&plan->events, &recorder->host, &recorder->target, false));
+	if (plan->options.off_cpu)
+		TRY(off_cpu_open(&recorder->off_cpu, plan, &recorder->target));
 	TRY(rings_map(&recorder->rings, plan));
 	list_events(recorder);
-	if (plan->ring_size)
+	if (plan->ring_size || recorder->off_cpu)
 		TRY(start_unwinding(recorder));
 	else if (recorder->options->rotation.is_wanted || recorder->options->overwrites)
 		TRY(start_queue(recorder));
@@ -684,7 +698,7 @@ struct error *recorder_begin(struct recorder *recorder, const struct record_outp
 		start_events(recorder);
 	recorder->start_time = recorder->totals.kept_since = recorder->folded_at =
 	    recorder->piece_start = monotonic_now();
-	return NULL;
+	return recorder->off_cpu ? off_cpu_start(recorder->off_cpu) : NULL;
 }
 
 void recorder_note_switch(struct recorder *recorder, bool on)
@@ -920,6 +934,8 @@ struct error *recorder_finish(struct recorder *recorder, struct record_totals *t
 	struct writer *writer = &recorder->writer;
 	LOCK_SCOPE(&recorder->lock);
 	recorder->is_on = false;
+	if (recorder->off_cpu)
+		off_cpu_stop(recorder->off_cpu);
 	counters_switch(&recorder->plan.events, false);
 	struct error *error = NULL;
 	if (!recorder->is_live) {
@@ -931,7 +947,7 @@ struct error *recorder_finish(struct recorder *recorder, struct record_totals *t
 			error_free(writer_cut_short(writer));
 	}
 	warn_of_losses(recorder);
-	if (has_whole_run(recorder))
+	if (has_whole_run(recorder) && !recorder->off_cpu)
 		run_say_missed(&recorder->layout, &recorder->totals.times, recorder->host.runtime);
 	recorder->totals.bytes += writer->data_offset + writer->data_size;
 	*totals = recorder->totals;
@@ -1005,6 +1021,7 @@ void recorder_close(struct recorder **handle)
 	struct recorder *recorder = *handle;
 	if (!recorder)
 		return;
+	off_cpu_close(&recorder->off_cpu);
 	ring_queue_close(&recorder->queue);
 	unwinder_close(&recorder->unwinder);
 	recorder_forget(recorder, UINT64_MAX);

@@ -120,8 +120,7 @@ static void empty_rings(struct ring_queue *queue)
 	}
 }
 
-/* From Linux 6.12 on, a thread that asks for a short time slice gets a CPU soon after it wakes. */
-static void ask_for_quick_wakeups(void)
+void ask_for_quick_wakeups(void)
 {
 	struct {
 		uint32_t size, policy;

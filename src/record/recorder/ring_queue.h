@@ -40,3 +40,6 @@ size_t ring_queue_take_news(struct ring_queue *queue);
  * to it on other CPUs, such as the mappings that a sample needs.
  */
 const struct queued_records *ring_queue_take(struct ring_queue *queue);
+
+/* From Linux 6.12 on, a thread that asks for a short time slice gets a CPU soon after it wakes. */
+void ask_for_quick_wakeups(void);

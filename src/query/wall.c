@@ -1,0 +1,488 @@
+#include "query/wall.h"
+
+#include "base/parallel.h"
+#include "base/sort.h"
+#include "base/text.h"
+#include "perfdata/run_times.h"
+#include "timeline/task_name.h"
+
+#include <stdio.h>
+
+enum {
+	/* In nanoseconds on a CPU. In a shorter window, chance would pass for time in the kernel. */
+	SHORTEST_WINDOW = 20000000,
+	SPREAD_KERNEL_RATIO = 5,
+	IDLE_RATIO = 50, /* a thread is idle if the busiest ran this many times as long */
+	FRAME_NAME_SIZE = 32,
+};
+
+static void name_frame(unsigned frame, char name[FRAME_NAME_SIZE])
+{
+	snprintf(name, FRAME_NAME_SIZE, "[%s]",
+	         frame == FRAME_IN_KERNEL     ? "in the kernel"
+	         : frame == FRAME_NOT_SAMPLED ? "not sampled"
+	                                      : wait_kind_name(frame));
+}
+
+void wall_add_images(struct image_set *images)
+{
+	for (unsigned frame = FRAME_OF_SAMPLE + 1; frame < WALL_FRAMES; frame++) {
+		char name[FRAME_NAME_SIZE];
+		name_frame(frame, name);
+		image_set_add(images, &(struct image_identity){IMAGE_KSYMBOL, name, .size = 1});
+	}
+}
+
+static void find_images(struct wall *wall)
+{
+	const struct image_set *images = wall->session->images;
+	for (uint32_t id = image_set_count(images); id--;) {
+		const struct image_identity *identity = image_identity(image_set_get(images, id));
+		for (unsigned frame = FRAME_OF_SAMPLE + 1;
+		     identity->kind == IMAGE_KSYMBOL && !identity->load_address && frame < WALL_FRAMES;
+		     frame++) {
+			char name[FRAME_NAME_SIZE];
+			name_frame(frame, name);
+			if (text_equal(name, identity->name))
+				wall->frames[frame] = (struct mapping){.end = 1, .image = id};
+		}
+	}
+}
+
+static struct wall_thread *add_thread(struct wall *wall, int32_t pid, int32_t tid, uint64_t time)
+{
+	uint32_t id = key_table_add(&wall->thread_ids, &(uint64_t){(uint32_t)tid});
+	if (id == wall->threads.count)
+		vec_push(&wall->threads, (struct wall_thread){.pid = pid, .tid = tid});
+	struct wall_thread *thread = &wall->threads.items[id];
+	thread->last_time = MAX(thread->last_time, time);
+	return thread;
+}
+
+static struct wall_window *find_window(const struct wall *wall, const struct sample *sample)
+{
+	uint32_t id = key_table_find(&wall->thread_ids, &(uint64_t){(uint32_t)sample->tid});
+	const struct wall_thread *thread = id == NO_ID ? NULL : &wall->threads.items[id];
+	if (!thread || !thread->window_count)
+		return NULL;
+	struct wall_window *windows = wall->windows.items + thread->first_window;
+	return windows + count_at_most(windows, thread->window_count - 1, sizeof *windows,
+	                               sample->time - (sample->time > 0));
+}
+
+/* A hybrid processor has the event once for each kind of core, in the high half of its config. */
+static bool is_on_cpu(const struct wall *wall, const struct event *event)
+{
+	const struct event *chosen = wall->cpu_event;
+	return event == chosen ||
+	       (chosen && event->attr.type == EVENT_HARDWARE && chosen->attr.type == EVENT_HARDWARE &&
+	        event->attr.config != chosen->attr.config &&
+	        (uint32_t)event->attr.config == (uint32_t)chosen->attr.config);
+}
+
+/* One parallel pass over the samples. */
+struct pass {
+	struct wall *wall;
+	sample_visitor *visit;
+	uint32_t switch_event;
+	struct pass_worker {
+		struct pass *pass;
+		struct sample_reader reader;
+		thread_event_vec events;
+		struct key_table threads; /* pid << 32 | tid: running, blocked, the latest time */
+	} *workers;
+};
+
+static void pass_free(struct pass *pass)
+{
+	for (unsigned i = 0; i < pass->wall->session->runtime->threads; i++) {
+		sample_reader_free(&pass->workers[i].reader);
+		vec_free(&pass->workers[i].events);
+		key_table_free(&pass->workers[i].threads);
+	}
+	free(pass->workers);
+}
+
+static struct error *visit_chunk(void *context, unsigned worker, size_t index)
+{
+	struct pass *pass = context;
+	const struct session *session = pass->wall->session;
+	const struct chunk *chunk = &session->recording.chunks.items[index];
+	struct pass_worker *own = &pass->workers[worker];
+	TRY(sample_reader_visit(&own->reader, chunk, session->runtime, pass->visit, own));
+	recording_release_behind(&session->recording, chunk, session->runtime->threads);
+	return NULL;
+}
+
+static struct error *pass_run(struct pass *pass)
+{
+	const struct session *session = pass->wall->session;
+	pass->workers = NEW_ARRAY(struct pass_worker, session->runtime->threads);
+	for (unsigned i = 0; i < session->runtime->threads; i++) {
+		pass->workers[i] = (struct pass_worker){pass, .threads = KEY_TABLE(1, 3)};
+		sample_reader_init(&pass->workers[i].reader, &session->recording);
+		pass->workers[i].reader.needs_only_first_fields = true;
+	}
+	return parallel_for(session->runtime->threads, session->recording.chunks.count, visit_chunk,
+	                    pass);
+}
+
+static struct error *note_switch_sample(void *context, const struct sample *sample)
+{
+	struct pass_worker *own = context;
+	if (sample->event == own->pass->switch_event && sample->tid > 0)
+		vec_push(&own->events, (struct thread_event){sample->time, 0, sample->position + 1,
+		                                             sample->pid, sample->tid, STEP_LAST_STACK});
+	return NULL;
+}
+
+static void take_wait(void *context, const struct wait *wait)
+{
+	struct wall *wall = context;
+	add_thread(wall, wait->pid, wait->tid, wait->end)->blocked += wait->length;
+	if (!wait->stack) {
+		vec_push(&wall->loose,
+		         (struct loose_time){wait->pid, wait->tid, {wait->length, WAIT_OTHER, wait->end}});
+		return;
+	}
+	uint64_t *sums = key_table_at(&wall->switch_waits, &(uint64_t){wait->stack - 1});
+	sums[0] += wait->length;
+	sums[1] = wait->end;
+}
+
+/* Does for a recording of switches what `record --off-cpu` does while it records. */
+static struct error *derive_waits(struct wall *wall, uint32_t switch_event, cpu_span_vec *spans)
+{
+	const struct recording *recording = &wall->session->recording;
+	AUTO_VEC thread_event_vec events = {0};
+	AUTO(pass_free) struct pass pass = {wall, note_switch_sample, switch_event, NULL};
+	TRY(pass_run(&pass));
+	for (unsigned i = 0; i < wall->session->runtime->threads; i++)
+		vec_each (event, &pass.workers[i].events)
+			vec_push(&events, *event);
+	const struct chunk *chunk = recording->chunks.items;
+	uint64_t end = 0;
+	vec_each (position, &recording->side_records) {
+		struct record record = recording_record_onward(recording, *position, &chunk);
+		struct decoded_record decoded;
+		struct thread_event event;
+		if (record.type >= RECORD_KERNEL_END)
+			continue;
+		struct error *damage = record_decode(recording, &record, &decoded); /* the timeline tells */
+		if (!damage && thread_event_of(&record, &decoded, &event)) {
+			vec_push(&events, event);
+			end = MAX(end, event.time);
+		}
+		error_free(damage);
+	}
+	struct cursor sample_times = recording_feature(recording, FEATURE_SAMPLE_TIME);
+	cursor_u64(&sample_times);
+	uint64_t last_sample = cursor_u64(&sample_times);
+	end = MAX(end, last_sample);
+	AUTO(thread_states_free) struct thread_states states = THREAD_STATES_INIT(take_wait, wall);
+	thread_states_follow(&states, &events, end);
+	thread_states_end_spans(&states, end);
+	thread_states_end_waits(&states, end, 0);
+	vec_each (span, &states.spans)
+		vec_push(spans, *span);
+	return NULL;
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+	const struct cpu_span *a = left, *b = right;
+	return COMPARE(a->tid, b->tid) ?: COMPARE(a->end, b->end);
+}
+
+static void make_windows(struct wall *wall, cpu_span_vec *spans)
+{
+	vec_sort(spans, compare_spans);
+	vec_each (span, spans) {
+		struct wall_thread *thread = add_thread(wall, span->pid, span->tid, span->end);
+		if (!thread->window_count++)
+			thread->first_window = wall->windows.count;
+		thread->running += span->running;
+		thread->runnable += span->runnable;
+		vec_push(&wall->windows,
+		         (struct wall_window){span->end, span->running, span->runnable, 0, 0});
+	}
+}
+
+static struct error *add_up_sample(void *context, const struct sample *sample)
+{
+	struct pass_worker *own = context;
+	const struct wall *wall = own->pass->wall;
+	const struct event *event = session_event(wall->session, sample->event);
+	bool runs = is_on_cpu(wall, event);
+	struct wall_window *window = runs ? find_window(wall, sample) : NULL;
+	if (window) {
+		__atomic_fetch_add(&window->period, sample->period, __ATOMIC_RELAXED);
+	} else if (runs ? !wall->has_spans : event_is_off_cpu(event)) {
+		uint64_t *sums = key_table_at(
+		    &own->threads, &(uint64_t){(uint64_t)sample->pid << 32 | (uint32_t)sample->tid});
+		sums[!runs] += sample->period;
+		sums[2] = MAX(sums[2], sample->time);
+	}
+	return NULL;
+}
+
+static struct error *add_up_samples(struct wall *wall)
+{
+	AUTO(pass_free) struct pass pass = {wall, add_up_sample, NO_ID, NULL};
+	TRY(pass_run(&pass));
+	for (unsigned i = 0; i < wall->session->runtime->threads; i++) {
+		const struct key_table *threads = &pass.workers[i].threads;
+		for (uint32_t id = 0; id < threads->count; id++) {
+			const uint64_t *row = key_table_key(threads, id);
+			struct wall_thread *thread =
+			    add_thread(wall, (int32_t)(row[0] >> 32), (int32_t)row[0], row[3]);
+			thread->running += row[1];
+			thread->blocked += row[2];
+		}
+	}
+	return NULL;
+}
+
+static bool is_enough(const struct wall_window *window)
+{
+	return window->period && window->running >= SHORTEST_WINDOW;
+}
+
+static void join_windows(struct wall *wall, struct wall_thread *thread)
+{
+	struct wall_window *windows = wall->windows.items + thread->first_window;
+	size_t sampled = thread->window_count, kept = 1;
+	while (sampled && !windows[sampled - 1].period)
+		sampled--;
+	for (size_t i = 1; i < thread->window_count; i++) {
+		struct wall_window *last = &windows[kept - 1], next = windows[i];
+		if (is_enough(last) && i < sampled)
+			windows[kept++] = next;
+		else
+			*last =
+			    (struct wall_window){next.end, last->running + next.running,
+			                         last->runnable + next.runnable, last->period + next.period, 0};
+	}
+	thread->window_count = kept;
+}
+
+static void add_loose(struct wall *wall, const struct wall_thread *thread, struct wall_part part)
+{
+	if (part.length)
+		vec_push(&wall->loose, (struct loose_time){thread->pid, thread->tid, part});
+}
+
+/* Only a clock tells how long user code ran. For other events, the run's share of it must. */
+static uint64_t time_in_kernel(const struct wall *wall, const struct wall_window *window,
+                               double run_share)
+{
+	const struct event *event = wall->cpu_event;
+	if (!event || !attr_has(&event->attr, ATTR_EXCLUDE_KERNEL))
+		return 0;
+	if (!event_is_clock(event))
+		return saturated_u64((double)window->running * run_share);
+	return window->period || window->running >= SHORTEST_WINDOW
+	           ? window->running - MIN(window->period, window->running)
+	           : 0;
+}
+
+/* Takes out of the window the time that its samples do not stand for. */
+static void settle_window(struct wall *wall, const struct wall_thread *thread,
+                          struct wall_window *window, double run_share)
+{
+	uint64_t kernel = MIN(time_in_kernel(wall, window, run_share), window->running);
+	uint64_t running = window->running;
+	window->running -= kernel;
+	/* A little is interrupts, faults and brief calls all over the code. Much could be anywhere. */
+	if (window->period && kernel <= running / SPREAD_KERNEL_RATIO) {
+		window->kernel = kernel;
+		return;
+	}
+	uint64_t queued =
+	    window->period ? saturated_u64((double)window->runnable * (double)kernel / (double)running)
+	                   : window->runnable;
+	window->runnable -= MIN(queued, window->runnable);
+	add_loose(wall, thread, (struct wall_part){kernel, FRAME_IN_KERNEL, window->end});
+	add_loose(wall, thread, (struct wall_part){queued, WAIT_CPU, window->end});
+	if (!window->period)
+		add_loose(wall, thread,
+		          (struct wall_part){window->running, FRAME_NOT_SAMPLED, window->end});
+}
+
+static void settle_windows(struct wall *wall)
+{
+	struct run_times times;
+	double run_share = recording_run_times(&wall->session->recording, &times) && times.system
+	                       ? (double)times.system / ((double)times.user + (double)times.system)
+	                       : 0;
+	vec_each (thread, &wall->threads) {
+		if (thread->window_count)
+			join_windows(wall, thread);
+		for (size_t i = 0; i < thread->window_count; i++)
+			settle_window(wall, thread, &wall->windows.items[thread->first_window + i], run_share);
+	}
+}
+
+static void add_event(struct wall *wall, struct recording *recording)
+{
+	struct event event = {
+	    .attr = {.type = EVENT_SOFTWARE,
+	             .size = sizeof event.attr,
+	             .config = SOFTWARE_CPU_CLOCK,
+	             .sample_period = 1,
+	             .sample_type = SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_PERIOD},
+	    .name = WALL_EVENT_NAME,
+	    .leader = wall->event = recording->events.count,
+	    .group_size = 1,
+	    .synthesized = true,
+	    .is_presampled = true};
+	vec_each (other, &recording->events)
+		event.attr.sample_type |= other->attr.sample_type & SAMPLE_CALLCHAIN;
+	vec_push(&recording->events, event);
+}
+
+struct error *wall_open(struct session *session)
+{
+	struct recording *recording = &session->recording;
+	struct wall *wall = session->wall = NEW(struct wall);
+	*wall = (struct wall){
+	    .session = session, .thread_ids = KEY_TABLE(1, 0), .switch_waits = KEY_TABLE(1, 2)};
+	add_event(wall, recording);
+	const struct event *waits = NULL;
+	uint32_t switch_event = NO_ID;
+	bool has_switches = false;
+	for (uint32_t id = wall->event; id--;) {
+		const struct event *event = &recording->events.items[id];
+		has_switches |= attr_has(&event->attr, ATTR_CONTEXT_SWITCH);
+		if (event_is_off_cpu(event))
+			waits = event;
+		else if (event_is_switch(event))
+			switch_event = id;
+		else if (!event_is_dummy(event))
+			wall->cpu_event = event;
+	}
+	if (session->trace)
+		return error_new("--wall: %s holds a hardware trace", recording->path);
+	if (!waits && !has_switches)
+		return error_new("--wall: %s does not say when threads waited; record with --off-cpu",
+		                 recording->path);
+	wall->has_spans = !waits || event_samples(waits, SAMPLE_STREAM_ID);
+	if (!wall->has_spans &&
+	    (event_samples(waits, SAMPLE_RAW) || (wall->cpu_event && !event_is_clock(wall->cpu_event))))
+		return error_new("--wall: perf's waits in %s can be weighed only beside cpu-clock, and in "
+		                 "the format of Linux 6.15 and earlier; use 'hotlens record --off-cpu'",
+		                 recording->path);
+	if (!waits && switch_event == NO_ID)
+		runtime_say(session->runtime, SEVERITY_NOTE,
+		            "%s has no samples of switches, so its waits have no stacks; record with "
+		            "--off-cpu",
+		            recording->path);
+	find_images(wall);
+	AUTO_VEC cpu_span_vec spans = {0};
+	if (waits)
+		recording_read_cpu_spans(recording, &spans);
+	else
+		TRY(derive_waits(wall, switch_event, &spans));
+	make_windows(wall, &spans);
+	TRY(add_up_samples(wall));
+	settle_windows(wall);
+	return NULL;
+}
+
+void wall_free(struct wall *wall)
+{
+	if (!wall)
+		return;
+	key_table_free(&wall->thread_ids);
+	vec_free(&wall->threads);
+	vec_free(&wall->windows);
+	key_table_free(&wall->switch_waits);
+	vec_free(&wall->loose);
+	free(wall);
+}
+
+/* The innermost function that tells decides, but a fault may wait for a disk or a lock too. */
+static enum wait_kind kind_by_frames(const struct wall *wall, struct key_table *kinds,
+                                     struct timeline_reader *timeline, const struct sample *sample)
+{
+	enum wait_kind found = WAIT_NONE;
+	for (uint32_t i = 0; i < sample->chain_count && sample->chain[i] != CONTEXT_USER; i++) {
+		uint64_t address = sample->chain[i], *kind_plus_one = key_table_at(kinds, &address);
+		if (!*kind_plus_one) {
+			const struct task_state *task =
+			    timeline_task(timeline, sample->pid, sample->tid, sample_moment(sample));
+			const struct mapping *mapping = timeline_mapping(timeline, task, MODE_KERNEL, address);
+			const struct symbol *symbol =
+			    mapping && address < CONTEXT_LOWEST
+			        ? image_symbol_at_offset(image_set_get(wall->session->images, mapping->image),
+			                                 address - mapping->bias)
+			        : NULL;
+			*kind_plus_one = 1 + (symbol ? wait_kind_of_function(symbol->name) : WAIT_NONE);
+		}
+		if (!found || *kind_plus_one - 1 == WAIT_FAULT)
+			found = *kind_plus_one - 1;
+	}
+	return found ?: WAIT_OTHER;
+}
+
+size_t wall_weigh(const struct wall *wall, struct key_table *kinds,
+                  struct timeline_reader *timeline, const struct sample *sample,
+                  struct wall_part parts[MOST_WALL_PARTS])
+{
+	const struct event *event = session_event(wall->session, sample->event);
+	parts[0] = (struct wall_part){sample->period, FRAME_OF_SAMPLE, sample->time};
+	if (is_on_cpu(wall, event)) {
+		const struct wall_window *window = find_window(wall, sample);
+		if (!window || !window->period)
+			return !wall->has_spans;
+		double share = (double)sample->period / (double)window->period;
+		const struct wall_part wholes[] = {{window->running, FRAME_OF_SAMPLE, 0},
+		                                   {window->runnable, WAIT_CPU, 0},
+		                                   {window->kernel, FRAME_IN_KERNEL, 0}};
+		size_t count = 0;
+		for (size_t i = 0; i < MOST_WALL_PARTS; i++) {
+			uint64_t length = saturated_u64((double)wholes[i].length * share + 0.5);
+			parts[count] = (struct wall_part){length, wholes[i].frame, sample->time};
+			count += length > 0;
+		}
+		return count;
+	}
+	if (event_is_off_cpu(event)) {
+		parts[0].frame = sample->stream_id < WAIT_KINDS ? sample->stream_id : WAIT_OTHER;
+	} else {
+		uint32_t id = key_table_find(&wall->switch_waits, &sample->position);
+		if (id == NO_ID || !event_is_switch(event))
+			return 0;
+		const uint64_t *wait = key_table_values(&wall->switch_waits, id);
+		parts[0] = (struct wall_part){wait[0], WAIT_NONE, wait[1]};
+	}
+	parts[0].frame = parts[0].frame ?: kind_by_frames(wall, kinds, timeline, sample);
+	return 1;
+}
+
+static int compare_totals(const void *left, const void *right)
+{
+	const struct thread_total *a = left, *b = right;
+	return COMPARE(b->running, a->running) ?: COMPARE(a->tid, b->tid);
+}
+
+void wall_list_threads(const struct session *session, struct arena *arena,
+                       thread_total_vec *threads)
+{
+	for (size_t i = 0; i < session_part_count(session); i++) {
+		const struct session *part = session_part(session, i);
+		struct timeline_reader timeline;
+		timeline_reader_init(&timeline, part->timeline);
+		vec_each (thread, &part->wall->threads) {
+			const struct task_state *task = timeline_task(&timeline, thread->pid, thread->tid,
+			                                              (struct moment){thread->last_time, 0});
+			const char *name = task_name(part->timeline, task->comm, thread->tid);
+			vec_push(threads, (struct thread_total){thread->pid, thread->tid,
+			                                        arena_strdup(arena, name), thread->running,
+			                                        thread->runnable, thread->blocked, false});
+		}
+	}
+	vec_sort(threads, compare_totals);
+	vec_each (thread, threads)
+		thread->is_idle = thread->running < threads->items->running / IDLE_RATIO;
+}

@@ -1,0 +1,94 @@
+/*
+ * The model of --wall. It adds an event whose periods are nanoseconds of threads' lives, and says
+ * what each recorded sample weighs in it: a wait its length, and a sample on a CPU its share of the
+ * thread's time there. What is not plain running gets a frame of its own, such as [lock].
+ */
+#pragma once
+
+#include "query/session.h"
+#include "timeline/thread_states.h"
+
+#define WALL_EVENT_NAME "wall-time"
+
+/* The frames that the model adds. Those before these are the kinds of wait. */
+enum wall_frame {
+	FRAME_OF_SAMPLE = WAIT_NONE, /* none is added */
+	FRAME_IN_KERNEL = WAIT_KINDS,
+	FRAME_NOT_SAMPLED,
+	WALL_FRAMES,
+};
+
+struct wall_part {
+	uint64_t length;
+	unsigned frame; /* enum wait_kind or enum wall_frame */
+	uint64_t time;  /* of a wait, its end */
+};
+
+static inline enum wait_kind wall_part_kind(struct wall_part part)
+{
+	return part.frame < WAIT_KINDS ? part.frame : WAIT_NONE;
+}
+
+/* Time for which there is no sample, and so no stack. */
+struct loose_time {
+	int32_t pid, tid;
+	struct wall_part part;
+};
+
+struct wall_thread {
+	int32_t pid, tid;
+	uint64_t running, runnable, blocked;
+	uint64_t last_time;
+	size_t first_window, window_count;
+};
+
+/* Spans of one thread, joined until they hold enough samples to divide their time among. */
+struct wall_window {
+	uint64_t end;
+	uint64_t running, runnable;
+	uint64_t period; /* of its samples */
+	uint64_t kernel; /* unsampled time that goes under its samples */
+};
+
+struct wall {
+	uint32_t event;
+	const struct session *session;
+	const struct event *cpu_event; /* NULL if nothing samples threads that run */
+	bool has_spans;                /* else the periods of a clock are all that is known */
+	struct mapping frames[WALL_FRAMES];
+	struct key_table thread_ids; /* tid */
+	VEC(struct wall_thread) threads;
+	VEC(struct wall_window) windows;
+	struct key_table switch_waits; /* the position of a switch's sample: the wait's length, end */
+	VEC(struct loose_time) loose;
+};
+
+/* Adds the images of the frames. A merged session's cannot be added to later. */
+void wall_add_images(struct image_set *images);
+
+/* Sets the session's `wall`. Fails if the recording does not tell of waits. */
+struct error *wall_open(struct session *session) MUST_CHECK;
+void wall_free(struct wall *wall);
+
+enum {
+	MOST_WALL_PARTS = 3
+};
+
+/* Returns the number of parts. `kinds` is a worker's cache, and starts as KEY_TABLE(1, 1). */
+size_t wall_weigh(const struct wall *wall, struct key_table *kinds,
+                  struct timeline_reader *timeline, const struct sample *sample,
+                  struct wall_part parts[MOST_WALL_PARTS]);
+
+/* A thread's whole time, whatever is selected. */
+struct thread_total {
+	int32_t pid, tid;
+	const char *name;
+	uint64_t running, runnable, blocked;
+	bool is_idle; /* it hardly ran, next to the busiest */
+};
+
+typedef VEC(struct thread_total) thread_total_vec;
+
+/* Lists the threads of all the session's recordings, those that ran longest first. */
+void wall_list_threads(const struct session *session, struct arena *arena,
+                       thread_total_vec *threads);

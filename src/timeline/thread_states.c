@@ -1,0 +1,150 @@
+#include "timeline/thread_states.h"
+
+#include "base/sort.h"
+
+enum {
+	LONGEST_SPAN = 100000000 /* in nanoseconds, while events keep coming */
+};
+
+bool thread_event_of(const struct record *record, const struct decoded_record *decoded,
+                     struct thread_event *event)
+{
+	*event = (struct thread_event){
+	    .time = decoded->trailer.time, .pid = decoded->trailer.pid, .tid = decoded->trailer.tid};
+	switch (record->type) {
+	case RECORD_SWITCH:
+	case RECORD_SWITCH_CPU_WIDE:
+		event->step = !(record->misc & MISC_SWITCH_OUT)    ? STEP_RUN
+		              : record->misc & MISC_SWITCH_PREEMPT ? STEP_PREEMPT
+		                                                   : STEP_BLOCK;
+		break;
+	case RECORD_FORK:
+	case RECORD_EXIT:
+		event->step = record->type == RECORD_FORK ? STEP_FORK : STEP_EXIT;
+		event->pid = decoded->task.pid;
+		event->tid = decoded->task.tid;
+		break;
+	case RECORD_COMM:
+		event->step = STEP_EXEC;
+		if (!(record->misc & MISC_COMM_EXEC))
+			return false;
+		break;
+	default:
+		return false;
+	}
+	/* A record without a time lists a task that was there before. */
+	return event->tid > 0 && event->time && event->time != UINT64_MAX;
+}
+
+static void count_until(struct thread_states *states, struct thread_state *thread, uint64_t time)
+{
+	uint64_t length = time - MIN(time, thread->counted);
+	thread->counted += length;
+	if (thread->state == STATE_RUNNING)
+		thread->span.running += length;
+	else if (thread->state == STATE_RUNNABLE)
+		thread->span.runnable += length;
+	else if (thread->state == STATE_BLOCKED && length)
+		states->take_wait(states->context, &(struct wait){thread->counted, length, thread->stack,
+		                                                  thread->span.pid, thread->span.tid});
+}
+
+static void end_span(struct thread_states *states, struct thread_state *thread)
+{
+	thread->span.end = thread->counted;
+	if (thread->span.running || thread->span.runnable)
+		vec_push(&states->spans, thread->span);
+	thread->span.running = thread->span.runnable = 0;
+}
+
+static bool is_active(const struct thread_state *thread)
+{
+	return thread->state == STATE_RUNNING || thread->state == STATE_RUNNABLE;
+}
+
+static void follow(struct thread_states *states, const struct thread_event *event)
+{
+	static const enum run_state next[] = {
+	    [STEP_FORK] = STATE_RUNNABLE,    [STEP_EXEC] = STATE_RUNNING,  [STEP_RUN] = STATE_RUNNING,
+	    [STEP_PREEMPT] = STATE_RUNNABLE, [STEP_BLOCK] = STATE_BLOCKED, [STEP_EXIT] = STATE_ENDED};
+	uint32_t id = key_table_add(&states->ids, &(uint64_t){(uint32_t)event->tid});
+	if (id == states->threads.count)
+		vec_add(&states->threads);
+	struct thread_state *thread = &states->threads.items[id];
+	if (event->step == STEP_LAST_STACK || event->step == STEP_BLOCKED_STACK) {
+		bool is_blocked = thread->state == STATE_BLOCKED;
+		if (event->step == STEP_LAST_STACK
+		        ? !is_blocked
+		        : is_blocked && thread->entered <= event->since && !thread->stack)
+			thread->stack = event->stack;
+		return;
+	}
+	/* A thread still switches after the record of its exit, and never comes back from the last. */
+	if (thread->state == STATE_ENDED && event->step > STEP_EXEC)
+		return;
+	count_until(states, thread, event->time);
+	thread->state = next[event->step];
+	thread->entered = thread->counted;
+	thread->stack = event->step == STEP_BLOCK ? thread->stack : 0;
+	thread->span.pid = event->pid;
+	thread->span.tid = event->tid;
+	if (thread->state == STATE_ENDED)
+		end_span(states, thread);
+	if (!thread->is_busy && is_active(thread)) {
+		thread->is_busy = true;
+		vec_push(&states->busy, id);
+	}
+}
+
+void thread_states_follow(struct thread_states *states, thread_event_vec *events, uint64_t until)
+{
+	AUTO_VEC VEC(struct sort_pair) order = {0};
+	thread_event_vec later = {0};
+	vec_each (event, events) {
+		if (event->time <= until)
+			vec_push(&order, (struct sort_pair){event->time, event - events->items});
+		else
+			vec_push(&later, *event);
+	}
+	sort_pairs(order.items, order.count);
+	uint64_t span_start = order.count ? order.items->key : 0;
+	vec_each (next, &order) {
+		if (next->key - span_start > LONGEST_SPAN)
+			thread_states_end_spans(states, span_start = next->key);
+		follow(states, &events->items[next->value]);
+	}
+	events->count = 0;
+	vec_each (event, &later)
+		vec_push(events, *event);
+	vec_free(&later);
+}
+
+void thread_states_end_spans(struct thread_states *states, uint64_t time)
+{
+	size_t kept = 0;
+	vec_each (id, &states->busy) {
+		struct thread_state *thread = &states->threads.items[*id];
+		thread->is_busy = is_active(thread);
+		if (thread->is_busy) {
+			count_until(states, thread, time);
+			states->busy.items[kept++] = *id;
+		}
+		end_span(states, thread);
+	}
+	states->busy.count = kept;
+}
+
+void thread_states_end_waits(struct thread_states *states, uint64_t time, uint64_t least)
+{
+	vec_each (thread, &states->threads)
+		if (thread->state == STATE_BLOCKED && time - MIN(time, thread->counted) >= least)
+			count_until(states, thread, time);
+}
+
+void thread_states_free(struct thread_states *states)
+{
+	vec_free(&states->spans);
+	key_table_free(&states->ids);
+	vec_free(&states->threads);
+	vec_free(&states->busy);
+}
