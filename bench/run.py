@@ -25,6 +25,7 @@ MOST_RUNS = 9
 SHORTEST_LIMIT = 20
 LONGEST_LIMIT = 600
 KILLED = 128 + 9
+SLOWEST_CHANGE = 1.05
 
 
 @dataclass(frozen=True)
@@ -145,22 +146,46 @@ def enter_place(args: argparse.Namespace) -> Place:
     return place
 
 
+def compare_builds(cases: Sequence[Case], place: Place, old: Path) -> None:
+    """The builds take turns, so that the machine's drift meets both. The best runs count."""
+    print_heading("Work", "hotlens", "Older build", f"Time ({SLOWEST_CHANGE:g}x)", "Target")
+    for case in cases:
+        source = prepare(case, place)
+        runs: list[list[Figure]] = [[], []]
+        start = time.perf_counter()
+        while len(runs[0]) < 3 or time.perf_counter() - start < ENOUGH_SECONDS:
+            for figures, program in zip(runs, (place.build / "hotlens", old)):
+                figure = measure_once([str(program), *case.words, *source], LONGEST_LIMIT, False)
+                if figure is None:
+                    raise SystemExit(f"{program} fails on '{case.name}'")
+                figures.append(figure)
+        ours, theirs = (min(figures, key=lambda figure: figure.seconds) for figures in runs)
+        ratio = ours.seconds / theirs.seconds
+        print_row(case.name, str(ours), str(theirs), f"{ratio:.2f}x",
+                  "met" if ratio <= SLOWEST_CHANGE else "missed")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="only cases whose names hold one of these texts")
     add_place_options(parser)
     parser.add_argument("--patience", type=float, default=3,
                         help="stop perf once it has taken this many times what the target needs")
+    parser.add_argument("--against", type=lambda path: Path(path).resolve(), metavar="HOTLENS",
+                        help="time another build of hotlens in place of perf")
     args = parser.parse_args()
     place = enter_place(args)
+    cases = [case for case in all_cases()
+             if not args.only or any(text in case.name for text in args.only)]
+    if args.against:
+        compare_builds(cases, place, args.against)
+        return
     perfs = ["perf", *filter(None, [os.environ.get("NEWEST_PERF")])]
     versions = [subprocess.check_output([perf, "--version"], text=True).replace("version ", "")
                 for perf in perfs]
     print_heading("Work", "hotlens", *map(str.strip, versions), "Faster (target)",
                   "Memory (target)", "Targets", "Floor", "samply")
-    for case in all_cases():
-        if args.only and not any(text in case.name for text in args.only):
-            continue
+    for case in cases:
         source = prepare(case, place)
         ours = measure([str(place.build / "hotlens"), *case.words, *source], LONGEST_LIMIT,
                        case.cpu_time)
