@@ -229,7 +229,7 @@ def test_folded_stacks_are_those_of_perf_script(tmp_path, inlined):
     for stack, period in stacks(tmp_path, "folded", "-i", data, "--no-inline",
                                 "--no-demangle").items():
         found[tuple(name for name in stack if name.startswith(("_Z4work", "main")))] += period
-    assert found == expected and found["main", "_Z4workd"] and len(found) >= 2
+    assert found == expected and len(set(sum(found, ()))) == 3
 
 
 def test_lines(tmp_path, inlined):
