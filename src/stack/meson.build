@@ -3,6 +3,7 @@ sources += files(
   'completion.c',
   'expression.c',
   'lost_frame_pointer.c',
+  'leaf_callers.c',
   'stack.c',
   'unwind.c',
   'unwind_points.c',

@@ -311,12 +311,17 @@ static enum stack_end walk_chain(struct stack_walker *walker)
 	} else {
 		walk_user_chain(walker, user_at);
 	}
+	bool is_kernels = event->has_user_chain && !event->is_unwound;
+	bool lacks_caller = is_kernels && first_user < walker->count && !walker_is_full(walker) &&
+	                    !restore_leaf_caller(walker, first_user);
 	if (sample->chain_unjoined)
 		return END_UNJOINED;
-	if (!event->has_user_chain || event->is_unwound)
+	if (!is_kernels)
 		return recorded_end;
 	if (reached_kernel_limit(sample, event->chain_limit))
 		return END_KERNEL_LIMIT;
+	if (lacks_caller)
+		return END_NO_FRAME_POINTER;
 	if (walker_is_full(walker))
 		return END_WHOLE;
 	if (first_user == walker->count)
@@ -565,19 +570,6 @@ static void prepend_branch_history(struct stack_walker *walker)
  * interrupt, a few calls or returns later. This takes such a stack back to the sample's moment.
  */
 
-/* What a function's code says of whether it calls another; the higher, the likelier. */
-enum call_likelihood {
-	CALLS_NOTHING,
-	CALLS_OTHERS, /* one of which may have jumped there */
-	CALLS_UNKNOWN,
-	CALLS_IT,
-};
-
-enum {
-	CALL_LIKELIHOOD,
-	CALL_END, /* with CALLS_IT: the return address, from the caller's start */
-};
-
 static const struct symbol *symbol_of(struct stack_walker *walker, const struct frame *frame)
 {
 	return walker_point(walker, frame).symbol;
@@ -620,9 +612,8 @@ static void find_call(struct image *image, const struct symbol *caller, const st
 	}
 }
 
-/* Valid until the next call. */
-static const uint64_t *call_between(struct stack_walker *walker, const struct frame *frame,
-                                    const struct frame *own)
+const uint64_t *call_between(struct stack_walker *walker, const struct frame *frame,
+                             const struct frame *own)
 {
 	static const uint64_t unknown[] = {[CALL_LIKELIHOOD] = CALLS_UNKNOWN, [CALL_END] = 0};
 	const struct symbol *caller = symbol_of(walker, frame), *callee = symbol_of(walker, own);
@@ -867,6 +858,7 @@ void stack_walker_free(struct stack_walker *walker)
 		walker->plan->ends[end] += walker->ends[end];
 	unwind_cache_free(&walker->points);
 	key_table_free(&walker->calls);
+	key_table_free(&walker->missing_callers);
 	free(walker->plain_steps);
 	free(walker->frames);
 	free(walker->stack_pointers);

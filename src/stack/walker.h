@@ -69,6 +69,7 @@ struct stack_walker {
 	struct unwind_cache points;
 	struct plain_step *plain_steps;
 	struct key_table calls; /* the symbols of a caller and a callee: see stack_has_skidded */
+	struct key_table missing_callers; /* see restore_leaf_caller */
 	uint64_t ends[END_COUNT];
 	/* A source may add `room` frames, a few more than are kept, so that a cut can be told. */
 	struct frame *frames;
@@ -166,6 +167,29 @@ void completer_free(struct completer *completer);
 /* Sets the machine's frame pointer, if the stack shows where the frame's record is. */
 void recover_frame_pointer(struct stack_walker *walker, struct machine *machine,
                            const struct frame *frame, const struct unwind_point *point);
+
+/* What a function's code says of whether it calls another; the higher, the likelier. */
+enum call_likelihood {
+	CALLS_NOTHING,
+	CALLS_OTHERS, /* one of which may have jumped there */
+	CALLS_UNKNOWN,
+	CALLS_IT,
+};
+
+enum {
+	CALL_LIKELIHOOD,
+	CALL_END, /* with CALLS_IT: the return address, from the caller's start */
+};
+
+/* Whether the function of `frame` calls that of `own`. Valid until the next call. */
+const uint64_t *call_between(struct stack_walker *walker, const struct frame *frame,
+                             const struct frame *own);
+
+/*
+ * Inserts the caller that the kernel's chain skipped after the user frame at `index`, for which
+ * there must be room. Returns false if one is still missing.
+ */
+bool restore_leaf_caller(struct stack_walker *walker, size_t index);
 
 bool lacks_frame_record(const struct unwind_point *point);
 bool reached_kernel_limit(const struct sample *sample, uint32_t limit);

@@ -100,8 +100,9 @@ def test_a_double_click_on_an_inlined_call_opens_it_inside_its_function(browser,
     assert "in mix, inlined at shapes.c:54 in inlined" in browser.text("#instruction-status")
 
 
-def test_the_table_has_the_shares_of_real_perf(browser, live):
-    words, page = live
+def test_the_table_has_the_shares_of_real_perf(browser, live, tmp_path):
+    words, _ = live
+    page = make_page(tmp_path, *words, "--call-graph", "fp")  # the chains as perf has them
     text = run("perf", "report", *words, "--stdio", "--no-inline", "-g", "none", "-t", "|",
                "-s", "dso,sym").stdout
     expected = {name: (number(own), number(total))

@@ -181,7 +181,7 @@ def test_addresses_are_those_of_perf(tmp_path, graph, shape):
     data = record(tmp_path / "perf.data", program, shape,
                   options=["-F", "999", "--call-graph", graph])
     theirs = parse_stacks(run(perf, "script", "-i", data, *FIELDS).stdout)
-    ours = read_stacks(data)[0]
+    ours = read_stacks(data, "--call-graph", graph)[0]
     assert len(ours) == len(theirs)
     pairs = [(a, b) for a, b in zip(ours, theirs) if "spin" in names(b)]
     assert len(pairs) > 10

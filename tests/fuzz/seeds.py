@@ -188,6 +188,12 @@ def elf(tools):
     for arch in "x86_64", "armhf":
         run("llvm-strip-19", DATA / arch / "symfs/opt/shapes/shapes", "-o", BINARY)
         yield BINARY.read_bytes()
+    if os.uname().machine in ("x86_64", "aarch64"):
+        run("gcc", "-O2", "-g", "-shared", "-fPIC", "-nostdlib", f"-fdebug-prefix-map={DATA}=.",
+            "-Wa,--gsframe", "-Wl,-z,noseparate-code,-z,norelro", DATA / "debug/freestanding.c",
+            "-o", BINARY)
+        run("objcopy", "-R", ".eh_frame", "-R", ".eh_frame_hdr", BINARY)
+        yield BINARY.read_bytes()
 
 
 def dwarf(tools):
