@@ -11,7 +11,7 @@ enum {
 
 #define INPUT struct input_settings
 
-static struct error *parse_inputs(void *field, const char *value, bool negated)
+struct error *parse_inputs(void *field, const char *value, bool negated)
 {
 	struct session_options *session = field;
 	if (negated)

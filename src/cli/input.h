@@ -17,6 +17,9 @@ struct input_settings {
 		.session.images = {.demangle = true, .modules = true } \
 	}
 
+/* The callback of an option that adds a path to a struct session_options. */
+struct error *parse_inputs(void *field, const char *value, bool negated) MUST_CHECK;
+
 /* With the first, the last -i counts; with the other, session_open merges the recordings. */
 extern const struct option_spec input_options[], merged_input_options[];
 

@@ -102,6 +102,62 @@ char *common_function_signature(const char *name)
 	return common_name(name, true, NULL);
 }
 
+/* Returns the size of "operator<<" and its like, whose signs are no brackets; else 0. */
+static size_t operator_size(const char *at)
+{
+	static const char *const signs[] = {"<=>", "<<=", ">>=", "->*", "<<", ">>",
+	                                    "<=",  ">=",  "->",  "<",   ">"};
+	for (size_t i = 0; text_starts_with(at, "operator") && i < ARRAY_COUNT(signs); i++)
+		if (text_starts_with(at + strlen("operator"), signs[i]))
+			return strlen("operator") + strlen(signs[i]);
+	return 0;
+}
+
+/* Rust's "<T as Trait>::f" and "a::<impl T>::f" and Python's "py::<module>" are names. */
+static bool opens_arguments(const char *name, const char *at)
+{
+	if (at == name || *at != '<')
+		return at != name && text_starts_with(at, "[go.shape.");
+	if (at[-1] == ':')
+		return !text_starts_with(at, "<impl ") && !text_starts_with(name, "py::");
+	return isalnum((unsigned char)at[-1]) || strchr("_])", at[-1]);
+}
+
+/* Returns what follows the closing bracket, or NULL. */
+static const char *skip_arguments(const char *at)
+{
+	char open = *at, close = open == '<' ? '>' : ']';
+	for (size_t depth = 0, parentheses = 0; *at; at++) {
+		parentheses += (*at == '(') - (*at == ')' && parentheses);
+		if (!parentheses)
+			depth += (*at == open) - (*at == close && at[-1] != '-');
+		if (!depth)
+			return at + 1;
+	}
+	return NULL;
+}
+
+char *common_template_name(const char *name)
+{
+	AUTO(strbuf_free) struct strbuf kept = {0};
+	bool has_arguments = false, follows_operator = false;
+	for (const char *at = name; *at;) {
+		size_t size = operator_size(at);
+		bool opens = (follows_operator && *at == '<') || opens_arguments(name, at);
+		follows_operator = size || (follows_operator && *at == ' ');
+		if (opens) {
+			strbuf_puts(&kept, *at == '<' ? "<…>" : "[…]");
+			if (!(at = skip_arguments(at)))
+				return NULL;
+			has_arguments = true;
+		} else {
+			strbuf_add(&kept, at, MAX(size, (size_t)1));
+			at += MAX(size, (size_t)1);
+		}
+	}
+	return has_arguments ? strbuf_take(&kept) : NULL;
+}
+
 char *common_binary_name(const char *name)
 {
 	if (text_starts_with(name, "[JIT]"))

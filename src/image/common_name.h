@@ -14,6 +14,12 @@ char *common_function_name(const char *name, bool *is_cold) __attribute__((retur
 char *common_function_signature(const char *name) __attribute__((returns_nonnull));
 
 /*
+ * From a common name: what all instances of a C++ template or a Rust or Go generic share, as in
+ * "lexer<…>::get". NULL if it has no arguments. The caller frees the result.
+ */
+char *common_template_name(const char *name);
+
+/*
  * From a binary's short name: without versions, hashes and process ids, so "libssl.so.3" gives
  * "libssl.so" and "[JIT] tid 7" gives "[JIT]". The caller frees the result.
  */

@@ -89,7 +89,7 @@ struct change {
 
 /*
  * The verdict is that of a change which is the only one looked at. The HTML page's script does the
- * same for one run a side, in difference_view.js.
+ * same, in change.js.
  */
 struct change change_estimate(struct runs before, struct runs after);
 

@@ -325,6 +325,54 @@ static void pool_unnamed(struct matcher *matcher, struct runtime *runtime)
 	}
 }
 
+/*
+ * The instances of a template that some version lacks are one function, since their arguments are
+ * what changed. Those that every version has stay apart.
+ */
+static void join_instances(struct matcher *matcher)
+{
+	enum {
+		SIDES,     /* of an instance: how many have it; of a template: the first, plus one */
+		TEMPLATE,  /* of an instance: its id in `templates`, plus one */
+		IS_JOINED, /* of a template */
+		WORDS,
+	};
+	AUTO(key_table_free) struct key_table seen = KEY_TABLE(3, 0);
+	AUTO(key_table_free) struct key_table instances = KEY_TABLE(2, WORDS);
+	AUTO(key_table_free) struct key_table templates = KEY_TABLE(2, WORDS);
+	uint32_t sides = 0;
+	vec_each (recording, &matcher->recordings)
+		sides = MAX(sides, recording->side + 1);
+	vec_each (function, &matcher->functions) {
+		uint64_t key[] = {function->binary, function->name, side_of(matcher, function)};
+		size_t known = seen.count;
+		if (function->is_named && key_table_add(&seen, key) == known)
+			key_table_at(&instances, key)[SIDES]++;
+	}
+	for (uint32_t id = 0; id < seen.count; id++) {
+		const uint64_t *key = key_table_key(&seen, id);
+		uint64_t *instance = key_table_at(&instances, key);
+		if (instance[SIDES] == sides || instance[TEMPLATE])
+			continue;
+		char *name = common_template_name(matcher_name(matcher, key[1]));
+		if (!name)
+			continue;
+		uint32_t template = key_table_add_pair(&templates, key[0], take_name(matcher, name));
+		uint64_t *facts = key_table_values(&templates, template);
+		instance[TEMPLATE] = template + 1;
+		facts[SIDES] = facts[SIDES] ?: key[2] + 1;
+		facts[IS_JOINED] |= facts[SIDES] != key[2] + 1;
+	}
+	vec_each (function, &matcher->functions) {
+		uint64_t template =
+		    key_table_at(&instances, (uint64_t[]){function->binary, function->name})[TEMPLATE];
+		if (template && key_table_values(&templates, template - 1)[IS_JOINED]) {
+			function->name = key_table_key(&templates, template - 1)[1];
+			function->distinction = NO_ID;
+		}
+	}
+}
+
 /* Overloads and static functions stay apart if what tells them apart has lasted. */
 static void part_namesakes(struct matcher *matcher)
 {
@@ -385,6 +433,7 @@ void matcher_settle(struct matcher *matcher, struct runtime *runtime)
 {
 	pair_binaries(matcher, runtime);
 	pool_unnamed(matcher, runtime);
+	join_instances(matcher);
 	part_namesakes(matcher);
 	part_cold_code(matcher);
 }

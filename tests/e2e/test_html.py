@@ -160,7 +160,7 @@ def test_the_page_can_go_to_standard_output(tmp_path):
     (["--tid", "1"], "nothing to make a page of"),
     (["--baseline", "missing.data"], "--baseline: "),
     (["--baseline", "other.data"], "other.data has no samples of cycles"),
-    (["--baseline", "other.data", "-i", "perf.data", "-i", "other.data"], "one recording with one"),
+    (["--baseline", "other.data", "--baseline", "./other.data"], "is given twice"),
     (["--prefix-strip", "1"], "needs --prefix"),
     (["-o", "perf.data"], "perf.data"),
     (["--baseline", "other.data", "-o", "other.data"], "other.data"),

@@ -20,7 +20,7 @@ def own_sums(page, column):
         node += step
         function = data["frames"]["function"][data["nodes"]["frame"][node]]
         shown = data["functions"]["match"][function]
-        sums[not data["events"][event]["isBaseline"]][
+        sums[not data["events"][event]["isHidden"]][
             shown, data["functions"]["name"][shown]] += value
     return sums
 

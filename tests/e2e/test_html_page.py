@@ -584,6 +584,31 @@ def test_the_margins_are_diffs_where_periods_vary(browser, tmp_path, lost):
             assert float(number) * (1e6 if unit == "M" else 1e3) == pytest.approx(figure, rel=0.005)
 
 
+@pytest.mark.parametrize("before, after", [(3, 4), (2, 2), (2, 1), (1, 5)])
+def test_several_runs_a_side_have_the_means_and_margins_of_diff(browser, tmp_path, before, after):
+    chance = random.Random(before)
+    old, new = ([made_up(tmp_path / f"{side}{run}", {
+        "steady": 400, "drifting": chance.randint(300, 900), "rare": run % 2,
+        f"grown<{side}>": chance.randint(990, 1010) * (1 + (side == "new"))})
+        for run in range(count)] for side, count in (("old", before), ("new", after)))
+    browser.open(make_page(tmp_path, *(f"--baseline={path}" for path in old),
+                           *(f"--input={path}" for path in new), "--symfs", tmp_path))
+    compared = json.loads(hotlens("diff", "--json", *old, "--vs", *new, "--symfs", tmp_path).stdout)
+    changes = {row["keys"]["symbol"].replace("…", "new"): row["changes"][0]
+               for row in compared["tables"][0]["rows"]}
+    rows = browser.rows("table")
+    assert {row["function"] for row in rows} == set(changes) and len(rows) == 4
+    for row in rows:
+        change = changes[row["function"]]
+        assert row["change"].endswith("~") == (change["verdict"] == "noise")
+        for column, figure in [("margin", change["high"] - change["change"]),
+                               ("before", change["before"]), ("after", change["after"])]:
+            unit = {"s": 1e9, "ms": 1e6, "µs": 1e3, "ns": 1}[row[column].split()[1]]
+            assert number(row[column]) * unit == pytest.approx(figure, rel=0.006)
+    assert (colours(browser)["steady"], colours(browser)["grown<new>"]) == ("noise", "more")
+    assert browser.click("#table a", "steady").text("#function-figures").count(f"{400 * after:,} ")
+
+
 def test_a_cold_part_of_one_build_counts_with_its_function(browser, tmp_path):
     old = made_up(tmp_path / "old", {"split": 600, "split.cold": 400})
     new = made_up(tmp_path / "new", {"split": 1000}, pid=2)

@@ -64,12 +64,13 @@ static void resolve_name(struct reading *reading)
 }
 
 /* Appends the closest of the candidates, hottest first. Returns how close they are. */
-static enum closeness keep_closest(struct reading *reading, const sampled_function_vec *candidates,
+static enum closeness keep_closest(struct reading *reading, const struct function_identity *wanted,
+                                   const sampled_function_vec *candidates,
                                    sampled_function_vec *parts)
 {
 	enum closeness best = CLOSENESS_NAME;
 	vec_each (candidate, candidates) {
-		enum closeness value = function_closeness(&reading->code->wanted, candidate->symbol);
+		enum closeness value = function_closeness(wanted, candidate->symbol);
 		if (value > best)
 			parts->count = 0;
 		if (value >= best)
@@ -81,20 +82,63 @@ static enum closeness keep_closest(struct reading *reading, const sampled_functi
 }
 
 /* An overload with samples must not stand in for the function, when that merely has none. */
-static void find_parts(struct reading *reading, sampled_function_vec *parts)
+static void find_parts(struct reading *reading, const struct function_identity *wanted,
+                       sampled_function_vec *parts)
 {
-	if (keep_closest(reading, &reading->sampled.all, parts) == CLOSENESS_FULL)
+	if (keep_closest(reading, wanted, &reading->sampled.all, parts) == CLOSENESS_FULL)
 		return;
 	struct runtime silent;
 	runtime_init(&silent, 1);
 	AUTO_VEC sampled_function_vec candidates = {0};
-	error_free(search(reading, reading->code->wanted.signature, &silent, &candidates));
+	error_free(search(reading, wanted->signature, &silent, &candidates));
 	runtime_free(&silent);
 	vec_each (part, parts)
 		if (part->hits.count)
 			vec_push(&candidates, *part);
 	parts->count = 0;
-	keep_closest(reading, &candidates, parts);
+	keep_closest(reading, wanted, &candidates, parts);
+}
+
+static bool has_symbol(struct image *image, const char *name)
+{
+	const struct symbol *symbols;
+	for (size_t i = image ? image_symbols(image, &symbols) : 0; i--;)
+		if (text_equal(symbols[i].name, name))
+			return true;
+	return false;
+}
+
+/* The hottest instance of the wanted function's template that the other version lacks; or NULL. */
+static const struct symbol *find_instance(struct reading *reading, struct image *other)
+{
+	AUTO_FREE char *wanted = common_template_name(reading->code->wanted.name);
+	const struct sampled_function *best = NULL;
+	vec_each (candidate, &reading->sampled.all) {
+		if (!wanted || (best && compare_heat(best, candidate, reading) < 0))
+			continue;
+		AUTO_FREE char *name = common_function_name(candidate->symbol->name, NULL);
+		AUTO_FREE char *template = common_template_name(name);
+		if (template && text_equal(template, wanted) && !has_symbol(other, candidate->symbol->name))
+			best = candidate;
+	}
+	return best ? best->symbol : NULL;
+}
+
+static void find_version(struct reading *reading, sampled_function_vec *parts)
+{
+	struct diff_code *code = reading->code;
+	size_t side = diff_side_of(code->inputs, reading->recording);
+	struct code_version *version = &code->versions[side];
+	find_parts(reading, version->instance.name ? &version->instance : &code->wanted, parts);
+	const struct symbol *instance = parts->count || version->session
+	                                    ? NULL
+	                                    : find_instance(reading, code->versions[!side].image);
+	if (!instance)
+		return;
+	version->instance = function_identity_of(instance);
+	runtime_say(code->inputs->runtime, SEVERITY_NOTE, "the %s version's function is %s",
+	            side ? "new" : "old", version->instance.name);
+	find_parts(reading, &version->instance, parts);
 }
 
 static bool is_same_build(struct image *a, struct image *b)
@@ -182,7 +226,7 @@ static struct error *add_recording(struct diff_code *code, size_t recording,
 		resolve_name(&reading);
 	AUTO_VEC sampled_function_vec parts = {0};
 	if (code->wanted.name)
-		find_parts(&reading, &parts);
+		find_version(&reading, &parts);
 	return add_parts(&reading, &parts);
 }
 
@@ -302,15 +346,37 @@ static void count_hits(struct code_version *version, struct run_cost *totals)
 	}
 }
 
-struct error *diff_code_build(struct diff_code *code)
+static struct error *read_side(struct diff_code *code, size_t side)
 {
-	/* The name is first looked for in the new version, which the user has in mind. */
-	for (size_t recording = code->inputs->paths.count; recording--;) {
+	struct id_range runs = code->inputs->sides.items[side];
+	for (size_t recording = runs.first + runs.count; recording-- > runs.first;) {
 		struct session *session = &code->inputs->sessions[recording];
 		TRY(add_recording(code, recording, session));
-		if (session != code->versions[0].session && session != code->versions[1].session)
+		if (session != code->versions[side].session)
 			session_close(session);
 	}
+	return NULL;
+}
+
+/* The name is first looked for in the new version, which the user has in mind. */
+static struct error *read_sides(struct diff_code *code)
+{
+	TRY(read_side(code, 1));
+	bool is_in_new = code->wanted.name;
+	TRY(read_side(code, 0));
+	if (is_in_new || !code->wanted.name)
+		return NULL;
+	/* The old version's template arguments were typed. A pipe cannot be read again. */
+	AUTO_FREE char *template = common_template_name(code->wanted.name);
+	bool is_piped = false;
+	vec_each (path, &code->inputs->paths)
+		is_piped |= text_equal(*path, "-");
+	return template && !is_piped ? read_side(code, 1) : NULL;
+}
+
+struct error *diff_code_build(struct diff_code *code)
+{
+	TRY(read_sides(code));
 	if (!code->wanted.name) {
 		struct error *error = code->search_error;
 		code->search_error = NULL;
@@ -347,6 +413,7 @@ void diff_code_free(struct diff_code *code)
 		vec_free(&version->listings);
 		vec_free(&version->symbols);
 		vec_free(&version->hits);
+		function_identity_free(&version->instance);
 		vec_free(&version->instructions);
 		vec_free(&version->lines);
 		source_cache_free(version->inputs.sources);

@@ -40,6 +40,7 @@ struct code_version {
 	struct image *image;
 	VEC(const struct symbol *) symbols; /* the function first, then its copies; no cold parts */
 	VEC(struct version_hit) hits;
+	struct function_identity instance; /* of the same template, if this lacks the wanted one */
 
 	/* From diff_code_build: */
 	VEC(struct listing) listings; /* one for each symbol; the hits are counted here instead */

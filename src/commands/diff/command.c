@@ -108,6 +108,7 @@ static struct error *check_combination(const struct diff_settings *settings,
 	const struct given_option of_table[] = {
 	    {settings->table.fail_above >= 0, "--fail-above"},
 	    {settings->table.calibrates, "--calibrate"},
+	    {settings->table.children, "--children"},
 	    {settings->compute.is_typed, "--compute"},
 	    {settings->order.is_typed, "--order"},
 	    {settings->table.sort != NULL, "--sort"},
@@ -288,6 +289,10 @@ static const struct option_spec options[] = {
          "scale three or more runs a side to one machine speed; assumes that most functions are "
          "unchanged",
          .ours = true),
+    FLAG(0, "children", S, table.children,
+         "compare, and judge, each function's cost with all that it calls", .ours = true),
+    FLAG(0, "inline", S, table.inlines,
+         "with --children, inlined calls count as calls (default; see --no-inline)", .ours = true),
     STRING(0, "annotate", "FUNCTION", S, annotate,
            "show its two versions side by side, aligned by source line", .ours = true),
     FLAG(0, "json", S, json, "print JSON", .ours = true),
@@ -351,6 +356,7 @@ const struct command diff_command = {
     .arguments = "[OLD [NEW...]] | OLD... --vs NEW...",
     .examples = "  hotlens diff old.data new.data\n"
                 "  hotlens diff --fail-above 5 old-*.data --vs new-*.data\n"
+                "  hotlens diff --children old.data new.data\n"
                 "  hotlens diff --annotate parse_line old.data new.data\n"
                 "  hotlens diff -c ratio -s dso base.data first.data second.data\n",
     .options = options,
@@ -359,6 +365,7 @@ const struct command diff_command = {
     .settings_size = sizeof(S),
     .defaults = &(const S){.report = REPORT_DEFAULTS,
                            .order.side = 1,
+                           .table.inlines = true,
                            .table.percent_limit = -1,
                            .table.fail_above = -1},
     .max_arguments = SIZE_MAX,

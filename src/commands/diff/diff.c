@@ -28,6 +28,8 @@ static struct error *add_key(struct diff *diff, const char *name)
 		return error_new("--sort: '%s' is not a key of samples, such as comm, pid, cpu, dso, "
 		                 "symbol, parent, srcline or srcfile",
 		                 name);
+	if (diff->options.children)
+		TRY(diff_check_children_key(key));
 	vec_each (known, &diff->keys)
 		if (known->key == key)
 			return NULL;
@@ -48,10 +50,8 @@ static struct error *list_keys(struct diff *diff)
 
 struct collector {
 	struct diff *diff;
-	uint32_t recording;
-	struct selection binaries, functions; /* each borrows one list */
+	struct diff_reading reading;
 	struct report report;
-	u32_vec matches;    /* by event */
 	u32_vec other_keys; /* in the report's plan */
 	bool needs_code;
 };
@@ -59,30 +59,30 @@ struct collector {
 static void collector_free(struct collector *collector)
 {
 	report_free(&collector->report);
-	vec_free(&collector->matches);
+	vec_free(&collector->reading.matches);
 	vec_free(&collector->other_keys);
 }
 
-static void add_code(struct collector *collector, const struct location *location,
-                     struct diff_entry *entry)
+void diff_add_entry(struct diff *diff, const struct diff_reading *reading, struct diff_entry entry,
+                    struct function_source source)
 {
-	struct matcher *matcher = &collector->diff->matcher;
-	const struct matched_function *code = matcher_add_function(
-	    matcher,
-	    (struct function_source){location->image, location->symbol, .offset = location->offset},
-	    entry->cost.counts.samples);
-	entry->mode = location->mode;
-	entry->binary_is_listed = selection_shows_image(&collector->binaries, location->image);
-	entry->function_is_listed = selection_shows_code(&collector->functions, location->image,
-	                                                 location->symbol, location->offset);
-	const struct interner *listed = &collector->functions.symbols;
+	struct matcher *matcher = &diff->matcher;
+	const struct matched_function *code =
+	    matcher_add_function(matcher, source, entry.cost.counts.samples);
+	const struct interner *listed = &reading->functions.symbols;
+	entry.binary_is_listed = selection_shows_image(&reading->binaries, source.image);
+	entry.function_is_listed =
+	    source.inlined_name
+	        ? !selection_on_code(&reading->functions)
+	        : selection_shows_code(&reading->functions, source.image, source.symbol, source.offset);
 	if (code->is_named && listed->entries.count) {
 		AUTO_FREE char *shown =
 		    xasprintf("%s%s", matcher_name(matcher, code->name), code->is_cold ? ".cold" : "");
-		const char *text = collector->functions.symbol_text;
-		entry->function_is_listed |=
+		const char *text = reading->functions.symbol_text;
+		entry.function_is_listed |=
 		    interner_find(listed, shown, strlen(shown)) != NO_ID && (!text || strstr(shown, text));
 	}
+	vec_push(&diff->entries, entry);
 }
 
 static void add_entry(struct collector *collector, uint32_t event, const struct report_row *row)
@@ -91,30 +91,32 @@ static void add_entry(struct collector *collector, uint32_t event, const struct 
 	const struct report *report = &collector->report;
 	const uint64_t *sums = report_row_sums(report, row, 0);
 	struct diff_entry entry = {
-	    .recording = collector->recording,
+	    .recording = collector->reading.recording,
 	    .event = event,
 	    .cost = run_cost_of((struct counts){sums[SUM_SAMPLES], sums[SUM_PERIOD]}),
 	};
+	struct function_source source = {0};
 	if (collector->needs_code) {
 		struct subject subject = row_subject(report->levels.items, report_row_data(report, row));
-		add_code(collector, frame_location(&report->logical_frames, subject.frame_id), &entry);
-	} else {
-		add_code(collector, &(struct location){0}, &entry);
+		const struct location *location = frame_location(&report->logical_frames, subject.frame_id);
+		source =
+		    (struct function_source){location->image, location->symbol, .offset = location->offset};
+		entry.mode = location->mode;
 	}
 	AUTO(strbuf_free) struct strbuf others = {0};
 	vec_each (key, &collector->other_keys)
 		strbuf_add(&others, row->texts[*key], strlen(row->texts[*key]) + 1);
 	entry.others = interner_add(&diff->tuples, strbuf_string(&others), others.size);
-	vec_push(&diff->entries, entry);
+	diff_add_entry(diff, &collector->reading, entry, source);
 }
 
 static void add_entries(struct collector *collector, const struct session *session,
                         const struct report_table *table)
 {
-	uint32_t event = collector->matches.items[table->leader];
+	uint32_t event = collector->reading.matches.items[table->leader];
 	if (event == NO_ID)
 		return;
-	collector->diff->inputs->events.items[event].wholes[collector->recording] =
+	collector->diff->inputs->events.items[event].wholes[collector->reading.recording] =
 	    whole_run_cost(session, collector->report.profile.totals[table->leader].all);
 	for (uint32_t i = 0; i < table->rows.count; i++)
 		add_entry(collector, event, &collector->report.rows.items[table->rows.first + i]);
@@ -157,18 +159,18 @@ static struct error *add_recording(struct diff *diff, size_t recording, struct s
 	tasks.grouping = GROUPS_NONE;
 	AUTO(collector_free) struct collector collector = {
 	    diff,
-	    recording,
-	    .binaries = {.dsos = selection->dsos},
-	    .functions = {.symbols = selection->symbols,
-	                  .symbol_addresses = selection->symbol_addresses,
-	                  .symbol_text = selection->symbol_text},
+	    .reading = {recording, .binaries = {.dsos = selection->dsos},
+	                .functions = {.symbols = selection->symbols,
+	                              .symbol_addresses = selection->symbol_addresses,
+	                              .symbol_text = selection->symbol_text}},
 	};
-	TRY(diff_match_events(diff->inputs, session, &collector.matches));
+	TRY(diff_match_events(diff->inputs, session, &collector.reading.matches));
 	AUTO(strbuf_free) struct strbuf sort = {0};
 	settle_keys(&collector, selection, &sort);
 	struct report_options options = {
 	    .sort = strbuf_string(&sort),
 	    .skip_empty = true,
+	    .inlines = diff->options.children && diff->options.inlines,
 	    .time_quantum = 100000000,
 	    .selection = &tasks,
 	    .graph.layout = GRAPH_NONE,
@@ -176,6 +178,8 @@ static struct error *add_recording(struct diff *diff, size_t recording, struct s
 	    .only_rows = !selection->symbol_addresses.count,
 	    .tagger = period_tagger(session),
 	};
+	if (diff->options.children)
+		return diff_read_stacks(diff, &collector.reading, session, &options);
 	TRY(report_build(&collector.report, session, &options));
 	find_other_keys(&collector);
 	matcher_add_recording(&diff->matcher, session, diff_side_of(diff->inputs, recording));
@@ -191,6 +195,8 @@ void diff_free(struct diff *diff)
 	vec_free(&diff->tables);
 	vec_free(&diff->keys);
 	vec_free(&diff->entries);
+	vec_free(&diff->stacks);
+	vec_free(&diff->frames);
 	matcher_free(&diff->matcher);
 	interner_free(&diff->tuples);
 	arena_free(&diff->arena);
@@ -276,7 +282,9 @@ static void gather_rows(struct diff *diff, const uint32_t *table_of_event)
 			key_table_add_pair(&listed, code->binary, code->name);
 	}
 	AUTO(key_table_free) struct key_table ids = KEY_TABLE(4, 1);
+	AUTO_VEC u32_vec row_of_entry = {0};
 	vec_each (entry, &diff->entries) {
+		vec_push(&row_of_entry, NO_ID);
 		const struct matched_function *code = diff_entry_code(diff, entry);
 		if (table_of_event[entry->event] == NO_ID ||
 		    key_table_find_pair(&listed, code->binary, NO_ID) == NO_ID ||
@@ -292,9 +300,14 @@ static void gather_rows(struct diff *diff, const uint32_t *table_of_event)
 			name_row(diff, entry, vec_last(&table->rows));
 			*row_plus_one = table->rows.count;
 		}
+		*vec_last(&row_of_entry) = *row_plus_one - 1;
+		if (diff->options.children)
+			continue;
 		run_cost_add(&table->rows.items[*row_plus_one - 1].costs[entry->recording], entry->cost);
 		run_cost_add(&table->total.costs[entry->recording], entry->cost);
 	}
+	vec_each (table, &diff->tables)
+		diff_count_stacks(diff, table, row_of_entry.items);
 }
 
 static bool is_shown(const struct diff *diff, const struct diff_table *table,

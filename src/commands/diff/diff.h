@@ -33,7 +33,8 @@ struct diff_options {
 	uint64_t order;       /* the side that orders the rows */
 	bool order_by_change; /* of that side, in place of its computed figure */
 	bool baseline_only, relative;
-	double percent_limit; /* rows below this share on every side are left out; negative if none */
+	bool children, inlines; /* costs are with callees; inlined calls then have rows too */
+	double percent_limit;   /* rows below this share on every side are left out; negative if none */
 	bool calibrates;
 	double fail_above; /* percent; negative without a gate */
 };
@@ -44,6 +45,12 @@ struct diff_entry {
 	uint32_t others; /* in diff.tuples: the texts of the keys other than binary and function */
 	uint8_t mode;    /* enum cpu_mode */
 	bool binary_is_listed, function_is_listed; /* by the filters */
+	struct run_cost cost;                      /* without callees */
+};
+
+/* The samples of one recording that have one call stack. */
+struct diff_stack {
+	struct id_range frames; /* in diff.frames */
 	struct run_cost cost;
 };
 
@@ -97,6 +104,8 @@ struct diff {
 	struct diff_options options;
 	VEC(struct diff_key) keys;
 	VEC(struct diff_entry) entries; /* by recording */
+	VEC(struct diff_stack) stacks;  /* only with callees */
+	u32_vec frames;                 /* entries, outermost first */
 	struct matcher matcher;
 	struct interner tuples;
 	VEC(struct diff_table) tables;
@@ -156,5 +165,22 @@ static inline const struct matched_function *diff_entry_code(const struct diff *
 }
 
 /* The steps of diff_build, for this folder. */
+struct diff_reading {
+	uint32_t recording;
+	u32_vec matches;                      /* by the session's event: one of the inputs', or NO_ID */
+	struct selection binaries, functions; /* each borrows one list */
+};
+
+struct report_options;
+
+/* Adds the entry's code to the matcher, and sets whether the filters list it. */
+void diff_add_entry(struct diff *diff, const struct diff_reading *reading, struct diff_entry entry,
+                    struct function_source source);
+struct error *diff_check_children_key(const struct sort_key *key) MUST_CHECK;
+struct error *diff_read_stacks(struct diff *diff, const struct diff_reading *reading,
+                               struct session *session, const struct report_options *options)
+    MUST_CHECK;
+void diff_count_stacks(const struct diff *diff, struct diff_table *table,
+                       const uint32_t *row_of_entry);
 void diff_measure_speed(struct diff *diff, struct diff_table *table);
 void diff_judge(struct diff *diff);

@@ -132,6 +132,7 @@ struct error *print_diff_json(const struct diff *diff, struct output *output)
 	struct json json = {.out = &text};
 	begin(&json, "diff", diff->inputs);
 	json_string(&json, "compute", diff_method_name(diff->options.compute.method));
+	json_bool(&json, "children", diff->options.children);
 	put_gate(&json, diff);
 	put_elapsed(&json, diff);
 	json_array(&json, "tables");

@@ -2,6 +2,7 @@ cli_sources += files(
   'calibration.c',
   'cells.c',
   'change_words.c',
+  'children.c',
   'code.c',
   'code_rows.c',
   'code_text.c',

@@ -170,8 +170,8 @@ static void put_heading(const struct sheet *sheet, struct strbuf *text)
 	const struct diff_table *table = sheet->table;
 	strbuf_puts(text, table == sheet->diff->tables.items ? "# Event '" : "\n# Event '");
 	strbuf_puts_visible(text, table->event->name);
-	strbuf_puts(text,
-	            table->is_calibrated ? "', scaled to one speed of the machine\n#\n" : "'\n#\n");
+	strbuf_puts(text, sheet->diff->options.children ? "', with callees" : "'");
+	strbuf_puts(text, table->is_calibrated ? ", scaled to one speed of the machine\n#\n" : "\n#\n");
 	if (sheet->style->lists_files || inputs->paths.count > 2) {
 		strbuf_puts(text, "# Data files:\n");
 		for (size_t side = 0; side < inputs->sides.count; side++) {
@@ -273,6 +273,8 @@ static void say_result(const struct diff *diff, const struct diff_table *table,
 		strbuf_putc(&text, ' ');
 	}
 	strbuf_printf(&text, "(%s", table->event->name);
+	if (diff->options.children && row->texts)
+		strbuf_puts(&text, ", with callees");
 	if (diff->inputs->sides.count > 2)
 		strbuf_printf(&text, ", [%zu]", side);
 	strbuf_puts(&text, "): ");

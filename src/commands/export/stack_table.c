@@ -95,6 +95,7 @@ static void draft_functions(struct namer *namer)
 		uint64_t start = location->symbol                    ? location->symbol->start
 		                 : namer->table->shape.merge_unnamed ? 0
 		                                                     : location->offset;
+		function.offset = location->symbol ? 0 : start;
 		const char *inner = frame_inner_name(logical_frames, *frame_id);
 		uint64_t key[] = {(uint64_t)function.binary << 16 | function.mode << 2 |
 		                      function.is_inlined << 1 | !function.symbol,

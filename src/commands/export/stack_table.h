@@ -40,6 +40,7 @@ struct stack_function {
 	const char *linkage_name;    /* not demangled; NULL with no symbol */
 	struct image *image;         /* NULL if nothing was mapped */
 	const struct symbol *symbol; /* NULL if unresolved; if inlined, the real function's */
+	uint64_t offset;             /* with no symbol, the one that names it */
 	uint32_t binary;             /* NO_ID if nothing was mapped */
 	uint8_t mode;                /* enum cpu_mode */
 	bool is_inlined;             /* into the frame before it */

@@ -28,14 +28,17 @@ static void put_recording(const struct recording *recording, struct json *json)
 	put_fact(json, "Processor", recording_feature_string(recording, FEATURE_CPUDESC));
 }
 
-static void put_facts(const struct session *session, const struct html_options *options,
+static void put_facts(const struct html_page *page, const struct html_options *options,
                       struct json *json)
 {
+	const struct session *session = page->session;
 	AUTO(strbuf_free) struct strbuf words = {0};
 	json_array(json, "facts");
 	for (size_t part = 0; part < session_part_count(session); part++)
 		put_recording(&session_part(session, part)->recording, json);
-	put_fact(json, "Baseline", options->baseline ? options->baseline->recording.path : NULL);
+	vec_each (run, &page->runs)
+		if (!run->side)
+			put_fact(json, "Baseline", run->session->recording.path);
 	strbuf_puts(&words, "hotlens");
 	for (char *const *word = options->argv + 1; *word; word++)
 		strbuf_printf(&words, " %s", *word);
@@ -61,7 +64,7 @@ static void put_omissions(const struct html_page *page, const struct html_option
 {
 	json_array(json, "omissions");
 	vec_each (event, &page->events)
-		if (!event->is_baseline && event->totals.shown.samples < event->totals.all.samples)
+		if (event->run == NO_ID && event->totals.shown.samples < event->totals.all.samples)
 			put_sentence(json,
 			             "The options keep %" PRIu64 " of the %" PRIu64
 			             " samples of %s, and shares are of those.",
@@ -98,13 +101,12 @@ static void put_omissions(const struct html_page *page, const struct html_option
 	json_end_array(json);
 }
 
-static void put_warnings(const struct html_page *page, const struct html_options *options,
-                         struct json *json)
+static void put_warnings(const struct html_page *page, struct json *json)
 {
 	struct runtime *runtime = page->session->runtime;
 	image_set_say_problems(page->session->images);
-	if (options->baseline)
-		image_set_say_problems(options->baseline->images);
+	vec_each (run, &page->runs)
+		image_set_say_problems(run->session->images);
 	AUTO(messages_free) message_vec messages = runtime_take_messages(runtime);
 	json_array(json, "warnings");
 	for (size_t i = messages.count; i--;) {
@@ -123,9 +125,9 @@ void html_put_about(const struct html_page *page, const struct html_options *opt
 	    xasprintf("%s (%s)", html_busiest_process(page),
 	              page->session->parts ? "merged" : path_base_name(page->session->recording.path));
 	json_string(json, "title", title);
-	put_facts(page->session, options, json);
+	put_facts(page, options, json);
 	put_omissions(page, options, summary, json);
-	put_warnings(page, options, json);
+	put_warnings(page, json);
 	json_bool(json, "hasSource", options->sources);
 	JSON_COLUMN(json, "problems", page->problems.entries.count,
 	            json_string(json, NULL, interner_string(&page->problems, i)));

@@ -1,26 +1,28 @@
 /* Compares a page's recording with its baseline, by the matcher and the margin of diff. */
+#include "base/text.h"
 #include "commands/html/model.h"
 
 /* Returns what the matcher made of each function of the page. */
 static const struct matched_function **match_functions(const struct html_page *page,
-                                                       const struct session *baseline,
-                                                       size_t first_of_baseline,
                                                        struct matcher *matcher)
 {
-	size_t count = page->functions.count;
+	size_t count = page->functions.count, shown = page->runs.items[0].first_function;
 	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, count);
 	vec_each (row, &page->rows)
 		samples[html_node_function(page, row->node) - page->functions.items] += row->counts.samples;
-	matcher_add_recording(matcher, baseline, 0);
-	for (size_t id = first_of_baseline; id < count; id++)
-		matcher_add_function(matcher, page->functions.items[id].source, samples[id]);
+	vec_each (run, &page->runs) {
+		matcher_add_recording(matcher, run->session, run->side);
+		size_t end = run == vec_last(&page->runs) ? count : run[1].first_function;
+		for (size_t id = run->first_function; id < end; id++)
+			matcher_add_function(matcher, page->functions.items[id].source, samples[id]);
+	}
 	matcher_add_recording(matcher, page->session, 1);
-	for (size_t id = 0; id < first_of_baseline; id++)
+	for (size_t id = 0; id < shown; id++)
 		matcher_add_function(matcher, page->functions.items[id].source, samples[id]);
 	matcher_settle(matcher, page->session->runtime);
 	const struct matched_function **matched = NEW_ARRAY(const struct matched_function *, count);
 	for (size_t id = 0; id < count; id++)
-		matched[id] = &matcher->functions.items[(id + count - first_of_baseline) % count];
+		matched[id] = &matcher->functions.items[(id + count - shown) % count];
 	return matched;
 }
 
@@ -113,11 +115,51 @@ static void share_out_squares(struct html_page *page)
 	html_merge_rows(page);
 }
 
-void html_compare(struct html_page *page, const struct session *baseline, size_t first_of_baseline)
+const struct html_run *html_compared_events(const struct html_page *page, uint32_t event,
+                                            uint32_t side, u32_vec *events)
 {
+	const struct html_event *all = page->events.items;
+	if (side > vec_last(&page->runs)->side)
+		vec_push(events, event);
+	vec_each (run, &page->runs) {
+		if (run->side != side)
+			continue;
+		uint32_t id = 0;
+		while (id < page->events.count &&
+		       (all[id].run != run - page->runs.items ||
+		        !text_equal(all[id].event->name, all[event].event->name)))
+			id++;
+		if (id == page->events.count)
+			return run;
+		vec_push(events, id);
+	}
+	return NULL;
+}
+
+static struct error *check_events(const struct html_page *page)
+{
+	const struct html_run *first_lacking = NULL;
+	for (uint32_t id = 0; page->events.items[id].run == NO_ID; id++) {
+		AUTO_VEC u32_vec events = {0};
+		const struct html_run *lacking = html_compared_events(page, id, 0, &events)
+		                                     ?: html_compared_events(page, id, 1, &events);
+		if (!lacking)
+			return NULL;
+		first_lacking = first_lacking ?: lacking;
+	}
+	return error_new("--baseline: %s has no samples of %s, nor is any other event in all the "
+	                 "recordings",
+	                 (first_lacking ?: page->runs.items)->session->recording.path,
+	                 page->events.items->event->name);
+}
+
+struct error *html_compare(struct html_page *page)
+{
+	TRY(check_events(page));
+	page->has_baseline = true;
 	AUTO(matcher_free) struct matcher matcher = {0};
-	AUTO_FREE const struct matched_function **matched =
-	    match_functions(page, baseline, first_of_baseline, &matcher);
+	AUTO_FREE const struct matched_function **matched = match_functions(page, &matcher);
 	group_functions(page, &matcher, matched);
 	share_out_squares(page);
+	return NULL;
 }

@@ -10,35 +10,64 @@
 
 struct html_settings {
 	struct report_settings report;
-	const char *output, *baseline;
+	struct session_options baseline; /* has only paths */
+	const char *output;
 	double megabytes, percent_limit;
 	bool no_source;
 };
 
 /* A zeroed one may be freed. */
-struct html_run {
-	struct report_run current, baseline;
+struct html_job {
+	struct report_run current;
+	struct report_run *compared; /* the baseline's, then those of `current` if it merges several */
+	size_t compared_count;
 	struct html_page page;
 	struct html_options options;
 	struct output_file file;
 };
 
-static void html_run_free(struct html_run *run)
+static void html_job_free(struct html_job *run)
 {
 	output_file_close(&run->file);
 	html_page_free(&run->page);
 	source_cache_free(run->options.sources);
 	disassembler_free(run->options.disassembler);
-	report_run_free(&run->baseline);
+	for (size_t i = 0; i < run->compared_count; i++)
+		report_run_free(&run->compared[i]);
+	free(run->compared);
 	report_run_free(&run->current);
 }
 
-static struct error *open_baseline(struct invocation *invocation,
-                                   const struct html_settings *settings, struct report_run *run)
+/* A run that is counted twice would hide the noise between runs. */
+static struct error *check_runs(const struct session_options *side)
 {
-	struct report_settings own = settings->report;
-	own.input.session.path = own.input.session.paths[0] = settings->baseline;
-	return error_wrap(stack_input_open(invocation, &own, run), "--baseline");
+	AUTO(key_table_free) struct key_table seen = KEY_TABLE(2, 0);
+	for (size_t i = 0; i < side->path_count; i++) {
+		struct stat status;
+		size_t known = seen.count;
+		if (side->path_count > 1 && text_equal(side->paths[i], "-"))
+			return error_new("--baseline: one of several runs cannot come from a pipe");
+		if (stat(side->paths[i], &status) == 0 &&
+		    key_table_add_pair(&seen, status.st_dev, status.st_ino) < known)
+			return error_new("%s is given twice; each run needs a recording of its own",
+			                 side->paths[i]);
+	}
+	return NULL;
+}
+
+/* Opens each recording of a side by itself. */
+static struct error *open_runs(struct invocation *invocation, const struct html_settings *settings,
+                               const struct session_options *side, struct html_job *job)
+{
+	TRY(check_runs(side));
+	for (size_t i = 0; i < side->path_count; i++) {
+		struct report_settings own = settings->report;
+		own.input.session.path = own.input.session.paths[0] = side->paths[i];
+		own.input.session.path_count = 1;
+		TRY(error_wrap(stack_input_open(invocation, &own, &job->compared[job->compared_count++]),
+		               "--baseline"));
+	}
+	return NULL;
 }
 
 static void say_what_it_holds(struct runtime *runtime, const struct html_settings *settings,
@@ -69,14 +98,14 @@ static struct error *run_html(struct invocation *invocation, void *untyped_setti
 		return error_new("--max-size: a page can have from %g to %g MB", LEAST_MEGABYTES,
 		                 MOST_MEGABYTES);
 	const struct session_options *input = &settings->report.input.session;
-	if (settings->baseline && input->path_count > 1)
-		return error_new(
-		    "--baseline compares one recording with one; 'hotlens diff' takes several");
+	size_t baselines = settings->baseline.path_count;
 	TRY(code_settings_settle(code));
-	AUTO(html_run_free) struct html_run run = {0};
+	AUTO(html_job_free) struct html_job run = {0};
 	TRY(stack_input_open(invocation, &settings->report, &run.current));
-	if (settings->baseline)
-		TRY(open_baseline(invocation, settings, &run.baseline));
+	run.compared = NEW_ARRAY(struct report_run, baselines + input->path_count);
+	TRY(open_runs(invocation, settings, &settings->baseline, &run));
+	if (baselines && input->path_count > 1)
+		TRY(open_runs(invocation, settings, input, &run));
 	TRY(output_file_open(&run.file, &invocation->runtime->inputs, settings->output,
 	                     invocation->output));
 	run.options = (struct html_options){
@@ -87,11 +116,13 @@ static struct error *run_html(struct invocation *invocation, void *untyped_setti
 	    .sources = settings->no_source ? NULL
 	                                   : source_cache_for_document(source_cache_new(
 	                                         code->prefix, MIN(code->prefix_strip, UINT32_MAX))),
-	    .baseline = settings->baseline ? &run.baseline.session : NULL,
 	    .argv = invocation->argv};
-	TRY(html_page_build(&run.page, &run.current.session, run.current.options, settings->baseline));
-	if (settings->baseline)
-		TRY(html_add_baseline(&run.page, &run.baseline.session, run.baseline.options));
+	TRY(html_page_build(&run.page, &run.current.session, run.current.options, baselines));
+	for (size_t i = 0; i < run.compared_count; i++)
+		TRY(html_add_run(&run.page, &run.compared[i].session, run.compared[i].options,
+		                 i >= baselines));
+	if (baselines)
+		TRY(html_compare(&run.page));
 	struct html_summary summary;
 	TRY(html_write(&run.page, &run.options, run.file.output, &summary));
 	TRY(output_file_commit(&run.file));
@@ -104,8 +135,9 @@ static struct error *run_html(struct invocation *invocation, void *untyped_setti
 static const struct option_spec options[] = {
     STRING('o', "output", "FILE", S, output,
            "the page (default: profile.html; - is standard output)"),
-    STRING(0, "baseline", "FILE", S, baseline,
-           "an earlier recording, to compare with in a differential flame graph"),
+    CALLBACK(0, "baseline", "FILE", S, baseline, parse_inputs,
+             "an earlier recording, to compare with in a differential flame graph; repeat it, and "
+             "-i, for several runs"),
     FLAG(0, "no-source", S, no_source, "leave the text of source files out of the page"),
     NUMBER(0, "max-size", "MB", S, megabytes,
            "leave out detail to stay below this size (default: 14)"),

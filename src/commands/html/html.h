@@ -11,8 +11,7 @@ struct html_options {
 	double percent_limit; /* functions below it have no code */
 	const struct selection *selection;
 	struct disassembler *disassembler;
-	struct source_cache *sources;   /* NULL to leave the source out */
-	const struct session *baseline; /* may be NULL */
+	struct source_cache *sources; /* NULL to leave the source out */
 	char *const *argv;
 };
 

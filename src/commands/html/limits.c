@@ -140,7 +140,7 @@ static struct worth *weigh_functions(const struct html_page *page)
 		function_of[node] = html_node_function(page, node)->whole;
 	AUTO_FREE uint32_t *outermost = outermost_functions(page, function_of);
 	for (uint32_t event = 0; event < page->events.count; event++) {
-		if (page->events.items[event].is_baseline)
+		if (page->events.items[event].run != NO_ID)
 			break;
 		AUTO_FREE double *totals = NEW_ARRAY(double, count);
 		vec_each (row, &page->rows) {

@@ -80,6 +80,7 @@ void html_page_free(struct html_page *page)
 	c2c_free(&page->cache.c2c);
 	key_table_free(&page->cache.listed);
 	vec_free(&page->events);
+	vec_free(&page->runs);
 	vec_free(&page->threads);
 	interner_free(&page->binaries);
 	interner_free(&page->problems);
@@ -131,7 +132,7 @@ static struct html_time fit_time(const struct stack_table *table)
 struct adder {
 	struct html_page *page;
 	const struct stack_table *table;
-	bool is_baseline;
+	bool is_compared;                   /* the table is of one of page.runs */
 	uint32_t *function_ids, *event_ids; /* by those of the table */
 };
 
@@ -202,7 +203,7 @@ static void add_functions(struct adder *adder)
 		    .problem = NO_ID,
 		    .source = {given->image, given->symbol,
 		               .inlined_name = given->is_inlined ? given->linkage_name : NULL}};
-		if (function.kind != HTML_REAL || adder->is_baseline) {
+		if (function.kind != HTML_REAL || adder->is_compared) {
 			if (function.kind == HTML_REAL)
 				function.problem =
 				    interner_add_string(&page->problems, "only the baseline has this function");
@@ -235,7 +236,7 @@ static uint32_t useful_offset(const struct adder *adder, const struct stack_fram
 	const struct html_page *page = adder->page;
 	const struct symbol *symbol = adder->table->functions.items[frame->function].symbol;
 	bool has_code = page->functions.items[adder->function_ids[frame->function]].symbol;
-	if (!symbol || adder->is_baseline || !(has_code || page->cache.listed.count))
+	if (!symbol || adder->is_compared || !(has_code || page->cache.listed.count))
 		return NO_ID;
 	/* A kernel's chains hold interrupted instructions, which may be a function's first. */
 	return frame->address < symbol->start ? 0 : MIN(frame->address - symbol->start, NO_ID);
@@ -266,12 +267,12 @@ static void add_stacks(struct adder *adder)
 		}
 		open[id].node = NO_ID;
 	}
-	bool is_timed = page->time.count && !adder->is_baseline;
+	bool is_timed = page->time.count && !adder->is_compared;
 	vec_each (weight, &table->weights) {
 		struct html_row row = {
 		    .node = close_frame(page, &open[tree.node_of_stack.items[weight->stack]]),
 		    .event = adder->event_ids[weight->event],
-		    .thread = adder->is_baseline ? 0 : weight->thread,
+		    .thread = adder->is_compared ? 0 : weight->thread,
 		    .slice = is_timed ? (weight->time - page->time.start) / page->time.slice : 0,
 		    .access = (weight->tag >> PERIOD_CLASS_BITS) - 1,
 		    .period_class = bit_field(weight->tag, 0, PERIOD_CLASS_BITS),
@@ -280,7 +281,7 @@ static void add_stacks(struct adder *adder)
 	}
 }
 
-static void add_samples(struct html_page *page, const struct stack_table *table, bool is_baseline)
+static void add_samples(struct html_page *page, const struct stack_table *table, uint32_t run)
 {
 	size_t event_count = session_event_count(table->session);
 	AUTO_FREE uint32_t *function_ids = NEW_ARRAY(uint32_t, table->functions.count);
@@ -288,12 +289,12 @@ static void add_samples(struct html_page *page, const struct stack_table *table,
 	for (uint32_t id = 0; id < event_count; id++) {
 		event_ids[id] = page->events.count;
 		if (table->totals[id].shown.samples)
-			vec_push(&page->events,
-			         (struct html_event){
-			             session_event(table->session, id), is_baseline, NO_ID, table->totals[id],
-			             whole_run_cost(table->session, table->totals[id].all).lost});
+			vec_push(
+			    &page->events,
+			    (struct html_event){session_event(table->session, id), run, table->totals[id],
+			                        whole_run_cost(table->session, table->totals[id].all).lost});
 	}
-	struct adder adder = {page, table, is_baseline, function_ids, event_ids};
+	struct adder adder = {page, table, run != NO_ID, function_ids, event_ids};
 	add_functions(&adder);
 	add_stacks(&adder);
 	html_merge_rows(page);
@@ -335,33 +336,20 @@ struct error *html_page_build(struct html_page *page, struct session *session,
 	vec_each (thread, &table.threads)
 		vec_push(&page->threads, (struct stack_thread){thread->pid, thread->tid,
 		                                               arena_strdup(&page->arena, thread->comm)});
-	add_samples(page, &table, false);
+	add_samples(page, &table, NO_ID);
 	return NULL;
 }
 
-struct error *html_add_baseline(struct html_page *page, struct session *session,
-                                struct report_options options)
+struct error *html_add_run(struct html_page *page, struct session *session,
+                           struct report_options options, uint32_t side)
 {
 	AUTO(stack_table_free) struct stack_table table = {0};
 	options.tagger = period_tagger(session);
 	TRY(count_stacks(&table, session, &options,
 	                 (struct stack_shape){FRAMES_BY_FUNCTION, .merge_unnamed = true}));
-	size_t own = page->events.count, own_functions = page->functions.count;
-	add_samples(page, &table, true);
-	page->has_baseline = true;
-	html_compare(page, session, own_functions);
-	bool has_common = false;
-	for (struct html_event *event = page->events.items; event < page->events.items + own; event++) {
-		for (size_t other = page->events.count; other-- > own;)
-			if (text_equal(event->event->name, page->events.items[other].event->name))
-				event->baseline = other;
-		has_common |= event->baseline != NO_ID;
-	}
-	if (has_common)
-		return NULL;
-	return error_new("--baseline: %s has no samples of %s, nor of any other event of %s",
-	                 session->recording.path, page->events.items->event->name,
-	                 page->session->recording.path);
+	vec_push(&page->runs, (struct html_run){session, side, page->functions.count});
+	add_samples(page, &table, page->runs.count - 1);
+	return NULL;
 }
 
 enum {
@@ -422,7 +410,7 @@ const char *html_busiest_process(const struct html_page *page)
 	for (size_t thread = 0; thread < page->threads.count; thread++)
 		name_of[thread] = interner_add_string(&names, page->threads.items[thread].comm);
 	vec_each (row, &page->rows)
-		if (!page->events.items[row->event].is_baseline)
+		if (page->events.items[row->event].run == NO_ID)
 			samples[name_of[row->thread]] += row->counts.samples;
 	size_t busiest = 0;
 	for (size_t thread = 0; thread < page->threads.count; thread++)

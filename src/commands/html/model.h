@@ -33,8 +33,7 @@ struct html_function {
 
 struct html_event {
 	const struct event *event;
-	bool is_baseline;
-	uint32_t baseline; /* the event to compare it with, or NO_ID */
+	uint32_t run; /* in page.runs; NO_ID for the events that are shown */
 	struct event_totals totals;
 	double lost; /* the period of the samples that its recording lost */
 };
@@ -57,7 +56,7 @@ struct html_node {
 struct html_row {
 	uint32_t node, event, thread, slice;
 	uint32_t access;       /* access_of's number less one; NO_ID for any other sample */
-	uint32_t period_class; /* only until html_add_baseline has worked out `squares` */
+	uint32_t period_class; /* only until html_compare has worked out `squares` */
 	struct counts counts;
 	double squares; /* as in a run_cost; 0 without a baseline */
 };
@@ -74,10 +73,18 @@ struct html_cache {
 	struct key_table listed; /* line_identity: index in c2c.lines */
 };
 
+/* A recording that is there only to be compared. */
+struct html_run {
+	struct session *session;
+	uint32_t side; /* 0 for the baseline; 1 for one of several that the page's session merges */
+	uint32_t first_function;
+};
+
 struct html_page {
 	struct session *session;
 	struct html_cache cache;
 	VEC(struct html_event) events; /* those with samples */
+	VEC(struct html_run) runs;     /* by side; none without a baseline */
 	VEC(struct stack_thread) threads;
 	struct html_time time;
 	struct interner binaries, problems;
@@ -98,9 +105,16 @@ struct error *html_page_build(struct html_page *page, struct session *session,
                               struct report_options options, bool has_baseline) MUST_CHECK;
 void html_page_free(struct html_page *page);
 
-/* Scans the recording to compare with. It fails if no event is in both. */
-struct error *html_add_baseline(struct html_page *page, struct session *session,
-                                struct report_options options) MUST_CHECK;
+/* Scans a recording to compare. Add the baseline's first. */
+struct error *html_add_run(struct html_page *page, struct session *session,
+                           struct report_options options, uint32_t side) MUST_CHECK;
+
+/* Call it after the last run is added. It fails if no event is in all of them. */
+struct error *html_compare(struct html_page *page) MUST_CHECK;
+
+/* Appends the event in each run of a side, and returns the run that lacks it, or NULL. */
+const struct html_run *html_compared_events(const struct html_page *page, uint32_t event,
+                                            uint32_t side, u32_vec *events);
 
 /* Names the process whose threads have the most samples. */
 const char *html_busiest_process(const struct html_page *page);
@@ -125,7 +139,6 @@ size_t html_rank_functions(const struct html_page *page, double least_percent, u
 /* These are for the files of the page's model. */
 void html_merge_rows(struct html_page *page);
 uint32_t html_add_function(struct html_page *page, struct html_function function);
-void html_compare(struct html_page *page, const struct session *baseline, size_t first_of_baseline);
 
 static inline struct html_node html_node_at(const struct key_table *nodes, uint32_t id)
 {

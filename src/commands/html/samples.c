@@ -1,6 +1,35 @@
 /* The block "samples": the tables of a page, by column. */
+#include "base/statistics.h"
 #include "commands/html/blocks.h"
 #include "commands/memory/c2c_text.h"
+
+#include <math.h>
+
+enum {
+	QUANTILE_STEPS = 64
+};
+
+static void put_compared(const struct html_page *page, uint32_t event, struct json *json)
+{
+	json_array(json, "runs");
+	for (uint32_t side = 0; side < 2; side++) {
+		AUTO_VEC u32_vec events = {0};
+		if (html_compared_events(page, event, side, &events))
+			events.count = 0;
+		JSON_COLUMN(json, NULL, events.count, json_id(json, NULL, events.items[i]));
+	}
+	json_end_array(json);
+}
+
+/* Student's quantile is nearly linear in the inverse of the degrees of freedom. */
+static void put_quantiles(const struct html_page *page, struct json *json)
+{
+	JSON_COLUMN(
+	    json, "quantiles", page->has_baseline ? QUANTILE_STEPS + 1U : 0,
+	    json_rounded(json, NULL,
+	                 student_quantile(CHANGE_RISK / 2, i ? QUANTILE_STEPS / (double)i : INFINITY),
+	                 6));
+}
 
 static void put_events(const struct html_page *page, struct json *json)
 {
@@ -12,8 +41,9 @@ static void put_events(const struct html_page *page, struct json *json)
 		json_bool(json, "isTime", event_is_clock(event));
 		json_bool(json, "isImprecise", event->has_skid);
 		json_bool(json, "isPresampled", event->is_presampled);
-		json_bool(json, "isBaseline", entry->is_baseline);
-		json_id(json, "baseline", entry->baseline);
+		json_bool(json, "isHidden", entry->run != NO_ID);
+		if (page->has_baseline && entry->run == NO_ID)
+			put_compared(page, entry - page->events.items, json);
 		if (page->has_baseline) {
 			json_object(json, "whole");
 			json_unsigned(json, "samples", entry->totals.all.samples);
@@ -152,6 +182,7 @@ void html_put_samples(const struct html_page *page, struct json *json)
 	const struct c2c *c2c = &page->cache.c2c;
 	json_object(json, NULL);
 	put_events(page, json);
+	put_quantiles(page, json);
 	put_threads_and_time(page, json);
 	put_functions(page, json);
 	put_stacks(page, json);

@@ -45,7 +45,7 @@ export function scopeOf(profile, state) {
 		state.thread ? String(tid) === state.thread : state.command !== "" && name === state.command);
 	const event = Number(state.event);
 	return {
-		event: events[event] && !events[event].isBaseline ? event : 0,
+		event: events[event] && !events[event].isHidden ? event : 0,
 		threads: chosen.includes(true) ? chosen : null,
 		slices: slicesOf(profile, state.time),
 		line: cache.lines.findIndex((_, line) => String(line) === state.line),

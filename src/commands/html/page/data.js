@@ -5,8 +5,11 @@
 
 /**
  * @typedef {object} Samples The block "samples".
- * @property {{name: string, isTime: boolean, isImprecise: boolean, isPresampled: boolean, isBaseline: boolean, baseline: number,
- *   whole: {samples: number, period: number, lost: number}}[]} events `whole` is there only with a baseline, and ignores filters.
+ * @property {{name: string, isTime: boolean, isImprecise: boolean, isPresampled: boolean, isHidden: boolean, runs: number[][],
+ *   whole: {samples: number, period: number, lost: number}}[]} events A hidden one is of a run that is only compared.
+ *   `runs` has the events to compare, before and after; a side is empty if one of its runs lacks the event. `whole` ignores
+ *   filters. Both are there only with a baseline.
+ * @property {number[]} quantiles Student's, for 95%, at even steps of the inverse of the degrees of freedom from 0 to 1.
  * @property {{tid: number, name: string}[]} threads One for each name of a thread.
  * @property {{start: number, slice: number, count: number}} time In seconds; no slices if untimed.
  * @property {string[]} binaries

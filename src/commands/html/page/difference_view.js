@@ -1,67 +1,35 @@
 /* This recording against its baseline. Changes are absolute, so one faster function makes no other look slower. */
 import { toFunction } from "./address.js";
+import { changeOf } from "./change.js";
 import { html, span, toggle } from "./dom.js";
 import { Boxes } from "./flame_boxes.js";
 import { FlameGraph } from "./flame_graph.js";
 import { shapeToggles } from "./flame_view.js";
-import { amount, share } from "./format.js";
+import { amount, counted, share } from "./format.js";
 import { nameColumns } from "./functions_view.js";
 import { Selection, wholeEvent } from "./selection.js";
 import { Table } from "./table.js";
-import { sumBy, weightAt } from "./tree.js";
-
-/** @typedef {import("./flame_boxes.js").Weight} Weight */
-
-const DEVIATIONS = 1.959964;
-
-/**
- * One side's cost with its share of the lost samples, the least and most that those could make it, and what a sample weighs.
- * @param {Selection} selection @param {Weight} weight
- */
-function summarise({ event: { whole } }, { period, squares }) {
-	return {
-		mean: period + period * share(whole.lost, whole.period),
-		least: period + (period < whole.period ? 0 : whole.lost),
-		most: period + whole.lost,
-		step: share(squares, period) || share(whole.period, whole.samples),
-	};
-}
-
-/**
- * This is change_estimate of hotlens diff, for one recording on each side.
- * @param {Selection[]} selections @param {Weight} before @param {Weight} after
- */
-function changeOf(selections, before, after) {
-	const a = summarise(selections[0], before), b = summarise(selections[1], after);
-	const variance = Math.max(a.step * (a.mean + a.step) + b.step * (b.mean + b.step), a.mean * b.step + b.mean * a.step);
-	const size = b.mean - a.mean, [lower, higher] = size > 0 ? [a, b] : [b, a];
-	const margin = DEVIATIONS * Math.sqrt(variance) + (higher.mean - higher.least) + (lower.most - lower.mean);
-	return { from: a.mean, to: b.mean, size, margin, verdict: Math.abs(size) <= margin ? "noise" : size > 0 ? "more" : "less" };
-}
+import { noWeights, sumBy, totalsOf, weightAt } from "./tree.js";
 
 /** @param {{isTime: boolean}} event @param {number} size */
 function signed(event, size) {
 	return (size < 0 ? "−" : "+") + amount(event, Math.abs(size));
 }
 
-/** @param {Selection[]} selections @param {Weight} before @param {Weight} after */
-function describeChange(selections, before, after) {
-	const { event } = selections[1], { from, to, size, margin, verdict } = changeOf(selections, before, after);
+/** @param {{isTime: boolean}} event @param {ReturnType<typeof changeOf>} change */
+function describeChange(event, { from, to, size, margin, verdict }) {
 	const ratio = from ? `${size < 0 ? "−" : "+"}${Math.abs(100 * size / from).toFixed(1)}%` : "new";
 	return `${amount(event, from)} → ${amount(event, to)} · ${signed(event, size)} ± ${amount(event, margin)} · ` +
 		(verdict === "noise" ? "within noise" : ratio);
 }
 
-/** By each function's own samples. @param {import("./app.js").App} app @param {Selection[]} selections */
+/** By each function's own samples. @param {import("./app.js").App} app @param {Selection[]} selections By run. */
 function changeTable(app, selections) {
-	const { profile } = app, { event } = selections[1];
-	const [before, after] = selections.map((selection) => {
-		const sums = sumBy(selection.byFunction().self, profile.count, (id) => profile.functions.match[id]);
-		return (/** @type {number} */ id) => weightAt(sums, id);
-	});
+	const { profile, selection: { event } } = app;
+	const runs = selections.map((selection) => sumBy(selection.byFunction().self, profile.count, (id) => profile.functions.match[id]));
 	/** @param {number} id */
-	const change = (id) => changeOf(selections, before(id), after(id));
-	const ids = [...profile.functions.name.keys()].filter((id) => before(id).samples || after(id).samples);
+	const change = (id) => changeOf(profile.data, event.runs, runs.map((sums) => weightAt(sums, id)));
+	const ids = [...profile.functions.name.keys()].filter((id) => runs.some(({ samples }) => samples[id]));
 	return new Table(app, [
 		{
 			name: "change", title: "Self change", value: (id) => Math.abs(change(id).size),
@@ -74,18 +42,27 @@ function changeTable(app, selections) {
 	], ids, { opened: (id) => app.go(toFunction(profile, id)) });
 }
 
+/** @param {import("./selection.js").WeighedTree[]} runs They share one tree. */
+function addUp(runs) {
+	const { tree } = runs[0], self = noWeights(tree.key.length);
+	for (const run of runs)
+		for (const measure of /** @type {const} */ (["period", "samples"])) run.self[measure].forEach((value, node) => (self[measure][node] += value));
+	return { tree, self, total: totalsOf(tree, self) };
+}
+
 /** @param {import("./app.js").App} app */
 export function differenceView(app) {
-	const { profile, state, selection: { event, scope } } = app;
-	if (event.baseline < 0) return [html("p", { class: "empty" }, `The baseline has no samples of ${event.name}.`)];
-	const selections = [event.baseline, scope.event].map((id) => new Selection(profile, wholeEvent(id)));
-	const sides = selections.map((selection) => selection.callTree({ inlines: !state.noinlines, matched: true }));
-	const [before, after] = state.widths ? [0, 1] : [1, 0];
-	const graph = new FlameGraph(app, new Boxes(state.widths ? sides : sides.reverse(), !!state.inverted), {
-		figures: ({ weights }) => describeChange(selections, weights[before], weights[after]),
+	const { profile, state, selection: { event } } = app, [before, after] = event.runs;
+	if (!before.length || !after.length)
+		return [html("p", { class: "empty" }, `${before.length ? "One of the runs" : "The baseline"} has no samples of ${event.name}.`)];
+	const selections = event.runs.flat().map((id) => new Selection(profile, wholeEvent(id)));
+	const runs = selections.map((selection) => selection.callTree({ inlines: !state.noinlines, matched: true }));
+	const widths = addUp(state.widths ? runs.slice(0, before.length) : runs.slice(before.length));
+	const graph = new FlameGraph(app, new Boxes([widths, ...runs], !!state.inverted), {
+		figures: ({ weights }) => describeChange(event, changeOf(profile.data, event.runs, weights.slice(1))),
 		paint({ weights }) {
-			const { size, verdict } = changeOf(selections, weights[before], weights[after]);
-			return { class: verdict, "--heat": Math.sqrt(share(Math.abs(size), Math.max(weights[0].period, weights[1].period))) };
+			const { from, to, size, verdict } = changeOf(profile.data, event.runs, weights.slice(1));
+			return { class: verdict, "--heat": Math.sqrt(share(Math.abs(size), Math.max(from, to))) };
 		},
 	});
 	const table = changeTable(app, selections);
@@ -99,7 +76,8 @@ export function differenceView(app) {
 			toggle("widths", "Widths of the baseline", !!state.widths, (isOn) => app.go({ widths: isOn ? "baseline" : "" })),
 			span("legend", span("more", "more"), span("less", "less"), span("noise", "within noise (~)"))),
 		html("div", { class: "panes stacked" }, graph.element, table.element),
-		html("p", { class: "faint note" }, "The whole of one recording on each side. The 95% margins hold the noise of sampling, " +
-			"not that from run to run: for that, give several recordings to hotlens diff."),
+		html("p", { class: "faint note" }, runs.length > 2
+			? `The means of ${counted(before.length, "run")} before and ${after.length} after. The 95% margins hold the noise of sampling and that from run to run.`
+			: "The whole of one recording on each side. The 95% margins hold the noise of sampling, not that from run to run: for that, repeat --baseline and -i."),
 	];
 }

@@ -19,7 +19,7 @@ import { timeline } from "./timeline.js";
 /** The first is the default. One that `isWhole` cannot be narrowed. @param {App} app @returns {View[]} */
 function viewsOf({ profile: { data } }) {
 	return [
-		data.events.some(({ isBaseline }) => isBaseline) && { name: "difference", title: "Difference", draw: differenceView, isWhole: true },
+		data.events.some(({ isHidden }) => isHidden) && { name: "difference", title: "Difference", draw: differenceView, isWhole: true },
 		{ name: "flame", title: "Flame graph", draw: flameView },
 		{ name: "functions", title: "Functions", draw: functionsView },
 		{ name: "function", title: "Code", draw: functionView },
@@ -30,7 +30,7 @@ function viewsOf({ profile: { data } }) {
 
 /** @param {App} app */
 function eventMenu(app) {
-	const events = app.profile.data.events.filter(({ isBaseline }) => !isBaseline);
+	const events = app.profile.data.events.filter(({ isHidden }) => !isHidden);
 	if (events.length < 2) return html("b", {}, events[0].name);
 	const menu = html("select", { id: "event", "aria-label": "Event" }, events.map(({ name }, id) =>
 		html("option", { selected: id === app.selection.scope.event }, name)));
@@ -53,7 +53,7 @@ function scopeBar(app, view) {
 	const { selection } = app;
 	if (view.name === "about") return null;
 	if (view.isWhole) {
-		const baseline = app.profile.about.facts.find(([label]) => label === "Baseline")?.[1];
+		const baseline = app.profile.about.facts.filter(([label]) => label === "Baseline").map(([, path]) => path).join(", ");
 		return html("section", { class: "scope" }, html("div", { class: "toolbar" }, eventMenu(app), `against ${baseline}`));
 	}
 	const { controls, charts } = timeline(app, view.name === "function" ? functionOf(app.profile, app.state) : -1);

@@ -154,7 +154,7 @@ export function timeline(app, id) {
 	const { selection, state } = app, { time } = app.profile.data;
 	const threads = threadsOf(app);
 	const controls = [
-		threadMenu(app, threads.toSorted((a, b) => b.selected - a.selected)),
+		threadMenu(app, [...threads].sort((a, b) => b.selected - a.selected)),
 		time.count > 0 && threads.length > 1 && toggle("lanes", "Lanes", !!state.lanes, (isOn) => app.go({ lanes: isOn ? "1" : "" })),
 		...narrowings(app),
 	];
