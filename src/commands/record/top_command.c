@@ -215,6 +215,7 @@ static struct error *settle_report(struct top *top, bool browses)
 	settings->call_graph.given = false;
 	TRY(report_settle_options(top->invocation, settings, &top->feed.session, &top->run));
 	options->only_rows = !browses;
+	options->is_live = true;
 	const char *sort = options->sort;
 	bool lists_all_fields = options->fields && options->fields[0] != '+';
 	if (options->unit == UNIT_SAMPLE && (sort ? sort[0] == '+' : !lists_all_fields))

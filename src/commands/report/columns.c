@@ -157,7 +157,7 @@ static const char *sort_list(struct report *report)
 		return is_strict(options->fields) ? "" : default_keys(report);
 	if (sort[0] == '+')
 		sort = arena_printf(&report->arena, "%s,%s", default_keys(report), sort + 1);
-	if (strstr(options->sort, "symbol"))
+	if (strstr(options->sort, "symbol") && (options->unit == UNIT_BRANCH || !options->is_live))
 		sort = arena_printf(&report->arena, "%s,%s", sort,
 		                    options->unit == UNIT_BRANCH ? "ipc_lbr" : "ipc_null");
 	return sort;

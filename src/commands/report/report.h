@@ -38,6 +38,7 @@ struct report_options {
 	bool total_cycles; /* with UNIT_BRANCH: also gathers `blocks` */
 	bool relative;     /* shares are of what passes the filters */
 	bool plain_names;  /* rows do not tell namesakes apart */
+	bool is_live;      /* top: without the empty IPC column that perf report adds to --sort */
 	double percent_limit;
 	uint64_t time_quantum;
 	/* Regular expressions that have been checked, or NULL. `parent` adds its key. */
