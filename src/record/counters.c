@@ -6,7 +6,9 @@
 #include "arch/registers.h"
 #include "base/file.h"
 #include "base/key_table.h"
+#include "record/events/processors.h"
 #include "record/events/sampling.h"
+#include "record/events/terms.h"
 #include "record/recorder/ring.h"
 
 #include <errno.h>
@@ -33,8 +35,18 @@ static struct error *explain_denial(struct host *host, const struct selector *ev
 	if (reason == ENOSYS)
 		return error_new("this kernel has no perf events (CONFIG_PERF_EVENTS), or an emulator or "
 		                 "sandbox hides them");
+	/* Debian's and Ubuntu's kernels add these levels, which only CAP_SYS_ADMIN lifts. */
+	if (!any_allowed && paranoid > 2 && !host_is_administrator(host)) {
+		struct error *error =
+		    error_new("only root may use perf events while kernel.perf_event_paranoid is %d; run "
+		              "as root, or 'sysctl kernel.perf_event_paranoid=2'",
+		              paranoid);
+		error->errnum = EACCES;
+		return error;
+	}
 	bool wants_kernel =
-	    attr_has(&event->attr, ATTR_EXCLUDE_USER) || event->attr.sample_type & SAMPLE_PHYS_ADDR;
+	    attr_has(&event->attr, ATTR_EXCLUDE_USER) || event->attr.sample_type & SAMPLE_PHYS_ADDR ||
+	    event->attr.branch_sample_type & (BRANCH_SAMPLE_KERNEL | BRANCH_SAMPLE_HV);
 	const char *what = "perf events";
 	int level = 2;
 	if (any_allowed && event->attr.type == EVENT_TRACEPOINT && event->attr.sample_type & SAMPLE_RAW)
@@ -125,11 +137,13 @@ static struct error *explain(struct host *host, const struct selector *event, in
 	}
 }
 
-/* The cause and the cure. `tid` is -1 for a whole CPU. */
+/* The cause and the cure. `tid` is -1 for a whole CPU. `was_denied` is of the kernel's part. */
 static struct error *refusal_explain(struct host *host, const struct selector *event, int tid,
-                                     int reason)
+                                     int reason, bool was_denied)
 {
-	return error_wrap(explain(host, event, tid, reason), "cannot open the event '%s'", event->name);
+	struct error *cause = processors_explain(host, event, reason)
+	                          ?: explain(host, event, tid, was_denied && reason == EINVAL ? EACCES : reason);
+	return error_wrap(cause, "cannot open the event '%s'", event->name);
 }
 
 static int open_event(const struct event_attr *attr, int pid, int cpu, int group, unsigned flags)
@@ -178,6 +192,7 @@ struct opening {
 	size_t index;
 	int cgroup_fd;
 	int refused_tid;
+	bool left_out_guests; /* unasked, for a PMU that insists */
 	bool is_addition; /* of one thread, whose counters come last */
 };
 
@@ -319,10 +334,41 @@ static bool keep_to_user_space(struct selector *event, struct host *host)
 		attr->flags |= BIT(ATTR_EXCLUDE_KERNEL) | BIT(ATTR_EXCLUDE_HV);
 		selector_add_letters(event, host, "u");
 	}
+	/* Branches are taken at each level that is not left out, and the hypervisor's are privileged. */
+	if (attr->sample_type & SAMPLE_BRANCH_STACK)
+		attr_set(attr, ATTR_EXCLUDE_HV, true);
 	/* Recent kernels want the right for their part of stacks even if they are never sampled. */
 	if (attr->sample_type & SAMPLE_CALLCHAIN)
 		attr_set(attr, ATTR_EXCLUDE_CALLCHAIN_KERNEL, true);
 	return attr->flags != before;
+}
+
+static bool drop_physical_addresses(struct opening *opening)
+{
+	bool dropped = false;
+	vec_each (event, opening->events) {
+		if (!event->spares_physical || event->counters.count)
+			continue;
+		uint64_t of_spe = pmu_field_mask(opening->host, event->pmu, "pa_enable");
+		dropped |= event->attr.sample_type & SAMPLE_PHYS_ADDR || event->attr.config & of_spe;
+		event->attr.sample_type &= ~SAMPLE_PHYS_ADDR;
+		event->attr.config &= ~of_spe;
+	}
+	if (dropped)
+		runtime_say(opening->host->runtime, SEVERITY_NOTE,
+		            "physical addresses are left out, since they take the right to see the kernel");
+	return dropped;
+}
+
+/* Not every PMU can give AArch64's vector length. It goes if it was only asked for among all. */
+static bool drop_extra_register(uint64_t *registers)
+{
+	const struct arch *arch = host_arch();
+	uint64_t usual = arch ? arch->registers->sampled_mask : *registers;
+	if (*registers == usual || (*registers & usual) != usual)
+		return false;
+	*registers = usual;
+	return true;
 }
 
 /* Changes what can be given up without changing the meaning. False if nothing is left to try. */
@@ -332,37 +378,29 @@ static bool ask_for_less(struct opening *opening, struct selector *event, int re
 	if (reason == EMFILE)
 		return raise_file_limit();
 	if (reason == EACCES || reason == EPERM)
-		return keep_to_user_space(event, opening->host);
+		return keep_to_user_space(event, opening->host) || drop_physical_addresses(opening);
 	if (reason == EINVAL && drop_newer_features(opening->events, attr))
 		return true;
 	if (reason != EINVAL && !is_absent_event(reason))
 		return false;
-	/* Not every PMU can give AArch64's vector length, which few stacks need. */
-	const struct arch *arch = host_arch();
-	if (arch && attr->sample_type & SAMPLE_STACK_USER &&
-	    attr->sample_regs_user & ~arch->registers->sampled_mask) {
-		attr->sample_regs_user &= arch->registers->sampled_mask;
+	if (processors_rephrase(event, opening->host, opening->target->cpus.count) ||
+	    drop_extra_register(&attr->sample_regs_user) || drop_extra_register(&attr->sample_regs_intr))
 		return true;
-	}
 	/* Some PMUs, such as Apple's and AMD's precise one, insist on it. */
 	if (reason == EOPNOTSUPP &&
 	    !(attr->flags & (BIT(ATTR_EXCLUDE_GUEST) | BIT(ATTR_EXCLUDE_HOST)))) {
 		attr_set(attr, ATTR_EXCLUDE_GUEST, true);
+		opening->left_out_guests = true;
 		return true;
 	}
 	if (event->best_precision && attr_precision(attr)) {
 		attr_set_precision(attr, attr_precision(attr) - 1);
-		attr_set(attr, ATTR_EXCLUDE_GUEST, false);
+		if (opening->left_out_guests)
+			attr_set(attr, ATTR_EXCLUDE_GUEST, false);
 		return true;
 	}
 	if (attr->branch_sample_type & BRANCH_SAMPLE_HW_INDEX) {
 		attr->branch_sample_type &= ~BRANCH_SAMPLE_HW_INDEX;
-		return true;
-	}
-	/* Arm kernels before 6.6 take no PMU in a generic code; the CPU decides. */
-	if ((attr->type == EVENT_HARDWARE || attr->type == EVENT_HW_CACHE) && attr->config >> 32 &&
-	    opening->target->cpus.count) {
-		attr->config = (uint32_t)attr->config;
 		return true;
 	}
 	return false;
@@ -437,8 +475,7 @@ static struct error *counters_open(selector_vec *events, struct host *host,
 		if (reason && !(skip_unsupported && (is_absent_event(reason) || reason == EINVAL))) {
 			bool was_denied = attr_has(&event->attr, ATTR_EXCLUDE_KERNEL) &&
 			                  !attr_has(&asked.attr, ATTR_EXCLUDE_KERNEL);
-			return refusal_explain(host, &asked, opening.refused_tid,
-			                       was_denied && reason == EINVAL ? EACCES : reason);
+			return refusal_explain(host, &asked, opening.refused_tid, reason, was_denied);
 		}
 		if ((reason = set_filter(event, 0)))
 			return error_errno(reason, "the kernel refuses the filter '%s' for %s", event->filter,

@@ -72,10 +72,19 @@ int64_t host_setting(struct host *host, const char *name, int64_t fallback)
 	return number_or(host_text(host, "/proc/sys/kernel/%s", name), 10, fallback);
 }
 
+static uint64_t capabilities(struct host *host)
+{
+	return number_or(host_field(host, host_text(host, "/proc/self/status"), "CapEff"), 16, 0);
+}
+
+bool host_is_administrator(struct host *host)
+{
+	return capabilities(host) & BIT(CAP_SYS_ADMIN_BIT);
+}
+
 bool host_permits(struct host *host, int level)
 {
-	const char *held = host_field(host, host_text(host, "/proc/self/status"), "CapEff");
-	return number_or(held, 16, 0) & (BIT(CAP_SYS_ADMIN_BIT) | BIT(CAP_PERFMON_BIT)) ||
+	return capabilities(host) & (BIT(CAP_SYS_ADMIN_BIT) | BIT(CAP_PERFMON_BIT)) ||
 	       host_setting(host, "perf_event_paranoid", 2) <= level;
 }
 
@@ -117,7 +126,11 @@ static void add_pmu(struct host *host, const char *devices, const char *name)
 	if (type < 0)
 		return;
 	pmu.type = type;
-	pmu.is_core = cpu_list_parse(pmu_text(host, &pmu, "cpus"), &pmu.cpus) ||
+	/* Intel's driver lists both kinds of core, even if one is absent or switched off. */
+	const char *cpus = pmu_text(host, &pmu, "cpus");
+	if (cpus && !*cpus)
+		return;
+	pmu.is_core = cpu_list_parse(cpus, &pmu.cpus) ||
 	              text_equal(name, "cpu") || text_equal(name, "cpum_cf");
 	/* SPE's mask names the cores that have it, and not one for each package. */
 	pmu.is_uncore = !pmu.is_core && cpu_list_parse(pmu_text(host, &pmu, "cpumask"), &pmu.cpus) &&
@@ -142,6 +155,20 @@ void host_open(struct host *host, struct runtime *runtime)
 	if (!host_pmu(host, "software"))
 		vec_push(&host->pmus,
 		         (struct pmu){.name = "software", .folder = devices, .type = EVENT_SOFTWARE});
+}
+
+void host_say_new_cpus(struct host *host)
+{
+	AUTO_VEC u32_vec now = {0};
+	AUTO(strbuf_free) struct strbuf list = {0};
+	cpu_list_parse(host_text(host, "%s/devices/system/cpu/online", host->sysfs), &now);
+	vec_each (cpu, &now)
+		if (!cpu_list_has(&host->online, *cpu))
+			strbuf_printf(&list, "%s%u", list.size ? "," : "", *cpu);
+	if (list.size)
+		runtime_say(host->runtime, SEVERITY_WARNING,
+		            "CPU %s came online after the start, so what ran there is missing",
+		            strbuf_string(&list));
 }
 
 void host_close(struct host *host)

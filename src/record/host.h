@@ -49,6 +49,12 @@ int64_t host_setting(struct host *host, const char *name, int64_t fallback);
 /* Tells whether perf_event_paranoid is at most `level`, or a capability lifts it. */
 bool host_permits(struct host *host, int level);
 
+/* Tells whether the process has CAP_SYS_ADMIN. */
+bool host_is_administrator(struct host *host);
+
+/* Warns of the CPUs that came online since host_open. */
+void host_say_new_cpus(struct host *host);
+
 const struct pmu *host_pmu(const struct host *host, const char *name);
 
 /* A file in the PMU's folder. */

@@ -14,6 +14,7 @@ sources += files(
   'events/generic_events.c',
   'events/intel_pt.c',
   'events/memory_events.c',
+  'events/processors.c',
   'events/sampling.c',
   'events/stack_copies.c',
   'events/syntax.c',

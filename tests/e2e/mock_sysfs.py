@@ -42,8 +42,21 @@ ETM = {
         "trcidr/trcidr8": "0x0", "mgmt/trcauthstatus": "0xcc", "ts_source": "1"}.items()},
 }
 IBS = {"format/cnt_ctl": "config:19", "format/l3missonly": "config:16"}
+GOLDEN_COVE = {
+    **INTEL_CORE, "events/mem-loads-aux": "event=3,umask=0x82", "events/slots": "event=0,umask=4",
+    "events/topdown-retiring": "event=0,umask=0x80",
+    "events/topdown-fe-bound": "event=0,umask=0x82"}
+CORTEX = {"format/event": "config:0-15", "events/cpu_cycles": "event=0x11",
+          "events/inst_retired": "event=0x8"}
 
 MACHINES = {
+    "sapphire": {"cpu": (4, GOLDEN_COVE)},
+    "no-e-cores": {"cpu_core": (4, {**GOLDEN_COVE, "cpus": ALL}),
+                   "cpu_atom": (4010, {**INTEL_CORE, "cpus": ""})},
+    "big-little": {"armv8_cortex_a55": (4006, {**CORTEX, "cpus": "0"}),
+                   "armv8_cortex_a76": (4007, {**CORTEX, "cpus": str(CPUS - 1)})},
+    "power": {"cpu": (4, {"format/event": "config:0-63", "events/mem-loads": "event=0x34340401e0",
+                          "events/mem-stores": "event=0x343c0401e0"})},
     "intel": {"cpu": (4, INTEL_CORE), "intel_pt": (4008, INTEL_PT), **{
         f"uncore_imc_{n}": (4020 + n, {
             "format/event": "config:0-7", "format/umask": "config:8-15", "cpumask": "0",

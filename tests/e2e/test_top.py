@@ -76,7 +76,7 @@ def test_text_shows_the_split(busy, options):
     with text_top(*EVENT, *words) as top:
         page = page_with(top, has_enough)
     assert_three_to_one(counts(page))
-    assert "lost: 0\n" in page and "\033" not in page
+    assert "lost: 0\n" in page and "\033" not in page and "IPC" not in page
     assert ("Command" in page) == ("comm" in options) and "three_to_one" in page
 
 

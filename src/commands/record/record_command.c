@@ -339,6 +339,7 @@ static struct error *run_memory_record(struct invocation *invocation, void *cont
 	if (memory->latency && !memory->loads)
 		return error_new("--ldlat applies to loads, and only stores are sampled");
 	settings->record.sampling.addresses = true;
+	settings->record.sampling.spares_physical |= !settings->record.sampling.physical_addresses;
 	settings->record.sampling.weights |= memory->loads;
 	return run_record(invocation, settings);
 }
@@ -364,7 +365,7 @@ const struct command mem_record_command = {
     .summary = "sample loads and stores, with their addresses and latencies",
     .arguments = "[[--] COMMAND...]",
     .examples = "hotlens mem record ./program\n"
-                "hotlens mem record -t load --ldlat 100 --pid PID\n",
+                "hotlens mem record -t load --ldlat 128 --pid PID\n",
     .options = mem_record_options,
     .settings_size = sizeof(struct record_settings),
     .max_arguments = SIZE_MAX,
@@ -393,7 +394,7 @@ const struct command c2c_record_command = {
     .options = c2c_record_options,
     .settings_size = sizeof(struct record_settings),
     .defaults =
-        &(struct record_settings){.record.sampling = {.physical_addresses = true, .cpus = true}},
+        &(struct record_settings){.record.sampling = {.physical_addresses = true, .spares_physical = true, .cpus = true}},
     .max_arguments = SIZE_MAX,
     .takes_command = true,
     .run = run_memory_record,

@@ -6,6 +6,7 @@
 #include "record/control.h"
 #include "record/counters.h"
 #include "record/counting/parts.h"
+#include "record/events/processors.h"
 #include "record/workload.h"
 
 #include <math.h>
@@ -113,6 +114,7 @@ static struct error *counting_open(struct counting *counting, int command)
 	if (options->all_user && options->all_kernel)
 		return error_new("--all-user and --all-kernel together leave nothing to count");
 	TRY(select_events(counting));
+	TRY(processors_lead_metrics(&counting->events, &counting->host, false));
 	vec_each (event, &counting->events) {
 		struct event_attr *attr = &event->attr;
 		bool is_uncore = event->pmu && event->pmu->is_uncore;

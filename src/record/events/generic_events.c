@@ -109,7 +109,8 @@ bool generic_event_apply(struct selector *event, const struct host *host, const 
 	const struct pmu *pmu = event->pmu;
 	if (pmu && (type == EVENT_SOFTWARE ? pmu->type != EVENT_SOFTWARE : !pmu->is_core))
 		return false;
-	if (pmu && pmu->is_core && host->core_count > 1)
+	/* Without a PMU in the code, the kernel takes that of the raw type. */
+	if (pmu && pmu->is_core && (host->core_count > 1 || text_equal(pmu->name, "cpu_atom")))
 		config |= (uint64_t)pmu->type << 32;
 	event->attr.type = type;
 	event->attr.config = config;

@@ -9,16 +9,22 @@ static bool has_alias(struct host *host, const struct pmu *pmu, const char *name
 	return pmu_alias(host, pmu, name, &name);
 }
 
-static void add_intel(struct strbuf *text, struct host *host, const struct pmu *pmu,
+/* Intel's and POWER's cores have the same aliases. */
+static struct error *add_core(struct strbuf *text, struct host *host, const struct pmu *pmu,
                       const struct memory_request *request)
 {
-	const char *name = pmu->name, *latency = request->latency ? request->latency : USUAL_LATENCY;
+	const char *name = pmu->name, *latency = "";
+	if (pmu_field_mask(host, pmu, "ldlat"))
+		latency = arena_printf(&host->arena, ",ldlat=%s", request->latency ?: USUAL_LATENCY);
+	else if (request->latency && has_alias(host, pmu, "mem-loads"))
+		return error_new("--ldlat: this CPU cannot choose loads by their latency");
 	if (request->loads && has_alias(host, pmu, "mem-loads-aux"))
-		strbuf_printf(text, ",{%s/mem-loads-aux/,%s/mem-loads,ldlat=%s/}:P", name, name, latency);
+		strbuf_printf(text, ",{%s/mem-loads-aux/,%s/mem-loads%s/}:P", name, name, latency);
 	else if (request->loads && has_alias(host, pmu, "mem-loads"))
-		strbuf_printf(text, ",%s/mem-loads,ldlat=%s/P", name, latency);
+		strbuf_printf(text, ",%s/mem-loads%s/P", name, latency);
 	if (request->stores && has_alias(host, pmu, "mem-stores"))
 		strbuf_printf(text, ",%s/mem-stores/P", name);
+	return NULL;
 }
 
 static void add_spe(struct strbuf *text, const struct pmu *pmu,
@@ -58,7 +64,7 @@ struct error *memory_events_select(selector_vec *events, struct host *host,
 		else if (text_starts_with(pmu->name, "arm_spe"))
 			add_spe(&text, pmu, request);
 		else if (pmu->is_core)
-			add_intel(&text, host, pmu, request);
+			TRY(add_core(&text, host, pmu, request));
 	}
 	if (!text.size)
 		return error_new(

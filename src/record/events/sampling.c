@@ -4,6 +4,7 @@
 #include "arch/registers.h"
 #include "record/counters.h"
 #include "record/events/generic_events.h"
+#include "record/events/processors.h"
 #include "record/events/stack_copies.h"
 #include "record/events/terms.h"
 #include "record/events/traces.h"
@@ -395,6 +396,7 @@ static struct error *configure_event(struct sampling_plan *plan, struct selector
 	if (options->running_time || options->thread_counts)
 		attr->read_format |= READ_TIME_ENABLED | READ_TIME_RUNNING;
 	attr->sample_type |= plain_fields(plan, event);
+	event->spares_physical = options->spares_physical;
 	set_flags(plan, event);
 	TRY(set_rate(plan, event));
 	TRY(set_stacks(plan, event));
@@ -463,6 +465,7 @@ struct error *sampling_configure(struct sampling_plan *plan)
 		return error_new("-F gives a frequency and -c a period; use only one");
 	if (options->all_user && options->all_kernel)
 		return error_new("--all-user and --all-kernel together leave nothing to sample");
+	TRY(processors_lead_metrics(events, plan->host, true));
 	TRY(traces_configure(plan));
 	if (plan->options.aux_pages && !plan->trace)
 		return error_new(

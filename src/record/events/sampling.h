@@ -31,6 +31,7 @@ struct sampling_options {
 	bool is_snapshot; /* only the newest part of a trace is written, on request */
 	bool off_cpu;
 	uint64_t off_cpu_threshold; /* in milliseconds; 0 if not given */
+	bool spares_physical; /* physical_addresses is only a default, and goes if it is forbidden */
 	bool no_samples, no_buffering, no_bpf_events;
 	bool keeps_stack_copies; /* beside the chains that the recorder made of them */
 };

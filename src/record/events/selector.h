@@ -71,6 +71,7 @@ struct selector {
 	bool is_bare;        /* takes no stacks, registers or branches */
 	bool is_unwound;     /* the recorder turns its copies of the stack into chains */
 	bool is_immediate;   /* never switched: runs once opened, or from the exec if it says so */
+	bool spares_physical; /* can do without physical addresses, which take privileges */
 	bool is_everywhere;  /* on all CPUs and for all tasks, whatever the target */
 
 	VEC(struct counter) counters;

@@ -216,7 +216,11 @@ static struct error *add_events(selector_vec *events, struct host *host,
 	if (!vendor_event_encode(name, &attr))
 		return untraced ? untraced : unknown_event(host, text);
 	error_free(untraced);
-	return terms_apply(add_attr(events, host, attr), host, terms);
+	struct selector *event = add_attr(events, host, attr);
+	if (host->core_count > 1 && event->pmu && event->pmu->is_core)
+		runtime_say(host->runtime, SEVERITY_NOTE, "%s counts only on the cores of %s", name,
+		            event->pmu->name);
+	return terms_apply(event, host, terms);
 }
 
 /* Appends at least one event, named, with its terms but not its modifiers applied. */
