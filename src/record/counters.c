@@ -44,9 +44,9 @@ static struct error *explain_denial(struct host *host, const struct selector *ev
 		error->errnum = EACCES;
 		return error;
 	}
-	bool wants_kernel =
-	    attr_has(&event->attr, ATTR_EXCLUDE_USER) || event->attr.sample_type & SAMPLE_PHYS_ADDR ||
-	    event->attr.branch_sample_type & (BRANCH_SAMPLE_KERNEL | BRANCH_SAMPLE_HV);
+	bool wants_kernel = attr_has(&event->attr, ATTR_EXCLUDE_USER) ||
+	                    event->attr.sample_type & SAMPLE_PHYS_ADDR ||
+	                    event->attr.branch_sample_type & (BRANCH_SAMPLE_KERNEL | BRANCH_SAMPLE_HV);
 	const char *what = "perf events";
 	int level = 2;
 	if (any_allowed && event->attr.type == EVENT_TRACEPOINT && event->attr.sample_type & SAMPLE_RAW)
@@ -141,8 +141,9 @@ static struct error *explain(struct host *host, const struct selector *event, in
 static struct error *refusal_explain(struct host *host, const struct selector *event, int tid,
                                      int reason, bool was_denied)
 {
-	struct error *cause = processors_explain(host, event, reason)
-	                          ?: explain(host, event, tid, was_denied && reason == EINVAL ? EACCES : reason);
+	struct error *cause =
+	    processors_explain(host, event, reason)
+	        ?: explain(host, event, tid, was_denied && reason == EINVAL ? EACCES : reason);
 	return error_wrap(cause, "cannot open the event '%s'", event->name);
 }
 
@@ -193,7 +194,7 @@ struct opening {
 	int cgroup_fd;
 	int refused_tid;
 	bool left_out_guests; /* unasked, for a PMU that insists */
-	bool is_addition; /* of one thread, whose counters come last */
+	bool is_addition;     /* of one thread, whose counters come last */
 };
 
 /* The leader's counter for the same place. They are opened in one order, so `next` only grows. */
@@ -334,7 +335,8 @@ static bool keep_to_user_space(struct selector *event, struct host *host)
 		attr->flags |= BIT(ATTR_EXCLUDE_KERNEL) | BIT(ATTR_EXCLUDE_HV);
 		selector_add_letters(event, host, "u");
 	}
-	/* Branches are taken at each level that is not left out, and the hypervisor's are privileged. */
+	/* Branches are taken at each level that is not left out, and the hypervisor's are privileged.
+	 */
 	if (attr->sample_type & SAMPLE_BRANCH_STACK)
 		attr_set(attr, ATTR_EXCLUDE_HV, true);
 	/* Recent kernels want the right for their part of stacks even if they are never sampled. */
@@ -384,7 +386,8 @@ static bool ask_for_less(struct opening *opening, struct selector *event, int re
 	if (reason != EINVAL && !is_absent_event(reason))
 		return false;
 	if (processors_rephrase(event, opening->host, opening->target->cpus.count) ||
-	    drop_extra_register(&attr->sample_regs_user) || drop_extra_register(&attr->sample_regs_intr))
+	    drop_extra_register(&attr->sample_regs_user) ||
+	    drop_extra_register(&attr->sample_regs_intr))
 		return true;
 	/* Some PMUs, such as Apple's and AMD's precise one, insist on it. */
 	if (reason == EOPNOTSUPP &&

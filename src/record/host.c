@@ -130,8 +130,8 @@ static void add_pmu(struct host *host, const char *devices, const char *name)
 	const char *cpus = pmu_text(host, &pmu, "cpus");
 	if (cpus && !*cpus)
 		return;
-	pmu.is_core = cpu_list_parse(cpus, &pmu.cpus) ||
-	              text_equal(name, "cpu") || text_equal(name, "cpum_cf");
+	pmu.is_core =
+	    cpu_list_parse(cpus, &pmu.cpus) || text_equal(name, "cpu") || text_equal(name, "cpum_cf");
 	/* SPE's mask names the cores that have it, and not one for each package. */
 	pmu.is_uncore = !pmu.is_core && cpu_list_parse(pmu_text(host, &pmu, "cpumask"), &pmu.cpus) &&
 	                !text_starts_with(name, "arm_spe");

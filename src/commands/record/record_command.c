@@ -394,7 +394,8 @@ const struct command c2c_record_command = {
     .options = c2c_record_options,
     .settings_size = sizeof(struct record_settings),
     .defaults =
-        &(struct record_settings){.record.sampling = {.physical_addresses = true, .spares_physical = true, .cpus = true}},
+        &(struct record_settings){
+            .record.sampling = {.physical_addresses = true, .spares_physical = true, .cpus = true}},
     .max_arguments = SIZE_MAX,
     .takes_command = true,
     .run = run_memory_record,

@@ -11,7 +11,7 @@ static bool has_alias(struct host *host, const struct pmu *pmu, const char *name
 
 /* Intel's and POWER's cores have the same aliases. */
 static struct error *add_core(struct strbuf *text, struct host *host, const struct pmu *pmu,
-                      const struct memory_request *request)
+                              const struct memory_request *request)
 {
 	const char *name = pmu->name, *latency = "";
 	if (pmu_field_mask(host, pmu, "ldlat"))

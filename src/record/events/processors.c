@@ -58,8 +58,8 @@ static void move_event(selector_vec *events, size_t from, size_t to)
 static struct error *append_slots(selector_vec *events, struct host *host, struct selector metric)
 {
 	struct selector slots = selector_of_pmu(host, metric.pmu);
-	slots.name = host->core_count > 1 ? arena_printf(&host->arena, "%s/slots/", metric.pmu->name)
-	                                  : "slots";
+	slots.name =
+	    host->core_count > 1 ? arena_printf(&host->arena, "%s/slots/", metric.pmu->name) : "slots";
 	slots.attr.flags = metric.attr.flags & EXCLUSIONS;
 	slots.cgroup = metric.cgroup;
 	slots.group_name = metric.group_name;
@@ -141,28 +141,17 @@ static const struct {
 	uint32_t type, config;
 	const char *alias;
 } arm_aliases[] = {
-    {EVENT_HARDWARE, 0, "cpu_cycles"},
-    {EVENT_HARDWARE, 1, "inst_retired"},
-    {EVENT_HARDWARE, 2, "l1d_cache"},
-    {EVENT_HARDWARE, 3, "l1d_cache_refill"},
-    {EVENT_HARDWARE, 4, "br_retired"},
-    {EVENT_HARDWARE, 4, "pc_write_retired"},
-    {EVENT_HARDWARE, 5, "br_mis_pred"},
-    {EVENT_HARDWARE, 6, "bus_cycles"},
-    {EVENT_HARDWARE, 7, "stall_frontend"},
-    {EVENT_HARDWARE, 8, "stall_backend"},
-    {EVENT_HW_CACHE, 0x00000, "l1d_cache"},
-    {EVENT_HW_CACHE, 0x10000, "l1d_cache_refill"},
-    {EVENT_HW_CACHE, 0x00001, "l1i_cache"},
-    {EVENT_HW_CACHE, 0x10001, "l1i_cache_refill"},
-    {EVENT_HW_CACHE, 0x00002, "ll_cache_rd"},
-    {EVENT_HW_CACHE, 0x10002, "ll_cache_miss_rd"},
-    {EVENT_HW_CACHE, 0x00003, "l1d_tlb"},
-    {EVENT_HW_CACHE, 0x10003, "l1d_tlb_refill"},
-    {EVENT_HW_CACHE, 0x00004, "l1i_tlb"},
-    {EVENT_HW_CACHE, 0x10004, "l1i_tlb_refill"},
-    {EVENT_HW_CACHE, 0x00005, "br_pred"},
-    {EVENT_HW_CACHE, 0x10005, "br_mis_pred"},
+    {EVENT_HARDWARE, 0, "cpu_cycles"},        {EVENT_HARDWARE, 1, "inst_retired"},
+    {EVENT_HARDWARE, 2, "l1d_cache"},         {EVENT_HARDWARE, 3, "l1d_cache_refill"},
+    {EVENT_HARDWARE, 4, "br_retired"},        {EVENT_HARDWARE, 4, "pc_write_retired"},
+    {EVENT_HARDWARE, 5, "br_mis_pred"},       {EVENT_HARDWARE, 6, "bus_cycles"},
+    {EVENT_HARDWARE, 7, "stall_frontend"},    {EVENT_HARDWARE, 8, "stall_backend"},
+    {EVENT_HW_CACHE, 0x00000, "l1d_cache"},   {EVENT_HW_CACHE, 0x10000, "l1d_cache_refill"},
+    {EVENT_HW_CACHE, 0x00001, "l1i_cache"},   {EVENT_HW_CACHE, 0x10001, "l1i_cache_refill"},
+    {EVENT_HW_CACHE, 0x00002, "ll_cache_rd"}, {EVENT_HW_CACHE, 0x10002, "ll_cache_miss_rd"},
+    {EVENT_HW_CACHE, 0x00003, "l1d_tlb"},     {EVENT_HW_CACHE, 0x10003, "l1d_tlb_refill"},
+    {EVENT_HW_CACHE, 0x00004, "l1i_tlb"},     {EVENT_HW_CACHE, 0x10004, "l1i_tlb_refill"},
+    {EVENT_HW_CACHE, 0x00005, "br_pred"},     {EVENT_HW_CACHE, 0x10005, "br_mis_pred"},
 };
 
 /*

@@ -5,7 +5,8 @@
 
 /*
  * Puts Intel's top-down metrics into groups that `slots` leads, adding it where it is missing.
- * Metrics outside any group are left alone if `only_groups`. Call it after the cgroups are assigned.
+ * Metrics outside any group are left alone if `only_groups`. Call it after the cgroups are
+ * assigned.
  */
 struct error *processors_lead_metrics(selector_vec *events, struct host *host, bool only_groups)
     MUST_CHECK;

@@ -61,18 +61,18 @@ struct selector {
 	struct event_overrides overrides;
 	uint64_t given_bits[CONFIG_WORDS]; /* of each config word, those that terms have set */
 
-	bool is_member;      /* of the group that the nearest earlier non-member leads */
-	bool is_copy;        /* one of those made for each PMU that knows the name */
-	bool is_renamed;     /* by a name= term */
-	bool is_weak;        /* may leave its group if it does not fit */
-	bool reads_group;    /* :S */
-	bool best_precision; /* :P */
-	bool is_trace;       /* writes to an AUX buffer */
-	bool is_bare;        /* takes no stacks, registers or branches */
-	bool is_unwound;     /* the recorder turns its copies of the stack into chains */
-	bool is_immediate;   /* never switched: runs once opened, or from the exec if it says so */
+	bool is_member;       /* of the group that the nearest earlier non-member leads */
+	bool is_copy;         /* one of those made for each PMU that knows the name */
+	bool is_renamed;      /* by a name= term */
+	bool is_weak;         /* may leave its group if it does not fit */
+	bool reads_group;     /* :S */
+	bool best_precision;  /* :P */
+	bool is_trace;        /* writes to an AUX buffer */
+	bool is_bare;         /* takes no stacks, registers or branches */
+	bool is_unwound;      /* the recorder turns its copies of the stack into chains */
+	bool is_immediate;    /* never switched: runs once opened, or from the exec if it says so */
 	bool spares_physical; /* can do without physical addresses, which take privileges */
-	bool is_everywhere;  /* on all CPUs and for all tasks, whatever the target */
+	bool is_everywhere;   /* on all CPUs and for all tasks, whatever the target */
 
 	VEC(struct counter) counters;
 };

@@ -1044,6 +1044,8 @@ void recorder_close(struct recorder **handle)
 	vec_free(&recorder->events);
 	rings_free(&recorder->rings);
 	selectors_free(&recorder->plan.events);
+	if (recorder->target.cpus.count && !recorder->target.is_some_cpus)
+		host_say_new_cpus(&recorder->host);
 	target_free(&recorder->target);
 	host_close(&recorder->host);
 	pthread_mutex_destroy(&recorder->lock);
