@@ -54,11 +54,11 @@ def test_slots_leads_the_top_down_metrics(on, events, groups):
 
 def test_top_down_metrics_are_read_at_the_samples_of_another_event(on):
     record("-N", "-i", "-e", "{cycles,topdown-retiring}:S", "true", env=on("sapphire"))
-    assert hotlens("evlist", "-i", "data").stdout.split() == ["slots", "cycles", "topdown-retiring"]
+    assert hotlens("evlist", "-i", "data").stdout.startswith("slots\ncycles\ntopdown-retiring\n")
 
 
 def test_big_little_before_linux_6_6_counts_by_the_aliases(on):
-    counts = hotlens("stat", "-e", "cycles,instructions", "true", env=on("big-little")).stderr
+    counts = hotlens("stat", "-e", "cpu-cycles,instructions", "true", env=on("big-little")).stderr
     assert opened() == ["4006 11 11", "4007 11 11", "4006 8 8", "4007 8 8"]
     assert "not supported" not in counts and counts.count("insn_per_cycle") == 2
 

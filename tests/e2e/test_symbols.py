@@ -290,7 +290,9 @@ def test_debuginfod_gives_the_binary_and_its_symbols(tmp_path, program):
             server.shutdown()
 
 
-def test_a_silent_debuginfod_is_waited_for_once(tmp_path):
+@pytest.mark.parametrize("limits", [{"DEBUGINFOD_TIMEOUT": "1"},
+                                    {"DEBUGINFOD_TIMEOUT": "0", "DEBUGINFOD_MAXTIME": "1"}])
+def test_a_silent_debuginfod_is_waited_for_once(tmp_path, limits):
     need_debuginfod_client()
     data = recording(tmp_path, *(line for n in range(1, 200) for line in (
         f"mmap pid=1 start={n * BASE} size=4096 path=/gone/{n} build_id={n:040}",
@@ -298,7 +300,7 @@ def test_a_silent_debuginfod_is_waited_for_once(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         message = unnamed_with_message(data, env={
             "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.getsockname()[1]}",
-            "DEBUGINFOD_TIMEOUT": "1", "no_proxy": "127.0.0.1"})
+            **limits, "no_proxy": "127.0.0.1"})
     assert message.count("going on without debuginfod") == 1
 
 

@@ -6,12 +6,13 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <math.h>
 #include <time.h>
 #include <unistd.h>
 
 enum {
-	SILENCE_SECONDS = 15, /* unless $DEBUGINFOD_TIMEOUT says otherwise */
-	DOWNLOAD_SECONDS = 600,
+	SILENCE_SECONDS = 15,   /* unless $DEBUGINFOD_TIMEOUT says otherwise */
+	DOWNLOAD_SECONDS = 600, /* and $DEBUGINFOD_MAXTIME */
 };
 
 #define PACKAGE "libdebuginfod1"
@@ -31,7 +32,7 @@ struct debuginfod_session {
 
 	struct client *client;
 	struct runtime *runtime;
-	uint64_t silence_limit;
+	double silence_limit, time_limit; /* seconds */
 	double started, last_heard;
 	long received;
 	bool timed_out;
@@ -57,8 +58,8 @@ static int on_progress(struct client *client, long received, long total)
 		session->runtime->total = total;
 		session->runtime->done = MIN(received, total);
 	}
-	session->timed_out = now - session->last_heard > (double)session->silence_limit ||
-	                     now - session->started > DOWNLOAD_SECONDS;
+	session->timed_out = now - session->last_heard > session->silence_limit ||
+	                     now - session->started > session->time_limit;
 	return session->timed_out;
 }
 
@@ -81,6 +82,16 @@ struct error *debuginfod_check(void)
 	return load(&(struct debuginfod_session){0});
 }
 
+/* As for the library, zero or less means no limit. */
+static double limit_of(const char *variable, double fallback)
+{
+	const char *text = getenv(variable);
+	double seconds;
+	if (!text || !text_to_double(text, &seconds))
+		return fallback;
+	return seconds > 0 ? seconds : INFINITY;
+}
+
 static struct error *open_session(struct debuginfod *debuginfod)
 {
 	struct debuginfod_session session = {.runtime = debuginfod->runtime};
@@ -89,9 +100,8 @@ static struct error *open_session(struct debuginfod *debuginfod)
 	if (!session.client)
 		return error_new("the client could not be started");
 	session.debuginfod_set_progressfn(session.client, on_progress);
-	const char *limit = getenv("DEBUGINFOD_TIMEOUT");
-	if (!limit || !text_to_u64(limit, 10, &session.silence_limit) || !session.silence_limit)
-		session.silence_limit = SILENCE_SECONDS;
+	session.silence_limit = limit_of("DEBUGINFOD_TIMEOUT", SILENCE_SECONDS);
+	session.time_limit = limit_of("DEBUGINFOD_MAXTIME", DOWNLOAD_SECONDS);
 	debuginfod->session = memcpy(NEW(struct debuginfod_session), &session, sizeof session);
 	session.debuginfod_set_user_data(session.client, debuginfod->session);
 	return NULL;
@@ -129,7 +139,8 @@ static struct error *request(struct debuginfod *debuginfod, enum fetch_kind kind
 	}
 	*path = NULL;
 	if (session->timed_out || result == -ETIME)
-		return error_new("no answer in time (DEBUGINFOD_TIMEOUT sets the seconds to wait)");
+		return error_new("no answer in time (DEBUGINFOD_TIMEOUT and DEBUGINFOD_MAXTIME set the "
+		                 "seconds to wait)");
 	/* These are about the one file: not there, larger than allowed, or a relative source path. */
 	if (result == -ENOENT || result == -EFBIG || (kind == FETCH_SOURCE && result == -EINVAL))
 		return NULL;
