@@ -15,12 +15,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from cases.profiles import NODE, SELF, sampled
+from cases.profiles import NODE, REPORT, SELF, sampled
 from model import Case, Place, Recording, run
 from run import add_place_options, enter_place, measure, prepare, print_row
 
 RUNS = 5
 KEY_TARGET = 0.050
+OWN_CODE_TARGET = 1.2
 INSTRUCTIONS = 30000
 DOWN, PAGE, END, HOME = "\x1bOB", "\x1b[6~", "\x1bOF", "\x1bOH"
 
@@ -28,7 +29,9 @@ REPORT_KEYS = {
     "Down": DOWN, "PgDn": PAGE, "End": END, "Home": HOME, "+": "+", "C": "C", "e": "e", "E": "E",
     "C after E": "C", "c": "c", "c, Enter": DOWN + "\r", "q": "q", "d": "d", "d again": "d",
     "t": "t", "t again": "t", "F": "F", "T": "T", "q from T": "q", "a on the first row": HOME + "a",
-    "q from a": "q", "L": "L1\r", "/": "/Scavenger\r", "a": "a",
+    "q from a": "q", "W": "W", "W again": "W", "G": "G", "Down in the graph": DOWN,
+    "zoom in the graph": DOWN + "\r", "search in the graph": "/Scavenger\r", "q from G": "q",
+    "L": "L1\r", "/": "/Scavenger\r", "a": "a",
 }
 EARLY_KEYS = {"d": "d", "d again": "d", "/": "/Scavenger\r", "a": "a"}
 CODE_KEYS = {
@@ -135,6 +138,12 @@ def main() -> None:
                 text.seconds if text else None)
     print_times("Node.js, from the first screen on",
                 time_keys([hotlens, "report", *node], EARLY_KEYS), None)
+    plain, own = (measure([hotlens, *REPORT, "-g", "none", *words, *node], 60, False)
+                  for words in ([], ["--own-code"]))
+    if plain and own:
+        ratio = own.seconds / plain.seconds
+        print_row("Node.js", "--own-code against the plain report", f"{ratio:.2f} times", "",
+                  f"{OWN_CODE_TARGET} times", "met" if ratio <= OWN_CODE_TARGET else "missed")
     huge = prepare(Case("", Recording("huge.data", make_huge), [], 0), place)
     print_times(f"{INSTRUCTIONS:,} instructions",
                 time_keys([hotlens, "report", *huge], {"a": "a", **CODE_KEYS}), None)

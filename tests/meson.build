@@ -17,6 +17,7 @@ unit_tests = [
   'json',
   'perfdata',
   'query',
+  'short_names',
   'spaces',
   'table',
   'listing',

@@ -394,11 +394,17 @@ struct error *listing_analyze(struct listing *listing, uint32_t parts)
 		uint32_t part;
 		void (*work_out)(struct listing *listing);
 	} steps[] = {
-	    {ANALYZE_CASES, analyze_cases},     {ANALYZE_LOOPS, analyze_loops},
-	    {ANALYZE_INLINES, analyze_inlines}, {ANALYZE_LINES, analyze_lines},
-	    {ANALYZE_CALLS, analyze_calls},     {ANALYZE_BRANCHES, analyze_branches},
-	    {ANALYZE_EXACT, analyze_exact},     {ANALYZE_EXACT, analyze_trips},
-	    {ANALYZE_CALLS, rank_loops},        {ANALYZE_CAUSES, analyze_causes},
+	    {ANALYZE_CASES, analyze_cases},
+	    {ANALYZE_LOOPS, analyze_loops},
+	    {ANALYZE_INLINES, analyze_inlines},
+	    {ANALYZE_LINES, analyze_lines},
+	    {ANALYZE_CALLS, analyze_calls},
+	    {ANALYZE_BRANCHES, analyze_branches},
+	    {ANALYZE_EXACT, analyze_exact},
+	    {ANALYZE_EXACT, analyze_trips},
+	    {ANALYZE_CALLS, rank_loops},
+	    {ANALYZE_CAUSES, analyze_causes},
+	    {ANALYZE_CASES | ANALYZE_CALLS, analyze_case_costs},
 	};
 	if (parts & (ANALYZE_LOOPS | ANALYZE_CALLS | ANALYZE_EXACT | ANALYZE_CAUSES))
 		parts |= ANALYZE_CASES | ANALYZE_LOOPS;

@@ -101,6 +101,8 @@ struct analysis {
 	struct jump_tables tables; /* ANALYZE_CASES */
 	struct case_labels {
 		VEC(struct case_range) ranges;
+		/* Of the code that only this label leads to; NULL with no label or no events. */
+		struct counts *total, *with_calls; /* the second with ANALYZE_CALLS */
 	} *cases;
 
 	struct loops loops;           /* ANALYZE_LOOPS */

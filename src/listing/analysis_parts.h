@@ -6,6 +6,9 @@
 void analyze_branches(struct listing *listing);
 void analyze_exact(struct listing *listing);
 
+/* Call it again once the calls are there. */
+void analyze_case_costs(struct listing *listing);
+
 /* These add to the loops' costs too, which must be there. */
 void analyze_calls(struct listing *listing);
 void analyze_trips(struct listing *listing);

@@ -5,6 +5,7 @@
 #include <math.h>
 
 enum {
+	HOT_CONTEXT = 2,  /* instructions on each side */
 	CONTEXT_LINES = 5 /* shown before a line, unless they have been shown already */
 };
 
@@ -129,10 +130,21 @@ double listing_peak(const struct listing *listing, const struct counts *counts)
 static double heat(const struct listing *listing, uint32_t index)
 {
 	double peak = 0;
-	for (size_t event = 0; event < listing->event_count; event++)
-		peak = fmax(peak, percent_of(listing_counts(listing, index)[event].period,
-		                             listing->totals[event].period));
+	bool with_calls = listing_shows(listing, ANALYZE_CALLS) && listing->analysis.has_calls;
+	const struct counts *totals = with_calls ? listing->analysis.with_calls : listing->totals;
+	for (size_t event = 0; event < listing->event_count; event++) {
+		struct counts counts = with_calls ? listing_with_calls(listing, index, event)
+		                                  : listing_counts(listing, index)[event];
+		peak = fmax(peak, percent_of(counts.period, totals[event].period));
+	}
 	return peak;
+}
+
+static bool has_figures(const struct listing *listing, uint32_t index)
+{
+	return listing_has_samples(listing, listing_counts(listing, index)) ||
+	       (listing_shows(listing, ANALYZE_CALLS) &&
+	        listing_has_samples(listing, listing->analysis.calls[index].counts));
 }
 
 static int compare_instructions(const void *left, const void *right, void *listing)
@@ -144,7 +156,7 @@ static int compare_instructions(const void *left, const void *right, void *listi
 void listing_rank_instructions(const struct listing *listing, u32_vec *ranked)
 {
 	for (uint32_t i = 0; i < listing->function.instructions.count; i++)
-		if (listing_has_samples(listing, listing_counts(listing, i)))
+		if (has_figures(listing, i))
 			vec_push(ranked, i);
 	vec_sort_with(ranked, compare_instructions, (void *)listing);
 }
@@ -239,6 +251,7 @@ struct lister {
 	size_t readable_count;
 	struct source_position shown; /* by the last source row */
 	uint32_t next_loop;
+	bool *is_kept; /* by instruction; NULL for all */
 };
 
 static void add_row(struct lister *lister, struct listing_row row)
@@ -271,7 +284,9 @@ static void list_source(struct lister *lister, uint32_t instruction,
 	if (!is_same_file && lister->readable_count > 1)
 		add_row(lister, (struct listing_row){ROW_FILE, instruction, 0, position.file->path});
 	uint32_t line = position.line > CONTEXT_LINES ? position.line - CONTEXT_LINES : 1;
-	if (listed->furthest_line >= line)
+	if (lister->is_kept)
+		line = position.line;
+	else if (listed->furthest_line >= line)
 		line = MIN(listed->furthest_line + 1, position.line);
 	for (; line <= position.line; line++) {
 		const char *text = source_text_line(listed->text, line);
@@ -296,9 +311,58 @@ static void list_headings(struct lister *lister, uint32_t index)
 		add_row(lister, (struct listing_row){ROW_LOOP, index, .number = lister->next_loop++});
 }
 
+/*
+ * Keeps what has figures, with its neighbours, and the starts of the loops and cases that hold it.
+ * Returns NULL if nothing has figures.
+ */
+static bool *find_hot(const struct listing *listing)
+{
+	const struct analysis *analysis = &listing->analysis;
+	uint32_t count = listing->function.instructions.count;
+	bool *is_kept = NULL;
+	for (uint32_t i = 0; i < count; i++) {
+		if (!has_figures(listing, i))
+			continue;
+		is_kept = is_kept ?: NEW_ARRAY(bool, count);
+		for (uint32_t near = i - MIN(i, HOT_CONTEXT); near <= i + HOT_CONTEXT && near < count;
+		     near++)
+			is_kept[near] = true;
+		for (uint32_t id = listing_shows(listing, ANALYZE_LOOPS) ? analysis->loops.innermost[i]
+		                                                         : NO_ID;
+		     id != NO_ID; id = analysis->loops.all.items[id].parent)
+			is_kept[analysis->loops.all.items[id].first] =
+			    is_kept[analysis->loops.all.items[id].last] = true;
+	}
+	for (uint32_t i = 0; is_kept && analysis->cases && i < count; i++)
+		is_kept[i] |= listing_has_samples(listing, analysis->cases[i].total) ||
+		              (listing_shows(listing, ANALYZE_CALLS) &&
+		               listing_has_samples(listing, analysis->cases[i].with_calls));
+	/* A row for a gap of one instruction would save nothing. */
+	for (uint32_t i = 0; is_kept && i < count; i++)
+		is_kept[i] |= (!i || is_kept[i - 1]) && (i + 1 == count || is_kept[i + 1]);
+	return is_kept;
+}
+
+/* Returns the last instruction of the gap. */
+static uint32_t list_gap(struct lister *lister, uint32_t first)
+{
+	struct listing *listing = lister->listing;
+	const struct loops *loops = &listing->analysis.loops;
+	uint32_t end = first;
+	for (; end < listing->function.instructions.count && !lister->is_kept[end]; end++)
+		listing->row_of[end] = listing->rows.count;
+	const char *text = arena_printf(&listing->arena, "... %u cold instructions", end - first);
+	add_row(lister, (struct listing_row){ROW_GAP, first, .text = text});
+	while (lister->next_loop < loops->all.count && loops->all.items[lister->next_loop].first < end)
+		lister->next_loop++;
+	lister->shown.line = 0;
+	return end - 1;
+}
+
 void listing_lay_out(struct listing *listing, struct source_cache *sources, uint32_t omitted)
 {
-	struct lister lister = {listing, sources, .omitted = omitted};
+	AUTO_FREE bool *is_kept = listing->style->only_hot ? find_hot(listing) : NULL;
+	struct lister lister = {listing, sources, .omitted = omitted, .is_kept = is_kept};
 	size_t count = listing->function.instructions.count;
 	if (sources) {
 		listing_find_positions(listing);
@@ -312,6 +376,10 @@ void listing_lay_out(struct listing *listing, struct source_cache *sources, uint
 	if (!listing->row_of)
 		listing->row_of = NEW_ARRAY(uint32_t, count);
 	for (uint32_t i = 0; i < count; i++) {
+		if (is_kept && !is_kept[i]) {
+			i = list_gap(&lister, i);
+			continue;
+		}
 		list_headings(&lister, i);
 		if (lister.readable_count)
 			list_source(&lister, i, listing->positions[i]);

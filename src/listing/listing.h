@@ -44,6 +44,7 @@ struct annotate_style {
 	bool line_summary;
 	bool full_paths;
 	bool hit_list;
+	bool only_hot;              /* stretches with no samples are left out */
 	bool memory, operand_types; /* remarks on sampled accesses, and on the types of operands */
 	const char *narrowing;      /* what the samples are limited to, for the heading; or NULL */
 
@@ -62,6 +63,7 @@ enum listing_row_kind {
 	ROW_LOOP,
 	ROW_CASES,
 	ROW_COLD, /* the cold part starts here */
+	ROW_GAP,  /* stands for instructions that are left out; its text says how many */
 };
 
 struct listing_row {
@@ -142,6 +144,16 @@ static inline struct counts *listing_counts(const struct listing *listing, size_
 	return listing->counts + index * listing->event_count;
 }
 
+/* An instruction's own counts with the time under it, if that has been worked out. */
+static inline struct counts listing_with_calls(const struct listing *listing, size_t index,
+                                               size_t event)
+{
+	struct counts sum = listing_counts(listing, index)[event];
+	if (listing->analysis.calls && listing->analysis.calls[index].counts)
+		counts_add(&sum, listing->analysis.calls[index].counts[event]);
+	return sum;
+}
+
 /* Whether any event has samples in `counts`, which may be NULL. */
 bool listing_has_samples(const struct listing *listing, const struct counts *counts);
 
@@ -165,7 +177,7 @@ static inline double listing_global_share(const struct listing *listing,
 /* The greatest share among the events. */
 double listing_peak(const struct listing *listing, const struct counts *counts);
 
-/* Appends the instructions that have samples, hottest first. */
+/* Appends the instructions that have samples, hottest first. Calls count if they are shown. */
 void listing_rank_instructions(const struct listing *listing, u32_vec *ranked);
 
 struct line_cost {

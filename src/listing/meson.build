@@ -7,6 +7,7 @@ sources += files(
   'causes/loop_model.c',
   'causes/registers.c',
   'causes/rules.c',
+  'case_costs.c',
   'columns.c',
   'inputs.c',
   'instruction.c',

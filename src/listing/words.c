@@ -85,6 +85,19 @@ void listing_put_cases(struct strbuf *text, const struct listing *listing, uint3
 	}
 }
 
+static void put_case_cost(struct strbuf *text, const struct listing *listing, uint32_t index)
+{
+	const struct case_labels *labels = &listing->analysis.cases[index];
+	bool shows_calls = listing_shows(listing, ANALYZE_CALLS) && labels->with_calls;
+	const struct counts *most = shows_calls ? labels->with_calls : labels->total;
+	if (!listing_has_samples(listing, most))
+		return;
+	size_t event = listing_leading_event(listing, most);
+	strbuf_printf(text, "  // %.2f%% in all", listing_share(listing, labels->total, event, false));
+	if (most[event].period != labels->total[event].period)
+		strbuf_printf(text, ", %.2f%% with calls", listing_share(listing, most, event, true));
+}
+
 void listing_put_heading(struct strbuf *text, const struct listing *listing,
                          const struct listing_row *row)
 {
@@ -94,6 +107,9 @@ void listing_put_heading(struct strbuf *text, const struct listing *listing,
 	} else if (row->kind == ROW_CASES) {
 		listing_put_cases(text, listing, row->instruction);
 		strbuf_putc(text, ':');
+		put_case_cost(text, listing, row->instruction);
+	} else if (row->kind == ROW_GAP) {
+		strbuf_puts(text, row->text);
 	} else if (row->kind == ROW_COLD) {
 		strbuf_puts_visible(text,
 		                    image_symbol_name(listing->function.image, listing->function.cold));

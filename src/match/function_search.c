@@ -53,14 +53,15 @@ static void sort_out_images(struct searcher *searcher)
 	}
 }
 
-static void find_symbols(struct searcher *searcher, const image_vec *images)
+static void find_symbols(struct searcher *searcher, const image_vec *images, bool abbreviates)
 {
 	vec_each (image, images) {
 		const struct symbol *symbols;
 		size_t count = image_symbols(*image, &symbols);
 		for (const struct symbol *symbol = symbols; symbol && symbol < symbols + count; symbol++)
 			if (symbol->type != STT_OBJECT &&
-			    function_name_matches(&searcher->name, *image, symbol, true))
+			    (abbreviates ? function_name_fit(&searcher->name, *image, symbol) != FIT_NONE
+			                 : function_name_matches(&searcher->name, *image, symbol, true)))
 				add_found(searcher, *image, symbol);
 		const struct symbol *unnamed = function_name_unnamed(&searcher->name, *image);
 		if (unnamed)
@@ -205,21 +206,28 @@ struct error *find_functions(const struct function_search *search, sampled_funct
 	vec_each (function, &search->sampled->all)
 		if (function_name_matches(&searcher.name, function->image, function->symbol, false))
 			vec_push(found, *function);
-	if (!found->count)
+	for (enum name_fit fit = FIT_ABBREVIATION; fit && !found->count; fit--)
 		vec_each (function, &search->sampled->all)
-			if (function_name_abbreviates(&searcher.name, function->image, function->symbol))
+			if (function_name_fit(&searcher.name, function->image, function->symbol) == fit)
 				vec_push(found, *function);
 	if (!found->count && strstr(search->name, " ("))
 		find_among_namesakes(search, found);
 	if (found->count)
 		return NULL;
 	sort_out_images(&searcher);
-	find_symbols(&searcher, &searcher.hot);
-	if (!any_found_has_samples(&searcher))
-		find_inliners(&searcher, &searcher.hot);
-	if (!found->count)
-		find_symbols(&searcher, &searcher.unsampled);
-	if (!found->count)
-		find_inliners(&searcher, &searcher.unsampled);
+	AUTO_VEC image_vec user = {0}, kernel = {0};
+	vec_each (image, &searcher.hot) {
+		enum image_kind kind = image_identity(*image)->kind;
+		image_vec *images = kind == IMAGE_KERNEL || kind == IMAGE_MODULE ? &kernel : &user;
+		vec_push(images, *image);
+	}
+	const image_vec *in_turn[] = {&user, &kernel, &searcher.unsampled};
+	for (size_t i = 0; i < ARRAY_COUNT(in_turn) && !found->count; i++) {
+		find_symbols(&searcher, in_turn[i], false);
+		if (in_turn[i] == &searcher.unsampled ? !found->count : !any_found_has_samples(&searcher))
+			find_inliners(&searcher, in_turn[i]);
+		if (!found->count)
+			find_symbols(&searcher, in_turn[i], true);
+	}
 	return found->count ? NULL : suggest_names(&searcher);
 }

@@ -80,8 +80,8 @@ static void spell_out_inlines(struct logical_frames *logical_frames)
 	}
 }
 
-void logical_frames_build(struct logical_frames *logical_frames, const struct profile *profile,
-                          bool lines, bool inlines)
+void logical_frames_look_up(struct logical_frames *logical_frames, const struct profile *profile,
+                            bool lines, bool inlines)
 {
 	*logical_frames =
 	    (struct logical_frames){.profile = profile, .count = profile->locations.count};
@@ -90,9 +90,21 @@ void logical_frames_build(struct logical_frames *logical_frames, const struct pr
 		look_up_all(logical_frames, lines, inlines);
 		spell_out_inlines(logical_frames);
 	}
+}
+
+void logical_frames_name(struct logical_frames *logical_frames)
+{
 	for (uint32_t frame_id = 0; frame_id < logical_frames->count; frame_id++)
 		namesakes_add(&logical_frames->namesakes, logical_frame_function(logical_frames, frame_id));
-	namesakes_settle(&logical_frames->namesakes, profile->session->runtime->threads);
+	namesakes_settle(&logical_frames->namesakes,
+	                 logical_frames->profile->session->runtime->threads);
+}
+
+void logical_frames_build(struct logical_frames *logical_frames, const struct profile *profile,
+                          bool lines, bool inlines)
+{
+	logical_frames_look_up(logical_frames, profile, lines, inlines);
+	logical_frames_name(logical_frames);
 }
 
 void logical_frames_free(struct logical_frames *logical_frames)

@@ -24,11 +24,18 @@ struct logical_frames {
 	u32_vec extra_locations;       /* of the frames after the first ones */
 	struct id_range *frames;       /* by location; NULL without inlines */
 	struct namesakes namesakes;
+	bool inlined_have_samples; /* the first frames are the innermost; see query/own_frames.h */
 	enum name_scope row_scope; /* for a report's rows, which may show the binary too */
 };
 
 void logical_frames_build(struct logical_frames *logical_frames, const struct profile *profile,
                           bool lines, bool inlines);
+
+/* The two steps of logical_frames_build, for those who fold frames between them. */
+void logical_frames_look_up(struct logical_frames *logical_frames, const struct profile *profile,
+                            bool lines, bool inlines);
+void logical_frames_name(struct logical_frames *logical_frames);
+
 void logical_frames_free(struct logical_frames *logical_frames);
 
 static inline uint32_t frame_location_id(const struct logical_frames *logical_frames,

@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "image/demangle.h"
 #include "image/folded_code.h"
+#include "query/name_parts.h"
+#include "query/short_names.h"
 
 #include <ctype.h>
 
@@ -51,40 +53,74 @@ bool function_name_matches(const struct function_name *name, struct image *image
 	return is_name_of(name, image, symbol->name, clones);
 }
 
-/* Leaves out template arguments and whatever else is in angle brackets. */
-static void add_without_arguments(struct strbuf *plain, const char *name)
+/* Leaves out arguments, remarks, Rust's traits and the "(*" and ")" of Go's methods. */
+static const char *bare_name(const char *name, struct strbuf *bare)
 {
-	size_t depth = 0;
-	for (; *name; name++) {
-		if (*name == '<')
-			depth++;
-		else if (*name == '>' && depth)
-			depth--;
-		else if (!depth)
-			strbuf_putc(plain, *name);
+	AUTO_VEC name_part_vec parts = {0};
+	name_parts_find(&parts, name);
+	for (size_t at = 0; at < parts.count; at++) {
+		struct name_part part = parts.items[at];
+		if ((text_starts_with(name + at, "(*") && !part.is_bracket) ||
+		    (text_starts_with(name + at, "::<") && parts.items[at + 2].is_bracket))
+			at++;
+		else if (!part.is_argument && !part.is_bracket && !part.is_remark &&
+		         part.scope != ANY_SCOPE && !text_starts_with(name + at, ")."))
+			strbuf_putc(bare, name[at]);
 	}
+	return strbuf_string(bare);
 }
 
-static bool abbreviates(const struct function_name *name, const char *shown)
+static bool is_tail_of(const char *tail, const char *name)
 {
-	AUTO(strbuf_free) struct strbuf plain = {0};
-	add_without_arguments(&plain, shown);
-	for (const char *tail = strbuf_string(&plain);; tail += strlen("::")) {
-		if (text_equal(tail, name->text))
-			return true;
-		if (!(tail = strstr(tail, "::")))
+	if (!*tail || !text_ends_with(name, tail))
+		return false;
+	size_t start = strlen(name) - strlen(tail);
+	if (start && name[start - 1] == '.')
+		return !isdigit((unsigned char)*tail) && !text_equal(tail, "cold");
+	/* Node.js marks how a function was compiled, as in "JS:*parse". */
+	bool follows_mark = start > 1 && strchr("*~^+", name[start - 1]) && name[start - 2] == ':' &&
+	                    !strstr(name, "::");
+	return !start || follows_mark || strchr(":/", name[start - 1]);
+}
+
+/* Whatever was typed of the arguments must be there too. An ellipsis stands for any text. */
+static bool holds_pieces(const char *shown, const char *typed)
+{
+	for (size_t size; *typed; typed += size + (typed[size] != 0)) {
+		size = strcspn(typed, ":. " ELLIPSIS);
+		if (!(shown = memmem(shown, strlen(shown), typed, size)))
 			return false;
+		shown += size;
 	}
+	return true;
 }
 
-bool function_name_abbreviates(const struct function_name *name, struct image *image,
-                               const struct symbol *symbol)
+enum name_fit shown_name_fit(const struct function_name *name, struct image *image,
+                             const char *shown)
 {
+	if (!holds_pieces(shown, name->text))
+		return FIT_NONE;
+	if (text_equal(shown, name->text))
+		return FIT_WHOLE;
+	AUTO(strbuf_free) struct strbuf typed = {0}, bare = {0};
+	if (!is_tail_of(bare_name(name->text, &typed), bare_name(shown, &bare)))
+		return FIT_NONE;
+	enum image_kind kind = image_identity(image)->kind;
+	return kind == IMAGE_KERNEL || kind == IMAGE_MODULE || kind == IMAGE_KSYMBOL
+	           ? FIT_KERNEL_ABBREVIATION
+	           : FIT_ABBREVIATION;
+}
+
+enum name_fit function_name_fit(const struct function_name *name, struct image *image,
+                                const struct symbol *symbol)
+{
+	if (function_name_matches(name, image, symbol, true))
+		return function_name_matches(name, image, symbol, false) ? FIT_WHOLE : FIT_CLONE;
 	const char *folded;
-	for (size_t i = 0; (folded = image_folded_name(image, symbol, i)); i++)
-		if (abbreviates(name, image_demangle(image, folded)))
-			return true;
-	return abbreviates(name, image_symbol_name(image, symbol));
+	enum name_fit fit = FIT_NONE;
+	for (size_t i = 0; !fit && (folded = image_folded_name(image, symbol, i)); i++)
+		fit = shown_name_fit(name, image, image_demangle(image, folded));
+	return fit ?: shown_name_fit(name, image, image_symbol_name(image, symbol));
 }
 
 const struct symbol *function_name_unnamed(const struct function_name *name, struct image *image)

@@ -14,9 +14,21 @@ struct function_name function_name_from(const char *text);
 bool function_name_matches(const struct function_name *name, struct image *image,
                            const struct symbol *symbol, bool clones);
 
-/* Whether the name is the symbol's, less its template arguments and any of its outer scopes. */
-bool function_name_abbreviates(const struct function_name *name, struct image *image,
-                               const struct symbol *symbol);
+/* How well a name fits a function. It means the functions that fit best among those at hand. */
+enum name_fit {
+	FIT_NONE,
+	FIT_KERNEL_ABBREVIATION,
+	FIT_ABBREVIATION, /* without outer scopes, a package, template arguments or a source file */
+	FIT_CLONE,
+	FIT_WHOLE,
+};
+
+enum name_fit function_name_fit(const struct function_name *name, struct image *image,
+                                const struct symbol *symbol);
+
+/* The same by the shown name alone, as for an inlined function. */
+enum name_fit shown_name_fit(const struct function_name *name, struct image *image,
+                             const char *shown);
 
 /* The stripped function that a name such as 0x11a0 means, or NULL. image_symbols leaves them out.
  */

@@ -152,6 +152,7 @@ struct error *selection_parse(struct selection *selection, const struct selectio
 	TRY(error_wrap(parse_names(options->comms, &selection->comms), "--comms"));
 	TRY(error_wrap(parse_names(options->dsos, &selection->dsos), "--dsos"));
 	TRY(error_wrap(parse_names(options->symbols, &selection->symbols), "--symbols"));
+	selection->typed_names = typed_names_new(&selection->symbols, selection->caller);
 	TRY(error_wrap(ranges_parse(options->pids, &selection->pids), "--pid"));
 	TRY(error_wrap(ranges_parse(options->tids, &selection->tids), "--tid"));
 	TRY(error_wrap(parse_cpu_filter(options->cpus, session, &selection->cpus), "--cpu"));
@@ -183,6 +184,7 @@ void selection_free(struct selection *selection)
 	interner_free(&selection->comms);
 	interner_free(&selection->dsos);
 	interner_free(&selection->symbols);
+	typed_names_free(selection->typed_names);
 	vec_free(&selection->pids);
 	vec_free(&selection->tids);
 	vec_free(&selection->cpus);
@@ -221,6 +223,7 @@ struct selection selection_of_totals(const struct selection *selection)
 	                          .cpus = selection->cpus,
 	                          .data = selection->data,
 	                          .line_users = selection->line_users,
+	                          .typed_names = selection->typed_names,
 	                          .hide_unresolved = selection->hide_unresolved};
 }
 
@@ -351,7 +354,10 @@ static bool lists_code(const struct selection *selection, struct image *image,
                        const struct symbol *symbol, uint64_t offset)
 {
 	if (!selection->symbols.entries.count ||
-	    (symbol && lists_symbol(&selection->symbols, image, symbol)))
+	    (symbol &&
+	     (lists_symbol(&selection->symbols, image, symbol) ||
+	      typed_names_stand_for(selection->typed_names,
+	                            (struct function_ref){.image = image, .symbol = symbol}))))
 		return true;
 	vec_each (address, &selection->symbol_addresses)
 		if (*address == offset)
@@ -380,6 +386,9 @@ bool selection_shows_function(const struct selection *selection, const struct na
 	for (enum name_scope scope = NAME_PLAIN; scope <= NAME_ANYWHERE; scope++)
 		if (lists(&selection->symbols, namesakes_name(namesakes, function, scope)))
 			return true;
+	if ((function.inlined || function.folded_as) &&
+	    typed_names_stand_for(selection->typed_names, function))
+		return true;
 	if (function.inlined)
 		return false;
 	if (function.folded_as && lists(&selection->symbols, function_linkage_name(function)))
@@ -412,8 +421,11 @@ static size_t make_patterns(const struct selection *selection,
                             struct frame_pattern patterns[STACK_FILTERS])
 {
 	size_t count = 0;
-	if (selection->caller)
-		frame_pattern_init(&patterns[count++], selection->caller, PATTERN_CALLER);
+	if (selection->caller) {
+		frame_pattern_init(&patterns[count], selection->caller, PATTERN_CALLER);
+		patterns[count++].least_fit =
+		    MIN(typed_names_caller_fit(selection->typed_names), FIT_CLONE);
+	}
 	if (selection->second_caller)
 		frame_pattern_init(&patterns[count++], selection->second_caller, PATTERN_CALLER);
 	if (selection->parent)
@@ -453,6 +465,7 @@ struct error *sample_judge_new(struct sample_judge **judge, const struct selecti
 	*judge = NULL;
 	if (selection_on_stacks(selection))
 		TRY(session_check_stacks(session));
+	TRY(typed_names_scan(selection->typed_names, session, false));
 	if (!selection_dimensions(selection))
 		return NULL;
 	*judge = NEW(struct sample_judge);

@@ -8,6 +8,7 @@
 #include "base/interner.h"
 #include "query/namesakes.h"
 #include "query/session.h"
+#include "query/typed_names.h"
 #include "stack/stack.h"
 
 #define DEFAULT_PARENT "^sys_|^do_page_fault"
@@ -60,6 +61,7 @@ struct selection {
 	struct interner dsos, symbols;
 	u64_vec symbol_addresses; /* entries of the symbol list that are numbers */
 	const char *symbol_text;
+	struct typed_names *typed_names; /* what `symbols` and `caller` mean; may be NULL */
 
 	const char *caller, *second_caller; /* names of functions that must be among the callers */
 	const char *parent;                 /* a regular expression that some frame must match */

@@ -17,8 +17,8 @@ struct error *pattern_check(const char *pattern)
 
 void frame_pattern_init(struct frame_pattern *pattern, const char *text, enum pattern_kind kind)
 {
-	*pattern =
-	    (struct frame_pattern){kind, .name = function_name_from(text), .verdicts = KEY_TABLE(1, 1)};
+	*pattern = (struct frame_pattern){kind, .name = function_name_from(text),
+	                                  .least_fit = FIT_CLONE, .verdicts = KEY_TABLE(1, 1)};
 	if (kind == PATTERN_REGEX && regcomp(&pattern->regex, text, REG_EXTENDED | REG_NOSUB) != 0)
 		out_of_memory();
 }
@@ -40,7 +40,7 @@ static bool matches_symbol(struct frame_pattern *pattern, struct image *image,
 	if (pattern->verdicts.count > known)
 		*verdict =
 		    pattern->kind == PATTERN_CALLER
-		        ? function_name_matches(&pattern->name, image, symbol, true)
+		        ? function_name_fit(&pattern->name, image, symbol) >= pattern->least_fit
 		        : regexec(&pattern->regex, image_symbol_name(image, symbol), 0, NULL, 0) == 0;
 	return *verdict;
 }

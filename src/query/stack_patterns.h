@@ -19,6 +19,7 @@ struct frame_pattern {
 	enum pattern_kind kind;
 	regex_t regex;
 	struct function_name name;
+	enum name_fit least_fit;   /* of a caller; at first FIT_CLONE */
 	struct key_table verdicts; /* by symbol */
 };
 

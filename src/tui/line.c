@@ -8,7 +8,7 @@ enum {
 
 static void add_glyph(struct line *line, enum look look, wchar_t character, int width)
 {
-	vec_push(&line->glyphs, (struct glyph){character, width, look});
+	vec_push(&line->glyphs, (struct glyph){character, width, look, false});
 	line->width += width;
 }
 
@@ -21,7 +21,7 @@ static bool sets_direction(wchar_t character)
 
 static void add_character(struct line *line, enum look look, wchar_t character)
 {
-	static const wchar_t drawn[] = L"─│┌┐└┘├╭╰→←↑↓▸·", in_ascii[] = L"-|+++++/\\><^v>.";
+	static const wchar_t drawn[] = L"─│┌┐└┘├╭╰→←↑↓▸·…", in_ascii[] = L"-|+++++/\\><^v>.~";
 	int width = sets_direction(character) ? -1 : wcwidth(character);
 	const wchar_t *known = width < 0 ? wcschr(drawn, character) : NULL;
 	if (width >= 0) {
@@ -64,6 +64,19 @@ void line_pad(struct line *line, int column)
 {
 	while (line->width < column)
 		add_glyph(line, LOOK_PLAIN, ' ', 1);
+}
+
+void line_reverse(struct line *line, int column)
+{
+	int width = line->width;
+	for (size_t i = line->glyphs.count; i-- && width > column; width -= line->glyphs.items[i].width)
+		line->glyphs.items[i].is_reversed = true;
+}
+
+void line_cut(struct line *line, int width)
+{
+	while (line->glyphs.count && line->width > width)
+		line->width -= line->glyphs.items[--line->glyphs.count].width;
 }
 
 void line_restyle(struct line *line, int column, enum look look)

@@ -12,6 +12,7 @@
 struct glyph {
 	wchar_t character;
 	uint8_t width, look;
+	bool is_reversed;
 };
 
 /* A zeroed one is empty. */
@@ -33,6 +34,12 @@ void line_pad(struct line *line, int column);
 
 /* Gives every character from that column on one look. */
 void line_restyle(struct line *line, int column, enum look look);
+
+/* Swaps the colours of every character from that column on. */
+void line_reverse(struct line *line, int column);
+
+/* Takes off the characters that reach past that width. */
+void line_cut(struct line *line, int width);
 
 /* Appends the characters in the locale's encoding, without the spaces at the end. */
 void line_to_text(const struct line *line, struct strbuf *text);

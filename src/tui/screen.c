@@ -121,7 +121,8 @@ void screen_draw(const struct tui_screen *screen, struct screen_area area, int r
 		if (column + glyph->width > area.width)
 			break;
 		if (column >= !glyph->width) {
-			attrset(base ? base : screen->attributes[glyph->look]);
+			attrset(base ? base
+			             : screen->attributes[glyph->look] | (glyph->is_reversed ? A_REVERSE : 0));
 			mvaddnwstr(area.top + row, area.left + column, &glyph->character, 1);
 		}
 		column += glyph->width;

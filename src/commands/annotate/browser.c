@@ -149,6 +149,17 @@ static struct error *do_idle_work(struct tui_view *view)
 	return spell_more(self);
 }
 
+static void shorten_names(struct code_view *self)
+{
+	const struct function *function = &self->listing->function;
+	short_names_free(&self->names);
+	short_names_add(&self->names, image_symbol_name(function->image, function->symbol));
+	vec_each (instruction, &function->instructions)
+		if (instruction->jump_index == NO_ID)
+			short_names_add(&self->names, instruction->target.name);
+	short_names_settle(&self->names);
+}
+
 struct error *show_function(struct code_view *self, const struct code_scope *scope,
                             struct code_target target)
 {
@@ -160,6 +171,7 @@ struct error *show_function(struct code_view *self, const struct code_scope *sco
 	TRY(build_listing(&next, target));
 	listing = self->listing; /* the cleanup now frees the old one */
 	*self = next;
+	shorten_names(self);
 	bool is_same = listing && listing->function.symbol == self->listing->function.symbol;
 	size_t top = self->view.top;
 	list_code(self);
@@ -223,6 +235,7 @@ struct error *visit_function(struct code_visit *visit, const struct code_scope *
 	struct error *error = tui_run(visit->browser->tui, &self.view);
 	delete_listing(&self.listing);
 	vec_free(&self.jumps);
+	short_names_free(&self.names);
 	return error;
 }
 

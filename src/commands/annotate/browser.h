@@ -19,6 +19,7 @@ struct code_view {
 	struct code_browser *browser;
 	struct code_samples *samples;
 	struct listing *listing;
+	struct short_names names; /* of the function, and of those that it calls */
 	size_t spelled; /* the instructions after so many get their text when idle, or when shown */
 	int mnemonic_width;
 	const struct code_scope *narrow; /* where w leads back to; NULL unless widened */
@@ -35,6 +36,13 @@ static inline uint32_t cursor_index(const struct code_view *self)
 {
 	return self->listing->rows.items[MIN(self->view.cursor, self->listing->rows.count - 1)]
 	    .instruction;
+}
+
+/* A name as the view shows it. */
+static inline const char *name_in_view(const struct code_view *self,
+                                       const struct short_names *names, const char *name)
+{
+	return self->browser->shows_whole_names ? name : short_name(names, name);
 }
 
 extern const struct tui_action code_actions[];

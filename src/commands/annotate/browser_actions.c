@@ -169,11 +169,11 @@ static struct error *toggle(struct tui_view *view)
 {
 	struct code_browser *browser = browser_of(view);
 	struct annotate_style *style = &browser->style;
-	static const char keys[] = "jJofklcs";
+	static const char keys[] = "jJofklcsW";
 	bool *const flags[] = {
-	    &browser->hides_jumps,       &style->jump_counts,   &style->offsets,
-	    &browser->shows_addresses,   &style->line_numbers,  &browser->shows_locations,
-	    &browser->shows_cycle_range, &style->compact_source};
+	    &browser->hides_jumps,       &style->jump_counts,    &style->offsets,
+	    &browser->shows_addresses,   &style->line_numbers,   &browser->shows_locations,
+	    &browser->shows_cycle_range, &style->compact_source, &browser->shows_whole_names};
 	*flags[strchr(keys, view->tui->key.name[0]) - keys] ^= true;
 	return NULL;
 }
@@ -186,6 +186,13 @@ static struct error *toggle_source(struct tui_view *view)
 	list_code(self);
 	if (view->row_count == before && self->browser->style.compact_source)
 		tui_say(view->tui, "There is no source for this function");
+	return NULL;
+}
+
+static struct error *toggle_cold(struct tui_view *view)
+{
+	browser_of(view)->style.only_hot ^= true;
+	list_code(code_view_of(view));
 	return NULL;
 }
 
@@ -289,9 +296,10 @@ static struct error *save(struct tui_view *view)
 const struct tui_action code_actions[] = {
     {"Enter Right", "follow the jump or call", .run = follow, .hint = "Enter follow"},
     {"Esc Left", "go back", .run = go_back},
-    {"H", "go to the hottest instruction", .run = go_to_hot},
+    {"H", "go to the hottest instruction, counting calls if they are shown", .run = go_to_hot},
     {"Tab Shift-Tab", "go to the next or previous in order of heat", .run = go_to_hot,
      .hint = "Tab next hot"},
+    {"z", "leave out the cold stretches, or show them", .run = toggle_cold, .hint = "z only hot"},
     {"L", "list the loops, hottest first", .run = choose_loop, .hint = "L loops"},
     {"I", "list the inlined calls as a tree", .run = choose_inline, .hint = "I inlines"},
     {"S", "source beside the instructions, with each line's cost", .run = toggle_source_pane,
@@ -321,6 +329,7 @@ const struct tui_action code_actions[] = {
     {"f", "full addresses instead of offsets", .run = toggle},
     {"k", "numbers on source lines", .run = toggle},
     {"l", "each instruction's file and line", .run = toggle},
+    {"W", "whole names, or short ones", .run = toggle},
     {"P", "write the rows to FUNCTION.annotation", .run = save},
     {0},
 };

@@ -173,9 +173,10 @@ void put_code_head(struct tui_view *view, line_vec *lines)
 	const struct listing *listing = self->listing;
 	const struct function *function = &listing->function;
 	const struct code_scope *scope = self->samples->scope;
-	line_printf(vec_add(lines), LOOK_PLAIN, "%s  %s",
-	            image_symbol_name(function->image, function->symbol),
-	            image_long_name(function->image));
+	line_printf(
+	    vec_add(lines), LOOK_PLAIN, "%s  %s",
+	    name_in_view(self, &self->names, image_symbol_name(function->image, function->symbol)),
+	    image_long_name(function->image));
 	if (scope->heading)
 		line_printf(vec_add(lines), LOOK_STRUCTURE, "Counting %s%s", scope->heading,
 		            self->narrow   ? " (w narrows)"
@@ -207,14 +208,21 @@ void put_code_foot(struct tui_view *view, line_vec *lines)
 	struct line *line = vec_add(lines);
 	uint64_t address = listing_instruction(self->listing, cursor_index(self))->address;
 	struct source_position position = image_line_at(function->image, address);
-	for (const struct inlined_call *call = image_inlined_at(function->image, address); call;
-	     call = call->caller) {
-		line_printf(line, LOOK_STRUCTURE, "%s ", image_inlined_name(function->image, call));
+	const struct inlined_call *innermost = image_inlined_at(function->image, address);
+	const char *real = image_symbol_name(function->image, function->symbol);
+	AUTO(short_names_free) struct short_names names = {0};
+	short_names_add(&names, real);
+	for (const struct inlined_call *call = innermost; call; call = call->caller)
+		short_names_add(&names, image_inlined_name(function->image, call));
+	short_names_settle(&names);
+	for (const struct inlined_call *call = innermost; call; call = call->caller) {
+		line_printf(line, LOOK_STRUCTURE, "%s ",
+		            name_in_view(self, &names, image_inlined_name(function->image, call)));
 		put_position(self, position, LOOK_PLAIN, line);
 		line_puts(line, LOOK_FAINT, " in ");
 		position = call->call_site;
 	}
-	line_printf(line, LOOK_STRUCTURE, "%s ", image_symbol_name(function->image, function->symbol));
+	line_printf(line, LOOK_STRUCTURE, "%s ", name_in_view(self, &names, real));
 	put_position(self, position, LOOK_PLAIN, line);
 }
 
@@ -297,13 +305,13 @@ void code_row_text(const struct code_view *self, const struct listing_row *row, 
 {
 	const struct annotate_style *style = &self->browser->style;
 	const struct function *function = &self->listing->function;
-	const struct instruction *instruction = listing_instruction(self->listing, row->instruction);
 	if (row->kind == ROW_INSTRUCTION) {
 		spell_instruction_at(self, row->instruction);
+		struct instruction shown = *listing_instruction(self->listing, row->instruction);
+		shown.target.name = name_in_view(self, &self->names, shown.target.name);
 		if (style->encodings)
-			render_encoding(text, function, instruction);
-		render_compact_instruction(text, function, instruction, self->mnemonic_width,
-		                           !style->offsets);
+			render_encoding(text, function, &shown);
+		render_compact_instruction(text, function, &shown, self->mnemonic_width, !style->offsets);
 	} else if (row->kind == ROW_SOURCE) {
 		if (style->line_numbers)
 			strbuf_printf(text, "%-4u ", row->number);

@@ -10,7 +10,8 @@ enum {
 struct part_list {
 	struct tui_view view;
 	struct code_view *code;
-	size_t start; /* the code's cursor, to go back to */
+	size_t start;             /* the code's cursor, to go back to */
+	struct short_names names; /* of the inlined calls */
 };
 
 static struct code_view *code_of(const struct tui_view *view)
@@ -59,10 +60,16 @@ static const struct tui_action list_actions[] = {
 static struct error *run_list(struct code_view *code, const struct tui_operations *operations,
                               size_t count, size_t first)
 {
-	struct part_list list = {{operations, count, .top = SIZE_MAX / 2}, code, code->view.cursor};
+	struct part_list list = {
+	    {operations, count, .top = SIZE_MAX / 2}, code, .start = code->view.cursor};
+	vec_each (node, &code->listing->analysis.inlines)
+		short_names_add(&list.names, node->name);
+	short_names_settle(&list.names);
 	tui_go_to(&list.view, first);
 	operations->moved(&list.view);
-	return tui_run(code->view.tui, &list.view);
+	struct error *error = tui_run(code->view.tui, &list.view);
+	short_names_free(&list.names);
+	return error;
 }
 
 /* Moves to the hottest of the part's own instructions, if any of those has samples. */
@@ -123,7 +130,8 @@ static void put_inline_row(struct tui_view *view, size_t index, struct line *lin
 {
 	const struct inline_node *node = &analysis_of(view)->inlines.items[index];
 	put_cost(view, &node->cost, node->depth, line);
-	line_printf(line, LOOK_PLAIN, "%s  ", node->name);
+	line_printf(line, LOOK_PLAIN, "%s  ",
+	            name_in_view(code_of(view), &((struct part_list *)view)->names, node->name));
 	if (node->call)
 		put_position(code_of(view), node->call->call_site, LOOK_FAINT, line);
 }
@@ -222,7 +230,7 @@ static void put_code_pane(struct tui_view *view, int height, line_vec *lines)
 	for (size_t i = code->top; i < code->row_count && (int)lines->count < height; i++) {
 		put_code_row(code, i, vec_add(lines));
 		if (i == code->cursor)
-			vec_last(lines)->glyphs.items[0] = (struct glyph){'>', 1, LOOK_STRONG};
+			vec_last(lines)->glyphs.items[0] = (struct glyph){'>', 1, LOOK_STRONG, false};
 	}
 }
 

@@ -14,6 +14,7 @@ struct code_browser {
 	struct disassembler *disassembler; /* made when first needed, if NULL; the owner frees it */
 	struct strbuf search;              /* the owner frees it */
 	bool hides_jumps, shows_addresses, shows_locations, shows_cycle_range, searches_back;
+	bool shows_whole_names;
 };
 
 /* Starts loading it, the first time. */

@@ -46,6 +46,8 @@ static const struct option_spec options[] = {
     FLAG(0, "skip-empty", S, plan.skip_empty, "leave out events that have no samples"),
     FLAG('l', "print-line", S, code.style.line_summary, "first list the hottest source lines"),
     FLAG('P', "full-paths", S, code.style.full_paths, "show whole paths"),
+    FLAG(0, "hot", S, code.style.only_hot, "leave out the stretches that have no samples",
+         .ours = true),
     INCLUDE(code_options, S, code),
     INCLUDE(listing_options, S, code),
 
@@ -148,6 +150,7 @@ static struct error *check_data_type(const struct annotate_settings *settings)
 	    {code->style.percent_type != PERCENT_LOCAL_PERIOD, "--percent-type"},
 	    {settings->plan.percent_limit > 0, "--percent-limit"},
 	    {code->style.line_summary, "-l (--print-line)"},
+	    {code->style.only_hot, "--hot"},
 	    {code->style.encodings, "--asm-raw"},
 	    {code->source != CHOICE_UNSET, "--source"},
 	    {code->syntax != settings->configured_syntax, "-M (--disassembler-style)"},
@@ -198,6 +201,8 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 	if (settings->json && (settings->stdio2 || settings->color == CHOICE_ON))
 		return error_new("--json cannot be used with %s, which lays out text",
 		                 settings->stdio2 ? "--stdio2" : "--stdio-color");
+	if (settings->json && style->only_hot)
+		return error_new("--json cannot be used with --hot, as it holds every instruction");
 	if (settings->json)
 		style->form = FORM_JSON;
 	style->hit_list = settings->input.verbosity;
@@ -332,6 +337,8 @@ static struct error *annotate_types(struct annotate_run *run, struct output *out
 	if (function) {
 		interner_free(&selection->symbols);
 		interner_add_string(&selection->symbols, function);
+		typed_names_free(selection->typed_names);
+		selection->typed_names = typed_names_new(&selection->symbols, selection->caller);
 	}
 	TRY(type_counts_build(&types, &run->session, selection, *type ? type : NULL));
 	if (!types.events.count && selection->data.count)

@@ -442,7 +442,7 @@ static void print_lines(struct writer *writer)
 	vec_each (row, &writer->listing.analysis.source) {
 		if (row->kind == SOURCE_FILE)
 			is_file_listed = is_listed(writer, row->counts);
-		if (is_file_listed)
+		if (is_file_listed && (!writer->style->only_hot || is_listed(writer, row->counts)))
 			print_source_row(writer, row);
 	}
 }
@@ -625,7 +625,9 @@ static void print_compact_row(struct writer *writer, const struct listing_row *r
 	    !(row->kind == ROW_INSTRUCTION && listing_has_samples(listing, listing_counts(listing, 0))))
 		memcpy(writer->text->data + start, title, strlen(title));
 	put_brackets(writer, row->instruction, row->kind != ROW_INSTRUCTION);
-	strbuf_repeat(writer->text, ' ', row->kind == ROW_CASES ? indent + 2 : row->kind != ROW_COLD);
+	strbuf_repeat(writer->text, ' ',
+	              row->kind == ROW_CASES || row->kind == ROW_GAP ? indent + 2
+	                                                             : row->kind != ROW_COLD);
 	if (row->kind == ROW_INSTRUCTION) {
 		put_compact_instruction(writer, row->instruction);
 	} else if (row->kind == ROW_SOURCE || row->kind == ROW_FILE) {

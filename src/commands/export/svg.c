@@ -51,6 +51,7 @@ struct graph {
 	uint32_t width, rows;
 	struct narrow_boxes narrow;
 	struct strbuf label, visible;
+	struct short_names names; /* of the boxes that are drawn */
 };
 
 static void open_box(struct graph *graph, enum box_kind kind, uint32_t id)
@@ -191,6 +192,7 @@ static void add_box(struct graph *graph, const struct box *box, struct strbuf *s
 	double width =
 	    box->depth ? export_value(export, box->counts) * graph->scale : graph->width - 2 * MARGIN;
 	unsigned y = HEAD + (graph->rows - 1 - box->depth) * ROW;
+	const char *label = strbuf_string(&graph->label), *shown = short_name(&graph->names, label);
 	strbuf_puts(svg, "<g>");
 	add_tooltip(graph, box, svg);
 	strbuf_printf(svg, "<rect x=\"%.4f\" y=\"%u\" width=\"%.4f\" height=\"%d\" fill=\"", x, y,
@@ -199,8 +201,15 @@ static void add_box(struct graph *graph, const struct box *box, struct strbuf *s
 	strbuf_printf(svg, "\"/><text x=\"%.1f\" y=\"%u\">", x + INDENT, y + ROW - 5);
 	double room = (width - 2 * INDENT) / CHARACTER_WIDTH;
 	if (room >= 3)
-		add_text(graph, strbuf_string(&graph->label), (size_t)room, svg);
-	strbuf_puts(svg, "</text></g>\n");
+		add_text(graph, shown, (size_t)room, svg);
+	strbuf_puts(svg, "</text>");
+	/* The script needs the short name again after a zoom. */
+	if (!text_equal(shown, label)) {
+		strbuf_puts(svg, "<metadata>");
+		add_text(graph, shown, SIZE_MAX, svg);
+		strbuf_puts(svg, "</metadata>");
+	}
+	strbuf_puts(svg, "</g>\n");
 }
 
 /* A line with the total weight and the boxes, then one for each label. */
@@ -264,6 +273,11 @@ static struct error *write_svg(const struct export *export, struct output *outpu
 	graph.scale = (graph.width - 2.0 * MARGIN) / MAX(export_value(export, graph.total), 1);
 	graph.narrow.labels = KEY_TABLE(1, 0);
 	lay_out(&graph);
+	vec_each (box, &graph.boxes) {
+		set_label(&graph, box);
+		short_names_add(&graph.names, strbuf_string(&graph.label));
+	}
+	short_names_settle(&graph.names);
 	AUTO(strbuf_free) struct strbuf svg = {0};
 	add_head(&graph, &svg);
 	for (size_t left = graph.boxes.count; left; left--)
@@ -276,6 +290,7 @@ static struct error *write_svg(const struct export *export, struct output *outpu
 	strbuf_free(&graph.narrow.text);
 	strbuf_free(&graph.label);
 	strbuf_free(&graph.visible);
+	short_names_free(&graph.names);
 	return output_write(output, &svg);
 }
 

@@ -8,12 +8,14 @@ const INDENT = 3;
 const number = (element, name) => Number(element.getAttribute(name));
 
 const boxes = [...document.querySelectorAll("g")].map((group) => {
-	const [title, rect, label] = group.children;
+	const [title, rect, label, shortened] = group.children;
 	const name = (title.textContent ?? "").split("\n")[0];
 	const [x, y, width] = ["x", "y", "width"].map((key) => number(rect, key));
-	return { group, rect, label, name, x, y, width };
+	return { group, rect, label, name, shortName: shortened?.textContent ?? name, x, y, width };
 });
 const whole = boxes[0];
+let zoomed = whole;
+let showsWholeNames = false;
 const search = /** @type {Element} */ (document.getElementById("search"));
 
 /** @typedef {typeof whole} Box */
@@ -25,8 +27,9 @@ const holds = (outer, inner) =>
 /** @param {Box} box @param {number} x @param {number} width */
 function place(box, x, width) {
 	const room = Math.floor((width - 2 * INDENT) / CHARACTER_WIDTH);
-	const letters = [...box.name];
-	const cut = letters.length > room ? letters.slice(0, room - 1).join("") + "…" : box.name;
+	const name = showsWholeNames ? box.name : box.shortName;
+	const letters = [...name];
+	const cut = letters.length > room ? letters.slice(0, room - 1).join("") + "…" : name;
 	box.rect.setAttribute("x", String(x));
 	box.rect.setAttribute("width", String(width));
 	box.label.setAttribute("x", String(x + INDENT));
@@ -35,6 +38,7 @@ function place(box, x, width) {
 
 /** @param {Box} focus */
 function zoom(focus) {
+	zoomed = focus;
 	const scale = whole.width / focus.width;
 	for (const box of boxes) {
 		const isInside = holds(focus, box);
@@ -64,7 +68,7 @@ function findNarrow(text) {
 /** @param {string} text */
 function highlight(text) {
 	const found = boxes.filter(
-		(box) => box.group.classList.toggle("found", text !== "" && box.name.includes(text)));
+		(box) => box.group.classList.toggle("found", text !== "" && (box.name.includes(text) || box.shortName.includes(text))));
 	let covered = 0;
 	let end = 0;
 	for (const box of [...found, ...(text ? findNarrow(text) : [])].sort((a, b) => a.x - b.x)) {
@@ -82,6 +86,9 @@ window.addEventListener("keydown", (event) => {
 	if (event.key === "/") {
 		event.preventDefault();
 		ask();
+	} else if (event.key === "W") {
+		showsWholeNames = !showsWholeNames;
+		zoom(zoomed);
 	} else if (event.key === "Escape") {
 		zoom(whole);
 		highlight("");

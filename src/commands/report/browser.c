@@ -208,6 +208,8 @@ static struct error *switch_stacks(struct tui_view *view)
 		return error_new("The recording has only %s stacks",
 		                 stack_source_word(__builtin_ctz(present)));
 	enum stack_source source = options.stacks.source;
+	if (options.own_code || options.inline_self)
+		present &= STACK_CALL_SOURCES;
 	if (source == STACK_BEST)
 		source = 31 - __builtin_clz(present & STACK_CALL_SOURCES);
 	do
@@ -215,6 +217,31 @@ static struct error *switch_stacks(struct tui_view *view)
 	while (!(present & BIT(source)));
 	options.stacks.source = source;
 	return regroup(report_view_of(view), options, true);
+}
+
+static bool can_fold_runtime(const struct tui_view *view)
+{
+	const struct report_options *options = &report_of(view)->options;
+	return has_frames(view) && options->unit != UNIT_BRANCH &&
+	       options->stacks.source != STACK_BRANCH;
+}
+
+static struct error *toggle_own_code(struct tui_view *view)
+{
+	struct report_view *self = report_view_of(view);
+	TRY(reach_stage(self, STAGE_STACKS));
+	struct report_options options = self->report->options;
+	self->own_pattern = options.own_code ?: self->own_pattern;
+	options.own_code = options.own_code ? NULL : self->own_pattern ?: "";
+	return regroup(self, options, true);
+}
+
+struct error *toggle_short_names(struct tui_view *view)
+{
+	struct report_view *self = report_view_of(view);
+	report_shorten_names(self->report, !self->report->options.short_names);
+	measure_columns(self);
+	return NULL;
 }
 
 static struct error *toggle_headers(struct tui_view *view)
@@ -312,7 +339,8 @@ static struct error *show_menu(struct tui_view *view)
 			is_new &= offered[earlier] != offered[i];
 		if (is_new)
 			offer(&menu, (struct menu_entry){.frame_id = frame_id}, "Annotate ",
-			      image_symbol_name(location->image, location->symbol));
+			      key_shown_name(&self->report->keys,
+			                     image_symbol_name(location->image, location->symbol)));
 	}
 	offer_zoom(&menu, self, task_zoom(self), zoom_task);
 	offer_zoom(&menu, self, image_zoom(self), zoom_image);
@@ -342,6 +370,9 @@ static const struct tui_action actions[] = {
     {"Enter", "unfold or fold the row; if it has no fold, the menu", enter, can_fold,
      "Enter unfold"},
     {"c", "callers and callees of this function", show_neighbours, has_paths, "c callers"},
+    {"G", "the flame graph", browse_flame, can_switch_stacks, "G flame"},
+    {"O", "fold the standard library and the runtime into your own code, or unfold them",
+     toggle_own_code, can_fold_runtime, "O own code"},
     {"m Enter", "the menu for this row", .run = show_menu, .hint = "m menu"},
     {"d", "zoom into this binary, or out of it", zoom_image, has_frames, .hint = "d binary"},
     {"k", "zoom into the kernel, or out of it", zoom_kernel, .applies = has_frames},
@@ -356,6 +387,7 @@ static const struct tui_action actions[] = {
     {"E C", "unfold or fold everything", fold_all, .applies = can_fold},
     {"g", "the next source of stacks: fp, dwarf, lbr, branch", switch_stacks,
      .applies = can_switch_stacks},
+    {"W", "whole names, or short ones", toggle_short_names, has_frames, "W whole names"},
     {"V", "name the binaries in call graphs", toggle_binaries, .applies = has_paths},
     {"Tab Shift-Tab", "the next or previous event", switch_event, has_several_tables,
      .hint = "Tab event"},

@@ -42,6 +42,7 @@ struct report_view {
 	uint32_t leader;    /* the event whose table is shown */
 	struct table table; /* of that event */
 	bool hides_headers, names_binaries;
+	const char *own_pattern; /* of --own-code, for when the key folds again; may be NULL */
 
 	VEC(struct zoom) zooms;     /* in the order in which they were made */
 	bool has_grouped_zooms;     /* rows are missing from the report itself, and not only hidden */
@@ -87,6 +88,7 @@ struct error *choose_thread(struct tui_view *view) MUST_CHECK;
 void describe_zoom(const struct zoom *zoom, struct strbuf *text);
 
 void measure_columns(struct report_view *self);
+void put_report_state(const struct report_view *self, line_vec *lines);
 void put_report_head(struct tui_view *view, line_vec *lines);
 void put_report_item(struct tui_view *view, size_t index, struct line *line);
 
@@ -94,6 +96,9 @@ void put_report_item(struct tui_view *view, size_t index, struct line *line);
 struct error *annotate_frame(struct report_view *self, uint32_t frame_id, const char *caller)
     MUST_CHECK;
 struct error *browse_neighbours(struct report_view *self, uint32_t frame_id) MUST_CHECK;
+
+struct error *browse_flame(struct tui_view *report_view) MUST_CHECK;
+struct error *toggle_short_names(struct tui_view *view) MUST_CHECK;
 
 /* The function that the cursor is on, or NO_ID. `end` tells the ends of a branch apart. */
 uint32_t cursor_function(const struct report_view *self, enum dimension end);

@@ -52,7 +52,7 @@ static void put_title(const struct report_view *self, const struct report_table 
 	            table->samples, table->events.count > 1 ? "s" : "", strbuf_string(&text), period);
 }
 
-static void put_state(const struct report_view *self, line_vec *lines)
+void put_report_state(const struct report_view *self, line_vec *lines)
 {
 	const struct report_options *options = &self->report->options;
 	AUTO(strbuf_free) struct strbuf text = {0};
@@ -66,6 +66,8 @@ static void put_state(const struct report_view *self, line_vec *lines)
 	selection_describe(&given, &filters);
 	if (filters.size)
 		strbuf_printf(&text, ", %s", strbuf_string(&filters));
+	if (options->own_code)
+		strbuf_puts(&text, ", own code, with the runtime folded into it");
 	if (options->relative)
 		strbuf_puts(&text, ", shares of what is shown");
 	if (options->percent_limit > 0)
@@ -104,7 +106,7 @@ void put_report_head(struct tui_view *view, line_vec *lines)
 		line_puts(vec_add(lines), LOOK_PLAIN, "No samples");
 	if (self->live && self->live->describe)
 		self->live->describe(self->live->context, vec_add(lines));
-	put_state(self, lines);
+	put_report_state(self, lines);
 	if (table && !self->hides_headers)
 		put_headers(self, lines_add_headings(lines));
 }

@@ -160,6 +160,8 @@ struct error *reach_stage(struct report_view *self, enum report_stage stage)
 	const struct report_options *chosen = &self->report->options;
 	next->options.percent_limit = chosen->percent_limit;
 	next->options.graph.threshold = chosen->graph.threshold;
+	if (next->options.short_names != chosen->short_names)
+		report_shorten_names(next, chosen->short_names);
 	struct report_options options = next->options;
 	options.relative = chosen->relative;
 	options.group_sort_index = chosen->group_sort_index;

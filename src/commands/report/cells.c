@@ -22,7 +22,7 @@ struct cell report_cell(const struct cell_request *request)
 	enum sum sum = request->column->index;
 	switch ((enum report_field)request->column->field) {
 	case REPORT_KEY:
-		return row->texts[column->key_index] ? cell_text(row->texts[column->key_index])
+		return row->shown[column->key_index] ? cell_text(row->shown[column->key_index])
 		                                     : (struct cell){0};
 	case REPORT_MEASURE:
 		return measure_cell(report, row, column->measure, request->part);

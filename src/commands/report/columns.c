@@ -178,7 +178,8 @@ bool report_key_is_elided(const struct selection *selection, const struct sort_k
 	                              : key_sorts_frames(key, KEY_BY_FUNCTION) ? &selection->symbols
 	                              : key->dimension == DIM_COMM             ? &selection->comms
 	                                                                       : NULL;
-	return list && list->entries.count == 1;
+	return list && list->entries.count == 1 &&
+	       (list != &selection->symbols || !typed_names_are_abbreviated(selection->typed_names));
 }
 
 static void finish_columns(struct report *report)

@@ -26,6 +26,7 @@ void report_run_free(struct report_run *run)
 static struct error *check_json(const struct report_settings *settings)
 {
 	const char *other = settings->separator                         ? "--field-separator"
+	                    : settings->short_names == CHOICE_ON        ? "--short-names"
 	                    : settings->widths                          ? "--column-widths"
 	                    : settings->color == CHOICE_ON              ? "--stdio-color"
 	                    : settings->header || settings->header_only ? "--header or --header-only"
@@ -126,6 +127,17 @@ static struct error *settle_stacks(const struct invocation *invocation,
 	bool has_calls = stack_sources_present(recording) & STACK_CALL_SOURCES;
 	if (options->unit == UNIT_BRANCH && options->ignore_callees)
 		return error_new("--ignore-callees: branches have no callers; add --no-branch-stack");
+	if ((options->own_code || options->inline_self) &&
+	    (options->unit == UNIT_BRANCH || options->stacks.source == STACK_BRANCH))
+		return error_new("%s applies to samples and their callers, not to branches%s",
+		                 options->own_code ? "--own-code" : "--inline-self",
+		                 options->unit == UNIT_BRANCH ? "; add --no-branch-stack" : "");
+	if (options->inline_self && !options->inlines)
+		return error_new("--inline-self cannot be used with --no-inline");
+	if (!has_calls && options->own_code)
+		runtime_say(invocation->runtime, SEVERITY_NOTE,
+		            "%s has no call stacks, so --own-code folds only inlined code; record with -g",
+		            recording->path);
 	if (!has_calls && options->ignore_callees)
 		return error_new("--ignore-callees: %s has no call stacks; record with -g",
 		                 recording->path);
@@ -159,6 +171,7 @@ struct error *report_settle_options(const struct invocation *invocation,
 	*options = settings->report;
 	options->unit = settings->mem_mode ? UNIT_WEIGHTED : options->unit;
 	options->selection = &run->selection;
+	options->short_names = settings->short_names == CHOICE_ON;
 	options->keys.verbose = settings->input.verbosity;
 	options->plain_names = settings->separator && !settings->input.session.images.demangle;
 	struct selection_options typed = settings->selection;
@@ -228,6 +241,9 @@ static struct error *check_exact(const struct report_settings *settings)
 	    {options->latency_first, "--latency"},
 	    {settings->selection.parent && !settings->selection.exclude_other, "--parent without -x"},
 	    {options->ignore_callees, "--ignore-callees"},
+	    {options->own_code, "--own-code"},
+	    {options->inline_self, "--inline-self"},
+	    {options->short_names, "--short-names"},
 	    {options->unit == UNIT_WEIGHTED, "--mem-mode"},
 	    {settings->call_graph.given && settings->call_graph.graph.layout != GRAPH_NONE,
 	     "--call-graph"},
@@ -281,6 +297,8 @@ struct error *report_prepare(struct invocation *invocation, const char *command,
 {
 	TRY(check_combination(settings));
 	TRY(choose_interface(invocation, command, settings, browses));
+	if (*browses && settings->short_names == CHOICE_UNSET)
+		settings->short_names = CHOICE_ON;
 	TRY(settle_style(invocation, settings, &run->style));
 	settings->input.session.reads_last_only = settings->stats || settings->tasks ||
 	                                          settings->mappings || settings->dump ||

@@ -12,7 +12,7 @@ struct report_settings {
 	struct report_options report; /* the part that needs no recording to settle */
 	struct call_graph_settings call_graph;
 	struct code_settings code;
-	enum choice tui, children, group, branch_stack, color;
+	enum choice tui, children, group, branch_stack, color, short_names;
 	const char *separator, *widths;
 	uint64_t max_stack;
 	bool mem_mode, inverted, branch_history, exact, stdio, json;

@@ -2,6 +2,7 @@
 #include "commands/report/report.h"
 
 #include "query/keys/tracepoints.h"
+#include "query/own_frames.h"
 #include "query/scan/folded_calls.h"
 #include "query/stack_patterns.h"
 #include "trace/decoder.h"
@@ -34,7 +35,8 @@ static uint64_t needed_dimensions(struct report *report, bool *lines)
 	    has_stacks(report) && (options->children || options->graph.layout != GRAPH_NONE);
 	*lines |= report_has_graphs(report) && options->graph.node_kind != NODE_FUNCTION;
 	if (report->plan.paths ||
-	    (has_stacks(report) && (options->ignore_callees || options->stacks.source == STACK_BRANCH)))
+	    (has_stacks(report) &&
+	     (options->ignore_callees || options->own_code || options->stacks.source == STACK_BRANCH)))
 		dimensions |= BIT(DIM_STACK) | BIT(DIM_LOCATION);
 	dimensions |= options->total_cycles ? BLOCK_DIMENSIONS : 0;
 	return dimensions | (options->unit == UNIT_BRANCH ? BIT(DIM_BRANCH_FLAGS) : 0);
@@ -42,7 +44,9 @@ static uint64_t needed_dimensions(struct report *report, bool *lines)
 
 static bool needs_inlines(const struct report *report)
 {
-	return report->options.inlines && (report->plan.paths || report->options.own_inlines);
+	const struct report_options *options = &report->options;
+	return options->inlines && (report->plan.paths || options->own_inlines || options->own_code ||
+	                            options->inline_self);
 }
 
 static enum grain needed_grain(const struct report *report, bool lines)
@@ -108,7 +112,15 @@ struct error *report_scan(struct report *report, struct session *session,
 	sum_layout_fit(&report->plan.sums, &report->profile);
 	if (query.dimensions & BIT(DIM_STACK) && options->ignore_callees)
 		profile_ignore_callees(&report->profile, options->ignore_callees);
-	logical_frames_build(&report->logical_frames, &report->profile, lines, needs_inlines(report));
+	logical_frames_look_up(&report->logical_frames, &report->profile, lines, needs_inlines(report));
+	if (options->own_code)
+		fold_into_own_frames(&report->logical_frames, &report->profile, options->own_code);
+	else if (options->inline_self)
+		give_samples_to_inlined(&report->logical_frames);
+	logical_frames_name(&report->logical_frames);
+	/* Only the scan can tell that a listed name is short for others, which must then be shown. */
+	vec_each (column, &report->columns)
+		column->elided = column->elided && report_key_is_elided(options->selection, column->key);
 	report->logical_frames.row_scope = row_scope(report);
 	key_context_init(&report->keys, &report->logical_frames, &options->keys);
 	report->keys.tracepoints = report->tracepoints;
@@ -144,7 +156,7 @@ struct error *report_rebuild(struct report *report, const struct report_options 
 bool report_locates_samples(const struct report *report)
 {
 	const struct report_options *options = &report->options;
-	return options->unit != UNIT_BRANCH && !options->ignore_callees &&
+	return options->unit != UNIT_BRANCH && !options->ignore_callees && !options->own_code &&
 	       options->stacks.source != STACK_BRANCH;
 }
 
@@ -339,6 +351,8 @@ void report_free(struct report *report)
 	vec_free(&report->order);
 	vec_free(&report->level_ends);
 	free(report->parents);
+	short_names_free(&report->shortening.functions);
+	key_table_free(&report->shortening.hosts);
 	key_context_free(&report->keys);
 	logical_frames_free(&report->logical_frames);
 	block_profile_free(&report->blocks);

@@ -43,6 +43,9 @@ struct report_options {
 	uint64_t time_quantum;
 	/* Regular expressions that have been checked, or NULL. `parent` adds its key. */
 	const char *parent, *ignore_callees;
+	const char *own_code; /* the pattern for query/own_frames.h; NULL to fold nothing */
+	bool inline_self;     /* samples belong to the innermost inlined function */
+	bool short_names;
 	const struct selection *selection;
 	struct key_options keys;
 	struct graph_options graph;
@@ -71,6 +74,7 @@ struct report_row {
 	uint32_t parent;     /* in report.rows; at the top level, its table */
 	struct id_range children;
 	const char **texts; /* by key index, for the keys of its level; raw text */
+	const char **shown; /* the same, with short names if the options ask for them */
 };
 
 struct report_table {
@@ -81,6 +85,14 @@ struct report_table {
 	uint64_t samples;      /* of all members */
 	uint64_t unused_parts; /* BIT(SUM_...) of the kinds of memory access that it lacks */
 	struct id_range rows;  /* those of the top level */
+};
+
+/* What a report needs to show short names. */
+struct shortening {
+	struct short_names functions;
+	const char **binaries; /* by image id */
+	/* The address of an inlined function's short name: the symbol that holds it. */
+	struct key_table hosts;
 };
 
 struct report {
@@ -97,6 +109,7 @@ struct report {
 	struct logical_frames logical_frames;
 	struct key_context keys;
 	uint32_t *parents;
+	struct shortening shortening; /* empty until short names are first asked for */
 
 	/* The rest is made anew by report_group. */
 	struct stack_group_plan plan;
@@ -112,6 +125,9 @@ struct report {
 struct error *report_build(struct report *report, struct session *session,
                            const struct report_options *options) MUST_CHECK;
 void report_free(struct report *report);
+
+/* Changes options.short_names, and the rows' shown texts with it. */
+void report_shorten_names(struct report *report, bool shortens);
 
 /* Warns that there is nothing to show, and why. */
 void report_say_empty(const struct session *session, const struct report_options *options);

@@ -16,7 +16,8 @@ bool report_is_worth_staging(const struct session *session, const struct report_
 	bool shows_stacks = stack_sources_present(recording) & STACK_CALL_SOURCES &&
 	                    (options->children || options->graph.layout != GRAPH_NONE);
 	bool rows_need_stacks = options->stacks.source == STACK_BRANCH || options->parent ||
-	                        options->ignore_callees || selection_on_stacks(options->selection);
+	                        options->ignore_callees || options->own_code ||
+	                        selection_on_stacks(options->selection);
 	return size >= LEAST_SIZE && shows_stacks && !rows_need_stacks &&
 	       options->unit != UNIT_BRANCH && !session->trace;
 }

@@ -75,7 +75,8 @@ void report_put_opening(const struct report *report, const struct report_style *
 			put_only_value("comm", &selection->comms, text);
 		else if (key_sorts_frames(column->key, KEY_BY_IMAGE))
 			put_only_value("dso", &selection->dsos, text);
-		else if (key_sorts_frames(column->key, KEY_BY_FUNCTION))
+		else if (key_sorts_frames(column->key, KEY_BY_FUNCTION) &&
+		         !typed_names_are_abbreviated(selection->typed_names))
 			put_only_value("symbol", &selection->symbols, text);
 	}
 	if (!style->quiet)

@@ -117,7 +117,8 @@ struct function_at {
 
 static bool ends_stack(const struct script *script, struct function_ref function)
 {
-	const struct selection stops = {.symbols = script->stop_symbols};
+	const struct selection stops = {.symbols = script->stop_symbols,
+	                                .typed_names = script->stop_names};
 	return stops.symbols.entries.count && selects_function(&stops, function, 0);
 }
 

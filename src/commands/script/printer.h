@@ -23,6 +23,7 @@ struct script {
 	struct selection selection;
 	struct sample_judge *judge; /* for all filters but those on code; may be NULL */
 	struct interner stop_symbols;
+	struct typed_names *stop_names; /* what those mean */
 	struct name_stream *names;
 	bool is_serial; /* a line depends on those before it, so there is only one printer */
 	uint32_t switch_on, switch_off; /* events, or NO_ID */

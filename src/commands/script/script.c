@@ -260,6 +260,8 @@ static struct error *prepare_filters(struct script *script)
 	text_split(options->stop_symbols ?: "", ",", &arena, &names);
 	vec_each (name, &names)
 		interner_add_string(&script->stop_symbols, *name);
+	script->stop_names = typed_names_new(&script->stop_symbols, NULL);
+	TRY(typed_names_scan(script->stop_names, script->session, true));
 	TRY(find_event(script->session, "--switch-on", options->switch_on, &script->switch_on));
 	return find_event(script->session, "--switch-off", options->switch_off, &script->switch_off);
 }
@@ -379,6 +381,7 @@ static void finish(struct run *run)
 	dump_free(run->dump);
 	tracepoints_close(script->tracepoints);
 	interner_free(&script->stop_symbols);
+	typed_names_free(script->stop_names);
 	name_stream_free(&run->names);
 	sample_judge_free(&script->judge);
 	selection_free(&script->selection);

@@ -3,6 +3,7 @@
 
 #include "query/blocks.h"
 #include "query/frames.h"
+#include "query/short_names.h"
 #include "timeline/task_name.h"
 
 /* What a row is about: any one of its buckets and any one of its frames. */
@@ -20,9 +21,10 @@ struct key_context {
 	const struct profile *profile;
 	const struct logical_frames *logical_frames;
 	struct key_options options;
-	struct tracepoints *tracepoints;    /* NULL unless a key needs it */
-	const struct block_profile *blocks; /* measured; for ipc_lbr */
-	const uint32_t *parents;            /* by stack: a location, or NO_ID */
+	struct tracepoints *tracepoints;       /* NULL unless a key needs it */
+	const struct block_profile *blocks;    /* measured; for ipc_lbr */
+	const struct short_names *short_names; /* for call graphs; NULL for whole names */
+	const uint32_t *parents;               /* by stack: a location, or NO_ID */
 
 	struct interner texts;
 	struct image_ids {
@@ -40,6 +42,12 @@ struct key_context {
 void key_context_init(struct key_context *context, const struct logical_frames *logical_frames,
                       const struct key_options *options);
 void key_context_free(struct key_context *context);
+
+/* A function's name as the context shows it. It may be NULL. */
+static inline const char *key_shown_name(const struct key_context *context, const char *name)
+{
+	return context->short_names ? short_name(context->short_names, name) : name;
+}
 
 /* Equal for subjects that belong in one row, and such subjects have the same text. */
 struct key_value {

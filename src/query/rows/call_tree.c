@@ -28,7 +28,7 @@ void call_frame_label(const struct key_context *context, enum node_kind kind, ui
 {
 	const struct logical_frames *logical_frames = context->logical_frames;
 	const struct location *location = frame_location(logical_frames, frame_id);
-	const char *name = frame_function_name(logical_frames, frame_id);
+	const char *name = key_shown_name(context, frame_function_name(logical_frames, frame_id));
 	if (!name) {
 		strbuf_printf(text, "%#" PRIx64, location->offset);
 		return;

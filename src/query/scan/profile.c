@@ -396,6 +396,7 @@ static void hide_code(const struct profile *profile, const struct selection *sel
 
 void profile_narrow(struct profile *profile, const struct selection *selection)
 {
+	typed_names_settle(selection->typed_names, profile);
 	AUTO_FREE bool *hidden = selection_hidden_keys(selection, profile);
 	if (selection_on_code(selection)) {
 		hidden = hidden ?: NEW_ARRAY(bool, profile->bucket_count);

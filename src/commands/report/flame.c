@@ -1,0 +1,137 @@
+#include "commands/report/flame.h"
+
+struct planter {
+	struct flame *flame;
+	const struct stack_groups *groups;
+	struct key_table ids;  /* parent, function: the node's id less one */
+	u32_vec frames, nodes; /* of the last stack, outermost first */
+};
+
+static uint32_t child_of(struct planter *planter, uint32_t parent, uint32_t frame_id)
+{
+	struct flame *flame = planter->flame;
+	uint32_t id =
+	    1 + key_table_add_pair(&planter->ids, parent, planter->groups->node_of_frame[frame_id]);
+	uint32_t depth = flame->nodes.items[parent].depth + 1;
+	if (id == flame->nodes.count)
+		vec_push(&flame->nodes,
+		         (struct flame_node){.parent = parent, .frame_id = frame_id, .depth = depth});
+	return id;
+}
+
+/* Neighbouring stacks mostly start alike, and that part needs no search. */
+static void add_stack(struct planter *planter, const struct stack_group *group)
+{
+	struct path path = group->path;
+	size_t known = planter->frames.count;
+	vec_resize(&planter->frames, path.count);
+	vec_resize(&planter->nodes, path.count);
+	uint32_t node = 0;
+	for (size_t depth = 0; depth < path.count; depth++) {
+		uint32_t frame_id =
+		    path.ids[planter->groups->plan->caller_first ? depth : path.count - 1 - depth];
+		if (depth >= known || planter->frames.items[depth] != frame_id) {
+			known = 0;
+			planter->frames.items[depth] = frame_id;
+			planter->nodes.items[depth] = child_of(planter, node, frame_id);
+		}
+		node = planter->nodes.items[depth];
+	}
+	planter->flame->nodes.items[node].self += stack_group_sums(planter->groups, group)[SUM_PERIOD];
+}
+
+/* The browser may only have hidden the rows of a zoom, whose keys then decide. */
+static bool is_shown(const struct report *report, const struct stack_group *group,
+                     const bool *hidden_frames)
+{
+	const struct stack_groups *groups = &report->stack_groups;
+	if (group->own_class == NO_ID)
+		return false;
+	uint32_t frame_id = groups->frame_classes.examples.items[group->own_class];
+	return !(hidden_frames && frame_id != NO_ID && hidden_frames[frame_id]) &&
+	       selection_shows_key(report->options.selection, &report->profile,
+	                           groups->bucket_classes.examples.items[group->bucket_class]);
+}
+
+struct ranking {
+	const struct flame *flame;
+	const struct logical_frames *logical_frames;
+};
+
+static int compare_nodes(const void *left, const void *right, void *context)
+{
+	const struct ranking *ranking = context;
+	const struct flame_node *a = &ranking->flame->nodes.items[*(const uint32_t *)left];
+	const struct flame_node *b = &ranking->flame->nodes.items[*(const uint32_t *)right];
+	return COMPARE(b->total, a->total)
+	           ?: COMPARE(a->depth, b->depth)
+	           ?: logical_frames_compare(ranking->logical_frames, a->frame_id, b->frame_id, false,
+	                                     false);
+}
+
+static void link_children(struct flame *flame, const struct report *report)
+{
+	struct flame_node *nodes = flame->nodes.items;
+	for (uint32_t id = flame->nodes.count; id--;) {
+		nodes[id].total += nodes[id].self;
+		if (id) {
+			nodes[nodes[id].parent].total += nodes[id].total;
+			nodes[nodes[id].parent].children.count++;
+		}
+	}
+	vec_resize(&flame->order, flame->nodes.count);
+	for (uint32_t id = 0, used = 0; id < flame->nodes.count; id++) {
+		uint32_t count = nodes[id].children.count;
+		nodes[id].children = (struct id_range){used, 0};
+		used += count;
+		if (id) {
+			struct id_range *siblings = &nodes[nodes[id].parent].children;
+			flame->order.items[siblings->first + siblings->count++] = id;
+		}
+	}
+	struct ranking ranking = {flame, &report->logical_frames};
+	vec_each (node, &flame->nodes)
+		if (node->children.count > 1)
+			qsort_r(flame->order.items + node->children.first, node->children.count,
+			        sizeof(uint32_t), compare_nodes, &ranking);
+}
+
+void flame_build(struct flame *flame, const struct report *report, const struct report_table *table)
+{
+	*flame = (struct flame){.whole = table->totals[SUM_PERIOD]};
+	vec_push(&flame->nodes, (struct flame_node){.parent = NO_ID, .frame_id = NO_ID});
+	struct planter planter = {flame, &report->stack_groups, .ids = KEY_TABLE(2, 0)};
+	AUTO_FREE bool *hidden_frames = report_hidden_frames(report);
+	vec_each (group, &report->stack_groups.items)
+		if (group->event == table->events.items[0] && is_shown(report, group, hidden_frames))
+			add_stack(&planter, group);
+	link_children(flame, report);
+	key_table_free(&planter.ids);
+	vec_free(&planter.frames);
+	vec_free(&planter.nodes);
+}
+
+void flame_free(struct flame *flame)
+{
+	vec_free(&flame->nodes);
+	vec_free(&flame->order);
+}
+
+uint64_t flame_search(const struct flame *flame, const struct report *report, const char *text,
+                      bool *is_found, u32_vec *found)
+{
+	AUTO_FREE bool *is_covered = NEW_ARRAY(bool, flame->nodes.count);
+	uint64_t period = 0;
+	for (uint32_t id = 1; id < flame->nodes.count; id++) {
+		const struct flame_node *node = &flame->nodes.items[id];
+		const char *name = frame_function_name(&report->logical_frames, node->frame_id);
+		is_found[id] = *text && name &&
+		               (strstr(name, text) || strstr(key_shown_name(&report->keys, name), text));
+		is_covered[id] = is_found[id] || is_covered[node->parent];
+		period += is_found[id] && !is_covered[node->parent] ? node->total : 0;
+		if (is_found[id])
+			vec_push(found, id);
+	}
+	vec_sort_with(found, compare_nodes, (&(struct ranking){flame, &report->logical_frames}));
+	return period;
+}

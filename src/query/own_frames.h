@@ -1,0 +1,22 @@
+/* Folds the standard library, the runtime and the kernel into the nearest frame of the user's. */
+#pragma once
+
+#include "query/frames.h"
+
+/*
+ * Says for each frame whether it is the user's. NULL if none is; else free it. An empty `pattern`
+ * leaves the choice to image/own_code.h. Any other is a regular expression that has been checked,
+ * and picks the functions whose source path, binary or name it matches.
+ */
+bool *find_own_frames(const struct logical_frames *logical_frames, const char *pattern);
+
+/*
+ * Leaves only the user's frames in each stack, and gives each sample to the innermost of them. A
+ * sample with no such frame keeps its function and loses its callers. No total changes. Call it
+ * between logical_frames_look_up and logical_frames_name.
+ */
+void fold_into_own_frames(struct logical_frames *logical_frames, struct profile *profile,
+                          const char *pattern);
+
+/* Gives each sample to the innermost inlined function at its address, and folds nothing. */
+void give_samples_to_inlined(struct logical_frames *logical_frames);

@@ -1,0 +1,193 @@
+"""Folding into the user's code, short and typed names, the flame graph, and the hot stretches."""
+import random
+import re
+from collections import Counter
+
+import pytest
+from harness import build, hotlens, make_recording, need, run
+from terminal import Terminal
+from test_distinct_names import folded, recording
+from toy import BASE, CHAINED, PROCESS, USER, cells, counts
+
+LEXER = "json::detail::lexer<std::map<std::string, std::vector<int> >, {}>::{}"
+GET_INT, GET_LONG, SCAN = (LEXER.format(*words) for words in
+                           (("int", "get"), ("long", "get"), ("int", "scan")))
+MAIN, WORK = "py::main:/home/me/shop/app/main.py", "py::Cart.total:/home/me/shop/app/cart.py"
+METHOD = "example.com/shop/cart.(*Cart).Add"
+OWN = [MAIN, WORK, METHOD, GET_INT, GET_LONG, SCAN, "scan"]
+RUNTIME = ["py::_run_code:<frozen runpy>", "py::dumps:/usr/lib/python3.12/json/__init__.py",
+           "Builtin:ArrayMap", "JS:*read node:fs:12:3"]
+NAMES = OWN + RUNTIME
+
+
+def jit_recording(folder, stacks):
+    """`stacks` maps tuples of names, outermost first, to counts of samples."""
+    (folder / "tmp").mkdir()
+    (folder / "tmp/perf-1.map").write_text(
+        "".join(f"{BASE + index * 256:x} 100 {name}\n" for index, name in enumerate(NAMES)))
+    script = f"event name=cpu-clock fields={CHAINED}\n{PROCESS}"
+    for stack, count in stacks.items():
+        chain = [str(BASE + NAMES.index(name) * 256 + 8) for name in reversed(stack)]
+        script += f"sample ip={chain[0]} chain={USER},{','.join(chain)} period=1 count={count}\n"
+    return ["-i", make_recording(folder / "perf.data", script), "--symfs", folder]
+
+
+def figures(data, *words):
+    text = hotlens("report", "--stdio", "-t", "|", "-g", "none", "-n", "-s", "sym", *data, *words)
+    return cells(text.stdout)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_folding_and_shortening_keep_every_total(tmp_path, seed):
+    chance = random.Random(seed)
+    stacks = {tuple(chance.choices(NAMES, k=chance.randint(1, 6))): chance.randint(1, 9)
+              for _ in range(40)}
+    data, total = jit_recording(tmp_path, stacks), sum(stacks.values())
+    for option, own in ("--own-code", OWN), ("--own-code=shop/", [MAIN, WORK, METHOD]):
+        itself, under = Counter(), Counter()
+        for stack, count in stacks.items():
+            kept = [name for name in stack if name in own] or stack[-1:]
+            itself[kept[-1]] += count
+            under.update(dict.fromkeys(kept, count))
+        assert counts(*data, option, "--no-children", keys="sym") == itself
+        rows = figures(data, option)
+        assert {row[3]: (row[0], int(row[2])) for row in rows} == {
+            name: (f"{100 * count / total:.2f}%", itself[name]) for name, count in under.items()}
+        short = figures(data, option, "--short-names")
+        assert [row[:3] for row in short] == [row[:3] for row in rows]
+        assert len({row[3] for row in short}) == len(rows)
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return jit_recording(tmp_path, {
+        (RUNTIME[0], MAIN, WORK, RUNTIME[1]): 40, (RUNTIME[0], MAIN, METHOD, GET_INT): 30,
+        (RUNTIME[0], MAIN, GET_LONG): 20, (RUNTIME[0], MAIN, SCAN): 7, (RUNTIME[0], "scan"): 3})
+
+
+def test_a_pattern_that_matches_nothing_folds_nothing(shop):
+    done = hotlens("report", "--stdio", *shop, "--own-code=nowhere")
+    assert "nothing is folded" in done.stderr
+    assert done.stdout == hotlens("report", "--stdio", *shop).stdout
+
+
+@pytest.mark.parametrize("typed, meant", [
+    ("lexer::get", {GET_INT: 30, GET_LONG: 20}), ("get", {GET_INT: 30, GET_LONG: 20}),
+    ("lexer<…long>::get", {GET_LONG: 20}), ("scan", {"scan": 3}), ("lexer::scan", {SCAN: 7}),
+    ("et", {}), ("parser::get", {})])
+def test_every_filter_takes_the_same_names(shop, typed, meant):
+    assert counts(*shop, "-S", typed, "--no-children", keys="sym,comm").total() == sum(
+        meant.values())
+    lines = hotlens("script", "-G", "-F", "ip,sym", "-S", typed, *shop).stdout.splitlines()
+    assert Counter(line.split(None, 1)[1] for line in lines) == meant
+    if meant:
+        assert {stack.split(";")[-1]: n for stack, n in folded(shop, "-S", typed).items()} == meant
+
+
+@pytest.mark.parametrize("typed, samples", [
+    ("Add", 30), ("Cart.Add", 30), ("(*Cart).Add", 30), ("total", 40),
+    ("py::Cart.total:cart.py", 40), ("main", 97)])
+def test_callers_are_found_by_the_same_rule(shop, typed, samples):
+    assert sum(folded(shop, "--caller", typed).values()) == samples
+    assert hotlens("script", "-G", "--caller", typed, *shop).stdout.count("\n") == samples
+
+
+def test_the_svg_has_short_labels_and_whole_titles(shop):
+    svg = hotlens("export", "--format", "svg", *shop).stdout
+    assert ">lexer&lt;…long&gt;::get</text>" in svg
+    assert "<title>" + GET_LONG.replace("<", "&lt;").replace(">", "&gt;") in svg
+
+
+@pytest.mark.slow
+def test_the_browser_shortens_folds_and_draws_the_flame_graph(shop):
+    with Terminal("report", *shop, size=(100, 24)) as terminal:
+        assert "lexer<…int>::get" in terminal.press(see="lexer<…long>::get")
+        terminal.press("W", see="json::detail::lexer<std::map")
+        screen = terminal.press("W", "O", see="own code, with", lose="_run_code")
+        assert re.search(r"40\.00% +40\.00%.* py::Cart\.total:cart\.py", screen)
+        boxes = terminal.press("G", see="▸all").splitlines()
+        row = next(line for line in boxes if "│py::Cart.total" in line)
+        assert [found.start() for found in re.finditer("│", row)] == [0, 40, 70, 90]
+        terminal.press("Down", "Down", "Right", see=f"30.00%, itself 0.00%  {METHOD}")
+        terminal.press("Enter", see="Esc zoom out", lose="Cart.total")
+        terminal.press("Escape", see="Cart.total")
+        terminal.press("/", "::get", "Enter", see="'::get' is in 50.00%")
+        terminal.press("n", see="20.00%, itself 20.00%")
+
+
+def addresses(program, pattern):
+    """The addresses of the instructions whose line of objdump matches."""
+    text = run(need("objdump"), "-d", "--no-show-raw-insn", program).stdout
+    return [int(line.split(":")[0], 16) for line in text.splitlines() if re.search(pattern, line)]
+
+
+@pytest.mark.slow
+def test_inlined_library_code_belongs_to_the_users_function_and_line(tmp_path):
+    (tmp_path / "sum.cpp").write_text("""#include <numeric>
+        static inline long total(long *first, long *end) {
+            return std::accumulate(first, end, 1L, std::multiplies<long>()); }
+        long cells[99];
+        int main(int count, char **) { return total(cells, cells + count); }""")
+    program = build(tmp_path / "sum.cpp", tmp_path / "sum")
+    data = recording(tmp_path, [program], [(0, addresses(program, "imul")[0])])
+    assert counts(*data, "--no-children", keys="sym") == {"main": 1}
+    assert counts(*data, "--own-code", "--no-children", keys="sym") == {"total (inlined)": 1}
+    innermost, = counts(*data, "--inline-self", "--no-children", keys="sym")
+    assert "operator()" in innermost
+    assert re.search(r"loop \S+ at sum.cpp:3\n", hotlens("annotate", "--loops", *data).stdout)
+
+
+@pytest.mark.slow
+def test_growing_gos_stack_is_no_loop(tmp_path):
+    (tmp_path / "main.go").write_text("""package main
+type R struct{ n int }
+//go:noinline
+func (r *R) leaf(i int) int { return r.n * i }
+//go:noinline
+func (r *R) straight(i int) int { return r.leaf(i) + r.leaf(i+1) }
+func main() { r := &R{3}; for i := 0; i < r.n; i++ { println(r.straight(i)) } }
+""")
+    run(need("go"), "build", "-o", "app", "main.go", cwd=tmp_path, env={"CGO_ENABLED": "0"})
+    for name, loops in ("straight", 0), ("main.main", 1):
+        text = hotlens("annotate", "--loops", "--binary", tmp_path / "app", name).stdout
+        assert "runtime.morestack" in text
+        assert len(re.findall(r"^ *(?:loop|cycle) \w+-", text, re.M)) == loops
+
+
+@pytest.fixture
+def machine(tmp_path):
+    """Has 1 + 2 samples in case 2, 3 in case 7, and 4 + 5 + 6 under the call of case 9."""
+    cases = "".join(f"case {n}: cell = cell * {1001 + 2 * n}; cell ^= {0x5500 + n}; break;\n"
+                    for n in range(9))
+    (tmp_path / "machine.c").write_text(f"""volatile int cell;
+        __attribute__((noinline)) void slow(void) {{ cell *= 7777; }}
+        int main(int count, char **words) {{
+            while (count--) switch (words[0][count]) {{ {cases} case 9: slow(); cell++; }} }}""")
+    program = build(tmp_path / "machine.c", tmp_path / "machine")
+    if not addresses(program, r"\timul "):
+        pytest.skip("the test reads x86 code")
+    own = [[(0, addresses(program, word)[0])] for word in ("imul.*0x3ed,", "0x5502,", "0x3f7,")]
+    call = [(0, addresses(program, "call.*<slow>")[0] + 5), (0, addresses(program, "0x1e61,")[0])]
+    return recording(tmp_path, [program], *own, call, call, call)
+
+
+def test_cases_have_totals_and_cold_stretches_are_left_out(machine):
+    whole = hotlens("annotate", "--explain", "main", *machine).stdout
+    hot = hotlens("annotate", "--explain", "--hot", "main", *machine).stdout
+    for text in whole, hot:
+        assert dict(re.findall(r"case (\d): +// (.*)", text)) == {
+            "2": "50.00% in all", "7": "50.00% in all", "9": "0.00% in all, 71.43% with calls"}
+    assert "0x5505" in whole and "0x5505" not in hot and "cold instructions" in hot
+    with_figures = re.compile(r"^ +\d+\.\d\d .*", re.M)
+    assert with_figures.findall(hot) == with_figures.findall(whole)
+
+
+@pytest.mark.slow
+def test_the_hottest_instruction_may_be_a_call(machine):
+    with Terminal("report", *machine, size=(100, 60)) as terminal:
+        terminal.press(see="slow")
+        terminal.press("G", "Down", "a", see="Hottest loops")
+        terminal.cursor_on("call")
+        terminal.press("z", see="cold instructions", lose="0x5505")
+        terminal.press("C", "H")
+        terminal.cursor_on("0x3f7")
