@@ -222,6 +222,18 @@ struct error *image_set_check_options(struct image_set *set)
 	return check_readable("--kallsyms", options->kallsyms);
 }
 
+struct build_id image_build_id(struct image *image)
+{
+	const struct build_id *recorded = &image->identity.build_id;
+	const struct elf_file *file = recorded->size ? NULL : image_runtime_file(image);
+	return file ? file->build_id : *recorded;
+}
+
+void image_forget_problem(struct image *image)
+{
+	image->is_problem_said = true;
+}
+
 /* The distinct texts of one kind of problem, in order. They are not given again. */
 static string_vec take_problems(struct image_set *set, enum problem problem)
 {

@@ -86,6 +86,7 @@ bool image_function_at(struct image *image, uint64_t address, struct source_func
 	struct declaration declaration =
 	    entry_declaration((struct entry_ref){scopes->unit, scope->real->offset});
 	function->name = declaration.name;
+	function->linkage_name = declaration.linkage_name;
 	function->declared = declared_at(declaration);
 	return true;
 }

@@ -45,7 +45,8 @@ struct source_position inlined_declaration(const struct inlined_call *call);
 
 /* This is what the debug information says of a real function. */
 struct source_function {
-	const char *name; /* without scope or parameters; may be NULL */
+	const char *name;         /* without scope or parameters; may be NULL */
+	const char *linkage_name; /* mangled; usually NULL in C */
 	struct source_position declared;
 };
 

@@ -86,7 +86,7 @@ def parse_pprof(path, symbolize="none"):
             location = profile.locations[found[1]] = SimpleNamespace(
                 address=int(found[2], 16), mapping=profile.mappings.get(found[3]), lines=[])
         if rest := line[found.end() if found else 13:]:
-            name, file, number = re.match(r"(.*) (\S*?):(\d+)(?::\d+)? s=0", rest).groups()
+            name, file, number = re.match(r"(.*) (\S*?):(\d+)(?::\d+)? s=\d+", rest).groups()
             location.lines.append((name, file, int(number)))
     for line in samples.splitlines()[1:]:
         if found := re.fullmatch(r"([\d ]+): ([\d ]*)", line):

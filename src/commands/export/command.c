@@ -1,4 +1,4 @@
-/* `export`: a recording's stacks in the formats of other tools. */
+/* `export`: a recording in the formats of other tools. */
 #include "commands/export/export.h"
 
 #include "base/output_file.h"
@@ -13,12 +13,14 @@ enum {
 
 #define NO_WIDTH UINT64_MAX
 
-extern const struct export_format folded_format, svg_format, pprof_format, firefox_format;
+extern const struct export_format folded_format, svg_format, pprof_format, firefox_format,
+    llvm_format, bolt_format, order_format;
 
-static const struct export_format *const formats[] = {&folded_format, &svg_format, &pprof_format,
-                                                      &firefox_format};
+static const struct export_format *const formats[] = {&folded_format,  &svg_format,  &pprof_format,
+                                                      &firefox_format, &llvm_format, &bolt_format,
+                                                      &order_format};
 
-#define FORMAT_NAMES "folded, svg, pprof or firefox"
+#define FORMAT_NAMES "folded, svg, pprof, firefox, llvm, bolt or order"
 
 struct export_settings {
 	struct report_settings report;
@@ -47,7 +49,7 @@ static struct error *choose_format(struct export_settings *settings)
 	if (settings->format)
 		return error_new("--format: '%s' is not " FORMAT_NAMES, settings->format);
 	return error_new("which format? Give --format " FORMAT_NAMES ", or an --output that "
-	                 "ends in .folded, .svg, .pb.gz or .json");
+	                 "ends in .folded, .svg, .pb.gz, .json, .prof, .fdata or .order");
 }
 
 static struct error *refuse_foreign_options(const struct export_settings *settings)
@@ -64,6 +66,12 @@ static struct error *refuse_foreign_options(const struct export_settings *settin
 		return error_new("--title: only the svg and firefox formats have one");
 	if (export->width != NO_WIDTH && !format->has_width)
 		return error_new("--width: only the svg format has one");
+	if (export->binary && !format->has_binary)
+		return error_new("--binary: only the llvm, bolt and order formats are of one binary; "
+		                 "--dsos filters the others");
+	if ((export->most_megabytes > 0 || export->most_stacks) && !format->has_size_limit)
+		return error_new("%s: only the pprof format has a limit",
+		                 export->most_stacks ? "--max-samples" : "--max-size");
 	return NULL;
 }
 
@@ -121,7 +129,7 @@ static struct error *run_export(struct invocation *invocation, void *untyped_set
 static const struct option_spec options[] = {
     STRING(0, "format", "FORMAT", S, format,
            FORMAT_NAMES " (default: by the ending of the output's name)",
-           .words = "folded svg pprof firefox"),
+           .words = "folded svg pprof firefox llvm bolt order"),
     STRING('o', "output", "FILE", S, output,
            "write here, compressed if it ends in .gz (default: standard output)"),
     STRING('e', "event", "EVENT", S, export.event,
@@ -134,17 +142,24 @@ static const struct option_spec options[] = {
     STRING(0, "title", "TEXT", S, export.title,
            "for svg and firefox (default: the recording's name)"),
     INTEGER(0, "width", "PIXELS", S, export.width, "of the svg (default 1200)"),
+    STRING(0, "binary", "NAME", S, export.binary,
+           "for llvm, bolt and order: the program, by name or file (default: the busiest)"),
+    NUMBER(0, "max-size", "MB", S, export.most_megabytes,
+           "merge rare stacks until the pprof profile is this small before compression"),
+    INTEGER(0, "max-samples", "N", S, export.most_stacks,
+            "merge rare stacks until the pprof profile has at most this many entries"),
     INCLUDE(stack_input_options, S, report),
     OPTIONS_END,
 };
 
 const struct command export_command = {
     .name = "export",
-    .summary = "write the stacks as a flame graph, or for pprof, the Firefox Profiler and others",
+    .summary = "write a flame graph, or a profile for pprof, Firefox, a compiler or a linker",
     .examples = "  hotlens export -o flame.svg\n"
                 "  hotlens export --format folded -c myprogram --time 50%-100%\n"
                 "  hotlens export -i monday.data -i tuesday.data -o profile.pb.gz\n"
-                "  hotlens export --format firefox -o profile.json.gz\n",
+                "  hotlens export --format firefox -o profile.json.gz\n"
+                "  hotlens export --format llvm --binary myprogram -o myprogram.prof\n",
     .options = options,
     .settings_size = sizeof(S),
     .defaults = &(const S){.report = REPORT_DEFAULTS, .export.width = NO_WIDTH},

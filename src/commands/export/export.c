@@ -2,6 +2,7 @@
 #include "commands/export/export.h"
 
 #include "base/text.h"
+#include "commands/export/code_counts.h"
 #include "perfdata/features.h"
 #include "query/selection.h"
 
@@ -131,13 +132,13 @@ static struct error *find_event(const struct session *session, const char *name,
 }
 
 /* Weights of different events cannot be added, so most formats take the first. */
-static void choose_events(struct export *export)
+static void choose_events(struct export *export, const struct event_totals *totals)
 {
 	const struct session *session = export->session;
 	u32_vec *events = &export->events;
 	AUTO(strbuf_free) struct strbuf others = {0};
 	for (uint32_t event = 0; event < session_event_count(session); event++) {
-		if (!export->stacks.totals[event].shown.samples)
+		if (!totals[event].shown.samples)
 			continue;
 		if (!events->count || export->options->format->takes_all_events)
 			vec_push(events, event);
@@ -158,7 +159,7 @@ struct error *export_count_stacks(struct export *export, const struct report_opt
 	const struct stack_table *stacks = &export->stacks;
 	TRY(stack_table_build(&export->stacks, session, report, &export->options->shape));
 	if (!export->options->event)
-		choose_events(export);
+		choose_events(export, stacks->totals);
 	else if (stacks->weights.count && !stacks->totals[export->events.items[0]].shown.samples)
 		runtime_say(session->runtime, SEVERITY_WARNING, "%s: there is no sample of %s to export",
 		            session->recording.path, export->options->event);
@@ -172,6 +173,28 @@ struct error *export_count_stacks(struct export *export, const struct report_opt
 	if (export->options->format->has_times)
 		export->times = export_times(session, report->selection);
 	return NULL;
+}
+
+struct error *export_count_code(struct export *export, const struct report_options *report)
+{
+	struct session *session = export->session;
+	struct code_counts *counts = export->code = NEW(struct code_counts);
+	struct query query =
+	    code_counts_query(counts, session, export->events.count ? export->events.items[0] : NO_ID);
+	query.selection = report->selection;
+	query.stacks = report->stacks;
+	AUTO(profile_free) struct profile profile = {0};
+	TRY(profile_build(&profile, session, &query));
+	for (uint32_t event = 0; event < session_event_count(session); event++)
+		if (counts->source == COUNTS_FROM_BRANCHES &&
+		    !event_has_ranges(session_event(session, event)))
+			profile.totals[event].shown = (struct counts){0};
+	/* A trace counts under one event, whichever of its events was named. */
+	if (counts->source == COUNTS_FROM_TRACE)
+		export->events.count = 0;
+	if (!export->events.count)
+		choose_events(export, profile.totals);
+	return code_counts_build(counts, &profile, export->events.items[0], export->options->binary);
 }
 
 static struct error *write_compressed(const struct export *export, struct output *output)
@@ -193,6 +216,9 @@ static void export_free(struct export *export)
 {
 	vec_free(&export->events);
 	stack_table_free(&export->stacks);
+	if (export->code)
+		code_counts_free(export->code);
+	free(export->code);
 }
 
 struct error *export_write(const struct export_options *options, struct session *session,

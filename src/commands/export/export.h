@@ -4,6 +4,7 @@
 #include "base/output.h"
 #include "commands/export/stack_table.h"
 
+struct code_counts;
 struct export;
 
 /* Each format defines one of these in its own file, and the command lists them. */
@@ -14,6 +15,7 @@ struct export_format {
 	struct error *(*write)(const struct export *export, struct output *output);
 	struct stack_shape shape; /* for export_count_stacks */
 	bool takes_all_events, prefers_samples, is_compressed, has_times, has_title, has_width;
+	bool has_binary, has_size_limit;
 	/* Why an option does not apply, after "the NAME format"; NULL if it does. */
 	const char *refuses_lines, *refuses_weight, *refuses_split;
 };
@@ -23,6 +25,9 @@ struct export_options {
 	struct stack_shape shape;
 	const char *event, *title; /* NULL for the default */
 	uint64_t width;            /* of a flame graph, in pixels */
+	const char *binary;        /* NULL for the busiest */
+	double most_megabytes;     /* before compression; 0 for no limit */
+	uint64_t most_stacks;      /* 0 for no limit */
 	bool by_samples;           /* and not by periods; pprof has both */
 	bool compresses;
 };
@@ -46,11 +51,20 @@ struct export
 	u32_vec events; /* only one, unless the format takes all */
 	struct stack_table stacks;
 	struct export_times times;
+	struct code_counts *code;
 };
 
 /* The query of every format that shows call stacks. */
 struct error *export_count_stacks(struct export *export, const struct report_options *report)
     MUST_CHECK;
+
+/* The query of every format for a compiler or a linker. */
+struct error *export_count_code(struct export *export, const struct report_options *report)
+    MUST_CHECK;
+
+#define FORMAT_OF_ONE_BINARY                                                                   \
+	.count = export_count_code, .has_binary = true, .refuses_lines = "has no frames to split", \
+	.refuses_weight = "counts samples or branches", .refuses_split = "adds up all tasks"
 
 struct weight_list {
 	const struct stack_weight *items;

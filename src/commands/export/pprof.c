@@ -1,10 +1,12 @@
 /* pprof's profile.proto. Addresses are each binary's own, so they are the same in every run. */
 #include "base/text.h"
 #include "commands/export/export.h"
+#include "commands/export/rare_stacks.h"
 #include "image/search/files.h"
 
 #include <ctype.h>
 #include <elf.h>
+#include <inttypes.h>
 
 /* Field numbers, by message. */
 /* clang-format off */
@@ -19,7 +21,7 @@ enum {
 	MAPPING_HAS_FUNCTIONS, MAPPING_HAS_FILES, MAPPING_HAS_LINES, MAPPING_HAS_INLINES,
 	LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE,
 	LINE_FUNCTION = 1, LINE_NUMBER,
-	FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYSTEM_NAME, FUNCTION_FILE,
+	FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYSTEM_NAME, FUNCTION_FILE, FUNCTION_START_LINE,
 };
 /* clang-format on */
 
@@ -68,10 +70,11 @@ struct writer {
 	const struct stack_table *table;
 	struct strbuf out, message, part, text;
 	struct interner strings;
-	struct key_table functions; /* name, system name, file */
+	struct key_table functions; /* name, system name, file, start line */
 	struct key_table range_ids; /* binary, bias */
 	VEC(struct code_range) ranges;
-	uint32_t *location_of_frame; /* by the innermost frame at an address; 0 until written */
+	uint32_t *location_of_frame;       /* by the innermost frame at an address; 0 until written */
+	struct key_table merged_locations; /* a frame of a merged stack: its location */
 	uint32_t location_count;
 };
 
@@ -83,14 +86,26 @@ static uint32_t string_id(struct writer *writer, const char *raw)
 	return interner_add_string(&writer->strings, strbuf_string(&writer->text));
 }
 
+static uint32_t placeholder_id(struct writer *writer, const char *name)
+{
+	uint32_t text = string_id(writer, name);
+	return key_table_add(&writer->functions, (uint64_t[]){text, text, 0, 0}) + 1;
+}
+
+/* Stores drop a frame that has no function, so one with no symbol is named by its binary. */
 static uint32_t function_id(struct writer *writer, uint32_t frame)
 {
 	const struct stack_function *function = frame_function(writer->table, frame);
+	if (!function->symbol) {
+		AUTO_FREE char *name = unnamed_code_name(function->image);
+		return placeholder_id(writer, name);
+	}
 	AUTO(strbuf_free) struct strbuf label = {0};
 	add_function_label(writer->table, function, &label);
-	uint64_t key[3] = {string_id(writer, strbuf_string(&label))};
+	uint64_t key[4] = {string_id(writer, strbuf_string(&label))};
 	key[1] = function_is_stripped(function) ? key[0] : string_id(writer, function->linkage_name);
 	key[2] = string_id(writer, writer->table->frames.items[frame].file);
+	key[3] = function->start_line;
 	return key_table_add(&writer->functions, key) + 1;
 }
 
@@ -189,7 +204,7 @@ static void add_mappings(struct writer *writer)
 	}
 }
 
-/* Of a real function's frame and those inlined into it. One with no symbol is left to be named. */
+/* Of a real function's frame and those inlined into it. */
 static uint32_t add_location(struct writer *writer, struct path frames)
 {
 	const struct stack_table *table = writer->table;
@@ -198,7 +213,7 @@ static uint32_t add_location(struct writer *writer, struct path frames)
 	protobuf_number(message, LOCATION_ID, ++writer->location_count);
 	protobuf_number(message, LOCATION_MAPPING, range ? range - writer->ranges.items + 1 : 0);
 	protobuf_number(message, LOCATION_ADDRESS, table->frames.items[frames.ids[0]].address);
-	for (size_t left = frames.count; left && frame_function(table, frames.ids[0])->symbol; left--) {
+	for (size_t left = frames.count; left; left--) {
 		uint32_t frame = frames.ids[left - 1];
 		protobuf_number(&writer->part, LINE_FUNCTION, function_id(writer, frame));
 		protobuf_number(&writer->part, LINE_NUMBER, table->frames.items[frame].line);
@@ -208,11 +223,36 @@ static uint32_t add_location(struct writer *writer, struct path frames)
 	return writer->location_count;
 }
 
+/* A frame of a merged stack has a function, but no address and no line. */
+static uint32_t merged_location(struct writer *writer, uint32_t frame)
+{
+	uint64_t *id = key_table_at(&writer->merged_locations, &(uint64_t){frame});
+	if (*id)
+		return *id;
+	bool is_placeholder = frame >= RARE_CALLERS;
+	const struct code_range *range =
+	    is_placeholder ? NULL : range_of(writer, frame & ~WHOLE_FUNCTION);
+	protobuf_number(&writer->message, LOCATION_ID, *id = ++writer->location_count);
+	protobuf_number(&writer->message, LOCATION_MAPPING,
+	                range ? range - writer->ranges.items + 1 : 0);
+	protobuf_number(&writer->part, LINE_FUNCTION,
+	                is_placeholder ? placeholder_id(writer, frame == RARE_CALLERS ? "[rare callers]"
+	                                                                              : "[rare stacks]")
+	                               : function_id(writer, frame & ~WHOLE_FUNCTION));
+	protobuf_nested(&writer->message, LOCATION_LINE, &writer->part);
+	protobuf_nested(&writer->out, PROFILE_LOCATION, &writer->message);
+	return *id;
+}
+
 /* Innermost first. */
 static void list_locations(struct writer *writer, struct path path, struct strbuf *ids)
 {
 	for (size_t end = path.count; end;) {
 		uint32_t innermost = path.ids[end - 1];
+		if (innermost & WHOLE_FUNCTION) {
+			protobuf_varint(ids, merged_location(writer, path.ids[--end]));
+			continue;
+		}
 		size_t count = writer->table->frames.items[innermost].inline_depth + 1;
 		end -= count;
 		if (!writer->location_of_frame[innermost])
@@ -245,21 +285,20 @@ static void list_labels(struct writer *writer, uint32_t id, struct strbuf *label
 		add_label(writer, "tid", tid, labels);
 }
 
-static void add_samples(struct writer *writer, size_t column)
+static void add_samples(struct writer *writer, const listed_stack_vec *stacks)
 {
 	const u32_vec *events = &writer->export->events;
-	struct weight_list weights = event_weights(writer->table, events->items[column]);
 	AUTO(strbuf_free) struct strbuf ids = {0};
 	AUTO(strbuf_free) struct strbuf labels = {0};
-	vec_each (weight, &weights) {
-		if (weight == weights.items || weight->thread != weight[-1].thread)
-			list_labels(writer, weight->thread, &labels);
-		list_locations(writer, writer->table->stacks.items[weight->stack].path, &ids);
+	vec_each (stack, stacks) {
+		if (stack == stacks->items || stack->thread != stack[-1].thread)
+			list_labels(writer, stack->thread, &labels);
+		list_locations(writer, stack->path, &ids);
 		protobuf_nested(&writer->message, ENTRY_LOCATIONS, &ids);
-		strbuf_repeat(&writer->part, 0, 2 * column);
-		protobuf_varint(&writer->part, weight->counts.samples);
-		protobuf_varint(&writer->part, weight->counts.period);
-		strbuf_repeat(&writer->part, 0, 2 * (events->count - 1 - column));
+		strbuf_repeat(&writer->part, 0, 2 * stack->column);
+		protobuf_varint(&writer->part, stack->counts.samples);
+		protobuf_varint(&writer->part, stack->counts.period);
+		strbuf_repeat(&writer->part, 0, 2 * (events->count - 1 - stack->column));
 		protobuf_nested(&writer->message, ENTRY_VALUES, &writer->part);
 		strbuf_add(&writer->message, labels.data, labels.size);
 		protobuf_nested(&writer->out, PROFILE_SAMPLE, &writer->message);
@@ -315,7 +354,7 @@ static void add_tables(struct writer *writer)
 {
 	for (uint32_t id = 0; id < writer->functions.count; id++) {
 		protobuf_number(&writer->message, FUNCTION_ID, id + 1);
-		for (unsigned field = FUNCTION_NAME; field <= FUNCTION_FILE; field++)
+		for (unsigned field = FUNCTION_NAME; field <= FUNCTION_START_LINE; field++)
 			protobuf_number(&writer->message, field,
 			                key_table_key(&writer->functions, id)[field - FUNCTION_NAME]);
 		protobuf_nested(&writer->out, PROFILE_FUNCTION, &writer->message);
@@ -334,25 +373,74 @@ static void writer_free(struct writer *writer)
 	key_table_free(&writer->functions);
 	key_table_free(&writer->range_ids);
 	vec_free(&writer->ranges);
+	key_table_free(&writer->merged_locations);
 	free(writer->location_of_frame);
 }
 
-static struct error *write_pprof(const struct export *export, struct output *output)
+static struct strbuf encode(const struct export *export, const listed_stack_vec *stacks)
 {
 	const struct stack_table *table = &export->stacks;
-	AUTO(writer_free) struct writer writer = {
-	    export, table, .functions = KEY_TABLE(3, 0), .range_ids = KEY_TABLE(2, 0),
-	    .location_of_frame = NEW_ARRAY(uint32_t, table->frames.count)};
+	AUTO(writer_free) struct writer writer = {export,
+	                                          table,
+	                                          .functions = KEY_TABLE(4, 0),
+	                                          .range_ids = KEY_TABLE(2, 0),
+	                                          .merged_locations = KEY_TABLE(1, 1),
+	                                          .location_of_frame =
+	                                              NEW_ARRAY(uint32_t, table->frames.count)};
 	string_id(&writer, "");
 	add_types(&writer);
 	protobuf_number(&writer.out, PROFILE_TIME, export->times.date);
 	protobuf_number(&writer.out, PROFILE_DURATION, export->times.duration);
 	find_ranges(&writer);
 	add_mappings(&writer);
-	for (size_t column = 0; column < export->events.count; column++)
-		add_samples(&writer, column);
+	add_samples(&writer, stacks);
 	add_tables(&writer);
-	return output_write(output, &writer.out);
+	struct strbuf encoded = writer.out;
+	writer.out = (struct strbuf){0};
+	return encoded;
+}
+
+static bool fits(const void *context, const listed_stack_vec *stacks)
+{
+	const struct export *export = context;
+	const struct export_options *options = export->options;
+	if (options->most_stacks && stacks->count > options->most_stacks)
+		return false;
+	if (options->most_megabytes <= 0)
+		return true;
+	AUTO(strbuf_free) struct strbuf encoded = encode(export, stacks);
+	return (double)encoded.size <= options->most_megabytes * 1e6;
+}
+
+static struct error *shrink(const struct export *export, struct stack_list *list)
+{
+	static const char *const losses[] = {[LOSS_ADDRESSES] = "addresses and lines",
+	                                     [LOSS_CALLERS] = "callers",
+	                                     [LOSS_FUNCTIONS] = "functions"};
+	if (!stack_list_shrink(list, &export->stacks, fits, export))
+		return error_new("no profile of these binaries, events and labels is small enough for "
+		                 "--max-size or --max-samples; raise the limit, or give --split none");
+	runtime_say(export->session->runtime, SEVERITY_NOTE,
+	            "to meet the limit, the rarest stacks, with %" PRIu64 " samples, lost their %s",
+	            list->merged_samples, losses[list->loss]);
+	return NULL;
+}
+
+static struct error *write_pprof(const struct export *export, struct output *output)
+{
+	const struct stack_table *table = &export->stacks;
+	AUTO(stack_list_free) struct stack_list list = {0};
+	for (uint32_t column = 0; column < export->events.count; column++) {
+		struct weight_list weights = event_weights(table, export->events.items[column]);
+		vec_each (weight, &weights)
+			vec_push(&list.stacks, (struct listed_stack){column, weight->thread,
+			                                             table->stacks.items[weight->stack].path,
+			                                             weight->counts});
+	}
+	if (!fits(export, &list.stacks))
+		TRY(shrink(export, &list));
+	AUTO(strbuf_free) struct strbuf encoded = encode(export, &list.stacks);
+	return output_write(output, &encoded);
 }
 
 const struct export_format pprof_format = {
@@ -360,10 +448,11 @@ const struct export_format pprof_format = {
     .endings = {".pb", ".pprof"},
     .count = export_count_stacks,
     .write = write_pprof,
-    .shape = {FRAMES_BY_ADDRESS, .threads = THREADS_BY_COMM},
+    .shape = {FRAMES_BY_ADDRESS, .threads = THREADS_BY_COMM, .start_lines = true},
     .takes_all_events = true,
     .is_compressed = true,
     .has_times = true,
+    .has_size_limit = true,
     .refuses_lines = "always has them",
     .refuses_weight = "has both; choose with pprof's -sample_index",
 };

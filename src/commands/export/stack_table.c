@@ -47,13 +47,6 @@ static int compare_images(const void *left, const void *right, void *binaries)
 	return compare_binaries(&of_image[a], &of_image[b]) ?: COMPARE(a, b);
 }
 
-static struct build_id build_id_of(struct image *image)
-{
-	const struct build_id *recorded = &image_identity(image)->build_id;
-	const struct elf_file *file = recorded->size ? NULL : image_runtime_file(image);
-	return file ? file->build_id : *recorded;
-}
-
 /* One binary is several images if it was mapped from several paths or mounts. */
 static void list_binaries(struct namer *namer)
 {
@@ -67,7 +60,7 @@ static void list_binaries(struct namer *namer)
 		if (!image || of_image[location->image_id].image)
 			continue;
 		of_image[location->image_id] = (struct stack_binary){
-		    image, image_short_name(image), image_long_name(image), build_id_of(image)};
+		    image, image_short_name(image), image_long_name(image), image_build_id(image)};
 		vec_push(&images, location->image_id);
 	}
 	vec_sort_with(&images, compare_images, of_image);
@@ -108,17 +101,31 @@ static void draft_functions(struct namer *namer)
 	}
 }
 
+char *unnamed_code_name(struct image *image)
+{
+	const char *name = !image                                     ? "[unknown]"
+	                   : image_identity(image)->kind == IMAGE_JIT ? "[JIT]"
+	                                                              : image_short_name(image);
+	return name[0] == '[' ? xstrdup(name) : xasprintf("[%s]", name);
+}
+
 static const char *unnamed_name(const struct stack_table *table, const struct draft *draft,
                                 struct arena *arena)
 {
 	if (!table->shape.merge_unnamed)
 		return arena_printf(arena, "0x%" PRIx64, draft->start);
-	if (draft->function.binary == NO_ID)
-		return "[unknown]";
-	if (image_identity(draft->function.image)->kind == IMAGE_JIT)
-		return "[JIT]";
-	const char *name = table->binaries.items[draft->function.binary].name;
-	return name[0] == '[' ? name : arena_printf(arena, "[%s]", name);
+	AUTO_FREE char *name = unnamed_code_name(draft->function.image);
+	return arena_strdup(arena, name);
+}
+
+static uint32_t start_line_of(struct function_ref function)
+{
+	struct source_function real = {0};
+	if (function.inlined)
+		return inlined_declaration(function.inlined).line;
+	if (function.symbol)
+		image_function_at(function.image, function.symbol->start, &real);
+	return real.declared.line;
 }
 
 static void name_functions(void *context, unsigned worker, size_t batch)
@@ -136,8 +143,10 @@ static void name_functions(void *context, unsigned worker, size_t batch)
 		function->name = !name      ? unnamed_name(namer->table, draft, arena)
 		                 : is_plain ? name
 		                            : arena_strdup(arena, name);
-		function->linkage_name =
-		    function_linkage_name(logical_frame_function(namer->logical_frames, draft->frame_id));
+		struct function_ref ref = logical_frame_function(namer->logical_frames, draft->frame_id);
+		function->linkage_name = function_linkage_name(ref);
+		if (namer->table->shape.start_lines)
+			function->start_line = start_line_of(ref);
 	}
 }
 

@@ -27,6 +27,7 @@ struct stack_shape {
 	enum thread_detail threads;
 	uint64_t time_quantum; /* in nanoseconds; 0 for no times, 1 for each sample's own */
 	bool merge_unnamed;    /* a binary's addresses without a symbol are one function, "[binary]" */
+	bool start_lines;      /* look up where each function is declared */
 };
 
 struct stack_binary {
@@ -42,6 +43,7 @@ struct stack_function {
 	const struct symbol *symbol; /* NULL if unresolved; if inlined, the real function's */
 	uint64_t offset;             /* with no symbol, the one that names it */
 	uint32_t binary;             /* NO_ID if nothing was mapped */
+	uint32_t start_line;         /* if the shape asks for it; 0 if unknown */
 	uint8_t mode;                /* enum cpu_mode */
 	bool is_inlined;             /* into the frame before it */
 };
@@ -104,6 +106,9 @@ static inline bool function_is_stripped(const struct stack_function *function)
 {
 	return function->symbol && function->symbol->origin == SYMBOL_UNNAMED && !function->is_inlined;
 }
+
+/* What stands for a binary's code without symbols, such as "[libc.so.6]". Free it. */
+char *unnamed_code_name(struct image *image);
 
 /* The stacks as a prefix tree. A node comes before its children, which are in order of frame. */
 struct stack_tree {

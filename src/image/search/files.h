@@ -53,6 +53,12 @@ bool image_trusts_paths(const struct image *image);
 bool image_owners_can_read(struct image *image, const char *path, const struct stat *status,
                            const char *given_folder);
 
+/* As recorded, else that of the file found. */
+struct build_id image_build_id(struct image *image);
+
+/* Keeps image_set_say_problems from naming an image that the result does not depend on. */
+void image_forget_problem(struct image *image);
+
 struct runtime *image_runtime(const struct image *image);
 
 enum image_slot {
