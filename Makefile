@@ -91,6 +91,7 @@ bench:
 	$(if $(BENCH),,$(PYTHON) bench/page.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/gate.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/why.py --build $(BUILD))
+	$(if $(BENCH),,$(PYTHON) bench/feedback.py --build $(BUILD))
 
 # A packager (DESTDIR), and whoever has built already, has chosen the libraries.
 install:

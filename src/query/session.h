@@ -4,7 +4,7 @@
 #include "trace/trace.h"
 
 enum {
-	INPUT_LIMIT = 500
+	INPUT_LIMIT = 10000
 };
 
 struct session_options {

@@ -257,7 +257,7 @@ def test_a_command_that_cannot_merge_reads_the_last_and_says_so(command):
 @pytest.mark.parametrize("words, status, message", [
     (["report", "--time", "10%/2"], 1, "percentages are of one recording"),
     (["report", "-i", "-", "-i", "-"], 1, "only once"),
-    (["report", *["-i", "x"] * 499], 129, "at most 500"),
+    (["report", *["-i", "x"] * 9999], 129, "at most 10000"),
 ])
 def test_refusals(words, status, message):
     assert message in hotlens(*words,

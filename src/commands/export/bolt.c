@@ -10,15 +10,9 @@
 struct writer {
 	const struct code_counts *counts;
 	const struct symbol *symbols;
-	uint32_t *numbers; /* by symbol: which of the local ones with its name and file it is, from 1 */
+	uint32_t *numbers; /* by symbol: which of the local ones with its name it is, from 1 */
 	struct strbuf text;
 };
-
-/* BOLT ignores the file that link-time optimization makes up. */
-static const char *file_of(const struct symbol *symbol)
-{
-	return symbol->file && !text_equal(symbol->file, "ld-temp.o") ? symbol->file : NULL;
-}
 
 static uint32_t count_use(struct interner *names, u32_vec *uses, const char *name)
 {
@@ -29,18 +23,18 @@ static uint32_t count_use(struct interner *names, u32_vec *uses, const char *nam
 
 static void number_local_symbols(struct writer *writer)
 {
-	size_t count = image_symbols(writer->counts->binary.image, &writer->symbols);
+	struct image *image = writer->counts->binary.image;
+	size_t count = image_symbols(image, &writer->symbols);
 	AUTO(interner_free) struct interner names = {0};
 	AUTO_VEC u32_vec uses = {0};
 	writer->numbers = NEW_ARRAY(uint32_t, count);
 	for (size_t i = 0; i < count; i++) {
 		const struct symbol *symbol = &writer->symbols[i];
-		if (symbol->binding != STB_LOCAL)
-			continue;
-		writer->numbers[i] = count_use(&names, &uses, symbol->name);
-		AUTO_FREE char *with_file = xasprintf("%s/%s", symbol->name, file_of(symbol) ?: "");
-		if (file_of(symbol))
-			writer->numbers[i] = count_use(&names, &uses, with_file);
+		if (symbol->binding == STB_LOCAL)
+			writer->numbers[i] = count_use(&names, &uses, symbol->name);
+		const char *alias;
+		for (size_t index = 0; (alias = image_symbol_alias(image, symbol, index)); index++)
+			count_use(&names, &uses, alias);
 	}
 }
 
@@ -60,7 +54,7 @@ static bool is_known(const struct symbol *symbol)
 	return symbol && symbol->origin == SYMBOL_NAMED;
 }
 
-/* A local function is "name/file/1", or "name/1" if its file is not known. */
+/* BOLT calls a local function "name/1", and the next one of that name "name/2". */
 static void add_place(struct writer *writer, const struct symbol *symbol, uint64_t address)
 {
 	struct strbuf *text = &writer->text;
@@ -70,13 +64,8 @@ static void add_place(struct writer *writer, const struct symbol *symbol, uint64
 	}
 	strbuf_puts(text, "1 ");
 	add_escaped(text, symbol->name);
-	if (symbol->binding == STB_LOCAL) {
-		if (file_of(symbol)) {
-			strbuf_putc(text, '/');
-			add_escaped(text, symbol->file);
-		}
+	if (symbol->binding == STB_LOCAL)
 		strbuf_printf(text, "/%u", writer->numbers[symbol - writer->symbols]);
-	}
 	strbuf_printf(text, " %" PRIx64 " ", address - symbol->start);
 }
 
@@ -87,19 +76,23 @@ static void add_edge(struct writer *writer, const struct counted_branch *edge)
 	strbuf_printf(&writer->text, "%" PRIu64 " %" PRIu64 "\n", edge->mispredictions, edge->count);
 }
 
-/* BOLT drops the padding before a block, so an edge starts at the last real instruction. */
+/* To BOLT, a conditional jump and a plain jump behind it are two ways out of one block. */
+static bool is_second_exit(const struct instruction *instruction)
+{
+	return instruction->decoded.flow == FLOW_JUMP && !instruction->decoded.conditional &&
+	       !instruction->jump_sources && is_conditional_branch(instruction - 1);
+}
+
 static void add_fall_throughs(struct writer *writer, const struct counted_function *function)
 {
 	const struct instruction *instructions = function->code.instructions.items;
 	const struct symbol *symbol = function->code.symbol;
-	for (size_t i = 1, last = 0; i < function->code.instructions.count; i++) {
-		if (!instructions[i - 1].decoded.is_padding || function->counts[i - 1].starts_block)
-			last = i - 1;
-		if (function->counts[i].starts_block && function->counts[i - 1].falls)
-			add_edge(writer, &(struct counted_branch){instructions[last].address,
+	for (size_t i = 1; i < function->code.instructions.count; i++)
+		if (function->counts[i].starts_block && function->counts[i - 1].falls &&
+		    !is_second_exit(&instructions[i]))
+			add_edge(writer, &(struct counted_branch){instructions[i - 1].address,
 			                                          instructions[i].address, symbol, symbol,
 			                                          .count = function->counts[i - 1].falls});
-	}
 }
 
 static void add_edges(struct writer *writer)

@@ -111,6 +111,11 @@ static const struct instruction *instruction_at(struct place place)
 	return &place.function->code.instructions.items[place.index];
 }
 
+static bool is_behind_call(struct place place)
+{
+	return place.function && place.index && flow_is_call(instruction_at(place)[-1].decoded.flow);
+}
+
 static void add_branch(struct builder *builder, struct counted_branch branch)
 {
 	struct code_counts *counts = builder->counts;
@@ -131,10 +136,12 @@ static void add_taken(struct builder *builder, const struct location *from,
                       const struct location *to, uint64_t count, bool is_mispredicted)
 {
 	struct place source = place_of(builder, from), target = place_of(builder, to);
+	enum flow flow = source.function ? instruction_at(source)->decoded.flow : FLOW_JUMP;
+	/* An interrupt or a system call is no branch of the program. */
+	if (!flow_is_jump(flow) && !flow_is_call(flow) && flow != FLOW_RETURN)
+		return;
 	/* Code outside the binary is not decoded, but only a return comes back behind a call. */
-	bool is_return = source.function ? instruction_at(source)->decoded.flow == FLOW_RETURN
-	                                 : target.function && target.index &&
-	                                       flow_is_call(instruction_at(target)[-1].decoded.flow);
+	bool is_return = source.function ? flow == FLOW_RETURN : is_behind_call(target);
 	add_branch(builder,
 	           (struct counted_branch){from->address, to->address, from->symbol, to->symbol, count,
 	                                   is_mispredicted ? count : 0, is_return});
@@ -186,8 +193,8 @@ static void find_falls(struct code_counts *counts)
 		    flow_is_jump(instruction_at(from)->decoded.flow)) {
 			uint64_t *falls = &from.function->counts[from.index].falls;
 			*falls -= MIN(*falls, branch->count);
-		} else if (counts->source == COUNTS_FROM_BRANCHES && branch->is_return && to.function &&
-		           to.index && flow_is_call(instruction_at(to)[-1].decoded.flow)) {
+		} else if (counts->source == COUNTS_FROM_BRANCHES && branch->is_return &&
+		           is_behind_call(to)) {
 			to.function->counts[to.index - 1].falls += branch->count;
 		}
 	}

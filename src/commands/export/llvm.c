@@ -172,7 +172,8 @@ static void add_call(struct tree *tree, const struct counted_branch *call)
 	uint32_t line = add_node(tree, scope.node, ENTRY_LINE, place_in(tree, scope, position), NULL);
 	uint32_t id = add_node(tree, line, ENTRY_TARGET, 0, source_name(&callee, call->to_symbol));
 	tree->nodes.items[id].count += call->count;
-	/* A stack's oldest entry has no range. LLVM's converter makes up for it outside inlined code. */
+	/* A stack's oldest entry has no range. LLVM's converter makes up for it outside inlined code.
+	 */
 	struct node *caller = &tree->nodes.items[line];
 	caller->calls += call->count;
 	if (scope.node == real.node)
