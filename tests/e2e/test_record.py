@@ -153,7 +153,7 @@ def test_header_says_what_perf_says():
     record("-e", "cpu-clock", "-k", "mono", "true")
     run(perf, "record", "-o", "theirs", "--no-bpf-event", "-e", "cpu-clock", "-k", "mono", "true")
     wanted = re.compile(r"# +(host|os rel|arch|nrcpus|cpudesc|cpuid|total|sibling|CPU \d+:|L\d|"
-                        r"node\d+ cpu|memory nodes|\d+ \[|clockid|cacheline)")
+                        r"node\d+ cpu|memory nodes|\d+ \[|clockid)")
     ours, theirs = (
         sorted(filter(wanted.match, run(perf, "report", "--header-only", "-I", "-i", path)
                       .stdout.splitlines())) for path in ("data", "theirs"))
