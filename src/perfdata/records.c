@@ -58,8 +58,9 @@ const char *record_type_name(uint32_t type)
 struct error *record_too_short(const struct recording *recording, const struct record *record)
 {
 	const char *name = record_type_name(record->type);
-	return recording_error(recording, record->position, "a %s record is too short for its fields",
-	                       name ? name : "simpleperf");
+	return recording_error(recording, record->position,
+	                       "a %s (%u) record is too short for its fields",
+	                       name ? name : "simpleperf", record->type);
 }
 
 struct error *record_split(const struct recording *recording, const struct record *record,

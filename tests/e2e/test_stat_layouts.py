@@ -35,6 +35,13 @@ def test_a_socket_sums_its_cpus():
     assert sum(int(row[2]) for row in rows) == sum(readings) > 0
 
 
+def test_every_row_names_its_part():
+    need_root()
+    rows = objects("-a", "-A", "-e", "cpu-clock,duration_time,branch-misses", "true")
+    cpus = [row["cpu"] for row in rows if row["event"] == "cpu-clock"]
+    assert [row["cpu"] for row in rows] == [*cpus, cpus[0], *cpus]
+
+
 def test_each_thread_has_a_row():
     code = ("import sys, threading\n"
             "def spin():\n    print(threading.get_native_id(), flush=True)\n    while True: pass\n"

@@ -60,7 +60,7 @@ static void add_columns(const struct count_table *table, const struct count_row 
 	if (table->is_interval)
 		strbuf_printf(text, "%16.9f ", table->elapsed.value);
 	AUTO(strbuf_free) struct strbuf part = {0};
-	strbuf_puts(&part, *row->part ? splits[table->split].prefix : "");
+	strbuf_puts(&part, splits[table->split].prefix);
 	strbuf_puts_visible(&part, row->part);
 	strbuf_printf(text, "%*s", splits[table->split].width, strbuf_string(&part));
 	if (table->split >= SPLIT_CORE)
@@ -106,7 +106,7 @@ static void add_separated(const struct count_table *table, const struct count_ro
 	if (table->is_summary && !style->hides_summary_word)
 		strbuf_printf(text, "summary%s", comma);
 	if (table->split) {
-		strbuf_puts(text, *row->part ? splits[table->split].prefix : "");
+		strbuf_puts(text, splits[table->split].prefix);
 		size_t start = text->size;
 		strbuf_puts_visible(text, row->part);
 		strbuf_hide_separator(text, start, comma);
@@ -138,9 +138,9 @@ static void add_json(const struct count_table *table, const struct count_row *ro
 	json_object(&json, NULL);
 	if (table->is_interval)
 		json_rounded(&json, "interval", table->elapsed.value, 9);
-	if (*row->part)
+	if (table->split)
 		json_string(&json, splits[table->split].name, row->part);
-	if (*row->part && table->split >= SPLIT_CORE)
+	if (table->split >= SPLIT_CORE)
 		json_unsigned(&json, "counters", row->counters);
 	AUTO_FREE char *count = xasprintf("%f", row->value);
 	json_string(&json, "counter-value", row->state == COUNT_MEASURED ? count : absence(row));

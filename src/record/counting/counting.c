@@ -233,6 +233,12 @@ static void counting_measure(struct counting *counting, const uint64_t *times)
 			empty.state = COUNT_MEASURED;
 			empty.value = empty.enabled = empty.running = times[event->tool];
 		}
+		/* An event without counters has a row in each part, and a time in the first. */
+		for (size_t i = 0; !event->counters.count && i < counting->parts.names.count; i++) {
+			empty.part = counting->parts.names.items[i];
+			if (interner_add_string(&parts, empty.part) == rows.count && !(event->tool && i))
+				vec_push(&rows, empty);
+		}
 		if (!rows.count)
 			vec_push(&rows, empty);
 		vec_each (row, &rows)

@@ -48,7 +48,7 @@ void parts_find(struct parts *parts, struct host *host, const struct target *tar
 			if (key_table_add(&parts->owners, &(uint64_t){thread->tid}) == parts->names.count)
 				vec_push(&parts->names, name_of_thread(host, *thread));
 	} else if (parts->split) {
-		vec_each (cpu, &host->online)
+		vec_each (cpu, &target->cpus)
 			if (key_table_add(&parts->owners, &(uint64_t){*cpu}) == parts->names.count)
 				vec_push(&parts->names, name_of_cpu(parts->split, host, *cpu));
 	}
@@ -60,9 +60,11 @@ const char *parts_name(struct parts *parts, struct host *host, const struct coun
 		return "";
 	int owner = parts->split == SPLIT_THREAD ? counter->tid : counter->cpu;
 	size_t index = key_table_add(&parts->owners, &(uint64_t){owner});
-	/* A thread may have ended while the counters were opened. */
+	/* A thread may have ended meanwhile, and an uncore event may count on any CPU. */
 	if (index == parts->names.count)
-		vec_push(&parts->names, arena_printf(&host->arena, "%d", owner));
+		vec_push(&parts->names, parts->split == SPLIT_THREAD
+		                            ? arena_printf(&host->arena, "%d", owner)
+		                            : name_of_cpu(parts->split, host, owner));
 	return parts->names.items[index];
 }
 
