@@ -138,8 +138,8 @@ def main() -> None:
                 text.seconds if text else None)
     print_times("Node.js, from the first screen on",
                 time_keys([hotlens, "report", *node], EARLY_KEYS), None)
-    plain, own = (measure([hotlens, *REPORT, "-g", "none", *words, *node], 60, False)
-                  for words in ([], ["--own-code"]))
+    plain, own = (measure([hotlens, *REPORT, "-g", "none", word, *node], 60, False)
+                  for word in ("--no-own-code", "--own-code"))
     if plain and own:
         ratio = own.seconds / plain.seconds
         print_row("Node.js", "--own-code against the plain report", f"{ratio:.2f} times", "",

@@ -136,6 +136,9 @@ static void count_scopes(const struct reader *reader, size_t size)
 		/* No folder is shown unless it is needed. */
 		if (!part->is_argument && name[at] == '/' && !text_ends_with(name, "operator/"))
 			scope = MAX(scope + 1, 2);
+		/* One that ends in a closure is named by the function around that. */
+		if (!scope && ends_scope && !part->is_argument && name[at + 1] == '{')
+			scope = 1;
 		part->scope = scope = MIN(scope, ANY_SCOPE - 1);
 	}
 }

@@ -2,30 +2,34 @@
 
 #include "image/own_code.h"
 
-#include <regex.h>
+void own_judge_init(struct own_judge *judge, const char *pattern)
+{
+	*judge = (struct own_judge){*pattern, .verdicts = KEY_TABLE(1, 1)};
+	if (*pattern && regcomp(&judge->pattern, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+		out_of_memory();
+}
 
-struct judge {
-	const struct logical_frames *logical_frames;
-	bool has_pattern;
-	regex_t pattern;
-	struct key_table verdicts; /* by inlined function, symbol or image */
-};
+void own_judge_free(struct own_judge *judge)
+{
+	if (judge->has_pattern)
+		regfree(&judge->pattern);
+	key_table_free(&judge->verdicts);
+}
 
-static bool matches(const struct judge *judge, const char *text)
+static bool matches(const struct own_judge *judge, const char *text)
 {
 	return text && regexec(&judge->pattern, text, 0, NULL, 0) == 0;
 }
 
-static bool is_picked(const struct judge *judge, struct function_ref function)
+static bool is_picked(const struct own_judge *judge, struct function_ref function)
 {
 	return matches(judge, image_long_name(function.image)) ||
 	       matches(judge, namesakes_name(&(struct namesakes){0}, function, NAME_PLAIN)) ||
 	       matches(judge, function_source_path(function.image, function.symbol, function.inlined));
 }
 
-static bool is_own(struct judge *judge, uint32_t frame_id)
+bool own_judge_says(struct own_judge *judge, struct function_ref function)
 {
-	struct function_ref function = logical_frame_function(judge->logical_frames, frame_id);
 	if (!function.image)
 		return false;
 	uint64_t key = function.inlined  ? (uintptr_t)inlined_function(function.inlined)
@@ -40,17 +44,15 @@ static bool is_own(struct judge *judge, uint32_t frame_id)
 	return *verdict;
 }
 
-bool *find_own_frames(const struct logical_frames *logical_frames, const char *pattern)
+/* Returns by frame whether it is the user's; or NULL if none is. */
+static bool *find_own_frames(const struct logical_frames *logical_frames, const char *pattern)
 {
-	struct judge judge = {logical_frames, *pattern, .verdicts = KEY_TABLE(1, 1)};
-	if (*pattern && regcomp(&judge.pattern, pattern, REG_EXTENDED | REG_NOSUB) != 0)
-		out_of_memory();
+	AUTO(own_judge_free) struct own_judge judge;
+	own_judge_init(&judge, pattern);
 	bool *own = NEW_ARRAY(bool, logical_frames->count), has_any = false;
 	for (uint32_t frame_id = 0; frame_id < logical_frames->count; frame_id++)
-		has_any |= own[frame_id] = is_own(&judge, frame_id);
-	if (*pattern)
-		regfree(&judge.pattern);
-	key_table_free(&judge.verdicts);
+		has_any |= own[frame_id] =
+		    own_judge_says(&judge, logical_frame_function(logical_frames, frame_id));
 	if (has_any)
 		return own;
 	free(own);

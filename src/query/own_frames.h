@@ -3,12 +3,24 @@
 
 #include "query/frames.h"
 
+#include <regex.h>
+
+/* A judge remembers its verdicts, so each thread needs its own. */
+struct own_judge {
+	bool has_pattern;
+	regex_t pattern;
+	struct key_table verdicts; /* by inlined function, symbol or image */
+};
+
 /*
- * Says for each frame whether it is the user's. NULL if none is; else free it. An empty `pattern`
- * leaves the choice to image/own_code.h. Any other is a regular expression that has been checked,
- * and picks the functions whose source path, binary or name it matches.
+ * An empty `pattern` leaves the choice to image/own_code.h. Any other is a regular expression that
+ * has been checked, and picks the functions whose source path, binary or name it matches.
  */
-bool *find_own_frames(const struct logical_frames *logical_frames, const char *pattern);
+void own_judge_init(struct own_judge *judge, const char *pattern);
+void own_judge_free(struct own_judge *judge);
+
+/* Whether the function is the user's. */
+bool own_judge_says(struct own_judge *judge, struct function_ref function);
 
 /*
  * Leaves only the user's frames in each stack, and gives each sample to the innermost of them. A

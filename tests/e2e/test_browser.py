@@ -71,7 +71,9 @@ def test_a_kernel_function_its_callee_and_back():
     with Terminal("report", "-i", folder / "system.data", "--symfs", folder / "symfs", "-k",
                   folder / "symfs/vmlinux", size=(80, 24)) as terminal:
         report = terminal.press("/", "security_file_permission", "Enter", see="only symbols")
-        code = terminal.press("a", see="Samples: 180 of")
+        terminal.press("a", see="Samples: 180 of")
+        terminal.cursor_on("blr")  # the time under the call counts
+        code = terminal.press("Down", see="└──cbz")
         assert re.search(r"34:┌─→ldr +x19, \[x19\]\n(.* │.*\n){5}.*└──cbz +w0, 34", code)
         terminal.press("Up", "Enter", see="What ran under it")
         terminal.press("Enter", see="apparmor_file_permission  [kernel")

@@ -4,7 +4,9 @@ import re
 from collections import Counter
 
 import pytest
+from diff_support import symbols
 from harness import build, hotlens, make_recording, need, run
+from html_support import make_page
 from terminal import Terminal
 from test_distinct_names import folded, recording
 from toy import BASE, CHAINED, PROCESS, USER, cells, counts
@@ -44,11 +46,13 @@ def test_folding_and_shortening_keep_every_total(tmp_path, seed):
               for _ in range(40)}
     data, total = jit_recording(tmp_path, stacks), sum(stacks.values())
     for option, own in ("--own-code", OWN), ("--own-code=shop/", [MAIN, WORK, METHOD]):
-        itself, under = Counter(), Counter()
+        expected, itself, under = Counter(), Counter(), Counter()
         for stack, count in stacks.items():
             kept = [name for name in stack if name in own] or stack[-1:]
+            expected[";".join(kept)] += count
             itself[kept[-1]] += count
             under.update(dict.fromkeys(kept, count))
+        assert folded(data, option) == expected
         assert counts(*data, option, "--no-children", keys="sym") == itself
         rows = figures(data, option)
         assert {row[3]: (row[0], int(row[2])) for row in rows} == {
@@ -92,6 +96,11 @@ def test_callers_are_found_by_the_same_rule(shop, typed, samples):
     assert hotlens("script", "-G", "--caller", typed, *shop).stdout.count("\n") == samples
 
 
+def test_profiles_for_compilers_are_not_folded(shop):
+    done = hotlens("export", "--format", "llvm", "--own-code", *shop, status=1)
+    assert "--own-code" in done.stderr
+
+
 def test_the_svg_has_short_labels_and_whole_titles(shop):
     svg = hotlens("export", "--format", "svg", *shop).stdout
     assert ">lexer&lt;…long&gt;::get</text>" in svg
@@ -115,6 +124,43 @@ def test_the_browser_shortens_folds_and_draws_the_flame_graph(shop):
         terminal.press("n", see="20.00%, itself 20.00%")
 
 
+@pytest.mark.slow
+def test_the_page_folds_as_the_report_does(shop, tmp_path):
+    chromium = pytest.importorskip("chromium", reason="python3-selenium is not installed")
+    need("chromium"), need("chromedriver")
+
+    def rows(browser):
+        return {row["function"]: (row["total"], row["self"]) for row in browser.rows("table")}
+
+    def reported(*words):
+        return {row[3]: (row[0], row[1]) for row in figures(shop, *words)}
+    with chromium.Chromium() as browser:
+        browser.open(make_page(tmp_path, *shop, "--own-code"), view="functions")
+        assert rows(browser) == reported("--own-code", "--short-names")
+        browser.press("W")
+        assert rows(browser) == reported("--own-code")
+        browser.press("O")
+        assert rows(browser) == reported()
+        browser.press("O", "W", "1")
+        assert "lexer<…long>::get" in browser.texts("#flame [role=treeitem]")
+        assert not any("_run_code" in text for text in browser.texts("#flame [role=treeitem]"))
+        assert browser.complaints() == []
+
+
+@pytest.mark.slow
+def test_start_up_frames_do_not_fill_the_first_screen(tmp_path):
+    starts = "".join(f"void __libc_start{n}(void) {{ cell += {n + 101}; }}\n" for n in range(6))
+    (tmp_path / "app.c").write_text(f"volatile int cell;\n{starts}int main() {{ cell += 107; }}")
+    program = build(tmp_path / "app.c", tmp_path / "app", "-g0")
+    found = symbols(program)
+    names = [*(f"__libc_start{n}" for n in range(6)), "main"]
+    data = recording(tmp_path, [program], [(0, found[name][0] + 1) for name in names])
+    with Terminal("report", *data) as terminal:
+        screen = terminal.press(see="6 start-up frames are hidden")
+        assert "main" in screen and "__libc" not in screen
+        assert terminal.press("U", lose="hidden").count("__libc_start") == 6
+
+
 def addresses(program, pattern):
     """The addresses of the instructions whose line of objdump matches."""
     text = run(need("objdump"), "-d", "--no-show-raw-insn", program).stdout
@@ -132,6 +178,7 @@ def test_inlined_library_code_belongs_to_the_users_function_and_line(tmp_path):
     data = recording(tmp_path, [program], [(0, addresses(program, "imul")[0])])
     assert counts(*data, "--no-children", keys="sym") == {"main": 1}
     assert counts(*data, "--own-code", "--no-children", keys="sym") == {"total (inlined)": 1}
+    assert folded(data, "--own-code") == {"main;total": 1}
     innermost, = counts(*data, "--inline-self", "--no-children", keys="sym")
     assert "operator()" in innermost
     assert re.search(r"loop \S+ at sum.cpp:3\n", hotlens("annotate", "--loops", *data).stdout)

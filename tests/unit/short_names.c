@@ -32,7 +32,7 @@ static void a_lone_name_keeps_its_last_scope(void **state)
 	     "Map<I,F>::fold"},
 	    {"core::iter::range::<impl core::iter::Iterator for core::ops::Range<A>>::next",
 	     "Range<A>::next"},
-	    {"app::scoring::score::{{closure}} (main.rs:3)", "scoring::score::{{closure}} (main.rs:3)"},
+	    {"app::scoring::score::{{closure}} (main.rs:3)", "score::{{closure}} (main.rs:3)"},
 	    {"example.com/shop/cart.(*Cart[go.shape.int]).Total", "cart.(*Cart[…]).Total"},
 	    {"py::Cart.total:/home/me/shop/cart.py", "py::Cart.total:cart.py"},
 	    {"JS:*total /home/me/shop/cart.js:12:3", "JS:*total cart.js:12:3"},

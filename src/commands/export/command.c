@@ -62,6 +62,8 @@ static struct error *refuse_foreign_options(const struct export_settings *settin
 		return error_new("--weight: the %s format %s", format->name, format->refuses_weight);
 	if (settings->split && format->refuses_split)
 		return error_new("--split: the %s format %s", format->name, format->refuses_split);
+	if (settings->report.report.own_code && format->count != export_count_stacks)
+		return error_new("--own-code: the %s format counts addresses, not stacks", format->name);
 	if (export->title && !format->has_title)
 		return error_new("--title: only the svg and firefox formats have one");
 	if (export->width != NO_WIDTH && !format->has_width)
@@ -148,6 +150,7 @@ static const struct option_spec options[] = {
            "merge rare stacks until the pprof profile is this small before compression"),
     INTEGER(0, "max-samples", "N", S, export.most_stacks,
             "merge rare stacks until the pprof profile has at most this many entries"),
+    PICK(report_options, S, report, "own-code"),
     INCLUDE(stack_input_options, S, report),
     OPTIONS_END,
 };

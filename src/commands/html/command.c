@@ -143,6 +143,7 @@ static const struct option_spec options[] = {
            "leave out detail to stay below this size (default: 14)"),
     NUMBER(0, "percent-limit", "PERCENT", S, percent_limit,
            "leave out the code of functions below this share, with callees (default: 0.01)"),
+    PICK(report_options, S, report, "own-code"),
     PICK(code_options, S, report.code, "prefix prefix-strip disassembler-style"),
     INCLUDE(stack_input_options, S, report),
     OPTIONS_END,

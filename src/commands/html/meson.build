@@ -6,6 +6,7 @@ cli_sources += files(
   'html.c',
   'limits.c',
   'model.c',
+  'own.c',
   'samples.c',
 )
 cli_sources += custom_target(

@@ -296,6 +296,8 @@ static void add_samples(struct html_page *page, const struct stack_table *table,
 	}
 	struct adder adder = {page, table, run != NO_ID, function_ids, event_ids};
 	add_functions(&adder);
+	if (!adder.is_compared)
+		html_mark_own(page, table, function_ids);
 	add_stacks(&adder);
 	html_merge_rows(page);
 }
@@ -303,7 +305,10 @@ static void add_samples(struct html_page *page, const struct stack_table *table,
 static struct error *count_stacks(struct stack_table *table, struct session *session,
                                   const struct report_options *options, struct stack_shape shape)
 {
-	TRY(stack_table_build(table, session, options, &shape));
+	/* The script folds, so that a key can undo it. */
+	struct report_options unfolded = *options;
+	unfolded.own_code = NULL;
+	TRY(stack_table_build(table, session, &unfolded, &shape));
 	return table->weights.count
 	           ? NULL
 	           : error_new("%s: there is nothing to make a page of", session->recording.path);
@@ -318,6 +323,7 @@ struct error *html_page_build(struct html_page *page, struct session *session,
 	                           .inlines = KEY_TABLE(1, 0),
 	                           .frames = KEY_TABLE(2, 0),
 	                           .nodes = KEY_TABLE(1, 0),
+	                           .own_pattern = options.own_code,
 	                           .left_out_frame = NO_ID};
 	html_add_node(&page->nodes, NO_ID, NO_ID);
 	TRY(find_cache_lines(&page->cache, session, options.selection));

@@ -28,6 +28,7 @@ struct html_function {
 	uint32_t whole;   /* the function that a cold part belongs to; else itself */
 	uint32_t match;   /* one for all that are the same across builds; itself without a baseline */
 	uint32_t problem; /* why it has no code, in page.problems; or NO_ID */
+	bool is_own;      /* see query/own_frames.h; false in a run that is only compared */
 	struct function_source source; /* for the matcher, also where `symbol` is NULL */
 };
 
@@ -94,6 +95,7 @@ struct html_page {
 	struct key_table inlines, frames;
 	struct key_table nodes;    /* parents come first, and the root before all */
 	VEC(struct html_row) rows; /* distinct, by node */
+	const char *own_pattern;   /* of --own-code, which only says how the page opens; or NULL */
 	uint32_t left_out_frame;   /* NO_ID until html_shrink needs it */
 	uint64_t rare_below;       /* paths of fewer samples have lost callers; 0 if none has */
 	bool has_coarser_time, has_baseline, tags_periods;
@@ -137,6 +139,8 @@ double html_left_out_share(const struct html_page *page);
 size_t html_rank_functions(const struct html_page *page, double least_percent, u32_vec *ranked);
 
 /* These are for the files of the page's model. */
+void html_mark_own(struct html_page *page, const struct stack_table *table,
+                   const uint32_t *function_ids);
 void html_merge_rows(struct html_page *page);
 uint32_t html_add_function(struct html_page *page, struct html_function function);
 

@@ -81,6 +81,12 @@ static bool is_in_kernel(const struct html_function *function)
 	return kind == IMAGE_KERNEL || kind == IMAGE_MODULE || kind == IMAGE_KSYMBOL;
 }
 
+static void put_short_name(const struct short_names *names, const char *name, struct json *json)
+{
+	const char *shown = short_name(names, name);
+	json_string(json, NULL, strcmp(shown, name) ? shown : "");
+}
+
 static void put_functions(const struct html_page *page, struct json *json)
 {
 	const struct html_function *functions = page->functions.items;
@@ -89,6 +95,12 @@ static void put_functions(const struct html_page *page, struct json *json)
 	            json_string(json, NULL, interner_string(&page->binaries, i)));
 	json_object(json, "functions");
 	JSON_COLUMN(json, "name", count, json_string(json, NULL, functions[i].name));
+	AUTO(short_names_free) struct short_names names = {0};
+	for (size_t i = 0; i < count; i++)
+		short_names_add(&names, functions[i].name);
+	short_names_settle(&names);
+	JSON_COLUMN(json, "shortName", count, put_short_name(&names, functions[i].name, json));
+	JSON_COLUMN(json, "isOwn", count, json_id(json, NULL, functions[i].is_own));
 	JSON_COLUMN(json, "binary", count, json_id(json, NULL, functions[i].binary));
 	JSON_COLUMN(json, "kind", count, json_id(json, NULL, functions[i].kind));
 	JSON_COLUMN(json, "whole", count, json_id(json, NULL, functions[i].whole));
@@ -181,6 +193,7 @@ void html_put_samples(const struct html_page *page, struct json *json)
 {
 	const struct c2c *c2c = &page->cache.c2c;
 	json_object(json, NULL);
+	json_bool(json, "opensFolded", page->own_pattern);
 	put_events(page, json);
 	put_quantiles(page, json);
 	put_threads_and_time(page, json);

@@ -303,6 +303,7 @@ static const struct option_spec top_options[] = {
     PICK(report_options, S, report,
          "stdio tui sort fields show-nr-samples show-total-period hierarchy group group-sort-idx "
          "percent-limit percentage children max-stack inline stitch-lbr ignore-callees "
+         "own-code inline-self short-names "
          "branch-history  vmlinux kallsyms ignore-vmlinux demangle "
          "demangle-kernel column-widths raw-trace percent-type source prefix prefix-strip asm-raw "
          "disassembler-style verbose jobs objdump addr2line"),

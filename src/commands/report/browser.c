@@ -236,6 +236,18 @@ static struct error *toggle_own_code(struct tui_view *view)
 	return regroup(self, options, true);
 }
 
+static bool has_start_up(const struct tui_view *view)
+{
+	return report_view_of(view)->outline.start_up.count;
+}
+
+static struct error *toggle_start_up(struct tui_view *view)
+{
+	report_view_of(view)->outline.shows_start_up ^= true;
+	relist(report_view_of(view));
+	return NULL;
+}
+
 struct error *toggle_short_names(struct tui_view *view)
 {
 	struct report_view *self = report_view_of(view);
@@ -388,6 +400,7 @@ static const struct tui_action actions[] = {
     {"g", "the next source of stacks: fp, dwarf, lbr, branch", switch_stacks,
      .applies = can_switch_stacks},
     {"W", "whole names, or short ones", toggle_short_names, has_frames, "W whole names"},
+    {"U", "show or hide the runtime's start-up frames", toggle_start_up, .applies = has_start_up},
     {"V", "name the binaries in call graphs", toggle_binaries, .applies = has_paths},
     {"Tab Shift-Tab", "the next or previous event", switch_event, has_several_tables,
      .hint = "Tab event"},

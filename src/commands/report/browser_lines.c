@@ -107,6 +107,9 @@ void put_report_head(struct tui_view *view, line_vec *lines)
 	if (self->live && self->live->describe)
 		self->live->describe(self->live->context, vec_add(lines));
 	put_report_state(self, lines);
+	if (self->outline.start_up.count && !self->outline.shows_start_up)
+		line_printf(vec_add(lines), LOOK_FAINT, "%zu start-up frames are hidden; U shows them",
+		            self->outline.start_up.count);
 	if (table && !self->hides_headers)
 		put_headers(self, lines_add_headings(lines));
 }

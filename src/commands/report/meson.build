@@ -23,6 +23,7 @@ cli_sources += files(
   'rows.c',
   'short_rows.c',
   'stages.c',
+  'start_up.c',
   'text.c',
   'text_comments.c',
   'text_graph.c',

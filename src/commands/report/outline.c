@@ -32,6 +32,7 @@ void outline_free(struct outline *outline)
 	outline_forget_trees(outline);
 	vec_free(&outline->trees);
 	vec_free(&outline->items);
+	vec_free(&outline->start_up);
 	key_table_free(&outline->folds);
 }
 
@@ -204,6 +205,10 @@ static uint64_t row_identity(const struct report *report, const struct report_ro
 
 static bool is_listed(const struct outline *outline, uint32_t row)
 {
+	if (!outline->shows_start_up && outline->start_up.count && row <= *vec_last(&outline->start_up))
+		vec_each (hidden, &outline->start_up)
+			if (*hidden == row)
+				return false;
 	return !(outline->hidden_rows && outline->hidden_rows[row]) &&
 	       report_row_reaches_limit(outline->report, &outline->report->rows.items[row]);
 }
@@ -238,10 +243,12 @@ static void list_rows(struct outline *outline, struct id_range rows, uint64_t ab
 void outline_list(struct outline *outline, const struct report_table *table)
 {
 	const struct report *report = outline->report;
-	outline->items.count = 0;
+	outline->items.count = outline->start_up.count = 0;
 	vec_resize(&outline->trees, report->rows.count);
-	if (table)
-		list_rows(outline, table->rows, 1, outline->everything);
+	if (!table)
+		return;
+	report_find_start_up(report, table, &outline->start_up);
+	list_rows(outline, table->rows, 1, outline->everything);
 }
 
 /* `step` is 1 or -1. Each node of a tree is taken to bring an item, until they are listed. */

@@ -32,7 +32,9 @@ struct outline {
 	VEC(struct outline_item) items;
 	VEC(struct call_tree) trees; /* by row; one with no nodes has not been built */
 	bool *hidden_rows;           /* from report_sift; or NULL */
-	struct key_table folds;      /* identity: the last fold of any kind, the last deep one */
+	u32_vec start_up;            /* rows of the table that was last listed */
+	bool shows_start_up;
+	struct key_table folds; /* identity: the last fold of any kind, the last deep one */
 	struct fold everything;
 	uint64_t clock;
 };

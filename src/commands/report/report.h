@@ -197,6 +197,11 @@ double report_measure(const struct report *report, const struct report_row *row,
 double report_row_share(const struct report *report, const struct report_row *row);
 bool report_row_reaches_limit(const struct report *report, const struct report_row *row);
 
+/* Lists the rows of start-up frames, in order, if they are so many that they would fill a screen.
+ */
+void report_find_start_up(const struct report *report, const struct report_table *table,
+                          u32_vec *rows);
+
 /* Says for each frame whether a filter on code hides it. NULL if none can; else free it. */
 bool *report_hidden_frames(const struct report *report);
 

@@ -6,6 +6,8 @@ const KEYS = [
 	["/", "Search"],
 	["t", "To the time line: ← → move the span, with Shift they change its length, Esc removes it"],
 	["?", "This page"],
+	["O", "Fold the standard library and the runtime into your own code, in the flame graph and the list of functions"],
+	["W", "Whole names, or short ones"],
 	["Arrows", "Move among boxes or rows; in a list also PgUp, PgDn, Home and End"],
 	["Enter", "Zoom into a box and then open it, open a function or cache line, follow a jump or call"],
 	["a", "Open the function under the cursor"],

@@ -6,7 +6,7 @@ import { seconds } from "./format.js";
 const DEFAULTS = {
 	view: "", event: "", command: "", thread: "", time: "", line: "", function: "", namesake: "", at: "",
 	inline: "", zoom: "", inverted: "", noinlines: "", widths: "", search: "", only: "",
-	find: "", sort: "", lanes: "", theme: "",
+	own: "", names: "", find: "", sort: "", lanes: "", theme: "",
 };
 const NAMES = /** @type {(keyof State)[]} */ (Object.keys(DEFAULTS));
 
@@ -60,5 +60,6 @@ export function functionOf(profile, state) {
 /** @param {Profile} profile @param {number} id @returns {Changes} */
 export function toFunction(profile, id) {
 	const name = profile.functions.name[id];
+	if (profile.hostOf.has(id)) return { ...toFunction(profile, profile.hostOf.get(id) ?? -1), inline: name };
 	return { view: "function", function: name, namesake: String(profile.named(name).indexOf(id) || ""), at: "", inline: "" };
 }

@@ -1,6 +1,6 @@
 /* What every view is given: the profile, the state, and ways to change that. */
 import { addressOf, readAddress, scopeOf, toFunction } from "./address.js";
-import { html, onKeys, span } from "./dom.js";
+import { html, onKeys, span, toggle } from "./dom.js";
 import { splitScope } from "./format.js";
 import { Selection } from "./selection.js";
 
@@ -66,9 +66,27 @@ export class App {
 		return link;
 	}
 
+	/** Whether the runtime is folded into the user's own code. */
+	get isFolded() {
+		return this.profile.canFold && (this.state.own ? this.state.own === "1" : this.profile.data.opensFolded);
+	}
+
+	switchFolding() {
+		this.go({ own: this.isFolded ? "0" : "1", zoom: "" });
+	}
+
+	foldingToggle() {
+		return this.profile.canFold && toggle("own", "Own code", this.isFolded, () => this.switchFolding());
+	}
+
+	/** @param {string} name */
+	shownName(name) {
+		return this.state.names ? name : this.profile.shortNames.get(name) ?? name;
+	}
+
 	/** @param {number} id @param {Changes} [more] */
 	functionLink(id, more) {
-		const name = this.profile.functions.name[id], [scope, own] = splitScope(name);
+		const name = this.profile.functions.name[id], [scope, own] = splitScope(this.shownName(name));
 		const title = `${name} (${this.profile.binaryOf(id)})`;
 		return this.link({ ...toFunction(this.profile, id), ...more }, { class: "name scoped", title }, span("scope-name", scope), span("own-name", own));
 	}

@@ -33,9 +33,9 @@ export function card(title, hint, keys, sums, all, label) {
 }
 
 /** @param {import("./app.js").App} app @param {number} id */
-export function neighbourCards(app, id) {
-	const { callers, callees } = app.selection.neighbours(id);
-	const all = app.selection.byFunction().total.period[id];
+export function neighbourCards(app, id, own = false) {
+	const { callers, callees } = app.selection.neighbours(id, own);
+	const all = app.selection.byFunction(own).total.period[id];
 	return Object.entries({ Callers: callers, Callees: callees }).map(([title, sums]) =>
 		card(title, "share of its total", heaviest(sums), sums, all, (other) => app.functionLink(other)));
 }

@@ -13,8 +13,10 @@
  * @property {{tid: number, name: string}[]} threads One for each name of a thread.
  * @property {{start: number, slice: number, count: number}} time In seconds; no slices if untimed.
  * @property {string[]} binaries
- * @property {{name: string[], binary: number[], kind: number[], whole: number[], match: number[], inKernel: number[]}} functions
+ * @property {{name: string[], shortName: string[], isOwn: number[], binary: number[], kind: number[], whole: number[], match: number[], inKernel: number[]}} functions
  *   `whole` is the function that a cold part belongs to; `match` is shared across builds.
+ *   A short name is empty if the name stays whole.
+ * @property {boolean} opensFolded Whether the runtime is at first folded into the user's own code.
  * @property {{function: number[], parent: number[]}} inlines
  * @property {{function: number[], offset: number[], inline: number[]}} frames
  * @property {{back: number[], frame: number[]}} nodes Every stack, as a tree: a parent is so many nodes back.

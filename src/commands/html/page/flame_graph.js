@@ -83,6 +83,7 @@ export class FlameGraph {
 	destination(box) {
 		if (box.narrow) return { ...box.parent && this.choice(box.parent), view: "functions" };
 		const { profile } = this.app, { tree } = this.boxes;
+		if (profile.hostOf.has(box.id) && this.app.isFolded) return toFunction(profile, box.id);
 		let node = box.nodes[0];
 		while (profile.functions.kind[tree.key[node]] === FUNCTION_KIND.inlined) node = tree.parent[node];
 		return { ...toFunction(profile, tree.key[node]), inline: node === box.nodes[0] ? "" : profile.functions.name[box.id] };
@@ -108,7 +109,7 @@ export class FlameGraph {
 	/** @param {Box} box @param {number} width */
 	labelOf(box, width) {
 		if (width < LEAST_NAMED_WIDTH) return "";
-		const name = this.nameOf(box);
+		const name = this.app.shownName(this.nameOf(box));
 		return name.length * LETTER_WIDTH > width ? splitScope(name)[1] : name;
 	}
 

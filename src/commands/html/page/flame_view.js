@@ -52,7 +52,7 @@ function graphOf(app, weighed) {
 /** @param {App} app */
 export function flameView(app) {
 	const { profile, selection, state } = app;
-	const all = selection.callTree({ inlines: !state.noinlines });
+	const all = selection.callTree({ inlines: !state.noinlines, own: app.isFolded });
 	const found = html("output", { id: "found" });
 	const only = toggle("only", "Only these stacks", !!state.only, (isOn) => app.go({ only: isOn ? "1" : "", zoom: "" }));
 	/** Shows how much the search finds, and returns what is to be drawn. */
@@ -71,7 +71,7 @@ export function flameView(app) {
 		else element.replaceWith((graph = graphOf(app, weighed)).element);
 	});
 	return [
-		html("div", { class: "toolbar" }, field, found, only, shapeToggles(app),
+		html("div", { class: "toolbar" }, field, found, only, shapeToggles(app), app.foldingToggle(),
 			!profile.hasStacks && span("faint", "No call stacks were recorded; record with -g."), legend(app)),
 		graph.element,
 	];

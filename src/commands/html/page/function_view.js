@@ -14,12 +14,13 @@ import { heaviest } from "./tree.js";
 const ENOUGH_SAMPLES = 100;
 
 /** @param {App} app @param {number} id @param {import("./dom.js").Child[]} more */
-function heading({ profile, selection }, id, ...more) {
+function heading(app, id, ...more) {
+	const { profile, selection } = app;
 	const { self, total } = selection.byFunction();
 	const name = profile.functions.name[id];
 	const isStandIn = profile.functions.kind[id] === FUNCTION_KIND.unknown && profile.about.problemOf[id] >= 0;
 	return html("div", { class: "toolbar" },
-		html("h2", { class: "name", title: name }, name),
+		html("h2", { class: "name", title: name }, app.shownName(name)),
 		span("faint", profile.binaryOf(id)),
 		!isStandIn && html("span", { id: "function-figures", class: "figures" },
 			html("b", {}, percent(self.period[id], selection.period)), ` self · ${amount(selection.event, self.period[id])} · ${counted(self.samples[id], "sample")}`,
@@ -57,13 +58,13 @@ function inTreeOrder(all, sums, root) {
 	return order.slice(1);
 }
 
-/** @param {CodeCosts} costs @param {CodePanes} panes */
-function structureCards(costs, panes) {
+/** @param {App} app @param {CodeCosts} costs @param {CodePanes} panes */
+function structureCards(app, costs, panes) {
 	const { code } = costs;
 	/** @param {{name: string, parent: number, depth: number, site?: string}[]} all @param {number[]} innermost @param {number} top */
 	const labels = (all, innermost, top) => (/** @type {number} */ id) => {
-		const { name, depth, site } = all[id], label = site ? `${name} at ${site}` : name;
-		return button({ class: "link", "--depth": Math.min(depth - top, 8), title: label }, label, () => {
+		const { name, depth, site } = all[id], place = site ? ` at ${site}` : "";
+		return button({ class: "link", "--depth": Math.min(depth - top, 8), title: name + place }, app.shownName(name) + place, () => {
 			panes.moveTo(costs.hottest((index) => isWithin(all, innermost[index], id)));
 			panes.instructions.element.focus();
 		});
@@ -113,6 +114,6 @@ export async function functionView(app) {
 		search.ariaInvalid = panes.find(1) ? null : "true";
 		return !search.ariaInvalid;
 	});
-	const side = html("aside", {}, structureCards(costs, panes), cards());
+	const side = html("aside", {}, structureCards(app, costs, panes), cards());
 	return [heading(app, id, search, panes.found), html("div", { class: "panes function" }, side.hasChildNodes() && side, panes.element), caveats(app, costs)];
 }

@@ -20,7 +20,7 @@ export function nameColumns(app) {
 /** @param {import("./app.js").App} app */
 export function functionsView(app) {
 	const { profile, selection } = app;
-	const { self, total } = selection.byFunction();
+	const { self, total } = selection.byFunction(app.isFolded);
 	/** @param {string} name @param {string} title @param {Float64Array} period @returns {Column} */
 	const shares = (name, title, period) => ({
 		name, title, value: (id) => period[id], cell: (id) => percent(period[id], selection.period),
@@ -38,7 +38,7 @@ export function functionsView(app) {
 	const table = new Table(app, columns, heaviest(total), {
 		shown(id) {
 			count.textContent = counted(table.shown.length, "function");
-			setChildren(side, id < 0 ? [] : [html("h2", {}, app.functionLink(id)), ...neighbourCards(app, id)]);
+			setChildren(side, id < 0 ? [] : [html("h2", {}, app.functionLink(id)), ...neighbourCards(app, id, app.isFolded)]);
 		},
 		chosen: (id) => id >= 0 && id !== functionOf(profile, app.state) && app.remember({ ...toFunction(profile, id), view: app.state.view }),
 		opened: (id) => app.go(toFunction(profile, id)),
@@ -51,7 +51,7 @@ export function functionsView(app) {
 		if (app.state.search) table.actions.chosen?.(table.shown[0] ?? -1);
 	});
 	return [
-		html("div", { class: "toolbar" }, filter, count),
+		html("div", { class: "toolbar" }, filter, count, app.foldingToggle()),
 		html("div", { class: "panes" }, table.element, side),
 	];
 }

@@ -122,6 +122,8 @@ async function start() {
 	onKeys(document.body, {
 		"/": () => document.getElementById("search")?.focus(),
 		t: () => document.getElementById("timeline")?.focus(),
+		O: () => app.switchFolding(),
+		W: () => app.go({ names: app.state.names ? "" : "whole" }),
 		"?": () => app.go({ view: "about" }),
 		...Object.fromEntries([1, 2, 3, 4, 5, 6].map((number) => [number, openTab(number - 1)])),
 	});

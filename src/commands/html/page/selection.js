@@ -46,8 +46,10 @@ export class Selection {
 		this.total = totalsOf(profile.stacks, this.self);
 		this.period = this.total.period[0];
 		this.samples = this.total.samples[0];
-		/** @type {{self: Weights, total: Weights} | undefined} */
-		this.functionSums = undefined;
+		/** @type {{self: Weights, total: Weights}[]} Of the whole stacks, and of the folded ones. */
+		this.functionSums = [];
+		/** @type {WeighedTree | undefined} */
+		this.folded = undefined;
 	}
 
 	/** @param {import("./profile.js").Grain} grain @returns {WeighedTree} */
@@ -57,23 +59,26 @@ export class Selection {
 		return { tree, self, total: totalsOf(tree, self) };
 	}
 
-	/** Each function's weight, without and with what it calls. */
-	byFunction() {
+	/** The stacks, or with `own` their folded form, and the function of a node. @param {boolean} own */
+	stacks(own) {
 		const { profile } = this;
-		return this.functionSums ??= {
-			self: sumBy(this.self, profile.count, (node) => profile.functionAt(node)),
-			total: sumOnceBy(profile.stacks, this.total, profile.count, (node) => profile.functionAt(node)),
-		};
+		if (!own) return { tree: profile.stacks, self: this.self, total: this.total, functionAt: profile.functionAt.bind(profile) };
+		const folded = this.folded ??= this.callTree({ inlines: true, own });
+		return { ...folded, functionAt: (/** @type {number} */ node) => node > 0 ? folded.tree.key[node] : -1 };
+	}
+
+	/** Each function's weight, without and with what it calls. */
+	byFunction(own = false) {
+		const { tree, self, total, functionAt } = this.stacks(own), { count } = this.profile;
+		return this.functionSums[Number(own)] ??= { self: sumBy(self, count, functionAt), total: sumOnceBy(tree, total, count, functionAt) };
 	}
 
 	/** By function. @param {number} id */
-	neighbours(id) {
-		const { profile } = this, { stacks } = profile;
+	neighbours(id, own = false) {
+		const { tree, total, functionAt } = this.stacks(own), { count } = this.profile;
 		return {
-			callers: sumOnceBy(stacks, this.total, profile.count, (node) =>
-				profile.functionAt(node) === id ? profile.functionAt(stacks.parent[node]) : -1),
-			callees: sumOnceBy(stacks, this.total, profile.count, (node) =>
-				profile.functionAt(stacks.parent[node]) === id ? profile.functionAt(node) : -1),
+			callers: sumOnceBy(tree, total, count, (node) => functionAt(node) === id ? functionAt(tree.parent[node]) : -1),
+			callees: sumOnceBy(tree, total, count, (node) => functionAt(tree.parent[node]) === id ? functionAt(node) : -1),
 		};
 	}
 }
