@@ -105,7 +105,8 @@ def test_the_registers_of_ibs_are_those_that_perf_shows(pmu, valid):
     script += "event name=ibs type=11 fields=0x587\n"
     for seed in range(1, 40):
         values = [pow(seed + 1, 71 + i, 2**64 - 59) for i in range(8)]
-        script += f"sample ip=1 raw={struct.pack('=I8Q', 0, values[0] | valid, *values[1:]).hex()}\n"
+        raw = struct.pack("=I8Q", 0, values[0] | valid, *values[1:])
+        script += f"sample ip=1 raw={raw.hex()}\n"
     make_recording("data", script)
     ours, theirs = ([(line.split()[:2], dict(re.findall(r" (\w+) +(\d+)", line)))
                      for line in done.stdout.splitlines() if re.match(r"(ibs_|Ibs|ic_ibs)", line)]

@@ -15,7 +15,8 @@ def objects(*words, program=HOTLENS):
 
 
 @pytest.mark.parametrize("words", ["", "-r 2", "-I 1000 --summary", "-a -A", "-a --per-core",
-                                   "-a --per-die", "-a --per-socket", "-a --per-node"])
+                                   "-a --per-die", "-a --per-socket", "-a --per-node",
+                                   "-a --per-cache", "-a --per-cache=L2"])
 def test_json_has_the_members_and_parts_of_perf(words):
     need_root()
     line = [*words.split(), "-e", "cpu-clock,page-faults", "true"]

@@ -42,6 +42,19 @@ SPLIT_PARSER(split_by_die, SPLIT_DIE)
 SPLIT_PARSER(split_by_socket, SPLIT_SOCKET)
 SPLIT_PARSER(split_by_node, SPLIT_NODE)
 
+static struct error *split_by_cache(void *field, const char *value, bool negated)
+{
+	struct counting_options *options = field;
+	options->split = negated ? SPLIT_NONE : SPLIT_CACHE;
+	options->cache_level = 0;
+	if (negated || !*value)
+		return NULL;
+	if ((*value | 0x20) != 'l' || value[1] < '1' || value[1] > '9' || value[2])
+		return error_new("'%s' is not a level such as L2", value);
+	options->cache_level = value[1] - '0';
+	return NULL;
+}
+
 static struct error *parse_delay(void *field, const char *value, bool negated)
 {
 	struct counting_options *options = field;
@@ -54,7 +67,6 @@ static struct error *parse_delay(void *field, const char *value, bool negated)
 
 #define STAT struct stat_settings
 #define NO_METRICS "vendor metrics are not supported; count their events with -e"
-#define NO_SUMS "see -A, --per-core and --per-die"
 
 static const struct option_spec stat_options[] = {
     INCLUDE(event_options, STAT, counting.events),
@@ -100,11 +112,13 @@ static const struct option_spec stat_options[] = {
     CALLBACK(0, "per-die", NULL, STAT, counting.split, split_by_die, "show each die by itself"),
     CALLBACK(0, "per-cluster", NULL, STAT, counting.split, split_by_cluster,
              "show each cluster of cores by itself"),
-    REFUSED(0, "per-cache", NO_SUMS),
+    CALLBACK(0, "per-cache", "LEVEL", STAT, counting, split_by_cache,
+             "show each cache by itself: those of the last level, or of one such as L2",
+             .implied = "", .attached_only = true),
     CALLBACK(0, "per-core", NULL, STAT, counting.split, split_by_core, "show each core by itself"),
     CALLBACK(0, "per-node", NULL, STAT, counting.split, split_by_node,
              "show each NUMA node by itself"),
-    REFUSED(0, "percore-show-thread", NO_SUMS),
+    REFUSED(0, "percore-show-thread", "see -A and --per-core"),
     CALLBACK(0, "per-thread", NULL, STAT, counting.split, split_by_thread,
              "show each thread of -p or -t by itself"),
     IGNORED(0, "no-merge", NULL, "each PMU's count is always shown by itself"),

@@ -22,6 +22,7 @@ static const struct {
     [SPLIT_CPU] = {"cpu", "CPU", -7},
     [SPLIT_CORE] = {"core", "", -18},
     [SPLIT_CLUSTER] = {"cluster", "", -18},
+    [SPLIT_CACHE] = {"cache", "", -20},
     [SPLIT_DIE] = {"die", "", -12},
     [SPLIT_SOCKET] = {"socket", "", -6},
     [SPLIT_NODE] = {"node", "", -6},

@@ -498,6 +498,7 @@ static struct error *run_all(struct counting *counting)
 	const struct counting_options *options = counting->options;
 	counting->table.subject = describe_subject(counting);
 	counting->table.split = counting->parts.split = options->split;
+	counting->parts.cache_level = options->cache_level;
 	counting->table.is_interval = options->interval;
 	TRY(control_open(&counting->control, options->control));
 	TRY(workload_catch_signals(&counting->workload));

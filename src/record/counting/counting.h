@@ -11,6 +11,7 @@ struct counting_options {
 	unsigned detail; /* 1 to 3 add cache events */
 	bool no_events, no_inherit, all_user, all_kernel;
 	enum count_split split;
+	unsigned cache_level; /* for SPLIT_CACHE; 0 for the last */
 	bool is_scaled, syncs, sums_intervals;
 	bool starts_off;                   /* until the control channel enables the events */
 	const char *control;               /* as control_open takes it */

@@ -16,8 +16,25 @@ static unsigned node_of(struct host *host, int cpu)
 	return 0;
 }
 
-static const char *name_of_cpu(enum count_split split, struct host *host, int cpu)
+/* As in perf, a cache has the number of its first CPU. A level that is absent gives the last. */
+static const char *name_of_cache(struct host *host, int cpu, unsigned wanted)
 {
+	int64_t level = 0, first = cpu;
+	for (unsigned index = 0; !wanted || level < wanted; index++) {
+		const char *folder = arena_printf(&host->arena, "%s/devices/system/cpu/cpu%d/cache/index%u",
+		                                  host->sysfs, cpu, index);
+		const char *text = host_text(host, "%s/level", folder);
+		if (!text)
+			break;
+		level = number_or(text, 10, 0);
+		first = number_or(host_text(host, "%s/shared_cpu_list", folder), 10, cpu);
+	}
+	return arena_printf(&host->arena, "L%d-ID%d", (int)level, (int)first);
+}
+
+static const char *name_of_cpu(const struct parts *parts, struct host *host, int cpu)
+{
+	enum count_split split = parts->split;
 	struct arena *arena = &host->arena;
 	if (split == SPLIT_CPU)
 		return arena_printf(arena, "%d", cpu);
@@ -29,6 +46,8 @@ static const char *name_of_cpu(enum count_split split, struct host *host, int cp
 	const char *die = arena_printf(arena, "%s-D%u", socket, topology_id(host, cpu, "die_id"));
 	if (split == SPLIT_DIE)
 		return die;
+	if (split == SPLIT_CACHE)
+		return arena_printf(arena, "%s-%s", die, name_of_cache(host, cpu, parts->cache_level));
 	if (split == SPLIT_CLUSTER)
 		return arena_printf(arena, "%s-CLS%u", die, topology_id(host, cpu, "cluster_id"));
 	return arena_printf(arena, "%s-C%u", die, topology_id(host, cpu, "core_id"));
@@ -50,7 +69,7 @@ void parts_find(struct parts *parts, struct host *host, const struct target *tar
 	} else if (parts->split) {
 		vec_each (cpu, &target->cpus)
 			if (key_table_add(&parts->owners, &(uint64_t){*cpu}) == parts->names.count)
-				vec_push(&parts->names, name_of_cpu(parts->split, host, *cpu));
+				vec_push(&parts->names, name_of_cpu(parts, host, *cpu));
 	}
 }
 
@@ -64,7 +83,7 @@ const char *parts_name(struct parts *parts, struct host *host, const struct coun
 	if (index == parts->names.count)
 		vec_push(&parts->names, parts->split == SPLIT_THREAD
 		                            ? arena_printf(&host->arena, "%d", owner)
-		                            : name_of_cpu(parts->split, host, owner));
+		                            : name_of_cpu(parts, host, owner));
 	return parts->names.items[index];
 }
 

@@ -6,9 +6,10 @@
 #include "record/events/selector.h"
 #include "record/target.h"
 
-/* A zeroed one, with its split set, is empty. */
+/* A zeroed one, with its split and level set, is empty. */
 struct parts {
 	enum count_split split;
+	unsigned cache_level;
 	struct key_table owners; /* the CPUs or threads that have counters */
 	string_vec names;        /* like `owners` */
 };

@@ -896,6 +896,7 @@ struct error *recorder_write_traces(struct recorder *recorder)
 static struct error *finish_piece(struct recorder *recorder)
 {
 	struct writer *writer = &recorder->writer;
+	recorder->piece_start = monotonic_now();
 	TRY(write_last_records(recorder));
 	recorder_describe_content(recorder, writer);
 	TRY(writer_finish(writer));
@@ -911,7 +912,6 @@ static struct error *begin_piece(struct recorder *recorder, const struct record_
 	fold_history(recorder);
 	renew_binaries(recorder);
 	recorder->first_sample_time = 0;
-	recorder->piece_start = monotonic_now();
 	const struct strbuf *history = &recorder->history.records.bytes;
 	strbuf_add(&writer->records.bytes, history->data, history->size);
 	TRY(describe_setting(recorder));
@@ -990,7 +990,7 @@ struct error *recorder_write_kept(struct recorder *recorder, const struct record
 	TRY(write_snapshot(recorder, 0, &writer));
 	recorder->totals.bytes += writer.data_offset + writer.data_size;
 	live_forget(recorder, recorder->totals.read_at + 1);
-	recorder->piece_start = monotonic_now();
+	recorder->piece_start = recorder->totals.read_at;
 	return NULL;
 }
 
