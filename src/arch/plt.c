@@ -39,14 +39,28 @@ static bool decode_x86(struct cursor code, struct plt_stub *stub, bool is_64_bit
 	return !code.overrun;
 }
 
+/* lld's -z retpolineplt loads the slot, and leaves the jump to code that all stubs share. */
+static bool decode_retpoline(struct cursor code, struct plt_stub *stub, bool is_64_bit)
+{
+	bool from_ebx = !is_64_bit && skip_bytes(&code, "\x50\x8b\x83");
+	if (!from_ebx && !skip_bytes(&code, is_64_bit ? "\x4c\x8b\x1d" : "\x50\xa1"))
+		return false;
+	int32_t displacement = (int32_t)cursor_u32(&code);
+	stub->slot = is_64_bit ? stub->address + 7 + displacement
+	                       : (uint32_t)((from_ebx ? stub->got : 0) + displacement);
+	bool is_lazy = skip_bytes(&code, "\xe8"); /* call */
+	stub->size = is_lazy ? 32 : 16;
+	return is_lazy || skip_bytes(&code, "\xe9");
+}
+
 static bool decode_x86_64(struct cursor code, struct plt_stub *stub)
 {
-	return decode_x86(code, stub, true);
+	return decode_x86(code, stub, true) || decode_retpoline(code, stub, true);
 }
 
 static bool decode_i386(struct cursor code, struct plt_stub *stub)
 {
-	return decode_x86(code, stub, false);
+	return decode_x86(code, stub, false) || decode_retpoline(code, stub, false);
 }
 
 static bool decode_aarch64(struct cursor code, struct plt_stub *stub)

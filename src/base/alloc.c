@@ -71,3 +71,11 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 	*capacity = MAX(needed, doubled);
 	return xreallocarray(items, *capacity, item_size);
 }
+
+/* libiberty's demanglers call this. Its own would bring a second xmalloc, and exits by itself. */
+void *xrealloc(void *old, size_t size);
+
+void *xrealloc(void *old, size_t size)
+{
+	return xreallocarray(old, size, 1);
+}

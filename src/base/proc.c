@@ -1,6 +1,7 @@
 #include "base/proc.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/strbuf.h"
 
@@ -50,4 +51,29 @@ int proc_innermost_pid(int folder)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/status", folder);
 	return last_number(path, "NSpid");
+}
+
+int64_t proc_start_time(int folder)
+{
+	enum {
+		FIELDS_FROM_NAME_TO_START = 20
+	};
+	AUTO_FREE char *path = xasprintf("/proc/%d/stat", folder);
+	AUTO(strbuf_free) struct strbuf text = {0};
+	error_free(file_read(path, 1 << 16, &text));
+	const char *field = strrchr(strbuf_string(&text), ')');
+	for (int i = 0; field && i < FIELDS_FROM_NAME_TO_START; i++)
+		field = strchr(field + 1, ' ');
+	if (!field)
+		return 0;
+	return clock_origin(CLOCK_BOOTTIME) +
+	       strtoll(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
+}
+
+bool proc_has_own_mounts(int folder)
+{
+	AUTO_FREE char *namespace = xasprintf("/proc/%d/ns/mnt", folder);
+	struct stat theirs, ours;
+	return stat(namespace, &theirs) == 0 && stat("/proc/self/ns/mnt", &ours) == 0 &&
+	       theirs.st_ino != ours.st_ino;
 }

@@ -51,12 +51,14 @@ const struct option_spec merged_input_options[] = {
 const struct option_spec symbol_options[] = {
     STRING(0, "symfs", "DIR", INPUT, session.images.symfs,
            "look for binaries under this folder; with DIR,flat by their base names"),
+    STRING(0, "debug-dir", "DIR", INPUT, session.images.debug_dirs,
+           "look for debug files in this unpacked package; several as DIR:DIR"),
     STRING('k', "vmlinux", "FILE", INPUT, session.images.vmlinux, "the kernel's binary"),
     STRING(0, "kallsyms", "FILE", INPUT, session.images.kallsyms,
            "a copy of the recorded machine's /proc/kallsyms"),
     FLAG(0, "ignore-vmlinux", INPUT, session.images.ignore_vmlinux, "do not look for a vmlinux"),
     FLAG(0, "demangle", INPUT, session.images.demangle,
-         "demangle C++ and Rust names (default; see --no-demangle)"),
+         "demangle names of C++, Rust and others (default; see --no-demangle)"),
     FLAG(0, "demangle-kernel", INPUT, session.images.demangle_kernel, "demangle kernel names too"),
     OPTIONS_END,
 };

@@ -12,7 +12,9 @@
 
 enum {
 	/* Back references let a short name stand for an endless one. */
-	LONGEST_NAME = 1 << 18
+	LONGEST_NAME = 1 << 18,
+	LONGEST_D_NAME = 4096,
+	MOST_D_EXPANSION = 1 << 24,
 };
 
 struct sink {
@@ -58,6 +60,116 @@ static bool demangle_ocaml(const char *name, struct strbuf *text)
 	return true;
 }
 
+/* libiberty cannot be stopped within a D name, so this bounds what its back references repeat. */
+static bool is_modest_d_name(const char *name)
+{
+	uint32_t before[LONGEST_D_NAME + 1] = {0}; /* the most that so many bytes can stand for */
+	for (size_t at = 0; name[at]; at++) {
+		if (at == LONGEST_D_NAME || before[at] > MOST_D_EXPANSION)
+			return false;
+		before[at + 1] = before[at] + 1;
+		if (name[at] != 'Q')
+			continue;
+		/* The distance is in base 26, and its last digit in lower case. */
+		size_t distance = 0;
+		const char *digit = name + at + 1;
+		for (; isupper((unsigned char)*digit) && distance <= at; digit++)
+			distance = 26 * distance + (*digit - 'A');
+		distance = 26 * distance + (*digit - 'a');
+		if (islower((unsigned char)*digit) && distance <= at)
+			before[at + 1] += isdigit((unsigned char)name[at - distance])
+			                      ? distance
+			                      : before[at] - before[at - distance];
+	}
+	return true;
+}
+
+/* Only words such as " const" follow a function's own parameters. */
+static void drop_parameters(struct strbuf *text)
+{
+	size_t at = text->size;
+	while (at && (islower((unsigned char)text->data[at - 1]) || text->data[at - 1] == ' '))
+		at--;
+	for (size_t depth = 0; at && (depth || text->data[at - 1] == ')');) {
+		at--;
+		depth += (text->data[at] == ')') - (text->data[at] == '(');
+		if (!depth) {
+			text->size = at && text->data[at - 1] != '!' ? at : text->size;
+			return;
+		}
+	}
+}
+
+static bool demangle_d(const char *name, bool with_parameters, struct strbuf *text)
+{
+	char *full = strncmp(name, "_D", 2) == 0 && is_modest_d_name(name)
+	                 ? dlang_demangle(name, DMGL_DLANG)
+	                 : NULL;
+	if (!full)
+		return false;
+	strbuf_puts(text, full);
+	free(full);
+	if (!with_parameters)
+		drop_parameters(text);
+	return true;
+}
+
+char *demangle_ada(const char *name)
+{
+	char *text = ada_demangle(name, DMGL_GNAT);
+	if (*text != '<') /* which marks a name that is not Ada's */
+		return text;
+	free(text);
+	return NULL;
+}
+
+/* These append what `at` describes, and return what follows that, or NULL if it is malformed. */
+static const char *add_java_class(const char *at, struct strbuf *text)
+{
+	for (at++; *at && *at != ';' && *at != ' '; at++)
+		strbuf_putc(text, (char)(*at == '/' ? '.' : *at));
+	return *at == ';' ? at + 1 : NULL;
+}
+
+static const char *add_java_type(const char *at, struct strbuf *text)
+{
+	static const char letters[] = "BCDFIJSZ";
+	static const char *const primitives[] = {"byte", "char", "double", "float",
+	                                         "int",  "long", "short",  "boolean"};
+	size_t dimensions = strspn(at, "[");
+	at += dimensions;
+	const char *letter = *at ? strchr(letters, *at) : NULL;
+	if (letter)
+		strbuf_puts(text, primitives[letter - letters]);
+	at = letter ? at + 1 : *at == 'L' ? add_java_class(at, text) : NULL;
+	while (dimensions--)
+		strbuf_puts(text, "[]");
+	return at;
+}
+
+/* The parameters stay, since nothing else would tell overloads apart in JIT code. */
+char *demangle_java(const char *name)
+{
+	AUTO(strbuf_free) struct strbuf text = {0};
+	const char *at = add_java_class(name, &text);
+	if (!at || !*at)
+		return NULL;
+	at += strspn(at, ":."); /* agents differ in what they put before the method */
+	size_t size = strcspn(at, "(");
+	strbuf_putc(&text, '.');
+	strbuf_add(&text, at, size);
+	at += size;
+	if (!*at++)
+		return strbuf_take(&text);
+	strbuf_putc(&text, '(');
+	for (const char *separator = ""; at && *at != ')'; separator = ", ") {
+		strbuf_puts(&text, separator);
+		at = add_java_type(at, &text);
+	}
+	strbuf_putc(&text, ')');
+	return at ? strbuf_take(&text) : NULL;
+}
+
 char *demangle_name(const char *name, bool with_parameters)
 {
 	if (!may_be_mangled(name))
@@ -67,7 +179,7 @@ char *demangle_name(const char *name, bool with_parameters)
 	strbuf_add(&stem, name, suffix - name);
 	const char *bare = strbuf_string(&stem);
 	AUTO(strbuf_free) struct strbuf text = {0};
-	if (!demangle_ocaml(bare, &text) &&
+	if (!demangle_ocaml(bare, &text) && !demangle_d(bare, with_parameters, &text) &&
 	    !demangle_rust_or_cxx(bare, with_parameters ? DMGL_PARAMS | DMGL_ANSI : DMGL_NO_OPTS,
 	                          &text))
 		return NULL;

@@ -1,6 +1,7 @@
 /* Loads one image, answers questions about it, and gives its symbols the names that are shown. */
 #include "image/demangle.h"
 #include "image/folded_code.h"
+#include "image/go/pclntab.h"
 #include "image/internal.h"
 #include "image/jit/jit_dump.h"
 
@@ -164,6 +165,7 @@ void image_release(struct image *image)
 	vec_free(&image->related_files);
 	vec_free(&image->ranges);
 	vec_free(&image->got_slots);
+	vec_free(&image->parts);
 	vec_free(&image->marks);
 	vec_free(&image->code_relocations);
 	unnamed_functions_free(&image->unnamed);
@@ -171,6 +173,7 @@ void image_release(struct image *image)
 	free((void *)image->shown_names);
 	strbuf_free(&image->perf_map);
 	jit_dump_close(image->jit_dump);
+	go_table_free(image->go_table);
 	key_table_free(&image->demangled);
 	arena_free(&image->demangled_text);
 	arena_free(&image->arena);
@@ -356,10 +359,46 @@ enum {
 	MOST_FOLDED_NAMES = 16 /* a linker folds thousands of trivial functions into one */
 };
 
+static bool has_string(const struct elf_file *file, const char *section, const char *text)
+{
+	struct bytes names = {0};
+	if (file)
+		error_free(elf_section_bytes(file, elf_section_named(file, section), &names));
+	return names.size && memmem(names.data, names.size, text, strlen(text));
+}
+
+static void find_language(void *argument)
+{
+	struct image *image = argument;
+	image->is_ada = has_string(image->runtime_file, ".dynstr", "libgnat-") ||
+	                has_string(image->symbol_file, ".strtab", "gnat_envp");
+}
+
+/* Ada's names look like C's, so only a binary that has GNAT's runtime is taken to have them. */
+static bool is_ada_name(struct image *image, const char *name)
+{
+	if (image->identity.kind != IMAGE_FILE || !may_be_ada(name))
+		return false;
+	once_run(&image->language_known, find_language, image);
+	return image->is_ada;
+}
+
+/* The caller frees the result, which is NULL for a plain name. */
+static char *demangle_in(struct image *image, const char *name)
+{
+	if (image->jit && may_be_java(name))
+		return demangle_java(name);
+	/* The other names of a perf map are meant to be shown as they are. */
+	if (image->jit && !image->identity.is_jit_dump)
+		return NULL;
+	return demangle_name(name, false) ?: is_ada_name(image, name) ? demangle_ada(name) : NULL;
+}
+
 const char *image_demangle(struct image *image, const char *name)
 {
 	image_load(image);
-	if (!image->demangles || !may_be_mangled(name))
+	if (!image->demangles ||
+	    !(may_be_mangled(name) || (image->jit && may_be_java(name)) || is_ada_name(image, name)))
 		return name;
 	uint64_t key = (uintptr_t)name;
 	const char *shown = NULL;
@@ -371,7 +410,7 @@ const char *image_demangle(struct image *image, const char *name)
 	if (shown)
 		return shown;
 
-	AUTO_FREE char *demangled = demangle_name(name, false);
+	AUTO_FREE char *demangled = demangle_in(image, name);
 	LOCK_SCOPE(&image->lock);
 	uint64_t *cached = key_table_at(&image->demangled, &key);
 	memcpy(&shown, cached, sizeof shown);
@@ -410,13 +449,23 @@ const char *image_symbol_name(struct image *image, const struct symbol *symbol)
 		return shown;
 	AUTO_FREE char *text = symbol->has_twin ? join_folded_names(image, symbol) : NULL;
 	if (!text && image->demangles)
-		text = demangle_name(symbol->name, false);
+		text = demangle_in(image, symbol->name);
 	const char *made = symbol->name;
 	if (text) {
 		LOCK_SCOPE(&image->lock);
 		made = arena_strdup(&image->demangled_text, text);
 	}
 	return atomic_compare_exchange_strong(cached, &shown, made) ? made : shown;
+}
+
+uint64_t image_function_key(struct image *image, const struct symbol *symbol)
+{
+	if (image->jit)
+		return hash_bytes(symbol->name, strlen(symbol->name));
+	if (!symbol->is_part)
+		return symbol->start;
+	const struct sort_pair *parts = image->parts.items;
+	return parts[count_at_most(parts, image->parts.count, sizeof *parts, symbol->start) - 1].value;
 }
 
 char *symbol_full_name(const struct symbol *symbol)

@@ -53,6 +53,7 @@ struct clock_pair {
 /* The options say where to look for files, and what the recording says of its machine. */
 struct image_options {
 	const char *symfs, *vmlinux, *kallsyms, *build_id_dir; /* NULL if not given */
+	const char *debug_dirs; /* unpacked debug packages, with colons between; or NULL */
 	bool ignore_vmlinux;
 	bool modules;
 	bool demangle, demangle_kernel;
@@ -87,6 +88,7 @@ struct symbol {
 	uint8_t binding;     /* STB_* */
 	uint8_t type;        /* STT_* */
 	bool is_thumb : 1;
+	bool is_part : 1;   /* it lies apart from the rest of its function, whose name it has */
 	bool has_twin : 1;  /* private: another function's symbol has the same start and end */
 	uint32_t enclosing; /* private: how far back the symbol is that this one starts in, or 0 */
 };
@@ -162,6 +164,9 @@ size_t image_symbols(struct image *image, const struct symbol **symbols);
  * functions, "a or b". Cached. Namesakes are told apart in query/namesakes.h.
  */
 const char *image_symbol_name(struct image *image, const struct symbol *symbol);
+
+/* Returns a number that is equal for the parts of a function, and for all its JIT compilations. */
+uint64_t image_function_key(struct image *image, const struct symbol *symbol);
 
 /* The bytes from `address` to the end of its section or segment. The error says how to get them. */
 struct error *image_read(struct image *image, uint64_t address, struct bytes *bytes) MUST_CHECK;

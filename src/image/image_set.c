@@ -59,6 +59,7 @@ struct image_set *image_set_new(const struct image_options *options, struct runt
 	set->options = *options;
 	if (options->symfs)
 		take_symfs(set, options->symfs);
+	text_split(options->debug_dirs ?: "", ":", &set->arena, &set->debug_dirs);
 	set->runtime = runtime;
 	set->cache_folder = find_cache_folder(set);
 	set->debuginfod.runtime = runtime;
@@ -80,6 +81,7 @@ void image_set_free(struct image_set *set)
 	for (uint32_t id = 0; !set->borrowed.count && id < set->count; id++)
 		image_release(image_set_get(set, id));
 	vec_free(&set->borrowed);
+	vec_free(&set->debug_dirs);
 	for (size_t i = 0; i < ARRAY_COUNT(set->blocks); i++)
 		free(set->blocks[i]);
 	free_kernel_view(&set->recorded_kernel);
@@ -217,6 +219,9 @@ struct error *image_set_check_options(struct image_set *set)
 	struct stat status;
 	if (options->symfs && (stat(options->symfs, &status) != 0 || !S_ISDIR(status.st_mode)))
 		return error_new("--symfs: %s: not a folder", options->symfs);
+	vec_each (folder, &set->debug_dirs)
+		if (stat(*folder, &status) != 0 || !S_ISDIR(status.st_mode))
+			return error_new("--debug-dir: %s: not a folder; unpack a package first", *folder);
 	AUTO_FREE char *vmlinux = locate_given_vmlinux(set);
 	TRY(check_readable("--vmlinux", vmlinux));
 	return check_readable("--kallsyms", options->kallsyms);

@@ -45,7 +45,7 @@ struct image {
 	const struct elf_file *runtime_file;
 	const struct elf_file *symbol_file; /* whose .symtab is used; may be NULL */
 	const struct arch *arch;
-	bool is_big_endian, demangles;
+	bool is_big_endian, demangles, is_ada;
 	enum problem problem;
 	const char *problem_text;
 	bool is_problem_said;
@@ -55,12 +55,14 @@ struct image {
 	struct symbol_table symbols;
 	_Atomic(const char *) *shown_names;   /* one for each symbol; NULL until asked for */
 	VEC(struct elf_relocation) got_slots; /* by location */
+	VEC(struct sort_pair) parts;          /* from the start of each to that of its function */
 	size_t stub_name_bytes;
+	struct go_table *go_table; /* NULL unless it is a Go program without DWARF */
 	struct strbuf perf_map;
 	struct jit_dump *jit_dump;
 
 	/* Made on first use. */
-	struct once disk_searched, server_asked, marks_read, code_relocations_read;
+	struct once disk_searched, server_asked, marks_read, code_relocations_read, language_known;
 	const struct elf_file *debug_file;
 	struct unnamed_functions unnamed;
 	VEC(struct sort_pair) marks;                 /* from an address to an enum content_kind */
@@ -92,9 +94,10 @@ struct image_set {
 	struct image_options options;
 	struct runtime *runtime;
 	const char *cache_folder; /* the build-id cache; may be NULL */
-	bool symfs_is_flat;       /* it holds files by their base names */
-	bool is_vouched_for;      /* by --symfs / */
-	bool is_this_machine;     /* the recording was made here, and no --symfs says otherwise */
+	string_vec debug_dirs;
+	bool symfs_is_flat;   /* it holds files by their base names */
+	bool is_vouched_for;  /* by --symfs / */
+	bool is_this_machine; /* the recording was made here, and no --symfs says otherwise */
 	bool is_other_arch;
 	bool is_this_release; /* and under the release of the kernel that runs now */
 	struct once proc_depth_read, event_clock_read;
@@ -161,6 +164,14 @@ const struct elf_file *open_mini_debug_info(struct image *image);
 /* elf_symbols.c */
 void load_elf_symbols(struct image *image);
 
+/* function_parts.c */
+/*
+ * Takes a local symbol without a type, before it is added. Returns true if the last symbol now
+ * covers it. A part that lies elsewhere is only marked, for join_distant_parts.
+ */
+bool join_to_last_symbol(struct image *image, struct symbol *symbol, bool last_has_size);
+void join_distant_parts(struct image *image);
+
 /* kernel.c */
 void load_kernel(struct image *image);
 const struct kallsyms *best_kallsyms(struct image_set *set);
@@ -178,6 +189,7 @@ void load_jit(struct image *image);
 struct jit_source {
 	struct jit_process process;
 	bool was_sought;
+	bool is_growing;  /* a recorder fills the image; see growing_dump.h */
 	const char *file; /* NULL if none was read */
 	struct stat status;
 };

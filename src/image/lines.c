@@ -5,15 +5,16 @@
 #include "image/dwarf/line_table.h"
 #include "image/dwarf/names.h"
 #include "image/dwarf/scopes.h"
+#include "image/go/go_image.h"
 
 bool image_has_debug_info(struct image *image)
 {
-	return image_debug_info(image)->main || image_has_jit_lines(image);
+	return image_debug_info(image)->main || image_has_jit_lines(image) || go_has_lines(image);
 }
 
 bool image_has_debug_info_in(struct image *image, uint64_t start, uint64_t end)
 {
-	return debug_units_cover_any(image_debug_info(image), start, end);
+	return debug_units_cover_any(image_debug_info(image), start, end) || go_has_lines(image);
 }
 
 void image_prepare_lines(struct image *image)
@@ -27,7 +28,7 @@ struct source_position image_line_at(struct image *image, uint64_t address)
 	struct dwarf_unit *unit = debug_unit_at(info, address);
 	if (unit)
 		return unit_line_at(unit, address);
-	struct source_position position = {0};
+	struct source_position position = go_line_at(image, address);
 	const char *path;
 	if (image_jit_line(image, address, &path, &position.line))
 		position.file = debug_source_file(info, path, NULL);
@@ -37,7 +38,9 @@ struct source_position image_line_at(struct image *image, uint64_t address)
 const struct inlined_call *image_inlined_at(struct image *image, uint64_t address)
 {
 	struct dwarf_unit *unit = debug_unit_at(image_debug_info(image), address);
-	const struct scope *scope = unit ? scopes_at(unit_scopes(unit), address) : NULL;
+	if (!unit)
+		return go_inlined_at(image, address);
+	const struct scope *scope = scopes_at(unit_scopes(unit), address);
 	return scope && scope->function ? &scope->call : NULL;
 }
 
@@ -72,7 +75,8 @@ static struct source_position declared_at(struct declaration declaration)
 
 struct source_position inlined_declaration(const struct inlined_call *call)
 {
-	return declared_at(entry_declaration(inlined_function(call)->origin));
+	struct entry_ref origin = inlined_function(call)->origin;
+	return origin.unit ? declared_at(entry_declaration(origin)) : (struct source_position){0};
 }
 
 bool image_function_at(struct image *image, uint64_t address, struct source_function *function)
@@ -166,8 +170,10 @@ static void search_unit(void *context, unsigned worker, size_t index)
 void image_find_inliners(struct image *image, const char *name, inliner_vec *holders)
 {
 	struct debug_info *info = image_debug_info(image);
-	if (!info->main)
+	if (!info->main) {
+		go_find_inliners(image, name, holders);
 		return;
+	}
 	image_prepare_lines(image);
 	unsigned threads = info->runtime->threads;
 	struct search search = {info, name, NEW_ARRAY(u64_vec, threads)};

@@ -62,10 +62,11 @@ typedef VEC(const struct symbol *) inliner_vec;
  */
 void image_find_inliners(struct image *image, const char *name, inliner_vec *holders);
 
-/* Tells whether a file with DWARF was found. It is cheap, as nothing is decompressed. */
+/* Tells whether DWARF or a runtime's table of lines was found. It is cheap, as nothing is
+ * decompressed. */
 bool image_has_debug_info(struct image *image);
 
-/* Tells whether a unit of DWARF describes any of the addresses from `start` up to `end`. */
+/* Tells whether DWARF or Go's table may describe any of the addresses from `start` up to `end`. */
 bool image_has_debug_info_in(struct image *image, uint64_t start, uint64_t end);
 
 /* Does the work that the first question would wait for, so that it can run beside other work. */

@@ -33,6 +33,7 @@ sources += files(
   'selection.c',
   'session.c',
   'stack_patterns.c',
+  'stripped.c',
   'time_filter.c',
   'wall.c',
 )

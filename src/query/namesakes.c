@@ -71,8 +71,8 @@ static bool may_have_namesakes(struct function_ref function)
 		return false;
 	enum image_kind kind = image_identity(function.image)->kind;
 	return kind != IMAGE_JIT && kind != IMAGE_KSYMBOL &&
-	       (function.inlined ||
-	        (function.symbol->origin == SYMBOL_NAMED && function.symbol->type != STT_OBJECT));
+	       (function.inlined || (function.symbol->origin == SYMBOL_NAMED &&
+	                             function.symbol->type != STT_OBJECT && !function.symbol->is_part));
 }
 
 void namesakes_add(struct namesakes *namesakes, struct function_ref function)

@@ -33,6 +33,7 @@ sources += files(
   'recorder/held_trace.c',
   'recorder/history.c',
   'recorder/kcore_folder.c',
+  'recorder/jit_files.c',
   'recorder/machine.c',
   'recorder/pieces.c',
   'recorder/recorder.c',

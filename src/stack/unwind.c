@@ -133,7 +133,7 @@ struct unwinder {
 	unsigned stalls;
 	bool is_on_guess; /* some step had no rules, so later callers are checked against the code */
 	bool stack_is_guessed; /* the stack pointer is only a lower bound */
-	bool came_by_record, came_from_program;
+	bool came_by_record, came_from_program, came_from_python;
 	enum stack_end end;
 };
 
@@ -304,6 +304,7 @@ static bool enter_caller(struct unwinder *unwinder, uint64_t address, bool is_re
 		return stop(unwinder, END_NO_RULES);
 	caller->flags = is_return_address ? FRAME_RETURN_ADDRESS : 0;
 	unwinder->came_from_program = !unwinder->point.is_in_c_library;
+	unwinder->came_from_python = unwinder->point.is_in_python;
 	return true;
 }
 
@@ -405,11 +406,37 @@ static bool link_is_caller(struct unwinder *unwinder, const struct caller *recor
 	return caller.mapping != unwinder->frame.mapping || point.symbol != symbol;
 }
 
+/*
+ * CPython calls itself through a trampoline that pushes one word on x86-64. Its rules are not to be
+ * had from -X perf, nor from a jitdump while they are in the running program's buffer.
+ */
+static bool leave_python_trampoline(struct unwinder *unwinder, uint64_t *address)
+{
+	struct machine *machine = &unwinder->machine;
+	const struct arch_registers *registers = machine->registers;
+	uint64_t stack = stack_pointer(machine), pointer;
+	if (!unwinder->point.is_in_jit || !unwinder->came_from_python ||
+	    registers->link_slot != NO_SLOT || machine->word_size != WORD ||
+	    !machine_read(machine, stack + WORD, address))
+		return false;
+	struct frame caller = walker_return_frame(unwinder->walker, registers, *address);
+	if (!may_be_caller(unwinder, &caller) || !walker_point(unwinder->walker, &caller).is_in_python)
+		return false;
+	/* In later releases that word is the frame pointer. */
+	if (machine_get(machine, registers->frame_slot, &pointer) && pointer == stack &&
+	    machine_read(machine, stack, &pointer))
+		machine_set(machine, registers->frame_slot, pointer);
+	machine_set(machine, registers->stack_slot, stack + (uint64_t)2 * WORD);
+	return true;
+}
+
 static bool step_without_rules(struct unwinder *unwinder)
 {
 	struct machine *machine = &unwinder->machine;
 	struct caller caller;
 	uint64_t link, pointer;
+	if (leave_python_trampoline(unwinder, &link))
+		return enter_caller(unwinder, link, true);
 	machine->missed = false;
 	unwinder->is_on_guess = true;
 	bool has_record = read_caller(unwinder, &caller);
@@ -435,7 +462,9 @@ static bool step_without_rules(struct unwinder *unwinder)
 	/* Where the C library has no rules, as on Arm, stacks end where it called the program. */
 	if (unwinder->point.is_in_c_library && unwinder->came_from_program)
 		return stop(unwinder, END_WHOLE);
-	return stop(unwinder, unwinder->point.binary_is_missing ? END_NO_BINARY : END_NO_RULES);
+	return stop(unwinder, unwinder->point.binary_is_missing
+	                          ? END_NO_BINARY
+	                          : end_at_point(&unwinder->point, END_NO_RULES));
 }
 
 static bool load_registers(struct unwinder *unwinder, const struct arch *arch)
@@ -499,6 +528,7 @@ static void pass_plain_frames(struct unwinder *unwinder)
 	if (last) {
 		unwinder->point = *last;
 		unwinder->came_from_program = !last->is_in_c_library;
+		unwinder->came_from_python = last->is_in_python;
 	}
 }
 

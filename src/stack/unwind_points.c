@@ -2,7 +2,9 @@
 
 #include "arch/code.h"
 #include "base/text.h"
+#include "image/jit/jit.h"
 #include "image/search/files.h"
+#include "stack/entries.h"
 
 enum {
 	ENTRY_CODE_SIZE = 64, /* start-up code calls its first function within this many bytes */
@@ -110,26 +112,10 @@ static bool find_rules(struct image *image, const struct unwind_point *point, ui
 
 static bool is_outermost(struct image *image, const struct unwind_point *point, uint64_t address)
 {
-	static const char *const names[] = {
-	    "_start",
-	    "_dl_start_user",
-	    "clone",
-	    "__clone",
-	    "clone3",
-	    "__clone3",
-	    "thread_start",
-	    "__thread_start",
-	    "start_thread",
-	    "__libc_start_main",
-	    "__libc_start_call_main",
-	};
 	const struct register_rule *rule =
 	    point->rules ? frame_rules_find(point->rules, point->rules->return_slot) : NULL;
-	if (rule && rule->kind == RULE_UNDEFINED)
+	if ((rule && rule->kind == RULE_UNDEFINED) || stack_entry_of(point->symbol))
 		return true;
-	for (size_t i = 0; point->symbol && i < ARRAY_COUNT(names); i++)
-		if (text_equal(point->symbol->name, names[i]))
-			return true;
 	const struct elf_file *file = image_runtime_file(image);
 	uint64_t entry = file ? file->entry & ~UINT64_C(1) : 0;
 	return entry && address - entry < ENTRY_CODE_SIZE &&
@@ -184,6 +170,16 @@ static void find_saved_area(struct unwind_point *point)
 	point->saved_size = high - low + point->arch->word_size;
 }
 
+/* makecontext and its like plant the first byte of a function as a fiber's return address. */
+static bool begins_stack(struct image *image, const struct unwind_point *point,
+                         uint64_t return_address)
+{
+	const struct symbol *next =
+	    point->follows_no_call ? image_symbol_at(image, return_address) : NULL;
+	return (next && next->start == return_address) ||
+	       stack_entry_of(point->symbol) == ENTRY_OF_NEW_STACK;
+}
+
 static struct unwind_point describe(struct unwind_cache *cache, struct image *image,
                                     uint64_t offset, bool is_return_address)
 {
@@ -191,9 +187,12 @@ static struct unwind_point describe(struct unwind_cache *cache, struct image *im
 	struct unwind_point point = {.arch = image_arch(image),
 	                             .is_in_c_library = is_c_library(identity->name)};
 	point.symbol = image_symbol_at_offset(image, offset - is_return_address);
-	if (identity->kind != IMAGE_FILE && identity->kind != IMAGE_VDSO)
+	point.is_in_python = jit_runtime_of_binary(identity->name) == JIT_RUNTIME_PYTHON;
+	point.is_in_jit = identity->kind == IMAGE_JIT;
+	point.is_in_jvm = image_jit_runtime(image) == JIT_RUNTIME_JVM;
+	if (identity->kind != IMAGE_FILE && identity->kind != IMAGE_VDSO && !identity->is_jit_dump)
 		return point;
-	point.binary_is_missing = !image_runtime_file(image);
+	point.binary_is_missing = !point.is_in_jit && !image_runtime_file(image);
 	uint64_t address;
 	if (!point.arch)
 		return point;
@@ -209,11 +208,18 @@ static struct unwind_point describe(struct unwind_cache *cache, struct image *im
 		point.rules = (const struct frame_rules *)cache->rules.entries.items[id].data;
 		find_saved_area(&point);
 	}
+	if (point.is_in_jit)
+		return point;
 	point.is_outermost = is_outermost(image, &point, address);
 	/* Runtimes plant the addresses of trampolines and thread starts. */
 	bool is_planted = point.is_outermost || (point.rules && point.rules->is_signal_frame);
 	point.follows_no_call = is_return_address && !is_planted && !point.binary_is_missing &&
 	                        !follows_call(point.arch, image_runtime_file(image), address + 1);
+	if (is_return_address && begins_stack(image, &point, address + 1)) {
+		point.is_outermost = true;
+		point.rules = NULL;
+		point.saved_size = 0;
+	}
 	return point;
 }
 

@@ -24,6 +24,7 @@ struct unwind_point {
 	bool binary_is_missing;
 	bool is_outermost; /* where a process or thread begins */
 	bool is_in_c_library;
+	bool is_in_jit, is_in_jvm, is_in_python;
 	bool follows_no_call; /* the code shows that nothing returns to this address */
 };
 

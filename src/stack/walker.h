@@ -34,6 +34,8 @@ enum stack_end {
 	END_NOT_COPIED,
 	END_NO_BINARY,
 	END_NO_RULES,
+	END_IN_JIT,
+	END_IN_JVM,
 	END_OUTSIDE,
 	END_LOOP,
 	END_OVERRAN,
@@ -126,6 +128,12 @@ static inline struct unwind_point walker_point(struct stack_walker *walker,
 {
 	return *unwind_point_at(&walker->points, frame->mapping, frame->address,
 	                        frame->flags & FRAME_RETURN_ADDRESS);
+}
+
+/* No thread begins in JIT code, so a stack that stops there is cut. Else this returns `end`. */
+static inline enum stack_end end_at_point(const struct unwind_point *point, enum stack_end end)
+{
+	return point->is_in_jvm ? END_IN_JVM : point->is_in_jit ? END_IN_JIT : end;
 }
 
 /* Returns the address without its signature, or as it is if no way of removing one finds code. */

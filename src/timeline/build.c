@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "image/jit/jit.h"
 #include "perfdata/features.h"
+#include "timeline/copied_text.h"
 #include "timeline/history.h"
 
-#include <fnmatch.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -118,12 +118,14 @@ static bool describe_kernel_code(const struct image_finder *finder, const struct
 
 static bool is_anonymous(const struct mmap_record *mmap)
 {
-	static const char *const prefixes[] = {"//anon", "/dev/zero", "/anon_hugepage", "[stack",
-	                                       "/SYSV",  "[heap]",    "[anon:"};
-	for (size_t i = 0; i < ARRAY_COUNT(prefixes); i++)
-		if (mmap->path[1] == prefixes[i][1] && text_starts_with(mmap->path, prefixes[i]))
-			return true;
-	return mmap->flags & RECORDED_MAP_HUGETLB;
+	return is_anonymous_path(mmap->path) || mmap->flags & RECORDED_MAP_HUGETLB;
+}
+
+/* .NET and others write code through one view of a memfd, and run it through another. */
+static bool is_code_in_memfd(const struct image_finder *finder, const struct mmap_record *mmap)
+{
+	return mmap->prot & PROT_EXEC && is_memfd_path(mmap->path) && !mmap->build_id.size &&
+	       !listed_build_id(finder, mmap->path).size;
 }
 
 /* Returns false if the record maps nothing that samples can be in. */
@@ -150,7 +152,7 @@ static bool mapping_from_mmap(struct image_finder *finder, const struct mmap_rec
 	if (mode == MODE_KERNEL) {
 		if (!describe_kernel_code(finder, mmap, &identity, mapping))
 			return false;
-	} else if (mmap->path[0] && is_anonymous(mmap)) {
+	} else if (mmap->path[0] && (is_anonymous(mmap) || is_code_in_memfd(finder, mmap))) {
 		snprintf(jit_map, sizeof jit_map, "/tmp/perf-%d.map", mmap->pid);
 		identity.kind = mmap->prot & PROT_EXEC ? IMAGE_JIT : IMAGE_MEMORY;
 		mapping->is_jit = identity.kind == IMAGE_JIT;
@@ -177,7 +179,7 @@ static bool mapping_from_mmap(struct image_finder *finder, const struct mmap_rec
 		return true;
 	const struct arch *arch = finder->recording->arch;
 	bool other_vdso = identity.is_32_bit && arch && arch->word_size == 8;
-	if (!identity.build_id.size && !other_vdso)
+	if (!identity.build_id.size && !other_vdso && !mapping->is_jit)
 		identity.build_id = listed_build_id(finder, identity.name);
 	mapping->image = image_set_add(finder->images, &identity);
 	if (identity.kind == IMAGE_KERNEL)
@@ -217,6 +219,11 @@ struct jit_state {
 	uint64_t started, ended; /* 0 if not recorded */
 	bool has_mappings;
 	uint32_t life; /* among those of its pid that had JIT code, from 1 */
+	int32_t pid;
+	enum jit_runtime runtime;
+	uint32_t program;   /* the first file of code that it mapped since its exec */
+	uint32_t inherited; /* the memory of the nearest ancestor that has a map */
+	bool map_was_sought, has_map;
 	uint32_t memory, dump, unmoved;
 	uint32_t overlay;
 	struct moment changed; /* its space, for the last time */
@@ -246,10 +253,9 @@ static void jit_replay_expect(struct jit_replay *replay, const struct mmap_recor
                               const struct mapping *mapping)
 {
 	replay->is_needed |= mapping->is_jit;
-	const char *name = path_base_name(mmap->path);
-	if (*name != 'j' || fnmatch("jit-[0-9]*.dump", name, 0) != 0)
+	if (!is_jit_dump_path(mmap->path))
 		return;
-	if (strtol(name + strlen("jit-"), NULL, 10) == mmap->pid ||
+	if (strtol(path_base_name(mmap->path) + strlen("jit-"), NULL, 10) == mmap->pid ||
 	    image_identity(image_of(replay, mapping->image))->pid == mmap->pid)
 		*key_table_at(&replay->dumps, &(uint64_t){(uint32_t)mmap->pid}) = mapping->image;
 }
@@ -366,6 +372,7 @@ static uint32_t add_image(struct jit_replay *replay, struct jit_state *state, in
 {
 	char name[32];
 	snprintf(name, sizeof name, "/tmp/perf-%d.map", pid);
+	state->pid = pid;
 	if (!state->life)
 		state->life = ++*key_table_at(&replay->lives, &(uint64_t){(uint32_t)pid});
 	return image_set_add(replay->finder->images,
@@ -373,17 +380,39 @@ static uint32_t add_image(struct jit_replay *replay, struct jit_state *state, in
 	                                              .pid = pid, .is_jit_dump = is_dump});
 }
 
-static struct jit_process dump_facts(struct jit_replay *replay, const struct jit_state *state)
+static struct jit_process known_facts(struct jit_replay *replay, const struct jit_state *state)
 {
+	struct jit_process facts = {.runtime = state->runtime};
+	/* The recorder keeps only the files of a pid's first process. */
+	if (state->life == 1) {
+		AUTO_FREE char *map = xasprintf(KEPT_MAP_NAME, state->pid);
+		AUTO_FREE char *dump = xasprintf(KEPT_DUMP_NAME, state->pid);
+		facts.kept_map = listed_build_id(replay->finder, map);
+		facts.kept_dump = listed_build_id(replay->finder, dump);
+	}
 	if (!state->dump)
-		return (struct jit_process){0};
+		return facts;
 	if (!replay->has_clocks)
 		replay->clocks = relate_clocks(replay);
 	replay->has_clocks = true;
-	return (struct jit_process){.dump = image_of(replay, state->dump - 1),
-	                            .dump_path = state->dump_path,
-	                            .dump_mapped_at = state->dump_mapped_at,
-	                            .clocks = replay->clocks};
+	facts.dump = image_of(replay, state->dump - 1);
+	facts.dump_path = state->dump_path;
+	facts.dump_mapped_at = state->dump_mapped_at;
+	facts.clocks = replay->clocks;
+	return facts;
+}
+
+/* Tells whether the mapping only copies the text that is there, and so changes nothing. */
+static bool jit_replay_is_copy(struct jit_replay *replay, uint32_t process, uint32_t id)
+{
+	const struct timeline *timeline = replay->timeline;
+	const struct mapping *mapping = &timeline->mappings.items[id];
+	if (!replay->is_needed)
+		return false;
+	enum image_kind kind = image_identity(image_of(replay, mapping->image))->kind;
+	return (kind == IMAGE_JIT || kind == IMAGE_MEMORY) &&
+	       is_copy_of_text(timeline, timeline->latest_spaces.items[process],
+	                       state_of(replay, process)->program - 1, mapping);
 }
 
 /* The first two come before the process gets its new space. */
@@ -400,25 +429,68 @@ static void jit_replay_mapping(struct jit_replay *replay, uint32_t process, int3
 		mapping->image = state->memory - 1;
 		return;
 	}
+	const struct image_identity *identity = image_identity(image_of(replay, mapping->image));
+	if (mapping->prot & PROT_EXEC && identity->kind == IMAGE_FILE) {
+		state->program = state->program ?: mapping->image + 1;
+		state->runtime = jit_runtime_of_binary(identity->name) ?: state->runtime;
+	}
 	uint32_t row = key_table_find(&replay->dumps, &(uint64_t){(uint32_t)pid});
 	if (state->dump || row == NO_ID || *key_table_values(&replay->dumps, row) != mapping->image)
 		return;
 	state->dump = add_image(replay, state, pid, true) + 1;
-	state->dump_path = image_identity(image_of(replay, mapping->image))->name;
+	state->dump_path = identity->name;
 	state->dump_mapped_at = now.time;
-	struct jit_process facts = dump_facts(replay, state);
+	struct jit_process facts = known_facts(replay, state);
 	image_describe_jit(facts.dump, &facts);
 	state->placement_count = image_jit_placements(facts.dump, &state->placements);
 }
 
-static void jit_replay_fork(struct jit_replay *replay, uint32_t parent, uint32_t child,
-                            struct moment now)
+/* Returns the space with its JIT memory given to another image. */
+static uint32_t hand_over_memory(struct timeline *timeline, uint32_t space, uint32_t image)
 {
+	struct space_node piece = {.last = UINT64_MAX};
+	do {
+		piece = spaces_find(&timeline->spaces, space, piece.last + 1);
+		if (piece.mapping == NO_ID || !timeline->mappings.items[piece.mapping].is_jit)
+			continue;
+		struct mapping own = timeline->mappings.items[piece.mapping];
+		own.image = image;
+		vec_push(&timeline->mappings, own);
+		space = spaces_map(&timeline->spaces, space, piece.start, piece.last,
+		                   timeline->mappings.count - 1);
+	} while (piece.last != UINT64_MAX);
+	return space;
+}
+
+static bool has_map(struct jit_replay *replay, struct jit_state *state)
+{
+	if (state->memory && !state->map_was_sought) {
+		struct jit_process facts = known_facts(replay, state);
+		image_describe_jit(image_of(replay, state->memory - 1), &facts);
+		state->has_map = image_has_jit_map(image_of(replay, state->memory - 1));
+		state->map_was_sought = true;
+	}
+	return state->has_map;
+}
+
+/* Returns the child's space. Its inherited code stays the parent's, unless it has its own map. */
+static uint32_t jit_replay_fork(struct jit_replay *replay, uint32_t parent,
+                                const struct life *child, struct moment now)
+{
+	uint32_t space = replay->timeline->latest_spaces.items[parent];
 	if (!replay->is_needed)
-		return;
-	uint32_t overlay = jit_replay_until(replay, parent, now);
-	state_of(replay, child)->overlay = overlay;
-	state_of(replay, child)->started = now.time;
+		return space;
+	jit_replay_until(replay, parent, now);
+	struct jit_state *state = state_of(replay, child->process), *from = state_of(replay, parent);
+	*state = (struct jit_state){.started = now.time,
+	                            .runtime = from->runtime,
+	                            .program = from->program,
+	                            .inherited = has_map(replay, from) ? from->memory : from->inherited,
+	                            .overlay = from->overlay};
+	if (!from->memory)
+		return space;
+	state->memory = add_image(replay, state, child->pid, false) + 1;
+	return has_map(replay, state) ? hand_over_memory(replay->timeline, space, state->memory - 1) : space;
 }
 
 static void jit_replay_exec(struct jit_replay *replay, uint32_t process, struct moment now)
@@ -426,6 +498,8 @@ static void jit_replay_exec(struct jit_replay *replay, uint32_t process, struct 
 	jit_replay_until(replay, process, now);
 	struct jit_state *state = state_of(replay, process);
 	state->overlay = EMPTY_SPACE;
+	state->program = state->inherited = 0;
+	state->runtime = JIT_RUNTIME_UNKNOWN;
 	state->ended = 0; /* an exec by another thread ends the first */
 	/* The recorded command was forked just before its events began. */
 	if (!state->started && !state->has_mappings)
@@ -470,7 +544,9 @@ static struct calendar find_calendar(const struct recording *recording, uint64_t
 static void describe(struct jit_replay *replay, const struct jit_state *state,
                      const struct calendar *calendar)
 {
-	struct jit_process facts = dump_facts(replay, state);
+	struct jit_process facts = known_facts(replay, state);
+	if (state->inherited)
+		facts.parent = image_of(replay, state->inherited - 1);
 	if (state->started && calendar->earliest)
 		facts.started_after = (int64_t)(calendar->earliest + state->started);
 	/* A clock without a reference may drift, so only the file's own time is sure. */
@@ -622,8 +698,8 @@ static void fork_task(struct builder *builder, const struct step *step)
 	child->parent_tid = step->parent_tid;
 	child->comm = child->first_comm = parent->comm;
 	if (step->pid == step->tid && step->pid != parent->pid && !step->shares_nothing) {
-		jit_replay_fork(&builder->jit, parent->process, child->process, builder->now);
-		set_space(builder, child->process, timeline->latest_spaces.items[parent->process]);
+		set_space(builder, child->process,
+		          jit_replay_fork(&builder->jit, parent->process, child, builder->now));
 	}
 	show_life(builder, id, builder->now);
 }
@@ -635,7 +711,12 @@ static void map(struct builder *builder, const struct step *step)
 	if (!step->kernel) {
 		uint32_t life = find_life(builder, step->pid, step->tid);
 		process = timeline->lives.items[life].process;
+		if (jit_replay_is_copy(&builder->jit, process, step->subject))
+			return;
 		jit_replay_mapping(&builder->jit, process, step->pid, step->subject, builder->now);
+		if (builder->jit.is_needed)
+			timeline->latest_spaces.items[process] =
+			    fill_copied_text(timeline, timeline->latest_spaces.items[process], step->subject);
 	}
 	const struct mapping *mapping = &timeline->mappings.items[step->subject];
 	set_space(builder, process,

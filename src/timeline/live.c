@@ -1,5 +1,7 @@
 #include "timeline/live.h"
 
+#include "image/jit/growing_dump.h"
+#include "timeline/copied_text.h"
 #include "timeline/history.h"
 
 #include <errno.h>
@@ -8,10 +10,14 @@
 
 enum {
 	SPARE_MAPPINGS = 1 << 15, /* so many may be made before those that are gone are forgotten */
+	MOST_DUMPS = 128,
 };
 
 enum {
 	PROCESS_SPACE,
+	PROCESS_OVERLAY, /* the functions of its jitdump */
+	PROCESS_VERSION, /* both together */
+	PROCESS_PROGRAM, /* the image that it executes, plus one */
 	PROCESS_LEADER_ENDED,
 	PROCESS_WORDS,
 };
@@ -22,6 +28,7 @@ struct live_spaces {
 	struct timeline timeline;   /* only its spaces and mappings */
 	struct key_table processes; /* by pid */
 	struct timeline_reader reader;
+	VEC(struct growing_dump) dumps;
 };
 
 /* Readers point at mappings, so these must not move as they grow. */
@@ -51,8 +58,12 @@ static void free_spaces(struct timeline *timeline, struct key_table *processes)
 
 void live_spaces_free(struct live_spaces *live)
 {
-	if (live)
-		free_spaces(&live->timeline, &live->processes);
+	if (!live)
+		return;
+	free_spaces(&live->timeline, &live->processes);
+	vec_each (dump, &live->dumps)
+		growing_dump_close(dump);
+	vec_free(&live->dumps);
 	free(live);
 }
 
@@ -61,14 +72,18 @@ static uint64_t *process_of(struct live_spaces *live, int32_t pid)
 	return key_table_at(&live->processes, &(uint64_t){(uint32_t)pid});
 }
 
-static void map(struct live_spaces *live, int32_t pid, uint64_t start, uint64_t last,
-                const struct mapping *mapping)
+static void map(struct live_spaces *live, int32_t pid, unsigned layer, uint64_t start,
+                uint64_t last, const struct mapping *mapping)
 {
 	struct timeline *timeline = &live->timeline;
 	uint64_t *process = process_of(live, pid);
 	vec_push(&timeline->mappings, *mapping);
-	process[PROCESS_SPACE] = spaces_map(&timeline->spaces, process[PROCESS_SPACE], start, last,
-	                                    timeline->mappings.count - 1);
+	process[layer] =
+	    spaces_map(&timeline->spaces, process[layer], start, last, timeline->mappings.count - 1);
+	process[PROCESS_SPACE] =
+	    fill_copied_text(timeline, process[PROCESS_SPACE], timeline->mappings.count - 1);
+	process[PROCESS_VERSION] =
+	    spaces_overlay(&timeline->spaces, process[PROCESS_SPACE], process[PROCESS_OVERLAY]);
 }
 
 /* Keeps only what living processes can still see. */
@@ -84,15 +99,64 @@ static void forget_past(struct live_spaces *live)
 		if (process[PROCESS_LEADER_ENDED] && kill(pid, 0) != 0 && errno == ESRCH)
 			continue;
 		process_of(live, pid)[PROCESS_LEADER_ENDED] = process[PROCESS_LEADER_ENDED];
-		struct mapped_range range = {.last = UINT64_MAX};
-		do {
-			range = timeline_range_at(&old, process[PROCESS_SPACE], range.last + 1);
-			if (range.mapping)
-				map(live, pid, range.start, range.last, range.mapping);
-		} while (range.last != UINT64_MAX);
+		process_of(live, pid)[PROCESS_PROGRAM] = process[PROCESS_PROGRAM];
+		for (unsigned layer = PROCESS_SPACE; layer <= PROCESS_OVERLAY; layer++) {
+			struct mapped_range range = {.last = UINT64_MAX};
+			do {
+				range = timeline_range_at(&old, process[layer], range.last + 1);
+				if (range.mapping)
+					map(live, pid, layer, range.start, range.last, range.mapping);
+			} while (range.last != UINT64_MAX);
+		}
 	}
 	free_spaces(&old, &processes);
 	make_room(live);
+}
+
+/* Returns true if the mappings have moved. Filling a hole in copied text takes a second one. */
+static bool add_mapping(struct live_spaces *live, int32_t pid, unsigned layer,
+                        const struct mapping *mapping)
+{
+	bool is_full = live->timeline.mappings.count + 2 > live->timeline.mappings.capacity;
+	if (is_full)
+		forget_past(live);
+	map(live, pid, layer, mapping->start, mapping->end - 1, mapping);
+	return is_full;
+}
+
+static struct growing_dump *dump_of(const struct live_spaces *live, int32_t pid)
+{
+	vec_each (dump, &live->dumps)
+		if (dump->pid == pid)
+			return dump;
+	return NULL;
+}
+
+static void close_dump(struct live_spaces *live, int32_t pid)
+{
+	struct growing_dump *dump = dump_of(live, pid);
+	if (!dump)
+		return;
+	growing_dump_close(dump);
+	*dump = live->dumps.items[--live->dumps.count];
+}
+
+void live_spaces_read_dumps(struct live_spaces *live)
+{
+	vec_each (dump, &live->dumps)
+		growing_dump_read(dump);
+}
+
+bool live_spaces_place_code(struct live_spaces *live, int32_t pid, uint64_t time)
+{
+	struct growing_dump *dump = dump_of(live, pid);
+	bool has_moved = false;
+	for (const struct jit_placement *code; dump && (code = growing_dump_next(dump, time));)
+		has_moved |= add_mapping(live, pid, PROCESS_OVERLAY,
+		                         &(struct mapping){code->start, code->start + code->size,
+		                                           code->start - code->address,
+		                                           .image = dump->image_id, .prot = PROT_EXEC});
+	return has_moved;
 }
 
 static bool follow_mapping(struct live_spaces *live, const struct decoded_record *decoded)
@@ -101,11 +165,26 @@ static bool follow_mapping(struct live_spaces *live, const struct decoded_record
 	if (!(decoded->mmap.prot & PROT_EXEC) ||
 	    !timeline_user_mapping(live->recording, live->images, decoded, &mapping))
 		return false;
-	bool is_full = live->timeline.mappings.count == live->timeline.mappings.capacity;
-	if (is_full)
-		forget_past(live);
-	map(live, decoded->mmap.pid, mapping.start, mapping.end - 1, &mapping);
-	return is_full;
+	int32_t pid = decoded->mmap.pid;
+	uint64_t *process = process_of(live, pid);
+	process[PROCESS_PROGRAM] = process[PROCESS_PROGRAM] ?: mapping.image + 1;
+	if (mapping.is_jit && is_copy_of_text(&live->timeline, process[PROCESS_SPACE],
+	                                      process[PROCESS_PROGRAM] - 1, &mapping))
+		return false;
+	if (is_jit_dump_path(decoded->mmap.path) && live->dumps.count < MOST_DUMPS) {
+		close_dump(live, pid);
+		growing_dump_open(vec_add(&live->dumps), live->images, pid, decoded->mmap.path);
+	}
+	return add_mapping(live, pid, PROCESS_SPACE, &mapping);
+}
+
+static void follow_exec(struct live_spaces *live, int32_t pid)
+{
+	uint64_t *process = process_of(live, pid);
+	process[PROCESS_PROGRAM] = 0;
+	process[PROCESS_OVERLAY] = EMPTY_SPACE;
+	process[PROCESS_VERSION] = process[PROCESS_SPACE];
+	close_dump(live, pid);
 }
 
 static void follow_task(struct live_spaces *live, const struct record *record,
@@ -115,11 +194,13 @@ static void follow_task(struct live_spaces *live, const struct record *record,
 		return;
 	if (record->type == RECORD_EXIT) {
 		process_of(live, task->pid)[PROCESS_LEADER_ENDED] = true;
+		close_dump(live, task->pid);
 	} else if (task->pid != task->parent_pid) {
-		uint32_t space = live_spaces_of(live, task->parent_pid);
-		uint64_t *child = process_of(live, task->pid);
-		child[PROCESS_SPACE] = record->misc & MISC_FORK_EXEC ? EMPTY_SPACE : space;
-		child[PROCESS_LEADER_ENDED] = false;
+		uint64_t inherited[PROCESS_WORDS] = {0};
+		if (!(record->misc & MISC_FORK_EXEC))
+			memcpy(inherited, process_of(live, task->parent_pid), sizeof inherited);
+		inherited[PROCESS_LEADER_ENDED] = false;
+		memcpy(process_of(live, task->pid), inherited, sizeof inherited);
 	}
 }
 
@@ -127,7 +208,8 @@ bool live_spaces_follow(struct live_spaces *live, const struct record *record)
 {
 	bool is_mapping = (record->type == RECORD_MMAP || record->type == RECORD_MMAP2) &&
 	                  (record->misc & MISC_MODE_MASK) == MODE_USER;
-	if (!is_mapping && record->type != RECORD_FORK && record->type != RECORD_EXIT)
+	bool is_exec = record->type == RECORD_COMM && record->misc & MISC_COMM_EXEC;
+	if (!is_mapping && !is_exec && record->type != RECORD_FORK && record->type != RECORD_EXIT)
 		return false;
 	struct decoded_record decoded;
 	struct error *error = record_decode(live->recording, record, &decoded);
@@ -137,14 +219,17 @@ bool live_spaces_follow(struct live_spaces *live, const struct record *record)
 	}
 	if (is_mapping)
 		return follow_mapping(live, &decoded);
-	follow_task(live, record, &decoded.task);
+	if (is_exec)
+		follow_exec(live, decoded.comm.pid);
+	else
+		follow_task(live, record, &decoded.task);
 	return false;
 }
 
 uint32_t live_spaces_of(const struct live_spaces *live, int32_t pid)
 {
 	uint32_t row = key_table_find(&live->processes, &(uint64_t){(uint32_t)pid});
-	return row == NO_ID ? EMPTY_SPACE : key_table_values(&live->processes, row)[PROCESS_SPACE];
+	return row == NO_ID ? EMPTY_SPACE : key_table_values(&live->processes, row)[PROCESS_VERSION];
 }
 
 struct timeline_reader *live_spaces_reader(struct live_spaces *live)

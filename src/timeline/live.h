@@ -14,10 +14,16 @@ struct live_spaces *live_spaces_new(const struct recording *recording, struct im
 void live_spaces_free(struct live_spaces *live);
 
 /*
- * Follows a record of a mapping, a fork or an exit, and ignores others. Returns true if the
- * mappings have moved, so that all pointers to them and all versions of spaces are void.
+ * Follows a record of a mapping, a fork, an exec or an exit, and ignores others. Returns true if
+ * the mappings have moved, so that all pointers to them and all versions of spaces are void.
  */
 bool live_spaces_follow(struct live_spaces *live, const struct record *record);
+
+/* Reads what jitdumps have gained. Call it after taking records, and before following them. */
+void live_spaces_read_dumps(struct live_spaces *live);
+
+/* Maps the code that a process had compiled by then. Returns what live_spaces_follow does. */
+bool live_spaces_place_code(struct live_spaces *live, int32_t pid, uint64_t time);
 
 /* The process's present version, for timeline_find. */
 uint32_t live_spaces_of(const struct live_spaces *live, int32_t pid);

@@ -88,7 +88,7 @@ def test_deferred_user_frames(tmp_path):
         sample mode=1 ip={IN_KERNEL} chain={words([KERNEL, IN_KERNEL, DEFERRED, 78])}"""
     stacks, errors = addresses(tmp_path, script)
     assert stacks == [[IN_KERNEL, 0x10, 0x20], [IN_KERNEL]]
-    assert "1 never got their deferred user part" in errors
+    assert "they never got their deferred user part" in errors
 
 
 def test_a_chain_longer_than_its_record_ends_only_that_stack(tmp_path):
@@ -100,7 +100,7 @@ def test_a_chain_longer_than_its_record_ends_only_that_stack(tmp_path):
     stacks, errors = read_stacks(data)
     assert [[frame.address for frame in stack.frames] for stack in stacks] == \
         [[0x11, 0x20], [0x12, 0x20], [0x13, 0x20]]
-    assert "(1 of 3)" in errors and "1 have a chain longer than their record" in errors
+    assert "33.3% of stacks" in errors and "they have a chain longer than their record" in errors
 
 
 def test_branch_history_folds_loops(tmp_path):

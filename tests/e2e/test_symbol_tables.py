@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from debug_info import sections
 from harness import DATA, build, corpus, need, run, tool
 
 ARCHES = ["x86_64", "arm64", "armhf", "ppc64el", "riscv64", "s390x"]
@@ -24,16 +25,18 @@ def stubs(binary):
 
 
 def objdump_stubs(binary):
-    sections = [f"-j{name}" for name in (".plt", ".plt.sec", ".plt.got", ".text")]
+    options = [f"-j{name}" for name in (".plt", ".plt.sec", ".plt.got", ".text")]
     is_powerpc = "PowerPC" in run(need("readelf"), "-h", binary).stdout
-    text = run(need("objdump"), "-d", *sections[:4 if is_powerpc else 3], binary).stdout
+    text = run(need("objdump"), "-d", *options[:4 if is_powerpc else 3], binary).stdout
     return {int(start, 16): name for start, name in re.findall(r"^(\w+) <(.*@plt)>:$", text, re.M)}
 
 
 def assert_stubs_as_objdump(binary):
     expected = objdump_stubs(binary)
     assert expected
-    assert stubs(binary) == expected
+    first, _, size = sections(binary).get(".iplt", (0, 0, 0))  # objdump names none of those
+    assert {start: name for start, name in stubs(binary).items()
+            if not first <= start < first + size} == expected
 
 
 def functions_by_readelf(binary):

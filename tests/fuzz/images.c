@@ -170,6 +170,12 @@ void read_dwarf(struct bytes input)
 	use_type(image_type_named(image, "packet"), 1);
 }
 
+void read_go(struct bytes input)
+{
+	read_elf(input);
+	read_dwarf(input);
+}
+
 void read_kallsyms(struct bytes input)
 {
 	AUTO(scene_close) struct scene scene = {0};

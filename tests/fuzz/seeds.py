@@ -181,6 +181,8 @@ def elf(tools):
                       source="traced.c" if machine in ("x86_64", "aarch64", "armv7l")
                       else "debug/freestanding.c")
         yield binary
+    run("llvm-objcopy-19", "--strip-sections", DATA / "x86_64/symfs/opt/shapes/shapes", BINARY)
+    yield BINARY.read_bytes()
     yield gzip.compress(binary, mtime=0)
     yield lzma.compress(binary)
     yield link(MACHINES["x86_64"], "-c", "-xc++")
@@ -222,6 +224,27 @@ def dwarf(tools):
     yield BINARY.read_bytes() + companion.read_bytes()
 
 
+def go(tools):
+    """One function with an inlined call, in each layout of .gopclntab."""
+    for magic, release in (0xfffffffa, 16), (0xfffffff0, 18), (0xfffffff1, 20):
+        field, text = (".quad", "0") if release == 16 else (".long", "_start")
+        Path("go.s").write_text(f""".globl _start; _start: .fill 16, 1, 0x90; end:
+            .section .gopclntab, "aw"; .balign 8
+            table: .long {magic}; .byte 0, 0, 1, 8; .quad 1, 1{", 0" * (release > 16)}
+            .quad names - table, units - table, files - table, steps - table, list - table
+            names: .asciz "main.main", "rotate"; .byte 0; units: .long 0; files: .asciz "a.go"
+            steps: .byte 0,  2, 4, 32, 12, 0,  2, 16, 0,  20, 8, 3, 8, 0,  0, 4, 2, 8, 1, 4, 0
+            .balign 8; list: {field} _start - {text}, record - list, end - {text}, 0
+            record: {field} _start - {text}; .long 0, 0, 0, 1, 6, 9, 3, 0{", 9" * (release == 20)}
+            .byte 0, 0, 0, 4; .long 0, 0, 14
+            {".balign 8; .quad 0, 0, 0, calls" if release == 16 else ".long -1, -1, -1, 0"}
+            calls: .long 0, {"10, 1, 9" if release == 20 else "0, 9, 10, 1"}
+            .section .noptrdata, "aw"; .quad table, names; .fill 20, 8; .quad _start
+            .fill 15, 8; .quad calls, 0, calls\n""")
+        for flags in ["-static"], ["-pie"]:
+            yield link(MACHINES["x86_64"], "-s", *flags, source=Path("go.s").absolute())
+
+
 def kallsyms(tools):
     text = ("0000000000001000 D per_cpu\nffffffff81000000 T _text\nffffffff81000000 T _stext\n"
             "ffffffff81000100 W weak\nffffffff81000080 t .Llabel\nffffffff81000200 T _etext\n"
@@ -233,6 +256,7 @@ def kallsyms(tools):
 
 def jit(tools):
     yield b"10000 100 first\n0x10080 20 LazyCompile:~inner app.js:3\r\n10000 80 _ZN1a1bEv\nbad\n"
+    yield b"10000 100 La/B;run([ILa/C;)V\n"
     for order, machine in ("<", 62), (">", 183):
         def entry(kind, layout, *fields, tail=b""):
             body = struct.pack(order + layout, *fields) + tail
@@ -240,6 +264,8 @@ def jit(tools):
 
         yield (struct.pack(order + "6IQQ", 0x4A695444, 1, 40, machine, 0, 1, 0, 0) +
                entry(2, "QQQII", 0x1000, 1, 0x1000, 42, 0, tail=b"app.js\0") +
+               entry(4, "3Q II4s4s4s4s IIiI8s", 48, 0, 0, 20, 0, b"\1zR", b"\1\x78\x10\1",
+                     b"\x1b\x0c\7\x08", b"\x90\1", 20, 28, -40, 8, b"\0\x41\x0e\x10") +
                entry(0, "IIQQQQ", 1, 1, 0x1000, 0x1000, 8, 7, tail=b"f\0" + b"\x90\xeb\0\xc3" * 2) +
                entry(1, "IIQQQQQ", 1, 1, 0, 0x1000, 0x1100, 8, 7) + entry(3, ""))
 
@@ -253,7 +279,7 @@ def events(tools):
         "i100usg16l8e-os5", '[report]\n\tsort-order = "a\\tb" ; why\n[a "b"]\nc\n'])
 
 
-TARGETS = [recording, spe, flow, unwind, bundle, elf, dwarf, kallsyms, jit, events]
+TARGETS = [recording, spe, flow, unwind, bundle, elf, dwarf, go, kallsyms, jit, events]
 
 
 def write_seeds(tools, folder, names):

@@ -2,6 +2,7 @@
 #include "cli/config.h"
 #include "cli/terminal.h"
 #include "commands/record/options.h"
+#include "image/jit/runtimes.h"
 #include "record/recorder/run.h"
 
 #include <inttypes.h>
@@ -16,7 +17,7 @@ struct record_settings {
 	const char *output;
 	uint64_t compression;
 	unsigned verbosity;
-	bool quiet, no_cache, dry_run, for_latency;
+	bool quiet, no_cache, dry_run, jit, for_latency;
 	char own_filter[32];
 };
 
@@ -141,6 +142,8 @@ static const struct option_spec record_options[] = {
              .words = "all mmap task cgroup no"),
     INTEGER('r', "realtime", "N", RECORD, record.priority,
             "run the recorder at this SCHED_FIFO priority"),
+    FLAG(0, "jit", RECORD, jit,
+         "have the command's Python, Node.js, JVM or .NET name its compiled code"),
     FLAG(0, "dry-run", RECORD, dry_run, "check the options and events, and record nothing"),
     COUNT('v', "verbose", RECORD, verbosity, "show the attributes of the events"),
     FLAG('q', "quiet", RECORD, quiet, "print only warnings and errors"),
@@ -230,6 +233,10 @@ static struct error *record_with(struct invocation *invocation, struct record_se
 	settings->record.stamps_name |= settings->record.rotation.is_wanted;
 	if (settings->for_latency)
 		settings->record.sampling.switches = TRISTATE_ON;
+	if (settings->jit && !invocation->arguments.count)
+		return error_new("--jit sets the environment of a command, and none is given");
+	if (settings->jit)
+		jit_runtimes_prepare_environment();
 	TRY(record_run_plan(run, &invocation->arguments));
 	struct error *error = run->is_dry ? NULL : record_run_begin(run);
 	if (settings->verbosity)

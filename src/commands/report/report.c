@@ -5,6 +5,7 @@
 #include "query/own_frames.h"
 #include "query/scan/folded_calls.h"
 #include "query/stack_patterns.h"
+#include "query/stripped.h"
 #include "trace/decoder.h"
 
 static bool has_stacks(const struct report *report)
@@ -108,6 +109,7 @@ struct error *report_scan(struct report *report, struct session *session,
 		query.observer = (struct scan_observer){.observe = count_branch_sample, .context = report};
 	}
 	TRY(profile_build_naming_folded(&report->profile, session, &query));
+	profile_advise_on_stripped(&report->profile);
 	report->plan.spends_stacks = query.grain != GRAIN_ADDRESS;
 	sum_layout_fit(&report->plan.sums, &report->profile);
 	if (query.dimensions & BIT(DIM_STACK) && options->ignore_callees)

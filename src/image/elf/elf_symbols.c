@@ -4,7 +4,9 @@
  * named after their slots as objdump does.
  */
 #include "arch/plt.h"
+#include "arch/registers.h"
 #include "base/sort.h"
+#include "image/go/go_image.h"
 #include "image/internal.h"
 
 static int compare_locations(const void *left, const void *right)
@@ -66,6 +68,11 @@ static void read_got_slots(struct image *image)
 		for (uint64_t entry = count_relative(file, section); entry < table.count; entry++)
 			if (elf_relocation_location(&table, entry) - slots.address < slots.size)
 				vec_push(&image->got_slots, elf_relocation_get(&table, entry));
+	}
+	if (!file->section_count) {
+		struct elf_relocations table = elf_dynamic_relocations(file, DT_JMPREL);
+		for (size_t entry = 0; entry < table.count; entry++)
+			vec_push(&image->got_slots, elf_relocation_get(&table, entry));
 	}
 	vec_sort(&image->got_slots, compare_locations);
 }
@@ -153,6 +160,29 @@ static const char *stub_name(struct image *image, const struct elf_relocation *s
 	return text;
 }
 
+/* Returns the slot with the name of the ifunc whose resolver fills it, if that is known. */
+static struct elf_relocation as_ifunc(const struct image *image, struct elf_relocation slot)
+{
+	struct bytes content;
+	/* Where relocations have no addends, the slot itself holds the resolver's address. */
+	if (!slot.addend && !image->runtime_file->is_64_bit &&
+	    elf_bytes_at(image->runtime_file, slot.location, &content) && content.size >= 4)
+		slot.addend = load_u32(content.data, image->runtime_file->swap) & ~(uint32_t)image->arch->registers->has_mode_bit;
+	const symbol_vec *list = &image->symbols.list;
+	size_t before = count_at_most(list->items, list->count, sizeof *list->items, slot.addend);
+	const struct symbol *resolver = before ? &list->items[before - 1] : NULL;
+	if (*slot.symbol.name || !resolver || resolver->start != (uint64_t)slot.addend)
+		return slot;
+	slot.symbol.name = resolver->name;
+	slot.addend = 0;
+	const struct symbol_alias *alias;
+	for (size_t i = 0; resolver->type != STT_GNU_IFUNC &&
+	                   (alias = symbol_table_alias(&image->symbols, resolver, i));
+	     i++)
+		slot.symbol.name = alias->type == STT_GNU_IFUNC ? alias->name : slot.symbol.name;
+	return slot;
+}
+
 /* What precedes the first stub is the code that calls the dynamic linker; it gets `header_name`. */
 static void scan(struct image *image, uint64_t start, uint64_t size, const char *header_name,
                  symbol_vec *stubs)
@@ -163,6 +193,7 @@ static void scan(struct image *image, uint64_t start, uint64_t size, const char 
 	if (!elf_bytes_at(file, start, &code) || size > code.size)
 		return;
 	uint64_t got = elf_dynamic_value(file, DT_PLTGOT), header_size = size;
+	bool is_of_ifuncs = header_name && text_equal(header_name, ".iplt");
 	for (uint64_t at = 0; at < size;) {
 		struct plt_stub stub = {.address = start + at, .got = got};
 		struct cursor cursor = elf_cursor(file, (struct bytes){code.data + at, size - at});
@@ -170,7 +201,8 @@ static void scan(struct image *image, uint64_t start, uint64_t size, const char 
 		    layout->decode(cursor, &stub) ? find_got_slot(image, stub.slot) : NULL;
 		if (slot) {
 			header_size = MIN(header_size, at);
-			add_stub(stubs, stub.address, stub.size, stub_name(image, slot));
+			struct elf_relocation named = is_of_ifuncs ? as_ifunc(image, *slot) : *slot;
+			add_stub(stubs, stub.address, stub.size, stub_name(image, &named));
 			vec_last(stubs)->is_thumb = stub.is_thumb;
 		}
 		at += slot ? stub.size : layout->alignment;
@@ -215,12 +247,30 @@ static void add_ppc32_stubs(struct image *image, symbol_vec *stubs)
 
 static void add_section_stubs(struct image *image, symbol_vec *stubs)
 {
-	static const char *const names[] = {".plt", ".plt.sec", ".plt.got", ".plt.bnd"};
+	static const char *const names[] = {".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt"};
 	for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
 		const struct elf_section *section = elf_section_named(image->runtime_file, names[i]);
 		if (section && section->flags & SHF_EXECINSTR)
 			scan(image, section->address, section->size, names[i], stubs);
 	}
+}
+
+/* Without section headers: a slot that is not yet bound points into the stubs. */
+static void add_stubs_near_slots(struct image *image, symbol_vec *stubs)
+{
+	enum {
+		MOST_PER_SLOT = 64, /* bytes, in all of a binary's kinds of stub together */
+		SLACK = 4096,       /* for the header, and the stubs of other slots between */
+	};
+	const struct elf_file *file = image->runtime_file;
+	struct bytes slot, code;
+	if (!image->got_slots.count || !elf_bytes_at(file, image->got_slots.items->location, &slot))
+		return;
+	struct cursor cursor = elf_cursor(file, slot);
+	uint64_t start = elf_word(file, &cursor) & ~UINT64_C(15);
+	if (start && elf_bytes_at(file, start, &code))
+		scan(image, start, MIN(code.size, image->got_slots.count * MOST_PER_SLOT + SLACK), NULL,
+		     stubs);
 }
 
 static int compare_stubs(const void *left, const void *right)
@@ -239,8 +289,10 @@ static void add_plt_symbols(struct image *image)
 		add_ppc64_stubs(image, &stubs);
 	else if (image->arch->plt_layout == PLT_BEFORE_SLOT_TARGET)
 		add_ppc32_stubs(image, &stubs);
-	else
+	else if (image->runtime_file->section_count)
 		add_section_stubs(image, &stubs);
+	else
+		add_stubs_near_slots(image, &stubs);
 	vec_sort(&stubs, compare_stubs);
 	symbol_table_merge(&image->symbols, &stubs);
 }
@@ -262,7 +314,8 @@ struct loader {
 	struct image *image;
 	struct elf_symbol_table tables[MAX_TABLES];
 	size_t table_count;
-	bool is_kernel, has_local_functions;
+	bool is_kernel, has_local_functions, has_distant_parts;
+	bool last_has_size; /* one of the symbols at the last address has */
 	/* From an address to a table's number, the index of an STT_FILE entry, and the symbol's. */
 	VEC(struct sort_pair) entries;
 	uint64_t function_start, function_end; /* of the one added so far that reaches furthest */
@@ -346,6 +399,8 @@ static struct error *collect(struct loader *loader, uint64_t table_number)
 			source_file = i;
 		enum section_use use =
 		    symbol.section < file->section_count ? uses[symbol.section] : KEEP_NOTHING;
+		if (!file->section_count && symbol.section != SHN_UNDEF && symbol.section != UINT32_MAX)
+			use = KEEP_TYPED;
 		if (!is_wanted(loader, table, &symbol, use))
 			continue;
 		uint64_t start = symbol.value - is_thumb(file, &symbol);
@@ -368,8 +423,10 @@ static uint64_t table_number_of(const struct sort_pair *entry)
 static uint64_t stretched_end(const struct elf_file *file, const struct elf_symbol *symbol,
                               uint64_t start, const struct sort_pair *next)
 {
-	const struct elf_section *section = &file->sections[symbol->section];
 	uint64_t end = next ? next->key : symbol_end_without_successor(start);
+	if (!file->section_count)
+		return MIN(end, symbol_end_without_successor(start));
+	const struct elf_section *section = &file->sections[symbol->section];
 	return start - section->address < section->size ? MIN(end, section->address + section->size)
 	                                                : end;
 }
@@ -410,6 +467,14 @@ static void add_entry(struct loader *loader, const struct sort_pair *entry, bool
 		uint64_t end = stretched_end(table->file, &read, symbol.start, next);
 		symbol.end = MAX(end, symbol.start);
 	}
+	if (symbol.type == STT_NOTYPE && symbol.binding == STB_LOCAL && !loader->is_kernel &&
+	    table->file->sections[read.section].flags & SHF_EXECINSTR &&
+	    join_to_last_symbol(loader->image, &symbol, loader->last_has_size || read.size))
+		return;
+	const symbol_vec *list = &loader->image->symbols.list;
+	loader->last_has_size =
+	    read.size || (loader->last_has_size && vec_last(list)->start == symbol.start);
+	loader->has_distant_parts |= symbol.is_part;
 	symbol_table_add(&loader->image->symbols, &symbol, loader->image->demangles);
 }
 
@@ -436,8 +501,11 @@ static void open_table(struct loader *loader, const struct elf_file *file, uint3
 	if (!file)
 		return;
 	struct elf_symbol_table *table = &loader->tables[loader->table_count];
-	image_say_damage(loader->image,
-	                 elf_symbol_table_open(file, elf_section_of_type(file, type), table));
+	if (type == SHT_DYNSYM && !file->section_count)
+		*table = elf_dynamic_symbols(file);
+	else
+		image_say_damage(loader->image,
+		                 elf_symbol_table_open(file, elf_section_of_type(file, type), table));
 	loader->table_count += table->count > 0;
 }
 
@@ -467,10 +535,13 @@ void load_elf_symbols(struct image *image)
 	sort_pairs(loader.entries.items, loader.entries.count);
 	add_entries(&loader);
 	vec_free(&loader.entries);
+	if (loader.has_distant_parts)
+		join_distant_parts(image);
 
 	if (!runtime_file || loader.is_kernel)
 		return;
 	add_plt_symbols(image);
+	go_load(image);
 	if (!loader.has_local_functions)
 		image->unnamed = (struct unnamed_functions){
 		    .file = runtime_file, .named = &image->symbols, .runtime = image_runtime(image)};

@@ -87,6 +87,77 @@ uint64_t elf_dynamic_value(const struct elf_file *file, uint64_t tag)
 	return 0;
 }
 
+static struct cursor dynamic_table(const struct elf_file *file, uint64_t tag)
+{
+	uint64_t address = elf_dynamic_value(file, tag);
+	struct bytes bytes = {0};
+	if (address && !elf_bytes_at(file, address, &bytes))
+		bytes.size = 0;
+	return elf_cursor(file, bytes);
+}
+
+/* Only a hash table tells. GNU's has the symbols in chains, whose last links are odd. */
+static uint64_t count_dynamic_symbols(const struct elf_file *file)
+{
+	struct cursor table = dynamic_table(file, DT_GNU_HASH);
+	if (!cursor_left(&table)) {
+		table = dynamic_table(file, DT_HASH);
+		cursor_u32(&table);
+		return cursor_u32(&table);
+	}
+	uint32_t buckets = cursor_u32(&table), first = cursor_u32(&table);
+	uint32_t filter_words = cursor_u32(&table);
+	cursor_u32(&table);
+	cursor_take_array(&table, filter_words, file->is_64_bit ? 8 : 4);
+	uint64_t last = 0;
+	for (; buckets && !table.overrun; buckets--) {
+		uint32_t start = cursor_u32(&table);
+		last = MAX(last, start);
+	}
+	if (last < first)
+		return first;
+	cursor_take_array(&table, last - first, 4);
+	while (!(cursor_u32(&table) & 1) && !table.overrun)
+		last++;
+	return last + 1;
+}
+
+/* As many as could lie there, since a hash table need not count the undefined ones. */
+static struct elf_symbol_table uncounted_dynamic_symbols(const struct elf_file *file)
+{
+	struct cursor entries = dynamic_table(file, DT_SYMTAB), names = dynamic_table(file, DT_STRTAB);
+	struct elf_symbol_table table = {file, cursor_bytes(&entries, cursor_left(&entries)),
+	                                 .names =
+	                                     cursor_bytes(&names, elf_dynamic_value(file, DT_STRSZ))};
+	if (table.entries.size && table.names.size && !table.names.data[table.names.size - 1]) {
+		table.count =
+		    table.entries.size / (file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
+		table.file_offset = table.entries.data - file->bytes.data;
+	}
+	return table;
+}
+
+struct elf_symbol_table elf_dynamic_symbols(const struct elf_file *file)
+{
+	struct elf_symbol_table table = uncounted_dynamic_symbols(file);
+	uint64_t count = count_dynamic_symbols(file);
+	table.count = MIN(table.count, count);
+	return table;
+}
+
+struct elf_relocations elf_dynamic_relocations(const struct elf_file *file, uint64_t tag)
+{
+	struct cursor entries = dynamic_table(file, tag);
+	struct elf_relocations table = {
+	    .symbols = uncounted_dynamic_symbols(file),
+	    .entries = cursor_bytes(&entries,
+	                            elf_dynamic_value(file, tag == DT_RELA ? DT_RELASZ : DT_PLTRELSZ)),
+	    .has_addends = tag == DT_RELA || elf_dynamic_value(file, DT_PLTREL) == DT_RELA};
+	table.entry_size = (size_t)(table.has_addends ? 3 : 2) * (file->is_64_bit ? 8 : 4);
+	table.count = table.entries.size / table.entry_size;
+	return table;
+}
+
 /* The relocations that compilers put in DWARF. RISC-V also leaves differences to the linker. */
 static const struct debug_relocation {
 	uint16_t machine, type;

@@ -83,6 +83,13 @@ static inline bool elf_holds_relocations(const struct elf_section *section)
 /* Returns the value of a DT_* entry, or 0. */
 uint64_t elf_dynamic_value(const struct elf_file *file, uint64_t tag);
 
+/*
+ * These find the tables that the loader uses, which need no section headers. They are empty if the
+ * file has none that is sound. `tag` is DT_RELA or DT_JMPREL.
+ */
+struct elf_symbol_table elf_dynamic_symbols(const struct elf_file *file);
+struct elf_relocations elf_dynamic_relocations(const struct elf_file *file, uint64_t tag);
+
 /* Applies the absolute relocations of a kernel module's debug section to a copy of its bytes. */
 struct error *elf_relocate_debug_section(const struct elf_file *file,
                                          const struct elf_section *section, uint8_t *content,

@@ -9,7 +9,29 @@
 #include "image/jit/jit_dump.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <sys/utsname.h>
+
+bool is_anonymous_path(const char *path)
+{
+	static const char *const prefixes[] = {"//anon", "/dev/zero", "/anon_hugepage", "[stack",
+	                                       "/SYSV",  "[heap]",    "[anon:",         "[anon_shmem:"};
+	for (size_t i = 0; *path && i < ARRAY_COUNT(prefixes); i++)
+		if (path[1] == prefixes[i][1] && text_starts_with(path, prefixes[i]))
+			return true;
+	return false;
+}
+
+bool is_memfd_path(const char *path)
+{
+	return text_starts_with(path, "/memfd:");
+}
+
+bool is_jit_dump_path(const char *path)
+{
+	const char *name = path_base_name(path);
+	return *name == 'j' && fnmatch("jit-[0-9]*.dump", name, 0) == 0;
+}
 
 static bool refuse(struct image *image, const char *path, const char *reason)
 {
@@ -36,25 +58,14 @@ struct holder {
 	uid_t user;
 };
 
-static struct holder find_holder(struct image *image, int64_t boot)
+static struct holder find_holder(struct image *image)
 {
-	enum {
-		FIELDS_FROM_NAME_TO_START = 20
-	};
-	AUTO_FREE char *folder = xasprintf("/proc/%d", locate_process(image));
-	AUTO_FREE char *path = xasprintf("%s/stat", folder);
-	AUTO(strbuf_free) struct strbuf text = {0};
+	int number = locate_process(image);
+	AUTO_FREE char *folder = xasprintf("/proc/%d", number);
 	struct stat status;
 	if (stat(folder, &status) != 0)
 		return (struct holder){0};
-	error_free(file_read(path, 1 << 16, &text));
-	const char *field = strrchr(strbuf_string(&text), ')');
-	for (int i = 0; field && i < FIELDS_FROM_NAME_TO_START; i++)
-		field = strchr(field + 1, ' ');
-	if (!field)
-		return (struct holder){0};
-	return (struct holder){boot + strtoll(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK)),
-	                       status.st_uid};
+	return (struct holder){proc_start_time(number), status.st_uid};
 }
 
 /* A recording does not say whose a process was. These are the users who can be believed. */
@@ -73,7 +84,7 @@ static bool jit_map_is_of_process(struct image *image, const char *path, const s
 	int64_t written = nanoseconds(status->st_mtim);
 	int64_t slack = status->st_mtim.tv_nsec ? SECOND / 20 : 2 * SECOND;
 	int64_t boot = clock_origin(CLOCK_BOOTTIME);
-	struct holder holder = find_holder(image, boot);
+	struct holder holder = find_holder(image);
 	int64_t last_seen = process->ended_before ?: process->recorded_before;
 	bool is_successor = last_seen && holder.started - slack > last_seen;
 	bool still_runs = holder.started && !is_successor;
@@ -248,10 +259,8 @@ static bool watch_file(struct image *image, const char *path)
 	return true;
 }
 
-static bool try_map(struct image *image, const char *root, long pid)
+static bool try_map(struct image *image, const char *path, bool is_vouched_for)
 {
-	AUTO_FREE char *path = xasprintf("%s/tmp/perf-%ld.map", root, pid);
-	bool is_vouched_for = image->set->is_vouched_for || (*root && image->set->options.symfs);
 	bool is_there = watch_file(image, path);
 	if (!is_there && errno == ENOENT)
 		return false;
@@ -283,15 +292,48 @@ static bool read_bundled_map(struct image *image)
 	return true;
 }
 
-static bool read_map(struct image *image, const char *container)
+/* Returns the path of the copy that the recorder kept, to be freed; NULL if there is none. */
+static char *find_kept(const struct image *image, const struct build_id *id)
 {
-	if (read_bundled_map(image))
-		return true;
+	char *path = locate_in_cache(image->set, id, KEPT_JIT_FILE);
+	if (path && access(path, F_OK) == 0)
+		return path;
+	free(path);
+	return NULL;
+}
+
+/* A place where a process's map may be. One that is not vouched for must pass the checks. */
+typedef bool map_user(struct image *image, const char *path, bool is_vouched_for);
+
+static bool use_map_under(struct image *image, const char *root, long pid, map_user *use)
+{
+	AUTO_FREE char *path = xasprintf("%s/tmp/perf-%ld.map", root, pid);
+	return use(image, path, image->set->is_vouched_for || (*root && image->set->options.symfs));
+}
+
+/* A container that still runs comes before the kept copy, as it may have written more since. */
+static bool seek_map(struct image *image, map_user *use)
+{
+	const char *container = locate_container_root(image), *symfs = image->set->options.symfs;
 	int32_t pid = image->identity.pid;
 	long inner = image->set->is_this_machine ? proc_innermost_pid(locate_process(image)) : 0;
-	return (inner && (*container || inner != pid) && try_map(image, container, inner)) ||
-	       (*image->root && try_map(image, image->root, pid)) ||
-	       (image_trusts_host(image) && try_map(image, "", pid));
+	AUTO_FREE char *kept = find_kept(image, &image->jit->process.kept_map);
+	return (inner && (*container || inner != pid) && use_map_under(image, container, inner, use)) ||
+	       (kept && use(image, kept, true)) || (symfs && use_map_under(image, symfs, pid, use)) ||
+	       (image_trusts_host(image) && use_map_under(image, "", pid, use));
+}
+
+static bool map_exists(struct image *image, const char *path, bool is_vouched_for)
+{
+	(void)image;
+	(void)is_vouched_for;
+	return access(path, F_OK) == 0;
+}
+
+bool image_has_jit_map(struct image *image)
+{
+	AUTO(file_unmap) struct mapped_file file = {0};
+	return image_map_bundled(image, ROLE_JIT_MAP, NULL, &file) || seek_map(image, map_exists);
 }
 
 static struct error *open_dump_file(struct image *image, const char *path)
@@ -304,10 +346,13 @@ static void open_dump(struct image *image, const char *container)
 {
 	const char *recorded = image->jit->process.dump_path;
 	AUTO_FREE char *inside = xasprintf("%s%s", *container ? container : image->root, recorded);
+	AUTO_FREE char *kept = find_kept(image, &image->jit->process.kept_dump);
 	struct mapped_file bundled;
 	struct error *error;
 	if (image_map_bundled(image, ROLE_JIT_DUMP, NULL, &bundled))
 		error = jit_dump_open_mapped(recorded, bundled, &image->jit_dump);
+	else if (kept)
+		error = open_dump_file(image, kept);
 	else if ((*container || *image->root) && image_trusts_paths(image) && access(inside, F_OK) == 0)
 		error = open_dump_file(image, inside);
 	else if (image_trusts_host(image) &&
@@ -358,28 +403,52 @@ static void load_dump(struct image *image)
 		                                           : "-k monotonic, which is hotlens's default");
 }
 
+/* A forked worker runs its parent's code too, and may go on writing to its parent's map. */
+static void inherit_symbols(struct image *image, struct image *parent)
+{
+	/* The oldest comes first, so that a long line of forks needs no deep recursion. */
+	AUTO_VEC VEC(struct image *) unread = {0};
+	for (struct image *next = parent; next && !next->loaded.done; next = next->jit->process.parent)
+		vec_push(&unread, next);
+	while (unread.count)
+		image_load(unread.items[--unread.count]);
+
+	const symbol_vec *own = &image->symbols.list;
+	AUTO_VEC symbol_vec inherited = {0};
+	size_t passed = 0;
+	vec_each (symbol, &parent->symbols.list) {
+		while (passed < own->count && own->items[passed].end <= symbol->start)
+			passed++;
+		if (passed == own->count || own->items[passed].start >= symbol->end)
+			vec_push(&inherited, *symbol);
+	}
+	symbol_table_merge(&image->symbols, &inherited);
+}
+
 static void load_map(struct image *image)
 {
 	struct image *other = image->jit->process.dump;
 	const struct jit_dump *dump = other ? other->jit_dump : NULL;
-	image->demangles = false; /* a map's names are meant to be shown as they are */
-	if (read_map(image, locate_container_root(image)))
+	if (read_bundled_map(image) || seek_map(image, try_map))
 		add_map_symbols(image, dump);
+	if (image->jit->process.parent)
+		inherit_symbols(image, image->jit->process.parent);
 	if (image->symbols.list.count)
 		image->problem = PROBLEM_NONE;
 	else if (other && other->problem && !image->problem)
 		image_note_problem(image, other->problem, "%s", other->problem_text);
 	else if (!dump || !dump->functions.count)
 		image_note_problem(image, PROBLEM_EXPLAINED,
-		                   "%s is missing or empty, so JIT code is shown without names. Have the "
-		                   "program write it (node --perf-basic-prof, python -X perf)",
-		                   image->identity.name);
+		                   "%s is missing or empty, so JIT code is shown without names. %s",
+		                   image->identity.name, jit_runtime_advice(image->jit->process.runtime));
 }
 
 void load_jit(struct image *image)
 {
 	image->is_linear = true;
 	image->jit->was_sought = true;
+	if (image->jit->is_growing)
+		return;
 	if (image->identity.is_jit_dump)
 		load_dump(image);
 	else
@@ -396,6 +465,11 @@ void image_describe_jit(struct image *image, const struct jit_process *process)
 	image->jit->process.dump_path = path;
 }
 
+enum jit_runtime image_jit_runtime(const struct image *image)
+{
+	return image->jit ? image->jit->process.runtime : JIT_RUNTIME_UNKNOWN;
+}
+
 size_t image_jit_placements(struct image *image, const struct jit_placement **placements)
 {
 	image_load(image);
@@ -410,7 +484,8 @@ static bool is_outdated(const struct image *image)
 	struct stat now;
 	if (!source || !source->was_sought)
 		return false;
-	return !source->file ||
+	/* A parent has the lower id, so it has been forgotten by now if it has changed. */
+	return !source->file || (source->process.parent && !source->process.parent->loaded.done) ||
 	       (stat(source->file, &now) == 0 &&
 	        (now.st_size != source->status.st_size ||
 	         memcmp(&now.st_mtim, &source->status.st_mtim, sizeof now.st_mtim) != 0));

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "image/image.h"
+#include "image/jit/runtimes.h"
 #include "perfdata/time_conversion.h"
 
 /* These convert from the clocks that a jitdump may use to that of the samples. */
@@ -20,6 +21,9 @@ struct jit_process {
 	/* Nanoseconds of the calendar, each 0 if unknown. */
 	int64_t started_after, ended_before, recorded_before;
 	uint32_t recording_owner;
+	enum jit_runtime runtime;
+	struct image *parent; /* the memory of its nearest ancestor with a map, unless it ran exec */
+	struct build_id kept_map, kept_dump; /* under which the build-id cache may have its files */
 
 	struct image *dump; /* NULL if it mapped no jitdump */
 	const char *dump_path;
@@ -36,8 +40,23 @@ struct jit_placement {
 	uint32_t function;   /* private */
 };
 
+/* These judge the path of a mapping. A runtime announces its jitdump by mapping it. */
+bool is_anonymous_path(const char *path);
+bool is_memfd_path(const char *path);
+bool is_jit_dump_path(const char *path);
+
+/* A recording lists the copies that the recorder kept of a process's files under these names. */
+#define KEPT_MAP_NAME "/tmp/perf-%d.map"
+#define KEPT_DUMP_NAME "/tmp/perf-%d.dump"
+#define KEPT_JIT_FILE "jit" /* in the build-id cache's entry */
+
 /* Must come before a JIT image is loaded. Copies the path. Not thread-safe. */
 void image_describe_jit(struct image *image, const struct jit_process *process);
+
+enum jit_runtime image_jit_runtime(const struct image *image);
+
+/* Tells, without reading it, whether a described image's process seems to have a perf map. */
+bool image_has_jit_map(struct image *image);
 
 /* Gives the placements of a jitdump's image in order of time, and returns their count. */
 size_t image_jit_placements(struct image *image, const struct jit_placement **placements);

@@ -20,13 +20,17 @@ enum record_type {
 	CODE_LOAD,
 	CODE_MOVE,
 	CODE_DEBUG_INFO,
+	CODE_CLOSE,
+	CODE_UNWINDING_INFO,
 };
 
 struct reader {
 	struct jit_dump *dump;
-	struct key_table by_index; /* from the writer's number for a function to its last placement */
-	uint64_t time;             /* of the record being read */
-	size_t first_waiting_line; /* lines come before the code that they describe */
+	const uint8_t *first_byte;
+	struct key_table by_index;  /* from the writer's number for a function to its last placement */
+	uint64_t time;              /* of the record being read */
+	size_t first_waiting_line;  /* lines come before the code that they describe */
+	struct bytes waiting_rules; /* and so do unwind rules */
 };
 
 /* Node.js 20 writes garbage for some paths, with zeros in it, which derails the later entries. */
@@ -48,6 +52,8 @@ static void read_load(struct reader *reader, struct cursor *body)
 	uint64_t index = cursor_u64(body);
 	function.name = cursor_string(body);
 	function.code = cursor_take(body, function.size);
+	function.eh_frame = reader->waiting_rules;
+	reader->waiting_rules = (struct bytes){0};
 	function.first_line = reader->first_waiting_line;
 	if (has_sound_lines(dump, &function))
 		function.line_count = dump->lines.count - function.first_line;
@@ -99,10 +105,18 @@ static void read_lines(struct reader *reader, struct cursor *body)
 	}
 }
 
+/* The record holds an .eh_frame, and then its .eh_frame_hdr. */
+static void read_rules(struct reader *reader, struct cursor *body)
+{
+	uint64_t size = cursor_u64(body), header_size = cursor_u64(body);
+	cursor_u64(body); /* how much of it is in the process's memory */
+	reader->waiting_rules = cursor_bytes(body, size - MIN(header_size, size));
+}
+
 static struct error *read_records(struct reader *reader, const char *path, struct cursor *cursor)
 {
 	while (cursor_left(cursor)) {
-		uint64_t offset = cursor->at - reader->dump->file.bytes.data;
+		uint64_t offset = cursor->at - reader->first_byte;
 		uint32_t type = cursor_u32(cursor), size = cursor_u32(cursor);
 		reader->time = cursor_u64(cursor);
 		/* A writer that still runs, or was killed, leaves part of a record or unused space. */
@@ -120,8 +134,12 @@ static struct error *read_records(struct reader *reader, const char *path, struc
 			read_move(reader, &body);
 		else if (type == CODE_DEBUG_INFO)
 			read_lines(reader, &body);
+		else if (type == CODE_UNWINDING_INFO)
+			read_rules(reader, &body);
 		if (body.overrun)
 			return error_at(path, offset, "a record's content is longer than the record");
+		if (type != CODE_DEBUG_INFO && type != CODE_UNWINDING_INFO)
+			reader->dump->settled_size = offset + size;
 	}
 	return NULL;
 }
@@ -151,8 +169,18 @@ struct error *jit_dump_open(const char *path, struct jit_dump **dump)
 struct error *jit_dump_open_mapped(const char *path, struct mapped_file file,
                                    struct jit_dump **dump)
 {
+	struct error *error = jit_dump_read(path, file.bytes, dump);
+	if (*dump)
+		(*dump)->file = file;
+	else
+		file_unmap(&file);
+	return error;
+}
+
+struct error *jit_dump_read(const char *path, struct bytes bytes, struct jit_dump **dump)
+{
 	*dump = NULL;
-	struct cursor cursor = cursor_over(file.bytes, false);
+	struct cursor cursor = cursor_over(bytes, false);
 	uint32_t magic = cursor_u32(&cursor);
 	cursor.swap = magic != MAGIC;
 	cursor_u32(&cursor);
@@ -161,16 +189,15 @@ struct error *jit_dump_open_mapped(const char *path, struct mapped_file file,
 	uint64_t flags = cursor_u64(&cursor);
 	cursor_take(&cursor, (uint64_t)header_size - FILE_HEADER_SIZE);
 	if ((cursor.swap && __builtin_bswap32(magic) != MAGIC) || header_size < FILE_HEADER_SIZE ||
-	    cursor.overrun) {
-		file_unmap(&file);
+	    cursor.overrun)
 		return error_at(path, 0, "not a jitdump file");
-	}
 	*dump = NEW(struct jit_dump);
-	**dump = (struct jit_dump){.file = file,
+	**dump = (struct jit_dump){.header_size = header_size,
+	                           .settled_size = header_size,
 	                           .elf_machine = machine,
 	                           .is_big_endian = cursor.swap != HOST_IS_BIG_ENDIAN,
 	                           .counts_cycles = flags & FLAG_ARCH_TIMESTAMP};
-	struct reader reader = {.dump = *dump, .by_index = KEY_TABLE(1, 1)};
+	struct reader reader = {.dump = *dump, .first_byte = bytes.data, .by_index = KEY_TABLE(1, 1)};
 	struct error *error = read_records(&reader, path, &cursor);
 	key_table_free(&reader.by_index);
 	(*dump)->line_bias = find_line_bias(*dump);

@@ -15,6 +15,7 @@ struct jit_function {
 	const uint8_t *code;  /* NULL if it stands for several functions */
 	uint64_t compiled_at; /* the run-time address that its code and line records speak of */
 	size_t first_line, line_count;
+	struct bytes eh_frame; /* empty if the runtime gave no unwind rules */
 };
 
 /* Run-time addresses that some function held. */
@@ -37,7 +38,8 @@ struct jit_dump {
 	VEC(struct jit_function) functions;
 	VEC(struct jit_placement) placements;
 	VEC(struct jit_line) lines;
-	uint64_t line_bias; /* what the writer added to the address of each line */
+	size_t header_size, settled_size; /* the records up to the latter wait for no others */
+	uint64_t line_bias;               /* what the writer added to the address of each line */
 
 	/* Made by jit_dump_arrange, which also sorts the functions by start. */
 	VEC(struct jit_extent) extents;
@@ -51,6 +53,10 @@ struct error *jit_dump_open(const char *path, struct jit_dump **dump) MUST_CHECK
 /* Opens a mapped jitdump, and takes over the mapping. */
 struct error *jit_dump_open_mapped(const char *path, struct mapped_file file,
                                    struct jit_dump **dump) MUST_CHECK;
+
+/* Reads bytes that the caller keeps for as long as the dump. */
+struct error *jit_dump_read(const char *path, struct bytes bytes, struct jit_dump **dump)
+    MUST_CHECK;
 
 /* A NULL dump is ignored. */
 void jit_dump_close(struct jit_dump *dump);

@@ -13,6 +13,8 @@
 #include <link.h>
 #include <sys/auxv.h>
 
+#define DEBUG_FOLDER "/usr/lib/debug"
+
 /* A copy in the cache is ours, whoever made it. It counts as ours if we have rebuilt the binary. */
 static uid_t owner_of_cached(const struct image *image)
 {
@@ -113,13 +115,33 @@ char *locate_in_cache(const struct image_set *set, const struct build_id *id, co
 	return xasprintf("%s/.build-id/%.2s/%s/%s", set->cache_folder, hex.text, hex.text + 2, name);
 }
 
+/*
+ * Looks in each --debug-dir for what a debug package would install as /usr/lib/debug/PATH. A folder
+ * may hold the whole package, or stand for /usr/lib/debug. Returns a path to be freed, or NULL.
+ */
+static char *locate_in_debug_dirs(const struct image *image, const char *path)
+{
+	vec_each (folder, &image->set->debug_dirs) {
+		for (int is_whole = 0; is_whole < 2; is_whole++) {
+			char *found = xasprintf("%s%s%s", *folder, is_whole ? DEBUG_FOLDER : "", path);
+			if (exists(found))
+				return found;
+			free(found);
+		}
+	}
+	return NULL;
+}
+
 /* The path of a file in a debug package's .build-id folder, to be freed. */
 static char *locate_in_debug_folder(const struct image *image, const struct build_id *id,
                                     const char *suffix)
 {
 	struct build_id_text hex = build_id_format(id);
-	char *path = xasprintf("%s/usr/lib/debug/.build-id/%.2s/%s%s", image->root, hex.text,
-	                       hex.text + 2, suffix);
+	AUTO_FREE char *entry = xasprintf("/.build-id/%.2s/%s%s", hex.text, hex.text + 2, suffix);
+	char *path = locate_in_debug_dirs(image, entry);
+	if (path)
+		return path;
+	path = xasprintf("%s" DEBUG_FOLDER "%s", image->root, entry);
 	/* The host may have the debug package of a container's binary. */
 	size_t root_size = strlen(image->root);
 	if (!image->set->options.symfs && root_size && !exists(path))
@@ -155,12 +177,7 @@ const char *locate_container_root(struct image *image)
 	if (!image->set->is_this_machine || image->identity.pid <= 0)
 		return "";
 	int folder = locate_process(image);
-	AUTO_FREE char *namespace = xasprintf("/proc/%d/ns/mnt", folder);
-	struct stat theirs, ours;
-	if (stat(namespace, &theirs) != 0 || stat("/proc/self/ns/mnt", &ours) != 0 ||
-	    theirs.st_ino == ours.st_ino)
-		return "";
-	return arena_printf(&image->arena, "/proc/%d/root", folder);
+	return proc_has_own_mounts(folder) ? arena_printf(&image->arena, "/proc/%d/root", folder) : "";
 }
 
 /* A separate debug file has its binary's sections, but not their bytes. */
@@ -605,7 +622,9 @@ static bool try_debuglink(struct image *image)
 	if (image->set->symfs_is_flat && *root)
 		path = "/";
 	int size = folder_size(path);
-	return try_debug_file(image, xasprintf("%s%.*s%s", root, size, path, name), &wanted) ||
+	AUTO_FREE char *beside = xasprintf("%.*s%s", size, path, name);
+	return try_debug_file(image, locate_in_debug_dirs(image, beside), &wanted) ||
+	       try_debug_file(image, xasprintf("%s%s", root, beside), &wanted) ||
 	       try_debug_file(image, xasprintf("%s%.*s.debug/%s", root, size, path, name), &wanted) ||
 	       try_debug_file(image, xasprintf("%s/usr/lib/debug%.*s%s", image->root, size, path, name),
 	                      &wanted);
@@ -623,7 +642,10 @@ static bool try_by_build_id(struct image *image)
 		return false;
 	/* Where /lib is a link into /usr, a debug package may use either name. */
 	const char *short_path = text_starts_with(path, "/usr/") ? path + strlen("/usr") : path;
-	return try_debug_file(image, xasprintf("%s/usr/lib/debug%s.debug", root, path), &wanted) ||
+	AUTO_FREE char *suffixed = xasprintf("%s.debug", path);
+	return try_debug_file(image, locate_in_debug_dirs(image, suffixed), &wanted) ||
+	       try_debug_file(image, locate_in_debug_dirs(image, path), &wanted) ||
+	       try_debug_file(image, xasprintf("%s/usr/lib/debug%s", root, suffixed), &wanted) ||
 	       try_debug_file(image, xasprintf("%s/usr/lib/debug%s", root, path), &wanted) ||
 	       try_debug_file(image, xasprintf("%s/usr/lib/debug%s", root, short_path), &wanted);
 }
@@ -735,6 +757,10 @@ static struct elf_file *find_related_on_host(struct image *image, const char *pa
 	for (size_t i = 0; i < paths.count && !file; i++)
 		file = open_matching(image, paths.items[i], &named);
 	file = file ?: open_matching(image, packaged, &wanted);
+	if (!file && has_id && text_starts_with(path, DEBUG_FOLDER "/")) {
+		AUTO_FREE char *given = locate_in_debug_dirs(image, path + strlen(DEBUG_FOLDER));
+		file = open_matching(image, given, &named);
+	}
 	if (!file && has_id) {
 		AUTO_FREE char *fetched =
 		    debuginfod_fetch(&image->set->debuginfod, FETCH_DEBUG_FILE, build_id, NULL);

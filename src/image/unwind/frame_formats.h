@@ -15,5 +15,8 @@ bool sframe_rules_at(const struct elf_file *file, const struct arch_registers *r
 /* Reads the file's .ARM.exidx and .ARM.extab. Code marked as not unwindable gives false too. */
 bool exidx_rules_at(const struct elf_file *file, uint64_t address, struct frame_rules *rules);
 
+/* Reads the unwind record that a jitdump has for the function at the address. */
+bool jit_rules_at(struct image *image, uint64_t address, struct frame_rules *rules);
+
 /* Runs the unwinding opcodes of one function. */
 bool exidx_run(struct bytes opcodes, struct frame_rules *rules);

@@ -2,6 +2,7 @@
 #include "image/unwind/frame_rules.h"
 
 #include "base/sort.h"
+#include "image/go/go_image.h"
 #include "image/search/files.h"
 #include "image/unwind/frame_formats.h"
 
@@ -310,11 +311,12 @@ bool image_frame_rules(struct image *image, uint64_t address, struct frame_rules
 	const struct elf_file *file = image_runtime_file(image);
 	const struct arch *arch = image_arch(image);
 	if (!file || !arch)
-		return false;
+		return arch && jit_rules_at(image, address, rules);
 	struct frame_tables *tables = image_slot(image, IMAGE_SLOT_FRAMES, make_tables, free_tables);
 	return listed_rules(file, arch->registers, address, rules) ||
 	       table_rules(&tables->eh_frame, arch->registers, address, rules) ||
 	       sframe_rules_at(file, arch->registers, address, rules) ||
 	       table_rules(&tables->debug_frame, arch->registers, address, rules) ||
+	       go_rules_at(image, address, rules) ||
 	       (arch->registers->has_exidx && exidx_rules_at(file, address, rules));
 }

@@ -66,7 +66,9 @@ struct key_value function_value(KEY_VALUE_PARAMETERS)
 	uint32_t frame_id = key_frame(context, key, subject);
 	const struct location *location = frame_location(context->logical_frames, frame_id);
 	return (struct key_value){code_identity(context, frame_id),
-	                          location->symbol ? location->symbol->start : location->offset};
+	                          location->symbol
+	                              ? image_function_key(location->image, location->symbol)
+	                              : location->offset};
 }
 
 struct key_value address_value(KEY_VALUE_PARAMETERS)

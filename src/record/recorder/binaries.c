@@ -26,6 +26,7 @@ void binaries_init(struct binary_set *set, struct host *host, const char *cache_
 	*set = (struct binary_set){.host = host,
 	                           .cache_folder = cache_folder,
 	                           .choice = choice,
+	                           .jit_files.host = host,
 	                           .arch = host_arch(),
 	                           .mappings = KEY_TABLE(4, 0),
 	                           .parents = KEY_TABLE(1, 1),
@@ -41,6 +42,7 @@ void binaries_free(struct binary_set *set)
 	key_table_free(&set->mappings);
 	key_table_free(&set->parents);
 	key_table_free(&set->sampled);
+	jit_files_free(&set->jit_files);
 }
 
 /* Every process of this one's word size has the same. */
@@ -145,6 +147,8 @@ static uint32_t intern_binary(struct binary_set *set, const struct mmap_record *
 
 struct build_id binaries_note_mapping(struct binary_set *set, const struct mmap_record *mapping)
 {
+	if (set->cache_folder && mapping->pid != KERNEL_PID)
+		jit_files_note_mapping(&set->jit_files, mapping, parent_of(set, mapping->pid));
 	bool is_file = mapping->path[0] == '/' && mapping->path[1] != '/';
 	bool is_own_vdso =
 	    text_equal(mapping->path, "[vdso]") && (mapping->start > UINT32_MAX) == (sizeof(long) == 8);
@@ -166,6 +170,7 @@ void binaries_note_fork(struct binary_set *set, const struct task_record *task)
 {
 	if (task->pid != task->parent_pid)
 		*key_table_at(&set->parents, &(uint64_t){(uint32_t)task->pid}) = task->parent_pid;
+	jit_files_note_fork(&set->jit_files, task);
 }
 
 static inline void note_address(struct binary_set *set, int32_t pid, uint64_t address)
@@ -326,6 +331,7 @@ static bool is_listable(const struct binary_set *set, const struct binary *binar
 
 void binaries_store(struct binary_set *set, struct writer *writer)
 {
+	jit_files_store(&set->jit_files, set->cache_folder, writer);
 	mark_needed(set);
 	vec_each (binary, &set->binaries)
 		binary->is_needed |= set->choice == BINARIES_ALL;

@@ -8,6 +8,7 @@
 #include "base/interner.h"
 #include "perfdata/writer.h"
 #include "record/host.h"
+#include "record/recorder/jit_files.h"
 
 #define KERNEL_NAME "[kernel.kallsyms]"
 
@@ -37,10 +38,11 @@ struct binary_set {
 	bool kernel_is_hidden; /* kallsyms gives this user no addresses */
 	size_t held_count;
 	VEC(struct binary) binaries;
-	struct interner identities;    /* numbered as `binaries` */
-	struct key_table mappings;     /* pid, start, end, binary */
-	struct key_table parents;      /* pid: the pid that it was forked from */
-	struct key_table sampled;      /* pid, page */
+	struct interner identities; /* numbered as `binaries` */
+	struct key_table mappings;  /* pid, start, end, binary */
+	struct key_table parents;   /* pid: the pid that it was forked from */
+	struct key_table sampled;   /* pid, page */
+	struct jit_files jit_files;
 	uint64_t recent[RECENT_PAGES]; /* spares most addresses the look-up in `sampled` */
 };
 

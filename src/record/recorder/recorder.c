@@ -375,6 +375,7 @@ static struct error *recorder_drain(struct recorder *recorder)
 	           monotonic_now() - recorder->folded_at > LONGEST_FOLD_SECONDS * SECOND) {
 		fold_history(recorder);
 	}
+	jit_files_look(&recorder->binaries.jit_files);
 	if (writer->data_size == writer->checkpoint_size)
 		return NULL;
 	encode_record_end(&writer->records,

@@ -73,13 +73,18 @@ const struct recording *unwinder_kernel_layout(const struct recorder_unwinder *u
 	return &unwinder->layout;
 }
 
+/* A walker remembers mappings, so it must go when they have moved. */
+static void renew_walker(struct recorder_unwinder *unwinder)
+{
+	stack_walker_free(unwinder->walker);
+	unwinder->walker = stack_walker_new(unwinder->plan);
+}
+
 static void follow(struct recorder_unwinder *unwinder, const struct record *record)
 {
 	uint32_t known = image_set_count(unwinder->images);
-	if (live_spaces_follow(unwinder->spaces, record)) {
-		stack_walker_free(unwinder->walker);
-		unwinder->walker = stack_walker_new(unwinder->plan);
-	}
+	if (live_spaces_follow(unwinder->spaces, record))
+		renew_walker(unwinder);
 	lost_pages_tolerate(true);
 	for (; known < image_set_count(unwinder->images); known++)
 		held_files_add(&unwinder->held, image_set_get(unwinder->images, known));
@@ -102,6 +107,8 @@ void unwinder_follow(struct recorder_unwinder *unwinder, struct bytes records)
 static struct made_chain add_user_part(struct recorder_unwinder *unwinder,
                                        const struct sample *sample, bool is_short, u64_vec *chain)
 {
+	if (live_spaces_place_code(unwinder->spaces, sample->pid, sample->time))
+		renew_walker(unwinder);
 	struct task_state task = {.pid = sample->pid,
 	                          .tid = sample->tid,
 	                          .space = live_spaces_of(unwinder->spaces, sample->pid)};
@@ -172,6 +179,7 @@ struct bytes unwinder_convert(struct recorder_unwinder *unwinder,
                               const struct queued_records *queued)
 {
 	unwinder->out.bytes.size = 0;
+	live_spaces_read_dumps(unwinder->spaces);
 	vec_each (next, &queued->order) {
 		struct bytes whole = record_at((const uint8_t *)queued->bytes.data + next->value);
 		struct record record = record_in_memory(whole);
