@@ -101,6 +101,47 @@ static enum stack_end follow_frame_pointers(struct stack_walker *walker,
 	return is_trusting ? END_NO_FRAME_POINTER : end;
 }
 
+/* Returns the index in the kernel's chain of the last unwound frame's caller, or the chain's end.
+ */
+static uint32_t find_switch(const struct stack_walker *walker, const struct sample *sample)
+{
+	uint32_t first = find_user_part(sample) + 1;
+	for (uint32_t at = first; at < sample->chain_count; at++)
+		if (sample->chain[at] == walker->frames[walker->count - 1].address + 1)
+			return at + 1;
+	/* Code without frame pointers may have left that frame's in its register. */
+	const struct arch_registers *registers = walker->plan->recording->arch->registers;
+	uint8_t slot = registers->frame_slot;
+	uint64_t pointer;
+	bool is_kept =
+	    sample_register(&sample->user_registers,
+	                    registers->perf_numbers ? registers->perf_numbers[slot] : slot, &pointer) &&
+	    pointer == walker->last_frame_pointer;
+	return is_kept ? first : sample->chain_count;
+}
+
+/* The callers of Go's second stack are not in the copy, but the kernel has walked there. */
+static void cross_side_stack(struct stack_walker *walker, const struct sample *sample)
+{
+	const struct frame *last = &walker->frames[walker->count - 1];
+	if (!unwind_point_at(&walker->points, last->mapping, last->address + 1, true)
+	         ->calls_on_side_stack)
+		return;
+	size_t unwound = walker->count;
+	for (uint32_t at = find_switch(walker, sample); at < sample->chain_count; at++) {
+		struct frame caller = walker_return_frame(walker, walker->plan->recording->arch->registers,
+		                                          sample->chain[at]);
+		struct unwind_point point = walker_point(walker, &caller);
+		if (!mapping_is_code(caller.mapping) || point.follows_no_call)
+			break;
+		caller.address--;
+		walker_add(walker, caller);
+		if (point.is_outermost && !point.calls_on_side_stack)
+			return;
+	}
+	walker->count = unwound;
+}
+
 struct made_chain stack_make_chain(struct stack_walker *walker, struct timeline_reader *timeline,
                                    const struct task_state *task, const struct sample *sample,
                                    bool trusts_frame_pointers, u64_vec *chain)
@@ -117,6 +158,8 @@ struct made_chain stack_make_chain(struct stack_walker *walker, struct timeline_
 		end = complete_from_previous(walker, end);
 	if (end != END_WHOLE && walker->count)
 		end = follow_frame_pointers(walker, sample, trusts_frame_pointers, end);
+	if (end == END_WHOLE && walker->count > 1)
+		cross_side_stack(walker, sample);
 	/* A reader takes each caller for a return address, and looks at the byte before it. */
 	vec_reserve(chain, chain->count + walker->count);
 	for (size_t i = 0; i < walker->count; i++)

@@ -25,8 +25,8 @@ static const struct entry {
     {"runtime.clone", ENTRY_OF_NEW_STACK},
     {"runtime.mcall", ENTRY_OF_NEW_STACK},
     {"runtime.morestack", ENTRY_OF_NEW_STACK},
-    {"runtime.systemstack", ENTRY_OF_NEW_STACK},
-    {"runtime.asmcgocall", ENTRY_OF_NEW_STACK},
+    {"runtime.systemstack", ENTRY_OF_SIDE_STACK},
+    {"runtime.asmcgocall", ENTRY_OF_SIDE_STACK},
     {"runtime.cgocallback", ENTRY_OF_NEW_STACK},
 };
 

@@ -6,8 +6,9 @@
 enum stack_entry {
 	ENTRY_NONE,
 	ENTRY_OF_THREAD,
-	/* A fiber's, or a function that calls on another stack than its own: its rules mislead. */
+	/* These call on another stack than their own, so their rules mislead. */
 	ENTRY_OF_NEW_STACK,
+	ENTRY_OF_SIDE_STACK, /* it waits for the call, and frame pointers may lead to its callers */
 };
 
 /* The symbol may be NULL. */

@@ -59,7 +59,8 @@ static void put_reason(struct strbuf *line, const struct stack_plan *plan, enum 
 	vec_each (event, &plan->recording->events)
 		size = MAX(size, event->attr.sample_stack_user);
 	if ((end == END_DUMP_TOO_SMALL || end == END_LARGE_FRAME) && size < LARGEST_DUMP)
-		strbuf_printf(line, " (record with %s--call-graph dwarf,%" PRIu64 ")", end == END_LARGE_FRAME ? "frame pointers, or try " : "",
+		strbuf_printf(line, " (record with %s--call-graph dwarf,%" PRIu64 ")",
+		              end == END_LARGE_FRAME ? "frame pointers, or try " : "",
 		              MIN(MAX(4 * size, 8192), LARGEST_DUMP));
 	else if (reasons[end].remedy) /* only a machine that has an LBR records its depth */
 		strbuf_printf(line, " (%s%s)", reasons[end].remedy,

@@ -177,7 +177,7 @@ static bool begins_stack(struct image *image, const struct unwind_point *point,
 	const struct symbol *next =
 	    point->follows_no_call ? image_symbol_at(image, return_address) : NULL;
 	return (next && next->start == return_address) ||
-	       stack_entry_of(point->symbol) == ENTRY_OF_NEW_STACK;
+	       stack_entry_of(point->symbol) >= ENTRY_OF_NEW_STACK;
 }
 
 static struct unwind_point describe(struct unwind_cache *cache, struct image *image,
@@ -217,6 +217,9 @@ static struct unwind_point describe(struct unwind_cache *cache, struct image *im
 	                        !follows_call(point.arch, image_runtime_file(image), address + 1);
 	if (is_return_address && begins_stack(image, &point, address + 1)) {
 		point.is_outermost = true;
+		/* Before Go 1.21 these have no frame, so frame pointers would skip their caller. */
+		point.calls_on_side_stack = stack_entry_of(point.symbol) == ENTRY_OF_SIDE_STACK &&
+		                            point.rules && point.rules->cfa.offset > point.arch->word_size;
 		point.rules = NULL;
 		point.saved_size = 0;
 	}

@@ -22,7 +22,8 @@ struct unwind_point {
 	int16_t saved_at;
 	uint16_t saved_size; /* else 0 */
 	bool binary_is_missing;
-	bool is_outermost; /* where a process or thread begins */
+	bool is_outermost;        /* where a process or thread begins */
+	bool calls_on_side_stack; /* it is the outermost there, but has callers on another */
 	bool is_in_c_library;
 	bool is_in_jit, is_in_jvm, is_in_python;
 	bool follows_no_call; /* the code shows that nothing returns to this address */

@@ -490,7 +490,8 @@ static uint32_t jit_replay_fork(struct jit_replay *replay, uint32_t parent,
 	if (!from->memory)
 		return space;
 	state->memory = add_image(replay, state, child->pid, false) + 1;
-	return has_map(replay, state) ? hand_over_memory(replay->timeline, space, state->memory - 1) : space;
+	return has_map(replay, state) ? hand_over_memory(replay->timeline, space, state->memory - 1)
+	                              : space;
 }
 
 static void jit_replay_exec(struct jit_replay *replay, uint32_t process, struct moment now)

@@ -101,10 +101,40 @@ def test_stacks_of_a_stripped_program_are_whole(perf_events, tmp_path, go, cgo, 
     assert in_go and "doubtful" not in errors
     assert {tuple(stack[1:]) for stack in in_go} == {
         ("main.main", "runtime.main", "runtime.goexit")}
-    assert not cgo or sum(stack[-1] == "runtime.asmcgocall" for stack in names) > 10
+    in_c = {tuple(stack[stack.index("runtime.asmcgocall") + 1:]) for stack in names
+            if stack[1:2] == ["runtime.asmcgocall"] and stack[0].startswith("0x")}
+    assert bool(in_c) >= cgo and in_c <= {(), (
+        "runtime.cgocall", "main._Cfunc_in_c", "main.main", "runtime.main", "runtime.goexit")}
     assert re.search(r"main\.step \(inlined\)\n.*main\.twice \(inlined\)\n.*main\.grind",
                      hotlens("script", "-F", "ip,sym", "--inline").stdout)
     assert "x = twice(x)" in hotlens("annotate", "--stdio", "main.grind").stdout
+
+
+DEEP = """package main
+import "syscall"
+var sink uint64
+func down(n int) uint64 {
+    var room [100]uint64
+    for usage := new(syscall.Rusage); n == 0 && usage.Utime.Nano() < 100e6; {
+        for i := 0; i < 1000000; i++ { sink = sink*3 + 1 }
+        syscall.Getrusage(0, usage)
+    }
+    room[n%100] = sink
+    if n == 0 { return 0 }
+    return down(n-1) + room[sink%100]
+}
+func main() { down(100) }
+"""
+
+
+@pytest.mark.parametrize("flags", ["", "-s -w"])
+def test_a_stack_that_outgrows_the_copy_has_each_call_once(perf_events, tmp_path, flags):
+    (tmp_path / "deep.go").write_text(DEEP)
+    run(need("go"), "build", f"-ldflags={flags}", "deep.go", timeout=600)
+    hotlens("record", "-N", "-e", "cpu-clock:u", "-F", 999, "-g", "-o", "perf.data", "./deep")
+    depths = [sum(frame.name == "main.down" for frame in stack.frames)
+              for stack in read_stacks("perf.data")[0]]
+    assert max(depths) == 101 and depths.count(101) > len(depths) / 2
 
 
 def test_a_damaged_table_is_named(tmp_path):

@@ -167,7 +167,8 @@ static struct elf_relocation as_ifunc(const struct image *image, struct elf_relo
 	/* Where relocations have no addends, the slot itself holds the resolver's address. */
 	if (!slot.addend && !image->runtime_file->is_64_bit &&
 	    elf_bytes_at(image->runtime_file, slot.location, &content) && content.size >= 4)
-		slot.addend = load_u32(content.data, image->runtime_file->swap) & ~(uint32_t)image->arch->registers->has_mode_bit;
+		slot.addend = load_u32(content.data, image->runtime_file->swap) &
+		              ~(uint32_t)image->arch->registers->has_mode_bit;
 	const symbol_vec *list = &image->symbols.list;
 	size_t before = count_at_most(list->items, list->count, sizeof *list->items, slot.addend);
 	const struct symbol *resolver = before ? &list->items[before - 1] : NULL;

@@ -209,3 +209,19 @@ bool go_rules_at(struct image *image, uint64_t address, struct frame_rules *rule
 		                                       .offset = -(pushed ?: size) - registers->cfa_bias});
 	return true;
 }
+
+void go_add_frame_pointer(struct image *image, struct frame_rules *rules)
+{
+	const struct arch_registers *registers = image->arch->registers;
+	uint16_t machine = image->runtime_file->machine;
+	/* It lies just below the return address, which a frame of no size has not saved. */
+	const struct register_rule *link = frame_rules_find(rules, rules->return_slot);
+	if ((machine != EM_X86_64 && machine != EM_AARCH64) || !link || link->kind != RULE_AT_OFFSET ||
+	    link->offset < INT32_MIN || rules->cfa.kind != RULE_IS_REGISTER || rules->cfa.offset <= 8 ||
+	    frame_rules_find(rules, registers->frame_slot) ||
+	    !elf_section_named(image->runtime_file, ".go.buildinfo"))
+		return;
+	frame_rules_set(rules, (struct register_rule){.kind = RULE_AT_OFFSET,
+	                                              .slot = registers->frame_slot,
+	                                              .offset = link->offset - 8});
+}

@@ -313,10 +313,13 @@ bool image_frame_rules(struct image *image, uint64_t address, struct frame_rules
 	if (!file || !arch)
 		return arch && jit_rules_at(image, address, rules);
 	struct frame_tables *tables = image_slot(image, IMAGE_SLOT_FRAMES, make_tables, free_tables);
-	return listed_rules(file, arch->registers, address, rules) ||
-	       table_rules(&tables->eh_frame, arch->registers, address, rules) ||
-	       sframe_rules_at(file, arch->registers, address, rules) ||
-	       table_rules(&tables->debug_frame, arch->registers, address, rules) ||
-	       go_rules_at(image, address, rules) ||
-	       (arch->registers->has_exidx && exidx_rules_at(file, address, rules));
+	if (listed_rules(file, arch->registers, address, rules) ||
+	    table_rules(&tables->eh_frame, arch->registers, address, rules) ||
+	    sframe_rules_at(file, arch->registers, address, rules))
+		return true;
+	if (!table_rules(&tables->debug_frame, arch->registers, address, rules) &&
+	    !go_rules_at(image, address, rules))
+		return arch->registers->has_exidx && exidx_rules_at(file, address, rules);
+	go_add_frame_pointer(image, rules);
+	return true;
 }
