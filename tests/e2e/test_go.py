@@ -102,7 +102,7 @@ def test_stacks_of_a_stripped_program_are_whole(perf_events, tmp_path, go, cgo, 
     assert {tuple(stack[1:]) for stack in in_go} == {
         ("main.main", "runtime.main", "runtime.goexit")}
     in_c = {tuple(stack[stack.index("runtime.asmcgocall") + 1:]) for stack in names
-            if stack[1:2] == ["runtime.asmcgocall"] and stack[0].startswith("0x")}
+            if "runtime.asmcgocall" in stack and re.match("0x|in_c", stack[0])}
     assert bool(in_c) >= cgo and in_c <= {(), (
         "runtime.cgocall", "main._Cfunc_in_c", "main.main", "runtime.main", "runtime.goexit")}
     assert re.search(r"main\.step \(inlined\)\n.*main\.twice \(inlined\)\n.*main\.grind",
