@@ -305,30 +305,33 @@ struct uniter {
 	struct image_set *united;
 	struct interner keys;
 	u32_vec id_of_key;
+	struct interner paths;
+	VEC(struct elf_file *) files; /* by path; NULL if it cannot be opened */
 };
 
-static bool is_unchanged_file(const struct image *image)
+static bool is_unchanged_file(struct uniter *uniter, const struct image *image)
 {
 	const struct image_set *set = image->set;
 	if (image->identity.kind != IMAGE_FILE || set->options.bundle)
 		return false;
 	if (set->options.symfs || set->is_vouched_for)
 		return true;
-	struct elf_file *file;
-	error_free(elf_open(image->identity.name, &file));
+	uint32_t path = interner_add_string(&uniter->paths, image->identity.name);
+	if (path == uniter->files.count)
+		error_free(elf_open(image->identity.name, vec_add(&uniter->files)));
+	const struct elf_file *file = uniter->files.items[path];
 	const struct build_id *id = &image->identity.build_id;
-	bool is_same =
-	    file && (id->size ? build_id_equal(id, &file->build_id) : !doubt_about_file(image, file));
-	elf_close(file);
-	return is_same;
+	return file &&
+	       (id->size ? build_id_equal(id, &file->build_id) : !doubt_about_file(image, file));
 }
 
 /* Empty if the image cannot be known in that way. */
-static struct strbuf make_key(const struct image *image, enum likeness likeness)
+static struct strbuf make_key(struct uniter *uniter, const struct image *image,
+                              enum likeness likeness)
 {
 	const struct image_identity *identity = &image->identity;
 	struct strbuf key = {0};
-	if (likeness == SAME_FILE ? !is_unchanged_file(image) : !identity->build_id.size)
+	if (likeness == SAME_FILE ? !is_unchanged_file(uniter, image) : !identity->build_id.size)
 		return key;
 	strbuf_add(&key, (uint8_t[]){likeness, identity->kind, identity->is_32_bit}, 3);
 	if (likeness == SAME_FILE) {
@@ -383,11 +386,15 @@ static struct image *better_image(struct image *known, struct image *image)
 /* The one that stands in keeps the other, whose bundle may have files that its own lacks. */
 static struct image *join(struct image *known, struct image *image)
 {
-	struct image *better = better_image(known, image), *last = better;
-	while (last->twin)
-		last = last->twin;
-	if (known->identity.build_id.size && image->identity.build_id.size)
-		last->twin = better == known ? image : known;
+	struct image *better = better_image(known, image);
+	if (!known->identity.build_id.size || !image->identity.build_id.size)
+		return better;
+	if (better == known) {
+		image->twin = known->twin;
+		known->twin = image;
+	} else {
+		image->twin = known;
+	}
 	return better;
 }
 
@@ -397,7 +404,7 @@ static uint32_t add_image(struct uniter *uniter, struct image *image)
 	uint32_t id = NO_ID;
 	size_t known_keys = uniter->keys.entries.count;
 	for (enum likeness likeness = 0; likeness < LIKENESS_COUNT; likeness++) {
-		AUTO(strbuf_free) struct strbuf key = make_key(image, likeness);
+		AUTO(strbuf_free) struct strbuf key = make_key(uniter, image, likeness);
 		uint32_t key_id = key.size ? interner_add(&uniter->keys, key.data, key.size) : NO_ID;
 		if (id != NO_ID || key_id >= known_keys)
 			continue;
@@ -427,6 +434,10 @@ struct image_set *image_set_unite(struct image_set *const *sets, size_t count, u
 	}
 	interner_free(&uniter.keys);
 	vec_free(&uniter.id_of_key);
+	interner_free(&uniter.paths);
+	vec_each (file, &uniter.files)
+		elf_close(*file);
+	vec_free(&uniter.files);
 	return uniter.united;
 }
 

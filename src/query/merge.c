@@ -1,9 +1,14 @@
 #include "query/merge.h"
 
+#include "base/parallel.h"
 #include "base/text.h"
 #include "image/image.h"
 #include "perfdata/access.h"
 #include "stack/stack.h"
+
+enum {
+	PARTS_PER_THREAD = 4
+};
 
 static struct error *check_repeats(const struct session_options *options, struct runtime *runtime)
 {
@@ -166,6 +171,39 @@ static struct error *sum_up(struct session *whole)
 	return NULL;
 }
 
+struct opening {
+	struct session *whole;
+	const struct session_options *options;
+	struct session_options **own; /* by worker */
+};
+
+static struct error *open_part(void *context, unsigned worker, size_t index)
+{
+	const struct opening *opening = context;
+	struct session_options **own = &opening->own[worker];
+	if (!*own)
+		*own = memcpy(NEW(struct session_options), opening->options, sizeof **own);
+	(*own)->path = opening->options->paths[index];
+	return session_open_timeline(&opening->whole->parts[index].session, *own,
+	                             opening->whole->runtime);
+}
+
+/* Many recordings are opened side by side, each on one thread. */
+static struct error *open_parts(struct session *whole, const struct session_options *options)
+{
+	struct runtime *runtime = whole->runtime;
+	unsigned threads = runtime->threads;
+	bool are_many = whole->part_count >= PARTS_PER_THREAD * threads && !options->lent_images;
+	AUTO_FREE struct session_options **own = NEW_ARRAY(struct session_options *, threads);
+	runtime->threads = are_many ? 1 : threads;
+	struct error *error = parallel_for(are_many ? threads : 1, whole->part_count, open_part,
+	                                   &(struct opening){whole, options, own});
+	runtime->threads = threads;
+	for (unsigned worker = 0; worker < threads; worker++)
+		free(own[worker]);
+	return error;
+}
+
 struct error *merge_open(struct session *whole, const struct session_options *options,
                          struct runtime *runtime)
 {
@@ -173,11 +211,7 @@ struct error *merge_open(struct session *whole, const struct session_options *op
 	                          .parts = NEW_ARRAY(struct session_part, options->path_count),
 	                          .part_count = options->path_count};
 	TRY(check_repeats(options, runtime));
-	struct session_options one = *options;
-	for (size_t i = 0; i < whole->part_count; i++) {
-		one.path = options->paths[i];
-		TRY(session_open_timeline(&whole->parts[i].session, &one, runtime));
-	}
+	TRY(open_parts(whole, options));
 	unite_images(whole);
 	for (size_t i = 0; i < whole->part_count; i++)
 		TRY(session_open_trace(&whole->parts[i].session, options));

@@ -11,6 +11,10 @@
 #include <errno.h>
 #include <inttypes.h>
 
+enum {
+	MOST_NOTED = 10
+};
+
 struct error *session_open_recording(struct session *session, const struct session_options *options,
                                      struct runtime *runtime)
 {
@@ -112,23 +116,29 @@ void session_close(struct session *session)
 	*session = (struct session){0};
 }
 
-static void warn_of_losses(const struct session *session)
+static void say_gaps(const struct session *session, enum severity note)
 {
 	const struct recording *recording = &session->recording;
 	uint64_t lost = recording_lost(recording);
 	double share = 100.0 * lost / ((double)lost + recording->record_counts[RECORD_SAMPLE]);
 	if (lost)
 		runtime_say(
-		    session->runtime, share < 1 ? SEVERITY_NOTE : SEVERITY_WARNING,
+		    session->runtime, share < 1 ? note : SEVERITY_WARNING,
 		    "%s: %" PRIu64 " samples or other records (%.1f%%) were lost while recording, so "
 		    "shares may be skewed; record with a larger buffer (-m) or a lower frequency (-F)",
 		    recording->path, lost, share);
 	if (recording->record_counts[RECORD_THROTTLE])
-		runtime_say(session->runtime, SEVERITY_NOTE,
+		runtime_say(session->runtime, note,
 		            "%s: the kernel throttled sampling %" PRIu64
 		            " times, which leaves gaps; record "
 		            "with a lower frequency (-F)",
 		            recording->path, recording->record_counts[RECORD_THROTTLE]);
+}
+
+static void warn_of_losses(const struct session *session, enum severity note)
+{
+	const struct recording *recording = &session->recording;
+	say_gaps(session, note);
 	struct run_times times;
 	if (!session->wall && recording_run_times(recording, &times))
 		run_say_missed(recording, &times, session->runtime);
@@ -140,8 +150,12 @@ static void warn_of_losses(const struct session *session)
 
 void session_warn_of_losses(const struct session *session)
 {
+	/* Of many recordings, one note gives the sum, and -v the notes of each. */
+	bool are_many = session_part_count(session) > MOST_NOTED;
+	if (are_many)
+		say_gaps(session, SEVERITY_NOTE);
 	for (size_t i = 0; i < session_part_count(session); i++)
-		warn_of_losses(session_part(session, i));
+		warn_of_losses(session_part(session, i), are_many ? SEVERITY_DETAIL : SEVERITY_NOTE);
 }
 
 struct error *session_check_stacks(const struct session *session)

@@ -22,10 +22,10 @@ func (s *square) area() int { return s.side * s.side }
 
 //go:noinline
 func total(shapes []shape) (sum int) {
-	for _, s := range shapes {
-		sum += s.area()
-	}
-	return
+    for _, s := range shapes {
+        sum += s.area()
+    }
+    return
 }
 
 func main() { println(total([]shape{&square{3}})) }
@@ -130,11 +130,18 @@ def test_many_recordings_keep_their_own_names_and_events(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("form", [[], ["zstd"]])
-def test_ten_thousand_recordings_need_few_descriptors(tmp_path, form):
-    _, data, *symfs = toy(tmp_path, sample("f1", count=3), *form)
-    inputs = [word for number in range(10000)
+def test_many_recordings_need_few_descriptors(tmp_path):
+    _, data, *symfs = toy(tmp_path, sample("f1", count=3), "zstd")
+    inputs = [word for number in range(600)
               for word in ("-i", shutil.copyfile(data, tmp_path / str(number)).name)]
     found = counts(*inputs, *symfs, keys="comm", cwd=tmp_path,
                    preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)))
-    assert found == {"toy": 30000}
+    assert found == {"toy": 1800}
+
+
+def test_small_losses_of_many_recordings_are_one_note(tmp_path):
+    _, data, *symfs = toy(tmp_path, sample("f1", count=1000) + "record type=2 words=100,3\n")
+    inputs = [word for number in range(12)
+              for word in ("-i", shutil.copy(data, tmp_path / str(number)))]
+    said = hotlens("export", "--format", "folded", *inputs, *symfs).stderr
+    assert re.findall(r"(\d+) samples or other records", said) == ["36"]

@@ -178,6 +178,9 @@ struct error *export_count_stacks(struct export *export, const struct report_opt
 struct error *export_count_code(struct export *export, const struct report_options *report)
 {
 	struct session *session = export->session;
+	if (session->wall)
+		return error_new("--wall: the %s format is of the code that ran",
+		                 export->options->format->name);
 	struct code_counts *counts = export->code = NEW(struct code_counts);
 	struct query query =
 	    code_counts_query(counts, session, export->events.count ? export->events.items[0] : NO_ID);

@@ -47,6 +47,11 @@ void locator_init(struct locator *locator, struct image_set *images, const struc
 	    .inlined_locations = KEY_TABLE(3, 1)};
 }
 
+void locator_forget_spaces(struct locator *locator)
+{
+	memset(locator->callers, 0, BIT(CALLER_BITS) * sizeof *locator->callers);
+}
+
 struct key_table locator_finish(struct locator *locator)
 {
 	free(locator->stretches);

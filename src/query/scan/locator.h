@@ -33,6 +33,9 @@ struct locator {
 
 void locator_init(struct locator *locator, struct image_set *images, const struct query *query);
 
+/* Prepares for another recording of the session, whose address spaces have the same ids. */
+void locator_forget_spaces(struct locator *locator);
+
 /* Returns the table of locations, which the caller frees. */
 struct key_table locator_finish(struct locator *locator);
 

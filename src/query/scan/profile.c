@@ -3,7 +3,6 @@
 
 #include "base/parallel.h"
 #include "base/sort.h"
-#include "query/merge.h"
 #include "query/scan/scan.h"
 #include "timeline/task_name.h"
 
@@ -272,13 +271,16 @@ static void renumber_stacks(void *context, unsigned worker, size_t index)
 	}
 }
 
-static uint32_t comm_id(struct merger *merger, uint64_t part, uint64_t scanned)
+static uint32_t comm_id(struct merger *merger, uint64_t worker, uint64_t scanned)
 {
-	uint64_t *id_plus_one = key_table_at(&merger->comms, &(uint64_t){part << 33 | scanned});
+	uint64_t *id_plus_one = key_table_at(&merger->comms, &(uint64_t){worker << 33 | scanned});
 	if (!*id_plus_one) {
 		struct profile *profile = merger->profile;
-		const char *name = task_name(session_part(profile->session, part)->timeline,
-		                             scanned & COMM_UNNAMED ? NO_ID : scanned, (int32_t)scanned);
+		bool is_named = !(scanned & COMM_UNNAMED);
+		const char *name = is_named && profile->session->parts
+		                       ? interner_string(&merger->workers.items[worker].comms, scanned)
+		                       : task_name(profile->session->timeline, is_named ? scanned : NO_ID,
+		                                   (int32_t)scanned);
 		*id_plus_one = interner_add_string(&profile->comms, name) + 1;
 	}
 	return *id_plus_one - 1;
@@ -291,12 +293,8 @@ static void renumber_bucket(struct merger *merger, size_t worker, uint64_t *buck
 	const uint32_t *new_ids = merger->location_ids[worker];
 	for (uint64_t left = profile->dimensions & LOCATION_DIMENSIONS; left; left &= left - 1)
 		bucket[word[__builtin_ctzll(left)]] = new_ids[bucket[word[__builtin_ctzll(left)]]];
-	uint32_t part = merger->workers.items[worker].part;
-	if (profile->session->parts)
-		bucket[word[DIM_EVENT]] =
-		    profile->session->parts[part].events.items[bucket[word[DIM_EVENT]]];
 	if (profile->dimensions & BIT(DIM_COMM))
-		bucket[word[DIM_COMM]] = comm_id(merger, part, bucket[word[DIM_COMM]]);
+		bucket[word[DIM_COMM]] = comm_id(merger, worker, bucket[word[DIM_COMM]]);
 	if (profile->dimensions & BIT(DIM_STACK))
 		bucket[word[DIM_STACK]] += profile->stacks.count;
 	if (profile->dimensions & BIT(DIM_RAW)) {

@@ -25,8 +25,16 @@ struct batch {
 	struct counts counts[KEY_BATCH];
 };
 
+/* What a worker keeps from one recording to the next, so that their equal stacks are one. */
+struct worker_state {
+	bool is_begun;
+	struct worker_counts counted;
+	struct locator locator;
+};
+
 struct scanner {
 	const uint32_t *whole_events; /* by event, if the recording is one of several */
+	u32_vec whole_comms; /* then also by name of the timeline: its id in counted.comms + 1 */
 	const struct query *query;
 	unsigned worker;
 	struct worker_counts counted;
@@ -62,6 +70,8 @@ struct scan {
 	struct trace_pass *trace;
 	u32_vec busy_images;
 	struct scanner **scanners;
+	struct worker_state *states; /* as many as there are scanners */
+	unsigned first_worker, threads;
 };
 
 static inline bool wants(const struct scanner *scanner, enum dimension dimension)
@@ -182,6 +192,22 @@ static void intern_stacks(struct scanner *scanner, uint32_t *ids)
 	batch->frames.count = 0;
 }
 
+/* Each of several recordings numbers its events and commands in its own way. */
+static void renumber_for_whole(struct scanner *scanner, uint64_t *key)
+{
+	uint64_t *event = &key[scanner->word[DIM_EVENT]], *comm = &key[scanner->word[DIM_COMM]];
+	*event = scanner->whole_events[*event];
+	if (!wants(scanner, DIM_COMM) || *comm & COMM_UNNAMED)
+		return;
+	if (*comm >= scanner->whole_comms.count)
+		vec_resize(&scanner->whole_comms, *comm + 1);
+	uint32_t *known = &scanner->whole_comms.items[*comm];
+	if (!*known)
+		*known = 1 + interner_add_string(&scanner->counted.comms,
+		                                 timeline_name(scanner->timeline.timeline, *comm));
+	*comm = *known - 1;
+}
+
 static void count_batch(struct scanner *scanner)
 {
 	struct batch *batch = &scanner->batch;
@@ -195,6 +221,8 @@ static void count_batch(struct scanner *scanner)
 		intern_stacks(scanner, ids);
 		set_in_batch(scanner, DIM_STACK, ids);
 	}
+	for (size_t i = 0; scanner->whole_events && i < batch->count; i++)
+		renumber_for_whole(scanner, batch->keys + i * batch->key_stride);
 	key_table_add_batch(buckets, batch->keys, batch->key_stride, batch->count, ids);
 	for (size_t i = 0; i < batch->count; i++) {
 		uint64_t *counts = key_table_values(buckets, ids[i]);
@@ -301,6 +329,8 @@ static void count_plain_sums(struct scanner *scanner)
 			continue;
 		set(scanner, DIM_EVENT, is_exact ? scanner->exact_event : index);
 		set(scanner, DIM_LOCATION, is_exact ? index : locate(scanner, NULL, 0, MODE_UNKNOWN));
+		if (scanner->whole_events)
+			renumber_for_whole(scanner, scanner->key);
 		uint64_t *counts = key_table_at(&scanner->counted.buckets, scanner->key);
 		counts[0] += sum.samples;
 		counts[1] += is_exact ? sum.samples : sum.period;
@@ -440,9 +470,17 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	struct scanner *scanner = NEW(struct scanner);
 	scanner->whole_events = scan->whole_events;
 	scanner->query = scan->query;
-	scanner->worker = worker;
-	scanner->counted.buckets = KEY_TABLE(profile->bucket_words - 2, 2);
-	locator_init(&scanner->locator, profile->session->images, scan->query);
+	scanner->worker = scan->first_worker + worker;
+	struct worker_state *state = &scan->states[worker];
+	if (state->is_begun) {
+		locator_forget_spaces(&state->locator);
+	} else {
+		state->is_begun = true;
+		state->counted.buckets = KEY_TABLE(profile->bucket_words - 2, 2);
+		locator_init(&state->locator, profile->session->images, scan->query);
+	}
+	scanner->counted = state->counted;
+	scanner->locator = state->locator;
 	if (selection_on_samples(scan->query->selection))
 		scanner->selection = scan->query->selection;
 	scanner->judge = scan->judge;
@@ -471,12 +509,12 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	return scanner;
 }
 
-static struct worker_counts scanner_finish(struct scanner *scanner)
+static void scanner_finish(struct scanner *scanner, struct worker_state *state)
 {
 	count_batch(scanner);
 	count_plain_sums(scanner);
-	struct worker_counts counted = scanner->counted;
-	counted.locations = locator_finish(&scanner->locator);
+	state->counted = scanner->counted;
+	state->locator = scanner->locator;
 
 	sample_reader_free(&scanner->samples);
 	if (scanner->walker)
@@ -485,11 +523,12 @@ static struct worker_counts scanner_finish(struct scanner *scanner)
 	key_table_free(&scanner->wait_kinds);
 	vec_free(&scanner->batch.frames);
 	free(scanner->batch.keys);
+	vec_free(&scanner->whole_comms);
 	free(scanner);
-	return counted;
 }
 
 enum {
+	SMALL_PARTS = 4, /* a recording is small if each thread has time for this many */
 	CHUNKS_LOOKED_AT = 8,
 	BYTES_LOOKED_AT = 48 << 10, /* of each; about what one page fault brings */
 };
@@ -526,7 +565,7 @@ static u32_vec busy_images_find(const struct session *session, const struct quer
 {
 	u32_vec images = {0};
 	if (query->grain == GRAIN_ADDRESS || query->tagger.tag || query->unit == UNIT_BRANCH ||
-	    !(query->dimensions & BIT(DIM_LOCATION)) || session->runtime->threads == 1)
+	    !(query->dimensions & BIT(DIM_LOCATION)))
 		return images;
 	AUTO(key_table_free) struct key_table hits = KEY_TABLE(1, 1);
 	size_t chunks = session->recording.chunks.count, step = chunks / CHUNKS_LOOKED_AT + 1;
@@ -572,7 +611,7 @@ static struct error *scan_part(void *context, unsigned worker, size_t index)
 		const struct chunk *chunk = &session->recording.chunks.items[index - pieces];
 		TRY(sample_reader_visit(&scanner->samples, chunk, session->runtime,
 		                        scanner->wall ? count_wall_sample : count_sample, scanner));
-		recording_release_behind(&session->recording, chunk, session->runtime->threads);
+		recording_release_behind(&session->recording, chunk, scan->threads);
 	}
 	progress_advance(session->runtime, 1);
 	return NULL;
@@ -623,15 +662,24 @@ static struct error *check_exact(const struct session *session, const struct que
 	return NULL;
 }
 
-static struct error *scan_recording(const struct profile *whole, const struct query *query,
-                                    uint32_t part, worker_counts_vec *workers)
+struct session_scan {
+	const struct profile *profile;
+	const struct query *query;
+	struct worker_state *states; /* by worker */
+	u32_vec small_parts;
+};
+
+static struct error *scan_recording(const struct session_scan *all, uint32_t part,
+                                    unsigned first_worker, unsigned threads)
 {
+	const struct profile *whole = all->profile;
+	const struct query *query = all->query;
 	struct session_part *merged = whole->session->parts ? &whole->session->parts[part] : NULL;
 	struct profile profile = *whole;
 	struct session *session = profile.session = merged ? &merged->session : whole->session;
 	struct runtime *runtime = session->runtime;
 
-	AUTO_FREE struct scanner **scanners = NEW_ARRAY(struct scanner *, runtime->threads);
+	AUTO_FREE struct scanner **scanners = NEW_ARRAY(struct scanner *, threads);
 	AUTO(trace_pass_end) struct trace_pass trace = {0};
 	if (session->trace)
 		TRY(trace_pass_begin(&trace, session->trace, trace_needs(&profile, query)));
@@ -643,7 +691,10 @@ static struct error *scan_recording(const struct profile *whole, const struct qu
 	                    .judge = judge,
 	                    .query = query,
 	                    .trace = &trace,
-	                    .scanners = scanners};
+	                    .scanners = scanners,
+	                    .states = all->states + first_worker,
+	                    .first_worker = first_worker,
+	                    .threads = threads};
 	struct stack_options stacks = query->stacks;
 	stacks.leaves_callers = stacks.source != STACK_BRANCH;
 	bool is_exact = query->unit == UNIT_EXACT;
@@ -651,23 +702,22 @@ static struct error *scan_recording(const struct profile *whole, const struct qu
 		scan.stacks = stack_plan_new(&session->recording, session->images, &stacks, runtime);
 	size_t parts = trace.pieces.count + (is_exact ? 0 : session->recording.chunks.count);
 	progress_begin(runtime, "Counting samples", parts);
-	scan.busy_images = busy_images_find(session, query);
-	struct error *error =
-	    parallel_for(runtime->threads, scan.busy_images.count + parts, scan_part, &scan);
+	if (threads > 1)
+		scan.busy_images = busy_images_find(session, query);
+	struct error *error = parallel_for(threads, scan.busy_images.count + parts, scan_part, &scan);
 	vec_free(&scan.busy_images);
 	if (session->wall) {
 		scanners[0] = scanners[0] ?: scanner_new(&scan, 0);
 		count_loose_time(scanners[0]);
 	}
 	if (session->trace)
-		parallel_each(runtime->threads, runtime->threads, finish_worker, &scan);
+		parallel_each(threads, threads, finish_worker, &scan);
 	uint64_t unknown_ids = 0;
-	for (unsigned worker = 0; worker < runtime->threads; worker++) {
+	for (unsigned worker = 0; worker < threads; worker++) {
 		if (!scanners[worker])
 			continue;
 		unknown_ids += scanners[worker]->samples.unknown_ids;
-		vec_push(workers, scanner_finish(scanners[worker]));
-		vec_last(workers)->part = part;
+		scanner_finish(scanners[worker], &scan.states[worker]);
 	}
 	samples_say_strays(&session->recording, unknown_ids, runtime);
 	if (scan.stacks) {
@@ -675,6 +725,30 @@ static struct error *scan_recording(const struct profile *whole, const struct qu
 		stack_plan_free(scan.stacks);
 	}
 	return error;
+}
+
+static struct error *scan_small_recording(void *context, unsigned worker, size_t index)
+{
+	const struct session_scan *all = context;
+	return scan_recording(all, all->small_parts.items[index], worker, 1);
+}
+
+/* Threads share a large recording, and take small ones whole. */
+static struct error *scan_recordings(struct session_scan *all)
+{
+	const struct session *session = all->profile->session;
+	unsigned threads = session->runtime->threads;
+	uint64_t share = session->recording.record_counts[RECORD_SAMPLE] / (SMALL_PARTS * threads);
+	for (size_t index = 0; index < session_part_count(session); index++) {
+		const struct session *part = session_part(session, index);
+		if (all->query->unit == UNIT_EXACT)
+			TRY(check_exact(part, all->query));
+		if (!part->trace && part->recording.record_counts[RECORD_SAMPLE] < share)
+			vec_push(&all->small_parts, index);
+		else
+			TRY(scan_recording(all, index, 0, threads));
+	}
+	return parallel_for(threads, all->small_parts.count, scan_small_recording, all);
 }
 
 struct error *scan_samples(const struct profile *profile, const struct query *query,
@@ -694,15 +768,18 @@ struct error *scan_samples(const struct profile *profile, const struct query *qu
 		return error_new("the kind of a wait is known only with --wall");
 	if (query->unit != UNIT_EXACT && selection_on_stacks(query->selection))
 		TRY(session_check_stacks(session));
-	for (size_t index = 0; index < session_part_count(session); index++) {
-		if (query->unit == UNIT_EXACT)
-			TRY(check_exact(session_part(session, index), query));
-		TRY(scan_recording(profile, query, index, workers));
+	unsigned threads = session->runtime->threads;
+	AUTO_FREE struct worker_state *states = NEW_ARRAY(struct worker_state, threads);
+	struct session_scan all = {profile, query, .states = states};
+	struct error *error = scan_recordings(&all);
+	vec_free(&all.small_parts);
+	for (struct worker_state *state = states; state < states + threads; state++) {
+		if (!state->is_begun)
+			continue;
+		state->counted.locations = locator_finish(&state->locator);
+		vec_push(workers, state->counted);
 	}
-	if (workers->count > UINT16_MAX)
-		return error_new("%s: too many recordings for so many threads; lower --jobs",
-		                 session->recording.path);
-	return NULL;
+	return error;
 }
 
 void worker_counts_free(worker_counts_vec *workers)
@@ -712,6 +789,7 @@ void worker_counts_free(worker_counts_vec *workers)
 		key_table_free(&counted->locations);
 		interner_free(&counted->stacks);
 		interner_free(&counted->payloads);
+		interner_free(&counted->comms);
 	}
 	vec_free(workers);
 }

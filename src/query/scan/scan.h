@@ -28,8 +28,7 @@ const struct symbol *frame_symbol(struct image *image, uint64_t offset, uint8_t 
 struct worker_counts {
 	struct key_table buckets, locations;
 	struct interner stacks, payloads;
-
-	uint32_t part; /* of the session */
+	struct interner comms; /* of several recordings: DIM_COMM is then one of these, if named */
 };
 
 typedef VEC(struct worker_counts) worker_counts_vec;
