@@ -21,10 +21,6 @@ from model import ROOT, Place, output_of, run
 from run import print_heading, print_row
 from scaling import judged, repeat_samples
 
-sys.path.insert(0, str(ROOT / "tests/tools"))
-from branch_recording import branch_script  # noqa: E402
-from x86_execution import execute  # noqa: E402
-
 GAIN_TARGET, CONVERSION_TARGET, MERGING_TARGET = 6, 20, 2
 LLVM = Path("/usr/lib/llvm-19/bin")
 SCRIPT = ROOT / "bench/workloads/mixed.lua"
@@ -97,10 +93,10 @@ def print_ratio(title: str, slow: tuple[float, float], fast: tuple[float, float]
 
 def measure_conversion(place: Place, samples: int) -> None:
     """tests/e2e/test_feedback.py checks on such a recording that the counts are the same."""
-    execution = execute(place.folder / "traced")
-    copies = samples // branch_script(execution, 32, 31).count("\nsample")
+    lines = output_of(sys.executable, "-B", ROOT / "tests/tools/branch_recording.py",
+                      place.folder / "traced", str(samples))
     subprocess.run([place.build / "tests/make_recording", "branches.data"], check=True, text=True,
-                   input=branch_script(execution, 32, 31, copies))
+                   input=lines)
     export: Command = [place.build / "hotlens", "export", "-i", "branches.data", "--format"]
     profgen = seconds(
         ["perf", "script", "-i", "branches.data", "-F", "ip,brstack", "--show-mmap-events"],

@@ -1,9 +1,15 @@
-"""A recording of the branch stacks that a processor would have sampled from a logged execution."""
+"""A recording of the branch stacks that a processor would have sampled from a logged execution.
+
+usage: branch_recording.py BINARY SAMPLES    builds BINARY and prints a script for make_recording
+"""
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from arm_execution import Execution
+from x86_execution import execute
 
 FIELDS = 0x10187 | 1 << 11  # the usual ones and the branch stack
 ANY_BRANCH = 1 << 3
@@ -35,3 +41,8 @@ def branch_script(execution: Execution, depth: int = 16, stride: int = 15, copie
     """For make_recording. With a stride of one less than the depth, each range is seen once."""
     return (f"event name=cycles fields={FIELDS} branch_type={ANY_BRANCH}\n"
             + mapping_lines(execution) + "".join(sample_lines(execution, depth, stride, copies)))
+
+
+if __name__ == "__main__":
+    logged = execute(Path(sys.argv[1]))
+    print(branch_script(logged, 32, 31, int(sys.argv[2]) * 31 // len(taken_branches(logged))))
