@@ -63,10 +63,10 @@ def count_stacks(folder: Path) -> tuple[int, int]:
 
 def prepare_programs(folder: Path) -> dict[str, str]:
     """The command of each program whose compiler is installed."""
-    shutil.copy(WORKLOADS / "unit.cpp", folder)
+    shutil.copy(WORKLOADS / "patterns.cpp", folder)
     commands = {"CPython": f"/usr/bin/python3 -c '{PYTHON_WORK}'"}
     if clang := shutil.which("clang++-19") or shutil.which("clang++"):
-        commands["clang++ -O2"] = f"{clang} -O2 -DWITH_LIBRARY -c unit.cpp -o /dev/null"
+        commands["clang++ -O2"] = f"{clang} -O2 -c patterns.cpp -o /dev/null"
     for name, words in (("Rust", ["rustc", "-O", "-o", "Rust", str(WORKLOADS / "sorting.rs")]),
                         ("Go", ["go", "build", "-o", "Go", str(WORKLOADS / "sorting.go")])):
         if shutil.which(words[0]):

@@ -28,10 +28,10 @@ static enum chain_cut cut_of_end(enum stack_end end)
 /* The index of the first user frame in the kernel's chain, or its end. */
 static uint32_t find_user_part(const struct sample *sample)
 {
-	uint32_t at = 0;
-	while (at < sample->chain_count && sample->chain[at++] != CONTEXT_USER)
-		continue;
-	return at;
+	for (uint32_t at = 0; at < sample->chain_count; at++)
+		if (sample->chain[at] == CONTEXT_USER)
+			return at + 1;
+	return sample->chain_count;
 }
 
 /*

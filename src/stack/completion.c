@@ -139,12 +139,10 @@ static size_t find_overlap(struct stack_walker *walker, const struct known_stack
 {
 	struct completer *completer = walker->completer;
 	const struct known_frame *ours = completer->frames.items, *theirs = previous->frames.items;
-	size_t last = walker->count - 1, joint = previous->frames.count;
+	size_t last = walker->count - 1, joint = MAX(previous->frames.count, 1) - 1;
 	uint64_t callers = 0;
-	while (joint-- && !is_same_place(&theirs[joint], &ours[last]))
+	for (; joint && !is_same_place(&theirs[joint], &ours[last]); joint--)
 		callers = add_caller(callers, &theirs[joint]);
-	if (joint >= previous->frames.count)
-		return 0;
 	struct evidence pointers = {0}, sites = {0};
 	bool is_novel = false;
 	for (size_t inward = 1; inward < MIN(last, joint); inward++) {
@@ -184,11 +182,13 @@ static void note_sightings(struct stack_walker *walker, size_t unwound, bool is_
 static void note_lasting_frames(struct completer *completer, const struct known_stack *previous,
                                 bool is_whole)
 {
-	size_t ours = completer->frames.count, theirs = previous->frames.count;
-	while (ours-- && theirs-- &&
-	       is_same_place(&completer->frames.items[ours], &previous->frames.items[theirs]))
-		completer->frames.items[ours].was_whole_twice =
-		    is_whole || previous->frames.items[theirs].was_whole_twice;
+	for (size_t depth = 1; depth <= MIN(completer->frames.count, previous->frames.count); depth++) {
+		struct known_frame *ours = &completer->frames.items[completer->frames.count - depth];
+		const struct known_frame *theirs = &previous->frames.items[previous->frames.count - depth];
+		if (!is_same_place(ours, theirs))
+			break;
+		ours->was_whole_twice = is_whole || theirs->was_whole_twice;
+	}
 }
 
 static bool complete(struct stack_walker *walker, const struct known_stack *previous)

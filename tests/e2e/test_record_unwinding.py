@@ -165,6 +165,18 @@ def test_the_size_of_the_copy(machine, name, options, size, note):  # noqa: F811
     assert note in said if note else "follow frame pointers" not in said
 
 
+@pytest.mark.slow
+def test_copies_are_shortened_while_the_output_is_stuck(program):
+    with started(HOTLENS, "record", *CLOCK, "-g", "-F", 10000, "-o", "-", "sh", "-c",
+                 f"{program} alike 300; echo ended >&2") as recorder:
+        while recorder.stderr.readline() not in ("ended\n", ""):
+            pass
+        Path("data").write_bytes(recorder.stdout.buffer.read())
+        assert "were shortened" in recorder.stderr.read() and recorder.wait() == 0
+    depths = [len(names) for names in our_names() if "under_first" in names]
+    assert depths[0] > 60 and 2 < min(depths) < 40
+
+
 def strip_frames(program, output):
     run(need("objcopy"), "-R", ".eh_frame", "-R", ".eh_frame_hdr", "-g", program, output)
 

@@ -69,8 +69,8 @@ static uint64_t rate_of(const struct event_attr *attr)
 static uint64_t fitting_copy(const struct sampling_plan *plan, uint64_t ring, uint64_t rate)
 {
 	uint64_t size = ring * 1000 / LEAST_RING_MILLISECONDS / rate;
-	if (target_is_cpus(plan->target))
-		size = MIN(size, BYTES_A_SECOND / rate / plan->target->cpus.count);
+	size_t busy_cpus = target_is_cpus(plan->target) ? plan->target->cpus.count : 1;
+	size = MIN(size, BYTES_A_SECOND / rate / busy_cpus);
 	size -= MIN(size, SAMPLE_WITHOUT_COPY);
 	return size < SMALLEST_FULL_COPY ? SHORT_STACK_COPY : MIN(size & ~1023U, LARGEST_STACK_COPY);
 }
