@@ -6,7 +6,9 @@ fix gains less than 1.3 times on this machine is not scored.
 from __future__ import annotations
 
 import argparse
+import gzip
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -21,6 +23,8 @@ COMPILERS = {
     ".rs": [["rustc", "-O", "-g", "--edition=2021"]],
 }
 LEAST_GAIN = 1.3
+# What SQLite's amalgamation gives, in bytes.
+REMARK_SIZES = {"gcc": 302_000_000, "clang": 182_000_000}
 
 
 def output(*words: str | Path) -> str:
@@ -56,19 +60,66 @@ def score(hotlens: Path, folder: Path, group: str, wanted: list[str]) -> None:
                 output(*compiler, source, "-o", program, *([] if source.suffix == ".rs" else ["-lm"]))
                 verdicts += [judge(hotlens, program, *kernel) for kernel in kernels]
     counts = {verdict: verdicts.count(verdict) for verdict in sorted(set(verdicts))}
-    print(f"{group}: {counts}; the target is 90% right of the proved\n")
+    if counts:
+        print(f"{group}: {counts}; the target is 90% right of the proved\n")
+
+
+def cpu_seconds(*words: str | Path) -> float:
+    """The least of five runs."""
+    def once() -> float:
+        child = subprocess.Popen(words, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode:
+            raise subprocess.CalledProcessError(child.returncode, words)
+        return usage.ru_utime + usage.ru_stime
+    return min(once() for _ in range(5))
+
+
+def time_against_report(hotlens: Path, folder: Path) -> None:
+    data = folder / "python.data"
+    output(hotlens, "record", "-q", "-g", "-F", "20000", "-o", data, "python3-dbg", "-c",
+           "import json\nfor i in range(3000): json.loads(json.dumps([str(k) for k in range(300)]))")
+    why, report = (cpu_seconds(hotlens, command, "-q", "-i", data) for command in ("why", "report"))
+    print(f"why {why:.3f} s, report {report:.3f} s: {why / report:.2f} times; the target is 2")
+
+
+def time_remarks(hotlens: Path, folder: Path, compiler: str) -> None:
+    """The records of the kernels are repeated up to the size of SQLite's."""
+    place = folder / f"remarks-{compiler}"
+    place.mkdir(exist_ok=True)
+    subprocess.run([compiler, *C_FLAGS, "-fsave-optimization-record", KERNELS / "known.c", "-lm"],
+                   check=True, cwd=place)
+    output(hotlens, "record", "-q", "-g", "-o", place / "data", place / "a.out", "float_sum")
+    command: list[str | Path] = [hotlens, "why", "-i", place / "data", "--remarks", place]
+    small = cpu_seconds(*command)
+    records = next(place.glob("*.opt*"))
+    if compiler == "gcc":
+        inner = gzip.decompress(records.read_bytes()).strip()[1:-1]
+        copies = [inner] * (REMARK_SIZES[compiler] // len(inner) + 1)
+        records.write_bytes(gzip.compress(b"[" + b", ".join(copies) + b"]", 1))
+    else:
+        whole = records.read_bytes()
+        records.write_bytes(whole * (REMARK_SIZES[compiler] // len(whole) + 1))
+    print(f"{REMARK_SIZES[compiler] // 10**6} MB of {compiler}'s records add "
+          f"{cpu_seconds(*command) - small:.2f} s; the target is 1")
+    records.unlink()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--folder", type=Path, help="keep the programs and recordings here")
-    parser.add_argument("names", nargs="*", help="kernels, or known or later; all by default")
+    parser.add_argument("names", nargs="*", help="kernels, known, later or speed; all by default")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
+        hotlens, folder = options.build.resolve() / "hotlens", options.folder or Path(temporary)
         for group in ("known", "later"):
-            score(options.build.resolve() / "hotlens", options.folder or Path(temporary), group,
-                  options.names)
+            score(hotlens, folder, group, options.names)
+        if not options.names or "speed" in options.names:
+            time_against_report(hotlens, folder)
+            for compiler in filter(shutil.which, REMARK_SIZES):
+                time_remarks(hotlens, folder, compiler)
 
 
 if __name__ == "__main__":

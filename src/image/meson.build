@@ -42,6 +42,7 @@ sources += files(
   'search/locate.c',
   'search/mapped_identity.c',
   'search/packing.c',
+  'remarks.c',
   'source_text.c',
   'symbol_table.c',
   'types.c',

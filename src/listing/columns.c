@@ -74,6 +74,14 @@ static void remark_on_loops(struct strbuf *text, const struct listing *listing, 
 	put_loops(text, listing, index, listing->analysis.loops.innermost[index]);
 }
 
+static void remark_on_causes(struct strbuf *text, const struct listing *listing, uint32_t index)
+{
+	vec_each (finding, &listing->analysis.findings)
+		for (uint32_t i = 0; i < finding->marked_count; i++)
+			if (finding->marked[i] == index)
+				strbuf_printf(text, "cause: %s", cause_name(finding->rule->cause));
+}
+
 static void remark_on_inlines(struct strbuf *text, const struct listing *listing, uint32_t index)
 {
 	const uint32_t *inline_of = listing->analysis.inline_of;
@@ -322,6 +330,7 @@ static void remark_on_memory(struct strbuf *text, const struct listing *listing,
 const struct column_provider column_providers[] = {
     {ANALYZE_SAMPLES, COLUMNS(sample_columns), .counts = own_counts},
     {ANALYZE_LOOPS, .remark = remark_on_loops},
+    {ANALYZE_CAUSES, .remark = remark_on_causes},
     {ANALYZE_INLINES, .remark = remark_on_inlines},
     {ANALYZE_CALLS, COLUMNS(call_columns), .counts = call_counts, .includes_calls = true,
      .destinations = callees, .remark = remark_on_calls},

@@ -59,6 +59,7 @@ uint32_t analysis_parts_available(const struct analysis_inputs *inputs)
 	uint32_t parts = ANALYZE_CASES | ANALYZE_LOOPS | ANALYZE_INLINES | ANALYZE_LINES;
 	if (!inputs->session)
 		return parts;
+	parts |= ANALYZE_CAUSES;
 	if (stack_sources_present(&inputs->session->recording) & STACK_CALL_SOURCES)
 		parts |= ANALYZE_CALLS;
 	vec_each (event, &inputs->session->recording.events)
@@ -150,7 +151,7 @@ static const struct {
 
 bool analysis_needs_scan(const struct analysis_inputs *inputs, uint32_t parts)
 {
-	uint32_t scanned = ANALYZE_BRANCHES | ANALYZE_EXACT | ANALYZE_MEMORY | ANALYZE_CAUSES;
+	uint32_t scanned = ANALYZE_BRANCHES | ANALYZE_EXACT | ANALYZE_MEMORY;
 	return parts & ~inputs->loaded & (inputs->lent_stacks ? scanned : scanned | ANALYZE_CALLS);
 }
 

@@ -20,7 +20,7 @@ enum analysis_part {
 	ANALYZE_EXACT = 1 << 6,
 	ANALYZE_MEMORY = 1 << 7,  /* of the inputs only; see listing.shows_accesses */
 	ANALYZE_SAMPLES = 1 << 8, /* every listing shows it */
-	ANALYZE_CAUSES = 1 << 9,  /* reads the recording's registers */
+	ANALYZE_CAUSES = 1 << 9,  /* reads a bounded part of the recording, for its registers */
 };
 
 /* One event's column. */

@@ -158,6 +158,16 @@ void listing_put_loop_findings(struct strbuf *text, const struct listing *listin
                                const char *lead)
 {
 	const struct loop_cost *cost = &listing->analysis.loop_costs[loop];
+	vec_each (finding, &listing->analysis.findings) {
+		if (finding->loop != loop || !finding->rule->cause ||
+		    !listing_shows(listing, ANALYZE_CAUSES))
+			continue;
+		strbuf_puts(text, lead);
+		finding_put_verdict(text, finding);
+		if (finding->nanoseconds > 0)
+			strbuf_printf(text, " (%.*f ns each)", finding->nanoseconds < 10, finding->nanoseconds);
+		lead = ", ";
+	}
 	if (!listing_shows(listing, ANALYZE_EXACT))
 		return;
 	strbuf_printf(text, "%s%" PRIu64 " %s", lead, cost->entries,

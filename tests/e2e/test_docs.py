@@ -77,7 +77,8 @@ def test_the_walkthrough_goes_as_it_is_told(tmp_path):
     run(need("bash"), "-e", "-o", "pipefail", "-c", f"exec >{tmp_path}/out\n{script}", cwd=ROOT,
         env={"PATH": f"{HOTLENS.parent}:{os.environ['PATH']}"}, timeout=300)
     text = (tmp_path / "out").read_text()
-    for finding in [r"[6-9]\d\.\d\d% +words +words +\[\.\] count_word",
+    for finding in [r"1\. \d+% of CPU time: the loop at words.c:27 in count_word",
+                    r"[6-9]\d\.\d\d% +words +words +\[\.\] count_word",
                     r"[6-9]\d\.\d\d +loop \S+ at words.c:27",
                     r"CPU time of an average run: .*, faster", r"faster .* 27: while", "status 2",
                     r"[1-9]\d?\.\d\d +27 +while .*\n$"]:

@@ -91,7 +91,7 @@ def test_loops_inlines_and_lines_add_up(tmp_path, seed):
     assert sum(files) == sum(lines) + sum(
         map(int, re.findall(r"(\d+)  \(no line", source_rows))) == 500
     rows = [(int(row[:7].strip() or 0), row) for row in listing(text)[1:]]
-    outermost = [int(re.search(r"// (?:loop|cycle).*?: (\d+)(;|$)", row)[1])
+    outermost = [int(re.search(r"// (?:loop|cycle).*?: (\d+)([;,]|$)", row)[1])
                  for _, row in rows if row[8] == "┌"]
     assert outermost and sum(outermost) + sum(n for n, row in rows if row[8] in " :") == 500
 

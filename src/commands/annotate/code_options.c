@@ -137,7 +137,7 @@ struct error *browser_open(struct browser *browser, const struct invocation *inv
 	    .style = settings->style,
 	    .syntax = settings->syntax,
 	    .sources = source_cache_new(settings->prefix, MIN(settings->prefix_strip, UINT32_MAX))};
-	browser->code.style.parts = ANALYZE_LOOPS | ANALYZE_CALLS | ANALYZE_BRANCHES;
+	browser->code.style.parts = ANALYZE_LOOPS | ANALYZE_CALLS | ANALYZE_BRANCHES | ANALYZE_CAUSES;
 	return tui_open(&browser->tui, invocation->runtime, least_severity(invocation));
 }
 

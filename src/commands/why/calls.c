@@ -15,13 +15,14 @@ enum role {
 	ROLE_LOCK,
 	ROLE_ALLOCATOR,
 	ROLE_FAULT,
+	ROLE_WAIT, /* of no frame, but of an off-CPU sample */
 };
 
 static const char *const rule_of_role[] = {
     [ROLE_CODE] = "unreadable",   [ROLE_LIBRARY] = "library-call",
     [ROLE_KERNEL] = "kernel",     [ROLE_SYSTEM_CALL] = "system-call",
     [ROLE_LOCK] = "locks",        [ROLE_ALLOCATOR] = "allocation",
-    [ROLE_FAULT] = "page-faults",
+    [ROLE_FAULT] = "page-faults", [ROLE_WAIT] = "waiting",
 };
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -115,6 +116,8 @@ struct site {
 
 struct summer {
 	struct why *why;
+	uint32_t event;
+	ranked_finding_vec *sums;
 	struct key_table roles; /* image and symbol: enum role + 1 */
 	struct interner keys;   /* of the sums: the role, then the callee */
 	struct key_table site_ids;
@@ -197,6 +200,7 @@ static void add_bucket(struct summer *summer, size_t bucket, struct strbuf *key)
 		site = its == ROLE_CODE ? frame : NULL;
 		callee = site || is_in_kernel(frame) ? callee : frame;
 	}
+	role = summer->event == summer->why->wait_event ? ROLE_WAIT : role;
 	if (role == ROLE_CODE && site && site->symbol)
 		return;
 	if (role == ROLE_CODE) {
@@ -208,11 +212,13 @@ static void add_bucket(struct summer *summer, size_t bucket, struct strbuf *key)
 		callee = &all[stack.ids[0]];
 	key->size = 0;
 	strbuf_putc(key, (char)('0' + role));
-	if (role == ROLE_CODE || role == ROLE_LIBRARY || role == ROLE_SYSTEM_CALL) {
+	if (role == ROLE_CODE || role == ROLE_LIBRARY || role == ROLE_SYSTEM_CALL ||
+	    role == ROLE_WAIT) {
 		if (callee)
 			put_callee(key, callee);
 		else
-			strbuf_puts(key, "the kernel's entry");
+			strbuf_puts(key,
+			            site ? why_name(summer->why, site->image, site->symbol) : "unknown code");
 	}
 	uint32_t sum = interner_add(&summer->keys, key->data, key->size);
 	uint32_t id =
@@ -230,13 +236,6 @@ static int compare_sites(const void *left, const void *right)
 	       ?: COMPARE(b->counts.period, a->counts.period) ?: a->location
 	           ? COMPARE(a->location->address, b->location->address)
 	           : 0;
-}
-
-static const char *name_of(const struct location *location)
-{
-	return location->symbol  ? image_symbol_name(location->image, location->symbol)
-	       : location->image ? image_short_name(location->image)
-	                         : "[unknown]";
 }
 
 static void add_sum(struct summer *summer, const struct site *first, const struct site *end)
@@ -264,21 +263,23 @@ static void add_sum(struct summer *summer, const struct site *first, const struc
 			    &text, "%s%.0f%%%s from %s in %s", text.size ? ", " : "", share,
 			    text.size ? "" : " of that comes",
 			    place_name(&why->arena, site->location->image, address_of(site->location)),
-			    name_of(site->location));
+			    why_name(why, site->location->image, site->location->symbol));
 	}
-	if (text.size && first->counts.period < finding->counts.period / 20 * 19)
+	ranked.is_spread = first->counts.period < finding->counts.period / 20 * 19;
+	if (text.size && ranked.is_spread)
 		finding_add(finding, &why->arena, "%s.", strbuf_string(&text));
-	vec_push(&why->findings, ranked);
+	vec_push(summer->sums, ranked);
 }
 
-void why_sum_calls(struct why *why)
+void why_sum_calls(struct why *why, uint32_t event, ranked_finding_vec *sums)
 {
-	struct summer summer = {why, KEY_TABLE(2, 1), .site_ids = KEY_TABLE(3, 0)};
+	struct summer summer = {why, event, sums, KEY_TABLE(2, 1), .site_ids = KEY_TABLE(3, 0)};
 	AUTO(strbuf_free) struct strbuf key = {0};
 	for (size_t bucket = 0; bucket < why->profile.bucket_count; bucket++) {
-		if (bucket_get(&why->profile, bucket, DIM_EVENT) != why->event)
+		if (bucket_get(&why->profile, bucket, DIM_EVENT) != event)
 			continue;
-		if (is_in_kernel(bucket_location(&why->profile, bucket, DIM_LOCATION)))
+		if (event == why->event &&
+		    is_in_kernel(bucket_location(&why->profile, bucket, DIM_LOCATION)))
 			counts_add(&why->kernel, bucket_counts(&why->profile, bucket));
 		add_bucket(&summer, bucket, &key);
 	}
@@ -335,13 +336,15 @@ void why_find_path(struct why *why, struct ranked_finding *ranked)
 {
 	const struct profile *profile = &why->profile;
 	struct finding *finding = &ranked->finding;
+	uint32_t event = finding->rule->cause == CAUSE_WAITING ? why->wait_event : why->event;
+	ranked->function = finding->symbol ? why_name(why, finding->image, finding->symbol) : NULL;
 	if (!finding->symbol || !(profile->dimensions & BIT(DIM_STACK)))
 		return;
 	AUTO_VEC way_vec ways = {0};
 	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++) {
 		struct location_list stack = profile_stack(profile, bucket_get(profile, bucket, DIM_STACK));
 		size_t depth = ranked->listing ? MIN(1, stack.count) : stack.count;
-		for (size_t i = 0; i < depth && bucket_get(profile, bucket, DIM_EVENT) == why->event; i++) {
+		for (size_t i = 0; i < depth && bucket_get(profile, bucket, DIM_EVENT) == event; i++) {
 			const struct location *frame = &profile->locations.items[stack.ids[i]];
 			if (frame->symbol != finding->symbol ||
 			    (!ranked->listing && address_of(frame) != finding->address))
@@ -351,22 +354,24 @@ void why_find_path(struct why *why, struct ranked_finding *ranked)
 			break;
 		}
 	}
-	ranked->path[ranked->path_count++] = image_symbol_name(finding->image, finding->symbol);
+	ranked->path[ranked->path_count++] = ranked->function;
 	bool lacks_line = finding->position.file && !source_is_own(finding->position.file->path);
 	for (unsigned depth = 0; depth < 64 && ranked->path_count < PATH_LIMIT; depth++) {
 		const struct location *frame = take_commonest(profile, &ways);
 		if (!frame || !frame->symbol || text_equal(frame->symbol->name, "_start"))
 			break;
+		ranked->caller = ranked->caller ?: frame;
+		const char *name = why_name(why, frame->image, frame->symbol);
 		struct source_position position;
 		if (lacks_line && image_own_line_at(frame->image, address_of(frame), &position)) {
 			finding_add(finding, &why->arena, "It is library code, reached from %s in %s.",
-			            place_name(&why->arena, frame->image, address_of(frame)), name_of(frame));
+			            place_name(&why->arena, frame->image, address_of(frame)), name);
 			finding->position = position;
 			lacks_line = false;
 		}
 		if ((!image_is_own(finding->image) ? !function_is_summed(frame->image, frame->symbol)
 		                                   : function_is_own(frame->image, frame->symbol, NULL)) &&
-		    !text_equal(name_of(frame), ranked->path[ranked->path_count - 1]))
-			ranked->path[ranked->path_count++] = name_of(frame);
+		    !text_equal(name, ranked->path[ranked->path_count - 1]))
+			ranked->path[ranked->path_count++] = name;
 	}
 }

@@ -3,8 +3,8 @@
 
 #include "commands/why/why.h"
 
-/* Adds the sums to the findings. */
-void why_sum_calls(struct why *why);
+/* Appends the sums of the CPU's event, or of the waits. */
+void why_sum_calls(struct why *why, uint32_t event, ranked_finding_vec *sums);
 
 /* Whether a function's time counts at its callers, and not in its own loops. */
 bool function_is_summed(struct image *image, const struct symbol *symbol);

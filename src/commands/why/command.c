@@ -21,6 +21,8 @@ static const struct option_spec options[] = {
     STRING(0, "format", "FORMAT", S, format,
            "text, or gcc for lines of file:line:column: note: ...", .ours = true,
            .words = "text gcc"),
+    STRING(0, "remarks", "DIR", S, why.remarks, "where the compiler saved its optimization records",
+           .ours = true),
     FLAG(0, "json", S, json, "print JSON", .ours = true),
     EXTEND(filter_options, S, selection, ""),
     INCLUDE(symbol_options, S, input),
@@ -39,6 +41,9 @@ static struct error *run(struct invocation *invocation, void *opaque_settings)
 		return error_new("--json cannot be used with --format, which lays out text");
 	if (!settings->why.limit)
 		return error_new("-n (--findings) must be 1 or more");
+	struct stat status;
+	if (settings->why.remarks && (stat(settings->why.remarks, &status) || !S_ISDIR(status.st_mode)))
+		return error_new("--remarks: %s is not a folder", settings->why.remarks);
 	settings->why.function = invocation->arguments.count ? invocation->arguments.items[0] : NULL;
 	settings->why.is_filtered = selection_options_filter(&settings->selection);
 

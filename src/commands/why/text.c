@@ -11,7 +11,9 @@ void why_put_headline(struct strbuf *text, const struct ranked_finding *ranked)
 	const struct finding *finding = &ranked->finding;
 	if (!ranked->listing) {
 		finding_put_verdict(text, finding);
-		strbuf_puts(text, ranked->callee ? " " : "");
+		strbuf_puts(text, !ranked->callee                         ? ""
+		                  : finding->rule->cause == CAUSE_WAITING ? " in "
+		                                                          : " ");
 		strbuf_puts_visible(text, ranked->callee ?: "");
 	} else if (finding->loop != NO_ID) {
 		strbuf_puts(text, "the loop");
@@ -19,13 +21,13 @@ void why_put_headline(struct strbuf *text, const struct ranked_finding *ranked)
 		strbuf_puts(text, "the code");
 	}
 	if (finding->position.file) {
-		strbuf_puts(text, ranked->listing ? " at " : ", most at ");
+		strbuf_puts(text, ranked->is_spread ? ", led by " : " at ");
 		strbuf_puts_visible(text, path_base_name(finding->position.file->path));
 		strbuf_printf(text, ":%" PRIu32, finding->position.line);
 	}
 	if (finding->symbol) {
-		strbuf_puts(text, ranked->listing || finding->position.file ? " in " : ", most in ");
-		strbuf_puts_visible(text, image_symbol_name(finding->image, finding->symbol));
+		strbuf_puts(text, ranked->is_spread && !finding->position.file ? ", led by " : " in ");
+		strbuf_puts_visible(text, ranked->function);
 	}
 	if (ranked->listing) {
 		strbuf_putc(text, ' ');
@@ -36,7 +38,7 @@ void why_put_headline(struct strbuf *text, const struct ranked_finding *ranked)
 static void put_share(struct strbuf *text, const struct ranked_finding *ranked)
 {
 	strbuf_printf(text, "%.*f%% of %s time: ", ranked->percent < 1, ranked->percent,
-	              ranked->finding.rule->cause == CAUSE_WAITING ? "elapsed" : "CPU");
+	              ranked->finding.rule->cause == CAUSE_WAITING ? "the" : "CPU");
 	why_put_headline(text, ranked);
 }
 

@@ -4,23 +4,49 @@
 #include "commands/why/calls.h"
 #include "listing/causes/registers.h"
 #include "match/function_search.h"
+#include "query/short_names.h"
 
 enum {
 	FUNCTION_LIMIT = 40, /* that are judged, hottest first */
 	FEW_SAMPLES = 100,
-	FLAT_PERCENT = 10, /* in a flat profile, no cause in the code reaches this */
+	FEWEST_SAMPLES = 5, /* of a finding */
+	FLAT_PERCENT = 10,  /* in a flat profile, no cause in the code reaches this */
 };
 
+#define LEAST_WAITING 0.25
+
 static const struct annotate_style plain_style = {0};
+
+const char *why_name(struct why *why, struct image *image, const struct symbol *symbol)
+{
+	if (!symbol)
+		return image ? image_short_name(image) : "[unknown]";
+	AUTO(short_names_free) struct short_names names = {0};
+	short_names_add(&names, image_symbol_name(image, symbol));
+	short_names_settle(&names);
+	return arena_strdup(&why->arena, short_name(&names, image_symbol_name(image, symbol)));
+}
 
 static struct error *choose_event(struct why *why)
 {
 	const char *path = why->session->recording.path;
 	bool has_samples = false;
-	for (why->event = 0; why->event < session_event_count(why->session); why->event++) {
+	why->event = why->wait_event = NO_ID;
+	for (uint32_t event = session_event_count(why->session); event--;) {
+		const struct event *described = session_event(why->session, event);
+		bool is_sampled = why->profile.totals[event].shown.samples;
+		has_samples |= is_sampled;
+		if (event_is_off_cpu(described))
+			why->wait_event = is_sampled ? event : NO_ID;
+		else if (event_measures_time(described) && (is_sampled || why->event == NO_ID))
+			why->event = event;
+	}
+	if (why->event != NO_ID) {
 		why->total = why->profile.totals[why->event].shown;
-		has_samples |= why->total.samples;
-		if (why->total.samples && event_measures_time(session_event(why->session, why->event)))
+		/* A run that only waited has no samples, and still has a cause. */
+		if (why->total.samples || why->wait_event != NO_ID ||
+		    (!why->options->is_filtered &&
+		     recording_run_times(&why->session->recording, &why->times)))
 			return NULL;
 	}
 	if (!has_samples)
@@ -118,6 +144,9 @@ static void join_unoptimized(struct why *why)
 /* The code that has no cause is flat if it is most of the time, and no part of it stands out. */
 static void add_flat(struct why *why)
 {
+	vec_each (function, &why->inputs.functions.all)
+		if (sampled_total(function, why->event).period > why->total.period / 5 * 2)
+			return;
 	struct finding flat = {rule_named("flat"), .counts = why->total, .loop = NO_ID};
 	vec_each (ranked, &why->findings) {
 		const struct finding *finding = &ranked->finding;
@@ -143,12 +172,22 @@ static void add_flat(struct why *why)
 	if (top)
 		finding_add(&flat, &why->arena, "The largest part has %.0f%%, in %s.",
 		            percent_of(top->finding.counts.period, why->total.period),
-		            image_symbol_name(top->finding.image, top->finding.symbol));
+		            why_name(why, top->finding.image, top->finding.symbol));
 	vec_each (ranked, &why->findings)
 		if (!ranked->listing || ranked->finding.rule->cause)
 			why->findings.items[kept++] = *ranked;
 	why->findings.count = kept;
 	vec_push(&why->findings, (struct ranked_finding){.finding = flat});
+}
+
+static void quote_line(struct why *why, struct ranked_finding *ranked)
+{
+	struct source_position position = ranked->finding.position;
+	const struct source_text *text =
+	    position.file ? source_cache_get(why->inputs.sources, ranked->finding.image, position.file)
+	                  : NULL;
+	const char *line = text && !text->is_stale ? source_text_line(text, position.line) : NULL;
+	ranked->source = line ? line + strspn(line, " \t") : NULL;
 }
 
 static void divide_time(struct why *why)
@@ -161,29 +200,64 @@ static void divide_time(struct why *why)
 		why->division = (struct run_division){1 - kernel, kernel, 0};
 }
 
-/* Waiting comes first if it is most of the run. Time in the queue for a CPU is not the program's.
+/* A parent that waits for its child is only a bystander. */
+static bool find_longest_wait(struct why *why, struct ranked_finding *longest)
+{
+	AUTO_VEC ranked_finding_vec waits = {0};
+	if (why->wait_event != NO_ID)
+		why_sum_calls(why, why->wait_event, &waits);
+	vec_sort(&waits, compare_findings);
+	vec_each (wait, &waits) {
+		if (text_starts_with(wait->callee, "wait"))
+			continue;
+		*longest = *wait;
+		why_find_path(why, longest);
+		quote_line(why, longest);
+		return true;
+	}
+	return false;
+}
+
+/* Idle threads always wait, so a wait counts only if the whole run waited, or if it is for a lock.
  */
 static void add_waiting(struct why *why)
 {
-	if (!why->has_times || why->named.count)
+	struct ranked_finding ranked = {.finding = {rule_named("waiting"), .loop = NO_ID}};
+	bool is_placed = find_longest_wait(why, &ranked);
+	double waiting = 0, running = 1;
+	if (why->has_times && why->times.elapsed && (is_placed || !why->named.count)) {
+		double queued = (double)why->times.runnable / (double)why->times.elapsed;
+		waiting = why->division.waiting - queued;
+		running = 1 - why->division.waiting;
+		if (queued >= 0.2)
+			vec_push(&why->hints,
+			         arena_printf(
+			             &why->arena,
+			             "The machine was busy: the program waited for a CPU %.0f%% of the time.",
+			             100 * MIN(queued, 1)));
+	}
+	if (is_placed && waiting < LEAST_WAITING &&
+	    event_is_clock(session_event(why->session, why->event)) &&
+	    (!why->has_times || strstr(ranked.callee, "lock"))) {
+		double all =
+		    (double)why->total.period + (double)why->profile.totals[why->wait_event].shown.period;
+		waiting = (double)ranked.finding.counts.period / all;
+		running = (double)why->total.period / all;
+	}
+	if (waiting < LEAST_WAITING)
 		return;
-	double queued = (double)why->times.runnable / (double)why->times.elapsed;
-	double waiting = why->division.waiting - queued;
-	if (queued >= 0.2)
-		vec_push(
-		    &why->hints,
-		    arena_printf(&why->arena,
-		                 "The machine was busy: the program waited for a CPU %.0f%% of the time.",
-		                 100 * MIN(queued, 1)));
-	if (waiting < 0.25)
-		return;
-	struct ranked_finding ranked = {{rule_named("waiting"), .loop = NO_ID},
-	                                .percent = 100 * waiting};
-	finding_add(&ranked.finding, &why->arena,
-	            "No thread was on a CPU, so the samples do not show where.");
+	ranked.percent = 100 * waiting;
+	if (is_placed)
+		finding_add(
+		    &ranked.finding, &why->arena,
+		    "That call holds %.0f%% of all threads' waits; 'hotlens report --wall' shows the rest.",
+		    percent_of(ranked.finding.counts.period,
+		               why->profile.totals[why->wait_event].shown.period));
+	else
+		finding_add(&ranked.finding, &why->arena,
+		            "No thread was on a CPU; record with -g --off-cpu to see where they waited.");
 	size_t at = 0;
-	while (at < why->findings.count &&
-	       why->findings.items[at].percent * (1 - why->division.waiting) > ranked.percent)
+	while (at < why->findings.count && why->findings.items[at].percent * running > ranked.percent)
 		at++;
 	vec_push(&why->findings, ranked);
 	memmove(why->findings.items + at + 1, why->findings.items + at,
@@ -212,16 +286,6 @@ static void add_hints(struct why *why)
 		vec_push(&why->hints, "Some code has no source lines; build it with -g.");
 }
 
-static void quote_line(struct why *why, struct ranked_finding *ranked)
-{
-	struct source_position position = ranked->finding.position;
-	const struct source_text *text =
-	    position.file ? source_cache_get(why->inputs.sources, ranked->finding.image, position.file)
-	                  : NULL;
-	const char *line = text && !text->is_stale ? source_text_line(text, position.line) : NULL;
-	ranked->source = line ? line + strspn(line, " \t") : NULL;
-}
-
 struct error *why_build(struct why *why)
 {
 	why->inputs =
@@ -241,7 +305,7 @@ struct error *why_build(struct why *why)
 		                   &why->named));
 	/* Memory samples are a help, and their absence is no error. */
 	error_free(analysis_prepare(&why->inputs, ANALYZE_MEMORY));
-	why_sum_calls(why);
+	why_sum_calls(why, why->event, &why->findings);
 	TRY(judge_functions(why));
 	vec_sort(&why->findings, compare_findings);
 	join_unoptimized(why);
@@ -253,13 +317,15 @@ struct error *why_build(struct why *why)
 		ranked->percent = percent_of(ranked->finding.counts.period, why->total.period);
 		bool is_minor =
 		    ranked->percent < (ranked->finding.rule->cause ? 2 : 15) && !why->named.count;
-		if (shown == why->options->limit || (shown && is_minor))
+		if (shown == why->options->limit || (shown && is_minor) ||
+		    ranked->finding.counts.samples < FEWEST_SAMPLES)
 			continue;
 		why_find_path(why, ranked);
 		quote_line(why, ranked);
 		why->findings.items[shown++] = *ranked;
 	}
 	why->findings.count = shown;
+	why_add_reasons(why);
 	divide_time(why);
 	add_waiting(why);
 	add_hints(why);

@@ -40,6 +40,7 @@ struct rule {
 struct finding {
 	const struct rule *rule;
 	bool is_likely; /* the samples fit the cause, but no measurement confirms it */
+	bool is_scalar; /* an innermost loop that is known to use no vectors */
 	struct counts counts;
 	struct image *image; /* of the place; NULL if it is unknown, as is the next */
 	const struct symbol *symbol;

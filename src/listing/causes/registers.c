@@ -1,21 +1,25 @@
 #include "listing/causes/registers.h"
 
 #include "arch/registers.h"
-#include "query/scan/profile.h"
+#include "query/merge.h"
 
 #include <math.h>
 
 enum {
-	KEPT_SAMPLES = 1 << 14, /* about */
-	STRETCH_NANOSECONDS = 16 << 20,
+	/* So many stretches of the file are read, each of about so many samples. */
+	STRETCHES = 16,
+	STRETCH_SAMPLES = 1024,
 	FEWEST_SAMPLES = 12, /* from which anything is measured */
 	PAGE_BITS = 12,
 };
 
 struct collector {
+	struct register_samples *samples;
 	const struct session *session;
-	uint64_t stretch_step;
-	struct register_samples *by_worker;
+	const struct selection *selection;
+	uint64_t part;
+	struct sample_judge *judge;
+	struct timeline_reader timeline;
 };
 
 static bool read_registers(const struct arch *arch, const struct sample *sample, uint64_t *values)
@@ -31,20 +35,55 @@ static bool read_registers(const struct arch *arch, const struct sample *sample,
 	return registers->abi == REGISTERS_64;
 }
 
-static void collect(void *context, unsigned worker, struct timeline_reader *timeline,
-                    const struct task_state *task, const struct sample *sample)
+static void collect(struct collector *collector, const struct sample *sample)
 {
-	const struct collector *collector = context;
-	if (sample->mode != MODE_USER || sample->time / STRETCH_NANOSECONDS % collector->stretch_step)
+	if (sample->mode != MODE_USER || !selection_admits(collector->selection, sample))
+		return;
+	struct timeline_reader *timeline = &collector->timeline;
+	const struct task_state *task =
+	    timeline_task(timeline, sample->pid, sample->tid, sample_moment(sample));
+	if (collector->judge && !sample_judge_shows(collector->judge, 0, timeline, task, sample))
 		return;
 	const struct mapping *mapping = timeline_mapping(timeline, task, sample->mode, sample->ip);
 	if (!mapping)
 		return;
 	struct register_sample kept = {image_set_get(collector->session->images, mapping->image),
 	                               sample->ip - mapping->bias, sample->time,
-	                               .thread = (uint64_t)sample->event << 32 | (uint32_t)sample->tid};
+	                               .thread = collector->part << 48 | (uint64_t)sample->event << 32 |
+	                                         (uint32_t)sample->tid};
 	if (read_registers(collector->session->recording.arch, sample, kept.values))
-		vec_push(&collector->by_worker[worker].all, kept);
+		vec_push(&collector->samples->all, kept);
+}
+
+static struct error *collect_part(struct collector *collector, struct session *session,
+                                  uint64_t all_samples)
+{
+	const struct recording *recording = &session->recording;
+	if (!session_has_registers(session) || !recording->chunks.count)
+		return NULL;
+	AUTO(sample_judge_free) struct sample_judge *judge = NULL;
+	TRY(sample_judge_new(&judge, collector->selection, session));
+	collector->session = session;
+	collector->judge = judge;
+	timeline_reader_init(&collector->timeline, session->timeline);
+	uint64_t spacing =
+	    (vec_last(&recording->chunks)->position + vec_last(&recording->chunks)->size) / STRETCHES +
+	    1;
+	uint64_t length = spacing / (all_samples / ((uint64_t)STRETCHES * STRETCH_SAMPLES) + 1);
+	AUTO(sample_reader_free) struct sample_reader reader;
+	sample_reader_init(&reader, recording);
+	vec_each (chunk, &recording->chunks) {
+		if (chunk->position % spacing >= length &&
+		    chunk->position % spacing + chunk->size <= spacing)
+			continue;
+		struct record record;
+		for (struct record_walk walk = recording_walk(recording, chunk);
+		     record_walk_next(&walk, &record);)
+			if (record.position % spacing < length && sample_parse_quietly(&reader, &record))
+				collect(collector, &reader.sample);
+		recording_release_around(recording, chunk->position, chunk->size);
+	}
+	return NULL;
 }
 
 static int compare_samples(const void *left, const void *right)
@@ -93,25 +132,14 @@ bool session_has_registers(const struct session *session)
 struct error *register_samples_scan(struct register_samples *samples, struct session *session,
                                     const struct selection *selection)
 {
-	if (!session_has_registers(session))
-		return NULL;
-	unsigned threads = session->runtime->threads;
-	AUTO_FREE struct register_samples *by_worker = NEW_ARRAY(struct register_samples, threads);
-	struct collector collector = {
-	    session, session->recording.record_counts[RECORD_SAMPLE] / KEPT_SAMPLES + 1, by_worker};
-	AUTO(profile_free) struct profile profile = {0};
-	struct error *error = profile_build(
-	    &profile, session,
-	    &(struct query){.selection = selection,
-	                    .observer = {collect, &collector, .is_all_that_counts = true}});
-	for (unsigned worker = 0; worker < threads; worker++) {
-		vec_each (sample, &by_worker[worker].all)
-			vec_push(&samples->all, *sample);
-		vec_free(&by_worker[worker].all);
-	}
+	struct collector collector = {samples, .selection = selection};
+	for (; collector.part < session_part_count(session); collector.part++)
+		TRY(collect_part(&collector,
+		                 session->parts ? &session->parts[collector.part].session : session,
+		                 session->recording.record_counts[RECORD_SAMPLE]));
 	vec_sort(&samples->all, compare_samples);
 	link_samples(samples);
-	return error;
+	return NULL;
 }
 
 void register_samples_delete(struct register_samples *samples)
@@ -260,7 +288,9 @@ static double time_between_runs(const placed_sample_vec *pairs, const struct loo
 		double time = step ? time_of_step(pairs, number, step, 0) : 0;
 		least = time > 0 && (least == 0 || time < least) ? time : least;
 	}
-	return jumps_about ? 0 : least;
+	/* A register that counts less often than this is seldom that of the next loop outwards. */
+	double interval = (double)(pairs->items->next->time - pairs->items->sample->time);
+	return jumps_about || least * 2.5 > interval ? 0 : least;
 }
 
 struct loop_timing measure_loop(const placed_sample_vec *placed, const struct loop_model *model)

@@ -7,7 +7,8 @@
 enum {
 	CACHE_LINE = 64,
 	MIB = 1 << 20,
-	FAR_SLOWER = 3, /* than the estimate, which may itself be off by half */
+	FAR_CHASE = 256 << 10, /* nothing hides the latency of a chase, even that of the second cache */
+	FAR_SLOWER = 3,        /* than the estimate, which may itself be off by half */
 };
 
 #define SAY(...) finding_add(finding, &evidence->listing->arena, __VA_ARGS__)
@@ -109,6 +110,12 @@ static double slowdown(const struct evidence *evidence)
 	return evidence->timing.nanoseconds / (loop_model_cycles(evidence->model) * CYCLE_NANOSECONDS);
 }
 
+/* An inferred time is too long if the loop runs several times in each outer iteration. */
+static bool is_measured(const struct evidence *evidence)
+{
+	return slowdown(evidence) > 0 && !evidence->timing.is_inferred;
+}
+
 static bool is_unoptimized(const struct evidence *evidence, struct finding *finding)
 {
 	if (evidence->unoptimized)
@@ -140,7 +147,15 @@ static uint64_t footprint_of(const struct evidence *evidence, uint32_t index)
 	bool is_kept = !lost || (evidence->model && access->operation == OP_MOVE);
 	vec_each (other, &evidence->members)
 		is_kept &= *other == index || !(evidence->operands[*other].writes & lost);
-	return measure_footprint(evidence->registers, index, &access->address, is_kept);
+	uint64_t footprint = measure_footprint(evidence->registers, index, &access->address, is_kept);
+	if (footprint || is_kept)
+		return footprint;
+	/* The part of the address that is left can still show that the access ranges widely. */
+	struct linear_sum rest = access->address;
+	rest.base = lost & operand_bit(rest.base) ? NO_REGISTER : rest.base;
+	rest.index = lost & operand_bit(rest.index) ? NO_REGISTER : rest.index;
+	footprint = measure_footprint(evidence->registers, index, &rest, true);
+	return footprint >= 2 * MIB ? footprint : 0;
 }
 
 static bool is_moving_access(const struct evidence *evidence, uint32_t index)
@@ -184,6 +199,28 @@ static const struct instruction_accesses *sampled_loads(const struct evidence *e
 	return accesses && accesses->loads ? accesses : NULL;
 }
 
+/* One access holds far more samples than its neighbours, and no branch lands on it. */
+static bool stands_out(const struct evidence *evidence, uint32_t index)
+{
+	uint64_t sampled = 0;
+	vec_each (member, &evidence->members)
+		sampled += evidence->samples[*member] > 0;
+	return index && !instruction_at(evidence, index)->jump_sources &&
+	       instruction_at(evidence, index - 1)->decoded.flow == FLOW_NEXT &&
+	       waits_for(evidence, index) * sampled >= 10 * evidence->total;
+}
+
+/* Whether a register of the address is loaded on the chain, by this access or by another. */
+static bool is_chased(const struct evidence *evidence, uint32_t index)
+{
+	vec_each (other, &evidence->members)
+		if (model_at(evidence, *other).is_chased &&
+		    (*other == index ||
+		     evidence->operands[*other].writes & sum_registers(&evidence->operands[index].address)))
+			return true;
+	return false;
+}
+
 static bool is_far_access(const struct evidence *evidence, uint32_t index)
 {
 	if (!is_moving_access(evidence, index) || is_stream(evidence, index))
@@ -192,10 +229,12 @@ static bool is_far_access(const struct evidence *evidence, uint32_t index)
 	const struct instruction_accesses *loads = sampled_loads(evidence, index);
 	if (loads && loads->load_latency >= 40 * loads->loads)
 		return true;
+	if (footprint >= FAR_CHASE && is_chased(evidence, index))
+		return true;
 	if (slowdown(evidence) > 0)
 		return !footprint ||
 		       footprint >= (model_at(evidence, index).address.step ? MIB / 2 : 3 * MIB / 2);
-	return footprint >= 4 * MIB;
+	return footprint >= (stands_out(evidence, index) ? MIB : 4 * MIB);
 }
 
 static void describe_access(const struct evidence *evidence, const struct suspects *accesses,
@@ -204,7 +243,7 @@ static void describe_access(const struct evidence *evidence, const struct suspec
 	const struct function *function = &evidence->listing->function;
 	uint32_t index = accesses->worst;
 	mark(evidence, accesses, finding);
-	finding->is_likely = slowdown(evidence) == 0;
+	finding->is_likely = !is_measured(evidence);
 	finding->stride = model_at(evidence, index).address.step;
 	finding->footprint = footprint_of(evidence, index);
 
@@ -224,6 +263,8 @@ static void describe_access(const struct evidence *evidence, const struct suspec
 		strbuf_printf(&text, "steps %" PRId64 " bytes", finding->stride);
 	if (finding->footprint >= MIB)
 		strbuf_printf(&text, " over about %" PRIu64 " MiB", finding->footprint / MIB);
+	else if (finding->footprint)
+		strbuf_printf(&text, " over about %" PRIu64 " KiB", finding->footprint >> 10);
 	SAY("%.0f%% of its samples wait for %sthe %s.", accesses->share,
 	    accesses->all.count > 1 ? "such accesses, most for " : "", strbuf_string(&text));
 
@@ -239,19 +280,10 @@ static void describe_access(const struct evidence *evidence, const struct suspec
 
 static bool waits_for_memory(const struct evidence *evidence, const struct suspects *accesses)
 {
-	return slowdown(evidence) > 0 ? slowdown(evidence) >= FAR_SLOWER && accesses->share >= 40
-	                              : accesses->share >= 50;
-}
-
-/* Whether a register of the address is loaded on the chain, by this access or by another. */
-static bool is_chased(const struct evidence *evidence, uint32_t index)
-{
-	vec_each (other, &evidence->members)
-		if (model_at(evidence, *other).is_chased &&
-		    (*other == index ||
-		     evidence->operands[*other].writes & sum_registers(&evidence->operands[index].address)))
-			return true;
-	return false;
+	return slowdown(evidence) > 0
+	           ? slowdown(evidence) >= FAR_SLOWER && accesses->share >= 40
+	           : accesses->share >= 50 ||
+	                 (accesses->share >= 35 && stands_out(evidence, accesses->worst));
 }
 
 static bool chases_pointers(const struct evidence *evidence, struct finding *finding)
@@ -382,10 +414,10 @@ static bool lands_after_branches(const struct evidence *evidence, struct finding
 		}
 	}
 	found.share = MIN(100, percent_of(sum, evidence->total));
-	finding->is_likely = slowdown(evidence) == 0;
-	if (finding->is_likely ? found.share < MAX(45, percent_of(counted.count, sampled))
-	                       : found.share < 25 || slowdown(evidence) < 2.5)
-		return finding->is_likely = false;
+	if (slowdown(evidence) == 0 ? found.share < MAX(45, percent_of(counted.count, sampled))
+	                            : found.share < 25 || slowdown(evidence) < 2.5)
+		return false;
+	finding->is_likely = !is_measured(evidence);
 	mark(evidence, &found, finding);
 	SAY("%.0f%% of its samples lie where branches on data land, most after the one at %s, which "
 	    "goes both ways.",
@@ -411,7 +443,7 @@ static bool has_long_chain(const struct evidence *evidence, struct finding *find
 	/* A chain of loads may be waiting for memory instead. */
 	vec_each (index, &chain.all)
 		if (slowdown(evidence) == 0 && model_at(evidence, *index).is_chased &&
-		    footprint_of(evidence, *index) - 1 >= MIB / 2)
+		    footprint_of(evidence, *index) - 1 >= FAR_CHASE)
 			return false;
 	mark(evidence, &chain, finding);
 	finding->is_likely = slowdown(evidence) == 0;
@@ -511,6 +543,15 @@ static bool keeps_pace(const struct evidence *evidence, struct finding *finding)
 	return slowdown(evidence) > 0 && slowdown(evidence) <= 1.5;
 }
 
+static bool is_short(const struct evidence *evidence, struct finding *finding)
+{
+	if (!is_bounded(evidence) || evidence->timing.trips == 0 || evidence->timing.trips >= 12)
+		return false;
+	SAY("It ends after about %.0f iterations, so entering and leaving it may be much of the cost.",
+	    evidence->timing.trips);
+	return true;
+}
+
 static bool is_access(const struct evidence *evidence, uint32_t index)
 {
 	return evidence->operands[index].loads;
@@ -527,8 +568,6 @@ static bool is_undecided(const struct evidence *evidence, struct finding *findin
 		SAY("%.0f%% of its samples wait for the load at %s, but nothing shows that it misses the "
 		    "cache.",
 		    MIN(share, 100), place_of(evidence, loads.worst));
-	if (evidence->timing.trips > 0 && evidence->timing.trips < 12)
-		SAY("It ends after a few iterations, so entering and leaving it may be the cost.");
 	return true;
 }
 
@@ -540,7 +579,8 @@ static const struct rule rules[] = {
     {"missed-branches", CAUSE_BRANCHES, misses_branches, "mispredicts branches",
      "compute both sides and select one, or sort the data so that the branch is predictable"},
     {"chase", CAUSE_MEMORY, chases_pointers, "waits for memory",
-     "keep the items in an array in the order of their use, or follow several chains at once"},
+     "make the chain shorter, keep its items in an array in the order of their use, or follow "
+     "several chains at once"},
     {"stride", CAUSE_MEMORY, strides, "waits for memory",
      "swap the loops, or lay the data out anew, so that the inner loop steps through adjacent "
      "bytes"},
@@ -562,6 +602,9 @@ static const struct rule rules[] = {
      "do this work less often, or on several threads"},
     {"at-pace", CAUSE_NONE, keeps_pace, "runs near the speed of its instructions",
      "do this work less often, or on several threads"},
+    {"short", CAUSE_UNKNOWN, is_short, "is too short to judge",
+     "make its count a constant, so that the compiler can unroll it, or swap it with the outer "
+     "loop"},
     {"undecided", CAUSE_UNKNOWN, is_undecided, "has no clear cause",
      "record with -b for branch misses, or with 'hotlens mem record' for cache misses"},
 
@@ -585,11 +628,13 @@ static const struct rule rules[] = {
      "profile-guided and link-time optimization (-fprofile-use, -flto), or do less work"},
 };
 
-void rules_judge(const struct evidence *evidence, struct finding *finding)
+static void apply_rules(const struct evidence *evidence, struct finding *finding)
 {
 	const struct loop_timing *timing = &evidence->timing;
 	finding->nanoseconds = timing->nanoseconds;
 	finding->trips = timing->trips;
+	finding->is_scalar =
+	    evidence->model && !evidence->model->has_inner_loops && !vector_size(evidence);
 	if (is_bounded(evidence))
 		finding->estimate = loop_model_cycles(evidence->model) * CYCLE_NANOSECONDS;
 	const char *method = timing->is_inferred ? "inferred from an outer counter" : "measured";
@@ -601,6 +646,19 @@ void rules_judge(const struct evidence *evidence, struct finding *finding)
 		SAY("%.*f ns an iteration with all that it runs, %s.", digits, timing->nanoseconds, method);
 	for (finding->rule = rules; !finding->rule->holds(evidence, finding);)
 		finding->rule++;
+}
+
+void rules_judge(const struct evidence *evidence, struct finding *finding)
+{
+	struct finding untimed = *finding;
+	apply_rules(evidence, finding);
+	if (finding->rule->cause || !evidence->timing.is_inferred || slowdown(evidence) < FAR_SLOWER)
+		return;
+	/* Nothing in the samples bears out so long an inferred time, so it is dropped. */
+	struct evidence without_time = *evidence;
+	without_time.timing.nanoseconds = 0;
+	apply_rules(&without_time, &untimed);
+	*finding = untimed;
 }
 
 const struct rule *rule_named(const char *name)
