@@ -31,6 +31,7 @@ REPORT_KEYS = {
     "t": "t", "t again": "t", "F": "F", "T": "T", "q from T": "q", "a on the first row": HOME + "a",
     "q from a": "q", "W": "W", "W again": "W", "G": "G", "Down in the graph": DOWN,
     "zoom in the graph": DOWN + "\r", "search in the graph": "/Scavenger\r", "q from G": "q",
+    "O": "O", "O again": "O",
     "L": "L1\r", "/": "/Scavenger\r", "a": "a",
 }
 EARLY_KEYS = {"d": "d", "d again": "d", "/": "/Scavenger\r", "a": "a"}

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#define ANONYMOUS_SCOPE "(anonymous namespace)::"
+
 struct reader {
 	const char *name;
 	struct name_part *parts;
@@ -94,7 +96,9 @@ static size_t read_brackets(const struct reader *reader)
 		}
 		if (is_remark_at(name, at))
 			return at;
-		if (!strchr("<([", name[at]))
+		if (text_starts_with(name + at, ANONYMOUS_SCOPE))
+			set_scope(reader, at, at + strlen(ANONYMOUS_SCOPE), ANY_SCOPE);
+		if (reader->parts[at].scope || !strchr("<([", name[at]))
 			continue;
 		size_t close = closing_of(name, at);
 		if (!close)
@@ -106,7 +110,7 @@ static size_t read_brackets(const struct reader *reader)
 		if (is_type && !has_rust_type) {
 			has_rust_type = true;
 			at = read_rust_type(reader, at, close) - 1;
-		} else if (!is_word || text_starts_with(name + at, "(anonymous")) {
+		} else if (!is_word) {
 			reader->parts[at].is_bracket = reader->parts[close].is_bracket = true;
 			while (++at < close)
 				reader->parts[at].is_argument = true;

@@ -6,7 +6,8 @@
 struct name_part {
 	/*
 	 * How many scopes or folders must be shown for the byte to be: 0 in "get" and 1 in "lexer::" of
-	 * "json::lexer::get". It is ANY_SCOPE for the trait in Rust's "<Type as Trait>::method".
+	 * "json::lexer::get". It is ANY_SCOPE for an anonymous namespace, and for the trait in
+	 * Rust's "<Type as Trait>::method".
 	 */
 	uint8_t scope;
 	bool is_bracket : 1;  /* it opens or closes template arguments or parameters */

@@ -6,7 +6,7 @@
 enum {
 	SHORT_ENOUGH = 28,     /* bytes of a name that stays whole */
 	SHORT_ARGUMENTS = 4,   /* bytes in brackets that stay */
-	DIFFERENCE_LIMIT = 14, /* bytes shown from where two names part */
+	DIFFERENCE_LIMIT = 22, /* bytes shown from where two names part */
 };
 
 struct entry {

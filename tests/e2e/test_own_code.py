@@ -1,4 +1,5 @@
 """Folding into the user's code, short and typed names, the flame graph, and the hot stretches."""
+import platform
 import random
 import re
 from collections import Counter
@@ -85,6 +86,8 @@ def test_every_filter_takes_the_same_names(shop, typed, meant):
     lines = hotlens("script", "-G", "-F", "ip,sym", "-S", typed, *shop).stdout.splitlines()
     assert Counter(line.split(None, 1)[1] for line in lines) == meant
     if meant:
+        compared = hotlens("diff", "-S", typed, "-s", "sym", shop[1], shop[1], *shop[2:]).stdout
+        assert ("get" in compared.partition("Symbol")[2]) == ("get" in typed)
         assert {stack.split(";")[-1]: n for stack, n in folded(shop, "-S", typed).items()} == meant
 
 
@@ -94,6 +97,8 @@ def test_every_filter_takes_the_same_names(shop, typed, meant):
 def test_callers_are_found_by_the_same_rule(shop, typed, samples):
     assert sum(folded(shop, "--caller", typed).values()) == samples
     assert hotlens("script", "-G", "--caller", typed, *shop).stdout.count("\n") == samples
+    stopped = hotlens("script", "-F", "ip,sym", "--stop-bt", typed, *shop).stdout
+    assert stopped.count("_run_code") == 100 - samples
 
 
 def test_profiles_for_compilers_are_not_folded(shop):
@@ -163,6 +168,8 @@ def test_start_up_frames_do_not_fill_the_first_screen(tmp_path):
 
 def addresses(program, pattern):
     """The addresses of the instructions whose line of objdump matches."""
+    if platform.machine() != "x86_64":
+        pytest.skip("the test reads x86 code")
     text = run(need("objdump"), "-d", "--no-show-raw-insn", program).stdout
     return [int(line.split(":")[0], 16) for line in text.splitlines() if re.search(pattern, line)]
 
@@ -182,6 +189,18 @@ def test_inlined_library_code_belongs_to_the_users_function_and_line(tmp_path):
     innermost, = counts(*data, "--inline-self", "--no-children", keys="sym")
     assert "operator()" in innermost
     assert re.search(r"loop \S+ at sum.cpp:3\n", hotlens("annotate", "--loops", *data).stdout)
+
+
+def test_the_copies_of_an_inlined_function_are_one_row_with_self_time(tmp_path):
+    (tmp_path / "app.c").write_text("""volatile int cell;
+        static inline void scale(void) { cell *= 7777; }
+        __attribute__((noinline)) void other(void) { scale(); cell++; }
+        int main(void) { scale(); other(); }""")
+    program = build(tmp_path / "app.c", tmp_path / "app")
+    data = recording(tmp_path, [program], *([(0, at)] for at in addresses(program, "imul")))
+    assert ["100.00%", "100.00%", "3", "scale (inlined)"] in figures(data, "--inline-self")
+    assert {"scale (inlined in main)", "scale (inlined in other)"} < {
+        row[3] for row in figures(data, "--short-names")}
 
 
 @pytest.mark.slow
@@ -211,8 +230,6 @@ def machine(tmp_path):
         int main(int count, char **words) {{
             while (count--) switch (words[0][count]) {{ {cases} case 9: slow(); cell++; }} }}""")
     program = build(tmp_path / "machine.c", tmp_path / "machine")
-    if not addresses(program, r"\timul "):
-        pytest.skip("the test reads x86 code")
     own = [[(0, addresses(program, word)[0])] for word in ("imul.*0x3ed,", "0x5502,", "0x3f7,")]
     call = [(0, addresses(program, "call.*<slow>")[0] + 5), (0, addresses(program, "0x1e61,")[0])]
     return recording(tmp_path, [program], *own, call, call, call)

@@ -162,6 +162,7 @@ static struct error *add_recording(struct diff *diff, size_t recording, struct s
 	    .reading = {recording, .binaries = {.dsos = selection->dsos},
 	                .functions = {.symbols = selection->symbols,
 	                              .symbol_addresses = selection->symbol_addresses,
+	                              .typed_names = selection->typed_names,
 	                              .symbol_text = selection->symbol_text}},
 	};
 	TRY(diff_match_events(diff->inputs, session, &collector.reading.matches));

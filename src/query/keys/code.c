@@ -65,6 +65,10 @@ struct key_value function_value(KEY_VALUE_PARAMETERS)
 {
 	uint32_t frame_id = key_frame(context, key, subject);
 	const struct location *location = frame_location(context->logical_frames, frame_id);
+	/* An inlined function that has samples of its own is one row, wherever its copies are. */
+	if (context->logical_frames->inlined_have_samples &&
+	    logical_frame(context->logical_frames, frame_id).inlined)
+		return (struct key_value){.high = code_identity(context, frame_id)};
 	return (struct key_value){code_identity(context, frame_id),
 	                          location->symbol
 	                              ? image_function_key(location->image, location->symbol)
