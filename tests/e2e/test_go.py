@@ -37,7 +37,8 @@ func main() {
     }
 }
 """
-CGO = """// __attribute__((noinline)) void in_c(void) { for (volatile int i = 0; i < 2000000; i++); }
+CGO = """
+// __attribute__((noinline)) void in_c(void) { for (volatile int i = 0; i < 2000000; i++); }
 import "C"
 """
 # OTHER_GO may name the go commands of other releases, with colons between.
