@@ -154,7 +154,7 @@ struct error *input_prepare(struct invocation *invocation, struct input_settings
 		settings->session.paths[settings->session.path_count++] = settings->session.path;
 	}
 	for (size_t i = 0; i < settings->session.path_count; i++)
-		invocation->reads_stdin |= text_equal(settings->session.paths[i], "-");
+		invocation->reads_stdin |= text_equal(settings->session.paths[i] ?: "", "-");
 	return NULL;
 }
 

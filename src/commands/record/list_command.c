@@ -94,7 +94,7 @@ static struct error *run_list(struct invocation *invocation, void *context)
 			add_entry(&text, entry, settings);
 	if (!entries.count)
 		runtime_say(invocation->runtime, SEVERITY_NOTE, "no event of this machine matches");
-	else if (settings->names_only)
+	else if (settings->names_only && text.size)
 		text.data[text.size - 1] = '\n';
 	AUTO(output_file_close) struct output_file file = {0};
 	TRY(output_file_open(&file, &invocation->runtime->inputs, settings->output,

@@ -223,7 +223,7 @@ static void counting_measure(struct counting *counting, const uint64_t *times)
 				vec_push(&counting->previous, (struct reading){0});
 			empty.part = parts_name(&counting->parts, &counting->host, counter);
 			uint32_t index = interner_add_string(&parts, empty.part);
-			if (index == rows.count)
+			if (!rows.items || index == rows.count)
 				vec_push(&rows, empty);
 			rows.items[index].counters++;
 			add_reading(counting, event, counter, &counting->previous.items[next_counter++],

@@ -93,7 +93,11 @@ static void remove_folder(const char *path)
 {
 	int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
 	AUTO(close_fd) int outer = open(path, flags);
-	AUTO(close_fd) int inner = openat(outer, "kcore_dir", flags);
+	AUTO(close_fd) int inner = outer < 0 ? -1 : openat(outer, "kcore_dir", flags);
+	if (inner < 0) {
+		rmdir(path);
+		return;
+	}
 	unlinkat(inner, "kcore", 0);
 	unlinkat(inner, "kallsyms", 0);
 	unlinkat(inner, "modules", 0);
@@ -128,7 +132,7 @@ struct error *recording_keep_old(const char *path)
 	AUTO_FREE char *old = xasprintf("%s.old", path);
 	if (is_kcore_folder(old))
 		remove_folder(old);
-	else if (S_ISDIR(status.st_mode))
+	if (S_ISDIR(status.st_mode))
 		unlink(old);
 	return rename(path, old) == 0 ? NULL : error_errno(errno, "cannot rename %s to %s", path, old);
 }
