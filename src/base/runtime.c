@@ -26,7 +26,33 @@ void runtime_free(struct runtime *runtime)
 	messages_free(&runtime->messages);
 	inputs_free(&runtime->inputs);
 	interner_free(&runtime->queued);
+	interner_free(&runtime->recordings);
 	pthread_mutex_destroy(&runtime->lock);
+}
+
+void runtime_add_recording(struct runtime *runtime, const char *path)
+{
+	LOCK_SCOPE(&runtime->lock);
+	interner_add_string(&runtime->recordings, path);
+}
+
+/* The key is a byte for the severity, and then the text. */
+static void queue(struct runtime *runtime, const char *path, struct strbuf *key)
+{
+	LOCK_SCOPE(&runtime->lock);
+	uint32_t id = interner_add(&runtime->queued, key->data, key->size);
+	if (id == runtime->messages.count)
+		vec_push(&runtime->messages, (struct message){.severity = (uint8_t)key->data[0],
+		                                              xstrdup(strbuf_string(key) + 1),
+		                                              NO_ID,
+		                                              NO_ID});
+	struct message *message = &runtime->messages.items[id];
+	uint32_t recording = path ? interner_find(&runtime->recordings, path, strlen(path)) : NO_ID;
+	if (recording == NO_ID || recording == message->last || recording == message->first)
+		return;
+	message->first = MIN(message->first, recording);
+	message->last = recording;
+	message->recordings++;
 }
 
 void runtime_say(struct runtime *runtime, enum severity severity, const char *format, ...)
@@ -34,9 +60,16 @@ void runtime_say(struct runtime *runtime, enum severity severity, const char *fo
 	AUTO(strbuf_free) struct strbuf key = {0};
 	strbuf_putc(&key, (char)severity);
 	STRBUF_PRINT_ARGUMENTS(&key, format);
-	LOCK_SCOPE(&runtime->lock);
-	if (interner_add(&runtime->queued, key.data, key.size) == runtime->messages.count)
-		vec_push(&runtime->messages, (struct message){severity, xstrdup(strbuf_string(&key) + 1)});
+	queue(runtime, NULL, &key);
+}
+
+void runtime_say_about(struct runtime *runtime, const char *path, enum severity severity,
+                       const char *format, ...)
+{
+	AUTO(strbuf_free) struct strbuf key = {0};
+	strbuf_putc(&key, (char)severity);
+	STRBUF_PRINT_ARGUMENTS(&key, format);
+	queue(runtime, path, &key);
 }
 
 void runtime_say_error(struct runtime *runtime, enum severity severity, struct error *error)
@@ -53,12 +86,25 @@ static int compare_messages(const void *left, const void *right)
 	                                  : strcmp(a->text, b->text);
 }
 
+static void name_recordings(const struct runtime *runtime, struct message *message)
+{
+	if (!message->recordings || message->recordings >= runtime->recordings.entries.count)
+		return;
+	AUTO_FREE char *text = message->text;
+	const char *first = interner_string(&runtime->recordings, message->first);
+	message->text = message->recordings == 1
+	                    ? xasprintf("%s: %s", first, text)
+	                    : xasprintf("%s and %u more: %s", first, message->recordings - 1, text);
+}
+
 message_vec runtime_take_messages(struct runtime *runtime)
 {
 	LOCK_SCOPE(&runtime->lock);
 	message_vec taken = runtime->messages;
 	runtime->messages = (message_vec){0};
 	interner_free(&runtime->queued);
+	vec_each (message, &taken)
+		name_recordings(runtime, message);
 	vec_sort(&taken, compare_messages);
 	return taken;
 }

@@ -22,6 +22,7 @@ enum severity {
 struct message {
 	enum severity severity;
 	char *text;
+	uint32_t first, last, recordings; /* private: those that it is about, and how many */
 };
 
 typedef VEC(struct message) message_vec;
@@ -31,6 +32,7 @@ struct runtime {
 	pthread_mutex_t lock;
 	message_vec messages;
 	struct interner queued;      /* the severity and text of each */
+	struct interner recordings;  /* the paths of all that were opened */
 	_Atomic(const char *) stage; /* a string literal; NULL between stages */
 	_Atomic uint64_t done, total;
 	struct inputs inputs;
@@ -43,6 +45,15 @@ void runtime_free(struct runtime *runtime);
 /* Queues a message. Repeats are dropped. */
 void runtime_say(struct runtime *runtime, enum severity severity, const char *format, ...)
     PRINTF_LIKE(3);
+
+void runtime_add_recording(struct runtime *runtime, const char *path);
+
+/*
+ * For a text that does not name its recording. That name is put before it, unless the same is said
+ * of all the command's recordings. `path` may be NULL.
+ */
+void runtime_say_about(struct runtime *runtime, const char *path, enum severity severity,
+                       const char *format, ...) PRINTF_LIKE(4);
 
 /* Queues the message of an error that does not stop the command, and frees it. NULL is ignored. */
 void runtime_say_error(struct runtime *runtime, enum severity severity, struct error *error);

@@ -258,6 +258,11 @@ static string_vec take_problems(struct image_set *set, enum problem problem)
 	return distinct;
 }
 
+static const char *sole_recording(const struct image_set *set)
+{
+	return set->is_united ? NULL : set->options.recording_path;
+}
+
 static void say_missing(struct image_set *set)
 {
 	AUTO_VEC string_vec names = take_problems(set, PROBLEM_MISSING);
@@ -272,12 +277,13 @@ static void say_missing(struct image_set *set)
 	}
 	if (names.count > MOST_NAMED)
 		strbuf_printf(&list, " and %zu more (-v lists them)", names.count - MOST_NAMED);
-	runtime_say(set->runtime, SEVERITY_WARNING,
-	            "not %s, so shown without names: %s. Copy the recorded files under %s%s, or set "
-	            "DEBUGINFOD_URLS",
-	            set->options.bundle ? "in the bundle" : "found", strbuf_string(&list),
-	            set->options.symfs ? "" : "a folder and give that to --symfs",
-	            set->options.symfs ? set->options.symfs : "");
+	runtime_say_about(
+	    set->runtime, sole_recording(set), SEVERITY_WARNING,
+	    "not %s, so shown without names: %s. Copy the recorded files under %s%s, or set "
+	    "DEBUGINFOD_URLS",
+	    set->options.bundle ? "in the bundle" : "found", strbuf_string(&list),
+	    set->options.symfs ? "" : "a folder and give that to --symfs",
+	    set->options.symfs ? set->options.symfs : "");
 }
 
 void image_set_say_problems(struct image_set *set)
@@ -285,12 +291,13 @@ void image_set_say_problems(struct image_set *set)
 	say_missing(set);
 	AUTO_VEC string_vec texts = take_problems(set, PROBLEM_EXPLAINED);
 	for (size_t i = 0; i < texts.count; i++)
-		runtime_say(set->runtime, i < MOST_NAMED ? SEVERITY_WARNING : SEVERITY_DETAIL, "%s",
-		            texts.items[i]);
+		runtime_say_about(set->runtime, sole_recording(set),
+		                  i < MOST_NAMED ? SEVERITY_WARNING : SEVERITY_DETAIL, "%s",
+		                  texts.items[i]);
 	if (texts.count > MOST_NAMED)
-		runtime_say(set->runtime, SEVERITY_WARNING,
-		            "there are no names for %zu more binaries (-v says why)",
-		            texts.count - MOST_NAMED);
+		runtime_say_about(set->runtime, sole_recording(set), SEVERITY_WARNING,
+		                  "there are no names for %zu more binaries (-v says why)",
+		                  texts.count - MOST_NAMED);
 }
 
 /* The ways to know an image again, the surest first. */
@@ -438,6 +445,7 @@ struct image_set *image_set_unite(struct image_set *const *sets, size_t count, u
 	vec_each (file, &uniter.files)
 		elf_close(*file);
 	vec_free(&uniter.files);
+	uniter.united->is_united = true;
 	return uniter.united;
 }
 

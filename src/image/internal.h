@@ -91,6 +91,7 @@ struct kernel_view {
 };
 
 struct image_set {
+	bool is_united; /* of several recordings; the options are the first's */
 	struct image_options options;
 	struct runtime *runtime;
 	const char *cache_folder; /* the build-id cache; may be NULL */

@@ -53,6 +53,7 @@ struct error *session_open_timeline(struct session *session, const struct sessio
 	const struct recording *recording = &session->recording;
 	struct image_options images = options->images;
 	images.recording_path = options->path;
+	runtime_add_recording(runtime, recording->path);
 	describe_times(recording, &images);
 	images.bundle = recording->bundle;
 	images.arch = recording->arch;

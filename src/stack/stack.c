@@ -772,9 +772,10 @@ static void choose_sources(struct stack_plan *plan, struct runtime *runtime)
 			continue;
 		struct strbuf holder = {0};
 		strbuf_puts_visible(&holder, present & BIT(asked) ? event->name : "the recording");
-		runtime_say(runtime, SEVERITY_NOTE, "%s has no %s (%s); using its %s (%s)",
-		            strbuf_string(&holder), sources[asked].description, sources[asked].word,
-		            sources[used].description, sources[used].word);
+		runtime_say_about(runtime, recording->path, SEVERITY_NOTE,
+		                  "%s has no %s (%s); using its %s (%s)", strbuf_string(&holder),
+		                  sources[asked].description, sources[asked].word,
+		                  sources[used].description, sources[used].word);
 		strbuf_free(&holder);
 	}
 }
@@ -790,13 +791,14 @@ static void plan_stitching(struct stack_plan *plan, struct runtime *runtime)
 		    plan->recording->events.items[i].attr.branch_sample_type & BRANCH_SAMPLE_HW_INDEX;
 	}
 	if (!uses_lbr)
-		runtime_say(runtime, SEVERITY_NOTE,
-		            "--stitch-lbr has no effect: no LBR call stacks are in use");
+		runtime_say_about(runtime, plan->recording->path, SEVERITY_NOTE,
+		                  "--stitch-lbr has no effect: no LBR call stacks are in use");
 	else if (!has_index || !plan->lbr_depth)
-		runtime_say(runtime, SEVERITY_WARNING,
-		            "--stitch-lbr has no effect: the recording lacks the LBR's %s, which perf and "
-		            "Linux record from 5.8 on",
-		            has_index ? "depth" : "index");
+		runtime_say_about(
+		    runtime, plan->recording->path, SEVERITY_WARNING,
+		    "--stitch-lbr has no effect: the recording lacks the LBR's %s, which perf and "
+		    "Linux record from 5.8 on",
+		    has_index ? "depth" : "index");
 	else
 		stitches_find(&plan->stitches, plan->recording, plan->lbr_depth);
 }

@@ -84,7 +84,7 @@ static void warn(const struct stack_plan *plan, enum stack_end end, uint64_t cut
 	              : 2 * count > cut ? "most"
 	                                : "many");
 	put_reason(&line, plan, end);
-	runtime_say(runtime, SEVERITY_WARNING, "%s", strbuf_string(&line));
+	runtime_say_about(runtime, plan->recording->path, SEVERITY_WARNING, "%s", strbuf_string(&line));
 }
 
 void stack_plan_summarize(const struct stack_plan *plan, struct runtime *runtime)
@@ -111,7 +111,7 @@ void stack_plan_summarize(const struct stack_plan *plan, struct runtime *runtime
 		left -= counts[most];
 		counts[most] = 0;
 	}
-	runtime_say(runtime, SEVERITY_DETAIL, "%s", strbuf_string(&line));
+	runtime_say_about(runtime, plan->recording->path, SEVERITY_DETAIL, "%s", strbuf_string(&line));
 	if (chief != END_WHOLE)
 		warn(plan, chief, cut, total, runtime);
 }

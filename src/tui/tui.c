@@ -404,7 +404,8 @@ static void take_messages(struct tui *tui)
 	vec_each (message, &taken) {
 		if (has_message(tui, message->text))
 			continue;
-		vec_push(&tui->messages, (struct message){message->severity, xstrdup(message->text)});
+		vec_push(&tui->messages,
+		         (struct message){message->severity, .text = xstrdup(message->text)});
 		if (message->severity >= SEVERITY_WARNING)
 			tui_say(tui, "%.*s", (int)strcspn(message->text, "\n"), message->text);
 	}

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from diff_support import document, made_up, sampled, samples, symbols
-from harness import build, hotlens
+from harness import build, hotlens, make_recording
 from toy import BASE, CHAINED, NAMES, USER, sample, toy
 
 STACKED = f"event name=cpu-clock type=1 config=0 fields={CHAINED}\n"
@@ -56,6 +56,35 @@ def test_the_gate_judges_the_figure_that_is_shown(tmp_path):
     assert gate(absorbed) == (2, ["f1"]) and gate(absorbed, "--children") == (0, [])
 
 
+def test_own_code_takes_what_the_rest_costs_under_it(tmp_path):
+    words = [stacked(tmp_path, "old", {("f5", "f1", "f6", "f0"): 7, ("f0",): 1, ("f6",): 2}),
+             stacked(tmp_path, "new", {("f1", "f0"): 3, ("f5", "f0"): 4}),
+             "--symfs", tmp_path, "--own-code=^f[01]$"]
+    assert samples(*words) == {"f1": [7, 3], "f0": [1, 4], "f6": [2, 0]}
+    assert samples(*words, "--children") == {"f1": [7, 3], "f0": [8, 7], "f6": [2, 0]}
+
+
+def test_a_warning_names_its_recording_unless_it_is_about_all(tmp_path):
+    def warning(*names):
+        said = hotlens("diff", *names, cwd=tmp_path).stderr
+        return re.search(r"warning: (.*)not found, so shown without names: /gone", said)[1]
+
+    for name in "abcde":
+        lost = "mmap pid=1 start=4096 size=4096 path=/gone\nsample ip=4097\n" * (name > "b")
+        made_up(tmp_path / name, {}, more=lost + "sample ip=1\n")
+    assert warning("a", "c") == "c: " and warning("c", "a") == "c: "
+    assert warning("a", "b", "--vs", "c", "d", "e") == "c and 2 more: " and warning("c", "d") == ""
+
+
+def test_cut_stacks_are_told_of_each_merged_recording(tmp_path):
+    fields = CHAINED | 0x3000  # with registers and a copy of the stack
+    for name, count in ("a", 30), ("b", 40):
+        make_recording(tmp_path / name, f"arch value=x86_64\nevent fields={fields} "
+                       f"regs_user={0b111 << 6}\nsample ip=9 regs=64,64,9 stack=0 count={count}\n")
+    said = hotlens("report", "-v", "--stdio", "-i", "a", "-i", "b", cwd=tmp_path).stderr
+    assert re.findall(r" (\w): [\d.]+% of \w+ \((\d+) of", said) == [("a", "30"), ("b", "40")]
+
+
 def test_a_function_keeps_its_row_when_it_is_inlined(tmp_path):
     (tmp_path / "app.c").write_text(
         "volatile int s; static inline __attribute__((HOW)) void work(void) { s = 1; s = 2; }\n"
@@ -69,6 +98,7 @@ def test_a_function_keeps_its_row_when_it_is_inlined(tmp_path):
                 more=f"sample ip={chain[0]} chain={USER},{','.join(map(str, chain))} count=50\n")
     words = ["--children", tmp_path / "old", tmp_path / "new"]
     assert samples(*words) == {"main": [50, 50], "work": [50, 50]}
+    assert samples(*words[1:], "--own-code") == {"work": [50, 50]}
     assert samples(*words, "-S", "work") == {"work": [50, 50]}
     assert samples(*words, "--no-inline") == {"main": [50, 50], "work": [50, 0]}
 

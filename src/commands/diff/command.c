@@ -109,6 +109,7 @@ static struct error *check_combination(const struct diff_settings *settings,
 	    {settings->table.fail_above >= 0, "--fail-above"},
 	    {settings->table.calibrates, "--calibrate"},
 	    {settings->table.children, "--children"},
+	    {report->report.own_code != NULL, "--own-code"},
 	    {settings->compute.is_typed, "--compute"},
 	    {settings->order.is_typed, "--order"},
 	    {settings->table.sort != NULL, "--sort"},
@@ -173,6 +174,7 @@ static struct error *compare_tables(struct invocation *invocation,
 	options.order = settings->order.side;
 	options.order_by_change =
 	    style->intervals && !settings->compute.is_typed && !settings->order.is_typed;
+	options.own_code = settings->report.report.own_code;
 	options.relative = settings->report.report.relative;
 	AUTO(diff_free) struct diff diff = {0};
 	TRY(diff_build(&diff, inputs, &options));
@@ -292,7 +294,8 @@ static const struct option_spec options[] = {
     FLAG(0, "children", S, table.children,
          "compare, and judge, each function's cost with all that it calls", .ours = true),
     FLAG(0, "inline", S, table.inlines,
-         "with --children, inlined calls count as calls (default; see --no-inline)", .ours = true),
+         "with --children or --own-code, inlined calls count as calls (default; see --no-inline)",
+         .ours = true),
     STRING(0, "annotate", "FUNCTION", S, annotate,
            "show its two versions side by side, aligned by source line", .ours = true),
     FLAG(0, "json", S, json, "print JSON", .ours = true),
@@ -319,7 +322,7 @@ static const struct option_spec options[] = {
     FLAG('F', "formula", S, formulas, "show how each figure is computed"),
     PICK(report_options, S, report,
          "force verbose jobs percentage itrace symfs vmlinux kallsyms "
-         "ignore-vmlinux modules field-separator stdio-color quiet"),
+         "own-code ignore-vmlinux modules field-separator stdio-color quiet"),
     EXTEND(filter_options, S, report.selection, "dsos symbols pid tid cpu"),
     STRING('C', "comms", "LIST", S, report.selection.comms, "only these commands"),
     STRING(0, "time", "SPANS", S, report.selection.time,

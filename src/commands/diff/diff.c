@@ -101,6 +101,9 @@ static void add_entry(struct collector *collector, uint32_t event, const struct 
 		const struct location *location = frame_location(&report->logical_frames, subject.frame_id);
 		source =
 		    (struct function_source){location->image, location->symbol, .offset = location->offset};
+		struct function_ref function =
+		    logical_frame_function(&report->logical_frames, subject.frame_id);
+		source.inlined_name = function.inlined ? function_linkage_name(function) : NULL;
 		entry.mode = location->mode;
 	}
 	AUTO(strbuf_free) struct strbuf others = {0};
@@ -171,7 +174,8 @@ static struct error *add_recording(struct diff *diff, size_t recording, struct s
 	struct report_options options = {
 	    .sort = strbuf_string(&sort),
 	    .skip_empty = true,
-	    .inlines = diff->options.children && diff->options.inlines,
+	    .inlines = diff->options.inlines && (diff->options.children || diff->options.own_code),
+	    .own_code = diff->options.own_code,
 	    .time_quantum = 100000000,
 	    .selection = &tasks,
 	    .graph.layout = GRAPH_NONE,
@@ -181,6 +185,9 @@ static struct error *add_recording(struct diff *diff, size_t recording, struct s
 	};
 	if (diff->options.children)
 		return diff_read_stacks(diff, &collector.reading, session, &options);
+	if (options.own_code && !(stack_sources_present(&session->recording) & STACK_CALL_SOURCES))
+		return error_new("--own-code: %s has no call stacks; record with -g",
+		                 session->recording.path);
 	TRY(report_build(&collector.report, session, &options));
 	find_other_keys(&collector);
 	matcher_add_recording(&diff->matcher, session, diff_side_of(diff->inputs, recording));

@@ -33,8 +33,10 @@ struct diff_options {
 	uint64_t order;       /* the side that orders the rows */
 	bool order_by_change; /* of that side, in place of its computed figure */
 	bool baseline_only, relative;
-	bool children, inlines; /* costs are with callees; inlined calls then have rows too */
-	double percent_limit;   /* rows below this share on every side are left out; negative if none */
+	bool children;        /* costs are with callees */
+	const char *own_code; /* as in report_options */
+	bool inlines;         /* with either of those, inlined calls have rows too */
+	double percent_limit; /* rows below this share on every side are left out; negative if none */
 	bool calibrates;
 	double fail_above; /* percent; negative without a gate */
 };

@@ -171,6 +171,7 @@ static void put_heading(const struct sheet *sheet, struct strbuf *text)
 	strbuf_puts(text, table == sheet->diff->tables.items ? "# Event '" : "\n# Event '");
 	strbuf_puts_visible(text, table->event->name);
 	strbuf_puts(text, sheet->diff->options.children ? "', with callees" : "'");
+	strbuf_puts(text, sheet->diff->options.own_code ? ", folded into own code" : "");
 	strbuf_puts(text, table->is_calibrated ? ", scaled to one speed of the machine\n#\n" : "\n#\n");
 	if (sheet->style->lists_files || inputs->paths.count > 2) {
 		strbuf_puts(text, "# Data files:\n");

@@ -117,7 +117,8 @@ void live_feed_sift_messages(struct live_feed *feed, bool says)
 	AUTO(messages_free) message_vec taken = runtime_take_messages(feed->runtime);
 	vec_each (message, &taken)
 		if (is_new_kind(feed, message->text))
-			vec_push(&feed->unsaid, (struct message){message->severity, xstrdup(message->text)});
+			vec_push(&feed->unsaid,
+			         (struct message){message->severity, .text = xstrdup(message->text)});
 	if (says)
 		say_messages(feed);
 }
