@@ -60,8 +60,8 @@ def measure_gains(place: Place, runs: int) -> None:
         for name in rebuilt:
             old, new = ([f"{side}-{number}.data" for number in range(runs)]
                         for side in ("lua", name))
-            said = re.findall(r"Total of an average run: (.*)",
-                              output_of(hotlens, "diff", "-q", *old, "--vs", *new))[0]
+            said = re.findall(r"Total CPU time of an average run: (.*)",
+                              output_of(hotlens, "diff", *old, "--vs", *new))[0]
             gain = -float(re.findall(r"([-+]?[\d.]+)%", said)[0])
             is_met = gain >= GAIN_TARGET and "faster" in said
             print_row(script.name, name, judged(f"{gain:.1f}%", is_met or name != rebuilt[0]), said)
@@ -114,7 +114,7 @@ def measure_merging(place: Place, count: int) -> None:
         "-o", "stages")
     print_heading(f"{count} recordings", "Merged", "As one", f"Slower ({MERGING_TARGET}x)",
                   "By CPU time")
-    for rounds in 100, 1000:
+    for rounds in 50, 250:
         run(hotlens, "record", "-q", "-g", "-e", "cpu-clock:u", "-F", "20000", "-o", "piece.data",
             "./stages", str(rounds), "100", "100")
         repeat_samples(Path("piece.data"), Path("whole.data"), count)

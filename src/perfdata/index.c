@@ -39,6 +39,7 @@ enum {
 	SMALLEST_CHUNK = 1 << 14,
 	LARGEST_CHUNK = 1 << 20,
 	CHUNKS_WANTED = 64,
+	CHUNKS_OF_ONE_THREAD = 4, /* each costs system calls, which add up over many recordings */
 	LANES_IN_CHUNK = 8,
 	RELEASE_STEP = 4 << 20,
 	PREFETCH_DISTANCE = 1024,
@@ -434,10 +435,10 @@ struct error *index_run(struct recording *recording, const struct record_run *ru
 	                            .file_offset = run->file_offset,
 	                            .decompressed = run->decompressed};
 	size_t end = run->bytes.size;
+	size_t chunks = runtime->threads > 1 ? CHUNKS_WANTED : CHUNKS_OF_ONE_THREAD;
 	struct indexer indexer = {.recording = recording,
 	                          .segment = segment,
-	                          .chunk_size =
-	                              MIN(MAX(end / CHUNKS_WANTED, SMALLEST_CHUNK), LARGEST_CHUNK)};
+	                          .chunk_size = MIN(MAX(end / chunks, SMALLEST_CHUNK), LARGEST_CHUNK)};
 	index_segment(&indexer, runtime);
 	size_t offset = indexer.offset;
 	enum framing framing = indexer.framing;

@@ -241,7 +241,7 @@ def test_the_manual_goes_from_a_recording_to_new_binaries(tmp_path):
     script = "\n".join(steps).replace("1 2 3 4 5", "1 2")
     run(need("bash"), "-e", "-c", f"exec >out\n{script}", cwd=tmp_path, timeout=300,
         env={"PATH": f"{HOTLENS.parent}:{tools}:{os.environ['PATH']}"})
-    assert "Total of an average run" in (tmp_path / "out").read_text()
+    assert "of an average run" in (tmp_path / "out").read_text()
     remarks = run("clang-19", "-O2", "-g", "-fdebug-info-for-profiling", "-S", "-emit-llvm",
                   f"-fprofile-sample-use={tmp_path}/machine.prof", ROOT / "examples/machine.c",
                   "-o", "-")
