@@ -25,6 +25,16 @@ struct batch {
 	struct counts counts[KEY_BATCH];
 };
 
+enum {
+	BRANCH_END_BITS = 12
+};
+
+/* A user's address in one address space, with its location. */
+struct known_branch_end {
+	uint64_t address;
+	uint32_t space_plus_one, id;
+};
+
 /* What a worker keeps from one recording to the next, so that their equal stacks are one. */
 struct worker_state {
 	bool is_begun;
@@ -43,6 +53,7 @@ struct scanner {
 	struct stack_walker *walker;
 	VEC(struct frame) traced;
 	struct locator locator;
+	struct known_branch_end *branch_ends; /* with UNIT_BRANCH */
 	struct batch batch;
 	struct trace_reader *trace;
 	const struct selection *selection; /* NULL if it admits every sample */
@@ -96,6 +107,23 @@ static uint32_t locate_branch_end(struct scanner *scanner, const struct task_sta
 	enum cpu_mode mode;
 	const struct mapping *mapping = timeline_mapping_any(&scanner->timeline, task, address, &mode);
 	return locate(scanner, mapping, address, mapping ? mode : MODE_UNKNOWN);
+}
+
+/* Branch stacks name the same few addresses over and over. */
+static inline uint32_t locate_stacked_end(struct scanner *scanner, const struct task_state *task,
+                                          uint64_t address)
+{
+	struct known_branch_end *known =
+	    &scanner->branch_ends[hash_top_bits(address + task->space, BRANCH_END_BITS)];
+	if (LIKELY(known->address == address && known->space_plus_one == task->space + 1))
+		return known->id;
+	enum cpu_mode mode;
+	bool is_user =
+	    timeline_mapping_any(&scanner->timeline, task, address, &mode) && mode == MODE_USER;
+	uint32_t id = locate_branch_end(scanner, task, address);
+	if (is_user)
+		*known = (struct known_branch_end){address, task->space + 1, id};
+	return id;
 }
 
 /* With UNIT_EXACT no event describes the chains, and they need no repair. */
@@ -254,9 +282,9 @@ count_branches(struct scanner *scanner, const struct task_state *task, const str
 	for (size_t i = 0; i < sample->branch_count; i++) {
 		memcpy(scanner->key, of_sample, key_size);
 		struct branch_entry branch = sample->branches[i];
-		uint32_t target = locate_branch_end(scanner, task, branch.to);
+		uint32_t target = locate_stacked_end(scanner, task, branch.to);
 		uint64_t cycles = BRANCH_CYCLES(branch.flags);
-		set(scanner, DIM_BRANCH_FROM, locate_branch_end(scanner, task, branch.from));
+		set(scanner, DIM_BRANCH_FROM, locate_stacked_end(scanner, task, branch.from));
 		set(scanner, DIM_BRANCH_TO, target);
 		set(scanner, DIM_LOCATION, target);
 		set(scanner, DIM_BRANCH_FLAGS,
@@ -267,7 +295,7 @@ count_branches(struct scanner *scanner, const struct task_state *task, const str
 		if (wants(scanner, DIM_BLOCK_START))
 			set(scanner, DIM_BLOCK_START,
 			    i + 1 < sample->branch_count
-			        ? locate_branch_end(scanner, task, sample->branches[i + 1].to)
+			        ? locate_stacked_end(scanner, task, sample->branches[i + 1].to)
 			        : locate(scanner, NULL, 0, MODE_UNKNOWN));
 		count(scanner, sample, 1);
 	}
@@ -481,6 +509,8 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	}
 	scanner->counted = state->counted;
 	scanner->locator = state->locator;
+	if (scan->query->unit == UNIT_BRANCH)
+		scanner->branch_ends = NEW_ARRAY(struct known_branch_end, BIT(BRANCH_END_BITS));
 	if (selection_on_samples(scan->query->selection))
 		scanner->selection = scan->query->selection;
 	scanner->judge = scan->judge;
@@ -524,6 +554,7 @@ static void scanner_finish(struct scanner *scanner, struct worker_state *state)
 	vec_free(&scanner->batch.frames);
 	free(scanner->batch.keys);
 	vec_free(&scanner->whole_comms);
+	free(scanner->branch_ends);
 	free(scanner);
 }
 
