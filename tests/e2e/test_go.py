@@ -81,6 +81,8 @@ def test_the_table_says_what_dwarf_does(tmp_path, go, flags):
     inlined = 0
     for address, wanted, got in zip(places, theirs, ours):
         lines, frames = wanted.splitlines(), [frame.split("\t") for frame in got]
+        if lines[1].endswith(":0:0"):  # Go 1.16 has no DWARF for some assembly
+            continue
         assert [plain(frame[0]) for frame in frames[:-1]] == list(map(plain, lines[:-2:2])), address
         compared = 1 if cgo else None  # Go's DWARF has wrong lines for the calls in a cgo file
         assert [Path(frame[1]).name for frame in frames][:compared] == \
@@ -103,7 +105,7 @@ def test_stacks_of_a_stripped_program_are_whole(perf_events, tmp_path, go, cgo, 
     assert {tuple(stack[1:]) for stack in in_go} == {
         ("main.main", "runtime.main", "runtime.goexit")}
     in_c = {tuple(stack[stack.index("runtime.asmcgocall") + 1:]) for stack in names
-            if "runtime.asmcgocall" in stack and re.match("0x|in_c", stack[0])}
+            if "runtime.asmcgocall" in stack and re.match(r"0x|in_c|\[", stack[0])}
     assert bool(in_c) >= cgo and in_c <= {(), (
         "runtime.cgocall", "main._Cfunc_in_c", "main.main", "runtime.main", "runtime.goexit")}
     assert re.search(r"main\.step \(inlined\)\n.*main\.twice \(inlined\)\n.*main\.grind",

@@ -101,7 +101,7 @@ void join_distant_parts(struct image *image)
 		size_t size = owner_name_size(symbol->name);
 		uint32_t id = owner_id(&owners, symbol->name, size, symbol->file, false);
 		id = id != NO_ID ? id : owner_id(&owners, symbol->name, size, NULL, false);
-		symbol->is_part = id != NO_ID;
+		symbol->is_part = id < functions.count;
 		if (!symbol->is_part)
 			continue;
 		symbol->name = functions.items[id]->name;

@@ -70,6 +70,8 @@ static struct error *find_table(struct go_table *table, struct bytes *bytes)
 	struct elf_section *section = own;
 	if (!own && elf_section_named(file, ".go.buildinfo"))
 		section = elf_section_named(file, ".data.rel.ro");
+	if (!section)
+		return NULL;
 	struct bytes all;
 	TRY(elf_section_bytes(file, section, &all));
 	for (size_t at = 0; at < all.size && !table->layout && !(own && at); at += table->word_size) {
@@ -145,6 +147,8 @@ static struct error *find_module_in_data(const struct go_table *table, uint64_t 
 	const struct elf_file *file = table->file;
 	struct elf_section *section =
 	    elf_section_named(file, ".go.module") ?: elf_section_named(file, ".noptrdata");
+	if (!section)
+		return NULL;
 	struct bytes bytes;
 	TRY(elf_section_bytes(file, section, &bytes));
 	for (struct cursor cursor = elf_cursor(file, bytes); !*module && cursor_left(&cursor);) {

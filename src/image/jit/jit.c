@@ -408,7 +408,9 @@ static void inherit_symbols(struct image *image, struct image *parent)
 {
 	/* The oldest comes first, so that a long line of forks needs no deep recursion. */
 	AUTO_VEC VEC(struct image *) unread = {0};
-	for (struct image *next = parent; next && !next->loaded.done; next = next->jit->process.parent)
+	vec_push(&unread, parent);
+	for (struct image *next = parent->jit->process.parent; next && !next->loaded.done;
+	     next = next->jit->process.parent)
 		vec_push(&unread, next);
 	while (unread.count)
 		image_load(unread.items[--unread.count]);
