@@ -87,6 +87,7 @@ bench:
 		$(PYTHON) bench/recorder.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/unwinding.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/scaling.py --build $(BUILD))
+	$(if $(BENCH),,$(PYTHON) bench/waiting.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/browser.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/page.py --build $(BUILD))
 	$(if $(BENCH),,$(PYTHON) bench/gate.py --build $(BUILD))

@@ -36,4 +36,5 @@ sources += files(
   'stripped.c',
   'time_filter.c',
   'wall.c',
+  'wall_summary.c',
 )

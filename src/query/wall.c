@@ -13,6 +13,7 @@ enum {
 	SHORTEST_WINDOW = 20000000,
 	SPREAD_KERNEL_RATIO = 5,
 	IDLE_RATIO = 50, /* a thread is idle if the busiest ran this many times as long */
+	MOST_PIECES = 1000,
 	FRAME_NAME_SIZE = 32,
 };
 
@@ -33,20 +34,57 @@ void wall_add_images(struct image_set *images)
 	}
 }
 
+static unsigned frame_of_image(const struct image *image)
+{
+	const struct image_identity *identity = image_identity(image);
+	for (unsigned frame = FRAME_OF_SAMPLE + 1;
+	     identity->kind == IMAGE_KSYMBOL && !identity->load_address && frame < WALL_FRAMES;
+	     frame++) {
+		char name[FRAME_NAME_SIZE];
+		name_frame(frame, name);
+		if (text_equal(name, identity->name))
+			return frame;
+	}
+	return FRAME_OF_SAMPLE;
+}
+
+enum wait_kind wall_kind_of_image(const struct image *image)
+{
+	return wall_part_kind((struct wall_part){.frame = frame_of_image(image)});
+}
+
 static void find_images(struct wall *wall)
 {
 	const struct image_set *images = wall->session->images;
-	for (uint32_t id = image_set_count(images); id--;) {
-		const struct image_identity *identity = image_identity(image_set_get(images, id));
-		for (unsigned frame = FRAME_OF_SAMPLE + 1;
-		     identity->kind == IMAGE_KSYMBOL && !identity->load_address && frame < WALL_FRAMES;
-		     frame++) {
-			char name[FRAME_NAME_SIZE];
-			name_frame(frame, name);
-			if (text_equal(name, identity->name))
-				wall->frames[frame] = (struct mapping){.end = 1, .image = id};
-		}
+	for (uint32_t id = image_set_count(images); id--;)
+		wall->frames[frame_of_image(image_set_get(images, id))] =
+		    (struct mapping){.end = 1, .image = id};
+}
+
+struct wall_part wall_part_cut(struct wall_part *part, uint64_t quantum,
+                               const struct selection *selection)
+{
+	struct wall_part piece = *part;
+	if (!part->is_span || part->length > part->time) {
+		part->length = 0;
+		return piece;
 	}
+	uint64_t start = part->time - part->length, last = part->time - 1;
+	/* The pieces grow with what is left, so that no part makes very many. */
+	while (quantum && (quantum < SHORT_WAIT || part->length / quantum > MOST_PIECES))
+		quantum *= 2;
+	if (quantum)
+		last = start + MIN(last - start, quantum - 1 - start % quantum);
+	vec_each (range, &selection->times) {
+		if (range->first > start)
+			last = MIN(last, range->first - 1);
+		if (range->last >= start)
+			last = MIN(last, range->last);
+	}
+	piece.time = last;
+	piece.length = last + 1 - start;
+	part->length -= piece.length;
+	return piece;
 }
 
 static struct wall_thread *add_thread(struct wall *wall, int32_t pid, int32_t tid, uint64_t time)
@@ -141,8 +179,9 @@ static void take_wait(void *context, const struct wait *wait)
 	struct wall *wall = context;
 	add_thread(wall, wait->pid, wait->tid, wait->end)->blocked += wait->length;
 	if (!wait->stack) {
-		vec_push(&wall->loose,
-		         (struct loose_time){wait->pid, wait->tid, {wait->length, WAIT_OTHER, wait->end}});
+		vec_push(
+		    &wall->loose,
+		    (struct loose_time){wait->pid, wait->tid, {wait->length, WAIT_OTHER, wait->end, true}});
 		return;
 	}
 	uint64_t *sums = key_table_at(&wall->switch_waits, &(uint64_t){wait->stack - 1});
@@ -302,11 +341,11 @@ static void settle_window(struct wall *wall, const struct wall_thread *thread,
 	    window->period ? saturated_u64((double)window->runnable * (double)kernel / (double)running)
 	                   : window->runnable;
 	window->runnable -= MIN(queued, window->runnable);
-	add_loose(wall, thread, (struct wall_part){kernel, FRAME_IN_KERNEL, window->end});
-	add_loose(wall, thread, (struct wall_part){queued, WAIT_CPU, window->end});
+	add_loose(wall, thread, (struct wall_part){kernel, FRAME_IN_KERNEL, window->end, true});
+	add_loose(wall, thread, (struct wall_part){queued, WAIT_CPU, window->end, true});
 	if (!window->period)
 		add_loose(wall, thread,
-		          (struct wall_part){window->running, FRAME_NOT_SAMPLED, window->end});
+		          (struct wall_part){window->running, FRAME_NOT_SAMPLED, window->end, true});
 }
 
 static void settle_windows(struct wall *wall)
@@ -430,19 +469,20 @@ size_t wall_weigh(const struct wall *wall, struct key_table *kinds,
                   struct wall_part parts[MOST_WALL_PARTS])
 {
 	const struct event *event = session_event(wall->session, sample->event);
-	parts[0] = (struct wall_part){sample->period, FRAME_OF_SAMPLE, sample->time};
+	parts[0] =
+	    (struct wall_part){sample->period, FRAME_OF_SAMPLE, sample->time, event_is_off_cpu(event)};
 	if (is_on_cpu(wall, event)) {
 		const struct wall_window *window = find_window(wall, sample);
 		if (!window || !window->period)
 			return !wall->has_spans;
 		double share = (double)sample->period / (double)window->period;
-		const struct wall_part wholes[] = {{window->running, FRAME_OF_SAMPLE, 0},
-		                                   {window->runnable, WAIT_CPU, 0},
-		                                   {window->kernel, FRAME_IN_KERNEL, 0}};
+		const struct wall_part wholes[] = {{window->running, .frame = FRAME_OF_SAMPLE},
+		                                   {window->runnable, .frame = WAIT_CPU},
+		                                   {window->kernel, .frame = FRAME_IN_KERNEL}};
 		size_t count = 0;
 		for (size_t i = 0; i < MOST_WALL_PARTS; i++) {
 			uint64_t length = saturated_u64((double)wholes[i].length * share + 0.5);
-			parts[count] = (struct wall_part){length, wholes[i].frame, sample->time};
+			parts[count] = (struct wall_part){length, wholes[i].frame, sample->time, false};
 			count += length > 0;
 		}
 		return count;
@@ -454,7 +494,7 @@ size_t wall_weigh(const struct wall *wall, struct key_table *kinds,
 		if (id == NO_ID || !event_is_switch(event))
 			return 0;
 		const uint64_t *wait = key_table_values(&wall->switch_waits, id);
-		parts[0] = (struct wall_part){wait[0], WAIT_NONE, wait[1]};
+		parts[0] = (struct wall_part){wait[0], WAIT_NONE, wait[1], true};
 	}
 	parts[0].frame = parts[0].frame ?: kind_by_frames(wall, kinds, timeline, sample);
 	return 1;

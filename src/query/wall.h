@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "query/session.h"
+#include "query/selection.h"
 #include "timeline/thread_states.h"
 
 #define WALL_EVENT_NAME "wall-time"
@@ -21,13 +21,19 @@ enum wall_frame {
 struct wall_part {
 	uint64_t length;
 	unsigned frame; /* enum wait_kind or enum wall_frame */
-	uint64_t time;  /* of a wait, its end */
+	uint64_t time;  /* its end */
+	bool is_span;   /* it lasted for all of its length, and is no sample of a moment */
 };
 
 static inline enum wait_kind wall_part_kind(struct wall_part part)
 {
 	return part.frame < WAIT_KINDS ? part.frame : WAIT_NONE;
 }
+
+/* Takes the next piece off a part, so that none crosses a quantum or an end of the selected times.
+ */
+struct wall_part wall_part_cut(struct wall_part *part, uint64_t quantum,
+                               const struct selection *selection);
 
 /* Time for which there is no sample, and so no stack. */
 struct loose_time {
@@ -65,6 +71,9 @@ struct wall {
 
 /* Adds the images of the frames. A merged session's cannot be added to later. */
 void wall_add_images(struct image_set *images);
+
+/* Returns the kind of wait whose frame is in the image, or WAIT_NONE. */
+enum wait_kind wall_kind_of_image(const struct image *image);
 
 /* Sets the session's `wall`. Fails if the recording does not tell of waits. */
 struct error *wall_open(struct session *session) MUST_CHECK;

@@ -24,6 +24,8 @@ const char *const recording_commands[] = {
     REPORT " --mem-mode",
     REPORT " -D",
     REPORT " --stats",
+    REPORT " --wall",
+    REPORT " --wall -s tid,wait,time --time 10%-90%",
     REPORT " --tasks --mmaps",
     SCRIPT,
     SCRIPT " --show-task-events --show-mmap-events --show-switch-events --show-lost-events"

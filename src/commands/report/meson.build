@@ -27,4 +27,5 @@ cli_sources += files(
   'text.c',
   'text_comments.c',
   'text_graph.c',
+  'wall_text.c',
 )

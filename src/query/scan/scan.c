@@ -410,9 +410,9 @@ static struct error *count_sample(void *context, const struct sample *sample)
 	return NULL;
 }
 
-/* Counts a part of the wall time. `recorded` has its stack, unless its event is NO_ID. */
-static void count_wall_part(struct scanner *scanner, const struct sample *recorded,
-                            struct wall_part part)
+/* Counts a piece of the wall time. `recorded` has its stack, unless its event is NO_ID. */
+static void count_wall_piece(struct scanner *scanner, const struct sample *recorded,
+                             struct wall_part part)
 {
 	const struct query *query = scanner->query;
 	struct batch *batch = &scanner->batch;
@@ -453,6 +453,15 @@ static void count_wall_part(struct scanner *scanner, const struct sample *record
 	if (scanner->dimensions & ~(COMMON_DIMENSIONS | BIT(DIM_WAIT)))
 		set_rare_dimensions(scanner, task, &sample);
 	count(scanner, &sample, part.length);
+}
+
+static void count_wall_part(struct scanner *scanner, const struct sample *recorded,
+                            struct wall_part part)
+{
+	const struct query *query = scanner->query;
+	uint64_t quantum = wants(scanner, DIM_TIME) ? query->time_quantum : 0;
+	while (part.length)
+		count_wall_piece(scanner, recorded, wall_part_cut(&part, quantum, query->selection));
 }
 
 static struct error *count_wall_sample(void *context, const struct sample *sample)

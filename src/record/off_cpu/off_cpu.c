@@ -27,8 +27,9 @@ struct off_cpu {
 	uint64_t threshold;
 	bool is_stopped;
 	struct interner stacks;
+	uint64_t woken_stack; /* of a thread that was found waiting for a CPU, and no longer blocked */
 	u64_vec words;
-	struct key_table brief; /* thread, stack: the end of the first such wait, the length of all */
+	struct key_table brief; /* thread, stack: the end and the length of all such waits */
 	struct encoder out;
 };
 
@@ -87,6 +88,8 @@ static void take_wait(void *context, const struct wait *taken)
 {
 	struct off_cpu *off_cpu = context;
 	struct wait wait = *taken;
+	if (wait.length < SHORT_WAIT && wait.stack == off_cpu->woken_stack)
+		wait.stack = 0;
 	if (!wait.stack)
 		wait.stack = add_stack(
 		    off_cpu, (uint64_t[]){wait.length < SHORT_WAIT ? WAIT_SHORT : WAIT_OTHER, CUT_NONE},
@@ -97,8 +100,8 @@ static void take_wait(void *context, const struct wait *taken)
 	}
 	uint64_t *sum = key_table_at(
 	    &off_cpu->brief, (uint64_t[]){(uint64_t)wait.pid << 32 | (uint32_t)wait.tid, wait.stack});
-	/* The stack's addresses surely had their meaning then, whatever the thread ran later. */
-	sum[0] = sum[0] ?: wait.end;
+	/* Laid end to end they stop before any exec, which would give the addresses a new meaning. */
+	sum[0] = sum[0] ? sum[0] + wait.length : wait.end;
 	sum[1] += wait.length;
 }
 
@@ -118,6 +121,7 @@ struct error *off_cpu_open(struct off_cpu **result, const struct sampling_plan *
 {
 	struct off_cpu *off_cpu = *result = NEW(struct off_cpu);
 	off_cpu->states = THREAD_STATES_INIT(take_wait, off_cpu);
+	off_cpu->woken_stack = add_stack(off_cpu, (uint64_t[]){WAIT_CPU, CUT_NONE}, STACK_CHAIN);
 	off_cpu->brief = KEY_TABLE(2, 2);
 	uint64_t threshold = MIN(plan->options.off_cpu_threshold, UINT32_MAX);
 	off_cpu->threshold = threshold ? threshold * MILLISECOND : SHORT_WAIT;

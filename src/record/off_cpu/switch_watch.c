@@ -190,7 +190,7 @@ static void empty_all_rings(struct switch_watch *watch)
 	empty_rings(watch, &watch->samples, take_sample);
 }
 
-static void read_thread(struct switch_watch *watch, int32_t pid, int32_t tid)
+static void read_thread(struct switch_watch *watch, int32_t pid, int32_t tid, uint64_t blocked_at)
 {
 	const struct arch *arch = host_arch();
 	struct thread_event event = {
@@ -203,6 +203,9 @@ static void read_thread(struct switch_watch *watch, int32_t pid, int32_t tid)
 	event.time = clock_now(watch->clock);
 	if (reason == EPERM || reason == EACCES || reason == ENOSYS)
 		watch->refusal = reason;
+	/* It was woken at once, and has not been given a CPU since. */
+	if (reason == EAGAIN && event.time - blocked_at < SHORT_WAIT)
+		add_stack(watch, event, WAIT_CPU, &(struct sample){0});
 	if (reason || !arch)
 		return;
 	const struct arch_registers *registers = arch->registers;
@@ -232,7 +235,7 @@ static void read_blocked_threads(struct switch_watch *watch, uint64_t now)
 			watch->unread.items[kept++] = *row;
 		else if (lacks_stack)
 			read_thread(watch, (int32_t)thread[THREAD_PID],
-			            (int32_t)*key_table_key(&watch->threads, *row));
+			            (int32_t)*key_table_key(&watch->threads, *row), thread[THREAD_CHANGED]);
 	}
 	watch->unread.count = kept;
 }

@@ -1,0 +1,76 @@
+#include "query/wall_summary.h"
+
+#include "base/text.h"
+#include "query/scan/profile.h"
+
+/* The kernel and the C library look the same for all waits of a kind, and bare addresses say
+ * nothing. */
+static bool tells_of_wait(const struct location *location)
+{
+	return location->mode == MODE_USER && location->symbol &&
+	       location->symbol->origin == SYMBOL_NAMED &&
+	       !text_starts_with(image_short_name(location->image), "libc.") &&
+	       !text_starts_with(image_short_name(location->image), "libpthread");
+}
+
+static void add_wait(struct wall_summary *summary, struct key_table *ids,
+                     const struct profile *profile, size_t bucket)
+{
+	struct wait_site site = {.kind = bucket_get(profile, bucket, DIM_WAIT)};
+	struct location_list stack = profile_stack(profile, bucket_get(profile, bucket, DIM_STACK));
+	uint64_t key[1 + SITE_FRAMES] = {site.kind};
+	/* A thread is preempted wherever it runs, so those stacks add nothing. */
+	for (size_t i = 0, count = 0; site.kind != WAIT_CPU && i < stack.count && count < SITE_FRAMES;
+	     i++) {
+		const struct location *location = &profile->locations.items[stack.ids[i]];
+		if (!tells_of_wait(location))
+			continue;
+		site.functions[count++] = image_symbol_name(location->image, location->symbol);
+		key[count] = (uintptr_t)location->symbol;
+	}
+	uint32_t id = key_table_add(ids, key);
+	if (id == summary->sites.count)
+		vec_push(&summary->sites, site);
+	summary->sites.items[id].length += bucket_counts(profile, bucket).period;
+}
+
+static int compare_sites(const void *left, const void *right)
+{
+	const struct wait_site *a = left, *b = right;
+	int order = COMPARE(b->length, a->length) ?: COMPARE(a->kind, b->kind);
+	for (size_t i = 0; !order && i < SITE_FRAMES; i++)
+		order = strcmp(a->functions[i] ?: "", b->functions[i] ?: "");
+	return order;
+}
+
+struct error *wall_summary_build(struct wall_summary *summary, struct session *session,
+                                 struct selection *selection, bool hides_idle)
+{
+	wall_list_threads(session, &summary->arena, &summary->threads);
+	vec_each (thread, &summary->threads)
+		summary->hidden_threads += hides_idle && thread->is_idle;
+	vec_each (thread, &summary->threads)
+		if (summary->hidden_threads && !thread->is_idle)
+			vec_push(&selection->tids,
+			         (struct range){(uint32_t)thread->tid, (uint32_t)thread->tid});
+	AUTO(profile_free) struct profile profile = {0};
+	TRY(profile_build(&profile, session,
+	                  &(struct query){BIT(DIM_WAIT) | BIT(DIM_LOCATION) | BIT(DIM_STACK),
+	                                  .grain = GRAIN_FUNCTION, .selection = selection,
+	                                  .stacks = selection_stacks(selection)}));
+	AUTO(key_table_free) struct key_table ids = KEY_TABLE(1 + SITE_FRAMES, 0);
+	for (size_t bucket = 0; bucket < profile.bucket_count; bucket++) {
+		summary->total += bucket_counts(&profile, bucket).period;
+		if (bucket_get(&profile, bucket, DIM_WAIT) != WAIT_NONE)
+			add_wait(summary, &ids, &profile, bucket);
+	}
+	vec_sort(&summary->sites, compare_sites);
+	return NULL;
+}
+
+void wall_summary_free(struct wall_summary *summary)
+{
+	vec_free(&summary->threads);
+	vec_free(&summary->sites);
+	arena_free(&summary->arena);
+}

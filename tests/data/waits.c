@@ -1,0 +1,139 @@
+/*
+ * usage: waits [MILLISECONDS]   waits in each way for about that long, and prints each function's
+ *                               name and wall time in nanoseconds
+ *        waits pass ROUNDS      two threads pass a byte back and forth
+ */
+#define _GNU_SOURCE
+#include "cpu_time.h"
+
+#include <alloca.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#define APART __attribute__((noipa))
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int there[2], back[2], sockets[2];
+static long length = 50, rounds;
+static volatile long sink;
+
+static long long now(void)
+{
+	struct timespec time;
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+#define TIMED(function)                             \
+	do {                                            \
+		long long start = now();                    \
+		function();                                 \
+		printf(#function " %lld\n", now() - start); \
+	} while (0)
+
+APART void compute(void)
+{
+	FOR_CPU_MILLISECONDS(length)
+	for (int i = 0; i < 200000; i++)
+		sink += i;
+}
+
+APART void nap(void)
+{
+	usleep(length * 1000);
+	sink++;
+}
+
+APART void nap_under_alloca(void)
+{
+	char *room = alloca(200 + sink % 2);
+	memset(room, 1, 200);
+	usleep(length * 1000);
+	sink += room[sink % 200];
+}
+
+APART void take_lock(void)
+{
+	pthread_mutex_lock(&lock);
+	sink++;
+}
+
+APART void read_pipe(void)
+{
+	char byte;
+	sink += read(there[0], &byte, 1);
+}
+
+APART void read_socket(void)
+{
+	char byte;
+	sink += recv(sockets[0], &byte, 1, 0);
+}
+
+APART void await_child(void)
+{
+	sink += wait(NULL);
+}
+
+static void *release_in_turn(void *none)
+{
+	pthread_mutex_lock(&lock);
+	sink += write(back[1], "x", 1);
+	usleep(length * 1000);
+	pthread_mutex_unlock(&lock);
+	usleep(length * 1000);
+	sink += write(there[1], "x", 1);
+	usleep(length * 1000);
+	sink += write(sockets[1], "x", 1);
+	return none;
+}
+
+static void *answer(void *none)
+{
+	for (char byte; read(there[0], &byte, 1) == 1;)
+		sink += write(back[1], &byte, 1);
+	return none;
+}
+
+APART void pass(void)
+{
+	char byte = 0;
+	for (long i = 0; i < rounds; i++)
+		sink += write(there[1], &byte, 1) + read(back[0], &byte, 1);
+}
+
+int main(int count, char **words)
+{
+	pthread_t other;
+	char byte;
+	if (pipe(there) || pipe(back) || socketpair(AF_UNIX, SOCK_STREAM, 0, sockets))
+		return 1;
+	if (count > 2) {
+		rounds = atol(words[2]);
+		pthread_create(&other, NULL, answer, NULL);
+		TIMED(pass);
+		return 0;
+	}
+	length = count > 1 ? atol(words[1]) : length;
+	long long start = now();
+	TIMED(compute);
+	TIMED(nap);
+	TIMED(nap_under_alloca);
+	pthread_create(&other, NULL, release_in_turn, NULL);
+	sink += read(back[0], &byte, 1);
+	TIMED(take_lock);
+	TIMED(read_pipe);
+	TIMED(read_socket);
+	pthread_join(other, NULL);
+	if (!fork()) {
+		usleep(length * 1000);
+		_exit(0);
+	}
+	TIMED(await_child);
+	printf("main %lld\n", now() - start);
+	return 0;
+}
