@@ -7,11 +7,16 @@
 #include "cpu_time.h"
 
 #include <alloca.h>
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #define APART __attribute__((noipa))
@@ -20,6 +25,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int there[2], back[2], sockets[2];
 static long length = 50, rounds;
 static volatile long sink;
+static volatile char *page;
 
 static long long now(void)
 {
@@ -79,6 +85,42 @@ APART void await_child(void)
 	sink += wait(NULL);
 }
 
+APART void sync_file(void)
+{
+	static char block[1 << 20];
+	int fd = open(".", O_TMPFILE | O_WRONLY, 0600);
+	for (int i = 0; i < 4; i++)
+		sink += write(fd, block, sizeof block) + fsync(fd);
+	close(fd);
+}
+
+APART void touch_page(void)
+{
+	sink += *page;
+}
+
+/* A fault on the page then waits until the descriptor is closed. Not every system allows this. */
+static int hold_page(void)
+{
+	size_t size = sysconf(_SC_PAGESIZE);
+	page = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int fd = syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
+	struct uffdio_register held = {{(unsigned long)page, size}, UFFDIO_REGISTER_MODE_MISSING};
+	return ioctl(fd, UFFDIO_API, &(struct uffdio_api){UFFD_API}) ||
+	               ioctl(fd, UFFDIO_REGISTER, &held)
+	           ? -1
+	           : fd;
+}
+
+static void *release_page(void *fd)
+{
+	struct uffd_msg fault;
+	sink += read(*(int *)fd, &fault, sizeof fault);
+	usleep(length * 1000);
+	close(*(int *)fd);
+	return NULL;
+}
+
 static void *release_in_turn(void *none)
 {
 	pthread_mutex_lock(&lock);
@@ -134,6 +176,13 @@ int main(int count, char **words)
 		_exit(0);
 	}
 	TIMED(await_child);
+	TIMED(sync_file);
+	int fd = hold_page();
+	if (fd >= 0) {
+		pthread_create(&other, NULL, release_page, &fd);
+		TIMED(touch_page);
+		pthread_join(other, NULL);
+	}
 	printf("main %lld\n", now() - start);
 	return 0;
 }

@@ -1,0 +1,140 @@
+"""--wall on generated recordings: those of `record --off-cpu`, and others' recordings of switches."""
+import collections
+import json
+
+import pytest
+
+from harness import hotlens, make_recording
+
+MS = 10**6
+START = 1000 * MS
+SPANS, OUT, PREEMPT = 0x5550434c48, 1 << 13, 1 << 14
+FIELDS = 1 << 16 | 1 << 8 | 1 << 5 | 7
+USER, KERNEL, TEXT = 2**64 - 512, 2**64 - 128, 0xffffffff81000000
+KERNEL_FUNCTIONS = ["schedule", "futex_wait", "do_nanosleep", "io_schedule", "pipe_read",
+                    "kernel_wait4", "exc_page_fault", "something_new"]
+FUNCTIONS = ["main", "work", "more_work", "take"]
+
+
+def chain(*names):
+    kernel = [TEXT + 0x100 * KERNEL_FUNCTIONS.index(name) + 8 for name in names
+              if name in KERNEL_FUNCTIONS]
+    user = [0x10008 + 0x100 * FUNCTIONS.index(name) for name in names if name in FUNCTIONS]
+    words = [*([KERNEL, *kernel] if kernel else []), USER, *user]
+    return f"ip={words[1]} mode={1 if kernel else 2} chain={','.join(map(str, words))}"
+
+
+def recording(folder, events, records, name="data"):
+    """Returns the options that read it."""
+    (folder / "tmp").mkdir(exist_ok=True)
+    (folder / "tmp/perf-1.map").write_text("".join(
+        f"{0x10000 + 0x100 * i:x} 100 {name}\n" for i, name in enumerate(FUNCTIONS)))
+    (folder / "kallsyms").write_text(f"{TEXT:x} T _text\n" + "".join(
+        f"{TEXT + 0x100 * i + 4:x} T {name}\n" for i, name in enumerate(KERNEL_FUNCTIONS)))
+    path = make_recording(folder / name, "\n".join([
+        "arch value=x86_64", *events, "comm pid=1 name=app", "comm pid=1 tid=2 name=idler",
+        "mmap start=0x10000 size=0x1000 path=//anon",
+        f"mmap pid=-1 mode=1 start={TEXT} size=0x1000 offset={TEXT} path=[kernel.kallsyms]_text",
+        *records, ""]))
+    return ["-i", path, "--symfs", folder, "--kallsyms", folder / "kallsyms"]
+
+
+def own(folder, running=100, wait=800, flags=1 << 18, config="type=1 config=0", name="data"):
+    """Thread 1 runs, is preempted for 40 ms and waits for a lock. Thread 2 only sleeps."""
+    events = [f"event name=cpu {config} fields={FIELDS} flags={flags}",
+              f"event name=offcpu-time type=1 config=10 fields={FIELDS | 1 << 9}"]
+    end = START + (running + 40) * MS
+    return recording(folder, events, [
+        f"sample time={START + MS} period={MS} count=75 {chain('work', 'main')}",
+        f"sample time={START + MS} period={MS} count=25 {chain('more_work', 'main')}",
+        f"record type=78 words={SPANS},101,{1 << 32 | 1},{end},{running * MS},{40 * MS}",
+        f"sample event=1 time={end + wait * MS} period={wait * MS} "
+        + chain("schedule", "futex_wait", "take", "main"),
+        f"sample event=1 tid=2 time={START + 2000 * MS} period={2000 * MS} "
+        + chain("schedule", "do_nanosleep", "main")], name)
+
+
+def folded(*words):
+    lines = hotlens("export", "--wall", "--format", "folded", *words).stdout.splitlines()
+    return {stack: int(length) / MS for stack, length in (line.rsplit(" ", 1) for line in lines)}
+
+
+def by_kind(*words):
+    text = hotlens("report", "--wall", "-q", "-t", ",", "-F", "period,wait", "-s", "wait",
+                   "--no-children", "-g", "none", *words).stdout
+    return {kind.strip(): int(period) / MS
+            for period, kind in (line.split(",") for line in text.splitlines() if line)}
+
+
+@pytest.mark.parametrize("config", ["type=1 config=0", "type=0 config=0"])
+def test_time_on_the_cpu_is_divided_among_the_samples_of_any_event(tmp_path, config):
+    assert folded(*own(tmp_path, running=200, config=config), "--tid", 1) == {
+        "app;main;work": 150, "app;main;more_work": 50,
+        "app;main;work;[waiting for a CPU]": 30, "app;main;more_work;[waiting for a CPU]": 10,
+        "app;main;take;futex_wait;schedule;[lock]": 800}
+
+
+def test_time_in_a_kernel_that_is_not_sampled_has_a_frame(tmp_path):
+    much = folded(*own(tmp_path, running=400, flags=1 << 18 | 1 << 5))
+    assert (much["app;[in the kernel]"], much["app;main;work"]) == (300, 75)
+    little = folded(*own(tmp_path, running=104, flags=1 << 18 | 1 << 5))
+    assert (little["app;main;work;[in the kernel]"], little["app;main;work"]) == (3, 75)
+
+
+def test_a_wait_is_cut_at_the_ends_of_the_selected_time(tmp_path):
+    assert by_kind(*own(tmp_path), "--time", "1.5,1.7") == pytest.approx(
+        {"lock": 200, "sleep": 200}, abs=0.001)
+
+
+def test_recordings_are_merged(tmp_path):
+    other = own(tmp_path, wait=100, name="other")[:2]
+    assert by_kind(*own(tmp_path), *other) == {
+        "running": 200, "waiting for a CPU": 80, "lock": 900, "sleep": 4000}
+
+
+def test_a_report_opens_on_the_threads_that_worked(tmp_path):
+    words = ["report", "--wall", *own(tmp_path)]
+    text = hotlens(*words).stdout
+    assert "#  85.1%    0.80 s  lock            take < main\n" in text
+    assert "#    0.100 s    0.040 s    0.800 s  1 app\n" in text
+    assert "#    0.000 s    0.000 s    2.000 s  1 idle" in text and "[sleep]" not in text
+    for more in ["--idle-threads"], ["--tid", 2], ["-s", "sym"], ["--json"]:
+        assert "[sleep]" in hotlens(*words, *more).stdout
+
+
+def test_diff_takes_the_length_of_a_wait_as_exact(tmp_path):
+    old, new = own(tmp_path, name="old"), own(tmp_path, wait=1200, name="new")
+    words = ["diff", "--wall", old[1], *new[1:]]
+    table, = json.loads(hotlens(*words, "--json").stdout)["tables"]
+    change, = next(row for row in table["rows"] if row["keys"]["symbol"] == "[lock]")["changes"]
+    assert (change["change"], change["verdict"]) == (400 * MS, "firm")
+    assert "# Total: 2.94s -> 3.34s" in hotlens(*words).stdout
+
+
+@pytest.mark.parametrize("switch", ["name=context-switches type=1 config=3",
+                                    "name=sched:sched_switch type=2 config=300"])
+def test_waits_are_derived_from_the_switches_that_others_record(tmp_path, switch):
+    events = [f"event name=cpu-clock type=1 config=0 fields={FIELDS} flags={1 << 18 | 1 << 26}",
+              f"event {switch} fields={FIELDS}"]
+    waits = [("lock", ["futex_wait"]), ("sleep", ["do_nanosleep"]), ("disk", ["io_schedule"]),
+             ("pipe or socket", ["pipe_read"]), ("child", ["kernel_wait4"]),
+             ("page fault", ["io_schedule", "exc_page_fault"]), ("other wait", ["something_new"]),
+             ("waiting for a CPU", [])]
+    records, time, expected = [], START, collections.Counter()
+    for length, (kind, frames) in enumerate(waits, 2):
+        misc = OUT if frames else OUT | PREEMPT
+        records += [f"record type=14 time={time}",
+                    f"sample time={time + 1} period=7 {chain('work', 'main')}",
+                    f"sample event=1 time={time + MS - 1} {chain('schedule', *frames, 'main')}",
+                    f"record type=14 misc={misc} time={time + MS}"]
+        time += (1 + length) * MS
+        expected.update({kind: length, "running": 1})
+    records += [f"record type=14 time={time}", f"exit pid=1 time={time}"]
+    # The buffers of several CPUs put records out of order.
+    assert by_kind(*recording(tmp_path, events, records[::-1])) == expected
+
+
+def test_a_recording_without_waits_is_refused(tmp_path):
+    words = recording(tmp_path, ["event name=cpu-clock type=1 config=0"], ["sample ip=0x10008"])
+    assert "record with --off-cpu" in hotlens("report", "--wall", *words, status=1).stderr
+    assert "only with --wall" in hotlens("report", "-s", "wait", *words, status=1).stderr
