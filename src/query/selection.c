@@ -213,6 +213,7 @@ struct selection selection_narrowed(const struct selection *selection,
 		copy.data = narrower->data;
 		copy.line_users = narrower->line_users;
 	}
+	copy.side = narrower->side ?: copy.side;
 	copy.symbol_text = narrower->symbol_text ?: copy.symbol_text;
 	return copy;
 }
@@ -305,7 +306,7 @@ uint64_t selection_dimensions(const struct selection *selection)
 {
 	return (selection->comms.entries.count ? BIT(DIM_COMM) : 0) |
 	       (selection->pids.count || selection->tids.count ? BIT(DIM_THREAD) : 0) |
-	       (selection->sockets.count ? BIT(DIM_CPU) : 0) |
+	       (selection->sockets.count ? BIT(DIM_CPU) : 0) | (selection->side ? BIT(DIM_WAIT) : 0) |
 	       (selection->parallelism.count ? BIT(DIM_PARALLELISM) : 0) |
 	       (selection_on_code(selection) || selection->hide_unresolved ? BIT(DIM_LOCATION) : 0) |
 	       (selection_on_stacks(selection) ? BIT(DIM_STACK) : 0);
@@ -410,6 +411,9 @@ bool selection_shows_key(const struct selection *selection, const struct profile
 	const char *comm = profile->dimensions & BIT(DIM_COMM)
 	                       ? profile_comm(profile, bucket_get(profile, bucket, DIM_COMM))
 	                       : "";
+	if (selection->side &&
+	    (bucket_get(profile, bucket, DIM_WAIT) != 0) != (selection->side == SIDE_WAITING))
+		return false;
 	return selection_shows_task(selection, thread >> 32, (int32_t)thread, comm) &&
 	       shows_socket(selection, bucket_get_or(profile, bucket, DIM_CPU, NO_ID)) &&
 	       ranges_allow(&selection->parallelism,

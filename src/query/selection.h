@@ -20,6 +20,13 @@ enum event_grouping {
 	GROUPS_FORCED, /* an option only: GROUPS_ALL, unless each event is in a recorded group */
 };
 
+/* Which part of the wall time is shown. */
+enum wall_side {
+	SIDE_BOTH,
+	SIDE_RUNNING,
+	SIDE_WAITING,
+};
+
 /* The options as typed; NULL where not given. Lists take commas and file://PATH. */
 struct selection_options {
 	const char *comms, *pids, *tids, *cpus, *sockets, *parallelism, *time, *cache_line;
@@ -57,6 +64,7 @@ struct selection {
 	struct interner comms;
 	range_vec pids, tids, parallelism;
 	range_vec sockets, socket_cpus;
+	enum wall_side side;
 
 	struct interner dsos, symbols;
 	u64_vec symbol_addresses; /* entries of the symbol list that are numbers */

@@ -30,6 +30,13 @@ static inline enum wait_kind wall_part_kind(struct wall_part part)
 	return part.frame < WAIT_KINDS ? part.frame : WAIT_NONE;
 }
 
+/* One long wait is neither rare nor unsure, so it counts as the samples that 4 kHz would give. */
+static inline uint64_t wall_part_samples(struct wall_part part)
+{
+	const uint64_t interval = 250000;
+	return part.is_span ? (part.length - 1) / interval + 1 : 1;
+}
+
 /* Takes the next piece off a part, so that none crosses a quantum or an end of the selected times.
  */
 struct wall_part wall_part_cut(struct wall_part *part, uint64_t quantum,

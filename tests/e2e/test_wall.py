@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness import hotlens, make_recording
+from terminal import Terminal
 
 MS = 10**6
 START = 1000 * MS
@@ -138,3 +139,12 @@ def test_a_recording_without_waits_is_refused(tmp_path):
     words = recording(tmp_path, ["event name=cpu-clock type=1 config=0"], ["sample ip=0x10008"])
     assert "record with --off-cpu" in hotlens("report", "--wall", *words, status=1).stderr
     assert "only with --wall" in hotlens("report", "-s", "wait", *words, status=1).stderr
+
+
+def test_the_browser_switches_between_the_cpu_waiting_and_both(tmp_path):
+    with Terminal("report", "--wall", *own(tmp_path)) as terminal:
+        terminal.until(lambda screen: "take < main" in screen and "more_work" in screen)
+        terminal.press("w", see="time on the CPU", lose="[lock]")
+        terminal.press("w", see="[lock]")
+        assert "time waiting" in terminal.screen()
+        terminal.press("w", see="take < main", lose="time waiting")

@@ -136,7 +136,8 @@ static uint32_t named_parts(const struct annotate_settings *settings)
 {
 	return (settings->cases ? ANALYZE_CASES : 0) | (settings->loops ? ANALYZE_LOOPS : 0) |
 	       (settings->inlines ? ANALYZE_INLINES : 0) | (settings->lines ? ANALYZE_LINES : 0) |
-	       (settings->calls ? ANALYZE_CALLS : 0) | (settings->branches ? ANALYZE_BRANCHES : 0) |
+	       (settings->calls || settings->input.session.wall ? ANALYZE_CALLS : 0) |
+	       (settings->branches ? ANALYZE_BRANCHES : 0) |
 	       (settings->exact ? ANALYZE_EXACT | ANALYZE_LOOPS : 0);
 }
 

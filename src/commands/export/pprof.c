@@ -315,7 +315,7 @@ static void add_type(struct writer *writer, unsigned field, const char *name, co
 /* Stores join a type's parts with colons, and take "cpu" for the time on a processor. */
 static char *type_name(const struct event *event, size_t column, struct interner *taken)
 {
-	char *name = xstrdup(event_is_clock(event) ? "cpu" : event->name);
+	char *name = xstrdup(event_is_clock(event) && !event->synthesized ? "cpu" : event->name);
 	for (char *at = name; *at; at++)
 		if (!isalnum((unsigned char)*at))
 			*at = '_';

@@ -2,6 +2,7 @@
 #include "base/statistics.h"
 #include "commands/html/blocks.h"
 #include "commands/memory/c2c_text.h"
+#include "query/wall.h"
 
 #include <math.h>
 
@@ -87,6 +88,14 @@ static void put_short_name(const struct short_names *names, const char *name, st
 	json_string(json, NULL, strcmp(shown, name) ? shown : "");
 }
 
+/* Returns the script's THREAD_STATE of a stack that ends in the function. */
+static uint32_t state_of(const struct html_function *function)
+{
+	struct image *image = function->source.image;
+	enum wait_kind kind = image ? wall_kind_of_image(image) : WAIT_NONE;
+	return kind == WAIT_NONE ? 0 : kind == WAIT_CPU ? 1 : 2;
+}
+
 static void put_functions(const struct html_page *page, struct json *json)
 {
 	const struct html_function *functions = page->functions.items;
@@ -105,6 +114,8 @@ static void put_functions(const struct html_page *page, struct json *json)
 	JSON_COLUMN(json, "kind", count, json_id(json, NULL, functions[i].kind));
 	JSON_COLUMN(json, "whole", count, json_id(json, NULL, functions[i].whole));
 	JSON_COLUMN(json, "match", count, json_id(json, NULL, functions[i].match));
+	JSON_COLUMN(json, "state", page->session->wall ? count : 0,
+	            json_id(json, NULL, state_of(&functions[i])));
 	JSON_COLUMN(json, "inKernel", count, json_id(json, NULL, is_in_kernel(&functions[i])));
 	json_end_object(json);
 }

@@ -176,6 +176,11 @@ static struct error *sort_by_member(struct tui_view *view)
 	return regroup(self, options, false);
 }
 
+static bool has_wall_time(const struct tui_view *view)
+{
+	return report_of(view)->session->wall;
+}
+
 static struct error *toggle_relative(struct tui_view *view)
 {
 	struct report_options options = report_of(view)->options;
@@ -390,6 +395,7 @@ static const struct tui_action actions[] = {
     {"k", "zoom into the kernel, or out of it", zoom_kernel, .applies = has_frames},
     {"t", "zoom into this row's command or thread, or out of it", .run = zoom_task,
      .hint = "t thread"},
+    {"w", "wall time: on the CPU, waiting, or both", switch_wall_side, has_wall_time, "w waits"},
     {"T", "choose a thread to zoom into", .run = choose_thread},
     {"/", "show only the symbols that hold a text", filter_symbols, has_frames, .hint = "/ filter"},
     {"Esc", "zoom out", zoom_out, is_zoomed, "Esc zoom out"},

@@ -11,6 +11,7 @@ enum zoom_kind {
 	ZOOM_PROCESS,
 	ZOOM_THREAD,
 	ZOOM_SYMBOL,
+	ZOOM_SIDE, /* its id is an enum wall_side */
 };
 
 struct zoom {
@@ -82,6 +83,7 @@ struct zoom kernel_zoom(struct report_view *self);
 
 /* Replaces any zoom of its kind; one with no name only takes that away. */
 struct error *set_zoom(struct report_view *self, struct zoom zoom) MUST_CHECK;
+struct error *switch_wall_side(struct tui_view *view) MUST_CHECK;
 struct error *choose_thread(struct tui_view *view) MUST_CHECK;
 
 /* "thread 12 (make)" */

@@ -3,6 +3,7 @@
 #include "commands/report/browser.h"
 #include "commands/report/cells.h"
 #include "commands/report/text.h"
+#include "commands/report/wall_text.h"
 #include "tui/table_lines.h"
 
 #include <inttypes.h>
@@ -110,6 +111,13 @@ void put_report_head(struct tui_view *view, line_vec *lines)
 	if (self->outline.start_up.count && !self->outline.shows_start_up)
 		line_printf(vec_add(lines), LOOK_FAINT, "%zu start-up frames are hidden; U shows them",
 		            self->outline.start_up.count);
+	const struct wall_summary *waits = self->report->options.wall_summary;
+	for (size_t i = 0;
+	     waits && !self->zooms.count && !self->hides_headers && i < wall_site_lines(waits); i++) {
+		AUTO(strbuf_free) struct strbuf text = {0};
+		wall_put_site(waits, i, &text);
+		line_puts(vec_add(lines), LOOK_PLAIN, strbuf_string(&text));
+	}
 	if (table && !self->hides_headers)
 		put_headers(self, lines_add_headings(lines));
 }

@@ -68,6 +68,8 @@ static void apply_zooms(struct report_view *self, struct report_options *options
 	vec_each (zoom, &self->zooms) {
 		if (zoom->kind == ZOOM_SYMBOL)
 			zoomed->symbol_text = zoom->name;
+		else if (zoom->kind == ZOOM_SIDE)
+			zoomed->side = zoom->id;
 		else if (zoom->kind == ZOOM_IMAGE || zoom->kind == ZOOM_COMMAND)
 			interner_add_string(zoom->kind == ZOOM_IMAGE ? &zoomed->dsos : &zoomed->comms,
 			                    zoom->name);
@@ -89,6 +91,7 @@ static bool key_decides(const struct sort_key *key, enum zoom_kind kind)
 	    [ZOOM_COMMAND] = KEY_BY_COMMAND,
 	    [ZOOM_PROCESS] = KEY_BY_PROCESS,
 	    [ZOOM_THREAD] = KEY_BY_THREAD,
+	    [ZOOM_SIDE] = 0,
 	};
 	return kind == ZOOM_IMAGE || kind == ZOOM_SYMBOL ? key_sorts_frames(key, traits[kind])
 	                                                 : key->traits & traits[kind];
@@ -216,6 +219,8 @@ void describe_zoom(const struct zoom *zoom, struct strbuf *text)
 {
 	if (zoom->kind == ZOOM_SYMBOL)
 		strbuf_printf(text, "symbols with '%s'", zoom->name);
+	else if (zoom->kind == ZOOM_SIDE)
+		strbuf_puts(text, zoom->name);
 	else if (zoom->kind == ZOOM_IMAGE || zoom->kind == ZOOM_COMMAND)
 		strbuf_printf(text, "%s %s", zoom->kind == ZOOM_IMAGE ? "binary" : "command", zoom->name);
 	else
@@ -308,6 +313,16 @@ struct zoom task_zoom(struct report_view *self)
 				return zoom_by_key(self, self->report->plan.keys.items[i],
 				                   cursor_subject(self).bucket);
 	return (struct zoom){.kind = ZOOM_COMMAND};
+}
+
+struct error *switch_wall_side(struct tui_view *view)
+{
+	static const char *const names[] = {
+	    [SIDE_BOTH] = NULL, [SIDE_RUNNING] = "time on the CPU", [SIDE_WAITING] = "time waiting"};
+	struct report_view *self = report_view_of(view);
+	const struct zoom *now = find_zoom(self, ZOOM_SIDE);
+	uint32_t next = ((now ? now->id : SIDE_BOTH) + 1) % ARRAY_COUNT(names);
+	return set_zoom(self, (struct zoom){ZOOM_SIDE, names[next], next});
 }
 
 struct error *choose_thread(struct tui_view *view)

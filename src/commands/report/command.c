@@ -19,6 +19,7 @@ void report_run_free(struct report_run *run)
 	report_stages_free(&run->stages);
 	report_free(&run->report);
 	vec_free(&run->style.widths);
+	wall_summary_free(&run->wall_summary);
 	selection_free(&run->selection);
 	session_close(&run->session);
 }
@@ -57,6 +58,8 @@ static struct error *check_combination(const struct report_settings *settings)
 	TRY(check_separator(settings->separator));
 	if (settings->mem_mode && settings->branch_stack == CHOICE_ON)
 		return error_new("--mem-mode cannot be used with --branch-stack");
+	if (settings->idle_threads && !settings->input.session.wall)
+		return error_new("--idle-threads needs --wall");
 	if (settings->max_stack > UINT32_MAX)
 		return error_new("--max-stack: the limit is %u", UINT32_MAX);
 	return NULL;
@@ -171,6 +174,7 @@ struct error *report_settle_options(const struct invocation *invocation,
 	*options = settings->report;
 	options->unit = settings->mem_mode ? UNIT_WEIGHTED : options->unit;
 	options->selection = &run->selection;
+	options->more_dimensions |= session->wall ? BIT(DIM_WAIT) : 0;
 	options->short_names = settings->short_names == CHOICE_ON;
 	options->keys.verbose = settings->input.verbosity;
 	options->plain_names = settings->separator && !settings->input.session.images.demangle;
@@ -322,6 +326,19 @@ static struct error *browse_in_stages(const struct invocation *invocation,
 	return browse_report_stages(&run->browser.code, &run->stages);
 }
 
+/* Whoever chooses the columns or the tasks, or reads JSON, gets all that was asked for. */
+static struct error *summarize_wall_time(const struct report_settings *settings,
+                                         struct report_run *run)
+{
+	if (!run->session.wall || settings->json || run->options.sort || run->options.fields)
+		return NULL;
+	TRY(wall_summary_build(&run->wall_summary, &run->session, &run->selection,
+	                       !settings->idle_threads && !selection_on_tasks(&run->selection)));
+	run->options.wall_summary = &run->wall_summary;
+	run->options.relative |= run->wall_summary.hidden_threads > 0;
+	return NULL;
+}
+
 struct error *run_report(struct invocation *invocation, void *untyped_settings)
 {
 	struct report_settings *settings = untyped_settings;
@@ -342,6 +359,7 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 	if (settings->exact)
 		return run_exact_report(settings, &run.session, &run.options, &run.style,
 		                        invocation->output);
+	TRY(summarize_wall_time(settings, &run));
 	run.options.only_rows = !browses;
 	bool was_shown = false;
 	if (browses && report_is_worth_staging(&run.session, &run.options))

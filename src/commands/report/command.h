@@ -5,6 +5,7 @@
 #include "commands/annotate/code_options.h"
 #include "commands/report/graph_options.h"
 #include "commands/report/text.h"
+#include "query/wall_summary.h"
 
 struct report_settings {
 	struct input_settings input;
@@ -17,6 +18,7 @@ struct report_settings {
 	uint64_t max_stack;
 	bool mem_mode, inverted, branch_history, exact, stdio, json;
 	bool header, header_only, full_header, stats, tasks, mappings, dump, unsorted;
+	bool idle_threads;
 };
 
 #define REPORT_DEFAULTS                                                          \
@@ -41,6 +43,7 @@ struct report_run {
 	struct report report;
 	struct browser browser;
 	struct report_stages stages;
+	struct wall_summary wall_summary;
 };
 
 void report_run_free(struct report_run *run);

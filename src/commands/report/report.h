@@ -51,6 +51,7 @@ struct report_options {
 	struct graph_options graph;
 	struct stack_options stacks;
 	uint64_t more_dimensions;
+	const struct wall_summary *wall_summary; /* to show above the rows; or NULL */
 	bool only_rows;      /* nothing else will read the profile, so it need not keep addresses */
 	bool merges_unnamed; /* see struct query */
 	bool own_inlines;    /* `inlines` applies even without stacks */

@@ -1,6 +1,7 @@
 /* The comment lines around a report's tables. */
 #include "base/text.h"
 #include "commands/report/text.h"
+#include "commands/report/wall_text.h"
 #include "perfdata/names.h"
 
 #include <inttypes.h>
@@ -82,6 +83,8 @@ void report_put_opening(const struct report *report, const struct report_style *
 	if (!style->quiet)
 		strbuf_printf(text, "#\n# Total Lost Samples: %" PRIu64 "\n#\n",
 		              report->session->recording.lost_samples);
+	if (!style->quiet && report->options.wall_summary)
+		wall_put_summary(report->options.wall_summary, text);
 }
 
 static void put_branch_share(const char *name, uint64_t count, uint64_t total, struct strbuf *text)

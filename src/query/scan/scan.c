@@ -261,14 +261,18 @@ static void count_batch(struct scanner *scanner)
 	scanner->key = batch->keys;
 }
 
-static inline void count(struct scanner *scanner, const struct sample *sample, uint64_t period)
+static inline void count_as(struct scanner *scanner, struct counts counts)
 {
 	struct batch *batch = &scanner->batch;
 	scanner->key += batch->key_stride;
-	batch->counts[batch->count++] =
-	    (struct counts){sample->repeats + 1, (sample->repeats + 1) * period};
+	batch->counts[batch->count++] = counts;
 	if (batch->count == KEY_BATCH)
 		count_batch(scanner);
+}
+
+static inline void count(struct scanner *scanner, const struct sample *sample, uint64_t period)
+{
+	count_as(scanner, (struct counts){sample->repeats + 1, (sample->repeats + 1) * period});
 }
 
 static __attribute__((noinline)) void
@@ -452,7 +456,7 @@ static void count_wall_piece(struct scanner *scanner, const struct sample *recor
 	}
 	if (scanner->dimensions & ~(COMMON_DIMENSIONS | BIT(DIM_WAIT)))
 		set_rare_dimensions(scanner, task, &sample);
-	count(scanner, &sample, part.length);
+	count_as(scanner, (struct counts){wall_part_samples(part), part.length});
 }
 
 static void count_wall_part(struct scanner *scanner, const struct sample *recorded,
