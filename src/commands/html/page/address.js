@@ -6,7 +6,7 @@ import { seconds } from "./format.js";
 const DEFAULTS = {
 	view: "", event: "", command: "", thread: "", time: "", line: "", function: "", namesake: "", at: "",
 	inline: "", zoom: "", inverted: "", noinlines: "", widths: "", search: "", only: "",
-	own: "", names: "", find: "", sort: "", lanes: "", theme: "",
+	own: "", names: "", find: "", sort: "", lanes: "", side: "", theme: "",
 };
 const NAMES = /** @type {(keyof State)[]} */ (Object.keys(DEFAULTS));
 
@@ -48,6 +48,7 @@ export function scopeOf(profile, state) {
 		event: events[event] && !events[event].isHidden ? event : 0,
 		threads: chosen.includes(true) ? chosen : null,
 		slices: slicesOf(profile, state.time),
+		side: profile.functions.state.length > 0 && ["cpu", "waiting"].includes(state.side) ? state.side : "",
 		line: cache.lines.findIndex((_, line) => String(line) === state.line),
 	};
 }

@@ -13,7 +13,8 @@
  * @property {{tid: number, name: string}[]} threads One for each name of a thread.
  * @property {{start: number, slice: number, count: number}} time In seconds; no slices if untimed.
  * @property {string[]} binaries
- * @property {{name: string[], shortName: string[], isOwn: number[], binary: number[], kind: number[], whole: number[], match: number[], inKernel: number[]}} functions
+ * @property {{name: string[], shortName: string[], isOwn: number[], binary: number[], kind: number[], whole: number[], match: number[], inKernel: number[], state: number[]}} functions
+ *   `state` is the THREAD_STATE of a stack that ends there, and is empty without wall time.
  *   `whole` is the function that a cold part belongs to; `match` is shared across builds.
  *   A short name is empty if the name stays whole.
  * @property {boolean} opensFolded Whether the runtime is at first folded into the user's own code.
@@ -71,6 +72,7 @@
  */
 
 export const FUNCTION_KIND = { real: 0, inlined: 1, unknown: 2, leftOut: 3 };
+export const THREAD_STATE = { running: 0, runnable: 1, blocked: 2 };
 export const EXIT = { none: 0, direct: 1, indirect: 2, toKernel: 3 };
 export const SOURCE_KIND = { file: 0, line: 1, gap: 2 };
 export const ACCESS_KIND = { load: 0, contended: 1, store: 2 };

@@ -1,5 +1,5 @@
 /* The recording, with what is worked out once from it whatever is selected. */
-import { FUNCTION_KIND } from "./data.js";
+import { FUNCTION_KIND, THREAD_STATE } from "./data.js";
 import { treeFromParents } from "./tree.js";
 
 /** @typedef {{inlines?: boolean, matched?: boolean, own?: boolean}} Grain */
@@ -62,6 +62,11 @@ export class Profile {
 	/** The function of a node of `stacks`; -1 for the root. @param {number} node */
 	functionAt(node) {
 		return node > 0 ? this.data.frames.function[this.stacks.key[node]] : -1;
+	}
+
+	/** The THREAD_STATE of a row. @param {number} row */
+	stateOf(row) {
+		return this.functions.state[this.functionAt(this.rowNodes[row])] ?? THREAD_STATE.running;
 	}
 
 	/** @param {number} id */

@@ -1,5 +1,5 @@
 /* The samples of one event, narrowed to threads, a span of time and a cache line. */
-import { splitAccess } from "./data.js";
+import { splitAccess, THREAD_STATE } from "./data.js";
 import { noWeights, sumBy, sumOnceBy, totalsOf } from "./tree.js";
 
 /** @typedef {import("./profile.js").Profile} Profile */
@@ -9,22 +9,24 @@ import { noWeights, sumBy, sumOnceBy, totalsOf } from "./tree.js";
  * @property {number} event
  * @property {?boolean[]} threads Null for all.
  * @property {?[number, number]} slices The first, and the one after the last; null for all.
+ * @property {string} side Of wall time: "cpu", "waiting", or "" for both.
  * @property {number} line -1 for all samples.
  */
 /** @typedef {{tree: import("./tree.js").Tree, self: Weights, total: Weights}} WeighedTree */
 
 /** @param {number} event @returns {Scope} */
 export function wholeEvent(event) {
-	return { event, threads: null, slices: null, line: -1 };
+	return { event, threads: null, slices: null, side: "", line: -1 };
 }
 
 /** @param {Profile} profile @param {Scope} scope @param {(row: number) => void} visit */
-export function eachRow({ data }, { event, threads, slices, line }, visit) {
-	const { rows } = data;
+export function eachRow(profile, { event, threads, slices, side, line }, visit) {
+	const { data } = profile, { rows } = data;
 	const [first, end] = slices ?? [0, Infinity];
 	for (let row = 0; row < rows.event.length; row++) {
 		if (rows.event[row] !== event || rows.slice[row] < first || rows.slice[row] >= end) continue;
 		if (threads && !threads[rows.thread[row]]) continue;
+		if (side && (profile.stateOf(row) === THREAD_STATE.running) !== (side === "cpu")) continue;
 		if (line < 0 || splitAccess(data, rows.access[row]).line === line) visit(row);
 	}
 }
@@ -35,7 +37,7 @@ export class Selection {
 		this.profile = profile;
 		this.scope = scope;
 		this.event = profile.data.events[scope.event];
-		this.isNarrowed = scope.threads !== null || scope.slices !== null || scope.line >= 0;
+		this.isNarrowed = scope.threads !== null || scope.slices !== null || scope.side !== "" || scope.line >= 0;
 		/** By node of the profile's stacks, as is `total`. */
 		this.self = noWeights(profile.stacks.parent.length);
 		eachRow(profile, scope, (row) => {

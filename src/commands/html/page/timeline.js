@@ -1,5 +1,6 @@
 /* Samples over time, in all and by thread. Dragging or the arrow keys narrow the page to a span. */
 import { timeOf } from "./address.js";
+import { THREAD_STATE } from "./data.js";
 import { button, clamp, html, onKeys, span, svg, toggle } from "./dom.js";
 import { counted, percent, seconds } from "./format.js";
 import { eachRow, wholeEvent } from "./selection.js";
@@ -7,6 +8,9 @@ import { eachRow, wholeEvent } from "./selection.js";
 /** @typedef {import("./app.js").App} App */
 
 const LANE_LIMIT = 40, TICK_SPACING = 110, KEY_STEPS = 50;
+/** The classes of a lane's layers, by THREAD_STATE. Each layer includes those before it. */
+const LAYERS = ["front", "runnable", "behind"];
+const SIDES = [["", "CPU and waiting"], ["cpu", "On the CPU"], ["waiting", "Waiting"]];
 
 /** @param {Float64Array} periods @param {number} peak @param {string} name */
 function bars(periods, peak, name) {
@@ -14,10 +18,10 @@ function bars(periods, peak, name) {
 	return svg("path", { class: name, d: `M0 100${steps.join("")}V100z` });
 }
 
-/** @param {Float64Array[]} layers The first is drawn behind the second. @param {number} peak */
-function chart(layers, peak) {
+/** @param {Float64Array[]} layers The first is drawn behind the rest. @param {number} peak @param {string[]} names */
+function chart(layers, peak, names) {
 	return svg("svg", { viewBox: `0 0 ${layers[0].length} 100`, preserveAspectRatio: "none", "aria-hidden": "true" },
-		...layers.map((periods, index) => bars(periods, peak, index + 1 < layers.length ? "behind" : "front")));
+		...layers.map((periods, index) => bars(periods, peak, names[index])));
 }
 
 /** @param {App} app @param {import("./selection.js").Scope} scope @param {number} [id] Only this function's own. */
@@ -93,20 +97,21 @@ function listenToKeys(app, track) {
 /** The threads with samples of the event, busiest first. `selected` is the period in the span and cache line. @param {App} app */
 function threadsOf({ profile, selection }) {
 	const { threads, rows, time } = profile.data;
-	/** @type {Map<number, {tid: number, names: Set<string>, period: number, selected: number, periods: Float64Array}>} */
+	/** @type {Map<number, {tid: number, names: Set<string>, period: number, selected: number, periods: Float64Array[]}>} */
 	const byTid = new Map();
 	const entries = threads.map(({ tid, name }) => {
-		const entry = byTid.get(tid) ?? { tid, names: new Set(), period: 0, selected: 0, periods: new Float64Array(time.count) };
+		const entry = byTid.get(tid) ?? { tid, names: new Set(), period: 0, selected: 0, periods: LAYERS.map(() => new Float64Array(time.count)) };
 		byTid.set(tid, entry);
 		entry.names.add(name);
 		return entry;
 	});
 	eachRow(profile, wholeEvent(selection.scope.event), (row) => {
-		entries[rows.thread[row]].period += rows.period[row];
-		entries[rows.thread[row]].periods[rows.slice[row]] += rows.period[row];
+		const entry = entries[rows.thread[row]], state = profile.stateOf(row);
+		if (state === THREAD_STATE.running) entry.period += rows.period[row];
+		for (let layer = state; layer < LAYERS.length; layer++) entry.periods[layer][rows.slice[row]] += rows.period[row];
 	});
 	eachRow(profile, { ...selection.scope, threads: null }, (row) => (entries[rows.thread[row]].selected += rows.period[row]));
-	return [...byTid.values()].filter(({ period }) => period).sort((a, b) => b.period - a.period)
+	return [...byTid.values()].filter(({ periods }) => periods[THREAD_STATE.blocked].some(Boolean)).sort((a, b) => b.period - a.period)
 		.map((entry) => ({ ...entry, label: `${[...entry.names].join(", ")} (${entry.tid})` }));
 }
 
@@ -130,11 +135,23 @@ function threadMenu(app, threads) {
 /** @param {App} app @param {ReturnType<typeof threadsOf>} threads */
 function lanes(app, threads) {
 	const shown = threads.slice(0, LANE_LIMIT);
-	const peak = Math.max(...shown.map(({ periods }) => Math.max(...periods)));
+	const { time } = app.profile.data, isWall = app.profile.functions.state.length > 0;
+	const peak = isWall ? time.slice * 1e9 : Math.max(...shown.map(({ periods }) => Math.max(...periods[THREAD_STATE.running])));
+	/** @param {Float64Array[]} periods */
+	const states = (periods) => isWall ? chart([...periods].reverse(), peak, [...LAYERS].reverse()) : chart([periods[THREAD_STATE.running]], peak, LAYERS);
+	const title = isWall && "Blue: running. Orange: waiting for a CPU. Grey: blocked.";
 	return html("div", { id: "lanes-box", class: "lanes", "data-keeps-scroll": true }, shown.map(({ tid, label, periods }) => html("div", { class: "lane" },
-		selectable(app, html("div", { class: "track" }, chart([periods], peak))),
+		selectable(app, html("div", { class: "track", title }, states(periods))),
 		toggle(`lane-${tid}`, label, String(tid) === app.state.thread, (isOn) => app.go({ thread: isOn ? String(tid) : "", command: "" })))),
 	threads.length > shown.length && span("faint", `The menu has ${threads.length - shown.length} more.`));
+}
+
+/** @param {App} app */
+function sideMenu(app) {
+	const menu = html("select", { id: "side", "aria-label": "Wall time" },
+		SIDES.map(([side, name]) => html("option", { selected: side === app.selection.scope.side }, name)));
+	menu.onchange = () => app.go({ side: SIDES[menu.selectedIndex][0] });
+	return menu;
 }
 
 /** @param {App} app */
@@ -153,9 +170,11 @@ function narrowings(app) {
 export function timeline(app, id) {
 	const { selection, state } = app, { time } = app.profile.data;
 	const threads = threadsOf(app);
+	const isWall = app.profile.functions.state.length > 0;
 	const controls = [
+		isWall && sideMenu(app),
 		threadMenu(app, [...threads].sort((a, b) => b.selected - a.selected)),
-		time.count > 0 && threads.length > 1 && toggle("lanes", "Lanes", !!state.lanes, (isOn) => app.go({ lanes: isOn ? "1" : "" })),
+		time.count > 0 && (threads.length > 1 || isWall) && toggle("lanes", "Lanes", !!state.lanes, (isOn) => app.go({ lanes: isOn ? "1" : "" })),
 		...narrowings(app),
 	];
 	if (!time.count) return { controls, charts: [] };
@@ -165,7 +184,7 @@ export function timeline(app, id) {
 		id: "timeline", class: "track", tabindex: 0, role: "group",
 		"aria-label": "Time line. Arrow keys move the span, with Shift they change its length.",
 		title: `Drag to narrow everything to a span.${id < 0 ? "" : " The function's own samples stand out."}`,
-	}, chart([all, chosen], Math.max(...all))));
+	}, chart([all, chosen], Math.max(...all), ["behind", "front"])));
 	listenToKeys(app, track);
 	return { controls, charts: [track, axis(time), !!state.lanes && lanes(app, threads)] };
 }
