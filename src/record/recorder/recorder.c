@@ -431,8 +431,9 @@ struct error *recorder_plan(struct recorder **result, const struct record_option
 	sampling_replace_absent_cycles(plan);
 	if (options->target.cgroups)
 		TRY(selectors_assign_cgroups(&plan->events, host, options->target.cgroups));
-	if (plan->options.off_cpu && (options->overwrites || options->rotation.is_wanted))
-		return error_new("--off-cpu cannot be used with --overwrite or --switch-output");
+	if (plan->options.off_cpu &&
+	    (options->overwrites || options->control || options->rotation.is_wanted))
+		return error_new("--off-cpu cannot be used with --control, --overwrite or --switch-output");
 	TRY(off_cpu_prepare(plan, &options->target));
 	TRY(sampling_configure(plan));
 	if (plan->trace && (options->overwrites || options->rotation.is_wanted))
