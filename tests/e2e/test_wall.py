@@ -1,4 +1,4 @@
-"""--wall on generated recordings: those of `record --off-cpu`, and others' recordings of switches."""
+"""--wall on generated recordings: ours, and those of others that have switches."""
 import collections
 import json
 

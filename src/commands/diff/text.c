@@ -184,7 +184,8 @@ static void put_heading(const struct sheet *sheet, struct strbuf *text)
 	}
 	for (size_t side = 1; sheet->style->intervals && side < inputs->sides.count; side++) {
 		const struct diff_comparison *elapsed = sheet->diff->elapsed.comparisons;
-		bool is_cpu_time = event_is_clock(&(struct event){.attr = table->event->attr});
+		bool is_cpu_time =
+		    !inputs->session.wall && event_is_clock(&(struct event){.attr = table->event->attr});
 		put_total(text, inputs, is_cpu_time ? "Total CPU time" : "Total", side,
 		          &table->total.comparisons[side].change, table->event->cost);
 		if (elapsed && table == sheet->diff->tables.items)

@@ -21,6 +21,7 @@ enum {
 	READS_IN_A_LOOK = 64,
 	/* Samples slow a program that switches more often in a second, so they pause. */
 	STORM_RATE = 40000,
+	CALM_RATE = 10000, /* far lower, since the samples themselves lower the rate */
 	STORM_WINDOW = 4000000,
 	CALM_WINDOW = 50000000,
 	USUAL_RINGS = 512 << 10, /* all that a user may lock for each CPU by default */
@@ -245,7 +246,8 @@ static void heed_storms(struct switch_watch *watch, uint64_t now)
 	uint64_t length = now - watch->window_start;
 	if (length < (watch->is_in_storm ? CALM_WINDOW : STORM_WINDOW))
 		return;
-	bool is_storm = watch->window_switches * SECOND / length > STORM_RATE;
+	bool is_storm =
+	    watch->window_switches * SECOND / length > (watch->is_in_storm ? CALM_RATE : STORM_RATE);
 	if (is_storm != watch->is_in_storm)
 		counters_switch(&watch->samples.plan.events, !is_storm);
 	watch->is_in_storm = is_storm;
