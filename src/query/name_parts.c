@@ -126,6 +126,13 @@ static bool is_nameless_scope(const char *text)
 	       (*text == '<' && !text_starts_with(text, "<impl "));
 }
 
+static bool ends_folder(const char *name, size_t at)
+{
+	size_t size = strlen("operator");
+	return name[at] == '/' && at && is_name_letter(name[at - 1]) &&
+	       !(at >= size && text_starts_with(name + at - size, "operator"));
+}
+
 static void count_scopes(const struct reader *reader, size_t size)
 {
 	const char *name = reader->name;
@@ -138,7 +145,7 @@ static void count_scopes(const struct reader *reader, size_t size)
 		if (!part->is_argument && ends_scope && !is_nameless_scope(name + at + 1))
 			scope++;
 		/* No folder is shown unless it is needed. */
-		if (!part->is_argument && name[at] == '/' && !text_ends_with(name, "operator/"))
+		if (!part->is_argument && ends_folder(name, at))
 			scope = MAX(scope + 1, 2);
 		/* One that ends in a closure is named by the function around that. */
 		if (!scope && ends_scope && !part->is_argument && name[at + 1] == '{')

@@ -71,22 +71,22 @@ static void choose_scopes(struct shortener *shortener)
 	AUTO_FREE uint32_t *ids = NEW_ARRAY(uint32_t, shortener->entries.count);
 	for (size_t step = 0; step < ARRAY_COUNT(steps); step++) {
 		AUTO(interner_free) struct interner texts = {0};
-		AUTO_VEC u32_vec claimants = {0}; /* by text: a skeleton, or NO_ID for several */
+		/* By text: a skeleton, or NO_ID for several. */
+		AUTO_FREE uint32_t *claimants = NEW_ARRAY(uint32_t, shortener->entries.count);
 		vec_each (entry, &shortener->entries) {
 			if (entry->text)
 				continue;
+			size_t known = texts.entries.count;
 			uint32_t id = ids[entry - shortener->entries.items] =
 			    interner_add_string(&texts, spell(shortener, entry, steps[step]));
-			if (id == claimants.count)
-				vec_push(&claimants, entry->skeleton);
-			else if (claimants.items[id] != entry->skeleton)
-				claimants.items[id] = NO_ID;
+			claimants[id] =
+			    id == known || claimants[id] == entry->skeleton ? entry->skeleton : NO_ID;
 		}
 		vec_each (entry, &shortener->entries) {
 			uint32_t id = ids[entry - shortener->entries.items];
-			if (entry->text || (claimants.items[id] == NO_ID && steps[step] != ANY_SCOPE))
+			if (entry->text || (claimants[id] == NO_ID && steps[step] != ANY_SCOPE))
 				continue;
-			entry->text = arena_strdup(shortener->storage, interner_string(&texts, id));
+			entry->text = arena_strdup(shortener->storage, spell(shortener, entry, steps[step]));
 			entry->scopes = steps[step];
 		}
 	}

@@ -153,6 +153,19 @@ def test_the_page_folds_as_the_report_does(shop, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_key_gives_the_svg_whole_names(shop, tmp_path):
+    chromium = pytest.importorskip("chromium", reason="python3-selenium is not installed")
+    need("chromium"), need("chromedriver")
+    hotlens("export", "-o", tmp_path / "a.svg", *shop)
+    with chromium.Chromium() as browser:
+        browser.driver.get((tmp_path / "a.svg").as_uri())
+        browser.find("g text", "lexer<…long>::get").click()
+        assert "lexer<…long>::get" in browser.texts("g text")
+        browser.actions().send_keys("W").perform()
+        assert GET_LONG in browser.texts("g text")
+
+
+@pytest.mark.slow
 def test_start_up_frames_do_not_fill_the_first_screen(tmp_path):
     starts = "".join(f"void __libc_start{n}(void) {{ cell += {n + 101}; }}\n" for n in range(6))
     (tmp_path / "app.c").write_text(f"volatile int cell;\n{starts}int main() {{ cell += 107; }}")

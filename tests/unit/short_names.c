@@ -24,6 +24,7 @@ static void a_lone_name_keeps_its_last_scope(void **state)
 	static const char *const cases[][3] = {
 	    {"nlohmann::detail::lexer<" JSON ", char const*>::get", "lexer<…>::get"},
 	    {"v8::internal::(anonymous namespace)::Invoke", "internal::Invoke"},
+	    {"app::geometry::vector<double>::operator/=", "vector<…>::operator/="},
 	    {"std::vector<" JSON " >::operator[]", "vector<…>::operator[]"},
 	    {"std::operator<< <std::char_traits<char> >", "std::operator<< <…>"},
 	    {"app::detail::iterator<" JSON " >::operator->", "iterator<…>::operator->"},

@@ -128,6 +128,8 @@ static void add_text(struct graph *graph, const char *raw, size_t limit, struct 
 		}
 		if (strchr("<>&", *at))
 			strbuf_puts(svg, *at == '<' ? "&lt;" : *at == '>' ? "&gt;" : "&amp;");
+		else if (*at == '"')
+			strbuf_puts(svg, "&quot;");
 		else if (text_starts_with(at, "\xef\xbf") && (uint8_t)at[2] >= 0xbe)
 			strbuf_printf(svg, "\\xef\\xbf\\x%02x", (uint8_t)at[2]);
 		else
@@ -193,7 +195,14 @@ static void add_box(struct graph *graph, const struct box *box, struct strbuf *s
 	    box->depth ? export_value(export, box->counts) * graph->scale : graph->width - 2 * MARGIN;
 	unsigned y = HEAD + (graph->rows - 1 - box->depth) * ROW;
 	const char *label = strbuf_string(&graph->label), *shown = short_name(&graph->names, label);
-	strbuf_puts(svg, "<g>");
+	strbuf_puts(svg, "<g");
+	/* The script needs the short name again after a zoom. */
+	if (!text_equal(shown, label)) {
+		strbuf_puts(svg, " data-short=\"");
+		add_text(graph, shown, SIZE_MAX, svg);
+		strbuf_putc(svg, '"');
+	}
+	strbuf_putc(svg, '>');
 	add_tooltip(graph, box, svg);
 	strbuf_printf(svg, "<rect x=\"%.4f\" y=\"%u\" width=\"%.4f\" height=\"%d\" fill=\"", x, y,
 	              width, ROW - 1);
@@ -202,14 +211,7 @@ static void add_box(struct graph *graph, const struct box *box, struct strbuf *s
 	double room = (width - 2 * INDENT) / CHARACTER_WIDTH;
 	if (room >= 3)
 		add_text(graph, shown, (size_t)room, svg);
-	strbuf_puts(svg, "</text>");
-	/* The script needs the short name again after a zoom. */
-	if (!text_equal(shown, label)) {
-		strbuf_puts(svg, "<metadata>");
-		add_text(graph, shown, SIZE_MAX, svg);
-		strbuf_puts(svg, "</metadata>");
-	}
-	strbuf_puts(svg, "</g>\n");
+	strbuf_puts(svg, "</text></g>\n");
 }
 
 /* A line with the total weight and the boxes, then one for each label. */

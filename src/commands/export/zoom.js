@@ -8,10 +8,10 @@ const INDENT = 3;
 const number = (element, name) => Number(element.getAttribute(name));
 
 const boxes = [...document.querySelectorAll("g")].map((group) => {
-	const [title, rect, label, shortened] = group.children;
+	const [title, rect, label] = group.children;
 	const name = (title.textContent ?? "").split("\n")[0];
 	const [x, y, width] = ["x", "y", "width"].map((key) => number(rect, key));
-	return { group, rect, label, name, shortName: shortened?.textContent ?? name, x, y, width };
+	return { group, rect, label, name, shortName: group.getAttribute("data-short") ?? name, x, y, width };
 });
 const whole = boxes[0];
 let zoomed = whole;
