@@ -359,6 +359,7 @@ def test_svg_zooms_and_searches_in_a_browser(tmp_path):
         whole = widths()
         assert ["f0", 59] in whole and ["</scri…", 59] in whole
         browser.find("g text", "f0").click()
+        browser.actions().send_keys("W").perform()  # whole names
         assert widths() == [["all", 1180], ["toy", 1180], ["f0", 1180], [name, 1180], ["f2", 590]]
         browser.actions().send_keys("\ue00c").perform()  # Escape
         assert widths() == whole
