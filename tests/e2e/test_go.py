@@ -56,10 +56,11 @@ def go_build(go, folder, *flags, cgo=False):
 
 @pytest.mark.parametrize("go", RELEASES)
 @pytest.mark.parametrize("flags", [
-    [], ["-buildmode=pie"], ["-buildmode=pie", "-ldflags=-linkmode=external"]], ids=" ".join)
+    ("exe", "internal"), ("pie", "internal"), ("pie", "external")], ids=" ".join)
 def test_the_table_says_what_dwarf_does(tmp_path, go, flags):
-    cgo = len(flags) == 2
-    whole = go_build(go, tmp_path, *flags, cgo=cgo)
+    cgo = "external" in flags
+    whole = go_build(go, tmp_path, f"-buildmode={flags[0]}",
+                     f"-ldflags=-linkmode={flags[1]} -compressdwarf=false", cgo=cgo)
     stripped = tmp_path / "stripped"
     run(need("strip"), whole, "-o", stripped)
     named, found = symbols(whole, "named"), symbols(stripped, "named")
@@ -81,7 +82,7 @@ def test_the_table_says_what_dwarf_does(tmp_path, go, flags):
     inlined = 0
     for address, wanted, got in zip(places, theirs, ours):
         lines, frames = wanted.splitlines(), [frame.split("\t") for frame in got]
-        if lines[1].endswith(":0:0"):  # Go 1.16 has no DWARF for some assembly
+        if lines[1].endswith(":0:0"):  # DWARF leaves out some assembly
             continue
         assert [plain(frame[0]) for frame in frames[:-1]] == list(map(plain, lines[:-2:2])), address
         compared = 1 if cgo else None  # Go's DWARF has wrong lines for the calls in a cgo file
@@ -97,11 +98,11 @@ def test_the_table_says_what_dwarf_does(tmp_path, go, flags):
 def test_stacks_of_a_stripped_program_are_whole(perf_events, tmp_path, go, cgo, graph):
     program = go_build(go, tmp_path, "-ldflags=-s -w", cgo=cgo)
     hotlens("record", "-N", "-e", "cpu-clock:u", "-F", 999, "--call-graph", graph,
-            "-o", "perf.data", program)
+            "-o", "perf.data", program, env={"GODEBUG": "asyncpreemptoff=1"})
     stacks, errors = read_stacks("perf.data")
     names = [[frame.name for frame in stack.frames] for stack in stacks]
     in_go = [stack for stack in names if stack[0] == "main.grind"]
-    assert in_go and "doubtful" not in errors
+    assert in_go and "unwind rules" not in errors
     assert {tuple(stack[1:]) for stack in in_go} == {
         ("main.main", "runtime.main", "runtime.goexit")}
     in_c = {tuple(stack[stack.index("runtime.asmcgocall") + 1:]) for stack in names
