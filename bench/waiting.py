@@ -129,7 +129,8 @@ def main() -> None:
         run("gcc", "-O2", "-g", "-pthread", str(ROOT / "tests/data/waits.c"), "-o", "waits")
         print_row("Step", "Measured", "At most", "Target")
         print_row(*["---"] * 4)
-        users = {"this user": []} if os.geteuid() else {"root": [], "nobody": NOBODY}
+        users: dict[str, list[str]] = (
+            {"this user": []} if os.geteuid() else {"root": [], "nobody": NOBODY})
         for name, user in users.items():
             measure_user(name, user, str(args.switches // 50))
         measure_report(args.switches)

@@ -70,7 +70,9 @@ def symbol_rows(reader, *options, path="data", quiet=True, **keywords):
     """The samples, mode and name of each function in a report. Bare addresses are left out."""
     done = run(reader, "report", "-i", path, "--stdio", "--no-children", "-g", "none", "-n",
                "--sort", "sym", *options, **keywords)
-    assert not (quiet and done.stderr), done.stderr
+    # On a busy machine, any run may have been mostly a wait for a CPU.
+    said = [line for line in done.stderr.splitlines() if "was spent waiting" not in str(line)]
+    assert not (quiet and said), done.stderr
     text = done.stdout if isinstance(done.stdout, str) else done.stdout.decode()
     return re.findall(r"^(?: +[\d.]+%)+ +(\d+) +\[([.k])\] (?!0x)(\S+)", text, re.M)
 

@@ -119,7 +119,9 @@ static void add_stack(struct switch_watch *watch, struct thread_event event, enu
 	vec_push(&watch->news.stack_order, (struct sort_pair){event.time, out->size});
 	strbuf_add(out, &raw, sizeof raw);
 	strbuf_add(out, sample->chain, sample->chain_count * sizeof(uint64_t));
-	strbuf_add(out, registers->values, __builtin_popcountll(raw.register_mask) * sizeof(uint64_t));
+	if (registers->values)
+		strbuf_add(out, registers->values,
+		           __builtin_popcountll(raw.register_mask) * sizeof(uint64_t));
 	strbuf_add(out, sample->user_stack.data, raw.stack_size);
 	strbuf_repeat(out, 0, -out->size % 8);
 	uint64_t *thread = thread_of(watch, event.tid);

@@ -31,6 +31,22 @@ static void add_task(struct run_times *times, const char *stat, bool with_childr
 	times->system += from_ticks(ticks[1] + (with_children ? ticks[3] : 0));
 }
 
+static void add_runnable(struct run_times *times, struct host *host, struct thread_id thread)
+{
+	const char *text = thread_text(host, thread, "schedstat");
+	const char *second = text ? strchr(text, ' ') : NULL;
+	times->runnable += second ? strtoull(second, NULL, 10) : 0;
+}
+
+static void add_process(struct run_times *times, struct host *host, struct thread_id process)
+{
+	AUTO_VEC thread_vec threads = {0};
+	add_task(times, host_text(host, "/proc/%d/stat", process.proc_pid), true);
+	threads_list(host, process, &threads);
+	vec_each (thread, &threads)
+		add_runnable(times, host, *thread);
+}
+
 static void add_cpus(struct run_times *times, struct host *host, const u32_vec *cpus)
 {
 	const char *line = host_text(host, "/proc/stat");
@@ -57,17 +73,18 @@ struct run_times stopwatch_read(struct host *host, const struct target *target,
 		                           from_timeval(workload->usage.ru_stime), workload->runnable,
 		                           RUN_OF_COMMAND};
 	} else if (target->is_command) {
-		add_task(&times, host_text(host, "/proc/%d/stat", process_folder(host, workload->pid)),
-		         true);
+		add_process(&times, host, target->threads.items[0]);
 	} else if (target_is_cpus(target)) {
 		add_cpus(&times, host, &target->cpus);
 	} else if (target->user >= 0) {
 		times.scope = RUN_OF_UNKNOWN;
 	} else {
 		vec_each (process, &target->processes)
-			add_task(&times, host_text(host, "/proc/%d/stat", process->proc_pid), true);
-		vec_each (thread, &target->chosen_threads)
+			add_process(&times, host, *process);
+		vec_each (thread, &target->chosen_threads) {
 			add_task(&times, thread_text(host, *thread, "stat"), false);
+			add_runnable(&times, host, *thread);
+		}
 	}
 	return times;
 }
@@ -79,5 +96,6 @@ struct run_times stopwatch_between(struct run_times start, struct run_times end)
 	end.elapsed -= start.elapsed;
 	end.user -= MIN(start.user, end.user);
 	end.system -= MIN(start.system, end.system);
+	end.runnable -= MIN(start.runnable, end.runnable);
 	return end;
 }
