@@ -38,15 +38,42 @@ bool inputs_include(struct inputs *inputs, const struct stat *status)
 	return false;
 }
 
-bool inputs_is_private(struct inputs *inputs, const char *path)
+void inputs_mark_packed(struct inputs *inputs, const char *path)
 {
 	LOCK_SCOPE(&inputs->lock);
-	uint32_t id = interner_find(&inputs->paths, path, strlen(path));
+	uint32_t id = path ? interner_find(&inputs->paths, path, strlen(path)) : NO_ID;
 	if (id == NO_ID)
-		return false;
-	const struct input_file *file = &inputs->files.items[id];
-	return file->use == INPUT_SECRET ||
-	       (file->use == INPUT_CONTENT && !file_is_public(path, &file->status));
+		return;
+	struct input_file *file = &inputs->files.items[id];
+	file->is_exposed = file->use == INPUT_SECRET ||
+	                   (file->use == INPUT_CONTENT && !file_is_public(path, &file->status));
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+	const struct input_file *a = left, *b = right;
+	return strcmp(a->path, b->path);
+}
+
+void inputs_take_exposed(struct inputs *inputs, size_t most_hidden, struct strbuf *list)
+{
+	LOCK_SCOPE(&inputs->lock);
+	AUTO_VEC VEC(struct input_file) exposed = {0};
+	vec_each (file, &inputs->files) {
+		if (file->is_exposed)
+			vec_push(&exposed, *file);
+		file->is_exposed = false;
+	}
+	vec_sort(&exposed, compare_paths);
+	size_t hidden = 0;
+	vec_each (file, &exposed) {
+		bool is_open_itself = file->use != INPUT_SECRET && file->status.st_mode & S_IROTH;
+		if (!is_open_itself || hidden++ < most_hidden)
+			strbuf_printf(list, "%s%s", list->size ? ", " : "", file->path);
+	}
+	if (hidden > most_hidden)
+		strbuf_printf(list, " and %zu more in private folders (-v lists them)",
+		              hidden - most_hidden);
 }
 
 struct readers inputs_readers(struct inputs *inputs, const path_steps *passed)

@@ -3,6 +3,7 @@
 
 #include "base/interner.h"
 #include "base/permissions.h"
+#include "base/strbuf.h"
 
 #include <pthread.h>
 
@@ -20,6 +21,7 @@ struct inputs {
 		char *path;
 		struct stat status;
 		enum input_use use;
+		bool is_exposed; /* it is private, and a document holds it */
 	}) files; /* like `paths` */
 };
 
@@ -34,8 +36,14 @@ void inputs_free(struct inputs *inputs);
 /* Tells whether the file was read, under any name. */
 bool inputs_include(struct inputs *inputs, const struct stat *status);
 
-/* Tells whether content was read from that path which not every user can read. */
-bool inputs_is_private(struct inputs *inputs, const char *path);
+/* Says that a document holds the file that was read from this path, which may be NULL. */
+void inputs_mark_packed(struct inputs *inputs, const char *path);
+
+/*
+ * Lists the packed files that not every user can read, and forgets them. Of those that only a folder
+ * hides, such as a private home, it names at most `most_hidden` and counts the rest.
+ */
+void inputs_take_exposed(struct inputs *inputs, size_t most_hidden, struct strbuf *list);
 
 /* Returns who can read all the content, given that they can pass the folders of `passed`. */
 struct readers inputs_readers(struct inputs *inputs, const path_steps *passed);

@@ -175,6 +175,19 @@ enum severity least_severity(const struct invocation *invocation)
 	                               : SEVERITY_NOTE;
 }
 
+static void note_private_files(const struct invocation *invocation)
+{
+	enum {
+		MOST_NAMED = 5
+	};
+	AUTO(strbuf_free) struct strbuf list = {0};
+	inputs_take_exposed(&invocation->runtime->inputs, invocation->verbosity ? SIZE_MAX : MOST_NAMED,
+	                    &list);
+	if (list.size)
+		runtime_say(invocation->runtime, SEVERITY_NOTE,
+		            "includes %s, which other users cannot read", strbuf_string(&list));
+}
+
 bool terminal_print_messages(const struct invocation *invocation)
 {
 	static const char *const prefixes[] = {
@@ -183,6 +196,7 @@ bool terminal_print_messages(const struct invocation *invocation)
 	    [SEVERITY_WARNING] = "warning: ",
 	    [SEVERITY_DAMAGE] = "error: ",
 	};
+	note_private_files(invocation);
 	AUTO(messages_free) message_vec messages = runtime_take_messages(invocation->runtime);
 	size_t damages = 0, most = invocation->verbosity ? SIZE_MAX : MOST_DAMAGES_SHOWN;
 	vec_each (message, &messages) {

@@ -33,6 +33,7 @@ struct request {
 	bool is_from_server, is_from_bundle, is_from_checkout; /* so its time says nothing */
 	bool is_from_prefix;                                   /* the user vouches for it */
 	char *edited;            /* the first file that was refused as edited; may be NULL */
+	bool is_left_out;        /* a file was found that the document must not hold */
 	bool needs_proof;        /* only a file with the right checksum will do */
 	struct source_text text; /* its path is NULL until a file is found */
 };
@@ -57,11 +58,6 @@ struct source_cache *source_cache_for_document(struct source_cache *cache)
 {
 	cache->is_for_document = true;
 	return cache;
-}
-
-void note_private_file(struct runtime *runtime, const char *path)
-{
-	runtime_say(runtime, SEVERITY_NOTE, "includes %s, which other users cannot read", path);
 }
 
 static void clear_text(struct source_text *text)
@@ -197,12 +193,13 @@ static bool take_file(struct request *request, const char *path, const struct ma
 	return !stale || !request->file->has_md5;
 }
 
-static bool may_be_shown(const struct request *request, const char *path, const struct stat *status)
+static bool may_be_shown(struct request *request, const char *path, const struct stat *status)
 {
 	const struct source_cache *cache = request->cache;
 	if (!cache->is_for_document || request->is_from_server ||
 	    image_owners_can_read(request->image, path, status, cache->checkout ?: cache->prefix))
 		return true;
+	request->is_left_out = true;
 	runtime_say(image_runtime(request->image), SEVERITY_WARNING,
 	            "%s is left out: %s names it as a source, but nothing shows that the owner of that "
 	            "binary may read it",
@@ -312,9 +309,8 @@ static void load(void *argument)
 	struct runtime *runtime = image_runtime(request->image);
 	const struct source_text *text = &request->text;
 	inputs_add(&runtime->inputs, text->path, &text->status, INPUT_CONTENT);
-	if (request->cache->is_for_document && text->path &&
-	    inputs_is_private(&runtime->inputs, text->path))
-		note_private_file(runtime, text->path);
+	if (request->cache->is_for_document)
+		inputs_mark_packed(&runtime->inputs, text->path);
 	if (!text->path && request->edited)
 		runtime_say(runtime, SEVERITY_WARNING,
 		            "%s was %s after %s was built%s, so its text is not shown. Build and record "
@@ -354,8 +350,12 @@ const struct source_text *source_cache_get(struct source_cache *cache, struct im
 	return request->text.path ? &request->text : NULL;
 }
 
-void note_missing_sources(struct image *image)
+void source_cache_note_missing(struct source_cache *cache, struct image *image,
+                               const struct source_file *file)
 {
+	const struct request *request = find_or_add(cache, image, file);
+	if (request->edited || request->is_left_out)
+		return;
 	runtime_say(image_runtime(image), SEVERITY_NOTE,
 	            "some source files are missing; -v names them, and --prefix says where they are");
 }

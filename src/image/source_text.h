@@ -37,9 +37,6 @@ struct source_cache *source_cache_of_checkout(const char *folder, unsigned least
  */
 struct source_cache *source_cache_for_document(struct source_cache *cache);
 
-/* Says that a document holds a file which other users cannot read. */
-void note_private_file(struct runtime *runtime, const char *path);
-
 /* A NULL cache is ignored. */
 void source_cache_free(struct source_cache *cache);
 
@@ -50,8 +47,12 @@ void source_cache_clear(struct source_cache *cache);
 const struct source_text *source_cache_get(struct source_cache *cache, struct image *image,
                                            const struct source_file *file);
 
-/* Call it for a function of which no source file could be read. */
-void note_missing_sources(struct image *image);
+/*
+ * Call it for each file of a function that has no source text at all, after source_cache_get. It is
+ * silent about a file that was found and refused, which has a warning of its own.
+ */
+void source_cache_note_missing(struct source_cache *cache, struct image *image,
+                               const struct source_file *file);
 
 /* Returns untrusted bytes without the line ending, or NULL unless `line` is 1 to line_count. */
 static inline const char *source_text_line(const struct source_text *text, uint32_t line)

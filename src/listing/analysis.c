@@ -359,14 +359,15 @@ static void analyze_lines(struct listing *listing)
 	}
 	vec_sort_with(&files, compare_files, listing);
 	analysis->source_row_of = NEW_ARRAY(uint32_t, listing->function.instructions.count);
-	bool has_file = false, has_text = false;
+	bool has_text = false;
 	vec_each (file, &files) {
-		has_file |= file->heading.file != NULL;
 		has_text |= list_file(listing, file);
 		vec_free(&file->lines);
 	}
-	if (has_file && !has_text && listing->inputs->sources)
-		note_missing_sources(listing->function.image);
+	struct source_cache *sources = listing->inputs->sources;
+	vec_each (file, &files)
+		if (sources && !has_text && file->heading.file)
+			source_cache_note_missing(sources, listing->function.image, file->heading.file);
 }
 
 static struct caveats find_caveats(const struct listing *listing, const struct session *session)

@@ -370,8 +370,8 @@ void listing_lay_out(struct listing *listing, struct source_cache *sources, uint
 			if (listing->positions[i].file)
 				listed_file(&lister, listing->positions[i].file);
 	}
-	if (lister.files.count && !lister.readable_count)
-		note_missing_sources(listing->function.image);
+	for (size_t i = 0; !lister.readable_count && i < lister.files.count; i++)
+		source_cache_note_missing(sources, listing->function.image, lister.files.items[i].file);
 	listing->rows.count = 0;
 	if (!listing->row_of)
 		listing->row_of = NEW_ARRAY(uint32_t, count);

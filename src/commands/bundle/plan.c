@@ -147,9 +147,8 @@ static void pack_recording(struct bundle_draft *draft, const struct recording *r
 static void name_private_files(struct runtime *runtime, const struct manifest *manifest)
 {
 	vec_each (line, &manifest->lines)
-		if (line->key.role != ROLE_RECORDING && line->key.role != ROLE_RECORDING_SHARD &&
-		    inputs_is_private(&runtime->inputs, line->origin))
-			note_private_file(runtime, line->origin);
+		if (line->key.role != ROLE_RECORDING && line->key.role != ROLE_RECORDING_SHARD)
+			inputs_mark_packed(&runtime->inputs, line->origin);
 }
 
 struct error *bundle_plan_build(struct bundle_draft *draft, struct session *session,
