@@ -1,6 +1,6 @@
 /*
- * A frame is one frame of a profile's location, once inlined calls are spelled out. The first ids
- * are those of the locations: each such frame is the real function, at the innermost line.
+ * A location in inlined code has a logical frame for each function there. The first frame ids are
+ * those of the locations: each such frame is the real function, at the innermost line.
  */
 #pragma once
 

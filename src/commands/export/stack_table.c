@@ -14,7 +14,7 @@ enum {
 	WEIGHT_KEY_WORDS = 3,
 };
 
-/* A function or a frame before the sorting, with the id that its frames have meanwhile. */
+/* A function or a frame of the table before the sorting, with its id until then. */
 struct draft {
 	struct stack_function function;
 	struct stack_frame frame;
@@ -137,7 +137,7 @@ static void name_functions(void *context, unsigned worker, size_t batch)
 		struct stack_function *function = &draft->function;
 		const char *name = frame_function_name(namer->logical_frames, draft->frame_id);
 		struct arena *arena = &namer->table->storage.items[worker];
-		/* A name that tells namesakes apart goes with the frames. */
+		/* A name that tells namesakes apart goes with the logical frames. */
 		bool is_plain =
 		    name == logical_frame_name(namer->logical_frames, draft->frame_id, NAME_PLAIN);
 		function->name = !name      ? unnamed_name(namer->table, draft, arena)
@@ -249,7 +249,7 @@ static void list_frames(struct namer *namer)
 
 /*
  * Fills the table's binaries, functions and frames from the locations that are `used`. Returns
- * the frame of each of their frames, for the caller to free.
+ * the table's frame for each of their logical frames, for the caller to free.
  */
 static uint32_t *name_frames(struct stack_table *table, const struct logical_frames *logical_frames,
                              const bool *used)

@@ -18,7 +18,7 @@ static void halve_time(struct html_page *page)
 }
 
 /*
- * For each node, the samples of its path of functions. Call buckets and builds are not told apart,
+ * For each node, the samples of its path of functions. Call sites and builds are not told apart,
  * so that a box of a flame graph is kept or lost whole, and on both sides of a comparison.
  */
 static uint64_t *samples_by_path(const struct html_page *page)

@@ -119,11 +119,6 @@ static bool is_after_mapping(const struct image *image, struct timespec moment)
 	       (time && is_after_event_time(set, (double)nanoseconds(moment), time));
 }
 
-/*
- * Tells whether a file is the one that ran, where the recording has no build id for it. The host,
- * the inode and the shape of the mapping can show that; a file's time can only show the opposite.
- */
-
 enum fit {
 	FIT_NONE,
 	FIT_PART, /* as when a program has changed the protection of some of its code */

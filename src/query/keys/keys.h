@@ -160,7 +160,7 @@ static inline uint64_t key_word(const struct key_context *context, const struct 
 	return bucket_get(context->profile, subject.bucket, key->dimension);
 }
 
-/* The frame that a key is about: a frame, an end of a branch or a data address. */
+/* Finds what a key is about, as a frame id: the code, an end of a branch or a data address. */
 static inline uint32_t key_frame(const struct key_context *context, const struct sort_key *key,
                                  struct subject subject)
 {

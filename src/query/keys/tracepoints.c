@@ -83,7 +83,7 @@ void tracepoint_print_field(const struct tracepoints *tracepoints,
 #ifdef HAVE_LIBTRACEEVENT
 
 enum {
-	/* The library trusts a payload's 16-bit frames and lengths, so it gets a roomy copy. */
+	/* The library trusts a payload's 16-bit offsets and lengths, so it gets a roomy copy. */
 	PAYLOAD_ROOM = 4 << 16,
 	WIDTH_DIGITS = 5,
 };

@@ -10,8 +10,8 @@ struct tracepoint_field {
 	const char *name;
 	uint32_t offset, size;
 	bool is_signed, is_text, is_array, is_pointer;
-	bool is_dynamic;  /* it holds the frame and length of its data */
-	bool is_relative; /* and that frame counts from the field's end */
+	bool is_dynamic;  /* it holds the offset and length of its data */
+	bool is_relative; /* and that offset counts from the field's end */
 };
 
 struct tracepoint {

@@ -20,7 +20,7 @@ static inline uint32_t paths_shared(struct path a, struct path b, uint32_t known
 struct sorted_path {
 	struct path path;
 	uint32_t id;
-	uint32_t shared; /* places in common with the path before it */
+	uint32_t shared; /* frames in common with the path before it */
 };
 
 /* Sorts as a dictionary does, and fills in `shared`. */

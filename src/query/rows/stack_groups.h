@@ -42,7 +42,7 @@ struct stack_group {
 	uint32_t own_class; /* of its own frame; NO_ID if that is hidden */
 	uint32_t sums;
 	uint32_t
-	    shared; /* places in common with the stack group before it, if of its class and event */
+	    shared; /* frames in common with the stack group before it, if of its class and event */
 };
 
 struct stack_groups {

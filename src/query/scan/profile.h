@@ -66,7 +66,7 @@ struct scan_observer {
 	                            empty */
 };
 
-/* How finely DIM_LOCATION and stacks tell frames apart. The coarser, the smaller every table. */
+/* How finely DIM_LOCATION and stacks tell addresses apart. The coarser, the smaller every table. */
 enum grain {
 	GRAIN_ADDRESS,
 	GRAIN_INLINES,  /* by function, and by one address of each inlined copy */
@@ -148,7 +148,7 @@ struct event_totals {
 struct profile {
 	struct session *session;
 	uint64_t dimensions;     /* those asked for, and those that the filter needed */
-	uint8_t word[DIM_COUNT]; /* the place of each in a bucket's key */
+	uint8_t word[DIM_COUNT]; /* the index of each in a bucket's key */
 	/* Rows of key words, then struct counts. Only those that pass the filter; keys may repeat. */
 	uint64_t *buckets;
 	size_t bucket_count, bucket_words;
