@@ -6,6 +6,7 @@
 #include "perfdata/access.h"
 #include "perfdata/topology.h"
 #include "query/cache_line.h"
+#include "query/name_parts.h"
 #include "query/stack_patterns.h"
 #include "timeline/task_name.h"
 
@@ -28,40 +29,62 @@ static void take_entry(void *context, struct text_line line)
 	vec_push(reader->entries, arena_copy(reader->arena, line.text, line.size));
 }
 
-/* A comma inside brackets belongs to a C++ name. */
-static struct error *split_list(const char *list, struct arena *arena, string_vec *entries)
+/*
+ * A comma inside brackets belongs to a C++ name. The sign of "operator<" opens none, and nor does a
+ * bracket that is never closed, as in a command's name that the kernel has cut short.
+ */
+static size_t entry_length(const char *list)
+{
+	size_t length = 0;
+	int depth = 0;
+	while (list[length] && (depth > 0 || list[length] != ',')) {
+		if (text_starts_with(list + length, "operator") &&
+		    !(length && is_name_letter(list[length - 1]))) {
+			length += strlen("operator");
+			length += strspn(list + length, "<>=-");
+		} else {
+			depth += !!strchr("<(", list[length]) - !!strchr(">)", list[length]);
+			length++;
+		}
+	}
+	return depth > 0 ? strcspn(list, ",") : length;
+}
+
+static struct error *split_list(const char *list, struct inputs *inputs, struct arena *arena,
+                                string_vec *entries)
 {
 	while (list && *list) {
-		size_t length = 0;
-		for (int depth = 0; list[length] && (depth > 0 || list[length] != ','); length++)
-			depth += !!strchr("<(", list[length]) - !!strchr(">)", list[length]);
+		size_t length = entry_length(list);
 		const char *entry = arena_copy(arena, list, length);
 		list += length + (list[length] == ',');
-		if (text_starts_with(entry, "file://"))
-			TRY(text_file_read(entry + strlen("file://"), LIST_FILE_LIMIT, take_entry,
+		if (text_starts_with(entry, "file://")) {
+			const char *path = entry + strlen("file://");
+			inputs_add(inputs, path, NULL, INPUT_CONTENT);
+			TRY(text_file_read(path, LIST_FILE_LIMIT, take_entry,
 			                   &(struct list_reader){arena, entries}));
-		else if (length)
+		} else if (length) {
 			vec_push(entries, entry);
+		}
 	}
 	return NULL;
 }
 
-static struct error *parse_names(const char *list, struct interner *names)
+static struct error *parse_names(const char *list, struct inputs *inputs, struct interner *names)
 {
 	AUTO(arena_free) struct arena arena = {0};
 	AUTO_VEC string_vec entries = {0};
-	TRY(split_list(list, &arena, &entries));
+	TRY(split_list(list, inputs, &arena, &entries));
 	vec_each (entry, &entries)
 		interner_add_string(names, *entry);
 	return NULL;
 }
 
 /* Appends a list such as "0,2-5", which may be NULL. */
-static struct error *ranges_parse(const char *list, range_vec *ranges)
+static struct error *ranges_parse(const char *list, struct inputs *inputs, range_vec *ranges)
 {
 	AUTO(arena_free) struct arena arena = {0};
 	AUTO_VEC string_vec entries = {0};
-	TRY(split_list(list, &arena, &entries));
+	TRY(split_list(list, inputs, &arena, &entries));
 	vec_each (entry, &entries) {
 		const char *dash = strchr(*entry, '-');
 		const char *first = dash ? arena_copy(&arena, *entry, dash - *entry) : *entry;
@@ -102,7 +125,7 @@ static struct error *check_has_cpus(const struct session *session)
 static struct error *parse_cpu_filter(const char *list, const struct session *session,
                                       range_vec *ranges)
 {
-	TRY(ranges_parse(list, ranges));
+	TRY(ranges_parse(list, &session->runtime->inputs, ranges));
 	for (size_t i = 0; ranges->count && i < session_part_count(session); i++)
 		TRY(check_has_cpus(session_part(session, i)));
 	return NULL;
@@ -149,16 +172,18 @@ struct error *selection_parse(struct selection *selection, const struct selectio
 	    .grouping = settle_grouping(options->grouping, &session->recording)};
 	if (options->parent && !options->exclude_other)
 		return error_new("--parent: there are no columns here; add -x to keep only its callees");
-	TRY(error_wrap(parse_names(options->comms, &selection->comms), "--comms"));
-	TRY(error_wrap(parse_names(options->dsos, &selection->dsos), "--dsos"));
-	TRY(error_wrap(parse_names(options->symbols, &selection->symbols), "--symbols"));
+	struct inputs *inputs = &session->runtime->inputs;
+	TRY(error_wrap(parse_names(options->comms, inputs, &selection->comms), "--comms"));
+	TRY(error_wrap(parse_names(options->dsos, inputs, &selection->dsos), "--dsos"));
+	TRY(error_wrap(parse_names(options->symbols, inputs, &selection->symbols), "--symbols"));
 	selection->typed_names = typed_names_new(&selection->symbols, selection->caller);
-	TRY(error_wrap(ranges_parse(options->pids, &selection->pids), "--pid"));
-	TRY(error_wrap(ranges_parse(options->tids, &selection->tids), "--tid"));
+	TRY(error_wrap(ranges_parse(options->pids, inputs, &selection->pids), "--pid"));
+	TRY(error_wrap(ranges_parse(options->tids, inputs, &selection->tids), "--tid"));
 	TRY(error_wrap(parse_cpu_filter(options->cpus, session, &selection->cpus), "--cpu"));
 	TRY(error_wrap(parse_cpu_filter(options->sockets, session, &selection->sockets),
 	               "--socket-filter"));
-	TRY(error_wrap(ranges_parse(options->parallelism, &selection->parallelism), "--parallelism"));
+	TRY(error_wrap(ranges_parse(options->parallelism, inputs, &selection->parallelism),
+	               "--parallelism"));
 	vec_each (entry, &selection->symbols.entries) {
 		/* "add" and "face" are names, and "c0100000" is not. */
 		bool may_be_address = isdigit(entry->data[0]) || entry->size >= 8;
