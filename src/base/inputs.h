@@ -22,7 +22,7 @@ struct inputs {
 		struct stat status;
 		enum input_use use;
 		bool is_exposed; /* it is private, and a document holds it */
-	}) files; /* like `paths` */
+	}) files;            /* like `paths` */
 };
 
 /*
@@ -40,8 +40,8 @@ bool inputs_include(struct inputs *inputs, const struct stat *status);
 void inputs_mark_packed(struct inputs *inputs, const char *path);
 
 /*
- * Lists the packed files that not every user can read, and forgets them. Of those that only a folder
- * hides, such as a private home, it names at most `most_hidden` and counts the rest.
+ * Lists the packed files that not every user can read, and forgets them. Of those that only a
+ * folder hides, such as a private home, it names at most `most_hidden` and counts the rest.
  */
 void inputs_take_exposed(struct inputs *inputs, size_t most_hidden, struct strbuf *list);
 

@@ -107,7 +107,7 @@ struct error *output_file_open_log(struct output_file *file, struct inputs *inpu
 static struct readers allowed_readers(const struct output_file *file, mode_t *mode)
 {
 	const char *path = file->pending.path;
-	AUTO_FREE char *folder = xasprintf("%.*s.", (int)(path_base_name(path) - path), path);
+	AUTO_FREE char *folder = path_folder(path);
 	struct stat status = {0};
 	stat(folder, &status);
 	AUTO_VEC path_steps above = path_steps_of(folder, &status);

@@ -58,7 +58,7 @@ static void open_behind_links(const char *path, int *folder, int *file, struct s
 	char target[PATH_MAX];
 	for (unsigned links = 0; links < MOST_LINKS; links++, path = target) {
 		const char *name = path_base_name(path);
-		AUTO_FREE char *above = xasprintf("%.*s.", (int)(name - path), path);
+		AUTO_FREE char *above = path_folder(path);
 		int next = openat(links ? *folder : AT_FDCWD, above, O_PATH | O_DIRECTORY | O_CLOEXEC);
 		close_fd(folder);
 		*folder = next;

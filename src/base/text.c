@@ -16,6 +16,11 @@ const char *path_base_name(const char *path)
 	return slash ? slash + 1 : path;
 }
 
+char *path_folder(const char *path)
+{
+	return xasprintf("%.*s.", (int)(path_base_name(path) - path), path);
+}
+
 void text_split(const char *text, const char *separators, struct arena *arena, string_vec *pieces)
 {
 	while (*(text += strspn(text, separators))) {

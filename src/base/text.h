@@ -20,6 +20,9 @@ bool text_ends_with(const char *text, const char *suffix);
 /* Returns what follows the last slash. */
 const char *path_base_name(const char *path);
 
+/* Returns a path of the folder that holds the file, for the caller to free. */
+char *path_folder(const char *path);
+
 /* Appends the non-empty pieces between any of the `separators`. */
 void text_split(const char *text, const char *separators, struct arena *arena, string_vec *pieces);
 

@@ -153,7 +153,7 @@ static bool is_stale(const struct request *request, const struct mapped_file *so
 /* A fresh checkout is newer than the binary too, but there so are the folders. */
 static bool is_in_folder_older_than_build(const struct request *request, const char *path)
 {
-	AUTO_FREE char *folder = xasprintf("%.*s.", (int)(path_base_name(path) - path), path);
+	AUTO_FREE char *folder = path_folder(path);
 	struct statx status;
 	return statx(AT_FDCWD, folder, 0, STATX_BTIME, &status) == 0 && status.stx_mask & STATX_BTIME &&
 	       nanoseconds((struct timespec){status.stx_btime.tv_sec, status.stx_btime.tv_nsec}) <=

@@ -38,12 +38,6 @@ static struct frame_rules stack_relative_rules(const struct arch *arch, int64_t 
 	};
 }
 
-static void save_at(struct frame_rules *rules, uint8_t slot, int64_t offset)
-{
-	frame_rules_set(rules,
-	                (struct register_rule){.kind = RULE_AT_OFFSET, .slot = slot, .offset = offset});
-}
-
 static bool trampoline_rules(const struct arch *arch, struct bytes code, struct frame_rules *rules)
 {
 	const struct signal_trampoline *known = arch->registers->trampolines;
@@ -53,10 +47,10 @@ static bool trampoline_rules(const struct arch *arch, struct bytes code, struct 
 		return false;
 	*rules = stack_relative_rules(arch, 0);
 	rules->is_signal_frame = true;
-	save_at(rules, SLOT_RETURN, known->pc_at);
+	frame_rules_save_at(rules, SLOT_RETURN, known->pc_at);
 	for (uint8_t i = 0; i < known->register_count; i++)
-		save_at(rules, known->slots ? known->slots[i] : i,
-		        known->registers_at + i * arch->word_size);
+		frame_rules_save_at(rules, known->slots ? known->slots[i] : i,
+		                    known->registers_at + i * arch->word_size);
 	return true;
 }
 
@@ -67,7 +61,7 @@ static struct frame_rules entry_rules(const struct arch *arch, int64_t words)
 	struct frame_rules rules = stack_relative_rules(
 	    arch, arch->registers->cfa_bias + (words + is_pushed) * arch->word_size);
 	if (is_pushed)
-		save_at(&rules, SLOT_RETURN, -(int64_t)arch->word_size);
+		frame_rules_save_at(&rules, SLOT_RETURN, -(int64_t)arch->word_size);
 	else
 		rules.return_slot = arch->registers->link_slot;
 	return rules;

@@ -3,7 +3,7 @@
 #include "commands/diff/change_words.h"
 #include "commands/diff/text.h"
 #include "listing/instruction.h"
-#include "table/colors.h"
+#include "table/cell.h"
 
 #include <ctype.h>
 
@@ -150,7 +150,8 @@ static void put_instructions(struct printer *printer, struct aligned_pair pair)
 			fill_instruction(&printer->cell, &code->versions[side], items[side]);
 			period = (double)items[side]->counts.period / code->inputs->sides.items[side].count;
 		}
-		put_half(printer, side, period, period > 0 ? COLOR_INSTRUCTION : COLOR_FAINT);
+		put_half(printer, side, period,
+		         period > 0 ? look_escape(LOOK_STRUCTURE) : look_escape(LOOK_FAINT));
 	}
 	end_line(printer);
 }

@@ -61,3 +61,10 @@ void frame_rules_set(struct frame_rules *rules, struct register_rule rule);
 
 /* Returns false if no usable rules cover the address. Damage is told to the runtime. */
 bool image_frame_rules(struct image *image, uint64_t address, struct frame_rules *rules);
+
+/* Says that the register was saved at this offset from the CFA. */
+static inline void frame_rules_save_at(struct frame_rules *rules, uint8_t slot, int64_t offset)
+{
+	frame_rules_set(rules,
+	                (struct register_rule){.kind = RULE_AT_OFFSET, .slot = slot, .offset = offset});
+}

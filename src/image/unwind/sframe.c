@@ -123,12 +123,6 @@ static int64_t read_signed(struct cursor *cursor, unsigned size)
 	return size == 0 ? (int8_t)value : size == 1 ? (int16_t)value : (int32_t)value;
 }
 
-static void save_at(struct frame_rules *rules, uint8_t slot, int64_t offset)
-{
-	frame_rules_set(rules,
-	                (struct register_rule){.kind = RULE_AT_OFFSET, .slot = slot, .offset = offset});
-}
-
 /* A row is a byte that describes its offsets, then those of the CFA, return address and frame. */
 static bool read_row(const struct sframe *sframe, struct cursor row,
                      const struct arch_registers *registers, struct frame_rules *rules)
@@ -147,13 +141,13 @@ static bool read_row(const struct sframe *sframe, struct cursor row,
 	}
 	rules->cfa.offset = read_signed(&row, size);
 	if (sframe->return_offset) {
-		save_at(rules, rules->return_slot, sframe->return_offset);
+		frame_rules_save_at(rules, rules->return_slot, sframe->return_offset);
 	} else if (count) {
-		save_at(rules, rules->return_slot, read_signed(&row, size));
+		frame_rules_save_at(rules, rules->return_slot, read_signed(&row, size));
 		count--;
 	}
 	if (count)
-		save_at(rules, registers->frame_slot, read_signed(&row, size));
+		frame_rules_save_at(rules, registers->frame_slot, read_signed(&row, size));
 	return !row.overrun;
 }
 
