@@ -1,4 +1,4 @@
-/* A flame graph. It is whole without its script, which buckets that show pictures do not run. */
+/* A flame graph. It is whole without its script, which sites that show pictures do not run. */
 #include "base/text.h"
 #include "commands/export/export.h"
 #include "commands/export/zoom_script.h"
