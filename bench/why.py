@@ -39,8 +39,11 @@ def judge(hotlens: Path, program: Path, name: str, cause: str) -> str:
     first = json.loads(output(hotlens, "why", "--json", "-i", data))["findings"][0]
     verdict = ("unproved" if gain and gain < LEAST_GAIN else "right" if first["cause"] == cause
                else "unknown" if first["cause"] == "unknown" else "wrong")
-    timed = f"{first['iteration_ns']:.2f} ns, stopwatch {stopwatch:.2f}" \
-        if first["iteration_ns"] else ""
+    timed = ""
+    # Only gcc leaves these loops rolled, so that an iteration is one of the source.
+    if "measured" in "".join(first["evidence"]) and program.name.endswith(("-gcc", "-g++")):
+        timed = (f"{first['iteration_ns']:.2f} ns, {first['iteration_ns'] / stopwatch - 1:+.0%} "
+                 "against the stopwatch (target 10%)")
     print(f"{program.name:18} {name:18} {cause:15} {f'{gain:.1f}x' if gain else '':>7} "
           f"{verdict:8} {first['rule']:20} {timed}", flush=True)
     return verdict
@@ -57,7 +60,7 @@ def score(hotlens: Path, folder: Path, group: str, wanted: list[str]) -> None:
                 print(f"{compiler[0]} is not installed")
             elif kernels:
                 program = folder / f"{group}-{compiler[0]}"
-                output(*compiler, source, "-o", program, *([] if source.suffix == ".rs" else ["-lm"]))
+                output(*compiler, source, "-o", program, "-lm")
                 verdicts += [judge(hotlens, program, *kernel) for kernel in kernels]
     counts = {verdict: verdicts.count(verdict) for verdict in sorted(set(verdicts))}
     if counts:
@@ -72,14 +75,14 @@ def cpu_seconds(*words: str | Path) -> float:
         child.returncode = os.waitstatus_to_exitcode(status)
         if child.returncode:
             raise subprocess.CalledProcessError(child.returncode, words)
-        return usage.ru_utime + usage.ru_stime
+        return float(usage.ru_utime + usage.ru_stime)
     return min(once() for _ in range(5))
 
 
 def time_against_report(hotlens: Path, folder: Path) -> None:
     data = folder / "python.data"
     output(hotlens, "record", "-q", "-g", "-F", "20000", "-o", data, "python3-dbg", "-c",
-           "import json\nfor i in range(3000): json.loads(json.dumps([str(k) for k in range(300)]))")
+           "from json import *\nfor i in range(3000): loads(dumps([str(k) for k in range(300)]))")
     why, report = (cpu_seconds(hotlens, command, "-q", "-i", data) for command in ("why", "report"))
     print(f"why {why:.3f} s, report {report:.3f} s: {why / report:.2f} times; the target is 2")
 

@@ -1,11 +1,14 @@
 #include "code/pointers.h"
 
+#include "arch/operands.h"
+#include "arch/registers.h"
 #include "base/text.h"
 #include "code/flow_graph.h"
 
 enum {
 	STEP_LIMIT = 1000,
 	LOAD_LIMIT = 4,
+	TABLE_JUMP_LIMIT = 1 << 16,
 };
 
 /* What is wanted: the place `offset` past a register, just before an instruction runs. */
@@ -32,6 +35,41 @@ static bool leads_out_of_sight(const struct instruction *instruction)
 	return decoded->flow == FLOW_INDIRECT_JUMP && decoded->reference == REFERENCE_NONE;
 }
 
+/* Returns whether tables tell where every jump leads. */
+static bool find_table_jumps(struct pointer_map *map)
+{
+	const struct function *function = &map->function;
+	AUTO(jump_tables_free) struct jump_tables tables = {0};
+	jump_tables_find(&tables, function);
+	for (uint32_t i = 0; i < function->instructions.count; i++) {
+		const struct jump_table *table =
+		    tables.of_jump[i] == NO_ID ? NULL : &tables.all.items[tables.of_jump[i]];
+		if (!table && leads_out_of_sight(&function->instructions.items[i]))
+			return false;
+		if (!table)
+			continue;
+		if (table->is_guessed || map->table_jumps.count + table->targets.count > TABLE_JUMP_LIMIT)
+			return false;
+		vec_each (target, &table->targets)
+			if (*target != NO_ID)
+				vec_push(&map->table_jumps, (struct sort_pair){*target, i});
+	}
+	sort_pairs(map->table_jumps.items, map->table_jumps.count);
+	return true;
+}
+
+/* The operands tell which registers a rare instruction changes, where they can be read. */
+static void narrow_changes(const struct function *function, struct bytes code,
+                           struct data_flow *flow)
+{
+	struct operands operands;
+	struct error *missing = function->arch->code->read_operands(&code, 1, &operands);
+	uint32_t stack = BIT(function->arch->registers->stack_slot);
+	if (!missing && operands.operation != OP_UNKNOWN)
+		flow->changed = (operands.writes & (BIT(GENERAL_REGISTERS) - 1)) | stack;
+	error_free(missing);
+}
+
 void pointer_map_build(struct pointer_map *map, struct image *image, const struct symbol *symbol)
 {
 	*map = (struct pointer_map){0};
@@ -46,7 +84,6 @@ void pointer_map_build(struct pointer_map *map, struct image *image, const struc
 	if (cold)
 		function_join_cold(function, cold);
 	function_decode(function);
-	map->has_unknown_jumps = symbol_is_named_cold(warm);
 	size_t count = function->instructions.count;
 	map->flows = NEW_ARRAY(struct data_flow, count);
 	for (size_t i = 0; i < count; i++) {
@@ -54,14 +91,21 @@ void pointer_map_build(struct pointer_map *map, struct image *image, const struc
 		struct bytes code = instruction->is_data ? (struct bytes){function->bytes.data, 0}
 		                                         : instruction_bytes(function, instruction);
 		map->flows[i] = function->arch->code->data_flow(code);
+		if (map->flows[i].changed == UINT32_MAX)
+			narrow_changes(function, code, &map->flows[i]);
 		map->has_unknown_jumps |= leads_out_of_sight(instruction);
 	}
+	map->has_unknown_jumps =
+	    symbol_is_named_cold(warm) || (map->has_unknown_jumps && !find_table_jumps(map));
+	if (map->has_unknown_jumps)
+		map->table_jumps.count = 0;
 }
 
 void pointer_map_free(struct pointer_map *map)
 {
 	function_free(&map->function);
 	free(map->flows);
+	vec_free(&map->table_jumps);
 }
 
 const struct data_flow *pointer_map_flow(const struct pointer_map *map, uint64_t address)
@@ -165,6 +209,19 @@ static bool step_back(struct search *search, struct question question, uint32_t 
 	return true;
 }
 
+/* Returns how many entries of tables lead to the instruction, and gives the first. */
+static size_t table_jumps_to(const struct pointer_map *map, uint32_t index,
+                             const struct sort_pair **first)
+{
+	const struct sort_pair *all = map->table_jumps.items;
+	size_t count = map->table_jumps.count;
+	if (!count)
+		return 0;
+	size_t before = index ? count_at_most(all, count, sizeof *all, index - 1) : 0;
+	*first = all + before;
+	return count_at_most(all, count, sizeof *all, index) - before;
+}
+
 static bool answer(struct search *search, struct question question)
 {
 	const struct pointer_map *map = search->map;
@@ -180,8 +237,13 @@ static bool answer(struct search *search, struct question question)
 	bool falls_here =
 	    is_reached_from_above(&map->function, question.index) || instruction[-1].is_data;
 	uint32_t jump = instruction->last_source;
+	const struct sort_pair *by_table = NULL;
+	size_t entries = table_jumps_to(map, question.index, &by_table);
+	for (size_t i = 0; i < entries; i++)
+		if (!step_back(search, question, by_table[i].value))
+			return false;
 	/* Code with no way in, such as a landing pad, is reached from outside the function. */
-	if (!falls_here && jump == NO_ID)
+	if (!falls_here && jump == NO_ID && !entries)
 		return false;
 	for (; jump != NO_ID; jump = map->function.instructions.items[jump].earlier_source)
 		if (!step_back(search, question, jump))

@@ -23,6 +23,7 @@ struct pointer_map {
 	struct function function;
 	struct data_flow *flows; /* by instruction; NULL if the code is missing or of another kind */
 	bool has_unknown_jumps;
+	VEC(struct sort_pair) table_jumps; /* each case, and a jump that leads to it; sorted */
 };
 
 void pointer_map_build(struct pointer_map *map, struct image *image, const struct symbol *symbol);

@@ -82,8 +82,9 @@ static const char *take_scalar(const char *at, const char *ends, struct strbuf *
 		return at + strcspn(at, ends);
 	}
 	for (at++; *at && *at != '\n' && *at != '\r'; at++) {
-		if (*at == quote && *++at != quote)
-			break;
+		if (*at == quote && at[1] != quote)
+			return at + 1;
+		at += *at == quote;
 		strbuf_putc(text, *at);
 	}
 	return at;

@@ -148,3 +148,20 @@ def test_every_way_to_an_access_decides_its_type(tmp_path, cold, code, shown, ex
     text = hotlens("annotate", "--stdio", "--code-with-type", "--binary", binary, shown).stdout
     line, = [line for line in text.splitlines() if "8(%rbx)" in line]
     assert re.findall(r"struct \w+", line) == ([expected] if expected else [])
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="has x86 code")
+@pytest.mark.parametrize("before, first_case, expected", [
+    ("nop", "ret", "struct left"), ("rdtsc", "ret", "struct left"), ("cpuid", "ret", None),
+    ("nop", "lea right(%rip), %rbx", None), ("nop", "jmp *%rsi", None)])
+def test_a_pointer_is_followed_through_a_jump_table(tmp_path, before, first_case, expected):
+    (tmp_path / "a.c").write_text(
+        "struct left { long a, b; } left; struct right { long c, d; } right; int main() {}\n"
+        + assembled("f", f"lea left(%rip), %rbx; {before}; cmp $1, %rdi; ja .Lend; "
+                    "lea .Ltable(%rip), %rdx; movslq (%rdx,%rdi,4), %rax; add %rdx, %rax; "
+                    f"jmp *%rax; .La: {first_case}; .Lb: mov 8(%rbx), %rax; .Lend: ret; "
+                    ".section .rodata; .Ltable: .long .La - .Ltable, .Lb - .Ltable; .text"))
+    binary = compile_in(tmp_path, "gcc", "a.c")
+    text = hotlens("annotate", "--stdio", "--code-with-type", "--binary", binary, "f").stdout
+    line, = [line for line in text.splitlines() if "8(%rbx)" in line]
+    assert re.findall(r"struct \w+", line) == ([expected] if expected else [])

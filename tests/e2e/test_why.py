@@ -82,7 +82,8 @@ STRIDE = "1: add (%rdi),%rax;add %rdx,%rdi @200" + END
 SUM = "1: addsd (%rdi),%xmm0;add $8,%rdi @200" + END
 COIN = "1: movzbl (%rdi),%eax;test %al,%al @40;jns 2f;mov %al,(%rdx,%rcx);inc %rcx @80;" \
        "2: inc %rdi;cmp %rsi,%rdi @80;jne 1b"
-VECTOR = "1: movups (%rdi),%xmm0;mulps %xmm1,%xmm0 @60;movups %xmm0,(%rdi) @60;add $16,%rdi @80" + END
+VECTOR = "1: movups (%rdi),%xmm0;mulps %xmm1,%xmm0 @60;movups %xmm0,(%rdi) @60;" \
+         "add $16,%rdi @80" + END
 ARM_END = ";cmp x0,x1;b.ne 1b"
 
 # The rule, the loop, its registers, and a part of the evidence.
@@ -159,7 +160,7 @@ def test_a_short_loop_is_timed_by_its_trips_and_an_outer_counter(tmp_path):
 
 
 def test_a_counter_that_starts_again_between_samples_times_nothing(tmp_path):
-    finding = first(sampled_loop(tmp_path, SUM, lambda number: {"di": number * 800, "bx": number % 7}))
+    finding = first(sampled_loop(tmp_path, SUM, lambda at: {"di": at * 800, "bx": at % 7}))
     assert (finding["iteration_ns"], finding["likely"]) == (None, True)
 
 
@@ -228,7 +229,8 @@ def caller(tmp_path_factory):
         enumerate(["malloc", "_int_free", "pthread_mutex_lock", "__memmove_avx_erms", "write"])))
     (folder / "kallsyms").write_text(
         "ffffffff81000000 T _text\nffffffff81001000 T do_syscall_64\n"
-        "ffffffff81002000 T exc_page_fault\nffffffff81003000 T schedule\nffffffff81004000 T _etext\n")
+        "ffffffff81002000 T exc_page_fault\nffffffff81003000 T schedule\n"
+        "ffffffff81004000 T _etext\n")
     return (build(folder / "caller.c", folder / "caller.so", "-shared", "-fPIC"),
             build(folder / "libc.c", folder / "libc.so.6", "-shared", "-w", "-fno-builtin"))
 
@@ -239,7 +241,8 @@ def called(caller, folder, in_kernel, in_library, waits=0):
     site = BASE + int(re.search(r"\t(?:call|bl)\s.*\n +(\w+):", text)[1], 16)
     frames = [KERNEL, 0xffffffff81000010 + in_kernel] if in_kernel else []
     frames += [USER, *(2 * BASE + symbols_of(library)[name] + 1 for name in in_library), site]
-    sample = f"sample ip={frames[1]} mode={1 if in_kernel else 2} chain={','.join(map(str, frames))}"
+    chain = ",".join(map(str, frames))
+    sample = f"sample ip={frames[1]} mode={1 if in_kernel else 2} chain={chain}"
     waited = f"{sample} event=1 period={waits}" if waits else ""
     return ["--kallsyms", binary.with_name("kallsyms"), "-i", make_recording(folder / "data", f"""
         {CLOCK} fields=0x101a7\nevent name=offcpu-time type=1 config=10 fields=0x101a7
@@ -270,7 +273,7 @@ def test_a_cost_is_summed_at_the_users_call(caller, tmp_path, in_kernel, in_libr
 
 
 def test_a_flat_profile_and_missing_code_are_called_so(tmp_path):
-    (tmp_path / "many.c").write_text("".join(f"int f{n}(void) {{ return {n}; }}\n" for n in range(30)))
+    (tmp_path / "many.c").write_text("".join(f"int f{n}() {{ return {n}; }}\n" for n in range(30)))
     binary = build(tmp_path / "many.c", tmp_path / "many.so", "-shared")
     data = make_recording(tmp_path / "data", f"{CLOCK}\n{mapped(binary)}" + "".join(
         f"sample ip={BASE + at} count=20\n" for name, at in symbols_of(binary).items()
@@ -343,7 +346,8 @@ def test_damaged_records_are_named_and_the_rest_goes_on(tmp_path, compiler):
     data, records = with_remarks(tmp_path, compiler, "sum")
     whole = records.read_bytes()
     copies = [whole[:-9], b"\0" * 99]
-    copies += [gzip.compress(gzip.decompress(whole)[:3000].rstrip(b"]"))] if compiler == "gcc" else []
+    if compiler == "gcc":
+        copies.append(gzip.compress(gzip.decompress(whole)[:3000].rstrip(b"]")))
     for damaged in copies:
         records.write_bytes(damaged)
         done = hotlens("why", "-i", data, "sum", "--remarks", tmp_path)

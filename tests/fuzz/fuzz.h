@@ -50,3 +50,4 @@ void read_jit(struct bytes input);
 
 /* words.c */
 void read_event_words(struct bytes input);
+void read_remarks(struct bytes input);

@@ -279,7 +279,18 @@ def events(tools):
         "i100usg16l8e-os5", '[report]\n\tsort-order = "a\\tb" ; why\n[a "b"]\nc\n'])
 
 
-TARGETS = [recording, spe, flow, unwind, bundle, elf, dwarf, go, kallsyms, jit, events]
+def remarks(tools):
+    yield (b"--- !Missed\nPass: inline\nDebugLoc: { File: 'a b.c', Line: 9, Column: 7 }\nArgs:\n"
+           b"  - Callee: g\n  - String: ' not inlined into ''f'' because it is large'\n...\n"
+           b"--- !Analysis\nPass: loop-vectorize\nDebugLoc: { File: a.c,\n Line: 3 }\nArgs:\n"
+           b'  - String: "loop not vectorized: no"\n...\n')
+    yield (b'[{"format": "1"}, [], [{"location": {"line": 9, "file": "a\\"}.c"}, "message": '
+           b'["  not inlinable: ", {"symtab_node": "g/0"}, ", too large\\n"]}, {"message": '
+           b'["not vectorized: ", {"stmt": "x"}], "location": {"file": "a.c", "line": 3}}]]')
+
+
+TARGETS = [recording, spe, flow, unwind, bundle, elf, dwarf, go, kallsyms, jit, events,
+           remarks]
 
 
 def write_seeds(tools, folder, names):

@@ -1,6 +1,7 @@
-/* The target for event strings and the other small languages of options. No event is opened. */
+/* The targets for the small languages of options and for compilers' records. No event is opened. */
 #include "cli/config.h"
 #include "fuzz/fuzz.h"
+#include "image/remarks.h"
 #include "record/events/selector.h"
 #include "trace/itrace.h"
 
@@ -28,4 +29,18 @@ void read_event_words(struct bytes input)
 	AUTO(config_free) struct config config = {0};
 	fuzz_write("perfconfig", input);
 	error_free(config_load(&config, &runtime));
+}
+
+static void use_remark(void *context, const struct remark *remark)
+{
+	(void)context;
+	fuzz_use_text(remark->file);
+	fuzz_use_text(remark->callee);
+	fuzz_use_text(remark->reason);
+}
+
+void read_remarks(struct bytes input)
+{
+	error_free(remarks_read_clang(input, use_remark, NULL));
+	error_free(remarks_read_gcc(input, use_remark, NULL));
 }

@@ -234,8 +234,9 @@ static uint64_t samples_of_block(const struct loop_model *model, uint32_t index)
 {
 	uint64_t sum = model->samples[index];
 	const struct instruction *all = model->function->instructions.items;
-	while (all[index].decoded.flow == FLOW_NEXT && holds(model, ++index) &&
-	       !all[index].jump_sources)
+	for (index++; all[index - 1].decoded.flow == FLOW_NEXT && holds(model, index) &&
+	              !all[index].jump_sources;
+	     index++)
 		sum += model->samples[index];
 	return sum;
 }

@@ -240,8 +240,8 @@ static double time_of_step(const placed_sample_vec *pairs, unsigned number, int6
 	if (counts.count < FEWEST_SAMPLES || usable * 4 < pairs->count || counts.count * 4 < usable * 3)
 		return 0;
 	double middle = (double)median(&counts), sum = 0, kept = 0;
-	if ((double)(counts.items[counts.count * 3 / 4] - counts.items[counts.count / 4]) >
-	    middle * 0.8)
+	uint64_t spread = counts.items[counts.count * 3 / 4] - counts.items[counts.count / 4];
+	if ((double)spread > middle * 0.8)
 		return 0;
 	vec_each (count, &counts)
 		if ((double)*count < middle * 8) {

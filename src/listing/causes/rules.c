@@ -639,7 +639,7 @@ static void apply_rules(const struct evidence *evidence, struct finding *finding
 		finding->estimate = loop_model_cycles(evidence->model) * CYCLE_NANOSECONDS;
 	const char *method = timing->is_inferred ? "inferred from an outer counter" : "measured";
 	int digits = timing->nanoseconds < 1 ? 2 : timing->nanoseconds < 10;
-	if (slowdown(evidence) > 0)
+	if (evidence->model && slowdown(evidence) > 0)
 		SAY("%.*f ns an iteration, %s; its %zu instructions need about %.1f ns, by estimate.",
 		    digits, timing->nanoseconds, method, evidence->model->path.count, finding->estimate);
 	else if (timing->nanoseconds > 0)
