@@ -62,6 +62,18 @@ static uint32_t find_joint(const struct stack_walker *walker, const struct sampl
 	return sample->chain_count;
 }
 
+/* Tells whether the kernel's walk went through the unwound frames until it reached its limit. */
+static bool gave_up_within_copy(const struct stack_walker *walker, const struct sample *sample)
+{
+	if (!sample->chain_count ||
+	    !reached_kernel_limit(sample, walker->plan->events[sample->event].chain_limit))
+		return false;
+	for (size_t i = 1; i < walker->count; i++)
+		if (walker->frames[i].address + 1 == sample->chain[sample->chain_count - 1])
+			return true;
+	return false;
+}
+
 /* The kernel read the frame records at the moment of the sample, so they are as sure as a copy. */
 static enum stack_end follow_frame_pointers(struct stack_walker *walker,
                                             const struct sample *sample, bool is_trusting,
@@ -73,6 +85,8 @@ static enum stack_end follow_frame_pointers(struct stack_walker *walker,
 	bool is_sure = at < limit;
 	if (!is_sure && is_trusting && walker->count == 1)
 		at = find_user_part(sample) + 1;
+	if (at >= limit && cut_of_end(end) == CUT_TOO_DEEP && gave_up_within_copy(walker, sample))
+		return END_KERNEL_LIMIT;
 	if (at >= limit)
 		return is_trusting ? END_NO_FRAME_POINTER : end;
 	struct frame *last = &walker->frames[walker->count - 1];

@@ -252,3 +252,22 @@ def test_a_damaged_program_does_not_end_the_recording(program, section):
     Path(shutil.copy(program, "damaged")).write_bytes(data)
     record(*CLOCK, "-g", "./damaged", "plain", 40)
     assert len(read_stacks("data", status=None)[0]) > 20
+
+
+@pytest.mark.parametrize("flag, reason", [("-fno-omit-frame-pointer", "kernel's depth limit"),
+                                          ("-fomit-frame-pointer", "the recorder could copy")])
+def test_advice_on_a_deep_stack_fits_how_the_program_was_built(tmp_path, flag, reason):
+    if int(open("/proc/sys/kernel/perf_event_max_stack").read()) > 200:
+        pytest.skip("the kernel would follow these frame pointers further than the copy goes")
+    (tmp_path / "deep.c").write_text("""#include "cpu_time.h"
+        __attribute__((noinline)) int down(int depth) {
+            volatile char room[64] = {0};
+            if (depth)
+                return down(depth - 1) + room[1];
+            for (exit_after_cpu_milliseconds(40);;)
+                room[0]++;
+        }
+        int main(void) { return down(2000); }""")
+    program = build(tmp_path / "deep.c", tmp_path / "deep", "-O1", flag)
+    hotlens("record", "-N", "-g", "-e", "cpu-clock:u", "-o", tmp_path / "data", program)
+    assert reason in hotlens("script", "-i", tmp_path / "data", "-F", "ip").stderr
