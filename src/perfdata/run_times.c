@@ -74,7 +74,7 @@ void run_say_missed(const struct recording *recording, const struct run_times *t
 		runtime_say(runtime, SEVERITY_NOTE,
 		            "%s: %.0f%% of the run's %.2f s was spent waiting, which these samples do not "
 		            "show; record with --off-cpu, and report with --wall",
-		            recording->path, 100 * division.waiting, elapsed / SECOND);
+		            recording->path, 100 * blocked / elapsed, elapsed / SECOND);
 	else if (division.kernel > division.user && times->system > NOTABLE_TIME &&
 	         !recording_samples_kernel(recording))
 		runtime_say(runtime, SEVERITY_NOTE,

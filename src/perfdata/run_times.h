@@ -16,7 +16,7 @@ enum run_scope {
 /* In nanoseconds. */
 struct run_times {
 	uint64_t elapsed, user, system;
-	uint64_t runnable; /* waiting for a CPU; of a command that has ended, only its first thread */
+	uint64_t runnable; /* waiting for a CPU; estimated for threads and children that have ended */
 	enum run_scope scope;
 };
 

@@ -28,6 +28,7 @@ sources += files(
   'off_cpu/switch_watch.c',
   'recorder/binaries.c',
   'recorder/build_id_cache.c',
+  'recorder/end_watch.c',
   'recorder/existing.c',
   'recorder/feed.c',
   'recorder/held_trace.c',

@@ -77,13 +77,20 @@ struct error *workload_prepare(struct workload *workload, const string_vec *word
 	return NULL;
 }
 
-static uint64_t time_runnable(pid_t pid)
+struct schedstat schedstat_parse(const char *text)
 {
-	AUTO_FREE char *path = xasprintf("/proc/%d/schedstat", proc_folder(proc_depth(), pid));
+	char *rest;
+	uint64_t running = strtoull(text ?: "", &rest, 10);
+	return (struct schedstat){running, strtoull(rest, NULL, 10)};
+}
+
+static void read_first_thread(struct workload *workload)
+{
+	AUTO_FREE char *path =
+	    xasprintf("/proc/%d/schedstat", proc_folder(proc_depth(), workload->pid));
 	AUTO(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
 	char text[80] = "";
-	const char *second = read(fd, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
-	return second ? strtoull(second, NULL, 10) : 0;
+	workload->first_thread = schedstat_parse(read(fd, text, sizeof text - 1) > 0 ? text : NULL);
 }
 
 /* The command's folder in /proc lasts only until it is reaped. */
@@ -94,7 +101,7 @@ static void reap(struct workload *workload, int options)
 	    !ended.si_pid)
 		return;
 	workload->ended_at = clock_now(CLOCK_MONOTONIC);
-	workload->runnable = time_runnable(workload->pid);
+	read_first_thread(workload);
 	int status = 0;
 	wait4(workload->pid, &status, 0, &workload->usage);
 	workload->status =

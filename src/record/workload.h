@@ -8,6 +8,14 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+/* The nanoseconds for which a thread ran, and for which it waited for a CPU. */
+struct schedstat {
+	uint64_t running, runnable;
+};
+
+/* Reads the text of a thread's file of that name. NULL gives zeros. */
+struct schedstat schedstat_parse(const char *text);
+
 struct workload {
 	int signal_fd; /* readable when the command ends, or when the user wants to stop */
 	sigset_t former_mask;
@@ -24,7 +32,7 @@ struct workload {
 	int fatal_signal; /* 0 if it exited */
 	struct rusage usage;
 	uint64_t ended_at; /* by CLOCK_MONOTONIC */
-	uint64_t runnable; /* the nanoseconds for which its first thread waited for a CPU */
+	struct schedstat first_thread;
 };
 
 #define WORKLOAD_INIT ((struct workload){.signal_fd = -1, .gate_fd = -1})

@@ -23,6 +23,7 @@ def timed(path, elapsed, user=200, system=0, runnable=0, scope=0, flags=""):
     (dict(elapsed=2000, system=1800, flags=f"flags={1 << 5}"), "90% .* in the kernel"),
     (dict(elapsed=2000, system=1800), None),
     (dict(elapsed=2000, runnable=1700), None),
+    (dict(elapsed=2000, runnable=400), "70% of the run"),
     (dict(elapsed=2000, scope=2), None),
     (dict(elapsed=210), None),
 ])

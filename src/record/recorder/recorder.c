@@ -12,6 +12,7 @@
 #include "record/events/traces.h"
 #include "record/off_cpu/off_cpu.h"
 #include "record/recorder/binaries.h"
+#include "record/recorder/end_watch.h"
 #include "record/recorder/existing.h"
 #include "record/recorder/held_trace.h"
 #include "record/recorder/history.h"
@@ -44,6 +45,7 @@ struct recorder {
 	VEC(struct event) events;      /* as the file lists them */
 	struct ring_queue *queue;      /* NULL unless stacks are unwound or several files are written */
 	struct recording queue_layout; /* the queue's, where there is no unwinder */
+	struct end_watch *end_watch;   /* NULL unless stacks are unwound */
 
 	int poll_fd;
 	size_t living; /* polled counters whose tasks have not ended */
@@ -779,7 +781,16 @@ void recorder_read_stopwatch(struct recorder *recorder, const struct workload *w
 {
 	struct run_times *times = &recorder->totals.times;
 	struct run_times now = stopwatch_read(&recorder->host, &recorder->target, workload);
-	*times = times->elapsed ? stopwatch_between(*times, now) : now;
+	if (times->elapsed) {
+		end_watch_stop(&recorder->end_watch, &now);
+		*times = stopwatch_between(&recorder->host, *times, now);
+		return;
+	}
+	*times = now;
+	/* The waits of running tasks are followed until off_cpu_stop, so their samples must be too. */
+	if (recorder->unwinder && (recorder->target.is_command || !recorder->off_cpu))
+		recorder->end_watch =
+		    end_watch_start(&recorder->host, &recorder->target, &recorder->plan.events, workload);
 }
 
 static uint64_t read_lost_count(const struct selector *event, const struct counter *counter,
@@ -1023,6 +1034,7 @@ void recorder_close(struct recorder **handle)
 	struct recorder *recorder = *handle;
 	if (!recorder)
 		return;
+	end_watch_stop(&recorder->end_watch, NULL);
 	off_cpu_close(&recorder->off_cpu);
 	ring_queue_close(&recorder->queue);
 	unwinder_close(&recorder->unwinder);

@@ -33,9 +33,7 @@ static void add_task(struct run_times *times, const char *stat, bool with_childr
 
 static void add_runnable(struct run_times *times, struct host *host, struct thread_id thread)
 {
-	const char *text = thread_text(host, thread, "schedstat");
-	const char *second = text ? strchr(text, ' ') : NULL;
-	times->runnable += second ? strtoull(second, NULL, 10) : 0;
+	times->runnable += schedstat_parse(thread_text(host, thread, "schedstat")).runnable;
 }
 
 static void add_process(struct run_times *times, struct host *host, struct thread_id process)
@@ -64,14 +62,35 @@ static void add_cpus(struct run_times *times, struct host *host, const u32_vec *
 	}
 }
 
+/*
+ * The kernel forgets how long a thread waited for a CPU when it ends. On a crowded machine, now or
+ * over the last minute, work is taken to have waited for every task that shares its CPU.
+ */
+static uint64_t estimate_runnable(struct host *host, uint64_t cpu_time)
+{
+	double average = 0, running = 0;
+	/* NOLINTNEXTLINE(cert-err34-c): the kernel writes these numbers */
+	sscanf(host_text(host, "/proc/loadavg") ?: "", "%lf %*f %*f %lf", &average, &running);
+	double crowd = MAX(average, running - 1) / (double)MAX(host->online.count, 1);
+	return crowd > 1 ? (uint64_t)(crowd * (double)cpu_time) : 0;
+}
+
+static struct run_times ended_command(struct host *host, const struct workload *workload)
+{
+	struct run_times times = {workload->ended_at, from_timeval(workload->usage.ru_utime),
+	                          from_timeval(workload->usage.ru_stime),
+	                          workload->first_thread.runnable, RUN_OF_COMMAND};
+	uint64_t all = times.user + times.system;
+	times.runnable += estimate_runnable(host, all - MIN(all, workload->first_thread.running));
+	return times;
+}
+
 struct run_times stopwatch_read(struct host *host, const struct target *target,
                                 const struct workload *workload)
 {
 	struct run_times times = {.elapsed = monotonic_now(), .scope = RUN_OF_TASKS};
 	if (target->is_command && !workload->pid) {
-		times = (struct run_times){workload->ended_at, from_timeval(workload->usage.ru_utime),
-		                           from_timeval(workload->usage.ru_stime), workload->runnable,
-		                           RUN_OF_COMMAND};
+		times = ended_command(host, workload);
 	} else if (target->is_command) {
 		add_process(&times, host, target->threads.items[0]);
 	} else if (target_is_cpus(target)) {
@@ -89,13 +108,18 @@ struct run_times stopwatch_read(struct host *host, const struct target *target,
 	return times;
 }
 
-struct run_times stopwatch_between(struct run_times start, struct run_times end)
+struct run_times stopwatch_between(struct host *host, struct run_times start, struct run_times end)
 {
 	if (start.scope == RUN_OF_UNKNOWN || end.scope == RUN_OF_UNKNOWN)
 		return (struct run_times){end.elapsed - start.elapsed, .scope = RUN_OF_UNKNOWN};
 	end.elapsed -= start.elapsed;
 	end.user -= MIN(start.user, end.user);
 	end.system -= MIN(start.system, end.system);
+	uint64_t busy = end.user + end.system;
 	end.runnable -= MIN(start.runnable, end.runnable);
+	if (end.scope == RUN_OF_TASKS)
+		end.runnable = MAX(end.runnable, estimate_runnable(host, busy));
+	/* Threads wait side by side, so their sum may exceed the time in which none ran. */
+	end.runnable = MIN(end.runnable, end.elapsed - MIN(busy, end.elapsed));
 	return end;
 }
