@@ -184,6 +184,19 @@ def test_branch_stacks_decide_on_branches(tmp_path, missed, cause):
     assert ("in 50% of its records" in str(finding["evidence"])) == bool(missed)
 
 
+def test_memory_samples_give_the_level(tmp_path):
+    binary, samples = assemble(tmp_path, CHASE)
+    from_memory = 0x2 | (0x2 | 0x80) << 5  # a load that hit local RAM
+    data = make_recording(tmp_path / "data", f"""{CLOCK}
+        event name=mem-loads type=4 config=0x1cd fields=0x1c18f\n{mapped(binary)}
+        sample ip={BASE + samples[0]} count=200
+        sample event=1 ip={BASE + symbols_of(binary)['at0']} addr={HEAP} weight=300 count=50 \
+            data_src={from_memory}""")
+    finding = first(data)
+    assert finding["rule"] == "chase"
+    assert re.search("100% of its sampled loads came from .*RAM", str(finding["evidence"]))
+
+
 def test_what_a_recording_lacks_is_named(tmp_path):
     text = hotlens("why", "-i", sampled_loop(tmp_path, SUM, None)).stdout
     assert "the loop in f probably waits for its previous iteration" in text
