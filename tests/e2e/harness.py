@@ -47,7 +47,7 @@ def hotlens(*words, **options):
 
 def commands():
     listing = hotlens("--help").stdout.split("Commands:")[1]
-    return re.findall(r"^  (\S+(?: \S+)?)  ", listing, re.M)
+    return re.findall(r"^  (\S+(?: \S+)?)(?:  |$)", listing, re.M)
 
 
 def tool(name):

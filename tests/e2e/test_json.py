@@ -106,7 +106,8 @@ def test_every_key_and_measure_is_in_the_schema(tmp_path):
     names = hotlens(*words, "-s", "nonsense", status=1).stderr.split("The keys are:")[1].split()
     assert len(names) > 60
     seen = set()
-    for name in set(names) - {"ipc_null"}:
+    # Only a recording of waits has the key "wait".
+    for name in set(names) - {"ipc_null", "wait"}:
         mode = "--mem-mode"
         if "key of branches" in hotlens(*words, mode, "-s", name, status=None).stderr:
             mode = "-b"

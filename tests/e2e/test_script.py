@@ -146,7 +146,7 @@ def test_field_lists(script):
 @pytest.mark.parametrize("words, status, message", [
     ("-F perod", 129, "did you mean 'period'"), ("-F ip,+sym", 129, "+ or -"),
     ("-F metric", 129, "'metric' is not supported"), ("-F sw:trace", 129, "no field 'trace'"),
-    ("-F x:ip", 129, "'x' is not"), ("-F addr", 1, "record with -d"), ("-F tod", 1, "-k"),
+    ("-F x:ip", 129, "'x' is not"), ("-F addr", 1, "Record with -d"), ("-F tod", 1, "-k"),
     ("-F ip,symoff", 1, "needs 'sym'"), ("-F trace:", 1, "no such events"),
     ("-s a.py", 129, "Python"), ("flamegraph", 1, "Python"), ("--call-graph pf", 129, "'pf'"),
     ("--reltime --deltatime", 1, "exclude"), ("--no-merge-callchains", 1, "-D"),
