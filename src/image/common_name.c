@@ -102,14 +102,20 @@ char *common_function_signature(const char *name)
 	return common_name(name, true, NULL);
 }
 
-/* Returns the size of "operator<<" and its like, whose signs are no brackets; else 0. */
-static size_t operator_size(const char *at)
+size_t operator_size(const char *name, size_t at)
 {
-	static const char *const signs[] = {"<=>", "<<=", ">>=", "->*", "<<", ">>",
-	                                    "<=",  ">=",  "->",  "<",   ">"};
-	for (size_t i = 0; text_starts_with(at, "operator") && i < ARRAY_COUNT(signs); i++)
-		if (text_starts_with(at + strlen("operator"), signs[i]))
-			return strlen("operator") + strlen(signs[i]);
+	static const char *const signs[] = {"()", "[]", "<=>", "<<=", ">>=", "->*", "<<",
+	                                    ">>", "<=", ">=",  "->",  "<",   ">",   " "};
+	if (name[at] != 'o' || !text_starts_with(name + at, "operator") ||
+	    (at && is_name_letter(name[at - 1])))
+		return 0;
+	size_t size = strlen("operator");
+	for (size_t i = 0; i < ARRAY_COUNT(signs); i++) {
+		if (!text_starts_with(name + at + size, signs[i]))
+			continue;
+		size += strlen(signs[i]);
+		return size + text_starts_with(name + at + size, " <");
+	}
 	return 0;
 }
 
@@ -142,7 +148,7 @@ char *common_template_name(const char *name)
 	AUTO(strbuf_free) struct strbuf kept = {0};
 	bool has_arguments = false, follows_operator = false;
 	for (const char *at = name; *at;) {
-		size_t size = operator_size(at);
+		size_t size = operator_size(name, at - name);
 		bool opens = (follows_operator && *at == '<') || opens_arguments(name, at);
 		follows_operator = size || (follows_operator && *at == ' ');
 		if (opens) {

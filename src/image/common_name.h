@@ -13,6 +13,15 @@ char *common_function_name(const char *name, bool *is_cold) __attribute__((retur
 /* Returns the common name with a C++ function's parameters, which tell overloads apart. */
 char *common_function_signature(const char *name) __attribute__((returns_nonnull));
 
+static inline bool is_name_letter(char letter)
+{
+	return (letter >= '0' && letter <= '9') || ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z') ||
+	       letter == '_' || letter == '#' || letter & 0x80;
+}
+
+/* Returns the size of an "operator<<" or its like at `at`, whose signs are no brackets; else 0. */
+size_t operator_size(const char *name, size_t at);
+
 /*
  * From a common name: what all instances of a C++ template or a Rust or Go generic share, as in
  * "lexer<…>::get". NULL if it has no arguments. The caller frees the result.

@@ -10,24 +10,6 @@ struct reader {
 	size_t size;
 };
 
-/* The brackets of "operator<<" and "operator()" are letters of the name. */
-static size_t operator_size(const char *name, size_t at)
-{
-	static const char *const signs[] = {"()", "[]", "<=>", "<<=", ">>=", "<<", ">>",
-	                                    "<=", ">=", "->",  "<",   ">",   " "};
-	if (name[at] != 'o' || !text_starts_with(name + at, "operator") ||
-	    (at && is_name_letter(name[at - 1])))
-		return 0;
-	size_t size = strlen("operator");
-	for (size_t i = 0; i < ARRAY_COUNT(signs); i++) {
-		if (!text_starts_with(name + at + size, signs[i]))
-			continue;
-		size += strlen(signs[i]);
-		return size + text_starts_with(name + at + size, " <");
-	}
-	return 0;
-}
-
 /* Returns where the bracket at `at` is closed, or 0. */
 static size_t closing_of(const char *name, size_t at)
 {

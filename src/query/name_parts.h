@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/vec.h"
+#include "image/common_name.h"
 
 struct name_part {
 	/*
@@ -23,9 +24,3 @@ typedef VEC(struct name_part) name_part_vec;
 
 /* Gives one part for each byte. A name whose brackets do not pair is all one piece. */
 void name_parts_find(name_part_vec *parts, const char *name);
-
-static inline bool is_name_letter(char letter)
-{
-	return (letter >= '0' && letter <= '9') || ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z') ||
-	       letter == '_' || letter == '#' || letter & 0x80;
-}

@@ -112,6 +112,7 @@ def test_what_children_cannot_do_is_refused(tmp_path, words, message):
 
 
 @pytest.mark.parametrize("old, new, joined", [
+    ("my_operator<int>::run", "my_operator<long>::run", "my_operator<…>::run"),
     ("lexer<std::map<int, a<b> >, int>::get", "lexer<long>::get", "lexer<…>::get"),
     ("a<int>::operator<< <char>", "a<long>::operator<< <int>", "a<…>::operator<< <…>"),
     ("a<int>::operator->", "a<((1)>(2))>::operator->", "a<…>::operator->"),
