@@ -100,6 +100,8 @@ X86_LOOPS = [
     ("stream", VECTOR, counting("di", 4, 16), "steps 16 bytes"),
     ("divide", "1: mov (%rdi),%rax;xor %edx,%edx;div %rcx;add $8,%rdi @200" + END, None,
      "never changes"),
+    ("divide", "1: mov %r8d,%eax;cltd;idiv %ecx @140;test %edx,%edx;je 2f @60;inc %rdi" + END
+     + ";2: nop", None, "70%"),
     ("divide", "1: sqrtsd (%rdi),%xmm0;add $8,%rdi @200" + END, None, "root"),
     ("branch-landings", COIN, counting("di", 4, 1, dx=anywhere(1)), "both ways"),
     ("at-pace", COIN, counting("di", 0.5, 1), "0.50 ns"),
@@ -109,6 +111,12 @@ X86_LOOPS = [
     ("undecided", "1: addsd %xmm1,%xmm0;add $8,%rdi @200" + END, counting("di", 40, 8), "40 ns"),
     ("short", SUM, lambda number: {"di": 8 * (number % 4), "si": 32}, "about 5 iterations"),
     ("scalar", "1: add (%rdi),%eax;add $4,%rdi @200" + END, counting("di", 0.3, 4), "4 bytes"),
+    ("scalar", "1: add (%rdi),%eax;mov %eax,(%rdx) @200;add $4,%rdi" + END, counting("di", 0.3, 4),
+     "4 bytes"),
+    ("at-pace", "1: add (%rdi),%eax;mov %eax,(%rdi) @200;add $4,%rdi" + END, counting("di", 0.3, 4),
+     "0.30 ns"),
+    ("at-pace", "1: mov (%rdi),%eax;cmp %ecx,%eax;cmovle %eax,%ecx;mov %ecx,(%rdi) @200;add $4,%rdi"
+     + END, counting("di", 0.6, 4), "0.60 ns"),
     ("narrow", "1: vmulps (%rdi),%xmm1,%xmm0;vmovups %xmm0,(%rdi) @90;add $16,%rdi @90" + END,
      counting("di", 0.3, 16), "allow 32"),
     ("vectorized", VECTOR, counting("di", 0.4, 16), "could take 32"),
@@ -157,6 +165,17 @@ def test_a_short_loop_is_timed_by_its_trips_and_an_outer_counter(tmp_path):
     assert finding["trips"] == pytest.approx(1000, rel=0.06)
     assert finding["iteration_ns"] == pytest.approx(1, rel=0.06)
     assert "inferred" in finding["evidence"][0]
+
+
+@pytest.mark.parametrize("nanoseconds", [1, 200])
+def test_a_register_that_counts_faster_than_the_loop_can_run_times_nothing(tmp_path, nanoseconds):
+    generator = random.Random(3)
+
+    def registers(number):
+        return {"di": HEAP + 8 * generator.randrange(1000), "si": HEAP + 8000,
+                "bx": number * INTERVAL // nanoseconds + generator.randrange(3)}
+    finding = first(sampled_loop(tmp_path, SUM, registers))
+    assert (finding["rule"], finding["iteration_ns"]) == ("chain", None)
 
 
 def test_a_counter_that_starts_again_between_samples_times_nothing(tmp_path):

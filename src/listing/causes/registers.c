@@ -13,6 +13,8 @@ enum {
 	PAGE_BITS = 12,
 };
 
+#define SHORTEST_ITERATION 0.1 /* in nanoseconds, which is under a cycle of any processor */
+
 struct collector {
 	struct register_samples *samples;
 	const struct session *session;
@@ -277,16 +279,18 @@ static int64_t common_step(const placed_sample_vec *pairs, unsigned number, bool
 
 /*
  * The time between two runs of a short loop, from a register that it leaves alone and that counts
- * steadily. If another such register jumps about, an unseen loop lies between the two.
+ * steadily. If another such register jumps about, an unseen loop lies between the two. One that
+ * counts faster than the loop can run is something else, such as a reading of the clock.
  */
-static double time_between_runs(const placed_sample_vec *pairs, const struct loop_model *model)
+static double time_between_runs(const placed_sample_vec *pairs, const struct loop_model *model,
+                                double trips)
 {
 	double least = 0;
 	bool jumps_about = false;
 	for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
 		int64_t step = model->written & BIT(number) ? 0 : common_step(pairs, number, &jumps_about);
 		double time = step ? time_of_step(pairs, number, step, 0) : 0;
-		least = time > 0 && (least == 0 || time < least) ? time : least;
+		least = time > trips * SHORTEST_ITERATION && (least == 0 || time < least) ? time : least;
 	}
 	/* A register that counts less often than this is seldom that of the next loop outwards. */
 	double interval = (double)(pairs->items->next->time - pairs->items->sample->time);
@@ -312,7 +316,7 @@ struct loop_timing measure_loop(const placed_sample_vec *placed, const struct lo
 			timing.nanoseconds =
 			    time_of_step(&pairs, number, model->steps[number], ~model->written);
 	if (timing.nanoseconds == 0 && timing.trips >= 16 && pairs.count * 2 > inside.count) {
-		timing.nanoseconds = time_between_runs(&pairs, model) * (double)pairs.count /
+		timing.nanoseconds = time_between_runs(&pairs, model, timing.trips) * (double)pairs.count /
 		                     (double)followed / timing.trips;
 		timing.is_inferred = true;
 	}

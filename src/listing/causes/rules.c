@@ -28,6 +28,19 @@ static struct instruction_model model_at(const struct evidence *evidence, uint32
 	                                  .input = {CHANGE_DATA, 0}};
 }
 
+/* A division of integers can be interrupted, so its samples also lie on itself. */
+static uint64_t waits_inside(const struct evidence *evidence, uint32_t index)
+{
+	if (!index || evidence->operands[index].operation != OP_DIVIDE ||
+	    evidence->operands[index].loads || instruction_at(evidence, index)->jump_sources)
+		return 0;
+	const struct operands *before = &evidence->operands[index - 1];
+	bool is_quick = (before->operation == OP_MOVE || before->operation == OP_SIMPLE) &&
+	                !before->loads && !before->stores &&
+	                !instruction_at(evidence, index - 1)->jump_sources;
+	return is_quick ? evidence->samples[index] : 0;
+}
+
 /* The samples that waited for an instruction. A compare may retire as one with its jump. */
 static uint64_t waits_for(const struct evidence *evidence, uint32_t index)
 {
@@ -39,7 +52,7 @@ static uint64_t waits_for(const struct evidence *evidence, uint32_t index)
 		return MAX(samples[index], samples[index + 1]);
 	const struct instruction *next = instruction_at(evidence, index + 1);
 	if (!is_conditional_branch(next) || samples[index + 1])
-		return samples[index + 1];
+		return samples[index + 1] + waits_inside(evidence, index);
 	return samples[index + 2] + (next->jump_index == NO_ID ? 0 : samples[next->jump_index]);
 }
 
@@ -474,6 +487,31 @@ static bool runs_freely(const struct evidence *evidence)
 	       (evidence->timing.trips == 0 || evidence->timing.trips >= 12);
 }
 
+/* Whether a register feeds its own next value and is stored as an item, as a running total is. */
+static bool is_stored_recurrence(const struct evidence *evidence, unsigned number)
+{
+	uint64_t derived = BIT(number);
+	bool is_stored = false;
+	vec_each (index, &evidence->model->path) {
+		const struct operands *one = &evidence->operands[*index];
+		bool is_derived = one->reads & derived;
+		is_stored |= is_derived && one->stores && model_at(evidence, *index).address.change;
+		derived = is_derived ? derived | one->writes : derived & ~one->writes;
+	}
+	return is_stored && derived & BIT(number);
+}
+
+static bool has_recurrence(const struct evidence *evidence)
+{
+	const struct loop_model *model = evidence->model;
+	for (unsigned number = 0; number < OPERAND_REGISTERS; number++)
+		if (model->written & BIT(number) && number != FLAGS_REGISTER &&
+		    !(number < GENERAL_REGISTERS && model->steps[number]) &&
+		    is_stored_recurrence(evidence, number))
+			return true;
+	return false;
+}
+
 static bool is_scalar(const struct evidence *evidence, struct finding *finding)
 {
 	const struct loop_model *model = evidence->model;
@@ -496,7 +534,7 @@ static bool is_scalar(const struct evidence *evidence, struct finding *finding)
 		copies = MAX(copies, llabs(known.address.step) / one->access_size);
 		width = MAX(width, one->access_size);
 	}
-	if (!accesses || model->is_chained_through_memory ||
+	if (!accesses || model->is_chained_through_memory || has_recurrence(evidence) ||
 	    model->chain_cycles > MAX((double)copies + 1, model->issue_cycles))
 		return false;
 	finding->is_likely = slowdown(evidence) == 0;
@@ -652,9 +690,11 @@ void rules_judge(const struct evidence *evidence, struct finding *finding)
 {
 	struct finding untimed = *finding;
 	apply_rules(evidence, finding);
-	if (finding->rule->cause || !evidence->timing.is_inferred || slowdown(evidence) < FAR_SLOWER)
+	bool is_too_short = slowdown(evidence) > 0 && slowdown(evidence) < 1.0 / FAR_SLOWER;
+	bool is_too_long = !finding->rule->cause && slowdown(evidence) >= FAR_SLOWER;
+	if (!evidence->timing.is_inferred || !(is_too_short || is_too_long))
 		return;
-	/* Nothing in the samples bears out so long an inferred time, so it is dropped. */
+	/* Nothing bears out such an inferred time, so it is dropped. */
 	struct evidence without_time = *evidence;
 	without_time.timing.nanoseconds = 0;
 	apply_rules(&without_time, &untimed);
