@@ -62,6 +62,18 @@ static bool is_active(const struct thread_state *thread)
 	return thread->state == STATE_RUNNING || thread->state == STATE_RUNNABLE;
 }
 
+/* A thread that calls exec takes the number of its process, and no record ends its former one. */
+static void end_former_thread(struct thread_states *states, const struct thread_event *exec)
+{
+	vec_each (id, &states->busy) {
+		struct thread_state *thread = &states->threads.items[*id];
+		if (thread->span.pid != exec->pid || thread->span.tid == exec->tid)
+			continue;
+		count_until(states, thread, exec->time);
+		thread->state = STATE_ENDED;
+	}
+}
+
 static void follow(struct thread_states *states, const struct thread_event *event)
 {
 	static const enum run_state next[] = {
@@ -82,6 +94,8 @@ static void follow(struct thread_states *states, const struct thread_event *even
 	/* A thread still switches after the record of its exit, and never comes back from the last. */
 	if (thread->state == STATE_ENDED && event->step > STEP_EXEC)
 		return;
+	if (event->step == STEP_EXEC)
+		end_former_thread(states, event);
 	count_until(states, thread, event->time);
 	thread->state = next[event->step];
 	thread->entered = thread->counted;

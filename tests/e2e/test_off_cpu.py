@@ -73,6 +73,19 @@ def test_a_storm_of_switches_adds_up_and_leaves_a_small_file(waits):
     assert len(re.findall("offcpu-time", hotlens("script", "-i", "data").stdout)) < 3000
 
 
+def test_a_thread_that_calls_exec_does_not_run_on_under_its_former_number(tmp_path):
+    source = tmp_path / "exec.c"
+    source.write_text("""
+        #include <pthread.h>
+        #include <unistd.h>
+        static void *become(void *none) { execlp("sleep", "sleep", "0.5", none); return none; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, become, 0); return pause(); }""")
+    record("--off-cpu", "-N", build(source, tmp_path / "exec", "-pthread"))
+    running = [length for frames, length in stacks()
+               if frames[-1] in ("[in the kernel]", "[not sampled]") or frames[-1][0] != "["]
+    assert sum(running) < 0.25e9 < sum(length for _, length in stacks())
+
+
 def test_perf_reads_the_waits():
     record("--off-cpu", "--off-cpu-thresh", 50, "-N", "sleep", 0.2)
     for perf in perfs():
