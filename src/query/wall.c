@@ -13,6 +13,7 @@ enum {
 	SHORTEST_WINDOW = 20000000,
 	SPREAD_KERNEL_RATIO = 5,
 	IDLE_RATIO = 50, /* a thread is idle if the busiest ran this many times as long */
+	IDLE_SHARE = 5,  /* idle threads together have at most one part in so many of the CPU time */
 	MOST_PIECES = 1000,
 	FRAME_NAME_SIZE = 32,
 };
@@ -506,14 +507,36 @@ static int compare_totals(const void *left, const void *right)
 	return COMPARE(b->running, a->running) ?: COMPARE(a->tid, b->tid);
 }
 
+/* Threads that hardly ran are the answer if the others lived only briefly, as in a script that
+ * sleeps, or if they are so many that their work adds up. */
+static void mark_idle_threads(thread_total_vec *threads, uint64_t elapsed)
+{
+	uint64_t least = threads->count ? threads->items->running / IDLE_RATIO : 0;
+	uint64_t running = 0, idle_running = 0, working_lives = 0;
+	vec_each (thread, threads) {
+		running += thread->running;
+		if (thread->running < least)
+			idle_running += thread->running;
+		else
+			working_lives += thread->running + thread->runnable + thread->blocked;
+	}
+	if (working_lives < elapsed / 2 || idle_running > running / IDLE_SHARE)
+		return;
+	vec_each (thread, threads)
+		thread->is_idle = thread->running < least;
+}
+
 void wall_list_threads(const struct session *session, struct arena *arena,
                        thread_total_vec *threads)
 {
+	uint64_t elapsed = 0;
 	for (size_t i = 0; i < session_part_count(session); i++) {
 		const struct session *part = session_part(session, i);
 		struct timeline_reader timeline;
 		timeline_reader_init(&timeline, part->timeline);
+		uint64_t longest_life = 0;
 		vec_each (thread, &part->wall->threads) {
+			longest_life = MAX(longest_life, thread->running + thread->runnable + thread->blocked);
 			const struct task_state *task = timeline_task(&timeline, thread->pid, thread->tid,
 			                                              (struct moment){thread->last_time, 0});
 			const char *name = task_name(part->timeline, task->comm, thread->tid);
@@ -521,8 +544,8 @@ void wall_list_threads(const struct session *session, struct arena *arena,
 			                                        arena_strdup(arena, name), thread->running,
 			                                        thread->runnable, thread->blocked, false});
 		}
+		elapsed += longest_life;
 	}
 	vec_sort(threads, compare_totals);
-	vec_each (thread, threads)
-		thread->is_idle = thread->running < threads->items->running / IDLE_RATIO;
+	mark_idle_threads(threads, elapsed);
 }

@@ -94,13 +94,28 @@ def test_recordings_are_merged(tmp_path):
 
 
 def test_a_report_opens_on_the_threads_that_worked(tmp_path):
-    words = ["report", "--wall", *own(tmp_path)]
+    words = ["report", "--wall", *own(tmp_path, wait=1860)]
     text = hotlens(*words).stdout
-    assert "#  85.1%    0.80 s  lock            take < main\n" in text
-    assert "#    0.100 s    0.040 s    0.800 s  1 app\n" in text
+    assert "#  93.0%    1.86 s  lock            take < main\n" in text
+    assert "#    0.100 s    0.040 s    1.860 s  1 app\n" in text
     assert "#    0.000 s    0.000 s    2.000 s  1 idle" in text and "[sleep]" not in text
     for more in ["--idle-threads"], ["--tid", 2], ["-s", "sym"], ["--json"]:
         assert "[sleep]" in hotlens(*words, *more).stdout
+
+
+def test_no_thread_is_idle_if_those_that_worked_lived_only_briefly(tmp_path):
+    text = hotlens("report", "--wall", *own(tmp_path, wait=60)).stdout
+    assert "#  90.9%    2.00 s  sleep" in text and "left out" not in text
+
+
+@pytest.mark.parametrize("count, are_idle", [(10, True), (100, False)])
+def test_no_thread_is_idle_if_the_work_of_many_adds_up(tmp_path, count, are_idle):
+    events = [f"event name=offcpu-time type=1 config=10 fields={FIELDS | 1 << 9}"]
+    spans = [f"record type=78 words={SPANS},101,{1 << 32 | tid},{START},{running * MS},0"
+             for tid, running in enumerate([100] + [1] * count, 1)]
+    wait = f"sample time={START + MS} period={MS} " + chain("schedule", "futex_wait", "main")
+    text = hotlens("report", "--wall", *recording(tmp_path, events, [*spans, wait])).stdout
+    assert ("idle, and left out" in text) == are_idle
 
 
 def test_diff_takes_the_length_of_a_wait_as_exact(tmp_path):
