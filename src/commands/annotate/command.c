@@ -400,7 +400,10 @@ static struct error *annotate(struct invocation *invocation, void *opaque_settin
 		            settings->plan.percent_limit);
 	vec_each (planned, &run.plan.functions)
 		if (!settings->binary && !planned->sampled.hits.count)
-			runtime_say(runtime, SEVERITY_NOTE, "%s has no samples",
+			runtime_say(runtime, SEVERITY_NOTE,
+			            run.session.wall
+			                ? "%s has no time of its own; that of its callees is under its calls"
+			                : "%s has no samples",
 			            image_symbol_name(planned->sampled.image, planned->sampled.symbol));
 	TRY(drop_unreadable(&run));
 	if (settings->browses) {

@@ -45,6 +45,7 @@ static const struct event_set *plan_events(const struct planner *planner, uint32
 		counts_add(&set->total, total);
 	}
 	set->is_group = count > 1;
+	set->is_wall_time = session->wall;
 	set->frequency = leader->attr.sample_period;
 	struct arena *arena = &planner->plan->arena;
 	if (set->is_group && leader->group_size == count)

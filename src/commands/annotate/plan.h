@@ -16,6 +16,7 @@ struct event_set {
 	event_column_vec columns;
 	bool is_group;
 	uint64_t frequency; /* or period, of the first event */
+	bool is_wall_time;
 	struct counts total;
 };
 

@@ -482,9 +482,12 @@ static void print_totals(struct writer *writer)
 	strbuf_printf(writer->text, "Samples: %" PRIu64 "%c of event%s '", (uint64_t)samples, *unit,
 	              events->is_group ? "s" : "");
 	strbuf_puts_visible(writer->text, events->name);
-	strbuf_printf(
-	    writer->text, "', %" PRIu64 " Hz, Event count (approx.): %" PRIu64 ", [percent: %s]\n",
-	    events->frequency, events->total.period, percent_type_name(writer->style->percent_type));
+	strbuf_puts(writer->text, "', ");
+	/* Wall time is not sampled at any rate. */
+	if (!events->is_wall_time)
+		strbuf_printf(writer->text, "%" PRIu64 " Hz, ", events->frequency);
+	strbuf_printf(writer->text, "Event count (approx.): %" PRIu64 ", [percent: %s]\n",
+	              events->total.period, percent_type_name(writer->style->percent_type));
 }
 
 static void print_compact_heading(struct writer *writer)
