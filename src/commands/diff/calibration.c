@@ -125,6 +125,8 @@ static const char *find_yardstick(const struct diff *diff, const struct diff_eve
 	const struct diff_inputs *inputs = diff->inputs;
 	if (event->cost == COST_COUNT)
 		return "it counts events, which the machine's speed does not change";
+	if (event_is_off_cpu(&(struct event){.attr = event->attr, .name = event->name}))
+		return "it measures waits, which need not follow the machine's speed";
 	AUTO(arena_free) struct arena arena = {0};
 	AUTO_VEC candidate_vec candidates = list_candidates(diff, event, &arena);
 	if (candidates.count < FEWEST_FUNCTIONS)

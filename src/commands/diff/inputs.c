@@ -131,7 +131,7 @@ void diff_note_single_runs(const struct diff_inputs *inputs)
 static enum cost_kind cost_of(const struct event *event)
 {
 	const struct event_attr *attr = &event->attr;
-	if (event_is_clock(event))
+	if (event_is_clock(event) || event_is_off_cpu(event))
 		return COST_NANOSECONDS;
 	/* The high half names the kind of core, on a hybrid processor. */
 	return attr->type == EVENT_HARDWARE && !(uint32_t)attr->config ? COST_CYCLES : COST_COUNT;
