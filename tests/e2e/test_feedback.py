@@ -181,6 +181,25 @@ def test_recordings_add_up_and_threads_change_nothing(tmp_path, traced, branches
         format, twice, more=["--jobs", 1]).stdout != ""
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_events_that_count_user_code_alike_add_up(tmp_path, traced, format):
+    def recording(name, config, flags, step):
+        return make_recording(tmp_path / name, f"event name={name} type=1 config={config} "
+                              f"flags={flags}\n{mapping_lines(traced)}sample ip={step.address}\n")
+
+    first = traced.steps[0]
+    other = next(step for step in traced.steps if step.function != first.function)
+    root = recording("cpu-clock", 0, 0, first)
+    expected = export(format, root, recording("cpu-clock:u", 0, 1 << 5, other))
+    assert "--event" not in expected.stderr
+    assert first.function in expected.stdout and other.function in expected.stdout
+    for event in "cpu-clock", "cpu-clock:u":
+        assert export(format, tmp_path / "cpu-clock:u", root,
+                      more=["--event", event]).stdout == expected.stdout
+    for unlike in ("cpu-clock:k", 0, 1 << 4), ("page-faults", 2, 0):
+        assert "--event" in export(format, root, recording(*unlike, other)).stderr
+
+
 def spinning(folder, name, *flags, samples=1):
     """A program, and the lines that record it in a process of its own."""
     (folder / f"{name}.c").write_text("int main(void)\n{\n\treturn N;\n}\n")

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "commands/export/code_counts.h"
 #include "perfdata/features.h"
+#include "query/merge.h"
 #include "query/selection.h"
 
 #include <libdeflate.h>
@@ -175,12 +176,41 @@ struct error *export_count_stacks(struct export *export, const struct report_opt
 	return NULL;
 }
 
+/* Such as cpu-clock and cpu-clock:u. */
+static bool count_user_code_alike(const struct event *a, const struct event *b)
+{
+	size_t length = strcspn(a->name, ":/");
+	return length == strcspn(b->name, ":/") && !strncmp(a->name, b->name, length) &&
+	       a->attr.type == b->attr.type && a->attr.config == b->attr.config && !a->synthesized &&
+	       !b->synthesized && event_has_ranges(a) == event_has_ranges(b) &&
+	       !attr_has(&a->attr, ATTR_EXCLUDE_USER) && !attr_has(&b->attr, ATTR_EXCLUDE_USER);
+}
+
+/* Each recording that lacks the event gives it the samples of its first one that is alike. */
+static void join_alike_events(struct session *session, uint32_t event)
+{
+	for (size_t i = 0; i < session->part_count; i++) {
+		uint32_t *alike = NULL;
+		vec_each (id, &session->parts[i].events)
+			if (*id == event || (!alike && count_user_code_alike(session_event(session, *id),
+			                                                     session_event(session, event))))
+				alike = id;
+		if (alike)
+			*alike = event;
+	}
+}
+
 struct error *export_count_code(struct export *export, const struct report_options *report)
 {
 	struct session *session = export->session;
 	if (session->wall)
 		return error_new("--wall: the %s format is of the code that ran",
 		                 export->options->format->name);
+	/* The event that is exported is joined last, so that no other takes its samples. */
+	for (uint32_t event = session_event_count(session); event--;)
+		join_alike_events(session, event);
+	if (export->events.count)
+		join_alike_events(session, export->events.items[0]);
 	struct code_counts *counts = export->code = NEW(struct code_counts);
 	struct query query =
 	    code_counts_query(counts, session, export->events.count ? export->events.items[0] : NO_ID);
