@@ -66,7 +66,8 @@ def lifetime_error() -> float:
 
 
 def wait_error(truth: dict[str, int]) -> float:
-    folded = run("./hotlens", "export", "-f", "-i", "data", "--wall", "--format", "folded").stdout
+    folded = run("./hotlens", "export", "-f", "-i", "data", "--wall", "--idle-threads",
+                 "--format", "folded").stdout
     stacks = [line.rsplit(" ", 1) for line in folded.splitlines()]
     return max(abs(sum(int(length) for stack, length in stacks if name in stack.split(";")) /
                    truth[name] - 1) for name in truth.keys() - {"main", "compute", "sync_file"})

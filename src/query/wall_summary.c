@@ -43,9 +43,10 @@ static int compare_sites(const void *left, const void *right)
 	return order;
 }
 
-struct error *wall_summary_build(struct wall_summary *summary, struct session *session,
-                                 struct selection *selection, bool hides_idle)
+void wall_summary_choose_threads(struct wall_summary *summary, const struct session *session,
+                                 struct selection *selection, bool keeps_idle)
 {
+	bool hides_idle = !keeps_idle && !selection_on_tasks(selection);
 	wall_list_threads(session, &summary->arena, &summary->threads);
 	vec_each (thread, &summary->threads)
 		summary->hidden_threads += hides_idle && thread->is_idle;
@@ -53,6 +54,11 @@ struct error *wall_summary_build(struct wall_summary *summary, struct session *s
 		if (summary->hidden_threads && !thread->is_idle)
 			vec_push(&selection->tids,
 			         (struct range){(uint32_t)thread->tid, (uint32_t)thread->tid});
+}
+
+struct error *wall_summary_find_sites(struct wall_summary *summary, struct session *session,
+                                      const struct selection *selection)
+{
 	AUTO(profile_free) struct profile profile = {0};
 	TRY(profile_build(&profile, session,
 	                  &(struct query){BIT(DIM_WAIT) | BIT(DIM_LOCATION) | BIT(DIM_STACK),

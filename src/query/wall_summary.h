@@ -24,7 +24,10 @@ struct wall_summary {
 	struct arena arena;
 };
 
-/* With `hides_idle`, first narrows the selection to the threads that are not idle. */
-struct error *wall_summary_build(struct wall_summary *summary, struct session *session,
-                                 struct selection *selection, bool hides_idle) MUST_CHECK;
+/* Lists the threads. A selection with no filter on tasks loses the idle ones, unless `keeps_idle`.
+ */
+void wall_summary_choose_threads(struct wall_summary *summary, const struct session *session,
+                                 struct selection *selection, bool keeps_idle);
+struct error *wall_summary_find_sites(struct wall_summary *summary, struct session *session,
+                                      const struct selection *selection) MUST_CHECK;
 void wall_summary_free(struct wall_summary *summary);

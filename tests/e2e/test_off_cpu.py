@@ -23,7 +23,8 @@ def waits(request, tmp_path_factory):
 
 
 def stacks():
-    lines = hotlens("export", "-i", "data", "--wall", "--format", "folded").stdout.splitlines()
+    lines = hotlens("export", "-i", "data", "--wall", "--idle-threads",
+                    "--format", "folded").stdout.splitlines()
     return [(stack.split(";"), int(length))
             for stack, length in (line.rsplit(" ", 1) for line in lines)]
 
@@ -97,3 +98,9 @@ def test_perf_reads_the_waits():
 @pytest.mark.parametrize("option", [["-C", 0], ["-D", 5], ["--no-clockid"], ["--overwrite"]])
 def test_what_would_give_wrong_waits_is_refused(option):
     assert "--off-cpu cannot be used with" in record("--off-cpu", *option, "true", status=1).stderr
+
+
+def test_annotate_speaks_of_time_and_not_of_a_rate(waits):
+    record("--off-cpu", "-N", waits, 20)
+    result = hotlens("annotate", "-i", "data", "--wall", "--stdio2", "main")
+    assert "'wall-time', Event count" in result.stdout and "has no samples" not in result.stderr

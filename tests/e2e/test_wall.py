@@ -103,6 +103,31 @@ def test_a_report_opens_on_the_threads_that_worked(tmp_path):
         assert "[sleep]" in hotlens(*words, *more).stdout
 
 
+@pytest.mark.parametrize("command", [["export", "--format", "folded"], ["html", "-o", "-"]])
+def test_exports_and_pages_leave_out_idle_threads(tmp_path, command):
+    words = [*command, *own(tmp_path, wait=1860)]
+    assert "1 of 2 threads is idle, and left out" in hotlens(*words, "--wall").stderr
+    for more in ["--idle-threads"], ["--tid", 2]:
+        assert "left out" not in hotlens(*words, "--wall", *more).stderr
+    assert "needs --wall" in hotlens(*words, "--idle-threads", status=1).stderr
+
+
+def test_an_export_has_the_stacks_of_idle_threads_only_on_request(tmp_path):
+    words = own(tmp_path, wait=1860)
+    assert sum(folded(*words).values()) == 2000
+    assert sum(folded(*words, "--idle-threads").values()) == 4000
+
+
+def test_a_page_that_compares_runs_keeps_idle_threads(tmp_path):
+    old, new = own(tmp_path, wait=60, name="old"), own(tmp_path, wait=1860)
+    assert "left out" not in hotlens("html", "--wall", "-o", "-", "--baseline", old[1], *new).stderr
+
+
+def test_a_plain_diff_shows_waits_as_time(tmp_path):
+    old, new = own(tmp_path, name="old"), own(tmp_path, wait=1200, name="new")
+    assert "# Total: 2.80s -> 3.20s" in hotlens("diff", old[1], *new[1:]).stdout
+
+
 def test_no_thread_is_idle_if_those_that_worked_lived_only_briefly(tmp_path):
     text = hotlens("report", "--wall", *own(tmp_path, wait=60)).stdout
     assert "#  90.9%    2.00 s  sleep" in text and "left out" not in text

@@ -99,6 +99,8 @@ static struct error *run_html(struct invocation *invocation, void *untyped_setti
 		                 MOST_MEGABYTES);
 	const struct session_options *input = &settings->report.input.session;
 	size_t baselines = settings->baseline.path_count;
+	/* A thread that is idle in only one of the runs would look like a change. */
+	settings->report.idle_threads |= baselines && input->wall;
 	TRY(code_settings_settle(code));
 	AUTO(html_job_free) struct html_job run = {0};
 	TRY(stack_input_open(invocation, &settings->report, &run.current));

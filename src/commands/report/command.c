@@ -332,8 +332,9 @@ static struct error *summarize_wall_time(const struct report_settings *settings,
 {
 	if (!run->session.wall || settings->json || run->options.sort || run->options.fields)
 		return NULL;
-	TRY(wall_summary_build(&run->wall_summary, &run->session, &run->selection,
-	                       !settings->idle_threads && !selection_on_tasks(&run->selection)));
+	wall_summary_choose_threads(&run->wall_summary, &run->session, &run->selection,
+	                            settings->idle_threads);
+	TRY(wall_summary_find_sites(&run->wall_summary, &run->session, &run->selection));
 	run->options.wall_summary = &run->wall_summary;
 	run->options.relative |= run->wall_summary.hidden_threads > 0;
 	return NULL;
