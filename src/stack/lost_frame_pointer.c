@@ -9,6 +9,7 @@
 enum {
 	WORD = 8,
 	CALL_SIZE = 5,
+	PUSH_RBP = 0x55,
 	PROLOGUE_INSTRUCTIONS = 32,
 };
 
@@ -23,6 +24,18 @@ static int64_t stack_growth(const uint8_t *code, size_t size)
 	                 : code[1] == 0x81 ? (int32_t)load_u32(code + 3, HOST_IS_BIG_ENDIAN)
 	                                   : 0;
 	return code[2] == 0xec ? amount : -amount; /* sub, add */
+}
+
+/* A shrink-wrapped function has its early exits before the prologue. */
+static struct bytes from_prologue(struct bytes code)
+{
+	struct decoded decoded;
+	for (struct bytes rest = code;
+	     rest.size && x86_64_code.decode(&(struct decoder){0}, rest, 0, &decoded);
+	     rest = (struct bytes){rest.data + decoded.size, rest.size - decoded.size})
+		if (rest.data[0] == PUSH_RBP)
+			return rest;
+	return code;
 }
 
 /* Returns how far below its frame record a function's prologue leaves the stack pointer. */
@@ -76,7 +89,7 @@ void recover_frame_pointer(struct stack_walker *walker, struct machine *machine,
 	if (!file || !elf_bytes_at(file, point->symbol->start, &code))
 		return;
 	code.size = MIN(code.size, point->symbol->end - point->symbol->start);
-	uint64_t expected = machine->values[registers->stack_slot] + frame_size(code);
+	uint64_t expected = machine->values[registers->stack_slot] + frame_size(from_prologue(code));
 	/* After alloca or pushed arguments the record lies higher, among the remains of old calls. */
 	for (uint64_t at = expected, next, address;
 	     machine_read(machine, at, &next) && machine_read(machine, at + WORD, &address);

@@ -104,3 +104,18 @@ def test_annotate_speaks_of_time_and_not_of_a_rate(waits):
     record("--off-cpu", "-N", waits, 20)
     result = hotlens("annotate", "-i", "data", "--wall", "--stdio2", "main")
     assert "'wall-time', Event count" in result.stdout and "has no samples" not in result.stderr
+
+
+def test_a_stack_passes_a_main_whose_prologue_comes_late(tmp_path):
+    (tmp_path / "late.c").write_text("""#include <unistd.h>
+        int main(int count, char **words) {
+            if (count > 5)
+                return 1;
+            for (int i = 0; i < count + 2; i++)
+                usleep(30000 + words[0][i]);
+            return 0;
+        }""")
+    late = build(tmp_path / "late.c", tmp_path / "late", "-O2", "-fno-omit-frame-pointer")
+    record("--off-cpu", "-N", "--all-user", late)
+    sleeps = [frames for frames, _ in stacks() if "main" in frames and frames[-1] == "[sleep]"]
+    assert sleeps and all("_start" in frames for frames in sleeps)
