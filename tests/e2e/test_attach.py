@@ -10,6 +10,9 @@ from recording_support import TOOLS, need_root, perfs, started, symbol_counts
 
 pytestmark = pytest.mark.usefixtures("perf_events")
 
+# LeakSanitizer looks for its own threads in /proc, and so fails where that is an outer one.
+NO_LEAK_CHECK = {"ASAN_OPTIONS": "exitcode=99:detect_leaks=0"}
+
 
 @pytest.fixture(scope="module")
 def starter(tmp_path_factory):
@@ -58,7 +61,8 @@ def test_a_pid_namespace_with_an_outer_proc(split, target):
         pytest.skip("this needs the right to make a pid namespace")
     run("unshare", "-pf", "sh", "-c", f"""mkfifo in out; {split} 60000 thread <>in >out &
         read tid <out
-        {HOTLENS} record -N -o data -e cpu-clock:u --max-size 30K {target}""")
+        {HOTLENS} record -N -o data -e cpu-clock:u --max-size 30K {target}""",
+        env=NO_LEAK_CHECK)
     rows = hotlens("report", "-i", "data", "--stdio", "-s", "comm,sym").stdout
     assert re.search(r"three_to_one +\[\.\] heavy", rows)
 
@@ -71,7 +75,7 @@ def test_a_reader_finds_a_process_behind_an_outer_proc(split):
         read tid <out
         {HOTLENS} record -N -o data -e cpu-clock:u --max-size 30K -p $!
         kill -STOP $!; rm mine
-        {HOTLENS} report -i data --stdio""")
+        {HOTLENS} report -i data --stdio""", env=NO_LEAK_CHECK)
     assert "[.] heavy" in done.stdout
 
 

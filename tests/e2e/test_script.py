@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import toy
 from harness import DATA, build, hotlens, make_recording, need, record, run, shapes
 
 IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD = (1 << bit for bit in range(9))
@@ -34,6 +35,17 @@ def test_default_line_in_every_form(script, form):
                   form=form)
     assert text == ("             app       1 [003]     5.000006:       1000 cpu-clock: "
                     "             1234 [unknown] (/no/app)\n")
+
+
+def test_a_call_that_ends_its_function_is_named_as_in_the_report(tmp_path):
+    """The return addresses are the start of the next function, and the end of the last one."""
+    returns = [toy.address("f3", 0), toy.address("f11", 0x100)]
+    chain = ",".join(map(str, [toy.USER, toy.address("f0", 0), *returns]))
+    words = toy.toy(tmp_path, f"sample ip={toy.address('f0', 0)} chain={chain}",
+                    events=f"event fields={toy.CHAINED}\n")
+    printed = hotlens("script", "-F", "ip,sym", *words).stdout.split()
+    assert printed[1::2] == ["f0", "f2", "f11"]
+    assert hotlens("export", "--format", "folded", *words).stdout.startswith("toy;f11;f2;f0 ")
 
 
 def test_stack_layout(script):

@@ -156,6 +156,9 @@ static struct cached_text describe(struct printer *printer, struct mapped_addres
 	const struct script *script = printer->script;
 	struct located at = locate(printer, mapped);
 	uint64_t inside = at.address - !!(style & STYLE_RETURN_ADDRESS);
+	/* A call that never returns may end its function, and the return address is then the next's. */
+	if (inside != at.address && at.image && (!at.symbol || at.symbol->start == at.address))
+		at.symbol = image_symbol_at_offset(at.image, at.offset - 1) ?: at.symbol;
 	struct function_at function = {0};
 	if (style & FIELD(SRCLINE))
 		function.position = located_position(&at, inside);
