@@ -33,10 +33,12 @@ name{cycles,branches},faults cycles,faults/period=10/ mem:0x1000 mem:0x1000/8:w 
 intel_pt// intel_pt//u intel_pt/cyc,cyc_thresh=4/u intel_pt/tsc=0,mtc=0/k
 intel_pt/noretcomp,psb_period=0,mtc_period=6/u intel_pt/branch=0,ptw/u faults,intel_pt//u
 """.split()
-INTEL_OPTIONS = """-F 999;-c 5000;--call-graph fp;--call-graph fp,20;--call-graph dwarf;--call-graph dwarf,1001
+INTEL_OPTIONS = """-F 999;-c 5000;--call-graph fp;--call-graph fp,20;--call-graph dwarf
+--call-graph dwarf,1001
 --call-graph lbr;-b;-j any_call,u;-j ind_call,cond,save_type;-d;-W;--sample-cpu;--all-user
 --all-kernel;--per-thread;-i;-k mono;--switch-events;-D 1;-a;-C 0;--phys-data;-R;-s;-P -c 9
---user-regs=ax,sp;-Iip;--running-time;--transaction;--call-graph fp --user-callchains;--no-buffering"""
+--user-regs=ax,sp;-Iip;--running-time;--transaction;--call-graph fp --user-callchains
+--no-buffering"""
 CASES = [
     *(("intel", f"record -e {events}") for events in INTEL_EVENTS),
     *(("intel", f"record -e cycles {words}") for words in re.split("[;\n]", INTEL_OPTIONS)),
