@@ -62,8 +62,8 @@ static void open_behind_links(const char *path, int *folder, int *file, struct s
 		int next = openat(links ? *folder : AT_FDCWD, above, O_PATH | O_DIRECTORY | O_CLOEXEC);
 		close_fd(folder);
 		*folder = next;
-		*file = openat(*folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-		if (fstat(*file, status) == 0 && !S_ISLNK(status->st_mode))
+		*file = next < 0 ? -1 : openat(next, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+		if (*file < 0 || (fstat(*file, status) == 0 && !S_ISLNK(status->st_mode)))
 			return;
 		ssize_t size = readlinkat(*file, "", target, sizeof target - 1);
 		close_fd(file);
@@ -83,7 +83,7 @@ path_steps path_steps_of(const char *path, const struct stat *status)
 	if (file < 0 || !is_same_inode(&found, status))
 		return steps;
 	vec_push(&steps, step_of(file, &found));
-	while (fstat(folder, &found) == 0) {
+	while (folder >= 0 && fstat(folder, &found) == 0) {
 		if (is_same_inode(&found, &vec_last(&steps)->status) && steps.count > 1)
 			return steps;
 		vec_push(&steps, step_of(folder, &found));

@@ -190,7 +190,7 @@ def test_any_lack_of_memory_gives_status_1_or_the_right_answer(words):
     whole, statuses = capped(*words).stdout, set()
     # Under a lower cap, the dynamic loader fails before the program runs.
     least = next(tenths / 10 for tenths in range(4, 100)
-                 if capped("--version", megabytes=tenths / 10, status=None).returncode in (0, 1))
+                 if capped(*words, megabytes=tenths / 10, status=None).returncode != 127)
     for step in range(30):
         done = capped(*words, megabytes=least * 1.2 ** step, status=None)
         statuses.add(done.returncode)

@@ -159,7 +159,7 @@ static void apply_given_width(const struct sheet *sheet, struct table_column *co
 		column->width = measure ? MAX(given, (int)strlen(column->title)) : given;
 	if (given && !measure)
 		column->flags |= COLUMN_CLIPS;
-	if (!is_figure(column))
+	if (!measure || measure->like_key)
 		return;
 	column->part_width = sheet->style->separator ? 0 : column->width;
 	if (report->options.selection->grouping != GROUPS_NONE)
