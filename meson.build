@@ -82,4 +82,5 @@ if get_option('tests')
   executable('option_tables', 'tools/option_tables.c', dependencies: [cli, core])
   executable('floor', 'bench/floor.c', include_directories: includes)
   subdir('tests')
+  executable('make_shape', 'bench/make_shape.c', dependencies: core, include_directories: 'tests')
 endif
