@@ -385,8 +385,10 @@ struct error *wall_open(struct session *session)
 {
 	struct recording *recording = &session->recording;
 	struct wall *wall = session->wall = NEW(struct wall);
-	*wall = (struct wall){
-	    .session = session, .thread_ids = KEY_TABLE(1, 0), .switch_waits = KEY_TABLE(1, 2)};
+	*wall = (struct wall){.session = session,
+	                      .thread_ids = KEY_TABLE(1, 0),
+	                      .switch_waits = KEY_TABLE(1, 2),
+	                      .dropped = KEY_TABLE(1, 0)};
 	add_event(wall, recording);
 	const struct event *waits = NULL;
 	uint32_t switch_event = NO_ID;
@@ -438,6 +440,7 @@ void wall_free(struct wall *wall)
 	vec_free(&wall->windows);
 	key_table_free(&wall->switch_waits);
 	vec_free(&wall->loose);
+	key_table_free(&wall->dropped);
 	free(wall);
 }
 
@@ -465,10 +468,17 @@ static enum wait_kind kind_by_frames(const struct wall *wall, struct key_table *
 	return found ?: WAIT_OTHER;
 }
 
+static bool is_dropped(const struct wall *wall, int32_t tid)
+{
+	return key_table_find(&wall->dropped, &(uint64_t){(uint32_t)tid}) != NO_ID;
+}
+
 size_t wall_weigh(const struct wall *wall, struct key_table *kinds,
                   struct timeline_reader *timeline, const struct sample *sample,
                   struct wall_part parts[MOST_WALL_PARTS])
 {
+	if (is_dropped(wall, sample->tid))
+		return 0;
 	const struct event *event = session_event(wall->session, sample->event);
 	parts[0] =
 	    (struct wall_part){sample->period, FRAME_OF_SAMPLE, sample->time, event_is_off_cpu(event)};
@@ -548,4 +558,21 @@ void wall_list_threads(const struct session *session, struct arena *arena,
 	}
 	vec_sort(threads, compare_totals);
 	mark_idle_threads(threads, elapsed);
+}
+
+size_t wall_drop_idle_threads(struct session *session)
+{
+	struct wall *wall = session->wall;
+	AUTO(arena_free) struct arena names = {0};
+	AUTO_VEC thread_total_vec threads = {0};
+	wall_list_threads(session, &names, &threads);
+	vec_each (thread, &threads)
+		if (thread->is_idle)
+			key_table_add(&wall->dropped, &(uint64_t){(uint32_t)thread->tid});
+	size_t kept = 0;
+	vec_each (loose, &wall->loose)
+		if (!is_dropped(wall, loose->tid))
+			wall->loose.items[kept++] = *loose;
+	wall->loose.count = kept;
+	return wall->dropped.count;
 }

@@ -74,6 +74,7 @@ struct wall {
 	VEC(struct wall_window) windows;
 	struct key_table switch_waits; /* the position of a switch's sample: the wait's length, end */
 	VEC(struct loose_time) loose;
+	struct key_table dropped; /* tid */
 };
 
 /* Adds the images of the frames. A merged session's cannot be added to later. */
@@ -108,3 +109,6 @@ typedef VEC(struct thread_total) thread_total_vec;
 /* Lists the threads of all the session's recordings, those that ran longest first. */
 void wall_list_threads(const struct session *session, struct arena *arena,
                        thread_total_vec *threads);
+
+/* Makes the idle threads of a session with one recording weigh nothing. Returns their number. */
+size_t wall_drop_idle_threads(struct session *session);

@@ -1,13 +1,16 @@
 """record --off-cpu and top --off-cpu, on a program that measures its own waits."""
 import collections
+import os
 import re
+import signal
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from harness import DATA, build, hotlens, run
-from recording_support import perf_events, perfs, record, started  # noqa: F401
+from harness import DATA, HOTLENS, SANITIZERS, build, hotlens, run
+from recording_support import perf_events, perfs, record, started, wait_until  # noqa: F401
 
 pytestmark = [pytest.mark.usefixtures("perf_events"), pytest.mark.slow]
 KINDS = dict(nap="sleep", nap_under_alloca="sleep", take_lock="lock", read_pipe="pipe or socket",
@@ -22,8 +25,8 @@ def waits(request, tmp_path_factory):
                  request.param)
 
 
-def stacks():
-    lines = hotlens("export", "-i", "data", "--wall", "--idle-threads",
+def stacks(path="data"):
+    lines = hotlens("export", "-i", path, "--wall", "--idle-threads",
                     "--format", "folded").stdout.splitlines()
     return [(stack.split(";"), int(length))
             for stack, length in (line.rsplit(" ", 1) for line in lines)]
@@ -41,6 +44,38 @@ def is_asleep(pid):
     return Path(f"/proc/{pid}/stat").read_text().split()[1:3] == ["(sleep)", "S"]
 
 
+@contextmanager
+def sleeper():
+    with started("sleep", 1000) as process:
+        wait_until(lambda: is_asleep(process.pid))
+        yield process.pid
+
+
+@contextmanager
+def steered(*words):
+    """Gives a function that sends a command, and returns the times between which it was obeyed."""
+    os.mkfifo("commands")
+    os.mkfifo("answers")
+    with started(HOTLENS, "record", "-o", "data", "--off-cpu", "-N", "--control",
+                 "fifo:commands,answers", *words) as recorder:
+        with open("commands", "w") as commands, open("answers", "rb", 0) as answers:
+            def send(command):
+                before = time.monotonic()
+                print(command, file=commands, flush=True)
+                assert answers.read(5) == b"ack\n\0"
+                return before, time.monotonic()
+            yield send
+            recorder.send_signal(signal.SIGINT)
+            recorder.wait()
+
+
+def assert_lasts(path, *stretches):
+    """The file has the time between each pair of commands. A switch is seen a moment late."""
+    seconds = sum(length for _, length in stacks(path)) / 1e9
+    assert sum(end[0] - start[1] for start, end in stretches) - 0.002 <= seconds
+    assert seconds <= sum(end[1] - start[0] for start, end in stretches) + 0.002
+
+
 @SOURCES
 def test_each_kind_of_wait_has_its_stack_and_length(waits, source):
     printed = record("--off-cpu", "-N", *source, waits, 150).stdout
@@ -56,15 +91,85 @@ def test_each_kind_of_wait_has_its_stack_and_length(waits, source):
 
 @SOURCES
 def test_a_thread_that_never_wakes_counts_for_the_whole_recording(source):
-    with started("sleep", 1000) as sleeper:
-        while not is_asleep(sleeper.pid):
-            time.sleep(0.01)
-        said = record("--off-cpu", "-N", *source, "-p", sleeper.pid, "sleep", 0.3).stderr
-        screen = hotlens("top", "--off-cpu", "-p", sleeper.pid, "-d", 0.5, "--iterations", 1).stdout
+    with sleeper() as pid:
+        said = record("--off-cpu", "-N", *source, "-p", pid, "sleep", 0.3).stderr
     (frames, length), = stacks()
     assert frames[-1] == "[sleep]" and any("nanosleep" in frame for frame in frames)
     assert length / 1e9 >= float(re.search(r"(\S+) s elapsed", said)[1]) - 0.01 >= 0.29
-    assert "[sleep]" in screen
+
+
+@SOURCES
+def test_only_the_time_counts_for_which_the_events_are_on(source):
+    stretches = []
+    with sleeper() as pid, steered(*source, "-D", -1, "-p", pid) as send:
+        for _ in range(2):
+            time.sleep(0.1)
+            start = send("enable")
+            time.sleep(0.15)
+            stretches.append((start, send("disable")))
+        time.sleep(0.1)
+    assert_lasts("data", *stretches)
+    assert "[sleep]" in [frames[-1] for frames, _ in stacks()]
+
+
+def test_a_delay_leaves_out_the_start_of_a_wait():
+    began = time.monotonic()
+    record("--off-cpu", "-N", "-D", 200, "sleep", 1.2)
+    elapsed = time.monotonic() - began
+    assert 0 < sum(length for _, length in stacks()) / 1e9 <= elapsed - 0.2
+
+
+@pytest.mark.parametrize("option", ["--switch-output", "--overwrite"])
+def test_each_file_has_its_own_part_of_a_long_wait(option):
+    cuts = []
+    with sleeper() as pid, steered(option, "--timestamp-filename", "-p", pid) as send:
+        send("ping")
+        for _ in range(3):
+            time.sleep(0.15)
+            cuts.append(send("snapshot"))
+    for path, *stretch in zip(sorted(Path().glob("data.*"))[1:3], cuts[:2], cuts[1:], strict=True):
+        assert_lasts(path, stretch)
+        assert max(stacks(path), key=lambda stack: stack[1])[0][-1] == "[sleep]"
+
+
+def top_screens(*words):
+    """Returns the seconds that each screen counts, with its text."""
+    text = hotlens("top", "--off-cpu", "-d", 0.4, "--iterations", 2, "-s", "wait", "--fields",
+                   "period,wait", "--no-children", "--graph-style", "none", *words).stdout
+    return [(sum(map(int, re.findall(r"^ *(\d+) ", screen, re.M))) / 1e9, screen)
+            for screen in text.split("# Last ")[1:]]
+
+
+@pytest.mark.parametrize("zero", [[], ["-z"]])
+def test_each_window_of_top_has_all_of_its_time(zero):
+    with sleeper() as pid:
+        began = time.monotonic()
+        (first, _), (second, screen) = top_screens("-p", pid, *zero)
+    assert first >= 0.398 and "sleep" in screen
+    assert 0.798 <= second + (first if zero else 0) <= time.monotonic() - began
+
+
+def test_top_leaves_out_idle_threads():
+    with sleeper() as pid, started("sh", "-c", "while :; do :; done") as busy:
+        both = f"{pid},{busy.pid}"
+        *_, (_, screen) = top_screens("-p", both)
+        *_, (_, whole) = top_screens("-p", both, "--idle-threads")
+    assert "idle threads left out: 1" in screen and "sleep" not in screen
+    assert "left out" not in whole and "sleep" in whole
+
+
+def test_a_wait_keeps_its_length_where_its_thread_may_not_be_read(tmp_path):
+    (tmp_path / "deny.c").write_text("""#include <errno.h>
+        long process_vm_readv(void) { errno = EPERM; return -1; }""")
+    library = build(tmp_path / "deny.c", tmp_path / "deny.so", "-shared", "-fPIC")
+    environment = {"LD_PRELOAD": str(library),
+                   "ASAN_OPTIONS": SANITIZERS["ASAN_OPTIONS"] + ":verify_asan_link_order=0"}
+    with sleeper() as pid:
+        said = record("--off-cpu", "-N", "--all-user", "-p", pid, "sleep", 0.3,
+                      env=environment).stderr
+    assert "a length but no stack" in said and "kernel.yama.ptrace_scope" in said
+    (frames, length), = stacks()
+    assert frames == ["sleep", "[other wait]"] and length >= 0.29e9
 
 
 def test_a_storm_of_switches_adds_up_and_leaves_a_small_file(waits):
@@ -95,7 +200,7 @@ def test_perf_reads_the_waits():
         assert "order" not in done.stderr
 
 
-@pytest.mark.parametrize("option", [["-C", 0], ["-D", 5], ["--no-clockid"], ["--overwrite"]])
+@pytest.mark.parametrize("option", [["-C", 0], ["--no-clockid"], ["--no-timestamp"]])
 def test_what_would_give_wrong_waits_is_refused(option):
     assert "--off-cpu cannot be used with" in record("--off-cpu", *option, "true", status=1).stderr
 

@@ -3,6 +3,7 @@
 #include "cli/terminal.h"
 #include "commands/record/options.h"
 #include "commands/report/command.h"
+#include "query/wall.h"
 #include "record/recorder/feed.h"
 #include "record/workload.h"
 
@@ -31,6 +32,7 @@ struct top {
 	struct live_feed feed;
 	struct report_run run; /* its session is not used */
 	char *sort;
+	size_t idle_threads; /* that this window leaves out */
 	int delay_ms;
 	bool is_frozen, is_stale, has_ended;
 };
@@ -42,6 +44,20 @@ static void top_free(struct top *top)
 	free(top->sort);
 }
 
+static bool hides_idle_threads(const struct top *top)
+{
+	const struct top_settings *settings = top->settings;
+	return top->feed.session.wall && !settings->report.idle_threads &&
+	       !settings->record.target.tids && !selection_on_tasks(&top->run.selection);
+}
+
+static void describe_window(const struct top *top, struct strbuf *text)
+{
+	live_feed_describe(&top->feed, text);
+	if (top->idle_threads)
+		strbuf_printf(text, ", idle threads left out: %zu", top->idle_threads);
+}
+
 static struct error *advance(struct top *top)
 {
 	report_free(&top->run.report);
@@ -49,7 +65,10 @@ static struct error *advance(struct top *top)
 	/* Its texts belong to images, which may now go. */
 	if (top->run.browser.code.sources)
 		source_cache_clear(top->run.browser.code.sources);
-	return live_feed_advance(&top->feed, top->settings->zero);
+	TRY(live_feed_advance(&top->feed, top->settings->zero));
+	if (hides_idle_threads(top))
+		top->idle_threads = wall_drop_idle_threads(&top->feed.session);
+	return NULL;
 }
 
 static struct error *build(struct top *top, const struct report_options *options, bool says)
@@ -82,7 +101,7 @@ static void describe(void *context, struct line *line)
 {
 	const struct top *top = context;
 	AUTO(strbuf_free) struct strbuf text = {0};
-	live_feed_describe(&top->feed, &text);
+	describe_window(top, &text);
 	line_puts(line, LOOK_STRONG, top->is_frozen ? "[frozen: f goes on] " : "");
 	line_puts(line, LOOK_STRONG, top->settings->zero ? "[z] " : "");
 	line_puts(line, top->feed.totals.lost ? LOOK_HOT : LOOK_PLAIN, strbuf_string(&text));
@@ -159,7 +178,7 @@ static struct error *print_screen(struct top *top)
 	terminal_print_messages(top->invocation);
 	AUTO(strbuf_free) struct strbuf shown = {0}, text = {0};
 	strbuf_puts(&shown, "# ");
-	live_feed_describe(&top->feed, &shown);
+	describe_window(top, &shown);
 	strbuf_puts(&shown, top->run.report.tables.count ? "\n" : "\n# No samples\n\n");
 	TRY(report_print_tables(&top->run.report, &style, &(struct output){.capture = &shown}));
 	if (redraws && !top->settings->entries)
@@ -196,6 +215,8 @@ static struct error *settle_recording(struct top *top)
 	TRY(check_seconds("--window", settings->window));
 	if (sampling->all_user && sampling->all_kernel)
 		return error_new("-K and -U together would hide every sample");
+	if (settings->report.idle_threads && !sampling->off_cpu)
+		return error_new("--idle-threads needs --off-cpu");
 	top->delay_ms = (int)(settings->delay * 1000);
 	settings->record.live = (struct live_limits){(uint64_t)(settings->window * 1e9), SAMPLE_MEMORY};
 	settings->report.input.session.wall = sampling->off_cpu;
@@ -303,7 +324,7 @@ static const struct option_spec top_options[] = {
     PICK(report_options, S, report,
          "stdio tui sort fields show-nr-samples show-total-period hierarchy group group-sort-idx "
          "percent-limit percentage children max-stack inline stitch-lbr ignore-callees "
-         "own-code inline-self short-names "
+         "own-code inline-self short-names idle-threads "
          "branch-history  vmlinux kallsyms ignore-vmlinux demangle "
          "demangle-kernel column-widths raw-trace percent-type source prefix prefix-strip asm-raw "
          "disassembler-style verbose jobs objdump addr2line"),

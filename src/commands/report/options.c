@@ -102,7 +102,7 @@ const struct option_spec report_options[] = {
          "symbol_daddr, dso_daddr, dcacheline, phys_daddr and data_page_size"),
     INCLUDE(trace_options, S, input),
     INCLUDE(wall_options, S, input),
-    FLAG(0, "idle-threads", S, idle_threads, "with --wall, keep the threads that hardly ran",
+    FLAG(0, "idle-threads", S, idle_threads, "in wall time, keep the threads that hardly ran",
          .ours = true),
     FLAG(0, "exact", S, exact, "count each function's instructions and calls in a trace"),
 

@@ -6,7 +6,8 @@
 enum {
 	MILLISECOND = 1000000,
 	LIVE_WAIT_PIECE = 250 * MILLISECOND,
-	MOST_FRAMES = 8000, /* so that a sample fits into a record */
+	FIRST_READS = 50 * MILLISECOND, /* by then, threads that were found blocked have their stacks */
+	MOST_FRAMES = 8000,             /* so that a sample fits into a record */
 };
 
 /* The kernel counts its ids up from 1, and never gets this far. */
@@ -25,7 +26,10 @@ struct off_cpu {
 	struct thread_states states;
 	struct event event;
 	uint64_t threshold;
-	bool is_stopped;
+	uint64_t started_at; /* a monotonic_now() */
+	bool is_on, is_cut_due;
+	bool is_counting; /* what `is_on` was at the time that `states` has reached */
+	u64_vec toggles;  /* the later times at which that changed */
 	struct interner stacks;
 	uint64_t woken_stack; /* of a thread that was found waiting for a CPU, and no longer blocked */
 	u64_vec words;
@@ -43,7 +47,6 @@ struct error *off_cpu_prepare(struct sampling_plan *plan, const struct target_op
 		has_trace |= event->is_trace;
 	const char *obstacle = target->cpus                     ? "-C, which would miss switches"
 	                       : target->cgroups                ? "-G"
-	                       : options->is_delayed            ? "-D; select with 'report --time'"
 	                       : options->keeps_kernel_clock    ? "--no-clockid"
 	                       : options->times == TRISTATE_OFF ? "--no-timestamp"
 	                       : has_trace                      ? "a hardware trace"
@@ -87,6 +90,8 @@ static uint64_t add_stack(struct off_cpu *off_cpu, const uint64_t *words, size_t
 static void take_wait(void *context, const struct wait *taken)
 {
 	struct off_cpu *off_cpu = context;
+	if (!off_cpu->is_counting)
+		return;
 	struct wait wait = *taken;
 	if (wait.length < SHORT_WAIT && wait.stack == off_cpu->woken_stack)
 		wait.stack = 0;
@@ -122,6 +127,7 @@ struct error *off_cpu_open(struct off_cpu **result, const struct sampling_plan *
 	struct off_cpu *off_cpu = *result = NEW(struct off_cpu);
 	off_cpu->states = THREAD_STATES_INIT(take_wait, off_cpu);
 	off_cpu->woken_stack = add_stack(off_cpu, (uint64_t[]){WAIT_CPU, CUT_NONE}, STACK_CHAIN);
+	off_cpu->is_on = off_cpu->is_counting = !plan->options.is_delayed;
 	off_cpu->brief = KEY_TABLE(2, 2);
 	uint64_t threshold = MIN(plan->options.off_cpu_threshold, UINT32_MAX);
 	off_cpu->threshold = threshold ? threshold * MILLISECOND : SHORT_WAIT;
@@ -138,6 +144,7 @@ void off_cpu_close(struct off_cpu **handle)
 	thread_states_free(&off_cpu->states);
 	interner_free(&off_cpu->stacks);
 	vec_free(&off_cpu->words);
+	vec_free(&off_cpu->toggles);
 	key_table_free(&off_cpu->brief);
 	strbuf_free(&off_cpu->out.bytes);
 	free(off_cpu);
@@ -168,13 +175,26 @@ struct event off_cpu_event(struct off_cpu *off_cpu, const struct event *first, u
 
 struct error *off_cpu_start(struct off_cpu *off_cpu)
 {
+	off_cpu->started_at = monotonic_now();
 	return switch_watch_start(off_cpu->watch);
+}
+
+void off_cpu_switch(struct off_cpu *off_cpu, bool on)
+{
+	if (on != off_cpu->is_on)
+		vec_push(&off_cpu->toggles, switch_watch_pause(off_cpu->watch, !on));
+	off_cpu->is_on = on;
+}
+
+void off_cpu_cut(struct off_cpu *off_cpu)
+{
+	off_cpu->is_cut_due |= monotonic_now() - off_cpu->started_at > FIRST_READS;
 }
 
 void off_cpu_stop(struct off_cpu *off_cpu)
 {
 	switch_watch_stop(off_cpu->watch);
-	off_cpu->is_stopped = true;
+	off_cpu->is_cut_due = true;
 }
 
 static void unwind(struct off_cpu *off_cpu, struct recorder_unwinder *unwinder, uint64_t offset)
@@ -220,11 +240,38 @@ static void write_loss(struct off_cpu *off_cpu)
 	encode_record_end(out, begin);
 }
 
+/* Of the waits in progress, those count that have lasted for `least` since they last did. */
+static void count_until(struct off_cpu *off_cpu, uint64_t time, uint64_t least)
+{
+	struct thread_states *states = &off_cpu->states;
+	thread_states_follow(states, &off_cpu->news.events, time);
+	thread_states_end_spans(states, time);
+	if (least != UINT64_MAX)
+		thread_states_end_waits(states, time, least);
+	write_brief_waits(off_cpu);
+	if (off_cpu->is_counting)
+		encode_cpu_spans(&off_cpu->out, &off_cpu->event, &states->spans);
+	states->spans.count = 0;
+}
+
+static void follow_toggles(struct off_cpu *off_cpu)
+{
+	size_t kept = 0;
+	vec_each (time, &off_cpu->toggles) {
+		if (*time > off_cpu->news.complete_until) {
+			off_cpu->toggles.items[kept++] = *time;
+			continue;
+		}
+		count_until(off_cpu, *time, 0);
+		off_cpu->is_counting ^= true;
+	}
+	off_cpu->toggles.count = kept;
+}
+
 struct bytes off_cpu_convert(struct off_cpu *off_cpu, struct recorder_unwinder *unwinder,
                              const struct queued_records *queued, bool is_live)
 {
 	struct switch_news *news = &off_cpu->news;
-	struct thread_states *states = &off_cpu->states;
 	size_t done = 0;
 	off_cpu->out.bytes.size = 0;
 	switch_watch_take(off_cpu->watch, news);
@@ -234,13 +281,12 @@ struct bytes off_cpu_convert(struct off_cpu *off_cpu, struct recorder_unwinder *
 		unwind(off_cpu, unwinder, next->value);
 	}
 	convert_until(off_cpu, unwinder, queued, &done, UINT64_MAX);
-	thread_states_follow(states, &news->events, news->complete_until);
-	thread_states_end_spans(states, news->complete_until);
-	if (off_cpu->is_stopped || is_live)
-		thread_states_end_waits(states, news->complete_until, is_live ? LIVE_WAIT_PIECE : 0);
-	write_brief_waits(off_cpu);
-	encode_cpu_spans(&off_cpu->out, &off_cpu->event, &states->spans);
-	states->spans.count = 0;
+	follow_toggles(off_cpu);
+	count_until(off_cpu, news->complete_until,
+	            off_cpu->is_cut_due ? 0
+	            : is_live           ? LIVE_WAIT_PIECE
+	                                : UINT64_MAX);
+	off_cpu->is_cut_due = false;
 	if (news->lost)
 		write_loss(off_cpu);
 	return encoded(&off_cpu->out);

@@ -23,7 +23,11 @@ struct event off_cpu_event(struct off_cpu *off_cpu, const struct event *first, u
 
 struct error *off_cpu_start(struct off_cpu *off_cpu) MUST_CHECK;
 
-/* The next conversion then ends the waits that are in progress. */
+/* Only the time for which it is on counts. It starts off if the plan is delayed. */
+void off_cpu_switch(struct off_cpu *off_cpu, bool on);
+
+/* After either of these, the next conversion gives what has passed of the waits in progress. */
+void off_cpu_cut(struct off_cpu *off_cpu);
 void off_cpu_stop(struct off_cpu *off_cpu);
 
 /*

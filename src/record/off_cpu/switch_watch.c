@@ -68,7 +68,7 @@ struct switch_watch {
 	struct sample_reader reader;
 	struct strbuf scratch;
 	uint64_t window_start, window_switches;
-	bool is_in_storm;
+	bool is_in_storm, is_paused;
 	int refusal; /* why the system did not let a stack be read, or 0 */
 };
 
@@ -243,6 +243,11 @@ static void read_blocked_threads(struct switch_watch *watch, uint64_t now)
 	watch->unread.count = kept;
 }
 
+static bool takes_samples(const struct switch_watch *watch)
+{
+	return watch->samples.rings.count && !watch->is_in_storm && !watch->is_paused;
+}
+
 static void heed_storms(struct switch_watch *watch, uint64_t now)
 {
 	uint64_t length = now - watch->window_start;
@@ -250,9 +255,10 @@ static void heed_storms(struct switch_watch *watch, uint64_t now)
 		return;
 	bool is_storm =
 	    watch->window_switches * SECOND / length > (watch->is_in_storm ? CALM_RATE : STORM_RATE);
-	if (is_storm != watch->is_in_storm)
-		counters_switch(&watch->samples.plan.events, !is_storm);
-	watch->is_in_storm = is_storm;
+	if (is_storm != watch->is_in_storm) {
+		watch->is_in_storm = is_storm;
+		counters_switch(&watch->samples.plan.events, takes_samples(watch));
+	}
 	watch->window_start = now;
 	watch->window_switches = 0;
 }
@@ -267,11 +273,12 @@ static void keep_looking(void *argument)
 		pthread_mutex_lock(&watch->lock);
 		uint64_t now = clock_now(watch->clock);
 		empty_all_rings(watch);
-		read_blocked_threads(watch, now);
+		if (!watch->is_paused)
+			read_blocked_threads(watch, now);
 		heed_storms(watch, now);
-		bool has_samples = watch->samples.rings.count && !watch->is_in_storm;
+		bool is_urgent = !takes_samples(watch) && !watch->is_paused;
 		pthread_mutex_unlock(&watch->lock);
-		nanosleep(&(struct timespec){.tv_nsec = has_samples ? SHORT_WAIT : LOOK_INTERVAL}, NULL);
+		nanosleep(&(struct timespec){.tv_nsec = is_urgent ? LOOK_INTERVAL : SHORT_WAIT}, NULL);
 	}
 }
 
@@ -288,7 +295,6 @@ static struct error *open_source(struct source *source, const struct sampling_pl
 	attr.sample_type |= SAMPLE_TID | SAMPLE_TIME;
 	attr.clockid = plan->options.clock;
 	attr.flags |= (plan->events.items->attr.flags & shared) | BIT(ATTR_DISABLED);
-	attr_set(&attr, ATTR_ENABLE_ON_EXEC, target->is_command);
 	event.attr = attr;
 	event.name = name;
 	source->plan = (struct sampling_plan){.host = host, .target = target, .ring_size = ring_size};
@@ -317,6 +323,7 @@ struct error *switch_watch_open(struct switch_watch **result, const struct sampl
 	                               .target = target,
 	                               .clock = plan->options.clock,
 	                               .own_pid = getpid(),
+	                               .is_paused = plan->options.is_delayed,
 	                               .threads = KEY_TABLE(1, THREAD_WORDS)};
 	pthread_mutex_init(&watch->lock, NULL);
 	struct event_attr samples = {
@@ -327,10 +334,12 @@ struct error *switch_watch_open(struct switch_watch **result, const struct sampl
 	                              .flags = BIT(ATTR_EXCLUDE_KERNEL) | BIT(ATTR_EXCLUDE_HV) |
 	                                       BIT(ATTR_CONTEXT_SWITCH) | BIT(ATTR_TASK) |
 	                                       BIT(ATTR_COMM) | BIT(ATTR_COMM_EXEC)};
+	attr_set(&switches, ATTR_ENABLE_ON_EXEC, target->is_command);
 	TRY(open_source(&watch->switches, plan, target, switches, "dummy:u", ring_size));
 	if (!has_samples)
 		return NULL;
 	samples.flags |= BIT(ATTR_EXCLUDE_CALLCHAIN_USER);
+	attr_set(&samples, ATTR_ENABLE_ON_EXEC, target->is_command && !watch->is_paused);
 	samples.sample_type = SAMPLE_CALLCHAIN | SAMPLE_REGS_USER | SAMPLE_STACK_USER;
 	samples.sample_stack_user = MIN(ring_size / COPIES_IN_A_RING, LARGEST_COPY);
 	TRY(register_list_parse("", &samples.sample_regs_user));
@@ -366,7 +375,7 @@ struct error *switch_watch_start(struct switch_watch *watch)
 	watch->window_start = clock_now(watch->clock);
 	if (!watch->target->is_command) {
 		counters_switch(&watch->switches.plan.events, true);
-		counters_switch(&watch->samples.plan.events, true);
+		counters_switch(&watch->samples.plan.events, takes_samples(watch));
 		add_existing(watch, watch->window_start);
 	}
 	/* Signals are for the thread that runs the command. */
@@ -376,6 +385,14 @@ struct error *switch_watch_start(struct switch_watch *watch)
 	bool has_started = job_try_start(&watch->job, keep_looking, watch);
 	pthread_sigmask(SIG_SETMASK, &former, NULL);
 	return has_started ? NULL : error_new("--off-cpu: cannot start a thread");
+}
+
+uint64_t switch_watch_pause(struct switch_watch *watch, bool pauses)
+{
+	LOCK_SCOPE(&watch->lock);
+	watch->is_paused = pauses;
+	counters_switch(&watch->samples.plan.events, takes_samples(watch));
+	return clock_now(watch->clock);
 }
 
 void switch_watch_take(struct switch_watch *watch, struct switch_news *news)

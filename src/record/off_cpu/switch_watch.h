@@ -41,6 +41,9 @@ bool switch_watch_samples_kernel(const struct switch_watch *watch);
 /* Starts the events and the thread, and notes the state of the tasks that already exist. */
 struct error *switch_watch_start(struct switch_watch *watch) MUST_CHECK;
 
+/* Takes no stacks while it is paused, but still follows the switches. Returns the present time. */
+uint64_t switch_watch_pause(struct switch_watch *watch, bool pauses);
+
 /* Appends the events since the last call to those of `news`, and replaces its stacks. */
 void switch_watch_take(struct switch_watch *watch, struct switch_news *news);
 

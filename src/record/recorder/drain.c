@@ -216,6 +216,9 @@ struct error *recorder_drain(struct recorder *recorder)
 		vec_push(&recorder->batches,
 		         (struct batch){.time = recorder->totals.read_at, .first_sample_time = UINT64_MAX});
 	}
+	/* Any batch may become the first of a file, so none may hold time from before it. */
+	if (recorder->off_cpu && recorder->options->overwrites)
+		off_cpu_cut(recorder->off_cpu);
 	if (recorder->queue)
 		TRY(drain_queue(recorder));
 	vec_each (ring, &recorder->rings) {

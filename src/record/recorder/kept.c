@@ -112,6 +112,8 @@ struct error *recorder_snapshot(struct recorder *recorder, uint64_t since, int *
                                 struct record_totals *totals)
 {
 	LOCK_SCOPE(&recorder->lock);
+	if (recorder->off_cpu)
+		off_cpu_cut(recorder->off_cpu);
 	TRY(recorder_drain(recorder));
 	*totals = recorder->totals;
 	if ((*fd = memfd_create("hotlens-snapshot", MFD_CLOEXEC)) < 0)

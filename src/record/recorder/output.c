@@ -213,6 +213,8 @@ static struct error *finish_piece(struct recorder *recorder)
 {
 	struct writer *writer = &recorder->writer;
 	recorder->piece_start = monotonic_now();
+	if (recorder->off_cpu)
+		off_cpu_cut(recorder->off_cpu);
 	TRY(write_last_records(recorder));
 	recorder_describe_content(recorder, writer);
 	TRY(writer_finish(writer));

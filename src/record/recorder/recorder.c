@@ -45,9 +45,6 @@ struct error *recorder_plan(struct recorder **result, const struct record_option
 	sampling_replace_absent_cycles(plan);
 	if (options->target.cgroups)
 		TRY(selectors_assign_cgroups(&plan->events, host, options->target.cgroups));
-	if (plan->options.off_cpu &&
-	    (options->overwrites || options->control || options->rotation.is_wanted))
-		return error_new("--off-cpu cannot be used with --control, --overwrite or --switch-output");
 	TRY(off_cpu_prepare(plan, &options->target));
 	TRY(sampling_configure(plan));
 	if (plan->trace && (options->overwrites || options->rotation.is_wanted))
@@ -158,6 +155,8 @@ struct error *recorder_open(struct recorder *recorder)
 void recorder_note_switch(struct recorder *recorder, bool on)
 {
 	recorder->is_on = on;
+	if (recorder->off_cpu)
+		off_cpu_switch(recorder->off_cpu, on);
 }
 
 /* Switches the events if it is time, and returns how many milliseconds may pass before the next. */
@@ -169,7 +168,7 @@ static int follow_schedule(struct recorder *recorder)
 		uint64_t next = times->items[recorder->switches_done];
 		if (next > now)
 			return MIN(next - now, DRAIN_MILLISECONDS);
-		recorder->is_on = !recorder->is_on;
+		recorder_note_switch(recorder, !recorder->is_on);
 		counters_switch(&recorder->plan.events, recorder->is_on);
 	}
 	return DRAIN_MILLISECONDS;
