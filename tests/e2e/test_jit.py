@@ -284,7 +284,7 @@ def runtime():
     (["-k", "boottime", "-z"], {"first", "second"}), (["--no-clockid"], {"first or second"})])
 def test_record_picks_a_clock_that_fits(perf_events, options, names):
     record(*options, "--", runtime(), "first", "second")
-    assert {name for name in script()[0] if re.match("first|second", name)} == names
+    assert {name for name in script()[0] if {"first", "second"} & set(name.split())} == names
 
 
 def test_record_keeps_the_kernels_clock_for_a_dump_that_counts_cycles(perf_events, monkeypatch):
