@@ -18,13 +18,22 @@ static void put_name(const struct option_spec *option, struct strbuf *text)
 		strbuf_printf(text, "`--%s`", option->name);
 }
 
-static void put_working(const option_vec *options, bool ours, bool is_ignored, const char *lead,
-                        struct strbuf *text)
+static bool is_ignored(const struct option_spec *option)
+{
+	return option->kind == OPTION_IGNORED;
+}
+
+static bool is_added(const struct option_spec *option)
+{
+	return option->ours;
+}
+
+static void put_list(const option_vec *options, bool (*is_listed)(const struct option_spec *),
+                     const char *lead, struct strbuf *text)
 {
 	const char *joint = lead;
 	vec_each (option, options) {
-		if (option->kind != OPTION_REFUSED && option->ours == ours &&
-		    (option->kind == OPTION_IGNORED) == is_ignored) {
+		if (is_listed(option)) {
 			strbuf_puts(text, joint);
 			put_name(option, text);
 			joint = ", ";
@@ -59,19 +68,28 @@ int main(void)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};
 	strbuf_puts(
-	    &text,
-	    "## Options\n\n`make docs` writes this section from the tables that parse the options. "
-	    "`hotlens COMMAND --help` says what each does.\n");
+	    &text, "## Options\n\nEvery option of perf 7.2 works, except those that are refused below. "
+	           "An option that only picks how perf\nworks inside is accepted and has no effect; "
+	           "`hotlens COMMAND --help` says why. `make docs` writes this section.\n");
+	AUTO(interner_free) struct interner sections = {0};
+	AUTO_VEC VEC(const char *) first_users = {0};
 	for (const struct command *const *command = commands; *command; command++) {
 		AUTO_VEC option_vec options = {0};
 		options_flatten((*command)->options, 0, &options);
-		if (!options.count)
+		AUTO(strbuf_free) struct strbuf section = {0};
+		put_list(&options, is_added, "\nOnly in hotlens: ", &section);
+		put_list(&options, is_ignored, "\nAccepted without effect: ", &section);
+		put_refused(&options, &section);
+		if (!section.length)
 			continue;
 		strbuf_printf(&text, "\n### %s\n", (*command)->name);
-		put_working(&options, false, false, "\nThese work: ", &text);
-		put_working(&options, false, true, "\nAccepted without effect: ", &text);
-		put_working(&options, true, false, "\nOnly in hotlens: ", &text);
-		put_refused(&options, &text);
+		uint32_t id = interner_add_string(&sections, strbuf_string(&section));
+		if (id < first_users.count) {
+			strbuf_printf(&text, "\nAs for `%s`.\n", first_users.items[id]);
+			continue;
+		}
+		vec_push(&first_users, (*command)->name);
+		strbuf_puts(&text, strbuf_string(&section));
 	}
 	return fputs(strbuf_string(&text), stdout) < 0;
 }
