@@ -80,7 +80,7 @@ int main(void)
 		put_list(&options, is_added, "\nOnly in hotlens: ", &section);
 		put_list(&options, is_ignored, "\nAccepted without effect: ", &section);
 		put_refused(&options, &section);
-		if (!section.length)
+		if (!*strbuf_string(&section))
 			continue;
 		strbuf_printf(&text, "\n### %s\n", (*command)->name);
 		uint32_t id = interner_add_string(&sections, strbuf_string(&section));
