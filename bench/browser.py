@@ -15,11 +15,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from cases.profiles import NODE, REPORT, SELF, sampled
+from cases.profiles import REPORT, SELF, WORKLOADS, sampled
 from model import Case, Place, Recording, run
 from run import add_place_options, enter_place, measure, prepare, print_row
 
-RUNS = 5
+RUNS = 3
 KEY_TARGET = 0.050
 OWN_CODE_TARGET = 1.2
 INSTRUCTIONS = 30000
@@ -30,16 +30,24 @@ REPORT_KEYS = {
     "C after E": "C", "c": "c", "c, Enter": DOWN + "\r", "q": "q", "d": "d", "d again": "d",
     "t": "t", "t again": "t", "F": "F", "T": "T", "q from T": "q", "a on the first row": HOME + "a",
     "q from a": "q", "W": "W", "W again": "W", "G": "G", "Down in the graph": DOWN,
-    "zoom in the graph": DOWN + "\r", "search in the graph": "/Scavenger\r", "q from G": "q",
+    "zoom in the graph": DOWN + "\r", "search in the graph": "/Scavenger\r",
+    "O in the graph": "O", "O again in the graph": "O", "q from G": "q",
     "O": "O", "O again": "O",
     "L": "L1\r", "/": "/Scavenger\r", "a": "a",
 }
+FOLDED_KEYS = {"a": "a", "q from a": "q", "O": "O", "O again": "O"}
 EARLY_KEYS = {"d": "d", "d again": "d", "/": "/Scavenger\r", "a": "a"}
 CODE_KEYS = {
     "Down": DOWN, "PgDn": PAGE, "End": END, "H": "H", "Tab": "\t", "o": "o", "t": "t", "s": "s",
     "s again": "s", "/ with no match": "/nowhere\r", "L": "L", "Enter": "\r", "I": "I", "q": "q",
     "S": "S", "v": "v", "Down in the source": DOWN,
 }
+
+
+def make_node(place: Place, path: Path) -> None:
+    """With the names of the script's functions, without which there is no own code to fold into."""
+    run(place.build / "hotlens", "record", "-q", "-g", "--jit", "-F", "20000", "-e", "cpu-clock",
+        "-o", path, "--", "node", WORKLOADS / "runtime.js", "30")
 
 
 def make_huge(place: Place, path: Path) -> None:
@@ -133,12 +141,14 @@ def main() -> None:
     hotlens = str(place.build / "hotlens")
     print_row("Browser", "Step", "Time", "CPU", "Target", "")
     print_row(*["---"] * 6)
-    node = prepare(Case("", NODE, [], 0), place)
+    node = prepare(Case("", Recording("node-named.data", make_node), [], 0), place)
     text = measure([hotlens, *SELF, "-g", "none", *node], 60, False)
     print_times("Node.js", time_keys([hotlens, "report", *node], REPORT_KEYS, b"Children"),
                 text.seconds if text else None)
     print_times("Node.js, from the first screen on",
                 time_keys([hotlens, "report", *node], EARLY_KEYS), None)
+    print_times("Node.js, opened with --own-code",
+                time_keys([hotlens, "report", "--own-code", *node], FOLDED_KEYS), None)
     plain, own = (measure([hotlens, *REPORT, "-g", "none", word, *node], 60, False)
                   for word in ("--no-own-code", "--own-code"))
     if plain and own:

@@ -29,6 +29,7 @@ sources += files(
   'scan/folded_calls.c',
   'scan/locator.c',
   'scan/profile.c',
+  'scan/profile_copy.c',
   'scan/scan.c',
   'selection.c',
   'session.c',

@@ -82,17 +82,24 @@ static void drop_inlined_frames(struct logical_frames *logical_frames, bool *own
 
 static void drop_locations(struct profile *profile, const bool *own)
 {
+	/* A copy of a profile only borrows its stacks until now. */
+	struct arena *storage = profile->stack_storage.count ? NULL : vec_add(&profile->stack_storage);
+	AUTO_VEC u32_vec room = {0};
 	vec_each (stack, &profile->stacks) {
-		uint32_t *ids = (uint32_t *)stack->data;
+		const uint32_t *ids = (const uint32_t *)stack->data;
 		size_t count = stack->size / sizeof *ids, kept = 0;
-		uint32_t innermost = count ? ids[0] : NO_ID;
+		if (!count)
+			continue;
+		vec_reserve(&room, count);
 		for (size_t i = 0; i < count; i++) {
-			ids[kept] = ids[i];
-			kept += own[ids[kept]];
+			room.items[kept] = ids[i];
+			kept += own[ids[i]];
 		}
-		if (count && !kept)
-			ids[kept++] = innermost;
+		if (!kept)
+			room.items[kept++] = ids[0];
 		stack->size = kept * sizeof *ids;
+		stack->data = storage ? arena_copy(storage, room.items, stack->size)
+		                      : memcpy((uint32_t *)ids, room.items, stack->size);
 	}
 }
 
@@ -115,21 +122,16 @@ void give_samples_to_inlined(struct logical_frames *logical_frames)
 		logical_frames->details[id] = logical_frames->details[logical_frames->frames[id].first];
 }
 
-void fold_into_own_frames(struct logical_frames *logical_frames, struct profile *profile,
+bool fold_into_own_frames(struct logical_frames *logical_frames, struct profile *profile,
                           const char *pattern)
 {
 	AUTO_FREE bool *own = find_own_frames(logical_frames, pattern);
-	if (!own) {
-		if (profile->bucket_count && profile->dimensions & BIT(DIM_LOCATION))
-			runtime_say(profile->session->runtime, SEVERITY_WARNING,
-			            "--own-code: no function %s, so nothing is folded",
-			            *pattern ? "matches the pattern"
-			                     : "lies outside the runtime and the standard library");
-		return;
-	}
+	if (!own)
+		return false;
 	drop_inlined_frames(logical_frames, own);
 	give_samples_to_inlined(logical_frames);
 	drop_locations(profile, own);
 	if (profile->dimensions & BIT(DIM_STACK) && profile->dimensions & BIT(DIM_LOCATION))
 		move_samples(profile, own);
+	return true;
 }

@@ -25,10 +25,17 @@ bool own_judge_says(struct own_judge *judge, struct function_ref function);
 /*
  * Leaves only the user's frames in each stack, and gives each sample to the innermost of them. A
  * sample with no such frame keeps its function and loses its callers. No total changes. Call it
- * between logical_frames_look_up and logical_frames_name.
+ * between logical_frames_look_up and logical_frames_name. If no function is the user's, it changes
+ * nothing and returns false.
  */
-void fold_into_own_frames(struct logical_frames *logical_frames, struct profile *profile,
+bool fold_into_own_frames(struct logical_frames *logical_frames, struct profile *profile,
                           const char *pattern);
+
+/* Follows the words "no function". */
+static inline const char *why_nothing_is_folded(const char *pattern)
+{
+	return *pattern ? "matches the pattern" : "lies outside the runtime and the standard library";
+}
 
 /* Gives each sample to the innermost inlined function at its address, and folds nothing. */
 void give_samples_to_inlined(struct logical_frames *logical_frames);

@@ -130,6 +130,40 @@ def test_the_browser_shortens_folds_and_draws_the_flame_graph(shop):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("words", [[], ["--no-children", "-g", "callee"], ["--own-code"]])
+def test_the_key_folds_and_unfolds_in_the_flame_graph_and_under_a_zoom(shop, words):
+    with Terminal("report", *shop, *words, size=(100, 24)) as terminal:
+        if "--own-code" in words:
+            terminal.press(see="own code, with")
+            terminal.press("O", lose="own code, with")
+        terminal.press("G", see="_run_code")
+        terminal.press("O", see="own code, with", lose="_run_code")
+        terminal.press("Down", "Down", see=f"40.00%, itself 40.00%  {WORK}")
+        terminal.press("O", see="_run_code", lose="own code, with")
+        terminal.press("q", "/", "total", "Enter", see="symbols with 'total'")
+        for _ in range(2):
+            screen = terminal.press("O", see="own code, with")
+            assert re.search(r"40\.00% +toy .*Cart\.total", screen) and "lexer" not in screen
+            screen = terminal.press("O", lose="own code, with")
+            assert not re.search(r"40\.00% +toy", screen) and "lexer" not in screen
+        terminal.press("Escape", "O", see="lexer<…long>::get", lose="dumps")
+
+
+@pytest.mark.slow
+def test_the_key_says_when_there_is_nothing_to_fold_into(tmp_path):
+    with Terminal("report", *jit_recording(tmp_path, {tuple(RUNTIME): 3})) as terminal:
+        screen = terminal.press("O", see="No function lies outside")
+        assert "own code, with" not in screen and "_run_code" in screen
+
+
+@pytest.mark.slow
+def test_a_zoom_into_what_an_option_selects_is_said_once(shop):
+    with Terminal("report", *shop, "-s", "comm,sym", "-c", "toy,other") as terminal:
+        terminal.press(see="only command toy,other")
+        assert terminal.press("t", lose="other").count("only command toy") == 1
+
+
+@pytest.mark.slow
 def test_the_page_folds_as_the_report_does(shop, tmp_path):
     chromium = pytest.importorskip("chromium", reason="python3-selenium is not installed")
     need("chromium"), need("chromedriver")

@@ -224,21 +224,11 @@ static struct error *switch_stacks(struct tui_view *view)
 	return regroup(report_view_of(view), options, true);
 }
 
-static bool can_fold_runtime(const struct tui_view *view)
+bool can_fold_runtime(const struct tui_view *view)
 {
 	const struct report_options *options = &report_of(view)->options;
 	return has_frames(view) && options->unit != UNIT_BRANCH &&
 	       options->stacks.source != STACK_BRANCH;
-}
-
-static struct error *toggle_own_code(struct tui_view *view)
-{
-	struct report_view *self = report_view_of(view);
-	TRY(reach_stage(self, STAGE_STACKS));
-	struct report_options options = self->report->options;
-	self->own_pattern = options.own_code ?: self->own_pattern;
-	options.own_code = options.own_code ? NULL : self->own_pattern ?: "";
-	return regroup(self, options, true);
 }
 
 static bool has_start_up(const struct tui_view *view)
@@ -455,6 +445,7 @@ static void report_view_init(struct report_view *self, struct code_browser *brow
 	*self = (struct report_view){.view.operations = &operations,
 	                             .browser = browser,
 	                             .report = report,
+	                             .own_pattern = report->options.own_code ?: "",
 	                             .given = *report->options.selection,
 	                             .selection = *report->options.selection,
 	                             .has_grouped_zooms = report->options.selection->symbol_text};
@@ -471,6 +462,8 @@ static void report_view_free(struct report_view *self)
 {
 	shown_samples_free(&self->samples);
 	outline_free(&self->outline);
+	report_twin_drop(&self->twin);
+	report_free(&self->twin.room);
 	table_free(&self->table);
 	vec_free(&self->zooms);
 	selection_free(&self->zoomed);
@@ -498,6 +491,19 @@ struct error *browse_report(struct code_browser *browser, struct report *report,
 		self.view.more_actions = live->actions;
 		self.view.context = live->context;
 	}
+	return run_view(&self);
+}
+
+struct error *browse_report_folded(struct code_browser *browser, struct report *report,
+                                   const char *pattern)
+{
+	AUTO(report_view_free) struct report_view self;
+	report_view_init(&self, browser, report);
+	self.own_pattern = pattern;
+	self.view.tui = browser->tui;
+	prepare_twin(&self);
+	runtime_say_error(report->session->runtime, SEVERITY_WARNING, toggle_own_code(&self.view));
+	self.view.cursor = 0;
 	return run_view(&self);
 }
 

@@ -3,6 +3,7 @@
 
 #include "commands/annotate/code_browser.h"
 #include "commands/report/outline.h"
+#include "commands/report/twin.h"
 #include "table/table.h"
 
 enum zoom_kind {
@@ -43,7 +44,10 @@ struct report_view {
 	uint32_t leader;    /* the event whose table is shown */
 	struct table table; /* of that event */
 	bool hides_headers, names_binaries;
-	const char *own_pattern; /* of --own-code, for when the key folds again; may be NULL */
+
+	const char *own_pattern; /* of --own-code, for when the key folds again */
+	struct report_twin twin;
+	bool twin_has_grouped_zooms;
 
 	VEC(struct zoom) zooms;     /* in the order in which they were made */
 	bool has_grouped_zooms;     /* rows are missing from the report itself, and not only hidden */
@@ -72,6 +76,16 @@ void relist(struct report_view *self);
 /* Gives the report the zooms and these options; with `rescan` it reads the samples again. */
 struct error *regroup(struct report_view *self, struct report_options options, bool rescan)
     MUST_CHECK;
+
+/* Has the report's twin built meanwhile, unless that is done. */
+void prepare_twin(struct report_view *self);
+
+bool can_fold_runtime(const struct tui_view *view);
+struct error *toggle_own_code(struct tui_view *view) MUST_CHECK;
+
+/* Shows a report that is not folded, but opens on its twin. */
+struct error *browse_report_folded(struct code_browser *browser, struct report *report,
+                                   const char *pattern) MUST_CHECK;
 
 /* The zoom of that kind, or NULL; any zoom on tasks stands for all three kinds. */
 const struct zoom *find_zoom(const struct report_view *self, enum zoom_kind kind);

@@ -20,6 +20,10 @@ static struct error *gather_shown(struct shown_samples *shown, struct report_vie
 	shown->selection = selection_of_any_code(&self->selection);
 	shown->selection.second_caller = caller;
 	selection_describe(&shown->selection, &shown->heading);
+	struct report *unfolded = NULL;
+	if (report->options.own_code)
+		TRY(report_twin_wait(&self->twin, &unfolded));
+	report = unfolded ?: report;
 	bool reads_again = !report_locates_samples(report);
 	if (reads_again) {
 		tui_busy(self->view.tui, NULL, "Reading the samples");

@@ -232,17 +232,23 @@ static struct error *next_found(struct tui_view *view)
 	                   self->found_index + (tui_pressed(view, "n") ? 1 : self->found.count - 1));
 }
 
+static struct error *find(struct flame_view *self)
+{
+	self->found.count = 0;
+	self->found_period = flame_search(&self->flame, self->owner->report,
+	                                  strbuf_string(&self->search), self->is_found, &self->found);
+	return self->found.count ? go_to_found(self, 0) : NULL;
+}
+
 static struct error *search(struct tui_view *view)
 {
 	struct flame_view *self = flame_view_of(view);
 	AUTO(strbuf_free) struct strbuf text = {0};
 	if (!tui_ask(view->tui, "Mark the names with (nothing for none):", &text))
 		return NULL;
-	self->search.size = self->found.count = 0;
+	self->search.size = 0;
 	strbuf_add(&self->search, text.data, text.size);
-	self->found_period = flame_search(&self->flame, self->owner->report, strbuf_string(&text),
-	                                  self->is_found, &self->found);
-	return self->found.count ? go_to_found(self, 0) : NULL;
+	return find(self);
 }
 
 static struct error *open_function(struct tui_view *view)
@@ -260,6 +266,30 @@ static struct error *toggle_names(struct tui_view *view)
 	return toggle_short_names(&flame_view_of(view)->owner->view);
 }
 
+static void plant(struct flame_view *self)
+{
+	flame_free(&self->flame);
+	free(self->is_found);
+	flame_build(&self->flame, self->owner->report, shown_table(self->owner));
+	self->is_found = NEW_ARRAY(bool, self->flame.nodes.count);
+	self->zooms.count = 0;
+}
+
+static bool can_fold(const struct tui_view *view)
+{
+	const struct report_view *owner = flame_view_of(view)->owner;
+	return !owner->live && can_fold_runtime(&owner->view);
+}
+
+static struct error *fold(struct tui_view *view)
+{
+	struct flame_view *self = flame_view_of(view);
+	TRY(toggle_own_code(&self->owner->view));
+	plant(self);
+	TRY(choose(self, 0));
+	return self->search.size ? find(self) : NULL;
+}
+
 struct error *browse_flame(struct tui_view *report_view)
 {
 	static const struct tui_action actions[] = {
@@ -271,6 +301,8 @@ struct error *browse_flame(struct tui_view *report_view)
 	    {"n N", "the next or previous marked box", next_found, has_found, "n next"},
 	    {"a", "annotate this function", .run = open_function, .hint = "a annotate"},
 	    {"c", "callers and callees of this function", .run = open_function, .hint = "c callers"},
+	    {"O", "fold the standard library and the runtime into your own code, or unfold them", fold,
+	     can_fold, "O own code"},
 	    {"W", "whole names, or short ones", .run = toggle_names},
 	    {0},
 	};
@@ -281,8 +313,7 @@ struct error *browse_flame(struct tui_view *report_view)
 	if (!shown_table(owner))
 		return error_new("There are no samples");
 	struct flame_view self = {.view.operations = &operations, .owner = owner};
-	flame_build(&self.flame, owner->report, shown_table(owner));
-	self.is_found = NEW_ARRAY(bool, self.flame.nodes.count);
+	plant(&self);
 	struct error *error = tui_run(report_view->tui, &self.view);
 	flame_free(&self.flame);
 	vec_free(&self.zooms);

@@ -61,8 +61,14 @@ void put_report_state(const struct report_view *self, line_vec *lines)
 		strbuf_puts(&text, ", only ");
 		describe_zoom(zoom, &text);
 	}
+	/* A zoom takes the place of an option of its kind. */
 	struct selection given = self->given;
-	given.symbol_text = find_zoom(self, ZOOM_SYMBOL) ? NULL : given.symbol_text;
+	const struct selection *zoomed = &self->zoomed;
+	given.symbol_text = zoomed->symbol_text ? NULL : given.symbol_text;
+	given.comms.entries.count = zoomed->comms.entries.count ? 0 : given.comms.entries.count;
+	given.dsos.entries.count = zoomed->dsos.entries.count ? 0 : given.dsos.entries.count;
+	given.pids.count = zoomed->pids.count ? 0 : given.pids.count;
+	given.tids.count = zoomed->tids.count ? 0 : given.tids.count;
 	AUTO(strbuf_free) struct strbuf filters = {0};
 	selection_describe(&given, &filters);
 	if (filters.size)

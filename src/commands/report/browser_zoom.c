@@ -1,6 +1,7 @@
 /* Narrowing a report, and keeping the cursor when its rows change. */
 
 #include "commands/report/browser.h"
+#include "query/own_frames.h"
 
 const struct report_table *shown_table(const struct report_view *self)
 {
@@ -129,6 +130,7 @@ static void regroup_and_find(struct report_view *self, struct report_options opt
 		self->report->options = options;
 		self->outline.hidden_rows = report_sift(self->report);
 	} else if (rescan) {
+		report_twin_drop(&self->twin);
 		/* There is no report to go on with after a failure. */
 		self->failure = self->live
 		                    ? self->live->refresh(self->live->context, self->report, &options)
@@ -185,6 +187,47 @@ struct error *reach_stage(struct report_view *self, enum report_stage stage)
 		regroup_and_find(self, options, false, &trail);
 	else
 		list_and_find(self, &trail);
+	if (!self->stages && can_fold_runtime(&self->view) && !self->failure)
+		prepare_twin(self);
+	return NULL;
+}
+
+void prepare_twin(struct report_view *self)
+{
+	if (!self->twin.report)
+		self->twin_has_grouped_zooms = self->given.symbol_text;
+	report_twin_start(&self->twin, self->report, &self->given, self->own_pattern);
+}
+
+struct error *toggle_own_code(struct tui_view *view)
+{
+	struct report_view *self = report_view_of(view);
+	TRY(reach_stage(self, STAGE_STACKS));
+	struct report_options options = self->report->options;
+	options.own_code = options.own_code ? NULL : self->own_pattern;
+	if (self->live)
+		return regroup(self, options, true);
+	if (!self->twin.report)
+		tui_busy(view->tui, NULL, options.own_code ? "Folding" : "Reading the samples");
+	prepare_twin(self);
+	struct report *twin;
+	TRY(report_twin_wait(&self->twin, &twin));
+	if (options.own_code && !twin->is_folded)
+		return error_new("No function %s", why_nothing_is_folded(options.own_code));
+	AUTO_VEC u64_vec trail = {0};
+	note_cursor(self, &trail);
+	outline_forget_trees(&self->outline);
+	self->view.row_count = 0;
+	if (twin->options.short_names != options.short_names)
+		report_shorten_names(twin, options.short_names);
+	self->twin.report = self->report;
+	self->outline.report = self->report = twin;
+	bool has_grouped_zooms = self->twin_has_grouped_zooms;
+	self->twin_has_grouped_zooms = self->has_grouped_zooms;
+	self->has_grouped_zooms = has_grouped_zooms;
+	measure_columns(self);
+	regroup_and_find(self, options, false, &trail);
+	image_set_say_problems(twin->session->images);
 	return NULL;
 }
 

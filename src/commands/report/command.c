@@ -5,6 +5,7 @@
 #include "cli/config.h"
 #include "commands/inspect/inspect.h"
 #include "commands/report/blocks.h"
+#include "commands/report/browser.h"
 #include "commands/report/json.h"
 #include "commands/report/text.h"
 #include "trace/decoder.h"
@@ -367,6 +368,12 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 		TRY(browse_in_stages(invocation, settings, &run, &was_shown));
 	if (was_shown)
 		return NULL;
+	/* One scan then serves both sides of the browser's key for own code. */
+	const char *pattern = run.options.own_code;
+	run.options.own_code = NULL;
+	bool folds_later = pattern && browses && report_is_worth_staging(&run.session, &run.options) &&
+	                   !selection_on_code(&run.selection);
+	run.options.own_code = folds_later ? NULL : pattern;
 	TRY(report_build(&run.report, &run.session, &run.options));
 	TRY(check_result(&run.report));
 	if (run.report.rows.count)
@@ -378,5 +385,6 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 	if (!browses || !run.report.rows.count)
 		return browses ? NULL : report_print(&run.report, &run.style, invocation->output);
 	TRY(browser_open(&run.browser, invocation, &settings->code));
-	return browse_report(&run.browser.code, &run.report, NULL);
+	return folds_later ? browse_report_folded(&run.browser.code, &run.report, pattern)
+	                   : browse_report(&run.browser.code, &run.report, NULL);
 }

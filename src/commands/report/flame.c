@@ -1,33 +1,50 @@
 #include "commands/report/flame.h"
 
+enum {
+	PREFETCH_DISTANCE = 8
+};
+
 struct planter {
 	struct flame *flame;
 	const struct stack_groups *groups;
-	struct key_table ids;  /* parent, function: the node's id less one */
-	u32_vec frames, nodes; /* of the last stack, outermost first */
+	/* Most nodes have one child, so only the later ones are in the table. */
+	u32_vec first_children;          /* by node; 0 for none */
+	struct key_table later_children; /* parent << 32 | function: node */
+	u32_vec frames, nodes;           /* of the last stack, outermost first */
 };
 
 static uint32_t child_of(struct planter *planter, uint32_t parent, uint32_t frame_id)
 {
 	struct flame *flame = planter->flame;
-	uint32_t id =
-	    1 + key_table_add_pair(&planter->ids, parent, planter->groups->node_of_frame[frame_id]);
+	const uint32_t *function_of = planter->groups->node_of_frame;
+	uint32_t first = planter->first_children.items[parent], id = flame->nodes.count;
+	if (!first) {
+		planter->first_children.items[parent] = id;
+	} else if (function_of[flame->nodes.items[first].frame_id] == function_of[frame_id]) {
+		return first;
+	} else {
+		uint64_t *known = key_table_at(&planter->later_children,
+		                               &(uint64_t){(uint64_t)parent << 32 | function_of[frame_id]});
+		if (*known)
+			return *known;
+		*known = id;
+	}
 	uint32_t depth = flame->nodes.items[parent].depth + 1;
-	if (id == flame->nodes.count)
-		vec_push(&flame->nodes,
-		         (struct flame_node){.parent = parent, .frame_id = frame_id, .depth = depth});
+	vec_push(&flame->nodes,
+	         (struct flame_node){.parent = parent, .frame_id = frame_id, .depth = depth});
+	vec_push(&planter->first_children, 0);
 	return id;
 }
 
-/* Neighbouring stacks mostly start alike, and that part needs no search. */
-static void add_stack(struct planter *planter, const struct stack_group *group)
+/* Neighbouring stacks mostly start alike. The first `shared` frames are known to. */
+static void add_stack(struct planter *planter, const struct stack_group *group, size_t shared)
 {
 	struct path path = group->path;
 	size_t known = planter->frames.count;
 	vec_resize(&planter->frames, path.count);
 	vec_resize(&planter->nodes, path.count);
-	uint32_t node = 0;
-	for (size_t depth = 0; depth < path.count; depth++) {
+	uint32_t node = shared ? planter->nodes.items[shared - 1] : 0;
+	for (size_t depth = shared; depth < path.count; depth++) {
 		uint32_t frame_id =
 		    path.ids[planter->groups->plan->caller_first ? depth : path.count - 1 - depth];
 		if (depth >= known || planter->frames.items[depth] != frame_id) {
@@ -37,7 +54,8 @@ static void add_stack(struct planter *planter, const struct stack_group *group)
 		}
 		node = planter->nodes.items[depth];
 	}
-	planter->flame->nodes.items[node].self += stack_group_sums(planter->groups, group)[SUM_PERIOD];
+	const struct counts *before = planter->groups->before + (group - planter->groups->items.items);
+	planter->flame->nodes.items[node].self += before[1].period - before[0].period;
 }
 
 /* The browser may only have hidden the rows of a zoom, whose keys then decide. */
@@ -100,13 +118,23 @@ void flame_build(struct flame *flame, const struct report *report, const struct 
 {
 	*flame = (struct flame){.whole = table->totals[SUM_PERIOD]};
 	vec_push(&flame->nodes, (struct flame_node){.parent = NO_ID, .frame_id = NO_ID});
-	struct planter planter = {flame, &report->stack_groups, .ids = KEY_TABLE(2, 0)};
+	const struct stack_groups *groups = &report->stack_groups;
+	struct planter planter = {flame, groups, .later_children = KEY_TABLE(1, 1)};
+	vec_push(&planter.first_children, 0);
 	AUTO_FREE bool *hidden_frames = report_hidden_frames(report);
-	vec_each (group, &report->stack_groups.items)
-		if (group->event == table->events.items[0] && is_shown(report, group, hidden_frames))
-			add_stack(&planter, group);
+	uint32_t shared = 0;
+	vec_each (group, &groups->items) {
+		if (vec_last(&groups->items) - group >= PREFETCH_DISTANCE)
+			__builtin_prefetch(group[PREFETCH_DISTANCE].path.ids + group[PREFETCH_DISTANCE].shared);
+		shared = groups->plan->caller_first ? MIN(shared, group->shared) : 0;
+		if (group->event == table->events.items[0] && is_shown(report, group, hidden_frames)) {
+			add_stack(&planter, group, shared);
+			shared = group->path.count;
+		}
+	}
 	link_children(flame, report);
-	key_table_free(&planter.ids);
+	vec_free(&planter.first_children);
+	key_table_free(&planter.later_children);
 	vec_free(&planter.frames);
 	vec_free(&planter.nodes);
 }
@@ -121,12 +149,19 @@ uint64_t flame_search(const struct flame *flame, const struct report *report, co
                       bool *is_found, u32_vec *found)
 {
 	AUTO_FREE bool *is_covered = NEW_ARRAY(bool, flame->nodes.count);
+	AUTO_FREE bool *is_judged = NEW_ARRAY(bool, report->logical_frames.count);
+	AUTO_FREE bool *matches = NEW_ARRAY(bool, report->logical_frames.count);
 	uint64_t period = 0;
 	for (uint32_t id = 1; id < flame->nodes.count; id++) {
 		const struct flame_node *node = &flame->nodes.items[id];
-		const char *name = frame_function_name(&report->logical_frames, node->frame_id);
-		is_found[id] = *text && name &&
-		               (strstr(name, text) || strstr(key_shown_name(&report->keys, name), text));
+		if (!is_judged[node->frame_id]) {
+			const char *name = frame_function_name(&report->logical_frames, node->frame_id);
+			is_judged[node->frame_id] = true;
+			matches[node->frame_id] =
+			    *text && name &&
+			    (strstr(name, text) || strstr(key_shown_name(&report->keys, name), text));
+		}
+		is_found[id] = matches[node->frame_id];
 		is_covered[id] = is_found[id] || is_covered[node->parent];
 		period += is_found[id] && !is_covered[node->parent] ? node->total : 0;
 		if (is_found[id])

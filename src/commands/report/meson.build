@@ -27,5 +27,6 @@ cli_sources += files(
   'text.c',
   'text_comments.c',
   'text_graph.c',
+  'twin.c',
   'wall_text.c',
 )

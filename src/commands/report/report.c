@@ -4,6 +4,7 @@
 #include "query/keys/tracepoints.h"
 #include "query/own_frames.h"
 #include "query/scan/folded_calls.h"
+#include "query/scan/profile_copy.h"
 #include "query/stack_patterns.h"
 #include "query/stripped.h"
 #include "trace/decoder.h"
@@ -82,8 +83,10 @@ static void count_branch_sample(void *context, unsigned worker, struct timeline_
 		__atomic_fetch_add(&report->branch_samples[sample->event], 1, __ATOMIC_RELAXED);
 }
 
-struct error *report_scan(struct report *report, struct session *session,
-                          const struct report_options *options)
+/* `*counted` is left NULL unless the profile has been copied from it. */
+static struct error *take_samples(struct report *report, struct session *session,
+                                  const struct report_options *options,
+                                  const struct profile **counted)
 {
 	*report = (struct report){.session = session, .options = *options};
 	TRY(report_choose_columns(report));
@@ -108,17 +111,26 @@ struct error *report_scan(struct report *report, struct session *session,
 		    ARENA_ARRAY(&report->arena, uint64_t, session_event_count(session));
 		query.observer = (struct scan_observer){.observe = count_branch_sample, .context = report};
 	}
-	TRY(profile_build_naming_folded(&report->profile, session, &query));
-	profile_advise_on_stripped(&report->profile);
+	if (*counted && query.dimensions & ~(*counted)->dimensions)
+		*counted = NULL;
+	if (*counted) {
+		profile_copy(&report->profile, *counted);
+	} else {
+		TRY(profile_build_naming_folded(&report->profile, session, &query));
+		profile_advise_on_stripped(&report->profile);
+	}
 	report->plan.spends_stacks = query.grain != GRAIN_ADDRESS;
 	sum_layout_fit(&report->plan.sums, &report->profile);
-	if (query.dimensions & BIT(DIM_STACK) && options->ignore_callees)
+	if (query.dimensions & BIT(DIM_STACK) && options->ignore_callees && !*counted)
 		profile_ignore_callees(&report->profile, options->ignore_callees);
 	logical_frames_look_up(&report->logical_frames, &report->profile, lines, needs_inlines(report));
 	if (options->own_code)
-		fold_into_own_frames(&report->logical_frames, &report->profile, options->own_code);
+		report->is_folded =
+		    fold_into_own_frames(&report->logical_frames, &report->profile, options->own_code);
 	else if (options->inline_self)
 		give_samples_to_inlined(&report->logical_frames);
+	if (*counted && !report->is_folded)
+		return NULL;
 	logical_frames_name(&report->logical_frames);
 	/* Only the scan can tell that a listed name is short for others, which must then be shown. */
 	vec_each (column, &report->columns)
@@ -138,11 +150,33 @@ struct error *report_scan(struct report *report, struct session *session,
 	return NULL;
 }
 
+struct error *report_scan(struct report *report, struct session *session,
+                          const struct report_options *options)
+{
+	TRY(take_samples(report, session, options, &(const struct profile *){NULL}));
+	const struct profile *profile = &report->profile;
+	if (options->own_code && !report->is_folded && profile->bucket_count &&
+	    profile->dimensions & BIT(DIM_LOCATION))
+		runtime_say(session->runtime, SEVERITY_WARNING,
+		            "--own-code: no function %s, so nothing is folded",
+		            why_nothing_is_folded(options->own_code));
+	return NULL;
+}
+
 struct error *report_build(struct report *report, struct session *session,
                            const struct report_options *options)
 {
 	TRY(report_scan(report, session, options));
 	report_group(report);
+	return NULL;
+}
+
+struct error *report_build_from(struct report *report, struct session *session,
+                                const struct report_options *options, const struct profile *counted)
+{
+	TRY(take_samples(report, session, options, &counted));
+	if (report->is_folded || !counted)
+		report_group(report);
 	return NULL;
 }
 

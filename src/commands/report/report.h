@@ -110,6 +110,7 @@ struct report {
 	struct logical_frames logical_frames;
 	struct key_context keys;
 	uint32_t *parents;
+	bool is_folded;               /* into own code; false also if no function is the user's */
 	struct shortening shortening; /* empty until short names are first asked for */
 
 	/* The rest is made anew by report_group. */
@@ -126,6 +127,15 @@ struct report {
 struct error *report_build(struct report *report, struct session *session,
                            const struct report_options *options) MUST_CHECK;
 void report_free(struct report *report);
+
+/*
+ * report_build with own code folded, from the profile of a browser's report that is not and has the
+ * same options otherwise. It scans if `counted` is NULL or lacks stacks. If it finds nothing to
+ * fold in that profile, it says nothing, and the report can only be freed.
+ */
+struct error *report_build_from(struct report *report, struct session *session,
+                                const struct report_options *options, const struct profile *counted)
+    MUST_CHECK;
 
 /* Changes options.short_names, and the rows' shown texts with it. */
 void report_shorten_names(struct report *report, bool shortens);
