@@ -152,10 +152,21 @@ def large(tmp_path_factory):
     (["L50", "Enter", "E"], "91.67% recurse"),
     (["Enter"], "91.67% recurse"),
     (["c"], "Callers and callees of leaf"),
+    (["O", "/recurse", "Enter", "a"], "Calls: of the 30000 samples"),
+    (["O", "T", "Down", "Enter", "O", "F"], "75.00%   75.00%  first"),
 ])
 def test_keys_typed_before_the_stacks_are_read_keep_their_effect(large, keys, expected):
     with Terminal("report", "-i", large, typed_ahead=keys) as terminal:
         terminal.press(see=expected, lose="reading call stacks")
+        terminal.press("C-c", see="intact, status 0")
+
+
+@pytest.mark.threads
+def test_a_large_report_opens_folded_and_unfolds(large):
+    with Terminal("report", "-i", large, "--own-code=^recurse$") as terminal:
+        assert "100.00%  100.00%" in terminal.press(see="own code, with", lose="leaf")
+        terminal.press("a", see="Samples: 2500 of")
+        assert "91.67%   91.67%" in terminal.press("q", "O", see="leaf", lose="own code, with")
         terminal.press("C-c", see="intact, status 0")
 
 
