@@ -2,6 +2,7 @@
 #include "base/parallel.h"
 #include "perfdata/opening.h"
 #include "perfdata/recording.h"
+#include "perfdata/waits.h"
 
 #include <inttypes.h>
 #include <zstd.h>
@@ -19,9 +20,9 @@ struct side_record {
 };
 
 struct lane {
-	size_t start, end; /* of the whole, uncompressed records that it hopped over */
-	size_t goal;       /* records from here on are the next lane's */
-	uint64_t samples;
+	size_t start, end;             /* of the whole, uncompressed records that it hopped over */
+	size_t goal;                   /* records from here on are the next lane's */
+	uint64_t samples, switches[2]; /* those of a task, and those of a CPU */
 	VEC(struct side_record) others;
 };
 
@@ -84,6 +85,8 @@ static inline bool hop(struct bytes records, bool swap, struct lane *lane)
 		return false;
 	if (LIKELY(record.type == RECORD_SAMPLE))
 		lane->samples++;
+	else if (record_is_switch(record.type))
+		lane->switches[record.type - RECORD_SWITCH]++;
 	else if (record_is_compressed(record.type))
 		return false;
 	else
@@ -99,7 +102,7 @@ static bool guess_again(const struct lane_set *lane_set, struct lane *lane)
 	if (lane->end >= lane->goal)
 		return false;
 	lane->start = (lane->end + 8) & ~(size_t)7;
-	lane->samples = lane->others.count = 0;
+	lane->samples = lane->switches[0] = lane->switches[1] = lane->others.count = 0;
 	guess_start(lane_set, lane);
 	return true;
 }
@@ -332,6 +335,9 @@ static void note_record(struct indexer *indexer, struct side_record record)
 		recording->record_counts[type]++;
 	else if (type < RECORD_SIMPLEPERF_START)
 		recording->unknown_records++;
+	/* Switches may be as many as samples, so all but a trace's decoder read them by chunk. */
+	if (record_is_switch(type) && !recording->record_counts[RECORD_AUXTRACE_INFO])
+		return;
 	if (type == RECORD_CALLCHAIN_DEFERRED)
 		vec_push(&recording->deferred_records, position);
 	else if (type != RECORD_FINISHED_ROUND)
@@ -393,6 +399,8 @@ static void join_lanes(struct indexer *indexer, struct runtime *runtime)
 			vec_each (record, &lane->others)
 				note_record(indexer, *record);
 			indexer->recording->record_counts[RECORD_SAMPLE] += lane->samples;
+			indexer->recording->record_counts[RECORD_SWITCH] += lane->switches[0];
+			indexer->recording->record_counts[RECORD_SWITCH_CPU_WIDE] += lane->switches[1];
 			indexer->offset = lane->end;
 		}
 		if (!hop_until(indexer, lane->goal))

@@ -78,7 +78,7 @@ struct recording {
 
 	VEC(struct segment) segments;
 	VEC(struct chunk) chunks;
-	/* Positions of all records but samples, deferred chains and round marks, in file order. */
+	/* In file order: all but samples, deferred chains, round marks and switches without a trace. */
 	u64_vec side_records;
 	uint64_t record_counts[RECORD_TOOL_END], unknown_records; /* compressed ones too */
 	uint64_t lost_records, lost_samples; /* as LOST and LOST_SAMPLES count them */

@@ -7,6 +7,11 @@
 
 #include "perfdata/writer.h"
 
+static inline bool record_is_switch(uint32_t type)
+{
+	return type == RECORD_SWITCH || type == RECORD_SWITCH_CPU_WIDE;
+}
+
 /* The numbers are stored in recordings. */
 enum wait_kind {
 	WAIT_NONE, /* on a CPU; in a stored wait, that its kernel frames tell the kind */

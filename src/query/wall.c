@@ -119,15 +119,24 @@ static bool is_on_cpu(const struct wall *wall, const struct event *event)
 	        (uint32_t)event->attr.config == (uint32_t)chosen->attr.config);
 }
 
+struct error *wall_visit(const struct wall *wall, struct sample_reader *reader,
+                         const struct chunk *chunk, sample_visitor *visit, void *context)
+{
+	const struct session *session = wall->session;
+	if (!wall->switch_waits.pieces.count)
+		return sample_reader_visit(reader, chunk, session->runtime, visit, context);
+	vec_each (piece, &wall->switch_waits.pieces.items[chunk - session->recording.chunks.items])
+		TRY(sample_reader_visit(reader, piece, session->runtime, visit, context));
+	return NULL;
+}
+
 /* One parallel pass over the samples. */
 struct pass {
 	struct wall *wall;
 	sample_visitor *visit;
-	uint32_t switch_event;
 	struct pass_worker {
 		struct pass *pass;
 		struct sample_reader reader;
-		thread_event_vec events;
 		struct key_table threads; /* pid << 32 | tid: running, blocked, the latest time */
 	} *workers;
 };
@@ -136,7 +145,6 @@ static void pass_free(struct pass *pass)
 {
 	for (unsigned i = 0; i < pass->wall->session->runtime->threads; i++) {
 		sample_reader_free(&pass->workers[i].reader);
-		vec_free(&pass->workers[i].events);
 		key_table_free(&pass->workers[i].threads);
 	}
 	free(pass->workers);
@@ -148,7 +156,7 @@ static struct error *visit_chunk(void *context, unsigned worker, size_t index)
 	const struct session *session = pass->wall->session;
 	const struct chunk *chunk = &session->recording.chunks.items[index];
 	struct pass_worker *own = &pass->workers[worker];
-	TRY(sample_reader_visit(&own->reader, chunk, session->runtime, pass->visit, own));
+	TRY(wall_visit(pass->wall, &own->reader, chunk, pass->visit, own));
 	recording_release_behind(&session->recording, chunk, session->runtime->threads);
 	return NULL;
 }
@@ -166,66 +174,18 @@ static struct error *pass_run(struct pass *pass)
 	                    pass);
 }
 
-static struct error *note_switch_sample(void *context, const struct sample *sample)
+static void derive_waits(struct wall *wall, uint32_t switch_event, cpu_span_vec *spans)
 {
-	struct pass_worker *own = context;
-	if (sample->event == own->pass->switch_event && sample->tid > 0)
-		vec_push(&own->events, (struct thread_event){sample->time, 0, sample->position + 1,
-		                                             sample->pid, sample->tid, STEP_LAST_STACK});
-	return NULL;
-}
-
-static void take_wait(void *context, const struct wait *wait)
-{
-	struct wall *wall = context;
-	add_thread(wall, wait->pid, wait->tid, wait->end)->blocked += wait->length;
-	if (!wait->stack) {
-		vec_push(
-		    &wall->loose,
-		    (struct loose_time){wait->pid, wait->tid, {wait->length, WAIT_OTHER, wait->end, true}});
-		return;
+	const struct session *session = wall->session;
+	switch_waits_derive(&wall->switch_waits, spans, &session->recording, session->timeline,
+	                    switch_event, session->runtime);
+	vec_each (wait, &wall->switch_waits.waits) {
+		add_thread(wall, wait->pid, wait->tid, wait->end)->blocked += wait->length;
+		if (!wait->stack)
+			vec_push(&wall->loose,
+			         (struct loose_time){
+			             wait->pid, wait->tid, {wait->length, WAIT_OTHER, wait->end, true}});
 	}
-	uint64_t *sums = key_table_at(&wall->switch_waits, &(uint64_t){wait->stack - 1});
-	sums[0] += wait->length;
-	sums[1] = wait->end;
-}
-
-/* Does for a recording of switches what `record --off-cpu` does while it records. */
-static struct error *derive_waits(struct wall *wall, uint32_t switch_event, cpu_span_vec *spans)
-{
-	const struct recording *recording = &wall->session->recording;
-	AUTO_VEC thread_event_vec events = {0};
-	AUTO(pass_free) struct pass pass = {wall, note_switch_sample, switch_event, NULL};
-	TRY(pass_run(&pass));
-	for (unsigned i = 0; i < wall->session->runtime->threads; i++)
-		vec_each (event, &pass.workers[i].events)
-			vec_push(&events, *event);
-	const struct chunk *chunk = recording->chunks.items;
-	uint64_t end = 0;
-	vec_each (position, &recording->side_records) {
-		struct record record = recording_record_onward(recording, *position, &chunk);
-		struct decoded_record decoded;
-		struct thread_event event;
-		if (record.type >= RECORD_KERNEL_END)
-			continue;
-		struct error *damage = record_decode(recording, &record, &decoded); /* the timeline tells */
-		if (!damage && thread_event_of(&record, &decoded, &event)) {
-			vec_push(&events, event);
-			end = MAX(end, event.time);
-		}
-		error_free(damage);
-	}
-	struct cursor sample_times = recording_feature(recording, FEATURE_SAMPLE_TIME);
-	cursor_u64(&sample_times);
-	uint64_t last_sample = cursor_u64(&sample_times);
-	end = MAX(end, last_sample);
-	AUTO(thread_states_free) struct thread_states states = THREAD_STATES_INIT(take_wait, wall);
-	thread_states_follow(&states, &events, end);
-	thread_states_end_spans(&states, end);
-	thread_states_end_waits(&states, end, 0);
-	vec_each (span, &states.spans)
-		vec_push(spans, *span);
-	return NULL;
 }
 
 static int compare_spans(const void *left, const void *right)
@@ -268,7 +228,7 @@ static struct error *add_up_sample(void *context, const struct sample *sample)
 
 static struct error *add_up_samples(struct wall *wall)
 {
-	AUTO(pass_free) struct pass pass = {wall, add_up_sample, NO_ID, NULL};
+	AUTO(pass_free) struct pass pass = {wall, add_up_sample, NULL};
 	TRY(pass_run(&pass));
 	for (unsigned i = 0; i < wall->session->runtime->threads; i++) {
 		const struct key_table *threads = &pass.workers[i].threads;
@@ -385,10 +345,8 @@ struct error *wall_open(struct session *session)
 {
 	struct recording *recording = &session->recording;
 	struct wall *wall = session->wall = NEW(struct wall);
-	*wall = (struct wall){.session = session,
-	                      .thread_ids = KEY_TABLE(1, 0),
-	                      .switch_waits = KEY_TABLE(1, 2),
-	                      .dropped = KEY_TABLE(1, 0)};
+	*wall = (struct wall){
+	    .session = session, .thread_ids = KEY_TABLE(1, 0), .dropped = KEY_TABLE(1, 0)};
 	add_event(wall, recording);
 	const struct event *waits = NULL;
 	uint32_t switch_event = NO_ID;
@@ -424,7 +382,7 @@ struct error *wall_open(struct session *session)
 	if (waits)
 		recording_read_cpu_spans(recording, &spans);
 	else
-		TRY(derive_waits(wall, switch_event, &spans));
+		derive_waits(wall, switch_event, &spans);
 	make_windows(wall, &spans);
 	TRY(add_up_samples(wall));
 	settle_windows(wall);
@@ -438,7 +396,7 @@ void wall_free(struct wall *wall)
 	key_table_free(&wall->thread_ids);
 	vec_free(&wall->threads);
 	vec_free(&wall->windows);
-	key_table_free(&wall->switch_waits);
+	switch_waits_free(&wall->switch_waits);
 	vec_free(&wall->loose);
 	key_table_free(&wall->dropped);
 	free(wall);
@@ -501,11 +459,10 @@ size_t wall_weigh(const struct wall *wall, struct key_table *kinds,
 	if (event_is_off_cpu(event)) {
 		parts[0].frame = sample->stream_id < WAIT_KINDS ? sample->stream_id : WAIT_OTHER;
 	} else {
-		uint32_t id = key_table_find(&wall->switch_waits, &sample->position);
-		if (id == NO_ID || !event_is_switch(event))
+		const struct wait *wait = switch_waits_find(&wall->switch_waits, sample->position);
+		if (!wait || !event_is_switch(event))
 			return 0;
-		const uint64_t *wait = key_table_values(&wall->switch_waits, id);
-		parts[0] = (struct wall_part){wait[0], WAIT_NONE, wait[1], true};
+		parts[0] = (struct wall_part){wait->length, WAIT_NONE, wait->end, true};
 	}
 	parts[0].frame = parts[0].frame ?: kind_by_frames(wall, kinds, timeline, sample);
 	return 1;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "query/selection.h"
-#include "timeline/thread_states.h"
+#include "timeline/switch_waits.h"
 
 #define WALL_EVENT_NAME "wall-time"
 
@@ -72,7 +72,7 @@ struct wall {
 	struct key_table thread_ids; /* tid */
 	VEC(struct wall_thread) threads;
 	VEC(struct wall_window) windows;
-	struct key_table switch_waits; /* the position of a switch's sample: the wait's length, end */
+	struct switch_waits switch_waits; /* empty if the recording has its waits as samples */
 	VEC(struct loose_time) loose;
 	struct key_table dropped; /* tid */
 };
@@ -86,6 +86,11 @@ enum wait_kind wall_kind_of_image(const struct image *image);
 /* Sets the session's `wall`. Fails if the recording does not tell of waits. */
 struct error *wall_open(struct session *session) MUST_CHECK;
 void wall_free(struct wall *wall);
+
+/* Visits those samples of one of the recording's chunks that may weigh something. */
+struct error *wall_visit(const struct wall *wall, struct sample_reader *reader,
+                         const struct chunk *chunk, sample_visitor *visit, void *context)
+    MUST_CHECK;
 
 enum {
 	MOST_WALL_PARTS = 3

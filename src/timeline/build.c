@@ -585,8 +585,6 @@ struct builder {
 	struct image_finder finder;
 	struct jit_replay jit;
 	struct moment now;
-	struct key_table running; /* tid: whether it is on a CPU */
-	uint32_t running_count;
 };
 
 /* A record, reduced to what the replay needs so that the file is read once and in order. */
@@ -725,17 +723,6 @@ static void map(struct builder *builder, const struct step *step)
 	                     mapping->end - 1, step->removes ? NO_ID : step->subject));
 }
 
-/* By thread, so that a lost record cannot shift the count for good. */
-static void switch_task(struct builder *builder, const struct step *step)
-{
-	uint64_t *running = key_table_at(&builder->running, &(uint64_t){(uint32_t)step->tid});
-	if (!step->tid || *running == !step->removes)
-		return;
-	*running = !step->removes;
-	builder->running_count += step->removes ? -1 : 1;
-	add_change(&builder->timeline->running_history, builder->now, 0, builder->running_count);
-}
-
 static uint32_t add_mapping(struct timeline *timeline, const struct mapping *mapping)
 {
 	vec_push(&timeline->mappings, *mapping);
@@ -769,11 +756,6 @@ static bool make_step(struct builder *builder, const struct record *record,
 		step->tid = decoded->task.tid;
 		step->removes = true;
 		return true;
-	case RECORD_SWITCH:
-	case RECORD_SWITCH_CPU_WIDE:
-		step->tid = decoded->trailer.tid;
-		step->removes = record->misc & MISC_SWITCH_OUT;
-		return true;
 	case RECORD_CGROUP:
 		*key_table_at(&timeline->cgroups, &decoded->cgroup.id) =
 		    interner_add_string(&timeline->names, decoded->cgroup.path);
@@ -803,7 +785,7 @@ static bool shapes_timeline(uint32_t type)
 {
 	return type == RECORD_MMAP || type == RECORD_MMAP2 || type == RECORD_COMM ||
 	       type == RECORD_FORK || type == RECORD_KSYMBOL || type == RECORD_CGROUP ||
-	       type == RECORD_EXIT || type == RECORD_SWITCH || type == RECORD_SWITCH_CPU_WIDE;
+	       type == RECORD_EXIT;
 }
 
 typedef VEC(struct sort_pair) order_vec;
@@ -856,22 +838,14 @@ static void replay(struct builder *builder, const struct step *step)
 	switch (step->type) {
 	case RECORD_COMM:
 		rename_task(builder, step->pid, step->tid, step->subject);
-		/* The recorded command starts on a CPU, with no switch to say so. */
-		if (step->execs) {
-			switch_task(builder, step);
+		if (step->execs)
 			note_task(builder, step);
-		}
 		break;
 	case RECORD_FORK:
 		fork_task(builder, step);
 		break;
 	case RECORD_EXIT:
 		note_task(builder, step);
-		switch_task(builder, step);
-		break;
-	case RECORD_SWITCH:
-	case RECORD_SWITCH_CPU_WIDE:
-		switch_task(builder, step);
 		break;
 	default:
 		map(builder, step);
@@ -890,9 +864,10 @@ struct timeline *timeline_build(const struct recording *recording, struct image_
                                 struct runtime *runtime)
 {
 	struct timeline *timeline = NEW(struct timeline);
+	timeline->recording = recording;
 	timeline->time_mask = records_have_times(recording) ? UINT64_MAX : 0;
 	timeline->threads = timeline->cgroups = KEY_TABLE(1, 1);
-	struct builder builder = {.timeline = timeline, .running = KEY_TABLE(1, 1)};
+	struct builder builder = {.timeline = timeline};
 	image_finder_init(&builder.finder, recording, images);
 	jit_replay_init(&builder.jit, timeline, &builder.finder, runtime);
 	add_process(timeline);
@@ -913,9 +888,7 @@ struct timeline *timeline_build(const struct recording *recording, struct image_
 	jit_replay_finish(&builder.jit, builder.now);
 	group_by_owner(&timeline->thread_history, timeline->threads.count);
 	group_by_owner(&timeline->space_history, timeline->latest_spaces.count);
-	group_by_owner(&timeline->running_history, 1);
 	timeline_read_namespaces(timeline, recording, runtime);
-	key_table_free(&builder.running);
 	image_finder_free(&builder.finder);
 	return timeline;
 }

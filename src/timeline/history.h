@@ -1,6 +1,7 @@
 /* The inside of a timeline, for this folder only. */
 #pragma once
 
+#include "base/parallel.h"
 #include "perfdata/records.h"
 #include "timeline/spaces.h"
 #include "timeline/timeline.h"
@@ -40,6 +41,7 @@ enum {
 };
 
 struct timeline {
+	const struct recording *recording;
 	uint64_t time_mask;       /* 0 if records have no times, so that file order decides */
 	struct key_table threads; /* tid: its latest life. A row's id owns the tid's changes */
 	VEC(struct life) lives;
@@ -48,6 +50,7 @@ struct timeline {
 	u32_vec latest_spaces;         /* by process */
 	struct history space_history;
 	struct history running_history; /* of the number of running threads; one owner */
+	struct once running_once;
 	struct spaces spaces;
 	VEC(struct mapping) mappings;
 	struct interner names;
@@ -58,6 +61,9 @@ struct timeline {
 /* Adds the image of a mapping of user space. False if samples cannot be in it. */
 bool timeline_user_mapping(const struct recording *recording, struct image_set *images,
                            const struct decoded_record *record, struct mapping *mapping);
+
+/* Fills `running_history`. */
+void timeline_count_running(void *timeline);
 
 void timeline_read_namespaces(struct timeline *timeline, const struct recording *recording,
                               struct runtime *runtime);

@@ -6,32 +6,23 @@ enum {
 	LONGEST_SPAN = 100000000 /* in nanoseconds, while events keep coming */
 };
 
-bool thread_event_of(const struct record *record, const struct decoded_record *decoded,
-                     struct thread_event *event)
+bool thread_event_read(const struct recording *recording, const struct record *record,
+                       struct thread_event *event, struct error **damage)
 {
-	*event = (struct thread_event){
-	    .time = decoded->trailer.time, .pid = decoded->trailer.pid, .tid = decoded->trailer.tid};
-	switch (record->type) {
-	case RECORD_SWITCH:
-	case RECORD_SWITCH_CPU_WIDE:
-		event->step = !(record->misc & MISC_SWITCH_OUT)    ? STEP_RUN
-		              : record->misc & MISC_SWITCH_PREEMPT ? STEP_PREEMPT
-		                                                   : STEP_BLOCK;
-		break;
-	case RECORD_FORK:
-	case RECORD_EXIT:
-		event->step = record->type == RECORD_FORK ? STEP_FORK : STEP_EXIT;
-		event->pid = decoded->task.pid;
-		event->tid = decoded->task.tid;
-		break;
-	case RECORD_COMM:
-		event->step = STEP_EXEC;
-		if (!(record->misc & MISC_COMM_EXEC))
-			return false;
-		break;
-	default:
+	struct decoded_record decoded;
+	bool is_task = record->type == RECORD_FORK || record->type == RECORD_EXIT;
+	bool is_exec = record->type == RECORD_COMM && record->misc & MISC_COMM_EXEC;
+	if ((!record_is_switch(record->type) && !is_task && !is_exec) ||
+	    (*damage = record_decode(recording, record, &decoded)))
 		return false;
-	}
+	*event = (struct thread_event){.time = decoded.trailer.time,
+	                               .pid = is_task ? decoded.task.pid : decoded.trailer.pid,
+	                               .tid = is_task ? decoded.task.tid : decoded.trailer.tid};
+	event->step = is_task   ? record->type == RECORD_FORK ? STEP_FORK : STEP_EXIT
+	              : is_exec ? STEP_EXEC
+	              : !(record->misc & MISC_SWITCH_OUT)  ? STEP_RUN
+	              : record->misc & MISC_SWITCH_PREEMPT ? STEP_PREEMPT
+	                                                   : STEP_BLOCK;
 	/* A record without a time lists a task that was there before. */
 	return event->tid > 0 && event->time && event->time != UINT64_MAX;
 }
@@ -74,7 +65,7 @@ static void end_former_thread(struct thread_states *states, const struct thread_
 	}
 }
 
-static void follow(struct thread_states *states, const struct thread_event *event)
+void thread_states_step(struct thread_states *states, const struct thread_event *event)
 {
 	static const enum run_state next[] = {
 	    [STEP_FORK] = STATE_RUNNABLE,    [STEP_EXEC] = STATE_RUNNING,  [STEP_RUN] = STATE_RUNNING,
@@ -91,6 +82,8 @@ static void follow(struct thread_states *states, const struct thread_event *even
 			thread->stack = event->stack;
 		return;
 	}
+	if (event->time - MIN(event->time, states->span_start) > LONGEST_SPAN)
+		thread_states_end_spans(states, event->time);
 	/* A thread still switches after the record of its exit, and never comes back from the last. */
 	if (thread->state == STATE_ENDED && event->step > STEP_EXEC)
 		return;
@@ -99,7 +92,7 @@ static void follow(struct thread_states *states, const struct thread_event *even
 	count_until(states, thread, event->time);
 	thread->state = next[event->step];
 	thread->entered = thread->counted;
-	thread->stack = event->step == STEP_BLOCK ? thread->stack : 0;
+	thread->stack = event->step == STEP_BLOCK ? event->stack ?: thread->stack : 0;
 	thread->span.pid = event->pid;
 	thread->span.tid = event->tid;
 	if (thread->state == STATE_ENDED)
@@ -121,12 +114,8 @@ void thread_states_follow(struct thread_states *states, thread_event_vec *events
 			vec_push(&later, *event);
 	}
 	sort_pairs(order.items, order.count);
-	uint64_t span_start = order.count ? order.items->key : 0;
-	vec_each (next, &order) {
-		if (next->key - span_start > LONGEST_SPAN)
-			thread_states_end_spans(states, span_start = next->key);
-		follow(states, &events->items[next->value]);
-	}
+	vec_each (next, &order)
+		thread_states_step(states, &events->items[next->value]);
 	events->count = 0;
 	vec_each (event, &later)
 		vec_push(events, *event);
@@ -146,6 +135,7 @@ void thread_states_end_spans(struct thread_states *states, uint64_t time)
 		end_span(states, thread);
 	}
 	states->busy.count = kept;
+	states->span_start = time;
 }
 
 void thread_states_end_waits(struct thread_states *states, uint64_t time, uint64_t least)

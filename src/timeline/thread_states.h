@@ -19,16 +19,16 @@ enum thread_step {
 
 struct thread_event {
 	uint64_t time, since;
-	uint64_t stack; /* any number but 0 by which the caller knows it */
+	uint64_t stack; /* any number but 0 by which the caller knows it; STEP_BLOCK may bring one */
 	int32_t pid, tid;
 	enum thread_step step;
 };
 
 typedef VEC(struct thread_event) thread_event_vec;
 
-/* Returns false unless the record changes the state of a thread. */
-bool thread_event_of(const struct record *record, const struct decoded_record *decoded,
-                     struct thread_event *event);
+/* Returns false unless the record changes the state of a thread. `damage` may then be set. */
+bool thread_event_read(const struct recording *recording, const struct record *record,
+                       struct thread_event *event, struct error **damage);
 
 struct wait {
 	uint64_t end, length;
@@ -60,11 +60,15 @@ struct thread_states {
 	struct key_table ids; /* tid */
 	VEC(struct thread_state) threads;
 	u32_vec busy; /* the threads that have time for a span */
+	uint64_t span_start;
 };
 
 #define THREAD_STATES_INIT(...) ((struct thread_states){__VA_ARGS__, .ids = KEY_TABLE(1, 0)})
 
-/* Takes the events up to `until` out of the vector, in order of time. No span gets very long. */
+/* Follows the next event in order of time. No span gets very long. */
+void thread_states_step(struct thread_states *states, const struct thread_event *event);
+
+/* Takes the events up to `until` out of the vector, and follows them. */
 void thread_states_follow(struct thread_states *states, thread_event_vec *events, uint64_t until);
 
 /* Ends a span for each thread that has run since its last. */

@@ -129,6 +129,8 @@ uint32_t timeline_parallelism(const struct timeline *timeline, struct moment mom
 {
 	struct validity valid = always;
 	moment.time &= timeline->time_mask;
+	struct timeline *lazy = (struct timeline *)timeline;
+	once_run(&lazy->running_once, timeline_count_running, lazy);
 	uint32_t running = value_at(&timeline->running_history, 0, moment, 1, &valid);
 	return MAX(running, 1);
 }

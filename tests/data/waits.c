@@ -1,7 +1,7 @@
 /*
  * usage: waits [MILLISECONDS]   waits in each way for about that long, and prints each function's
- *                               name and wall time in nanoseconds
- *        waits pass ROUNDS      two threads pass a byte back and forth
+ *                               name and wall time in nanoseconds, and as NAME.cpu its CPU time
+ *        waits pass ROUNDS [CPU CPU]   two threads pass a byte back and forth, on those CPUs
  */
 #define _GNU_SOURCE
 #include "cpu_time.h"
@@ -27,18 +27,20 @@ static long length = 50, rounds;
 static volatile long sink;
 static volatile char *page;
 
-static long long now(void)
+static long long now(clockid_t clock)
 {
 	struct timespec time;
-	clock_gettime(CLOCK_MONOTONIC, &time);
+	clock_gettime(clock, &time);
 	return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-#define TIMED(function)                             \
-	do {                                            \
-		long long start = now();                    \
-		function();                                 \
-		printf(#function " %lld\n", now() - start); \
+#define TIMED(function)                                                             \
+	do {                                                                            \
+		long long cpu = now(CLOCK_THREAD_CPUTIME_ID), start = now(CLOCK_MONOTONIC); \
+		function();                                                                 \
+		long long wall = now(CLOCK_MONOTONIC) - start;                              \
+		printf(#function " %lld\n" #function ".cpu %lld\n", wall,                   \
+		       now(CLOCK_THREAD_CPUTIME_ID) - cpu);                                 \
 	} while (0)
 
 APART void compute(void)
@@ -148,6 +150,13 @@ APART void pass(void)
 		sink += write(there[1], &byte, 1) + read(back[0], &byte, 1);
 }
 
+static void pin(pthread_t thread, const char *cpu)
+{
+	cpu_set_t cpus = {0};
+	CPU_SET(atoi(cpu), &cpus);
+	pthread_setaffinity_np(thread, sizeof cpus, &cpus);
+}
+
 int main(int count, char **words)
 {
 	pthread_t other;
@@ -157,11 +166,15 @@ int main(int count, char **words)
 	if (count > 2) {
 		rounds = atol(words[2]);
 		pthread_create(&other, NULL, answer, NULL);
+		if (count > 4) {
+			pin(pthread_self(), words[3]);
+			pin(other, words[4]);
+		}
 		TIMED(pass);
 		return 0;
 	}
 	length = count > 1 ? atol(words[1]) : length;
-	long long start = now();
+	long long start = now(CLOCK_MONOTONIC);
 	TIMED(compute);
 	TIMED(nap);
 	TIMED(nap_under_alloca);
@@ -183,6 +196,6 @@ int main(int count, char **words)
 		TIMED(touch_page);
 		pthread_join(other, NULL);
 	}
-	printf("main %lld\n", now() - start);
+	printf("main %lld\n", now(CLOCK_MONOTONIC) - start);
 	return 0;
 }

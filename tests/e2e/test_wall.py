@@ -1,6 +1,7 @@
 """--wall on generated recordings: ours, and those of others that have switches."""
 import collections
 import json
+import random
 
 import pytest
 
@@ -173,6 +174,54 @@ def test_waits_are_derived_from_the_switches_that_others_record(tmp_path, switch
     records += [f"record type=14 time={time}", f"exit pid=1 time={time}"]
     # The buffers of several CPUs put records out of order.
     assert by_kind(*recording(tmp_path, events, records[::-1])) == expected
+
+
+def storm(folder, seed):
+    """Three threads move between two CPUs. Returns the options, and each thread's time by kind."""
+    chance = random.Random(seed)
+    events = [f"event name=cpu-clock type=1 config=0 fields={FIELDS} flags={1 << 18 | 1 << 26}",
+              f"event name=context-switches type=1 config=3 fields={FIELDS}"]
+    kinds = {"lock": "futex_wait", "disk": "io_schedule", "other wait": None}
+    buffers, expected = collections.defaultdict(list), collections.defaultdict(collections.Counter)
+    for tid in 1, 2, 3:
+        time = START
+        for _ in range(600):
+            kind, running = chance.choice(list(kinds)), chance.randrange(1000, 9000)
+            wait = chance.randrange(1, 3 * MS if chance.random() < 0.02 else 20000)
+            buffer, end = buffers[time // MS, chance.randrange(2)], time + running
+            buffer += [(time, f"record type=14 tid={tid}"),
+                       (end, f"record type=14 misc={OUT} tid={tid}")]
+            if kinds[kind]:
+                buffer.append((end - 5, f"sample event=1 tid={tid} {chain(kinds[kind], 'main')}"))
+            expected[tid].update({kind: wait, "running": running})
+            time = end + wait
+        buffers[time // MS, 0] += [(time, f"record type=14 tid={tid}"),
+                                   (time + 1, f"exit pid=1 tid={tid}")]
+        expected[tid]["running"] += 1
+    return recording(folder, events, [f"{text} time={time}" for key in sorted(buffers)
+                                      for time, text in sorted(buffers[key])]), expected
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_storm_of_switches_is_exact_with_any_number_of_threads(tmp_path, seed):
+    words, expected = storm(tmp_path, seed)
+    for tid, lengths in expected.items():
+        assert by_kind(*words, "--tid", tid) == {kind: ns / MS for kind, ns in lengths.items()}
+    assert len({hotlens("report", "--wall", "-n", "-s", "time,tid,wait", "--time-quantum", "1ms",
+                        "--jobs", jobs, *words).stdout for jobs in (1, 4)}) == 1
+
+
+def test_waits_at_one_place_keep_the_name_that_their_thread_had(tmp_path):
+    events = [f"event name=cs type=1 config=3 fields={FIELDS} flags={1 << 18 | 1 << 26}"]
+    records = []
+    for name, start, end in ("first", 0, 100), ("second", 100, 300):
+        records += [f"record type=14 time={START + start}",
+                    f"comm pid=1 name={name} time={START + start + 1}",
+                    f"sample time={START + start + 9} {chain('futex_wait', 'main')}",
+                    f"record type=14 misc={OUT} time={START + start + 10}"]
+    found = folded(*recording(tmp_path, events, [*records, f"exit pid=1 time={START + end}"]))
+    assert found["first;main;futex_wait;[lock]"] == 90 / MS
+    assert found["second;main;futex_wait;[lock]"] == 190 / MS
 
 
 def test_a_recording_without_waits_is_refused(tmp_path):

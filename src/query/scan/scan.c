@@ -653,8 +653,10 @@ static struct error *scan_part(void *context, unsigned worker, size_t index)
 		TRY(scan_piece(scan, scanner, index));
 	} else {
 		const struct chunk *chunk = &session->recording.chunks.items[index - pieces];
-		TRY(sample_reader_visit(&scanner->samples, chunk, session->runtime,
-		                        scanner->wall ? count_wall_sample : count_sample, scanner));
+		TRY(scanner->wall
+		        ? wall_visit(scanner->wall, &scanner->samples, chunk, count_wall_sample, scanner)
+		        : sample_reader_visit(&scanner->samples, chunk, session->runtime, count_sample,
+		                              scanner));
 		recording_release_behind(&session->recording, chunk, scan->threads);
 	}
 	progress_advance(session->runtime, 1);

@@ -151,12 +151,11 @@ static void add_event(struct switch_watch *watch, const struct thread_event *eve
 
 static void take_switch(struct switch_watch *watch, const struct record *record)
 {
-	struct decoded_record decoded;
 	struct thread_event event;
-	struct error *error = record_decode(&watch->switches.layout, record, &decoded);
-	if (!error && record->type == RECORD_LOST)
+	struct error *error = NULL;
+	if (record->type == RECORD_LOST)
 		watch->news.lost += load_u64(record->body.data + sizeof(uint64_t), false);
-	else if (!error && thread_event_of(record, &decoded, &event))
+	else if (thread_event_read(&watch->switches.layout, record, &event, &error))
 		add_event(watch, &event);
 	error_free(error);
 }
