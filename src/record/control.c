@@ -60,14 +60,15 @@ static bool is_ready(int fd, short events)
 static void read_line(struct control *control, char line[LINE_LIMIT])
 {
 	size_t length = 0;
-	while (length < LINE_LIMIT - 1 && is_ready(control->fd, POLLIN)) {
+	for (size_t taken = 0; taken < PIPE_BUF && is_ready(control->fd, POLLIN); taken++) {
 		char byte;
 		ssize_t size = read(control->fd, &byte, 1);
 		if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR))
 			close_fd(&control->fd);
 		if (size <= 0 || byte == '\n' || !byte)
 			break;
-		line[length++] = byte;
+		if (length < LINE_LIMIT - 1) /* the rest of a long line is no command of its own */
+			line[length++] = byte;
 	}
 	line[length] = 0;
 }

@@ -2,6 +2,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from harness import HOTLENS, hotlens, newest_perf, run
@@ -110,3 +111,10 @@ def test_the_control_channel_limits_counting_to_one_part(name):
 ])
 def test_mistakes_are_named(words, message):
     assert message in hotlens("stat", *words.split(), "true", status=1).stderr
+
+
+def test_the_end_of_a_long_control_line_is_no_command():
+    Path("commands").write_text("x" * 255 + "enable\n")
+    line = f'"{HOTLENS}" stat -D -1 --control fd:7 -e page-faults:u sleep 0.1 7<commands'
+    done = run("sh", "-c", line)
+    assert "<not counted>" in done.stderr

@@ -23,6 +23,7 @@ static const struct fuzz_target targets[] = {
     {"kallsyms", .read = read_kallsyms},
     {"jit", .read = read_jit},
     {"events", .read = read_event_words},
+    {"control", .read = read_control},
     {"remarks", .read = read_remarks},
 };
 

@@ -50,4 +50,5 @@ void read_jit(struct bytes input);
 
 /* words.c */
 void read_event_words(struct bytes input);
+void read_control(struct bytes input);
 void read_remarks(struct bytes input);

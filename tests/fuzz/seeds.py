@@ -279,6 +279,11 @@ def events(tools):
         "i100usg16l8e-os5", '[report]\n\tsort-order = "a\\tb" ; why\n[a "b"]\nc\n'])
 
 
+def control(tools):
+    yield b"enable\ndisable\0ping\r\n\n evlist -v\nsnapshot\nstop"
+    yield b"enable cycles\ndisable\tfaults\nenable " + b"x" * 300 + b" stop\nother\n"
+
+
 def remarks(tools):
     yield (b"--- !Missed\nPass: inline\nDebugLoc: { File: 'a b.c', Line: 9, Column: 7 }\nArgs:\n"
            b"  - Callee: g\n  - String: ' not inlined into ''f'' because it is large'\n...\n"
@@ -290,7 +295,7 @@ def remarks(tools):
 
 
 TARGETS = [recording, spe, flow, unwind, bundle, elf, dwarf, go, kallsyms, jit, events,
-           remarks]
+           control, remarks]
 
 
 def write_seeds(tools, folder, names):

@@ -2,8 +2,10 @@
 #include "cli/config.h"
 #include "fuzz/fuzz.h"
 #include "image/remarks.h"
-#include "record/events/selector.h"
+#include "record/control.h"
 #include "trace/itrace.h"
+
+#include <fcntl.h>
 
 static void read_as_events(const char *text, struct runtime *runtime)
 {
@@ -29,6 +31,27 @@ void read_event_words(struct bytes input)
 	AUTO(config_free) struct config config = {0};
 	fuzz_write("perfconfig", input);
 	error_free(config_load(&config, &runtime));
+}
+
+/* A file stands for the channel: it is always ready, and ends as when the writers have gone. */
+void read_control(struct bytes input)
+{
+	AUTO(runtime_free) struct runtime runtime;
+	runtime_init(&runtime, 1);
+	struct selector group[] = {{.name = "cycles"}, {.name = "faults", .is_member = true}};
+	selector_vec events = {.items = group, .count = ARRAY_COUNT(group)};
+	fuzz_write("commands", input);
+	struct control control = {.fd = open("commands", O_RDONLY | O_CLOEXEC),
+	                          .ack_fd = open("/dev/null", O_WRONLY | O_CLOEXEC)};
+	FUZZ_CHECK(control.fd >= 0);
+	for (size_t calls = 0; control.fd >= 0; calls++) {
+		FUZZ_CHECK(calls <= input.size);
+		enum control_command command = control_next(&control, &events, &runtime);
+		FUZZ_CHECK(command <= CONTROL_PING);
+		if (command)
+			control_acknowledge(&control, &runtime);
+	}
+	control_close(&control);
 }
 
 static void use_remark(void *context, const struct remark *remark)
