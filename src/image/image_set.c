@@ -57,6 +57,12 @@ struct image_set *image_set_new(const struct image_options *options, struct runt
 {
 	struct image_set *set = NEW(struct image_set);
 	set->options = *options;
+	set->users = 1;
+	/* The recording, which has these, may be closed while a later one borrows from the set. */
+	if (options->kernel_release)
+		set->options.kernel_release = arena_strdup(&set->arena, options->kernel_release);
+	if (options->host_name)
+		set->options.host_name = arena_strdup(&set->arena, options->host_name);
 	if (options->symfs)
 		take_symfs(set, options->symfs);
 	text_split(options->debug_dirs ?: "", ":", &set->arena, &set->debug_dirs);
@@ -73,13 +79,36 @@ static void free_kernel_view(struct kernel_view *view)
 	kcore_close(view->memory);
 }
 
+static unsigned block_of(uint32_t id)
+{
+	return 31 - __builtin_clz(id + 1);
+}
+
+static struct image *own_image(const struct image_set *set, uint32_t id)
+{
+	unsigned block = block_of(id);
+	return &set->blocks[block][id + 1 - BIT(block)];
+}
+
+struct image_set *image_set_keep(struct image_set *set)
+{
+	set->users++;
+	return set;
+}
+
 void image_set_free(struct image_set *set)
 {
 	if (!set)
 		return;
 	image_set_say_problems(set);
-	for (uint32_t id = 0; !set->borrowed.count && id < set->count; id++)
-		image_release(image_set_get(set, id));
+	if (--set->users)
+		return;
+	for (uint32_t id = 0; !set->is_united && id < set->count; id++) {
+		struct image *image = image_set_get(set, id);
+		if (image->set != set)
+			image_set_free(image->set);
+		image_release(own_image(set, id));
+	}
 	vec_free(&set->borrowed);
 	vec_free(&set->debug_dirs);
 	for (size_t i = 0; i < ARRAY_COUNT(set->blocks); i++)
@@ -93,11 +122,6 @@ void image_set_free(struct image_set *set)
 	free(set);
 }
 
-static unsigned block_of(uint32_t id)
-{
-	return 31 - __builtin_clz(id + 1);
-}
-
 uint32_t image_set_count(const struct image_set *set)
 {
 	return set->count;
@@ -105,10 +129,7 @@ uint32_t image_set_count(const struct image_set *set)
 
 struct image *image_set_get(const struct image_set *set, uint32_t id)
 {
-	if (UNLIKELY(set->borrowed.count))
-		return set->borrowed.items[id];
-	unsigned block = block_of(id);
-	return &set->blocks[block][id + 1 - BIT(block)];
+	return UNLIKELY(set->borrowed.count) ? set->borrowed.items[id] : own_image(set, id);
 }
 
 static const char *module_name(struct arena *arena, const char *path)
@@ -447,6 +468,63 @@ struct image_set *image_set_unite(struct image_set *const *sets, size_t count, u
 	vec_free(&uniter.files);
 	uniter.united->is_united = true;
 	return uniter.united;
+}
+
+/* What a recording brings along may differ from what another has of the same build. */
+static bool may_be_shared(const struct image *image)
+{
+	const struct image_identity *identity = &image->identity;
+	const struct image_options *options = &image->set->options;
+	if (options->bundle || options->embedded_kallsyms.size)
+		return false;
+	return identity->kind == IMAGE_FILE ||
+	       (identity->kind == IMAGE_KERNEL && identity->build_id.size && identity->load_address &&
+	        !recorded_kernel_memory(image->set));
+}
+
+static struct strbuf sharing_key(const struct image *image)
+{
+	const struct image_identity *identity = &image->identity;
+	struct strbuf key = {0};
+	strbuf_printf(&key, "%d %s %llx %s", identity->kind, build_id_format(&identity->build_id).text,
+	              (unsigned long long)identity->load_address, identity->name);
+	return key;
+}
+
+static bool is_same_binary(const struct image *image, const struct image *loaded)
+{
+	const struct image_set *set = image->set;
+	return image->identity.build_id.size ||
+	       (loaded->runtime_file && image->identity.inode == loaded->identity.inode &&
+	        text_equal(set->options.host_name ?: "", loaded->set->options.host_name ?: "") &&
+	        (set->options.symfs || set->is_vouched_for ||
+	         !doubt_about_file(image, loaded->runtime_file)));
+}
+
+void image_set_borrow(struct image_set *set, const struct image_set *earlier)
+{
+	AUTO(interner_free) struct interner keys = {0};
+	AUTO_VEC VEC(struct image *) offered = {0};
+	for (uint32_t id = 0; id < earlier->count; id++) {
+		struct image *image = image_set_get(earlier, id);
+		if (!image->loaded.done || image->problem || !may_be_shared(image))
+			continue;
+		AUTO(strbuf_free) struct strbuf key = sharing_key(image);
+		if (interner_add(&keys, key.data, key.size) == offered.count)
+			vec_push(&offered, image);
+	}
+	for (uint32_t id = set->borrowed.count; id < set->count; id++)
+		vec_push(&set->borrowed, own_image(set, id));
+	vec_each (image, &set->borrowed) {
+		AUTO(strbuf_free) struct strbuf key = sharing_key(*image);
+		uint32_t found = interner_find(&keys, key.data, key.size);
+		if (found >= offered.count || !offered.items[found] || (*image)->loaded.done ||
+		    !may_be_shared(*image) || !is_same_binary(*image, offered.items[found]))
+			continue;
+		*image = offered.items[found];
+		offered.items[found] = NULL; /* two images of a set stay two */
+		image_set_keep((*image)->set);
+	}
 }
 
 uint64_t image_offset_shift(const struct image *image, const struct image *stand_in)

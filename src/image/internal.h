@@ -92,6 +92,7 @@ struct kernel_view {
 
 struct image_set {
 	bool is_united; /* of several recordings; the options are the first's */
+	unsigned users;
 	struct image_options options;
 	struct runtime *runtime;
 	const char *cache_folder; /* the build-id cache; may be NULL */
@@ -109,7 +110,7 @@ struct image_set {
 	/* Block N holds 2^N images, so that none moves while other threads use it. */
 	struct image *blocks[32];
 	_Atomic uint32_t count;
-	VEC(struct image *) borrowed; /* in their place, in a union of sets */
+	VEC(struct image *) borrowed; /* in their place, if any is of another set */
 	struct kernel_view recorded_kernel, running_kernel;
 	struct once kallsyms_chosen;
 	struct kallsyms stored_kallsyms;

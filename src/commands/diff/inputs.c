@@ -1,6 +1,7 @@
 #include "commands/diff/inputs.h"
 
 #include "base/text.h"
+#include "image/search/files.h"
 
 #include <errno.h>
 
@@ -13,6 +14,7 @@ void diff_inputs_free(struct diff_inputs *inputs)
 	for (size_t i = 0; inputs->sessions && i < inputs->paths.count; i++)
 		session_close(&inputs->sessions[i]);
 	free(inputs->sessions);
+	image_set_free(inputs->last_images);
 	vec_free(&inputs->times);
 	vec_free(&inputs->paths);
 	vec_free(&inputs->sides);
@@ -103,6 +105,10 @@ struct error *diff_inputs_open(struct diff_inputs *inputs, size_t recording,
 	struct session_options options = inputs->session;
 	options.path = inputs->paths.items[recording];
 	TRY(session_open(session, &options, inputs->runtime));
+	if (inputs->last_images)
+		image_set_borrow(session->images, inputs->last_images);
+	image_set_free(inputs->last_images);
+	inputs->last_images = session->recording.bundle ? NULL : image_set_keep(session->images);
 	TRY(check_whole(inputs, &session->recording));
 	struct selection_options typed = inputs->selection;
 	if (inputs->times.count)

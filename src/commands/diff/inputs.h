@@ -30,8 +30,9 @@ struct diff_inputs {
 	struct session_options session;
 	struct selection_options selection; /* colons divide its time among the recordings */
 
-	string_vec times;         /* by recording, or one for all, or none */
-	struct session *sessions; /* by recording; most are closed once they are read */
+	string_vec times;              /* by recording, or one for all, or none */
+	struct session *sessions;      /* by recording; most are closed once they are read */
+	struct image_set *last_images; /* of the recording that was opened last, for the next */
 	VEC(struct diff_event) events;
 	size_t seen; /* how many recordings have been matched */
 	struct arena arena;

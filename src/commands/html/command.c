@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "commands/export/stack_options.h"
 #include "commands/html/html.h"
+#include "image/search/files.h"
 
 #define MEGABYTE 1e6
 #define LEAST_MEGABYTES 0.2
@@ -120,9 +121,13 @@ static struct error *run_html(struct invocation *invocation, void *untyped_setti
 	                                         code->prefix, MIN(code->prefix_strip, UINT32_MAX))),
 	    .argv = invocation->argv};
 	TRY(html_page_build(&run.page, &run.current.session, run.current.options, baselines));
-	for (size_t i = 0; i < run.compared_count; i++)
-		TRY(html_add_run(&run.page, &run.compared[i].session, run.compared[i].options,
-		                 i >= baselines));
+	for (size_t i = 0; i < run.compared_count; i++) {
+		struct session *session = &run.compared[i].session;
+		image_set_borrow(session->images, run.current.session.images);
+		if (i)
+			image_set_borrow(session->images, run.compared[i - 1].session.images);
+		TRY(html_add_run(&run.page, session, run.compared[i].options, i >= baselines));
+	}
 	if (baselines)
 		TRY(html_compare(&run.page));
 	struct html_summary summary;

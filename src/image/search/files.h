@@ -59,6 +59,16 @@ struct build_id image_build_id(struct image *image);
 /* Keeps image_set_say_problems from naming an image that the result does not depend on. */
 void image_forget_problem(struct image *image);
 
+/*
+ * Replaces images of `set` that are not loaded yet by the same binaries of `earlier` that are, so
+ * that recordings which are read one by one load each build once. Ids stay, and nothing can be
+ * added afterwards. The two sets may be freed in any order.
+ */
+void image_set_borrow(struct image_set *set, const struct image_set *earlier);
+
+/* Returns the set, which now lives until one more call of image_set_free. */
+struct image_set *image_set_keep(struct image_set *set);
+
 struct runtime *image_runtime(const struct image *image);
 
 enum image_slot {
