@@ -11,6 +11,7 @@ support = declare_dependency(
 
 unit_tests = [
   'span_map',
+  'sparse_content',
   'options',
   'ring',
   'base',

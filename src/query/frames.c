@@ -5,13 +5,14 @@
 #include "base/text.h"
 
 enum {
-	BATCH = 64
+	LARGEST_BATCH = 64,
+	BATCHES_PER_THREAD = 32, /* since a few addresses may each need a large unit */
 };
 
 struct lookup {
 	struct logical_frames *logical_frames;
 	struct sort_pair *order;
-	size_t count;
+	size_t count, batch_size;
 	bool lines, inlines;
 };
 
@@ -20,7 +21,8 @@ static void look_up(void *context, unsigned worker, size_t batch)
 	(void)worker;
 	struct lookup *lookup = context;
 	const struct profile *profile = lookup->logical_frames->profile;
-	for (size_t i = batch * BATCH; i < MIN((batch + 1) * BATCH, lookup->count); i++) {
+	size_t size = lookup->batch_size;
+	for (size_t i = batch * size; i < MIN((batch + 1) * size, lookup->count); i++) {
 		uint32_t id = lookup->order[i].value;
 		const struct location *location = &profile->locations.items[id];
 		struct logical_frame *detail = &lookup->logical_frames->details[id];
@@ -30,7 +32,7 @@ static void look_up(void *context, unsigned worker, size_t batch)
 		if (lookup->inlines && location->symbol)
 			detail->inlined = image_inlined_at(location->image, address);
 	}
-	progress_advance(profile->session->runtime, BATCH);
+	progress_advance(profile->session->runtime, size);
 }
 
 /* In order of address, so that workers mostly read different units. */
@@ -39,7 +41,7 @@ static void look_up_all(struct logical_frames *logical_frames, bool lines, bool 
 	const struct profile *profile = logical_frames->profile;
 	struct runtime *runtime = profile->session->runtime;
 	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, profile->locations.count);
-	struct lookup lookup = {logical_frames, order, 0, lines, inlines};
+	struct lookup lookup = {logical_frames, order, .lines = lines, .inlines = inlines};
 	vec_each (location, &profile->locations)
 		if (location->image && !(location->flags & LOCATION_IS_FUNCTION) &&
 		    image_has_debug_info(location->image))
@@ -48,7 +50,9 @@ static void look_up_all(struct logical_frames *logical_frames, bool lines, bool 
 			                       location - profile->locations.items};
 	sort_pairs(order, lookup.count);
 	progress_begin(runtime, "Reading debug information", lookup.count);
-	parallel_each(runtime->threads, (lookup.count + BATCH - 1) / BATCH, look_up, &lookup);
+	size_t size = MIN(1 + lookup.count / BATCHES_PER_THREAD / runtime->threads, LARGEST_BATCH);
+	lookup.batch_size = size;
+	parallel_each(runtime->threads, (lookup.count + size - 1) / size, look_up, &lookup);
 }
 
 static void spell_out_inlines(struct logical_frames *logical_frames)

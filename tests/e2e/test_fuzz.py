@@ -9,7 +9,7 @@ FINDINGS = ROOT / "tests/fuzz/findings"
 # For each target, how many damaged copies of each seed are read.
 COPIES = {"recording": 100, "spe": 60, "flow": 60, "unwind": 40, "bundle": 100, "elf": 60,
           "dwarf": 60, "kallsyms": 300, "jit": 300, "go": 200, "events": 30, "remarks": 300,
-          "control": 100}
+          "control": 100, "zlib": 200}
 BUNDLED = sorted(path for path in DATA.glob("*/*.data"))
 
 

@@ -19,6 +19,7 @@ static const struct fuzz_target targets[] = {
     {"bundle", .commands = bundle_commands, .run = run_on_bundle},
     {"elf", .read = read_elf},
     {"dwarf", .read = read_dwarf},
+    {"zlib", .read = read_zlib},
     {"go", .read = read_go},
     {"kallsyms", .read = read_kallsyms},
     {"jit", .read = read_jit},

@@ -44,6 +44,7 @@ void run_on_bundle(const char *command, struct bytes input);
 /* images.c */
 void read_elf(struct bytes input);
 void read_dwarf(struct bytes input);
+void read_zlib(struct bytes input);
 void read_go(struct bytes input);
 void read_kallsyms(struct bytes input);
 void read_jit(struct bytes input);

@@ -1,6 +1,8 @@
 /* Targets for the files that give an image its names, lines, types and call-frame rules. */
 #include "code/pointers.h"
 #include "fuzz/fuzz.h"
+#include "image/elf/decompress.h"
+#include "image/elf/sparse_content.h"
 #include "image/jit/jit.h"
 #include "image/lines.h"
 #include "image/search/files.h"
@@ -168,6 +170,32 @@ void read_dwarf(struct bytes input)
 	AUTO_VEC inliner_vec holders = {0};
 	image_find_inliners(image, "rotate", &holders);
 	use_type(image_type_named(image, "packet"), 1);
+}
+
+static uint64_t record_size(struct bytes head, const void *context)
+{
+	(void)context;
+	return 1 + 64 * head.data[0];
+}
+
+/* The input is the size of the content in two bytes, then the stream. libdeflate is the oracle. */
+void read_zlib(struct bytes input)
+{
+	struct cursor cursor = cursor_over(input, HOST_IS_BIG_ENDIAN);
+	struct sparse_source source = {.size = cursor_u16(&cursor), .record_size = record_size};
+	source.stream = cursor_bytes(&cursor, cursor_left(&cursor));
+	source.threads = 2;
+	source.span_size = 4096;
+	struct sparse_content *content = sparse_content_open(&source);
+	if (!content)
+		return;
+	sparse_content_load(content, 0, source.size);
+	struct bytes expected = {0};
+	error_free(decompress_exactly(COMPRESSION_ZLIB, source.stream, source.size, &expected));
+	FUZZ_CHECK(!expected.size ||
+	           !memcmp(expected.data, sparse_content_bytes(content).data, expected.size));
+	free((void *)expected.data);
+	sparse_content_free(content);
 }
 
 void read_go(struct bytes input)

@@ -15,6 +15,7 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
+from zlib import Z_FIXED, Z_SYNC_FLUSH, compressobj
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "tests/data"
@@ -198,6 +199,16 @@ def elf(tools):
         yield BINARY.read_bytes()
 
 
+def zlib(tools):
+    text = b"".join(path.read_bytes() for path in sorted((DATA / "debug").glob("*.c")))
+    content = (text * 40)[:40000]
+    for level, strategy, size in (6, 0, 40000), (9, Z_FIXED, 9000), (0, 0, 5000):
+        packer = compressobj(level, memLevel=2, strategy=strategy)
+        yield (size.to_bytes(2, "little") + packer.compress(content[:size // 2])
+               + packer.flush(Z_SYNC_FLUSH) + packer.compress(content[size // 2:size])
+               + packer.flush())
+
+
 def dwarf(tools):
     for machine, *flags in [("x86_64", "-gdwarf-5"), ("x86_64", "-gdwarf-4", "-gz=zlib"),
                             ("i686", "-gdwarf-2", "-O0"), ("s390x", "-gdwarf-5", "-gdwarf64"),
@@ -295,7 +306,7 @@ def remarks(tools):
 
 
 TARGETS = [recording, spe, flow, unwind, bundle, elf, dwarf, go, kallsyms, jit, events,
-           control, remarks]
+           control, remarks, zlib]
 
 
 def write_seeds(tools, folder, names):

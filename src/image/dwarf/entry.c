@@ -1,6 +1,7 @@
 #include "image/dwarf/entry.h"
 
 #include "image/dwarf/unit.h"
+#include "image/elf/sparse_content.h"
 
 enum {
 	LONGEST_ORIGIN_CHAIN = 16
@@ -16,6 +17,7 @@ static struct walk start_walk(struct dwarf_unit *unit, uint64_t offset)
 struct walk walk_from(struct entry_ref ref)
 {
 	unit_open(ref.unit);
+	unit_load(ref.unit);
 	return start_walk(ref.unit, ref.offset);
 }
 
@@ -32,7 +34,7 @@ static bool walk_failed(struct walk *walk, const char *fault)
 	return false;
 }
 
-bool walk_read(struct walk *walk, struct entry *entry)
+static inline void read_attributes(struct walk *walk, struct entry *entry)
 {
 	const struct abbreviation *abbreviation = walk->abbreviation;
 	struct cursor specifications = {.at = abbreviation->specifications,
@@ -52,6 +54,11 @@ bool walk_read(struct walk *walk, struct entry *entry)
 			form_read(&walk->cursor, walk->unit->format, attribute);
 		}
 	}
+}
+
+bool walk_read(struct walk *walk, struct entry *entry)
+{
+	read_attributes(walk, entry);
 	walk->values_read = true;
 	return !walk->cursor.overrun || walk_failed(walk, "runs past the end of its unit");
 }
@@ -102,8 +109,25 @@ bool walk_next_child(struct walk *walk, struct entry *child)
 	return false;
 }
 
+/* The root entries of all units may be needed to find an address, and those load nothing. */
+static bool read_root_from_head(struct dwarf_unit *unit, struct entry *entry)
+{
+	struct bytes head = {unit->bytes.data, MIN(unit->bytes.size, SPARSE_HEAD_SIZE)};
+	struct walk walk = {unit, cursor_over(head, unit->file->swap), .offset = unit->header_size};
+	cursor_take(&walk.cursor, walk.offset);
+	walk.abbreviation = abbreviations_find(unit->abbreviations, dwarf_uleb(&walk.cursor));
+	if (!walk.abbreviation)
+		return false;
+	walk.tag = walk.abbreviation->tag;
+	read_attributes(&walk, entry);
+	return !walk.cursor.overrun;
+}
+
 bool entry_read_opened(struct dwarf_unit *unit, uint64_t offset, struct entry *entry)
 {
+	if (offset == unit->header_size && read_root_from_head(unit, entry))
+		return true;
+	unit_load(unit);
 	struct walk walk = start_walk(unit, offset);
 	if (offset >= unit->header_size && walk_next(&walk))
 		return walk_read(&walk, entry);

@@ -6,12 +6,15 @@
 #include "image/dwarf/line_table.h"
 #include "image/dwarf/names.h"
 #include "image/dwarf/scopes.h"
+#include "image/elf/sparse_content.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 enum {
-	WORTH_A_THREAD = 64 << 10 /* compressed bytes */
+	WORTH_A_THREAD = 64 << 10, /* compressed bytes */
+	LARGE_INFO = 8 << 20,
+	INFO_SPAN = 512 << 10,
 };
 
 static const char *const section_names[DEBUG_SECTION_COUNT] = {
@@ -65,6 +68,7 @@ void dwarf_file_free(struct dwarf_file *file)
 	vec_free(&file->units);
 	key_table_free(&file->units_by_id);
 	abbreviations_free_all(file);
+	sparse_content_free(file->sparse_info);
 	for (unsigned id = 0; id < DEBUG_SECTION_COUNT; id++)
 		strbuf_free(&file->sections[id].joined);
 	free(file);
@@ -97,13 +101,40 @@ static void join_namesakes(struct lazy_section *lazy, struct elf_section *first)
 	}
 }
 
+static uint64_t unit_size(struct bytes head, const void *file)
+{
+	struct cursor cursor = cursor_over(head, ((const struct dwarf_file *)file)->swap);
+	uint64_t length = cursor_u32(&cursor);
+	if (length == UINT32_MAX)
+		length = cursor_u64(&cursor);
+	return cursor.overrun ? head.size : MIN(length, INT64_MAX) + (cursor.at - head.data);
+}
+
+static struct sparse_content *open_sparse_info(const struct dwarf_file *file,
+                                               const struct elf_section *section)
+{
+	struct sparse_source source = {.is_mapped = !file->elf->allocation,
+	                               .record_size = unit_size,
+	                               .context = file,
+	                               .threads = file->owner->runtime->threads,
+	                               .span_size = INFO_SPAN};
+	return elf_section_zlib_stream(file->elf, section, &source.stream, &source.size) &&
+	               source.size >= LARGE_INFO
+	           ? sparse_content_open(&source)
+	           : NULL;
+}
+
 void dwarf_section_load(void *lazy_section)
 {
 	struct lazy_section *lazy = lazy_section;
 	struct dwarf_file *file = lazy->file;
 	enum dwarf_section id = lazy - file->sections;
 	struct elf_section *section = elf_section_named(file->elf, name_of(file, id).text);
-	lazy->bytes = content_of(file, section);
+	if (section && id == DEBUG_INFO && !file->is_split &&
+	    (file->sparse_info = open_sparse_info(file, section)))
+		lazy->bytes = sparse_content_bytes(file->sparse_info);
+	else
+		lazy->bytes = content_of(file, section);
 	if (section && file->is_split && (id == DEBUG_INFO || id == DEBUG_TYPES))
 		join_namesakes(lazy, section);
 }
@@ -117,7 +148,8 @@ static void prefetch_one(void *context, unsigned worker, size_t index)
 
 void dwarf_file_prefetch(struct dwarf_file *file)
 {
-	static const enum dwarf_section needed[] = {DEBUG_INFO, DEBUG_LINE, DEBUG_STR, DEBUG_ABBREV};
+	static const enum dwarf_section needed[] = {DEBUG_INFO,   DEBUG_LINE,     DEBUG_STR,
+	                                            DEBUG_ABBREV, DEBUG_RNGLISTS, DEBUG_RANGES};
 	struct lazy_section *slow[ARRAY_COUNT(needed)];
 	size_t count = 0;
 	for (size_t i = 0; i < ARRAY_COUNT(needed); i++) {

@@ -42,6 +42,9 @@ struct dwarf_file {
 		struct strbuf joined; /* if there are several of that name */
 	} sections[DEBUG_SECTION_COUNT];
 
+	/* Of a large compressed .debug_info, which then has only the units that unit_load asks for. */
+	struct sparse_content *sparse_info;
+
 	struct once units_listed;
 	VEC(struct dwarf_unit) units; /* by offset: those of .debug_info, then those of .debug_types */
 	size_t info_unit_count;
@@ -76,7 +79,7 @@ static inline struct cursor dwarf_cursor(struct dwarf_file *file, enum dwarf_sec
 	return cursor;
 }
 
-/* Decompresses the sections that every question needs, side by side. */
+/* Decompresses the sections that most questions need, side by side. */
 void dwarf_file_prefetch(struct dwarf_file *file);
 
 void dwarf_damaged(struct dwarf_file *file, enum dwarf_section id, uint64_t offset,

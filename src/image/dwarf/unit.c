@@ -8,6 +8,7 @@
 #include "image/dwarf/debug_info.h"
 #include "image/dwarf/entry.h"
 #include "image/dwarf/file.h"
+#include "image/elf/sparse_content.h"
 
 #include <inttypes.h>
 
@@ -313,6 +314,18 @@ static void open_unit(void *argument)
 void unit_open(struct dwarf_unit *unit)
 {
 	once_run(&unit->opened, open_unit, unit);
+}
+
+static void load_unit(void *argument)
+{
+	struct dwarf_unit *unit = argument;
+	if (unit->file->sparse_info && unit->section == DEBUG_INFO)
+		sparse_content_load(unit->file->sparse_info, unit->offset, unit->bytes.size);
+}
+
+void unit_load(struct dwarf_unit *unit)
+{
+	once_run(&unit->loaded, load_unit, unit);
 }
 
 void unit_damaged(struct dwarf_unit *unit, const char *fault)

@@ -45,7 +45,7 @@ struct dwarf_unit {
 	uint64_t offset; /* of the header, in its section */
 	struct dwarf_file *file;
 	enum dwarf_section section;
-	struct bytes bytes; /* with the header */
+	struct bytes bytes; /* with the header; see unit_load */
 	uint8_t header_size;
 	uint8_t type; /* DW_UT_* */
 	struct dwarf_format format;
@@ -55,7 +55,7 @@ struct dwarf_unit {
 	/* Where the unit's part of each section starts. */
 	uint64_t abbrev_base, str_offsets_base, rnglists_base, loclists_base, loc_base;
 
-	struct once opened;
+	struct once loaded, opened;
 	const struct abbreviations *abbreviations;
 	unsigned language; /* DW_LANG_*, or 0 */
 
@@ -93,6 +93,9 @@ static inline bool unit_is_type_unit(const struct dwarf_unit *unit)
 {
 	return unit->type == DW_UT_type || unit->type == DW_UT_split_type;
 }
+
+/* Before this, only the first SPARSE_HEAD_SIZE of the unit's bytes may be read. */
+void unit_load(struct dwarf_unit *unit);
 
 /* Reads the abbreviations and the root entry, once. */
 void unit_open(struct dwarf_unit *unit);

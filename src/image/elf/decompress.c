@@ -73,7 +73,7 @@ static enum outcome decompress_zstd(struct bytes packed, uint8_t *to, size_t *si
 static enum outcome decompress_within(enum compression compression, struct bytes packed,
                                       size_t room, struct bytes *content)
 {
-	uint8_t *data = xmalloc(room + 1);
+	uint8_t *data = xmalloc_filled_soon(room + 1, 1);
 	enum outcome outcome;
 	if (compression == COMPRESSION_XZ)
 		outcome = decompress_xz(packed, data, &room);

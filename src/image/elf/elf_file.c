@@ -328,29 +328,47 @@ const struct elf_segment *elf_segment_of_type(const struct elf_file *file, uint3
 	return NULL;
 }
 
-static struct error *decompress_section(const struct elf_file *file,
-                                        const struct elf_section *section, struct bytes stored,
-                                        struct bytes *content)
+struct packed_section {
+	enum compression compression; /* COMPRESSION_NONE if it is unknown */
+	struct bytes stream;
+	uint64_t size;
+};
+
+static struct packed_section read_packing(const struct elf_file *file,
+                                          const struct elf_section *section, struct bytes stored)
 {
 	struct cursor cursor = elf_cursor(file, stored);
 	uint32_t method = ELFCOMPRESS_ZLIB;
-	uint64_t size;
+	struct packed_section packed = {COMPRESSION_NONE};
 	if (section->flags & SHF_COMPRESSED) {
 		method = cursor_u32(&cursor);
 		cursor_take(&cursor, file->is_64_bit ? 4 : 0);
-		size = elf_word(file, &cursor);
+		packed.size = elf_word(file, &cursor);
 		elf_word(file, &cursor);
 	} else {
 		cursor.swap = !HOST_IS_BIG_ENDIAN;
 		cursor_take(&cursor, strlen("ZLIB"));
-		size = cursor_u64(&cursor);
+		packed.size = cursor_u64(&cursor);
 	}
-	if (cursor.overrun || (method != ELFCOMPRESS_ZLIB && method != COMPRESS_ZSTD))
+	if (!cursor.overrun && (method == ELFCOMPRESS_ZLIB || method == COMPRESS_ZSTD))
+		packed.compression = method == COMPRESS_ZSTD ? COMPRESSION_ZSTD : COMPRESSION_ZLIB;
+	packed.stream = cursor_bytes(&cursor, cursor_left(&cursor));
+	return packed;
+}
+
+static struct error *decompress_section(const struct elf_file *file,
+                                        const struct elf_section *section, struct bytes stored,
+                                        struct bytes *content)
+{
+	struct packed_section packed = read_packing(file, section, stored);
+	if (packed.compression == COMPRESSION_NONE)
 		return error_at(file->path, section->offset, "%s: unknown compression", section->name);
-	return error_wrap(
-	    decompress_exactly(method == COMPRESS_ZSTD ? COMPRESSION_ZSTD : COMPRESSION_ZLIB,
-	                       cursor_bytes(&cursor, cursor_left(&cursor)), size, content),
-	    "%s: at offset 0x%llx: %s", file->path, (unsigned long long)section->offset, section->name);
+	struct error *error =
+	    decompress_exactly(packed.compression, packed.stream, packed.size, content);
+	if (!file->allocation)
+		file_release_pages(stored);
+	return error_wrap(error, "%s: at offset 0x%llx: %s", file->path,
+	                  (unsigned long long)section->offset, section->name);
 }
 
 static bool is_compressed(const struct elf_section *section)
@@ -404,6 +422,19 @@ struct error *elf_section_bytes(const struct elf_file *file, struct elf_section 
 		TRY(decode_section(file, section, stored));
 	*bytes = section->decoded;
 	return NULL;
+}
+
+bool elf_section_zlib_stream(const struct elf_file *file, const struct elf_section *section,
+                             struct bytes *stream, uint64_t *size)
+{
+	struct bytes stored;
+	if (!is_compressed(section) || needs_relocating(file, section) ||
+	    !bytes_slice(file->bytes, section->offset, section->size, &stored))
+		return false;
+	struct packed_section packed = read_packing(file, section, stored);
+	*stream = packed.stream;
+	*size = packed.size;
+	return packed.compression == COMPRESSION_ZLIB;
 }
 
 static bool tail_of(const struct elf_file *file, uint64_t offset, uint64_t size, uint64_t skip,

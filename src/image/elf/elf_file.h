@@ -79,6 +79,10 @@ struct elf_section *elf_section_at(const struct elf_file *file, uint64_t address
 struct error *elf_section_bytes(const struct elf_file *file, struct elf_section *section,
                                 struct bytes *bytes) MUST_CHECK;
 
+/* Returns false unless the content is just what a zlib stream holds; `size` is what it claims. */
+bool elf_section_zlib_stream(const struct elf_file *file, const struct elf_section *section,
+                             struct bytes *stream, uint64_t *size);
+
 /* Returns the first segment of that type, or NULL. */
 const struct elf_segment *elf_segment_of_type(const struct elf_file *file, uint32_t type);
 
