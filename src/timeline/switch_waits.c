@@ -5,6 +5,7 @@
 
 enum {
 	MOMENT_BITS = 21, /* waits are joined within 2 ms, so none moves further than that */
+	PREFETCH_DISTANCE = 2048,
 	STEPS_IN_A_BLOCK = 1 << 17,
 };
 
@@ -56,6 +57,7 @@ struct deriver {
 	const struct recording *recording;
 	uint32_t event;
 	unsigned threads;
+	size_t trailer_size; /* of the first event, or 0 unless all begin with the thread and time */
 	struct switch_waits *result;
 	struct reader *readers;     /* by worker */
 	struct chunk_steps *chunks; /* by chunk */
@@ -116,12 +118,41 @@ static bool read_sample(const struct deriver *deriver, struct reader *reader,
 	return true;
 }
 
+/* Nearly all side records are such switches, which need no search for their event. */
+static bool read_usual_switch(const struct deriver *deriver, const struct record *record,
+                              struct thread_event *event)
+{
+	size_t other_thread = record->type == RECORD_SWITCH_CPU_WIDE ? sizeof(uint64_t) : 0;
+	if (!record_is_switch(record->type) || !deriver->trailer_size ||
+	    record->body.size != other_thread + deriver->trailer_size)
+		return false;
+	const uint8_t *trailer = record->body.data + other_thread;
+	bool swap = deriver->recording->swap;
+	*event = (struct thread_event){.time = load_u64(trailer + 8, swap),
+	                               .pid = (int32_t)load_u32(trailer, swap),
+	                               .tid = (int32_t)load_u32(trailer + 4, swap),
+	                               .step = thread_step_of_switch(record->misc)};
+	return thread_event_is_real(event);
+}
+
+static size_t find_trailer_size(const struct recording *recording)
+{
+	vec_each (event, &recording->events)
+		if (!event_samples(event, SAMPLE_TID) || !event_samples(event, SAMPLE_TIME))
+			return 0;
+	const struct event_attr *first = &recording->events.items->attr;
+	return attr_has(first, ATTR_SAMPLE_ID_ALL)
+	           ? sizeof(uint64_t) * __builtin_popcountll(first->sample_type & SAMPLE_TRAILER_FIELDS)
+	           : 0;
+}
+
 static void read_side_record(const struct deriver *deriver, struct reader *reader,
                              struct chunk_steps *chunk, const struct record *record)
 {
 	struct thread_event event;
 	struct error *damage = NULL;
-	if (!thread_event_read(deriver->recording, record, &event, &damage)) {
+	if (!read_usual_switch(deriver, record, &event) &&
+	    !thread_event_read(deriver->recording, record, &event, &damage)) {
 		/* The timeline tells of damage to the other kinds. */
 		if (record_is_switch(record->type) && !chunk->damage)
 			chunk->damage = damage;
@@ -154,6 +185,8 @@ static void read_chunk(void *context, unsigned worker, size_t index)
 	struct record record;
 	for (struct record_walk walk = recording_walk(recording, whole);
 	     record_walk_next(&walk, &record);) {
+		for (size_t ahead = PREFETCH_DISTANCE; ahead < PREFETCH_DISTANCE + 3 * 64; ahead += 64)
+			__builtin_prefetch(record.body.data + ahead);
 		if (record.type != RECORD_SAMPLE) {
 			read_side_record(deriver, reader, &chunk, &record);
 			continue;
@@ -316,6 +349,7 @@ void switch_waits_derive(struct switch_waits *result, cpu_span_vec *spans,
 	    .recording = recording,
 	    .event = event,
 	    .threads = runtime->threads,
+	    .trailer_size = find_trailer_size(recording),
 	    .result = result,
 	    .readers = NEW_ARRAY(struct reader, runtime->threads),
 	    .chunks = NEW_ARRAY(struct chunk_steps, recording->chunks.count),

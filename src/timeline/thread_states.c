@@ -18,13 +18,11 @@ bool thread_event_read(const struct recording *recording, const struct record *r
 	*event = (struct thread_event){.time = decoded.trailer.time,
 	                               .pid = is_task ? decoded.task.pid : decoded.trailer.pid,
 	                               .tid = is_task ? decoded.task.tid : decoded.trailer.tid};
-	event->step = is_task   ? record->type == RECORD_FORK ? STEP_FORK : STEP_EXIT
-	              : is_exec ? STEP_EXEC
-	              : !(record->misc & MISC_SWITCH_OUT)  ? STEP_RUN
-	              : record->misc & MISC_SWITCH_PREEMPT ? STEP_PREEMPT
-	                                                   : STEP_BLOCK;
-	/* A record without a time lists a task that was there before. */
-	return event->tid > 0 && event->time && event->time != UINT64_MAX;
+	if (is_task)
+		event->step = record->type == RECORD_FORK ? STEP_FORK : STEP_EXIT;
+	else
+		event->step = is_exec ? STEP_EXEC : thread_step_of_switch(record->misc);
+	return thread_event_is_real(event);
 }
 
 static void count_until(struct thread_states *states, struct thread_state *thread, uint64_t time)

@@ -17,6 +17,13 @@ enum thread_step {
 	STEP_BLOCKED_STACK, /* a stack that was read from outside, between `since` and `time` */
 };
 
+static inline enum thread_step thread_step_of_switch(uint16_t misc)
+{
+	return !(misc & MISC_SWITCH_OUT)    ? STEP_RUN
+	       : misc & MISC_SWITCH_PREEMPT ? STEP_PREEMPT
+	                                    : STEP_BLOCK;
+}
+
 struct thread_event {
 	uint64_t time, since;
 	uint64_t stack; /* any number but 0 by which the caller knows it; STEP_BLOCK may bring one */
@@ -25,6 +32,12 @@ struct thread_event {
 };
 
 typedef VEC(struct thread_event) thread_event_vec;
+
+/* A record without a time lists a task that was there before. */
+static inline bool thread_event_is_real(const struct thread_event *event)
+{
+	return event->tid > 0 && event->time && event->time != UINT64_MAX;
+}
 
 /* Returns false unless the record changes the state of a thread. `damage` may then be set. */
 bool thread_event_read(const struct recording *recording, const struct record *record,
