@@ -137,7 +137,7 @@ struct pass {
 	struct pass_worker {
 		struct pass *pass;
 		struct sample_reader reader;
-		struct key_table threads; /* pid << 32 | tid: running, blocked, the latest time */
+		struct key_table threads; /* pid << 32 | tid: running, runnable, blocked, the latest time */
 	} *workers;
 };
 
@@ -166,7 +166,7 @@ static struct error *pass_run(struct pass *pass)
 	const struct session *session = pass->wall->session;
 	pass->workers = NEW_ARRAY(struct pass_worker, session->runtime->threads);
 	for (unsigned i = 0; i < session->runtime->threads; i++) {
-		pass->workers[i] = (struct pass_worker){pass, .threads = KEY_TABLE(1, 3)};
+		pass->workers[i] = (struct pass_worker){pass, .threads = KEY_TABLE(1, 4)};
 		sample_reader_init(&pass->workers[i].reader, &session->recording);
 		pass->workers[i].reader.needs_only_first_fields = true;
 	}
@@ -220,8 +220,8 @@ static struct error *add_up_sample(void *context, const struct sample *sample)
 	} else if (runs ? !wall->has_spans : event_is_off_cpu(event)) {
 		uint64_t *sums = key_table_at(
 		    &own->threads, &(uint64_t){(uint64_t)sample->pid << 32 | (uint32_t)sample->tid});
-		sums[!runs] += sample->period;
-		sums[2] = MAX(sums[2], sample->time);
+		sums[runs ? 0 : sample->stream_id == WAIT_CPU ? 1 : 2] += sample->period;
+		sums[3] = MAX(sums[3], sample->time);
 	}
 	return NULL;
 }
@@ -235,9 +235,10 @@ static struct error *add_up_samples(struct wall *wall)
 		for (uint32_t id = 0; id < threads->count; id++) {
 			const uint64_t *row = key_table_key(threads, id);
 			struct wall_thread *thread =
-			    add_thread(wall, (int32_t)(row[0] >> 32), (int32_t)row[0], row[3]);
+			    add_thread(wall, (int32_t)(row[0] >> 32), (int32_t)row[0], row[4]);
 			thread->running += row[1];
-			thread->blocked += row[2];
+			thread->runnable += row[2];
+			thread->blocked += row[3];
 		}
 	}
 	return NULL;

@@ -6,6 +6,7 @@
 enum {
 	MOMENT_BITS = 21, /* waits are joined within 2 ms, so none moves further than that */
 	PREFETCH_DISTANCE = 2048,
+	RECENT_THREADS = 64,
 	STEPS_IN_A_BLOCK = 1 << 17,
 };
 
@@ -51,6 +52,7 @@ struct reader {
 	struct timeline_reader timeline;
 	VEC(struct step *) blocks;
 	struct step *free, *block_end;
+	uint32_t recent_places[RECENT_THREADS][2]; /* guesses: without a stack, and with one */
 };
 
 struct deriver {
@@ -85,6 +87,17 @@ static inline void add_step(struct reader *reader, struct chunk_steps *chunk, st
 	chunk->latest = MAX(chunk->latest, step.time);
 }
 
+static inline uint32_t add_place(struct reader *reader, struct chunk_steps *chunk,
+                                 const uint64_t key[PLACE_KEY])
+{
+	uint32_t *id =
+	    &reader->recent_places[key[PLACE_THREAD] % RECENT_THREADS][key[PLACE_MOMENT] > 0];
+	if (*id >= chunk->places.count ||
+	    !words_equal(key_table_key(&chunk->places, *id), key, PLACE_KEY))
+		*id = key_table_add(&chunk->places, key);
+	return *id;
+}
+
 /* Covers all that a report can tell samples apart by, except the time. */
 static uint64_t hash_stack(struct reader *reader, const struct sample *sample)
 {
@@ -92,10 +105,10 @@ static uint64_t hash_stack(struct reader *reader, const struct sample *sample)
 		return hash_word(sample->position);
 	const struct task_state *task =
 	    timeline_task(&reader->timeline, sample->pid, sample->tid, sample_moment(sample));
-	const uint64_t words[] = {hash_bytes(sample->chain, sample->chain_count * sizeof(uint64_t)),
-	                          sample->ip ^ sample->cgroup, (uint64_t)sample->cpu << 32 | task->comm,
+	const uint64_t words[] = {sample->ip, sample->cgroup, (uint64_t)sample->cpu << 32 | task->comm,
 	                          (uint64_t)task->kernel_space << 32 | task->space};
-	return hash_words(words, ARRAY_COUNT(words));
+	return hash_words(words, ARRAY_COUNT(words)) +
+	       hash_bytes(sample->chain, sample->chain_count * sizeof(uint64_t));
 }
 
 /* Returns false if an earlier sample stands for this one. */
@@ -107,9 +120,9 @@ static bool read_sample(const struct deriver *deriver, struct reader *reader,
 	    sample->tid <= 0)
 		return true;
 	uint32_t place =
-	    key_table_add(&chunk->places,
-	                  (uint64_t[]){thread_word(sample->pid, sample->tid),
-	                               1 + (sample->time >> MOMENT_BITS), hash_stack(reader, sample)});
+	    add_place(reader, chunk,
+	              (uint64_t[]){thread_word(sample->pid, sample->tid),
+	                           1 + (sample->time >> MOMENT_BITS), hash_stack(reader, sample)});
 	add_step(reader, chunk, (struct step){sample->time, place, STEP_LAST_STACK});
 	uint64_t *first = &key_table_key(&chunk->places, place)[PLACE_SAMPLE];
 	if (*first)
@@ -169,7 +182,7 @@ static void read_side_record(const struct deriver *deriver, struct reader *reade
 		chunk->latest = MAX(chunk->latest, event.time);
 		return;
 	}
-	uint32_t place = key_table_add(&chunk->places, (uint64_t[PLACE_KEY]){thread});
+	uint32_t place = add_place(reader, chunk, (uint64_t[PLACE_KEY]){thread});
 	add_step(reader, chunk, (struct step){event.time, place, event.step});
 }
 

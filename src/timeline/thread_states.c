@@ -63,14 +63,23 @@ static void end_former_thread(struct thread_states *states, const struct thread_
 	}
 }
 
+static uint32_t thread_id(struct thread_states *states, uint64_t tid)
+{
+	uint32_t *id = &states->recent_ids[tid % ARRAY_COUNT(states->recent_ids)];
+	if (*id < states->ids.count && *key_table_key(&states->ids, *id) == tid)
+		return *id;
+	*id = key_table_add(&states->ids, &tid);
+	if (*id == states->threads.count)
+		vec_add(&states->threads);
+	return *id;
+}
+
 void thread_states_step(struct thread_states *states, const struct thread_event *event)
 {
 	static const enum run_state next[] = {
 	    [STEP_FORK] = STATE_RUNNABLE,    [STEP_EXEC] = STATE_RUNNING,  [STEP_RUN] = STATE_RUNNING,
 	    [STEP_PREEMPT] = STATE_RUNNABLE, [STEP_BLOCK] = STATE_BLOCKED, [STEP_EXIT] = STATE_ENDED};
-	uint32_t id = key_table_add(&states->ids, &(uint64_t){(uint32_t)event->tid});
-	if (id == states->threads.count)
-		vec_add(&states->threads);
+	uint32_t id = thread_id(states, (uint32_t)event->tid);
 	struct thread_state *thread = &states->threads.items[id];
 	if (event->step == STEP_LAST_STACK || event->step == STEP_BLOCKED_STACK) {
 		bool is_blocked = thread->state == STATE_BLOCKED;

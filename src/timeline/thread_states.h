@@ -72,7 +72,8 @@ struct thread_states {
 	cpu_span_vec spans;
 	struct key_table ids; /* tid */
 	VEC(struct thread_state) threads;
-	u32_vec busy; /* the threads that have time for a span */
+	uint32_t recent_ids[64]; /* guesses, by the low bits of a tid */
+	u32_vec busy;            /* the threads that have time for a span */
 	uint64_t span_start;
 };
 

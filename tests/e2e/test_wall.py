@@ -144,6 +144,14 @@ def test_no_thread_is_idle_if_the_work_of_many_adds_up(tmp_path, count, are_idle
     assert ("idle, and left out" in text) == are_idle
 
 
+def test_a_thread_that_was_found_woken_counts_as_runnable(tmp_path):
+    events = [f"event name=offcpu-time type=1 config=10 fields={FIELDS | 1 << 9}"]
+    waits = [f"record type=9 misc=2 words=100,0,{1 << 32 | 1},{START},{kind},{length * MS},0"
+             for kind, length in ((7, 30), (1, 50))]
+    text = hotlens("report", "--wall", *recording(tmp_path, events, waits)).stdout
+    assert "#    0.000 s    0.030 s    0.050 s  1 app\n" in text
+
+
 def test_diff_takes_the_length_of_a_wait_as_exact(tmp_path):
     old, new = own(tmp_path, name="old"), own(tmp_path, wait=1200, name="new")
     words = ["diff", "--wall", old[1], *new[1:]]

@@ -45,8 +45,8 @@ struct error *off_cpu_prepare(struct sampling_plan *plan, const struct target_op
 	bool has_trace = false;
 	vec_each (event, &plan->events)
 		has_trace |= event->is_trace;
-	const char *obstacle = target->cpus                     ? "-C, which would miss switches"
-	                       : target->cgroups                ? "-G"
+	const char *obstacle = target->cpus      ? "-C, which would miss switches"
+	                       : target->cgroups ? "-G, which would miss threads that leave; use -p"
 	                       : options->keeps_kernel_clock    ? "--no-clockid"
 	                       : options->times == TRISTATE_OFF ? "--no-timestamp"
 	                       : has_trace                      ? "a hardware trace"

@@ -45,7 +45,7 @@ enum {
 	THREAD_PID,
 	THREAD_CHANGED, /* the time of its latest switch */
 	THREAD_RAN,     /* and of the latest onto a CPU */
-	THREAD_STACKED, /* and of its latest stack */
+	THREAD_SAMPLED, /* and of its latest sample */
 	THREAD_IS_BLOCKED,
 	THREAD_IS_LISTED, /* in `unread` */
 	THREAD_WORDS,
@@ -124,8 +124,10 @@ static void add_stack(struct switch_watch *watch, struct thread_event event, enu
 		           __builtin_popcountll(raw.register_mask) * sizeof(uint64_t));
 	strbuf_add(out, sample->user_stack.data, raw.stack_size);
 	strbuf_repeat(out, 0, -out->size % 8);
+	/* A read may have come too late, so it says nothing of the thread's next wait. */
 	uint64_t *thread = thread_of(watch, event.tid);
-	thread[THREAD_STACKED] = MAX(thread[THREAD_STACKED], event.since);
+	if (event.step == STEP_LAST_STACK)
+		thread[THREAD_SAMPLED] = MAX(thread[THREAD_SAMPLED], event.time);
 }
 
 static void add_event(struct switch_watch *watch, const struct thread_event *event)
@@ -230,7 +232,7 @@ static void read_blocked_threads(struct switch_watch *watch, uint64_t now)
 	vec_each (row, &watch->unread) {
 		uint64_t *thread = key_table_values(&watch->threads, *row);
 		bool lacks_stack =
-		    thread[THREAD_IS_BLOCKED] && thread[THREAD_STACKED] <= thread[THREAD_RAN];
+		    thread[THREAD_IS_BLOCKED] && thread[THREAD_SAMPLED] <= thread[THREAD_RAN];
 		thread[THREAD_IS_LISTED] = lacks_stack && (thread[THREAD_CHANGED] + WORTH_READING > now ||
 		                                           reads++ >= READS_IN_A_LOOK);
 		if (thread[THREAD_IS_LISTED])
