@@ -62,6 +62,31 @@ static bool lacks_name(const struct event *event)
 	return !event->name && event->attr.type == EVENT_TRACEPOINT;
 }
 
+/* simpleperf stores no formats, but has lines of "NAME,TYPE,CONFIG" among its keys and values. */
+static void find_simpleperf_names(struct recording *recording, const struct key_table *unnamed,
+                                  const char **names)
+{
+	AUTO(arena_free) struct arena scratch = {0};
+	AUTO_VEC string_vec lines = {0};
+	struct cursor pairs = recording_feature(recording, FEATURE_SIMPLEPERF_META_INFO);
+	while (cursor_left(&pairs) && !pairs.overrun && !lines.count) {
+		const char *key = cursor_string(&pairs), *value = cursor_string(&pairs);
+		if (text_equal(key, "event_type_info"))
+			text_split(value, "\n", &scratch, &lines);
+	}
+	vec_each (line, &lines) {
+		AUTO_VEC string_vec words = {0};
+		uint64_t type, id;
+		text_split(*line, ",", &scratch, &words);
+		if (words.count != 3 || !text_to_u64(words.items[1], 10, &type) ||
+		    type != EVENT_TRACEPOINT || !text_to_u64(words.items[2], 10, &id))
+			continue;
+		uint32_t row = key_table_find(unnamed, &id);
+		if (row != NO_ID && !names[row])
+			names[row] = arena_printf(&recording->arena, "%.*s", HEADING_LIMIT, words.items[0]);
+	}
+}
+
 void tracing_data_name_events(struct recording *recording)
 {
 	AUTO(key_table_free) struct key_table unnamed = KEY_TABLE(1, 0);
@@ -83,6 +108,7 @@ void tracing_data_name_events(struct recording *recording)
 			names[row] =
 			    arena_printf(&recording->arena, "%.*s:%s", HEADING_LIMIT, format->system, name);
 	}
+	find_simpleperf_names(recording, &unnamed, names);
 	vec_each (event, &recording->events)
 		if (lacks_name(event))
 			event->name = names[key_table_find(&unnamed, &event->attr.config)];

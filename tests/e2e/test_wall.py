@@ -184,6 +184,23 @@ def test_waits_are_derived_from_the_switches_that_others_record(tmp_path, switch
     assert by_kind(*recording(tmp_path, events, records[::-1])) == expected
 
 
+def test_simpleperf_names_its_switch_event_among_its_own_facts(tmp_path):
+    facts = b"app\0x\0event_type_info\0odd\ncpu-clock,1,91\nsched:sched_switch,2,91\0"
+    words = [int.from_bytes(facts[at:at + 4], "little") for at in range(0, len(facts), 4)]
+    events = [f"feature id=129 words={','.join(map(str, words))}",
+              f"event name=unnamed type=2 config=91 fields={FIELDS} flags={1 << 18 | 1 << 26}"]
+    options = recording(tmp_path, events, [
+        f"sample time={START} {chain('take', 'main')}", f"record type=14 misc={OUT} time={START}",
+        f"record type=14 time={START + MS}"])
+    # simpleperf writes no section of names, so this one gets the number of one that is not read here.
+    content = bytearray(options[1].read_bytes())
+    features = int.from_bytes(content[72:104], "little")
+    assert features >> 12 & 3 == 1
+    content[72:104] = (features ^ 3 << 12).to_bytes(32, "little")
+    options[1].write_bytes(content)
+    assert folded(*options) == {"app;main;take;[other wait]": 1}
+
+
 def storm(folder, seed):
     """Three threads move between two CPUs. Returns the options, and each thread's time by kind."""
     chance = random.Random(seed)

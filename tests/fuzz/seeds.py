@@ -99,6 +99,12 @@ def recording(tools):
                          (0x109a7, "branch_type=0x20800"), (0x50197, "read_format=31 regs_intr=3")]:
         events = f"event fields={fields} {more} members=2\nevent fields={fields} {more} name=b\n"
         yield made(tools, f"arch value=x86_64\n{events}{tasks}{rich}1,2\n{rich}3,5 cpu=1\n")
+    facts = struct.unpack("10I", b"event_type_info\0sched:sched_switch,2,91\0")
+    turns = f"record type=14\nsample chain={USER},0x1010\nrecord type=14 misc=0x2000\n" * 3
+    switches = bytearray(made(tools, f"""feature id=129 words={listed(facts)}
+        event type=2 config=91 fields=0x10127 flags=0x4040000\n{tasks}{turns}"""))
+    switches[73] ^= 0x30  # the section of names becomes another, since simpleperf has none
+    yield switches
 
 
 def spe(tools):
