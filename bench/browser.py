@@ -2,22 +2,14 @@
 from __future__ import annotations
 
 import argparse
-import ctypes
-import fcntl
-import os
-import pty
-import select
-import signal
 import statistics
-import struct
-import termios
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from cases.profiles import REPORT, SELF, WORKLOADS, sampled
 from model import Case, Place, Recording, run
 from run import add_place_options, enter_place, measure, prepare, print_row
+from terminal import Terminal, Times
 
 RUNS = 3
 KEY_TARGET = 0.050
@@ -65,57 +57,13 @@ def make_huge(place: Place, path: Path) -> None:
     sampled(path.name, str(binary)).make(place, path)
 
 
-Times = tuple[float, float]  # wall time, and the CPU time of all the browser's threads
-
-
-class Browser:
-    def __init__(self, command: Sequence[str], last_text: bytes = b"") -> None:
-        """Waits for the first screen, and then for `last_text`."""
-        start = time.perf_counter(), 0.0
-        self.pid, self.terminal = pty.fork()
-        if not self.pid:
-            fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", 50, 160, 0, 0))
-            os.execve(command[0], list(command), {**os.environ, "TERM": "xterm-256color"})
-        self.clock = ctypes.c_int()
-        ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(self.clock))
-        self.wait_for(b"Samples")
-        self.first_screen = self.since(start)
-        if last_text:
-            self.wait_for(last_text)
-        self.ready = self.since(start)
-
-    def since(self, start: Times = (0, 0)) -> Times:
-        return time.perf_counter() - start[0], time.clock_gettime(self.clock.value) - start[1]
-
-    def wait_for(self, text: bytes) -> None:
-        seen = b""
-        while text not in seen:
-            if not select.select([self.terminal], [], [], 60)[0]:
-                raise TimeoutError(f"the browser does not show {text!r}")
-            seen += os.read(self.terminal, 1 << 16)
-
-    def press(self, keys: str) -> Times:
-        """An unused key follows, whose complaint shows that the browser is done."""
-        os.write(self.terminal, b"\x1b[1;2D")  # Shift-Left, to clear the last complaint
-        time.sleep(0.03)
-        start = self.since()
-        os.write(self.terminal, f"{keys}Z".encode())
-        self.wait_for(b"does")
-        return self.since(start)
-
-    def close(self) -> None:
-        os.kill(self.pid, signal.SIGKILL)
-        os.waitpid(self.pid, 0)
-        os.close(self.terminal)
-
-
 def time_keys(command: Sequence[str], keys: dict[str, str],
               last_text: bytes = b"") -> dict[str, Times]:
     times: dict[str, list[Times]] = {}
     for _ in range(RUNS):
-        browser = Browser(command, last_text)
-        figures = {"first screen": browser.first_screen,
-                   **({"full report": browser.ready} if last_text else {}),
+        browser = Terminal(command)
+        figures = {"first screen": browser.wait_for(b"Samples"),
+                   **({"full report": browser.wait_for(last_text)} if last_text else {}),
                    **{f"key {name}": browser.press(keys[name]) for name in keys}}
         browser.close()
         for name, seconds in figures.items():

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+RECORDING = "<recording>"  # among the words of a case, stands for the path of its recording
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,13 @@ class Recording:
 class Case:
     name: str
     recording: Recording | None
-    words: Sequence[str]  # after the program's name; "-i RECORDING" is added
+    words: Sequence[str]  # after the program's name; "-i PATH" is added unless they hold RECORDING
     target: float | None  # how many times faster than the faster perf
     memory_target: float | None = None  # the largest share of that perf's peak memory
-    perf_words: Sequence[str] | None = None  # where perf needs others
+    perf_words: Sequence[str] | None = None  # where perf needs others; empty if it has none
     newest_only: bool = False  # older perfs find no samples in the recording
     cpu_time: bool = False  # compare the program's own CPU time, not wall time
+    screen: bytes = b""  # run on a terminal, until that shows this text
     samply_words: Sequence[str] | None = None  # where samply does the same work
 
 

@@ -18,9 +18,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from model import ROOT, Case, Place, Recording
+from model import RECORDING, ROOT, Case, Place, Recording
+from terminal import Terminal
 
-ENOUGH_SECONDS = 4
+ENOUGH_SECONDS = 2
 MOST_RUNS = 9
 SHORTEST_LIMIT = 20
 LONGEST_LIMIT = 600
@@ -38,8 +39,23 @@ class Figure:
         return f"{'>' if self.stopped else ''}{self.seconds:.3f} s, {self.megabytes:.0f} MB"
 
 
-def measure_once(command: Sequence[str], limit: float, cpu_time: bool) -> Figure | None:
+def measure_screen(command: Sequence[str], limit: float, text: bytes) -> Figure | None:
+    terminal = Terminal(command)
+    try:
+        return Figure(terminal.wait_for(text, limit)[0], terminal.peak_megabytes(), False)
+    except TimeoutError:
+        return Figure(limit, terminal.peak_megabytes(), True)
+    except OSError:  # the program ended
+        return None
+    finally:
+        terminal.close()
+
+
+def measure_once(command: Sequence[str], limit: float, cpu_time: bool,
+                 screen: bytes = b"") -> Figure | None:
     """None if the command fails."""
+    if screen:
+        return measure_screen(command, limit, screen)
     with tempfile.NamedTemporaryFile("r") as usage:
         # Measured from here, peak memory would start at this interpreter's own.
         wrapper = ["time", "-q", "-f", "%M %U %S", "-o", usage.name,
@@ -55,12 +71,13 @@ def measure_once(command: Sequence[str], limit: float, cpu_time: bool) -> Figure
     return Figure(user + system if cpu_time else seconds, kilobytes / 1024, stopped)
 
 
-def measure(command: Sequence[str], limit: float, cpu_time: bool) -> Figure | None:
+def measure(command: Sequence[str], limit: float, cpu_time: bool,
+            screen: bytes = b"") -> Figure | None:
     """The median of as many runs as fit in a few seconds."""
     figures: list[Figure] = []
     start = time.perf_counter()
     while len(figures) < MOST_RUNS and time.perf_counter() - start < ENOUGH_SECONDS:
-        figure = measure_once(command, limit, cpu_time)
+        figure = measure_once(command, limit, cpu_time, screen)
         if figure is None:
             return None
         figures.append(figure)
@@ -92,6 +109,30 @@ def prepare(case: Case, place: Place) -> list[str]:
     path = make_ready(case.recording, place)
     read_into_cache(path)
     return ["-i", str(path)]
+
+
+def command_of(program: str | Path, words: Sequence[str], source: Sequence[str]) -> tuple[str, ...]:
+    if RECORDING in words:
+        return (str(program), *(source[1] if word == RECORDING else word for word in words))
+    return (str(program), *words, *source)
+
+
+class Perfs:
+    """Several cases compare with the same work of perf's, which is timed once."""
+
+    def __init__(self) -> None:
+        self.programs = ["perf", *filter(None, [os.environ.get("NEWEST_PERF")])]
+        self.known: dict[tuple[tuple[str, ...], bool], Figure | None] = {}
+
+    def measure(self, perf: str, case: Case, source: Sequence[str], limit: float) -> Figure | None:
+        words = case.words if case.perf_words is None else case.perf_words
+        if not words or (case.newest_only and perf == "perf"):
+            return None
+        key = command_of(perf, words, source), case.cpu_time
+        figure = self.known.get(key)
+        if key not in self.known or (figure and figure.stopped and figure.seconds < limit):
+            self.known[key] = measure(key[0], limit, case.cpu_time, case.screen)
+        return self.known[key]
 
 
 def others(case: Case, place: Place, source: Sequence[str]) -> list[str]:
@@ -155,7 +196,8 @@ def compare_builds(cases: Sequence[Case], place: Place, old: Path) -> None:
         start = time.perf_counter()
         while len(runs[0]) < 3 or time.perf_counter() - start < ENOUGH_SECONDS:
             for figures, program in zip(runs, (place.build / "hotlens", old)):
-                figure = measure_once([str(program), *case.words, *source], LONGEST_LIMIT, False)
+                figure = measure_once(command_of(program, case.words, source), LONGEST_LIMIT, False,
+                                      case.screen)
                 if figure is None:
                     raise SystemExit(f"{program} fails on '{case.name}'")
                 figures.append(figure)
@@ -180,21 +222,19 @@ def main() -> None:
     if args.against:
         compare_builds(cases, place, args.against)
         return
-    perfs = ["perf", *filter(None, [os.environ.get("NEWEST_PERF")])]
+    perfs = Perfs()
     versions = [subprocess.check_output([perf, "--version"], text=True).replace("version ", "")
-                for perf in perfs]
+                for perf in perfs.programs]
     print_heading("Work", "hotlens", *map(str.strip, versions), "Faster (target)",
                   "Memory (target)", "Targets", "Floor", "samply")
     for case in cases:
         source = prepare(case, place)
-        ours = measure([str(place.build / "hotlens"), *case.words, *source], LONGEST_LIMIT,
-                       case.cpu_time)
+        ours = measure(command_of(place.build / "hotlens", case.words, source), LONGEST_LIMIT,
+                       case.cpu_time, case.screen)
         beside = others(case, place, source)
         needed = case.target * ours.seconds if ours and case.target else 0
         limit = min(max(args.patience * needed, SHORTEST_LIMIT), LONGEST_LIMIT)
-        theirs = [None if case.newest_only and perf == "perf" else
-                  measure([perf, *(case.perf_words or case.words), *source], limit, case.cpu_time)
-                  for perf in perfs]
+        theirs = [perfs.measure(perf, case, source, limit) for perf in perfs.programs]
         print_row(case.name, *(str(figure or "no result") for figure in (ours, *theirs)),
                   *verdict(case, ours, theirs), *beside)
 
