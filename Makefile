@@ -132,4 +132,5 @@ test-install:
 	OPTIONS='$(OPTIONS)' scripts/check-install $(ROOTS)
 
 clean:
-	rm -rf build build-asan build-tsan build-fuzz build-clang build-aarch64 build-sysroot
+	rm -rf build build-asan build-tsan build-fuzz build-clang build-aarch64 build-sysroot \
+		build-clients

@@ -6,10 +6,11 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import HOTLENS, build, hotlens, need, run
+from harness import HOTLENS, ROOT, build, hotlens, need, run
 from recording_support import TOOLS, perf_events  # noqa: F401
 
 pytestmark = [pytest.mark.usefixtures("perf_events"), pytest.mark.slow]
+CLIENTS = ROOT / "build-clients"  # where scripts/setup-clients puts them
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +25,7 @@ def linked_as_perf(perf_events, monkeypatch):  # noqa: F811
     Path("bin").mkdir()
     Path("bin/perf").symlink_to(HOTLENS)
     monkeypatch.setenv("PATH", f"{Path('bin').resolve()}:{os.environ['PATH']}")
+    monkeypatch.setenv("GLOG_logtostderr", "1")  # or AutoFDO leaves its logs in /tmp
 
 
 def record(program, options):
@@ -36,8 +38,8 @@ def record(program, options):
     return counts, len(names)
 
 
-def installed(name, pattern):
-    return need(name, *sorted(glob.glob(pattern)))
+def installed(name, *patterns):
+    return need(name, *(path for pattern in patterns for path in sorted(glob.glob(str(pattern)))))
 
 
 def test_perf2bolt(program):
@@ -51,7 +53,8 @@ def test_perf2bolt(program):
 
 @pytest.mark.parametrize("options", ["--call-graph dwarf --aio --sample-cpu", "-g"])
 def test_hotspots_parser(program, options):
-    parser = installed("hotspot-perfparser", "/usr/lib/*/libexec/hotspot-perfparser")
+    parser = installed("hotspot-perfparser", "/usr/lib/*/libexec/hotspot-perfparser",
+                       CLIENTS / "hotspot-perfparser")
     _, total = record(program, options)
     assert f"samples: {total}\n" in run(parser, "--input", "data", "--print-stats").stdout
     run(parser, "--input", "data", "--output", "parsed")
@@ -60,7 +63,7 @@ def test_hotspots_parser(program, options):
 
 @pytest.mark.parametrize("options", ["--call-graph dwarf", "-g"])
 def test_samply(program, options):
-    samply = need("samply")
+    samply = installed("samply", CLIENTS / "samply/bin/samply")
     _, total = record(program, options)
     run(samply, "import", "--save-only", "-o", "profile.json", "data")
     profile = json.loads(Path("profile.json").read_text())
