@@ -849,9 +849,34 @@ static struct error *open_on_listed(selector_vec *events, struct host *host, str
 	}
 }
 
+/* An uncore PMU needs no watch, since the kernel moves its counters to another CPU. */
+static void watch_cpus(const selector_vec *events, struct host *host, const struct target *target)
+{
+	bool is_needed = false;
+	vec_each (event, events)
+		is_needed |= event->counters.count && !(event->pmu && event->pmu->is_uncore);
+	if (!is_needed || host->watches.count)
+		return;
+	struct event_attr attr = {.type = EVENT_SOFTWARE,
+	                          .config = SOFTWARE_DUMMY,
+	                          .flags = BIT(ATTR_EXCLUDE_KERNEL),
+	                          .read_format = READ_TIME_ENABLED};
+	vec_each (cpu, &target->cpus) {
+		struct cpu_watch watch = {open_event(&attr, -1, *cpu, -1, 0), *cpu};
+		if (watch.fd >= 0)
+			vec_push(&host->watches, watch);
+	}
+}
+
 struct error *attach_counters(selector_vec *events, struct host *host, struct target *target,
                               bool skip_unsupported)
 {
+	if (target_is_cpus(target)) {
+		raise_file_limit();
+		TRY(counters_open(events, host, target, skip_unsupported));
+		watch_cpus(events, host, target);
+		return NULL;
+	}
 	bool inherits = false;
 	vec_each (event, events)
 		inherits |= attr_has(&event->attr, ATTR_INHERIT) && !event->tool;

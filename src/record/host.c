@@ -6,10 +6,12 @@
 #include "perfdata/abi.h"
 
 #include <dirent.h>
+#include <unistd.h>
 
 enum {
 	TEXT_LIMIT = 16 << 20,
 	CPU_LIMIT = 1 << 16,
+	LONGEST_TICK_MICROSECONDS = 20000,
 	CAP_SYS_ADMIN_BIT = 21,
 	CAP_PERFMON_BIT = 38,
 };
@@ -171,8 +173,40 @@ void host_say_new_cpus(struct host *host)
 		            strbuf_string(&list));
 }
 
+static uint64_t time_enabled(const struct cpu_watch *watch)
+{
+	uint64_t words[2];
+	return read(watch->fd, words, sizeof words) == sizeof words ? words[1] : 0;
+}
+
+static void say_lost_cpus(struct host *host)
+{
+	AUTO_VEC u64_vec times = {0};
+	bool has_waited = false;
+	vec_each (watch, &host->watches)
+		vec_push(&times, time_enabled(watch));
+	for (size_t i = 0; i < times.count; i++) {
+		const struct cpu_watch *watch = &host->watches.items[i];
+		if (!times.items[i] || time_enabled(watch) != times.items[i])
+			continue;
+		/* On some machines, the kernel's clock moves only with its ticks. */
+		if (!has_waited)
+			usleep(LONGEST_TICK_MICROSECONDS);
+		has_waited = true;
+		if (time_enabled(watch) == times.items[i])
+			runtime_say(host->runtime, SEVERITY_WARNING,
+			            "CPU %u went offline after %.1f s, as it also does in a suspend; that ends "
+			            "its counters, so what ran there later is missing",
+			            watch->cpu, (double)times.items[i] / SECOND);
+	}
+}
+
 void host_close(struct host *host)
 {
+	say_lost_cpus(host);
+	vec_each (watch, &host->watches)
+		close(watch->fd);
+	vec_free(&host->watches);
 	vec_each (pmu, &host->pmus)
 		vec_free(&pmu->cpus);
 	vec_free(&host->pmus);

@@ -17,18 +17,27 @@ struct pmu {
 	u32_vec cpus;   /* where it exists; empty for everywhere */
 };
 
+/* An idle event of a CPU. Like all the CPU's events, it stops for good if the CPU goes offline. */
+struct cpu_watch {
+	int fd;
+	uint32_t cpu;
+};
+
 struct host {
 	struct runtime *runtime;
 	const char *sysfs;
 	u32_vec online;
 	VEC(struct pmu) pmus; /* by name */
 	size_t core_count;
+	VEC(struct cpu_watch) watches;
 	/* How many pid namespaces this process is inside that of /proc; -1 if it is outside. */
 	int proc_depth;
 	struct arena arena;
 };
 
 void host_open(struct host *host, struct runtime *runtime);
+
+/* Warns of the watched CPUs that went offline. */
 void host_close(struct host *host);
 
 /* Returns the file that the format names, without its last newline; NULL if absent. */

@@ -49,7 +49,8 @@ def test_its_own_commands_are_the_same(link, other, words):
     ["script", "report", "syscall-counts"], ["mem", "unheard-of"],
 ], ids=" ".join)
 def test_what_it_lacks_goes_to_the_next_perf(link, other, words):
-    assert perf([link, other], *words, status=7).stdout == "".join(f"<{w}>" for w in words)
+    done = perf([link, other], *words, status=7)
+    assert (done.stdout, done.stderr) == ("".join(f"<{word}>" for word in words), "")
     assert hotlens(*words, env={"PATH": str(other)}, status=None).returncode in (1, 129)
 
 

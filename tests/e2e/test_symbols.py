@@ -10,6 +10,7 @@ import socket
 import struct
 import subprocess
 import threading
+import time
 from collections import Counter
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -286,6 +287,31 @@ def test_debuginfod_gives_the_binary_and_its_symbols(tmp_path, program):
             assert_named(data, "hidden", env={
                 "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}",
                 "no_proxy": "127.0.0.1"})
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.slow
+def test_a_download_of_unknown_size_is_not_taken_for_silence(program):
+    """The library's own limit, which asks for 100 KB in that time, is met by the padding."""
+    need_debuginfod_client()
+    data = sampled(program, "hidden", "/gone/program")
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(program.read_bytes())
+            for _ in range(60 if self.path.endswith("executable") else 0):
+                self.wfile.write(bytes(200000))
+                time.sleep(0.1)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            assert_named(data, "hidden", env={
+                "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}",
+                "DEBUGINFOD_TIMEOUT": "5", "no_proxy": "127.0.0.1"})
         finally:
             server.shutdown()
 

@@ -6,7 +6,9 @@
  *   FAKE_PRECISION=N     it is refused if it asks for more precision
  *   FAKE_OLD_KERNEL=1    any event is refused that asks for what came after Linux 4.19
  *   FAKE_COUNT=1         it reads as 1000, counted for a quarter of the time
+ *   FAKE_VALUE=N         it reads as N, with the true times
  *   FAKE_LOST=N          it reads as having lost N samples
+ *   FAKE_OFFLINE=CPU     the time of that CPU's events stands at 1.5 s, as after it went offline
  *   FAKE_TRACE=FILE      the first AUX buffer is fed this file, which is deleted once all is fed
  */
 #include <dlfcn.h>
@@ -99,8 +101,8 @@ static bool is_fake(int fd)
 
 int close(int fd)
 {
-	if (is_fake(fd))
-		events[fd].is_fake = false;
+	if (fd >= 0 && fd < FD_LIMIT && events[fd].id)
+		events[fd].is_fake = false, events[fd].tid = 0;
 	return REAL(close)(fd);
 }
 
@@ -109,8 +111,13 @@ ssize_t read(int fd, void *buffer, size_t size)
 	ssize_t got = REAL(read)(fd, buffer, size);
 	if (is_fake(fd) && got == 24 && getenv("FAKE_COUNT"))
 		memcpy(buffer, (uint64_t[]){1000, 4000000, 1000000}, 24);
+	if (is_fake(fd) && got == 24 && getenv("FAKE_VALUE"))
+		memcpy(buffer, &(uint64_t){setting("FAKE_VALUE", 0)}, 8);
 	if (is_fake(fd) && got == 24 && getenv("FAKE_LOST"))
 		memcpy((char *)buffer + 16, &(uint64_t){setting("FAKE_LOST", 0)}, 8);
+	if (got == 16 && fd < FD_LIMIT && events[fd].id && events[fd].tid == UINT32_MAX &&
+	    (long)events[fd].cpu == setting("FAKE_OFFLINE", -1))
+		memcpy((char *)buffer + 8, &(uint64_t){1500000000}, 8);
 	return got;
 }
 

@@ -28,6 +28,7 @@ struct debuginfod_session {
 	int (*debuginfod_find_source)(struct client *, const unsigned char *id, int size,
 	                              const char *source_path, char **path);
 	void (*debuginfod_set_progressfn)(struct client *, int (*)(struct client *, long, long));
+	const char *(*debuginfod_get_url)(struct client *);
 	void (*debuginfod_set_user_data)(struct client *, void *);
 
 	struct client *client;
@@ -51,8 +52,8 @@ static int on_progress(struct client *client, long received, long total)
 	}
 	struct debuginfod_session *session = get_session(client);
 	double now = (double)clock_now(CLOCK_MONOTONIC) / SECOND;
-	/* Until the size is known, the first number counts the library's polls and not bytes. */
-	if (total > 0 && received != session->received) {
+	/* Until a server sends the file, the first number counts polls. Its size may stay unknown. */
+	if ((total > 0 || session->debuginfod_get_url(client)) && received != session->received) {
 		session->received = received;
 		session->last_heard = now;
 		session->runtime->total = total;
@@ -72,6 +73,7 @@ static struct error *load(struct debuginfod_session *session)
 	    LIBRARY_FUNCTION(struct debuginfod_session, debuginfod_find_debuginfo),
 	    LIBRARY_FUNCTION(struct debuginfod_session, debuginfod_find_source),
 	    LIBRARY_FUNCTION(struct debuginfod_session, debuginfod_set_progressfn),
+	    LIBRARY_FUNCTION(struct debuginfod_session, debuginfod_get_url),
 	    LIBRARY_FUNCTION(struct debuginfod_session, debuginfod_set_user_data),
 	};
 	return library_load(library_names, PACKAGE, functions, ARRAY_COUNT(functions), session, NULL);

@@ -185,8 +185,8 @@ static void add_reading(const struct counting *counting, const struct selector *
 	/* On a hybrid CPU, a task's counter also rests while the task is on the other kind of core. */
 	bool rests_by_design =
 	    counter->cpu < 0 && counting->host.core_count > 1 && event->pmu && event->pmu->is_core;
-	double value = (now.value - before->value) * event->scale;
-	if (counting->options->is_scaled && running && !rests_by_design)
+	double value = (now.value - (event->is_level ? 0 : before->value)) * event->scale;
+	if (counting->options->is_scaled && running && !rests_by_design && !event->is_level)
 		value *= (double)enabled / running;
 	row->value += value;
 	row->enabled += enabled;
@@ -526,6 +526,8 @@ struct error *counting_run(const struct counting_options *options, const string_
 	workload_close(&counting.workload);
 	*exit_status = counting.workload.status;
 	selectors_free(&counting.events);
+	if (counting.target.cpus.count && !counting.target.is_some_cpus)
+		host_say_new_cpus(&counting.host);
 	target_free(&counting.target);
 	vec_free(&counting.previous);
 	vec_free(&counting.means);

@@ -43,6 +43,7 @@ static void set_defaults(struct selector *event, struct host *host)
 	event->attr.sample_period = 1;
 }
 
+/* The driver opens an event with any of these terms, and then traces nothing if it lacks one. */
 static struct error *check_tracer(struct sampling_plan *plan, struct selector *event, uint32_t cpu)
 {
 	if (!tracer_on(plan, cpu))
@@ -51,14 +52,17 @@ static struct error *check_tracer(struct sampling_plan *plan, struct selector *e
 		                 cpu);
 	uint64_t id0 = tracer_register(plan, cpu, "trcidr/trcidr0");
 	uint64_t id2 = tracer_register(plan, cpu, "trcidr/trcidr2");
+	bool is_kernel_at_el2 = pmu_field_mask(plan->host, event->pmu, "contextid") ==
+	                        pmu_field_mask(plan->host, event->pmu, "contextid2");
 	const struct {
 		const char *field;
 		bool works;
 	} needs[] = {
 	    {"timestamp", bit_field(id0, 24, 5)},
 	    {"contextid1", bit_field(id2, 5, 5) == 4},
-	    {"contextid2", bit_field(id2, 29, 2) && bit_field(id2, 10, 5) >= 4},
+	    {"contextid2", is_kernel_at_el2 && bit_field(id2, 29, 2) && bit_field(id2, 10, 5) >= 4},
 	    {"contextid", id0},
+	    {"branch_broadcast", bit_field(id0, 5, 1)},
 	};
 	for (size_t i = 0; i < ARRAY_COUNT(needs); i++)
 		if (!needs[i].works && selector_field(event, plan->host, needs[i].field))
@@ -101,7 +105,7 @@ static struct error *configure(struct sampling_plan *plan, struct selector *even
 }
 
 /* What the driver puts into ETMCR or TRCCONFIGR for the event's terms. */
-static uint64_t control_register(struct sampling_plan *plan, enum tracer tracer)
+static uint64_t control_register(struct sampling_plan *plan, enum tracer tracer, uint32_t cpu)
 {
 	static const struct {
 		const char *field;
@@ -111,9 +115,14 @@ static uint64_t control_register(struct sampling_plan *plan, enum tracer tracer)
 	    {"contextid1", 0, 1 << 6},       {"contextid2", 0, 1 << 7 | 1 << 15},
 	    {"timestamp", 1 << 28, 1 << 11}, {"retstack", 1 << 29, 1 << 12},
 	};
+	/* The driver silently does without a return stack that the unit lacks. */
+	bool has_stack = tracer == TRACER_ETM3
+	                     ? bit_field(tracer_register(plan, cpu, "mgmt/etmccer"), 23, 1)
+	                     : bit_field(tracer_register(plan, cpu, "trcidr/trcidr0"), 9, 1);
 	uint64_t value = 0;
 	for (size_t i = 0; i < ARRAY_COUNT(bits); i++)
-		if (selector_field(plan->events.items, plan->host, bits[i].field))
+		if (selector_field(plan->events.items, plan->host, bits[i].field) &&
+		    (has_stack || !text_equal(bits[i].field, "retstack")))
 			value |= tracer == TRACER_ETM3 ? bits[i].etm3 : bits[i].etm4;
 	return value;
 }
@@ -139,7 +148,7 @@ static void describe_tracer(struct sampling_plan *plan, uint32_t cpu, struct enc
 	/* Older kernels use this id; newer ones say theirs in RECORD_AUX_OUTPUT_HW_ID. */
 	uint64_t trace_id = 0x10 + cpu % 48 * 2;
 	ENCODE_WORDS(out, layouts[tracer].magic, cpu, layouts[tracer].parameters,
-	             control_register(plan, tracer), trace_id);
+	             control_register(plan, tracer, cpu), trace_id);
 	for (const char *const *name = layouts[tracer].registers; *name; name++)
 		encode_u64(out, tracer_register(plan, cpu, *name));
 	if (tracer != TRACER_ETM3)

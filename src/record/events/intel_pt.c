@@ -58,16 +58,38 @@ static struct error *check_field(struct selector *event, struct host *host, cons
 	return error_new("on this CPU, %s is one of:%s", field, strbuf_string(&list));
 }
 
+/* The driver lists every term on every CPU, and refuses the absent ones without saying which. */
+static struct error *check_features(struct selector *event, struct host *host)
+{
+	static const struct {
+		const char *field, *feature;
+	} needs[] = {
+	    {"cyc", "psb_cyc"},       {"mtc", "mtc"},
+	    {"ptw", "ptwrite"},       {"pwr_evt", "power_event_trace"},
+	    {"event", "event_trace"}, {"notnt", "tnt_disable"},
+	};
+	for (size_t i = 0; i < ARRAY_COUNT(needs); i++)
+		if (selector_field(event, host, needs[i].field) &&
+		    !number_or(host_text(host, "%s/caps/%s", event->pmu->folder, needs[i].feature), 10, 1))
+			return error_new("this CPU's Intel PT cannot do %s; leave that term out",
+			                 needs[i].field);
+	if (selector_field(event, host, "fup_on_ptw") && !selector_field(event, host, "ptw"))
+		return error_new("fup_on_ptw needs the term ptw");
+	return NULL;
+}
+
 static struct error *configure(struct sampling_plan *plan, struct selector *event)
 {
 	struct host *host = plan->host;
 	if (pmu_field_mask(host, event->pmu, "pt") && !selector_field(event, host, "pt"))
 		return error_new("pt=0 turns the trace off");
+	TRY(check_features(event, host));
 	TRY(check_field(event, host, "cyc_thresh", "psb_cyc", "cycle_thresholds"));
 	TRY(check_field(event, host, "mtc_period", "mtc", "mtc_periods"));
 	TRY(check_field(event, host, "psb_period", "psb_cyc", "psb_periods"));
 	const char *guest_mode = host_text(host, "%s/module/kvm_intel/parameters/pt_mode", host->sysfs);
-	attr_set(&event->attr, ATTR_EXCLUDE_GUEST, number_or(guest_mode, 10, 0) == 1);
+	if (number_or(guest_mode, 10, 0) == 1)
+		attr_set(&event->attr, ATTR_EXCLUDE_GUEST, true);
 	event->attr.aux_watermark =
 	    MIN(plan->options.aux_pages * sysconf(_SC_PAGESIZE) / 4, UINT32_MAX);
 	if (!selector_field(event, host, "tsc"))

@@ -68,6 +68,7 @@ struct selector {
 	bool reads_group;     /* :S */
 	bool best_precision;  /* :P */
 	bool is_trace;        /* writes to an AUX buffer */
+	bool is_level;        /* reads as a present value, such as a temperature, and not as a sum */
 	bool is_bare;         /* takes no stacks, registers or branches */
 	bool is_unwound;      /* the recorder turns its copies of the stack into chains */
 	bool is_immediate;    /* never switched: runs once opened, or from the exec if it says so */

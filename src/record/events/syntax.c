@@ -35,7 +35,8 @@ static bool pmu_matches(const struct pmu *pmu, const char *pattern)
 		return fnmatch(pattern, name, 0) == 0;
 	const char *rest = name + strlen(pattern);
 	rest += *rest == '_';
-	return !rest[strspn(rest, "0123456789")];
+	/* Some drivers number their PMUs by an address. */
+	return !rest[strspn(rest, strlen(rest) > 2 ? "0123456789abcdef" : "0123456789")];
 }
 
 static struct error *add_for_pmu(selector_vec *events, struct host *host, const struct pmu *pmu,
@@ -217,6 +218,10 @@ static struct error *add_events(selector_vec *events, struct host *host,
 		return untraced ? untraced : unknown_event(host, text);
 	error_free(untraced);
 	struct selector *event = add_attr(events, host, attr);
+	*(attr_has(&attr, ATTR_FREQ) ? &event->overrides.frequency : &event->overrides.period) =
+	    attr.sample_period;
+	attr_set(&event->attr, ATTR_FREQ, false);
+	event->attr.sample_period = 0;
 	if (host->core_count > 1 && event->pmu && event->pmu->is_core)
 		runtime_say(host->runtime, SEVERITY_NOTE, "%s counts only on the cores of %s", name,
 		            event->pmu->name);
@@ -452,7 +457,9 @@ struct error *selectors_parse_words(selector_vec *events, struct host *host,
 		     first < events->count && event < events->items + events->count; event++) {
 			if (event->attr.type != EVENT_TRACEPOINT && !event->is_trace)
 				continue;
-			event->filter = event->filter ? arena_printf(&host->arena, "(%s) && (%s)",
+			/* A trace's filters are a list of address ranges, and a tracepoint's a condition. */
+			event->filter = event->filter ? arena_printf(&host->arena,
+			                                             event->is_trace ? "%s,%s" : "(%s) && (%s)",
 			                                             event->filter, word->text)
 			                              : word->text;
 			used = true;

@@ -234,6 +234,7 @@ static struct error *apply_alias(struct term_walk *walk, const char *name, const
 	if (scale && !text_to_double(scale, &event->scale))
 		return error_new("the scale of '%s' is given as '%s'", name, scale);
 	event->unit = host_text(walk->host, "%s/events/%s.unit", folder, name);
+	event->is_level = host_text(walk->host, "%s/events/%s.snapshot", folder, name);
 	if (++walk->depth > DEEPEST_ALIAS)
 		return error_new("the alias '%s' stands for itself", name);
 	TRY(apply_list(walk, terms));

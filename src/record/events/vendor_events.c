@@ -49,13 +49,17 @@ bool vendor_event_encode(const char *name, struct event_attr *attr)
 {
 	struct pfm pfm;
 	struct perf_event_attr encoded = {.size = sizeof encoded};
-	pfm_perf_encode_arg_t request = {.attr = &encoded, .size = sizeof request};
-	if (!load(&pfm) || pfm.pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3 | PFM_PLMH,
-	                                                 PFM_OS_PERF_EVENT, &request) != PFM_SUCCESS)
+	pfm_perf_encode_arg_t request = {.attr = &encoded, .size = sizeof request, .cpu = -1};
+	if (!load(&pfm) ||
+	    pfm.pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3 | PFM_PLMH, PFM_OS_PERF_EVENT_EXT,
+	                                  &request) != PFM_SUCCESS)
+		return false;
+	if (request.cpu >= 0) /* the attribute "cpu=" is left to -C */
 		return false;
 	*attr = attr_decode((struct bytes){(const uint8_t *)&encoded, sizeof encoded}, false);
 	/* As for any other event, guests are left out only on request. */
-	attr_set(attr, ATTR_EXCLUDE_GUEST, false);
+	if (!strcasestr(name, ":mh"))
+		attr_set(attr, ATTR_EXCLUDE_GUEST, false);
 	return true;
 }
 
