@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 static void *checked(void *memory)
 {
@@ -29,20 +30,39 @@ void *xreallocarray(void *old, size_t count, size_t size)
 	return checked(reallocarray(old, count ? count : 1, size ? size : 1));
 }
 
+/* Linux knows this advice from 5.14 on. Without it, the pages come one by one. */
+static void *with_pages(void *memory, size_t size)
+{
+	enum {
+		WORTH_A_CALL = 32 << 10
+	};
+	if (size >= WORTH_A_CALL) {
+		size_t before = (uintptr_t)memory % sysconf(_SC_PAGESIZE);
+		madvise((char *)memory - before, before + size, MADV_POPULATE_WRITE);
+	}
+	return memory;
+}
+
 void *xmalloc_filled_soon(size_t count, size_t size)
 {
 	const size_t huge_page = 2 << 20;
 	if (count > SIZE_MAX / 2 / size)
 		out_of_memory();
 	/* One fault for a huge page costs as much as a hundred of the 512 that it saves. */
-	size_t whole_pages = (count * size + huge_page / 16) & ~(huge_page - 1);
+	size_t whole_pages = (count * size + huge_page / 8) & ~(huge_page - 1);
 	if (!whole_pages)
-		return xmalloc(count * size);
+		return with_pages(xmalloc(count * size), count * size);
 	void *memory = aligned_alloc(huge_page, align_up(count * size, huge_page));
 	if (!memory)
 		out_of_memory();
 	madvise(memory, whole_pages, MADV_HUGEPAGE);
 	return memory;
+}
+
+/* A fresh page that is read before it is written would fault twice, and stop the other threads. */
+void *xcalloc_filled_soon(size_t count, size_t size)
+{
+	return memset(xmalloc_filled_soon(count, size), 0, count * size);
 }
 
 char *xstrdup(const char *text)

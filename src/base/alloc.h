@@ -15,8 +15,12 @@ void *xmalloc(size_t size) __attribute__((malloc, returns_nonnull));
 void *xcalloc(size_t count, size_t size) __attribute__((malloc, returns_nonnull));
 void *xreallocarray(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
 
-/* Allocates an array that will be written from end to end. A large one gets huge pages. */
+/*
+ * These allocate an array that will be written all over, and spare it a fault for each page: a
+ * large one gets huge pages, and a smaller one gets its pages at once.
+ */
 void *xmalloc_filled_soon(size_t count, size_t size) __attribute__((malloc, returns_nonnull));
+void *xcalloc_filled_soon(size_t count, size_t size) __attribute__((malloc, returns_nonnull));
 
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xstrndup(const char *text, size_t limit) __attribute__((returns_nonnull));

@@ -23,9 +23,7 @@ static void *take(struct arena *arena, size_t size)
 	if (!arena->blocks || size > arena->capacity - arena->used) {
 		size_t usual = arena->blocks ? MIN(arena->capacity * 2, LARGEST_BLOCK) : FIRST_BLOCK;
 		size_t capacity = MAX(size, usual);
-		struct arena_block *block = capacity < LARGEST_BLOCK
-		                                ? xmalloc(sizeof *block + capacity)
-		                                : xmalloc_filled_soon(1, sizeof *block + capacity);
+		struct arena_block *block = xmalloc_filled_soon(1, sizeof *block + capacity);
 		block->older = arena->blocks;
 		*arena = (struct arena){.blocks = block, .capacity = capacity};
 	}

@@ -22,7 +22,7 @@ void directory_build(struct directory *directory, size_t count,
 	uint64_t reach = (uint64_t)(count / 2) << directory->shift;
 	directory->base = middle - MIN(middle, reach);
 	directory->buckets = count;
-	directory->firsts = NEW_ARRAY(uint32_t, count + 1);
+	directory->firsts = xcalloc_filled_soon(count + 1, sizeof *directory->firsts);
 	for (size_t i = 0; i < count; i++) {
 		uint64_t key = key_of(items, i), bucket = (key - directory->base) >> directory->shift;
 		if (key < directory->base || bucket < count)

@@ -5,13 +5,12 @@
 
 #include <string.h>
 
-void id_index_grow(struct id_index *index)
+static void id_index_resize(struct id_index *index, uint64_t size)
 {
-	if (index->mask == UINT32_MAX)
+	if (size > BIT(32))
 		out_of_memory();
-	uint32_t mask = index->slots ? index->mask * 2 + 1 : 15;
-	struct id_slot *slots = xmalloc_filled_soon((size_t)mask + 1, sizeof *slots);
-	memset(slots, 0, ((size_t)mask + 1) * sizeof *slots);
+	uint32_t mask = size - 1;
+	struct id_slot *slots = xcalloc_filled_soon(size, sizeof *slots);
 	for (size_t old = 0; index->slots && old <= index->mask; old++) {
 		struct id_slot slot = index->slots[old];
 		if (!slot.id_plus_one)
@@ -23,6 +22,11 @@ void id_index_grow(struct id_index *index)
 	}
 	free(index->slots);
 	*index = (struct id_index){.slots = slots, .mask = mask};
+}
+
+void id_index_grow(struct id_index *index)
+{
+	id_index_resize(index, index->slots ? 2 * ((uint64_t)index->mask + 1) : 16);
 }
 
 /* A small table grows in place; only a large one is worth a copy into huge pages. */
@@ -94,6 +98,16 @@ void key_table_add_batch(struct key_table *table, const uint64_t *keys, size_t s
 		add_batch(table, keys, stride, count, ids, 4);
 	else
 		add_batch(table, keys, stride, count, ids, table->key_words);
+}
+
+void key_table_expect(struct key_table *table, size_t count)
+{
+	key_table_free(table);
+	table->capacity = MIN(count, INT32_MAX);
+	table->rows = xmalloc_filled_soon(
+	    table->capacity, MAX(table->key_words + table->value_words, 1) * sizeof *table->rows);
+	if (table->key_words)
+		id_index_resize(&table->index, BIT(65 - __builtin_clzll((uint64_t)table->capacity + 4)));
 }
 
 void key_table_seal(struct key_table *table)

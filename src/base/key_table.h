@@ -112,6 +112,9 @@ static inline uint32_t key_table_add_pair(struct key_table *table, uint64_t firs
 	return LIKELY(id != NO_ID) ? id : key_table_add(table, (uint64_t[]){first, second});
 }
 
+/* Spares an empty table from growing until it has `count` rows. */
+void key_table_expect(struct key_table *table, size_t count);
+
 /* Frees what only adding and finding need; the rows stay. */
 void key_table_seal(struct key_table *table);
 

@@ -24,6 +24,11 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 	        ((vec)->items =                                       \
 	             vec_grow((vec)->items, &(vec)->capacity, (total), sizeof *(vec)->items))))
 
+/* Gives an empty vector room for items that are about to come; see xmalloc_filled_soon. */
+#define vec_expect(vec, total)                      \
+	(free((vec)->items), (vec)->capacity = (total), \
+	 (void)((vec)->items = xmalloc_filled_soon((vec)->capacity, sizeof *(vec)->items)))
+
 /* The value must not point into the vector or read its count. */
 #define vec_push(vec, ...) \
 	(vec_reserve(vec, (vec)->count + 1), (void)((vec)->items[(vec)->count++] = (__VA_ARGS__)))

@@ -43,9 +43,7 @@ static unsigned rank(const struct symbol *symbol)
 
 void symbol_table_reserve(struct symbol_table *table, size_t count)
 {
-	free(table->list.items);
-	table->list.capacity = count + count / 8; /* for PLT stubs */
-	table->list.items = xmalloc_filled_soon(table->list.capacity, sizeof *table->list.items);
+	vec_expect(&table->list, count + count / 8); /* for PLT stubs */
 }
 
 void symbol_table_add_alias(struct symbol_table *table, const struct symbol *symbol, bool demangle)
@@ -97,13 +95,19 @@ void symbol_table_finish(struct symbol_table *table)
 	}
 }
 
-const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t address)
+size_t symbol_table_count_at_most(const struct symbol_table *table, uint64_t address)
 {
 	size_t count = 0, high = table->list.count;
 	directory_narrow(&table->directory, address, &count, &high);
 	if (count < high)
 		count +=
 		    count_at_most(table->list.items + count, high - count, sizeof(struct symbol), address);
+	return count;
+}
+
+const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t address)
+{
+	size_t count = symbol_table_count_at_most(table, address);
 	if (!count)
 		return NULL;
 	const struct symbol *symbol = &table->list.items[count - 1];

@@ -44,6 +44,9 @@ void symbol_table_merge(struct symbol_table *table, const symbol_vec *more);
 /* Makes the table ready for lookups. */
 void symbol_table_finish(struct symbol_table *table);
 
+/* Returns how many symbols start at or before the address. */
+size_t symbol_table_count_at_most(const struct symbol_table *table, uint64_t address);
+
 /* Returns the last to start of the symbols that cover the address, or NULL. */
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t address);
 

@@ -4,6 +4,7 @@
 #include "commands/report/report.h"
 
 enum {
+	ROW_BATCH = 512,
 	SHORT_RUN = 32,
 	WORKERS_RUN = 4096,
 	DEEPEST_RADIX = 256, /* bytes */
@@ -18,9 +19,10 @@ struct tie {
 struct sorter {
 	const struct report *report;
 	const struct report_row *rows;
-	struct strbuf bytes;
-	size_t *starts;       /* of each row's bytes, and their end */
-	VEC(struct tie) ties; /* left for the workers */
+	size_t count;
+	struct bytes *bytes;   /* by row */
+	struct arena *storage; /* by worker */
+	VEC(struct tie) ties;  /* left for the workers */
 };
 
 static void add_number(struct strbuf *bytes, uint64_t number, bool descending)
@@ -30,56 +32,53 @@ static void add_number(struct strbuf *bytes, uint64_t number, bool descending)
 	strbuf_add(bytes, &number, sizeof number);
 }
 
-static void add_sum(struct sorter *sorter, const struct measure *measure,
-                    const struct report_row *row, size_t member)
+static void add_sum(const struct report *report, struct strbuf *bytes,
+                    const struct measure *measure, const struct report_row *row, size_t member)
 {
-	const struct report *report = sorter->report;
 	uint64_t sum = report_row_sums(report, row, member)[report->plan.sums.word[measure->sum]];
 	if (measure->kind == MEASURE_AVERAGE) {
 		/* The bits of a double that is not negative sort as it does. */
 		double average = report_measure(report, row, measure, member);
 		memcpy(&sum, &average, sizeof sum);
 	}
-	add_number(&sorter->bytes, sum, true);
+	add_number(bytes, sum, true);
 }
 
-static void add_measure(struct sorter *sorter, const struct measure *measure,
-                        const struct report_row *row)
+static void add_measure(const struct report *report, struct strbuf *bytes,
+                        const struct measure *measure, const struct report_row *row)
 {
-	const struct report *report = sorter->report;
 	size_t members = report_row_table(report, row)->events.count;
 	size_t first = report->options.group_sort_index;
 	if (measure->like_key || measure->family)
 		return;
 	if (first && first < members)
-		add_sum(sorter, measure, row, first);
+		add_sum(report, bytes, measure, row, first);
 	for (size_t member = 0; member < members; member++)
-		add_sum(sorter, measure, row, member);
+		add_sum(report, bytes, measure, row, member);
 	/* Of rows with equal shares, callers come first. */
 	if (measure->sum == SUM_CHILDREN && report_has_graphs(report))
-		add_number(&sorter->bytes, report_row_sums(report, row, 0)[SUM_DEPTH],
+		add_number(bytes, report_row_sums(report, row, 0)[SUM_DEPTH],
 		           report->options.graph.caller_first);
 }
 
-static void add_key(struct sorter *sorter, const struct column *column,
+static void add_key(const struct report *report, struct strbuf *bytes, const struct column *column,
                     const struct report_row *row)
 {
-	const struct report *report = sorter->report;
 	const char *text = row->texts[column->key_index];
 	if (!text)
 		return;
 	if (column->key->traits & (KEY_ASCENDING | KEY_DESCENDING)) {
 		struct key_value value = row_key_value(&report->levels.items[row->level],
 		                                       report_row_data(report, row), column->key_index);
-		add_number(&sorter->bytes, value.low, !(column->key->traits & KEY_ASCENDING));
+		add_number(bytes, value.low, !(column->key->traits & KEY_ASCENDING));
 		return;
 	}
 	if (column->key->traits & KEY_MODE_AND_NAME) {
 		/* By name whatever the mode, and addresses last. */
 		text += key_name_offset(&report->keys);
-		strbuf_putc(&sorter->bytes, (char)(*text == '0'));
+		strbuf_putc(bytes, (char)(*text == '0'));
 	}
-	strbuf_add(&sorter->bytes, text, strlen(text) + 1);
+	strbuf_add(bytes, text, strlen(text) + 1);
 }
 
 static const char *source_path(const struct report *report, const struct sort_key *key,
@@ -116,12 +115,6 @@ static int compare_hidden(const struct report *report, const struct report_row *
 	                      words * sizeof(uint64_t));
 }
 
-static struct bytes bytes_of(const struct sorter *sorter, size_t row)
-{
-	return (struct bytes){(const uint8_t *)sorter->bytes.data + sorter->starts[row],
-	                      sorter->starts[row + 1] - sorter->starts[row]};
-}
-
 static int compare_rows(const void *left, const void *right, void *context)
 {
 	const struct sorter *sorter = context;
@@ -129,7 +122,7 @@ static int compare_rows(const void *left, const void *right, void *context)
 	if (a->key != b->key)
 		return COMPARE(a->key, b->key);
 	/* No row's bytes are the beginning of another's. */
-	struct bytes first = bytes_of(sorter, a->value), second = bytes_of(sorter, b->value);
+	struct bytes first = sorter->bytes[a->value], second = sorter->bytes[b->value];
 	return memcmp(first.data, second.data, MIN(first.size, second.size))
 	           ?: compare_hidden(sorter->report, &sorter->rows[a->value], &sorter->rows[b->value]);
 }
@@ -149,7 +142,7 @@ static void break_tie(struct sorter *sorter, struct tie tie)
 {
 	struct sort_pair *order = tie.order;
 	for (size_t i = 0; i < tie.count; i++)
-		order[i].key = word_at(bytes_of(sorter, order[i].value), tie.offset);
+		order[i].key = word_at(sorter->bytes[order[i].value], tie.offset);
 	if (tie.count < SHORT_RUN || tie.offset >= DEEPEST_RADIX) {
 		qsort_r(order, tie.count, sizeof *order, compare_rows, sorter);
 		return;
@@ -173,29 +166,53 @@ static void break_short_tie(void *context, unsigned worker, size_t index)
 	break_tie(sorter, sorter->ties.items[index]);
 }
 
+static void write_bytes(void *context, unsigned worker, size_t batch)
+{
+	struct sorter *sorter = context;
+	const struct report *report = sorter->report;
+	AUTO(strbuf_free) struct strbuf bytes = {0};
+	size_t first = batch * ROW_BATCH, end = MIN(first + ROW_BATCH, sorter->count);
+	for (size_t i = first; i < end; i++) {
+		const struct report_row *row = &sorter->rows[i];
+		size_t start = bytes.size;
+		add_number(&bytes, row->parent, false);
+		vec_each (column, &report->order) {
+			if (column->key)
+				add_key(report, &bytes, column, row);
+			else
+				add_measure(report, &bytes, column->measure, row);
+		}
+		sorter->bytes[i].size = bytes.size - start;
+	}
+	const uint8_t *kept = arena_copy(&sorter->storage[worker], bytes.data, bytes.size);
+	for (size_t i = first; i < end; kept += sorter->bytes[i++].size)
+		sorter->bytes[i].data = kept;
+}
+
+static void sort_rows(struct sorter *sorter, struct sort_pair *order)
+{
+	unsigned threads = sorter->report->session->runtime->threads;
+	sorter->bytes = xmalloc_filled_soon(sorter->count, sizeof *sorter->bytes);
+	sorter->storage = NEW_ARRAY(struct arena, threads);
+	parallel_each(threads, (sorter->count + ROW_BATCH - 1) / ROW_BATCH, write_bytes, sorter);
+	break_tie(sorter, (struct tie){order, sorter->count, 0});
+	parallel_each(threads, sorter->ties.count, break_short_tie, sorter);
+	for (unsigned worker = 0; worker < threads; worker++)
+		arena_free(&sorter->storage[worker]);
+	free(sorter->storage);
+	free(sorter->bytes);
+	vec_free(&sorter->ties);
+}
+
 void report_sort_level(struct report *report, struct id_range level)
 {
 	struct report_row *rows = report->rows.items + level.first;
-	AUTO_FREE struct report_row *unsorted = NEW_ARRAY(struct report_row, level.count);
-	AUTO_FREE size_t *starts = NEW_ARRAY(size_t, level.count + 1);
-	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, level.count);
-	struct sorter sorter = {.report = report, .rows = unsorted, .starts = starts};
-	for (uint32_t i = 0; i < level.count; i++) {
-		unsorted[i] = rows[i];
+	AUTO_FREE struct sort_pair *order = xmalloc_filled_soon(level.count, sizeof *order);
+	for (uint32_t i = 0; i < level.count; i++)
 		order[i].value = i;
-		add_number(&sorter.bytes, rows[i].parent, false);
-		vec_each (column, &report->order) {
-			if (column->key)
-				add_key(&sorter, column, &rows[i]);
-			else
-				add_measure(&sorter, column->measure, &rows[i]);
-		}
-		starts[i + 1] = sorter.bytes.size;
-	}
-	break_tie(&sorter, (struct tie){order, level.count, 0});
-	parallel_each(report->session->runtime->threads, sorter.ties.count, break_short_tie, &sorter);
+	sort_rows(&(struct sorter){.report = report, .rows = rows, .count = level.count}, order);
+	AUTO_FREE struct report_row *unsorted = xmalloc_filled_soon(level.count, sizeof *unsorted);
+	memcpy(unsorted, rows, level.count * sizeof *rows);
 	for (uint32_t i = 0; i < level.count; i++)
 		rows[i] = unsorted[order[i].value];
-	strbuf_free(&sorter.bytes);
-	vec_free(&sorter.ties);
 }

@@ -95,7 +95,10 @@ static void link_level(struct report *report, struct id_range above, struct id_r
 void report_make_rows(struct report *report)
 {
 	unsigned threads = report->session->runtime->threads;
-	vec_reserve(&report->rows, 1);
+	size_t total = 0;
+	vec_each (level, &report->levels)
+		total += level->rows.count;
+	vec_expect(&report->rows, total);
 	for (uint32_t level = 0; level < report->levels.count; level++)
 		for (uint32_t row = 0; row < report->levels.items[level].rows.count; row++)
 			vec_push(&report->rows, (struct report_row){.level = level, .row = row});

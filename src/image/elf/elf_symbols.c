@@ -530,7 +530,7 @@ void load_elf_symbols(struct image *image)
 	if (!whole || !loader.table_count)
 		open_table(&loader, runtime_file, SHT_DYNSYM);
 
-	vec_reserve(&loader.entries, loader.tables[0].count + loader.tables[1].count);
+	vec_expect(&loader.entries, loader.tables[0].count + loader.tables[1].count);
 	for (size_t i = 0; i < loader.table_count; i++)
 		image_say_damage(image, collect(&loader, i));
 	sort_pairs(loader.entries.items, loader.entries.count);

@@ -1,11 +1,12 @@
 #include "image/elf/unnamed.h"
 
 #include <dwarf.h>
-#include <inttypes.h>
 
 enum {
-	TABLE_ENTRY_SIZE = 8,   /* where a function starts, and where its FDE is */
-	RELEASE_INTERVAL = 512, /* new functions */
+	TABLE_ENTRY_SIZE = 8, /* where a function starts, and where its FDE is */
+	BLOCK = 8,            /* entries that the directory takes as one */
+	MANY_FUNCTIONS = 64,  /* their FDEs have brought in most of the pages of the others */
+	RELEASES = 8,
 };
 
 /* Only in the encoding that every linker writes. */
@@ -80,14 +81,52 @@ static uint64_t start_of(const void *items, size_t index)
 	                             : functions->ranges.items[index].key;
 }
 
+static uint64_t start_of_block(const void *items, size_t block)
+{
+	return start_of(items, block * BLOCK);
+}
+
 static void make_index(void *argument)
 {
 	struct unnamed_functions *functions = argument;
 	runtime_say_error(functions->runtime, SEVERITY_DAMAGE, read_entries(functions));
 	sort_pairs(functions->ranges.items, functions->ranges.count);
 	functions->count += functions->ranges.count;
-	functions->made = xcalloc(functions->count, sizeof *functions->made);
-	directory_build(&functions->directory, functions->count, start_of, functions);
+	functions->made = xcalloc_filled_soon(functions->count, sizeof *functions->made);
+	directory_build(&functions->directory, (functions->count + BLOCK - 1) / BLOCK, start_of_block,
+	                functions);
+}
+
+/* Returns 0 unless the FDE has the usual encoding, which shows in its giving the listed start. */
+static uint32_t usual_size(const struct unnamed_functions *functions, size_t index)
+{
+	enum {
+		START_AT = 8,
+		SIZE_AT = 12
+	};
+	uint64_t place = table_address(functions, index, 1);
+	bool swap = functions->file->swap;
+	struct bytes fde;
+	if (!bytes_slice(functions->frames.bytes, place - functions->frames.address, SIZE_AT + 4, &fde))
+		return 0;
+	uint64_t start = place + START_AT + sign_extend(load_u32(fde.data + START_AT, swap), 32);
+	uint32_t size = load_u32(fde.data + SIZE_AT, swap);
+	return start == table_address(functions, index, 0) && size <= INT32_MAX ? size : 0;
+}
+
+/* One pass in order costs less than many single reads, and lets the FDEs' pages go for good. */
+static void read_all_sizes(struct unnamed_functions *functions)
+{
+	struct bytes file = functions->file->mapping.bytes, frames = functions->frames.bytes;
+	uint32_t *sizes = xmalloc_filled_soon(functions->count, sizeof *sizes);
+	for (size_t part = 1, index = 0; part <= RELEASES; part++) {
+		for (; index < functions->count * part / RELEASES; index++)
+			sizes[index] = usual_size(functions, index);
+		if (part == RELEASES)
+			functions->sizes = sizes;
+		if ((uintptr_t)frames.data - (uintptr_t)file.data < file.size)
+			file_release_pages(frames);
+	}
 }
 
 /* Returns 0 if the entry is malformed. */
@@ -95,6 +134,10 @@ static uint64_t end_of(const struct unnamed_functions *functions, size_t index)
 {
 	if (!functions->table.size)
 		return functions->ranges.items[index].value;
+	const uint32_t *sizes = functions->sizes;
+	uint32_t size = sizes ? sizes[index] : usual_size(functions, index);
+	if (size)
+		return start_of(functions, index) + size;
 	struct frame_section frames = functions->frames;
 	uint64_t offset = table_address(functions, index, 1) - frames.address;
 	struct frame_entry entry;
@@ -118,45 +161,50 @@ static bool looks_like_thumb(const struct elf_file *file, const struct symbol *f
 }
 
 /* Linkers merge neighbours in .ARM.exidx that unwind alike, so an entry may span many functions. */
-static const char *make_name(struct unnamed_functions *functions, uint64_t start, uint64_t end)
+static void write_name(const struct elf_file *file, const struct symbol *function,
+                       struct strbuf *name)
 {
-	const struct elf_file *file = functions->file;
-	if (file->machine == EM_ARM && elf_section_of_type(file, SHT_ARM_EXIDX))
-		return arena_printf(&functions->arena, "0x%" PRIx64 "-0x%" PRIx64, start, end);
-	return arena_printf(&functions->arena, "0x%" PRIx64, start);
+	strbuf_puts(name, "0x");
+	strbuf_hex(name, function->start, 0, ' ');
+	if (file->machine == EM_ARM && elf_section_of_type(file, SHT_ARM_EXIDX)) {
+		strbuf_puts(name, "-0x");
+		strbuf_hex(name, function->end, 0, ' ');
+	}
+}
+
+/* Another thread may have been faster. */
+static const struct symbol *keep_function(struct unnamed_functions *functions, size_t index,
+                                          struct symbol function)
+{
+	AUTO(strbuf_free) struct strbuf name = {0};
+	write_name(functions->file, &function, &name);
+	LOCK_SCOPE(&functions->lock);
+	if (!functions->made[index]) {
+		function.name = arena_copy(&functions->arena, name.data, name.size);
+		functions->made[index] =
+		    memcpy(ARENA_NEW(&functions->arena, struct symbol), &function, sizeof function);
+	}
+	return functions->made[index];
 }
 
 /* It ends before whatever is next, and is empty if it starts in a named symbol. */
 static const struct symbol *make_function(struct unnamed_functions *functions, size_t index)
 {
-	LOCK_SCOPE(&functions->lock);
-	if (functions->made[index])
-		return functions->made[index];
+	if (++functions->made_count == MANY_FUNCTIONS && functions->table.size)
+		read_all_sizes(functions);
 	uint64_t start = start_of(functions, index);
 	uint64_t end = symbol_table_find(functions->named, start) ? 0 : end_of(functions, index);
 	const symbol_vec *named = &functions->named->list;
-	size_t next = count_at_most(named->items, named->count, sizeof *named->items, start);
+	size_t next = symbol_table_count_at_most(functions->named, start);
 	if (next < named->count)
 		end = MIN(end, named->items[next].start);
 	if (index + 1 < functions->count)
 		end = MIN(end, start_of(functions, index + 1));
-	struct symbol *function = ARENA_NEW(&functions->arena, struct symbol);
-	*function = (struct symbol){
-	    .start = start,
-	    .end = MAX(end, start),
-	    .name = make_name(functions, start, end),
-	    .origin = SYMBOL_UNNAMED,
-	    .type = STT_FUNC,
-	};
-	function->is_thumb =
-	    functions->file->machine == EM_ARM && looks_like_thumb(functions->file, function);
-	/* Each FDE is read once, but a fault maps many. */
-	struct bytes file = functions->file->mapping.bytes, frames = functions->frames.bytes;
-	if (++functions->made_count % RELEASE_INTERVAL == 0 &&
-	    (uintptr_t)frames.data - (uintptr_t)file.data < file.size)
-		file_release_pages(frames);
-	functions->made[index] = function;
-	return function;
+	struct symbol function = {
+	    .start = start, .end = MAX(end, start), .origin = SYMBOL_UNNAMED, .type = STT_FUNC};
+	function.is_thumb =
+	    functions->file->machine == EM_ARM && looks_like_thumb(functions->file, &function);
+	return keep_function(functions, index, function);
 }
 
 const struct symbol *unnamed_function_at(struct unnamed_functions *functions, uint64_t address)
@@ -166,6 +214,8 @@ const struct symbol *unnamed_function_at(struct unnamed_functions *functions, ui
 	once_run(&functions->indexed, make_index, functions);
 	size_t low = 0, high = functions->count;
 	directory_narrow(&functions->directory, address, &low, &high);
+	low = low ? (low - 1) * BLOCK : 0;
+	high = MIN(high * BLOCK, functions->count);
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
 		if (start_of(functions, middle) <= address)
@@ -185,6 +235,7 @@ void unnamed_functions_free(struct unnamed_functions *functions)
 {
 	vec_free(&functions->ranges);
 	free((void *)functions->made);
+	free(functions->sizes);
 	directory_free(&functions->directory);
 	arena_free(&functions->arena);
 }

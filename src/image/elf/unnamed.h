@@ -22,8 +22,10 @@ struct unnamed_functions {
 	struct bytes table;
 	uint64_t table_base;
 	VEC(struct sort_pair) ranges; /* from start to end */
-	size_t count, made_count;
-	struct directory directory;
+	size_t count;
+	struct directory directory; /* of the first entry of each block */
+	atomic_size_t made_count;
+	_Atomic(uint32_t *) sizes; /* of each entry of the table, once many were asked about */
 	_Atomic(const struct symbol *) *made; /* one for each entry */
 	pthread_mutex_t lock;
 	struct arena arena;

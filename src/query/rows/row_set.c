@@ -180,11 +180,17 @@ void row_set_build(struct row_set *set, const struct stack_groups *stack_groups,
 	        group_classes(&stack_groups->bucket_classes, 1 + 2 * (key_count - frame_keys)),
 	    .frame_groups = group_classes(&stack_groups->frame_classes, 2 * frame_keys),
 	    .row_ids = KEY_TABLE(1, 0),
-	    .next_own = NEW_ARRAY(uint32_t, stack_groups->items.count)};
+	    .next_own = xcalloc_filled_soon(stack_groups->items.count, sizeof(uint32_t))};
 	struct walk walk = {.set = set,
 	                    .members = members,
-	                    .recent =
-	                        NEW_ARRAY(struct recent_row, stack_groups->frame_classes.table.count)};
+	                    .recent = xcalloc_filled_soon(stack_groups->frame_classes.table.count,
+	                                                  sizeof(struct recent_row))};
+	if (frame_keys == count_frame_keys(stack_groups->plan, stack_groups->plan->keys.count)) {
+		size_t likely =
+		    MIN(stack_groups->frame_classes.table.count * 9 / 8, stack_groups->items.count);
+		key_table_expect(&set->row_ids, likely);
+		vec_expect(&set->rows, likely);
+	}
 	for (uint32_t id = stack_groups->items.count; id--;) {
 		const struct stack_group *soon =
 		    &stack_groups->items.items[id - MIN(id, PREFETCH_DISTANCE)];

@@ -7,6 +7,7 @@ enum {
 	STACK_BATCH = 2048,
 	GROUP_KEY_WORDS = 3,
 	PREFETCH_DISTANCE = 16,
+	NEAR_GROUPS = 4,
 };
 
 struct grouper {
@@ -41,7 +42,9 @@ static void classify_frames(struct grouper *grouper)
 	struct stack_groups *stack_groups = grouper->stack_groups;
 	const bool *hidden = grouper->plan->frame_hidden;
 	size_t count = grouper->context->logical_frames->count;
-	stack_groups->class_of_frame = NEW_ARRAY(uint32_t, count);
+	stack_groups->class_of_frame = xmalloc_filled_soon(count, sizeof(uint32_t));
+	if (grouper->plan->spends_stacks && grouper->frame_keys.count && !hidden)
+		key_table_expect(&stack_groups->frame_classes.table, count);
 	for (uint32_t frame_id = 0; frame_id < count; frame_id++)
 		stack_groups->class_of_frame[frame_id] =
 		    hidden && hidden[frame_id]
@@ -152,6 +155,20 @@ static struct stack_group stack_group_of_bucket(struct grouper *grouper, uint32_
 	return stack_group;
 }
 
+/* Without a key, only the last few stack groups are looked at. Returns a new one's id, too. */
+static uint32_t find_near_group(struct stack_groups *stack_groups, const struct stack_group *wanted)
+{
+	size_t count = stack_groups->items.count;
+	for (size_t id = count; !stack_groups->plan->paths && id && count - id < NEAR_GROUPS; id--) {
+		const struct stack_group *near = &stack_groups->items.items[id - 1];
+		if (near->own_class == wanted->own_class && near->bucket_class == wanted->bucket_class &&
+		    near->event == wanted->event)
+			return id - 1;
+	}
+	key_table_append(&stack_groups->sums, NULL);
+	return count;
+}
+
 static void stack_group_buckets(struct grouper *grouper, const struct sort_pair *buckets,
                                 size_t count)
 {
@@ -172,10 +189,8 @@ static void stack_group_buckets(struct grouper *grouper, const struct sort_pair 
 	if (stack_groups->sums.key_words)
 		key_table_add_batch(&stack_groups->sums, keys[0], GROUP_KEY_WORDS, count, ids);
 	for (size_t i = 0; i < count; i++) {
-		if (!stack_groups->sums.key_words) {
-			ids[i] = stack_groups->sums.count;
-			key_table_append(&stack_groups->sums, keys[i]);
-		}
+		if (!stack_groups->sums.key_words)
+			ids[i] = find_near_group(stack_groups, &batch[i]);
 		batch[i].sums = ids[i];
 		if (ids[i] == stack_groups->items.count)
 			vec_push(&stack_groups->items, batch[i]);
@@ -199,6 +214,12 @@ static void stack_group_all_buckets(struct grouper *grouper)
 			buckets[count++] = (struct sort_pair){
 			    by_location ? bucket_get(profile, bucket, DIM_LOCATION) : 0, bucket};
 	sort_pairs(buckets, count);
+	struct stack_groups *stack_groups = grouper->stack_groups;
+	if (!stack_groups->sums.key_words) {
+		size_t likely = grouper->paths ? count : MIN(count, profile->locations.count * 5 / 4);
+		key_table_expect(&stack_groups->sums, likely);
+		vec_expect(&stack_groups->items, likely);
+	}
 	for (size_t first = 0; first < count; first += KEY_BATCH)
 		stack_group_buckets(grouper, buckets + first, MIN(count - first, KEY_BATCH));
 }
@@ -222,7 +243,8 @@ static void sort_stack_groups(struct stack_groups *stack_groups, unsigned thread
 	}
 	stack_groups->items.items = xmalloc_filled_soon(count, sizeof *unsorted);
 	stack_groups->items.capacity = count;
-	stack_groups->before = NEW_ARRAY(struct counts, count + 1);
+	stack_groups->before = xmalloc_filled_soon(count + 1, sizeof(struct counts));
+	stack_groups->before[0] = (struct counts){0};
 	for (size_t i = 0; i < count; i++) {
 		__builtin_prefetch(&unsorted[paths[MIN(i + PREFETCH_DISTANCE, count - 1)].id]);
 		stack_groups->items.items[i] = unsorted[paths[i].id];
@@ -252,7 +274,7 @@ void stack_groups_build(struct stack_groups *stack_groups, const struct stack_gr
 	}
 	grouper.words = NEW_ARRAY(uint64_t, 1 + 2 * plan->keys.count);
 	/* Stacks that are by function already seldom leave anything to merge, so no key is kept. */
-	uint32_t key_words = plan->paths && plan->spends_stacks ? 0 : GROUP_KEY_WORDS;
+	uint32_t key_words = plan->spends_stacks ? 0 : GROUP_KEY_WORDS;
 	*stack_groups = (struct stack_groups){
 	    .plan = plan,
 	    .bucket_classes.table = KEY_TABLE(1 + 2 * grouper.bucket_keys.count, 0),
@@ -262,7 +284,7 @@ void stack_groups_build(struct stack_groups *stack_groups, const struct stack_gr
 	classify_frames(&grouper);
 	if (plan->paths) {
 		choose_stand_ins(&grouper);
-		grouper.paths = NEW_ARRAY(struct path, profile->stacks.count);
+		grouper.paths = xmalloc_filled_soon(profile->stacks.count, sizeof(struct path));
 		vec_resize(&stack_groups->path_storage, runtime->threads);
 		parallel_each(runtime->threads, (profile->stacks.count + STACK_BATCH - 1) / STACK_BATCH,
 		              make_paths, &grouper);
