@@ -8,19 +8,26 @@
 
 enum {
 	ENTRY_CODE_SIZE = 64, /* start-up code calls its first function within this many bytes */
+	GRANULE = 256,        /* no run reaches out of its granule of offsets */
+};
+
+enum list_kind {
+	OF_GRANULE,
+	OF_INSTRUCTION, /* for one that is like no other, so that the granule's list stays short */
+	OF_RETURN_ADDRESS,
 };
 
 void unwind_cache_init(struct unwind_cache *cache, struct image_set *images)
 {
 	memset(cache, 0, sizeof *cache);
 	cache->images = images;
-	cache->ids = KEY_TABLE(2, 0);
+	cache->lists = KEY_TABLE(2, 1);
 }
 
 void unwind_cache_free(struct unwind_cache *cache)
 {
-	key_table_free(&cache->ids);
-	vec_free(&cache->points);
+	key_table_free(&cache->lists);
+	vec_free(&cache->runs);
 	interner_free(&cache->rules);
 }
 
@@ -127,13 +134,20 @@ static bool is_call_of_size(const struct arch *arch, const struct elf_file *file
 	       flow_is_call(decoded.flow);
 }
 
-static bool follows_call(const struct arch *arch, const struct elf_file *file, uint64_t address)
+/* Most calls have one size, so that of the last is tried first. */
+static bool follows_call(struct unwind_cache *cache, const struct arch *arch,
+                         const struct elf_file *file, uint64_t address)
 {
-	size_t step = arch->code->alignment;
-	for (size_t size = step; size <= LONGEST_CALL; size += step)
+	size_t step = arch->code->alignment, likely = cache->last_call_size;
+	if (likely && likely % step == 0 && is_call_of_size(arch, file, address, likely, false))
+		return true;
+	for (size_t size = step; size <= LONGEST_CALL; size += step) {
 		if (is_call_of_size(arch, file, address, size, false) ||
-		    (arch->registers->has_mode_bit && is_call_of_size(arch, file, address, size, true)))
+		    (arch->registers->has_mode_bit && is_call_of_size(arch, file, address, size, true))) {
+			cache->last_call_size = size;
 			return true;
+		}
+	}
 	return false;
 }
 
@@ -174,19 +188,66 @@ static bool begins_stack(struct image *image, const struct unwind_point *point,
 	       stack_entry_of(point->symbol) >= ENTRY_OF_NEW_STACK;
 }
 
-static struct unwind_point describe(struct unwind_cache *cache, struct image *image,
-                                    uint64_t offset, bool is_return_address)
+static bool may_have_rules(const struct image_identity *identity)
 {
+	return identity->kind == IMAGE_FILE || identity->kind == IMAGE_VDSO || identity->is_jit_dump;
+}
+
+static struct unwind_point point_of_image(struct unwind_cache *cache, uint32_t id)
+{
+	struct image *image = image_set_get(cache->images, id);
+	struct image_point *known = &cache->image_points[id % ARRAY_COUNT(cache->image_points)];
+	if (known->image == image)
+		return known->point;
 	const struct image_identity *identity = image_identity(image);
 	struct unwind_point point = {.arch = image_arch(image),
 	                             .is_in_c_library = is_c_library(identity->name)};
-	point.symbol = image_symbol_at_offset(image, offset - is_return_address);
 	point.is_in_python = jit_runtime_of_binary(identity->name) == JIT_RUNTIME_PYTHON;
 	point.is_in_jit = identity->kind == IMAGE_JIT;
 	point.is_in_jvm = image_jit_runtime(image) == JIT_RUNTIME_JVM;
-	if (identity->kind != IMAGE_FILE && identity->kind != IMAGE_VDSO && !identity->is_jit_dump)
+	point.binary_is_missing =
+	    may_have_rules(identity) && !point.is_in_jit && !image_runtime_file(image);
+	*known = (struct image_point){image, point};
+	return point;
+}
+
+/* Both runs must hold some one offset. */
+static struct offset_run overlap(struct offset_run a, struct offset_run b)
+{
+	uint64_t first = MAX(a.first, b.first);
+	return (struct offset_run){first, MIN(a.first + a.size - first, b.first + b.size - first)};
+}
+
+/* Tells whether the run has code that is known by its bytes or its place, not by its rules. */
+static bool has_special_code(const struct elf_file *file, const struct arch *arch, uint64_t address,
+                             uint64_t size)
+{
+	uint64_t entry = file->entry & ~UINT64_C(1);
+	struct bytes code;
+	if ((entry && (entry - address < size || address - entry < ENTRY_CODE_SIZE)) ||
+	    !elf_bytes_at(file, address, &code))
+		return true;
+	for (const struct signal_trampoline *known = arch->registers->trampolines; known && known->code;
+	     known++)
+		if (memmem(code.data, MIN(code.size, size + known->code_size - 1), known->code,
+		           known->code_size))
+			return true;
+	return false;
+}
+
+/* `run` holds the offset. It is narrowed to the instructions that have the same point. */
+static struct unwind_point describe(struct unwind_cache *cache, uint32_t image_id, uint64_t offset,
+                                    bool is_return_address, struct offset_run *run)
+{
+	struct image *image = image_set_get(cache->images, image_id);
+	struct unwind_point point = point_of_image(cache, image_id);
+	struct offset_run alike = {offset, 1};
+	point.symbol = is_return_address ? image_symbol_at_offset(image, offset - 1)
+	                                 : image_symbol_around(image, offset, &alike);
+	alike = overlap(alike, *run);
+	*run = may_have_rules(image_identity(image)) ? (struct offset_run){offset, 1} : alike;
+	if (!may_have_rules(image_identity(image)))
 		return point;
-	point.binary_is_missing = !point.is_in_jit && !image_runtime_file(image);
 	uint64_t address;
 	if (!point.arch)
 		return point;
@@ -201,14 +262,22 @@ static struct unwind_point describe(struct unwind_cache *cache, struct image *im
 		uint32_t id = interner_add(&cache->rules, &rules, frame_rules_size(&rules));
 		point.rules = (const struct frame_rules *)cache->rules.entries.items[id].data;
 		find_saved_area(&point);
+		if (alike.size > 1 && rules.size) {
+			uint64_t shift = address - offset;
+			struct offset_run row = overlap((struct offset_run){rules.first, rules.size},
+			                                (struct offset_run){alike.first + shift, alike.size});
+			if (!has_special_code(image_runtime_file(image), point.arch, row.first, row.size))
+				*run = (struct offset_run){row.first - shift, row.size};
+		}
 	}
 	if (point.is_in_jit)
 		return point;
 	point.is_outermost = is_outermost(image, &point, address);
 	/* Runtimes plant the addresses of trampolines and thread starts. */
 	bool is_planted = point.is_outermost || (point.rules && point.rules->is_signal_frame);
-	point.follows_no_call = is_return_address && !is_planted && !point.binary_is_missing &&
-	                        !follows_call(point.arch, image_runtime_file(image), address + 1);
+	point.follows_no_call =
+	    is_return_address && !is_planted && !point.binary_is_missing &&
+	    !follows_call(cache, point.arch, image_runtime_file(image), address + 1);
 	if (is_return_address && begins_stack(image, &point, address + 1)) {
 		point.is_outermost = true;
 		/* Before Go 1.21 these have no frame, so frame pointers would skip their caller. */
@@ -220,17 +289,45 @@ static struct unwind_point describe(struct unwind_cache *cache, struct image *im
 	return point;
 }
 
-struct unwind_point unwind_point_find(struct unwind_cache *cache, const struct mapping *mapping,
-                                      uint64_t address, bool is_return_address)
+static const struct point_run *find_in_list(const struct unwind_cache *cache, uint64_t list,
+                                            uint64_t place, uint64_t offset)
 {
-	if (!mapping)
-		return (struct unwind_point){0};
-	uint64_t key[] = {(uint64_t)mapping->image << 1 | is_return_address, address - mapping->bias};
-	uint32_t id = key_table_add_pair(&cache->ids, key[0], key[1]);
-	if (UNLIKELY(id == cache->points.count)) {
-		struct unwind_point point = describe(cache, image_set_get(cache->images, mapping->image),
-		                                     key[1], is_return_address);
-		vec_push(&cache->points, point);
+	uint32_t row = key_table_find_pair(&cache->lists, list, place);
+	uint32_t id = row == NO_ID ? NO_ID : *key_table_values(&cache->lists, row) - 1;
+	while (id != NO_ID && offset - cache->runs.items[id].first >= cache->runs.items[id].size)
+		id = cache->runs.items[id].next;
+	return id == NO_ID ? NULL : &cache->runs.items[id];
+}
+
+static const struct point_run *run_at(struct unwind_cache *cache, uint32_t image, uint64_t offset,
+                                      bool is_return_address)
+{
+	struct offset_run run = {offset - offset % GRANULE, GRANULE};
+	uint64_t shared[] = {(uint64_t)image << 2 | OF_GRANULE, run.first};
+	uint64_t own[] = {
+	    (uint64_t)image << 2 | (is_return_address ? OF_RETURN_ADDRESS : OF_INSTRUCTION), offset};
+	const struct point_run *known =
+	    is_return_address ? NULL : find_in_list(cache, shared[0], shared[1], offset);
+	known = known ?: find_in_list(cache, own[0], own[1], offset);
+	if (known)
+		return known;
+	struct unwind_point point = describe(cache, image, offset, is_return_address, &run);
+	uint64_t *head = key_table_at(&cache->lists, run.size > 1 ? shared : own);
+	vec_push(&cache->runs, (struct point_run){run.first, run.size, *head - 1, point});
+	*head = cache->runs.count;
+	return vec_last(&cache->runs);
+}
+
+void unwind_point_find(struct unwind_cache *cache, const struct mapping *mapping, uint64_t address,
+                       bool is_return_address, struct recent_point *found)
+{
+	if (!mapping) {
+		*found = (struct recent_point){
+		    .first = address, .size = 1, .is_return_address = is_return_address};
+		return;
 	}
-	return cache->points.items[id];
+	const struct point_run *run =
+	    run_at(cache, mapping->image, address - mapping->bias, is_return_address);
+	*found = (struct recent_point){mapping, run->first + mapping->bias, run->size,
+	                               is_return_address, run->point};
 }

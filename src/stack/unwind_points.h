@@ -12,6 +12,7 @@
 enum {
 	LONGEST_CALL = 8, /* in bytes */
 	RECENT_POINT_BITS = 11,
+	RECENT_GRANULE_BITS = 5,
 };
 
 struct unwind_point {
@@ -29,14 +30,29 @@ struct unwind_point {
 	bool follows_no_call; /* the code shows that nothing returns to this address */
 };
 
+/* Neighbouring instructions mostly have one point. Each return address has its own. */
+struct point_run {
+	uint64_t first;
+	uint32_t size;
+	uint32_t next; /* in its list; or NO_ID */
+	struct unwind_point point;
+};
+
 struct unwind_cache {
 	struct image_set *images;
-	struct key_table ids; /* image and kind of address, offset */
-	VEC(struct unwind_point) points;
+	struct key_table lists;     /* from an image, a kind of list and a place to its first run + 1 */
+	VEC(struct point_run) runs; /* of offsets */
 	struct interner rules;
+	struct image_point {
+		const struct image *image;
+		struct unwind_point point; /* what holds for all of the image */
+	} image_points[8];
+	uint8_t last_call_size;
 	struct recent_point {
 		const struct mapping *mapping;
-		uint64_t key; /* the address, shifted left for its kind */
+		uint64_t first; /* a run-time address */
+		uint32_t size;
+		bool is_return_address;
 		struct unwind_point point;
 	} recent[1 << RECENT_POINT_BITS];
 };
@@ -44,8 +60,8 @@ struct unwind_cache {
 void unwind_cache_init(struct unwind_cache *cache, struct image_set *images);
 void unwind_cache_free(struct unwind_cache *cache);
 
-struct unwind_point unwind_point_find(struct unwind_cache *cache, const struct mapping *mapping,
-                                      uint64_t address, bool is_return_address);
+void unwind_point_find(struct unwind_cache *cache, const struct mapping *mapping, uint64_t address,
+                       bool is_return_address, struct recent_point *found);
 
 /*
  * The unwind point of an instruction, or of the call before a return address; valid until the next
@@ -55,10 +71,10 @@ static inline const struct unwind_point *unwind_point_at(struct unwind_cache *ca
                                                          const struct mapping *mapping,
                                                          uint64_t address, bool is_return_address)
 {
-	uint64_t key = address << 1 | is_return_address;
-	struct recent_point *recent = &cache->recent[hash_step(0, key) >> (64 - RECENT_POINT_BITS)];
-	if (UNLIKELY(recent->key != key || recent->mapping != mapping))
-		*recent = (struct recent_point){
-		    mapping, key, unwind_point_find(cache, mapping, address, is_return_address)};
+	uint64_t place = is_return_address ? address : address >> RECENT_GRANULE_BITS;
+	struct recent_point *recent = &cache->recent[hash_top_bits(place, RECENT_POINT_BITS)];
+	if (UNLIKELY(address - recent->first >= recent->size || recent->mapping != mapping ||
+	             recent->is_return_address != is_return_address))
+		unwind_point_find(cache, mapping, address, is_return_address, recent);
 	return &recent->point;
 }

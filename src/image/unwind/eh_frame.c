@@ -205,8 +205,7 @@ static bool open_segment_around(const struct elf_file *file, uint64_t address,
 /* The table has two words for each function: its start and its FDE, both from the header's. */
 static uint64_t table_word(const struct frame_section *header, const uint8_t *table, size_t index)
 {
-	struct cursor word = elf_cursor(header->file, (struct bytes){table + 4 * index, 4});
-	uint64_t value = header->address + (int32_t)cursor_u32(&word);
+	uint64_t value = header->address + (int32_t)load_u32(table + 4 * index, header->file->swap);
 	return header->file->is_64_bit ? value : (uint32_t)value;
 }
 
@@ -221,7 +220,7 @@ bool frame_header_find(const struct elf_file *file, uint64_t address, struct fra
 	uint8_t version = cursor_u8(&cursor), section_encoding = cursor_u8(&cursor);
 	uint8_t count_encoding = cursor_u8(&cursor), table_encoding = cursor_u8(&cursor);
 	frame_section_pointer(&header, &cursor, section_encoding);
-	uint64_t low = 0, high = frame_section_pointer(&header, &cursor, count_encoding);
+	uint64_t count = frame_section_pointer(&header, &cursor, count_encoding), low = 0, high = count;
 	const uint8_t *table = cursor_take_array(&cursor, high, 8);
 	if (!table || cursor.overrun || version != 1 ||
 	    table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
@@ -238,6 +237,10 @@ bool frame_header_find(const struct elf_file *file, uint64_t address, struct fra
 		return false;
 	entry->offset = place - section->address;
 	struct record record = read_record(section, entry->offset);
-	return !record.is_empty && !record.is_cie && read_fde(section, &record, entry) &&
-	       entry->start <= address && address < entry->end;
+	if (record.is_empty || record.is_cie || !read_fde(section, &record, entry) ||
+	    entry->start < table_word(&header, table, 2 * low - 2))
+		return false;
+	if (low < count)
+		entry->end = MIN(entry->end, table_word(&header, table, 2 * low));
+	return entry->start <= address && address < entry->end;
 }

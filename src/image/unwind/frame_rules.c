@@ -18,6 +18,7 @@ struct cfi_machine {
 	const struct arch_registers *registers;
 	struct cursor code;
 	uint64_t location;
+	uint64_t row_start; /* the highest location that was not past the address */
 	struct frame_rules *rules;
 	const struct frame_rules *initial; /* NULL while the CIE runs */
 	struct frame_rules *remembered;
@@ -183,6 +184,7 @@ static bool run(struct cfi_machine *machine, struct bytes instructions, uint64_t
 {
 	machine->code = elf_cursor(machine->section->file, instructions);
 	while (cursor_left(&machine->code) && machine->location <= address) {
+		machine->row_start = MAX(machine->row_start, machine->location);
 		uint8_t byte = cursor_u8(&machine->code), opcode = byte & 0xc0, operand = byte & 0x3f;
 		if (opcode == DW_CFA_advance_loc)
 			advance(machine, operand);
@@ -213,7 +215,11 @@ bool cfi_rules_at(const struct frame_section *section, const struct frame_entry 
 		return false;
 	copy_rules(&initial, rules);
 	machine.initial = &initial;
-	return run(&machine, entry->instructions, address) && rules->cfa.kind != RULE_UNCHANGED;
+	bool is_whole = run(&machine, entry->instructions, address);
+	bool is_last_row = machine.location <= address;
+	rules->first = MAX(machine.row_start, is_last_row ? machine.location : entry->start);
+	rules->size = (is_last_row ? entry->end : MIN(entry->end, machine.location)) - rules->first;
+	return is_whole && rules->cfa.kind != RULE_UNCHANGED;
 }
 
 /* One section's FDEs, indexed on first use. */
@@ -306,15 +312,14 @@ static void free_tables(void *state)
 	free(tables);
 }
 
-bool image_frame_rules(struct image *image, uint64_t address, struct frame_rules *rules)
+static bool unlisted_rules(struct image *image, uint64_t address, struct frame_rules *rules)
 {
 	const struct elf_file *file = image_runtime_file(image);
 	const struct arch *arch = image_arch(image);
-	if (!file || !arch)
-		return arch && jit_rules_at(image, address, rules);
+	if (!file)
+		return jit_rules_at(image, address, rules);
 	struct frame_tables *tables = image_slot(image, IMAGE_SLOT_FRAMES, make_tables, free_tables);
-	if (listed_rules(file, arch->registers, address, rules) ||
-	    table_rules(&tables->eh_frame, arch->registers, address, rules) ||
+	if (table_rules(&tables->eh_frame, arch->registers, address, rules) ||
 	    sframe_rules_at(file, arch->registers, address, rules))
 		return true;
 	if (!table_rules(&tables->debug_frame, arch->registers, address, rules) &&
@@ -322,4 +327,18 @@ bool image_frame_rules(struct image *image, uint64_t address, struct frame_rules
 		return arch->registers->has_exidx && exidx_rules_at(file, address, rules);
 	go_add_frame_pointer(image, rules);
 	return true;
+}
+
+bool image_frame_rules(struct image *image, uint64_t address, struct frame_rules *rules)
+{
+	const struct elf_file *file = image_runtime_file(image);
+	const struct arch *arch = image_arch(image);
+	if (!arch)
+		return false;
+	if (file && listed_rules(file, arch->registers, address, rules))
+		return true;
+	bool found = unlisted_rules(image, address, rules);
+	/* An earlier source may have rules for the addresses nearby. */
+	rules->size = 0;
+	return found;
 }

@@ -45,6 +45,7 @@ struct frame_rules {
 	uint8_t return_slot;
 	bool is_signal_frame; /* the "return address" is that of an interrupted instruction */
 	struct register_rule changed[SLOT_COUNT]; /* the first `count` */
+	uint64_t first, size; /* addresses that have the same rules; none if that is not known */
 };
 
 /* The bytes of the structure that are in use. */
