@@ -54,13 +54,17 @@ static bool needs_inlines(const struct report *report)
 static enum grain needed_grain(const struct report *report, bool lines)
 {
 	const struct report_options *options = &report->options;
-	if (!options->only_rows || lines || options->unit == UNIT_BRANCH ||
-	    options->stacks.source == STACK_BRANCH || options->selection->symbol_addresses.count)
+	if (!options->only_rows || (lines && options->graph.node_kind != NODE_LINE) ||
+	    options->unit == UNIT_BRANCH || options->stacks.source == STACK_BRANCH ||
+	    options->selection->symbol_addresses.count)
 		return GRAIN_ADDRESS;
 	vec_each (key, &report->plan.keys)
-		if ((BIT((*key)->dimension) | (*key)->more_dimensions) & BIT(DIM_LOCATION) &&
-		    !((*key)->traits & (KEY_BY_IMAGE | KEY_BY_FUNCTION)))
+		if ((*key)->traits & KEY_NEEDS_LINES ||
+		    ((BIT((*key)->dimension) | (*key)->more_dimensions) & BIT(DIM_LOCATION) &&
+		     !((*key)->traits & (KEY_BY_IMAGE | KEY_BY_FUNCTION))))
 			return GRAIN_ADDRESS;
+	if (lines)
+		return GRAIN_LINES;
 	return needs_inlines(report) ? GRAIN_INLINES : GRAIN_FUNCTION;
 }
 

@@ -1,6 +1,7 @@
 #include "query/scan/locator.h"
 
 #include "image/lines.h"
+#include "image/search/files.h"
 
 enum {
 	STRETCH_BITS = 15,
@@ -44,7 +45,7 @@ void locator_init(struct locator *locator, struct image_set *images, const struc
 	    .merges_unnamed = query->merges_unnamed && query->grain != GRAIN_ADDRESS,
 	    .stretches = NEW_ARRAY(struct known_stretch, BIT(STRETCH_BITS)),
 	    .callers = NEW_ARRAY(struct known_caller, BIT(CALLER_BITS)),
-	    .inlined_locations = KEY_TABLE(3, 1)};
+	    .inlined_locations = KEY_TABLE(query->grain == GRAIN_LINES ? 5 : 3, 1)};
 }
 
 void locator_forget_spaces(struct locator *locator)
@@ -79,10 +80,12 @@ static uint32_t locate_function(struct locator *locator, struct spot spot,
 
 /* The first spot that is met stands for all that are alike in these ways. */
 static uint32_t locate_first(struct locator *locator, struct spot spot,
-                             const struct inlined_call *call, const struct symbol *symbol)
+                             const struct inlined_call *call, const struct symbol *symbol,
+                             struct source_position line)
 {
 	uint64_t *first = key_table_at(&locator->inlined_locations,
-	                               (uint64_t[]){(uintptr_t)call, (uintptr_t)symbol, spot.word});
+	                               (uint64_t[]){(uintptr_t)call, (uintptr_t)symbol, spot.word,
+	                                            (uintptr_t)line.file, line.line});
 	if (!*first)
 		*first = locate_exactly(locator, spot) + 1;
 	return *first - 1;
@@ -90,21 +93,34 @@ static uint32_t locate_first(struct locator *locator, struct spot spot,
 
 static uint32_t locate_unnamed(struct locator *locator, struct spot spot)
 {
-	return locator->merges_unnamed ? locate_first(locator, spot, NULL, NULL)
-	                               : locate_exactly(locator, spot);
+	return locator->merges_unnamed
+	           ? locate_first(locator, spot, NULL, NULL, (struct source_position){0})
+	           : locate_exactly(locator, spot);
 }
 
-/* Any address of one inlined copy can stand for the rest. */
+/* Any address of one inlined copy, or of one of its lines, can stand for the rest. */
 static uint32_t locate_among_inlines(struct locator *locator, struct spot spot, struct image *image,
                                      const struct symbol *symbol)
 {
 	uint64_t address;
 	if (!image_offset_to_address(image, spot.offset, &address))
 		return locate_exactly(locator, spot);
-	const struct inlined_call *call =
-	    image_inlined_at(image, address - !!(spot.word & FRAME_RETURN_ADDRESS));
-	return call ? locate_first(locator, spot, call, symbol)
-	            : locate_function(locator, spot, symbol);
+	address -= !!(spot.word & FRAME_RETURN_ADDRESS);
+	const struct inlined_call *call = image_inlined_at(image, address);
+	struct source_position line = {0};
+	if (locator->grain == GRAIN_LINES)
+		line = image_line_at(image, address);
+	return call || line.file ? locate_first(locator, spot, call, symbol, line)
+	                         : locate_function(locator, spot, symbol);
+}
+
+static bool is_one_location(const struct locator *locator, struct image *image,
+                            const struct symbol *symbol, uint8_t flags)
+{
+	if (locator->grain == GRAIN_LINES && image_has_jit_lines(image))
+		return false;
+	return locator->grain == GRAIN_FUNCTION ||
+	       !image_has_debug_info_in(image, symbol->start - !!flags, symbol->end + !!flags);
 }
 
 static struct known_stretch find_stretch(struct locator *locator, struct spot spot)
@@ -122,8 +138,7 @@ static struct known_stretch find_stretch(struct locator *locator, struct spot sp
 	                                    : image_symbol_around(image, spot.offset, &run);
 	if (!symbol)
 		single.id = locate_unnamed(locator, spot);
-	else if (locator->grain == GRAIN_INLINES &&
-	         image_has_debug_info_in(image, symbol->start - !!flags, symbol->end + !!flags))
+	else if (!is_one_location(locator, image, symbol, flags))
 		single.id = locate_among_inlines(locator, spot, image, symbol);
 	else
 		return (struct known_stretch){spot.word, run.first, MIN(run.size, UINT32_MAX),

@@ -25,7 +25,7 @@ struct locator {
 	bool merges_unnamed;
 	struct known_stretch *stretches;
 	struct known_caller *callers;
-	struct key_table inlined_locations; /* inlined call, symbol, word: the first such location */
+	struct key_table inlined_locations; /* see locate_first */
 	/* The last stack, at the end of its array; the next one mostly has the same outer frames. */
 	struct known_frame *frames;
 	size_t frame_count, frame_capacity;

@@ -22,6 +22,7 @@ struct merger {
 	worker_counts_vec workers;
 	uint32_t **location_ids; /* by worker and its own id */
 	struct key_table comms;  /* the scan's value: id in profile.comms */
+	uint32_t last_comm;      /* a row of that; neighbouring buckets are mostly of one command */
 };
 
 /*
@@ -273,7 +274,10 @@ static void renumber_stacks(void *context, unsigned worker, size_t index)
 
 static uint32_t comm_id(struct merger *merger, uint64_t worker, uint64_t scanned)
 {
-	uint64_t *id_plus_one = key_table_at(&merger->comms, &(uint64_t){worker << 33 | scanned});
+	uint64_t key = worker << 33 | scanned;
+	if (!merger->comms.count || *key_table_key(&merger->comms, merger->last_comm) != key)
+		merger->last_comm = key_table_add(&merger->comms, &key);
+	uint64_t *id_plus_one = key_table_values(&merger->comms, merger->last_comm);
 	if (!*id_plus_one) {
 		struct profile *profile = merger->profile;
 		bool is_named = !(scanned & COMM_UNNAMED);
@@ -311,14 +315,13 @@ static bool is_unresolved(const struct profile *profile, size_t bucket)
 	        !bucket_location(profile, bucket, DIM_BRANCH_FROM)->symbol);
 }
 
-static void take_buckets(struct merger *merger, size_t index)
+static void take_buckets(struct merger *merger, size_t index, struct key_table *buckets)
 {
 	struct profile *profile = merger->profile;
-	struct worker_counts *counted = &merger->workers.items[index];
-	for (uint32_t id = 0; id < counted->buckets.count; id++) {
+	for (uint32_t id = 0; id < buckets->count; id++) {
 		size_t bucket = profile->bucket_count;
 		uint64_t *words = profile->buckets + bucket * profile->bucket_words;
-		memcpy(words, key_table_key(&counted->buckets, id), profile->bucket_words * sizeof *words);
+		memcpy(words, key_table_key(buckets, id), profile->bucket_words * sizeof *words);
 		renumber_bucket(merger, index, words);
 		if (merger->query->selection->hide_unresolved && is_unresolved(profile, bucket))
 			continue;
@@ -327,11 +330,20 @@ static void take_buckets(struct merger *merger, size_t index)
 		totals->shown = totals->all;
 		profile->bucket_count++;
 	}
-	key_table_free(&counted->buckets);
+	key_table_free(buckets);
+}
+
+static void take_counts(struct merger *merger, size_t index)
+{
+	struct profile *profile = merger->profile;
+	struct worker_counts *counted = &merger->workers.items[index];
+	take_buckets(merger, index, &counted->first_buckets);
+	take_buckets(merger, index, &counted->buckets);
 	vec_each (stack, &counted->stacks.entries)
 		vec_push(&profile->stacks, *stack);
 	vec_push(&profile->stack_storage, counted->stacks.storage);
 	counted->stacks.storage = (struct arena){0};
+	interner_free(&counted->stacks);
 }
 
 static void merger_free(struct merger *merger)
@@ -419,13 +431,17 @@ static struct error *count_buckets(struct profile *profile, struct session *sess
 	if (profile->dimensions & BIT(DIM_STACK))
 		parallel_each(runtime->threads, merger.workers.count, renumber_stacks, &merger);
 
-	uint64_t buckets = 0;
-	vec_each (counted, &merger.workers)
-		buckets += counted->buckets.count;
+	uint64_t buckets = 0, stacks = 0;
+	vec_each (counted, &merger.workers) {
+		buckets += counted->buckets.count + counted->first_buckets.count;
+		stacks += counted->stacks.entries.count;
+		key_table_seal(&counted->buckets);
+	}
+	vec_expect(&profile->stacks, stacks);
 	profile->buckets =
 	    xmalloc_filled_soon(buckets, profile->bucket_words * sizeof *profile->buckets);
 	for (size_t i = 0; i < merger.workers.count; i++)
-		take_buckets(&merger, i);
+		take_counts(&merger, i);
 	return NULL;
 }
 

@@ -69,6 +69,7 @@ struct scan_observer {
 /* How finely DIM_LOCATION and stacks tell addresses apart. The coarser, the smaller every table. */
 enum grain {
 	GRAIN_ADDRESS,
+	GRAIN_LINES,    /* as the next, and by one address of each line */
 	GRAIN_INLINES,  /* by function, and by one address of each inlined copy */
 	GRAIN_FUNCTION, /* a location with a symbol is its start */
 };

@@ -236,6 +236,33 @@ static void renumber_for_whole(struct scanner *scanner, uint64_t *key)
 	*comm = *known - 1;
 }
 
+/* Counts the samples that belong in their stack's first bucket, and leaves the rest in the batch.
+ */
+static void count_in_first_buckets(struct scanner *scanner)
+{
+	struct batch *batch = &scanner->batch;
+	struct key_table *firsts = &scanner->counted.first_buckets;
+	size_t stride = batch->key_stride, left = 0;
+	const uint64_t *stacks = batch->keys + scanner->word[DIM_STACK];
+	for (size_t i = 0; i < batch->count; i++)
+		if (stacks[i * stride] < firsts->count)
+			__builtin_prefetch(key_table_values(firsts, stacks[i * stride]));
+	for (size_t i = 0; i < batch->count; i++) {
+		const uint64_t *key = batch->keys + i * stride;
+		uint32_t stack = stacks[i * stride];
+		if (stack == firsts->count)
+			key_table_append(firsts, key);
+		if (key_table_has_key(firsts, stack, key)) {
+			key_table_values(firsts, stack)[0] += batch->counts[i].samples;
+			key_table_values(firsts, stack)[1] += batch->counts[i].period;
+		} else {
+			memmove(batch->keys + left * stride, key, stride * sizeof *key);
+			batch->counts[left++] = batch->counts[i];
+		}
+	}
+	batch->count = left;
+}
+
 static void count_batch(struct scanner *scanner)
 {
 	struct batch *batch = &scanner->batch;
@@ -251,6 +278,8 @@ static void count_batch(struct scanner *scanner)
 	}
 	for (size_t i = 0; scanner->whole_events && i < batch->count; i++)
 		renumber_for_whole(scanner, batch->keys + i * batch->key_stride);
+	if (batch->has_stacks)
+		count_in_first_buckets(scanner);
 	key_table_add_batch(buckets, batch->keys, batch->key_stride, batch->count, ids);
 	for (size_t i = 0; i < batch->count; i++) {
 		uint64_t *counts = key_table_values(buckets, ids[i]);
@@ -517,7 +546,8 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 		locator_forget_spaces(&state->locator);
 	} else {
 		state->is_begun = true;
-		state->counted.buckets = KEY_TABLE(profile->bucket_words - 2, 2);
+		state->counted.first_buckets = state->counted.buckets =
+		    KEY_TABLE(profile->bucket_words - 2, 2);
 		locator_init(&state->locator, profile->session->images, scan->query);
 	}
 	scanner->counted = state->counted;
@@ -640,7 +670,7 @@ static struct error *scan_part(void *context, unsigned worker, size_t index)
 	if (index < scan->busy_images.count) {
 		struct image *image = image_set_get(session->images, scan->busy_images.items[index]);
 		image_load(image);
-		if (scan->query->grain == GRAIN_INLINES)
+		if (scan->query->grain != GRAIN_FUNCTION)
 			image_prepare_lines(image);
 		return NULL;
 	}
@@ -832,6 +862,7 @@ void worker_counts_free(worker_counts_vec *workers)
 {
 	vec_each (counted, workers) {
 		key_table_free(&counted->buckets);
+		key_table_free(&counted->first_buckets);
 		key_table_free(&counted->locations);
 		interner_free(&counted->stacks);
 		interner_free(&counted->payloads);

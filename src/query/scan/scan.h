@@ -27,6 +27,8 @@ const struct symbol *frame_symbol(struct image *image, uint64_t offset, uint8_t 
 /* What one worker counted. Its ids are its own. */
 struct worker_counts {
 	struct key_table buckets, locations;
+	/* Most stacks have one bucket, so the first of each is here, by the stack's id and unhashed. */
+	struct key_table first_buckets;
 	struct interner stacks, payloads;
 	struct interner comms; /* of several recordings: DIM_COMM is then one of these, if named */
 };
