@@ -24,13 +24,13 @@ REPORT = ["report", "--stdio"]
 SELF = [*REPORT, "--no-children"]
 
 CASES = [
-    Case("flat report", COMPILERS, REPORT, 20, 1 / 2),
-    Case("annotate one function", CPYTHON, ["annotate", "--stdio", "_PyEval_EvalFrameDefault"], 8),
-    Case("annotate every function", CPYTHON, ["annotate", "--stdio"], 200),
+    Case("flat report", COMPILERS, REPORT, 30, 1 / 2),
+    Case("annotate one function", CPYTHON, ["annotate", "--stdio", "_PyEval_EvalFrameDefault"], 12),
+    Case("annotate every function", CPYTHON, ["annotate", "--stdio"], 400),
     # perf stalls on the inlined frames of these stacks, so it is spared them.
-    Case("report with call graphs", NODE, REPORT, 100, 1 / 4, [*REPORT, "--no-inline"]),
-    Case("report --no-children", NODE, SELF, 25, 1 / 4, [*SELF, "--no-inline"]),
-    Case("script", NODE, ["script"], 12, 1 / 4, ["script", "--no-inline"]),
+    Case("report with call graphs", NODE, REPORT, 200, 1 / 4, [*REPORT, "--no-inline"]),
+    Case("report --no-children", NODE, SELF, 35, 1 / 4, [*SELF, "--no-inline"]),
+    Case("script", NODE, ["script"], 20, 1 / 4, ["script", "--no-inline"]),
     # A lower bound: with perf, a Perl script then has to fold what this prints.
     Case("folded stacks", NODE, ["export", "--format", "folded"], 30, None,
          ["script", "--no-inline"]),

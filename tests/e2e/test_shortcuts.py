@@ -1,4 +1,5 @@
 """The scan's caches and guesses must give what the plain way gives."""
+import os
 import random
 import struct
 from collections import Counter
@@ -44,9 +45,9 @@ def test_functions_inside_and_close_beside_others_keep_their_samples(tmp_path):
         for offset in offsets)
 
 
-def folded(*words):
+def folded(*words, more=""):
     found = Counter()
-    for line in hotlens("report", "-q", "--no-children", "-g", "folded,0,caller,count",
+    for line in hotlens("report", "-q", "--no-children", "-g", f"folded,0,caller,count{more}",
                         *words).stdout.splitlines():
         if line[:1].isdigit():
             count, path = line.split(" ", 1)
@@ -97,3 +98,69 @@ def test_rows_of_equal_share_are_in_the_order_of_their_names(tmp_path):
     rows = cells(hotlens("report", "-t", "|", "-F", "sample,sym", *words).stdout)
     assert [(int(count), name) for count, name in rows] == \
         sorted(truth, key=lambda row: (-row[0], row[1].encode()))
+
+
+def load_library(folder, assembly):
+    """Returns the first lines of a recording that maps it, and its symbols' run-time addresses."""
+    (folder / "library.s").write_text(".text\n" + assembly)
+    library = build(folder / "library.s", folder / "library.so", "-shared", "-nostdlib",
+                    "-Wl,--eh-frame-hdr")
+    symbols = [line.split() for line in run("nm", library).stdout.splitlines()]
+    return (f"event fields={CHAINED}\nmmap pid=1 start=0x10000 size=0x100000 path={library}\n",
+            {name: 0x10000 + int(value, 16) for value, _, name in symbols})
+
+
+def test_each_of_many_stripped_functions_ends_where_its_rules_do(tmp_path):
+    generator = random.Random(4)
+    sizes = [4 * generator.randint(1, 12) for _ in range(300)]
+    head, starts = load_library(tmp_path, "".join(
+        f"f{number}: .cfi_startproc\n.fill {size}, 1, 0\n.cfi_endproc\n.fill 4, 1, 0\n"
+        for number, size in enumerate(sizes)))
+    run("strip", tmp_path / "library.so")
+    truth, addresses = Counter(), []
+    for number, size in enumerate(sizes):
+        start = starts[f"f{number}"]
+        addresses += [start, start + size - 1, start + size]
+        truth.update({f"{start - 0x10000:#x}": 2, f"0x{start + size - 0x10000:016x}": 1})
+    generator.shuffle(addresses)
+    path = make_recording(tmp_path / "perf.data",
+                          head + "".join(f"sample ip={ip}\n" for ip in addresses))
+    for jobs in (1, 3):
+        assert counts("-i", path, "--jobs", jobs, keys="sym") == truth
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="a call pushes its address")
+@pytest.mark.parametrize("seed", [1, 2])
+def test_each_instruction_has_the_rules_of_its_own_row(tmp_path, seed):
+    """The leaf's caller is put back only where the rules say that it has no frame record."""
+    generator = random.Random(seed)
+    sizes = [generator.choice([1, 2, 5, 40, 300]) for _ in range(30)]
+    rows = "".join(f".cfi_def_cfa {'%rbp, 16' if row % 2 else '%rsp, 8'}\n.fill {size}, 1, 0x90\n"
+                   for row, size in enumerate(sizes))
+    head, at = load_library(tmp_path, "".join(
+        f".type {name}, @function\n{name}: .cfi_startproc\n{code}.cfi_endproc\n"
+        f".size {name}, .-{name}\n" for name, code in
+        [("outer", "call caller\nret\n"), ("caller", "call leaf\nret\n"), ("leaf", rows)]))
+    addresses = [*range(at["leaf"], at["leaf"] + sum(sizes))]
+    generator.shuffle(addresses)
+    path = make_recording(tmp_path / "perf.data", head + "".join(
+        f"sample ip={ip} chain={USER},{ip},{at['outer'] + 5}\n" for ip in addresses))
+    assert folded("-i", path, "-s", "sym") == {"outer;caller;leaf": sum(sizes[::2]),
+                                               "outer;leaf": sum(sizes[1::2])}
+
+
+def test_graphs_by_line_are_the_same_from_stacks_by_line_and_by_address(tmp_path):
+    program = build(DATA / "pitfalls/templates.cpp", tmp_path / "templates.so", "-shared", "-fPIC")
+    symbols = [line.split() for line in run("nm", "-S", program).stdout.splitlines()]
+    code = [0x10000 + int(words[0], 16) + offset for words in symbols
+            if len(words) == 4 and words[2] in "tTW" for offset in range(int(words[1], 16))]
+    generator = random.Random(5)
+    chains = [generator.choices(code, k=generator.randint(1, 3)) for _ in range(1500)]
+    path = make_recording(
+        tmp_path / "perf.data",
+        f"event fields={CHAINED}\nmmap pid=1 start=0x10000 size=0x100000 path={program}\n" +
+        "".join(f"sample ip={chain[0]} chain={','.join(map(str, [USER, *chain]))}\n"
+                for chain in chains))
+    by_line = folded("-i", path, "-s", "sym", more=",srcline")
+    assert any("(inlined)" in stack and "templates.cpp:" in stack for stack in by_line)
+    assert by_line == folded("-i", path, "-s", "symoff", more=",srcline")

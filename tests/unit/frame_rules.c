@@ -57,6 +57,12 @@ static size_t compare_section(const struct elf_file *file, bool is_debug_frame, 
 			assert_true(cfi_rules_at(&section, &entry, registers, address, &rules));
 			assert_int_equal(dwarf_cfi_addrframe(oracle, address, &frame), 0);
 			check_rules(frame, registers, &rules);
+			assert_true(address - rules.first < rules.size);
+			uint64_t ends[] = {rules.first, rules.first + rules.size - 1};
+			for (size_t i = 0; i < ARRAY_COUNT(ends); i++) {
+				assert_true(cfi_rules_at(&section, &entry, registers, ends[i], &rules));
+				check_rules(frame, registers, &rules);
+			}
 			free(frame);
 		}
 	}
