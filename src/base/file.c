@@ -140,10 +140,12 @@ struct error *write_all(int fd, const char *name, const void *data, size_t size)
 
 struct error *file_open_temporary(int *fd)
 {
-	const char *folder = getenv("TMPDIR");
-	folder = folder && *folder ? folder : "/var/tmp";
+	const char *chosen = getenv("TMPDIR"), *folder = chosen && *chosen ? chosen : "/var/tmp";
 	AUTO_FREE char *path = xasprintf("%s/hotlens-XXXXXX", folder);
 	*fd = mkostemp(path, O_CLOEXEC);
+	/* A container's root is often read-only. */
+	if (*fd < 0 && folder != chosen && (*fd = memfd_create("hotlens", MFD_CLOEXEC)) >= 0)
+		return NULL;
 	if (*fd < 0)
 		return error_errno(errno, "cannot make a temporary file in %s (see TMPDIR)", folder);
 	unlink(path);

@@ -5,8 +5,6 @@
 #include "perfdata/waits.h"
 
 #include <inttypes.h>
-#include <zstd.h>
-#include <zstd_errors.h>
 
 /*
  * Hopping over record headers from many places at once. Each hop waits for memory, and a record
@@ -32,11 +30,6 @@ enum {
 	LANES_ABREAST = 16,
 	CONVINCING_RECORDS = 3,
 	MOST_THREADS = 16, /* each keeps its lanes' pages in memory */
-	DECOMPRESS_STEP = 1 << 17,
-	WRITE_STEP = 1 << 19,
-	/* Stack dumps, the most repetitive data, shrink some hundred times. */
-	RATIO_LIMIT = 4000,
-	RATIO_FREE_SIZE = 64 << 20,
 	SMALLEST_CHUNK = 1 << 14,
 	LARGEST_CHUNK = 1 << 20,
 	CHUNKS_WANTED = 64,
@@ -147,101 +140,8 @@ static void lanes_free(lane_vec *lanes)
 	vec_free(lanes);
 }
 
-/*
- * Compressed records are pieces of one zstd stream, which only one thread can decompress. That is
- * done once, into a temporary file, so that later passes are parallel and can go to any record.
- */
-
-struct decompressor {
-	const struct record_run *run;
-	struct runtime *runtime;
-	ZSTD_DStream *stream;
-	struct strbuf whole;   /* records to write */
-	struct strbuf pending; /* decompressed bytes that do not yet make a whole record */
-	uint64_t written;
-	int fd;
-	bool swap, stopped;
-};
-
-static void decompressor_free(struct decompressor *decompressor)
-{
-	ZSTD_freeDStream(decompressor->stream);
-	strbuf_free(&decompressor->whole);
-	strbuf_free(&decompressor->pending);
-	close_fd(&decompressor->fd);
-}
-
-static struct error *write_whole(struct decompressor *decompressor, size_t least)
-{
-	size_t size = decompressor->whole.size;
-	if (size < least)
-		return NULL;
-	decompressor->whole.size = 0;
-	decompressor->written += size;
-	return write_all(decompressor->fd, "the temporary file of decompressed records (see TMPDIR)",
-	                 decompressor->whole.data, size);
-}
-
-static void give_up(struct decompressor *decompressor, uint64_t offset, const char *cause)
-{
-	const struct record_run *run = decompressor->run;
-	runtime_say_error(decompressor->runtime, SEVERITY_DAMAGE,
-	                  error_at(run->path, run->file_offset + offset,
-	                           "a compressed record is damaged (%s); the rest is not used", cause));
-	decompressor->stopped = true;
-}
-
-static void keep_whole_records(struct decompressor *decompressor, uint64_t offset)
-{
-	struct strbuf *pending = &decompressor->pending;
-	struct record record;
-	enum framing framing;
-	size_t at = 0;
-	for (uint64_t size;
-	     (framing = frame_record((uint8_t *)pending->data + at, pending->size - at,
-	                             decompressor->swap, &record, &size)) == FRAMING_WHOLE;)
-		at += size;
-	strbuf_add(&decompressor->whole, pending->data, at);
-	pending->size -= at;
-	memmove(pending->data, pending->data + at, pending->size);
-	if (framing == FRAMING_GARBAGE || pending->size > RECORD_MAX_SIZE)
-		give_up(decompressor, offset, "it holds a record of an impossible type or size");
-}
-
-static struct error *decompress_record(struct decompressor *decompressor,
-                                       const struct record *record, uint64_t offset)
-{
-	struct cursor body = cursor_over(record->body, decompressor->swap);
-	struct bytes piece =
-	    record->type == RECORD_COMPRESSED2 ? cursor_bytes(&body, cursor_u64(&body)) : record->body;
-	if (body.overrun)
-		give_up(decompressor, offset, "its data is longer than the record");
-	ZSTD_inBuffer in = {piece.data, piece.size, 0};
-	for (bool more = true; more && !decompressor->stopped;) {
-		ZSTD_outBuffer out = {strbuf_extend(&decompressor->pending, DECOMPRESS_STEP),
-		                      DECOMPRESS_STEP, 0};
-		size_t result = ZSTD_decompressStream(decompressor->stream, &out, &in);
-		decompressor->pending.size -= out.size - out.pos;
-		if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
-			out_of_memory();
-		if (ZSTD_isError(result)) {
-			give_up(decompressor, offset, ZSTD_getErrorName(result));
-			break;
-		}
-		keep_whole_records(decompressor, offset);
-		TRY(write_whole(decompressor, WRITE_STEP));
-		if (decompressor->written > RATIO_FREE_SIZE + (offset + in.pos) * RATIO_LIMIT)
-			return error_at(decompressor->run->path, decompressor->run->file_offset + offset,
-			                "the records decompress to more than the limit of %d times their size",
-			                RATIO_LIMIT);
-		more = in.pos < in.size || out.pos == out.size;
-	}
-	return NULL;
-}
-
-/* Reports why no more records can be read at `offset` of the run. */
-static void index_report_stop(const struct record_run *run, uint64_t offset, enum framing framing,
-                              struct runtime *runtime)
+void index_report_stop(const struct record_run *run, uint64_t offset, enum framing framing,
+                       struct runtime *runtime)
 {
 	uint64_t file_offset = run->file_offset + offset, left = run->bytes.size - offset;
 	const char *where = run->decompressed ? " of the decompressed records" : "";
@@ -262,61 +162,6 @@ static void index_report_stop(const struct record_run *run, uint64_t offset, enu
 	            "%s: at offset 0x%" PRIx64 "%s: %s; the %" PRIu64
 	            " bytes from there on are not used",
 	            run->path, file_offset, where, cause, left);
-}
-
-static struct error *copy_records(struct decompressor *decompressor, struct recording *recording)
-{
-	const struct record_run *run = decompressor->run;
-	size_t released = 0;
-	for (uint64_t at = 0, size; at < run->bytes.size && !decompressor->stopped; at += size) {
-		struct record record;
-		const uint8_t *data = run->bytes.data + at;
-		enum framing framing =
-		    frame_record(data, run->bytes.size - at, decompressor->swap, &record, &size);
-		if (framing != FRAMING_WHOLE) {
-			index_report_stop(run, at, framing, decompressor->runtime);
-			decompressor->stopped = true;
-			break;
-		}
-		if (record_is_compressed(record.type)) {
-			recording->record_counts[record.type]++;
-			TRY(decompress_record(decompressor, &record, at));
-		} else {
-			strbuf_add(&decompressor->whole, data, size);
-			TRY(write_whole(decompressor, WRITE_STEP));
-		}
-		decompressor->runtime->done = at;
-		if (at - released > WRITE_STEP) {
-			file_release_pages((struct bytes){run->bytes.data + released, at - released});
-			released = at;
-		}
-	}
-	return NULL;
-}
-
-/* The run with its compressed records replaced by their content, in a temporary file. */
-static struct error *decompress_run(struct recording *recording, const struct record_run *run,
-                                    struct runtime *runtime, struct record_run *decompressed)
-{
-	AUTO(decompressor_free) struct decompressor decompressor = {
-	    .run = run, .runtime = runtime, .fd = -1, .swap = recording->swap};
-	if (!(decompressor.stream = ZSTD_createDStream()))
-		out_of_memory();
-	TRY(file_open_temporary(&decompressor.fd));
-	progress_begin(runtime, "Decompressing", run->bytes.size);
-	TRY(copy_records(&decompressor, recording));
-	recording->is_cut |= decompressor.stopped;
-	if (!decompressor.stopped)
-		strbuf_add(&decompressor.whole, decompressor.pending.data, decompressor.pending.size);
-	TRY(write_whole(&decompressor, 1));
-	struct mapped_file *file = vec_add(&recording->files);
-	TRY(file_map_fd(decompressor.fd, run->path, file));
-	*decompressed =
-	    (struct record_run){.path = run->path,
-	                        .bytes = file->bytes,
-	                        .ending = run->ending == RUN_EXACT ? RUN_STREAM : run->ending,
-	                        .decompressed = true};
-	return NULL;
 }
 
 struct indexer {
@@ -430,38 +275,120 @@ static void index_segment(struct indexer *indexer, struct runtime *runtime)
 	end_chunk(indexer);
 }
 
-struct error *index_run(struct recording *recording, const struct record_run *run,
+static struct error *add_segment(struct recording *recording, const struct record_run *run,
+                                 uint32_t *number)
+{
+	*number = recording->segments.count;
+	if (*number == SEGMENT_LIMIT)
+		return error_new("%s: more parts than the limit of %d", recording->path, SEGMENT_LIMIT);
+	vec_push(
+	    &recording->segments,
+	    (struct segment){.path = run->path,
+	                     .bytes.data = run->bytes.data,
+	                     .position = (uint64_t)*number << POSITION_OFFSET_BITS | run->file_offset,
+	                     .file_offset = run->file_offset,
+	                     .decompressed = run->decompressed});
+	return NULL;
+}
+
+/* Extends a segment over the whole, uncompressed records of its run. Tells what follows them. */
+static enum framing extend_segment(struct recording *recording, struct segment *segment,
+                                   struct bytes run, struct runtime *runtime)
+{
+	size_t start = segment->bytes.size;
+	size_t chunks = runtime->threads > 1 ? CHUNKS_WANTED : CHUNKS_OF_ONE_THREAD;
+	struct indexer indexer = {
+	    .recording = recording,
+	    .segment = segment,
+	    .offset = start,
+	    .chunk_start = start,
+	    .released = start,
+	    .chunk_size = MIN(MAX((run.size - start) / chunks, SMALLEST_CHUNK), LARGEST_CHUNK)};
+	segment->bytes = run;
+	index_segment(&indexer, runtime);
+	segment->bytes.size = indexer.offset;
+	return indexer.framing;
+}
+
+static void report_rest(struct recording *recording, struct record_run run,
+                        const struct segment *segment, enum framing framing,
                         struct runtime *runtime)
 {
-	uint64_t number = recording->segments.count;
-	if (number == SEGMENT_LIMIT)
-		return error_new("%s: more parts than the limit of %d", recording->path, SEGMENT_LIMIT);
-	struct segment *segment = vec_add(&recording->segments);
-	*segment = (struct segment){.path = run->path,
-	                            .bytes = run->bytes,
-	                            .position = number << POSITION_OFFSET_BITS | run->file_offset,
-	                            .file_offset = run->file_offset,
-	                            .decompressed = run->decompressed};
-	size_t end = run->bytes.size;
-	size_t chunks = runtime->threads > 1 ? CHUNKS_WANTED : CHUNKS_OF_ONE_THREAD;
-	struct indexer indexer = {.recording = recording,
-	                          .segment = segment,
-	                          .chunk_size = MIN(MAX(end / chunks, SMALLEST_CHUNK), LARGEST_CHUNK)};
-	index_segment(&indexer, runtime);
-	size_t offset = indexer.offset;
-	enum framing framing = indexer.framing;
-	segment->bytes.size = offset;
-	if (framing != FRAMING_WHOLE || (offset < end && run->decompressed)) {
-		recording->is_cut = true;
-		index_report_stop(run, offset, framing == FRAMING_WHOLE ? FRAMING_GARBAGE : framing,
-		                  runtime);
+	size_t end = segment->bytes.size;
+	if (end == run.bytes.size)
+		return;
+	recording->is_cut = true;
+	run.file_offset += segment_unpacked_offset(segment, end) - end;
+	index_report_stop(&run, end, framing == FRAMING_WHOLE ? FRAMING_GARBAGE : framing, runtime);
+}
+
+struct error *index_begin(struct run_index *index, struct recording *recording,
+                          const struct record_run *run)
+{
+	*index = (struct run_index){.run = *run};
+	return add_segment(recording, run, &index->segment);
+}
+
+static bool may_describe_stream(uint32_t type)
+{
+	return type != RECORD_SAMPLE && type != RECORD_AUXTRACE && type != RECORD_FINISHED_ROUND &&
+	       !record_is_compressed(type);
+}
+
+static void index_header(struct run_index *index, struct recording *recording,
+                         struct runtime *runtime)
+{
+	struct segment *segment = &recording->segments.items[index->segment];
+	struct bytes run = index->run.bytes;
+	size_t end = segment->bytes.size;
+	struct record record;
+	enum framing framing;
+	for (uint64_t size; (framing = frame_record(run.data + end, run.size - end, recording->swap,
+	                                            &record, &size)) == FRAMING_WHOLE &&
+	                    may_describe_stream(record.type);)
+		end += size;
+	index->is_past_header = framing == FRAMING_WHOLE;
+	extend_segment(recording, segment, (struct bytes){run.data, end}, runtime);
+}
+
+static struct error *index_compressed(struct run_index *index, struct recording *recording,
+                                      bool is_last, struct runtime *runtime)
+{
+	struct record_run rest = index->run;
+	size_t start = recording->segments.items[index->segment].bytes.size;
+	rest.bytes = (struct bytes){rest.bytes.data + start, rest.bytes.size - start};
+	rest.file_offset += start;
+	struct record_run content = {.path = rest.path,
+	                             .ending = rest.ending == RUN_EXACT ? RUN_STREAM : rest.ending,
+	                             .decompressed = true};
+	if (!index->decompressor) {
+		TRY(add_segment(recording, &content, &index->decompressed_segment));
+		TRY(decompressor_new(recording, index->decompressed_segment, runtime,
+		                     &index->decompressor));
+	}
+	struct spooled file;
+	TRY(decompressor_read(index->decompressor, &rest, is_last, &file));
+	TRY(growing_map_update(&index->decompressed, recording, &file));
+	content.bytes = index->decompressed.bytes;
+	struct segment *segment = &recording->segments.items[index->decompressed_segment];
+	enum framing framing = extend_segment(recording, segment, content.bytes, runtime);
+	if (is_last)
+		report_rest(recording, content, segment, framing, runtime);
+	return NULL;
+}
+
+struct error *index_advance(struct run_index *index, struct recording *recording,
+                            enum index_goal goal, struct runtime *runtime)
+{
+	if (goal == INDEX_HEADER) {
+		index_header(index, recording, runtime);
 		return NULL;
 	}
-	if (offset == end)
-		return NULL;
-	struct record_run rest = *run, decompressed;
-	rest.bytes = (struct bytes){run->bytes.data + offset, end - offset};
-	rest.file_offset += offset;
-	TRY(decompress_run(recording, &rest, runtime, &decompressed));
-	return index_run(recording, &decompressed, runtime);
+	struct segment *segment = &recording->segments.items[index->segment];
+	enum framing framing = extend_segment(recording, segment, index->run.bytes, runtime);
+	if (framing == FRAMING_WHOLE && segment->bytes.size < index->run.bytes.size)
+		return index_compressed(index, recording, goal == INDEX_ALL, runtime);
+	if (goal == INDEX_ALL)
+		report_rest(recording, index->run, segment, framing, runtime);
+	return NULL;
 }

@@ -2,11 +2,21 @@
 #pragma once
 
 #include "perfdata/recording.h"
+#include "perfdata/spool.h"
 
 enum {
 	POSITION_OFFSET_BITS = 48, /* the bits above them number the segment */
 	SEGMENT_LIMIT = 65535,
+	COMPRESSED_FRAME_SIZE = 1 << 20, /* how much of its records the writer puts in a zstd frame */
 };
+
+static inline const struct segment *segment_at(const struct recording *recording, uint64_t position)
+{
+	return &recording->segments.items[position >> POSITION_OFFSET_BITS];
+}
+
+/* Where a segment's record would lie if no stack before it were packed. */
+uint64_t segment_unpacked_offset(const struct segment *segment, uint64_t offset);
 
 enum framing {
 	FRAMING_WHOLE,
@@ -80,11 +90,54 @@ struct record_run {
 struct error *header_add_event(struct recording *recording, const struct event_attr *attr,
                                struct bytes ids) MUST_CHECK;
 
-/* Adds a run's segments, chunks and side records. */
-struct error *index_run(struct recording *recording, const struct record_run *run,
-                        struct runtime *runtime) MUST_CHECK;
+/* The mapping of a file that grows. A zeroed one has none. */
+struct growing_map {
+	size_t slot; /* in recording.files, plus one */
+	struct bytes bytes;
+};
 
-/* Reads events, names, groups, binaries and losses, from features and side records. */
+/* Makes `bytes` all of the file. What was mapped before stays so until the recording is closed. */
+struct error *growing_map_update(struct growing_map *map, struct recording *recording,
+                                 const struct spooled *file) MUST_CHECK;
+
+/* How far the index has come in a run, whose bytes may grow between the steps. */
+struct run_index {
+	struct record_run run;
+	uint32_t segment, decompressed_segment;
+	bool is_past_header;
+	struct decompressor *decompressor; /* NULL before the first compressed record */
+	struct growing_map decompressed;
+};
+
+enum index_goal {
+	INDEX_HEADER, /* the records of a stream that come before its samples */
+	INDEX_SO_FAR, /* the whole records that are there */
+	INDEX_ALL,    /* the same, and tell why if bytes are left */
+};
+
+/* These add a run's segments, chunks and side records. */
+struct error *index_begin(struct run_index *index, struct recording *recording,
+                          const struct record_run *run) MUST_CHECK;
+struct error *index_advance(struct run_index *index, struct recording *recording,
+                            enum index_goal goal, struct runtime *runtime) MUST_CHECK;
+
+/* Reports why no more records can be read at `offset` of the run. */
+void index_report_stop(const struct record_run *run, uint64_t offset, enum framing framing,
+                       struct runtime *runtime);
+
+/* `segment` is the one that the content will be. Free the decompressor even after an error. */
+struct error *decompressor_new(struct recording *recording, uint32_t segment,
+                               struct runtime *runtime, struct decompressor **result) MUST_CHECK;
+void decompressor_free(struct decompressor *decompressor);
+
+/* Goes on in a run that starts with a compressed record, and gives the file of the content. */
+struct error *decompressor_read(struct decompressor *decompressor, const struct record_run *run,
+                                bool is_last, struct spooled *result) MUST_CHECK;
+
+/*
+ * Reads events, names, groups, binaries and losses, from features and side records. It starts
+ * afresh each time.
+ */
 struct error *describe_recording(struct recording *recording, struct runtime *runtime) MUST_CHECK;
 
 /* Finds what each chunk needs from before it, for leader sampling. */

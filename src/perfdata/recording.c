@@ -14,7 +14,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 
 enum {
 	EVENT_UPDATE_NAME = 2,
@@ -312,8 +311,25 @@ static struct error *check_layout(const struct recording *recording, const struc
 	return NULL;
 }
 
+static void forget_description(struct recording *recording)
+{
+	recording->binaries.count = recording->lost_records = recording->lost_samples = 0;
+	vec_each (event, &recording->events) {
+		/* The names that were read come back, and a default one may give way to them. */
+		event->name = NULL;
+		if (recording->is_pipe)
+			vec_free(&event->ids);
+	}
+	if (recording->is_pipe) {
+		recording->events.count = 0;
+		key_table_free(&recording->event_of_id);
+	}
+}
+
 struct error *describe_recording(struct recording *recording, struct runtime *runtime)
 {
+	forget_description(recording);
+	recording->described = recording->describing_records.count;
 	AUTO(strbuf_free) struct strbuf joined = {0};
 	vec_each (position, &recording->describing_records) {
 		struct record record = recording_record_at(recording, *position);
@@ -340,9 +356,7 @@ struct error *describe_recording(struct recording *recording, struct runtime *ru
 	}
 	recording->is_simpleperf = recording->features[FEATURE_SIMPLEPERF_META_INFO].data ||
 	                           recording->features[FEATURE_SIMPLEPERF_FILE].data;
-	TRY(locate_ids(recording));
-	index_deferred_chains(recording, runtime);
-	return NULL;
+	return locate_ids(recording);
 }
 
 /*
@@ -586,31 +600,85 @@ static struct error *header_read(struct recording *recording, const char *path, 
 	return read_file_header(recording, &cursor, header_size, runtime, run);
 }
 
-/* A pipe can be read only once, and there are two passes. */
-static struct error *spool(int from, const char *path, struct mapped_file *file,
-                           struct runtime *runtime)
+struct error *growing_map_update(struct growing_map *map, struct recording *recording,
+                                 const struct spooled *file)
 {
-	enum {
-		BUFFER_SIZE = 1 << 18
-	};
-	AUTO(close_fd) int to = -1;
-	TRY(file_open_temporary(&to));
-	AUTO_FREE uint8_t *buffer = xmalloc(BUFFER_SIZE);
-	progress_begin(runtime, "Reading the pipe", 0);
-	for (bool first = true;;) {
-		ssize_t got = read(from, buffer, BUFFER_SIZE);
-		if (got < 0 && (errno == EINTR || errno == EAGAIN)) {
-			poll(&(struct pollfd){.fd = from, .events = POLLIN}, 1, -1);
-			continue;
-		}
-		if (got < 0)
-			return error_errno(errno, "%s", path);
-		TRY(write_all(to, "the temporary copy of the input (see TMPDIR)", buffer, got));
-		/* What does not start as a recording does may never end. */
-		if (!got || (first && buffer[0] != 'P' && buffer[0] != '2' && buffer[0] != ZSTD_FIRST_BYTE))
-			return file_map_fd(to, path, file);
-		first = false;
+	if (!map->slot) {
+		vec_add(&recording->files);
+		map->slot = recording->files.count;
 	}
+	struct mapped_file old = recording->files.items[map->slot - 1];
+	if (file->is_whole || file->size > old.bytes.size) {
+		/* Names and features point into it. */
+		if (old.bytes.size) {
+			file_release_pages(old.bytes);
+			vec_push(&recording->files, old);
+		}
+		struct mapped_file *mapped = &recording->files.items[map->slot - 1];
+		*mapped = (struct mapped_file){0};
+		TRY(file->is_whole
+		        ? file_map_fd(file->fd, recording->path, mapped)
+		        : file_map_range(file->fd, recording->path, 0, 2 * file->size, &mapped->bytes));
+	}
+	map->bytes = (struct bytes){recording->files.items[map->slot - 1].bytes.data, file->size};
+	return NULL;
+}
+
+/* What is needed to read on. */
+struct unread {
+	struct spool *spool; /* NULL unless the input is a pipe that may deliver more */
+	struct growing_map input;
+	struct run_index index;
+	uint64_t indexed; /* the size of the input when all of it was last looked at */
+};
+
+static void unread_free(struct recording *recording)
+{
+	if (recording->unread) {
+		spool_free(recording->unread->spool);
+		decompressor_free(recording->unread->index.decompressor);
+	}
+	free(recording->unread);
+	recording->unread = NULL;
+}
+
+/* Waits as spool_wait does, and maps what has come. */
+static struct error *receive(struct recording *recording, uint64_t size, uint64_t until,
+                             struct runtime *runtime)
+{
+	struct unread *unread = recording->unread;
+	if (!unread->spool)
+		return NULL;
+	struct spooled copy;
+	progress_begin(runtime, "Reading the pipe", 0);
+	TRY(spool_wait(unread->spool, size, until, &copy));
+	TRY(growing_map_update(&unread->input, recording, &copy));
+	if (recording->is_pipe)
+		unread->index.run.bytes = (struct bytes){unread->input.bytes.data + PIPE_HEADER_SIZE,
+		                                         copy.size - PIPE_HEADER_SIZE};
+	if (copy.is_whole) {
+		spool_free(unread->spool);
+		unread->spool = NULL;
+	}
+	return NULL;
+}
+
+/* Only a stream can be read before its end has come. This takes over the descriptor. */
+static struct error *open_pipe(struct recording *recording, int fd, struct runtime *runtime)
+{
+	if (fd < 0)
+		return error_errno(errno, "%s", recording->path);
+	struct unread *unread = recording->unread;
+	unread->input.slot = 1;
+	TRY(spool_start(fd, recording->path, &unread->spool));
+	TRY(receive(recording, PIPE_HEADER_SIZE - 1, 0, runtime));
+	if (!unread->spool)
+		return NULL;
+	const uint8_t *start = unread->input.bytes.data;
+	bool swap = load_u64(start, false) != FILE_MAGIC;
+	if (load_u64(start, swap) == FILE_MAGIC && load_u64(start + 8, swap) == PIPE_HEADER_SIZE)
+		return NULL;
+	return receive(recording, UINT64_MAX, 0, runtime);
 }
 
 static struct error *map_input(struct recording *recording, const char *path,
@@ -627,16 +695,14 @@ static struct error *map_input(struct recording *recording, const char *path,
 		inputs_add(&runtime->inputs, "/proc/self/fd/0", status, INPUT_CONTENT);
 		if (is_file)
 			return file_map_fd(STDIN_FILENO, recording->path, file);
-		return spool(STDIN_FILENO, recording->path, file, runtime);
+		return open_pipe(recording, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), runtime);
 	}
 	if (stat(path, status) != 0)
 		return error_errno(errno, "%s", path);
 	if (!S_ISDIR(status->st_mode))
 		inputs_add(&runtime->inputs, path, status, INPUT_CONTENT);
-	if (S_ISFIFO(status->st_mode)) {
-		AUTO(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
-		return fd < 0 ? error_errno(errno, "%s", path) : spool(fd, path, file, runtime);
-	}
+	if (S_ISFIFO(status->st_mode))
+		return open_pipe(recording, open(path, O_RDONLY | O_CLOEXEC), runtime);
 	recording->is_folder = S_ISDIR(status->st_mode);
 	if (!recording->is_folder)
 		return file_map(path, file);
@@ -650,6 +716,16 @@ static struct error *map_input(struct recording *recording, const char *path,
 		return error_new("%s is a folder, but not a recording; did you mean %s?", path, inside);
 	}
 	return error_wrap(error, "%s is a folder, but not a recording", path);
+}
+
+static struct error *index_run(struct recording *recording, const struct record_run *run,
+                               struct runtime *runtime)
+{
+	struct run_index index;
+	TRY(index_begin(&index, recording, run));
+	struct error *error = index_advance(&index, recording, INDEX_ALL, runtime);
+	decompressor_free(index.decompressor);
+	return error;
 }
 
 static int is_data_shard(const struct dirent *entry)
@@ -725,9 +801,11 @@ static struct error *index_bundled_shards(struct recording *recording, struct ru
 	}
 }
 
-struct error *recording_open(struct recording *recording, const char *path, struct runtime *runtime)
+static struct error *open_input(struct recording *recording, const char *path,
+                                struct runtime *runtime)
 {
 	*recording = (struct recording){.path = path,
+	                                .unread = NEW(struct unread),
 	                                .event_of_id = KEY_TABLE(1, 1),
 	                                .deferred_chains = KEY_TABLE(2, 1),
 	                                .earlier_readings = KEY_TABLE(2, 1)};
@@ -737,19 +815,91 @@ struct error *recording_open(struct recording *recording, const char *path, stru
 	    recording->is_folder ? arena_printf(&recording->arena, "%s/data", path) : recording->path;
 	if (!recording->is_folder && may_be_bundle(recording->files.items[0].bytes))
 		TRY(unpack_bundle(recording, runtime, &header_path));
-	TRY(header_read(recording, header_path, recording->files.items[0].bytes, runtime, &run));
+	struct unread *unread = recording->unread;
+	TRY(header_read(recording, header_path,
+	                unread->spool ? unread->input.bytes : recording->files.items[0].bytes, runtime,
+	                &run));
 	if (!recording->is_folder && recording->features[FEATURE_DIR_FORMAT].data)
 		return error_new(
 		    "%s is only the header of a recording made with --threads; name its folder",
 		    recording->path);
-	TRY(index_run(recording, &run, runtime));
+	return index_begin(&unread->index, recording, &run);
+}
+
+/* Records may add to what the header says. */
+static struct error *describe_again(struct recording *recording, struct runtime *runtime)
+{
+	if (recording->described != recording->describing_records.count)
+		return describe_recording(recording, runtime);
+	return locate_ids(recording);
+}
+
+struct error *recording_read_rest(struct recording *recording, struct runtime *runtime)
+{
+	if (!recording->unread)
+		return NULL;
+	TRY(receive(recording, UINT64_MAX, 0, runtime));
+	TRY(index_advance(&recording->unread->index, recording, INDEX_ALL, runtime));
+	unread_free(recording);
 	if (recording->is_folder)
 		TRY(recording->bundle ? index_bundled_shards(recording, runtime)
-		                      : index_shards(recording, path, runtime));
-	TRY(describe_recording(recording, runtime));
+		                      : index_shards(recording, recording->path, runtime));
+	TRY(describe_again(recording, runtime));
+	index_deferred_chains(recording, runtime);
 	if (recording_samples(recording, SAMPLE_READ))
 		counters_carry(recording);
 	return NULL;
+}
+
+struct error *recording_open_header(struct recording *recording, const char *path,
+                                    struct runtime *runtime)
+{
+	TRY(open_input(recording, path, runtime));
+	struct unread *unread = recording->unread;
+	while (recording->is_pipe) {
+		TRY(index_advance(&unread->index, recording, INDEX_HEADER, runtime));
+		if (unread->index.is_past_header || !unread->spool)
+			break;
+		TRY(receive(recording, unread->input.bytes.size, 0, runtime));
+	}
+	/* Whatever is odd about a stream is told by reading all of it. */
+	if (recording->is_pipe &&
+	    !(unread->index.is_past_header && recording->record_counts[RECORD_ATTR])) {
+		recording->described = SIZE_MAX;
+		return recording_read_rest(recording, runtime);
+	}
+	return describe_recording(recording, runtime);
+}
+
+struct error *recording_open(struct recording *recording, const char *path, struct runtime *runtime)
+{
+	TRY(recording_open_header(recording, path, runtime));
+	return recording_read_rest(recording, runtime);
+}
+
+bool recording_is_arriving(const struct recording *recording)
+{
+	if (!recording->unread || !recording->unread->spool ||
+	    recording->record_counts[RECORD_AUXTRACE_INFO])
+		return false;
+	/* Periods that come from counters, and deferred chains, depend on later records. */
+	vec_each (event, &recording->events)
+		if (event_samples(event, SAMPLE_READ) || attr_has(&event->attr, ATTR_DEFER_CALLCHAIN))
+			return false;
+	return true;
+}
+
+struct error *recording_read_more(struct recording *recording, uint64_t until,
+                                  struct runtime *runtime)
+{
+	struct unread *unread = recording->unread;
+	TRY(receive(recording, unread->indexed, until, runtime));
+	unread->indexed = unread->input.bytes.size;
+	if (!unread->spool)
+		return recording_read_rest(recording, runtime);
+	TRY(index_advance(&unread->index, recording, INDEX_SO_FAR, runtime));
+	TRY(describe_again(recording, runtime));
+	return recording_is_arriving(recording) ? NULL : recording_read_rest(recording, runtime);
 }
 
 static bool holds(struct bytes whole, const uint8_t *at)
@@ -772,6 +922,9 @@ struct error *recording_check_unchanged(const struct recording *recording)
 
 void recording_close(struct recording *recording)
 {
+	unread_free(recording);
+	vec_each (segment, &recording->segments)
+		vec_free(&segment->shifts);
 	vec_each (event, &recording->events)
 		vec_free(&event->ids);
 	vec_each (file, &recording->files)
@@ -793,9 +946,17 @@ void recording_close(struct recording *recording)
 	arena_free(&recording->arena);
 }
 
-static const struct segment *segment_at(const struct recording *recording, uint64_t position)
+uint64_t segment_unpacked_offset(const struct segment *segment, uint64_t offset)
 {
-	return &recording->segments.items[position >> POSITION_OFFSET_BITS];
+	size_t low = 0, high = segment->shifts.count;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (segment->shifts.items[middle].from > offset)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return offset + (low ? segment->shifts.items[low - 1].saved : 0);
 }
 
 struct record_walk recording_walk(const struct recording *recording, const struct chunk *chunk)
@@ -871,7 +1032,7 @@ struct error *recording_error(const struct recording *recording, uint64_t positi
 	AUTO(strbuf_free) struct strbuf cause = {0};
 	STRBUF_PRINT_ARGUMENTS(&cause, format);
 	return error_new("%s: at offset 0x%" PRIx64 "%s: %s", segment->path,
-	                 bit_field(position, 0, POSITION_OFFSET_BITS),
+	                 segment_unpacked_offset(segment, bit_field(position, 0, POSITION_OFFSET_BITS)),
 	                 segment->decompressed ? " of the decompressed records" : "",
 	                 strbuf_string(&cause));
 }

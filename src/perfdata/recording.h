@@ -18,6 +18,13 @@ enum {
 	EVENT_LIMIT = 65535
 };
 
+/* From an offset of a segment on, packed stacks have made its records lie this much earlier. */
+struct shift {
+	uint64_t from, saved;
+};
+
+typedef VEC(struct shift) shift_vec;
+
 /* A run of whole records. */
 struct segment {
 	const char *path;
@@ -25,6 +32,7 @@ struct segment {
 	uint64_t position;    /* of its first byte; in a plain file, positions are file offsets */
 	uint64_t file_offset; /* of its first byte, unless decompressed */
 	bool decompressed;
+	shift_vec shifts;
 };
 
 struct record {
@@ -62,8 +70,10 @@ struct file_layout {
 struct recording {
 	const char *path; /* as the user gave it */
 	bool is_pipe, is_folder, is_simpleperf;
-	bool is_cut; /* it lacks its end, or may */
-	bool swap;   /* written in the other byte order */
+	bool is_cut;           /* it lacks its end, or may */
+	bool swap;             /* written in the other byte order */
+	bool keeps_bytes;      /* set it before reading on, and no copy of a stack is packed */
+	struct unread *unread; /* NULL once all records have been read */
 	struct stat status;
 	struct file_layout layout;
 	struct bundle_reader *bundle; /* that it came in, or NULL */
@@ -86,6 +96,7 @@ struct recording {
 	/* For the readers of this folder. */
 	struct key_table event_of_id;                 /* id: event */
 	u64_vec deferred_records, describing_records; /* positions */
+	size_t described;                             /* how many of the latter have been read */
 	struct key_table deferred_chains;             /* tid, cookie: position */
 	VEC(struct carried_counter) carried_counters;
 	struct key_table earlier_readings;   /* position, counter: value. Empty if they are in order */
@@ -107,6 +118,21 @@ static inline uint64_t recording_lost(const struct recording *recording)
 struct error *recording_open(struct recording *recording, const char *path, struct runtime *runtime)
     MUST_CHECK;
 void recording_close(struct recording *recording);
+
+/*
+ * Opens only what describes a recording: a file's header, or the records of a stream that come
+ * before its samples. The other two read on, and may move its events and the bytes of its segments.
+ */
+struct error *recording_open_header(struct recording *recording, const char *path,
+                                    struct runtime *runtime) MUST_CHECK;
+struct error *recording_read_rest(struct recording *recording, struct runtime *runtime) MUST_CHECK;
+
+/* Adds what a pipe has delivered by `until` (monotonic), or the next thing after that. */
+struct error *recording_read_more(struct recording *recording, uint64_t until,
+                                  struct runtime *runtime) MUST_CHECK;
+
+/* Whether it is a stream that is still open, and whose samples can be used as they come. */
+bool recording_is_arriving(const struct recording *recording);
 
 /* An error if one of its files has been written to since it was opened. */
 struct error *recording_check_unchanged(const struct recording *recording) MUST_CHECK;

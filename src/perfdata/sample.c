@@ -5,6 +5,7 @@
 
 #include "base/sort.h"
 #include "perfdata/opening.h"
+#include "perfdata/packed_stacks.h"
 #include "perfdata/records.h"
 
 #include <inttypes.h>
@@ -44,6 +45,7 @@ void sample_reader_free(struct sample_reader *reader)
 	key_table_free(&reader->last_values);
 	vec_free(&reader->chain);
 	vec_free(&reader->words);
+	strbuf_free(&reader->stack);
 	vec_free(&reader->counters);
 }
 
@@ -168,9 +170,12 @@ static struct sample_registers parse_registers(struct sample_reader *reader, str
 	return registers;
 }
 
-static void parse_user_stack(struct sample *sample, struct cursor *cursor)
+static void parse_user_stack(struct sample_reader *reader, struct cursor *cursor)
 {
+	struct sample *sample = &reader->sample;
 	sample->user_stack_space = cursor_u64(cursor);
+	if (sample->user_stack_space >> 16 == PACKED_STACK_MARK >> 16)
+		return unpack_stack(reader, cursor);
 	sample->user_stack = cursor_bytes(cursor, sample->user_stack_space);
 	uint64_t filled = sample->user_stack_space ? cursor_u64(cursor) : 0;
 	if (filled > sample->user_stack.size)
@@ -179,8 +184,9 @@ static void parse_user_stack(struct sample *sample, struct cursor *cursor)
 		sample->user_stack.size = filled;
 }
 
-static void parse_tail(struct sample *sample, struct cursor cursor)
+static void parse_tail(struct sample_reader *reader, struct cursor cursor)
 {
+	struct sample *sample = &reader->sample;
 	sample->chain_cut = CUT_NONE;
 	sample->user_stack = (struct bytes){0};
 	sample->user_stack_space = 0;
@@ -188,7 +194,7 @@ static void parse_tail(struct sample *sample, struct cursor cursor)
 	if (LIKELY(word >> 8 != SAMPLE_TAIL_MARK >> 8))
 		return;
 	sample->chain_cut = word & UINT8_MAX;
-	parse_user_stack(sample, &cursor);
+	parse_user_stack(reader, &cursor);
 	if (cursor.overrun)
 		sample->user_stack = (struct bytes){0};
 }
@@ -205,7 +211,7 @@ static void parse_later_fields(struct sample_reader *reader, struct cursor *curs
 	if (type & SAMPLE_REGS_USER)
 		sample->user_registers = parse_registers(reader, cursor, attr->sample_regs_user);
 	if (type & SAMPLE_STACK_USER)
-		parse_user_stack(sample, cursor);
+		parse_user_stack(reader, cursor);
 	if (type & (SAMPLE_WEIGHT | SAMPLE_WEIGHT_STRUCT))
 		sample->weight = cursor_u64(cursor);
 	if (type & SAMPLE_WEIGHT_STRUCT) {
@@ -230,7 +236,7 @@ static void parse_later_fields(struct sample_reader *reader, struct cursor *curs
 	if (type & SAMPLE_AUX)
 		sample->aux = cursor_bytes(cursor, cursor_u64(cursor));
 	if (attr_is_unwound(attr))
-		parse_tail(sample, *cursor);
+		parse_tail(reader, *cursor);
 }
 
 static inline uint64_t next_word(const uint8_t **at, bool swap)

@@ -174,6 +174,7 @@ struct sample_reader {
 	} recent_ids[64];             /* zeroed ones are right: id 0 is the first event's */
 	struct key_table last_values; /* id, tid: counter value */
 	u64_vec chain, words;
+	struct strbuf stack; /* an unpacked copy */
 	VEC(struct counter_value) counters;
 };
 

@@ -459,7 +459,7 @@ struct error *writer_add_plain(struct writer *writer, struct bytes bytes)
 }
 
 /* Flushes the stream, so that whatever has been written can be read after a crash. */
-static struct error *add_compressed(struct writer *writer, struct bytes records)
+static struct error *add_compressed(struct writer *writer, struct bytes records, bool ends_frame)
 {
 	AUTO(encoder_free) struct encoder out = {.swap = writer->options.swap};
 	AUTO_FREE uint8_t *piece = xmalloc(COMPRESSED_PIECE_SIZE);
@@ -467,7 +467,8 @@ static struct error *add_compressed(struct writer *writer, struct bytes records)
 	ZSTD_inBuffer in = {records.data, records.size, 0};
 	for (size_t left = 1; left;) {
 		ZSTD_outBuffer compressed = {piece, COMPRESSED_PIECE_SIZE, 0};
-		left = ZSTD_compressStream2(writer->compressor, &compressed, &in, ZSTD_e_flush);
+		left = ZSTD_compressStream2(writer->compressor, &compressed, &in,
+		                            ends_frame ? ZSTD_e_end : ZSTD_e_flush);
 		if (ZSTD_isError(left))
 			return error_new("cannot compress %s: %s", writer->name, ZSTD_getErrorName(left));
 		encode_u32(&out, old ? RECORD_COMPRESSED : RECORD_COMPRESSED2);
@@ -483,13 +484,38 @@ static struct error *add_compressed(struct writer *writer, struct bytes records)
 	return writer_add_plain(writer, encoded(&out));
 }
 
+/* Returns where the first record ends that fills the frame; 0 if none does. */
+static size_t find_frame_end(struct writer *writer, struct bytes records)
+{
+	uint64_t at = writer->overhang;
+	while (at <= records.size) {
+		if (at && writer->frame_size + at >= COMPRESSED_FRAME_SIZE) {
+			writer->overhang = 0;
+			return at;
+		}
+		if (at == records.size)
+			break;
+		bool has_header = records.size - at >= RECORD_HEADER_SIZE;
+		uint16_t size = has_header ? load_u16(records.data + at + 6, writer->options.swap) : 0;
+		at = size ? at + size : UINT64_MAX;
+	}
+	writer->overhang = at == UINT64_MAX ? at : at - records.size;
+	return 0;
+}
+
+/* Frames of whole records let a reader use all cores. To perf they are still one stream. */
 struct error *writer_add(struct writer *writer, struct bytes records)
 {
 	if (!writer->compressor)
 		return writer_add_plain(writer, records);
-	for (size_t at = 0; at < records.size; at += COMPRESSOR_INPUT_SIZE)
-		TRY(add_compressed(writer, (struct bytes){records.data + at,
-		                                          MIN(records.size - at, COMPRESSOR_INPUT_SIZE)}));
+	while (records.size) {
+		struct bytes piece = {records.data, MIN(records.size, COMPRESSOR_INPUT_SIZE)};
+		size_t frame_end = find_frame_end(writer, piece);
+		piece.size = frame_end ?: piece.size;
+		TRY(add_compressed(writer, piece, frame_end));
+		writer->frame_size = frame_end ? 0 : writer->frame_size + piece.size;
+		records = (struct bytes){records.data + piece.size, records.size - piece.size};
+	}
 	return NULL;
 }
 

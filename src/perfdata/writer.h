@@ -67,6 +67,8 @@ struct writer {
 	size_t event_count;
 	uint64_t attrs_offset, checkpoint_size;
 	struct ZSTD_CCtx_s *compressor;
+	uint64_t frame_size; /* of the records in the open zstd frame */
+	uint64_t overhang;   /* what the last record still lacks; UINT64_MAX if that is not known */
 };
 
 /* `fd` stays the caller's; `name` is for messages. */

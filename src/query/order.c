@@ -268,26 +268,6 @@ static struct error *print_released(struct order *order, bool all)
 	return print_with_traced(order);
 }
 
-static struct error *print_all(struct order *order, size_t stride)
-{
-	size_t total = order->recording->chunks.count;
-	if (order->options->trace)
-		TRY(trace_merge_new(order->options->trace, order->options->trace_needs, &order->merge));
-	progress_begin(order->runtime, "Printing", total);
-	for (; order->first_chunk < total; order->first_chunk += stride) {
-		size_t count = MIN(stride, total - order->first_chunk);
-		TRY(parallel_for(order->runtime->threads, count, scan_chunk, order));
-		for (size_t i = 0; i < count; i++)
-			vec_each (item, &order->scanned[i].all)
-				arrive(order, *item);
-		progress_advance(order->runtime, count);
-		TRY(print_released(order, false));
-	}
-	order->limit = UINT64_MAX;
-	end_round(order);
-	return print_released(order, true);
-}
-
 static size_t items_in_slice(const struct recording *recording)
 {
 	uint64_t bytes = 1;
@@ -295,6 +275,41 @@ static size_t items_in_slice(const struct recording *recording)
 		bytes += segment->bytes.size;
 	uint64_t items = SLICE_BYTES * recording->record_counts[RECORD_SAMPLE] / bytes;
 	return MIN(MAX(items, SHORTEST_SLICE), LONGEST_SLICE);
+}
+
+static struct error *print_chunks(struct order *order, size_t stride)
+{
+	const struct recording *recording = order->recording;
+	bool has_long_items =
+	    order->options->records[RECORD_AUXTRACE] && recording->record_counts[RECORD_AUXTRACE];
+	order->slice_size = has_long_items ? 1 : items_in_slice(recording);
+	size_t total = recording->chunks.count;
+	progress_begin(order->runtime, "Printing", total - order->first_chunk);
+	for (size_t count; order->first_chunk < total; order->first_chunk += count) {
+		count = MIN(stride, total - order->first_chunk);
+		TRY(parallel_for(order->runtime->threads, count, scan_chunk, order));
+		for (size_t i = 0; i < count; i++)
+			vec_each (item, &order->scanned[i].all)
+				arrive(order, *item);
+		progress_advance(order->runtime, count);
+		TRY(print_released(order, false));
+	}
+	return NULL;
+}
+
+static struct error *print_all(struct order *order, size_t stride)
+{
+	if (order->options->trace)
+		TRY(trace_merge_new(order->options->trace, order->options->trace_needs, &order->merge));
+	TRY(print_chunks(order, stride));
+	while (order->recording->unread) {
+		TRY(print_ready(order, true));
+		TRY(order->options->read_more(order->context));
+		TRY(print_chunks(order, stride));
+	}
+	order->limit = UINT64_MAX;
+	end_round(order);
+	return print_released(order, true);
 }
 
 struct error *order_print(const struct recording *recording, struct runtime *runtime,
@@ -305,15 +320,12 @@ struct error *order_print(const struct recording *recording, struct runtime *run
 	/* Where only samples have times, sorting them would part them from their records. */
 	bool all_timed =
 	    recording->events.count && attr_has(&recording->events.items[0].attr, ATTR_SAMPLE_ID_ALL);
-	bool has_long_items =
-	    options->records[RECORD_AUXTRACE] && recording->record_counts[RECORD_AUXTRACE];
 	struct order order = {
 	    .recording = recording,
 	    .runtime = runtime,
 	    .options = options,
 	    .by_time = all_timed && !options->by_arrival,
 	    .threads = threads,
-	    .slice_size = has_long_items ? 1 : items_in_slice(recording),
 	    .print = print,
 	    .context = context,
 	    .output = output,

@@ -13,6 +13,8 @@ struct order_options {
 	bool unknown_records;          /* and those of all other types */
 	const struct trace *trace;     /* if set, its samples and gaps are merged in by time */
 	uint32_t trace_needs;
+	/* Adds to a recording that has unread records, while no item is being printed. */
+	struct error *(*read_more)(void *context);
 };
 
 /* A sample, or a record as such. With leader sampling, one record gives several samples. */

@@ -1,6 +1,8 @@
 #include "query/session.h"
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "image/jit/jit.h"
 #include "perfdata/features.h"
 #include "perfdata/run_times.h"
 #include "query/merge.h"
@@ -12,13 +14,14 @@
 #include <inttypes.h>
 
 enum {
-	MOST_NOTED = 10
+	MOST_NOTED = 10,
+	/* A pipe's records are gathered for this many nanoseconds, and renewals times as long. */
+	GATHERING_TIME = 5000000,
+	GATHERING_RENEWALS = 4,
 };
 
-struct error *session_open_recording(struct session *session, const struct session_options *options,
-                                     struct runtime *runtime)
+static struct error *check_input(const struct session_options *options)
 {
-	*session = (struct session){.runtime = runtime};
 	struct stat status;
 	bool found = !text_equal(options->path, "-") && stat(options->path, &status) == 0;
 	if (found && !options->force && status.st_uid && status.st_uid != geteuid())
@@ -26,7 +29,17 @@ struct error *session_open_recording(struct session *session, const struct sessi
 	if (!found && errno == ENOENT && text_equal(options->path, "perf.data"))
 		return error_new(
 		    "there is no perf.data here; record one first, or name a recording with -i");
-	return recording_open(&session->recording, options->path, runtime);
+	return NULL;
+}
+
+struct error *session_open_recording(struct session *session, const struct session_options *options,
+                                     struct runtime *runtime)
+{
+	*session = (struct session){.runtime = runtime};
+	TRY(check_input(options));
+	TRY(recording_open_header(&session->recording, options->path, runtime));
+	session->recording.keeps_bytes = options->keeps_bytes;
+	return NULL;
 }
 
 static void describe_times(const struct recording *recording, struct image_options *images)
@@ -46,10 +59,9 @@ static void describe_times(const struct recording *recording, struct image_optio
 	}
 }
 
-struct error *session_open_timeline(struct session *session, const struct session_options *options,
-                                    struct runtime *runtime)
+static struct error *add_timeline(struct session *session, const struct session_options *options)
 {
-	TRY(session_open_recording(session, options, runtime));
+	struct runtime *runtime = session->runtime;
 	const struct recording *recording = &session->recording;
 	struct image_options images = options->images;
 	images.recording_path = options->path;
@@ -70,6 +82,14 @@ struct error *session_open_timeline(struct session *session, const struct sessio
 	return NULL;
 }
 
+struct error *session_open_timeline(struct session *session, const struct session_options *options,
+                                    struct runtime *runtime)
+{
+	TRY(session_open_recording(session, options, runtime));
+	TRY(recording_read_rest(&session->recording, runtime));
+	return add_timeline(session, options);
+}
+
 struct error *session_open_trace(struct session *session, const struct session_options *options)
 {
 	TRY(trace_open(&(struct trace){.recording = &session->recording,
@@ -88,6 +108,66 @@ struct error *session_open(struct session *session, const struct session_options
 		return merge_open(session, options, runtime);
 	TRY(session_open_timeline(session, options, runtime));
 	return session_open_trace(session, options);
+}
+
+struct error *session_open_rest(struct session *session, const struct session_options *options,
+                                bool follows)
+{
+	if (!follows || !recording_is_arriving(&session->recording))
+		TRY(recording_read_rest(&session->recording, session->runtime));
+	TRY(add_timeline(session, options));
+	return session_open_trace(session, options);
+}
+
+enum jit_naming {
+	JIT_NONE,
+	JIT_NAMED_AT_ONCE,
+	JIT_NAMED_LATE, /* a JVM's map is written at the end, and a jitdump through a large buffer */
+};
+
+static enum jit_naming jit_naming_of(struct image_set *images)
+{
+	enum jit_naming naming = JIT_NONE;
+	for (uint32_t id = 0; id < image_set_count(images); id++) {
+		struct image *image = image_set_get(images, id);
+		if (image_identity(image)->kind != IMAGE_JIT)
+			continue;
+		if (image_identity(image)->is_jit_dump || image_jit_runtime(image) == JIT_RUNTIME_JVM)
+			return JIT_NAMED_LATE;
+		naming = JIT_NAMED_AT_ONCE;
+	}
+	return naming;
+}
+
+static void renew_timeline(struct session *session)
+{
+	uint64_t start = clock_now(CLOCK_MONOTONIC);
+	timeline_free(session->timeline);
+	image_set_refresh_jit(session->images);
+	session->timeline = timeline_build(&session->recording, session->images, session->runtime);
+	session->renewal_time = clock_now(CLOCK_MONOTONIC) - start;
+}
+
+struct error *session_follow(struct session *session, bool *renewed)
+{
+	struct recording *recording = &session->recording;
+	size_t side_records = recording->side_records.count;
+	uint64_t wait = GATHERING_TIME + GATHERING_RENEWALS * session->renewal_time;
+	TRY(recording_read_more(recording, clock_now(CLOCK_MONOTONIC) + wait, session->runtime));
+	*renewed =
+	    recording->side_records.count != side_records || jit_naming_of(session->images) != JIT_NONE;
+	if (*renewed)
+		renew_timeline(session);
+	if (recording->unread && jit_naming_of(session->images) == JIT_NAMED_LATE) {
+		TRY(recording_read_rest(recording, session->runtime));
+		renew_timeline(session);
+	}
+	if (recording->record_counts[RECORD_AUXTRACE_INFO])
+		return error_new("%s: a hardware trace begins after the first samples; save the stream to "
+		                 "a file, and read that",
+		                 recording->path);
+	session_warn_of_losses(session);
+	return NULL;
 }
 
 size_t session_part_count(const struct session *session)
@@ -151,6 +231,8 @@ static void warn_of_losses(const struct session *session, enum severity note)
 
 void session_warn_of_losses(const struct session *session)
 {
+	if (session->recording.unread)
+		return;
 	/* Of many recordings, one note gives the sum, and -v the notes of each. */
 	bool are_many = session_part_count(session) > MOST_NOTED;
 	if (are_many)

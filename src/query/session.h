@@ -15,7 +15,8 @@ struct session_options {
 	bool force;                  /* read a file that belongs to another user */
 	struct image_options images; /* the part that comes from the command line */
 	struct itrace_options itrace;
-	bool wall; /* weigh samples by wall time */
+	bool wall;        /* weigh samples by wall time */
+	bool keeps_bytes; /* of each record, for a dump */
 	struct image_set
 	    *lent_images; /* those of a session of the same machine that outlives this one */
 };
@@ -34,16 +35,27 @@ struct session {
 	 */
 	struct session_part *parts;
 	size_t part_count;
-	bool spans_machines; /* or boots */
+	bool spans_machines;   /* or boots */
+	uint64_t renewal_time; /* what session_follow last took for a timeline, in nanoseconds */
 };
 
 /* Close the session even after an error. A zeroed one may be closed. */
 struct error *session_open(struct session *session, const struct session_options *options,
                            struct runtime *runtime) MUST_CHECK;
 
-/* Only the recording, for commands that resolve no sample. */
+/* Only the recording's header, for commands that read no sample. */
 struct error *session_open_recording(struct session *session, const struct session_options *options,
                                      struct runtime *runtime) MUST_CHECK;
+
+/* Opens the rest after that. With `follows`, a pipe is left open if recording_is_arriving. */
+struct error *session_open_rest(struct session *session, const struct session_options *options,
+                                bool follows) MUST_CHECK;
+
+/*
+ * Waits for more of an open pipe. `renewed` tells whether the session has a new timeline, which
+ * leaves no mapping and no symbol of JIT code valid.
+ */
+struct error *session_follow(struct session *session, bool *renewed) MUST_CHECK;
 
 void session_close(struct session *session);
 
@@ -61,7 +73,7 @@ static inline const struct event *session_event(const struct session *session, u
 	return &session->recording.events.items[event];
 }
 
-/* Tells the runtime of what the samples miss. Only selection_parse calls it. */
+/* Tells the runtime of what the samples miss, once all are read. selection_parse calls it. */
 void session_warn_of_losses(const struct session *session);
 
 /* Each fails if the recording lacks these, and says how to record them. */

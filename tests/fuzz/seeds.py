@@ -77,6 +77,20 @@ def shortened(whole, samples):
     return result
 
 
+def framed(tools):
+    """Copies of stacks in zstd frames. Their blocks are raw, so mutations reach the records."""
+    copy = f"sample ip=0x1010 regs={STACK + 8},0x1010 stack={listed([0x1020] * 70)}\n"
+    stream = made(tools, f"arch value=x86_64\nevent fields=0x13187 regs_user=0x180\n{copy * 6}",
+                  "pipe")
+    size = 8 + 6 * 8 + 3 * 8 + 72 * 8
+    start = len(stream) - 6 * size
+    for length in 2 * size, size + 40:
+        parts = [stream[at:at + length] for at in range(start, len(stream), length)]
+        yield stream[:start] + b"".join(
+            struct.pack("<IHHIBB", 81, 0, 17 + len(part), 0xfd2fb528, 0, 0x20)
+            + (len(part) << 3 | 1).to_bytes(3, "little") + part for part in parts)
+
+
 def recording(tools):
     for path in DATA / "arm64/flat.data", DATA / "s390x/flat.data", DATA / "mem-group/perf.data":
         yield shortened(path.read_bytes(), 8)
@@ -105,6 +119,7 @@ def recording(tools):
         event type=2 config=91 fields=0x10127 flags=0x4040000\n{tasks}{turns}"""))
     switches[73] ^= 0x30  # the section of names becomes another, since simpleperf has none
     yield switches
+    yield from framed(tools)
 
 
 def spe(tools):

@@ -201,6 +201,87 @@ static void a_cut_recording_keeps_its_whole_samples(void **state)
 	}
 }
 
+enum {
+	WINDOW_SAMPLES = 500,
+	WINDOW_SPACE = 8192,
+};
+
+/* The next copy of a stack that grows, shrinks and changes a little. */
+static struct bytes next_window(struct generator *random, uint64_t *memory, uint64_t *pointer)
+{
+	size_t word = random_below(random, WINDOW_SPACE / 8);
+	memory[random_below(random, WINDOW_SPACE / 4)] = random_word(random);
+	*pointer = 0x7000 + 8 * word;
+	size_t size = random_below(random, 4) ? WINDOW_SPACE : random_below(random, WINDOW_SPACE);
+	return (struct bytes){(const uint8_t *)(memory + word), size};
+}
+
+static void write_windows(int fd, const struct writer_options *options)
+{
+	AUTO(writer_free) struct writer writer;
+	writer_init(&writer, fd, "windows", options);
+	struct event event = {
+	    .name = "event",
+	    .attr = {.size = 128,
+	             .sample_type = SAMPLE_REGS_USER | SAMPLE_STACK_USER | SAMPLE_WEIGHT,
+	             .sample_regs_user = BIT(7)}};
+	encode_feature_string(writer_feature(&writer, FEATURE_ARCH), "x86_64");
+	assert_ok(writer_begin(&writer, &event, 1));
+	struct generator random = {1};
+	uint64_t memory[WINDOW_SPACE / 4] = {0}, pointer;
+	for (size_t i = 0; i < WINDOW_SAMPLES; i++) {
+		struct sample sample = {.user_stack = next_window(&random, memory, &pointer),
+		                        .user_stack_space = WINDOW_SPACE,
+		                        .user_registers = {REGISTERS_64, BIT(7), &pointer},
+		                        .weight = i};
+		encode_sample(&writer.records, &event.attr, &sample);
+		if (i % 90 == 0)
+			assert_ok(writer_flush(&writer));
+	}
+	assert_ok(writer_finish(&writer));
+}
+
+struct window_check {
+	struct generator random;
+	uint64_t memory[WINDOW_SPACE / 4], count;
+};
+
+static struct error *check_window(void *context, const struct sample *sample)
+{
+	struct window_check *check = context;
+	uint64_t pointer;
+	struct bytes stack = next_window(&check->random, check->memory, &pointer);
+	assert_int_equal(sample->weight, check->count++);
+	assert_int_equal(sample->user_stack_space, WINDOW_SPACE);
+	assert_int_equal(sample->user_stack.size, stack.size);
+	assert_true(!memcmp(sample->user_stack.data, stack.data, stack.size));
+	return NULL;
+}
+
+static void packed_stacks_come_back_whole_from_several_frames(void **state)
+{
+	(void)state;
+	for (unsigned number = 4; number < 12; number++) {
+		AUTO(close_fd) int fd = -1;
+		assert_ok(file_open_temporary(&fd));
+		struct writer_options options = form(number);
+		write_windows(fd, &options);
+		AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
+		AUTO(runtime_free) struct runtime runtime;
+		runtime_init(&runtime, 1 + number % 3);
+		AUTO(recording_close) struct recording recording;
+		assert_ok(recording_open(&recording, path, &runtime));
+		assert_true(vec_last(&recording.segments)->bytes.size < WINDOW_SAMPLES * WINDOW_SPACE / 4);
+		AUTO(sample_reader_free) struct sample_reader reader;
+		sample_reader_init(&reader, &recording);
+		struct window_check check = {.random = {1}};
+		vec_each (chunk, &recording.chunks)
+			assert_ok(sample_reader_visit(&reader, chunk, &runtime, check_window, &check));
+		assert_int_equal(check.count, WINDOW_SAMPLES);
+		assert_int_equal(runtime.messages.count, 0);
+	}
+}
+
 static struct error *touch_sample(void *context, const struct sample *sample)
 {
 	uint64_t *sum = context;
@@ -270,6 +351,7 @@ int main(void)
 	    cmocka_unit_test(every_field_survives_every_form),
 	    cmocka_unit_test(a_cut_recording_keeps_its_whole_samples),
 	    cmocka_unit_test(damage_is_named_and_never_followed),
+	    cmocka_unit_test(packed_stacks_come_back_whole_from_several_frames),
 	    cmocka_unit_test(a_stream_refuses_more_ids_than_a_record_holds),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

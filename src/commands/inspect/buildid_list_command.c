@@ -61,7 +61,11 @@ static struct error *run(struct invocation *invocation, void *context)
 		return print_id(path, id, invocation->output);
 	}
 	AUTO(session_close) struct session session = {0};
-	TRY(input_open(invocation, &settings->input, &session));
+	TRY(input_prepare(invocation, &settings->input));
+	TRY(session_open_recording(&session, &settings->input.session, invocation->runtime));
+	/* A stream lists its binaries among its samples. */
+	if (settings->only_hit || session.recording.is_pipe || !session.recording.binaries.count)
+		TRY(session_open_rest(&session, &settings->input.session, false));
 	return inspect_build_ids(&session, settings->only_hit, invocation->output);
 }
 

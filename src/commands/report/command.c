@@ -347,6 +347,7 @@ struct error *run_report(struct invocation *invocation, void *untyped_settings)
 	AUTO(report_run_free) struct report_run run = {0};
 	bool browses;
 	TRY(report_prepare(invocation, "report", settings, &run, &browses));
+	settings->input.session.keeps_bytes = settings->dump;
 	TRY((settings->header_only ? session_open_recording : session_open)(
 	    &run.session, &settings->input.session, invocation->runtime));
 	bool shows_header = settings->header_only || (settings->header && !settings->input.quiet);

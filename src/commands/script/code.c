@@ -111,7 +111,7 @@ void print_source_code(struct printer *printer, struct mapped_address mapped)
 {
 	struct located at = locate(printer, mapped);
 	struct source_position position = located_position(&at, at.address);
-	uint64_t *last = key_table_at(&printer->history.source_lines, &(uint64_t){printer->task.tid});
+	uint64_t *last = key_table_at(&printer->history->source_lines, &(uint64_t){printer->task.tid});
 	if (!position.file || (last[0] == (uintptr_t)position.file && last[1] == position.line))
 		return;
 	const struct source_text *source =

@@ -168,7 +168,13 @@ static struct error *run(struct invocation *invocation, void *context)
 	settings->script.dump |= settings->script.unsorted;
 	settings->input.session.itrace.purpose = ITRACE_FOR_SCRIPT;
 	AUTO(session_close) struct session session = {0};
-	TRY(input_open(invocation, &settings->input, &session));
+	settings->input.session.keeps_bytes = settings->script.dump;
+	TRY(input_prepare(invocation, &settings->input));
+	TRY(session_open_recording(&session, &settings->input.session, invocation->runtime));
+	if (!settings->header_only)
+		TRY(session_open_rest(&session, &settings->input.session,
+		                      !session.recording.record_counts[RECORD_STAT] &&
+		                          script_can_follow(&settings->script)));
 	if (settings->header || settings->header_only)
 		TRY(inspect_header(&session, settings->full_header, invocation->output));
 	if (settings->header_only)

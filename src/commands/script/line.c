@@ -200,7 +200,7 @@ static void print_call_indent(struct printer *printer)
 {
 	if ((printer->fields & (FIELD(DSO) | FIELD(IP) | FIELD(ADDR))) == FIELD(DSO))
 		print_binary_column(printer);
-	size_t start = printer->text->size, *width = &printer->history.call_width;
+	size_t start = printer->text->size, *width = &printer->history->call_width;
 	print_callee(printer);
 	size_t size = printer->text->size - start;
 	if (size > *width || (size && size + CALL_WIDTH_SLACK < *width))
@@ -356,7 +356,7 @@ static void print_misc(struct printer *printer, uint32_t type)
 static void print_time(struct printer *printer)
 {
 	const struct script_options *options = printer->script->options;
-	uint64_t time = printer->sample->time, *base = &printer->history.base_time;
+	uint64_t time = printer->sample->time, *base = &printer->history->base_time;
 	if (options->relative_time || options->delta_time) {
 		time -= *base ?: time;
 		if (!*base || options->delta_time)
@@ -407,7 +407,7 @@ static void print_data_source(struct printer *printer)
 	    {"|LCK ", data_source_locked},    {"|BLK ", data_source_blocked},
 	};
 	struct strbuf *text = printer->text;
-	size_t start = text->size, *width = &printer->history.data_source_width;
+	size_t start = text->size, *width = &printer->history->data_source_width;
 	strbuf_hex(text, printer->sample->data_source, NUMBER_WIDTH, ' ');
 	for (size_t i = 0; i < ARRAY_COUNT(parts); i++) {
 		strbuf_puts(text, parts[i].label);

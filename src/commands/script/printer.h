@@ -56,7 +56,7 @@ struct printer {
 	unsigned worker;
 	struct timeline_reader timeline;
 	struct stack_walker *walker;
-	struct script_history history;
+	struct script_history *history;
 	struct key_table cache; /* offset, image and style: where its text is in cached_texts */
 	struct strbuf cached_texts;
 	struct key_table spelled; /* where an instruction's bytes are: its index in spellings */

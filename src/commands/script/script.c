@@ -28,6 +28,9 @@ struct run {
 	struct name_stream names;
 	unsigned threads;
 	struct worker *workers;
+	struct script_history history;
+	size_t event_count;
+	uint64_t all_fields;
 	struct order_options shown;
 	struct dump *dump;        /* NULL without -D */
 	struct event_file *files; /* by event; NULL without --per-event-dump */
@@ -64,7 +67,7 @@ static bool shows_code(struct printer *printer)
 static bool passes_switch(struct printer *printer)
 {
 	const struct script *script = printer->script;
-	bool *off = &printer->history.switched_off;
+	bool *off = &printer->history->switched_off;
 	if (printer->sample->event != (*off ? script->switch_on : script->switch_off))
 		return !*off;
 	*off = !*off;
@@ -240,13 +243,19 @@ static struct error *find_event(const struct session *session, const char *optio
 	return NULL;
 }
 
+static struct error *start_judge(struct script *script)
+{
+	struct selection any_code = selection_of_any_code(&script->selection);
+	sample_judge_free(&script->judge);
+	return sample_judge_new(&script->judge, &any_code, script->session);
+}
+
 static struct error *prepare_filters(struct script *script)
 {
 	const struct script_options *options = script->options;
 	TRY(selection_parse(&script->selection, &options->selection, script->session));
 	script->selection.stacks = options->stack;
-	struct selection any_code = selection_of_any_code(&script->selection);
-	TRY(sample_judge_new(&script->judge, &any_code, script->session));
+	TRY(start_judge(script));
 	if (options->relative_time && options->selection.time &&
 	    !strchr(options->selection.time, '%')) {
 		uint64_t first = session_time_span(script->session).first;
@@ -296,25 +305,28 @@ static void prepare_event(struct script *script, uint32_t index, uint64_t fields
 	strbuf_puts(&shown->label, ": ");
 }
 
-static struct error *prepare_events(struct script *script, uint64_t *all_fields)
+static struct error *prepare_events(struct run *run)
 {
+	struct script *script = &run->script;
 	struct session *session = script->session;
 	const struct script_options *options = script->options;
 	size_t count = session_event_count(session), name_width = 0;
+	run->event_count = count;
+	script->events = NEW_ARRAY(struct script_event, count);
 	AUTO_FREE uint64_t *fields = NEW_ARRAY(uint64_t, count);
 	TRY(fields_of_events(&options->fields, &session->recording, !options->hide_stacks, fields));
 	for (size_t i = 0; i < count; i++) {
-		*all_fields |= fields[i];
+		run->all_fields |= fields[i];
 		name_width = MAX(name_width, strlen(session_event(session, i)->name));
 	}
-	if ((*all_fields & FIELD(IP)) && !options->hide_stacks)
+	if ((run->all_fields & FIELD(IP)) && !options->hide_stacks)
 		script->stacks =
 		    stack_plan_new(&session->recording, session->images, &options->stack, session->runtime);
-	if (*all_fields & FIELD(TRACE))
+	if (run->all_fields & FIELD(TRACE))
 		script->tracepoints = tracepoints_open(session);
-	if (*all_fields & FIELD(SRCCODE))
+	if (run->all_fields & FIELD(SRCCODE))
 		script->sources = source_cache_new(NULL, 0);
-	if (*all_fields & FIELD(DISASM))
+	if (run->all_fields & FIELD(DISASM))
 		script->disassembler = disassembler_new(session->runtime->threads, SYNTAX_ATT);
 	recording_clock_reference(&session->recording, &script->clock);
 	for (size_t i = 0; i < count; i++)
@@ -322,13 +334,32 @@ static struct error *prepare_events(struct script *script, uint64_t *all_fields)
 	return NULL;
 }
 
-static void start_workers(struct run *run, uint64_t all_fields)
+static void free_events(struct run *run)
+{
+	struct script *script = &run->script;
+	for (size_t i = 0; i < run->event_count; i++)
+		strbuf_free(&script->events[i].label);
+	free(script->events);
+	if (script->stacks) {
+		stack_plan_summarize(script->stacks, script->session->runtime);
+		stack_plan_free(script->stacks);
+	}
+	source_cache_free(script->sources);
+	disassembler_free(script->disassembler);
+	tracepoints_close(script->tracepoints);
+	script->stacks = NULL;
+	script->sources = NULL;
+	script->disassembler = NULL;
+	script->tracepoints = NULL;
+}
+
+static void start_workers(struct run *run)
 {
 	struct script *script = &run->script;
 	const struct script_options *options = script->options;
 	bool uses_history = options->relative_time || options->delta_time || options->switch_on ||
 	                    options->switch_off ||
-	                    (all_fields & (FIELD(DATA_SRC) | FIELD(SRCCODE) | FIELD(CALLINDENT)));
+	                    (run->all_fields & (FIELD(DATA_SRC) | FIELD(SRCCODE) | FIELD(CALLINDENT)));
 	script->is_serial = uses_history || run->files;
 	run->threads = script->is_serial ? 1 : script->session->runtime->threads;
 	run->workers = NEW_ARRAY(struct worker, run->threads);
@@ -339,21 +370,18 @@ static void start_workers(struct run *run, uint64_t all_fields)
 		printer->walker = script->stacks ? stack_walker_new(script->stacks) : NULL;
 		printer->cache = KEY_TABLE(2, 2);
 		printer->spelled = KEY_TABLE(1, 0);
-		printer->history.switched_off = options->switch_on;
-		printer->history.source_lines = KEY_TABLE(1, 2);
+		printer->history = &run->history;
 		timeline_reader_init(&printer->timeline, script->session->timeline);
 		sample_reader_init(&run->workers[i].reader, &script->session->recording);
 	}
 }
 
-static void finish(struct run *run)
+static void free_workers(struct run *run)
 {
-	struct script *script = &run->script;
-	for (struct worker *worker = run->workers; run->threads--; worker++) {
+	for (struct worker *worker = run->workers; run->threads; run->threads--, worker++) {
 		if (worker->printer.walker)
 			stack_walker_free(worker->printer.walker);
 		key_table_free(&worker->printer.cache);
-		key_table_free(&worker->printer.history.source_lines);
 		strbuf_free(&worker->printer.cached_texts);
 		strbuf_free(&worker->printer.stack_text);
 		vec_free(&worker->printer.printed);
@@ -362,24 +390,38 @@ static void finish(struct run *run)
 		sample_reader_free(&worker->reader);
 	}
 	free(run->workers);
-	for (size_t i = 0; i < session_event_count(script->session); i++) {
-		strbuf_free(&script->events[i].label);
-		if (run->files) {
-			output_file_close(&run->files[i].file);
-			free(run->files[i].path);
-			strbuf_free(&run->files[i].text);
-		}
+	run->workers = NULL;
+}
+
+static struct error *read_more(void *context)
+{
+	struct run *run = context;
+	bool renewed;
+	TRY(session_follow(run->script.session, &renewed));
+	if (!renewed)
+		return NULL;
+	free_workers(run);
+	if (run->event_count != session_event_count(run->script.session)) {
+		free_events(run);
+		TRY(prepare_events(run));
+	}
+	start_workers(run);
+	return start_judge(&run->script);
+}
+
+static void finish(struct run *run)
+{
+	struct script *script = &run->script;
+	free_workers(run);
+	for (size_t i = 0; run->files && i < run->event_count; i++) {
+		output_file_close(&run->files[i].file);
+		free(run->files[i].path);
+		strbuf_free(&run->files[i].text);
 	}
 	free(run->files);
-	free(script->events);
-	if (script->stacks) {
-		stack_plan_summarize(script->stacks, script->session->runtime);
-		stack_plan_free(script->stacks);
-	}
-	source_cache_free(script->sources);
-	disassembler_free(script->disassembler);
+	free_events(run);
+	key_table_free(&run->history.source_lines);
 	dump_free(run->dump);
-	tracepoints_close(script->tracepoints);
 	interner_free(&script->stop_symbols);
 	typed_names_free(script->stop_names);
 	name_stream_free(&run->names);
@@ -391,6 +433,7 @@ static struct order_options order_for(const struct shown_records *shown)
 {
 	return (struct order_options){
 	    .by_arrival = shown->rounds,
+	    .read_more = read_more,
 	    .records =
 	        {
 	            [RECORD_COMM] = shown->tasks,
@@ -412,20 +455,28 @@ static struct order_options order_for(const struct shown_records *shown)
 	};
 }
 
+bool script_can_follow(const struct script_options *options)
+{
+	const struct selection_options *filters = &options->selection;
+	/* What a typed name means depends on all the functions that have samples. */
+	bool has_names = filters->symbols || filters->caller || options->stop_symbols;
+	bool needs_time_span = filters->time && (options->relative_time || strchr(filters->time, '%'));
+	return !has_names && !needs_time_span && !options->dump && !options->shown.rounds &&
+	       !options->file_per_event && !options->stack.stitch_lbr;
+}
+
 struct error *script_print(struct session *session, const struct script_options *options,
                            struct output *output)
 {
 	AUTO(finish) struct run run = {
-	    .script = {.session = session,
-	               .options = options,
-	               .events = NEW_ARRAY(struct script_event, session_event_count(session))}};
-	uint64_t all_fields = 0;
+	    .script = {.session = session, .options = options},
+	    .history = {.switched_off = options->switch_on, .source_lines = KEY_TABLE(1, 2)}};
 	TRY(prepare_filters(&run.script));
-	TRY(prepare_events(&run.script, &all_fields));
+	TRY(prepare_events(&run));
 	if (options->file_per_event)
 		TRY(open_files(&run));
 	name_stream_init(run.script.names = &run.names);
-	start_workers(&run, all_fields);
+	start_workers(&run);
 	struct order_options order = run.shown = order_for(&options->shown);
 	if (options->dump) {
 		run.dump = dump_new(session, &options->stack, true);
@@ -433,8 +484,8 @@ struct error *script_print(struct session *session, const struct script_options 
 	} else {
 		order.trace = session->trace;
 		order.trace_needs = TRACE_NEEDS_ALL |
-		                    (all_fields & FIELD(CALLINDENT) ? TRACE_NEEDS_DEPTH : 0) |
-		                    (all_fields & FIELD(IPC) ? TRACE_NEEDS_CYCLES : 0);
+		                    (run.all_fields & FIELD(CALLINDENT) ? TRACE_NEEDS_DEPTH : 0) |
+		                    (run.all_fields & FIELD(IPC) ? TRACE_NEEDS_CYCLES : 0);
 	}
 	output->rewrite = replace_tickets;
 	output->rewrite_context = &run.names;

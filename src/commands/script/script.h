@@ -32,5 +32,8 @@ struct script_options {
 	bool show_switching;
 };
 
+/* Whether each line can be printed before the later samples are known. */
+bool script_can_follow(const struct script_options *options);
+
 struct error *script_print(struct session *session, const struct script_options *options,
                            struct output *output) MUST_CHECK;
