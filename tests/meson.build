@@ -25,6 +25,7 @@ unit_tests = [
   'change',
   'code',
   'common_name',
+  'etm_packets',
   'frame_rules',
   'image',
   'trace',

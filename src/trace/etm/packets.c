@@ -1,5 +1,6 @@
 #include "trace/etm/packets.h"
 
+#include "base/cursor.h"
 #include "base/library.h"
 #include "base/parallel.h"
 
@@ -23,17 +24,38 @@ struct opencsd {
 	pthread_mutex_t lock; /* the library lists its trees, and prints numbers, in globals */
 };
 
+enum {
+	ANY_TRACE_ID = 0x10,
+	ADDRESS_IS_TARGET = 2,
+	PACKET_TEXT_LIMIT = 1024,
+	RECENT_ADDRESSES = 3,
+	LONGEST_ADDRESS_PACKET = 9,
+	ATOM_HEADERS = 0x100 - ETM4_PKT_I_ATOM_F6,
+};
+
+struct atoms {
+	uint32_t taken, count; /* the oldest is in the lowest bit */
+};
+
+/*
+ * Nearly all packets are atoms and plain addresses, for which a call of the library costs more than
+ * following the program does. So those are parsed here, and the library gets only the others.
+ */
 struct packet_parser {
 	struct opencsd *library;
 	dcd_tree_handle_t tree;
 	const struct etm_unit *unit;
 	struct packet_sink sink;
-};
 
-enum {
-	ANY_TRACE_ID = 0x10,
-	ADDRESS_IS_TARGET = 2,
-	PACKET_TEXT_LIMIT = 1024,
+	struct atoms atoms[ATOM_HEADERS];
+	struct recent_address {
+		uint64_t value, is_thumb;
+	} recent[RECENT_ADDRESSES];            /* the newest first; packets refer to them */
+	uint8_t begun[LONGEST_ADDRESS_PACKET]; /* an address packet that the last bytes ended in */
+	size_t begun_size;
+	bool is_64_bit;
+	bool is_synchronised, is_between_packets;
+	bool is_library_behind, is_catching_up; /* with `recent` */
 };
 
 struct error *opencsd_load(struct opencsd **result)
@@ -72,11 +94,25 @@ static inline void give_atoms(const struct packet_parser *parser, const ocsd_etm
 	                              .count = packet->atom.num});
 }
 
-static inline void give_address(const struct packet_parser *parser, const ocsd_etmv4_i_pkt *packet,
-                                enum element_type type)
+static inline void give_and_note(struct packet_parser *parser, enum element_type type,
+                                 uint64_t address, bool is_thumb)
 {
-	give(parser, (struct element){
-	                 .type = type, .value = packet->v_addr.val, .is_thumb = packet->v_addr_ISA});
+	for (size_t i = RECENT_ADDRESSES - 1; i; i--)
+		parser->recent[i] = parser->recent[i - 1];
+	*parser->recent = (struct recent_address){address, is_thumb};
+	give(parser, (struct element){.type = type, .value = address, .is_thumb = is_thumb});
+}
+
+static void give_address(struct packet_parser *parser, const ocsd_etmv4_i_pkt *packet,
+                         enum element_type type)
+{
+	give_and_note(parser, type, packet->v_addr.val, packet->v_addr_ISA);
+}
+
+static void forget_addresses(struct packet_parser *parser)
+{
+	memset(parser->recent, 0, sizeof parser->recent);
+	parser->is_library_behind = true;
 }
 
 /* A kernel at EL2 keeps the thread id where the trace unit reads the VMID. */
@@ -107,7 +143,7 @@ static void give_correction(const struct packet_parser *parser, const ocsd_etmv4
 		give_counted(parser, ELEMENT_MISPREDICT, 0);
 }
 
-static void give_rare(const struct packet_parser *parser, const ocsd_etmv4_i_pkt *packet)
+static void give_rare(struct packet_parser *parser, const ocsd_etmv4_i_pkt *packet)
 {
 	switch ((int)packet->type) {
 	case ETM4_PKT_I_CTXT:
@@ -130,6 +166,7 @@ static void give_rare(const struct packet_parser *parser, const ocsd_etmv4_i_pkt
 		give(parser, (struct element){.type = ELEMENT_TIMESTAMP, .value = packet->ts.timestamp});
 		break;
 	case ETM4_PKT_I_TRACE_INFO:
+		forget_addresses(parser);
 		give_counted(parser, ELEMENT_INFO,
 		             packet->pkt_valid.bits.spec_depth_valid ? packet->curr_spec_depth : 0);
 		break;
@@ -158,6 +195,8 @@ static void give_rare(const struct packet_parser *parser, const ocsd_etmv4_i_pkt
 		break;
 	case ETM4_PKT_I_NOTSYNC:
 	case ETM4_PKT_I_ASYNC:
+		parser->is_synchronised = packet->type == ETM4_PKT_I_ASYNC;
+		break;
 	case ETM4_PKT_I_IGNORE:
 	case ETM4_PKT_I_EVENT:
 	case ETM4_PKT_I_EXCEPT_RTN:
@@ -169,6 +208,7 @@ static void give_rare(const struct packet_parser *parser, const ocsd_etmv4_i_pkt
 #endif
 		break;
 	default:
+		parser->is_synchronised = false;
 		give_counted(parser, ELEMENT_DAMAGE, 0);
 	}
 }
@@ -178,14 +218,17 @@ static ocsd_datapath_resp_t take_packet(const void *context, ocsd_datapath_op_t 
 {
 	(void)index;
 	const ocsd_etmv4_i_pkt *packet = data;
-	if (operation != OCSD_OP_DATA)
+	struct packet_parser *parser = (struct packet_parser *)context;
+	if (operation != OCSD_OP_DATA || parser->is_catching_up)
 		return OCSD_RESP_CONT;
+	parser->is_between_packets = true;
+	parser->is_64_bit = packet->pkt_valid.bits.context_valid && packet->context.SF;
 	if (packet->type >= ETM4_PKT_I_ATOM_F6 && packet->type <= ETM4_PKT_I_ATOM_F3)
-		give_atoms(context, packet);
+		give_atoms(parser, packet);
 	else if (packet->type >= ETM4_PKT_I_ADDR_MATCH && packet->type <= ETM4_PKT_I_ADDR_L_64IS1)
-		give_address(context, packet, ELEMENT_ADDRESS);
+		give_address(parser, packet, ELEMENT_ADDRESS);
 	else
-		give_rare(context, packet);
+		give_rare(parser, packet);
 	return OCSD_RESP_CONT;
 }
 
@@ -219,13 +262,38 @@ static ocsd_err_t add_processor(struct packet_parser *parser, unsigned char *cha
 	                                               OCSD_CREATE_FLG_PACKET_PROC, &settings, channel);
 }
 
+/* The six formats of atom packets, which are one byte each. */
+static struct atoms atoms_of(uint8_t header)
+{
+	static const uint8_t format_4[] = {0xe, 0x0, 0xa, 0x5}, format_5[] = {0x1e, 0x00, 0x0a, 0x15};
+	switch (header) {
+	case 0xf6 ... 0xf7:
+		return (struct atoms){header & 1, 1};
+	case 0xd8 ... 0xdb:
+		return (struct atoms){header & 3, 2};
+	case 0xf8 ... 0xff:
+		return (struct atoms){header & 7, 3};
+	case 0xdc ... 0xdf:
+		return (struct atoms){format_4[header & 3], 4};
+	case 0xd5 ... 0xd7:
+	case 0xf5:
+		return (struct atoms){format_5[header == 0xf5 ? 0 : header & 3], 5};
+	default: {
+		uint32_t count = 4 + (header & 0x1f);
+		return (struct atoms){BIT(header & 0x20 ? count - 1 : count) - 1, count};
+	}
+	}
+}
+
 struct error *packet_parser_new(struct opencsd *library, const struct etm_unit *unit,
                                 struct packet_sink sink, struct packet_parser **result)
 {
 	LOCK_SCOPE(&library->lock);
 	struct packet_parser *parser = NEW(struct packet_parser);
 	*parser = (struct packet_parser){library, library->ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0),
-	                                 unit, sink};
+	                                 unit, .sink = sink};
+	for (unsigned i = 0; i < ATOM_HEADERS; i++)
+		parser->atoms[i] = atoms_of(ETM4_PKT_I_ATOM_F6 + i);
 	unsigned char channel;
 	ocsd_err_t status = parser->tree ? add_processor(parser, &channel) : OCSD_ERR_MEM;
 	if (status == OCSD_OK)
@@ -249,19 +317,150 @@ void packet_parser_free(struct packet_parser *parser)
 	free(parser);
 }
 
-void packet_parser_feed(struct packet_parser *parser, struct bytes bytes, uint64_t index)
+static void feed_library(struct packet_parser *parser, struct bytes bytes, uint64_t index)
 {
 	uint32_t used = 0;
-	if (!bytes.size)
-		return;
 	ocsd_datapath_resp_t response = parser->library->ocsd_dt_process_data(
 	    parser->tree, OCSD_OP_DATA, index, bytes.size, bytes.data, &used);
-	if ((used < bytes.size || OCSD_DATA_RESP_IS_FATAL(response)) && parser->sink.take)
+	if ((used < bytes.size || OCSD_DATA_RESP_IS_FATAL(response)) && parser->sink.take) {
+		parser->is_synchronised = false;
 		give_counted(parser, ELEMENT_DAMAGE, 0);
+	}
+}
+
+/* An address packet leaves out the bits that alignment makes 0, and the top bit of some bytes. */
+static inline uint64_t unpack_address(uint64_t bytes, bool is_thumb)
+{
+	return is_thumb ? (bytes & ~UINT64_C(0xff)) | (bytes & 0x7f) << 1
+	                : (bytes & ~UINT64_C(0xffff)) | (bytes & 0x7f00) << 1 | (bytes & 0x7f) << 2;
+}
+
+static bool may_refer_to_recent(uint8_t header)
+{
+	return header >= ETM4_PKT_I_ADDR_CTXT_L_32IS0 && header != ETM4_PKT_I_ADDR_CTXT_L_64IS0 &&
+	       header != ETM4_PKT_I_ADDR_CTXT_L_64IS1;
+}
+
+/* Gives the library the recent addresses as packets, before it reads one that may refer to them. */
+static void catch_library_up(struct packet_parser *parser)
+{
+	uint8_t packets[RECENT_ADDRESSES * LONGEST_ADDRESS_PACKET], *at = packets;
+	for (size_t i = RECENT_ADDRESSES; i--;) {
+		struct recent_address address = parser->recent[i];
+		*at++ = ETM4_PKT_I_ADDR_L_64IS0 + address.is_thumb;
+		*at++ = bit_field(address.value, address.is_thumb ? 1 : 2, 7);
+		*at++ = address.is_thumb ? bit_field(address.value, 8, 8) : bit_field(address.value, 9, 7);
+		for (unsigned shift = 16; shift < 64; shift += 8)
+			*at++ = address.value >> shift;
+	}
+	parser->is_catching_up = true;
+	feed_library(parser, (struct bytes){packets, sizeof packets}, 0);
+	parser->is_catching_up = parser->is_library_behind = false;
+}
+
+/* `packet` has LONGEST_ADDRESS_PACKET bytes. Returns 0 if it is no plain address. */
+static inline size_t address_size(const uint8_t *packet)
+{
+	switch (*packet) {
+	case ETM4_PKT_I_ADDR_MATCH ... ETM4_PKT_I_ADDR_MATCH + RECENT_ADDRESSES - 1:
+		return 1;
+	case ETM4_PKT_I_ADDR_S_IS0 ... ETM4_PKT_I_ADDR_S_IS1:
+		return 2 + packet[1] / 0x80;
+	case ETM4_PKT_I_ADDR_L_32IS0 ... ETM4_PKT_I_ADDR_L_32IS1:
+		return 5;
+	case ETM4_PKT_I_ADDR_L_64IS0 ... ETM4_PKT_I_ADDR_L_64IS1:
+		return LONGEST_ADDRESS_PACKET;
+	default:
+		return 0;
+	}
+}
+
+static inline __attribute__((always_inline)) void parse_address(struct packet_parser *parser,
+                                                                const uint8_t *packet, size_t size)
+{
+	uint64_t bytes = load_u64(packet + 1, HOST_IS_BIG_ENDIAN), address = parser->recent->value;
+	bool is_thumb = *packet == ETM4_PKT_I_ADDR_S_IS1 || *packet == ETM4_PKT_I_ADDR_L_32IS1 ||
+	                *packet == ETM4_PKT_I_ADDR_L_64IS1;
+	if (size == 1) {
+		address = parser->recent[*packet - ETM4_PKT_I_ADDR_MATCH].value;
+		is_thumb = parser->recent[*packet - ETM4_PKT_I_ADDR_MATCH].is_thumb;
+	} else if (size <= 3) {
+		uint64_t low = ((bytes & 0x7f) | (bytes & 0xff00) >> 1) << (2 - is_thumb);
+		address ^= (address ^ low) & (BIT(8 * size - 7 - is_thumb) - 1);
+	} else if (size < LONGEST_ADDRESS_PACKET) {
+		address = (parser->is_64_bit ? address >> 32 << 32 : 0) |
+		          unpack_address((uint32_t)bytes, is_thumb);
+	} else {
+		address = unpack_address(bytes, is_thumb);
+	}
+	parser->is_library_behind = true;
+	give_and_note(parser, ELEMENT_ADDRESS, address, is_thumb);
+}
+
+/* For an address packet near the edge of the bytes. Returns how many it takes; 0 for no address. */
+static size_t gather_address(struct packet_parser *parser, const uint8_t *at, size_t left)
+{
+	size_t before = parser->begun_size, added = MIN(left, sizeof parser->begun - before);
+	memcpy(parser->begun + before, at, added);
+	size_t size = address_size(parser->begun);
+	parser->begun_size = size > before + added ? before + added : 0;
+	if (parser->begun_size)
+		return added;
+	if (size)
+		parse_address(parser, parser->begun, size);
+	return size - before;
+}
+
+/* Joins the atoms of successive packets. Returns where they end. */
+static inline const uint8_t *parse_atoms(const struct packet_parser *parser, const uint8_t *at,
+                                         const uint8_t *end)
+{
+	struct element element = {.type = ELEMENT_ATOMS};
+	do {
+		struct atoms atoms = parser->atoms[*at - ETM4_PKT_I_ATOM_F6];
+		element.value |= (uint64_t)atoms.taken << element.count;
+		element.count += atoms.count;
+	} while (++at < end && *at >= ETM4_PKT_I_ATOM_F6 && element.count <= 40); /* a packet has 24 */
+	give(parser, element);
+	return at;
+}
+
+void packet_parser_feed(struct packet_parser *parser, struct bytes bytes, uint64_t index)
+{
+	if (bytes.size && !parser->sink.take)
+		return feed_library(parser, bytes, index);
+	const uint8_t *at = bytes.data, *end = at + bytes.size;
+	if (parser->begun_size && at < end)
+		at += gather_address(parser, at, end - at);
+	while (at < end) {
+		if (LIKELY(parser->is_synchronised && parser->is_between_packets)) {
+			if (*at >= ETM4_PKT_I_ATOM_F6) {
+				at = parse_atoms(parser, at, end);
+				continue;
+			}
+			size_t size;
+			if (UNLIKELY(end - at < LONGEST_ADDRESS_PACKET))
+				size = gather_address(parser, at, end - at);
+			else if ((size = address_size(at)))
+				parse_address(parser, at, size);
+			at += size;
+			if (LIKELY(size))
+				continue;
+			if (parser->is_library_behind && may_refer_to_recent(*at))
+				catch_library_up(parser);
+		}
+		parser->is_between_packets = false;
+		feed_library(parser, (struct bytes){at++, 1}, 0);
+	}
 }
 
 void packet_parser_reset(struct packet_parser *parser)
 {
+	if (parser->begun_size)
+		give_counted(parser, ELEMENT_CUT_SHORT, 0);
+	parser->begun_size = 0;
 	parser->library->ocsd_dt_process_data(parser->tree, OCSD_OP_EOT, 0, 0, NULL, NULL);
 	parser->library->ocsd_dt_process_data(parser->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
+	parser->is_synchronised = false;
+	forget_addresses(parser);
 }

@@ -1,4 +1,4 @@
-/* Bytes to elements, through OpenCSD's packet processor. Only packets.c knows the library. */
+/* Bytes to elements, mostly through OpenCSD's packet processor. Only packets.c knows that. */
 #pragma once
 
 #include "trace/etm/etm.h"

@@ -435,20 +435,51 @@ static bool reach_branch(struct follower *follower)
 	return true;
 }
 
-static void follower_atoms(struct follower *follower, uint32_t atoms, uint32_t count)
+static __attribute__((noinline)) bool take_rare_atom(struct follower *follower, bool is_taken)
 {
-	for (; count; count--, atoms >>= 1) {
-		if (UNLIKELY(!follower->is_ready) && !get_ready(follower))
-			return;
-		if (UNLIKELY(!follower->block->kind) && !reach_branch(follower))
-			continue;
+	if (!follower->is_ready && !get_ready(follower))
+		return false;
+	if (!follower->block->kind && !reach_branch(follower))
+		return true;
+	struct basic_block *block = follower->block;
+	if (is_taken)
+		take_branch(follower, block);
+	else if (block->conditional || block->set == SET_T32) /* it may be amid an IT */
+		pass_block(follower, block);
+	else
+		stumble(follower, block);
+	return true;
+}
+
+/* Tells whether the next block of a ready follower is all that the atom changes. */
+static inline bool is_plain_atom(const struct follower *follower, const struct basic_block *block,
+                                 bool is_taken)
+{
+	return block->is_direct & (block->conditional | is_taken) &
+	       !(follower->has_return_stack & !!(block->kind & KIND_CALL));
+}
+
+static inline void follower_atoms(struct follower *follower, uint64_t atoms, uint32_t count)
+{
+	struct execution *execution = follower->execution;
+	while (count) {
 		struct basic_block *block = follower->block;
-		if (atoms & 1)
+		if (LIKELY(follower->is_ready)) {
+			for (; count && is_plain_atom(follower, block, atoms & 1); count--, atoms >>= 1) {
+				execution_run(execution, block);
+				follower->last = block->last & ((atoms & 1) - 1);
+				block = execution_choose(execution, block, atoms & 1);
+			}
+			follower->block = block;
+			if (!count)
+				return;
+		}
+		if (LIKELY(follower->is_ready && block->kind && atoms & 1))
 			take_branch(follower, block);
-		else if (LIKELY(block->conditional) || block->set == SET_T32) /* it may be amid an IT */
-			pass_block(follower, block);
-		else
-			stumble(follower, block);
+		else if (!take_rare_atom(follower, atoms & 1))
+			return;
+		count--;
+		atoms >>= 1;
 	}
 }
 
@@ -708,6 +739,8 @@ static void take_element(void *context, const struct element *element)
 	if (LIKELY(etm->is_plain && !etm->follower.awaits_exception_address)) {
 		if (element->type == ELEMENT_ATOMS)
 			follower_atoms(&etm->follower, element->value, element->count);
+		else if (element->type == ELEMENT_ADDRESS && etm->follower.state == FOLLOW_JUMPING)
+			land(&etm->follower, element->value, set_of(&etm->follower, element));
 		else if (element->type == ELEMENT_ADDRESS)
 			follower_take(&etm->follower, element);
 		else
