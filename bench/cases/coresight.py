@@ -1,20 +1,22 @@
-"""report on a generated CoreSight trace of a real execution, repeated to 100M instructions."""
+"""report on a generated CoreSight trace of a real execution, which is repeated."""
 from __future__ import annotations
 
 import sys
-from pathlib import Path
 
-from model import ROOT, Case, Place, Recording, run
-
-
-def make(place: Place, path: Path) -> None:
-    run(sys.executable, "-B", ROOT / "tests/tools/etm_recording.py", path,
-        place.folder.resolve() / "traced", "100000000")
+from model import ROOT, Case, Recording, run
 
 
-TRACE = Recording("etm.data", make)
+def trace(name: str, instructions: int) -> Recording:
+    return Recording(name, lambda place, path: run(
+        sys.executable, "-B", ROOT / "tests/tools/etm_recording.py", path,
+        place.folder.resolve() / "traced", str(instructions)))
+
+
+REPORT = ["report", "--stdio"]
 
 CASES = [
-    Case("CoreSight, every instruction", TRACE, ["report", "--stdio", "--itrace=i1i"], 30),
-    Case("CoreSight, every 1000th", TRACE, ["report", "--stdio", "--itrace=i1000i"], 3),
+    Case("CoreSight, every instruction", trace("etm-short.data", 20_000_000),
+         [*REPORT, "--itrace=i1i"], 200, 1),
+    Case("CoreSight, every 1000th", trace("etm.data", 100_000_000),
+         [*REPORT, "--itrace=i1000i"], 12, 1),
 ]

@@ -55,6 +55,13 @@ uint32_t trace_add_event(struct trace *trace, uint32_t pmu_type, const char *nam
  */
 struct error *trace_pass_measure(struct trace_pass *pass) MUST_CHECK;
 
+/*
+ * These spare a pass the measuring if its pieces are begun in order. The first waits until the
+ * piece before has called the second, with the units of all the stream up to its own end.
+ */
+uint64_t trace_pass_units_before(struct trace_pass *pass, const struct trace_piece *piece);
+void trace_pass_hand_on(struct trace_pass *pass, const struct trace_piece *piece, uint64_t units);
+
 /* Set `position` to that of the buffer: it decides where records have no times. */
 static inline void trace_emit(struct trace_reader *reader, const struct sample *sample)
 {

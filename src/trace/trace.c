@@ -141,8 +141,11 @@ enum {
 
 struct error *trace_pass_begin(struct trace_pass *pass, const struct trace *trace, uint32_t needs)
 {
-	*pass = (struct trace_pass){
-	    .trace = trace, .needs = needs, .lock = PTHREAD_MUTEX_INITIALIZER, .gaps = KEY_TABLE(2, 3)};
+	*pass = (struct trace_pass){.trace = trace,
+	                            .needs = needs,
+	                            .lock = PTHREAD_MUTEX_INITIALIZER,
+	                            .piece_placed = PTHREAD_COND_INITIALIZER,
+	                            .gaps = KEY_TABLE(2, 3)};
 	return trace->decoder->plan(pass);
 }
 
@@ -242,13 +245,37 @@ struct trace_reader *trace_reader_new(struct trace_pass *pass, struct trace_sink
 	return reader;
 }
 
-struct error *trace_reader_decode(struct trace_reader *reader, size_t piece)
+uint64_t trace_pass_units_before(struct trace_pass *pass, const struct trace_piece *piece)
+{
+	if (piece == pass->pieces.items || !trace_same_stream(piece, piece - 1))
+		return 0;
+	LOCK_SCOPE(&pass->lock);
+	while (!piece->is_placed)
+		pthread_cond_wait(&pass->piece_placed, &pass->lock);
+	return piece->units_handed;
+}
+
+void trace_pass_hand_on(struct trace_pass *pass, const struct trace_piece *piece, uint64_t units)
+{
+	if (piece == vec_last(&pass->pieces) || !trace_same_stream(piece, piece + 1))
+		return;
+	struct trace_piece *next = &pass->pieces.items[piece + 1 - pass->pieces.items];
+	LOCK_SCOPE(&pass->lock);
+	next->units_handed = units;
+	next->is_placed = true;
+	pthread_cond_broadcast(&pass->piece_placed);
+}
+
+struct error *trace_reader_decode(struct trace_reader *reader, size_t index)
 {
 	const struct trace_decoder *decoder = reader->trace->decoder;
-	TRY(decoder->begin(reader, &reader->pass->pieces.items[piece]));
-	while (decoder->step(reader))
+	const struct trace_piece *piece = &reader->pass->pieces.items[index];
+	struct error *error = decoder->begin(reader, piece);
+	if (error)
+		trace_pass_hand_on(reader->pass, piece, 0); /* so that the next does not wait for ever */
+	while (!error && decoder->step(reader))
 		;
-	return NULL;
+	return error;
 }
 
 void trace_reader_finish(struct trace_reader *reader)

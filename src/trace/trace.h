@@ -58,6 +58,8 @@ struct trace_piece {
 	uint64_t size;         /* may reach into later buffers */
 	uint64_t units_before; /* after trace_pass_measure: the sum over its stream's earlier pieces */
 	void *detail;
+	uint64_t units_handed; /* the same sum from trace_pass_hand_on, once it is placed */
+	bool is_placed;
 };
 
 static inline bool trace_same_stream(const struct trace_piece *a, const struct trace_piece *b)
@@ -72,6 +74,7 @@ struct trace_pass {
 	struct arena arena;              /* for the pieces' details; not thread-safe */
 	struct call_stretch **stretches; /* by piece, where call chains are rebuilt */
 	pthread_mutex_t lock;
+	pthread_cond_t piece_placed;
 	struct key_table gaps; /* cause, image: count, first position, bytes */
 };
 

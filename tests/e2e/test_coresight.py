@@ -50,6 +50,16 @@ def trace(execution, tmp_path):
     return lambda setup=Setup(): write_recording(tmp_path / "etm.data", execution, setup)
 
 
+def assert_periods_run_across_cuts(path):
+    """Skipping forbids cuts, and makes each sample as it runs."""
+    report = ["report", "-i", path, "--stdio", "-n", "--show-total-period", "-s", "sym,srcline"]
+    for letters in "i997i", "i3i":
+        whole = hotlens(*report, f"--itrace={letters}s0").stdout
+        assert whole.count("[.]") > 10
+        for jobs in 1, 3:
+            assert hotlens(*report, f"--itrace={letters}", "--jobs", jobs).stdout == whole
+
+
 def exact(*words):
     """Executions, taken counts and edges, and the messages."""
     done = run(tool("list_exact"), *words)
@@ -126,6 +136,7 @@ def test_cuts_change_nothing(trace, execution, raw, return_stack):
     assert "hailstone;hailstone" in whole
     for jobs in 1, 3:
         assert hotlens(*report, "--itrace=i997ig", "--jobs", jobs).stdout == whole
+    assert_periods_run_across_cuts(path)
 
 
 def test_traced_exception_handlers(trace, execution):

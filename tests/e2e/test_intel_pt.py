@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from harness import HOTLENS, ROOT, corpus, hotlens, need, newest_perf, run
-from test_coresight import exact
+from test_coresight import assert_periods_run_across_cuts, exact
 
 sys.path.insert(0, str(ROOT / "tests/tools"))
 import arm_execution  # noqa: E402
@@ -136,6 +136,7 @@ def test_a_long_trace_is_cut_without_a_change(record, path):
     whole, cut = (script(path, f"--itrace={letters}", "-F", "ip", "-G")
                   for letters in ("i997il", "i997i"))
     assert len(cut) == shown.total() // 997 and cut == whole
+    assert_periods_run_across_cuts(path)
 
 
 def test_periods_in_time_weigh_the_instructions_between(record, path):

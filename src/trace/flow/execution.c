@@ -59,6 +59,11 @@ struct execution_state {
 	struct basic_block *newest_block; /* all are listed from here */
 	struct arena arena;
 
+	/* The blocks that ran since the last were sampled. `instructions` then counts in the piece. */
+	const struct basic_block **log;
+	const struct trace_piece *piece;
+	uint64_t before_log; /* the piece's instructions */
+
 	/* At the last sample that had a cycle count: of instructions, and of branches. */
 	struct counted {
 		uint64_t instructions, cycles;
@@ -99,6 +104,7 @@ struct block_walk {
 enum {
 	STEP_LIMIT = 4096,
 	BLOCK_LENGTH_LIMIT = 1024,
+	LOG_LIMIT = 1 << 20, /* few pieces run more blocks, and those wait for the piece before */
 	/* Blocks, edges and tasks. Past this they are flushed, so that memory has a bound. */
 	CACHE_LIMIT = 1 << 18,
 	INHERITED_FIELDS = SAMPLE_TIME | SAMPLE_ID | SAMPLE_STREAM_ID | SAMPLE_CPU | SAMPLE_IDENTIFIER,
@@ -376,9 +382,70 @@ static bool block_walk_next(struct block_walk *walk)
 	return true;
 }
 
+static struct sample summed_sample(const struct execution_state *state,
+                                   const struct basic_block *block, uint32_t event, uint64_t count)
+{
+	const uint64_t *task = key_table_key(&state->tasks, block->task);
+	return (struct sample){.event = event,
+	                       .mode = block->mode,
+	                       .position = block->moment.position,
+	                       .time = block->moment.time,
+	                       .pid = (int32_t)(task[TASK_THREAD] >> 32),
+	                       .tid = (int32_t)task[TASK_THREAD],
+	                       .cpu = (int32_t)task[TASK_NAME_AND_CPU],
+	                       .period = 1,
+	                       .repeats = count - 1};
+}
+
+/* `number` is that of the last instruction before the block. Returns the next to be sampled. */
+static uint64_t sample_logged_block(struct execution_state *state, const struct basic_block *block,
+                                    uint64_t number, uint64_t next)
+{
+	struct sample sample = summed_sample(state, block, state->instruction_event, 1);
+	sample.period = state->period;
+	uint64_t end = number + block->count;
+	for (struct block_walk walk = block_walk(state, block);
+	     next <= end && block_walk_next(&walk);) {
+		if (++number < next)
+			continue;
+		sample.ip = walk.address;
+		sample.instruction = walk.instruction;
+		trace_emit(state->reader, &sample);
+		next = sample_after(state, number);
+	}
+	return next;
+}
+
+static void sample_log(struct execution *execution)
+{
+	struct execution_state *state = execution->state;
+	if (execution->log_end == state->log)
+		return;
+	uint64_t number =
+	    trace_pass_units_before(state->reader->pass, state->piece) + state->before_log;
+	uint64_t next = sample_after(state, number);
+	for (const struct basic_block **block = state->log, **end = execution->log_end; block < end;
+	     number += (*block++)->count)
+		if (UNLIKELY(number + (*block)->count >= next))
+			next = sample_logged_block(state, *block, number, next);
+	state->before_log = execution->instructions;
+	execution->log_end = state->log;
+}
+
+/* Each block has an instruction, so the log cannot overflow before it is looked at again. */
+static void watch_log(struct execution *execution)
+{
+	const struct basic_block **limit = execution->state->log + LOG_LIMIT;
+	if (limit - execution->log_end < BLOCK_LENGTH_LIMIT)
+		sample_log(execution);
+	execution->next_sample = execution->instructions + (limit - execution->log_end);
+}
+
 void execution_sample_block(struct execution *execution, const struct basic_block *block)
 {
 	struct execution_state *state = execution->state;
+	if (state->log)
+		return watch_log(execution);
 	uint64_t number = execution->instructions - block->count;
 	struct block_walk walk = block_walk(state, block);
 	release_held_sample(execution);
@@ -662,21 +729,6 @@ struct edge *execution_find_edge(struct execution *execution, const struct basic
 	return *slot;
 }
 
-static struct sample summed_sample(const struct execution_state *state,
-                                   const struct basic_block *block, uint32_t event, uint64_t count)
-{
-	const uint64_t *task = key_table_key(&state->tasks, block->task);
-	return (struct sample){.event = event,
-	                       .mode = block->mode,
-	                       .position = block->moment.position,
-	                       .time = block->moment.time,
-	                       .pid = (int32_t)(task[TASK_THREAD] >> 32),
-	                       .tid = (int32_t)task[TASK_THREAD],
-	                       .cpu = (int32_t)task[TASK_NAME_AND_CPU],
-	                       .period = 1,
-	                       .repeats = count - 1};
-}
-
 static void emit_instructions(struct execution_state *state, const struct basic_block *block)
 {
 	struct sample sample = summed_sample(state, block, state->instruction_event, block->runs);
@@ -705,6 +757,7 @@ static void emit_summed_branch(struct execution_state *state, const struct basic
 static void blocks_flush(struct execution *execution)
 {
 	struct execution_state *state = execution->state;
+	sample_log(execution);
 	for (const struct basic_block *block = state->newest_block; block; block = block->next_made) {
 		if (state->sums_instructions && block->runs && block->count)
 			emit_instructions(state, block);
@@ -813,6 +866,24 @@ bool execution_allows_cuts(const struct trace_pass *pass)
 	       !(pass->needs & TRACE_NEEDS_CYCLES);
 }
 
+static bool needs_each(const struct trace_pass *pass)
+{
+	return pass->needs & (TRACE_NEEDS_EACH | TRACE_NEEDS_TIME) || asks_for(pass, 's');
+}
+
+/* Tells whether a sample of an instruction says nothing that its block does not. */
+static bool blocks_suffice(const struct trace_pass *pass)
+{
+	bool shows_targets = pass->needs & TRACE_NEEDS_DATA && !(pass->needs & TRACE_NEEDS_EXACT);
+	return !needs_each(pass) && !shows_targets && !samples_by_time(pass) && !keeps_calls(pass) &&
+	       !keeps_branches(pass);
+}
+
+static bool logs_blocks(const struct trace_pass *pass)
+{
+	return period_of(pass) > 1 && blocks_suffice(pass) && !(pass->needs & TRACE_NEEDS_CYCLES);
+}
+
 struct error *execution_plan(struct trace_pass *pass)
 {
 	if (keeps_calls(pass)) {
@@ -821,7 +892,7 @@ struct error *execution_plan(struct trace_pass *pass)
 		calls_replay(pass);
 		return NULL;
 	}
-	for (size_t i = 1; period_of(pass) > 1 && i < pass->pieces.count; i++)
+	for (size_t i = 1; period_of(pass) > 1 && !logs_blocks(pass) && i < pass->pieces.count; i++)
 		if (trace_same_stream(&pass->pieces.items[i], &pass->pieces.items[i - 1]))
 			return trace_pass_measure(pass);
 	return NULL;
@@ -861,13 +932,13 @@ struct execution *execution_new(struct trace_reader *reader, const struct execut
 	                                  .edges = KEY_TABLE(3, 1),
 	                                  .calls.reader = reader};
 	choose_events(state);
-	bool each = pass->needs & (TRACE_NEEDS_EACH | TRACE_NEEDS_TIME) || asks_for(pass, 's');
+	bool each = needs_each(pass);
 	bool has_instructions = state->instruction_event != NO_ID;
 	bool shows_targets = has_instructions && !state->is_exact && pass->needs & TRACE_NEEDS_DATA;
 	state->sums_branches = !each && !(state->is_exact && state->makes_chains);
-	state->sums_instructions = has_instructions && !each && !shows_targets && state->period == 1 &&
-	                           !state->samples_by_time && !state->keeps_calls &&
-	                           !state->keeps_branches;
+	state->sums_instructions = has_instructions && state->period == 1 && blocks_suffice(pass);
+	if (logs_blocks(pass))
+		execution->log_end = state->log = xreallocarray(NULL, LOG_LIMIT, sizeof(void *));
 	execution->watches_branches = (each && state->branch_event != NO_ID) || shows_targets ||
 	                              state->keeps_calls || state->keeps_branches;
 	if (state->keeps_branches)
@@ -883,6 +954,7 @@ void execution_finish(struct execution *execution)
 	vec_free(&state->calls.steps);
 	vec_free(&state->chain);
 	free(state->branches);
+	free((void *)state->log);
 	free(state);
 	free(execution);
 }
@@ -892,7 +964,12 @@ void execution_begin(struct execution *execution, const struct trace_piece *piec
 	struct execution_state *state = execution->state;
 	execution->instructions = state->last_sample = piece->units_before;
 	execution->next_sample = UINT64_MAX;
-	if (state->instruction_event != NO_ID && !state->sums_instructions && !state->samples_by_time) {
+	state->piece = piece;
+	state->before_log = 0;
+	if (state->log) {
+		watch_log(execution);
+	} else if (state->instruction_event != NO_ID && !state->sums_instructions &&
+	           !state->samples_by_time) {
 		state->last_sample -= piece->units_before % state->period;
 		execution->next_sample = sample_after(state, piece->units_before);
 	}
@@ -910,6 +987,12 @@ void execution_end(struct execution *execution)
 	release_held_sample(execution);
 	calls_end_piece(&state->calls);
 	state->reader->units = execution->instructions;
+	if (!state->log)
+		return;
+	struct trace_pass *pass = state->reader->pass;
+	trace_pass_hand_on(pass, state->piece,
+	                   trace_pass_units_before(pass, state->piece) + execution->instructions);
+	sample_log(execution);
 }
 
 static bool change_task(struct execution *execution)

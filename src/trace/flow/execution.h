@@ -9,7 +9,8 @@
  *   }
  *
  * Unless the pass needs each sample, that only adds to counters in the blocks, and the samples come
- * at the end with their repeats. Periods and skips count in each stream by itself.
+ * at the end with their repeats. With a period, the blocks that ran are logged instead, and sampled
+ * once it is known how many instructions came before. Periods and skips count in each stream.
  */
 #pragma once
 
@@ -53,7 +54,7 @@ void execution_add_events(struct trace *trace, uint32_t pmu_type, uint64_t absen
 /* Returns false if `plan` must make each stream one piece. */
 bool execution_allows_cuts(const struct trace_pass *pass);
 
-/* Decodes the pieces once if periods or call chains run on across them. Call it last in `plan`. */
+/* Decodes the pieces once if they must know what came before them. Call it last in `plan`. */
 struct error *execution_plan(struct trace_pass *pass) MUST_CHECK;
 
 /* Instructions that run one after the other, as one task saw them. */
@@ -91,6 +92,7 @@ enum {
 
 struct execution {
 	uint64_t instructions, next_sample; /* the stream's so far, and the one that is sampled next */
+	const struct basic_block **log_end; /* NULL unless the blocks are logged */
 	bool watches_branches;
 	struct edge *recent_edges[EDGE_CACHE_SIZE];
 	/* The decoder may read these, and keeps `position` near the bytes that it is at. */
@@ -159,7 +161,10 @@ struct edge *execution_find_edge(struct execution *execution, const struct basic
 /* All of the block's instructions ran. */
 static inline void execution_run(struct execution *execution, struct basic_block *block)
 {
-	block->runs++;
+	if (execution->log_end)
+		*execution->log_end++ = block;
+	else
+		block->runs++;
 	execution->instructions += block->count;
 	if (UNLIKELY(execution->instructions >= execution->next_sample))
 		execution_sample_block(execution, block);

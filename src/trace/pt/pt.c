@@ -10,7 +10,7 @@
 
 enum {
 	PADDED_SIZE = 8, /* up to which a packet's row takes in the PAD bytes after it */
-	CUT_SIZE = 256 << 10,
+	CUT_SIZE = 64 << 10,
 	PADDING_LIMIT = 7,
 	/* A PSB and the timestamp after it, which make the bytes unlike any others. */
 	SIGNATURE_SIZE = 32,
