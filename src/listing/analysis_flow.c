@@ -119,7 +119,8 @@ static void list_steps(struct finder *finder, uint32_t bucket)
 	}
 }
 
-static void add_bucket(struct finder *finder, uint32_t bucket)
+/* Returns false if the bucket is not of the listing. */
+static bool find_steps(struct finder *finder, uint32_t bucket)
 {
 	const struct profile *profile = &finder->inputs->stack_profile;
 	const struct listing *listing = finder->listing;
@@ -127,7 +128,7 @@ static void add_bucket(struct finder *finder, uint32_t bucket)
 	while (column < listing->event_count && listing->events[column].event != event)
 		column++;
 	if (column == listing->event_count)
-		return;
+		return false;
 	if (!finder->instruction_of) {
 		finder->instruction_of = NEW_ARRAY(uint32_t, profile->locations.count);
 		finder->last_steps = NEW_ARRAY(struct last_step, listing->function.instructions.count);
@@ -135,7 +136,13 @@ static void add_bucket(struct finder *finder, uint32_t bucket)
 	finder->steps.count = 0;
 	vec_push(&finder->steps, (struct call_step){column, 0});
 	list_steps(finder, bucket);
-	if (finder->steps.count == 1)
+	return finder->steps.count > 1;
+}
+
+static void add_bucket(struct finder *finder, uint32_t bucket)
+{
+	const struct profile *profile = &finder->inputs->stack_profile;
+	if (!find_steps(finder, bucket))
 		return;
 	uint32_t id = interner_add(&finder->patterns, finder->steps.items,
 	                           finder->steps.count * sizeof(struct call_step));
@@ -165,18 +172,6 @@ static const u32_vec *buckets_with(const struct analysis_inputs *inputs,
 {
 	uint32_t id = key_table_find(&inputs->stack_functions, &(uint64_t){(uintptr_t)symbol});
 	return id == NO_ID || !symbol ? NULL : &inputs->stack_buckets.items[id];
-}
-
-static void add_indexed_buckets(struct finder *finder)
-{
-	const u32_vec *warm = buckets_with(finder->inputs, finder->listing->function.symbol);
-	const u32_vec *cold = buckets_with(finder->inputs, finder->listing->function.cold);
-	for (size_t i = 0; warm && i < warm->count; i++)
-		add_bucket(finder, warm->items[i]);
-	for (size_t i = 0; cold && i < cold->count; i++)
-		if (!warm || !warm->count ||
-		    !bsearch(&cold->items[i], warm->items, warm->count, sizeof(uint32_t), compare_u32))
-			add_bucket(finder, cold->items[i]);
 }
 
 struct call_counter {
@@ -227,22 +222,65 @@ static void count_loops(struct call_counter *counter, uint32_t index)
 	}
 }
 
+static void count_pattern(struct call_counter *counter, const struct call_step *steps, size_t count,
+                          struct counts counts)
+{
+	const struct location *locations = counter->listing->inputs->stack_profile.locations.items;
+	counter->stamp++;
+	counter->column = steps->instruction;
+	counter->counts = counts;
+	counts_add(&counter->listing->analysis.with_calls[counter->column], counts);
+	for (size_t i = 1; i < count; i++) {
+		count_loops(counter, steps[i].instruction);
+		if (steps[i].callee != NO_ID)
+			count_call(counter, steps[i].instruction, &locations[steps[i].callee]);
+	}
+}
+
+/*
+ * A function's buckets lie far apart, and each leads to its stack by way of two more places. Unless
+ * this is inlined early, gcc takes it to have no effect.
+ */
+static inline __attribute__((always_inline)) void
+prefetch_stacks(const struct profile *profile, const uint32_t *buckets, size_t left)
+{
+	const size_t step = PREFETCH_DISTANCE;
+	if (left <= 3 * step)
+		return;
+	const uint64_t *row = profile->buckets + (size_t)buckets[3 * step] * profile->bucket_words;
+	__builtin_prefetch(row);
+	__builtin_prefetch(row + profile->bucket_words - 1);
+	__builtin_prefetch(&profile->stacks.items[bucket_get(profile, buckets[2 * step], DIM_STACK)]);
+	struct location_list stack =
+	    profile_stack(profile, bucket_get(profile, buckets[step], DIM_STACK));
+	__builtin_prefetch(stack.ids);
+	__builtin_prefetch(stack.ids + stack.count - !!stack.count);
+}
+
+/* Leaves out those that are among `counted`, which may be NULL. */
+static void count_buckets(struct call_counter *counter, struct finder *finder,
+                          const u32_vec *buckets, const u32_vec *counted)
+{
+	const struct profile *profile = &finder->inputs->stack_profile;
+	for (size_t i = 0; buckets && i < buckets->count; i++) {
+		const uint32_t *bucket = &buckets->items[i];
+		prefetch_stacks(profile, bucket, buckets->count - i);
+		if (counted && counted->count &&
+		    bsearch(bucket, counted->items, counted->count, sizeof *bucket, compare_u32))
+			continue;
+		if (find_steps(finder, *bucket))
+			count_pattern(counter, finder->steps.items, finder->steps.count,
+			              bucket_counts(profile, *bucket));
+	}
+}
+
 /* Counts what the finder has found, and frees it. */
 static void count_patterns(struct call_counter *counter, struct finder *finder)
 {
-	const struct location *locations = finder->inputs->stack_profile.locations.items;
 	for (size_t id = 0; id < finder->counts.count; id++) {
 		struct bytes pattern = finder->patterns.entries.items[id];
-		const struct call_step *steps = (const struct call_step *)pattern.data;
-		counter->stamp++;
-		counter->column = steps->instruction;
-		counter->counts = finder->counts.items[id];
-		counts_add(&counter->listing->analysis.with_calls[counter->column], counter->counts);
-		for (size_t i = 1; i < pattern.size / sizeof *steps; i++) {
-			count_loops(counter, steps[i].instruction);
-			if (steps[i].callee != NO_ID)
-				count_call(counter, steps[i].instruction, &locations[steps[i].callee]);
-		}
+		count_pattern(counter, (const struct call_step *)pattern.data,
+		              pattern.size / sizeof(struct call_step), finder->counts.items[id]);
 	}
 	interner_free(&finder->patterns);
 	free(finder->instruction_of);
@@ -259,12 +297,16 @@ static void count_stacks(struct call_counter *counter)
 	AUTO_FREE struct finder *finders = NEW_ARRAY(struct finder, threads);
 	for (unsigned worker = 0; worker < threads; worker++)
 		finders[worker] = (struct finder){.listing = counter->listing, .inputs = inputs};
-	if (inputs->lent_stacks)
+	if (inputs->lent_stacks) {
 		parallel_each(threads,
 		              (inputs->stack_profile.bucket_count + BUCKET_BATCH - 1) / BUCKET_BATCH,
 		              add_lent_batch, finders);
-	else
-		add_indexed_buckets(finders);
+	} else {
+		const struct function *function = &counter->listing->function;
+		const u32_vec *warm = buckets_with(inputs, function->symbol);
+		count_buckets(counter, finders, warm, NULL);
+		count_buckets(counter, finders, buckets_with(inputs, function->cold), warm);
+	}
 	for (unsigned worker = 0; worker < threads; worker++)
 		count_patterns(counter, &finders[worker]);
 }
