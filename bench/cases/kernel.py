@@ -49,4 +49,4 @@ def make(place: Place, path: Path) -> None:
 
 
 CASES = [Case("annotate a kernel function", Recording("kernel.data", make),
-              ["annotate", "--stdio", "--source", "-k", "vmlinux", FUNCTION], 5)]
+              ["annotate", "--stdio", "--source", "-k", "vmlinux", FUNCTION], 12)]

@@ -14,4 +14,4 @@ def make_spe(place: Place, path: Path) -> None:
 
 SPE = Recording("spe-shapes.data", make_spe)
 
-CASES = [Case("report on Arm SPE", SPE, ["report", "--stdio"], 15, 1 / 2, newest_only=True)]
+CASES = [Case("report on Arm SPE", SPE, ["report", "--stdio"], 25, 1 / 2, newest_only=True)]

@@ -234,6 +234,14 @@ def test_output_is_the_same_on_any_number_of_threads(tmp_path):
     assert len(texts) == 1 and totals(texts.pop())["Total records"] == 60000
 
 
+@pytest.mark.parametrize("words", [[], ["--show-all"], ["--stats"]])
+def test_one_pass_over_few_accesses_gives_what_two_give(tmp_path, words):
+    """One thread meets too many different accesses for a single pass; one of eight may not."""
+    run(tool("make_accesses"), tmp_path / "data", DATA / "x86_64/symfs/opt/shapes/shapes", 60000,
+        200)
+    assert len({c2c("-i", tmp_path / "data", *words, "--jobs", jobs) for jobs in (1, 8)}) == 1
+
+
 def test_browser_shows_each_lines_own_counts_of_one_instruction():
     words, truth = generated("c2c")
     lines = truth["cache_lines"]

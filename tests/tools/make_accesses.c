@@ -1,9 +1,9 @@
 /*
- * usage: make_accesses OUTPUT BINARY SAMPLES
+ * usage: make_accesses OUTPUT BINARY SAMPLES [LINES]
  *
  * Writes a recording like `perf c2c record`'s: sixteen threads load and store, from seeded random
  * places in the functions of an x86-64 ELF file, all over a heap in which a few lines are
- * contended.
+ * contended. With LINES, they touch only so many contended lines.
  */
 #include "base/text.h"
 #include "image/image.h"
@@ -83,7 +83,7 @@ static void put_mapping(struct writer *writer, const char *path, uint64_t start,
 	              &record);
 }
 
-static struct sample draw_sample(uint64_t *state, const uint64_t places[PLACES])
+static struct sample draw_sample(uint64_t *state, const uint64_t places[PLACES], uint64_t lines)
 {
 	static const struct {
 		uint64_t source, latency;
@@ -94,8 +94,8 @@ static struct sample draw_sample(uint64_t *state, const uint64_t places[PLACES])
 	             {SOURCE(2, 0x82, 13, 8), 250},
 	             {SOURCE(2, 0x42, 3, 16), 160},
 	             {SOURCE(2, 0x402, 11, 16) | BIT(37), 400}};
-	bool is_hot = !draw(state, 3), is_store = !draw(state, 3);
-	uint64_t thread = draw(state, THREADS), line = draw(state, 1 + draw(state, HOT_LINES));
+	bool is_hot = !draw(state, 3) || lines, is_store = !draw(state, 3);
+	uint64_t thread = draw(state, THREADS), line = draw(state, 1 + draw(state, lines ?: HOT_LINES));
 	uint64_t kind = draw(state, ARRAY_COUNT(loads) - (is_hot ? 0 : 2));
 	uint64_t offset = is_hot ? line * 4096 + (line % 2 ? thread % 8 : draw(state, 2)) * 8
 	                         : draw(state, HEAP_SIZE / 8) * 8;
@@ -133,9 +133,10 @@ static void put_features(struct writer *writer)
 
 int main(int argc, char **argv)
 {
-	uint64_t count = 0, places[PLACES], state = BIT(40), ids[] = {1, 2};
-	if (argc != 4 || !text_to_u64(argv[3], 10, &count))
-		check(error_new("usage: make_accesses OUTPUT BINARY SAMPLES"));
+	uint64_t count = 0, lines = 0, places[PLACES], state = BIT(40), ids[] = {1, 2};
+	if (argc < 4 || argc > 5 || !text_to_u64(argv[3], 10, &count) ||
+	    (argc == 5 && (!text_to_u64(argv[4], 10, &lines) || lines > HOT_LINES)))
+		check(error_new("usage: make_accesses OUTPUT BINARY SAMPLES [LINES]"));
 	choose_places(argv[2], places);
 	struct event events[2];
 	for (uint32_t i = 0; i < 2; i++)
@@ -161,7 +162,7 @@ int main(int argc, char **argv)
 	put_mapping(&writer, argv[2], LOAD_ADDRESS, PROT_READ | PROT_EXEC);
 	put_mapping(&writer, "//anon", HEAP_ADDRESS, PROT_READ | PROT_WRITE);
 	for (uint64_t i = 1; i <= count; i++) {
-		struct sample sample = draw_sample(&state, places);
+		struct sample sample = draw_sample(&state, places, lines);
 		sample.time = i * 1000;
 		encode_sample(&writer.records, &events[sample.event].attr, &sample);
 		if (i % ROUND)

@@ -1,5 +1,6 @@
 /*
- * Two passes over the samples. The first finds the contended lines, and the second looks closely at
+ * Equal samples are counted as one use. While there are few uses, one pass over the samples is
+ * enough. Otherwise the first only finds the contended lines, and a second gathers the uses of
  * those alone, so memory does not grow with all the data that a program touches.
  */
 #include "commands/memory/c2c.h"
@@ -15,17 +16,28 @@ enum {
 	LINE_VALUES
 };
 
+/* A use is all that counts of a sample and its task, but its weight. */
+struct use {
+	uint64_t ip, address, physical_address, data_source;
+	int32_t pid, tid;
+	uint32_t space, kernel_space, comm;
+	int32_t cpu;
+	uint64_t mode;
+};
+
 enum {
-	KEY_WORDS = sizeof(struct c2c_key) / sizeof(uint64_t)
+	USE_WORDS = sizeof(struct use) / sizeof(uint64_t),
+	FEW_USES = 1 << 15,
 };
 
 struct worker {
 	struct key_table kinds; /* data source, has an address and mappings: BIT(C2C_...), samples */
-	struct key_table lines, accesses;
-	struct waiting_access {
+	struct key_table lines;
+	struct key_table uses; /* samples, weight */
+	struct waiting_use {
 		union {
-			struct c2c_key key;
-			uint64_t words[KEY_WORDS];
+			struct use use;
+			uint64_t words[USE_WORDS];
 		};
 		uint64_t weight;
 	} waiting[KEY_BATCH];
@@ -109,38 +121,20 @@ static inline __attribute__((always_inline)) struct touch touch_of(const struct 
 }
 
 static inline uint64_t count_kinds(struct worker *worker, const struct sample *sample,
-                                   const struct touch *touch, bool counts)
+                                   const struct touch *touch, uint64_t count)
 {
 	uint64_t *values =
 	    key_table_values(&worker->kinds, key_table_add_pair(&worker->kinds, sample->data_source,
 	                                                        !sample->addr * 2 + touch->is_mapped));
 	if (UNLIKELY(!values[0]))
 		values[0] = kinds_of(sample->data_source, sample->addr, touch->is_mapped);
-	values[1] += counts;
+	values[1] += count;
 	return values[0];
 }
 
 static inline uint32_t find_line(const struct c2c *c2c, struct line_identity line)
 {
 	return key_table_find_pair(&c2c->line_ids, line.owner, line.offset);
-}
-
-static void find_contention(void *context, unsigned index, struct timeline_reader *timeline,
-                            const struct task_state *task, const struct sample *sample)
-{
-	struct scan *scan = context;
-	if (!scan->is_access[sample->event])
-		return;
-	const struct c2c_options *options = &scan->c2c->options;
-	struct touch touch = touch_of(scan->c2c, timeline, task, sample);
-	uint64_t kinds = count_kinds(&scan->workers[index], sample, &touch, true);
-	bool is_shared = kinds & (C2C_HITM | C2C_PEER);
-	if (!is_shared && !(options->show_all && sample->addr))
-		return;
-	uint64_t *line = key_table_at(&scan->workers[index].lines,
-	                              (uint64_t[]){touch.line.owner, touch.line.offset});
-	line[LINE_METRIC] += !!(kinds & c2c_metric(options->display));
-	line[LINE_IS_SHARED] |= is_shared;
 }
 
 static inline struct c2c_key key_of(const struct c2c *c2c, uint32_t line, const struct touch *touch,
@@ -167,44 +161,133 @@ static inline struct c2c_key key_of(const struct c2c *c2c, uint32_t line, const 
 static void add_waiting(struct worker *worker)
 {
 	uint32_t ids[KEY_BATCH];
-	key_table_add_batch(&worker->accesses, worker->waiting->words, KEY_WORDS + 1,
-	                    worker->waiting_count, ids);
+	key_table_add_batch(&worker->uses, worker->waiting->words, USE_WORDS + 1, worker->waiting_count,
+	                    ids);
 	for (size_t i = 0; i < worker->waiting_count; i++) {
-		uint64_t *sums = key_table_values(&worker->accesses, ids[i]);
+		uint64_t *sums = key_table_values(&worker->uses, ids[i]);
 		sums[0]++;
 		sums[1] += worker->waiting[i].weight;
 	}
 	worker->waiting_count = 0;
 }
 
-static void gather_accesses(void *context, unsigned index, struct timeline_reader *timeline,
-                            const struct task_state *task, const struct sample *sample)
+static inline void add_use(struct worker *worker, const struct task_state *task,
+                           const struct sample *sample)
 {
-	struct scan *scan = context;
-	if (!scan->is_access[sample->event] || !sample->addr)
-		return;
-	struct touch touch = touch_of(scan->c2c, timeline, task, sample);
-	uint32_t id = find_line(scan->c2c, touch.line);
-	if (id == NO_ID)
-		return;
-	const uint64_t *line = key_table_values(&scan->c2c->line_ids, id);
-	uint64_t kinds = count_kinds(&scan->workers[index], sample, &touch, line[LINE_IS_SHARED]);
-	if (!line[LINE_SHOWN_PLUS_ONE])
-		return;
-	struct worker *worker = &scan->workers[index];
-	struct waiting_access *access = &worker->waiting[worker->waiting_count];
-	access->key = key_of(scan->c2c, line[LINE_SHOWN_PLUS_ONE] - 1, &touch, task, sample);
-	access->key.kinds = kinds;
-	access->key.writes = sample->data_source & ACCESS_STORE || kinds & BIT(C2C_LOCKED);
-	access->weight = sample->weight;
+	struct waiting_use *waiting = &worker->waiting[worker->waiting_count];
+	waiting->use = (struct use){.ip = sample->ip,
+	                            .address = sample->addr,
+	                            .physical_address = sample->physical_address,
+	                            .data_source = sample->data_source,
+	                            .pid = task->pid,
+	                            .tid = task->tid,
+	                            .space = task->space,
+	                            .kernel_space = task->kernel_space,
+	                            .comm = task->comm,
+	                            .cpu = sample->cpu,
+	                            .mode = sample->mode};
+	waiting->weight = sample->weight;
 	if (++worker->waiting_count == KEY_BATCH)
 		add_waiting(worker);
 }
 
-static void take_worker(struct c2c *c2c, struct worker *worker, struct c2c_counts *counts)
+typedef void use_taker(struct c2c *c2c, struct worker *worker, struct timeline_reader *timeline,
+                       const struct task_state *task, const struct sample *sample, uint64_t count);
+
+/* Gives each use as one sample, with the weight of all. */
+static void take_uses(struct c2c *c2c, struct worker *worker, use_taker *take)
 {
-	if (worker->waiting_count)
-		add_waiting(worker);
+	struct timeline_reader timeline;
+	timeline_reader_init(&timeline, c2c->session->timeline);
+	add_waiting(worker);
+	for (uint32_t id = 0; id < worker->uses.count; id++) {
+		const uint64_t *sums = key_table_values(&worker->uses, id);
+		struct use use;
+		memcpy(&use, key_table_key(&worker->uses, id), sizeof use);
+		struct task_state task = {use.pid,  use.tid,   use.comm,
+		                          use.comm, use.space, use.kernel_space};
+		struct sample sample = {.ip = use.ip,
+		                        .addr = use.address,
+		                        .physical_address = use.physical_address,
+		                        .data_source = use.data_source,
+		                        .cpu = use.cpu,
+		                        .mode = use.mode,
+		                        .weight = sums[1]};
+		take(c2c, worker, &timeline, &task, &sample, sums[0]);
+	}
+}
+
+static inline void count_contention(struct c2c *c2c, struct worker *worker,
+                                    struct timeline_reader *timeline, const struct task_state *task,
+                                    const struct sample *sample, uint64_t count)
+{
+	struct touch touch = touch_of(c2c, timeline, task, sample);
+	uint64_t kinds = count_kinds(worker, sample, &touch, count);
+	bool is_shared = kinds & (C2C_HITM | C2C_PEER);
+	if (!is_shared && !(c2c->options.show_all && sample->addr))
+		return;
+	uint64_t *line = key_table_values(
+	    &worker->lines, key_table_add_pair(&worker->lines, touch.line.owner, touch.line.offset));
+	line[LINE_METRIC] += kinds & c2c_metric(c2c->options.display) ? count : 0;
+	line[LINE_IS_SHARED] |= is_shared;
+}
+
+static void find_contention(void *context, unsigned index, struct timeline_reader *timeline,
+                            const struct task_state *task, const struct sample *sample)
+{
+	struct scan *scan = context;
+	struct worker *worker = &scan->workers[index];
+	if (!scan->is_access[sample->event])
+		return;
+	if (worker->uses.count < FEW_USES)
+		add_use(worker, task, sample);
+	else
+		count_contention(scan->c2c, worker, timeline, task, sample, 1);
+}
+
+static void gather_uses(void *context, unsigned index, struct timeline_reader *timeline,
+                        const struct task_state *task, const struct sample *sample)
+{
+	struct scan *scan = context;
+	struct worker *worker = &scan->workers[index];
+	if (!scan->is_access[sample->event] || !sample->addr)
+		return;
+	const struct mapping *data;
+	uint32_t id =
+	    find_line(scan->c2c, line_touched(timeline, task, sample, scan->c2c->line_size, &data));
+	if (id == NO_ID)
+		return;
+	const uint64_t *line = key_table_values(&scan->c2c->line_ids, id);
+	if (line[LINE_SHOWN_PLUS_ONE]) {
+		add_use(worker, task, sample);
+	} else {
+		struct touch touch = touch_of(scan->c2c, timeline, task, sample);
+		count_kinds(worker, sample, &touch, line[LINE_IS_SHARED]);
+	}
+}
+
+static void add_access(struct c2c *c2c, struct worker *worker, struct timeline_reader *timeline,
+                       const struct task_state *task, const struct sample *sample, uint64_t count)
+{
+	struct touch touch = touch_of(c2c, timeline, task, sample);
+	uint32_t id = sample->addr ? find_line(c2c, touch.line) : NO_ID;
+	if (id == NO_ID)
+		return;
+	const uint64_t *line = key_table_values(&c2c->line_ids, id);
+	uint64_t kinds = count_kinds(worker, sample, &touch, line[LINE_IS_SHARED] ? count : 0);
+	if (!line[LINE_SHOWN_PLUS_ONE])
+		return;
+	struct c2c_access access = {key_of(c2c, line[LINE_SHOWN_PLUS_ONE] - 1, &touch, task, sample),
+	                            count, sample->weight};
+	access.key.kinds = kinds;
+	access.key.writes = sample->data_source & ACCESS_STORE || kinds & BIT(C2C_LOCKED);
+	vec_push(&c2c->accesses, access);
+}
+
+static void take_worker(struct c2c *c2c, struct worker *worker, use_taker *take,
+                        struct c2c_counts *counts)
+{
+	take_uses(c2c, worker, take);
 	for (uint32_t id = 0; id < worker->kinds.count; id++) {
 		const uint64_t *values = key_table_values(&worker->kinds, id);
 		c2c_counts_add(counts, values[0], values[1]);
@@ -214,32 +297,22 @@ static void take_worker(struct c2c *c2c, struct worker *worker, struct c2c_count
 		line[LINE_METRIC] += key_table_values(&worker->lines, id)[LINE_METRIC];
 		line[LINE_IS_SHARED] |= key_table_values(&worker->lines, id)[LINE_IS_SHARED];
 	}
-	for (uint32_t id = 0; id < worker->accesses.count; id++)
-		memcpy(vec_add(&c2c->accesses), key_table_key(&worker->accesses, id),
-		       sizeof(struct c2c_access));
 	key_table_free(&worker->kinds);
 	key_table_free(&worker->lines);
-	key_table_free(&worker->accesses);
 }
 
-static struct error *run_pass(struct scan *scan, struct scan_observer observer,
-                              struct c2c_counts *counts)
+static struct error *run_pass(struct scan *scan, struct scan_observer observer)
 {
 	struct session *session = scan->c2c->session;
 	for (unsigned i = 0; i < session->runtime->threads; i++)
-		scan->workers[i] = (struct worker){.kinds = KEY_TABLE(2, 2),
-		                                   .lines = KEY_TABLE(2, LINE_SHOWN_PLUS_ONE),
-		                                   .accesses = KEY_TABLE(KEY_WORDS, 2)};
+		key_table_free(&scan->workers[i].uses);
 	observer.context = scan;
 	observer.is_all_that_counts = true;
 	observer.trace_needs = TRACE_NEEDS_EACH | TRACE_NEEDS_CPU | TRACE_NEEDS_DATA;
 	AUTO(profile_free) struct profile totals = {0};
-	struct error *error = profile_build(
+	return profile_build(
 	    &totals, session,
 	    &(struct query){.selection = scan->c2c->options.selection, .observer = observer});
-	for (unsigned i = 0; i < session->runtime->threads; i++)
-		take_worker(scan->c2c, &scan->workers[i], counts);
-	return error;
 }
 
 static void choose_lines(struct c2c *c2c)
@@ -260,17 +333,31 @@ static void choose_lines(struct c2c *c2c)
 struct error *c2c_scan(struct c2c *c2c)
 {
 	const struct session *session = c2c->session;
-	AUTO_FREE struct worker *workers = NEW_ARRAY(struct worker, session->runtime->threads);
+	unsigned threads = session->runtime->threads;
+	AUTO_FREE struct worker *workers = NEW_ARRAY(struct worker, threads);
 	AUTO_FREE bool *is_access = NEW_ARRAY(bool, session_event_count(session));
 	for (uint32_t event = 0; event < session_event_count(session); event++)
 		is_access[event] = event_has_accesses(session_event(session, event));
 	struct scan scan = {c2c, is_access, workers};
 	c2c->line_ids = KEY_TABLE(2, LINE_VALUES);
-	TRY(run_pass(&scan, (struct scan_observer){.observe = find_contention}, &c2c->all));
+	for (unsigned i = 0; i < threads; i++)
+		workers[i] = (struct worker){.kinds = KEY_TABLE(2, 2),
+		                             .lines = KEY_TABLE(2, LINE_SHOWN_PLUS_ONE),
+		                             .uses = KEY_TABLE(USE_WORDS, 2)};
+	struct error *error = run_pass(&scan, (struct scan_observer){.observe = find_contention});
+	bool has_all_uses = true;
+	for (unsigned i = 0; i < threads; i++) {
+		has_all_uses &= workers[i].uses.count < FEW_USES;
+		take_worker(c2c, &workers[i], count_contention, &c2c->all);
+	}
 	choose_lines(c2c);
-	if (!c2c->line_ids.count)
-		return NULL;
-	return run_pass(&scan, (struct scan_observer){.observe = gather_accesses}, &c2c->shared);
+	if (!error && !has_all_uses && c2c->line_ids.count)
+		error = run_pass(&scan, (struct scan_observer){.observe = gather_uses});
+	for (unsigned i = 0; i < threads; i++) {
+		take_worker(c2c, &workers[i], add_access, &c2c->shared);
+		key_table_free(&workers[i].uses);
+	}
+	return error;
 }
 
 struct line_identity c2c_line_of(const struct c2c *c2c, struct timeline_reader *timeline,
