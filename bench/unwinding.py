@@ -1,7 +1,8 @@
 """Measures `record -g` on programs without frame pointers, as a user without privileges.
 
 Run as root, it records as nobody under the default lock limit. The recorder's CPU time is that of
-the whole run less the program's own. The slowdown compares the least CPU time of several runs.
+the whole run less the program's own. For the slowdown, two copies of the program share one CPU, one
+under each kind of recording, so that whatever else slows the machine slows both alike.
 """
 from __future__ import annotations
 
@@ -10,8 +11,10 @@ import os
 import re
 import resource
 import shutil
+import statistics
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +24,7 @@ from run import print_heading, print_row
 WORKLOADS = ROOT / "bench/workloads"
 PYTHON_WORK = ("import argparse, ast, inspect; text = inspect.getsource(argparse); "
                "[ast.unparse(ast.parse(text)) for _ in range(20)]")
+BOTH_CORES = "CPython on two cores"
 LOCK_LIMIT = 8 << 20
 LEAST_WHOLE, MOST_BYTES, MOST_MICROSECONDS, MOST_POINTS = 99, 800, 15, 2
 
@@ -37,20 +41,37 @@ def limit_locking() -> None:
     resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
 
 
-def record(folder: Path, how: str, command: str) -> Run:
-    """Records a shell command into folder/data."""
-    words = ["./hotlens", "record", "-N", "-e", "cpu-clock:u", "--call-graph", how, "-o", "data",
+def start(folder: Path, options: str, command: str) -> subprocess.Popen[str]:
+    words = ["./hotlens", "record", "-N", "-e", "cpu-clock:u", *options.split(),
              "bash", "-c", f"{command} >/dev/null; times"]
+    return subprocess.Popen(words, cwd=folder, user="nobody" if os.geteuid() == 0 else None,
+                            env={**os.environ, "HOME": str(folder)}, preexec_fn=limit_locking,
+                            stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def finish(recorder: subprocess.Popen[str]) -> Run:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run(words, cwd=folder, user="nobody" if os.geteuid() == 0 else None,
-                          env={**os.environ, "HOME": str(folder)}, preexec_fn=limit_locking,
-                          capture_output=True, text=True, check=True)
+    times, said = recorder.communicate()
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    if recorder.returncode:
+        raise SystemExit(said)
     program = sum(60 * int(minutes) + float(seconds)
-                  for minutes, seconds in re.findall(r"(\d+)m([\d.]+)s", done.stdout))
+                  for minutes, seconds in re.findall(r"(\d+)m([\d.]+)s", times))
     total = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    lost = sum(map(int, re.findall(r"(\d+) records were lost", done.stderr)))
-    return Run(program, total - program, lost)
+    return Run(program, total - program, sum(map(int, re.findall(r"(\d+) records were lost", said))))
+
+
+def measure_slowdown(folder: Path, command: str, seconds: float) -> list[float]:
+    """In percent, for each pair of runs. Small buffers for fp leave the lock limit to the other."""
+    pinned = f"taskset -c {max(os.sched_getaffinity(0))} {command}"
+    end = time.monotonic() + seconds
+    points: list[float] = []
+    while len(points) < 2 or time.monotonic() < end:
+        pair = [start(folder, options, pinned)
+                for options in ("--call-graph fp -m 32 -o plain", "-g -o unwound")]
+        plain, unwound = (finish(recorder).program_seconds for recorder in pair)
+        points.append(100 * (unwound / plain - 1))
+    return points
 
 
 def count_stacks(folder: Path) -> tuple[int, int]:
@@ -72,14 +93,15 @@ def prepare_programs(folder: Path) -> dict[str, str]:
         if shutil.which(words[0]):
             subprocess.run(words, cwd=folder, check=True)
             commands[name] = f"./{name}"
-    commands["CPython on two cores"] = "{{ {0} & {0}; wait; }}".format(commands["CPython"])
+    commands[BOTH_CORES] = "{{ {0} & {0}; wait; }}".format(commands["CPython"])
     return commands
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
-    parser.add_argument("--runs", type=int, default=5, help="of each program in each way")
+    parser.add_argument("--seconds", type=float, default=6, help="for each program's slowdown")
+    parser.add_argument("names", nargs="*", help="the programs; all by default")
     args = parser.parse_args()
     print_heading("record -g", "Whole stacks", "Bytes a sample", "Lost", "Recorder's µs a sample",
                   "Slower than fp", "Targets")
@@ -88,20 +110,21 @@ def main() -> None:
         folder.chmod(0o777)
         shutil.copy(args.build / "hotlens", folder)
         for name, command in prepare_programs(folder).items():
-            pairs = [(record(folder, "fp", command), record(folder, "auto", command))
-                     for _ in range(args.runs)]
+            if args.names and name not in args.names:
+                continue
+            alone = finish(start(folder, "-g -o data", command))
             stacks, cut = count_stacks(folder)
             whole, size = 100 - 100 * cut / stacks, (folder / "data").stat().st_size / stacks
-            lost = sum(ours.lost for _, ours in pairs)
-            cost = 1e6 * pairs[-1][1].recorder_seconds / stacks
-            plain, unwound = (min(run.program_seconds for run in runs) for runs in zip(*pairs))
-            points = 100 * (unwound / plain - 1)
+            lost, cost = alone.lost, 1e6 * alone.recorder_seconds / stacks
+            pairs = [] if name == BOTH_CORES else measure_slowdown(folder, command, args.seconds)
+            points = statistics.median(pairs or [0])
+            slowdown = f"{points:+.1f}% ({min(pairs):+.1f} to {max(pairs):+.1f})" if pairs else ""
             misses = [target for target, is_met in (
                 ("stacks", whole >= LEAST_WHOLE), ("size", size <= MOST_BYTES),
                 ("losses", not lost), ("CPU", cost <= MOST_MICROSECONDS),
                 ("slowdown", points <= MOST_POINTS)) if not is_met]
             print_row(name, f"{whole:.1f}%", f"{size:.0f}", str(lost), f"{cost:.1f}",
-                      f"{points:+.1f}%", "missed: " + ", ".join(misses) if misses else "met")
+                      slowdown, "missed: " + ", ".join(misses) if misses else "met")
 
 
 if __name__ == "__main__":
