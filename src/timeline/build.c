@@ -171,6 +171,7 @@ static bool mapping_from_mmap(struct image_finder *finder, const struct mmap_rec
 		if (mmap->prot & PROT_EXEC) {
 			identity.code_offset = mmap->page_offset;
 			identity.code_size = mmap->size;
+			mapping->is_assembly = text_ends_with(mmap->path, ".dll");
 		}
 	}
 	if (mapping->end <= mapping->start)

@@ -79,7 +79,8 @@ struct mapped_range timeline_range_at(const struct timeline *timeline, uint32_t 
 	space = spaces_layers(&timeline->spaces, space, &overlay);
 	struct space_node piece = spaces_find(&timeline->spaces, space, address);
 	if (overlay != EMPTY_SPACE && piece.mapping != NO_ID &&
-	    timeline->mappings.items[piece.mapping].is_jit) {
+	    (timeline->mappings.items[piece.mapping].is_jit ||
+	     timeline->mappings.items[piece.mapping].is_assembly)) {
 		struct space_node code = spaces_find(&timeline->spaces, overlay, address);
 		piece.start = MAX(piece.start, code.start);
 		piece.last = MIN(piece.last, code.last);

@@ -31,7 +31,8 @@ struct mapping {
 	uint64_t page_offset, inode, inode_generation;
 	uint32_t image;
 	uint32_t prot, flags, major, minor;
-	bool is_jit; /* the functions of a jitdump may lie over it */
+	bool is_jit;      /* the functions of a jitdump may lie over it */
+	bool is_assembly; /* of .NET, whose precompiled methods are in the jitdump too */
 };
 
 /* A task at one moment. */

@@ -47,6 +47,8 @@ void jit_runtimes_prepare_environment(void)
 	setenv("PYTHONPERFSUPPORT", "1", false);
 	setenv("PYTHON_PERF_JIT_SUPPORT", "1", false);
 	setenv("DOTNET_PerfMapEnabled", "1", false);
+	/* With whole blocks of stubs, .NET 10 gives up its jitdump at the first. */
+	setenv("DOTNET_PerfMapStubGranularity", "2", false);
 	prepend_options("NODE_OPTIONS", "--perf-prof --interpreted-frames-native-stack");
 	/* Before JDK 17 there is no perf map, and an unknown option would stop the JVM. */
 	prepend_options("JAVA_TOOL_OPTIONS",
