@@ -85,6 +85,12 @@ def test_copied_text_is_still_the_binarys(mappings, owner):
     assert f"({owner})" in hotlens("script", "-F", "ip,dso").stdout
 
 
+@pytest.mark.parametrize("path, name", [("/a.dll", "precompiled"), ("/a.so", "[unknown]")])
+def test_a_jitdump_names_the_precompiled_methods_of_an_assembly(path, name):
+    dumped([load(10, "precompiled", 0)], f"mmap time=500 start={BASE} size=64 path={path}", at(1000))
+    assert script()[0] == [name]
+
+
 def test_java_methods_are_demangled_and_their_compilations_one_row():
     names = {"Ljava/lang/String;charAt(I)C": "java.lang.String.charAt(int)",
              "Ljava/lang/String;charAt([[JLa/B$C;Z)V":
@@ -192,6 +198,20 @@ def test_the_files_of_a_container_outlive_it(perf_events, small_jit, kind):
     assert "late" in script()[0]
     shutil.rmtree(".debug")
     assert "late" not in script()[0] and "late" in script("-i", "all.tar.zst")[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", ["-N -o perf.data", "-B -o perf.data", "-o - >perf.data"])
+def test_a_containers_names_go_into_a_stream_but_need_the_cache(perf_events, small_jit, options):
+    need_namespaces()
+    contained = f"exec 3<{small_jit}; mount -t tmpfs none /tmp; cd /tmp; exec /dev/fd/3 map wait"
+    with started("sh", "-c", f"exec {HOTLENS} record -e cpu-clock:u -F 999 {options} "
+                 f"unshare -pfm sh -c '{contained}'") as recorder:
+        wait_until(lambda: os.path.exists("perf.data") and
+                   "[JIT]" in hotlens("report", "--stdio", status=None).stdout)
+        said = recorder.communicate("", timeout=60)[1]
+    is_kept = ">" in options
+    assert ("late" in script()[0]) == is_kept and ("without -N and -B" in said) != is_kept
 
 
 FIBER = """#include <ucontext.h>

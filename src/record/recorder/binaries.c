@@ -147,7 +147,7 @@ static uint32_t intern_binary(struct binary_set *set, const struct mmap_record *
 
 struct build_id binaries_note_mapping(struct binary_set *set, const struct mmap_record *mapping)
 {
-	if (set->cache_folder && mapping->pid != KERNEL_PID)
+	if (mapping->pid != KERNEL_PID)
 		jit_files_note_mapping(&set->jit_files, mapping, parent_of(set, mapping->pid));
 	bool is_file = mapping->path[0] == '/' && mapping->path[1] != '/';
 	bool is_own_vdso =
@@ -331,7 +331,6 @@ static bool is_listable(const struct binary_set *set, const struct binary *binar
 
 void binaries_store(struct binary_set *set, struct writer *writer)
 {
-	jit_files_store(&set->jit_files, set->cache_folder, writer);
 	mark_needed(set);
 	vec_each (binary, &set->binaries)
 		binary->is_needed |= set->choice == BINARIES_ALL;

@@ -106,7 +106,8 @@ void jit_files_note_mapping(struct jit_files *files, const struct mmap_record *m
                             int32_t parent)
 {
 	bool is_dump = is_jit_dump_path(mapping->path);
-	if (!is_dump && !is_anonymous_path(mapping->path) && !is_memfd_path(mapping->path))
+	if (!files->is_wanted ||
+	    (!is_dump && !is_anonymous_path(mapping->path) && !is_memfd_path(mapping->path)))
 		return;
 	watch(files, mapping->pid, parent);
 	struct jit_container *process = find(files, mapping->pid);
@@ -162,8 +163,17 @@ static struct error *store(const struct jit_container *process, int fd, const ch
 
 void jit_files_store(struct jit_files *files, const char *cache_folder, struct writer *writer)
 {
+	const struct strbuf *list = &writer->features[FEATURE_BUILD_ID].bytes;
+	size_t listed = list->size;
 	jit_files_look(files);
 	vec_each (process, &files->processes) {
+		if (!cache_folder) {
+			if (process->map >= 0 || process->dump >= 0)
+				runtime_say(files->host->runtime, SEVERITY_WARNING,
+				            "the names of JIT code in a container go when it ends; only the "
+				            "build-id cache keeps them (record without -N and -B)");
+			continue;
+		}
 		AUTO_FREE char *map = xasprintf(KEPT_MAP_NAME, process->pid);
 		AUTO_FREE char *dump = xasprintf(KEPT_DUMP_NAME, process->pid);
 		runtime_say_error(files->host->runtime, SEVERITY_WARNING,
@@ -173,6 +183,12 @@ void jit_files_store(struct jit_files *files, const char *cache_folder, struct w
 		                  error_wrap(store(process, process->dump, dump, cache_folder, writer),
 		                             "the jitdump of process %d is not kept", process->pid));
 	}
+	/* A stream's list went out at its start, but further entries may come anywhere. */
+	if (writer->options.pipe && list->size > listed)
+		runtime_say_error(
+		    files->host->runtime, SEVERITY_WARNING,
+		    writer_add_plain(
+		        writer, (struct bytes){(const uint8_t *)list->data + listed, list->size - listed}));
 }
 
 void jit_files_free(struct jit_files *files)

@@ -13,6 +13,7 @@ enum {
 
 void recorder_describe_content(struct recorder *recorder, struct writer *writer)
 {
+	jit_files_store(&recorder->binaries.jit_files, recorder->binaries.cache_folder, writer);
 	if (!recorder->options->no_build_ids)
 		binaries_store(&recorder->binaries, writer);
 	if (recorder->first_sample_time && !recorder->is_live)
@@ -169,6 +170,7 @@ struct error *recorder_begin(struct recorder *recorder, const struct record_outp
 	                     output ?: &(struct record_output){.fd = -1, .name = "the live recording"});
 	binaries_init(&recorder->binaries, &recorder->host,
 	              options->no_build_ids ? NULL : options->cache_folder, choose_binaries(recorder));
+	recorder->binaries.jit_files.is_wanted = output || options->overwrites;
 	TRY(describe_setting(recorder));
 	TRY(recording_of_events(&recorder->layout, writer->name, recorder->events.items,
 	                        recorder->events.count, recorder->host.runtime));
