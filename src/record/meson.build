@@ -32,6 +32,7 @@ sources += files(
   'recorder/end_watch.c',
   'recorder/existing.c',
   'recorder/feed.c',
+  'recorder/guesses.c',
   'recorder/held_trace.c',
   'recorder/history.c',
   'recorder/kcore_folder.c',

@@ -13,6 +13,7 @@ static const enum stack_end ends[CUT_COUNT] = {
     [CUT_LOOP] = END_LOOP,
     [CUT_NO_FRAME_POINTER] = END_NO_FRAME_POINTER,
     [CUT_KERNEL_LIMIT] = END_KERNEL_LIMIT,
+    [CUT_SIGNAL_STACK] = END_SIGNAL_STACK,
 };
 
 static enum chain_cut cut_of_end(enum stack_end end)
@@ -23,6 +24,13 @@ static enum chain_cut cut_of_end(enum stack_end end)
 		if (ends[cut] == end)
 			return cut;
 	return CUT_NO_RULES;
+}
+
+static bool slot_value(const struct sample *sample, const struct arch_registers *registers,
+                       uint8_t slot, uint64_t *value)
+{
+	return sample_register(&sample->user_registers,
+	                       registers->perf_numbers ? registers->perf_numbers[slot] : slot, value);
 }
 
 /* The index of the first user frame in the kernel's chain, or its end. */
@@ -39,19 +47,16 @@ static uint32_t find_user_part(const struct sample *sample)
  * from the record of the last unwound frame, or the chain's end if it never came by there.
  */
 static uint32_t find_joint(const struct stack_walker *walker, const struct sample *sample,
-                           const struct arch *arch)
+                           const struct arch *arch, enum stack_end end)
 {
 	const struct arch_registers *registers = arch->registers;
-	const uint8_t *numbers = registers->perf_numbers;
 	struct machine machine = {.word_size = arch->word_size, .stack = sample->user_stack};
 	uint64_t pointer;
-	if (!sample_register(&sample->user_registers,
-	                     numbers ? numbers[registers->frame_slot] : registers->frame_slot,
-	                     &pointer) ||
-	    !sample_register(&sample->user_registers,
-	                     numbers ? numbers[registers->stack_slot] : registers->stack_slot,
-	                     &machine.stack_address) ||
-	    walker->last_frame_pointer < machine.stack_address)
+	if (!slot_value(sample, registers, registers->frame_slot, &pointer) ||
+	    !slot_value(sample, registers, registers->stack_slot, &machine.stack_address) ||
+	    walker->last_frame_pointer < (end == END_SIGNAL_STACK
+	                                      ? walker->places[walker->count - 1].stack_pointer
+	                                      : machine.stack_address))
 		return sample->chain_count;
 	for (uint32_t at = find_user_part(sample) + 1; at < sample->chain_count; at++) {
 		if (machine_word(&machine, pointer) == walker->last_frame_pointer)
@@ -81,7 +86,7 @@ static enum stack_end follow_frame_pointers(struct stack_walker *walker,
 {
 	const struct arch *arch =
 	    arch_of_process(walker->plan->recording->arch, sample->user_registers.abi != REGISTERS_32);
-	uint32_t at = find_joint(walker, sample, arch), limit = sample->chain_count;
+	uint32_t at = find_joint(walker, sample, arch, end), limit = sample->chain_count;
 	bool is_sure = at < limit;
 	if (!is_sure && is_trusting && walker->count == 1)
 		at = find_user_part(sample) + 1;
@@ -125,12 +130,9 @@ static uint32_t find_switch(const struct stack_walker *walker, const struct samp
 			return at + 1;
 	/* Code without frame pointers may have left that frame's in its register. */
 	const struct arch_registers *registers = walker->plan->recording->arch->registers;
-	uint8_t slot = registers->frame_slot;
 	uint64_t pointer;
-	bool is_kept =
-	    sample_register(&sample->user_registers,
-	                    registers->perf_numbers ? registers->perf_numbers[slot] : slot, &pointer) &&
-	    pointer == walker->last_frame_pointer;
+	bool is_kept = slot_value(sample, registers, registers->frame_slot, &pointer) &&
+	               pointer == walker->last_frame_pointer;
 	return is_kept ? first : sample->chain_count;
 }
 
@@ -156,6 +158,30 @@ static void cross_side_stack(struct stack_walker *walker, const struct sample *s
 	walker->count = unwound;
 }
 
+/* Each frame's place depends on the one before, but most lie where the last stack had them. */
+static void prefetch_frames(const struct stack_walker *walker, const struct sample *sample)
+{
+	const struct arch_registers *registers = walker->plan->recording->arch->registers;
+	uint64_t first;
+	if (!slot_value(sample, registers, registers->stack_slot, &first))
+		return;
+	for (size_t i = 0; i < walker->count; i++) {
+		uint64_t offset = walker->places[i].stack_pointer - first - 8;
+		if (offset < sample->user_stack.size)
+			__builtin_prefetch(sample->user_stack.data + offset);
+	}
+}
+
+/* Frame pointers are sure, so a guess must go on as they do. */
+static bool fits_frames(const struct stack_walker *walker, const struct completion *completion)
+{
+	for (size_t i = completion->joint; i < walker->count; i++)
+		if (i - completion->joint == completion->caller_count ||
+		    completion->callers[i - completion->joint] != walker->frames[i].address + 1)
+			return false;
+	return true;
+}
+
 struct made_chain stack_make_chain(struct stack_walker *walker, struct timeline_reader *timeline,
                                    const struct task_state *task, const struct sample *sample,
                                    bool trusts_frame_pointers, u64_vec *chain)
@@ -165,21 +191,26 @@ struct made_chain stack_make_chain(struct stack_walker *walker, struct timeline_
 	walker->timeline = timeline;
 	walker->task = task;
 	walker->sample = &user_part;
+	prefetch_frames(walker, sample);
 	walker->count = walker->caller_count = 0;
 	enum stack_end end = walk_dwarf(walker);
 	walker->sample = sample;
+	struct completion completion = {0};
 	if (!trusts_frame_pointers)
-		end = complete_from_previous(walker, end);
+		completion = complete_from_previous(walker, end);
 	if (end != END_WHOLE && walker->count)
 		end = follow_frame_pointers(walker, sample, trusts_frame_pointers, end);
 	if (end == END_WHOLE && walker->count > 1)
 		cross_side_stack(walker, sample);
+	if (completion.caller_count && (end == END_WHOLE || !fits_frames(walker, &completion)))
+		completion.caller_count = 0;
+	completion.joint += chain->count;
 	/* A reader takes each caller for a return address, and looks at the byte before it. */
 	vec_reserve(chain, chain->count + walker->count);
 	for (size_t i = 0; i < walker->count; i++)
 		chain->items[chain->count++] = walker->frames[i].address + (i > 0);
 	enum chain_cut cut = cut_of_end(end);
-	return (struct made_chain){cut, cut == CUT_NO_RULES || cut == CUT_NO_BINARY};
+	return (struct made_chain){cut, cut == CUT_NO_RULES || cut == CUT_NO_BINARY, completion};
 }
 
 bool walk_kept_stack(struct stack_walker *walker, enum stack_end *end)

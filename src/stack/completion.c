@@ -7,6 +7,10 @@
  * been seen under other or unknown callers; and the outer frames must have been seen a moment ago.
  * A plain recursion over the same data is easily repeated between two samples, so one with few call
  * sites must also have been seen to take longer than that.
+ *
+ * Even so, another caller may have gone down the same way between two samples. So the completion is
+ * only a guess, until the thread comes back to a whole stack through those same calls, and the
+ * sample after that shows that it is not just on its way down again.
  */
 #include "stack/walker.h"
 
@@ -16,8 +20,8 @@ enum {
 	ENOUGH_EVIDENCE = 8,
 	LOWEST_POINTER = 1 << 20,
 	NEAR_STACK = 16 << 20,
-	LONGEST_UNSEEN = 10000000, /* in nanoseconds */
 	UNKNOWN_CALLERS = 1,
+	FEW_REPEATED = 6,
 };
 
 struct known_frame {
@@ -26,17 +30,23 @@ struct known_frame {
 	bool was_whole_twice; /* two whole stacks in a row had it */
 };
 
+typedef VEC(struct known_frame) known_frame_vec;
+
 struct known_stack {
 	int32_t tid;
 	uint32_t space;
-	uint64_t whole_at;              /* the time of the last stack that needed no completing */
-	VEC(struct known_frame) frames; /* of the thread's previous sample; none if that was cut */
+	uint64_t whole_at;      /* the time of the last stack that needed no completing */
+	size_t borrowed;        /* how many of the frames are a guess */
+	bool is_witness;        /* it is whole, and has the calls of the guess before it */
+	known_frame_vec frames; /* of the thread's last stack that was whole or completed */
 };
 
 struct completer {
 	struct known_stack threads[THREAD_SLOTS];
-	VEC(struct known_frame) frames; /* of the present sample */
-	/* The frames of stacks that outgrew their copies, and a hash of what lay beyond each. */
+	known_frame_vec frames; /* of the present sample */
+	u64_vec callers;        /* that it borrowed */
+	/* Frames of stacks that outgrew their copies: a hash of what lay beyond, or when they were
+	 * gone. */
 	struct sighting {
 		uint64_t frame, callers;
 	} sightings[1 << SIGHTING_BITS];
@@ -49,20 +59,19 @@ void completer_free(struct completer *completer)
 	for (size_t i = 0; i < THREAD_SLOTS; i++)
 		vec_free(&completer->threads[i].frames);
 	vec_free(&completer->frames);
+	vec_free(&completer->callers);
 	free(completer);
 }
 
 /* The words in which the walker's frame saved registers; none for the outermost. */
 static struct bytes saved_area(struct stack_walker *walker, size_t index)
 {
-	const struct frame *frame = &walker->frames[index];
-	const struct unwind_point *point =
-	    unwind_point_at(&walker->points, frame->mapping, frame->address + (index > 0), index > 0);
+	const struct frame_place *place = &walker->places[index];
 	struct bytes area;
 	if (index + 1 == walker->count ||
 	    !bytes_slice(walker->sample->user_stack,
-	                 walker->stack_pointers[index + 1] + point->saved_at - *walker->stack_pointers,
-	                 point->saved_size & ~7, &area))
+	                 place[1].stack_pointer + place->saved_at - walker->places->stack_pointer,
+	                 place->saved_size & ~7, &area))
 		return (struct bytes){0};
 	return area;
 }
@@ -76,8 +85,8 @@ static void describe_frames(struct stack_walker *walker, struct completer *compl
 		uint64_t saved = 0;
 		for (size_t at = 0; at < area.size; at += 8)
 			saved = hash_step(saved, load_u64(area.data + at, false));
-		completer->frames.items[i] = (struct known_frame){walker->frames[i].address,
-		                                                  walker->stack_pointers[i], saved, false};
+		completer->frames.items[i] = (struct known_frame){
+		    walker->frames[i].address, walker->places[i].stack_pointer, saved, false};
 	}
 }
 
@@ -107,7 +116,7 @@ static void add_saved_pointers(struct stack_walker *walker, size_t index, struct
 	for (size_t at = 0; at < area.size; at += 8) {
 		uint64_t word = load_u64(area.data + at, false);
 		if (word >= LOWEST_POINTER && !(word >> 56) &&
-		    word - *walker->stack_pointers + NEAR_STACK > 2 * (uint64_t)NEAR_STACK &&
+		    word - walker->places->stack_pointer + NEAR_STACK > 2 * (uint64_t)NEAR_STACK &&
 		    !walker_user_mapping(walker, word))
 			add_evidence(pointers, word);
 	}
@@ -178,64 +187,118 @@ static void note_sightings(struct stack_walker *walker, size_t unwound, bool is_
 	}
 }
 
-/* Marks the outer frames that both stacks have. Those of a completed one inherit the mark. */
-static void note_lasting_frames(struct completer *completer, const struct known_stack *previous,
-                                bool is_whole)
+/* Marks and counts the outer frames that both stacks have. A completed one inherits the marks. */
+static size_t note_lasting_frames(struct completer *completer, const struct known_stack *previous,
+                                  bool is_whole)
 {
-	for (size_t depth = 1; depth <= MIN(completer->frames.count, previous->frames.count); depth++) {
+	size_t depth = 1;
+	for (; depth <= MIN(completer->frames.count, previous->frames.count); depth++) {
 		struct known_frame *ours = &completer->frames.items[completer->frames.count - depth];
 		const struct known_frame *theirs = &previous->frames.items[previous->frames.count - depth];
 		if (!is_same_place(ours, theirs))
 			break;
 		ours->was_whole_twice = is_whole || theirs->was_whole_twice;
 	}
+	return depth - 1;
 }
 
-static bool complete(struct stack_walker *walker, const struct known_stack *previous)
+/* Appends the previous stack's outer frames to the present one's, and returns how many. */
+static size_t borrow_callers(struct stack_walker *walker, const struct known_stack *previous)
 {
 	struct completer *completer = walker->completer;
-	size_t unwound = walker->count;
-	size_t joint = walker->sample->time - previous->whole_at <= LONGEST_UNSEEN
+	size_t joint = walker->sample->time - previous->whole_at <= LONGEST_GUESS
 	                   ? find_overlap(walker, previous)
 	                   : 0;
+	completer->callers.count = 0;
 	if (joint) {
 		vec_last(&completer->frames)->saved = previous->frames.items[joint].saved;
 		for (size_t i = joint + 1; i < previous->frames.count; i++) {
-			const struct known_frame *frame = &previous->frames.items[i];
-			vec_push(&completer->frames, *frame);
-			walker_add(walker, (struct frame){.address = frame->address, .mode = MODE_USER});
+			vec_push(&completer->frames, previous->frames.items[i]);
+			vec_push(&completer->callers, previous->frames.items[i].address + 1);
 		}
 	}
-	note_sightings(walker, unwound, joint);
-	return joint;
+	note_sightings(walker, walker->count, completer->callers.count);
+	return completer->callers.count;
 }
 
-enum stack_end complete_from_previous(struct stack_walker *walker, enum stack_end end)
+/* How many outer frames a whole stack shows to be the very ones of the previous stack. */
+static size_t count_witnessed(struct stack_walker *walker, const struct known_stack *previous,
+                              size_t shared)
+{
+	const struct known_frame *ours = vec_last(&walker->completer->frames);
+	const struct known_frame *theirs = vec_last(&previous->frames);
+	size_t same = 0;
+	while (same < shared &&
+	       (!(theirs - same)->saved || (ours - same)->saved == (theirs - same)->saved))
+		same++;
+	struct evidence pointers = {0};
+	while (same && pointers.count < ENOUGH_EVIDENCE)
+		if ((theirs - --same)->saved)
+			add_saved_pointers(walker, walker->count - 1 - same, &pointers);
+	return same;
+}
+
+/* These frames are no evidence any more, since the program may repeat itself. */
+static void distrust(struct stack_walker *walker, const struct known_frame *frames, size_t count,
+                     uint64_t reason)
+{
+	for (size_t i = 0; i < count; i++) {
+		uint64_t identity = identify(walker, &frames[i]);
+		*sighting_of(walker->completer, identity) = (struct sighting){identity, reason};
+	}
+}
+
+/* Tells whether the present stack makes calls again that had returned at that time. */
+static bool repeats_calls(struct stack_walker *walker, uint64_t time)
+{
+	size_t count = 0;
+	vec_each (frame, &walker->completer->frames) {
+		uint64_t identity = identify(walker, frame);
+		const struct sighting *seen = sighting_of(walker->completer, identity);
+		count += seen->frame == identity && seen->callers == time;
+	}
+	return count >= FEW_REPEATED;
+}
+
+struct completion complete_from_previous(struct stack_walker *walker, enum stack_end end)
 {
 	const struct sample *sample = walker->sample;
+	struct completion result = {.joint = walker->count};
 	if (!sample->time || sample->user_registers.abi != REGISTERS_64)
-		return end;
+		return result;
 	struct completer *completer = walker->completer = walker->completer ?: NEW(struct completer);
 	struct known_stack *previous = &completer->threads[(uint32_t)sample->tid % THREAD_SLOTS];
 	bool is_usable =
 	    walker->count && (end == END_WHOLE || end == END_DUMP_TOO_SMALL || end == END_LARGE_FRAME);
-	if (previous->tid != sample->tid || previous->space != walker->task->space || !is_usable)
+	if (previous->tid != sample->tid || previous->space != walker->task->space || !is_usable) {
+		*previous = (struct known_stack){.frames = previous->frames};
 		previous->frames.count = 0;
+	}
 	if (!is_usable)
-		return end;
+		return result;
 	describe_frames(walker, completer);
+	result.confirms = previous->is_witness && !repeats_calls(walker, previous->whole_at);
+	result.standing = result.confirms ? SIZE_MAX : 0;
 	if (end == END_WHOLE) {
 		previous->whole_at = sample->time;
-	} else if (!complete(walker, previous)) {
-		previous->frames.count = 0;
-		return end;
+	} else if (!(result.caller_count = borrow_callers(walker, previous))) {
+		/* A stack that shows nothing of the outer frames leaves the guesses as they are. */
+		result.standing = previous->borrowed ? SIZE_MAX : result.standing;
+		previous->is_witness = false;
+		return result;
 	}
-	note_lasting_frames(completer, previous, end == END_WHOLE);
-	previous->tid = sample->tid;
-	previous->space = walker->task->space;
-	vec_reserve(&previous->frames, completer->frames.count);
-	previous->frames.count = completer->frames.count;
-	memcpy(previous->frames.items, completer->frames.items,
-	       completer->frames.count * sizeof *completer->frames.items);
-	return END_WHOLE;
+	result.callers = completer->callers.items;
+	size_t shared = note_lasting_frames(completer, previous, end == END_WHOLE);
+	bool is_witness = previous->borrowed && end == END_WHOLE;
+	if (previous->borrowed)
+		result.standing = is_witness ? count_witnessed(walker, previous, shared) : shared;
+	if (previous->borrowed > result.standing)
+		distrust(walker, previous->frames.items, previous->frames.count, UNKNOWN_CALLERS);
+	if (is_witness)
+		distrust(walker, previous->frames.items, previous->frames.count - shared, sample->time);
+	known_frame_vec spare = previous->frames;
+	*previous = (struct known_stack){sample->tid,         walker->task->space, previous->whole_at,
+	                                 result.caller_count, is_witness,          completer->frames};
+	completer->frames = spare;
+	return result;
 }

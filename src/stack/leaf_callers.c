@@ -48,11 +48,12 @@ static void find_missing(struct stack_walker *walker, const struct frame *leaf,
 	struct frame start = {
 	    .address = offset + next->mapping->bias, .mapping = next->mapping, .mode = MODE_USER};
 	const uint64_t *call = call_between(walker, &start, leaf);
-	bool calls_it = call[CALL_LIKELIHOOD] == CALLS_IT;
-	if (call[CALL_LIKELIHOOD] == CALLS_NOTHING || (caller == callee && !calls_it))
+	if (call[CALL_LIKELIHOOD] == CALLS_NOTHING ||
+	    (caller == callee && call[CALL_LIKELIHOOD] != CALLS_IT))
 		return;
-	missing[MISSING_OFFSET] = offset + (calls_it ? call[CALL_END] : 0) + 1;
-	missing[MISSING_IS_RETURN_ADDRESS] = calls_it;
+	/* Without a single call to stand at, the caller stands at its start. */
+	missing[MISSING_OFFSET] = offset + call[CALL_END] + 1;
+	missing[MISSING_IS_RETURN_ADDRESS] = call[CALL_END] != 0;
 	missing[MISSING_IS_DOUBTFUL] = call[CALL_LIKELIHOOD] == CALLS_OTHERS;
 }
 

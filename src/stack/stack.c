@@ -598,9 +598,8 @@ static void find_call(struct image *image, const struct symbol *caller, const st
 		bool is_known = is_same_image && decoded.flow == FLOW_CALL;
 		if (is_known && decoded.target - callee->start <= LOCAL_ENTRY &&
 		    decoded.target < callee->end) {
+			call[CALL_END] = call[CALL_LIKELIHOOD] == CALLS_IT ? 0 : at;
 			call[CALL_LIKELIHOOD] = CALLS_IT;
-			call[CALL_END] = at;
-			return;
 		}
 		call[CALL_LIKELIHOOD] = MAX(call[CALL_LIKELIHOOD], is_known ? CALLS_OTHERS : CALLS_UNKNOWN);
 	}
@@ -639,7 +638,7 @@ static size_t find_caller(struct stack_walker *walker, const struct frame *own, 
 	/* The caller has moved on since, perhaps into another inlined function. */
 	struct frame *frame = &walker->frames[best];
 	uint64_t address;
-	if (likelihood == CALLS_IT &&
+	if (call_end &&
 	    image_offset_to_address(image_set_get(walker->plan->images, frame->mapping->image),
 	                            frame->address - frame->mapping->bias, &address)) {
 		frame->address += symbol_of(walker, frame)->start + call_end - address;
@@ -839,7 +838,7 @@ struct stack_walker *stack_walker_new(struct stack_plan *plan)
 	walker->plan = plan;
 	walker->room = plan->options.max_depth + SPARE_FRAMES;
 	walker->frames = NEW_ARRAY(struct frame, walker->room);
-	walker->stack_pointers = NEW_ARRAY(uint64_t, walker->room + 1);
+	walker->places = NEW_ARRAY(struct frame_place, walker->room + 1);
 	walker->calls = KEY_TABLE(2, 2);
 	walker->plain_steps = plain_steps_new();
 	unwind_cache_init(&walker->points, plan->images);
@@ -857,7 +856,7 @@ void stack_walker_free(struct stack_walker *walker)
 	key_table_free(&walker->missing_callers);
 	free(walker->plain_steps);
 	free(walker->frames);
-	free(walker->stack_pointers);
+	free(walker->places);
 	completer_free(walker->completer);
 	free(walker);
 }

@@ -8,6 +8,7 @@ enum {
 	STALL_LIMIT = 2, /* callers that may keep their return address in a register */
 	PREFETCHED = 1280,
 	RED_ZONE = 512, /* the most that any ABI lets a function keep below the stack pointer */
+	LARGEST_SIGNAL_FRAME = 64 << 10,
 	PLAUSIBLE_FRAME = 8 << 20, /* a read further past the copy than this is not of the stack */
 };
 
@@ -113,7 +114,8 @@ static const struct unwind_point *take_plain_steps(struct stack_walker *walker,
 		for (unsigned i = 0; i < step.saved_count; i++)
 			machine->values[step.saved[i].slot] = words[step.saved[i].word];
 		machine->known |= step.saved_slots;
-		walker->stack_pointers[frame - walker->frames] = *stack_pointer;
+		walker->places[frame - walker->frames] =
+		    (struct frame_place){*stack_pointer, step.saved_at, step.saved_size};
 		*stack_pointer = cfa - registers->cfa_bias;
 		frame_set(frame, step.address - 1, step.mapping, MODE_USER, 0);
 		step = *next;
@@ -132,7 +134,8 @@ struct unwinder {
 	struct unwind_point point;
 	unsigned stalls;
 	bool is_on_guess; /* some step had no rules, so later callers are checked against the code */
-	bool stack_is_guessed; /* the stack pointer is only a lower bound */
+	bool stack_is_guessed;  /* the stack pointer is only a lower bound */
+	bool left_signal_stack; /* for the stack that the signal interrupted, which was not copied */
 	bool came_by_record, came_from_program, came_from_python;
 	enum stack_end end;
 };
@@ -329,11 +332,12 @@ static bool step_by_rules(struct unwinder *unwinder, const struct frame_rules *r
 	if (!machine_get(machine, rules->return_slot, &address))
 		return stop(unwinder, end_of_failed_rule(unwinder));
 	uint64_t stack = stack_pointer(machine);
+	unwinder->left_signal_stack |=
+	    rules->is_signal_frame && stack - old_stack > LARGEST_SIGNAL_FRAME;
 	bool is_leaf = stack == old_stack && is_interrupted(unwinder) && !rules->is_signal_frame;
-	bool left_signal_stack = rules->is_signal_frame && stack < machine->stack_address;
+	bool went_below = rules->is_signal_frame && stack < machine->stack_address;
 	if (stack <= old_stack && !is_leaf && address) {
-		bool may_stall =
-		    left_signal_stack || (stack == old_stack && address != unwinder->frame.address);
+		bool may_stall = went_below || (stack == old_stack && address != unwinder->frame.address);
 		if (!may_stall || ++unwinder->stalls > STALL_LIMIT)
 			return stop(unwinder, END_LOOP);
 	}
@@ -507,7 +511,8 @@ static bool step(struct unwinder *unwinder)
 	/* As in perf, a caller's address is that of its call's last byte. No call leads to a
 	 * trampoline. */
 	bool is_call = !is_interrupted(unwinder) && !(rules && rules->is_signal_frame);
-	unwinder->walker->stack_pointers[unwinder->walker->count] = stack_pointer(&unwinder->machine);
+	unwinder->walker->places[unwinder->walker->count] = (struct frame_place){
+	    stack_pointer(&unwinder->machine), unwinder->point.saved_at, unwinder->point.saved_size};
 	walker_add(unwinder->walker, (struct frame){.address = unwinder->frame.address - is_call,
 	                                            .mapping = unwinder->frame.mapping,
 	                                            .mode = MODE_USER});
@@ -557,6 +562,8 @@ enum stack_end walk_dwarf(struct stack_walker *walker)
 		return END_WHOLE;
 	while (!walker_is_full(walker) && step(&unwinder))
 		pass_plain_frames(&unwinder);
-	return unwinder.point.is_outermost && unwinder.end != END_DUMP_TOO_SMALL ? END_WHOLE
-	                                                                         : unwinder.end;
+	if (unwinder.point.is_outermost && unwinder.end != END_DUMP_TOO_SMALL)
+		return END_WHOLE;
+	return unwinder.left_signal_stack && unwinder.end != END_WHOLE ? END_SIGNAL_STACK
+	                                                               : unwinder.end;
 }

@@ -5,6 +5,7 @@
 
 #include "base/key_table.h"
 #include "perfdata/recording.h"
+#include "stack/chain_maker.h"
 #include "stack/machine.h"
 #include "stack/stack.h"
 #include "stack/unwind_points.h"
@@ -37,6 +38,7 @@ enum stack_end {
 	END_IN_JIT,
 	END_IN_JVM,
 	END_OUTSIDE,
+	END_SIGNAL_STACK,
 	END_LOOP,
 	END_OVERRAN,
 	END_UNJOINED,
@@ -66,6 +68,13 @@ struct stack_plan {
 	_Atomic uint64_t ends[END_COUNT];
 };
 
+/* Where a frame lies in the stack. */
+struct frame_place {
+	uint64_t stack_pointer;
+	int16_t saved_at; /* as in its unwind point */
+	uint16_t saved_size;
+};
+
 struct stack_walker {
 	struct stack_plan *plan;
 	struct unwind_cache points;
@@ -78,7 +87,7 @@ struct stack_walker {
 	size_t count, room;
 	size_t caller_count; /* at the end of the chain, and left for struct stack */
 	bool leaves_callers;
-	uint64_t *stack_pointers;    /* of each frame that walk_dwarf added */
+	struct frame_place *places;  /* of each frame that walk_dwarf added */
 	struct completer *completer; /* NULL until a recorder needs it */
 	uint64_t last_frame_pointer; /* that of the frame where walk_dwarf stopped; 0 if unknown */
 
@@ -165,11 +174,8 @@ enum stack_end walk_dwarf(struct stack_walker *walker);
  */
 bool walk_kept_stack(struct stack_walker *walker, enum stack_end *end);
 
-/*
- * Takes each of a thread's samples in turn, just after walk_dwarf, and returns the new end. The
- * frames that it adds have no mappings.
- */
-enum stack_end complete_from_previous(struct stack_walker *walker, enum stack_end end);
+/* Takes each of a thread's samples in turn, just after walk_dwarf. */
+struct completion complete_from_previous(struct stack_walker *walker, enum stack_end end);
 void completer_free(struct completer *completer);
 
 /* Sets the machine's frame pointer, if the stack shows where the frame's record is. */
@@ -186,7 +192,7 @@ enum call_likelihood {
 
 enum {
 	CALL_LIKELIHOOD,
-	CALL_END, /* with CALLS_IT: the return address, from the caller's start */
+	CALL_END, /* with CALLS_IT: the return address, from the caller's start; 0 if it has several */
 };
 
 /* Whether the function of `frame` calls that of `own`. Valid until the next call. */

@@ -86,8 +86,13 @@ static void map(struct live_spaces *live, int32_t pid, unsigned layer, uint64_t 
 	    spaces_overlay(&timeline->spaces, process[PROCESS_SPACE], process[PROCESS_OVERLAY]);
 }
 
-/* Keeps only what living processes can still see. */
-static void forget_past(struct live_spaces *live)
+static uint32_t move_image(struct live_spaces *live, struct image_set *former, uint32_t id)
+{
+	return former == live->images ? id : live_image_move(image_set_get(former, id), live->images);
+}
+
+/* Keeps only what living processes can still see. Their images are those of the `former` set. */
+static void forget_past(struct live_spaces *live, struct image_set *former)
 {
 	struct timeline old = live->timeline;
 	struct key_table processes = live->processes;
@@ -99,18 +104,34 @@ static void forget_past(struct live_spaces *live)
 		if (process[PROCESS_LEADER_ENDED] && kill(pid, 0) != 0 && errno == ESRCH)
 			continue;
 		process_of(live, pid)[PROCESS_LEADER_ENDED] = process[PROCESS_LEADER_ENDED];
-		process_of(live, pid)[PROCESS_PROGRAM] = process[PROCESS_PROGRAM];
+		if (process[PROCESS_PROGRAM])
+			process_of(live, pid)[PROCESS_PROGRAM] =
+			    move_image(live, former, process[PROCESS_PROGRAM] - 1) + 1;
 		for (unsigned layer = PROCESS_SPACE; layer <= PROCESS_OVERLAY; layer++) {
 			struct mapped_range range = {.last = UINT64_MAX};
 			do {
 				range = timeline_range_at(&old, process[layer], range.last + 1);
-				if (range.mapping)
-					map(live, pid, layer, range.start, range.last, range.mapping);
+				if (!range.mapping)
+					continue;
+				struct mapping mapping = *range.mapping;
+				mapping.image = move_image(live, former, mapping.image);
+				map(live, pid, layer, range.start, range.last, &mapping);
 			} while (range.last != UINT64_MAX);
 		}
 	}
 	free_spaces(&old, &processes);
 	make_room(live);
+}
+
+void live_spaces_move(struct live_spaces *live, struct image_set *images)
+{
+	struct image_set *former = live->images;
+	live->images = images;
+	forget_past(live, former);
+	vec_each (dump, &live->dumps) {
+		dump->image_id = live_image_move(dump->image, images);
+		dump->image = image_set_get(images, dump->image_id);
+	}
 }
 
 /* Returns true if the mappings have moved. Filling a hole in copied text takes a second one. */
@@ -119,7 +140,7 @@ static bool add_mapping(struct live_spaces *live, int32_t pid, unsigned layer,
 {
 	bool is_full = live->timeline.mappings.count + 2 > live->timeline.mappings.capacity;
 	if (is_full)
-		forget_past(live);
+		forget_past(live, live->images);
 	map(live, pid, layer, mapping->start, mapping->end - 1, mapping);
 	return is_full;
 }

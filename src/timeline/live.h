@@ -19,6 +19,9 @@ void live_spaces_free(struct live_spaces *live);
  */
 bool live_spaces_follow(struct live_spaces *live, const struct record *record);
 
+/* Goes on with an empty set, to which it adds what is still mapped. The mappings move. */
+void live_spaces_move(struct live_spaces *live, struct image_set *images);
+
 /* Reads what jitdumps have gained. Call it after taking records, and before following them. */
 void live_spaces_read_dumps(struct live_spaces *live);
 

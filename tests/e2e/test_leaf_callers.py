@@ -15,6 +15,7 @@ SOURCE = r"""
 volatile unsigned long sum;
 APART void leaf(long count) { while (count--) sum = sum * 3 + 1; }
 APART void caller(void) { leaf(1000000); sum++; }
+APART void twice(void) { leaf(1); sum++; leaf(1000000); sum++; }
 void (*volatile pointer)(void) = caller;
 APART void outer(void) { FOR_CPU_MILLISECONDS (60) CALL(); }
 int main(void) { outer(); return sum == 7; }
@@ -40,6 +41,13 @@ def test_the_call_before_the_return_address_puts_it_back(tmp_path):
     assert "main;outer;caller;leaf " in folded and "outer;leaf" not in folded
     shares = hotlens("report", "-i", data, "--stdio", "-g", "none", "-s", "sym").stdout
     assert float(re.search(r"([\d.]+)% +[\d.]+% +\[\.\] caller", shares)[1]) > 80
+
+
+def test_of_several_calls_none_gets_the_blame(tmp_path):
+    data, names, _ = record_calls(tmp_path, "twice")
+    assert names == {("leaf", "twice", "outer")}
+    frames = hotlens("script", "-i", data, "-F", "ip,sym,symoff").stdout
+    assert set(re.findall(r"leaf\+\w+\n.* (twice\+\w+)", frames)) == {"twice+0x0"}
 
 
 def test_after_an_indirect_call_the_stack_is_doubtful(tmp_path):

@@ -119,16 +119,39 @@ def test_samply_shows_whole_stacks(program):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mode", ["alike", "pieces", "fresh"])
+@pytest.mark.parametrize("mode", ["alike", "pieces", "passes", "rounds", "fresh"])
 def test_completed_stacks_have_the_true_outer_frames(program, mode):
-    record(*CLOCK, "-g", program, mode, 400)
+    record(*CLOCK, "-g", program, mode, 400, *[40] * (mode in ("passes", "rounds")))
     deep = [names for names in our_names() if names[:1] == ["work"] and names[1][:6] == "under_"]
     completed = [names for names in deep if "main" in names]
     assert len(deep) > 5
     for names in completed:
         assert names[2:103] == ["visit"] * 100 + [names[1].removeprefix("under_")]
-    assert bool(completed) == (mode == "fresh")
+    assert completed or mode != "fresh"
     assert mode == "fresh" or "deeper than the recorder could copy" in read_stacks("data")[1]
+
+
+def test_a_handler_on_a_stack_of_its_own(program, tmp_path):
+    record(*CLOCK, "-g", program, "signal", 0)
+    assert "signal handler that has a stack of its own" in read_stacks("data")[1]
+    framed = build(SOURCE, tmp_path / "framed", "-fno-omit-frame-pointer")
+    record(*CLOCK, "-g", framed, "signal", 0)
+    callers = {tuple(names[3:6]) for names in our_names()
+               if names[:2] == ["work", "handler_of_fault"]}
+    assert {names[:2] for names in callers} == {("interrupted", "with_signal_stack")}
+    assert len(callers) == 2
+
+
+@pytest.mark.slow
+def test_binaries_that_are_gone_are_let_go(program):
+    shutil.copy("/bin/true", "true")
+    for number in range(600):
+        os.link("true", f"brief{number}")
+    script = f"""{program} plain 300 & for brief in ./brief*; do $brief; done
+        {program} plain 40; wait; grep -c brief /proc/$PPID/maps || true"""
+    held = record(*CLOCK, "-g", "sh", "-c", script).stdout
+    assert int(held) < 350
+    assert_plain(our_names())
 
 
 @pytest.mark.slow
@@ -151,6 +174,23 @@ def test_it_needs_no_privileges(program, limit, rate):
             shutil.copy(program, folder), "plain", 100, user="nobody", cwd=folder,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit)))
         assert_plain(our_names(f"{folder}/perf.data"))
+
+
+@pytest.mark.slow
+def test_copies_fit_the_buffers_that_another_recorder_leaves(program):
+    need_root()
+    kilobytes, paranoia = (int(Path(f"/proc/sys/kernel/perf_event_{name}").read_text())
+                           for name in ("mlock_kb", "paranoid"))
+    if kilobytes != 516 or paranoia < 0 or os.sysconf("SC_PAGE_SIZE") != 4096:
+        pytest.skip("the sizes here are for the usual lock limit")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        words = [shutil.copy(HOTLENS, folder), "record", *CLOCK]
+        run(*words, "-m", 64, "-o", "outer", *words, "-g", "-o", "inner", "true",
+            user=50000 + os.getpid() % 10000, cwd=folder,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0)))
+        said = hotlens("evlist", "-f", "-v", "-i", f"{folder}/inner").stdout
+    assert "sample_stack_user: 7168" in said
 
 
 @pytest.mark.parametrize("name, options, size, note", [

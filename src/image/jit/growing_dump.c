@@ -11,17 +11,32 @@ enum {
 	MOST_FUNCTIONS = 1 << 22,
 };
 
+static void adopt(struct image *image, struct jit_dump *rules)
+{
+	image->jit->is_growing = true;
+	image->jit->process.dump_path = image->identity.name;
+	image->jit_dump = rules;
+}
+
+uint32_t live_image_move(struct image *image, struct image_set *images)
+{
+	uint32_t id = image_set_add(images, &image->identity);
+	if (image->jit_dump && image->jit->is_growing) {
+		adopt(image_set_get(images, id), image->jit_dump);
+		image->jit_dump = NULL;
+	}
+	return id;
+}
+
 void growing_dump_open(struct growing_dump *dump, struct image_set *images, int32_t pid,
                        const char *path)
 {
-	/* The number of images stands in for an inode, so that each opening has an image of its own. */
-	uint32_t id = image_set_add(images, &(struct image_identity){IMAGE_JIT, path,
-	                                                             .inode = image_set_count(images),
-	                                                             .pid = pid, .is_jit_dump = true});
+	/* The time stands in for an inode, so that each opening has an image of its own. */
+	uint32_t id = image_set_add(
+	    images, &(struct image_identity){IMAGE_JIT, path, .inode = clock_now(CLOCK_MONOTONIC),
+	                                     .pid = pid, .is_jit_dump = true});
 	struct image *image = image_set_get(images, id);
-	image->jit->is_growing = true;
-	image->jit->process.dump_path = image->identity.name;
-	image->jit_dump = NEW(struct jit_dump);
+	adopt(image, NEW(struct jit_dump));
 	image->jit_dump->is_big_endian = HOST_IS_BIG_ENDIAN;
 	*dump = (struct growing_dump){pid, id, image, .fd = -1};
 	AUTO_FREE char *inside = xasprintf("%s%s", locate_container_root(image), path);

@@ -24,6 +24,9 @@ void growing_dump_open(struct growing_dump *dump, struct image_set *images, int3
                        const char *path);
 void growing_dump_close(struct growing_dump *dump);
 
+/* Adds an image to another set, and returns its id there. The rules of a growing dump go along. */
+uint32_t live_image_move(struct image *image, struct image_set *images);
+
 /* Reads the whole records that the file has gained. */
 void growing_dump_read(struct growing_dump *dump);
 

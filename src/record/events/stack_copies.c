@@ -19,7 +19,7 @@ enum {
 	SMALLEST_RING = 512 << 10,
 	LARGEST_TOTAL = 256 << 20,
 	WAKEUPS_IN_A_RING = 4,
-	MOST_BEFORE_WAKEUP = 512 << 10,
+	MOST_BEFORE_WAKEUP = 1 << 20,
 	BYTES_A_SECOND = 1 << 30, /* what one thread can take from the rings */
 	BURST_RATE = 50000,       /* of events that come as the program pleases */
 };
@@ -35,12 +35,10 @@ static bool may_lock_any_amount(struct host *host)
 	        (!users || strstr(users, "4294967295")));
 }
 
-static uint64_t largest_ring(const struct sampling_plan *plan)
+uint64_t largest_ring(const struct sampling_plan *plan)
 {
 	struct host *host = plan->host;
 	uint64_t page = sysconf(_SC_PAGESIZE), total = LARGEST_TOTAL, size = page;
-	if (plan->options.data_pages)
-		return plan->options.data_pages * page;
 	struct rlimit limit = {0};
 	getrlimit(RLIMIT_MEMLOCK, &limit);
 	uint64_t shared = (host_setting(host, "perf_event_mlock_kb", 0) << 10) * host->online.count;
@@ -137,13 +135,25 @@ static void say_short_copy(const struct sampling_plan *plan, const struct select
 		                                           : "a higher 'ulimit -l'");
 }
 
+static void set_ring_size(struct sampling_plan *plan, uint64_t size)
+{
+	plan->ring_size = size;
+	vec_each (event, &plan->events) {
+		if (plan->options.no_buffering)
+			break;
+		attr_set(&event->attr, ATTR_WATERMARK, true);
+		event->attr.wakeup_events = MIN(size / WAKEUPS_IN_A_RING, MOST_BEFORE_WAKEUP);
+	}
+}
+
 struct error *stack_copies_plan(struct sampling_plan *plan)
 {
 	uint64_t rate = choose_events(plan), registers, bytes_a_second = 0;
 	if (!rate)
 		return NULL;
 	TRY(register_list_parse("", &registers));
-	uint64_t ring = largest_ring(plan), copy = fitting_copy(plan, ring, rate);
+	uint64_t ring = plan->options.data_pages * sysconf(_SC_PAGESIZE) ?: largest_ring(plan);
+	uint64_t copy = fitting_copy(plan, ring, rate);
 	vec_each (event, &plan->events) {
 		struct event_attr *attr = &event->attr;
 		if (!event->is_unwound)
@@ -161,12 +171,23 @@ struct error *stack_copies_plan(struct sampling_plan *plan)
 	while (!plan->options.data_pages && ring > SMALLEST_RING &&
 	       ring / 2 >= bytes_a_second * AMPLE_RING_MILLISECONDS / 1000)
 		ring /= 2;
-	plan->ring_size = ring;
-	vec_each (event, &plan->events) {
-		if (plan->options.no_buffering)
-			break;
-		attr_set(&event->attr, ATTR_WATERMARK, true);
-		event->attr.wakeup_events = MIN(ring / WAKEUPS_IN_A_RING, MOST_BEFORE_WAKEUP);
-	}
+	set_ring_size(plan, ring);
 	return NULL;
+}
+
+void stack_copies_refit(struct sampling_plan *plan, uint64_t ring_size)
+{
+	uint64_t rate = choose_events(plan);
+	if (!rate)
+		return;
+	uint64_t planned = fitting_copy(plan, plan->ring_size, rate);
+	vec_each (event, &plan->events) {
+		if (!event->is_unwound || event->attr.sample_stack_user != planned ||
+		    planned == SHORT_STACK_COPY)
+			continue;
+		event->attr.sample_stack_user = fitting_copy(plan, ring_size, rate);
+		if (event->attr.sample_stack_user == SHORT_STACK_COPY)
+			say_short_copy(plan, event, rate);
+	}
+	set_ring_size(plan, ring_size);
 }

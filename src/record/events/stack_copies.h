@@ -14,3 +14,9 @@ enum {
  * make do with frame pointers. Sets the plan's `ring_size`.
  */
 struct error *stack_copies_plan(struct sampling_plan *plan) MUST_CHECK;
+
+/* Shortens the planned copies for smaller rings. The events must then be opened anew. */
+void stack_copies_refit(struct sampling_plan *plan, uint64_t ring_size);
+
+/* The largest size of a ring that this user may lock, if no other recorder takes a share. */
+uint64_t largest_ring(const struct sampling_plan *plan);

@@ -121,6 +121,12 @@ static struct error *drain_records(struct recorder *recorder, struct ring *ring)
 	return NULL;
 }
 
+static struct error *store_bytes(struct recorder *recorder, struct bytes records)
+{
+	return store_records(recorder,
+	                     (struct ring_content){.pieces = {records}, .size = records.size});
+}
+
 static struct error *drain_queue(struct recorder *recorder)
 {
 	const struct queued_records *queued = ring_queue_take(recorder->queue);
@@ -132,7 +138,11 @@ static struct error *drain_queue(struct recorder *recorder)
 	        : (struct bytes){(const uint8_t *)queued->bytes.data, queued->bytes.size};
 	recorder->was_full |= queued->was_full;
 	recorder->totals.shortened_stacks += queued->shortened;
-	TRY(store_records(recorder, (struct ring_content){.pieces = {records}, .size = records.size}));
+	TRY(store_bytes(recorder, records));
+	/* Records may wait only while more are pouring in, and if no waits are written beside them. */
+	if (recorder->unwinder &&
+	    (!recorder->is_in_loop || recorder->off_cpu || queued->bytes.size < WORTH_TAKING))
+		TRY(store_bytes(recorder, unwinder_flush(recorder->unwinder)));
 	return queued->is_damaged ? error_new(NOT_A_RECORD) : NULL;
 }
 

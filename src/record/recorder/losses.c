@@ -1,4 +1,5 @@
 /* Counts the records that the kernel dropped, and tells the user what would help. */
+#include "record/events/stack_copies.h"
 #include "record/recorder/state.h"
 
 #include <inttypes.h>
@@ -39,6 +40,31 @@ void recorder_add_lost_counts(struct recorder *recorder)
 	recorder->totals.lost = MAX(recorder->totals.lost, total);
 }
 
+static void warn_of_full_rings(const struct recorder *recorder)
+{
+	const struct record_totals *totals = &recorder->totals;
+	uint64_t size = recorder->rings.items->data_size;
+	uint64_t larger = MIN(4 * size, largest_ring(&recorder->plan)), copy = 0;
+	vec_each (event, &recorder->plan.events)
+		copy = MAX(copy, event->is_unwound ? event->attr.sample_stack_user : 0);
+	AUTO(strbuf_free) struct strbuf advice = {0};
+	if (larger > size)
+		strbuf_printf(&advice, "use larger buffers (-m %" PRIu64 "K) or", larger >> 10);
+	else
+		strbuf_printf(&advice, "raise 'ulimit -l' for larger buffers (-m %" PRIu64 "K), or use",
+		              4 * size >> 10);
+	strbuf_puts(&advice, " fewer samples (-F, -c)");
+	if (copy > SHORT_STACK_COPY)
+		strbuf_printf(&advice, ", or copy less of the stack (--call-graph auto,%" PRIu64 ")",
+		              align_up(copy / 4, 1024));
+	else if (recording_samples(&recorder->layout, SAMPLE_STACK_USER))
+		strbuf_puts(&advice, ", or copy less of the stack (--call-graph dwarf,SIZE)");
+	runtime_say(recorder->host.runtime, SEVERITY_WARNING,
+	            "%" PRIu64 " records were lost (%.1f%%) because a buffer was full; %s",
+	            totals->lost, percent_of(totals->lost, totals->lost + totals->samples),
+	            strbuf_string(&advice));
+}
+
 void recorder_warn_of_losses(struct recorder *recorder)
 {
 	const struct record_totals *totals = &recorder->totals;
@@ -51,14 +77,7 @@ void recorder_warn_of_losses(struct recorder *recorder)
 		    "fewer samples (-F, -c) may help",
 		    totals->lost);
 	else if (totals->lost)
-		runtime_say(runtime, SEVERITY_WARNING,
-		            "%" PRIu64 " records were lost (%.1f%%) because a buffer was full; use larger "
-		            "buffers (-m %" PRIu64 "K) or fewer samples (-F, -c)%s",
-		            totals->lost, 100.0 * totals->lost / (totals->lost + totals->samples),
-		            ring->data_size * 4 >> 10,
-		            recording_samples(&recorder->layout, SAMPLE_STACK_USER)
-		                ? ", or copy less of the stack (--call-graph dwarf,SIZE)"
-		                : "");
+		warn_of_full_rings(recorder);
 	if (totals->shortened_stacks)
 		runtime_say(runtime, SEVERITY_NOTE,
 		            "unwinding fell behind, so %" PRIu64 " copies of stacks were shortened to lose "

@@ -3,6 +3,7 @@
 
 #include "base/parallel.h"
 #include "base/refusal.h"
+#include "record/events/stack_copies.h"
 #include "record/recorder/state.h"
 #include "record/recorder/stopwatch.h"
 
@@ -134,6 +135,21 @@ static struct error *watch_counters(struct recorder *recorder)
 	return NULL;
 }
 
+/* A user's recorders share one lock limit, so the rings may turn out smaller than planned. */
+static struct error *map_rings(struct recorder *recorder)
+{
+	struct sampling_plan *plan = &recorder->plan;
+	TRY(rings_map(&recorder->rings, plan));
+	if (recorder->rings.items->data_size >= plan->ring_size)
+		return NULL;
+	stack_copies_refit(plan, recorder->rings.items->data_size);
+	rings_free(&recorder->rings);
+	vec_each (event, &plan->events)
+		selector_close(event);
+	TRY(attach_counters(&plan->events, &recorder->host, &recorder->target, false));
+	return rings_map(&recorder->rings, plan);
+}
+
 struct error *recorder_open(struct recorder *recorder)
 {
 	struct sampling_plan *plan = &recorder->plan;
@@ -141,7 +157,7 @@ struct error *recorder_open(struct recorder *recorder)
 	TRY(attach_counters(&plan->events, &recorder->host, &recorder->target, false));
 	if (plan->options.off_cpu)
 		TRY(off_cpu_open(&recorder->off_cpu, plan, &recorder->target));
-	TRY(rings_map(&recorder->rings, plan));
+	TRY(map_rings(recorder));
 	list_events(recorder);
 	if (plan->ring_size || recorder->off_cpu)
 		TRY(start_unwinding(recorder));
@@ -209,7 +225,9 @@ struct error *recorder_run(struct recorder *recorder, int stop_fd, enum recorder
 	for (uint64_t limit = recorder->options->max_size;;) {
 		bool asked = wait_for_records(recorder, follow_schedule(recorder), stop_fd);
 		LOCK_SCOPE(&recorder->lock);
+		recorder->is_in_loop = true;
 		struct error *error = recorder_drain(recorder);
+		recorder->is_in_loop = false;
 		recorder->has_failed = error;
 		TRY(error);
 		if (limit && recorder->totals.bytes + recorder->writer.data_size >= limit)

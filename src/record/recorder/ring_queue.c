@@ -15,7 +15,6 @@
 #include <sys/syscall.h>
 
 enum {
-	WORTH_TAKING = 1 << 20,
 	KEPT_CAPACITY = 16 << 20,
 	/* Past the first of these sizes copies get ever shorter; at the second the rings must wait. */
 	LONG_QUEUE = 64 << 20,

@@ -7,6 +7,10 @@
 #include "base/sort.h"
 #include "record/recorder/ring.h"
 
+enum {
+	WORTH_TAKING = 1 << 20
+}; /* so many queued bytes are news */
+
 /* Whole records. Of a copy of the stack, only what the kernel filled is left. */
 struct queued_records {
 	struct strbuf bytes;

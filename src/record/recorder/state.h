@@ -58,7 +58,8 @@ struct recorder {
 	u64_vec trace_offsets; /* of each RECORD_AUXTRACE in the file */
 	uint64_t first_sample_time, last_sample_time;
 	struct record_totals totals;
-	bool was_full; /* some ring may have had no room for a record */
+	bool is_in_loop; /* of recorder_run, so that another drain will follow */
+	bool was_full;   /* some ring may have had no room for a record */
 };
 
 void recorder_note_binaries(struct recorder *recorder, struct bytes records);

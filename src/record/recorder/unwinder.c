@@ -3,14 +3,15 @@
 #include "base/risky_call.h"
 #include "image/search/held_files.h"
 #include "record/events/stack_copies.h"
-#include "stack/chain_maker.h"
+#include "record/recorder/guesses.h"
 #include "timeline/live.h"
 
 enum {
 	/* Copies that a reader may do better with take this much, and a tenth of the rest. */
 	KEPT_AT_FIRST = 8 << 20,
 	KEPT_SHARE = 10,
-	TAIL_WORDS = 4, /* the mark, two sizes and padding */
+	SPARE_IMAGES = 256, /* so many may be added before those that are gone are forgotten */
+	TAIL_WORDS = 4,     /* the mark, two sizes and padding */
 };
 
 struct recorder_unwinder {
@@ -20,14 +21,23 @@ struct recorder_unwinder {
 	struct recording layout;
 	struct sample_reader reader;
 	struct image_set *images;
+	uint32_t lasting_images; /* how many were left when the others were last forgotten */
 	struct held_files held;
 	struct live_spaces *spaces;
 	struct stack_plan *plan;
 	struct stack_walker *walker;
-	u64_vec chain;
-	struct encoder out;
+	u64_vec chain, completed_chain;
+	struct guesses guesses;
 	uint64_t written_bytes, kept_bytes;
 };
+
+static void start_walking(struct recorder_unwinder *unwinder)
+{
+	struct stack_options options = {.max_depth = DEFAULT_MAX_STACK};
+	unwinder->plan =
+	    stack_plan_new(&unwinder->layout, unwinder->images, &options, &unwinder->quiet);
+	unwinder->walker = stack_walker_new(unwinder->plan);
+}
 
 struct error *unwinder_open(struct recorder_unwinder **result, const selector_vec *selectors,
                             const struct event *events, bool keeps_all_copies)
@@ -43,9 +53,7 @@ struct error *unwinder_open(struct recorder_unwinder **result, const selector_ve
 	sample_reader_init(&unwinder->reader, layout);
 	unwinder->images = image_set_of_running_programs(layout->arch, &unwinder->quiet);
 	unwinder->spaces = live_spaces_new(layout, unwinder->images);
-	struct stack_options options = {.max_depth = DEFAULT_MAX_STACK};
-	unwinder->plan = stack_plan_new(layout, unwinder->images, &options, &unwinder->quiet);
-	unwinder->walker = stack_walker_new(unwinder->plan);
+	start_walking(unwinder);
 	return NULL;
 }
 
@@ -63,7 +71,8 @@ void unwinder_close(struct recorder_unwinder **handle)
 	recording_close(&unwinder->layout);
 	runtime_free(&unwinder->quiet);
 	vec_free(&unwinder->chain);
-	strbuf_free(&unwinder->out.bytes);
+	vec_free(&unwinder->completed_chain);
+	guesses_free(&unwinder->guesses);
 	free(unwinder);
 	*handle = NULL;
 }
@@ -80,6 +89,22 @@ static void renew_walker(struct recorder_unwinder *unwinder)
 	unwinder->walker = stack_walker_new(unwinder->plan);
 }
 
+/* An endless recording must not keep every binary that has ever run, nor its deleted file. */
+static void forget_images(struct recorder_unwinder *unwinder)
+{
+	struct image_set *images = image_set_of_running_programs(host_arch(), &unwinder->quiet);
+	live_spaces_move(unwinder->spaces, images);
+	stack_walker_free(unwinder->walker);
+	stack_plan_free(unwinder->plan);
+	image_set_free(unwinder->images);
+	runtime_free(&unwinder->quiet);
+	runtime_init(&unwinder->quiet, 1);
+	unwinder->images = images;
+	unwinder->lasting_images = image_set_count(images);
+	held_files_update(&unwinder->held, images);
+	start_walking(unwinder);
+}
+
 static void follow(struct recorder_unwinder *unwinder, const struct record *record)
 {
 	uint32_t known = image_set_count(unwinder->images);
@@ -88,6 +113,8 @@ static void follow(struct recorder_unwinder *unwinder, const struct record *reco
 	lost_pages_tolerate(true);
 	for (; known < image_set_count(unwinder->images); known++)
 		held_files_add(&unwinder->held, image_set_get(unwinder->images, known));
+	if (known > 2 * unwinder->lasting_images + SPARE_IMAGES)
+		forget_images(unwinder);
 	lost_pages_tolerate(false);
 }
 
@@ -145,6 +172,21 @@ static bool keeps_copy(struct recorder_unwinder *unwinder, const struct sample *
 	return true;
 }
 
+static void add_guess(struct recorder_unwinder *unwinder, const struct event_attr *attr,
+                      struct sample sample, const struct completion *completion)
+{
+	u64_vec *chain = &unwinder->completed_chain;
+	vec_resize(chain, completion->joint + completion->caller_count);
+	memcpy(chain->items, sample.chain, 8 * completion->joint);
+	memcpy(chain->items + completion->joint, completion->callers, 8 * completion->caller_count);
+	sample.chain = chain->items;
+	sample.chain_count = chain->count;
+	sample.chain_cut = CUT_NONE;
+	sample.user_stack.size = 0;
+	encode_sample(guesses_add(&unwinder->guesses, &sample, completion->caller_count), attr,
+	              &sample);
+}
+
 static void convert_sample(struct recorder_unwinder *unwinder, size_t record_size)
 {
 	struct sample sample = unwinder->reader.sample;
@@ -170,15 +212,19 @@ static void convert_sample(struct recorder_unwinder *unwinder, size_t record_siz
 	if (!keeps_copy(unwinder, &sample, made))
 		sample.user_stack.size = 0;
 	attr_mark_unwound(&attr);
-	size_t begin = unwinder->out.bytes.size;
-	encode_sample(&unwinder->out, &attr, &sample);
-	unwinder->written_bytes += unwinder->out.bytes.size - begin - sample.user_stack.size;
+	const struct completion *completion = &made.completion;
+	guesses_judge(&unwinder->guesses, sample.tid, completion);
+	if (completion->caller_count && completion->joint + completion->caller_count <= room)
+		add_guess(unwinder, &attr, sample, completion);
+	struct encoder *out = &unwinder->guesses.records;
+	size_t begin = out->bytes.size;
+	encode_sample(out, &attr, &sample);
+	unwinder->written_bytes += out->bytes.size - begin - sample.user_stack.size;
 }
 
 struct bytes unwinder_convert(struct recorder_unwinder *unwinder,
                               const struct queued_records *queued)
 {
-	unwinder->out.bytes.size = 0;
 	live_spaces_read_dumps(unwinder->spaces);
 	vec_each (next, &queued->order) {
 		struct bytes whole = record_at((const uint8_t *)queued->bytes.data + next->value);
@@ -188,8 +234,14 @@ struct bytes unwinder_convert(struct recorder_unwinder *unwinder,
 			convert_sample(unwinder, whole.size);
 		} else {
 			follow(unwinder, &record);
-			strbuf_add(&unwinder->out.bytes, whole.data, whole.size);
+			strbuf_add(&unwinder->guesses.records.bytes, whole.data, whole.size);
 		}
 	}
-	return encoded(&unwinder->out);
+	uint64_t now = queued->order.count ? vec_last(&queued->order)->key : 0;
+	return guesses_release(&unwinder->guesses, now - MIN(now, LONGEST_GUESS));
+}
+
+struct bytes unwinder_flush(struct recorder_unwinder *unwinder)
+{
+	return guesses_release(&unwinder->guesses, UINT64_MAX);
 }

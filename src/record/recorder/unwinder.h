@@ -20,9 +20,15 @@ const struct recording *unwinder_kernel_layout(const struct recorder_unwinder *u
 /* Learns of the tasks and mappings among whole records that did not come from the rings. */
 void unwinder_follow(struct recorder_unwinder *unwinder, struct bytes records);
 
-/* Returns the records as the file gets them; valid until the next call. */
+/*
+ * Returns the records as the file gets them; valid until the next call. It may hold back the last
+ * few hundredths of a second, until later samples have told how their stacks go on.
+ */
 struct bytes unwinder_convert(struct recorder_unwinder *unwinder,
                               const struct queued_records *queued);
+
+/* Returns what unwinder_convert has held back. */
+struct bytes unwinder_flush(struct recorder_unwinder *unwinder);
 
 /*
  * Unwinds a thread now, by the mappings of all records so far, and appends CONTEXT_USER and its
