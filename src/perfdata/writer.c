@@ -305,10 +305,12 @@ void writer_list_binary(struct writer *writer, const struct listed_binary *binar
 	encode_u32(encoder, binary->pid);
 	strbuf_add(&encoder->bytes, binary->build_id.bytes, BUILD_ID_MAX);
 	strbuf_add(&encoder->bytes, (uint8_t[]){binary->build_id.size, 0, 0, 0}, 4);
-	/* pprof's converter wants the name itself padded. Among other records, the whole must be. */
+	/* pprof's converter wants the name itself padded. Among other records, the whole too. */
 	size_t name_begin = encoder->bytes.size;
 	encode_string(encoder, binary->path);
-	pad_record(encoder, writer->options.pipe ? begin : name_begin);
+	pad_record(encoder, name_begin);
+	if (writer->options.pipe)
+		pad_record(encoder, begin);
 	set_record_size(encoder, begin);
 }
 

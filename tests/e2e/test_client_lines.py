@@ -75,6 +75,23 @@ def test_the_names_of_the_build_id_table_are_padded_by_themselves():
         at += size
 
 
+def records_of_stream(stream, wanted):
+    at = 16
+    while at < len(stream):
+        kind, _, size = struct.unpack_from("=IHH", stream, at)
+        if kind == wanted:
+            yield stream[at:at + size]
+        at += size
+
+
+def test_in_a_stream_both_the_names_of_binaries_and_their_records_are_padded():
+    names = ["/" + "x" * length for length in range(9)]
+    lines = "".join(f"binary path={name} build_id={'ab' * 20}\n" for name in names)
+    stream = make_recording("data", lines + "event name=e\nsample ip=1\n", "pipe").read_bytes()
+    assert [whole[36:] for whole in records_of_stream(stream, 67)] == [
+        name.encode().ljust(len(name) // 8 * 8 + 12, b"\0") for name in names]
+
+
 @pytest.mark.parametrize("how", ["-b", "--jit"])
 def test_perf_injects_into_our_recordings(how):
     record("-N", "-g", *BUSY)
