@@ -104,6 +104,8 @@ enum control_command control_next(struct control *control, const selector_vec *e
 		if (!text_equal(word, words[command]))
 			continue;
 		bool switches = command == CONTROL_ENABLE || command == CONTROL_DISABLE;
+		control->skips_first_event =
+		    name && events->count && !text_equal(name, events->items->name);
 		if (switches && name)
 			switch_named(events, name, command == CONTROL_ENABLE, runtime);
 		else if (switches)

@@ -4,7 +4,8 @@
 #include "record/events/selector.h"
 
 struct control {
-	int fd, ack_fd; /* -1 for none; `fd` also once its writers have gone */
+	int fd, ack_fd;         /* -1 for none; `fd` also once its writers have gone */
+	bool skips_first_event; /* the last enable or disable named another */
 };
 
 #define CONTROL_INIT ((struct control){.fd = -1, .ack_fd = -1})

@@ -112,6 +112,18 @@ def test_only_the_time_counts_for_which_the_events_are_on(source):
     assert "[sleep]" in [frames[-1] for frames, _ in stacks()]
 
 
+def test_waits_follow_the_first_event_and_no_other():
+    events = ["-e", "cpu-clock/name=first/", "-e", "page-faults/name=second/"]
+    with sleeper() as pid, steered(*events, "-D", -1, "-p", pid) as send:
+        start = send("enable first")
+        send("disable second")
+        time.sleep(0.1)
+        end = send("disable first")
+        send("enable second")
+        time.sleep(0.1)
+    assert_lasts("data", (start, end))
+
+
 def test_a_delay_leaves_out_the_start_of_a_wait():
     began = time.monotonic()
     record("--off-cpu", "-N", "-D", 200, "sleep", 1.2)

@@ -194,7 +194,9 @@ static struct error *obey_control(struct record_run *run, bool *stops)
 	enum control_command command = control_next(&run->control, events, run->runtime);
 	if (run->control.fd < 0)
 		close_fd(&run->requests_fd);
-	if (command == CONTROL_ENABLE || command == CONTROL_DISABLE)
+	/* Waits count while the first event is on, since its samples share the rest of the time. */
+	bool spares_waits = run->options->sampling.off_cpu && run->control.skips_first_event;
+	if ((command == CONTROL_ENABLE || command == CONTROL_DISABLE) && !spares_waits)
 		recorder_note_switch(run->recorder, command == CONTROL_ENABLE);
 	else if (command == CONTROL_SNAPSHOT)
 		TRY(take_snapshot(run));
