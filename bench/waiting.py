@@ -181,7 +181,7 @@ def write_switches(maker: Path, switches: int, kinds: set[int]) -> None:
 
 
 def measure_report(maker: Path, switches: int) -> None:
-    """Starts from the last recording of passing. Its size grows with time, and so it is repeated."""
+    """Repeats the last recording of passing, whose size grows with its time."""
     repeat_samples(Path("data"), Path("many"), switches // (2 * ROUNDS))
     own = report_seconds("-i", "many", "--wall")
     write_switches(maker, switches, {SAMPLE, SWITCH})

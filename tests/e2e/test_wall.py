@@ -192,7 +192,7 @@ def test_simpleperf_names_its_switch_event_among_its_own_facts(tmp_path):
     options = recording(tmp_path, events, [
         f"sample time={START} {chain('take', 'main')}", f"record type=14 misc={OUT} time={START}",
         f"record type=14 time={START + MS}"])
-    # simpleperf writes no section of names, so this one gets the number of one that is not read here.
+    # simpleperf has no section of names, so this one becomes a section that is not read.
     content = bytearray(options[1].read_bytes())
     features = int.from_bytes(content[72:104], "little")
     assert features >> 12 & 3 == 1
