@@ -4,6 +4,7 @@
 #include "base/strbuf.h"
 
 #include <ctype.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdlib.h>
 
@@ -13,6 +14,9 @@
 enum {
 	/* Back references let a short name stand for an endless one. */
 	LONGEST_NAME = 1 << 18,
+	/* libiberty refuses a longer C++ name unless it is told that the stack has room. */
+	LONGEST_USUAL_SYMBOL = DEMANGLE_RECURSION_LIMIT / 2,
+	LONGEST_SYMBOL = 8192,
 	LONGEST_D_NAME = 4096,
 	MOST_D_EXPANSION = 1 << 24,
 };
@@ -40,6 +44,41 @@ static bool demangle_rust_or_cxx(const char *name, int flags, struct strbuf *tex
 		return true;
 	text->size = 0;
 	return cplus_demangle_v3_callback(name, flags, append, &sink);
+}
+
+struct long_symbol {
+	const char *name;
+	int flags;
+	struct strbuf *text;
+	bool is_demangled;
+};
+
+static void *demangle_long_symbol(void *argument)
+{
+	struct long_symbol *symbol = argument;
+	symbol->is_demangled =
+	    demangle_rust_or_cxx(symbol->name, symbol->flags | DMGL_NO_RECURSE_LIMIT, symbol->text);
+	return NULL;
+}
+
+/*
+ * Templates make symbols of thousands of bytes. libiberty keeps its tables on the stack, and one of
+ * them can grow with the square of the length, so such a symbol gets a thread with that much room.
+ */
+static bool demangle_any_length(const char *name, int flags, struct strbuf *text)
+{
+	size_t size = strlen(name);
+	if (size <= LONGEST_USUAL_SYMBOL || size > LONGEST_SYMBOL || strncmp(name, "_Z", 2) != 0)
+		return demangle_rust_or_cxx(name, flags, text);
+	struct long_symbol symbol = {name, flags, text, false};
+	pthread_attr_t attributes;
+	pthread_t thread;
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, 16 * size * size);
+	if (pthread_create(&thread, &attributes, demangle_long_symbol, &symbol) == 0)
+		pthread_join(thread, NULL);
+	pthread_attr_destroy(&attributes);
+	return symbol.is_demangled;
 }
 
 static bool demangle_ocaml(const char *name, struct strbuf *text)
@@ -180,8 +219,7 @@ char *demangle_name(const char *name, bool with_parameters)
 	const char *bare = strbuf_string(&stem);
 	AUTO(strbuf_free) struct strbuf text = {0};
 	if (!demangle_ocaml(bare, &text) && !demangle_d(bare, with_parameters, &text) &&
-	    !demangle_rust_or_cxx(bare, with_parameters ? DMGL_PARAMS | DMGL_ANSI : DMGL_NO_OPTS,
-	                          &text))
+	    !demangle_any_length(bare, with_parameters ? DMGL_PARAMS | DMGL_ANSI : DMGL_NO_OPTS, &text))
 		return NULL;
 	strbuf_puts(&text, suffix);
 	return strbuf_take(&text);
