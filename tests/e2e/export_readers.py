@@ -40,7 +40,7 @@ def svg_boxes(path):
         boxes.append(
             SimpleNamespace(
                 name=name, samples=int(samples), period=int(period),
-                label=group.find(SVG + "text").text,
+                label=group.findtext(SVG + "text"),
                 **{key: float(group.find(SVG + "rect").get(key))
                    for key in ("x", "y", "width")}))
     return boxes

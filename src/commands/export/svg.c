@@ -1,4 +1,5 @@
 /* A flame graph. It is whole without its script, which sites that show pictures do not run. */
+#include "base/sort.h"
 #include "base/text.h"
 #include "commands/export/export.h"
 #include "commands/export/zoom_script.h"
@@ -12,10 +13,16 @@ enum {
 	ROW = 16,
 	INDENT = 3,
 	BOXES_PER_PIXEL = 10, /* narrower ones are left out */
+	/* So many boxes for each pixel of the width are drawn. A browser takes 50 microseconds for one.
+	 */
+	DRAWN_PER_PIXEL = 5,
 };
 
+/* In bytes. With the script, a file stays under 5 MB. */
 enum {
-	LONGEST_TEXT = 1 << 20
+	ROOM_FOR_BOXES = 3000000,
+	ROOM_FOR_ALL = 4900000, /* the narrow boxes have what the drawn ones leave */
+	LONGEST_HEADING = 1000, /* characters */
 };
 
 #define CHARACTER_WIDTH 6.63 /* of a monospaced font of 11 pixels */
@@ -37,10 +44,16 @@ typedef VEC(struct box) box_vec;
 /* The boxes that are not drawn, which a search must still count. zoom.js reads them. */
 struct narrow_boxes {
 	size_t count;
-	struct key_table labels; /* kind << 32 | id */
+	struct key_table labels; /* kind << 32 | id: the weight that no box of its label is around */
 	/* ";STEP,WEIGHT,LABEL,LABEL..." for those of one extent, which ends STEP after the last. */
 	struct strbuf text;
 	uint64_t start, end;
+};
+
+/* Boxes are drawn from the widest down, and callers first, until this one. */
+struct rank {
+	uint64_t weight;
+	uint32_t depth;
 };
 
 struct graph {
@@ -48,30 +61,54 @@ struct graph {
 	struct counts total, done;
 	double scale; /* pixels for one unit of weight */
 	box_vec open, boxes;
+	uint32_t *open_counts; /* by frame */
+	struct rank first_undrawn;
 	uint32_t width, rows;
 	struct narrow_boxes narrow;
 	struct strbuf label, visible;
 	struct short_names names; /* of the boxes that are drawn */
 };
 
+static struct rank rank_of(const struct graph *graph, const struct box *box)
+{
+	return (struct rank){export_value(graph->export, box->counts), box->depth};
+}
+
+static int compare_ranks(struct rank a, struct rank b)
+{
+	return COMPARE(b.weight, a.weight) ?: COMPARE(a.depth, b.depth);
+}
+
 static void open_box(struct graph *graph, enum box_kind kind, uint32_t id)
 {
 	struct box box = {kind, id, graph->open.count, .before = graph->done};
 	vec_push(&graph->open, box);
+	if (kind == BOX_FRAME)
+		graph->open_counts[id]++;
 }
 
-static void add_narrow_box(struct graph *graph, const struct box *box)
+static void add_narrow_box(struct graph *graph, const struct box *box, bool is_outermost)
 {
 	struct narrow_boxes *narrow = &graph->narrow;
 	uint64_t start = export_value(graph->export, box->before);
 	uint64_t end = export_value(graph->export, graph->done);
-	if (!narrow->count++ || start != narrow->start || end != narrow->end)
+	uint32_t label =
+	    key_table_add(&narrow->labels, &(uint64_t){(uint64_t)box->kind << 32 | box->id});
+	*key_table_values(&narrow->labels, label) += is_outermost ? end - start : 0;
+	bool is_first = !narrow->count++;
+	if (narrow->text.size > ROOM_FOR_ALL)
+		return;
+	if (is_first || start != narrow->start || end != narrow->end)
 		strbuf_printf(&narrow->text, ";%" PRIu64 ",%" PRIu64, end - narrow->end, end - start);
 	narrow->start = start;
 	narrow->end = end;
-	uint64_t label = (uint64_t)box->kind << 32 | box->id;
 	strbuf_putc(&narrow->text, ',');
-	strbuf_decimal(&narrow->text, key_table_add(&narrow->labels, &label), 0, ' ');
+	strbuf_decimal(&narrow->text, label, 0, ' ');
+}
+
+static int compare_boxes(const void *left, const void *right, void *graph)
+{
+	return compare_ranks(rank_of(graph, left), rank_of(graph, right));
 }
 
 static void close_boxes(struct graph *graph, size_t kept)
@@ -80,9 +117,11 @@ static void close_boxes(struct graph *graph, size_t kept)
 		struct box box = *vec_last(&graph->open);
 		box.counts = (struct counts){graph->done.samples - box.before.samples,
 		                             graph->done.period - box.before.period};
-		if (box.depth &&
-		    export_value(graph->export, box.counts) * graph->scale * BOXES_PER_PIXEL < 1) {
-			add_narrow_box(graph, &box);
+		bool is_outermost = box.kind != BOX_FRAME || !--graph->open_counts[box.id];
+		struct rank rank = rank_of(graph, &box);
+		if (box.depth && (rank.weight * graph->scale * BOXES_PER_PIXEL < 1 ||
+		                  compare_ranks(rank, graph->first_undrawn) >= 0)) {
+			add_narrow_box(graph, &box, is_outermost);
 			continue;
 		}
 		vec_push(&graph->boxes, box);
@@ -96,6 +135,11 @@ static void lay_out(struct graph *graph)
 	struct weight_list weights = event_weights(table, graph->export->events.items[0]);
 	bool has_threads = table->shape.threads != THREADS_TOGETHER;
 	struct path last = {0};
+	key_table_free(&graph->narrow.labels);
+	strbuf_free(&graph->narrow.text);
+	graph->narrow = (struct narrow_boxes){.labels = KEY_TABLE(1, 1)};
+	graph->done = (struct counts){0};
+	graph->boxes.count = graph->rows = 0;
 	open_box(graph, BOX_ALL, 0);
 	vec_each (weight, &weights) {
 		if (has_threads && (weight == weights.items || weight->thread != weight[-1].thread)) {
@@ -207,30 +251,95 @@ static void add_box(struct graph *graph, const struct box *box, struct strbuf *s
 	strbuf_printf(svg, "<rect x=\"%.4f\" y=\"%u\" width=\"%.4f\" height=\"%d\" fill=\"", x, y,
 	              width, ROW - 1);
 	add_colour(graph, box, svg);
-	strbuf_printf(svg, "\"/><text x=\"%.1f\" y=\"%u\">", x + INDENT, y + ROW - 5);
+	strbuf_puts(svg, "\"/>");
 	double room = (width - 2 * INDENT) / CHARACTER_WIDTH;
-	if (room >= 3)
+	if (room >= 3) {
+		strbuf_printf(svg, "<text x=\"%.1f\" y=\"%u\">", x + INDENT, y + ROW - 5);
 		add_text(graph, shown, (size_t)room, svg);
-	strbuf_puts(svg, "</text></g>\n");
+		strbuf_puts(svg, "</text>");
+	}
+	strbuf_puts(svg, "</g>\n");
 }
 
-/* A line with the total weight and the boxes, then one for each label. */
+/* Keeps the boxes that a browser opens quickly and that fit in their room. Shortens their names. */
+static void choose_boxes(struct graph *graph)
+{
+	lay_out(graph);
+	AUTO_VEC box_vec ranked = {0};
+	vec_each (box, &graph->boxes)
+		vec_push(&ranked, *box);
+	vec_sort_with(&ranked, compare_boxes, graph);
+	size_t most = MIN(ranked.count, (size_t)graph->width * DRAWN_PER_PIXEL), drawn = 0;
+	/* Boxes of one rank come in any order, so they are all drawn or none is. */
+	while (most < ranked.count && most > 1 &&
+	       !compare_boxes(&ranked.items[most - 1], &ranked.items[most], graph))
+		most--;
+	for (size_t i = 0; i < most; i++) {
+		set_label(graph, &ranked.items[i]);
+		short_names_add(&graph->names, strbuf_string(&graph->label));
+	}
+	short_names_settle(&graph->names);
+	AUTO(strbuf_free) struct strbuf text = {0};
+	for (; drawn < most; drawn++) {
+		add_box(graph, &ranked.items[drawn], &text);
+		if (text.size > ROOM_FOR_BOXES)
+			break;
+	}
+	if (drawn == ranked.count)
+		return;
+	graph->first_undrawn = rank_of(graph, &ranked.items[drawn]);
+	lay_out(graph);
+}
+
+static void add_narrow_label(struct graph *graph, uint32_t id, struct strbuf *svg)
+{
+	uint64_t label = *key_table_key(&graph->narrow.labels, id);
+	set_label(graph, &(struct box){.kind = label >> 32, .id = label});
+	add_text(graph, strbuf_string(&graph->label), SIZE_MAX, svg);
+}
+
+/* The boxes, then a line for each label. Returns false if they do not fit. */
+static bool add_narrow_extents(struct graph *graph, struct strbuf *svg)
+{
+	const struct narrow_boxes *narrow = &graph->narrow;
+	strbuf_add(svg, narrow->text.data, narrow->text.size);
+	for (uint32_t id = 0; id < narrow->labels.count && svg->size <= ROOM_FOR_ALL; id++) {
+		strbuf_putc(svg, '\n');
+		add_narrow_label(graph, id, svg);
+	}
+	return svg->size <= ROOM_FOR_ALL;
+}
+
+/* " sums", then "WEIGHT LABEL" for as many labels as fit, heaviest first, and "more" after those.
+ */
+static void add_narrow_sums(struct graph *graph, struct strbuf *svg)
+{
+	const struct key_table *labels = &graph->narrow.labels;
+	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, labels->count);
+	for (uint32_t id = 0; id < labels->count; id++)
+		order[id] = (struct sort_pair){~*key_table_values(labels, id), id};
+	sort_pairs(order, labels->count);
+	strbuf_puts(svg, " sums");
+	for (uint32_t i = 0; i < labels->count && ~order[i].key; i++) {
+		size_t start = svg->size;
+		strbuf_printf(svg, "\n%" PRIu64 " ", ~order[i].key);
+		add_narrow_label(graph, order[i].value, svg);
+		if (svg->size > ROOM_FOR_ALL) {
+			svg->size = start;
+			strbuf_puts(svg, "\nmore");
+			return;
+		}
+	}
+}
+
 static void add_narrow_boxes(struct graph *graph, struct strbuf *svg)
 {
-	struct narrow_boxes *narrow = &graph->narrow;
 	strbuf_printf(svg, "<metadata id=\"narrow\">%" PRIu64,
 	              export_value(graph->export, graph->total));
-	/* XML readers limit the length of one text, so comments break it up. */
-	const char *text = strbuf_string(&narrow->text);
-	for (size_t at = 0; at < narrow->text.size; at += LONGEST_TEXT) {
-		strbuf_add(svg, text + at, MIN(narrow->text.size - at, LONGEST_TEXT));
-		strbuf_puts(svg, "<!---->");
-	}
-	for (uint32_t id = 0; id < narrow->labels.count; id++) {
-		uint64_t label = *key_table_key(&narrow->labels, id);
-		set_label(graph, &(struct box){.kind = label >> 32, .id = label});
-		strbuf_putc(svg, '\n');
-		add_text(graph, strbuf_string(&graph->label), SIZE_MAX, svg);
+	size_t start = svg->size;
+	if (!add_narrow_extents(graph, svg)) {
+		svg->size = start;
+		add_narrow_sums(graph, svg);
 	}
 	strbuf_puts(svg, "</metadata>\n");
 }
@@ -246,17 +355,17 @@ static void add_head(struct graph *graph, struct strbuf *svg)
 	              "viewBox=\"0 0 %u %u\" font-family=\"monospace\" font-size=\"11\">\n<title>",
 	              graph->width, height, graph->width, height);
 	/* Without a title of the document, Chromium looks for one again at each box's title. */
-	add_text(graph, export->title, SIZE_MAX, svg);
+	add_text(graph, export->title, LONGEST_HEADING, svg);
 	strbuf_printf(svg,
 	              "</title>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
 	              "<text id=\"title\" x=\"%d\" y=\"22\" font-size=\"16\">",
 	              MARGIN);
-	add_text(graph, export->title, SIZE_MAX, svg);
+	add_text(graph, export->title, LONGEST_HEADING, svg);
 	strbuf_printf(svg,
 	              "</text>\n<text id=\"summary\" x=\"%d\" y=\"40\" fill=\"#555\">%" PRIu64
 	              " samples of ",
 	              MARGIN, graph->total.samples);
-	add_text(graph, session_event(session, export->events.items[0])->name, SIZE_MAX, svg);
+	add_text(graph, session_event(session, export->events.items[0])->name, LONGEST_HEADING, svg);
 	strbuf_printf(svg, "; widths by %s", export->options->by_samples ? "samples" : "period");
 	if (graph->narrow.count)
 		strbuf_printf(svg, "; %zu boxes are too narrow to draw", graph->narrow.count);
@@ -273,13 +382,9 @@ static struct error *write_svg(const struct export *export, struct output *outpu
 	struct graph graph = {export, .width = export->options->width,
 	                      .total = export->stacks.totals[export->events.items[0]].shown};
 	graph.scale = (graph.width - 2.0 * MARGIN) / MAX(export_value(export, graph.total), 1);
-	graph.narrow.labels = KEY_TABLE(1, 0);
-	lay_out(&graph);
-	vec_each (box, &graph.boxes) {
-		set_label(&graph, box);
-		short_names_add(&graph.names, strbuf_string(&graph.label));
-	}
-	short_names_settle(&graph.names);
+	AUTO_FREE uint32_t *open_counts = NEW_ARRAY(uint32_t, export->stacks.frames.count);
+	graph.open_counts = open_counts;
+	choose_boxes(&graph);
 	AUTO(strbuf_free) struct strbuf svg = {0};
 	add_head(&graph, &svg);
 	for (size_t left = graph.boxes.count; left; left--)
