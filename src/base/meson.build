@@ -17,6 +17,7 @@ sources += files(
   'output_file.c',
   'parallel.c',
   'permissions.c',
+  'prefix_tree.c',
   'proc.c',
   'risky_call.c',
   'runtime.c',

@@ -396,7 +396,8 @@ static const struct tui_action actions[] = {
     {"g", "the next source of stacks: fp, dwarf, lbr, branch", switch_stacks,
      .applies = can_switch_stacks},
     {"W", "whole names, or short ones", toggle_short_names, has_frames, "W whole names"},
-    {"U", "show or hide the runtime's start-up frames", toggle_start_up, .applies = has_start_up},
+    {"U", "show or hide the frames that start up or only pass time on", toggle_start_up,
+     .applies = has_start_up},
     {"V", "name the binaries in call graphs", toggle_binaries, .applies = has_paths},
     {"Tab Shift-Tab", "the next or previous event", switch_event, has_several_tables,
      .hint = "Tab event"},
@@ -465,6 +466,7 @@ static void report_view_free(struct report_view *self)
 	report_twin_drop(&self->twin);
 	report_free(&self->twin.room);
 	table_free(&self->table);
+	vec_free(&self->partings);
 	vec_free(&self->zooms);
 	selection_free(&self->zoomed);
 	arena_free(&self->arena);
@@ -503,7 +505,6 @@ struct error *browse_report_folded(struct code_browser *browser, struct report *
 	self.view.tui = browser->tui;
 	prepare_twin(&self);
 	runtime_say_error(report->session->runtime, SEVERITY_WARNING, toggle_own_code(&self.view));
-	self.view.cursor = 0;
 	return run_view(&self);
 }
 

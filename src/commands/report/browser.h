@@ -43,6 +43,7 @@ struct report_view {
 	struct outline outline;
 	uint32_t leader;    /* the event whose table is shown */
 	struct table table; /* of that event */
+	u32_vec partings;   /* for its first rows: how many bytes a name shares with another */
 	bool hides_headers, names_binaries;
 
 	const char *own_pattern; /* of --own-code, for when the key folds again */
@@ -102,6 +103,11 @@ struct error *choose_thread(struct tui_view *view) MUST_CHECK;
 
 /* "thread 12 (make)" */
 void describe_zoom(const struct zoom *zoom, struct strbuf *text);
+
+void find_partings(struct report_view *self, struct id_range rows);
+
+/* Cuts out the middle of a row's name if the screen would end before it differs from another. */
+void show_parting(const struct report_view *self, uint32_t row, int indent, struct line *line);
 
 void measure_columns(struct report_view *self);
 void put_report_state(const struct report_view *self, line_vec *lines);

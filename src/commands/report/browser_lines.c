@@ -30,8 +30,9 @@ void measure_columns(struct report_view *self)
 		column->part_width = measure->kind == MEASURE_SHARE ? PERCENT_WIDTH : (int)measure->width;
 		column->width = column->parts * (column->part_width + 1) - 1;
 	}
-	table_fit_rows(&self->table, events->rows.first,
-	               events->rows.first + MIN(events->rows.count, MEASURED_ROWS), 1, screen_width);
+	struct id_range rows = {events->rows.first, MIN(events->rows.count, MEASURED_ROWS)};
+	table_fit_rows(&self->table, rows.first, rows.first + rows.count, 1, screen_width);
+	find_partings(self, rows);
 }
 
 static void put_title(const struct report_view *self, const struct report_table *table,
@@ -115,8 +116,10 @@ void put_report_head(struct tui_view *view, line_vec *lines)
 		self->live->describe(self->live->context, vec_add(lines));
 	put_report_state(self, lines);
 	if (self->outline.start_up.count && !self->outline.shows_start_up)
-		line_printf(vec_add(lines), LOOK_FAINT, "%zu start-up frames are hidden; U shows them",
-		            self->outline.start_up.count);
+		line_printf(vec_add(lines), LOOK_FAINT, "%zu %s are hidden; U shows them",
+		            self->outline.start_up.count,
+		            self->outline.has_passing_frames ? "frames that only pass their time on"
+		                                             : "start-up frames");
 	const struct wall_summary *waits = self->report->options.wall_summary;
 	for (size_t i = 0;
 	     waits && !self->zooms.count && !self->hides_headers && i < wall_site_lines(waits); i++) {
@@ -165,8 +168,11 @@ void put_report_item(struct tui_view *view, size_t index, struct line *line)
 	const struct outline_item *item = &self->outline.items.items[index];
 	line_pad(line, (int)item->depth * INDENT);
 	line_printf(line, LOOK_PLAIN, "%c ", item->sign);
-	if (item->node == NO_ID)
-		line_put_row(line, &self->table, item->row);
-	else
+	if (item->node != NO_ID) {
 		put_frame(self, item, line);
+		return;
+	}
+	int indent = line->width;
+	line_put_row(line, &self->table, item->row);
+	show_parting(self, item->row, indent, line);
 }

@@ -25,7 +25,7 @@ static void note_cursor(const struct report_view *self, u64_vec *trail)
 	for (size_t i = cursor_item(self) ? self->view.cursor + 1 : 0; i-- && depth;) {
 		const struct outline_item *item = &self->outline.items.items[i];
 		if (item->depth < depth)
-			vec_push(trail, item->identity);
+			vec_push(trail, outline_identity(&self->outline, item));
 		depth = MIN(depth, item->depth);
 	}
 }
@@ -34,7 +34,7 @@ static size_t find_first(const struct outline *outline, const u64_vec *trail)
 {
 	vec_each (identity, trail)
 		vec_each (item, &outline->items)
-			if (item->identity == *identity)
+			if (outline_identity(outline, item) == *identity)
 				return item - outline->items.items;
 	return SIZE_MAX;
 }
@@ -199,6 +199,17 @@ void prepare_twin(struct report_view *self)
 	report_twin_start(&self->twin, self->report, &self->given, self->own_pattern);
 }
 
+/* A row of the runtime is folded away, or left with a few stray samples far down the list. */
+static bool cursor_outlasts_folding(const struct report_view *self)
+{
+	uint32_t frame_id = cursor_function(self, DIM_LOCATION);
+	if (frame_id == NO_ID || self->report->options.own_code)
+		return true;
+	AUTO(own_judge_free) struct own_judge judge;
+	own_judge_init(&judge, self->own_pattern);
+	return own_judge_says(&judge, logical_frame_function(&self->report->logical_frames, frame_id));
+}
+
 struct error *toggle_own_code(struct tui_view *view)
 {
 	struct report_view *self = report_view_of(view);
@@ -215,7 +226,8 @@ struct error *toggle_own_code(struct tui_view *view)
 	if (options.own_code && !twin->is_folded)
 		return error_new("No function %s", why_nothing_is_folded(options.own_code));
 	AUTO_VEC u64_vec trail = {0};
-	note_cursor(self, &trail);
+	if (self->view.cursor && cursor_outlasts_folding(self))
+		note_cursor(self, &trail);
 	outline_forget_trees(&self->outline);
 	self->view.row_count = 0;
 	if (twin->options.short_names != options.short_names)

@@ -14,6 +14,14 @@ static struct cell measure_cell(const struct report *report, const struct report
 	                                       : cell_real(value, 1);
 }
 
+static struct cell key_cell(const struct report *report, const struct report_row *row, size_t index,
+                            struct strbuf *scratch)
+{
+	if (report->options.short_names && report_put_short_text(report, row, index, scratch))
+		return cell_text(strbuf_string(scratch));
+	return row->texts[index] ? cell_text(row->texts[index]) : (struct cell){0};
+}
+
 struct cell report_cell(const struct cell_request *request)
 {
 	const struct report *report = request->model;
@@ -22,8 +30,7 @@ struct cell report_cell(const struct cell_request *request)
 	enum sum sum = request->column->index;
 	switch ((enum report_field)request->column->field) {
 	case REPORT_KEY:
-		return row->shown[column->key_index] ? cell_text(row->shown[column->key_index])
-		                                     : (struct cell){0};
+		return key_cell(report, row, column->key_index, request->scratch);
 	case REPORT_MEASURE:
 		return measure_cell(report, row, column->measure, request->part);
 	case REPORT_SUM:

@@ -1,5 +1,7 @@
 #include "commands/report/flame.h"
 
+#include "base/prefix_tree.h"
+
 enum {
 	PREFETCH_DISTANCE = 8
 };
@@ -7,32 +9,19 @@ enum {
 struct planter {
 	struct flame *flame;
 	const struct stack_groups *groups;
-	/* Most nodes have one child, so only the later ones are in the table. */
-	u32_vec first_children;          /* by node; 0 for none */
-	struct key_table later_children; /* parent << 32 | function: node */
-	u32_vec frames, nodes;           /* of the last stack, outermost first */
+	struct prefix_tree functions; /* has the ids of the flame's nodes */
+	u32_vec frames, nodes;        /* of the last stack, outermost first */
 };
 
 static uint32_t child_of(struct planter *planter, uint32_t parent, uint32_t frame_id)
 {
 	struct flame *flame = planter->flame;
-	const uint32_t *function_of = planter->groups->node_of_frame;
-	uint32_t first = planter->first_children.items[parent], id = flame->nodes.count;
-	if (!first) {
-		planter->first_children.items[parent] = id;
-	} else if (function_of[flame->nodes.items[first].frame_id] == function_of[frame_id]) {
-		return first;
-	} else {
-		uint64_t *known = key_table_at(&planter->later_children,
-		                               &(uint64_t){(uint64_t)parent << 32 | function_of[frame_id]});
-		if (*known)
-			return *known;
-		*known = id;
-	}
+	uint32_t id =
+	    prefix_tree_child(&planter->functions, parent, planter->groups->node_of_frame[frame_id]);
 	uint32_t depth = flame->nodes.items[parent].depth + 1;
-	vec_push(&flame->nodes,
-	         (struct flame_node){.parent = parent, .frame_id = frame_id, .depth = depth});
-	vec_push(&planter->first_children, 0);
+	if (id == flame->nodes.count)
+		vec_push(&flame->nodes,
+		         (struct flame_node){.parent = parent, .frame_id = frame_id, .depth = depth});
 	return id;
 }
 
@@ -119,8 +108,7 @@ void flame_build(struct flame *flame, const struct report *report, const struct 
 	*flame = (struct flame){.whole = table->totals[SUM_PERIOD]};
 	vec_push(&flame->nodes, (struct flame_node){.parent = NO_ID, .frame_id = NO_ID});
 	const struct stack_groups *groups = &report->stack_groups;
-	struct planter planter = {flame, groups, .later_children = KEY_TABLE(1, 1)};
-	vec_push(&planter.first_children, 0);
+	struct planter planter = {flame, groups, .functions = prefix_tree_new()};
 	AUTO_FREE bool *hidden_frames = report_hidden_frames(report);
 	uint32_t shared = 0;
 	vec_each (group, &groups->items) {
@@ -133,8 +121,7 @@ void flame_build(struct flame *flame, const struct report *report, const struct 
 		}
 	}
 	link_children(flame, report);
-	vec_free(&planter.first_children);
-	key_table_free(&planter.later_children);
+	prefix_tree_free(&planter.functions);
 	vec_free(&planter.frames);
 	vec_free(&planter.nodes);
 }

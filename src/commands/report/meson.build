@@ -2,6 +2,7 @@ cli_sources += files(
   'blocks.c',
   'browser.c',
   'browser_annotation.c',
+  'browser_cuts.c',
   'browser_flame.c',
   'browser_lines.c',
   'browser_neighbours.c',

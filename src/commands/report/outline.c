@@ -7,6 +7,10 @@ enum {
 	LAST_DEEP_FOLD
 };
 
+enum {
+	TOP_LEVEL = 1 /* the identity of what is above it */
+};
+
 /* A node that waits to be listed. */
 struct pending {
 	struct outline_item item;
@@ -43,7 +47,7 @@ void outline_fold(struct outline *outline, const struct outline_item *item, bool
 		outline->everything = (struct fold){outline->clock, open};
 		return;
 	}
-	uint64_t *folds = key_table_at(&outline->folds, &item->identity);
+	uint64_t *folds = key_table_at(&outline->folds, &(uint64_t){outline_identity(outline, item)});
 	folds[LAST_FOLD] = outline->clock << 1 | open;
 	if (deep)
 		folds[LAST_DEEP_FOLD] = folds[LAST_FOLD];
@@ -203,6 +207,12 @@ static uint64_t row_identity(const struct report *report, const struct report_ro
 	return identity;
 }
 
+uint64_t outline_identity(const struct outline *outline, const struct outline_item *item)
+{
+	return item->identity
+	           ?: row_identity(outline->report, &outline->report->rows.items[item->row], TOP_LEVEL);
+}
+
 static bool is_listed(const struct outline *outline, uint32_t row)
 {
 	if (!outline->shows_start_up && outline->start_up.count && row <= *vec_last(&outline->start_up))
@@ -222,7 +232,8 @@ static void list_rows(struct outline *outline, struct id_range rows, uint64_t ab
 		const struct report_row *row = &report->rows.items[id];
 		if (!is_listed(outline, id))
 			continue;
-		struct pending at = {{.identity = row_identity(report, row, above),
+		bool needs_identity = row->level || inherited.is_open || outline->folds.count;
+		struct pending at = {{.identity = needs_identity ? row_identity(report, row, above) : 0,
 		                      .row = id,
 		                      .node = NO_ID,
 		                      .depth = row->level},
@@ -247,8 +258,8 @@ void outline_list(struct outline *outline, const struct report_table *table)
 	vec_resize(&outline->trees, report->rows.count);
 	if (!table)
 		return;
-	report_find_start_up(report, table, &outline->start_up);
-	list_rows(outline, table->rows, 1, outline->everything);
+	outline->has_passing_frames = report_find_start_up(report, table, &outline->start_up);
+	list_rows(outline, table->rows, TOP_LEVEL, outline->everything);
 }
 
 /* `step` is 1 or -1. Each node of a tree is taken to bring an item, until they are listed. */

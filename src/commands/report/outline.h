@@ -13,7 +13,7 @@ enum fold_sign {
 };
 
 struct outline_item {
-	uint64_t identity;
+	uint64_t identity; /* 0 for a closed row until it is needed; see outline_identity */
 	uint32_t row;      /* in report.rows */
 	uint32_t node;     /* in the row's tree; NO_ID for the row itself */
 	uint32_t frame_id; /* of a frame */
@@ -33,6 +33,7 @@ struct outline {
 	VEC(struct call_tree) trees; /* by row; one with no nodes has not been built */
 	bool *hidden_rows;           /* from report_sift; or NULL */
 	u32_vec start_up;            /* rows of the table that was last listed */
+	bool has_passing_frames;     /* among those */
 	bool shows_start_up;
 	struct key_table folds; /* identity: the last fold of any kind, the last deep one */
 	struct fold everything;
@@ -51,6 +52,8 @@ void outline_list(struct outline *outline, const struct report_table *table);
 /* Grows the trees of the open rows within `reach` items of the cursor, which stays on its item. */
 void outline_grow(struct outline *outline, const struct report_table *table, size_t *cursor,
                   size_t reach);
+
+uint64_t outline_identity(const struct outline *outline, const struct outline_item *item);
 
 /* With `deep`, all that is under the item too. A NULL item stands for all. List again after it. */
 void outline_fold(struct outline *outline, const struct outline_item *item, bool open, bool deep);

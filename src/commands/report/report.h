@@ -75,7 +75,6 @@ struct report_row {
 	uint32_t parent;     /* in report.rows; at the top level, its table */
 	struct id_range children;
 	const char **texts; /* by key index, for the keys of its level; raw text */
-	const char **shown; /* the same, with short names if the options ask for them */
 };
 
 struct report_table {
@@ -137,8 +136,12 @@ struct error *report_build_from(struct report *report, struct session *session,
                                 const struct report_options *options, const struct profile *counted)
     MUST_CHECK;
 
-/* Changes options.short_names, and the rows' shown texts with it. */
+/* Changes options.short_names, and works out the short names if they are new. */
 void report_shorten_names(struct report *report, bool shortens);
+
+/* Appends the row's text of a key with short names. False if the whole text stays. */
+bool report_put_short_text(const struct report *report, const struct report_row *row, size_t index,
+                           struct strbuf *out);
 
 /* Warns that there is nothing to show, and why. */
 void report_say_empty(const struct session *session, const struct report_options *options);
@@ -208,9 +211,11 @@ double report_measure(const struct report *report, const struct report_row *row,
 double report_row_share(const struct report *report, const struct report_row *row);
 bool report_row_reaches_limit(const struct report *report, const struct report_row *row);
 
-/* Lists the rows of start-up frames, in order, if they are so many that they would fill a screen.
+/*
+ * Lists the rows of start-up frames, in order, if they are so many that they would fill a screen.
+ * Returns true if it has added other frames that only pass their time on, for the same reason.
  */
-void report_find_start_up(const struct report *report, const struct report_table *table,
+bool report_find_start_up(const struct report *report, const struct report_table *table,
                           u32_vec *rows);
 
 /* Says for each frame whether a filter on code hides it. NULL if none can; else free it. */

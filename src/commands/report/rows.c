@@ -56,7 +56,7 @@ static void write_texts(void *context, unsigned worker, size_t batch)
 		struct report_row *row = &report->rows.items[i];
 		struct subject subject =
 		    row_subject(&report->levels.items[row->level], report_row_data(report, row));
-		row->shown = row->texts = ARENA_ARRAY(arena, const char *, report->plan.keys.count);
+		row->texts = ARENA_ARRAY(arena, const char *, report->plan.keys.count);
 		for (size_t k = report_first_key(report, row->level);
 		     k < report->level_ends.items[row->level]; k++) {
 			const struct sort_key *key = report->plan.keys.items[k];

@@ -91,27 +91,30 @@ static const char *host_to_name(const struct report *report, uint32_t frame_id, 
 	    logical_frame_name(frames, frame_location_id(frames, frame_id), frames->row_scope));
 }
 
-static const char *short_text(struct report *report, const struct report_row *row, size_t index)
+bool report_put_short_text(const struct report *report, const struct report_row *row, size_t index,
+                           struct strbuf *out)
 {
 	const struct logical_frames *frames = &report->logical_frames;
 	const struct sort_key *key = report->plan.keys.items[index];
 	const char *text = row->texts[index];
 	if (!text || !(key->traits & (KEY_BY_IMAGE | KEY_BY_FUNCTION | KEY_BY_ADDRESS)))
-		return text;
+		return false;
 	uint32_t frame_id = key_frame(&report->keys, key, report_row_subject(report, row));
 	const struct location *location = frame_location(frames, frame_id);
-	if (key->traits & KEY_BY_IMAGE)
-		return location->image && text_equal(text, image_short_name(location->image))
-		           ? report->shortening.binaries[location->image_id]
-		           : text;
+	if (key->traits & KEY_BY_IMAGE) {
+		if (!location->image || !text_equal(text, image_short_name(location->image)))
+			return false;
+		strbuf_puts(out, report->shortening.binaries[location->image_id]);
+		return true;
+	}
 	const char *name = logical_frame_name(frames, frame_id, frames->row_scope);
 	const char *shown = key_shown_name(&report->keys, name), *at = name ? strstr(text, name) : NULL;
 	const char *host = key->traits & KEY_BY_FUNCTION ? host_to_name(report, frame_id, shown) : NULL;
 	if (!at || (!host && text_equal(shown, name)))
-		return text;
-	struct arena *arena = report->row_storage.items;
-	return arena_printf(arena, "%.*s%s%s", (int)(at - text), text, shown,
-	                    host ? arena_printf(arena, " (inlined in %s)", host) : at + strlen(name));
+		return false;
+	strbuf_printf(out, "%.*s%s%s%s%s", (int)(at - text), text, shown, host ? " (inlined in " : "",
+	              host ?: "", host ? ")" : at + strlen(name));
+	return true;
 }
 
 /* Rows are ordered and recognized by their whole texts, so those stay. */
@@ -124,11 +127,4 @@ void report_shorten_names(struct report *report, bool shortens)
 	}
 	report->options.short_names = shortens;
 	report->keys.short_names = shortens ? &report->shortening.functions : NULL;
-	size_t keys = report->plan.keys.count;
-	vec_each (row, &report->rows) {
-		row->shown =
-		    shortens ? ARENA_ARRAY(report->row_storage.items, const char *, keys) : row->texts;
-		for (size_t index = 0; shortens && index < keys; index++)
-			row->shown[index] = short_text(report, row, index);
-	}
 }

@@ -1,0 +1,45 @@
+/*
+ * A tree that gives each distinct path of keys a node. Ids are dense, and a node comes after its
+ * parent. Most nodes of call stacks have one child, so only the later children are hashed.
+ */
+#pragma once
+
+#include "base/key_table.h"
+#include "base/vec.h"
+
+struct prefix_node {
+	uint32_t parent, key; /* NO_ID in the root, which is node 0 */
+};
+
+struct prefix_tree {
+	VEC(struct prefix_node) nodes;
+	u32_vec first_children;          /* by node; 0 for none */
+	struct key_table later_children; /* parent << 32 | key: the node */
+};
+
+/* Has only its root. A zeroed tree may be freed. */
+struct prefix_tree prefix_tree_new(void);
+void prefix_tree_free(struct prefix_tree *tree);
+
+/* Frees all but the nodes. Nothing can be added afterwards. */
+void prefix_tree_seal(struct prefix_tree *tree);
+
+/* The child with that key, which is added if new; its id then equals the former count. */
+static inline uint32_t prefix_tree_child(struct prefix_tree *tree, uint32_t parent, uint32_t key)
+{
+	uint32_t first = tree->first_children.items[parent], id = tree->nodes.count;
+	if (!first) {
+		tree->first_children.items[parent] = id;
+	} else if (tree->nodes.items[first].key == key) {
+		return first;
+	} else {
+		uint64_t *known =
+		    key_table_at(&tree->later_children, &(uint64_t){(uint64_t)parent << 32 | key});
+		if (*known)
+			return *known;
+		*known = id;
+	}
+	vec_push(&tree->nodes, (struct prefix_node){parent, key});
+	vec_push(&tree->first_children, 0);
+	return id;
+}
