@@ -103,6 +103,7 @@ struct analysis {
 		VEC(struct case_range) ranges;
 		/* Of the code that only this label leads to; NULL with no label or no events. */
 		struct counts *total, *with_calls; /* the second with ANALYZE_CALLS */
+		uint32_t owner_plus_one; /* the label that alone leads to this instruction; or 0 */
 	} *cases;
 
 	struct loops loops;           /* ANALYZE_LOOPS */

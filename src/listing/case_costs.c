@@ -39,14 +39,14 @@ static void find_owners(const struct listing *listing, const struct flow_graph *
 void analyze_case_costs(struct listing *listing)
 {
 	struct analysis *analysis = &listing->analysis;
-	if (!analysis->tables.all.count || !listing->event_count)
+	if (!analysis->tables.all.count)
 		return;
 	AUTO(flow_graph_free) struct flow_graph graph;
 	flow_graph_build(&graph, &listing->function, &analysis->tables);
 	AUTO_FREE uint32_t *owners = NEW_ARRAY(uint32_t, graph.nodes.count);
 	find_owners(listing, &graph, owners);
 	for (uint32_t i = 0; i < listing->function.instructions.count; i++) {
-		if (!analysis->cases[i].ranges.count)
+		if (!analysis->cases[i].ranges.count || !listing->event_count)
 			continue;
 		analysis->cases[i].total = new_counts(listing);
 		analysis->cases[i].with_calls = analysis->calls ? new_counts(listing) : NULL;
@@ -55,6 +55,7 @@ void analyze_case_costs(struct listing *listing)
 		uint32_t owner = owners[node - graph.nodes.items];
 		for (uint32_t i = node->first; owner < SHARED && i < node->first + node->count; i++) {
 			struct case_labels *labels = &analysis->cases[owner];
+			analysis->cases[i].owner_plus_one = owner + 1;
 			for (size_t event = 0; event < listing->event_count; event++) {
 				counts_add(&labels->total[event], listing_counts(listing, i)[event]);
 				if (labels->with_calls)

@@ -73,6 +73,7 @@ void listing_free(struct listing *listing)
 	free(listing->counts);
 	free(listing->totals);
 	free(listing->positions);
+	short_names_free(&listing->names);
 	arena_free(&listing->arena);
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "listing/analysis.h"
+#include "query/short_names.h"
 
 enum percent_type {
 	PERCENT_LOCAL_PERIOD,
@@ -44,6 +45,7 @@ struct annotate_style {
 	bool line_summary;
 	bool full_paths;
 	bool hit_list;
+	bool short_names;
 	bool only_hot;              /* stretches with no samples are left out */
 	bool memory, operand_types; /* remarks on sampled accesses, and on the types of operands */
 	const char *narrowing;      /* what the samples are limited to, for the heading; or NULL */
@@ -89,6 +91,7 @@ struct listing {
 	VEC(struct listing_row) rows;     /* empty until listing_lay_out */
 	uint32_t *row_of;                 /* by instruction */
 	struct field_refs *operand_types; /* NULL unless the style asks for them */
+	struct short_names names;         /* empty until listing_shorten_names */
 	struct arena arena;
 };
 

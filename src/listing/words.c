@@ -85,6 +85,44 @@ void listing_put_cases(struct strbuf *text, const struct listing *listing, uint3
 	}
 }
 
+const char *listing_function_name(const struct listing *listing, struct image *image,
+                                  const struct symbol *symbol)
+{
+	return short_name(&listing->names, image_symbol_name(image, symbol));
+}
+
+static void add_destination_names(struct short_names *names, const destination_vec *destinations)
+{
+	vec_each (to, destinations)
+		short_names_add(names, to->symbol ? image_symbol_name(to->image, to->symbol) : NULL);
+}
+
+void listing_shorten_names(struct listing *listing)
+{
+	struct function *function = &listing->function;
+	struct analysis *analysis = &listing->analysis;
+	struct short_names *names = &listing->names;
+	short_names_add(names, image_symbol_name(function->image, function->symbol));
+	if (function->cold)
+		short_names_add(names, image_symbol_name(function->image, function->cold));
+	vec_each (node, &analysis->inlines)
+		short_names_add(names, node->name);
+	for (size_t i = 0; i < function->instructions.count; i++) {
+		short_names_add(names, function->instructions.items[i].target.name);
+		if (analysis->calls)
+			add_destination_names(names, &analysis->calls[i].callees);
+		if (analysis->branches)
+			add_destination_names(names, &analysis->branches[i].targets);
+		if (analysis->exact)
+			add_destination_names(names, &analysis->exact[i].targets);
+	}
+	short_names_settle(names);
+	vec_each (node, &analysis->inlines)
+		node->name = short_name(names, node->name);
+	vec_each (instruction, &function->instructions)
+		instruction->target.name = short_name(names, instruction->target.name);
+}
+
 static void put_case_cost(struct strbuf *text, const struct listing *listing, uint32_t index)
 {
 	const struct case_labels *labels = &listing->analysis.cases[index];
@@ -111,8 +149,8 @@ void listing_put_heading(struct strbuf *text, const struct listing *listing,
 	} else if (row->kind == ROW_GAP) {
 		strbuf_puts(text, row->text);
 	} else if (row->kind == ROW_COLD) {
-		strbuf_puts_visible(text,
-		                    image_symbol_name(listing->function.image, listing->function.cold));
+		strbuf_puts_visible(
+		    text, listing_function_name(listing, listing->function.image, listing->function.cold));
 		strbuf_putc(text, ':');
 	}
 }
@@ -123,7 +161,8 @@ void listing_put_destination(struct strbuf *text, const struct listing *listing,
 	if (destination->instruction != NO_ID) {
 		put_label(text, listing, destination->instruction);
 	} else if (destination->symbol) {
-		strbuf_puts_visible(text, image_symbol_name(destination->image, destination->symbol));
+		strbuf_puts_visible(
+		    text, listing_function_name(listing, destination->image, destination->symbol));
 	} else {
 		const char *name = destination->image ? image_short_name(destination->image) : "unknown";
 		strbuf_puts(text, *name == '[' ? "" : "[");

@@ -23,6 +23,14 @@ void listing_put_position(struct strbuf *text, const struct listing *listing,
 /* Whether the style gives the instruction a label: jumps and cases that lead to it always do. */
 bool listing_has_label(const struct listing *listing, uint32_t index);
 
+/*
+ * For text with --short-names; call it last. The instructions' targets and the inlined calls are
+ * renamed, and listing_function_name shortens the rest.
+ */
+void listing_shorten_names(struct listing *listing);
+const char *listing_function_name(const struct listing *listing, struct image *image,
+                                  const struct symbol *symbol);
+
 /* "case 1, 4...6, default"; with several tables, each list ends in "of the jump at 43". */
 void listing_put_cases(struct strbuf *text, const struct listing *listing, uint32_t index);
 

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 from diff_support import symbols
+from documents import document
 from harness import build, hotlens, make_recording, need, run
 from html_support import make_page
 from terminal import Terminal
@@ -213,6 +214,87 @@ def test_start_up_frames_do_not_fill_the_first_screen(tmp_path):
         assert terminal.press("U", lose="hidden").count("__libc_start") == 6
 
 
+@pytest.mark.slow
+def test_a_chain_that_only_passes_time_on_leaves_room_for_its_last_function(tmp_path):
+    links = [f"link{n}" for n in range(30)]
+    (tmp_path / "app.c").write_text("volatile int cell;" + "".join(
+        f"void {name}(void) {{ cell += {n + 101}; }}\n"
+        for n, name in enumerate([*links, "hot", "left", "right"])) + "int main() {}")
+    program = build(tmp_path / "app.c", tmp_path / "app", "-g0")
+    found = symbols(program)
+    data = recording(tmp_path, [program], *(
+        [(0, found[name][0] + 1) for name in (*links, "hot", leaf)] for leaf in ("left", "right")))
+    with Terminal("report", *data, size=(100, 24)) as terminal:
+        screen = terminal.press(see="30 frames that only pass their time on are hidden")
+        assert re.findall(r"\[\.\] (\w+)", screen) == ["hot", "right", "left"]
+        terminal.press("U", "Home", see="link0")
+
+
+@pytest.mark.slow
+def test_folding_leaves_the_cursor_on_an_own_function_or_at_the_top(tmp_path):
+    data = jit_recording(tmp_path, {(MAIN, WORK, RUNTIME[2]): 60, (MAIN, SCAN): 30,
+                                    (MAIN, GET_INT): 9, (RUNTIME[2],): 1})
+    with Terminal("report", *data, "--no-children") as terminal:
+        terminal.press(see="ArrayMap")
+        terminal.press("O", see="own code, with")
+        terminal.cursor_on("Cart.total")
+        terminal.press("Down", "O", lose="own code, with")
+        terminal.cursor_on("scan")
+
+
+@pytest.mark.parametrize("arguments, is_demangled", [
+    ("i" * 1000, True), ("9long_name" * 400, True), ("P" * 300 + "i" * 700 + "S_" * 50, True),
+    ("1aI" * 2000 + "i" + "E" * 2000, False), ("i" * 9000, False),
+    ("1aIiE" * 800 + "RT_" * 1300, False)], ids=range(6))
+def test_symbols_of_thousands_of_bytes_are_demangled(tmp_path, arguments, is_demangled):
+    name = f"_Z5matchI{arguments}Evv"
+    (tmp_path / "app.c").write_text(f"void {name}(void) {{}} int main() {{}}")
+    program = build(tmp_path / "app.c", tmp_path / "app", "-g0")
+    data = recording(tmp_path, [program], [(0, symbols(program)[name][0])])
+    shown, = counts(*data, "--no-children", keys="sym")
+    assert shown.startswith("match<" if is_demangled else "_Z5match")
+
+
+def test_annotate_and_diff_shorten_names_when_asked(tmp_path):
+    (tmp_path / "app.cpp").write_text("""#include <map>
+        volatile int cell;
+        namespace shop { template <class T, int N> struct cart {
+            static void add() { cell *= 7777 + N; }
+            __attribute__((noinline)) static void sum() { cell *= 77 + N; }
+            __attribute__((noinline)) static void pay() { add(); sum(); cell++; } }; }
+        int main() { shop::cart<std::map<int, long>, 1>::pay();
+                     shop::cart<std::map<int, long>, 2>::sum(); }""")
+    program = build(tmp_path / "app.cpp", tmp_path / "app")
+    data = recording(tmp_path, [program], *([(0, at)] for at in addresses(program, "imul")))
+    for form in "--stdio", "--stdio2", "--explain":
+        whole, short = (hotlens("annotate", form, "--no-source", "pay", *data, *words).stdout
+                        for words in ([], ["--short-names"]))
+        assert "std::less" in whole and "std::less" not in short
+        assert "cart<…>::pay" in short and "cart<…>::sum" in short
+        assert whole.count("\n") == short.count("\n")
+    assert "in cart<…>::add" in short
+    table = hotlens("diff", "--short-names", data[1], data[1], *data[2:]).stdout
+    names = re.findall(r"\[\.\] (.*\S)", table)
+    assert "cart<…>::pay" in names and len(set(names)) == len(names) > 1 and "less" not in table
+    for words in ["annotate", *data], ["diff", data[1], data[1]]:
+        assert "--json" in hotlens(*words, "--short-names", "--json", status=1).stderr
+
+
+@pytest.mark.slow
+def test_names_that_part_beyond_the_screens_edge_lose_their_middle(tmp_path):
+    stem = "__pyx_pw_5numpy_6random_6mtrand_11RandomState_with_a_good_deal_more_"
+    names = [stem + "randn", stem + "standard_normal", "another_" + stem]
+    (tmp_path / "app.c").write_text("volatile int cell;" + "".join(
+        f"void {name}(void) {{ cell += {n + 101}; }}\n" for n, name in enumerate(names)) +
+        "int main() {}")
+    program = build(tmp_path / "app.c", tmp_path / "app", "-g0")
+    data = recording(tmp_path, [program], *([(0, symbols(program)[name][0])] for name in names))
+    with Terminal("report", *data, size=(100, 24)) as terminal:
+        shown = re.findall(r"\[\.\] (.*)", terminal.press(see="another_"))
+        assert [name.partition("…")[2] for name in shown] == [
+            "", "al_more_standard_normal", "al_more_randn"]
+
+
 def addresses(program, pattern):
     """The addresses of the instructions whose line of objdump matches."""
     if platform.machine() != "x86_64":
@@ -291,6 +373,55 @@ def test_cases_have_totals_and_cold_stretches_are_left_out(machine):
     assert "0x5505" in whole and "0x5505" not in hot and "cold instructions" in hot
     with_figures = re.compile(r"^ +\d+\.\d\d .*", re.M)
     assert with_figures.findall(hot) == with_figures.findall(whole)
+
+
+def test_json_has_the_totals_of_cases(machine):
+    function, = document("annotate", "--json", "--calls", "main", *machine)["functions"]
+    totals = {one["cases"][0].get("first"): [one[name][0]["samples"]
+                                             for name in ("case_total", "case_with_calls")]
+              for one in function["instructions"] if "cases" in one}
+    assert {case: sums for case, sums in totals.items() if any(sums)} == {
+        2: [3, 3], 7: [3, 3], 9: [0, 15]}
+
+
+@pytest.mark.slow
+def test_the_page_has_the_totals_of_cases(machine, tmp_path):
+    chromium = pytest.importorskip("chromium", reason="python3-selenium is not installed")
+    need("chromium"), need("chromedriver")
+    with chromium.Chromium() as browser:
+        browser.open(make_page(tmp_path, *machine), size=(1280, 3000), view="function",
+                     function="main")
+        assert {text for text in browser.texts(".remark.case") if "%" in text} == {
+            "case 2: 50.00% in all", "case 7: 50.00% in all",
+            "case 9: 0.00% in all, 71.43% with calls"}
+
+
+@pytest.mark.slow
+def test_the_pages_difference_folds_as_diff_does(tmp_path):
+    chromium = pytest.importorskip("chromium", reason="python3-selenium is not installed")
+    need("chromium"), need("chromedriver")
+    for name, stacks in ("old", {(MAIN, WORK, RUNTIME[1]): 40, (MAIN, SCAN, RUNTIME[2]): 9}), \
+            ("new", {(MAIN, WORK, RUNTIME[2]): 300, (MAIN, WORK): 5, (RUNTIME[3],): 2}):
+        (tmp_path / name).mkdir()
+        jit_recording(tmp_path / name, stacks)
+    old, new, *files = tmp_path / "old/perf.data", tmp_path / "new/perf.data", "--symfs", \
+        tmp_path / "new"
+
+    def shown(browser):
+        return {row["function"]: tuple(int(row[side].split()[0]) for side in ("before", "after"))
+                for row in browser.rows("table")}
+
+    def compared(*words):
+        rows = document("diff", "--json", old, new, *files, *words)["tables"][0]["rows"]
+        return {row["keys"]["symbol"]: tuple(side["runs"][0]["period"] for side in row["sides"])
+                for row in rows}
+    with chromium.Chromium() as browser:
+        browser.open(make_page(tmp_path, "--baseline", old, "-i", new, *files), view="difference")
+        assert shown(browser.press("W")) == compared()
+        assert shown(browser.press("O")) == compared("--own-code") == {
+            WORK: (40, 305), SCAN: (9, 0), RUNTIME[3]: (0, 2)}
+        assert not any("dumps" in text for text in browser.texts("#flame [role=treeitem]"))
+        assert browser.complaints() == []
 
 
 @pytest.mark.slow

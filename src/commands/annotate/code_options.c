@@ -189,6 +189,7 @@ struct error *browse_plan(const struct invocation *invocation, const struct code
 	image_set_say_problems(scope.session->images);
 	AUTO(browser_close) struct browser browser = {0};
 	TRY(browser_open(&browser, invocation, settings));
+	browser.code.shows_whole_names = !settings->style.short_names;
 	browser.code.disassembler = printer->disassembler;
 	printer->disassembler = NULL;
 	AUTO(code_visit_free) struct code_visit visit = {.browser = &browser.code};

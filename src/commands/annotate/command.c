@@ -15,7 +15,7 @@ struct annotate_settings {
 	bool explain, cases, loops, inlines, lines, calls, branches, exact;
 	const char *data_type; /* "" for all */
 	const char *symbol, *binary;
-	enum choice color, group, tui;
+	enum choice color, group, tui, short_names;
 	enum syntax configured_syntax;
 	bool stdio, stdio2, json, skip_missing;
 	bool browses; /* settled from the rest */
@@ -48,6 +48,8 @@ static const struct option_spec options[] = {
     FLAG('P', "full-paths", S, code.style.full_paths, "show whole paths"),
     FLAG(0, "hot", S, code.style.only_hot, "leave out the stretches that have no samples",
          .ours = true),
+    CHOICE(0, "short-names", S, short_names,
+           "shorten names as far as they stay distinct (default in the browser)", .ours = true),
     INCLUDE(code_options, S, code),
     INCLUDE(listing_options, S, code),
 
@@ -152,6 +154,7 @@ static struct error *check_data_type(const struct annotate_settings *settings)
 	    {settings->plan.percent_limit > 0, "--percent-limit"},
 	    {code->style.line_summary, "-l (--print-line)"},
 	    {code->style.only_hot, "--hot"},
+	    {settings->short_names == CHOICE_ON, "--short-names"},
 	    {code->style.encodings, "--asm-raw"},
 	    {code->source != CHOICE_UNSET, "--source"},
 	    {code->syntax != settings->configured_syntax, "-M (--disassembler-style)"},
@@ -204,11 +207,14 @@ static struct error *settle(const struct invocation *invocation, struct annotate
 		                 settings->stdio2 ? "--stdio2" : "--stdio-color");
 	if (settings->json && style->only_hot)
 		return error_new("--json cannot be used with --hot, as it holds every instruction");
+	if (settings->json && settings->short_names == CHOICE_ON)
+		return error_new("--json cannot be used with --short-names, which is only for text");
 	if (settings->json)
 		style->form = FORM_JSON;
 	style->hit_list = settings->input.verbosity;
 	bool wants_text = style->form != FORM_DEFAULT || style->line_summary || settings->data_type;
 	TRY(browser_wanted(invocation, "annotate", settings->tui, wants_text, &settings->browses));
+	style->short_names = choice_or(settings->short_names, settings->browses);
 	if (settings->group != CHOICE_UNSET)
 		settings->selection.grouping = settings->group == CHOICE_ON ? GROUPS_ALL : GROUPS_NONE;
 	return NULL;

@@ -180,8 +180,13 @@ static void put_instruction(struct writer *writer, uint32_t index)
 	json_position(json, "position", listing->positions[index]);
 	json_index(json, "loop", analysis->loops.innermost[index]);
 	json_unsigned(json, "inline", analysis->inline_of[index]);
-	if (analysis->cases[index].ranges.count)
-		put_cases(json, &analysis->tables, &analysis->cases[index]);
+	const struct case_labels *labels = &analysis->cases[index];
+	if (labels->ranges.count)
+		put_cases(json, &analysis->tables, labels);
+	if (labels->total)
+		put_shares(writer, "case_total", labels->total, false);
+	if (labels->with_calls)
+		put_shares(writer, "case_with_calls", labels->with_calls, true);
 	for (size_t id = 1; id < column_provider_count; id++)
 		if (listing_shows(listing, column_providers[id].part))
 			put_provided(writer, &column_providers[id], index);

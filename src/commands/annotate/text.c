@@ -260,7 +260,8 @@ static void print_preamble(struct writer *writer)
 	begin_text_line(writer, 0);
 	strbuf_hex(writer->text, function->symbol->start, function->arch->word_size * 2, '0');
 	strbuf_puts(writer->text, " <");
-	strbuf_puts_visible(writer->text, image_symbol_name(function->image, function->symbol));
+	strbuf_puts_visible(writer->text,
+	                    listing_function_name(&writer->listing, function->image, function->symbol));
 	strbuf_puts(writer->text, ">:\n");
 	if (writer->planned->has_namesake) {
 		begin_text_line(writer, 0);
@@ -500,7 +501,8 @@ static void print_compact_heading(struct writer *writer)
 		print_totals(writer);
 	if (writer->style->narrowing)
 		strbuf_printf(writer->text, "Counting %s\n", writer->style->narrowing);
-	strbuf_puts_visible(writer->text, image_symbol_name(function->image, function->symbol));
+	strbuf_puts_visible(writer->text,
+	                    listing_function_name(&writer->listing, function->image, function->symbol));
 	strbuf_puts(writer->text, "() ");
 	strbuf_puts_visible(writer->text, binary_path(writer));
 	if (writer->planned->has_namesake) {
@@ -701,6 +703,8 @@ static struct error *print_function(void *context, unsigned worker, size_t index
 		print_line_summary(&writer);
 	/* Last, so that LLVM has had the longest time to load. */
 	TRY(function_disassemble(&writer.listing.function, printer->disassembler, worker));
+	if (style->short_names)
+		listing_shorten_names(&writer.listing);
 	if (is_compact)
 		print_compact_form(&writer);
 	else

@@ -103,6 +103,7 @@ static struct error *check_combination(const struct diff_settings *settings,
 	const struct given_option of_text[] = {
 	    {report->separator != NULL, "--field-separator"},
 	    {settings->formulas, "--formula"},
+	    {report->short_names == CHOICE_ON, "--short-names"},
 	    {settings->intervals == CHOICE_OFF, "--no-intervals"},
 	};
 	const struct given_option of_table[] = {
@@ -201,6 +202,7 @@ static struct error *run_diff(struct invocation *invocation, void *untyped_setti
 	    .intervals =
 	        choice_or(settings->intervals, !settings->compute.is_typed && !report->separator),
 	    .periods = settings->periods,
+	    .short_names = report->short_names == CHOICE_ON,
 	    .formulas = settings->formulas,
 	    .quiet = report->input.quiet,
 	    .lists_files = report->input.verbosity,
@@ -298,6 +300,8 @@ static const struct option_spec options[] = {
          .ours = true),
     STRING(0, "annotate", "FUNCTION", S, annotate,
            "show its two versions side by side, aligned by source line", .ours = true),
+    CHOICE(0, "short-names", S, report.short_names,
+           "shorten the table's names as far as they stay distinct", .ours = true),
     FLAG(0, "json", S, json, "print JSON", .ours = true),
     CHOICE(0, "intervals", S, intervals,
            "add each absolute change, its interval and a verdict (default without -c and -t)",

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "commands/diff/cells.h"
 #include "commands/diff/change_words.h"
+#include "query/short_names.h"
 #include "table/text.h"
 
 #include <inttypes.h>
@@ -24,12 +25,14 @@ struct sheet {
 	const struct diff_table *table;
 	const struct diff_style *style;
 	struct table layout;
+	struct short_names names; /* empty unless the style asks for them */
 	struct arena arena;
 };
 
 static void sheet_free(struct sheet *sheet)
 {
 	table_free(&sheet->layout);
+	short_names_free(&sheet->names);
 	arena_free(&sheet->arena);
 }
 
@@ -62,11 +65,21 @@ static void put_computed(enum diff_method method, double value, struct strbuf *c
 }
 
 static void put_key(const struct diff *diff, const struct diff_row *row, size_t key,
-                    struct strbuf *cell)
+                    const struct short_names *names, struct strbuf *cell)
 {
-	if (key_is_function(diff->keys.items[key].key))
+	bool is_function = key_is_function(diff->keys.items[key].key);
+	if (is_function)
 		strbuf_printf(cell, "[%c] ", mode_letter(row->mode));
-	strbuf_puts_visible(cell, row->texts[key]);
+	strbuf_puts_visible(cell, is_function ? short_name(names, row->texts[key]) : row->texts[key]);
+}
+
+static void shorten_names(struct sheet *sheet)
+{
+	for (size_t key = 0; key < sheet->diff->keys.count; key++)
+		if (key_is_function(sheet->diff->keys.items[key].key))
+			vec_each (row, &sheet->table->rows)
+				short_names_add(&sheet->names, row->texts[key]);
+	short_names_settle(&sheet->names);
 }
 
 /* With a separator, figures are plain numbers, which programs can read. */
@@ -83,7 +96,7 @@ static struct cell get_cell(const struct cell_request *request)
 		return (struct cell){0};
 	if (field == DIFF_KEY || field == DIFF_FORMULA) {
 		if (field == DIFF_KEY)
-			put_key(diff, row, request->column->index, text);
+			put_key(diff, row, request->column->index, &sheet->names, text);
 		else
 			put_formula(sheet, row, side, text);
 		/* The type keeps a separator out of a key, and leaves a formula whole. */
@@ -200,6 +213,8 @@ struct error *diff_print(const struct diff *diff, const struct diff_style *style
 	AUTO(strbuf_free) struct strbuf text = {0};
 	vec_each (table, &diff->tables) {
 		AUTO(sheet_free) struct sheet sheet = {diff, table, .style = style};
+		if (style->short_names)
+			shorten_names(&sheet);
 		lay_out(&sheet);
 		AUTO(table_text_free) struct table_text writer = {&sheet.layout, &text, style->separator,
 		                                                  style->color, .colors_only_values = true};
@@ -271,7 +286,7 @@ static void say_result(const struct diff *diff, const struct diff_table *table,
 	AUTO(strbuf_free) struct strbuf text = {0};
 	strbuf_puts(&text, row->texts ? "" : "the total ");
 	for (size_t key = 0; row->texts && key < diff->keys.count; key++) {
-		put_key(diff, row, key, &text);
+		put_key(diff, row, key, &(struct short_names){0}, &text);
 		strbuf_putc(&text, ' ');
 	}
 	strbuf_printf(&text, "(%s", table->event->name);

@@ -7,7 +7,7 @@
 
 struct diff_style {
 	const char *separator; /* NULL for aligned columns */
-	bool intervals, periods, formulas;
+	bool intervals, periods, formulas, short_names;
 	bool quiet, lists_files, color;
 };
 

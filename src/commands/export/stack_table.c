@@ -83,6 +83,7 @@ static void draft_functions(struct namer *namer)
 		    .image = location->image,
 		    .symbol = location->symbol,
 		    .binary = location->image ? namer->binary_of_image[location->image_id] : NO_ID,
+		    .call = logical_frame(logical_frames, *frame_id).inlined,
 		    .mode = location->mode,
 		    .is_inlined = logical_frame(logical_frames, *frame_id).inlined};
 		uint64_t start = location->symbol                    ? location->symbol->start

@@ -37,15 +37,16 @@ struct stack_binary {
 };
 
 struct stack_function {
-	const char *name;            /* with no symbol, "0x1f40" or "[binary]" */
-	const char *linkage_name;    /* not demangled; NULL with no symbol */
-	struct image *image;         /* NULL if nothing was mapped */
-	const struct symbol *symbol; /* NULL if unresolved; if inlined, the real function's */
-	uint64_t offset;             /* with no symbol, the one that names it */
-	uint32_t binary;             /* NO_ID if nothing was mapped */
-	uint32_t start_line;         /* if the shape asks for it; 0 if unknown */
-	uint8_t mode;                /* enum cpu_mode */
-	bool is_inlined;             /* into the frame before it */
+	const char *name;                /* with no symbol, "0x1f40" or "[binary]" */
+	const char *linkage_name;        /* not demangled; NULL with no symbol */
+	struct image *image;             /* NULL if nothing was mapped */
+	const struct symbol *symbol;     /* NULL if unresolved; if inlined, the real function's */
+	const struct inlined_call *call; /* if inlined, one of its calls */
+	uint64_t offset;                 /* with no symbol, the one that names it */
+	uint32_t binary;                 /* NO_ID if nothing was mapped */
+	uint32_t start_line;             /* if the shape asks for it; 0 if unknown */
+	uint8_t mode;                    /* enum cpu_mode */
+	bool is_inlined;                 /* into the frame before it */
 };
 
 struct stack_frame {

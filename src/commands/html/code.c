@@ -121,6 +121,8 @@ static void put_instructions(struct writer *writer)
 	JSON_COLUMN(json, "loop", count, json_id(json, NULL, analysis->loops.innermost[i]));
 	JSON_COLUMN(json, "inline", count, json_id(json, NULL, analysis->inline_of[i]));
 	JSON_COLUMN(json, "sourceRow", count, json_id(json, NULL, analysis->source_row_of[i]));
+	JSON_COLUMN(json, "caseOf", analysis->tables.all.count ? count : 0,
+	            json_id(json, NULL, analysis->cases[i].owner_plus_one - 1));
 	JSON_COLUMN(json, "cases", count,
 	            (listing_put_cases(&writer->text, &writer->listing, i),
 	             json_take(json, NULL, &writer->text)));

@@ -42,7 +42,7 @@ static void put_block(struct strbuf *out, const char *id, const struct strbuf *j
 
 static void put_fitting_samples(struct html_page *page, uint64_t room, struct strbuf *out)
 {
-	while (page->rows.count + page->nodes.count > ITEM_LIMIT && html_shrink(page))
+	while (page->rows.count + page->stacks.nodes.count > ITEM_LIMIT && html_shrink(page))
 		continue;
 	size_t start = out->size;
 	do {

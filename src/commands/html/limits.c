@@ -18,27 +18,32 @@ static void halve_time(struct html_page *page)
 }
 
 /*
- * For each node, the samples of its path of functions. Call sites and builds are not told apart,
- * so that a box of a flame graph is kept or lost whole, and on both sides of a comparison.
+ * For each node, whether its path of functions has fewer samples. Call sites and builds are not
+ * told apart, so that a box of a flame graph is kept or lost whole, and on both sides of a
+ * comparison.
  */
-static uint64_t *samples_by_path(const struct html_page *page)
+static bool *find_rare_nodes(const struct html_page *page, uint64_t least)
 {
-	uint32_t count = page->nodes.count;
-	AUTO(key_table_free) struct key_table paths = KEY_TABLE(1, 1);
+	uint32_t count = page->stacks.nodes.count;
+	AUTO_FREE uint32_t *match_of = NEW_ARRAY(uint32_t, page->frames.count);
+	for (uint32_t frame = 0; frame < page->frames.count; frame++)
+		match_of[frame] = page->functions.items[html_frame_at(page, frame).function].match;
+	AUTO(prefix_tree_free) struct prefix_tree paths = prefix_tree_new();
 	AUTO_FREE uint32_t *path_of = NEW_ARRAY(uint32_t, count);
-	html_add_node(&paths, NO_ID, NO_ID);
-	for (uint32_t node = 1; node < count; node++)
-		path_of[node] = html_add_node(&paths, path_of[html_node_at(&page->nodes, node).parent],
-		                              html_node_function(page, node)->match);
+	for (uint32_t id = 1; id < count; id++) {
+		struct prefix_node node = html_node_at(page, id);
+		path_of[id] = prefix_tree_child(&paths, path_of[node.parent], match_of[node.key]);
+	}
+	prefix_tree_seal(&paths);
+	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, paths.nodes.count);
 	vec_each (row, &page->rows)
-		*key_table_values(&paths, path_of[row->node]) += row->counts.samples;
-	for (uint32_t path = paths.count - 1; path; path--)
-		*key_table_values(&paths, html_node_at(&paths, path).parent) +=
-		    *key_table_values(&paths, path);
-	uint64_t *samples = NEW_ARRAY(uint64_t, count);
-	for (uint32_t node = 0; node < count; node++)
-		samples[node] = *key_table_values(&paths, path_of[node]);
-	return samples;
+		samples[path_of[row->node]] += row->counts.samples;
+	for (uint32_t path = paths.nodes.count - 1; path; path--)
+		samples[paths.nodes.items[path].parent] += samples[path];
+	bool *is_rare = NEW_ARRAY(bool, count);
+	for (uint32_t id = 1; id < count; id++)
+		is_rare[id] = samples[path_of[id]] < least;
+	return is_rare;
 }
 
 static uint32_t left_out_frame(struct html_page *page)
@@ -61,24 +66,25 @@ static uint64_t next_rarity(const struct html_page *page)
 
 static void fold_rare_stacks(struct html_page *page)
 {
-	AUTO_FREE uint64_t *samples = samples_by_path(page);
-	uint64_t least = page->rare_below = next_rarity(page);
-	AUTO(key_table_free) struct key_table old = page->nodes;
-	page->nodes = KEY_TABLE(1, 0);
-	html_add_node(&page->nodes, NO_ID, NO_ID);
+	page->rare_below = next_rarity(page);
+	prefix_tree_seal(&page->stacks);
+	AUTO_FREE bool *is_rare = find_rare_nodes(page, page->rare_below);
+	AUTO(prefix_tree_free) struct prefix_tree old = page->stacks;
+	struct prefix_tree *stacks = &page->stacks;
+	*stacks = prefix_tree_new();
 	/* The new id of each node, or of its nearest ancestor that is kept. */
-	AUTO_FREE uint32_t *kept = NEW_ARRAY(uint32_t, old.count);
-	for (uint32_t id = 1; id < old.count; id++) {
-		struct html_node node = html_node_at(&old, id);
-		kept[id] = samples[id] < least ? kept[node.parent]
-		                               : html_add_node(&page->nodes, kept[node.parent], node.frame);
+	AUTO_FREE uint32_t *kept = NEW_ARRAY(uint32_t, old.nodes.count);
+	for (uint32_t id = 1; id < old.nodes.count; id++) {
+		struct prefix_node node = old.nodes.items[id];
+		kept[id] = is_rare[id] ? kept[node.parent]
+		                       : prefix_tree_child(stacks, kept[node.parent], node.key);
 	}
 	vec_each (row, &page->rows) {
-		struct html_node node = html_node_at(&old, row->node);
+		struct prefix_node node = old.nodes.items[row->node];
 		uint32_t caller = kept[node.parent];
-		if (node.parent && samples[node.parent] < least)
-			caller = html_add_node(&page->nodes, caller, left_out_frame(page));
-		row->node = html_add_node(&page->nodes, caller, node.frame);
+		if (is_rare[node.parent])
+			caller = prefix_tree_child(stacks, caller, left_out_frame(page));
+		row->node = prefix_tree_child(stacks, caller, node.key);
 	}
 }
 
@@ -89,7 +95,7 @@ bool html_shrink(struct html_page *page)
 	vec_each (event, &page->events)
 		samples += event->totals.shown.samples;
 	bool has_fine_time =
-	    page->time.count >= 2 * USEFUL_SLICES && page->rows.count > page->nodes.count;
+	    page->time.count >= 2 * USEFUL_SLICES && page->rows.count > page->stacks.nodes.count;
 	bool has_narrow_paths = next_rarity(page) <= MAX(samples / NARROW_PATHS, 2);
 	if (has_fine_time || (!has_narrow_paths && page->time.count >= 2 * LEAST_SLICES))
 		halve_time(page);
@@ -105,9 +111,9 @@ double html_left_out_share(const struct html_page *page)
 {
 	double lost = 0, all = 0;
 	vec_each (row, &page->rows) {
-		uint32_t caller = html_node_at(&page->nodes, row->node).parent;
+		uint32_t caller = html_node_at(page, row->node).parent;
 		all += (double)row->counts.samples;
-		if (caller && html_node_at(&page->nodes, caller).frame == page->left_out_frame)
+		if (caller && html_node_at(page, caller).key == page->left_out_frame)
 			lost += (double)row->counts.samples;
 	}
 	return 100 * lost / all;
@@ -121,11 +127,11 @@ struct worth {
 /* For each node, its function unless a caller is in the same one; then NO_ID. */
 static uint32_t *outermost_functions(const struct html_page *page, const uint32_t *function_of)
 {
-	uint32_t *outermost = NEW_ARRAY(uint32_t, page->nodes.count);
-	for (uint32_t node = 1; node < page->nodes.count; node++) {
-		uint32_t above = html_node_at(&page->nodes, node).parent;
+	uint32_t *outermost = NEW_ARRAY(uint32_t, page->stacks.nodes.count);
+	for (uint32_t node = 1; node < page->stacks.nodes.count; node++) {
+		uint32_t above = html_node_at(page, node).parent;
 		while (above && function_of[above] != function_of[node])
-			above = html_node_at(&page->nodes, above).parent;
+			above = html_node_at(page, above).parent;
 		outermost[node] = above ? NO_ID : function_of[node];
 	}
 	return outermost;
@@ -133,7 +139,7 @@ static uint32_t *outermost_functions(const struct html_page *page, const uint32_
 
 static struct worth *weigh_functions(const struct html_page *page)
 {
-	uint32_t count = page->nodes.count;
+	uint32_t count = page->stacks.nodes.count;
 	struct worth *worths = NEW_ARRAY(struct worth, page->functions.count);
 	AUTO_FREE uint32_t *function_of = NEW_ARRAY(uint32_t, count);
 	for (uint32_t node = 1; node < count; node++)
@@ -149,7 +155,7 @@ static struct worth *weigh_functions(const struct html_page *page)
 			worths[function_of[row->node]].own += period;
 		}
 		for (uint32_t node = count - 1; node; node--) {
-			totals[html_node_at(&page->nodes, node).parent] += totals[node];
+			totals[html_node_at(page, node).parent] += totals[node];
 			if (outermost[node] != NO_ID)
 				worths[outermost[node]].total += totals[node];
 		}

@@ -9,6 +9,7 @@
 
 enum {
 	LINE_LIMIT = 100,
+	PREFETCH_DISTANCE = 8,
 	SLICE_LIMIT = 500,
 	FEW_SLICES = 25,
 	LEAST_SLICE = 1000,    /* nanoseconds */
@@ -89,7 +90,7 @@ void html_page_free(struct html_page *page)
 	key_table_free(&page->images);
 	key_table_free(&page->inlines);
 	key_table_free(&page->frames);
-	key_table_free(&page->nodes);
+	prefix_tree_free(&page->stacks);
 	vec_free(&page->rows);
 	arena_free(&page->arena);
 }
@@ -217,20 +218,6 @@ static void add_functions(struct adder *adder)
 	}
 }
 
-/* The table has a node for each inlined call; the page has one for each real frame. */
-struct open_frame {
-	uint32_t parent; /* in page.nodes */
-	struct html_frame frame;
-	uint32_t node; /* NO_ID until a stack ends here or calls on from here */
-};
-
-static uint32_t close_frame(struct html_page *page, struct open_frame *open)
-{
-	if (open->node == NO_ID)
-		open->node = html_add_node(&page->nodes, open->parent, html_add_frame(page, open->frame));
-	return open->node;
-}
-
 static uint32_t useful_offset(const struct adder *adder, const struct stack_frame *frame)
 {
 	const struct html_page *page = adder->page;
@@ -242,35 +229,98 @@ static uint32_t useful_offset(const struct adder *adder, const struct stack_fram
 	return frame->address < symbol->start ? 0 : MIN(frame->address - symbol->start, NO_ID);
 }
 
+/* The table has a frame for each inlined call; the page has a node for each real frame. */
+struct open_frame {
+	uint32_t parent; /* in page.stacks */
+	struct html_frame frame;
+	uint32_t node; /* NO_ID until a stack ends here or calls on from here */
+};
+
+/* What a frame of the table was last made into. It is nearly always the same, and spares a search.
+ */
+struct made_frame {
+	enum html_function_kind kind;
+	uint32_t function, offset;
+	uint32_t outer_call, call; /* if inlined; `call` is NO_ID until it is known */
+	struct html_frame closed;
+	uint32_t closed_id; /* NO_ID until it is known */
+};
+
+static struct made_frame *prepare_frames(const struct adder *adder)
+{
+	const struct stack_table *table = adder->table;
+	struct made_frame *made = NEW_ARRAY(struct made_frame, table->frames.count);
+	vec_each (frame, &table->frames) {
+		uint32_t function = adder->function_ids[frame->function];
+		made[frame - table->frames.items] =
+		    (struct made_frame){adder->page->functions.items[function].kind, function,
+		                        useful_offset(adder, frame), .call = NO_ID, .closed_id = NO_ID};
+	}
+	return made;
+}
+
+static uint32_t close_frame(struct html_page *page, struct open_frame *open,
+                            struct made_frame *made)
+{
+	if (open->node != NO_ID)
+		return open->node;
+	if (made->closed_id == NO_ID || memcmp(&made->closed, &open->frame, sizeof open->frame) != 0)
+		made->closed_id = html_add_frame(page, made->closed = open->frame);
+	return open->node = prefix_tree_child(&page->stacks, open->parent, made->closed_id);
+}
+
+static uint32_t inlined_call(struct html_page *page, uint32_t outer_call, struct made_frame *made)
+{
+	if (made->call == NO_ID || made->outer_call != outer_call)
+		made->call =
+		    key_table_add(&page->inlines, &(uint64_t){(uint64_t)made->function << 32 | outer_call});
+	made->outer_call = outer_call;
+	return made->call;
+}
+
+/* `open` holds the frames that the stack shares with the one before it. Returns its node. */
+static uint32_t add_stack(struct html_page *page, const struct sorted_path *stack,
+                          struct open_frame *open, struct made_frame *made)
+{
+	const uint32_t *ids = stack->path.ids;
+	for (size_t depth = stack->shared; depth < stack->path.count; depth++)
+		__builtin_prefetch(&made[ids[depth]]);
+	for (size_t depth = stack->shared; depth < stack->path.count; depth++) {
+		struct made_frame *frame = &made[ids[depth]];
+		if (depth && frame->kind == HTML_INLINED) {
+			open[depth] = open[depth - 1];
+			open[depth].frame.call = inlined_call(page, open[depth].frame.call, frame);
+		} else if (depth && frame->kind == HTML_UNKNOWN &&
+		           open[depth - 1].frame.function == frame->function) {
+			/* Frames that nothing tells apart would only make the graph tall. */
+			open[depth] = open[depth - 1];
+		} else {
+			open[depth].parent =
+			    depth ? close_frame(page, &open[depth - 1], &made[ids[depth - 1]]) : 0;
+			open[depth].frame = (struct html_frame){frame->function, NO_ID, frame->offset};
+		}
+		open[depth].node = NO_ID;
+	}
+	return close_frame(page, &open[stack->path.count - 1], &made[ids[stack->path.count - 1]]);
+}
+
 static void add_stacks(struct adder *adder)
 {
 	struct html_page *page = adder->page;
 	const struct stack_table *table = adder->table;
-	AUTO(stack_tree_free) struct stack_tree tree;
-	stack_tree_build(&tree, table);
-	AUTO_FREE struct open_frame *open = NEW_ARRAY(struct open_frame, tree.nodes.count);
-	for (size_t id = 0; id < tree.nodes.count; id++) {
-		struct stack_node node = tree.nodes.items[id];
-		const struct stack_frame *frame = &table->frames.items[node.frame];
-		uint64_t function = adder->function_ids[frame->function];
-		if (page->functions.items[function].kind == HTML_INLINED) {
-			open[id] = open[node.parent];
-			open[id].frame.call =
-			    key_table_add(&page->inlines, &(uint64_t){function << 32 | open[id].frame.call});
-		} else if (page->functions.items[function].kind == HTML_UNKNOWN && node.parent != NO_ID &&
-		           open[node.parent].frame.function == function) {
-			/* Frames that nothing tells apart would only make the graph tall. */
-			open[id] = open[node.parent];
-		} else {
-			open[id].parent = node.parent == NO_ID ? 0 : close_frame(page, &open[node.parent]);
-			open[id].frame = (struct html_frame){function, NO_ID, useful_offset(adder, frame)};
-		}
-		open[id].node = NO_ID;
+	AUTO_FREE struct made_frame *made = prepare_frames(adder);
+	AUTO_FREE uint32_t *node_of_stack = NEW_ARRAY(uint32_t, table->stacks.count);
+	AUTO_VEC VEC(struct open_frame) open = {0};
+	vec_each (stack, &table->stacks) {
+		if (vec_last(&table->stacks) - stack >= PREFETCH_DISTANCE)
+			__builtin_prefetch(stack[PREFETCH_DISTANCE].path.ids + stack[PREFETCH_DISTANCE].shared);
+		vec_reserve(&open, stack->path.count);
+		node_of_stack[stack - table->stacks.items] = add_stack(page, stack, open.items, made);
 	}
 	bool is_timed = page->time.count && !adder->is_compared;
 	vec_each (weight, &table->weights) {
 		struct html_row row = {
-		    .node = close_frame(page, &open[tree.node_of_stack.items[weight->stack]]),
+		    .node = node_of_stack[weight->stack],
 		    .event = adder->event_ids[weight->event],
 		    .thread = adder->is_compared ? 0 : weight->thread,
 		    .slice = is_timed ? (weight->time - page->time.start) / page->time.slice : 0,
@@ -281,7 +331,8 @@ static void add_stacks(struct adder *adder)
 	}
 }
 
-static void add_samples(struct html_page *page, const struct stack_table *table, uint32_t run)
+/* Frees the table, before the rows need room to be merged. */
+static void add_samples(struct html_page *page, struct stack_table *table, uint32_t run)
 {
 	size_t event_count = session_event_count(table->session);
 	AUTO_FREE uint32_t *function_ids = NEW_ARRAY(uint32_t, table->functions.count);
@@ -296,9 +347,9 @@ static void add_samples(struct html_page *page, const struct stack_table *table,
 	}
 	struct adder adder = {page, table, run != NO_ID, function_ids, event_ids};
 	add_functions(&adder);
-	if (!adder.is_compared)
-		html_mark_own(page, table, function_ids);
+	html_mark_own(page, table, function_ids);
 	add_stacks(&adder);
+	stack_table_free(table);
 	html_merge_rows(page);
 }
 
@@ -322,10 +373,9 @@ struct error *html_page_build(struct html_page *page, struct session *session,
 	                           .images = KEY_TABLE(1, 1),
 	                           .inlines = KEY_TABLE(1, 0),
 	                           .frames = KEY_TABLE(2, 0),
-	                           .nodes = KEY_TABLE(1, 0),
+	                           .stacks = prefix_tree_new(),
 	                           .own_pattern = options.own_code,
 	                           .left_out_frame = NO_ID};
-	html_add_node(&page->nodes, NO_ID, NO_ID);
 	TRY(find_cache_lines(&page->cache, session, options.selection));
 	options.tagger = has_baseline ? period_tagger(session) : (struct scan_tagger){0};
 	page->tags_periods = options.tagger.tag;
@@ -430,7 +480,7 @@ struct error *html_prepare_listings(const struct html_page *page, struct analysi
 	/* All events count as one, since the samples only put the source files in order. */
 	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, page->frames.count);
 	vec_each (row, &page->rows)
-		samples[html_node_at(&page->nodes, row->node).frame] += row->counts.samples;
+		samples[html_node_at(page, row->node).key] += row->counts.samples;
 	sampled_functions_init(&inputs->functions, 1);
 	for (uint32_t id = 0; id < page->frames.count; id++) {
 		struct html_frame frame = html_frame_at(page, id);

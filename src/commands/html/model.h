@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/prefix_tree.h"
 #include "commands/export/stack_table.h"
 #include "commands/memory/c2c.h"
 #include "listing/listing.h"
@@ -28,7 +29,7 @@ struct html_function {
 	uint32_t whole;   /* the function that a cold part belongs to; else itself */
 	uint32_t match;   /* one for all that are the same across builds; itself without a baseline */
 	uint32_t problem; /* why it has no code, in page.problems; or NO_ID */
-	bool is_own;      /* see query/own_frames.h; false in a run that is only compared */
+	bool is_own;      /* see query/own_frames.h */
 	struct function_source source; /* for the matcher, also where `symbol` is NULL */
 };
 
@@ -39,7 +40,7 @@ struct html_event {
 	double lost; /* the period of the samples that its recording lost */
 };
 
-/* The rows of the three key tables of a page. */
+/* The rows of the two key tables of a page. */
 struct html_inline {
 	uint32_t function, parent;
 };
@@ -48,10 +49,6 @@ struct html_frame {
 	uint32_t function;
 	uint32_t call;   /* the innermost in page.inlines, or NO_ID */
 	uint32_t offset; /* from the function's start; NO_ID where it is of no use */
-};
-
-struct html_node {
-	uint32_t parent, frame;
 };
 
 struct html_row {
@@ -93,7 +90,7 @@ struct html_page {
 	struct key_table symbols; /* image's binary, start: real function + 1; not of the baseline */
 	struct key_table images;  /* image: binary of the table */
 	struct key_table inlines, frames;
-	struct key_table nodes;    /* parents come first, and the root before all */
+	struct prefix_tree stacks; /* its keys are frames */
 	VEC(struct html_row) rows; /* distinct, by node */
 	const char *own_pattern;   /* of --own-code, which only says how the page opens; or NULL */
 	uint32_t left_out_frame;   /* NO_ID until html_shrink needs it */
@@ -144,15 +141,9 @@ void html_mark_own(struct html_page *page, const struct stack_table *table,
 void html_merge_rows(struct html_page *page);
 uint32_t html_add_function(struct html_page *page, struct html_function function);
 
-static inline struct html_node html_node_at(const struct key_table *nodes, uint32_t id)
+static inline struct prefix_node html_node_at(const struct html_page *page, uint32_t id)
 {
-	uint64_t key = *key_table_key(nodes, id);
-	return (struct html_node){key >> 32, (uint32_t)key};
-}
-
-static inline uint32_t html_add_node(struct key_table *nodes, uint32_t parent, uint32_t frame)
-{
-	return key_table_add(nodes, &(uint64_t){(uint64_t)parent << 32 | frame});
+	return page->stacks.nodes.items[id];
 }
 
 static inline struct html_frame html_frame_at(const struct html_page *page, uint32_t id)
@@ -177,8 +168,7 @@ static inline struct html_inline html_inline_at(const struct html_page *page, ui
 static inline const struct html_function *html_node_function(const struct html_page *page,
                                                              uint32_t node)
 {
-	return &page->functions
-	            .items[html_frame_at(page, html_node_at(&page->nodes, node).frame).function];
+	return &page->functions.items[html_frame_at(page, html_node_at(page, node).key).function];
 }
 
 /* Fills the inputs of the functions' listings, and sets what their style shows. */

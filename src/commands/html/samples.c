@@ -133,10 +133,11 @@ static void put_stacks(const struct html_page *page, struct json *json)
 	JSON_COLUMN(json, "offset", count, json_id(json, NULL, html_frame_at(page, i).offset));
 	JSON_COLUMN(json, "inline", count, json_id(json, NULL, html_frame_at(page, i).call));
 	json_end_object(json);
-	const struct key_table *nodes = &page->nodes;
+	const struct prefix_node *nodes = page->stacks.nodes.items;
+	count = page->stacks.nodes.count;
 	json_object(json, "nodes");
-	JSON_COLUMN(json, "back", nodes->count, json_id(json, NULL, i - html_node_at(nodes, i).parent));
-	JSON_COLUMN(json, "frame", nodes->count, json_id(json, NULL, html_node_at(nodes, i).frame));
+	JSON_COLUMN(json, "back", count, json_id(json, NULL, i - nodes[i].parent));
+	JSON_COLUMN(json, "frame", count, json_id(json, NULL, nodes[i].key));
 	json_end_object(json);
 }
 

@@ -32,6 +32,9 @@ export class CodeRows {
 		this.targets = new Set(code.jump);
 		this.search = new CodeSearch(code, app.state.find);
 		this.loops = costs.nested(code.loops, code.loop);
+		/** @param {number} index */
+		const caseOf = (index) => code.caseOf[index] ?? -1;
+		this.cases = code.caseOf.length ? { self: sumBy(costs.self, costs.count, caseOf), withCalls: costs.within(costs.count, caseOf) } : null;
 		/** @type {number[]} For each source row, the heading of its file. */
 		this.fileOf = [];
 		code.source.kind.forEach((kind, row) => this.fileOf.push(kind === SOURCE_KIND.file ? row : this.fileOf[row - 1]));
@@ -62,6 +65,14 @@ export class CodeRows {
 		return [cost("cost", self, key, this.costs.period), this.hasCalls && cost("calls", calls, key, this.costs.periodWithCalls)];
 	}
 
+	/** Of the code that only this label leads to. @param {number} index */
+	caseCost(index) {
+		if (!this.cases?.withCalls.samples[index]) return "";
+		const self = this.cases.self.period[index], withCalls = this.cases.withCalls.period[index];
+		return `: ${percent(self, this.costs.period)} in all` +
+			(withCalls > self ? `, ${percent(withCalls, this.costs.periodWithCalls)} with calls` : "");
+	}
+
 	/** @param {number} index */
 	remarks(index) {
 		const { code, period } = this.costs;
@@ -70,7 +81,7 @@ export class CodeRows {
 			remarks.unshift(span("remark loop", code.loops[id].name, period > 0 && `: ${percent(this.loops.period[id], period)}`,
 				!this.app.selection.isNarrowed && code.loops[id].findings));
 		return [
-			code.cases[index] && span("remark case", code.cases[index]),
+			code.cases[index] && span("remark case", code.cases[index], this.caseCost(index)),
 			...remarks,
 			code.inline[index] !== (code.inline[index - 1] ?? 0) && span("remark", `in ${code.inlines[code.inline[index]].name}`),
 			!this.app.selection.isNarrowed && code.remarks[index] && span("remark", code.remarks[index]),

@@ -60,6 +60,7 @@
  * @property {number[]} loop
  * @property {number[]} inline
  * @property {number[]} sourceRow
+ * @property {number[]} caseOf The label of the case that alone leads to it; empty without jump tables.
  * @property {string[]} cases
  * @property {string[]} remarks Of the whole recording.
  * @property {{title: string, cells: string[]}[]} columns Figures of the whole recording, with a cell for each instruction.

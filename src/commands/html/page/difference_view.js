@@ -26,7 +26,10 @@ function describeChange(event, { from, to, size, margin, verdict }) {
 /** By each function's own samples. @param {import("./app.js").App} app @param {Selection[]} selections By run. */
 function changeTable(app, selections) {
 	const { profile, selection: { event } } = app;
-	const runs = selections.map((selection) => sumBy(selection.byFunction().self, profile.count, (id) => profile.functions.match[id]));
+	const runs = selections.map((selection) => {
+		const { tree, self } = selection.callTree({ inlines: app.isFolded, matched: true, own: app.isFolded });
+		return sumBy(self, profile.count, (node) => tree.key[node]);
+	});
 	/** @param {number} id */
 	const change = (id) => changeOf(profile.data, event.runs, runs.map((sums) => weightAt(sums, id)));
 	const ids = [...profile.functions.name.keys()].filter((id) => runs.some(({ samples }) => samples[id]));
@@ -56,7 +59,7 @@ export function differenceView(app) {
 	if (!before.length || !after.length)
 		return [html("p", { class: "empty" }, `${before.length ? "One of the runs" : "The baseline"} has no samples of ${event.name}.`)];
 	const selections = event.runs.flat().map((id) => new Selection(profile, wholeEvent(id)));
-	const runs = selections.map((selection) => selection.callTree({ inlines: !state.noinlines, matched: true }));
+	const runs = selections.map((selection) => selection.callTree({ inlines: !state.noinlines, matched: true, own: app.isFolded }));
 	const widths = addUp(state.widths ? runs.slice(0, before.length) : runs.slice(before.length));
 	const graph = new FlameGraph(app, new Boxes([widths, ...runs], !!state.inverted), {
 		figures: ({ weights }) => describeChange(event, changeOf(profile.data, event.runs, weights.slice(1))),
@@ -72,7 +75,7 @@ export function differenceView(app) {
 		table.refresh();
 	});
 	return [
-		html("div", { class: "toolbar" }, search, shapeToggles(app),
+		html("div", { class: "toolbar" }, search, shapeToggles(app), app.foldingToggle(),
 			toggle("widths", "Widths of the baseline", !!state.widths, (isOn) => app.go({ widths: isOn ? "baseline" : "" })),
 			span("legend", span("more", "more"), span("less", "less"), span("noise", "within noise (~)"))),
 		html("div", { class: "panes stacked" }, graph.element, table.element),

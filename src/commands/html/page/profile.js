@@ -123,14 +123,15 @@ export class Profile {
 
 	/** Only the user's functions. A stack with none keeps its last real one, as with --own-code. @param {Grain} grain @returns {CallTree} */
 	foldStacks(grain) {
-		const whole = this.callTree({ ...grain, own: false }), standIns = this.standIns();
+		const whole = this.callTree({ ...grain, own: false }), { match } = this.functions;
+		const standIns = grain.matched ? match : this.standIns();
 		const { parents, keys, child } = growingTree();
 		const kept = new Int32Array(whole.tree.key.length);
 		for (let node = 1; node < kept.length; node++) {
 			const id = whole.tree.key[node], above = kept[whole.tree.parent[node]];
 			kept[node] = this.functions.isOwn[id] ? child(above, standIns[id]) : above;
 		}
-		const folded = whole.nodeOf.map((node, stack) => stack && (kept[node] || child(0, this.functionAt(stack))));
+		const folded = whole.nodeOf.map((node, stack) => stack && (kept[node] || child(0, standIns[this.functionAt(stack)])));
 		const { tree, place } = treeFromParents(parents, keys);
 		return { tree, nodeOf: folded.map((node) => place[node]) };
 	}
