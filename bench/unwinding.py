@@ -58,7 +58,8 @@ def finish(recorder: subprocess.Popen[str]) -> Run:
     program = sum(60 * int(minutes) + float(seconds)
                   for minutes, seconds in re.findall(r"(\d+)m([\d.]+)s", times))
     total = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return Run(program, total - program, sum(map(int, re.findall(r"(\d+) records were lost", said))))
+    lost = sum(map(int, re.findall(r"(\d+) records were lost", said)))
+    return Run(program, total - program, lost)
 
 
 def measure_slowdown(folder: Path, command: str, seconds: float) -> list[float]:

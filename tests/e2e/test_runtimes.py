@@ -87,7 +87,8 @@ def test_copied_text_is_still_the_binarys(mappings, owner):
 
 @pytest.mark.parametrize("path, name", [("/a.dll", "precompiled"), ("/a.so", "[unknown]")])
 def test_a_jitdump_names_the_precompiled_methods_of_an_assembly(path, name):
-    dumped([load(10, "precompiled", 0)], f"mmap time=500 start={BASE} size=64 path={path}", at(1000))
+    dumped([load(10, "precompiled", 0)], f"mmap time=500 start={BASE} size=64 path={path}",
+           at(1000))
     assert script()[0] == [name]
 
 
