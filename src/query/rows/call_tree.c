@@ -5,9 +5,19 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* Neighbouring stack groups whose paths are the same up to `depth` and at it. */
+enum {
+	PREFETCH_DISTANCE = 8
+};
+
+/*
+ * Neighbouring stack groups whose paths are the same up to `depth` and at it. Most strands are one
+ * stack group, which need not be fetched again, since the strand has all that matters of it.
+ */
 struct strand {
 	uint32_t first, end, depth;
+	uint32_t node;          /* of the frame at `depth` */
+	struct path first_path; /* whole */
+	struct counts total;
 };
 
 typedef VEC(struct strand) strand_vec;
@@ -52,9 +62,9 @@ static struct path path_of(const struct planter *planter, uint32_t stack_group)
 	return planter->stack_groups->items.items[stack_group].path;
 }
 
-static const uint32_t *frames_of(const struct planter *planter, const struct strand *strand)
+static const uint32_t *frames_of(const struct strand *strand)
 {
-	return path_of(planter, strand->first).ids + strand->depth;
+	return strand->first_path.ids + strand->depth;
 }
 
 static struct counts weigh(const struct planter *planter, uint32_t first, uint32_t end)
@@ -62,6 +72,18 @@ static struct counts weigh(const struct planter *planter, uint32_t first, uint32
 	const struct counts *before = planter->stack_groups->before;
 	return (struct counts){before[end].samples - before[first].samples,
 	                       before[end].period - before[first].period};
+}
+
+static void push_strand(struct planter *planter, struct strand strand)
+{
+	strand.node = planter->stack_groups->node_of_frame[*frames_of(&strand)];
+	vec_push(&planter->next_strands, strand);
+}
+
+static void add_strand(struct planter *planter, uint32_t first, uint32_t end, uint32_t depth)
+{
+	push_strand(planter, (struct strand){first, end, depth, .first_path = path_of(planter, first),
+	                                     .total = weigh(planter, first, end)});
 }
 
 /* Cuts stack groups that are the same before `depth` into strands, and weighs those that end there.
@@ -83,7 +105,7 @@ static struct counts add_strands(struct planter *planter, uint32_t first, uint32
 		if (path.count == depth)
 			counts_add(&ended, weigh(planter, first, alike));
 		else
-			vec_push(&planter->next_strands, (struct strand){first, alike, depth});
+			add_strand(planter, first, alike, depth);
 		first = alike;
 	}
 	return ended;
@@ -111,7 +133,7 @@ static void collect_strands(struct planter *planter, const struct row_set *set,
 				own = set->next_own[own];
 			uint32_t end = MIN(own, passage.end);
 			if (first < end)
-				vec_push(&planter->next_strands, (struct strand){first, end, passage.depth});
+				add_strand(planter, first, end, passage.depth);
 			first = end + 1;
 		}
 	}
@@ -121,16 +143,19 @@ static void collect_strands(struct planter *planter, const struct row_set *set,
 static size_t shared_length(const struct planter *planter, const struct strand *strands,
                             size_t count)
 {
-	const uint32_t *nodes = planter->stack_groups->node_of_frame,
-	               *model = frames_of(planter, strands);
+	const uint32_t *nodes = planter->stack_groups->node_of_frame, *model = frames_of(strands);
 	size_t length = SIZE_MAX;
 	for (size_t i = 0; i < count && length > 1; i++) {
-		struct path first = path_of(planter, strands[i].first),
-		            last = path_of(planter, strands[i].end - 1);
-		size_t limit = paths_shared(first, last, strands[i].depth) - strands[i].depth;
-		const uint32_t *frames = first.ids + strands[i].depth;
-		limit = MIN(limit, length);
-		for (length = 1; length < limit && nodes[frames[length]] == nodes[model[length]];)
+		const struct strand *strand = &strands[i];
+		size_t limit = strand->end - strand->first == 1
+		                   ? strand->first_path.count
+		                   : paths_shared(strand->first_path, path_of(planter, strand->end - 1),
+		                                  strand->depth);
+		const uint32_t *frames = frames_of(strand);
+		limit = MIN(limit - strand->depth, length);
+		for (length = i ? 1 : limit;
+		     length < limit &&
+		     (frames[length] == model[length] || nodes[frames[length]] == nodes[model[length]]);)
 			length++;
 	}
 	return length;
@@ -150,10 +175,9 @@ static void add_branch_stats(struct planter *planter, struct branch_stats *stats
 /* The frames that strands go on with may differ and still be one node. */
 static bool continue_alike(const struct planter *planter, size_t first)
 {
-	const uint32_t *nodes = planter->stack_groups->node_of_frame;
 	const struct strand *strands = planter->next_strands.items;
 	for (size_t i = first + 1; i < planter->next_strands.count; i++)
-		if (nodes[*frames_of(planter, &strands[i])] != nodes[*frames_of(planter, &strands[first])])
+		if (strands[i].node != strands[first].node)
 			return false;
 	return first < planter->next_strands.count;
 }
@@ -167,15 +191,23 @@ static void advance(struct planter *planter, struct call_node *node, const struc
 	for (size_t frame = 0; planter->context->profile->branch_details && frame < length; frame++) {
 		struct branch_stats *stats = vec_add(&planter->tree->stats);
 		for (size_t i = 0; i < count; i++)
-			add_branch_stats(planter, stats, frames_of(planter, &strands[i])[frame],
-			                 weigh(planter, strands[i].first, strands[i].end).samples);
+			add_branch_stats(planter, stats, frames_of(&strands[i])[frame],
+			                 strands[i].total.samples);
 	}
 	/* The strands agree on the node's earlier frames too, so any of them has them all. */
-	node->frames.ids = frames_of(planter, strands) - node->frames.count;
+	node->frames.ids = frames_of(strands) - node->frames.count;
 	node->frames.count += length;
-	for (size_t i = 0; i < count; i++)
-		counts_add(&node->own, add_strands(planter, strands[i].first, strands[i].end,
-		                                   strands[i].depth + length));
+	for (size_t i = 0; i < count; i++) {
+		__builtin_prefetch(frames_of(&strands[MIN(i + PREFETCH_DISTANCE, count - 1)]) + length);
+		struct strand strand = strands[i];
+		strand.depth += length;
+		if (strand.end - strand.first > 1)
+			counts_add(&node->own, add_strands(planter, strand.first, strand.end, strand.depth));
+		else if (strand.depth == strand.first_path.count)
+			counts_add(&node->own, strand.total);
+		else
+			push_strand(planter, strand);
+	}
 }
 
 static void add_node(struct planter *planter, uint32_t parent, struct id_range range,
@@ -203,8 +235,7 @@ static void sort_by_node(struct planter *planter, struct id_range range)
 	vec_reserve(&planter->order, range.count);
 	vec_reserve(&planter->sorted, range.count);
 	for (size_t i = 0; i < range.count; i++)
-		planter->order.items[i] = (struct sort_pair){
-		    planter->stack_groups->node_of_frame[*frames_of(planter, &strands[i])], i};
+		planter->order.items[i] = (struct sort_pair){strands[i].node, i};
 	sort_pairs(planter->order.items, range.count);
 	for (size_t i = 0; i < range.count; i++)
 		planter->sorted.items[i] = strands[planter->order.items[i].value];
@@ -223,8 +254,8 @@ static int compare_branch_offs(const void *left, const void *right, void *contex
 		return COMPARE(b->total.period, a->total.period);
 	enum node_kind kind = planter->stack_groups->plan->node_kind;
 	return logical_frames_compare(planter->context->logical_frames,
-	                              *frames_of(planter, &planter->sorted.items[a->strands.first]),
-	                              *frames_of(planter, &planter->sorted.items[b->strands.first]),
+	                              *frames_of(&planter->sorted.items[a->strands.first]),
+	                              *frames_of(&planter->sorted.items[b->strands.first]),
 	                              kind != NODE_FUNCTION, kind == NODE_ADDRESS);
 }
 
@@ -243,8 +274,7 @@ static void add_children(struct planter *planter, uint32_t parent)
 		struct branch_off off = {.strands.first = i};
 		for (uint64_t key = planter->order.items[i].key;
 		     i < range.count && planter->order.items[i].key == key; i++) {
-			counts_add(&off.total, weigh(planter, planter->sorted.items[i].first,
-			                             planter->sorted.items[i].end));
+			counts_add(&off.total, planter->sorted.items[i].total);
 			off.strands.count++;
 		}
 		if (off.total.period >= least)
@@ -266,7 +296,7 @@ void call_tree_build(struct call_tree *tree, const struct row_set *set,
 	collect_strands(&planter, set, &set->rows.items[row], event);
 	struct call_node root = {.parent = NO_ID};
 	vec_each (strand, &planter.next_strands)
-		counts_add(&root.total, weigh(&planter, strand->first, strand->end));
+		counts_add(&root.total, strand->total);
 	vec_push(&tree->nodes, root);
 	vec_push(&planter.strands_of_node, (struct id_range){0, planter.next_strands.count});
 	for (uint32_t node = 0; node < tree->nodes.count;) {

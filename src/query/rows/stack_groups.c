@@ -169,19 +169,17 @@ static uint32_t find_near_group(struct stack_groups *stack_groups, const struct 
 	return count;
 }
 
-static void stack_group_buckets(struct grouper *grouper, const struct sort_pair *buckets,
-                                size_t count)
+static void stack_group_buckets(struct grouper *grouper, const uint32_t *buckets, size_t count)
 {
 	struct stack_groups *stack_groups = grouper->stack_groups;
 	const struct profile *profile = grouper->context->profile;
 	struct stack_group batch[KEY_BATCH];
-	uint64_t keys[KEY_BATCH][GROUP_KEY_WORDS];
+	uint64_t keys[KEY_BATCH][GROUP_KEY_WORDS] = {0};
 	uint32_t ids[KEY_BATCH];
 	for (size_t i = 0; i < count; i++)
-		__builtin_prefetch(profile->buckets + buckets[i].value * profile->bucket_words);
+		__builtin_prefetch(profile->buckets + buckets[i] * profile->bucket_words);
 	for (size_t i = 0; i < count; i++) {
-		struct stack_group stack_group = batch[i] =
-		    stack_group_of_bucket(grouper, buckets[i].value);
+		struct stack_group stack_group = batch[i] = stack_group_of_bucket(grouper, buckets[i]);
 		keys[i][0] = (uint64_t)stack_group.bucket_class << 32 | stack_group.own_class;
 		keys[i][1] = (uintptr_t)stack_group.path.ids;
 		keys[i][2] = stack_group.event;
@@ -194,9 +192,19 @@ static void stack_group_buckets(struct grouper *grouper, const struct sort_pair 
 		batch[i].sums = ids[i];
 		if (ids[i] == stack_groups->items.count)
 			vec_push(&stack_groups->items, batch[i]);
-		sums_add_bucket(&grouper->plan->sums, profile, buckets[i].value,
+		sums_add_bucket(&grouper->plan->sums, profile, buckets[i],
 		                key_table_values(&stack_groups->sums, ids[i]));
 	}
+}
+
+/* The caller frees the result. */
+static struct sort_pair *order_by_location(const struct profile *profile)
+{
+	struct sort_pair *order = xmalloc_filled_soon(profile->bucket_count, sizeof *order);
+	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++)
+		order[bucket] = (struct sort_pair){bucket_get(profile, bucket, DIM_LOCATION), bucket};
+	sort_pairs(order, profile->bucket_count);
+	return order;
 }
 
 /* Without paths they go by location, so that the rows, and all that is done for each, follow the
@@ -206,59 +214,98 @@ static void stack_group_all_buckets(struct grouper *grouper)
 	const struct profile *profile = grouper->context->profile;
 	const bool *hidden = grouper->plan->bucket_hidden;
 	bool by_location = !grouper->paths && profile->dimensions & BIT(DIM_LOCATION);
-	AUTO_FREE struct sort_pair *buckets =
-	    xmalloc_filled_soon(profile->bucket_count, sizeof *buckets);
-	size_t count = 0;
-	for (size_t bucket = 0; bucket < profile->bucket_count; bucket++)
-		if (!hidden || !hidden[bucket])
-			buckets[count++] = (struct sort_pair){
-			    by_location ? bucket_get(profile, bucket, DIM_LOCATION) : 0, bucket};
-	sort_pairs(buckets, count);
+	AUTO_FREE struct sort_pair *order = by_location ? order_by_location(profile) : NULL;
+	size_t count = profile->bucket_count;
 	struct stack_groups *stack_groups = grouper->stack_groups;
 	if (!stack_groups->sums.key_words) {
 		size_t likely = grouper->paths ? count : MIN(count, profile->locations.count * 5 / 4);
 		key_table_expect(&stack_groups->sums, likely);
 		vec_expect(&stack_groups->items, likely);
 	}
-	for (size_t first = 0; first < count; first += KEY_BATCH)
-		stack_group_buckets(grouper, buckets + first, MIN(count - first, KEY_BATCH));
+	for (size_t next = 0; next < count;) {
+		uint32_t batch[KEY_BATCH];
+		size_t taken = 0;
+		for (; next < count && taken < KEY_BATCH; next++) {
+			batch[taken] = order ? order[next].value : next;
+			taken += !hidden || !hidden[batch[taken]];
+		}
+		stack_group_buckets(grouper, batch, taken);
+	}
+}
+
+/* Stack groups of one event and class form a run. Returns its counter. */
+static uint64_t *run_of(struct key_table *runs, const struct stack_group *stack_group)
+{
+	return key_table_at(
+	    runs, &(uint64_t){(uint64_t)stack_group->event << 32 | stack_group->bucket_class});
+}
+
+static void sort_paths(const struct stack_groups *stack_groups, struct sorted_path *paths,
+                       unsigned threads)
+{
+	AUTO(key_table_free) struct key_table runs = KEY_TABLE(1, 1);
+	vec_each (stack_group, &stack_groups->items)
+		++*run_of(&runs, stack_group);
+	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, runs.count);
+	for (uint32_t id = 0; id < runs.count; id++)
+		order[id] = (struct sort_pair){*key_table_key(&runs, id), id};
+	sort_pairs(order, runs.count);
+	for (size_t i = 0, first = 0; i < runs.count; i++) {
+		uint64_t *next = key_table_values(&runs, order[i].value), size = *next;
+		*next = first;
+		first += size;
+	}
+	vec_each (stack_group, &stack_groups->items)
+		paths[(*run_of(&runs, stack_group))++] =
+		    (struct sorted_path){stack_group->path, stack_group - stack_groups->items.items, 0};
+	for (size_t i = 0, first = 0; i < runs.count; i++) {
+		size_t end = *key_table_values(&runs, order[i].value);
+		paths_sort(paths + first, end - first, threads);
+		first = end;
+	}
+}
+
+struct gatherer {
+	struct stack_groups *stack_groups;
+	const struct stack_group *unsorted;
+	const struct sorted_path *paths;
+};
+
+/* Leaves each stack group's own counts in `before`, to be added up. */
+static void gather(void *context, unsigned worker, size_t batch)
+{
+	(void)worker;
+	const struct gatherer *gatherer = context;
+	struct stack_groups *stack_groups = gatherer->stack_groups;
+	const struct sorted_path *paths = gatherer->paths;
+	struct stack_group *items = stack_groups->items.items;
+	size_t first = batch * STACK_BATCH, end = MIN(first + STACK_BATCH, stack_groups->items.count);
+	for (size_t i = first; i < end; i++) {
+		__builtin_prefetch(&gatherer->unsorted[paths[MIN(i + PREFETCH_DISTANCE, end - 1)].id]);
+		items[i] = gatherer->unsorted[paths[i].id];
+		items[i].shared = paths[i].shared;
+		__builtin_prefetch(stack_group_sums(stack_groups, &items[i]));
+	}
+	for (size_t i = first; i < end; i++) {
+		const uint64_t *sums = stack_group_sums(stack_groups, &items[i]);
+		stack_groups->before[i + 1] = (struct counts){sums[SUM_SAMPLES], sums[SUM_PERIOD]};
+	}
 }
 
 static void sort_stack_groups(struct stack_groups *stack_groups, unsigned threads)
 {
 	size_t count = stack_groups->items.count;
-	AUTO_FREE struct stack_group *unsorted = stack_groups->items.items;
-	AUTO_FREE struct sort_pair *order = xmalloc_filled_soon(count, sizeof *order);
 	AUTO_FREE struct sorted_path *paths = xmalloc_filled_soon(count, sizeof *paths);
-	for (size_t i = 0; i < count; i++)
-		order[i] =
-		    (struct sort_pair){(uint64_t)unsorted[i].event << 32 | unsorted[i].bucket_class, i};
-	sort_pairs(order, count);
-	for (size_t i = 0, first = 0; i < count; i++) {
-		paths[i] = (struct sorted_path){unsorted[order[i].value].path, order[i].value, 0};
-		if (i + 1 == count || order[i + 1].key != order[i].key) {
-			paths_sort(paths + first, i + 1 - first, threads);
-			first = i + 1;
-		}
-	}
+	sort_paths(stack_groups, paths, threads);
+	AUTO_FREE struct stack_group *unsorted = stack_groups->items.items;
 	stack_groups->items.items = xmalloc_filled_soon(count, sizeof *unsorted);
 	stack_groups->items.capacity = count;
 	stack_groups->before = xmalloc_filled_soon(count + 1, sizeof(struct counts));
+	parallel_each(threads, (count + STACK_BATCH - 1) / STACK_BATCH, gather,
+	              &(struct gatherer){stack_groups, unsorted, paths});
 	stack_groups->before[0] = (struct counts){0};
-	for (size_t i = 0; i < count; i++) {
-		__builtin_prefetch(&unsorted[paths[MIN(i + PREFETCH_DISTANCE, count - 1)].id]);
-		stack_groups->items.items[i] = unsorted[paths[i].id];
-		stack_groups->items.items[i].shared = paths[i].shared;
-	}
-	for (size_t i = 0; i < count; i++) {
-		const struct stack_group *items = stack_groups->items.items;
-		__builtin_prefetch(
-		    stack_group_sums(stack_groups, &items[MIN(i + PREFETCH_DISTANCE, count - 1)]));
-		const uint64_t *sums = stack_group_sums(stack_groups, &items[i]);
-		stack_groups->before[i + 1] = stack_groups->before[i];
-		counts_add(&stack_groups->before[i + 1],
-		           (struct counts){sums[SUM_SAMPLES], sums[SUM_PERIOD]});
-	}
+	for (size_t i = 0; i < count; i++)
+		counts_add(&stack_groups->before[i + 1], stack_groups->before[i]);
 }
 
 void stack_groups_build(struct stack_groups *stack_groups, const struct stack_group_plan *plan,
@@ -292,13 +339,13 @@ void stack_groups_build(struct stack_groups *stack_groups, const struct stack_gr
 	stack_group_all_buckets(&grouper);
 	key_table_seal(&stack_groups->sums);
 	key_table_seal(&stack_groups->frame_classes.table);
+	free(grouper.paths);
 	if (plan->paths)
 		sort_stack_groups(stack_groups, runtime->threads);
 	vec_free(&grouper.bucket_keys);
 	vec_free(&grouper.frame_keys);
 	free(grouper.words);
 	free(grouper.stand_ins);
-	free(grouper.paths);
 }
 
 static void classes_free(struct classes *classes)

@@ -435,7 +435,6 @@ static struct error *count_buckets(struct profile *profile, struct session *sess
 	vec_each (counted, &merger.workers) {
 		buckets += counted->buckets.count + counted->first_buckets.count;
 		stacks += counted->stacks.entries.count;
-		key_table_seal(&counted->buckets);
 	}
 	vec_expect(&profile->stacks, stacks);
 	profile->buckets =

@@ -853,6 +853,9 @@ struct error *scan_samples(const struct profile *profile, const struct query *qu
 		if (!state->is_begun)
 			continue;
 		state->counted.locations = locator_finish(&state->locator);
+		key_table_seal(&state->counted.buckets);
+		free(state->counted.stacks.index.slots);
+		state->counted.stacks.index = (struct id_index){0};
 		vec_push(workers, state->counted);
 	}
 	return error;
