@@ -569,18 +569,22 @@ static const struct symbol *symbol_of(struct stack_walker *walker, const struct 
 	return walker_point(walker, frame).symbol;
 }
 
-static void find_call(struct image *image, const struct symbol *caller, const struct symbol *callee,
-                      bool is_same_image, uint64_t *call)
+enum {
+	FIRST_DIRECT_CALL,
+	DIRECT_CALL_COUNT,
+	HAS_UNKNOWN_CALLS,
+	CALLER_WORDS,
+};
+
+static void decode_calls(struct stack_walker *walker, struct image *image,
+                         const struct symbol *caller, uint64_t *calls)
 {
-	/* PowerPC enters a function of the same binary two instructions late. */
-	enum {
-		LOCAL_ENTRY = 8
-	};
+	calls[FIRST_DIRECT_CALL] = walker->direct_calls.count;
 	const struct arch *arch = image_arch(image);
 	const struct elf_file *file = image_runtime_file(image);
 	struct bytes code;
 	if (!arch || !file || !elf_bytes_at(file, caller->start, &code)) {
-		call[CALL_LIKELIHOOD] = CALLS_UNKNOWN;
+		calls[HAS_UNKNOWN_CALLS] = true;
 		return;
 	}
 	struct decoder decoder = {.big_endian = file->is_big_endian, .thumb = caller->is_thumb};
@@ -593,15 +597,43 @@ static void find_call(struct image *image, const struct symbol *caller, const st
 			continue;
 		}
 		at += decoded.size;
-		if (!flow_is_call(decoded.flow))
-			continue;
-		bool is_known = is_same_image && decoded.flow == FLOW_CALL;
-		if (is_known && decoded.target - callee->start <= LOCAL_ENTRY &&
-		    decoded.target < callee->end) {
-			call[CALL_END] = call[CALL_LIKELIHOOD] == CALLS_IT ? 0 : at;
+		if (decoded.flow == FLOW_CALL)
+			vec_push(&walker->direct_calls, (struct direct_call){decoded.target, at});
+		else if (flow_is_call(decoded.flow))
+			calls[HAS_UNKNOWN_CALLS] = true;
+	}
+	calls[DIRECT_CALL_COUNT] = walker->direct_calls.count - calls[FIRST_DIRECT_CALL];
+}
+
+/* A function is decoded once, however many callees are asked about. */
+static const uint64_t *calls_of(struct stack_walker *walker, struct image *image,
+                                const struct symbol *caller)
+{
+	size_t known = walker->decoded_callers.count;
+	uint64_t *calls = key_table_at(&walker->decoded_callers, &(uint64_t){(uintptr_t)caller});
+	if (walker->decoded_callers.count > known)
+		decode_calls(walker, image, caller, calls);
+	return calls;
+}
+
+static void find_call(struct stack_walker *walker, const uint64_t *calls,
+                      const struct symbol *callee, bool is_same_image, uint64_t *call)
+{
+	/* PowerPC enters a function of the same binary two instructions late. */
+	enum {
+		LOCAL_ENTRY = 8
+	};
+	size_t count = calls[DIRECT_CALL_COUNT];
+	if (calls[HAS_UNKNOWN_CALLS] || (count && !is_same_image))
+		call[CALL_LIKELIHOOD] = CALLS_UNKNOWN;
+	else if (count)
+		call[CALL_LIKELIHOOD] = CALLS_OTHERS;
+	for (size_t i = 0; is_same_image && i < count; i++) {
+		struct direct_call direct = walker->direct_calls.items[calls[FIRST_DIRECT_CALL] + i];
+		if (direct.target - callee->start <= LOCAL_ENTRY && direct.target < callee->end) {
+			call[CALL_END] = call[CALL_LIKELIHOOD] == CALLS_IT ? 0 : direct.end;
 			call[CALL_LIKELIHOOD] = CALLS_IT;
 		}
-		call[CALL_LIKELIHOOD] = MAX(call[CALL_LIKELIHOOD], is_known ? CALLS_OTHERS : CALLS_UNKNOWN);
 	}
 }
 
@@ -616,8 +648,10 @@ const uint64_t *call_between(struct stack_walker *walker, const struct frame *fr
 	uint64_t *call =
 	    key_table_at(&walker->calls, (uint64_t[]){(uintptr_t)caller, (uintptr_t)callee});
 	if (walker->calls.count > known)
-		find_call(image_set_get(walker->plan->images, frame->mapping->image), caller, callee,
-		          frame->mapping->image == own->mapping->image, call);
+		find_call(
+		    walker,
+		    calls_of(walker, image_set_get(walker->plan->images, frame->mapping->image), caller),
+		    callee, frame->mapping->image == own->mapping->image, call);
 	return call;
 }
 
@@ -840,6 +874,7 @@ struct stack_walker *stack_walker_new(struct stack_plan *plan)
 	walker->frames = NEW_ARRAY(struct frame, walker->room);
 	walker->places = NEW_ARRAY(struct frame_place, walker->room + 1);
 	walker->calls = KEY_TABLE(2, 2);
+	walker->decoded_callers = KEY_TABLE(1, CALLER_WORDS);
 	walker->plain_steps = plain_steps_new();
 	unwind_cache_init(&walker->points, plan->images);
 	return walker;
@@ -853,6 +888,8 @@ void stack_walker_free(struct stack_walker *walker)
 		walker->plan->ends[end] += walker->ends[end];
 	unwind_cache_free(&walker->points);
 	key_table_free(&walker->calls);
+	key_table_free(&walker->decoded_callers);
+	vec_free(&walker->direct_calls);
 	key_table_free(&walker->missing_callers);
 	free(walker->plain_steps);
 	free(walker->frames);

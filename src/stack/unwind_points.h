@@ -11,8 +11,8 @@
 
 enum {
 	LONGEST_CALL = 8, /* in bytes */
-	RECENT_POINT_BITS = 11,
-	RECENT_GRANULE_BITS = 5,
+	RECENT_POINT_BITS = 12,
+	RECENT_GRANULE_BITS = 6,
 };
 
 struct unwind_point {

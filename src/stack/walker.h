@@ -75,11 +75,17 @@ struct frame_place {
 	uint16_t saved_size;
 };
 
+struct direct_call {
+	uint64_t target, end; /* the latter from the caller's start */
+};
+
 struct stack_walker {
 	struct stack_plan *plan;
 	struct unwind_cache points;
 	struct plain_step *plain_steps;
 	struct key_table calls; /* the symbols of a caller and a callee: see stack_has_skidded */
+	struct key_table decoded_callers; /* see calls_of */
+	VEC(struct direct_call) direct_calls;
 	struct key_table missing_callers; /* see restore_leaf_caller */
 	uint64_t ends[END_COUNT];
 	/* A source may add `room` frames, a few more than are kept, so that a cut can be told. */
