@@ -318,16 +318,27 @@ static const struct point_run *run_at(struct unwind_cache *cache, uint32_t image
 	return vec_last(&cache->runs);
 }
 
-void unwind_point_find(struct unwind_cache *cache, const struct mapping *mapping, uint64_t address,
-                       bool is_return_address, struct recent_point *found)
+/* A run is remembered by its granule, unless a neighbour in the granule has that place. */
+const struct unwind_point *unwind_point_find(struct unwind_cache *cache,
+                                             const struct mapping *mapping, uint64_t address,
+                                             bool is_return_address)
 {
-	if (!mapping) {
-		*found = (struct recent_point){
-		    .first = address, .size = 1, .is_return_address = is_return_address};
-		return;
-	}
+	static const struct unwind_point unmapped;
+	if (!mapping)
+		return &unmapped;
+	struct recent_point *recent = recent_point_of(cache, address, false);
+	if (recent_point_holds(recent, mapping, address, is_return_address))
+		return &recent->point;
+	struct recent_point *coarse = recent_point_of(cache, address, true);
+	uint64_t granule = address >> RECENT_GRANULE_BITS;
+	if (!is_return_address &&
+	    (coarse->is_return_address || granule < coarse->first >> RECENT_GRANULE_BITS ||
+	     granule > (coarse->first + coarse->size) >> RECENT_GRANULE_BITS ||
+	     coarse->mapping != mapping))
+		recent = coarse;
 	const struct point_run *run =
 	    run_at(cache, mapping->image, address - mapping->bias, is_return_address);
-	*found = (struct recent_point){mapping, run->first + mapping->bias, run->size,
-	                               is_return_address, run->point};
+	*recent = (struct recent_point){mapping, run->first + mapping->bias, run->size,
+	                                is_return_address, run->point};
+	return &recent->point;
 }

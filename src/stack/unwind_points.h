@@ -12,7 +12,7 @@
 enum {
 	LONGEST_CALL = 8, /* in bytes */
 	RECENT_POINT_BITS = 12,
-	RECENT_GRANULE_BITS = 6,
+	RECENT_GRANULE_BITS = 5,
 };
 
 struct unwind_point {
@@ -60,8 +60,24 @@ struct unwind_cache {
 void unwind_cache_init(struct unwind_cache *cache, struct image_set *images);
 void unwind_cache_free(struct unwind_cache *cache);
 
-void unwind_point_find(struct unwind_cache *cache, const struct mapping *mapping, uint64_t address,
-                       bool is_return_address, struct recent_point *found);
+const struct unwind_point *unwind_point_find(struct unwind_cache *cache,
+                                             const struct mapping *mapping, uint64_t address,
+                                             bool is_return_address);
+
+static inline struct recent_point *recent_point_of(struct unwind_cache *cache, uint64_t address,
+                                                   bool by_granule)
+{
+	uint64_t place = by_granule ? address >> RECENT_GRANULE_BITS : address;
+	return &cache->recent[hash_top_bits(place, RECENT_POINT_BITS)];
+}
+
+static inline bool recent_point_holds(const struct recent_point *recent,
+                                      const struct mapping *mapping, uint64_t address,
+                                      bool is_return_address)
+{
+	return address - recent->first < recent->size && recent->mapping == mapping &&
+	       recent->is_return_address == is_return_address;
+}
 
 /*
  * The unwind point of an instruction, or of the call before a return address; valid until the next
@@ -71,10 +87,8 @@ static inline const struct unwind_point *unwind_point_at(struct unwind_cache *ca
                                                          const struct mapping *mapping,
                                                          uint64_t address, bool is_return_address)
 {
-	uint64_t place = is_return_address ? address : address >> RECENT_GRANULE_BITS;
-	struct recent_point *recent = &cache->recent[hash_top_bits(place, RECENT_POINT_BITS)];
-	if (UNLIKELY(address - recent->first >= recent->size || recent->mapping != mapping ||
-	             recent->is_return_address != is_return_address))
-		unwind_point_find(cache, mapping, address, is_return_address, recent);
+	const struct recent_point *recent = recent_point_of(cache, address, !is_return_address);
+	if (UNLIKELY(!recent_point_holds(recent, mapping, address, is_return_address)))
+		return unwind_point_find(cache, mapping, address, is_return_address);
 	return &recent->point;
 }
