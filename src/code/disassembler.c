@@ -40,6 +40,7 @@ struct disassembler {
 	context_vec *contexts; /* by worker */
 
 	pthread_mutex_t lock; /* for the rest, and for LLVM's registry of targets */
+	bool is_begun;
 	struct job loading;
 	struct error *load_error;
 	void *library;
@@ -52,10 +53,10 @@ static void load_newest(void *argument)
 	struct disassembler *disassembler = argument;
 	AUTO(arena_free) struct arena arena = {0};
 	AUTO_VEC string_vec names = {0};
-	for (int version = NEWEST_LLVM; version >= OLDEST_LLVM; version--) {
+	for (int version = NEWEST_LLVM; version >= OLDEST_LLVM; version--)
 		vec_push(&names, arena_printf(&arena, "libLLVM.so.%d.1", version));
+	for (int version = NEWEST_LLVM; version >= OLDEST_LLVM; version--)
 		vec_push(&names, arena_printf(&arena, "libLLVM-%d.so", version));
-	}
 	vec_push(&names, "libLLVM.so");
 	vec_push(&names, NULL);
 	disassembler->load_error = library_load(
@@ -77,8 +78,15 @@ struct disassembler *disassembler_new(unsigned workers, enum syntax syntax)
 	disassembler->workers = workers;
 	disassembler->contexts = NEW_ARRAY(context_vec, workers);
 	pthread_mutex_init(&disassembler->lock, NULL);
-	job_start(&disassembler->loading, load_newest, disassembler);
 	return disassembler;
+}
+
+void disassembler_load_ahead(struct disassembler *disassembler)
+{
+	LOCK_SCOPE(&disassembler->lock);
+	if (!disassembler->is_begun)
+		job_start(&disassembler->loading, load_newest, disassembler);
+	disassembler->is_begun = true;
 }
 
 static void close_context(const struct disassembler *disassembler, struct llvm_context *context)
@@ -127,6 +135,9 @@ static struct error *open_handle(struct disassembler *disassembler, const struct
                                  const char *triple, void **handle)
 {
 	LOCK_SCOPE(&disassembler->lock);
+	if (!disassembler->is_begun)
+		load_newest(disassembler);
+	disassembler->is_begun = true;
 	job_wait(&disassembler->loading);
 	if (disassembler->load_error)
 		return error_new("%s", disassembler->load_error->message);

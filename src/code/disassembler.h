@@ -13,8 +13,14 @@ enum {
 
 struct disassembler;
 
-/* Starts loading the library in the background. */
+/* The library is loaded when it is first needed. */
 struct disassembler *disassembler_new(unsigned workers, enum syntax syntax);
+
+/*
+ * Starts loading it in the background. Meanwhile the C library lets no thread start, so this gains
+ * time only beside work on one thread.
+ */
+void disassembler_load_ahead(struct disassembler *disassembler);
 
 /* Loads the library, only to tell whether that works. */
 struct error *disassembler_check(void) MUST_CHECK;

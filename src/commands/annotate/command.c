@@ -232,6 +232,29 @@ static struct error *prepare_analysis(struct annotate_run *run)
 	return analysis_prepare(&run->inputs, parts);
 }
 
+/* One thread scans a small recording in less time than LLVM takes to load beside it. */
+static bool is_small(const struct session *session)
+{
+	const uint64_t most_samples = 500000, most_images = 100;
+	return !session->trace && session->recording.record_counts[RECORD_SAMPLE] < most_samples &&
+	       image_set_count(session->images) < most_images;
+}
+
+static struct error *scan_functions(struct annotate_run *run, struct focus focus)
+{
+	struct runtime *runtime = run->printer.runtime;
+	unsigned threads = runtime->threads;
+	if (focus.name && is_small(&run->session) && !selection_on_stacks(&run->selection)) {
+		disassembler_load_ahead(run->printer.disassembler);
+		runtime->threads = 1;
+		focus.needs_lines = false; /* large debug information needs all threads */
+	}
+	struct error *error = sampled_functions_scan(&run->inputs.functions, &run->profile,
+	                                             &run->session, &run->selection, &focus);
+	runtime->threads = threads;
+	return error;
+}
+
 static struct error *read_recording(struct annotate_run *run)
 {
 	const struct annotate_settings *settings = run->settings;
@@ -250,8 +273,7 @@ static struct error *read_recording(struct annotate_run *run)
 	    .needs_lines = style->line_summary || style->parts ||
 	                   (settings->stdio2 ? style->compact_source : style->long_source),
 	};
-	TRY(sampled_functions_scan(&run->inputs.functions, &run->profile, &run->session,
-	                           &run->selection, &focus));
+	TRY(scan_functions(run, focus));
 	if (run->selection.caller && !run->profile.bucket_count)
 		return error_new("--caller: no sample is under a function called '%s'",
 		                 run->selection.caller);
