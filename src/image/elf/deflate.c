@@ -41,15 +41,17 @@ struct code {
  * no branch on which comes next; the processor would guess that wrong for every third symbol.
  */
 struct step {
-	uint8_t bits, code_bits;
-	uint8_t length;  /* 0 if the bits are no step */
-	int8_t is_match; /* all ones or 0 */
+	uint8_t code_bits, length;
+	int16_t is_match; /* all ones or 0 */
 	uint16_t extra_mask, distance;
 };
 
 struct deflate_decoder {
 	struct bytes stream;
 	struct code lengths, distances;
+	/* How many bits each takes, or 0 for no step. It stands apart, as the next step waits for it.
+	 */
+	uint8_t step_bits[1 << STEP_BITS];
 	struct step steps[1 << STEP_BITS];
 	uint8_t bytes[BEFORE_CONTENT]; /* by symbol */
 	uint16_t *symbols;
@@ -253,9 +255,10 @@ static void add_matches(struct deflate_decoder *decoder, unsigned length, unsign
 		if (symbol >= DISTANCE_CODES || distance_values[symbol].first < length)
 			continue;
 		struct values distance = distance_values[symbol];
-		decoder->steps[code->words[symbol] << bits | word] =
-		    (struct step){total + distance.extra_bits,  total,         length, -1,
-		                  BIT(distance.extra_bits) - 1, distance.first};
+		unsigned index = code->words[symbol] << bits | word;
+		decoder->step_bits[index] = total + distance.extra_bits;
+		decoder->steps[index] =
+		    (struct step){total, length, -1, BIT(distance.extra_bits) - 1, distance.first};
 	}
 }
 
@@ -268,17 +271,19 @@ static void build_steps(struct deflate_decoder *decoder)
 		unsigned length, word, bits;
 	} lengths[STEP_LENGTH];
 	unsigned count = 0;
-	steps[0] = (struct step){0};
+	decoder->step_bits[0] = 0;
 	for (unsigned total = 1; total <= STEP_BITS; total++) {
 		memcpy(steps + BIT(total - 1), steps, sizeof *steps << (total - 1));
+		memcpy(decoder->step_bits + BIT(total - 1), decoder->step_bits, BIT(total - 1));
 		for (const struct short_length *known = lengths; known < lengths + count; known++)
 			if (known->bits < total)
 				add_matches(decoder, known->length, known->word, known->bits, total);
 		for (unsigned i = code->first[total]; i < code->first[total + 1]; i++) {
 			unsigned symbol = code->sorted[i], word = code->words[symbol];
-			if (symbol < LITERALS)
-				steps[word] =
-				    (struct step){total, .length = 1, .distance = BEFORE_CONTENT - symbol};
+			if (symbol < LITERALS) {
+				decoder->step_bits[word] = total;
+				steps[word] = (struct step){.length = 1, .distance = BEFORE_CONTENT - symbol};
+			}
 			if (symbol - FIRST_LENGTH >= LENGTH_CODES)
 				continue;
 			struct values values = length_values[symbol - FIRST_LENGTH];
@@ -298,16 +303,17 @@ static inline void copy_step(uint16_t *to, const uint16_t *from)
 	((half *)to)[1] = high;
 }
 
-static inline bool take_step(const struct step *steps, struct reader *reader, uint16_t *content,
-                             size_t *size)
+static inline bool take_step(const struct deflate_decoder *decoder, struct reader *reader,
+                             size_t index, uint16_t *content, size_t *size)
 {
-	const struct step *step = &steps[reader->bits % BIT(STEP_BITS)];
-	unsigned length = step->length;
-	if (UNLIKELY(!length))
+	unsigned bits = decoder->step_bits[index];
+	if (UNLIKELY(!bits))
 		return false;
+	const struct step *step = &decoder->steps[index];
 	size_t distance = step->distance + (reader->bits >> step->code_bits & step->extra_mask);
+	size_t length = step->length;
 	const uint16_t *from = content + (*size & (size_t)(ptrdiff_t)step->is_match) - distance;
-	take(reader, step->bits);
+	take(reader, bits);
 	copy_step(content + *size, from);
 	*size += length;
 	return true;
@@ -353,9 +359,11 @@ static enum progress decode_symbols(struct deflate_decoder *decoder, struct defl
 	size_t size = run->size;
 	enum progress progress = BLOCK_GOES_ON;
 	while (size <= room) {
+		/* A refill leaves 64 true bits and a round takes 48, so this need not wait for the next. */
+		size_t index = reader.bits % BIT(STEP_BITS);
 		refill(&reader);
-		if (take_step(decoder->steps, &reader, content, &size) &&
-		    take_step(decoder->steps, &reader, content, &size))
+		if (take_step(decoder, &reader, index, content, &size) &&
+		    take_step(decoder, &reader, reader.bits % BIT(STEP_BITS), content, &size))
 			continue;
 		refill(&reader);
 		unsigned symbol = read_symbol(&reader, &decoder->lengths);
