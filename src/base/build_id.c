@@ -1,6 +1,5 @@
 #include "base/build_id.h"
 
-#include <stdio.h>
 #include <string.h>
 
 struct build_id build_id_from(struct bytes bytes)
@@ -14,8 +13,8 @@ struct build_id build_id_from(struct bytes bytes)
 struct build_id_text build_id_format(const struct build_id *id)
 {
 	struct build_id_text result = {0};
-	for (size_t i = 0; i < id->size; i++)
-		snprintf(result.text + 2 * i, 3, "%02x", id->bytes[i]);
+	for (size_t i = 0; i < 2 * (size_t)id->size; i++)
+		result.text[i] = "0123456789abcdef"[bit_field(id->bytes[i / 2], i % 2 ? 0 : 4, 4)];
 	return result;
 }
 

@@ -3,6 +3,11 @@
 #include "base/alloc.h"
 #include "base/output.h"
 
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 static void *run_job(void *argument)
 {
 	struct job *job = argument;
@@ -30,13 +35,27 @@ void job_wait(struct job *job)
 	job->running = false;
 }
 
+enum {
+	ONCE_UNCLAIMED,
+	ONCE_RUNNING,
+	ONCE_AWAITED,
+	ONCE_OVER,
+};
+
 void once_run_locked(struct once *once, void (*function)(void *argument), void *argument)
 {
-	LOCK_SCOPE(&once->lock);
-	if (!atomic_load_explicit(&once->done, memory_order_relaxed)) {
+	unsigned turn = ONCE_UNCLAIMED;
+	if (atomic_compare_exchange_strong(&once->turn, &turn, ONCE_RUNNING)) {
 		function(argument);
 		atomic_store_explicit(&once->done, true, memory_order_release);
+		if (atomic_exchange(&once->turn, ONCE_OVER) == ONCE_AWAITED)
+			syscall(SYS_futex, &once->turn, FUTEX_WAKE_PRIVATE, INT_MAX);
+		return;
 	}
+	for (; turn != ONCE_OVER; turn = once->turn)
+		if (turn == ONCE_AWAITED ||
+		    atomic_compare_exchange_strong(&once->turn, &turn, ONCE_AWAITED))
+			syscall(SYS_futex, &once->turn, FUTEX_WAIT_PRIVATE, ONCE_AWAITED, NULL);
 }
 
 struct loop {

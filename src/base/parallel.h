@@ -62,7 +62,7 @@ static inline void unlock_mutex(pthread_mutex_t **mutex)
 /* Lazy set-up of part of a shared object. A zeroed one has not run. */
 struct once {
 	atomic_bool done;
-	pthread_mutex_t lock;
+	atomic_uint turn; /* a futex, since each of many thousand images has a dozen of these */
 };
 
 void once_run_locked(struct once *once, void (*function)(void *argument), void *argument);

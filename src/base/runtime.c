@@ -57,6 +57,8 @@ static void queue(struct runtime *runtime, const char *path, struct strbuf *key)
 
 void runtime_say(struct runtime *runtime, enum severity severity, const char *format, ...)
 {
+	if (severity == SEVERITY_DETAIL && runtime->skips_details)
+		return;
 	AUTO(strbuf_free) struct strbuf key = {0};
 	strbuf_putc(&key, (char)severity);
 	STRBUF_PRINT_ARGUMENTS(&key, format);
@@ -66,6 +68,8 @@ void runtime_say(struct runtime *runtime, enum severity severity, const char *fo
 void runtime_say_about(struct runtime *runtime, const char *path, enum severity severity,
                        const char *format, ...)
 {
+	if (severity == SEVERITY_DETAIL && runtime->skips_details)
+		return;
 	AUTO(strbuf_free) struct strbuf key = {0};
 	strbuf_putc(&key, (char)severity);
 	STRBUF_PRINT_ARGUMENTS(&key, format);

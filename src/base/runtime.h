@@ -29,6 +29,7 @@ typedef VEC(struct message) message_vec;
 
 struct runtime {
 	unsigned threads;
+	bool skips_details; /* nobody will see them, and there may be some for every binary */
 	pthread_mutex_t lock;
 	message_vec messages;
 	struct interner queued;      /* the severity and text of each */

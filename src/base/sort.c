@@ -50,7 +50,7 @@ void sort_pairs(struct sort_pair *pairs, size_t count)
 	}
 	if (sorted)
 		return;
-	AUTO_FREE struct sort_pair *spare = xreallocarray(NULL, count, sizeof *pairs);
+	AUTO_FREE struct sort_pair *spare = xmalloc_filled_soon(count, sizeof *pairs);
 	struct sort_pair *from = pairs, *to = spare;
 	while (varying_bits) {
 		unsigned shift = __builtin_ctzll(varying_bits);

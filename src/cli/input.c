@@ -140,6 +140,7 @@ struct error *input_prepare(struct invocation *invocation, struct input_settings
 	if (settings->jobs)
 		invocation->runtime->threads = settings->jobs;
 	invocation->verbosity = settings->verbosity;
+	invocation->runtime->skips_details = !settings->verbosity;
 	invocation->quiet = settings->quiet;
 	settings->session.images.build_id_dir = config_get(invocation->config, "buildid.dir");
 	const struct image_options *images = &settings->session.images;

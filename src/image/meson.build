@@ -32,6 +32,7 @@ sources += files(
   'jit/jit.c',
   'jit/jit_dump.c',
   'jit/jit_rules.c',
+  'jit/perf_map.c',
   'jit/runtimes.c',
   'kernel/kallsyms.c',
   'kernel/kcore.c',

@@ -25,7 +25,6 @@ enum detail {
 /* One of several functions, or of several copies of one, that have the same plain name. */
 struct member {
 	struct function_ref function;
-	const char *binary;     /* equal for all images of one binary */
 	const char *parameters; /* "" if not known */
 	const char *path;       /* of its declaration; "" if not known, NULL until asked for */
 	uint32_t line;
@@ -132,24 +131,37 @@ static const char *parameters_of(struct function_ref function, const char *name,
 
 static struct member describe(struct function_ref function, const struct group *group)
 {
-	const struct image_identity *identity = image_identity(function.image);
 	struct member member = {.function = function,
-	                        .binary = arena_printf(group->scratch, "%s %" PRIx64,
-	                                               identity->build_id.size
-	                                                   ? build_id_format(&identity->build_id).text
-	                                                   : identity->name,
-	                                               identity->load_address),
 	                        .parameters = parameters_of(function, group->name, group->scratch)};
 	if (function.inlined)
 		declared_path(&member, group->scratch);
 	return member;
 }
 
+/* These bytes and the load address are equal for all images of one binary. */
+static struct bytes binary_key(const struct image_identity *identity)
+{
+	return identity->build_id.size
+	           ? (struct bytes){identity->build_id.bytes, identity->build_id.size}
+	           : (struct bytes){(const uint8_t *)identity->name, strlen(identity->name)};
+}
+
+static int compare_binaries(const void *left, const void *right)
+{
+	const struct member *a = left, *b = right;
+	const struct image_identity *first = image_identity(a->function.image),
+	                            *second = image_identity(b->function.image);
+	struct bytes first_key = binary_key(first), second_key = binary_key(second);
+	return COMPARE(first_key.size, second_key.size)
+	           ?: memcmp(first_key.data, second_key.data, first_key.size)
+	           ?: COMPARE(first->load_address, second->load_address);
+}
+
 /* By binary; there the real functions come first. Copies of one function are equal. */
 static int compare_members(const void *left, const void *right)
 {
 	const struct member *a = left, *b = right;
-	int order = strcmp(a->binary, b->binary)
+	int order = compare_binaries(a, b)
 	                ?: COMPARE(!!a->function.inlined, !!b->function.inlined)
 	                ?: strcmp(a->parameters, b->parameters);
 	if (order)
@@ -254,6 +266,10 @@ static void name_at_detail(struct group group, bool is_overloaded, enum detail d
 static void name_in_binary(struct group group)
 {
 	struct member *members = group.members, *end = members + group.count;
+	if (group.count == 1) {
+		members->name = group.name;
+		return;
+	}
 	find_originals(group);
 	bool is_overloaded = false;
 	for (struct member *member = members; member < end; member++)
@@ -268,6 +284,13 @@ static void name_in_binary(struct group group)
 static const char *binary_of(const struct member *member)
 {
 	return image_short_name(member->function.image);
+}
+
+static const char *with_binary(const char *name, const struct member *member, struct arena *arena)
+{
+	char *text = arena_alloc(arena, strlen(name) + strlen(binary_of(member)) + sizeof " ()");
+	*stpcpy(stpcpy(stpcpy(text, name), " ("), binary_of(member)) = ')';
+	return text;
 }
 
 static bool is_in_program(const struct member *member)
@@ -302,7 +325,7 @@ static void store_names(struct namesakes *namesakes, struct group group)
 {
 	struct member *end = group.members + group.count;
 	bool differ = differ_across_binaries(group), has_several_programs = false;
-	const char *program = NULL;
+	const char *program = NULL, *name = arena_strdup(&namesakes->text, group.members->name);
 	for (struct member *member = group.members; member < end; member++) {
 		if (!is_in_program(member))
 			continue;
@@ -313,19 +336,12 @@ static void store_names(struct namesakes *namesakes, struct group group)
 		bool needs_binary = differ && (has_several_programs || !is_in_program(member));
 		if (!needs_binary && text_equal(member->name, group.name))
 			continue;
-		const char *names[] = {arena_strdup(&namesakes->text, member->name), NULL};
-		names[1] = needs_binary
-		               ? arena_printf(&namesakes->text, "%s (%s)", member->name, binary_of(member))
-		               : names[0];
+		const char *names[] = {name,
+		                       needs_binary ? with_binary(name, member, &namesakes->text) : name};
 		uint64_t *values = key_table_at(&namesakes->qualified, KEY_OF(member->function));
 		values[0] = (uintptr_t)names[0];
 		values[1] = (uintptr_t)names[1];
 	}
-}
-
-static int compare_binaries(const void *a, const void *b)
-{
-	return strcmp(((const struct member *)a)->binary, ((const struct member *)b)->binary);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -436,8 +452,7 @@ bool function_may_be_called(struct function_ref function, const char *name)
 	for (enum detail detail = DETAIL_NONE; detail <= DETAIL_ALL; detail++) {
 		for (int is_overloaded = 0; is_overloaded < 2; is_overloaded++) {
 			const char *own = spell(&member, group.name, is_overloaded, detail, &scratch);
-			if (text_equal(name, own) ||
-			    text_equal(name, arena_printf(&scratch, "%s (%s)", own, binary_of(&member))))
+			if (text_equal(name, own) || text_equal(name, with_binary(own, &member, &scratch)))
 				return true;
 		}
 	}
@@ -447,7 +462,11 @@ bool function_may_be_called(struct function_ref function, const char *name)
 struct streamed_function {
 	struct member member; /* only `function` is set until a namesake appears */
 	const char *names[2]; /* by scope, after NAME_PLAIN; NULL until settled */
+	uint32_t binary;
 	bool has_real_copy;
+	/* The real functions of one name in one binary whose sources have not been read yet. */
+	struct streamed_function *next_unread, *last_unread;
+	bool reads_sources; /* in the first of the name in its binary */
 };
 
 void name_stream_init(struct name_stream *stream)
@@ -460,37 +479,92 @@ void name_stream_free(struct name_stream *stream)
 	key_table_free(&stream->known);
 	vec_free(&stream->functions);
 	interner_free(&stream->claims);
+	interner_free(&stream->binaries);
 	vec_free(&stream->holders);
 	arena_free(&stream->text);
 }
 
-/* Returns the first function that claimed this text. Texts of different `kind` are unrelated. */
+enum claim_kind {
+	CLAIM_PLAIN,
+	CLAIM_ANYWHERE,
+	CLAIM_IN_BINARY, /* this and the rest hold for one binary */
+	CLAIM_FAMILY,
+	CLAIM_SOURCE, /* this and the next hold for one plain name */
+	CLAIM_ADDRESS,
+};
+
+/* Returns the first function that claimed this text. Texts of different kinds are unrelated. */
 static struct streamed_function *claim(struct name_stream *stream,
-                                       struct streamed_function *function, const char *kind,
+                                       struct streamed_function *function, enum claim_kind kind,
                                        const char *text)
 {
-	AUTO_FREE char *key = xasprintf("%s\n%s", kind, text);
-	uint32_t id = interner_add_string(&stream->claims, key);
+	AUTO(strbuf_free) struct strbuf key = {0};
+	strbuf_putc(&key, (char)kind);
+	strbuf_add(&key, text, strlen(text) + 1);
+	if (kind >= CLAIM_IN_BINARY)
+		strbuf_add(&key, &function->binary, sizeof function->binary);
+	if (kind >= CLAIM_SOURCE)
+		strbuf_puts(&key, plain_name(function->member.function));
+	uint32_t id = interner_add(&stream->claims, key.data, key.size);
 	if (id == stream->holders.count)
 		vec_push(&stream->holders, function);
 	return stream->holders.items[id];
 }
 
+static uint32_t number_binary(struct name_stream *stream, const struct image *image)
+{
+	const struct image_identity *identity = image_identity(image);
+	struct bytes bytes = binary_key(identity);
+	AUTO(strbuf_free) struct strbuf key = {0};
+	strbuf_add(&key, &identity->load_address, sizeof identity->load_address);
+	strbuf_add(&key, bytes.data, bytes.size);
+	return interner_add(&stream->binaries, key.data, key.size);
+}
+
+static struct streamed_function *
+claim_source(struct name_stream *stream, struct streamed_function *function, bool with_parameters)
+{
+	return claim(stream, function, CLAIM_SOURCE,
+	             source_of(&function->member, with_parameters, &stream->text));
+}
+
+/* Sources cost debug information, and matter only once a binary has inlined code of the name. */
+static bool needs_source(struct name_stream *stream, struct streamed_function *function,
+                         const char *plain)
+{
+	struct streamed_function *first = claim(stream, function, CLAIM_FAMILY, plain);
+	if (first->reads_sources)
+		return true;
+	if (!function->member.function.inlined) {
+		if (first->last_unread)
+			first->last_unread->next_unread = function;
+		first->last_unread = function;
+		return false;
+	}
+	for (struct streamed_function *real = first; first->last_unread && real;
+	     real = real->next_unread) {
+		claim_source(stream, real, true);
+		claim_source(stream, real, false);
+	}
+	return first->reads_sources = true;
+}
+
 /* Returns the earlier function that this is a copy of, or else the function itself. */
 static struct streamed_function *earlier_copy(struct name_stream *stream,
-                                              struct streamed_function *function, const char *plain,
-                                              struct arena *scratch)
+                                              struct streamed_function *function, const char *plain)
 {
 	struct member *member = &function->member;
-	const char *kind = arena_printf(scratch, "%s %s", member->binary, plain);
-	struct streamed_function *exact =
-	    claim(stream, function, kind, source_of(member, true, &stream->text));
-	struct streamed_function *rough =
-	    claim(stream, function, kind, source_of(member, false, &stream->text));
+	struct streamed_function *exact = function, *rough = function;
+	if (needs_source(stream, function, plain)) {
+		exact = claim_source(stream, function, true);
+		rough = claim_source(stream, function, false);
+	}
 	if (member->function.inlined)
 		return exact;
-	struct streamed_function *twin = claim(
-	    stream, function, kind, arena_printf(scratch, "%" PRIx64, member->function.symbol->start));
+	AUTO(strbuf_free) struct strbuf address = {0};
+	strbuf_hex(&address, member->function.symbol->start, 0, ' ');
+	struct streamed_function *twin =
+	    claim(stream, function, CLAIM_ADDRESS, strbuf_string(&address));
 	struct streamed_function *inlined = *rough->member.parameters ? exact : rough;
 	if (twin != function || !inlined->member.function.inlined || inlined->has_real_copy ||
 	    strstr(member->parameters, " [clone"))
@@ -504,35 +578,44 @@ static const char *free_name(struct name_stream *stream, struct streamed_functio
                              const char *plain)
 {
 	struct member *member = &function->member,
-	              *first = &claim(stream, function, member->binary, plain)->member;
+	              *first = &claim(stream, function, CLAIM_IN_BINARY, plain)->member;
+	if (first == member)
+		return plain;
 	bool is_overloaded = !text_equal(member->parameters, first->parameters);
+	declared_path(first, &stream->text);
+	declared_path(member, &stream->text);
 	const char *name = plain;
-	for (enum detail detail = DETAIL_NONE; first != member && detail <= DETAIL_ALL; detail++) {
+	for (enum detail detail = DETAIL_NONE; detail <= DETAIL_ALL; detail++) {
 		name = spell(member, plain, is_overloaded, detail, &stream->text);
 		if (!text_equal(name, spell(first, plain, is_overloaded, detail, &stream->text)) &&
-		    claim(stream, function, member->binary, name) == function)
+		    claim(stream, function, CLAIM_IN_BINARY, name) == function)
 			break;
 	}
 	return name;
 }
 
+static bool share_inlined_source(struct member *a, struct member *b, struct arena *arena)
+{
+	return (a->function.inlined || b->function.inlined) &&
+	       text_equal(declared_path(a, arena), declared_path(b, arena)) && a->line == b->line;
+}
+
 static void name_namesake(struct name_stream *stream, struct streamed_function *function,
                           const char *plain)
 {
-	AUTO(arena_free) struct arena scratch = {0};
 	struct member *member = &function->member;
 	*member = describe(member->function, &(struct group){plain, .scratch = &stream->text});
-	const struct streamed_function *original = earlier_copy(stream, function, plain, &scratch);
+	function->binary = number_binary(stream, member->function.image);
+	const struct streamed_function *original = earlier_copy(stream, function, plain);
 	if (original != function) {
 		memcpy(function->names, original->names, sizeof function->names);
 		return;
 	}
 	const char *name = function->names[0] = function->names[1] = free_name(stream, function, plain);
-	const struct member *other = &claim(stream, function, "anywhere", name)->member;
-	bool is_shared_source = (member->function.inlined || other->function.inlined) &&
-	                        text_equal(member->path, other->path) && member->line == other->line;
-	if (!is_shared_source && !text_equal(binary_of(member), binary_of(other)))
-		function->names[1] = arena_printf(&stream->text, "%s (%s)", name, binary_of(member));
+	struct member *other = &claim(stream, function, CLAIM_ANYWHERE, name)->member;
+	if (!text_equal(binary_of(member), binary_of(other)) &&
+	    !share_inlined_source(member, other, &stream->text))
+		function->names[1] = with_binary(name, member, &stream->text);
 }
 
 const char *name_stream_find(struct name_stream *stream, struct function_ref function,
@@ -562,8 +645,8 @@ const char *name_stream_settle(struct name_stream *stream, uint64_t ticket)
 	if (!function->names[0]) {
 		const char *plain = function->names[0] = function->names[1] =
 		    plain_name(function->member.function);
-		struct streamed_function *first = claim(stream, function, "plain", plain);
-		if (first != function && !first->member.binary)
+		struct streamed_function *first = claim(stream, function, CLAIM_PLAIN, plain);
+		if (first != function && !first->member.parameters)
 			name_namesake(stream, first, plain);
 		if (first != function)
 			name_namesake(stream, function, plain);

@@ -61,6 +61,7 @@ struct name_stream {
 	struct key_table known; /* gives the index in `functions` */
 	VEC(struct streamed_function *) functions, holders;
 	struct interner claims; /* names and identities; each has its first claimant in `holders` */
+	struct interner binaries;
 	struct arena text;
 	atomic_uint settled; /* how many functions are */
 };

@@ -20,6 +20,7 @@ struct sheet {
 	const struct report *report;
 	const struct report_table *events;
 	const struct report_style *style;
+	const bool *has_unnamed; /* by the report's column */
 	struct table table;
 	struct arena arena;
 	u32_vec rows;         /* in the order of printing */
@@ -94,20 +95,31 @@ static void list_shown_rows(struct sheet *sheet, struct id_range range)
 	}
 }
 
-/* perf leaves room for an address in the column of binaries if any sample has no symbol. */
-static bool leaves_room_for_address(const struct sheet *sheet, const struct sort_key *key)
+/* Finds, by table and then by column, whether the key's frame has no symbol in any row. */
+static bool *find_unnamed(const struct report *report)
 {
-	if (!(key->traits & KEY_BY_IMAGE) || sheet->style->separator || sheet->style->widths.count ||
-	    sheet->report->options.selection->dsos.entries.count)
-		return false;
-	const struct row_set *leaves = vec_last(&sheet->report->levels);
-	vec_each (row, &leaves->rows) {
-		uint32_t frame_id = key_frame(&sheet->report->keys, key, row_subject(leaves, row));
-		if (&sheet->report->tables.items[row->table] == sheet->events &&
-		    !frame_location(&sheet->report->logical_frames, frame_id)->symbol)
-			return true;
+	bool *has_unnamed = NEW_ARRAY(bool, report->tables.count * report->columns.count);
+	const struct row_set *leaves = vec_last(&report->levels);
+	for (size_t index = 0; index < report->columns.count; index++) {
+		const struct sort_key *key = report->columns.items[index].key;
+		if (!key || !(key->traits & KEY_BY_IMAGE))
+			continue;
+		vec_each (row, &leaves->rows) {
+			bool *found = &has_unnamed[row->table * report->columns.count + index];
+			*found =
+			    *found || !frame_location(&report->logical_frames,
+			                              key_frame(&report->keys, key, row_subject(leaves, row)))
+			                   ->symbol;
+		}
 	}
-	return false;
+	return has_unnamed;
+}
+
+/* perf leaves room for an address in the column of binaries if any sample has no symbol. */
+static bool leaves_room_for_address(const struct sheet *sheet, const struct column *column)
+{
+	return sheet->has_unnamed[column - sheet->report->columns.items] && !sheet->style->separator &&
+	       !sheet->style->widths.count && !sheet->report->options.selection->dsos.entries.count;
 }
 
 static bool is_figure(const struct table_column *column)
@@ -118,7 +130,8 @@ static bool is_figure(const struct table_column *column)
 static void lay_out_key(const struct sheet *sheet, struct table_column *column)
 {
 	const struct sort_key *key = report_column_of(column)->key;
-	column->width = leaves_room_for_address(sheet, key) ? ADDRESS_WIDTH : key->least_width;
+	column->width =
+	    leaves_room_for_address(sheet, report_column_of(column)) ? ADDRESS_WIDTH : key->least_width;
 	if (key->dimension == DIM_TIME && sheet->report->options.keys.nanoseconds)
 		column->width += 4;
 	if (key->traits & KEY_FIXED_WIDTH)
@@ -304,10 +317,10 @@ static void sheet_free(struct sheet *sheet)
 }
 
 static struct error *print_table(const struct report *report, const struct report_table *table,
-                                 const struct report_style *style, struct strbuf *text,
-                                 struct output *output)
+                                 const struct report_style *style, const bool *has_unnamed,
+                                 struct strbuf *text, struct output *output)
 {
-	AUTO(sheet_free) struct sheet sheet = {report, table, .style = style};
+	AUTO(sheet_free) struct sheet sheet = {report, table, style, .has_unnamed = has_unnamed};
 	struct table_text writer = report_writer(&sheet.table, style, text);
 	lay_out(&sheet);
 	if (!style->quiet) {
@@ -337,8 +350,10 @@ struct error *report_print_tables(const struct report *report, const struct repo
                                   struct output *output)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};
-	vec_each (table, &report->tables)
-		TRY(print_table(report, table, style, &text, output));
+	AUTO_FREE bool *has_unnamed = find_unnamed(report);
+	for (size_t i = 0; i < report->tables.count; i++)
+		TRY(print_table(report, &report->tables.items[i], style,
+		                has_unnamed + i * report->columns.count, &text, output));
 	return output_write(output, &text);
 }
 

@@ -8,6 +8,7 @@
 #include "image/jit/jit_dump.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <libdeflate.h>
 #include <limits.h>
 #include <link.h>
@@ -168,6 +169,9 @@ static void read_proc_depth(void *argument)
 
 int locate_process(struct image *image)
 {
+	/* Most recorded processes have ended, and this tells so much faster than /proc does. */
+	if (getpgid(image->identity.pid) < 0 && errno == ESRCH)
+		return 0;
 	once_run(&image->set->proc_depth_read, read_proc_depth, image->set);
 	return proc_folder(image->set->proc_depth, image->identity.pid);
 }
@@ -177,7 +181,9 @@ const char *locate_container_root(struct image *image)
 	if (!image->set->is_this_machine || image->identity.pid <= 0)
 		return "";
 	int folder = locate_process(image);
-	return proc_has_own_mounts(folder) ? arena_printf(&image->arena, "/proc/%d/root", folder) : "";
+	return folder && proc_has_own_mounts(folder)
+	           ? arena_printf(&image->arena, "/proc/%d/root", folder)
+	           : "";
 }
 
 /* A separate debug file has its binary's sections, but not their bytes. */
