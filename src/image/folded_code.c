@@ -37,7 +37,7 @@ static void *make_folding(struct image *image)
 {
 	struct folding *folding = NEW(struct folding);
 	folding->linker_may_fold =
-	    is_by_folding_linker(image->runtime_file) || is_by_folding_linker(image->symbol_file);
+	    is_by_folding_linker(image_runtime_file(image)) || is_by_folding_linker(image->symbol_file);
 	folding->known = KEY_TABLE(1, 1);
 	return folding;
 }

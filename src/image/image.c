@@ -138,6 +138,7 @@ static void load(void *argument)
 	image->demangles = is_kernel ? options->demangle_kernel : options->demangle;
 	load_by_kind(image);
 	symbol_table_finish(&image->symbols);
+	image_set_files_aside(image);
 	image_release_pages(image);
 	image->shown_names = xcalloc(image->symbols.list.count, sizeof *image->shown_names);
 	if (image->problem == PROBLEM_DAMAGED)
@@ -155,8 +156,9 @@ void image_release(struct image *image)
 		if (image->slots[i].state)
 			image->slots[i].release(image->slots[i].state);
 	vec_each (file, &image->open_files) {
-		image_say_damage(image,
-		                 file_check_unchanged((*file)->path, &(*file)->mapping.status, false));
+		if ((*file)->bytes.size)
+			image_say_damage(image,
+			                 file_check_unchanged((*file)->path, &(*file)->mapping.status, false));
 		elf_close(*file);
 	}
 	vec_free(&image->open_files);
@@ -219,7 +221,7 @@ bool image_is_big_endian(struct image *image)
 
 const struct elf_file *image_runtime_file(struct image *image)
 {
-	image_load(image);
+	image_take_up_files(image);
 	return image->runtime_file;
 }
 
@@ -263,7 +265,10 @@ const struct symbol *image_symbol_at(struct image *image, uint64_t address)
 {
 	image_load(image);
 	const struct symbol *named = symbol_table_find(&image->symbols, address);
-	return named ? named : unnamed_function_at(&image->unnamed, address);
+	if (named || !image->unnamed.file)
+		return named;
+	image_take_up_files(image);
+	return unnamed_function_at(&image->unnamed, address);
 }
 
 const struct symbol *image_symbol_at_offset(struct image *image, uint64_t offset)
@@ -370,7 +375,7 @@ static bool has_string(const struct elf_file *file, const char *section, const c
 static void find_language(void *argument)
 {
 	struct image *image = argument;
-	image->is_ada = has_string(image->runtime_file, ".dynstr", "libgnat-") ||
+	image->is_ada = has_string(image_runtime_file(image), ".dynstr", "libgnat-") ||
 	                has_string(image->symbol_file, ".strtab", "gnat_envp");
 }
 

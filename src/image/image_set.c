@@ -118,6 +118,8 @@ void image_set_free(struct image_set *set)
 	kallsyms_free(&set->stored_kallsyms);
 	debuginfod_close(&set->debuginfod);
 	interner_free(&set->identities);
+	strbuf_free(&set->identity_key);
+	key_table_free(&set->listed_maps);
 	arena_free(&set->arena);
 	free(set);
 }
@@ -168,11 +170,12 @@ static uint32_t intern_identity(struct image_set *set, const struct image_identi
 	uint64_t words[] = {identity->kind | identity->is_32_bit << 8 | identity->build_id.size << 9 |
 	                        identity->is_jit_dump << 7,
 	                    identity->inode, is_kernel_code ? identity->load_address : 0};
-	AUTO(strbuf_free) struct strbuf key = {0};
-	strbuf_add(&key, words, sizeof words);
-	strbuf_add(&key, identity->build_id.bytes, identity->build_id.size);
-	strbuf_puts(&key, identity->name);
-	return interner_add(&set->identities, key.data, key.size);
+	struct strbuf *key = &set->identity_key;
+	key->size = 0;
+	strbuf_add(key, words, sizeof words);
+	strbuf_add(key, identity->build_id.bytes, identity->build_id.size);
+	strbuf_puts(key, identity->name);
+	return interner_add(&set->identities, key->data, key->size);
 }
 
 static uint32_t add_again(struct image_set *set, uint32_t id, const struct image_identity *identity)
@@ -207,7 +210,9 @@ uint32_t image_set_add(struct image_set *set, const struct image_identity *ident
 	struct image *image = image_set_get(set, id);
 	image->set = set;
 	image->identity = *identity;
-	image->identity.name = arena_strdup(&set->arena, identity->name);
+	/* The identity's key ends in the name. */
+	struct bytes key = set->identities.entries.items[id];
+	image->identity.name = (const char *)key.data + key.size - strlen(identity->name);
 	if (identity->reference_symbol)
 		image->identity.reference_symbol = arena_strdup(&set->arena, identity->reference_symbol);
 	image->short_name = short_name(&set->arena, &image->identity);
@@ -260,22 +265,31 @@ void image_forget_problem(struct image *image)
 	image->is_problem_said = true;
 }
 
-/* The distinct texts of one kind of problem, in order. They are not given again. */
-static string_vec take_problems(struct image_set *set, enum problem problem)
+typedef VEC(const struct image *) image_vec;
+
+static int compare_problems(const void *left, const void *right)
 {
-	AUTO_VEC string_vec all = {0};
+	const struct image *const *a = left, *const *b = right;
+	return strcmp((*a)->problem_text, (*b)->problem_text)
+	           ?: COMPARE(image_jit_runtime(*a), image_jit_runtime(*b));
+}
+
+/* An image for each distinct problem of one kind, in order. They are not given again. */
+static image_vec take_problems(struct image_set *set, enum problem problem)
+{
+	AUTO_VEC image_vec all = {0};
 	for (uint32_t id = 0; id < set->count; id++) {
 		struct image *image = image_set_get(set, id);
 		if (image->problem == problem && !image->is_problem_said) {
-			vec_push(&all, image->problem_text);
+			vec_push(&all, image);
 			image->is_problem_said = true;
 		}
 	}
-	vec_sort(&all, compare_strings);
-	string_vec distinct = {0};
-	vec_each (text, &all)
-		if (!distinct.count || !text_equal(*vec_last(&distinct), *text))
-			vec_push(&distinct, *text);
+	vec_sort(&all, compare_problems);
+	image_vec distinct = {0};
+	vec_each (image, &all)
+		if (!distinct.count || compare_problems(vec_last(&distinct), image))
+			vec_push(&distinct, *image);
 	return distinct;
 }
 
@@ -286,15 +300,16 @@ static const char *sole_recording(const struct image_set *set)
 
 static void say_missing(struct image_set *set)
 {
-	AUTO_VEC string_vec names = take_problems(set, PROBLEM_MISSING);
+	AUTO_VEC image_vec names = take_problems(set, PROBLEM_MISSING);
 	if (!names.count)
 		return;
 	AUTO(strbuf_free) struct strbuf list = {0};
 	for (size_t i = 0; i < names.count; i++) {
 		if (i < MOST_NAMED)
-			strbuf_printf(&list, "%s%s", i ? ", " : "", names.items[i]);
+			strbuf_printf(&list, "%s%s", i ? ", " : "", names.items[i]->problem_text);
 		else
-			runtime_say(set->runtime, SEVERITY_DETAIL, "not found: %s", names.items[i]);
+			runtime_say(set->runtime, SEVERITY_DETAIL, "not found: %s",
+			            names.items[i]->problem_text);
 	}
 	if (names.count > MOST_NAMED)
 		strbuf_printf(&list, " and %zu more (-v lists them)", names.count - MOST_NAMED);
@@ -310,11 +325,18 @@ static void say_missing(struct image_set *set)
 void image_set_say_problems(struct image_set *set)
 {
 	say_missing(set);
-	AUTO_VEC string_vec texts = take_problems(set, PROBLEM_EXPLAINED);
-	for (size_t i = 0; i < texts.count; i++)
-		runtime_say_about(set->runtime, sole_recording(set),
-		                  i < MOST_NAMED ? SEVERITY_WARNING : SEVERITY_DETAIL, "%s",
-		                  texts.items[i]);
+	AUTO_VEC image_vec texts = take_problems(set, PROBLEM_EXPLAINED);
+	for (size_t i = 0; i < texts.count; i++) {
+		const struct image *image = texts.items[i];
+		enum severity severity = i < MOST_NAMED ? SEVERITY_WARNING : SEVERITY_DETAIL;
+		if (image->lacks_map)
+			runtime_say_about(set->runtime, sole_recording(set), severity,
+			                  "%s is missing or empty, so JIT code is shown without names. %s",
+			                  image->problem_text, jit_runtime_advice(image_jit_runtime(image)));
+		else
+			runtime_say_about(set->runtime, sole_recording(set), severity, "%s",
+			                  image->problem_text);
+	}
 	if (texts.count > MOST_NAMED)
 		runtime_say_about(set->runtime, sole_recording(set), SEVERITY_WARNING,
 		                  "there are no names for %zu more binaries (-v says why)",
@@ -491,14 +513,14 @@ static struct strbuf sharing_key(const struct image *image)
 	return key;
 }
 
-static bool is_same_binary(const struct image *image, const struct image *loaded)
+static bool is_same_binary(const struct image *image, struct image *loaded)
 {
 	const struct image_set *set = image->set;
 	return image->identity.build_id.size ||
 	       (loaded->runtime_file && image->identity.inode == loaded->identity.inode &&
 	        text_equal(set->options.host_name ?: "", loaded->set->options.host_name ?: "") &&
 	        (set->options.symfs || set->is_vouched_for ||
-	         !doubt_about_file(image, loaded->runtime_file)));
+	         !doubt_about_file(image, image_runtime_file(loaded))));
 }
 
 void image_set_borrow(struct image_set *set, const struct image_set *earlier)

@@ -21,6 +21,10 @@ enum problem {
 	PROBLEM_DAMAGED,
 };
 
+enum {
+	MANY_IMAGES = 1000
+};
+
 /* A run of offsets that is loaded at one address. */
 struct load_range {
 	uint64_t offset, address, size;
@@ -49,6 +53,8 @@ struct image {
 	enum problem problem;
 	const char *problem_text;
 	bool is_problem_said;
+	bool lacks_map; /* the problem's text is only the name of a perf map */
+	bool is_set_aside;
 	bool is_linear; /* address = offset + bias; otherwise see `ranges` */
 	uint64_t bias;
 	VEC(struct load_range) ranges;
@@ -62,7 +68,8 @@ struct image {
 	struct jit_dump *jit_dump;
 
 	/* Made on first use. */
-	struct once disk_searched, server_asked, marks_read, code_relocations_read, language_known;
+	struct once files_taken_up, disk_searched, server_asked, marks_read, code_relocations_read,
+	    language_known;
 	const struct elf_file *debug_file;
 	struct unnamed_functions unnamed;
 	VEC(struct sort_pair) marks;                 /* from an address to an enum content_kind */
@@ -107,6 +114,11 @@ struct image_set {
 	struct clock_pair event_clock; /* its time is 0 if it cannot be read */
 	struct arena arena;
 	struct interner identities;
+	struct strbuf identity_key; /* only to save allocations */
+	atomic_uint maps_sought;
+	struct once maps_listed;
+	bool has_listed_maps;
+	struct key_table listed_maps; /* the pids that have a file in /tmp */
 	/* Block N holds 2^N images, so that none moves while other threads use it. */
 	struct image *blocks[32];
 	_Atomic uint32_t count;
@@ -128,6 +140,15 @@ const struct elf_file *image_keep_file(struct image *image, struct elf_file *fil
 
 /* Takes the layout from the binary, or else from its debug file. False if neither is found. */
 bool image_adopt_files(struct image *image);
+
+/* set_aside.c */
+/* Opens a binary as elf_open does, in the way that is cheapest for what will become of it. */
+struct error *image_open_binary(const struct image *image, const char *path, struct elf_file **file)
+    MUST_CHECK;
+void image_set_files_aside(struct image *image);
+
+/* Loads the image. Call it before looking into any of its files, unless you are loading it. */
+void image_take_up_files(struct image *image);
 
 /* packing.c */
 struct elf_file *open_bundled_elf(struct image *image, enum bundle_role role, const char *asked);

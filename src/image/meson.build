@@ -46,6 +46,7 @@ sources += files(
   'search/mapped_identity.c',
   'search/packing.c',
   'remarks.c',
+  'set_aside.c',
   'source_text.c',
   'symbol_table.c',
   'types.c',

@@ -9,8 +9,8 @@
 #include "perfdata/features.h"
 #include "timeline/copied_text.h"
 #include "timeline/history.h"
+#include "timeline/task_records.h"
 
-#include <stdio.h>
 #include <sys/mman.h>
 
 /* Turns mapping records into images. */
@@ -20,6 +20,13 @@ struct image_finder {
 	uint32_t kernel_image;
 	struct interner listed_paths;
 	u32_vec listed_binaries; /* by path: index in recording.binaries */
+	bool lists_jit_files;
+};
+
+/* What an image's name says, which is worked out once for all its mappings. */
+struct name_facts {
+	bool is_known, is_jit_dump;
+	uint8_t runtime; /* enum jit_runtime */
 };
 
 struct jit_replay {
@@ -30,6 +37,7 @@ struct jit_replay {
 	struct key_table dumps; /* pid: the image of the jitdump that it mapped */
 	struct key_table lives; /* pid: how many of its processes had JIT code */
 	VEC(struct jit_state) processes;
+	VEC(struct name_facts) images;
 	struct jit_clocks clocks;
 	bool has_clocks;
 };
@@ -38,7 +46,8 @@ struct jit_replay {
 
 enum {
 	RECORDED_MAP_HUGETLB = 0x40000,
-	DAMAGE_REPORT_LIMIT = 5,
+	MAP_NAME_SIZE = 32,
+	RECENT_VERSIONS = 64,
 };
 
 static bool is_guest(enum cpu_mode mode)
@@ -54,6 +63,7 @@ static void image_finder_init(struct image_finder *finder, const struct recordin
 	vec_each (binary, &recording->binaries) {
 		if (is_guest(binary->mode))
 			continue;
+		finder->lists_jit_files |= text_starts_with(binary->path, JIT_NAME_PREFIX);
 		uint32_t path = interner_add_string(&finder->listed_paths, binary->path);
 		vec_resize(&finder->listed_binaries, finder->listed_paths.entries.count);
 		finder->listed_binaries.items[path] = binary - recording->binaries.items;
@@ -68,7 +78,9 @@ static void image_finder_free(struct image_finder *finder)
 
 static struct build_id listed_build_id(const struct image_finder *finder, const char *path)
 {
-	uint32_t id = interner_find(&finder->listed_paths, path, strlen(path));
+	uint32_t id = finder->listed_binaries.count
+	                  ? interner_find(&finder->listed_paths, path, strlen(path))
+	                  : NO_ID;
 	if (id == NO_ID)
 		return (struct build_id){0};
 	return finder->recording->binaries.items[finder->listed_binaries.items[id]].build_id;
@@ -128,6 +140,19 @@ static bool is_code_in_memfd(const struct image_finder *finder, const struct mma
 	       !listed_build_id(finder, mmap->path).size;
 }
 
+/* Writes "/tmp/perf-PID.map" and returns its start. snprintf would cost as much as the rest. */
+static const char *map_name(int32_t pid, char room[MAP_NAME_SIZE])
+{
+	char *at = strcpy(room + MAP_NAME_SIZE - sizeof ".map", ".map");
+	uint32_t left = pid < 0 ? -(uint32_t)pid : (uint32_t)pid;
+	do
+		*--at = (char)('0' + left % 10);
+	while (left /= 10);
+	if (pid < 0)
+		*--at = '-';
+	return memcpy(at - strlen(JIT_NAME_PREFIX), JIT_NAME_PREFIX, strlen(JIT_NAME_PREFIX));
+}
+
 /* Returns false if the record maps nothing that samples can be in. */
 static bool mapping_from_mmap(struct image_finder *finder, const struct mmap_record *mmap,
                               enum cpu_mode mode, uint64_t time, struct mapping *mapping)
@@ -146,17 +171,16 @@ static bool mapping_from_mmap(struct image_finder *finder, const struct mmap_rec
 	                            .minor = mmap->minor};
 	struct image_identity identity = {
 	    .name = mmap->path, .build_id = mmap->build_id, .pid = mmap->pid};
-	char jit_map[32];
+	char jit_map[MAP_NAME_SIZE];
 	if (is_guest(mode))
 		return false;
 	if (mode == MODE_KERNEL) {
 		if (!describe_kernel_code(finder, mmap, &identity, mapping))
 			return false;
 	} else if (mmap->path[0] && (is_anonymous(mmap) || is_code_in_memfd(finder, mmap))) {
-		snprintf(jit_map, sizeof jit_map, "/tmp/perf-%d.map", mmap->pid);
 		identity.kind = mmap->prot & PROT_EXEC ? IMAGE_JIT : IMAGE_MEMORY;
 		mapping->is_jit = identity.kind == IMAGE_JIT;
-		identity.name = identity.kind == IMAGE_JIT ? jit_map : mmap->path;
+		identity.name = identity.kind == IMAGE_JIT ? map_name(mmap->pid, jit_map) : mmap->path;
 		mapping->bias = 0;
 	} else if (text_equal(mmap->path, "[vdso]")) {
 		identity.kind = IMAGE_VDSO;
@@ -246,6 +270,18 @@ static struct image *image_of(const struct jit_replay *replay, uint32_t id)
 	return image_set_get(replay->finder->images, id);
 }
 
+static const struct name_facts *facts_of(struct jit_replay *replay, uint32_t image)
+{
+	if (image >= replay->images.count)
+		vec_resize(&replay->images, image + 1);
+	struct name_facts *facts = &replay->images.items[image];
+	if (!facts->is_known) {
+		const char *name = image_identity(image_of(replay, image))->name;
+		*facts = (struct name_facts){true, is_jit_dump_path(name), jit_runtime_of_binary(name)};
+	}
+	return facts;
+}
+
 /*
  * Sees every mapping of user space before the replay. A runtime announces its jitdump by mapping
  * it. A child may have inherited its parent's too.
@@ -254,7 +290,7 @@ static void jit_replay_expect(struct jit_replay *replay, const struct mmap_recor
                               const struct mapping *mapping)
 {
 	replay->is_needed |= mapping->is_jit;
-	if (!is_jit_dump_path(mmap->path))
+	if (mapping->is_jit || !facts_of(replay, mapping->image)->is_jit_dump)
 		return;
 	if (strtol(path_base_name(mmap->path) + strlen("jit-"), NULL, 10) == mmap->pid ||
 	    image_identity(image_of(replay, mapping->image))->pid == mmap->pid)
@@ -371,21 +407,21 @@ static uint32_t jit_replay_until(struct jit_replay *replay, uint32_t process, st
 static uint32_t add_image(struct jit_replay *replay, struct jit_state *state, int32_t pid,
                           bool is_dump)
 {
-	char name[32];
-	snprintf(name, sizeof name, "/tmp/perf-%d.map", pid);
+	char name[MAP_NAME_SIZE];
 	state->pid = pid;
 	if (!state->life)
 		state->life = ++*key_table_at(&replay->lives, &(uint64_t){(uint32_t)pid});
 	return image_set_add(replay->finder->images,
-	                     &(struct image_identity){IMAGE_JIT, name, .inode = state->life - 1,
-	                                              .pid = pid, .is_jit_dump = is_dump});
+	                     &(struct image_identity){IMAGE_JIT, map_name(pid, name),
+	                                              .inode = state->life - 1, .pid = pid,
+	                                              .is_jit_dump = is_dump});
 }
 
 static struct jit_process known_facts(struct jit_replay *replay, const struct jit_state *state)
 {
 	struct jit_process facts = {.runtime = state->runtime};
 	/* The recorder keeps only the files of a pid's first process. */
-	if (state->life == 1) {
+	if (state->life == 1 && replay->finder->lists_jit_files) {
 		AUTO_FREE char *map = xasprintf(KEPT_MAP_NAME, state->pid);
 		AUTO_FREE char *dump = xasprintf(KEPT_DUMP_NAME, state->pid);
 		facts.kept_map = listed_build_id(replay->finder, map);
@@ -416,24 +452,35 @@ static bool jit_replay_is_copy(struct jit_replay *replay, uint32_t process, uint
 	                       state_of(replay, process)->program - 1, mapping);
 }
 
-/* The first two come before the process gets its new space. */
+/* Records may share a mapping, so another image needs a copy of it. */
+static uint32_t with_image(struct timeline *timeline, uint32_t id, uint32_t image)
+{
+	struct mapping own = timeline->mappings.items[id];
+	if (own.image == image)
+		return id;
+	own.image = image;
+	vec_push(&timeline->mappings, own);
+	return timeline->mappings.count - 1;
+}
+
+/* It comes before the process gets its new space, and may change the mapping's id. */
 static void jit_replay_mapping(struct jit_replay *replay, uint32_t process, int32_t pid,
-                               uint32_t id, struct moment now)
+                               uint32_t *id, struct moment now)
 {
 	if (!replay->is_needed)
 		return;
 	struct jit_state *state = state_of(replay, process);
-	struct mapping *mapping = &replay->timeline->mappings.items[id];
+	const struct mapping *mapping = &replay->timeline->mappings.items[*id];
 	state->has_mappings = true;
 	if (mapping->is_jit) {
 		state->memory = state->memory ?: add_image(replay, state, pid, false) + 1;
-		mapping->image = state->memory - 1;
+		*id = with_image(replay->timeline, *id, state->memory - 1);
 		return;
 	}
 	const struct image_identity *identity = image_identity(image_of(replay, mapping->image));
 	if (mapping->prot & PROT_EXEC && identity->kind == IMAGE_FILE) {
 		state->program = state->program ?: mapping->image + 1;
-		state->runtime = jit_runtime_of_binary(identity->name) ?: state->runtime;
+		state->runtime = facts_of(replay, mapping->image)->runtime ?: state->runtime;
 	}
 	uint32_t row = key_table_find(&replay->dumps, &(uint64_t){(uint32_t)pid});
 	if (state->dump || row == NO_ID || *key_table_values(&replay->dumps, row) != mapping->image)
@@ -452,13 +499,9 @@ static uint32_t hand_over_memory(struct timeline *timeline, uint32_t space, uint
 	struct space_node piece = {.last = UINT64_MAX};
 	do {
 		piece = spaces_find(&timeline->spaces, space, piece.last + 1);
-		if (piece.mapping == NO_ID || !timeline->mappings.items[piece.mapping].is_jit)
-			continue;
-		struct mapping own = timeline->mappings.items[piece.mapping];
-		own.image = image;
-		vec_push(&timeline->mappings, own);
-		space = spaces_map(&timeline->spaces, space, piece.start, piece.last,
-		                   timeline->mappings.count - 1);
+		if (piece.mapping != NO_ID && timeline->mappings.items[piece.mapping].is_jit)
+			space = spaces_map(&timeline->spaces, space, piece.start, piece.last,
+			                   with_image(timeline, piece.mapping, image));
 	} while (piece.last != UINT64_MAX);
 	return space;
 }
@@ -577,27 +620,40 @@ static void jit_replay_finish(struct jit_replay *replay, struct moment now)
 			            state->dump_path);
 	}
 	vec_free(&replay->processes);
+	vec_free(&replay->images);
 	key_table_free(&replay->dumps);
 	key_table_free(&replay->lives);
 }
+
+/* A record, reduced to what the replay needs so that the file is read once and in order. */
+struct step {
+	uint32_t index; /* in recording.side_records */
+	int32_t pid, tid, parent_pid;
+	union {
+		int32_t parent_tid;
+		uint32_t subject; /* a name or a mapping */
+	};
+	uint8_t type;
+	bool kernel : 1, shares_nothing : 1, removes : 1, execs : 1;
+};
 
 struct builder {
 	struct timeline *timeline;
 	struct image_finder finder;
 	struct jit_replay jit;
 	struct moment now;
+	VEC(struct step) steps;
+	VEC(struct sort_pair) order; /* from a time to a step */
+	u32_vec latest_mappings;     /* by image, plus one */
+	/* What a mapping last did to a space. A program that repeats itself so needs few versions. */
+	struct recent_version {
+		uint32_t mapping_plus_one, before, after;
+	} recent[RECENT_VERSIONS];
 };
 
-/* A record, reduced to what the replay needs so that the file is read once and in order. */
-struct step {
-	uint64_t position;
-	uint32_t type;
-	int32_t pid, tid, parent_pid, parent_tid;
-	uint32_t subject; /* a name or a mapping */
-	bool kernel, shares_nothing, removes, execs;
-};
-
-typedef VEC(struct step) step_vec;
+/* Gives an empty vector room that it will probably fill. */
+#define EXPECT_ITEMS(vec, total) \
+	((vec)->items = xmalloc_filled_soon((vec)->capacity = (total), sizeof *(vec)->items))
 
 static void add_change(struct history *history, struct moment from, uint32_t owner, uint32_t value)
 {
@@ -608,11 +664,18 @@ static void group_by_owner(struct history *history, size_t owners)
 {
 	vec_resize(&history->first, owners + 2);
 	uint32_t *next = history->first.items + 1;
-	vec_each (change, &history->changes)
+	bool is_grouped = true;
+	vec_each (change, &history->changes) {
 		next[change->owner + 1]++;
+		is_grouped &= change == history->changes.items || change[-1].owner <= change->owner;
+	}
 	for (size_t owner = 0; owner < owners; owner++)
 		next[owner + 1] += next[owner];
-	struct change *grouped = NEW_ARRAY(struct change, history->changes.count);
+	if (is_grouped) {
+		memmove(history->first.items, next, (owners + 1) * sizeof *next);
+		return;
+	}
+	struct change *grouped = xmalloc_filled_soon(history->changes.count, sizeof *grouped);
 	vec_each (change, &history->changes)
 		grouped[next[change->owner]++] = *change;
 	free(history->changes.items);
@@ -704,40 +767,74 @@ static void fork_task(struct builder *builder, const struct step *step)
 	show_life(builder, id, builder->now);
 }
 
+static uint32_t space_with(struct builder *builder, uint32_t space, uint32_t id)
+{
+	struct timeline *timeline = builder->timeline;
+	const struct mapping *mapping = &timeline->mappings.items[id];
+	struct recent_version *recent = &builder->recent[id % RECENT_VERSIONS];
+	bool is_known = recent->mapping_plus_one == id + 1;
+	if (is_known && (space == recent->before || space == recent->after))
+		return recent->after;
+	uint32_t after = spaces_map(&timeline->spaces, space, mapping->start, mapping->end - 1, id);
+	if (is_known)
+		after = spaces_prefer(&timeline->spaces, after, recent->after);
+	*recent = (struct recent_version){id + 1, space, after};
+	return after;
+}
+
 static void map(struct builder *builder, const struct step *step)
 {
 	struct timeline *timeline = builder->timeline;
-	uint32_t process = KERNEL_PROCESS;
+	uint32_t process = KERNEL_PROCESS, id = step->subject;
 	if (!step->kernel) {
 		uint32_t life = find_life(builder, step->pid, step->tid);
 		process = timeline->lives.items[life].process;
-		if (jit_replay_is_copy(&builder->jit, process, step->subject))
+		if (jit_replay_is_copy(&builder->jit, process, id))
 			return;
-		jit_replay_mapping(&builder->jit, process, step->pid, step->subject, builder->now);
-		if (builder->jit.is_needed)
-			timeline->latest_spaces.items[process] =
-			    fill_copied_text(timeline, timeline->latest_spaces.items[process], step->subject);
+		jit_replay_mapping(&builder->jit, process, step->pid, &id, builder->now);
 	}
-	const struct mapping *mapping = &timeline->mappings.items[step->subject];
-	set_space(builder, process,
-	          spaces_map(&timeline->spaces, timeline->latest_spaces.items[process], mapping->start,
-	                     mapping->end - 1, step->removes ? NO_ID : step->subject));
+	uint32_t before = timeline->latest_spaces.items[process], space = before;
+	if (!step->kernel && builder->jit.is_needed)
+		space = timeline->latest_spaces.items[process] = fill_copied_text(timeline, space, id);
+	const struct mapping *mapping = &timeline->mappings.items[id];
+	space = step->removes
+	            ? spaces_map(&timeline->spaces, space, mapping->start, mapping->end - 1, NO_ID)
+	            : space_with(builder, space, id);
+	if (space != before || builder->jit.dumps.count)
+		set_space(builder, process, space);
 }
 
-static uint32_t add_mapping(struct timeline *timeline, const struct mapping *mapping)
+static bool mappings_equal(const struct mapping *a, const struct mapping *b)
 {
-	vec_push(&timeline->mappings, *mapping);
-	return timeline->mappings.count - 1;
+	return a->start == b->start && a->end == b->end && a->bias == b->bias &&
+	       a->page_offset == b->page_offset && a->inode == b->inode &&
+	       a->inode_generation == b->inode_generation && a->prot == b->prot &&
+	       a->flags == b->flags && a->major == b->major && a->minor == b->minor;
+}
+
+/* A mapping that only repeats the last one of its image is not stored again. */
+static uint32_t add_mapping(struct builder *builder, const struct mapping *mapping)
+{
+	struct timeline *timeline = builder->timeline;
+	if (mapping->image >= builder->latest_mappings.count)
+		vec_resize(&builder->latest_mappings, mapping->image + 1);
+	uint32_t *latest = &builder->latest_mappings.items[mapping->image];
+	if (!*latest || !mappings_equal(&timeline->mappings.items[*latest - 1], mapping)) {
+		vec_push(&timeline->mappings, *mapping);
+		*latest = timeline->mappings.count;
+	}
+	return *latest - 1;
 }
 
 /* Returns false if the record leaves nothing to replay. */
-static bool make_step(struct builder *builder, const struct record *record,
-                      const struct decoded_record *decoded, struct step *step)
+static bool make_step(struct builder *builder, const struct task_record_entry *record,
+                      struct step *step)
 {
+	const struct decoded_record *decoded = &record->decoded;
 	struct timeline *timeline = builder->timeline;
 	enum cpu_mode mode = record->misc & MISC_MODE_MASK;
 	struct mapping mapping;
-	*step = (struct step){.position = record->position, .type = record->type};
+	*step = (struct step){.index = record->index, .type = record->type};
 	switch (record->type) {
 	case RECORD_COMM:
 		step->pid = decoded->comm.pid;
@@ -778,47 +875,40 @@ static bool make_step(struct builder *builder, const struct record *record,
 		if (!step->kernel)
 			jit_replay_expect(&builder->jit, &decoded->mmap, &mapping);
 	}
-	step->subject = add_mapping(timeline, &mapping);
+	step->subject = add_mapping(builder, &mapping);
 	return true;
 }
 
-static bool shapes_timeline(uint32_t type)
+static void collect_step(void *context, const struct task_record_entry *record)
 {
-	return type == RECORD_MMAP || type == RECORD_MMAP2 || type == RECORD_COMM ||
-	       type == RECORD_FORK || type == RECORD_KSYMBOL || type == RECORD_CGROUP ||
-	       type == RECORD_EXIT;
+	struct builder *builder = context;
+	struct step step;
+	if (!make_step(builder, record, &step))
+		return;
+	if (record->type == RECORD_MMAP2 && record->misc & MISC_PROC_MAP_TIMEOUT)
+		runtime_say(builder->jit.runtime, SEVERITY_WARNING,
+		            "%s: the recorder gave up listing the mappings of process %d, so some of its "
+		            "samples may have no names; raise perf's --proc-map-timeout",
+		            builder->finder.recording->path, step.pid);
+	uint64_t time = record->decoded.trailer.time == UINT64_MAX ? 0 : record->decoded.trailer.time;
+	vec_push(&builder->order,
+	         (struct sort_pair){time & builder->timeline->time_mask, builder->steps.count});
+	vec_push(&builder->steps, step);
 }
 
-typedef VEC(struct sort_pair) order_vec;
-
-static void collect_steps(struct builder *builder, struct runtime *runtime, step_vec *steps,
-                          order_vec *order)
+static void collect_steps(struct builder *builder, struct runtime *runtime)
 {
 	const struct recording *recording = builder->finder.recording;
-	const struct chunk *chunk = recording->chunks.items;
-	size_t damaged = 0;
-	vec_each (position, &recording->side_records) {
-		struct record record = recording_record_onward(recording, *position, &chunk);
-		if (!shapes_timeline(record.type))
-			continue;
-		struct decoded_record decoded;
-		struct step step;
-		struct error *error = record_decode(recording, &record, &decoded);
-		if (error && ++damaged > DAMAGE_REPORT_LIMIT) {
-			error_free(error);
-		} else if (error) {
-			runtime_say_error(runtime, SEVERITY_DAMAGE, error);
-		} else if (make_step(builder, &record, &decoded, &step)) {
-			if (record.type == RECORD_MMAP2 && record.misc & MISC_PROC_MAP_TIMEOUT)
-				runtime_say(runtime, SEVERITY_WARNING,
-				            "%s: the recorder gave up listing the mappings of process %d, so some "
-				            "of its samples may have no names; raise perf's --proc-map-timeout",
-				            recording->path, decoded.mmap.pid);
-			uint64_t time = decoded.trailer.time == UINT64_MAX ? 0 : decoded.trailer.time;
-			vec_push(order, (struct sort_pair){time & builder->timeline->time_mask, steps->count});
-			vec_push(steps, step);
-		}
-	}
+	const uint64_t *counts = recording->record_counts;
+	size_t mappings = counts[RECORD_MMAP] + counts[RECORD_MMAP2] + counts[RECORD_KSYMBOL];
+	size_t steps = mappings + counts[RECORD_COMM] + counts[RECORD_FORK] + counts[RECORD_EXIT];
+	EXPECT_ITEMS(&builder->steps, steps);
+	EXPECT_ITEMS(&builder->order, steps);
+	EXPECT_ITEMS(&builder->timeline->mappings, mappings);
+	EXPECT_ITEMS(&builder->timeline->space_history.changes, mappings + counts[RECORD_FORK]);
+	visit_task_records(recording, runtime, collect_step, builder);
+	vec_free(&builder->latest_mappings);
+	sort_pairs(builder->order.items, builder->order.count);
 }
 
 static void note_task(struct builder *builder, const struct step *step)
@@ -874,18 +964,18 @@ struct timeline *timeline_build(const struct recording *recording, struct image_
 	add_process(timeline);
 	rename_task(&builder, 0, 0, interner_add_string(&timeline->names, "swapper"));
 
-	AUTO_VEC step_vec steps = {0};
-	AUTO_VEC order_vec order = {0};
 	progress_begin(runtime, "Following tasks and mappings", 0);
-	collect_steps(&builder, runtime, &steps, &order);
-	sort_pairs(order.items, order.count);
-	vec_each (next, &order) {
-		const struct step *step = &steps.items[next->value];
+	collect_steps(&builder, runtime);
+	vec_each (next, &builder.order) {
+		const struct step *step = &builder.steps.items[next->value];
 		/* What has no time was there before the first sample, wherever it is in the file. */
 		bool timeless = !next->key && timeline->time_mask;
-		builder.now = (struct moment){next->key, timeless ? 0 : step->position};
+		builder.now =
+		    (struct moment){next->key, timeless ? 0 : recording->side_records.items[step->index]};
 		replay(&builder, step);
 	}
+	vec_free(&builder.steps);
+	vec_free(&builder.order);
 	jit_replay_finish(&builder.jit, builder.now);
 	group_by_owner(&timeline->thread_history, timeline->threads.count);
 	group_by_owner(&timeline->space_history, timeline->latest_spaces.count);

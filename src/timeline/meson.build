@@ -5,6 +5,7 @@ sources += files(
   'parallelism.c',
   'spaces.c',
   'switch_waits.c',
+  'task_records.c',
   'thread_states.c',
   'timeline.c',
 )

@@ -20,7 +20,8 @@ static uint32_t add_node(struct spaces *spaces, struct space_node node)
 
 static uint32_t add_piece(struct spaces *spaces, uint64_t start, uint64_t last, uint32_t mapping)
 {
-	uint32_t priority = hash_word(spaces->seed + spaces->nodes.count);
+	/* Equal spaces get equal trees. */
+	uint32_t priority = hash_word(spaces->seed + start);
 	return add_node(spaces, (struct space_node){start, last, mapping, .priority = priority});
 }
 
@@ -76,6 +77,25 @@ uint32_t spaces_map(struct spaces *spaces, uint32_t space, uint64_t start, uint6
 	if (tail.mapping != NO_ID && tail.last > last)
 		tree = join(spaces, tree, add_piece(spaces, last + 1, tail.last, tail.mapping));
 	return join(spaces, tree, keep_side(spaces, space, HIGH, last));
+}
+
+/* Only new nodes are looked into, so this costs no more than making them did. */
+static bool looks_equal(const struct spaces *spaces, uint32_t tree, uint32_t earlier)
+{
+	if (tree < spaces->first_private || earlier == EMPTY_SPACE)
+		return tree == earlier;
+	const struct space_node *a = &spaces->nodes.items[tree], *b = &spaces->nodes.items[earlier];
+	return a->start == b->start && a->last == b->last && a->mapping == b->mapping &&
+	       looks_equal(spaces, a->children[LOW], b->children[LOW]) &&
+	       looks_equal(spaces, a->children[HIGH], b->children[HIGH]);
+}
+
+uint32_t spaces_prefer(struct spaces *spaces, uint32_t newest, uint32_t earlier)
+{
+	if (!looks_equal(spaces, newest, earlier))
+		return newest;
+	spaces->nodes.count = spaces->first_private;
+	return earlier;
 }
 
 /* The two trees hang from a node without a mapping, which no tree has. */

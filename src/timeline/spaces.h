@@ -29,6 +29,12 @@ struct spaces {
 uint32_t spaces_map(struct spaces *spaces, uint32_t space, uint64_t start, uint64_t last,
                     uint32_t mapping);
 
+/*
+ * Takes what spaces_map has just returned. If that is seen to equal the earlier version, its nodes
+ * are dropped and the earlier one is returned.
+ */
+uint32_t spaces_prefer(struct spaces *spaces, uint32_t newest, uint32_t earlier);
+
 /* A version that is a space with a second tree over it. Only spaces_layers can take it apart. */
 uint32_t spaces_overlay(struct spaces *spaces, uint32_t space, uint32_t overlay);
 

@@ -8,13 +8,27 @@ struct validity {
 
 static const struct validity always = {.until = {UINT64_MAX, UINT64_MAX}};
 
-/* The owner's value at the moment, or `initial`; narrows `valid` to where that stays so. */
+enum {
+	NEARBY_CHANGES = 32
+};
+
+/*
+ * The owner's value at the moment, or `initial`; narrows `valid` to where that stays so. The search
+ * starts at `hint`, unless that is NULL, and leaves its result there.
+ */
 static uint32_t value_at(const struct history *history, uint32_t owner, struct moment moment,
-                         uint32_t initial, struct validity *valid)
+                         uint32_t initial, struct validity *valid, uint32_t *hint)
 {
 	const struct change *changes = history->changes.items;
 	uint32_t first = history->first.items[owner], end = history->first.items[owner + 1];
 	uint32_t low = first, high = end;
+	if (hint && *hint >= first && *hint < end && !moment_before(moment, changes[*hint].from)) {
+		low = *hint + 1;
+		if (end - low > NEARBY_CHANGES && moment_before(moment, changes[low + NEARBY_CHANGES].from))
+			high = low + NEARBY_CHANGES;
+		else
+			low = first;
+	}
 	while (low < high) {
 		uint32_t middle = low + (high - low) / 2;
 		if (moment_before(moment, changes[middle].from))
@@ -26,6 +40,8 @@ static uint32_t value_at(const struct history *history, uint32_t owner, struct m
 		valid->until = changes[low].from;
 	if (low == first)
 		return initial;
+	if (hint)
+		*hint = low - 1;
 	if (moment_before(valid->from, changes[low - 1].from))
 		valid->from = changes[low - 1].from;
 	return changes[low - 1].value;
@@ -37,7 +53,7 @@ static const struct named_life *life_at(const struct timeline *timeline, int32_t
 	uint32_t thread = key_table_find(&timeline->threads, &(uint64_t){(uint32_t)tid});
 	if (thread == NO_ID)
 		return NULL;
-	uint32_t named = value_at(&timeline->thread_history, thread, moment, NO_ID, valid);
+	uint32_t named = value_at(&timeline->thread_history, thread, moment, NO_ID, valid, NULL);
 	return named == NO_ID ? NULL : &timeline->named_lives.items[named];
 }
 
@@ -67,8 +83,8 @@ void timeline_reader_fill(struct timeline_reader *reader, struct cached_task *sl
 	const struct history *spaces = &timeline->space_history;
 	if (named)
 		state.space = value_at(spaces, timeline->lives.items[named->life].process, moment,
-		                       EMPTY_SPACE, &valid);
-	state.kernel_space = value_at(spaces, KERNEL_PROCESS, moment, EMPTY_SPACE, &valid);
+		                       EMPTY_SPACE, &valid, &reader->last_change);
+	state.kernel_space = value_at(spaces, KERNEL_PROCESS, moment, EMPTY_SPACE, &valid, NULL);
 	*slot = (struct cached_task){valid.from, valid.until, pid, state};
 }
 
@@ -132,7 +148,7 @@ uint32_t timeline_parallelism(const struct timeline *timeline, struct moment mom
 	moment.time &= timeline->time_mask;
 	struct timeline *lazy = (struct timeline *)timeline;
 	once_run(&lazy->running_once, timeline_count_running, lazy);
-	uint32_t running = value_at(&timeline->running_history, 0, moment, 1, &valid);
+	uint32_t running = value_at(&timeline->running_history, 0, moment, 1, &valid, NULL);
 	return MAX(running, 1);
 }
 

@@ -65,7 +65,7 @@ const char *timeline_cgroup(const struct timeline *timeline, uint64_t id);
 uint64_t timeline_cgroup_namespace(const struct timeline *timeline, int32_t tid,
                                    struct moment moment);
 
-/* All that were ever made, in the order of their records. */
+/* All that were ever made, in the order of their records; an image's repeated one stands once. */
 size_t timeline_mappings(const struct timeline *timeline, const struct mapping **mappings);
 
 /* The process that a thread belonged to at a moment, or -1. For traces, which know only the tid. */
@@ -101,6 +101,7 @@ enum {
 struct timeline_reader {
 	const struct timeline *timeline;
 	uint64_t time_mask;
+	uint32_t last_change; /* of a space; the next one asked for is mostly close behind */
 	struct cached_task {
 		struct moment from, until;
 		int32_t asked_pid;

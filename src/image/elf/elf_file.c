@@ -6,6 +6,7 @@
 #include "image/elf/elf_tables.h"
 
 enum {
+	SMALL_FILE = 32 << 10,
 	COMPRESS_ZSTD = 2 /* ELFCOMPRESS_ZSTD, which older <elf.h> lack */
 };
 
@@ -254,6 +255,24 @@ struct error *elf_open(const char *path, struct elf_file **file)
 	return elf_open_mapped(path, mapping, file);
 }
 
+struct error *elf_open_copy_if_small(const char *path, struct elf_file **file)
+{
+	AUTO(close_fd) int fd = -1;
+	struct mapped_file mapping = {0};
+	*file = NULL;
+	TRY(file_open_regular(path, &fd, NULL));
+	if (fstat(fd, &mapping.status) == 0 && mapping.status.st_size <= SMALL_FILE) {
+		size_t size = mapping.status.st_size;
+		uint8_t *copy = xmalloc(size);
+		struct elf_file opened = {.bytes = {copy, size}, .allocation = copy, .mapping = mapping};
+		if (pread(fd, copy, size, 0) == (ssize_t)size && is_elf(opened.bytes))
+			return finish_opening(path, opened, file);
+		free(copy);
+	}
+	TRY(file_map_fd(fd, path, &mapping));
+	return elf_open_mapped(path, mapping, file);
+}
+
 struct error *elf_open_mapped(const char *path, struct mapped_file mapping, struct elf_file **file)
 {
 	*file = NULL;
@@ -270,16 +289,28 @@ struct error *elf_open_mapped(const char *path, struct mapped_file mapping, stru
 	             : finish_opening(path, opened, file);
 }
 
+void elf_drop_content(struct elf_file *file)
+{
+	for (size_t i = 0; i < file->section_count; i++)
+		free((void *)file->sections[i].decoded.data);
+	struct stat status = file->mapping.status;
+	file_unmap(&file->mapping);
+	file->mapping.status = status;
+	free(file->allocation);
+	free(file->sections);
+	free(file->segments);
+	file->bytes = (struct bytes){0};
+	file->allocation = NULL;
+	file->sections = NULL;
+	file->segments = NULL;
+	file->section_count = file->segment_count = 0;
+}
+
 void elf_close(struct elf_file *file)
 {
 	if (!file)
 		return;
-	for (size_t i = 0; i < file->section_count; i++)
-		free((void *)file->sections[i].decoded.data);
-	file_unmap(&file->mapping);
-	free(file->allocation);
-	free(file->sections);
-	free(file->segments);
+	elf_drop_content(file);
 	free(file->path);
 	free(file);
 }

@@ -52,6 +52,9 @@ bool is_elf(struct bytes bytes);
 /* Opens the file, also one compressed as a whole with gzip, xz or zstd, as kernel modules are. */
 struct error *elf_open(const char *path, struct elf_file **file) MUST_CHECK;
 
+/* Opens the file as elf_open does, but reads a small one into memory, which is faster. */
+struct error *elf_open_copy_if_small(const char *path, struct elf_file **file) MUST_CHECK;
+
 /* Opens a mapped file, and takes over the mapping even on failure. `path` is for messages. */
 struct error *elf_open_mapped(const char *path, struct mapped_file mapping, struct elf_file **file)
     MUST_CHECK;
@@ -59,6 +62,9 @@ struct error *elf_open_mapped(const char *path, struct mapped_file mapping, stru
 /* Takes over `content`, which is from malloc, even on failure. `path` is for messages. */
 struct error *elf_open_memory(const char *path, struct bytes content, struct elf_file **file)
     MUST_CHECK;
+
+/* Leaves a file without bytes, sections or segments. What its header said stays. */
+void elf_drop_content(struct elf_file *file);
 
 /* A NULL file is ignored. */
 void elf_close(struct elf_file *file);

@@ -9,6 +9,7 @@
 #include "image/jit/jit_dump.h"
 #include "image/jit/perf_map.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <sys/utsname.h>
@@ -166,6 +167,30 @@ static bool use_map_under(struct image *image, const char *root, long pid, map_u
 	return use(image, path, image->set->is_vouched_for || (*root && image->set->options.symfs));
 }
 
+static void list_maps(void *argument)
+{
+	struct image_set *set = argument;
+	DIR *folder = opendir("/tmp");
+	if (!folder)
+		return;
+	set->listed_maps = KEY_TABLE(1, 0);
+	for (const struct dirent *entry; errno = 0, (entry = readdir(folder));)
+		if (text_starts_with(entry->d_name, "perf-"))
+			key_table_add(&set->listed_maps,
+			              &(uint64_t){strtol(entry->d_name + strlen("perf-"), NULL, 10)});
+	set->has_listed_maps = !errno;
+	closedir(folder);
+}
+
+/* To look for a missing file is slow, so after many processes the folder is listed instead. */
+static bool host_may_have_map(struct image_set *set, int32_t pid)
+{
+	if (set->options.is_live || set->maps_sought++ < MANY_IMAGES)
+		return true;
+	once_run(&set->maps_listed, list_maps, set);
+	return !set->has_listed_maps || key_table_find(&set->listed_maps, &(uint64_t){pid}) != NO_ID;
+}
+
 /* A container that still runs comes before the kept copy, as it may have written more since. */
 static bool seek_map(struct image *image, map_user *use)
 {
@@ -176,7 +201,8 @@ static bool seek_map(struct image *image, map_user *use)
 	AUTO_FREE char *kept = find_kept(image, &image->jit->process.kept_map);
 	return (inner && (*container || inner != pid) && use_map_under(image, container, inner, use)) ||
 	       (kept && use(image, kept, true)) || (symfs && use_map_under(image, symfs, pid, use)) ||
-	       (image_trusts_host(image) && use_map_under(image, "", pid, use));
+	       (image_trusts_host(image) && host_may_have_map(image->set, pid) &&
+	        use_map_under(image, "", pid, use));
 }
 
 static bool map_exists(struct image *image, const char *path, bool is_vouched_for)
@@ -283,6 +309,14 @@ static void inherit_symbols(struct image *image, struct image *parent)
 	symbol_table_merge(&image->symbols, &inherited);
 }
 
+/* Thousands of processes may lack a map, so the warning is worded only when it is shown. */
+static void note_missing_map(struct image *image)
+{
+	image->problem = PROBLEM_EXPLAINED;
+	image->problem_text = image->identity.name;
+	image->lacks_map = true;
+}
+
 static void load_map(struct image *image)
 {
 	struct image *other = image->jit->process.dump;
@@ -295,10 +329,8 @@ static void load_map(struct image *image)
 		image->problem = PROBLEM_NONE;
 	else if (other && other->problem && !image->problem)
 		image_note_problem(image, other->problem, "%s", other->problem_text);
-	else if (!dump || !dump->functions.count)
-		image_note_problem(image, PROBLEM_EXPLAINED,
-		                   "%s is missing or empty, so JIT code is shown without names. %s",
-		                   image->identity.name, jit_runtime_advice(image->jit->process.runtime));
+	else if ((!dump || !dump->functions.count) && image->problem < PROBLEM_EXPLAINED)
+		note_missing_map(image);
 }
 
 void load_jit(struct image *image)

@@ -46,8 +46,9 @@ bool is_memfd_path(const char *path);
 bool is_jit_dump_path(const char *path);
 
 /* A recording lists the copies that the recorder kept of a process's files under these names. */
-#define KEPT_MAP_NAME "/tmp/perf-%d.map"
-#define KEPT_DUMP_NAME "/tmp/perf-%d.dump"
+#define JIT_NAME_PREFIX "/tmp/perf-"
+#define KEPT_MAP_NAME JIT_NAME_PREFIX "%d.map"
+#define KEPT_DUMP_NAME JIT_NAME_PREFIX "%d.dump"
 #define KEPT_JIT_FILE "jit" /* in the build-id cache's entry */
 
 /* Must come before a JIT image is loaded. Copies the path. Not thread-safe. */

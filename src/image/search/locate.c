@@ -273,7 +273,7 @@ bool locate_try_binary(struct image *image, const char *path)
 	if (!path || (needs_proof && !image->build_id.size) || !exists(path))
 		return false;
 	struct elf_file *file;
-	struct error *error = elf_open(path, &file);
+	struct error *error = image_open_binary(image, path, &file);
 	/* That this machine has another file by the name is to be expected, and not worth a word. */
 	if (needs_proof && (error || !build_id_equal(&image->build_id, &file->build_id))) {
 		elf_close(file);
@@ -698,7 +698,7 @@ const struct elf_file *find_debug_file_for_symbols(struct image *image)
 
 const struct elf_file *image_debug_file(struct image *image)
 {
-	image_load(image);
+	image_take_up_files(image);
 	/* Addresses from kallsyms are not those of any debug file. */
 	if (!image->runtime_file && !image->symbol_file)
 		return NULL;

@@ -23,6 +23,9 @@ const char *image_map_bundled(struct image *image, enum bundle_role role, const 
                               struct mapped_file *file)
 {
 	const struct manifest_line *line;
+	*file = (struct mapped_file){0};
+	if (!image->set->options.bundle && !image->twin)
+		return NULL;
 	do {
 		struct build_id_text storage;
 		struct bundle_key key = image_bundle_key(image, role, asked, &storage);
@@ -127,7 +130,7 @@ static bool was_a_guess(const struct image *image, const struct related_file *re
 
 static void pack_elf_files(struct bundle_draft *draft, struct image *image)
 {
-	const struct elf_file *binary = image->runtime_file, *debug = image->debug_file;
+	const struct elf_file *binary = image_runtime_file(image), *debug = image->debug_file;
 	const char *member_path = image->identity.kind == IMAGE_KERNEL ? "vmlinux" : image->path;
 	if (binary)
 		pack_elf(draft, image, (struct bundle_key){.role = ROLE_BINARY}, binary, member_path);

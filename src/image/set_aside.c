@@ -1,0 +1,113 @@
+/*
+ * An open file costs pages of memory and one of the 65,530 mappings that Linux allows a process. So
+ * where a recording has very many binaries, the small ones keep only their symbols, and their files
+ * are opened again if more is asked of them.
+ */
+#include "image/internal.h"
+
+enum {
+	MOST_SYMBOLS = 1000 /* whose names are worth copying */
+};
+
+static bool is_one_of_many(const struct image *image)
+{
+	return image->identity.kind == IMAGE_FILE && image->set->count > MANY_IMAGES &&
+	       !image->set->options.is_live;
+}
+
+struct error *image_open_binary(const struct image *image, const char *path, struct elf_file **file)
+{
+	return is_one_of_many(image) ? elf_open_copy_if_small(path, file) : elf_open(path, file);
+}
+
+/* A member of a bundle has no inode, and a path through /proc ends with its process. */
+static bool can_be_opened_again(const struct image *image)
+{
+	vec_each (file, &image->open_files)
+		if (!(*file)->mapping.status.st_ino || text_starts_with((*file)->path, "/proc/"))
+			return false;
+	return image->open_files.count && image->runtime_file != image->held_file;
+}
+
+static void copy_names(struct image *image)
+{
+	struct arena *arena = &image->arena;
+	const char *source = NULL, *source_copy = NULL;
+	vec_each (symbol, &image->symbols.list) {
+		if (symbol->origin == SYMBOL_NAMED)
+			symbol->name = arena_strdup(arena, symbol->name);
+		if (symbol->file && symbol->file != source)
+			source_copy = arena_strdup(arena, source = symbol->file);
+		symbol->file = symbol->file ? source_copy : NULL;
+	}
+	vec_each (alias, &image->symbols.aliases)
+		alias->name = arena_strdup(arena, alias->name);
+	vec_each (slot, &image->got_slots)
+		slot->symbol.name = arena_strdup(arena, slot->symbol.name);
+}
+
+/* Names may share their bytes, so that a small file could fill the memory with copies. */
+static bool names_are_short(const struct image *image)
+{
+	const size_t most = 64 << 10;
+	size_t size = 0;
+	vec_each (symbol, &image->symbols.list)
+		size += strnlen(symbol->name, most) + strnlen(symbol->file ?: "", most) / 8;
+	vec_each (alias, &image->symbols.aliases)
+		size += strnlen(alias->name, most);
+	vec_each (slot, &image->got_slots)
+		size += strnlen(slot->symbol.name, most);
+	return size < most;
+}
+
+void image_set_files_aside(struct image *image)
+{
+	if (!is_one_of_many(image) || !can_be_opened_again(image) || image->go_table ||
+	    image->symbols.list.count + image->symbols.aliases.count > MOST_SYMBOLS ||
+	    !names_are_short(image))
+		return;
+	copy_names(image);
+	LOCK_SCOPE(&image->lock);
+	vec_each (file, &image->open_files)
+		elf_drop_content(*file);
+	image->is_set_aside = true;
+}
+
+static bool is_same_content(const struct elf_file *before, const struct elf_file *now)
+{
+	const struct stat *a = &before->mapping.status, *b = &now->mapping.status;
+	return a->st_size == b->st_size &&
+	       (before->build_id.size
+	            ? build_id_equal(&before->build_id, &now->build_id)
+	            : is_same_inode(a, b) && !memcmp(&a->st_mtim, &b->st_mtim, sizeof a->st_mtim));
+}
+
+/* If it fails, the file stays empty. */
+static struct error *open_again(struct image *image, struct elf_file *file)
+{
+	struct elf_file *now;
+	TRY(elf_open_copy_if_small(file->path, &now));
+	bool is_same = is_same_content(file, now);
+	if (is_same) {
+		LOCK_SCOPE(&image->lock);
+		struct elf_file empty = *file;
+		*file = *now;
+		*now = empty;
+	}
+	elf_close(now);
+	return is_same ? NULL : error_new("%s was changed after its symbols had been read", file->path);
+}
+
+static void take_up(void *argument)
+{
+	struct image *image = argument;
+	vec_each (file, &image->open_files)
+		image_say_damage(image, open_again(image, *file));
+}
+
+void image_take_up_files(struct image *image)
+{
+	image_load(image);
+	if (image->is_set_aside)
+		once_run(&image->files_taken_up, take_up, image);
+}
