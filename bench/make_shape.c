@@ -22,7 +22,7 @@
 
 enum {
 	/* This is above Linux's largest pid, so no real process has these perf maps. */
-	FIRST_PID = 5000000,
+	FIRST_PID = 20000000,
 	MAPPED_PID = 100000000,
 	USUAL_CPUS = 8,
 	RECORDS_PER_CPU_AND_ROUND = 512,

@@ -21,6 +21,8 @@ class Recording:
     name: str
     make: Callable[[Place, Path], None]  # writes the recording to the path
     has_floor: bool = False  # its samples are records that bench/floor.c can visit
+    needs: str = "."  # a file that `make` writes too, and that may not last
+    parts: Sequence[str] = ()  # hotlens reads these, which together hold as many samples
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Case:
     newest_only: bool = False  # older perfs find no samples in the recording
     cpu_time: bool = False  # compare the program's own CPU time, not wall time
     screen: bytes = b""  # run on a terminal, until that shows this text
+    cold: Sequence[str] = ()  # patterns of the files that leave the page cache before each run
     samply_words: Sequence[str] | None = None  # where samply does the same work
 
 

@@ -71,12 +71,25 @@ def measure_once(command: Sequence[str], limit: float, cpu_time: bool,
     return Figure(user + system if cpu_time else seconds, kilobytes / 1024, stopped)
 
 
+def drop_from_cache(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def make_cold(patterns: Sequence[str]) -> None:
+    for pattern in patterns:
+        for path in Path().glob(pattern):
+            drop_from_cache(path)
+
+
 def measure(command: Sequence[str], limit: float, cpu_time: bool,
-            screen: bytes = b"") -> Figure | None:
+            screen: bytes = b"", cold: Sequence[str] = ()) -> Figure | None:
     """The median of as many runs as fit in a few seconds."""
     figures: list[Figure] = []
     start = time.perf_counter()
     while len(figures) < MOST_RUNS and time.perf_counter() - start < ENOUGH_SECONDS:
+        make_cold(cold)
         figure = measure_once(command, limit, cpu_time, screen)
         if figure is None:
             return None
@@ -87,7 +100,7 @@ def measure(command: Sequence[str], limit: float, cpu_time: bool,
 
 def make_ready(recording: Recording, place: Place) -> Path:
     path = place.folder / recording.name
-    if not path.exists():
+    if not path.exists() or not (place.folder / recording.needs).exists():
         partial = path.with_suffix(".partial")
         recording.make(place, partial)
         partial.rename(path)
@@ -96,9 +109,7 @@ def make_ready(recording: Recording, place: Place) -> Path:
 
 def read_into_cache(path: Path) -> None:
     """Afresh, since what it costs to map a file depends on how its pages came to be cached."""
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    drop_from_cache(path)
     subprocess.run(["cat", path], stdout=subprocess.DEVNULL, check=True)
 
 
@@ -117,21 +128,26 @@ def command_of(program: str | Path, words: Sequence[str], source: Sequence[str])
     return (str(program), *words, *source)
 
 
+def own_source(recording: Recording | None, source: Sequence[str]) -> Sequence[str]:
+    parts = recording.parts if recording else ()
+    return [word for part in parts for word in ("-i", part)] or source
+
+
 class Perfs:
     """Several cases compare with the same work of perf's, which is timed once."""
 
     def __init__(self) -> None:
         self.programs = ["perf", *filter(None, [os.environ.get("NEWEST_PERF")])]
-        self.known: dict[tuple[tuple[str, ...], bool], Figure | None] = {}
+        self.known: dict[tuple[tuple[str, ...], bool, bool], Figure | None] = {}
 
     def measure(self, perf: str, case: Case, source: Sequence[str], limit: float) -> Figure | None:
         words = case.words if case.perf_words is None else case.perf_words
         if not words or (case.newest_only and perf == "perf"):
             return None
-        key = command_of(perf, words, source), case.cpu_time
+        key = command_of(perf, words, source), case.cpu_time, bool(case.cold)
         figure = self.known.get(key)
         if key not in self.known or (figure and figure.stopped and figure.seconds < limit):
-            self.known[key] = measure(key[0], limit, case.cpu_time, case.screen)
+            self.known[key] = measure(key[0], limit, case.cpu_time, case.screen, case.cold)
         return self.known[key]
 
 
@@ -191,11 +207,12 @@ def compare_builds(cases: Sequence[Case], place: Place, old: Path) -> None:
     """The builds take turns, so that the machine's drift meets both. The best runs count."""
     print_heading("Work", "hotlens", "Older build", f"Time ({SLOWEST_CHANGE:g}x)", "Target")
     for case in cases:
-        source = prepare(case, place)
+        source = own_source(case.recording, prepare(case, place))
         runs: list[list[Figure]] = [[], []]
         start = time.perf_counter()
         while len(runs[0]) < 3 or time.perf_counter() - start < ENOUGH_SECONDS:
             for figures, program in zip(runs, (place.build / "hotlens", old)):
+                make_cold(case.cold)
                 figure = measure_once(command_of(program, case.words, source), LONGEST_LIMIT, False,
                                       case.screen)
                 if figure is None:
@@ -229,8 +246,8 @@ def main() -> None:
                   "Memory (target)", "Targets", "Floor", "samply")
     for case in cases:
         source = prepare(case, place)
-        ours = measure(command_of(place.build / "hotlens", case.words, source), LONGEST_LIMIT,
-                       case.cpu_time, case.screen)
+        own = command_of(place.build / "hotlens", case.words, own_source(case.recording, source))
+        ours = measure(own, LONGEST_LIMIT, case.cpu_time, case.screen, case.cold)
         beside = others(case, place, source)
         needed = case.target * ours.seconds if ours and case.target else 0
         limit = min(max(args.patience * needed, SHORTEST_LIMIT), LONGEST_LIMIT)

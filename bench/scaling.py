@@ -1,19 +1,22 @@
 """How hotlens's time and memory change with threads and with the size of the recording.
 
-A larger recording is a smaller one with its samples repeated, so it has no more distinct stacks.
+Of the sampled programs, a larger recording is a smaller one with its samples repeated, so it has no
+more distinct stacks. The generated shapes grow in the respect that each is about.
 """
 from __future__ import annotations
 
 import argparse
 import shutil
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from cases.profiles import COMPILERS, CPYTHON_DWARF, NODE, REPORT
+from cases.shapes import in_huge_binary, inputs, libraries, perf_map, shaped
 from model import Place, Recording
 from run import (LONGEST_LIMIT, Figure, add_place_options, enter_place, make_ready, measure,
-                 print_heading, print_row, read_into_cache)
+                 measure_once, own_source, print_heading, print_row, read_into_cache)
 
 SAMPLE = 9
 TWO_THREADS_TARGET = 1.6
@@ -23,6 +26,30 @@ HUGE_BYTES = 10**10
 HUGE_MEGABYTES_TARGET = 1000
 WORKS = [("flat report", COMPILERS), ("report with call graphs", NODE),
          ("DWARF report", CPYTHON_DWARF)]
+# Each shape has its smaller size.
+SHAPES: dict[str, tuple[Callable[[int], Recording], int]] = {
+    "anonymous": (partial(shaped, "anonymous"), 3000),
+    "processes": (partial(shaped, "processes"), 3000),
+    "libraries": (libraries, 300),
+    "perf-map": (perf_map, 50_000),
+    "remapped": (partial(shaped, "remapped"), 30_000),
+    "cpus": (partial(shaped, "cpus"), 10),
+    "threads": (partial(shaped, "threads"), 300),
+    "events": (partial(shaped, "events"), 20),
+    "stacks": (partial(shaped, "stacks"), 4000),
+    "deep-stacks": (partial(shaped, "deep-stacks"), 400),
+    "inputs": (inputs, 30),
+    "functions": (in_huge_binary, 20_000),
+}
+COMMANDS = {
+    "report": REPORT,
+    "script": ["script"],
+    "annotate": ["annotate", "--stdio"],
+    "html": ["html", "-o", "/dev/null"],
+    "export": ["export", "--format", "firefox", "-o", "/dev/null"],
+}
+RUNS = 3
+PATIENT_SECONDS = 0.5
 
 
 def repeat_samples(source: Path, target: Path, times: int) -> None:
@@ -92,10 +119,41 @@ def measure_huge(place: Place, scratch: Path) -> None:
                  f"({HUGE_MEGABYTES_TARGET} MB)", figure.megabytes <= HUGE_MEGABYTES_TARGET))
 
 
+def least_seconds(command: Sequence[str]) -> float:
+    """The best of a few runs, or of fewer long ones."""
+    times: list[float] = []
+    while len(times) < RUNS and sum(times) < PATIENT_SECONDS:
+        figure = measure_once(command, LONGEST_LIMIT, cpu_time=False)
+        if not figure:
+            raise SystemExit(f"failed: {' '.join(command[:8])}")
+        times.append(figure.seconds)
+    return min(times)
+
+
+def measure_shape(place: Place, shape: str) -> list[str]:
+    make, size = SHAPES[shape]
+    sources = [own_source(recording, ["-i", str(make_ready(recording, place))])
+               for recording in (make(size), make(10 * size))]
+    cells = [f"{shape}, {size:,} to {10 * size:,}"]
+    for words in COMMANDS.values():
+        small, large = (least_seconds([str(place.build / "hotlens"), *words, *source])
+                        for source in sources)
+        cells.append(judged(f"{large / small:.1f}x, {large:.2f} s", large / small <= TIME_TARGET))
+    return cells
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_place_options(parser)
-    place = enter_place(parser.parse_args())
+    parser.add_argument("shapes", nargs="*", help="only these shapes, and no sampled program")
+    args = parser.parse_args()
+    place = enter_place(args)
+    print_heading(f"Time at ten times the size ({TIME_TARGET}x)", *COMMANDS)
+    for shape in args.shapes or SHAPES:
+        print_row(*measure_shape(place, shape))
+    if args.shapes:
+        return
+    print()
     scratch = place.folder / "repeated.data"
     try:
         print_heading("Work", "One thread", "Two", "Faster", "Serial", "16 cores", "64 cores")

@@ -12,7 +12,7 @@ import pytest
 
 # The programs that `scripts/setup test-all` adds, and the compiler flags that need its packages.
 LARGE_TOOLS = re.compile(r"(clang|ld\.lld|llvm-|qemu-|chrom|firefox).*|go|node|man|mandoc|groff"
-                         r"|lexgrog|zsh|fish|dpkg-shlibdeps|-m32|-fuse-ld=lld")
+                         r"|lexgrog|valgrind|zsh|fish|dpkg-shlibdeps|-m32|-fuse-ld=lld")
 SMALL_TOOLS = re.compile(r"gcc|g\+\+|perf|dwz|tmux|zstd|nm|obj(copy|dump)|readelf|strip|c\+\+filt")
 
 
