@@ -39,6 +39,11 @@ static uint64_t likely_offset(const struct elf_segment *segment, uint64_t previo
 
 static void read_load_ranges(struct image *image, const struct elf_file *file)
 {
+	size_t count = 0;
+	for (size_t i = 0; i < file->segment_count; i++)
+		count += file->segments[i].type == PT_LOAD;
+	if (!image->ranges.count)
+		vec_expect(&image->ranges, count);
 	uint64_t end = 0;
 	for (size_t i = 0; i < file->segment_count; i++) {
 		const struct elf_segment *segment = &file->segments[i];
@@ -140,7 +145,8 @@ static void load(void *argument)
 	symbol_table_finish(&image->symbols);
 	image_set_files_aside(image);
 	image_release_pages(image);
-	image->shown_names = xcalloc(image->symbols.list.count, sizeof *image->shown_names);
+	if (image->symbols.list.count)
+		image->shown_names = xcalloc(image->symbols.list.count, sizeof *image->shown_names);
 	if (image->problem == PROBLEM_DAMAGED)
 		runtime_say(image->set->runtime, SEVERITY_DAMAGE, "%s", image->problem_text);
 }
@@ -170,7 +176,9 @@ void image_release(struct image *image)
 	vec_free(&image->parts);
 	vec_free(&image->marks);
 	vec_free(&image->code_relocations);
-	unnamed_functions_free(&image->unnamed);
+	if (image->unnamed)
+		unnamed_functions_free(image->unnamed);
+	free(image->unnamed);
 	symbol_table_free(&image->symbols);
 	free((void *)image->shown_names);
 	strbuf_free(&image->perf_map);
@@ -265,10 +273,10 @@ const struct symbol *image_symbol_at(struct image *image, uint64_t address)
 {
 	image_load(image);
 	const struct symbol *named = symbol_table_find(&image->symbols, address);
-	if (named || !image->unnamed.file)
+	if (named || !image->unnamed)
 		return named;
 	image_take_up_files(image);
-	return unnamed_function_at(&image->unnamed, address);
+	return unnamed_function_at(image->unnamed, address);
 }
 
 const struct symbol *image_symbol_at_offset(struct image *image, uint64_t offset)

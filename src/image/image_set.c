@@ -206,10 +206,9 @@ uint32_t image_set_add(struct image_set *set, const struct image_identity *ident
 		return add_again(set, id, identity);
 	unsigned block = block_of(id);
 	if (!set->blocks[block])
-		set->blocks[block] = NEW_ARRAY(struct image, BIT(block));
+		set->blocks[block] = xmalloc_filled_soon(BIT(block), sizeof(struct image));
 	struct image *image = image_set_get(set, id);
-	image->set = set;
-	image->identity = *identity;
+	*image = (struct image){.set = set, .identity = *identity};
 	/* The identity's key ends in the name. */
 	struct bytes key = set->identities.entries.items[id];
 	image->identity.name = (const char *)key.data + key.size - strlen(identity->name);

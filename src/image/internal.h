@@ -32,6 +32,16 @@ struct load_range {
 };
 
 struct image {
+	/* These are written while loading, and lie together since every look-up reads them. */
+	struct once loaded;
+	bool demangles;
+	bool is_set_aside;
+	bool is_linear; /* address = offset + bias; otherwise see `ranges` */
+	uint64_t bias;
+	VEC(struct load_range) ranges;
+	_Atomic(const char *) *shown_names; /* one for each symbol; NULL until asked for */
+	struct symbol_table symbols;
+
 	struct image_set *set;
 	struct image_identity identity;
 	const char *short_name;
@@ -41,7 +51,6 @@ struct image {
 	const struct elf_file *held_file; /* see held_files.h; may be NULL */
 
 	/* Written while loading, then read-only. */
-	struct once loaded;
 	struct arena arena;
 	const char *root; /* put before the recording's paths: --symfs, a container's root or "" */
 	const char *path; /* as the recorded machine knew the binary */
@@ -49,21 +58,16 @@ struct image {
 	const struct elf_file *runtime_file;
 	const struct elf_file *symbol_file; /* whose .symtab is used; may be NULL */
 	const struct arch *arch;
-	bool is_big_endian, demangles, is_ada;
+	bool is_big_endian, is_ada;
 	enum problem problem;
 	const char *problem_text;
 	bool is_problem_said;
-	bool lacks_map; /* the problem's text is only the name of a perf map */
-	bool is_set_aside;
-	bool is_linear; /* address = offset + bias; otherwise see `ranges` */
-	uint64_t bias;
-	VEC(struct load_range) ranges;
-	struct symbol_table symbols;
-	_Atomic(const char *) *shown_names;   /* one for each symbol; NULL until asked for */
+	bool lacks_map;                       /* the problem's text is only the name of a perf map */
 	VEC(struct elf_relocation) got_slots; /* by location */
 	VEC(struct sort_pair) parts;          /* from the start of each to that of its function */
 	size_t stub_name_bytes;
-	struct go_table *go_table; /* NULL unless it is a Go program without DWARF */
+	struct unnamed_functions *unnamed; /* NULL unless it is stripped */
+	struct go_table *go_table;         /* NULL unless it is a Go program without DWARF */
 	struct strbuf perf_map;
 	struct jit_dump *jit_dump;
 
@@ -71,7 +75,6 @@ struct image {
 	struct once files_taken_up, disk_searched, server_asked, marks_read, code_relocations_read,
 	    language_known;
 	const struct elf_file *debug_file;
-	struct unnamed_functions unnamed;
 	VEC(struct sort_pair) marks;                 /* from an address to an enum content_kind */
 	VEC(struct elf_relocation) code_relocations; /* by location, which is made an address */
 	struct slot {
@@ -186,6 +189,7 @@ const struct elf_file *open_mini_debug_info(struct image *image);
 
 /* elf_symbols.c */
 void load_elf_symbols(struct image *image);
+void read_got_slots(struct image *image);
 
 /* function_parts.c */
 /*
@@ -214,5 +218,6 @@ struct jit_source {
 	bool was_sought;
 	bool is_growing;  /* a recorder fills the image; see growing_dump.h */
 	const char *file; /* NULL if none was read */
-	struct stat status;
+	struct timespec written;
+	off_t size;
 };

@@ -42,8 +42,6 @@ static void copy_names(struct image *image)
 	}
 	vec_each (alias, &image->symbols.aliases)
 		alias->name = arena_strdup(arena, alias->name);
-	vec_each (slot, &image->got_slots)
-		slot->symbol.name = arena_strdup(arena, slot->symbol.name);
 }
 
 /* Names may share their bytes, so that a small file could fill the memory with copies. */
@@ -55,8 +53,6 @@ static bool names_are_short(const struct image *image)
 		size += strnlen(symbol->name, most) + strnlen(symbol->file ?: "", most) / 8;
 	vec_each (alias, &image->symbols.aliases)
 		size += strnlen(alias->name, most);
-	vec_each (slot, &image->got_slots)
-		size += strnlen(slot->symbol.name, most);
 	return size < most;
 }
 
@@ -67,6 +63,7 @@ void image_set_files_aside(struct image *image)
 	    !names_are_short(image))
 		return;
 	copy_names(image);
+	vec_free(&image->got_slots);
 	LOCK_SCOPE(&image->lock);
 	vec_each (file, &image->open_files)
 		elf_drop_content(*file);
@@ -103,6 +100,8 @@ static void take_up(void *argument)
 	struct image *image = argument;
 	vec_each (file, &image->open_files)
 		image_say_damage(image, open_again(image, *file));
+	if (image->runtime_file)
+		read_got_slots(image);
 }
 
 void image_take_up_files(struct image *image)

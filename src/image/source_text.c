@@ -123,7 +123,7 @@ static bool has_checksum_with_ending(struct bytes bytes, const char *ending,
 static int64_t build_time(struct image *image)
 {
 	if (image->jit)
-		return image->jit->file ? nanoseconds(image->jit->status.st_mtim) : 0;
+		return image->jit->file ? nanoseconds(image->jit->written) : 0;
 	const struct elf_file *binary = image_debug_file(image);
 	return binary ? nanoseconds(binary->mapping.status.st_mtim) : 0;
 }

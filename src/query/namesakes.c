@@ -471,7 +471,9 @@ struct streamed_function {
 
 void name_stream_init(struct name_stream *stream)
 {
-	*stream = (struct name_stream){.lock = PTHREAD_MUTEX_INITIALIZER, .known = KEY_TABLE(2, 0)};
+	/* The lock is held briefly and often, so it is better to spin than to sleep. */
+	*stream = (struct name_stream){.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+	                               .known = KEY_TABLE(2, 0)};
 }
 
 void name_stream_free(struct name_stream *stream)

@@ -651,10 +651,6 @@ struct builder {
 	} recent[RECENT_VERSIONS];
 };
 
-/* Gives an empty vector room that it will probably fill. */
-#define EXPECT_ITEMS(vec, total) \
-	((vec)->items = xmalloc_filled_soon((vec)->capacity = (total), sizeof *(vec)->items))
-
 static void add_change(struct history *history, struct moment from, uint32_t owner, uint32_t value)
 {
 	vec_push(&history->changes, (struct change){from, owner, value});
@@ -902,10 +898,10 @@ static void collect_steps(struct builder *builder, struct runtime *runtime)
 	const uint64_t *counts = recording->record_counts;
 	size_t mappings = counts[RECORD_MMAP] + counts[RECORD_MMAP2] + counts[RECORD_KSYMBOL];
 	size_t steps = mappings + counts[RECORD_COMM] + counts[RECORD_FORK] + counts[RECORD_EXIT];
-	EXPECT_ITEMS(&builder->steps, steps);
-	EXPECT_ITEMS(&builder->order, steps);
-	EXPECT_ITEMS(&builder->timeline->mappings, mappings);
-	EXPECT_ITEMS(&builder->timeline->space_history.changes, mappings + counts[RECORD_FORK]);
+	vec_expect(&builder->steps, steps);
+	vec_expect(&builder->order, steps);
+	vec_expect(&builder->timeline->mappings, mappings);
+	vec_expect(&builder->timeline->space_history.changes, mappings + counts[RECORD_FORK]);
 	visit_task_records(recording, runtime, collect_step, builder);
 	vec_free(&builder->latest_mappings);
 	sort_pairs(builder->order.items, builder->order.count);

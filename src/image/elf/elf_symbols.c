@@ -55,7 +55,7 @@ static struct elf_relocations open_relocations(struct image *image, struct elf_s
 	return table;
 }
 
-static void read_got_slots(struct image *image)
+void read_got_slots(struct image *image)
 {
 	const struct elf_file *file = image->runtime_file;
 	struct load_range slots = slot_range(file);
@@ -86,7 +86,7 @@ static const struct elf_relocation *find_got_slot(const struct image *image, uin
 
 const char *image_got_slot_name(struct image *image, uint64_t address)
 {
-	image_load(image);
+	image_take_up_files(image);
 	const struct elf_relocation *slot = find_got_slot(image, address);
 	return slot && *slot->symbol.name ? slot->symbol.name : NULL;
 }
@@ -543,9 +543,11 @@ void load_elf_symbols(struct image *image)
 		return;
 	add_plt_symbols(image);
 	go_load(image);
-	if (!loader.has_local_functions)
-		image->unnamed = (struct unnamed_functions){
-		    .file = runtime_file, .named = &image->symbols, .runtime = image_runtime(image)};
+	if (loader.has_local_functions)
+		return;
+	image->unnamed = NEW(struct unnamed_functions);
+	*image->unnamed = (struct unnamed_functions){
+	    .file = runtime_file, .named = &image->symbols, .runtime = image_runtime(image)};
 }
 
 static void read_marks(void *argument)
@@ -579,7 +581,7 @@ static enum content_kind stub_content_at(const struct symbol *stub, uint64_t add
 
 enum content_kind image_content_at(struct image *image, uint64_t address, uint64_t *end)
 {
-	image_load(image);
+	image_take_up_files(image);
 	once_run(&image->marks_read, read_marks, image);
 	const struct sort_pair *marks = image->marks.items;
 	size_t count = count_at_most(marks, image->marks.count, sizeof *marks, address);

@@ -209,8 +209,6 @@ static const struct symbol *make_function(struct unnamed_functions *functions, s
 
 const struct symbol *unnamed_function_at(struct unnamed_functions *functions, uint64_t address)
 {
-	if (!functions->file)
-		return NULL;
 	once_run(&functions->indexed, make_index, functions);
 	size_t low = 0, high = functions->count;
 	directory_narrow(&functions->directory, address, &low, &high);

@@ -12,7 +12,7 @@
 
 /* It is ready when zeroed, with the first three members set. It is thread-safe. */
 struct unnamed_functions {
-	const struct elf_file *file; /* NULL if there are none */
+	const struct elf_file *file;
 	const struct symbol_table *named;
 	struct runtime *runtime;
 

@@ -106,23 +106,25 @@ static bool jit_map_is_of_process(struct image *image, const char *path, const s
 }
 
 /* Called before the file is read, so that what is written meanwhile counts as a change. */
-static bool watch_file(struct image *image, const char *path)
+static bool watch_file(struct image *image, const char *path, struct stat *status)
 {
-	if (stat(path, &image->jit->status) != 0)
+	if (stat(path, status) != 0)
 		return false;
+	image->jit->written = status->st_mtim;
+	image->jit->size = status->st_size;
 	image->jit->file = arena_strdup(&image->arena, path);
-	inputs_add(&image->set->runtime->inputs, path, &image->jit->status, INPUT_CONTENT);
+	inputs_add(&image->set->runtime->inputs, path, status, INPUT_CONTENT);
 	return true;
 }
 
 static bool try_map(struct image *image, const char *path, bool is_vouched_for)
 {
-	bool is_there = watch_file(image, path);
+	struct stat status;
+	bool is_there = watch_file(image, path, &status);
 	if (!is_there && errno == ENOENT)
 		return false;
-	if (is_there && !is_vouched_for && S_ISREG(image->jit->status.st_mode) &&
-	    !(jit_is_of_this_host(image, path) &&
-	      jit_map_is_of_process(image, path, &image->jit->status)))
+	if (is_there && !is_vouched_for && S_ISREG(status.st_mode) &&
+	    !(jit_is_of_this_host(image, path) && jit_map_is_of_process(image, path, &status)))
 		return false;
 	struct error *error = perf_map_read(image, path);
 	if (!error) {
@@ -194,9 +196,10 @@ static bool host_may_have_map(struct image_set *set, int32_t pid)
 /* A container that still runs comes before the kept copy, as it may have written more since. */
 static bool seek_map(struct image *image, map_user *use)
 {
-	const char *container = locate_container_root(image), *symfs = image->set->options.symfs;
 	int32_t pid = image->identity.pid;
 	int folder = image->set->is_this_machine ? locate_process(image) : 0;
+	const char *container = folder ? locate_container_root(image) : "";
+	const char *symfs = image->set->options.symfs;
 	long inner = folder ? proc_innermost_pid(folder) : 0;
 	AUTO_FREE char *kept = find_kept(image, &image->jit->process.kept_map);
 	return (inner && (*container || inner != pid) && use_map_under(image, container, inner, use)) ||
@@ -220,7 +223,7 @@ bool image_has_jit_map(struct image *image)
 
 static struct error *open_dump_file(struct image *image, const char *path)
 {
-	watch_file(image, path);
+	watch_file(image, path, &(struct stat){0});
 	return jit_dump_open(path, &image->jit_dump);
 }
 
@@ -377,8 +380,8 @@ static bool is_outdated(const struct image *image)
 	/* A parent has the lower id, so it has been forgotten by now if it has changed. */
 	return !source->file || (source->process.parent && !source->process.parent->loaded.done) ||
 	       (stat(source->file, &now) == 0 &&
-	        (now.st_size != source->status.st_size ||
-	         memcmp(&now.st_mtim, &source->status.st_mtim, sizeof now.st_mtim) != 0));
+	        (now.st_size != source->size ||
+	         memcmp(&now.st_mtim, &source->written, sizeof now.st_mtim) != 0));
 }
 
 static void forget(struct image *image)
