@@ -95,7 +95,7 @@ def test_a_binary_among_very_many_gives_the_same_answers(tmp_path, strip):
 
 
 def test_one_perf_map_is_found_among_very_many_processes(tmp_path):
-    first = 30_000_000 + MANY * (os.getpid() % 1_000_000)
+    first = 200_000_000 + MANY * (os.getpid() % 1_000_000)
     path = make_recording(tmp_path / "perf.data", "\n".join(
         f"mmap pid={pid} start={BASE} path=//anon\nsample pid={pid} ip={BASE}"
         for pid in range(first, first + MANY)))
