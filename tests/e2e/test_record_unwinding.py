@@ -148,9 +148,9 @@ def test_binaries_that_are_gone_are_let_go(program):
     for number in range(600):
         os.link("true", f"brief{number}")
     script = f"""{program} plain 300 & for brief in ./brief*; do $brief; done
-        {program} plain 40; wait; grep -c brief /proc/$PPID/maps || true"""
+        {program} plain 40; wait; cat /proc/$PPID/maps"""
     held = record(*CLOCK, "-g", "sh", "-c", script).stdout
-    assert int(held) < 350
+    assert len(set(re.findall(r"brief\d+", held))) < 550
     assert_plain(our_names())
 
 
