@@ -53,28 +53,34 @@ void strbuf_printf(struct strbuf *buffer, const char *format, ...)
 	STRBUF_PRINT_ARGUMENTS(buffer, format);
 }
 
-static inline void add_digits(struct strbuf *buffer, uint64_t value, unsigned base, int width,
-                              char fill)
+/* Makes room for a number of `count` digits, fills what it leaves of the width, and gives its end.
+ */
+static inline char *room_for_digits(struct strbuf *buffer, int count, int width, char fill)
 {
-	char digits[20];
-	int first = sizeof digits;
-	do {
-		digits[--first] = "0123456789abcdef"[value % base];
-		value /= base;
-	} while (value);
-	int count = (int)sizeof digits - first;
 	strbuf_repeat(buffer, fill, width - count);
-	strbuf_add(buffer, digits + first, count);
+	return strbuf_extend(buffer, count) + count;
 }
 
 void strbuf_decimal(struct strbuf *buffer, uint64_t value, int width, char fill)
 {
-	add_digits(buffer, value, 10, width, fill);
+	int count = 1;
+	for (uint64_t tenth = value / 10, power = 1; power <= tenth; power *= 10)
+		count++;
+	char *at = room_for_digits(buffer, count, width, fill);
+	for (; count >= 2; value /= 100, count -= 2) {
+		unsigned pair = value % 100;
+		*--at = (char)('0' + pair % 10);
+		*--at = (char)('0' + pair / 10);
+	}
+	if (count)
+		at[-1] = (char)('0' + value);
 }
 
 void strbuf_hex(struct strbuf *buffer, uint64_t value, int width, char fill)
 {
-	add_digits(buffer, value, 16, width, fill);
+	int count = 16 - __builtin_clzll(value | 1) / 4;
+	for (char *at = room_for_digits(buffer, count, width, fill); count--; value >>= 4)
+		*--at = "0123456789abcdef"[value & 15];
 }
 
 void strbuf_two_decimals(struct strbuf *buffer, double value, int width)

@@ -10,8 +10,11 @@ enum {
 	SHORTEST_SLICE = 8,
 	LONGEST_SLICE = 128,
 	BATCH_ITEMS_PER_THREAD = 6 << 10,
-	/* Bounds the pages of the recording that one batch keeps in memory. */
-	BATCH_CHUNKS_PER_THREAD = 2,
+	/* Bounds the pages of the recording that printing keeps in memory. */
+	HELD_CHUNKS_PER_THREAD = 2,
+	/* With many CPUs, any few samples touch many chunks. These are read in at most this often. */
+	MOST_READINGS = 8,
+	PREFETCHED_ITEMS = 4,
 	/* Values of ordered_item.event that never leave this file. */
 	ROUND_MARK = NO_ID - 1,
 	SHOWN_ROUND_MARK = NO_ID - 2,
@@ -49,7 +52,14 @@ struct order {
 
 	const struct ordered_item *batch;
 	size_t batch_size, slice_size;
-	u32_vec batch_chunks;
+
+	VEC(struct chunk_use {
+		uint32_t items;
+		bool is_held;
+	}) chunks;
+	u32_vec held_chunks; /* which printing has touched since they were last released */
+	size_t held_items,
+	    used_items; /* how many items they have, and how many of those were printed */
 };
 
 static struct error *note_sample(void *context, const struct sample *sample)
@@ -173,17 +183,14 @@ static struct error *print_slice(void *context, unsigned worker, size_t index, s
 {
 	const struct order *order = context;
 	size_t end = MIN((index + 1) * order->slice_size, order->batch_size);
-	for (size_t i = index * order->slice_size; i < end; i++)
+	for (size_t i = index * order->slice_size; i < end; i++) {
+		const struct ordered_item *ahead = &order->batch[MIN(i + PREFETCHED_ITEMS, end - 1)];
+		if (ahead->chunk != NO_ID)
+			__builtin_prefetch(
+			    recording_walk(order->recording, &(struct chunk){.position = ahead->position}).at);
 		TRY(order->print(order->context, worker, &order->batch[i], text));
+	}
 	return NULL;
-}
-
-static bool batch_touches(const struct order *order, uint32_t chunk)
-{
-	for (size_t i = order->batch_chunks.count; i--;)
-		if (order->batch_chunks.items[i] == chunk)
-			return true;
-	return false;
 }
 
 static size_t batch_limit(const struct order *order)
@@ -191,23 +198,40 @@ static size_t batch_limit(const struct order *order)
 	return (size_t)order->threads * BATCH_ITEMS_PER_THREAD;
 }
 
-/* Returns whether the batch is full. */
+static bool holds_enough(const struct order *order)
+{
+	return order->held_chunks.count >= (size_t)order->threads * HELD_CHUNKS_PER_THREAD &&
+	       order->used_items * MOST_READINGS >= order->held_items;
+}
+
+static void release_chunks(struct order *order)
+{
+	vec_each (chunk, &order->held_chunks) {
+		recording_release_behind(order->recording, &order->recording->chunks.items[*chunk], 0);
+		order->chunks.items[*chunk].is_held = false;
+	}
+	order->held_chunks.count = order->held_items = order->used_items = 0;
+}
+
+/* Goes on from the batch's size so far. Returns whether it is full. */
 static bool fill_batch(struct order *order, size_t first)
 {
-	/* The files of a folder are merged, so a batch reads from all of them. */
-	size_t chunk_limit =
-	    (size_t)order->threads * BATCH_CHUNKS_PER_THREAD + order->recording->segments.count;
-	size_t item_limit = batch_limit(order);
 	order->batch = order->ready.items + first;
-	order->batch_chunks.count = 0;
-	for (order->batch_size = 0; first + order->batch_size < order->ready.count;
-	     order->batch_size++) {
-		uint32_t chunk = order->batch[order->batch_size].chunk;
-		bool known = chunk == NO_ID || batch_touches(order, chunk);
-		if (order->batch_size == item_limit || (!known && order->batch_chunks.count == chunk_limit))
+	for (; first + order->batch_size < order->ready.count; order->batch_size++) {
+		uint32_t number = order->batch[order->batch_size].chunk;
+		if (order->batch_size == batch_limit(order))
 			return true;
-		if (!known)
-			vec_push(&order->batch_chunks, chunk);
+		if (number == NO_ID)
+			continue;
+		struct chunk_use *chunk = &order->chunks.items[number];
+		if (!chunk->is_held) {
+			if (holds_enough(order))
+				return true;
+			chunk->is_held = true;
+			vec_push(&order->held_chunks, number);
+			order->held_items += chunk->items;
+		}
+		order->used_items++;
 	}
 	return false;
 }
@@ -219,9 +243,10 @@ static struct error *print_ready(struct order *order, bool all)
 	while (done < order->ready.count && (fill_batch(order, done) || all)) {
 		size_t slices = (order->batch_size + order->slice_size - 1) / order->slice_size;
 		TRY(parallel_print(order->threads, slices, print_slice, order, order->output));
-		vec_each (chunk, &order->batch_chunks)
-			recording_release_behind(order->recording, &order->recording->chunks.items[*chunk], 0);
+		if (holds_enough(order))
+			release_chunks(order);
 		done += order->batch_size;
+		order->batch_size = 0;
 	}
 	if (done) {
 		order->ready.count -= done;
@@ -288,9 +313,11 @@ static struct error *print_chunks(struct order *order, size_t stride)
 	for (size_t count; order->first_chunk < total; order->first_chunk += count) {
 		count = MIN(stride, total - order->first_chunk);
 		TRY(parallel_for(order->runtime->threads, count, scan_chunk, order));
-		for (size_t i = 0; i < count; i++)
+		for (size_t i = 0; i < count; i++) {
+			vec_push(&order->chunks, (struct chunk_use){.items = order->scanned[i].all.count});
 			vec_each (item, &order->scanned[i].all)
 				arrive(order, *item);
+		}
 		progress_advance(order->runtime, count);
 		TRY(print_released(order, false));
 	}
@@ -334,7 +361,7 @@ struct error *order_print(const struct recording *recording, struct runtime *run
 	};
 	for (unsigned i = 0; i < runtime->threads; i++) {
 		sample_reader_init(&order.readers[i], recording);
-		order.readers[i].keep_deferred = true;
+		order.readers[i].keep_deferred = order.readers[i].needs_only_first_fields = true;
 	}
 	struct error *error = print_all(&order, stride);
 	uint64_t strays = 0;
@@ -358,7 +385,8 @@ struct error *order_print(const struct recording *recording, struct runtime *run
 	vec_free(&order.before_merge);
 	arena_free(&order.traced);
 	trace_merge_free(order.merge);
-	vec_free(&order.batch_chunks);
+	vec_free(&order.chunks);
+	vec_free(&order.held_chunks);
 	return error;
 }
 

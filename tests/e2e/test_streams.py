@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from harness import HOTLENS, SANITIZERS, hotlens, make_recording, need, run
-from toy import BASE, CHAINED, address, sample, toy
+from toy import BASE, CHAINED, USER, address, sample, toy
 
 ROUND = struct.pack("<IHH", 68, 0, 8)
 WITH_STACK = "arch value=x86_64\nevent fields=0x13187 regs_user=0x180\n"
@@ -191,3 +191,19 @@ def test_a_compressed_pipe_is_read_where_var_tmp_is_read_only(tmp_path):
     assert " f1+" in run("unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o ro none /var/tmp && "$@"',
                          "sh", HOTLENS, "script", "-i", "-", *words[2:], env={"TMPDIR": ""},
                          input=words[1].read_bytes()).stdout.decode()
+
+
+@pytest.mark.threads
+def test_samples_of_many_buffers_come_out_by_time(tmp_path):
+    """Any few neighbours lie in as many chunks."""
+    words = toy(tmp_path, "".join(sample("f1", cpu=cpu, time=1 + turn * 40 + cpu)
+                                  for cpu in range(40) for turn in range(400)))
+    text = hotlens("script", "--ns", "-F", "time", "--jobs", 3, *words).stdout
+    assert [int(line.strip(" :").split(".")[1]) for line in text.splitlines()] == [*range(1, 16001)]
+
+
+def test_script_and_report_give_a_return_address_to_its_call(tmp_path):
+    words = toy(tmp_path, f"sample ip={address('f1')} chain={USER},{address('f1')},"
+                f"{address('f5', 0)}\n", events=EVENTS)
+    assert " f4+0x100 " in hotlens("script", *words).stdout
+    assert hotlens("export", "--format", "folded", *words).stdout.startswith("toy;f4;f1 ")

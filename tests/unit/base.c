@@ -10,6 +10,7 @@
 #include "support/support.h"
 
 #include <glob.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 static void tables_give_dense_stable_ids(void **state)
@@ -155,6 +156,24 @@ static void percentages_round_as_printf_does(void **state)
 	}
 }
 
+static void integers_are_written_as_printf_does(void **state)
+{
+	(void)state;
+	AUTO(strbuf_free) struct strbuf text = {0};
+	for (uint64_t i = 0, ten = 1; i < 64; ten = ++i % 20 ? ten * 10 : 1) {
+		const uint64_t values[] = {ten - 1, ten, BIT(i) - 1, BIT(i), UINT64_MAX - i};
+		for (size_t k = 0; k < ARRAY_COUNT(values); k++) {
+			int width = (int)(i % 23);
+			AUTO_FREE char *expected =
+			    xasprintf("%*" PRIu64 "%0*" PRIx64, width, values[k], width, values[k]);
+			text.size = 0;
+			strbuf_decimal(&text, values[k], width, ' ');
+			strbuf_hex(&text, values[k], width, '0');
+			assert_string_equal(strbuf_string(&text), expected);
+		}
+	}
+}
+
 static void untrusted_text_cannot_drive_a_terminal(void **state)
 {
 	(void)state;
@@ -218,6 +237,7 @@ int main(void)
 	    cmocka_unit_test(a_directory_never_narrows_past_the_answer),
 	    cmocka_unit_test(percentages_round_as_printf_does),
 	    cmocka_unit_test(untrusted_text_cannot_drive_a_terminal),
+	    cmocka_unit_test(integers_are_written_as_printf_does),
 	    cmocka_unit_test(a_cursor_never_leaves_its_bytes),
 	    cmocka_unit_test(parallel_text_and_errors_do_not_depend_on_threads),
 	};

@@ -277,7 +277,10 @@ static uint32_t *name_frames(struct stack_table *table, const struct logical_fra
 struct builder {
 	struct stack_table *table;
 	const struct report *report;
-	struct key_table chains;  /* a sample's own location << 32 | its recorded stack, or NO_ID */
+	u64_vec chains; /* a sample's own location << 32 | its recorded stack, or NO_ID */
+	/* Their ids. Most stacks have only one chain, which needs no hashing. */
+	u32_vec first_chain_of_stack; /* plus one */
+	struct key_table other_chains;
 	struct key_table threads; /* DIM_THREAD, DIM_COMM */
 	bool *used;               /* by location */
 	uint32_t *frame_of_id;
@@ -314,6 +317,26 @@ static uint32_t add_thread(struct builder *builder, size_t bucket)
 	return key_table_add(&builder->threads, key);
 }
 
+static uint32_t add_chain(struct builder *builder, uint64_t own, uint32_t stack)
+{
+	uint64_t chain = own << 32 | stack, id = builder->chains.count;
+	if (stack != NO_ID && stack >= builder->first_chain_of_stack.count)
+		vec_resize(&builder->first_chain_of_stack, 2 * (size_t)stack + 1);
+	uint32_t *first = stack == NO_ID ? NULL : &builder->first_chain_of_stack.items[stack];
+	if (first && !*first) {
+		*first = id + 1;
+	} else if (first && builder->chains.items[*first - 1] == chain) {
+		return *first - 1;
+	} else {
+		uint64_t *other = key_table_at(&builder->other_chains, &chain);
+		if (*other)
+			return *other - 1;
+		*other = id + 1;
+	}
+	vec_push(&builder->chains, chain);
+	return id;
+}
+
 /* The weights' stacks and threads are ids in the builder's tables, until those are sorted. */
 static void take_buckets(struct builder *builder)
 {
@@ -324,22 +347,24 @@ static void take_buckets(struct builder *builder)
 	AUTO_FREE bool *hidden_frames = report_hidden_frames(builder->report);
 	for (size_t event = 0; event < session_event_count(table->session); event++)
 		table->totals[event].all = buckets->totals[event].all;
-	vec_reserve(&table->weights, buckets->bucket_count);
+	table->weights.items = xmalloc_filled_soon(buckets->bucket_count, sizeof *table->weights.items);
+	table->weights.capacity = buckets->bucket_count;
 	for (size_t bucket = 0; bucket < buckets->bucket_count; bucket++) {
 		uint64_t own = bucket_get(buckets, bucket, DIM_LOCATION);
 		if ((hidden_buckets && hidden_buckets[bucket]) || (hidden_frames && hidden_frames[own]))
 			continue;
-		uint64_t chain = own << 32 | bucket_get_or(buckets, bucket, DIM_STACK, NO_ID);
+		uint32_t stack = bucket_get_or(buckets, bucket, DIM_STACK, NO_ID);
 		struct stack_weight weight = {.event = bucket_get(buckets, bucket, DIM_EVENT),
 		                              .thread = add_thread(builder, bucket),
-		                              .stack = key_table_add(&builder->chains, &chain),
+		                              .stack = add_chain(builder, own, stack),
 		                              .tag = bucket_get_or(buckets, bucket, DIM_TAG, 0),
 		                              .time = bucket_get_or(buckets, bucket, DIM_TIME, 0),
 		                              .counts = bucket_counts(buckets, bucket)};
 		counts_add(&table->totals[weight.event].shown, weight.counts);
 		vec_push(&table->weights, weight);
 	}
-	key_table_seal(&builder->chains);
+	vec_free(&builder->first_chain_of_stack);
+	key_table_free(&builder->other_chains);
 }
 
 struct chain {
@@ -354,7 +379,7 @@ struct chain {
 static struct chain chain_at(const struct builder *builder, uint32_t id)
 {
 	const struct profile *buckets = &builder->report->profile;
-	uint64_t word = *key_table_key(&builder->chains, id);
+	uint64_t word = builder->chains.items[id];
 	struct chain chain = {.own = word >> 32};
 	if ((uint32_t)word != NO_ID)
 		chain.callers = profile_stack(buckets, word);
@@ -464,12 +489,27 @@ static void list_threads(struct builder *builder)
 		weight->thread = new_ids[weight->thread];
 }
 
-/* The least significant word first. */
+/* The most significant word first. */
 static uint64_t weight_key(const struct stack_weight *weight, unsigned word)
 {
-	return word == 0   ? (uint64_t)weight->tag << 32 | weight->stack
+	return word == 0   ? (uint64_t)weight->event << 32 | weight->thread
 	       : word == 1 ? weight->time
-	                   : (uint64_t)weight->event << 32 | weight->thread;
+	                   : (uint64_t)weight->tag << 32 | weight->stack;
+}
+
+/* A later word is looked at only among ties, and a thread's times seldom have any. */
+static void sort_weights(const struct stack_weight *weights, struct sort_pair *order, size_t count,
+                         unsigned word)
+{
+	for (size_t i = 0; i < count; i++)
+		order[i].key = weight_key(&weights[order[i].value], word);
+	sort_pairs(order, count);
+	for (size_t first = 0, end; word + 1 < WEIGHT_KEY_WORDS && first < count; first = end) {
+		for (end = first + 1; end < count && order[end].key == order[first].key;)
+			end++;
+		if (end - first > 1)
+			sort_weights(weights, order + first, end - first, word + 1);
+	}
 }
 
 static void merge_weights(struct stack_table *table)
@@ -477,15 +517,9 @@ static void merge_weights(struct stack_table *table)
 	size_t count = table->weights.count;
 	AUTO_FREE struct stack_weight *unsorted = table->weights.items;
 	AUTO_FREE struct sort_pair *order = xmalloc_filled_soon(count, sizeof *order);
-	for (unsigned word = 0; word < WEIGHT_KEY_WORDS; word++) {
-		if (word == 1 && !table->shape.time_quantum)
-			continue;
-		for (size_t i = 0; i < count; i++) {
-			size_t id = word ? order[i].value : i;
-			order[i] = (struct sort_pair){weight_key(&unsorted[id], word), id};
-		}
-		sort_pairs(order, count);
-	}
+	for (size_t i = 0; i < count; i++)
+		order[i].value = i;
+	sort_weights(unsorted, order, count, 0);
 	struct stack_weight *merged = xmalloc_filled_soon(count, sizeof *merged);
 	size_t distinct = 0;
 	for (size_t i = 0; i < count; i++) {
@@ -512,14 +546,16 @@ struct error *stack_table_build(struct stack_table *table, struct session *sessi
 	AUTO(report_free) struct report report = {0};
 	TRY(report_scan(&report, session, &own));
 	progress_begin(session->runtime, "Grouping", 0);
-	struct builder builder = {
-	    .table = table, .report = &report, .chains = KEY_TABLE(1, 0), .threads = KEY_TABLE(2, 0)};
+	struct builder builder = {.table = table,
+	                          .report = &report,
+	                          .other_chains = KEY_TABLE(1, 1),
+	                          .threads = KEY_TABLE(2, 0)};
 	take_buckets(&builder);
 	mark_used_locations(&builder);
 	builder.frame_of_id = name_frames(table, &report.logical_frames, builder.used);
 	list_stacks(&builder);
 	list_threads(&builder);
-	key_table_free(&builder.chains);
+	vec_free(&builder.chains);
 	key_table_free(&builder.threads);
 	free(builder.used);
 	free(builder.frame_of_id);

@@ -3,6 +3,7 @@
 #include "commands/script/printer.h"
 #include "image/folded_code.h"
 #include "image/search/files.h"
+#include "query/scan/scan.h"
 
 #define LOCATION_FIELDS (FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO) | FIELD(DSOFF) | FIELD(SRCLINE))
 
@@ -10,15 +11,17 @@ enum {
 	/* A style is some of LOCATION_FIELDS, and these. */
 	STYLE_FRAME = 1 << 0, /* whole lines of a stack, each but the last ended by a NUL byte */
 	STYLE_RETURN_ADDRESS = 1 << 1,
+	STYLE_USER = 1 << 2,
 
-	CACHE_LIMIT = 1 << 20,  /* bytes of text for each worker */
-	RELEASE_INTERVAL = 128, /* new addresses */
-	FRAME_PREFIX = 17,      /* a tab and the address */
+	CACHE_LIMIT = 2 << 20,  /* bytes of text for each worker */
+	RELEASE_INTERVAL = 512, /* new addresses */
+	FRAME_LINES_LIMIT = 1 << 20,
+	FRAME_PREFIX = 17, /* a tab and the address */
 	INLINE_LIMIT = 255,
 	FOLDED_AS_SHIFT = 48, /* in the key of a frame, above its offset in a file */
 };
 
-_Static_assert(LOCATION_FIELDS <= UINT32_MAX && !(LOCATION_FIELDS & 3), "a style is one half-word");
+_Static_assert(LOCATION_FIELDS <= UINT32_MAX && !(LOCATION_FIELDS & 7), "a style is one half-word");
 
 /* A row of printer.cache holds this, and then how many names were settled when it was made. */
 struct __attribute__((may_alias)) cached_text {
@@ -29,16 +32,19 @@ struct __attribute__((may_alias)) cached_text {
 	uint64_t ends_stack : 1;
 };
 
+static const struct symbol *if_named(const struct symbol *symbol)
+{
+	return symbol && symbol->origin != SYMBOL_UNNAMED ? symbol : NULL;
+}
+
 struct located locate(const struct printer *printer, struct mapped_address mapped)
 {
 	struct located at = {.image = mapped_image(printer, mapped), .offset = mapped_offset(mapped)};
 	at.has_address = at.image && image_offset_to_address(at.image, at.offset, &at.address);
 	if (at.has_address)
-		at.symbol = image_symbol_at(at.image, at.address);
+		at.symbol = if_named(image_symbol_at(at.image, at.address));
 	else
 		at.address = at.offset;
-	if (at.symbol && at.symbol->origin == SYMBOL_UNNAMED)
-		at.symbol = NULL;
 	return at;
 }
 
@@ -156,9 +162,10 @@ static struct cached_text describe(struct printer *printer, struct mapped_addres
 	const struct script *script = printer->script;
 	struct located at = locate(printer, mapped);
 	uint64_t inside = at.address - !!(style & STYLE_RETURN_ADDRESS);
-	/* A call that never returns may end its function, and the return address is then the next's. */
-	if (inside != at.address && at.image && (!at.symbol || at.symbol->start == at.address))
-		at.symbol = image_symbol_at_offset(at.image, at.offset - 1) ?: at.symbol;
+	if (inside != at.address && at.has_address)
+		at.symbol =
+		    if_named(frame_symbol(at.image, at.offset, style & STYLE_USER ? MODE_USER : MODE_KERNEL,
+		                          FRAME_RETURN_ADDRESS));
 	struct function_at function = {0};
 	if (style & FIELD(SRCLINE))
 		function.position = located_position(&at, inside);
@@ -230,6 +237,7 @@ static void print_from(struct printer *printer, struct mapped_address mapped, ui
 	if (!(fields & LOCATION_FIELDS))
 		return;
 	struct cached_text cached = text_of(printer, mapped, fields & LOCATION_FIELDS, 0);
+	printer->has_ticket |= cached.has_ticket;
 	strbuf_add(printer->text, printer->cached_texts.data + cached.start + skip, cached.size - skip);
 }
 
@@ -293,10 +301,9 @@ static __attribute__((noinline)) uint16_t called_as(const struct printer *printe
 	return folded_as <= UINT16_MAX ? folded_as : 0;
 }
 
-/* Puts a frame's lines before those of `next`, the frame that is printed after it. */
-static struct printed_frame prepend_frame(struct printer *printer, const struct frame *frame,
-                                          bool has_caller, uint64_t style,
-                                          struct printed_frame next)
+/* Writes a frame's lines. The result has no style if they cannot be used again. */
+static __attribute__((noinline)) struct recent_frame
+write_frame(struct printer *printer, const struct frame *frame, bool has_caller, uint64_t style)
 {
 	struct mapped_address mapped = {frame->address, frame->mapping};
 	struct cached_text cached = text_of(printer, mapped, style, 0);
@@ -305,19 +312,43 @@ static struct printed_frame prepend_frame(struct printer *printer, const struct 
 			cached = text_of(printer, mapped, style, called_as(printer, mapped, frame + 1));
 		style = 0; /* its text depends on its caller, so the next stack must not reuse it */
 	}
-	if (UNLIKELY(cached.has_ticket))
+	if (UNLIKELY(cached.has_ticket)) {
+		printer->has_ticket = true;
 		style = 0; /* a later stack can have the name itself */
+	}
 	const char *line = printer->cached_texts.data + cached.start, *end = line + cached.size;
-	size_t size = next.from_end + cached.size + FRAME_PREFIX + cached.breaks * (FRAME_PREFIX - 1);
-	char *at = room_before_end(&printer->stack_text, next.from_end, size);
+	struct strbuf *lines = &printer->frame_lines;
+	if (lines->size > FRAME_LINES_LIMIT) {
+		memset(printer->recent_frames, 0, sizeof printer->recent_frames);
+		lines->size = 0;
+	}
+	size_t size = cached.size + FRAME_PREFIX + cached.breaks * (FRAME_PREFIX - 1);
+	char *at = strbuf_extend(lines, size);
 	for (unsigned i = 0; i < cached.breaks; i++) {
 		size_t length = strlen(line);
 		at = put_frame_line(at, frame->address, line, length);
 		line += length + 1;
 	}
 	put_frame_line(at, frame->address, line, end - line);
-	return (struct printed_frame){frame->address, frame->mapping, style, size,
-	                              cached.ends_stack ? next.from_end : next.hidden};
+	return (struct recent_frame){frame->address,     frame->mapping, style,
+	                             lines->size - size, size,           cached.ends_stack};
+}
+
+/* Puts a frame's lines before those of `next`, the frame that is printed after it. */
+static struct printed_frame prepend_frame(struct printer *printer, const struct frame *frame,
+                                          bool has_caller, uint64_t style,
+                                          struct printed_frame next)
+{
+	struct recent_frame *recent =
+	    &printer->recent_frames[hash_step(0, frame->address) >> (64 - RECENT_FRAME_BITS)];
+	if (recent->address != frame->address || recent->mapping != frame->mapping ||
+	    recent->style != style)
+		*recent = write_frame(printer, frame, has_caller, style);
+	size_t size = next.from_end + recent->size;
+	memcpy(room_before_end(&printer->stack_text, next.from_end, size),
+	       printer->frame_lines.data + recent->start, recent->size);
+	return (struct printed_frame){frame->address, frame->mapping, recent->style, size,
+	                              recent->ends_stack ? next.from_end : next.hidden};
 }
 
 /* Neighbouring samples mostly share their callers, whose text is then still there. */
@@ -330,8 +361,9 @@ void print_stack(struct printer *printer, struct stack stack)
 	struct printed_frame *printed = printer->printed.items, last = {0};
 	for (size_t i = 0; i < stack.count; last = printed[i++]) {
 		const struct frame *frame = &stack.frames[callers_first ? i : stack.count - 1 - i];
-		uint64_t style =
-		    plain_style | (frame->flags & FRAME_RETURN_ADDRESS ? STYLE_RETURN_ADDRESS : 0);
+		uint64_t style = plain_style |
+		                 (frame->flags & FRAME_RETURN_ADDRESS ? STYLE_RETURN_ADDRESS : 0) |
+		                 (frame->mode == MODE_USER ? STYLE_USER : 0);
 		if (i < reusable && printed[i].address == frame->address &&
 		    printed[i].mapping == frame->mapping && printed[i].style == style)
 			continue;

@@ -8,6 +8,7 @@ enum {
 	BLOCK_LIMIT = 16368,   /* bytes; a longer way between two branches is not believed */
 	SEARCH_DISTANCE = 128, /* how far to go on when the sample lies before the last target */
 	JUMP_COLUMN = 30,
+	MOST_KNOWN = 1 << 17, /* instructions for each worker */
 };
 
 /* An instruction, whose size is 0 if it cannot be read. */
@@ -38,13 +39,37 @@ static struct fetched fetch(const struct printer *printer, struct mapped_address
 	return fetched;
 }
 
-static void add_bytes(struct strbuf *text, const struct fetched *fetched)
+static void add_bytes(struct strbuf *text, const uint8_t *bytes, unsigned size)
 {
 	strbuf_puts(text, "insn:");
-	for (unsigned i = 0; i < fetched->decoded.size; i++) {
+	for (unsigned i = 0; i < size; i++) {
 		strbuf_putc(text, ' ');
-		strbuf_hex(text, fetched->bytes[i], 2, '0');
+		strbuf_hex(text, bytes[i], 2, '0');
 	}
+}
+
+struct __attribute__((may_alias)) known_instruction {
+	uint8_t size, bytes[8 * INSTRUCTION_WORDS - 1];
+};
+
+/* Reads and decodes each instruction once. */
+static struct known_instruction instruction_at(struct printer *printer,
+                                               struct mapped_address mapped)
+{
+	struct key_table *table = &printer->instructions;
+	if (table->count == MOST_KNOWN)
+		key_table_free(table);
+	size_t count = table->count;
+	uint32_t id = key_table_add_pair(table, mapped_offset(mapped),
+	                                 mapped.mapping ? mapped.mapping->image : NO_ID);
+	struct known_instruction *known = (struct known_instruction *)key_table_values(table, id);
+	if (id == count) {
+		struct fetched fetched = fetch(printer, mapped);
+		known->size = MIN(fetched.decoded.size, sizeof known->bytes);
+		if (known->size)
+			memcpy(known->bytes, fetched.bytes, known->size);
+	}
+	return *known;
 }
 
 /* Disassembles an instruction as the only one of a function. With an error, the text is a question
@@ -94,17 +119,20 @@ static void print_disassembly(struct printer *printer, const struct fetched *fet
 
 void print_instruction(struct printer *printer)
 {
-	struct fetched fetched = fetch(printer, sample_address(printer));
+	struct mapped_address mapped = sample_address(printer);
+	struct known_instruction known = instruction_at(printer, mapped);
 	if (printer->fields & FIELD(INSNLEN)) {
 		strbuf_puts(printer->text, " ilen: ");
-		strbuf_decimal(printer->text, fetched.decoded.size, 0, ' ');
+		strbuf_decimal(printer->text, known.size, 0, ' ');
 	}
-	if ((printer->fields & FIELD(INSN)) && fetched.decoded.size) {
+	if ((printer->fields & FIELD(INSN)) && known.size) {
 		strbuf_putc(printer->text, ' ');
-		add_bytes(printer->text, &fetched);
+		add_bytes(printer->text, known.bytes, known.size);
 	}
-	if ((printer->fields & FIELD(DISASM)) && fetched.decoded.size)
+	if ((printer->fields & FIELD(DISASM)) && known.size) {
+		struct fetched fetched = fetch(printer, mapped);
 		print_disassembly(printer, &fetched);
+	}
 }
 
 void print_source_code(struct printer *printer, struct mapped_address mapped)
@@ -140,9 +168,9 @@ static void name_symbol(struct walk *walk, struct mapped_address mapped, const s
 		return;
 	walk->symbol = at->symbol;
 	strbuf_putc(text, '\t');
-	add_function_name(walk->printer->script,
-	                  (struct function_ref){.image = at->image, .symbol = at->symbol},
-	                  NAME_ANYWHERE, text);
+	walk->printer->has_ticket |= !add_function_name(
+	    walk->printer->script, (struct function_ref){.image = at->image, .symbol = at->symbol},
+	    NAME_ANYWHERE, text);
 	if (at->address != at->symbol->start) {
 		strbuf_putc(text, '+');
 		strbuf_decimal(text, at->address - at->symbol->start, 0, ' ');
@@ -197,7 +225,7 @@ static struct decoded print_step(struct walk *walk, uint64_t address,
 	strbuf_putc(text, '\t');
 	size_t start = text->size;
 	if (fetched.decoded.size)
-		add_bytes(text, &fetched);
+		add_bytes(text, fetched.bytes, fetched.decoded.size);
 	strbuf_puts(text, fetched.decoded.size ? " " : "<bad>");
 	if (branch)
 		strbuf_repeat(text, ' ', JUMP_COLUMN - (ptrdiff_t)(text->size - start));

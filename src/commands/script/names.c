@@ -23,8 +23,22 @@ bool add_function_name(const struct script *script, struct function_ref function
 	return true;
 }
 
+bool take_ticket_flag(struct strbuf *text)
+{
+	bool is_flagged = text->size && text->data[text->size - 1] == TICKET_MARK;
+	text->size -= is_flagged;
+	return is_flagged;
+}
+
+void add_ticket_flag(struct strbuf *text)
+{
+	strbuf_putc(text, TICKET_MARK);
+}
+
 void replace_tickets(void *names, struct strbuf *text)
 {
+	if (!take_ticket_flag(text))
+		return;
 	const char *done = strbuf_string(text), *end = done + text->size;
 	AUTO(strbuf_free) struct strbuf whole = {0};
 	for (const char *mark = done; (mark = memchr(mark, TICKET_MARK, end - mark)); mark++) {

@@ -50,6 +50,19 @@ struct printed_frame {
 	size_t hidden;   /* how much of the text from here on --stop-bt leaves out */
 };
 
+enum {
+	INSTRUCTION_WORDS = 2,
+	RECENT_FRAME_BITS = 12,
+};
+
+/* A frame whose whole lines, addresses included, are in printer.frame_lines. */
+struct recent_frame {
+	uint64_t address;
+	const struct mapping *mapping;
+	uint32_t style, start, size;
+	bool ends_stack;
+};
+
 /* One worker's state. */
 struct printer {
 	const struct script *script;
@@ -59,13 +72,17 @@ struct printer {
 	struct script_history *history;
 	struct key_table cache; /* offset, image and style: where its text is in cached_texts */
 	struct strbuf cached_texts;
-	struct key_table spelled; /* where an instruction's bytes are: its index in spellings */
+	struct key_table instructions; /* offset and image: a struct known_instruction */
+	struct key_table spelled;      /* where an instruction's bytes are: its index in spellings */
 	VEC(struct instruction_text) spellings;
+	struct recent_frame recent_frames[1 << RECENT_FRAME_BITS];
+	struct strbuf frame_lines;
 	VEC(struct printed_frame) printed; /* the last stack, from its last line back */
 	struct strbuf stack_text;          /* which ends with that stack's text */
 
 	/* These describe the line in hand. */
 	struct strbuf *text;
+	bool has_ticket; /* in the line, or in the text before it */
 	const struct sample *sample;
 	struct task_state task;
 	uint64_t fields;
@@ -116,6 +133,9 @@ struct located {
 /* Appends a function's name. Returns false if it left a ticket, for replace_tickets. */
 bool add_function_name(const struct script *script, struct function_ref function,
                        enum name_scope scope, struct strbuf *text);
+/* A text with tickets has a flag after its last line, so that no other need be searched. */
+bool take_ticket_flag(struct strbuf *text);
+void add_ticket_flag(struct strbuf *text);
 void replace_tickets(void *names, struct strbuf *text);
 /* Judges a function by every name that it may have among namesakes. */
 bool selects_function(const struct selection *selection, struct function_ref function,

@@ -167,10 +167,9 @@ static struct error *print_if_wanted(struct run *run, struct printer *printer,
 	return drain(file, false);
 }
 
-static struct error *print_item(void *context, unsigned worker, const struct ordered_item *item,
-                                struct strbuf *text)
+static struct error *print_lines(struct run *run, unsigned worker, const struct ordered_item *item,
+                                 struct strbuf *text)
 {
-	struct run *run = context;
 	struct printer *printer = &run->workers[worker].printer;
 	struct sample_reader *reader = &run->workers[worker].reader;
 	printer->text = text;
@@ -195,6 +194,18 @@ static struct error *print_item(void *context, unsigned worker, const struct ord
 	}
 	TRY(order_read_sample(reader, item));
 	return print_if_wanted(run, printer, &reader->sample);
+}
+
+static struct error *print_item(void *context, unsigned worker, const struct ordered_item *item,
+                                struct strbuf *text)
+{
+	struct run *run = context;
+	struct printer *printer = &run->workers[worker].printer;
+	printer->has_ticket = take_ticket_flag(text);
+	struct error *error = print_lines(run, worker, item, text);
+	if (printer->has_ticket)
+		add_ticket_flag(text);
+	return error;
 }
 
 static struct error *open_files(struct run *run)
@@ -369,6 +380,7 @@ static void start_workers(struct run *run)
 		printer->worker = i;
 		printer->walker = script->stacks ? stack_walker_new(script->stacks) : NULL;
 		printer->cache = KEY_TABLE(2, 2);
+		printer->instructions = KEY_TABLE(2, INSTRUCTION_WORDS);
 		printer->spelled = KEY_TABLE(1, 0);
 		printer->history = &run->history;
 		timeline_reader_init(&printer->timeline, script->session->timeline);
@@ -383,8 +395,10 @@ static void free_workers(struct run *run)
 			stack_walker_free(worker->printer.walker);
 		key_table_free(&worker->printer.cache);
 		strbuf_free(&worker->printer.cached_texts);
+		strbuf_free(&worker->printer.frame_lines);
 		strbuf_free(&worker->printer.stack_text);
 		vec_free(&worker->printer.printed);
+		key_table_free(&worker->printer.instructions);
 		key_table_free(&worker->printer.spelled);
 		vec_free(&worker->printer.spellings);
 		sample_reader_free(&worker->reader);
