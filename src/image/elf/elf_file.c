@@ -370,7 +370,7 @@ static struct packed_section read_packing(const struct elf_file *file,
 {
 	struct cursor cursor = elf_cursor(file, stored);
 	uint32_t method = ELFCOMPRESS_ZLIB;
-	struct packed_section packed = {COMPRESSION_NONE};
+	struct packed_section packed = {.compression = COMPRESSION_NONE};
 	if (section->flags & SHF_COMPRESSED) {
 		method = cursor_u32(&cursor);
 		cursor_take(&cursor, file->is_64_bit ? 4 : 0);

@@ -30,6 +30,7 @@ enum {
 	PACKET_TEXT_LIMIT = 1024,
 	RECENT_ADDRESSES = 3,
 	LONGEST_ADDRESS_PACKET = 9,
+	MOST_ATOMS = 24, /* in one packet */
 	ATOM_HEADERS = 0x100 - ETM4_PKT_I_ATOM_F6,
 };
 
@@ -416,11 +417,11 @@ static inline const uint8_t *parse_atoms(const struct packet_parser *parser, con
                                          const uint8_t *end)
 {
 	struct element element = {.type = ELEMENT_ATOMS};
-	do {
+	for (; at < end && *at >= ETM4_PKT_I_ATOM_F6 && element.count + MOST_ATOMS <= 64; at++) {
 		struct atoms atoms = parser->atoms[*at - ETM4_PKT_I_ATOM_F6];
 		element.value |= (uint64_t)atoms.taken << element.count;
 		element.count += atoms.count;
-	} while (++at < end && *at >= ETM4_PKT_I_ATOM_F6 && element.count <= 40); /* a packet has 24 */
+	}
 	give(parser, element);
 	return at;
 }
