@@ -79,6 +79,7 @@ struct call_step {
 struct finder {
 	const struct listing *listing;
 	const struct analysis_inputs *inputs;
+	uint32_t warm, cold;      /* the function's parts in location_functions, if there is that */
 	uint32_t *instruction_of; /* by location: 0 until it is known, then the index plus 2 */
 	struct last_step {
 		uint32_t bucket_plus_one, callee;
@@ -101,7 +102,11 @@ static void list_steps(struct finder *finder, uint32_t bucket)
 	const struct profile *profile = &finder->inputs->stack_profile;
 	struct location_list stack = profile_stack(profile, bucket_get(profile, bucket, DIM_STACK));
 	uint32_t *instruction_of = finder->instruction_of;
+	const uint32_t *functions = finder->inputs->location_functions;
 	for (size_t frame = 0; frame < stack.count; frame++) {
+		if (functions && functions[stack.ids[frame]] != finder->warm &&
+		    functions[stack.ids[frame]] != finder->cold)
+			continue;
 		uint32_t *known = &instruction_of[stack.ids[frame]];
 		if (LIKELY(*known == NO_ID + 2))
 			continue;
@@ -166,12 +171,16 @@ static void add_lent_batch(void *finders, unsigned worker, size_t batch)
 	}
 }
 
-/* The buckets whose stacks hold the function; NULL if there are none. */
-static const u32_vec *buckets_with(const struct analysis_inputs *inputs,
-                                   const struct symbol *symbol)
+/* Returns NO_ID if no stack holds the function. */
+static uint32_t stack_function(const struct analysis_inputs *inputs, const struct symbol *symbol)
 {
-	uint32_t id = key_table_find(&inputs->stack_functions, &(uint64_t){(uintptr_t)symbol});
-	return id == NO_ID || !symbol ? NULL : &inputs->stack_buckets.items[id];
+	return symbol ? key_table_find(&inputs->stack_functions, &(uint64_t){(uintptr_t)symbol})
+	              : NO_ID;
+}
+
+static const u32_vec *buckets_with(const struct analysis_inputs *inputs, uint32_t function)
+{
+	return function == NO_ID ? NULL : &inputs->stack_buckets.items[function];
 }
 
 struct call_counter {
@@ -303,9 +312,11 @@ static void count_stacks(struct call_counter *counter)
 		              add_lent_batch, finders);
 	} else {
 		const struct function *function = &counter->listing->function;
-		const u32_vec *warm = buckets_with(inputs, function->symbol);
+		finders->warm = stack_function(inputs, function->symbol);
+		finders->cold = stack_function(inputs, function->cold);
+		const u32_vec *warm = buckets_with(inputs, finders->warm);
 		count_buckets(counter, finders, warm, NULL);
-		count_buckets(counter, finders, buckets_with(inputs, function->cold), warm);
+		count_buckets(counter, finders, buckets_with(inputs, finders->cold), warm);
 	}
 	for (unsigned worker = 0; worker < threads; worker++)
 		count_patterns(counter, &finders[worker]);

@@ -73,7 +73,8 @@ static void index_stacks(struct analysis_inputs *inputs)
 {
 	const struct profile *profile = &inputs->stack_profile;
 	inputs->stack_functions = KEY_TABLE(1, 0);
-	AUTO_FREE uint32_t *functions = NEW_ARRAY(uint32_t, profile->locations.count);
+	uint32_t *functions = inputs->location_functions =
+	    NEW_ARRAY(uint32_t, profile->locations.count);
 	for (size_t id = 0; id < profile->locations.count; id++)
 		functions[id] = key_table_add(&inputs->stack_functions,
 		                              &(uint64_t){(uintptr_t)profile->locations.items[id].symbol});
@@ -174,6 +175,7 @@ void analysis_inputs_free(struct analysis_inputs *inputs)
 		profile_free(&inputs->stack_profile);
 	free(inputs->hidden_buckets);
 	key_table_free(&inputs->stack_functions);
+	free(inputs->location_functions);
 	vec_each (buckets, &inputs->stack_buckets)
 		vec_free(buckets);
 	vec_free(&inputs->stack_buckets);

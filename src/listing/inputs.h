@@ -54,6 +54,7 @@ struct analysis_inputs {
 	struct profile stack_profile;
 	bool *hidden_buckets;             /* of lent stacks, those that are not selected; may be NULL */
 	struct key_table stack_functions; /* symbol: index in `stack_buckets`; not for lent stacks */
+	uint32_t *location_functions;     /* the same index, by location */
 	VEC(u32_vec) stack_buckets;       /* those whose stacks hold the function */
 	struct block_profile blocks;
 	struct exact_counts exact;

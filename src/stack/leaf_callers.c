@@ -33,6 +33,19 @@ static const struct symbol *called_before(struct image *image, uint64_t end)
 	return NULL;
 }
 
+/* Many leaves may lie under one return address. */
+static const struct symbol *recall_called_before(struct stack_walker *walker, struct image *image,
+                                                 uint64_t end)
+{
+	if (!walker->called_before.count)
+		walker->called_before = KEY_TABLE(2, 1);
+	size_t known = walker->called_before.count;
+	uint64_t *symbol = key_table_at(&walker->called_before, (uint64_t[]){(uintptr_t)image, end});
+	if (walker->called_before.count > known)
+		*symbol = (uintptr_t)called_before(image, end);
+	return (const struct symbol *)(uintptr_t)*symbol;
+}
+
 /* The named function may have jumped to another, or called the leaf through further ones. */
 static void find_missing(struct stack_walker *walker, const struct frame *leaf,
                          const struct frame *next, uint64_t *missing)
@@ -42,7 +55,7 @@ static void find_missing(struct stack_walker *walker, const struct frame *leaf,
 	uint64_t address, offset;
 	missing[MISSING_IS_DOUBTFUL] = true;
 	if (callee && image_offset_to_address(image, next->address - next->mapping->bias, &address))
-		caller = called_before(image, address);
+		caller = recall_called_before(walker, image, address);
 	if (!caller || !image_address_to_offset(image, caller->start, &offset))
 		return;
 	struct frame start = {

@@ -891,6 +891,7 @@ void stack_walker_free(struct stack_walker *walker)
 	key_table_free(&walker->decoded_callers);
 	vec_free(&walker->direct_calls);
 	key_table_free(&walker->missing_callers);
+	key_table_free(&walker->called_before);
 	free(walker->plain_steps);
 	free(walker->frames);
 	free(walker->places);

@@ -86,7 +86,7 @@ struct stack_walker {
 	struct key_table calls; /* the symbols of a caller and a callee: see stack_has_skidded */
 	struct key_table decoded_callers; /* see calls_of */
 	VEC(struct direct_call) direct_calls;
-	struct key_table missing_callers; /* see restore_leaf_caller */
+	struct key_table missing_callers, called_before; /* see restore_leaf_caller */
 	uint64_t ends[END_COUNT];
 	/* A source may add `room` frames, a few more than are kept, so that a cut can be told. */
 	struct frame *frames;

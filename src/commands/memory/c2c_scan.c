@@ -42,6 +42,7 @@ struct worker {
 		uint64_t weight;
 	} waiting[KEY_BATCH];
 	size_t waiting_count;
+	char gap[64]; /* keeps what each sample writes off the cache lines of other workers */
 };
 
 struct scan {
