@@ -92,8 +92,16 @@ static void link_level(struct report *report, struct id_range above, struct id_r
 	}
 }
 
+static void release_image_pages(struct image_set *images)
+{
+	for (uint32_t id = 0; id < image_set_count(images); id++)
+		image_release_pages(image_set_get(images, id));
+}
+
 void report_make_rows(struct report *report)
 {
+	/* Most names that were read have been demangled, and so copied. */
+	release_image_pages(report->session->images);
 	unsigned threads = report->session->runtime->threads;
 	size_t total = 0;
 	vec_each (level, &report->levels)
@@ -104,8 +112,7 @@ void report_make_rows(struct report *report)
 			vec_push(&report->rows, (struct report_row){.level = level, .row = row});
 	vec_resize(&report->row_storage, threads);
 	parallel_each(threads, (report->rows.count + TEXT_BATCH - 1) / TEXT_BATCH, write_texts, report);
-	for (uint32_t id = 0; id < image_set_count(report->session->images); id++)
-		image_release_pages(image_set_get(report->session->images, id));
+	release_image_pages(report->session->images);
 	struct id_range above = {0};
 	vec_each (grouping, &report->levels) {
 		struct id_range level = {above.first + above.count, grouping->rows.count};
