@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/output.h"
+#include "base/vec.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -124,6 +125,11 @@ void parallel_each(unsigned threads, size_t count,
 	error_free(parallel_for(threads, count, run_infallible, &call));
 }
 
+enum {
+	SLOTS_OF_THREAD = 8,
+	WAITING_BYTES_OF_THREAD = 1 << 20,
+};
+
 struct text_slot {
 	struct strbuf text;
 	bool ready, failed;
@@ -136,6 +142,8 @@ struct print_queue {
 	struct output *output;
 	struct text_slot *slots;
 	size_t slot_count, written;
+	size_t waiting_bytes, most_waiting_bytes; /* of the texts that are ready */
+	VEC(struct strbuf) spare_texts;           /* a stack, so that few ever grow large */
 	bool writing, stopped;
 	pthread_mutex_t lock;
 	pthread_cond_t slot_freed;
@@ -150,11 +158,14 @@ static struct error *write_ready_texts(struct print_queue *queue)
 		struct text_slot *slot = &queue->slots[queue->written % queue->slot_count];
 		if (!slot->ready)
 			break;
+		size_t size = slot->text.size;
 		pthread_mutex_unlock(&queue->lock);
 		error = output_write(queue->output, &slot->text);
 		pthread_mutex_lock(&queue->lock);
 		queue->stopped = error || slot->failed;
-		slot->ready = false;
+		queue->waiting_bytes -= size;
+		vec_push(&queue->spare_texts, slot->text);
+		*slot = (struct text_slot){0};
 		queue->written++;
 		pthread_cond_broadcast(&queue->slot_freed);
 	}
@@ -162,25 +173,34 @@ static struct error *write_ready_texts(struct print_queue *queue)
 	return error;
 }
 
-static bool wait_for_slot(struct print_queue *queue, size_t index)
+static bool is_too_far_ahead(const struct print_queue *queue, size_t index)
+{
+	return index >= queue->written + queue->slot_count ||
+	       (index > queue->written && queue->waiting_bytes > queue->most_waiting_bytes);
+}
+
+/* Gives an empty text to fill. Returns false if printing has stopped. */
+static bool wait_for_slot(struct print_queue *queue, size_t index, struct strbuf *text)
 {
 	LOCK_SCOPE(&queue->lock);
-	while (!queue->stopped && index >= queue->written + queue->slot_count)
+	while (!queue->stopped && is_too_far_ahead(queue, index))
 		pthread_cond_wait(&queue->slot_freed, &queue->lock);
+	if (!queue->stopped && queue->spare_texts.count)
+		*text = queue->spare_texts.items[--queue->spare_texts.count];
 	return !queue->stopped;
 }
 
 static struct error *print_one(void *context, unsigned worker, size_t index)
 {
 	struct print_queue *queue = context;
-	if (!wait_for_slot(queue, index))
+	struct strbuf text = {0};
+	if (!wait_for_slot(queue, index, &text))
 		return NULL;
 	struct text_slot *slot = &queue->slots[index % queue->slot_count];
-	/* A copy on the stack keeps neighbouring slots from sharing a hot cache line. */
-	struct strbuf text = slot->text;
 	struct error *error = queue->printer(queue->context, worker, index, &text);
 	LOCK_SCOPE(&queue->lock);
 	*slot = (struct text_slot){.text = text, .ready = true, .failed = error != NULL};
+	queue->waiting_bytes += text.size;
 	struct error *write_error = queue->writing ? NULL : write_ready_texts(queue);
 	if (!error)
 		return write_error;
@@ -195,7 +215,8 @@ struct error *parallel_print(unsigned threads, size_t count, parallel_printer *p
 	    .printer = printer,
 	    .context = context,
 	    .output = output,
-	    .slot_count = (size_t)threads * 8,
+	    .slot_count = (size_t)threads * SLOTS_OF_THREAD,
+	    .most_waiting_bytes = (size_t)threads * WAITING_BYTES_OF_THREAD,
 	    .lock = PTHREAD_MUTEX_INITIALIZER,
 	    .slot_freed = PTHREAD_COND_INITIALIZER,
 	};
@@ -204,5 +225,8 @@ struct error *parallel_print(unsigned threads, size_t count, parallel_printer *p
 	for (size_t i = 0; i < queue.slot_count; i++)
 		strbuf_free(&queue.slots[i].text);
 	free(queue.slots);
+	vec_each (text, &queue.spare_texts)
+		strbuf_free(text);
+	vec_free(&queue.spare_texts);
 	return error;
 }
