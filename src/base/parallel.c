@@ -128,6 +128,7 @@ void parallel_each(unsigned threads, size_t count,
 enum {
 	SLOTS_OF_THREAD = 8,
 	WAITING_BYTES_OF_THREAD = 1 << 20,
+	LARGEST_SPARE_TEXT = 4 << 20,
 };
 
 struct text_slot {
@@ -161,6 +162,8 @@ static struct error *write_ready_texts(struct print_queue *queue)
 		size_t size = slot->text.size;
 		pthread_mutex_unlock(&queue->lock);
 		error = output_write(queue->output, &slot->text);
+		if (size > LARGEST_SPARE_TEXT)
+			strbuf_free(&slot->text);
 		pthread_mutex_lock(&queue->lock);
 		queue->stopped = error || slot->failed;
 		queue->waiting_bytes -= size;
