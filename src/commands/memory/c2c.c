@@ -65,7 +65,7 @@ static void sort_accesses(struct c2c *c2c)
 		order[i] = (struct sort_pair){
 		    (uint64_t)unsorted[i].key.line * c2c->line_size + unsorted[i].key.offset, i};
 	sort_pairs(order, count);
-	struct c2c_access *sorted = c2c->accesses.items = NEW_ARRAY(struct c2c_access, count);
+	struct c2c_access *sorted = c2c->accesses.items = xmalloc_filled_soon(count, sizeof *sorted);
 	c2c->accesses.capacity = count;
 	for (size_t i = 0, first = 0; i < count; i++) {
 		sorted[i] = unsorted[order[i].value];

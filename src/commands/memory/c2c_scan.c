@@ -121,8 +121,10 @@ static inline __attribute__((always_inline)) struct touch touch_of(const struct 
 	return touch;
 }
 
-static inline uint64_t count_kinds(struct worker *worker, const struct sample *sample,
-                                   const struct touch *touch, uint64_t count)
+static inline __attribute__((always_inline)) uint64_t count_kinds(struct worker *worker,
+                                                                  const struct sample *sample,
+                                                                  const struct touch *touch,
+                                                                  uint64_t count)
 {
 	uint64_t *values =
 	    key_table_values(&worker->kinds, key_table_add_pair(&worker->kinds, sample->data_source,
@@ -285,6 +287,22 @@ static void add_access(struct c2c *c2c, struct worker *worker, struct timeline_r
 	vec_push(&c2c->accesses, access);
 }
 
+/* Most uses are met by every worker, and what follows is done on one thread. */
+static void move_uses(struct worker *from, struct worker *to)
+{
+	struct key_table *uses = &from->uses;
+	uint32_t ids[KEY_BATCH];
+	add_waiting(from);
+	for (uint32_t first = 0, count; first < uses->count; first += count) {
+		count = MIN(KEY_BATCH, uses->count - first);
+		key_table_add_batch(&to->uses, key_table_key(uses, first), USE_WORDS + 2, count, ids);
+		for (uint32_t i = 0; i < count; i++)
+			for (unsigned sum = 0; sum < 2; sum++)
+				key_table_values(&to->uses, ids[i])[sum] += key_table_values(uses, first + i)[sum];
+	}
+	key_table_free(uses);
+}
+
 static void take_worker(struct c2c *c2c, struct worker *worker, use_taker *take,
                         struct c2c_counts *counts)
 {
@@ -354,6 +372,10 @@ struct error *c2c_scan(struct c2c *c2c)
 	choose_lines(c2c);
 	if (!error && !has_all_uses && c2c->line_ids.count)
 		error = run_pass(&scan, (struct scan_observer){.observe = gather_uses});
+	for (unsigned i = 1; i < threads; i++)
+		move_uses(&workers[i], workers);
+	c2c->accesses.capacity = workers->uses.count + KEY_BATCH;
+	c2c->accesses.items = xmalloc_filled_soon(c2c->accesses.capacity, sizeof(struct c2c_access));
 	for (unsigned i = 0; i < threads; i++) {
 		take_worker(c2c, &workers[i], add_access, &c2c->shared);
 		key_table_free(&workers[i].uses);
