@@ -7,7 +7,9 @@
 #include <inttypes.h>
 
 enum {
-	ENOUGH_TO_TELL_NAMES = 10 /* samples */
+	ENOUGH_TO_TELL_NAMES = 10, /* samples */
+	MOST_FOLDERS = 3,          /* that tell the scripts of a moved program apart */
+	TEMPLATES = -1,            /* in place of a count of folders */
 };
 
 struct function_identity function_identity_of(const struct symbol *symbol)
@@ -325,11 +327,32 @@ static void pool_unnamed(struct matcher *matcher, struct runtime *runtime)
 	}
 }
 
+/* Returns where the path starts in "py::f:/app/a.py" or "JS:*f /app/a.js:1:2"; else NULL. */
+static const char *script_path(const char *name)
+{
+	const char *slash = strchr(name, '/');
+	if (text_starts_with(name, "py::") && slash)
+		return slash[-1] == ':' ? slash : NULL;
+	return text_starts_with(name, "JS:") && slash && strchr(" :", slash[-1]) ? slash : NULL;
+}
+
+/* Returns the name with only so many folders of its script, or NULL if it names no script. */
+static char *name_in_any_checkout(const char *name, int folders)
+{
+	const char *path = script_path(name), *tail = strrchr(name, '/');
+	if (!path)
+		return NULL;
+	for (; folders && tail > path; folders--)
+		tail = memrchr(path, '/', tail - path);
+	return xasprintf("%.*s…%s", (int)(path - name), name, tail);
+}
+
 /*
  * The instances of a template that some version lacks are one function, since their arguments are
- * what changed. Those that every version has stay apart.
+ * what changed. Those that every version has stay apart. With a count of `folders`, the same goes
+ * for the functions of scripts whose paths end alike.
  */
-static void join_instances(struct matcher *matcher)
+static void join_instances(struct matcher *matcher, int folders)
 {
 	enum {
 		SIDES,     /* of an instance: how many have it; of a template: the first, plus one */
@@ -354,7 +377,9 @@ static void join_instances(struct matcher *matcher)
 		uint64_t *instance = key_table_at(&instances, key);
 		if (instance[SIDES] == sides || instance[TEMPLATE])
 			continue;
-		char *name = common_template_name(matcher_name(matcher, key[1]));
+		const char *whole = matcher_name(matcher, key[1]);
+		char *name = folders == TEMPLATES ? common_template_name(whole)
+		                                  : name_in_any_checkout(whole, folders);
 		if (!name)
 			continue;
 		uint32_t template = key_table_add_pair(&templates, key[0], take_name(matcher, name));
@@ -433,7 +458,12 @@ void matcher_settle(struct matcher *matcher, struct runtime *runtime)
 {
 	pair_binaries(matcher, runtime);
 	pool_unnamed(matcher, runtime);
-	join_instances(matcher);
+	bool has_scripts = false;
+	vec_each (function, &matcher->functions)
+		has_scripts = has_scripts || script_path(matcher_name(matcher, function->name));
+	for (int folders = MOST_FOLDERS; has_scripts && folders >= 0; folders--)
+		join_instances(matcher, folders);
+	join_instances(matcher, TEMPLATES);
 	part_namesakes(matcher);
 	part_cold_code(matcher);
 }
