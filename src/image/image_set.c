@@ -103,7 +103,7 @@ void image_set_free(struct image_set *set)
 	image_set_say_problems(set);
 	if (--set->users)
 		return;
-	for (uint32_t id = 0; !set->is_united && id < set->count; id++) {
+	for (uint32_t id = 0; !set->united_count && id < set->count; id++) {
 		struct image *image = image_set_get(set, id);
 		if (image->set != set)
 			image_set_free(image->set);
@@ -264,51 +264,78 @@ void image_forget_problem(struct image *image)
 	image->is_problem_said = true;
 }
 
-typedef VEC(const struct image *) image_vec;
+struct sighting {
+	const struct image *image;
+	const char *recording; /* the first that has the problem */
+	const char *text;      /* of merged recordings, it names those that have it, unless all do */
+};
 
-static int compare_problems(const void *left, const void *right)
+typedef VEC(struct sighting) sighting_vec;
+
+static int compare_problems(const struct image *a, const struct image *b)
 {
-	const struct image *const *a = left, *const *b = right;
-	return strcmp((*a)->problem_text, (*b)->problem_text)
-	           ?: COMPARE(image_jit_runtime(*a), image_jit_runtime(*b));
+	return strcmp(a->problem_text, b->problem_text)
+	           ?: COMPARE(image_jit_runtime(a), image_jit_runtime(b));
 }
 
-/* An image for each distinct problem of one kind, in order. They are not given again. */
-static image_vec take_problems(struct image_set *set, enum problem problem)
+static int compare_sightings(const void *left, const void *right)
 {
-	AUTO_VEC image_vec all = {0};
+	const struct sighting *a = left, *b = right;
+	return compare_problems(a->image, b->image) ?: strcmp(a->recording, b->recording);
+}
+
+static const char *place_problem(const struct sighting *first, size_t recordings,
+                                 struct arena *arena)
+{
+	return recordings == 1 ? arena_printf(arena, "%s (in %s)", first->text, first->recording)
+	                       : arena_printf(arena, "%s (in %s and %zu more)", first->text,
+	                                      first->recording, recordings - 1);
+}
+
+/* The distinct problems of one kind, in order. They are not given again. */
+static sighting_vec take_problems(struct image_set *set, enum problem problem, struct arena *arena)
+{
+	AUTO_VEC sighting_vec all = {0};
 	for (uint32_t id = 0; id < set->count; id++) {
 		struct image *image = image_set_get(set, id);
-		if (image->problem == problem && !image->is_problem_said) {
-			vec_push(&all, image);
-			image->is_problem_said = true;
-		}
+		if (image->problem != problem || image->is_problem_said)
+			continue;
+		image->is_problem_said = true;
+		for (const struct image *same = image; same; same = same->twin)
+			vec_push(&all, (struct sighting){image, same->set->options.recording_path ?: "",
+			                                 image->problem_text});
 	}
-	vec_sort(&all, compare_problems);
-	image_vec distinct = {0};
-	vec_each (image, &all)
-		if (!distinct.count || compare_problems(vec_last(&distinct), image))
-			vec_push(&distinct, *image);
+	vec_sort(&all, compare_sightings);
+	sighting_vec distinct = {0};
+	for (size_t first = 0, end = 1; first < all.count; first = end++) {
+		struct sighting sighting = all.items[first];
+		size_t recordings = 1;
+		for (; end < all.count && !compare_problems(all.items[end].image, sighting.image); end++)
+			recordings += !text_equal(all.items[end].recording, all.items[end - 1].recording);
+		if (recordings < set->united_count)
+			sighting.text = place_problem(&sighting, recordings, arena);
+		vec_push(&distinct, sighting);
+	}
 	return distinct;
 }
 
 static const char *sole_recording(const struct image_set *set)
 {
-	return set->is_united ? NULL : set->options.recording_path;
+	return set->united_count ? NULL : set->options.recording_path;
 }
 
 static void say_missing(struct image_set *set)
 {
-	AUTO_VEC image_vec names = take_problems(set, PROBLEM_MISSING);
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC sighting_vec names = take_problems(set, PROBLEM_MISSING, &arena);
 	if (!names.count)
 		return;
 	AUTO(strbuf_free) struct strbuf list = {0};
 	for (size_t i = 0; i < names.count; i++) {
 		if (i < MOST_NAMED)
-			strbuf_printf(&list, "%s%s", i ? ", " : "", names.items[i]->problem_text);
+			strbuf_printf(&list, "%s%s", i ? ", " : "", names.items[i].text);
 		else
-			runtime_say(set->runtime, SEVERITY_DETAIL, "not found: %s",
-			            names.items[i]->problem_text);
+			runtime_say(set->runtime, SEVERITY_DETAIL, "not found: %s", names.items[i].text);
 	}
 	if (names.count > MOST_NAMED)
 		strbuf_printf(&list, " and %zu more (-v lists them)", names.count - MOST_NAMED);
@@ -324,17 +351,18 @@ static void say_missing(struct image_set *set)
 void image_set_say_problems(struct image_set *set)
 {
 	say_missing(set);
-	AUTO_VEC image_vec texts = take_problems(set, PROBLEM_EXPLAINED);
+	AUTO(arena_free) struct arena arena = {0};
+	AUTO_VEC sighting_vec texts = take_problems(set, PROBLEM_EXPLAINED, &arena);
 	for (size_t i = 0; i < texts.count; i++) {
-		const struct image *image = texts.items[i];
+		const struct image *image = texts.items[i].image;
 		enum severity severity = i < MOST_NAMED ? SEVERITY_WARNING : SEVERITY_DETAIL;
 		if (image->lacks_map)
 			runtime_say_about(set->runtime, sole_recording(set), severity,
 			                  "%s is missing or empty, so JIT code is shown without names. %s",
-			                  image->problem_text, jit_runtime_advice(image_jit_runtime(image)));
+			                  texts.items[i].text, jit_runtime_advice(image_jit_runtime(image)));
 		else
 			runtime_say_about(set->runtime, sole_recording(set), severity, "%s",
-			                  image->problem_text);
+			                  texts.items[i].text);
 	}
 	if (texts.count > MOST_NAMED)
 		runtime_say_about(set->runtime, sole_recording(set), SEVERITY_WARNING,
@@ -487,7 +515,7 @@ struct image_set *image_set_unite(struct image_set *const *sets, size_t count, u
 	vec_each (file, &uniter.files)
 		elf_close(*file);
 	vec_free(&uniter.files);
-	uniter.united->is_united = true;
+	uniter.united->united_count = count;
 	return uniter.united;
 }
 

@@ -101,7 +101,7 @@ struct kernel_view {
 };
 
 struct image_set {
-	bool is_united; /* of several recordings; the options are the first's */
+	size_t united_count; /* of the recordings, if it is of several; the options are the first's */
 	unsigned users;
 	struct image_options options;
 	struct runtime *runtime;

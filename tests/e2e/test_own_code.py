@@ -433,3 +433,35 @@ def test_the_hottest_instruction_may_be_a_call(machine):
         terminal.press("z", see="cold instructions", lose="0x5505")
         terminal.press("C", "H")
         terminal.cursor_on("0x3f7")
+
+
+def test_a_script_in_another_checkout_has_the_same_functions(tmp_path):
+    names = ["py::main:{}/run.py", "py::<module>:{}/shop/__init__.py",
+             "py::<module>:{}/bank/__init__.py", "JS:*total {}/lib/cart.js:12:3",
+             "py::dumps:/usr/lib/python3.12/json/__init__.py"]
+    (tmp_path / "tmp").mkdir()
+    for pid, root in (1, "/ci/base"), (2, "/home/me/work/change"):
+        (tmp_path / f"tmp/perf-{pid}.map").write_text("".join(
+            f"{BASE + index * 256:x} 100 {name.format(root)}\n"
+            for index, name in enumerate(names)))
+        make_recording(tmp_path / str(pid), f"event name=cpu-clock fields={CHAINED}\n" + re.sub(
+            r"([pt]id)=1\b", rf"\1={pid}", PROCESS + "".join(
+                f"sample pid=1 tid=1 ip={BASE + n * 256} period=1 count={n + 10 * pid} "
+                f"chain={USER},{BASE + n * 256},{BASE + 8}\n" for n in range(1, 5))))
+    rows = document("diff", "--json", "--children", "--symfs", tmp_path, tmp_path / "1",
+                    tmp_path / "2")["tables"][0]["rows"]
+    assert {row["keys"]["symbol"]: [side["runs"][0]["samples"] for side in row["sides"]]
+            for row in rows} == {
+        "py::main:…/run.py": [50, 90], "py::<module>:…/shop/__init__.py": [11, 21],
+        "py::<module>:…/bank/__init__.py": [12, 22], "JS:*total …/lib/cart.js:12:3": [13, 23],
+        names[4]: [14, 24]}
+
+
+def test_a_warning_about_a_binary_names_the_merged_recordings_that_have_it(tmp_path):
+    words = []
+    for name, binaries in ("a", ["all", "one"]), ("b", ["all", "two"]), ("c", ["all", "two"]):
+        words += ["-i", make_recording(tmp_path / name, "event name=cycles\n" + "".join(
+            f"mmap start={BASE} size=0x1000 offset=0 path=/gone/{binary}\nsample ip={BASE}\n"
+            for binary in binaries))]
+    assert f"/gone/all, /gone/one (in {tmp_path}/a), /gone/two (in {tmp_path}/b and 1 more)." in \
+        hotlens("report", "--stdio", *words).stderr

@@ -5,6 +5,7 @@ enum {
 	SPELLED_AT_ONCE = 2048,
 	SPELLING_TICK_MS = 1,
 	STACKS_TICK_MS = 50,
+	MANY_BUCKETS = 100000,
 };
 
 static bool stacks_are_late(const struct code_scope *scope)
@@ -119,6 +120,13 @@ static struct error *build_listing(struct code_view *self, struct code_target ta
 	uint32_t parts = self->browser->style.parts & analysis_parts_available(&samples->inputs);
 	if (stacks_are_late(samples->scope))
 		parts &= ~ANALYZE_CALLS;
+	/* In a large recording, the registers that causes need are read once the code is shown. */
+	const struct profile *profile = samples->scope->profile;
+	self->lacks_causes = parts & ANALYZE_CAUSES && profile &&
+	                     profile->bucket_count > MANY_BUCKETS &&
+	                     !(samples->inputs.loaded & ANALYZE_CAUSES);
+	if (self->lacks_causes)
+		parts &= ~ANALYZE_CAUSES;
 	TRY(analyze_code(self, ANALYZE_CASES | parts));
 	self->spelled = 0;
 	TRY(spell_more(self));
@@ -138,7 +146,9 @@ static void prepare(struct tui_view *view)
 	const struct code_view *self = code_view_of(view);
 	self->listing->shows_accesses = self->samples->shows_accesses;
 	bool lacks_text = self->spelled < self->listing->function.instructions.count;
-	view->tick_ms = lacks_text ? SPELLING_TICK_MS : lacks_calls(self) ? STACKS_TICK_MS : 0;
+	view->tick_ms = lacks_text || self->lacks_causes ? SPELLING_TICK_MS
+	                : lacks_calls(self)              ? STACKS_TICK_MS
+	                                                 : 0;
 }
 
 static struct error *do_idle_work(struct tui_view *view)
@@ -146,6 +156,9 @@ static struct error *do_idle_work(struct tui_view *view)
 	struct code_view *self = code_view_of(view);
 	if (lacks_calls(self) && !stacks_are_late(self->samples->scope))
 		TRY(analyze_code(self, ANALYZE_CALLS));
+	if (self->lacks_causes)
+		TRY(analyze_code(self, ANALYZE_CAUSES));
+	self->lacks_causes = false;
 	return spell_more(self);
 }
 

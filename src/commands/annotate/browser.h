@@ -22,6 +22,7 @@ struct code_view {
 	struct short_names names; /* of the function, and of those that it calls */
 	size_t spelled; /* the instructions after so many get their text when idle, or when shown */
 	int mnemonic_width;
+	bool lacks_causes;               /* they are worked out when idle */
 	const struct code_scope *narrow; /* where w leads back to; NULL unless widened */
 	u32_vec jumps;                   /* the instructions that Esc returns to */
 	size_t rank;                     /* of the function, in the samples' order */
