@@ -35,7 +35,7 @@ SHAPES: dict[str, tuple[Callable[[int], Recording], int]] = {
     "remapped": (partial(shaped, "remapped"), 30_000),
     "cpus": (partial(shaped, "cpus"), 10),
     "threads": (partial(shaped, "threads"), 300),
-    "events": (partial(shaped, "events"), 20),
+    "events": (partial(shaped, "events"), 5),
     "stacks": (partial(shaped, "stacks"), 4000),
     "deep-stacks": (partial(shaped, "deep-stacks"), 400),
     "inputs": (inputs, 30),
@@ -135,7 +135,10 @@ def measure_shape(place: Place, shape: str) -> list[str]:
     sources = [own_source(recording, ["-i", str(make_ready(recording, place))])
                for recording in (make(size), make(10 * size))]
     cells = [f"{shape}, {size:,} to {10 * size:,}"]
-    for words in COMMANDS.values():
+    for name, words in COMMANDS.items():
+        if (shape, name) == ("perf-map", "annotate"):
+            cells.append("no code")
+            continue
         small, large = (least_seconds([str(place.build / "hotlens"), *words, *source])
                         for source in sources)
         cells.append(judged(f"{large / small:.1f}x, {large:.2f} s", large / small <= TIME_TARGET))

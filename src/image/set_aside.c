@@ -6,7 +6,9 @@
 #include "image/internal.h"
 
 enum {
-	MOST_SYMBOLS = 1000 /* whose names are worth copying */
+	/* The names of a larger binary are not worth copying. */
+	MOST_SYMBOLS = 1000,
+	MOST_NAME_BYTES = 64 << 10,
 };
 
 static bool is_one_of_many(const struct image *image)
@@ -29,40 +31,52 @@ static bool can_be_opened_again(const struct image *image)
 	return image->open_files.count && image->runtime_file != image->held_file;
 }
 
-static void copy_names(struct image *image)
+static void copy_name(const char **name, char *room, size_t *used)
 {
-	struct arena *arena = &image->arena;
+	size_t size = strnlen(*name, MOST_NAME_BYTES) + 1;
+	if (room)
+		*name = memcpy(room + *used, *name, size);
+	*used += size;
+}
+
+/* Returns the size of the names. If it is given room, it moves them there. */
+static size_t copy_names(struct image *image, char *room)
+{
+	size_t used = 0;
 	const char *source = NULL, *source_copy = NULL;
 	vec_each (symbol, &image->symbols.list) {
 		if (symbol->origin == SYMBOL_NAMED)
-			symbol->name = arena_strdup(arena, symbol->name);
-		if (symbol->file && symbol->file != source)
-			source_copy = arena_strdup(arena, source = symbol->file);
+			copy_name(&symbol->name, room, &used);
+		if (symbol->file && symbol->file != source) {
+			source = source_copy = symbol->file;
+			copy_name(&source_copy, room, &used);
+		}
 		symbol->file = symbol->file ? source_copy : NULL;
 	}
 	vec_each (alias, &image->symbols.aliases)
-		alias->name = arena_strdup(arena, alias->name);
+		copy_name(&alias->name, room, &used);
+	return used;
 }
 
-/* Names may share their bytes, so that a small file could fill the memory with copies. */
-static bool names_are_short(const struct image *image)
-{
-	const size_t most = 64 << 10;
-	size_t size = 0;
-	vec_each (symbol, &image->symbols.list)
-		size += strnlen(symbol->name, most) + strnlen(symbol->file ?: "", most) / 8;
-	vec_each (alias, &image->symbols.aliases)
-		size += strnlen(alias->name, most);
-	return size < most;
-}
+/* It moves to a block of its own size, since a cut-off end is too small to be used again. */
+#define MAKE_TIGHT(vec)                                                        \
+	do {                                                                       \
+		AUTO_FREE void *loose = (vec)->items;                                  \
+		size_t size = ((vec)->capacity = (vec)->count) * sizeof *(vec)->items; \
+		(vec)->items = size ? memcpy(xmalloc(size), loose, size) : NULL;       \
+	} while (0)
 
 void image_set_files_aside(struct image *image)
 {
 	if (!is_one_of_many(image) || !can_be_opened_again(image) || image->go_table ||
-	    image->symbols.list.count + image->symbols.aliases.count > MOST_SYMBOLS ||
-	    !names_are_short(image))
+	    image->symbols.list.count + image->symbols.aliases.count > MOST_SYMBOLS)
 		return;
-	copy_names(image);
+	size_t name_bytes = copy_names(image, NULL);
+	if (name_bytes >= MOST_NAME_BYTES)
+		return;
+	copy_names(image, arena_alloc(&image->arena, name_bytes));
+	MAKE_TIGHT(&image->symbols.list);
+	MAKE_TIGHT(&image->symbols.aliases);
 	vec_free(&image->got_slots);
 	LOCK_SCOPE(&image->lock);
 	vec_each (file, &image->open_files)

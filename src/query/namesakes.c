@@ -25,6 +25,7 @@ enum detail {
 /* One of several functions, or of several copies of one, that have the same plain name. */
 struct member {
 	struct function_ref function;
+	uint64_t binary_hash;   /* spares most comparisons a look at the image */
 	const char *parameters; /* "" if not known */
 	const char *path;       /* of its declaration; "" if not known, NULL until asked for */
 	uint32_t line;
@@ -129,15 +130,6 @@ static const char *parameters_of(struct function_ref function, const char *name,
 	return found ? arena_strdup(arena, found + strlen(name)) : "";
 }
 
-static struct member describe(struct function_ref function, const struct group *group)
-{
-	struct member member = {.function = function,
-	                        .parameters = parameters_of(function, group->name, group->scratch)};
-	if (function.inlined)
-		declared_path(&member, group->scratch);
-	return member;
-}
-
 /* These bytes and the load address are equal for all images of one binary. */
 static struct bytes binary_key(const struct image_identity *identity)
 {
@@ -146,9 +138,22 @@ static struct bytes binary_key(const struct image_identity *identity)
 	           : (struct bytes){(const uint8_t *)identity->name, strlen(identity->name)};
 }
 
+static struct member describe(struct function_ref function, const struct group *group)
+{
+	struct bytes binary = binary_key(image_identity(function.image));
+	struct member member = {.function = function,
+	                        .binary_hash = hash_bytes(binary.data, binary.size),
+	                        .parameters = parameters_of(function, group->name, group->scratch)};
+	if (function.inlined)
+		declared_path(&member, group->scratch);
+	return member;
+}
+
 static int compare_binaries(const void *left, const void *right)
 {
 	const struct member *a = left, *b = right;
+	if (a->binary_hash != b->binary_hash)
+		return COMPARE(a->binary_hash, b->binary_hash);
 	const struct image_identity *first = image_identity(a->function.image),
 	                            *second = image_identity(b->function.image);
 	struct bytes first_key = binary_key(first), second_key = binary_key(second);
@@ -346,7 +351,9 @@ static void store_names(struct namesakes *namesakes, struct group group)
 
 static int compare_names(const void *a, const void *b)
 {
-	return strcmp(((const struct member *)a)->name, ((const struct member *)b)->name);
+	const char *first = ((const struct member *)a)->name,
+	           *second = ((const struct member *)b)->name;
+	return first == second ? 0 : strcmp(first, second);
 }
 
 /* Takes the leading members that compare equal out of `rest`. */

@@ -26,21 +26,33 @@ static void put_base64(struct strbuf *out, const uint8_t *data, size_t size)
 	}
 }
 
-static void put_block(struct strbuf *out, const char *id, const struct strbuf *json)
+/* One for each worker, made on first use: that costs more than to compress a small function. */
+typedef VEC(struct libdeflate_compressor *) compressor_vec;
+
+static void compressors_free(compressor_vec *compressors)
 {
-	struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(COMPRESSION_LEVEL);
+	vec_each (compressor, compressors)
+		libdeflate_free_compressor(*compressor);
+	vec_free(compressors);
+}
+
+static void put_block(struct strbuf *out, const char *id, const struct strbuf *json,
+                      struct libdeflate_compressor **kept)
+{
+	struct libdeflate_compressor *compressor = *kept =
+	    *kept ?: libdeflate_alloc_compressor(COMPRESSION_LEVEL);
 	if (!compressor)
 		out_of_memory();
 	size_t room = libdeflate_zlib_compress_bound(compressor, json->size);
 	AUTO_FREE uint8_t *deflated = xmalloc(room);
 	size_t size = libdeflate_zlib_compress(compressor, json->data, json->size, deflated, room);
-	libdeflate_free_compressor(compressor);
 	strbuf_printf(out, "<script type=\"application/octet-stream\" id=\"%s\">", id);
 	put_base64(out, deflated, size);
 	strbuf_puts(out, "</script>\n");
 }
 
-static void put_fitting_samples(struct html_page *page, uint64_t room, struct strbuf *out)
+static void put_fitting_samples(struct html_page *page, uint64_t room, compressor_vec *compressors,
+                                struct strbuf *out)
 {
 	while (page->rows.count + page->stacks.nodes.count > ITEM_LIMIT && html_shrink(page))
 		continue;
@@ -49,12 +61,13 @@ static void put_fitting_samples(struct html_page *page, uint64_t room, struct st
 		AUTO(strbuf_free) struct strbuf text = {0};
 		html_put_samples(page, &(struct json){.out = &text});
 		out->size = start;
-		put_block(out, "samples", &text);
+		put_block(out, "samples", &text, compressors->items);
 	} while (out->size - start > room && html_shrink(page));
 }
 
 struct wave {
 	struct html_coder *coder;
+	compressor_vec *compressors;
 	const uint32_t *functions;
 	struct coded {
 		struct strbuf block;
@@ -81,14 +94,14 @@ static void code_function(void *context, unsigned worker, size_t index)
 	                             &(struct json){.out = &text}, &coded->quoted);
 	AUTO_FREE char *id = xasprintf("code-%u", wave->functions[index]);
 	if (!coded->error)
-		put_block(&coded->block, id, &text);
+		put_block(&coded->block, id, &text, &wave->compressors->items[worker]);
 	progress_advance(wave->coder->page->session->runtime, 1);
 }
 
 /* A function that is too large is passed over; the work ends with the wave that has the first such.
  */
 static struct error *put_fitting_code(struct html_page *page, const struct html_options *options,
-                                      uint64_t end, struct strbuf *out,
+                                      uint64_t end, compressor_vec *compressors, struct strbuf *out,
                                       struct html_summary *summary)
 {
 	struct runtime *runtime = page->session->runtime;
@@ -105,7 +118,7 @@ static struct error *put_fitting_code(struct html_page *page, const struct html_
 	for (size_t first = 0; first < ranked.count && first + summary->without_room == ranked.count;
 	     first += WAVE) {
 		size_t count = MIN(ranked.count - first, (size_t)WAVE);
-		AUTO(wave_free) struct wave wave = {.coder = &coder, .functions = ranked.items + first};
+		AUTO(wave_free) struct wave wave = {&coder, compressors, .functions = ranked.items + first};
 		parallel_each(runtime->threads, count, code_function, &wave);
 		for (size_t i = 0; i < count; i++) {
 			const struct coded *coded = &wave.results[i];
@@ -133,14 +146,16 @@ struct error *html_write(struct html_page *page, const struct html_options *opti
 	*summary = (struct html_summary){0};
 	AUTO(strbuf_free) struct strbuf out = {0};
 	AUTO(strbuf_free) struct strbuf about = {0};
+	AUTO(compressors_free) compressor_vec compressors = {0};
+	vec_resize(&compressors, page->session->runtime->threads);
 	strbuf_puts(&out, html_head);
 	uint64_t reserved = ABOUT_ROOM + 4 * page->functions.count;
 	uint64_t end = options->size_limit - MIN(reserved, options->size_limit);
 	progress_begin(page->session->runtime, "packing", 0);
-	put_fitting_samples(page, (end - MIN(end, out.size)) / 3 * 2, &out);
-	TRY(put_fitting_code(page, options, end, &out, summary));
+	put_fitting_samples(page, (end - MIN(end, out.size)) / 3 * 2, &compressors, &out);
+	TRY(put_fitting_code(page, options, end, &compressors, &out, summary));
 	html_put_about(page, options, summary, &(struct json){.out = &about});
-	put_block(&out, "about", &about);
+	put_block(&out, "about", &about, compressors.items);
 	strbuf_puts(&out, "</body>\n</html>\n");
 	summary->size = out.size;
 	return output_write(output, &out);

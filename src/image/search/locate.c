@@ -270,12 +270,13 @@ bool locate_try_binary(struct image *image, const char *path)
 {
 	bool is_given = image->identity.kind == IMAGE_KERNEL && image->set->options.vmlinux;
 	bool needs_proof = !is_given && !image_trusts_paths(image);
-	if (!path || (needs_proof && !image->build_id.size) || !exists(path))
+	if (!path || (needs_proof && !image->build_id.size))
 		return false;
 	struct elf_file *file;
 	struct error *error = image_open_binary(image, path, &file);
 	/* That this machine has another file by the name is to be expected, and not worth a word. */
-	if (needs_proof && (error || !build_id_equal(&image->build_id, &file->build_id))) {
+	if ((needs_proof && (error || !build_id_equal(&image->build_id, &file->build_id))) ||
+	    (error && (error->errnum == ENOENT || !exists(path)))) {
 		elf_close(file);
 		error_free(error);
 		return false;
