@@ -143,14 +143,16 @@ static bool is_code_in_memfd(const struct image_finder *finder, const struct mma
 /* Writes "/tmp/perf-PID.map" and returns its start. snprintf would cost as much as the rest. */
 static const char *map_name(int32_t pid, char room[MAP_NAME_SIZE])
 {
-	char *at = strcpy(room + MAP_NAME_SIZE - sizeof ".map", ".map");
+	char *at = memcpy(room + MAP_NAME_SIZE - sizeof ".map", ".map", sizeof ".map");
 	uint32_t left = pid < 0 ? -(uint32_t)pid : (uint32_t)pid;
 	do
 		*--at = (char)('0' + left % 10);
 	while (left /= 10);
 	if (pid < 0)
 		*--at = '-';
-	return memcpy(at - strlen(JIT_NAME_PREFIX), JIT_NAME_PREFIX, strlen(JIT_NAME_PREFIX));
+	for (size_t i = strlen(JIT_NAME_PREFIX); i--;)
+		*--at = JIT_NAME_PREFIX[i];
+	return at;
 }
 
 /* Returns false if the record maps nothing that samples can be in. */
