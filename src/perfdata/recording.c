@@ -1045,8 +1045,11 @@ struct error *recording_section_error(const struct recording *recording, const u
 		if (holds(segment->bytes, section))
 			return recording_error(recording, segment->position + (section - segment->bytes.data),
 			                       "%s", cause);
-	return error_at(recording->segments.items->path, section - recording->files.items->bytes.data,
-	                "%s", cause);
+	/* A pipe's copy may have been mapped anew since. */
+	const struct mapped_file *file = recording->files.items;
+	while (file < vec_last(&recording->files) && !holds(file->bytes, section))
+		file++;
+	return error_at(recording->segments.items->path, section - file->bytes.data, "%s", cause);
 }
 
 uint32_t recording_event_of_id(const struct recording *recording, uint64_t id)

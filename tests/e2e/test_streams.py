@@ -1,6 +1,7 @@
 """Pipes that are still open, headers alone, and compressed records however they are cut."""
 import os
 import random
+import re
 import resource
 import select
 import struct
@@ -207,3 +208,13 @@ def test_script_and_report_give_a_return_address_to_its_call(tmp_path):
                 f"{address('f5', 0)}\n", events=EVENTS)
     assert " f4+0x100 " in hotlens("script", *words).stdout
     assert hotlens("export", "--format", "folded", *words).stdout.startswith("toy;f4;f1 ")
+
+
+def test_a_malformed_feature_has_its_place_though_the_pipe_went_on(tmp_path):
+    words = toy(tmp_path, (sample("f1") + "round\n") * 3, "pipe",
+                events="feature id=3 words=999\n" + EVENTS)
+    stream = words[1].read_bytes()
+    places = [re.findall(r"at offset \w+: the header's", done.stderr.decode()) for done in (
+        hotlens("report", "--header", "-i", path, input=stream * (path == "-"), status=1)
+        for path in ("-", words[1]))]
+    assert places[0] == places[1] != []
