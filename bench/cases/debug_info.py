@@ -31,4 +31,6 @@ def make(place: Place, path: Path) -> None:
         folder / "program")
 
 
-CASES = [Case("compressed DWARF", Recording("compressed.data", make), ["report", "--stdio"], 5, 1)]
+# perf 6.1 shows no inlined calls here. The newest perf's memory lies in a child that is not counted.
+CASES = [Case("compressed DWARF", Recording("compressed.data", make), ["report", "--stdio"], 5,
+              newest_only=True)]
