@@ -31,6 +31,6 @@ def make(place: Place, path: Path) -> None:
         folder / "program")
 
 
-# perf 6.1 shows no inlined calls here. The newest perf's memory lies in a child that is not counted.
+# perf 6.1 shows no inlined calls here. The newest has its memory in addr2line, uncounted.
 CASES = [Case("compressed DWARF", Recording("compressed.data", make), ["report", "--stdio"], 5,
               newest_only=True)]

@@ -19,15 +19,13 @@ enum {
 /* A use is all that counts of a sample and its task, but its weight. */
 struct use {
 	uint64_t ip, address, physical_address, data_source;
-	int32_t pid, tid;
-	uint32_t space, kernel_space, comm;
-	int32_t cpu;
-	uint64_t mode;
+	uint64_t thread, spaces, comm_and_cpu, mode;
 };
 
 enum {
 	USE_WORDS = sizeof(struct use) / sizeof(uint64_t),
 	FEW_USES = 1 << 15,
+	GUESS_BITS = 16,
 };
 
 struct worker {
@@ -42,6 +40,7 @@ struct worker {
 		uint64_t weight;
 	} waiting[KEY_BATCH];
 	size_t waiting_count;
+	uint16_t guesses[1 << GUESS_BITS]; /* in the first pass: ids of uses, by a quick hash */
 	char gap[64]; /* keeps what each sample writes off the cache lines of other workers */
 };
 
@@ -174,24 +173,43 @@ static void add_waiting(struct worker *worker)
 	worker->waiting_count = 0;
 }
 
+static inline struct use use_of(const struct task_state *task, const struct sample *sample)
+{
+	return (struct use){.ip = sample->ip,
+	                    .address = sample->addr,
+	                    .physical_address = sample->physical_address,
+	                    .data_source = sample->data_source,
+	                    .thread = (uint64_t)task->pid << 32 | (uint32_t)task->tid,
+	                    .spaces = (uint64_t)task->space << 32 | task->kernel_space,
+	                    .comm_and_cpu = (uint64_t)task->comm << 32 | (uint32_t)sample->cpu,
+	                    .mode = sample->mode};
+}
+
 static inline void add_use(struct worker *worker, const struct task_state *task,
                            const struct sample *sample)
 {
-	struct waiting_use *waiting = &worker->waiting[worker->waiting_count];
-	waiting->use = (struct use){.ip = sample->ip,
-	                            .address = sample->addr,
-	                            .physical_address = sample->physical_address,
-	                            .data_source = sample->data_source,
-	                            .pid = task->pid,
-	                            .tid = task->tid,
-	                            .space = task->space,
-	                            .kernel_space = task->kernel_space,
-	                            .comm = task->comm,
-	                            .cpu = sample->cpu,
-	                            .mode = sample->mode};
-	waiting->weight = sample->weight;
+	worker->waiting[worker->waiting_count] =
+	    (struct waiting_use){.use = use_of(task, sample), .weight = sample->weight};
 	if (++worker->waiting_count == KEY_BATCH)
 		add_waiting(worker);
+}
+
+/* While the table is small enough for the caches, hashing a whole use costs more than finding it.
+ */
+static inline void add_one_of_few_uses(struct worker *worker, const struct task_state *task,
+                                       const struct sample *sample)
+{
+	struct use use = use_of(task, sample);
+	struct waiting_use whole = {.use = use};
+	uint64_t hash = hash_step(use.ip ^ use.data_source << 20, use.address << 12) ^
+	                hash_step(use.thread, use.comm_and_cpu << 24);
+	uint16_t *id = &worker->guesses[hash_top_bits(hash, GUESS_BITS)];
+	if (*id >= worker->uses.count ||
+	    !words_equal(key_table_key(&worker->uses, *id), whole.words, USE_WORDS))
+		*id = key_table_add(&worker->uses, whole.words);
+	uint64_t *sums = key_table_values(&worker->uses, *id);
+	sums[0]++;
+	sums[1] += sample->weight;
 }
 
 typedef void use_taker(struct c2c *c2c, struct worker *worker, struct timeline_reader *timeline,
@@ -207,13 +225,16 @@ static void take_uses(struct c2c *c2c, struct worker *worker, use_taker *take)
 		const uint64_t *sums = key_table_values(&worker->uses, id);
 		struct use use;
 		memcpy(&use, key_table_key(&worker->uses, id), sizeof use);
-		struct task_state task = {use.pid,  use.tid,   use.comm,
-		                          use.comm, use.space, use.kernel_space};
+		struct task_state task = {.pid = (int32_t)(use.thread >> 32),
+		                          .tid = (int32_t)use.thread,
+		                          .comm = use.comm_and_cpu >> 32,
+		                          .space = use.spaces >> 32,
+		                          .kernel_space = use.spaces};
 		struct sample sample = {.ip = use.ip,
 		                        .addr = use.address,
 		                        .physical_address = use.physical_address,
 		                        .data_source = use.data_source,
-		                        .cpu = use.cpu,
+		                        .cpu = (int32_t)use.comm_and_cpu,
 		                        .mode = use.mode,
 		                        .weight = sums[1]};
 		take(c2c, worker, &timeline, &task, &sample, sums[0]);
@@ -243,7 +264,7 @@ static void find_contention(void *context, unsigned index, struct timeline_reade
 	if (!scan->is_access[sample->event])
 		return;
 	if (worker->uses.count < FEW_USES)
-		add_use(worker, task, sample);
+		add_one_of_few_uses(worker, task, sample);
 	else
 		count_contention(scan->c2c, worker, timeline, task, sample, 1);
 }
@@ -359,10 +380,11 @@ struct error *c2c_scan(struct c2c *c2c)
 		is_access[event] = event_has_accesses(session_event(session, event));
 	struct scan scan = {c2c, is_access, workers};
 	c2c->line_ids = KEY_TABLE(2, LINE_VALUES);
-	for (unsigned i = 0; i < threads; i++)
-		workers[i] = (struct worker){.kinds = KEY_TABLE(2, 2),
-		                             .lines = KEY_TABLE(2, LINE_SHOWN_PLUS_ONE),
-		                             .uses = KEY_TABLE(USE_WORDS, 2)};
+	for (unsigned i = 0; i < threads; i++) {
+		workers[i].kinds = KEY_TABLE(2, 2);
+		workers[i].lines = KEY_TABLE(2, LINE_SHOWN_PLUS_ONE);
+		workers[i].uses = KEY_TABLE(USE_WORDS, 2);
+	}
 	struct error *error = run_pass(&scan, (struct scan_observer){.observe = find_contention});
 	bool has_all_uses = true;
 	for (unsigned i = 0; i < threads; i++) {
