@@ -199,6 +199,18 @@ static void parse_tail(struct sample_reader *reader, struct cursor cursor)
 		sample->user_stack = (struct bytes){0};
 }
 
+static void parse_wrapped(struct sample_reader *reader, struct cursor *outer, uint64_t mask)
+{
+	struct sample *sample = &reader->sample;
+	struct cursor cursor = cursor_over(sample->raw, outer->swap);
+	sample->raw = (struct bytes){0};
+	cursor_u32(&cursor);
+	sample->user_registers = parse_registers(reader, &cursor, mask);
+	if (cursor.overrun)
+		cursor_fail(outer);
+	parse_tail(reader, cursor);
+}
+
 static void parse_later_fields(struct sample_reader *reader, struct cursor *cursor,
                                const struct event_attr *attr)
 {
@@ -235,7 +247,9 @@ static void parse_later_fields(struct sample_reader *reader, struct cursor *curs
 		sample->code_page_size = cursor_u64(cursor);
 	if (type & SAMPLE_AUX)
 		sample->aux = cursor_bytes(cursor, cursor_u64(cursor));
-	if (attr_is_unwound(attr))
+	if (attr_is_wrapped(attr))
+		parse_wrapped(reader, cursor, attr->sample_regs_user);
+	else if (attr_is_unwound(attr))
 		parse_tail(reader, *cursor);
 }
 

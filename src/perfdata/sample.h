@@ -94,7 +94,24 @@ static inline void attr_mark_unwound(struct event_attr *attr)
 static inline bool attr_is_unwound(const struct event_attr *attr)
 {
 	return attr->sample_max_stack == UINT16_MAX && attr->sample_stack_user &&
-	       (attr->sample_type & (SAMPLE_REGS_USER | SAMPLE_STACK_USER)) == SAMPLE_REGS_USER;
+	       attr->sample_type & (SAMPLE_REGS_USER | SAMPLE_RAW) &&
+	       !(attr->sample_type & SAMPLE_STACK_USER);
+}
+
+/*
+ * The converters of pprof and AutoFDO refuse both registers and a tail. So where SAMPLE_RAW means
+ * nothing else, it wraps them: four bytes of padding, the registers, then the tail.
+ */
+static inline void attr_wrap(struct event_attr *attr)
+{
+	if (!(attr->sample_type & SAMPLE_RAW) && attr->type != EVENT_TRACEPOINT &&
+	    !(attr->type == EVENT_SOFTWARE && attr->config == SOFTWARE_BPF_OUTPUT))
+		attr->sample_type ^= SAMPLE_RAW | SAMPLE_REGS_USER;
+}
+
+static inline bool attr_is_wrapped(const struct event_attr *attr)
+{
+	return attr_is_unwound(attr) && !(attr->sample_type & SAMPLE_REGS_USER);
 }
 
 /*

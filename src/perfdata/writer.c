@@ -203,11 +203,33 @@ static void encode_stack(struct encoder *encoder, struct bytes stack, size_t spa
 	encode_word_if(encoder, space, stack.size);
 }
 
+static void encode_tail(struct encoder *encoder, const struct sample *sample)
+{
+	if (!sample->chain_cut && !sample->user_stack.size)
+		return;
+	encode_u64(encoder, SAMPLE_TAIL_MARK + sample->chain_cut);
+	encode_stack(encoder, sample->user_stack, 0);
+}
+
+static void encode_wrapped(struct encoder *encoder, const struct event_attr *attr,
+                           const struct sample *sample)
+{
+	size_t begin = encoder->bytes.size;
+	encode_u64(encoder, 0); /* the size, and padding */
+	encode_registers(encoder, attr->sample_regs_user, &sample->user_registers);
+	encode_tail(encoder, sample);
+	uint32_t size = encoder->bytes.size - begin - sizeof size;
+	size = load_u32(&size, encoder->swap);
+	memcpy(encoder->bytes.data + begin, &size, sizeof size);
+}
+
 static void encode_later_fields(struct encoder *encoder, const struct event_attr *attr,
                                 const struct sample *sample)
 {
 	uint64_t type = attr->sample_type;
-	if (type & SAMPLE_RAW) {
+	if (attr_is_wrapped(attr)) {
+		encode_wrapped(encoder, attr, sample);
+	} else if (type & SAMPLE_RAW) {
 		size_t size = align_up(sample->raw.size + 4, 8) - 4;
 		encode_u32(encoder, size);
 		encode_padded(encoder, sample->raw, size);
@@ -233,10 +255,8 @@ static void encode_later_fields(struct encoder *encoder, const struct event_attr
 		encode_u64(encoder, align_up(sample->aux.size, 8));
 		encode_padded(encoder, sample->aux, align_up(sample->aux.size, 8));
 	}
-	if (attr_is_unwound(attr) && (sample->chain_cut || sample->user_stack.size)) {
-		encode_u64(encoder, SAMPLE_TAIL_MARK + sample->chain_cut);
-		encode_stack(encoder, sample->user_stack, 0);
-	}
+	if (attr_is_unwound(attr) && !attr_is_wrapped(attr))
+		encode_tail(encoder, sample);
 }
 
 void encode_sample(struct encoder *encoder, const struct event_attr *attr,

@@ -132,3 +132,15 @@ def test_the_registers_of_ibs_are_those_that_perf_shows(pmu, valid):
     assert len(ours) == len(theirs) > 100
     for (register, fields), (their_register, their_fields) in zip(ours, theirs):
         assert register == their_register and their_fields.items() <= fields.items()
+
+
+@pytest.mark.parametrize("options", ["-g", "-g --keep-stack-copies"])
+def test_samples_with_stacks_have_only_what_pprofs_converter_reads(options):
+    """It knows no registers, and wants no byte after the last field."""
+    stream = hotlens("record", "-e", "page-faults:u", "-c", 5, *options.split(), "-o", "-", "true",
+                     input=b"").stdout
+    (attr,), samples = records_of_stream(stream, 64), list(records_of_stream(stream, 9))
+    assert samples and struct.unpack_from("=Q", attr, 32)[0] == 0x427  # ends in the chain and raw
+    for sample in samples:
+        raw = 40 + 8 * struct.unpack_from("=Q", sample, 32)[0]
+        assert raw + 4 + struct.unpack_from("=I", sample, raw)[0] == len(sample)

@@ -71,19 +71,25 @@ def test_samply(program, options):
     assert program.name in [library["name"] for library in profile["libs"]]
 
 
+@pytest.mark.parametrize("options", ["", "-g"])
 @pytest.mark.parametrize("converter, output", [
     ("create_gcov", "--gcov=out"), ("create_llvm_prof", "--out=out --format=text")])
-def test_the_converters_of_autofdo(program, converter, output):
+def test_the_converters_of_autofdo(program, converter, output, options):
     converter = need(converter)
-    record(program, "-e cpu-clock:u")
+    record(program, f"-e cpu-clock:u {options}")
     run(converter, f"--binary={program}", "--profile=data", "--use_lbr=false", *output.split())
     text = Path("out").read_text() if "text" in output else run(need("dump_gcov"), "out").stdout
     weights = dict(re.findall(r"^(\w+)(?: total)?:(\d+)", text, re.M))
     assert int(weights["heavy"]) > int(weights["light"]) > 0
 
 
-def test_perf_to_profile(program):
+@pytest.mark.parametrize("output", ["data", "-"])
+@pytest.mark.parametrize("options", ["", "-g", "-g --keep-stack-copies -F 500"])
+def test_perf_to_profile(program, options, output):
     converter = need("perf_to_profile")
-    record(program, "-g")
-    run(converter, "-i", "data", "-o", "profile.pb")
+    stream = hotlens("record", "-o", output, *options.split(), program, 100, input=b"").stdout
+    if output == "-":
+        Path("data").write_bytes(stream)
+    total = len(hotlens("script", "-i", "data", "-G", "-F", "ip").stdout.splitlines())
+    assert f" {total} SAMPLE events" in run(converter, "-i", "data", "-o", "profile.pb").stderr
     assert program.name.encode() in Path("profile.pb").read_bytes()

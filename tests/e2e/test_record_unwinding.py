@@ -68,7 +68,7 @@ def with_copies_for_chains(path, output):
 
 
 def test_chains_equal_the_readers_unwinding_of_the_same_run(program):
-    record(*CLOCK, "-g", "--keep-stack-copies", "-F", 2000, program, "plain", 80)
+    record(*CLOCK, "-g", "--keep-stack-copies", "--user-regs=sp", "-F", 2000, program, "plain", 80)
     with_copies_for_chains("data", "copies")
     assert "STACK_USER" in hotlens("evlist", "-v", "-i", "copies").stdout
     chains, copies = read_stacks("data")[0], read_stacks("copies")[0]

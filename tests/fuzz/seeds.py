@@ -110,6 +110,7 @@ def recording(tools):
             "raw=0011223344556677 branches=0x1010,0x1040,0x52,0x1008,0x1010,0x31 regs=1,2 "
             f"stack=1,2 hw_index=1 chain={USER},0x1010,0x1020 values=")
     for fields, more in [(0x1e9c18f, ""), (0x109a7, "branch_type=8"), (0x135a7, "regs_user=3"),
+                         (0x131a7, "regs_user=3 unwound=1"),
                          (0x109a7, "branch_type=0x20800"), (0x50197, "read_format=31 regs_intr=3")]:
         events = f"event fields={fields} {more} members=2\nevent fields={fields} {more} name=b\n"
         yield made(tools, f"arch value=x86_64\n{events}{tasks}{rich}1,2\n{rich}3,5 cpu=1\n")

@@ -8,6 +8,7 @@
  *   binary path= build_id=HEX mode=
  *   event name= type= config= period= fields=SAMPLE_* flags=ATTR_* read_format= branch_type=
  *         regs_user= regs_intr= clockid= size= members=(of its group, itself included)
+ *         unwound=(1 for the layout of "record -g")
  *   comm pid= tid= name=                 fork|exit pid= tid= ppid= ptid=
  *   mmap pid= start= size= offset= path= prot= inode= generation= build_id= mode=
  *   ksymbol start= size= name= flags=    cgroup id= path=
@@ -121,6 +122,11 @@ static void add_event(struct script *script)
 	                               .sample_regs_user = number(script, "regs_user", 0),
 	                               .clockid = (int32_t)number(script, "clockid", 0),
 	                               .sample_regs_intr = number(script, "regs_intr", 0)}};
+	if (number(script, "unwound", 0)) {
+		event.attr.sample_stack_user = 8;
+		attr_mark_unwound(&event.attr);
+		attr_wrap(&event.attr);
+	}
 	vec_push(&event.ids, FIRST_ID + script->events.count);
 	vec_push(&script->events, event);
 }

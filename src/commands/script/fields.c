@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "perfdata/features.h"
+#include "perfdata/sample.h"
 #include "trace/pt/synth.h"
 
 #define TASK_FIELDS (FIELD(COMM) | FIELD(TID) | FIELD(CPU) | FIELD(TIME) | FIELD(EVENT))
@@ -208,7 +209,8 @@ static struct error *fit_to_samples(const struct recording *recording, const str
 {
 	for (unsigned field = 0; field < FIELD_COUNT; field++) {
 		const struct field_spec *spec = &specs[field];
-		if (!(*fields & BIT(field)) || !spec->needs || event_samples(event, spec->needs))
+		if (!(*fields & BIT(field)) || !spec->needs || event_samples(event, spec->needs) ||
+		    (field == FIELD_UREGS && attr_is_wrapped(&event->attr)))
 			continue;
 		if (!(required & BIT(field)))
 			*fields &= ~BIT(field);

@@ -299,6 +299,7 @@ static struct error *set_branches_and_registers(const struct sampling_options *o
 	else if (!own)
 		attr->branch_sample_type |= options->branches;
 	attr->sample_regs_user |= options->user_registers;
+	event->shows_registers = options->user_registers;
 	attr->sample_regs_intr = options->interrupt_registers;
 	attr->sample_type |= (attr->branch_sample_type ? SAMPLE_BRANCH_STACK : 0) |
 	                     (attr->sample_regs_user ? SAMPLE_REGS_USER : 0) |

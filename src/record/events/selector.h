@@ -71,6 +71,7 @@ struct selector {
 	bool is_level;        /* reads as a present value, such as a temperature, and not as a sum */
 	bool is_bare;         /* takes no stacks, registers or branches */
 	bool is_unwound;      /* the recorder turns its copies of the stack into chains */
+	bool shows_registers; /* by --user-regs, so that other readers must find them too */
 	bool is_immediate;    /* never switched: runs once opened, or from the exec if it says so */
 	bool spares_physical; /* can do without physical addresses, which take privileges */
 	bool is_everywhere;   /* on all CPUs and for all tasks, whatever the target */
@@ -115,6 +116,9 @@ static inline void attr_set_precision(struct event_attr *attr, unsigned precisio
 	attr_set(attr, ATTR_PRECISE_IP, precision & 1);
 	attr_set(attr, ATTR_PRECISE_IP + 1, precision & 2);
 }
+
+/* Changes the kernel's attribute of an event that the recorder unwinds into the file's. */
+void selector_mark_unwound(const struct selector *event, struct event_attr *attr);
 
 /* Appends modifier letters to the name, after a colon if it needs one. */
 void selector_add_letters(struct selector *event, struct host *host, const char *letters);

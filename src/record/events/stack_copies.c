@@ -1,5 +1,6 @@
 #include "record/events/stack_copies.h"
 
+#include "perfdata/sample.h"
 #include "record/counters.h"
 
 #include <elf.h>
@@ -190,4 +191,11 @@ void stack_copies_refit(struct sampling_plan *plan, uint64_t ring_size)
 			say_short_copy(plan, event, rate);
 	}
 	set_ring_size(plan, ring_size);
+}
+
+void selector_mark_unwound(const struct selector *event, struct event_attr *attr)
+{
+	attr_mark_unwound(attr);
+	if (!event->shows_registers)
+		attr_wrap(attr);
 }

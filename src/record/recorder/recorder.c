@@ -93,7 +93,7 @@ static struct error *start_unwinding(struct recorder *recorder)
 	                  plan->options.keeps_stack_copies));
 	for (size_t i = 0; i < plan->events.count; i++)
 		if (plan->events.items[i].is_unwound)
-			attr_mark_unwound(&recorder->events.items[i].attr);
+			selector_mark_unwound(&plan->events.items[i], &recorder->events.items[i].attr);
 	return ring_queue_open(&recorder->queue, &recorder->rings,
 	                       unwinder_kernel_layout(recorder->unwinder), recorder->options->priority);
 }

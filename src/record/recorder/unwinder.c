@@ -11,7 +11,7 @@ enum {
 	KEPT_AT_FIRST = 8 << 20,
 	KEPT_SHARE = 10,
 	SPARE_IMAGES = 256, /* so many may be added before those that are gone are forgotten */
-	TAIL_WORDS = 4,     /* the mark, two sizes and padding */
+	TAIL_WORDS = 5,     /* the mark, three sizes and padding */
 };
 
 struct recorder_unwinder {
@@ -211,7 +211,7 @@ static void convert_sample(struct recorder_unwinder *unwinder, size_t record_siz
 	sample.user_stack.size = MIN(sample.user_stack.size, 8 * (room - chain->count));
 	if (!keeps_copy(unwinder, &sample, made))
 		sample.user_stack.size = 0;
-	attr_mark_unwound(&attr);
+	selector_mark_unwound(&unwinder->selectors->items[sample.event], &attr);
 	const struct completion *completion = &made.completion;
 	guesses_judge(&unwinder->guesses, sample.tid, completion);
 	if (completion->caller_count && completion->joint + completion->caller_count <= room)
