@@ -1,6 +1,7 @@
 /*
  * usage: waits [MILLISECONDS]   waits in each way for about that long, and prints each function's
- *                               name and wall time in nanoseconds, and as NAME.cpu its CPU time
+ *                               name and wall time in nanoseconds, as NAME.cpu its CPU time, and
+ *                               as NAME.queued its wait for a CPU
  *        waits pass ROUNDS [CPU CPU]   two threads pass a byte back and forth, on those CPUs
  */
 #define _GNU_SOURCE
@@ -34,13 +35,26 @@ static long long now(clockid_t clock)
 	return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
+static long long queued(void)
+{
+	long long time = 0;
+	FILE *file = fopen("/proc/thread-self/schedstat", "r");
+	if (file) {
+		sink += fscanf(file, "%*d %lld", &time);
+		fclose(file);
+	}
+	return time;
+}
+
 #define TIMED(function)                                                             \
 	do {                                                                            \
+		long long waited = queued();                                                \
 		long long cpu = now(CLOCK_THREAD_CPUTIME_ID), start = now(CLOCK_MONOTONIC); \
 		function();                                                                 \
 		long long wall = now(CLOCK_MONOTONIC) - start;                              \
 		printf(#function " %lld\n" #function ".cpu %lld\n", wall,                   \
 		       now(CLOCK_THREAD_CPUTIME_ID) - cpu);                                 \
+		printf(#function ".queued %lld\n", queued() - waited);                      \
 	} while (0)
 
 APART void compute(void)

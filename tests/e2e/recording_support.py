@@ -2,9 +2,11 @@
 import functools
 import os
 import re
+import shutil
 import subprocess
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -61,18 +63,26 @@ def need_root():
         pytest.skip("this needs root")
 
 
+def own_user():
+    """A user without privileges. All recorders of one user share a budget of locked memory."""
+    return 20000 + os.getpid() % 40000
+
+
 def need_namespaces():
     if run(need("unshare"), "-m", "true", status=None).returncode != 0:
         pytest.skip("this needs the right to make a mount namespace")
+
+
+def complaints(done):
+    """The lines on standard error. On a busy machine, any run may have been mostly a wait."""
+    return [line for line in done.stderr.splitlines() if "was spent waiting" not in str(line)]
 
 
 def symbol_rows(reader, *options, path="data", quiet=True, **keywords):
     """The samples, mode and name of each function in a report. Bare addresses are left out."""
     done = run(reader, "report", "-i", path, "--stdio", "--no-children", "-g", "none", "-n",
                "--sort", "sym", *options, **keywords)
-    # On a busy machine, any run may have been mostly a wait for a CPU.
-    said = [line for line in done.stderr.splitlines() if "was spent waiting" not in str(line)]
-    assert not (quiet and said), done.stderr
+    assert not (quiet and complaints(done)), done.stderr
     text = done.stdout if isinstance(done.stdout, str) else done.stdout.decode()
     return re.findall(r"^(?: +[\d.]+%)+ +(\d+) +\[([.k])\] (?!0x)(\S+)", text, re.M)
 
@@ -86,6 +96,16 @@ def counts_of(rows):
 
 def symbol_counts(reader, *options, **keywords):
     return counts_of(symbol_rows(reader, *options, **keywords))
+
+
+def own_copy(program):
+    """A copy under a name that no other test's process has, for recordings of whole CPUs."""
+    return Path(shutil.copy(program, f"own{os.getpid()}")).resolve()
+
+
+def counts_among_strangers(reader, program):
+    """Other tests run damaged programs meanwhile, and a reader that meets one ends with 1."""
+    return symbol_counts(reader, "--comms", program.name, quiet=False, status=None)
 
 
 def assert_three_to_one(counts):

@@ -46,7 +46,12 @@ def test_global_percentages(recording):
     options = ["--stdio", "-d", "shapes", "--percent-type", "global-period"]
     ours, theirs = (sorted(re.findall(r"^([ \d.]+ : +[0-9a-f]+):", text, re.M))
                     for text in both(recording, *options))
-    ours, theirs = ([row for row in rows if re.search("[1-9].*:", row)] for rows in (ours, theirs))
+    # A sample may stray into a stub or start-up code, which perf gives to other symbols.
+    code = [range(int(start, 16), int(start, 16) + int(size, 16)) for start, size in re.findall(
+        r"^(\w+) (\w+) T [a-z]", run("nm", "-S", recording.with_name("shapes")).stdout, re.M)]
+    ours, theirs = ([row for row in rows if re.search("[1-9].*:", row)
+                     and any(int(row.split()[-1], 16) in function for function in code)]
+                    for rows in (ours, theirs))
     assert len(theirs) > 20 and ours == theirs
 
 

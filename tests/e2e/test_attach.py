@@ -59,11 +59,13 @@ def test_each_thread_is_counted_once(starter, shape):
 def test_a_pid_namespace_with_an_outer_proc(split, target):
     if run(need("unshare"), "-pf", "true", status=None).returncode:
         pytest.skip("this needs the right to make a pid namespace")
+    # Other tests' processes may fill most of the file, and their programs may be damaged.
+    size, status = ("150K", None) if target in ("-u 0", "-a") else ("30K", 0)
     run("unshare", "-pf", "sh", "-c", f"""mkfifo in out; {split} 60000 thread <>in >out &
         read tid <out
-        {HOTLENS} record -N -o data -e cpu-clock:u --max-size 30K {target}""",
+        {HOTLENS} record -N -o data -e cpu-clock:u --max-size {size} {target}""",
         env=NO_LEAK_CHECK)
-    rows = hotlens("report", "-i", "data", "--stdio", "-s", "comm,sym").stdout
+    rows = hotlens("report", "-i", "data", "--stdio", "-s", "comm,sym", status=status).stdout
     assert re.search(r"three_to_one +\[\.\] heavy", rows)
 
 

@@ -8,6 +8,7 @@ import struct
 import tarfile
 import zlib
 from collections import Counter
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -324,6 +325,7 @@ def test_the_hosts_jit_map_is_not_used(tmp_path):
     pid = os.getpid()
     data = recording(tmp_path, f"mmap pid={pid} start={BASE} size=4096 path=//anon",
                      f"sample pid={pid} ip={BASE}")
+    Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)  # of an earlier holder of our pid
     path = bundle(tmp_path, "-i", data)
     with open(f"/tmp/perf-{pid}.map", "x") as file:
         try:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import HOTLENS, build, hotlens, need, run
+from recording_support import own_user
 
 
 def findings(text):
@@ -31,7 +32,7 @@ RECORDINGS = {
 }
 
 
-@pytest.mark.parametrize("user", [None, "nobody"])
+@pytest.mark.parametrize("user", [None, own_user()], ids=["same", "unprivileged"])
 def test_what_it_promises_can_be_recorded_and_the_rest_cannot(user):
     if user and os.geteuid() != 0:
         pytest.skip("only root can become another user")

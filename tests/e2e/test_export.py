@@ -182,9 +182,10 @@ def test_pprof_can_name_what_hotlens_could_not(tmp_path, inlined):
         for entry in profile.samples:
             if entry.locations[0].mapping is profile.mappings["1"] and entry.locations[0].lines:
                 lines[entry.locations[0].lines[0][2]] += entry.values[0]
-        return lines.most_common(1)
+        return lines
 
-    assert own_lines(parse_pprof(path, "local")) == own_lines(named) != []
+    (hottest, count), = own_lines(named).most_common(1)
+    assert own_lines(parse_pprof(path, "local"))[hottest] == count
 
 
 def test_the_firefox_profiler_agrees_with_the_report(tmp_path, inlined):

@@ -2,6 +2,7 @@
 import os
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -105,8 +106,10 @@ def test_stacks_of_a_stripped_program_are_whole(perf_events, tmp_path, go, cgo, 
     assert in_go and "unwind rules" not in errors
     assert {tuple(stack[1:]) for stack in in_go} == {
         ("main.main", "runtime.main", "runtime.goexit")}
-    in_c = {tuple(stack[stack.index("runtime.asmcgocall") + 1:]) for stack in names
-            if "runtime.asmcgocall" in stack and re.match(r"0x|in_c|\[", stack[0])}
+    # The runtime calls C to start its threads too, but only the loop is sampled again and again.
+    hits = Counter(stack.frames[0].address for stack in stacks)
+    in_c = {tuple(path[path.index("runtime.asmcgocall") + 1:]) for stack, path in zip(stacks, names)
+            if "runtime.asmcgocall" in path and hits[stack.frames[0].address] >= 4}
     assert bool(in_c) >= cgo and in_c <= {(), (
         "runtime.cgocall", "main._Cfunc_in_c", "main.main", "runtime.main", "runtime.goexit")}
     assert re.search(r"main\.step \(inlined\)\n.*main\.twice \(inlined\)\n.*main\.grind",

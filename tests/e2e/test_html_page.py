@@ -105,9 +105,11 @@ def test_the_table_has_the_shares_of_real_perf(browser, live, tmp_path):
     page = make_page(tmp_path, *words, "--call-graph", "fp")  # the chains as perf has them
     text = run("perf", "report", *words, "--stdio", "--no-inline", "-g", "none", "-t", "|",
                "-s", "dso,sym").stdout
+    # Stubs and start-up code are left out: perf names them otherwise, and ld.so has a _start too.
+    defined = re.findall(r"^SHAPE .*?(\w+)\(", (ROOT / "examples/shapes.c").read_text(), re.M)
     expected = {name: (number(own), number(total))
                 for total, own, binary, name in cells(text)
-                if binary == "shapes" and re.fullmatch(r"[a-z_]+", name)}
+                if binary == "shapes" and name in defined}
     shown = {row["function"]: (number(row["self"]), number(row["total"]))
              for row in browser.open(page, view="functions").rows("table")}
     assert {"nested_loop", "recurse", "cpu_phase"} < set(expected)

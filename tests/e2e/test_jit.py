@@ -227,6 +227,7 @@ def test_a_pid_that_is_used_twice_in_one_recording(host_map):
 def test_a_stale_map_is_told_without_a_reference_to_the_calendar(host_map):
     pid, path = host_map
     now = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+    path.touch()
     write([f"fork time={now} ppid=1 ptid=1 pid={pid}", f"{MEMORY} time={now + 1}", at(now + 2)],
           ["event"], pid)
     assert script()[0] == ["named"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from harness import HOTLENS, build, hotlens, need, run
 from recording_support import (machine, need_namespaces,  # noqa: F401
-                               need_root, perf_events, perfs, record, split)
+                               need_root, perf_events, perfs, record, split, started)
 
 pytestmark = pytest.mark.usefixtures("perf_events")
 
@@ -177,10 +177,14 @@ def test_a_control_pipe_may_close():
     reader, writer = os.pipe()
     os.write(writer, b"unheard\nevlist\n")
     os.close(writer)
-    done = record("-N", "-e", "task-clock:u", "--control", f"fd:{reader}", "sleep", "0.2",
-                  pass_fds=[reader])
-    os.close(reader)
-    assert "task-clock:u\n" in done.stderr and "a line is not enable" in done.stderr
+    with started(HOTLENS, "record", "-o", "data", "-N", "-e", "task-clock:u", "--control",
+                 f"fd:{reader}", "timeout", 60, "cat", pass_fds=[reader]) as recorder:
+        os.close(reader)
+        said = ""
+        while "task-clock:u\n" not in said:
+            said += recorder.stderr.readline() or pytest.fail(said)
+        recorder.stdin.close()
+        assert "a line is not enable" in said + recorder.stderr.read() and recorder.wait(60) == 0
 
 
 def test_latency_can_be_reported(split):  # noqa: F811

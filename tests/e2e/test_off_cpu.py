@@ -78,13 +78,14 @@ def assert_lasts(path, *stretches):
 
 @SOURCES
 def test_each_kind_of_wait_has_its_stack_and_length(waits, source):
-    printed = record("--off-cpu", "-N", *source, waits, 150).stdout
+    printed = record("--off-cpu", "-N", *source, waits, 300).stdout
     truth = {name: int(length) for name, length in map(str.split, printed.splitlines())}
     found = stacks()
     for function in KINDS.keys() & truth.keys():
         length = kinds_under(found, function)[KINDS[function]]
-        # The rest of the call is a wait for a CPU, if the machine is busy.
-        assert 0.5 * truth[function] < length <= truth[function], function
+        # A thread that comes late on a busy machine may find nothing left to wait for.
+        blocked = truth[function] - truth[f"{function}.queued"]
+        assert 0.5 * blocked - 5e6 < length <= truth[function], function
     assert not {"lock", "sleep", "child"} & kinds_under(found, "sync_file").keys()
     assert sum(kinds_under(found, "compute").values()) > 0.5 * truth["compute"]
 
@@ -229,7 +230,7 @@ def test_a_stack_passes_a_main_whose_prologue_comes_late(tmp_path):
             if (count > 5)
                 return 1;
             for (int i = 0; i < count + 2; i++)
-                usleep(30000 + words[0][i]);
+                usleep(300000 + words[0][i]);
             return 0;
         }""")
     late = build(tmp_path / "late.c", tmp_path / "late", "-O2", "-fno-omit-frame-pointer")

@@ -13,8 +13,9 @@ import pytest
 
 from harness import HOTLENS, build, hotlens, need, run, tool
 from recording_support import (
-    TOOLS, assert_three_to_one, counts_of, need_namespaces, need_root, perfs, record,
-    recorder_with_samples, started, symbol_counts, symbol_rows, wait_until)
+    TOOLS, assert_three_to_one, complaints, counts_among_strangers, counts_of, need_namespaces,
+    need_root, own_copy, perfs, record, recorder_with_samples, started, symbol_counts, symbol_rows,
+    wait_until)
 
 pytestmark = pytest.mark.usefixtures("perf_events")
 
@@ -62,7 +63,9 @@ def cached_files(folder):
 def test_each_mode_shows_the_split_to_every_reader(split, options):
     # All samples fit into the buffer, however long the recorder waits for a processor.
     room = ["-F", 2000, "-m", "2M"] if "dwarf" in options else []
-    record("-e", "cpu-clock", *room, *options.split(), split, 100)
+    # A delay may end late, so the program then runs until there are samples.
+    work = ["--max-size", "20K", split, 20000] if "-D" in options else [split, 100]
+    record("-e", "cpu-clock", *room, *options.split(), *work)
     check_with_all_readers()
 
 
@@ -73,7 +76,7 @@ def test_leader_sampling(split):
         sums = {}
         for period, event in re.findall(r"(\d+) +([\w-]+)", done.stdout):
             sums[event] = sums.get(event, 0) + int(period)
-        assert not done.stderr and 0.5 < sums["task-clock"] / sums["cpu-clock"] < 2
+        assert not complaints(done) and 0.5 < sums["task-clock"] / sums["cpu-clock"] < 2
 
 
 @pytest.mark.parametrize("method", ["fp", "dwarf"])
@@ -109,13 +112,13 @@ def test_running_tasks_until_they_end(split, how):
 @pytest.mark.parametrize("cpus", ["-a", "-C"])
 def test_whole_cpus(split, cpus):
     need_root()
-    cpu = min(os.sched_getaffinity(0))
+    cpu, program = min(os.sched_getaffinity(0)), own_copy(split)
     record("-N", "-e", "cpu-clock", "-F", 2000, *([cpus] if cpus == "-a" else [cpus, cpu]),
-           need("taskset"), "-c", cpu, split, 100)
-    ours = symbol_counts(HOTLENS, "--comms", "three_to_one", quiet=False)
+           need("taskset"), "-c", cpu, program, 100)
+    ours = counts_among_strangers(HOTLENS, program)
     assert_three_to_one(ours)
     for perf in perfs():
-        theirs = symbol_counts(perf, "--comms", "three_to_one", quiet=False)
+        theirs = counts_among_strangers(perf, program)
         assert (theirs["heavy"], theirs["light"]) == (ours["heavy"], ours["light"])
     assert "PERF_RECORD_COMM" in run(perfs()[0], "script", "-i", "data",
                                      "--show-task-events").stdout
@@ -126,8 +129,8 @@ def test_cgroup(split):
     if run(need("perf"), "stat", "-a", "-e", "cpu-clock", "-G", "/", "true",
            status=None).returncode:
         pytest.skip("perf cannot watch a cgroup here")
-    record("-N", "-e", "cpu-clock", "-G", "/", split, 30)
-    assert "heavy" in symbol_counts(HOTLENS, quiet=False)
+    record("-N", "-e", "cpu-clock", "-G", "/", program := own_copy(split), 30)
+    assert "heavy" in counts_among_strangers(HOTLENS, program)
     assert "cgroup 'absent'" in record("-e", "cs", "-G", "absent", "true", status=1).stderr
 
 
@@ -311,7 +314,8 @@ def test_delay_ranges_limit_the_samples(split):
 
 @pytest.mark.slow
 def test_mappings_are_followed_between_delay_ranges(split):
-    record("-e", "cpu-clock", "-D", "0-1,400-600000", "sh", "-c", f"sleep 0.1; exec {split} 600")
+    record("-e", "cpu-clock", "-D", "0-1,400-600000", "--max-size", "20K", "sh", "-c",
+           f"sleep 0.1; exec {split} 20000")
     check_with_all_readers()
 
 
@@ -359,21 +363,23 @@ def test_cache_outlives_a_rebuild(split, tmp_path, options):
 def test_only_sampled_binaries_are_cached(tmp_path):
     build(TOOLS / "three_to_one.c", "mine", "-Wl,--no-as-needed", "-lm")
     for options, wanted in (["-N"], set()), ([], {"mine"}), (["--buildid-all"], {"mine", "libm"}):
-        record("-e", "cpu-clock:u", "-c", 20000000, *options, "./mine", 60,
+        record("-e", "cpu-clock:u", "-c", 20000000, *options, "./mine", 130,
                env={"HOME": str(tmp_path)})
         assert {name.split(".")[0] for name in cached_files(".debug")} & {"mine", "libm"} == wanted
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--no-buildid-mmap"]])
-def test_cache_outlives_a_container(split, tmp_path, options):
+def test_cache_outlives_a_container(split, tmp_path, monkeypatch, options):
     need_namespaces()
-    env = {"HOME": str(tmp_path)}
+    monkeypatch.setenv("HOME", str(tmp_path))
     os.mkdir("inside")
     shutil.copy("/bin/true", "inside/mine")
-    record("-e", "cpu-clock:u", *options, "unshare", "-m", "sh", "-c",
-           f"mount -t tmpfs none inside && cp {split} inside/mine && inside/mine 300", env=env)
-    check_with_all_readers(env=env)
+    script = f"mount -t tmpfs none inside && cp {split} inside/mine && inside/mine 60000 thread"
+    with recorder_with_samples(*options, "unshare", "-m", "sh", "-c", script) as recorder:
+        recorder.stdin.close()
+        assert recorder.wait(60) == 0
+    check_with_all_readers()
 
 
 @pytest.mark.threads

@@ -13,7 +13,7 @@ import pytest
 
 import mock_sysfs
 from harness import HOTLENS, hotlens, newest_perf, run
-from recording_support import need_root, perfs, record
+from recording_support import need_root, own_user, perfs, record
 
 pytestmark = pytest.mark.usefixtures("perf_events")
 
@@ -270,7 +270,7 @@ def test_unprivileged_user():
         copy = shutil.copy(HOTLENS, folder)
 
         def as_nobody(*words, status=1):
-            return run(copy, "record", "-o", "data", *words, "true", user=65534, cwd=folder,
+            return run(copy, "record", "-o", "data", *words, "true", user=own_user(), cwd=folder,
                        status=status,
                        env={"HOME": folder}, preexec_fn=lambda: resource.setrlimit(
                            resource.RLIMIT_MEMLOCK, (0, 0))).stderr

@@ -183,7 +183,9 @@ def test_addresses_are_those_of_perf(tmp_path, graph, shape):
     theirs = parse_stacks(run(perf, "script", "-i", data, *FIELDS).stdout)
     ours = read_stacks(data, "--call-graph", graph)[0]
     assert len(ours) == len(theirs)
-    pairs = [(a, b) for a, b in zip(ours, theirs) if "spin" in names(b)]
+    # The program ends in a signal handler above spin, through stubs and the loader.
+    pairs = [(a, b) for a, b in zip(ours, theirs)
+             if [frame.name for frame in b.frames if frame.address < 2**63][:1] == ["spin"]]
     assert len(pairs) > 10
     for a, b in pairs:
         assert [frame.address for frame in a.frames] == [frame.address for frame in b.frames]

@@ -1,6 +1,7 @@
 """hotlens stat, against perf's layouts and a program whose CPU time is known."""
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -91,10 +92,12 @@ def test_unsupported_events_leave_the_rest(machine):
 def test_intervals_of_a_running_process(split):
     with started(split, 60000, "thread") as process:
         process.stdout.readline()
+        began = time.monotonic()
         rows = fields("-e", "task-clock", "-I", 50, "--interval-count", 3, "-p", process.pid)
         assert len(rows) == 3 and 0.15 <= float(rows[2][0])
         milliseconds = sum(float(row[1]) for row in rows if row[1][0] != "<")
-        assert 0 < milliseconds <= 1050 * float(rows[2][0])
+        # A row's time is not a bound, since the counter is read a moment apart from the clock.
+        assert 0 < milliseconds <= 1000 * (time.monotonic() - began)
         with started(HOTLENS, "stat", "-I", 20, "-x,", "-e", "cs", "-p", process.pid) as counter:
             counter.stderr.readline()
             process.stdin.close()

@@ -100,7 +100,7 @@ def test_a_search_counts_the_boxes_that_are_not_drawn(tmp_path):
         browser.driver.switch_to.alert.accept()
         assert browser.text("#search") == "f1: 3.5%"
         browser.driver.get((tmp_path / "a.html").as_uri() + "#view=flame&search=f1")
-        assert re.fullmatch(r"in 3\.50?%", browser.text("#found"))
+        assert re.fullmatch(r"in 3\.50?%", browser.settle().text("#found"))
 
 
 def test_the_page_draws_the_deepest_stack(tmp_path):
@@ -111,5 +111,5 @@ def test_the_page_draws_the_deepest_stack(tmp_path):
     hotlens("html", "-o", tmp_path / "a.html", *options)
     with Chromium() as browser:
         browser.driver.get((tmp_path / "a.html").as_uri() + "#view=flame&search=f2")
-        assert re.fullmatch(r"in 50(\.0+)?%", browser.text("#found"))
+        assert re.fullmatch(r"in 50(\.0+)?%", browser.settle().text("#found"))
         assert browser.complaints() == []

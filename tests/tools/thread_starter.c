@@ -87,8 +87,9 @@ static void fill_pool(void)
 {
 	pthread_t workers[MOST_WORKERS];
 	int count = 0;
-	while (count < MOST_WORKERS && !is_told(1))
+	do
 		workers[count++] = start(worker, NULL);
+	while (count < MOST_WORKERS && !is_told(1));
 	while (count)
 		pthread_join(workers[--count], NULL);
 }
