@@ -1,14 +1,22 @@
 """A program in a terminal of a private tmux server, for tests that look at its screen."""
 import os
 import re
+import select
 import shlex
 import tempfile
 import time
+from pathlib import Path
 
 from harness import HOTLENS, need, run
 
 PATIENCE = 60
 BUSY = re.compile(r"\A\s*\Z|^(Grouping|Reading|Waiting)\b.*\.\.\.\s*\Z", re.M)
+STATE, FOREGROUND = 0, 5
+
+
+def task_fields(pid):
+    """The fields of /proc/PID/stat that follow the name."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
 
 
 class Terminal:
@@ -29,6 +37,7 @@ class Terminal:
             {command}; finish; fg; finish"""
         self.tmux("-f", "/dev/null", "-u", "new-session", "-d", "-x", size[0], "-y", size[1],
                   "-c", cwd or self.folder.name, need("dash"), "-c", script)
+        self.shell, self.device = self.ask("pane_pid"), self.ask("pane_tty")
         self.until(str.strip)
         if typed_ahead:
             # They wait in the terminal, so the program has them from its first screen on.
@@ -51,14 +60,26 @@ class Terminal:
     def screen(self, *options):
         return self.tmux("capture-pane", "-p", *options)
 
+    def has_read_its_keys(self):
+        """Whether no key is unread, and the program in the foreground waits, but not for a lock."""
+        device = os.open(self.device, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+        is_unread = select.select([device], [], [], 0)[0]
+        os.close(device)
+        try:
+            program = task_fields(self.shell)[FOREGROUND]
+            return not is_unread and task_fields(program)[STATE] == "S" and \
+                "futex" not in Path(f"/proc/{program}/wchan").read_text()
+        except (FileNotFoundError, ProcessLookupError):
+            return False  # the program has just ended
+
     def until(self, test):
-        """The first screen that passes the test and then stays as it is."""
-        deadline, last = time.monotonic() + PATIENCE, None
+        """The first screen that passes the test and stays as it is once all keys have been read."""
+        deadline, last, was_idle = time.monotonic() + PATIENCE, None, False
         while time.monotonic() < deadline:
             screen = self.screen()
-            if screen == last and test(screen):
+            if was_idle and screen == last and test(screen):
                 return screen
-            last = screen
+            last, was_idle = screen, self.has_read_its_keys()
             time.sleep(0.02)
         raise AssertionError(f"the screen stays at:\n{last}")
 
@@ -84,8 +105,7 @@ class Terminal:
         return self.until(highlighted)
 
     def signal(self, number):
-        shell = self.ask("pane_pid")
-        with open(f"/proc/{shell}/task/{shell}/children") as children:
+        with open(f"/proc/{self.shell}/task/{self.shell}/children") as children:
             os.kill(int(children.read()), number)
 
     def restored(self):
