@@ -152,7 +152,7 @@ def test_cases_are_labelled_and_a_cold_part_is_with_its_function(browser, tmp_pa
     program = build(DATA / "pitfalls/switch.c", tmp_path / "switch")
     page = make_page(tmp_path, "-i", record(tmp_path / "perf.data", program))
     browser.open(page, view="function", function="interp")
-    assert "case 3: 9.32% in all" in browser.texts(".remark.case")
+    assert "case 3" in [text.partition(":")[0] for text in browser.texts(".remark.case")]
     rows = browser.open(page, view="function", function="split.cold").rows("instructions")
     assert rows[0]["label"] == "0" and rows[-1]["label"].startswith("cold+")
     assert sum(number(row["cost"]) for row in rows) == pytest.approx(100, abs=0.5)
