@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from harness import DATA, HOTLENS, build, hotlens, need, run
-from recording_support import (machine, need_root, perf_events, perfs, record,  # noqa: F401
-                               recorder_with_samples, started)
+from recording_support import (machine, need_root, own_user, perf_events, perfs,  # noqa: F401
+                               record, recorder_with_samples, started)
 from stack_text import FIELDS, parse_stacks, read_stacks
 
 pytestmark = [pytest.mark.usefixtures("perf_events"),
@@ -88,7 +88,9 @@ def test_chains_equal_the_readers_unwinding_of_the_same_run(program):
         "-g -i -e {task-clock,page-faults}:Su", "-g -e page-faults:u", "-g --no-buffering",
         "-g --no-timestamp", "-g -D 1 -d --switch-events -I"])])
 def test_every_reader_shows_whole_stacks(program, options):
-    record(*CLOCK, *options.split(), program, "plain", 40)
+    # A delay may end late, so the program then runs until there are samples.
+    limit, milliseconds = (["--max-size", "60K"], 20000) if "-D" in options else ([], 40)
+    record(*CLOCK, *options.split(), *limit, program, "plain", milliseconds)
     for reader in [HOTLENS, *perfs()]:
         assert_plain(names_of(parse_stacks(run(reader, "script", "-i", "data", *FIELDS).stdout)))
 
@@ -171,7 +173,7 @@ def test_it_needs_no_privileges(program, limit, rate):
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
         run(shutil.copy(HOTLENS, folder), "record", *CLOCK, "-g", "-F", rate, "-o", "perf.data",
-            shutil.copy(program, folder), "plain", 100, user="nobody", cwd=folder,
+            shutil.copy(program, folder), "plain", 300, user=own_user(), cwd=folder,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit)))
         assert_plain(our_names(f"{folder}/perf.data"))
 
@@ -187,7 +189,7 @@ def test_copies_fit_the_buffers_that_another_recorder_leaves(program):
         os.chmod(folder, 0o777)
         words = [shutil.copy(HOTLENS, folder), "record", *CLOCK]
         run(*words, "-m", 64, "-o", "outer", *words, "-g", "-o", "inner", "true",
-            user=50000 + os.getpid() % 10000, cwd=folder,
+            user=own_user(), cwd=folder,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0)))
         said = hotlens("evlist", "-f", "-v", "-i", f"{folder}/inner").stdout
     assert "sample_stack_user: 7168" in said
