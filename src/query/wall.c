@@ -9,8 +9,8 @@
 #include <stdio.h>
 
 enum {
-	/* In nanoseconds on a CPU. In a shorter window, chance would pass for time in the kernel. */
-	SHORTEST_WINDOW = 20000000,
+	/* In nanoseconds on a CPU. In a shorter stretch, chance would pass for time in the kernel. */
+	SHORTEST_STRETCH = 20000000,
 	SPREAD_KERNEL_RATIO = 5,
 	IDLE_RATIO = 50, /* a thread is idle if the busiest ran this many times as long */
 	IDLE_SHARE = 5,  /* idle threads together have at most one part in so many of the CPU time */
@@ -204,7 +204,7 @@ static void make_windows(struct wall *wall, cpu_span_vec *spans)
 		thread->running += span->running;
 		thread->runnable += span->runnable;
 		vec_push(&wall->windows,
-		         (struct wall_window){span->end, span->running, span->runnable, 0, 0});
+		         (struct wall_window){span->end, span->runnable, .stretch.running = span->running});
 	}
 }
 
@@ -244,70 +244,96 @@ static struct error *add_up_samples(struct wall *wall)
 	return NULL;
 }
 
-static bool is_enough(const struct wall_window *window)
-{
-	return window->period && window->running >= SHORTEST_WINDOW;
-}
-
-static void join_windows(struct wall *wall, struct wall_thread *thread)
-{
-	struct wall_window *windows = wall->windows.items + thread->first_window;
-	size_t sampled = thread->window_count, kept = 1;
-	while (sampled && !windows[sampled - 1].period)
-		sampled--;
-	for (size_t i = 1; i < thread->window_count; i++) {
-		struct wall_window *last = &windows[kept - 1], next = windows[i];
-		if (is_enough(last) && i < sampled)
-			windows[kept++] = next;
-		else
-			*last =
-			    (struct wall_window){next.end, last->running + next.running,
-			                         last->runnable + next.runnable, last->period + next.period, 0};
-	}
-	thread->window_count = kept;
-}
-
 static void add_loose(struct wall *wall, const struct wall_thread *thread, struct wall_part part)
 {
 	if (part.length)
 		vec_push(&wall->loose, (struct loose_time){thread->pid, thread->tid, part});
 }
 
+/* A preempted thread stays where it is, so its samples just before or after tell the place. Those
+ * beyond a wait do not. */
+static void move_runnable_to_samples(struct wall *wall, const struct wall_thread *thread,
+                                     struct wall_window *windows)
+{
+	for (size_t first = 0, end; first < thread->window_count; first = end) {
+		struct wall_window *sampled = NULL;
+		uint64_t unplaced = 0;
+		end = first;
+		do {
+			struct wall_window *window = &windows[end++];
+			sampled = window->period ? window : sampled;
+			unplaced += window->runnable;
+			window->runnable = 0;
+			if (sampled) {
+				sampled->runnable += unplaced;
+				unplaced = 0;
+			}
+		} while (end < thread->window_count &&
+		         windows[end].end - windows[end - 1].end <=
+		             windows[end].stretch.running + windows[end].runnable);
+		add_loose(wall, thread, (struct wall_part){unplaced, WAIT_CPU, windows[end - 1].end, true});
+	}
+}
+
 /* Only a clock tells how long user code ran. For other events, the run's share of it must. */
-static uint64_t time_in_kernel(const struct wall *wall, const struct wall_window *window,
+static uint64_t time_in_kernel(const struct wall *wall, const struct wall_stretch *stretch,
                                double run_share)
 {
 	const struct event *event = wall->cpu_event;
 	if (!event || !attr_has(&event->attr, ATTR_EXCLUDE_KERNEL))
 		return 0;
 	if (!event_is_clock(event))
-		return saturated_u64((double)window->running * run_share);
-	return window->period || window->running >= SHORTEST_WINDOW
-	           ? window->running - MIN(window->period, window->running)
+		return saturated_u64((double)stretch->running * run_share);
+	return stretch->period || stretch->running >= SHORTEST_STRETCH
+	           ? stretch->running - MIN(stretch->period, stretch->running)
 	           : 0;
 }
 
-/* Takes out of the window the time that its samples do not stand for. */
-static void settle_window(struct wall *wall, const struct wall_thread *thread,
-                          struct wall_window *window, double run_share)
+/* Takes out of the stretch the time that its samples do not stand for, and gives it to its windows.
+ */
+static void settle_stretch(struct wall *wall, const struct wall_thread *thread,
+                           struct wall_stretch stretch, struct wall_window *windows, size_t count,
+                           double run_share)
 {
-	uint64_t kernel = MIN(time_in_kernel(wall, window, run_share), window->running);
-	uint64_t running = window->running;
-	window->running -= kernel;
+	uint64_t running = stretch.running, end = windows[count - 1].end, queued = 0;
+	uint64_t kernel = MIN(time_in_kernel(wall, &stretch, run_share), running);
+	stretch.running -= kernel;
 	/* A little is interrupts, faults and brief calls all over the code. Much could be anywhere. */
-	if (window->period && kernel <= running / SPREAD_KERNEL_RATIO) {
-		window->kernel = kernel;
-		return;
+	if (stretch.period && kernel <= running / SPREAD_KERNEL_RATIO) {
+		stretch.kernel = kernel;
+		kernel = 0;
 	}
-	uint64_t queued =
-	    window->period ? saturated_u64((double)window->runnable * (double)kernel / (double)running)
-	                   : window->runnable;
-	window->runnable -= MIN(queued, window->runnable);
-	add_loose(wall, thread, (struct wall_part){kernel, FRAME_IN_KERNEL, window->end, true});
-	add_loose(wall, thread, (struct wall_part){queued, WAIT_CPU, window->end, true});
-	if (!window->period)
-		add_loose(wall, thread,
-		          (struct wall_part){window->running, FRAME_NOT_SAMPLED, window->end, true});
+	double in_kernel = kernel ? (double)kernel / (double)running : 0;
+	for (struct wall_window *window = windows; window < windows + count; window++) {
+		uint64_t part = MIN(saturated_u64((double)window->runnable * in_kernel), window->runnable);
+		window->runnable -= part;
+		queued += part;
+		window->stretch = stretch;
+	}
+	add_loose(wall, thread, (struct wall_part){kernel, FRAME_IN_KERNEL, end, true});
+	add_loose(wall, thread, (struct wall_part){queued, WAIT_CPU, end, true});
+	if (!stretch.period)
+		add_loose(wall, thread, (struct wall_part){stretch.running, FRAME_NOT_SAMPLED, end, true});
+}
+
+static void settle_thread(struct wall *wall, const struct wall_thread *thread, double run_share)
+{
+	struct wall_window *windows = wall->windows.items + thread->first_window;
+	move_runnable_to_samples(wall, thread, windows);
+	size_t sampled = thread->window_count, first = 0;
+	while (sampled && !windows[sampled - 1].period)
+		sampled--;
+	struct wall_stretch stretch = {0};
+	for (size_t end = 1; end <= thread->window_count; end++) {
+		stretch.running += windows[end - 1].stretch.running;
+		stretch.period += windows[end - 1].period;
+		bool is_enough = stretch.period && stretch.running >= SHORTEST_STRETCH;
+		if (end == thread->window_count || (is_enough && end < sampled)) {
+			settle_stretch(wall, thread, stretch, windows + first, end - first, run_share);
+			stretch = (struct wall_stretch){0};
+			first = end;
+		}
+	}
 }
 
 static void settle_windows(struct wall *wall)
@@ -316,12 +342,9 @@ static void settle_windows(struct wall *wall)
 	double run_share = recording_run_times(&wall->session->recording, &times) && times.system
 	                       ? (double)times.system / ((double)times.user + (double)times.system)
 	                       : 0;
-	vec_each (thread, &wall->threads) {
+	vec_each (thread, &wall->threads)
 		if (thread->window_count)
-			join_windows(wall, thread);
-		for (size_t i = 0; i < thread->window_count; i++)
-			settle_window(wall, thread, &wall->windows.items[thread->first_window + i], run_share);
-	}
+			settle_thread(wall, thread, run_share);
 }
 
 static void add_event(struct wall *wall, struct recording *recording)
@@ -445,12 +468,14 @@ size_t wall_weigh(const struct wall *wall, struct key_table *kinds,
 		const struct wall_window *window = find_window(wall, sample);
 		if (!window || !window->period)
 			return !wall->has_spans;
-		double share = (double)sample->period / (double)window->period;
-		const struct wall_part wholes[] = {{window->running, .frame = FRAME_OF_SAMPLE},
+		const struct wall_stretch *stretch = &window->stretch;
+		const struct wall_part wholes[] = {{stretch->running, .frame = FRAME_OF_SAMPLE},
 		                                   {window->runnable, .frame = WAIT_CPU},
-		                                   {window->kernel, .frame = FRAME_IN_KERNEL}};
+		                                   {stretch->kernel, .frame = FRAME_IN_KERNEL}};
 		size_t count = 0;
 		for (size_t i = 0; i < MOST_WALL_PARTS; i++) {
+			uint64_t period = wholes[i].frame == WAIT_CPU ? window->period : stretch->period;
+			double share = (double)sample->period / (double)period;
 			uint64_t length = saturated_u64((double)wholes[i].length * share + 0.5);
 			parts[count] = (struct wall_part){length, wholes[i].frame, sample->time, false};
 			count += length > 0;

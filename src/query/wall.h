@@ -55,12 +55,19 @@ struct wall_thread {
 	size_t first_window, window_count;
 };
 
-/* Spans of one thread, joined until they hold enough samples to divide their time among. */
-struct wall_window {
-	uint64_t end;
-	uint64_t running, runnable;
+/* Spans of one thread, joined until they hold enough samples to divide their running among. */
+struct wall_stretch {
+	uint64_t running;
 	uint64_t period; /* of its samples */
 	uint64_t kernel; /* unsampled time that goes under its samples */
+};
+
+/* One span. On a crowded machine a stretch lasts for seconds, too long to divide `runnable` in. */
+struct wall_window {
+	uint64_t end;
+	uint64_t runnable;
+	uint64_t period; /* of its samples */
+	struct wall_stretch stretch;
 };
 
 struct wall {

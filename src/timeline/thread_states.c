@@ -102,7 +102,9 @@ void thread_states_step(struct thread_states *states, const struct thread_event 
 	thread->stack = event->step == STEP_BLOCK ? event->stack ?: thread->stack : 0;
 	thread->span.pid = event->pid;
 	thread->span.tid = event->tid;
-	if (thread->state == STATE_ENDED)
+	/* A long delay must not be divided among the samples after the next wait. */
+	if (thread->state == STATE_ENDED ||
+	    (thread->state == STATE_BLOCKED && thread->span.runnable >= SHORT_WAIT))
 		end_span(states, thread);
 	if (!thread->is_busy && is_active(thread)) {
 		thread->is_busy = true;

@@ -76,6 +76,30 @@ def test_time_on_the_cpu_is_divided_among_the_samples_of_any_event(tmp_path, con
         "app;main;take;futex_wait;schedule;[lock]": 800}
 
 
+@pytest.mark.parametrize("spans, delays", [
+    # Each is: blocked before it, running, runnable, the function of its samples.
+    ([(0, 2, 90, "work"), (500, 8, 0, "more_work")], {"app;main;work": 90}),
+    ([(0, 2, 10, "work"), (0, 0, 80, None), (500, 8, 4, "more_work")],
+     {"app;main;work": 90, "app;main;more_work": 4}),
+    ([(0, 2, 0, "work"), (500, 0, 80, None), (0, 8, 4, "more_work")], {"app;main;more_work": 84}),
+    ([(0, 30, 0, "work"), (500, 0, 80, None), (500, 8, 0, "more_work"), (500, 0, 7, None)],
+     {"app": 87})])
+def test_waiting_for_a_cpu_never_goes_to_samples_beyond_a_wait(tmp_path, spans, delays):
+    records, time = [], START
+    for blocked, running, runnable, function in spans:
+        time += (blocked + running + runnable) * MS
+        if function:
+            records += [f"sample time={time - MS} period={running * MS} {chain(function, 'main')}"]
+        records += [f"record type=78 words={SPANS},101,{1 << 32 | 1},{time},{running * MS},"
+                    f"{runnable * MS}"]
+    stacks = folded(*recording(tmp_path, [
+        f"event name=cpu type=1 config=0 fields={FIELDS} flags={1 << 18}",
+        f"event name=offcpu-time type=1 config=10 fields={FIELDS | 1 << 9}"], records))
+    assert {stack.rsplit(";", 1)[0]: length for stack, length in stacks.items()
+            if stack.endswith("[waiting for a CPU]")} == delays
+    assert sum(stacks.values()) == sum(span[1] + span[2] for span in spans)
+
+
 def test_time_in_a_kernel_that_is_not_sampled_has_a_frame(tmp_path):
     much = folded(*own(tmp_path, running=400, flags=1 << 18 | 1 << 5))
     assert (much["app;[in the kernel]"], much["app;main;work"]) == (300, 75)
