@@ -23,9 +23,10 @@ from terminal import Terminal
 
 ENOUGH_SECONDS = 2
 MOST_RUNS = 9
-SHORTEST_LIMIT = 20
+SHORTEST_LIMIT = 10
 LONGEST_LIMIT = 600
 KILLED = 128 + 9
+CLEARLY_SLOWER = 1.1
 SLOWEST_CHANGE = 1.05
 
 
@@ -150,6 +151,15 @@ class Perfs:
             self.known[key] = measure(key[0], limit, case.cpu_time, case.screen, case.cold)
         return self.known[key]
 
+    def measure_all(self, case: Case, source: Sequence[str], limit: float) -> list[Figure | None]:
+        """Only the faster one counts, so each is stopped once it is clearly the slower."""
+        figures: list[Figure | None] = []
+        for perf in self.programs:
+            figures.append(figure := self.measure(perf, case, source, limit))
+            if figure and not case.cpu_time:
+                limit = min(limit, max(CLEARLY_SLOWER * figure.seconds, 1))
+        return figures
+
 
 def others(case: Case, place: Place, source: Sequence[str]) -> list[str]:
     """The floor's time and samply's figure, where they apply."""
@@ -251,7 +261,7 @@ def main() -> None:
         beside = others(case, place, source)
         needed = case.target * ours.seconds if ours and case.target else 0
         limit = min(max(args.patience * needed, SHORTEST_LIMIT), LONGEST_LIMIT)
-        theirs = [perfs.measure(perf, case, source, limit) for perf in perfs.programs]
+        theirs = perfs.measure_all(case, source, limit)
         print_row(case.name, *(str(figure or "no result") for figure in (ours, *theirs)),
                   *verdict(case, ours, theirs), *beside)
 

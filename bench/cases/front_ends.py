@@ -1,6 +1,10 @@
-"""The browser, the page and the SVG on recordings with very many rows or stacks."""
+"""Front ends on recordings with very many rows or stacks.
+
+Those that perf cannot match should take a third of the time or memory of 0.1.0: see --against.
+"""
 from __future__ import annotations
 
+from cases.profiles import NODE, REPORT
 from cases.shapes import STACKS, THREADS
 from model import Case
 
@@ -10,4 +14,8 @@ CASES = [
          perf_words=[]),
     Case("a million distinct stacks, svg", STACKS, ["export", "--format", "svg", "-o", "/dev/null"],
          None, perf_words=[]),
+    Case("a million distinct stacks, annotate --explain", STACKS, ["annotate", "--explain"], None,
+         perf_words=[]),
+    Case("call graphs by line", NODE, [*REPORT, "-g", "fractal,0.5,callee,srcline"], None,
+         perf_words=[]),
 ]

@@ -15,7 +15,7 @@ def sampled(name: str, *words: str) -> Recording:
     return Recording(name, make, has_floor=True)
 
 
-COMPILERS = sampled("compile.data", str(WORKLOADS / "compile.sh"), "20")
+COMPILERS = sampled("compile.data", str(WORKLOADS / "compile.sh"), "60")
 CPYTHON = sampled("python.data", *PYTHON, "15")
 CPYTHON_DWARF = sampled("python-dwarf.data", "--call-graph", "dwarf", "-m", "64M", *PYTHON, "2")
 NODE = sampled("node.data", "-g", "node", str(WORKLOADS / "runtime.js"), "30")
