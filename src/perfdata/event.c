@@ -5,6 +5,7 @@
 #include "perfdata/event.h"
 
 #include "base/text.h"
+#include "perfdata/sample.h"
 
 #include <inttypes.h>
 
@@ -160,6 +161,10 @@ char *attr_default_name(const struct event_attr *attr)
 		            code < ARRAY_COUNT(hardware_names) ? hardware_names[code] : "unknown-hardware");
 		break;
 	case EVENT_SOFTWARE:
+		/* A killed recorder wrote no names. Its waits are the only such event with stream ids. */
+		if (code == SOFTWARE_BPF_OUTPUT && attr->sample_type & SAMPLE_STREAM_ID &&
+		    attr_is_unwound(attr))
+			return xstrdup("offcpu-time");
 		strbuf_puts(&name,
 		            code < ARRAY_COUNT(software_names) ? software_names[code] : "unknown-software");
 		break;

@@ -100,6 +100,20 @@ def test_a_thread_that_never_wakes_counts_for_the_whole_recording(source):
 
 
 @SOURCES
+@pytest.mark.parametrize("options", [[], ["-z"]])
+def test_the_waits_of_a_killed_recorder_can_be_read(source, options):
+    def export():
+        return hotlens("export", "-i", "data", "--wall", "--idle-threads", "--format", "folded",
+                       status=None)
+    with started("sh", "-c", "while sleep 0.2; do :; done") as shell, started(
+            HOTLENS, "record", "-o", "data", "--off-cpu", "-N", *source, *options,
+            "-p", shell.pid):
+        wait_until(lambda: time.sleep(0.1) or "[sleep]" in export().stdout)
+    done = export()
+    assert "[sleep]" in done.stdout and "is unfinished" in done.stderr
+
+
+@SOURCES
 def test_only_the_time_counts_for_which_the_events_are_on(source):
     stretches = []
     with sleeper() as pid, steered(*source, "-D", -1, "-p", pid) as send:
