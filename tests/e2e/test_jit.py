@@ -153,6 +153,22 @@ def test_unrelated_clocks_name_all_candidates(options):
     assert "clock cannot be tied" in message
 
 
+@pytest.mark.parametrize("kept", [6, 16, 60])
+def test_a_dump_that_is_cut_short_is_told_if_names_are_missing(kept):
+    entries = [load(10, "old"), load(20, "new", 0x100)[:kept]]
+    dumped(entries, at(100))
+    assert script() == (["old"], "")
+    dumped(entries, at(100), at(110, 0x100))
+    names, message = script()
+    assert names == ["old", "[unknown]"] and f"jit-{PID}.dump ends within a record" in message
+
+
+def test_garbage_in_a_dump_is_not_taken_for_its_end():
+    dumped([load(10, "old"), b"garbage!" * 4, load(20, "new", 0x100)], at(100), at(110, 0x100))
+    done = hotlens("script", "-G", "-F", "ip,sym", status=1)
+    assert " old" in done.stdout and "at offset 0x74: a record of unknown type" in done.stderr
+
+
 def test_a_dump_of_a_later_run_names_nothing():
     dumped([load(9000, "later")], at(100), "exit time=200")
     names, message = script()

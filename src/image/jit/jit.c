@@ -332,6 +332,11 @@ static void load_map(struct image *image)
 		image->problem = PROBLEM_NONE;
 	else if (other && other->problem && !image->problem)
 		image_note_problem(image, other->problem, "%s", other->problem_text);
+	else if (dump && dump->is_cut && image->problem < PROBLEM_EXPLAINED)
+		image_note_problem(image, PROBLEM_EXPLAINED,
+		                   "%s ends within a record, so the newest JIT code is shown without "
+		                   "names. Its runtime was killed, or still runs and has not written all",
+		                   other->jit->process.dump_path);
 	else if ((!dump || !dump->functions.count) && image->problem < PROBLEM_EXPLAINED)
 		note_missing_map(image);
 }

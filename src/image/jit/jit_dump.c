@@ -120,12 +120,17 @@ static struct error *read_records(struct reader *reader, const char *path, struc
 		uint32_t type = cursor_u32(cursor), size = cursor_u32(cursor);
 		reader->time = cursor_u64(cursor);
 		/* A writer that still runs, or was killed, leaves part of a record or unused space. */
+		reader->dump->is_cut = cursor->overrun;
 		if (cursor->overrun || (!type && !size))
 			return NULL;
 		if (size < RECORD_HEADER_SIZE)
 			return error_at(path, offset, "a record of only %u bytes", size);
 		struct cursor body =
 		    cursor_over(cursor_bytes(cursor, size - RECORD_HEADER_SIZE), cursor->swap);
+		if (cursor->overrun && type > CODE_UNWINDING_INFO)
+			return error_at(path, offset, "a record of unknown type %u is longer than the file",
+			                type);
+		reader->dump->is_cut = cursor->overrun;
 		if (cursor->overrun)
 			return NULL;
 		if (type == CODE_LOAD)

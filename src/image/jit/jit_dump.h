@@ -35,6 +35,7 @@ struct jit_dump {
 	uint16_t elf_machine;
 	bool is_big_endian;
 	bool counts_cycles; /* its times are of the CPU's counter */
+	bool is_cut;        /* it ends within a record */
 	VEC(struct jit_function) functions;
 	VEC(struct jit_placement) placements;
 	VEC(struct jit_line) lines;
