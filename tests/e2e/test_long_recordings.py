@@ -105,7 +105,7 @@ def test_rotation_loses_no_sample(steps, when, letters):
     assert len(pieces()) > 5
     assert tuple(map(sum, zip(*map(faults, pieces())))) == about(15000, 15000)
     total = sum(hotlens("script", "-i", name, "-F", "tid").stdout.count("\n") for name in pieces())
-    assert f"({total} samples" in done.stderr
+    assert f"in {len(pieces())} files, the last {pieces()[-1]} ({total} samples" in done.stderr
 
 
 @pytest.mark.slow
@@ -144,7 +144,7 @@ def test_the_flight_recorder_keeps_the_newest_samples_with_their_mappings(steps,
 
 
 def test_the_flight_recorder_writes_on_request(steps):
-    record_steps(steps, "esl", "-N", "--overwrite")
+    assert " in 2 files, the last data (" in record_steps(steps, "esl", "-N", "--overwrite").stderr
     assert [faults(name) for name in [*pieces(), "data"]] == [about(1000, 0), about(0, 1000)]
 
 

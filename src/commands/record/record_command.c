@@ -198,12 +198,14 @@ static void list_events(const selector_vec *events)
 }
 
 static void show_totals(const struct record_totals *totals, const struct record_settings *settings,
-                        const char *name)
+                        const struct record_run *run)
 {
 	AUTO(strbuf_free) struct strbuf text = {0};
 	strbuf_printf(&text, "[ hotlens record: Captured and wrote %.3f MB ",
 	              totals->bytes / 1048576.0);
-	strbuf_puts_visible(&text, name);
+	if (run->earlier_files)
+		strbuf_printf(&text, "in %" PRIu64 " files, the last ", run->earlier_files + 1);
+	strbuf_puts_visible(&text, run->output.name);
 	strbuf_printf(&text, " (%" PRIu64 " samples", totals->samples);
 	if (totals->trace_bytes)
 		strbuf_printf(&text, ", %.3f MB of trace", totals->trace_bytes / 1048576.0);
@@ -248,7 +250,7 @@ static struct error *record_with(struct invocation *invocation, struct record_se
 	TRY(record_run_finish(run, &totals));
 	terminal_print_messages(invocation);
 	if (!settings->quiet)
-		show_totals(&totals, settings, run->output.name);
+		show_totals(&totals, settings, run);
 	return NULL;
 }
 

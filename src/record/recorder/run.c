@@ -171,6 +171,7 @@ static struct error *switch_file(struct record_run *run)
 	other = finished;
 	run->output = next;
 	TRY(error);
+	run->earlier_files++;
 	if (run->piece_written)
 		run->piece_written(*vec_last(&run->pieces.names));
 	return overwrites ? NULL : pending_file_commit(&run->file);

@@ -22,6 +22,7 @@ struct record_run {
 	struct pending_file file; /* keeps a temporary name until the recording has begun */
 	struct kcore_folder folder;
 	struct pieces pieces;
+	uint64_t earlier_files; /* finished before the present one, kept or not */
 	struct control control;
 	int requests_fd; /* readable when the signals or the control channel are */
 	int device_fd;
