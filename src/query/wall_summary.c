@@ -3,14 +3,29 @@
 #include "base/text.h"
 #include "query/scan/profile.h"
 
+static bool is_in_c_library(const struct location *location)
+{
+	return text_starts_with(image_short_name(location->image), "libc.") ||
+	       text_starts_with(image_short_name(location->image), "libpthread");
+}
+
 /* The kernel and the C library look the same for all waits of a kind, and bare addresses say
  * nothing. */
 static bool tells_of_wait(const struct location *location)
 {
 	return location->mode == MODE_USER && location->symbol &&
-	       location->symbol->origin == SYMBOL_NAMED &&
-	       !text_starts_with(image_short_name(location->image), "libc.") &&
-	       !text_starts_with(image_short_name(location->image), "libpthread");
+	       location->symbol->origin == SYMBOL_NAMED && !is_in_c_library(location);
+}
+
+/* Where no caller has a name, as in a stripped program, the innermost binary must do. */
+static struct image *find_waiting_binary(const struct profile *profile, struct location_list stack)
+{
+	for (size_t i = 0; i < stack.count; i++) {
+		const struct location *location = &profile->locations.items[stack.ids[i]];
+		if (location->mode == MODE_USER && location->image && !is_in_c_library(location))
+			return location->image;
+	}
+	return NULL;
 }
 
 static void add_wait(struct wall_summary *summary, struct key_table *ids,
@@ -28,9 +43,15 @@ static void add_wait(struct wall_summary *summary, struct key_table *ids,
 		site.functions[count++] = image_symbol_name(location->image, location->symbol);
 		key[count] = (uintptr_t)location->symbol;
 	}
+	struct image *binary =
+	    site.kind == WAIT_CPU || site.functions[0] ? NULL : find_waiting_binary(profile, stack);
+	key[1] = binary ? (uintptr_t)binary : key[1];
 	uint32_t id = key_table_add(ids, key);
-	if (id == summary->sites.count)
+	if (id == summary->sites.count) {
+		if (binary)
+			site.functions[0] = arena_printf(&summary->arena, "[%s]", image_short_name(binary));
 		vec_push(&summary->sites, site);
+	}
 	summary->sites.items[id].length += bucket_counts(profile, bucket).period;
 }
 

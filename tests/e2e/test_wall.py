@@ -128,6 +128,18 @@ def test_a_report_opens_on_the_threads_that_worked(tmp_path):
         assert "[sleep]" in hotlens(*words, *more).stdout
 
 
+def test_waits_without_named_callers_are_told_apart_by_their_binaries(tmp_path):
+    records = []
+    for i, name in enumerate(["gzip", "sort"], 1):
+        records += [f"mmap start={i << 20} size=0x1000 path=/bin/{name}",
+                    f"sample event=1 time={START + i * 1000 * MS} period={i * 250 * MS} "
+                    f"ip={TEXT + 0x408} mode=1 chain={KERNEL},{TEXT + 0x408},{USER},{i << 20 | 8}"]
+    text = hotlens("report", "--wall", *recording(tmp_path, [
+        f"event name=cpu type=1 config=0 fields={FIELDS} flags={1 << 18}",
+        f"event name=offcpu-time type=1 config=10 fields={FIELDS | 1 << 9}"], records)).stdout
+    assert "0.50 s  pipe or socket  [sort]\n" in text and "0.25 s  pipe or socket  [gzip]\n" in text
+
+
 @pytest.mark.parametrize("command", [["export", "--format", "folded"], ["html", "-o", "-"]])
 def test_exports_and_pages_leave_out_idle_threads(tmp_path, command):
     words = [*command, *own(tmp_path, wait=1860)]
