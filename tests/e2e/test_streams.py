@@ -161,6 +161,22 @@ def test_copies_of_stacks_that_repeat_take_little_room(tmp_path):
     assert len(done.stdout.splitlines()) == 300
 
 
+@pytest.mark.parametrize("command", [
+    "report --stdio", "report --stdio --no-children -g none --caller f2", "report --stdio --jobs 1",
+    "script", "script --caller f2", "export --format folded -o -"])
+def test_compression_changes_no_unwound_stack(tmp_path, command):
+    top = 0x7000
+    samples = "".join(
+        f"sample ip={address('f1')} regs={top + 16},{top},{address('f1')} stack="
+        + ",".join(map(str, [n, 0, top + 32, address(caller), 0, address("f4"), *[0] * 90])) + "\n"
+        for n, caller in enumerate(["f2", "f3", "f2"] * 20))
+    events = "arch value=x86_64\nevent fields=0x13187 regs_user=0x1c0\n"
+    plain, packed = (hotlens(*command.split(), *toy(tmp_path, samples, *form, events=events))
+                     for form in ([], ["zstd"]))
+    assert (packed.stdout, packed.stderr) == (plain.stdout, plain.stderr)
+    assert ("66.67%" if "-g none" in command else "f4") in plain.stdout
+
+
 def compressed(parts):
     """A zstd frame for each part, in compressed records of up to 100 bytes."""
     frames = [run(need("zstd"), "-c", input=part).stdout for part in parts]

@@ -573,8 +573,9 @@ static struct scanner *scanner_new(const struct scan *scan, unsigned worker)
 	scanner->batch.has_spots = wants(scanner, DIM_LOCATION) && scan->query->unit != UNIT_BRANCH;
 	scanner->batch.has_stacks = wants(scanner, DIM_STACK) && scan->query->unit != UNIT_BRANCH;
 	sample_reader_init(&scanner->samples, &profile->session->recording);
+	bool walks_stacks = wants(scanner, DIM_STACK) || selection_on_stacks(scan->query->selection);
 	scanner->samples.needs_only_first_fields = !(profile->dimensions & ~COMMON_DIMENSIONS) &&
-	                                           scan->query->unit == UNIT_SAMPLE &&
+	                                           !walks_stacks && scan->query->unit == UNIT_SAMPLE &&
 	                                           !scan->query->observer.observe && !scanner->wall;
 	timeline_reader_init(&scanner->timeline, profile->session->timeline);
 	if (scan->stacks)
