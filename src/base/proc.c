@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/strbuf.h"
 
+#include <fcntl.h>
 #include <sys/syscall.h>
 
 /* What follows the colon of a line that is not the first; "" without one, NULL without the file. */
@@ -43,6 +44,9 @@ int proc_folder(int depth, int pid)
 	if (depth <= 0)
 		return depth ? 0 : pid;
 	AUTO(close_fd) int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+	/* Any thread but a process's first needs PIDFD_THREAD, of Linux 6.9, which is O_EXCL. */
+	if (fd < 0)
+		fd = (int)syscall(SYS_pidfd_open, pid, O_EXCL);
 	AUTO_FREE char *path = xasprintf("/proc/self/fdinfo/%d", fd);
 	return last_number(path, "Pid");
 }
