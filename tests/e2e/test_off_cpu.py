@@ -2,15 +2,19 @@
 import collections
 import os
 import re
+import resource
+import shutil
 import signal
+import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from harness import DATA, HOTLENS, SANITIZERS, build, hotlens, run
-from recording_support import perf_events, perfs, record, started, wait_until  # noqa: F401
+from harness import DATA, HOTLENS, SANITIZERS, build, hotlens, need, run
+from recording_support import (need_namespaces, need_root, own_user,  # noqa: F401
+                               perf_events, perfs, record, started, wait_until)
 
 pytestmark = [pytest.mark.usefixtures("perf_events"), pytest.mark.slow]
 KINDS = dict(nap="sleep", nap_under_alloca="sleep", take_lock="lock", read_pipe="pipe or socket",
@@ -111,6 +115,34 @@ def test_the_waits_of_a_killed_recorder_can_be_read(source, options):
         wait_until(lambda: time.sleep(0.1) or "[sleep]" in export().stdout)
     done = export()
     assert "[sleep]" in done.stdout and "is unfinished" in done.stderr
+
+
+def test_every_thread_is_read_where_proc_is_of_an_outer_namespace(tmp_path):
+    need_namespaces()
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 9):
+        pytest.skip("this needs PIDFD_THREAD")
+    (tmp_path / "second.c").write_text("""
+        #include <pthread.h>
+        #include <unistd.h>
+        void *second(void *none) { sleep(1); return none; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, second, 0); pthread_join(t, 0); }""")
+    run(need("unshare"), "-pf", HOTLENS, "record", "-o", "data", "--off-cpu", "-N", "--all-user",
+        build(tmp_path / "second.c", tmp_path / "second", "-pthread"))
+    assert any("second" in frames[1:] and frames[-1] == "[sleep]" for frames, _ in stacks())
+
+
+def test_a_low_lock_limit_leaves_room_for_copies_of_the_stack():
+    need_root()
+    kilobytes, paranoia = (int(Path(f"/proc/sys/kernel/perf_event_{name}").read_text())
+                           for name in ("mlock_kb", "paranoid"))
+    if kilobytes != 516 or paranoia > 2 or os.sysconf("SC_PAGE_SIZE") != 4096:
+        pytest.skip("the sizes here are for the usual lock limit")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        said = run(shutil.copy(HOTLENS, folder), "record", "-v", "-N", "--off-cpu", "-o", "data",
+                   "-e", "cpu-clock:u", "true", user=own_user(), cwd=folder,
+                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536)))
+    assert int(re.search(r"sample_stack_user: (\d+)", said.stderr)[1]) >= 4096
 
 
 @SOURCES

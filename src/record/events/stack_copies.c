@@ -18,6 +18,7 @@ enum {
 	LEAST_RING_MILLISECONDS = 4,
 	AMPLE_RING_MILLISECONDS = 60,
 	SMALLEST_RING = 512 << 10,
+	USUAL_ALLOWANCE = 512 << 10, /* what a user may lock for each CPU by default */
 	LARGEST_TOTAL = 256 << 20,
 	WAKEUPS_IN_A_RING = 4,
 	MOST_BEFORE_WAKEUP = 1 << 20,
@@ -36,16 +37,33 @@ static bool may_lock_any_amount(struct host *host)
 	        (!users || strstr(users, "4294967295")));
 }
 
+static uint64_t ring_count(const struct sampling_plan *plan)
+{
+	return MAX(plan->target->cpus.count ?: plan->target->threads.count, 1);
+}
+
+/* What this process may lock beyond the user's allowance. */
+static uint64_t own_lock_limit(struct host *host)
+{
+	struct rlimit limit = {0};
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	return may_lock_any_amount(host) ? LARGEST_TOTAL : MIN(limit.rlim_cur, LARGEST_TOTAL);
+}
+
+uint64_t switch_ring_space(const struct sampling_plan *plan)
+{
+	bool is_tight = own_lock_limit(plan->host) / ring_count(plan) <= USUAL_ALLOWANCE / 2;
+	return USUAL_ALLOWANCE >> is_tight;
+}
+
 uint64_t largest_ring(const struct sampling_plan *plan)
 {
 	struct host *host = plan->host;
-	uint64_t page = sysconf(_SC_PAGESIZE), total = LARGEST_TOTAL, size = page;
-	struct rlimit limit = {0};
-	getrlimit(RLIMIT_MEMLOCK, &limit);
+	uint64_t page = sysconf(_SC_PAGESIZE), rings = ring_count(plan), size = page;
 	uint64_t shared = (host_setting(host, "perf_event_mlock_kb", 0) << 10) * host->online.count;
-	if (!may_lock_any_amount(host))
-		total = MIN(total, MIN(limit.rlim_cur, total) + (plan->options.off_cpu ? 0 : shared));
-	size_t rings = MAX(plan->target->cpus.count ?: plan->target->threads.count, 1);
+	if (plan->options.off_cpu)
+		shared -= MIN(shared, (switch_ring_space(plan) + 2 * page) * rings);
+	uint64_t total = MIN(own_lock_limit(host) + shared, LARGEST_TOTAL);
 	while ((2 * size + page) * rings <= total)
 		size *= 2;
 	return size;

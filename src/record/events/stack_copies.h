@@ -20,3 +20,6 @@ void stack_copies_refit(struct sampling_plan *plan, uint64_t ring_size);
 
 /* The largest size of a ring that this user may lock, if no other recorder takes a share. */
 uint64_t largest_ring(const struct sampling_plan *plan);
+
+/* The bytes for each CPU that --off-cpu takes. Under a low lock limit it leaves half to samples. */
+uint64_t switch_ring_space(const struct sampling_plan *plan);

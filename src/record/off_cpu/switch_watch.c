@@ -24,10 +24,10 @@ enum {
 	CALM_RATE = 10000, /* far lower, since the samples themselves lower the rate */
 	STORM_WINDOW = 4000000,
 	CALM_WINDOW = 50000000,
-	USUAL_RINGS = 512 << 10, /* all that a user may lock for each CPU by default */
 	LARGEST_RING = 4 << 20,
 	LARGEST_TOTAL = 64 << 20,
 	COPIES_IN_A_RING = 32,
+	SMALLEST_COPY = 8 << 10,
 	LARGEST_COPY = 32 << 10,
 	MOST_UNREAD_STACKS = 64 << 20,
 };
@@ -307,9 +307,10 @@ static struct error *open_source(struct source *source, const struct sampling_pl
 	                           host->runtime);
 }
 
-static uint64_t choose_ring_size(const struct target *target, bool has_samples)
+static uint64_t choose_ring_size(const struct sampling_plan *plan, const struct target *target,
+                                 bool has_samples)
 {
-	uint64_t size = USUAL_RINGS >> has_samples;
+	uint64_t size = switch_ring_space(plan) >> has_samples;
 	size_t rings = target->cpus.count ?: target->threads.count;
 	while (!geteuid() && size < LARGEST_RING && 2 * size * rings <= LARGEST_TOTAL)
 		size *= 2;
@@ -330,7 +331,7 @@ struct error *switch_watch_open(struct switch_watch **result, const struct sampl
 	struct event_attr samples = {
 	    .type = EVENT_SOFTWARE, .config = SOFTWARE_CONTEXT_SWITCHES, .flags = BIT(ATTR_DISABLED)};
 	bool has_samples = !plan->options.all_user && host_arch() && !counter_probe(&samples);
-	uint64_t ring_size = choose_ring_size(target, has_samples);
+	uint64_t ring_size = choose_ring_size(plan, target, has_samples);
 	struct event_attr switches = {.config = SOFTWARE_DUMMY,
 	                              .flags = BIT(ATTR_EXCLUDE_KERNEL) | BIT(ATTR_EXCLUDE_HV) |
 	                                       BIT(ATTR_CONTEXT_SWITCH) | BIT(ATTR_TASK) |
@@ -342,7 +343,7 @@ struct error *switch_watch_open(struct switch_watch **result, const struct sampl
 	samples.flags |= BIT(ATTR_EXCLUDE_CALLCHAIN_USER);
 	attr_set(&samples, ATTR_ENABLE_ON_EXEC, target->is_command && !watch->is_paused);
 	samples.sample_type = SAMPLE_CALLCHAIN | SAMPLE_REGS_USER | SAMPLE_STACK_USER;
-	samples.sample_stack_user = MIN(ring_size / COPIES_IN_A_RING, LARGEST_COPY);
+	samples.sample_stack_user = MIN(MAX(ring_size / COPIES_IN_A_RING, SMALLEST_COPY), LARGEST_COPY);
 	TRY(register_list_parse("", &samples.sample_regs_user));
 	TRY(open_source(&watch->samples, plan, target, samples, "context-switches", ring_size));
 	sample_reader_init(&watch->reader, &watch->samples.layout);
