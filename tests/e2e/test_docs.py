@@ -72,7 +72,7 @@ def test_the_walkthrough_goes_as_it_is_told(tmp_path):
         pytest.skip("perf cannot record here")
     steps = re.findall(r"^\$ (.*)", (ROOT / "docs/walkthrough.md").read_text(), re.M)
     script = "\n".join(steps).replace("/tmp/tour", str(tmp_path))
-    script = script.replace("; echo status", " || echo status").replace("1 2 3 4 5", "1 2 3 4")
+    script = script.replace("; echo status", " || echo status")
     # Into a pipe, record would write the recording.
     run(need("bash"), "-e", "-o", "pipefail", "-c", f"exec >{tmp_path}/out\n{script}", cwd=ROOT,
         env={"PATH": f"{HOTLENS.parent}:{os.environ['PATH']}"}, timeout=300)
