@@ -6,6 +6,7 @@ import resource
 import select
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -94,6 +95,27 @@ def test_a_perf_map_is_read_again_as_it_grows(tmp_path):
             names.write(f"{late:x} 10 compiled_later\n")
         script.send(parts[2] + parts[3])
         script.wait_for(" compiled_later+")
+
+
+def test_a_new_perf_map_is_found_after_very_many_were_missing(tmp_path):
+    many = 1100  # above MANY_IMAGES in src/image/internal.h
+    first = 1_400_000_000 + 2 * many * (os.getpid() % 300_000)
+
+    def processes(start):
+        return "".join(f"mmap pid={pid} start={BASE} path=//anon\nsample pid={pid} ip={BASE}\n"
+                       for pid in range(start, start + many)) + "round\nsample ip=1\nround\n"
+    parts = rounds_of(make_recording(
+        tmp_path / "data", processes(first) + processes(first + many), "pipe"))
+    perf_map = Path(f"/tmp/perf-{first + 2 * many - 1}.map")
+    with Follower("script", "-F", "pid,ip,sym", "--symfs", "/", "--jobs", 1) as script:
+        script.send(parts[0] + parts[1])
+        script.wait_for(f"{first + many - 1} ")
+        perf_map.write_text(f"{BASE:x} 10 named\n")
+        try:
+            script.send(parts[2] + parts[3])
+            assert script.close().count(" named") == 1
+        finally:
+            perf_map.unlink()
 
 
 def test_an_event_may_be_announced_after_the_first_samples(tmp_path):

@@ -402,6 +402,11 @@ static void forget(struct image *image)
 
 void image_set_refresh_jit(struct image_set *set)
 {
+	/* The list of /tmp lacks the maps that were made since. */
+	key_table_free(&set->listed_maps);
+	set->maps_listed = (struct once){0};
+	set->has_listed_maps = false;
+	set->maps_sought = 0;
 	for (uint32_t id = 0; id < set->count; id++)
 		if (is_outdated(image_set_get(set, id)))
 			forget(image_set_get(set, id));
