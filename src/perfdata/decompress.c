@@ -32,7 +32,7 @@ struct content {
 };
 
 /* One thread's way through a stream. */
-struct inflater {
+struct decoder {
 	ZSTD_DStream *stream;
 	bool is_in_frame;
 	struct strbuf pending;       /* decompressed bytes that do not yet make a whole record */
@@ -47,7 +47,7 @@ struct decompressor {
 	struct record_run run;
 	uint32_t segment;
 	bool packs, tries_frames, stopped;
-	struct inflater inflater;
+	struct decoder decoder;
 	uint64_t offset, released; /* in the run */
 	uint64_t written, saved;
 	int fd;
@@ -63,57 +63,57 @@ static uint64_t original_size(const struct content *content)
 	return content->records.size + saved_by(&content->shifts);
 }
 
-static void inflater_init(struct inflater *inflater, const struct decompressor *decompressor)
+static void decoder_init(struct decoder *decoder, const struct decompressor *decompressor)
 {
-	if (!(inflater->stream = ZSTD_createDStream()))
+	if (!(decoder->stream = ZSTD_createDStream()))
 		out_of_memory();
 	if (!decompressor->packs)
 		return;
-	inflater->packer = NEW(struct stack_packer);
-	sample_reader_init(&inflater->packer->reader, decompressor->recording);
-	inflater->packer->reader.keep_deferred = true;
+	decoder->packer = NEW(struct stack_packer);
+	sample_reader_init(&decoder->packer->reader, decompressor->recording);
+	decoder->packer->reader.keep_deferred = true;
 }
 
-static void inflater_free(struct inflater *inflater)
+static void decoder_free(struct decoder *decoder)
 {
-	ZSTD_freeDStream(inflater->stream);
-	strbuf_free(&inflater->pending);
-	strbuf_free(&inflater->content.records);
-	vec_free(&inflater->content.shifts);
-	if (inflater->packer)
-		sample_reader_free(&inflater->packer->reader);
-	free(inflater->packer);
+	ZSTD_freeDStream(decoder->stream);
+	strbuf_free(&decoder->pending);
+	strbuf_free(&decoder->content.records);
+	vec_free(&decoder->content.shifts);
+	if (decoder->packer)
+		sample_reader_free(&decoder->packer->reader);
+	free(decoder->packer);
 }
 
-static void keep_packed(struct inflater *inflater, const struct record *record, uint64_t size)
+static void keep_packed(struct decoder *decoder, const struct record *record, uint64_t size)
 {
-	struct content *content = &inflater->content;
+	struct content *content = &decoder->content;
 	uint64_t end = original_size(content) + size;
 	/* So the result does not depend on what this thread has read before. */
 	if (!content->records.size)
-		memset(inflater->packer->seen, 0, sizeof inflater->packer->seen);
-	if (pack_record(inflater->packer, record, &content->records))
+		memset(decoder->packer->seen, 0, sizeof decoder->packer->seen);
+	if (pack_record(decoder->packer, record, &content->records))
 		vec_push(&content->shifts,
 		         (struct shift){content->records.size, end - content->records.size});
 }
 
-static void keep_whole_records(struct inflater *inflater, bool swap)
+static void keep_whole_records(struct decoder *decoder, bool swap)
 {
-	struct strbuf *pending = &inflater->pending;
+	struct strbuf *pending = &decoder->pending;
 	struct record record = {0};
 	enum framing framing;
 	size_t at = 0;
 	for (uint64_t size; (framing = frame_record((uint8_t *)pending->data + at, pending->size - at,
 	                                            swap, &record, &size)) == FRAMING_WHOLE;
 	     at += size)
-		if (inflater->packer)
-			keep_packed(inflater, &record, size);
-	if (!inflater->packer)
-		strbuf_add(&inflater->content.records, pending->data, at);
+		if (decoder->packer)
+			keep_packed(decoder, &record, size);
+	if (!decoder->packer)
+		strbuf_add(&decoder->content.records, pending->data, at);
 	pending->size -= at;
 	memmove(pending->data, pending->data + at, pending->size);
 	if (framing == FRAMING_GARBAGE || pending->size > RECORD_MAX_SIZE)
-		inflater->damage = "it holds a record of an impossible type or size";
+		decoder->damage = "it holds a record of an impossible type or size";
 }
 
 /* The zstd data of a compressed record; `src` is NULL if it is longer than the record. */
@@ -126,29 +126,29 @@ static ZSTD_inBuffer data_of(const struct record *record, bool swap)
 }
 
 /* Adds a little to the content. Returns whether `in` has more to give. */
-static bool inflate_step(struct inflater *inflater, ZSTD_inBuffer *in, bool swap)
+static bool decompress_step(struct decoder *decoder, ZSTD_inBuffer *in, bool swap)
 {
 	if (!in->src) {
-		inflater->damage = "its data is longer than the record";
+		decoder->damage = "its data is longer than the record";
 		return false;
 	}
-	ZSTD_outBuffer out = {strbuf_extend(&inflater->pending, DECOMPRESS_STEP), DECOMPRESS_STEP, 0};
-	size_t result = ZSTD_decompressStream(inflater->stream, &out, in);
-	inflater->pending.size -= out.size - out.pos;
+	ZSTD_outBuffer out = {strbuf_extend(&decoder->pending, DECOMPRESS_STEP), DECOMPRESS_STEP, 0};
+	size_t result = ZSTD_decompressStream(decoder->stream, &out, in);
+	decoder->pending.size -= out.size - out.pos;
 	if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
 		out_of_memory();
 	if (ZSTD_isError(result)) {
-		inflater->damage = ZSTD_getErrorName(result);
+		decoder->damage = ZSTD_getErrorName(result);
 		return false;
 	}
-	inflater->is_in_frame = result;
-	keep_whole_records(inflater, swap);
-	return !inflater->damage && (in->pos < in->size || (out.pos == out.size && result));
+	decoder->is_in_frame = result;
+	keep_whole_records(decoder, swap);
+	return !decoder->damage && (in->pos < in->size || (out.pos == out.size && result));
 }
 
-static bool is_between_frames(const struct inflater *inflater)
+static bool is_between_frames(const struct decoder *decoder)
 {
-	return !inflater->is_in_frame && !inflater->pending.size && !inflater->damage;
+	return !decoder->is_in_frame && !decoder->pending.size && !decoder->damage;
 }
 
 static enum framing record_of_run(const struct decompressor *decompressor, uint64_t at,
@@ -179,7 +179,7 @@ static void note_written(struct decompressor *decompressor, size_t size, shift_v
 
 static struct error *write_content(struct decompressor *decompressor, size_t least)
 {
-	struct content *content = &decompressor->inflater.content;
+	struct content *content = &decompressor->decoder.content;
 	size_t size = content->records.size;
 	if (size < least)
 		return NULL;
@@ -203,7 +203,7 @@ struct frame {
 struct frame_batch {
 	struct decompressor *decompressor;
 	VEC(struct frame) frames;
-	struct inflater inflaters[MOST_THREADS];
+	struct decoder decoders[MOST_THREADS];
 	size_t accepted;
 	atomic_bool has_failed;
 };
@@ -214,7 +214,7 @@ static void frame_batch_free(struct frame_batch *batch)
 		vec_free(&frame->shifts);
 	vec_free(&batch->frames);
 	for (size_t i = 0; i < MOST_THREADS; i++)
-		inflater_free(&batch->inflaters[i]);
+		decoder_free(&batch->decoders[i]);
 }
 
 static void find_frames(struct frame_batch *batch)
@@ -236,43 +236,43 @@ static void find_frames(struct frame_batch *batch)
 	}
 }
 
-static bool inflate_frame(const struct decompressor *decompressor, struct inflater *inflater,
-                          struct frame *frame)
+static bool decompress_frame(const struct decompressor *decompressor, struct decoder *decoder,
+                             struct frame *frame)
 {
 	bool swap = decompressor->recording->swap;
 	struct record record;
 	for (uint64_t at = frame->start, size; at < frame->end; at += size) {
-		if (record_of_run(decompressor, at, &record, &size) != FRAMING_WHOLE || inflater->damage)
+		if (record_of_run(decompressor, at, &record, &size) != FRAMING_WHOLE || decoder->damage)
 			return false;
 		if (!record_is_compressed(record.type)) {
-			strbuf_add(&inflater->content.records, decompressor->run.bytes.data + at, size);
+			strbuf_add(&decoder->content.records, decompressor->run.bytes.data + at, size);
 			continue;
 		}
 		frame->counts[record.type == RECORD_COMPRESSED2]++;
 		ZSTD_inBuffer in = data_of(&record, swap);
 		for (bool more = true; more;) {
-			more = inflate_step(inflater, &in, swap);
-			if (original_size(&inflater->content) > LARGEST_FRAME)
+			more = decompress_step(decoder, &in, swap);
+			if (original_size(&decoder->content) > LARGEST_FRAME)
 				return false;
 		}
 	}
-	return is_between_frames(inflater);
+	return is_between_frames(decoder);
 }
 
 static struct error *print_frame(void *context, unsigned worker, size_t index, struct strbuf *text)
 {
 	struct frame_batch *batch = context;
-	struct inflater *inflater = &batch->inflaters[worker];
+	struct decoder *decoder = &batch->decoders[worker];
 	struct frame *frame = &batch->frames.items[index];
-	if (batch->has_failed || !is_between_frames(inflater))
+	if (batch->has_failed || !is_between_frames(decoder))
 		return NULL;
-	if (!inflater->stream)
-		inflater_init(inflater, batch->decompressor);
-	inflater->content.records = *text;
-	frame->is_whole = inflate_frame(batch->decompressor, inflater, frame);
-	*text = inflater->content.records;
-	frame->shifts = inflater->content.shifts;
-	inflater->content = (struct content){0};
+	if (!decoder->stream)
+		decoder_init(decoder, batch->decompressor);
+	decoder->content.records = *text;
+	frame->is_whole = decompress_frame(batch->decompressor, decoder, frame);
+	*text = decoder->content.records;
+	frame->shifts = decoder->content.shifts;
+	decoder->content = (struct content){0};
 	return NULL;
 }
 
@@ -319,25 +319,25 @@ static struct error *read_frames(struct decompressor *decompressor)
 static struct error *read_compressed(struct decompressor *decompressor, const struct record *record)
 {
 	const struct record_run *run = &decompressor->run;
-	struct inflater *inflater = &decompressor->inflater;
+	struct decoder *decoder = &decompressor->decoder;
 	uint64_t file_offset = run->file_offset + decompressor->offset;
 	decompressor->recording->record_counts[record->type]++;
 	ZSTD_inBuffer in = data_of(record, decompressor->recording->swap);
 	for (bool more = true; more;) {
-		more = inflate_step(inflater, &in, decompressor->recording->swap);
+		more = decompress_step(decoder, &in, decompressor->recording->swap);
 		TRY(write_content(decompressor, WRITE_STEP));
-		if (exceeds_ratio(decompressor, original_size(&inflater->content),
+		if (exceeds_ratio(decompressor, original_size(&decoder->content),
 		                  decompressor->offset + in.pos))
 			return error_at(run->path, file_offset,
 			                "the records decompress to more than the limit of %d times their size",
 			                RATIO_LIMIT);
 	}
-	decompressor->stopped = inflater->damage;
-	if (inflater->damage)
+	decompressor->stopped = decoder->damage;
+	if (decoder->damage)
 		runtime_say_error(decompressor->runtime, SEVERITY_DAMAGE,
 		                  error_at(run->path, file_offset,
 		                           "a compressed record is damaged (%s); the rest is not used",
-		                           inflater->damage));
+		                           decoder->damage));
 	return NULL;
 }
 
@@ -347,7 +347,7 @@ static struct error *read_records(struct decompressor *decompressor, bool is_las
 	decompressor->tries_frames = true;
 	while (decompressor->offset < run->bytes.size && !decompressor->stopped) {
 		uint64_t at = decompressor->offset, size;
-		if (decompressor->tries_frames && is_between_frames(&decompressor->inflater)) {
+		if (decompressor->tries_frames && is_between_frames(&decompressor->decoder)) {
 			TRY(read_frames(decompressor));
 			continue;
 		}
@@ -362,7 +362,7 @@ static struct error *read_records(struct decompressor *decompressor, bool is_las
 		if (record_is_compressed(record.type))
 			TRY(read_compressed(decompressor, &record));
 		else
-			strbuf_add(&decompressor->inflater.content.records, run->bytes.data + at, size);
+			strbuf_add(&decompressor->decoder.content.records, run->bytes.data + at, size);
 		TRY(write_content(decompressor, WRITE_STEP));
 		decompressor->runtime->done = decompressor->offset = at + size;
 		if (at - decompressor->released > WRITE_STEP) {
@@ -382,7 +382,7 @@ struct error *decompressor_new(struct recording *recording, uint32_t segment,
 	    .recording = recording, .runtime = runtime, .segment = segment, .fd = -1};
 	decompressor->packs =
 	    !recording->keeps_bytes && recording_samples(recording, SAMPLE_STACK_USER);
-	inflater_init(&decompressor->inflater, decompressor);
+	decoder_init(&decompressor->decoder, decompressor);
 	return file_open_temporary(&decompressor->fd);
 }
 
@@ -390,7 +390,7 @@ void decompressor_free(struct decompressor *decompressor)
 {
 	if (!decompressor)
 		return;
-	inflater_free(&decompressor->inflater);
+	decoder_free(&decompressor->decoder);
 	close_fd(&decompressor->fd);
 	free(decompressor);
 }
@@ -398,13 +398,13 @@ void decompressor_free(struct decompressor *decompressor)
 struct error *decompressor_read(struct decompressor *decompressor, const struct record_run *run,
                                 bool is_last, struct spooled *result)
 {
-	struct inflater *inflater = &decompressor->inflater;
+	struct decoder *decoder = &decompressor->decoder;
 	decompressor->run = *run;
 	progress_begin(decompressor->runtime, "Decompressing", run->bytes.size);
 	TRY(read_records(decompressor, is_last));
 	decompressor->recording->is_cut |= decompressor->stopped;
 	if (is_last && !decompressor->stopped)
-		strbuf_add(&inflater->content.records, inflater->pending.data, inflater->pending.size);
+		strbuf_add(&decoder->content.records, decoder->pending.data, decoder->pending.size);
 	TRY(write_content(decompressor, 1));
 	*result = (struct spooled){decompressor->fd, decompressor->written, is_last};
 	return NULL;
