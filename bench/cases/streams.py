@@ -3,7 +3,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from cases.profiles import PYTHON, sampled
+from cases.profiles import COMPILERS, PYTHON, sampled
 from cases.shapes import CPUS, FLAT, program
 from model import Case, Place, Recording, run
 
@@ -29,6 +29,7 @@ CASES = [
     Case("perf's -z with copies of stacks, flat", BY_PERF, FLAT, 2, 1, PERF_FLAT),
     Case("our -z with copies of stacks, flat", OWN_COPIES, FLAT, 5, 1, PERF_FLAT),
     Case("our -z with call chains, flat", OWN_CHAINS, FLAT, 5, 1, PERF_FLAT, newest_only=True),
+    Case("script without stacks", COMPILERS, ["script"], 5, 1),
     Case("256 CPUs, script", CPUS, ["script"], 5, 1),
     Case("256 CPUs, script with instructions", CPUS, ["script", "-F", "+insn"], 5, 1),
 ]

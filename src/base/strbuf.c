@@ -57,20 +57,33 @@ void strbuf_printf(struct strbuf *buffer, const char *format, ...)
  */
 static inline char *room_for_digits(struct strbuf *buffer, int count, int width, char fill)
 {
-	strbuf_repeat(buffer, fill, width - count);
-	return strbuf_extend(buffer, count) + count;
+	enum {
+		USUAL_WIDTH = 16 /* a fill of a fixed size takes one instruction */
+	};
+	int size = MAX(count, width);
+	char *start = strbuf_extend(buffer, size + USUAL_WIDTH);
+	buffer->size -= USUAL_WIDTH;
+	if (UNLIKELY(width > USUAL_WIDTH))
+		memset(start, fill, width);
+	else
+		memset(start, fill, USUAL_WIDTH);
+	return start + size;
 }
 
 void strbuf_decimal(struct strbuf *buffer, uint64_t value, int width, char fill)
 {
+	static const char pairs[] = "0001020304050607080910111213141516171819"
+	                            "2021222324252627282930313233343536373839"
+	                            "4041424344454647484950515253545556575859"
+	                            "6061626364656667686970717273747576777879"
+	                            "8081828384858687888990919293949596979899";
 	int count = 1;
 	for (uint64_t tenth = value / 10, power = 1; power <= tenth; power *= 10)
 		count++;
 	char *at = room_for_digits(buffer, count, width, fill);
 	for (; count >= 2; value /= 100, count -= 2) {
-		unsigned pair = value % 100;
-		*--at = (char)('0' + pair % 10);
-		*--at = (char)('0' + pair / 10);
+		at -= 2;
+		memcpy(at, pairs + value % 100 * 2, 2);
 	}
 	if (count)
 		at[-1] = (char)('0' + value);

@@ -1,4 +1,4 @@
-/* The text of addresses. It is worked out once for each distinct offset of an image. */
+/* The text of addresses. It is worked out once for each function, or offset of an image. */
 #include "base/text.h"
 #include "commands/script/printer.h"
 #include "image/folded_code.h"
@@ -15,6 +15,7 @@ enum {
 
 	CACHE_LIMIT = 2 << 20,  /* bytes of text for each worker */
 	RELEASE_INTERVAL = 512, /* new addresses */
+	RUN_GRAIN_BITS = 8,     /* offsets that share a place among the recent runs */
 	FRAME_LINES_LIMIT = 1 << 20,
 	FRAME_PREFIX = 17, /* a tab and the address */
 	INLINE_LIMIT = 255,
@@ -23,13 +24,15 @@ enum {
 
 _Static_assert(LOCATION_FIELDS <= UINT32_MAX && !(LOCATION_FIELDS & 7), "a style is one half-word");
 
-/* A row of printer.cache holds this, and then how many names were settled when it was made. */
+/* A row of printer.cache holds this. */
 struct __attribute__((may_alias)) cached_text {
 	uint64_t start : 26, size : 27;
 	uint64_t has_ticket : 1;
 	uint64_t is_folded : 1;
 	uint64_t breaks : 8; /* NUL bytes between its lines */
 	uint64_t ends_stack : 1;
+	uint32_t settled;  /* how many names were when it was made */
+	uint32_t digit_at; /* where the offset in the function begins, or 0 */
 };
 
 static const struct symbol *if_named(const struct symbol *symbol)
@@ -140,6 +143,7 @@ static void add_function(const struct script *script, const struct located *at,
 		    script, ref, style & FIELD(DSO) ? NAME_IN_BINARY : NAME_ANYWHERE, text);
 		if (at->symbol && (style & FIELD(SYMOFF))) {
 			strbuf_puts(text, "+0x");
+			cached->digit_at = text->size - cached->start;
 			strbuf_hex(text, at->address - at->symbol->start, 0, ' ');
 		}
 	}
@@ -199,6 +203,8 @@ remember(struct printer *printer, struct mapped_address mapped, uint64_t style, 
 	if (printer->cached_texts.size > CACHE_LIMIT) {
 		key_table_free(&printer->cache);
 		printer->cached_texts.size = 0;
+		if (printer->recent_runs)
+			memset(printer->recent_runs, 0, sizeof *printer->recent_runs << RECENT_RUN_BITS);
 	}
 	/* Names and code are read once for each address, so a binary's pages need not stay. */
 	if (printer->cache.count % RELEASE_INTERVAL == RELEASE_INTERVAL - 1 && mapped.mapping) {
@@ -210,9 +216,8 @@ remember(struct printer *printer, struct mapped_address mapped, uint64_t style, 
 	strbuf_extend(&printer->cached_texts, 0); /* so that even an empty text has an address */
 	struct cached_text cached =
 	    describe(printer, mapped, style, (key[0] ^ mapped_offset(mapped)) >> FOLDED_AS_SHIFT);
-	uint64_t *row = key_table_at(&printer->cache, key);
-	*(struct cached_text *)row = cached;
-	row[1] = settled;
+	cached.settled = settled;
+	*(struct cached_text *)key_table_at(&printer->cache, key) = cached;
 	return cached;
 }
 
@@ -224,11 +229,49 @@ static inline struct cached_text text_of(struct printer *printer, struct mapped_
 	uint32_t id = key_table_find_pair(&printer->cache, key[0], key[1]);
 	if (UNLIKELY(id == NO_ID))
 		return remember(printer, mapped, style, key);
-	const uint64_t *row = key_table_values(&printer->cache, id);
-	struct cached_text cached = *(const struct cached_text *)row;
-	if (UNLIKELY(cached.has_ticket) && row[1] != printer->script->names->settled)
+	struct cached_text cached = *(const struct cached_text *)key_table_values(&printer->cache, id);
+	if (UNLIKELY(cached.has_ticket) && cached.settled != printer->script->names->settled)
 		return remember(printer, mapped, style, key);
 	return cached;
+}
+
+/* Finds the run around an address. It is stored in `recent` if its text is final. */
+static __attribute__((noinline)) struct recent_run find_run(struct printer *printer,
+                                                            struct mapped_address mapped,
+                                                            uint32_t style,
+                                                            struct recent_run *recent)
+{
+	struct offset_run run = {mapped_offset(mapped), 1};
+	if (mapped.mapping && !(style & (FIELD(DSOFF) | FIELD(SRCLINE))))
+		image_symbol_around(mapped_image(printer, mapped), run.first, &run);
+	mapped.address -= mapped_offset(mapped) - run.first;
+	struct cached_text cached = text_of(printer, mapped, style, 0);
+	struct recent_run found = {.first = run.first,
+	                           .size = MIN(run.size, UINT32_MAX),
+	                           .image = mapped.mapping ? mapped.mapping->image : NO_ID,
+	                           .style = style,
+	                           .text_start = cached.start,
+	                           .text_size = cached.size,
+	                           .digit_at = run.size > 1 ? cached.digit_at : 0};
+	if (cached.has_ticket)
+		printer->has_ticket = true;
+	else
+		*recent = found;
+	return found;
+}
+
+static struct recent_run run_around(struct printer *printer, struct mapped_address mapped,
+                                    uint32_t style)
+{
+	if (UNLIKELY(!printer->recent_runs))
+		printer->recent_runs = NEW_ARRAY(struct recent_run, BIT(RECENT_RUN_BITS));
+	uint64_t offset = mapped_offset(mapped);
+	uint32_t image = mapped.mapping ? mapped.mapping->image : NO_ID;
+	uint64_t hash = hash_step(0, offset >> RUN_GRAIN_BITS ^ (uint64_t)(image ^ style) << 32);
+	struct recent_run *recent = &printer->recent_runs[hash >> (64 - RECENT_RUN_BITS)];
+	if (offset - recent->first < recent->size && recent->image == image && recent->style == style)
+		return *recent;
+	return find_run(printer, mapped, style, recent);
 }
 
 static void print_from(struct printer *printer, struct mapped_address mapped, uint64_t fields,
@@ -236,9 +279,14 @@ static void print_from(struct printer *printer, struct mapped_address mapped, ui
 {
 	if (!(fields & LOCATION_FIELDS))
 		return;
-	struct cached_text cached = text_of(printer, mapped, fields & LOCATION_FIELDS, 0);
-	printer->has_ticket |= cached.has_ticket;
-	strbuf_add(printer->text, printer->cached_texts.data + cached.start + skip, cached.size - skip);
+	struct recent_run run = run_around(printer, mapped, fields & LOCATION_FIELDS);
+	const char *cached = printer->cached_texts.data + run.text_start;
+	if (run.digit_at) {
+		strbuf_add(printer->text, cached + skip, run.digit_at - skip);
+		strbuf_hex(printer->text, mapped_offset(mapped) - run.first, 0, ' ');
+		skip = run.digit_at + 1;
+	}
+	strbuf_add(printer->text, cached + skip, run.text_size - skip);
 }
 
 void print_location(struct printer *printer, struct mapped_address mapped, uint64_t fields)

@@ -33,9 +33,10 @@ static void pad_after(struct strbuf *text, size_t start, size_t width)
 
 static void add_signed(struct strbuf *text, int32_t value, int width)
 {
+	if (value >= 0)
+		return strbuf_decimal(text, value, width, ' ');
 	size_t start = text->size;
-	if (value < 0)
-		strbuf_putc(text, '-');
+	strbuf_putc(text, '-');
 	strbuf_decimal(text, llabs(value), 0, ' ');
 	strbuf_align_right(text, start, width);
 }

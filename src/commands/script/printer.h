@@ -53,6 +53,7 @@ struct printed_frame {
 enum {
 	INSTRUCTION_WORDS = 2,
 	RECENT_FRAME_BITS = 12,
+	RECENT_RUN_BITS = 15,
 };
 
 /* A frame whose whole lines, addresses included, are in printer.frame_lines. */
@@ -61,6 +62,14 @@ struct recent_frame {
 	const struct mapping *mapping;
 	uint32_t style, start, size;
 	bool ends_stack;
+};
+
+/* Offsets of an image whose texts differ at most in the offset in their function. */
+struct recent_run {
+	uint64_t first;
+	uint32_t size, image, style;
+	uint32_t text_start, text_size; /* the text of `first`, in printer.cached_texts */
+	uint32_t digit_at;              /* where that has its offset, a 0; or 0 if it needs none */
 };
 
 /* One worker's state. */
@@ -72,8 +81,9 @@ struct printer {
 	struct script_history *history;
 	struct key_table cache; /* offset, image and style: where its text is in cached_texts */
 	struct strbuf cached_texts;
-	struct key_table instructions; /* offset and image: a struct known_instruction */
-	struct key_table spelled;      /* where an instruction's bytes are: its index in spellings */
+	struct recent_run *recent_runs; /* NULL until needed */
+	struct key_table instructions;  /* offset and image: a struct known_instruction */
+	struct key_table spelled;       /* where an instruction's bytes are: its index in spellings */
 	VEC(struct instruction_text) spellings;
 	struct recent_frame recent_frames[1 << RECENT_FRAME_BITS];
 	struct strbuf frame_lines;

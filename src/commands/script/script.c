@@ -395,6 +395,7 @@ static void free_workers(struct run *run)
 			stack_walker_free(worker->printer.walker);
 		key_table_free(&worker->printer.cache);
 		strbuf_free(&worker->printer.cached_texts);
+		free(worker->printer.recent_runs);
 		strbuf_free(&worker->printer.frame_lines);
 		strbuf_free(&worker->printer.stack_text);
 		vec_free(&worker->printer.printed);
