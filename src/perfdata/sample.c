@@ -466,8 +466,12 @@ static struct error *visit_counters(struct sample_reader *reader, sample_visitor
 	return NULL;
 }
 
-/* Prefetches only the two ends of a record too long to be read whole, such as one with a stack. */
-static inline void prefetch_ahead(const struct record_walk *walk, size_t last_size)
+/*
+ * Prefetches only the two ends of a record too long to be read whole, such as one with a stack.
+ * GCC drops a call of a function that only prefetches.
+ */
+static inline __attribute__((always_inline)) void prefetch_ahead(const struct record_walk *walk,
+                                                                 size_t last_size)
 {
 	const uint8_t *ahead = walk->at + (last_size < PREFETCH_DISTANCE ? PREFETCH_DISTANCE : 0);
 	for (size_t at = 0; at <= MIN(last_size, LONGEST_PREFETCH); at += 64)

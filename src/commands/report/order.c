@@ -5,6 +5,7 @@
 
 enum {
 	ROW_BATCH = 512,
+	FETCH_STEP = 16,
 	SHORT_RUN = 32,
 	WORKERS_RUN = 4096,
 	DEEPEST_RADIX = 256, /* bytes */
@@ -141,8 +142,13 @@ static uint64_t word_at(struct bytes bytes, size_t offset)
 static void break_tie(struct sorter *sorter, struct tie tie)
 {
 	struct sort_pair *order = tie.order;
-	for (size_t i = 0; i < tie.count; i++)
+	for (size_t i = 0; i < tie.count; i++) {
+		if (i + 2 * FETCH_STEP < tie.count) {
+			__builtin_prefetch(&sorter->bytes[order[i + 2 * FETCH_STEP].value]);
+			__builtin_prefetch(sorter->bytes[order[i + FETCH_STEP].value].data + tie.offset);
+		}
 		order[i].key = word_at(sorter->bytes[order[i].value], tie.offset);
+	}
 	if (tie.count < SHORT_RUN || tie.offset >= DEEPEST_RADIX) {
 		qsort_r(order, tie.count, sizeof *order, compare_rows, sorter);
 		return;

@@ -11,7 +11,7 @@
 
 enum {
 	ROW_BATCH = 512,
-	FETCH_STEP = 4,
+	FETCH_STEP = 6,
 	HIERARCHY_STEP = 3,
 	ADDRESS_WIDTH = 16,
 };
@@ -27,15 +27,21 @@ struct sheet {
 	u32_vec batch_starts; /* in `rows`, and their count */
 };
 
-/* Sorted rows lie all over memory, so what the next ones point to is fetched ahead in two steps. */
-static void fetch_ahead(const struct report *report, size_t id)
+/*
+ * Sorted rows lie all over memory, so what the next ones point to is fetched ahead in two steps.
+ * GCC drops a call of a function that only prefetches.
+ */
+static inline __attribute__((always_inline)) void fetch_ahead(const struct report *report,
+                                                              size_t id)
 {
 	if (id + 2 * FETCH_STEP >= report->rows.count)
 		return;
 	const struct report_row *near = &report->rows.items[id + FETCH_STEP], *far = near + FETCH_STEP;
 	__builtin_prefetch(far->texts);
-	__builtin_prefetch((const char *)far->texts + 64);
+	__builtin_prefetch(report_row_data(report, far));
 	__builtin_prefetch(&report_row_data(report, far)->sums);
+	for (size_t key = 0; key < report->plan.keys.count; key++)
+		__builtin_prefetch(near->texts[key]);
 	__builtin_prefetch(report_row_data(report, near)->sums);
 }
 

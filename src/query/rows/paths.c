@@ -14,8 +14,12 @@ static bool comes_first(struct path a, struct path b, uint32_t shared)
 	return shared == a.count || (shared < b.count && a.ids[shared] < b.ids[shared]);
 }
 
-/* A path is compared from about where it parts from the one before it. */
-static inline void fetch_ahead(const struct sorted_path *next, const struct sorted_path *end)
+/*
+ * A path is compared from about where it parts from the one before it. GCC drops a call of a
+ * function that only prefetches.
+ */
+static inline __attribute__((always_inline)) void fetch_ahead(const struct sorted_path *next,
+                                                              const struct sorted_path *end)
 {
 	if (end - next > PREFETCH_DISTANCE)
 		__builtin_prefetch(next[PREFETCH_DISTANCE].path.ids + next[PREFETCH_DISTANCE].shared);

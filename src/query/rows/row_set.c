@@ -186,8 +186,11 @@ void row_set_build(struct row_set *set, const struct stack_groups *stack_groups,
 	                    .recent = xcalloc_filled_soon(stack_groups->frame_classes.table.count,
 	                                                  sizeof(struct recent_row))};
 	if (frame_keys == count_frame_keys(stack_groups->plan, stack_groups->plan->keys.count)) {
-		size_t likely =
-		    MIN(stack_groups->frame_classes.table.count * 9 / 8, stack_groups->items.count);
+		size_t frame_classes = stack_groups->frame_classes.table.count;
+		size_t likely = stack_groups->plan->paths || key_count < stack_groups->plan->keys.count
+		                    ? frame_classes * 9 / 8
+		                    : frame_classes * stack_groups->bucket_classes.table.count;
+		likely = MIN(likely, stack_groups->items.count);
 		key_table_expect(&set->row_ids, likely);
 		vec_expect(&set->rows, likely);
 	}
@@ -195,6 +198,11 @@ void row_set_build(struct row_set *set, const struct stack_groups *stack_groups,
 		const struct stack_group *soon =
 		    &stack_groups->items.items[id - MIN(id, PREFETCH_DISTANCE)];
 		__builtin_prefetch(stack_group_sums(stack_groups, soon));
+		if (!soon->path.count && soon->own_class != NO_ID && set->row_ids.count) {
+			uint64_t key = row_key(set, soon->bucket_class, soon->own_class);
+			__builtin_prefetch(
+			    &set->row_ids.index.slots[hash_words(&key, 1) & set->row_ids.index.mask]);
+		}
 		if (children && soon->path.count)
 			__builtin_prefetch(soon->path.ids + soon->path.count - 1);
 		if (children)
