@@ -35,6 +35,15 @@ def test_build_ids(show):
     assert show(recording, "buildid-list", "-H") == f"{'11' * 20} /z\n"
 
 
+@pytest.mark.parametrize("form", [["pipe"], ["pipe", "zstd"]])
+def test_a_stream_lists_the_build_ids_of_its_table_and_of_its_mappings(tmp_path, form):
+    listed, mapped = "11" * 20, "22" * 20
+    path = make_recording(tmp_path / "data", (
+        f"binary path=/a build_id={listed}\nevent\nmmap start=0 size=9 path=/a\n"
+        f"mmap start=16 size=9 path=/b build_id={mapped}\nsample ip=1\nsample ip=17\n"), *form)
+    assert hotlens("buildid-list", "-i", path).stdout == f"{listed} /a\n{mapped} /b\n"
+
+
 def test_build_id_of_a_binary():
     binary = DATA / "s390x/symfs/opt/shapes/shapes"
     notes = run(need("readelf"), "-n", binary).stdout

@@ -78,10 +78,13 @@ struct error *inspect_build_ids(const struct session *session, bool only_hit, st
 	AUTO_VEC binary_vec binaries = {0};
 	/* Which binaries a hardware trace runs through is not known without decoding it. */
 	bool has_trace = recording->record_counts[RECORD_AUXTRACE];
-	if (recording->binaries.count && (!only_hit || has_trace))
+	bool uses_table = recording->binaries.count && (!only_hit || has_trace);
+	if (uses_table)
 		vec_each (binary, &recording->binaries)
 			vec_push(&binaries, *binary);
-	else
+	/* A stream lists only some binaries, such as the kernel; the others' ids are in their mappings.
+	 */
+	if (!uses_table || recording->is_pipe)
 		TRY(find_hit(session, has_trace, &binaries));
 	vec_sort(&binaries, compare_binaries);
 
