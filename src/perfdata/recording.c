@@ -676,9 +676,10 @@ static struct error *open_pipe(struct recording *recording, int fd, struct runti
 		return NULL;
 	const uint8_t *start = unread->input.bytes.data;
 	bool swap = load_u64(start, false) != FILE_MAGIC;
-	if (load_u64(start, swap) == FILE_MAGIC && load_u64(start + 8, swap) == PIPE_HEADER_SIZE)
-		return NULL;
-	return receive(recording, UINT64_MAX, 0, runtime);
+	if (load_u64(start, swap) != FILE_MAGIC || load_u64(start + 8, swap) != PIPE_HEADER_SIZE)
+		return receive(recording, UINT64_MAX, 0, runtime);
+	spool_defer_interrupt(unread->spool);
+	return NULL;
 }
 
 static struct error *map_input(struct recording *recording, const char *path,

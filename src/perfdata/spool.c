@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/eventfd.h>
 
 enum {
@@ -22,6 +23,7 @@ struct spool {
 	struct spooled copy;
 	uint64_t awaited; /* a size that the copy must pass */
 	struct error *error;
+	bool defers_interrupt;
 };
 
 static struct error *copy_pipe(struct spool *spool)
@@ -78,10 +80,35 @@ struct error *spool_start(int from, const char *path, struct spool **result)
 	return NULL;
 }
 
+static void announce_deferral(int number)
+{
+	(void)number;
+	static const char note[] =
+	    "hotlens: note: interrupted; the recording is still read to the end of "
+	    "its pipe, and Ctrl-C again quits\n";
+	int former = errno;
+	(void)!write(STDERR_FILENO, note, sizeof note - 1);
+	errno = former;
+}
+
+static bool replace_interrupt_handler(sighandler_t from, sighandler_t to)
+{
+	struct sigaction present, next = {.sa_handler = to, .sa_flags = SA_RESETHAND | SA_RESTART};
+	return sigaction(SIGINT, NULL, &present) == 0 && present.sa_handler == from &&
+	       sigaction(SIGINT, &next, NULL) == 0;
+}
+
+void spool_defer_interrupt(struct spool *spool)
+{
+	spool->defers_interrupt = replace_interrupt_handler(SIG_DFL, announce_deferral);
+}
+
 void spool_free(struct spool *spool)
 {
 	if (!spool)
 		return;
+	if (spool->defers_interrupt)
+		replace_interrupt_handler(announce_deferral, SIG_DFL);
 	eventfd_write(spool->stop, 1);
 	job_wait(&spool->job);
 	error_free(spool->error);

@@ -12,6 +12,12 @@ struct spool;
 struct error *spool_start(int from, const char *path, struct spool **spool) MUST_CHECK;
 void spool_free(struct spool *spool);
 
+/*
+ * Ctrl-C is how a recording ends, and it reaches the whole pipeline. Until the spool is freed, only
+ * a second one ends this process, so that it shows what the recorder wrote.
+ */
+void spool_defer_interrupt(struct spool *spool);
+
 /* An unlinked file, as far as it has been written. */
 struct spooled {
 	int fd;
