@@ -13,6 +13,7 @@ import pytest
 
 from harness import build, hotlens, make_recording, need, run
 from recording_support import started
+from terminal import Terminal
 from test_top import page_with, text_top
 
 BASE, PID, USER = 0x7f0012340000, 4000000, 2**64 - 512
@@ -87,6 +88,18 @@ def test_every_command_follows_time():
             code = hotlens("annotate", "-i", source, "--stdio", name).stdout
             assert re.search(rf"100\.00.*\b{own}", code) and other not in code
         Path(f"jit-{PID}.dump").unlink(missing_ok=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("counts", [(5, 2, 1), (1, 5, 2), (2, 1, 5)])
+def test_a_row_of_several_compiled_versions_opens_the_hottest_and_says_so(counts):
+    data = dumped([load(10, "again", 0x100 * n, index=n) for n in range(3)],
+                  *(at(20, 0x100 * n, f"count={count}") for n, count in enumerate(counts)))
+    with Terminal("report", "-i", data.resolve(), "--no-children") as terminal:
+        terminal.press(see="again")
+        terminal.press("a", see="One of 3 compiled versions")
+        terminal.press(see="Samples: 5 of")
+        terminal.press(">", see="Samples: 2 of")
 
 
 def test_moved_code_stays_one_function():

@@ -1,11 +1,20 @@
 /* The annotation browser: from a scope and a function to the rows of a view. */
 #include "commands/annotate/browser.h"
 
+#include "base/text.h"
+
 enum {
 	SPELLED_AT_ONCE = 2048,
 	SPELLING_TICK_MS = 1,
 	STACKS_TICK_MS = 50,
 	MANY_BUCKETS = 100000,
+};
+
+/* The sampled pieces of code that a JIT compiled for one function, which are one row of a report.
+ */
+struct versions {
+	size_t count;
+	const struct sampled_function *hottest;
 };
 
 static bool stacks_are_late(const struct code_scope *scope)
@@ -162,11 +171,44 @@ static struct error *do_idle_work(struct tui_view *view)
 	return spell_more(self);
 }
 
+static struct versions versions_of(const struct analysis_inputs *inputs, struct image *image,
+                                   const struct symbol *symbol)
+{
+	struct versions versions = {0};
+	if (image_identity(image)->kind != IMAGE_JIT)
+		return versions;
+	const char *name = image_symbol_name(image, symbol);
+	vec_each (other, &inputs->functions.all) {
+		if (other->image != image || !text_equal(image_symbol_name(image, other->symbol), name))
+			continue;
+		versions.count++;
+		if (!versions.hottest ||
+		    compare_sampled_functions(other, versions.hottest, &inputs->events) < 0)
+			versions.hottest = other;
+	}
+	return versions;
+}
+
+/* The heading must say which instance of a template this is. */
+static void add_instances(struct code_view *self, const char *name)
+{
+	size_t stem = strcspn(name, "<[");
+	if (!name[stem])
+		return;
+	vec_each (other, &self->samples->inputs.functions.all) {
+		const char *other_name = image_symbol_name(other->image, other->symbol);
+		if (strncmp(other_name, name, stem + 1) == 0)
+			short_names_add(&self->names, other_name);
+	}
+}
+
 static void shorten_names(struct code_view *self)
 {
 	const struct function *function = &self->listing->function;
+	const char *name = image_symbol_name(function->image, function->symbol);
 	short_names_free(&self->names);
-	short_names_add(&self->names, image_symbol_name(function->image, function->symbol));
+	short_names_add(&self->names, name);
+	add_instances(self, name);
 	vec_each (instruction, &function->instructions)
 		if (instruction->jump_index == NO_ID)
 			short_names_add(&self->names, instruction->target.name);
@@ -185,6 +227,7 @@ struct error *show_function(struct code_view *self, const struct code_scope *sco
 	listing = self->listing; /* the cleanup now frees the old one */
 	*self = next;
 	shorten_names(self);
+	self->version_count = versions_of(&self->samples->inputs, target.image, target.symbol).count;
 	bool is_same = listing && listing->function.symbol == self->listing->function.symbol;
 	size_t top = self->view.top;
 	list_code(self);
@@ -263,4 +306,14 @@ struct disassembler *browser_disassembler(struct code_browser *browser)
 	if (!browser->disassembler)
 		browser->disassembler = disassembler_new(1, browser->syntax);
 	return browser->disassembler;
+}
+
+struct error *browse_hottest_version(struct code_visit *visit, const struct code_scope *scope,
+                                     struct code_target target)
+{
+	const struct sampled_function *hottest =
+	    versions_of(&samples_of(visit, scope)->inputs, target.image, target.symbol).hottest;
+	if (hottest && !target.address)
+		target.symbol = hottest->symbol;
+	return browse_code(visit, scope, target);
 }

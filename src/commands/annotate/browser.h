@@ -19,8 +19,9 @@ struct code_view {
 	struct code_browser *browser;
 	struct code_samples *samples;
 	struct listing *listing;
-	struct short_names names; /* of the function, and of those that it calls */
+	struct short_names names; /* of the function, its other instances and its callees */
 	size_t spelled; /* the instructions after so many get their text when idle, or when shown */
+	size_t version_count; /* of the function, if a JIT compiled it */
 	int mnemonic_width;
 	bool lacks_causes;               /* they are worked out when idle */
 	const struct code_scope *narrow; /* where w leads back to; NULL unless widened */

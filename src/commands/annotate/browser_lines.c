@@ -177,6 +177,10 @@ void put_code_head(struct tui_view *view, line_vec *lines)
 	    vec_add(lines), LOOK_PLAIN, "%s  %s",
 	    name_in_view(self, &self->names, image_symbol_name(function->image, function->symbol)),
 	    image_long_name(function->image));
+	if (self->version_count > 1)
+		line_printf(vec_add(lines), LOOK_STRUCTURE,
+		            "One of %zu compiled versions with samples; < and > lead to the others",
+		            self->version_count);
 	if (scope->heading)
 		line_printf(vec_add(lines), LOOK_STRUCTURE, "Counting %s%s", scope->heading,
 		            self->narrow   ? " (w narrows)"

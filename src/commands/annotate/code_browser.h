@@ -73,3 +73,7 @@ struct error *browse_report(struct code_browser *browser, struct report *report,
 /* The same from the first stage on, which is built: each replaces the last when it is ready. */
 struct error *browse_report_stages(struct code_browser *browser, struct report_stages *stages)
     MUST_CHECK;
+
+/* The same for a row of a report, which may stand for several versions that a JIT compiled. */
+struct error *browse_hottest_version(struct code_visit *visit, const struct code_scope *scope,
+                                     struct code_target target) MUST_CHECK;

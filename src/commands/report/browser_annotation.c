@@ -56,7 +56,7 @@ struct error *annotate_frame(struct report_view *self, uint32_t frame_id, const 
 	bool has_own_address = logical_frame(&report->logical_frames, frame_id).inlined;
 	vec_each (key, &report->plan.keys)
 		has_own_address |= !!((*key)->traits & (KEY_BY_ADDRESS | KEY_BY_LINE));
-	return browse_code(&shown->visit, &shown->scope,
-	                   (struct code_target){location->image, location->symbol,
-	                                        has_own_address ? location->address : 0});
+	return browse_hottest_version(&shown->visit, &shown->scope,
+	                              (struct code_target){location->image, location->symbol,
+	                                                   has_own_address ? location->address : 0});
 }
