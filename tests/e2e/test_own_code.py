@@ -123,6 +123,7 @@ def test_the_browser_shortens_folds_and_draws_the_flame_graph(shop):
         boxes = terminal.press("G", see="▸all").splitlines()
         row = next(line for line in boxes if "│py::Cart.total" in line)
         assert [found.start() for found in re.finditer("│", row)] == [0, 40, 70, 90]
+        assert row[90:].rstrip() == "│scan"
         terminal.press("Down", "Down", "Right", see=f"30.00%, itself 0.00%  {METHOD}")
         terminal.press("Enter", see="Esc zoom out", lose="Cart.total")
         terminal.press("Escape", see="Cart.total")

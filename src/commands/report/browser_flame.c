@@ -1,6 +1,11 @@
 /* The flame graph in the terminal. Callers are above their callees, so that it scrolls as text. */
 #include "commands/report/browser.h"
 #include "commands/report/flame.h"
+#include "query/name_parts.h"
+
+enum {
+	FEWEST_SCOPE_COLUMNS = 4
+};
 
 struct box {
 	uint32_t node;
@@ -104,14 +109,43 @@ static struct error *choose(struct flame_view *self, uint32_t node)
 	return NULL;
 }
 
-static void put_name(const struct flame_view *self, uint32_t node, bool is_whole, struct line *line)
+static const char *name_of(const struct flame_view *self, uint32_t node, bool is_whole,
+                           struct strbuf *name)
 {
 	struct key_context keys = self->owner->report->keys;
 	keys.short_names = is_whole ? NULL : keys.short_names;
-	AUTO(strbuf_free) struct strbuf name = {0};
 	if (node)
-		call_frame_label(&keys, NODE_FUNCTION, node_at(self, node)->frame_id, &name);
-	line_puts(line, LOOK_PLAIN, node ? strbuf_string(&name) : "all");
+		call_frame_label(&keys, NODE_FUNCTION, node_at(self, node)->frame_id, name);
+	return node ? strbuf_string(name) : "all";
+}
+
+/* A name that is too long for its box gives up the end of its scopes before its own last part. */
+static void put_box_name(const char *name, int right, struct line *line)
+{
+	int left = line->width;
+	line_puts(line, LOOK_PLAIN, name);
+	if (line->width <= right)
+		return;
+	AUTO_VEC name_part_vec parts = {0};
+	name_parts_find(&parts, name);
+	size_t first = 0, end = parts.count;
+	while (end && parts.items[end - 1].is_remark)
+		end--;
+	while (first < end && parts.items[first].scope)
+		first++;
+	if (!first || first == end)
+		return;
+	line_cut(line, left);
+	line_printf(line, LOOK_PLAIN, "%.*s", (int)(end - first), name + first);
+	int scopes_end = right - (line->width - left) - (end < parts.count);
+	line_cut(line, left);
+	if (scopes_end - left >= FEWEST_SCOPE_COLUMNS)
+		line_printf(line, LOOK_PLAIN, "%.*s", (int)first, name);
+	if (line->width > MAX(scopes_end, left)) {
+		line_cut(line, scopes_end - 1);
+		line_puts(line, LOOK_PLAIN, ELLIPSIS);
+	}
+	line_puts(line, LOOK_PLAIN, name + first);
 }
 
 static enum look look_of_box(const struct flame_view *self, uint32_t id)
@@ -130,7 +164,8 @@ static void put_box(const struct flame_view *self, const struct box *box, struct
 	          box->node == self->chosen   ? "▸"
 	          : self->is_found[box->node] ? "*"
 	                                      : "│");
-	put_name(self, box->node, false, line);
+	AUTO(strbuf_free) struct strbuf name = {0};
+	put_box_name(name_of(self, box->node, false, &name), box->right, line);
 	bool is_cut = line->width > box->right && box->right - box->left > 2;
 	line_cut(line, box->right - is_cut);
 	line_puts(line, LOOK_PLAIN, is_cut ? ELLIPSIS : "");
@@ -162,7 +197,8 @@ static void put_head(struct tui_view *view, line_vec *lines)
 	line_printf(vec_add(lines), LOOK_STRONG, "%.2f%%, itself %.2f%%  ",
 	            percent_of(node->total, self->flame.whole),
 	            percent_of(node->self, self->flame.whole));
-	put_name(self, self->chosen, true, vec_last(lines));
+	AUTO(strbuf_free) struct strbuf name = {0};
+	line_puts(vec_last(lines), LOOK_PLAIN, name_of(self, self->chosen, true, &name));
 	struct image *image =
 	    self->chosen ? frame_location(&report->logical_frames, node->frame_id)->image : NULL;
 	line_printf(vec_last(lines), LOOK_FAINT, "  %s", image ? image_short_name(image) : "");
