@@ -121,6 +121,11 @@ def recording(tools):
     switches[73] ^= 0x30  # the section of names becomes another, since simpleperf has none
     yield switches
     yield from framed(tools)
+    yield made(tools, f"""event type=1 fields=0x10327
+        event name=offcpu-time type=1 config=10 fields=0x10327\n{tasks}sample ip=0x1010 period=9
+        sample event=1 ip=0x1010 period=5000 chain={USER},0x1010
+        record type=78 words={listed([0x5550434c48, 0, 1 << 32 | 1, 3000000, 900000, 1000])}
+        record type=78 words={listed([0x4e55524c48, 0, 0, 900000000, 9000, 2000, 1000])}\n""")
 
 
 def spe(tools):
