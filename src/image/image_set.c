@@ -96,17 +96,15 @@ struct image_set *image_set_keep(struct image_set *set)
 	return set;
 }
 
-void image_set_free(struct image_set *set)
+/* Each borrowed image is a user of its set, so this must be quick until the last one goes. */
+static void drop_user(struct image_set *set)
 {
-	if (!set)
-		return;
-	image_set_say_problems(set);
 	if (--set->users)
 		return;
 	for (uint32_t id = 0; !set->united_count && id < set->count; id++) {
 		struct image *image = image_set_get(set, id);
 		if (image->set != set)
-			image_set_free(image->set);
+			drop_user(image->set);
 		image_release(own_image(set, id));
 	}
 	vec_free(&set->borrowed);
@@ -122,6 +120,14 @@ void image_set_free(struct image_set *set)
 	key_table_free(&set->listed_maps);
 	arena_free(&set->arena);
 	free(set);
+}
+
+void image_set_free(struct image_set *set)
+{
+	if (!set)
+		return;
+	image_set_say_problems(set);
+	drop_user(set);
 }
 
 uint32_t image_set_count(const struct image_set *set)
