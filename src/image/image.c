@@ -321,6 +321,9 @@ static const char *how_to_get_code(const struct image *image)
 	case IMAGE_KSYMBOL:
 		return "record with --kcore";
 	case IMAGE_JIT:
+		if (image_jit_runtime(image) == JIT_RUNTIME_PYTHON)
+			return "Python interprets its functions, so see what one calls with "
+			       "'hotlens report --caller NAME', or c in the browser";
 		return "have the program write a jitdump file, which holds the code that it compiles";
 	case IMAGE_MEMORY:
 		return "this memory has no file";

@@ -17,6 +17,7 @@ struct searcher {
 	const struct function_search *search;
 	struct function_name name;
 	image_vec hot, unsampled; /* the images with samples in a function, and the others */
+	image_vec jitted;
 	sampled_function_vec *found;
 };
 
@@ -24,6 +25,7 @@ static void searcher_free(struct searcher *searcher)
 {
 	vec_free(&searcher->hot);
 	vec_free(&searcher->unsampled);
+	vec_free(&searcher->jitted);
 }
 
 static void add_found(struct searcher *searcher, struct image *image, const struct symbol *symbol)
@@ -45,10 +47,12 @@ static void sort_out_images(struct searcher *searcher)
 	for (uint32_t id = 0; id < image_set_count(search->images); id++) {
 		struct image *image = image_set_get(search->images, id);
 		enum image_kind kind = image_identity(image)->kind;
+		bool is_shown = !search->selection || selection_shows_image(search->selection, image);
+		if (kind == IMAGE_JIT && is_shown)
+			vec_push(&searcher->jitted, image);
 		if (key_table_find(&hot, &(uint64_t){(uintptr_t)image}) != NO_ID)
 			vec_push(&searcher->hot, image);
-		else if ((kind == IMAGE_FILE || kind == IMAGE_KERNEL) &&
-		         (!search->selection || selection_shows_image(search->selection, image)))
+		else if ((kind == IMAGE_FILE || kind == IMAGE_KERNEL) && is_shown)
 			vec_push(&searcher->unsampled, image);
 	}
 }
@@ -69,7 +73,10 @@ static void find_symbols(struct searcher *searcher, const image_vec *images, boo
 	}
 }
 
-/* Holders with samples are preferred, as they are what the profile is about. */
+/*
+ * Holders with samples are preferred, as they are what the profile is about. A JIT's function comes
+ * before those with none, since only code that ran is compiled.
+ */
 static void find_inliners(struct searcher *searcher, const image_vec *images)
 {
 	AUTO_VEC sampled_function_vec holders = {0};
@@ -81,6 +88,10 @@ static void find_inliners(struct searcher *searcher, const image_vec *images)
 			vec_push(&holders, sampled_functions_get(searcher->search->sampled, *image, *symbol));
 			any_has_samples |= vec_last(&holders)->hits.count > 0;
 		}
+	}
+	if (!any_has_samples && !searcher->found->count) {
+		find_symbols(searcher, &searcher->jitted, true);
+		searcher->jitted.count = 0;
 	}
 	if (!any_has_samples && searcher->found->count)
 		return;

@@ -102,6 +102,26 @@ def test_callers_are_found_by_the_same_rule(shop, typed, samples):
     assert stopped.count("_run_code") == 100 - samples
 
 
+@pytest.mark.parametrize("leaf", ["_start", "py::tail"])
+def test_a_script_that_only_calls_comes_before_inlined_code_that_never_ran(tmp_path, leaf):
+    source = tmp_path / "host.c"
+    source.write_text("static inline int parse(volatile int *n) { return *n * 3; }\n"
+                      "int main(int count, char **words) { return parse(&count) + !words; }\n")
+    host = build(source, tmp_path / "python3.13", "-O2", "-g", "-no-pie")
+    start = int(re.search(r"(\w+) T _start", run(need("nm"), host).stdout)[1], 16)
+    (tmp_path / "tmp").mkdir()
+    (tmp_path / "tmp/perf-1.map").write_text(
+        f"{BASE:x} 100 py::parse:/app/run.py\n{BASE + 256:x} 100 py::tail:/app/run.py\n")
+    ip = start if leaf == "_start" else BASE + 256
+    data = make_recording(tmp_path / "perf.data", (
+        f"event fields={CHAINED}\n{PROCESS}"
+        f"mmap pid=1 start={start & ~0xfffff} size=0x10000 path=/python3.13\n"
+        f"sample ip={start} chain={USER},{start},{BASE + 8}\nsample ip={ip}\n"))
+    done = hotlens("annotate", "--stdio", "-i", data, "--symfs", tmp_path, "parse", status=1)
+    assert "py::parse:/app/run.py has no samples" in done.stderr and "inlined" not in done.stderr
+    assert "Python interprets its functions" in done.stderr
+
+
 def test_profiles_for_compilers_are_not_folded(shop):
     done = hotlens("export", "--format", "llvm", "--own-code", *shop, status=1)
     assert "--own-code" in done.stderr
