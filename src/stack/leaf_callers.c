@@ -7,11 +7,12 @@
 #include "image/search/files.h"
 #include "stack/walker.h"
 
+/* The function that is called before a return address. Many leaves may lie under one. */
 enum {
-	MISSING_OFFSET, /* in the image, plus one; 0 if the caller is unknown */
-	MISSING_IS_RETURN_ADDRESS,
-	MISSING_IS_DOUBTFUL,
-	MISSING_WORDS,
+	CALLED_SYMBOL, /* 0 if it is unknown */
+	CALLED_OFFSET, /* in the image */
+	CALLED_CALLS,  /* see calls_of */
+	CALLED_WORDS,
 };
 
 static const struct symbol *called_before(struct image *image, uint64_t end)
@@ -33,41 +34,33 @@ static const struct symbol *called_before(struct image *image, uint64_t end)
 	return NULL;
 }
 
-/* Many leaves may lie under one return address. */
-static const struct symbol *recall_called_before(struct stack_walker *walker, struct image *image,
-                                                 uint64_t end)
-{
-	if (!walker->called_before.count)
-		walker->called_before = KEY_TABLE(2, 1);
-	size_t known = walker->called_before.count;
-	uint64_t *symbol = key_table_at(&walker->called_before, (uint64_t[]){(uintptr_t)image, end});
-	if (walker->called_before.count > known)
-		*symbol = (uintptr_t)called_before(image, end);
-	return (const struct symbol *)(uintptr_t)*symbol;
-}
-
-/* The named function may have jumped to another, or called the leaf through further ones. */
-static void find_missing(struct stack_walker *walker, const struct frame *leaf,
-                         const struct frame *next, uint64_t *missing)
+static void describe_called(struct stack_walker *walker, const struct frame *next, uint64_t *called)
 {
 	struct image *image = image_set_get(walker->plan->images, next->mapping->image);
-	const struct symbol *callee = walker_point(walker, leaf).symbol, *caller = NULL;
-	uint64_t address, offset;
-	missing[MISSING_IS_DOUBTFUL] = true;
-	if (callee && image_offset_to_address(image, next->address - next->mapping->bias, &address))
-		caller = recall_called_before(walker, image, address);
-	if (!caller || !image_address_to_offset(image, caller->start, &offset))
+	uint64_t address;
+	if (!image_offset_to_address(image, next->address - next->mapping->bias, &address))
 		return;
-	struct frame start = {
-	    .address = offset + next->mapping->bias, .mapping = next->mapping, .mode = MODE_USER};
-	const uint64_t *call = call_between(walker, &start, leaf);
-	if (call[CALL_LIKELIHOOD] == CALLS_NOTHING ||
-	    (caller == callee && call[CALL_LIKELIHOOD] != CALLS_IT))
+	const struct symbol *symbol = called_before(image, address);
+	if (!symbol || !image_address_to_offset(image, symbol->start, &called[CALLED_OFFSET]))
 		return;
-	/* Without a single call to stand at, the caller stands at its start. */
-	missing[MISSING_OFFSET] = offset + call[CALL_END] + 1;
-	missing[MISSING_IS_RETURN_ADDRESS] = call[CALL_END] != 0;
-	missing[MISSING_IS_DOUBTFUL] = call[CALL_LIKELIHOOD] == CALLS_OTHERS;
+	struct frame start = {.address = called[CALLED_OFFSET] + next->mapping->bias,
+	                      .mapping = next->mapping,
+	                      .mode = MODE_USER};
+	called[CALLED_SYMBOL] = (uintptr_t)symbol;
+	called[CALLED_CALLS] = calls_of(walker, &start);
+}
+
+static const uint64_t *recall_called(struct stack_walker *walker, const struct frame *next)
+{
+	struct key_table *table = &walker->called_before;
+	if (!table->count)
+		*table = KEY_TABLE(2, CALLED_WORDS);
+	size_t known = table->count;
+	uint32_t id =
+	    key_table_add_pair(table, next->mapping->image, next->address - next->mapping->bias);
+	if (id == known)
+		describe_called(walker, next, key_table_values(table, id));
+	return key_table_values(table, id);
 }
 
 bool restore_leaf_caller(struct stack_walker *walker, size_t index)
@@ -82,9 +75,9 @@ bool restore_leaf_caller(struct stack_walker *walker, size_t index)
 	/* Who asks for this source by name gets it as it was recorded. */
 	if (walker->plan->options.source == STACK_FP)
 		return false;
-	uint64_t symbol = (uintptr_t)point->symbol;
+	const struct symbol *callee = point->symbol;
 	bool has_next = index + 1 < walker->count;
-	if (!has_next && !walker->caller_count)
+	if (!callee || (!has_next && !walker->caller_count))
 		return false;
 	struct frame next =
 	    has_next
@@ -92,18 +85,18 @@ bool restore_leaf_caller(struct stack_walker *walker, size_t index)
 	        : stack_caller_frame(walker, sample->chain[sample->chain_count - walker->caller_count]);
 	if (!mapping_is_code(next.mapping))
 		return false;
-	if (!walker->missing_callers.count)
-		walker->missing_callers = KEY_TABLE(3, MISSING_WORDS);
-	size_t known = walker->missing_callers.count;
-	uint64_t *missing =
-	    key_table_at(&walker->missing_callers,
-	                 (uint64_t[]){symbol, next.mapping->image, next.address - next.mapping->bias});
-	if (walker->missing_callers.count > known)
-		find_missing(walker, leaf, &next, missing);
-	if (missing[MISSING_OFFSET]) {
-		memmove(leaf + 2, leaf + 1, (walker->count++ - index - 1) * sizeof *leaf);
-		frame_set(leaf + 1, missing[MISSING_OFFSET] - 1 + next.mapping->bias, next.mapping,
-		          MODE_USER, missing[MISSING_IS_RETURN_ADDRESS] ? FRAME_RETURN_ADDRESS : 0);
-	}
-	return !missing[MISSING_IS_DOUBTFUL];
+	const uint64_t *called = recall_called(walker, &next);
+	if (!called[CALLED_SYMBOL])
+		return false;
+	/* The named function may have jumped to another, or called the leaf through further ones. */
+	struct likely_call call = find_call(walker, called[CALLED_CALLS], callee,
+	                                    next.mapping->image == leaf->mapping->image);
+	if (call.likelihood == CALLS_NOTHING ||
+	    (called[CALLED_SYMBOL] == (uintptr_t)callee && call.likelihood != CALLS_IT))
+		return false;
+	/* Without a single call to stand at, the caller stands at its start. */
+	memmove(leaf + 2, leaf + 1, (walker->count++ - index - 1) * sizeof *leaf);
+	frame_set(leaf + 1, called[CALLED_OFFSET] + call.end + next.mapping->bias, next.mapping,
+	          MODE_USER, call.end ? FRAME_RETURN_ADDRESS : 0);
+	return call.likelihood != CALLS_OTHERS;
 }

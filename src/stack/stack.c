@@ -603,56 +603,46 @@ static void decode_calls(struct stack_walker *walker, struct image *image,
 			calls[HAS_UNKNOWN_CALLS] = true;
 	}
 	calls[DIRECT_CALL_COUNT] = walker->direct_calls.count - calls[FIRST_DIRECT_CALL];
+	if (calls[DIRECT_CALL_COUNT])
+		qsort(walker->direct_calls.items + calls[FIRST_DIRECT_CALL], calls[DIRECT_CALL_COUNT],
+		      sizeof(struct direct_call), compare_u64);
 }
 
-/* A function is decoded once, however many callees are asked about. */
-static const uint64_t *calls_of(struct stack_walker *walker, struct image *image,
-                                const struct symbol *caller)
+uint32_t calls_of(struct stack_walker *walker, const struct frame *frame)
 {
+	const struct symbol *caller = symbol_of(walker, frame);
+	if (!caller || frame->mode != MODE_USER)
+		return NO_ID;
 	size_t known = walker->decoded_callers.count;
-	uint64_t *calls = key_table_at(&walker->decoded_callers, &(uint64_t){(uintptr_t)caller});
-	if (walker->decoded_callers.count > known)
-		decode_calls(walker, image, caller, calls);
-	return calls;
+	uint32_t id = key_table_add(&walker->decoded_callers, &(uint64_t){(uintptr_t)caller});
+	if (id == known)
+		decode_calls(walker, image_set_get(walker->plan->images, frame->mapping->image), caller,
+		             key_table_values(&walker->decoded_callers, id));
+	return id;
 }
 
-static void find_call(struct stack_walker *walker, const uint64_t *calls,
-                      const struct symbol *callee, bool is_same_image, uint64_t *call)
+struct likely_call find_call(const struct stack_walker *walker, uint32_t id,
+                             const struct symbol *callee, bool is_same_image)
 {
 	/* PowerPC enters a function of the same binary two instructions late. */
 	enum {
 		LOCAL_ENTRY = 8
 	};
+	if (id == NO_ID)
+		return (struct likely_call){CALLS_UNKNOWN, 0};
+	const uint64_t *calls = key_table_values(&walker->decoded_callers, id);
 	size_t count = calls[DIRECT_CALL_COUNT];
-	if (calls[HAS_UNKNOWN_CALLS] || (count && !is_same_image))
-		call[CALL_LIKELIHOOD] = CALLS_UNKNOWN;
-	else if (count)
-		call[CALL_LIKELIHOOD] = CALLS_OTHERS;
-	for (size_t i = 0; is_same_image && i < count; i++) {
-		struct direct_call direct = walker->direct_calls.items[calls[FIRST_DIRECT_CALL] + i];
-		if (direct.target - callee->start <= LOCAL_ENTRY && direct.target < callee->end) {
-			call[CALL_END] = call[CALL_LIKELIHOOD] == CALLS_IT ? 0 : direct.end;
-			call[CALL_LIKELIHOOD] = CALLS_IT;
-		}
+	if (count && is_same_image && callee->start < callee->end) {
+		const struct direct_call *direct = walker->direct_calls.items + calls[FIRST_DIRECT_CALL];
+		uint64_t last_entry = callee->start + MIN(callee->end - callee->start - 1, LOCAL_ENTRY);
+		size_t past = count_at_most(direct, count, sizeof *direct, last_entry);
+		bool has_several = past > 1 && direct[past - 2].target >= callee->start;
+		if (past && direct[past - 1].target >= callee->start)
+			return (struct likely_call){CALLS_IT, has_several ? 0 : direct[past - 1].end};
 	}
-}
-
-const uint64_t *call_between(struct stack_walker *walker, const struct frame *frame,
-                             const struct frame *own)
-{
-	static const uint64_t unknown[] = {[CALL_LIKELIHOOD] = CALLS_UNKNOWN, [CALL_END] = 0};
-	const struct symbol *caller = symbol_of(walker, frame), *callee = symbol_of(walker, own);
-	if (!caller || frame->mode != MODE_USER)
-		return unknown;
-	size_t known = walker->calls.count;
-	uint64_t *call =
-	    key_table_at(&walker->calls, (uint64_t[]){(uintptr_t)caller, (uintptr_t)callee});
-	if (walker->calls.count > known)
-		find_call(
-		    walker,
-		    calls_of(walker, image_set_get(walker->plan->images, frame->mapping->image), caller),
-		    callee, frame->mapping->image == own->mapping->image, call);
-	return call;
+	if (calls[HAS_UNKNOWN_CALLS] || (count && !is_same_image))
+		return (struct likely_call){CALLS_UNKNOWN, 0};
+	return (struct likely_call){count ? CALLS_OTHERS : CALLS_NOTHING, 0};
 }
 
 /* The sampled function has returned. Gives the index of the frame that most likely called it. */
@@ -660,22 +650,24 @@ static size_t find_caller(struct stack_walker *walker, const struct frame *own, 
                           size_t end)
 {
 	size_t best = first;
-	uint64_t likelihood = CALLS_NOTHING, call_end = 0;
-	for (size_t i = first; i < end && likelihood != CALLS_IT; i++) {
-		const uint64_t *call = call_between(walker, &walker->frames[i], own);
-		if (call[CALL_LIKELIHOOD] > likelihood) {
+	struct likely_call likeliest = {CALLS_NOTHING, 0};
+	for (size_t i = first; i < end && likeliest.likelihood != CALLS_IT; i++) {
+		const struct frame *frame = &walker->frames[i];
+		struct likely_call call =
+		    find_call(walker, calls_of(walker, frame), symbol_of(walker, own),
+		              frame->mapping && frame->mapping->image == own->mapping->image);
+		if (call.likelihood > likeliest.likelihood) {
 			best = i;
-			likelihood = call[CALL_LIKELIHOOD];
-			call_end = call[CALL_END];
+			likeliest = call;
 		}
 	}
 	/* The caller has moved on since, perhaps into another inlined function. */
 	struct frame *frame = &walker->frames[best];
 	uint64_t address;
-	if (call_end &&
+	if (likeliest.end &&
 	    image_offset_to_address(image_set_get(walker->plan->images, frame->mapping->image),
 	                            frame->address - frame->mapping->bias, &address)) {
-		frame->address += symbol_of(walker, frame)->start + call_end - address;
+		frame->address += symbol_of(walker, frame)->start + likeliest.end - address;
 		frame->flags = FRAME_RETURN_ADDRESS;
 	}
 	return best;
@@ -873,7 +865,6 @@ struct stack_walker *stack_walker_new(struct stack_plan *plan)
 	walker->room = plan->options.max_depth + SPARE_FRAMES;
 	walker->frames = NEW_ARRAY(struct frame, walker->room);
 	walker->places = NEW_ARRAY(struct frame_place, walker->room + 1);
-	walker->calls = KEY_TABLE(2, 2);
 	walker->decoded_callers = KEY_TABLE(1, CALLER_WORDS);
 	walker->plain_steps = plain_steps_new();
 	unwind_cache_init(&walker->points, plan->images);
@@ -887,10 +878,8 @@ void stack_walker_free(struct stack_walker *walker)
 	for (int end = 0; end < END_COUNT; end++)
 		walker->plan->ends[end] += walker->ends[end];
 	unwind_cache_free(&walker->points);
-	key_table_free(&walker->calls);
 	key_table_free(&walker->decoded_callers);
 	vec_free(&walker->direct_calls);
-	key_table_free(&walker->missing_callers);
 	key_table_free(&walker->called_before);
 	free(walker->plain_steps);
 	free(walker->frames);

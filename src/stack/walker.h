@@ -83,10 +83,9 @@ struct stack_walker {
 	struct stack_plan *plan;
 	struct unwind_cache points;
 	struct plain_step *plain_steps;
-	struct key_table calls; /* the symbols of a caller and a callee: see stack_has_skidded */
-	struct key_table decoded_callers; /* see calls_of */
-	VEC(struct direct_call) direct_calls;
-	struct key_table missing_callers, called_before; /* see restore_leaf_caller */
+	struct key_table decoded_callers;     /* see calls_of */
+	VEC(struct direct_call) direct_calls; /* of each caller, by target */
+	struct key_table called_before;       /* see restore_leaf_caller */
 	uint64_t ends[END_COUNT];
 	/* A source may add `room` frames, a few more than are kept, so that a cut can be told. */
 	struct frame *frames;
@@ -196,14 +195,17 @@ enum call_likelihood {
 	CALLS_IT,
 };
 
-enum {
-	CALL_LIKELIHOOD,
-	CALL_END, /* with CALLS_IT: the return address, from the caller's start; 0 if it has several */
+struct likely_call {
+	enum call_likelihood likelihood;
+	uint64_t end; /* of the call, from the caller's start; 0 unless there is exactly one */
 };
 
-/* Whether the function of `frame` calls that of `own`. Valid until the next call. */
-const uint64_t *call_between(struct stack_walker *walker, const struct frame *frame,
-                             const struct frame *own);
+/* Decodes the calls of the frame's function, once. Returns their id, or NO_ID if it is unknown. */
+uint32_t calls_of(struct stack_walker *walker, const struct frame *frame);
+
+/* Whether one of the calls with that id goes to `callee`. */
+struct likely_call find_call(const struct stack_walker *walker, uint32_t id,
+                             const struct symbol *callee, bool is_same_image);
 
 /*
  * Inserts the caller that the kernel's chain skipped after the user frame at `index`, for which
