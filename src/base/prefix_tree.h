@@ -21,8 +21,21 @@ struct prefix_tree {
 struct prefix_tree prefix_tree_new(void);
 void prefix_tree_free(struct prefix_tree *tree);
 
+/* Spares a new tree from growing until it has that many nodes and leaves. */
+void prefix_tree_expect(struct prefix_tree *tree, size_t nodes, size_t leaves);
+
 /* Frees all but the nodes. Nothing can be added afterwards. */
 void prefix_tree_seal(struct prefix_tree *tree);
+
+/* Starts to load what prefix_tree_child will search. In a large tree the misses then overlap. */
+static inline __attribute__((always_inline)) void
+prefix_tree_prefetch(const struct prefix_tree *tree, uint32_t parent, uint32_t key)
+{
+	const struct id_index *index = &tree->later_children.index;
+	if (index->slots)
+		__builtin_prefetch(
+		    &index->slots[hash_words(&(uint64_t){(uint64_t)parent << 32 | key}, 1) & index->mask]);
+}
 
 /* The child with that key, which is added if new; its id then equals the former count. */
 static inline uint32_t prefix_tree_child(struct prefix_tree *tree, uint32_t parent, uint32_t key)

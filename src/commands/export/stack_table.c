@@ -2,8 +2,8 @@
 #include "commands/export/stack_table.h"
 
 #include "base/parallel.h"
-#include "base/sort.h"
 #include "base/text.h"
+#include "base/word_sort.h"
 #include "image/search/files.h"
 
 #include <inttypes.h>
@@ -489,37 +489,20 @@ static void list_threads(struct builder *builder)
 		weight->thread = new_ids[weight->thread];
 }
 
-/* The most significant word first. */
-static uint64_t weight_key(const struct stack_weight *weight, unsigned word)
+static uint64_t weight_key(const void *weights, size_t index, unsigned word)
 {
+	const struct stack_weight *weight = (const struct stack_weight *)weights + index;
 	return word == 0   ? (uint64_t)weight->event << 32 | weight->thread
 	       : word == 1 ? weight->time
 	                   : (uint64_t)weight->tag << 32 | weight->stack;
-}
-
-/* A later word is looked at only among ties, and a thread's times seldom have any. */
-static void sort_weights(const struct stack_weight *weights, struct sort_pair *order, size_t count,
-                         unsigned word)
-{
-	for (size_t i = 0; i < count; i++)
-		order[i].key = weight_key(&weights[order[i].value], word);
-	sort_pairs(order, count);
-	for (size_t first = 0, end; word + 1 < WEIGHT_KEY_WORDS && first < count; first = end) {
-		for (end = first + 1; end < count && order[end].key == order[first].key;)
-			end++;
-		if (end - first > 1)
-			sort_weights(weights, order + first, end - first, word + 1);
-	}
 }
 
 static void merge_weights(struct stack_table *table)
 {
 	size_t count = table->weights.count;
 	AUTO_FREE struct stack_weight *unsorted = table->weights.items;
-	AUTO_FREE struct sort_pair *order = xmalloc_filled_soon(count, sizeof *order);
-	for (size_t i = 0; i < count; i++)
-		order[i].value = i;
-	sort_weights(unsorted, order, count, 0);
+	AUTO_FREE struct sort_pair *order =
+	    order_by_words((struct word_keys){unsorted, WEIGHT_KEY_WORDS, weight_key}, count);
 	struct stack_weight *merged = xmalloc_filled_soon(count, sizeof *merged);
 	size_t distinct = 0;
 	for (size_t i = 0; i < count; i++) {

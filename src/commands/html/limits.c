@@ -2,6 +2,7 @@
 #include "commands/html/model.h"
 
 enum {
+	PREFETCH_DISTANCE = 16,
 	USEFUL_SLICES = 50,
 	LEAST_SLICES = 4,
 	NARROW_PATHS = 500,      /* side by side in a flame graph */
@@ -29,13 +30,17 @@ static bool *find_rare_nodes(const struct html_page *page, uint64_t least)
 	for (uint32_t frame = 0; frame < page->frames.count; frame++)
 		match_of[frame] = page->functions.items[html_frame_at(page, frame).function].match;
 	AUTO(prefix_tree_free) struct prefix_tree paths = prefix_tree_new();
-	AUTO_FREE uint32_t *path_of = NEW_ARRAY(uint32_t, count);
+	prefix_tree_expect(&paths, count, MIN(count, page->rows.count));
+	AUTO_FREE uint32_t *path_of = xcalloc_filled_soon(count, sizeof *path_of);
 	for (uint32_t id = 1; id < count; id++) {
+		struct prefix_node soon = html_node_at(page, MIN(id + PREFETCH_DISTANCE, count - 1));
+		if (soon.parent < id)
+			prefix_tree_prefetch(&paths, path_of[soon.parent], match_of[soon.key]);
 		struct prefix_node node = html_node_at(page, id);
 		path_of[id] = prefix_tree_child(&paths, path_of[node.parent], match_of[node.key]);
 	}
 	prefix_tree_seal(&paths);
-	AUTO_FREE uint64_t *samples = NEW_ARRAY(uint64_t, paths.nodes.count);
+	AUTO_FREE uint64_t *samples = xcalloc_filled_soon(paths.nodes.count, sizeof *samples);
 	vec_each (row, &page->rows)
 		samples[path_of[row->node]] += row->counts.samples;
 	for (uint32_t path = paths.nodes.count - 1; path; path--)
@@ -72,19 +77,30 @@ static void fold_rare_stacks(struct html_page *page)
 	AUTO(prefix_tree_free) struct prefix_tree old = page->stacks;
 	struct prefix_tree *stacks = &page->stacks;
 	*stacks = prefix_tree_new();
+	prefix_tree_expect(stacks, old.nodes.count, MIN(old.nodes.count, page->rows.count));
 	/* The new id of each node, or of its nearest ancestor that is kept. */
-	AUTO_FREE uint32_t *kept = NEW_ARRAY(uint32_t, old.nodes.count);
+	AUTO_FREE uint32_t *kept = xcalloc_filled_soon(old.nodes.count, sizeof *kept);
 	for (uint32_t id = 1; id < old.nodes.count; id++) {
 		struct prefix_node node = old.nodes.items[id];
 		kept[id] = is_rare[id] ? kept[node.parent]
 		                       : prefix_tree_child(stacks, kept[node.parent], node.key);
 	}
+	/* By kept node, its child for the callers that are left out; 0 until that is needed. */
+	AUTO_FREE uint32_t *left_out = NEW_ARRAY(uint32_t, stacks->nodes.count);
 	vec_each (row, &page->rows) {
+		struct prefix_node soon =
+		    old.nodes.items[row[MIN(PREFETCH_DISTANCE, vec_last(&page->rows) - row)].node];
+		uint32_t above = kept[soon.parent];
+		prefix_tree_prefetch(stacks, is_rare[soon.parent] ? left_out[above] : above, soon.key);
 		struct prefix_node node = old.nodes.items[row->node];
 		uint32_t caller = kept[node.parent];
-		if (is_rare[node.parent])
-			caller = prefix_tree_child(stacks, caller, left_out_frame(page));
-		row->node = prefix_tree_child(stacks, caller, node.key);
+		if (is_rare[node.parent]) {
+			if (!left_out[caller])
+				left_out[caller] = prefix_tree_child(stacks, caller, left_out_frame(page));
+			caller = left_out[caller];
+		}
+		row->node =
+		    is_rare[row->node] ? prefix_tree_child(stacks, caller, node.key) : kept[row->node];
 	}
 }
 

@@ -1,8 +1,8 @@
 /* The model of the HTML page: its scans, its cache lines, and its tables of stacks and samples. */
 #include "commands/html/model.h"
 
-#include "base/sort.h"
 #include "base/text.h"
+#include "base/word_sort.h"
 #include "code/function.h"
 #include "perfdata/access.h"
 #include "query/selection.h"
@@ -311,6 +311,12 @@ static void add_stacks(struct adder *adder)
 	AUTO_FREE struct made_frame *made = prepare_frames(adder);
 	AUTO_FREE uint32_t *node_of_stack = NEW_ARRAY(uint32_t, table->stacks.count);
 	AUTO_VEC VEC(struct open_frame) open = {0};
+	if (page->stacks.nodes.count == 1) {
+		size_t most = 1;
+		vec_each (stack, &table->stacks)
+			most += stack->path.count - stack->shared;
+		prefix_tree_expect(&page->stacks, most, table->stacks.count);
+	}
 	vec_each (stack, &table->stacks) {
 		if (vec_last(&table->stacks) - stack >= PREFETCH_DISTANCE)
 			__builtin_prefetch(stack[PREFETCH_DISTANCE].path.ids + stack[PREFETCH_DISTANCE].shared);
@@ -318,6 +324,8 @@ static void add_stacks(struct adder *adder)
 		node_of_stack[stack - table->stacks.items] = add_stack(page, stack, open.items, made);
 	}
 	bool is_timed = page->time.count && !adder->is_compared;
+	if (!page->rows.count)
+		vec_expect(&page->rows, table->weights.count);
 	vec_each (weight, &table->weights) {
 		struct html_row row = {
 		    .node = node_of_stack[weight->stack],
@@ -412,30 +420,22 @@ enum {
 	SORTED_WORDS = 3
 };
 
-/* The least significant word comes first. */
-static uint64_t row_key(const struct html_row *row, unsigned word)
+static uint64_t row_key(const void *rows, size_t index, unsigned word)
 {
-	return word == 0   ? (uint64_t)row->period_class << 32 | row->access
+	const struct html_row *row = (const struct html_row *)rows + index;
+	return word == 0   ? (uint64_t)row->node << 32 | row->event
 	       : word == 1 ? (uint64_t)row->thread << 32 | row->slice
-	                   : (uint64_t)row->node << 32 | row->event;
+	                   : (uint64_t)row->period_class << 32 | row->access;
 }
 
 void html_merge_rows(struct html_page *page)
 {
 	size_t count = page->rows.count;
 	AUTO_FREE struct html_row *given = page->rows.items;
-	AUTO_FREE struct sort_pair *order = NEW_ARRAY(struct sort_pair, count);
-	for (unsigned word = 0; word < SORTED_WORDS; word++) {
-		bool varies = false;
-		for (size_t i = 0; i < count; i++) {
-			size_t id = word ? order[i].value : i;
-			order[i] = (struct sort_pair){row_key(&given[id], word), id};
-			varies |= order[i].key != order[0].key;
-		}
-		if (varies)
-			sort_pairs(order, count);
-	}
+	AUTO_FREE struct sort_pair *order =
+	    order_by_words((struct word_keys){given, SORTED_WORDS, row_key}, count);
 	memset(&page->rows, 0, sizeof page->rows);
+	vec_expect(&page->rows, count);
 	for (size_t i = 0; i < count; i++) {
 		const struct html_row *row = &given[order[i].value];
 		struct html_row *last = i ? vec_last(&page->rows) : NULL;
