@@ -64,6 +64,7 @@ static int compare_destinations(const void *left, const void *right, void *listi
 enum {
 	BUCKET_BATCH = 4096,
 	PREFETCH_DISTANCE = 8,
+	FRAMES_PER_CACHE_LINE = 16,
 };
 
 /* A frame of the function. One that repeats in a stack may be left out. */
@@ -80,6 +81,7 @@ struct finder {
 	const struct listing *listing;
 	const struct analysis_inputs *inputs;
 	uint32_t warm, cold;      /* the function's parts in location_functions, if there is that */
+	const bool *is_inside;    /* by location, otherwise */
 	uint32_t *instruction_of; /* by location: 0 until it is known, then the index plus 2 */
 	struct last_step {
 		uint32_t bucket_plus_one, callee;
@@ -90,11 +92,30 @@ struct finder {
 	char gap[64];              /* keeps each worker's fields on cache lines of its own */
 };
 
+static bool frame_is_inside(const struct function *function, const struct location *frame)
+{
+	return frame->symbol && (frame->symbol == function->symbol || frame->symbol == function->cold);
+}
+
 static uint32_t frame_instruction(const struct function *function, const struct location *frame)
 {
-	if (!frame->symbol || (frame->symbol != function->symbol && frame->symbol != function->cold))
+	if (!frame_is_inside(function, frame))
 		return NO_ID;
 	return function_index_at(function, frame->address - !!(frame->flags & FRAME_RETURN_ADDRESS));
+}
+
+/* The first frame from `at` on that is in the function, or the stack's end. */
+static size_t next_inside(const struct finder *finder, struct location_list stack, size_t at)
+{
+	const uint32_t *functions = finder->inputs->location_functions;
+	if (finder->is_inside)
+		while (at < stack.count && !finder->is_inside[stack.ids[at]])
+			at++;
+	else
+		while (at < stack.count && functions[stack.ids[at]] != finder->warm &&
+		       functions[stack.ids[at]] != finder->cold)
+			at++;
+	return at;
 }
 
 static void list_steps(struct finder *finder, uint32_t bucket)
@@ -102,14 +123,8 @@ static void list_steps(struct finder *finder, uint32_t bucket)
 	const struct profile *profile = &finder->inputs->stack_profile;
 	struct location_list stack = profile_stack(profile, bucket_get(profile, bucket, DIM_STACK));
 	uint32_t *instruction_of = finder->instruction_of;
-	const uint32_t *functions = finder->inputs->location_functions;
-	for (size_t frame = 0; frame < stack.count; frame++) {
-		if (functions && functions[stack.ids[frame]] != finder->warm &&
-		    functions[stack.ids[frame]] != finder->cold)
-			continue;
+	for (size_t frame = 0; (frame = next_inside(finder, stack, frame)) < stack.count; frame++) {
 		uint32_t *known = &instruction_of[stack.ids[frame]];
-		if (LIKELY(*known == NO_ID + 2))
-			continue;
 		if (!*known)
 			*known = frame_instruction(&finder->listing->function,
 			                           &profile->locations.items[stack.ids[frame]]) +
@@ -155,6 +170,16 @@ static void add_bucket(struct finder *finder, uint32_t bucket)
 	counts_add(&finder->counts.items[id], bucket_counts(profile, bucket));
 }
 
+/* Unless this is inlined early, gcc takes it to have no effect. */
+static inline __attribute__((always_inline)) void prefetch_frames(const struct profile *profile,
+                                                                  size_t bucket)
+{
+	struct location_list stack = profile_stack(profile, bucket_get(profile, bucket, DIM_STACK));
+	for (size_t at = 0; at < stack.count; at += FRAMES_PER_CACHE_LINE)
+		__builtin_prefetch(stack.ids + at);
+	__builtin_prefetch(stack.ids + stack.count - !!stack.count);
+}
+
 static void add_lent_batch(void *finders, unsigned worker, size_t batch)
 {
 	struct finder *finder = (struct finder *)finders + worker;
@@ -163,9 +188,7 @@ static void add_lent_batch(void *finders, unsigned worker, size_t batch)
 	size_t end = MIN((batch + 1) * BUCKET_BATCH, profile->bucket_count);
 	for (size_t bucket = batch * BUCKET_BATCH; bucket < end; bucket++) {
 		if (bucket + PREFETCH_DISTANCE < end)
-			__builtin_prefetch(
-			    profile_stack(profile, bucket_get(profile, bucket + PREFETCH_DISTANCE, DIM_STACK))
-			        .ids);
+			prefetch_frames(profile, bucket + PREFETCH_DISTANCE);
 		if (!hidden || !hidden[bucket])
 			add_bucket(finder, bucket);
 	}
@@ -246,10 +269,7 @@ static void count_pattern(struct call_counter *counter, const struct call_step *
 	}
 }
 
-/*
- * A function's buckets lie far apart, and each leads to its stack by way of two more places. Unless
- * this is inlined early, gcc takes it to have no effect.
- */
+/* A function's buckets lie far apart, and each leads to its stack by way of two more places. */
 static inline __attribute__((always_inline)) void
 prefetch_stacks(const struct profile *profile, const uint32_t *buckets, size_t left)
 {
@@ -260,10 +280,7 @@ prefetch_stacks(const struct profile *profile, const uint32_t *buckets, size_t l
 	__builtin_prefetch(row);
 	__builtin_prefetch(row + profile->bucket_words - 1);
 	__builtin_prefetch(&profile->stacks.items[bucket_get(profile, buckets[2 * step], DIM_STACK)]);
-	struct location_list stack =
-	    profile_stack(profile, bucket_get(profile, buckets[step], DIM_STACK));
-	__builtin_prefetch(stack.ids);
-	__builtin_prefetch(stack.ids + stack.count - !!stack.count);
+	prefetch_frames(profile, buckets[step]);
 }
 
 /* Leaves out those that are among `counted`, which may be NULL. */
@@ -307,8 +324,14 @@ static void count_stacks(struct call_counter *counter)
 	for (unsigned worker = 0; worker < threads; worker++)
 		finders[worker] = (struct finder){.listing = counter->listing, .inputs = inputs};
 	if (inputs->lent_stacks) {
-		parallel_each(threads,
-		              (inputs->stack_profile.bucket_count + BUCKET_BATCH - 1) / BUCKET_BATCH,
+		const struct profile *profile = &inputs->stack_profile;
+		AUTO_FREE bool *is_inside = NEW_ARRAY(bool, profile->locations.count);
+		for (size_t id = 0; id < profile->locations.count; id++)
+			is_inside[id] =
+			    frame_is_inside(&counter->listing->function, &profile->locations.items[id]);
+		for (unsigned worker = 0; worker < threads; worker++)
+			finders[worker].is_inside = is_inside;
+		parallel_each(threads, (profile->bucket_count + BUCKET_BATCH - 1) / BUCKET_BATCH,
 		              add_lent_batch, finders);
 	} else {
 		const struct function *function = &counter->listing->function;
