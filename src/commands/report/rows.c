@@ -46,22 +46,42 @@ bool report_table_has(const struct report_table *table, const struct column *col
 	return false;
 }
 
+/* Rows of one class have one text in each key of that class, so only the first is formatted. */
+struct text_writer {
+	struct report *report;
+	struct id_range level;
+	uint32_t *first_of_bucket_class, *first_of_frame_class;
+};
+
+static const struct report_row *text_source(const struct text_writer *writer,
+                                            const struct report_row *row,
+                                            const struct sort_key *key)
+{
+	const struct row *data = report_row_data(writer->report, row);
+	if (key->number) /* it may be a sum over the row */
+		return row;
+	return writer->report->rows.items + (key->traits & KEY_OF_FRAMES
+	                                         ? writer->first_of_frame_class[data->frame_class]
+	                                         : writer->first_of_bucket_class[data->bucket_class]);
+}
+
 static void write_texts(void *context, unsigned worker, size_t batch)
 {
-	struct report *report = context;
+	const struct text_writer *writer = context;
+	struct report *report = writer->report;
 	struct arena *arena = &report->row_storage.items[worker];
 	AUTO(strbuf_free) struct strbuf text = {0};
-	for (size_t i = batch * TEXT_BATCH; i < MIN((batch + 1) * TEXT_BATCH, report->rows.count);
+	for (size_t i = batch * TEXT_BATCH; i < MIN((batch + 1) * TEXT_BATCH, writer->level.count);
 	     i++) {
-		struct report_row *row = &report->rows.items[i];
-		struct subject subject =
-		    row_subject(&report->levels.items[row->level], report_row_data(report, row));
+		struct report_row *row = &report->rows.items[writer->level.first + i];
 		row->texts = ARENA_ARRAY(arena, const char *, report->plan.keys.count);
 		for (size_t k = report_first_key(report, row->level);
 		     k < report->level_ends.items[row->level]; k++) {
 			const struct sort_key *key = report->plan.keys.items[k];
+			if (text_source(writer, row, key) != row)
+				continue;
 			text.size = 0;
-			key->format(&report->keys, key, subject, &text);
+			key->format(&report->keys, key, report_row_subject(report, row), &text);
 			/* Neighbours mostly have one binary and one command. */
 			const char *above = i % TEXT_BATCH ? row[-1].texts[k] : NULL;
 			row->texts[k] = above && text_equal(above, strbuf_string(&text))
@@ -69,6 +89,36 @@ static void write_texts(void *context, unsigned worker, size_t batch)
 			                    : arena_copy(arena, text.data, text.size);
 		}
 	}
+}
+
+static void share_texts(void *context, unsigned worker, size_t batch)
+{
+	(void)worker;
+	const struct text_writer *writer = context;
+	struct report *report = writer->report;
+	for (size_t i = batch * TEXT_BATCH; i < MIN((batch + 1) * TEXT_BATCH, writer->level.count);
+	     i++) {
+		struct report_row *row = &report->rows.items[writer->level.first + i];
+		for (size_t k = report_first_key(report, row->level);
+		     k < report->level_ends.items[row->level]; k++)
+			if (!row->texts[k])
+				row->texts[k] = text_source(writer, row, report->plan.keys.items[k])->texts[k];
+	}
+}
+
+static void write_level(struct report *report, struct id_range level)
+{
+	const struct stack_groups *groups = &report->stack_groups;
+	AUTO_FREE uint32_t *of_buckets = NEW_ARRAY(uint32_t, groups->bucket_classes.table.count);
+	AUTO_FREE uint32_t *of_frames = NEW_ARRAY(uint32_t, groups->frame_classes.table.count);
+	for (uint32_t id = level.first + level.count; id-- > level.first;) {
+		const struct row *data = report_row_data(report, &report->rows.items[id]);
+		of_buckets[data->bucket_class] = of_frames[data->frame_class] = id;
+	}
+	struct text_writer writer = {report, level, of_buckets, of_frames};
+	size_t batches = (level.count + TEXT_BATCH - 1) / TEXT_BATCH;
+	parallel_each(report->session->runtime->threads, batches, write_texts, &writer);
+	parallel_each(report->session->runtime->threads, batches, share_texts, &writer);
 }
 
 static void link_level(struct report *report, struct id_range above, struct id_range level)
@@ -111,7 +161,11 @@ void report_make_rows(struct report *report)
 		for (uint32_t row = 0; row < report->levels.items[level].rows.count; row++)
 			vec_push(&report->rows, (struct report_row){.level = level, .row = row});
 	vec_resize(&report->row_storage, threads);
-	parallel_each(threads, (report->rows.count + TEXT_BATCH - 1) / TEXT_BATCH, write_texts, report);
+	uint32_t first = 0;
+	vec_each (level, &report->levels) {
+		write_level(report, (struct id_range){first, level->rows.count});
+		first += level->rows.count;
+	}
 	release_image_pages(report->session->images);
 	struct id_range above = {0};
 	vec_each (grouping, &report->levels) {
