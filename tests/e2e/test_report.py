@@ -198,8 +198,9 @@ def test_inlined_functions_are_frames_under_their_own_names(tmp_path, flags):
     path = record(tmp_path / "perf.data", program,
                   options=["--call-graph", "dwarf,1024", "-F", "499"])
     text = hotlens("report", "-i", path, "-g", "folded,0,caller").stdout
-    assert re.search(r"main;work\(std[^;]*;fold<[^;]* \(inlined\);operator\(\) \(inlined\);mix<",
-                     text)
+    # The lambda gets its line only if its namesake has samples too.
+    assert re.search(r"main;work\(std[^;]*;fold<[^;]* \(inlined\);"
+                     r"operator\(\)( \(templates.cpp:25\))? \(inlined\);mix<", text)
     assert not re.search(r"\bwork[^;\n]*;work\b", text)
     assert "(inlined)" not in hotlens("report", "-i", path, "--no-inline").stdout
 
