@@ -48,6 +48,17 @@ def test_a_call_that_ends_its_function_is_named_as_in_the_report(tmp_path):
     assert hotlens("export", "--format", "folded", *words).stdout.startswith("toy;f11;f2;f0 ")
 
 
+@pytest.mark.parametrize("jobs", ["1", "3"])
+def test_each_address_of_a_function_has_its_own_offset(tmp_path, jobs):
+    rng = random.Random(1)
+    places = [(f"f{rng.randrange(12)}", rng.choice([0, 0xff, rng.randrange(0x100)]))
+              for _ in range(3000)]
+    words = toy.toy(tmp_path, "".join(f"sample ip={toy.address(*place)}\n" for place in places))
+    printed = hotlens("script", "--jobs", jobs, "-F", "ip,sym,symoff,dso", *words).stdout.split()
+    assert printed[1::3] == [f"{name}+{offset:#x}" for name, offset in places]
+    assert len(set(printed[2::3])) == 1
+
+
 def test_stack_layout(script):
     recording = (f"event fields={USUAL | CALLCHAIN}\n{TASK}"
                  f"sample ip=0x1234 time={SECOND} cpu=0 chain={USER},0x1234,0xfedcba9876")

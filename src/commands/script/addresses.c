@@ -5,6 +5,8 @@
 #include "image/search/files.h"
 #include "query/scan/scan.h"
 
+#include <elf.h>
+
 #define LOCATION_FIELDS (FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO) | FIELD(DSOFF) | FIELD(SRCLINE))
 
 enum {
@@ -242,8 +244,14 @@ static __attribute__((noinline)) struct recent_run find_run(struct printer *prin
                                                             struct recent_run *recent)
 {
 	struct offset_run run = {mapped_offset(mapped), 1};
-	if (mapped.mapping && !(style & (FIELD(DSOFF) | FIELD(SRCLINE))))
-		image_symbol_around(mapped_image(printer, mapped), run.first, &run);
+	if (mapped.mapping && !(style & (FIELD(DSOFF) | FIELD(SRCLINE)))) {
+		struct offset_run around;
+		const struct symbol *symbol =
+		    image_symbol_around(mapped_image(printer, mapped), run.first, &around);
+		/* Some offsets within a zero-filled variable may be those of another segment. */
+		if (symbol && symbol->type != STT_OBJECT)
+			run = around;
+	}
 	mapped.address -= mapped_offset(mapped) - run.first;
 	struct cached_text cached = text_of(printer, mapped, style, 0);
 	struct recent_run found = {.first = run.first,
