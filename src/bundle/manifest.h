@@ -1,6 +1,23 @@
 /*
  * A manifest lists what a bundle holds and lacks. A bundle is a recording with the files that it
- * needs. docs/bundle.md gives the layout, which every later release must read.
+ * needs. docs/bundle.md gives the folders, and every later release must read them and this format.
+ *
+ * The first line is "hotlens-bundle 1". Each further line has these columns between tabs, in which
+ * %XX stands for a byte that is not printable ASCII, and for '%':
+ *
+ *   role          recording, recording-part, kallsyms, given-kallsyms, kcore, binary, debug,
+ *                 debug-part, jit-map, jit-dump, source, stale-source or data
+ *   member        its name inside BUNDLE_FOLDER, or empty if the file was not found
+ *   size, crc32   of the member, in decimal and in hex as gzip computes it
+ *   binary, build id, inode   whose file it is, as recorded; the inode is 0 if there is none
+ *   asked for as  the path in the debug information, or the number of a recording-part
+ *   found at      where the file was, which is what messages and headings call it
+ *
+ * The last line may be "# checksum" and the CRC-32 of the lines before it; a mismatch is refused.
+ * A reader skips unknown roles and further columns, so later releases may add both.
+ *
+ * In a member's name, a control character, a backslash or a byte that is not UTF-8 becomes '_'.
+ * perf does not find such a file in an unpacked bundle, but hotlens does, through the manifest.
  */
 #pragma once
 

@@ -35,6 +35,7 @@ static bool is_better_name(const char *challenger, const char *holder, bool dema
 	             : text_starts_with(holder, "SyS") || text_starts_with(holder, "compat_SyS");
 }
 
+/* Of a function's aliases the highest is shown, then by fewer leading underscores and by length. */
 static unsigned rank(const struct symbol *symbol)
 {
 	return (symbol->end != symbol->start) << 3 | (symbol->type != STT_NOTYPE) << 2 |

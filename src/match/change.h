@@ -1,6 +1,13 @@
 /*
- * How much a cost changed between two sets of runs, and how much of that may be chance. The method
- * is in docs/diff.md.
+ * How much a cost changed between two sets of runs, and how much of that may be chance. The change
+ * is the difference of the sides' means, and its interval is the wider of two:
+ *
+ * - That of sampling. Counts are taken to be Poisson, so the variance is the sum of the squared
+ *   periods.
+ * - Welch's t interval of the runs' costs.
+ *
+ * Lost samples are spread over the functions of their run in proportion. They may all belong to one
+ * function, so the interval is widened by that much.
  */
 #pragma once
 

@@ -1,7 +1,10 @@
 /*
  * Decides which binaries and functions of several recordings are the same code, though they were
- * built anew. The rules are in docs/diff.md. Nothing here points into a session, so each may be
- * closed before the next is added.
+ * built anew. docs/diff.md lists what may differ. A renamed binary is paired with one that is gone
+ * by the first of these: its build id; its name without versions and hashes; the functions that
+ * hold most of its samples; or that each has most of its recording's samples.
+ *
+ * Nothing here points into a session, so each may be closed before the next is added.
  */
 #pragma once
 

@@ -1,6 +1,8 @@
 /*
  * How long a recorded run took, and how that divides into user code, the kernel and waiting. It is
  * stored as an EVENT_UPDATE record of a kind of its own, which perf skips in files and pipes alike.
+ * Its 64-bit words are EVENT_UPDATE_RUN_TIMES, an event's id, the scope, and the elapsed, user,
+ * system and runnable time.
  */
 #pragma once
 

@@ -1,7 +1,10 @@
 /*
  * How `record --off-cpu` stores a thread's time. A wait is a sample of the event offcpu-time, taken
  * at its end, whose period is its length and whose stream id is its kind. The rest of the time is
- * in CPU spans, which are EVENT_UPDATE records of a kind that perf skips.
+ * in CPU spans, which are EVENT_UPDATE records of a kind that perf skips. Their 64-bit words are
+ * EVENT_UPDATE_CPU_SPANS and an event's id, and for each span pid << 32 | tid, its end, and its
+ * running and runnable time. Waits below the threshold are summed by thread and stack, ten times a
+ * second.
  */
 #pragma once
 

@@ -1,6 +1,16 @@
 /*
  * The yardstick, which follows the machine's speed from run to run, and --calibrate, which scales
- * the runs by it. The method is in docs/diff.md.
+ * the runs by it. It is found in three steps:
+ *
+ * 1. Take the functions with FEWEST_SAMPLES in every run, and each one's ratio between the sides.
+ * 2. Keep those whose ratio is near the median on every side: within ALIKE_SLACK plus
+ *    ALIKE_DEVIATIONS sampling errors.
+ * 3. Sum them, giving none more weight than the third heaviest.
+ *
+ * There is no yardstick if the event is neither time nor cycles, if there are too few such
+ * functions, if no more than half are kept, or if the sum varies between runs less than twice as
+ * much as sampling explains. --calibrate also leaves the runs unscaled if the yardstick's own
+ * change is outside the noise.
  */
 #include "commands/diff/diff.h"
 

@@ -1,6 +1,17 @@
 /*
  * --fail-above: whether any row, or a total, surely grew by more than the limit, and whether the
- * runs could have shown it. The reasons for the rules are in docs/diff.md.
+ * runs could have shown it.
+ *
+ * The test is one-sided: whether new - (1 + limit) * old is above 0, against both kinds of noise.
+ * Each run's ratio to the yardstick is tested in the same way. Within a run, one function getting
+ * slower looks like all the others getting faster, so a function fails by that ratio only if:
+ *
+ * 1. it surely grew by more than the limit, and by more than a HIDDEN_GAIN of the others explains;
+ * 2. the runs do not prove that the others gained more than that;
+ * 3. its own cost rose, and by more than the limit if the runs prove any gain of the others.
+ *
+ * A smaller rise, or one that all functions share, fails when the costs themselves prove it. The
+ * bounds of HIDDEN_GAIN and of four times the limit are tested at CHANGE_RISK.
  */
 #include "commands/diff/diff.h"
 

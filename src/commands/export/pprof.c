@@ -1,4 +1,9 @@
-/* pprof's profile.proto. Addresses are each binary's own, so they are the same in every run. */
+/*
+ * pprof's profile.proto. Addresses are each binary's own, so they are the same in every run. Where
+ * the binary was not found they are file offsets, which pprof can name later by the build id. The
+ * date is from the recording's clock data, or else that of its file. Pyroscope refuses a '-' in a
+ * sample type, and Parca needs ids that count up from 1.
+ */
 #include "base/text.h"
 #include "commands/export/export.h"
 #include "commands/export/rare_stacks.h"
