@@ -99,6 +99,8 @@ static void commit(struct speculation *speculation, uint32_t count)
 		if (is_speculative(element) && !count--)
 			break;
 		speculation->take(speculation->context, element);
+		if (!speculation->waiting.count)
+			return; /* the element proved to be damage, which discards the rest */
 	}
 	speculation->waiting.count -= done;
 	if (done)
