@@ -3,9 +3,11 @@ import contextlib
 import json
 import os
 import re
+import subprocess
 import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -141,17 +143,22 @@ def firefox_profiler(path):
     if not program.exists():
         pytest.skip("the Firefox Profiler is not installed; 'npm install' fetches it")
     with tempfile.TemporaryDirectory() as folder:
+        env = {"PROFILER_CLI_SESSION_DIR": folder, "PROFILER_CLI_NO_SYMBOLICATE": "1"}
 
-        def call(*words, status=None):
-            return run(need("node"), program, *words, "--session", "test", status=status,
-                       env={"PROFILER_CLI_SESSION_DIR": folder, "PROFILER_CLI_NO_SYMBOLICATE": "1"})
+        def call(*words, status=0):
+            return run(need("node"), program, *words, "--session", "test", status=status, env=env)
 
-        try:
-            # On a busy machine the loader gives up on a server that goes on to start.
-            loaded = call("load", os.fspath(path))
-            deadline = time.monotonic() + (60 if "become ready" in loaded.stderr else 0)
-            while call("status").returncode:
-                assert time.monotonic() < deadline, loaded.stderr
-            yield lambda *words: json.loads(call(*words, "--json", status=0).stdout)
-        finally:
-            call("stop")
+        # Its `load` gives the server only half a second to start, and a question that comes
+        # before the start has ended can delete the server's socket.
+        with subprocess.Popen([need("node"), program, "--daemon", path, "--session", "test"],
+                              stdout=subprocess.DEVNULL, env={**os.environ, **env}) as server:
+            try:
+                log, deadline = Path(folder, "test.log"), time.monotonic() + 120
+                while not (log.exists() and "Daemon ready" in log.read_text()):
+                    assert server.poll() is None and time.monotonic() < deadline
+                    time.sleep(0.02)
+                while (loading := call("status", status=None)).returncode:
+                    assert "still loading" in loading.stderr and time.monotonic() < deadline
+                yield lambda *words: json.loads(call(*words, "--json").stdout)
+            finally:
+                server.kill()
