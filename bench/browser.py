@@ -9,7 +9,7 @@ from pathlib import Path
 from cases.profiles import REPORT, SELF, WORKLOADS, sampled
 from model import Case, Place, Recording, run
 from run import add_place_options, enter_place, measure, prepare, print_row
-from terminal import Terminal, Times
+from screens import Terminal, Times
 
 RUNS = 3
 KEY_TARGET = 0.050

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from model import RECORDING, ROOT, Case, Place, Recording
-from terminal import Terminal
+from screens import Terminal
 
 ENOUGH_SECONDS = 2
 MOST_RUNS = 9
