@@ -43,6 +43,17 @@ static inline __attribute__((always_inline)) void fetch_ahead(const struct repor
 	for (size_t key = 0; key < report->plan.keys.count; key++)
 		__builtin_prefetch(near->texts[key]);
 	__builtin_prefetch(report_row_data(report, near)->sums);
+
+	/* The width of a data symbol needs the row's bucket, and then that bucket's location. */
+	const struct profile *profile = report->keys.profile;
+	if (profile->dimensions & BIT(DIM_DATA_LOCATION)) {
+		const uint64_t *words =
+		    profile->buckets + report_row_subject(report, near).bucket * profile->bucket_words;
+		__builtin_prefetch(words);
+		__builtin_prefetch(words + profile->bucket_words - 1);
+		size_t sooner = report_row_subject(report, near - FETCH_STEP / 2).bucket;
+		__builtin_prefetch(bucket_location(profile, sooner, DIM_DATA_LOCATION));
+	}
 }
 
 static struct cell without_indent(struct cell cell)
