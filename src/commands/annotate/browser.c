@@ -305,6 +305,7 @@ struct disassembler *browser_disassembler(struct code_browser *browser)
 {
 	if (!browser->disassembler)
 		browser->disassembler = disassembler_new(1, browser->syntax);
+	disassembler_load_ahead(browser->disassembler);
 	return browser->disassembler;
 }
 
